@@ -1,0 +1,128 @@
+package array
+
+import (
+	"reflect"
+	"slices"
+	"unsafe"
+
+	"gorgonia.org/tensor"
+
+	"github.com/gorgems/gorgems/internal/dtype"
+	"github.com/gorgems/gorgems/internal/errs"
+)
+
+// OnDevice is implemented by values whose memory the host cannot read.
+type OnDevice interface{ OnDevice() }
+
+// From views a dense tensor or one of Gorgonia's scalars, or copies a Go number.
+func From(v any) (Array, error) {
+	if t, ok := v.(*tensor.Dense); ok && t != nil {
+		return fromDense(t)
+	}
+	r := reflect.ValueOf(v)
+	if !r.IsValid() || r.Kind() == reflect.Pointer && r.IsNil() {
+		return Array{}, errs.New(errs.Argument, "a value is nil")
+	}
+	switch v := v.(type) {
+	case OnDevice:
+		return Array{}, errs.New(errs.Argument, "the tensor is on the GPU: download it first")
+	case tensor.Sparse:
+		return Array{}, errs.New(errs.Argument, "sparse tensors are not supported")
+	case interface{ Dtype() tensor.Dtype }:
+		// Gorgonia's scalars are pointers to a number.
+		if r.Kind() == reflect.Pointer && r.Elem().Kind() <= reflect.Float64 {
+			return fromPointer(r, v.Dtype())
+		}
+		return Array{}, errs.New(errs.Argument, "values of type %T are not supported", v)
+	}
+	p := reflect.New(r.Type())
+	p.Elem().Set(r)
+	return fromPointer(p, tensor.Dtype{Type: r.Type()})
+}
+
+func fromPointer(p reflect.Value, dt tensor.Dtype) (Array, error) {
+	t, err := dtype.Of(dt)
+	if err != nil {
+		return Array{}, err
+	}
+	return Array{Spec: Spec{Type: t}, Data: unsafe.Slice((*byte)(p.UnsafePointer()), p.Type().Elem().Size())}, nil
+}
+
+// fromDense reads the strides itself: RequiresIterator is false for column-major tensors and for slices of a
+// transpose, and Data and Uintptr panic on an empty tensor.
+func fromDense(t *tensor.Dense) (a Array, err error) {
+	if a.Type, err = dtype.Of(t.Dtype()); err != nil {
+		return a, err
+	}
+	a.Shape = t.Shape()
+	if err = CheckShape(a.Shape); err != nil {
+		return a, err
+	}
+	if a.Count() == 0 {
+		return a, nil
+	}
+	switch {
+	case len(t.Mask()) > 0:
+		return a, errs.New(errs.Argument, "masked tensors are not supported")
+	case !t.IsNativelyAccessible():
+		return a, errs.New(errs.Argument, "the tensor's memory is not on the host")
+	}
+	strides, last := t.Strides(), 0
+	for i, d := range a.Shape {
+		switch {
+		case d == 1:
+		case len(strides) == len(a.Shape):
+			a.Strides[i] = strides[i]
+		case len(strides) == 1 && d == a.Count(): // a column-major vector has one stride, whatever its rank
+			a.Strides[i] = strides[0]
+		}
+		if d > 1 && (a.Strides[i] < 1 || a.Strides[i] > len(t.Raw)/(d-1)) {
+			return a, errs.New(errs.Shape, "strides %v do not fit a tensor of shape %v", strides, t.Shape())
+		}
+		last += (d - 1) * a.Strides[i]
+	}
+	end := (last + 1) * a.Type.Size()
+	if end > len(t.Raw) {
+		return a, errs.New(errs.Shape, "a tensor of shape %v needs %d bytes but has %d", t.Shape(), end, len(t.Raw))
+	}
+	a.Data = t.Raw[:end]
+	return a, nil
+}
+
+// Conform gives a the shape that a graph declared for it. Gorgonia takes (n) for (n, 1) and (1, n), and a scalar for
+// (1), so a value's own shape may differ from the declared one in sizes of 1.
+func (a *Array) Conform(want Spec) error {
+	if a.Type != want.Type {
+		return errs.New(errs.Dtype, "got a value of %v for an operand declared as %v", a.Spec, want)
+	}
+	if !slices.Equal(a.Shape, want.Shape) {
+		axes, ok := Matched(a.Shape, want.Shape)
+		if !ok {
+			return errs.New(errs.Shape, "got a value of %v for an operand declared as %v", a.Spec, want)
+		}
+		a.Strides = axes.Strides(&a.Strides)
+	}
+	a.Shape = want.Shape
+	return nil
+}
+
+// blanks holds a tensor of each type to copy headers from, which is several times faster than tensor.New.
+var blanks = func() (b [dtype.Count]tensor.Dense) {
+	for t := range b {
+		b[t] = *tensor.New(tensor.Of(dtype.Type(t).Dtype()), tensor.WithShape(1))
+	}
+	return b
+}()
+
+// Dense returns a new tensor header over a, which must be packed in the given order.
+func (a *Array) Dense(order tensor.DataOrder) *tensor.Dense {
+	rank := len(a.Shape)
+	// The tensor package recycles these slices by their capacity, so each gets exactly its own.
+	ints := make([]int, 2*rank)
+	copy(ints, a.Shape)
+	copy(ints[rank:], a.Strides[:])
+	t := blanks[a.Type]
+	t.AP = tensor.MakeAP(ints[:rank:rank], ints[rank:], order, tensor.NotTriangle)
+	t.Raw = a.Data
+	return &t
+}

@@ -1,0 +1,40 @@
+// Package errs holds the kinds of error that every layer reports. Package ops exports them.
+package errs
+
+import (
+	"errors"
+	"fmt"
+)
+
+// The kinds of error, for errors.Is.
+var (
+	Shape       = errors.New("bad shape")
+	Dtype       = errors.New("bad dtype")
+	Range       = errors.New("integer scalar does not fit the dtype")
+	ZeroDivisor = errors.New("integer division by zero")
+	Argument    = errors.New("bad argument")
+	Device      = errors.New("GPU failure")
+	OutOfMemory = errors.New("out of memory")
+	Released    = errors.New("value is no longer available")
+)
+
+type kindError struct {
+	kind error
+	text string
+}
+
+func (e *kindError) Error() string { return e.text }
+func (e *kindError) Unwrap() error { return e.kind }
+
+// New returns an error of the given kind whose text is the formatted message alone.
+func New(kind error, format string, args ...any) error {
+	return &kindError{kind, fmt.Sprintf(format, args...)}
+}
+
+// In puts the name of the failed operation before err. It returns nil for nil.
+func In(name string, err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("%s: %w", name, err)
+}

@@ -1,0 +1,84 @@
+package expr
+
+import (
+	"math"
+
+	"github.com/gorgems/gorgems/internal/dtype"
+)
+
+// These spell derivatives in the op table. Their operands all have one type, float32 or float64.
+
+func (v Value) do(name string, rest ...Value) Value {
+	return v.b.call(Lookup(name), append([]Value{v}, rest...)...)
+}
+func (v Value) sub(w Value) Value { return v.do("sub", w) }
+func (v Value) mul(w Value) Value { return v.do("mul", w) }
+func (v Value) div(w Value) Value { return v.do("div", w) }
+func (v Value) neg() Value        { return v.do("neg") }
+
+// num returns a constant of v's type.
+func (v Value) num(f float64) Value {
+	return v.b.Cast(v.b.Const(dtype.Operand{Type: dtype.Float64, Strength: v.Strength}, math.Float64bits(f)), v.Type)
+}
+
+// Differentiable reports, for each operand, whether a gradient reaches it.
+func (p *Program) Differentiable() []bool {
+	inputs := make([]bool, len(p.Inputs))
+	reached := make([]bool, len(p.Code))
+	reached[len(reached)-1] = true
+	for i := len(p.Code) - 1; i >= 0; i-- {
+		in := &p.Code[i]
+		if !reached[i] || !in.Type.IsFloat() || in.Kind == Call && in.Op.Deriv == nil {
+			continue
+		}
+		if in.Kind == Input {
+			inputs[in.Bits] = true
+		}
+		for _, a := range in.Uses() {
+			reached[a] = true
+		}
+	}
+	return inputs
+}
+
+// Gradient adds to b the gradient of one differentiable operand of p, element by element, in that operand's working
+// type. It reads p's operands as inputs 0 to n-1, p's result as input n, and the result's gradient as input n+1.
+func (b *Builder) Gradient(p *Program, operand int) Value {
+	input := func(i int, t dtype.Type) Value { return b.Input(i, dtype.Operand{Type: t, Strength: dtype.Tensor}) }
+	args := make([]Value, len(p.Inputs))
+	for i, t := range p.Inputs {
+		args[i] = input(i, t)
+	}
+	last := len(p.Code) - 1
+	values := b.inline(p, args)
+	values[last] = input(len(args), p.Type())
+
+	grads := make([]Value, len(p.Code))
+	add := func(to int, g Value) {
+		if t := p.Code[to].Type; g.b != nil && t.IsFloat() {
+			if g = b.Cast(g, t.Work()); grads[to].b != nil {
+				g = grads[to].do("add", g)
+			}
+			grads[to] = g
+		}
+	}
+	add(last, input(len(args)+1, p.Type()))
+	for i := last; i >= 0; i-- {
+		in, g := &p.Code[i], grads[i]
+		switch {
+		case g.b == nil:
+		case in.Kind == Input && int(in.Bits) == operand:
+			return g
+		case in.Kind == Cast:
+			add(in.Args[0], g)
+		case in.Kind == Select:
+			add(in.Args[1], b.Select(values[in.Args[0]], g, g.num(0)))
+			add(in.Args[2], b.Select(values[in.Args[0]], g.num(0), g))
+		case in.Kind == Call && in.Op.Deriv != nil:
+			da, db := in.Op.Deriv(g, values[i], values[in.Args[0]], values[in.Args[1]])
+			add(in.Args[0], da)
+			add(in.Args[1], db)
+		}
+	}
+	return b.Const(dtype.Operand{Type: p.Inputs[operand].Work()}, 0)
+}

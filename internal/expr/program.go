@@ -1,0 +1,102 @@
+package expr
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/gorgems/gorgems/internal/dtype"
+)
+
+// Kind says what an instruction does.
+type Kind uint8
+
+// The kinds of instruction.
+const (
+	Input  Kind = iota // reads the operand whose index is Bits
+	Const              // is the value whose bits are Bits
+	Cast               // converts; integers wrap, and the 16-bit floats convert only to and from float32
+	Narrow             // converts an integer, and fails if it does not fit
+	Select             // is Args[1] where the bool Args[0] is true, else Args[2]
+	Call               // applies Op to arguments of one type; a comparison gives bools, or 0 and 1 of a float type
+)
+
+// Instr computes one value from earlier ones, which Args name by their index.
+type Instr struct {
+	Kind Kind
+	Type dtype.Type
+	Op   *Op
+	Args [3]int
+	Bits uint64
+}
+
+// Uses returns the part of Args that counts.
+func (in *Instr) Uses() []int {
+	switch in.Kind {
+	case Cast, Narrow:
+		return in.Args[:1]
+	case Select:
+		return in.Args[:]
+	case Call:
+		return in.Args[:in.Op.Arity()]
+	default:
+		return nil
+	}
+}
+
+// Fallible reports whether some operand values make the instruction fail.
+func (in *Instr) Fallible() bool {
+	return in.Kind == Narrow || in.Kind == Call && in.Op.Go.Divide != nil && in.Type.IsInt()
+}
+
+// Program computes one element of a result from one element of each operand. It is immutable.
+type Program struct {
+	Inputs []dtype.Type
+	// Code has no dead instruction, and the last one is the result.
+	Code []Instr
+	text string
+}
+
+// Type returns the result's type.
+func (p *Program) Type() dtype.Type { return p.Code[len(p.Code)-1].Type }
+
+// Fallible reports whether some operand values make the program fail.
+func (p *Program) Fallible() bool {
+	return slices.ContainsFunc(p.Code, func(in Instr) bool { return in.Fallible() })
+}
+
+// IsCopy reports whether the result is just an operand.
+func (p *Program) IsCopy() bool { return len(p.Code) == 1 && p.Code[0].Kind == Input }
+
+// String lists the instructions. Programs with the same text are the same, so it serves as a key.
+func (p *Program) String() string { return p.text }
+
+func (p *Program) format() string {
+	var b strings.Builder
+	for i, in := range p.Code {
+		name := [...]string{Input: "input", Const: "const", Cast: "cast", Narrow: "narrow", Select: "select", Call: ""}[in.Kind]
+		if in.Kind == Call {
+			name = in.Op.Name
+		}
+		if in.Kind == Input || in.Kind == Const {
+			fmt.Fprintf(&b, "%d: %v %s %#x\n", i, in.Type, name, in.Bits)
+		} else {
+			fmt.Fprintf(&b, "%d: %v %s %v\n", i, in.Type, name, in.Uses())
+		}
+	}
+	return b.String()
+}
+
+// Convert returns the program that converts from one type to another, or copies if they are the same.
+func Convert(from, to dtype.Type) *Program {
+	var b Builder
+	p, _ := b.Finish(b.Cast(b.Input(0, dtype.Operand{Type: from}), to))
+	return p
+}
+
+// Zero returns the program without operands whose result is zero.
+func Zero(t dtype.Type) *Program {
+	var b Builder
+	p, _ := b.Finish(b.Const(dtype.Operand{Type: t}, 0))
+	return p
+}

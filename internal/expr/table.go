@@ -1,0 +1,147 @@
+package expr
+
+import (
+	"math"
+
+	s "github.com/gorgems/gorgems/internal/scalar"
+)
+
+// rows is the op table. A row gets vector kernels if kernels/gen describes a function of its name.
+func rows() []*Op {
+	return []*Op{
+		{
+			Name: "hypot", Go: binary(s.Hypot32, s.Hypot64, nil), CUDA: "Hypot(a, b)",
+			Deriv: hypotDeriv,
+		}, {
+			Name: "div", Builtin: "÷", Go: binary(s.Div, s.Div, nil), CUDA: "a / b",
+			Deriv: func(g, y, _, b Value) (_, _ Value) { return g.div(b), y.div(b).neg().mul(g) },
+		}, {
+			Name: "trunc_div", Go: division(s.TruncDiv, s.TruncDiv, s.IntTruncDiv), CUDA: "trunc(a / b)", CUDAInt: "q",
+			Deriv: zeroDeriv,
+		}, {
+			Name: "floor_div", Go: division(s.FloorDiv32, s.FloorDiv64, s.IntFloorDiv),
+			CUDA: "FloorDiv(a, b)", CUDAInt: "minus(q, T(opposed(minus(a, times(q, b)), b)))",
+			Deriv: zeroDeriv,
+		}, {
+			Name: "remainder", Go: division(s.Remainder32, s.Remainder64, s.IntRemainder),
+			CUDA: "Remainder(a, b)", CUDAInt: "minus(a, times(minus(q, T(opposed(minus(a, times(q, b)), b))), b))",
+			Deriv: func(g, _, a, b Value) (_, _ Value) { return g, a.do("floor_div", b).neg().mul(g) },
+		}, {
+			Name: "add", Builtin: "+", Go: binary(s.Add, s.Add, s.Add), CUDA: "a + b", CUDAInt: "plus(a, b)",
+			Deriv: func(g, _, _, _ Value) (_, _ Value) { return g, g },
+		}, {
+			Name: "sub", Builtin: "-", Go: binary(s.Sub, s.Sub, s.Sub), CUDA: "a - b", CUDAInt: "minus(a, b)",
+			Deriv: func(g, _, _, _ Value) (_, _ Value) { return g, g.neg() },
+		}, {
+			Name: "mul", Builtin: "⊙", Go: binary(s.Mul, s.Mul, s.Mul), CUDA: "a * b", CUDAInt: "times(a, b)",
+			Deriv: func(g, _, a, b Value) (_, _ Value) { return b.mul(g), a.mul(g) },
+		}, {
+			Name: "pow", Builtin: "^", Go: binary(s.Pow, s.Pow, nil), CUDA: "pow(double(a), double(b))",
+			Deriv: func(g, y, a, b Value) (_, _ Value) {
+				return g.mul(b).mul(a.do("pow", b.sub(b.num(1)))), g.mul(y).mul(a.do("log"))
+			},
+		}, {
+			Name: "min", Builtin: "MinBetween", Go: binary(s.Min, s.Min, s.Min), CUDA: "b < a ? b : a",
+			Deriv: chosenDeriv,
+		}, {
+			Name: "max", Builtin: "MaxBetween", Go: binary(s.Max, s.Max, s.Max), CUDA: "a < b ? b : a",
+			Deriv: chosenDeriv,
+		},
+
+		{Name: "lt", Builtin: "<", Go: comparison(s.Lt, s.Lt, s.Lt), CUDA: "a < b"},
+		{Name: "lte", Builtin: "<=", Go: comparison(s.Lte, s.Lte, s.Lte), CUDA: "a <= b"},
+		{Name: "gt", Builtin: ">", Go: comparison(s.Gt, s.Gt, s.Gt), CUDA: "a > b"},
+		{Name: "gte", Builtin: ">=", Go: comparison(s.Gte, s.Gte, s.Gte), CUDA: "a >= b"},
+		{Name: "eq", Builtin: "==", Go: comparison(s.Eq, s.Eq, s.Eq), CUDA: "a == b"},
+		{Name: "ne", Builtin: "!=", Go: comparison(s.Ne, s.Ne, s.Ne), CUDA: "a != b"},
+
+		{Name: "sign", Builtin: "sign", Go: unary(s.Sign, s.Sign, s.Sign), CUDA: "a > 0 ? T(1) : a != 0 && a == a ? T(-1) : a"},
+		{Name: "sign_bit", Go: unary(s.SignBit, s.SignBit, nil), CUDA: "copysign(T(1), a)"},
+		{Name: "floor", Builtin: "floor", Go: unary(s.Floor, s.Floor, nil), CUDA: "floor(a)"},
+		{Name: "ceil", Builtin: "ceil", Go: unary(s.Ceil, s.Ceil, nil), CUDA: "ceil(a)"},
+
+		{
+			Name: "neg", Builtin: "neg", Go: unary(s.Neg, s.Neg, s.Neg), CUDA: "-a", CUDAInt: "minus(T(0), a)",
+			Deriv: func(g, _, _, _ Value) (_, none Value) { return g.neg(), none },
+		}, {
+			Name: "abs", Builtin: "abs", Go: unary(s.Abs, s.Abs, s.IntAbs), CUDA: "fabs(a)",
+			CUDAInt: "a > 0 ? a : minus(T(0), a)",
+			Deriv:   slope(func(_, a Value) Value { return a.do("sign") }),
+		}, {
+			Name: "square", Builtin: "square", Go: unary(s.Square, s.Square, s.Square), CUDA: "a * a", CUDAInt: "times(a, a)",
+			Deriv: slope(func(_, a Value) Value { return a.mul(a.num(2)) }),
+		}, {
+			Name: "cube", Builtin: "cube", Go: unary(s.Cube, s.Cube, s.Cube), CUDA: "a * a * a",
+			CUDAInt: "times(times(a, a), a)",
+			Deriv:   slope(func(_, a Value) Value { return a.mul(a).mul(a.num(3)) }),
+		}, {
+			Name: "sqrt", Builtin: "sqrt", Go: unary(s.Sqrt, s.Sqrt, nil), CUDA: "sqrt(a)",
+			Deriv: inverseSlope(func(y, _ Value) Value { return y.mul(y.num(2)) }),
+		}, {
+			Name: "inverse", Builtin: "inv", Go: unary(s.Inverse, s.Inverse, nil), CUDA: "T(1) / a",
+			Deriv: slope(func(y, _ Value) Value { return y.mul(y).neg() }),
+		}, {
+			Name: "inverse_sqrt", Builtin: "invSqrt", Go: unary(s.InverseSqrt, s.InverseSqrt, nil), CUDA: "T(1) / sqrt(a)",
+			Deriv: slope(func(y, _ Value) Value { return y.mul(y.num(-0.5)).mul(y).mul(y) }),
+		}, {
+			Name: "exp", Builtin: "exp", Go: unary(s.Exp32, s.Exp64, nil), CUDA: "Exp(a)",
+			Deriv: slope(func(y, _ Value) Value { return y }),
+		}, {
+			Name: "expm1", Builtin: "expm1", Go: viaFloat64(math.Expm1), CUDA: "expm1(double(a))",
+			Deriv: slope(func(_, a Value) Value { return a.do("exp") }),
+		}, {
+			Name: "log", Builtin: "ln", Go: unary(s.Log32, s.Log64, nil), CUDA: "Log(a)",
+			Deriv: inverseSlope(func(_, a Value) Value { return a }),
+		}, {
+			Name: "log2", Builtin: "log2", Go: viaFloat64(s.Log2), CUDA: "log2(double(a))",
+			Deriv: inverseSlope(func(_, a Value) Value { return a.mul(a.num(math.Ln2)) }),
+		}, {
+			Name: "log1p", Builtin: "log1p", Go: viaFloat64(math.Log1p), CUDA: "log1p(double(a))",
+			Deriv: inverseSlope(func(_, a Value) Value { return a.do("add", a.num(1)) }),
+		}, {
+			Name: "sin", Builtin: "sin", Go: viaFloat64(math.Sin), CUDA: "sin(double(a))",
+			Deriv: slope(func(_, a Value) Value { return a.do("cos") }),
+		}, {
+			Name: "cos", Builtin: "cos", Go: viaFloat64(math.Cos), CUDA: "cos(double(a))",
+			Deriv: slope(func(_, a Value) Value { return a.do("sin").neg() }),
+		}, {
+			Name: "tanh", Builtin: "tanh", Go: unary(s.Tanh32, s.Tanh64, nil), CUDA: "Tanh(a)",
+			Deriv: slope(func(y, _ Value) Value { return y.num(1).sub(y.mul(y)) }),
+		}, {
+			Name: "sigmoid", Builtin: "sigmoid", Go: unary(s.Sigmoid32, s.Sigmoid64, nil), CUDA: "Sigmoid(a)",
+			Deriv: slope(func(y, _ Value) Value { return y.mul(y.num(1).sub(y)) }),
+		}, {
+			Name: "softplus", Builtin: "softplus", Go: viaFloat64(s.Softplus),
+			CUDA:  "(a > 0 ? double(a) : 0.0) + log1p(Exp(-fabs(double(a))))",
+			Deriv: slope(func(_, a Value) Value { return a.do("sigmoid") }),
+		},
+	}
+}
+
+// slope makes a unary op's Deriv from dy/da.
+func slope(f func(y, a Value) Value) func(g, y, a, b Value) (_, _ Value) {
+	return func(g, y, a, _ Value) (_, none Value) { return f(y, a).mul(g), none }
+}
+
+// inverseSlope makes a unary op's Deriv from da/dy.
+func inverseSlope(f func(y, a Value) Value) func(g, y, a, b Value) (_, _ Value) {
+	return func(g, y, a, _ Value) (_, none Value) { return g.div(f(y, a)), none }
+}
+
+func zeroDeriv(g, _, _, _ Value) (_, _ Value) { return g.num(0), g.num(0) }
+
+// chosenDeriv gives the gradient to the operand that became the result, and on a tie to the first.
+func chosenDeriv(g, y, a, _ Value) (_, _ Value) {
+	first := a.do("eq", y)
+	return g.b.Select(first, g, g.num(0)), g.b.Select(first, g.num(0), g)
+}
+
+// hypotDeriv divides by the larger magnitude first, because a/h is lost where h overflows or is subnormal.
+func hypotDeriv(g, _, a, b Value) (_, _ Value) {
+	absA, absB, zero := a.do("abs"), b.do("abs"), g.num(0)
+	larger := absA.do("max", absB)
+	origin := absA.do("add", absB).do("eq", zero)
+	x, y := a.div(larger), b.div(larger)
+	h := x.do("hypot", y)
+	return g.b.Select(origin, zero, x.div(h)).mul(g), g.b.Select(origin, zero, y.div(h)).mul(g)
+}

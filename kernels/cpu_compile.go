@@ -1,0 +1,154 @@
+package kernels
+
+import (
+	"sync"
+	"unsafe"
+
+	"github.com/gorgems/gorgems/internal/expr"
+	"github.com/gorgems/gorgems/kernels/internal/simd"
+)
+
+// CPU is a program made ready for the CPU. It is safe for concurrent use.
+type CPU struct {
+	program  *expr.Program
+	steps    []step
+	inputs   []int     // the instruction that reads each operand
+	consts   []literal // stay in place for every run
+	slots    int       // scratch tiles
+	widest   int       // bytes in the widest element
+	cost     int       // of one element, where a vector addition is 1
+	fallible bool
+}
+
+type literal struct {
+	index int
+	value uint64 // holds the element at its lowest address
+}
+
+// step is an instruction that computes something.
+type step struct {
+	index    int
+	args     []int
+	slot     int
+	size     int
+	argSize  int
+	portable loop
+	vector   simd.Kernel // has no Run if the instruction set lacks one
+}
+
+var compiled sync.Map // program text to *CPU
+
+// ForCPU prepares a program. Equal programs share the result.
+func ForCPU(p *expr.Program) *CPU {
+	k, ok := compiled.Load(p.String())
+	if !ok {
+		k, _ = compiled.LoadOrStore(p.String(), compile(p, simd.Active))
+	}
+	return k.(*CPU)
+}
+
+func compile(p *expr.Program, set simd.Set) *CPU {
+	k := &CPU{program: p, inputs: make([]int, len(p.Inputs)), fallible: p.Fallible(), cost: 1}
+	for i := range p.Code {
+		in := &p.Code[i]
+		k.widest = max(k.widest, in.Type.Size())
+		switch in.Kind {
+		case expr.Input:
+			k.inputs[in.Bits] = i
+		case expr.Const:
+			k.consts = append(k.consts, literal{i, inMemory(in.Bits, in.Type.Size())})
+		default:
+			from := p.Code[in.Args[0]].Type
+			s := step{index: i, args: in.Uses(), size: in.Type.Size(), argSize: from.Size(), portable: portable(in, from)}
+			switch in.Kind {
+			case expr.Call:
+				s.vector = set.Kernels[simd.Key{Op: in.Op.Name, From: from, To: in.Type}]
+			case expr.Cast:
+				s.vector = set.Kernels[simd.Key{Op: "cast", From: from, To: in.Type}]
+			default:
+			}
+			if k.cost++; s.vector.Run == nil {
+				k.cost += 4
+			}
+			k.steps = append(k.steps, s)
+		}
+	}
+	k.assignSlots()
+	return k
+}
+
+// assignSlots gives each step a scratch tile that no live value is in. The fewer there are, the more stays in L1.
+func (k *CPU) assignSlots() {
+	lastUse, slotOf := map[int]int{}, map[int]int{}
+	for i, s := range k.steps {
+		for _, a := range s.args {
+			lastUse[a] = i
+		}
+	}
+	var free []int
+	for i := range k.steps {
+		s := &k.steps[i]
+		if n := len(free); n > 0 {
+			s.slot, free = free[n-1], free[:n-1]
+		} else {
+			s.slot = k.slots
+			k.slots++
+		}
+		slotOf[s.index] = s.slot
+		for _, a := range s.args {
+			if slot, ok := slotOf[a]; ok && lastUse[a] == i {
+				free = append(free, slot)
+				delete(slotOf, a)
+			}
+		}
+	}
+}
+
+func inMemory(bits uint64, size int) (value uint64) {
+	switch p := unsafe.Pointer(&value); size {
+	case 1:
+		*(*uint8)(p) = uint8(bits)
+	case 2:
+		*(*uint16)(p) = uint16(bits)
+	case 4:
+		*(*uint32)(p) = uint32(bits)
+	default:
+		value = bits
+	}
+	return value
+}
+
+// run does the call with the vector kernel as far as it goes, and the rest with the portable twin.
+func (s *step) run(c *call, stream bool) error {
+	if s.vector.Run == nil {
+		return s.portable(c)
+	}
+	for left := c.n; ; {
+		// The twin takes the tail, a group that the fast path refused, or the elements before an aligned address.
+		var slow int
+		if off := int(uintptr(c.dst) % simd.StreamAlign); stream && off != 0 {
+			slow = max((simd.StreamAlign-off)/s.size, 1)
+		} else if slow = s.vector.Lanes; left >= slow {
+			a, b := &c.src[0], &c.src[1]
+			rest := s.vector.Run((*byte)(c.dst), (*byte)(a.ptr), (*byte)(b.ptr), left, a.step, b.step, stream)
+			if rest == 0 {
+				return nil
+			}
+			s.advance(c, left-rest)
+			left = rest
+		}
+		c.n = min(slow, left)
+		if err := s.portable(c); err != nil || c.n == left {
+			return err
+		}
+		left -= c.n
+		s.advance(c, c.n)
+	}
+}
+
+func (s *step) advance(c *call, n int) {
+	c.dst = unsafe.Add(c.dst, n*s.size)
+	for i := range s.args {
+		c.src[i].ptr = unsafe.Add(c.src[i].ptr, n*c.src[i].step*s.argSize)
+	}
+}

@@ -1,0 +1,94 @@
+package kernels
+
+import "unsafe"
+
+// grid is a block of rows in memory. Its strides are in elements.
+type grid struct {
+	ptr      unsafe.Pointer
+	row, col int
+}
+
+func (g grid) at(row, col, size int) unsafe.Pointer {
+	return unsafe.Add(g.ptr, (row*g.row+col*g.col)*size)
+}
+
+// movers holds, by element size, the loops that move elements without looking at them.
+var movers = [9]struct {
+	copy   func(dst, src grid, rows, cols int)
+	choose loop
+}{
+	1: {copyGrid[uint8], choose[uint8]},
+	2: {copyGrid[uint16], choose[uint16]},
+	4: {copyGrid[uint32], choose[uint32]},
+	8: {copyGrid[uint64], choose[uint64]},
+}
+
+func copyGrid[T word](dst, src grid, rows, cols int) {
+	size := int(unsafe.Sizeof(T(0)))
+	if dst.col == 1 && src.col > 1 && src.row == 1 {
+		transposeGrid[T](dst, src, rows, cols)
+		return
+	}
+	for r := range rows {
+		to := unsafe.Slice((*T)(dst.at(r, 0, size)), (cols-1)*dst.col+1)
+		from := unsafe.Slice((*T)(src.at(r, 0, size)), (cols-1)*src.col+1)
+		switch {
+		case dst.col == 1 && src.col == 1:
+			copy(to, from)
+		case dst.col == 1 && src.col == 0:
+			fill(to, from[0])
+		default:
+			for c := range cols {
+				to[c*dst.col] = from[c*src.col]
+			}
+		}
+	}
+}
+
+func fill[T word](to []T, v T) {
+	if v == 0 {
+		clear(to)
+		return
+	}
+	head := to[:min(len(to), 32)]
+	for i := range head {
+		head[i] = v
+	}
+	for done := len(head); done < len(to); done *= 2 {
+		copy(to[done:], to[:done])
+	}
+}
+
+// transposeGrid reads down the source's columns, which are contiguous, four at a time.
+func transposeGrid[T word](dst, src grid, rows, cols int) {
+	size := int(unsafe.Sizeof(T(0)))
+	column := func(c int) []T { return unsafe.Slice((*T)(src.at(0, c, size)), rows) }
+	c := 0
+	for ; c+4 <= cols; c += 4 {
+		c0, c1, c2, c3 := column(c), column(c+1), column(c+2), column(c+3)
+		for r := range c0 {
+			to := (*[4]T)(dst.at(r, c, size))
+			to[0], to[1], to[2], to[3] = c0[r], c1[r], c2[r], c3[r]
+		}
+	}
+	for ; c < cols; c++ {
+		for r, v := range column(c) {
+			*(*T)(dst.at(r, c, size)) = v
+		}
+	}
+}
+
+func choose[T word](c *call) error {
+	dst := dest[T](c)
+	cond, condStep := source[uint8](c, 0)
+	a, aStep := source[T](c, 1)
+	b, bStep := source[T](c, 2)
+	for i := range dst {
+		x, y := a[i*aStep], b[i*bStep]
+		if cond[i*condStep] != 0 {
+			y = x
+		}
+		dst[i] = y
+	}
+	return nil
+}

@@ -1,0 +1,93 @@
+// Types and scalar helpers for the expressions of the op table. Each mirrors a function of internal/scalar.
+
+#define DEVICE __device__ __forceinline__
+
+typedef unsigned short u16;
+typedef unsigned int u32;
+typedef unsigned long long u64;
+
+// Element types, under the names of their dtypes.
+typedef unsigned char bool_t;
+typedef unsigned char uint8_t;
+typedef signed char int8_t;
+typedef short int16_t;
+typedef int int32_t;
+typedef long long int64_t;
+typedef long long int_t;
+struct float16_t { u16 bits; };
+struct bfloat16_t { u16 bits; };
+typedef float float32_t;
+typedef double float64_t;
+
+DEVICE u32 bits(float x) { return __float_as_uint(x); }
+DEVICE u64 bits(double x) { return __double_as_longlong(x); }
+DEVICE float from_bits(u32 b) { return __uint_as_float(b); }
+DEVICE double from_bits(u64 b) { return __longlong_as_double(b); }
+
+template <class T> DEVICE T constant(u64 b) { return T(b); }
+template <> DEVICE float16_t constant(u64 b) { return {u16(b)}; }
+template <> DEVICE bfloat16_t constant(u64 b) { return {u16(b)}; }
+template <> DEVICE float constant(u64 b) { return from_bits(u32(b)); }
+template <> DEVICE double constant(u64 b) { return from_bits(b); }
+
+template <class To, class From> DEVICE To cast(From x) { return To(x); }
+
+template <> DEVICE float cast(float16_t h) {
+  float f;
+  asm("cvt.f32.f16 %0, %1;" : "=f"(f) : "h"(h.bits));
+  return f;
+}
+
+template <> DEVICE float16_t cast(float f) {
+  float16_t h;
+  asm("cvt.rn.f16.f32 %0, %1;" : "=h"(h.bits) : "f"(f));
+  return h;
+}
+
+template <> DEVICE float cast(bfloat16_t h) { return from_bits(u32(h.bits) << 16); }
+
+template <> DEVICE bfloat16_t cast(float f) {
+  const u32 b = bits(f);
+  return {f != f ? u16(0x7fc0) : u16((b + 0x7fff + (b >> 16 & 1)) >> 16)};
+}
+
+// A kernel reports bad operands by storing a code, which the host reads when it next waits for the device.
+enum { ZERO_DIVISOR = 1, OUT_OF_RANGE = 2 };
+
+template <class To, class From> DEVICE To narrow(From x, u32 &fault) {
+  if (int64_t(To(x)) != int64_t(x)) fault = OUT_OF_RANGE;
+  return To(x);
+}
+
+// Integers wrap, as in Go. Signed overflow would be undefined.
+template <class T> DEVICE T plus(T a, T b) { return T(u64(a) + u64(b)); }
+template <class T> DEVICE T minus(T a, T b) { return T(u64(a) - u64(b)); }
+template <class T> DEVICE T times(T a, T b) { return T(u64(a) * u64(b)); }
+
+template <class T> DEVICE T quotient(T a, T b, u32 &fault) {
+  if (b == 0) {
+    if (!fault) fault = ZERO_DIVISOR;
+    return 0;
+  }
+  return int64_t(b) == -1 ? minus(T(0), a) : T(a / b);
+}
+
+// Whether a remainder r is not zero and has the sign that b lacks.
+template <class T> DEVICE bool opposed(T r, T b) { return r != 0 && (int64_t(r) < 0) != (int64_t(b) < 0); }
+
+// The two exact fallbacks are rarely taken, so they stay out of line.
+template <class T> __device__ __noinline__ T ExactFloorDiv(T a, T b) {
+  if (b == 0) return a / b;
+  const T mod = fmod(a, b);
+  T q = (a - mod) / b;
+  if (mod != 0 && (mod < 0) != (b < 0)) q -= 1;
+  if (q == 0) return copysign(T(0), a / b);
+  const T whole = floor(q);
+  return q - whole > T(0.5) ? whole + 1 : whole;
+}
+
+template <class T> __device__ __noinline__ T ExactRemainder(T a, T b) {
+  const T mod = fmod(a, b);
+  if (mod == 0) return copysign(T(0), b);
+  return (mod < 0) != (b < 0) ? mod + b : mod;
+}

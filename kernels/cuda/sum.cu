@@ -1,0 +1,31 @@
+// Sums a packed (outer, length, inner) array of T into (outer, parts, inner), where each part covers a chunk of the
+// middle axis. A team of threads shares each sum. They add in double and in a fixed order, so results repeat exactly.
+
+struct Args {
+  T *result;
+  const T *operand;
+  unsigned long long sums, length, inner, parts, chunk, team;
+};
+
+extern "C" __global__ __launch_bounds__(THREADS) void run(const Args args) {
+  __shared__ double partial[THREADS];
+  const unsigned team = args.team, teams = THREADS / team;
+  // Neighbouring threads read neighbouring elements: of one sum if inner is 1, and otherwise of neighbouring sums.
+  const bool together = args.inner == 1;
+  const unsigned member = together ? threadIdx.x % team : threadIdx.x / teams;
+  const auto sum = 1ull * blockIdx.x * teams + (together ? threadIdx.x / team : threadIdx.x % teams);
+
+  double total = 0;
+  if (sum < args.sums) {
+    const auto part = sum / args.inner % args.parts, outer = sum / args.inner / args.parts;
+    const T *p = args.operand + outer * args.length * args.inner + sum % args.inner;
+    const auto end = min(args.length, (part + 1) * args.chunk);
+    for (auto i = part * args.chunk + member; i < end; i += team) total += p[i * args.inner];
+  }
+  partial[threadIdx.x] = total;
+  for (unsigned half = team / 2; half > 0; half /= 2) {
+    __syncthreads();
+    if (member < half) partial[threadIdx.x] += partial[threadIdx.x + half * (together ? 1 : teams)];
+  }
+  if (member == 0 && sum < args.sums) args.result[sum] = T(partial[threadIdx.x]);
+}

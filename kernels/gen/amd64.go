@@ -1,0 +1,267 @@
+package main
+
+import (
+	"fmt"
+
+	"github.com/mmcloughlin/avo/attr"
+	"github.com/mmcloughlin/avo/build"
+	"github.com/mmcloughlin/avo/operand"
+	"github.com/mmcloughlin/avo/pass"
+	"github.com/mmcloughlin/avo/printer"
+	"github.com/mmcloughlin/avo/reg"
+)
+
+// Registers with a fixed job. Kernels get the vector registers below them.
+const (
+	x86Scratch = 14
+	x86Spread  = 15 // which byte of a bit mask each bool comes from
+)
+
+// x86 emits one kernel for AVX2 (32-byte vectors) or AVX-512 (64).
+type x86 struct {
+	*build.Context
+	k      *kernel
+	width  int
+	consts *constants
+	table  operand.Mem
+	src    [2]reg.GPVirtual
+	steps  [2]reg.GPVirtual // in bytes
+	dst    reg.GPVirtual
+}
+
+// Offsets in the table of constants, whose first entries turn 32 mask bits into 32 bools.
+const (
+	spreadOffset = 0
+	bitOffset    = 32
+	oneOffset    = 40
+)
+
+func amd64Assembly(kernels []*kernel) ([]byte, error) {
+	c := build.NewContext()
+	c.ConstraintExpr("!purego")
+	consts := &constants{words: []uint64{0, 0x0101010101010101, 0x0202020202020202, 0x0303030303030303,
+		0x8040201008040201, 0x0101010101010101}}
+	table := c.StaticGlobal("constants")
+	c.DataAttributes(attr.RODATA | attr.NOPTR)
+	for _, set := range amd64Sets {
+		for _, k := range kernels {
+			(&x86{Context: c, k: k, width: set.width, consts: consts, table: table}).function(set.symbol(k))
+		}
+	}
+	for i, w := range consts.words {
+		c.AddDatum(8*i, operand.U64(w))
+	}
+	file, err := c.Result()
+	if err != nil {
+		return nil, err
+	}
+	if err := pass.Compile.Execute(file); err != nil {
+		return nil, err
+	}
+	return printer.NewGoAsm(printer.Config{Name: generator}).Print(file)
+}
+
+func vector(index, width int) reg.Register {
+	return reg.Vector.Lookup(reg.Index(index), map[int]reg.Spec{16: reg.S128, 32: reg.S256, 64: reg.S512}[width])
+}
+
+func (x *x86) vec(index int) reg.Register { return vector(index, x.width) }
+func (x *x86) avx512() bool               { return x.width == 64 }
+func (x *x86) lanes() int                 { return x.width * 8 / x.k.bits }
+
+func (x *x86) mask(index int) reg.Register {
+	if x.avx512() {
+		return reg.Opmask.Lookup(reg.Index(index), reg.S64)
+	}
+	return x.vec(index)
+}
+
+func (x *x86) broadcast(from operand.Mem, to reg.Register) {
+	byWidth(x.k, x.VBROADCASTSS, x.VBROADCASTSD)(from, to)
+}
+
+func (x *x86) function(name string) {
+	x.Function(name)
+	x.Attributes(attr.NOSPLIT)
+	x.SignatureExpr("func" + signature)
+	x.dst = x.GP64()
+	x.Load(x.Param("dst"), x.dst)
+	for i := range x.k.arity {
+		x.operand(i)
+	}
+	per := x.lanes()
+	if x.k.out == boolean {
+		per = 32
+		x.VMOVDQU(x.table.Offset(spreadOffset), vector(x86Spread, 32))
+	}
+	left, stream := x.GP64(), x.GP8()
+	x.Load(x.Param("n"), left)
+	x.Load(x.Param("stream"), stream)
+
+	x.Label("loop")
+	x.CMPQ(left, operand.Imm(uint64(per)))
+	x.JL(operand.LabelRef("done"))
+	if x.k.out == boolean {
+		x.store(x.bools(), stream)
+	} else {
+		x.store(x.narrow(x.body()), stream)
+	}
+	x.SUBQ(operand.Imm(uint64(per)), left)
+	x.JMP(operand.LabelRef("loop"))
+
+	x.Label("done")
+	x.TESTB(stream, stream)
+	x.JZ(operand.LabelRef("leave"))
+	x.SFENCE()
+	x.Label("leave")
+	x.VZEROUPPER()
+	x.Store(left, x.ReturnIndex(0))
+	x.RET()
+}
+
+// operand sets up a source. A scalar is repeated in a vector on the stack, which the loop reads with a step of 0.
+func (x *x86) operand(i int) {
+	name := string(rune('a' + i))
+	x.src[i], x.steps[i] = x.GP64(), x.GP64()
+	x.Load(x.Param(name), x.src[i])
+	if x.k.arity == 1 {
+		x.MOVQ(operand.U32(x.k.in.bytes(x.k.bits)*x.lanes()), x.steps[i])
+		return
+	}
+	x.Load(x.Param(name+"Step"), x.steps[i])
+	x.IMUL3Q(operand.Imm(uint64(x.width)), x.steps[i], x.steps[i])
+	x.TESTQ(x.steps[i], x.steps[i])
+	x.JNZ(operand.LabelRef(name + "Ready"))
+	x.broadcast(operand.Mem{Base: x.src[i]}, x.vec(0))
+	x.LEAQ(x.AllocLocal(2*x.width).Offset(x.width), x.src[i])
+	x.ANDQ(operand.I8(-x.width), x.src[i])
+	x.VMOVUPS(x.vec(0), operand.Mem{Base: x.src[i]})
+	x.Label(name + "Ready")
+}
+
+func (x *x86) body() int {
+	var masks []int
+	if x.avx512() {
+		masks = span(1, 8)
+	}
+	return newRegisters(x.k, span(0, x86Scratch), masks).walk(x.step)
+}
+
+// maskBits moves a mask to a general register, a bit for each lane.
+func (x *x86) maskBits(m int) reg.GPVirtual {
+	r := x.GP32()
+	if x.avx512() {
+		x.KMOVW(x.mask(m), r)
+	} else {
+		byWidth(x.k, x.VMOVMSKPS, x.VMOVMSKPD)(x.vec(m), r)
+	}
+	return r
+}
+
+// bools compares 32 elements and spreads their mask bits over 32 bytes.
+func (x *x86) bools() reg.Register {
+	all := x.maskBits(x.body())
+	for done := x.lanes(); done < 32; done += x.lanes() {
+		next := x.maskBits(x.body())
+		x.SHLL(operand.Imm(uint64(done)), next)
+		x.ORL(next, all)
+	}
+	v, scratch := vector(0, 32), vector(x86Scratch, 32)
+	x.VMOVD(all, vector(0, 16))
+	x.VPBROADCASTD(vector(0, 16), v)
+	x.VPSHUFB(vector(x86Spread, 32), v, v)
+	x.VPBROADCASTQ(x.table.Offset(bitOffset), scratch)
+	x.VPAND(scratch, v, v)
+	x.VPBROADCASTQ(x.table.Offset(oneOffset), scratch)
+	x.VPMINUB(scratch, v, v)
+	return v
+}
+
+func (x *x86) narrow(result int) reg.Register {
+	v, half := x.vec(result), vector(result, x.width/2)
+	switch {
+	case x.k.out == native:
+		return v
+	case x.k.out == ieee16:
+		x.VCVTPS2PH(operand.Imm(0), v, half)
+	case x.avx512():
+		x.VPMOVDW(v, half)
+	default:
+		x.VPACKUSDW(v, v, v)
+		x.VPERMQ(operand.Imm(0b1000), v, v)
+	}
+	return half
+}
+
+func (x *x86) store(v reg.Register, stream reg.Register) {
+	x.TESTB(stream, stream)
+	x.JZ(operand.LabelRef("cached"))
+	x.VMOVNTPS(v, operand.Mem{Base: x.dst})
+	x.JMP(operand.LabelRef("stored"))
+	x.Label("cached")
+	x.VMOVUPS(v, operand.Mem{Base: x.dst})
+	x.Label("stored")
+	x.ADDQ(operand.Imm(uint64(v.Size())), x.dst)
+}
+
+func (x *x86) load(i uint64, to reg.Register) {
+	from := operand.Mem{Base: x.src[i]}
+	map[format]func(...operand.Op){native: x.VMOVUPS, ieee16: x.VCVTPH2PS, low16: x.VPMOVZXWD}[x.k.in](from, to)
+	x.ADDQ(x.steps[i], x.src[i])
+}
+
+func (x *x86) step(s step, dst int, args []int) {
+	k, d := x.k, x.vec(dst)
+	arg := func(i int) reg.Register { return x.vec(args[i]) }
+	constant := func(bits uint64, to reg.Register) { x.broadcast(x.table.Offset(8*x.consts.index(bits)), to) }
+	if emit, ok := map[opcode]func(...operand.Op){
+		opAdd: byWidth(k, x.VADDPS, x.VADDPD), opSub: byWidth(k, x.VSUBPS, x.VSUBPD),
+		opMul: byWidth(k, x.VMULPS, x.VMULPD), opDiv: byWidth(k, x.VDIVPS, x.VDIVPD),
+		opAnd: x.VANDPS, opOr: x.VORPS, opXor: x.VXORPS, opIntAdd: byWidth(k, x.VPADDD, x.VPADDQ),
+	}[s.op]; ok {
+		emit(arg(1), arg(0), d)
+		return
+	}
+	switch s.op {
+	case opLoad:
+		x.load(s.imm, d)
+	case opConst:
+		constant(s.imm, d)
+	case opSqrt:
+		byWidth(k, x.VSQRTPS, x.VSQRTPD)(arg(0), d)
+	case opResidual:
+		x.VMOVAPS(arg(0), d)
+		byWidth(k, x.VFNMADD231PS, x.VFNMADD231PD)(arg(1), arg(2), d)
+	case opFloor, opCeil, opTrunc:
+		mode := operand.Imm(map[opcode]uint64{opFloor: 9, opCeil: 10, opTrunc: 11}[s.op])
+		if x.avx512() {
+			byWidth(k, x.VRNDSCALEPS, x.VRNDSCALEPD)(mode, arg(0), d)
+		} else {
+			byWidth(k, x.VROUNDPS, x.VROUNDPD)(mode, arg(0), d)
+		}
+	case opAbs:
+		constant(k.signBit()-1, d)
+		x.VANDPS(arg(0), d, d)
+	case opNeg:
+		constant(k.signBit(), d)
+		x.VXORPS(arg(0), d, d)
+	case opShiftLeft:
+		byWidth(k, x.VPSLLD, x.VPSLLQ)(operand.Imm(s.imm), arg(0), d)
+	case opShiftRight:
+		byWidth(k, x.VPSRLD, x.VPSRLQ)(operand.Imm(s.imm), arg(0), d)
+	case opLess, opLessEq, opEqual, opNotEqual:
+		predicate := map[opcode]uint64{opLess: 0x11, opLessEq: 0x12, opEqual: 0, opNotEqual: 4}[s.op]
+		byWidth(k, x.VCMPPS, x.VCMPPD)(operand.Imm(predicate), arg(1), arg(0), x.mask(dst))
+	case opPick:
+		if x.avx512() {
+			byWidth(k, x.VBLENDMPS, x.VBLENDMPD)(arg(1), arg(2), x.mask(args[0]), d)
+		} else {
+			byWidth(k, x.VBLENDVPS, x.VBLENDVPD)(arg(0), arg(1), arg(2), d)
+		}
+	case opRequire:
+		x.CMPL(x.maskBits(args[0]), operand.U32(1<<x.lanes()-1))
+		x.JNE(operand.LabelRef("done"))
+	default:
+		panic(fmt.Sprint("no amd64 form of opcode ", s.op))
+	}
+}

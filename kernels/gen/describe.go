@@ -1,0 +1,153 @@
+package main
+
+import "math"
+
+// opcode is a step that every target can do lane by lane, with the same result to the bit.
+type opcode int
+
+const (
+	opLoad opcode = iota
+	opConst
+	opAdd
+	opSub
+	opMul
+	opDiv
+	opSqrt
+	opResidual // a - b*c with one rounding; use it only where the result is exact, or only its sign counts
+	opFloor
+	opTrunc
+	opCeil
+	opAbs
+	opNeg
+	opAnd // on the bits
+	opOr
+	opXor
+	opIntAdd
+	opShiftLeft
+	opShiftRight
+	opLess // these four give a mask
+	opLessEq
+	opEqual
+	opNotEqual
+	opPick    // b where the mask a is set, else c
+	opRequire // hands over to the exact fallback unless the mask a is set in every lane
+)
+
+func (op opcode) givesMask() bool { return op >= opLess && op <= opNotEqual }
+
+// value is the index of the step that computes it.
+type value int
+
+type step struct {
+	op   opcode
+	args []value
+	imm  uint64 // a constant's bits, a shift count or an operand's index
+}
+
+// format is how elements lie in memory.
+type format int
+
+const (
+	native  format = iota
+	ieee16         // float16
+	low16          // the low 16 bits of each lane
+	boolean        // a byte of 0 or 1, from a mask
+)
+
+// kernel describes one function of one width as straight-line code. Its last step is the result.
+type kernel struct {
+	op       string // the row of the op table
+	ident    string
+	bits     int
+	from, to string // the dtypes
+	in, out  format
+	arity    int
+	twin     bool // also generate it as scalar Go and CUDA C++
+	steps    []step
+}
+
+func (k *kernel) emit(op opcode, imm uint64, args ...value) value {
+	k.steps = append(k.steps, step{op, args, imm})
+	return value(len(k.steps) - 1)
+}
+
+func (k *kernel) do(op opcode, args ...value) value { return k.emit(op, 0, args...) }
+func (k *kernel) raw(bits uint64) value             { return k.emit(opConst, bits) }
+func (k *kernel) num(f float64) value               { return k.raw(k.bitsOf(f)) }
+func (k *kernel) add(a, b value) value              { return k.do(opAdd, a, b) }
+func (k *kernel) sub(a, b value) value              { return k.do(opSub, a, b) }
+func (k *kernel) mul(a, b value) value              { return k.do(opMul, a, b) }
+func (k *kernel) div(a, b value) value              { return k.do(opDiv, a, b) }
+func (k *kernel) less(a, b value) value             { return k.do(opLess, a, b) }
+func (k *kernel) pick(m, a, b value) value          { return k.do(opPick, m, a, b) }
+func (k *kernel) sign(a value) value                { return k.do(opAnd, a, k.raw(k.signBit())) }
+func (k *kernel) signBit() uint64                   { return 1 << (k.bits - 1) }
+func (k *kernel) mantissa() uint64                  { return byWidth[uint64](k, 23, 52) }
+func (k *kernel) bias() float64                     { return byWidth[float64](k, 127, 1023) }
+
+func (k *kernel) bitsOf(f float64) uint64 {
+	return byWidth(k, uint64(math.Float32bits(float32(f))), math.Float64bits(f))
+}
+
+func byWidth[T any](k *kernel, single, double T) T {
+	if k.bits == 32 {
+		return single
+	}
+	return double
+}
+
+// registers hands out a target's registers to the steps of a kernel, and takes each back after its last use.
+type registers struct {
+	k    *kernel
+	of   []int
+	last []int
+	free [2][]int // vectors, then masks where those have registers of their own
+}
+
+func newRegisters(k *kernel, vectors, masks []int) *registers {
+	r := &registers{k: k, of: make([]int, len(k.steps)), last: make([]int, len(k.steps))}
+	r.free = [2][]int{vectors, masks}
+	for i, s := range k.steps {
+		for _, a := range s.args {
+			r.last[a] = i
+		}
+	}
+	return r
+}
+
+func (r *registers) pool(v value) *[]int {
+	if r.k.steps[v].op.givesMask() && r.free[1] != nil {
+		return &r.free[1]
+	}
+	return &r.free[0]
+}
+
+// walk calls emit for each step with its destination register, which differs from its arguments' registers.
+// It returns the result's register.
+func (r *registers) walk(emit func(s step, dst int, args []int)) int {
+	for i, s := range r.k.steps {
+		args := make([]int, len(s.args))
+		for j, a := range s.args {
+			args[j] = r.of[a]
+		}
+		if s.op != opRequire {
+			pool := r.pool(value(i))
+			r.of[i], *pool = (*pool)[0], (*pool)[1:]
+		}
+		emit(s, r.of[i], args)
+		for _, a := range s.args {
+			if r.last[a] == i {
+				r.last[a] = -1
+				*r.pool(a) = append(*r.pool(a), r.of[a])
+			}
+		}
+	}
+	return r.of[len(r.of)-1]
+}
+
+func span(from, to int) (s []int) {
+	for i := from; i < to; i++ {
+		s = append(s, i)
+	}
+	return s
+}

@@ -1,0 +1,226 @@
+package main
+
+import (
+	"fmt"
+	"math"
+)
+
+type body func(k *kernel, a, b value) value
+
+func unary(op opcode) body  { return func(k *kernel, a, _ value) value { return k.do(op, a) } }
+func binary(op opcode) body { return func(k *kernel, a, b value) value { return k.do(op, a, b) } }
+func flipped(op opcode) body {
+	return func(k *kernel, a, b value) value { return k.do(op, b, a) }
+}
+
+// functions lists every vector kernel. The op is the name of its row in the op table.
+var functions = []struct {
+	op, ident string
+	arity     int
+	twin      bool
+	body      body
+}{
+	{"add", "Add", 2, false, binary(opAdd)},
+	{"sub", "Sub", 2, false, binary(opSub)},
+	{"mul", "Mul", 2, false, binary(opMul)},
+	{"div", "Div", 2, false, binary(opDiv)},
+	{"trunc_div", "TruncDiv", 2, false, func(k *kernel, a, b value) value { return k.do(opTrunc, k.div(a, b)) }},
+	{"floor_div", "FloorDiv", 2, true, floorDiv},
+	{"remainder", "Remainder", 2, true, remainder},
+	{"hypot", "Hypot", 2, true, hypot},
+	{"min", "Min", 2, false, func(k *kernel, a, b value) value { return k.pick(k.less(b, a), b, a) }},
+	{"max", "Max", 2, false, func(k *kernel, a, b value) value { return k.pick(k.less(a, b), b, a) }},
+	{"lt", "Lt", 2, false, binary(opLess)},
+	{"lte", "Lte", 2, false, binary(opLessEq)},
+	{"gt", "Gt", 2, false, flipped(opLess)},
+	{"gte", "Gte", 2, false, flipped(opLessEq)},
+	{"eq", "Eq", 2, false, binary(opEqual)},
+	{"ne", "Ne", 2, false, binary(opNotEqual)},
+	{"neg", "Neg", 1, false, unary(opNeg)},
+	{"abs", "Abs", 1, false, unary(opAbs)},
+	{"floor", "Floor", 1, false, unary(opFloor)},
+	{"ceil", "Ceil", 1, false, unary(opCeil)},
+	{"sqrt", "Sqrt", 1, false, unary(opSqrt)},
+	{"square", "Square", 1, false, func(k *kernel, a, _ value) value { return k.mul(a, a) }},
+	{"cube", "Cube", 1, false, func(k *kernel, a, _ value) value { return k.mul(k.mul(a, a), a) }},
+	{"inverse", "Inverse", 1, false, func(k *kernel, a, _ value) value { return k.div(k.num(1), a) }},
+	{"inverse_sqrt", "InverseSqrt", 1, false, func(k *kernel, a, _ value) value {
+		return k.div(k.num(1), k.do(opSqrt, a))
+	}},
+	{"exp", "Exp", 1, true, func(k *kernel, a, _ value) value { return exp(k, a) }},
+	{"log", "Log", 1, true, logarithm},
+	{"tanh", "Tanh", 1, true, tanh},
+	{"sigmoid", "Sigmoid", 1, true, sigmoid},
+}
+
+func (k kernel) with(f body) *kernel {
+	var operands [2]value
+	for i := range k.arity {
+		operands[i] = k.emit(opLoad, uint64(i))
+	}
+	f(&k, operands[0], operands[1])
+	return &k
+}
+
+func allKernels() (all []*kernel) {
+	for _, f := range functions {
+		for _, bits := range []int{32, 64} {
+			t := fmt.Sprint("Float", bits)
+			base := kernel{op: f.op, ident: fmt.Sprint(f.ident, bits), bits: bits, from: t, to: t, arity: f.arity, twin: f.twin}
+			k := base.with(f.body)
+			if k.steps[len(k.steps)-1].op.givesMask() { // a comparison comes as bools, and as 0 and 1
+				k.out, k.to, k.ident = boolean, "Bool", k.ident+"Bool"
+				all = append(all, base.with(func(k *kernel, a, b value) value {
+					return k.pick(f.body(k, a, b), k.num(1), k.num(0))
+				}))
+			}
+			all = append(all, k)
+		}
+	}
+	cast := func(from, to string, in, out format, f body) *kernel {
+		return kernel{op: "cast", ident: from + "To" + to, bits: 32, from: from, to: to, in: in, out: out, arity: 1}.with(f)
+	}
+	same := func(_ *kernel, a, _ value) value { return a }
+	return append(all,
+		cast("Float16", "Float32", ieee16, native, same),
+		cast("Float32", "Float16", native, ieee16, same),
+		cast("BFloat16", "Float32", low16, native, func(k *kernel, a, _ value) value { return k.emit(opShiftLeft, 16, a) }),
+		cast("Float32", "BFloat16", native, low16, toBFloat16))
+}
+
+func toBFloat16(k *kernel, a, _ value) value {
+	odd := k.do(opAnd, k.emit(opShiftRight, 16, a), k.raw(1))
+	rounded := k.emit(opShiftRight, 16, k.do(opIntAdd, k.do(opIntAdd, a, k.raw(0x7fff)), odd))
+	return k.pick(k.do(opEqual, a, a), rounded, k.raw(0x7fc0))
+}
+
+// quotient floors the rounded a/b, which gives the true floor q or one more. Then r = a - q*b is exact or rounded
+// once, and it has the sign opposite to b's just when q is one too many. Quotients from limit on, and anything that
+// is not finite, go to the fallback.
+func quotient(k *kernel, a, b value, limit float64) (q, r, tooMany value) {
+	q = k.do(opFloor, k.div(a, b))
+	r = k.do(opResidual, a, q, b)
+	// r - r is NaN for an infinite divisor, and 0 otherwise.
+	k.do(opRequire, k.less(k.add(k.do(opAbs, q), k.sub(r, r)), k.num(limit)))
+	return q, r, k.less(k.do(opXor, r, k.sign(b)), k.num(0))
+}
+
+// floorDiv stops at the quotient from which NumPy's own rounding can leave the true floor.
+func floorDiv(k *kernel, a, b value) value {
+	q, _, tooMany := quotient(k, a, b, byWidth(k, 0x1p21, 0x1p50))
+	return k.pick(tooMany, k.sub(q, k.num(1)), q)
+}
+
+func remainder(k *kernel, a, b value) value {
+	_, r, tooMany := quotient(k, a, b, byWidth(k, 0x1p23, 0x1p52))
+	return k.do(opOr, k.do(opAbs, k.pick(tooMany, k.add(r, b), r)), k.sign(b))
+}
+
+// hypot scales by a power of two to keep the squares in range, and adds back the rounding errors of both squares
+// and of their sum. The sum is then rounded as if once, which bounds the result's error by 0.86 ulp.
+func hypot(k *kernel, a, b value) value {
+	a, b = k.do(opAbs, a), k.do(opAbs, b)
+	swap := k.less(a, b)
+	hi, lo := k.pick(swap, b, a), k.pick(swap, a, b)
+	edge, shift := byWidth(k, 0x1p40, 0x1p400), byWidth(k, 0x1p100, 0x1p700)
+	huge, tiny := k.less(k.num(edge), hi), k.less(hi, k.num(1/edge))
+	scale := func(ifHuge float64) value {
+		return k.pick(huge, k.num(ifHuge), k.pick(tiny, k.num(1/ifHuge), k.num(1)))
+	}
+	down := scale(1 / shift)
+	x, y := k.mul(hi, down), k.mul(lo, down)
+	xx, yy := k.mul(x, x), k.mul(y, y)
+	excess := k.add(k.do(opResidual, xx, x, x), k.do(opResidual, yy, y, y))
+	sum := k.add(xx, yy)
+	sum = k.add(sum, k.sub(k.add(k.sub(xx, sum), yy), excess))
+	h := k.mul(k.do(opSqrt, sum), scale(shift))
+	inf := k.num(math.Inf(1)) // beats a NaN
+	return k.pick(k.do(opEqual, hi, inf), inf, k.pick(k.do(opEqual, lo, inf), inf, h))
+}
+
+// ln2 returns log(2) in two parts. The first is short enough that its product with any exponent is exact.
+func ln2(k *kernel) (hi, lo float64) {
+	const single, double = 0x1.62e4p-1, 0x1.62e42feep-1
+	return byWidth(k, single, double), byWidth(k, math.Ln2-single, math.Ln2-double)
+}
+
+// horner evaluates the polynomial in x whose coefficient of x^i is term(i), up to the given degree.
+func horner(k *kernel, x value, degree int, term func(i int) float64) value {
+	p := k.num(term(degree))
+	for i := degree - 1; i >= 0; i-- {
+		p = k.add(k.mul(p, x), k.num(term(i)))
+	}
+	return p
+}
+
+// pow2 returns 2^n for a whole n among the normal exponents. The sum leaves the biased exponent in the low bits.
+func pow2(k *kernel, n value) value {
+	return k.emit(opShiftLeft, k.mantissa(), k.add(n, k.num(float64(uint64(1)<<k.mantissa())+k.bias())))
+}
+
+// expParts returns a whole n and a small p for which exp(x) = 2^n * (1 + p), from the Taylor series.
+func expParts(k *kernel, x value) (n, p value) {
+	n = k.do(opFloor, k.add(k.mul(x, k.num(math.Log2E)), k.num(0.5)))
+	hi, lo := ln2(k)
+	r := k.sub(k.sub(x, k.mul(n, k.num(hi))), k.mul(n, k.num(lo)))
+	rest := horner(k, r, byWidth(k, 5, 11), func(i int) float64 {
+		factorial := 1
+		for j := 2; j <= i+2; j++ {
+			factorial *= j
+		}
+		return 1 / float64(factorial)
+	})
+	return n, k.add(r, k.mul(k.mul(r, r), rest))
+}
+
+// atMost lets a NaN through.
+func atMost(k *kernel, x value, bound float64) value {
+	b := k.num(bound)
+	return k.pick(k.less(b, x), b, x)
+}
+
+// exp scales in two halves, so that overflow and subnormal results come from the last multiplication alone.
+func exp(k *kernel, x value) value {
+	bound := byWidth(k, 110.0, 750.0)
+	low := k.num(-bound)
+	n, p := expParts(k, atMost(k, k.pick(k.less(x, low), low, x), bound))
+	half := k.do(opFloor, k.mul(n, k.num(0.5)))
+	return k.mul(k.mul(k.add(p, k.num(1)), pow2(k, half)), pow2(k, k.sub(n, half)))
+}
+
+// tanh is t/(t+2) with t = exp(2|x|) - 1, formed without cancellation.
+func tanh(k *kernel, x, _ value) value {
+	m := atMost(k, k.do(opAbs, x), 20)
+	n, p := expParts(k, k.add(m, m))
+	s := pow2(k, n)
+	t := k.add(k.mul(s, p), k.sub(s, k.num(1)))
+	return k.do(opOr, k.div(t, k.add(t, k.num(2))), k.sign(x))
+}
+
+func sigmoid(k *kernel, x, _ value) value {
+	e := exp(k, k.do(opNeg, k.do(opAbs, x)))
+	one := k.num(1)
+	return k.div(k.pick(k.less(x, k.num(0)), e, one), k.add(e, one))
+}
+
+// logarithm splits x into 2^e * (1 + f) with 1 + f between sqrt(1/2) and sqrt(2), and sums the series of
+// 2*atanh(s) for s = f/(2 + f). Its first term is rewritten around f, which is exact.
+func logarithm(k *kernel, x, _ value) value {
+	whole := float64(uint64(1) << k.mantissa())
+	subnormal := k.less(x, k.num(byWidth(k, 0x1p-126, 0x1p-1022)))
+	root := k.bitsOf(math.Sqrt2 / 2)
+	shifted := k.do(opIntAdd, k.pick(subnormal, k.mul(x, k.num(whole)), x), k.raw(k.bitsOf(1)-root))
+	e := k.sub(k.do(opOr, k.emit(opShiftRight, k.mantissa(), shifted), k.num(whole)),
+		k.pick(subnormal, k.num(whole+k.bias()+float64(k.mantissa())), k.num(whole+k.bias())))
+	f := k.sub(k.do(opIntAdd, k.do(opAnd, shifted, k.raw(1<<k.mantissa()-1)), k.raw(root)), k.num(1))
+	s := k.div(f, k.add(f, k.num(2)))
+	z := k.mul(s, s)
+	rest := k.mul(z, horner(k, z, byWidth(k, 3, 9), func(i int) float64 { return 2 / float64(2*i+3) }))
+	halfSquare := k.mul(k.mul(f, f), k.num(0.5))
+	hi, lo := ln2(k)
+	small := k.add(k.mul(s, k.add(halfSquare, rest)), k.mul(e, k.num(lo)))
+	y := k.add(k.mul(e, k.num(hi)), k.sub(f, k.sub(halfSquare, small)))
+	y = k.pick(k.less(x, k.num(math.Inf(1))), y, x)
+	y = k.pick(k.less(x, k.num(0)), k.num(math.NaN()), y)
+	return k.pick(k.do(opEqual, x, k.num(0)), k.num(math.Inf(-1)), y)
+}

@@ -1,0 +1,89 @@
+package main
+
+import (
+	"fmt"
+	"strings"
+)
+
+// language spells a kernel as scalar source. In its templates $0, $1 and $2 are the arguments, $# the immediate,
+// $W the width, $F the float type and $N the kernel's name.
+type language struct {
+	float         [2]string
+	unary, binary string // the function's first line
+	assign        string
+	end           string
+	steps         map[opcode]string
+}
+
+// Every Go product and sum is converted explicitly, which forbids the compiler to fuse them.
+var goLanguage = language{
+	float:  [2]string{"float32", "float64"},
+	unary:  "// $N is the scalar form of the vector kernels of that name.\nfunc $N(a0 $F) $F {",
+	binary: "// $N is the scalar form of the vector kernels of that name.\nfunc $N(a0, a1 $F) $F {",
+	assign: "v%d := %s",
+	end:    "return v%d\n}\n",
+	steps: map[opcode]string{
+		opLoad: "a$#", opConst: "math.Float$Wfrombits($#)",
+		opAdd: "$F($0 + $1)", opSub: "$F($0 - $1)", opMul: "$F($0 * $1)", opDiv: "$F($0 / $1)",
+		opSqrt: "Sqrt($0)", opResidual: "residual($0, $1, $2)", opFloor: "Floor($0)", opAbs: "Abs($0)", opNeg: "-$0",
+		opAnd:        "math.Float$Wfrombits(math.Float$Wbits($0) & math.Float$Wbits($1))",
+		opOr:         "math.Float$Wfrombits(math.Float$Wbits($0) | math.Float$Wbits($1))",
+		opXor:        "math.Float$Wfrombits(math.Float$Wbits($0) ^ math.Float$Wbits($1))",
+		opIntAdd:     "math.Float$Wfrombits(math.Float$Wbits($0) + math.Float$Wbits($1))",
+		opShiftLeft:  "math.Float$Wfrombits(math.Float$Wbits($0) << $#)",
+		opShiftRight: "math.Float$Wfrombits(math.Float$Wbits($0) >> $#)",
+		opLess:       "$0 < $1", opEqual: "$0 == $1", opPick: "pick($0, $1, $2)",
+		opRequire: "if !$0 {\nreturn Exact$I(a0, a1)\n}",
+	},
+}
+
+var cudaLanguage = language{
+	float:  [2]string{"float", "double"},
+	unary:  "DEVICE $F $I($F a0) {",
+	binary: "DEVICE $F $I($F a0, $F a1) {",
+	assign: "  const auto v%d = %s;",
+	end:    "  return v%d;\n}\n",
+	steps: map[opcode]string{
+		opLoad: "a$#", opConst: "from_bits(u$W($#))",
+		opAdd: "$0 + $1", opSub: "$0 - $1", opMul: "$0 * $1", opDiv: "$0 / $1",
+		opSqrt: "sqrt($0)", opResidual: "fma(-$1, $2, $0)", opFloor: "floor($0)", opAbs: "fabs($0)", opNeg: "-$0",
+		opAnd: "from_bits(bits($0) & bits($1))", opOr: "from_bits(bits($0) | bits($1))",
+		opXor: "from_bits(bits($0) ^ bits($1))", opIntAdd: "from_bits(bits($0) + bits($1))",
+		opShiftLeft: "from_bits(bits($0) << $#)", opShiftRight: "from_bits(bits($0) >> $#)",
+		opLess: "$0 < $1", opEqual: "$0 == $1", opPick: "$0 ? $1 : $2",
+		opRequire: "  if (!$0) return Exact$I(a0, a1);",
+	},
+}
+
+func (l *language) source(kernels []*kernel) string {
+	var b strings.Builder
+	for _, k := range kernels {
+		if !k.twin {
+			continue
+		}
+		width := fmt.Sprint(k.bits)
+		names := []string{"$W", width, "$F", l.float[k.bits/64], "$N", k.ident, "$I", strings.TrimSuffix(k.ident, width)}
+		head := l.unary
+		if k.arity == 2 {
+			head = l.binary
+		}
+		fmt.Fprintln(&b, strings.NewReplacer(names...).Replace(head))
+		for i, s := range k.steps {
+			imm := fmt.Sprint(s.imm)
+			if s.op == opConst {
+				imm = fmt.Sprintf("%#x", s.imm)
+			}
+			pairs := append([]string{"$#", imm}, names...)
+			for j, a := range s.args {
+				pairs = append(pairs, fmt.Sprint("$", j), fmt.Sprint("v", a))
+			}
+			line := strings.NewReplacer(pairs...).Replace(l.steps[s.op])
+			if s.op != opRequire {
+				line = fmt.Sprintf(l.assign, i, line)
+			}
+			fmt.Fprintln(&b, line)
+		}
+		fmt.Fprintf(&b, l.end+"\n", len(k.steps)-1)
+	}
+	return strings.TrimSuffix(b.String(), "\n")
+}

@@ -1,0 +1,5 @@
+//go:build purego || !(amd64 || arm64)
+
+package simd
+
+func detect() []Set { return nil }

@@ -1,0 +1,43 @@
+// Package simd holds the assembly kernels, and picks the best set for the processor at start-up.
+package simd
+
+import (
+	"os"
+	"slices"
+
+	"github.com/gorgems/gorgems/internal/dtype"
+)
+
+// Key names a kernel: a row of the op table, or "cast", with its operands' type and its result's.
+type Key struct {
+	Op       string
+	From, To dtype.Type
+}
+
+// Kernel computes whole groups of Lanes elements, and returns how many of the n elements it left undone. It stops
+// early at a group that its fast path does not cover. The operands of a binary kernel have a step of 1, or 0 for a
+// scalar. With stream set, dst must be aligned to StreamAlign, and the stores bypass the cache.
+type Kernel struct {
+	Run   func(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+	Lanes int
+}
+
+// StreamAlign is the alignment that streaming stores need.
+const StreamAlign = 64
+
+// Set is the kernels of one instruction set.
+type Set struct {
+	Name    string
+	Kernels map[Key]Kernel
+}
+
+// Supported lists the sets that this processor can run, from the portable one, which is empty, to the best.
+var Supported = append([]Set{{Name: "portable"}}, detect()...)
+
+// Active is the best set, unless GORGEMS_ISA names another supported one.
+var Active = func() Set {
+	if i := slices.IndexFunc(Supported, func(s Set) bool { return s.Name == os.Getenv("GORGEMS_ISA") }); i >= 0 {
+		return Supported[i]
+	}
+	return Supported[len(Supported)-1]
+}()
