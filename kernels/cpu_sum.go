@@ -36,13 +36,9 @@ func Reductions(shape []int, summed []bool) (passes []Reduction) {
 	return passes
 }
 
-// Sum writes the sums of src to dst. Both are packed, and of float32 or float64. The order of additions is pairwise
-// and depends on the shape alone, never on threads or the instruction set.
+// Sum writes the sums of src to dst. Both are packed, not empty, and of float32 or float64.
+// The order of additions is pairwise and depends on the shape alone, never on threads or the instruction set.
 func Sum(dst, src *array.Array, passes []Reduction) error {
-	if src.Count() == 0 {
-		clear(dst.Data)
-		return nil
-	}
 	from := *src
 	for i, r := range passes {
 		to := *dst

@@ -11,8 +11,13 @@ import (
 	"github.com/gorgems/gorgems/internal/errs"
 )
 
-// OnDevice is implemented by values whose memory the host cannot read.
-type OnDevice interface{ OnDevice() }
+// Remote is embedded by values whose memory the host cannot read, and makes them OnDevice.
+type Remote struct{}
+
+func (Remote) onDevice() {}
+
+// OnDevice is implemented by embedding Remote.
+type OnDevice interface{ onDevice() }
 
 // From views a dense tensor or one of Gorgonia's scalars, or copies a Go number.
 func From(v any) (Array, error) {
@@ -89,6 +94,15 @@ func fromDense(t *tensor.Dense) (a Array, err error) {
 	return a, nil
 }
 
+// Declared is From, then Conform.
+func Declared(v any, want Spec) (Array, error) {
+	a, err := From(v)
+	if err == nil {
+		err = a.Conform(want)
+	}
+	return a, err
+}
+
 // Conform gives a the shape that a graph declared for it. Gorgonia takes (n) for (n, 1) and (1, n), and a scalar for
 // (1), so a value's own shape may differ from the declared one in sizes of 1.
 func (a *Array) Conform(want Spec) error {
@@ -114,15 +128,24 @@ var blanks = func() (b [dtype.Count]tensor.Dense) {
 	return b
 }()
 
-// Dense returns a new tensor header over a, which must be packed in the given order.
+// Dense returns a new tensor header over a's memory, which it takes to be packed in the given order.
 func (a *Array) Dense(order tensor.DataOrder) *tensor.Dense {
 	rank := len(a.Shape)
 	// The tensor package recycles these slices by their capacity, so each gets exactly its own.
 	ints := make([]int, 2*rank)
 	copy(ints, a.Shape)
-	copy(ints[rank:], a.Strides[:])
+	strides := RowMajor(a.Shape)
+	if order.IsColMajor() {
+		strides = colMajor(a.Shape)
+	}
+	copy(ints[rank:], strides[:])
 	t := blanks[a.Type]
 	t.AP = tensor.MakeAP(ints[:rank:rank], ints[rank:], order, tensor.NotTriangle)
 	t.Raw = a.Data
 	return &t
+}
+
+// Empty returns an empty slice of a's element type.
+func (a *Array) Empty() any {
+	return reflect.MakeSlice(reflect.SliceOf(a.Type.Dtype().Type), 0, 0).Interface()
 }

@@ -39,6 +39,14 @@ func (s Spec) Operand() dtype.Operand {
 
 func (s Spec) String() string { return fmt.Sprintf("%v %v", s.Type, tensor.Shape(s.Shape)) }
 
+// MustHold refuses a result whose shape is not that of its destination s.
+func (s Spec) MustHold(result []int) error {
+	if !slices.Equal(s.Shape, result) {
+		return errs.New(errs.Shape, "a result of shape %v does not fit a destination of %v", tensor.Shape(slices.Clone(result)), s)
+	}
+	return nil
+}
+
 // Count returns the number of elements in a shape that CheckShape accepts.
 func Count(shape []int) int {
 	n := 1
@@ -121,8 +129,7 @@ func RowMajor(shape []int) (s Strides) {
 	return s
 }
 
-// ColMajor returns the strides of a packed column-major value.
-func ColMajor(shape []int) (s Strides) {
+func colMajor(shape []int) (s Strides) {
 	step := 1
 	for i, d := range shape {
 		s[i] = step

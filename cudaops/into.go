@@ -1,0 +1,50 @@
+//go:build cuda
+
+package cudaops
+
+import (
+	G "gorgonia.org/gorgonia"
+
+	"github.com/gorgems/gorgems/internal/array"
+	"github.com/gorgems/gorgems/internal/errs"
+	"github.com/gorgems/gorgems/internal/node"
+	"github.com/gorgems/gorgems/internal/upstream"
+)
+
+// Into makes dst the destination of a node of ours, in machines that have not run yet. When a run ends dst holds the
+// node's result and is its Value; a run that fails leaves dst untouched.
+//
+// With a *Tensor the result never leaves the device, and costs no copy. That tensor may be one of the graph's inputs
+// too, so that each run updates it. With a host tensor, best from [NewPinned], runs allocate nothing for the result.
+// Clones of the graph share dst.
+func Into(n *G.Node, dst G.Value) error { return errs.In("cudaops.Into", into(n, dst)) }
+
+func into(n *G.Node, dst G.Value) error {
+	specs, err := node.Check(n)
+	if err != nil {
+		return err
+	}
+	op, ok := n.Op().(*node.Op)
+	if !ok {
+		return errs.New(errs.Argument, "node %s has no op of ours: call ops.Replace first", n.Name())
+	}
+	var have array.Spec
+	if t, ok := dst.(*Tensor); ok {
+		have, err = t.resident().Spec()
+	} else {
+		var a array.Array
+		a, err = array.From(dst)
+		have = a.Spec
+	}
+	if err != nil {
+		return err
+	}
+	if have.Type != specs[0].Type {
+		return errs.New(errs.Dtype, "a result of %v does not fit a destination of %v", specs[0], have)
+	}
+	if err := have.MustHold(specs[0].Shape); err != nil {
+		return err
+	}
+	upstream.SetOp(n, op.Into(dst))
+	return nil
+}

@@ -1,0 +1,92 @@
+package node
+
+import (
+	"slices"
+
+	G "gorgonia.org/gorgonia"
+
+	"github.com/gorgems/gorgems/internal/array"
+	"github.com/gorgems/gorgems/internal/errs"
+	"github.com/gorgems/gorgems/internal/upstream"
+	"github.com/gorgems/gorgems/kernels"
+)
+
+// AddInPlace is Add for an op whose result has x's type and shape, and may take its memory.
+//
+// Any node may still need a variable's old value, including nodes that are added later. So the result goes to the
+// variable through a hidden node that runs last.
+func AddInPlace(op *Op, x, other *G.Node) *G.Node {
+	op.traits.InPlace, op.overwrites = true, x
+	n := Add(op, x, other)
+	g := n.Graph()
+	found := false
+	for _, w := range g.AllNodes() {
+		// x is the variable itself, or the latest in-place result for it.
+		if _, ok := w.Op().(writeBack); ok && slices.Contains(upstream.Children(w)[:2], x) {
+			upstream.SetHiddenChild(w, 1, n)
+			found = true
+		}
+	}
+	if x.IsVar() && !found {
+		before := upstream.InsertStub(g, oldValue{marker{"old value"}}, upstream.EarlyID-x.ID(), x)
+		upstream.InsertStub(g, writeBack{marker{"write back"}}, upstream.LateID-x.ID(), x, n, before)
+	}
+	return n
+}
+
+// marker is the base of the two hidden ops. It makes the tape machine call UsePreallocDo, and so leaves Do to the
+// LispMachine.
+type marker struct{ upstream.Stub }
+
+func (marker) Hidden()           {}
+func (marker) ReturnsPtr() bool  { return true }
+func (marker) CallsExtern() bool { return true }
+
+// writeBack stores its second child in its first. The LispMachine computes gradients after that, from the
+// variable's value. So its first backward step puts the old value back, and oldValue's, the last, stores again.
+type writeBack struct{ marker }
+
+func (writeBack) WritesBack() {}
+
+func (writeBack) Do(inputs ...G.Value) (G.Value, error) {
+	return G.NewF64(0), assign(inputs[0], inputs[1])
+}
+
+func (w writeBack) UsePreallocDo(_ G.Value, inputs ...G.Value) (G.Value, error) {
+	return w.Do(inputs...)
+}
+
+func (writeBack) DoDiff(_ G.ExecutionContext, inputs G.Nodes, _ *G.Node) error {
+	return assign(inputs[0].Value(), inputs[2].Value())
+}
+
+// oldValue copies a variable at the start of a LispMachine's run.
+type oldValue struct{ marker }
+
+func (oldValue) Do(inputs ...G.Value) (G.Value, error) {
+	a, err := array.From(inputs[0])
+	if err != nil {
+		return nil, err
+	}
+	return NewView(Name{Errors: "in-place op"}, a.Spec, a.Shape).Do(inputs[0])
+}
+
+func (oldValue) UsePreallocDo(prealloc G.Value, _ ...G.Value) (G.Value, error) { return prealloc, nil }
+
+func (oldValue) DoDiff(_ G.ExecutionContext, inputs G.Nodes, _ *G.Node) error {
+	x := inputs[0]
+	w := x.Graph().Node(upstream.LateID - x.ID()).(*G.Node)
+	return assign(x.Value(), upstream.Children(w)[1].Value())
+}
+
+func assign(to, from G.Value) error {
+	dst, err := array.From(to)
+	if err != nil {
+		return errs.In("in-place op", err)
+	}
+	src, err := array.Declared(from, dst.Spec)
+	if err != nil {
+		return errs.In("in-place op", err)
+	}
+	return kernels.Copy(&dst, &src)
+}

@@ -1,0 +1,172 @@
+package rewrite
+
+import (
+	"slices"
+
+	"github.com/gorgems/gorgems/internal/array"
+	"github.com/gorgems/gorgems/internal/dtype"
+	"github.com/gorgems/gorgems/internal/errs"
+	"github.com/gorgems/gorgems/internal/expr"
+	"github.com/gorgems/gorgems/internal/node"
+	"github.com/gorgems/gorgems/internal/upstream"
+)
+
+// eligible reports whether a built-in node may be swapped or folded, and otherwise notes why not.
+func (m *model) eligible(it *item) bool {
+	switch {
+	case m.skips(label(it.op)):
+		it.leftFor = "skipped on request"
+		return false
+	case it.feeds:
+		it.leftFor = "it feeds G.Set, which needs the built-in op to overwrite its operand"
+		return false
+	}
+	for _, o := range append([]*item{it}, it.operands...) {
+		err := o.specErr
+		if v := o.node.Value(); err == nil && v != nil && len(o.operands) == 0 {
+			if _, onDevice := v.(array.OnDevice); !onDevice {
+				_, err = array.From(v)
+			}
+		}
+		if err != nil {
+			it.leftFor = err.Error()
+			return false
+		}
+	}
+	return true
+}
+
+// swapPointwise applies the rules, to readers before their operands so that larger patterns come first.
+func swapPointwise(m *model) {
+	match := matcher{rows: map[*item]*expr.Op{}}
+	for _, it := range m.items {
+		if symbol, ok := upstream.Pointwise(it.op); ok && m.eligible(it) {
+			if match.rows[it] = builtinRow(symbol); match.rows[it] == nil {
+				it.leftFor = "Gorgonia has no such op on " + it.spec.Type.String()
+			}
+		}
+	}
+	table := currentRules()
+	for _, it := range slices.Backward(m.items) {
+		if m.dropIfUnused(it) || match.rows[it] == nil {
+			continue
+		}
+		for _, r := range slices.Backward(table) {
+			if r.Pattern.Op != match.rows[it] || m.skips(r.Name) || r.when != nil && !r.when(it) {
+				continue
+			}
+			operands, ok := match.match(r.Pattern, it)
+			if !ok {
+				continue
+			}
+			op, err := r.apply(it, operands)
+			if err != nil {
+				it.leftFor = err.Error()
+				continue
+			}
+			m.Swapped = append(m.Swapped, Change{it.node, label(it.op), "now " + r.Name})
+			it.become(op, operands, "part of "+r.Name)
+			break
+		}
+	}
+}
+
+// apply returns the op that takes root's place. It keeps the dtype and the shape that Gorgonia declared.
+func (r *Rule) apply(root *item, operands []*item) (*node.Op, error) {
+	in, types, axes := make([]array.Spec, len(operands)), make([]dtype.Operand, len(operands)), make([]array.Axes, len(operands))
+	for i, o := range operands {
+		var ok bool
+		in[i], types[i] = o.spec, o.spec.Operand()
+		if axes[i], ok = node.AxesFor(o.spec.Shape, root.spec.Shape); !ok {
+			return nil, errs.New(errs.Shape, "an operand of %v does not fit a result of %v", o.spec, root.spec)
+		}
+	}
+	var b expr.Builder
+	v, err := b.Tree(r.Result, types)
+	if err != nil {
+		return nil, err
+	}
+	if !root.spec.Type.Holds(v.Type) {
+		return nil, errs.New(errs.Dtype, "%s would give %v, not %v", r.Name, v.Type, root.spec.Type)
+	}
+	p, _ := b.Finish(b.Cast(v, root.spec.Type))
+	return node.NewPointwise(node.Name{Label: r.Name, Errors: r.Name}, p, root.spec.Shape, in, axes), nil
+}
+
+type matcher struct {
+	rows  map[*item]*expr.Op // of the built-in nodes that may be part of a match
+	bound [expr.MaxArgs]*item
+}
+
+// match returns the items that stand where the pattern has arguments.
+func (m *matcher) match(pattern *expr.Tree, root *item) ([]*item, bool) {
+	clear(m.bound[:])
+	if !m.try(pattern, root, func() bool { return true }) {
+		return nil, false
+	}
+	return slices.DeleteFunc(slices.Clone(m.bound[:]), func(it *item) bool { return it == nil }), true
+}
+
+// try matches one subtree and then the rest of the pattern, and undoes its bindings if that fails.
+func (m *matcher) try(t *expr.Tree, it *item, rest func() bool) bool {
+	switch {
+	case t.Kind == expr.Const:
+		return isNumber(it, t.Number()) && rest()
+	case t.Kind == expr.Input && m.bound[t.Index] != nil:
+		return m.bound[t.Index] == it && rest()
+	case t.Kind == expr.Input:
+		if m.bound[t.Index] = it; rest() {
+			return true
+		}
+		m.bound[t.Index] = nil
+		return false
+	case m.rows[it] != t.Op:
+		return false
+	case len(t.Args) == 1:
+		return m.try(t.Args[0], it.operands[0], rest)
+	}
+	both := func(x, y *item) bool {
+		return m.try(t.Args[0], x, func() bool { return m.try(t.Args[1], y, rest) })
+	}
+	x, y := it.operands[0], it.operands[1]
+	return both(x, y) || (t.Op.Name == "add" || t.Op.Name == "mul") && both(y, x)
+}
+
+// scalarConstant returns the value of an item that is a constant of rank 0.
+func scalarConstant(it *item) (array.Array, bool) {
+	if !upstream.IsConstant(it.op) || it.specErr != nil || len(it.spec.Shape) > 0 {
+		return array.Array{}, false
+	}
+	v, err := it.op.Do()
+	if err != nil {
+		return array.Array{}, false
+	}
+	a, err := array.Declared(v, it.spec)
+	return a, err == nil
+}
+
+func isNumber(it *item, f float64) bool {
+	a, ok := scalarConstant(it)
+	return ok && (a.Type == dtype.Float64 && array.Elements[float64](&a)[0] == f ||
+		a.Type == dtype.Float32 && array.Elements[float32](&a)[0] == float32(f))
+}
+
+// swapSums swaps Sum, which every Mean and every gradient of a broadcast holds.
+func swapSums(m *model) {
+	for _, it := range m.items {
+		if upstream.Kind(it.op) != upstream.Sum || !m.eligible(it) {
+			continue
+		}
+		in := it.operands[0].spec
+		summed := make([]bool, len(in.Shape))
+		for _, axis := range upstream.Axes(it.op) {
+			summed[axis] = true
+		}
+		if _, fits := array.Matched(it.spec.Shape, node.Remaining(in.Shape, summed)); !fits || !node.CanSum(in) {
+			it.leftFor = "only sums of float32 and float64 tensors that are not empty are swapped"
+			continue
+		}
+		m.Swapped = append(m.Swapped, Change{it.node, "sum", "now sum"})
+		it.become(node.NewSum(node.Name{Label: "sum", Errors: "sum"}, in, summed, it.spec.Shape), it.operands, "")
+	}
+}

@@ -1,0 +1,75 @@
+//go:build cuda
+
+package upstream
+
+import (
+	"bytes"
+	"reflect"
+	"runtime"
+	"time"
+
+	"gorgonia.org/cu"
+	"gorgonia.org/gorgonia/cuda"
+)
+
+// closing is a machine's context with a hook on Close. It also keeps the channels that the engine's goroutine
+// reads, which the real Close sets to nil without a lock.
+type closing struct {
+	cu.Context
+	work    <-chan func() error
+	errs    chan error
+	onClose func()
+}
+
+func (c *closing) Work() <-chan func() error { return c.work }
+func (c *closing) ErrChan() chan error       { return c.errs }
+
+func (c *closing) Close() error {
+	c.onClose()
+	return c.Context.Close()
+}
+
+// OnClose makes the engine's Close call f. It also ends the goroutine that otherwise keeps a closed machine, and
+// so its graph and values, in memory for good.
+func OnClose(e *cuda.Engine, f func()) (err error) {
+	ctx := e.Context()
+	signals := *field[chan struct{}](fields{reflect.ValueOf(ctx).Elem(), &err}, "workAvailable")
+	if err != nil {
+		return err
+	}
+	hook := &closing{ctx.Context, ctx.Work(), ctx.ErrChan(), func() { f(); close(signals) }}
+	return hook.Do(func() error { // on the engine's goroutine, which reads this field
+		ctx.Context = hook
+		return nil
+	})
+}
+
+// TakeArena returns the address of the engine's arena, which the caller must free. The engine must allocate no more.
+func TakeArena(e *cuda.Engine) (address uintptr, err error) {
+	start := field[uintptr](fields{reflect.ValueOf(e).Elem(), &err}.sub("a"), "start")
+	address, *start = *start, 0
+	return address, err
+}
+
+// AwaitEngines returns once no engine is still setting up cuBLAS. An engine does that on a goroutine of its own, and
+// a Close meanwhile copies a locked mutex and hangs. While NewTapeMachine runs an op cannot reach the engine, so the
+// goroutine's stack is the only sign of it.
+func AwaitEngines() {
+	stacks := make([]byte, 64<<10)
+	for deadline := time.Now().Add(time.Minute); time.Now().Before(deadline); {
+		n := runtime.Stack(stacks, true)
+		if n == len(stacks) {
+			stacks = make([]byte, 4*n)
+			continue
+		}
+		starting := false
+		for stack := range bytes.SplitSeq(stacks[:n], []byte("\n\n")) {
+			starting = starting || bytes.Contains(stack, []byte("created by gorgonia.org/gorgonia/cuda.(*Engine).doInit")) &&
+				!bytes.Contains(stack, []byte("[select"))
+		}
+		if !starting {
+			return
+		}
+		time.Sleep(500 * time.Microsecond)
+	}
+}

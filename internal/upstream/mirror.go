@@ -1,0 +1,116 @@
+// Package upstream is the only code that knows Gorgonia's private fields. It recognises built-in ops, edits graphs
+// in place, and gives a tape machine a new tape.
+//
+// It reaches those fields through structs of the same layout. Check compares the layouts with the Gorgonia that is
+// linked in, and nothing else here may be called unless Check passes.
+package upstream
+
+import (
+	"fmt"
+	"reflect"
+	"sync"
+	"unsafe"
+
+	"github.com/chewxy/hm"
+	G "gorgonia.org/gorgonia"
+	"gorgonia.org/tensor"
+
+	// Gorgonia's own version of this package panics at start on current Go. Importing it here holds ours in go.mod.
+	_ "go4.org/unsafe/assume-no-moving-gc"
+)
+
+// node mirrors G.Node.
+type node struct {
+	t               hm.Type
+	shape           tensor.Shape
+	op              G.Op
+	children        G.Nodes
+	name, group     string
+	_               []struct{}
+	g               *G.ExprGraph
+	boundTo         G.Value
+	dataOn          G.Device
+	derivOf         G.Nodes
+	deriv           *G.Node
+	id              int64
+	hash            uint32
+	hashed          bool
+	_, _, isStmt, _ bool
+}
+
+// graph mirrors G.ExprGraph.
+type graph struct {
+	_                        string
+	all                      G.Nodes
+	byID                     map[int64]int
+	byHash                   map[uint32]*G.Node
+	evac                     map[uint32]G.Nodes
+	to                       map[*G.Node]G.Nodes
+	leaves, constants, roots G.Nodes
+	counter                  uint
+}
+
+func nodeOf(n *G.Node) *node        { return (*node)(unsafe.Pointer(n)) }
+func graphOf(g *G.ExprGraph) *graph { return (*graph)(unsafe.Pointer(g)) }
+func (f *node) real() *G.Node       { return (*G.Node)(unsafe.Pointer(f)) }
+
+// Check reports whether the linked Gorgonia has the layout that this package expects.
+var Check = sync.OnceValue(func() error {
+	for mirror, real := range map[reflect.Type]reflect.Type{
+		reflect.TypeFor[node]():  reflect.TypeFor[G.Node](),
+		reflect.TypeFor[graph](): reflect.TypeFor[G.ExprGraph](),
+	} {
+		if err := sameLayout(mirror, real); err != nil {
+			return err
+		}
+	}
+	return nil
+})
+
+func sameLayout(mirror, real reflect.Type) error {
+	if mirror.Size() != real.Size() || mirror.NumField() != real.NumField() {
+		return otherVersion(real, "size")
+	}
+	for i := range mirror.NumField() {
+		want, got := mirror.Field(i), real.Field(i)
+		if want.Offset != got.Offset || want.Name != "_" && (want.Name != got.Name || want.Type != got.Type) {
+			return otherVersion(real, "field "+got.Name)
+		}
+	}
+	return nil
+}
+
+func otherVersion(t reflect.Type, part string) error {
+	return fmt.Errorf("gorgems needs gorgonia.org/gorgonia v0.9.18, but the %s of %v differs from that version's", part, t)
+}
+
+// fields reaches the private fields of a struct by name. It remembers the first one that is not as expected.
+type fields struct {
+	of  reflect.Value
+	err *error
+}
+
+func (f fields) get(name string) reflect.Value {
+	if f.of.Kind() == reflect.Struct {
+		if v := f.of.FieldByName(name); v.IsValid() {
+			return reflect.NewAt(v.Type(), unsafe.Pointer(v.UnsafeAddr())).Elem()
+		}
+	}
+	if *f.err == nil {
+		*f.err = otherVersion(f.of.Type(), "field "+name)
+	}
+	return reflect.ValueOf(new(struct{})).Elem()
+}
+
+func (f fields) sub(name string) fields { return fields{reflect.Indirect(f.get(name)), f.err} }
+
+// field returns a pointer to a field of type T, or to a spare T if there is no such field.
+func field[T any](f fields, name string) *T {
+	p, ok := f.get(name).Addr().Interface().(*T)
+	if !ok {
+		if p = new(T); *f.err == nil {
+			*f.err = otherVersion(f.of.Type(), "field "+name)
+		}
+	}
+	return p
+}

@@ -1,0 +1,46 @@
+package eager
+
+import (
+	"gorgonia.org/tensor"
+
+	"github.com/gorgems/gorgems/internal/array"
+	"github.com/gorgems/gorgems/internal/errs"
+)
+
+type options struct {
+	out  *tensor.Dense // nil for a new tensor
+	dst  array.Array   // out's memory
+	same bool
+}
+
+// parse refuses the options that it would otherwise have to ignore.
+func parse(opts []tensor.FuncOpt, first any) (o options, err error) {
+	if len(opts) == 0 {
+		return o, nil
+	}
+	var given tensor.OpOpt
+	for _, opt := range opts {
+		if opt == nil {
+			return o, errs.New(errs.Argument, "an option is nil")
+		}
+		opt(&given)
+	}
+	switch o.same = given.Same(); {
+	case given.Incr() != nil || given.As().Type != nil:
+		err = errs.New(errs.Argument, "tensor.WithIncr and tensor.As are not supported")
+	case given.Reuse() != nil:
+		o.out, o.dst, err = destination(given.Reuse())
+	case !given.Safe():
+		o.out, o.dst, err = destination(first)
+	}
+	return o, err
+}
+
+func destination(v any) (*tensor.Dense, array.Array, error) {
+	a, err := array.From(v)
+	t, dense := v.(*tensor.Dense)
+	if err == nil && !dense {
+		err = errs.New(errs.Argument, "a value of type %T is not a tensor", v)
+	}
+	return t, a, errs.In("destination", err)
+}

@@ -1,0 +1,62 @@
+package ops
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"text/tabwriter"
+
+	G "gorgonia.org/gorgonia"
+
+	"github.com/gorgems/gorgems/internal/rewrite"
+)
+
+// Report says what [Replace] or [Fuse] did. A node that was swapped and then fused into another is also in Dropped.
+type Report struct {
+	// Swapped lists the built-in nodes that now have an op of ours.
+	Swapped []Entry
+	// Fused lists the nodes that now compute a whole region.
+	Fused []Entry
+	// Dropped lists the nodes that are no longer in the graph, and have no value.
+	Dropped []Entry
+	// Left lists the nodes whose op is still not ours.
+	Left []Entry
+}
+
+// Entry is one node in a [Report].
+type Entry struct {
+	Node *G.Node
+	// Op names the op that the node had, or in Report.Fused the one that it has now.
+	Op     string
+	Reason string
+}
+
+func entries(changes []rewrite.Change) (list []Entry) {
+	for _, c := range changes {
+		list = append(list, Entry(c))
+	}
+	return list
+}
+
+// String gives the totals, then a line for each op and reason with its number of nodes.
+func (r Report) String() string {
+	var b strings.Builder
+	fmt.Fprintf(&b, "%d nodes swapped, %d regions fused, %d nodes dropped, %d left\n",
+		len(r.Swapped), len(r.Fused), len(r.Dropped), len(r.Left))
+	w := tabwriter.NewWriter(&b, 0, 0, 2, ' ', 0)
+	for i, list := range [][]Entry{r.Swapped, r.Fused, r.Dropped, r.Left} {
+		counts := map[Entry]int{}
+		for _, e := range list {
+			counts[Entry{Op: e.Op, Reason: e.Reason}]++
+		}
+		for _, e := range slices.SortedFunc(maps.Keys(counts), func(x, y Entry) int {
+			return cmp.Or(counts[y]-counts[x], cmp.Compare(x.Op, y.Op), cmp.Compare(x.Reason, y.Reason))
+		}) {
+			fmt.Fprintf(w, "%s\t%d\t%s: %s\n", []string{"swapped", "fused", "dropped", "left"}[i], counts[e], e.Op, e.Reason)
+		}
+	}
+	_ = w.Flush() // into a strings.Builder
+	return strings.TrimSuffix(b.String(), "\n")
+}
