@@ -1,0 +1,74 @@
+package graph
+
+import (
+	"math"
+	"testing"
+
+	G "gorgonia.org/gorgonia"
+
+	"github.com/gorgems/gorgems/internal/models"
+	"github.com/gorgems/gorgems/ops"
+	"github.com/gorgems/gorgems/ops/opstest"
+)
+
+var allModels = map[string]func(*G.ExprGraph) (*models.Model, error){"MLP": models.MLP, "LSTM": models.LSTM, "Norm": models.Norm}
+
+func TestModelsAreEquivalent(t *testing.T) {
+	for name, build := range allModels {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			opstest.Equivalent(t, func(g *G.ExprGraph) (G.Nodes, error) { return G.Nodes{get(build(g)).Cost}, nil })
+		})
+	}
+}
+
+func TestModelsTrainToStockLosses(t *testing.T) {
+	losses := func(t *testing.T, trainer *models.Trainer) (all []float64) {
+		defer trainer.Close()
+		for range 20 {
+			loss, err := trainer.Step()
+			ok(t, err)
+			all = append(all, float64(loss))
+		}
+		return all
+	}
+	for name, build := range allModels {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			want := losses(t, get(get(build(G.NewGraph())).StockTrainer()))
+			if want[19] > 0.95*want[0] {
+				t.Fatalf("the model does not learn: %v", want)
+			}
+			rewritten := func(rewrite rewriter, opts ...ops.Option) []float64 {
+				m := get(build(G.NewGraph()))
+				get(rewrite(m.Graph, opts...))
+				return losses(t, m.Trainer())
+			}
+			replaced, worst := rewritten(ops.Replace), 0.0
+			for i, w := range want {
+				worst = max(worst, math.Abs(replaced[i]-w)/w)
+			}
+			if t.Logf("largest relative difference: %.2g", worst); !(worst <= 1e-4) {
+				t.Errorf("got losses %v, want %v", replaced, want)
+			}
+			equal(t, f64(rewritten(ops.Fuse)...), replaced...)
+			equal(t, f64(rewritten(ops.Fuse, ops.ReuseBuffers())...), replaced...)
+		})
+	}
+}
+
+// BenchmarkFuse shows that the passes are near-linear: compare the time for each node at two sizes.
+func BenchmarkFuse(b *testing.B) {
+	for name, steps := range map[string]int{"small": 12, "ten times larger": 120} {
+		g := get(models.LSTMOf(G.NewGraph(), steps)).Graph
+		b.Run(name, func(b *testing.B) {
+			for b.Loop() {
+				b.StopTimer()
+				clone := g.Clone().(*G.ExprGraph)
+				b.StartTimer()
+				get(ops.Fuse(clone))
+			}
+			b.ReportMetric(float64(len(g.AllNodes())), "nodes")
+		})
+	}
+}

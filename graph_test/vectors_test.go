@@ -1,0 +1,95 @@
+package graph
+
+import (
+	"compress/gzip"
+	"encoding/hex"
+	"encoding/json"
+	"fmt"
+	"math"
+	"os"
+	"testing"
+
+	G "gorgonia.org/gorgonia"
+	"gorgonia.org/tensor"
+
+	"github.com/gorgems/gorgems/internal/array"
+	"github.com/gorgems/gorgems/internal/dtype"
+	"github.com/gorgems/gorgems/ops"
+)
+
+// vector is a line of testdata/vectors.jsonl.gz. Its values come from NumPy 2.5, and its dtypes from PyTorch 2.13.
+type vector struct {
+	Name, Op, Error string
+	A, B, Want      stored
+	ULP             uint64
+}
+
+// stored is a tensor's row-major, little-endian bytes.
+type stored struct {
+	Dtype, Hex string
+	Shape      []int
+}
+
+func (s stored) tensor() *tensor.Dense {
+	t := dtype.Bool
+	for t.String() != s.Dtype {
+		t++
+	}
+	a := get(array.New(array.Spec{Type: t, Shape: s.Shape}))
+	copy(a.Data, get(hex.DecodeString(s.Hex)))
+	return a.Dense(0)
+}
+
+func (v *vector) check(t *testing.T, result any, err error) {
+	t.Helper()
+	if v.Error != "" {
+		fails(t, err, map[string]error{"shape": ops.ErrShape, "dtype": ops.ErrDtype, "range": ops.ErrRange, "zero": ops.ErrZeroDivisor}[v.Error])
+		return
+	}
+	ok(t, err)
+	got, want := get(array.From(result)), get(array.From(v.Want.tensor()))
+	if !got.Equal(want.Spec) {
+		t.Fatalf("got %v, want %v", got.Spec, want.Spec)
+	}
+	bits := func(a *array.Array, i int) (b uint64) {
+		for j, part := range a.Data[i*a.Type.Size():][:a.Type.Size()] {
+			b |= uint64(part) << (8 * j)
+		}
+		return b
+	}
+	gotValues, wantValues := floats(result), floats(v.Want.tensor())
+	for i, w := range wantValues {
+		g, x, y := gotValues[i], bits(&got, i), bits(&want, i)
+		if math.IsNaN(g) != math.IsNaN(w) || !math.IsNaN(w) && max(x, y)-min(x, y) > v.ULP {
+			t.Fatalf("element %d is %v (%#x), want %v (%#x)", i, g, x, w, y)
+		}
+	}
+}
+
+func TestVectors(t *testing.T) {
+	file := get(os.Open("testdata/vectors.jsonl.gz"))
+	defer file.Close()
+	count := 0
+	for lines := json.NewDecoder(get(gzip.NewReader(file))); lines.More(); count++ {
+		var v vector
+		ok(t, lines.Decode(&v))
+		t.Run(fmt.Sprintf("%d %s %s %s %s", count, v.Op, v.Name, v.A.Dtype, v.B.Dtype), func(t *testing.T) {
+			t.Parallel()
+			op := binaryOps[v.Op]
+			result, err := op.eager(v.A.tensor(), v.B.tensor())
+			v.check(t, result, err)
+
+			g := G.NewGraph()
+			n, err := op.node(variable(g, v.A.tensor()), variable(g, v.B.tensor()))
+			if err != nil {
+				v.check(t, nil, err)
+				return
+			}
+			err = tryRun(g)
+			v.check(t, n.Value(), err)
+		})
+	}
+	if count != 1470 {
+		t.Errorf("read %d cases", count)
+	}
+}
