@@ -135,3 +135,7 @@ func Memory() (free, total int, err error) {
 	free, total, err = gpu.Memory()
 	return free, total, errs.In("cudaops.Memory", err)
 }
+
+// Synchronize waits until the device has done all queued work. A run whose results all stay on the device can return
+// before that. Only timing needs it: whatever reads a result waits by itself.
+func Synchronize() error { return errs.In("cudaops.Synchronize", gpu.Wait()) }

@@ -56,7 +56,7 @@ func rows() []*Op {
 		{Name: "ne", Builtin: "!=", Go: comparison(s.Ne, s.Ne, s.Ne), CUDA: "a != b"},
 
 		{Name: "sign", Builtin: "sign", Go: unary(s.Sign, s.Sign, s.Sign), CUDA: "a > 0 ? T(1) : a != 0 && a == a ? T(-1) : a"},
-		{Name: "sign_bit", Go: unary(s.SignBit, s.SignBit, nil), CUDA: "copysign(T(1), a)"},
+		{Name: "sign_bit", Go: unary(s.SignBit, s.SignBit, nil), CUDA: "a == a ? copysign(T(1), a) : T(1)"},
 		{Name: "floor", Builtin: "floor", Go: unary(s.Floor, s.Floor, nil), CUDA: "floor(a)"},
 		{Name: "ceil", Builtin: "ceil", Go: unary(s.Ceil, s.Ceil, nil), CUDA: "ceil(a)"},
 

@@ -132,7 +132,14 @@ func (p address) download(data []byte) error {
 	return check(C.gg_download(first(data), C.CUdeviceptr(p), C.size_t(len(data))))
 }
 
-func wait() error                       { return check(C.gg_wait()) }
+// Wait returns when the device has done all queued work.
+func Wait() error {
+	if _, err := open(); err != nil {
+		return err
+	}
+	return check(C.gg_wait())
+}
+
 func pin(p unsafe.Pointer, n int) error { return check(C.gg_pin(p, C.size_t(n))) }
 func unpin(p unsafe.Pointer) error      { return check(C.gg_unpin(p)) }
 

@@ -40,7 +40,6 @@ type linker struct {
 	anchor  *G.Node
 	places  []*place
 	steps   int
-	endings []func() error
 	foreign bool // some op may use Gorgonia's arena
 }
 
@@ -62,7 +61,7 @@ func link(extern G.External) error {
 	if err := l.lay(); err != nil {
 		return err
 	}
-	if err := tape.Install(); err != nil {
+	if l.host, err = tape.Install(l.machine.finish); err != nil {
 		return err
 	}
 	if err := upstream.OnClose(&engines[0], l.machine.close); err != nil {
@@ -129,7 +128,7 @@ func (l *linker) survey() {
 
 func (l *linker) lay() error {
 	m := l.machine
-	l.step(func(G.External, []G.Value) error { return m.begin() })
+	l.step(func(G.External) error { return m.begin() })
 	for _, p := range l.places {
 		n, op := p.node, p.node.Op()
 		_, writesBack := op.(WriteBack)
@@ -172,17 +171,6 @@ func (l *linker) lay() error {
 			})
 		}
 	}
-	endings := l.endings
-	l.step(func(G.External, []G.Value) error {
-		err := m.checkFaults()
-		for i := 0; i < len(endings) && err == nil; i++ {
-			err = endings[i]()
-		}
-		if err != nil {
-			return err
-		}
-		return wait() // the run's only wait, unless the host needs a value sooner
-	})
 	return nil
 }
 
@@ -191,18 +179,18 @@ type step struct {
 	upstream.Stub
 	machine  *machine
 	position int
-	do       func(extern G.External, host []G.Value) error
+	do       func(G.External) error
 	result   G.F64
 }
 
-func (s *step) CUDADo(extern G.External, _ G.Device, _ G.Value, host ...G.Value) (G.Value, error) {
+func (s *step) CUDADo(extern G.External, _ G.Device, _ G.Value, _ ...G.Value) (G.Value, error) {
 	s.machine.position = s.position
-	return &s.result, s.do(extern, host)
+	return &s.result, s.do(extern)
 }
 
 // step adds an instruction. It belongs to the anchor, so that the machine does nothing to a device value.
-func (l *linker) step(do func(G.External, []G.Value) error, reads ...upstream.Register) {
-	l.tape.Device(l.anchor, &step{Stub: "gorgems", machine: l.machine, position: l.steps, do: do}, reads...)
+func (l *linker) step(do func(G.External) error) {
+	l.tape.Device(l.anchor, &step{Stub: "gorgems", machine: l.machine, position: l.steps, do: do})
 	l.steps++
 }
 
@@ -226,24 +214,34 @@ func (l *linker) atEnd(p *place) *slot { return need(p.slot, math.MaxInt) }
 
 // onHost returns the register that holds p's value, after a download if this is its first use on the host.
 func (l *linker) onHost(p *place) upstream.Register {
+	m := l.machine
 	switch {
+	case p.register == 0 && p.slot.Size() == 0: // the machine would panic on taking the result's address
+		p.register = l.tape.NewRegister()
+		s, n, r := p.slot, p.node, p.register
+		l.step(func(G.External) (err error) {
+			if m.host[r], err = s.fetch(false); err != nil {
+				return err
+			}
+			return G.UnsafeLet(n, m.host[r])
+		})
 	case p.register == 0:
 		s, pinned := need(p.slot, l.steps), p.traits.Pinned
 		fetch := hostStep{"from GPU", func() (G.Value, error) { return s.fetch(pinned) }}
 		p.register = l.tape.Host(p.node, fetch, nil, false)
 	case !p.direct: // a variable, which may be bound to a resident tensor
 		r := p.register
-		l.step(func(extern G.External, host []G.Value) error {
-			t := ResidentOf(host[0])
+		l.step(func(G.External) error {
+			t := ResidentOf(m.host[r])
 			if t == nil {
 				return nil
 			}
 			a, err := t.Host()
 			if err == nil {
-				upstream.SetRegister(extern, r, upstream.Value(&a, 0))
+				m.host[r] = upstream.Value(&a, 0)
 			}
 			return err
-		}, r)
+		})
 	}
 	p.direct = true
 	return p.register
@@ -265,12 +263,13 @@ func (l *linker) upload(p *place) error {
 		return err
 	}
 	s, name, fixed := p.slot, p.node.Name(), upstream.Kind(p.node.Op()) == upstream.ScalarConstant
-	l.step(func(_ G.External, host []G.Value) error {
+	r := p.register
+	l.step(func(G.External) error {
 		if fixed && s.own != nil {
 			return nil
 		}
-		return errs.In(name, s.receive(host[0]))
-	}, p.register)
+		return errs.In(name, s.receive(s.machine.host[r]))
+	})
 	return nil
 }
 

@@ -46,11 +46,11 @@ func runsOnDevice(p *place) bool {
 
 // layDevice adds the step of a node that runs on the device.
 func (l *linker) layDevice(p *place) error {
-	var reads []upstream.Register
+	var like upstream.Register // the host operand of an op that needs only its shape
 	inputs := make([]G.Value, len(p.operands))
 	for i, operand := range p.operands {
 		if p.traits.ShapeOnly && !operand.onDevice {
-			reads = append(reads, operand.register)
+			like = operand.register
 			continue
 		}
 		if err := l.upload(operand); err != nil {
@@ -69,14 +69,13 @@ func (l *linker) layDevice(p *place) error {
 	if name == "" {
 		name = fmt.Sprint(n.Op())
 	}
-	l.step(func(extern G.External, host []G.Value) error {
-		operands := inputs
-		if len(host) > 0 {
-			operands = host
+	l.step(func(extern G.External) error {
+		if like != 0 {
+			inputs[0] = m.host[like]
 		}
 		err := s.reserve()
 		if err == nil {
-			err = compute(extern, operands)
+			err = compute(extern, inputs)
 		}
 		if err != nil {
 			return errs.In(name, err)
@@ -89,7 +88,7 @@ func (l *linker) layDevice(p *place) error {
 			return nil
 		}
 		return G.UnsafeLet(n, v)
-	}, reads...)
+	})
 	return nil
 }
 

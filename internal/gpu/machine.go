@@ -20,10 +20,13 @@ import (
 // machine is the device state of one tape machine. It must not point to the tape machine, which has a finalizer.
 type machine struct {
 	run      atomic.Uint64 // counts runs, to date the values of inner nodes
-	position int           // of the current step
-	watching bool          // the tape machine looks at every value
+	running  bool
+	position int  // of the current step
+	watching bool // the tape machine looks at every value
 	slots    []*slot
-	args     []uint64 // for one launch at a time
+	host     []G.Value      // the tape machine's registers
+	endings  []func() error // store results when a run has succeeded
+	args     []uint64       // for one launch at a time
 
 	fallible  []string // the names of the ops that have a word in faults
 	faults    *buffer
@@ -103,6 +106,7 @@ func (s *slot) faultAddress() address {
 // begin starts a run.
 func (m *machine) begin() (err error) {
 	m.run.Add(1)
+	m.running = true
 	if len(m.fallible) == 0 {
 		return nil
 	}
@@ -130,6 +134,20 @@ func (m *machine) checkFaults() error {
 	}
 	m.unchecked = false
 	return nil
+}
+
+// finish ends a run. It waits for the device only for what the host needs, so a run whose results all stay there
+// returns while its kernels are still queued.
+func (m *machine) finish() error {
+	if !m.running { // RunAll without Reset runs nothing
+		return nil
+	}
+	m.running = false
+	err := m.checkFaults()
+	for i := 0; i < len(m.endings) && err == nil; i++ {
+		err = m.endings[i]()
+	}
+	return err
 }
 
 func (m *machine) close() {

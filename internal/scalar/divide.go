@@ -8,8 +8,14 @@ import (
 // TruncDiv returns a/b rounded toward zero.
 func TruncDiv[T Float](a, b T) T { return T(math.Trunc(float64(a / b))) }
 
-// ExactFloorDiv is numpy.floor_divide for any operands. The kernels use it where their fast path does not apply.
-func ExactFloorDiv[T Float](a, b T) T {
+// The kernels' fallbacks for operands that their fast paths do not cover.
+var (
+	ExactFloorDiv32, ExactFloorDiv64   = exactFloorDiv[float32], exactFloorDiv[float64]
+	ExactRemainder32, ExactRemainder64 = exactRemainder[float32], exactRemainder[float64]
+)
+
+// exactFloorDiv is numpy.floor_divide for any operands.
+func exactFloorDiv[T Float](a, b T) T {
 	if b == 0 {
 		return a / b
 	}
@@ -28,8 +34,8 @@ func ExactFloorDiv[T Float](a, b T) T {
 	return whole
 }
 
-// ExactRemainder is numpy.remainder for any operands.
-func ExactRemainder[T Float](a, b T) T {
+// exactRemainder is numpy.remainder for any operands.
+func exactRemainder[T Float](a, b T) T {
 	mod := T(math.Mod(float64(a), float64(b)))
 	switch {
 	case mod == 0:

@@ -57,8 +57,8 @@ func Cube[T Number](a T) T { return T(a*a) * a }
 // Sign returns -1 or 1, or a itself if it is zero or a NaN.
 func Sign[T Number](a T) T { return pick(a < 0, -1, pick(a > 0, 1, a)) }
 
-// SignBit returns -1 or 1 by a's sign bit.
-func SignBit[T Float](a T) T { return T(math.Copysign(1, float64(a))) }
+// SignBit returns -1 or 1 by a's sign bit. A NaN gives 1, since its sign differs between devices.
+func SignBit[T Float](a T) T { return pick[T](a == a && math.Signbit(float64(a)), -1, 1) }
 
 // Abs returns |a|.
 func Abs[T Float](a T) T { return T(math.Abs(float64(a))) }

@@ -17,7 +17,7 @@ func FloorDiv32(a0, a1 float32) float32 {
 	v8 := math.Float32frombits(0x4a000000)
 	v9 := v7 < v8
 	if !v9 {
-		return ExactFloorDiv(a0, a1)
+		return ExactFloorDiv32(a0, a1)
 	}
 	v11 := math.Float32frombits(0x80000000)
 	v12 := math.Float32frombits(math.Float32bits(v1) & math.Float32bits(v11))
@@ -43,7 +43,7 @@ func FloorDiv64(a0, a1 float64) float64 {
 	v8 := math.Float64frombits(0x4310000000000000)
 	v9 := v7 < v8
 	if !v9 {
-		return ExactFloorDiv(a0, a1)
+		return ExactFloorDiv64(a0, a1)
 	}
 	v11 := math.Float64frombits(0x8000000000000000)
 	v12 := math.Float64frombits(math.Float64bits(v1) & math.Float64bits(v11))
@@ -69,7 +69,7 @@ func Remainder32(a0, a1 float32) float32 {
 	v8 := math.Float32frombits(0x4b000000)
 	v9 := v7 < v8
 	if !v9 {
-		return ExactRemainder(a0, a1)
+		return ExactRemainder32(a0, a1)
 	}
 	v11 := math.Float32frombits(0x80000000)
 	v12 := math.Float32frombits(math.Float32bits(v1) & math.Float32bits(v11))
@@ -98,7 +98,7 @@ func Remainder64(a0, a1 float64) float64 {
 	v8 := math.Float64frombits(0x4330000000000000)
 	v9 := v7 < v8
 	if !v9 {
-		return ExactRemainder(a0, a1)
+		return ExactRemainder64(a0, a1)
 	}
 	v11 := math.Float64frombits(0x8000000000000000)
 	v12 := math.Float64frombits(math.Float64bits(v1) & math.Float64bits(v11))
@@ -114,8 +114,8 @@ func Remainder64(a0, a1 float64) float64 {
 	return v21
 }
 
-// Hypot32 is the scalar form of the vector kernels of that name.
-func Hypot32(a0, a1 float32) float32 {
+// ExactHypot32 is the scalar form of the vector kernels of that name.
+func ExactHypot32(a0, a1 float32) float32 {
 	v0 := a0
 	v1 := a1
 	v2 := Abs(v0)
@@ -136,31 +136,29 @@ func Hypot32(a0, a1 float32) float32 {
 	v17 := float32(v6 * v15)
 	v18 := float32(v16 * v16)
 	v19 := float32(v17 * v17)
-	v20 := residual(v18, v16, v16)
-	v21 := residual(v19, v17, v17)
-	v22 := float32(v20 + v21)
-	v23 := float32(v18 + v19)
-	v24 := float32(v18 - v23)
-	v25 := float32(v24 + v19)
-	v26 := float32(v25 - v22)
-	v27 := float32(v23 + v26)
-	v28 := Sqrt(v27)
-	v29 := math.Float32frombits(0x71800000)
-	v30 := math.Float32frombits(0xd800000)
-	v31 := math.Float32frombits(0x3f800000)
-	v32 := pick(v10, v30, v31)
-	v33 := pick(v8, v29, v32)
-	v34 := float32(v28 * v33)
-	v35 := math.Float32frombits(0x7f800000)
-	v36 := v5 == v35
-	v37 := v6 == v35
-	v38 := pick(v37, v35, v34)
-	v39 := pick(v36, v35, v38)
-	return v39
+	v20 := float32(v18 + v19)
+	v21 := residual(v18, v16, v16)
+	v22 := float32(v20 - v18)
+	v23 := residual(v22, v17, v17)
+	v24 := float32(v21 + v23)
+	v25 := float32(v20 - v24)
+	v26 := Sqrt(v25)
+	v27 := math.Float32frombits(0x71800000)
+	v28 := math.Float32frombits(0xd800000)
+	v29 := math.Float32frombits(0x3f800000)
+	v30 := pick(v10, v28, v29)
+	v31 := pick(v8, v27, v30)
+	v32 := float32(v26 * v31)
+	v33 := math.Float32frombits(0x7f800000)
+	v34 := v5 == v33
+	v35 := v6 == v33
+	v36 := pick(v35, v33, v32)
+	v37 := pick(v34, v33, v36)
+	return v37
 }
 
-// Hypot64 is the scalar form of the vector kernels of that name.
-func Hypot64(a0, a1 float64) float64 {
+// ExactHypot64 is the scalar form of the vector kernels of that name.
+func ExactHypot64(a0, a1 float64) float64 {
 	v0 := a0
 	v1 := a1
 	v2 := Abs(v0)
@@ -181,27 +179,89 @@ func Hypot64(a0, a1 float64) float64 {
 	v17 := float64(v6 * v15)
 	v18 := float64(v16 * v16)
 	v19 := float64(v17 * v17)
-	v20 := residual(v18, v16, v16)
-	v21 := residual(v19, v17, v17)
-	v22 := float64(v20 + v21)
-	v23 := float64(v18 + v19)
-	v24 := float64(v18 - v23)
-	v25 := float64(v24 + v19)
-	v26 := float64(v25 - v22)
-	v27 := float64(v23 + v26)
-	v28 := Sqrt(v27)
-	v29 := math.Float64frombits(0x6bb0000000000000)
-	v30 := math.Float64frombits(0x1430000000000000)
-	v31 := math.Float64frombits(0x3ff0000000000000)
-	v32 := pick(v10, v30, v31)
-	v33 := pick(v8, v29, v32)
-	v34 := float64(v28 * v33)
-	v35 := math.Float64frombits(0x7ff0000000000000)
-	v36 := v5 == v35
-	v37 := v6 == v35
-	v38 := pick(v37, v35, v34)
-	v39 := pick(v36, v35, v38)
-	return v39
+	v20 := float64(v18 + v19)
+	v21 := residual(v18, v16, v16)
+	v22 := float64(v20 - v18)
+	v23 := residual(v22, v17, v17)
+	v24 := float64(v21 + v23)
+	v25 := float64(v20 - v24)
+	v26 := Sqrt(v25)
+	v27 := math.Float64frombits(0x6bb0000000000000)
+	v28 := math.Float64frombits(0x1430000000000000)
+	v29 := math.Float64frombits(0x3ff0000000000000)
+	v30 := pick(v10, v28, v29)
+	v31 := pick(v8, v27, v30)
+	v32 := float64(v26 * v31)
+	v33 := math.Float64frombits(0x7ff0000000000000)
+	v34 := v5 == v33
+	v35 := v6 == v33
+	v36 := pick(v35, v33, v32)
+	v37 := pick(v34, v33, v36)
+	return v37
+}
+
+// Hypot32 is the scalar form of the vector kernels of that name.
+func Hypot32(a0, a1 float32) float32 {
+	v0 := a0
+	v1 := a1
+	v2 := Abs(v0)
+	v3 := Abs(v1)
+	v4 := v2 < v3
+	v5 := pick(v4, v3, v2)
+	v6 := pick(v4, v2, v3)
+	v7 := math.Float32frombits(0x53800000)
+	v8 := v5 < v7
+	v9 := math.Float32frombits(0x2b800000)
+	v10 := v9 < v5
+	v11 := math.Float32frombits(0x0)
+	v12 := v5 == v11
+	v13 := v10 || v12
+	v14 := v8 && v13
+	if !v14 {
+		return ExactHypot32(a0, a1)
+	}
+	v16 := float32(v5 * v5)
+	v17 := float32(v6 * v6)
+	v18 := float32(v16 + v17)
+	v19 := residual(v16, v5, v5)
+	v20 := float32(v18 - v16)
+	v21 := residual(v20, v6, v6)
+	v22 := float32(v19 + v21)
+	v23 := float32(v18 - v22)
+	v24 := Sqrt(v23)
+	return v24
+}
+
+// Hypot64 is the scalar form of the vector kernels of that name.
+func Hypot64(a0, a1 float64) float64 {
+	v0 := a0
+	v1 := a1
+	v2 := Abs(v0)
+	v3 := Abs(v1)
+	v4 := v2 < v3
+	v5 := pick(v4, v3, v2)
+	v6 := pick(v4, v2, v3)
+	v7 := math.Float64frombits(0x58f0000000000000)
+	v8 := v5 < v7
+	v9 := math.Float64frombits(0x26f0000000000000)
+	v10 := v9 < v5
+	v11 := math.Float64frombits(0x0)
+	v12 := v5 == v11
+	v13 := v10 || v12
+	v14 := v8 && v13
+	if !v14 {
+		return ExactHypot64(a0, a1)
+	}
+	v16 := float64(v5 * v5)
+	v17 := float64(v6 * v6)
+	v18 := float64(v16 + v17)
+	v19 := residual(v16, v5, v5)
+	v20 := float64(v18 - v16)
+	v21 := residual(v20, v6, v6)
+	v22 := float64(v19 + v21)
+	v23 := float64(v18 - v22)
+	v24 := Sqrt(v23)
+	return v24
 }
 
 // Exp32 is the scalar form of the vector kernels of that name.

@@ -38,14 +38,10 @@ const (
 	dualFlag   = 1 << 7             // BindDualValues
 )
 
-func machineFields(extern G.External, err *error) fields {
-	return fields{reflect.Indirect(reflect.ValueOf(extern)), err}
-}
-
 // NewTape starts an empty tape for the machine that is calling a CUDADo.
 func NewTape(extern G.External) (*Tape, error) {
 	t := &Tape{owners: map[int64]*G.Node{}}
-	t.machine = machineFields(extern, &t.err)
+	t.machine = fields{reflect.Indirect(reflect.ValueOf(extern)), &t.err}
 	if t.machine.of.Type().Name() != "tapeMachine" {
 		return nil, errs.New(errs.Device, "with -tags cuda the ops run on G.NewTapeMachine only, not on the LispMachine")
 	}
@@ -78,7 +74,8 @@ func (t *Tape) Duals() G.Nodes {
 	return *duals
 }
 
-func (t *Tape) newRegister() Register {
+// NewRegister returns a register that nothing uses yet.
+func (t *Tape) NewRegister() Register {
 	t.registers++
 	return Register(t.registers) // the NaN watch passes over register 0
 }
@@ -112,13 +109,14 @@ func (t *Tape) Host(n *G.Node, op G.Op, reads []Register, inPlace bool) Register
 	if _, ok := op.(G.CUDADoer); ok {
 		op = OnHost{op}
 	}
-	r := t.newRegister()
+	r := t.NewRegister()
 	t.exec(n, op, reads, register{int(r), G.CPU}, inPlace)
 	return r
 }
 
-// Device adds an instruction that calls op's CUDADo with host values, and binds the result to n.
-func (t *Tape) Device(n *G.Node, op G.Op, reads ...Register) { t.exec(n, op, reads, register{}, false) }
+// Device adds an instruction that calls op's CUDADo, and binds the result to n. It passes no host values, because the
+// machine takes the address of each, which panics on an empty tensor. The op finds them in the registers.
+func (t *Tape) Device(n *G.Node, op G.Op) { t.exec(n, op, nil, register{}, false) }
 
 // reuse adds a copy of n's own instruction of the given type, with one of its registers changed.
 func (t *Tape) reuse(n *G.Node, kind, name string, r Register) {
@@ -141,7 +139,7 @@ func (t *Tape) reuse(n *G.Node, kind, name string, r Register) {
 
 // Load adds the instruction that reads a variable.
 func (t *Tape) Load(n *G.Node) Register {
-	r := t.newRegister()
+	r := t.NewRegister()
 	t.reuse(n, "loadArg", "writeTo", r)
 	return r
 }
@@ -150,22 +148,19 @@ func (t *Tape) Load(n *G.Node) Register {
 func (t *Tape) Read(n *G.Node, from Register) { t.reuse(n, "readInstr", "readFrom", from) }
 
 // Install makes the machine go on from the second instruction of the new tape, when the current one returns.
-func (t *Tape) Install() error {
+// It returns the machine's host registers. RunAll calls finish on its own goroutine when the tape has ended.
+func (t *Tape) Install(finish func() error) ([]G.Value, error) {
 	program := reflect.New(t.program.of.Type())
 	program.Elem().Set(t.program.of)
 	f := fields{program.Elem(), &t.err}
 	owners, registers := field[map[int64]*G.Node](f, "r"), field[[]G.Value](t.machine, "cpumem")
+	closures := field[[]func() error](t.machine, "closureQueue")
 	if t.err != nil {
-		return t.err
+		return nil, t.err
 	}
+	*closures = append(*closures, finish)
 	f.get("instructions").Set(t.instructions)
 	t.machine.get("p").Set(program)
 	*owners, *registers, *field[int](t.machine, "pc") = t.owners, make([]G.Value, t.registers+1), 0
-	return nil
-}
-
-// SetRegister replaces a host value of a machine whose tape was installed.
-func SetRegister(extern G.External, r Register, v G.Value) {
-	var err error // Install has checked the field
-	(*field[[]G.Value](machineFields(extern, &err), "cpumem"))[r] = v
+	return *registers, nil
 }

@@ -1,6 +1,7 @@
 // Types and scalar helpers for the expressions of the op table. Each mirrors a function of internal/scalar.
 
 #define DEVICE __device__ __forceinline__
+#define FALLBACK __device__ __noinline__  // rarely taken, so kept out of line
 
 typedef unsigned short u16;
 typedef unsigned int u32;
@@ -75,8 +76,7 @@ template <class T> DEVICE T quotient(T a, T b, u32 &fault) {
 // Whether a remainder r is not zero and has the sign that b lacks.
 template <class T> DEVICE bool opposed(T r, T b) { return r != 0 && (int64_t(r) < 0) != (int64_t(b) < 0); }
 
-// The two exact fallbacks are rarely taken, so they stay out of line.
-template <class T> __device__ __noinline__ T ExactFloorDiv(T a, T b) {
+template <class T> FALLBACK T ExactFloorDiv(T a, T b) {
   if (b == 0) return a / b;
   const T mod = fmod(a, b);
   T q = (a - mod) / b;
@@ -86,7 +86,7 @@ template <class T> __device__ __noinline__ T ExactFloorDiv(T a, T b) {
   return q - whole > T(0.5) ? whole + 1 : whole;
 }
 
-template <class T> __device__ __noinline__ T ExactRemainder(T a, T b) {
+template <class T> FALLBACK T ExactRemainder(T a, T b) {
   const T mod = fmod(a, b);
   if (mod == 0) return copysign(T(0), b);
   return (mod < 0) != (b < 0) ? mod + b : mod;

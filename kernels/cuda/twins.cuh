@@ -98,7 +98,7 @@ DEVICE double Remainder(double a0, double a1) {
   return v21;
 }
 
-DEVICE float Hypot(float a0, float a1) {
+FALLBACK float ExactHypot(float a0, float a1) {
   const auto v0 = a0;
   const auto v1 = a1;
   const auto v2 = fabs(v0);
@@ -119,30 +119,28 @@ DEVICE float Hypot(float a0, float a1) {
   const auto v17 = v6 * v15;
   const auto v18 = v16 * v16;
   const auto v19 = v17 * v17;
-  const auto v20 = fma(-v16, v16, v18);
-  const auto v21 = fma(-v17, v17, v19);
-  const auto v22 = v20 + v21;
-  const auto v23 = v18 + v19;
-  const auto v24 = v18 - v23;
-  const auto v25 = v24 + v19;
-  const auto v26 = v25 - v22;
-  const auto v27 = v23 + v26;
-  const auto v28 = sqrt(v27);
-  const auto v29 = from_bits(u32(0x71800000));
-  const auto v30 = from_bits(u32(0xd800000));
-  const auto v31 = from_bits(u32(0x3f800000));
-  const auto v32 = v10 ? v30 : v31;
-  const auto v33 = v8 ? v29 : v32;
-  const auto v34 = v28 * v33;
-  const auto v35 = from_bits(u32(0x7f800000));
-  const auto v36 = v5 == v35;
-  const auto v37 = v6 == v35;
-  const auto v38 = v37 ? v35 : v34;
-  const auto v39 = v36 ? v35 : v38;
-  return v39;
+  const auto v20 = v18 + v19;
+  const auto v21 = fma(-v16, v16, v18);
+  const auto v22 = v20 - v18;
+  const auto v23 = fma(-v17, v17, v22);
+  const auto v24 = v21 + v23;
+  const auto v25 = v20 - v24;
+  const auto v26 = sqrt(v25);
+  const auto v27 = from_bits(u32(0x71800000));
+  const auto v28 = from_bits(u32(0xd800000));
+  const auto v29 = from_bits(u32(0x3f800000));
+  const auto v30 = v10 ? v28 : v29;
+  const auto v31 = v8 ? v27 : v30;
+  const auto v32 = v26 * v31;
+  const auto v33 = from_bits(u32(0x7f800000));
+  const auto v34 = v5 == v33;
+  const auto v35 = v6 == v33;
+  const auto v36 = v35 ? v33 : v32;
+  const auto v37 = v34 ? v33 : v36;
+  return v37;
 }
 
-DEVICE double Hypot(double a0, double a1) {
+FALLBACK double ExactHypot(double a0, double a1) {
   const auto v0 = a0;
   const auto v1 = a1;
   const auto v2 = fabs(v0);
@@ -163,27 +161,83 @@ DEVICE double Hypot(double a0, double a1) {
   const auto v17 = v6 * v15;
   const auto v18 = v16 * v16;
   const auto v19 = v17 * v17;
-  const auto v20 = fma(-v16, v16, v18);
-  const auto v21 = fma(-v17, v17, v19);
-  const auto v22 = v20 + v21;
-  const auto v23 = v18 + v19;
-  const auto v24 = v18 - v23;
-  const auto v25 = v24 + v19;
-  const auto v26 = v25 - v22;
-  const auto v27 = v23 + v26;
-  const auto v28 = sqrt(v27);
-  const auto v29 = from_bits(u64(0x6bb0000000000000));
-  const auto v30 = from_bits(u64(0x1430000000000000));
-  const auto v31 = from_bits(u64(0x3ff0000000000000));
-  const auto v32 = v10 ? v30 : v31;
-  const auto v33 = v8 ? v29 : v32;
-  const auto v34 = v28 * v33;
-  const auto v35 = from_bits(u64(0x7ff0000000000000));
-  const auto v36 = v5 == v35;
-  const auto v37 = v6 == v35;
-  const auto v38 = v37 ? v35 : v34;
-  const auto v39 = v36 ? v35 : v38;
-  return v39;
+  const auto v20 = v18 + v19;
+  const auto v21 = fma(-v16, v16, v18);
+  const auto v22 = v20 - v18;
+  const auto v23 = fma(-v17, v17, v22);
+  const auto v24 = v21 + v23;
+  const auto v25 = v20 - v24;
+  const auto v26 = sqrt(v25);
+  const auto v27 = from_bits(u64(0x6bb0000000000000));
+  const auto v28 = from_bits(u64(0x1430000000000000));
+  const auto v29 = from_bits(u64(0x3ff0000000000000));
+  const auto v30 = v10 ? v28 : v29;
+  const auto v31 = v8 ? v27 : v30;
+  const auto v32 = v26 * v31;
+  const auto v33 = from_bits(u64(0x7ff0000000000000));
+  const auto v34 = v5 == v33;
+  const auto v35 = v6 == v33;
+  const auto v36 = v35 ? v33 : v32;
+  const auto v37 = v34 ? v33 : v36;
+  return v37;
+}
+
+DEVICE float Hypot(float a0, float a1) {
+  const auto v0 = a0;
+  const auto v1 = a1;
+  const auto v2 = fabs(v0);
+  const auto v3 = fabs(v1);
+  const auto v4 = v2 < v3;
+  const auto v5 = v4 ? v3 : v2;
+  const auto v6 = v4 ? v2 : v3;
+  const auto v7 = from_bits(u32(0x53800000));
+  const auto v8 = v5 < v7;
+  const auto v9 = from_bits(u32(0x2b800000));
+  const auto v10 = v9 < v5;
+  const auto v11 = from_bits(u32(0x0));
+  const auto v12 = v5 == v11;
+  const auto v13 = v10 | v12;
+  const auto v14 = v8 & v13;
+  if (!v14) return ExactHypot(a0, a1);
+  const auto v16 = v5 * v5;
+  const auto v17 = v6 * v6;
+  const auto v18 = v16 + v17;
+  const auto v19 = fma(-v5, v5, v16);
+  const auto v20 = v18 - v16;
+  const auto v21 = fma(-v6, v6, v20);
+  const auto v22 = v19 + v21;
+  const auto v23 = v18 - v22;
+  const auto v24 = sqrt(v23);
+  return v24;
+}
+
+DEVICE double Hypot(double a0, double a1) {
+  const auto v0 = a0;
+  const auto v1 = a1;
+  const auto v2 = fabs(v0);
+  const auto v3 = fabs(v1);
+  const auto v4 = v2 < v3;
+  const auto v5 = v4 ? v3 : v2;
+  const auto v6 = v4 ? v2 : v3;
+  const auto v7 = from_bits(u64(0x58f0000000000000));
+  const auto v8 = v5 < v7;
+  const auto v9 = from_bits(u64(0x26f0000000000000));
+  const auto v10 = v9 < v5;
+  const auto v11 = from_bits(u64(0x0));
+  const auto v12 = v5 == v11;
+  const auto v13 = v10 | v12;
+  const auto v14 = v8 & v13;
+  if (!v14) return ExactHypot(a0, a1);
+  const auto v16 = v5 * v5;
+  const auto v17 = v6 * v6;
+  const auto v18 = v16 + v17;
+  const auto v19 = fma(-v5, v5, v16);
+  const auto v20 = v18 - v16;
+  const auto v21 = fma(-v6, v6, v20);
+  const auto v22 = v19 + v21;
+  const auto v23 = v18 - v22;
+  const auto v24 = sqrt(v23);
+  return v24;
 }
 
 DEVICE float Exp(float a0) {

@@ -29,6 +29,8 @@ const (
 	opLessEq
 	opEqual
 	opNotEqual
+	opBoth // of two masks, in scalar forms only
+	opEither
 	opPick    // b where the mask a is set, else c
 	opRequire // hands over to the exact fallback unless the mask a is set in every lane
 )

@@ -13,7 +13,7 @@ func flipped(op opcode) body {
 	return func(k *kernel, a, b value) value { return k.do(op, b, a) }
 }
 
-// functions lists every vector kernel. The op is the name of its row in the op table.
+// functions lists every kernel. The op is the name of its row in the op table, or empty for scalar forms alone.
 var functions = []struct {
 	op, ident string
 	arity     int
@@ -27,7 +27,8 @@ var functions = []struct {
 	{"trunc_div", "TruncDiv", 2, false, func(k *kernel, a, b value) value { return k.do(opTrunc, k.div(a, b)) }},
 	{"floor_div", "FloorDiv", 2, true, floorDiv},
 	{"remainder", "Remainder", 2, true, remainder},
-	{"hypot", "Hypot", 2, true, hypot},
+	{"hypot", "ExactHypot", 2, true, hypot},
+	{"", "Hypot", 2, true, plainHypot},
 	{"min", "Min", 2, false, func(k *kernel, a, b value) value { return k.pick(k.less(b, a), b, a) }},
 	{"max", "Max", 2, false, func(k *kernel, a, b value) value { return k.pick(k.less(a, b), b, a) }},
 	{"lt", "Lt", 2, false, binary(opLess)},
@@ -116,26 +117,43 @@ func remainder(k *kernel, a, b value) value {
 	return k.do(opOr, k.do(opAbs, k.pick(tooMany, k.add(r, b), r)), k.sign(b))
 }
 
-// hypot scales by a power of two to keep the squares in range, and adds back the rounding errors of both squares
-// and of their sum. The sum is then rounded as if once, which bounds the result's error by 0.86 ulp.
-func hypot(k *kernel, a, b value) value {
+// magnitudes returns the larger and the smaller of |a| and |b|, and the bound on the larger, either way from 1,
+// within which the squares need no scaling.
+func magnitudes(k *kernel, a, b value) (hi, lo value, edge float64) {
 	a, b = k.do(opAbs, a), k.do(opAbs, b)
 	swap := k.less(a, b)
-	hi, lo := k.pick(swap, b, a), k.pick(swap, a, b)
-	edge, shift := byWidth(k, 0x1p40, 0x1p400), byWidth(k, 0x1p100, 0x1p700)
+	return k.pick(swap, b, a), k.pick(swap, a, b), byWidth(k, 0x1p40, 0x1p400)
+}
+
+// rootOfSquares adds back the rounding errors of both squares and of their sum. The sum is then rounded as if once,
+// which bounds the root's error by 0.86 ulp.
+func rootOfSquares(k *kernel, hi, lo value) value {
+	square := k.mul(hi, hi)
+	sum := k.add(square, k.mul(lo, lo))
+	excess := k.add(k.do(opResidual, square, hi, hi), k.do(opResidual, k.sub(sum, square), lo, lo))
+	return k.do(opSqrt, k.sub(sum, excess))
+}
+
+// hypot scales by a power of two to keep the squares in range.
+func hypot(k *kernel, a, b value) value {
+	hi, lo, edge := magnitudes(k, a, b)
+	shift := byWidth(k, 0x1p100, 0x1p700)
 	huge, tiny := k.less(k.num(edge), hi), k.less(hi, k.num(1/edge))
 	scale := func(ifHuge float64) value {
 		return k.pick(huge, k.num(ifHuge), k.pick(tiny, k.num(1/ifHuge), k.num(1)))
 	}
 	down := scale(1 / shift)
-	x, y := k.mul(hi, down), k.mul(lo, down)
-	xx, yy := k.mul(x, x), k.mul(y, y)
-	excess := k.add(k.do(opResidual, xx, x, x), k.do(opResidual, yy, y, y))
-	sum := k.add(xx, yy)
-	sum = k.add(sum, k.sub(k.add(k.sub(xx, sum), yy), excess))
-	h := k.mul(k.do(opSqrt, sum), scale(shift))
+	h := k.mul(rootOfSquares(k, k.mul(hi, down), k.mul(lo, down)), scale(shift))
 	inf := k.num(math.Inf(1)) // beats a NaN
 	return k.pick(k.do(opEqual, hi, inf), inf, k.pick(k.do(opEqual, lo, inf), inf, h))
+}
+
+// plainHypot is hypot where that scales by 1, or both operands are 0. Scalar code branches for less than it selects.
+func plainHypot(k *kernel, a, b value) value {
+	hi, lo, edge := magnitudes(k, a, b)
+	inRange := k.do(opBoth, k.less(hi, k.num(edge)), k.do(opEither, k.less(k.num(1/edge), hi), k.do(opEqual, hi, k.num(0))))
+	k.do(opRequire, inRange)
+	return rootOfSquares(k, hi, lo)
 }
 
 // ln2 returns log(2) in two parts. The first is short enough that its product with any exponent is exact.

@@ -82,7 +82,8 @@ func writeGo(path, source string) error {
 }
 
 func main() {
-	kernels := allKernels()
+	all := allKernels()
+	kernels := slices.DeleteFunc(slices.Clone(all), func(k *kernel) bool { return k.op == "" })
 	amd64, err := amd64Assembly(kernels)
 	if err != nil {
 		log.Fatal(err)
@@ -92,8 +93,8 @@ func main() {
 		writeGo("../internal/simd/kernels_amd64.go", stubs(amd64Sets, kernels)),
 		write("../internal/simd/kernels_arm64.s", arm64Assembly(kernels)),
 		writeGo("../internal/simd/kernels_arm64.go", stubs(arm64Sets, kernels)),
-		writeGo("../../internal/scalar/twins.go", "package scalar\n\nimport \"math\"\n\n"+goLanguage.source(kernels)),
-		write("../cuda/twins.cuh", []byte(header+cudaLanguage.source(kernels))),
+		writeGo("../../internal/scalar/twins.go", "package scalar\n\nimport \"math\"\n\n"+goLanguage.source(all)),
+		write("../cuda/twins.cuh", []byte(header+cudaLanguage.source(all))),
 	); err != nil {
 		log.Fatal(err)
 	}

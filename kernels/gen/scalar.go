@@ -6,7 +6,7 @@ import (
 )
 
 // language spells a kernel as scalar source. In its templates $0, $1 and $2 are the arguments, $# the immediate,
-// $W the width, $F the float type and $N the kernel's name.
+// $W the width, $F the float type, $N and $I the kernel's name with and without the width, and $Q its qualifier.
 type language struct {
 	float         [2]string
 	unary, binary string // the function's first line
@@ -32,15 +32,15 @@ var goLanguage = language{
 		opIntAdd:     "math.Float$Wfrombits(math.Float$Wbits($0) + math.Float$Wbits($1))",
 		opShiftLeft:  "math.Float$Wfrombits(math.Float$Wbits($0) << $#)",
 		opShiftRight: "math.Float$Wfrombits(math.Float$Wbits($0) >> $#)",
-		opLess:       "$0 < $1", opEqual: "$0 == $1", opPick: "pick($0, $1, $2)",
-		opRequire: "if !$0 {\nreturn Exact$I(a0, a1)\n}",
+		opLess:       "$0 < $1", opEqual: "$0 == $1", opPick: "pick($0, $1, $2)", opBoth: "$0 && $1", opEither: "$0 || $1",
+		opRequire: "if !$0 {\nreturn Exact$N(a0, a1)\n}",
 	},
 }
 
 var cudaLanguage = language{
 	float:  [2]string{"float", "double"},
 	unary:  "DEVICE $F $I($F a0) {",
-	binary: "DEVICE $F $I($F a0, $F a1) {",
+	binary: "$Q $F $I($F a0, $F a1) {",
 	assign: "  const auto v%d = %s;",
 	end:    "  return v%d;\n}\n",
 	steps: map[opcode]string{
@@ -50,7 +50,7 @@ var cudaLanguage = language{
 		opAnd: "from_bits(bits($0) & bits($1))", opOr: "from_bits(bits($0) | bits($1))",
 		opXor: "from_bits(bits($0) ^ bits($1))", opIntAdd: "from_bits(bits($0) + bits($1))",
 		opShiftLeft: "from_bits(bits($0) << $#)", opShiftRight: "from_bits(bits($0) >> $#)",
-		opLess: "$0 < $1", opEqual: "$0 == $1", opPick: "$0 ? $1 : $2",
+		opLess: "$0 < $1", opEqual: "$0 == $1", opPick: "$0 ? $1 : $2", opBoth: "$0 & $1", opEither: "$0 | $1",
 		opRequire: "  if (!$0) return Exact$I(a0, a1);",
 	},
 }
@@ -63,6 +63,7 @@ func (l *language) source(kernels []*kernel) string {
 		}
 		width := fmt.Sprint(k.bits)
 		names := []string{"$W", width, "$F", l.float[k.bits/64], "$N", k.ident, "$I", strings.TrimSuffix(k.ident, width)}
+		names = append(names, "$Q", map[bool]string{true: "FALLBACK", false: "DEVICE"}[strings.HasPrefix(k.ident, "Exact")])
 		head := l.unary
 		if k.arity == 2 {
 			head = l.binary

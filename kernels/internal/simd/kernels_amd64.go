@@ -21,8 +21,8 @@ var avx2 = map[Key]Kernel{
 	{"floor_div", dtype.Float64, dtype.Float64}:    {avx2FloorDiv64, 4},
 	{"remainder", dtype.Float32, dtype.Float32}:    {avx2Remainder32, 8},
 	{"remainder", dtype.Float64, dtype.Float64}:    {avx2Remainder64, 4},
-	{"hypot", dtype.Float32, dtype.Float32}:        {avx2Hypot32, 8},
-	{"hypot", dtype.Float64, dtype.Float64}:        {avx2Hypot64, 4},
+	{"hypot", dtype.Float32, dtype.Float32}:        {avx2ExactHypot32, 8},
+	{"hypot", dtype.Float64, dtype.Float64}:        {avx2ExactHypot64, 4},
 	{"min", dtype.Float32, dtype.Float32}:          {avx2Min32, 8},
 	{"min", dtype.Float64, dtype.Float64}:          {avx2Min64, 4},
 	{"max", dtype.Float32, dtype.Float32}:          {avx2Max32, 8},
@@ -156,12 +156,12 @@ func avx2Remainder64(dst, a, b *byte, n, aStep, bStep int, stream bool) (left in
 // for i := range n { dst[i] = hypot(a[i*aStep], b[i*bStep]) }
 //
 //go:noescape
-func avx2Hypot32(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+func avx2ExactHypot32(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
 
 // for i := range n { dst[i] = hypot(a[i*aStep], b[i*bStep]) }
 //
 //go:noescape
-func avx2Hypot64(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+func avx2ExactHypot64(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
 
 // for i := range n { dst[i] = min(a[i*aStep], b[i*bStep]) }
 //
@@ -468,8 +468,8 @@ var avx512 = map[Key]Kernel{
 	{"floor_div", dtype.Float64, dtype.Float64}:    {avx512FloorDiv64, 8},
 	{"remainder", dtype.Float32, dtype.Float32}:    {avx512Remainder32, 16},
 	{"remainder", dtype.Float64, dtype.Float64}:    {avx512Remainder64, 8},
-	{"hypot", dtype.Float32, dtype.Float32}:        {avx512Hypot32, 16},
-	{"hypot", dtype.Float64, dtype.Float64}:        {avx512Hypot64, 8},
+	{"hypot", dtype.Float32, dtype.Float32}:        {avx512ExactHypot32, 16},
+	{"hypot", dtype.Float64, dtype.Float64}:        {avx512ExactHypot64, 8},
 	{"min", dtype.Float32, dtype.Float32}:          {avx512Min32, 16},
 	{"min", dtype.Float64, dtype.Float64}:          {avx512Min64, 8},
 	{"max", dtype.Float32, dtype.Float32}:          {avx512Max32, 16},
@@ -603,12 +603,12 @@ func avx512Remainder64(dst, a, b *byte, n, aStep, bStep int, stream bool) (left 
 // for i := range n { dst[i] = hypot(a[i*aStep], b[i*bStep]) }
 //
 //go:noescape
-func avx512Hypot32(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+func avx512ExactHypot32(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
 
 // for i := range n { dst[i] = hypot(a[i*aStep], b[i*bStep]) }
 //
 //go:noescape
-func avx512Hypot64(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+func avx512ExactHypot64(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
 
 // for i := range n { dst[i] = min(a[i*aStep], b[i*bStep]) }
 //

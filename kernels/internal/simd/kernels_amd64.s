@@ -1027,9 +1027,9 @@ leave:
 	MOVQ DI, left+56(FP)
 	RET
 
-// func avx2Hypot32(dst *byte, a *byte, b *byte, n int, aStep int, bStep int, stream bool) (left int)
+// func avx2ExactHypot32(dst *byte, a *byte, b *byte, n int, aStep int, bStep int, stream bool) (left int)
 // Requires: AVX, FMA3, MMX+
-TEXT ·avx2Hypot32(SB), NOSPLIT, $128-64
+TEXT ·avx2ExactHypot32(SB), NOSPLIT, $128-64
 	MOVQ         dst+0(FP), AX
 	MOVQ         a+8(FP), CX
 	MOVQ         aStep+32(FP), DX
@@ -1083,28 +1083,26 @@ loop:
 	VMULPS       Y1, Y6, Y2
 	VMULPS       Y4, Y4, Y3
 	VMULPS       Y2, Y2, Y7
-	VMOVAPS      Y3, Y9
-	VFNMADD231PS Y4, Y4, Y9
-	VMOVAPS      Y7, Y12
-	VFNMADD231PS Y2, Y2, Y12
-	VADDPS       Y12, Y9, Y13
-	VADDPS       Y7, Y3, Y11
-	VSUBPS       Y11, Y3, Y0
-	VADDPS       Y7, Y0, Y1
-	VSUBPS       Y13, Y1, Y4
-	VADDPS       Y4, Y11, Y2
-	VSQRTPS      Y2, Y9
-	VBROADCASTSS constants<>+152(SB), Y12
+	VADDPS       Y7, Y3, Y9
+	VMOVAPS      Y3, Y12
+	VFNMADD231PS Y4, Y4, Y12
+	VSUBPS       Y3, Y9, Y13
+	VMOVAPS      Y13, Y11
+	VFNMADD231PS Y2, Y2, Y11
+	VADDPS       Y11, Y12, Y0
+	VSUBPS       Y0, Y9, Y1
+	VSQRTPS      Y1, Y7
+	VBROADCASTSS constants<>+152(SB), Y4
 	VBROADCASTSS constants<>+144(SB), Y3
-	VBROADCASTSS constants<>+72(SB), Y0
-	VBLENDVPS    Y10, Y3, Y0, Y7
-	VBLENDVPS    Y8, Y12, Y7, Y1
-	VMULPS       Y1, Y9, Y13
-	VBROADCASTSS constants<>+160(SB), Y11
-	VCMPPS       $0x00, Y11, Y5, Y4
-	VCMPPS       $0x00, Y11, Y6, Y2
-	VBLENDVPS    Y2, Y11, Y13, Y10
-	VBLENDVPS    Y4, Y11, Y10, Y3
+	VBROADCASTSS constants<>+72(SB), Y13
+	VBLENDVPS    Y10, Y3, Y13, Y2
+	VBLENDVPS    Y8, Y4, Y2, Y12
+	VMULPS       Y12, Y7, Y11
+	VBROADCASTSS constants<>+160(SB), Y9
+	VCMPPS       $0x00, Y9, Y5, Y0
+	VCMPPS       $0x00, Y9, Y6, Y1
+	VBLENDVPS    Y1, Y9, Y11, Y10
+	VBLENDVPS    Y0, Y9, Y10, Y3
 	TESTB        R8, R8
 	JZ           cached
 	VMOVNTPS     Y3, (AX)
@@ -1128,9 +1126,9 @@ leave:
 	MOVQ DI, left+56(FP)
 	RET
 
-// func avx2Hypot64(dst *byte, a *byte, b *byte, n int, aStep int, bStep int, stream bool) (left int)
+// func avx2ExactHypot64(dst *byte, a *byte, b *byte, n int, aStep int, bStep int, stream bool) (left int)
 // Requires: AVX, FMA3, MMX+
-TEXT ·avx2Hypot64(SB), NOSPLIT, $128-64
+TEXT ·avx2ExactHypot64(SB), NOSPLIT, $128-64
 	MOVQ         dst+0(FP), AX
 	MOVQ         a+8(FP), CX
 	MOVQ         aStep+32(FP), DX
@@ -1184,28 +1182,26 @@ loop:
 	VMULPD       Y1, Y6, Y2
 	VMULPD       Y4, Y4, Y3
 	VMULPD       Y2, Y2, Y7
-	VMOVAPS      Y3, Y9
-	VFNMADD231PD Y4, Y4, Y9
-	VMOVAPS      Y7, Y12
-	VFNMADD231PD Y2, Y2, Y12
-	VADDPD       Y12, Y9, Y13
-	VADDPD       Y7, Y3, Y11
-	VSUBPD       Y11, Y3, Y0
-	VADDPD       Y7, Y0, Y1
-	VSUBPD       Y13, Y1, Y4
-	VADDPD       Y4, Y11, Y2
-	VSQRTPD      Y2, Y9
-	VBROADCASTSD constants<>+192(SB), Y12
+	VADDPD       Y7, Y3, Y9
+	VMOVAPS      Y3, Y12
+	VFNMADD231PD Y4, Y4, Y12
+	VSUBPD       Y3, Y9, Y13
+	VMOVAPS      Y13, Y11
+	VFNMADD231PD Y2, Y2, Y11
+	VADDPD       Y11, Y12, Y0
+	VSUBPD       Y0, Y9, Y1
+	VSQRTPD      Y1, Y7
+	VBROADCASTSD constants<>+192(SB), Y4
 	VBROADCASTSD constants<>+184(SB), Y3
-	VBROADCASTSD constants<>+104(SB), Y0
-	VBLENDVPD    Y10, Y3, Y0, Y7
-	VBLENDVPD    Y8, Y12, Y7, Y1
-	VMULPD       Y1, Y9, Y13
-	VBROADCASTSD constants<>+200(SB), Y11
-	VCMPPD       $0x00, Y11, Y5, Y4
-	VCMPPD       $0x00, Y11, Y6, Y2
-	VBLENDVPD    Y2, Y11, Y13, Y10
-	VBLENDVPD    Y4, Y11, Y10, Y3
+	VBROADCASTSD constants<>+104(SB), Y13
+	VBLENDVPD    Y10, Y3, Y13, Y2
+	VBLENDVPD    Y8, Y4, Y2, Y12
+	VMULPD       Y12, Y7, Y11
+	VBROADCASTSD constants<>+200(SB), Y9
+	VCMPPD       $0x00, Y9, Y5, Y0
+	VCMPPD       $0x00, Y9, Y6, Y1
+	VBLENDVPD    Y1, Y9, Y11, Y10
+	VBLENDVPD    Y0, Y9, Y10, Y3
 	TESTB        R8, R8
 	JZ           cached
 	VMOVNTPS     Y3, (AX)
@@ -6129,9 +6125,9 @@ leave:
 	MOVQ DI, left+56(FP)
 	RET
 
-// func avx512Hypot32(dst *byte, a *byte, b *byte, n int, aStep int, bStep int, stream bool) (left int)
+// func avx512ExactHypot32(dst *byte, a *byte, b *byte, n int, aStep int, bStep int, stream bool) (left int)
 // Requires: AVX, AVX512DQ, AVX512F, MMX+
-TEXT ·avx512Hypot32(SB), NOSPLIT, $256-64
+TEXT ·avx512ExactHypot32(SB), NOSPLIT, $256-64
 	MOVQ         dst+0(FP), AX
 	MOVQ         a+8(FP), CX
 	MOVQ         aStep+32(FP), DX
@@ -6185,35 +6181,33 @@ loop:
 	VMULPS       Z12, Z5, Z0
 	VMULPS       Z13, Z13, Z1
 	VMULPS       Z0, Z0, Z2
-	VMOVAPS      Z1, Z3
-	VFNMADD231PS Z13, Z13, Z3
-	VMOVAPS      Z2, Z6
-	VFNMADD231PS Z0, Z0, Z6
-	VADDPS       Z6, Z3, Z7
-	VADDPS       Z2, Z1, Z9
-	VSUBPS       Z9, Z1, Z10
-	VADDPS       Z2, Z10, Z8
-	VSUBPS       Z7, Z8, Z11
-	VADDPS       Z11, Z9, Z12
-	VSQRTPS      Z12, Z13
-	VBROADCASTSS constants<>+152(SB), Z0
-	VBROADCASTSS constants<>+144(SB), Z3
-	VBROADCASTSS constants<>+72(SB), Z6
-	VBLENDMPS    Z3, Z6, K3, Z1
-	VBLENDMPS    Z0, Z1, K2, Z10
-	VMULPS       Z10, Z13, Z2
-	VBROADCASTSS constants<>+160(SB), Z8
-	VCMPPS       $0x00, Z8, Z4, K4
-	VCMPPS       $0x00, Z8, Z5, K5
-	VBLENDMPS    Z8, Z2, K5, Z7
-	VBLENDMPS    Z8, Z7, K4, Z9
+	VADDPS       Z2, Z1, Z3
+	VMOVAPS      Z1, Z6
+	VFNMADD231PS Z13, Z13, Z6
+	VSUBPS       Z1, Z3, Z7
+	VMOVAPS      Z7, Z9
+	VFNMADD231PS Z0, Z0, Z9
+	VADDPS       Z9, Z6, Z10
+	VSUBPS       Z10, Z3, Z8
+	VSQRTPS      Z8, Z11
+	VBROADCASTSS constants<>+152(SB), Z12
+	VBROADCASTSS constants<>+144(SB), Z2
+	VBROADCASTSS constants<>+72(SB), Z13
+	VBLENDMPS    Z2, Z13, K3, Z1
+	VBLENDMPS    Z12, Z1, K2, Z7
+	VMULPS       Z7, Z11, Z0
+	VBROADCASTSS constants<>+160(SB), Z6
+	VCMPPS       $0x00, Z6, Z4, K4
+	VCMPPS       $0x00, Z6, Z5, K5
+	VBLENDMPS    Z6, Z0, K5, Z9
+	VBLENDMPS    Z6, Z9, K4, Z3
 	TESTB        R8, R8
 	JZ           cached
-	VMOVNTPS     Z9, (AX)
+	VMOVNTPS     Z3, (AX)
 	JMP          stored
 
 cached:
-	VMOVUPS Z9, (AX)
+	VMOVUPS Z3, (AX)
 
 stored:
 	ADDQ $0x40, AX
@@ -6230,9 +6224,9 @@ leave:
 	MOVQ DI, left+56(FP)
 	RET
 
-// func avx512Hypot64(dst *byte, a *byte, b *byte, n int, aStep int, bStep int, stream bool) (left int)
+// func avx512ExactHypot64(dst *byte, a *byte, b *byte, n int, aStep int, bStep int, stream bool) (left int)
 // Requires: AVX, AVX512DQ, AVX512F, MMX+
-TEXT ·avx512Hypot64(SB), NOSPLIT, $256-64
+TEXT ·avx512ExactHypot64(SB), NOSPLIT, $256-64
 	MOVQ         dst+0(FP), AX
 	MOVQ         a+8(FP), CX
 	MOVQ         aStep+32(FP), DX
@@ -6286,35 +6280,33 @@ loop:
 	VMULPD       Z12, Z5, Z0
 	VMULPD       Z13, Z13, Z1
 	VMULPD       Z0, Z0, Z2
-	VMOVAPS      Z1, Z3
-	VFNMADD231PD Z13, Z13, Z3
-	VMOVAPS      Z2, Z6
-	VFNMADD231PD Z0, Z0, Z6
-	VADDPD       Z6, Z3, Z7
-	VADDPD       Z2, Z1, Z9
-	VSUBPD       Z9, Z1, Z10
-	VADDPD       Z2, Z10, Z8
-	VSUBPD       Z7, Z8, Z11
-	VADDPD       Z11, Z9, Z12
-	VSQRTPD      Z12, Z13
-	VBROADCASTSD constants<>+192(SB), Z0
-	VBROADCASTSD constants<>+184(SB), Z3
-	VBROADCASTSD constants<>+104(SB), Z6
-	VBLENDMPD    Z3, Z6, K3, Z1
-	VBLENDMPD    Z0, Z1, K2, Z10
-	VMULPD       Z10, Z13, Z2
-	VBROADCASTSD constants<>+200(SB), Z8
-	VCMPPD       $0x00, Z8, Z4, K4
-	VCMPPD       $0x00, Z8, Z5, K5
-	VBLENDMPD    Z8, Z2, K5, Z7
-	VBLENDMPD    Z8, Z7, K4, Z9
+	VADDPD       Z2, Z1, Z3
+	VMOVAPS      Z1, Z6
+	VFNMADD231PD Z13, Z13, Z6
+	VSUBPD       Z1, Z3, Z7
+	VMOVAPS      Z7, Z9
+	VFNMADD231PD Z0, Z0, Z9
+	VADDPD       Z9, Z6, Z10
+	VSUBPD       Z10, Z3, Z8
+	VSQRTPD      Z8, Z11
+	VBROADCASTSD constants<>+192(SB), Z12
+	VBROADCASTSD constants<>+184(SB), Z2
+	VBROADCASTSD constants<>+104(SB), Z13
+	VBLENDMPD    Z2, Z13, K3, Z1
+	VBLENDMPD    Z12, Z1, K2, Z7
+	VMULPD       Z7, Z11, Z0
+	VBROADCASTSD constants<>+200(SB), Z6
+	VCMPPD       $0x00, Z6, Z4, K4
+	VCMPPD       $0x00, Z6, Z5, K5
+	VBLENDMPD    Z6, Z0, K5, Z9
+	VBLENDMPD    Z6, Z9, K4, Z3
 	TESTB        R8, R8
 	JZ           cached
-	VMOVNTPS     Z9, (AX)
+	VMOVNTPS     Z3, (AX)
 	JMP          stored
 
 cached:
-	VMOVUPS Z9, (AX)
+	VMOVUPS Z3, (AX)
 
 stored:
 	ADDQ $0x40, AX

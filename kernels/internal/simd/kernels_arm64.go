@@ -21,8 +21,8 @@ var neon = map[Key]Kernel{
 	{"floor_div", dtype.Float64, dtype.Float64}:    {neonFloorDiv64, 2},
 	{"remainder", dtype.Float32, dtype.Float32}:    {neonRemainder32, 4},
 	{"remainder", dtype.Float64, dtype.Float64}:    {neonRemainder64, 2},
-	{"hypot", dtype.Float32, dtype.Float32}:        {neonHypot32, 4},
-	{"hypot", dtype.Float64, dtype.Float64}:        {neonHypot64, 2},
+	{"hypot", dtype.Float32, dtype.Float32}:        {neonExactHypot32, 4},
+	{"hypot", dtype.Float64, dtype.Float64}:        {neonExactHypot64, 2},
 	{"min", dtype.Float32, dtype.Float32}:          {neonMin32, 4},
 	{"min", dtype.Float64, dtype.Float64}:          {neonMin64, 2},
 	{"max", dtype.Float32, dtype.Float32}:          {neonMax32, 4},
@@ -156,12 +156,12 @@ func neonRemainder64(dst, a, b *byte, n, aStep, bStep int, stream bool) (left in
 // for i := range n { dst[i] = hypot(a[i*aStep], b[i*bStep]) }
 //
 //go:noescape
-func neonHypot32(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+func neonExactHypot32(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
 
 // for i := range n { dst[i] = hypot(a[i*aStep], b[i*bStep]) }
 //
 //go:noescape
-func neonHypot64(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+func neonExactHypot64(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
 
 // for i := range n { dst[i] = min(a[i*aStep], b[i*bStep]) }
 //

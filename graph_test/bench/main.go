@@ -1,0 +1,171 @@
+// Command bench times the ops beside stock Gorgonia, NumPy and PyTorch in one run, and prints Markdown tables.
+//
+//	go run ./graph_test/bench                        the CPU
+//	go run ./cudaops/gocuda run ./graph_test/bench   the GPU
+//
+// It needs a Python with NumPy and PyTorch. docs/benchmarks.md has the method and the results.
+package main
+
+import (
+	"flag"
+	"fmt"
+	"log"
+	"math/rand/v2"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	G "gorgonia.org/gorgonia"
+	"gorgonia.org/tensor"
+
+	"github.com/gorgems/gorgems/internal/models"
+	"github.com/gorgems/gorgems/ops"
+)
+
+// section prints one table.
+type section struct {
+	name string
+	run  func(*bench)
+}
+
+type bench struct {
+	*peers
+	bars []bar
+}
+
+func main() {
+	python := flag.String("python", "python3", "a Python that has NumPy and PyTorch")
+	only := flag.String("only", "", "run only the sections whose names match this expression")
+	chart := flag.String("chart", "", "draw the headline ratios in this SVG file")
+	flag.Parse()
+	wanted, b := get(regexp.Compile(*only)), &bench{peers: startPeers(*python)}
+	defer b.stop()
+	fmt.Println(b.about)
+	for _, s := range append(sections, section{"models", trainingSteps}) {
+		if wanted.MatchString(s.name) {
+			fmt.Printf("\n### %s\n\n", s.name)
+			s.run(b)
+		}
+	}
+	if *chart != "" {
+		check(drawChart(*chart, chartTitle, b.bars))
+	}
+}
+
+func check(err error) {
+	if err != nil {
+		log.Fatal(err)
+	}
+}
+
+func get[T any](v T, err error) T {
+	check(err)
+	return v
+}
+
+// micros returns the median time of f in µs, over 11 samples of at least 2 ms each. peers.py does the same.
+func micros(f func()) float64 {
+	sample := func(calls int) float64 {
+		start := time.Now()
+		for range calls {
+			f()
+		}
+		return float64(time.Since(start).Nanoseconds()) / 1e3 / float64(calls)
+	}
+	f()
+	calls, samples := int(2000/sample(2))+1, make([]float64, 11)
+	for i := range samples {
+		samples[i] = sample(calls)
+	}
+	slices.Sort(samples)
+	return samples[len(samples)/2]
+}
+
+// race takes turns among the contestants three times, and returns each one's best. A shared machine's speed drifts.
+func race(contestants ...func() float64) []float64 {
+	best := make([]float64, len(contestants))
+	for round := range 3 {
+		for i, measure := range contestants {
+			time.Sleep(10 * time.Millisecond) // until the last one's threads have stopped spinning
+			if t := measure(); round == 0 || t < best[i] {
+				best[i] = t
+			}
+		}
+	}
+	return best
+}
+
+func timed(f func()) func() float64 { return func() float64 { return micros(f) } }
+
+func running(vm G.VM) func() float64 {
+	return timed(func() {
+		vm.Reset()
+		check(vm.RunAll())
+	})
+}
+
+// random returns values from 1 to 101, as peers.py does.
+func random(dt tensor.Dtype, shape ...int) *tensor.Dense {
+	count := tensor.Shape(shape).TotalSize()
+	if dt == tensor.Int32 {
+		return filled(shape, count, func() int32 { return 1 + rand.Int32N(100) })
+	}
+	return get(ops.Convert(filled(shape, count, func() float32 { return 1 + 100*rand.Float32() }), dt))
+}
+
+func filled[T any](shape []int, count int, next func() T) *tensor.Dense {
+	values := make([]T, count)
+	for i := range values {
+		values[i] = next()
+	}
+	return tensor.New(tensor.WithShape(shape...), tensor.WithBacking(values))
+}
+
+func variable(g *G.ExprGraph, v G.Value) *G.Node {
+	n := G.NewTensor(g, v.Dtype(), v.Shape().Dims(), G.WithShape(v.Shape()...), G.WithName(fmt.Sprint(len(g.AllNodes()))))
+	check(G.Let(n, v))
+	return n
+}
+
+func name(dt tensor.Dtype) string { return strings.ToLower(dt.Name()) }
+
+func header(columns ...string) {
+	fmt.Printf("| %s |\n|%s\n", strings.Join(columns, " | "), strings.Repeat("---|", len(columns)))
+}
+
+func row(cells ...string) { fmt.Printf("| %s |\n", strings.Join(cells, " | ")) }
+
+func us(t float64) string {
+	if t < 100 {
+		return fmt.Sprintf("%.3g", t)
+	}
+	return fmt.Sprintf("%.0f", t)
+}
+
+func ratio(r float64) string { return fmt.Sprintf("%.2f×", r) }
+
+func trainingSteps(b *bench) {
+	header("model", "nodes, stock", "nodes, fused", "stock on the CPU, µs", "Replace, µs", "Fuse, µs", "Fuse with reuse, µs", "Fuse against stock")
+	for i, build := range []func(*G.ExprGraph) (*models.Model, error){models.MLP, models.LSTM, models.Norm} {
+		label := []string{"MLP", "LSTM", "Norm"}[i]
+		all := []*models.Model{get(build(G.NewGraph())), get(build(G.NewGraph())), get(build(G.NewGraph())), get(build(G.NewGraph()))}
+		get(ops.Replace(all[1].Graph))
+		get(ops.Fuse(all[2].Graph))
+		get(ops.Fuse(all[3].Graph, ops.ReuseBuffers()))
+		before, after := len(all[0].Graph.AllNodes()), len(all[2].Graph.AllNodes())
+		var contestants []func() float64
+		trainers := []*models.Trainer{get(all[0].StockTrainer()), all[1].Trainer(), all[2].Trainer(), all[3].Trainer()}
+		for _, trainer := range trainers {
+			contestants = append(contestants, timed(func() { get(trainer.Step()) }))
+		}
+		t := race(contestants...)
+		for _, trainer := range trainers {
+			check(trainer.Close())
+		}
+		row(label, fmt.Sprint(before), fmt.Sprint(after), us(t[0]), us(t[1]), us(t[2]), us(t[3]), ratio(t[0]/t[2]))
+		if !G.CUDA {
+			b.bars = append(b.bars, bar{label + " step after Fuse, against stock", t[0] / t[2]})
+		}
+	}
+}

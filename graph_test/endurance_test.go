@@ -1,0 +1,169 @@
+//go:build cuda
+
+package graph
+
+import (
+	"runtime"
+	"slices"
+	"sync"
+	"testing"
+	"time"
+
+	G "gorgonia.org/gorgonia"
+	"gorgonia.org/tensor"
+
+	"github.com/gorgems/gorgems/cudaops"
+	"github.com/gorgems/gorgems/internal/expr"
+	"github.com/gorgems/gorgems/internal/models"
+	"github.com/gorgems/gorgems/ops"
+	"github.com/gorgems/gorgems/ops/eager"
+)
+
+// These tests measure or fill the whole device, so none is parallel, and they need the device to themselves.
+
+type usage struct{ device, host, goroutines int }
+
+func measure(t *testing.T) usage {
+	var stats runtime.MemStats
+	for range 4 { // finalizers run after one collection, and their objects go in the next
+		runtime.GC()
+		time.Sleep(20 * time.Millisecond)
+	}
+	runtime.ReadMemStats(&stats)
+	free, total, err := cudaops.Memory()
+	ok(t, err)
+	return usage{total - free, int(stats.HeapAlloc), runtime.NumGoroutine()}
+}
+
+func staysFlat(t *testing.T, warmUp, times int, work func()) {
+	for range warmUp {
+		work()
+	}
+	before := measure(t)
+	for range times {
+		work()
+	}
+	after := measure(t)
+	t.Logf("before %+v, after %+v", before, after)
+	if after.device > before.device+4<<20 || after.host > before.host+2<<20 || after.goroutines > before.goroutines+2 {
+		t.Error("memory or goroutines grew")
+	}
+}
+
+func TestEnduranceOfManyMachines(t *testing.T) {
+	staysFlat(t, 3, 100, func() {
+		g := G.NewGraph()
+		x := variable(g, uniform(1, 1, 2, 512, 512))
+		n := must(ops.Lt(must(G.Mul(x, x)), ops.Scalar(g, 1), false))
+		run(t, g)
+		equal(t, n.Value(), make([]float64, 512*512)...)
+	})
+}
+
+func TestEnduranceOfMachinesThatNeverRun(t *testing.T) {
+	g := G.NewGraph()
+	must(ops.Hypot(variable(g, f64(3)), ops.Scalar(g, 4)))
+	before := measure(t)
+	for range 30 {
+		ok(t, G.NewTapeMachine(g).Close())
+	}
+	if after := measure(t); after.device > before.device+16<<20 {
+		t.Errorf("before %+v, after %+v", before, after)
+	}
+}
+
+func TestEnduranceOfManyRuns(t *testing.T) {
+	m := get(models.MLP(G.NewGraph()))
+	get(ops.Fuse(m.Graph))
+	trainer := m.Trainer()
+	defer trainer.Close()
+	staysFlat(t, 100, 10000, func() { get(trainer.Step()) })
+	if loss := get(trainer.Step()); !(loss < 0.1) {
+		t.Errorf("the loss is still %v", loss)
+	}
+}
+
+func TestEnduranceOfPinnedAndResidentTensors(t *testing.T) {
+	staysFlat(t, 2, 50, func() { get(cudaops.Upload(get(cudaops.NewPinned(tensor.Float32, 1<<20)))) })
+}
+
+func TestFourMachinesAtOnce(t *testing.T) {
+	var wg sync.WaitGroup
+	losses := make([][]float32, 4)
+	for i := range losses {
+		m := get(models.LSTMOf(G.NewGraph(), 3))
+		get(ops.Fuse(m.Graph))
+		wg.Go(func() {
+			trainer := m.Trainer()
+			defer trainer.Close()
+			for range 50 {
+				losses[i] = append(losses[i], get(trainer.Step()))
+			}
+		})
+	}
+	wg.Wait()
+	for _, l := range losses {
+		if !slices.Equal(l, losses[0]) || l[49] >= l[0] {
+			t.Errorf("got losses %v and %v", l, losses[0])
+		}
+	}
+}
+
+func TestEnduranceBeyond32BitIndices(t *testing.T) {
+	const rows, cols = 1<<16 + 64, 1 << 16 // just over 2^32 elements
+	if free, _, _ := cudaops.Memory(); free < 5*rows*cols {
+		t.Skip("skipped: it needs 22 GB of device memory")
+	}
+	column, row, g := whole(1, tensor.Uint8, rows, 1), whole(2, tensor.Uint8, cols), G.NewGraph()
+	large := must(ops.Remainder(variable(g, column), variable(g, row)))
+	n := must(ops.FloorDiv(large, ops.Scalar(g, uint8(2))))
+	run(t, g)
+	got := n.Value().(*tensor.Dense).Raw
+	for _, r := range []int{0, 1<<15 - 1, 1 << 15, 1 << 16, rows - 1} {
+		same(t, dense(got[r*cols:][:cols]), get(eager.FloorDiv(get(eager.Remainder(column.Raw[r], row)), 2)))
+	}
+}
+
+func TestEnduranceWhenDeviceMemoryRunsOut(t *testing.T) {
+	_, err := cudaops.New(tensor.Float32, 1<<40)
+	fails(t, err, ops.ErrOutOfMemory)
+
+	// A chain of 12 values of 256 MiB, of which only two are needed at a time.
+	g := G.NewGraph()
+	n := must(ops.Div(variable(g, whole(1, tensor.Float32, 8192, 1)), variable(g, whole(2, tensor.Float32, 8192))))
+	for range 11 {
+		n = must(ops.Hypot(n, ops.Scalar(g, 1)))
+	}
+	cost := must(G.Sum(n))
+	get(ops.Replace(g))
+	run(t, g)
+	want := cost.Value()
+
+	vm := G.NewTapeMachine(g)
+	defer vm.Close()
+	room := get(cudaops.New(tensor.Uint8, 900<<20))
+	free, _, _ := cudaops.Memory()
+	hog := get(cudaops.New(tensor.Uint8, free-200<<20))
+	defer hog.Free()
+	says(t, vm.RunAll(), ops.ErrOutOfMemory, "268435456 bytes on the GPU")
+	room.Free()
+	for range 2 {
+		vm.Reset()
+		ok(t, vm.RunAll())
+		same(t, cost.Value(), want)
+	}
+}
+
+func TestAFailedCompileIsAnErrorAndIsTriedAgain(t *testing.T) {
+	row, g := expr.Lookup("cube"), G.NewGraph()
+	formula := row.CUDA
+	defer func() { row.CUDA = formula }()
+	f := get(ops.Define("f", ops.Call("cube", ops.Arg(0)).Add(ops.Const(time.Now().UnixNano()).Mul(ops.Const(0.0))))) // in no cache
+	n := must(f.Apply(variable(g, f64(2))))
+	rerun := machine(t, g)
+	row.CUDA = "no_such_function(a)"
+	says(t, rerun(), ops.ErrDevice, "no_such_function")
+	row.CUDA = formula
+	ok(t, rerun())
+	equal(t, n.Value(), 8)
+}
