@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"math/rand/v2"
 	"strings"
 	"testing"
 
@@ -17,6 +18,7 @@ import (
 	"github.com/gorgems/gorgems/internal/rewrite"
 	"github.com/gorgems/gorgems/ops"
 	"github.com/gorgems/gorgems/ops/eager"
+	"github.com/gorgems/gorgems/ops/opstest"
 )
 
 func resident(t *testing.T, host tensor.Tensor) *cudaops.Tensor {
@@ -210,27 +212,53 @@ func TestEveryRowAgreesWithTheCPU(t *testing.T) {
 	}
 }
 
-func TestCuDNNOpsWorkBesideOurs(t *testing.T) {
+// TestDivisionAndRootsRoundCorrectly covers the kernels' branch-free forms with every float32 significand.
+func TestDivisionAndRootsRoundCorrectly(t *testing.T) {
+	const n = 1 << 24
+	every, noise, r := make([]float32, n), make([]float32, n), rand.New(rand.NewPCG(1, 1))
+	g, root := G.NewGraph(), get(ops.Define("root", ops.Call("sqrt", ops.Arg(0))))
+	x, y := variable(g, dense(every)), variable(g, dense(noise))
+	results := G.Nodes{must(ops.Div(x, y)), must(ops.Div(y, x)), must(root.Apply(x))}
+	rerun := machine(t, g)
+	for round, exponent := range []uint32{127, 127, 127, 127, 68, 185, 28, 252} {
+		for i := range every {
+			every[i] = math.Float32frombits(exponent<<23 + uint32(i))
+			significand := []uint32{1<<23 - 1, 0, 1, r.Uint32()}[min(round, 3)] % (1 << 23)
+			noise[i] = math.Float32frombits((68+r.Uint32N(119))<<23 | significand | r.Uint32()<<31)
+		}
+		ok(t, rerun())
+		forward, backward, roots := results[0].Value().Data().([]float32), results[1].Value().Data().([]float32), results[2].Value().Data().([]float32)
+		for i, a := range every {
+			if b := noise[i]; forward[i] != a/b || backward[i] != b/a || roots[i] != float32(math.Sqrt(float64(a))) {
+				t.Fatalf("%x and %x give %x, %x and %x", a, b, forward[i], backward[i], roots[i])
+			}
+		}
+	}
+}
+
+func TestConvolutionsWorkBesideOurOps(t *testing.T) {
 	weights := floats(uniform(2, -1, 1, 4*3*9))
 	for i := range weights { // nn.Conv2d flips its kernels and G.Conv2d does not, so these are symmetric
 		weights[i] = weights[i-i%9+min(i%9, 8-i%9)]
 	}
-	build := func(conv func(im, filter *G.Node, kernel tensor.Shape, pad, stride, dilation []int) (*G.Node, error)) (*G.ExprGraph, G.Nodes) {
-		g := G.NewGraph()
+	type convolution = func(im, filter *G.Node, kernel tensor.Shape, pad, stride, dilation []int) (*G.Node, error)
+	build := func(g *G.ExprGraph, conv convolution) (cost *G.Node, wrt G.Nodes) {
 		image, filter := variable(g, uniform(1, -1, 1, 2, 3, 8, 8)), variable(g, dense(weights, 4, 3, 3, 3))
 		y := must(conv(must(G.Tanh(image)), filter, tensor.Shape{3, 3}, []int{1, 1}, []int{1, 1}, []int{1, 1}))
-		cost := must(G.Mean(must(G.Square(y))))
-		return g, G.Nodes{get(G.Grad(cost, image, filter))[0], cost}
+		return must(G.Mean(must(G.Square(y)))), G.Nodes{image, filter}
 	}
-	g, want := build(G.Conv2d)
-	ok(t, rewrite.OnHost(g))
-	run(t, g)
-	for _, conv := range []func(im, filter *G.Node, kernel tensor.Shape, pad, stride, dilation []int) (*G.Node, error){G.Conv2d, nn.Conv2d} {
-		g, got := build(conv)
+	opstest.Equivalent(t, func(g *G.ExprGraph) (G.Nodes, error) {
+		cost, wrt := build(g, G.Conv2d)
+		_, err := G.Grad(cost, wrt...)
+		return G.Nodes{cost}, err
+	})
+	// Only forward for cuDNN: nn.Conv2d gives each of its two gradients the other's operand.
+	costs := make(G.Nodes, 2)
+	for i, conv := range []convolution{G.Conv2d, nn.Conv2d} {
+		g := G.NewGraph()
+		costs[i], _ = build(g, conv)
 		get(ops.Fuse(g))
 		run(t, g)
-		for i, n := range got {
-			near(t, n.Value(), floats(want[i].Value()), 1e-9)
-		}
 	}
+	near(t, costs[1].Value(), floats(costs[0].Value()), 1e-9)
 }

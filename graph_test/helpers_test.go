@@ -146,8 +146,11 @@ func needLisp(t *testing.T) {
 	}
 }
 
-// floats returns a host value's elements in row-major order.
+// floats returns a value's elements in row-major order.
 func floats(v any) []float64 {
+	if _, onDevice := v.(array.OnDevice); onDevice { // an inner node's value
+		v = v.(G.Cloner).Clone()
+	}
 	a := get(array.From(v))
 	wide := get(array.From(get(ops.Convert(tensorOf(v, &a), tensor.Float64))))
 	return array.Elements[float64](&wide)

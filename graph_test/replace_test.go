@@ -205,6 +205,39 @@ func TestSums(t *testing.T) {
 	}
 }
 
+func TestSlices(t *testing.T) {
+	for _, slices := range [][]tensor.Slice{{G.S(1, 3)}, {nil, G.S(2, 5)}, {G.S(0, 2), nil, G.S(3, 7)}, {G.S(1)}, {nil, G.S(0, 4, 2)}} {
+		for _, gradFirst := range []bool{true, false} {
+			want := []float64(nil)
+			for _, rewrite := range []rewriter{nil, ops.Replace, ops.Fuse} {
+				g := G.NewGraph()
+				x := variable(g, uniform(1, -1, 1, 4, 5, 7))
+				cost := must(G.Sum(must(G.Square(must(G.Slice(must(ops.Div(x, ops.Scalar(g, 2))), slices...))))))
+				if rewrite != nil && !gradFirst {
+					get(rewrite(g))
+				}
+				if get(G.Grad(cost, x)); rewrite != nil && gradFirst {
+					get(rewrite(g))
+				}
+				if run(t, g); want == nil {
+					want = floats(get(x.Grad()))
+				}
+				near(t, get(x.Grad()), want, 0)
+			}
+		}
+	}
+}
+
+func TestASliceOfAVariableCanStillBeMoved(t *testing.T) {
+	g := G.NewGraph()
+	part := must(G.Slice(variable(g, f64(1, 2, 3, 4)), G.S(0, 2)))
+	n := must(G.Neg(part))
+	get(ops.Fuse(g))
+	ok(t, G.UnsafeLet(part, G.S(2, 4)))
+	run(t, g)
+	equal(t, n.Value(), -3, -4)
+}
+
 func TestHalfFanOutAfterReplace(t *testing.T) {
 	g := G.NewGraph()
 	x := variable(g, get(ops.Convert(f64(3, 4), ops.Float16)))

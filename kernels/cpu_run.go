@@ -47,6 +47,7 @@ type job struct {
 	blocks     int
 	flat       bool // a block is one run
 	stream     bool
+	inPlace    bool // so no element may be computed twice
 }
 
 var jobs = sync.Pool{New: func() any { return new(job) }}
@@ -54,11 +55,11 @@ var jobs = sync.Pool{New: func() any { return new(job) }}
 func (j *job) prepare(k *CPU, dst *array.Array, operands []array.Array) {
 	strides := append(j.plan.Strides[:0], dst.Strides)
 	j.k, j.bases, j.sizes = k, append(j.bases[:0], dst.Ptr()), append(j.sizes[:0], dst.Type.Size())
-	inPlace := false
+	j.inPlace = false
 	for i := range operands {
 		o := &operands[i]
 		strides, j.bases, j.sizes = append(strides, o.Strides), append(j.bases, o.Ptr()), append(j.sizes, o.Type.Size())
-		inPlace = inPlace || o.Ptr() == dst.Ptr()
+		j.inPlace = j.inPlace || o.Ptr() == dst.Ptr()
 	}
 	j.plan = plan.Make(dst.Shape, strides)
 	p := &j.plan
@@ -78,7 +79,7 @@ func (j *job) prepare(k *CPU, dst *array.Array, operands []array.Array) {
 	}
 	j.across, j.down = ceilDiv(j.cols, j.blockCols), ceilDiv(j.rows, j.blockRows)
 	j.blocks = j.across * j.down * array.Count(p.Dims[:max(p.Rank-2, 0)])
-	j.stream = dst.Bytes() >= streamBytes && !inPlace && !crossed && !j.flat && j.cols*j.sizes[0] >= tileBytes
+	j.stream = dst.Bytes() >= streamBytes && !j.inPlace && !crossed && !j.flat && j.cols*j.sizes[0] >= tileBytes
 }
 
 func ceilDiv(a, b int) int { return (a + b - 1) / b }
@@ -142,7 +143,7 @@ func (j *job) do(w *worker, block int) error {
 	if j.flat {
 		runs, length = 1, rows*cols
 	}
-	for row := range runs {
+	for row := j.single(w, runs, length, j.stream && !staged); row < runs; row++ {
 		if err := j.evaluate(w, row, length, j.stream && !staged); err != nil {
 			return err
 		}
@@ -151,6 +152,25 @@ func (j *job) do(w *worker, block int) error {
 		movers[j.sizes[0]].copy(dst, grids[0], rows, cols)
 	}
 	return nil
+}
+
+// single is evaluate for the commonest case, one binary vector kernel on rows of whole vectors, without its cost for
+// each row. It returns how many runs it did.
+func (j *job) single(w *worker, runs, length int, stream bool) int {
+	k := j.k
+	s := &k.steps[0]
+	if stream || j.inPlace || len(k.program.Code) != 3 || len(k.inputs) != 2 || s.vector.Run == nil || length%s.vector.Lanes != 0 {
+		return 0
+	}
+	// The two inputs are the first two instructions, in order.
+	dst, a, b := w.grids[0], w.grids[1+s.args[0]], w.grids[1+s.args[1]]
+	for row := range runs {
+		if s.vector.Run((*byte)(dst.at(row, 0, s.size)), (*byte)(a.at(row, 0, s.argSize)), (*byte)(b.at(row, 0, s.argSize)),
+			length, a.col, b.col, false) != 0 {
+			return row
+		}
+	}
+	return runs
 }
 
 // evaluate takes one run of a block through the program.

@@ -25,9 +25,18 @@ type Launch struct {
 	Args []uint64
 }
 
-// FaultError returns the error for a code that a kernel stored, or nil for 0.
-func FaultError(code uint32) error {
-	return [...]error{nil, errs.ZeroDivisor, errs.Range}[min(code, 2)]
+// Faults is the flags by which a kernel reports bad operands.
+type Faults struct{ zeroDivisor, outOfRange uint32 }
+
+// Err returns the error that the flags stand for, or nil.
+func (f Faults) Err() error {
+	switch {
+	case f.outOfRange != 0:
+		return errs.Range
+	case f.zeroDivisor != 0:
+		return errs.ZeroDivisor
+	}
+	return nil
 }
 
 // access is how a kernel reads an operand.
@@ -52,7 +61,7 @@ const (
 )
 
 // Pointwise plans a program over a non-empty shape. The result is packed, and every address is aligned to 16 bytes.
-// Args starts with the addresses of the result, of a word for FaultError's codes, and of each operand.
+// Args starts with the addresses of the result, of its Faults, and of each operand.
 func Pointwise(p *expr.Program, shape []int, operands []array.Strides) *Launch {
 	loops := func() plan.Plan { return plan.Make(shape, append([]array.Strides{array.RowMajor(shape)}, operands...)) }
 	pl := loops()
@@ -88,11 +97,14 @@ func Pointwise(p *expr.Program, shape []int, operands []array.Strides) *Launch {
 func chooseVariant(p *expr.Program, pl *plan.Plan, tiled bool) *variant {
 	// Operands are packed too, so no offset is beyond the result's count.
 	v := &variant{rank: pl.Rank, threads: rowThreads, unroll: 2, wide: pl.Count() > math.MaxInt32}
+	switch {
+	case len(p.Inputs) == 0: // stores alone end so soon that starting blocks would be the limit
+		v.threads *= 2
+	case len(p.Code) > 8 || p.Fallible(): // arithmetic hides the latency, and more threads fit with one pack each
+		v.threads, v.unroll = 2*rowThreads, 1
+	}
 	if tiled {
 		v.tile, v.threads = tileSide, tileThreads
-	}
-	if len(p.Code) > 24 {
-		v.unroll = 1 // a long program hides its own latency, and compiles faster this way
 	}
 	inner, widest, shared := pl.Rank-1, p.Type().Size(), sharedBytes
 	// A pack must not straddle the end of a row, unless there is only one. Every stride of a packed operand is a
@@ -136,10 +148,9 @@ func SumLaunches(t dtype.Type, r Reduction) (launches []*Launch, partials int) {
 			most = sumThreads >> bits.Len(uint(min(r.Inner, 32)-1))
 		}
 		sums, team := r.Outer*parts*r.Inner, min(most, 1<<bits.Len(uint(chunk/8)))
-		head := fmt.Sprintf("typedef %s T;\nconstexpr int THREADS = %d;\n\n",
-			map[dtype.Type]string{dtype.Float32: "float", dtype.Float64: "double"}[t], sumThreads)
+		head := fmt.Sprintf("\ntypedef %v_t T;\nconstexpr int THREADS = %d;\n\n", t, sumThreads)
 		return &Launch{
-			Key: head, Source: func() string { return head + sumTemplate },
+			Key: head, Source: func() string { return prelude + head + sumTemplate },
 			Blocks: ceilDiv(sums*team, sumThreads), Threads: sumThreads,
 			Args: []uint64{0, 0, uint64(sums), uint64(length), uint64(r.Inner), uint64(parts), uint64(chunk), uint64(team)},
 		}

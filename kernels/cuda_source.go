@@ -48,7 +48,7 @@ func (v *variant) source(p *expr.Program) string {
 }
 
 func writeCompute(b *strings.Builder, p *expr.Program) {
-	fmt.Fprintf(b, "\nDEVICE %v_t compute(", p.Type())
+	fmt.Fprintf(b, "\ntemplate <class Math> DEVICE %v_t compute(Math &m, ", p.Type())
 	for i, t := range p.Inputs {
 		fmt.Fprintf(b, "%v_t x%d, ", t, i)
 	}

@@ -88,7 +88,7 @@ type call struct {
 }
 
 func (c call) rounding(a, b *G.Node, mode Rounding) (n *G.Node, err error) {
-	if c.op, err = mode.OpName(); err != nil {
+	if c.op, err = expr.Division(mode); err != nil {
 		return nil, errs.In("ops."+c.name, err)
 	}
 	return c.on(a, b)

@@ -13,7 +13,7 @@ type Option func(*settings)
 type settings struct{ rewrite.Options }
 
 // Skip leaves built-in nodes as they are. It takes the names in a [Report]: those of [Names], of registered rules,
-// and "sum", "size", "broadcast", "reshape" and "transpose".
+// and "sum", "slice", "size", "broadcast", "reshape" and "transpose".
 func Skip(names ...string) Option { return func(s *settings) { s.Skip = append(s.Skip, names...) } }
 
 // Keep spares nodes, and their gradients, from being dropped, now and in later calls. On the GPU a kept node's value
@@ -27,7 +27,7 @@ func Keep(nodes ...*G.Node) Option { return func(s *settings) { s.Keep = append(
 // The option stays on for the graph. A clone of the graph allocates as usual, until it is given the option itself.
 func ReuseBuffers() Option { return func(s *settings) { s.Reuse = true } }
 
-// Replace swaps g's built-in pointwise ops and sums for ours, sqrt(a² + b²) for hypot, and broadcasts for strides.
+// Replace swaps g's built-in pointwise ops, sums and slices for ours, sqrt(a² + b²) for hypot, and broadcasts for strides.
 // Each node keeps its handle, name, dtype, shape and meaning. The inner nodes of a pattern or broadcast are dropped
 // if nothing else reads them, unless they are named or kept.
 //

@@ -56,8 +56,8 @@ const (
 	RoundFloor
 )
 
-// OpName returns the name of the division that rounds so.
-func (r Rounding) OpName() (string, error) {
+// Division returns the name of the division that rounds so.
+func Division(r Rounding) (string, error) {
 	if r < RoundNone || r > RoundFloor {
 		return "", errs.New(errs.Argument, "unknown rounding mode %d", int(r))
 	}

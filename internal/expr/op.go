@@ -15,7 +15,8 @@ type Op struct {
 	Builtin string
 	// Go computes one element. An op with no integer function takes bools and integers to float32.
 	Go Functions
-	// CUDA is the same in C++, on a and b of type T. CUDAInt overrides it for integers; in a division it has q too.
+	// CUDA is the same in C++, on a and b of type T, with m for division and roots (see kernels/cuda/prelude.cuh).
+	// CUDAInt overrides it for integers; in a division it has their truncated quotient q too.
 	CUDA, CUDAInt string
 	// Deriv returns the gradients of a and b from the gradient g of the result y. It is nil if there are none.
 	Deriv func(g, y, a, b Value) (da, db Value)

@@ -10,21 +10,21 @@ import (
 func rows() []*Op {
 	return []*Op{
 		{
-			Name: "hypot", Go: binary(s.Hypot32, s.Hypot64, nil), CUDA: "Hypot(a, b)",
+			Name: "hypot", Go: binary(s.Hypot32, s.Hypot64, nil), CUDA: "Hypot(m, a, b)",
 			Deriv: hypotDeriv,
 		}, {
-			Name: "div", Builtin: "÷", Go: binary(s.Div, s.Div, nil), CUDA: "a / b",
+			Name: "div", Builtin: "÷", Go: binary(s.Div, s.Div, nil), CUDA: "m.divide(a, b)",
 			Deriv: func(g, y, _, b Value) (_, _ Value) { return g.div(b), y.div(b).neg().mul(g) },
 		}, {
-			Name: "trunc_div", Go: division(s.TruncDiv, s.TruncDiv, s.IntTruncDiv), CUDA: "trunc(a / b)", CUDAInt: "q",
+			Name: "trunc_div", Go: division(s.TruncDiv, s.TruncDiv, s.IntTruncDiv), CUDA: "trunc(m.divide(a, b))", CUDAInt: "q",
 			Deriv: zeroDeriv,
 		}, {
 			Name: "floor_div", Go: division(s.FloorDiv32, s.FloorDiv64, s.IntFloorDiv),
-			CUDA: "FloorDiv(a, b)", CUDAInt: "minus(q, T(opposed(minus(a, times(q, b)), b)))",
+			CUDA: "FloorDiv(m, a, b)", CUDAInt: "minus(q, T(opposed(minus(a, times(q, b)), b)))",
 			Deriv: zeroDeriv,
 		}, {
 			Name: "remainder", Go: division(s.Remainder32, s.Remainder64, s.IntRemainder),
-			CUDA: "Remainder(a, b)", CUDAInt: "minus(a, times(minus(q, T(opposed(minus(a, times(q, b)), b))), b))",
+			CUDA: "Remainder(m, a, b)", CUDAInt: "minus(a, times(minus(q, T(opposed(minus(a, times(q, b)), b))), b))",
 			Deriv: func(g, _, a, b Value) (_, _ Value) { return g, a.do("floor_div", b).neg().mul(g) },
 		}, {
 			Name: "add", Builtin: "+", Go: binary(s.Add, s.Add, s.Add), CUDA: "a + b", CUDAInt: "plus(a, b)",
@@ -75,22 +75,22 @@ func rows() []*Op {
 			CUDAInt: "times(times(a, a), a)",
 			Deriv:   slope(func(_, a Value) Value { return a.mul(a).mul(a.num(3)) }),
 		}, {
-			Name: "sqrt", Builtin: "sqrt", Go: unary(s.Sqrt, s.Sqrt, nil), CUDA: "sqrt(a)",
+			Name: "sqrt", Builtin: "sqrt", Go: unary(s.Sqrt, s.Sqrt, nil), CUDA: "m.root(a)",
 			Deriv: inverseSlope(func(y, _ Value) Value { return y.mul(y.num(2)) }),
 		}, {
-			Name: "inverse", Builtin: "inv", Go: unary(s.Inverse, s.Inverse, nil), CUDA: "T(1) / a",
+			Name: "inverse", Builtin: "inv", Go: unary(s.Inverse, s.Inverse, nil), CUDA: "m.divide(T(1), a)",
 			Deriv: slope(func(y, _ Value) Value { return y.mul(y).neg() }),
 		}, {
-			Name: "inverse_sqrt", Builtin: "invSqrt", Go: unary(s.InverseSqrt, s.InverseSqrt, nil), CUDA: "T(1) / sqrt(a)",
+			Name: "inverse_sqrt", Builtin: "invSqrt", Go: unary(s.InverseSqrt, s.InverseSqrt, nil), CUDA: "m.divide(T(1), m.root(a))",
 			Deriv: slope(func(y, _ Value) Value { return y.mul(y.num(-0.5)).mul(y).mul(y) }),
 		}, {
-			Name: "exp", Builtin: "exp", Go: unary(s.Exp32, s.Exp64, nil), CUDA: "Exp(a)",
+			Name: "exp", Builtin: "exp", Go: unary(s.Exp32, s.Exp64, nil), CUDA: "Exp(m, a)",
 			Deriv: slope(func(y, _ Value) Value { return y }),
 		}, {
 			Name: "expm1", Builtin: "expm1", Go: viaFloat64(math.Expm1), CUDA: "expm1(double(a))",
 			Deriv: slope(func(_, a Value) Value { return a.do("exp") }),
 		}, {
-			Name: "log", Builtin: "ln", Go: unary(s.Log32, s.Log64, nil), CUDA: "Log(a)",
+			Name: "log", Builtin: "ln", Go: unary(s.Log32, s.Log64, nil), CUDA: "Log(m, a)",
 			Deriv: inverseSlope(func(_, a Value) Value { return a }),
 		}, {
 			Name: "log2", Builtin: "log2", Go: viaFloat64(s.Log2), CUDA: "log2(double(a))",
@@ -105,14 +105,14 @@ func rows() []*Op {
 			Name: "cos", Builtin: "cos", Go: viaFloat64(math.Cos), CUDA: "cos(double(a))",
 			Deriv: slope(func(_, a Value) Value { return a.do("sin").neg() }),
 		}, {
-			Name: "tanh", Builtin: "tanh", Go: unary(s.Tanh32, s.Tanh64, nil), CUDA: "Tanh(a)",
+			Name: "tanh", Builtin: "tanh", Go: unary(s.Tanh32, s.Tanh64, nil), CUDA: "Tanh(m, a)",
 			Deriv: slope(func(y, _ Value) Value { return y.num(1).sub(y.mul(y)) }),
 		}, {
-			Name: "sigmoid", Builtin: "sigmoid", Go: unary(s.Sigmoid32, s.Sigmoid64, nil), CUDA: "Sigmoid(a)",
+			Name: "sigmoid", Builtin: "sigmoid", Go: unary(s.Sigmoid32, s.Sigmoid64, nil), CUDA: "Sigmoid(m, a)",
 			Deriv: slope(func(y, _ Value) Value { return y.mul(y.num(1).sub(y)) }),
 		}, {
 			Name: "softplus", Builtin: "softplus", Go: viaFloat64(s.Softplus),
-			CUDA:  "(a > 0 ? double(a) : 0.0) + log1p(Exp(-fabs(double(a))))",
+			CUDA:  "(a > 0 ? double(a) : 0.0) + log1p(Exp(m, -fabs(double(a))))",
 			Deriv: slope(func(_, a Value) Value { return a.do("sigmoid") }),
 		},
 	}

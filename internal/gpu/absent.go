@@ -8,6 +8,9 @@ import (
 	"github.com/gorgems/gorgems/internal/array"
 )
 
+// Anchor adds no node.
+func Anchor(*G.ExprGraph) *G.Node { return nil }
+
 // Stage returns the children of a node of ours that has the given operands.
 func Stage(operands G.Nodes) G.Nodes { return operands }
 

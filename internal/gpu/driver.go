@@ -10,6 +10,7 @@ package gpu
 // Everything runs in GPU 0's primary context, on its default stream. Each call makes that context current itself,
 // so it does not matter which thread a goroutine is on.
 static CUcontext context;
+static int overlaps;
 
 #define IN_CONTEXT(call) { CUresult status = cuCtxSetCurrent(context); return status ? status : (call); }
 
@@ -18,6 +19,7 @@ static CUresult gg_open(int *major, int *minor) {
 	CUresult status = cuDeviceGet(&device, 0);
 	if (!status) status = cuDeviceGetAttribute(major, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, device);
 	if (!status) status = cuDeviceGetAttribute(minor, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, device);
+	overlaps = *major >= 9;
 	return status ? status : cuDevicePrimaryCtxRetain(&context, device);
 }
 
@@ -30,13 +32,27 @@ static CUresult gg_post(CUdeviceptr to, void *from, size_t n) IN_CONTEXT(cuMemcp
 static CUresult gg_download(void *to, CUdeviceptr from, size_t n) IN_CONTEXT(cuMemcpyDtoH(to, from, n))
 static CUresult gg_copy(CUdeviceptr to, CUdeviceptr from, size_t n) IN_CONTEXT(cuMemcpyDtoDAsync(to, from, n, 0))
 static CUresult gg_wait(void) IN_CONTEXT(cuStreamSynchronize(0))
-static CUresult gg_pin(void *p, size_t n) IN_CONTEXT(cuMemHostRegister(p, n, CU_MEMHOSTREGISTER_PORTABLE))
+static CUresult gg_pin(void *p, size_t n) IN_CONTEXT(cuMemHostRegister(p, n, CU_MEMHOSTREGISTER_DEVICEMAP))
+static CUresult gg_mapped(CUdeviceptr *to, void *p) IN_CONTEXT(cuMemHostGetDevicePointer(to, p, 0))
 static CUresult gg_unpin(void *p) IN_CONTEXT(cuMemHostUnregister(p))
 static CUresult gg_module(CUmodule *module, void *image) IN_CONTEXT(cuModuleLoadData(module, image))
 static CUresult gg_function(CUfunction *f, CUmodule module) IN_CONTEXT(cuModuleGetFunction(f, module, "run"))
 
-static CUresult gg_launch(CUfunction f, unsigned blocks, unsigned threads, void *args)
-	IN_CONTEXT(cuLaunchKernel(f, blocks, 1, 1, threads, 1, 1, 0, 0, &args, 0))
+static CUresult gg_rows(CUdeviceptr to, size_t toPitch, CUdeviceptr from, size_t fromPitch, size_t width, size_t rows) {
+	const CUDA_MEMCPY2D copy = {
+		.srcMemoryType = CU_MEMORYTYPE_DEVICE, .srcDevice = from, .srcPitch = fromPitch,
+		.dstMemoryType = CU_MEMORYTYPE_DEVICE, .dstDevice = to, .dstPitch = toPitch, .WidthInBytes = width, .Height = rows,
+	};
+	IN_CONTEXT(cuMemcpy2DUnaligned(&copy))
+}
+
+// From compute capability 9 a kernel can start while the one before it ends: see await_predecessor.
+static CUresult gg_launch(CUfunction f, unsigned blocks, unsigned threads, void *args) {
+	CUlaunchAttribute overlap = {CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION};
+	overlap.value.programmaticStreamSerializationAllowed = 1;
+	const CUlaunchConfig config = {blocks, 1, 1, threads, 1, 1, 0, 0, &overlap, overlaps};
+	IN_CONTEXT(cuLaunchKernelEx(&config, f, &args, 0))
+}
 
 // cuBLAS is column-major, so it is asked for the transposed product: C' = B' A'.
 static cublasStatus_t gg_gemm(int wide, int batch, int m, int n, int k, int transA, int transB,
@@ -114,6 +130,11 @@ func (p address) copyFrom(from address, n int) error {
 	return check(C.gg_copy(C.CUdeviceptr(p), C.CUdeviceptr(from), C.size_t(n)))
 }
 
+func copyRows(to address, toPitch int, from address, fromPitch, width, rows int) error {
+	return check(C.gg_rows(C.CUdeviceptr(to), C.size_t(toPitch), C.CUdeviceptr(from), C.size_t(fromPitch),
+		C.size_t(width), C.size_t(rows)))
+}
+
 // smallUploads holds pageable buffers. The driver takes a small one's bytes at once, without waiting for the device.
 var smallUploads = sync.Pool{New: func() any { return new([32 << 10]byte) }}
 
@@ -142,6 +163,13 @@ func Wait() error {
 
 func pin(p unsafe.Pointer, n int) error { return check(C.gg_pin(p, C.size_t(n))) }
 func unpin(p unsafe.Pointer) error      { return check(C.gg_unpin(p)) }
+
+// mapped returns the address at which kernels reach pinned host memory.
+func mapped(data []byte) (address, error) {
+	var p C.CUdeviceptr
+	err := check(C.gg_mapped(&p, first(data)))
+	return address(p), err
+}
 
 func load(image []byte) (function, error) {
 	var module C.CUmodule

@@ -66,6 +66,8 @@ type Job struct {
 	passes   []pass
 	sum      bool
 	fallible bool
+	window   *array.Window // is copied instead, out of the operand or into zeros
+	pad      bool
 }
 
 // PointwiseJob runs a program over a shape, with the given strides into each packed operand.
@@ -90,6 +92,25 @@ func SumJob(t dtype.Type, reductions []kernels.Reduction) *Job {
 	return j
 }
 
+// WindowJob cuts a window out of its operand, or with pad set puts its operand in that window of zeros.
+func WindowJob(w array.Window, pad bool) *Job { return &Job{window: &w, pad: pad} }
+
+func (j *Job) copyWindow(out *slot, inputs []G.Value) error {
+	var at [1]uint64
+	if err := addresses(at[:], inputs); err != nil {
+		return err
+	}
+	w, size, to, from := j.window, out.spec.Type.Size(), out.buffer.address(), address(at[0])
+	start, width, pitch := address(w.Start*size), w.Width*size, w.Pitch*size
+	if !j.pad {
+		return copyRows(to, width, from+start, pitch, width, w.Rows)
+	}
+	if err := to.zero(out.spec.Bytes()); err != nil {
+		return err
+	}
+	return copyRows(to+start, pitch, from, width, width, w.Rows)
+}
+
 // Run queues the job, and does not wait for it. It takes the arguments of a CUDADo on a tape that link has laid.
 // The order is that of the result's host copy, and must be row-major unless the result is all zeros.
 func (j *Job) Run(prealloc G.Value, inputs []G.Value, order tensor.DataOrder) (G.Value, error) {
@@ -98,6 +119,9 @@ func (j *Job) Run(prealloc G.Value, inputs []G.Value, order tensor.DataOrder) (G
 		return nil, errs.New(errs.Device, "the node was not made by this package's constructors, nor by Replace")
 	}
 	out.order = order
+	if j.window != nil {
+		return out, j.copyWindow(out, inputs)
+	}
 	var from address
 	for i := range j.passes {
 		p := &j.passes[i]

@@ -3,10 +3,10 @@
 package gpu
 
 import (
-	"encoding/binary"
 	"errors"
 	"fmt"
 	"sync/atomic"
+	"unsafe"
 
 	G "gorgonia.org/gorgonia"
 	"gorgonia.org/tensor"
@@ -28,9 +28,10 @@ type machine struct {
 	endings  []func() error // store results when a run has succeeded
 	args     []uint64       // for one launch at a time
 
-	fallible  []string // the names of the ops that have a word in faults
-	faults    *buffer
-	unchecked bool // one of them was launched since faults was last read
+	fallible  []string         // the names of the ops that have an entry in faults
+	faults    []kernels.Faults // in pinned memory, which kernels write to directly
+	faultsAt  address
+	unchecked bool // one of those ops was launched since the last wait
 }
 
 // slot is a node's place on the device. It keeps its memory from run to run.
@@ -100,39 +101,49 @@ func (s *slot) faultAddress() address {
 		return 0
 	}
 	s.machine.unchecked = true
-	return s.machine.faults.address() + address(4*(s.fault-1))
+	return s.machine.faultsAt + address((s.fault-1)*faultsSize)
 }
 
+const faultsSize = int(unsafe.Sizeof(kernels.Faults{}))
+
 // begin starts a run.
-func (m *machine) begin() (err error) {
+func (m *machine) begin() error {
 	m.run.Add(1)
 	m.running = true
-	if len(m.fallible) == 0 {
-		return nil
-	}
-	if m.faults == nil {
-		if m.faults, err = m.alloc(4 * len(m.fallible)); err != nil {
+	if m.faults == nil && len(m.fallible) > 0 {
+		data, err := AllocPinned(faultsSize * len(m.fallible))
+		if err == nil {
+			m.faultsAt, err = mapped(data)
+		}
+		if err != nil {
 			return err
 		}
+		m.faults = unsafe.Slice((*kernels.Faults)(first(data)), len(m.fallible))
 	}
-	return m.faults.address().zero(4 * len(m.fallible))
+	err := m.settle() // after a run that failed half-way
+	clear(m.faults)
+	return err
+}
+
+// settle waits for any kernel that may still report a fault.
+func (m *machine) settle() error {
+	if !m.unchecked {
+		return nil
+	}
+	m.unchecked = false
+	return Wait()
 }
 
 // checkFaults reports the first op that met bad operands. No value may reach the host before it has passed.
 func (m *machine) checkFaults() error {
-	if !m.unchecked {
-		return nil
-	}
-	codes := make([]byte, 4*len(m.fallible))
-	if err := m.faults.address().download(codes); err != nil {
+	if err := m.settle(); err != nil {
 		return err
 	}
-	for i, name := range m.fallible {
-		if err := kernels.FaultError(binary.NativeEndian.Uint32(codes[4*i:])); err != nil {
-			return errs.In(name, err)
+	for i, f := range m.faults {
+		if err := f.Err(); err != nil {
+			return errs.In(m.fallible[i], err)
 		}
 	}
-	m.unchecked = false
 	return nil
 }
 
@@ -151,11 +162,11 @@ func (m *machine) finish() error {
 }
 
 func (m *machine) close() {
+	_ = m.settle() // a lost context has no kernels to wait for
 	m.run.Add(1)
 	for _, s := range m.slots {
 		s.release()
 	}
-	m.faults.free()
 }
 
 // receive makes the slot hold a value: a resident tensor as it is, and anything else by an upload.

@@ -23,6 +23,12 @@ func (anchor) CUDADo(extern G.External, _ G.Device, _ G.Value, _ ...G.Value) (G.
 	return G.NewF64(0), link(extern)
 }
 
+// Hidden keeps the anchor from being a root, which G.Grad would remove, while nothing reads it.
+func (anchor) Hidden() {}
+
+// Anchor makes sure that machines of g get the new tape.
+func Anchor(g *G.ExprGraph) *G.Node { return upstream.InsertStub(g, anchor{"GPU"}, upstream.FirstID) }
+
 // SetTraining is the only call that an op gets from NewTapeMachine once the engine exists.
 func (anchor) SetTraining(bool) error {
 	upstream.AwaitEngines()
@@ -43,8 +49,7 @@ func Stage(operands G.Nodes) G.Nodes {
 	children := make(G.Nodes, len(operands))
 	for i, n := range operands {
 		if _, ours := n.Op().(Op); !ours {
-			first := upstream.InsertStub(n.Graph(), anchor{"GPU"}, upstream.FirstID)
-			n = upstream.InsertStub(n.Graph(), stage{"to GPU"}, 0, n, first)
+			n = upstream.InsertStub(n.Graph(), stage{"to GPU"}, 0, n, Anchor(n.Graph()))
 		}
 		children[i] = n
 	}

@@ -64,3 +64,7 @@ func (b *view) job(op *Op) *gpu.Job {
 func (b *sum) job(op *Op) *gpu.Job {
 	return b.get(func() *gpu.Job { return gpu.SumJob(op.out.Type, b.passes) })
 }
+
+func (b *window) job(*Op) *gpu.Job {
+	return b.get(func() *gpu.Job { return gpu.WindowJob(b.Window, b.pad) })
+}

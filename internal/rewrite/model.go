@@ -10,6 +10,7 @@ import (
 
 	"github.com/gorgems/gorgems/internal/array"
 	"github.com/gorgems/gorgems/internal/errs"
+	"github.com/gorgems/gorgems/internal/gpu"
 	"github.com/gorgems/gorgems/internal/node"
 	"github.com/gorgems/gorgems/internal/upstream"
 )
@@ -139,7 +140,7 @@ func label(op G.Op) string {
 	}
 	if name, ok := map[string]string{
 		upstream.Sum: "sum", upstream.SizeOf: "size", upstream.Repeat: "broadcast", upstream.Reshape: "reshape",
-		upstream.Transpose: "transpose", upstream.Product: "matmul", "sliceOp": "slice", "sliceIncrOp": "∂slice",
+		upstream.Transpose: "transpose", upstream.Product: "matmul", upstream.Slice: "slice", upstream.SliceGradient: "slice",
 		upstream.ScalarConstant: "constant", upstream.TensorConstant: "constant",
 	}[upstream.Kind(op)]; ok {
 		return name
@@ -175,5 +176,6 @@ func (m *model) commit() {
 		}
 		rebuild.Put(it.node, it.op, children)
 	}
+	gpu.Anchor(m.graph) // also a graph with no op of ours needs it: on the old tape even G.Read can panic
 	rebuild.Finish()
 }

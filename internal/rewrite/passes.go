@@ -25,8 +25,8 @@ func (o *Options) skips(name string) bool { return slices.Contains(o.Skip, name)
 type pass func(*model)
 
 var (
-	replacePasses = []pass{swapPointwise, swapSums, foldSizes, foldViews}
-	fusePasses    = []pass{dropSpareGradients, swapPointwise, swapSums, foldSizes, foldViews, fuseRegions}
+	replacePasses = []pass{swapPointwise, swapSums, swapSlices, foldSizes, foldViews}
+	fusePasses    = []pass{dropSpareGradients, swapPointwise, swapSums, swapSlices, foldSizes, foldViews, fuseRegions}
 )
 
 // Run rewrites g in place.

@@ -107,6 +107,6 @@ func builtinRow(symbol string) *expr.Op {
 }
 
 func skippable(name string) bool {
-	return expr.Lookup(name) != nil || slices.Contains([]string{"sum", "size", "broadcast", "reshape", "transpose"}, name) ||
+	return expr.Lookup(name) != nil || slices.Contains([]string{"sum", "slice", "size", "broadcast", "reshape", "transpose"}, name) ||
 		slices.ContainsFunc(currentRules(), func(r Rule) bool { return r.Name == name })
 }

@@ -150,23 +150,3 @@ func isNumber(it *item, f float64) bool {
 	return ok && (a.Type == dtype.Float64 && array.Elements[float64](&a)[0] == f ||
 		a.Type == dtype.Float32 && array.Elements[float32](&a)[0] == float32(f))
 }
-
-// swapSums swaps Sum, which every Mean and every gradient of a broadcast holds.
-func swapSums(m *model) {
-	for _, it := range m.items {
-		if upstream.Kind(it.op) != upstream.Sum || !m.eligible(it) {
-			continue
-		}
-		in := it.operands[0].spec
-		summed := make([]bool, len(in.Shape))
-		for _, axis := range upstream.Axes(it.op) {
-			summed[axis] = true
-		}
-		if _, fits := array.Matched(it.spec.Shape, node.Remaining(in.Shape, summed)); !fits || !node.CanSum(in) {
-			it.leftFor = "only sums of float32 and float64 tensors that are not empty are swapped"
-			continue
-		}
-		m.Swapped = append(m.Swapped, Change{it.node, "sum", "now sum"})
-		it.become(node.NewSum(node.Name{Label: "sum", Errors: "sum"}, in, summed, it.spec.Shape), it.operands, "")
-	}
-}

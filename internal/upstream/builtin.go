@@ -5,6 +5,9 @@ import (
 	"strings"
 
 	G "gorgonia.org/gorgonia"
+	"gorgonia.org/tensor"
+
+	"github.com/gorgems/gorgems/internal/array"
 )
 
 // The built-in ops that other packages ask Kind about.
@@ -16,6 +19,8 @@ const (
 	Repeat         = "repeatOp"
 	Reshape        = "reshapeOp"
 	Transpose      = "transposeOp"
+	Slice          = "sliceOp"
+	SliceGradient  = "sliceIncrOp"
 	Product        = "linAlgBinOp"
 	Set            = "letOp"
 	Read           = "readOp"
@@ -54,6 +59,24 @@ func Axes(op G.Op) []int {
 		axes[i] = int(v.Index(i).Int())
 	}
 	return axes
+}
+
+// AsWindow describes a Slice, or a SliceGradient, of consecutive indices of a tensor of the given shape.
+func AsWindow(op G.Op, whole []int) (w array.Window, ok bool) {
+	axis := int(opField(op, "along").Int())
+	if axis >= len(whole) {
+		return w, false
+	}
+	start, end := 0, whole[axis]
+	if s := op.(interface{ IsSlice() tensor.Slice }).IsSlice(); s != nil {
+		if s.Step() != 1 || s.Start() < 0 || s.End()-s.Start() < 2 {
+			return w, false
+		}
+		start, end = s.Start(), min(s.End(), end)
+	}
+	inner := array.Count(whole[axis+1:])
+	w = array.Window{Rows: array.Count(whole[:axis]), Pitch: whole[axis] * inner, Start: start * inner, Width: (end - start) * inner}
+	return w, w.Rows > 0 && w.Width > 0 && w.Pitch < 1<<28 // the device copies no longer rows
 }
 
 // Gemm describes Batch products of an (M, K) and a (K, N) matrix, each of which may be stored transposed.

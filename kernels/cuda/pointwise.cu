@@ -1,6 +1,6 @@
 // The one pointwise kernel. The text before this template defines:
 //
-//   compute(x0, x1, ..., fault)  the program, on one element of each operand
+//   compute(m, x0, ..., fault)   the program, on one element of each operand
 //   Result                       its type
 //   OPERANDS(X)                  X(index, type, access) for each operand; there are INPUTS of them
 //   Index                        32 bits wide unless an offset needs 64
@@ -22,7 +22,7 @@ enum Access {
 
 struct Args {
   Result *result;
-  u32 *fault;
+  u32 *fault;  // a flag for each kind
   const void *operands[INPUTS + 1];  // one spare, since an array cannot be empty
   u64 count;
   struct { u64 size, magic, shift; } loops[RANK];
@@ -70,6 +70,13 @@ DEVICE Pack<T, W> read(const Args &args, int operand, const Position &position, 
   }
 }
 
+#define PARAMETER(i, T, access) T x##i,
+#define ARGUMENT(i, T, access) x##i,
+FALLBACK Result plainly(OPERANDS(PARAMETER) u32 &fault) {
+  Plain m;
+  return compute(m, OPERANDS(ARGUMENT) fault);
+}
+
 // Item is W neighbouring elements of every operand.
 template <int W> struct Item {
   Index flat;  // their offset in the result
@@ -87,16 +94,24 @@ template <int W> struct Item {
     Pack<Result, W> result;
     u32 fault = 0;
 #define ELEMENT(i, T, access) x##i.at[lane],
+    Straight m;
 #pragma unroll
-    for (int lane = 0; lane < W; lane++) result.at[lane] = compute(OPERANDS(ELEMENT) fault);
+    for (int lane = 0; lane < W; lane++) result.at[lane] = compute(m, OPERANDS(ELEMENT) fault);
+    if (!m.valid) {
+      u32 checked = 0;
+#pragma unroll
+      for (int lane = 0; lane < W; lane++) result.at[lane] = plainly(OPERANDS(ELEMENT) checked);
+      fault = checked;
+    }
     *reinterpret_cast<Pack<Result, W> *>(args.result + flat) = result;
-    if (fault) atomicMax(args.fault, fault);
+    if (fault) args.fault[fault - 1] = 1;
   }
 };
 
 #if TILE == 0
 
 extern "C" __global__ __launch_bounds__(THREADS) void run(const Args args) {
+  await_predecessor();
   constexpr Index SPAN = THREADS * WIDTH * UNROLL;
   const Index start = blockIdx.x * SPAN;
   if (start + SPAN <= Index(args.count)) {
@@ -121,6 +136,7 @@ extern "C" __global__ __launch_bounds__(THREADS) void run(const Args args) {
 // A block covers one tile of the last two loops. It reads each CROSSED operand down the tile's columns into shared
 // memory, and then works along the rows, so that every access to device memory is contiguous.
 extern "C" __global__ __launch_bounds__(THREADS) void run(const Args args) {
+  await_predecessor();
   const Index rows = args.loops[RANK - 2].size, cols = args.loops[RANK - 1].size;
   const u32 across = (cols + TILE - 1) / TILE, down = (rows + TILE - 1) / TILE;
   const Index col0 = Index(blockIdx.x % across) * TILE, row0 = Index(blockIdx.x / across % down) * TILE;

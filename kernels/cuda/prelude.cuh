@@ -52,12 +52,58 @@ template <> DEVICE bfloat16_t cast(float f) {
   return {f != f ? u16(0x7fc0) : u16((b + 0x7fff + (b >> 16 & 1)) >> 16)};
 }
 
-// A kernel reports bad operands by storing a code, which the host reads when it next waits for the device.
+// A kernel reports bad operands by setting a flag, which the host reads when it next waits for the device.
 enum { ZERO_DIVISOR = 1, OUT_OF_RANGE = 2 };
 
 template <class To, class From> DEVICE To narrow(From x, u32 &fault) {
   if (int64_t(To(x)) != int64_t(x)) fault = OUT_OF_RANGE;
   return To(x);
+}
+
+// Plain is IEEE arithmetic as the compiler gives it: each division, root and fallback branches on its operands.
+struct Plain {
+  template <class T> DEVICE T divide(T a, T b) { return a / b; }
+  template <class T> DEVICE T root(T x) { return sqrt(x); }
+  DEVICE bool refuses(bool covered) { return !covered; }
+};
+
+// Straight gives the same bits without those branches, which are what keep a long program from the memory limit.
+// It runs the steps of div.rn.f32 and sqrt.rn.f32 for ordinary operands, which round correctly, and only notes when
+// an operand is not ordinary. The caller then computes again with Plain.
+struct Straight : Plain {
+  bool valid = true;
+
+  using Plain::divide;
+  using Plain::root;
+
+  DEVICE bool refuses(bool covered) { return valid &= covered, false; }
+
+  DEVICE float divide(float a, float b) {
+    const auto ordinary = [](float x) { return (fabs(x) > 0x1p-60f) & (fabs(x) < 0x1p60f); };
+    valid &= (ordinary(a) | (a == 0)) & ordinary(b);
+    float r;
+    asm("rcp.approx.ftz.f32 %0, %1;" : "=f"(r) : "f"(b));
+    r = fma(r, fma(-b, r, 1.0f), r);
+    const float q = a * r;
+    return copysign(fma(r, fma(-b, q, a), q), q);  // the sum would lose the sign of a zero
+  }
+
+  DEVICE float root(float x) {
+    valid &= ((x > 0x1p-100f) & (x < 0x1p127f)) | (x == 0);
+    float r;
+    asm("rsqrt.approx.ftz.f32 %0, %1;" : "=f"(r) : "f"(x));
+    const float s = x * r;
+    return x == 0 ? x : fma(fma(-s, s, x), r * 0.5f, s);
+  }
+};
+
+// Kernels are launched so that each may start while the one before it ends. Every kernel calls this first: it waits
+// until that one's results are complete, and lets the next one start.
+DEVICE void await_predecessor() {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("griddepcontrol.launch_dependents;");
+  asm volatile("griddepcontrol.wait;" ::: "memory");
+#endif
 }
 
 // Integers wrap, as in Go. Signed overflow would be undefined.

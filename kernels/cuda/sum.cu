@@ -8,6 +8,7 @@ struct Args {
 };
 
 extern "C" __global__ __launch_bounds__(THREADS) void run(const Args args) {
+  await_predecessor();
   __shared__ double partial[THREADS];
   const unsigned team = args.team, teams = THREADS / team;
   // Neighbouring threads read neighbouring elements: of one sum if inner is 1, and otherwise of neighbouring sums.

@@ -17,6 +17,11 @@ const (
 	x86Spread  = 15 // which byte of a bit mask each bool comes from
 )
 
+const (
+	shortKernel      = 4    // steps, up to which the loop's own instructions matter, so it is unrolled
+	prefetchDistance = 1024 // bytes ahead of a streaming loop's reads
+)
+
 // x86 emits one kernel for AVX2 (32-byte vectors) or AVX-512 (64).
 type x86 struct {
 	*build.Context
@@ -89,25 +94,20 @@ func (x *x86) function(name string) {
 	for i := range x.k.arity {
 		x.operand(i)
 	}
-	per := x.lanes()
 	if x.k.out == boolean {
-		per = 32
 		x.VMOVDQU(x.table.Offset(spreadOffset), vector(x86Spread, 32))
 	}
 	left, stream := x.GP64(), x.GP8()
 	x.Load(x.Param("n"), left)
 	x.Load(x.Param("stream"), stream)
-
-	x.Label("loop")
-	x.CMPQ(left, operand.Imm(uint64(per)))
-	x.JL(operand.LabelRef("done"))
-	if x.k.out == boolean {
-		x.store(x.bools(), stream)
-	} else {
-		x.store(x.narrow(x.body()), stream)
+	x.TESTB(stream, stream)
+	x.JNZ(operand.LabelRef("streaming"))
+	if len(x.k.steps) <= shortKernel && x.k.out != boolean {
+		x.loop("unrolled", "cached", left, 4, false)
 	}
-	x.SUBQ(operand.Imm(uint64(per)), left)
-	x.JMP(operand.LabelRef("loop"))
+	x.loop("cached", "done", left, 1, false)
+	x.JMP(operand.LabelRef("done"))
+	x.loop("streaming", "done", left, 1, true)
 
 	x.Label("done")
 	x.TESTB(stream, stream)
@@ -117,6 +117,41 @@ func (x *x86) function(name string) {
 	x.VZEROUPPER()
 	x.Store(left, x.ReturnIndex(0))
 	x.RET()
+}
+
+// loop does whole groups while enough elements are left, and then goes on at exit.
+func (x *x86) loop(name, exit string, left reg.Register, unroll int, streaming bool) {
+	per := x.lanes()
+	if x.k.out == boolean {
+		per = 32
+	}
+	count := operand.U32(per * unroll)
+	x.Label(name)
+	x.CMPQ(left, count)
+	x.JL(operand.LabelRef(exit))
+	x.Label(name + "Loop")
+	for i := range x.k.arity {
+		for line := 0; streaming && line < per*x.k.bits/8; line += 64 {
+			x.PREFETCHT0(operand.Mem{Base: x.src[i], Disp: prefetchDistance + line})
+		}
+	}
+	for range unroll {
+		var v reg.Register
+		if x.k.out == boolean {
+			v = x.bools()
+		} else {
+			v = x.narrow(x.body())
+		}
+		if streaming {
+			x.VMOVNTPS(v, operand.Mem{Base: x.dst})
+		} else {
+			x.VMOVUPS(v, operand.Mem{Base: x.dst})
+		}
+		x.ADDQ(operand.Imm(uint64(v.Size())), x.dst)
+	}
+	x.SUBQ(count, left)
+	x.CMPQ(left, count)
+	x.JGE(operand.LabelRef(name + "Loop"))
 }
 
 // operand sets up a source. A scalar is repeated in a vector on the stack, which the loop reads with a step of 0.
@@ -191,17 +226,6 @@ func (x *x86) narrow(result int) reg.Register {
 		x.VPERMQ(operand.Imm(0b1000), v, v)
 	}
 	return half
-}
-
-func (x *x86) store(v reg.Register, stream reg.Register) {
-	x.TESTB(stream, stream)
-	x.JZ(operand.LabelRef("cached"))
-	x.VMOVNTPS(v, operand.Mem{Base: x.dst})
-	x.JMP(operand.LabelRef("stored"))
-	x.Label("cached")
-	x.VMOVUPS(v, operand.Mem{Base: x.dst})
-	x.Label("stored")
-	x.ADDQ(operand.Imm(uint64(v.Size())), x.dst)
 }
 
 func (x *x86) load(i uint64, to reg.Register) {

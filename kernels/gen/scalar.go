@@ -6,10 +6,11 @@ import (
 )
 
 // language spells a kernel as scalar source. In its templates $0, $1 and $2 are the arguments, $# the immediate,
-// $W the width, $F the float type, $N and $I the kernel's name with and without the width, and $Q its qualifier.
+// $W the width, $F the float type, and $N and $I the kernel's name with and without the width.
 type language struct {
 	float         [2]string
 	unary, binary string // the function's first line
+	exact         string // the same for a fallback, if that differs
 	assign        string
 	end           string
 	steps         map[opcode]string
@@ -39,19 +40,20 @@ var goLanguage = language{
 
 var cudaLanguage = language{
 	float:  [2]string{"float", "double"},
-	unary:  "DEVICE $F $I($F a0) {",
-	binary: "$Q $F $I($F a0, $F a1) {",
+	unary:  "template <class Math> DEVICE $F $I(Math &m, $F a0) {",
+	binary: "template <class Math> DEVICE $F $I(Math &m, $F a0, $F a1) {",
+	exact:  "FALLBACK $F $I($F a0, $F a1) {\n  Plain m;",
 	assign: "  const auto v%d = %s;",
 	end:    "  return v%d;\n}\n",
 	steps: map[opcode]string{
 		opLoad: "a$#", opConst: "from_bits(u$W($#))",
-		opAdd: "$0 + $1", opSub: "$0 - $1", opMul: "$0 * $1", opDiv: "$0 / $1",
-		opSqrt: "sqrt($0)", opResidual: "fma(-$1, $2, $0)", opFloor: "floor($0)", opAbs: "fabs($0)", opNeg: "-$0",
+		opAdd: "$0 + $1", opSub: "$0 - $1", opMul: "$0 * $1", opDiv: "m.divide($0, $1)",
+		opSqrt: "m.root($0)", opResidual: "fma(-$1, $2, $0)", opFloor: "floor($0)", opAbs: "fabs($0)", opNeg: "-$0",
 		opAnd: "from_bits(bits($0) & bits($1))", opOr: "from_bits(bits($0) | bits($1))",
 		opXor: "from_bits(bits($0) ^ bits($1))", opIntAdd: "from_bits(bits($0) + bits($1))",
 		opShiftLeft: "from_bits(bits($0) << $#)", opShiftRight: "from_bits(bits($0) >> $#)",
 		opLess: "$0 < $1", opEqual: "$0 == $1", opPick: "$0 ? $1 : $2", opBoth: "$0 & $1", opEither: "$0 | $1",
-		opRequire: "  if (!$0) return Exact$I(a0, a1);",
+		opRequire: "  if (m.refuses($0)) return Exact$I(a0, a1);",
 	},
 }
 
@@ -63,9 +65,10 @@ func (l *language) source(kernels []*kernel) string {
 		}
 		width := fmt.Sprint(k.bits)
 		names := []string{"$W", width, "$F", l.float[k.bits/64], "$N", k.ident, "$I", strings.TrimSuffix(k.ident, width)}
-		names = append(names, "$Q", map[bool]string{true: "FALLBACK", false: "DEVICE"}[strings.HasPrefix(k.ident, "Exact")])
 		head := l.unary
-		if k.arity == 2 {
+		if strings.HasPrefix(k.ident, "Exact") && l.exact != "" {
+			head = l.exact
+		} else if k.arity == 2 {
 			head = l.binary
 		}
 		fmt.Fprintln(&b, strings.NewReplacer(names...).Replace(head))

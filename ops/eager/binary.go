@@ -48,7 +48,7 @@ func Remainder(a, b any, opts ...tensor.FuncOpt) (tensor.Tensor, error) {
 
 // DivMode is [Div], [TruncDiv] or [FloorDiv].
 func DivMode(a, b any, mode ops.Rounding, opts ...tensor.FuncOpt) (tensor.Tensor, error) {
-	op, err := mode.OpName()
+	op, err := expr.Division(mode)
 	if err != nil {
 		return nil, errs.In("eager.DivMode", err)
 	}

@@ -123,29 +123,80 @@ aReady:
 	VMOVUPS      Y0, (BX)
 
 bReady:
-	MOVQ n+24(FP), DI
-	MOVB stream+48(FP), R8
+	MOVQ  n+24(FP), DI
+	MOVB  stream+48(FP), R8
+	TESTB R8, R8
+	JNZ   streaming
+	CMPQ  DI, $0x00000020
+	JL    cached
 
-loop:
-	CMPQ     DI, $0x08
-	JL       done
-	VMOVUPS  (CX), Y0
-	ADDQ     DX, CX
-	VMOVUPS  (BX), Y1
-	ADDQ     SI, BX
-	VADDPS   Y1, Y0, Y2
-	TESTB    R8, R8
-	JZ       cached
-	VMOVNTPS Y2, (AX)
-	JMP      stored
+unrolledLoop:
+	VMOVUPS (CX), Y0
+	ADDQ    DX, CX
+	VMOVUPS (BX), Y1
+	ADDQ    SI, BX
+	VADDPS  Y1, Y0, Y2
+	VMOVUPS Y2, (AX)
+	ADDQ    $0x20, AX
+	VMOVUPS (CX), Y0
+	ADDQ    DX, CX
+	VMOVUPS (BX), Y1
+	ADDQ    SI, BX
+	VADDPS  Y1, Y0, Y2
+	VMOVUPS Y2, (AX)
+	ADDQ    $0x20, AX
+	VMOVUPS (CX), Y0
+	ADDQ    DX, CX
+	VMOVUPS (BX), Y1
+	ADDQ    SI, BX
+	VADDPS  Y1, Y0, Y2
+	VMOVUPS Y2, (AX)
+	ADDQ    $0x20, AX
+	VMOVUPS (CX), Y0
+	ADDQ    DX, CX
+	VMOVUPS (BX), Y1
+	ADDQ    SI, BX
+	VADDPS  Y1, Y0, Y2
+	VMOVUPS Y2, (AX)
+	ADDQ    $0x20, AX
+	SUBQ    $0x00000020, DI
+	CMPQ    DI, $0x00000020
+	JGE     unrolledLoop
 
 cached:
-	VMOVUPS Y2, (AX)
+	CMPQ DI, $0x00000008
+	JL   done
 
-stored:
-	ADDQ $0x20, AX
-	SUBQ $0x08, DI
-	JMP  loop
+cachedLoop:
+	VMOVUPS (CX), Y0
+	ADDQ    DX, CX
+	VMOVUPS (BX), Y1
+	ADDQ    SI, BX
+	VADDPS  Y1, Y0, Y2
+	VMOVUPS Y2, (AX)
+	ADDQ    $0x20, AX
+	SUBQ    $0x00000008, DI
+	CMPQ    DI, $0x00000008
+	JGE     cachedLoop
+	JMP     done
+
+streaming:
+	CMPQ DI, $0x00000008
+	JL   done
+
+streamingLoop:
+	PREFETCHT0 1024(CX)
+	PREFETCHT0 1024(BX)
+	VMOVUPS    (CX), Y0
+	ADDQ       DX, CX
+	VMOVUPS    (BX), Y1
+	ADDQ       SI, BX
+	VADDPS     Y1, Y0, Y2
+	VMOVNTPS   Y2, (AX)
+	ADDQ       $0x20, AX
+	SUBQ       $0x00000008, DI
+	CMPQ       DI, $0x00000008
+	JGE        streamingLoop
 
 done:
 	TESTB R8, R8
@@ -183,29 +234,80 @@ aReady:
 	VMOVUPS      Y0, (BX)
 
 bReady:
-	MOVQ n+24(FP), DI
-	MOVB stream+48(FP), R8
+	MOVQ  n+24(FP), DI
+	MOVB  stream+48(FP), R8
+	TESTB R8, R8
+	JNZ   streaming
+	CMPQ  DI, $0x00000010
+	JL    cached
 
-loop:
-	CMPQ     DI, $0x04
-	JL       done
-	VMOVUPS  (CX), Y0
-	ADDQ     DX, CX
-	VMOVUPS  (BX), Y1
-	ADDQ     SI, BX
-	VADDPD   Y1, Y0, Y2
-	TESTB    R8, R8
-	JZ       cached
-	VMOVNTPS Y2, (AX)
-	JMP      stored
+unrolledLoop:
+	VMOVUPS (CX), Y0
+	ADDQ    DX, CX
+	VMOVUPS (BX), Y1
+	ADDQ    SI, BX
+	VADDPD  Y1, Y0, Y2
+	VMOVUPS Y2, (AX)
+	ADDQ    $0x20, AX
+	VMOVUPS (CX), Y0
+	ADDQ    DX, CX
+	VMOVUPS (BX), Y1
+	ADDQ    SI, BX
+	VADDPD  Y1, Y0, Y2
+	VMOVUPS Y2, (AX)
+	ADDQ    $0x20, AX
+	VMOVUPS (CX), Y0
+	ADDQ    DX, CX
+	VMOVUPS (BX), Y1
+	ADDQ    SI, BX
+	VADDPD  Y1, Y0, Y2
+	VMOVUPS Y2, (AX)
+	ADDQ    $0x20, AX
+	VMOVUPS (CX), Y0
+	ADDQ    DX, CX
+	VMOVUPS (BX), Y1
+	ADDQ    SI, BX
+	VADDPD  Y1, Y0, Y2
+	VMOVUPS Y2, (AX)
+	ADDQ    $0x20, AX
+	SUBQ    $0x00000010, DI
+	CMPQ    DI, $0x00000010
+	JGE     unrolledLoop
 
 cached:
-	VMOVUPS Y2, (AX)
+	CMPQ DI, $0x00000004
+	JL   done
 
-stored:
-	ADDQ $0x20, AX
-	SUBQ $0x04, DI
-	JMP  loop
+cachedLoop:
+	VMOVUPS (CX), Y0
+	ADDQ    DX, CX
+	VMOVUPS (BX), Y1
+	ADDQ    SI, BX
+	VADDPD  Y1, Y0, Y2
+	VMOVUPS Y2, (AX)
+	ADDQ    $0x20, AX
+	SUBQ    $0x00000004, DI
+	CMPQ    DI, $0x00000004
+	JGE     cachedLoop
+	JMP     done
+
+streaming:
+	CMPQ DI, $0x00000004
+	JL   done
+
+streamingLoop:
+	PREFETCHT0 1024(CX)
+	PREFETCHT0 1024(BX)
+	VMOVUPS    (CX), Y0
+	ADDQ       DX, CX
+	VMOVUPS    (BX), Y1
+	ADDQ       SI, BX
+	VADDPD     Y1, Y0, Y2
+	VMOVNTPS   Y2, (AX)
+	ADDQ       $0x20, AX
+	SUBQ       $0x00000004, DI
+	CMPQ       DI, $0x00000004
+	JGE        streamingLoop
 
 done:
 	TESTB R8, R8
@@ -243,29 +345,80 @@ aReady:
 	VMOVUPS      Y0, (BX)
 
 bReady:
-	MOVQ n+24(FP), DI
-	MOVB stream+48(FP), R8
+	MOVQ  n+24(FP), DI
+	MOVB  stream+48(FP), R8
+	TESTB R8, R8
+	JNZ   streaming
+	CMPQ  DI, $0x00000020
+	JL    cached
 
-loop:
-	CMPQ     DI, $0x08
-	JL       done
-	VMOVUPS  (CX), Y0
-	ADDQ     DX, CX
-	VMOVUPS  (BX), Y1
-	ADDQ     SI, BX
-	VSUBPS   Y1, Y0, Y2
-	TESTB    R8, R8
-	JZ       cached
-	VMOVNTPS Y2, (AX)
-	JMP      stored
+unrolledLoop:
+	VMOVUPS (CX), Y0
+	ADDQ    DX, CX
+	VMOVUPS (BX), Y1
+	ADDQ    SI, BX
+	VSUBPS  Y1, Y0, Y2
+	VMOVUPS Y2, (AX)
+	ADDQ    $0x20, AX
+	VMOVUPS (CX), Y0
+	ADDQ    DX, CX
+	VMOVUPS (BX), Y1
+	ADDQ    SI, BX
+	VSUBPS  Y1, Y0, Y2
+	VMOVUPS Y2, (AX)
+	ADDQ    $0x20, AX
+	VMOVUPS (CX), Y0
+	ADDQ    DX, CX
+	VMOVUPS (BX), Y1
+	ADDQ    SI, BX
+	VSUBPS  Y1, Y0, Y2
+	VMOVUPS Y2, (AX)
+	ADDQ    $0x20, AX
+	VMOVUPS (CX), Y0
+	ADDQ    DX, CX
+	VMOVUPS (BX), Y1
+	ADDQ    SI, BX
+	VSUBPS  Y1, Y0, Y2
+	VMOVUPS Y2, (AX)
+	ADDQ    $0x20, AX
+	SUBQ    $0x00000020, DI
+	CMPQ    DI, $0x00000020
+	JGE     unrolledLoop
 
 cached:
-	VMOVUPS Y2, (AX)
+	CMPQ DI, $0x00000008
+	JL   done
 
-stored:
-	ADDQ $0x20, AX
-	SUBQ $0x08, DI
-	JMP  loop
+cachedLoop:
+	VMOVUPS (CX), Y0
+	ADDQ    DX, CX
+	VMOVUPS (BX), Y1
+	ADDQ    SI, BX
+	VSUBPS  Y1, Y0, Y2
+	VMOVUPS Y2, (AX)
+	ADDQ    $0x20, AX
+	SUBQ    $0x00000008, DI
+	CMPQ    DI, $0x00000008
+	JGE     cachedLoop
+	JMP     done
+
+streaming:
+	CMPQ DI, $0x00000008
+	JL   done
+
+streamingLoop:
+	PREFETCHT0 1024(CX)
+	PREFETCHT0 1024(BX)
+	VMOVUPS    (CX), Y0
+	ADDQ       DX, CX
+	VMOVUPS    (BX), Y1
+	ADDQ       SI, BX
+	VSUBPS     Y1, Y0, Y2
+	VMOVNTPS   Y2, (AX)
+	ADDQ       $0x20, AX
+	SUBQ       $0x00000008, DI
+	CMPQ       DI, $0x00000008
+	JGE        streamingLoop
 
 done:
 	TESTB R8, R8
@@ -303,29 +456,80 @@ aReady:
 	VMOVUPS      Y0, (BX)
 
 bReady:
-	MOVQ n+24(FP), DI
-	MOVB stream+48(FP), R8
+	MOVQ  n+24(FP), DI
+	MOVB  stream+48(FP), R8
+	TESTB R8, R8
+	JNZ   streaming
+	CMPQ  DI, $0x00000010
+	JL    cached
 
-loop:
-	CMPQ     DI, $0x04
-	JL       done
-	VMOVUPS  (CX), Y0
-	ADDQ     DX, CX
-	VMOVUPS  (BX), Y1
-	ADDQ     SI, BX
-	VSUBPD   Y1, Y0, Y2
-	TESTB    R8, R8
-	JZ       cached
-	VMOVNTPS Y2, (AX)
-	JMP      stored
+unrolledLoop:
+	VMOVUPS (CX), Y0
+	ADDQ    DX, CX
+	VMOVUPS (BX), Y1
+	ADDQ    SI, BX
+	VSUBPD  Y1, Y0, Y2
+	VMOVUPS Y2, (AX)
+	ADDQ    $0x20, AX
+	VMOVUPS (CX), Y0
+	ADDQ    DX, CX
+	VMOVUPS (BX), Y1
+	ADDQ    SI, BX
+	VSUBPD  Y1, Y0, Y2
+	VMOVUPS Y2, (AX)
+	ADDQ    $0x20, AX
+	VMOVUPS (CX), Y0
+	ADDQ    DX, CX
+	VMOVUPS (BX), Y1
+	ADDQ    SI, BX
+	VSUBPD  Y1, Y0, Y2
+	VMOVUPS Y2, (AX)
+	ADDQ    $0x20, AX
+	VMOVUPS (CX), Y0
+	ADDQ    DX, CX
+	VMOVUPS (BX), Y1
+	ADDQ    SI, BX
+	VSUBPD  Y1, Y0, Y2
+	VMOVUPS Y2, (AX)
+	ADDQ    $0x20, AX
+	SUBQ    $0x00000010, DI
+	CMPQ    DI, $0x00000010
+	JGE     unrolledLoop
 
 cached:
-	VMOVUPS Y2, (AX)
+	CMPQ DI, $0x00000004
+	JL   done
 
-stored:
-	ADDQ $0x20, AX
-	SUBQ $0x04, DI
-	JMP  loop
+cachedLoop:
+	VMOVUPS (CX), Y0
+	ADDQ    DX, CX
+	VMOVUPS (BX), Y1
+	ADDQ    SI, BX
+	VSUBPD  Y1, Y0, Y2
+	VMOVUPS Y2, (AX)
+	ADDQ    $0x20, AX
+	SUBQ    $0x00000004, DI
+	CMPQ    DI, $0x00000004
+	JGE     cachedLoop
+	JMP     done
+
+streaming:
+	CMPQ DI, $0x00000004
+	JL   done
+
+streamingLoop:
+	PREFETCHT0 1024(CX)
+	PREFETCHT0 1024(BX)
+	VMOVUPS    (CX), Y0
+	ADDQ       DX, CX
+	VMOVUPS    (BX), Y1
+	ADDQ       SI, BX
+	VSUBPD     Y1, Y0, Y2
+	VMOVNTPS   Y2, (AX)
+	ADDQ       $0x20, AX
+	SUBQ       $0x00000004, DI
+	CMPQ       DI, $0x00000004
+	JGE        streamingLoop
 
 done:
 	TESTB R8, R8
@@ -363,29 +567,80 @@ aReady:
 	VMOVUPS      Y0, (BX)
 
 bReady:
-	MOVQ n+24(FP), DI
-	MOVB stream+48(FP), R8
+	MOVQ  n+24(FP), DI
+	MOVB  stream+48(FP), R8
+	TESTB R8, R8
+	JNZ   streaming
+	CMPQ  DI, $0x00000020
+	JL    cached
 
-loop:
-	CMPQ     DI, $0x08
-	JL       done
-	VMOVUPS  (CX), Y0
-	ADDQ     DX, CX
-	VMOVUPS  (BX), Y1
-	ADDQ     SI, BX
-	VMULPS   Y1, Y0, Y2
-	TESTB    R8, R8
-	JZ       cached
-	VMOVNTPS Y2, (AX)
-	JMP      stored
+unrolledLoop:
+	VMOVUPS (CX), Y0
+	ADDQ    DX, CX
+	VMOVUPS (BX), Y1
+	ADDQ    SI, BX
+	VMULPS  Y1, Y0, Y2
+	VMOVUPS Y2, (AX)
+	ADDQ    $0x20, AX
+	VMOVUPS (CX), Y0
+	ADDQ    DX, CX
+	VMOVUPS (BX), Y1
+	ADDQ    SI, BX
+	VMULPS  Y1, Y0, Y2
+	VMOVUPS Y2, (AX)
+	ADDQ    $0x20, AX
+	VMOVUPS (CX), Y0
+	ADDQ    DX, CX
+	VMOVUPS (BX), Y1
+	ADDQ    SI, BX
+	VMULPS  Y1, Y0, Y2
+	VMOVUPS Y2, (AX)
+	ADDQ    $0x20, AX
+	VMOVUPS (CX), Y0
+	ADDQ    DX, CX
+	VMOVUPS (BX), Y1
+	ADDQ    SI, BX
+	VMULPS  Y1, Y0, Y2
+	VMOVUPS Y2, (AX)
+	ADDQ    $0x20, AX
+	SUBQ    $0x00000020, DI
+	CMPQ    DI, $0x00000020
+	JGE     unrolledLoop
 
 cached:
-	VMOVUPS Y2, (AX)
+	CMPQ DI, $0x00000008
+	JL   done
 
-stored:
-	ADDQ $0x20, AX
-	SUBQ $0x08, DI
-	JMP  loop
+cachedLoop:
+	VMOVUPS (CX), Y0
+	ADDQ    DX, CX
+	VMOVUPS (BX), Y1
+	ADDQ    SI, BX
+	VMULPS  Y1, Y0, Y2
+	VMOVUPS Y2, (AX)
+	ADDQ    $0x20, AX
+	SUBQ    $0x00000008, DI
+	CMPQ    DI, $0x00000008
+	JGE     cachedLoop
+	JMP     done
+
+streaming:
+	CMPQ DI, $0x00000008
+	JL   done
+
+streamingLoop:
+	PREFETCHT0 1024(CX)
+	PREFETCHT0 1024(BX)
+	VMOVUPS    (CX), Y0
+	ADDQ       DX, CX
+	VMOVUPS    (BX), Y1
+	ADDQ       SI, BX
+	VMULPS     Y1, Y0, Y2
+	VMOVNTPS   Y2, (AX)
+	ADDQ       $0x20, AX
+	SUBQ       $0x00000008, DI
+	CMPQ       DI, $0x00000008
+	JGE        streamingLoop
 
 done:
 	TESTB R8, R8
@@ -423,29 +678,80 @@ aReady:
 	VMOVUPS      Y0, (BX)
 
 bReady:
-	MOVQ n+24(FP), DI
-	MOVB stream+48(FP), R8
+	MOVQ  n+24(FP), DI
+	MOVB  stream+48(FP), R8
+	TESTB R8, R8
+	JNZ   streaming
+	CMPQ  DI, $0x00000010
+	JL    cached
 
-loop:
-	CMPQ     DI, $0x04
-	JL       done
-	VMOVUPS  (CX), Y0
-	ADDQ     DX, CX
-	VMOVUPS  (BX), Y1
-	ADDQ     SI, BX
-	VMULPD   Y1, Y0, Y2
-	TESTB    R8, R8
-	JZ       cached
-	VMOVNTPS Y2, (AX)
-	JMP      stored
+unrolledLoop:
+	VMOVUPS (CX), Y0
+	ADDQ    DX, CX
+	VMOVUPS (BX), Y1
+	ADDQ    SI, BX
+	VMULPD  Y1, Y0, Y2
+	VMOVUPS Y2, (AX)
+	ADDQ    $0x20, AX
+	VMOVUPS (CX), Y0
+	ADDQ    DX, CX
+	VMOVUPS (BX), Y1
+	ADDQ    SI, BX
+	VMULPD  Y1, Y0, Y2
+	VMOVUPS Y2, (AX)
+	ADDQ    $0x20, AX
+	VMOVUPS (CX), Y0
+	ADDQ    DX, CX
+	VMOVUPS (BX), Y1
+	ADDQ    SI, BX
+	VMULPD  Y1, Y0, Y2
+	VMOVUPS Y2, (AX)
+	ADDQ    $0x20, AX
+	VMOVUPS (CX), Y0
+	ADDQ    DX, CX
+	VMOVUPS (BX), Y1
+	ADDQ    SI, BX
+	VMULPD  Y1, Y0, Y2
+	VMOVUPS Y2, (AX)
+	ADDQ    $0x20, AX
+	SUBQ    $0x00000010, DI
+	CMPQ    DI, $0x00000010
+	JGE     unrolledLoop
 
 cached:
-	VMOVUPS Y2, (AX)
+	CMPQ DI, $0x00000004
+	JL   done
 
-stored:
-	ADDQ $0x20, AX
-	SUBQ $0x04, DI
-	JMP  loop
+cachedLoop:
+	VMOVUPS (CX), Y0
+	ADDQ    DX, CX
+	VMOVUPS (BX), Y1
+	ADDQ    SI, BX
+	VMULPD  Y1, Y0, Y2
+	VMOVUPS Y2, (AX)
+	ADDQ    $0x20, AX
+	SUBQ    $0x00000004, DI
+	CMPQ    DI, $0x00000004
+	JGE     cachedLoop
+	JMP     done
+
+streaming:
+	CMPQ DI, $0x00000004
+	JL   done
+
+streamingLoop:
+	PREFETCHT0 1024(CX)
+	PREFETCHT0 1024(BX)
+	VMOVUPS    (CX), Y0
+	ADDQ       DX, CX
+	VMOVUPS    (BX), Y1
+	ADDQ       SI, BX
+	VMULPD     Y1, Y0, Y2
+	VMOVNTPS   Y2, (AX)
+	ADDQ       $0x20, AX
+	SUBQ       $0x00000004, DI
+	CMPQ       DI, $0x00000004
+	JGE        streamingLoop
 
 done:
 	TESTB R8, R8
@@ -483,29 +789,80 @@ aReady:
 	VMOVUPS      Y0, (BX)
 
 bReady:
-	MOVQ n+24(FP), DI
-	MOVB stream+48(FP), R8
+	MOVQ  n+24(FP), DI
+	MOVB  stream+48(FP), R8
+	TESTB R8, R8
+	JNZ   streaming
+	CMPQ  DI, $0x00000020
+	JL    cached
 
-loop:
-	CMPQ     DI, $0x08
-	JL       done
-	VMOVUPS  (CX), Y0
-	ADDQ     DX, CX
-	VMOVUPS  (BX), Y1
-	ADDQ     SI, BX
-	VDIVPS   Y1, Y0, Y2
-	TESTB    R8, R8
-	JZ       cached
-	VMOVNTPS Y2, (AX)
-	JMP      stored
+unrolledLoop:
+	VMOVUPS (CX), Y0
+	ADDQ    DX, CX
+	VMOVUPS (BX), Y1
+	ADDQ    SI, BX
+	VDIVPS  Y1, Y0, Y2
+	VMOVUPS Y2, (AX)
+	ADDQ    $0x20, AX
+	VMOVUPS (CX), Y0
+	ADDQ    DX, CX
+	VMOVUPS (BX), Y1
+	ADDQ    SI, BX
+	VDIVPS  Y1, Y0, Y2
+	VMOVUPS Y2, (AX)
+	ADDQ    $0x20, AX
+	VMOVUPS (CX), Y0
+	ADDQ    DX, CX
+	VMOVUPS (BX), Y1
+	ADDQ    SI, BX
+	VDIVPS  Y1, Y0, Y2
+	VMOVUPS Y2, (AX)
+	ADDQ    $0x20, AX
+	VMOVUPS (CX), Y0
+	ADDQ    DX, CX
+	VMOVUPS (BX), Y1
+	ADDQ    SI, BX
+	VDIVPS  Y1, Y0, Y2
+	VMOVUPS Y2, (AX)
+	ADDQ    $0x20, AX
+	SUBQ    $0x00000020, DI
+	CMPQ    DI, $0x00000020
+	JGE     unrolledLoop
 
 cached:
-	VMOVUPS Y2, (AX)
+	CMPQ DI, $0x00000008
+	JL   done
 
-stored:
-	ADDQ $0x20, AX
-	SUBQ $0x08, DI
-	JMP  loop
+cachedLoop:
+	VMOVUPS (CX), Y0
+	ADDQ    DX, CX
+	VMOVUPS (BX), Y1
+	ADDQ    SI, BX
+	VDIVPS  Y1, Y0, Y2
+	VMOVUPS Y2, (AX)
+	ADDQ    $0x20, AX
+	SUBQ    $0x00000008, DI
+	CMPQ    DI, $0x00000008
+	JGE     cachedLoop
+	JMP     done
+
+streaming:
+	CMPQ DI, $0x00000008
+	JL   done
+
+streamingLoop:
+	PREFETCHT0 1024(CX)
+	PREFETCHT0 1024(BX)
+	VMOVUPS    (CX), Y0
+	ADDQ       DX, CX
+	VMOVUPS    (BX), Y1
+	ADDQ       SI, BX
+	VDIVPS     Y1, Y0, Y2
+	VMOVNTPS   Y2, (AX)
+	ADDQ       $0x20, AX
+	SUBQ       $0x00000008, DI
+	CMPQ       DI, $0x00000008
+	JGE        streamingLoop
 
 done:
 	TESTB R8, R8
@@ -543,29 +900,80 @@ aReady:
 	VMOVUPS      Y0, (BX)
 
 bReady:
-	MOVQ n+24(FP), DI
-	MOVB stream+48(FP), R8
+	MOVQ  n+24(FP), DI
+	MOVB  stream+48(FP), R8
+	TESTB R8, R8
+	JNZ   streaming
+	CMPQ  DI, $0x00000010
+	JL    cached
 
-loop:
-	CMPQ     DI, $0x04
-	JL       done
-	VMOVUPS  (CX), Y0
-	ADDQ     DX, CX
-	VMOVUPS  (BX), Y1
-	ADDQ     SI, BX
-	VDIVPD   Y1, Y0, Y2
-	TESTB    R8, R8
-	JZ       cached
-	VMOVNTPS Y2, (AX)
-	JMP      stored
+unrolledLoop:
+	VMOVUPS (CX), Y0
+	ADDQ    DX, CX
+	VMOVUPS (BX), Y1
+	ADDQ    SI, BX
+	VDIVPD  Y1, Y0, Y2
+	VMOVUPS Y2, (AX)
+	ADDQ    $0x20, AX
+	VMOVUPS (CX), Y0
+	ADDQ    DX, CX
+	VMOVUPS (BX), Y1
+	ADDQ    SI, BX
+	VDIVPD  Y1, Y0, Y2
+	VMOVUPS Y2, (AX)
+	ADDQ    $0x20, AX
+	VMOVUPS (CX), Y0
+	ADDQ    DX, CX
+	VMOVUPS (BX), Y1
+	ADDQ    SI, BX
+	VDIVPD  Y1, Y0, Y2
+	VMOVUPS Y2, (AX)
+	ADDQ    $0x20, AX
+	VMOVUPS (CX), Y0
+	ADDQ    DX, CX
+	VMOVUPS (BX), Y1
+	ADDQ    SI, BX
+	VDIVPD  Y1, Y0, Y2
+	VMOVUPS Y2, (AX)
+	ADDQ    $0x20, AX
+	SUBQ    $0x00000010, DI
+	CMPQ    DI, $0x00000010
+	JGE     unrolledLoop
 
 cached:
-	VMOVUPS Y2, (AX)
+	CMPQ DI, $0x00000004
+	JL   done
 
-stored:
-	ADDQ $0x20, AX
-	SUBQ $0x04, DI
-	JMP  loop
+cachedLoop:
+	VMOVUPS (CX), Y0
+	ADDQ    DX, CX
+	VMOVUPS (BX), Y1
+	ADDQ    SI, BX
+	VDIVPD  Y1, Y0, Y2
+	VMOVUPS Y2, (AX)
+	ADDQ    $0x20, AX
+	SUBQ    $0x00000004, DI
+	CMPQ    DI, $0x00000004
+	JGE     cachedLoop
+	JMP     done
+
+streaming:
+	CMPQ DI, $0x00000004
+	JL   done
+
+streamingLoop:
+	PREFETCHT0 1024(CX)
+	PREFETCHT0 1024(BX)
+	VMOVUPS    (CX), Y0
+	ADDQ       DX, CX
+	VMOVUPS    (BX), Y1
+	ADDQ       SI, BX
+	VDIVPD     Y1, Y0, Y2
+	VMOVNTPS   Y2, (AX)
+	ADDQ       $0x20, AX
+	SUBQ       $0x00000004, DI
+	CMPQ       DI, $0x00000004
+	JGE        streamingLoop
 
 done:
 	TESTB R8, R8
@@ -603,30 +1011,86 @@ aReady:
 	VMOVUPS      Y0, (BX)
 
 bReady:
-	MOVQ n+24(FP), DI
-	MOVB stream+48(FP), R8
+	MOVQ  n+24(FP), DI
+	MOVB  stream+48(FP), R8
+	TESTB R8, R8
+	JNZ   streaming
+	CMPQ  DI, $0x00000020
+	JL    cached
 
-loop:
-	CMPQ     DI, $0x08
-	JL       done
+unrolledLoop:
 	VMOVUPS  (CX), Y0
 	ADDQ     DX, CX
 	VMOVUPS  (BX), Y1
 	ADDQ     SI, BX
 	VDIVPS   Y1, Y0, Y2
 	VROUNDPS $0x0b, Y2, Y3
-	TESTB    R8, R8
-	JZ       cached
-	VMOVNTPS Y3, (AX)
-	JMP      stored
+	VMOVUPS  Y3, (AX)
+	ADDQ     $0x20, AX
+	VMOVUPS  (CX), Y0
+	ADDQ     DX, CX
+	VMOVUPS  (BX), Y1
+	ADDQ     SI, BX
+	VDIVPS   Y1, Y0, Y2
+	VROUNDPS $0x0b, Y2, Y3
+	VMOVUPS  Y3, (AX)
+	ADDQ     $0x20, AX
+	VMOVUPS  (CX), Y0
+	ADDQ     DX, CX
+	VMOVUPS  (BX), Y1
+	ADDQ     SI, BX
+	VDIVPS   Y1, Y0, Y2
+	VROUNDPS $0x0b, Y2, Y3
+	VMOVUPS  Y3, (AX)
+	ADDQ     $0x20, AX
+	VMOVUPS  (CX), Y0
+	ADDQ     DX, CX
+	VMOVUPS  (BX), Y1
+	ADDQ     SI, BX
+	VDIVPS   Y1, Y0, Y2
+	VROUNDPS $0x0b, Y2, Y3
+	VMOVUPS  Y3, (AX)
+	ADDQ     $0x20, AX
+	SUBQ     $0x00000020, DI
+	CMPQ     DI, $0x00000020
+	JGE      unrolledLoop
 
 cached:
-	VMOVUPS Y3, (AX)
+	CMPQ DI, $0x00000008
+	JL   done
 
-stored:
-	ADDQ $0x20, AX
-	SUBQ $0x08, DI
-	JMP  loop
+cachedLoop:
+	VMOVUPS  (CX), Y0
+	ADDQ     DX, CX
+	VMOVUPS  (BX), Y1
+	ADDQ     SI, BX
+	VDIVPS   Y1, Y0, Y2
+	VROUNDPS $0x0b, Y2, Y3
+	VMOVUPS  Y3, (AX)
+	ADDQ     $0x20, AX
+	SUBQ     $0x00000008, DI
+	CMPQ     DI, $0x00000008
+	JGE      cachedLoop
+	JMP      done
+
+streaming:
+	CMPQ DI, $0x00000008
+	JL   done
+
+streamingLoop:
+	PREFETCHT0 1024(CX)
+	PREFETCHT0 1024(BX)
+	VMOVUPS    (CX), Y0
+	ADDQ       DX, CX
+	VMOVUPS    (BX), Y1
+	ADDQ       SI, BX
+	VDIVPS     Y1, Y0, Y2
+	VROUNDPS   $0x0b, Y2, Y3
+	VMOVNTPS   Y3, (AX)
+	ADDQ       $0x20, AX
+	SUBQ       $0x00000008, DI
+	CMPQ       DI, $0x00000008
+	JGE        streamingLoop
 
 done:
 	TESTB R8, R8
@@ -664,30 +1128,86 @@ aReady:
 	VMOVUPS      Y0, (BX)
 
 bReady:
-	MOVQ n+24(FP), DI
-	MOVB stream+48(FP), R8
+	MOVQ  n+24(FP), DI
+	MOVB  stream+48(FP), R8
+	TESTB R8, R8
+	JNZ   streaming
+	CMPQ  DI, $0x00000010
+	JL    cached
 
-loop:
-	CMPQ     DI, $0x04
-	JL       done
+unrolledLoop:
 	VMOVUPS  (CX), Y0
 	ADDQ     DX, CX
 	VMOVUPS  (BX), Y1
 	ADDQ     SI, BX
 	VDIVPD   Y1, Y0, Y2
 	VROUNDPD $0x0b, Y2, Y3
-	TESTB    R8, R8
-	JZ       cached
-	VMOVNTPS Y3, (AX)
-	JMP      stored
+	VMOVUPS  Y3, (AX)
+	ADDQ     $0x20, AX
+	VMOVUPS  (CX), Y0
+	ADDQ     DX, CX
+	VMOVUPS  (BX), Y1
+	ADDQ     SI, BX
+	VDIVPD   Y1, Y0, Y2
+	VROUNDPD $0x0b, Y2, Y3
+	VMOVUPS  Y3, (AX)
+	ADDQ     $0x20, AX
+	VMOVUPS  (CX), Y0
+	ADDQ     DX, CX
+	VMOVUPS  (BX), Y1
+	ADDQ     SI, BX
+	VDIVPD   Y1, Y0, Y2
+	VROUNDPD $0x0b, Y2, Y3
+	VMOVUPS  Y3, (AX)
+	ADDQ     $0x20, AX
+	VMOVUPS  (CX), Y0
+	ADDQ     DX, CX
+	VMOVUPS  (BX), Y1
+	ADDQ     SI, BX
+	VDIVPD   Y1, Y0, Y2
+	VROUNDPD $0x0b, Y2, Y3
+	VMOVUPS  Y3, (AX)
+	ADDQ     $0x20, AX
+	SUBQ     $0x00000010, DI
+	CMPQ     DI, $0x00000010
+	JGE      unrolledLoop
 
 cached:
-	VMOVUPS Y3, (AX)
+	CMPQ DI, $0x00000004
+	JL   done
 
-stored:
-	ADDQ $0x20, AX
-	SUBQ $0x04, DI
-	JMP  loop
+cachedLoop:
+	VMOVUPS  (CX), Y0
+	ADDQ     DX, CX
+	VMOVUPS  (BX), Y1
+	ADDQ     SI, BX
+	VDIVPD   Y1, Y0, Y2
+	VROUNDPD $0x0b, Y2, Y3
+	VMOVUPS  Y3, (AX)
+	ADDQ     $0x20, AX
+	SUBQ     $0x00000004, DI
+	CMPQ     DI, $0x00000004
+	JGE      cachedLoop
+	JMP      done
+
+streaming:
+	CMPQ DI, $0x00000004
+	JL   done
+
+streamingLoop:
+	PREFETCHT0 1024(CX)
+	PREFETCHT0 1024(BX)
+	VMOVUPS    (CX), Y0
+	ADDQ       DX, CX
+	VMOVUPS    (BX), Y1
+	ADDQ       SI, BX
+	VDIVPD     Y1, Y0, Y2
+	VROUNDPD   $0x0b, Y2, Y3
+	VMOVNTPS   Y3, (AX)
+	ADDQ       $0x20, AX
+	SUBQ       $0x00000004, DI
+	CMPQ       DI, $0x00000004
+	JGE        streamingLoop
 
 done:
 	TESTB R8, R8
@@ -725,12 +1245,14 @@ aReady:
 	VMOVUPS      Y0, (BX)
 
 bReady:
-	MOVQ n+24(FP), DI
-	MOVB stream+48(FP), R8
+	MOVQ  n+24(FP), DI
+	MOVB  stream+48(FP), R8
+	TESTB R8, R8
+	JNZ   streaming
+	CMPQ  DI, $0x00000008
+	JL    done
 
-loop:
-	CMPQ         DI, $0x08
-	JL           done
+cachedLoop:
 	VMOVUPS      (CX), Y0
 	ADDQ         DX, CX
 	VMOVUPS      (BX), Y1
@@ -756,18 +1278,50 @@ loop:
 	VBROADCASTSS constants<>+72(SB), Y0
 	VSUBPS       Y0, Y3, Y5
 	VBLENDVPS    Y2, Y5, Y3, Y6
-	TESTB        R8, R8
-	JZ           cached
+	VMOVUPS      Y6, (AX)
+	ADDQ         $0x20, AX
+	SUBQ         $0x00000008, DI
+	CMPQ         DI, $0x00000008
+	JGE          cachedLoop
+	JMP          done
+
+streaming:
+	CMPQ DI, $0x00000008
+	JL   done
+
+streamingLoop:
+	PREFETCHT0   1024(CX)
+	PREFETCHT0   1024(BX)
+	VMOVUPS      (CX), Y0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Y1
+	ADDQ         SI, BX
+	VDIVPS       Y1, Y0, Y2
+	VROUNDPS     $0x09, Y2, Y3
+	VMOVAPS      Y0, Y4
+	VFNMADD231PS Y3, Y1, Y4
+	VBROADCASTSS constants<>+48(SB), Y5
+	VANDPS       Y3, Y5, Y5
+	VSUBPS       Y4, Y4, Y6
+	VADDPS       Y6, Y5, Y7
+	VBROADCASTSS constants<>+56(SB), Y8
+	VCMPPS       $0x11, Y8, Y7, Y9
+	VMOVMSKPS    Y9, R9
+	CMPL         R9, $0x000000ff
+	JNE          done
+	VBROADCASTSS constants<>+64(SB), Y10
+	VANDPS       Y10, Y1, Y11
+	VXORPS       Y11, Y4, Y12
+	VBROADCASTSS constants<>+0(SB), Y13
+	VCMPPS       $0x11, Y13, Y12, Y2
+	VBROADCASTSS constants<>+72(SB), Y0
+	VSUBPS       Y0, Y3, Y5
+	VBLENDVPS    Y2, Y5, Y3, Y6
 	VMOVNTPS     Y6, (AX)
-	JMP          stored
-
-cached:
-	VMOVUPS Y6, (AX)
-
-stored:
-	ADDQ $0x20, AX
-	SUBQ $0x08, DI
-	JMP  loop
+	ADDQ         $0x20, AX
+	SUBQ         $0x00000008, DI
+	CMPQ         DI, $0x00000008
+	JGE          streamingLoop
 
 done:
 	TESTB R8, R8
@@ -805,12 +1359,14 @@ aReady:
 	VMOVUPS      Y0, (BX)
 
 bReady:
-	MOVQ n+24(FP), DI
-	MOVB stream+48(FP), R8
+	MOVQ  n+24(FP), DI
+	MOVB  stream+48(FP), R8
+	TESTB R8, R8
+	JNZ   streaming
+	CMPQ  DI, $0x00000004
+	JL    done
 
-loop:
-	CMPQ         DI, $0x04
-	JL           done
+cachedLoop:
 	VMOVUPS      (CX), Y0
 	ADDQ         DX, CX
 	VMOVUPS      (BX), Y1
@@ -836,18 +1392,50 @@ loop:
 	VBROADCASTSD constants<>+104(SB), Y0
 	VSUBPD       Y0, Y3, Y5
 	VBLENDVPD    Y2, Y5, Y3, Y6
-	TESTB        R8, R8
-	JZ           cached
+	VMOVUPS      Y6, (AX)
+	ADDQ         $0x20, AX
+	SUBQ         $0x00000004, DI
+	CMPQ         DI, $0x00000004
+	JGE          cachedLoop
+	JMP          done
+
+streaming:
+	CMPQ DI, $0x00000004
+	JL   done
+
+streamingLoop:
+	PREFETCHT0   1024(CX)
+	PREFETCHT0   1024(BX)
+	VMOVUPS      (CX), Y0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Y1
+	ADDQ         SI, BX
+	VDIVPD       Y1, Y0, Y2
+	VROUNDPD     $0x09, Y2, Y3
+	VMOVAPS      Y0, Y4
+	VFNMADD231PD Y3, Y1, Y4
+	VBROADCASTSD constants<>+80(SB), Y5
+	VANDPS       Y3, Y5, Y5
+	VSUBPD       Y4, Y4, Y6
+	VADDPD       Y6, Y5, Y7
+	VBROADCASTSD constants<>+88(SB), Y8
+	VCMPPD       $0x11, Y8, Y7, Y9
+	VMOVMSKPD    Y9, R9
+	CMPL         R9, $0x0000000f
+	JNE          done
+	VBROADCASTSD constants<>+96(SB), Y10
+	VANDPS       Y10, Y1, Y11
+	VXORPS       Y11, Y4, Y12
+	VBROADCASTSD constants<>+0(SB), Y13
+	VCMPPD       $0x11, Y13, Y12, Y2
+	VBROADCASTSD constants<>+104(SB), Y0
+	VSUBPD       Y0, Y3, Y5
+	VBLENDVPD    Y2, Y5, Y3, Y6
 	VMOVNTPS     Y6, (AX)
-	JMP          stored
-
-cached:
-	VMOVUPS Y6, (AX)
-
-stored:
-	ADDQ $0x20, AX
-	SUBQ $0x04, DI
-	JMP  loop
+	ADDQ         $0x20, AX
+	SUBQ         $0x00000004, DI
+	CMPQ         DI, $0x00000004
+	JGE          streamingLoop
 
 done:
 	TESTB R8, R8
@@ -885,12 +1473,14 @@ aReady:
 	VMOVUPS      Y0, (BX)
 
 bReady:
-	MOVQ n+24(FP), DI
-	MOVB stream+48(FP), R8
+	MOVQ  n+24(FP), DI
+	MOVB  stream+48(FP), R8
+	TESTB R8, R8
+	JNZ   streaming
+	CMPQ  DI, $0x00000008
+	JL    done
 
-loop:
-	CMPQ         DI, $0x08
-	JL           done
+cachedLoop:
 	VMOVUPS      (CX), Y0
 	ADDQ         DX, CX
 	VMOVUPS      (BX), Y1
@@ -920,18 +1510,54 @@ loop:
 	VBROADCASTSS constants<>+64(SB), Y6
 	VANDPS       Y6, Y1, Y7
 	VORPS        Y7, Y5, Y8
-	TESTB        R8, R8
-	JZ           cached
+	VMOVUPS      Y8, (AX)
+	ADDQ         $0x20, AX
+	SUBQ         $0x00000008, DI
+	CMPQ         DI, $0x00000008
+	JGE          cachedLoop
+	JMP          done
+
+streaming:
+	CMPQ DI, $0x00000008
+	JL   done
+
+streamingLoop:
+	PREFETCHT0   1024(CX)
+	PREFETCHT0   1024(BX)
+	VMOVUPS      (CX), Y0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Y1
+	ADDQ         SI, BX
+	VDIVPS       Y1, Y0, Y2
+	VROUNDPS     $0x09, Y2, Y3
+	VMOVAPS      Y0, Y4
+	VFNMADD231PS Y3, Y1, Y4
+	VBROADCASTSS constants<>+48(SB), Y5
+	VANDPS       Y3, Y5, Y5
+	VSUBPS       Y4, Y4, Y6
+	VADDPS       Y6, Y5, Y7
+	VBROADCASTSS constants<>+112(SB), Y8
+	VCMPPS       $0x11, Y8, Y7, Y9
+	VMOVMSKPS    Y9, R9
+	CMPL         R9, $0x000000ff
+	JNE          done
+	VBROADCASTSS constants<>+64(SB), Y10
+	VANDPS       Y10, Y1, Y11
+	VXORPS       Y11, Y4, Y12
+	VBROADCASTSS constants<>+0(SB), Y13
+	VCMPPS       $0x11, Y13, Y12, Y2
+	VADDPS       Y1, Y4, Y0
+	VBLENDVPS    Y2, Y0, Y4, Y3
+	VBROADCASTSS constants<>+48(SB), Y5
+	VANDPS       Y3, Y5, Y5
+	VBROADCASTSS constants<>+64(SB), Y6
+	VANDPS       Y6, Y1, Y7
+	VORPS        Y7, Y5, Y8
 	VMOVNTPS     Y8, (AX)
-	JMP          stored
-
-cached:
-	VMOVUPS Y8, (AX)
-
-stored:
-	ADDQ $0x20, AX
-	SUBQ $0x08, DI
-	JMP  loop
+	ADDQ         $0x20, AX
+	SUBQ         $0x00000008, DI
+	CMPQ         DI, $0x00000008
+	JGE          streamingLoop
 
 done:
 	TESTB R8, R8
@@ -969,12 +1595,14 @@ aReady:
 	VMOVUPS      Y0, (BX)
 
 bReady:
-	MOVQ n+24(FP), DI
-	MOVB stream+48(FP), R8
+	MOVQ  n+24(FP), DI
+	MOVB  stream+48(FP), R8
+	TESTB R8, R8
+	JNZ   streaming
+	CMPQ  DI, $0x00000004
+	JL    done
 
-loop:
-	CMPQ         DI, $0x04
-	JL           done
+cachedLoop:
 	VMOVUPS      (CX), Y0
 	ADDQ         DX, CX
 	VMOVUPS      (BX), Y1
@@ -1004,18 +1632,54 @@ loop:
 	VBROADCASTSD constants<>+96(SB), Y6
 	VANDPS       Y6, Y1, Y7
 	VORPS        Y7, Y5, Y8
-	TESTB        R8, R8
-	JZ           cached
+	VMOVUPS      Y8, (AX)
+	ADDQ         $0x20, AX
+	SUBQ         $0x00000004, DI
+	CMPQ         DI, $0x00000004
+	JGE          cachedLoop
+	JMP          done
+
+streaming:
+	CMPQ DI, $0x00000004
+	JL   done
+
+streamingLoop:
+	PREFETCHT0   1024(CX)
+	PREFETCHT0   1024(BX)
+	VMOVUPS      (CX), Y0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Y1
+	ADDQ         SI, BX
+	VDIVPD       Y1, Y0, Y2
+	VROUNDPD     $0x09, Y2, Y3
+	VMOVAPS      Y0, Y4
+	VFNMADD231PD Y3, Y1, Y4
+	VBROADCASTSD constants<>+80(SB), Y5
+	VANDPS       Y3, Y5, Y5
+	VSUBPD       Y4, Y4, Y6
+	VADDPD       Y6, Y5, Y7
+	VBROADCASTSD constants<>+120(SB), Y8
+	VCMPPD       $0x11, Y8, Y7, Y9
+	VMOVMSKPD    Y9, R9
+	CMPL         R9, $0x0000000f
+	JNE          done
+	VBROADCASTSD constants<>+96(SB), Y10
+	VANDPS       Y10, Y1, Y11
+	VXORPS       Y11, Y4, Y12
+	VBROADCASTSD constants<>+0(SB), Y13
+	VCMPPD       $0x11, Y13, Y12, Y2
+	VADDPD       Y1, Y4, Y0
+	VBLENDVPD    Y2, Y0, Y4, Y3
+	VBROADCASTSD constants<>+80(SB), Y5
+	VANDPS       Y3, Y5, Y5
+	VBROADCASTSD constants<>+96(SB), Y6
+	VANDPS       Y6, Y1, Y7
+	VORPS        Y7, Y5, Y8
 	VMOVNTPS     Y8, (AX)
-	JMP          stored
-
-cached:
-	VMOVUPS Y8, (AX)
-
-stored:
-	ADDQ $0x20, AX
-	SUBQ $0x04, DI
-	JMP  loop
+	ADDQ         $0x20, AX
+	SUBQ         $0x00000004, DI
+	CMPQ         DI, $0x00000004
+	JGE          streamingLoop
 
 done:
 	TESTB R8, R8
@@ -1053,12 +1717,14 @@ aReady:
 	VMOVUPS      Y0, (BX)
 
 bReady:
-	MOVQ n+24(FP), DI
-	MOVB stream+48(FP), R8
+	MOVQ  n+24(FP), DI
+	MOVB  stream+48(FP), R8
+	TESTB R8, R8
+	JNZ   streaming
+	CMPQ  DI, $0x00000008
+	JL    done
 
-loop:
-	CMPQ         DI, $0x08
-	JL           done
+cachedLoop:
 	VMOVUPS      (CX), Y0
 	ADDQ         DX, CX
 	VMOVUPS      (BX), Y1
@@ -1103,18 +1769,69 @@ loop:
 	VCMPPS       $0x00, Y9, Y6, Y1
 	VBLENDVPS    Y1, Y9, Y11, Y10
 	VBLENDVPS    Y0, Y9, Y10, Y3
-	TESTB        R8, R8
-	JZ           cached
+	VMOVUPS      Y3, (AX)
+	ADDQ         $0x20, AX
+	SUBQ         $0x00000008, DI
+	CMPQ         DI, $0x00000008
+	JGE          cachedLoop
+	JMP          done
+
+streaming:
+	CMPQ DI, $0x00000008
+	JL   done
+
+streamingLoop:
+	PREFETCHT0   1024(CX)
+	PREFETCHT0   1024(BX)
+	VMOVUPS      (CX), Y0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Y1
+	ADDQ         SI, BX
+	VBROADCASTSS constants<>+48(SB), Y2
+	VANDPS       Y0, Y2, Y2
+	VBROADCASTSS constants<>+48(SB), Y3
+	VANDPS       Y1, Y3, Y3
+	VCMPPS       $0x11, Y3, Y2, Y4
+	VBLENDVPS    Y4, Y3, Y2, Y5
+	VBLENDVPS    Y4, Y2, Y3, Y6
+	VBROADCASTSS constants<>+128(SB), Y7
+	VCMPPS       $0x11, Y5, Y7, Y8
+	VBROADCASTSS constants<>+136(SB), Y9
+	VCMPPS       $0x11, Y9, Y5, Y10
+	VBROADCASTSS constants<>+144(SB), Y11
+	VBROADCASTSS constants<>+152(SB), Y12
+	VBROADCASTSS constants<>+72(SB), Y13
+	VBLENDVPS    Y10, Y12, Y13, Y0
+	VBLENDVPS    Y8, Y11, Y0, Y1
+	VMULPS       Y1, Y5, Y4
+	VMULPS       Y1, Y6, Y2
+	VMULPS       Y4, Y4, Y3
+	VMULPS       Y2, Y2, Y7
+	VADDPS       Y7, Y3, Y9
+	VMOVAPS      Y3, Y12
+	VFNMADD231PS Y4, Y4, Y12
+	VSUBPS       Y3, Y9, Y13
+	VMOVAPS      Y13, Y11
+	VFNMADD231PS Y2, Y2, Y11
+	VADDPS       Y11, Y12, Y0
+	VSUBPS       Y0, Y9, Y1
+	VSQRTPS      Y1, Y7
+	VBROADCASTSS constants<>+152(SB), Y4
+	VBROADCASTSS constants<>+144(SB), Y3
+	VBROADCASTSS constants<>+72(SB), Y13
+	VBLENDVPS    Y10, Y3, Y13, Y2
+	VBLENDVPS    Y8, Y4, Y2, Y12
+	VMULPS       Y12, Y7, Y11
+	VBROADCASTSS constants<>+160(SB), Y9
+	VCMPPS       $0x00, Y9, Y5, Y0
+	VCMPPS       $0x00, Y9, Y6, Y1
+	VBLENDVPS    Y1, Y9, Y11, Y10
+	VBLENDVPS    Y0, Y9, Y10, Y3
 	VMOVNTPS     Y3, (AX)
-	JMP          stored
-
-cached:
-	VMOVUPS Y3, (AX)
-
-stored:
-	ADDQ $0x20, AX
-	SUBQ $0x08, DI
-	JMP  loop
+	ADDQ         $0x20, AX
+	SUBQ         $0x00000008, DI
+	CMPQ         DI, $0x00000008
+	JGE          streamingLoop
 
 done:
 	TESTB R8, R8
@@ -1152,12 +1869,14 @@ aReady:
 	VMOVUPS      Y0, (BX)
 
 bReady:
-	MOVQ n+24(FP), DI
-	MOVB stream+48(FP), R8
+	MOVQ  n+24(FP), DI
+	MOVB  stream+48(FP), R8
+	TESTB R8, R8
+	JNZ   streaming
+	CMPQ  DI, $0x00000004
+	JL    done
 
-loop:
-	CMPQ         DI, $0x04
-	JL           done
+cachedLoop:
 	VMOVUPS      (CX), Y0
 	ADDQ         DX, CX
 	VMOVUPS      (BX), Y1
@@ -1202,18 +1921,69 @@ loop:
 	VCMPPD       $0x00, Y9, Y6, Y1
 	VBLENDVPD    Y1, Y9, Y11, Y10
 	VBLENDVPD    Y0, Y9, Y10, Y3
-	TESTB        R8, R8
-	JZ           cached
+	VMOVUPS      Y3, (AX)
+	ADDQ         $0x20, AX
+	SUBQ         $0x00000004, DI
+	CMPQ         DI, $0x00000004
+	JGE          cachedLoop
+	JMP          done
+
+streaming:
+	CMPQ DI, $0x00000004
+	JL   done
+
+streamingLoop:
+	PREFETCHT0   1024(CX)
+	PREFETCHT0   1024(BX)
+	VMOVUPS      (CX), Y0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Y1
+	ADDQ         SI, BX
+	VBROADCASTSD constants<>+80(SB), Y2
+	VANDPS       Y0, Y2, Y2
+	VBROADCASTSD constants<>+80(SB), Y3
+	VANDPS       Y1, Y3, Y3
+	VCMPPD       $0x11, Y3, Y2, Y4
+	VBLENDVPD    Y4, Y3, Y2, Y5
+	VBLENDVPD    Y4, Y2, Y3, Y6
+	VBROADCASTSD constants<>+168(SB), Y7
+	VCMPPD       $0x11, Y5, Y7, Y8
+	VBROADCASTSD constants<>+176(SB), Y9
+	VCMPPD       $0x11, Y9, Y5, Y10
+	VBROADCASTSD constants<>+184(SB), Y11
+	VBROADCASTSD constants<>+192(SB), Y12
+	VBROADCASTSD constants<>+104(SB), Y13
+	VBLENDVPD    Y10, Y12, Y13, Y0
+	VBLENDVPD    Y8, Y11, Y0, Y1
+	VMULPD       Y1, Y5, Y4
+	VMULPD       Y1, Y6, Y2
+	VMULPD       Y4, Y4, Y3
+	VMULPD       Y2, Y2, Y7
+	VADDPD       Y7, Y3, Y9
+	VMOVAPS      Y3, Y12
+	VFNMADD231PD Y4, Y4, Y12
+	VSUBPD       Y3, Y9, Y13
+	VMOVAPS      Y13, Y11
+	VFNMADD231PD Y2, Y2, Y11
+	VADDPD       Y11, Y12, Y0
+	VSUBPD       Y0, Y9, Y1
+	VSQRTPD      Y1, Y7
+	VBROADCASTSD constants<>+192(SB), Y4
+	VBROADCASTSD constants<>+184(SB), Y3
+	VBROADCASTSD constants<>+104(SB), Y13
+	VBLENDVPD    Y10, Y3, Y13, Y2
+	VBLENDVPD    Y8, Y4, Y2, Y12
+	VMULPD       Y12, Y7, Y11
+	VBROADCASTSD constants<>+200(SB), Y9
+	VCMPPD       $0x00, Y9, Y5, Y0
+	VCMPPD       $0x00, Y9, Y6, Y1
+	VBLENDVPD    Y1, Y9, Y11, Y10
+	VBLENDVPD    Y0, Y9, Y10, Y3
 	VMOVNTPS     Y3, (AX)
-	JMP          stored
-
-cached:
-	VMOVUPS Y3, (AX)
-
-stored:
-	ADDQ $0x20, AX
-	SUBQ $0x04, DI
-	JMP  loop
+	ADDQ         $0x20, AX
+	SUBQ         $0x00000004, DI
+	CMPQ         DI, $0x00000004
+	JGE          streamingLoop
 
 done:
 	TESTB R8, R8
@@ -1251,30 +2021,86 @@ aReady:
 	VMOVUPS      Y0, (BX)
 
 bReady:
-	MOVQ n+24(FP), DI
-	MOVB stream+48(FP), R8
+	MOVQ  n+24(FP), DI
+	MOVB  stream+48(FP), R8
+	TESTB R8, R8
+	JNZ   streaming
+	CMPQ  DI, $0x00000020
+	JL    cached
 
-loop:
-	CMPQ      DI, $0x08
-	JL        done
+unrolledLoop:
 	VMOVUPS   (CX), Y0
 	ADDQ      DX, CX
 	VMOVUPS   (BX), Y1
 	ADDQ      SI, BX
 	VCMPPS    $0x11, Y0, Y1, Y2
 	VBLENDVPS Y2, Y1, Y0, Y3
-	TESTB     R8, R8
-	JZ        cached
-	VMOVNTPS  Y3, (AX)
-	JMP       stored
+	VMOVUPS   Y3, (AX)
+	ADDQ      $0x20, AX
+	VMOVUPS   (CX), Y0
+	ADDQ      DX, CX
+	VMOVUPS   (BX), Y1
+	ADDQ      SI, BX
+	VCMPPS    $0x11, Y0, Y1, Y2
+	VBLENDVPS Y2, Y1, Y0, Y3
+	VMOVUPS   Y3, (AX)
+	ADDQ      $0x20, AX
+	VMOVUPS   (CX), Y0
+	ADDQ      DX, CX
+	VMOVUPS   (BX), Y1
+	ADDQ      SI, BX
+	VCMPPS    $0x11, Y0, Y1, Y2
+	VBLENDVPS Y2, Y1, Y0, Y3
+	VMOVUPS   Y3, (AX)
+	ADDQ      $0x20, AX
+	VMOVUPS   (CX), Y0
+	ADDQ      DX, CX
+	VMOVUPS   (BX), Y1
+	ADDQ      SI, BX
+	VCMPPS    $0x11, Y0, Y1, Y2
+	VBLENDVPS Y2, Y1, Y0, Y3
+	VMOVUPS   Y3, (AX)
+	ADDQ      $0x20, AX
+	SUBQ      $0x00000020, DI
+	CMPQ      DI, $0x00000020
+	JGE       unrolledLoop
 
 cached:
-	VMOVUPS Y3, (AX)
+	CMPQ DI, $0x00000008
+	JL   done
 
-stored:
-	ADDQ $0x20, AX
-	SUBQ $0x08, DI
-	JMP  loop
+cachedLoop:
+	VMOVUPS   (CX), Y0
+	ADDQ      DX, CX
+	VMOVUPS   (BX), Y1
+	ADDQ      SI, BX
+	VCMPPS    $0x11, Y0, Y1, Y2
+	VBLENDVPS Y2, Y1, Y0, Y3
+	VMOVUPS   Y3, (AX)
+	ADDQ      $0x20, AX
+	SUBQ      $0x00000008, DI
+	CMPQ      DI, $0x00000008
+	JGE       cachedLoop
+	JMP       done
+
+streaming:
+	CMPQ DI, $0x00000008
+	JL   done
+
+streamingLoop:
+	PREFETCHT0 1024(CX)
+	PREFETCHT0 1024(BX)
+	VMOVUPS    (CX), Y0
+	ADDQ       DX, CX
+	VMOVUPS    (BX), Y1
+	ADDQ       SI, BX
+	VCMPPS     $0x11, Y0, Y1, Y2
+	VBLENDVPS  Y2, Y1, Y0, Y3
+	VMOVNTPS   Y3, (AX)
+	ADDQ       $0x20, AX
+	SUBQ       $0x00000008, DI
+	CMPQ       DI, $0x00000008
+	JGE        streamingLoop
 
 done:
 	TESTB R8, R8
@@ -1312,30 +2138,86 @@ aReady:
 	VMOVUPS      Y0, (BX)
 
 bReady:
-	MOVQ n+24(FP), DI
-	MOVB stream+48(FP), R8
+	MOVQ  n+24(FP), DI
+	MOVB  stream+48(FP), R8
+	TESTB R8, R8
+	JNZ   streaming
+	CMPQ  DI, $0x00000010
+	JL    cached
 
-loop:
-	CMPQ      DI, $0x04
-	JL        done
+unrolledLoop:
 	VMOVUPS   (CX), Y0
 	ADDQ      DX, CX
 	VMOVUPS   (BX), Y1
 	ADDQ      SI, BX
 	VCMPPD    $0x11, Y0, Y1, Y2
 	VBLENDVPD Y2, Y1, Y0, Y3
-	TESTB     R8, R8
-	JZ        cached
-	VMOVNTPS  Y3, (AX)
-	JMP       stored
+	VMOVUPS   Y3, (AX)
+	ADDQ      $0x20, AX
+	VMOVUPS   (CX), Y0
+	ADDQ      DX, CX
+	VMOVUPS   (BX), Y1
+	ADDQ      SI, BX
+	VCMPPD    $0x11, Y0, Y1, Y2
+	VBLENDVPD Y2, Y1, Y0, Y3
+	VMOVUPS   Y3, (AX)
+	ADDQ      $0x20, AX
+	VMOVUPS   (CX), Y0
+	ADDQ      DX, CX
+	VMOVUPS   (BX), Y1
+	ADDQ      SI, BX
+	VCMPPD    $0x11, Y0, Y1, Y2
+	VBLENDVPD Y2, Y1, Y0, Y3
+	VMOVUPS   Y3, (AX)
+	ADDQ      $0x20, AX
+	VMOVUPS   (CX), Y0
+	ADDQ      DX, CX
+	VMOVUPS   (BX), Y1
+	ADDQ      SI, BX
+	VCMPPD    $0x11, Y0, Y1, Y2
+	VBLENDVPD Y2, Y1, Y0, Y3
+	VMOVUPS   Y3, (AX)
+	ADDQ      $0x20, AX
+	SUBQ      $0x00000010, DI
+	CMPQ      DI, $0x00000010
+	JGE       unrolledLoop
 
 cached:
-	VMOVUPS Y3, (AX)
+	CMPQ DI, $0x00000004
+	JL   done
 
-stored:
-	ADDQ $0x20, AX
-	SUBQ $0x04, DI
-	JMP  loop
+cachedLoop:
+	VMOVUPS   (CX), Y0
+	ADDQ      DX, CX
+	VMOVUPS   (BX), Y1
+	ADDQ      SI, BX
+	VCMPPD    $0x11, Y0, Y1, Y2
+	VBLENDVPD Y2, Y1, Y0, Y3
+	VMOVUPS   Y3, (AX)
+	ADDQ      $0x20, AX
+	SUBQ      $0x00000004, DI
+	CMPQ      DI, $0x00000004
+	JGE       cachedLoop
+	JMP       done
+
+streaming:
+	CMPQ DI, $0x00000004
+	JL   done
+
+streamingLoop:
+	PREFETCHT0 1024(CX)
+	PREFETCHT0 1024(BX)
+	VMOVUPS    (CX), Y0
+	ADDQ       DX, CX
+	VMOVUPS    (BX), Y1
+	ADDQ       SI, BX
+	VCMPPD     $0x11, Y0, Y1, Y2
+	VBLENDVPD  Y2, Y1, Y0, Y3
+	VMOVNTPS   Y3, (AX)
+	ADDQ       $0x20, AX
+	SUBQ       $0x00000004, DI
+	CMPQ       DI, $0x00000004
+	JGE        streamingLoop
 
 done:
 	TESTB R8, R8
@@ -1373,30 +2255,86 @@ aReady:
 	VMOVUPS      Y0, (BX)
 
 bReady:
-	MOVQ n+24(FP), DI
-	MOVB stream+48(FP), R8
+	MOVQ  n+24(FP), DI
+	MOVB  stream+48(FP), R8
+	TESTB R8, R8
+	JNZ   streaming
+	CMPQ  DI, $0x00000020
+	JL    cached
 
-loop:
-	CMPQ      DI, $0x08
-	JL        done
+unrolledLoop:
 	VMOVUPS   (CX), Y0
 	ADDQ      DX, CX
 	VMOVUPS   (BX), Y1
 	ADDQ      SI, BX
 	VCMPPS    $0x11, Y1, Y0, Y2
 	VBLENDVPS Y2, Y1, Y0, Y3
-	TESTB     R8, R8
-	JZ        cached
-	VMOVNTPS  Y3, (AX)
-	JMP       stored
+	VMOVUPS   Y3, (AX)
+	ADDQ      $0x20, AX
+	VMOVUPS   (CX), Y0
+	ADDQ      DX, CX
+	VMOVUPS   (BX), Y1
+	ADDQ      SI, BX
+	VCMPPS    $0x11, Y1, Y0, Y2
+	VBLENDVPS Y2, Y1, Y0, Y3
+	VMOVUPS   Y3, (AX)
+	ADDQ      $0x20, AX
+	VMOVUPS   (CX), Y0
+	ADDQ      DX, CX
+	VMOVUPS   (BX), Y1
+	ADDQ      SI, BX
+	VCMPPS    $0x11, Y1, Y0, Y2
+	VBLENDVPS Y2, Y1, Y0, Y3
+	VMOVUPS   Y3, (AX)
+	ADDQ      $0x20, AX
+	VMOVUPS   (CX), Y0
+	ADDQ      DX, CX
+	VMOVUPS   (BX), Y1
+	ADDQ      SI, BX
+	VCMPPS    $0x11, Y1, Y0, Y2
+	VBLENDVPS Y2, Y1, Y0, Y3
+	VMOVUPS   Y3, (AX)
+	ADDQ      $0x20, AX
+	SUBQ      $0x00000020, DI
+	CMPQ      DI, $0x00000020
+	JGE       unrolledLoop
 
 cached:
-	VMOVUPS Y3, (AX)
+	CMPQ DI, $0x00000008
+	JL   done
 
-stored:
-	ADDQ $0x20, AX
-	SUBQ $0x08, DI
-	JMP  loop
+cachedLoop:
+	VMOVUPS   (CX), Y0
+	ADDQ      DX, CX
+	VMOVUPS   (BX), Y1
+	ADDQ      SI, BX
+	VCMPPS    $0x11, Y1, Y0, Y2
+	VBLENDVPS Y2, Y1, Y0, Y3
+	VMOVUPS   Y3, (AX)
+	ADDQ      $0x20, AX
+	SUBQ      $0x00000008, DI
+	CMPQ      DI, $0x00000008
+	JGE       cachedLoop
+	JMP       done
+
+streaming:
+	CMPQ DI, $0x00000008
+	JL   done
+
+streamingLoop:
+	PREFETCHT0 1024(CX)
+	PREFETCHT0 1024(BX)
+	VMOVUPS    (CX), Y0
+	ADDQ       DX, CX
+	VMOVUPS    (BX), Y1
+	ADDQ       SI, BX
+	VCMPPS     $0x11, Y1, Y0, Y2
+	VBLENDVPS  Y2, Y1, Y0, Y3
+	VMOVNTPS   Y3, (AX)
+	ADDQ       $0x20, AX
+	SUBQ       $0x00000008, DI
+	CMPQ       DI, $0x00000008
+	JGE        streamingLoop
 
 done:
 	TESTB R8, R8
@@ -1434,30 +2372,86 @@ aReady:
 	VMOVUPS      Y0, (BX)
 
 bReady:
-	MOVQ n+24(FP), DI
-	MOVB stream+48(FP), R8
+	MOVQ  n+24(FP), DI
+	MOVB  stream+48(FP), R8
+	TESTB R8, R8
+	JNZ   streaming
+	CMPQ  DI, $0x00000010
+	JL    cached
 
-loop:
-	CMPQ      DI, $0x04
-	JL        done
+unrolledLoop:
 	VMOVUPS   (CX), Y0
 	ADDQ      DX, CX
 	VMOVUPS   (BX), Y1
 	ADDQ      SI, BX
 	VCMPPD    $0x11, Y1, Y0, Y2
 	VBLENDVPD Y2, Y1, Y0, Y3
-	TESTB     R8, R8
-	JZ        cached
-	VMOVNTPS  Y3, (AX)
-	JMP       stored
+	VMOVUPS   Y3, (AX)
+	ADDQ      $0x20, AX
+	VMOVUPS   (CX), Y0
+	ADDQ      DX, CX
+	VMOVUPS   (BX), Y1
+	ADDQ      SI, BX
+	VCMPPD    $0x11, Y1, Y0, Y2
+	VBLENDVPD Y2, Y1, Y0, Y3
+	VMOVUPS   Y3, (AX)
+	ADDQ      $0x20, AX
+	VMOVUPS   (CX), Y0
+	ADDQ      DX, CX
+	VMOVUPS   (BX), Y1
+	ADDQ      SI, BX
+	VCMPPD    $0x11, Y1, Y0, Y2
+	VBLENDVPD Y2, Y1, Y0, Y3
+	VMOVUPS   Y3, (AX)
+	ADDQ      $0x20, AX
+	VMOVUPS   (CX), Y0
+	ADDQ      DX, CX
+	VMOVUPS   (BX), Y1
+	ADDQ      SI, BX
+	VCMPPD    $0x11, Y1, Y0, Y2
+	VBLENDVPD Y2, Y1, Y0, Y3
+	VMOVUPS   Y3, (AX)
+	ADDQ      $0x20, AX
+	SUBQ      $0x00000010, DI
+	CMPQ      DI, $0x00000010
+	JGE       unrolledLoop
 
 cached:
-	VMOVUPS Y3, (AX)
+	CMPQ DI, $0x00000004
+	JL   done
 
-stored:
-	ADDQ $0x20, AX
-	SUBQ $0x04, DI
-	JMP  loop
+cachedLoop:
+	VMOVUPS   (CX), Y0
+	ADDQ      DX, CX
+	VMOVUPS   (BX), Y1
+	ADDQ      SI, BX
+	VCMPPD    $0x11, Y1, Y0, Y2
+	VBLENDVPD Y2, Y1, Y0, Y3
+	VMOVUPS   Y3, (AX)
+	ADDQ      $0x20, AX
+	SUBQ      $0x00000004, DI
+	CMPQ      DI, $0x00000004
+	JGE       cachedLoop
+	JMP       done
+
+streaming:
+	CMPQ DI, $0x00000004
+	JL   done
+
+streamingLoop:
+	PREFETCHT0 1024(CX)
+	PREFETCHT0 1024(BX)
+	VMOVUPS    (CX), Y0
+	ADDQ       DX, CX
+	VMOVUPS    (BX), Y1
+	ADDQ       SI, BX
+	VCMPPD     $0x11, Y1, Y0, Y2
+	VBLENDVPD  Y2, Y1, Y0, Y3
+	VMOVNTPS   Y3, (AX)
+	ADDQ       $0x20, AX
+	SUBQ       $0x00000004, DI
+	CMPQ       DI, $0x00000004
+	JGE        streamingLoop
 
 done:
 	TESTB R8, R8
@@ -1495,12 +2489,14 @@ aReady:
 	VMOVUPS      Y0, (BX)
 
 bReady:
-	MOVQ n+24(FP), DI
-	MOVB stream+48(FP), R8
+	MOVQ  n+24(FP), DI
+	MOVB  stream+48(FP), R8
+	TESTB R8, R8
+	JNZ   streaming
+	CMPQ  DI, $0x00000008
+	JL    done
 
-loop:
-	CMPQ         DI, $0x08
-	JL           done
+cachedLoop:
 	VMOVUPS      (CX), Y0
 	ADDQ         DX, CX
 	VMOVUPS      (BX), Y1
@@ -1509,18 +2505,33 @@ loop:
 	VBROADCASTSS constants<>+72(SB), Y3
 	VBROADCASTSS constants<>+0(SB), Y4
 	VBLENDVPS    Y2, Y3, Y4, Y5
-	TESTB        R8, R8
-	JZ           cached
+	VMOVUPS      Y5, (AX)
+	ADDQ         $0x20, AX
+	SUBQ         $0x00000008, DI
+	CMPQ         DI, $0x00000008
+	JGE          cachedLoop
+	JMP          done
+
+streaming:
+	CMPQ DI, $0x00000008
+	JL   done
+
+streamingLoop:
+	PREFETCHT0   1024(CX)
+	PREFETCHT0   1024(BX)
+	VMOVUPS      (CX), Y0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Y1
+	ADDQ         SI, BX
+	VCMPPS       $0x11, Y1, Y0, Y2
+	VBROADCASTSS constants<>+72(SB), Y3
+	VBROADCASTSS constants<>+0(SB), Y4
+	VBLENDVPS    Y2, Y3, Y4, Y5
 	VMOVNTPS     Y5, (AX)
-	JMP          stored
-
-cached:
-	VMOVUPS Y5, (AX)
-
-stored:
-	ADDQ $0x20, AX
-	SUBQ $0x08, DI
-	JMP  loop
+	ADDQ         $0x20, AX
+	SUBQ         $0x00000008, DI
+	CMPQ         DI, $0x00000008
+	JGE          streamingLoop
 
 done:
 	TESTB R8, R8
@@ -1561,10 +2572,12 @@ bReady:
 	VMOVDQU constants<>+0(SB), Y15
 	MOVQ    n+24(FP), DI
 	MOVB    stream+48(FP), R8
+	TESTB   R8, R8
+	JNZ     streaming
+	CMPQ    DI, $0x00000020
+	JL      done
 
-loop:
-	CMPQ         DI, $0x20
-	JL           done
+cachedLoop:
 	VMOVUPS      (CX), Y0
 	ADDQ         DX, CX
 	VMOVUPS      (BX), Y1
@@ -1602,18 +2615,64 @@ loop:
 	VPAND        Y14, Y0, Y0
 	VPBROADCASTQ constants<>+40(SB), Y14
 	VPMINUB      Y14, Y0, Y0
-	TESTB        R8, R8
-	JZ           cached
+	VMOVUPS      Y0, (AX)
+	ADDQ         $0x20, AX
+	SUBQ         $0x00000020, DI
+	CMPQ         DI, $0x00000020
+	JGE          cachedLoop
+	JMP          done
+
+streaming:
+	CMPQ DI, $0x00000020
+	JL   done
+
+streamingLoop:
+	PREFETCHT0   1024(CX)
+	PREFETCHT0   1088(CX)
+	PREFETCHT0   1024(BX)
+	PREFETCHT0   1088(BX)
+	VMOVUPS      (CX), Y0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Y1
+	ADDQ         SI, BX
+	VCMPPS       $0x11, Y1, Y0, Y2
+	VMOVMSKPS    Y2, R9
+	VMOVUPS      (CX), Y0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Y1
+	ADDQ         SI, BX
+	VCMPPS       $0x11, Y1, Y0, Y2
+	VMOVMSKPS    Y2, R10
+	SHLL         $0x08, R10
+	ORL          R10, R9
+	VMOVUPS      (CX), Y0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Y1
+	ADDQ         SI, BX
+	VCMPPS       $0x11, Y1, Y0, Y2
+	VMOVMSKPS    Y2, R10
+	SHLL         $0x10, R10
+	ORL          R10, R9
+	VMOVUPS      (CX), Y0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Y1
+	ADDQ         SI, BX
+	VCMPPS       $0x11, Y1, Y0, Y2
+	VMOVMSKPS    Y2, R10
+	SHLL         $0x18, R10
+	ORL          R10, R9
+	VMOVD        R9, X0
+	VPBROADCASTD X0, Y0
+	VPSHUFB      Y15, Y0, Y0
+	VPBROADCASTQ constants<>+32(SB), Y14
+	VPAND        Y14, Y0, Y0
+	VPBROADCASTQ constants<>+40(SB), Y14
+	VPMINUB      Y14, Y0, Y0
 	VMOVNTPS     Y0, (AX)
-	JMP          stored
-
-cached:
-	VMOVUPS Y0, (AX)
-
-stored:
-	ADDQ $0x20, AX
-	SUBQ $0x20, DI
-	JMP  loop
+	ADDQ         $0x20, AX
+	SUBQ         $0x00000020, DI
+	CMPQ         DI, $0x00000020
+	JGE          streamingLoop
 
 done:
 	TESTB R8, R8
@@ -1651,12 +2710,14 @@ aReady:
 	VMOVUPS      Y0, (BX)
 
 bReady:
-	MOVQ n+24(FP), DI
-	MOVB stream+48(FP), R8
+	MOVQ  n+24(FP), DI
+	MOVB  stream+48(FP), R8
+	TESTB R8, R8
+	JNZ   streaming
+	CMPQ  DI, $0x00000004
+	JL    done
 
-loop:
-	CMPQ         DI, $0x04
-	JL           done
+cachedLoop:
 	VMOVUPS      (CX), Y0
 	ADDQ         DX, CX
 	VMOVUPS      (BX), Y1
@@ -1665,18 +2726,33 @@ loop:
 	VBROADCASTSD constants<>+104(SB), Y3
 	VBROADCASTSD constants<>+0(SB), Y4
 	VBLENDVPD    Y2, Y3, Y4, Y5
-	TESTB        R8, R8
-	JZ           cached
+	VMOVUPS      Y5, (AX)
+	ADDQ         $0x20, AX
+	SUBQ         $0x00000004, DI
+	CMPQ         DI, $0x00000004
+	JGE          cachedLoop
+	JMP          done
+
+streaming:
+	CMPQ DI, $0x00000004
+	JL   done
+
+streamingLoop:
+	PREFETCHT0   1024(CX)
+	PREFETCHT0   1024(BX)
+	VMOVUPS      (CX), Y0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Y1
+	ADDQ         SI, BX
+	VCMPPD       $0x11, Y1, Y0, Y2
+	VBROADCASTSD constants<>+104(SB), Y3
+	VBROADCASTSD constants<>+0(SB), Y4
+	VBLENDVPD    Y2, Y3, Y4, Y5
 	VMOVNTPS     Y5, (AX)
-	JMP          stored
-
-cached:
-	VMOVUPS Y5, (AX)
-
-stored:
-	ADDQ $0x20, AX
-	SUBQ $0x04, DI
-	JMP  loop
+	ADDQ         $0x20, AX
+	SUBQ         $0x00000004, DI
+	CMPQ         DI, $0x00000004
+	JGE          streamingLoop
 
 done:
 	TESTB R8, R8
@@ -1717,10 +2793,12 @@ bReady:
 	VMOVDQU constants<>+0(SB), Y15
 	MOVQ    n+24(FP), DI
 	MOVB    stream+48(FP), R8
+	TESTB   R8, R8
+	JNZ     streaming
+	CMPQ    DI, $0x00000020
+	JL      done
 
-loop:
-	CMPQ         DI, $0x20
-	JL           done
+cachedLoop:
 	VMOVUPS      (CX), Y0
 	ADDQ         DX, CX
 	VMOVUPS      (BX), Y1
@@ -1790,18 +2868,100 @@ loop:
 	VPAND        Y14, Y0, Y0
 	VPBROADCASTQ constants<>+40(SB), Y14
 	VPMINUB      Y14, Y0, Y0
-	TESTB        R8, R8
-	JZ           cached
+	VMOVUPS      Y0, (AX)
+	ADDQ         $0x20, AX
+	SUBQ         $0x00000020, DI
+	CMPQ         DI, $0x00000020
+	JGE          cachedLoop
+	JMP          done
+
+streaming:
+	CMPQ DI, $0x00000020
+	JL   done
+
+streamingLoop:
+	PREFETCHT0   1024(CX)
+	PREFETCHT0   1088(CX)
+	PREFETCHT0   1152(CX)
+	PREFETCHT0   1216(CX)
+	PREFETCHT0   1024(BX)
+	PREFETCHT0   1088(BX)
+	PREFETCHT0   1152(BX)
+	PREFETCHT0   1216(BX)
+	VMOVUPS      (CX), Y0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Y1
+	ADDQ         SI, BX
+	VCMPPD       $0x11, Y1, Y0, Y2
+	VMOVMSKPD    Y2, R9
+	VMOVUPS      (CX), Y0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Y1
+	ADDQ         SI, BX
+	VCMPPD       $0x11, Y1, Y0, Y2
+	VMOVMSKPD    Y2, R10
+	SHLL         $0x04, R10
+	ORL          R10, R9
+	VMOVUPS      (CX), Y0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Y1
+	ADDQ         SI, BX
+	VCMPPD       $0x11, Y1, Y0, Y2
+	VMOVMSKPD    Y2, R10
+	SHLL         $0x08, R10
+	ORL          R10, R9
+	VMOVUPS      (CX), Y0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Y1
+	ADDQ         SI, BX
+	VCMPPD       $0x11, Y1, Y0, Y2
+	VMOVMSKPD    Y2, R10
+	SHLL         $0x0c, R10
+	ORL          R10, R9
+	VMOVUPS      (CX), Y0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Y1
+	ADDQ         SI, BX
+	VCMPPD       $0x11, Y1, Y0, Y2
+	VMOVMSKPD    Y2, R10
+	SHLL         $0x10, R10
+	ORL          R10, R9
+	VMOVUPS      (CX), Y0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Y1
+	ADDQ         SI, BX
+	VCMPPD       $0x11, Y1, Y0, Y2
+	VMOVMSKPD    Y2, R10
+	SHLL         $0x14, R10
+	ORL          R10, R9
+	VMOVUPS      (CX), Y0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Y1
+	ADDQ         SI, BX
+	VCMPPD       $0x11, Y1, Y0, Y2
+	VMOVMSKPD    Y2, R10
+	SHLL         $0x18, R10
+	ORL          R10, R9
+	VMOVUPS      (CX), Y0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Y1
+	ADDQ         SI, BX
+	VCMPPD       $0x11, Y1, Y0, Y2
+	VMOVMSKPD    Y2, R10
+	SHLL         $0x1c, R10
+	ORL          R10, R9
+	VMOVD        R9, X0
+	VPBROADCASTD X0, Y0
+	VPSHUFB      Y15, Y0, Y0
+	VPBROADCASTQ constants<>+32(SB), Y14
+	VPAND        Y14, Y0, Y0
+	VPBROADCASTQ constants<>+40(SB), Y14
+	VPMINUB      Y14, Y0, Y0
 	VMOVNTPS     Y0, (AX)
-	JMP          stored
-
-cached:
-	VMOVUPS Y0, (AX)
-
-stored:
-	ADDQ $0x20, AX
-	SUBQ $0x20, DI
-	JMP  loop
+	ADDQ         $0x20, AX
+	SUBQ         $0x00000020, DI
+	CMPQ         DI, $0x00000020
+	JGE          streamingLoop
 
 done:
 	TESTB R8, R8
@@ -1839,12 +2999,14 @@ aReady:
 	VMOVUPS      Y0, (BX)
 
 bReady:
-	MOVQ n+24(FP), DI
-	MOVB stream+48(FP), R8
+	MOVQ  n+24(FP), DI
+	MOVB  stream+48(FP), R8
+	TESTB R8, R8
+	JNZ   streaming
+	CMPQ  DI, $0x00000008
+	JL    done
 
-loop:
-	CMPQ         DI, $0x08
-	JL           done
+cachedLoop:
 	VMOVUPS      (CX), Y0
 	ADDQ         DX, CX
 	VMOVUPS      (BX), Y1
@@ -1853,18 +3015,33 @@ loop:
 	VBROADCASTSS constants<>+72(SB), Y3
 	VBROADCASTSS constants<>+0(SB), Y4
 	VBLENDVPS    Y2, Y3, Y4, Y5
-	TESTB        R8, R8
-	JZ           cached
+	VMOVUPS      Y5, (AX)
+	ADDQ         $0x20, AX
+	SUBQ         $0x00000008, DI
+	CMPQ         DI, $0x00000008
+	JGE          cachedLoop
+	JMP          done
+
+streaming:
+	CMPQ DI, $0x00000008
+	JL   done
+
+streamingLoop:
+	PREFETCHT0   1024(CX)
+	PREFETCHT0   1024(BX)
+	VMOVUPS      (CX), Y0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Y1
+	ADDQ         SI, BX
+	VCMPPS       $0x12, Y1, Y0, Y2
+	VBROADCASTSS constants<>+72(SB), Y3
+	VBROADCASTSS constants<>+0(SB), Y4
+	VBLENDVPS    Y2, Y3, Y4, Y5
 	VMOVNTPS     Y5, (AX)
-	JMP          stored
-
-cached:
-	VMOVUPS Y5, (AX)
-
-stored:
-	ADDQ $0x20, AX
-	SUBQ $0x08, DI
-	JMP  loop
+	ADDQ         $0x20, AX
+	SUBQ         $0x00000008, DI
+	CMPQ         DI, $0x00000008
+	JGE          streamingLoop
 
 done:
 	TESTB R8, R8
@@ -1905,10 +3082,12 @@ bReady:
 	VMOVDQU constants<>+0(SB), Y15
 	MOVQ    n+24(FP), DI
 	MOVB    stream+48(FP), R8
+	TESTB   R8, R8
+	JNZ     streaming
+	CMPQ    DI, $0x00000020
+	JL      done
 
-loop:
-	CMPQ         DI, $0x20
-	JL           done
+cachedLoop:
 	VMOVUPS      (CX), Y0
 	ADDQ         DX, CX
 	VMOVUPS      (BX), Y1
@@ -1946,18 +3125,64 @@ loop:
 	VPAND        Y14, Y0, Y0
 	VPBROADCASTQ constants<>+40(SB), Y14
 	VPMINUB      Y14, Y0, Y0
-	TESTB        R8, R8
-	JZ           cached
+	VMOVUPS      Y0, (AX)
+	ADDQ         $0x20, AX
+	SUBQ         $0x00000020, DI
+	CMPQ         DI, $0x00000020
+	JGE          cachedLoop
+	JMP          done
+
+streaming:
+	CMPQ DI, $0x00000020
+	JL   done
+
+streamingLoop:
+	PREFETCHT0   1024(CX)
+	PREFETCHT0   1088(CX)
+	PREFETCHT0   1024(BX)
+	PREFETCHT0   1088(BX)
+	VMOVUPS      (CX), Y0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Y1
+	ADDQ         SI, BX
+	VCMPPS       $0x12, Y1, Y0, Y2
+	VMOVMSKPS    Y2, R9
+	VMOVUPS      (CX), Y0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Y1
+	ADDQ         SI, BX
+	VCMPPS       $0x12, Y1, Y0, Y2
+	VMOVMSKPS    Y2, R10
+	SHLL         $0x08, R10
+	ORL          R10, R9
+	VMOVUPS      (CX), Y0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Y1
+	ADDQ         SI, BX
+	VCMPPS       $0x12, Y1, Y0, Y2
+	VMOVMSKPS    Y2, R10
+	SHLL         $0x10, R10
+	ORL          R10, R9
+	VMOVUPS      (CX), Y0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Y1
+	ADDQ         SI, BX
+	VCMPPS       $0x12, Y1, Y0, Y2
+	VMOVMSKPS    Y2, R10
+	SHLL         $0x18, R10
+	ORL          R10, R9
+	VMOVD        R9, X0
+	VPBROADCASTD X0, Y0
+	VPSHUFB      Y15, Y0, Y0
+	VPBROADCASTQ constants<>+32(SB), Y14
+	VPAND        Y14, Y0, Y0
+	VPBROADCASTQ constants<>+40(SB), Y14
+	VPMINUB      Y14, Y0, Y0
 	VMOVNTPS     Y0, (AX)
-	JMP          stored
-
-cached:
-	VMOVUPS Y0, (AX)
-
-stored:
-	ADDQ $0x20, AX
-	SUBQ $0x20, DI
-	JMP  loop
+	ADDQ         $0x20, AX
+	SUBQ         $0x00000020, DI
+	CMPQ         DI, $0x00000020
+	JGE          streamingLoop
 
 done:
 	TESTB R8, R8
@@ -1995,12 +3220,14 @@ aReady:
 	VMOVUPS      Y0, (BX)
 
 bReady:
-	MOVQ n+24(FP), DI
-	MOVB stream+48(FP), R8
+	MOVQ  n+24(FP), DI
+	MOVB  stream+48(FP), R8
+	TESTB R8, R8
+	JNZ   streaming
+	CMPQ  DI, $0x00000004
+	JL    done
 
-loop:
-	CMPQ         DI, $0x04
-	JL           done
+cachedLoop:
 	VMOVUPS      (CX), Y0
 	ADDQ         DX, CX
 	VMOVUPS      (BX), Y1
@@ -2009,18 +3236,33 @@ loop:
 	VBROADCASTSD constants<>+104(SB), Y3
 	VBROADCASTSD constants<>+0(SB), Y4
 	VBLENDVPD    Y2, Y3, Y4, Y5
-	TESTB        R8, R8
-	JZ           cached
+	VMOVUPS      Y5, (AX)
+	ADDQ         $0x20, AX
+	SUBQ         $0x00000004, DI
+	CMPQ         DI, $0x00000004
+	JGE          cachedLoop
+	JMP          done
+
+streaming:
+	CMPQ DI, $0x00000004
+	JL   done
+
+streamingLoop:
+	PREFETCHT0   1024(CX)
+	PREFETCHT0   1024(BX)
+	VMOVUPS      (CX), Y0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Y1
+	ADDQ         SI, BX
+	VCMPPD       $0x12, Y1, Y0, Y2
+	VBROADCASTSD constants<>+104(SB), Y3
+	VBROADCASTSD constants<>+0(SB), Y4
+	VBLENDVPD    Y2, Y3, Y4, Y5
 	VMOVNTPS     Y5, (AX)
-	JMP          stored
-
-cached:
-	VMOVUPS Y5, (AX)
-
-stored:
-	ADDQ $0x20, AX
-	SUBQ $0x04, DI
-	JMP  loop
+	ADDQ         $0x20, AX
+	SUBQ         $0x00000004, DI
+	CMPQ         DI, $0x00000004
+	JGE          streamingLoop
 
 done:
 	TESTB R8, R8
@@ -2061,10 +3303,12 @@ bReady:
 	VMOVDQU constants<>+0(SB), Y15
 	MOVQ    n+24(FP), DI
 	MOVB    stream+48(FP), R8
+	TESTB   R8, R8
+	JNZ     streaming
+	CMPQ    DI, $0x00000020
+	JL      done
 
-loop:
-	CMPQ         DI, $0x20
-	JL           done
+cachedLoop:
 	VMOVUPS      (CX), Y0
 	ADDQ         DX, CX
 	VMOVUPS      (BX), Y1
@@ -2134,18 +3378,100 @@ loop:
 	VPAND        Y14, Y0, Y0
 	VPBROADCASTQ constants<>+40(SB), Y14
 	VPMINUB      Y14, Y0, Y0
-	TESTB        R8, R8
-	JZ           cached
+	VMOVUPS      Y0, (AX)
+	ADDQ         $0x20, AX
+	SUBQ         $0x00000020, DI
+	CMPQ         DI, $0x00000020
+	JGE          cachedLoop
+	JMP          done
+
+streaming:
+	CMPQ DI, $0x00000020
+	JL   done
+
+streamingLoop:
+	PREFETCHT0   1024(CX)
+	PREFETCHT0   1088(CX)
+	PREFETCHT0   1152(CX)
+	PREFETCHT0   1216(CX)
+	PREFETCHT0   1024(BX)
+	PREFETCHT0   1088(BX)
+	PREFETCHT0   1152(BX)
+	PREFETCHT0   1216(BX)
+	VMOVUPS      (CX), Y0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Y1
+	ADDQ         SI, BX
+	VCMPPD       $0x12, Y1, Y0, Y2
+	VMOVMSKPD    Y2, R9
+	VMOVUPS      (CX), Y0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Y1
+	ADDQ         SI, BX
+	VCMPPD       $0x12, Y1, Y0, Y2
+	VMOVMSKPD    Y2, R10
+	SHLL         $0x04, R10
+	ORL          R10, R9
+	VMOVUPS      (CX), Y0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Y1
+	ADDQ         SI, BX
+	VCMPPD       $0x12, Y1, Y0, Y2
+	VMOVMSKPD    Y2, R10
+	SHLL         $0x08, R10
+	ORL          R10, R9
+	VMOVUPS      (CX), Y0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Y1
+	ADDQ         SI, BX
+	VCMPPD       $0x12, Y1, Y0, Y2
+	VMOVMSKPD    Y2, R10
+	SHLL         $0x0c, R10
+	ORL          R10, R9
+	VMOVUPS      (CX), Y0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Y1
+	ADDQ         SI, BX
+	VCMPPD       $0x12, Y1, Y0, Y2
+	VMOVMSKPD    Y2, R10
+	SHLL         $0x10, R10
+	ORL          R10, R9
+	VMOVUPS      (CX), Y0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Y1
+	ADDQ         SI, BX
+	VCMPPD       $0x12, Y1, Y0, Y2
+	VMOVMSKPD    Y2, R10
+	SHLL         $0x14, R10
+	ORL          R10, R9
+	VMOVUPS      (CX), Y0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Y1
+	ADDQ         SI, BX
+	VCMPPD       $0x12, Y1, Y0, Y2
+	VMOVMSKPD    Y2, R10
+	SHLL         $0x18, R10
+	ORL          R10, R9
+	VMOVUPS      (CX), Y0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Y1
+	ADDQ         SI, BX
+	VCMPPD       $0x12, Y1, Y0, Y2
+	VMOVMSKPD    Y2, R10
+	SHLL         $0x1c, R10
+	ORL          R10, R9
+	VMOVD        R9, X0
+	VPBROADCASTD X0, Y0
+	VPSHUFB      Y15, Y0, Y0
+	VPBROADCASTQ constants<>+32(SB), Y14
+	VPAND        Y14, Y0, Y0
+	VPBROADCASTQ constants<>+40(SB), Y14
+	VPMINUB      Y14, Y0, Y0
 	VMOVNTPS     Y0, (AX)
-	JMP          stored
-
-cached:
-	VMOVUPS Y0, (AX)
-
-stored:
-	ADDQ $0x20, AX
-	SUBQ $0x20, DI
-	JMP  loop
+	ADDQ         $0x20, AX
+	SUBQ         $0x00000020, DI
+	CMPQ         DI, $0x00000020
+	JGE          streamingLoop
 
 done:
 	TESTB R8, R8
@@ -2183,12 +3509,14 @@ aReady:
 	VMOVUPS      Y0, (BX)
 
 bReady:
-	MOVQ n+24(FP), DI
-	MOVB stream+48(FP), R8
+	MOVQ  n+24(FP), DI
+	MOVB  stream+48(FP), R8
+	TESTB R8, R8
+	JNZ   streaming
+	CMPQ  DI, $0x00000008
+	JL    done
 
-loop:
-	CMPQ         DI, $0x08
-	JL           done
+cachedLoop:
 	VMOVUPS      (CX), Y0
 	ADDQ         DX, CX
 	VMOVUPS      (BX), Y1
@@ -2197,18 +3525,33 @@ loop:
 	VBROADCASTSS constants<>+72(SB), Y3
 	VBROADCASTSS constants<>+0(SB), Y4
 	VBLENDVPS    Y2, Y3, Y4, Y5
-	TESTB        R8, R8
-	JZ           cached
+	VMOVUPS      Y5, (AX)
+	ADDQ         $0x20, AX
+	SUBQ         $0x00000008, DI
+	CMPQ         DI, $0x00000008
+	JGE          cachedLoop
+	JMP          done
+
+streaming:
+	CMPQ DI, $0x00000008
+	JL   done
+
+streamingLoop:
+	PREFETCHT0   1024(CX)
+	PREFETCHT0   1024(BX)
+	VMOVUPS      (CX), Y0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Y1
+	ADDQ         SI, BX
+	VCMPPS       $0x11, Y0, Y1, Y2
+	VBROADCASTSS constants<>+72(SB), Y3
+	VBROADCASTSS constants<>+0(SB), Y4
+	VBLENDVPS    Y2, Y3, Y4, Y5
 	VMOVNTPS     Y5, (AX)
-	JMP          stored
-
-cached:
-	VMOVUPS Y5, (AX)
-
-stored:
-	ADDQ $0x20, AX
-	SUBQ $0x08, DI
-	JMP  loop
+	ADDQ         $0x20, AX
+	SUBQ         $0x00000008, DI
+	CMPQ         DI, $0x00000008
+	JGE          streamingLoop
 
 done:
 	TESTB R8, R8
@@ -2249,10 +3592,12 @@ bReady:
 	VMOVDQU constants<>+0(SB), Y15
 	MOVQ    n+24(FP), DI
 	MOVB    stream+48(FP), R8
+	TESTB   R8, R8
+	JNZ     streaming
+	CMPQ    DI, $0x00000020
+	JL      done
 
-loop:
-	CMPQ         DI, $0x20
-	JL           done
+cachedLoop:
 	VMOVUPS      (CX), Y0
 	ADDQ         DX, CX
 	VMOVUPS      (BX), Y1
@@ -2290,18 +3635,64 @@ loop:
 	VPAND        Y14, Y0, Y0
 	VPBROADCASTQ constants<>+40(SB), Y14
 	VPMINUB      Y14, Y0, Y0
-	TESTB        R8, R8
-	JZ           cached
+	VMOVUPS      Y0, (AX)
+	ADDQ         $0x20, AX
+	SUBQ         $0x00000020, DI
+	CMPQ         DI, $0x00000020
+	JGE          cachedLoop
+	JMP          done
+
+streaming:
+	CMPQ DI, $0x00000020
+	JL   done
+
+streamingLoop:
+	PREFETCHT0   1024(CX)
+	PREFETCHT0   1088(CX)
+	PREFETCHT0   1024(BX)
+	PREFETCHT0   1088(BX)
+	VMOVUPS      (CX), Y0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Y1
+	ADDQ         SI, BX
+	VCMPPS       $0x11, Y0, Y1, Y2
+	VMOVMSKPS    Y2, R9
+	VMOVUPS      (CX), Y0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Y1
+	ADDQ         SI, BX
+	VCMPPS       $0x11, Y0, Y1, Y2
+	VMOVMSKPS    Y2, R10
+	SHLL         $0x08, R10
+	ORL          R10, R9
+	VMOVUPS      (CX), Y0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Y1
+	ADDQ         SI, BX
+	VCMPPS       $0x11, Y0, Y1, Y2
+	VMOVMSKPS    Y2, R10
+	SHLL         $0x10, R10
+	ORL          R10, R9
+	VMOVUPS      (CX), Y0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Y1
+	ADDQ         SI, BX
+	VCMPPS       $0x11, Y0, Y1, Y2
+	VMOVMSKPS    Y2, R10
+	SHLL         $0x18, R10
+	ORL          R10, R9
+	VMOVD        R9, X0
+	VPBROADCASTD X0, Y0
+	VPSHUFB      Y15, Y0, Y0
+	VPBROADCASTQ constants<>+32(SB), Y14
+	VPAND        Y14, Y0, Y0
+	VPBROADCASTQ constants<>+40(SB), Y14
+	VPMINUB      Y14, Y0, Y0
 	VMOVNTPS     Y0, (AX)
-	JMP          stored
-
-cached:
-	VMOVUPS Y0, (AX)
-
-stored:
-	ADDQ $0x20, AX
-	SUBQ $0x20, DI
-	JMP  loop
+	ADDQ         $0x20, AX
+	SUBQ         $0x00000020, DI
+	CMPQ         DI, $0x00000020
+	JGE          streamingLoop
 
 done:
 	TESTB R8, R8
@@ -2339,12 +3730,14 @@ aReady:
 	VMOVUPS      Y0, (BX)
 
 bReady:
-	MOVQ n+24(FP), DI
-	MOVB stream+48(FP), R8
+	MOVQ  n+24(FP), DI
+	MOVB  stream+48(FP), R8
+	TESTB R8, R8
+	JNZ   streaming
+	CMPQ  DI, $0x00000004
+	JL    done
 
-loop:
-	CMPQ         DI, $0x04
-	JL           done
+cachedLoop:
 	VMOVUPS      (CX), Y0
 	ADDQ         DX, CX
 	VMOVUPS      (BX), Y1
@@ -2353,18 +3746,33 @@ loop:
 	VBROADCASTSD constants<>+104(SB), Y3
 	VBROADCASTSD constants<>+0(SB), Y4
 	VBLENDVPD    Y2, Y3, Y4, Y5
-	TESTB        R8, R8
-	JZ           cached
+	VMOVUPS      Y5, (AX)
+	ADDQ         $0x20, AX
+	SUBQ         $0x00000004, DI
+	CMPQ         DI, $0x00000004
+	JGE          cachedLoop
+	JMP          done
+
+streaming:
+	CMPQ DI, $0x00000004
+	JL   done
+
+streamingLoop:
+	PREFETCHT0   1024(CX)
+	PREFETCHT0   1024(BX)
+	VMOVUPS      (CX), Y0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Y1
+	ADDQ         SI, BX
+	VCMPPD       $0x11, Y0, Y1, Y2
+	VBROADCASTSD constants<>+104(SB), Y3
+	VBROADCASTSD constants<>+0(SB), Y4
+	VBLENDVPD    Y2, Y3, Y4, Y5
 	VMOVNTPS     Y5, (AX)
-	JMP          stored
-
-cached:
-	VMOVUPS Y5, (AX)
-
-stored:
-	ADDQ $0x20, AX
-	SUBQ $0x04, DI
-	JMP  loop
+	ADDQ         $0x20, AX
+	SUBQ         $0x00000004, DI
+	CMPQ         DI, $0x00000004
+	JGE          streamingLoop
 
 done:
 	TESTB R8, R8
@@ -2405,10 +3813,12 @@ bReady:
 	VMOVDQU constants<>+0(SB), Y15
 	MOVQ    n+24(FP), DI
 	MOVB    stream+48(FP), R8
+	TESTB   R8, R8
+	JNZ     streaming
+	CMPQ    DI, $0x00000020
+	JL      done
 
-loop:
-	CMPQ         DI, $0x20
-	JL           done
+cachedLoop:
 	VMOVUPS      (CX), Y0
 	ADDQ         DX, CX
 	VMOVUPS      (BX), Y1
@@ -2478,18 +3888,100 @@ loop:
 	VPAND        Y14, Y0, Y0
 	VPBROADCASTQ constants<>+40(SB), Y14
 	VPMINUB      Y14, Y0, Y0
-	TESTB        R8, R8
-	JZ           cached
+	VMOVUPS      Y0, (AX)
+	ADDQ         $0x20, AX
+	SUBQ         $0x00000020, DI
+	CMPQ         DI, $0x00000020
+	JGE          cachedLoop
+	JMP          done
+
+streaming:
+	CMPQ DI, $0x00000020
+	JL   done
+
+streamingLoop:
+	PREFETCHT0   1024(CX)
+	PREFETCHT0   1088(CX)
+	PREFETCHT0   1152(CX)
+	PREFETCHT0   1216(CX)
+	PREFETCHT0   1024(BX)
+	PREFETCHT0   1088(BX)
+	PREFETCHT0   1152(BX)
+	PREFETCHT0   1216(BX)
+	VMOVUPS      (CX), Y0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Y1
+	ADDQ         SI, BX
+	VCMPPD       $0x11, Y0, Y1, Y2
+	VMOVMSKPD    Y2, R9
+	VMOVUPS      (CX), Y0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Y1
+	ADDQ         SI, BX
+	VCMPPD       $0x11, Y0, Y1, Y2
+	VMOVMSKPD    Y2, R10
+	SHLL         $0x04, R10
+	ORL          R10, R9
+	VMOVUPS      (CX), Y0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Y1
+	ADDQ         SI, BX
+	VCMPPD       $0x11, Y0, Y1, Y2
+	VMOVMSKPD    Y2, R10
+	SHLL         $0x08, R10
+	ORL          R10, R9
+	VMOVUPS      (CX), Y0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Y1
+	ADDQ         SI, BX
+	VCMPPD       $0x11, Y0, Y1, Y2
+	VMOVMSKPD    Y2, R10
+	SHLL         $0x0c, R10
+	ORL          R10, R9
+	VMOVUPS      (CX), Y0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Y1
+	ADDQ         SI, BX
+	VCMPPD       $0x11, Y0, Y1, Y2
+	VMOVMSKPD    Y2, R10
+	SHLL         $0x10, R10
+	ORL          R10, R9
+	VMOVUPS      (CX), Y0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Y1
+	ADDQ         SI, BX
+	VCMPPD       $0x11, Y0, Y1, Y2
+	VMOVMSKPD    Y2, R10
+	SHLL         $0x14, R10
+	ORL          R10, R9
+	VMOVUPS      (CX), Y0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Y1
+	ADDQ         SI, BX
+	VCMPPD       $0x11, Y0, Y1, Y2
+	VMOVMSKPD    Y2, R10
+	SHLL         $0x18, R10
+	ORL          R10, R9
+	VMOVUPS      (CX), Y0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Y1
+	ADDQ         SI, BX
+	VCMPPD       $0x11, Y0, Y1, Y2
+	VMOVMSKPD    Y2, R10
+	SHLL         $0x1c, R10
+	ORL          R10, R9
+	VMOVD        R9, X0
+	VPBROADCASTD X0, Y0
+	VPSHUFB      Y15, Y0, Y0
+	VPBROADCASTQ constants<>+32(SB), Y14
+	VPAND        Y14, Y0, Y0
+	VPBROADCASTQ constants<>+40(SB), Y14
+	VPMINUB      Y14, Y0, Y0
 	VMOVNTPS     Y0, (AX)
-	JMP          stored
-
-cached:
-	VMOVUPS Y0, (AX)
-
-stored:
-	ADDQ $0x20, AX
-	SUBQ $0x20, DI
-	JMP  loop
+	ADDQ         $0x20, AX
+	SUBQ         $0x00000020, DI
+	CMPQ         DI, $0x00000020
+	JGE          streamingLoop
 
 done:
 	TESTB R8, R8
@@ -2527,12 +4019,14 @@ aReady:
 	VMOVUPS      Y0, (BX)
 
 bReady:
-	MOVQ n+24(FP), DI
-	MOVB stream+48(FP), R8
+	MOVQ  n+24(FP), DI
+	MOVB  stream+48(FP), R8
+	TESTB R8, R8
+	JNZ   streaming
+	CMPQ  DI, $0x00000008
+	JL    done
 
-loop:
-	CMPQ         DI, $0x08
-	JL           done
+cachedLoop:
 	VMOVUPS      (CX), Y0
 	ADDQ         DX, CX
 	VMOVUPS      (BX), Y1
@@ -2541,18 +4035,33 @@ loop:
 	VBROADCASTSS constants<>+72(SB), Y3
 	VBROADCASTSS constants<>+0(SB), Y4
 	VBLENDVPS    Y2, Y3, Y4, Y5
-	TESTB        R8, R8
-	JZ           cached
+	VMOVUPS      Y5, (AX)
+	ADDQ         $0x20, AX
+	SUBQ         $0x00000008, DI
+	CMPQ         DI, $0x00000008
+	JGE          cachedLoop
+	JMP          done
+
+streaming:
+	CMPQ DI, $0x00000008
+	JL   done
+
+streamingLoop:
+	PREFETCHT0   1024(CX)
+	PREFETCHT0   1024(BX)
+	VMOVUPS      (CX), Y0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Y1
+	ADDQ         SI, BX
+	VCMPPS       $0x12, Y0, Y1, Y2
+	VBROADCASTSS constants<>+72(SB), Y3
+	VBROADCASTSS constants<>+0(SB), Y4
+	VBLENDVPS    Y2, Y3, Y4, Y5
 	VMOVNTPS     Y5, (AX)
-	JMP          stored
-
-cached:
-	VMOVUPS Y5, (AX)
-
-stored:
-	ADDQ $0x20, AX
-	SUBQ $0x08, DI
-	JMP  loop
+	ADDQ         $0x20, AX
+	SUBQ         $0x00000008, DI
+	CMPQ         DI, $0x00000008
+	JGE          streamingLoop
 
 done:
 	TESTB R8, R8
@@ -2593,10 +4102,12 @@ bReady:
 	VMOVDQU constants<>+0(SB), Y15
 	MOVQ    n+24(FP), DI
 	MOVB    stream+48(FP), R8
+	TESTB   R8, R8
+	JNZ     streaming
+	CMPQ    DI, $0x00000020
+	JL      done
 
-loop:
-	CMPQ         DI, $0x20
-	JL           done
+cachedLoop:
 	VMOVUPS      (CX), Y0
 	ADDQ         DX, CX
 	VMOVUPS      (BX), Y1
@@ -2634,18 +4145,64 @@ loop:
 	VPAND        Y14, Y0, Y0
 	VPBROADCASTQ constants<>+40(SB), Y14
 	VPMINUB      Y14, Y0, Y0
-	TESTB        R8, R8
-	JZ           cached
+	VMOVUPS      Y0, (AX)
+	ADDQ         $0x20, AX
+	SUBQ         $0x00000020, DI
+	CMPQ         DI, $0x00000020
+	JGE          cachedLoop
+	JMP          done
+
+streaming:
+	CMPQ DI, $0x00000020
+	JL   done
+
+streamingLoop:
+	PREFETCHT0   1024(CX)
+	PREFETCHT0   1088(CX)
+	PREFETCHT0   1024(BX)
+	PREFETCHT0   1088(BX)
+	VMOVUPS      (CX), Y0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Y1
+	ADDQ         SI, BX
+	VCMPPS       $0x12, Y0, Y1, Y2
+	VMOVMSKPS    Y2, R9
+	VMOVUPS      (CX), Y0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Y1
+	ADDQ         SI, BX
+	VCMPPS       $0x12, Y0, Y1, Y2
+	VMOVMSKPS    Y2, R10
+	SHLL         $0x08, R10
+	ORL          R10, R9
+	VMOVUPS      (CX), Y0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Y1
+	ADDQ         SI, BX
+	VCMPPS       $0x12, Y0, Y1, Y2
+	VMOVMSKPS    Y2, R10
+	SHLL         $0x10, R10
+	ORL          R10, R9
+	VMOVUPS      (CX), Y0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Y1
+	ADDQ         SI, BX
+	VCMPPS       $0x12, Y0, Y1, Y2
+	VMOVMSKPS    Y2, R10
+	SHLL         $0x18, R10
+	ORL          R10, R9
+	VMOVD        R9, X0
+	VPBROADCASTD X0, Y0
+	VPSHUFB      Y15, Y0, Y0
+	VPBROADCASTQ constants<>+32(SB), Y14
+	VPAND        Y14, Y0, Y0
+	VPBROADCASTQ constants<>+40(SB), Y14
+	VPMINUB      Y14, Y0, Y0
 	VMOVNTPS     Y0, (AX)
-	JMP          stored
-
-cached:
-	VMOVUPS Y0, (AX)
-
-stored:
-	ADDQ $0x20, AX
-	SUBQ $0x20, DI
-	JMP  loop
+	ADDQ         $0x20, AX
+	SUBQ         $0x00000020, DI
+	CMPQ         DI, $0x00000020
+	JGE          streamingLoop
 
 done:
 	TESTB R8, R8
@@ -2683,12 +4240,14 @@ aReady:
 	VMOVUPS      Y0, (BX)
 
 bReady:
-	MOVQ n+24(FP), DI
-	MOVB stream+48(FP), R8
+	MOVQ  n+24(FP), DI
+	MOVB  stream+48(FP), R8
+	TESTB R8, R8
+	JNZ   streaming
+	CMPQ  DI, $0x00000004
+	JL    done
 
-loop:
-	CMPQ         DI, $0x04
-	JL           done
+cachedLoop:
 	VMOVUPS      (CX), Y0
 	ADDQ         DX, CX
 	VMOVUPS      (BX), Y1
@@ -2697,18 +4256,33 @@ loop:
 	VBROADCASTSD constants<>+104(SB), Y3
 	VBROADCASTSD constants<>+0(SB), Y4
 	VBLENDVPD    Y2, Y3, Y4, Y5
-	TESTB        R8, R8
-	JZ           cached
+	VMOVUPS      Y5, (AX)
+	ADDQ         $0x20, AX
+	SUBQ         $0x00000004, DI
+	CMPQ         DI, $0x00000004
+	JGE          cachedLoop
+	JMP          done
+
+streaming:
+	CMPQ DI, $0x00000004
+	JL   done
+
+streamingLoop:
+	PREFETCHT0   1024(CX)
+	PREFETCHT0   1024(BX)
+	VMOVUPS      (CX), Y0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Y1
+	ADDQ         SI, BX
+	VCMPPD       $0x12, Y0, Y1, Y2
+	VBROADCASTSD constants<>+104(SB), Y3
+	VBROADCASTSD constants<>+0(SB), Y4
+	VBLENDVPD    Y2, Y3, Y4, Y5
 	VMOVNTPS     Y5, (AX)
-	JMP          stored
-
-cached:
-	VMOVUPS Y5, (AX)
-
-stored:
-	ADDQ $0x20, AX
-	SUBQ $0x04, DI
-	JMP  loop
+	ADDQ         $0x20, AX
+	SUBQ         $0x00000004, DI
+	CMPQ         DI, $0x00000004
+	JGE          streamingLoop
 
 done:
 	TESTB R8, R8
@@ -2749,10 +4323,12 @@ bReady:
 	VMOVDQU constants<>+0(SB), Y15
 	MOVQ    n+24(FP), DI
 	MOVB    stream+48(FP), R8
+	TESTB   R8, R8
+	JNZ     streaming
+	CMPQ    DI, $0x00000020
+	JL      done
 
-loop:
-	CMPQ         DI, $0x20
-	JL           done
+cachedLoop:
 	VMOVUPS      (CX), Y0
 	ADDQ         DX, CX
 	VMOVUPS      (BX), Y1
@@ -2822,18 +4398,100 @@ loop:
 	VPAND        Y14, Y0, Y0
 	VPBROADCASTQ constants<>+40(SB), Y14
 	VPMINUB      Y14, Y0, Y0
-	TESTB        R8, R8
-	JZ           cached
+	VMOVUPS      Y0, (AX)
+	ADDQ         $0x20, AX
+	SUBQ         $0x00000020, DI
+	CMPQ         DI, $0x00000020
+	JGE          cachedLoop
+	JMP          done
+
+streaming:
+	CMPQ DI, $0x00000020
+	JL   done
+
+streamingLoop:
+	PREFETCHT0   1024(CX)
+	PREFETCHT0   1088(CX)
+	PREFETCHT0   1152(CX)
+	PREFETCHT0   1216(CX)
+	PREFETCHT0   1024(BX)
+	PREFETCHT0   1088(BX)
+	PREFETCHT0   1152(BX)
+	PREFETCHT0   1216(BX)
+	VMOVUPS      (CX), Y0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Y1
+	ADDQ         SI, BX
+	VCMPPD       $0x12, Y0, Y1, Y2
+	VMOVMSKPD    Y2, R9
+	VMOVUPS      (CX), Y0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Y1
+	ADDQ         SI, BX
+	VCMPPD       $0x12, Y0, Y1, Y2
+	VMOVMSKPD    Y2, R10
+	SHLL         $0x04, R10
+	ORL          R10, R9
+	VMOVUPS      (CX), Y0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Y1
+	ADDQ         SI, BX
+	VCMPPD       $0x12, Y0, Y1, Y2
+	VMOVMSKPD    Y2, R10
+	SHLL         $0x08, R10
+	ORL          R10, R9
+	VMOVUPS      (CX), Y0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Y1
+	ADDQ         SI, BX
+	VCMPPD       $0x12, Y0, Y1, Y2
+	VMOVMSKPD    Y2, R10
+	SHLL         $0x0c, R10
+	ORL          R10, R9
+	VMOVUPS      (CX), Y0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Y1
+	ADDQ         SI, BX
+	VCMPPD       $0x12, Y0, Y1, Y2
+	VMOVMSKPD    Y2, R10
+	SHLL         $0x10, R10
+	ORL          R10, R9
+	VMOVUPS      (CX), Y0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Y1
+	ADDQ         SI, BX
+	VCMPPD       $0x12, Y0, Y1, Y2
+	VMOVMSKPD    Y2, R10
+	SHLL         $0x14, R10
+	ORL          R10, R9
+	VMOVUPS      (CX), Y0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Y1
+	ADDQ         SI, BX
+	VCMPPD       $0x12, Y0, Y1, Y2
+	VMOVMSKPD    Y2, R10
+	SHLL         $0x18, R10
+	ORL          R10, R9
+	VMOVUPS      (CX), Y0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Y1
+	ADDQ         SI, BX
+	VCMPPD       $0x12, Y0, Y1, Y2
+	VMOVMSKPD    Y2, R10
+	SHLL         $0x1c, R10
+	ORL          R10, R9
+	VMOVD        R9, X0
+	VPBROADCASTD X0, Y0
+	VPSHUFB      Y15, Y0, Y0
+	VPBROADCASTQ constants<>+32(SB), Y14
+	VPAND        Y14, Y0, Y0
+	VPBROADCASTQ constants<>+40(SB), Y14
+	VPMINUB      Y14, Y0, Y0
 	VMOVNTPS     Y0, (AX)
-	JMP          stored
-
-cached:
-	VMOVUPS Y0, (AX)
-
-stored:
-	ADDQ $0x20, AX
-	SUBQ $0x20, DI
-	JMP  loop
+	ADDQ         $0x20, AX
+	SUBQ         $0x00000020, DI
+	CMPQ         DI, $0x00000020
+	JGE          streamingLoop
 
 done:
 	TESTB R8, R8
@@ -2871,12 +4529,14 @@ aReady:
 	VMOVUPS      Y0, (BX)
 
 bReady:
-	MOVQ n+24(FP), DI
-	MOVB stream+48(FP), R8
+	MOVQ  n+24(FP), DI
+	MOVB  stream+48(FP), R8
+	TESTB R8, R8
+	JNZ   streaming
+	CMPQ  DI, $0x00000008
+	JL    done
 
-loop:
-	CMPQ         DI, $0x08
-	JL           done
+cachedLoop:
 	VMOVUPS      (CX), Y0
 	ADDQ         DX, CX
 	VMOVUPS      (BX), Y1
@@ -2885,18 +4545,33 @@ loop:
 	VBROADCASTSS constants<>+72(SB), Y3
 	VBROADCASTSS constants<>+0(SB), Y4
 	VBLENDVPS    Y2, Y3, Y4, Y5
-	TESTB        R8, R8
-	JZ           cached
+	VMOVUPS      Y5, (AX)
+	ADDQ         $0x20, AX
+	SUBQ         $0x00000008, DI
+	CMPQ         DI, $0x00000008
+	JGE          cachedLoop
+	JMP          done
+
+streaming:
+	CMPQ DI, $0x00000008
+	JL   done
+
+streamingLoop:
+	PREFETCHT0   1024(CX)
+	PREFETCHT0   1024(BX)
+	VMOVUPS      (CX), Y0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Y1
+	ADDQ         SI, BX
+	VCMPPS       $0x00, Y1, Y0, Y2
+	VBROADCASTSS constants<>+72(SB), Y3
+	VBROADCASTSS constants<>+0(SB), Y4
+	VBLENDVPS    Y2, Y3, Y4, Y5
 	VMOVNTPS     Y5, (AX)
-	JMP          stored
-
-cached:
-	VMOVUPS Y5, (AX)
-
-stored:
-	ADDQ $0x20, AX
-	SUBQ $0x08, DI
-	JMP  loop
+	ADDQ         $0x20, AX
+	SUBQ         $0x00000008, DI
+	CMPQ         DI, $0x00000008
+	JGE          streamingLoop
 
 done:
 	TESTB R8, R8
@@ -2937,10 +4612,12 @@ bReady:
 	VMOVDQU constants<>+0(SB), Y15
 	MOVQ    n+24(FP), DI
 	MOVB    stream+48(FP), R8
+	TESTB   R8, R8
+	JNZ     streaming
+	CMPQ    DI, $0x00000020
+	JL      done
 
-loop:
-	CMPQ         DI, $0x20
-	JL           done
+cachedLoop:
 	VMOVUPS      (CX), Y0
 	ADDQ         DX, CX
 	VMOVUPS      (BX), Y1
@@ -2978,18 +4655,64 @@ loop:
 	VPAND        Y14, Y0, Y0
 	VPBROADCASTQ constants<>+40(SB), Y14
 	VPMINUB      Y14, Y0, Y0
-	TESTB        R8, R8
-	JZ           cached
+	VMOVUPS      Y0, (AX)
+	ADDQ         $0x20, AX
+	SUBQ         $0x00000020, DI
+	CMPQ         DI, $0x00000020
+	JGE          cachedLoop
+	JMP          done
+
+streaming:
+	CMPQ DI, $0x00000020
+	JL   done
+
+streamingLoop:
+	PREFETCHT0   1024(CX)
+	PREFETCHT0   1088(CX)
+	PREFETCHT0   1024(BX)
+	PREFETCHT0   1088(BX)
+	VMOVUPS      (CX), Y0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Y1
+	ADDQ         SI, BX
+	VCMPPS       $0x00, Y1, Y0, Y2
+	VMOVMSKPS    Y2, R9
+	VMOVUPS      (CX), Y0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Y1
+	ADDQ         SI, BX
+	VCMPPS       $0x00, Y1, Y0, Y2
+	VMOVMSKPS    Y2, R10
+	SHLL         $0x08, R10
+	ORL          R10, R9
+	VMOVUPS      (CX), Y0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Y1
+	ADDQ         SI, BX
+	VCMPPS       $0x00, Y1, Y0, Y2
+	VMOVMSKPS    Y2, R10
+	SHLL         $0x10, R10
+	ORL          R10, R9
+	VMOVUPS      (CX), Y0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Y1
+	ADDQ         SI, BX
+	VCMPPS       $0x00, Y1, Y0, Y2
+	VMOVMSKPS    Y2, R10
+	SHLL         $0x18, R10
+	ORL          R10, R9
+	VMOVD        R9, X0
+	VPBROADCASTD X0, Y0
+	VPSHUFB      Y15, Y0, Y0
+	VPBROADCASTQ constants<>+32(SB), Y14
+	VPAND        Y14, Y0, Y0
+	VPBROADCASTQ constants<>+40(SB), Y14
+	VPMINUB      Y14, Y0, Y0
 	VMOVNTPS     Y0, (AX)
-	JMP          stored
-
-cached:
-	VMOVUPS Y0, (AX)
-
-stored:
-	ADDQ $0x20, AX
-	SUBQ $0x20, DI
-	JMP  loop
+	ADDQ         $0x20, AX
+	SUBQ         $0x00000020, DI
+	CMPQ         DI, $0x00000020
+	JGE          streamingLoop
 
 done:
 	TESTB R8, R8
@@ -3027,12 +4750,14 @@ aReady:
 	VMOVUPS      Y0, (BX)
 
 bReady:
-	MOVQ n+24(FP), DI
-	MOVB stream+48(FP), R8
+	MOVQ  n+24(FP), DI
+	MOVB  stream+48(FP), R8
+	TESTB R8, R8
+	JNZ   streaming
+	CMPQ  DI, $0x00000004
+	JL    done
 
-loop:
-	CMPQ         DI, $0x04
-	JL           done
+cachedLoop:
 	VMOVUPS      (CX), Y0
 	ADDQ         DX, CX
 	VMOVUPS      (BX), Y1
@@ -3041,18 +4766,33 @@ loop:
 	VBROADCASTSD constants<>+104(SB), Y3
 	VBROADCASTSD constants<>+0(SB), Y4
 	VBLENDVPD    Y2, Y3, Y4, Y5
-	TESTB        R8, R8
-	JZ           cached
+	VMOVUPS      Y5, (AX)
+	ADDQ         $0x20, AX
+	SUBQ         $0x00000004, DI
+	CMPQ         DI, $0x00000004
+	JGE          cachedLoop
+	JMP          done
+
+streaming:
+	CMPQ DI, $0x00000004
+	JL   done
+
+streamingLoop:
+	PREFETCHT0   1024(CX)
+	PREFETCHT0   1024(BX)
+	VMOVUPS      (CX), Y0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Y1
+	ADDQ         SI, BX
+	VCMPPD       $0x00, Y1, Y0, Y2
+	VBROADCASTSD constants<>+104(SB), Y3
+	VBROADCASTSD constants<>+0(SB), Y4
+	VBLENDVPD    Y2, Y3, Y4, Y5
 	VMOVNTPS     Y5, (AX)
-	JMP          stored
-
-cached:
-	VMOVUPS Y5, (AX)
-
-stored:
-	ADDQ $0x20, AX
-	SUBQ $0x04, DI
-	JMP  loop
+	ADDQ         $0x20, AX
+	SUBQ         $0x00000004, DI
+	CMPQ         DI, $0x00000004
+	JGE          streamingLoop
 
 done:
 	TESTB R8, R8
@@ -3093,10 +4833,12 @@ bReady:
 	VMOVDQU constants<>+0(SB), Y15
 	MOVQ    n+24(FP), DI
 	MOVB    stream+48(FP), R8
+	TESTB   R8, R8
+	JNZ     streaming
+	CMPQ    DI, $0x00000020
+	JL      done
 
-loop:
-	CMPQ         DI, $0x20
-	JL           done
+cachedLoop:
 	VMOVUPS      (CX), Y0
 	ADDQ         DX, CX
 	VMOVUPS      (BX), Y1
@@ -3166,18 +4908,100 @@ loop:
 	VPAND        Y14, Y0, Y0
 	VPBROADCASTQ constants<>+40(SB), Y14
 	VPMINUB      Y14, Y0, Y0
-	TESTB        R8, R8
-	JZ           cached
+	VMOVUPS      Y0, (AX)
+	ADDQ         $0x20, AX
+	SUBQ         $0x00000020, DI
+	CMPQ         DI, $0x00000020
+	JGE          cachedLoop
+	JMP          done
+
+streaming:
+	CMPQ DI, $0x00000020
+	JL   done
+
+streamingLoop:
+	PREFETCHT0   1024(CX)
+	PREFETCHT0   1088(CX)
+	PREFETCHT0   1152(CX)
+	PREFETCHT0   1216(CX)
+	PREFETCHT0   1024(BX)
+	PREFETCHT0   1088(BX)
+	PREFETCHT0   1152(BX)
+	PREFETCHT0   1216(BX)
+	VMOVUPS      (CX), Y0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Y1
+	ADDQ         SI, BX
+	VCMPPD       $0x00, Y1, Y0, Y2
+	VMOVMSKPD    Y2, R9
+	VMOVUPS      (CX), Y0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Y1
+	ADDQ         SI, BX
+	VCMPPD       $0x00, Y1, Y0, Y2
+	VMOVMSKPD    Y2, R10
+	SHLL         $0x04, R10
+	ORL          R10, R9
+	VMOVUPS      (CX), Y0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Y1
+	ADDQ         SI, BX
+	VCMPPD       $0x00, Y1, Y0, Y2
+	VMOVMSKPD    Y2, R10
+	SHLL         $0x08, R10
+	ORL          R10, R9
+	VMOVUPS      (CX), Y0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Y1
+	ADDQ         SI, BX
+	VCMPPD       $0x00, Y1, Y0, Y2
+	VMOVMSKPD    Y2, R10
+	SHLL         $0x0c, R10
+	ORL          R10, R9
+	VMOVUPS      (CX), Y0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Y1
+	ADDQ         SI, BX
+	VCMPPD       $0x00, Y1, Y0, Y2
+	VMOVMSKPD    Y2, R10
+	SHLL         $0x10, R10
+	ORL          R10, R9
+	VMOVUPS      (CX), Y0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Y1
+	ADDQ         SI, BX
+	VCMPPD       $0x00, Y1, Y0, Y2
+	VMOVMSKPD    Y2, R10
+	SHLL         $0x14, R10
+	ORL          R10, R9
+	VMOVUPS      (CX), Y0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Y1
+	ADDQ         SI, BX
+	VCMPPD       $0x00, Y1, Y0, Y2
+	VMOVMSKPD    Y2, R10
+	SHLL         $0x18, R10
+	ORL          R10, R9
+	VMOVUPS      (CX), Y0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Y1
+	ADDQ         SI, BX
+	VCMPPD       $0x00, Y1, Y0, Y2
+	VMOVMSKPD    Y2, R10
+	SHLL         $0x1c, R10
+	ORL          R10, R9
+	VMOVD        R9, X0
+	VPBROADCASTD X0, Y0
+	VPSHUFB      Y15, Y0, Y0
+	VPBROADCASTQ constants<>+32(SB), Y14
+	VPAND        Y14, Y0, Y0
+	VPBROADCASTQ constants<>+40(SB), Y14
+	VPMINUB      Y14, Y0, Y0
 	VMOVNTPS     Y0, (AX)
-	JMP          stored
-
-cached:
-	VMOVUPS Y0, (AX)
-
-stored:
-	ADDQ $0x20, AX
-	SUBQ $0x20, DI
-	JMP  loop
+	ADDQ         $0x20, AX
+	SUBQ         $0x00000020, DI
+	CMPQ         DI, $0x00000020
+	JGE          streamingLoop
 
 done:
 	TESTB R8, R8
@@ -3215,12 +5039,14 @@ aReady:
 	VMOVUPS      Y0, (BX)
 
 bReady:
-	MOVQ n+24(FP), DI
-	MOVB stream+48(FP), R8
+	MOVQ  n+24(FP), DI
+	MOVB  stream+48(FP), R8
+	TESTB R8, R8
+	JNZ   streaming
+	CMPQ  DI, $0x00000008
+	JL    done
 
-loop:
-	CMPQ         DI, $0x08
-	JL           done
+cachedLoop:
 	VMOVUPS      (CX), Y0
 	ADDQ         DX, CX
 	VMOVUPS      (BX), Y1
@@ -3229,18 +5055,33 @@ loop:
 	VBROADCASTSS constants<>+72(SB), Y3
 	VBROADCASTSS constants<>+0(SB), Y4
 	VBLENDVPS    Y2, Y3, Y4, Y5
-	TESTB        R8, R8
-	JZ           cached
+	VMOVUPS      Y5, (AX)
+	ADDQ         $0x20, AX
+	SUBQ         $0x00000008, DI
+	CMPQ         DI, $0x00000008
+	JGE          cachedLoop
+	JMP          done
+
+streaming:
+	CMPQ DI, $0x00000008
+	JL   done
+
+streamingLoop:
+	PREFETCHT0   1024(CX)
+	PREFETCHT0   1024(BX)
+	VMOVUPS      (CX), Y0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Y1
+	ADDQ         SI, BX
+	VCMPPS       $0x04, Y1, Y0, Y2
+	VBROADCASTSS constants<>+72(SB), Y3
+	VBROADCASTSS constants<>+0(SB), Y4
+	VBLENDVPS    Y2, Y3, Y4, Y5
 	VMOVNTPS     Y5, (AX)
-	JMP          stored
-
-cached:
-	VMOVUPS Y5, (AX)
-
-stored:
-	ADDQ $0x20, AX
-	SUBQ $0x08, DI
-	JMP  loop
+	ADDQ         $0x20, AX
+	SUBQ         $0x00000008, DI
+	CMPQ         DI, $0x00000008
+	JGE          streamingLoop
 
 done:
 	TESTB R8, R8
@@ -3281,10 +5122,12 @@ bReady:
 	VMOVDQU constants<>+0(SB), Y15
 	MOVQ    n+24(FP), DI
 	MOVB    stream+48(FP), R8
+	TESTB   R8, R8
+	JNZ     streaming
+	CMPQ    DI, $0x00000020
+	JL      done
 
-loop:
-	CMPQ         DI, $0x20
-	JL           done
+cachedLoop:
 	VMOVUPS      (CX), Y0
 	ADDQ         DX, CX
 	VMOVUPS      (BX), Y1
@@ -3322,18 +5165,64 @@ loop:
 	VPAND        Y14, Y0, Y0
 	VPBROADCASTQ constants<>+40(SB), Y14
 	VPMINUB      Y14, Y0, Y0
-	TESTB        R8, R8
-	JZ           cached
+	VMOVUPS      Y0, (AX)
+	ADDQ         $0x20, AX
+	SUBQ         $0x00000020, DI
+	CMPQ         DI, $0x00000020
+	JGE          cachedLoop
+	JMP          done
+
+streaming:
+	CMPQ DI, $0x00000020
+	JL   done
+
+streamingLoop:
+	PREFETCHT0   1024(CX)
+	PREFETCHT0   1088(CX)
+	PREFETCHT0   1024(BX)
+	PREFETCHT0   1088(BX)
+	VMOVUPS      (CX), Y0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Y1
+	ADDQ         SI, BX
+	VCMPPS       $0x04, Y1, Y0, Y2
+	VMOVMSKPS    Y2, R9
+	VMOVUPS      (CX), Y0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Y1
+	ADDQ         SI, BX
+	VCMPPS       $0x04, Y1, Y0, Y2
+	VMOVMSKPS    Y2, R10
+	SHLL         $0x08, R10
+	ORL          R10, R9
+	VMOVUPS      (CX), Y0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Y1
+	ADDQ         SI, BX
+	VCMPPS       $0x04, Y1, Y0, Y2
+	VMOVMSKPS    Y2, R10
+	SHLL         $0x10, R10
+	ORL          R10, R9
+	VMOVUPS      (CX), Y0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Y1
+	ADDQ         SI, BX
+	VCMPPS       $0x04, Y1, Y0, Y2
+	VMOVMSKPS    Y2, R10
+	SHLL         $0x18, R10
+	ORL          R10, R9
+	VMOVD        R9, X0
+	VPBROADCASTD X0, Y0
+	VPSHUFB      Y15, Y0, Y0
+	VPBROADCASTQ constants<>+32(SB), Y14
+	VPAND        Y14, Y0, Y0
+	VPBROADCASTQ constants<>+40(SB), Y14
+	VPMINUB      Y14, Y0, Y0
 	VMOVNTPS     Y0, (AX)
-	JMP          stored
-
-cached:
-	VMOVUPS Y0, (AX)
-
-stored:
-	ADDQ $0x20, AX
-	SUBQ $0x20, DI
-	JMP  loop
+	ADDQ         $0x20, AX
+	SUBQ         $0x00000020, DI
+	CMPQ         DI, $0x00000020
+	JGE          streamingLoop
 
 done:
 	TESTB R8, R8
@@ -3371,12 +5260,14 @@ aReady:
 	VMOVUPS      Y0, (BX)
 
 bReady:
-	MOVQ n+24(FP), DI
-	MOVB stream+48(FP), R8
+	MOVQ  n+24(FP), DI
+	MOVB  stream+48(FP), R8
+	TESTB R8, R8
+	JNZ   streaming
+	CMPQ  DI, $0x00000004
+	JL    done
 
-loop:
-	CMPQ         DI, $0x04
-	JL           done
+cachedLoop:
 	VMOVUPS      (CX), Y0
 	ADDQ         DX, CX
 	VMOVUPS      (BX), Y1
@@ -3385,18 +5276,33 @@ loop:
 	VBROADCASTSD constants<>+104(SB), Y3
 	VBROADCASTSD constants<>+0(SB), Y4
 	VBLENDVPD    Y2, Y3, Y4, Y5
-	TESTB        R8, R8
-	JZ           cached
+	VMOVUPS      Y5, (AX)
+	ADDQ         $0x20, AX
+	SUBQ         $0x00000004, DI
+	CMPQ         DI, $0x00000004
+	JGE          cachedLoop
+	JMP          done
+
+streaming:
+	CMPQ DI, $0x00000004
+	JL   done
+
+streamingLoop:
+	PREFETCHT0   1024(CX)
+	PREFETCHT0   1024(BX)
+	VMOVUPS      (CX), Y0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Y1
+	ADDQ         SI, BX
+	VCMPPD       $0x04, Y1, Y0, Y2
+	VBROADCASTSD constants<>+104(SB), Y3
+	VBROADCASTSD constants<>+0(SB), Y4
+	VBLENDVPD    Y2, Y3, Y4, Y5
 	VMOVNTPS     Y5, (AX)
-	JMP          stored
-
-cached:
-	VMOVUPS Y5, (AX)
-
-stored:
-	ADDQ $0x20, AX
-	SUBQ $0x04, DI
-	JMP  loop
+	ADDQ         $0x20, AX
+	SUBQ         $0x00000004, DI
+	CMPQ         DI, $0x00000004
+	JGE          streamingLoop
 
 done:
 	TESTB R8, R8
@@ -3437,10 +5343,12 @@ bReady:
 	VMOVDQU constants<>+0(SB), Y15
 	MOVQ    n+24(FP), DI
 	MOVB    stream+48(FP), R8
+	TESTB   R8, R8
+	JNZ     streaming
+	CMPQ    DI, $0x00000020
+	JL      done
 
-loop:
-	CMPQ         DI, $0x20
-	JL           done
+cachedLoop:
 	VMOVUPS      (CX), Y0
 	ADDQ         DX, CX
 	VMOVUPS      (BX), Y1
@@ -3510,18 +5418,100 @@ loop:
 	VPAND        Y14, Y0, Y0
 	VPBROADCASTQ constants<>+40(SB), Y14
 	VPMINUB      Y14, Y0, Y0
-	TESTB        R8, R8
-	JZ           cached
+	VMOVUPS      Y0, (AX)
+	ADDQ         $0x20, AX
+	SUBQ         $0x00000020, DI
+	CMPQ         DI, $0x00000020
+	JGE          cachedLoop
+	JMP          done
+
+streaming:
+	CMPQ DI, $0x00000020
+	JL   done
+
+streamingLoop:
+	PREFETCHT0   1024(CX)
+	PREFETCHT0   1088(CX)
+	PREFETCHT0   1152(CX)
+	PREFETCHT0   1216(CX)
+	PREFETCHT0   1024(BX)
+	PREFETCHT0   1088(BX)
+	PREFETCHT0   1152(BX)
+	PREFETCHT0   1216(BX)
+	VMOVUPS      (CX), Y0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Y1
+	ADDQ         SI, BX
+	VCMPPD       $0x04, Y1, Y0, Y2
+	VMOVMSKPD    Y2, R9
+	VMOVUPS      (CX), Y0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Y1
+	ADDQ         SI, BX
+	VCMPPD       $0x04, Y1, Y0, Y2
+	VMOVMSKPD    Y2, R10
+	SHLL         $0x04, R10
+	ORL          R10, R9
+	VMOVUPS      (CX), Y0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Y1
+	ADDQ         SI, BX
+	VCMPPD       $0x04, Y1, Y0, Y2
+	VMOVMSKPD    Y2, R10
+	SHLL         $0x08, R10
+	ORL          R10, R9
+	VMOVUPS      (CX), Y0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Y1
+	ADDQ         SI, BX
+	VCMPPD       $0x04, Y1, Y0, Y2
+	VMOVMSKPD    Y2, R10
+	SHLL         $0x0c, R10
+	ORL          R10, R9
+	VMOVUPS      (CX), Y0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Y1
+	ADDQ         SI, BX
+	VCMPPD       $0x04, Y1, Y0, Y2
+	VMOVMSKPD    Y2, R10
+	SHLL         $0x10, R10
+	ORL          R10, R9
+	VMOVUPS      (CX), Y0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Y1
+	ADDQ         SI, BX
+	VCMPPD       $0x04, Y1, Y0, Y2
+	VMOVMSKPD    Y2, R10
+	SHLL         $0x14, R10
+	ORL          R10, R9
+	VMOVUPS      (CX), Y0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Y1
+	ADDQ         SI, BX
+	VCMPPD       $0x04, Y1, Y0, Y2
+	VMOVMSKPD    Y2, R10
+	SHLL         $0x18, R10
+	ORL          R10, R9
+	VMOVUPS      (CX), Y0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Y1
+	ADDQ         SI, BX
+	VCMPPD       $0x04, Y1, Y0, Y2
+	VMOVMSKPD    Y2, R10
+	SHLL         $0x1c, R10
+	ORL          R10, R9
+	VMOVD        R9, X0
+	VPBROADCASTD X0, Y0
+	VPSHUFB      Y15, Y0, Y0
+	VPBROADCASTQ constants<>+32(SB), Y14
+	VPAND        Y14, Y0, Y0
+	VPBROADCASTQ constants<>+40(SB), Y14
+	VPMINUB      Y14, Y0, Y0
 	VMOVNTPS     Y0, (AX)
-	JMP          stored
-
-cached:
-	VMOVUPS Y0, (AX)
-
-stored:
-	ADDQ $0x20, AX
-	SUBQ $0x20, DI
-	JMP  loop
+	ADDQ         $0x20, AX
+	SUBQ         $0x00000020, DI
+	CMPQ         DI, $0x00000020
+	JGE          streamingLoop
 
 done:
 	TESTB R8, R8
@@ -3536,31 +5526,76 @@ leave:
 // func avx2Neg32(dst *byte, a *byte, b *byte, n int, aStep int, bStep int, stream bool) (left int)
 // Requires: AVX, MMX+
 TEXT ·avx2Neg32(SB), NOSPLIT, $0-64
-	MOVQ dst+0(FP), AX
-	MOVQ a+8(FP), CX
-	MOVQ $0x00000020, DX
-	MOVQ n+24(FP), BX
-	MOVB stream+48(FP), SI
+	MOVQ  dst+0(FP), AX
+	MOVQ  a+8(FP), CX
+	MOVQ  $0x00000020, DX
+	MOVQ  n+24(FP), BX
+	MOVB  stream+48(FP), SI
+	TESTB SI, SI
+	JNZ   streaming
+	CMPQ  BX, $0x00000020
+	JL    cached
 
-loop:
-	CMPQ         BX, $0x08
-	JL           done
+unrolledLoop:
 	VMOVUPS      (CX), Y0
 	ADDQ         DX, CX
 	VBROADCASTSS constants<>+64(SB), Y1
 	VXORPS       Y0, Y1, Y1
-	TESTB        SI, SI
-	JZ           cached
-	VMOVNTPS     Y1, (AX)
-	JMP          stored
+	VMOVUPS      Y1, (AX)
+	ADDQ         $0x20, AX
+	VMOVUPS      (CX), Y0
+	ADDQ         DX, CX
+	VBROADCASTSS constants<>+64(SB), Y1
+	VXORPS       Y0, Y1, Y1
+	VMOVUPS      Y1, (AX)
+	ADDQ         $0x20, AX
+	VMOVUPS      (CX), Y0
+	ADDQ         DX, CX
+	VBROADCASTSS constants<>+64(SB), Y1
+	VXORPS       Y0, Y1, Y1
+	VMOVUPS      Y1, (AX)
+	ADDQ         $0x20, AX
+	VMOVUPS      (CX), Y0
+	ADDQ         DX, CX
+	VBROADCASTSS constants<>+64(SB), Y1
+	VXORPS       Y0, Y1, Y1
+	VMOVUPS      Y1, (AX)
+	ADDQ         $0x20, AX
+	SUBQ         $0x00000020, BX
+	CMPQ         BX, $0x00000020
+	JGE          unrolledLoop
 
 cached:
-	VMOVUPS Y1, (AX)
+	CMPQ BX, $0x00000008
+	JL   done
 
-stored:
-	ADDQ $0x20, AX
-	SUBQ $0x08, BX
-	JMP  loop
+cachedLoop:
+	VMOVUPS      (CX), Y0
+	ADDQ         DX, CX
+	VBROADCASTSS constants<>+64(SB), Y1
+	VXORPS       Y0, Y1, Y1
+	VMOVUPS      Y1, (AX)
+	ADDQ         $0x20, AX
+	SUBQ         $0x00000008, BX
+	CMPQ         BX, $0x00000008
+	JGE          cachedLoop
+	JMP          done
+
+streaming:
+	CMPQ BX, $0x00000008
+	JL   done
+
+streamingLoop:
+	PREFETCHT0   1024(CX)
+	VMOVUPS      (CX), Y0
+	ADDQ         DX, CX
+	VBROADCASTSS constants<>+64(SB), Y1
+	VXORPS       Y0, Y1, Y1
+	VMOVNTPS     Y1, (AX)
+	ADDQ         $0x20, AX
+	SUBQ         $0x00000008, BX
+	CMPQ         BX, $0x00000008
+	JGE          streamingLoop
 
 done:
 	TESTB SI, SI
@@ -3575,31 +5610,76 @@ leave:
 // func avx2Neg64(dst *byte, a *byte, b *byte, n int, aStep int, bStep int, stream bool) (left int)
 // Requires: AVX, MMX+
 TEXT ·avx2Neg64(SB), NOSPLIT, $0-64
-	MOVQ dst+0(FP), AX
-	MOVQ a+8(FP), CX
-	MOVQ $0x00000020, DX
-	MOVQ n+24(FP), BX
-	MOVB stream+48(FP), SI
+	MOVQ  dst+0(FP), AX
+	MOVQ  a+8(FP), CX
+	MOVQ  $0x00000020, DX
+	MOVQ  n+24(FP), BX
+	MOVB  stream+48(FP), SI
+	TESTB SI, SI
+	JNZ   streaming
+	CMPQ  BX, $0x00000010
+	JL    cached
 
-loop:
-	CMPQ         BX, $0x04
-	JL           done
+unrolledLoop:
 	VMOVUPS      (CX), Y0
 	ADDQ         DX, CX
 	VBROADCASTSD constants<>+96(SB), Y1
 	VXORPS       Y0, Y1, Y1
-	TESTB        SI, SI
-	JZ           cached
-	VMOVNTPS     Y1, (AX)
-	JMP          stored
+	VMOVUPS      Y1, (AX)
+	ADDQ         $0x20, AX
+	VMOVUPS      (CX), Y0
+	ADDQ         DX, CX
+	VBROADCASTSD constants<>+96(SB), Y1
+	VXORPS       Y0, Y1, Y1
+	VMOVUPS      Y1, (AX)
+	ADDQ         $0x20, AX
+	VMOVUPS      (CX), Y0
+	ADDQ         DX, CX
+	VBROADCASTSD constants<>+96(SB), Y1
+	VXORPS       Y0, Y1, Y1
+	VMOVUPS      Y1, (AX)
+	ADDQ         $0x20, AX
+	VMOVUPS      (CX), Y0
+	ADDQ         DX, CX
+	VBROADCASTSD constants<>+96(SB), Y1
+	VXORPS       Y0, Y1, Y1
+	VMOVUPS      Y1, (AX)
+	ADDQ         $0x20, AX
+	SUBQ         $0x00000010, BX
+	CMPQ         BX, $0x00000010
+	JGE          unrolledLoop
 
 cached:
-	VMOVUPS Y1, (AX)
+	CMPQ BX, $0x00000004
+	JL   done
 
-stored:
-	ADDQ $0x20, AX
-	SUBQ $0x04, BX
-	JMP  loop
+cachedLoop:
+	VMOVUPS      (CX), Y0
+	ADDQ         DX, CX
+	VBROADCASTSD constants<>+96(SB), Y1
+	VXORPS       Y0, Y1, Y1
+	VMOVUPS      Y1, (AX)
+	ADDQ         $0x20, AX
+	SUBQ         $0x00000004, BX
+	CMPQ         BX, $0x00000004
+	JGE          cachedLoop
+	JMP          done
+
+streaming:
+	CMPQ BX, $0x00000004
+	JL   done
+
+streamingLoop:
+	PREFETCHT0   1024(CX)
+	VMOVUPS      (CX), Y0
+	ADDQ         DX, CX
+	VBROADCASTSD constants<>+96(SB), Y1
+	VXORPS       Y0, Y1, Y1
+	VMOVNTPS     Y1, (AX)
+	ADDQ         $0x20, AX
+	SUBQ         $0x00000004, BX
+	CMPQ         BX, $0x00000004
+	JGE          streamingLoop
 
 done:
 	TESTB SI, SI
@@ -3614,31 +5694,76 @@ leave:
 // func avx2Abs32(dst *byte, a *byte, b *byte, n int, aStep int, bStep int, stream bool) (left int)
 // Requires: AVX, MMX+
 TEXT ·avx2Abs32(SB), NOSPLIT, $0-64
-	MOVQ dst+0(FP), AX
-	MOVQ a+8(FP), CX
-	MOVQ $0x00000020, DX
-	MOVQ n+24(FP), BX
-	MOVB stream+48(FP), SI
+	MOVQ  dst+0(FP), AX
+	MOVQ  a+8(FP), CX
+	MOVQ  $0x00000020, DX
+	MOVQ  n+24(FP), BX
+	MOVB  stream+48(FP), SI
+	TESTB SI, SI
+	JNZ   streaming
+	CMPQ  BX, $0x00000020
+	JL    cached
 
-loop:
-	CMPQ         BX, $0x08
-	JL           done
+unrolledLoop:
 	VMOVUPS      (CX), Y0
 	ADDQ         DX, CX
 	VBROADCASTSS constants<>+48(SB), Y1
 	VANDPS       Y0, Y1, Y1
-	TESTB        SI, SI
-	JZ           cached
-	VMOVNTPS     Y1, (AX)
-	JMP          stored
+	VMOVUPS      Y1, (AX)
+	ADDQ         $0x20, AX
+	VMOVUPS      (CX), Y0
+	ADDQ         DX, CX
+	VBROADCASTSS constants<>+48(SB), Y1
+	VANDPS       Y0, Y1, Y1
+	VMOVUPS      Y1, (AX)
+	ADDQ         $0x20, AX
+	VMOVUPS      (CX), Y0
+	ADDQ         DX, CX
+	VBROADCASTSS constants<>+48(SB), Y1
+	VANDPS       Y0, Y1, Y1
+	VMOVUPS      Y1, (AX)
+	ADDQ         $0x20, AX
+	VMOVUPS      (CX), Y0
+	ADDQ         DX, CX
+	VBROADCASTSS constants<>+48(SB), Y1
+	VANDPS       Y0, Y1, Y1
+	VMOVUPS      Y1, (AX)
+	ADDQ         $0x20, AX
+	SUBQ         $0x00000020, BX
+	CMPQ         BX, $0x00000020
+	JGE          unrolledLoop
 
 cached:
-	VMOVUPS Y1, (AX)
+	CMPQ BX, $0x00000008
+	JL   done
 
-stored:
-	ADDQ $0x20, AX
-	SUBQ $0x08, BX
-	JMP  loop
+cachedLoop:
+	VMOVUPS      (CX), Y0
+	ADDQ         DX, CX
+	VBROADCASTSS constants<>+48(SB), Y1
+	VANDPS       Y0, Y1, Y1
+	VMOVUPS      Y1, (AX)
+	ADDQ         $0x20, AX
+	SUBQ         $0x00000008, BX
+	CMPQ         BX, $0x00000008
+	JGE          cachedLoop
+	JMP          done
+
+streaming:
+	CMPQ BX, $0x00000008
+	JL   done
+
+streamingLoop:
+	PREFETCHT0   1024(CX)
+	VMOVUPS      (CX), Y0
+	ADDQ         DX, CX
+	VBROADCASTSS constants<>+48(SB), Y1
+	VANDPS       Y0, Y1, Y1
+	VMOVNTPS     Y1, (AX)
+	ADDQ         $0x20, AX
+	SUBQ         $0x00000008, BX
+	CMPQ         BX, $0x00000008
+	JGE          streamingLoop
 
 done:
 	TESTB SI, SI
@@ -3653,31 +5778,76 @@ leave:
 // func avx2Abs64(dst *byte, a *byte, b *byte, n int, aStep int, bStep int, stream bool) (left int)
 // Requires: AVX, MMX+
 TEXT ·avx2Abs64(SB), NOSPLIT, $0-64
-	MOVQ dst+0(FP), AX
-	MOVQ a+8(FP), CX
-	MOVQ $0x00000020, DX
-	MOVQ n+24(FP), BX
-	MOVB stream+48(FP), SI
+	MOVQ  dst+0(FP), AX
+	MOVQ  a+8(FP), CX
+	MOVQ  $0x00000020, DX
+	MOVQ  n+24(FP), BX
+	MOVB  stream+48(FP), SI
+	TESTB SI, SI
+	JNZ   streaming
+	CMPQ  BX, $0x00000010
+	JL    cached
 
-loop:
-	CMPQ         BX, $0x04
-	JL           done
+unrolledLoop:
 	VMOVUPS      (CX), Y0
 	ADDQ         DX, CX
 	VBROADCASTSD constants<>+80(SB), Y1
 	VANDPS       Y0, Y1, Y1
-	TESTB        SI, SI
-	JZ           cached
-	VMOVNTPS     Y1, (AX)
-	JMP          stored
+	VMOVUPS      Y1, (AX)
+	ADDQ         $0x20, AX
+	VMOVUPS      (CX), Y0
+	ADDQ         DX, CX
+	VBROADCASTSD constants<>+80(SB), Y1
+	VANDPS       Y0, Y1, Y1
+	VMOVUPS      Y1, (AX)
+	ADDQ         $0x20, AX
+	VMOVUPS      (CX), Y0
+	ADDQ         DX, CX
+	VBROADCASTSD constants<>+80(SB), Y1
+	VANDPS       Y0, Y1, Y1
+	VMOVUPS      Y1, (AX)
+	ADDQ         $0x20, AX
+	VMOVUPS      (CX), Y0
+	ADDQ         DX, CX
+	VBROADCASTSD constants<>+80(SB), Y1
+	VANDPS       Y0, Y1, Y1
+	VMOVUPS      Y1, (AX)
+	ADDQ         $0x20, AX
+	SUBQ         $0x00000010, BX
+	CMPQ         BX, $0x00000010
+	JGE          unrolledLoop
 
 cached:
-	VMOVUPS Y1, (AX)
+	CMPQ BX, $0x00000004
+	JL   done
 
-stored:
-	ADDQ $0x20, AX
-	SUBQ $0x04, BX
-	JMP  loop
+cachedLoop:
+	VMOVUPS      (CX), Y0
+	ADDQ         DX, CX
+	VBROADCASTSD constants<>+80(SB), Y1
+	VANDPS       Y0, Y1, Y1
+	VMOVUPS      Y1, (AX)
+	ADDQ         $0x20, AX
+	SUBQ         $0x00000004, BX
+	CMPQ         BX, $0x00000004
+	JGE          cachedLoop
+	JMP          done
+
+streaming:
+	CMPQ BX, $0x00000004
+	JL   done
+
+streamingLoop:
+	PREFETCHT0   1024(CX)
+	VMOVUPS      (CX), Y0
+	ADDQ         DX, CX
+	VBROADCASTSD constants<>+80(SB), Y1
+	VANDPS       Y0, Y1, Y1
+	VMOVNTPS     Y1, (AX)
+	ADDQ         $0x20, AX
+	SUBQ         $0x00000004, BX
+	CMPQ         BX, $0x00000004
+	JGE          streamingLoop
 
 done:
 	TESTB SI, SI
@@ -3692,30 +5862,70 @@ leave:
 // func avx2Floor32(dst *byte, a *byte, b *byte, n int, aStep int, bStep int, stream bool) (left int)
 // Requires: AVX, MMX+
 TEXT ·avx2Floor32(SB), NOSPLIT, $0-64
-	MOVQ dst+0(FP), AX
-	MOVQ a+8(FP), CX
-	MOVQ $0x00000020, DX
-	MOVQ n+24(FP), BX
-	MOVB stream+48(FP), SI
+	MOVQ  dst+0(FP), AX
+	MOVQ  a+8(FP), CX
+	MOVQ  $0x00000020, DX
+	MOVQ  n+24(FP), BX
+	MOVB  stream+48(FP), SI
+	TESTB SI, SI
+	JNZ   streaming
+	CMPQ  BX, $0x00000020
+	JL    cached
 
-loop:
-	CMPQ     BX, $0x08
-	JL       done
+unrolledLoop:
 	VMOVUPS  (CX), Y0
 	ADDQ     DX, CX
 	VROUNDPS $0x09, Y0, Y1
-	TESTB    SI, SI
-	JZ       cached
-	VMOVNTPS Y1, (AX)
-	JMP      stored
+	VMOVUPS  Y1, (AX)
+	ADDQ     $0x20, AX
+	VMOVUPS  (CX), Y0
+	ADDQ     DX, CX
+	VROUNDPS $0x09, Y0, Y1
+	VMOVUPS  Y1, (AX)
+	ADDQ     $0x20, AX
+	VMOVUPS  (CX), Y0
+	ADDQ     DX, CX
+	VROUNDPS $0x09, Y0, Y1
+	VMOVUPS  Y1, (AX)
+	ADDQ     $0x20, AX
+	VMOVUPS  (CX), Y0
+	ADDQ     DX, CX
+	VROUNDPS $0x09, Y0, Y1
+	VMOVUPS  Y1, (AX)
+	ADDQ     $0x20, AX
+	SUBQ     $0x00000020, BX
+	CMPQ     BX, $0x00000020
+	JGE      unrolledLoop
 
 cached:
-	VMOVUPS Y1, (AX)
+	CMPQ BX, $0x00000008
+	JL   done
 
-stored:
-	ADDQ $0x20, AX
-	SUBQ $0x08, BX
-	JMP  loop
+cachedLoop:
+	VMOVUPS  (CX), Y0
+	ADDQ     DX, CX
+	VROUNDPS $0x09, Y0, Y1
+	VMOVUPS  Y1, (AX)
+	ADDQ     $0x20, AX
+	SUBQ     $0x00000008, BX
+	CMPQ     BX, $0x00000008
+	JGE      cachedLoop
+	JMP      done
+
+streaming:
+	CMPQ BX, $0x00000008
+	JL   done
+
+streamingLoop:
+	PREFETCHT0 1024(CX)
+	VMOVUPS    (CX), Y0
+	ADDQ       DX, CX
+	VROUNDPS   $0x09, Y0, Y1
+	VMOVNTPS   Y1, (AX)
+	ADDQ       $0x20, AX
+	SUBQ       $0x00000008, BX
+	CMPQ       BX, $0x00000008
+	JGE        streamingLoop
 
 done:
 	TESTB SI, SI
@@ -3730,30 +5940,70 @@ leave:
 // func avx2Floor64(dst *byte, a *byte, b *byte, n int, aStep int, bStep int, stream bool) (left int)
 // Requires: AVX, MMX+
 TEXT ·avx2Floor64(SB), NOSPLIT, $0-64
-	MOVQ dst+0(FP), AX
-	MOVQ a+8(FP), CX
-	MOVQ $0x00000020, DX
-	MOVQ n+24(FP), BX
-	MOVB stream+48(FP), SI
+	MOVQ  dst+0(FP), AX
+	MOVQ  a+8(FP), CX
+	MOVQ  $0x00000020, DX
+	MOVQ  n+24(FP), BX
+	MOVB  stream+48(FP), SI
+	TESTB SI, SI
+	JNZ   streaming
+	CMPQ  BX, $0x00000010
+	JL    cached
 
-loop:
-	CMPQ     BX, $0x04
-	JL       done
+unrolledLoop:
 	VMOVUPS  (CX), Y0
 	ADDQ     DX, CX
 	VROUNDPD $0x09, Y0, Y1
-	TESTB    SI, SI
-	JZ       cached
-	VMOVNTPS Y1, (AX)
-	JMP      stored
+	VMOVUPS  Y1, (AX)
+	ADDQ     $0x20, AX
+	VMOVUPS  (CX), Y0
+	ADDQ     DX, CX
+	VROUNDPD $0x09, Y0, Y1
+	VMOVUPS  Y1, (AX)
+	ADDQ     $0x20, AX
+	VMOVUPS  (CX), Y0
+	ADDQ     DX, CX
+	VROUNDPD $0x09, Y0, Y1
+	VMOVUPS  Y1, (AX)
+	ADDQ     $0x20, AX
+	VMOVUPS  (CX), Y0
+	ADDQ     DX, CX
+	VROUNDPD $0x09, Y0, Y1
+	VMOVUPS  Y1, (AX)
+	ADDQ     $0x20, AX
+	SUBQ     $0x00000010, BX
+	CMPQ     BX, $0x00000010
+	JGE      unrolledLoop
 
 cached:
-	VMOVUPS Y1, (AX)
+	CMPQ BX, $0x00000004
+	JL   done
 
-stored:
-	ADDQ $0x20, AX
-	SUBQ $0x04, BX
-	JMP  loop
+cachedLoop:
+	VMOVUPS  (CX), Y0
+	ADDQ     DX, CX
+	VROUNDPD $0x09, Y0, Y1
+	VMOVUPS  Y1, (AX)
+	ADDQ     $0x20, AX
+	SUBQ     $0x00000004, BX
+	CMPQ     BX, $0x00000004
+	JGE      cachedLoop
+	JMP      done
+
+streaming:
+	CMPQ BX, $0x00000004
+	JL   done
+
+streamingLoop:
+	PREFETCHT0 1024(CX)
+	VMOVUPS    (CX), Y0
+	ADDQ       DX, CX
+	VROUNDPD   $0x09, Y0, Y1
+	VMOVNTPS   Y1, (AX)
+	ADDQ       $0x20, AX
+	SUBQ       $0x00000004, BX
+	CMPQ       BX, $0x00000004
+	JGE        streamingLoop
 
 done:
 	TESTB SI, SI
@@ -3768,30 +6018,70 @@ leave:
 // func avx2Ceil32(dst *byte, a *byte, b *byte, n int, aStep int, bStep int, stream bool) (left int)
 // Requires: AVX, MMX+
 TEXT ·avx2Ceil32(SB), NOSPLIT, $0-64
-	MOVQ dst+0(FP), AX
-	MOVQ a+8(FP), CX
-	MOVQ $0x00000020, DX
-	MOVQ n+24(FP), BX
-	MOVB stream+48(FP), SI
+	MOVQ  dst+0(FP), AX
+	MOVQ  a+8(FP), CX
+	MOVQ  $0x00000020, DX
+	MOVQ  n+24(FP), BX
+	MOVB  stream+48(FP), SI
+	TESTB SI, SI
+	JNZ   streaming
+	CMPQ  BX, $0x00000020
+	JL    cached
 
-loop:
-	CMPQ     BX, $0x08
-	JL       done
+unrolledLoop:
 	VMOVUPS  (CX), Y0
 	ADDQ     DX, CX
 	VROUNDPS $0x0a, Y0, Y1
-	TESTB    SI, SI
-	JZ       cached
-	VMOVNTPS Y1, (AX)
-	JMP      stored
+	VMOVUPS  Y1, (AX)
+	ADDQ     $0x20, AX
+	VMOVUPS  (CX), Y0
+	ADDQ     DX, CX
+	VROUNDPS $0x0a, Y0, Y1
+	VMOVUPS  Y1, (AX)
+	ADDQ     $0x20, AX
+	VMOVUPS  (CX), Y0
+	ADDQ     DX, CX
+	VROUNDPS $0x0a, Y0, Y1
+	VMOVUPS  Y1, (AX)
+	ADDQ     $0x20, AX
+	VMOVUPS  (CX), Y0
+	ADDQ     DX, CX
+	VROUNDPS $0x0a, Y0, Y1
+	VMOVUPS  Y1, (AX)
+	ADDQ     $0x20, AX
+	SUBQ     $0x00000020, BX
+	CMPQ     BX, $0x00000020
+	JGE      unrolledLoop
 
 cached:
-	VMOVUPS Y1, (AX)
+	CMPQ BX, $0x00000008
+	JL   done
 
-stored:
-	ADDQ $0x20, AX
-	SUBQ $0x08, BX
-	JMP  loop
+cachedLoop:
+	VMOVUPS  (CX), Y0
+	ADDQ     DX, CX
+	VROUNDPS $0x0a, Y0, Y1
+	VMOVUPS  Y1, (AX)
+	ADDQ     $0x20, AX
+	SUBQ     $0x00000008, BX
+	CMPQ     BX, $0x00000008
+	JGE      cachedLoop
+	JMP      done
+
+streaming:
+	CMPQ BX, $0x00000008
+	JL   done
+
+streamingLoop:
+	PREFETCHT0 1024(CX)
+	VMOVUPS    (CX), Y0
+	ADDQ       DX, CX
+	VROUNDPS   $0x0a, Y0, Y1
+	VMOVNTPS   Y1, (AX)
+	ADDQ       $0x20, AX
+	SUBQ       $0x00000008, BX
+	CMPQ       BX, $0x00000008
+	JGE        streamingLoop
 
 done:
 	TESTB SI, SI
@@ -3806,30 +6096,70 @@ leave:
 // func avx2Ceil64(dst *byte, a *byte, b *byte, n int, aStep int, bStep int, stream bool) (left int)
 // Requires: AVX, MMX+
 TEXT ·avx2Ceil64(SB), NOSPLIT, $0-64
-	MOVQ dst+0(FP), AX
-	MOVQ a+8(FP), CX
-	MOVQ $0x00000020, DX
-	MOVQ n+24(FP), BX
-	MOVB stream+48(FP), SI
+	MOVQ  dst+0(FP), AX
+	MOVQ  a+8(FP), CX
+	MOVQ  $0x00000020, DX
+	MOVQ  n+24(FP), BX
+	MOVB  stream+48(FP), SI
+	TESTB SI, SI
+	JNZ   streaming
+	CMPQ  BX, $0x00000010
+	JL    cached
 
-loop:
-	CMPQ     BX, $0x04
-	JL       done
+unrolledLoop:
 	VMOVUPS  (CX), Y0
 	ADDQ     DX, CX
 	VROUNDPD $0x0a, Y0, Y1
-	TESTB    SI, SI
-	JZ       cached
-	VMOVNTPS Y1, (AX)
-	JMP      stored
+	VMOVUPS  Y1, (AX)
+	ADDQ     $0x20, AX
+	VMOVUPS  (CX), Y0
+	ADDQ     DX, CX
+	VROUNDPD $0x0a, Y0, Y1
+	VMOVUPS  Y1, (AX)
+	ADDQ     $0x20, AX
+	VMOVUPS  (CX), Y0
+	ADDQ     DX, CX
+	VROUNDPD $0x0a, Y0, Y1
+	VMOVUPS  Y1, (AX)
+	ADDQ     $0x20, AX
+	VMOVUPS  (CX), Y0
+	ADDQ     DX, CX
+	VROUNDPD $0x0a, Y0, Y1
+	VMOVUPS  Y1, (AX)
+	ADDQ     $0x20, AX
+	SUBQ     $0x00000010, BX
+	CMPQ     BX, $0x00000010
+	JGE      unrolledLoop
 
 cached:
-	VMOVUPS Y1, (AX)
+	CMPQ BX, $0x00000004
+	JL   done
 
-stored:
-	ADDQ $0x20, AX
-	SUBQ $0x04, BX
-	JMP  loop
+cachedLoop:
+	VMOVUPS  (CX), Y0
+	ADDQ     DX, CX
+	VROUNDPD $0x0a, Y0, Y1
+	VMOVUPS  Y1, (AX)
+	ADDQ     $0x20, AX
+	SUBQ     $0x00000004, BX
+	CMPQ     BX, $0x00000004
+	JGE      cachedLoop
+	JMP      done
+
+streaming:
+	CMPQ BX, $0x00000004
+	JL   done
+
+streamingLoop:
+	PREFETCHT0 1024(CX)
+	VMOVUPS    (CX), Y0
+	ADDQ       DX, CX
+	VROUNDPD   $0x0a, Y0, Y1
+	VMOVNTPS   Y1, (AX)
+	ADDQ       $0x20, AX
+	SUBQ       $0x00000004, BX
+	CMPQ       BX, $0x00000004
+	JGE        streamingLoop
 
 done:
 	TESTB SI, SI
@@ -3844,30 +6174,70 @@ leave:
 // func avx2Sqrt32(dst *byte, a *byte, b *byte, n int, aStep int, bStep int, stream bool) (left int)
 // Requires: AVX, MMX+
 TEXT ·avx2Sqrt32(SB), NOSPLIT, $0-64
-	MOVQ dst+0(FP), AX
-	MOVQ a+8(FP), CX
-	MOVQ $0x00000020, DX
-	MOVQ n+24(FP), BX
-	MOVB stream+48(FP), SI
+	MOVQ  dst+0(FP), AX
+	MOVQ  a+8(FP), CX
+	MOVQ  $0x00000020, DX
+	MOVQ  n+24(FP), BX
+	MOVB  stream+48(FP), SI
+	TESTB SI, SI
+	JNZ   streaming
+	CMPQ  BX, $0x00000020
+	JL    cached
 
-loop:
-	CMPQ     BX, $0x08
-	JL       done
-	VMOVUPS  (CX), Y0
-	ADDQ     DX, CX
-	VSQRTPS  Y0, Y1
-	TESTB    SI, SI
-	JZ       cached
-	VMOVNTPS Y1, (AX)
-	JMP      stored
+unrolledLoop:
+	VMOVUPS (CX), Y0
+	ADDQ    DX, CX
+	VSQRTPS Y0, Y1
+	VMOVUPS Y1, (AX)
+	ADDQ    $0x20, AX
+	VMOVUPS (CX), Y0
+	ADDQ    DX, CX
+	VSQRTPS Y0, Y1
+	VMOVUPS Y1, (AX)
+	ADDQ    $0x20, AX
+	VMOVUPS (CX), Y0
+	ADDQ    DX, CX
+	VSQRTPS Y0, Y1
+	VMOVUPS Y1, (AX)
+	ADDQ    $0x20, AX
+	VMOVUPS (CX), Y0
+	ADDQ    DX, CX
+	VSQRTPS Y0, Y1
+	VMOVUPS Y1, (AX)
+	ADDQ    $0x20, AX
+	SUBQ    $0x00000020, BX
+	CMPQ    BX, $0x00000020
+	JGE     unrolledLoop
 
 cached:
-	VMOVUPS Y1, (AX)
+	CMPQ BX, $0x00000008
+	JL   done
 
-stored:
-	ADDQ $0x20, AX
-	SUBQ $0x08, BX
-	JMP  loop
+cachedLoop:
+	VMOVUPS (CX), Y0
+	ADDQ    DX, CX
+	VSQRTPS Y0, Y1
+	VMOVUPS Y1, (AX)
+	ADDQ    $0x20, AX
+	SUBQ    $0x00000008, BX
+	CMPQ    BX, $0x00000008
+	JGE     cachedLoop
+	JMP     done
+
+streaming:
+	CMPQ BX, $0x00000008
+	JL   done
+
+streamingLoop:
+	PREFETCHT0 1024(CX)
+	VMOVUPS    (CX), Y0
+	ADDQ       DX, CX
+	VSQRTPS    Y0, Y1
+	VMOVNTPS   Y1, (AX)
+	ADDQ       $0x20, AX
+	SUBQ       $0x00000008, BX
+	CMPQ       BX, $0x00000008
+	JGE        streamingLoop
 
 done:
 	TESTB SI, SI
@@ -3882,30 +6252,70 @@ leave:
 // func avx2Sqrt64(dst *byte, a *byte, b *byte, n int, aStep int, bStep int, stream bool) (left int)
 // Requires: AVX, MMX+
 TEXT ·avx2Sqrt64(SB), NOSPLIT, $0-64
-	MOVQ dst+0(FP), AX
-	MOVQ a+8(FP), CX
-	MOVQ $0x00000020, DX
-	MOVQ n+24(FP), BX
-	MOVB stream+48(FP), SI
+	MOVQ  dst+0(FP), AX
+	MOVQ  a+8(FP), CX
+	MOVQ  $0x00000020, DX
+	MOVQ  n+24(FP), BX
+	MOVB  stream+48(FP), SI
+	TESTB SI, SI
+	JNZ   streaming
+	CMPQ  BX, $0x00000010
+	JL    cached
 
-loop:
-	CMPQ     BX, $0x04
-	JL       done
-	VMOVUPS  (CX), Y0
-	ADDQ     DX, CX
-	VSQRTPD  Y0, Y1
-	TESTB    SI, SI
-	JZ       cached
-	VMOVNTPS Y1, (AX)
-	JMP      stored
+unrolledLoop:
+	VMOVUPS (CX), Y0
+	ADDQ    DX, CX
+	VSQRTPD Y0, Y1
+	VMOVUPS Y1, (AX)
+	ADDQ    $0x20, AX
+	VMOVUPS (CX), Y0
+	ADDQ    DX, CX
+	VSQRTPD Y0, Y1
+	VMOVUPS Y1, (AX)
+	ADDQ    $0x20, AX
+	VMOVUPS (CX), Y0
+	ADDQ    DX, CX
+	VSQRTPD Y0, Y1
+	VMOVUPS Y1, (AX)
+	ADDQ    $0x20, AX
+	VMOVUPS (CX), Y0
+	ADDQ    DX, CX
+	VSQRTPD Y0, Y1
+	VMOVUPS Y1, (AX)
+	ADDQ    $0x20, AX
+	SUBQ    $0x00000010, BX
+	CMPQ    BX, $0x00000010
+	JGE     unrolledLoop
 
 cached:
-	VMOVUPS Y1, (AX)
+	CMPQ BX, $0x00000004
+	JL   done
 
-stored:
-	ADDQ $0x20, AX
-	SUBQ $0x04, BX
-	JMP  loop
+cachedLoop:
+	VMOVUPS (CX), Y0
+	ADDQ    DX, CX
+	VSQRTPD Y0, Y1
+	VMOVUPS Y1, (AX)
+	ADDQ    $0x20, AX
+	SUBQ    $0x00000004, BX
+	CMPQ    BX, $0x00000004
+	JGE     cachedLoop
+	JMP     done
+
+streaming:
+	CMPQ BX, $0x00000004
+	JL   done
+
+streamingLoop:
+	PREFETCHT0 1024(CX)
+	VMOVUPS    (CX), Y0
+	ADDQ       DX, CX
+	VSQRTPD    Y0, Y1
+	VMOVNTPS   Y1, (AX)
+	ADDQ       $0x20, AX
+	SUBQ       $0x00000004, BX
+	CMPQ       BX, $0x00000004
+	JGE        streamingLoop
 
 done:
 	TESTB SI, SI
@@ -3920,30 +6330,70 @@ leave:
 // func avx2Square32(dst *byte, a *byte, b *byte, n int, aStep int, bStep int, stream bool) (left int)
 // Requires: AVX, MMX+
 TEXT ·avx2Square32(SB), NOSPLIT, $0-64
-	MOVQ dst+0(FP), AX
-	MOVQ a+8(FP), CX
-	MOVQ $0x00000020, DX
-	MOVQ n+24(FP), BX
-	MOVB stream+48(FP), SI
+	MOVQ  dst+0(FP), AX
+	MOVQ  a+8(FP), CX
+	MOVQ  $0x00000020, DX
+	MOVQ  n+24(FP), BX
+	MOVB  stream+48(FP), SI
+	TESTB SI, SI
+	JNZ   streaming
+	CMPQ  BX, $0x00000020
+	JL    cached
 
-loop:
-	CMPQ     BX, $0x08
-	JL       done
-	VMOVUPS  (CX), Y0
-	ADDQ     DX, CX
-	VMULPS   Y0, Y0, Y1
-	TESTB    SI, SI
-	JZ       cached
-	VMOVNTPS Y1, (AX)
-	JMP      stored
+unrolledLoop:
+	VMOVUPS (CX), Y0
+	ADDQ    DX, CX
+	VMULPS  Y0, Y0, Y1
+	VMOVUPS Y1, (AX)
+	ADDQ    $0x20, AX
+	VMOVUPS (CX), Y0
+	ADDQ    DX, CX
+	VMULPS  Y0, Y0, Y1
+	VMOVUPS Y1, (AX)
+	ADDQ    $0x20, AX
+	VMOVUPS (CX), Y0
+	ADDQ    DX, CX
+	VMULPS  Y0, Y0, Y1
+	VMOVUPS Y1, (AX)
+	ADDQ    $0x20, AX
+	VMOVUPS (CX), Y0
+	ADDQ    DX, CX
+	VMULPS  Y0, Y0, Y1
+	VMOVUPS Y1, (AX)
+	ADDQ    $0x20, AX
+	SUBQ    $0x00000020, BX
+	CMPQ    BX, $0x00000020
+	JGE     unrolledLoop
 
 cached:
-	VMOVUPS Y1, (AX)
+	CMPQ BX, $0x00000008
+	JL   done
 
-stored:
-	ADDQ $0x20, AX
-	SUBQ $0x08, BX
-	JMP  loop
+cachedLoop:
+	VMOVUPS (CX), Y0
+	ADDQ    DX, CX
+	VMULPS  Y0, Y0, Y1
+	VMOVUPS Y1, (AX)
+	ADDQ    $0x20, AX
+	SUBQ    $0x00000008, BX
+	CMPQ    BX, $0x00000008
+	JGE     cachedLoop
+	JMP     done
+
+streaming:
+	CMPQ BX, $0x00000008
+	JL   done
+
+streamingLoop:
+	PREFETCHT0 1024(CX)
+	VMOVUPS    (CX), Y0
+	ADDQ       DX, CX
+	VMULPS     Y0, Y0, Y1
+	VMOVNTPS   Y1, (AX)
+	ADDQ       $0x20, AX
+	SUBQ       $0x00000008, BX
+	CMPQ       BX, $0x00000008
+	JGE        streamingLoop
 
 done:
 	TESTB SI, SI
@@ -3958,30 +6408,70 @@ leave:
 // func avx2Square64(dst *byte, a *byte, b *byte, n int, aStep int, bStep int, stream bool) (left int)
 // Requires: AVX, MMX+
 TEXT ·avx2Square64(SB), NOSPLIT, $0-64
-	MOVQ dst+0(FP), AX
-	MOVQ a+8(FP), CX
-	MOVQ $0x00000020, DX
-	MOVQ n+24(FP), BX
-	MOVB stream+48(FP), SI
+	MOVQ  dst+0(FP), AX
+	MOVQ  a+8(FP), CX
+	MOVQ  $0x00000020, DX
+	MOVQ  n+24(FP), BX
+	MOVB  stream+48(FP), SI
+	TESTB SI, SI
+	JNZ   streaming
+	CMPQ  BX, $0x00000010
+	JL    cached
 
-loop:
-	CMPQ     BX, $0x04
-	JL       done
-	VMOVUPS  (CX), Y0
-	ADDQ     DX, CX
-	VMULPD   Y0, Y0, Y1
-	TESTB    SI, SI
-	JZ       cached
-	VMOVNTPS Y1, (AX)
-	JMP      stored
+unrolledLoop:
+	VMOVUPS (CX), Y0
+	ADDQ    DX, CX
+	VMULPD  Y0, Y0, Y1
+	VMOVUPS Y1, (AX)
+	ADDQ    $0x20, AX
+	VMOVUPS (CX), Y0
+	ADDQ    DX, CX
+	VMULPD  Y0, Y0, Y1
+	VMOVUPS Y1, (AX)
+	ADDQ    $0x20, AX
+	VMOVUPS (CX), Y0
+	ADDQ    DX, CX
+	VMULPD  Y0, Y0, Y1
+	VMOVUPS Y1, (AX)
+	ADDQ    $0x20, AX
+	VMOVUPS (CX), Y0
+	ADDQ    DX, CX
+	VMULPD  Y0, Y0, Y1
+	VMOVUPS Y1, (AX)
+	ADDQ    $0x20, AX
+	SUBQ    $0x00000010, BX
+	CMPQ    BX, $0x00000010
+	JGE     unrolledLoop
 
 cached:
-	VMOVUPS Y1, (AX)
+	CMPQ BX, $0x00000004
+	JL   done
 
-stored:
-	ADDQ $0x20, AX
-	SUBQ $0x04, BX
-	JMP  loop
+cachedLoop:
+	VMOVUPS (CX), Y0
+	ADDQ    DX, CX
+	VMULPD  Y0, Y0, Y1
+	VMOVUPS Y1, (AX)
+	ADDQ    $0x20, AX
+	SUBQ    $0x00000004, BX
+	CMPQ    BX, $0x00000004
+	JGE     cachedLoop
+	JMP     done
+
+streaming:
+	CMPQ BX, $0x00000004
+	JL   done
+
+streamingLoop:
+	PREFETCHT0 1024(CX)
+	VMOVUPS    (CX), Y0
+	ADDQ       DX, CX
+	VMULPD     Y0, Y0, Y1
+	VMOVNTPS   Y1, (AX)
+	ADDQ       $0x20, AX
+	SUBQ       $0x00000004, BX
+	CMPQ       BX, $0x00000004
+	JGE        streamingLoop
 
 done:
 	TESTB SI, SI
@@ -3996,31 +6486,76 @@ leave:
 // func avx2Cube32(dst *byte, a *byte, b *byte, n int, aStep int, bStep int, stream bool) (left int)
 // Requires: AVX, MMX+
 TEXT ·avx2Cube32(SB), NOSPLIT, $0-64
-	MOVQ dst+0(FP), AX
-	MOVQ a+8(FP), CX
-	MOVQ $0x00000020, DX
-	MOVQ n+24(FP), BX
-	MOVB stream+48(FP), SI
+	MOVQ  dst+0(FP), AX
+	MOVQ  a+8(FP), CX
+	MOVQ  $0x00000020, DX
+	MOVQ  n+24(FP), BX
+	MOVB  stream+48(FP), SI
+	TESTB SI, SI
+	JNZ   streaming
+	CMPQ  BX, $0x00000020
+	JL    cached
 
-loop:
-	CMPQ     BX, $0x08
-	JL       done
-	VMOVUPS  (CX), Y0
-	ADDQ     DX, CX
-	VMULPS   Y0, Y0, Y1
-	VMULPS   Y0, Y1, Y2
-	TESTB    SI, SI
-	JZ       cached
-	VMOVNTPS Y2, (AX)
-	JMP      stored
+unrolledLoop:
+	VMOVUPS (CX), Y0
+	ADDQ    DX, CX
+	VMULPS  Y0, Y0, Y1
+	VMULPS  Y0, Y1, Y2
+	VMOVUPS Y2, (AX)
+	ADDQ    $0x20, AX
+	VMOVUPS (CX), Y0
+	ADDQ    DX, CX
+	VMULPS  Y0, Y0, Y1
+	VMULPS  Y0, Y1, Y2
+	VMOVUPS Y2, (AX)
+	ADDQ    $0x20, AX
+	VMOVUPS (CX), Y0
+	ADDQ    DX, CX
+	VMULPS  Y0, Y0, Y1
+	VMULPS  Y0, Y1, Y2
+	VMOVUPS Y2, (AX)
+	ADDQ    $0x20, AX
+	VMOVUPS (CX), Y0
+	ADDQ    DX, CX
+	VMULPS  Y0, Y0, Y1
+	VMULPS  Y0, Y1, Y2
+	VMOVUPS Y2, (AX)
+	ADDQ    $0x20, AX
+	SUBQ    $0x00000020, BX
+	CMPQ    BX, $0x00000020
+	JGE     unrolledLoop
 
 cached:
-	VMOVUPS Y2, (AX)
+	CMPQ BX, $0x00000008
+	JL   done
 
-stored:
-	ADDQ $0x20, AX
-	SUBQ $0x08, BX
-	JMP  loop
+cachedLoop:
+	VMOVUPS (CX), Y0
+	ADDQ    DX, CX
+	VMULPS  Y0, Y0, Y1
+	VMULPS  Y0, Y1, Y2
+	VMOVUPS Y2, (AX)
+	ADDQ    $0x20, AX
+	SUBQ    $0x00000008, BX
+	CMPQ    BX, $0x00000008
+	JGE     cachedLoop
+	JMP     done
+
+streaming:
+	CMPQ BX, $0x00000008
+	JL   done
+
+streamingLoop:
+	PREFETCHT0 1024(CX)
+	VMOVUPS    (CX), Y0
+	ADDQ       DX, CX
+	VMULPS     Y0, Y0, Y1
+	VMULPS     Y0, Y1, Y2
+	VMOVNTPS   Y2, (AX)
+	ADDQ       $0x20, AX
+	SUBQ       $0x00000008, BX
+	CMPQ       BX, $0x00000008
+	JGE        streamingLoop
 
 done:
 	TESTB SI, SI
@@ -4035,31 +6570,76 @@ leave:
 // func avx2Cube64(dst *byte, a *byte, b *byte, n int, aStep int, bStep int, stream bool) (left int)
 // Requires: AVX, MMX+
 TEXT ·avx2Cube64(SB), NOSPLIT, $0-64
-	MOVQ dst+0(FP), AX
-	MOVQ a+8(FP), CX
-	MOVQ $0x00000020, DX
-	MOVQ n+24(FP), BX
-	MOVB stream+48(FP), SI
+	MOVQ  dst+0(FP), AX
+	MOVQ  a+8(FP), CX
+	MOVQ  $0x00000020, DX
+	MOVQ  n+24(FP), BX
+	MOVB  stream+48(FP), SI
+	TESTB SI, SI
+	JNZ   streaming
+	CMPQ  BX, $0x00000010
+	JL    cached
 
-loop:
-	CMPQ     BX, $0x04
-	JL       done
-	VMOVUPS  (CX), Y0
-	ADDQ     DX, CX
-	VMULPD   Y0, Y0, Y1
-	VMULPD   Y0, Y1, Y2
-	TESTB    SI, SI
-	JZ       cached
-	VMOVNTPS Y2, (AX)
-	JMP      stored
+unrolledLoop:
+	VMOVUPS (CX), Y0
+	ADDQ    DX, CX
+	VMULPD  Y0, Y0, Y1
+	VMULPD  Y0, Y1, Y2
+	VMOVUPS Y2, (AX)
+	ADDQ    $0x20, AX
+	VMOVUPS (CX), Y0
+	ADDQ    DX, CX
+	VMULPD  Y0, Y0, Y1
+	VMULPD  Y0, Y1, Y2
+	VMOVUPS Y2, (AX)
+	ADDQ    $0x20, AX
+	VMOVUPS (CX), Y0
+	ADDQ    DX, CX
+	VMULPD  Y0, Y0, Y1
+	VMULPD  Y0, Y1, Y2
+	VMOVUPS Y2, (AX)
+	ADDQ    $0x20, AX
+	VMOVUPS (CX), Y0
+	ADDQ    DX, CX
+	VMULPD  Y0, Y0, Y1
+	VMULPD  Y0, Y1, Y2
+	VMOVUPS Y2, (AX)
+	ADDQ    $0x20, AX
+	SUBQ    $0x00000010, BX
+	CMPQ    BX, $0x00000010
+	JGE     unrolledLoop
 
 cached:
-	VMOVUPS Y2, (AX)
+	CMPQ BX, $0x00000004
+	JL   done
 
-stored:
-	ADDQ $0x20, AX
-	SUBQ $0x04, BX
-	JMP  loop
+cachedLoop:
+	VMOVUPS (CX), Y0
+	ADDQ    DX, CX
+	VMULPD  Y0, Y0, Y1
+	VMULPD  Y0, Y1, Y2
+	VMOVUPS Y2, (AX)
+	ADDQ    $0x20, AX
+	SUBQ    $0x00000004, BX
+	CMPQ    BX, $0x00000004
+	JGE     cachedLoop
+	JMP     done
+
+streaming:
+	CMPQ BX, $0x00000004
+	JL   done
+
+streamingLoop:
+	PREFETCHT0 1024(CX)
+	VMOVUPS    (CX), Y0
+	ADDQ       DX, CX
+	VMULPD     Y0, Y0, Y1
+	VMULPD     Y0, Y1, Y2
+	VMOVNTPS   Y2, (AX)
+	ADDQ       $0x20, AX
+	SUBQ       $0x00000004, BX
+	CMPQ       BX, $0x00000004
+	JGE        streamingLoop
 
 done:
 	TESTB SI, SI
@@ -4074,31 +6654,76 @@ leave:
 // func avx2Inverse32(dst *byte, a *byte, b *byte, n int, aStep int, bStep int, stream bool) (left int)
 // Requires: AVX, MMX+
 TEXT ·avx2Inverse32(SB), NOSPLIT, $0-64
-	MOVQ dst+0(FP), AX
-	MOVQ a+8(FP), CX
-	MOVQ $0x00000020, DX
-	MOVQ n+24(FP), BX
-	MOVB stream+48(FP), SI
+	MOVQ  dst+0(FP), AX
+	MOVQ  a+8(FP), CX
+	MOVQ  $0x00000020, DX
+	MOVQ  n+24(FP), BX
+	MOVB  stream+48(FP), SI
+	TESTB SI, SI
+	JNZ   streaming
+	CMPQ  BX, $0x00000020
+	JL    cached
 
-loop:
-	CMPQ         BX, $0x08
-	JL           done
+unrolledLoop:
 	VMOVUPS      (CX), Y0
 	ADDQ         DX, CX
 	VBROADCASTSS constants<>+72(SB), Y1
 	VDIVPS       Y0, Y1, Y2
-	TESTB        SI, SI
-	JZ           cached
-	VMOVNTPS     Y2, (AX)
-	JMP          stored
+	VMOVUPS      Y2, (AX)
+	ADDQ         $0x20, AX
+	VMOVUPS      (CX), Y0
+	ADDQ         DX, CX
+	VBROADCASTSS constants<>+72(SB), Y1
+	VDIVPS       Y0, Y1, Y2
+	VMOVUPS      Y2, (AX)
+	ADDQ         $0x20, AX
+	VMOVUPS      (CX), Y0
+	ADDQ         DX, CX
+	VBROADCASTSS constants<>+72(SB), Y1
+	VDIVPS       Y0, Y1, Y2
+	VMOVUPS      Y2, (AX)
+	ADDQ         $0x20, AX
+	VMOVUPS      (CX), Y0
+	ADDQ         DX, CX
+	VBROADCASTSS constants<>+72(SB), Y1
+	VDIVPS       Y0, Y1, Y2
+	VMOVUPS      Y2, (AX)
+	ADDQ         $0x20, AX
+	SUBQ         $0x00000020, BX
+	CMPQ         BX, $0x00000020
+	JGE          unrolledLoop
 
 cached:
-	VMOVUPS Y2, (AX)
+	CMPQ BX, $0x00000008
+	JL   done
 
-stored:
-	ADDQ $0x20, AX
-	SUBQ $0x08, BX
-	JMP  loop
+cachedLoop:
+	VMOVUPS      (CX), Y0
+	ADDQ         DX, CX
+	VBROADCASTSS constants<>+72(SB), Y1
+	VDIVPS       Y0, Y1, Y2
+	VMOVUPS      Y2, (AX)
+	ADDQ         $0x20, AX
+	SUBQ         $0x00000008, BX
+	CMPQ         BX, $0x00000008
+	JGE          cachedLoop
+	JMP          done
+
+streaming:
+	CMPQ BX, $0x00000008
+	JL   done
+
+streamingLoop:
+	PREFETCHT0   1024(CX)
+	VMOVUPS      (CX), Y0
+	ADDQ         DX, CX
+	VBROADCASTSS constants<>+72(SB), Y1
+	VDIVPS       Y0, Y1, Y2
+	VMOVNTPS     Y2, (AX)
+	ADDQ         $0x20, AX
+	SUBQ         $0x00000008, BX
+	CMPQ         BX, $0x00000008
+	JGE          streamingLoop
 
 done:
 	TESTB SI, SI
@@ -4113,31 +6738,76 @@ leave:
 // func avx2Inverse64(dst *byte, a *byte, b *byte, n int, aStep int, bStep int, stream bool) (left int)
 // Requires: AVX, MMX+
 TEXT ·avx2Inverse64(SB), NOSPLIT, $0-64
-	MOVQ dst+0(FP), AX
-	MOVQ a+8(FP), CX
-	MOVQ $0x00000020, DX
-	MOVQ n+24(FP), BX
-	MOVB stream+48(FP), SI
+	MOVQ  dst+0(FP), AX
+	MOVQ  a+8(FP), CX
+	MOVQ  $0x00000020, DX
+	MOVQ  n+24(FP), BX
+	MOVB  stream+48(FP), SI
+	TESTB SI, SI
+	JNZ   streaming
+	CMPQ  BX, $0x00000010
+	JL    cached
 
-loop:
-	CMPQ         BX, $0x04
-	JL           done
+unrolledLoop:
 	VMOVUPS      (CX), Y0
 	ADDQ         DX, CX
 	VBROADCASTSD constants<>+104(SB), Y1
 	VDIVPD       Y0, Y1, Y2
-	TESTB        SI, SI
-	JZ           cached
-	VMOVNTPS     Y2, (AX)
-	JMP          stored
+	VMOVUPS      Y2, (AX)
+	ADDQ         $0x20, AX
+	VMOVUPS      (CX), Y0
+	ADDQ         DX, CX
+	VBROADCASTSD constants<>+104(SB), Y1
+	VDIVPD       Y0, Y1, Y2
+	VMOVUPS      Y2, (AX)
+	ADDQ         $0x20, AX
+	VMOVUPS      (CX), Y0
+	ADDQ         DX, CX
+	VBROADCASTSD constants<>+104(SB), Y1
+	VDIVPD       Y0, Y1, Y2
+	VMOVUPS      Y2, (AX)
+	ADDQ         $0x20, AX
+	VMOVUPS      (CX), Y0
+	ADDQ         DX, CX
+	VBROADCASTSD constants<>+104(SB), Y1
+	VDIVPD       Y0, Y1, Y2
+	VMOVUPS      Y2, (AX)
+	ADDQ         $0x20, AX
+	SUBQ         $0x00000010, BX
+	CMPQ         BX, $0x00000010
+	JGE          unrolledLoop
 
 cached:
-	VMOVUPS Y2, (AX)
+	CMPQ BX, $0x00000004
+	JL   done
 
-stored:
-	ADDQ $0x20, AX
-	SUBQ $0x04, BX
-	JMP  loop
+cachedLoop:
+	VMOVUPS      (CX), Y0
+	ADDQ         DX, CX
+	VBROADCASTSD constants<>+104(SB), Y1
+	VDIVPD       Y0, Y1, Y2
+	VMOVUPS      Y2, (AX)
+	ADDQ         $0x20, AX
+	SUBQ         $0x00000004, BX
+	CMPQ         BX, $0x00000004
+	JGE          cachedLoop
+	JMP          done
+
+streaming:
+	CMPQ BX, $0x00000004
+	JL   done
+
+streamingLoop:
+	PREFETCHT0   1024(CX)
+	VMOVUPS      (CX), Y0
+	ADDQ         DX, CX
+	VBROADCASTSD constants<>+104(SB), Y1
+	VDIVPD       Y0, Y1, Y2
+	VMOVNTPS     Y2, (AX)
+	ADDQ         $0x20, AX
+	SUBQ         $0x00000004, BX
+	CMPQ         BX, $0x00000004
+	JGE          streamingLoop
 
 done:
 	TESTB SI, SI
@@ -4152,32 +6822,82 @@ leave:
 // func avx2InverseSqrt32(dst *byte, a *byte, b *byte, n int, aStep int, bStep int, stream bool) (left int)
 // Requires: AVX, MMX+
 TEXT ·avx2InverseSqrt32(SB), NOSPLIT, $0-64
-	MOVQ dst+0(FP), AX
-	MOVQ a+8(FP), CX
-	MOVQ $0x00000020, DX
-	MOVQ n+24(FP), BX
-	MOVB stream+48(FP), SI
+	MOVQ  dst+0(FP), AX
+	MOVQ  a+8(FP), CX
+	MOVQ  $0x00000020, DX
+	MOVQ  n+24(FP), BX
+	MOVB  stream+48(FP), SI
+	TESTB SI, SI
+	JNZ   streaming
+	CMPQ  BX, $0x00000020
+	JL    cached
 
-loop:
-	CMPQ         BX, $0x08
-	JL           done
+unrolledLoop:
 	VMOVUPS      (CX), Y0
 	ADDQ         DX, CX
 	VBROADCASTSS constants<>+72(SB), Y1
 	VSQRTPS      Y0, Y2
 	VDIVPS       Y2, Y1, Y3
-	TESTB        SI, SI
-	JZ           cached
-	VMOVNTPS     Y3, (AX)
-	JMP          stored
+	VMOVUPS      Y3, (AX)
+	ADDQ         $0x20, AX
+	VMOVUPS      (CX), Y0
+	ADDQ         DX, CX
+	VBROADCASTSS constants<>+72(SB), Y1
+	VSQRTPS      Y0, Y2
+	VDIVPS       Y2, Y1, Y3
+	VMOVUPS      Y3, (AX)
+	ADDQ         $0x20, AX
+	VMOVUPS      (CX), Y0
+	ADDQ         DX, CX
+	VBROADCASTSS constants<>+72(SB), Y1
+	VSQRTPS      Y0, Y2
+	VDIVPS       Y2, Y1, Y3
+	VMOVUPS      Y3, (AX)
+	ADDQ         $0x20, AX
+	VMOVUPS      (CX), Y0
+	ADDQ         DX, CX
+	VBROADCASTSS constants<>+72(SB), Y1
+	VSQRTPS      Y0, Y2
+	VDIVPS       Y2, Y1, Y3
+	VMOVUPS      Y3, (AX)
+	ADDQ         $0x20, AX
+	SUBQ         $0x00000020, BX
+	CMPQ         BX, $0x00000020
+	JGE          unrolledLoop
 
 cached:
-	VMOVUPS Y3, (AX)
+	CMPQ BX, $0x00000008
+	JL   done
 
-stored:
-	ADDQ $0x20, AX
-	SUBQ $0x08, BX
-	JMP  loop
+cachedLoop:
+	VMOVUPS      (CX), Y0
+	ADDQ         DX, CX
+	VBROADCASTSS constants<>+72(SB), Y1
+	VSQRTPS      Y0, Y2
+	VDIVPS       Y2, Y1, Y3
+	VMOVUPS      Y3, (AX)
+	ADDQ         $0x20, AX
+	SUBQ         $0x00000008, BX
+	CMPQ         BX, $0x00000008
+	JGE          cachedLoop
+	JMP          done
+
+streaming:
+	CMPQ BX, $0x00000008
+	JL   done
+
+streamingLoop:
+	PREFETCHT0   1024(CX)
+	VMOVUPS      (CX), Y0
+	ADDQ         DX, CX
+	VBROADCASTSS constants<>+72(SB), Y1
+	VSQRTPS      Y0, Y2
+	VDIVPS       Y2, Y1, Y3
+	VMOVNTPS     Y3, (AX)
+	ADDQ         $0x20, AX
+	SUBQ         $0x00000008, BX
+	CMPQ         BX, $0x00000008
+	JGE          streamingLoop
 
 done:
 	TESTB SI, SI
@@ -4192,32 +6912,82 @@ leave:
 // func avx2InverseSqrt64(dst *byte, a *byte, b *byte, n int, aStep int, bStep int, stream bool) (left int)
 // Requires: AVX, MMX+
 TEXT ·avx2InverseSqrt64(SB), NOSPLIT, $0-64
-	MOVQ dst+0(FP), AX
-	MOVQ a+8(FP), CX
-	MOVQ $0x00000020, DX
-	MOVQ n+24(FP), BX
-	MOVB stream+48(FP), SI
+	MOVQ  dst+0(FP), AX
+	MOVQ  a+8(FP), CX
+	MOVQ  $0x00000020, DX
+	MOVQ  n+24(FP), BX
+	MOVB  stream+48(FP), SI
+	TESTB SI, SI
+	JNZ   streaming
+	CMPQ  BX, $0x00000010
+	JL    cached
 
-loop:
-	CMPQ         BX, $0x04
-	JL           done
+unrolledLoop:
 	VMOVUPS      (CX), Y0
 	ADDQ         DX, CX
 	VBROADCASTSD constants<>+104(SB), Y1
 	VSQRTPD      Y0, Y2
 	VDIVPD       Y2, Y1, Y3
-	TESTB        SI, SI
-	JZ           cached
-	VMOVNTPS     Y3, (AX)
-	JMP          stored
+	VMOVUPS      Y3, (AX)
+	ADDQ         $0x20, AX
+	VMOVUPS      (CX), Y0
+	ADDQ         DX, CX
+	VBROADCASTSD constants<>+104(SB), Y1
+	VSQRTPD      Y0, Y2
+	VDIVPD       Y2, Y1, Y3
+	VMOVUPS      Y3, (AX)
+	ADDQ         $0x20, AX
+	VMOVUPS      (CX), Y0
+	ADDQ         DX, CX
+	VBROADCASTSD constants<>+104(SB), Y1
+	VSQRTPD      Y0, Y2
+	VDIVPD       Y2, Y1, Y3
+	VMOVUPS      Y3, (AX)
+	ADDQ         $0x20, AX
+	VMOVUPS      (CX), Y0
+	ADDQ         DX, CX
+	VBROADCASTSD constants<>+104(SB), Y1
+	VSQRTPD      Y0, Y2
+	VDIVPD       Y2, Y1, Y3
+	VMOVUPS      Y3, (AX)
+	ADDQ         $0x20, AX
+	SUBQ         $0x00000010, BX
+	CMPQ         BX, $0x00000010
+	JGE          unrolledLoop
 
 cached:
-	VMOVUPS Y3, (AX)
+	CMPQ BX, $0x00000004
+	JL   done
 
-stored:
-	ADDQ $0x20, AX
-	SUBQ $0x04, BX
-	JMP  loop
+cachedLoop:
+	VMOVUPS      (CX), Y0
+	ADDQ         DX, CX
+	VBROADCASTSD constants<>+104(SB), Y1
+	VSQRTPD      Y0, Y2
+	VDIVPD       Y2, Y1, Y3
+	VMOVUPS      Y3, (AX)
+	ADDQ         $0x20, AX
+	SUBQ         $0x00000004, BX
+	CMPQ         BX, $0x00000004
+	JGE          cachedLoop
+	JMP          done
+
+streaming:
+	CMPQ BX, $0x00000004
+	JL   done
+
+streamingLoop:
+	PREFETCHT0   1024(CX)
+	VMOVUPS      (CX), Y0
+	ADDQ         DX, CX
+	VBROADCASTSD constants<>+104(SB), Y1
+	VSQRTPD      Y0, Y2
+	VDIVPD       Y2, Y1, Y3
+	VMOVNTPS     Y3, (AX)
+	ADDQ         $0x20, AX
+	SUBQ         $0x00000004, BX
+	CMPQ         BX, $0x00000004
+	JGE          streamingLoop
 
 done:
 	TESTB SI, SI
@@ -4232,15 +7002,17 @@ leave:
 // func avx2Exp32(dst *byte, a *byte, b *byte, n int, aStep int, bStep int, stream bool) (left int)
 // Requires: AVX, AVX2, MMX+
 TEXT ·avx2Exp32(SB), NOSPLIT, $0-64
-	MOVQ dst+0(FP), AX
-	MOVQ a+8(FP), CX
-	MOVQ $0x00000020, DX
-	MOVQ n+24(FP), BX
-	MOVB stream+48(FP), SI
+	MOVQ  dst+0(FP), AX
+	MOVQ  a+8(FP), CX
+	MOVQ  $0x00000020, DX
+	MOVQ  n+24(FP), BX
+	MOVB  stream+48(FP), SI
+	TESTB SI, SI
+	JNZ   streaming
+	CMPQ  BX, $0x00000008
+	JL    done
 
-loop:
-	CMPQ         BX, $0x08
-	JL           done
+cachedLoop:
 	VMOVUPS      (CX), Y0
 	ADDQ         DX, CX
 	VBROADCASTSS constants<>+208(SB), Y1
@@ -4293,18 +7065,76 @@ loop:
 	VADDPS       Y5, Y8, Y10
 	VPSLLD       $0x17, Y10, Y6
 	VMULPS       Y6, Y9, Y13
-	TESTB        SI, SI
-	JZ           cached
+	VMOVUPS      Y13, (AX)
+	ADDQ         $0x20, AX
+	SUBQ         $0x00000008, BX
+	CMPQ         BX, $0x00000008
+	JGE          cachedLoop
+	JMP          done
+
+streaming:
+	CMPQ BX, $0x00000008
+	JL   done
+
+streamingLoop:
+	PREFETCHT0   1024(CX)
+	VMOVUPS      (CX), Y0
+	ADDQ         DX, CX
+	VBROADCASTSS constants<>+208(SB), Y1
+	VCMPPS       $0x11, Y1, Y0, Y2
+	VBLENDVPS    Y2, Y1, Y0, Y3
+	VBROADCASTSS constants<>+216(SB), Y4
+	VCMPPS       $0x11, Y3, Y4, Y5
+	VBLENDVPS    Y5, Y4, Y3, Y6
+	VBROADCASTSS constants<>+224(SB), Y7
+	VMULPS       Y7, Y6, Y8
+	VBROADCASTSS constants<>+232(SB), Y9
+	VADDPS       Y9, Y8, Y10
+	VROUNDPS     $0x09, Y10, Y11
+	VBROADCASTSS constants<>+240(SB), Y12
+	VMULPS       Y12, Y11, Y13
+	VSUBPS       Y13, Y6, Y2
+	VBROADCASTSS constants<>+248(SB), Y1
+	VMULPS       Y1, Y11, Y0
+	VSUBPS       Y0, Y2, Y5
+	VBROADCASTSS constants<>+256(SB), Y4
+	VMULPS       Y5, Y4, Y3
+	VBROADCASTSS constants<>+264(SB), Y7
+	VADDPS       Y7, Y3, Y8
+	VMULPS       Y5, Y8, Y9
+	VBROADCASTSS constants<>+272(SB), Y10
+	VADDPS       Y10, Y9, Y12
+	VMULPS       Y5, Y12, Y6
+	VBROADCASTSS constants<>+280(SB), Y13
+	VADDPS       Y13, Y6, Y1
+	VMULPS       Y5, Y1, Y2
+	VBROADCASTSS constants<>+288(SB), Y0
+	VADDPS       Y0, Y2, Y4
+	VMULPS       Y5, Y4, Y3
+	VBROADCASTSS constants<>+232(SB), Y7
+	VADDPS       Y7, Y3, Y8
+	VMULPS       Y5, Y5, Y9
+	VMULPS       Y8, Y9, Y10
+	VADDPS       Y10, Y5, Y12
+	VBROADCASTSS constants<>+232(SB), Y6
+	VMULPS       Y6, Y11, Y13
+	VROUNDPS     $0x09, Y13, Y1
+	VBROADCASTSS constants<>+72(SB), Y2
+	VADDPS       Y2, Y12, Y0
+	VBROADCASTSS constants<>+296(SB), Y4
+	VADDPS       Y4, Y1, Y3
+	VPSLLD       $0x17, Y3, Y7
+	VMULPS       Y7, Y0, Y9
+	VSUBPS       Y1, Y11, Y8
+	VBROADCASTSS constants<>+296(SB), Y5
+	VADDPS       Y5, Y8, Y10
+	VPSLLD       $0x17, Y10, Y6
+	VMULPS       Y6, Y9, Y13
 	VMOVNTPS     Y13, (AX)
-	JMP          stored
-
-cached:
-	VMOVUPS Y13, (AX)
-
-stored:
-	ADDQ $0x20, AX
-	SUBQ $0x08, BX
-	JMP  loop
+	ADDQ         $0x20, AX
+	SUBQ         $0x00000008, BX
+	CMPQ         BX, $0x00000008
+	JGE          streamingLoop
 
 done:
 	TESTB SI, SI
@@ -4319,15 +7149,17 @@ leave:
 // func avx2Exp64(dst *byte, a *byte, b *byte, n int, aStep int, bStep int, stream bool) (left int)
 // Requires: AVX, AVX2, MMX+
 TEXT ·avx2Exp64(SB), NOSPLIT, $0-64
-	MOVQ dst+0(FP), AX
-	MOVQ a+8(FP), CX
-	MOVQ $0x00000020, DX
-	MOVQ n+24(FP), BX
-	MOVB stream+48(FP), SI
+	MOVQ  dst+0(FP), AX
+	MOVQ  a+8(FP), CX
+	MOVQ  $0x00000020, DX
+	MOVQ  n+24(FP), BX
+	MOVB  stream+48(FP), SI
+	TESTB SI, SI
+	JNZ   streaming
+	CMPQ  BX, $0x00000004
+	JL    done
 
-loop:
-	CMPQ         BX, $0x04
-	JL           done
+cachedLoop:
 	VMOVUPS      (CX), Y0
 	ADDQ         DX, CX
 	VBROADCASTSD constants<>+304(SB), Y1
@@ -4398,18 +7230,94 @@ loop:
 	VADDPD       Y5, Y1, Y0
 	VPSLLQ       $0x34, Y0, Y3
 	VMULPD       Y3, Y2, Y7
-	TESTB        SI, SI
-	JZ           cached
+	VMOVUPS      Y7, (AX)
+	ADDQ         $0x20, AX
+	SUBQ         $0x00000004, BX
+	CMPQ         BX, $0x00000004
+	JGE          cachedLoop
+	JMP          done
+
+streaming:
+	CMPQ BX, $0x00000004
+	JL   done
+
+streamingLoop:
+	PREFETCHT0   1024(CX)
+	VMOVUPS      (CX), Y0
+	ADDQ         DX, CX
+	VBROADCASTSD constants<>+304(SB), Y1
+	VCMPPD       $0x11, Y1, Y0, Y2
+	VBLENDVPD    Y2, Y1, Y0, Y3
+	VBROADCASTSD constants<>+312(SB), Y4
+	VCMPPD       $0x11, Y3, Y4, Y5
+	VBLENDVPD    Y5, Y4, Y3, Y6
+	VBROADCASTSD constants<>+320(SB), Y7
+	VMULPD       Y7, Y6, Y8
+	VBROADCASTSD constants<>+328(SB), Y9
+	VADDPD       Y9, Y8, Y10
+	VROUNDPD     $0x09, Y10, Y11
+	VBROADCASTSD constants<>+336(SB), Y12
+	VMULPD       Y12, Y11, Y13
+	VSUBPD       Y13, Y6, Y2
+	VBROADCASTSD constants<>+344(SB), Y1
+	VMULPD       Y1, Y11, Y0
+	VSUBPD       Y0, Y2, Y5
+	VBROADCASTSD constants<>+352(SB), Y4
+	VMULPD       Y5, Y4, Y3
+	VBROADCASTSD constants<>+360(SB), Y7
+	VADDPD       Y7, Y3, Y8
+	VMULPD       Y5, Y8, Y9
+	VBROADCASTSD constants<>+368(SB), Y10
+	VADDPD       Y10, Y9, Y12
+	VMULPD       Y5, Y12, Y6
+	VBROADCASTSD constants<>+376(SB), Y13
+	VADDPD       Y13, Y6, Y1
+	VMULPD       Y5, Y1, Y2
+	VBROADCASTSD constants<>+384(SB), Y0
+	VADDPD       Y0, Y2, Y4
+	VMULPD       Y5, Y4, Y3
+	VBROADCASTSD constants<>+392(SB), Y7
+	VADDPD       Y7, Y3, Y8
+	VMULPD       Y5, Y8, Y9
+	VBROADCASTSD constants<>+400(SB), Y10
+	VADDPD       Y10, Y9, Y12
+	VMULPD       Y5, Y12, Y6
+	VBROADCASTSD constants<>+408(SB), Y13
+	VADDPD       Y13, Y6, Y1
+	VMULPD       Y5, Y1, Y2
+	VBROADCASTSD constants<>+416(SB), Y0
+	VADDPD       Y0, Y2, Y4
+	VMULPD       Y5, Y4, Y3
+	VBROADCASTSD constants<>+424(SB), Y7
+	VADDPD       Y7, Y3, Y8
+	VMULPD       Y5, Y8, Y9
+	VBROADCASTSD constants<>+432(SB), Y10
+	VADDPD       Y10, Y9, Y12
+	VMULPD       Y5, Y12, Y6
+	VBROADCASTSD constants<>+328(SB), Y13
+	VADDPD       Y13, Y6, Y1
+	VMULPD       Y5, Y5, Y2
+	VMULPD       Y1, Y2, Y0
+	VADDPD       Y0, Y5, Y4
+	VBROADCASTSD constants<>+328(SB), Y3
+	VMULPD       Y3, Y11, Y7
+	VROUNDPD     $0x09, Y7, Y8
+	VBROADCASTSD constants<>+104(SB), Y9
+	VADDPD       Y9, Y4, Y10
+	VBROADCASTSD constants<>+440(SB), Y12
+	VADDPD       Y12, Y8, Y6
+	VPSLLQ       $0x34, Y6, Y13
+	VMULPD       Y13, Y10, Y2
+	VSUBPD       Y8, Y11, Y1
+	VBROADCASTSD constants<>+440(SB), Y5
+	VADDPD       Y5, Y1, Y0
+	VPSLLQ       $0x34, Y0, Y3
+	VMULPD       Y3, Y2, Y7
 	VMOVNTPS     Y7, (AX)
-	JMP          stored
-
-cached:
-	VMOVUPS Y7, (AX)
-
-stored:
-	ADDQ $0x20, AX
-	SUBQ $0x04, BX
-	JMP  loop
+	ADDQ         $0x20, AX
+	SUBQ         $0x00000004, BX
+	CMPQ         BX, $0x00000004
+	JGE          streamingLoop
 
 done:
 	TESTB SI, SI
@@ -4424,15 +7332,17 @@ leave:
 // func avx2Log32(dst *byte, a *byte, b *byte, n int, aStep int, bStep int, stream bool) (left int)
 // Requires: AVX, AVX2, MMX+
 TEXT ·avx2Log32(SB), NOSPLIT, $0-64
-	MOVQ dst+0(FP), AX
-	MOVQ a+8(FP), CX
-	MOVQ $0x00000020, DX
-	MOVQ n+24(FP), BX
-	MOVB stream+48(FP), SI
+	MOVQ  dst+0(FP), AX
+	MOVQ  a+8(FP), CX
+	MOVQ  $0x00000020, DX
+	MOVQ  n+24(FP), BX
+	MOVB  stream+48(FP), SI
+	TESTB SI, SI
+	JNZ   streaming
+	CMPQ  BX, $0x00000008
+	JL    done
 
-loop:
-	CMPQ         BX, $0x08
-	JL           done
+cachedLoop:
 	VMOVUPS      (CX), Y0
 	ADDQ         DX, CX
 	VBROADCASTSS constants<>+448(SB), Y1
@@ -4494,18 +7404,85 @@ loop:
 	VCMPPS       $0x00, Y10, Y0, Y9
 	VBROADCASTSS constants<>+536(SB), Y4
 	VBLENDVPS    Y9, Y4, Y5, Y3
-	TESTB        SI, SI
-	JZ           cached
+	VMOVUPS      Y3, (AX)
+	ADDQ         $0x20, AX
+	SUBQ         $0x00000008, BX
+	CMPQ         BX, $0x00000008
+	JGE          cachedLoop
+	JMP          done
+
+streaming:
+	CMPQ BX, $0x00000008
+	JL   done
+
+streamingLoop:
+	PREFETCHT0   1024(CX)
+	VMOVUPS      (CX), Y0
+	ADDQ         DX, CX
+	VBROADCASTSS constants<>+448(SB), Y1
+	VCMPPS       $0x11, Y1, Y0, Y2
+	VBROADCASTSS constants<>+112(SB), Y3
+	VMULPS       Y3, Y0, Y4
+	VBLENDVPS    Y2, Y4, Y0, Y5
+	VBROADCASTSS constants<>+456(SB), Y6
+	VPADDD       Y6, Y5, Y7
+	VPSRLD       $0x17, Y7, Y8
+	VBROADCASTSS constants<>+112(SB), Y9
+	VORPS        Y9, Y8, Y10
+	VBROADCASTSS constants<>+464(SB), Y11
+	VBROADCASTSS constants<>+296(SB), Y12
+	VBLENDVPS    Y2, Y11, Y12, Y13
+	VSUBPS       Y13, Y10, Y1
+	VBROADCASTSS constants<>+472(SB), Y3
+	VANDPS       Y3, Y7, Y4
+	VBROADCASTSS constants<>+480(SB), Y5
+	VPADDD       Y5, Y4, Y6
+	VBROADCASTSS constants<>+72(SB), Y8
+	VSUBPS       Y8, Y6, Y9
+	VBROADCASTSS constants<>+488(SB), Y2
+	VADDPS       Y2, Y9, Y11
+	VDIVPS       Y11, Y9, Y12
+	VMULPS       Y12, Y12, Y10
+	VBROADCASTSS constants<>+496(SB), Y13
+	VMULPS       Y10, Y13, Y7
+	VBROADCASTSS constants<>+504(SB), Y3
+	VADDPS       Y3, Y7, Y4
+	VMULPS       Y10, Y4, Y5
+	VBROADCASTSS constants<>+512(SB), Y6
+	VADDPS       Y6, Y5, Y8
+	VMULPS       Y10, Y8, Y2
+	VBROADCASTSS constants<>+520(SB), Y11
+	VADDPS       Y11, Y2, Y13
+	VMULPS       Y13, Y10, Y7
+	VMULPS       Y9, Y9, Y3
+	VBROADCASTSS constants<>+232(SB), Y4
+	VMULPS       Y4, Y3, Y5
+	VADDPS       Y7, Y5, Y6
+	VMULPS       Y6, Y12, Y8
+	VBROADCASTSS constants<>+248(SB), Y2
+	VMULPS       Y2, Y1, Y11
+	VADDPS       Y11, Y8, Y10
+	VBROADCASTSS constants<>+240(SB), Y13
+	VMULPS       Y13, Y1, Y3
+	VSUBPS       Y10, Y5, Y4
+	VSUBPS       Y4, Y9, Y7
+	VADDPS       Y7, Y3, Y12
+	VBROADCASTSS constants<>+160(SB), Y6
+	VCMPPS       $0x11, Y6, Y0, Y2
+	VBLENDVPS    Y2, Y12, Y0, Y8
+	VBROADCASTSS constants<>+0(SB), Y11
+	VCMPPS       $0x11, Y11, Y0, Y1
+	VBROADCASTSS constants<>+528(SB), Y13
+	VBLENDVPS    Y1, Y13, Y8, Y5
+	VBROADCASTSS constants<>+0(SB), Y10
+	VCMPPS       $0x00, Y10, Y0, Y9
+	VBROADCASTSS constants<>+536(SB), Y4
+	VBLENDVPS    Y9, Y4, Y5, Y3
 	VMOVNTPS     Y3, (AX)
-	JMP          stored
-
-cached:
-	VMOVUPS Y3, (AX)
-
-stored:
-	ADDQ $0x20, AX
-	SUBQ $0x08, BX
-	JMP  loop
+	ADDQ         $0x20, AX
+	SUBQ         $0x00000008, BX
+	CMPQ         BX, $0x00000008
+	JGE          streamingLoop
 
 done:
 	TESTB SI, SI
@@ -4520,15 +7497,17 @@ leave:
 // func avx2Log64(dst *byte, a *byte, b *byte, n int, aStep int, bStep int, stream bool) (left int)
 // Requires: AVX, AVX2, MMX+
 TEXT ·avx2Log64(SB), NOSPLIT, $0-64
-	MOVQ dst+0(FP), AX
-	MOVQ a+8(FP), CX
-	MOVQ $0x00000020, DX
-	MOVQ n+24(FP), BX
-	MOVB stream+48(FP), SI
+	MOVQ  dst+0(FP), AX
+	MOVQ  a+8(FP), CX
+	MOVQ  $0x00000020, DX
+	MOVQ  n+24(FP), BX
+	MOVB  stream+48(FP), SI
+	TESTB SI, SI
+	JNZ   streaming
+	CMPQ  BX, $0x00000004
+	JL    done
 
-loop:
-	CMPQ         BX, $0x04
-	JL           done
+cachedLoop:
 	VMOVUPS      (CX), Y0
 	ADDQ         DX, CX
 	VBROADCASTSD constants<>+544(SB), Y1
@@ -4608,18 +7587,103 @@ loop:
 	VCMPPD       $0x00, Y10, Y0, Y9
 	VBROADCASTSD constants<>+680(SB), Y4
 	VBLENDVPD    Y9, Y4, Y5, Y3
-	TESTB        SI, SI
-	JZ           cached
+	VMOVUPS      Y3, (AX)
+	ADDQ         $0x20, AX
+	SUBQ         $0x00000004, BX
+	CMPQ         BX, $0x00000004
+	JGE          cachedLoop
+	JMP          done
+
+streaming:
+	CMPQ BX, $0x00000004
+	JL   done
+
+streamingLoop:
+	PREFETCHT0   1024(CX)
+	VMOVUPS      (CX), Y0
+	ADDQ         DX, CX
+	VBROADCASTSD constants<>+544(SB), Y1
+	VCMPPD       $0x11, Y1, Y0, Y2
+	VBROADCASTSD constants<>+120(SB), Y3
+	VMULPD       Y3, Y0, Y4
+	VBLENDVPD    Y2, Y4, Y0, Y5
+	VBROADCASTSD constants<>+552(SB), Y6
+	VPADDQ       Y6, Y5, Y7
+	VPSRLQ       $0x34, Y7, Y8
+	VBROADCASTSD constants<>+120(SB), Y9
+	VORPS        Y9, Y8, Y10
+	VBROADCASTSD constants<>+560(SB), Y11
+	VBROADCASTSD constants<>+440(SB), Y12
+	VBLENDVPD    Y2, Y11, Y12, Y13
+	VSUBPD       Y13, Y10, Y1
+	VBROADCASTSD constants<>+568(SB), Y3
+	VANDPS       Y3, Y7, Y4
+	VBROADCASTSD constants<>+576(SB), Y5
+	VPADDQ       Y5, Y4, Y6
+	VBROADCASTSD constants<>+104(SB), Y8
+	VSUBPD       Y8, Y6, Y9
+	VBROADCASTSD constants<>+584(SB), Y2
+	VADDPD       Y2, Y9, Y11
+	VDIVPD       Y11, Y9, Y12
+	VMULPD       Y12, Y12, Y10
+	VBROADCASTSD constants<>+592(SB), Y13
+	VMULPD       Y10, Y13, Y7
+	VBROADCASTSD constants<>+600(SB), Y3
+	VADDPD       Y3, Y7, Y4
+	VMULPD       Y10, Y4, Y5
+	VBROADCASTSD constants<>+608(SB), Y6
+	VADDPD       Y6, Y5, Y8
+	VMULPD       Y10, Y8, Y2
+	VBROADCASTSD constants<>+616(SB), Y11
+	VADDPD       Y11, Y2, Y13
+	VMULPD       Y10, Y13, Y7
+	VBROADCASTSD constants<>+624(SB), Y3
+	VADDPD       Y3, Y7, Y4
+	VMULPD       Y10, Y4, Y5
+	VBROADCASTSD constants<>+632(SB), Y6
+	VADDPD       Y6, Y5, Y8
+	VMULPD       Y10, Y8, Y2
+	VBROADCASTSD constants<>+640(SB), Y11
+	VADDPD       Y11, Y2, Y13
+	VMULPD       Y10, Y13, Y7
+	VBROADCASTSD constants<>+648(SB), Y3
+	VADDPD       Y3, Y7, Y4
+	VMULPD       Y10, Y4, Y5
+	VBROADCASTSD constants<>+656(SB), Y6
+	VADDPD       Y6, Y5, Y8
+	VMULPD       Y10, Y8, Y2
+	VBROADCASTSD constants<>+664(SB), Y11
+	VADDPD       Y11, Y2, Y13
+	VMULPD       Y13, Y10, Y7
+	VMULPD       Y9, Y9, Y3
+	VBROADCASTSD constants<>+328(SB), Y4
+	VMULPD       Y4, Y3, Y5
+	VADDPD       Y7, Y5, Y6
+	VMULPD       Y6, Y12, Y8
+	VBROADCASTSD constants<>+344(SB), Y2
+	VMULPD       Y2, Y1, Y11
+	VADDPD       Y11, Y8, Y10
+	VBROADCASTSD constants<>+336(SB), Y13
+	VMULPD       Y13, Y1, Y3
+	VSUBPD       Y10, Y5, Y4
+	VSUBPD       Y4, Y9, Y7
+	VADDPD       Y7, Y3, Y12
+	VBROADCASTSD constants<>+200(SB), Y6
+	VCMPPD       $0x11, Y6, Y0, Y2
+	VBLENDVPD    Y2, Y12, Y0, Y8
+	VBROADCASTSD constants<>+0(SB), Y11
+	VCMPPD       $0x11, Y11, Y0, Y1
+	VBROADCASTSD constants<>+672(SB), Y13
+	VBLENDVPD    Y1, Y13, Y8, Y5
+	VBROADCASTSD constants<>+0(SB), Y10
+	VCMPPD       $0x00, Y10, Y0, Y9
+	VBROADCASTSD constants<>+680(SB), Y4
+	VBLENDVPD    Y9, Y4, Y5, Y3
 	VMOVNTPS     Y3, (AX)
-	JMP          stored
-
-cached:
-	VMOVUPS Y3, (AX)
-
-stored:
-	ADDQ $0x20, AX
-	SUBQ $0x04, BX
-	JMP  loop
+	ADDQ         $0x20, AX
+	SUBQ         $0x00000004, BX
+	CMPQ         BX, $0x00000004
+	JGE          streamingLoop
 
 done:
 	TESTB SI, SI
@@ -4634,15 +7698,17 @@ leave:
 // func avx2Tanh32(dst *byte, a *byte, b *byte, n int, aStep int, bStep int, stream bool) (left int)
 // Requires: AVX, AVX2, MMX+
 TEXT ·avx2Tanh32(SB), NOSPLIT, $0-64
-	MOVQ dst+0(FP), AX
-	MOVQ a+8(FP), CX
-	MOVQ $0x00000020, DX
-	MOVQ n+24(FP), BX
-	MOVB stream+48(FP), SI
+	MOVQ  dst+0(FP), AX
+	MOVQ  a+8(FP), CX
+	MOVQ  $0x00000020, DX
+	MOVQ  n+24(FP), BX
+	MOVB  stream+48(FP), SI
+	TESTB SI, SI
+	JNZ   streaming
+	CMPQ  BX, $0x00000008
+	JL    done
 
-loop:
-	CMPQ         BX, $0x08
-	JL           done
+cachedLoop:
 	VMOVUPS      (CX), Y0
 	ADDQ         DX, CX
 	VBROADCASTSS constants<>+48(SB), Y1
@@ -4694,18 +7760,75 @@ loop:
 	VBROADCASTSS constants<>+64(SB), Y5
 	VANDPS       Y5, Y0, Y10
 	VORPS        Y10, Y1, Y3
-	TESTB        SI, SI
-	JZ           cached
+	VMOVUPS      Y3, (AX)
+	ADDQ         $0x20, AX
+	SUBQ         $0x00000008, BX
+	CMPQ         BX, $0x00000008
+	JGE          cachedLoop
+	JMP          done
+
+streaming:
+	CMPQ BX, $0x00000008
+	JL   done
+
+streamingLoop:
+	PREFETCHT0   1024(CX)
+	VMOVUPS      (CX), Y0
+	ADDQ         DX, CX
+	VBROADCASTSS constants<>+48(SB), Y1
+	VANDPS       Y0, Y1, Y1
+	VBROADCASTSS constants<>+688(SB), Y2
+	VCMPPS       $0x11, Y1, Y2, Y3
+	VBLENDVPS    Y3, Y2, Y1, Y4
+	VADDPS       Y4, Y4, Y5
+	VBROADCASTSS constants<>+224(SB), Y6
+	VMULPS       Y6, Y5, Y7
+	VBROADCASTSS constants<>+232(SB), Y8
+	VADDPS       Y8, Y7, Y9
+	VROUNDPS     $0x09, Y9, Y10
+	VBROADCASTSS constants<>+240(SB), Y11
+	VMULPS       Y11, Y10, Y12
+	VSUBPS       Y12, Y5, Y13
+	VBROADCASTSS constants<>+248(SB), Y3
+	VMULPS       Y3, Y10, Y2
+	VSUBPS       Y2, Y13, Y1
+	VBROADCASTSS constants<>+256(SB), Y4
+	VMULPS       Y1, Y4, Y6
+	VBROADCASTSS constants<>+264(SB), Y7
+	VADDPS       Y7, Y6, Y8
+	VMULPS       Y1, Y8, Y9
+	VBROADCASTSS constants<>+272(SB), Y11
+	VADDPS       Y11, Y9, Y5
+	VMULPS       Y1, Y5, Y12
+	VBROADCASTSS constants<>+280(SB), Y3
+	VADDPS       Y3, Y12, Y13
+	VMULPS       Y1, Y13, Y2
+	VBROADCASTSS constants<>+288(SB), Y4
+	VADDPS       Y4, Y2, Y6
+	VMULPS       Y1, Y6, Y7
+	VBROADCASTSS constants<>+232(SB), Y8
+	VADDPS       Y8, Y7, Y9
+	VMULPS       Y1, Y1, Y11
+	VMULPS       Y9, Y11, Y5
+	VADDPS       Y5, Y1, Y12
+	VBROADCASTSS constants<>+296(SB), Y3
+	VADDPS       Y3, Y10, Y13
+	VPSLLD       $0x17, Y13, Y2
+	VMULPS       Y12, Y2, Y4
+	VBROADCASTSS constants<>+72(SB), Y6
+	VSUBPS       Y6, Y2, Y7
+	VADDPS       Y7, Y4, Y8
+	VBROADCASTSS constants<>+488(SB), Y11
+	VADDPS       Y11, Y8, Y9
+	VDIVPS       Y9, Y8, Y1
+	VBROADCASTSS constants<>+64(SB), Y5
+	VANDPS       Y5, Y0, Y10
+	VORPS        Y10, Y1, Y3
 	VMOVNTPS     Y3, (AX)
-	JMP          stored
-
-cached:
-	VMOVUPS Y3, (AX)
-
-stored:
-	ADDQ $0x20, AX
-	SUBQ $0x08, BX
-	JMP  loop
+	ADDQ         $0x20, AX
+	SUBQ         $0x00000008, BX
+	CMPQ         BX, $0x00000008
+	JGE          streamingLoop
 
 done:
 	TESTB SI, SI
@@ -4720,15 +7843,17 @@ leave:
 // func avx2Tanh64(dst *byte, a *byte, b *byte, n int, aStep int, bStep int, stream bool) (left int)
 // Requires: AVX, AVX2, MMX+
 TEXT ·avx2Tanh64(SB), NOSPLIT, $0-64
-	MOVQ dst+0(FP), AX
-	MOVQ a+8(FP), CX
-	MOVQ $0x00000020, DX
-	MOVQ n+24(FP), BX
-	MOVB stream+48(FP), SI
+	MOVQ  dst+0(FP), AX
+	MOVQ  a+8(FP), CX
+	MOVQ  $0x00000020, DX
+	MOVQ  n+24(FP), BX
+	MOVB  stream+48(FP), SI
+	TESTB SI, SI
+	JNZ   streaming
+	CMPQ  BX, $0x00000004
+	JL    done
 
-loop:
-	CMPQ         BX, $0x04
-	JL           done
+cachedLoop:
 	VMOVUPS      (CX), Y0
 	ADDQ         DX, CX
 	VBROADCASTSD constants<>+80(SB), Y1
@@ -4798,18 +7923,93 @@ loop:
 	VBROADCASTSD constants<>+96(SB), Y7
 	VANDPS       Y7, Y0, Y10
 	VORPS        Y10, Y1, Y9
-	TESTB        SI, SI
-	JZ           cached
+	VMOVUPS      Y9, (AX)
+	ADDQ         $0x20, AX
+	SUBQ         $0x00000004, BX
+	CMPQ         BX, $0x00000004
+	JGE          cachedLoop
+	JMP          done
+
+streaming:
+	CMPQ BX, $0x00000004
+	JL   done
+
+streamingLoop:
+	PREFETCHT0   1024(CX)
+	VMOVUPS      (CX), Y0
+	ADDQ         DX, CX
+	VBROADCASTSD constants<>+80(SB), Y1
+	VANDPS       Y0, Y1, Y1
+	VBROADCASTSD constants<>+696(SB), Y2
+	VCMPPD       $0x11, Y1, Y2, Y3
+	VBLENDVPD    Y3, Y2, Y1, Y4
+	VADDPD       Y4, Y4, Y5
+	VBROADCASTSD constants<>+320(SB), Y6
+	VMULPD       Y6, Y5, Y7
+	VBROADCASTSD constants<>+328(SB), Y8
+	VADDPD       Y8, Y7, Y9
+	VROUNDPD     $0x09, Y9, Y10
+	VBROADCASTSD constants<>+336(SB), Y11
+	VMULPD       Y11, Y10, Y12
+	VSUBPD       Y12, Y5, Y13
+	VBROADCASTSD constants<>+344(SB), Y3
+	VMULPD       Y3, Y10, Y2
+	VSUBPD       Y2, Y13, Y1
+	VBROADCASTSD constants<>+352(SB), Y4
+	VMULPD       Y1, Y4, Y6
+	VBROADCASTSD constants<>+360(SB), Y7
+	VADDPD       Y7, Y6, Y8
+	VMULPD       Y1, Y8, Y9
+	VBROADCASTSD constants<>+368(SB), Y11
+	VADDPD       Y11, Y9, Y5
+	VMULPD       Y1, Y5, Y12
+	VBROADCASTSD constants<>+376(SB), Y3
+	VADDPD       Y3, Y12, Y13
+	VMULPD       Y1, Y13, Y2
+	VBROADCASTSD constants<>+384(SB), Y4
+	VADDPD       Y4, Y2, Y6
+	VMULPD       Y1, Y6, Y7
+	VBROADCASTSD constants<>+392(SB), Y8
+	VADDPD       Y8, Y7, Y9
+	VMULPD       Y1, Y9, Y11
+	VBROADCASTSD constants<>+400(SB), Y5
+	VADDPD       Y5, Y11, Y12
+	VMULPD       Y1, Y12, Y3
+	VBROADCASTSD constants<>+408(SB), Y13
+	VADDPD       Y13, Y3, Y2
+	VMULPD       Y1, Y2, Y4
+	VBROADCASTSD constants<>+416(SB), Y6
+	VADDPD       Y6, Y4, Y7
+	VMULPD       Y1, Y7, Y8
+	VBROADCASTSD constants<>+424(SB), Y9
+	VADDPD       Y9, Y8, Y11
+	VMULPD       Y1, Y11, Y5
+	VBROADCASTSD constants<>+432(SB), Y12
+	VADDPD       Y12, Y5, Y3
+	VMULPD       Y1, Y3, Y13
+	VBROADCASTSD constants<>+328(SB), Y2
+	VADDPD       Y2, Y13, Y4
+	VMULPD       Y1, Y1, Y6
+	VMULPD       Y4, Y6, Y7
+	VADDPD       Y7, Y1, Y8
+	VBROADCASTSD constants<>+440(SB), Y9
+	VADDPD       Y9, Y10, Y11
+	VPSLLQ       $0x34, Y11, Y5
+	VMULPD       Y8, Y5, Y12
+	VBROADCASTSD constants<>+104(SB), Y3
+	VSUBPD       Y3, Y5, Y13
+	VADDPD       Y13, Y12, Y2
+	VBROADCASTSD constants<>+584(SB), Y6
+	VADDPD       Y6, Y2, Y4
+	VDIVPD       Y4, Y2, Y1
+	VBROADCASTSD constants<>+96(SB), Y7
+	VANDPS       Y7, Y0, Y10
+	VORPS        Y10, Y1, Y9
 	VMOVNTPS     Y9, (AX)
-	JMP          stored
-
-cached:
-	VMOVUPS Y9, (AX)
-
-stored:
-	ADDQ $0x20, AX
-	SUBQ $0x04, BX
-	JMP  loop
+	ADDQ         $0x20, AX
+	SUBQ         $0x00000004, BX
+	CMPQ         BX, $0x00000004
+	JGE          streamingLoop
 
 done:
 	TESTB SI, SI
@@ -4824,15 +8024,17 @@ leave:
 // func avx2Sigmoid32(dst *byte, a *byte, b *byte, n int, aStep int, bStep int, stream bool) (left int)
 // Requires: AVX, AVX2, MMX+
 TEXT ·avx2Sigmoid32(SB), NOSPLIT, $0-64
-	MOVQ dst+0(FP), AX
-	MOVQ a+8(FP), CX
-	MOVQ $0x00000020, DX
-	MOVQ n+24(FP), BX
-	MOVB stream+48(FP), SI
+	MOVQ  dst+0(FP), AX
+	MOVQ  a+8(FP), CX
+	MOVQ  $0x00000020, DX
+	MOVQ  n+24(FP), BX
+	MOVB  stream+48(FP), SI
+	TESTB SI, SI
+	JNZ   streaming
+	CMPQ  BX, $0x00000008
+	JL    done
 
-loop:
-	CMPQ         BX, $0x08
-	JL           done
+cachedLoop:
 	VMOVUPS      (CX), Y0
 	ADDQ         DX, CX
 	VBROADCASTSS constants<>+48(SB), Y1
@@ -4895,18 +8097,86 @@ loop:
 	VBLENDVPS    Y11, Y4, Y5, Y9
 	VADDPS       Y5, Y4, Y1
 	VDIVPS       Y1, Y9, Y13
-	TESTB        SI, SI
-	JZ           cached
+	VMOVUPS      Y13, (AX)
+	ADDQ         $0x20, AX
+	SUBQ         $0x00000008, BX
+	CMPQ         BX, $0x00000008
+	JGE          cachedLoop
+	JMP          done
+
+streaming:
+	CMPQ BX, $0x00000008
+	JL   done
+
+streamingLoop:
+	PREFETCHT0   1024(CX)
+	VMOVUPS      (CX), Y0
+	ADDQ         DX, CX
+	VBROADCASTSS constants<>+48(SB), Y1
+	VANDPS       Y0, Y1, Y1
+	VBROADCASTSS constants<>+64(SB), Y2
+	VXORPS       Y1, Y2, Y2
+	VBROADCASTSS constants<>+208(SB), Y3
+	VCMPPS       $0x11, Y3, Y2, Y4
+	VBLENDVPS    Y4, Y3, Y2, Y5
+	VBROADCASTSS constants<>+216(SB), Y6
+	VCMPPS       $0x11, Y5, Y6, Y7
+	VBLENDVPS    Y7, Y6, Y5, Y8
+	VBROADCASTSS constants<>+224(SB), Y9
+	VMULPS       Y9, Y8, Y10
+	VBROADCASTSS constants<>+232(SB), Y11
+	VADDPS       Y11, Y10, Y12
+	VROUNDPS     $0x09, Y12, Y13
+	VBROADCASTSS constants<>+240(SB), Y1
+	VMULPS       Y1, Y13, Y4
+	VSUBPS       Y4, Y8, Y3
+	VBROADCASTSS constants<>+248(SB), Y2
+	VMULPS       Y2, Y13, Y7
+	VSUBPS       Y7, Y3, Y6
+	VBROADCASTSS constants<>+256(SB), Y5
+	VMULPS       Y6, Y5, Y9
+	VBROADCASTSS constants<>+264(SB), Y10
+	VADDPS       Y10, Y9, Y11
+	VMULPS       Y6, Y11, Y12
+	VBROADCASTSS constants<>+272(SB), Y1
+	VADDPS       Y1, Y12, Y8
+	VMULPS       Y6, Y8, Y4
+	VBROADCASTSS constants<>+280(SB), Y2
+	VADDPS       Y2, Y4, Y3
+	VMULPS       Y6, Y3, Y7
+	VBROADCASTSS constants<>+288(SB), Y5
+	VADDPS       Y5, Y7, Y9
+	VMULPS       Y6, Y9, Y10
+	VBROADCASTSS constants<>+232(SB), Y11
+	VADDPS       Y11, Y10, Y12
+	VMULPS       Y6, Y6, Y1
+	VMULPS       Y12, Y1, Y8
+	VADDPS       Y8, Y6, Y4
+	VBROADCASTSS constants<>+232(SB), Y2
+	VMULPS       Y2, Y13, Y3
+	VROUNDPS     $0x09, Y3, Y7
+	VBROADCASTSS constants<>+72(SB), Y5
+	VADDPS       Y5, Y4, Y9
+	VBROADCASTSS constants<>+296(SB), Y10
+	VADDPS       Y10, Y7, Y11
+	VPSLLD       $0x17, Y11, Y1
+	VMULPS       Y1, Y9, Y12
+	VSUBPS       Y7, Y13, Y6
+	VBROADCASTSS constants<>+296(SB), Y8
+	VADDPS       Y8, Y6, Y2
+	VPSLLD       $0x17, Y2, Y3
+	VMULPS       Y3, Y12, Y4
+	VBROADCASTSS constants<>+72(SB), Y5
+	VBROADCASTSS constants<>+0(SB), Y10
+	VCMPPS       $0x11, Y10, Y0, Y11
+	VBLENDVPS    Y11, Y4, Y5, Y9
+	VADDPS       Y5, Y4, Y1
+	VDIVPS       Y1, Y9, Y13
 	VMOVNTPS     Y13, (AX)
-	JMP          stored
-
-cached:
-	VMOVUPS Y13, (AX)
-
-stored:
-	ADDQ $0x20, AX
-	SUBQ $0x08, BX
-	JMP  loop
+	ADDQ         $0x20, AX
+	SUBQ         $0x00000008, BX
+	CMPQ         BX, $0x00000008
+	JGE          streamingLoop
 
 done:
 	TESTB SI, SI
@@ -4921,15 +8191,17 @@ leave:
 // func avx2Sigmoid64(dst *byte, a *byte, b *byte, n int, aStep int, bStep int, stream bool) (left int)
 // Requires: AVX, AVX2, MMX+
 TEXT ·avx2Sigmoid64(SB), NOSPLIT, $0-64
-	MOVQ dst+0(FP), AX
-	MOVQ a+8(FP), CX
-	MOVQ $0x00000020, DX
-	MOVQ n+24(FP), BX
-	MOVB stream+48(FP), SI
+	MOVQ  dst+0(FP), AX
+	MOVQ  a+8(FP), CX
+	MOVQ  $0x00000020, DX
+	MOVQ  n+24(FP), BX
+	MOVB  stream+48(FP), SI
+	TESTB SI, SI
+	JNZ   streaming
+	CMPQ  BX, $0x00000004
+	JL    done
 
-loop:
-	CMPQ         BX, $0x04
-	JL           done
+cachedLoop:
 	VMOVUPS      (CX), Y0
 	ADDQ         DX, CX
 	VBROADCASTSD constants<>+80(SB), Y1
@@ -5010,18 +8282,104 @@ loop:
 	VBLENDVPD    Y7, Y11, Y4, Y2
 	VADDPD       Y4, Y11, Y9
 	VDIVPD       Y9, Y2, Y13
-	TESTB        SI, SI
-	JZ           cached
+	VMOVUPS      Y13, (AX)
+	ADDQ         $0x20, AX
+	SUBQ         $0x00000004, BX
+	CMPQ         BX, $0x00000004
+	JGE          cachedLoop
+	JMP          done
+
+streaming:
+	CMPQ BX, $0x00000004
+	JL   done
+
+streamingLoop:
+	PREFETCHT0   1024(CX)
+	VMOVUPS      (CX), Y0
+	ADDQ         DX, CX
+	VBROADCASTSD constants<>+80(SB), Y1
+	VANDPS       Y0, Y1, Y1
+	VBROADCASTSD constants<>+96(SB), Y2
+	VXORPS       Y1, Y2, Y2
+	VBROADCASTSD constants<>+304(SB), Y3
+	VCMPPD       $0x11, Y3, Y2, Y4
+	VBLENDVPD    Y4, Y3, Y2, Y5
+	VBROADCASTSD constants<>+312(SB), Y6
+	VCMPPD       $0x11, Y5, Y6, Y7
+	VBLENDVPD    Y7, Y6, Y5, Y8
+	VBROADCASTSD constants<>+320(SB), Y9
+	VMULPD       Y9, Y8, Y10
+	VBROADCASTSD constants<>+328(SB), Y11
+	VADDPD       Y11, Y10, Y12
+	VROUNDPD     $0x09, Y12, Y13
+	VBROADCASTSD constants<>+336(SB), Y1
+	VMULPD       Y1, Y13, Y4
+	VSUBPD       Y4, Y8, Y3
+	VBROADCASTSD constants<>+344(SB), Y2
+	VMULPD       Y2, Y13, Y7
+	VSUBPD       Y7, Y3, Y6
+	VBROADCASTSD constants<>+352(SB), Y5
+	VMULPD       Y6, Y5, Y9
+	VBROADCASTSD constants<>+360(SB), Y10
+	VADDPD       Y10, Y9, Y11
+	VMULPD       Y6, Y11, Y12
+	VBROADCASTSD constants<>+368(SB), Y1
+	VADDPD       Y1, Y12, Y8
+	VMULPD       Y6, Y8, Y4
+	VBROADCASTSD constants<>+376(SB), Y2
+	VADDPD       Y2, Y4, Y3
+	VMULPD       Y6, Y3, Y7
+	VBROADCASTSD constants<>+384(SB), Y5
+	VADDPD       Y5, Y7, Y9
+	VMULPD       Y6, Y9, Y10
+	VBROADCASTSD constants<>+392(SB), Y11
+	VADDPD       Y11, Y10, Y12
+	VMULPD       Y6, Y12, Y1
+	VBROADCASTSD constants<>+400(SB), Y8
+	VADDPD       Y8, Y1, Y4
+	VMULPD       Y6, Y4, Y2
+	VBROADCASTSD constants<>+408(SB), Y3
+	VADDPD       Y3, Y2, Y7
+	VMULPD       Y6, Y7, Y5
+	VBROADCASTSD constants<>+416(SB), Y9
+	VADDPD       Y9, Y5, Y10
+	VMULPD       Y6, Y10, Y11
+	VBROADCASTSD constants<>+424(SB), Y12
+	VADDPD       Y12, Y11, Y1
+	VMULPD       Y6, Y1, Y8
+	VBROADCASTSD constants<>+432(SB), Y4
+	VADDPD       Y4, Y8, Y2
+	VMULPD       Y6, Y2, Y3
+	VBROADCASTSD constants<>+328(SB), Y7
+	VADDPD       Y7, Y3, Y5
+	VMULPD       Y6, Y6, Y9
+	VMULPD       Y5, Y9, Y10
+	VADDPD       Y10, Y6, Y11
+	VBROADCASTSD constants<>+328(SB), Y12
+	VMULPD       Y12, Y13, Y1
+	VROUNDPD     $0x09, Y1, Y8
+	VBROADCASTSD constants<>+104(SB), Y4
+	VADDPD       Y4, Y11, Y2
+	VBROADCASTSD constants<>+440(SB), Y3
+	VADDPD       Y3, Y8, Y7
+	VPSLLQ       $0x34, Y7, Y9
+	VMULPD       Y9, Y2, Y5
+	VSUBPD       Y8, Y13, Y6
+	VBROADCASTSD constants<>+440(SB), Y10
+	VADDPD       Y10, Y6, Y12
+	VPSLLQ       $0x34, Y12, Y1
+	VMULPD       Y1, Y5, Y11
+	VBROADCASTSD constants<>+104(SB), Y4
+	VBROADCASTSD constants<>+0(SB), Y3
+	VCMPPD       $0x11, Y3, Y0, Y7
+	VBLENDVPD    Y7, Y11, Y4, Y2
+	VADDPD       Y4, Y11, Y9
+	VDIVPD       Y9, Y2, Y13
 	VMOVNTPS     Y13, (AX)
-	JMP          stored
-
-cached:
-	VMOVUPS Y13, (AX)
-
-stored:
-	ADDQ $0x20, AX
-	SUBQ $0x04, BX
-	JMP  loop
+	ADDQ         $0x20, AX
+	SUBQ         $0x00000004, BX
+	CMPQ         BX, $0x00000004
+	JGE          streamingLoop
 
 done:
 	TESTB SI, SI
@@ -5036,29 +8394,64 @@ leave:
 // func avx2Float16ToFloat32(dst *byte, a *byte, b *byte, n int, aStep int, bStep int, stream bool) (left int)
 // Requires: AVX, F16C, MMX+
 TEXT ·avx2Float16ToFloat32(SB), NOSPLIT, $0-64
-	MOVQ dst+0(FP), AX
-	MOVQ a+8(FP), CX
-	MOVQ $0x00000010, DX
-	MOVQ n+24(FP), BX
-	MOVB stream+48(FP), SI
+	MOVQ  dst+0(FP), AX
+	MOVQ  a+8(FP), CX
+	MOVQ  $0x00000010, DX
+	MOVQ  n+24(FP), BX
+	MOVB  stream+48(FP), SI
+	TESTB SI, SI
+	JNZ   streaming
+	CMPQ  BX, $0x00000020
+	JL    cached
 
-loop:
-	CMPQ      BX, $0x08
-	JL        done
+unrolledLoop:
 	VCVTPH2PS (CX), Y0
 	ADDQ      DX, CX
-	TESTB     SI, SI
-	JZ        cached
-	VMOVNTPS  Y0, (AX)
-	JMP       stored
+	VMOVUPS   Y0, (AX)
+	ADDQ      $0x20, AX
+	VCVTPH2PS (CX), Y0
+	ADDQ      DX, CX
+	VMOVUPS   Y0, (AX)
+	ADDQ      $0x20, AX
+	VCVTPH2PS (CX), Y0
+	ADDQ      DX, CX
+	VMOVUPS   Y0, (AX)
+	ADDQ      $0x20, AX
+	VCVTPH2PS (CX), Y0
+	ADDQ      DX, CX
+	VMOVUPS   Y0, (AX)
+	ADDQ      $0x20, AX
+	SUBQ      $0x00000020, BX
+	CMPQ      BX, $0x00000020
+	JGE       unrolledLoop
 
 cached:
-	VMOVUPS Y0, (AX)
+	CMPQ BX, $0x00000008
+	JL   done
 
-stored:
-	ADDQ $0x20, AX
-	SUBQ $0x08, BX
-	JMP  loop
+cachedLoop:
+	VCVTPH2PS (CX), Y0
+	ADDQ      DX, CX
+	VMOVUPS   Y0, (AX)
+	ADDQ      $0x20, AX
+	SUBQ      $0x00000008, BX
+	CMPQ      BX, $0x00000008
+	JGE       cachedLoop
+	JMP       done
+
+streaming:
+	CMPQ BX, $0x00000008
+	JL   done
+
+streamingLoop:
+	PREFETCHT0 1024(CX)
+	VCVTPH2PS  (CX), Y0
+	ADDQ       DX, CX
+	VMOVNTPS   Y0, (AX)
+	ADDQ       $0x20, AX
+	SUBQ       $0x00000008, BX
+	CMPQ       BX, $0x00000008
+	JGE        streamingLoop
 
 done:
 	TESTB SI, SI
@@ -5073,30 +8466,70 @@ leave:
 // func avx2Float32ToFloat16(dst *byte, a *byte, b *byte, n int, aStep int, bStep int, stream bool) (left int)
 // Requires: AVX, F16C, MMX+
 TEXT ·avx2Float32ToFloat16(SB), NOSPLIT, $0-64
-	MOVQ dst+0(FP), AX
-	MOVQ a+8(FP), CX
-	MOVQ $0x00000020, DX
-	MOVQ n+24(FP), BX
-	MOVB stream+48(FP), SI
+	MOVQ  dst+0(FP), AX
+	MOVQ  a+8(FP), CX
+	MOVQ  $0x00000020, DX
+	MOVQ  n+24(FP), BX
+	MOVB  stream+48(FP), SI
+	TESTB SI, SI
+	JNZ   streaming
+	CMPQ  BX, $0x00000020
+	JL    cached
 
-loop:
-	CMPQ      BX, $0x08
-	JL        done
+unrolledLoop:
 	VMOVUPS   (CX), Y0
 	ADDQ      DX, CX
 	VCVTPS2PH $0x00, Y0, X0
-	TESTB     SI, SI
-	JZ        cached
-	VMOVNTPS  X0, (AX)
-	JMP       stored
+	VMOVUPS   X0, (AX)
+	ADDQ      $0x10, AX
+	VMOVUPS   (CX), Y0
+	ADDQ      DX, CX
+	VCVTPS2PH $0x00, Y0, X0
+	VMOVUPS   X0, (AX)
+	ADDQ      $0x10, AX
+	VMOVUPS   (CX), Y0
+	ADDQ      DX, CX
+	VCVTPS2PH $0x00, Y0, X0
+	VMOVUPS   X0, (AX)
+	ADDQ      $0x10, AX
+	VMOVUPS   (CX), Y0
+	ADDQ      DX, CX
+	VCVTPS2PH $0x00, Y0, X0
+	VMOVUPS   X0, (AX)
+	ADDQ      $0x10, AX
+	SUBQ      $0x00000020, BX
+	CMPQ      BX, $0x00000020
+	JGE       unrolledLoop
 
 cached:
-	VMOVUPS X0, (AX)
+	CMPQ BX, $0x00000008
+	JL   done
 
-stored:
-	ADDQ $0x10, AX
-	SUBQ $0x08, BX
-	JMP  loop
+cachedLoop:
+	VMOVUPS   (CX), Y0
+	ADDQ      DX, CX
+	VCVTPS2PH $0x00, Y0, X0
+	VMOVUPS   X0, (AX)
+	ADDQ      $0x10, AX
+	SUBQ      $0x00000008, BX
+	CMPQ      BX, $0x00000008
+	JGE       cachedLoop
+	JMP       done
+
+streaming:
+	CMPQ BX, $0x00000008
+	JL   done
+
+streamingLoop:
+	PREFETCHT0 1024(CX)
+	VMOVUPS    (CX), Y0
+	ADDQ       DX, CX
+	VCVTPS2PH  $0x00, Y0, X0
+	VMOVNTPS   X0, (AX)
+	ADDQ       $0x10, AX
+	SUBQ       $0x00000008, BX
+	CMPQ       BX, $0x00000008
+	JGE        streamingLoop
 
 done:
 	TESTB SI, SI
@@ -5111,30 +8544,70 @@ leave:
 // func avx2BFloat16ToFloat32(dst *byte, a *byte, b *byte, n int, aStep int, bStep int, stream bool) (left int)
 // Requires: AVX, AVX2, MMX+
 TEXT ·avx2BFloat16ToFloat32(SB), NOSPLIT, $0-64
-	MOVQ dst+0(FP), AX
-	MOVQ a+8(FP), CX
-	MOVQ $0x00000010, DX
-	MOVQ n+24(FP), BX
-	MOVB stream+48(FP), SI
+	MOVQ  dst+0(FP), AX
+	MOVQ  a+8(FP), CX
+	MOVQ  $0x00000010, DX
+	MOVQ  n+24(FP), BX
+	MOVB  stream+48(FP), SI
+	TESTB SI, SI
+	JNZ   streaming
+	CMPQ  BX, $0x00000020
+	JL    cached
 
-loop:
-	CMPQ      BX, $0x08
-	JL        done
+unrolledLoop:
 	VPMOVZXWD (CX), Y0
 	ADDQ      DX, CX
 	VPSLLD    $0x10, Y0, Y1
-	TESTB     SI, SI
-	JZ        cached
-	VMOVNTPS  Y1, (AX)
-	JMP       stored
+	VMOVUPS   Y1, (AX)
+	ADDQ      $0x20, AX
+	VPMOVZXWD (CX), Y0
+	ADDQ      DX, CX
+	VPSLLD    $0x10, Y0, Y1
+	VMOVUPS   Y1, (AX)
+	ADDQ      $0x20, AX
+	VPMOVZXWD (CX), Y0
+	ADDQ      DX, CX
+	VPSLLD    $0x10, Y0, Y1
+	VMOVUPS   Y1, (AX)
+	ADDQ      $0x20, AX
+	VPMOVZXWD (CX), Y0
+	ADDQ      DX, CX
+	VPSLLD    $0x10, Y0, Y1
+	VMOVUPS   Y1, (AX)
+	ADDQ      $0x20, AX
+	SUBQ      $0x00000020, BX
+	CMPQ      BX, $0x00000020
+	JGE       unrolledLoop
 
 cached:
-	VMOVUPS Y1, (AX)
+	CMPQ BX, $0x00000008
+	JL   done
 
-stored:
-	ADDQ $0x20, AX
-	SUBQ $0x08, BX
-	JMP  loop
+cachedLoop:
+	VPMOVZXWD (CX), Y0
+	ADDQ      DX, CX
+	VPSLLD    $0x10, Y0, Y1
+	VMOVUPS   Y1, (AX)
+	ADDQ      $0x20, AX
+	SUBQ      $0x00000008, BX
+	CMPQ      BX, $0x00000008
+	JGE       cachedLoop
+	JMP       done
+
+streaming:
+	CMPQ BX, $0x00000008
+	JL   done
+
+streamingLoop:
+	PREFETCHT0 1024(CX)
+	VPMOVZXWD  (CX), Y0
+	ADDQ       DX, CX
+	VPSLLD     $0x10, Y0, Y1
+	VMOVNTPS   Y1, (AX)
+	ADDQ       $0x20, AX
+	SUBQ       $0x00000008, BX
+	CMPQ       BX, $0x00000008
+	JGE        streamingLoop
 
 done:
 	TESTB SI, SI
@@ -5149,15 +8622,17 @@ leave:
 // func avx2Float32ToBFloat16(dst *byte, a *byte, b *byte, n int, aStep int, bStep int, stream bool) (left int)
 // Requires: AVX, AVX2, MMX+
 TEXT ·avx2Float32ToBFloat16(SB), NOSPLIT, $0-64
-	MOVQ dst+0(FP), AX
-	MOVQ a+8(FP), CX
-	MOVQ $0x00000020, DX
-	MOVQ n+24(FP), BX
-	MOVB stream+48(FP), SI
+	MOVQ  dst+0(FP), AX
+	MOVQ  a+8(FP), CX
+	MOVQ  $0x00000020, DX
+	MOVQ  n+24(FP), BX
+	MOVB  stream+48(FP), SI
+	TESTB SI, SI
+	JNZ   streaming
+	CMPQ  BX, $0x00000008
+	JL    done
 
-loop:
-	CMPQ         BX, $0x08
-	JL           done
+cachedLoop:
 	VMOVUPS      (CX), Y0
 	ADDQ         DX, CX
 	VPSRLD       $0x10, Y0, Y1
@@ -5172,18 +8647,38 @@ loop:
 	VBLENDVPS    Y8, Y7, Y9, Y10
 	VPACKUSDW    Y10, Y10, Y10
 	VPERMQ       $0x08, Y10, Y10
-	TESTB        SI, SI
-	JZ           cached
+	VMOVUPS      X10, (AX)
+	ADDQ         $0x10, AX
+	SUBQ         $0x00000008, BX
+	CMPQ         BX, $0x00000008
+	JGE          cachedLoop
+	JMP          done
+
+streaming:
+	CMPQ BX, $0x00000008
+	JL   done
+
+streamingLoop:
+	PREFETCHT0   1024(CX)
+	VMOVUPS      (CX), Y0
+	ADDQ         DX, CX
+	VPSRLD       $0x10, Y0, Y1
+	VBROADCASTSS constants<>+704(SB), Y2
+	VANDPS       Y2, Y1, Y3
+	VBROADCASTSS constants<>+712(SB), Y4
+	VPADDD       Y4, Y0, Y5
+	VPADDD       Y3, Y5, Y6
+	VPSRLD       $0x10, Y6, Y7
+	VCMPPS       $0x00, Y0, Y0, Y8
+	VBROADCASTSS constants<>+720(SB), Y9
+	VBLENDVPS    Y8, Y7, Y9, Y10
+	VPACKUSDW    Y10, Y10, Y10
+	VPERMQ       $0x08, Y10, Y10
 	VMOVNTPS     X10, (AX)
-	JMP          stored
-
-cached:
-	VMOVUPS X10, (AX)
-
-stored:
-	ADDQ $0x10, AX
-	SUBQ $0x08, BX
-	JMP  loop
+	ADDQ         $0x10, AX
+	SUBQ         $0x00000008, BX
+	CMPQ         BX, $0x00000008
+	JGE          streamingLoop
 
 done:
 	TESTB SI, SI
@@ -5221,29 +8716,80 @@ aReady:
 	VMOVUPS      Z0, (BX)
 
 bReady:
-	MOVQ n+24(FP), DI
-	MOVB stream+48(FP), R8
+	MOVQ  n+24(FP), DI
+	MOVB  stream+48(FP), R8
+	TESTB R8, R8
+	JNZ   streaming
+	CMPQ  DI, $0x00000040
+	JL    cached
 
-loop:
-	CMPQ     DI, $0x10
-	JL       done
-	VMOVUPS  (CX), Z0
-	ADDQ     DX, CX
-	VMOVUPS  (BX), Z1
-	ADDQ     SI, BX
-	VADDPS   Z1, Z0, Z2
-	TESTB    R8, R8
-	JZ       cached
-	VMOVNTPS Z2, (AX)
-	JMP      stored
+unrolledLoop:
+	VMOVUPS (CX), Z0
+	ADDQ    DX, CX
+	VMOVUPS (BX), Z1
+	ADDQ    SI, BX
+	VADDPS  Z1, Z0, Z2
+	VMOVUPS Z2, (AX)
+	ADDQ    $0x40, AX
+	VMOVUPS (CX), Z0
+	ADDQ    DX, CX
+	VMOVUPS (BX), Z1
+	ADDQ    SI, BX
+	VADDPS  Z1, Z0, Z2
+	VMOVUPS Z2, (AX)
+	ADDQ    $0x40, AX
+	VMOVUPS (CX), Z0
+	ADDQ    DX, CX
+	VMOVUPS (BX), Z1
+	ADDQ    SI, BX
+	VADDPS  Z1, Z0, Z2
+	VMOVUPS Z2, (AX)
+	ADDQ    $0x40, AX
+	VMOVUPS (CX), Z0
+	ADDQ    DX, CX
+	VMOVUPS (BX), Z1
+	ADDQ    SI, BX
+	VADDPS  Z1, Z0, Z2
+	VMOVUPS Z2, (AX)
+	ADDQ    $0x40, AX
+	SUBQ    $0x00000040, DI
+	CMPQ    DI, $0x00000040
+	JGE     unrolledLoop
 
 cached:
-	VMOVUPS Z2, (AX)
+	CMPQ DI, $0x00000010
+	JL   done
 
-stored:
-	ADDQ $0x40, AX
-	SUBQ $0x10, DI
-	JMP  loop
+cachedLoop:
+	VMOVUPS (CX), Z0
+	ADDQ    DX, CX
+	VMOVUPS (BX), Z1
+	ADDQ    SI, BX
+	VADDPS  Z1, Z0, Z2
+	VMOVUPS Z2, (AX)
+	ADDQ    $0x40, AX
+	SUBQ    $0x00000010, DI
+	CMPQ    DI, $0x00000010
+	JGE     cachedLoop
+	JMP     done
+
+streaming:
+	CMPQ DI, $0x00000010
+	JL   done
+
+streamingLoop:
+	PREFETCHT0 1024(CX)
+	PREFETCHT0 1024(BX)
+	VMOVUPS    (CX), Z0
+	ADDQ       DX, CX
+	VMOVUPS    (BX), Z1
+	ADDQ       SI, BX
+	VADDPS     Z1, Z0, Z2
+	VMOVNTPS   Z2, (AX)
+	ADDQ       $0x40, AX
+	SUBQ       $0x00000010, DI
+	CMPQ       DI, $0x00000010
+	JGE        streamingLoop
 
 done:
 	TESTB R8, R8
@@ -5281,29 +8827,80 @@ aReady:
 	VMOVUPS      Z0, (BX)
 
 bReady:
-	MOVQ n+24(FP), DI
-	MOVB stream+48(FP), R8
+	MOVQ  n+24(FP), DI
+	MOVB  stream+48(FP), R8
+	TESTB R8, R8
+	JNZ   streaming
+	CMPQ  DI, $0x00000020
+	JL    cached
 
-loop:
-	CMPQ     DI, $0x08
-	JL       done
-	VMOVUPS  (CX), Z0
-	ADDQ     DX, CX
-	VMOVUPS  (BX), Z1
-	ADDQ     SI, BX
-	VADDPD   Z1, Z0, Z2
-	TESTB    R8, R8
-	JZ       cached
-	VMOVNTPS Z2, (AX)
-	JMP      stored
+unrolledLoop:
+	VMOVUPS (CX), Z0
+	ADDQ    DX, CX
+	VMOVUPS (BX), Z1
+	ADDQ    SI, BX
+	VADDPD  Z1, Z0, Z2
+	VMOVUPS Z2, (AX)
+	ADDQ    $0x40, AX
+	VMOVUPS (CX), Z0
+	ADDQ    DX, CX
+	VMOVUPS (BX), Z1
+	ADDQ    SI, BX
+	VADDPD  Z1, Z0, Z2
+	VMOVUPS Z2, (AX)
+	ADDQ    $0x40, AX
+	VMOVUPS (CX), Z0
+	ADDQ    DX, CX
+	VMOVUPS (BX), Z1
+	ADDQ    SI, BX
+	VADDPD  Z1, Z0, Z2
+	VMOVUPS Z2, (AX)
+	ADDQ    $0x40, AX
+	VMOVUPS (CX), Z0
+	ADDQ    DX, CX
+	VMOVUPS (BX), Z1
+	ADDQ    SI, BX
+	VADDPD  Z1, Z0, Z2
+	VMOVUPS Z2, (AX)
+	ADDQ    $0x40, AX
+	SUBQ    $0x00000020, DI
+	CMPQ    DI, $0x00000020
+	JGE     unrolledLoop
 
 cached:
-	VMOVUPS Z2, (AX)
+	CMPQ DI, $0x00000008
+	JL   done
 
-stored:
-	ADDQ $0x40, AX
-	SUBQ $0x08, DI
-	JMP  loop
+cachedLoop:
+	VMOVUPS (CX), Z0
+	ADDQ    DX, CX
+	VMOVUPS (BX), Z1
+	ADDQ    SI, BX
+	VADDPD  Z1, Z0, Z2
+	VMOVUPS Z2, (AX)
+	ADDQ    $0x40, AX
+	SUBQ    $0x00000008, DI
+	CMPQ    DI, $0x00000008
+	JGE     cachedLoop
+	JMP     done
+
+streaming:
+	CMPQ DI, $0x00000008
+	JL   done
+
+streamingLoop:
+	PREFETCHT0 1024(CX)
+	PREFETCHT0 1024(BX)
+	VMOVUPS    (CX), Z0
+	ADDQ       DX, CX
+	VMOVUPS    (BX), Z1
+	ADDQ       SI, BX
+	VADDPD     Z1, Z0, Z2
+	VMOVNTPS   Z2, (AX)
+	ADDQ       $0x40, AX
+	SUBQ       $0x00000008, DI
+	CMPQ       DI, $0x00000008
+	JGE        streamingLoop
 
 done:
 	TESTB R8, R8
@@ -5341,29 +8938,80 @@ aReady:
 	VMOVUPS      Z0, (BX)
 
 bReady:
-	MOVQ n+24(FP), DI
-	MOVB stream+48(FP), R8
+	MOVQ  n+24(FP), DI
+	MOVB  stream+48(FP), R8
+	TESTB R8, R8
+	JNZ   streaming
+	CMPQ  DI, $0x00000040
+	JL    cached
 
-loop:
-	CMPQ     DI, $0x10
-	JL       done
-	VMOVUPS  (CX), Z0
-	ADDQ     DX, CX
-	VMOVUPS  (BX), Z1
-	ADDQ     SI, BX
-	VSUBPS   Z1, Z0, Z2
-	TESTB    R8, R8
-	JZ       cached
-	VMOVNTPS Z2, (AX)
-	JMP      stored
+unrolledLoop:
+	VMOVUPS (CX), Z0
+	ADDQ    DX, CX
+	VMOVUPS (BX), Z1
+	ADDQ    SI, BX
+	VSUBPS  Z1, Z0, Z2
+	VMOVUPS Z2, (AX)
+	ADDQ    $0x40, AX
+	VMOVUPS (CX), Z0
+	ADDQ    DX, CX
+	VMOVUPS (BX), Z1
+	ADDQ    SI, BX
+	VSUBPS  Z1, Z0, Z2
+	VMOVUPS Z2, (AX)
+	ADDQ    $0x40, AX
+	VMOVUPS (CX), Z0
+	ADDQ    DX, CX
+	VMOVUPS (BX), Z1
+	ADDQ    SI, BX
+	VSUBPS  Z1, Z0, Z2
+	VMOVUPS Z2, (AX)
+	ADDQ    $0x40, AX
+	VMOVUPS (CX), Z0
+	ADDQ    DX, CX
+	VMOVUPS (BX), Z1
+	ADDQ    SI, BX
+	VSUBPS  Z1, Z0, Z2
+	VMOVUPS Z2, (AX)
+	ADDQ    $0x40, AX
+	SUBQ    $0x00000040, DI
+	CMPQ    DI, $0x00000040
+	JGE     unrolledLoop
 
 cached:
-	VMOVUPS Z2, (AX)
+	CMPQ DI, $0x00000010
+	JL   done
 
-stored:
-	ADDQ $0x40, AX
-	SUBQ $0x10, DI
-	JMP  loop
+cachedLoop:
+	VMOVUPS (CX), Z0
+	ADDQ    DX, CX
+	VMOVUPS (BX), Z1
+	ADDQ    SI, BX
+	VSUBPS  Z1, Z0, Z2
+	VMOVUPS Z2, (AX)
+	ADDQ    $0x40, AX
+	SUBQ    $0x00000010, DI
+	CMPQ    DI, $0x00000010
+	JGE     cachedLoop
+	JMP     done
+
+streaming:
+	CMPQ DI, $0x00000010
+	JL   done
+
+streamingLoop:
+	PREFETCHT0 1024(CX)
+	PREFETCHT0 1024(BX)
+	VMOVUPS    (CX), Z0
+	ADDQ       DX, CX
+	VMOVUPS    (BX), Z1
+	ADDQ       SI, BX
+	VSUBPS     Z1, Z0, Z2
+	VMOVNTPS   Z2, (AX)
+	ADDQ       $0x40, AX
+	SUBQ       $0x00000010, DI
+	CMPQ       DI, $0x00000010
+	JGE        streamingLoop
 
 done:
 	TESTB R8, R8
@@ -5401,29 +9049,80 @@ aReady:
 	VMOVUPS      Z0, (BX)
 
 bReady:
-	MOVQ n+24(FP), DI
-	MOVB stream+48(FP), R8
+	MOVQ  n+24(FP), DI
+	MOVB  stream+48(FP), R8
+	TESTB R8, R8
+	JNZ   streaming
+	CMPQ  DI, $0x00000020
+	JL    cached
 
-loop:
-	CMPQ     DI, $0x08
-	JL       done
-	VMOVUPS  (CX), Z0
-	ADDQ     DX, CX
-	VMOVUPS  (BX), Z1
-	ADDQ     SI, BX
-	VSUBPD   Z1, Z0, Z2
-	TESTB    R8, R8
-	JZ       cached
-	VMOVNTPS Z2, (AX)
-	JMP      stored
+unrolledLoop:
+	VMOVUPS (CX), Z0
+	ADDQ    DX, CX
+	VMOVUPS (BX), Z1
+	ADDQ    SI, BX
+	VSUBPD  Z1, Z0, Z2
+	VMOVUPS Z2, (AX)
+	ADDQ    $0x40, AX
+	VMOVUPS (CX), Z0
+	ADDQ    DX, CX
+	VMOVUPS (BX), Z1
+	ADDQ    SI, BX
+	VSUBPD  Z1, Z0, Z2
+	VMOVUPS Z2, (AX)
+	ADDQ    $0x40, AX
+	VMOVUPS (CX), Z0
+	ADDQ    DX, CX
+	VMOVUPS (BX), Z1
+	ADDQ    SI, BX
+	VSUBPD  Z1, Z0, Z2
+	VMOVUPS Z2, (AX)
+	ADDQ    $0x40, AX
+	VMOVUPS (CX), Z0
+	ADDQ    DX, CX
+	VMOVUPS (BX), Z1
+	ADDQ    SI, BX
+	VSUBPD  Z1, Z0, Z2
+	VMOVUPS Z2, (AX)
+	ADDQ    $0x40, AX
+	SUBQ    $0x00000020, DI
+	CMPQ    DI, $0x00000020
+	JGE     unrolledLoop
 
 cached:
-	VMOVUPS Z2, (AX)
+	CMPQ DI, $0x00000008
+	JL   done
 
-stored:
-	ADDQ $0x40, AX
-	SUBQ $0x08, DI
-	JMP  loop
+cachedLoop:
+	VMOVUPS (CX), Z0
+	ADDQ    DX, CX
+	VMOVUPS (BX), Z1
+	ADDQ    SI, BX
+	VSUBPD  Z1, Z0, Z2
+	VMOVUPS Z2, (AX)
+	ADDQ    $0x40, AX
+	SUBQ    $0x00000008, DI
+	CMPQ    DI, $0x00000008
+	JGE     cachedLoop
+	JMP     done
+
+streaming:
+	CMPQ DI, $0x00000008
+	JL   done
+
+streamingLoop:
+	PREFETCHT0 1024(CX)
+	PREFETCHT0 1024(BX)
+	VMOVUPS    (CX), Z0
+	ADDQ       DX, CX
+	VMOVUPS    (BX), Z1
+	ADDQ       SI, BX
+	VSUBPD     Z1, Z0, Z2
+	VMOVNTPS   Z2, (AX)
+	ADDQ       $0x40, AX
+	SUBQ       $0x00000008, DI
+	CMPQ       DI, $0x00000008
+	JGE        streamingLoop
 
 done:
 	TESTB R8, R8
@@ -5461,29 +9160,80 @@ aReady:
 	VMOVUPS      Z0, (BX)
 
 bReady:
-	MOVQ n+24(FP), DI
-	MOVB stream+48(FP), R8
+	MOVQ  n+24(FP), DI
+	MOVB  stream+48(FP), R8
+	TESTB R8, R8
+	JNZ   streaming
+	CMPQ  DI, $0x00000040
+	JL    cached
 
-loop:
-	CMPQ     DI, $0x10
-	JL       done
-	VMOVUPS  (CX), Z0
-	ADDQ     DX, CX
-	VMOVUPS  (BX), Z1
-	ADDQ     SI, BX
-	VMULPS   Z1, Z0, Z2
-	TESTB    R8, R8
-	JZ       cached
-	VMOVNTPS Z2, (AX)
-	JMP      stored
+unrolledLoop:
+	VMOVUPS (CX), Z0
+	ADDQ    DX, CX
+	VMOVUPS (BX), Z1
+	ADDQ    SI, BX
+	VMULPS  Z1, Z0, Z2
+	VMOVUPS Z2, (AX)
+	ADDQ    $0x40, AX
+	VMOVUPS (CX), Z0
+	ADDQ    DX, CX
+	VMOVUPS (BX), Z1
+	ADDQ    SI, BX
+	VMULPS  Z1, Z0, Z2
+	VMOVUPS Z2, (AX)
+	ADDQ    $0x40, AX
+	VMOVUPS (CX), Z0
+	ADDQ    DX, CX
+	VMOVUPS (BX), Z1
+	ADDQ    SI, BX
+	VMULPS  Z1, Z0, Z2
+	VMOVUPS Z2, (AX)
+	ADDQ    $0x40, AX
+	VMOVUPS (CX), Z0
+	ADDQ    DX, CX
+	VMOVUPS (BX), Z1
+	ADDQ    SI, BX
+	VMULPS  Z1, Z0, Z2
+	VMOVUPS Z2, (AX)
+	ADDQ    $0x40, AX
+	SUBQ    $0x00000040, DI
+	CMPQ    DI, $0x00000040
+	JGE     unrolledLoop
 
 cached:
-	VMOVUPS Z2, (AX)
+	CMPQ DI, $0x00000010
+	JL   done
 
-stored:
-	ADDQ $0x40, AX
-	SUBQ $0x10, DI
-	JMP  loop
+cachedLoop:
+	VMOVUPS (CX), Z0
+	ADDQ    DX, CX
+	VMOVUPS (BX), Z1
+	ADDQ    SI, BX
+	VMULPS  Z1, Z0, Z2
+	VMOVUPS Z2, (AX)
+	ADDQ    $0x40, AX
+	SUBQ    $0x00000010, DI
+	CMPQ    DI, $0x00000010
+	JGE     cachedLoop
+	JMP     done
+
+streaming:
+	CMPQ DI, $0x00000010
+	JL   done
+
+streamingLoop:
+	PREFETCHT0 1024(CX)
+	PREFETCHT0 1024(BX)
+	VMOVUPS    (CX), Z0
+	ADDQ       DX, CX
+	VMOVUPS    (BX), Z1
+	ADDQ       SI, BX
+	VMULPS     Z1, Z0, Z2
+	VMOVNTPS   Z2, (AX)
+	ADDQ       $0x40, AX
+	SUBQ       $0x00000010, DI
+	CMPQ       DI, $0x00000010
+	JGE        streamingLoop
 
 done:
 	TESTB R8, R8
@@ -5521,29 +9271,80 @@ aReady:
 	VMOVUPS      Z0, (BX)
 
 bReady:
-	MOVQ n+24(FP), DI
-	MOVB stream+48(FP), R8
+	MOVQ  n+24(FP), DI
+	MOVB  stream+48(FP), R8
+	TESTB R8, R8
+	JNZ   streaming
+	CMPQ  DI, $0x00000020
+	JL    cached
 
-loop:
-	CMPQ     DI, $0x08
-	JL       done
-	VMOVUPS  (CX), Z0
-	ADDQ     DX, CX
-	VMOVUPS  (BX), Z1
-	ADDQ     SI, BX
-	VMULPD   Z1, Z0, Z2
-	TESTB    R8, R8
-	JZ       cached
-	VMOVNTPS Z2, (AX)
-	JMP      stored
+unrolledLoop:
+	VMOVUPS (CX), Z0
+	ADDQ    DX, CX
+	VMOVUPS (BX), Z1
+	ADDQ    SI, BX
+	VMULPD  Z1, Z0, Z2
+	VMOVUPS Z2, (AX)
+	ADDQ    $0x40, AX
+	VMOVUPS (CX), Z0
+	ADDQ    DX, CX
+	VMOVUPS (BX), Z1
+	ADDQ    SI, BX
+	VMULPD  Z1, Z0, Z2
+	VMOVUPS Z2, (AX)
+	ADDQ    $0x40, AX
+	VMOVUPS (CX), Z0
+	ADDQ    DX, CX
+	VMOVUPS (BX), Z1
+	ADDQ    SI, BX
+	VMULPD  Z1, Z0, Z2
+	VMOVUPS Z2, (AX)
+	ADDQ    $0x40, AX
+	VMOVUPS (CX), Z0
+	ADDQ    DX, CX
+	VMOVUPS (BX), Z1
+	ADDQ    SI, BX
+	VMULPD  Z1, Z0, Z2
+	VMOVUPS Z2, (AX)
+	ADDQ    $0x40, AX
+	SUBQ    $0x00000020, DI
+	CMPQ    DI, $0x00000020
+	JGE     unrolledLoop
 
 cached:
-	VMOVUPS Z2, (AX)
+	CMPQ DI, $0x00000008
+	JL   done
 
-stored:
-	ADDQ $0x40, AX
-	SUBQ $0x08, DI
-	JMP  loop
+cachedLoop:
+	VMOVUPS (CX), Z0
+	ADDQ    DX, CX
+	VMOVUPS (BX), Z1
+	ADDQ    SI, BX
+	VMULPD  Z1, Z0, Z2
+	VMOVUPS Z2, (AX)
+	ADDQ    $0x40, AX
+	SUBQ    $0x00000008, DI
+	CMPQ    DI, $0x00000008
+	JGE     cachedLoop
+	JMP     done
+
+streaming:
+	CMPQ DI, $0x00000008
+	JL   done
+
+streamingLoop:
+	PREFETCHT0 1024(CX)
+	PREFETCHT0 1024(BX)
+	VMOVUPS    (CX), Z0
+	ADDQ       DX, CX
+	VMOVUPS    (BX), Z1
+	ADDQ       SI, BX
+	VMULPD     Z1, Z0, Z2
+	VMOVNTPS   Z2, (AX)
+	ADDQ       $0x40, AX
+	SUBQ       $0x00000008, DI
+	CMPQ       DI, $0x00000008
+	JGE        streamingLoop
 
 done:
 	TESTB R8, R8
@@ -5581,29 +9382,80 @@ aReady:
 	VMOVUPS      Z0, (BX)
 
 bReady:
-	MOVQ n+24(FP), DI
-	MOVB stream+48(FP), R8
+	MOVQ  n+24(FP), DI
+	MOVB  stream+48(FP), R8
+	TESTB R8, R8
+	JNZ   streaming
+	CMPQ  DI, $0x00000040
+	JL    cached
 
-loop:
-	CMPQ     DI, $0x10
-	JL       done
-	VMOVUPS  (CX), Z0
-	ADDQ     DX, CX
-	VMOVUPS  (BX), Z1
-	ADDQ     SI, BX
-	VDIVPS   Z1, Z0, Z2
-	TESTB    R8, R8
-	JZ       cached
-	VMOVNTPS Z2, (AX)
-	JMP      stored
+unrolledLoop:
+	VMOVUPS (CX), Z0
+	ADDQ    DX, CX
+	VMOVUPS (BX), Z1
+	ADDQ    SI, BX
+	VDIVPS  Z1, Z0, Z2
+	VMOVUPS Z2, (AX)
+	ADDQ    $0x40, AX
+	VMOVUPS (CX), Z0
+	ADDQ    DX, CX
+	VMOVUPS (BX), Z1
+	ADDQ    SI, BX
+	VDIVPS  Z1, Z0, Z2
+	VMOVUPS Z2, (AX)
+	ADDQ    $0x40, AX
+	VMOVUPS (CX), Z0
+	ADDQ    DX, CX
+	VMOVUPS (BX), Z1
+	ADDQ    SI, BX
+	VDIVPS  Z1, Z0, Z2
+	VMOVUPS Z2, (AX)
+	ADDQ    $0x40, AX
+	VMOVUPS (CX), Z0
+	ADDQ    DX, CX
+	VMOVUPS (BX), Z1
+	ADDQ    SI, BX
+	VDIVPS  Z1, Z0, Z2
+	VMOVUPS Z2, (AX)
+	ADDQ    $0x40, AX
+	SUBQ    $0x00000040, DI
+	CMPQ    DI, $0x00000040
+	JGE     unrolledLoop
 
 cached:
-	VMOVUPS Z2, (AX)
+	CMPQ DI, $0x00000010
+	JL   done
 
-stored:
-	ADDQ $0x40, AX
-	SUBQ $0x10, DI
-	JMP  loop
+cachedLoop:
+	VMOVUPS (CX), Z0
+	ADDQ    DX, CX
+	VMOVUPS (BX), Z1
+	ADDQ    SI, BX
+	VDIVPS  Z1, Z0, Z2
+	VMOVUPS Z2, (AX)
+	ADDQ    $0x40, AX
+	SUBQ    $0x00000010, DI
+	CMPQ    DI, $0x00000010
+	JGE     cachedLoop
+	JMP     done
+
+streaming:
+	CMPQ DI, $0x00000010
+	JL   done
+
+streamingLoop:
+	PREFETCHT0 1024(CX)
+	PREFETCHT0 1024(BX)
+	VMOVUPS    (CX), Z0
+	ADDQ       DX, CX
+	VMOVUPS    (BX), Z1
+	ADDQ       SI, BX
+	VDIVPS     Z1, Z0, Z2
+	VMOVNTPS   Z2, (AX)
+	ADDQ       $0x40, AX
+	SUBQ       $0x00000010, DI
+	CMPQ       DI, $0x00000010
+	JGE        streamingLoop
 
 done:
 	TESTB R8, R8
@@ -5641,29 +9493,80 @@ aReady:
 	VMOVUPS      Z0, (BX)
 
 bReady:
-	MOVQ n+24(FP), DI
-	MOVB stream+48(FP), R8
+	MOVQ  n+24(FP), DI
+	MOVB  stream+48(FP), R8
+	TESTB R8, R8
+	JNZ   streaming
+	CMPQ  DI, $0x00000020
+	JL    cached
 
-loop:
-	CMPQ     DI, $0x08
-	JL       done
-	VMOVUPS  (CX), Z0
-	ADDQ     DX, CX
-	VMOVUPS  (BX), Z1
-	ADDQ     SI, BX
-	VDIVPD   Z1, Z0, Z2
-	TESTB    R8, R8
-	JZ       cached
-	VMOVNTPS Z2, (AX)
-	JMP      stored
+unrolledLoop:
+	VMOVUPS (CX), Z0
+	ADDQ    DX, CX
+	VMOVUPS (BX), Z1
+	ADDQ    SI, BX
+	VDIVPD  Z1, Z0, Z2
+	VMOVUPS Z2, (AX)
+	ADDQ    $0x40, AX
+	VMOVUPS (CX), Z0
+	ADDQ    DX, CX
+	VMOVUPS (BX), Z1
+	ADDQ    SI, BX
+	VDIVPD  Z1, Z0, Z2
+	VMOVUPS Z2, (AX)
+	ADDQ    $0x40, AX
+	VMOVUPS (CX), Z0
+	ADDQ    DX, CX
+	VMOVUPS (BX), Z1
+	ADDQ    SI, BX
+	VDIVPD  Z1, Z0, Z2
+	VMOVUPS Z2, (AX)
+	ADDQ    $0x40, AX
+	VMOVUPS (CX), Z0
+	ADDQ    DX, CX
+	VMOVUPS (BX), Z1
+	ADDQ    SI, BX
+	VDIVPD  Z1, Z0, Z2
+	VMOVUPS Z2, (AX)
+	ADDQ    $0x40, AX
+	SUBQ    $0x00000020, DI
+	CMPQ    DI, $0x00000020
+	JGE     unrolledLoop
 
 cached:
-	VMOVUPS Z2, (AX)
+	CMPQ DI, $0x00000008
+	JL   done
 
-stored:
-	ADDQ $0x40, AX
-	SUBQ $0x08, DI
-	JMP  loop
+cachedLoop:
+	VMOVUPS (CX), Z0
+	ADDQ    DX, CX
+	VMOVUPS (BX), Z1
+	ADDQ    SI, BX
+	VDIVPD  Z1, Z0, Z2
+	VMOVUPS Z2, (AX)
+	ADDQ    $0x40, AX
+	SUBQ    $0x00000008, DI
+	CMPQ    DI, $0x00000008
+	JGE     cachedLoop
+	JMP     done
+
+streaming:
+	CMPQ DI, $0x00000008
+	JL   done
+
+streamingLoop:
+	PREFETCHT0 1024(CX)
+	PREFETCHT0 1024(BX)
+	VMOVUPS    (CX), Z0
+	ADDQ       DX, CX
+	VMOVUPS    (BX), Z1
+	ADDQ       SI, BX
+	VDIVPD     Z1, Z0, Z2
+	VMOVNTPS   Z2, (AX)
+	ADDQ       $0x40, AX
+	SUBQ       $0x00000008, DI
+	CMPQ       DI, $0x00000008
+	JGE        streamingLoop
 
 done:
 	TESTB R8, R8
@@ -5701,30 +9604,86 @@ aReady:
 	VMOVUPS      Z0, (BX)
 
 bReady:
-	MOVQ n+24(FP), DI
-	MOVB stream+48(FP), R8
+	MOVQ  n+24(FP), DI
+	MOVB  stream+48(FP), R8
+	TESTB R8, R8
+	JNZ   streaming
+	CMPQ  DI, $0x00000040
+	JL    cached
 
-loop:
-	CMPQ        DI, $0x10
-	JL          done
+unrolledLoop:
 	VMOVUPS     (CX), Z0
 	ADDQ        DX, CX
 	VMOVUPS     (BX), Z1
 	ADDQ        SI, BX
 	VDIVPS      Z1, Z0, Z2
 	VRNDSCALEPS $0x0b, Z2, Z3
-	TESTB       R8, R8
-	JZ          cached
-	VMOVNTPS    Z3, (AX)
-	JMP         stored
+	VMOVUPS     Z3, (AX)
+	ADDQ        $0x40, AX
+	VMOVUPS     (CX), Z0
+	ADDQ        DX, CX
+	VMOVUPS     (BX), Z1
+	ADDQ        SI, BX
+	VDIVPS      Z1, Z0, Z2
+	VRNDSCALEPS $0x0b, Z2, Z3
+	VMOVUPS     Z3, (AX)
+	ADDQ        $0x40, AX
+	VMOVUPS     (CX), Z0
+	ADDQ        DX, CX
+	VMOVUPS     (BX), Z1
+	ADDQ        SI, BX
+	VDIVPS      Z1, Z0, Z2
+	VRNDSCALEPS $0x0b, Z2, Z3
+	VMOVUPS     Z3, (AX)
+	ADDQ        $0x40, AX
+	VMOVUPS     (CX), Z0
+	ADDQ        DX, CX
+	VMOVUPS     (BX), Z1
+	ADDQ        SI, BX
+	VDIVPS      Z1, Z0, Z2
+	VRNDSCALEPS $0x0b, Z2, Z3
+	VMOVUPS     Z3, (AX)
+	ADDQ        $0x40, AX
+	SUBQ        $0x00000040, DI
+	CMPQ        DI, $0x00000040
+	JGE         unrolledLoop
 
 cached:
-	VMOVUPS Z3, (AX)
+	CMPQ DI, $0x00000010
+	JL   done
 
-stored:
-	ADDQ $0x40, AX
-	SUBQ $0x10, DI
-	JMP  loop
+cachedLoop:
+	VMOVUPS     (CX), Z0
+	ADDQ        DX, CX
+	VMOVUPS     (BX), Z1
+	ADDQ        SI, BX
+	VDIVPS      Z1, Z0, Z2
+	VRNDSCALEPS $0x0b, Z2, Z3
+	VMOVUPS     Z3, (AX)
+	ADDQ        $0x40, AX
+	SUBQ        $0x00000010, DI
+	CMPQ        DI, $0x00000010
+	JGE         cachedLoop
+	JMP         done
+
+streaming:
+	CMPQ DI, $0x00000010
+	JL   done
+
+streamingLoop:
+	PREFETCHT0  1024(CX)
+	PREFETCHT0  1024(BX)
+	VMOVUPS     (CX), Z0
+	ADDQ        DX, CX
+	VMOVUPS     (BX), Z1
+	ADDQ        SI, BX
+	VDIVPS      Z1, Z0, Z2
+	VRNDSCALEPS $0x0b, Z2, Z3
+	VMOVNTPS    Z3, (AX)
+	ADDQ        $0x40, AX
+	SUBQ        $0x00000010, DI
+	CMPQ        DI, $0x00000010
+	JGE         streamingLoop
 
 done:
 	TESTB R8, R8
@@ -5762,30 +9721,86 @@ aReady:
 	VMOVUPS      Z0, (BX)
 
 bReady:
-	MOVQ n+24(FP), DI
-	MOVB stream+48(FP), R8
+	MOVQ  n+24(FP), DI
+	MOVB  stream+48(FP), R8
+	TESTB R8, R8
+	JNZ   streaming
+	CMPQ  DI, $0x00000020
+	JL    cached
 
-loop:
-	CMPQ        DI, $0x08
-	JL          done
+unrolledLoop:
 	VMOVUPS     (CX), Z0
 	ADDQ        DX, CX
 	VMOVUPS     (BX), Z1
 	ADDQ        SI, BX
 	VDIVPD      Z1, Z0, Z2
 	VRNDSCALEPD $0x0b, Z2, Z3
-	TESTB       R8, R8
-	JZ          cached
-	VMOVNTPS    Z3, (AX)
-	JMP         stored
+	VMOVUPS     Z3, (AX)
+	ADDQ        $0x40, AX
+	VMOVUPS     (CX), Z0
+	ADDQ        DX, CX
+	VMOVUPS     (BX), Z1
+	ADDQ        SI, BX
+	VDIVPD      Z1, Z0, Z2
+	VRNDSCALEPD $0x0b, Z2, Z3
+	VMOVUPS     Z3, (AX)
+	ADDQ        $0x40, AX
+	VMOVUPS     (CX), Z0
+	ADDQ        DX, CX
+	VMOVUPS     (BX), Z1
+	ADDQ        SI, BX
+	VDIVPD      Z1, Z0, Z2
+	VRNDSCALEPD $0x0b, Z2, Z3
+	VMOVUPS     Z3, (AX)
+	ADDQ        $0x40, AX
+	VMOVUPS     (CX), Z0
+	ADDQ        DX, CX
+	VMOVUPS     (BX), Z1
+	ADDQ        SI, BX
+	VDIVPD      Z1, Z0, Z2
+	VRNDSCALEPD $0x0b, Z2, Z3
+	VMOVUPS     Z3, (AX)
+	ADDQ        $0x40, AX
+	SUBQ        $0x00000020, DI
+	CMPQ        DI, $0x00000020
+	JGE         unrolledLoop
 
 cached:
-	VMOVUPS Z3, (AX)
+	CMPQ DI, $0x00000008
+	JL   done
 
-stored:
-	ADDQ $0x40, AX
-	SUBQ $0x08, DI
-	JMP  loop
+cachedLoop:
+	VMOVUPS     (CX), Z0
+	ADDQ        DX, CX
+	VMOVUPS     (BX), Z1
+	ADDQ        SI, BX
+	VDIVPD      Z1, Z0, Z2
+	VRNDSCALEPD $0x0b, Z2, Z3
+	VMOVUPS     Z3, (AX)
+	ADDQ        $0x40, AX
+	SUBQ        $0x00000008, DI
+	CMPQ        DI, $0x00000008
+	JGE         cachedLoop
+	JMP         done
+
+streaming:
+	CMPQ DI, $0x00000008
+	JL   done
+
+streamingLoop:
+	PREFETCHT0  1024(CX)
+	PREFETCHT0  1024(BX)
+	VMOVUPS     (CX), Z0
+	ADDQ        DX, CX
+	VMOVUPS     (BX), Z1
+	ADDQ        SI, BX
+	VDIVPD      Z1, Z0, Z2
+	VRNDSCALEPD $0x0b, Z2, Z3
+	VMOVNTPS    Z3, (AX)
+	ADDQ        $0x40, AX
+	SUBQ        $0x00000008, DI
+	CMPQ        DI, $0x00000008
+	JGE         streamingLoop
 
 done:
 	TESTB R8, R8
@@ -5823,12 +9838,14 @@ aReady:
 	VMOVUPS      Z0, (BX)
 
 bReady:
-	MOVQ n+24(FP), DI
-	MOVB stream+48(FP), R8
+	MOVQ  n+24(FP), DI
+	MOVB  stream+48(FP), R8
+	TESTB R8, R8
+	JNZ   streaming
+	CMPQ  DI, $0x00000010
+	JL    done
 
-loop:
-	CMPQ         DI, $0x10
-	JL           done
+cachedLoop:
 	VMOVUPS      (CX), Z0
 	ADDQ         DX, CX
 	VMOVUPS      (BX), Z1
@@ -5854,18 +9871,50 @@ loop:
 	VBROADCASTSS constants<>+72(SB), Z13
 	VSUBPS       Z13, Z3, Z2
 	VBLENDMPS    Z2, Z3, K2, Z0
-	TESTB        R8, R8
-	JZ           cached
+	VMOVUPS      Z0, (AX)
+	ADDQ         $0x40, AX
+	SUBQ         $0x00000010, DI
+	CMPQ         DI, $0x00000010
+	JGE          cachedLoop
+	JMP          done
+
+streaming:
+	CMPQ DI, $0x00000010
+	JL   done
+
+streamingLoop:
+	PREFETCHT0   1024(CX)
+	PREFETCHT0   1024(BX)
+	VMOVUPS      (CX), Z0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Z1
+	ADDQ         SI, BX
+	VDIVPS       Z1, Z0, Z2
+	VRNDSCALEPS  $0x09, Z2, Z3
+	VMOVAPS      Z0, Z4
+	VFNMADD231PS Z3, Z1, Z4
+	VBROADCASTSS constants<>+48(SB), Z5
+	VANDPS       Z3, Z5, Z5
+	VSUBPS       Z4, Z4, Z6
+	VADDPS       Z6, Z5, Z7
+	VBROADCASTSS constants<>+56(SB), Z8
+	VCMPPS       $0x11, Z8, Z7, K1
+	KMOVW        K1, R9
+	CMPL         R9, $0x0000ffff
+	JNE          done
+	VBROADCASTSS constants<>+64(SB), Z9
+	VANDPS       Z9, Z1, Z10
+	VXORPS       Z10, Z4, Z11
+	VBROADCASTSS constants<>+0(SB), Z12
+	VCMPPS       $0x11, Z12, Z11, K2
+	VBROADCASTSS constants<>+72(SB), Z13
+	VSUBPS       Z13, Z3, Z2
+	VBLENDMPS    Z2, Z3, K2, Z0
 	VMOVNTPS     Z0, (AX)
-	JMP          stored
-
-cached:
-	VMOVUPS Z0, (AX)
-
-stored:
-	ADDQ $0x40, AX
-	SUBQ $0x10, DI
-	JMP  loop
+	ADDQ         $0x40, AX
+	SUBQ         $0x00000010, DI
+	CMPQ         DI, $0x00000010
+	JGE          streamingLoop
 
 done:
 	TESTB R8, R8
@@ -5903,12 +9952,14 @@ aReady:
 	VMOVUPS      Z0, (BX)
 
 bReady:
-	MOVQ n+24(FP), DI
-	MOVB stream+48(FP), R8
+	MOVQ  n+24(FP), DI
+	MOVB  stream+48(FP), R8
+	TESTB R8, R8
+	JNZ   streaming
+	CMPQ  DI, $0x00000008
+	JL    done
 
-loop:
-	CMPQ         DI, $0x08
-	JL           done
+cachedLoop:
 	VMOVUPS      (CX), Z0
 	ADDQ         DX, CX
 	VMOVUPS      (BX), Z1
@@ -5934,18 +9985,50 @@ loop:
 	VBROADCASTSD constants<>+104(SB), Z13
 	VSUBPD       Z13, Z3, Z2
 	VBLENDMPD    Z2, Z3, K2, Z0
-	TESTB        R8, R8
-	JZ           cached
+	VMOVUPS      Z0, (AX)
+	ADDQ         $0x40, AX
+	SUBQ         $0x00000008, DI
+	CMPQ         DI, $0x00000008
+	JGE          cachedLoop
+	JMP          done
+
+streaming:
+	CMPQ DI, $0x00000008
+	JL   done
+
+streamingLoop:
+	PREFETCHT0   1024(CX)
+	PREFETCHT0   1024(BX)
+	VMOVUPS      (CX), Z0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Z1
+	ADDQ         SI, BX
+	VDIVPD       Z1, Z0, Z2
+	VRNDSCALEPD  $0x09, Z2, Z3
+	VMOVAPS      Z0, Z4
+	VFNMADD231PD Z3, Z1, Z4
+	VBROADCASTSD constants<>+80(SB), Z5
+	VANDPS       Z3, Z5, Z5
+	VSUBPD       Z4, Z4, Z6
+	VADDPD       Z6, Z5, Z7
+	VBROADCASTSD constants<>+88(SB), Z8
+	VCMPPD       $0x11, Z8, Z7, K1
+	KMOVW        K1, R9
+	CMPL         R9, $0x000000ff
+	JNE          done
+	VBROADCASTSD constants<>+96(SB), Z9
+	VANDPS       Z9, Z1, Z10
+	VXORPS       Z10, Z4, Z11
+	VBROADCASTSD constants<>+0(SB), Z12
+	VCMPPD       $0x11, Z12, Z11, K2
+	VBROADCASTSD constants<>+104(SB), Z13
+	VSUBPD       Z13, Z3, Z2
+	VBLENDMPD    Z2, Z3, K2, Z0
 	VMOVNTPS     Z0, (AX)
-	JMP          stored
-
-cached:
-	VMOVUPS Z0, (AX)
-
-stored:
-	ADDQ $0x40, AX
-	SUBQ $0x08, DI
-	JMP  loop
+	ADDQ         $0x40, AX
+	SUBQ         $0x00000008, DI
+	CMPQ         DI, $0x00000008
+	JGE          streamingLoop
 
 done:
 	TESTB R8, R8
@@ -5983,12 +10066,14 @@ aReady:
 	VMOVUPS      Z0, (BX)
 
 bReady:
-	MOVQ n+24(FP), DI
-	MOVB stream+48(FP), R8
+	MOVQ  n+24(FP), DI
+	MOVB  stream+48(FP), R8
+	TESTB R8, R8
+	JNZ   streaming
+	CMPQ  DI, $0x00000010
+	JL    done
 
-loop:
-	CMPQ         DI, $0x10
-	JL           done
+cachedLoop:
 	VMOVUPS      (CX), Z0
 	ADDQ         DX, CX
 	VMOVUPS      (BX), Z1
@@ -6018,18 +10103,54 @@ loop:
 	VBROADCASTSS constants<>+64(SB), Z3
 	VANDPS       Z3, Z1, Z5
 	VORPS        Z5, Z0, Z6
-	TESTB        R8, R8
-	JZ           cached
+	VMOVUPS      Z6, (AX)
+	ADDQ         $0x40, AX
+	SUBQ         $0x00000010, DI
+	CMPQ         DI, $0x00000010
+	JGE          cachedLoop
+	JMP          done
+
+streaming:
+	CMPQ DI, $0x00000010
+	JL   done
+
+streamingLoop:
+	PREFETCHT0   1024(CX)
+	PREFETCHT0   1024(BX)
+	VMOVUPS      (CX), Z0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Z1
+	ADDQ         SI, BX
+	VDIVPS       Z1, Z0, Z2
+	VRNDSCALEPS  $0x09, Z2, Z3
+	VMOVAPS      Z0, Z4
+	VFNMADD231PS Z3, Z1, Z4
+	VBROADCASTSS constants<>+48(SB), Z5
+	VANDPS       Z3, Z5, Z5
+	VSUBPS       Z4, Z4, Z6
+	VADDPS       Z6, Z5, Z7
+	VBROADCASTSS constants<>+112(SB), Z8
+	VCMPPS       $0x11, Z8, Z7, K1
+	KMOVW        K1, R9
+	CMPL         R9, $0x0000ffff
+	JNE          done
+	VBROADCASTSS constants<>+64(SB), Z9
+	VANDPS       Z9, Z1, Z10
+	VXORPS       Z10, Z4, Z11
+	VBROADCASTSS constants<>+0(SB), Z12
+	VCMPPS       $0x11, Z12, Z11, K2
+	VADDPS       Z1, Z4, Z13
+	VBLENDMPS    Z13, Z4, K2, Z2
+	VBROADCASTSS constants<>+48(SB), Z0
+	VANDPS       Z2, Z0, Z0
+	VBROADCASTSS constants<>+64(SB), Z3
+	VANDPS       Z3, Z1, Z5
+	VORPS        Z5, Z0, Z6
 	VMOVNTPS     Z6, (AX)
-	JMP          stored
-
-cached:
-	VMOVUPS Z6, (AX)
-
-stored:
-	ADDQ $0x40, AX
-	SUBQ $0x10, DI
-	JMP  loop
+	ADDQ         $0x40, AX
+	SUBQ         $0x00000010, DI
+	CMPQ         DI, $0x00000010
+	JGE          streamingLoop
 
 done:
 	TESTB R8, R8
@@ -6067,12 +10188,14 @@ aReady:
 	VMOVUPS      Z0, (BX)
 
 bReady:
-	MOVQ n+24(FP), DI
-	MOVB stream+48(FP), R8
+	MOVQ  n+24(FP), DI
+	MOVB  stream+48(FP), R8
+	TESTB R8, R8
+	JNZ   streaming
+	CMPQ  DI, $0x00000008
+	JL    done
 
-loop:
-	CMPQ         DI, $0x08
-	JL           done
+cachedLoop:
 	VMOVUPS      (CX), Z0
 	ADDQ         DX, CX
 	VMOVUPS      (BX), Z1
@@ -6102,18 +10225,54 @@ loop:
 	VBROADCASTSD constants<>+96(SB), Z3
 	VANDPS       Z3, Z1, Z5
 	VORPS        Z5, Z0, Z6
-	TESTB        R8, R8
-	JZ           cached
+	VMOVUPS      Z6, (AX)
+	ADDQ         $0x40, AX
+	SUBQ         $0x00000008, DI
+	CMPQ         DI, $0x00000008
+	JGE          cachedLoop
+	JMP          done
+
+streaming:
+	CMPQ DI, $0x00000008
+	JL   done
+
+streamingLoop:
+	PREFETCHT0   1024(CX)
+	PREFETCHT0   1024(BX)
+	VMOVUPS      (CX), Z0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Z1
+	ADDQ         SI, BX
+	VDIVPD       Z1, Z0, Z2
+	VRNDSCALEPD  $0x09, Z2, Z3
+	VMOVAPS      Z0, Z4
+	VFNMADD231PD Z3, Z1, Z4
+	VBROADCASTSD constants<>+80(SB), Z5
+	VANDPS       Z3, Z5, Z5
+	VSUBPD       Z4, Z4, Z6
+	VADDPD       Z6, Z5, Z7
+	VBROADCASTSD constants<>+120(SB), Z8
+	VCMPPD       $0x11, Z8, Z7, K1
+	KMOVW        K1, R9
+	CMPL         R9, $0x000000ff
+	JNE          done
+	VBROADCASTSD constants<>+96(SB), Z9
+	VANDPS       Z9, Z1, Z10
+	VXORPS       Z10, Z4, Z11
+	VBROADCASTSD constants<>+0(SB), Z12
+	VCMPPD       $0x11, Z12, Z11, K2
+	VADDPD       Z1, Z4, Z13
+	VBLENDMPD    Z13, Z4, K2, Z2
+	VBROADCASTSD constants<>+80(SB), Z0
+	VANDPS       Z2, Z0, Z0
+	VBROADCASTSD constants<>+96(SB), Z3
+	VANDPS       Z3, Z1, Z5
+	VORPS        Z5, Z0, Z6
 	VMOVNTPS     Z6, (AX)
-	JMP          stored
-
-cached:
-	VMOVUPS Z6, (AX)
-
-stored:
-	ADDQ $0x40, AX
-	SUBQ $0x08, DI
-	JMP  loop
+	ADDQ         $0x40, AX
+	SUBQ         $0x00000008, DI
+	CMPQ         DI, $0x00000008
+	JGE          streamingLoop
 
 done:
 	TESTB R8, R8
@@ -6151,12 +10310,14 @@ aReady:
 	VMOVUPS      Z0, (BX)
 
 bReady:
-	MOVQ n+24(FP), DI
-	MOVB stream+48(FP), R8
+	MOVQ  n+24(FP), DI
+	MOVB  stream+48(FP), R8
+	TESTB R8, R8
+	JNZ   streaming
+	CMPQ  DI, $0x00000010
+	JL    done
 
-loop:
-	CMPQ         DI, $0x10
-	JL           done
+cachedLoop:
 	VMOVUPS      (CX), Z0
 	ADDQ         DX, CX
 	VMOVUPS      (BX), Z1
@@ -6201,18 +10362,69 @@ loop:
 	VCMPPS       $0x00, Z6, Z5, K5
 	VBLENDMPS    Z6, Z0, K5, Z9
 	VBLENDMPS    Z6, Z9, K4, Z3
-	TESTB        R8, R8
-	JZ           cached
+	VMOVUPS      Z3, (AX)
+	ADDQ         $0x40, AX
+	SUBQ         $0x00000010, DI
+	CMPQ         DI, $0x00000010
+	JGE          cachedLoop
+	JMP          done
+
+streaming:
+	CMPQ DI, $0x00000010
+	JL   done
+
+streamingLoop:
+	PREFETCHT0   1024(CX)
+	PREFETCHT0   1024(BX)
+	VMOVUPS      (CX), Z0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Z1
+	ADDQ         SI, BX
+	VBROADCASTSS constants<>+48(SB), Z2
+	VANDPS       Z0, Z2, Z2
+	VBROADCASTSS constants<>+48(SB), Z3
+	VANDPS       Z1, Z3, Z3
+	VCMPPS       $0x11, Z3, Z2, K1
+	VBLENDMPS    Z3, Z2, K1, Z4
+	VBLENDMPS    Z2, Z3, K1, Z5
+	VBROADCASTSS constants<>+128(SB), Z6
+	VCMPPS       $0x11, Z4, Z6, K2
+	VBROADCASTSS constants<>+136(SB), Z7
+	VCMPPS       $0x11, Z7, Z4, K3
+	VBROADCASTSS constants<>+144(SB), Z8
+	VBROADCASTSS constants<>+152(SB), Z9
+	VBROADCASTSS constants<>+72(SB), Z10
+	VBLENDMPS    Z9, Z10, K3, Z11
+	VBLENDMPS    Z8, Z11, K2, Z12
+	VMULPS       Z12, Z4, Z13
+	VMULPS       Z12, Z5, Z0
+	VMULPS       Z13, Z13, Z1
+	VMULPS       Z0, Z0, Z2
+	VADDPS       Z2, Z1, Z3
+	VMOVAPS      Z1, Z6
+	VFNMADD231PS Z13, Z13, Z6
+	VSUBPS       Z1, Z3, Z7
+	VMOVAPS      Z7, Z9
+	VFNMADD231PS Z0, Z0, Z9
+	VADDPS       Z9, Z6, Z10
+	VSUBPS       Z10, Z3, Z8
+	VSQRTPS      Z8, Z11
+	VBROADCASTSS constants<>+152(SB), Z12
+	VBROADCASTSS constants<>+144(SB), Z2
+	VBROADCASTSS constants<>+72(SB), Z13
+	VBLENDMPS    Z2, Z13, K3, Z1
+	VBLENDMPS    Z12, Z1, K2, Z7
+	VMULPS       Z7, Z11, Z0
+	VBROADCASTSS constants<>+160(SB), Z6
+	VCMPPS       $0x00, Z6, Z4, K4
+	VCMPPS       $0x00, Z6, Z5, K5
+	VBLENDMPS    Z6, Z0, K5, Z9
+	VBLENDMPS    Z6, Z9, K4, Z3
 	VMOVNTPS     Z3, (AX)
-	JMP          stored
-
-cached:
-	VMOVUPS Z3, (AX)
-
-stored:
-	ADDQ $0x40, AX
-	SUBQ $0x10, DI
-	JMP  loop
+	ADDQ         $0x40, AX
+	SUBQ         $0x00000010, DI
+	CMPQ         DI, $0x00000010
+	JGE          streamingLoop
 
 done:
 	TESTB R8, R8
@@ -6250,12 +10462,14 @@ aReady:
 	VMOVUPS      Z0, (BX)
 
 bReady:
-	MOVQ n+24(FP), DI
-	MOVB stream+48(FP), R8
+	MOVQ  n+24(FP), DI
+	MOVB  stream+48(FP), R8
+	TESTB R8, R8
+	JNZ   streaming
+	CMPQ  DI, $0x00000008
+	JL    done
 
-loop:
-	CMPQ         DI, $0x08
-	JL           done
+cachedLoop:
 	VMOVUPS      (CX), Z0
 	ADDQ         DX, CX
 	VMOVUPS      (BX), Z1
@@ -6300,18 +10514,69 @@ loop:
 	VCMPPD       $0x00, Z6, Z5, K5
 	VBLENDMPD    Z6, Z0, K5, Z9
 	VBLENDMPD    Z6, Z9, K4, Z3
-	TESTB        R8, R8
-	JZ           cached
+	VMOVUPS      Z3, (AX)
+	ADDQ         $0x40, AX
+	SUBQ         $0x00000008, DI
+	CMPQ         DI, $0x00000008
+	JGE          cachedLoop
+	JMP          done
+
+streaming:
+	CMPQ DI, $0x00000008
+	JL   done
+
+streamingLoop:
+	PREFETCHT0   1024(CX)
+	PREFETCHT0   1024(BX)
+	VMOVUPS      (CX), Z0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Z1
+	ADDQ         SI, BX
+	VBROADCASTSD constants<>+80(SB), Z2
+	VANDPS       Z0, Z2, Z2
+	VBROADCASTSD constants<>+80(SB), Z3
+	VANDPS       Z1, Z3, Z3
+	VCMPPD       $0x11, Z3, Z2, K1
+	VBLENDMPD    Z3, Z2, K1, Z4
+	VBLENDMPD    Z2, Z3, K1, Z5
+	VBROADCASTSD constants<>+168(SB), Z6
+	VCMPPD       $0x11, Z4, Z6, K2
+	VBROADCASTSD constants<>+176(SB), Z7
+	VCMPPD       $0x11, Z7, Z4, K3
+	VBROADCASTSD constants<>+184(SB), Z8
+	VBROADCASTSD constants<>+192(SB), Z9
+	VBROADCASTSD constants<>+104(SB), Z10
+	VBLENDMPD    Z9, Z10, K3, Z11
+	VBLENDMPD    Z8, Z11, K2, Z12
+	VMULPD       Z12, Z4, Z13
+	VMULPD       Z12, Z5, Z0
+	VMULPD       Z13, Z13, Z1
+	VMULPD       Z0, Z0, Z2
+	VADDPD       Z2, Z1, Z3
+	VMOVAPS      Z1, Z6
+	VFNMADD231PD Z13, Z13, Z6
+	VSUBPD       Z1, Z3, Z7
+	VMOVAPS      Z7, Z9
+	VFNMADD231PD Z0, Z0, Z9
+	VADDPD       Z9, Z6, Z10
+	VSUBPD       Z10, Z3, Z8
+	VSQRTPD      Z8, Z11
+	VBROADCASTSD constants<>+192(SB), Z12
+	VBROADCASTSD constants<>+184(SB), Z2
+	VBROADCASTSD constants<>+104(SB), Z13
+	VBLENDMPD    Z2, Z13, K3, Z1
+	VBLENDMPD    Z12, Z1, K2, Z7
+	VMULPD       Z7, Z11, Z0
+	VBROADCASTSD constants<>+200(SB), Z6
+	VCMPPD       $0x00, Z6, Z4, K4
+	VCMPPD       $0x00, Z6, Z5, K5
+	VBLENDMPD    Z6, Z0, K5, Z9
+	VBLENDMPD    Z6, Z9, K4, Z3
 	VMOVNTPS     Z3, (AX)
-	JMP          stored
-
-cached:
-	VMOVUPS Z3, (AX)
-
-stored:
-	ADDQ $0x40, AX
-	SUBQ $0x08, DI
-	JMP  loop
+	ADDQ         $0x40, AX
+	SUBQ         $0x00000008, DI
+	CMPQ         DI, $0x00000008
+	JGE          streamingLoop
 
 done:
 	TESTB R8, R8
@@ -6349,30 +10614,86 @@ aReady:
 	VMOVUPS      Z0, (BX)
 
 bReady:
-	MOVQ n+24(FP), DI
-	MOVB stream+48(FP), R8
+	MOVQ  n+24(FP), DI
+	MOVB  stream+48(FP), R8
+	TESTB R8, R8
+	JNZ   streaming
+	CMPQ  DI, $0x00000040
+	JL    cached
 
-loop:
-	CMPQ      DI, $0x10
-	JL        done
+unrolledLoop:
 	VMOVUPS   (CX), Z0
 	ADDQ      DX, CX
 	VMOVUPS   (BX), Z1
 	ADDQ      SI, BX
 	VCMPPS    $0x11, Z0, Z1, K1
 	VBLENDMPS Z1, Z0, K1, Z2
-	TESTB     R8, R8
-	JZ        cached
-	VMOVNTPS  Z2, (AX)
-	JMP       stored
+	VMOVUPS   Z2, (AX)
+	ADDQ      $0x40, AX
+	VMOVUPS   (CX), Z0
+	ADDQ      DX, CX
+	VMOVUPS   (BX), Z1
+	ADDQ      SI, BX
+	VCMPPS    $0x11, Z0, Z1, K1
+	VBLENDMPS Z1, Z0, K1, Z2
+	VMOVUPS   Z2, (AX)
+	ADDQ      $0x40, AX
+	VMOVUPS   (CX), Z0
+	ADDQ      DX, CX
+	VMOVUPS   (BX), Z1
+	ADDQ      SI, BX
+	VCMPPS    $0x11, Z0, Z1, K1
+	VBLENDMPS Z1, Z0, K1, Z2
+	VMOVUPS   Z2, (AX)
+	ADDQ      $0x40, AX
+	VMOVUPS   (CX), Z0
+	ADDQ      DX, CX
+	VMOVUPS   (BX), Z1
+	ADDQ      SI, BX
+	VCMPPS    $0x11, Z0, Z1, K1
+	VBLENDMPS Z1, Z0, K1, Z2
+	VMOVUPS   Z2, (AX)
+	ADDQ      $0x40, AX
+	SUBQ      $0x00000040, DI
+	CMPQ      DI, $0x00000040
+	JGE       unrolledLoop
 
 cached:
-	VMOVUPS Z2, (AX)
+	CMPQ DI, $0x00000010
+	JL   done
 
-stored:
-	ADDQ $0x40, AX
-	SUBQ $0x10, DI
-	JMP  loop
+cachedLoop:
+	VMOVUPS   (CX), Z0
+	ADDQ      DX, CX
+	VMOVUPS   (BX), Z1
+	ADDQ      SI, BX
+	VCMPPS    $0x11, Z0, Z1, K1
+	VBLENDMPS Z1, Z0, K1, Z2
+	VMOVUPS   Z2, (AX)
+	ADDQ      $0x40, AX
+	SUBQ      $0x00000010, DI
+	CMPQ      DI, $0x00000010
+	JGE       cachedLoop
+	JMP       done
+
+streaming:
+	CMPQ DI, $0x00000010
+	JL   done
+
+streamingLoop:
+	PREFETCHT0 1024(CX)
+	PREFETCHT0 1024(BX)
+	VMOVUPS    (CX), Z0
+	ADDQ       DX, CX
+	VMOVUPS    (BX), Z1
+	ADDQ       SI, BX
+	VCMPPS     $0x11, Z0, Z1, K1
+	VBLENDMPS  Z1, Z0, K1, Z2
+	VMOVNTPS   Z2, (AX)
+	ADDQ       $0x40, AX
+	SUBQ       $0x00000010, DI
+	CMPQ       DI, $0x00000010
+	JGE        streamingLoop
 
 done:
 	TESTB R8, R8
@@ -6410,30 +10731,86 @@ aReady:
 	VMOVUPS      Z0, (BX)
 
 bReady:
-	MOVQ n+24(FP), DI
-	MOVB stream+48(FP), R8
+	MOVQ  n+24(FP), DI
+	MOVB  stream+48(FP), R8
+	TESTB R8, R8
+	JNZ   streaming
+	CMPQ  DI, $0x00000020
+	JL    cached
 
-loop:
-	CMPQ      DI, $0x08
-	JL        done
+unrolledLoop:
 	VMOVUPS   (CX), Z0
 	ADDQ      DX, CX
 	VMOVUPS   (BX), Z1
 	ADDQ      SI, BX
 	VCMPPD    $0x11, Z0, Z1, K1
 	VBLENDMPD Z1, Z0, K1, Z2
-	TESTB     R8, R8
-	JZ        cached
-	VMOVNTPS  Z2, (AX)
-	JMP       stored
+	VMOVUPS   Z2, (AX)
+	ADDQ      $0x40, AX
+	VMOVUPS   (CX), Z0
+	ADDQ      DX, CX
+	VMOVUPS   (BX), Z1
+	ADDQ      SI, BX
+	VCMPPD    $0x11, Z0, Z1, K1
+	VBLENDMPD Z1, Z0, K1, Z2
+	VMOVUPS   Z2, (AX)
+	ADDQ      $0x40, AX
+	VMOVUPS   (CX), Z0
+	ADDQ      DX, CX
+	VMOVUPS   (BX), Z1
+	ADDQ      SI, BX
+	VCMPPD    $0x11, Z0, Z1, K1
+	VBLENDMPD Z1, Z0, K1, Z2
+	VMOVUPS   Z2, (AX)
+	ADDQ      $0x40, AX
+	VMOVUPS   (CX), Z0
+	ADDQ      DX, CX
+	VMOVUPS   (BX), Z1
+	ADDQ      SI, BX
+	VCMPPD    $0x11, Z0, Z1, K1
+	VBLENDMPD Z1, Z0, K1, Z2
+	VMOVUPS   Z2, (AX)
+	ADDQ      $0x40, AX
+	SUBQ      $0x00000020, DI
+	CMPQ      DI, $0x00000020
+	JGE       unrolledLoop
 
 cached:
-	VMOVUPS Z2, (AX)
+	CMPQ DI, $0x00000008
+	JL   done
 
-stored:
-	ADDQ $0x40, AX
-	SUBQ $0x08, DI
-	JMP  loop
+cachedLoop:
+	VMOVUPS   (CX), Z0
+	ADDQ      DX, CX
+	VMOVUPS   (BX), Z1
+	ADDQ      SI, BX
+	VCMPPD    $0x11, Z0, Z1, K1
+	VBLENDMPD Z1, Z0, K1, Z2
+	VMOVUPS   Z2, (AX)
+	ADDQ      $0x40, AX
+	SUBQ      $0x00000008, DI
+	CMPQ      DI, $0x00000008
+	JGE       cachedLoop
+	JMP       done
+
+streaming:
+	CMPQ DI, $0x00000008
+	JL   done
+
+streamingLoop:
+	PREFETCHT0 1024(CX)
+	PREFETCHT0 1024(BX)
+	VMOVUPS    (CX), Z0
+	ADDQ       DX, CX
+	VMOVUPS    (BX), Z1
+	ADDQ       SI, BX
+	VCMPPD     $0x11, Z0, Z1, K1
+	VBLENDMPD  Z1, Z0, K1, Z2
+	VMOVNTPS   Z2, (AX)
+	ADDQ       $0x40, AX
+	SUBQ       $0x00000008, DI
+	CMPQ       DI, $0x00000008
+	JGE        streamingLoop
 
 done:
 	TESTB R8, R8
@@ -6471,30 +10848,86 @@ aReady:
 	VMOVUPS      Z0, (BX)
 
 bReady:
-	MOVQ n+24(FP), DI
-	MOVB stream+48(FP), R8
+	MOVQ  n+24(FP), DI
+	MOVB  stream+48(FP), R8
+	TESTB R8, R8
+	JNZ   streaming
+	CMPQ  DI, $0x00000040
+	JL    cached
 
-loop:
-	CMPQ      DI, $0x10
-	JL        done
+unrolledLoop:
 	VMOVUPS   (CX), Z0
 	ADDQ      DX, CX
 	VMOVUPS   (BX), Z1
 	ADDQ      SI, BX
 	VCMPPS    $0x11, Z1, Z0, K1
 	VBLENDMPS Z1, Z0, K1, Z2
-	TESTB     R8, R8
-	JZ        cached
-	VMOVNTPS  Z2, (AX)
-	JMP       stored
+	VMOVUPS   Z2, (AX)
+	ADDQ      $0x40, AX
+	VMOVUPS   (CX), Z0
+	ADDQ      DX, CX
+	VMOVUPS   (BX), Z1
+	ADDQ      SI, BX
+	VCMPPS    $0x11, Z1, Z0, K1
+	VBLENDMPS Z1, Z0, K1, Z2
+	VMOVUPS   Z2, (AX)
+	ADDQ      $0x40, AX
+	VMOVUPS   (CX), Z0
+	ADDQ      DX, CX
+	VMOVUPS   (BX), Z1
+	ADDQ      SI, BX
+	VCMPPS    $0x11, Z1, Z0, K1
+	VBLENDMPS Z1, Z0, K1, Z2
+	VMOVUPS   Z2, (AX)
+	ADDQ      $0x40, AX
+	VMOVUPS   (CX), Z0
+	ADDQ      DX, CX
+	VMOVUPS   (BX), Z1
+	ADDQ      SI, BX
+	VCMPPS    $0x11, Z1, Z0, K1
+	VBLENDMPS Z1, Z0, K1, Z2
+	VMOVUPS   Z2, (AX)
+	ADDQ      $0x40, AX
+	SUBQ      $0x00000040, DI
+	CMPQ      DI, $0x00000040
+	JGE       unrolledLoop
 
 cached:
-	VMOVUPS Z2, (AX)
+	CMPQ DI, $0x00000010
+	JL   done
 
-stored:
-	ADDQ $0x40, AX
-	SUBQ $0x10, DI
-	JMP  loop
+cachedLoop:
+	VMOVUPS   (CX), Z0
+	ADDQ      DX, CX
+	VMOVUPS   (BX), Z1
+	ADDQ      SI, BX
+	VCMPPS    $0x11, Z1, Z0, K1
+	VBLENDMPS Z1, Z0, K1, Z2
+	VMOVUPS   Z2, (AX)
+	ADDQ      $0x40, AX
+	SUBQ      $0x00000010, DI
+	CMPQ      DI, $0x00000010
+	JGE       cachedLoop
+	JMP       done
+
+streaming:
+	CMPQ DI, $0x00000010
+	JL   done
+
+streamingLoop:
+	PREFETCHT0 1024(CX)
+	PREFETCHT0 1024(BX)
+	VMOVUPS    (CX), Z0
+	ADDQ       DX, CX
+	VMOVUPS    (BX), Z1
+	ADDQ       SI, BX
+	VCMPPS     $0x11, Z1, Z0, K1
+	VBLENDMPS  Z1, Z0, K1, Z2
+	VMOVNTPS   Z2, (AX)
+	ADDQ       $0x40, AX
+	SUBQ       $0x00000010, DI
+	CMPQ       DI, $0x00000010
+	JGE        streamingLoop
 
 done:
 	TESTB R8, R8
@@ -6532,30 +10965,86 @@ aReady:
 	VMOVUPS      Z0, (BX)
 
 bReady:
-	MOVQ n+24(FP), DI
-	MOVB stream+48(FP), R8
+	MOVQ  n+24(FP), DI
+	MOVB  stream+48(FP), R8
+	TESTB R8, R8
+	JNZ   streaming
+	CMPQ  DI, $0x00000020
+	JL    cached
 
-loop:
-	CMPQ      DI, $0x08
-	JL        done
+unrolledLoop:
 	VMOVUPS   (CX), Z0
 	ADDQ      DX, CX
 	VMOVUPS   (BX), Z1
 	ADDQ      SI, BX
 	VCMPPD    $0x11, Z1, Z0, K1
 	VBLENDMPD Z1, Z0, K1, Z2
-	TESTB     R8, R8
-	JZ        cached
-	VMOVNTPS  Z2, (AX)
-	JMP       stored
+	VMOVUPS   Z2, (AX)
+	ADDQ      $0x40, AX
+	VMOVUPS   (CX), Z0
+	ADDQ      DX, CX
+	VMOVUPS   (BX), Z1
+	ADDQ      SI, BX
+	VCMPPD    $0x11, Z1, Z0, K1
+	VBLENDMPD Z1, Z0, K1, Z2
+	VMOVUPS   Z2, (AX)
+	ADDQ      $0x40, AX
+	VMOVUPS   (CX), Z0
+	ADDQ      DX, CX
+	VMOVUPS   (BX), Z1
+	ADDQ      SI, BX
+	VCMPPD    $0x11, Z1, Z0, K1
+	VBLENDMPD Z1, Z0, K1, Z2
+	VMOVUPS   Z2, (AX)
+	ADDQ      $0x40, AX
+	VMOVUPS   (CX), Z0
+	ADDQ      DX, CX
+	VMOVUPS   (BX), Z1
+	ADDQ      SI, BX
+	VCMPPD    $0x11, Z1, Z0, K1
+	VBLENDMPD Z1, Z0, K1, Z2
+	VMOVUPS   Z2, (AX)
+	ADDQ      $0x40, AX
+	SUBQ      $0x00000020, DI
+	CMPQ      DI, $0x00000020
+	JGE       unrolledLoop
 
 cached:
-	VMOVUPS Z2, (AX)
+	CMPQ DI, $0x00000008
+	JL   done
 
-stored:
-	ADDQ $0x40, AX
-	SUBQ $0x08, DI
-	JMP  loop
+cachedLoop:
+	VMOVUPS   (CX), Z0
+	ADDQ      DX, CX
+	VMOVUPS   (BX), Z1
+	ADDQ      SI, BX
+	VCMPPD    $0x11, Z1, Z0, K1
+	VBLENDMPD Z1, Z0, K1, Z2
+	VMOVUPS   Z2, (AX)
+	ADDQ      $0x40, AX
+	SUBQ      $0x00000008, DI
+	CMPQ      DI, $0x00000008
+	JGE       cachedLoop
+	JMP       done
+
+streaming:
+	CMPQ DI, $0x00000008
+	JL   done
+
+streamingLoop:
+	PREFETCHT0 1024(CX)
+	PREFETCHT0 1024(BX)
+	VMOVUPS    (CX), Z0
+	ADDQ       DX, CX
+	VMOVUPS    (BX), Z1
+	ADDQ       SI, BX
+	VCMPPD     $0x11, Z1, Z0, K1
+	VBLENDMPD  Z1, Z0, K1, Z2
+	VMOVNTPS   Z2, (AX)
+	ADDQ       $0x40, AX
+	SUBQ       $0x00000008, DI
+	CMPQ       DI, $0x00000008
+	JGE        streamingLoop
 
 done:
 	TESTB R8, R8
@@ -6593,12 +11082,14 @@ aReady:
 	VMOVUPS      Z0, (BX)
 
 bReady:
-	MOVQ n+24(FP), DI
-	MOVB stream+48(FP), R8
+	MOVQ  n+24(FP), DI
+	MOVB  stream+48(FP), R8
+	TESTB R8, R8
+	JNZ   streaming
+	CMPQ  DI, $0x00000010
+	JL    done
 
-loop:
-	CMPQ         DI, $0x10
-	JL           done
+cachedLoop:
 	VMOVUPS      (CX), Z0
 	ADDQ         DX, CX
 	VMOVUPS      (BX), Z1
@@ -6607,18 +11098,33 @@ loop:
 	VBROADCASTSS constants<>+72(SB), Z2
 	VBROADCASTSS constants<>+0(SB), Z3
 	VBLENDMPS    Z2, Z3, K1, Z4
-	TESTB        R8, R8
-	JZ           cached
+	VMOVUPS      Z4, (AX)
+	ADDQ         $0x40, AX
+	SUBQ         $0x00000010, DI
+	CMPQ         DI, $0x00000010
+	JGE          cachedLoop
+	JMP          done
+
+streaming:
+	CMPQ DI, $0x00000010
+	JL   done
+
+streamingLoop:
+	PREFETCHT0   1024(CX)
+	PREFETCHT0   1024(BX)
+	VMOVUPS      (CX), Z0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Z1
+	ADDQ         SI, BX
+	VCMPPS       $0x11, Z1, Z0, K1
+	VBROADCASTSS constants<>+72(SB), Z2
+	VBROADCASTSS constants<>+0(SB), Z3
+	VBLENDMPS    Z2, Z3, K1, Z4
 	VMOVNTPS     Z4, (AX)
-	JMP          stored
-
-cached:
-	VMOVUPS Z4, (AX)
-
-stored:
-	ADDQ $0x40, AX
-	SUBQ $0x10, DI
-	JMP  loop
+	ADDQ         $0x40, AX
+	SUBQ         $0x00000010, DI
+	CMPQ         DI, $0x00000010
+	JGE          streamingLoop
 
 done:
 	TESTB R8, R8
@@ -6659,10 +11165,12 @@ bReady:
 	VMOVDQU constants<>+0(SB), Y15
 	MOVQ    n+24(FP), DI
 	MOVB    stream+48(FP), R8
+	TESTB   R8, R8
+	JNZ     streaming
+	CMPQ    DI, $0x00000020
+	JL      done
 
-loop:
-	CMPQ         DI, $0x20
-	JL           done
+cachedLoop:
 	VMOVUPS      (CX), Z0
 	ADDQ         DX, CX
 	VMOVUPS      (BX), Z1
@@ -6684,18 +11192,48 @@ loop:
 	VPAND        Y14, Y0, Y0
 	VPBROADCASTQ constants<>+40(SB), Y14
 	VPMINUB      Y14, Y0, Y0
-	TESTB        R8, R8
-	JZ           cached
+	VMOVUPS      Y0, (AX)
+	ADDQ         $0x20, AX
+	SUBQ         $0x00000020, DI
+	CMPQ         DI, $0x00000020
+	JGE          cachedLoop
+	JMP          done
+
+streaming:
+	CMPQ DI, $0x00000020
+	JL   done
+
+streamingLoop:
+	PREFETCHT0   1024(CX)
+	PREFETCHT0   1088(CX)
+	PREFETCHT0   1024(BX)
+	PREFETCHT0   1088(BX)
+	VMOVUPS      (CX), Z0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Z1
+	ADDQ         SI, BX
+	VCMPPS       $0x11, Z1, Z0, K1
+	KMOVW        K1, R9
+	VMOVUPS      (CX), Z0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Z1
+	ADDQ         SI, BX
+	VCMPPS       $0x11, Z1, Z0, K1
+	KMOVW        K1, R10
+	SHLL         $0x10, R10
+	ORL          R10, R9
+	VMOVD        R9, X0
+	VPBROADCASTD X0, Y0
+	VPSHUFB      Y15, Y0, Y0
+	VPBROADCASTQ constants<>+32(SB), Y14
+	VPAND        Y14, Y0, Y0
+	VPBROADCASTQ constants<>+40(SB), Y14
+	VPMINUB      Y14, Y0, Y0
 	VMOVNTPS     Y0, (AX)
-	JMP          stored
-
-cached:
-	VMOVUPS Y0, (AX)
-
-stored:
-	ADDQ $0x20, AX
-	SUBQ $0x20, DI
-	JMP  loop
+	ADDQ         $0x20, AX
+	SUBQ         $0x00000020, DI
+	CMPQ         DI, $0x00000020
+	JGE          streamingLoop
 
 done:
 	TESTB R8, R8
@@ -6733,12 +11271,14 @@ aReady:
 	VMOVUPS      Z0, (BX)
 
 bReady:
-	MOVQ n+24(FP), DI
-	MOVB stream+48(FP), R8
+	MOVQ  n+24(FP), DI
+	MOVB  stream+48(FP), R8
+	TESTB R8, R8
+	JNZ   streaming
+	CMPQ  DI, $0x00000008
+	JL    done
 
-loop:
-	CMPQ         DI, $0x08
-	JL           done
+cachedLoop:
 	VMOVUPS      (CX), Z0
 	ADDQ         DX, CX
 	VMOVUPS      (BX), Z1
@@ -6747,18 +11287,33 @@ loop:
 	VBROADCASTSD constants<>+104(SB), Z2
 	VBROADCASTSD constants<>+0(SB), Z3
 	VBLENDMPD    Z2, Z3, K1, Z4
-	TESTB        R8, R8
-	JZ           cached
+	VMOVUPS      Z4, (AX)
+	ADDQ         $0x40, AX
+	SUBQ         $0x00000008, DI
+	CMPQ         DI, $0x00000008
+	JGE          cachedLoop
+	JMP          done
+
+streaming:
+	CMPQ DI, $0x00000008
+	JL   done
+
+streamingLoop:
+	PREFETCHT0   1024(CX)
+	PREFETCHT0   1024(BX)
+	VMOVUPS      (CX), Z0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Z1
+	ADDQ         SI, BX
+	VCMPPD       $0x11, Z1, Z0, K1
+	VBROADCASTSD constants<>+104(SB), Z2
+	VBROADCASTSD constants<>+0(SB), Z3
+	VBLENDMPD    Z2, Z3, K1, Z4
 	VMOVNTPS     Z4, (AX)
-	JMP          stored
-
-cached:
-	VMOVUPS Z4, (AX)
-
-stored:
-	ADDQ $0x40, AX
-	SUBQ $0x08, DI
-	JMP  loop
+	ADDQ         $0x40, AX
+	SUBQ         $0x00000008, DI
+	CMPQ         DI, $0x00000008
+	JGE          streamingLoop
 
 done:
 	TESTB R8, R8
@@ -6799,10 +11354,12 @@ bReady:
 	VMOVDQU constants<>+0(SB), Y15
 	MOVQ    n+24(FP), DI
 	MOVB    stream+48(FP), R8
+	TESTB   R8, R8
+	JNZ     streaming
+	CMPQ    DI, $0x00000020
+	JL      done
 
-loop:
-	CMPQ         DI, $0x20
-	JL           done
+cachedLoop:
 	VMOVUPS      (CX), Z0
 	ADDQ         DX, CX
 	VMOVUPS      (BX), Z1
@@ -6840,18 +11397,68 @@ loop:
 	VPAND        Y14, Y0, Y0
 	VPBROADCASTQ constants<>+40(SB), Y14
 	VPMINUB      Y14, Y0, Y0
-	TESTB        R8, R8
-	JZ           cached
+	VMOVUPS      Y0, (AX)
+	ADDQ         $0x20, AX
+	SUBQ         $0x00000020, DI
+	CMPQ         DI, $0x00000020
+	JGE          cachedLoop
+	JMP          done
+
+streaming:
+	CMPQ DI, $0x00000020
+	JL   done
+
+streamingLoop:
+	PREFETCHT0   1024(CX)
+	PREFETCHT0   1088(CX)
+	PREFETCHT0   1152(CX)
+	PREFETCHT0   1216(CX)
+	PREFETCHT0   1024(BX)
+	PREFETCHT0   1088(BX)
+	PREFETCHT0   1152(BX)
+	PREFETCHT0   1216(BX)
+	VMOVUPS      (CX), Z0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Z1
+	ADDQ         SI, BX
+	VCMPPD       $0x11, Z1, Z0, K1
+	KMOVW        K1, R9
+	VMOVUPS      (CX), Z0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Z1
+	ADDQ         SI, BX
+	VCMPPD       $0x11, Z1, Z0, K1
+	KMOVW        K1, R10
+	SHLL         $0x08, R10
+	ORL          R10, R9
+	VMOVUPS      (CX), Z0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Z1
+	ADDQ         SI, BX
+	VCMPPD       $0x11, Z1, Z0, K1
+	KMOVW        K1, R10
+	SHLL         $0x10, R10
+	ORL          R10, R9
+	VMOVUPS      (CX), Z0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Z1
+	ADDQ         SI, BX
+	VCMPPD       $0x11, Z1, Z0, K1
+	KMOVW        K1, R10
+	SHLL         $0x18, R10
+	ORL          R10, R9
+	VMOVD        R9, X0
+	VPBROADCASTD X0, Y0
+	VPSHUFB      Y15, Y0, Y0
+	VPBROADCASTQ constants<>+32(SB), Y14
+	VPAND        Y14, Y0, Y0
+	VPBROADCASTQ constants<>+40(SB), Y14
+	VPMINUB      Y14, Y0, Y0
 	VMOVNTPS     Y0, (AX)
-	JMP          stored
-
-cached:
-	VMOVUPS Y0, (AX)
-
-stored:
-	ADDQ $0x20, AX
-	SUBQ $0x20, DI
-	JMP  loop
+	ADDQ         $0x20, AX
+	SUBQ         $0x00000020, DI
+	CMPQ         DI, $0x00000020
+	JGE          streamingLoop
 
 done:
 	TESTB R8, R8
@@ -6889,12 +11496,14 @@ aReady:
 	VMOVUPS      Z0, (BX)
 
 bReady:
-	MOVQ n+24(FP), DI
-	MOVB stream+48(FP), R8
+	MOVQ  n+24(FP), DI
+	MOVB  stream+48(FP), R8
+	TESTB R8, R8
+	JNZ   streaming
+	CMPQ  DI, $0x00000010
+	JL    done
 
-loop:
-	CMPQ         DI, $0x10
-	JL           done
+cachedLoop:
 	VMOVUPS      (CX), Z0
 	ADDQ         DX, CX
 	VMOVUPS      (BX), Z1
@@ -6903,18 +11512,33 @@ loop:
 	VBROADCASTSS constants<>+72(SB), Z2
 	VBROADCASTSS constants<>+0(SB), Z3
 	VBLENDMPS    Z2, Z3, K1, Z4
-	TESTB        R8, R8
-	JZ           cached
+	VMOVUPS      Z4, (AX)
+	ADDQ         $0x40, AX
+	SUBQ         $0x00000010, DI
+	CMPQ         DI, $0x00000010
+	JGE          cachedLoop
+	JMP          done
+
+streaming:
+	CMPQ DI, $0x00000010
+	JL   done
+
+streamingLoop:
+	PREFETCHT0   1024(CX)
+	PREFETCHT0   1024(BX)
+	VMOVUPS      (CX), Z0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Z1
+	ADDQ         SI, BX
+	VCMPPS       $0x12, Z1, Z0, K1
+	VBROADCASTSS constants<>+72(SB), Z2
+	VBROADCASTSS constants<>+0(SB), Z3
+	VBLENDMPS    Z2, Z3, K1, Z4
 	VMOVNTPS     Z4, (AX)
-	JMP          stored
-
-cached:
-	VMOVUPS Z4, (AX)
-
-stored:
-	ADDQ $0x40, AX
-	SUBQ $0x10, DI
-	JMP  loop
+	ADDQ         $0x40, AX
+	SUBQ         $0x00000010, DI
+	CMPQ         DI, $0x00000010
+	JGE          streamingLoop
 
 done:
 	TESTB R8, R8
@@ -6955,10 +11579,12 @@ bReady:
 	VMOVDQU constants<>+0(SB), Y15
 	MOVQ    n+24(FP), DI
 	MOVB    stream+48(FP), R8
+	TESTB   R8, R8
+	JNZ     streaming
+	CMPQ    DI, $0x00000020
+	JL      done
 
-loop:
-	CMPQ         DI, $0x20
-	JL           done
+cachedLoop:
 	VMOVUPS      (CX), Z0
 	ADDQ         DX, CX
 	VMOVUPS      (BX), Z1
@@ -6980,18 +11606,48 @@ loop:
 	VPAND        Y14, Y0, Y0
 	VPBROADCASTQ constants<>+40(SB), Y14
 	VPMINUB      Y14, Y0, Y0
-	TESTB        R8, R8
-	JZ           cached
+	VMOVUPS      Y0, (AX)
+	ADDQ         $0x20, AX
+	SUBQ         $0x00000020, DI
+	CMPQ         DI, $0x00000020
+	JGE          cachedLoop
+	JMP          done
+
+streaming:
+	CMPQ DI, $0x00000020
+	JL   done
+
+streamingLoop:
+	PREFETCHT0   1024(CX)
+	PREFETCHT0   1088(CX)
+	PREFETCHT0   1024(BX)
+	PREFETCHT0   1088(BX)
+	VMOVUPS      (CX), Z0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Z1
+	ADDQ         SI, BX
+	VCMPPS       $0x12, Z1, Z0, K1
+	KMOVW        K1, R9
+	VMOVUPS      (CX), Z0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Z1
+	ADDQ         SI, BX
+	VCMPPS       $0x12, Z1, Z0, K1
+	KMOVW        K1, R10
+	SHLL         $0x10, R10
+	ORL          R10, R9
+	VMOVD        R9, X0
+	VPBROADCASTD X0, Y0
+	VPSHUFB      Y15, Y0, Y0
+	VPBROADCASTQ constants<>+32(SB), Y14
+	VPAND        Y14, Y0, Y0
+	VPBROADCASTQ constants<>+40(SB), Y14
+	VPMINUB      Y14, Y0, Y0
 	VMOVNTPS     Y0, (AX)
-	JMP          stored
-
-cached:
-	VMOVUPS Y0, (AX)
-
-stored:
-	ADDQ $0x20, AX
-	SUBQ $0x20, DI
-	JMP  loop
+	ADDQ         $0x20, AX
+	SUBQ         $0x00000020, DI
+	CMPQ         DI, $0x00000020
+	JGE          streamingLoop
 
 done:
 	TESTB R8, R8
@@ -7029,12 +11685,14 @@ aReady:
 	VMOVUPS      Z0, (BX)
 
 bReady:
-	MOVQ n+24(FP), DI
-	MOVB stream+48(FP), R8
+	MOVQ  n+24(FP), DI
+	MOVB  stream+48(FP), R8
+	TESTB R8, R8
+	JNZ   streaming
+	CMPQ  DI, $0x00000008
+	JL    done
 
-loop:
-	CMPQ         DI, $0x08
-	JL           done
+cachedLoop:
 	VMOVUPS      (CX), Z0
 	ADDQ         DX, CX
 	VMOVUPS      (BX), Z1
@@ -7043,18 +11701,33 @@ loop:
 	VBROADCASTSD constants<>+104(SB), Z2
 	VBROADCASTSD constants<>+0(SB), Z3
 	VBLENDMPD    Z2, Z3, K1, Z4
-	TESTB        R8, R8
-	JZ           cached
+	VMOVUPS      Z4, (AX)
+	ADDQ         $0x40, AX
+	SUBQ         $0x00000008, DI
+	CMPQ         DI, $0x00000008
+	JGE          cachedLoop
+	JMP          done
+
+streaming:
+	CMPQ DI, $0x00000008
+	JL   done
+
+streamingLoop:
+	PREFETCHT0   1024(CX)
+	PREFETCHT0   1024(BX)
+	VMOVUPS      (CX), Z0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Z1
+	ADDQ         SI, BX
+	VCMPPD       $0x12, Z1, Z0, K1
+	VBROADCASTSD constants<>+104(SB), Z2
+	VBROADCASTSD constants<>+0(SB), Z3
+	VBLENDMPD    Z2, Z3, K1, Z4
 	VMOVNTPS     Z4, (AX)
-	JMP          stored
-
-cached:
-	VMOVUPS Z4, (AX)
-
-stored:
-	ADDQ $0x40, AX
-	SUBQ $0x08, DI
-	JMP  loop
+	ADDQ         $0x40, AX
+	SUBQ         $0x00000008, DI
+	CMPQ         DI, $0x00000008
+	JGE          streamingLoop
 
 done:
 	TESTB R8, R8
@@ -7095,10 +11768,12 @@ bReady:
 	VMOVDQU constants<>+0(SB), Y15
 	MOVQ    n+24(FP), DI
 	MOVB    stream+48(FP), R8
+	TESTB   R8, R8
+	JNZ     streaming
+	CMPQ    DI, $0x00000020
+	JL      done
 
-loop:
-	CMPQ         DI, $0x20
-	JL           done
+cachedLoop:
 	VMOVUPS      (CX), Z0
 	ADDQ         DX, CX
 	VMOVUPS      (BX), Z1
@@ -7136,18 +11811,68 @@ loop:
 	VPAND        Y14, Y0, Y0
 	VPBROADCASTQ constants<>+40(SB), Y14
 	VPMINUB      Y14, Y0, Y0
-	TESTB        R8, R8
-	JZ           cached
+	VMOVUPS      Y0, (AX)
+	ADDQ         $0x20, AX
+	SUBQ         $0x00000020, DI
+	CMPQ         DI, $0x00000020
+	JGE          cachedLoop
+	JMP          done
+
+streaming:
+	CMPQ DI, $0x00000020
+	JL   done
+
+streamingLoop:
+	PREFETCHT0   1024(CX)
+	PREFETCHT0   1088(CX)
+	PREFETCHT0   1152(CX)
+	PREFETCHT0   1216(CX)
+	PREFETCHT0   1024(BX)
+	PREFETCHT0   1088(BX)
+	PREFETCHT0   1152(BX)
+	PREFETCHT0   1216(BX)
+	VMOVUPS      (CX), Z0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Z1
+	ADDQ         SI, BX
+	VCMPPD       $0x12, Z1, Z0, K1
+	KMOVW        K1, R9
+	VMOVUPS      (CX), Z0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Z1
+	ADDQ         SI, BX
+	VCMPPD       $0x12, Z1, Z0, K1
+	KMOVW        K1, R10
+	SHLL         $0x08, R10
+	ORL          R10, R9
+	VMOVUPS      (CX), Z0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Z1
+	ADDQ         SI, BX
+	VCMPPD       $0x12, Z1, Z0, K1
+	KMOVW        K1, R10
+	SHLL         $0x10, R10
+	ORL          R10, R9
+	VMOVUPS      (CX), Z0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Z1
+	ADDQ         SI, BX
+	VCMPPD       $0x12, Z1, Z0, K1
+	KMOVW        K1, R10
+	SHLL         $0x18, R10
+	ORL          R10, R9
+	VMOVD        R9, X0
+	VPBROADCASTD X0, Y0
+	VPSHUFB      Y15, Y0, Y0
+	VPBROADCASTQ constants<>+32(SB), Y14
+	VPAND        Y14, Y0, Y0
+	VPBROADCASTQ constants<>+40(SB), Y14
+	VPMINUB      Y14, Y0, Y0
 	VMOVNTPS     Y0, (AX)
-	JMP          stored
-
-cached:
-	VMOVUPS Y0, (AX)
-
-stored:
-	ADDQ $0x20, AX
-	SUBQ $0x20, DI
-	JMP  loop
+	ADDQ         $0x20, AX
+	SUBQ         $0x00000020, DI
+	CMPQ         DI, $0x00000020
+	JGE          streamingLoop
 
 done:
 	TESTB R8, R8
@@ -7185,12 +11910,14 @@ aReady:
 	VMOVUPS      Z0, (BX)
 
 bReady:
-	MOVQ n+24(FP), DI
-	MOVB stream+48(FP), R8
+	MOVQ  n+24(FP), DI
+	MOVB  stream+48(FP), R8
+	TESTB R8, R8
+	JNZ   streaming
+	CMPQ  DI, $0x00000010
+	JL    done
 
-loop:
-	CMPQ         DI, $0x10
-	JL           done
+cachedLoop:
 	VMOVUPS      (CX), Z0
 	ADDQ         DX, CX
 	VMOVUPS      (BX), Z1
@@ -7199,18 +11926,33 @@ loop:
 	VBROADCASTSS constants<>+72(SB), Z2
 	VBROADCASTSS constants<>+0(SB), Z3
 	VBLENDMPS    Z2, Z3, K1, Z4
-	TESTB        R8, R8
-	JZ           cached
+	VMOVUPS      Z4, (AX)
+	ADDQ         $0x40, AX
+	SUBQ         $0x00000010, DI
+	CMPQ         DI, $0x00000010
+	JGE          cachedLoop
+	JMP          done
+
+streaming:
+	CMPQ DI, $0x00000010
+	JL   done
+
+streamingLoop:
+	PREFETCHT0   1024(CX)
+	PREFETCHT0   1024(BX)
+	VMOVUPS      (CX), Z0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Z1
+	ADDQ         SI, BX
+	VCMPPS       $0x11, Z0, Z1, K1
+	VBROADCASTSS constants<>+72(SB), Z2
+	VBROADCASTSS constants<>+0(SB), Z3
+	VBLENDMPS    Z2, Z3, K1, Z4
 	VMOVNTPS     Z4, (AX)
-	JMP          stored
-
-cached:
-	VMOVUPS Z4, (AX)
-
-stored:
-	ADDQ $0x40, AX
-	SUBQ $0x10, DI
-	JMP  loop
+	ADDQ         $0x40, AX
+	SUBQ         $0x00000010, DI
+	CMPQ         DI, $0x00000010
+	JGE          streamingLoop
 
 done:
 	TESTB R8, R8
@@ -7251,10 +11993,12 @@ bReady:
 	VMOVDQU constants<>+0(SB), Y15
 	MOVQ    n+24(FP), DI
 	MOVB    stream+48(FP), R8
+	TESTB   R8, R8
+	JNZ     streaming
+	CMPQ    DI, $0x00000020
+	JL      done
 
-loop:
-	CMPQ         DI, $0x20
-	JL           done
+cachedLoop:
 	VMOVUPS      (CX), Z0
 	ADDQ         DX, CX
 	VMOVUPS      (BX), Z1
@@ -7276,18 +12020,48 @@ loop:
 	VPAND        Y14, Y0, Y0
 	VPBROADCASTQ constants<>+40(SB), Y14
 	VPMINUB      Y14, Y0, Y0
-	TESTB        R8, R8
-	JZ           cached
+	VMOVUPS      Y0, (AX)
+	ADDQ         $0x20, AX
+	SUBQ         $0x00000020, DI
+	CMPQ         DI, $0x00000020
+	JGE          cachedLoop
+	JMP          done
+
+streaming:
+	CMPQ DI, $0x00000020
+	JL   done
+
+streamingLoop:
+	PREFETCHT0   1024(CX)
+	PREFETCHT0   1088(CX)
+	PREFETCHT0   1024(BX)
+	PREFETCHT0   1088(BX)
+	VMOVUPS      (CX), Z0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Z1
+	ADDQ         SI, BX
+	VCMPPS       $0x11, Z0, Z1, K1
+	KMOVW        K1, R9
+	VMOVUPS      (CX), Z0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Z1
+	ADDQ         SI, BX
+	VCMPPS       $0x11, Z0, Z1, K1
+	KMOVW        K1, R10
+	SHLL         $0x10, R10
+	ORL          R10, R9
+	VMOVD        R9, X0
+	VPBROADCASTD X0, Y0
+	VPSHUFB      Y15, Y0, Y0
+	VPBROADCASTQ constants<>+32(SB), Y14
+	VPAND        Y14, Y0, Y0
+	VPBROADCASTQ constants<>+40(SB), Y14
+	VPMINUB      Y14, Y0, Y0
 	VMOVNTPS     Y0, (AX)
-	JMP          stored
-
-cached:
-	VMOVUPS Y0, (AX)
-
-stored:
-	ADDQ $0x20, AX
-	SUBQ $0x20, DI
-	JMP  loop
+	ADDQ         $0x20, AX
+	SUBQ         $0x00000020, DI
+	CMPQ         DI, $0x00000020
+	JGE          streamingLoop
 
 done:
 	TESTB R8, R8
@@ -7325,12 +12099,14 @@ aReady:
 	VMOVUPS      Z0, (BX)
 
 bReady:
-	MOVQ n+24(FP), DI
-	MOVB stream+48(FP), R8
+	MOVQ  n+24(FP), DI
+	MOVB  stream+48(FP), R8
+	TESTB R8, R8
+	JNZ   streaming
+	CMPQ  DI, $0x00000008
+	JL    done
 
-loop:
-	CMPQ         DI, $0x08
-	JL           done
+cachedLoop:
 	VMOVUPS      (CX), Z0
 	ADDQ         DX, CX
 	VMOVUPS      (BX), Z1
@@ -7339,18 +12115,33 @@ loop:
 	VBROADCASTSD constants<>+104(SB), Z2
 	VBROADCASTSD constants<>+0(SB), Z3
 	VBLENDMPD    Z2, Z3, K1, Z4
-	TESTB        R8, R8
-	JZ           cached
+	VMOVUPS      Z4, (AX)
+	ADDQ         $0x40, AX
+	SUBQ         $0x00000008, DI
+	CMPQ         DI, $0x00000008
+	JGE          cachedLoop
+	JMP          done
+
+streaming:
+	CMPQ DI, $0x00000008
+	JL   done
+
+streamingLoop:
+	PREFETCHT0   1024(CX)
+	PREFETCHT0   1024(BX)
+	VMOVUPS      (CX), Z0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Z1
+	ADDQ         SI, BX
+	VCMPPD       $0x11, Z0, Z1, K1
+	VBROADCASTSD constants<>+104(SB), Z2
+	VBROADCASTSD constants<>+0(SB), Z3
+	VBLENDMPD    Z2, Z3, K1, Z4
 	VMOVNTPS     Z4, (AX)
-	JMP          stored
-
-cached:
-	VMOVUPS Z4, (AX)
-
-stored:
-	ADDQ $0x40, AX
-	SUBQ $0x08, DI
-	JMP  loop
+	ADDQ         $0x40, AX
+	SUBQ         $0x00000008, DI
+	CMPQ         DI, $0x00000008
+	JGE          streamingLoop
 
 done:
 	TESTB R8, R8
@@ -7391,10 +12182,12 @@ bReady:
 	VMOVDQU constants<>+0(SB), Y15
 	MOVQ    n+24(FP), DI
 	MOVB    stream+48(FP), R8
+	TESTB   R8, R8
+	JNZ     streaming
+	CMPQ    DI, $0x00000020
+	JL      done
 
-loop:
-	CMPQ         DI, $0x20
-	JL           done
+cachedLoop:
 	VMOVUPS      (CX), Z0
 	ADDQ         DX, CX
 	VMOVUPS      (BX), Z1
@@ -7432,18 +12225,68 @@ loop:
 	VPAND        Y14, Y0, Y0
 	VPBROADCASTQ constants<>+40(SB), Y14
 	VPMINUB      Y14, Y0, Y0
-	TESTB        R8, R8
-	JZ           cached
+	VMOVUPS      Y0, (AX)
+	ADDQ         $0x20, AX
+	SUBQ         $0x00000020, DI
+	CMPQ         DI, $0x00000020
+	JGE          cachedLoop
+	JMP          done
+
+streaming:
+	CMPQ DI, $0x00000020
+	JL   done
+
+streamingLoop:
+	PREFETCHT0   1024(CX)
+	PREFETCHT0   1088(CX)
+	PREFETCHT0   1152(CX)
+	PREFETCHT0   1216(CX)
+	PREFETCHT0   1024(BX)
+	PREFETCHT0   1088(BX)
+	PREFETCHT0   1152(BX)
+	PREFETCHT0   1216(BX)
+	VMOVUPS      (CX), Z0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Z1
+	ADDQ         SI, BX
+	VCMPPD       $0x11, Z0, Z1, K1
+	KMOVW        K1, R9
+	VMOVUPS      (CX), Z0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Z1
+	ADDQ         SI, BX
+	VCMPPD       $0x11, Z0, Z1, K1
+	KMOVW        K1, R10
+	SHLL         $0x08, R10
+	ORL          R10, R9
+	VMOVUPS      (CX), Z0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Z1
+	ADDQ         SI, BX
+	VCMPPD       $0x11, Z0, Z1, K1
+	KMOVW        K1, R10
+	SHLL         $0x10, R10
+	ORL          R10, R9
+	VMOVUPS      (CX), Z0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Z1
+	ADDQ         SI, BX
+	VCMPPD       $0x11, Z0, Z1, K1
+	KMOVW        K1, R10
+	SHLL         $0x18, R10
+	ORL          R10, R9
+	VMOVD        R9, X0
+	VPBROADCASTD X0, Y0
+	VPSHUFB      Y15, Y0, Y0
+	VPBROADCASTQ constants<>+32(SB), Y14
+	VPAND        Y14, Y0, Y0
+	VPBROADCASTQ constants<>+40(SB), Y14
+	VPMINUB      Y14, Y0, Y0
 	VMOVNTPS     Y0, (AX)
-	JMP          stored
-
-cached:
-	VMOVUPS Y0, (AX)
-
-stored:
-	ADDQ $0x20, AX
-	SUBQ $0x20, DI
-	JMP  loop
+	ADDQ         $0x20, AX
+	SUBQ         $0x00000020, DI
+	CMPQ         DI, $0x00000020
+	JGE          streamingLoop
 
 done:
 	TESTB R8, R8
@@ -7481,12 +12324,14 @@ aReady:
 	VMOVUPS      Z0, (BX)
 
 bReady:
-	MOVQ n+24(FP), DI
-	MOVB stream+48(FP), R8
+	MOVQ  n+24(FP), DI
+	MOVB  stream+48(FP), R8
+	TESTB R8, R8
+	JNZ   streaming
+	CMPQ  DI, $0x00000010
+	JL    done
 
-loop:
-	CMPQ         DI, $0x10
-	JL           done
+cachedLoop:
 	VMOVUPS      (CX), Z0
 	ADDQ         DX, CX
 	VMOVUPS      (BX), Z1
@@ -7495,18 +12340,33 @@ loop:
 	VBROADCASTSS constants<>+72(SB), Z2
 	VBROADCASTSS constants<>+0(SB), Z3
 	VBLENDMPS    Z2, Z3, K1, Z4
-	TESTB        R8, R8
-	JZ           cached
+	VMOVUPS      Z4, (AX)
+	ADDQ         $0x40, AX
+	SUBQ         $0x00000010, DI
+	CMPQ         DI, $0x00000010
+	JGE          cachedLoop
+	JMP          done
+
+streaming:
+	CMPQ DI, $0x00000010
+	JL   done
+
+streamingLoop:
+	PREFETCHT0   1024(CX)
+	PREFETCHT0   1024(BX)
+	VMOVUPS      (CX), Z0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Z1
+	ADDQ         SI, BX
+	VCMPPS       $0x12, Z0, Z1, K1
+	VBROADCASTSS constants<>+72(SB), Z2
+	VBROADCASTSS constants<>+0(SB), Z3
+	VBLENDMPS    Z2, Z3, K1, Z4
 	VMOVNTPS     Z4, (AX)
-	JMP          stored
-
-cached:
-	VMOVUPS Z4, (AX)
-
-stored:
-	ADDQ $0x40, AX
-	SUBQ $0x10, DI
-	JMP  loop
+	ADDQ         $0x40, AX
+	SUBQ         $0x00000010, DI
+	CMPQ         DI, $0x00000010
+	JGE          streamingLoop
 
 done:
 	TESTB R8, R8
@@ -7547,10 +12407,12 @@ bReady:
 	VMOVDQU constants<>+0(SB), Y15
 	MOVQ    n+24(FP), DI
 	MOVB    stream+48(FP), R8
+	TESTB   R8, R8
+	JNZ     streaming
+	CMPQ    DI, $0x00000020
+	JL      done
 
-loop:
-	CMPQ         DI, $0x20
-	JL           done
+cachedLoop:
 	VMOVUPS      (CX), Z0
 	ADDQ         DX, CX
 	VMOVUPS      (BX), Z1
@@ -7572,18 +12434,48 @@ loop:
 	VPAND        Y14, Y0, Y0
 	VPBROADCASTQ constants<>+40(SB), Y14
 	VPMINUB      Y14, Y0, Y0
-	TESTB        R8, R8
-	JZ           cached
+	VMOVUPS      Y0, (AX)
+	ADDQ         $0x20, AX
+	SUBQ         $0x00000020, DI
+	CMPQ         DI, $0x00000020
+	JGE          cachedLoop
+	JMP          done
+
+streaming:
+	CMPQ DI, $0x00000020
+	JL   done
+
+streamingLoop:
+	PREFETCHT0   1024(CX)
+	PREFETCHT0   1088(CX)
+	PREFETCHT0   1024(BX)
+	PREFETCHT0   1088(BX)
+	VMOVUPS      (CX), Z0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Z1
+	ADDQ         SI, BX
+	VCMPPS       $0x12, Z0, Z1, K1
+	KMOVW        K1, R9
+	VMOVUPS      (CX), Z0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Z1
+	ADDQ         SI, BX
+	VCMPPS       $0x12, Z0, Z1, K1
+	KMOVW        K1, R10
+	SHLL         $0x10, R10
+	ORL          R10, R9
+	VMOVD        R9, X0
+	VPBROADCASTD X0, Y0
+	VPSHUFB      Y15, Y0, Y0
+	VPBROADCASTQ constants<>+32(SB), Y14
+	VPAND        Y14, Y0, Y0
+	VPBROADCASTQ constants<>+40(SB), Y14
+	VPMINUB      Y14, Y0, Y0
 	VMOVNTPS     Y0, (AX)
-	JMP          stored
-
-cached:
-	VMOVUPS Y0, (AX)
-
-stored:
-	ADDQ $0x20, AX
-	SUBQ $0x20, DI
-	JMP  loop
+	ADDQ         $0x20, AX
+	SUBQ         $0x00000020, DI
+	CMPQ         DI, $0x00000020
+	JGE          streamingLoop
 
 done:
 	TESTB R8, R8
@@ -7621,12 +12513,14 @@ aReady:
 	VMOVUPS      Z0, (BX)
 
 bReady:
-	MOVQ n+24(FP), DI
-	MOVB stream+48(FP), R8
+	MOVQ  n+24(FP), DI
+	MOVB  stream+48(FP), R8
+	TESTB R8, R8
+	JNZ   streaming
+	CMPQ  DI, $0x00000008
+	JL    done
 
-loop:
-	CMPQ         DI, $0x08
-	JL           done
+cachedLoop:
 	VMOVUPS      (CX), Z0
 	ADDQ         DX, CX
 	VMOVUPS      (BX), Z1
@@ -7635,18 +12529,33 @@ loop:
 	VBROADCASTSD constants<>+104(SB), Z2
 	VBROADCASTSD constants<>+0(SB), Z3
 	VBLENDMPD    Z2, Z3, K1, Z4
-	TESTB        R8, R8
-	JZ           cached
+	VMOVUPS      Z4, (AX)
+	ADDQ         $0x40, AX
+	SUBQ         $0x00000008, DI
+	CMPQ         DI, $0x00000008
+	JGE          cachedLoop
+	JMP          done
+
+streaming:
+	CMPQ DI, $0x00000008
+	JL   done
+
+streamingLoop:
+	PREFETCHT0   1024(CX)
+	PREFETCHT0   1024(BX)
+	VMOVUPS      (CX), Z0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Z1
+	ADDQ         SI, BX
+	VCMPPD       $0x12, Z0, Z1, K1
+	VBROADCASTSD constants<>+104(SB), Z2
+	VBROADCASTSD constants<>+0(SB), Z3
+	VBLENDMPD    Z2, Z3, K1, Z4
 	VMOVNTPS     Z4, (AX)
-	JMP          stored
-
-cached:
-	VMOVUPS Z4, (AX)
-
-stored:
-	ADDQ $0x40, AX
-	SUBQ $0x08, DI
-	JMP  loop
+	ADDQ         $0x40, AX
+	SUBQ         $0x00000008, DI
+	CMPQ         DI, $0x00000008
+	JGE          streamingLoop
 
 done:
 	TESTB R8, R8
@@ -7687,10 +12596,12 @@ bReady:
 	VMOVDQU constants<>+0(SB), Y15
 	MOVQ    n+24(FP), DI
 	MOVB    stream+48(FP), R8
+	TESTB   R8, R8
+	JNZ     streaming
+	CMPQ    DI, $0x00000020
+	JL      done
 
-loop:
-	CMPQ         DI, $0x20
-	JL           done
+cachedLoop:
 	VMOVUPS      (CX), Z0
 	ADDQ         DX, CX
 	VMOVUPS      (BX), Z1
@@ -7728,18 +12639,68 @@ loop:
 	VPAND        Y14, Y0, Y0
 	VPBROADCASTQ constants<>+40(SB), Y14
 	VPMINUB      Y14, Y0, Y0
-	TESTB        R8, R8
-	JZ           cached
+	VMOVUPS      Y0, (AX)
+	ADDQ         $0x20, AX
+	SUBQ         $0x00000020, DI
+	CMPQ         DI, $0x00000020
+	JGE          cachedLoop
+	JMP          done
+
+streaming:
+	CMPQ DI, $0x00000020
+	JL   done
+
+streamingLoop:
+	PREFETCHT0   1024(CX)
+	PREFETCHT0   1088(CX)
+	PREFETCHT0   1152(CX)
+	PREFETCHT0   1216(CX)
+	PREFETCHT0   1024(BX)
+	PREFETCHT0   1088(BX)
+	PREFETCHT0   1152(BX)
+	PREFETCHT0   1216(BX)
+	VMOVUPS      (CX), Z0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Z1
+	ADDQ         SI, BX
+	VCMPPD       $0x12, Z0, Z1, K1
+	KMOVW        K1, R9
+	VMOVUPS      (CX), Z0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Z1
+	ADDQ         SI, BX
+	VCMPPD       $0x12, Z0, Z1, K1
+	KMOVW        K1, R10
+	SHLL         $0x08, R10
+	ORL          R10, R9
+	VMOVUPS      (CX), Z0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Z1
+	ADDQ         SI, BX
+	VCMPPD       $0x12, Z0, Z1, K1
+	KMOVW        K1, R10
+	SHLL         $0x10, R10
+	ORL          R10, R9
+	VMOVUPS      (CX), Z0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Z1
+	ADDQ         SI, BX
+	VCMPPD       $0x12, Z0, Z1, K1
+	KMOVW        K1, R10
+	SHLL         $0x18, R10
+	ORL          R10, R9
+	VMOVD        R9, X0
+	VPBROADCASTD X0, Y0
+	VPSHUFB      Y15, Y0, Y0
+	VPBROADCASTQ constants<>+32(SB), Y14
+	VPAND        Y14, Y0, Y0
+	VPBROADCASTQ constants<>+40(SB), Y14
+	VPMINUB      Y14, Y0, Y0
 	VMOVNTPS     Y0, (AX)
-	JMP          stored
-
-cached:
-	VMOVUPS Y0, (AX)
-
-stored:
-	ADDQ $0x20, AX
-	SUBQ $0x20, DI
-	JMP  loop
+	ADDQ         $0x20, AX
+	SUBQ         $0x00000020, DI
+	CMPQ         DI, $0x00000020
+	JGE          streamingLoop
 
 done:
 	TESTB R8, R8
@@ -7777,12 +12738,14 @@ aReady:
 	VMOVUPS      Z0, (BX)
 
 bReady:
-	MOVQ n+24(FP), DI
-	MOVB stream+48(FP), R8
+	MOVQ  n+24(FP), DI
+	MOVB  stream+48(FP), R8
+	TESTB R8, R8
+	JNZ   streaming
+	CMPQ  DI, $0x00000010
+	JL    done
 
-loop:
-	CMPQ         DI, $0x10
-	JL           done
+cachedLoop:
 	VMOVUPS      (CX), Z0
 	ADDQ         DX, CX
 	VMOVUPS      (BX), Z1
@@ -7791,18 +12754,33 @@ loop:
 	VBROADCASTSS constants<>+72(SB), Z2
 	VBROADCASTSS constants<>+0(SB), Z3
 	VBLENDMPS    Z2, Z3, K1, Z4
-	TESTB        R8, R8
-	JZ           cached
+	VMOVUPS      Z4, (AX)
+	ADDQ         $0x40, AX
+	SUBQ         $0x00000010, DI
+	CMPQ         DI, $0x00000010
+	JGE          cachedLoop
+	JMP          done
+
+streaming:
+	CMPQ DI, $0x00000010
+	JL   done
+
+streamingLoop:
+	PREFETCHT0   1024(CX)
+	PREFETCHT0   1024(BX)
+	VMOVUPS      (CX), Z0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Z1
+	ADDQ         SI, BX
+	VCMPPS       $0x00, Z1, Z0, K1
+	VBROADCASTSS constants<>+72(SB), Z2
+	VBROADCASTSS constants<>+0(SB), Z3
+	VBLENDMPS    Z2, Z3, K1, Z4
 	VMOVNTPS     Z4, (AX)
-	JMP          stored
-
-cached:
-	VMOVUPS Z4, (AX)
-
-stored:
-	ADDQ $0x40, AX
-	SUBQ $0x10, DI
-	JMP  loop
+	ADDQ         $0x40, AX
+	SUBQ         $0x00000010, DI
+	CMPQ         DI, $0x00000010
+	JGE          streamingLoop
 
 done:
 	TESTB R8, R8
@@ -7843,10 +12821,12 @@ bReady:
 	VMOVDQU constants<>+0(SB), Y15
 	MOVQ    n+24(FP), DI
 	MOVB    stream+48(FP), R8
+	TESTB   R8, R8
+	JNZ     streaming
+	CMPQ    DI, $0x00000020
+	JL      done
 
-loop:
-	CMPQ         DI, $0x20
-	JL           done
+cachedLoop:
 	VMOVUPS      (CX), Z0
 	ADDQ         DX, CX
 	VMOVUPS      (BX), Z1
@@ -7868,18 +12848,48 @@ loop:
 	VPAND        Y14, Y0, Y0
 	VPBROADCASTQ constants<>+40(SB), Y14
 	VPMINUB      Y14, Y0, Y0
-	TESTB        R8, R8
-	JZ           cached
+	VMOVUPS      Y0, (AX)
+	ADDQ         $0x20, AX
+	SUBQ         $0x00000020, DI
+	CMPQ         DI, $0x00000020
+	JGE          cachedLoop
+	JMP          done
+
+streaming:
+	CMPQ DI, $0x00000020
+	JL   done
+
+streamingLoop:
+	PREFETCHT0   1024(CX)
+	PREFETCHT0   1088(CX)
+	PREFETCHT0   1024(BX)
+	PREFETCHT0   1088(BX)
+	VMOVUPS      (CX), Z0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Z1
+	ADDQ         SI, BX
+	VCMPPS       $0x00, Z1, Z0, K1
+	KMOVW        K1, R9
+	VMOVUPS      (CX), Z0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Z1
+	ADDQ         SI, BX
+	VCMPPS       $0x00, Z1, Z0, K1
+	KMOVW        K1, R10
+	SHLL         $0x10, R10
+	ORL          R10, R9
+	VMOVD        R9, X0
+	VPBROADCASTD X0, Y0
+	VPSHUFB      Y15, Y0, Y0
+	VPBROADCASTQ constants<>+32(SB), Y14
+	VPAND        Y14, Y0, Y0
+	VPBROADCASTQ constants<>+40(SB), Y14
+	VPMINUB      Y14, Y0, Y0
 	VMOVNTPS     Y0, (AX)
-	JMP          stored
-
-cached:
-	VMOVUPS Y0, (AX)
-
-stored:
-	ADDQ $0x20, AX
-	SUBQ $0x20, DI
-	JMP  loop
+	ADDQ         $0x20, AX
+	SUBQ         $0x00000020, DI
+	CMPQ         DI, $0x00000020
+	JGE          streamingLoop
 
 done:
 	TESTB R8, R8
@@ -7917,12 +12927,14 @@ aReady:
 	VMOVUPS      Z0, (BX)
 
 bReady:
-	MOVQ n+24(FP), DI
-	MOVB stream+48(FP), R8
+	MOVQ  n+24(FP), DI
+	MOVB  stream+48(FP), R8
+	TESTB R8, R8
+	JNZ   streaming
+	CMPQ  DI, $0x00000008
+	JL    done
 
-loop:
-	CMPQ         DI, $0x08
-	JL           done
+cachedLoop:
 	VMOVUPS      (CX), Z0
 	ADDQ         DX, CX
 	VMOVUPS      (BX), Z1
@@ -7931,18 +12943,33 @@ loop:
 	VBROADCASTSD constants<>+104(SB), Z2
 	VBROADCASTSD constants<>+0(SB), Z3
 	VBLENDMPD    Z2, Z3, K1, Z4
-	TESTB        R8, R8
-	JZ           cached
+	VMOVUPS      Z4, (AX)
+	ADDQ         $0x40, AX
+	SUBQ         $0x00000008, DI
+	CMPQ         DI, $0x00000008
+	JGE          cachedLoop
+	JMP          done
+
+streaming:
+	CMPQ DI, $0x00000008
+	JL   done
+
+streamingLoop:
+	PREFETCHT0   1024(CX)
+	PREFETCHT0   1024(BX)
+	VMOVUPS      (CX), Z0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Z1
+	ADDQ         SI, BX
+	VCMPPD       $0x00, Z1, Z0, K1
+	VBROADCASTSD constants<>+104(SB), Z2
+	VBROADCASTSD constants<>+0(SB), Z3
+	VBLENDMPD    Z2, Z3, K1, Z4
 	VMOVNTPS     Z4, (AX)
-	JMP          stored
-
-cached:
-	VMOVUPS Z4, (AX)
-
-stored:
-	ADDQ $0x40, AX
-	SUBQ $0x08, DI
-	JMP  loop
+	ADDQ         $0x40, AX
+	SUBQ         $0x00000008, DI
+	CMPQ         DI, $0x00000008
+	JGE          streamingLoop
 
 done:
 	TESTB R8, R8
@@ -7983,10 +13010,12 @@ bReady:
 	VMOVDQU constants<>+0(SB), Y15
 	MOVQ    n+24(FP), DI
 	MOVB    stream+48(FP), R8
+	TESTB   R8, R8
+	JNZ     streaming
+	CMPQ    DI, $0x00000020
+	JL      done
 
-loop:
-	CMPQ         DI, $0x20
-	JL           done
+cachedLoop:
 	VMOVUPS      (CX), Z0
 	ADDQ         DX, CX
 	VMOVUPS      (BX), Z1
@@ -8024,18 +13053,68 @@ loop:
 	VPAND        Y14, Y0, Y0
 	VPBROADCASTQ constants<>+40(SB), Y14
 	VPMINUB      Y14, Y0, Y0
-	TESTB        R8, R8
-	JZ           cached
+	VMOVUPS      Y0, (AX)
+	ADDQ         $0x20, AX
+	SUBQ         $0x00000020, DI
+	CMPQ         DI, $0x00000020
+	JGE          cachedLoop
+	JMP          done
+
+streaming:
+	CMPQ DI, $0x00000020
+	JL   done
+
+streamingLoop:
+	PREFETCHT0   1024(CX)
+	PREFETCHT0   1088(CX)
+	PREFETCHT0   1152(CX)
+	PREFETCHT0   1216(CX)
+	PREFETCHT0   1024(BX)
+	PREFETCHT0   1088(BX)
+	PREFETCHT0   1152(BX)
+	PREFETCHT0   1216(BX)
+	VMOVUPS      (CX), Z0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Z1
+	ADDQ         SI, BX
+	VCMPPD       $0x00, Z1, Z0, K1
+	KMOVW        K1, R9
+	VMOVUPS      (CX), Z0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Z1
+	ADDQ         SI, BX
+	VCMPPD       $0x00, Z1, Z0, K1
+	KMOVW        K1, R10
+	SHLL         $0x08, R10
+	ORL          R10, R9
+	VMOVUPS      (CX), Z0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Z1
+	ADDQ         SI, BX
+	VCMPPD       $0x00, Z1, Z0, K1
+	KMOVW        K1, R10
+	SHLL         $0x10, R10
+	ORL          R10, R9
+	VMOVUPS      (CX), Z0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Z1
+	ADDQ         SI, BX
+	VCMPPD       $0x00, Z1, Z0, K1
+	KMOVW        K1, R10
+	SHLL         $0x18, R10
+	ORL          R10, R9
+	VMOVD        R9, X0
+	VPBROADCASTD X0, Y0
+	VPSHUFB      Y15, Y0, Y0
+	VPBROADCASTQ constants<>+32(SB), Y14
+	VPAND        Y14, Y0, Y0
+	VPBROADCASTQ constants<>+40(SB), Y14
+	VPMINUB      Y14, Y0, Y0
 	VMOVNTPS     Y0, (AX)
-	JMP          stored
-
-cached:
-	VMOVUPS Y0, (AX)
-
-stored:
-	ADDQ $0x20, AX
-	SUBQ $0x20, DI
-	JMP  loop
+	ADDQ         $0x20, AX
+	SUBQ         $0x00000020, DI
+	CMPQ         DI, $0x00000020
+	JGE          streamingLoop
 
 done:
 	TESTB R8, R8
@@ -8073,12 +13152,14 @@ aReady:
 	VMOVUPS      Z0, (BX)
 
 bReady:
-	MOVQ n+24(FP), DI
-	MOVB stream+48(FP), R8
+	MOVQ  n+24(FP), DI
+	MOVB  stream+48(FP), R8
+	TESTB R8, R8
+	JNZ   streaming
+	CMPQ  DI, $0x00000010
+	JL    done
 
-loop:
-	CMPQ         DI, $0x10
-	JL           done
+cachedLoop:
 	VMOVUPS      (CX), Z0
 	ADDQ         DX, CX
 	VMOVUPS      (BX), Z1
@@ -8087,18 +13168,33 @@ loop:
 	VBROADCASTSS constants<>+72(SB), Z2
 	VBROADCASTSS constants<>+0(SB), Z3
 	VBLENDMPS    Z2, Z3, K1, Z4
-	TESTB        R8, R8
-	JZ           cached
+	VMOVUPS      Z4, (AX)
+	ADDQ         $0x40, AX
+	SUBQ         $0x00000010, DI
+	CMPQ         DI, $0x00000010
+	JGE          cachedLoop
+	JMP          done
+
+streaming:
+	CMPQ DI, $0x00000010
+	JL   done
+
+streamingLoop:
+	PREFETCHT0   1024(CX)
+	PREFETCHT0   1024(BX)
+	VMOVUPS      (CX), Z0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Z1
+	ADDQ         SI, BX
+	VCMPPS       $0x04, Z1, Z0, K1
+	VBROADCASTSS constants<>+72(SB), Z2
+	VBROADCASTSS constants<>+0(SB), Z3
+	VBLENDMPS    Z2, Z3, K1, Z4
 	VMOVNTPS     Z4, (AX)
-	JMP          stored
-
-cached:
-	VMOVUPS Z4, (AX)
-
-stored:
-	ADDQ $0x40, AX
-	SUBQ $0x10, DI
-	JMP  loop
+	ADDQ         $0x40, AX
+	SUBQ         $0x00000010, DI
+	CMPQ         DI, $0x00000010
+	JGE          streamingLoop
 
 done:
 	TESTB R8, R8
@@ -8139,10 +13235,12 @@ bReady:
 	VMOVDQU constants<>+0(SB), Y15
 	MOVQ    n+24(FP), DI
 	MOVB    stream+48(FP), R8
+	TESTB   R8, R8
+	JNZ     streaming
+	CMPQ    DI, $0x00000020
+	JL      done
 
-loop:
-	CMPQ         DI, $0x20
-	JL           done
+cachedLoop:
 	VMOVUPS      (CX), Z0
 	ADDQ         DX, CX
 	VMOVUPS      (BX), Z1
@@ -8164,18 +13262,48 @@ loop:
 	VPAND        Y14, Y0, Y0
 	VPBROADCASTQ constants<>+40(SB), Y14
 	VPMINUB      Y14, Y0, Y0
-	TESTB        R8, R8
-	JZ           cached
+	VMOVUPS      Y0, (AX)
+	ADDQ         $0x20, AX
+	SUBQ         $0x00000020, DI
+	CMPQ         DI, $0x00000020
+	JGE          cachedLoop
+	JMP          done
+
+streaming:
+	CMPQ DI, $0x00000020
+	JL   done
+
+streamingLoop:
+	PREFETCHT0   1024(CX)
+	PREFETCHT0   1088(CX)
+	PREFETCHT0   1024(BX)
+	PREFETCHT0   1088(BX)
+	VMOVUPS      (CX), Z0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Z1
+	ADDQ         SI, BX
+	VCMPPS       $0x04, Z1, Z0, K1
+	KMOVW        K1, R9
+	VMOVUPS      (CX), Z0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Z1
+	ADDQ         SI, BX
+	VCMPPS       $0x04, Z1, Z0, K1
+	KMOVW        K1, R10
+	SHLL         $0x10, R10
+	ORL          R10, R9
+	VMOVD        R9, X0
+	VPBROADCASTD X0, Y0
+	VPSHUFB      Y15, Y0, Y0
+	VPBROADCASTQ constants<>+32(SB), Y14
+	VPAND        Y14, Y0, Y0
+	VPBROADCASTQ constants<>+40(SB), Y14
+	VPMINUB      Y14, Y0, Y0
 	VMOVNTPS     Y0, (AX)
-	JMP          stored
-
-cached:
-	VMOVUPS Y0, (AX)
-
-stored:
-	ADDQ $0x20, AX
-	SUBQ $0x20, DI
-	JMP  loop
+	ADDQ         $0x20, AX
+	SUBQ         $0x00000020, DI
+	CMPQ         DI, $0x00000020
+	JGE          streamingLoop
 
 done:
 	TESTB R8, R8
@@ -8213,12 +13341,14 @@ aReady:
 	VMOVUPS      Z0, (BX)
 
 bReady:
-	MOVQ n+24(FP), DI
-	MOVB stream+48(FP), R8
+	MOVQ  n+24(FP), DI
+	MOVB  stream+48(FP), R8
+	TESTB R8, R8
+	JNZ   streaming
+	CMPQ  DI, $0x00000008
+	JL    done
 
-loop:
-	CMPQ         DI, $0x08
-	JL           done
+cachedLoop:
 	VMOVUPS      (CX), Z0
 	ADDQ         DX, CX
 	VMOVUPS      (BX), Z1
@@ -8227,18 +13357,33 @@ loop:
 	VBROADCASTSD constants<>+104(SB), Z2
 	VBROADCASTSD constants<>+0(SB), Z3
 	VBLENDMPD    Z2, Z3, K1, Z4
-	TESTB        R8, R8
-	JZ           cached
+	VMOVUPS      Z4, (AX)
+	ADDQ         $0x40, AX
+	SUBQ         $0x00000008, DI
+	CMPQ         DI, $0x00000008
+	JGE          cachedLoop
+	JMP          done
+
+streaming:
+	CMPQ DI, $0x00000008
+	JL   done
+
+streamingLoop:
+	PREFETCHT0   1024(CX)
+	PREFETCHT0   1024(BX)
+	VMOVUPS      (CX), Z0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Z1
+	ADDQ         SI, BX
+	VCMPPD       $0x04, Z1, Z0, K1
+	VBROADCASTSD constants<>+104(SB), Z2
+	VBROADCASTSD constants<>+0(SB), Z3
+	VBLENDMPD    Z2, Z3, K1, Z4
 	VMOVNTPS     Z4, (AX)
-	JMP          stored
-
-cached:
-	VMOVUPS Z4, (AX)
-
-stored:
-	ADDQ $0x40, AX
-	SUBQ $0x08, DI
-	JMP  loop
+	ADDQ         $0x40, AX
+	SUBQ         $0x00000008, DI
+	CMPQ         DI, $0x00000008
+	JGE          streamingLoop
 
 done:
 	TESTB R8, R8
@@ -8279,10 +13424,12 @@ bReady:
 	VMOVDQU constants<>+0(SB), Y15
 	MOVQ    n+24(FP), DI
 	MOVB    stream+48(FP), R8
+	TESTB   R8, R8
+	JNZ     streaming
+	CMPQ    DI, $0x00000020
+	JL      done
 
-loop:
-	CMPQ         DI, $0x20
-	JL           done
+cachedLoop:
 	VMOVUPS      (CX), Z0
 	ADDQ         DX, CX
 	VMOVUPS      (BX), Z1
@@ -8320,18 +13467,68 @@ loop:
 	VPAND        Y14, Y0, Y0
 	VPBROADCASTQ constants<>+40(SB), Y14
 	VPMINUB      Y14, Y0, Y0
-	TESTB        R8, R8
-	JZ           cached
+	VMOVUPS      Y0, (AX)
+	ADDQ         $0x20, AX
+	SUBQ         $0x00000020, DI
+	CMPQ         DI, $0x00000020
+	JGE          cachedLoop
+	JMP          done
+
+streaming:
+	CMPQ DI, $0x00000020
+	JL   done
+
+streamingLoop:
+	PREFETCHT0   1024(CX)
+	PREFETCHT0   1088(CX)
+	PREFETCHT0   1152(CX)
+	PREFETCHT0   1216(CX)
+	PREFETCHT0   1024(BX)
+	PREFETCHT0   1088(BX)
+	PREFETCHT0   1152(BX)
+	PREFETCHT0   1216(BX)
+	VMOVUPS      (CX), Z0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Z1
+	ADDQ         SI, BX
+	VCMPPD       $0x04, Z1, Z0, K1
+	KMOVW        K1, R9
+	VMOVUPS      (CX), Z0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Z1
+	ADDQ         SI, BX
+	VCMPPD       $0x04, Z1, Z0, K1
+	KMOVW        K1, R10
+	SHLL         $0x08, R10
+	ORL          R10, R9
+	VMOVUPS      (CX), Z0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Z1
+	ADDQ         SI, BX
+	VCMPPD       $0x04, Z1, Z0, K1
+	KMOVW        K1, R10
+	SHLL         $0x10, R10
+	ORL          R10, R9
+	VMOVUPS      (CX), Z0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Z1
+	ADDQ         SI, BX
+	VCMPPD       $0x04, Z1, Z0, K1
+	KMOVW        K1, R10
+	SHLL         $0x18, R10
+	ORL          R10, R9
+	VMOVD        R9, X0
+	VPBROADCASTD X0, Y0
+	VPSHUFB      Y15, Y0, Y0
+	VPBROADCASTQ constants<>+32(SB), Y14
+	VPAND        Y14, Y0, Y0
+	VPBROADCASTQ constants<>+40(SB), Y14
+	VPMINUB      Y14, Y0, Y0
 	VMOVNTPS     Y0, (AX)
-	JMP          stored
-
-cached:
-	VMOVUPS Y0, (AX)
-
-stored:
-	ADDQ $0x20, AX
-	SUBQ $0x20, DI
-	JMP  loop
+	ADDQ         $0x20, AX
+	SUBQ         $0x00000020, DI
+	CMPQ         DI, $0x00000020
+	JGE          streamingLoop
 
 done:
 	TESTB R8, R8
@@ -8346,31 +13543,76 @@ leave:
 // func avx512Neg32(dst *byte, a *byte, b *byte, n int, aStep int, bStep int, stream bool) (left int)
 // Requires: AVX, AVX512DQ, AVX512F, MMX+
 TEXT ·avx512Neg32(SB), NOSPLIT, $0-64
-	MOVQ dst+0(FP), AX
-	MOVQ a+8(FP), CX
-	MOVQ $0x00000040, DX
-	MOVQ n+24(FP), BX
-	MOVB stream+48(FP), SI
+	MOVQ  dst+0(FP), AX
+	MOVQ  a+8(FP), CX
+	MOVQ  $0x00000040, DX
+	MOVQ  n+24(FP), BX
+	MOVB  stream+48(FP), SI
+	TESTB SI, SI
+	JNZ   streaming
+	CMPQ  BX, $0x00000040
+	JL    cached
 
-loop:
-	CMPQ         BX, $0x10
-	JL           done
+unrolledLoop:
 	VMOVUPS      (CX), Z0
 	ADDQ         DX, CX
 	VBROADCASTSS constants<>+64(SB), Z1
 	VXORPS       Z0, Z1, Z1
-	TESTB        SI, SI
-	JZ           cached
-	VMOVNTPS     Z1, (AX)
-	JMP          stored
+	VMOVUPS      Z1, (AX)
+	ADDQ         $0x40, AX
+	VMOVUPS      (CX), Z0
+	ADDQ         DX, CX
+	VBROADCASTSS constants<>+64(SB), Z1
+	VXORPS       Z0, Z1, Z1
+	VMOVUPS      Z1, (AX)
+	ADDQ         $0x40, AX
+	VMOVUPS      (CX), Z0
+	ADDQ         DX, CX
+	VBROADCASTSS constants<>+64(SB), Z1
+	VXORPS       Z0, Z1, Z1
+	VMOVUPS      Z1, (AX)
+	ADDQ         $0x40, AX
+	VMOVUPS      (CX), Z0
+	ADDQ         DX, CX
+	VBROADCASTSS constants<>+64(SB), Z1
+	VXORPS       Z0, Z1, Z1
+	VMOVUPS      Z1, (AX)
+	ADDQ         $0x40, AX
+	SUBQ         $0x00000040, BX
+	CMPQ         BX, $0x00000040
+	JGE          unrolledLoop
 
 cached:
-	VMOVUPS Z1, (AX)
+	CMPQ BX, $0x00000010
+	JL   done
 
-stored:
-	ADDQ $0x40, AX
-	SUBQ $0x10, BX
-	JMP  loop
+cachedLoop:
+	VMOVUPS      (CX), Z0
+	ADDQ         DX, CX
+	VBROADCASTSS constants<>+64(SB), Z1
+	VXORPS       Z0, Z1, Z1
+	VMOVUPS      Z1, (AX)
+	ADDQ         $0x40, AX
+	SUBQ         $0x00000010, BX
+	CMPQ         BX, $0x00000010
+	JGE          cachedLoop
+	JMP          done
+
+streaming:
+	CMPQ BX, $0x00000010
+	JL   done
+
+streamingLoop:
+	PREFETCHT0   1024(CX)
+	VMOVUPS      (CX), Z0
+	ADDQ         DX, CX
+	VBROADCASTSS constants<>+64(SB), Z1
+	VXORPS       Z0, Z1, Z1
+	VMOVNTPS     Z1, (AX)
+	ADDQ         $0x40, AX
+	SUBQ         $0x00000010, BX
+	CMPQ         BX, $0x00000010
+	JGE          streamingLoop
 
 done:
 	TESTB SI, SI
@@ -8385,31 +13627,76 @@ leave:
 // func avx512Neg64(dst *byte, a *byte, b *byte, n int, aStep int, bStep int, stream bool) (left int)
 // Requires: AVX, AVX512DQ, AVX512F, MMX+
 TEXT ·avx512Neg64(SB), NOSPLIT, $0-64
-	MOVQ dst+0(FP), AX
-	MOVQ a+8(FP), CX
-	MOVQ $0x00000040, DX
-	MOVQ n+24(FP), BX
-	MOVB stream+48(FP), SI
+	MOVQ  dst+0(FP), AX
+	MOVQ  a+8(FP), CX
+	MOVQ  $0x00000040, DX
+	MOVQ  n+24(FP), BX
+	MOVB  stream+48(FP), SI
+	TESTB SI, SI
+	JNZ   streaming
+	CMPQ  BX, $0x00000020
+	JL    cached
 
-loop:
-	CMPQ         BX, $0x08
-	JL           done
+unrolledLoop:
 	VMOVUPS      (CX), Z0
 	ADDQ         DX, CX
 	VBROADCASTSD constants<>+96(SB), Z1
 	VXORPS       Z0, Z1, Z1
-	TESTB        SI, SI
-	JZ           cached
-	VMOVNTPS     Z1, (AX)
-	JMP          stored
+	VMOVUPS      Z1, (AX)
+	ADDQ         $0x40, AX
+	VMOVUPS      (CX), Z0
+	ADDQ         DX, CX
+	VBROADCASTSD constants<>+96(SB), Z1
+	VXORPS       Z0, Z1, Z1
+	VMOVUPS      Z1, (AX)
+	ADDQ         $0x40, AX
+	VMOVUPS      (CX), Z0
+	ADDQ         DX, CX
+	VBROADCASTSD constants<>+96(SB), Z1
+	VXORPS       Z0, Z1, Z1
+	VMOVUPS      Z1, (AX)
+	ADDQ         $0x40, AX
+	VMOVUPS      (CX), Z0
+	ADDQ         DX, CX
+	VBROADCASTSD constants<>+96(SB), Z1
+	VXORPS       Z0, Z1, Z1
+	VMOVUPS      Z1, (AX)
+	ADDQ         $0x40, AX
+	SUBQ         $0x00000020, BX
+	CMPQ         BX, $0x00000020
+	JGE          unrolledLoop
 
 cached:
-	VMOVUPS Z1, (AX)
+	CMPQ BX, $0x00000008
+	JL   done
 
-stored:
-	ADDQ $0x40, AX
-	SUBQ $0x08, BX
-	JMP  loop
+cachedLoop:
+	VMOVUPS      (CX), Z0
+	ADDQ         DX, CX
+	VBROADCASTSD constants<>+96(SB), Z1
+	VXORPS       Z0, Z1, Z1
+	VMOVUPS      Z1, (AX)
+	ADDQ         $0x40, AX
+	SUBQ         $0x00000008, BX
+	CMPQ         BX, $0x00000008
+	JGE          cachedLoop
+	JMP          done
+
+streaming:
+	CMPQ BX, $0x00000008
+	JL   done
+
+streamingLoop:
+	PREFETCHT0   1024(CX)
+	VMOVUPS      (CX), Z0
+	ADDQ         DX, CX
+	VBROADCASTSD constants<>+96(SB), Z1
+	VXORPS       Z0, Z1, Z1
+	VMOVNTPS     Z1, (AX)
+	ADDQ         $0x40, AX
+	SUBQ         $0x00000008, BX
+	CMPQ         BX, $0x00000008
+	JGE          streamingLoop
 
 done:
 	TESTB SI, SI
@@ -8424,31 +13711,76 @@ leave:
 // func avx512Abs32(dst *byte, a *byte, b *byte, n int, aStep int, bStep int, stream bool) (left int)
 // Requires: AVX, AVX512DQ, AVX512F, MMX+
 TEXT ·avx512Abs32(SB), NOSPLIT, $0-64
-	MOVQ dst+0(FP), AX
-	MOVQ a+8(FP), CX
-	MOVQ $0x00000040, DX
-	MOVQ n+24(FP), BX
-	MOVB stream+48(FP), SI
+	MOVQ  dst+0(FP), AX
+	MOVQ  a+8(FP), CX
+	MOVQ  $0x00000040, DX
+	MOVQ  n+24(FP), BX
+	MOVB  stream+48(FP), SI
+	TESTB SI, SI
+	JNZ   streaming
+	CMPQ  BX, $0x00000040
+	JL    cached
 
-loop:
-	CMPQ         BX, $0x10
-	JL           done
+unrolledLoop:
 	VMOVUPS      (CX), Z0
 	ADDQ         DX, CX
 	VBROADCASTSS constants<>+48(SB), Z1
 	VANDPS       Z0, Z1, Z1
-	TESTB        SI, SI
-	JZ           cached
-	VMOVNTPS     Z1, (AX)
-	JMP          stored
+	VMOVUPS      Z1, (AX)
+	ADDQ         $0x40, AX
+	VMOVUPS      (CX), Z0
+	ADDQ         DX, CX
+	VBROADCASTSS constants<>+48(SB), Z1
+	VANDPS       Z0, Z1, Z1
+	VMOVUPS      Z1, (AX)
+	ADDQ         $0x40, AX
+	VMOVUPS      (CX), Z0
+	ADDQ         DX, CX
+	VBROADCASTSS constants<>+48(SB), Z1
+	VANDPS       Z0, Z1, Z1
+	VMOVUPS      Z1, (AX)
+	ADDQ         $0x40, AX
+	VMOVUPS      (CX), Z0
+	ADDQ         DX, CX
+	VBROADCASTSS constants<>+48(SB), Z1
+	VANDPS       Z0, Z1, Z1
+	VMOVUPS      Z1, (AX)
+	ADDQ         $0x40, AX
+	SUBQ         $0x00000040, BX
+	CMPQ         BX, $0x00000040
+	JGE          unrolledLoop
 
 cached:
-	VMOVUPS Z1, (AX)
+	CMPQ BX, $0x00000010
+	JL   done
 
-stored:
-	ADDQ $0x40, AX
-	SUBQ $0x10, BX
-	JMP  loop
+cachedLoop:
+	VMOVUPS      (CX), Z0
+	ADDQ         DX, CX
+	VBROADCASTSS constants<>+48(SB), Z1
+	VANDPS       Z0, Z1, Z1
+	VMOVUPS      Z1, (AX)
+	ADDQ         $0x40, AX
+	SUBQ         $0x00000010, BX
+	CMPQ         BX, $0x00000010
+	JGE          cachedLoop
+	JMP          done
+
+streaming:
+	CMPQ BX, $0x00000010
+	JL   done
+
+streamingLoop:
+	PREFETCHT0   1024(CX)
+	VMOVUPS      (CX), Z0
+	ADDQ         DX, CX
+	VBROADCASTSS constants<>+48(SB), Z1
+	VANDPS       Z0, Z1, Z1
+	VMOVNTPS     Z1, (AX)
+	ADDQ         $0x40, AX
+	SUBQ         $0x00000010, BX
+	CMPQ         BX, $0x00000010
+	JGE          streamingLoop
 
 done:
 	TESTB SI, SI
@@ -8463,31 +13795,76 @@ leave:
 // func avx512Abs64(dst *byte, a *byte, b *byte, n int, aStep int, bStep int, stream bool) (left int)
 // Requires: AVX, AVX512DQ, AVX512F, MMX+
 TEXT ·avx512Abs64(SB), NOSPLIT, $0-64
-	MOVQ dst+0(FP), AX
-	MOVQ a+8(FP), CX
-	MOVQ $0x00000040, DX
-	MOVQ n+24(FP), BX
-	MOVB stream+48(FP), SI
+	MOVQ  dst+0(FP), AX
+	MOVQ  a+8(FP), CX
+	MOVQ  $0x00000040, DX
+	MOVQ  n+24(FP), BX
+	MOVB  stream+48(FP), SI
+	TESTB SI, SI
+	JNZ   streaming
+	CMPQ  BX, $0x00000020
+	JL    cached
 
-loop:
-	CMPQ         BX, $0x08
-	JL           done
+unrolledLoop:
 	VMOVUPS      (CX), Z0
 	ADDQ         DX, CX
 	VBROADCASTSD constants<>+80(SB), Z1
 	VANDPS       Z0, Z1, Z1
-	TESTB        SI, SI
-	JZ           cached
-	VMOVNTPS     Z1, (AX)
-	JMP          stored
+	VMOVUPS      Z1, (AX)
+	ADDQ         $0x40, AX
+	VMOVUPS      (CX), Z0
+	ADDQ         DX, CX
+	VBROADCASTSD constants<>+80(SB), Z1
+	VANDPS       Z0, Z1, Z1
+	VMOVUPS      Z1, (AX)
+	ADDQ         $0x40, AX
+	VMOVUPS      (CX), Z0
+	ADDQ         DX, CX
+	VBROADCASTSD constants<>+80(SB), Z1
+	VANDPS       Z0, Z1, Z1
+	VMOVUPS      Z1, (AX)
+	ADDQ         $0x40, AX
+	VMOVUPS      (CX), Z0
+	ADDQ         DX, CX
+	VBROADCASTSD constants<>+80(SB), Z1
+	VANDPS       Z0, Z1, Z1
+	VMOVUPS      Z1, (AX)
+	ADDQ         $0x40, AX
+	SUBQ         $0x00000020, BX
+	CMPQ         BX, $0x00000020
+	JGE          unrolledLoop
 
 cached:
-	VMOVUPS Z1, (AX)
+	CMPQ BX, $0x00000008
+	JL   done
 
-stored:
-	ADDQ $0x40, AX
-	SUBQ $0x08, BX
-	JMP  loop
+cachedLoop:
+	VMOVUPS      (CX), Z0
+	ADDQ         DX, CX
+	VBROADCASTSD constants<>+80(SB), Z1
+	VANDPS       Z0, Z1, Z1
+	VMOVUPS      Z1, (AX)
+	ADDQ         $0x40, AX
+	SUBQ         $0x00000008, BX
+	CMPQ         BX, $0x00000008
+	JGE          cachedLoop
+	JMP          done
+
+streaming:
+	CMPQ BX, $0x00000008
+	JL   done
+
+streamingLoop:
+	PREFETCHT0   1024(CX)
+	VMOVUPS      (CX), Z0
+	ADDQ         DX, CX
+	VBROADCASTSD constants<>+80(SB), Z1
+	VANDPS       Z0, Z1, Z1
+	VMOVNTPS     Z1, (AX)
+	ADDQ         $0x40, AX
+	SUBQ         $0x00000008, BX
+	CMPQ         BX, $0x00000008
+	JGE          streamingLoop
 
 done:
 	TESTB SI, SI
@@ -8502,30 +13879,70 @@ leave:
 // func avx512Floor32(dst *byte, a *byte, b *byte, n int, aStep int, bStep int, stream bool) (left int)
 // Requires: AVX, AVX512F, MMX+
 TEXT ·avx512Floor32(SB), NOSPLIT, $0-64
-	MOVQ dst+0(FP), AX
-	MOVQ a+8(FP), CX
-	MOVQ $0x00000040, DX
-	MOVQ n+24(FP), BX
-	MOVB stream+48(FP), SI
+	MOVQ  dst+0(FP), AX
+	MOVQ  a+8(FP), CX
+	MOVQ  $0x00000040, DX
+	MOVQ  n+24(FP), BX
+	MOVB  stream+48(FP), SI
+	TESTB SI, SI
+	JNZ   streaming
+	CMPQ  BX, $0x00000040
+	JL    cached
 
-loop:
-	CMPQ        BX, $0x10
-	JL          done
+unrolledLoop:
 	VMOVUPS     (CX), Z0
 	ADDQ        DX, CX
 	VRNDSCALEPS $0x09, Z0, Z1
-	TESTB       SI, SI
-	JZ          cached
-	VMOVNTPS    Z1, (AX)
-	JMP         stored
+	VMOVUPS     Z1, (AX)
+	ADDQ        $0x40, AX
+	VMOVUPS     (CX), Z0
+	ADDQ        DX, CX
+	VRNDSCALEPS $0x09, Z0, Z1
+	VMOVUPS     Z1, (AX)
+	ADDQ        $0x40, AX
+	VMOVUPS     (CX), Z0
+	ADDQ        DX, CX
+	VRNDSCALEPS $0x09, Z0, Z1
+	VMOVUPS     Z1, (AX)
+	ADDQ        $0x40, AX
+	VMOVUPS     (CX), Z0
+	ADDQ        DX, CX
+	VRNDSCALEPS $0x09, Z0, Z1
+	VMOVUPS     Z1, (AX)
+	ADDQ        $0x40, AX
+	SUBQ        $0x00000040, BX
+	CMPQ        BX, $0x00000040
+	JGE         unrolledLoop
 
 cached:
-	VMOVUPS Z1, (AX)
+	CMPQ BX, $0x00000010
+	JL   done
 
-stored:
-	ADDQ $0x40, AX
-	SUBQ $0x10, BX
-	JMP  loop
+cachedLoop:
+	VMOVUPS     (CX), Z0
+	ADDQ        DX, CX
+	VRNDSCALEPS $0x09, Z0, Z1
+	VMOVUPS     Z1, (AX)
+	ADDQ        $0x40, AX
+	SUBQ        $0x00000010, BX
+	CMPQ        BX, $0x00000010
+	JGE         cachedLoop
+	JMP         done
+
+streaming:
+	CMPQ BX, $0x00000010
+	JL   done
+
+streamingLoop:
+	PREFETCHT0  1024(CX)
+	VMOVUPS     (CX), Z0
+	ADDQ        DX, CX
+	VRNDSCALEPS $0x09, Z0, Z1
+	VMOVNTPS    Z1, (AX)
+	ADDQ        $0x40, AX
+	SUBQ        $0x00000010, BX
+	CMPQ        BX, $0x00000010
+	JGE         streamingLoop
 
 done:
 	TESTB SI, SI
@@ -8540,30 +13957,70 @@ leave:
 // func avx512Floor64(dst *byte, a *byte, b *byte, n int, aStep int, bStep int, stream bool) (left int)
 // Requires: AVX, AVX512F, MMX+
 TEXT ·avx512Floor64(SB), NOSPLIT, $0-64
-	MOVQ dst+0(FP), AX
-	MOVQ a+8(FP), CX
-	MOVQ $0x00000040, DX
-	MOVQ n+24(FP), BX
-	MOVB stream+48(FP), SI
+	MOVQ  dst+0(FP), AX
+	MOVQ  a+8(FP), CX
+	MOVQ  $0x00000040, DX
+	MOVQ  n+24(FP), BX
+	MOVB  stream+48(FP), SI
+	TESTB SI, SI
+	JNZ   streaming
+	CMPQ  BX, $0x00000020
+	JL    cached
 
-loop:
-	CMPQ        BX, $0x08
-	JL          done
+unrolledLoop:
 	VMOVUPS     (CX), Z0
 	ADDQ        DX, CX
 	VRNDSCALEPD $0x09, Z0, Z1
-	TESTB       SI, SI
-	JZ          cached
-	VMOVNTPS    Z1, (AX)
-	JMP         stored
+	VMOVUPS     Z1, (AX)
+	ADDQ        $0x40, AX
+	VMOVUPS     (CX), Z0
+	ADDQ        DX, CX
+	VRNDSCALEPD $0x09, Z0, Z1
+	VMOVUPS     Z1, (AX)
+	ADDQ        $0x40, AX
+	VMOVUPS     (CX), Z0
+	ADDQ        DX, CX
+	VRNDSCALEPD $0x09, Z0, Z1
+	VMOVUPS     Z1, (AX)
+	ADDQ        $0x40, AX
+	VMOVUPS     (CX), Z0
+	ADDQ        DX, CX
+	VRNDSCALEPD $0x09, Z0, Z1
+	VMOVUPS     Z1, (AX)
+	ADDQ        $0x40, AX
+	SUBQ        $0x00000020, BX
+	CMPQ        BX, $0x00000020
+	JGE         unrolledLoop
 
 cached:
-	VMOVUPS Z1, (AX)
+	CMPQ BX, $0x00000008
+	JL   done
 
-stored:
-	ADDQ $0x40, AX
-	SUBQ $0x08, BX
-	JMP  loop
+cachedLoop:
+	VMOVUPS     (CX), Z0
+	ADDQ        DX, CX
+	VRNDSCALEPD $0x09, Z0, Z1
+	VMOVUPS     Z1, (AX)
+	ADDQ        $0x40, AX
+	SUBQ        $0x00000008, BX
+	CMPQ        BX, $0x00000008
+	JGE         cachedLoop
+	JMP         done
+
+streaming:
+	CMPQ BX, $0x00000008
+	JL   done
+
+streamingLoop:
+	PREFETCHT0  1024(CX)
+	VMOVUPS     (CX), Z0
+	ADDQ        DX, CX
+	VRNDSCALEPD $0x09, Z0, Z1
+	VMOVNTPS    Z1, (AX)
+	ADDQ        $0x40, AX
+	SUBQ        $0x00000008, BX
+	CMPQ        BX, $0x00000008
+	JGE         streamingLoop
 
 done:
 	TESTB SI, SI
@@ -8578,30 +14035,70 @@ leave:
 // func avx512Ceil32(dst *byte, a *byte, b *byte, n int, aStep int, bStep int, stream bool) (left int)
 // Requires: AVX, AVX512F, MMX+
 TEXT ·avx512Ceil32(SB), NOSPLIT, $0-64
-	MOVQ dst+0(FP), AX
-	MOVQ a+8(FP), CX
-	MOVQ $0x00000040, DX
-	MOVQ n+24(FP), BX
-	MOVB stream+48(FP), SI
+	MOVQ  dst+0(FP), AX
+	MOVQ  a+8(FP), CX
+	MOVQ  $0x00000040, DX
+	MOVQ  n+24(FP), BX
+	MOVB  stream+48(FP), SI
+	TESTB SI, SI
+	JNZ   streaming
+	CMPQ  BX, $0x00000040
+	JL    cached
 
-loop:
-	CMPQ        BX, $0x10
-	JL          done
+unrolledLoop:
 	VMOVUPS     (CX), Z0
 	ADDQ        DX, CX
 	VRNDSCALEPS $0x0a, Z0, Z1
-	TESTB       SI, SI
-	JZ          cached
-	VMOVNTPS    Z1, (AX)
-	JMP         stored
+	VMOVUPS     Z1, (AX)
+	ADDQ        $0x40, AX
+	VMOVUPS     (CX), Z0
+	ADDQ        DX, CX
+	VRNDSCALEPS $0x0a, Z0, Z1
+	VMOVUPS     Z1, (AX)
+	ADDQ        $0x40, AX
+	VMOVUPS     (CX), Z0
+	ADDQ        DX, CX
+	VRNDSCALEPS $0x0a, Z0, Z1
+	VMOVUPS     Z1, (AX)
+	ADDQ        $0x40, AX
+	VMOVUPS     (CX), Z0
+	ADDQ        DX, CX
+	VRNDSCALEPS $0x0a, Z0, Z1
+	VMOVUPS     Z1, (AX)
+	ADDQ        $0x40, AX
+	SUBQ        $0x00000040, BX
+	CMPQ        BX, $0x00000040
+	JGE         unrolledLoop
 
 cached:
-	VMOVUPS Z1, (AX)
+	CMPQ BX, $0x00000010
+	JL   done
 
-stored:
-	ADDQ $0x40, AX
-	SUBQ $0x10, BX
-	JMP  loop
+cachedLoop:
+	VMOVUPS     (CX), Z0
+	ADDQ        DX, CX
+	VRNDSCALEPS $0x0a, Z0, Z1
+	VMOVUPS     Z1, (AX)
+	ADDQ        $0x40, AX
+	SUBQ        $0x00000010, BX
+	CMPQ        BX, $0x00000010
+	JGE         cachedLoop
+	JMP         done
+
+streaming:
+	CMPQ BX, $0x00000010
+	JL   done
+
+streamingLoop:
+	PREFETCHT0  1024(CX)
+	VMOVUPS     (CX), Z0
+	ADDQ        DX, CX
+	VRNDSCALEPS $0x0a, Z0, Z1
+	VMOVNTPS    Z1, (AX)
+	ADDQ        $0x40, AX
+	SUBQ        $0x00000010, BX
+	CMPQ        BX, $0x00000010
+	JGE         streamingLoop
 
 done:
 	TESTB SI, SI
@@ -8616,30 +14113,70 @@ leave:
 // func avx512Ceil64(dst *byte, a *byte, b *byte, n int, aStep int, bStep int, stream bool) (left int)
 // Requires: AVX, AVX512F, MMX+
 TEXT ·avx512Ceil64(SB), NOSPLIT, $0-64
-	MOVQ dst+0(FP), AX
-	MOVQ a+8(FP), CX
-	MOVQ $0x00000040, DX
-	MOVQ n+24(FP), BX
-	MOVB stream+48(FP), SI
+	MOVQ  dst+0(FP), AX
+	MOVQ  a+8(FP), CX
+	MOVQ  $0x00000040, DX
+	MOVQ  n+24(FP), BX
+	MOVB  stream+48(FP), SI
+	TESTB SI, SI
+	JNZ   streaming
+	CMPQ  BX, $0x00000020
+	JL    cached
 
-loop:
-	CMPQ        BX, $0x08
-	JL          done
+unrolledLoop:
 	VMOVUPS     (CX), Z0
 	ADDQ        DX, CX
 	VRNDSCALEPD $0x0a, Z0, Z1
-	TESTB       SI, SI
-	JZ          cached
-	VMOVNTPS    Z1, (AX)
-	JMP         stored
+	VMOVUPS     Z1, (AX)
+	ADDQ        $0x40, AX
+	VMOVUPS     (CX), Z0
+	ADDQ        DX, CX
+	VRNDSCALEPD $0x0a, Z0, Z1
+	VMOVUPS     Z1, (AX)
+	ADDQ        $0x40, AX
+	VMOVUPS     (CX), Z0
+	ADDQ        DX, CX
+	VRNDSCALEPD $0x0a, Z0, Z1
+	VMOVUPS     Z1, (AX)
+	ADDQ        $0x40, AX
+	VMOVUPS     (CX), Z0
+	ADDQ        DX, CX
+	VRNDSCALEPD $0x0a, Z0, Z1
+	VMOVUPS     Z1, (AX)
+	ADDQ        $0x40, AX
+	SUBQ        $0x00000020, BX
+	CMPQ        BX, $0x00000020
+	JGE         unrolledLoop
 
 cached:
-	VMOVUPS Z1, (AX)
+	CMPQ BX, $0x00000008
+	JL   done
 
-stored:
-	ADDQ $0x40, AX
-	SUBQ $0x08, BX
-	JMP  loop
+cachedLoop:
+	VMOVUPS     (CX), Z0
+	ADDQ        DX, CX
+	VRNDSCALEPD $0x0a, Z0, Z1
+	VMOVUPS     Z1, (AX)
+	ADDQ        $0x40, AX
+	SUBQ        $0x00000008, BX
+	CMPQ        BX, $0x00000008
+	JGE         cachedLoop
+	JMP         done
+
+streaming:
+	CMPQ BX, $0x00000008
+	JL   done
+
+streamingLoop:
+	PREFETCHT0  1024(CX)
+	VMOVUPS     (CX), Z0
+	ADDQ        DX, CX
+	VRNDSCALEPD $0x0a, Z0, Z1
+	VMOVNTPS    Z1, (AX)
+	ADDQ        $0x40, AX
+	SUBQ        $0x00000008, BX
+	CMPQ        BX, $0x00000008
+	JGE         streamingLoop
 
 done:
 	TESTB SI, SI
@@ -8654,30 +14191,70 @@ leave:
 // func avx512Sqrt32(dst *byte, a *byte, b *byte, n int, aStep int, bStep int, stream bool) (left int)
 // Requires: AVX, AVX512F, MMX+
 TEXT ·avx512Sqrt32(SB), NOSPLIT, $0-64
-	MOVQ dst+0(FP), AX
-	MOVQ a+8(FP), CX
-	MOVQ $0x00000040, DX
-	MOVQ n+24(FP), BX
-	MOVB stream+48(FP), SI
+	MOVQ  dst+0(FP), AX
+	MOVQ  a+8(FP), CX
+	MOVQ  $0x00000040, DX
+	MOVQ  n+24(FP), BX
+	MOVB  stream+48(FP), SI
+	TESTB SI, SI
+	JNZ   streaming
+	CMPQ  BX, $0x00000040
+	JL    cached
 
-loop:
-	CMPQ     BX, $0x10
-	JL       done
-	VMOVUPS  (CX), Z0
-	ADDQ     DX, CX
-	VSQRTPS  Z0, Z1
-	TESTB    SI, SI
-	JZ       cached
-	VMOVNTPS Z1, (AX)
-	JMP      stored
+unrolledLoop:
+	VMOVUPS (CX), Z0
+	ADDQ    DX, CX
+	VSQRTPS Z0, Z1
+	VMOVUPS Z1, (AX)
+	ADDQ    $0x40, AX
+	VMOVUPS (CX), Z0
+	ADDQ    DX, CX
+	VSQRTPS Z0, Z1
+	VMOVUPS Z1, (AX)
+	ADDQ    $0x40, AX
+	VMOVUPS (CX), Z0
+	ADDQ    DX, CX
+	VSQRTPS Z0, Z1
+	VMOVUPS Z1, (AX)
+	ADDQ    $0x40, AX
+	VMOVUPS (CX), Z0
+	ADDQ    DX, CX
+	VSQRTPS Z0, Z1
+	VMOVUPS Z1, (AX)
+	ADDQ    $0x40, AX
+	SUBQ    $0x00000040, BX
+	CMPQ    BX, $0x00000040
+	JGE     unrolledLoop
 
 cached:
-	VMOVUPS Z1, (AX)
+	CMPQ BX, $0x00000010
+	JL   done
 
-stored:
-	ADDQ $0x40, AX
-	SUBQ $0x10, BX
-	JMP  loop
+cachedLoop:
+	VMOVUPS (CX), Z0
+	ADDQ    DX, CX
+	VSQRTPS Z0, Z1
+	VMOVUPS Z1, (AX)
+	ADDQ    $0x40, AX
+	SUBQ    $0x00000010, BX
+	CMPQ    BX, $0x00000010
+	JGE     cachedLoop
+	JMP     done
+
+streaming:
+	CMPQ BX, $0x00000010
+	JL   done
+
+streamingLoop:
+	PREFETCHT0 1024(CX)
+	VMOVUPS    (CX), Z0
+	ADDQ       DX, CX
+	VSQRTPS    Z0, Z1
+	VMOVNTPS   Z1, (AX)
+	ADDQ       $0x40, AX
+	SUBQ       $0x00000010, BX
+	CMPQ       BX, $0x00000010
+	JGE        streamingLoop
 
 done:
 	TESTB SI, SI
@@ -8692,30 +14269,70 @@ leave:
 // func avx512Sqrt64(dst *byte, a *byte, b *byte, n int, aStep int, bStep int, stream bool) (left int)
 // Requires: AVX, AVX512F, MMX+
 TEXT ·avx512Sqrt64(SB), NOSPLIT, $0-64
-	MOVQ dst+0(FP), AX
-	MOVQ a+8(FP), CX
-	MOVQ $0x00000040, DX
-	MOVQ n+24(FP), BX
-	MOVB stream+48(FP), SI
+	MOVQ  dst+0(FP), AX
+	MOVQ  a+8(FP), CX
+	MOVQ  $0x00000040, DX
+	MOVQ  n+24(FP), BX
+	MOVB  stream+48(FP), SI
+	TESTB SI, SI
+	JNZ   streaming
+	CMPQ  BX, $0x00000020
+	JL    cached
 
-loop:
-	CMPQ     BX, $0x08
-	JL       done
-	VMOVUPS  (CX), Z0
-	ADDQ     DX, CX
-	VSQRTPD  Z0, Z1
-	TESTB    SI, SI
-	JZ       cached
-	VMOVNTPS Z1, (AX)
-	JMP      stored
+unrolledLoop:
+	VMOVUPS (CX), Z0
+	ADDQ    DX, CX
+	VSQRTPD Z0, Z1
+	VMOVUPS Z1, (AX)
+	ADDQ    $0x40, AX
+	VMOVUPS (CX), Z0
+	ADDQ    DX, CX
+	VSQRTPD Z0, Z1
+	VMOVUPS Z1, (AX)
+	ADDQ    $0x40, AX
+	VMOVUPS (CX), Z0
+	ADDQ    DX, CX
+	VSQRTPD Z0, Z1
+	VMOVUPS Z1, (AX)
+	ADDQ    $0x40, AX
+	VMOVUPS (CX), Z0
+	ADDQ    DX, CX
+	VSQRTPD Z0, Z1
+	VMOVUPS Z1, (AX)
+	ADDQ    $0x40, AX
+	SUBQ    $0x00000020, BX
+	CMPQ    BX, $0x00000020
+	JGE     unrolledLoop
 
 cached:
-	VMOVUPS Z1, (AX)
+	CMPQ BX, $0x00000008
+	JL   done
 
-stored:
-	ADDQ $0x40, AX
-	SUBQ $0x08, BX
-	JMP  loop
+cachedLoop:
+	VMOVUPS (CX), Z0
+	ADDQ    DX, CX
+	VSQRTPD Z0, Z1
+	VMOVUPS Z1, (AX)
+	ADDQ    $0x40, AX
+	SUBQ    $0x00000008, BX
+	CMPQ    BX, $0x00000008
+	JGE     cachedLoop
+	JMP     done
+
+streaming:
+	CMPQ BX, $0x00000008
+	JL   done
+
+streamingLoop:
+	PREFETCHT0 1024(CX)
+	VMOVUPS    (CX), Z0
+	ADDQ       DX, CX
+	VSQRTPD    Z0, Z1
+	VMOVNTPS   Z1, (AX)
+	ADDQ       $0x40, AX
+	SUBQ       $0x00000008, BX
+	CMPQ       BX, $0x00000008
+	JGE        streamingLoop
 
 done:
 	TESTB SI, SI
@@ -8730,30 +14347,70 @@ leave:
 // func avx512Square32(dst *byte, a *byte, b *byte, n int, aStep int, bStep int, stream bool) (left int)
 // Requires: AVX, AVX512F, MMX+
 TEXT ·avx512Square32(SB), NOSPLIT, $0-64
-	MOVQ dst+0(FP), AX
-	MOVQ a+8(FP), CX
-	MOVQ $0x00000040, DX
-	MOVQ n+24(FP), BX
-	MOVB stream+48(FP), SI
+	MOVQ  dst+0(FP), AX
+	MOVQ  a+8(FP), CX
+	MOVQ  $0x00000040, DX
+	MOVQ  n+24(FP), BX
+	MOVB  stream+48(FP), SI
+	TESTB SI, SI
+	JNZ   streaming
+	CMPQ  BX, $0x00000040
+	JL    cached
 
-loop:
-	CMPQ     BX, $0x10
-	JL       done
-	VMOVUPS  (CX), Z0
-	ADDQ     DX, CX
-	VMULPS   Z0, Z0, Z1
-	TESTB    SI, SI
-	JZ       cached
-	VMOVNTPS Z1, (AX)
-	JMP      stored
+unrolledLoop:
+	VMOVUPS (CX), Z0
+	ADDQ    DX, CX
+	VMULPS  Z0, Z0, Z1
+	VMOVUPS Z1, (AX)
+	ADDQ    $0x40, AX
+	VMOVUPS (CX), Z0
+	ADDQ    DX, CX
+	VMULPS  Z0, Z0, Z1
+	VMOVUPS Z1, (AX)
+	ADDQ    $0x40, AX
+	VMOVUPS (CX), Z0
+	ADDQ    DX, CX
+	VMULPS  Z0, Z0, Z1
+	VMOVUPS Z1, (AX)
+	ADDQ    $0x40, AX
+	VMOVUPS (CX), Z0
+	ADDQ    DX, CX
+	VMULPS  Z0, Z0, Z1
+	VMOVUPS Z1, (AX)
+	ADDQ    $0x40, AX
+	SUBQ    $0x00000040, BX
+	CMPQ    BX, $0x00000040
+	JGE     unrolledLoop
 
 cached:
-	VMOVUPS Z1, (AX)
+	CMPQ BX, $0x00000010
+	JL   done
 
-stored:
-	ADDQ $0x40, AX
-	SUBQ $0x10, BX
-	JMP  loop
+cachedLoop:
+	VMOVUPS (CX), Z0
+	ADDQ    DX, CX
+	VMULPS  Z0, Z0, Z1
+	VMOVUPS Z1, (AX)
+	ADDQ    $0x40, AX
+	SUBQ    $0x00000010, BX
+	CMPQ    BX, $0x00000010
+	JGE     cachedLoop
+	JMP     done
+
+streaming:
+	CMPQ BX, $0x00000010
+	JL   done
+
+streamingLoop:
+	PREFETCHT0 1024(CX)
+	VMOVUPS    (CX), Z0
+	ADDQ       DX, CX
+	VMULPS     Z0, Z0, Z1
+	VMOVNTPS   Z1, (AX)
+	ADDQ       $0x40, AX
+	SUBQ       $0x00000010, BX
+	CMPQ       BX, $0x00000010
+	JGE        streamingLoop
 
 done:
 	TESTB SI, SI
@@ -8768,30 +14425,70 @@ leave:
 // func avx512Square64(dst *byte, a *byte, b *byte, n int, aStep int, bStep int, stream bool) (left int)
 // Requires: AVX, AVX512F, MMX+
 TEXT ·avx512Square64(SB), NOSPLIT, $0-64
-	MOVQ dst+0(FP), AX
-	MOVQ a+8(FP), CX
-	MOVQ $0x00000040, DX
-	MOVQ n+24(FP), BX
-	MOVB stream+48(FP), SI
+	MOVQ  dst+0(FP), AX
+	MOVQ  a+8(FP), CX
+	MOVQ  $0x00000040, DX
+	MOVQ  n+24(FP), BX
+	MOVB  stream+48(FP), SI
+	TESTB SI, SI
+	JNZ   streaming
+	CMPQ  BX, $0x00000020
+	JL    cached
 
-loop:
-	CMPQ     BX, $0x08
-	JL       done
-	VMOVUPS  (CX), Z0
-	ADDQ     DX, CX
-	VMULPD   Z0, Z0, Z1
-	TESTB    SI, SI
-	JZ       cached
-	VMOVNTPS Z1, (AX)
-	JMP      stored
+unrolledLoop:
+	VMOVUPS (CX), Z0
+	ADDQ    DX, CX
+	VMULPD  Z0, Z0, Z1
+	VMOVUPS Z1, (AX)
+	ADDQ    $0x40, AX
+	VMOVUPS (CX), Z0
+	ADDQ    DX, CX
+	VMULPD  Z0, Z0, Z1
+	VMOVUPS Z1, (AX)
+	ADDQ    $0x40, AX
+	VMOVUPS (CX), Z0
+	ADDQ    DX, CX
+	VMULPD  Z0, Z0, Z1
+	VMOVUPS Z1, (AX)
+	ADDQ    $0x40, AX
+	VMOVUPS (CX), Z0
+	ADDQ    DX, CX
+	VMULPD  Z0, Z0, Z1
+	VMOVUPS Z1, (AX)
+	ADDQ    $0x40, AX
+	SUBQ    $0x00000020, BX
+	CMPQ    BX, $0x00000020
+	JGE     unrolledLoop
 
 cached:
-	VMOVUPS Z1, (AX)
+	CMPQ BX, $0x00000008
+	JL   done
 
-stored:
-	ADDQ $0x40, AX
-	SUBQ $0x08, BX
-	JMP  loop
+cachedLoop:
+	VMOVUPS (CX), Z0
+	ADDQ    DX, CX
+	VMULPD  Z0, Z0, Z1
+	VMOVUPS Z1, (AX)
+	ADDQ    $0x40, AX
+	SUBQ    $0x00000008, BX
+	CMPQ    BX, $0x00000008
+	JGE     cachedLoop
+	JMP     done
+
+streaming:
+	CMPQ BX, $0x00000008
+	JL   done
+
+streamingLoop:
+	PREFETCHT0 1024(CX)
+	VMOVUPS    (CX), Z0
+	ADDQ       DX, CX
+	VMULPD     Z0, Z0, Z1
+	VMOVNTPS   Z1, (AX)
+	ADDQ       $0x40, AX
+	SUBQ       $0x00000008, BX
+	CMPQ       BX, $0x00000008
+	JGE        streamingLoop
 
 done:
 	TESTB SI, SI
@@ -8806,31 +14503,76 @@ leave:
 // func avx512Cube32(dst *byte, a *byte, b *byte, n int, aStep int, bStep int, stream bool) (left int)
 // Requires: AVX, AVX512F, MMX+
 TEXT ·avx512Cube32(SB), NOSPLIT, $0-64
-	MOVQ dst+0(FP), AX
-	MOVQ a+8(FP), CX
-	MOVQ $0x00000040, DX
-	MOVQ n+24(FP), BX
-	MOVB stream+48(FP), SI
+	MOVQ  dst+0(FP), AX
+	MOVQ  a+8(FP), CX
+	MOVQ  $0x00000040, DX
+	MOVQ  n+24(FP), BX
+	MOVB  stream+48(FP), SI
+	TESTB SI, SI
+	JNZ   streaming
+	CMPQ  BX, $0x00000040
+	JL    cached
 
-loop:
-	CMPQ     BX, $0x10
-	JL       done
-	VMOVUPS  (CX), Z0
-	ADDQ     DX, CX
-	VMULPS   Z0, Z0, Z1
-	VMULPS   Z0, Z1, Z2
-	TESTB    SI, SI
-	JZ       cached
-	VMOVNTPS Z2, (AX)
-	JMP      stored
+unrolledLoop:
+	VMOVUPS (CX), Z0
+	ADDQ    DX, CX
+	VMULPS  Z0, Z0, Z1
+	VMULPS  Z0, Z1, Z2
+	VMOVUPS Z2, (AX)
+	ADDQ    $0x40, AX
+	VMOVUPS (CX), Z0
+	ADDQ    DX, CX
+	VMULPS  Z0, Z0, Z1
+	VMULPS  Z0, Z1, Z2
+	VMOVUPS Z2, (AX)
+	ADDQ    $0x40, AX
+	VMOVUPS (CX), Z0
+	ADDQ    DX, CX
+	VMULPS  Z0, Z0, Z1
+	VMULPS  Z0, Z1, Z2
+	VMOVUPS Z2, (AX)
+	ADDQ    $0x40, AX
+	VMOVUPS (CX), Z0
+	ADDQ    DX, CX
+	VMULPS  Z0, Z0, Z1
+	VMULPS  Z0, Z1, Z2
+	VMOVUPS Z2, (AX)
+	ADDQ    $0x40, AX
+	SUBQ    $0x00000040, BX
+	CMPQ    BX, $0x00000040
+	JGE     unrolledLoop
 
 cached:
-	VMOVUPS Z2, (AX)
+	CMPQ BX, $0x00000010
+	JL   done
 
-stored:
-	ADDQ $0x40, AX
-	SUBQ $0x10, BX
-	JMP  loop
+cachedLoop:
+	VMOVUPS (CX), Z0
+	ADDQ    DX, CX
+	VMULPS  Z0, Z0, Z1
+	VMULPS  Z0, Z1, Z2
+	VMOVUPS Z2, (AX)
+	ADDQ    $0x40, AX
+	SUBQ    $0x00000010, BX
+	CMPQ    BX, $0x00000010
+	JGE     cachedLoop
+	JMP     done
+
+streaming:
+	CMPQ BX, $0x00000010
+	JL   done
+
+streamingLoop:
+	PREFETCHT0 1024(CX)
+	VMOVUPS    (CX), Z0
+	ADDQ       DX, CX
+	VMULPS     Z0, Z0, Z1
+	VMULPS     Z0, Z1, Z2
+	VMOVNTPS   Z2, (AX)
+	ADDQ       $0x40, AX
+	SUBQ       $0x00000010, BX
+	CMPQ       BX, $0x00000010
+	JGE        streamingLoop
 
 done:
 	TESTB SI, SI
@@ -8845,31 +14587,76 @@ leave:
 // func avx512Cube64(dst *byte, a *byte, b *byte, n int, aStep int, bStep int, stream bool) (left int)
 // Requires: AVX, AVX512F, MMX+
 TEXT ·avx512Cube64(SB), NOSPLIT, $0-64
-	MOVQ dst+0(FP), AX
-	MOVQ a+8(FP), CX
-	MOVQ $0x00000040, DX
-	MOVQ n+24(FP), BX
-	MOVB stream+48(FP), SI
+	MOVQ  dst+0(FP), AX
+	MOVQ  a+8(FP), CX
+	MOVQ  $0x00000040, DX
+	MOVQ  n+24(FP), BX
+	MOVB  stream+48(FP), SI
+	TESTB SI, SI
+	JNZ   streaming
+	CMPQ  BX, $0x00000020
+	JL    cached
 
-loop:
-	CMPQ     BX, $0x08
-	JL       done
-	VMOVUPS  (CX), Z0
-	ADDQ     DX, CX
-	VMULPD   Z0, Z0, Z1
-	VMULPD   Z0, Z1, Z2
-	TESTB    SI, SI
-	JZ       cached
-	VMOVNTPS Z2, (AX)
-	JMP      stored
+unrolledLoop:
+	VMOVUPS (CX), Z0
+	ADDQ    DX, CX
+	VMULPD  Z0, Z0, Z1
+	VMULPD  Z0, Z1, Z2
+	VMOVUPS Z2, (AX)
+	ADDQ    $0x40, AX
+	VMOVUPS (CX), Z0
+	ADDQ    DX, CX
+	VMULPD  Z0, Z0, Z1
+	VMULPD  Z0, Z1, Z2
+	VMOVUPS Z2, (AX)
+	ADDQ    $0x40, AX
+	VMOVUPS (CX), Z0
+	ADDQ    DX, CX
+	VMULPD  Z0, Z0, Z1
+	VMULPD  Z0, Z1, Z2
+	VMOVUPS Z2, (AX)
+	ADDQ    $0x40, AX
+	VMOVUPS (CX), Z0
+	ADDQ    DX, CX
+	VMULPD  Z0, Z0, Z1
+	VMULPD  Z0, Z1, Z2
+	VMOVUPS Z2, (AX)
+	ADDQ    $0x40, AX
+	SUBQ    $0x00000020, BX
+	CMPQ    BX, $0x00000020
+	JGE     unrolledLoop
 
 cached:
-	VMOVUPS Z2, (AX)
+	CMPQ BX, $0x00000008
+	JL   done
 
-stored:
-	ADDQ $0x40, AX
-	SUBQ $0x08, BX
-	JMP  loop
+cachedLoop:
+	VMOVUPS (CX), Z0
+	ADDQ    DX, CX
+	VMULPD  Z0, Z0, Z1
+	VMULPD  Z0, Z1, Z2
+	VMOVUPS Z2, (AX)
+	ADDQ    $0x40, AX
+	SUBQ    $0x00000008, BX
+	CMPQ    BX, $0x00000008
+	JGE     cachedLoop
+	JMP     done
+
+streaming:
+	CMPQ BX, $0x00000008
+	JL   done
+
+streamingLoop:
+	PREFETCHT0 1024(CX)
+	VMOVUPS    (CX), Z0
+	ADDQ       DX, CX
+	VMULPD     Z0, Z0, Z1
+	VMULPD     Z0, Z1, Z2
+	VMOVNTPS   Z2, (AX)
+	ADDQ       $0x40, AX
+	SUBQ       $0x00000008, BX
+	CMPQ       BX, $0x00000008
+	JGE        streamingLoop
 
 done:
 	TESTB SI, SI
@@ -8884,31 +14671,76 @@ leave:
 // func avx512Inverse32(dst *byte, a *byte, b *byte, n int, aStep int, bStep int, stream bool) (left int)
 // Requires: AVX, AVX512F, MMX+
 TEXT ·avx512Inverse32(SB), NOSPLIT, $0-64
-	MOVQ dst+0(FP), AX
-	MOVQ a+8(FP), CX
-	MOVQ $0x00000040, DX
-	MOVQ n+24(FP), BX
-	MOVB stream+48(FP), SI
+	MOVQ  dst+0(FP), AX
+	MOVQ  a+8(FP), CX
+	MOVQ  $0x00000040, DX
+	MOVQ  n+24(FP), BX
+	MOVB  stream+48(FP), SI
+	TESTB SI, SI
+	JNZ   streaming
+	CMPQ  BX, $0x00000040
+	JL    cached
 
-loop:
-	CMPQ         BX, $0x10
-	JL           done
+unrolledLoop:
 	VMOVUPS      (CX), Z0
 	ADDQ         DX, CX
 	VBROADCASTSS constants<>+72(SB), Z1
 	VDIVPS       Z0, Z1, Z2
-	TESTB        SI, SI
-	JZ           cached
-	VMOVNTPS     Z2, (AX)
-	JMP          stored
+	VMOVUPS      Z2, (AX)
+	ADDQ         $0x40, AX
+	VMOVUPS      (CX), Z0
+	ADDQ         DX, CX
+	VBROADCASTSS constants<>+72(SB), Z1
+	VDIVPS       Z0, Z1, Z2
+	VMOVUPS      Z2, (AX)
+	ADDQ         $0x40, AX
+	VMOVUPS      (CX), Z0
+	ADDQ         DX, CX
+	VBROADCASTSS constants<>+72(SB), Z1
+	VDIVPS       Z0, Z1, Z2
+	VMOVUPS      Z2, (AX)
+	ADDQ         $0x40, AX
+	VMOVUPS      (CX), Z0
+	ADDQ         DX, CX
+	VBROADCASTSS constants<>+72(SB), Z1
+	VDIVPS       Z0, Z1, Z2
+	VMOVUPS      Z2, (AX)
+	ADDQ         $0x40, AX
+	SUBQ         $0x00000040, BX
+	CMPQ         BX, $0x00000040
+	JGE          unrolledLoop
 
 cached:
-	VMOVUPS Z2, (AX)
+	CMPQ BX, $0x00000010
+	JL   done
 
-stored:
-	ADDQ $0x40, AX
-	SUBQ $0x10, BX
-	JMP  loop
+cachedLoop:
+	VMOVUPS      (CX), Z0
+	ADDQ         DX, CX
+	VBROADCASTSS constants<>+72(SB), Z1
+	VDIVPS       Z0, Z1, Z2
+	VMOVUPS      Z2, (AX)
+	ADDQ         $0x40, AX
+	SUBQ         $0x00000010, BX
+	CMPQ         BX, $0x00000010
+	JGE          cachedLoop
+	JMP          done
+
+streaming:
+	CMPQ BX, $0x00000010
+	JL   done
+
+streamingLoop:
+	PREFETCHT0   1024(CX)
+	VMOVUPS      (CX), Z0
+	ADDQ         DX, CX
+	VBROADCASTSS constants<>+72(SB), Z1
+	VDIVPS       Z0, Z1, Z2
+	VMOVNTPS     Z2, (AX)
+	ADDQ         $0x40, AX
+	SUBQ         $0x00000010, BX
+	CMPQ         BX, $0x00000010
+	JGE          streamingLoop
 
 done:
 	TESTB SI, SI
@@ -8923,31 +14755,76 @@ leave:
 // func avx512Inverse64(dst *byte, a *byte, b *byte, n int, aStep int, bStep int, stream bool) (left int)
 // Requires: AVX, AVX512F, MMX+
 TEXT ·avx512Inverse64(SB), NOSPLIT, $0-64
-	MOVQ dst+0(FP), AX
-	MOVQ a+8(FP), CX
-	MOVQ $0x00000040, DX
-	MOVQ n+24(FP), BX
-	MOVB stream+48(FP), SI
+	MOVQ  dst+0(FP), AX
+	MOVQ  a+8(FP), CX
+	MOVQ  $0x00000040, DX
+	MOVQ  n+24(FP), BX
+	MOVB  stream+48(FP), SI
+	TESTB SI, SI
+	JNZ   streaming
+	CMPQ  BX, $0x00000020
+	JL    cached
 
-loop:
-	CMPQ         BX, $0x08
-	JL           done
+unrolledLoop:
 	VMOVUPS      (CX), Z0
 	ADDQ         DX, CX
 	VBROADCASTSD constants<>+104(SB), Z1
 	VDIVPD       Z0, Z1, Z2
-	TESTB        SI, SI
-	JZ           cached
-	VMOVNTPS     Z2, (AX)
-	JMP          stored
+	VMOVUPS      Z2, (AX)
+	ADDQ         $0x40, AX
+	VMOVUPS      (CX), Z0
+	ADDQ         DX, CX
+	VBROADCASTSD constants<>+104(SB), Z1
+	VDIVPD       Z0, Z1, Z2
+	VMOVUPS      Z2, (AX)
+	ADDQ         $0x40, AX
+	VMOVUPS      (CX), Z0
+	ADDQ         DX, CX
+	VBROADCASTSD constants<>+104(SB), Z1
+	VDIVPD       Z0, Z1, Z2
+	VMOVUPS      Z2, (AX)
+	ADDQ         $0x40, AX
+	VMOVUPS      (CX), Z0
+	ADDQ         DX, CX
+	VBROADCASTSD constants<>+104(SB), Z1
+	VDIVPD       Z0, Z1, Z2
+	VMOVUPS      Z2, (AX)
+	ADDQ         $0x40, AX
+	SUBQ         $0x00000020, BX
+	CMPQ         BX, $0x00000020
+	JGE          unrolledLoop
 
 cached:
-	VMOVUPS Z2, (AX)
+	CMPQ BX, $0x00000008
+	JL   done
 
-stored:
-	ADDQ $0x40, AX
-	SUBQ $0x08, BX
-	JMP  loop
+cachedLoop:
+	VMOVUPS      (CX), Z0
+	ADDQ         DX, CX
+	VBROADCASTSD constants<>+104(SB), Z1
+	VDIVPD       Z0, Z1, Z2
+	VMOVUPS      Z2, (AX)
+	ADDQ         $0x40, AX
+	SUBQ         $0x00000008, BX
+	CMPQ         BX, $0x00000008
+	JGE          cachedLoop
+	JMP          done
+
+streaming:
+	CMPQ BX, $0x00000008
+	JL   done
+
+streamingLoop:
+	PREFETCHT0   1024(CX)
+	VMOVUPS      (CX), Z0
+	ADDQ         DX, CX
+	VBROADCASTSD constants<>+104(SB), Z1
+	VDIVPD       Z0, Z1, Z2
+	VMOVNTPS     Z2, (AX)
+	ADDQ         $0x40, AX
+	SUBQ         $0x00000008, BX
+	CMPQ         BX, $0x00000008
+	JGE          streamingLoop
 
 done:
 	TESTB SI, SI
@@ -8962,32 +14839,82 @@ leave:
 // func avx512InverseSqrt32(dst *byte, a *byte, b *byte, n int, aStep int, bStep int, stream bool) (left int)
 // Requires: AVX, AVX512F, MMX+
 TEXT ·avx512InverseSqrt32(SB), NOSPLIT, $0-64
-	MOVQ dst+0(FP), AX
-	MOVQ a+8(FP), CX
-	MOVQ $0x00000040, DX
-	MOVQ n+24(FP), BX
-	MOVB stream+48(FP), SI
+	MOVQ  dst+0(FP), AX
+	MOVQ  a+8(FP), CX
+	MOVQ  $0x00000040, DX
+	MOVQ  n+24(FP), BX
+	MOVB  stream+48(FP), SI
+	TESTB SI, SI
+	JNZ   streaming
+	CMPQ  BX, $0x00000040
+	JL    cached
 
-loop:
-	CMPQ         BX, $0x10
-	JL           done
+unrolledLoop:
 	VMOVUPS      (CX), Z0
 	ADDQ         DX, CX
 	VBROADCASTSS constants<>+72(SB), Z1
 	VSQRTPS      Z0, Z2
 	VDIVPS       Z2, Z1, Z3
-	TESTB        SI, SI
-	JZ           cached
-	VMOVNTPS     Z3, (AX)
-	JMP          stored
+	VMOVUPS      Z3, (AX)
+	ADDQ         $0x40, AX
+	VMOVUPS      (CX), Z0
+	ADDQ         DX, CX
+	VBROADCASTSS constants<>+72(SB), Z1
+	VSQRTPS      Z0, Z2
+	VDIVPS       Z2, Z1, Z3
+	VMOVUPS      Z3, (AX)
+	ADDQ         $0x40, AX
+	VMOVUPS      (CX), Z0
+	ADDQ         DX, CX
+	VBROADCASTSS constants<>+72(SB), Z1
+	VSQRTPS      Z0, Z2
+	VDIVPS       Z2, Z1, Z3
+	VMOVUPS      Z3, (AX)
+	ADDQ         $0x40, AX
+	VMOVUPS      (CX), Z0
+	ADDQ         DX, CX
+	VBROADCASTSS constants<>+72(SB), Z1
+	VSQRTPS      Z0, Z2
+	VDIVPS       Z2, Z1, Z3
+	VMOVUPS      Z3, (AX)
+	ADDQ         $0x40, AX
+	SUBQ         $0x00000040, BX
+	CMPQ         BX, $0x00000040
+	JGE          unrolledLoop
 
 cached:
-	VMOVUPS Z3, (AX)
+	CMPQ BX, $0x00000010
+	JL   done
 
-stored:
-	ADDQ $0x40, AX
-	SUBQ $0x10, BX
-	JMP  loop
+cachedLoop:
+	VMOVUPS      (CX), Z0
+	ADDQ         DX, CX
+	VBROADCASTSS constants<>+72(SB), Z1
+	VSQRTPS      Z0, Z2
+	VDIVPS       Z2, Z1, Z3
+	VMOVUPS      Z3, (AX)
+	ADDQ         $0x40, AX
+	SUBQ         $0x00000010, BX
+	CMPQ         BX, $0x00000010
+	JGE          cachedLoop
+	JMP          done
+
+streaming:
+	CMPQ BX, $0x00000010
+	JL   done
+
+streamingLoop:
+	PREFETCHT0   1024(CX)
+	VMOVUPS      (CX), Z0
+	ADDQ         DX, CX
+	VBROADCASTSS constants<>+72(SB), Z1
+	VSQRTPS      Z0, Z2
+	VDIVPS       Z2, Z1, Z3
+	VMOVNTPS     Z3, (AX)
+	ADDQ         $0x40, AX
+	SUBQ         $0x00000010, BX
+	CMPQ         BX, $0x00000010
+	JGE          streamingLoop
 
 done:
 	TESTB SI, SI
@@ -9002,32 +14929,82 @@ leave:
 // func avx512InverseSqrt64(dst *byte, a *byte, b *byte, n int, aStep int, bStep int, stream bool) (left int)
 // Requires: AVX, AVX512F, MMX+
 TEXT ·avx512InverseSqrt64(SB), NOSPLIT, $0-64
-	MOVQ dst+0(FP), AX
-	MOVQ a+8(FP), CX
-	MOVQ $0x00000040, DX
-	MOVQ n+24(FP), BX
-	MOVB stream+48(FP), SI
+	MOVQ  dst+0(FP), AX
+	MOVQ  a+8(FP), CX
+	MOVQ  $0x00000040, DX
+	MOVQ  n+24(FP), BX
+	MOVB  stream+48(FP), SI
+	TESTB SI, SI
+	JNZ   streaming
+	CMPQ  BX, $0x00000020
+	JL    cached
 
-loop:
-	CMPQ         BX, $0x08
-	JL           done
+unrolledLoop:
 	VMOVUPS      (CX), Z0
 	ADDQ         DX, CX
 	VBROADCASTSD constants<>+104(SB), Z1
 	VSQRTPD      Z0, Z2
 	VDIVPD       Z2, Z1, Z3
-	TESTB        SI, SI
-	JZ           cached
-	VMOVNTPS     Z3, (AX)
-	JMP          stored
+	VMOVUPS      Z3, (AX)
+	ADDQ         $0x40, AX
+	VMOVUPS      (CX), Z0
+	ADDQ         DX, CX
+	VBROADCASTSD constants<>+104(SB), Z1
+	VSQRTPD      Z0, Z2
+	VDIVPD       Z2, Z1, Z3
+	VMOVUPS      Z3, (AX)
+	ADDQ         $0x40, AX
+	VMOVUPS      (CX), Z0
+	ADDQ         DX, CX
+	VBROADCASTSD constants<>+104(SB), Z1
+	VSQRTPD      Z0, Z2
+	VDIVPD       Z2, Z1, Z3
+	VMOVUPS      Z3, (AX)
+	ADDQ         $0x40, AX
+	VMOVUPS      (CX), Z0
+	ADDQ         DX, CX
+	VBROADCASTSD constants<>+104(SB), Z1
+	VSQRTPD      Z0, Z2
+	VDIVPD       Z2, Z1, Z3
+	VMOVUPS      Z3, (AX)
+	ADDQ         $0x40, AX
+	SUBQ         $0x00000020, BX
+	CMPQ         BX, $0x00000020
+	JGE          unrolledLoop
 
 cached:
-	VMOVUPS Z3, (AX)
+	CMPQ BX, $0x00000008
+	JL   done
 
-stored:
-	ADDQ $0x40, AX
-	SUBQ $0x08, BX
-	JMP  loop
+cachedLoop:
+	VMOVUPS      (CX), Z0
+	ADDQ         DX, CX
+	VBROADCASTSD constants<>+104(SB), Z1
+	VSQRTPD      Z0, Z2
+	VDIVPD       Z2, Z1, Z3
+	VMOVUPS      Z3, (AX)
+	ADDQ         $0x40, AX
+	SUBQ         $0x00000008, BX
+	CMPQ         BX, $0x00000008
+	JGE          cachedLoop
+	JMP          done
+
+streaming:
+	CMPQ BX, $0x00000008
+	JL   done
+
+streamingLoop:
+	PREFETCHT0   1024(CX)
+	VMOVUPS      (CX), Z0
+	ADDQ         DX, CX
+	VBROADCASTSD constants<>+104(SB), Z1
+	VSQRTPD      Z0, Z2
+	VDIVPD       Z2, Z1, Z3
+	VMOVNTPS     Z3, (AX)
+	ADDQ         $0x40, AX
+	SUBQ         $0x00000008, BX
+	CMPQ         BX, $0x00000008
+	JGE          streamingLoop
 
 done:
 	TESTB SI, SI
@@ -9042,15 +15019,17 @@ leave:
 // func avx512Exp32(dst *byte, a *byte, b *byte, n int, aStep int, bStep int, stream bool) (left int)
 // Requires: AVX, AVX512F, MMX+
 TEXT ·avx512Exp32(SB), NOSPLIT, $0-64
-	MOVQ dst+0(FP), AX
-	MOVQ a+8(FP), CX
-	MOVQ $0x00000040, DX
-	MOVQ n+24(FP), BX
-	MOVB stream+48(FP), SI
+	MOVQ  dst+0(FP), AX
+	MOVQ  a+8(FP), CX
+	MOVQ  $0x00000040, DX
+	MOVQ  n+24(FP), BX
+	MOVB  stream+48(FP), SI
+	TESTB SI, SI
+	JNZ   streaming
+	CMPQ  BX, $0x00000010
+	JL    done
 
-loop:
-	CMPQ         BX, $0x10
-	JL           done
+cachedLoop:
 	VMOVUPS      (CX), Z0
 	ADDQ         DX, CX
 	VBROADCASTSS constants<>+208(SB), Z1
@@ -9103,18 +15082,76 @@ loop:
 	VADDPS       Z0, Z6, Z8
 	VPSLLD       $0x17, Z8, Z4
 	VMULPS       Z4, Z7, Z11
-	TESTB        SI, SI
-	JZ           cached
+	VMOVUPS      Z11, (AX)
+	ADDQ         $0x40, AX
+	SUBQ         $0x00000010, BX
+	CMPQ         BX, $0x00000010
+	JGE          cachedLoop
+	JMP          done
+
+streaming:
+	CMPQ BX, $0x00000010
+	JL   done
+
+streamingLoop:
+	PREFETCHT0   1024(CX)
+	VMOVUPS      (CX), Z0
+	ADDQ         DX, CX
+	VBROADCASTSS constants<>+208(SB), Z1
+	VCMPPS       $0x11, Z1, Z0, K1
+	VBLENDMPS    Z1, Z0, K1, Z2
+	VBROADCASTSS constants<>+216(SB), Z3
+	VCMPPS       $0x11, Z2, Z3, K2
+	VBLENDMPS    Z3, Z2, K2, Z4
+	VBROADCASTSS constants<>+224(SB), Z5
+	VMULPS       Z5, Z4, Z6
+	VBROADCASTSS constants<>+232(SB), Z7
+	VADDPS       Z7, Z6, Z8
+	VRNDSCALEPS  $0x09, Z8, Z9
+	VBROADCASTSS constants<>+240(SB), Z10
+	VMULPS       Z10, Z9, Z11
+	VSUBPS       Z11, Z4, Z12
+	VBROADCASTSS constants<>+248(SB), Z13
+	VMULPS       Z13, Z9, Z1
+	VSUBPS       Z1, Z12, Z0
+	VBROADCASTSS constants<>+256(SB), Z3
+	VMULPS       Z0, Z3, Z2
+	VBROADCASTSS constants<>+264(SB), Z5
+	VADDPS       Z5, Z2, Z6
+	VMULPS       Z0, Z6, Z7
+	VBROADCASTSS constants<>+272(SB), Z8
+	VADDPS       Z8, Z7, Z10
+	VMULPS       Z0, Z10, Z4
+	VBROADCASTSS constants<>+280(SB), Z11
+	VADDPS       Z11, Z4, Z13
+	VMULPS       Z0, Z13, Z12
+	VBROADCASTSS constants<>+288(SB), Z1
+	VADDPS       Z1, Z12, Z3
+	VMULPS       Z0, Z3, Z2
+	VBROADCASTSS constants<>+232(SB), Z5
+	VADDPS       Z5, Z2, Z6
+	VMULPS       Z0, Z0, Z7
+	VMULPS       Z6, Z7, Z8
+	VADDPS       Z8, Z0, Z10
+	VBROADCASTSS constants<>+232(SB), Z4
+	VMULPS       Z4, Z9, Z11
+	VRNDSCALEPS  $0x09, Z11, Z13
+	VBROADCASTSS constants<>+72(SB), Z12
+	VADDPS       Z12, Z10, Z1
+	VBROADCASTSS constants<>+296(SB), Z3
+	VADDPS       Z3, Z13, Z2
+	VPSLLD       $0x17, Z2, Z5
+	VMULPS       Z5, Z1, Z7
+	VSUBPS       Z13, Z9, Z6
+	VBROADCASTSS constants<>+296(SB), Z0
+	VADDPS       Z0, Z6, Z8
+	VPSLLD       $0x17, Z8, Z4
+	VMULPS       Z4, Z7, Z11
 	VMOVNTPS     Z11, (AX)
-	JMP          stored
-
-cached:
-	VMOVUPS Z11, (AX)
-
-stored:
-	ADDQ $0x40, AX
-	SUBQ $0x10, BX
-	JMP  loop
+	ADDQ         $0x40, AX
+	SUBQ         $0x00000010, BX
+	CMPQ         BX, $0x00000010
+	JGE          streamingLoop
 
 done:
 	TESTB SI, SI
@@ -9129,15 +15166,17 @@ leave:
 // func avx512Exp64(dst *byte, a *byte, b *byte, n int, aStep int, bStep int, stream bool) (left int)
 // Requires: AVX, AVX512F, MMX+
 TEXT ·avx512Exp64(SB), NOSPLIT, $0-64
-	MOVQ dst+0(FP), AX
-	MOVQ a+8(FP), CX
-	MOVQ $0x00000040, DX
-	MOVQ n+24(FP), BX
-	MOVB stream+48(FP), SI
+	MOVQ  dst+0(FP), AX
+	MOVQ  a+8(FP), CX
+	MOVQ  $0x00000040, DX
+	MOVQ  n+24(FP), BX
+	MOVB  stream+48(FP), SI
+	TESTB SI, SI
+	JNZ   streaming
+	CMPQ  BX, $0x00000008
+	JL    done
 
-loop:
-	CMPQ         BX, $0x08
-	JL           done
+cachedLoop:
 	VMOVUPS      (CX), Z0
 	ADDQ         DX, CX
 	VBROADCASTSD constants<>+304(SB), Z1
@@ -9208,18 +15247,94 @@ loop:
 	VADDPD       Z0, Z13, Z1
 	VPSLLQ       $0x34, Z1, Z2
 	VMULPD       Z2, Z12, Z5
-	TESTB        SI, SI
-	JZ           cached
+	VMOVUPS      Z5, (AX)
+	ADDQ         $0x40, AX
+	SUBQ         $0x00000008, BX
+	CMPQ         BX, $0x00000008
+	JGE          cachedLoop
+	JMP          done
+
+streaming:
+	CMPQ BX, $0x00000008
+	JL   done
+
+streamingLoop:
+	PREFETCHT0   1024(CX)
+	VMOVUPS      (CX), Z0
+	ADDQ         DX, CX
+	VBROADCASTSD constants<>+304(SB), Z1
+	VCMPPD       $0x11, Z1, Z0, K1
+	VBLENDMPD    Z1, Z0, K1, Z2
+	VBROADCASTSD constants<>+312(SB), Z3
+	VCMPPD       $0x11, Z2, Z3, K2
+	VBLENDMPD    Z3, Z2, K2, Z4
+	VBROADCASTSD constants<>+320(SB), Z5
+	VMULPD       Z5, Z4, Z6
+	VBROADCASTSD constants<>+328(SB), Z7
+	VADDPD       Z7, Z6, Z8
+	VRNDSCALEPD  $0x09, Z8, Z9
+	VBROADCASTSD constants<>+336(SB), Z10
+	VMULPD       Z10, Z9, Z11
+	VSUBPD       Z11, Z4, Z12
+	VBROADCASTSD constants<>+344(SB), Z13
+	VMULPD       Z13, Z9, Z1
+	VSUBPD       Z1, Z12, Z0
+	VBROADCASTSD constants<>+352(SB), Z3
+	VMULPD       Z0, Z3, Z2
+	VBROADCASTSD constants<>+360(SB), Z5
+	VADDPD       Z5, Z2, Z6
+	VMULPD       Z0, Z6, Z7
+	VBROADCASTSD constants<>+368(SB), Z8
+	VADDPD       Z8, Z7, Z10
+	VMULPD       Z0, Z10, Z4
+	VBROADCASTSD constants<>+376(SB), Z11
+	VADDPD       Z11, Z4, Z13
+	VMULPD       Z0, Z13, Z12
+	VBROADCASTSD constants<>+384(SB), Z1
+	VADDPD       Z1, Z12, Z3
+	VMULPD       Z0, Z3, Z2
+	VBROADCASTSD constants<>+392(SB), Z5
+	VADDPD       Z5, Z2, Z6
+	VMULPD       Z0, Z6, Z7
+	VBROADCASTSD constants<>+400(SB), Z8
+	VADDPD       Z8, Z7, Z10
+	VMULPD       Z0, Z10, Z4
+	VBROADCASTSD constants<>+408(SB), Z11
+	VADDPD       Z11, Z4, Z13
+	VMULPD       Z0, Z13, Z12
+	VBROADCASTSD constants<>+416(SB), Z1
+	VADDPD       Z1, Z12, Z3
+	VMULPD       Z0, Z3, Z2
+	VBROADCASTSD constants<>+424(SB), Z5
+	VADDPD       Z5, Z2, Z6
+	VMULPD       Z0, Z6, Z7
+	VBROADCASTSD constants<>+432(SB), Z8
+	VADDPD       Z8, Z7, Z10
+	VMULPD       Z0, Z10, Z4
+	VBROADCASTSD constants<>+328(SB), Z11
+	VADDPD       Z11, Z4, Z13
+	VMULPD       Z0, Z0, Z12
+	VMULPD       Z13, Z12, Z1
+	VADDPD       Z1, Z0, Z3
+	VBROADCASTSD constants<>+328(SB), Z2
+	VMULPD       Z2, Z9, Z5
+	VRNDSCALEPD  $0x09, Z5, Z6
+	VBROADCASTSD constants<>+104(SB), Z7
+	VADDPD       Z7, Z3, Z8
+	VBROADCASTSD constants<>+440(SB), Z10
+	VADDPD       Z10, Z6, Z4
+	VPSLLQ       $0x34, Z4, Z11
+	VMULPD       Z11, Z8, Z12
+	VSUBPD       Z6, Z9, Z13
+	VBROADCASTSD constants<>+440(SB), Z0
+	VADDPD       Z0, Z13, Z1
+	VPSLLQ       $0x34, Z1, Z2
+	VMULPD       Z2, Z12, Z5
 	VMOVNTPS     Z5, (AX)
-	JMP          stored
-
-cached:
-	VMOVUPS Z5, (AX)
-
-stored:
-	ADDQ $0x40, AX
-	SUBQ $0x08, BX
-	JMP  loop
+	ADDQ         $0x40, AX
+	SUBQ         $0x00000008, BX
+	CMPQ         BX, $0x00000008
+	JGE          streamingLoop
 
 done:
 	TESTB SI, SI
@@ -9234,15 +15349,17 @@ leave:
 // func avx512Log32(dst *byte, a *byte, b *byte, n int, aStep int, bStep int, stream bool) (left int)
 // Requires: AVX, AVX512DQ, AVX512F, MMX+
 TEXT ·avx512Log32(SB), NOSPLIT, $0-64
-	MOVQ dst+0(FP), AX
-	MOVQ a+8(FP), CX
-	MOVQ $0x00000040, DX
-	MOVQ n+24(FP), BX
-	MOVB stream+48(FP), SI
+	MOVQ  dst+0(FP), AX
+	MOVQ  a+8(FP), CX
+	MOVQ  $0x00000040, DX
+	MOVQ  n+24(FP), BX
+	MOVB  stream+48(FP), SI
+	TESTB SI, SI
+	JNZ   streaming
+	CMPQ  BX, $0x00000010
+	JL    done
 
-loop:
-	CMPQ         BX, $0x10
-	JL           done
+cachedLoop:
 	VMOVUPS      (CX), Z0
 	ADDQ         DX, CX
 	VBROADCASTSS constants<>+448(SB), Z1
@@ -9304,18 +15421,85 @@ loop:
 	VCMPPS       $0x00, Z12, Z0, K4
 	VBROADCASTSS constants<>+536(SB), Z3
 	VBLENDMPS    Z3, Z13, K4, Z9
-	TESTB        SI, SI
-	JZ           cached
+	VMOVUPS      Z9, (AX)
+	ADDQ         $0x40, AX
+	SUBQ         $0x00000010, BX
+	CMPQ         BX, $0x00000010
+	JGE          cachedLoop
+	JMP          done
+
+streaming:
+	CMPQ BX, $0x00000010
+	JL   done
+
+streamingLoop:
+	PREFETCHT0   1024(CX)
+	VMOVUPS      (CX), Z0
+	ADDQ         DX, CX
+	VBROADCASTSS constants<>+448(SB), Z1
+	VCMPPS       $0x11, Z1, Z0, K1
+	VBROADCASTSS constants<>+112(SB), Z2
+	VMULPS       Z2, Z0, Z3
+	VBLENDMPS    Z3, Z0, K1, Z4
+	VBROADCASTSS constants<>+456(SB), Z5
+	VPADDD       Z5, Z4, Z6
+	VPSRLD       $0x17, Z6, Z7
+	VBROADCASTSS constants<>+112(SB), Z8
+	VORPS        Z8, Z7, Z9
+	VBROADCASTSS constants<>+464(SB), Z10
+	VBROADCASTSS constants<>+296(SB), Z11
+	VBLENDMPS    Z10, Z11, K1, Z12
+	VSUBPS       Z12, Z9, Z13
+	VBROADCASTSS constants<>+472(SB), Z1
+	VANDPS       Z1, Z6, Z2
+	VBROADCASTSS constants<>+480(SB), Z3
+	VPADDD       Z3, Z2, Z4
+	VBROADCASTSS constants<>+72(SB), Z5
+	VSUBPS       Z5, Z4, Z7
+	VBROADCASTSS constants<>+488(SB), Z8
+	VADDPS       Z8, Z7, Z10
+	VDIVPS       Z10, Z7, Z11
+	VMULPS       Z11, Z11, Z9
+	VBROADCASTSS constants<>+496(SB), Z12
+	VMULPS       Z9, Z12, Z6
+	VBROADCASTSS constants<>+504(SB), Z1
+	VADDPS       Z1, Z6, Z2
+	VMULPS       Z9, Z2, Z3
+	VBROADCASTSS constants<>+512(SB), Z4
+	VADDPS       Z4, Z3, Z5
+	VMULPS       Z9, Z5, Z8
+	VBROADCASTSS constants<>+520(SB), Z10
+	VADDPS       Z10, Z8, Z12
+	VMULPS       Z12, Z9, Z6
+	VMULPS       Z7, Z7, Z1
+	VBROADCASTSS constants<>+232(SB), Z2
+	VMULPS       Z2, Z1, Z3
+	VADDPS       Z6, Z3, Z4
+	VMULPS       Z4, Z11, Z5
+	VBROADCASTSS constants<>+248(SB), Z8
+	VMULPS       Z8, Z13, Z10
+	VADDPS       Z10, Z5, Z9
+	VBROADCASTSS constants<>+240(SB), Z12
+	VMULPS       Z12, Z13, Z1
+	VSUBPS       Z9, Z3, Z2
+	VSUBPS       Z2, Z7, Z6
+	VADDPS       Z6, Z1, Z11
+	VBROADCASTSS constants<>+160(SB), Z4
+	VCMPPS       $0x11, Z4, Z0, K2
+	VBLENDMPS    Z11, Z0, K2, Z8
+	VBROADCASTSS constants<>+0(SB), Z5
+	VCMPPS       $0x11, Z5, Z0, K3
+	VBROADCASTSS constants<>+528(SB), Z10
+	VBLENDMPS    Z10, Z8, K3, Z13
+	VBROADCASTSS constants<>+0(SB), Z12
+	VCMPPS       $0x00, Z12, Z0, K4
+	VBROADCASTSS constants<>+536(SB), Z3
+	VBLENDMPS    Z3, Z13, K4, Z9
 	VMOVNTPS     Z9, (AX)
-	JMP          stored
-
-cached:
-	VMOVUPS Z9, (AX)
-
-stored:
-	ADDQ $0x40, AX
-	SUBQ $0x10, BX
-	JMP  loop
+	ADDQ         $0x40, AX
+	SUBQ         $0x00000010, BX
+	CMPQ         BX, $0x00000010
+	JGE          streamingLoop
 
 done:
 	TESTB SI, SI
@@ -9330,15 +15514,17 @@ leave:
 // func avx512Log64(dst *byte, a *byte, b *byte, n int, aStep int, bStep int, stream bool) (left int)
 // Requires: AVX, AVX512DQ, AVX512F, MMX+
 TEXT ·avx512Log64(SB), NOSPLIT, $0-64
-	MOVQ dst+0(FP), AX
-	MOVQ a+8(FP), CX
-	MOVQ $0x00000040, DX
-	MOVQ n+24(FP), BX
-	MOVB stream+48(FP), SI
+	MOVQ  dst+0(FP), AX
+	MOVQ  a+8(FP), CX
+	MOVQ  $0x00000040, DX
+	MOVQ  n+24(FP), BX
+	MOVB  stream+48(FP), SI
+	TESTB SI, SI
+	JNZ   streaming
+	CMPQ  BX, $0x00000008
+	JL    done
 
-loop:
-	CMPQ         BX, $0x08
-	JL           done
+cachedLoop:
 	VMOVUPS      (CX), Z0
 	ADDQ         DX, CX
 	VBROADCASTSD constants<>+544(SB), Z1
@@ -9418,18 +15604,103 @@ loop:
 	VCMPPD       $0x00, Z12, Z0, K4
 	VBROADCASTSD constants<>+680(SB), Z3
 	VBLENDMPD    Z3, Z13, K4, Z9
-	TESTB        SI, SI
-	JZ           cached
+	VMOVUPS      Z9, (AX)
+	ADDQ         $0x40, AX
+	SUBQ         $0x00000008, BX
+	CMPQ         BX, $0x00000008
+	JGE          cachedLoop
+	JMP          done
+
+streaming:
+	CMPQ BX, $0x00000008
+	JL   done
+
+streamingLoop:
+	PREFETCHT0   1024(CX)
+	VMOVUPS      (CX), Z0
+	ADDQ         DX, CX
+	VBROADCASTSD constants<>+544(SB), Z1
+	VCMPPD       $0x11, Z1, Z0, K1
+	VBROADCASTSD constants<>+120(SB), Z2
+	VMULPD       Z2, Z0, Z3
+	VBLENDMPD    Z3, Z0, K1, Z4
+	VBROADCASTSD constants<>+552(SB), Z5
+	VPADDQ       Z5, Z4, Z6
+	VPSRLQ       $0x34, Z6, Z7
+	VBROADCASTSD constants<>+120(SB), Z8
+	VORPS        Z8, Z7, Z9
+	VBROADCASTSD constants<>+560(SB), Z10
+	VBROADCASTSD constants<>+440(SB), Z11
+	VBLENDMPD    Z10, Z11, K1, Z12
+	VSUBPD       Z12, Z9, Z13
+	VBROADCASTSD constants<>+568(SB), Z1
+	VANDPS       Z1, Z6, Z2
+	VBROADCASTSD constants<>+576(SB), Z3
+	VPADDQ       Z3, Z2, Z4
+	VBROADCASTSD constants<>+104(SB), Z5
+	VSUBPD       Z5, Z4, Z7
+	VBROADCASTSD constants<>+584(SB), Z8
+	VADDPD       Z8, Z7, Z10
+	VDIVPD       Z10, Z7, Z11
+	VMULPD       Z11, Z11, Z9
+	VBROADCASTSD constants<>+592(SB), Z12
+	VMULPD       Z9, Z12, Z6
+	VBROADCASTSD constants<>+600(SB), Z1
+	VADDPD       Z1, Z6, Z2
+	VMULPD       Z9, Z2, Z3
+	VBROADCASTSD constants<>+608(SB), Z4
+	VADDPD       Z4, Z3, Z5
+	VMULPD       Z9, Z5, Z8
+	VBROADCASTSD constants<>+616(SB), Z10
+	VADDPD       Z10, Z8, Z12
+	VMULPD       Z9, Z12, Z6
+	VBROADCASTSD constants<>+624(SB), Z1
+	VADDPD       Z1, Z6, Z2
+	VMULPD       Z9, Z2, Z3
+	VBROADCASTSD constants<>+632(SB), Z4
+	VADDPD       Z4, Z3, Z5
+	VMULPD       Z9, Z5, Z8
+	VBROADCASTSD constants<>+640(SB), Z10
+	VADDPD       Z10, Z8, Z12
+	VMULPD       Z9, Z12, Z6
+	VBROADCASTSD constants<>+648(SB), Z1
+	VADDPD       Z1, Z6, Z2
+	VMULPD       Z9, Z2, Z3
+	VBROADCASTSD constants<>+656(SB), Z4
+	VADDPD       Z4, Z3, Z5
+	VMULPD       Z9, Z5, Z8
+	VBROADCASTSD constants<>+664(SB), Z10
+	VADDPD       Z10, Z8, Z12
+	VMULPD       Z12, Z9, Z6
+	VMULPD       Z7, Z7, Z1
+	VBROADCASTSD constants<>+328(SB), Z2
+	VMULPD       Z2, Z1, Z3
+	VADDPD       Z6, Z3, Z4
+	VMULPD       Z4, Z11, Z5
+	VBROADCASTSD constants<>+344(SB), Z8
+	VMULPD       Z8, Z13, Z10
+	VADDPD       Z10, Z5, Z9
+	VBROADCASTSD constants<>+336(SB), Z12
+	VMULPD       Z12, Z13, Z1
+	VSUBPD       Z9, Z3, Z2
+	VSUBPD       Z2, Z7, Z6
+	VADDPD       Z6, Z1, Z11
+	VBROADCASTSD constants<>+200(SB), Z4
+	VCMPPD       $0x11, Z4, Z0, K2
+	VBLENDMPD    Z11, Z0, K2, Z8
+	VBROADCASTSD constants<>+0(SB), Z5
+	VCMPPD       $0x11, Z5, Z0, K3
+	VBROADCASTSD constants<>+672(SB), Z10
+	VBLENDMPD    Z10, Z8, K3, Z13
+	VBROADCASTSD constants<>+0(SB), Z12
+	VCMPPD       $0x00, Z12, Z0, K4
+	VBROADCASTSD constants<>+680(SB), Z3
+	VBLENDMPD    Z3, Z13, K4, Z9
 	VMOVNTPS     Z9, (AX)
-	JMP          stored
-
-cached:
-	VMOVUPS Z9, (AX)
-
-stored:
-	ADDQ $0x40, AX
-	SUBQ $0x08, BX
-	JMP  loop
+	ADDQ         $0x40, AX
+	SUBQ         $0x00000008, BX
+	CMPQ         BX, $0x00000008
+	JGE          streamingLoop
 
 done:
 	TESTB SI, SI
@@ -9444,15 +15715,17 @@ leave:
 // func avx512Tanh32(dst *byte, a *byte, b *byte, n int, aStep int, bStep int, stream bool) (left int)
 // Requires: AVX, AVX512DQ, AVX512F, MMX+
 TEXT ·avx512Tanh32(SB), NOSPLIT, $0-64
-	MOVQ dst+0(FP), AX
-	MOVQ a+8(FP), CX
-	MOVQ $0x00000040, DX
-	MOVQ n+24(FP), BX
-	MOVB stream+48(FP), SI
+	MOVQ  dst+0(FP), AX
+	MOVQ  a+8(FP), CX
+	MOVQ  $0x00000040, DX
+	MOVQ  n+24(FP), BX
+	MOVB  stream+48(FP), SI
+	TESTB SI, SI
+	JNZ   streaming
+	CMPQ  BX, $0x00000010
+	JL    done
 
-loop:
-	CMPQ         BX, $0x10
-	JL           done
+cachedLoop:
 	VMOVUPS      (CX), Z0
 	ADDQ         DX, CX
 	VBROADCASTSS constants<>+48(SB), Z1
@@ -9504,18 +15777,75 @@ loop:
 	VBROADCASTSS constants<>+64(SB), Z4
 	VANDPS       Z4, Z0, Z9
 	VORPS        Z9, Z1, Z13
-	TESTB        SI, SI
-	JZ           cached
+	VMOVUPS      Z13, (AX)
+	ADDQ         $0x40, AX
+	SUBQ         $0x00000010, BX
+	CMPQ         BX, $0x00000010
+	JGE          cachedLoop
+	JMP          done
+
+streaming:
+	CMPQ BX, $0x00000010
+	JL   done
+
+streamingLoop:
+	PREFETCHT0   1024(CX)
+	VMOVUPS      (CX), Z0
+	ADDQ         DX, CX
+	VBROADCASTSS constants<>+48(SB), Z1
+	VANDPS       Z0, Z1, Z1
+	VBROADCASTSS constants<>+688(SB), Z2
+	VCMPPS       $0x11, Z1, Z2, K1
+	VBLENDMPS    Z2, Z1, K1, Z3
+	VADDPS       Z3, Z3, Z4
+	VBROADCASTSS constants<>+224(SB), Z5
+	VMULPS       Z5, Z4, Z6
+	VBROADCASTSS constants<>+232(SB), Z7
+	VADDPS       Z7, Z6, Z8
+	VRNDSCALEPS  $0x09, Z8, Z9
+	VBROADCASTSS constants<>+240(SB), Z10
+	VMULPS       Z10, Z9, Z11
+	VSUBPS       Z11, Z4, Z12
+	VBROADCASTSS constants<>+248(SB), Z13
+	VMULPS       Z13, Z9, Z2
+	VSUBPS       Z2, Z12, Z1
+	VBROADCASTSS constants<>+256(SB), Z3
+	VMULPS       Z1, Z3, Z5
+	VBROADCASTSS constants<>+264(SB), Z6
+	VADDPS       Z6, Z5, Z7
+	VMULPS       Z1, Z7, Z8
+	VBROADCASTSS constants<>+272(SB), Z10
+	VADDPS       Z10, Z8, Z4
+	VMULPS       Z1, Z4, Z11
+	VBROADCASTSS constants<>+280(SB), Z13
+	VADDPS       Z13, Z11, Z12
+	VMULPS       Z1, Z12, Z2
+	VBROADCASTSS constants<>+288(SB), Z3
+	VADDPS       Z3, Z2, Z5
+	VMULPS       Z1, Z5, Z6
+	VBROADCASTSS constants<>+232(SB), Z7
+	VADDPS       Z7, Z6, Z8
+	VMULPS       Z1, Z1, Z10
+	VMULPS       Z8, Z10, Z4
+	VADDPS       Z4, Z1, Z11
+	VBROADCASTSS constants<>+296(SB), Z13
+	VADDPS       Z13, Z9, Z12
+	VPSLLD       $0x17, Z12, Z2
+	VMULPS       Z11, Z2, Z3
+	VBROADCASTSS constants<>+72(SB), Z5
+	VSUBPS       Z5, Z2, Z6
+	VADDPS       Z6, Z3, Z7
+	VBROADCASTSS constants<>+488(SB), Z10
+	VADDPS       Z10, Z7, Z8
+	VDIVPS       Z8, Z7, Z1
+	VBROADCASTSS constants<>+64(SB), Z4
+	VANDPS       Z4, Z0, Z9
+	VORPS        Z9, Z1, Z13
 	VMOVNTPS     Z13, (AX)
-	JMP          stored
-
-cached:
-	VMOVUPS Z13, (AX)
-
-stored:
-	ADDQ $0x40, AX
-	SUBQ $0x10, BX
-	JMP  loop
+	ADDQ         $0x40, AX
+	SUBQ         $0x00000010, BX
+	CMPQ         BX, $0x00000010
+	JGE          streamingLoop
 
 done:
 	TESTB SI, SI
@@ -9530,15 +15860,17 @@ leave:
 // func avx512Tanh64(dst *byte, a *byte, b *byte, n int, aStep int, bStep int, stream bool) (left int)
 // Requires: AVX, AVX512DQ, AVX512F, MMX+
 TEXT ·avx512Tanh64(SB), NOSPLIT, $0-64
-	MOVQ dst+0(FP), AX
-	MOVQ a+8(FP), CX
-	MOVQ $0x00000040, DX
-	MOVQ n+24(FP), BX
-	MOVB stream+48(FP), SI
+	MOVQ  dst+0(FP), AX
+	MOVQ  a+8(FP), CX
+	MOVQ  $0x00000040, DX
+	MOVQ  n+24(FP), BX
+	MOVB  stream+48(FP), SI
+	TESTB SI, SI
+	JNZ   streaming
+	CMPQ  BX, $0x00000008
+	JL    done
 
-loop:
-	CMPQ         BX, $0x08
-	JL           done
+cachedLoop:
 	VMOVUPS      (CX), Z0
 	ADDQ         DX, CX
 	VBROADCASTSD constants<>+80(SB), Z1
@@ -9608,18 +15940,93 @@ loop:
 	VBROADCASTSD constants<>+96(SB), Z6
 	VANDPS       Z6, Z0, Z9
 	VORPS        Z9, Z1, Z8
-	TESTB        SI, SI
-	JZ           cached
+	VMOVUPS      Z8, (AX)
+	ADDQ         $0x40, AX
+	SUBQ         $0x00000008, BX
+	CMPQ         BX, $0x00000008
+	JGE          cachedLoop
+	JMP          done
+
+streaming:
+	CMPQ BX, $0x00000008
+	JL   done
+
+streamingLoop:
+	PREFETCHT0   1024(CX)
+	VMOVUPS      (CX), Z0
+	ADDQ         DX, CX
+	VBROADCASTSD constants<>+80(SB), Z1
+	VANDPS       Z0, Z1, Z1
+	VBROADCASTSD constants<>+696(SB), Z2
+	VCMPPD       $0x11, Z1, Z2, K1
+	VBLENDMPD    Z2, Z1, K1, Z3
+	VADDPD       Z3, Z3, Z4
+	VBROADCASTSD constants<>+320(SB), Z5
+	VMULPD       Z5, Z4, Z6
+	VBROADCASTSD constants<>+328(SB), Z7
+	VADDPD       Z7, Z6, Z8
+	VRNDSCALEPD  $0x09, Z8, Z9
+	VBROADCASTSD constants<>+336(SB), Z10
+	VMULPD       Z10, Z9, Z11
+	VSUBPD       Z11, Z4, Z12
+	VBROADCASTSD constants<>+344(SB), Z13
+	VMULPD       Z13, Z9, Z2
+	VSUBPD       Z2, Z12, Z1
+	VBROADCASTSD constants<>+352(SB), Z3
+	VMULPD       Z1, Z3, Z5
+	VBROADCASTSD constants<>+360(SB), Z6
+	VADDPD       Z6, Z5, Z7
+	VMULPD       Z1, Z7, Z8
+	VBROADCASTSD constants<>+368(SB), Z10
+	VADDPD       Z10, Z8, Z4
+	VMULPD       Z1, Z4, Z11
+	VBROADCASTSD constants<>+376(SB), Z13
+	VADDPD       Z13, Z11, Z12
+	VMULPD       Z1, Z12, Z2
+	VBROADCASTSD constants<>+384(SB), Z3
+	VADDPD       Z3, Z2, Z5
+	VMULPD       Z1, Z5, Z6
+	VBROADCASTSD constants<>+392(SB), Z7
+	VADDPD       Z7, Z6, Z8
+	VMULPD       Z1, Z8, Z10
+	VBROADCASTSD constants<>+400(SB), Z4
+	VADDPD       Z4, Z10, Z11
+	VMULPD       Z1, Z11, Z13
+	VBROADCASTSD constants<>+408(SB), Z12
+	VADDPD       Z12, Z13, Z2
+	VMULPD       Z1, Z2, Z3
+	VBROADCASTSD constants<>+416(SB), Z5
+	VADDPD       Z5, Z3, Z6
+	VMULPD       Z1, Z6, Z7
+	VBROADCASTSD constants<>+424(SB), Z8
+	VADDPD       Z8, Z7, Z10
+	VMULPD       Z1, Z10, Z4
+	VBROADCASTSD constants<>+432(SB), Z11
+	VADDPD       Z11, Z4, Z13
+	VMULPD       Z1, Z13, Z12
+	VBROADCASTSD constants<>+328(SB), Z2
+	VADDPD       Z2, Z12, Z3
+	VMULPD       Z1, Z1, Z5
+	VMULPD       Z3, Z5, Z6
+	VADDPD       Z6, Z1, Z7
+	VBROADCASTSD constants<>+440(SB), Z8
+	VADDPD       Z8, Z9, Z10
+	VPSLLQ       $0x34, Z10, Z4
+	VMULPD       Z7, Z4, Z11
+	VBROADCASTSD constants<>+104(SB), Z13
+	VSUBPD       Z13, Z4, Z12
+	VADDPD       Z12, Z11, Z2
+	VBROADCASTSD constants<>+584(SB), Z5
+	VADDPD       Z5, Z2, Z3
+	VDIVPD       Z3, Z2, Z1
+	VBROADCASTSD constants<>+96(SB), Z6
+	VANDPS       Z6, Z0, Z9
+	VORPS        Z9, Z1, Z8
 	VMOVNTPS     Z8, (AX)
-	JMP          stored
-
-cached:
-	VMOVUPS Z8, (AX)
-
-stored:
-	ADDQ $0x40, AX
-	SUBQ $0x08, BX
-	JMP  loop
+	ADDQ         $0x40, AX
+	SUBQ         $0x00000008, BX
+	CMPQ         BX, $0x00000008
+	JGE          streamingLoop
 
 done:
 	TESTB SI, SI
@@ -9634,15 +16041,17 @@ leave:
 // func avx512Sigmoid32(dst *byte, a *byte, b *byte, n int, aStep int, bStep int, stream bool) (left int)
 // Requires: AVX, AVX512DQ, AVX512F, MMX+
 TEXT ·avx512Sigmoid32(SB), NOSPLIT, $0-64
-	MOVQ dst+0(FP), AX
-	MOVQ a+8(FP), CX
-	MOVQ $0x00000040, DX
-	MOVQ n+24(FP), BX
-	MOVB stream+48(FP), SI
+	MOVQ  dst+0(FP), AX
+	MOVQ  a+8(FP), CX
+	MOVQ  $0x00000040, DX
+	MOVQ  n+24(FP), BX
+	MOVB  stream+48(FP), SI
+	TESTB SI, SI
+	JNZ   streaming
+	CMPQ  BX, $0x00000010
+	JL    done
 
-loop:
-	CMPQ         BX, $0x10
-	JL           done
+cachedLoop:
 	VMOVUPS      (CX), Z0
 	ADDQ         DX, CX
 	VBROADCASTSS constants<>+48(SB), Z1
@@ -9705,18 +16114,86 @@ loop:
 	VBLENDMPS    Z13, Z4, K3, Z9
 	VADDPS       Z4, Z13, Z7
 	VDIVPS       Z7, Z9, Z12
-	TESTB        SI, SI
-	JZ           cached
+	VMOVUPS      Z12, (AX)
+	ADDQ         $0x40, AX
+	SUBQ         $0x00000010, BX
+	CMPQ         BX, $0x00000010
+	JGE          cachedLoop
+	JMP          done
+
+streaming:
+	CMPQ BX, $0x00000010
+	JL   done
+
+streamingLoop:
+	PREFETCHT0   1024(CX)
+	VMOVUPS      (CX), Z0
+	ADDQ         DX, CX
+	VBROADCASTSS constants<>+48(SB), Z1
+	VANDPS       Z0, Z1, Z1
+	VBROADCASTSS constants<>+64(SB), Z2
+	VXORPS       Z1, Z2, Z2
+	VBROADCASTSS constants<>+208(SB), Z3
+	VCMPPS       $0x11, Z3, Z2, K1
+	VBLENDMPS    Z3, Z2, K1, Z4
+	VBROADCASTSS constants<>+216(SB), Z5
+	VCMPPS       $0x11, Z4, Z5, K2
+	VBLENDMPS    Z5, Z4, K2, Z6
+	VBROADCASTSS constants<>+224(SB), Z7
+	VMULPS       Z7, Z6, Z8
+	VBROADCASTSS constants<>+232(SB), Z9
+	VADDPS       Z9, Z8, Z10
+	VRNDSCALEPS  $0x09, Z10, Z11
+	VBROADCASTSS constants<>+240(SB), Z12
+	VMULPS       Z12, Z11, Z13
+	VSUBPS       Z13, Z6, Z1
+	VBROADCASTSS constants<>+248(SB), Z3
+	VMULPS       Z3, Z11, Z2
+	VSUBPS       Z2, Z1, Z5
+	VBROADCASTSS constants<>+256(SB), Z4
+	VMULPS       Z5, Z4, Z7
+	VBROADCASTSS constants<>+264(SB), Z8
+	VADDPS       Z8, Z7, Z9
+	VMULPS       Z5, Z9, Z10
+	VBROADCASTSS constants<>+272(SB), Z12
+	VADDPS       Z12, Z10, Z6
+	VMULPS       Z5, Z6, Z13
+	VBROADCASTSS constants<>+280(SB), Z3
+	VADDPS       Z3, Z13, Z1
+	VMULPS       Z5, Z1, Z2
+	VBROADCASTSS constants<>+288(SB), Z4
+	VADDPS       Z4, Z2, Z7
+	VMULPS       Z5, Z7, Z8
+	VBROADCASTSS constants<>+232(SB), Z9
+	VADDPS       Z9, Z8, Z10
+	VMULPS       Z5, Z5, Z12
+	VMULPS       Z10, Z12, Z6
+	VADDPS       Z6, Z5, Z13
+	VBROADCASTSS constants<>+232(SB), Z3
+	VMULPS       Z3, Z11, Z1
+	VRNDSCALEPS  $0x09, Z1, Z2
+	VBROADCASTSS constants<>+72(SB), Z4
+	VADDPS       Z4, Z13, Z7
+	VBROADCASTSS constants<>+296(SB), Z8
+	VADDPS       Z8, Z2, Z9
+	VPSLLD       $0x17, Z9, Z12
+	VMULPS       Z12, Z7, Z10
+	VSUBPS       Z2, Z11, Z5
+	VBROADCASTSS constants<>+296(SB), Z6
+	VADDPS       Z6, Z5, Z3
+	VPSLLD       $0x17, Z3, Z1
+	VMULPS       Z1, Z10, Z13
+	VBROADCASTSS constants<>+72(SB), Z4
+	VBROADCASTSS constants<>+0(SB), Z8
+	VCMPPS       $0x11, Z8, Z0, K3
+	VBLENDMPS    Z13, Z4, K3, Z9
+	VADDPS       Z4, Z13, Z7
+	VDIVPS       Z7, Z9, Z12
 	VMOVNTPS     Z12, (AX)
-	JMP          stored
-
-cached:
-	VMOVUPS Z12, (AX)
-
-stored:
-	ADDQ $0x40, AX
-	SUBQ $0x10, BX
-	JMP  loop
+	ADDQ         $0x40, AX
+	SUBQ         $0x00000010, BX
+	CMPQ         BX, $0x00000010
+	JGE          streamingLoop
 
 done:
 	TESTB SI, SI
@@ -9731,15 +16208,17 @@ leave:
 // func avx512Sigmoid64(dst *byte, a *byte, b *byte, n int, aStep int, bStep int, stream bool) (left int)
 // Requires: AVX, AVX512DQ, AVX512F, MMX+
 TEXT ·avx512Sigmoid64(SB), NOSPLIT, $0-64
-	MOVQ dst+0(FP), AX
-	MOVQ a+8(FP), CX
-	MOVQ $0x00000040, DX
-	MOVQ n+24(FP), BX
-	MOVB stream+48(FP), SI
+	MOVQ  dst+0(FP), AX
+	MOVQ  a+8(FP), CX
+	MOVQ  $0x00000040, DX
+	MOVQ  n+24(FP), BX
+	MOVB  stream+48(FP), SI
+	TESTB SI, SI
+	JNZ   streaming
+	CMPQ  BX, $0x00000008
+	JL    done
 
-loop:
-	CMPQ         BX, $0x08
-	JL           done
+cachedLoop:
 	VMOVUPS      (CX), Z0
 	ADDQ         DX, CX
 	VBROADCASTSD constants<>+80(SB), Z1
@@ -9820,18 +16299,104 @@ loop:
 	VBLENDMPD    Z9, Z13, K3, Z2
 	VADDPD       Z13, Z9, Z3
 	VDIVPD       Z3, Z2, Z7
-	TESTB        SI, SI
-	JZ           cached
+	VMOVUPS      Z7, (AX)
+	ADDQ         $0x40, AX
+	SUBQ         $0x00000008, BX
+	CMPQ         BX, $0x00000008
+	JGE          cachedLoop
+	JMP          done
+
+streaming:
+	CMPQ BX, $0x00000008
+	JL   done
+
+streamingLoop:
+	PREFETCHT0   1024(CX)
+	VMOVUPS      (CX), Z0
+	ADDQ         DX, CX
+	VBROADCASTSD constants<>+80(SB), Z1
+	VANDPS       Z0, Z1, Z1
+	VBROADCASTSD constants<>+96(SB), Z2
+	VXORPS       Z1, Z2, Z2
+	VBROADCASTSD constants<>+304(SB), Z3
+	VCMPPD       $0x11, Z3, Z2, K1
+	VBLENDMPD    Z3, Z2, K1, Z4
+	VBROADCASTSD constants<>+312(SB), Z5
+	VCMPPD       $0x11, Z4, Z5, K2
+	VBLENDMPD    Z5, Z4, K2, Z6
+	VBROADCASTSD constants<>+320(SB), Z7
+	VMULPD       Z7, Z6, Z8
+	VBROADCASTSD constants<>+328(SB), Z9
+	VADDPD       Z9, Z8, Z10
+	VRNDSCALEPD  $0x09, Z10, Z11
+	VBROADCASTSD constants<>+336(SB), Z12
+	VMULPD       Z12, Z11, Z13
+	VSUBPD       Z13, Z6, Z1
+	VBROADCASTSD constants<>+344(SB), Z3
+	VMULPD       Z3, Z11, Z2
+	VSUBPD       Z2, Z1, Z5
+	VBROADCASTSD constants<>+352(SB), Z4
+	VMULPD       Z5, Z4, Z7
+	VBROADCASTSD constants<>+360(SB), Z8
+	VADDPD       Z8, Z7, Z9
+	VMULPD       Z5, Z9, Z10
+	VBROADCASTSD constants<>+368(SB), Z12
+	VADDPD       Z12, Z10, Z6
+	VMULPD       Z5, Z6, Z13
+	VBROADCASTSD constants<>+376(SB), Z3
+	VADDPD       Z3, Z13, Z1
+	VMULPD       Z5, Z1, Z2
+	VBROADCASTSD constants<>+384(SB), Z4
+	VADDPD       Z4, Z2, Z7
+	VMULPD       Z5, Z7, Z8
+	VBROADCASTSD constants<>+392(SB), Z9
+	VADDPD       Z9, Z8, Z10
+	VMULPD       Z5, Z10, Z12
+	VBROADCASTSD constants<>+400(SB), Z6
+	VADDPD       Z6, Z12, Z13
+	VMULPD       Z5, Z13, Z3
+	VBROADCASTSD constants<>+408(SB), Z1
+	VADDPD       Z1, Z3, Z2
+	VMULPD       Z5, Z2, Z4
+	VBROADCASTSD constants<>+416(SB), Z7
+	VADDPD       Z7, Z4, Z8
+	VMULPD       Z5, Z8, Z9
+	VBROADCASTSD constants<>+424(SB), Z10
+	VADDPD       Z10, Z9, Z12
+	VMULPD       Z5, Z12, Z6
+	VBROADCASTSD constants<>+432(SB), Z13
+	VADDPD       Z13, Z6, Z3
+	VMULPD       Z5, Z3, Z1
+	VBROADCASTSD constants<>+328(SB), Z2
+	VADDPD       Z2, Z1, Z4
+	VMULPD       Z5, Z5, Z7
+	VMULPD       Z4, Z7, Z8
+	VADDPD       Z8, Z5, Z9
+	VBROADCASTSD constants<>+328(SB), Z10
+	VMULPD       Z10, Z11, Z12
+	VRNDSCALEPD  $0x09, Z12, Z6
+	VBROADCASTSD constants<>+104(SB), Z13
+	VADDPD       Z13, Z9, Z3
+	VBROADCASTSD constants<>+440(SB), Z1
+	VADDPD       Z1, Z6, Z2
+	VPSLLQ       $0x34, Z2, Z7
+	VMULPD       Z7, Z3, Z4
+	VSUBPD       Z6, Z11, Z5
+	VBROADCASTSD constants<>+440(SB), Z8
+	VADDPD       Z8, Z5, Z10
+	VPSLLQ       $0x34, Z10, Z12
+	VMULPD       Z12, Z4, Z9
+	VBROADCASTSD constants<>+104(SB), Z13
+	VBROADCASTSD constants<>+0(SB), Z1
+	VCMPPD       $0x11, Z1, Z0, K3
+	VBLENDMPD    Z9, Z13, K3, Z2
+	VADDPD       Z13, Z9, Z3
+	VDIVPD       Z3, Z2, Z7
 	VMOVNTPS     Z7, (AX)
-	JMP          stored
-
-cached:
-	VMOVUPS Z7, (AX)
-
-stored:
-	ADDQ $0x40, AX
-	SUBQ $0x08, BX
-	JMP  loop
+	ADDQ         $0x40, AX
+	SUBQ         $0x00000008, BX
+	CMPQ         BX, $0x00000008
+	JGE          streamingLoop
 
 done:
 	TESTB SI, SI
@@ -9846,29 +16411,64 @@ leave:
 // func avx512Float16ToFloat32(dst *byte, a *byte, b *byte, n int, aStep int, bStep int, stream bool) (left int)
 // Requires: AVX, AVX512F, MMX+
 TEXT ·avx512Float16ToFloat32(SB), NOSPLIT, $0-64
-	MOVQ dst+0(FP), AX
-	MOVQ a+8(FP), CX
-	MOVQ $0x00000020, DX
-	MOVQ n+24(FP), BX
-	MOVB stream+48(FP), SI
+	MOVQ  dst+0(FP), AX
+	MOVQ  a+8(FP), CX
+	MOVQ  $0x00000020, DX
+	MOVQ  n+24(FP), BX
+	MOVB  stream+48(FP), SI
+	TESTB SI, SI
+	JNZ   streaming
+	CMPQ  BX, $0x00000040
+	JL    cached
 
-loop:
-	CMPQ      BX, $0x10
-	JL        done
+unrolledLoop:
 	VCVTPH2PS (CX), Z0
 	ADDQ      DX, CX
-	TESTB     SI, SI
-	JZ        cached
-	VMOVNTPS  Z0, (AX)
-	JMP       stored
+	VMOVUPS   Z0, (AX)
+	ADDQ      $0x40, AX
+	VCVTPH2PS (CX), Z0
+	ADDQ      DX, CX
+	VMOVUPS   Z0, (AX)
+	ADDQ      $0x40, AX
+	VCVTPH2PS (CX), Z0
+	ADDQ      DX, CX
+	VMOVUPS   Z0, (AX)
+	ADDQ      $0x40, AX
+	VCVTPH2PS (CX), Z0
+	ADDQ      DX, CX
+	VMOVUPS   Z0, (AX)
+	ADDQ      $0x40, AX
+	SUBQ      $0x00000040, BX
+	CMPQ      BX, $0x00000040
+	JGE       unrolledLoop
 
 cached:
-	VMOVUPS Z0, (AX)
+	CMPQ BX, $0x00000010
+	JL   done
 
-stored:
-	ADDQ $0x40, AX
-	SUBQ $0x10, BX
-	JMP  loop
+cachedLoop:
+	VCVTPH2PS (CX), Z0
+	ADDQ      DX, CX
+	VMOVUPS   Z0, (AX)
+	ADDQ      $0x40, AX
+	SUBQ      $0x00000010, BX
+	CMPQ      BX, $0x00000010
+	JGE       cachedLoop
+	JMP       done
+
+streaming:
+	CMPQ BX, $0x00000010
+	JL   done
+
+streamingLoop:
+	PREFETCHT0 1024(CX)
+	VCVTPH2PS  (CX), Z0
+	ADDQ       DX, CX
+	VMOVNTPS   Z0, (AX)
+	ADDQ       $0x40, AX
+	SUBQ       $0x00000010, BX
+	CMPQ       BX, $0x00000010
+	JGE        streamingLoop
 
 done:
 	TESTB SI, SI
@@ -9883,30 +16483,70 @@ leave:
 // func avx512Float32ToFloat16(dst *byte, a *byte, b *byte, n int, aStep int, bStep int, stream bool) (left int)
 // Requires: AVX, AVX512F, MMX+
 TEXT ·avx512Float32ToFloat16(SB), NOSPLIT, $0-64
-	MOVQ dst+0(FP), AX
-	MOVQ a+8(FP), CX
-	MOVQ $0x00000040, DX
-	MOVQ n+24(FP), BX
-	MOVB stream+48(FP), SI
+	MOVQ  dst+0(FP), AX
+	MOVQ  a+8(FP), CX
+	MOVQ  $0x00000040, DX
+	MOVQ  n+24(FP), BX
+	MOVB  stream+48(FP), SI
+	TESTB SI, SI
+	JNZ   streaming
+	CMPQ  BX, $0x00000040
+	JL    cached
 
-loop:
-	CMPQ      BX, $0x10
-	JL        done
+unrolledLoop:
 	VMOVUPS   (CX), Z0
 	ADDQ      DX, CX
 	VCVTPS2PH $0x00, Z0, Y0
-	TESTB     SI, SI
-	JZ        cached
-	VMOVNTPS  Y0, (AX)
-	JMP       stored
+	VMOVUPS   Y0, (AX)
+	ADDQ      $0x20, AX
+	VMOVUPS   (CX), Z0
+	ADDQ      DX, CX
+	VCVTPS2PH $0x00, Z0, Y0
+	VMOVUPS   Y0, (AX)
+	ADDQ      $0x20, AX
+	VMOVUPS   (CX), Z0
+	ADDQ      DX, CX
+	VCVTPS2PH $0x00, Z0, Y0
+	VMOVUPS   Y0, (AX)
+	ADDQ      $0x20, AX
+	VMOVUPS   (CX), Z0
+	ADDQ      DX, CX
+	VCVTPS2PH $0x00, Z0, Y0
+	VMOVUPS   Y0, (AX)
+	ADDQ      $0x20, AX
+	SUBQ      $0x00000040, BX
+	CMPQ      BX, $0x00000040
+	JGE       unrolledLoop
 
 cached:
-	VMOVUPS Y0, (AX)
+	CMPQ BX, $0x00000010
+	JL   done
 
-stored:
-	ADDQ $0x20, AX
-	SUBQ $0x10, BX
-	JMP  loop
+cachedLoop:
+	VMOVUPS   (CX), Z0
+	ADDQ      DX, CX
+	VCVTPS2PH $0x00, Z0, Y0
+	VMOVUPS   Y0, (AX)
+	ADDQ      $0x20, AX
+	SUBQ      $0x00000010, BX
+	CMPQ      BX, $0x00000010
+	JGE       cachedLoop
+	JMP       done
+
+streaming:
+	CMPQ BX, $0x00000010
+	JL   done
+
+streamingLoop:
+	PREFETCHT0 1024(CX)
+	VMOVUPS    (CX), Z0
+	ADDQ       DX, CX
+	VCVTPS2PH  $0x00, Z0, Y0
+	VMOVNTPS   Y0, (AX)
+	ADDQ       $0x20, AX
+	SUBQ       $0x00000010, BX
+	CMPQ       BX, $0x00000010
+	JGE        streamingLoop
 
 done:
 	TESTB SI, SI
@@ -9921,30 +16561,70 @@ leave:
 // func avx512BFloat16ToFloat32(dst *byte, a *byte, b *byte, n int, aStep int, bStep int, stream bool) (left int)
 // Requires: AVX, AVX512F, MMX+
 TEXT ·avx512BFloat16ToFloat32(SB), NOSPLIT, $0-64
-	MOVQ dst+0(FP), AX
-	MOVQ a+8(FP), CX
-	MOVQ $0x00000020, DX
-	MOVQ n+24(FP), BX
-	MOVB stream+48(FP), SI
+	MOVQ  dst+0(FP), AX
+	MOVQ  a+8(FP), CX
+	MOVQ  $0x00000020, DX
+	MOVQ  n+24(FP), BX
+	MOVB  stream+48(FP), SI
+	TESTB SI, SI
+	JNZ   streaming
+	CMPQ  BX, $0x00000040
+	JL    cached
 
-loop:
-	CMPQ      BX, $0x10
-	JL        done
+unrolledLoop:
 	VPMOVZXWD (CX), Z0
 	ADDQ      DX, CX
 	VPSLLD    $0x10, Z0, Z1
-	TESTB     SI, SI
-	JZ        cached
-	VMOVNTPS  Z1, (AX)
-	JMP       stored
+	VMOVUPS   Z1, (AX)
+	ADDQ      $0x40, AX
+	VPMOVZXWD (CX), Z0
+	ADDQ      DX, CX
+	VPSLLD    $0x10, Z0, Z1
+	VMOVUPS   Z1, (AX)
+	ADDQ      $0x40, AX
+	VPMOVZXWD (CX), Z0
+	ADDQ      DX, CX
+	VPSLLD    $0x10, Z0, Z1
+	VMOVUPS   Z1, (AX)
+	ADDQ      $0x40, AX
+	VPMOVZXWD (CX), Z0
+	ADDQ      DX, CX
+	VPSLLD    $0x10, Z0, Z1
+	VMOVUPS   Z1, (AX)
+	ADDQ      $0x40, AX
+	SUBQ      $0x00000040, BX
+	CMPQ      BX, $0x00000040
+	JGE       unrolledLoop
 
 cached:
-	VMOVUPS Z1, (AX)
+	CMPQ BX, $0x00000010
+	JL   done
 
-stored:
-	ADDQ $0x40, AX
-	SUBQ $0x10, BX
-	JMP  loop
+cachedLoop:
+	VPMOVZXWD (CX), Z0
+	ADDQ      DX, CX
+	VPSLLD    $0x10, Z0, Z1
+	VMOVUPS   Z1, (AX)
+	ADDQ      $0x40, AX
+	SUBQ      $0x00000010, BX
+	CMPQ      BX, $0x00000010
+	JGE       cachedLoop
+	JMP       done
+
+streaming:
+	CMPQ BX, $0x00000010
+	JL   done
+
+streamingLoop:
+	PREFETCHT0 1024(CX)
+	VPMOVZXWD  (CX), Z0
+	ADDQ       DX, CX
+	VPSLLD     $0x10, Z0, Z1
+	VMOVNTPS   Z1, (AX)
+	ADDQ       $0x40, AX
+	SUBQ       $0x00000010, BX
+	CMPQ       BX, $0x00000010
+	JGE        streamingLoop
 
 done:
 	TESTB SI, SI
@@ -9959,15 +16639,17 @@ leave:
 // func avx512Float32ToBFloat16(dst *byte, a *byte, b *byte, n int, aStep int, bStep int, stream bool) (left int)
 // Requires: AVX, AVX512DQ, AVX512F, MMX+
 TEXT ·avx512Float32ToBFloat16(SB), NOSPLIT, $0-64
-	MOVQ dst+0(FP), AX
-	MOVQ a+8(FP), CX
-	MOVQ $0x00000040, DX
-	MOVQ n+24(FP), BX
-	MOVB stream+48(FP), SI
+	MOVQ  dst+0(FP), AX
+	MOVQ  a+8(FP), CX
+	MOVQ  $0x00000040, DX
+	MOVQ  n+24(FP), BX
+	MOVB  stream+48(FP), SI
+	TESTB SI, SI
+	JNZ   streaming
+	CMPQ  BX, $0x00000010
+	JL    done
 
-loop:
-	CMPQ         BX, $0x10
-	JL           done
+cachedLoop:
 	VMOVUPS      (CX), Z0
 	ADDQ         DX, CX
 	VPSRLD       $0x10, Z0, Z1
@@ -9981,18 +16663,37 @@ loop:
 	VBROADCASTSS constants<>+720(SB), Z8
 	VBLENDMPS    Z7, Z8, K1, Z9
 	VPMOVDW      Z9, Y9
-	TESTB        SI, SI
-	JZ           cached
+	VMOVUPS      Y9, (AX)
+	ADDQ         $0x20, AX
+	SUBQ         $0x00000010, BX
+	CMPQ         BX, $0x00000010
+	JGE          cachedLoop
+	JMP          done
+
+streaming:
+	CMPQ BX, $0x00000010
+	JL   done
+
+streamingLoop:
+	PREFETCHT0   1024(CX)
+	VMOVUPS      (CX), Z0
+	ADDQ         DX, CX
+	VPSRLD       $0x10, Z0, Z1
+	VBROADCASTSS constants<>+704(SB), Z2
+	VANDPS       Z2, Z1, Z3
+	VBROADCASTSS constants<>+712(SB), Z4
+	VPADDD       Z4, Z0, Z5
+	VPADDD       Z3, Z5, Z6
+	VPSRLD       $0x10, Z6, Z7
+	VCMPPS       $0x00, Z0, Z0, K1
+	VBROADCASTSS constants<>+720(SB), Z8
+	VBLENDMPS    Z7, Z8, K1, Z9
+	VPMOVDW      Z9, Y9
 	VMOVNTPS     Y9, (AX)
-	JMP          stored
-
-cached:
-	VMOVUPS Y9, (AX)
-
-stored:
-	ADDQ $0x20, AX
-	SUBQ $0x10, BX
-	JMP  loop
+	ADDQ         $0x20, AX
+	SUBQ         $0x00000010, BX
+	CMPQ         BX, $0x00000010
+	JGE          streamingLoop
 
 done:
 	TESTB SI, SI

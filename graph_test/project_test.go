@@ -1,0 +1,98 @@
+//go:build !cuda
+
+package graph
+
+import (
+	"flag"
+	"fmt"
+	"go/ast"
+	"go/parser"
+	"go/printer"
+	"go/token"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/gorgems/gorgems/ops"
+)
+
+var updateAPI = flag.Bool("update-api", false, "write the exported API to api.txt")
+
+// exported lists a folder's exported declarations, whatever their build tags. Those whose parameters or results are
+// of the module's internal types are left out, since no user can call them.
+func exported(dir string) (lines []string) {
+	for _, path := range get(filepath.Glob("../" + dir + "/*.go")) {
+		file := get(parser.ParseFile(token.NewFileSet(), path, nil, 0))
+		if strings.HasSuffix(path, "_test.go") || !ast.FileExports(file) {
+			continue
+		}
+		add := func(prefix string, n ast.Node) {
+			var text strings.Builder
+			if err := printer.Fprint(&text, token.NewFileSet(), n); err != nil {
+				panic(err)
+			}
+			lines = append(lines, dir+": "+prefix+strings.Join(strings.Fields(text.String()), " "))
+		}
+		for _, decl := range file.Decls {
+			switch d := decl.(type) {
+			case *ast.FuncDecl:
+				if d.Body = nil; dir != "kernels" || d.Name.Name == "InstructionSet" {
+					add("", d)
+				}
+			case *ast.GenDecl:
+				for _, spec := range d.Specs {
+					if value, isValue := spec.(*ast.ValueSpec); isValue {
+						value.Values = nil
+					}
+					if dir != "kernels" {
+						add(fmt.Sprint(d.Tok, " "), spec)
+					}
+				}
+			}
+		}
+	}
+	unexportedReceiver := regexp.MustCompile(`: func \((\w+ )?\*?[a-z]\w*\)`)
+	return slices.DeleteFunc(lines, unexportedReceiver.MatchString)
+}
+
+func TestExportedAPIIsTheCommittedOne(t *testing.T) {
+	got := slices.Concat(exported("ops"), exported("ops/eager"), exported("ops/opstest"), exported("cudaops"), exported("kernels"))
+	for _, name := range ops.Names() {
+		got = append(got, "ops: op "+name)
+	}
+	slices.Sort(got)
+	if *updateAPI {
+		ok(t, os.WriteFile("../api.txt", []byte(strings.Join(got, "\n")+"\n"), 0o644))
+	}
+	want := strings.FieldsFunc(string(get(os.ReadFile("../api.txt"))), func(r rune) bool { return r == '\n' || r == '\r' })
+	for _, line := range want {
+		if !slices.Contains(got, line) {
+			t.Errorf("this is promised, but is gone or changed: %s", line)
+		}
+	}
+	for _, line := range got {
+		if !slices.Contains(want, line) {
+			t.Errorf("this is new; to promise it, run go test ./graph_test -run API -update-api: %s", line)
+		}
+	}
+}
+
+func TestGoCodeInTheDocsIsFromTheSource(t *testing.T) {
+	squeeze := func(text string) string { return strings.Join(strings.Fields(text), " ") }
+	var source string
+	for _, pattern := range []string{"../*/example_test.go", "../*/*/example_test.go", "../internal/expr/table.go"} {
+		for _, path := range get(filepath.Glob(pattern)) {
+			source += squeeze(string(get(os.ReadFile(path))))
+		}
+	}
+	for _, path := range append(get(filepath.Glob("../docs/*.md")), "../README.md") {
+		for _, block := range regexp.MustCompile("(?s)```go(.*?)```").FindAllStringSubmatch(string(get(os.ReadFile(path))), -1) {
+			if !strings.Contains(source, squeeze(block[1])) {
+				t.Errorf("%s has code that is in no example:%s", path, block[1])
+			}
+		}
+	}
+}

@@ -1,0 +1,132 @@
+package rewrite
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+
+	G "gorgonia.org/gorgonia"
+
+	"github.com/gorgems/gorgems/internal/node"
+)
+
+var must = G.Must
+
+// describe prints what a node computes in the model.
+func describe(it *item) string {
+	if len(it.operands) == 0 {
+		if it.op == nil {
+			return it.node.Name()
+		}
+		v, _ := it.op.Do()
+		return fmt.Sprint(v)
+	}
+	name := label(it.op)
+	if _, ours := it.op.(*node.Op); !ours {
+		name = "stock " + name
+	}
+	operands := make([]string, len(it.operands))
+	for i, o := range it.operands {
+		if operands[i] = describe(o); node.AsPointwise(it.op) != nil {
+			if axes := fmt.Sprint(node.AsPointwise(it.op).Axes[i]); axes != "[0 1]" && len(o.spec.Shape) > 0 {
+				operands[i] += axes
+			}
+		}
+	}
+	return name + "(" + strings.Join(operands, ", ") + ")"
+}
+
+func operands() (g *G.ExprGraph, a, b, v *G.Node) {
+	g = G.NewGraph()
+	matrix := func(name string) *G.Node { return G.NewMatrix(g, G.Float64, G.WithShape(3, 3), G.WithName(name)) }
+	return g, matrix("a"), matrix("b"), G.NewVector(g, G.Float64, G.WithShape(3), G.WithName("v"))
+}
+
+func after(t *testing.T, g *G.ExprGraph, passes ...pass) *model {
+	t.Helper()
+	m, err := load(g, Options{Fuse: true})
+	if err != nil {
+		t.Fatal(err)
+	}
+	m.run(passes...)
+	return m
+}
+
+func TestEachPass(t *testing.T) {
+	fusing := []pass{swapPointwise, fuseRegions}
+	for _, c := range []struct {
+		want   string
+		passes []pass
+		build  func(a, b, v *G.Node) (*G.Node, error)
+	}{
+		{"div(a, exp(b))", []pass{swapPointwise}, func(a, b, _ *G.Node) (*G.Node, error) { return G.HadamardDiv(a, must(G.Exp(b))) }},
+		{"hypot(a, b)", []pass{swapPointwise}, func(a, b, _ *G.Node) (*G.Node, error) {
+			return G.Sqrt(must(G.Add(must(G.Pow(a, G.NewConstant(2.0))), must(G.Pow(b, G.NewConstant(2.0))))))
+		}},
+		{"sqrt(add(mul(a, b), square(b)))", []pass{swapPointwise}, func(a, b, _ *G.Node) (*G.Node, error) {
+			return G.Sqrt(must(G.Add(must(G.HadamardProd(a, b)), must(G.Square(b)))))
+		}},
+		{"stock div(sum(a), stock size(a))", []pass{swapSums}, func(a, _, _ *G.Node) (*G.Node, error) { return G.Mean(a, 1) }},
+		{"stock div(stock sum(a), 3)", []pass{foldSizes}, func(a, _, _ *G.Node) (*G.Node, error) { return G.Mean(a, 1) }},
+		{"slice(stock exp(a))", []pass{swapSlices}, func(a, _, _ *G.Node) (*G.Node, error) { return G.Slice(must(G.Exp(a)), G.S(0, 2)) }},
+		{"add(a[1 0], v[0 -1])", []pass{swapPointwise, foldViews}, func(a, _, v *G.Node) (*G.Node, error) {
+			return G.BroadcastAdd(must(G.Transpose(a)), v, nil, []byte{1})
+		}},
+		{"fused{exp mul add}(a, b)", fusing, func(a, b, _ *G.Node) (*G.Node, error) {
+			e := must(G.Exp(a))
+			return G.Add(must(G.HadamardProd(e, G.NewConstant(2.0))), must(G.HadamardProd(e, b)))
+		}},
+		// A value that is read outside the region, and one that the region would compute again for each row.
+		{"add(exp(a), stock matmul(exp(a), b))", fusing, func(a, b, _ *G.Node) (*G.Node, error) {
+			return G.Add(must(G.Exp(a)), must(G.Mul(must(G.Exp(a)), b)))
+		}},
+		{"add(a, exp(v[0])[-1 0])", []pass{swapPointwise, foldViews, fuseRegions}, func(a, _, v *G.Node) (*G.Node, error) {
+			return G.BroadcastAdd(a, must(G.Exp(v)), nil, []byte{0})
+		}},
+	} {
+		g, a, b, v := operands()
+		root := must(c.build(a, b, v))
+		for _, it := range after(t, g, c.passes...).items {
+			if it.node == root && describe(it) != c.want {
+				t.Errorf("got %s, want %s", describe(it), c.want)
+			}
+		}
+	}
+}
+
+func TestSpareGradientsGoAndTheCostStays(t *testing.T) {
+	g, a, b, _ := operands()
+	cost := must(G.Sqrt(must(G.Sum(must(G.Mul(a, b))))))
+	if _, err := G.Grad(cost, a); err != nil {
+		t.Fatal(err)
+	}
+	if m := after(t, g, dropSpareGradients); len(m.Dropped) != 1 || m.Dropped[0].Op != "matmul" {
+		t.Errorf("dropped %v", m.Dropped)
+	}
+	for _, c := range after(t, g, fusePasses...).Dropped {
+		if c.Node == cost || c.Node == a.Deriv() {
+			t.Errorf("dropped %v", c)
+		}
+	}
+}
+
+func TestRegionsAreBoundedAndEqualOnesShareAProgram(t *testing.T) {
+	g, long, wide, _ := operands()
+	for i := range 10 * maxRegionNodes {
+		long = must(G.Tanh(long))
+		wide = must(G.Add(wide, G.NewMatrix(g, G.Float64, G.WithShape(3, 3), G.WithName(fmt.Sprint(i)))))
+	}
+	programs, regions := map[string]bool{}, 0
+	for _, it := range after(t, g, fusePasses...).items {
+		if p := node.AsPointwise(it.op); p != nil {
+			if len(it.operands) > maxRegionOperands || len(p.Program.Code)-len(it.operands) > maxRegionNodes {
+				t.Errorf("a region has %d operands and %d instructions", len(it.operands), len(p.Program.Code))
+			}
+			programs[p.Program.String()] = true
+			regions++
+		}
+	}
+	if regions != 10+30 || len(programs) != 3 { // the wide chain ends in a shorter region
+		t.Errorf("got %d regions with %d programs", regions, len(programs))
+	}
+}
