@@ -26,7 +26,7 @@ func into(n *G.Node, dst G.Value) error {
 	}
 	op, ok := n.Op().(*node.Op)
 	if !ok {
-		return errs.New(errs.Argument, "node %s has no op of ours: call ops.Replace first", n.Name())
+		return errs.New(errs.ErrArgument, "node %s has no op of ours: call ops.Replace first", n.Name())
 	}
 	var have array.Spec
 	if t, ok := dst.(*Tensor); ok {
@@ -40,7 +40,7 @@ func into(n *G.Node, dst G.Value) error {
 		return err
 	}
 	if have.Type != specs[0].Type {
-		return errs.New(errs.Dtype, "a result of %v does not fit a destination of %v", specs[0], have)
+		return errs.New(errs.ErrDtype, "a result of %v does not fit a destination of %v", specs[0], have)
 	}
 	if err := have.MustHold(specs[0].Shape); err != nil {
 		return err

@@ -2,6 +2,7 @@ package graph
 
 import (
 	"fmt"
+	"math"
 	"testing"
 
 	G "gorgonia.org/gorgonia"
@@ -166,6 +167,20 @@ func TestScalars(t *testing.T) {
 	same(t, sum.Value(), 1.0)
 	if _, isScalar := narrow.Value().(*G.F32); !isScalar {
 		t.Errorf("a float32 scalar node holds a %T", narrow.Value())
+	}
+}
+
+func TestScalarsThatDifferInTheLastBitStayApart(t *testing.T) {
+	g := G.NewGraph()
+	values := []any{0.1, math.Nextafter(0.1, 1), 0.0, math.Copysign(0, -1), ops.NewBF16(1), ops.NewBF16(1.01), int8(1), 1, true}
+	seen := map[*G.Node]bool{}
+	for _, v := range values {
+		if seen[ops.Scalar(g, v)] = true; !seen[ops.Scalar(g, v)] {
+			t.Errorf("%v makes a new node each time", v)
+		}
+	}
+	if len(seen) != len(values) {
+		t.Errorf("%d values became %d nodes", len(values), len(seen))
 	}
 }
 

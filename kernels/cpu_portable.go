@@ -148,7 +148,7 @@ func divideLoop[T integer](finish func(a, b, q int64) int64) loop {
 		for i := range dst {
 			x, y := a[i*aStep], b[i*bStep]
 			if y == 0 {
-				return errs.ZeroDivisor
+				return errs.ErrZeroDivisor
 			}
 			dst[i] = T(finish(int64(x), int64(y), int64(x/y)))
 		}
@@ -184,7 +184,7 @@ func castLoop[F, T number](in *expr.Instr) loop {
 		a, _ := source[F](c, 0)
 		for i, x := range a {
 			if checked && int64(T(x)) != int64(x) {
-				return errs.New(errs.Range, "the scalar %v does not fit in %v", x, to)
+				return errs.New(errs.ErrRange, "the scalar %v does not fit in %v", x, to)
 			}
 			dst[i] = T(x)
 		}

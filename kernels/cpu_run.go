@@ -53,7 +53,8 @@ type job struct {
 var jobs = sync.Pool{New: func() any { return new(job) }}
 
 func (j *job) prepare(k *CPU, dst *array.Array, operands []array.Array) {
-	strides := append(j.plan.Strides[:0], dst.Strides)
+	strides := j.plan.Strides[:0]
+	strides = append(strides, dst.Strides)
 	j.k, j.bases, j.sizes = k, append(j.bases[:0], dst.Ptr()), append(j.sizes[:0], dst.Type.Size())
 	j.inPlace = false
 	for i := range operands {

@@ -32,9 +32,9 @@ type Faults struct{ zeroDivisor, outOfRange uint32 }
 func (f Faults) Err() error {
 	switch {
 	case f.outOfRange != 0:
-		return errs.Range
+		return errs.ErrRange
 	case f.zeroDivisor != 0:
-		return errs.ZeroDivisor
+		return errs.ErrZeroDivisor
 	}
 	return nil
 }

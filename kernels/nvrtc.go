@@ -63,5 +63,5 @@ func nvrtc(source string, flags []string) ([]byte, error) {
 }
 
 func nvrtcError(status C.nvrtcResult, log string) error {
-	return errs.New(errs.Device, "NVRTC could not compile a kernel: %s\n%s", C.GoString(C.nvrtcGetErrorString(status)), log)
+	return errs.New(errs.ErrDevice, "NVRTC could not compile a kernel: %s\n%s", C.GoString(C.nvrtcGetErrorString(status)), log)
 }

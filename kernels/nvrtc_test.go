@@ -41,7 +41,7 @@ func TestEveryOpCompilesAtEveryDtype(t *testing.T) {
 	for _, op := range expr.Ops() {
 		for dt := range dtype.Type(dtype.Count) {
 			p, err := applied(op, dt)
-			if errors.Is(err, errs.Dtype) && dt == dtype.Bool {
+			if errors.Is(err, errs.ErrDtype) && dt == dtype.Bool {
 				continue
 			}
 			t.Run(fmt.Sprint(op.Name, "/", dt), func(t *testing.T) {
@@ -103,7 +103,7 @@ func TestOtherKernelsCompile(t *testing.T) {
 
 func TestCompileErrorHasTheLog(t *testing.T) {
 	_, err := (&Launch{Source: func() string { return "__global__ void run() { no_such_name(); }" }}).Compile(90)
-	if !errors.Is(err, errs.Device) || !strings.Contains(err.Error(), "no_such_name") {
+	if !errors.Is(err, errs.ErrDevice) || !strings.Contains(err.Error(), "no_such_name") {
 		t.Errorf("got %v", err)
 	}
 }

@@ -122,7 +122,7 @@ func (c call) build(name node.Name, a, b *G.Node) (*node.Op, error) {
 	case err != nil || !c.inPlace:
 		return op, err
 	case upstream.IsConstant(a.Op()):
-		return nil, errs.New(errs.Argument, "a constant cannot be changed in place")
+		return nil, errs.New(errs.ErrArgument, "a constant cannot be changed in place")
 	}
 	return op, in[0].MustHold(op.Spec().Shape)
 }

@@ -69,7 +69,7 @@ type Func struct {
 func Define(name string, body Expr) (*Func, error) {
 	arity, err := body.tree.Check()
 	if err == nil && name == "" {
-		err = errs.New(errs.Argument, "the name is empty")
+		err = errs.New(errs.ErrArgument, "the name is empty")
 	}
 	if err != nil {
 		return nil, errs.In("ops.Define", err)
@@ -77,7 +77,7 @@ func Define(name string, body Expr) (*Func, error) {
 	return &Func{name, body.tree, arity}, nil
 }
 
-var errUndefined = errs.New(errs.Argument, "the Func was not made by ops.Define")
+var errUndefined = errs.New(errs.ErrArgument, "the Func was not made by ops.Define")
 
 // Apply returns the node that applies f to the operands.
 func (f *Func) Apply(operands ...*G.Node) (*G.Node, error) {
@@ -93,7 +93,7 @@ func (f *Func) Apply(operands ...*G.Node) (*G.Node, error) {
 
 func (f *Func) build(operands G.Nodes) (*node.Op, error) {
 	if len(operands) != f.arity {
-		return nil, errs.New(errs.Argument, "got %d operands, not %d", len(operands), f.arity)
+		return nil, errs.New(errs.ErrArgument, "got %d operands, not %d", len(operands), f.arity)
 	}
 	in, err := node.Check(operands...)
 	if err != nil {

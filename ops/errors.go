@@ -9,21 +9,21 @@ import (
 // The kinds of error that this module's packages return, for errors.Is.
 var (
 	// ErrShape is for shapes that do not broadcast, do not fit, overflow or have too many dimensions.
-	ErrShape = errs.Shape
+	ErrShape = errs.ErrShape
 	// ErrDtype is for a dtype that is not supported, or not for this op or destination.
-	ErrDtype = errs.Dtype
+	ErrDtype = errs.ErrDtype
 	// ErrRange is for an integer scalar that does not fit the dtype of integer arithmetic.
-	ErrRange = errs.Range
+	ErrRange = errs.ErrRange
 	// ErrZeroDivisor is for an integer divisor of zero.
-	ErrZeroDivisor = errs.ZeroDivisor
+	ErrZeroDivisor = errs.ErrZeroDivisor
 	// ErrArgument is for any other bad argument, such as nil, a masked tensor or nodes of different graphs.
-	ErrArgument = errs.Argument
+	ErrArgument = errs.ErrArgument
 	// ErrDevice is for a failure of the GPU, its driver or the kernel compiler.
-	ErrDevice = errs.Device
+	ErrDevice = errs.ErrDevice
 	// ErrOutOfMemory is for a value that does not fit on the device, or could never fit on the host.
-	ErrOutOfMemory = errs.OutOfMemory
+	ErrOutOfMemory = errs.ErrOutOfMemory
 	// ErrReleased is for a freed device tensor, a dropped node, or a value that is no longer on the device.
-	ErrReleased = errs.Released
+	ErrReleased = errs.ErrReleased
 )
 
 // Cause returns the error inside one from a machine's RunAll, whose own wrapper errors.Is cannot see through.

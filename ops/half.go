@@ -44,7 +44,7 @@ func convert(t tensor.Tensor, to tensor.Dtype) (out array.Array, err error) {
 		return out, err
 	}
 	if !want.Holds(in.Type) {
-		return out, errs.New(errs.Dtype, "%v cannot be stored in %v", in.Type, want)
+		return out, errs.New(errs.ErrDtype, "%v cannot be stored in %v", in.Type, want)
 	}
 	if out, err = array.New(array.Spec{Type: want, Shape: in.Shape}); err != nil {
 		return out, err

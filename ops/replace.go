@@ -48,7 +48,7 @@ func run(name string, g *G.ExprGraph, fuse bool, opts []Option) (Report, error) 
 	s := settings{rewrite.Options{Fuse: fuse}}
 	for _, opt := range opts {
 		if opt == nil {
-			return Report{}, errs.New(errs.Argument, "%s: an option is nil", name)
+			return Report{}, errs.New(errs.ErrArgument, "%s: an option is nil", name)
 		}
 		opt(&s)
 	}

@@ -33,7 +33,7 @@ func ZerosLike(x *G.Node, opts ...ZerosOption) (*G.Node, error) {
 	}
 	o, t, err := zeros.Parse(opts, in[0].Type)
 	if err == nil && o.HasOut {
-		err = errs.New(errs.Argument, "a graph node has no out form")
+		err = errs.New(errs.ErrArgument, "a graph node has no out form")
 	}
 	if err != nil {
 		return nil, errs.In(name.Errors, err)
@@ -69,9 +69,9 @@ func Scalar(g *G.ExprGraph, v any) *G.Node {
 	switch {
 	case err != nil:
 	case g == nil:
-		err = errs.New(errs.Argument, "the graph is nil")
+		err = errs.New(errs.ErrArgument, "the graph is nil")
 	case len(a.Shape) > 0:
-		err = errs.New(errs.Shape, "a tensor of %v is not a scalar", a.Spec)
+		err = errs.New(errs.ErrShape, "a tensor of %v is not a scalar", a.Spec)
 	default:
 		err = upstream.Check()
 	}

@@ -17,7 +17,7 @@ func Alloc(n int) ([]byte, error) {
 	}
 	// The runtime ends the process when it cannot map memory, so a hopeless request must stop here.
 	if n >= large && uint64(n) > hostMemory() {
-		return nil, errs.New(errs.OutOfMemory, "%d bytes are more than this machine's memory", n)
+		return nil, errs.New(errs.ErrOutOfMemory, "%d bytes are more than this machine's memory", n)
 	}
 	// strings.Builder is the standard library's only way to memory that is not zeroed first. Zeroing would be a
 	// whole extra pass, on one thread, over a result that a kernel is about to fill.

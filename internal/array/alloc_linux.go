@@ -13,7 +13,7 @@ var hostMemory = sync.OnceValue(func() uint64 {
 	if unix.Sysinfo(&info) != nil {
 		return math.MaxInt64
 	}
-	return uint64(info.Totalram+info.Totalswap) * uint64(info.Unit)
+	return uint64(info.Totalram+info.Totalswap) * uint64(info.Unit) //nolint:unconvert // the sizes are uint32 on 32-bit systems
 })
 
 // adviseHugePages spares a fresh result most of its page faults. It is only a hint, so failure does not matter.

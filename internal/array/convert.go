@@ -26,19 +26,19 @@ func From(v any) (Array, error) {
 	}
 	r := reflect.ValueOf(v)
 	if !r.IsValid() || r.Kind() == reflect.Pointer && r.IsNil() {
-		return Array{}, errs.New(errs.Argument, "a value is nil")
+		return Array{}, errs.New(errs.ErrArgument, "a value is nil")
 	}
 	switch v := v.(type) {
 	case OnDevice:
-		return Array{}, errs.New(errs.Argument, "the tensor is on the GPU: download it first")
+		return Array{}, errs.New(errs.ErrArgument, "the tensor is on the GPU: download it first")
 	case tensor.Sparse:
-		return Array{}, errs.New(errs.Argument, "sparse tensors are not supported")
+		return Array{}, errs.New(errs.ErrArgument, "sparse tensors are not supported")
 	case interface{ Dtype() tensor.Dtype }:
 		// Gorgonia's scalars are pointers to a number.
 		if r.Kind() == reflect.Pointer && r.Elem().Kind() <= reflect.Float64 {
 			return fromPointer(r, v.Dtype())
 		}
-		return Array{}, errs.New(errs.Argument, "values of type %T are not supported", v)
+		return Array{}, errs.New(errs.ErrArgument, "values of type %T are not supported", v)
 	}
 	p := reflect.New(r.Type())
 	p.Elem().Set(r)
@@ -68,9 +68,9 @@ func fromDense(t *tensor.Dense) (a Array, err error) {
 	}
 	switch {
 	case len(t.Mask()) > 0:
-		return a, errs.New(errs.Argument, "masked tensors are not supported")
+		return a, errs.New(errs.ErrArgument, "masked tensors are not supported")
 	case !t.IsNativelyAccessible():
-		return a, errs.New(errs.Argument, "the tensor's memory is not on the host")
+		return a, errs.New(errs.ErrArgument, "the tensor's memory is not on the host")
 	}
 	strides, last := t.Strides(), 0
 	for i, d := range a.Shape {
@@ -82,13 +82,13 @@ func fromDense(t *tensor.Dense) (a Array, err error) {
 			a.Strides[i] = strides[0]
 		}
 		if d > 1 && (a.Strides[i] < 1 || a.Strides[i] > len(t.Raw)/(d-1)) {
-			return a, errs.New(errs.Shape, "strides %v do not fit a tensor of shape %v", strides, t.Shape())
+			return a, errs.New(errs.ErrShape, "strides %v do not fit a tensor of shape %v", strides, t.Shape())
 		}
 		last += (d - 1) * a.Strides[i]
 	}
 	end := (last + 1) * a.Type.Size()
 	if end > len(t.Raw) {
-		return a, errs.New(errs.Shape, "a tensor of shape %v needs %d bytes but has %d", t.Shape(), end, len(t.Raw))
+		return a, errs.New(errs.ErrShape, "a tensor of shape %v needs %d bytes but has %d", t.Shape(), end, len(t.Raw))
 	}
 	a.Data = t.Raw[:end]
 	return a, nil
@@ -107,12 +107,12 @@ func Declared(v any, want Spec) (Array, error) {
 // (1), so a value's own shape may differ from the declared one in sizes of 1.
 func (a *Array) Conform(want Spec) error {
 	if a.Type != want.Type {
-		return errs.New(errs.Dtype, "got a value of %v for an operand declared as %v", a.Spec, want)
+		return errs.New(errs.ErrDtype, "got a value of %v for an operand declared as %v", a.Spec, want)
 	}
 	if !slices.Equal(a.Shape, want.Shape) {
 		axes, ok := Matched(a.Shape, want.Shape)
 		if !ok {
-			return errs.New(errs.Shape, "got a value of %v for an operand declared as %v", a.Spec, want)
+			return errs.New(errs.ErrShape, "got a value of %v for an operand declared as %v", a.Spec, want)
 		}
 		a.Strides = axes.Strides(&a.Strides)
 	}

@@ -42,7 +42,7 @@ func (s Spec) String() string { return fmt.Sprintf("%v %v", s.Type, tensor.Shape
 // MustHold refuses a result whose shape is not that of its destination s.
 func (s Spec) MustHold(result []int) error {
 	if !slices.Equal(s.Shape, result) {
-		return errs.New(errs.Shape, "a result of shape %v does not fit a destination of %v", tensor.Shape(slices.Clone(result)), s)
+		return errs.New(errs.ErrShape, "a result of shape %v does not fit a destination of %v", tensor.Shape(slices.Clone(result)), s)
 	}
 	return nil
 }
@@ -59,15 +59,15 @@ func Count(shape []int) int {
 // CheckShape refuses a shape with too many dimensions, a negative size or too many elements.
 func CheckShape(shape []int) error {
 	if len(shape) > MaxRank {
-		return errs.New(errs.Shape, "rank %d is over the limit of %d", len(shape), MaxRank)
+		return errs.New(errs.ErrShape, "rank %d is over the limit of %d", len(shape), MaxRank)
 	}
 	n := 1
 	for _, d := range shape {
 		switch {
 		case d < 0:
-			return errs.New(errs.Shape, "shape %v has a negative size", tensor.Shape(slices.Clone(shape)))
+			return errs.New(errs.ErrShape, "shape %v has a negative size", tensor.Shape(slices.Clone(shape)))
 		case d > 1 && n > maxCount/d:
-			return errs.New(errs.Shape, "the size of shape %v overflows", tensor.Shape(slices.Clone(shape)))
+			return errs.New(errs.ErrShape, "the size of shape %v overflows", tensor.Shape(slices.Clone(shape)))
 		}
 		n *= max(d, 1)
 	}
@@ -87,7 +87,7 @@ func Broadcast(a, b []int) ([]int, error) {
 		case tail[i] == 1:
 			tail[i] = d
 		case d != 1 && d != tail[i]:
-			return nil, errs.New(errs.Shape, "shapes %v and %v do not broadcast", tensor.Shape(a), tensor.Shape(b))
+			return nil, errs.New(errs.ErrShape, "shapes %v and %v do not broadcast", tensor.Shape(a), tensor.Shape(b))
 		}
 	}
 	return out, CheckShape(out)
@@ -100,7 +100,7 @@ func ViewShape(from, shape []int) ([]int, error) {
 	if free >= 0 {
 		out[free] = 1
 		if slices.Contains(out, -1) {
-			return nil, errs.New(errs.Shape, "shape %v has more than one -1", tensor.Shape(shape))
+			return nil, errs.New(errs.ErrShape, "shape %v has more than one -1", tensor.Shape(shape))
 		}
 	}
 	if err := CheckShape(out); err != nil {
@@ -111,7 +111,7 @@ func ViewShape(from, shape []int) ([]int, error) {
 		out[free] = count / max(Count(out), 1)
 	}
 	if Count(out) != count || CheckShape(out) != nil {
-		return nil, errs.New(errs.Shape, "cannot view shape %v as %v", tensor.Shape(from), tensor.Shape(shape))
+		return nil, errs.New(errs.ErrShape, "cannot view shape %v as %v", tensor.Shape(from), tensor.Shape(shape))
 	}
 	return out, nil
 }

@@ -36,7 +36,7 @@ func FuzzViewShape(f *testing.F) {
 		}
 		got, err := ViewShape([]int{int(count)}, shape)
 		if !valid {
-			if !errors.Is(err, errs.Shape) {
+			if !errors.Is(err, errs.ErrShape) {
 				t.Fatalf("%d elements as %v gave %v, %v", count, shape, got, err)
 			}
 			return

@@ -51,14 +51,14 @@ func init() {
 // Of returns the Type of a tensor dtype.
 func Of(dt tensor.Dtype) (Type, error) {
 	if dt.Type == nil {
-		return 0, errs.New(errs.Dtype, "the dtype is not set")
+		return 0, errs.New(errs.ErrDtype, "the dtype is not set")
 	}
 	for t := Count - 1; t >= 0; t-- {
 		if dtypes[t] == dt {
 			return Type(t), nil
 		}
 	}
-	return 0, errs.New(errs.Dtype, "dtype %s is not supported", dt.Type.String())
+	return 0, errs.New(errs.ErrDtype, "dtype %s is not supported", dt.String())
 }
 
 // Dtype returns t as a tensor dtype.

@@ -8,14 +8,14 @@ import (
 
 // The kinds of error, for errors.Is.
 var (
-	Shape       = errors.New("bad shape")
-	Dtype       = errors.New("bad dtype")
-	Range       = errors.New("integer scalar does not fit the dtype")
-	ZeroDivisor = errors.New("integer division by zero")
-	Argument    = errors.New("bad argument")
-	Device      = errors.New("GPU failure")
-	OutOfMemory = errors.New("out of memory")
-	Released    = errors.New("value is no longer available")
+	ErrShape       = errors.New("bad shape")
+	ErrDtype       = errors.New("bad dtype")
+	ErrRange       = errors.New("integer scalar does not fit the dtype")
+	ErrZeroDivisor = errors.New("integer division by zero")
+	ErrArgument    = errors.New("bad argument")
+	ErrDevice      = errors.New("GPU failure")
+	ErrOutOfMemory = errors.New("out of memory")
+	ErrReleased    = errors.New("value is no longer available")
 )
 
 type kindError struct {

@@ -36,7 +36,7 @@ func (c Binary) Program() (*Program, error) {
 	}
 	if c.Narrow {
 		if !c.Into.Holds(v.Type) {
-			return nil, errs.New(errs.Dtype, "%v and %v give %v, which cannot be stored in %v",
+			return nil, errs.New(errs.ErrDtype, "%v and %v give %v, which cannot be stored in %v",
 				c.A.Type, c.B.Type, v.Type, c.Into)
 		}
 		v = b.Cast(v, c.Into)
@@ -59,7 +59,7 @@ const (
 // Division returns the name of the division that rounds so.
 func Division(r Rounding) (string, error) {
 	if r < RoundNone || r > RoundFloor {
-		return "", errs.New(errs.Argument, "unknown rounding mode %d", int(r))
+		return "", errs.New(errs.ErrArgument, "unknown rounding mode %d", int(r))
 	}
 	return [...]string{"div", "trunc_div", "floor_div"}[r], nil
 }

@@ -102,7 +102,7 @@ func (b *Builder) Apply(op *Op, args ...Value) (Value, error) {
 	case !t.IsFloat() && !op.TakesInts():
 		t = dtype.Float32
 	case t == dtype.Bool:
-		return Value{}, errs.New(errs.Dtype, "%s is not defined on bool operands alone", op.Name)
+		return Value{}, errs.New(errs.ErrDtype, "%s is not defined on bool operands alone", op.Name)
 	}
 	work := make([]Value, len(args))
 	for i, a := range args {

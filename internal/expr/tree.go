@@ -31,7 +31,7 @@ type Tree struct {
 // Arg returns the tree of an operand.
 func Arg(index int) *Tree {
 	if index < 0 || index >= MaxArgs {
-		return &Tree{Err: errs.New(errs.Argument, "argument index %d is not from 0 to %d", index, MaxArgs-1)}
+		return &Tree{Err: errs.New(errs.ErrArgument, "argument index %d is not from 0 to %d", index, MaxArgs-1)}
 	}
 	return &Tree{Kind: Input, Index: index}
 }
@@ -56,9 +56,9 @@ func (t *Tree) Number() float64 {
 func Apply(name string, args ...*Tree) *Tree {
 	switch op := Lookup(name); {
 	case op == nil:
-		return &Tree{Err: errs.New(errs.Argument, "there is no op named %q", name)}
+		return &Tree{Err: errs.New(errs.ErrArgument, "there is no op named %q", name)}
 	case op.Arity() != len(args):
-		return &Tree{Err: errs.New(errs.Argument, "%s takes %d operands, not %d", name, op.Arity(), len(args))}
+		return &Tree{Err: errs.New(errs.ErrArgument, "%s takes %d operands, not %d", name, op.Arity(), len(args))}
 	default:
 		return &Tree{Kind: Call, Op: op, Args: args}
 	}
@@ -72,11 +72,11 @@ func (t *Tree) Check() (arity int, err error) {
 	visit = func(t *Tree) error {
 		switch {
 		case t == nil:
-			return errs.New(errs.Argument, "an expression is empty")
+			return errs.New(errs.ErrArgument, "an expression is empty")
 		case t.Err != nil || seen[t]:
 			return t.Err
 		case len(seen) == MaxSteps:
-			return errs.New(errs.Argument, "the expression has more than %d steps", MaxSteps)
+			return errs.New(errs.ErrArgument, "the expression has more than %d steps", MaxSteps)
 		case t.Kind == Input:
 			used[t.Index], arity = true, max(arity, t.Index+1)
 		}
@@ -93,7 +93,7 @@ func (t *Tree) Check() (arity int, err error) {
 	}
 	for i := range max(arity, 1) {
 		if !used[i] {
-			return 0, errs.New(errs.Argument, "the expression does not use argument %d", i)
+			return 0, errs.New(errs.ErrArgument, "the expression does not use argument %d", i)
 		}
 	}
 	return arity, nil

@@ -94,9 +94,9 @@ func check(status C.CUresult) error {
 	var text *C.char
 	C.cuGetErrorString(status, &text)
 	if status == C.CUDA_ERROR_OUT_OF_MEMORY {
-		return errs.New(errs.OutOfMemory, "CUDA: %s", C.GoString(text))
+		return errs.New(errs.ErrOutOfMemory, "CUDA: %s", C.GoString(text))
 	}
-	return errs.New(errs.Device, "CUDA error %d: %s", int(status), C.GoString(text))
+	return errs.New(errs.ErrDevice, "CUDA error %d: %s", int(status), C.GoString(text))
 }
 
 // open must succeed before any other call. It returns the device's compute capability.
@@ -200,7 +200,7 @@ func gemm(t dtype.Type, g upstream.Gemm, a, b, c address) error {
 	status := C.gg_gemm(flag(t == dtype.Float64), C.int(g.Batch), C.int(g.M), C.int(g.N), C.int(g.K),
 		flag(g.TransA), flag(g.TransB), C.CUdeviceptr(a), C.CUdeviceptr(b), C.CUdeviceptr(c))
 	if status != C.CUBLAS_STATUS_SUCCESS {
-		return errs.New(errs.Device, "cuBLAS: %s", C.GoString(C.cublasGetStatusString(status)))
+		return errs.New(errs.ErrDevice, "cuBLAS: %s", C.GoString(C.cublasGetStatusString(status)))
 	}
 	return nil
 }

@@ -111,13 +111,14 @@ func (j *Job) copyWindow(out *slot, inputs []G.Value) error {
 	return copyRows(to+start, pitch, from, width, width, w.Rows)
 }
 
-// Run queues the job, and does not wait for it. It takes the arguments of a CUDADo on a tape that link has laid.
-// The order is that of the result's host copy, and must be row-major unless the result is all zeros.
-func (j *Job) Run(prealloc G.Value, inputs []G.Value, order tensor.DataOrder) (G.Value, error) {
+// Run queues the job of prealloc's node, and does not wait for it. It takes the arguments of a CUDADo on a tape that
+// link has laid. The order is that of the result's host copy, and must be row-major unless the result is all zeros.
+func Run(prealloc G.Value, inputs []G.Value, order tensor.DataOrder) (G.Value, error) {
 	out, ok := prealloc.(*slot)
 	if !ok {
-		return nil, errs.New(errs.Device, "the node was not made by this package's constructors, nor by Replace")
+		return nil, errs.New(errs.ErrDevice, "the node was not made by this package's constructors, nor by Replace")
 	}
+	j := out.job
 	out.order = order
 	if j.window != nil {
 		return out, j.copyWindow(out, inputs)
@@ -135,8 +136,9 @@ func (j *Job) Run(prealloc G.Value, inputs []G.Value, order tensor.DataOrder) (G
 				return nil, err
 			}
 		}
-		args := append(out.machine.args[:0], p.Args...)
-		out.machine.args, args[0] = args, uint64(to)
+		out.machine.args = append(out.machine.args[:0], p.Args...)
+		args := out.machine.args
+		args[0] = uint64(to)
 		switch {
 		case j.sum && i > 0:
 			args[1] = uint64(from)

@@ -51,7 +51,7 @@ func link(extern G.External) error {
 	}
 	engines := extern.(G.CUDAMachine).Engines()
 	if len(engines) == 0 {
-		return errs.New(errs.Device, "G.CompileFunction gives a machine no GPU: use G.NewTapeMachine on g.SubgraphRoots")
+		return errs.New(errs.ErrDevice, "G.CompileFunction gives a machine no GPU: use G.NewTapeMachine on g.SubgraphRoots")
 	}
 	if _, err := open(); err != nil {
 		return err
@@ -61,10 +61,10 @@ func link(extern G.External) error {
 	if err := l.lay(); err != nil {
 		return err
 	}
-	if l.host, err = tape.Install(l.machine.finish); err != nil {
+	if l.host, err = tape.Install(l.finish); err != nil {
 		return err
 	}
-	if err := upstream.OnClose(&engines[0], l.machine.close); err != nil {
+	if err := upstream.OnClose(&engines[0], l.close); err != nil {
 		return err
 	}
 	if !l.foreign {
@@ -277,12 +277,11 @@ func (l *linker) upload(p *place) error {
 func (l *linker) preload() {
 	var wg sync.WaitGroup
 	threads, seen := make(chan struct{}, runtime.GOMAXPROCS(0)), map[*kernel]bool{}
-	for _, p := range l.places {
-		op, ok := p.node.Op().(Op)
-		if !ok {
+	for _, s := range l.slots {
+		if s.job == nil {
 			continue
 		}
-		for _, pass := range op.Job().passes {
+		for _, pass := range s.job.passes {
 			if !seen[pass.kernel] && pass.kernel.function.Load() == nil {
 				seen[pass.kernel] = true
 				threads <- struct{}{}

@@ -96,7 +96,7 @@ func (l *linker) layDevice(p *place) error {
 func (l *linker) computer(p *place) func(G.External, []G.Value) error {
 	s := p.slot
 	if op, ok := p.node.Op().(Op); ok {
-		if op.Job().fallible {
+		if s.job = op.Job(); s.job.fallible {
 			l.fallible = append(l.fallible, p.traits.Name)
 			s.fault = len(l.fallible)
 		}
@@ -141,7 +141,7 @@ func runForeign(op G.CUDADoer, extern G.External, out *slot, inputs []G.Value) (
 	defer runtime.UnlockOSThread()
 	defer func() {
 		if r := recover(); r != nil { // it would end the process, since this is the VM's goroutine
-			err = errs.New(errs.Device, "the op panicked: %v", r)
+			err = errs.New(errs.ErrDevice, "the op panicked: %v", r)
 		}
 	}()
 	engine := &extern.(G.CUDAMachine).Engines()[0]

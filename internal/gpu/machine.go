@@ -38,6 +38,7 @@ type machine struct {
 type slot struct {
 	remote
 	machine     *machine
+	job         *Job // if the node has an op of ours
 	own         *buffer
 	buffer      *buffer // holds the value: own, another slot's, or a resident tensor's
 	scratch     []*buffer
@@ -54,7 +55,7 @@ func (s *slot) DataOrder() tensor.DataOrder { return s.order }
 // alloc falls back on the memory of values that the run no longer needs, or does not need yet.
 func (m *machine) alloc(n int) (*buffer, error) {
 	b, err := newBuffer(n)
-	if !errors.Is(err, errs.OutOfMemory) {
+	if !errors.Is(err, errs.ErrOutOfMemory) {
 		return b, err
 	}
 	for _, s := range m.slots {

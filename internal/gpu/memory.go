@@ -118,4 +118,4 @@ func (r *remote) MemSize() uintptr { return uintptr(r.spec.Bytes()) }
 // Uintptr returns 0, because the host cannot read the memory.
 func (r *remote) Uintptr() uintptr { return 0 }
 
-var errFreed = errs.New(errs.Released, "the device tensor was used after Free")
+var errFreed = errs.New(errs.ErrReleased, "the device tensor was used after Free")

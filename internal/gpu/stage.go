@@ -8,7 +8,7 @@ import (
 	"github.com/gorgems/gorgems/internal/upstream"
 )
 
-// Op is an op of ours. Its CUDADo hands its arguments to its Job's Run.
+// Op is an op of ours. Its CUDADo hands its arguments to Run.
 type Op interface {
 	G.Op
 	G.CUDADoer

@@ -144,7 +144,7 @@ type inner struct {
 func (v *inner) host() (array.Array, error) {
 	p := v.buffer.address()
 	if p == 0 || v.run != v.machine.run.Load() {
-		return array.Array{}, errs.New(errs.Released,
+		return array.Array{}, errs.New(errs.ErrReleased,
 			"the value of this inner node has left the GPU: use G.Read or ops.Keep to get a host copy")
 	}
 	a, err := array.New(v.spec)

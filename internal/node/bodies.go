@@ -26,7 +26,6 @@ type Pointwise struct {
 	Program *expr.Program
 	Axes    []array.Axes
 	cpu     *kernels.CPU
-	jobCache
 }
 
 // NewPointwise returns the op that runs p over a shape.
@@ -60,7 +59,6 @@ func (b *Pointwise) compute(dst *array.Array, operands []array.Array) error {
 // zeros reads only its operand's data order.
 type zeros struct {
 	rowMajor bool
-	jobCache
 }
 
 // NewZeros returns the op that gives zeros. Unless rowMajor is set they have the data order of the operand.
@@ -89,7 +87,6 @@ func (op *Op) order(first G.Value) tensor.DataOrder {
 // view copies its operand's elements in row-major order.
 type view struct {
 	float bool
-	jobCache
 }
 
 // NewView returns the op that gives its operand a shape of as many elements.
@@ -109,7 +106,6 @@ func (b *view) compute(dst *array.Array, operands []array.Array) error {
 type sum struct {
 	summed []bool
 	passes []kernels.Reduction
-	jobCache
 }
 
 // CanSum reports whether NewSum takes an operand.

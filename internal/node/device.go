@@ -3,8 +3,6 @@
 package node
 
 import (
-	"sync"
-
 	G "gorgonia.org/gorgonia"
 
 	"github.com/gorgems/gorgems/internal/array"
@@ -16,55 +14,34 @@ type deviceBody interface {
 	job(op *Op) *gpu.Job
 }
 
-// jobCache plans a body's launches once, since its shapes are fixed.
-type jobCache struct {
-	once   sync.Once
-	cached *gpu.Job
-}
-
-func (c *jobCache) get(plan func() *gpu.Job) *gpu.Job {
-	c.once.Do(func() { c.cached = plan() })
-	return c.cached
-}
-
-// Job returns the op's launches.
+// Job plans the op's launches. A machine asks once.
 func (op *Op) Job() *gpu.Job { return op.body.job(op) }
 
 // CUDADo queues the op's kernels on the device.
 func (op *Op) CUDADo(_ G.External, _ G.Device, prealloc G.Value, inputs ...G.Value) (G.Value, error) {
 	if op.traits.ShapeOnly && len(inputs) > 0 {
-		return op.Job().Run(prealloc, nil, op.order(inputs[0]))
+		return gpu.Run(prealloc, nil, op.order(inputs[0]))
 	}
-	return op.Job().Run(prealloc, inputs, 0)
+	return gpu.Run(prealloc, inputs, 0)
 }
 
 func (b *Pointwise) job(op *Op) *gpu.Job {
-	return b.get(func() *gpu.Job {
-		strides := make([]array.Strides, len(op.in))
-		for i, in := range op.in {
-			packed := array.RowMajor(in.Shape)
-			strides[i] = b.Axes[i].Strides(&packed)
-		}
-		return gpu.PointwiseJob(b.Program, op.out.Shape, strides)
-	})
+	strides := make([]array.Strides, len(op.in))
+	for i, in := range op.in {
+		packed := array.RowMajor(in.Shape)
+		strides[i] = b.Axes[i].Strides(&packed)
+	}
+	return gpu.PointwiseJob(b.Program, op.out.Shape, strides)
 }
 
-func zeroJob(out array.Spec) *gpu.Job {
-	return gpu.PointwiseJob(expr.Zero(out.Type), []int{out.Count()}, nil)
+func (b *zeros) job(op *Op) *gpu.Job {
+	return gpu.PointwiseJob(expr.Zero(op.out.Type), []int{op.out.Count()}, nil)
 }
-
-func (b *zeros) job(op *Op) *gpu.Job { return b.get(func() *gpu.Job { return zeroJob(op.out) }) }
 
 func (b *view) job(op *Op) *gpu.Job {
-	return b.get(func() *gpu.Job {
-		return gpu.PointwiseJob(expr.Convert(op.out.Type, op.out.Type), []int{op.out.Count()}, []array.Strides{{1}})
-	})
+	return gpu.PointwiseJob(expr.Convert(op.out.Type, op.out.Type), []int{op.out.Count()}, []array.Strides{{1}})
 }
 
-func (b *sum) job(op *Op) *gpu.Job {
-	return b.get(func() *gpu.Job { return gpu.SumJob(op.out.Type, b.passes) })
-}
+func (b *sum) job(op *Op) *gpu.Job { return gpu.SumJob(op.out.Type, b.passes) }
 
-func (b *window) job(*Op) *gpu.Job {
-	return b.get(func() *gpu.Job { return gpu.WindowJob(b.Window, b.pad) })
-}
+func (b *window) job(*Op) *gpu.Job { return gpu.WindowJob(b.Window, b.pad) }

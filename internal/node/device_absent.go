@@ -8,12 +8,10 @@ import (
 	"github.com/gorgems/gorgems/internal/errs"
 )
 
-type (
-	deviceBody any
-	jobCache   struct{}
-)
+// deviceBody asks nothing of a body.
+type deviceBody any
 
 // CUDADo fails: no machine calls it without -tags cuda.
 func (op *Op) CUDADo(G.External, G.Device, G.Value, ...G.Value) (G.Value, error) {
-	return nil, errs.New(errs.Device, "%s: the program was built without -tags cuda", op.traits.Name)
+	return nil, errs.New(errs.ErrDevice, "%s: the program was built without -tags cuda", op.traits.Name)
 }

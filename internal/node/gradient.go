@@ -9,6 +9,7 @@ import (
 	"github.com/gorgems/gorgems/internal/dtype"
 	"github.com/gorgems/gorgems/internal/errs"
 	"github.com/gorgems/gorgems/internal/expr"
+	"github.com/gorgems/gorgems/internal/upstream"
 	"github.com/gorgems/gorgems/kernels"
 )
 
@@ -108,7 +109,9 @@ func (op *Op) SymDiff(inputs G.Nodes, output, grad *G.Node) (G.Nodes, error) {
 	sources := append(Operands(output), output, fitted)
 	grads := make(G.Nodes, len(inputs))
 	for i, wanted := range op.body.differentiable() {
-		if wanted {
+		if wanted && upstream.IsConstant(sources[i].Op()) {
+			grads[i] = sources[i] // G.Grad needs a node here, but never uses it
+		} else if wanted {
 			grads[i], _ = follow(op.body.gradient(op, i), sources, func(op *Op, args []*G.Node) (*G.Node, error) {
 				return Add(op, args...), nil
 			})

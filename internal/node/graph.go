@@ -21,7 +21,7 @@ func Check(operands ...*G.Node) ([]array.Spec, error) {
 	specs := make([]array.Spec, len(operands))
 	for i, n := range operands {
 		if n == nil {
-			return nil, errs.New(errs.Argument, "a node is nil")
+			return nil, errs.New(errs.ErrArgument, "a node is nil")
 		}
 		if failed, ok := n.Op().(upstream.Failed); ok {
 			return nil, failed.Err
@@ -32,11 +32,11 @@ func Check(operands ...*G.Node) ([]array.Spec, error) {
 		}
 		switch constant := upstream.IsConstant(n.Op()); {
 		case g != nil && n.Graph() != nil && n.Graph() != g:
-			return nil, errs.New(errs.Argument, "the nodes belong to different graphs")
+			return nil, errs.New(errs.ErrArgument, "the nodes belong to different graphs")
 		case constant:
 			_, err = array.From(n.Value())
 		case n.Graph() == nil || !upstream.Contains(n.Graph(), n):
-			err = errs.New(errs.Argument, "node %s is not in a graph", n.Name())
+			err = errs.New(errs.ErrArgument, "node %s is not in a graph", n.Name())
 		}
 		if err != nil {
 			return nil, err
@@ -46,7 +46,7 @@ func Check(operands ...*G.Node) ([]array.Spec, error) {
 		}
 	}
 	if g == nil {
-		return nil, errs.New(errs.Argument, "no operand is in a graph: make constants with ops.Scalar")
+		return nil, errs.New(errs.ErrArgument, "no operand is in a graph: make constants with ops.Scalar")
 	}
 	return specs, nil
 }
@@ -109,7 +109,7 @@ func Fit(name Name, n *G.Node, want array.Spec) (*G.Node, error) {
 	}
 	axes, ok := AxesFor(have.Shape, want.Shape)
 	if !ok || !want.Type.Holds(have.Type) {
-		return nil, errs.New(errs.Shape, "got %v where %v is needed", have, want)
+		return nil, errs.New(errs.ErrShape, "got %v where %v is needed", have, want)
 	}
 	return Add(NewPointwise(name, expr.Convert(have.Type, want.Type), want.Shape, []array.Spec{have}, []array.Axes{axes}), n), nil
 }

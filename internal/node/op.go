@@ -105,7 +105,7 @@ func (op *Op) InferShape(inputs ...G.DimSizer) (tensor.Shape, error) {
 		shape, ok := d.(tensor.Shape)
 		return ok && slices.Equal(shape, want.Shape)
 	}) {
-		return nil, errs.New(errs.Shape, "%s was built for operands %v, not %v", op.traits.Name, op.in, inputs)
+		return nil, errs.New(errs.ErrShape, "%s was built for operands %v, not %v", op.traits.Name, op.in, inputs)
 	}
 	return slices.Clone(op.out.Shape), nil
 }
@@ -154,7 +154,7 @@ func (op *Op) UsePreallocDo(prealloc G.Value, inputs ...G.Value) (G.Value, error
 func (op *Op) run(prealloc G.Value, inputs []G.Value) (G.Value, error) {
 	recycling := op.store != nil && len(inputs) == len(op.in)+1
 	if len(inputs) != len(op.in) && !recycling {
-		return nil, errs.New(errs.Argument, "got %d operands, not %d", len(inputs), len(op.in))
+		return nil, errs.New(errs.ErrArgument, "got %d operands, not %d", len(inputs), len(op.in))
 	}
 	operands, err := arrays(inputs, op.in)
 	if err != nil {

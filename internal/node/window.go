@@ -11,7 +11,6 @@ import (
 type window struct {
 	array.Window
 	pad bool
-	jobCache
 }
 
 // NewWindow returns the op that cuts w out of its operand, or that pads its operand to the whole.

@@ -53,7 +53,7 @@ func load(g *G.ExprGraph, opts Options) (*model, error) {
 		return nil, err
 	}
 	if g == nil {
-		return nil, errs.New(errs.Argument, "the graph is nil")
+		return nil, errs.New(errs.ErrArgument, "the graph is nil")
 	}
 	nodes, err := upstream.Sorted(g)
 	if err != nil {
@@ -88,7 +88,7 @@ func load(g *G.ExprGraph, opts Options) (*model, error) {
 	}
 	for _, n := range opts.Keep {
 		if n == nil || byNode[n] == nil {
-			return nil, errs.New(errs.Argument, "a node to keep is nil, was dropped earlier, or is of another graph")
+			return nil, errs.New(errs.ErrArgument, "a node to keep is nil, was dropped earlier, or is of another graph")
 		}
 		if byNode[n].kept = true; byNode[n.Deriv()] != nil {
 			byNode[n.Deriv()].kept = true

@@ -33,7 +33,7 @@ var (
 func Run(g *G.ExprGraph, opts Options) (Result, error) {
 	for _, name := range opts.Skip {
 		if !skippable(name) {
-			return Result{}, errs.New(errs.Argument, "there is no op or rule named %q to skip", name)
+			return Result{}, errs.New(errs.ErrArgument, "there is no op or rule named %q to skip", name)
 		}
 	}
 	m, err := load(g, opts)

@@ -64,9 +64,9 @@ func Register(r Rule) error {
 	case err != nil:
 		return err
 	case resultArity != arity:
-		return errs.New(errs.Argument, "the pattern has %d arguments, but %s takes %d", arity, r.Name, resultArity)
+		return errs.New(errs.ErrArgument, "the pattern has %d arguments, but %s takes %d", arity, r.Name, resultArity)
 	case r.Pattern.Kind != expr.Call:
-		return errs.New(errs.Argument, "the pattern must start with a built-in op")
+		return errs.New(errs.ErrArgument, "the pattern must start with a built-in op")
 	}
 	if err := checkPattern(r.Pattern, new(int)); err != nil {
 		return err
@@ -85,10 +85,10 @@ func checkPattern(t *expr.Tree, ops *int) error {
 		return nil
 	}
 	if t.Kind != expr.Call || t.Op.Builtin == "" {
-		return errs.New(errs.Argument, "a pattern can hold only ops that Gorgonia has built in")
+		return errs.New(errs.ErrArgument, "a pattern can hold only ops that Gorgonia has built in")
 	}
 	if *ops++; *ops > maxPatternOps {
-		return errs.New(errs.Argument, "the pattern has more than %d ops", maxPatternOps)
+		return errs.New(errs.ErrArgument, "the pattern has more than %d ops", maxPatternOps)
 	}
 	for _, a := range t.Args {
 		if err := checkPattern(a, ops); err != nil {

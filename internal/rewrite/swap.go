@@ -78,7 +78,7 @@ func (r *Rule) apply(root *item, operands []*item) (*node.Op, error) {
 		var ok bool
 		in[i], types[i] = o.spec, o.spec.Operand()
 		if axes[i], ok = node.AxesFor(o.spec.Shape, root.spec.Shape); !ok {
-			return nil, errs.New(errs.Shape, "an operand of %v does not fit a result of %v", o.spec, root.spec)
+			return nil, errs.New(errs.ErrShape, "an operand of %v does not fit a result of %v", o.spec, root.spec)
 		}
 	}
 	var b expr.Builder
@@ -87,7 +87,7 @@ func (r *Rule) apply(root *item, operands []*item) (*node.Op, error) {
 		return nil, err
 	}
 	if !root.spec.Type.Holds(v.Type) {
-		return nil, errs.New(errs.Dtype, "%s would give %v, not %v", r.Name, v.Type, root.spec.Type)
+		return nil, errs.New(errs.ErrDtype, "%s would give %v, not %v", r.Name, v.Type, root.spec.Type)
 	}
 	p, _ := b.Finish(b.Cast(v, root.spec.Type))
 	return node.NewPointwise(node.Name{Label: r.Name, Errors: r.Name}, p, root.spec.Shape, in, axes), nil

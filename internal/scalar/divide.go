@@ -10,8 +10,10 @@ func TruncDiv[T Float](a, b T) T { return T(math.Trunc(float64(a / b))) }
 
 // The kernels' fallbacks for operands that their fast paths do not cover.
 var (
-	ExactFloorDiv32, ExactFloorDiv64   = exactFloorDiv[float32], exactFloorDiv[float64]
-	ExactRemainder32, ExactRemainder64 = exactRemainder[float32], exactRemainder[float64]
+	ExactFloorDiv32  = exactFloorDiv[float32]
+	ExactFloorDiv64  = exactFloorDiv[float64]
+	ExactRemainder32 = exactRemainder[float32]
+	ExactRemainder64 = exactRemainder[float64]
 )
 
 // exactFloorDiv is numpy.floor_divide for any operands.

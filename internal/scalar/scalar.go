@@ -52,7 +52,7 @@ func Neg[T Number](a T) T { return -a }
 func Square[T Number](a T) T { return a * a }
 
 // Cube returns a³.
-func Cube[T Number](a T) T { return T(a*a) * a }
+func Cube[T Number](a T) T { return a * a * a }
 
 // Sign returns -1 or 1, or a itself if it is zero or a NaN.
 func Sign[T Number](a T) T { return pick(a < 0, -1, pick(a > 0, 1, a)) }

@@ -45,9 +45,9 @@ func InsertStub(g *G.ExprGraph, op G.Op, id int64, children ...*G.Node) *G.Node 
 // Constant returns a constant of g that holds a. Gorgonia merges constants by name, so the name spells out a scalar's
 // dtype, and a tensor's address.
 func Constant(g *G.ExprGraph, a *array.Array, v G.Value) *G.Node {
-	name := fmt.Sprintf("%v(%v)", a.Type, v)
-	if len(a.Shape) > 0 {
-		name = fmt.Sprintf("%v at %p", a.Spec, v)
+	name := fmt.Sprintf("%v at %p", a.Spec, v)
+	if len(a.Shape) == 0 {
+		name = fmt.Sprintf("%v(%v)", a.Type, v.Data())
 	}
 	gr := graphOf(g)
 	return gr.insert(&node{
@@ -134,7 +134,7 @@ func Sorted(g *G.ExprGraph) (G.Nodes, error) {
 	visited := make(map[*G.Node]bool, len(all))
 	for _, n := range all {
 		if visited[n] = false; n.Graph() != g {
-			return nil, errs.New(errs.Argument, "the graph is a subgraph: pass the whole graph, then take the subgraph")
+			return nil, errs.New(errs.ErrArgument, "the graph is a subgraph: pass the whole graph, then take the subgraph")
 		}
 	}
 	sorted := make(G.Nodes, 0, len(all))
@@ -155,7 +155,7 @@ func Sorted(g *G.ExprGraph) (G.Nodes, error) {
 	}
 	for _, n := range all {
 		if !visit(n) {
-			return nil, errs.New(errs.Argument, "node %s reads a node that was removed from the graph", n.Name())
+			return nil, errs.New(errs.ErrArgument, "node %s reads a node that was removed from the graph", n.Name())
 		}
 	}
 	return sorted, nil

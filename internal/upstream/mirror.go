@@ -56,25 +56,25 @@ func (f *node) real() *G.Node       { return (*G.Node)(unsafe.Pointer(f)) }
 
 // Check reports whether the linked Gorgonia has the layout that this package expects.
 var Check = sync.OnceValue(func() error {
-	for mirror, real := range map[reflect.Type]reflect.Type{
+	for mirror, actual := range map[reflect.Type]reflect.Type{
 		reflect.TypeFor[node]():  reflect.TypeFor[G.Node](),
 		reflect.TypeFor[graph](): reflect.TypeFor[G.ExprGraph](),
 	} {
-		if err := sameLayout(mirror, real); err != nil {
+		if err := sameLayout(mirror, actual); err != nil {
 			return err
 		}
 	}
 	return nil
 })
 
-func sameLayout(mirror, real reflect.Type) error {
-	if mirror.Size() != real.Size() || mirror.NumField() != real.NumField() {
-		return otherVersion(real, "size")
+func sameLayout(mirror, actual reflect.Type) error {
+	if mirror.Size() != actual.Size() || mirror.NumField() != actual.NumField() {
+		return otherVersion(actual, "size")
 	}
 	for i := range mirror.NumField() {
-		want, got := mirror.Field(i), real.Field(i)
+		want, got := mirror.Field(i), actual.Field(i)
 		if want.Offset != got.Offset || want.Name != "_" && (want.Name != got.Name || want.Type != got.Type) {
-			return otherVersion(real, "field "+got.Name)
+			return otherVersion(actual, "field "+got.Name)
 		}
 	}
 	return nil
@@ -82,35 +82,4 @@ func sameLayout(mirror, real reflect.Type) error {
 
 func otherVersion(t reflect.Type, part string) error {
 	return fmt.Errorf("gorgems needs gorgonia.org/gorgonia v0.9.18, but the %s of %v differs from that version's", part, t)
-}
-
-// fields reaches the private fields of a struct by name. It remembers the first one that is not as expected.
-type fields struct {
-	of  reflect.Value
-	err *error
-}
-
-func (f fields) get(name string) reflect.Value {
-	if f.of.Kind() == reflect.Struct {
-		if v := f.of.FieldByName(name); v.IsValid() {
-			return reflect.NewAt(v.Type(), unsafe.Pointer(v.UnsafeAddr())).Elem()
-		}
-	}
-	if *f.err == nil {
-		*f.err = otherVersion(f.of.Type(), "field "+name)
-	}
-	return reflect.ValueOf(new(struct{})).Elem()
-}
-
-func (f fields) sub(name string) fields { return fields{reflect.Indirect(f.get(name)), f.err} }
-
-// field returns a pointer to a field of type T, or to a spare T if there is no such field.
-func field[T any](f fields, name string) *T {
-	p, ok := f.get(name).Addr().Interface().(*T)
-	if !ok {
-		if p = new(T); *f.err == nil {
-			*f.err = otherVersion(f.of.Type(), "field "+name)
-		}
-	}
-	return p
 }

@@ -68,12 +68,12 @@ func Spec(n *G.Node) (s array.Spec, err error) {
 	t := f.t
 	if tt, ok := t.(G.TensorType); ok {
 		if t = tt.Of; tt.Dims > 0 && len(f.shape) == 0 {
-			return s, errs.New(errs.Shape, "node %q has no shape: declare it with G.WithShape", n.Name())
+			return s, errs.New(errs.ErrShape, "node %q has no shape: declare it with G.WithShape", n.Name())
 		}
 	}
 	dt, ok := t.(tensor.Dtype)
 	if !ok {
-		return s, errs.New(errs.Argument, "a node has no value to compute with")
+		return s, errs.New(errs.ErrArgument, "a node has no value to compute with")
 	}
 	if s.Type, err = dtype.Of(dt); err != nil {
 		return s, err

@@ -76,7 +76,7 @@ func FailedNode(err error) *G.Node {
 }
 
 func droppedOp(name string) Failed {
-	return Failed{Stub("dropped " + name), errs.New(errs.Released,
+	return Failed{Stub("dropped " + name), errs.New(errs.ErrReleased,
 		"node %s was merged into another by Replace or Fuse: pass it to ops.Keep to go on using it", name)}
 }
 

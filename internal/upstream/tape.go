@@ -43,7 +43,7 @@ func NewTape(extern G.External) (*Tape, error) {
 	t := &Tape{owners: map[int64]*G.Node{}}
 	t.machine = fields{reflect.Indirect(reflect.ValueOf(extern)), &t.err}
 	if t.machine.of.Type().Name() != "tapeMachine" {
-		return nil, errs.New(errs.Device, "with -tags cuda the ops run on G.NewTapeMachine only, not on the LispMachine")
+		return nil, errs.New(errs.ErrDevice, "with -tags cuda the ops run on G.NewTapeMachine only, not on the LispMachine")
 	}
 	t.program = t.machine.sub("p")
 	old, pc := t.program.get("instructions"), *field[int](t.machine, "pc")

@@ -26,7 +26,7 @@ type Options struct {
 func Parse(opts []Option, like dtype.Type) (o Options, t dtype.Type, err error) {
 	for _, opt := range opts {
 		if opt == nil {
-			return o, t, errs.New(errs.Argument, "an option is nil")
+			return o, t, errs.New(errs.ErrArgument, "an option is nil")
 		}
 		opt(&o)
 	}

@@ -21,13 +21,13 @@ func parse(opts []tensor.FuncOpt, first any) (o options, err error) {
 	var given tensor.OpOpt
 	for _, opt := range opts {
 		if opt == nil {
-			return o, errs.New(errs.Argument, "an option is nil")
+			return o, errs.New(errs.ErrArgument, "an option is nil")
 		}
 		opt(&given)
 	}
 	switch o.same = given.Same(); {
 	case given.Incr() != nil || given.As().Type != nil:
-		err = errs.New(errs.Argument, "tensor.WithIncr and tensor.As are not supported")
+		err = errs.New(errs.ErrArgument, "tensor.WithIncr and tensor.As are not supported")
 	case given.Reuse() != nil:
 		o.out, o.dst, err = destination(given.Reuse())
 	case !given.Safe():
@@ -40,7 +40,7 @@ func destination(v any) (*tensor.Dense, array.Array, error) {
 	a, err := array.From(v)
 	t, dense := v.(*tensor.Dense)
 	if err == nil && !dense {
-		err = errs.New(errs.Argument, "a value of type %T is not a tensor", v)
+		err = errs.New(errs.ErrArgument, "a value of type %T is not a tensor", v)
 	}
 	return t, a, errs.In("destination", err)
 }

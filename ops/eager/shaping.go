@@ -43,9 +43,9 @@ func zerosLike(x tensor.Tensor, opts []ops.ZerosOption) (*tensor.Dense, error) {
 		case err != nil:
 			return nil, err
 		case o.Dtype != nil && t != dst.Type:
-			return nil, errs.New(errs.Dtype, "the dtype option is %v, but the destination is of %v", t, dst.Type)
+			return nil, errs.New(errs.ErrDtype, "the dtype option is %v, but the destination is of %v", t, dst.Type)
 		case o.Pinned:
-			return nil, errs.New(errs.Argument, "a destination that exists cannot be pinned")
+			return nil, errs.New(errs.ErrArgument, "a destination that exists cannot be pinned")
 		case dst.MustHold(in.Shape) != nil:
 			return nil, dst.MustHold(in.Shape)
 		}
@@ -91,7 +91,7 @@ func unsafeView(x tensor.Tensor, shape []int, opts []tensor.FuncOpt) (*tensor.De
 		return nil, err
 	}
 	if o.out != nil && o.dst.Type != in.Type {
-		return nil, errs.New(errs.Dtype, "the input is of %v, but the destination is of %v", in.Type, o.dst.Type)
+		return nil, errs.New(errs.ErrDtype, "the input is of %v, but the destination is of %v", in.Type, o.dst.Type)
 	}
 	var packed array.Array
 	if o.out != nil && o.dst.Packed() && o.dst.Count() == in.Count() && !o.dst.Overlaps(&in) {
