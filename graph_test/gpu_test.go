@@ -142,6 +142,7 @@ func TestLongChain(t *testing.T) {
 }
 
 func TestLispMachineGivesAClearError(t *testing.T) {
+	failingLisp(t)
 	g := G.NewGraph()
 	must(G.Sum(must(ops.Div(variable(g, f64(1, 2)), ops.Scalar(g, 2)))))
 	vm := G.NewLispMachine(g)

@@ -160,6 +160,7 @@ func TestLispMachineRunsTwiceAndReportsErrors(t *testing.T) {
 		ok(t, G.NewLispMachine(g, G.ExecuteFwdOnly()).RunAll())
 		equal(t, last.Value(), -4, 3)
 	}
+	failingLisp(t)
 	divisor.Set(0, 0)
 	fails(t, G.NewLispMachine(g, G.ExecuteFwdOnly()).RunAll(), ops.ErrZeroDivisor)
 }

@@ -146,6 +146,12 @@ func needLisp(t *testing.T) {
 	}
 }
 
+func failingLisp(t *testing.T) {
+	if raceDetector {
+		t.Skip("skipped: after any error, Gorgonia's LispMachine races with its own goroutine")
+	}
+}
+
 // floats returns a value's elements in row-major order.
 func floats(v any) []float64 {
 	if _, onDevice := v.(array.OnDevice); onDevice { // an inner node's value

@@ -72,3 +72,19 @@ func BenchmarkFuse(b *testing.B) {
 		})
 	}
 }
+
+// BenchmarkStep is for profiles of a training step after Fuse.
+func BenchmarkStep(b *testing.B) {
+	for name, build := range allModels {
+		b.Run(name, func(b *testing.B) {
+			m := get(build(G.NewGraph()))
+			get(ops.Fuse(m.Graph))
+			trainer := m.Trainer()
+			defer trainer.Close()
+			get(trainer.Step())
+			for b.Loop() {
+				get(trainer.Step())
+			}
+		})
+	}
+}

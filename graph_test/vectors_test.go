@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"math"
 	"os"
+	"slices"
 	"testing"
 
 	G "gorgonia.org/gorgonia"
@@ -69,27 +70,37 @@ func (v *vector) check(t *testing.T, result any, err error) {
 func TestVectors(t *testing.T) {
 	file := get(os.Open("testdata/vectors.jsonl.gz"))
 	defer file.Close()
-	count := 0
-	for lines := json.NewDecoder(get(gzip.NewReader(file))); lines.More(); count++ {
-		var v vector
-		ok(t, lines.Decode(&v))
-		t.Run(fmt.Sprintf("%d %s %s %s %s", count, v.Op, v.Name, v.A.Dtype, v.B.Dtype), func(t *testing.T) {
-			t.Parallel()
-			op := binaryOps[v.Op]
-			result, err := op.eager(v.A.tensor(), v.B.tensor())
-			v.check(t, result, err)
-
-			g := G.NewGraph()
-			n, err := op.node(variable(g, v.A.tensor()), variable(g, v.B.tensor()))
-			if err != nil {
-				v.check(t, nil, err)
-				return
-			}
-			err = tryRun(g)
-			v.check(t, n.Value(), err)
-		})
+	var all []*vector
+	for lines := json.NewDecoder(get(gzip.NewReader(file))); lines.More(); {
+		all = append(all, new(vector))
+		ok(t, lines.Decode(all[len(all)-1]))
 	}
-	if count != 1470 {
-		t.Errorf("read %d cases", count)
+	if len(all) != 1470 {
+		t.Fatalf("read %d cases", len(all))
+	}
+	// Cases that must succeed share a graph, since a machine takes a while to start on the GPU.
+	for batch := range slices.Chunk(all, 147) {
+		shared, nodes, failures := G.NewGraph(), make(G.Nodes, len(batch)), make([]error, len(batch))
+		for i, v := range batch {
+			g := shared
+			if v.Error != "" {
+				g = G.NewGraph()
+			}
+			nodes[i], failures[i] = binaryOps[v.Op].node(variable(g, v.A.tensor()), variable(g, v.B.tensor()))
+			if g != shared && failures[i] == nil {
+				failures[i] = tryRun(g)
+			}
+		}
+		run(t, shared)
+		for i, v := range batch {
+			t.Run(fmt.Sprint(v.Op, " ", v.Name, " ", v.A.Dtype, v.A.Shape, " ", v.B.Dtype, v.B.Shape), func(t *testing.T) {
+				result, err := binaryOps[v.Op].eager(v.A.tensor(), v.B.tensor())
+				if v.check(t, result, err); failures[i] != nil {
+					v.check(t, nil, failures[i])
+				} else {
+					v.check(t, nodes[i].Value(), nil)
+				}
+			})
+		}
 	}
 }

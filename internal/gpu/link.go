@@ -114,7 +114,7 @@ func (l *linker) survey() {
 		if upstream.Kind(n.Op()) == upstream.Reshape && describable(p) {
 			p.onDevice = p.onDevice || slices.ContainsFunc(p.readers, func(r *place) bool { return r.onDevice })
 		}
-		result := len(p.readers) == 0 && !upstream.IsSpareGradient(n) || costs[n] || p.traits.Kept
+		result := len(p.readers) == 0 && !upstream.IsSpareGradient(n) || costs[n] || p.traits.Kept || upstream.IsNamed(n)
 		p.wanted = l.watching || upstream.IsParameterGradient(n) || result && p.traits.Into == nil
 	}
 	for _, n := range l.tape.Duals() {
