@@ -166,6 +166,29 @@ func TestWhatIsLeftHasAReason(t *testing.T) {
 	equal(t, w, 6, 7)
 }
 
+func TestAReaderStaysBeforeASet(t *testing.T) {
+	g := G.NewGraph()
+	x, step := variable(g, f64(1, 2)), variable(g, f64(5, 5))
+	before := must(G.Neg(x))
+	G.Set(x, must(G.Add(x, step)))
+	n := must(G.Add(before, step))
+	get(ops.Fuse(g))
+	run(t, g)
+	equal(t, n.Value(), 4, 3)
+}
+
+func TestStockBroadcastsAndLooseShapes(t *testing.T) {
+	opstest.Equivalent(t, func(g *G.ExprGraph) (G.Nodes, error) {
+		x, bias, gain := variable(g, uniform(1, 1, 2, 2, 3, 4, 5)), variable(g, uniform(2, 1, 2, 1, 3, 1, 1)), variable(g, uniform(3, 1, 2, 2, 5))
+		y := must(G.BroadcastHadamardDiv(must(G.BroadcastSub(x, bias, nil, []byte{0, 2, 3})), gain, nil, []byte{1, 2}))
+		outer := must(G.BroadcastAdd(variable(g, uniform(4, 1, 2, 3, 1)), variable(g, uniform(5, 1, 2, 1, 4)), []byte{1}, []byte{0}))
+		column := must(G.Add(variable(g, uniform(6, 1, 2, 3, 1)), must(G.Max(outer, 1)))) // (3, 1) with (3)
+		cost := must(G.Mean(must(G.Rectify(must(G.Transpose(y, 3, 1, 0, 2))))))
+		_, err := G.Grad(cost, x, bias, gain)
+		return G.Nodes{cost, outer, column}, err
+	})
+}
+
 func TestRepeatOfALongerAxisIsNoBroadcast(t *testing.T) {
 	opstest.Equivalent(t, func(g *G.ExprGraph) (G.Nodes, error) {
 		repeated, _, err := G.Broadcast(variable(g, uniform(1, 1, 2, 2, 3)), variable(g, uniform(2, 1, 2, 2, 3)), G.NewBroadcastPattern([]byte{0}, nil))

@@ -100,7 +100,7 @@ func chooseVariant(p *expr.Program, pl *plan.Plan, tiled bool) *variant {
 	switch {
 	case len(p.Inputs) == 0: // stores alone end so soon that starting blocks would be the limit
 		v.threads *= 2
-	case len(p.Code) > 8 || p.Fallible(): // arithmetic hides the latency, and more threads fit with one pack each
+	case len(p.Code) > 24 || p.Fallible(): // the code is long: one pack each compiles faster, and more threads fit
 		v.threads, v.unroll = 2*rowThreads, 1
 	}
 	if tiled {

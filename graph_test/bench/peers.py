@@ -91,7 +91,10 @@ def on_gpu(library, op, a, b, c):
 def measure(library, op, dtype, side):
     values = operands(dtype, int(side))
     if DEVICE == "cpu":
-        return micros(one_call(library, op, *values))
+        result = micros(one_call(library, op, *values))
+        if library == "torch":
+            time.sleep(0.25)  # its OpenMP threads spin for 200 ms, which would slow whoever is next
+        return result
     run, nodes = on_gpu(library, op, *values)
     runs = 1 if nodes == 1 else RUNS
 

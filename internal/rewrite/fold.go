@@ -36,7 +36,7 @@ func foldSizes(m *model) {
 // view returns how a node that only rearranges its first operand reads it.
 func (m *model) view(it *item) (axes array.Axes, ok bool) {
 	if p := node.AsPointwise(it.op); p != nil {
-		return p.Axes[0], m.Fuse && p.Program.IsCopy()
+		return p.Axes[0], m.Fuse && p.Program.IsCopy() && !it.readsChanging()
 	}
 	kind := upstream.Kind(it.op)
 	if kind != upstream.Repeat && kind != upstream.Reshape && kind != upstream.Transpose || !m.eligible(it) {

@@ -25,6 +25,7 @@ type item struct {
 	specErr  error
 
 	kept    bool // must stay in the graph
+	changes bool // during a run, by G.Set, so its readers must keep their place in the order
 	feeds   bool // a G.Set
 	dropped bool
 	// Why it is dropped, once it has no readers, and why it is left as it is.
@@ -75,12 +76,17 @@ func load(g *G.ExprGraph, opts Options) (*model, error) {
 		}
 		byNode[n], m.items = it, append(m.items, it)
 	}
+	for _, it := range m.items {
+		if it.feeds && len(it.operands) > 0 && it.op.OverwritesInput() >= 0 {
+			it.operands[it.op.OverwritesInput()].changes = true
+		}
+	}
 	costs := upstream.Costs(nodes)
 	for _, it := range m.items {
 		n := it.node
 		root := it.readers == 0 && (!opts.Fuse || !upstream.IsSpareGradient(n))
 		named := !opts.Fuse && upstream.IsNamed(n) && len(it.operands) > 0
-		it.kept = root || named || n.IsVar() || costs[n] || upstream.IsParameterGradient(n)
+		it.kept = root || named || n.IsVar() || costs[n] || upstream.IsParameterGradient(n) || it.readsChanging()
 		if op, ok := it.op.(*node.Op); ok {
 			t := op.Traits()
 			it.kept = it.kept || t.Kept || t.Pinned || t.Into != nil
@@ -95,6 +101,10 @@ func load(g *G.ExprGraph, opts Options) (*model, error) {
 		}
 	}
 	return m, nil
+}
+
+func (it *item) readsChanging() bool {
+	return slices.ContainsFunc(it.operands, func(o *item) bool { return o.changes })
 }
 
 // become gives an item another op and operands. The reason is reported for any operand that is dropped as a result.

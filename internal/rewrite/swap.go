@@ -20,6 +20,9 @@ func (m *model) eligible(it *item) bool {
 	case it.feeds:
 		it.leftFor = "it feeds G.Set, which needs the built-in op to overwrite its operand"
 		return false
+	case it.readsChanging():
+		it.leftFor = "it reads a value that G.Set changes during the run"
+		return false
 	}
 	for _, o := range append([]*item{it}, it.operands...) {
 		err := o.specErr

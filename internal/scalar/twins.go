@@ -212,24 +212,21 @@ func Hypot32(a0, a1 float32) float32 {
 	v7 := math.Float32frombits(0x53800000)
 	v8 := v5 < v7
 	v9 := math.Float32frombits(0x2b800000)
-	v10 := v9 < v5
-	v11 := math.Float32frombits(0x0)
-	v12 := v5 == v11
-	v13 := v10 || v12
-	v14 := v8 && v13
-	if !v14 {
+	v10 := v5 == 0 || v5 > v9
+	v11 := v8 && v10
+	if !v11 {
 		return ExactHypot32(a0, a1)
 	}
-	v16 := float32(v5 * v5)
-	v17 := float32(v6 * v6)
-	v18 := float32(v16 + v17)
-	v19 := residual(v16, v5, v5)
-	v20 := float32(v18 - v16)
-	v21 := residual(v20, v6, v6)
-	v22 := float32(v19 + v21)
-	v23 := float32(v18 - v22)
-	v24 := Sqrt(v23)
-	return v24
+	v13 := float32(v5 * v5)
+	v14 := float32(v6 * v6)
+	v15 := float32(v13 + v14)
+	v16 := residual(v13, v5, v5)
+	v17 := float32(v15 - v13)
+	v18 := residual(v17, v6, v6)
+	v19 := float32(v16 + v18)
+	v20 := float32(v15 - v19)
+	v21 := Sqrt(v20)
+	return v21
 }
 
 // Hypot64 is the scalar form of the vector kernels of that name.
@@ -244,24 +241,21 @@ func Hypot64(a0, a1 float64) float64 {
 	v7 := math.Float64frombits(0x58f0000000000000)
 	v8 := v5 < v7
 	v9 := math.Float64frombits(0x26f0000000000000)
-	v10 := v9 < v5
-	v11 := math.Float64frombits(0x0)
-	v12 := v5 == v11
-	v13 := v10 || v12
-	v14 := v8 && v13
-	if !v14 {
+	v10 := v5 == 0 || v5 > v9
+	v11 := v8 && v10
+	if !v11 {
 		return ExactHypot64(a0, a1)
 	}
-	v16 := float64(v5 * v5)
-	v17 := float64(v6 * v6)
-	v18 := float64(v16 + v17)
-	v19 := residual(v16, v5, v5)
-	v20 := float64(v18 - v16)
-	v21 := residual(v20, v6, v6)
-	v22 := float64(v19 + v21)
-	v23 := float64(v18 - v22)
-	v24 := Sqrt(v23)
-	return v24
+	v13 := float64(v5 * v5)
+	v14 := float64(v6 * v6)
+	v15 := float64(v13 + v14)
+	v16 := residual(v13, v5, v5)
+	v17 := float64(v15 - v13)
+	v18 := residual(v17, v6, v6)
+	v19 := float64(v16 + v18)
+	v20 := float64(v15 - v19)
+	v21 := Sqrt(v20)
+	return v21
 }
 
 // Exp32 is the scalar form of the vector kernels of that name.

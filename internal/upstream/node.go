@@ -40,7 +40,7 @@ func IsSpareGradient(n *G.Node) bool {
 func Costs(nodes G.Nodes) map[*G.Node]bool {
 	costs := map[*G.Node]bool{}
 	for _, n := range nodes {
-		if n.Deriv() != nil && !n.IsVar() {
+		if d := n.Deriv(); d != nil && !n.IsVar() && (n.IsScalar() || len(Children(d)) == 0) {
 			costs[n] = true
 		}
 	}

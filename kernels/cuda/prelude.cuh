@@ -60,10 +60,14 @@ template <class To, class From> DEVICE To narrow(From x, u32 &fault) {
   return To(x);
 }
 
+// Whether x is zero or |x| is above a bound, in one comparison: doubling drops the sign, and a zero then wraps round.
+template <class T> DEVICE bool zero_or_above(T x, T bound) { return 2 * bits(x) - 1 > 2 * bits(bound); }
+
 // Plain is IEEE arithmetic as the compiler gives it: each division, root and fallback branches on its operands.
 struct Plain {
   template <class T> DEVICE T divide(T a, T b) { return a / b; }
   template <class T> DEVICE T root(T x) { return sqrt(x); }
+  template <class T> DEVICE T ordinary_root(T x) { return sqrt(x); }
   DEVICE bool refuses(bool covered) { return !covered; }
 };
 
@@ -74,13 +78,13 @@ struct Straight : Plain {
   bool valid = true;
 
   using Plain::divide;
+  using Plain::ordinary_root;
   using Plain::root;
 
   DEVICE bool refuses(bool covered) { return valid &= covered, false; }
 
   DEVICE float divide(float a, float b) {
-    const auto ordinary = [](float x) { return (fabs(x) > 0x1p-60f) & (fabs(x) < 0x1p60f); };
-    valid &= (ordinary(a) | (a == 0)) & ordinary(b);
+    valid &= zero_or_above(a, 0x1p-60f) & (fabs(a) < 0x1p60f) & (fabs(b) > 0x1p-60f) & (fabs(b) < 0x1p60f);
     float r;
     asm("rcp.approx.ftz.f32 %0, %1;" : "=f"(r) : "f"(b));
     r = fma(r, fma(-b, r, 1.0f), r);
@@ -89,7 +93,12 @@ struct Straight : Plain {
   }
 
   DEVICE float root(float x) {
-    valid &= ((x > 0x1p-100f) & (x < 0x1p127f)) | (x == 0);
+    valid &= zero_or_above(x, 0x1p-100f) & (x >= 0) & (x < 0x1p127f);
+    return ordinary_root(x);
+  }
+
+  // For a caller that has made sure of x's range.
+  DEVICE float ordinary_root(float x) {
     float r;
     asm("rsqrt.approx.ftz.f32 %0, %1;" : "=f"(r) : "f"(x));
     const float s = x * r;

@@ -195,22 +195,19 @@ template <class Math> DEVICE float Hypot(Math &m, float a0, float a1) {
   const auto v7 = from_bits(u32(0x53800000));
   const auto v8 = v5 < v7;
   const auto v9 = from_bits(u32(0x2b800000));
-  const auto v10 = v9 < v5;
-  const auto v11 = from_bits(u32(0x0));
-  const auto v12 = v5 == v11;
-  const auto v13 = v10 | v12;
-  const auto v14 = v8 & v13;
-  if (m.refuses(v14)) return ExactHypot(a0, a1);
-  const auto v16 = v5 * v5;
-  const auto v17 = v6 * v6;
-  const auto v18 = v16 + v17;
-  const auto v19 = fma(-v5, v5, v16);
-  const auto v20 = v18 - v16;
-  const auto v21 = fma(-v6, v6, v20);
-  const auto v22 = v19 + v21;
-  const auto v23 = v18 - v22;
-  const auto v24 = m.root(v23);
-  return v24;
+  const auto v10 = zero_or_above(v5, v9);
+  const auto v11 = v8 & v10;
+  if (m.refuses(v11)) return ExactHypot(a0, a1);
+  const auto v13 = v5 * v5;
+  const auto v14 = v6 * v6;
+  const auto v15 = v13 + v14;
+  const auto v16 = fma(-v5, v5, v13);
+  const auto v17 = v15 - v13;
+  const auto v18 = fma(-v6, v6, v17);
+  const auto v19 = v16 + v18;
+  const auto v20 = v15 - v19;
+  const auto v21 = m.ordinary_root(v20);
+  return v21;
 }
 
 template <class Math> DEVICE double Hypot(Math &m, double a0, double a1) {
@@ -224,22 +221,19 @@ template <class Math> DEVICE double Hypot(Math &m, double a0, double a1) {
   const auto v7 = from_bits(u64(0x58f0000000000000));
   const auto v8 = v5 < v7;
   const auto v9 = from_bits(u64(0x26f0000000000000));
-  const auto v10 = v9 < v5;
-  const auto v11 = from_bits(u64(0x0));
-  const auto v12 = v5 == v11;
-  const auto v13 = v10 | v12;
-  const auto v14 = v8 & v13;
-  if (m.refuses(v14)) return ExactHypot(a0, a1);
-  const auto v16 = v5 * v5;
-  const auto v17 = v6 * v6;
-  const auto v18 = v16 + v17;
-  const auto v19 = fma(-v5, v5, v16);
-  const auto v20 = v18 - v16;
-  const auto v21 = fma(-v6, v6, v20);
-  const auto v22 = v19 + v21;
-  const auto v23 = v18 - v22;
-  const auto v24 = m.root(v23);
-  return v24;
+  const auto v10 = zero_or_above(v5, v9);
+  const auto v11 = v8 & v10;
+  if (m.refuses(v11)) return ExactHypot(a0, a1);
+  const auto v13 = v5 * v5;
+  const auto v14 = v6 * v6;
+  const auto v15 = v13 + v14;
+  const auto v16 = fma(-v5, v5, v13);
+  const auto v17 = v15 - v13;
+  const auto v18 = fma(-v6, v6, v17);
+  const auto v19 = v16 + v18;
+  const auto v20 = v15 - v19;
+  const auto v21 = m.ordinary_root(v20);
+  return v21;
 }
 
 template <class Math> DEVICE float Exp(Math &m, float a0) {

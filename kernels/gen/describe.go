@@ -29,10 +29,11 @@ const (
 	opLessEq
 	opEqual
 	opNotEqual
-	opBoth // of two masks, in scalar forms only
-	opEither
-	opPick    // b where the mask a is set, else c
-	opRequire // hands over to the exact fallback unless the mask a is set in every lane
+	opZeroOrAbove  // these are for scalar forms only: whether a is zero or above b, where a is not negative
+	opOrdinarySqrt // of zero, or of a number far from both ends of the range
+	opBoth         // of two masks
+	opPick         // b where the mask a is set, else c
+	opRequire      // hands over to the exact fallback unless the mask a is set in every lane
 )
 
 func (op opcode) givesMask() bool { return op >= opLess && op <= opNotEqual }

@@ -125,13 +125,13 @@ func magnitudes(k *kernel, a, b value) (hi, lo value, edge float64) {
 	return k.pick(swap, b, a), k.pick(swap, a, b), byWidth(k, 0x1p40, 0x1p400)
 }
 
-// rootOfSquares adds back the rounding errors of both squares and of their sum. The sum is then rounded as if once,
-// which bounds the root's error by 0.86 ulp.
-func rootOfSquares(k *kernel, hi, lo value) value {
+// sumOfSquares adds back the rounding errors of both squares and of their sum. The sum is then rounded as if once,
+// which bounds its root's error by 0.86 ulp.
+func sumOfSquares(k *kernel, hi, lo value) value {
 	square := k.mul(hi, hi)
 	sum := k.add(square, k.mul(lo, lo))
 	excess := k.add(k.do(opResidual, square, hi, hi), k.do(opResidual, k.sub(sum, square), lo, lo))
-	return k.do(opSqrt, k.sub(sum, excess))
+	return k.sub(sum, excess)
 }
 
 // hypot scales by a power of two to keep the squares in range.
@@ -143,7 +143,7 @@ func hypot(k *kernel, a, b value) value {
 		return k.pick(huge, k.num(ifHuge), k.pick(tiny, k.num(1/ifHuge), k.num(1)))
 	}
 	down := scale(1 / shift)
-	h := k.mul(rootOfSquares(k, k.mul(hi, down), k.mul(lo, down)), scale(shift))
+	h := k.mul(k.do(opSqrt, sumOfSquares(k, k.mul(hi, down), k.mul(lo, down))), scale(shift))
 	inf := k.num(math.Inf(1)) // beats a NaN
 	return k.pick(k.do(opEqual, hi, inf), inf, k.pick(k.do(opEqual, lo, inf), inf, h))
 }
@@ -151,9 +151,8 @@ func hypot(k *kernel, a, b value) value {
 // plainHypot is hypot where that scales by 1, or both operands are 0. Scalar code branches for less than it selects.
 func plainHypot(k *kernel, a, b value) value {
 	hi, lo, edge := magnitudes(k, a, b)
-	inRange := k.do(opBoth, k.less(hi, k.num(edge)), k.do(opEither, k.less(k.num(1/edge), hi), k.do(opEqual, hi, k.num(0))))
-	k.do(opRequire, inRange)
-	return rootOfSquares(k, hi, lo)
+	k.do(opRequire, k.do(opBoth, k.less(hi, k.num(edge)), k.do(opZeroOrAbove, hi, k.num(1/edge))))
+	return k.do(opOrdinarySqrt, sumOfSquares(k, hi, lo))
 }
 
 // ln2 returns log(2) in two parts. The first is short enough that its product with any exponent is exact.

@@ -33,7 +33,8 @@ var goLanguage = language{
 		opIntAdd:     "math.Float$Wfrombits(math.Float$Wbits($0) + math.Float$Wbits($1))",
 		opShiftLeft:  "math.Float$Wfrombits(math.Float$Wbits($0) << $#)",
 		opShiftRight: "math.Float$Wfrombits(math.Float$Wbits($0) >> $#)",
-		opLess:       "$0 < $1", opEqual: "$0 == $1", opPick: "pick($0, $1, $2)", opBoth: "$0 && $1", opEither: "$0 || $1",
+		opLess:       "$0 < $1", opEqual: "$0 == $1", opPick: "pick($0, $1, $2)", opBoth: "$0 && $1",
+		opZeroOrAbove: "$0 == 0 || $0 > $1", opOrdinarySqrt: "Sqrt($0)",
 		opRequire: "if !$0 {\nreturn Exact$N(a0, a1)\n}",
 	},
 }
@@ -52,7 +53,8 @@ var cudaLanguage = language{
 		opAnd: "from_bits(bits($0) & bits($1))", opOr: "from_bits(bits($0) | bits($1))",
 		opXor: "from_bits(bits($0) ^ bits($1))", opIntAdd: "from_bits(bits($0) + bits($1))",
 		opShiftLeft: "from_bits(bits($0) << $#)", opShiftRight: "from_bits(bits($0) >> $#)",
-		opLess: "$0 < $1", opEqual: "$0 == $1", opPick: "$0 ? $1 : $2", opBoth: "$0 & $1", opEither: "$0 | $1",
+		opLess: "$0 < $1", opEqual: "$0 == $1", opPick: "$0 ? $1 : $2", opBoth: "$0 & $1",
+		opZeroOrAbove: "zero_or_above($0, $1)", opOrdinarySqrt: "m.ordinary_root($0)",
 		opRequire: "  if (m.refuses($0)) return Exact$I(a0, a1);",
 	},
 }
