@@ -184,9 +184,36 @@ func TestStockBroadcastsAndLooseShapes(t *testing.T) {
 		outer := must(G.BroadcastAdd(variable(g, uniform(4, 1, 2, 3, 1)), variable(g, uniform(5, 1, 2, 1, 4)), []byte{1}, []byte{0}))
 		column := must(G.Add(variable(g, uniform(6, 1, 2, 3, 1)), must(G.Max(outer, 1)))) // (3, 1) with (3)
 		cost := must(G.Mean(must(G.Rectify(must(G.Transpose(y, 3, 1, 0, 2))))))
-		_, err := G.Grad(cost, x, bias, gain)
+		_, err := G.Grad(cost, x)
 		return G.Nodes{cost, outer, column}, err
 	})
+}
+
+// Stock Sum is wrong along axis 2 of four, and so are the gradients of such broadcasts. Differences are the reference.
+func TestGradientsOfBroadcastsOverSeveralAxes(t *testing.T) {
+	for _, rewrite := range rewriters {
+		for _, axes := range [][]byte{{1, 2}, {0, 2}} {
+			shape := []int{2, 3, 2, 4}
+			shape[axes[0]], shape[axes[1]] = 1, 1
+			divide := func(a, b *G.Node) (*G.Node, error) { return G.BroadcastHadamardDiv(a, b, nil, axes) }
+			checkGradients(t, divide, rewrite, uniform(1, 1, 2, 2, 3, 2, 4), uniform(2, 1, 2, shape...))
+		}
+	}
+}
+
+func TestSumAlongEachOfFourAxes(t *testing.T) {
+	shape := []int{2, 3, 4, 5}
+	x := get(ops.Convert(whole(1, tensor.Uint8, shape...), tensor.Float64))
+	for axis, size := range shape {
+		g, inner, want := G.NewGraph(), array.Count(shape[axis+1:]), make([]float64, x.Size()/size)
+		n := must(G.Sum(variable(g, x), axis))
+		get(ops.Replace(g))
+		run(t, g)
+		for i, v := range x.Float64s() {
+			want[i/(inner*size)*inner+i%inner] += v
+		}
+		equal(t, n.Value(), want...)
+	}
 }
 
 func TestRepeatOfALongerAxisIsNoBroadcast(t *testing.T) {
