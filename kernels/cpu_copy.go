@@ -41,11 +41,19 @@ func Pack(a *array.Array) (array.Array, error) {
 	if a.Packed() {
 		return *a, nil
 	}
-	packed, err := array.New(a.Spec)
-	if err != nil {
-		return packed, err
+	return Convert(a, a.Type)
+}
+
+// Convert returns a packed copy of a with the given type, which must not be of a lower category.
+func Convert(a *array.Array, to dtype.Type) (array.Array, error) {
+	out, err := array.New(array.Spec{Type: to, Shape: a.Shape})
+	switch {
+	case err != nil:
+		return out, err
+	case to == a.Type:
+		return out, Copy(&out, a)
 	}
-	return packed, Copy(&packed, a)
+	return out, ForCPU(expr.Convert(a.Type, to)).Run(&out, []array.Array{*a})
 }
 
 var copiers = sync.OnceValue(func() (k [dtype.Count]*CPU) {

@@ -16,6 +16,7 @@ const (
 	shortBlock  = 2048
 	crossRows   = 64 // the block of a transposed operand reads whole cache lines both ways
 	crossCols   = 128
+	streamBlock = 1 << 17 // the processor fetches ahead best on long runs
 	streamBytes = 8 << 20 // a result this large would only push its operands out of the cache
 )
 
@@ -70,17 +71,19 @@ func (j *job) prepare(k *CPU, dst *array.Array, operands []array.Array) {
 		j.rows = p.Dims[p.Rank-2]
 	}
 	j.flat = j.rows > 1 && j.cols < shortRow
+	j.stream = dst.Bytes() >= streamBytes && !j.inPlace && !crossed && !j.flat && j.cols*j.sizes[0] >= tileBytes
 	switch {
 	case j.flat:
 		j.blockRows, j.blockCols = shortBlock/j.cols, j.cols
 	case crossed:
 		j.blockRows, j.blockCols = crossRows, crossCols
+	case j.stream:
+		j.blockRows, j.blockCols = max(streamBlock/j.cols, 1), min(j.cols, streamBlock)
 	default:
 		j.blockRows, j.blockCols = max(blockSize/j.cols, 1), min(j.cols, blockSize)
 	}
 	j.across, j.down = ceilDiv(j.cols, j.blockCols), ceilDiv(j.rows, j.blockRows)
 	j.blocks = j.across * j.down * array.Count(p.Dims[:max(p.Rank-2, 0)])
-	j.stream = dst.Bytes() >= streamBytes && !j.inPlace && !crossed && !j.flat && j.cols*j.sizes[0] >= tileBytes
 }
 
 func ceilDiv(a, b int) int { return (a + b - 1) / b }

@@ -6,7 +6,6 @@ import (
 	"github.com/gorgems/gorgems/internal/array"
 	"github.com/gorgems/gorgems/internal/dtype"
 	"github.com/gorgems/gorgems/internal/errs"
-	"github.com/gorgems/gorgems/internal/expr"
 	"github.com/gorgems/gorgems/kernels"
 )
 
@@ -46,8 +45,5 @@ func convert(t tensor.Tensor, to tensor.Dtype) (out array.Array, err error) {
 	if !want.Holds(in.Type) {
 		return out, errs.New(errs.ErrDtype, "%v cannot be stored in %v", in.Type, want)
 	}
-	if out, err = array.New(array.Spec{Type: want, Shape: in.Shape}); err != nil {
-		return out, err
-	}
-	return out, kernels.ForCPU(expr.Convert(in.Type, want)).Run(&out, []array.Array{in})
+	return kernels.Convert(&in, want)
 }

@@ -2,6 +2,7 @@ package main
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/mmcloughlin/avo/attr"
 	"github.com/mmcloughlin/avo/build"
@@ -107,7 +108,13 @@ func (x *x86) function(name string) {
 	}
 	x.loop("cached", "done", left, 1, false)
 	x.JMP(operand.LabelRef("done"))
-	x.loop("streaming", "done", left, 1, true)
+	x.Label("streaming")
+	if x.k.arity == 2 && !slices.ContainsFunc(x.k.steps, func(s step) bool { return s.op == opRequire }) {
+		x.halves("rest", left)
+	} else {
+		x.NOP() // two labels cannot share an instruction
+	}
+	x.loop("rest", "done", left, 1, true)
 
 	x.Label("done")
 	x.TESTB(stream, stream)
@@ -119,39 +126,83 @@ func (x *x86) function(name string) {
 	x.RET()
 }
 
+// per returns the elements in a group.
+func (x *x86) per() int {
+	if x.k.out == boolean {
+		return 32
+	}
+	return x.lanes()
+}
+
+// group computes and stores one group, and moves the pointers past it.
+func (x *x86) group(streaming bool) {
+	for i := range x.k.arity {
+		for line := 0; streaming && line < x.per()*x.k.bits/8; line += 64 {
+			x.PREFETCHT0(operand.Mem{Base: x.src[i], Disp: prefetchDistance + line})
+		}
+	}
+	var v reg.Register
+	if x.k.out == boolean {
+		v = x.bools()
+	} else {
+		v = x.narrow(x.body())
+	}
+	if streaming {
+		x.VMOVNTPS(v, operand.Mem{Base: x.dst})
+	} else {
+		x.VMOVUPS(v, operand.Mem{Base: x.dst})
+	}
+	x.ADDQ(operand.Imm(uint64(v.Size())), x.dst)
+}
+
 // loop does whole groups while enough elements are left, and then goes on at exit.
 func (x *x86) loop(name, exit string, left reg.Register, unroll int, streaming bool) {
-	per := x.lanes()
-	if x.k.out == boolean {
-		per = 32
-	}
-	count := operand.U32(per * unroll)
+	count := operand.U32(x.per() * unroll)
 	x.Label(name)
 	x.CMPQ(left, count)
 	x.JL(operand.LabelRef(exit))
 	x.Label(name + "Loop")
-	for i := range x.k.arity {
-		for line := 0; streaming && line < per*x.k.bits/8; line += 64 {
-			x.PREFETCHT0(operand.Mem{Base: x.src[i], Disp: prefetchDistance + line})
-		}
-	}
 	for range unroll {
-		var v reg.Register
-		if x.k.out == boolean {
-			v = x.bools()
-		} else {
-			v = x.narrow(x.body())
-		}
-		if streaming {
-			x.VMOVNTPS(v, operand.Mem{Base: x.dst})
-		} else {
-			x.VMOVUPS(v, operand.Mem{Base: x.dst})
-		}
-		x.ADDQ(operand.Imm(uint64(v.Size())), x.dst)
+		x.group(streaming)
 	}
 	x.SUBQ(count, left)
 	x.CMPQ(left, count)
 	x.JGE(operand.LabelRef(name + "Loop"))
+}
+
+// halves streams through both halves of the run at once, which keeps more reads from memory in flight. It is for
+// binary kernels that never stop early, and goes on at exit with fewer than 128 elements left.
+func (x *x86) halves(exit string, left reg.Register) {
+	const turn = 64 // elements of one half: at least a cache line of the result
+	turns, second := x.GP64(), *x
+	x.MOVQ(left, turns)
+	x.SHRQ(operand.Imm(7), turns)
+	x.JZ(operand.LabelRef(exit))
+	x.ANDQ(operand.Imm(2*turn-1), left)
+	for i := range second.src {
+		second.src[i] = x.GP64()
+		x.IMUL3Q(operand.U32(turn/x.lanes()), turns, second.src[i])
+		x.IMULQ(x.steps[i], second.src[i])
+		x.ADDQ(x.src[i], second.src[i])
+	}
+	second.dst = x.GP64()
+	x.IMUL3Q(operand.U32(turn*x.k.out.bytes(x.k.bits)), turns, second.dst)
+	x.ADDQ(x.dst, second.dst)
+	x.Label("halves")
+	for i, half := range []*x86{x, &second} {
+		groups, label := x.GP32(), fmt.Sprint("half", i)
+		x.MOVL(operand.U32(turn/x.per()), groups)
+		x.Label(label)
+		half.group(true)
+		x.DECL(groups)
+		x.JNZ(operand.LabelRef(label))
+	}
+	x.DECQ(turns)
+	x.JNZ(operand.LabelRef("halves"))
+	x.MOVQ(second.dst, x.dst)
+	for i := range second.src {
+		x.MOVQ(second.src[i], x.src[i])
+	}
 }
 
 // operand sets up a source. A scalar is repeated in a vector on the stack, which the loop reads with a step of 0.

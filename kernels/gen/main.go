@@ -33,10 +33,7 @@ var (
 func (s instructionSet) symbol(k *kernel) string { return s.name + k.ident }
 
 func (f format) bytes(bits int) int {
-	if f == native {
-		return bits / 8
-	}
-	return 2
+	return map[format]int{native: bits / 8, ieee16: 2, low16: 2, boolean: 1}[f]
 }
 
 // constants is a table of distinct words.

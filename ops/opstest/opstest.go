@@ -13,7 +13,6 @@ import (
 
 	"github.com/gorgems/gorgems/internal/array"
 	"github.com/gorgems/gorgems/internal/dtype"
-	"github.com/gorgems/gorgems/internal/expr"
 	"github.com/gorgems/gorgems/internal/rewrite"
 	"github.com/gorgems/gorgems/internal/upstream"
 	"github.com/gorgems/gorgems/kernels"
@@ -113,7 +112,7 @@ func (v *variant) build(model Model, first *variant) (err error) {
 	for i, n := range v.variables { // each variant gets its own copy, since a run may write to its variables
 		a, err := array.From(first.variables[i].Value())
 		if err == nil {
-			a, err = converted(&a, a.Type)
+			a, err = kernels.Convert(&a, a.Type)
 		}
 		if err == nil {
 			err = G.Let(n, upstream.Value(&a, 0))
@@ -123,14 +122,6 @@ func (v *variant) build(model Model, first *variant) (err error) {
 		}
 	}
 	return nil
-}
-
-func converted(a *array.Array, to dtype.Type) (array.Array, error) {
-	out, err := array.New(array.Spec{Type: to, Shape: a.Shape})
-	if err != nil {
-		return out, err
-	}
-	return out, kernels.ForCPU(expr.Convert(a.Type, to)).Run(&out, []array.Array{*a})
 }
 
 func (v *variant) run() error {
@@ -158,7 +149,7 @@ func (v *variant) run() error {
 		if err != nil {
 			return fmt.Errorf("%s: %w", names[i], err)
 		}
-		wide, err := converted(&a, dtype.Float64)
+		wide, err := kernels.Convert(&a, dtype.Float64)
 		if err != nil {
 			return err
 		}

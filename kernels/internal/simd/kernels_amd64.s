@@ -181,10 +181,59 @@ cachedLoop:
 	JMP     done
 
 streaming:
+	MOVQ   DI, R9
+	SHRQ   $0x07, R9
+	JZ     rest
+	ANDQ   $0x7f, DI
+	IMUL3Q $0x00000008, R9, R10
+	IMULQ  DX, R10
+	ADDQ   CX, R10
+	IMUL3Q $0x00000008, R9, R11
+	IMULQ  SI, R11
+	ADDQ   BX, R11
+	IMUL3Q $0x00000100, R9, R12
+	ADDQ   AX, R12
+
+halves:
+	MOVL $0x00000008, R13
+
+half0:
+	PREFETCHT0 1024(CX)
+	PREFETCHT0 1024(BX)
+	VMOVUPS    (CX), Y0
+	ADDQ       DX, CX
+	VMOVUPS    (BX), Y1
+	ADDQ       SI, BX
+	VADDPS     Y1, Y0, Y2
+	VMOVNTPS   Y2, (AX)
+	ADDQ       $0x20, AX
+	DECL       R13
+	JNZ        half0
+	MOVL       $0x00000008, R13
+
+half1:
+	PREFETCHT0 1024(R10)
+	PREFETCHT0 1024(R11)
+	VMOVUPS    (R10), Y0
+	ADDQ       DX, R10
+	VMOVUPS    (R11), Y1
+	ADDQ       SI, R11
+	VADDPS     Y1, Y0, Y2
+	VMOVNTPS   Y2, (R12)
+	ADDQ       $0x20, R12
+	DECL       R13
+	JNZ        half1
+	DECQ       R9
+	JNZ        halves
+	MOVQ       R12, AX
+	MOVQ       R10, CX
+	MOVQ       R11, BX
+
+rest:
 	CMPQ DI, $0x00000008
 	JL   done
 
-streamingLoop:
+restLoop:
 	PREFETCHT0 1024(CX)
 	PREFETCHT0 1024(BX)
 	VMOVUPS    (CX), Y0
@@ -196,7 +245,7 @@ streamingLoop:
 	ADDQ       $0x20, AX
 	SUBQ       $0x00000008, DI
 	CMPQ       DI, $0x00000008
-	JGE        streamingLoop
+	JGE        restLoop
 
 done:
 	TESTB R8, R8
@@ -292,10 +341,59 @@ cachedLoop:
 	JMP     done
 
 streaming:
+	MOVQ   DI, R9
+	SHRQ   $0x07, R9
+	JZ     rest
+	ANDQ   $0x7f, DI
+	IMUL3Q $0x00000010, R9, R10
+	IMULQ  DX, R10
+	ADDQ   CX, R10
+	IMUL3Q $0x00000010, R9, R11
+	IMULQ  SI, R11
+	ADDQ   BX, R11
+	IMUL3Q $0x00000200, R9, R12
+	ADDQ   AX, R12
+
+halves:
+	MOVL $0x00000010, R13
+
+half0:
+	PREFETCHT0 1024(CX)
+	PREFETCHT0 1024(BX)
+	VMOVUPS    (CX), Y0
+	ADDQ       DX, CX
+	VMOVUPS    (BX), Y1
+	ADDQ       SI, BX
+	VADDPD     Y1, Y0, Y2
+	VMOVNTPS   Y2, (AX)
+	ADDQ       $0x20, AX
+	DECL       R13
+	JNZ        half0
+	MOVL       $0x00000010, R13
+
+half1:
+	PREFETCHT0 1024(R10)
+	PREFETCHT0 1024(R11)
+	VMOVUPS    (R10), Y0
+	ADDQ       DX, R10
+	VMOVUPS    (R11), Y1
+	ADDQ       SI, R11
+	VADDPD     Y1, Y0, Y2
+	VMOVNTPS   Y2, (R12)
+	ADDQ       $0x20, R12
+	DECL       R13
+	JNZ        half1
+	DECQ       R9
+	JNZ        halves
+	MOVQ       R12, AX
+	MOVQ       R10, CX
+	MOVQ       R11, BX
+
+rest:
 	CMPQ DI, $0x00000004
 	JL   done
 
-streamingLoop:
+restLoop:
 	PREFETCHT0 1024(CX)
 	PREFETCHT0 1024(BX)
 	VMOVUPS    (CX), Y0
@@ -307,7 +405,7 @@ streamingLoop:
 	ADDQ       $0x20, AX
 	SUBQ       $0x00000004, DI
 	CMPQ       DI, $0x00000004
-	JGE        streamingLoop
+	JGE        restLoop
 
 done:
 	TESTB R8, R8
@@ -403,10 +501,59 @@ cachedLoop:
 	JMP     done
 
 streaming:
+	MOVQ   DI, R9
+	SHRQ   $0x07, R9
+	JZ     rest
+	ANDQ   $0x7f, DI
+	IMUL3Q $0x00000008, R9, R10
+	IMULQ  DX, R10
+	ADDQ   CX, R10
+	IMUL3Q $0x00000008, R9, R11
+	IMULQ  SI, R11
+	ADDQ   BX, R11
+	IMUL3Q $0x00000100, R9, R12
+	ADDQ   AX, R12
+
+halves:
+	MOVL $0x00000008, R13
+
+half0:
+	PREFETCHT0 1024(CX)
+	PREFETCHT0 1024(BX)
+	VMOVUPS    (CX), Y0
+	ADDQ       DX, CX
+	VMOVUPS    (BX), Y1
+	ADDQ       SI, BX
+	VSUBPS     Y1, Y0, Y2
+	VMOVNTPS   Y2, (AX)
+	ADDQ       $0x20, AX
+	DECL       R13
+	JNZ        half0
+	MOVL       $0x00000008, R13
+
+half1:
+	PREFETCHT0 1024(R10)
+	PREFETCHT0 1024(R11)
+	VMOVUPS    (R10), Y0
+	ADDQ       DX, R10
+	VMOVUPS    (R11), Y1
+	ADDQ       SI, R11
+	VSUBPS     Y1, Y0, Y2
+	VMOVNTPS   Y2, (R12)
+	ADDQ       $0x20, R12
+	DECL       R13
+	JNZ        half1
+	DECQ       R9
+	JNZ        halves
+	MOVQ       R12, AX
+	MOVQ       R10, CX
+	MOVQ       R11, BX
+
+rest:
 	CMPQ DI, $0x00000008
 	JL   done
 
-streamingLoop:
+restLoop:
 	PREFETCHT0 1024(CX)
 	PREFETCHT0 1024(BX)
 	VMOVUPS    (CX), Y0
@@ -418,7 +565,7 @@ streamingLoop:
 	ADDQ       $0x20, AX
 	SUBQ       $0x00000008, DI
 	CMPQ       DI, $0x00000008
-	JGE        streamingLoop
+	JGE        restLoop
 
 done:
 	TESTB R8, R8
@@ -514,10 +661,59 @@ cachedLoop:
 	JMP     done
 
 streaming:
+	MOVQ   DI, R9
+	SHRQ   $0x07, R9
+	JZ     rest
+	ANDQ   $0x7f, DI
+	IMUL3Q $0x00000010, R9, R10
+	IMULQ  DX, R10
+	ADDQ   CX, R10
+	IMUL3Q $0x00000010, R9, R11
+	IMULQ  SI, R11
+	ADDQ   BX, R11
+	IMUL3Q $0x00000200, R9, R12
+	ADDQ   AX, R12
+
+halves:
+	MOVL $0x00000010, R13
+
+half0:
+	PREFETCHT0 1024(CX)
+	PREFETCHT0 1024(BX)
+	VMOVUPS    (CX), Y0
+	ADDQ       DX, CX
+	VMOVUPS    (BX), Y1
+	ADDQ       SI, BX
+	VSUBPD     Y1, Y0, Y2
+	VMOVNTPS   Y2, (AX)
+	ADDQ       $0x20, AX
+	DECL       R13
+	JNZ        half0
+	MOVL       $0x00000010, R13
+
+half1:
+	PREFETCHT0 1024(R10)
+	PREFETCHT0 1024(R11)
+	VMOVUPS    (R10), Y0
+	ADDQ       DX, R10
+	VMOVUPS    (R11), Y1
+	ADDQ       SI, R11
+	VSUBPD     Y1, Y0, Y2
+	VMOVNTPS   Y2, (R12)
+	ADDQ       $0x20, R12
+	DECL       R13
+	JNZ        half1
+	DECQ       R9
+	JNZ        halves
+	MOVQ       R12, AX
+	MOVQ       R10, CX
+	MOVQ       R11, BX
+
+rest:
 	CMPQ DI, $0x00000004
 	JL   done
 
-streamingLoop:
+restLoop:
 	PREFETCHT0 1024(CX)
 	PREFETCHT0 1024(BX)
 	VMOVUPS    (CX), Y0
@@ -529,7 +725,7 @@ streamingLoop:
 	ADDQ       $0x20, AX
 	SUBQ       $0x00000004, DI
 	CMPQ       DI, $0x00000004
-	JGE        streamingLoop
+	JGE        restLoop
 
 done:
 	TESTB R8, R8
@@ -625,10 +821,59 @@ cachedLoop:
 	JMP     done
 
 streaming:
+	MOVQ   DI, R9
+	SHRQ   $0x07, R9
+	JZ     rest
+	ANDQ   $0x7f, DI
+	IMUL3Q $0x00000008, R9, R10
+	IMULQ  DX, R10
+	ADDQ   CX, R10
+	IMUL3Q $0x00000008, R9, R11
+	IMULQ  SI, R11
+	ADDQ   BX, R11
+	IMUL3Q $0x00000100, R9, R12
+	ADDQ   AX, R12
+
+halves:
+	MOVL $0x00000008, R13
+
+half0:
+	PREFETCHT0 1024(CX)
+	PREFETCHT0 1024(BX)
+	VMOVUPS    (CX), Y0
+	ADDQ       DX, CX
+	VMOVUPS    (BX), Y1
+	ADDQ       SI, BX
+	VMULPS     Y1, Y0, Y2
+	VMOVNTPS   Y2, (AX)
+	ADDQ       $0x20, AX
+	DECL       R13
+	JNZ        half0
+	MOVL       $0x00000008, R13
+
+half1:
+	PREFETCHT0 1024(R10)
+	PREFETCHT0 1024(R11)
+	VMOVUPS    (R10), Y0
+	ADDQ       DX, R10
+	VMOVUPS    (R11), Y1
+	ADDQ       SI, R11
+	VMULPS     Y1, Y0, Y2
+	VMOVNTPS   Y2, (R12)
+	ADDQ       $0x20, R12
+	DECL       R13
+	JNZ        half1
+	DECQ       R9
+	JNZ        halves
+	MOVQ       R12, AX
+	MOVQ       R10, CX
+	MOVQ       R11, BX
+
+rest:
 	CMPQ DI, $0x00000008
 	JL   done
 
-streamingLoop:
+restLoop:
 	PREFETCHT0 1024(CX)
 	PREFETCHT0 1024(BX)
 	VMOVUPS    (CX), Y0
@@ -640,7 +885,7 @@ streamingLoop:
 	ADDQ       $0x20, AX
 	SUBQ       $0x00000008, DI
 	CMPQ       DI, $0x00000008
-	JGE        streamingLoop
+	JGE        restLoop
 
 done:
 	TESTB R8, R8
@@ -736,10 +981,59 @@ cachedLoop:
 	JMP     done
 
 streaming:
+	MOVQ   DI, R9
+	SHRQ   $0x07, R9
+	JZ     rest
+	ANDQ   $0x7f, DI
+	IMUL3Q $0x00000010, R9, R10
+	IMULQ  DX, R10
+	ADDQ   CX, R10
+	IMUL3Q $0x00000010, R9, R11
+	IMULQ  SI, R11
+	ADDQ   BX, R11
+	IMUL3Q $0x00000200, R9, R12
+	ADDQ   AX, R12
+
+halves:
+	MOVL $0x00000010, R13
+
+half0:
+	PREFETCHT0 1024(CX)
+	PREFETCHT0 1024(BX)
+	VMOVUPS    (CX), Y0
+	ADDQ       DX, CX
+	VMOVUPS    (BX), Y1
+	ADDQ       SI, BX
+	VMULPD     Y1, Y0, Y2
+	VMOVNTPS   Y2, (AX)
+	ADDQ       $0x20, AX
+	DECL       R13
+	JNZ        half0
+	MOVL       $0x00000010, R13
+
+half1:
+	PREFETCHT0 1024(R10)
+	PREFETCHT0 1024(R11)
+	VMOVUPS    (R10), Y0
+	ADDQ       DX, R10
+	VMOVUPS    (R11), Y1
+	ADDQ       SI, R11
+	VMULPD     Y1, Y0, Y2
+	VMOVNTPS   Y2, (R12)
+	ADDQ       $0x20, R12
+	DECL       R13
+	JNZ        half1
+	DECQ       R9
+	JNZ        halves
+	MOVQ       R12, AX
+	MOVQ       R10, CX
+	MOVQ       R11, BX
+
+rest:
 	CMPQ DI, $0x00000004
 	JL   done
 
-streamingLoop:
+restLoop:
 	PREFETCHT0 1024(CX)
 	PREFETCHT0 1024(BX)
 	VMOVUPS    (CX), Y0
@@ -751,7 +1045,7 @@ streamingLoop:
 	ADDQ       $0x20, AX
 	SUBQ       $0x00000004, DI
 	CMPQ       DI, $0x00000004
-	JGE        streamingLoop
+	JGE        restLoop
 
 done:
 	TESTB R8, R8
@@ -847,10 +1141,59 @@ cachedLoop:
 	JMP     done
 
 streaming:
+	MOVQ   DI, R9
+	SHRQ   $0x07, R9
+	JZ     rest
+	ANDQ   $0x7f, DI
+	IMUL3Q $0x00000008, R9, R10
+	IMULQ  DX, R10
+	ADDQ   CX, R10
+	IMUL3Q $0x00000008, R9, R11
+	IMULQ  SI, R11
+	ADDQ   BX, R11
+	IMUL3Q $0x00000100, R9, R12
+	ADDQ   AX, R12
+
+halves:
+	MOVL $0x00000008, R13
+
+half0:
+	PREFETCHT0 1024(CX)
+	PREFETCHT0 1024(BX)
+	VMOVUPS    (CX), Y0
+	ADDQ       DX, CX
+	VMOVUPS    (BX), Y1
+	ADDQ       SI, BX
+	VDIVPS     Y1, Y0, Y2
+	VMOVNTPS   Y2, (AX)
+	ADDQ       $0x20, AX
+	DECL       R13
+	JNZ        half0
+	MOVL       $0x00000008, R13
+
+half1:
+	PREFETCHT0 1024(R10)
+	PREFETCHT0 1024(R11)
+	VMOVUPS    (R10), Y0
+	ADDQ       DX, R10
+	VMOVUPS    (R11), Y1
+	ADDQ       SI, R11
+	VDIVPS     Y1, Y0, Y2
+	VMOVNTPS   Y2, (R12)
+	ADDQ       $0x20, R12
+	DECL       R13
+	JNZ        half1
+	DECQ       R9
+	JNZ        halves
+	MOVQ       R12, AX
+	MOVQ       R10, CX
+	MOVQ       R11, BX
+
+rest:
 	CMPQ DI, $0x00000008
 	JL   done
 
-streamingLoop:
+restLoop:
 	PREFETCHT0 1024(CX)
 	PREFETCHT0 1024(BX)
 	VMOVUPS    (CX), Y0
@@ -862,7 +1205,7 @@ streamingLoop:
 	ADDQ       $0x20, AX
 	SUBQ       $0x00000008, DI
 	CMPQ       DI, $0x00000008
-	JGE        streamingLoop
+	JGE        restLoop
 
 done:
 	TESTB R8, R8
@@ -958,10 +1301,59 @@ cachedLoop:
 	JMP     done
 
 streaming:
+	MOVQ   DI, R9
+	SHRQ   $0x07, R9
+	JZ     rest
+	ANDQ   $0x7f, DI
+	IMUL3Q $0x00000010, R9, R10
+	IMULQ  DX, R10
+	ADDQ   CX, R10
+	IMUL3Q $0x00000010, R9, R11
+	IMULQ  SI, R11
+	ADDQ   BX, R11
+	IMUL3Q $0x00000200, R9, R12
+	ADDQ   AX, R12
+
+halves:
+	MOVL $0x00000010, R13
+
+half0:
+	PREFETCHT0 1024(CX)
+	PREFETCHT0 1024(BX)
+	VMOVUPS    (CX), Y0
+	ADDQ       DX, CX
+	VMOVUPS    (BX), Y1
+	ADDQ       SI, BX
+	VDIVPD     Y1, Y0, Y2
+	VMOVNTPS   Y2, (AX)
+	ADDQ       $0x20, AX
+	DECL       R13
+	JNZ        half0
+	MOVL       $0x00000010, R13
+
+half1:
+	PREFETCHT0 1024(R10)
+	PREFETCHT0 1024(R11)
+	VMOVUPS    (R10), Y0
+	ADDQ       DX, R10
+	VMOVUPS    (R11), Y1
+	ADDQ       SI, R11
+	VDIVPD     Y1, Y0, Y2
+	VMOVNTPS   Y2, (R12)
+	ADDQ       $0x20, R12
+	DECL       R13
+	JNZ        half1
+	DECQ       R9
+	JNZ        halves
+	MOVQ       R12, AX
+	MOVQ       R10, CX
+	MOVQ       R11, BX
+
+rest:
 	CMPQ DI, $0x00000004
 	JL   done
 
-streamingLoop:
+restLoop:
 	PREFETCHT0 1024(CX)
 	PREFETCHT0 1024(BX)
 	VMOVUPS    (CX), Y0
@@ -973,7 +1365,7 @@ streamingLoop:
 	ADDQ       $0x20, AX
 	SUBQ       $0x00000004, DI
 	CMPQ       DI, $0x00000004
-	JGE        streamingLoop
+	JGE        restLoop
 
 done:
 	TESTB R8, R8
@@ -1074,10 +1466,61 @@ cachedLoop:
 	JMP      done
 
 streaming:
+	MOVQ   DI, R9
+	SHRQ   $0x07, R9
+	JZ     rest
+	ANDQ   $0x7f, DI
+	IMUL3Q $0x00000008, R9, R10
+	IMULQ  DX, R10
+	ADDQ   CX, R10
+	IMUL3Q $0x00000008, R9, R11
+	IMULQ  SI, R11
+	ADDQ   BX, R11
+	IMUL3Q $0x00000100, R9, R12
+	ADDQ   AX, R12
+
+halves:
+	MOVL $0x00000008, R13
+
+half0:
+	PREFETCHT0 1024(CX)
+	PREFETCHT0 1024(BX)
+	VMOVUPS    (CX), Y0
+	ADDQ       DX, CX
+	VMOVUPS    (BX), Y1
+	ADDQ       SI, BX
+	VDIVPS     Y1, Y0, Y2
+	VROUNDPS   $0x0b, Y2, Y3
+	VMOVNTPS   Y3, (AX)
+	ADDQ       $0x20, AX
+	DECL       R13
+	JNZ        half0
+	MOVL       $0x00000008, R13
+
+half1:
+	PREFETCHT0 1024(R10)
+	PREFETCHT0 1024(R11)
+	VMOVUPS    (R10), Y0
+	ADDQ       DX, R10
+	VMOVUPS    (R11), Y1
+	ADDQ       SI, R11
+	VDIVPS     Y1, Y0, Y2
+	VROUNDPS   $0x0b, Y2, Y3
+	VMOVNTPS   Y3, (R12)
+	ADDQ       $0x20, R12
+	DECL       R13
+	JNZ        half1
+	DECQ       R9
+	JNZ        halves
+	MOVQ       R12, AX
+	MOVQ       R10, CX
+	MOVQ       R11, BX
+
+rest:
 	CMPQ DI, $0x00000008
 	JL   done
 
-streamingLoop:
+restLoop:
 	PREFETCHT0 1024(CX)
 	PREFETCHT0 1024(BX)
 	VMOVUPS    (CX), Y0
@@ -1090,7 +1533,7 @@ streamingLoop:
 	ADDQ       $0x20, AX
 	SUBQ       $0x00000008, DI
 	CMPQ       DI, $0x00000008
-	JGE        streamingLoop
+	JGE        restLoop
 
 done:
 	TESTB R8, R8
@@ -1191,10 +1634,61 @@ cachedLoop:
 	JMP      done
 
 streaming:
+	MOVQ   DI, R9
+	SHRQ   $0x07, R9
+	JZ     rest
+	ANDQ   $0x7f, DI
+	IMUL3Q $0x00000010, R9, R10
+	IMULQ  DX, R10
+	ADDQ   CX, R10
+	IMUL3Q $0x00000010, R9, R11
+	IMULQ  SI, R11
+	ADDQ   BX, R11
+	IMUL3Q $0x00000200, R9, R12
+	ADDQ   AX, R12
+
+halves:
+	MOVL $0x00000010, R13
+
+half0:
+	PREFETCHT0 1024(CX)
+	PREFETCHT0 1024(BX)
+	VMOVUPS    (CX), Y0
+	ADDQ       DX, CX
+	VMOVUPS    (BX), Y1
+	ADDQ       SI, BX
+	VDIVPD     Y1, Y0, Y2
+	VROUNDPD   $0x0b, Y2, Y3
+	VMOVNTPS   Y3, (AX)
+	ADDQ       $0x20, AX
+	DECL       R13
+	JNZ        half0
+	MOVL       $0x00000010, R13
+
+half1:
+	PREFETCHT0 1024(R10)
+	PREFETCHT0 1024(R11)
+	VMOVUPS    (R10), Y0
+	ADDQ       DX, R10
+	VMOVUPS    (R11), Y1
+	ADDQ       SI, R11
+	VDIVPD     Y1, Y0, Y2
+	VROUNDPD   $0x0b, Y2, Y3
+	VMOVNTPS   Y3, (R12)
+	ADDQ       $0x20, R12
+	DECL       R13
+	JNZ        half1
+	DECQ       R9
+	JNZ        halves
+	MOVQ       R12, AX
+	MOVQ       R10, CX
+	MOVQ       R11, BX
+
+rest:
 	CMPQ DI, $0x00000004
 	JL   done
 
-streamingLoop:
+restLoop:
 	PREFETCHT0 1024(CX)
 	PREFETCHT0 1024(BX)
 	VMOVUPS    (CX), Y0
@@ -1207,7 +1701,7 @@ streamingLoop:
 	ADDQ       $0x20, AX
 	SUBQ       $0x00000004, DI
 	CMPQ       DI, $0x00000004
-	JGE        streamingLoop
+	JGE        restLoop
 
 done:
 	TESTB R8, R8
@@ -1286,10 +1780,11 @@ cachedLoop:
 	JMP          done
 
 streaming:
+	NOP
 	CMPQ DI, $0x00000008
 	JL   done
 
-streamingLoop:
+restLoop:
 	PREFETCHT0   1024(CX)
 	PREFETCHT0   1024(BX)
 	VMOVUPS      (CX), Y0
@@ -1321,7 +1816,7 @@ streamingLoop:
 	ADDQ         $0x20, AX
 	SUBQ         $0x00000008, DI
 	CMPQ         DI, $0x00000008
-	JGE          streamingLoop
+	JGE          restLoop
 
 done:
 	TESTB R8, R8
@@ -1400,10 +1895,11 @@ cachedLoop:
 	JMP          done
 
 streaming:
+	NOP
 	CMPQ DI, $0x00000004
 	JL   done
 
-streamingLoop:
+restLoop:
 	PREFETCHT0   1024(CX)
 	PREFETCHT0   1024(BX)
 	VMOVUPS      (CX), Y0
@@ -1435,7 +1931,7 @@ streamingLoop:
 	ADDQ         $0x20, AX
 	SUBQ         $0x00000004, DI
 	CMPQ         DI, $0x00000004
-	JGE          streamingLoop
+	JGE          restLoop
 
 done:
 	TESTB R8, R8
@@ -1518,10 +2014,11 @@ cachedLoop:
 	JMP          done
 
 streaming:
+	NOP
 	CMPQ DI, $0x00000008
 	JL   done
 
-streamingLoop:
+restLoop:
 	PREFETCHT0   1024(CX)
 	PREFETCHT0   1024(BX)
 	VMOVUPS      (CX), Y0
@@ -1557,7 +2054,7 @@ streamingLoop:
 	ADDQ         $0x20, AX
 	SUBQ         $0x00000008, DI
 	CMPQ         DI, $0x00000008
-	JGE          streamingLoop
+	JGE          restLoop
 
 done:
 	TESTB R8, R8
@@ -1640,10 +2137,11 @@ cachedLoop:
 	JMP          done
 
 streaming:
+	NOP
 	CMPQ DI, $0x00000004
 	JL   done
 
-streamingLoop:
+restLoop:
 	PREFETCHT0   1024(CX)
 	PREFETCHT0   1024(BX)
 	VMOVUPS      (CX), Y0
@@ -1679,7 +2177,7 @@ streamingLoop:
 	ADDQ         $0x20, AX
 	SUBQ         $0x00000004, DI
 	CMPQ         DI, $0x00000004
-	JGE          streamingLoop
+	JGE          restLoop
 
 done:
 	TESTB R8, R8
@@ -1777,10 +2275,137 @@ cachedLoop:
 	JMP          done
 
 streaming:
+	MOVQ   DI, R9
+	SHRQ   $0x07, R9
+	JZ     rest
+	ANDQ   $0x7f, DI
+	IMUL3Q $0x00000008, R9, R10
+	IMULQ  DX, R10
+	ADDQ   CX, R10
+	IMUL3Q $0x00000008, R9, R11
+	IMULQ  SI, R11
+	ADDQ   BX, R11
+	IMUL3Q $0x00000100, R9, R12
+	ADDQ   AX, R12
+
+halves:
+	MOVL $0x00000008, R13
+
+half0:
+	PREFETCHT0   1024(CX)
+	PREFETCHT0   1024(BX)
+	VMOVUPS      (CX), Y0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Y1
+	ADDQ         SI, BX
+	VBROADCASTSS constants<>+48(SB), Y2
+	VANDPS       Y0, Y2, Y2
+	VBROADCASTSS constants<>+48(SB), Y3
+	VANDPS       Y1, Y3, Y3
+	VCMPPS       $0x11, Y3, Y2, Y4
+	VBLENDVPS    Y4, Y3, Y2, Y5
+	VBLENDVPS    Y4, Y2, Y3, Y6
+	VBROADCASTSS constants<>+128(SB), Y7
+	VCMPPS       $0x11, Y5, Y7, Y8
+	VBROADCASTSS constants<>+136(SB), Y9
+	VCMPPS       $0x11, Y9, Y5, Y10
+	VBROADCASTSS constants<>+144(SB), Y11
+	VBROADCASTSS constants<>+152(SB), Y12
+	VBROADCASTSS constants<>+72(SB), Y13
+	VBLENDVPS    Y10, Y12, Y13, Y0
+	VBLENDVPS    Y8, Y11, Y0, Y1
+	VMULPS       Y1, Y5, Y4
+	VMULPS       Y1, Y6, Y2
+	VMULPS       Y4, Y4, Y3
+	VMULPS       Y2, Y2, Y7
+	VADDPS       Y7, Y3, Y9
+	VMOVAPS      Y3, Y12
+	VFNMADD231PS Y4, Y4, Y12
+	VSUBPS       Y3, Y9, Y13
+	VMOVAPS      Y13, Y11
+	VFNMADD231PS Y2, Y2, Y11
+	VADDPS       Y11, Y12, Y0
+	VSUBPS       Y0, Y9, Y1
+	VSQRTPS      Y1, Y7
+	VBROADCASTSS constants<>+152(SB), Y4
+	VBROADCASTSS constants<>+144(SB), Y3
+	VBROADCASTSS constants<>+72(SB), Y13
+	VBLENDVPS    Y10, Y3, Y13, Y2
+	VBLENDVPS    Y8, Y4, Y2, Y12
+	VMULPS       Y12, Y7, Y11
+	VBROADCASTSS constants<>+160(SB), Y9
+	VCMPPS       $0x00, Y9, Y5, Y0
+	VCMPPS       $0x00, Y9, Y6, Y1
+	VBLENDVPS    Y1, Y9, Y11, Y10
+	VBLENDVPS    Y0, Y9, Y10, Y3
+	VMOVNTPS     Y3, (AX)
+	ADDQ         $0x20, AX
+	DECL         R13
+	JNZ          half0
+	MOVL         $0x00000008, R13
+
+half1:
+	PREFETCHT0   1024(R10)
+	PREFETCHT0   1024(R11)
+	VMOVUPS      (R10), Y0
+	ADDQ         DX, R10
+	VMOVUPS      (R11), Y1
+	ADDQ         SI, R11
+	VBROADCASTSS constants<>+48(SB), Y2
+	VANDPS       Y0, Y2, Y2
+	VBROADCASTSS constants<>+48(SB), Y3
+	VANDPS       Y1, Y3, Y3
+	VCMPPS       $0x11, Y3, Y2, Y4
+	VBLENDVPS    Y4, Y3, Y2, Y5
+	VBLENDVPS    Y4, Y2, Y3, Y6
+	VBROADCASTSS constants<>+128(SB), Y7
+	VCMPPS       $0x11, Y5, Y7, Y8
+	VBROADCASTSS constants<>+136(SB), Y9
+	VCMPPS       $0x11, Y9, Y5, Y10
+	VBROADCASTSS constants<>+144(SB), Y11
+	VBROADCASTSS constants<>+152(SB), Y12
+	VBROADCASTSS constants<>+72(SB), Y13
+	VBLENDVPS    Y10, Y12, Y13, Y0
+	VBLENDVPS    Y8, Y11, Y0, Y1
+	VMULPS       Y1, Y5, Y4
+	VMULPS       Y1, Y6, Y2
+	VMULPS       Y4, Y4, Y3
+	VMULPS       Y2, Y2, Y7
+	VADDPS       Y7, Y3, Y9
+	VMOVAPS      Y3, Y12
+	VFNMADD231PS Y4, Y4, Y12
+	VSUBPS       Y3, Y9, Y13
+	VMOVAPS      Y13, Y11
+	VFNMADD231PS Y2, Y2, Y11
+	VADDPS       Y11, Y12, Y0
+	VSUBPS       Y0, Y9, Y1
+	VSQRTPS      Y1, Y7
+	VBROADCASTSS constants<>+152(SB), Y4
+	VBROADCASTSS constants<>+144(SB), Y3
+	VBROADCASTSS constants<>+72(SB), Y13
+	VBLENDVPS    Y10, Y3, Y13, Y2
+	VBLENDVPS    Y8, Y4, Y2, Y12
+	VMULPS       Y12, Y7, Y11
+	VBROADCASTSS constants<>+160(SB), Y9
+	VCMPPS       $0x00, Y9, Y5, Y0
+	VCMPPS       $0x00, Y9, Y6, Y1
+	VBLENDVPS    Y1, Y9, Y11, Y10
+	VBLENDVPS    Y0, Y9, Y10, Y3
+	VMOVNTPS     Y3, (R12)
+	ADDQ         $0x20, R12
+	DECL         R13
+	JNZ          half1
+	DECQ         R9
+	JNZ          halves
+	MOVQ         R12, AX
+	MOVQ         R10, CX
+	MOVQ         R11, BX
+
+rest:
 	CMPQ DI, $0x00000008
 	JL   done
 
-streamingLoop:
+restLoop:
 	PREFETCHT0   1024(CX)
 	PREFETCHT0   1024(BX)
 	VMOVUPS      (CX), Y0
@@ -1831,7 +2456,7 @@ streamingLoop:
 	ADDQ         $0x20, AX
 	SUBQ         $0x00000008, DI
 	CMPQ         DI, $0x00000008
-	JGE          streamingLoop
+	JGE          restLoop
 
 done:
 	TESTB R8, R8
@@ -1929,10 +2554,137 @@ cachedLoop:
 	JMP          done
 
 streaming:
+	MOVQ   DI, R9
+	SHRQ   $0x07, R9
+	JZ     rest
+	ANDQ   $0x7f, DI
+	IMUL3Q $0x00000010, R9, R10
+	IMULQ  DX, R10
+	ADDQ   CX, R10
+	IMUL3Q $0x00000010, R9, R11
+	IMULQ  SI, R11
+	ADDQ   BX, R11
+	IMUL3Q $0x00000200, R9, R12
+	ADDQ   AX, R12
+
+halves:
+	MOVL $0x00000010, R13
+
+half0:
+	PREFETCHT0   1024(CX)
+	PREFETCHT0   1024(BX)
+	VMOVUPS      (CX), Y0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Y1
+	ADDQ         SI, BX
+	VBROADCASTSD constants<>+80(SB), Y2
+	VANDPS       Y0, Y2, Y2
+	VBROADCASTSD constants<>+80(SB), Y3
+	VANDPS       Y1, Y3, Y3
+	VCMPPD       $0x11, Y3, Y2, Y4
+	VBLENDVPD    Y4, Y3, Y2, Y5
+	VBLENDVPD    Y4, Y2, Y3, Y6
+	VBROADCASTSD constants<>+168(SB), Y7
+	VCMPPD       $0x11, Y5, Y7, Y8
+	VBROADCASTSD constants<>+176(SB), Y9
+	VCMPPD       $0x11, Y9, Y5, Y10
+	VBROADCASTSD constants<>+184(SB), Y11
+	VBROADCASTSD constants<>+192(SB), Y12
+	VBROADCASTSD constants<>+104(SB), Y13
+	VBLENDVPD    Y10, Y12, Y13, Y0
+	VBLENDVPD    Y8, Y11, Y0, Y1
+	VMULPD       Y1, Y5, Y4
+	VMULPD       Y1, Y6, Y2
+	VMULPD       Y4, Y4, Y3
+	VMULPD       Y2, Y2, Y7
+	VADDPD       Y7, Y3, Y9
+	VMOVAPS      Y3, Y12
+	VFNMADD231PD Y4, Y4, Y12
+	VSUBPD       Y3, Y9, Y13
+	VMOVAPS      Y13, Y11
+	VFNMADD231PD Y2, Y2, Y11
+	VADDPD       Y11, Y12, Y0
+	VSUBPD       Y0, Y9, Y1
+	VSQRTPD      Y1, Y7
+	VBROADCASTSD constants<>+192(SB), Y4
+	VBROADCASTSD constants<>+184(SB), Y3
+	VBROADCASTSD constants<>+104(SB), Y13
+	VBLENDVPD    Y10, Y3, Y13, Y2
+	VBLENDVPD    Y8, Y4, Y2, Y12
+	VMULPD       Y12, Y7, Y11
+	VBROADCASTSD constants<>+200(SB), Y9
+	VCMPPD       $0x00, Y9, Y5, Y0
+	VCMPPD       $0x00, Y9, Y6, Y1
+	VBLENDVPD    Y1, Y9, Y11, Y10
+	VBLENDVPD    Y0, Y9, Y10, Y3
+	VMOVNTPS     Y3, (AX)
+	ADDQ         $0x20, AX
+	DECL         R13
+	JNZ          half0
+	MOVL         $0x00000010, R13
+
+half1:
+	PREFETCHT0   1024(R10)
+	PREFETCHT0   1024(R11)
+	VMOVUPS      (R10), Y0
+	ADDQ         DX, R10
+	VMOVUPS      (R11), Y1
+	ADDQ         SI, R11
+	VBROADCASTSD constants<>+80(SB), Y2
+	VANDPS       Y0, Y2, Y2
+	VBROADCASTSD constants<>+80(SB), Y3
+	VANDPS       Y1, Y3, Y3
+	VCMPPD       $0x11, Y3, Y2, Y4
+	VBLENDVPD    Y4, Y3, Y2, Y5
+	VBLENDVPD    Y4, Y2, Y3, Y6
+	VBROADCASTSD constants<>+168(SB), Y7
+	VCMPPD       $0x11, Y5, Y7, Y8
+	VBROADCASTSD constants<>+176(SB), Y9
+	VCMPPD       $0x11, Y9, Y5, Y10
+	VBROADCASTSD constants<>+184(SB), Y11
+	VBROADCASTSD constants<>+192(SB), Y12
+	VBROADCASTSD constants<>+104(SB), Y13
+	VBLENDVPD    Y10, Y12, Y13, Y0
+	VBLENDVPD    Y8, Y11, Y0, Y1
+	VMULPD       Y1, Y5, Y4
+	VMULPD       Y1, Y6, Y2
+	VMULPD       Y4, Y4, Y3
+	VMULPD       Y2, Y2, Y7
+	VADDPD       Y7, Y3, Y9
+	VMOVAPS      Y3, Y12
+	VFNMADD231PD Y4, Y4, Y12
+	VSUBPD       Y3, Y9, Y13
+	VMOVAPS      Y13, Y11
+	VFNMADD231PD Y2, Y2, Y11
+	VADDPD       Y11, Y12, Y0
+	VSUBPD       Y0, Y9, Y1
+	VSQRTPD      Y1, Y7
+	VBROADCASTSD constants<>+192(SB), Y4
+	VBROADCASTSD constants<>+184(SB), Y3
+	VBROADCASTSD constants<>+104(SB), Y13
+	VBLENDVPD    Y10, Y3, Y13, Y2
+	VBLENDVPD    Y8, Y4, Y2, Y12
+	VMULPD       Y12, Y7, Y11
+	VBROADCASTSD constants<>+200(SB), Y9
+	VCMPPD       $0x00, Y9, Y5, Y0
+	VCMPPD       $0x00, Y9, Y6, Y1
+	VBLENDVPD    Y1, Y9, Y11, Y10
+	VBLENDVPD    Y0, Y9, Y10, Y3
+	VMOVNTPS     Y3, (R12)
+	ADDQ         $0x20, R12
+	DECL         R13
+	JNZ          half1
+	DECQ         R9
+	JNZ          halves
+	MOVQ         R12, AX
+	MOVQ         R10, CX
+	MOVQ         R11, BX
+
+rest:
 	CMPQ DI, $0x00000004
 	JL   done
 
-streamingLoop:
+restLoop:
 	PREFETCHT0   1024(CX)
 	PREFETCHT0   1024(BX)
 	VMOVUPS      (CX), Y0
@@ -1983,7 +2735,7 @@ streamingLoop:
 	ADDQ         $0x20, AX
 	SUBQ         $0x00000004, DI
 	CMPQ         DI, $0x00000004
-	JGE          streamingLoop
+	JGE          restLoop
 
 done:
 	TESTB R8, R8
@@ -2084,10 +2836,61 @@ cachedLoop:
 	JMP       done
 
 streaming:
+	MOVQ   DI, R9
+	SHRQ   $0x07, R9
+	JZ     rest
+	ANDQ   $0x7f, DI
+	IMUL3Q $0x00000008, R9, R10
+	IMULQ  DX, R10
+	ADDQ   CX, R10
+	IMUL3Q $0x00000008, R9, R11
+	IMULQ  SI, R11
+	ADDQ   BX, R11
+	IMUL3Q $0x00000100, R9, R12
+	ADDQ   AX, R12
+
+halves:
+	MOVL $0x00000008, R13
+
+half0:
+	PREFETCHT0 1024(CX)
+	PREFETCHT0 1024(BX)
+	VMOVUPS    (CX), Y0
+	ADDQ       DX, CX
+	VMOVUPS    (BX), Y1
+	ADDQ       SI, BX
+	VCMPPS     $0x11, Y0, Y1, Y2
+	VBLENDVPS  Y2, Y1, Y0, Y3
+	VMOVNTPS   Y3, (AX)
+	ADDQ       $0x20, AX
+	DECL       R13
+	JNZ        half0
+	MOVL       $0x00000008, R13
+
+half1:
+	PREFETCHT0 1024(R10)
+	PREFETCHT0 1024(R11)
+	VMOVUPS    (R10), Y0
+	ADDQ       DX, R10
+	VMOVUPS    (R11), Y1
+	ADDQ       SI, R11
+	VCMPPS     $0x11, Y0, Y1, Y2
+	VBLENDVPS  Y2, Y1, Y0, Y3
+	VMOVNTPS   Y3, (R12)
+	ADDQ       $0x20, R12
+	DECL       R13
+	JNZ        half1
+	DECQ       R9
+	JNZ        halves
+	MOVQ       R12, AX
+	MOVQ       R10, CX
+	MOVQ       R11, BX
+
+rest:
 	CMPQ DI, $0x00000008
 	JL   done
 
-streamingLoop:
+restLoop:
 	PREFETCHT0 1024(CX)
 	PREFETCHT0 1024(BX)
 	VMOVUPS    (CX), Y0
@@ -2100,7 +2903,7 @@ streamingLoop:
 	ADDQ       $0x20, AX
 	SUBQ       $0x00000008, DI
 	CMPQ       DI, $0x00000008
-	JGE        streamingLoop
+	JGE        restLoop
 
 done:
 	TESTB R8, R8
@@ -2201,10 +3004,61 @@ cachedLoop:
 	JMP       done
 
 streaming:
+	MOVQ   DI, R9
+	SHRQ   $0x07, R9
+	JZ     rest
+	ANDQ   $0x7f, DI
+	IMUL3Q $0x00000010, R9, R10
+	IMULQ  DX, R10
+	ADDQ   CX, R10
+	IMUL3Q $0x00000010, R9, R11
+	IMULQ  SI, R11
+	ADDQ   BX, R11
+	IMUL3Q $0x00000200, R9, R12
+	ADDQ   AX, R12
+
+halves:
+	MOVL $0x00000010, R13
+
+half0:
+	PREFETCHT0 1024(CX)
+	PREFETCHT0 1024(BX)
+	VMOVUPS    (CX), Y0
+	ADDQ       DX, CX
+	VMOVUPS    (BX), Y1
+	ADDQ       SI, BX
+	VCMPPD     $0x11, Y0, Y1, Y2
+	VBLENDVPD  Y2, Y1, Y0, Y3
+	VMOVNTPS   Y3, (AX)
+	ADDQ       $0x20, AX
+	DECL       R13
+	JNZ        half0
+	MOVL       $0x00000010, R13
+
+half1:
+	PREFETCHT0 1024(R10)
+	PREFETCHT0 1024(R11)
+	VMOVUPS    (R10), Y0
+	ADDQ       DX, R10
+	VMOVUPS    (R11), Y1
+	ADDQ       SI, R11
+	VCMPPD     $0x11, Y0, Y1, Y2
+	VBLENDVPD  Y2, Y1, Y0, Y3
+	VMOVNTPS   Y3, (R12)
+	ADDQ       $0x20, R12
+	DECL       R13
+	JNZ        half1
+	DECQ       R9
+	JNZ        halves
+	MOVQ       R12, AX
+	MOVQ       R10, CX
+	MOVQ       R11, BX
+
+rest:
 	CMPQ DI, $0x00000004
 	JL   done
 
-streamingLoop:
+restLoop:
 	PREFETCHT0 1024(CX)
 	PREFETCHT0 1024(BX)
 	VMOVUPS    (CX), Y0
@@ -2217,7 +3071,7 @@ streamingLoop:
 	ADDQ       $0x20, AX
 	SUBQ       $0x00000004, DI
 	CMPQ       DI, $0x00000004
-	JGE        streamingLoop
+	JGE        restLoop
 
 done:
 	TESTB R8, R8
@@ -2318,10 +3172,61 @@ cachedLoop:
 	JMP       done
 
 streaming:
+	MOVQ   DI, R9
+	SHRQ   $0x07, R9
+	JZ     rest
+	ANDQ   $0x7f, DI
+	IMUL3Q $0x00000008, R9, R10
+	IMULQ  DX, R10
+	ADDQ   CX, R10
+	IMUL3Q $0x00000008, R9, R11
+	IMULQ  SI, R11
+	ADDQ   BX, R11
+	IMUL3Q $0x00000100, R9, R12
+	ADDQ   AX, R12
+
+halves:
+	MOVL $0x00000008, R13
+
+half0:
+	PREFETCHT0 1024(CX)
+	PREFETCHT0 1024(BX)
+	VMOVUPS    (CX), Y0
+	ADDQ       DX, CX
+	VMOVUPS    (BX), Y1
+	ADDQ       SI, BX
+	VCMPPS     $0x11, Y1, Y0, Y2
+	VBLENDVPS  Y2, Y1, Y0, Y3
+	VMOVNTPS   Y3, (AX)
+	ADDQ       $0x20, AX
+	DECL       R13
+	JNZ        half0
+	MOVL       $0x00000008, R13
+
+half1:
+	PREFETCHT0 1024(R10)
+	PREFETCHT0 1024(R11)
+	VMOVUPS    (R10), Y0
+	ADDQ       DX, R10
+	VMOVUPS    (R11), Y1
+	ADDQ       SI, R11
+	VCMPPS     $0x11, Y1, Y0, Y2
+	VBLENDVPS  Y2, Y1, Y0, Y3
+	VMOVNTPS   Y3, (R12)
+	ADDQ       $0x20, R12
+	DECL       R13
+	JNZ        half1
+	DECQ       R9
+	JNZ        halves
+	MOVQ       R12, AX
+	MOVQ       R10, CX
+	MOVQ       R11, BX
+
+rest:
 	CMPQ DI, $0x00000008
 	JL   done
 
-streamingLoop:
+restLoop:
 	PREFETCHT0 1024(CX)
 	PREFETCHT0 1024(BX)
 	VMOVUPS    (CX), Y0
@@ -2334,7 +3239,7 @@ streamingLoop:
 	ADDQ       $0x20, AX
 	SUBQ       $0x00000008, DI
 	CMPQ       DI, $0x00000008
-	JGE        streamingLoop
+	JGE        restLoop
 
 done:
 	TESTB R8, R8
@@ -2435,10 +3340,61 @@ cachedLoop:
 	JMP       done
 
 streaming:
+	MOVQ   DI, R9
+	SHRQ   $0x07, R9
+	JZ     rest
+	ANDQ   $0x7f, DI
+	IMUL3Q $0x00000010, R9, R10
+	IMULQ  DX, R10
+	ADDQ   CX, R10
+	IMUL3Q $0x00000010, R9, R11
+	IMULQ  SI, R11
+	ADDQ   BX, R11
+	IMUL3Q $0x00000200, R9, R12
+	ADDQ   AX, R12
+
+halves:
+	MOVL $0x00000010, R13
+
+half0:
+	PREFETCHT0 1024(CX)
+	PREFETCHT0 1024(BX)
+	VMOVUPS    (CX), Y0
+	ADDQ       DX, CX
+	VMOVUPS    (BX), Y1
+	ADDQ       SI, BX
+	VCMPPD     $0x11, Y1, Y0, Y2
+	VBLENDVPD  Y2, Y1, Y0, Y3
+	VMOVNTPS   Y3, (AX)
+	ADDQ       $0x20, AX
+	DECL       R13
+	JNZ        half0
+	MOVL       $0x00000010, R13
+
+half1:
+	PREFETCHT0 1024(R10)
+	PREFETCHT0 1024(R11)
+	VMOVUPS    (R10), Y0
+	ADDQ       DX, R10
+	VMOVUPS    (R11), Y1
+	ADDQ       SI, R11
+	VCMPPD     $0x11, Y1, Y0, Y2
+	VBLENDVPD  Y2, Y1, Y0, Y3
+	VMOVNTPS   Y3, (R12)
+	ADDQ       $0x20, R12
+	DECL       R13
+	JNZ        half1
+	DECQ       R9
+	JNZ        halves
+	MOVQ       R12, AX
+	MOVQ       R10, CX
+	MOVQ       R11, BX
+
+rest:
 	CMPQ DI, $0x00000004
 	JL   done
 
-streamingLoop:
+restLoop:
 	PREFETCHT0 1024(CX)
 	PREFETCHT0 1024(BX)
 	VMOVUPS    (CX), Y0
@@ -2451,7 +3407,7 @@ streamingLoop:
 	ADDQ       $0x20, AX
 	SUBQ       $0x00000004, DI
 	CMPQ       DI, $0x00000004
-	JGE        streamingLoop
+	JGE        restLoop
 
 done:
 	TESTB R8, R8
@@ -2513,10 +3469,65 @@ cachedLoop:
 	JMP          done
 
 streaming:
+	MOVQ   DI, R9
+	SHRQ   $0x07, R9
+	JZ     rest
+	ANDQ   $0x7f, DI
+	IMUL3Q $0x00000008, R9, R10
+	IMULQ  DX, R10
+	ADDQ   CX, R10
+	IMUL3Q $0x00000008, R9, R11
+	IMULQ  SI, R11
+	ADDQ   BX, R11
+	IMUL3Q $0x00000100, R9, R12
+	ADDQ   AX, R12
+
+halves:
+	MOVL $0x00000008, R13
+
+half0:
+	PREFETCHT0   1024(CX)
+	PREFETCHT0   1024(BX)
+	VMOVUPS      (CX), Y0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Y1
+	ADDQ         SI, BX
+	VCMPPS       $0x11, Y1, Y0, Y2
+	VBROADCASTSS constants<>+72(SB), Y3
+	VBROADCASTSS constants<>+0(SB), Y4
+	VBLENDVPS    Y2, Y3, Y4, Y5
+	VMOVNTPS     Y5, (AX)
+	ADDQ         $0x20, AX
+	DECL         R13
+	JNZ          half0
+	MOVL         $0x00000008, R13
+
+half1:
+	PREFETCHT0   1024(R10)
+	PREFETCHT0   1024(R11)
+	VMOVUPS      (R10), Y0
+	ADDQ         DX, R10
+	VMOVUPS      (R11), Y1
+	ADDQ         SI, R11
+	VCMPPS       $0x11, Y1, Y0, Y2
+	VBROADCASTSS constants<>+72(SB), Y3
+	VBROADCASTSS constants<>+0(SB), Y4
+	VBLENDVPS    Y2, Y3, Y4, Y5
+	VMOVNTPS     Y5, (R12)
+	ADDQ         $0x20, R12
+	DECL         R13
+	JNZ          half1
+	DECQ         R9
+	JNZ          halves
+	MOVQ         R12, AX
+	MOVQ         R10, CX
+	MOVQ         R11, BX
+
+rest:
 	CMPQ DI, $0x00000008
 	JL   done
 
-streamingLoop:
+restLoop:
 	PREFETCHT0   1024(CX)
 	PREFETCHT0   1024(BX)
 	VMOVUPS      (CX), Y0
@@ -2531,7 +3542,7 @@ streamingLoop:
 	ADDQ         $0x20, AX
 	SUBQ         $0x00000008, DI
 	CMPQ         DI, $0x00000008
-	JGE          streamingLoop
+	JGE          restLoop
 
 done:
 	TESTB R8, R8
@@ -2623,10 +3634,127 @@ cachedLoop:
 	JMP          done
 
 streaming:
+	MOVQ   DI, R9
+	SHRQ   $0x07, R9
+	JZ     rest
+	ANDQ   $0x7f, DI
+	IMUL3Q $0x00000008, R9, R10
+	IMULQ  DX, R10
+	ADDQ   CX, R10
+	IMUL3Q $0x00000008, R9, R11
+	IMULQ  SI, R11
+	ADDQ   BX, R11
+	IMUL3Q $0x00000040, R9, R12
+	ADDQ   AX, R12
+
+halves:
+	MOVL $0x00000002, R13
+
+half0:
+	PREFETCHT0   1024(CX)
+	PREFETCHT0   1088(CX)
+	PREFETCHT0   1024(BX)
+	PREFETCHT0   1088(BX)
+	VMOVUPS      (CX), Y0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Y1
+	ADDQ         SI, BX
+	VCMPPS       $0x11, Y1, Y0, Y2
+	VMOVMSKPS    Y2, R14
+	VMOVUPS      (CX), Y0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Y1
+	ADDQ         SI, BX
+	VCMPPS       $0x11, Y1, Y0, Y2
+	VMOVMSKPS    Y2, R15
+	SHLL         $0x08, R15
+	ORL          R15, R14
+	VMOVUPS      (CX), Y0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Y1
+	ADDQ         SI, BX
+	VCMPPS       $0x11, Y1, Y0, Y2
+	VMOVMSKPS    Y2, R15
+	SHLL         $0x10, R15
+	ORL          R15, R14
+	VMOVUPS      (CX), Y0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Y1
+	ADDQ         SI, BX
+	VCMPPS       $0x11, Y1, Y0, Y2
+	VMOVMSKPS    Y2, R15
+	SHLL         $0x18, R15
+	ORL          R15, R14
+	VMOVD        R14, X0
+	VPBROADCASTD X0, Y0
+	VPSHUFB      Y15, Y0, Y0
+	VPBROADCASTQ constants<>+32(SB), Y14
+	VPAND        Y14, Y0, Y0
+	VPBROADCASTQ constants<>+40(SB), Y14
+	VPMINUB      Y14, Y0, Y0
+	VMOVNTPS     Y0, (AX)
+	ADDQ         $0x20, AX
+	DECL         R13
+	JNZ          half0
+	MOVL         $0x00000002, R13
+
+half1:
+	PREFETCHT0   1024(R10)
+	PREFETCHT0   1088(R10)
+	PREFETCHT0   1024(R11)
+	PREFETCHT0   1088(R11)
+	VMOVUPS      (R10), Y0
+	ADDQ         DX, R10
+	VMOVUPS      (R11), Y1
+	ADDQ         SI, R11
+	VCMPPS       $0x11, Y1, Y0, Y2
+	VMOVMSKPS    Y2, R14
+	VMOVUPS      (R10), Y0
+	ADDQ         DX, R10
+	VMOVUPS      (R11), Y1
+	ADDQ         SI, R11
+	VCMPPS       $0x11, Y1, Y0, Y2
+	VMOVMSKPS    Y2, R15
+	SHLL         $0x08, R15
+	ORL          R15, R14
+	VMOVUPS      (R10), Y0
+	ADDQ         DX, R10
+	VMOVUPS      (R11), Y1
+	ADDQ         SI, R11
+	VCMPPS       $0x11, Y1, Y0, Y2
+	VMOVMSKPS    Y2, R15
+	SHLL         $0x10, R15
+	ORL          R15, R14
+	VMOVUPS      (R10), Y0
+	ADDQ         DX, R10
+	VMOVUPS      (R11), Y1
+	ADDQ         SI, R11
+	VCMPPS       $0x11, Y1, Y0, Y2
+	VMOVMSKPS    Y2, R15
+	SHLL         $0x18, R15
+	ORL          R15, R14
+	VMOVD        R14, X0
+	VPBROADCASTD X0, Y0
+	VPSHUFB      Y15, Y0, Y0
+	VPBROADCASTQ constants<>+32(SB), Y14
+	VPAND        Y14, Y0, Y0
+	VPBROADCASTQ constants<>+40(SB), Y14
+	VPMINUB      Y14, Y0, Y0
+	VMOVNTPS     Y0, (R12)
+	ADDQ         $0x20, R12
+	DECL         R13
+	JNZ          half1
+	DECQ         R9
+	JNZ          halves
+	MOVQ         R12, AX
+	MOVQ         R10, CX
+	MOVQ         R11, BX
+
+rest:
 	CMPQ DI, $0x00000020
 	JL   done
 
-streamingLoop:
+restLoop:
 	PREFETCHT0   1024(CX)
 	PREFETCHT0   1088(CX)
 	PREFETCHT0   1024(BX)
@@ -2672,7 +3800,7 @@ streamingLoop:
 	ADDQ         $0x20, AX
 	SUBQ         $0x00000020, DI
 	CMPQ         DI, $0x00000020
-	JGE          streamingLoop
+	JGE          restLoop
 
 done:
 	TESTB R8, R8
@@ -2734,10 +3862,65 @@ cachedLoop:
 	JMP          done
 
 streaming:
+	MOVQ   DI, R9
+	SHRQ   $0x07, R9
+	JZ     rest
+	ANDQ   $0x7f, DI
+	IMUL3Q $0x00000010, R9, R10
+	IMULQ  DX, R10
+	ADDQ   CX, R10
+	IMUL3Q $0x00000010, R9, R11
+	IMULQ  SI, R11
+	ADDQ   BX, R11
+	IMUL3Q $0x00000200, R9, R12
+	ADDQ   AX, R12
+
+halves:
+	MOVL $0x00000010, R13
+
+half0:
+	PREFETCHT0   1024(CX)
+	PREFETCHT0   1024(BX)
+	VMOVUPS      (CX), Y0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Y1
+	ADDQ         SI, BX
+	VCMPPD       $0x11, Y1, Y0, Y2
+	VBROADCASTSD constants<>+104(SB), Y3
+	VBROADCASTSD constants<>+0(SB), Y4
+	VBLENDVPD    Y2, Y3, Y4, Y5
+	VMOVNTPS     Y5, (AX)
+	ADDQ         $0x20, AX
+	DECL         R13
+	JNZ          half0
+	MOVL         $0x00000010, R13
+
+half1:
+	PREFETCHT0   1024(R10)
+	PREFETCHT0   1024(R11)
+	VMOVUPS      (R10), Y0
+	ADDQ         DX, R10
+	VMOVUPS      (R11), Y1
+	ADDQ         SI, R11
+	VCMPPD       $0x11, Y1, Y0, Y2
+	VBROADCASTSD constants<>+104(SB), Y3
+	VBROADCASTSD constants<>+0(SB), Y4
+	VBLENDVPD    Y2, Y3, Y4, Y5
+	VMOVNTPS     Y5, (R12)
+	ADDQ         $0x20, R12
+	DECL         R13
+	JNZ          half1
+	DECQ         R9
+	JNZ          halves
+	MOVQ         R12, AX
+	MOVQ         R10, CX
+	MOVQ         R11, BX
+
+rest:
 	CMPQ DI, $0x00000004
 	JL   done
 
-streamingLoop:
+restLoop:
 	PREFETCHT0   1024(CX)
 	PREFETCHT0   1024(BX)
 	VMOVUPS      (CX), Y0
@@ -2752,7 +3935,7 @@ streamingLoop:
 	ADDQ         $0x20, AX
 	SUBQ         $0x00000004, DI
 	CMPQ         DI, $0x00000004
-	JGE          streamingLoop
+	JGE          restLoop
 
 done:
 	TESTB R8, R8
@@ -2876,10 +4059,199 @@ cachedLoop:
 	JMP          done
 
 streaming:
+	MOVQ   DI, R9
+	SHRQ   $0x07, R9
+	JZ     rest
+	ANDQ   $0x7f, DI
+	IMUL3Q $0x00000010, R9, R10
+	IMULQ  DX, R10
+	ADDQ   CX, R10
+	IMUL3Q $0x00000010, R9, R11
+	IMULQ  SI, R11
+	ADDQ   BX, R11
+	IMUL3Q $0x00000040, R9, R12
+	ADDQ   AX, R12
+
+halves:
+	MOVL $0x00000002, R13
+
+half0:
+	PREFETCHT0   1024(CX)
+	PREFETCHT0   1088(CX)
+	PREFETCHT0   1152(CX)
+	PREFETCHT0   1216(CX)
+	PREFETCHT0   1024(BX)
+	PREFETCHT0   1088(BX)
+	PREFETCHT0   1152(BX)
+	PREFETCHT0   1216(BX)
+	VMOVUPS      (CX), Y0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Y1
+	ADDQ         SI, BX
+	VCMPPD       $0x11, Y1, Y0, Y2
+	VMOVMSKPD    Y2, R14
+	VMOVUPS      (CX), Y0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Y1
+	ADDQ         SI, BX
+	VCMPPD       $0x11, Y1, Y0, Y2
+	VMOVMSKPD    Y2, R15
+	SHLL         $0x04, R15
+	ORL          R15, R14
+	VMOVUPS      (CX), Y0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Y1
+	ADDQ         SI, BX
+	VCMPPD       $0x11, Y1, Y0, Y2
+	VMOVMSKPD    Y2, R15
+	SHLL         $0x08, R15
+	ORL          R15, R14
+	VMOVUPS      (CX), Y0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Y1
+	ADDQ         SI, BX
+	VCMPPD       $0x11, Y1, Y0, Y2
+	VMOVMSKPD    Y2, R15
+	SHLL         $0x0c, R15
+	ORL          R15, R14
+	VMOVUPS      (CX), Y0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Y1
+	ADDQ         SI, BX
+	VCMPPD       $0x11, Y1, Y0, Y2
+	VMOVMSKPD    Y2, R15
+	SHLL         $0x10, R15
+	ORL          R15, R14
+	VMOVUPS      (CX), Y0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Y1
+	ADDQ         SI, BX
+	VCMPPD       $0x11, Y1, Y0, Y2
+	VMOVMSKPD    Y2, R15
+	SHLL         $0x14, R15
+	ORL          R15, R14
+	VMOVUPS      (CX), Y0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Y1
+	ADDQ         SI, BX
+	VCMPPD       $0x11, Y1, Y0, Y2
+	VMOVMSKPD    Y2, R15
+	SHLL         $0x18, R15
+	ORL          R15, R14
+	VMOVUPS      (CX), Y0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Y1
+	ADDQ         SI, BX
+	VCMPPD       $0x11, Y1, Y0, Y2
+	VMOVMSKPD    Y2, R15
+	SHLL         $0x1c, R15
+	ORL          R15, R14
+	VMOVD        R14, X0
+	VPBROADCASTD X0, Y0
+	VPSHUFB      Y15, Y0, Y0
+	VPBROADCASTQ constants<>+32(SB), Y14
+	VPAND        Y14, Y0, Y0
+	VPBROADCASTQ constants<>+40(SB), Y14
+	VPMINUB      Y14, Y0, Y0
+	VMOVNTPS     Y0, (AX)
+	ADDQ         $0x20, AX
+	DECL         R13
+	JNZ          half0
+	MOVL         $0x00000002, R13
+
+half1:
+	PREFETCHT0   1024(R10)
+	PREFETCHT0   1088(R10)
+	PREFETCHT0   1152(R10)
+	PREFETCHT0   1216(R10)
+	PREFETCHT0   1024(R11)
+	PREFETCHT0   1088(R11)
+	PREFETCHT0   1152(R11)
+	PREFETCHT0   1216(R11)
+	VMOVUPS      (R10), Y0
+	ADDQ         DX, R10
+	VMOVUPS      (R11), Y1
+	ADDQ         SI, R11
+	VCMPPD       $0x11, Y1, Y0, Y2
+	VMOVMSKPD    Y2, R14
+	VMOVUPS      (R10), Y0
+	ADDQ         DX, R10
+	VMOVUPS      (R11), Y1
+	ADDQ         SI, R11
+	VCMPPD       $0x11, Y1, Y0, Y2
+	VMOVMSKPD    Y2, R15
+	SHLL         $0x04, R15
+	ORL          R15, R14
+	VMOVUPS      (R10), Y0
+	ADDQ         DX, R10
+	VMOVUPS      (R11), Y1
+	ADDQ         SI, R11
+	VCMPPD       $0x11, Y1, Y0, Y2
+	VMOVMSKPD    Y2, R15
+	SHLL         $0x08, R15
+	ORL          R15, R14
+	VMOVUPS      (R10), Y0
+	ADDQ         DX, R10
+	VMOVUPS      (R11), Y1
+	ADDQ         SI, R11
+	VCMPPD       $0x11, Y1, Y0, Y2
+	VMOVMSKPD    Y2, R15
+	SHLL         $0x0c, R15
+	ORL          R15, R14
+	VMOVUPS      (R10), Y0
+	ADDQ         DX, R10
+	VMOVUPS      (R11), Y1
+	ADDQ         SI, R11
+	VCMPPD       $0x11, Y1, Y0, Y2
+	VMOVMSKPD    Y2, R15
+	SHLL         $0x10, R15
+	ORL          R15, R14
+	VMOVUPS      (R10), Y0
+	ADDQ         DX, R10
+	VMOVUPS      (R11), Y1
+	ADDQ         SI, R11
+	VCMPPD       $0x11, Y1, Y0, Y2
+	VMOVMSKPD    Y2, R15
+	SHLL         $0x14, R15
+	ORL          R15, R14
+	VMOVUPS      (R10), Y0
+	ADDQ         DX, R10
+	VMOVUPS      (R11), Y1
+	ADDQ         SI, R11
+	VCMPPD       $0x11, Y1, Y0, Y2
+	VMOVMSKPD    Y2, R15
+	SHLL         $0x18, R15
+	ORL          R15, R14
+	VMOVUPS      (R10), Y0
+	ADDQ         DX, R10
+	VMOVUPS      (R11), Y1
+	ADDQ         SI, R11
+	VCMPPD       $0x11, Y1, Y0, Y2
+	VMOVMSKPD    Y2, R15
+	SHLL         $0x1c, R15
+	ORL          R15, R14
+	VMOVD        R14, X0
+	VPBROADCASTD X0, Y0
+	VPSHUFB      Y15, Y0, Y0
+	VPBROADCASTQ constants<>+32(SB), Y14
+	VPAND        Y14, Y0, Y0
+	VPBROADCASTQ constants<>+40(SB), Y14
+	VPMINUB      Y14, Y0, Y0
+	VMOVNTPS     Y0, (R12)
+	ADDQ         $0x20, R12
+	DECL         R13
+	JNZ          half1
+	DECQ         R9
+	JNZ          halves
+	MOVQ         R12, AX
+	MOVQ         R10, CX
+	MOVQ         R11, BX
+
+rest:
 	CMPQ DI, $0x00000020
 	JL   done
 
-streamingLoop:
+restLoop:
 	PREFETCHT0   1024(CX)
 	PREFETCHT0   1088(CX)
 	PREFETCHT0   1152(CX)
@@ -2961,7 +4333,7 @@ streamingLoop:
 	ADDQ         $0x20, AX
 	SUBQ         $0x00000020, DI
 	CMPQ         DI, $0x00000020
-	JGE          streamingLoop
+	JGE          restLoop
 
 done:
 	TESTB R8, R8
@@ -3023,10 +4395,65 @@ cachedLoop:
 	JMP          done
 
 streaming:
+	MOVQ   DI, R9
+	SHRQ   $0x07, R9
+	JZ     rest
+	ANDQ   $0x7f, DI
+	IMUL3Q $0x00000008, R9, R10
+	IMULQ  DX, R10
+	ADDQ   CX, R10
+	IMUL3Q $0x00000008, R9, R11
+	IMULQ  SI, R11
+	ADDQ   BX, R11
+	IMUL3Q $0x00000100, R9, R12
+	ADDQ   AX, R12
+
+halves:
+	MOVL $0x00000008, R13
+
+half0:
+	PREFETCHT0   1024(CX)
+	PREFETCHT0   1024(BX)
+	VMOVUPS      (CX), Y0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Y1
+	ADDQ         SI, BX
+	VCMPPS       $0x12, Y1, Y0, Y2
+	VBROADCASTSS constants<>+72(SB), Y3
+	VBROADCASTSS constants<>+0(SB), Y4
+	VBLENDVPS    Y2, Y3, Y4, Y5
+	VMOVNTPS     Y5, (AX)
+	ADDQ         $0x20, AX
+	DECL         R13
+	JNZ          half0
+	MOVL         $0x00000008, R13
+
+half1:
+	PREFETCHT0   1024(R10)
+	PREFETCHT0   1024(R11)
+	VMOVUPS      (R10), Y0
+	ADDQ         DX, R10
+	VMOVUPS      (R11), Y1
+	ADDQ         SI, R11
+	VCMPPS       $0x12, Y1, Y0, Y2
+	VBROADCASTSS constants<>+72(SB), Y3
+	VBROADCASTSS constants<>+0(SB), Y4
+	VBLENDVPS    Y2, Y3, Y4, Y5
+	VMOVNTPS     Y5, (R12)
+	ADDQ         $0x20, R12
+	DECL         R13
+	JNZ          half1
+	DECQ         R9
+	JNZ          halves
+	MOVQ         R12, AX
+	MOVQ         R10, CX
+	MOVQ         R11, BX
+
+rest:
 	CMPQ DI, $0x00000008
 	JL   done
 
-streamingLoop:
+restLoop:
 	PREFETCHT0   1024(CX)
 	PREFETCHT0   1024(BX)
 	VMOVUPS      (CX), Y0
@@ -3041,7 +4468,7 @@ streamingLoop:
 	ADDQ         $0x20, AX
 	SUBQ         $0x00000008, DI
 	CMPQ         DI, $0x00000008
-	JGE          streamingLoop
+	JGE          restLoop
 
 done:
 	TESTB R8, R8
@@ -3133,10 +4560,127 @@ cachedLoop:
 	JMP          done
 
 streaming:
+	MOVQ   DI, R9
+	SHRQ   $0x07, R9
+	JZ     rest
+	ANDQ   $0x7f, DI
+	IMUL3Q $0x00000008, R9, R10
+	IMULQ  DX, R10
+	ADDQ   CX, R10
+	IMUL3Q $0x00000008, R9, R11
+	IMULQ  SI, R11
+	ADDQ   BX, R11
+	IMUL3Q $0x00000040, R9, R12
+	ADDQ   AX, R12
+
+halves:
+	MOVL $0x00000002, R13
+
+half0:
+	PREFETCHT0   1024(CX)
+	PREFETCHT0   1088(CX)
+	PREFETCHT0   1024(BX)
+	PREFETCHT0   1088(BX)
+	VMOVUPS      (CX), Y0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Y1
+	ADDQ         SI, BX
+	VCMPPS       $0x12, Y1, Y0, Y2
+	VMOVMSKPS    Y2, R14
+	VMOVUPS      (CX), Y0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Y1
+	ADDQ         SI, BX
+	VCMPPS       $0x12, Y1, Y0, Y2
+	VMOVMSKPS    Y2, R15
+	SHLL         $0x08, R15
+	ORL          R15, R14
+	VMOVUPS      (CX), Y0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Y1
+	ADDQ         SI, BX
+	VCMPPS       $0x12, Y1, Y0, Y2
+	VMOVMSKPS    Y2, R15
+	SHLL         $0x10, R15
+	ORL          R15, R14
+	VMOVUPS      (CX), Y0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Y1
+	ADDQ         SI, BX
+	VCMPPS       $0x12, Y1, Y0, Y2
+	VMOVMSKPS    Y2, R15
+	SHLL         $0x18, R15
+	ORL          R15, R14
+	VMOVD        R14, X0
+	VPBROADCASTD X0, Y0
+	VPSHUFB      Y15, Y0, Y0
+	VPBROADCASTQ constants<>+32(SB), Y14
+	VPAND        Y14, Y0, Y0
+	VPBROADCASTQ constants<>+40(SB), Y14
+	VPMINUB      Y14, Y0, Y0
+	VMOVNTPS     Y0, (AX)
+	ADDQ         $0x20, AX
+	DECL         R13
+	JNZ          half0
+	MOVL         $0x00000002, R13
+
+half1:
+	PREFETCHT0   1024(R10)
+	PREFETCHT0   1088(R10)
+	PREFETCHT0   1024(R11)
+	PREFETCHT0   1088(R11)
+	VMOVUPS      (R10), Y0
+	ADDQ         DX, R10
+	VMOVUPS      (R11), Y1
+	ADDQ         SI, R11
+	VCMPPS       $0x12, Y1, Y0, Y2
+	VMOVMSKPS    Y2, R14
+	VMOVUPS      (R10), Y0
+	ADDQ         DX, R10
+	VMOVUPS      (R11), Y1
+	ADDQ         SI, R11
+	VCMPPS       $0x12, Y1, Y0, Y2
+	VMOVMSKPS    Y2, R15
+	SHLL         $0x08, R15
+	ORL          R15, R14
+	VMOVUPS      (R10), Y0
+	ADDQ         DX, R10
+	VMOVUPS      (R11), Y1
+	ADDQ         SI, R11
+	VCMPPS       $0x12, Y1, Y0, Y2
+	VMOVMSKPS    Y2, R15
+	SHLL         $0x10, R15
+	ORL          R15, R14
+	VMOVUPS      (R10), Y0
+	ADDQ         DX, R10
+	VMOVUPS      (R11), Y1
+	ADDQ         SI, R11
+	VCMPPS       $0x12, Y1, Y0, Y2
+	VMOVMSKPS    Y2, R15
+	SHLL         $0x18, R15
+	ORL          R15, R14
+	VMOVD        R14, X0
+	VPBROADCASTD X0, Y0
+	VPSHUFB      Y15, Y0, Y0
+	VPBROADCASTQ constants<>+32(SB), Y14
+	VPAND        Y14, Y0, Y0
+	VPBROADCASTQ constants<>+40(SB), Y14
+	VPMINUB      Y14, Y0, Y0
+	VMOVNTPS     Y0, (R12)
+	ADDQ         $0x20, R12
+	DECL         R13
+	JNZ          half1
+	DECQ         R9
+	JNZ          halves
+	MOVQ         R12, AX
+	MOVQ         R10, CX
+	MOVQ         R11, BX
+
+rest:
 	CMPQ DI, $0x00000020
 	JL   done
 
-streamingLoop:
+restLoop:
 	PREFETCHT0   1024(CX)
 	PREFETCHT0   1088(CX)
 	PREFETCHT0   1024(BX)
@@ -3182,7 +4726,7 @@ streamingLoop:
 	ADDQ         $0x20, AX
 	SUBQ         $0x00000020, DI
 	CMPQ         DI, $0x00000020
-	JGE          streamingLoop
+	JGE          restLoop
 
 done:
 	TESTB R8, R8
@@ -3244,10 +4788,65 @@ cachedLoop:
 	JMP          done
 
 streaming:
+	MOVQ   DI, R9
+	SHRQ   $0x07, R9
+	JZ     rest
+	ANDQ   $0x7f, DI
+	IMUL3Q $0x00000010, R9, R10
+	IMULQ  DX, R10
+	ADDQ   CX, R10
+	IMUL3Q $0x00000010, R9, R11
+	IMULQ  SI, R11
+	ADDQ   BX, R11
+	IMUL3Q $0x00000200, R9, R12
+	ADDQ   AX, R12
+
+halves:
+	MOVL $0x00000010, R13
+
+half0:
+	PREFETCHT0   1024(CX)
+	PREFETCHT0   1024(BX)
+	VMOVUPS      (CX), Y0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Y1
+	ADDQ         SI, BX
+	VCMPPD       $0x12, Y1, Y0, Y2
+	VBROADCASTSD constants<>+104(SB), Y3
+	VBROADCASTSD constants<>+0(SB), Y4
+	VBLENDVPD    Y2, Y3, Y4, Y5
+	VMOVNTPS     Y5, (AX)
+	ADDQ         $0x20, AX
+	DECL         R13
+	JNZ          half0
+	MOVL         $0x00000010, R13
+
+half1:
+	PREFETCHT0   1024(R10)
+	PREFETCHT0   1024(R11)
+	VMOVUPS      (R10), Y0
+	ADDQ         DX, R10
+	VMOVUPS      (R11), Y1
+	ADDQ         SI, R11
+	VCMPPD       $0x12, Y1, Y0, Y2
+	VBROADCASTSD constants<>+104(SB), Y3
+	VBROADCASTSD constants<>+0(SB), Y4
+	VBLENDVPD    Y2, Y3, Y4, Y5
+	VMOVNTPS     Y5, (R12)
+	ADDQ         $0x20, R12
+	DECL         R13
+	JNZ          half1
+	DECQ         R9
+	JNZ          halves
+	MOVQ         R12, AX
+	MOVQ         R10, CX
+	MOVQ         R11, BX
+
+rest:
 	CMPQ DI, $0x00000004
 	JL   done
 
-streamingLoop:
+restLoop:
 	PREFETCHT0   1024(CX)
 	PREFETCHT0   1024(BX)
 	VMOVUPS      (CX), Y0
@@ -3262,7 +4861,7 @@ streamingLoop:
 	ADDQ         $0x20, AX
 	SUBQ         $0x00000004, DI
 	CMPQ         DI, $0x00000004
-	JGE          streamingLoop
+	JGE          restLoop
 
 done:
 	TESTB R8, R8
@@ -3386,10 +4985,199 @@ cachedLoop:
 	JMP          done
 
 streaming:
+	MOVQ   DI, R9
+	SHRQ   $0x07, R9
+	JZ     rest
+	ANDQ   $0x7f, DI
+	IMUL3Q $0x00000010, R9, R10
+	IMULQ  DX, R10
+	ADDQ   CX, R10
+	IMUL3Q $0x00000010, R9, R11
+	IMULQ  SI, R11
+	ADDQ   BX, R11
+	IMUL3Q $0x00000040, R9, R12
+	ADDQ   AX, R12
+
+halves:
+	MOVL $0x00000002, R13
+
+half0:
+	PREFETCHT0   1024(CX)
+	PREFETCHT0   1088(CX)
+	PREFETCHT0   1152(CX)
+	PREFETCHT0   1216(CX)
+	PREFETCHT0   1024(BX)
+	PREFETCHT0   1088(BX)
+	PREFETCHT0   1152(BX)
+	PREFETCHT0   1216(BX)
+	VMOVUPS      (CX), Y0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Y1
+	ADDQ         SI, BX
+	VCMPPD       $0x12, Y1, Y0, Y2
+	VMOVMSKPD    Y2, R14
+	VMOVUPS      (CX), Y0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Y1
+	ADDQ         SI, BX
+	VCMPPD       $0x12, Y1, Y0, Y2
+	VMOVMSKPD    Y2, R15
+	SHLL         $0x04, R15
+	ORL          R15, R14
+	VMOVUPS      (CX), Y0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Y1
+	ADDQ         SI, BX
+	VCMPPD       $0x12, Y1, Y0, Y2
+	VMOVMSKPD    Y2, R15
+	SHLL         $0x08, R15
+	ORL          R15, R14
+	VMOVUPS      (CX), Y0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Y1
+	ADDQ         SI, BX
+	VCMPPD       $0x12, Y1, Y0, Y2
+	VMOVMSKPD    Y2, R15
+	SHLL         $0x0c, R15
+	ORL          R15, R14
+	VMOVUPS      (CX), Y0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Y1
+	ADDQ         SI, BX
+	VCMPPD       $0x12, Y1, Y0, Y2
+	VMOVMSKPD    Y2, R15
+	SHLL         $0x10, R15
+	ORL          R15, R14
+	VMOVUPS      (CX), Y0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Y1
+	ADDQ         SI, BX
+	VCMPPD       $0x12, Y1, Y0, Y2
+	VMOVMSKPD    Y2, R15
+	SHLL         $0x14, R15
+	ORL          R15, R14
+	VMOVUPS      (CX), Y0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Y1
+	ADDQ         SI, BX
+	VCMPPD       $0x12, Y1, Y0, Y2
+	VMOVMSKPD    Y2, R15
+	SHLL         $0x18, R15
+	ORL          R15, R14
+	VMOVUPS      (CX), Y0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Y1
+	ADDQ         SI, BX
+	VCMPPD       $0x12, Y1, Y0, Y2
+	VMOVMSKPD    Y2, R15
+	SHLL         $0x1c, R15
+	ORL          R15, R14
+	VMOVD        R14, X0
+	VPBROADCASTD X0, Y0
+	VPSHUFB      Y15, Y0, Y0
+	VPBROADCASTQ constants<>+32(SB), Y14
+	VPAND        Y14, Y0, Y0
+	VPBROADCASTQ constants<>+40(SB), Y14
+	VPMINUB      Y14, Y0, Y0
+	VMOVNTPS     Y0, (AX)
+	ADDQ         $0x20, AX
+	DECL         R13
+	JNZ          half0
+	MOVL         $0x00000002, R13
+
+half1:
+	PREFETCHT0   1024(R10)
+	PREFETCHT0   1088(R10)
+	PREFETCHT0   1152(R10)
+	PREFETCHT0   1216(R10)
+	PREFETCHT0   1024(R11)
+	PREFETCHT0   1088(R11)
+	PREFETCHT0   1152(R11)
+	PREFETCHT0   1216(R11)
+	VMOVUPS      (R10), Y0
+	ADDQ         DX, R10
+	VMOVUPS      (R11), Y1
+	ADDQ         SI, R11
+	VCMPPD       $0x12, Y1, Y0, Y2
+	VMOVMSKPD    Y2, R14
+	VMOVUPS      (R10), Y0
+	ADDQ         DX, R10
+	VMOVUPS      (R11), Y1
+	ADDQ         SI, R11
+	VCMPPD       $0x12, Y1, Y0, Y2
+	VMOVMSKPD    Y2, R15
+	SHLL         $0x04, R15
+	ORL          R15, R14
+	VMOVUPS      (R10), Y0
+	ADDQ         DX, R10
+	VMOVUPS      (R11), Y1
+	ADDQ         SI, R11
+	VCMPPD       $0x12, Y1, Y0, Y2
+	VMOVMSKPD    Y2, R15
+	SHLL         $0x08, R15
+	ORL          R15, R14
+	VMOVUPS      (R10), Y0
+	ADDQ         DX, R10
+	VMOVUPS      (R11), Y1
+	ADDQ         SI, R11
+	VCMPPD       $0x12, Y1, Y0, Y2
+	VMOVMSKPD    Y2, R15
+	SHLL         $0x0c, R15
+	ORL          R15, R14
+	VMOVUPS      (R10), Y0
+	ADDQ         DX, R10
+	VMOVUPS      (R11), Y1
+	ADDQ         SI, R11
+	VCMPPD       $0x12, Y1, Y0, Y2
+	VMOVMSKPD    Y2, R15
+	SHLL         $0x10, R15
+	ORL          R15, R14
+	VMOVUPS      (R10), Y0
+	ADDQ         DX, R10
+	VMOVUPS      (R11), Y1
+	ADDQ         SI, R11
+	VCMPPD       $0x12, Y1, Y0, Y2
+	VMOVMSKPD    Y2, R15
+	SHLL         $0x14, R15
+	ORL          R15, R14
+	VMOVUPS      (R10), Y0
+	ADDQ         DX, R10
+	VMOVUPS      (R11), Y1
+	ADDQ         SI, R11
+	VCMPPD       $0x12, Y1, Y0, Y2
+	VMOVMSKPD    Y2, R15
+	SHLL         $0x18, R15
+	ORL          R15, R14
+	VMOVUPS      (R10), Y0
+	ADDQ         DX, R10
+	VMOVUPS      (R11), Y1
+	ADDQ         SI, R11
+	VCMPPD       $0x12, Y1, Y0, Y2
+	VMOVMSKPD    Y2, R15
+	SHLL         $0x1c, R15
+	ORL          R15, R14
+	VMOVD        R14, X0
+	VPBROADCASTD X0, Y0
+	VPSHUFB      Y15, Y0, Y0
+	VPBROADCASTQ constants<>+32(SB), Y14
+	VPAND        Y14, Y0, Y0
+	VPBROADCASTQ constants<>+40(SB), Y14
+	VPMINUB      Y14, Y0, Y0
+	VMOVNTPS     Y0, (R12)
+	ADDQ         $0x20, R12
+	DECL         R13
+	JNZ          half1
+	DECQ         R9
+	JNZ          halves
+	MOVQ         R12, AX
+	MOVQ         R10, CX
+	MOVQ         R11, BX
+
+rest:
 	CMPQ DI, $0x00000020
 	JL   done
 
-streamingLoop:
+restLoop:
 	PREFETCHT0   1024(CX)
 	PREFETCHT0   1088(CX)
 	PREFETCHT0   1152(CX)
@@ -3471,7 +5259,7 @@ streamingLoop:
 	ADDQ         $0x20, AX
 	SUBQ         $0x00000020, DI
 	CMPQ         DI, $0x00000020
-	JGE          streamingLoop
+	JGE          restLoop
 
 done:
 	TESTB R8, R8
@@ -3533,10 +5321,65 @@ cachedLoop:
 	JMP          done
 
 streaming:
+	MOVQ   DI, R9
+	SHRQ   $0x07, R9
+	JZ     rest
+	ANDQ   $0x7f, DI
+	IMUL3Q $0x00000008, R9, R10
+	IMULQ  DX, R10
+	ADDQ   CX, R10
+	IMUL3Q $0x00000008, R9, R11
+	IMULQ  SI, R11
+	ADDQ   BX, R11
+	IMUL3Q $0x00000100, R9, R12
+	ADDQ   AX, R12
+
+halves:
+	MOVL $0x00000008, R13
+
+half0:
+	PREFETCHT0   1024(CX)
+	PREFETCHT0   1024(BX)
+	VMOVUPS      (CX), Y0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Y1
+	ADDQ         SI, BX
+	VCMPPS       $0x11, Y0, Y1, Y2
+	VBROADCASTSS constants<>+72(SB), Y3
+	VBROADCASTSS constants<>+0(SB), Y4
+	VBLENDVPS    Y2, Y3, Y4, Y5
+	VMOVNTPS     Y5, (AX)
+	ADDQ         $0x20, AX
+	DECL         R13
+	JNZ          half0
+	MOVL         $0x00000008, R13
+
+half1:
+	PREFETCHT0   1024(R10)
+	PREFETCHT0   1024(R11)
+	VMOVUPS      (R10), Y0
+	ADDQ         DX, R10
+	VMOVUPS      (R11), Y1
+	ADDQ         SI, R11
+	VCMPPS       $0x11, Y0, Y1, Y2
+	VBROADCASTSS constants<>+72(SB), Y3
+	VBROADCASTSS constants<>+0(SB), Y4
+	VBLENDVPS    Y2, Y3, Y4, Y5
+	VMOVNTPS     Y5, (R12)
+	ADDQ         $0x20, R12
+	DECL         R13
+	JNZ          half1
+	DECQ         R9
+	JNZ          halves
+	MOVQ         R12, AX
+	MOVQ         R10, CX
+	MOVQ         R11, BX
+
+rest:
 	CMPQ DI, $0x00000008
 	JL   done
 
-streamingLoop:
+restLoop:
 	PREFETCHT0   1024(CX)
 	PREFETCHT0   1024(BX)
 	VMOVUPS      (CX), Y0
@@ -3551,7 +5394,7 @@ streamingLoop:
 	ADDQ         $0x20, AX
 	SUBQ         $0x00000008, DI
 	CMPQ         DI, $0x00000008
-	JGE          streamingLoop
+	JGE          restLoop
 
 done:
 	TESTB R8, R8
@@ -3643,10 +5486,127 @@ cachedLoop:
 	JMP          done
 
 streaming:
+	MOVQ   DI, R9
+	SHRQ   $0x07, R9
+	JZ     rest
+	ANDQ   $0x7f, DI
+	IMUL3Q $0x00000008, R9, R10
+	IMULQ  DX, R10
+	ADDQ   CX, R10
+	IMUL3Q $0x00000008, R9, R11
+	IMULQ  SI, R11
+	ADDQ   BX, R11
+	IMUL3Q $0x00000040, R9, R12
+	ADDQ   AX, R12
+
+halves:
+	MOVL $0x00000002, R13
+
+half0:
+	PREFETCHT0   1024(CX)
+	PREFETCHT0   1088(CX)
+	PREFETCHT0   1024(BX)
+	PREFETCHT0   1088(BX)
+	VMOVUPS      (CX), Y0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Y1
+	ADDQ         SI, BX
+	VCMPPS       $0x11, Y0, Y1, Y2
+	VMOVMSKPS    Y2, R14
+	VMOVUPS      (CX), Y0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Y1
+	ADDQ         SI, BX
+	VCMPPS       $0x11, Y0, Y1, Y2
+	VMOVMSKPS    Y2, R15
+	SHLL         $0x08, R15
+	ORL          R15, R14
+	VMOVUPS      (CX), Y0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Y1
+	ADDQ         SI, BX
+	VCMPPS       $0x11, Y0, Y1, Y2
+	VMOVMSKPS    Y2, R15
+	SHLL         $0x10, R15
+	ORL          R15, R14
+	VMOVUPS      (CX), Y0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Y1
+	ADDQ         SI, BX
+	VCMPPS       $0x11, Y0, Y1, Y2
+	VMOVMSKPS    Y2, R15
+	SHLL         $0x18, R15
+	ORL          R15, R14
+	VMOVD        R14, X0
+	VPBROADCASTD X0, Y0
+	VPSHUFB      Y15, Y0, Y0
+	VPBROADCASTQ constants<>+32(SB), Y14
+	VPAND        Y14, Y0, Y0
+	VPBROADCASTQ constants<>+40(SB), Y14
+	VPMINUB      Y14, Y0, Y0
+	VMOVNTPS     Y0, (AX)
+	ADDQ         $0x20, AX
+	DECL         R13
+	JNZ          half0
+	MOVL         $0x00000002, R13
+
+half1:
+	PREFETCHT0   1024(R10)
+	PREFETCHT0   1088(R10)
+	PREFETCHT0   1024(R11)
+	PREFETCHT0   1088(R11)
+	VMOVUPS      (R10), Y0
+	ADDQ         DX, R10
+	VMOVUPS      (R11), Y1
+	ADDQ         SI, R11
+	VCMPPS       $0x11, Y0, Y1, Y2
+	VMOVMSKPS    Y2, R14
+	VMOVUPS      (R10), Y0
+	ADDQ         DX, R10
+	VMOVUPS      (R11), Y1
+	ADDQ         SI, R11
+	VCMPPS       $0x11, Y0, Y1, Y2
+	VMOVMSKPS    Y2, R15
+	SHLL         $0x08, R15
+	ORL          R15, R14
+	VMOVUPS      (R10), Y0
+	ADDQ         DX, R10
+	VMOVUPS      (R11), Y1
+	ADDQ         SI, R11
+	VCMPPS       $0x11, Y0, Y1, Y2
+	VMOVMSKPS    Y2, R15
+	SHLL         $0x10, R15
+	ORL          R15, R14
+	VMOVUPS      (R10), Y0
+	ADDQ         DX, R10
+	VMOVUPS      (R11), Y1
+	ADDQ         SI, R11
+	VCMPPS       $0x11, Y0, Y1, Y2
+	VMOVMSKPS    Y2, R15
+	SHLL         $0x18, R15
+	ORL          R15, R14
+	VMOVD        R14, X0
+	VPBROADCASTD X0, Y0
+	VPSHUFB      Y15, Y0, Y0
+	VPBROADCASTQ constants<>+32(SB), Y14
+	VPAND        Y14, Y0, Y0
+	VPBROADCASTQ constants<>+40(SB), Y14
+	VPMINUB      Y14, Y0, Y0
+	VMOVNTPS     Y0, (R12)
+	ADDQ         $0x20, R12
+	DECL         R13
+	JNZ          half1
+	DECQ         R9
+	JNZ          halves
+	MOVQ         R12, AX
+	MOVQ         R10, CX
+	MOVQ         R11, BX
+
+rest:
 	CMPQ DI, $0x00000020
 	JL   done
 
-streamingLoop:
+restLoop:
 	PREFETCHT0   1024(CX)
 	PREFETCHT0   1088(CX)
 	PREFETCHT0   1024(BX)
@@ -3692,7 +5652,7 @@ streamingLoop:
 	ADDQ         $0x20, AX
 	SUBQ         $0x00000020, DI
 	CMPQ         DI, $0x00000020
-	JGE          streamingLoop
+	JGE          restLoop
 
 done:
 	TESTB R8, R8
@@ -3754,10 +5714,65 @@ cachedLoop:
 	JMP          done
 
 streaming:
+	MOVQ   DI, R9
+	SHRQ   $0x07, R9
+	JZ     rest
+	ANDQ   $0x7f, DI
+	IMUL3Q $0x00000010, R9, R10
+	IMULQ  DX, R10
+	ADDQ   CX, R10
+	IMUL3Q $0x00000010, R9, R11
+	IMULQ  SI, R11
+	ADDQ   BX, R11
+	IMUL3Q $0x00000200, R9, R12
+	ADDQ   AX, R12
+
+halves:
+	MOVL $0x00000010, R13
+
+half0:
+	PREFETCHT0   1024(CX)
+	PREFETCHT0   1024(BX)
+	VMOVUPS      (CX), Y0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Y1
+	ADDQ         SI, BX
+	VCMPPD       $0x11, Y0, Y1, Y2
+	VBROADCASTSD constants<>+104(SB), Y3
+	VBROADCASTSD constants<>+0(SB), Y4
+	VBLENDVPD    Y2, Y3, Y4, Y5
+	VMOVNTPS     Y5, (AX)
+	ADDQ         $0x20, AX
+	DECL         R13
+	JNZ          half0
+	MOVL         $0x00000010, R13
+
+half1:
+	PREFETCHT0   1024(R10)
+	PREFETCHT0   1024(R11)
+	VMOVUPS      (R10), Y0
+	ADDQ         DX, R10
+	VMOVUPS      (R11), Y1
+	ADDQ         SI, R11
+	VCMPPD       $0x11, Y0, Y1, Y2
+	VBROADCASTSD constants<>+104(SB), Y3
+	VBROADCASTSD constants<>+0(SB), Y4
+	VBLENDVPD    Y2, Y3, Y4, Y5
+	VMOVNTPS     Y5, (R12)
+	ADDQ         $0x20, R12
+	DECL         R13
+	JNZ          half1
+	DECQ         R9
+	JNZ          halves
+	MOVQ         R12, AX
+	MOVQ         R10, CX
+	MOVQ         R11, BX
+
+rest:
 	CMPQ DI, $0x00000004
 	JL   done
 
-streamingLoop:
+restLoop:
 	PREFETCHT0   1024(CX)
 	PREFETCHT0   1024(BX)
 	VMOVUPS      (CX), Y0
@@ -3772,7 +5787,7 @@ streamingLoop:
 	ADDQ         $0x20, AX
 	SUBQ         $0x00000004, DI
 	CMPQ         DI, $0x00000004
-	JGE          streamingLoop
+	JGE          restLoop
 
 done:
 	TESTB R8, R8
@@ -3896,10 +5911,199 @@ cachedLoop:
 	JMP          done
 
 streaming:
+	MOVQ   DI, R9
+	SHRQ   $0x07, R9
+	JZ     rest
+	ANDQ   $0x7f, DI
+	IMUL3Q $0x00000010, R9, R10
+	IMULQ  DX, R10
+	ADDQ   CX, R10
+	IMUL3Q $0x00000010, R9, R11
+	IMULQ  SI, R11
+	ADDQ   BX, R11
+	IMUL3Q $0x00000040, R9, R12
+	ADDQ   AX, R12
+
+halves:
+	MOVL $0x00000002, R13
+
+half0:
+	PREFETCHT0   1024(CX)
+	PREFETCHT0   1088(CX)
+	PREFETCHT0   1152(CX)
+	PREFETCHT0   1216(CX)
+	PREFETCHT0   1024(BX)
+	PREFETCHT0   1088(BX)
+	PREFETCHT0   1152(BX)
+	PREFETCHT0   1216(BX)
+	VMOVUPS      (CX), Y0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Y1
+	ADDQ         SI, BX
+	VCMPPD       $0x11, Y0, Y1, Y2
+	VMOVMSKPD    Y2, R14
+	VMOVUPS      (CX), Y0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Y1
+	ADDQ         SI, BX
+	VCMPPD       $0x11, Y0, Y1, Y2
+	VMOVMSKPD    Y2, R15
+	SHLL         $0x04, R15
+	ORL          R15, R14
+	VMOVUPS      (CX), Y0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Y1
+	ADDQ         SI, BX
+	VCMPPD       $0x11, Y0, Y1, Y2
+	VMOVMSKPD    Y2, R15
+	SHLL         $0x08, R15
+	ORL          R15, R14
+	VMOVUPS      (CX), Y0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Y1
+	ADDQ         SI, BX
+	VCMPPD       $0x11, Y0, Y1, Y2
+	VMOVMSKPD    Y2, R15
+	SHLL         $0x0c, R15
+	ORL          R15, R14
+	VMOVUPS      (CX), Y0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Y1
+	ADDQ         SI, BX
+	VCMPPD       $0x11, Y0, Y1, Y2
+	VMOVMSKPD    Y2, R15
+	SHLL         $0x10, R15
+	ORL          R15, R14
+	VMOVUPS      (CX), Y0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Y1
+	ADDQ         SI, BX
+	VCMPPD       $0x11, Y0, Y1, Y2
+	VMOVMSKPD    Y2, R15
+	SHLL         $0x14, R15
+	ORL          R15, R14
+	VMOVUPS      (CX), Y0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Y1
+	ADDQ         SI, BX
+	VCMPPD       $0x11, Y0, Y1, Y2
+	VMOVMSKPD    Y2, R15
+	SHLL         $0x18, R15
+	ORL          R15, R14
+	VMOVUPS      (CX), Y0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Y1
+	ADDQ         SI, BX
+	VCMPPD       $0x11, Y0, Y1, Y2
+	VMOVMSKPD    Y2, R15
+	SHLL         $0x1c, R15
+	ORL          R15, R14
+	VMOVD        R14, X0
+	VPBROADCASTD X0, Y0
+	VPSHUFB      Y15, Y0, Y0
+	VPBROADCASTQ constants<>+32(SB), Y14
+	VPAND        Y14, Y0, Y0
+	VPBROADCASTQ constants<>+40(SB), Y14
+	VPMINUB      Y14, Y0, Y0
+	VMOVNTPS     Y0, (AX)
+	ADDQ         $0x20, AX
+	DECL         R13
+	JNZ          half0
+	MOVL         $0x00000002, R13
+
+half1:
+	PREFETCHT0   1024(R10)
+	PREFETCHT0   1088(R10)
+	PREFETCHT0   1152(R10)
+	PREFETCHT0   1216(R10)
+	PREFETCHT0   1024(R11)
+	PREFETCHT0   1088(R11)
+	PREFETCHT0   1152(R11)
+	PREFETCHT0   1216(R11)
+	VMOVUPS      (R10), Y0
+	ADDQ         DX, R10
+	VMOVUPS      (R11), Y1
+	ADDQ         SI, R11
+	VCMPPD       $0x11, Y0, Y1, Y2
+	VMOVMSKPD    Y2, R14
+	VMOVUPS      (R10), Y0
+	ADDQ         DX, R10
+	VMOVUPS      (R11), Y1
+	ADDQ         SI, R11
+	VCMPPD       $0x11, Y0, Y1, Y2
+	VMOVMSKPD    Y2, R15
+	SHLL         $0x04, R15
+	ORL          R15, R14
+	VMOVUPS      (R10), Y0
+	ADDQ         DX, R10
+	VMOVUPS      (R11), Y1
+	ADDQ         SI, R11
+	VCMPPD       $0x11, Y0, Y1, Y2
+	VMOVMSKPD    Y2, R15
+	SHLL         $0x08, R15
+	ORL          R15, R14
+	VMOVUPS      (R10), Y0
+	ADDQ         DX, R10
+	VMOVUPS      (R11), Y1
+	ADDQ         SI, R11
+	VCMPPD       $0x11, Y0, Y1, Y2
+	VMOVMSKPD    Y2, R15
+	SHLL         $0x0c, R15
+	ORL          R15, R14
+	VMOVUPS      (R10), Y0
+	ADDQ         DX, R10
+	VMOVUPS      (R11), Y1
+	ADDQ         SI, R11
+	VCMPPD       $0x11, Y0, Y1, Y2
+	VMOVMSKPD    Y2, R15
+	SHLL         $0x10, R15
+	ORL          R15, R14
+	VMOVUPS      (R10), Y0
+	ADDQ         DX, R10
+	VMOVUPS      (R11), Y1
+	ADDQ         SI, R11
+	VCMPPD       $0x11, Y0, Y1, Y2
+	VMOVMSKPD    Y2, R15
+	SHLL         $0x14, R15
+	ORL          R15, R14
+	VMOVUPS      (R10), Y0
+	ADDQ         DX, R10
+	VMOVUPS      (R11), Y1
+	ADDQ         SI, R11
+	VCMPPD       $0x11, Y0, Y1, Y2
+	VMOVMSKPD    Y2, R15
+	SHLL         $0x18, R15
+	ORL          R15, R14
+	VMOVUPS      (R10), Y0
+	ADDQ         DX, R10
+	VMOVUPS      (R11), Y1
+	ADDQ         SI, R11
+	VCMPPD       $0x11, Y0, Y1, Y2
+	VMOVMSKPD    Y2, R15
+	SHLL         $0x1c, R15
+	ORL          R15, R14
+	VMOVD        R14, X0
+	VPBROADCASTD X0, Y0
+	VPSHUFB      Y15, Y0, Y0
+	VPBROADCASTQ constants<>+32(SB), Y14
+	VPAND        Y14, Y0, Y0
+	VPBROADCASTQ constants<>+40(SB), Y14
+	VPMINUB      Y14, Y0, Y0
+	VMOVNTPS     Y0, (R12)
+	ADDQ         $0x20, R12
+	DECL         R13
+	JNZ          half1
+	DECQ         R9
+	JNZ          halves
+	MOVQ         R12, AX
+	MOVQ         R10, CX
+	MOVQ         R11, BX
+
+rest:
 	CMPQ DI, $0x00000020
 	JL   done
 
-streamingLoop:
+restLoop:
 	PREFETCHT0   1024(CX)
 	PREFETCHT0   1088(CX)
 	PREFETCHT0   1152(CX)
@@ -3981,7 +6185,7 @@ streamingLoop:
 	ADDQ         $0x20, AX
 	SUBQ         $0x00000020, DI
 	CMPQ         DI, $0x00000020
-	JGE          streamingLoop
+	JGE          restLoop
 
 done:
 	TESTB R8, R8
@@ -4043,10 +6247,65 @@ cachedLoop:
 	JMP          done
 
 streaming:
+	MOVQ   DI, R9
+	SHRQ   $0x07, R9
+	JZ     rest
+	ANDQ   $0x7f, DI
+	IMUL3Q $0x00000008, R9, R10
+	IMULQ  DX, R10
+	ADDQ   CX, R10
+	IMUL3Q $0x00000008, R9, R11
+	IMULQ  SI, R11
+	ADDQ   BX, R11
+	IMUL3Q $0x00000100, R9, R12
+	ADDQ   AX, R12
+
+halves:
+	MOVL $0x00000008, R13
+
+half0:
+	PREFETCHT0   1024(CX)
+	PREFETCHT0   1024(BX)
+	VMOVUPS      (CX), Y0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Y1
+	ADDQ         SI, BX
+	VCMPPS       $0x12, Y0, Y1, Y2
+	VBROADCASTSS constants<>+72(SB), Y3
+	VBROADCASTSS constants<>+0(SB), Y4
+	VBLENDVPS    Y2, Y3, Y4, Y5
+	VMOVNTPS     Y5, (AX)
+	ADDQ         $0x20, AX
+	DECL         R13
+	JNZ          half0
+	MOVL         $0x00000008, R13
+
+half1:
+	PREFETCHT0   1024(R10)
+	PREFETCHT0   1024(R11)
+	VMOVUPS      (R10), Y0
+	ADDQ         DX, R10
+	VMOVUPS      (R11), Y1
+	ADDQ         SI, R11
+	VCMPPS       $0x12, Y0, Y1, Y2
+	VBROADCASTSS constants<>+72(SB), Y3
+	VBROADCASTSS constants<>+0(SB), Y4
+	VBLENDVPS    Y2, Y3, Y4, Y5
+	VMOVNTPS     Y5, (R12)
+	ADDQ         $0x20, R12
+	DECL         R13
+	JNZ          half1
+	DECQ         R9
+	JNZ          halves
+	MOVQ         R12, AX
+	MOVQ         R10, CX
+	MOVQ         R11, BX
+
+rest:
 	CMPQ DI, $0x00000008
 	JL   done
 
-streamingLoop:
+restLoop:
 	PREFETCHT0   1024(CX)
 	PREFETCHT0   1024(BX)
 	VMOVUPS      (CX), Y0
@@ -4061,7 +6320,7 @@ streamingLoop:
 	ADDQ         $0x20, AX
 	SUBQ         $0x00000008, DI
 	CMPQ         DI, $0x00000008
-	JGE          streamingLoop
+	JGE          restLoop
 
 done:
 	TESTB R8, R8
@@ -4153,10 +6412,127 @@ cachedLoop:
 	JMP          done
 
 streaming:
+	MOVQ   DI, R9
+	SHRQ   $0x07, R9
+	JZ     rest
+	ANDQ   $0x7f, DI
+	IMUL3Q $0x00000008, R9, R10
+	IMULQ  DX, R10
+	ADDQ   CX, R10
+	IMUL3Q $0x00000008, R9, R11
+	IMULQ  SI, R11
+	ADDQ   BX, R11
+	IMUL3Q $0x00000040, R9, R12
+	ADDQ   AX, R12
+
+halves:
+	MOVL $0x00000002, R13
+
+half0:
+	PREFETCHT0   1024(CX)
+	PREFETCHT0   1088(CX)
+	PREFETCHT0   1024(BX)
+	PREFETCHT0   1088(BX)
+	VMOVUPS      (CX), Y0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Y1
+	ADDQ         SI, BX
+	VCMPPS       $0x12, Y0, Y1, Y2
+	VMOVMSKPS    Y2, R14
+	VMOVUPS      (CX), Y0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Y1
+	ADDQ         SI, BX
+	VCMPPS       $0x12, Y0, Y1, Y2
+	VMOVMSKPS    Y2, R15
+	SHLL         $0x08, R15
+	ORL          R15, R14
+	VMOVUPS      (CX), Y0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Y1
+	ADDQ         SI, BX
+	VCMPPS       $0x12, Y0, Y1, Y2
+	VMOVMSKPS    Y2, R15
+	SHLL         $0x10, R15
+	ORL          R15, R14
+	VMOVUPS      (CX), Y0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Y1
+	ADDQ         SI, BX
+	VCMPPS       $0x12, Y0, Y1, Y2
+	VMOVMSKPS    Y2, R15
+	SHLL         $0x18, R15
+	ORL          R15, R14
+	VMOVD        R14, X0
+	VPBROADCASTD X0, Y0
+	VPSHUFB      Y15, Y0, Y0
+	VPBROADCASTQ constants<>+32(SB), Y14
+	VPAND        Y14, Y0, Y0
+	VPBROADCASTQ constants<>+40(SB), Y14
+	VPMINUB      Y14, Y0, Y0
+	VMOVNTPS     Y0, (AX)
+	ADDQ         $0x20, AX
+	DECL         R13
+	JNZ          half0
+	MOVL         $0x00000002, R13
+
+half1:
+	PREFETCHT0   1024(R10)
+	PREFETCHT0   1088(R10)
+	PREFETCHT0   1024(R11)
+	PREFETCHT0   1088(R11)
+	VMOVUPS      (R10), Y0
+	ADDQ         DX, R10
+	VMOVUPS      (R11), Y1
+	ADDQ         SI, R11
+	VCMPPS       $0x12, Y0, Y1, Y2
+	VMOVMSKPS    Y2, R14
+	VMOVUPS      (R10), Y0
+	ADDQ         DX, R10
+	VMOVUPS      (R11), Y1
+	ADDQ         SI, R11
+	VCMPPS       $0x12, Y0, Y1, Y2
+	VMOVMSKPS    Y2, R15
+	SHLL         $0x08, R15
+	ORL          R15, R14
+	VMOVUPS      (R10), Y0
+	ADDQ         DX, R10
+	VMOVUPS      (R11), Y1
+	ADDQ         SI, R11
+	VCMPPS       $0x12, Y0, Y1, Y2
+	VMOVMSKPS    Y2, R15
+	SHLL         $0x10, R15
+	ORL          R15, R14
+	VMOVUPS      (R10), Y0
+	ADDQ         DX, R10
+	VMOVUPS      (R11), Y1
+	ADDQ         SI, R11
+	VCMPPS       $0x12, Y0, Y1, Y2
+	VMOVMSKPS    Y2, R15
+	SHLL         $0x18, R15
+	ORL          R15, R14
+	VMOVD        R14, X0
+	VPBROADCASTD X0, Y0
+	VPSHUFB      Y15, Y0, Y0
+	VPBROADCASTQ constants<>+32(SB), Y14
+	VPAND        Y14, Y0, Y0
+	VPBROADCASTQ constants<>+40(SB), Y14
+	VPMINUB      Y14, Y0, Y0
+	VMOVNTPS     Y0, (R12)
+	ADDQ         $0x20, R12
+	DECL         R13
+	JNZ          half1
+	DECQ         R9
+	JNZ          halves
+	MOVQ         R12, AX
+	MOVQ         R10, CX
+	MOVQ         R11, BX
+
+rest:
 	CMPQ DI, $0x00000020
 	JL   done
 
-streamingLoop:
+restLoop:
 	PREFETCHT0   1024(CX)
 	PREFETCHT0   1088(CX)
 	PREFETCHT0   1024(BX)
@@ -4202,7 +6578,7 @@ streamingLoop:
 	ADDQ         $0x20, AX
 	SUBQ         $0x00000020, DI
 	CMPQ         DI, $0x00000020
-	JGE          streamingLoop
+	JGE          restLoop
 
 done:
 	TESTB R8, R8
@@ -4264,10 +6640,65 @@ cachedLoop:
 	JMP          done
 
 streaming:
+	MOVQ   DI, R9
+	SHRQ   $0x07, R9
+	JZ     rest
+	ANDQ   $0x7f, DI
+	IMUL3Q $0x00000010, R9, R10
+	IMULQ  DX, R10
+	ADDQ   CX, R10
+	IMUL3Q $0x00000010, R9, R11
+	IMULQ  SI, R11
+	ADDQ   BX, R11
+	IMUL3Q $0x00000200, R9, R12
+	ADDQ   AX, R12
+
+halves:
+	MOVL $0x00000010, R13
+
+half0:
+	PREFETCHT0   1024(CX)
+	PREFETCHT0   1024(BX)
+	VMOVUPS      (CX), Y0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Y1
+	ADDQ         SI, BX
+	VCMPPD       $0x12, Y0, Y1, Y2
+	VBROADCASTSD constants<>+104(SB), Y3
+	VBROADCASTSD constants<>+0(SB), Y4
+	VBLENDVPD    Y2, Y3, Y4, Y5
+	VMOVNTPS     Y5, (AX)
+	ADDQ         $0x20, AX
+	DECL         R13
+	JNZ          half0
+	MOVL         $0x00000010, R13
+
+half1:
+	PREFETCHT0   1024(R10)
+	PREFETCHT0   1024(R11)
+	VMOVUPS      (R10), Y0
+	ADDQ         DX, R10
+	VMOVUPS      (R11), Y1
+	ADDQ         SI, R11
+	VCMPPD       $0x12, Y0, Y1, Y2
+	VBROADCASTSD constants<>+104(SB), Y3
+	VBROADCASTSD constants<>+0(SB), Y4
+	VBLENDVPD    Y2, Y3, Y4, Y5
+	VMOVNTPS     Y5, (R12)
+	ADDQ         $0x20, R12
+	DECL         R13
+	JNZ          half1
+	DECQ         R9
+	JNZ          halves
+	MOVQ         R12, AX
+	MOVQ         R10, CX
+	MOVQ         R11, BX
+
+rest:
 	CMPQ DI, $0x00000004
 	JL   done
 
-streamingLoop:
+restLoop:
 	PREFETCHT0   1024(CX)
 	PREFETCHT0   1024(BX)
 	VMOVUPS      (CX), Y0
@@ -4282,7 +6713,7 @@ streamingLoop:
 	ADDQ         $0x20, AX
 	SUBQ         $0x00000004, DI
 	CMPQ         DI, $0x00000004
-	JGE          streamingLoop
+	JGE          restLoop
 
 done:
 	TESTB R8, R8
@@ -4406,10 +6837,199 @@ cachedLoop:
 	JMP          done
 
 streaming:
+	MOVQ   DI, R9
+	SHRQ   $0x07, R9
+	JZ     rest
+	ANDQ   $0x7f, DI
+	IMUL3Q $0x00000010, R9, R10
+	IMULQ  DX, R10
+	ADDQ   CX, R10
+	IMUL3Q $0x00000010, R9, R11
+	IMULQ  SI, R11
+	ADDQ   BX, R11
+	IMUL3Q $0x00000040, R9, R12
+	ADDQ   AX, R12
+
+halves:
+	MOVL $0x00000002, R13
+
+half0:
+	PREFETCHT0   1024(CX)
+	PREFETCHT0   1088(CX)
+	PREFETCHT0   1152(CX)
+	PREFETCHT0   1216(CX)
+	PREFETCHT0   1024(BX)
+	PREFETCHT0   1088(BX)
+	PREFETCHT0   1152(BX)
+	PREFETCHT0   1216(BX)
+	VMOVUPS      (CX), Y0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Y1
+	ADDQ         SI, BX
+	VCMPPD       $0x12, Y0, Y1, Y2
+	VMOVMSKPD    Y2, R14
+	VMOVUPS      (CX), Y0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Y1
+	ADDQ         SI, BX
+	VCMPPD       $0x12, Y0, Y1, Y2
+	VMOVMSKPD    Y2, R15
+	SHLL         $0x04, R15
+	ORL          R15, R14
+	VMOVUPS      (CX), Y0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Y1
+	ADDQ         SI, BX
+	VCMPPD       $0x12, Y0, Y1, Y2
+	VMOVMSKPD    Y2, R15
+	SHLL         $0x08, R15
+	ORL          R15, R14
+	VMOVUPS      (CX), Y0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Y1
+	ADDQ         SI, BX
+	VCMPPD       $0x12, Y0, Y1, Y2
+	VMOVMSKPD    Y2, R15
+	SHLL         $0x0c, R15
+	ORL          R15, R14
+	VMOVUPS      (CX), Y0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Y1
+	ADDQ         SI, BX
+	VCMPPD       $0x12, Y0, Y1, Y2
+	VMOVMSKPD    Y2, R15
+	SHLL         $0x10, R15
+	ORL          R15, R14
+	VMOVUPS      (CX), Y0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Y1
+	ADDQ         SI, BX
+	VCMPPD       $0x12, Y0, Y1, Y2
+	VMOVMSKPD    Y2, R15
+	SHLL         $0x14, R15
+	ORL          R15, R14
+	VMOVUPS      (CX), Y0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Y1
+	ADDQ         SI, BX
+	VCMPPD       $0x12, Y0, Y1, Y2
+	VMOVMSKPD    Y2, R15
+	SHLL         $0x18, R15
+	ORL          R15, R14
+	VMOVUPS      (CX), Y0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Y1
+	ADDQ         SI, BX
+	VCMPPD       $0x12, Y0, Y1, Y2
+	VMOVMSKPD    Y2, R15
+	SHLL         $0x1c, R15
+	ORL          R15, R14
+	VMOVD        R14, X0
+	VPBROADCASTD X0, Y0
+	VPSHUFB      Y15, Y0, Y0
+	VPBROADCASTQ constants<>+32(SB), Y14
+	VPAND        Y14, Y0, Y0
+	VPBROADCASTQ constants<>+40(SB), Y14
+	VPMINUB      Y14, Y0, Y0
+	VMOVNTPS     Y0, (AX)
+	ADDQ         $0x20, AX
+	DECL         R13
+	JNZ          half0
+	MOVL         $0x00000002, R13
+
+half1:
+	PREFETCHT0   1024(R10)
+	PREFETCHT0   1088(R10)
+	PREFETCHT0   1152(R10)
+	PREFETCHT0   1216(R10)
+	PREFETCHT0   1024(R11)
+	PREFETCHT0   1088(R11)
+	PREFETCHT0   1152(R11)
+	PREFETCHT0   1216(R11)
+	VMOVUPS      (R10), Y0
+	ADDQ         DX, R10
+	VMOVUPS      (R11), Y1
+	ADDQ         SI, R11
+	VCMPPD       $0x12, Y0, Y1, Y2
+	VMOVMSKPD    Y2, R14
+	VMOVUPS      (R10), Y0
+	ADDQ         DX, R10
+	VMOVUPS      (R11), Y1
+	ADDQ         SI, R11
+	VCMPPD       $0x12, Y0, Y1, Y2
+	VMOVMSKPD    Y2, R15
+	SHLL         $0x04, R15
+	ORL          R15, R14
+	VMOVUPS      (R10), Y0
+	ADDQ         DX, R10
+	VMOVUPS      (R11), Y1
+	ADDQ         SI, R11
+	VCMPPD       $0x12, Y0, Y1, Y2
+	VMOVMSKPD    Y2, R15
+	SHLL         $0x08, R15
+	ORL          R15, R14
+	VMOVUPS      (R10), Y0
+	ADDQ         DX, R10
+	VMOVUPS      (R11), Y1
+	ADDQ         SI, R11
+	VCMPPD       $0x12, Y0, Y1, Y2
+	VMOVMSKPD    Y2, R15
+	SHLL         $0x0c, R15
+	ORL          R15, R14
+	VMOVUPS      (R10), Y0
+	ADDQ         DX, R10
+	VMOVUPS      (R11), Y1
+	ADDQ         SI, R11
+	VCMPPD       $0x12, Y0, Y1, Y2
+	VMOVMSKPD    Y2, R15
+	SHLL         $0x10, R15
+	ORL          R15, R14
+	VMOVUPS      (R10), Y0
+	ADDQ         DX, R10
+	VMOVUPS      (R11), Y1
+	ADDQ         SI, R11
+	VCMPPD       $0x12, Y0, Y1, Y2
+	VMOVMSKPD    Y2, R15
+	SHLL         $0x14, R15
+	ORL          R15, R14
+	VMOVUPS      (R10), Y0
+	ADDQ         DX, R10
+	VMOVUPS      (R11), Y1
+	ADDQ         SI, R11
+	VCMPPD       $0x12, Y0, Y1, Y2
+	VMOVMSKPD    Y2, R15
+	SHLL         $0x18, R15
+	ORL          R15, R14
+	VMOVUPS      (R10), Y0
+	ADDQ         DX, R10
+	VMOVUPS      (R11), Y1
+	ADDQ         SI, R11
+	VCMPPD       $0x12, Y0, Y1, Y2
+	VMOVMSKPD    Y2, R15
+	SHLL         $0x1c, R15
+	ORL          R15, R14
+	VMOVD        R14, X0
+	VPBROADCASTD X0, Y0
+	VPSHUFB      Y15, Y0, Y0
+	VPBROADCASTQ constants<>+32(SB), Y14
+	VPAND        Y14, Y0, Y0
+	VPBROADCASTQ constants<>+40(SB), Y14
+	VPMINUB      Y14, Y0, Y0
+	VMOVNTPS     Y0, (R12)
+	ADDQ         $0x20, R12
+	DECL         R13
+	JNZ          half1
+	DECQ         R9
+	JNZ          halves
+	MOVQ         R12, AX
+	MOVQ         R10, CX
+	MOVQ         R11, BX
+
+rest:
 	CMPQ DI, $0x00000020
 	JL   done
 
-streamingLoop:
+restLoop:
 	PREFETCHT0   1024(CX)
 	PREFETCHT0   1088(CX)
 	PREFETCHT0   1152(CX)
@@ -4491,7 +7111,7 @@ streamingLoop:
 	ADDQ         $0x20, AX
 	SUBQ         $0x00000020, DI
 	CMPQ         DI, $0x00000020
-	JGE          streamingLoop
+	JGE          restLoop
 
 done:
 	TESTB R8, R8
@@ -4553,10 +7173,65 @@ cachedLoop:
 	JMP          done
 
 streaming:
+	MOVQ   DI, R9
+	SHRQ   $0x07, R9
+	JZ     rest
+	ANDQ   $0x7f, DI
+	IMUL3Q $0x00000008, R9, R10
+	IMULQ  DX, R10
+	ADDQ   CX, R10
+	IMUL3Q $0x00000008, R9, R11
+	IMULQ  SI, R11
+	ADDQ   BX, R11
+	IMUL3Q $0x00000100, R9, R12
+	ADDQ   AX, R12
+
+halves:
+	MOVL $0x00000008, R13
+
+half0:
+	PREFETCHT0   1024(CX)
+	PREFETCHT0   1024(BX)
+	VMOVUPS      (CX), Y0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Y1
+	ADDQ         SI, BX
+	VCMPPS       $0x00, Y1, Y0, Y2
+	VBROADCASTSS constants<>+72(SB), Y3
+	VBROADCASTSS constants<>+0(SB), Y4
+	VBLENDVPS    Y2, Y3, Y4, Y5
+	VMOVNTPS     Y5, (AX)
+	ADDQ         $0x20, AX
+	DECL         R13
+	JNZ          half0
+	MOVL         $0x00000008, R13
+
+half1:
+	PREFETCHT0   1024(R10)
+	PREFETCHT0   1024(R11)
+	VMOVUPS      (R10), Y0
+	ADDQ         DX, R10
+	VMOVUPS      (R11), Y1
+	ADDQ         SI, R11
+	VCMPPS       $0x00, Y1, Y0, Y2
+	VBROADCASTSS constants<>+72(SB), Y3
+	VBROADCASTSS constants<>+0(SB), Y4
+	VBLENDVPS    Y2, Y3, Y4, Y5
+	VMOVNTPS     Y5, (R12)
+	ADDQ         $0x20, R12
+	DECL         R13
+	JNZ          half1
+	DECQ         R9
+	JNZ          halves
+	MOVQ         R12, AX
+	MOVQ         R10, CX
+	MOVQ         R11, BX
+
+rest:
 	CMPQ DI, $0x00000008
 	JL   done
 
-streamingLoop:
+restLoop:
 	PREFETCHT0   1024(CX)
 	PREFETCHT0   1024(BX)
 	VMOVUPS      (CX), Y0
@@ -4571,7 +7246,7 @@ streamingLoop:
 	ADDQ         $0x20, AX
 	SUBQ         $0x00000008, DI
 	CMPQ         DI, $0x00000008
-	JGE          streamingLoop
+	JGE          restLoop
 
 done:
 	TESTB R8, R8
@@ -4663,10 +7338,127 @@ cachedLoop:
 	JMP          done
 
 streaming:
+	MOVQ   DI, R9
+	SHRQ   $0x07, R9
+	JZ     rest
+	ANDQ   $0x7f, DI
+	IMUL3Q $0x00000008, R9, R10
+	IMULQ  DX, R10
+	ADDQ   CX, R10
+	IMUL3Q $0x00000008, R9, R11
+	IMULQ  SI, R11
+	ADDQ   BX, R11
+	IMUL3Q $0x00000040, R9, R12
+	ADDQ   AX, R12
+
+halves:
+	MOVL $0x00000002, R13
+
+half0:
+	PREFETCHT0   1024(CX)
+	PREFETCHT0   1088(CX)
+	PREFETCHT0   1024(BX)
+	PREFETCHT0   1088(BX)
+	VMOVUPS      (CX), Y0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Y1
+	ADDQ         SI, BX
+	VCMPPS       $0x00, Y1, Y0, Y2
+	VMOVMSKPS    Y2, R14
+	VMOVUPS      (CX), Y0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Y1
+	ADDQ         SI, BX
+	VCMPPS       $0x00, Y1, Y0, Y2
+	VMOVMSKPS    Y2, R15
+	SHLL         $0x08, R15
+	ORL          R15, R14
+	VMOVUPS      (CX), Y0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Y1
+	ADDQ         SI, BX
+	VCMPPS       $0x00, Y1, Y0, Y2
+	VMOVMSKPS    Y2, R15
+	SHLL         $0x10, R15
+	ORL          R15, R14
+	VMOVUPS      (CX), Y0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Y1
+	ADDQ         SI, BX
+	VCMPPS       $0x00, Y1, Y0, Y2
+	VMOVMSKPS    Y2, R15
+	SHLL         $0x18, R15
+	ORL          R15, R14
+	VMOVD        R14, X0
+	VPBROADCASTD X0, Y0
+	VPSHUFB      Y15, Y0, Y0
+	VPBROADCASTQ constants<>+32(SB), Y14
+	VPAND        Y14, Y0, Y0
+	VPBROADCASTQ constants<>+40(SB), Y14
+	VPMINUB      Y14, Y0, Y0
+	VMOVNTPS     Y0, (AX)
+	ADDQ         $0x20, AX
+	DECL         R13
+	JNZ          half0
+	MOVL         $0x00000002, R13
+
+half1:
+	PREFETCHT0   1024(R10)
+	PREFETCHT0   1088(R10)
+	PREFETCHT0   1024(R11)
+	PREFETCHT0   1088(R11)
+	VMOVUPS      (R10), Y0
+	ADDQ         DX, R10
+	VMOVUPS      (R11), Y1
+	ADDQ         SI, R11
+	VCMPPS       $0x00, Y1, Y0, Y2
+	VMOVMSKPS    Y2, R14
+	VMOVUPS      (R10), Y0
+	ADDQ         DX, R10
+	VMOVUPS      (R11), Y1
+	ADDQ         SI, R11
+	VCMPPS       $0x00, Y1, Y0, Y2
+	VMOVMSKPS    Y2, R15
+	SHLL         $0x08, R15
+	ORL          R15, R14
+	VMOVUPS      (R10), Y0
+	ADDQ         DX, R10
+	VMOVUPS      (R11), Y1
+	ADDQ         SI, R11
+	VCMPPS       $0x00, Y1, Y0, Y2
+	VMOVMSKPS    Y2, R15
+	SHLL         $0x10, R15
+	ORL          R15, R14
+	VMOVUPS      (R10), Y0
+	ADDQ         DX, R10
+	VMOVUPS      (R11), Y1
+	ADDQ         SI, R11
+	VCMPPS       $0x00, Y1, Y0, Y2
+	VMOVMSKPS    Y2, R15
+	SHLL         $0x18, R15
+	ORL          R15, R14
+	VMOVD        R14, X0
+	VPBROADCASTD X0, Y0
+	VPSHUFB      Y15, Y0, Y0
+	VPBROADCASTQ constants<>+32(SB), Y14
+	VPAND        Y14, Y0, Y0
+	VPBROADCASTQ constants<>+40(SB), Y14
+	VPMINUB      Y14, Y0, Y0
+	VMOVNTPS     Y0, (R12)
+	ADDQ         $0x20, R12
+	DECL         R13
+	JNZ          half1
+	DECQ         R9
+	JNZ          halves
+	MOVQ         R12, AX
+	MOVQ         R10, CX
+	MOVQ         R11, BX
+
+rest:
 	CMPQ DI, $0x00000020
 	JL   done
 
-streamingLoop:
+restLoop:
 	PREFETCHT0   1024(CX)
 	PREFETCHT0   1088(CX)
 	PREFETCHT0   1024(BX)
@@ -4712,7 +7504,7 @@ streamingLoop:
 	ADDQ         $0x20, AX
 	SUBQ         $0x00000020, DI
 	CMPQ         DI, $0x00000020
-	JGE          streamingLoop
+	JGE          restLoop
 
 done:
 	TESTB R8, R8
@@ -4774,10 +7566,65 @@ cachedLoop:
 	JMP          done
 
 streaming:
+	MOVQ   DI, R9
+	SHRQ   $0x07, R9
+	JZ     rest
+	ANDQ   $0x7f, DI
+	IMUL3Q $0x00000010, R9, R10
+	IMULQ  DX, R10
+	ADDQ   CX, R10
+	IMUL3Q $0x00000010, R9, R11
+	IMULQ  SI, R11
+	ADDQ   BX, R11
+	IMUL3Q $0x00000200, R9, R12
+	ADDQ   AX, R12
+
+halves:
+	MOVL $0x00000010, R13
+
+half0:
+	PREFETCHT0   1024(CX)
+	PREFETCHT0   1024(BX)
+	VMOVUPS      (CX), Y0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Y1
+	ADDQ         SI, BX
+	VCMPPD       $0x00, Y1, Y0, Y2
+	VBROADCASTSD constants<>+104(SB), Y3
+	VBROADCASTSD constants<>+0(SB), Y4
+	VBLENDVPD    Y2, Y3, Y4, Y5
+	VMOVNTPS     Y5, (AX)
+	ADDQ         $0x20, AX
+	DECL         R13
+	JNZ          half0
+	MOVL         $0x00000010, R13
+
+half1:
+	PREFETCHT0   1024(R10)
+	PREFETCHT0   1024(R11)
+	VMOVUPS      (R10), Y0
+	ADDQ         DX, R10
+	VMOVUPS      (R11), Y1
+	ADDQ         SI, R11
+	VCMPPD       $0x00, Y1, Y0, Y2
+	VBROADCASTSD constants<>+104(SB), Y3
+	VBROADCASTSD constants<>+0(SB), Y4
+	VBLENDVPD    Y2, Y3, Y4, Y5
+	VMOVNTPS     Y5, (R12)
+	ADDQ         $0x20, R12
+	DECL         R13
+	JNZ          half1
+	DECQ         R9
+	JNZ          halves
+	MOVQ         R12, AX
+	MOVQ         R10, CX
+	MOVQ         R11, BX
+
+rest:
 	CMPQ DI, $0x00000004
 	JL   done
 
-streamingLoop:
+restLoop:
 	PREFETCHT0   1024(CX)
 	PREFETCHT0   1024(BX)
 	VMOVUPS      (CX), Y0
@@ -4792,7 +7639,7 @@ streamingLoop:
 	ADDQ         $0x20, AX
 	SUBQ         $0x00000004, DI
 	CMPQ         DI, $0x00000004
-	JGE          streamingLoop
+	JGE          restLoop
 
 done:
 	TESTB R8, R8
@@ -4916,10 +7763,199 @@ cachedLoop:
 	JMP          done
 
 streaming:
+	MOVQ   DI, R9
+	SHRQ   $0x07, R9
+	JZ     rest
+	ANDQ   $0x7f, DI
+	IMUL3Q $0x00000010, R9, R10
+	IMULQ  DX, R10
+	ADDQ   CX, R10
+	IMUL3Q $0x00000010, R9, R11
+	IMULQ  SI, R11
+	ADDQ   BX, R11
+	IMUL3Q $0x00000040, R9, R12
+	ADDQ   AX, R12
+
+halves:
+	MOVL $0x00000002, R13
+
+half0:
+	PREFETCHT0   1024(CX)
+	PREFETCHT0   1088(CX)
+	PREFETCHT0   1152(CX)
+	PREFETCHT0   1216(CX)
+	PREFETCHT0   1024(BX)
+	PREFETCHT0   1088(BX)
+	PREFETCHT0   1152(BX)
+	PREFETCHT0   1216(BX)
+	VMOVUPS      (CX), Y0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Y1
+	ADDQ         SI, BX
+	VCMPPD       $0x00, Y1, Y0, Y2
+	VMOVMSKPD    Y2, R14
+	VMOVUPS      (CX), Y0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Y1
+	ADDQ         SI, BX
+	VCMPPD       $0x00, Y1, Y0, Y2
+	VMOVMSKPD    Y2, R15
+	SHLL         $0x04, R15
+	ORL          R15, R14
+	VMOVUPS      (CX), Y0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Y1
+	ADDQ         SI, BX
+	VCMPPD       $0x00, Y1, Y0, Y2
+	VMOVMSKPD    Y2, R15
+	SHLL         $0x08, R15
+	ORL          R15, R14
+	VMOVUPS      (CX), Y0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Y1
+	ADDQ         SI, BX
+	VCMPPD       $0x00, Y1, Y0, Y2
+	VMOVMSKPD    Y2, R15
+	SHLL         $0x0c, R15
+	ORL          R15, R14
+	VMOVUPS      (CX), Y0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Y1
+	ADDQ         SI, BX
+	VCMPPD       $0x00, Y1, Y0, Y2
+	VMOVMSKPD    Y2, R15
+	SHLL         $0x10, R15
+	ORL          R15, R14
+	VMOVUPS      (CX), Y0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Y1
+	ADDQ         SI, BX
+	VCMPPD       $0x00, Y1, Y0, Y2
+	VMOVMSKPD    Y2, R15
+	SHLL         $0x14, R15
+	ORL          R15, R14
+	VMOVUPS      (CX), Y0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Y1
+	ADDQ         SI, BX
+	VCMPPD       $0x00, Y1, Y0, Y2
+	VMOVMSKPD    Y2, R15
+	SHLL         $0x18, R15
+	ORL          R15, R14
+	VMOVUPS      (CX), Y0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Y1
+	ADDQ         SI, BX
+	VCMPPD       $0x00, Y1, Y0, Y2
+	VMOVMSKPD    Y2, R15
+	SHLL         $0x1c, R15
+	ORL          R15, R14
+	VMOVD        R14, X0
+	VPBROADCASTD X0, Y0
+	VPSHUFB      Y15, Y0, Y0
+	VPBROADCASTQ constants<>+32(SB), Y14
+	VPAND        Y14, Y0, Y0
+	VPBROADCASTQ constants<>+40(SB), Y14
+	VPMINUB      Y14, Y0, Y0
+	VMOVNTPS     Y0, (AX)
+	ADDQ         $0x20, AX
+	DECL         R13
+	JNZ          half0
+	MOVL         $0x00000002, R13
+
+half1:
+	PREFETCHT0   1024(R10)
+	PREFETCHT0   1088(R10)
+	PREFETCHT0   1152(R10)
+	PREFETCHT0   1216(R10)
+	PREFETCHT0   1024(R11)
+	PREFETCHT0   1088(R11)
+	PREFETCHT0   1152(R11)
+	PREFETCHT0   1216(R11)
+	VMOVUPS      (R10), Y0
+	ADDQ         DX, R10
+	VMOVUPS      (R11), Y1
+	ADDQ         SI, R11
+	VCMPPD       $0x00, Y1, Y0, Y2
+	VMOVMSKPD    Y2, R14
+	VMOVUPS      (R10), Y0
+	ADDQ         DX, R10
+	VMOVUPS      (R11), Y1
+	ADDQ         SI, R11
+	VCMPPD       $0x00, Y1, Y0, Y2
+	VMOVMSKPD    Y2, R15
+	SHLL         $0x04, R15
+	ORL          R15, R14
+	VMOVUPS      (R10), Y0
+	ADDQ         DX, R10
+	VMOVUPS      (R11), Y1
+	ADDQ         SI, R11
+	VCMPPD       $0x00, Y1, Y0, Y2
+	VMOVMSKPD    Y2, R15
+	SHLL         $0x08, R15
+	ORL          R15, R14
+	VMOVUPS      (R10), Y0
+	ADDQ         DX, R10
+	VMOVUPS      (R11), Y1
+	ADDQ         SI, R11
+	VCMPPD       $0x00, Y1, Y0, Y2
+	VMOVMSKPD    Y2, R15
+	SHLL         $0x0c, R15
+	ORL          R15, R14
+	VMOVUPS      (R10), Y0
+	ADDQ         DX, R10
+	VMOVUPS      (R11), Y1
+	ADDQ         SI, R11
+	VCMPPD       $0x00, Y1, Y0, Y2
+	VMOVMSKPD    Y2, R15
+	SHLL         $0x10, R15
+	ORL          R15, R14
+	VMOVUPS      (R10), Y0
+	ADDQ         DX, R10
+	VMOVUPS      (R11), Y1
+	ADDQ         SI, R11
+	VCMPPD       $0x00, Y1, Y0, Y2
+	VMOVMSKPD    Y2, R15
+	SHLL         $0x14, R15
+	ORL          R15, R14
+	VMOVUPS      (R10), Y0
+	ADDQ         DX, R10
+	VMOVUPS      (R11), Y1
+	ADDQ         SI, R11
+	VCMPPD       $0x00, Y1, Y0, Y2
+	VMOVMSKPD    Y2, R15
+	SHLL         $0x18, R15
+	ORL          R15, R14
+	VMOVUPS      (R10), Y0
+	ADDQ         DX, R10
+	VMOVUPS      (R11), Y1
+	ADDQ         SI, R11
+	VCMPPD       $0x00, Y1, Y0, Y2
+	VMOVMSKPD    Y2, R15
+	SHLL         $0x1c, R15
+	ORL          R15, R14
+	VMOVD        R14, X0
+	VPBROADCASTD X0, Y0
+	VPSHUFB      Y15, Y0, Y0
+	VPBROADCASTQ constants<>+32(SB), Y14
+	VPAND        Y14, Y0, Y0
+	VPBROADCASTQ constants<>+40(SB), Y14
+	VPMINUB      Y14, Y0, Y0
+	VMOVNTPS     Y0, (R12)
+	ADDQ         $0x20, R12
+	DECL         R13
+	JNZ          half1
+	DECQ         R9
+	JNZ          halves
+	MOVQ         R12, AX
+	MOVQ         R10, CX
+	MOVQ         R11, BX
+
+rest:
 	CMPQ DI, $0x00000020
 	JL   done
 
-streamingLoop:
+restLoop:
 	PREFETCHT0   1024(CX)
 	PREFETCHT0   1088(CX)
 	PREFETCHT0   1152(CX)
@@ -5001,7 +8037,7 @@ streamingLoop:
 	ADDQ         $0x20, AX
 	SUBQ         $0x00000020, DI
 	CMPQ         DI, $0x00000020
-	JGE          streamingLoop
+	JGE          restLoop
 
 done:
 	TESTB R8, R8
@@ -5063,10 +8099,65 @@ cachedLoop:
 	JMP          done
 
 streaming:
+	MOVQ   DI, R9
+	SHRQ   $0x07, R9
+	JZ     rest
+	ANDQ   $0x7f, DI
+	IMUL3Q $0x00000008, R9, R10
+	IMULQ  DX, R10
+	ADDQ   CX, R10
+	IMUL3Q $0x00000008, R9, R11
+	IMULQ  SI, R11
+	ADDQ   BX, R11
+	IMUL3Q $0x00000100, R9, R12
+	ADDQ   AX, R12
+
+halves:
+	MOVL $0x00000008, R13
+
+half0:
+	PREFETCHT0   1024(CX)
+	PREFETCHT0   1024(BX)
+	VMOVUPS      (CX), Y0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Y1
+	ADDQ         SI, BX
+	VCMPPS       $0x04, Y1, Y0, Y2
+	VBROADCASTSS constants<>+72(SB), Y3
+	VBROADCASTSS constants<>+0(SB), Y4
+	VBLENDVPS    Y2, Y3, Y4, Y5
+	VMOVNTPS     Y5, (AX)
+	ADDQ         $0x20, AX
+	DECL         R13
+	JNZ          half0
+	MOVL         $0x00000008, R13
+
+half1:
+	PREFETCHT0   1024(R10)
+	PREFETCHT0   1024(R11)
+	VMOVUPS      (R10), Y0
+	ADDQ         DX, R10
+	VMOVUPS      (R11), Y1
+	ADDQ         SI, R11
+	VCMPPS       $0x04, Y1, Y0, Y2
+	VBROADCASTSS constants<>+72(SB), Y3
+	VBROADCASTSS constants<>+0(SB), Y4
+	VBLENDVPS    Y2, Y3, Y4, Y5
+	VMOVNTPS     Y5, (R12)
+	ADDQ         $0x20, R12
+	DECL         R13
+	JNZ          half1
+	DECQ         R9
+	JNZ          halves
+	MOVQ         R12, AX
+	MOVQ         R10, CX
+	MOVQ         R11, BX
+
+rest:
 	CMPQ DI, $0x00000008
 	JL   done
 
-streamingLoop:
+restLoop:
 	PREFETCHT0   1024(CX)
 	PREFETCHT0   1024(BX)
 	VMOVUPS      (CX), Y0
@@ -5081,7 +8172,7 @@ streamingLoop:
 	ADDQ         $0x20, AX
 	SUBQ         $0x00000008, DI
 	CMPQ         DI, $0x00000008
-	JGE          streamingLoop
+	JGE          restLoop
 
 done:
 	TESTB R8, R8
@@ -5173,10 +8264,127 @@ cachedLoop:
 	JMP          done
 
 streaming:
+	MOVQ   DI, R9
+	SHRQ   $0x07, R9
+	JZ     rest
+	ANDQ   $0x7f, DI
+	IMUL3Q $0x00000008, R9, R10
+	IMULQ  DX, R10
+	ADDQ   CX, R10
+	IMUL3Q $0x00000008, R9, R11
+	IMULQ  SI, R11
+	ADDQ   BX, R11
+	IMUL3Q $0x00000040, R9, R12
+	ADDQ   AX, R12
+
+halves:
+	MOVL $0x00000002, R13
+
+half0:
+	PREFETCHT0   1024(CX)
+	PREFETCHT0   1088(CX)
+	PREFETCHT0   1024(BX)
+	PREFETCHT0   1088(BX)
+	VMOVUPS      (CX), Y0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Y1
+	ADDQ         SI, BX
+	VCMPPS       $0x04, Y1, Y0, Y2
+	VMOVMSKPS    Y2, R14
+	VMOVUPS      (CX), Y0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Y1
+	ADDQ         SI, BX
+	VCMPPS       $0x04, Y1, Y0, Y2
+	VMOVMSKPS    Y2, R15
+	SHLL         $0x08, R15
+	ORL          R15, R14
+	VMOVUPS      (CX), Y0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Y1
+	ADDQ         SI, BX
+	VCMPPS       $0x04, Y1, Y0, Y2
+	VMOVMSKPS    Y2, R15
+	SHLL         $0x10, R15
+	ORL          R15, R14
+	VMOVUPS      (CX), Y0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Y1
+	ADDQ         SI, BX
+	VCMPPS       $0x04, Y1, Y0, Y2
+	VMOVMSKPS    Y2, R15
+	SHLL         $0x18, R15
+	ORL          R15, R14
+	VMOVD        R14, X0
+	VPBROADCASTD X0, Y0
+	VPSHUFB      Y15, Y0, Y0
+	VPBROADCASTQ constants<>+32(SB), Y14
+	VPAND        Y14, Y0, Y0
+	VPBROADCASTQ constants<>+40(SB), Y14
+	VPMINUB      Y14, Y0, Y0
+	VMOVNTPS     Y0, (AX)
+	ADDQ         $0x20, AX
+	DECL         R13
+	JNZ          half0
+	MOVL         $0x00000002, R13
+
+half1:
+	PREFETCHT0   1024(R10)
+	PREFETCHT0   1088(R10)
+	PREFETCHT0   1024(R11)
+	PREFETCHT0   1088(R11)
+	VMOVUPS      (R10), Y0
+	ADDQ         DX, R10
+	VMOVUPS      (R11), Y1
+	ADDQ         SI, R11
+	VCMPPS       $0x04, Y1, Y0, Y2
+	VMOVMSKPS    Y2, R14
+	VMOVUPS      (R10), Y0
+	ADDQ         DX, R10
+	VMOVUPS      (R11), Y1
+	ADDQ         SI, R11
+	VCMPPS       $0x04, Y1, Y0, Y2
+	VMOVMSKPS    Y2, R15
+	SHLL         $0x08, R15
+	ORL          R15, R14
+	VMOVUPS      (R10), Y0
+	ADDQ         DX, R10
+	VMOVUPS      (R11), Y1
+	ADDQ         SI, R11
+	VCMPPS       $0x04, Y1, Y0, Y2
+	VMOVMSKPS    Y2, R15
+	SHLL         $0x10, R15
+	ORL          R15, R14
+	VMOVUPS      (R10), Y0
+	ADDQ         DX, R10
+	VMOVUPS      (R11), Y1
+	ADDQ         SI, R11
+	VCMPPS       $0x04, Y1, Y0, Y2
+	VMOVMSKPS    Y2, R15
+	SHLL         $0x18, R15
+	ORL          R15, R14
+	VMOVD        R14, X0
+	VPBROADCASTD X0, Y0
+	VPSHUFB      Y15, Y0, Y0
+	VPBROADCASTQ constants<>+32(SB), Y14
+	VPAND        Y14, Y0, Y0
+	VPBROADCASTQ constants<>+40(SB), Y14
+	VPMINUB      Y14, Y0, Y0
+	VMOVNTPS     Y0, (R12)
+	ADDQ         $0x20, R12
+	DECL         R13
+	JNZ          half1
+	DECQ         R9
+	JNZ          halves
+	MOVQ         R12, AX
+	MOVQ         R10, CX
+	MOVQ         R11, BX
+
+rest:
 	CMPQ DI, $0x00000020
 	JL   done
 
-streamingLoop:
+restLoop:
 	PREFETCHT0   1024(CX)
 	PREFETCHT0   1088(CX)
 	PREFETCHT0   1024(BX)
@@ -5222,7 +8430,7 @@ streamingLoop:
 	ADDQ         $0x20, AX
 	SUBQ         $0x00000020, DI
 	CMPQ         DI, $0x00000020
-	JGE          streamingLoop
+	JGE          restLoop
 
 done:
 	TESTB R8, R8
@@ -5284,10 +8492,65 @@ cachedLoop:
 	JMP          done
 
 streaming:
+	MOVQ   DI, R9
+	SHRQ   $0x07, R9
+	JZ     rest
+	ANDQ   $0x7f, DI
+	IMUL3Q $0x00000010, R9, R10
+	IMULQ  DX, R10
+	ADDQ   CX, R10
+	IMUL3Q $0x00000010, R9, R11
+	IMULQ  SI, R11
+	ADDQ   BX, R11
+	IMUL3Q $0x00000200, R9, R12
+	ADDQ   AX, R12
+
+halves:
+	MOVL $0x00000010, R13
+
+half0:
+	PREFETCHT0   1024(CX)
+	PREFETCHT0   1024(BX)
+	VMOVUPS      (CX), Y0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Y1
+	ADDQ         SI, BX
+	VCMPPD       $0x04, Y1, Y0, Y2
+	VBROADCASTSD constants<>+104(SB), Y3
+	VBROADCASTSD constants<>+0(SB), Y4
+	VBLENDVPD    Y2, Y3, Y4, Y5
+	VMOVNTPS     Y5, (AX)
+	ADDQ         $0x20, AX
+	DECL         R13
+	JNZ          half0
+	MOVL         $0x00000010, R13
+
+half1:
+	PREFETCHT0   1024(R10)
+	PREFETCHT0   1024(R11)
+	VMOVUPS      (R10), Y0
+	ADDQ         DX, R10
+	VMOVUPS      (R11), Y1
+	ADDQ         SI, R11
+	VCMPPD       $0x04, Y1, Y0, Y2
+	VBROADCASTSD constants<>+104(SB), Y3
+	VBROADCASTSD constants<>+0(SB), Y4
+	VBLENDVPD    Y2, Y3, Y4, Y5
+	VMOVNTPS     Y5, (R12)
+	ADDQ         $0x20, R12
+	DECL         R13
+	JNZ          half1
+	DECQ         R9
+	JNZ          halves
+	MOVQ         R12, AX
+	MOVQ         R10, CX
+	MOVQ         R11, BX
+
+rest:
 	CMPQ DI, $0x00000004
 	JL   done
 
-streamingLoop:
+restLoop:
 	PREFETCHT0   1024(CX)
 	PREFETCHT0   1024(BX)
 	VMOVUPS      (CX), Y0
@@ -5302,7 +8565,7 @@ streamingLoop:
 	ADDQ         $0x20, AX
 	SUBQ         $0x00000004, DI
 	CMPQ         DI, $0x00000004
-	JGE          streamingLoop
+	JGE          restLoop
 
 done:
 	TESTB R8, R8
@@ -5426,10 +8689,199 @@ cachedLoop:
 	JMP          done
 
 streaming:
+	MOVQ   DI, R9
+	SHRQ   $0x07, R9
+	JZ     rest
+	ANDQ   $0x7f, DI
+	IMUL3Q $0x00000010, R9, R10
+	IMULQ  DX, R10
+	ADDQ   CX, R10
+	IMUL3Q $0x00000010, R9, R11
+	IMULQ  SI, R11
+	ADDQ   BX, R11
+	IMUL3Q $0x00000040, R9, R12
+	ADDQ   AX, R12
+
+halves:
+	MOVL $0x00000002, R13
+
+half0:
+	PREFETCHT0   1024(CX)
+	PREFETCHT0   1088(CX)
+	PREFETCHT0   1152(CX)
+	PREFETCHT0   1216(CX)
+	PREFETCHT0   1024(BX)
+	PREFETCHT0   1088(BX)
+	PREFETCHT0   1152(BX)
+	PREFETCHT0   1216(BX)
+	VMOVUPS      (CX), Y0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Y1
+	ADDQ         SI, BX
+	VCMPPD       $0x04, Y1, Y0, Y2
+	VMOVMSKPD    Y2, R14
+	VMOVUPS      (CX), Y0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Y1
+	ADDQ         SI, BX
+	VCMPPD       $0x04, Y1, Y0, Y2
+	VMOVMSKPD    Y2, R15
+	SHLL         $0x04, R15
+	ORL          R15, R14
+	VMOVUPS      (CX), Y0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Y1
+	ADDQ         SI, BX
+	VCMPPD       $0x04, Y1, Y0, Y2
+	VMOVMSKPD    Y2, R15
+	SHLL         $0x08, R15
+	ORL          R15, R14
+	VMOVUPS      (CX), Y0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Y1
+	ADDQ         SI, BX
+	VCMPPD       $0x04, Y1, Y0, Y2
+	VMOVMSKPD    Y2, R15
+	SHLL         $0x0c, R15
+	ORL          R15, R14
+	VMOVUPS      (CX), Y0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Y1
+	ADDQ         SI, BX
+	VCMPPD       $0x04, Y1, Y0, Y2
+	VMOVMSKPD    Y2, R15
+	SHLL         $0x10, R15
+	ORL          R15, R14
+	VMOVUPS      (CX), Y0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Y1
+	ADDQ         SI, BX
+	VCMPPD       $0x04, Y1, Y0, Y2
+	VMOVMSKPD    Y2, R15
+	SHLL         $0x14, R15
+	ORL          R15, R14
+	VMOVUPS      (CX), Y0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Y1
+	ADDQ         SI, BX
+	VCMPPD       $0x04, Y1, Y0, Y2
+	VMOVMSKPD    Y2, R15
+	SHLL         $0x18, R15
+	ORL          R15, R14
+	VMOVUPS      (CX), Y0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Y1
+	ADDQ         SI, BX
+	VCMPPD       $0x04, Y1, Y0, Y2
+	VMOVMSKPD    Y2, R15
+	SHLL         $0x1c, R15
+	ORL          R15, R14
+	VMOVD        R14, X0
+	VPBROADCASTD X0, Y0
+	VPSHUFB      Y15, Y0, Y0
+	VPBROADCASTQ constants<>+32(SB), Y14
+	VPAND        Y14, Y0, Y0
+	VPBROADCASTQ constants<>+40(SB), Y14
+	VPMINUB      Y14, Y0, Y0
+	VMOVNTPS     Y0, (AX)
+	ADDQ         $0x20, AX
+	DECL         R13
+	JNZ          half0
+	MOVL         $0x00000002, R13
+
+half1:
+	PREFETCHT0   1024(R10)
+	PREFETCHT0   1088(R10)
+	PREFETCHT0   1152(R10)
+	PREFETCHT0   1216(R10)
+	PREFETCHT0   1024(R11)
+	PREFETCHT0   1088(R11)
+	PREFETCHT0   1152(R11)
+	PREFETCHT0   1216(R11)
+	VMOVUPS      (R10), Y0
+	ADDQ         DX, R10
+	VMOVUPS      (R11), Y1
+	ADDQ         SI, R11
+	VCMPPD       $0x04, Y1, Y0, Y2
+	VMOVMSKPD    Y2, R14
+	VMOVUPS      (R10), Y0
+	ADDQ         DX, R10
+	VMOVUPS      (R11), Y1
+	ADDQ         SI, R11
+	VCMPPD       $0x04, Y1, Y0, Y2
+	VMOVMSKPD    Y2, R15
+	SHLL         $0x04, R15
+	ORL          R15, R14
+	VMOVUPS      (R10), Y0
+	ADDQ         DX, R10
+	VMOVUPS      (R11), Y1
+	ADDQ         SI, R11
+	VCMPPD       $0x04, Y1, Y0, Y2
+	VMOVMSKPD    Y2, R15
+	SHLL         $0x08, R15
+	ORL          R15, R14
+	VMOVUPS      (R10), Y0
+	ADDQ         DX, R10
+	VMOVUPS      (R11), Y1
+	ADDQ         SI, R11
+	VCMPPD       $0x04, Y1, Y0, Y2
+	VMOVMSKPD    Y2, R15
+	SHLL         $0x0c, R15
+	ORL          R15, R14
+	VMOVUPS      (R10), Y0
+	ADDQ         DX, R10
+	VMOVUPS      (R11), Y1
+	ADDQ         SI, R11
+	VCMPPD       $0x04, Y1, Y0, Y2
+	VMOVMSKPD    Y2, R15
+	SHLL         $0x10, R15
+	ORL          R15, R14
+	VMOVUPS      (R10), Y0
+	ADDQ         DX, R10
+	VMOVUPS      (R11), Y1
+	ADDQ         SI, R11
+	VCMPPD       $0x04, Y1, Y0, Y2
+	VMOVMSKPD    Y2, R15
+	SHLL         $0x14, R15
+	ORL          R15, R14
+	VMOVUPS      (R10), Y0
+	ADDQ         DX, R10
+	VMOVUPS      (R11), Y1
+	ADDQ         SI, R11
+	VCMPPD       $0x04, Y1, Y0, Y2
+	VMOVMSKPD    Y2, R15
+	SHLL         $0x18, R15
+	ORL          R15, R14
+	VMOVUPS      (R10), Y0
+	ADDQ         DX, R10
+	VMOVUPS      (R11), Y1
+	ADDQ         SI, R11
+	VCMPPD       $0x04, Y1, Y0, Y2
+	VMOVMSKPD    Y2, R15
+	SHLL         $0x1c, R15
+	ORL          R15, R14
+	VMOVD        R14, X0
+	VPBROADCASTD X0, Y0
+	VPSHUFB      Y15, Y0, Y0
+	VPBROADCASTQ constants<>+32(SB), Y14
+	VPAND        Y14, Y0, Y0
+	VPBROADCASTQ constants<>+40(SB), Y14
+	VPMINUB      Y14, Y0, Y0
+	VMOVNTPS     Y0, (R12)
+	ADDQ         $0x20, R12
+	DECL         R13
+	JNZ          half1
+	DECQ         R9
+	JNZ          halves
+	MOVQ         R12, AX
+	MOVQ         R10, CX
+	MOVQ         R11, BX
+
+rest:
 	CMPQ DI, $0x00000020
 	JL   done
 
-streamingLoop:
+restLoop:
 	PREFETCHT0   1024(CX)
 	PREFETCHT0   1088(CX)
 	PREFETCHT0   1152(CX)
@@ -5511,7 +8963,7 @@ streamingLoop:
 	ADDQ         $0x20, AX
 	SUBQ         $0x00000020, DI
 	CMPQ         DI, $0x00000020
-	JGE          streamingLoop
+	JGE          restLoop
 
 done:
 	TESTB R8, R8
@@ -5582,10 +9034,11 @@ cachedLoop:
 	JMP          done
 
 streaming:
+	NOP
 	CMPQ BX, $0x00000008
 	JL   done
 
-streamingLoop:
+restLoop:
 	PREFETCHT0   1024(CX)
 	VMOVUPS      (CX), Y0
 	ADDQ         DX, CX
@@ -5595,7 +9048,7 @@ streamingLoop:
 	ADDQ         $0x20, AX
 	SUBQ         $0x00000008, BX
 	CMPQ         BX, $0x00000008
-	JGE          streamingLoop
+	JGE          restLoop
 
 done:
 	TESTB SI, SI
@@ -5666,10 +9119,11 @@ cachedLoop:
 	JMP          done
 
 streaming:
+	NOP
 	CMPQ BX, $0x00000004
 	JL   done
 
-streamingLoop:
+restLoop:
 	PREFETCHT0   1024(CX)
 	VMOVUPS      (CX), Y0
 	ADDQ         DX, CX
@@ -5679,7 +9133,7 @@ streamingLoop:
 	ADDQ         $0x20, AX
 	SUBQ         $0x00000004, BX
 	CMPQ         BX, $0x00000004
-	JGE          streamingLoop
+	JGE          restLoop
 
 done:
 	TESTB SI, SI
@@ -5750,10 +9204,11 @@ cachedLoop:
 	JMP          done
 
 streaming:
+	NOP
 	CMPQ BX, $0x00000008
 	JL   done
 
-streamingLoop:
+restLoop:
 	PREFETCHT0   1024(CX)
 	VMOVUPS      (CX), Y0
 	ADDQ         DX, CX
@@ -5763,7 +9218,7 @@ streamingLoop:
 	ADDQ         $0x20, AX
 	SUBQ         $0x00000008, BX
 	CMPQ         BX, $0x00000008
-	JGE          streamingLoop
+	JGE          restLoop
 
 done:
 	TESTB SI, SI
@@ -5834,10 +9289,11 @@ cachedLoop:
 	JMP          done
 
 streaming:
+	NOP
 	CMPQ BX, $0x00000004
 	JL   done
 
-streamingLoop:
+restLoop:
 	PREFETCHT0   1024(CX)
 	VMOVUPS      (CX), Y0
 	ADDQ         DX, CX
@@ -5847,7 +9303,7 @@ streamingLoop:
 	ADDQ         $0x20, AX
 	SUBQ         $0x00000004, BX
 	CMPQ         BX, $0x00000004
-	JGE          streamingLoop
+	JGE          restLoop
 
 done:
 	TESTB SI, SI
@@ -5913,10 +9369,11 @@ cachedLoop:
 	JMP      done
 
 streaming:
+	NOP
 	CMPQ BX, $0x00000008
 	JL   done
 
-streamingLoop:
+restLoop:
 	PREFETCHT0 1024(CX)
 	VMOVUPS    (CX), Y0
 	ADDQ       DX, CX
@@ -5925,7 +9382,7 @@ streamingLoop:
 	ADDQ       $0x20, AX
 	SUBQ       $0x00000008, BX
 	CMPQ       BX, $0x00000008
-	JGE        streamingLoop
+	JGE        restLoop
 
 done:
 	TESTB SI, SI
@@ -5991,10 +9448,11 @@ cachedLoop:
 	JMP      done
 
 streaming:
+	NOP
 	CMPQ BX, $0x00000004
 	JL   done
 
-streamingLoop:
+restLoop:
 	PREFETCHT0 1024(CX)
 	VMOVUPS    (CX), Y0
 	ADDQ       DX, CX
@@ -6003,7 +9461,7 @@ streamingLoop:
 	ADDQ       $0x20, AX
 	SUBQ       $0x00000004, BX
 	CMPQ       BX, $0x00000004
-	JGE        streamingLoop
+	JGE        restLoop
 
 done:
 	TESTB SI, SI
@@ -6069,10 +9527,11 @@ cachedLoop:
 	JMP      done
 
 streaming:
+	NOP
 	CMPQ BX, $0x00000008
 	JL   done
 
-streamingLoop:
+restLoop:
 	PREFETCHT0 1024(CX)
 	VMOVUPS    (CX), Y0
 	ADDQ       DX, CX
@@ -6081,7 +9540,7 @@ streamingLoop:
 	ADDQ       $0x20, AX
 	SUBQ       $0x00000008, BX
 	CMPQ       BX, $0x00000008
-	JGE        streamingLoop
+	JGE        restLoop
 
 done:
 	TESTB SI, SI
@@ -6147,10 +9606,11 @@ cachedLoop:
 	JMP      done
 
 streaming:
+	NOP
 	CMPQ BX, $0x00000004
 	JL   done
 
-streamingLoop:
+restLoop:
 	PREFETCHT0 1024(CX)
 	VMOVUPS    (CX), Y0
 	ADDQ       DX, CX
@@ -6159,7 +9619,7 @@ streamingLoop:
 	ADDQ       $0x20, AX
 	SUBQ       $0x00000004, BX
 	CMPQ       BX, $0x00000004
-	JGE        streamingLoop
+	JGE        restLoop
 
 done:
 	TESTB SI, SI
@@ -6225,10 +9685,11 @@ cachedLoop:
 	JMP     done
 
 streaming:
+	NOP
 	CMPQ BX, $0x00000008
 	JL   done
 
-streamingLoop:
+restLoop:
 	PREFETCHT0 1024(CX)
 	VMOVUPS    (CX), Y0
 	ADDQ       DX, CX
@@ -6237,7 +9698,7 @@ streamingLoop:
 	ADDQ       $0x20, AX
 	SUBQ       $0x00000008, BX
 	CMPQ       BX, $0x00000008
-	JGE        streamingLoop
+	JGE        restLoop
 
 done:
 	TESTB SI, SI
@@ -6303,10 +9764,11 @@ cachedLoop:
 	JMP     done
 
 streaming:
+	NOP
 	CMPQ BX, $0x00000004
 	JL   done
 
-streamingLoop:
+restLoop:
 	PREFETCHT0 1024(CX)
 	VMOVUPS    (CX), Y0
 	ADDQ       DX, CX
@@ -6315,7 +9777,7 @@ streamingLoop:
 	ADDQ       $0x20, AX
 	SUBQ       $0x00000004, BX
 	CMPQ       BX, $0x00000004
-	JGE        streamingLoop
+	JGE        restLoop
 
 done:
 	TESTB SI, SI
@@ -6381,10 +9843,11 @@ cachedLoop:
 	JMP     done
 
 streaming:
+	NOP
 	CMPQ BX, $0x00000008
 	JL   done
 
-streamingLoop:
+restLoop:
 	PREFETCHT0 1024(CX)
 	VMOVUPS    (CX), Y0
 	ADDQ       DX, CX
@@ -6393,7 +9856,7 @@ streamingLoop:
 	ADDQ       $0x20, AX
 	SUBQ       $0x00000008, BX
 	CMPQ       BX, $0x00000008
-	JGE        streamingLoop
+	JGE        restLoop
 
 done:
 	TESTB SI, SI
@@ -6459,10 +9922,11 @@ cachedLoop:
 	JMP     done
 
 streaming:
+	NOP
 	CMPQ BX, $0x00000004
 	JL   done
 
-streamingLoop:
+restLoop:
 	PREFETCHT0 1024(CX)
 	VMOVUPS    (CX), Y0
 	ADDQ       DX, CX
@@ -6471,7 +9935,7 @@ streamingLoop:
 	ADDQ       $0x20, AX
 	SUBQ       $0x00000004, BX
 	CMPQ       BX, $0x00000004
-	JGE        streamingLoop
+	JGE        restLoop
 
 done:
 	TESTB SI, SI
@@ -6542,10 +10006,11 @@ cachedLoop:
 	JMP     done
 
 streaming:
+	NOP
 	CMPQ BX, $0x00000008
 	JL   done
 
-streamingLoop:
+restLoop:
 	PREFETCHT0 1024(CX)
 	VMOVUPS    (CX), Y0
 	ADDQ       DX, CX
@@ -6555,7 +10020,7 @@ streamingLoop:
 	ADDQ       $0x20, AX
 	SUBQ       $0x00000008, BX
 	CMPQ       BX, $0x00000008
-	JGE        streamingLoop
+	JGE        restLoop
 
 done:
 	TESTB SI, SI
@@ -6626,10 +10091,11 @@ cachedLoop:
 	JMP     done
 
 streaming:
+	NOP
 	CMPQ BX, $0x00000004
 	JL   done
 
-streamingLoop:
+restLoop:
 	PREFETCHT0 1024(CX)
 	VMOVUPS    (CX), Y0
 	ADDQ       DX, CX
@@ -6639,7 +10105,7 @@ streamingLoop:
 	ADDQ       $0x20, AX
 	SUBQ       $0x00000004, BX
 	CMPQ       BX, $0x00000004
-	JGE        streamingLoop
+	JGE        restLoop
 
 done:
 	TESTB SI, SI
@@ -6710,10 +10176,11 @@ cachedLoop:
 	JMP          done
 
 streaming:
+	NOP
 	CMPQ BX, $0x00000008
 	JL   done
 
-streamingLoop:
+restLoop:
 	PREFETCHT0   1024(CX)
 	VMOVUPS      (CX), Y0
 	ADDQ         DX, CX
@@ -6723,7 +10190,7 @@ streamingLoop:
 	ADDQ         $0x20, AX
 	SUBQ         $0x00000008, BX
 	CMPQ         BX, $0x00000008
-	JGE          streamingLoop
+	JGE          restLoop
 
 done:
 	TESTB SI, SI
@@ -6794,10 +10261,11 @@ cachedLoop:
 	JMP          done
 
 streaming:
+	NOP
 	CMPQ BX, $0x00000004
 	JL   done
 
-streamingLoop:
+restLoop:
 	PREFETCHT0   1024(CX)
 	VMOVUPS      (CX), Y0
 	ADDQ         DX, CX
@@ -6807,7 +10275,7 @@ streamingLoop:
 	ADDQ         $0x20, AX
 	SUBQ         $0x00000004, BX
 	CMPQ         BX, $0x00000004
-	JGE          streamingLoop
+	JGE          restLoop
 
 done:
 	TESTB SI, SI
@@ -6883,10 +10351,11 @@ cachedLoop:
 	JMP          done
 
 streaming:
+	NOP
 	CMPQ BX, $0x00000008
 	JL   done
 
-streamingLoop:
+restLoop:
 	PREFETCHT0   1024(CX)
 	VMOVUPS      (CX), Y0
 	ADDQ         DX, CX
@@ -6897,7 +10366,7 @@ streamingLoop:
 	ADDQ         $0x20, AX
 	SUBQ         $0x00000008, BX
 	CMPQ         BX, $0x00000008
-	JGE          streamingLoop
+	JGE          restLoop
 
 done:
 	TESTB SI, SI
@@ -6973,10 +10442,11 @@ cachedLoop:
 	JMP          done
 
 streaming:
+	NOP
 	CMPQ BX, $0x00000004
 	JL   done
 
-streamingLoop:
+restLoop:
 	PREFETCHT0   1024(CX)
 	VMOVUPS      (CX), Y0
 	ADDQ         DX, CX
@@ -6987,7 +10457,7 @@ streamingLoop:
 	ADDQ         $0x20, AX
 	SUBQ         $0x00000004, BX
 	CMPQ         BX, $0x00000004
-	JGE          streamingLoop
+	JGE          restLoop
 
 done:
 	TESTB SI, SI
@@ -7073,10 +10543,11 @@ cachedLoop:
 	JMP          done
 
 streaming:
+	NOP
 	CMPQ BX, $0x00000008
 	JL   done
 
-streamingLoop:
+restLoop:
 	PREFETCHT0   1024(CX)
 	VMOVUPS      (CX), Y0
 	ADDQ         DX, CX
@@ -7134,7 +10605,7 @@ streamingLoop:
 	ADDQ         $0x20, AX
 	SUBQ         $0x00000008, BX
 	CMPQ         BX, $0x00000008
-	JGE          streamingLoop
+	JGE          restLoop
 
 done:
 	TESTB SI, SI
@@ -7238,10 +10709,11 @@ cachedLoop:
 	JMP          done
 
 streaming:
+	NOP
 	CMPQ BX, $0x00000004
 	JL   done
 
-streamingLoop:
+restLoop:
 	PREFETCHT0   1024(CX)
 	VMOVUPS      (CX), Y0
 	ADDQ         DX, CX
@@ -7317,7 +10789,7 @@ streamingLoop:
 	ADDQ         $0x20, AX
 	SUBQ         $0x00000004, BX
 	CMPQ         BX, $0x00000004
-	JGE          streamingLoop
+	JGE          restLoop
 
 done:
 	TESTB SI, SI
@@ -7412,10 +10884,11 @@ cachedLoop:
 	JMP          done
 
 streaming:
+	NOP
 	CMPQ BX, $0x00000008
 	JL   done
 
-streamingLoop:
+restLoop:
 	PREFETCHT0   1024(CX)
 	VMOVUPS      (CX), Y0
 	ADDQ         DX, CX
@@ -7482,7 +10955,7 @@ streamingLoop:
 	ADDQ         $0x20, AX
 	SUBQ         $0x00000008, BX
 	CMPQ         BX, $0x00000008
-	JGE          streamingLoop
+	JGE          restLoop
 
 done:
 	TESTB SI, SI
@@ -7595,10 +11068,11 @@ cachedLoop:
 	JMP          done
 
 streaming:
+	NOP
 	CMPQ BX, $0x00000004
 	JL   done
 
-streamingLoop:
+restLoop:
 	PREFETCHT0   1024(CX)
 	VMOVUPS      (CX), Y0
 	ADDQ         DX, CX
@@ -7683,7 +11157,7 @@ streamingLoop:
 	ADDQ         $0x20, AX
 	SUBQ         $0x00000004, BX
 	CMPQ         BX, $0x00000004
-	JGE          streamingLoop
+	JGE          restLoop
 
 done:
 	TESTB SI, SI
@@ -7768,10 +11242,11 @@ cachedLoop:
 	JMP          done
 
 streaming:
+	NOP
 	CMPQ BX, $0x00000008
 	JL   done
 
-streamingLoop:
+restLoop:
 	PREFETCHT0   1024(CX)
 	VMOVUPS      (CX), Y0
 	ADDQ         DX, CX
@@ -7828,7 +11303,7 @@ streamingLoop:
 	ADDQ         $0x20, AX
 	SUBQ         $0x00000008, BX
 	CMPQ         BX, $0x00000008
-	JGE          streamingLoop
+	JGE          restLoop
 
 done:
 	TESTB SI, SI
@@ -7931,10 +11406,11 @@ cachedLoop:
 	JMP          done
 
 streaming:
+	NOP
 	CMPQ BX, $0x00000004
 	JL   done
 
-streamingLoop:
+restLoop:
 	PREFETCHT0   1024(CX)
 	VMOVUPS      (CX), Y0
 	ADDQ         DX, CX
@@ -8009,7 +11485,7 @@ streamingLoop:
 	ADDQ         $0x20, AX
 	SUBQ         $0x00000004, BX
 	CMPQ         BX, $0x00000004
-	JGE          streamingLoop
+	JGE          restLoop
 
 done:
 	TESTB SI, SI
@@ -8105,10 +11581,11 @@ cachedLoop:
 	JMP          done
 
 streaming:
+	NOP
 	CMPQ BX, $0x00000008
 	JL   done
 
-streamingLoop:
+restLoop:
 	PREFETCHT0   1024(CX)
 	VMOVUPS      (CX), Y0
 	ADDQ         DX, CX
@@ -8176,7 +11653,7 @@ streamingLoop:
 	ADDQ         $0x20, AX
 	SUBQ         $0x00000008, BX
 	CMPQ         BX, $0x00000008
-	JGE          streamingLoop
+	JGE          restLoop
 
 done:
 	TESTB SI, SI
@@ -8290,10 +11767,11 @@ cachedLoop:
 	JMP          done
 
 streaming:
+	NOP
 	CMPQ BX, $0x00000004
 	JL   done
 
-streamingLoop:
+restLoop:
 	PREFETCHT0   1024(CX)
 	VMOVUPS      (CX), Y0
 	ADDQ         DX, CX
@@ -8379,7 +11857,7 @@ streamingLoop:
 	ADDQ         $0x20, AX
 	SUBQ         $0x00000004, BX
 	CMPQ         BX, $0x00000004
-	JGE          streamingLoop
+	JGE          restLoop
 
 done:
 	TESTB SI, SI
@@ -8440,10 +11918,11 @@ cachedLoop:
 	JMP       done
 
 streaming:
+	NOP
 	CMPQ BX, $0x00000008
 	JL   done
 
-streamingLoop:
+restLoop:
 	PREFETCHT0 1024(CX)
 	VCVTPH2PS  (CX), Y0
 	ADDQ       DX, CX
@@ -8451,7 +11930,7 @@ streamingLoop:
 	ADDQ       $0x20, AX
 	SUBQ       $0x00000008, BX
 	CMPQ       BX, $0x00000008
-	JGE        streamingLoop
+	JGE        restLoop
 
 done:
 	TESTB SI, SI
@@ -8517,10 +11996,11 @@ cachedLoop:
 	JMP       done
 
 streaming:
+	NOP
 	CMPQ BX, $0x00000008
 	JL   done
 
-streamingLoop:
+restLoop:
 	PREFETCHT0 1024(CX)
 	VMOVUPS    (CX), Y0
 	ADDQ       DX, CX
@@ -8529,7 +12009,7 @@ streamingLoop:
 	ADDQ       $0x10, AX
 	SUBQ       $0x00000008, BX
 	CMPQ       BX, $0x00000008
-	JGE        streamingLoop
+	JGE        restLoop
 
 done:
 	TESTB SI, SI
@@ -8595,10 +12075,11 @@ cachedLoop:
 	JMP       done
 
 streaming:
+	NOP
 	CMPQ BX, $0x00000008
 	JL   done
 
-streamingLoop:
+restLoop:
 	PREFETCHT0 1024(CX)
 	VPMOVZXWD  (CX), Y0
 	ADDQ       DX, CX
@@ -8607,7 +12088,7 @@ streamingLoop:
 	ADDQ       $0x20, AX
 	SUBQ       $0x00000008, BX
 	CMPQ       BX, $0x00000008
-	JGE        streamingLoop
+	JGE        restLoop
 
 done:
 	TESTB SI, SI
@@ -8655,10 +12136,11 @@ cachedLoop:
 	JMP          done
 
 streaming:
+	NOP
 	CMPQ BX, $0x00000008
 	JL   done
 
-streamingLoop:
+restLoop:
 	PREFETCHT0   1024(CX)
 	VMOVUPS      (CX), Y0
 	ADDQ         DX, CX
@@ -8678,7 +12160,7 @@ streamingLoop:
 	ADDQ         $0x10, AX
 	SUBQ         $0x00000008, BX
 	CMPQ         BX, $0x00000008
-	JGE          streamingLoop
+	JGE          restLoop
 
 done:
 	TESTB SI, SI
@@ -8774,10 +12256,59 @@ cachedLoop:
 	JMP     done
 
 streaming:
+	MOVQ   DI, R9
+	SHRQ   $0x07, R9
+	JZ     rest
+	ANDQ   $0x7f, DI
+	IMUL3Q $0x00000004, R9, R10
+	IMULQ  DX, R10
+	ADDQ   CX, R10
+	IMUL3Q $0x00000004, R9, R11
+	IMULQ  SI, R11
+	ADDQ   BX, R11
+	IMUL3Q $0x00000100, R9, R12
+	ADDQ   AX, R12
+
+halves:
+	MOVL $0x00000004, R13
+
+half0:
+	PREFETCHT0 1024(CX)
+	PREFETCHT0 1024(BX)
+	VMOVUPS    (CX), Z0
+	ADDQ       DX, CX
+	VMOVUPS    (BX), Z1
+	ADDQ       SI, BX
+	VADDPS     Z1, Z0, Z2
+	VMOVNTPS   Z2, (AX)
+	ADDQ       $0x40, AX
+	DECL       R13
+	JNZ        half0
+	MOVL       $0x00000004, R13
+
+half1:
+	PREFETCHT0 1024(R10)
+	PREFETCHT0 1024(R11)
+	VMOVUPS    (R10), Z0
+	ADDQ       DX, R10
+	VMOVUPS    (R11), Z1
+	ADDQ       SI, R11
+	VADDPS     Z1, Z0, Z2
+	VMOVNTPS   Z2, (R12)
+	ADDQ       $0x40, R12
+	DECL       R13
+	JNZ        half1
+	DECQ       R9
+	JNZ        halves
+	MOVQ       R12, AX
+	MOVQ       R10, CX
+	MOVQ       R11, BX
+
+rest:
 	CMPQ DI, $0x00000010
 	JL   done
 
-streamingLoop:
+restLoop:
 	PREFETCHT0 1024(CX)
 	PREFETCHT0 1024(BX)
 	VMOVUPS    (CX), Z0
@@ -8789,7 +12320,7 @@ streamingLoop:
 	ADDQ       $0x40, AX
 	SUBQ       $0x00000010, DI
 	CMPQ       DI, $0x00000010
-	JGE        streamingLoop
+	JGE        restLoop
 
 done:
 	TESTB R8, R8
@@ -8885,10 +12416,59 @@ cachedLoop:
 	JMP     done
 
 streaming:
+	MOVQ   DI, R9
+	SHRQ   $0x07, R9
+	JZ     rest
+	ANDQ   $0x7f, DI
+	IMUL3Q $0x00000008, R9, R10
+	IMULQ  DX, R10
+	ADDQ   CX, R10
+	IMUL3Q $0x00000008, R9, R11
+	IMULQ  SI, R11
+	ADDQ   BX, R11
+	IMUL3Q $0x00000200, R9, R12
+	ADDQ   AX, R12
+
+halves:
+	MOVL $0x00000008, R13
+
+half0:
+	PREFETCHT0 1024(CX)
+	PREFETCHT0 1024(BX)
+	VMOVUPS    (CX), Z0
+	ADDQ       DX, CX
+	VMOVUPS    (BX), Z1
+	ADDQ       SI, BX
+	VADDPD     Z1, Z0, Z2
+	VMOVNTPS   Z2, (AX)
+	ADDQ       $0x40, AX
+	DECL       R13
+	JNZ        half0
+	MOVL       $0x00000008, R13
+
+half1:
+	PREFETCHT0 1024(R10)
+	PREFETCHT0 1024(R11)
+	VMOVUPS    (R10), Z0
+	ADDQ       DX, R10
+	VMOVUPS    (R11), Z1
+	ADDQ       SI, R11
+	VADDPD     Z1, Z0, Z2
+	VMOVNTPS   Z2, (R12)
+	ADDQ       $0x40, R12
+	DECL       R13
+	JNZ        half1
+	DECQ       R9
+	JNZ        halves
+	MOVQ       R12, AX
+	MOVQ       R10, CX
+	MOVQ       R11, BX
+
+rest:
 	CMPQ DI, $0x00000008
 	JL   done
 
-streamingLoop:
+restLoop:
 	PREFETCHT0 1024(CX)
 	PREFETCHT0 1024(BX)
 	VMOVUPS    (CX), Z0
@@ -8900,7 +12480,7 @@ streamingLoop:
 	ADDQ       $0x40, AX
 	SUBQ       $0x00000008, DI
 	CMPQ       DI, $0x00000008
-	JGE        streamingLoop
+	JGE        restLoop
 
 done:
 	TESTB R8, R8
@@ -8996,10 +12576,59 @@ cachedLoop:
 	JMP     done
 
 streaming:
+	MOVQ   DI, R9
+	SHRQ   $0x07, R9
+	JZ     rest
+	ANDQ   $0x7f, DI
+	IMUL3Q $0x00000004, R9, R10
+	IMULQ  DX, R10
+	ADDQ   CX, R10
+	IMUL3Q $0x00000004, R9, R11
+	IMULQ  SI, R11
+	ADDQ   BX, R11
+	IMUL3Q $0x00000100, R9, R12
+	ADDQ   AX, R12
+
+halves:
+	MOVL $0x00000004, R13
+
+half0:
+	PREFETCHT0 1024(CX)
+	PREFETCHT0 1024(BX)
+	VMOVUPS    (CX), Z0
+	ADDQ       DX, CX
+	VMOVUPS    (BX), Z1
+	ADDQ       SI, BX
+	VSUBPS     Z1, Z0, Z2
+	VMOVNTPS   Z2, (AX)
+	ADDQ       $0x40, AX
+	DECL       R13
+	JNZ        half0
+	MOVL       $0x00000004, R13
+
+half1:
+	PREFETCHT0 1024(R10)
+	PREFETCHT0 1024(R11)
+	VMOVUPS    (R10), Z0
+	ADDQ       DX, R10
+	VMOVUPS    (R11), Z1
+	ADDQ       SI, R11
+	VSUBPS     Z1, Z0, Z2
+	VMOVNTPS   Z2, (R12)
+	ADDQ       $0x40, R12
+	DECL       R13
+	JNZ        half1
+	DECQ       R9
+	JNZ        halves
+	MOVQ       R12, AX
+	MOVQ       R10, CX
+	MOVQ       R11, BX
+
+rest:
 	CMPQ DI, $0x00000010
 	JL   done
 
-streamingLoop:
+restLoop:
 	PREFETCHT0 1024(CX)
 	PREFETCHT0 1024(BX)
 	VMOVUPS    (CX), Z0
@@ -9011,7 +12640,7 @@ streamingLoop:
 	ADDQ       $0x40, AX
 	SUBQ       $0x00000010, DI
 	CMPQ       DI, $0x00000010
-	JGE        streamingLoop
+	JGE        restLoop
 
 done:
 	TESTB R8, R8
@@ -9107,10 +12736,59 @@ cachedLoop:
 	JMP     done
 
 streaming:
+	MOVQ   DI, R9
+	SHRQ   $0x07, R9
+	JZ     rest
+	ANDQ   $0x7f, DI
+	IMUL3Q $0x00000008, R9, R10
+	IMULQ  DX, R10
+	ADDQ   CX, R10
+	IMUL3Q $0x00000008, R9, R11
+	IMULQ  SI, R11
+	ADDQ   BX, R11
+	IMUL3Q $0x00000200, R9, R12
+	ADDQ   AX, R12
+
+halves:
+	MOVL $0x00000008, R13
+
+half0:
+	PREFETCHT0 1024(CX)
+	PREFETCHT0 1024(BX)
+	VMOVUPS    (CX), Z0
+	ADDQ       DX, CX
+	VMOVUPS    (BX), Z1
+	ADDQ       SI, BX
+	VSUBPD     Z1, Z0, Z2
+	VMOVNTPS   Z2, (AX)
+	ADDQ       $0x40, AX
+	DECL       R13
+	JNZ        half0
+	MOVL       $0x00000008, R13
+
+half1:
+	PREFETCHT0 1024(R10)
+	PREFETCHT0 1024(R11)
+	VMOVUPS    (R10), Z0
+	ADDQ       DX, R10
+	VMOVUPS    (R11), Z1
+	ADDQ       SI, R11
+	VSUBPD     Z1, Z0, Z2
+	VMOVNTPS   Z2, (R12)
+	ADDQ       $0x40, R12
+	DECL       R13
+	JNZ        half1
+	DECQ       R9
+	JNZ        halves
+	MOVQ       R12, AX
+	MOVQ       R10, CX
+	MOVQ       R11, BX
+
+rest:
 	CMPQ DI, $0x00000008
 	JL   done
 
-streamingLoop:
+restLoop:
 	PREFETCHT0 1024(CX)
 	PREFETCHT0 1024(BX)
 	VMOVUPS    (CX), Z0
@@ -9122,7 +12800,7 @@ streamingLoop:
 	ADDQ       $0x40, AX
 	SUBQ       $0x00000008, DI
 	CMPQ       DI, $0x00000008
-	JGE        streamingLoop
+	JGE        restLoop
 
 done:
 	TESTB R8, R8
@@ -9218,10 +12896,59 @@ cachedLoop:
 	JMP     done
 
 streaming:
+	MOVQ   DI, R9
+	SHRQ   $0x07, R9
+	JZ     rest
+	ANDQ   $0x7f, DI
+	IMUL3Q $0x00000004, R9, R10
+	IMULQ  DX, R10
+	ADDQ   CX, R10
+	IMUL3Q $0x00000004, R9, R11
+	IMULQ  SI, R11
+	ADDQ   BX, R11
+	IMUL3Q $0x00000100, R9, R12
+	ADDQ   AX, R12
+
+halves:
+	MOVL $0x00000004, R13
+
+half0:
+	PREFETCHT0 1024(CX)
+	PREFETCHT0 1024(BX)
+	VMOVUPS    (CX), Z0
+	ADDQ       DX, CX
+	VMOVUPS    (BX), Z1
+	ADDQ       SI, BX
+	VMULPS     Z1, Z0, Z2
+	VMOVNTPS   Z2, (AX)
+	ADDQ       $0x40, AX
+	DECL       R13
+	JNZ        half0
+	MOVL       $0x00000004, R13
+
+half1:
+	PREFETCHT0 1024(R10)
+	PREFETCHT0 1024(R11)
+	VMOVUPS    (R10), Z0
+	ADDQ       DX, R10
+	VMOVUPS    (R11), Z1
+	ADDQ       SI, R11
+	VMULPS     Z1, Z0, Z2
+	VMOVNTPS   Z2, (R12)
+	ADDQ       $0x40, R12
+	DECL       R13
+	JNZ        half1
+	DECQ       R9
+	JNZ        halves
+	MOVQ       R12, AX
+	MOVQ       R10, CX
+	MOVQ       R11, BX
+
+rest:
 	CMPQ DI, $0x00000010
 	JL   done
 
-streamingLoop:
+restLoop:
 	PREFETCHT0 1024(CX)
 	PREFETCHT0 1024(BX)
 	VMOVUPS    (CX), Z0
@@ -9233,7 +12960,7 @@ streamingLoop:
 	ADDQ       $0x40, AX
 	SUBQ       $0x00000010, DI
 	CMPQ       DI, $0x00000010
-	JGE        streamingLoop
+	JGE        restLoop
 
 done:
 	TESTB R8, R8
@@ -9329,10 +13056,59 @@ cachedLoop:
 	JMP     done
 
 streaming:
+	MOVQ   DI, R9
+	SHRQ   $0x07, R9
+	JZ     rest
+	ANDQ   $0x7f, DI
+	IMUL3Q $0x00000008, R9, R10
+	IMULQ  DX, R10
+	ADDQ   CX, R10
+	IMUL3Q $0x00000008, R9, R11
+	IMULQ  SI, R11
+	ADDQ   BX, R11
+	IMUL3Q $0x00000200, R9, R12
+	ADDQ   AX, R12
+
+halves:
+	MOVL $0x00000008, R13
+
+half0:
+	PREFETCHT0 1024(CX)
+	PREFETCHT0 1024(BX)
+	VMOVUPS    (CX), Z0
+	ADDQ       DX, CX
+	VMOVUPS    (BX), Z1
+	ADDQ       SI, BX
+	VMULPD     Z1, Z0, Z2
+	VMOVNTPS   Z2, (AX)
+	ADDQ       $0x40, AX
+	DECL       R13
+	JNZ        half0
+	MOVL       $0x00000008, R13
+
+half1:
+	PREFETCHT0 1024(R10)
+	PREFETCHT0 1024(R11)
+	VMOVUPS    (R10), Z0
+	ADDQ       DX, R10
+	VMOVUPS    (R11), Z1
+	ADDQ       SI, R11
+	VMULPD     Z1, Z0, Z2
+	VMOVNTPS   Z2, (R12)
+	ADDQ       $0x40, R12
+	DECL       R13
+	JNZ        half1
+	DECQ       R9
+	JNZ        halves
+	MOVQ       R12, AX
+	MOVQ       R10, CX
+	MOVQ       R11, BX
+
+rest:
 	CMPQ DI, $0x00000008
 	JL   done
 
-streamingLoop:
+restLoop:
 	PREFETCHT0 1024(CX)
 	PREFETCHT0 1024(BX)
 	VMOVUPS    (CX), Z0
@@ -9344,7 +13120,7 @@ streamingLoop:
 	ADDQ       $0x40, AX
 	SUBQ       $0x00000008, DI
 	CMPQ       DI, $0x00000008
-	JGE        streamingLoop
+	JGE        restLoop
 
 done:
 	TESTB R8, R8
@@ -9440,10 +13216,59 @@ cachedLoop:
 	JMP     done
 
 streaming:
+	MOVQ   DI, R9
+	SHRQ   $0x07, R9
+	JZ     rest
+	ANDQ   $0x7f, DI
+	IMUL3Q $0x00000004, R9, R10
+	IMULQ  DX, R10
+	ADDQ   CX, R10
+	IMUL3Q $0x00000004, R9, R11
+	IMULQ  SI, R11
+	ADDQ   BX, R11
+	IMUL3Q $0x00000100, R9, R12
+	ADDQ   AX, R12
+
+halves:
+	MOVL $0x00000004, R13
+
+half0:
+	PREFETCHT0 1024(CX)
+	PREFETCHT0 1024(BX)
+	VMOVUPS    (CX), Z0
+	ADDQ       DX, CX
+	VMOVUPS    (BX), Z1
+	ADDQ       SI, BX
+	VDIVPS     Z1, Z0, Z2
+	VMOVNTPS   Z2, (AX)
+	ADDQ       $0x40, AX
+	DECL       R13
+	JNZ        half0
+	MOVL       $0x00000004, R13
+
+half1:
+	PREFETCHT0 1024(R10)
+	PREFETCHT0 1024(R11)
+	VMOVUPS    (R10), Z0
+	ADDQ       DX, R10
+	VMOVUPS    (R11), Z1
+	ADDQ       SI, R11
+	VDIVPS     Z1, Z0, Z2
+	VMOVNTPS   Z2, (R12)
+	ADDQ       $0x40, R12
+	DECL       R13
+	JNZ        half1
+	DECQ       R9
+	JNZ        halves
+	MOVQ       R12, AX
+	MOVQ       R10, CX
+	MOVQ       R11, BX
+
+rest:
 	CMPQ DI, $0x00000010
 	JL   done
 
-streamingLoop:
+restLoop:
 	PREFETCHT0 1024(CX)
 	PREFETCHT0 1024(BX)
 	VMOVUPS    (CX), Z0
@@ -9455,7 +13280,7 @@ streamingLoop:
 	ADDQ       $0x40, AX
 	SUBQ       $0x00000010, DI
 	CMPQ       DI, $0x00000010
-	JGE        streamingLoop
+	JGE        restLoop
 
 done:
 	TESTB R8, R8
@@ -9551,10 +13376,59 @@ cachedLoop:
 	JMP     done
 
 streaming:
+	MOVQ   DI, R9
+	SHRQ   $0x07, R9
+	JZ     rest
+	ANDQ   $0x7f, DI
+	IMUL3Q $0x00000008, R9, R10
+	IMULQ  DX, R10
+	ADDQ   CX, R10
+	IMUL3Q $0x00000008, R9, R11
+	IMULQ  SI, R11
+	ADDQ   BX, R11
+	IMUL3Q $0x00000200, R9, R12
+	ADDQ   AX, R12
+
+halves:
+	MOVL $0x00000008, R13
+
+half0:
+	PREFETCHT0 1024(CX)
+	PREFETCHT0 1024(BX)
+	VMOVUPS    (CX), Z0
+	ADDQ       DX, CX
+	VMOVUPS    (BX), Z1
+	ADDQ       SI, BX
+	VDIVPD     Z1, Z0, Z2
+	VMOVNTPS   Z2, (AX)
+	ADDQ       $0x40, AX
+	DECL       R13
+	JNZ        half0
+	MOVL       $0x00000008, R13
+
+half1:
+	PREFETCHT0 1024(R10)
+	PREFETCHT0 1024(R11)
+	VMOVUPS    (R10), Z0
+	ADDQ       DX, R10
+	VMOVUPS    (R11), Z1
+	ADDQ       SI, R11
+	VDIVPD     Z1, Z0, Z2
+	VMOVNTPS   Z2, (R12)
+	ADDQ       $0x40, R12
+	DECL       R13
+	JNZ        half1
+	DECQ       R9
+	JNZ        halves
+	MOVQ       R12, AX
+	MOVQ       R10, CX
+	MOVQ       R11, BX
+
+rest:
 	CMPQ DI, $0x00000008
 	JL   done
 
-streamingLoop:
+restLoop:
 	PREFETCHT0 1024(CX)
 	PREFETCHT0 1024(BX)
 	VMOVUPS    (CX), Z0
@@ -9566,7 +13440,7 @@ streamingLoop:
 	ADDQ       $0x40, AX
 	SUBQ       $0x00000008, DI
 	CMPQ       DI, $0x00000008
-	JGE        streamingLoop
+	JGE        restLoop
 
 done:
 	TESTB R8, R8
@@ -9667,10 +13541,61 @@ cachedLoop:
 	JMP         done
 
 streaming:
+	MOVQ   DI, R9
+	SHRQ   $0x07, R9
+	JZ     rest
+	ANDQ   $0x7f, DI
+	IMUL3Q $0x00000004, R9, R10
+	IMULQ  DX, R10
+	ADDQ   CX, R10
+	IMUL3Q $0x00000004, R9, R11
+	IMULQ  SI, R11
+	ADDQ   BX, R11
+	IMUL3Q $0x00000100, R9, R12
+	ADDQ   AX, R12
+
+halves:
+	MOVL $0x00000004, R13
+
+half0:
+	PREFETCHT0  1024(CX)
+	PREFETCHT0  1024(BX)
+	VMOVUPS     (CX), Z0
+	ADDQ        DX, CX
+	VMOVUPS     (BX), Z1
+	ADDQ        SI, BX
+	VDIVPS      Z1, Z0, Z2
+	VRNDSCALEPS $0x0b, Z2, Z3
+	VMOVNTPS    Z3, (AX)
+	ADDQ        $0x40, AX
+	DECL        R13
+	JNZ         half0
+	MOVL        $0x00000004, R13
+
+half1:
+	PREFETCHT0  1024(R10)
+	PREFETCHT0  1024(R11)
+	VMOVUPS     (R10), Z0
+	ADDQ        DX, R10
+	VMOVUPS     (R11), Z1
+	ADDQ        SI, R11
+	VDIVPS      Z1, Z0, Z2
+	VRNDSCALEPS $0x0b, Z2, Z3
+	VMOVNTPS    Z3, (R12)
+	ADDQ        $0x40, R12
+	DECL        R13
+	JNZ         half1
+	DECQ        R9
+	JNZ         halves
+	MOVQ        R12, AX
+	MOVQ        R10, CX
+	MOVQ        R11, BX
+
+rest:
 	CMPQ DI, $0x00000010
 	JL   done
 
-streamingLoop:
+restLoop:
 	PREFETCHT0  1024(CX)
 	PREFETCHT0  1024(BX)
 	VMOVUPS     (CX), Z0
@@ -9683,7 +13608,7 @@ streamingLoop:
 	ADDQ        $0x40, AX
 	SUBQ        $0x00000010, DI
 	CMPQ        DI, $0x00000010
-	JGE         streamingLoop
+	JGE         restLoop
 
 done:
 	TESTB R8, R8
@@ -9784,10 +13709,61 @@ cachedLoop:
 	JMP         done
 
 streaming:
+	MOVQ   DI, R9
+	SHRQ   $0x07, R9
+	JZ     rest
+	ANDQ   $0x7f, DI
+	IMUL3Q $0x00000008, R9, R10
+	IMULQ  DX, R10
+	ADDQ   CX, R10
+	IMUL3Q $0x00000008, R9, R11
+	IMULQ  SI, R11
+	ADDQ   BX, R11
+	IMUL3Q $0x00000200, R9, R12
+	ADDQ   AX, R12
+
+halves:
+	MOVL $0x00000008, R13
+
+half0:
+	PREFETCHT0  1024(CX)
+	PREFETCHT0  1024(BX)
+	VMOVUPS     (CX), Z0
+	ADDQ        DX, CX
+	VMOVUPS     (BX), Z1
+	ADDQ        SI, BX
+	VDIVPD      Z1, Z0, Z2
+	VRNDSCALEPD $0x0b, Z2, Z3
+	VMOVNTPS    Z3, (AX)
+	ADDQ        $0x40, AX
+	DECL        R13
+	JNZ         half0
+	MOVL        $0x00000008, R13
+
+half1:
+	PREFETCHT0  1024(R10)
+	PREFETCHT0  1024(R11)
+	VMOVUPS     (R10), Z0
+	ADDQ        DX, R10
+	VMOVUPS     (R11), Z1
+	ADDQ        SI, R11
+	VDIVPD      Z1, Z0, Z2
+	VRNDSCALEPD $0x0b, Z2, Z3
+	VMOVNTPS    Z3, (R12)
+	ADDQ        $0x40, R12
+	DECL        R13
+	JNZ         half1
+	DECQ        R9
+	JNZ         halves
+	MOVQ        R12, AX
+	MOVQ        R10, CX
+	MOVQ        R11, BX
+
+rest:
 	CMPQ DI, $0x00000008
 	JL   done
 
-streamingLoop:
+restLoop:
 	PREFETCHT0  1024(CX)
 	PREFETCHT0  1024(BX)
 	VMOVUPS     (CX), Z0
@@ -9800,7 +13776,7 @@ streamingLoop:
 	ADDQ        $0x40, AX
 	SUBQ        $0x00000008, DI
 	CMPQ        DI, $0x00000008
-	JGE         streamingLoop
+	JGE         restLoop
 
 done:
 	TESTB R8, R8
@@ -9879,10 +13855,11 @@ cachedLoop:
 	JMP          done
 
 streaming:
+	NOP
 	CMPQ DI, $0x00000010
 	JL   done
 
-streamingLoop:
+restLoop:
 	PREFETCHT0   1024(CX)
 	PREFETCHT0   1024(BX)
 	VMOVUPS      (CX), Z0
@@ -9914,7 +13891,7 @@ streamingLoop:
 	ADDQ         $0x40, AX
 	SUBQ         $0x00000010, DI
 	CMPQ         DI, $0x00000010
-	JGE          streamingLoop
+	JGE          restLoop
 
 done:
 	TESTB R8, R8
@@ -9993,10 +13970,11 @@ cachedLoop:
 	JMP          done
 
 streaming:
+	NOP
 	CMPQ DI, $0x00000008
 	JL   done
 
-streamingLoop:
+restLoop:
 	PREFETCHT0   1024(CX)
 	PREFETCHT0   1024(BX)
 	VMOVUPS      (CX), Z0
@@ -10028,7 +14006,7 @@ streamingLoop:
 	ADDQ         $0x40, AX
 	SUBQ         $0x00000008, DI
 	CMPQ         DI, $0x00000008
-	JGE          streamingLoop
+	JGE          restLoop
 
 done:
 	TESTB R8, R8
@@ -10111,10 +14089,11 @@ cachedLoop:
 	JMP          done
 
 streaming:
+	NOP
 	CMPQ DI, $0x00000010
 	JL   done
 
-streamingLoop:
+restLoop:
 	PREFETCHT0   1024(CX)
 	PREFETCHT0   1024(BX)
 	VMOVUPS      (CX), Z0
@@ -10150,7 +14129,7 @@ streamingLoop:
 	ADDQ         $0x40, AX
 	SUBQ         $0x00000010, DI
 	CMPQ         DI, $0x00000010
-	JGE          streamingLoop
+	JGE          restLoop
 
 done:
 	TESTB R8, R8
@@ -10233,10 +14212,11 @@ cachedLoop:
 	JMP          done
 
 streaming:
+	NOP
 	CMPQ DI, $0x00000008
 	JL   done
 
-streamingLoop:
+restLoop:
 	PREFETCHT0   1024(CX)
 	PREFETCHT0   1024(BX)
 	VMOVUPS      (CX), Z0
@@ -10272,7 +14252,7 @@ streamingLoop:
 	ADDQ         $0x40, AX
 	SUBQ         $0x00000008, DI
 	CMPQ         DI, $0x00000008
-	JGE          streamingLoop
+	JGE          restLoop
 
 done:
 	TESTB R8, R8
@@ -10370,10 +14350,137 @@ cachedLoop:
 	JMP          done
 
 streaming:
+	MOVQ   DI, R9
+	SHRQ   $0x07, R9
+	JZ     rest
+	ANDQ   $0x7f, DI
+	IMUL3Q $0x00000004, R9, R10
+	IMULQ  DX, R10
+	ADDQ   CX, R10
+	IMUL3Q $0x00000004, R9, R11
+	IMULQ  SI, R11
+	ADDQ   BX, R11
+	IMUL3Q $0x00000100, R9, R12
+	ADDQ   AX, R12
+
+halves:
+	MOVL $0x00000004, R13
+
+half0:
+	PREFETCHT0   1024(CX)
+	PREFETCHT0   1024(BX)
+	VMOVUPS      (CX), Z0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Z1
+	ADDQ         SI, BX
+	VBROADCASTSS constants<>+48(SB), Z2
+	VANDPS       Z0, Z2, Z2
+	VBROADCASTSS constants<>+48(SB), Z3
+	VANDPS       Z1, Z3, Z3
+	VCMPPS       $0x11, Z3, Z2, K1
+	VBLENDMPS    Z3, Z2, K1, Z4
+	VBLENDMPS    Z2, Z3, K1, Z5
+	VBROADCASTSS constants<>+128(SB), Z6
+	VCMPPS       $0x11, Z4, Z6, K2
+	VBROADCASTSS constants<>+136(SB), Z7
+	VCMPPS       $0x11, Z7, Z4, K3
+	VBROADCASTSS constants<>+144(SB), Z8
+	VBROADCASTSS constants<>+152(SB), Z9
+	VBROADCASTSS constants<>+72(SB), Z10
+	VBLENDMPS    Z9, Z10, K3, Z11
+	VBLENDMPS    Z8, Z11, K2, Z12
+	VMULPS       Z12, Z4, Z13
+	VMULPS       Z12, Z5, Z0
+	VMULPS       Z13, Z13, Z1
+	VMULPS       Z0, Z0, Z2
+	VADDPS       Z2, Z1, Z3
+	VMOVAPS      Z1, Z6
+	VFNMADD231PS Z13, Z13, Z6
+	VSUBPS       Z1, Z3, Z7
+	VMOVAPS      Z7, Z9
+	VFNMADD231PS Z0, Z0, Z9
+	VADDPS       Z9, Z6, Z10
+	VSUBPS       Z10, Z3, Z8
+	VSQRTPS      Z8, Z11
+	VBROADCASTSS constants<>+152(SB), Z12
+	VBROADCASTSS constants<>+144(SB), Z2
+	VBROADCASTSS constants<>+72(SB), Z13
+	VBLENDMPS    Z2, Z13, K3, Z1
+	VBLENDMPS    Z12, Z1, K2, Z7
+	VMULPS       Z7, Z11, Z0
+	VBROADCASTSS constants<>+160(SB), Z6
+	VCMPPS       $0x00, Z6, Z4, K4
+	VCMPPS       $0x00, Z6, Z5, K5
+	VBLENDMPS    Z6, Z0, K5, Z9
+	VBLENDMPS    Z6, Z9, K4, Z3
+	VMOVNTPS     Z3, (AX)
+	ADDQ         $0x40, AX
+	DECL         R13
+	JNZ          half0
+	MOVL         $0x00000004, R13
+
+half1:
+	PREFETCHT0   1024(R10)
+	PREFETCHT0   1024(R11)
+	VMOVUPS      (R10), Z0
+	ADDQ         DX, R10
+	VMOVUPS      (R11), Z1
+	ADDQ         SI, R11
+	VBROADCASTSS constants<>+48(SB), Z2
+	VANDPS       Z0, Z2, Z2
+	VBROADCASTSS constants<>+48(SB), Z3
+	VANDPS       Z1, Z3, Z3
+	VCMPPS       $0x11, Z3, Z2, K1
+	VBLENDMPS    Z3, Z2, K1, Z4
+	VBLENDMPS    Z2, Z3, K1, Z5
+	VBROADCASTSS constants<>+128(SB), Z6
+	VCMPPS       $0x11, Z4, Z6, K2
+	VBROADCASTSS constants<>+136(SB), Z7
+	VCMPPS       $0x11, Z7, Z4, K3
+	VBROADCASTSS constants<>+144(SB), Z8
+	VBROADCASTSS constants<>+152(SB), Z9
+	VBROADCASTSS constants<>+72(SB), Z10
+	VBLENDMPS    Z9, Z10, K3, Z11
+	VBLENDMPS    Z8, Z11, K2, Z12
+	VMULPS       Z12, Z4, Z13
+	VMULPS       Z12, Z5, Z0
+	VMULPS       Z13, Z13, Z1
+	VMULPS       Z0, Z0, Z2
+	VADDPS       Z2, Z1, Z3
+	VMOVAPS      Z1, Z6
+	VFNMADD231PS Z13, Z13, Z6
+	VSUBPS       Z1, Z3, Z7
+	VMOVAPS      Z7, Z9
+	VFNMADD231PS Z0, Z0, Z9
+	VADDPS       Z9, Z6, Z10
+	VSUBPS       Z10, Z3, Z8
+	VSQRTPS      Z8, Z11
+	VBROADCASTSS constants<>+152(SB), Z12
+	VBROADCASTSS constants<>+144(SB), Z2
+	VBROADCASTSS constants<>+72(SB), Z13
+	VBLENDMPS    Z2, Z13, K3, Z1
+	VBLENDMPS    Z12, Z1, K2, Z7
+	VMULPS       Z7, Z11, Z0
+	VBROADCASTSS constants<>+160(SB), Z6
+	VCMPPS       $0x00, Z6, Z4, K4
+	VCMPPS       $0x00, Z6, Z5, K5
+	VBLENDMPS    Z6, Z0, K5, Z9
+	VBLENDMPS    Z6, Z9, K4, Z3
+	VMOVNTPS     Z3, (R12)
+	ADDQ         $0x40, R12
+	DECL         R13
+	JNZ          half1
+	DECQ         R9
+	JNZ          halves
+	MOVQ         R12, AX
+	MOVQ         R10, CX
+	MOVQ         R11, BX
+
+rest:
 	CMPQ DI, $0x00000010
 	JL   done
 
-streamingLoop:
+restLoop:
 	PREFETCHT0   1024(CX)
 	PREFETCHT0   1024(BX)
 	VMOVUPS      (CX), Z0
@@ -10424,7 +14531,7 @@ streamingLoop:
 	ADDQ         $0x40, AX
 	SUBQ         $0x00000010, DI
 	CMPQ         DI, $0x00000010
-	JGE          streamingLoop
+	JGE          restLoop
 
 done:
 	TESTB R8, R8
@@ -10522,10 +14629,137 @@ cachedLoop:
 	JMP          done
 
 streaming:
+	MOVQ   DI, R9
+	SHRQ   $0x07, R9
+	JZ     rest
+	ANDQ   $0x7f, DI
+	IMUL3Q $0x00000008, R9, R10
+	IMULQ  DX, R10
+	ADDQ   CX, R10
+	IMUL3Q $0x00000008, R9, R11
+	IMULQ  SI, R11
+	ADDQ   BX, R11
+	IMUL3Q $0x00000200, R9, R12
+	ADDQ   AX, R12
+
+halves:
+	MOVL $0x00000008, R13
+
+half0:
+	PREFETCHT0   1024(CX)
+	PREFETCHT0   1024(BX)
+	VMOVUPS      (CX), Z0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Z1
+	ADDQ         SI, BX
+	VBROADCASTSD constants<>+80(SB), Z2
+	VANDPS       Z0, Z2, Z2
+	VBROADCASTSD constants<>+80(SB), Z3
+	VANDPS       Z1, Z3, Z3
+	VCMPPD       $0x11, Z3, Z2, K1
+	VBLENDMPD    Z3, Z2, K1, Z4
+	VBLENDMPD    Z2, Z3, K1, Z5
+	VBROADCASTSD constants<>+168(SB), Z6
+	VCMPPD       $0x11, Z4, Z6, K2
+	VBROADCASTSD constants<>+176(SB), Z7
+	VCMPPD       $0x11, Z7, Z4, K3
+	VBROADCASTSD constants<>+184(SB), Z8
+	VBROADCASTSD constants<>+192(SB), Z9
+	VBROADCASTSD constants<>+104(SB), Z10
+	VBLENDMPD    Z9, Z10, K3, Z11
+	VBLENDMPD    Z8, Z11, K2, Z12
+	VMULPD       Z12, Z4, Z13
+	VMULPD       Z12, Z5, Z0
+	VMULPD       Z13, Z13, Z1
+	VMULPD       Z0, Z0, Z2
+	VADDPD       Z2, Z1, Z3
+	VMOVAPS      Z1, Z6
+	VFNMADD231PD Z13, Z13, Z6
+	VSUBPD       Z1, Z3, Z7
+	VMOVAPS      Z7, Z9
+	VFNMADD231PD Z0, Z0, Z9
+	VADDPD       Z9, Z6, Z10
+	VSUBPD       Z10, Z3, Z8
+	VSQRTPD      Z8, Z11
+	VBROADCASTSD constants<>+192(SB), Z12
+	VBROADCASTSD constants<>+184(SB), Z2
+	VBROADCASTSD constants<>+104(SB), Z13
+	VBLENDMPD    Z2, Z13, K3, Z1
+	VBLENDMPD    Z12, Z1, K2, Z7
+	VMULPD       Z7, Z11, Z0
+	VBROADCASTSD constants<>+200(SB), Z6
+	VCMPPD       $0x00, Z6, Z4, K4
+	VCMPPD       $0x00, Z6, Z5, K5
+	VBLENDMPD    Z6, Z0, K5, Z9
+	VBLENDMPD    Z6, Z9, K4, Z3
+	VMOVNTPS     Z3, (AX)
+	ADDQ         $0x40, AX
+	DECL         R13
+	JNZ          half0
+	MOVL         $0x00000008, R13
+
+half1:
+	PREFETCHT0   1024(R10)
+	PREFETCHT0   1024(R11)
+	VMOVUPS      (R10), Z0
+	ADDQ         DX, R10
+	VMOVUPS      (R11), Z1
+	ADDQ         SI, R11
+	VBROADCASTSD constants<>+80(SB), Z2
+	VANDPS       Z0, Z2, Z2
+	VBROADCASTSD constants<>+80(SB), Z3
+	VANDPS       Z1, Z3, Z3
+	VCMPPD       $0x11, Z3, Z2, K1
+	VBLENDMPD    Z3, Z2, K1, Z4
+	VBLENDMPD    Z2, Z3, K1, Z5
+	VBROADCASTSD constants<>+168(SB), Z6
+	VCMPPD       $0x11, Z4, Z6, K2
+	VBROADCASTSD constants<>+176(SB), Z7
+	VCMPPD       $0x11, Z7, Z4, K3
+	VBROADCASTSD constants<>+184(SB), Z8
+	VBROADCASTSD constants<>+192(SB), Z9
+	VBROADCASTSD constants<>+104(SB), Z10
+	VBLENDMPD    Z9, Z10, K3, Z11
+	VBLENDMPD    Z8, Z11, K2, Z12
+	VMULPD       Z12, Z4, Z13
+	VMULPD       Z12, Z5, Z0
+	VMULPD       Z13, Z13, Z1
+	VMULPD       Z0, Z0, Z2
+	VADDPD       Z2, Z1, Z3
+	VMOVAPS      Z1, Z6
+	VFNMADD231PD Z13, Z13, Z6
+	VSUBPD       Z1, Z3, Z7
+	VMOVAPS      Z7, Z9
+	VFNMADD231PD Z0, Z0, Z9
+	VADDPD       Z9, Z6, Z10
+	VSUBPD       Z10, Z3, Z8
+	VSQRTPD      Z8, Z11
+	VBROADCASTSD constants<>+192(SB), Z12
+	VBROADCASTSD constants<>+184(SB), Z2
+	VBROADCASTSD constants<>+104(SB), Z13
+	VBLENDMPD    Z2, Z13, K3, Z1
+	VBLENDMPD    Z12, Z1, K2, Z7
+	VMULPD       Z7, Z11, Z0
+	VBROADCASTSD constants<>+200(SB), Z6
+	VCMPPD       $0x00, Z6, Z4, K4
+	VCMPPD       $0x00, Z6, Z5, K5
+	VBLENDMPD    Z6, Z0, K5, Z9
+	VBLENDMPD    Z6, Z9, K4, Z3
+	VMOVNTPS     Z3, (R12)
+	ADDQ         $0x40, R12
+	DECL         R13
+	JNZ          half1
+	DECQ         R9
+	JNZ          halves
+	MOVQ         R12, AX
+	MOVQ         R10, CX
+	MOVQ         R11, BX
+
+rest:
 	CMPQ DI, $0x00000008
 	JL   done
 
-streamingLoop:
+restLoop:
 	PREFETCHT0   1024(CX)
 	PREFETCHT0   1024(BX)
 	VMOVUPS      (CX), Z0
@@ -10576,7 +14810,7 @@ streamingLoop:
 	ADDQ         $0x40, AX
 	SUBQ         $0x00000008, DI
 	CMPQ         DI, $0x00000008
-	JGE          streamingLoop
+	JGE          restLoop
 
 done:
 	TESTB R8, R8
@@ -10677,10 +14911,61 @@ cachedLoop:
 	JMP       done
 
 streaming:
+	MOVQ   DI, R9
+	SHRQ   $0x07, R9
+	JZ     rest
+	ANDQ   $0x7f, DI
+	IMUL3Q $0x00000004, R9, R10
+	IMULQ  DX, R10
+	ADDQ   CX, R10
+	IMUL3Q $0x00000004, R9, R11
+	IMULQ  SI, R11
+	ADDQ   BX, R11
+	IMUL3Q $0x00000100, R9, R12
+	ADDQ   AX, R12
+
+halves:
+	MOVL $0x00000004, R13
+
+half0:
+	PREFETCHT0 1024(CX)
+	PREFETCHT0 1024(BX)
+	VMOVUPS    (CX), Z0
+	ADDQ       DX, CX
+	VMOVUPS    (BX), Z1
+	ADDQ       SI, BX
+	VCMPPS     $0x11, Z0, Z1, K1
+	VBLENDMPS  Z1, Z0, K1, Z2
+	VMOVNTPS   Z2, (AX)
+	ADDQ       $0x40, AX
+	DECL       R13
+	JNZ        half0
+	MOVL       $0x00000004, R13
+
+half1:
+	PREFETCHT0 1024(R10)
+	PREFETCHT0 1024(R11)
+	VMOVUPS    (R10), Z0
+	ADDQ       DX, R10
+	VMOVUPS    (R11), Z1
+	ADDQ       SI, R11
+	VCMPPS     $0x11, Z0, Z1, K1
+	VBLENDMPS  Z1, Z0, K1, Z2
+	VMOVNTPS   Z2, (R12)
+	ADDQ       $0x40, R12
+	DECL       R13
+	JNZ        half1
+	DECQ       R9
+	JNZ        halves
+	MOVQ       R12, AX
+	MOVQ       R10, CX
+	MOVQ       R11, BX
+
+rest:
 	CMPQ DI, $0x00000010
 	JL   done
 
-streamingLoop:
+restLoop:
 	PREFETCHT0 1024(CX)
 	PREFETCHT0 1024(BX)
 	VMOVUPS    (CX), Z0
@@ -10693,7 +14978,7 @@ streamingLoop:
 	ADDQ       $0x40, AX
 	SUBQ       $0x00000010, DI
 	CMPQ       DI, $0x00000010
-	JGE        streamingLoop
+	JGE        restLoop
 
 done:
 	TESTB R8, R8
@@ -10794,10 +15079,61 @@ cachedLoop:
 	JMP       done
 
 streaming:
+	MOVQ   DI, R9
+	SHRQ   $0x07, R9
+	JZ     rest
+	ANDQ   $0x7f, DI
+	IMUL3Q $0x00000008, R9, R10
+	IMULQ  DX, R10
+	ADDQ   CX, R10
+	IMUL3Q $0x00000008, R9, R11
+	IMULQ  SI, R11
+	ADDQ   BX, R11
+	IMUL3Q $0x00000200, R9, R12
+	ADDQ   AX, R12
+
+halves:
+	MOVL $0x00000008, R13
+
+half0:
+	PREFETCHT0 1024(CX)
+	PREFETCHT0 1024(BX)
+	VMOVUPS    (CX), Z0
+	ADDQ       DX, CX
+	VMOVUPS    (BX), Z1
+	ADDQ       SI, BX
+	VCMPPD     $0x11, Z0, Z1, K1
+	VBLENDMPD  Z1, Z0, K1, Z2
+	VMOVNTPS   Z2, (AX)
+	ADDQ       $0x40, AX
+	DECL       R13
+	JNZ        half0
+	MOVL       $0x00000008, R13
+
+half1:
+	PREFETCHT0 1024(R10)
+	PREFETCHT0 1024(R11)
+	VMOVUPS    (R10), Z0
+	ADDQ       DX, R10
+	VMOVUPS    (R11), Z1
+	ADDQ       SI, R11
+	VCMPPD     $0x11, Z0, Z1, K1
+	VBLENDMPD  Z1, Z0, K1, Z2
+	VMOVNTPS   Z2, (R12)
+	ADDQ       $0x40, R12
+	DECL       R13
+	JNZ        half1
+	DECQ       R9
+	JNZ        halves
+	MOVQ       R12, AX
+	MOVQ       R10, CX
+	MOVQ       R11, BX
+
+rest:
 	CMPQ DI, $0x00000008
 	JL   done
 
-streamingLoop:
+restLoop:
 	PREFETCHT0 1024(CX)
 	PREFETCHT0 1024(BX)
 	VMOVUPS    (CX), Z0
@@ -10810,7 +15146,7 @@ streamingLoop:
 	ADDQ       $0x40, AX
 	SUBQ       $0x00000008, DI
 	CMPQ       DI, $0x00000008
-	JGE        streamingLoop
+	JGE        restLoop
 
 done:
 	TESTB R8, R8
@@ -10911,10 +15247,61 @@ cachedLoop:
 	JMP       done
 
 streaming:
+	MOVQ   DI, R9
+	SHRQ   $0x07, R9
+	JZ     rest
+	ANDQ   $0x7f, DI
+	IMUL3Q $0x00000004, R9, R10
+	IMULQ  DX, R10
+	ADDQ   CX, R10
+	IMUL3Q $0x00000004, R9, R11
+	IMULQ  SI, R11
+	ADDQ   BX, R11
+	IMUL3Q $0x00000100, R9, R12
+	ADDQ   AX, R12
+
+halves:
+	MOVL $0x00000004, R13
+
+half0:
+	PREFETCHT0 1024(CX)
+	PREFETCHT0 1024(BX)
+	VMOVUPS    (CX), Z0
+	ADDQ       DX, CX
+	VMOVUPS    (BX), Z1
+	ADDQ       SI, BX
+	VCMPPS     $0x11, Z1, Z0, K1
+	VBLENDMPS  Z1, Z0, K1, Z2
+	VMOVNTPS   Z2, (AX)
+	ADDQ       $0x40, AX
+	DECL       R13
+	JNZ        half0
+	MOVL       $0x00000004, R13
+
+half1:
+	PREFETCHT0 1024(R10)
+	PREFETCHT0 1024(R11)
+	VMOVUPS    (R10), Z0
+	ADDQ       DX, R10
+	VMOVUPS    (R11), Z1
+	ADDQ       SI, R11
+	VCMPPS     $0x11, Z1, Z0, K1
+	VBLENDMPS  Z1, Z0, K1, Z2
+	VMOVNTPS   Z2, (R12)
+	ADDQ       $0x40, R12
+	DECL       R13
+	JNZ        half1
+	DECQ       R9
+	JNZ        halves
+	MOVQ       R12, AX
+	MOVQ       R10, CX
+	MOVQ       R11, BX
+
+rest:
 	CMPQ DI, $0x00000010
 	JL   done
 
-streamingLoop:
+restLoop:
 	PREFETCHT0 1024(CX)
 	PREFETCHT0 1024(BX)
 	VMOVUPS    (CX), Z0
@@ -10927,7 +15314,7 @@ streamingLoop:
 	ADDQ       $0x40, AX
 	SUBQ       $0x00000010, DI
 	CMPQ       DI, $0x00000010
-	JGE        streamingLoop
+	JGE        restLoop
 
 done:
 	TESTB R8, R8
@@ -11028,10 +15415,61 @@ cachedLoop:
 	JMP       done
 
 streaming:
+	MOVQ   DI, R9
+	SHRQ   $0x07, R9
+	JZ     rest
+	ANDQ   $0x7f, DI
+	IMUL3Q $0x00000008, R9, R10
+	IMULQ  DX, R10
+	ADDQ   CX, R10
+	IMUL3Q $0x00000008, R9, R11
+	IMULQ  SI, R11
+	ADDQ   BX, R11
+	IMUL3Q $0x00000200, R9, R12
+	ADDQ   AX, R12
+
+halves:
+	MOVL $0x00000008, R13
+
+half0:
+	PREFETCHT0 1024(CX)
+	PREFETCHT0 1024(BX)
+	VMOVUPS    (CX), Z0
+	ADDQ       DX, CX
+	VMOVUPS    (BX), Z1
+	ADDQ       SI, BX
+	VCMPPD     $0x11, Z1, Z0, K1
+	VBLENDMPD  Z1, Z0, K1, Z2
+	VMOVNTPS   Z2, (AX)
+	ADDQ       $0x40, AX
+	DECL       R13
+	JNZ        half0
+	MOVL       $0x00000008, R13
+
+half1:
+	PREFETCHT0 1024(R10)
+	PREFETCHT0 1024(R11)
+	VMOVUPS    (R10), Z0
+	ADDQ       DX, R10
+	VMOVUPS    (R11), Z1
+	ADDQ       SI, R11
+	VCMPPD     $0x11, Z1, Z0, K1
+	VBLENDMPD  Z1, Z0, K1, Z2
+	VMOVNTPS   Z2, (R12)
+	ADDQ       $0x40, R12
+	DECL       R13
+	JNZ        half1
+	DECQ       R9
+	JNZ        halves
+	MOVQ       R12, AX
+	MOVQ       R10, CX
+	MOVQ       R11, BX
+
+rest:
 	CMPQ DI, $0x00000008
 	JL   done
 
-streamingLoop:
+restLoop:
 	PREFETCHT0 1024(CX)
 	PREFETCHT0 1024(BX)
 	VMOVUPS    (CX), Z0
@@ -11044,7 +15482,7 @@ streamingLoop:
 	ADDQ       $0x40, AX
 	SUBQ       $0x00000008, DI
 	CMPQ       DI, $0x00000008
-	JGE        streamingLoop
+	JGE        restLoop
 
 done:
 	TESTB R8, R8
@@ -11106,10 +15544,65 @@ cachedLoop:
 	JMP          done
 
 streaming:
+	MOVQ   DI, R9
+	SHRQ   $0x07, R9
+	JZ     rest
+	ANDQ   $0x7f, DI
+	IMUL3Q $0x00000004, R9, R10
+	IMULQ  DX, R10
+	ADDQ   CX, R10
+	IMUL3Q $0x00000004, R9, R11
+	IMULQ  SI, R11
+	ADDQ   BX, R11
+	IMUL3Q $0x00000100, R9, R12
+	ADDQ   AX, R12
+
+halves:
+	MOVL $0x00000004, R13
+
+half0:
+	PREFETCHT0   1024(CX)
+	PREFETCHT0   1024(BX)
+	VMOVUPS      (CX), Z0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Z1
+	ADDQ         SI, BX
+	VCMPPS       $0x11, Z1, Z0, K1
+	VBROADCASTSS constants<>+72(SB), Z2
+	VBROADCASTSS constants<>+0(SB), Z3
+	VBLENDMPS    Z2, Z3, K1, Z4
+	VMOVNTPS     Z4, (AX)
+	ADDQ         $0x40, AX
+	DECL         R13
+	JNZ          half0
+	MOVL         $0x00000004, R13
+
+half1:
+	PREFETCHT0   1024(R10)
+	PREFETCHT0   1024(R11)
+	VMOVUPS      (R10), Z0
+	ADDQ         DX, R10
+	VMOVUPS      (R11), Z1
+	ADDQ         SI, R11
+	VCMPPS       $0x11, Z1, Z0, K1
+	VBROADCASTSS constants<>+72(SB), Z2
+	VBROADCASTSS constants<>+0(SB), Z3
+	VBLENDMPS    Z2, Z3, K1, Z4
+	VMOVNTPS     Z4, (R12)
+	ADDQ         $0x40, R12
+	DECL         R13
+	JNZ          half1
+	DECQ         R9
+	JNZ          halves
+	MOVQ         R12, AX
+	MOVQ         R10, CX
+	MOVQ         R11, BX
+
+rest:
 	CMPQ DI, $0x00000010
 	JL   done
 
-streamingLoop:
+restLoop:
 	PREFETCHT0   1024(CX)
 	PREFETCHT0   1024(BX)
 	VMOVUPS      (CX), Z0
@@ -11124,7 +15617,7 @@ streamingLoop:
 	ADDQ         $0x40, AX
 	SUBQ         $0x00000010, DI
 	CMPQ         DI, $0x00000010
-	JGE          streamingLoop
+	JGE          restLoop
 
 done:
 	TESTB R8, R8
@@ -11200,10 +15693,95 @@ cachedLoop:
 	JMP          done
 
 streaming:
+	MOVQ   DI, R9
+	SHRQ   $0x07, R9
+	JZ     rest
+	ANDQ   $0x7f, DI
+	IMUL3Q $0x00000004, R9, R10
+	IMULQ  DX, R10
+	ADDQ   CX, R10
+	IMUL3Q $0x00000004, R9, R11
+	IMULQ  SI, R11
+	ADDQ   BX, R11
+	IMUL3Q $0x00000040, R9, R12
+	ADDQ   AX, R12
+
+halves:
+	MOVL $0x00000002, R13
+
+half0:
+	PREFETCHT0   1024(CX)
+	PREFETCHT0   1088(CX)
+	PREFETCHT0   1024(BX)
+	PREFETCHT0   1088(BX)
+	VMOVUPS      (CX), Z0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Z1
+	ADDQ         SI, BX
+	VCMPPS       $0x11, Z1, Z0, K1
+	KMOVW        K1, R14
+	VMOVUPS      (CX), Z0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Z1
+	ADDQ         SI, BX
+	VCMPPS       $0x11, Z1, Z0, K1
+	KMOVW        K1, R15
+	SHLL         $0x10, R15
+	ORL          R15, R14
+	VMOVD        R14, X0
+	VPBROADCASTD X0, Y0
+	VPSHUFB      Y15, Y0, Y0
+	VPBROADCASTQ constants<>+32(SB), Y14
+	VPAND        Y14, Y0, Y0
+	VPBROADCASTQ constants<>+40(SB), Y14
+	VPMINUB      Y14, Y0, Y0
+	VMOVNTPS     Y0, (AX)
+	ADDQ         $0x20, AX
+	DECL         R13
+	JNZ          half0
+	MOVL         $0x00000002, R13
+
+half1:
+	PREFETCHT0   1024(R10)
+	PREFETCHT0   1088(R10)
+	PREFETCHT0   1024(R11)
+	PREFETCHT0   1088(R11)
+	VMOVUPS      (R10), Z0
+	ADDQ         DX, R10
+	VMOVUPS      (R11), Z1
+	ADDQ         SI, R11
+	VCMPPS       $0x11, Z1, Z0, K1
+	KMOVW        K1, R14
+	VMOVUPS      (R10), Z0
+	ADDQ         DX, R10
+	VMOVUPS      (R11), Z1
+	ADDQ         SI, R11
+	VCMPPS       $0x11, Z1, Z0, K1
+	KMOVW        K1, R15
+	SHLL         $0x10, R15
+	ORL          R15, R14
+	VMOVD        R14, X0
+	VPBROADCASTD X0, Y0
+	VPSHUFB      Y15, Y0, Y0
+	VPBROADCASTQ constants<>+32(SB), Y14
+	VPAND        Y14, Y0, Y0
+	VPBROADCASTQ constants<>+40(SB), Y14
+	VPMINUB      Y14, Y0, Y0
+	VMOVNTPS     Y0, (R12)
+	ADDQ         $0x20, R12
+	DECL         R13
+	JNZ          half1
+	DECQ         R9
+	JNZ          halves
+	MOVQ         R12, AX
+	MOVQ         R10, CX
+	MOVQ         R11, BX
+
+rest:
 	CMPQ DI, $0x00000020
 	JL   done
 
-streamingLoop:
+restLoop:
 	PREFETCHT0   1024(CX)
 	PREFETCHT0   1088(CX)
 	PREFETCHT0   1024(BX)
@@ -11233,7 +15811,7 @@ streamingLoop:
 	ADDQ         $0x20, AX
 	SUBQ         $0x00000020, DI
 	CMPQ         DI, $0x00000020
-	JGE          streamingLoop
+	JGE          restLoop
 
 done:
 	TESTB R8, R8
@@ -11295,10 +15873,65 @@ cachedLoop:
 	JMP          done
 
 streaming:
+	MOVQ   DI, R9
+	SHRQ   $0x07, R9
+	JZ     rest
+	ANDQ   $0x7f, DI
+	IMUL3Q $0x00000008, R9, R10
+	IMULQ  DX, R10
+	ADDQ   CX, R10
+	IMUL3Q $0x00000008, R9, R11
+	IMULQ  SI, R11
+	ADDQ   BX, R11
+	IMUL3Q $0x00000200, R9, R12
+	ADDQ   AX, R12
+
+halves:
+	MOVL $0x00000008, R13
+
+half0:
+	PREFETCHT0   1024(CX)
+	PREFETCHT0   1024(BX)
+	VMOVUPS      (CX), Z0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Z1
+	ADDQ         SI, BX
+	VCMPPD       $0x11, Z1, Z0, K1
+	VBROADCASTSD constants<>+104(SB), Z2
+	VBROADCASTSD constants<>+0(SB), Z3
+	VBLENDMPD    Z2, Z3, K1, Z4
+	VMOVNTPS     Z4, (AX)
+	ADDQ         $0x40, AX
+	DECL         R13
+	JNZ          half0
+	MOVL         $0x00000008, R13
+
+half1:
+	PREFETCHT0   1024(R10)
+	PREFETCHT0   1024(R11)
+	VMOVUPS      (R10), Z0
+	ADDQ         DX, R10
+	VMOVUPS      (R11), Z1
+	ADDQ         SI, R11
+	VCMPPD       $0x11, Z1, Z0, K1
+	VBROADCASTSD constants<>+104(SB), Z2
+	VBROADCASTSD constants<>+0(SB), Z3
+	VBLENDMPD    Z2, Z3, K1, Z4
+	VMOVNTPS     Z4, (R12)
+	ADDQ         $0x40, R12
+	DECL         R13
+	JNZ          half1
+	DECQ         R9
+	JNZ          halves
+	MOVQ         R12, AX
+	MOVQ         R10, CX
+	MOVQ         R11, BX
+
+rest:
 	CMPQ DI, $0x00000008
 	JL   done
 
-streamingLoop:
+restLoop:
 	PREFETCHT0   1024(CX)
 	PREFETCHT0   1024(BX)
 	VMOVUPS      (CX), Z0
@@ -11313,7 +15946,7 @@ streamingLoop:
 	ADDQ         $0x40, AX
 	SUBQ         $0x00000008, DI
 	CMPQ         DI, $0x00000008
-	JGE          streamingLoop
+	JGE          restLoop
 
 done:
 	TESTB R8, R8
@@ -11405,10 +16038,135 @@ cachedLoop:
 	JMP          done
 
 streaming:
+	MOVQ   DI, R9
+	SHRQ   $0x07, R9
+	JZ     rest
+	ANDQ   $0x7f, DI
+	IMUL3Q $0x00000008, R9, R10
+	IMULQ  DX, R10
+	ADDQ   CX, R10
+	IMUL3Q $0x00000008, R9, R11
+	IMULQ  SI, R11
+	ADDQ   BX, R11
+	IMUL3Q $0x00000040, R9, R12
+	ADDQ   AX, R12
+
+halves:
+	MOVL $0x00000002, R13
+
+half0:
+	PREFETCHT0   1024(CX)
+	PREFETCHT0   1088(CX)
+	PREFETCHT0   1152(CX)
+	PREFETCHT0   1216(CX)
+	PREFETCHT0   1024(BX)
+	PREFETCHT0   1088(BX)
+	PREFETCHT0   1152(BX)
+	PREFETCHT0   1216(BX)
+	VMOVUPS      (CX), Z0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Z1
+	ADDQ         SI, BX
+	VCMPPD       $0x11, Z1, Z0, K1
+	KMOVW        K1, R14
+	VMOVUPS      (CX), Z0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Z1
+	ADDQ         SI, BX
+	VCMPPD       $0x11, Z1, Z0, K1
+	KMOVW        K1, R15
+	SHLL         $0x08, R15
+	ORL          R15, R14
+	VMOVUPS      (CX), Z0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Z1
+	ADDQ         SI, BX
+	VCMPPD       $0x11, Z1, Z0, K1
+	KMOVW        K1, R15
+	SHLL         $0x10, R15
+	ORL          R15, R14
+	VMOVUPS      (CX), Z0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Z1
+	ADDQ         SI, BX
+	VCMPPD       $0x11, Z1, Z0, K1
+	KMOVW        K1, R15
+	SHLL         $0x18, R15
+	ORL          R15, R14
+	VMOVD        R14, X0
+	VPBROADCASTD X0, Y0
+	VPSHUFB      Y15, Y0, Y0
+	VPBROADCASTQ constants<>+32(SB), Y14
+	VPAND        Y14, Y0, Y0
+	VPBROADCASTQ constants<>+40(SB), Y14
+	VPMINUB      Y14, Y0, Y0
+	VMOVNTPS     Y0, (AX)
+	ADDQ         $0x20, AX
+	DECL         R13
+	JNZ          half0
+	MOVL         $0x00000002, R13
+
+half1:
+	PREFETCHT0   1024(R10)
+	PREFETCHT0   1088(R10)
+	PREFETCHT0   1152(R10)
+	PREFETCHT0   1216(R10)
+	PREFETCHT0   1024(R11)
+	PREFETCHT0   1088(R11)
+	PREFETCHT0   1152(R11)
+	PREFETCHT0   1216(R11)
+	VMOVUPS      (R10), Z0
+	ADDQ         DX, R10
+	VMOVUPS      (R11), Z1
+	ADDQ         SI, R11
+	VCMPPD       $0x11, Z1, Z0, K1
+	KMOVW        K1, R14
+	VMOVUPS      (R10), Z0
+	ADDQ         DX, R10
+	VMOVUPS      (R11), Z1
+	ADDQ         SI, R11
+	VCMPPD       $0x11, Z1, Z0, K1
+	KMOVW        K1, R15
+	SHLL         $0x08, R15
+	ORL          R15, R14
+	VMOVUPS      (R10), Z0
+	ADDQ         DX, R10
+	VMOVUPS      (R11), Z1
+	ADDQ         SI, R11
+	VCMPPD       $0x11, Z1, Z0, K1
+	KMOVW        K1, R15
+	SHLL         $0x10, R15
+	ORL          R15, R14
+	VMOVUPS      (R10), Z0
+	ADDQ         DX, R10
+	VMOVUPS      (R11), Z1
+	ADDQ         SI, R11
+	VCMPPD       $0x11, Z1, Z0, K1
+	KMOVW        K1, R15
+	SHLL         $0x18, R15
+	ORL          R15, R14
+	VMOVD        R14, X0
+	VPBROADCASTD X0, Y0
+	VPSHUFB      Y15, Y0, Y0
+	VPBROADCASTQ constants<>+32(SB), Y14
+	VPAND        Y14, Y0, Y0
+	VPBROADCASTQ constants<>+40(SB), Y14
+	VPMINUB      Y14, Y0, Y0
+	VMOVNTPS     Y0, (R12)
+	ADDQ         $0x20, R12
+	DECL         R13
+	JNZ          half1
+	DECQ         R9
+	JNZ          halves
+	MOVQ         R12, AX
+	MOVQ         R10, CX
+	MOVQ         R11, BX
+
+rest:
 	CMPQ DI, $0x00000020
 	JL   done
 
-streamingLoop:
+restLoop:
 	PREFETCHT0   1024(CX)
 	PREFETCHT0   1088(CX)
 	PREFETCHT0   1152(CX)
@@ -11458,7 +16216,7 @@ streamingLoop:
 	ADDQ         $0x20, AX
 	SUBQ         $0x00000020, DI
 	CMPQ         DI, $0x00000020
-	JGE          streamingLoop
+	JGE          restLoop
 
 done:
 	TESTB R8, R8
@@ -11520,10 +16278,65 @@ cachedLoop:
 	JMP          done
 
 streaming:
+	MOVQ   DI, R9
+	SHRQ   $0x07, R9
+	JZ     rest
+	ANDQ   $0x7f, DI
+	IMUL3Q $0x00000004, R9, R10
+	IMULQ  DX, R10
+	ADDQ   CX, R10
+	IMUL3Q $0x00000004, R9, R11
+	IMULQ  SI, R11
+	ADDQ   BX, R11
+	IMUL3Q $0x00000100, R9, R12
+	ADDQ   AX, R12
+
+halves:
+	MOVL $0x00000004, R13
+
+half0:
+	PREFETCHT0   1024(CX)
+	PREFETCHT0   1024(BX)
+	VMOVUPS      (CX), Z0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Z1
+	ADDQ         SI, BX
+	VCMPPS       $0x12, Z1, Z0, K1
+	VBROADCASTSS constants<>+72(SB), Z2
+	VBROADCASTSS constants<>+0(SB), Z3
+	VBLENDMPS    Z2, Z3, K1, Z4
+	VMOVNTPS     Z4, (AX)
+	ADDQ         $0x40, AX
+	DECL         R13
+	JNZ          half0
+	MOVL         $0x00000004, R13
+
+half1:
+	PREFETCHT0   1024(R10)
+	PREFETCHT0   1024(R11)
+	VMOVUPS      (R10), Z0
+	ADDQ         DX, R10
+	VMOVUPS      (R11), Z1
+	ADDQ         SI, R11
+	VCMPPS       $0x12, Z1, Z0, K1
+	VBROADCASTSS constants<>+72(SB), Z2
+	VBROADCASTSS constants<>+0(SB), Z3
+	VBLENDMPS    Z2, Z3, K1, Z4
+	VMOVNTPS     Z4, (R12)
+	ADDQ         $0x40, R12
+	DECL         R13
+	JNZ          half1
+	DECQ         R9
+	JNZ          halves
+	MOVQ         R12, AX
+	MOVQ         R10, CX
+	MOVQ         R11, BX
+
+rest:
 	CMPQ DI, $0x00000010
 	JL   done
 
-streamingLoop:
+restLoop:
 	PREFETCHT0   1024(CX)
 	PREFETCHT0   1024(BX)
 	VMOVUPS      (CX), Z0
@@ -11538,7 +16351,7 @@ streamingLoop:
 	ADDQ         $0x40, AX
 	SUBQ         $0x00000010, DI
 	CMPQ         DI, $0x00000010
-	JGE          streamingLoop
+	JGE          restLoop
 
 done:
 	TESTB R8, R8
@@ -11614,10 +16427,95 @@ cachedLoop:
 	JMP          done
 
 streaming:
+	MOVQ   DI, R9
+	SHRQ   $0x07, R9
+	JZ     rest
+	ANDQ   $0x7f, DI
+	IMUL3Q $0x00000004, R9, R10
+	IMULQ  DX, R10
+	ADDQ   CX, R10
+	IMUL3Q $0x00000004, R9, R11
+	IMULQ  SI, R11
+	ADDQ   BX, R11
+	IMUL3Q $0x00000040, R9, R12
+	ADDQ   AX, R12
+
+halves:
+	MOVL $0x00000002, R13
+
+half0:
+	PREFETCHT0   1024(CX)
+	PREFETCHT0   1088(CX)
+	PREFETCHT0   1024(BX)
+	PREFETCHT0   1088(BX)
+	VMOVUPS      (CX), Z0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Z1
+	ADDQ         SI, BX
+	VCMPPS       $0x12, Z1, Z0, K1
+	KMOVW        K1, R14
+	VMOVUPS      (CX), Z0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Z1
+	ADDQ         SI, BX
+	VCMPPS       $0x12, Z1, Z0, K1
+	KMOVW        K1, R15
+	SHLL         $0x10, R15
+	ORL          R15, R14
+	VMOVD        R14, X0
+	VPBROADCASTD X0, Y0
+	VPSHUFB      Y15, Y0, Y0
+	VPBROADCASTQ constants<>+32(SB), Y14
+	VPAND        Y14, Y0, Y0
+	VPBROADCASTQ constants<>+40(SB), Y14
+	VPMINUB      Y14, Y0, Y0
+	VMOVNTPS     Y0, (AX)
+	ADDQ         $0x20, AX
+	DECL         R13
+	JNZ          half0
+	MOVL         $0x00000002, R13
+
+half1:
+	PREFETCHT0   1024(R10)
+	PREFETCHT0   1088(R10)
+	PREFETCHT0   1024(R11)
+	PREFETCHT0   1088(R11)
+	VMOVUPS      (R10), Z0
+	ADDQ         DX, R10
+	VMOVUPS      (R11), Z1
+	ADDQ         SI, R11
+	VCMPPS       $0x12, Z1, Z0, K1
+	KMOVW        K1, R14
+	VMOVUPS      (R10), Z0
+	ADDQ         DX, R10
+	VMOVUPS      (R11), Z1
+	ADDQ         SI, R11
+	VCMPPS       $0x12, Z1, Z0, K1
+	KMOVW        K1, R15
+	SHLL         $0x10, R15
+	ORL          R15, R14
+	VMOVD        R14, X0
+	VPBROADCASTD X0, Y0
+	VPSHUFB      Y15, Y0, Y0
+	VPBROADCASTQ constants<>+32(SB), Y14
+	VPAND        Y14, Y0, Y0
+	VPBROADCASTQ constants<>+40(SB), Y14
+	VPMINUB      Y14, Y0, Y0
+	VMOVNTPS     Y0, (R12)
+	ADDQ         $0x20, R12
+	DECL         R13
+	JNZ          half1
+	DECQ         R9
+	JNZ          halves
+	MOVQ         R12, AX
+	MOVQ         R10, CX
+	MOVQ         R11, BX
+
+rest:
 	CMPQ DI, $0x00000020
 	JL   done
 
-streamingLoop:
+restLoop:
 	PREFETCHT0   1024(CX)
 	PREFETCHT0   1088(CX)
 	PREFETCHT0   1024(BX)
@@ -11647,7 +16545,7 @@ streamingLoop:
 	ADDQ         $0x20, AX
 	SUBQ         $0x00000020, DI
 	CMPQ         DI, $0x00000020
-	JGE          streamingLoop
+	JGE          restLoop
 
 done:
 	TESTB R8, R8
@@ -11709,10 +16607,65 @@ cachedLoop:
 	JMP          done
 
 streaming:
+	MOVQ   DI, R9
+	SHRQ   $0x07, R9
+	JZ     rest
+	ANDQ   $0x7f, DI
+	IMUL3Q $0x00000008, R9, R10
+	IMULQ  DX, R10
+	ADDQ   CX, R10
+	IMUL3Q $0x00000008, R9, R11
+	IMULQ  SI, R11
+	ADDQ   BX, R11
+	IMUL3Q $0x00000200, R9, R12
+	ADDQ   AX, R12
+
+halves:
+	MOVL $0x00000008, R13
+
+half0:
+	PREFETCHT0   1024(CX)
+	PREFETCHT0   1024(BX)
+	VMOVUPS      (CX), Z0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Z1
+	ADDQ         SI, BX
+	VCMPPD       $0x12, Z1, Z0, K1
+	VBROADCASTSD constants<>+104(SB), Z2
+	VBROADCASTSD constants<>+0(SB), Z3
+	VBLENDMPD    Z2, Z3, K1, Z4
+	VMOVNTPS     Z4, (AX)
+	ADDQ         $0x40, AX
+	DECL         R13
+	JNZ          half0
+	MOVL         $0x00000008, R13
+
+half1:
+	PREFETCHT0   1024(R10)
+	PREFETCHT0   1024(R11)
+	VMOVUPS      (R10), Z0
+	ADDQ         DX, R10
+	VMOVUPS      (R11), Z1
+	ADDQ         SI, R11
+	VCMPPD       $0x12, Z1, Z0, K1
+	VBROADCASTSD constants<>+104(SB), Z2
+	VBROADCASTSD constants<>+0(SB), Z3
+	VBLENDMPD    Z2, Z3, K1, Z4
+	VMOVNTPS     Z4, (R12)
+	ADDQ         $0x40, R12
+	DECL         R13
+	JNZ          half1
+	DECQ         R9
+	JNZ          halves
+	MOVQ         R12, AX
+	MOVQ         R10, CX
+	MOVQ         R11, BX
+
+rest:
 	CMPQ DI, $0x00000008
 	JL   done
 
-streamingLoop:
+restLoop:
 	PREFETCHT0   1024(CX)
 	PREFETCHT0   1024(BX)
 	VMOVUPS      (CX), Z0
@@ -11727,7 +16680,7 @@ streamingLoop:
 	ADDQ         $0x40, AX
 	SUBQ         $0x00000008, DI
 	CMPQ         DI, $0x00000008
-	JGE          streamingLoop
+	JGE          restLoop
 
 done:
 	TESTB R8, R8
@@ -11819,10 +16772,135 @@ cachedLoop:
 	JMP          done
 
 streaming:
+	MOVQ   DI, R9
+	SHRQ   $0x07, R9
+	JZ     rest
+	ANDQ   $0x7f, DI
+	IMUL3Q $0x00000008, R9, R10
+	IMULQ  DX, R10
+	ADDQ   CX, R10
+	IMUL3Q $0x00000008, R9, R11
+	IMULQ  SI, R11
+	ADDQ   BX, R11
+	IMUL3Q $0x00000040, R9, R12
+	ADDQ   AX, R12
+
+halves:
+	MOVL $0x00000002, R13
+
+half0:
+	PREFETCHT0   1024(CX)
+	PREFETCHT0   1088(CX)
+	PREFETCHT0   1152(CX)
+	PREFETCHT0   1216(CX)
+	PREFETCHT0   1024(BX)
+	PREFETCHT0   1088(BX)
+	PREFETCHT0   1152(BX)
+	PREFETCHT0   1216(BX)
+	VMOVUPS      (CX), Z0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Z1
+	ADDQ         SI, BX
+	VCMPPD       $0x12, Z1, Z0, K1
+	KMOVW        K1, R14
+	VMOVUPS      (CX), Z0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Z1
+	ADDQ         SI, BX
+	VCMPPD       $0x12, Z1, Z0, K1
+	KMOVW        K1, R15
+	SHLL         $0x08, R15
+	ORL          R15, R14
+	VMOVUPS      (CX), Z0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Z1
+	ADDQ         SI, BX
+	VCMPPD       $0x12, Z1, Z0, K1
+	KMOVW        K1, R15
+	SHLL         $0x10, R15
+	ORL          R15, R14
+	VMOVUPS      (CX), Z0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Z1
+	ADDQ         SI, BX
+	VCMPPD       $0x12, Z1, Z0, K1
+	KMOVW        K1, R15
+	SHLL         $0x18, R15
+	ORL          R15, R14
+	VMOVD        R14, X0
+	VPBROADCASTD X0, Y0
+	VPSHUFB      Y15, Y0, Y0
+	VPBROADCASTQ constants<>+32(SB), Y14
+	VPAND        Y14, Y0, Y0
+	VPBROADCASTQ constants<>+40(SB), Y14
+	VPMINUB      Y14, Y0, Y0
+	VMOVNTPS     Y0, (AX)
+	ADDQ         $0x20, AX
+	DECL         R13
+	JNZ          half0
+	MOVL         $0x00000002, R13
+
+half1:
+	PREFETCHT0   1024(R10)
+	PREFETCHT0   1088(R10)
+	PREFETCHT0   1152(R10)
+	PREFETCHT0   1216(R10)
+	PREFETCHT0   1024(R11)
+	PREFETCHT0   1088(R11)
+	PREFETCHT0   1152(R11)
+	PREFETCHT0   1216(R11)
+	VMOVUPS      (R10), Z0
+	ADDQ         DX, R10
+	VMOVUPS      (R11), Z1
+	ADDQ         SI, R11
+	VCMPPD       $0x12, Z1, Z0, K1
+	KMOVW        K1, R14
+	VMOVUPS      (R10), Z0
+	ADDQ         DX, R10
+	VMOVUPS      (R11), Z1
+	ADDQ         SI, R11
+	VCMPPD       $0x12, Z1, Z0, K1
+	KMOVW        K1, R15
+	SHLL         $0x08, R15
+	ORL          R15, R14
+	VMOVUPS      (R10), Z0
+	ADDQ         DX, R10
+	VMOVUPS      (R11), Z1
+	ADDQ         SI, R11
+	VCMPPD       $0x12, Z1, Z0, K1
+	KMOVW        K1, R15
+	SHLL         $0x10, R15
+	ORL          R15, R14
+	VMOVUPS      (R10), Z0
+	ADDQ         DX, R10
+	VMOVUPS      (R11), Z1
+	ADDQ         SI, R11
+	VCMPPD       $0x12, Z1, Z0, K1
+	KMOVW        K1, R15
+	SHLL         $0x18, R15
+	ORL          R15, R14
+	VMOVD        R14, X0
+	VPBROADCASTD X0, Y0
+	VPSHUFB      Y15, Y0, Y0
+	VPBROADCASTQ constants<>+32(SB), Y14
+	VPAND        Y14, Y0, Y0
+	VPBROADCASTQ constants<>+40(SB), Y14
+	VPMINUB      Y14, Y0, Y0
+	VMOVNTPS     Y0, (R12)
+	ADDQ         $0x20, R12
+	DECL         R13
+	JNZ          half1
+	DECQ         R9
+	JNZ          halves
+	MOVQ         R12, AX
+	MOVQ         R10, CX
+	MOVQ         R11, BX
+
+rest:
 	CMPQ DI, $0x00000020
 	JL   done
 
-streamingLoop:
+restLoop:
 	PREFETCHT0   1024(CX)
 	PREFETCHT0   1088(CX)
 	PREFETCHT0   1152(CX)
@@ -11872,7 +16950,7 @@ streamingLoop:
 	ADDQ         $0x20, AX
 	SUBQ         $0x00000020, DI
 	CMPQ         DI, $0x00000020
-	JGE          streamingLoop
+	JGE          restLoop
 
 done:
 	TESTB R8, R8
@@ -11934,10 +17012,65 @@ cachedLoop:
 	JMP          done
 
 streaming:
+	MOVQ   DI, R9
+	SHRQ   $0x07, R9
+	JZ     rest
+	ANDQ   $0x7f, DI
+	IMUL3Q $0x00000004, R9, R10
+	IMULQ  DX, R10
+	ADDQ   CX, R10
+	IMUL3Q $0x00000004, R9, R11
+	IMULQ  SI, R11
+	ADDQ   BX, R11
+	IMUL3Q $0x00000100, R9, R12
+	ADDQ   AX, R12
+
+halves:
+	MOVL $0x00000004, R13
+
+half0:
+	PREFETCHT0   1024(CX)
+	PREFETCHT0   1024(BX)
+	VMOVUPS      (CX), Z0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Z1
+	ADDQ         SI, BX
+	VCMPPS       $0x11, Z0, Z1, K1
+	VBROADCASTSS constants<>+72(SB), Z2
+	VBROADCASTSS constants<>+0(SB), Z3
+	VBLENDMPS    Z2, Z3, K1, Z4
+	VMOVNTPS     Z4, (AX)
+	ADDQ         $0x40, AX
+	DECL         R13
+	JNZ          half0
+	MOVL         $0x00000004, R13
+
+half1:
+	PREFETCHT0   1024(R10)
+	PREFETCHT0   1024(R11)
+	VMOVUPS      (R10), Z0
+	ADDQ         DX, R10
+	VMOVUPS      (R11), Z1
+	ADDQ         SI, R11
+	VCMPPS       $0x11, Z0, Z1, K1
+	VBROADCASTSS constants<>+72(SB), Z2
+	VBROADCASTSS constants<>+0(SB), Z3
+	VBLENDMPS    Z2, Z3, K1, Z4
+	VMOVNTPS     Z4, (R12)
+	ADDQ         $0x40, R12
+	DECL         R13
+	JNZ          half1
+	DECQ         R9
+	JNZ          halves
+	MOVQ         R12, AX
+	MOVQ         R10, CX
+	MOVQ         R11, BX
+
+rest:
 	CMPQ DI, $0x00000010
 	JL   done
 
-streamingLoop:
+restLoop:
 	PREFETCHT0   1024(CX)
 	PREFETCHT0   1024(BX)
 	VMOVUPS      (CX), Z0
@@ -11952,7 +17085,7 @@ streamingLoop:
 	ADDQ         $0x40, AX
 	SUBQ         $0x00000010, DI
 	CMPQ         DI, $0x00000010
-	JGE          streamingLoop
+	JGE          restLoop
 
 done:
 	TESTB R8, R8
@@ -12028,10 +17161,95 @@ cachedLoop:
 	JMP          done
 
 streaming:
+	MOVQ   DI, R9
+	SHRQ   $0x07, R9
+	JZ     rest
+	ANDQ   $0x7f, DI
+	IMUL3Q $0x00000004, R9, R10
+	IMULQ  DX, R10
+	ADDQ   CX, R10
+	IMUL3Q $0x00000004, R9, R11
+	IMULQ  SI, R11
+	ADDQ   BX, R11
+	IMUL3Q $0x00000040, R9, R12
+	ADDQ   AX, R12
+
+halves:
+	MOVL $0x00000002, R13
+
+half0:
+	PREFETCHT0   1024(CX)
+	PREFETCHT0   1088(CX)
+	PREFETCHT0   1024(BX)
+	PREFETCHT0   1088(BX)
+	VMOVUPS      (CX), Z0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Z1
+	ADDQ         SI, BX
+	VCMPPS       $0x11, Z0, Z1, K1
+	KMOVW        K1, R14
+	VMOVUPS      (CX), Z0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Z1
+	ADDQ         SI, BX
+	VCMPPS       $0x11, Z0, Z1, K1
+	KMOVW        K1, R15
+	SHLL         $0x10, R15
+	ORL          R15, R14
+	VMOVD        R14, X0
+	VPBROADCASTD X0, Y0
+	VPSHUFB      Y15, Y0, Y0
+	VPBROADCASTQ constants<>+32(SB), Y14
+	VPAND        Y14, Y0, Y0
+	VPBROADCASTQ constants<>+40(SB), Y14
+	VPMINUB      Y14, Y0, Y0
+	VMOVNTPS     Y0, (AX)
+	ADDQ         $0x20, AX
+	DECL         R13
+	JNZ          half0
+	MOVL         $0x00000002, R13
+
+half1:
+	PREFETCHT0   1024(R10)
+	PREFETCHT0   1088(R10)
+	PREFETCHT0   1024(R11)
+	PREFETCHT0   1088(R11)
+	VMOVUPS      (R10), Z0
+	ADDQ         DX, R10
+	VMOVUPS      (R11), Z1
+	ADDQ         SI, R11
+	VCMPPS       $0x11, Z0, Z1, K1
+	KMOVW        K1, R14
+	VMOVUPS      (R10), Z0
+	ADDQ         DX, R10
+	VMOVUPS      (R11), Z1
+	ADDQ         SI, R11
+	VCMPPS       $0x11, Z0, Z1, K1
+	KMOVW        K1, R15
+	SHLL         $0x10, R15
+	ORL          R15, R14
+	VMOVD        R14, X0
+	VPBROADCASTD X0, Y0
+	VPSHUFB      Y15, Y0, Y0
+	VPBROADCASTQ constants<>+32(SB), Y14
+	VPAND        Y14, Y0, Y0
+	VPBROADCASTQ constants<>+40(SB), Y14
+	VPMINUB      Y14, Y0, Y0
+	VMOVNTPS     Y0, (R12)
+	ADDQ         $0x20, R12
+	DECL         R13
+	JNZ          half1
+	DECQ         R9
+	JNZ          halves
+	MOVQ         R12, AX
+	MOVQ         R10, CX
+	MOVQ         R11, BX
+
+rest:
 	CMPQ DI, $0x00000020
 	JL   done
 
-streamingLoop:
+restLoop:
 	PREFETCHT0   1024(CX)
 	PREFETCHT0   1088(CX)
 	PREFETCHT0   1024(BX)
@@ -12061,7 +17279,7 @@ streamingLoop:
 	ADDQ         $0x20, AX
 	SUBQ         $0x00000020, DI
 	CMPQ         DI, $0x00000020
-	JGE          streamingLoop
+	JGE          restLoop
 
 done:
 	TESTB R8, R8
@@ -12123,10 +17341,65 @@ cachedLoop:
 	JMP          done
 
 streaming:
+	MOVQ   DI, R9
+	SHRQ   $0x07, R9
+	JZ     rest
+	ANDQ   $0x7f, DI
+	IMUL3Q $0x00000008, R9, R10
+	IMULQ  DX, R10
+	ADDQ   CX, R10
+	IMUL3Q $0x00000008, R9, R11
+	IMULQ  SI, R11
+	ADDQ   BX, R11
+	IMUL3Q $0x00000200, R9, R12
+	ADDQ   AX, R12
+
+halves:
+	MOVL $0x00000008, R13
+
+half0:
+	PREFETCHT0   1024(CX)
+	PREFETCHT0   1024(BX)
+	VMOVUPS      (CX), Z0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Z1
+	ADDQ         SI, BX
+	VCMPPD       $0x11, Z0, Z1, K1
+	VBROADCASTSD constants<>+104(SB), Z2
+	VBROADCASTSD constants<>+0(SB), Z3
+	VBLENDMPD    Z2, Z3, K1, Z4
+	VMOVNTPS     Z4, (AX)
+	ADDQ         $0x40, AX
+	DECL         R13
+	JNZ          half0
+	MOVL         $0x00000008, R13
+
+half1:
+	PREFETCHT0   1024(R10)
+	PREFETCHT0   1024(R11)
+	VMOVUPS      (R10), Z0
+	ADDQ         DX, R10
+	VMOVUPS      (R11), Z1
+	ADDQ         SI, R11
+	VCMPPD       $0x11, Z0, Z1, K1
+	VBROADCASTSD constants<>+104(SB), Z2
+	VBROADCASTSD constants<>+0(SB), Z3
+	VBLENDMPD    Z2, Z3, K1, Z4
+	VMOVNTPS     Z4, (R12)
+	ADDQ         $0x40, R12
+	DECL         R13
+	JNZ          half1
+	DECQ         R9
+	JNZ          halves
+	MOVQ         R12, AX
+	MOVQ         R10, CX
+	MOVQ         R11, BX
+
+rest:
 	CMPQ DI, $0x00000008
 	JL   done
 
-streamingLoop:
+restLoop:
 	PREFETCHT0   1024(CX)
 	PREFETCHT0   1024(BX)
 	VMOVUPS      (CX), Z0
@@ -12141,7 +17414,7 @@ streamingLoop:
 	ADDQ         $0x40, AX
 	SUBQ         $0x00000008, DI
 	CMPQ         DI, $0x00000008
-	JGE          streamingLoop
+	JGE          restLoop
 
 done:
 	TESTB R8, R8
@@ -12233,10 +17506,135 @@ cachedLoop:
 	JMP          done
 
 streaming:
+	MOVQ   DI, R9
+	SHRQ   $0x07, R9
+	JZ     rest
+	ANDQ   $0x7f, DI
+	IMUL3Q $0x00000008, R9, R10
+	IMULQ  DX, R10
+	ADDQ   CX, R10
+	IMUL3Q $0x00000008, R9, R11
+	IMULQ  SI, R11
+	ADDQ   BX, R11
+	IMUL3Q $0x00000040, R9, R12
+	ADDQ   AX, R12
+
+halves:
+	MOVL $0x00000002, R13
+
+half0:
+	PREFETCHT0   1024(CX)
+	PREFETCHT0   1088(CX)
+	PREFETCHT0   1152(CX)
+	PREFETCHT0   1216(CX)
+	PREFETCHT0   1024(BX)
+	PREFETCHT0   1088(BX)
+	PREFETCHT0   1152(BX)
+	PREFETCHT0   1216(BX)
+	VMOVUPS      (CX), Z0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Z1
+	ADDQ         SI, BX
+	VCMPPD       $0x11, Z0, Z1, K1
+	KMOVW        K1, R14
+	VMOVUPS      (CX), Z0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Z1
+	ADDQ         SI, BX
+	VCMPPD       $0x11, Z0, Z1, K1
+	KMOVW        K1, R15
+	SHLL         $0x08, R15
+	ORL          R15, R14
+	VMOVUPS      (CX), Z0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Z1
+	ADDQ         SI, BX
+	VCMPPD       $0x11, Z0, Z1, K1
+	KMOVW        K1, R15
+	SHLL         $0x10, R15
+	ORL          R15, R14
+	VMOVUPS      (CX), Z0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Z1
+	ADDQ         SI, BX
+	VCMPPD       $0x11, Z0, Z1, K1
+	KMOVW        K1, R15
+	SHLL         $0x18, R15
+	ORL          R15, R14
+	VMOVD        R14, X0
+	VPBROADCASTD X0, Y0
+	VPSHUFB      Y15, Y0, Y0
+	VPBROADCASTQ constants<>+32(SB), Y14
+	VPAND        Y14, Y0, Y0
+	VPBROADCASTQ constants<>+40(SB), Y14
+	VPMINUB      Y14, Y0, Y0
+	VMOVNTPS     Y0, (AX)
+	ADDQ         $0x20, AX
+	DECL         R13
+	JNZ          half0
+	MOVL         $0x00000002, R13
+
+half1:
+	PREFETCHT0   1024(R10)
+	PREFETCHT0   1088(R10)
+	PREFETCHT0   1152(R10)
+	PREFETCHT0   1216(R10)
+	PREFETCHT0   1024(R11)
+	PREFETCHT0   1088(R11)
+	PREFETCHT0   1152(R11)
+	PREFETCHT0   1216(R11)
+	VMOVUPS      (R10), Z0
+	ADDQ         DX, R10
+	VMOVUPS      (R11), Z1
+	ADDQ         SI, R11
+	VCMPPD       $0x11, Z0, Z1, K1
+	KMOVW        K1, R14
+	VMOVUPS      (R10), Z0
+	ADDQ         DX, R10
+	VMOVUPS      (R11), Z1
+	ADDQ         SI, R11
+	VCMPPD       $0x11, Z0, Z1, K1
+	KMOVW        K1, R15
+	SHLL         $0x08, R15
+	ORL          R15, R14
+	VMOVUPS      (R10), Z0
+	ADDQ         DX, R10
+	VMOVUPS      (R11), Z1
+	ADDQ         SI, R11
+	VCMPPD       $0x11, Z0, Z1, K1
+	KMOVW        K1, R15
+	SHLL         $0x10, R15
+	ORL          R15, R14
+	VMOVUPS      (R10), Z0
+	ADDQ         DX, R10
+	VMOVUPS      (R11), Z1
+	ADDQ         SI, R11
+	VCMPPD       $0x11, Z0, Z1, K1
+	KMOVW        K1, R15
+	SHLL         $0x18, R15
+	ORL          R15, R14
+	VMOVD        R14, X0
+	VPBROADCASTD X0, Y0
+	VPSHUFB      Y15, Y0, Y0
+	VPBROADCASTQ constants<>+32(SB), Y14
+	VPAND        Y14, Y0, Y0
+	VPBROADCASTQ constants<>+40(SB), Y14
+	VPMINUB      Y14, Y0, Y0
+	VMOVNTPS     Y0, (R12)
+	ADDQ         $0x20, R12
+	DECL         R13
+	JNZ          half1
+	DECQ         R9
+	JNZ          halves
+	MOVQ         R12, AX
+	MOVQ         R10, CX
+	MOVQ         R11, BX
+
+rest:
 	CMPQ DI, $0x00000020
 	JL   done
 
-streamingLoop:
+restLoop:
 	PREFETCHT0   1024(CX)
 	PREFETCHT0   1088(CX)
 	PREFETCHT0   1152(CX)
@@ -12286,7 +17684,7 @@ streamingLoop:
 	ADDQ         $0x20, AX
 	SUBQ         $0x00000020, DI
 	CMPQ         DI, $0x00000020
-	JGE          streamingLoop
+	JGE          restLoop
 
 done:
 	TESTB R8, R8
@@ -12348,10 +17746,65 @@ cachedLoop:
 	JMP          done
 
 streaming:
+	MOVQ   DI, R9
+	SHRQ   $0x07, R9
+	JZ     rest
+	ANDQ   $0x7f, DI
+	IMUL3Q $0x00000004, R9, R10
+	IMULQ  DX, R10
+	ADDQ   CX, R10
+	IMUL3Q $0x00000004, R9, R11
+	IMULQ  SI, R11
+	ADDQ   BX, R11
+	IMUL3Q $0x00000100, R9, R12
+	ADDQ   AX, R12
+
+halves:
+	MOVL $0x00000004, R13
+
+half0:
+	PREFETCHT0   1024(CX)
+	PREFETCHT0   1024(BX)
+	VMOVUPS      (CX), Z0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Z1
+	ADDQ         SI, BX
+	VCMPPS       $0x12, Z0, Z1, K1
+	VBROADCASTSS constants<>+72(SB), Z2
+	VBROADCASTSS constants<>+0(SB), Z3
+	VBLENDMPS    Z2, Z3, K1, Z4
+	VMOVNTPS     Z4, (AX)
+	ADDQ         $0x40, AX
+	DECL         R13
+	JNZ          half0
+	MOVL         $0x00000004, R13
+
+half1:
+	PREFETCHT0   1024(R10)
+	PREFETCHT0   1024(R11)
+	VMOVUPS      (R10), Z0
+	ADDQ         DX, R10
+	VMOVUPS      (R11), Z1
+	ADDQ         SI, R11
+	VCMPPS       $0x12, Z0, Z1, K1
+	VBROADCASTSS constants<>+72(SB), Z2
+	VBROADCASTSS constants<>+0(SB), Z3
+	VBLENDMPS    Z2, Z3, K1, Z4
+	VMOVNTPS     Z4, (R12)
+	ADDQ         $0x40, R12
+	DECL         R13
+	JNZ          half1
+	DECQ         R9
+	JNZ          halves
+	MOVQ         R12, AX
+	MOVQ         R10, CX
+	MOVQ         R11, BX
+
+rest:
 	CMPQ DI, $0x00000010
 	JL   done
 
-streamingLoop:
+restLoop:
 	PREFETCHT0   1024(CX)
 	PREFETCHT0   1024(BX)
 	VMOVUPS      (CX), Z0
@@ -12366,7 +17819,7 @@ streamingLoop:
 	ADDQ         $0x40, AX
 	SUBQ         $0x00000010, DI
 	CMPQ         DI, $0x00000010
-	JGE          streamingLoop
+	JGE          restLoop
 
 done:
 	TESTB R8, R8
@@ -12442,10 +17895,95 @@ cachedLoop:
 	JMP          done
 
 streaming:
+	MOVQ   DI, R9
+	SHRQ   $0x07, R9
+	JZ     rest
+	ANDQ   $0x7f, DI
+	IMUL3Q $0x00000004, R9, R10
+	IMULQ  DX, R10
+	ADDQ   CX, R10
+	IMUL3Q $0x00000004, R9, R11
+	IMULQ  SI, R11
+	ADDQ   BX, R11
+	IMUL3Q $0x00000040, R9, R12
+	ADDQ   AX, R12
+
+halves:
+	MOVL $0x00000002, R13
+
+half0:
+	PREFETCHT0   1024(CX)
+	PREFETCHT0   1088(CX)
+	PREFETCHT0   1024(BX)
+	PREFETCHT0   1088(BX)
+	VMOVUPS      (CX), Z0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Z1
+	ADDQ         SI, BX
+	VCMPPS       $0x12, Z0, Z1, K1
+	KMOVW        K1, R14
+	VMOVUPS      (CX), Z0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Z1
+	ADDQ         SI, BX
+	VCMPPS       $0x12, Z0, Z1, K1
+	KMOVW        K1, R15
+	SHLL         $0x10, R15
+	ORL          R15, R14
+	VMOVD        R14, X0
+	VPBROADCASTD X0, Y0
+	VPSHUFB      Y15, Y0, Y0
+	VPBROADCASTQ constants<>+32(SB), Y14
+	VPAND        Y14, Y0, Y0
+	VPBROADCASTQ constants<>+40(SB), Y14
+	VPMINUB      Y14, Y0, Y0
+	VMOVNTPS     Y0, (AX)
+	ADDQ         $0x20, AX
+	DECL         R13
+	JNZ          half0
+	MOVL         $0x00000002, R13
+
+half1:
+	PREFETCHT0   1024(R10)
+	PREFETCHT0   1088(R10)
+	PREFETCHT0   1024(R11)
+	PREFETCHT0   1088(R11)
+	VMOVUPS      (R10), Z0
+	ADDQ         DX, R10
+	VMOVUPS      (R11), Z1
+	ADDQ         SI, R11
+	VCMPPS       $0x12, Z0, Z1, K1
+	KMOVW        K1, R14
+	VMOVUPS      (R10), Z0
+	ADDQ         DX, R10
+	VMOVUPS      (R11), Z1
+	ADDQ         SI, R11
+	VCMPPS       $0x12, Z0, Z1, K1
+	KMOVW        K1, R15
+	SHLL         $0x10, R15
+	ORL          R15, R14
+	VMOVD        R14, X0
+	VPBROADCASTD X0, Y0
+	VPSHUFB      Y15, Y0, Y0
+	VPBROADCASTQ constants<>+32(SB), Y14
+	VPAND        Y14, Y0, Y0
+	VPBROADCASTQ constants<>+40(SB), Y14
+	VPMINUB      Y14, Y0, Y0
+	VMOVNTPS     Y0, (R12)
+	ADDQ         $0x20, R12
+	DECL         R13
+	JNZ          half1
+	DECQ         R9
+	JNZ          halves
+	MOVQ         R12, AX
+	MOVQ         R10, CX
+	MOVQ         R11, BX
+
+rest:
 	CMPQ DI, $0x00000020
 	JL   done
 
-streamingLoop:
+restLoop:
 	PREFETCHT0   1024(CX)
 	PREFETCHT0   1088(CX)
 	PREFETCHT0   1024(BX)
@@ -12475,7 +18013,7 @@ streamingLoop:
 	ADDQ         $0x20, AX
 	SUBQ         $0x00000020, DI
 	CMPQ         DI, $0x00000020
-	JGE          streamingLoop
+	JGE          restLoop
 
 done:
 	TESTB R8, R8
@@ -12537,10 +18075,65 @@ cachedLoop:
 	JMP          done
 
 streaming:
+	MOVQ   DI, R9
+	SHRQ   $0x07, R9
+	JZ     rest
+	ANDQ   $0x7f, DI
+	IMUL3Q $0x00000008, R9, R10
+	IMULQ  DX, R10
+	ADDQ   CX, R10
+	IMUL3Q $0x00000008, R9, R11
+	IMULQ  SI, R11
+	ADDQ   BX, R11
+	IMUL3Q $0x00000200, R9, R12
+	ADDQ   AX, R12
+
+halves:
+	MOVL $0x00000008, R13
+
+half0:
+	PREFETCHT0   1024(CX)
+	PREFETCHT0   1024(BX)
+	VMOVUPS      (CX), Z0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Z1
+	ADDQ         SI, BX
+	VCMPPD       $0x12, Z0, Z1, K1
+	VBROADCASTSD constants<>+104(SB), Z2
+	VBROADCASTSD constants<>+0(SB), Z3
+	VBLENDMPD    Z2, Z3, K1, Z4
+	VMOVNTPS     Z4, (AX)
+	ADDQ         $0x40, AX
+	DECL         R13
+	JNZ          half0
+	MOVL         $0x00000008, R13
+
+half1:
+	PREFETCHT0   1024(R10)
+	PREFETCHT0   1024(R11)
+	VMOVUPS      (R10), Z0
+	ADDQ         DX, R10
+	VMOVUPS      (R11), Z1
+	ADDQ         SI, R11
+	VCMPPD       $0x12, Z0, Z1, K1
+	VBROADCASTSD constants<>+104(SB), Z2
+	VBROADCASTSD constants<>+0(SB), Z3
+	VBLENDMPD    Z2, Z3, K1, Z4
+	VMOVNTPS     Z4, (R12)
+	ADDQ         $0x40, R12
+	DECL         R13
+	JNZ          half1
+	DECQ         R9
+	JNZ          halves
+	MOVQ         R12, AX
+	MOVQ         R10, CX
+	MOVQ         R11, BX
+
+rest:
 	CMPQ DI, $0x00000008
 	JL   done
 
-streamingLoop:
+restLoop:
 	PREFETCHT0   1024(CX)
 	PREFETCHT0   1024(BX)
 	VMOVUPS      (CX), Z0
@@ -12555,7 +18148,7 @@ streamingLoop:
 	ADDQ         $0x40, AX
 	SUBQ         $0x00000008, DI
 	CMPQ         DI, $0x00000008
-	JGE          streamingLoop
+	JGE          restLoop
 
 done:
 	TESTB R8, R8
@@ -12647,10 +18240,135 @@ cachedLoop:
 	JMP          done
 
 streaming:
+	MOVQ   DI, R9
+	SHRQ   $0x07, R9
+	JZ     rest
+	ANDQ   $0x7f, DI
+	IMUL3Q $0x00000008, R9, R10
+	IMULQ  DX, R10
+	ADDQ   CX, R10
+	IMUL3Q $0x00000008, R9, R11
+	IMULQ  SI, R11
+	ADDQ   BX, R11
+	IMUL3Q $0x00000040, R9, R12
+	ADDQ   AX, R12
+
+halves:
+	MOVL $0x00000002, R13
+
+half0:
+	PREFETCHT0   1024(CX)
+	PREFETCHT0   1088(CX)
+	PREFETCHT0   1152(CX)
+	PREFETCHT0   1216(CX)
+	PREFETCHT0   1024(BX)
+	PREFETCHT0   1088(BX)
+	PREFETCHT0   1152(BX)
+	PREFETCHT0   1216(BX)
+	VMOVUPS      (CX), Z0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Z1
+	ADDQ         SI, BX
+	VCMPPD       $0x12, Z0, Z1, K1
+	KMOVW        K1, R14
+	VMOVUPS      (CX), Z0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Z1
+	ADDQ         SI, BX
+	VCMPPD       $0x12, Z0, Z1, K1
+	KMOVW        K1, R15
+	SHLL         $0x08, R15
+	ORL          R15, R14
+	VMOVUPS      (CX), Z0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Z1
+	ADDQ         SI, BX
+	VCMPPD       $0x12, Z0, Z1, K1
+	KMOVW        K1, R15
+	SHLL         $0x10, R15
+	ORL          R15, R14
+	VMOVUPS      (CX), Z0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Z1
+	ADDQ         SI, BX
+	VCMPPD       $0x12, Z0, Z1, K1
+	KMOVW        K1, R15
+	SHLL         $0x18, R15
+	ORL          R15, R14
+	VMOVD        R14, X0
+	VPBROADCASTD X0, Y0
+	VPSHUFB      Y15, Y0, Y0
+	VPBROADCASTQ constants<>+32(SB), Y14
+	VPAND        Y14, Y0, Y0
+	VPBROADCASTQ constants<>+40(SB), Y14
+	VPMINUB      Y14, Y0, Y0
+	VMOVNTPS     Y0, (AX)
+	ADDQ         $0x20, AX
+	DECL         R13
+	JNZ          half0
+	MOVL         $0x00000002, R13
+
+half1:
+	PREFETCHT0   1024(R10)
+	PREFETCHT0   1088(R10)
+	PREFETCHT0   1152(R10)
+	PREFETCHT0   1216(R10)
+	PREFETCHT0   1024(R11)
+	PREFETCHT0   1088(R11)
+	PREFETCHT0   1152(R11)
+	PREFETCHT0   1216(R11)
+	VMOVUPS      (R10), Z0
+	ADDQ         DX, R10
+	VMOVUPS      (R11), Z1
+	ADDQ         SI, R11
+	VCMPPD       $0x12, Z0, Z1, K1
+	KMOVW        K1, R14
+	VMOVUPS      (R10), Z0
+	ADDQ         DX, R10
+	VMOVUPS      (R11), Z1
+	ADDQ         SI, R11
+	VCMPPD       $0x12, Z0, Z1, K1
+	KMOVW        K1, R15
+	SHLL         $0x08, R15
+	ORL          R15, R14
+	VMOVUPS      (R10), Z0
+	ADDQ         DX, R10
+	VMOVUPS      (R11), Z1
+	ADDQ         SI, R11
+	VCMPPD       $0x12, Z0, Z1, K1
+	KMOVW        K1, R15
+	SHLL         $0x10, R15
+	ORL          R15, R14
+	VMOVUPS      (R10), Z0
+	ADDQ         DX, R10
+	VMOVUPS      (R11), Z1
+	ADDQ         SI, R11
+	VCMPPD       $0x12, Z0, Z1, K1
+	KMOVW        K1, R15
+	SHLL         $0x18, R15
+	ORL          R15, R14
+	VMOVD        R14, X0
+	VPBROADCASTD X0, Y0
+	VPSHUFB      Y15, Y0, Y0
+	VPBROADCASTQ constants<>+32(SB), Y14
+	VPAND        Y14, Y0, Y0
+	VPBROADCASTQ constants<>+40(SB), Y14
+	VPMINUB      Y14, Y0, Y0
+	VMOVNTPS     Y0, (R12)
+	ADDQ         $0x20, R12
+	DECL         R13
+	JNZ          half1
+	DECQ         R9
+	JNZ          halves
+	MOVQ         R12, AX
+	MOVQ         R10, CX
+	MOVQ         R11, BX
+
+rest:
 	CMPQ DI, $0x00000020
 	JL   done
 
-streamingLoop:
+restLoop:
 	PREFETCHT0   1024(CX)
 	PREFETCHT0   1088(CX)
 	PREFETCHT0   1152(CX)
@@ -12700,7 +18418,7 @@ streamingLoop:
 	ADDQ         $0x20, AX
 	SUBQ         $0x00000020, DI
 	CMPQ         DI, $0x00000020
-	JGE          streamingLoop
+	JGE          restLoop
 
 done:
 	TESTB R8, R8
@@ -12762,10 +18480,65 @@ cachedLoop:
 	JMP          done
 
 streaming:
+	MOVQ   DI, R9
+	SHRQ   $0x07, R9
+	JZ     rest
+	ANDQ   $0x7f, DI
+	IMUL3Q $0x00000004, R9, R10
+	IMULQ  DX, R10
+	ADDQ   CX, R10
+	IMUL3Q $0x00000004, R9, R11
+	IMULQ  SI, R11
+	ADDQ   BX, R11
+	IMUL3Q $0x00000100, R9, R12
+	ADDQ   AX, R12
+
+halves:
+	MOVL $0x00000004, R13
+
+half0:
+	PREFETCHT0   1024(CX)
+	PREFETCHT0   1024(BX)
+	VMOVUPS      (CX), Z0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Z1
+	ADDQ         SI, BX
+	VCMPPS       $0x00, Z1, Z0, K1
+	VBROADCASTSS constants<>+72(SB), Z2
+	VBROADCASTSS constants<>+0(SB), Z3
+	VBLENDMPS    Z2, Z3, K1, Z4
+	VMOVNTPS     Z4, (AX)
+	ADDQ         $0x40, AX
+	DECL         R13
+	JNZ          half0
+	MOVL         $0x00000004, R13
+
+half1:
+	PREFETCHT0   1024(R10)
+	PREFETCHT0   1024(R11)
+	VMOVUPS      (R10), Z0
+	ADDQ         DX, R10
+	VMOVUPS      (R11), Z1
+	ADDQ         SI, R11
+	VCMPPS       $0x00, Z1, Z0, K1
+	VBROADCASTSS constants<>+72(SB), Z2
+	VBROADCASTSS constants<>+0(SB), Z3
+	VBLENDMPS    Z2, Z3, K1, Z4
+	VMOVNTPS     Z4, (R12)
+	ADDQ         $0x40, R12
+	DECL         R13
+	JNZ          half1
+	DECQ         R9
+	JNZ          halves
+	MOVQ         R12, AX
+	MOVQ         R10, CX
+	MOVQ         R11, BX
+
+rest:
 	CMPQ DI, $0x00000010
 	JL   done
 
-streamingLoop:
+restLoop:
 	PREFETCHT0   1024(CX)
 	PREFETCHT0   1024(BX)
 	VMOVUPS      (CX), Z0
@@ -12780,7 +18553,7 @@ streamingLoop:
 	ADDQ         $0x40, AX
 	SUBQ         $0x00000010, DI
 	CMPQ         DI, $0x00000010
-	JGE          streamingLoop
+	JGE          restLoop
 
 done:
 	TESTB R8, R8
@@ -12856,10 +18629,95 @@ cachedLoop:
 	JMP          done
 
 streaming:
+	MOVQ   DI, R9
+	SHRQ   $0x07, R9
+	JZ     rest
+	ANDQ   $0x7f, DI
+	IMUL3Q $0x00000004, R9, R10
+	IMULQ  DX, R10
+	ADDQ   CX, R10
+	IMUL3Q $0x00000004, R9, R11
+	IMULQ  SI, R11
+	ADDQ   BX, R11
+	IMUL3Q $0x00000040, R9, R12
+	ADDQ   AX, R12
+
+halves:
+	MOVL $0x00000002, R13
+
+half0:
+	PREFETCHT0   1024(CX)
+	PREFETCHT0   1088(CX)
+	PREFETCHT0   1024(BX)
+	PREFETCHT0   1088(BX)
+	VMOVUPS      (CX), Z0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Z1
+	ADDQ         SI, BX
+	VCMPPS       $0x00, Z1, Z0, K1
+	KMOVW        K1, R14
+	VMOVUPS      (CX), Z0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Z1
+	ADDQ         SI, BX
+	VCMPPS       $0x00, Z1, Z0, K1
+	KMOVW        K1, R15
+	SHLL         $0x10, R15
+	ORL          R15, R14
+	VMOVD        R14, X0
+	VPBROADCASTD X0, Y0
+	VPSHUFB      Y15, Y0, Y0
+	VPBROADCASTQ constants<>+32(SB), Y14
+	VPAND        Y14, Y0, Y0
+	VPBROADCASTQ constants<>+40(SB), Y14
+	VPMINUB      Y14, Y0, Y0
+	VMOVNTPS     Y0, (AX)
+	ADDQ         $0x20, AX
+	DECL         R13
+	JNZ          half0
+	MOVL         $0x00000002, R13
+
+half1:
+	PREFETCHT0   1024(R10)
+	PREFETCHT0   1088(R10)
+	PREFETCHT0   1024(R11)
+	PREFETCHT0   1088(R11)
+	VMOVUPS      (R10), Z0
+	ADDQ         DX, R10
+	VMOVUPS      (R11), Z1
+	ADDQ         SI, R11
+	VCMPPS       $0x00, Z1, Z0, K1
+	KMOVW        K1, R14
+	VMOVUPS      (R10), Z0
+	ADDQ         DX, R10
+	VMOVUPS      (R11), Z1
+	ADDQ         SI, R11
+	VCMPPS       $0x00, Z1, Z0, K1
+	KMOVW        K1, R15
+	SHLL         $0x10, R15
+	ORL          R15, R14
+	VMOVD        R14, X0
+	VPBROADCASTD X0, Y0
+	VPSHUFB      Y15, Y0, Y0
+	VPBROADCASTQ constants<>+32(SB), Y14
+	VPAND        Y14, Y0, Y0
+	VPBROADCASTQ constants<>+40(SB), Y14
+	VPMINUB      Y14, Y0, Y0
+	VMOVNTPS     Y0, (R12)
+	ADDQ         $0x20, R12
+	DECL         R13
+	JNZ          half1
+	DECQ         R9
+	JNZ          halves
+	MOVQ         R12, AX
+	MOVQ         R10, CX
+	MOVQ         R11, BX
+
+rest:
 	CMPQ DI, $0x00000020
 	JL   done
 
-streamingLoop:
+restLoop:
 	PREFETCHT0   1024(CX)
 	PREFETCHT0   1088(CX)
 	PREFETCHT0   1024(BX)
@@ -12889,7 +18747,7 @@ streamingLoop:
 	ADDQ         $0x20, AX
 	SUBQ         $0x00000020, DI
 	CMPQ         DI, $0x00000020
-	JGE          streamingLoop
+	JGE          restLoop
 
 done:
 	TESTB R8, R8
@@ -12951,10 +18809,65 @@ cachedLoop:
 	JMP          done
 
 streaming:
+	MOVQ   DI, R9
+	SHRQ   $0x07, R9
+	JZ     rest
+	ANDQ   $0x7f, DI
+	IMUL3Q $0x00000008, R9, R10
+	IMULQ  DX, R10
+	ADDQ   CX, R10
+	IMUL3Q $0x00000008, R9, R11
+	IMULQ  SI, R11
+	ADDQ   BX, R11
+	IMUL3Q $0x00000200, R9, R12
+	ADDQ   AX, R12
+
+halves:
+	MOVL $0x00000008, R13
+
+half0:
+	PREFETCHT0   1024(CX)
+	PREFETCHT0   1024(BX)
+	VMOVUPS      (CX), Z0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Z1
+	ADDQ         SI, BX
+	VCMPPD       $0x00, Z1, Z0, K1
+	VBROADCASTSD constants<>+104(SB), Z2
+	VBROADCASTSD constants<>+0(SB), Z3
+	VBLENDMPD    Z2, Z3, K1, Z4
+	VMOVNTPS     Z4, (AX)
+	ADDQ         $0x40, AX
+	DECL         R13
+	JNZ          half0
+	MOVL         $0x00000008, R13
+
+half1:
+	PREFETCHT0   1024(R10)
+	PREFETCHT0   1024(R11)
+	VMOVUPS      (R10), Z0
+	ADDQ         DX, R10
+	VMOVUPS      (R11), Z1
+	ADDQ         SI, R11
+	VCMPPD       $0x00, Z1, Z0, K1
+	VBROADCASTSD constants<>+104(SB), Z2
+	VBROADCASTSD constants<>+0(SB), Z3
+	VBLENDMPD    Z2, Z3, K1, Z4
+	VMOVNTPS     Z4, (R12)
+	ADDQ         $0x40, R12
+	DECL         R13
+	JNZ          half1
+	DECQ         R9
+	JNZ          halves
+	MOVQ         R12, AX
+	MOVQ         R10, CX
+	MOVQ         R11, BX
+
+rest:
 	CMPQ DI, $0x00000008
 	JL   done
 
-streamingLoop:
+restLoop:
 	PREFETCHT0   1024(CX)
 	PREFETCHT0   1024(BX)
 	VMOVUPS      (CX), Z0
@@ -12969,7 +18882,7 @@ streamingLoop:
 	ADDQ         $0x40, AX
 	SUBQ         $0x00000008, DI
 	CMPQ         DI, $0x00000008
-	JGE          streamingLoop
+	JGE          restLoop
 
 done:
 	TESTB R8, R8
@@ -13061,10 +18974,135 @@ cachedLoop:
 	JMP          done
 
 streaming:
+	MOVQ   DI, R9
+	SHRQ   $0x07, R9
+	JZ     rest
+	ANDQ   $0x7f, DI
+	IMUL3Q $0x00000008, R9, R10
+	IMULQ  DX, R10
+	ADDQ   CX, R10
+	IMUL3Q $0x00000008, R9, R11
+	IMULQ  SI, R11
+	ADDQ   BX, R11
+	IMUL3Q $0x00000040, R9, R12
+	ADDQ   AX, R12
+
+halves:
+	MOVL $0x00000002, R13
+
+half0:
+	PREFETCHT0   1024(CX)
+	PREFETCHT0   1088(CX)
+	PREFETCHT0   1152(CX)
+	PREFETCHT0   1216(CX)
+	PREFETCHT0   1024(BX)
+	PREFETCHT0   1088(BX)
+	PREFETCHT0   1152(BX)
+	PREFETCHT0   1216(BX)
+	VMOVUPS      (CX), Z0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Z1
+	ADDQ         SI, BX
+	VCMPPD       $0x00, Z1, Z0, K1
+	KMOVW        K1, R14
+	VMOVUPS      (CX), Z0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Z1
+	ADDQ         SI, BX
+	VCMPPD       $0x00, Z1, Z0, K1
+	KMOVW        K1, R15
+	SHLL         $0x08, R15
+	ORL          R15, R14
+	VMOVUPS      (CX), Z0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Z1
+	ADDQ         SI, BX
+	VCMPPD       $0x00, Z1, Z0, K1
+	KMOVW        K1, R15
+	SHLL         $0x10, R15
+	ORL          R15, R14
+	VMOVUPS      (CX), Z0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Z1
+	ADDQ         SI, BX
+	VCMPPD       $0x00, Z1, Z0, K1
+	KMOVW        K1, R15
+	SHLL         $0x18, R15
+	ORL          R15, R14
+	VMOVD        R14, X0
+	VPBROADCASTD X0, Y0
+	VPSHUFB      Y15, Y0, Y0
+	VPBROADCASTQ constants<>+32(SB), Y14
+	VPAND        Y14, Y0, Y0
+	VPBROADCASTQ constants<>+40(SB), Y14
+	VPMINUB      Y14, Y0, Y0
+	VMOVNTPS     Y0, (AX)
+	ADDQ         $0x20, AX
+	DECL         R13
+	JNZ          half0
+	MOVL         $0x00000002, R13
+
+half1:
+	PREFETCHT0   1024(R10)
+	PREFETCHT0   1088(R10)
+	PREFETCHT0   1152(R10)
+	PREFETCHT0   1216(R10)
+	PREFETCHT0   1024(R11)
+	PREFETCHT0   1088(R11)
+	PREFETCHT0   1152(R11)
+	PREFETCHT0   1216(R11)
+	VMOVUPS      (R10), Z0
+	ADDQ         DX, R10
+	VMOVUPS      (R11), Z1
+	ADDQ         SI, R11
+	VCMPPD       $0x00, Z1, Z0, K1
+	KMOVW        K1, R14
+	VMOVUPS      (R10), Z0
+	ADDQ         DX, R10
+	VMOVUPS      (R11), Z1
+	ADDQ         SI, R11
+	VCMPPD       $0x00, Z1, Z0, K1
+	KMOVW        K1, R15
+	SHLL         $0x08, R15
+	ORL          R15, R14
+	VMOVUPS      (R10), Z0
+	ADDQ         DX, R10
+	VMOVUPS      (R11), Z1
+	ADDQ         SI, R11
+	VCMPPD       $0x00, Z1, Z0, K1
+	KMOVW        K1, R15
+	SHLL         $0x10, R15
+	ORL          R15, R14
+	VMOVUPS      (R10), Z0
+	ADDQ         DX, R10
+	VMOVUPS      (R11), Z1
+	ADDQ         SI, R11
+	VCMPPD       $0x00, Z1, Z0, K1
+	KMOVW        K1, R15
+	SHLL         $0x18, R15
+	ORL          R15, R14
+	VMOVD        R14, X0
+	VPBROADCASTD X0, Y0
+	VPSHUFB      Y15, Y0, Y0
+	VPBROADCASTQ constants<>+32(SB), Y14
+	VPAND        Y14, Y0, Y0
+	VPBROADCASTQ constants<>+40(SB), Y14
+	VPMINUB      Y14, Y0, Y0
+	VMOVNTPS     Y0, (R12)
+	ADDQ         $0x20, R12
+	DECL         R13
+	JNZ          half1
+	DECQ         R9
+	JNZ          halves
+	MOVQ         R12, AX
+	MOVQ         R10, CX
+	MOVQ         R11, BX
+
+rest:
 	CMPQ DI, $0x00000020
 	JL   done
 
-streamingLoop:
+restLoop:
 	PREFETCHT0   1024(CX)
 	PREFETCHT0   1088(CX)
 	PREFETCHT0   1152(CX)
@@ -13114,7 +19152,7 @@ streamingLoop:
 	ADDQ         $0x20, AX
 	SUBQ         $0x00000020, DI
 	CMPQ         DI, $0x00000020
-	JGE          streamingLoop
+	JGE          restLoop
 
 done:
 	TESTB R8, R8
@@ -13176,10 +19214,65 @@ cachedLoop:
 	JMP          done
 
 streaming:
+	MOVQ   DI, R9
+	SHRQ   $0x07, R9
+	JZ     rest
+	ANDQ   $0x7f, DI
+	IMUL3Q $0x00000004, R9, R10
+	IMULQ  DX, R10
+	ADDQ   CX, R10
+	IMUL3Q $0x00000004, R9, R11
+	IMULQ  SI, R11
+	ADDQ   BX, R11
+	IMUL3Q $0x00000100, R9, R12
+	ADDQ   AX, R12
+
+halves:
+	MOVL $0x00000004, R13
+
+half0:
+	PREFETCHT0   1024(CX)
+	PREFETCHT0   1024(BX)
+	VMOVUPS      (CX), Z0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Z1
+	ADDQ         SI, BX
+	VCMPPS       $0x04, Z1, Z0, K1
+	VBROADCASTSS constants<>+72(SB), Z2
+	VBROADCASTSS constants<>+0(SB), Z3
+	VBLENDMPS    Z2, Z3, K1, Z4
+	VMOVNTPS     Z4, (AX)
+	ADDQ         $0x40, AX
+	DECL         R13
+	JNZ          half0
+	MOVL         $0x00000004, R13
+
+half1:
+	PREFETCHT0   1024(R10)
+	PREFETCHT0   1024(R11)
+	VMOVUPS      (R10), Z0
+	ADDQ         DX, R10
+	VMOVUPS      (R11), Z1
+	ADDQ         SI, R11
+	VCMPPS       $0x04, Z1, Z0, K1
+	VBROADCASTSS constants<>+72(SB), Z2
+	VBROADCASTSS constants<>+0(SB), Z3
+	VBLENDMPS    Z2, Z3, K1, Z4
+	VMOVNTPS     Z4, (R12)
+	ADDQ         $0x40, R12
+	DECL         R13
+	JNZ          half1
+	DECQ         R9
+	JNZ          halves
+	MOVQ         R12, AX
+	MOVQ         R10, CX
+	MOVQ         R11, BX
+
+rest:
 	CMPQ DI, $0x00000010
 	JL   done
 
-streamingLoop:
+restLoop:
 	PREFETCHT0   1024(CX)
 	PREFETCHT0   1024(BX)
 	VMOVUPS      (CX), Z0
@@ -13194,7 +19287,7 @@ streamingLoop:
 	ADDQ         $0x40, AX
 	SUBQ         $0x00000010, DI
 	CMPQ         DI, $0x00000010
-	JGE          streamingLoop
+	JGE          restLoop
 
 done:
 	TESTB R8, R8
@@ -13270,10 +19363,95 @@ cachedLoop:
 	JMP          done
 
 streaming:
+	MOVQ   DI, R9
+	SHRQ   $0x07, R9
+	JZ     rest
+	ANDQ   $0x7f, DI
+	IMUL3Q $0x00000004, R9, R10
+	IMULQ  DX, R10
+	ADDQ   CX, R10
+	IMUL3Q $0x00000004, R9, R11
+	IMULQ  SI, R11
+	ADDQ   BX, R11
+	IMUL3Q $0x00000040, R9, R12
+	ADDQ   AX, R12
+
+halves:
+	MOVL $0x00000002, R13
+
+half0:
+	PREFETCHT0   1024(CX)
+	PREFETCHT0   1088(CX)
+	PREFETCHT0   1024(BX)
+	PREFETCHT0   1088(BX)
+	VMOVUPS      (CX), Z0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Z1
+	ADDQ         SI, BX
+	VCMPPS       $0x04, Z1, Z0, K1
+	KMOVW        K1, R14
+	VMOVUPS      (CX), Z0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Z1
+	ADDQ         SI, BX
+	VCMPPS       $0x04, Z1, Z0, K1
+	KMOVW        K1, R15
+	SHLL         $0x10, R15
+	ORL          R15, R14
+	VMOVD        R14, X0
+	VPBROADCASTD X0, Y0
+	VPSHUFB      Y15, Y0, Y0
+	VPBROADCASTQ constants<>+32(SB), Y14
+	VPAND        Y14, Y0, Y0
+	VPBROADCASTQ constants<>+40(SB), Y14
+	VPMINUB      Y14, Y0, Y0
+	VMOVNTPS     Y0, (AX)
+	ADDQ         $0x20, AX
+	DECL         R13
+	JNZ          half0
+	MOVL         $0x00000002, R13
+
+half1:
+	PREFETCHT0   1024(R10)
+	PREFETCHT0   1088(R10)
+	PREFETCHT0   1024(R11)
+	PREFETCHT0   1088(R11)
+	VMOVUPS      (R10), Z0
+	ADDQ         DX, R10
+	VMOVUPS      (R11), Z1
+	ADDQ         SI, R11
+	VCMPPS       $0x04, Z1, Z0, K1
+	KMOVW        K1, R14
+	VMOVUPS      (R10), Z0
+	ADDQ         DX, R10
+	VMOVUPS      (R11), Z1
+	ADDQ         SI, R11
+	VCMPPS       $0x04, Z1, Z0, K1
+	KMOVW        K1, R15
+	SHLL         $0x10, R15
+	ORL          R15, R14
+	VMOVD        R14, X0
+	VPBROADCASTD X0, Y0
+	VPSHUFB      Y15, Y0, Y0
+	VPBROADCASTQ constants<>+32(SB), Y14
+	VPAND        Y14, Y0, Y0
+	VPBROADCASTQ constants<>+40(SB), Y14
+	VPMINUB      Y14, Y0, Y0
+	VMOVNTPS     Y0, (R12)
+	ADDQ         $0x20, R12
+	DECL         R13
+	JNZ          half1
+	DECQ         R9
+	JNZ          halves
+	MOVQ         R12, AX
+	MOVQ         R10, CX
+	MOVQ         R11, BX
+
+rest:
 	CMPQ DI, $0x00000020
 	JL   done
 
-streamingLoop:
+restLoop:
 	PREFETCHT0   1024(CX)
 	PREFETCHT0   1088(CX)
 	PREFETCHT0   1024(BX)
@@ -13303,7 +19481,7 @@ streamingLoop:
 	ADDQ         $0x20, AX
 	SUBQ         $0x00000020, DI
 	CMPQ         DI, $0x00000020
-	JGE          streamingLoop
+	JGE          restLoop
 
 done:
 	TESTB R8, R8
@@ -13365,10 +19543,65 @@ cachedLoop:
 	JMP          done
 
 streaming:
+	MOVQ   DI, R9
+	SHRQ   $0x07, R9
+	JZ     rest
+	ANDQ   $0x7f, DI
+	IMUL3Q $0x00000008, R9, R10
+	IMULQ  DX, R10
+	ADDQ   CX, R10
+	IMUL3Q $0x00000008, R9, R11
+	IMULQ  SI, R11
+	ADDQ   BX, R11
+	IMUL3Q $0x00000200, R9, R12
+	ADDQ   AX, R12
+
+halves:
+	MOVL $0x00000008, R13
+
+half0:
+	PREFETCHT0   1024(CX)
+	PREFETCHT0   1024(BX)
+	VMOVUPS      (CX), Z0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Z1
+	ADDQ         SI, BX
+	VCMPPD       $0x04, Z1, Z0, K1
+	VBROADCASTSD constants<>+104(SB), Z2
+	VBROADCASTSD constants<>+0(SB), Z3
+	VBLENDMPD    Z2, Z3, K1, Z4
+	VMOVNTPS     Z4, (AX)
+	ADDQ         $0x40, AX
+	DECL         R13
+	JNZ          half0
+	MOVL         $0x00000008, R13
+
+half1:
+	PREFETCHT0   1024(R10)
+	PREFETCHT0   1024(R11)
+	VMOVUPS      (R10), Z0
+	ADDQ         DX, R10
+	VMOVUPS      (R11), Z1
+	ADDQ         SI, R11
+	VCMPPD       $0x04, Z1, Z0, K1
+	VBROADCASTSD constants<>+104(SB), Z2
+	VBROADCASTSD constants<>+0(SB), Z3
+	VBLENDMPD    Z2, Z3, K1, Z4
+	VMOVNTPS     Z4, (R12)
+	ADDQ         $0x40, R12
+	DECL         R13
+	JNZ          half1
+	DECQ         R9
+	JNZ          halves
+	MOVQ         R12, AX
+	MOVQ         R10, CX
+	MOVQ         R11, BX
+
+rest:
 	CMPQ DI, $0x00000008
 	JL   done
 
-streamingLoop:
+restLoop:
 	PREFETCHT0   1024(CX)
 	PREFETCHT0   1024(BX)
 	VMOVUPS      (CX), Z0
@@ -13383,7 +19616,7 @@ streamingLoop:
 	ADDQ         $0x40, AX
 	SUBQ         $0x00000008, DI
 	CMPQ         DI, $0x00000008
-	JGE          streamingLoop
+	JGE          restLoop
 
 done:
 	TESTB R8, R8
@@ -13475,10 +19708,135 @@ cachedLoop:
 	JMP          done
 
 streaming:
+	MOVQ   DI, R9
+	SHRQ   $0x07, R9
+	JZ     rest
+	ANDQ   $0x7f, DI
+	IMUL3Q $0x00000008, R9, R10
+	IMULQ  DX, R10
+	ADDQ   CX, R10
+	IMUL3Q $0x00000008, R9, R11
+	IMULQ  SI, R11
+	ADDQ   BX, R11
+	IMUL3Q $0x00000040, R9, R12
+	ADDQ   AX, R12
+
+halves:
+	MOVL $0x00000002, R13
+
+half0:
+	PREFETCHT0   1024(CX)
+	PREFETCHT0   1088(CX)
+	PREFETCHT0   1152(CX)
+	PREFETCHT0   1216(CX)
+	PREFETCHT0   1024(BX)
+	PREFETCHT0   1088(BX)
+	PREFETCHT0   1152(BX)
+	PREFETCHT0   1216(BX)
+	VMOVUPS      (CX), Z0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Z1
+	ADDQ         SI, BX
+	VCMPPD       $0x04, Z1, Z0, K1
+	KMOVW        K1, R14
+	VMOVUPS      (CX), Z0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Z1
+	ADDQ         SI, BX
+	VCMPPD       $0x04, Z1, Z0, K1
+	KMOVW        K1, R15
+	SHLL         $0x08, R15
+	ORL          R15, R14
+	VMOVUPS      (CX), Z0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Z1
+	ADDQ         SI, BX
+	VCMPPD       $0x04, Z1, Z0, K1
+	KMOVW        K1, R15
+	SHLL         $0x10, R15
+	ORL          R15, R14
+	VMOVUPS      (CX), Z0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Z1
+	ADDQ         SI, BX
+	VCMPPD       $0x04, Z1, Z0, K1
+	KMOVW        K1, R15
+	SHLL         $0x18, R15
+	ORL          R15, R14
+	VMOVD        R14, X0
+	VPBROADCASTD X0, Y0
+	VPSHUFB      Y15, Y0, Y0
+	VPBROADCASTQ constants<>+32(SB), Y14
+	VPAND        Y14, Y0, Y0
+	VPBROADCASTQ constants<>+40(SB), Y14
+	VPMINUB      Y14, Y0, Y0
+	VMOVNTPS     Y0, (AX)
+	ADDQ         $0x20, AX
+	DECL         R13
+	JNZ          half0
+	MOVL         $0x00000002, R13
+
+half1:
+	PREFETCHT0   1024(R10)
+	PREFETCHT0   1088(R10)
+	PREFETCHT0   1152(R10)
+	PREFETCHT0   1216(R10)
+	PREFETCHT0   1024(R11)
+	PREFETCHT0   1088(R11)
+	PREFETCHT0   1152(R11)
+	PREFETCHT0   1216(R11)
+	VMOVUPS      (R10), Z0
+	ADDQ         DX, R10
+	VMOVUPS      (R11), Z1
+	ADDQ         SI, R11
+	VCMPPD       $0x04, Z1, Z0, K1
+	KMOVW        K1, R14
+	VMOVUPS      (R10), Z0
+	ADDQ         DX, R10
+	VMOVUPS      (R11), Z1
+	ADDQ         SI, R11
+	VCMPPD       $0x04, Z1, Z0, K1
+	KMOVW        K1, R15
+	SHLL         $0x08, R15
+	ORL          R15, R14
+	VMOVUPS      (R10), Z0
+	ADDQ         DX, R10
+	VMOVUPS      (R11), Z1
+	ADDQ         SI, R11
+	VCMPPD       $0x04, Z1, Z0, K1
+	KMOVW        K1, R15
+	SHLL         $0x10, R15
+	ORL          R15, R14
+	VMOVUPS      (R10), Z0
+	ADDQ         DX, R10
+	VMOVUPS      (R11), Z1
+	ADDQ         SI, R11
+	VCMPPD       $0x04, Z1, Z0, K1
+	KMOVW        K1, R15
+	SHLL         $0x18, R15
+	ORL          R15, R14
+	VMOVD        R14, X0
+	VPBROADCASTD X0, Y0
+	VPSHUFB      Y15, Y0, Y0
+	VPBROADCASTQ constants<>+32(SB), Y14
+	VPAND        Y14, Y0, Y0
+	VPBROADCASTQ constants<>+40(SB), Y14
+	VPMINUB      Y14, Y0, Y0
+	VMOVNTPS     Y0, (R12)
+	ADDQ         $0x20, R12
+	DECL         R13
+	JNZ          half1
+	DECQ         R9
+	JNZ          halves
+	MOVQ         R12, AX
+	MOVQ         R10, CX
+	MOVQ         R11, BX
+
+rest:
 	CMPQ DI, $0x00000020
 	JL   done
 
-streamingLoop:
+restLoop:
 	PREFETCHT0   1024(CX)
 	PREFETCHT0   1088(CX)
 	PREFETCHT0   1152(CX)
@@ -13528,7 +19886,7 @@ streamingLoop:
 	ADDQ         $0x20, AX
 	SUBQ         $0x00000020, DI
 	CMPQ         DI, $0x00000020
-	JGE          streamingLoop
+	JGE          restLoop
 
 done:
 	TESTB R8, R8
@@ -13599,10 +19957,11 @@ cachedLoop:
 	JMP          done
 
 streaming:
+	NOP
 	CMPQ BX, $0x00000010
 	JL   done
 
-streamingLoop:
+restLoop:
 	PREFETCHT0   1024(CX)
 	VMOVUPS      (CX), Z0
 	ADDQ         DX, CX
@@ -13612,7 +19971,7 @@ streamingLoop:
 	ADDQ         $0x40, AX
 	SUBQ         $0x00000010, BX
 	CMPQ         BX, $0x00000010
-	JGE          streamingLoop
+	JGE          restLoop
 
 done:
 	TESTB SI, SI
@@ -13683,10 +20042,11 @@ cachedLoop:
 	JMP          done
 
 streaming:
+	NOP
 	CMPQ BX, $0x00000008
 	JL   done
 
-streamingLoop:
+restLoop:
 	PREFETCHT0   1024(CX)
 	VMOVUPS      (CX), Z0
 	ADDQ         DX, CX
@@ -13696,7 +20056,7 @@ streamingLoop:
 	ADDQ         $0x40, AX
 	SUBQ         $0x00000008, BX
 	CMPQ         BX, $0x00000008
-	JGE          streamingLoop
+	JGE          restLoop
 
 done:
 	TESTB SI, SI
@@ -13767,10 +20127,11 @@ cachedLoop:
 	JMP          done
 
 streaming:
+	NOP
 	CMPQ BX, $0x00000010
 	JL   done
 
-streamingLoop:
+restLoop:
 	PREFETCHT0   1024(CX)
 	VMOVUPS      (CX), Z0
 	ADDQ         DX, CX
@@ -13780,7 +20141,7 @@ streamingLoop:
 	ADDQ         $0x40, AX
 	SUBQ         $0x00000010, BX
 	CMPQ         BX, $0x00000010
-	JGE          streamingLoop
+	JGE          restLoop
 
 done:
 	TESTB SI, SI
@@ -13851,10 +20212,11 @@ cachedLoop:
 	JMP          done
 
 streaming:
+	NOP
 	CMPQ BX, $0x00000008
 	JL   done
 
-streamingLoop:
+restLoop:
 	PREFETCHT0   1024(CX)
 	VMOVUPS      (CX), Z0
 	ADDQ         DX, CX
@@ -13864,7 +20226,7 @@ streamingLoop:
 	ADDQ         $0x40, AX
 	SUBQ         $0x00000008, BX
 	CMPQ         BX, $0x00000008
-	JGE          streamingLoop
+	JGE          restLoop
 
 done:
 	TESTB SI, SI
@@ -13930,10 +20292,11 @@ cachedLoop:
 	JMP         done
 
 streaming:
+	NOP
 	CMPQ BX, $0x00000010
 	JL   done
 
-streamingLoop:
+restLoop:
 	PREFETCHT0  1024(CX)
 	VMOVUPS     (CX), Z0
 	ADDQ        DX, CX
@@ -13942,7 +20305,7 @@ streamingLoop:
 	ADDQ        $0x40, AX
 	SUBQ        $0x00000010, BX
 	CMPQ        BX, $0x00000010
-	JGE         streamingLoop
+	JGE         restLoop
 
 done:
 	TESTB SI, SI
@@ -14008,10 +20371,11 @@ cachedLoop:
 	JMP         done
 
 streaming:
+	NOP
 	CMPQ BX, $0x00000008
 	JL   done
 
-streamingLoop:
+restLoop:
 	PREFETCHT0  1024(CX)
 	VMOVUPS     (CX), Z0
 	ADDQ        DX, CX
@@ -14020,7 +20384,7 @@ streamingLoop:
 	ADDQ        $0x40, AX
 	SUBQ        $0x00000008, BX
 	CMPQ        BX, $0x00000008
-	JGE         streamingLoop
+	JGE         restLoop
 
 done:
 	TESTB SI, SI
@@ -14086,10 +20450,11 @@ cachedLoop:
 	JMP         done
 
 streaming:
+	NOP
 	CMPQ BX, $0x00000010
 	JL   done
 
-streamingLoop:
+restLoop:
 	PREFETCHT0  1024(CX)
 	VMOVUPS     (CX), Z0
 	ADDQ        DX, CX
@@ -14098,7 +20463,7 @@ streamingLoop:
 	ADDQ        $0x40, AX
 	SUBQ        $0x00000010, BX
 	CMPQ        BX, $0x00000010
-	JGE         streamingLoop
+	JGE         restLoop
 
 done:
 	TESTB SI, SI
@@ -14164,10 +20529,11 @@ cachedLoop:
 	JMP         done
 
 streaming:
+	NOP
 	CMPQ BX, $0x00000008
 	JL   done
 
-streamingLoop:
+restLoop:
 	PREFETCHT0  1024(CX)
 	VMOVUPS     (CX), Z0
 	ADDQ        DX, CX
@@ -14176,7 +20542,7 @@ streamingLoop:
 	ADDQ        $0x40, AX
 	SUBQ        $0x00000008, BX
 	CMPQ        BX, $0x00000008
-	JGE         streamingLoop
+	JGE         restLoop
 
 done:
 	TESTB SI, SI
@@ -14242,10 +20608,11 @@ cachedLoop:
 	JMP     done
 
 streaming:
+	NOP
 	CMPQ BX, $0x00000010
 	JL   done
 
-streamingLoop:
+restLoop:
 	PREFETCHT0 1024(CX)
 	VMOVUPS    (CX), Z0
 	ADDQ       DX, CX
@@ -14254,7 +20621,7 @@ streamingLoop:
 	ADDQ       $0x40, AX
 	SUBQ       $0x00000010, BX
 	CMPQ       BX, $0x00000010
-	JGE        streamingLoop
+	JGE        restLoop
 
 done:
 	TESTB SI, SI
@@ -14320,10 +20687,11 @@ cachedLoop:
 	JMP     done
 
 streaming:
+	NOP
 	CMPQ BX, $0x00000008
 	JL   done
 
-streamingLoop:
+restLoop:
 	PREFETCHT0 1024(CX)
 	VMOVUPS    (CX), Z0
 	ADDQ       DX, CX
@@ -14332,7 +20700,7 @@ streamingLoop:
 	ADDQ       $0x40, AX
 	SUBQ       $0x00000008, BX
 	CMPQ       BX, $0x00000008
-	JGE        streamingLoop
+	JGE        restLoop
 
 done:
 	TESTB SI, SI
@@ -14398,10 +20766,11 @@ cachedLoop:
 	JMP     done
 
 streaming:
+	NOP
 	CMPQ BX, $0x00000010
 	JL   done
 
-streamingLoop:
+restLoop:
 	PREFETCHT0 1024(CX)
 	VMOVUPS    (CX), Z0
 	ADDQ       DX, CX
@@ -14410,7 +20779,7 @@ streamingLoop:
 	ADDQ       $0x40, AX
 	SUBQ       $0x00000010, BX
 	CMPQ       BX, $0x00000010
-	JGE        streamingLoop
+	JGE        restLoop
 
 done:
 	TESTB SI, SI
@@ -14476,10 +20845,11 @@ cachedLoop:
 	JMP     done
 
 streaming:
+	NOP
 	CMPQ BX, $0x00000008
 	JL   done
 
-streamingLoop:
+restLoop:
 	PREFETCHT0 1024(CX)
 	VMOVUPS    (CX), Z0
 	ADDQ       DX, CX
@@ -14488,7 +20858,7 @@ streamingLoop:
 	ADDQ       $0x40, AX
 	SUBQ       $0x00000008, BX
 	CMPQ       BX, $0x00000008
-	JGE        streamingLoop
+	JGE        restLoop
 
 done:
 	TESTB SI, SI
@@ -14559,10 +20929,11 @@ cachedLoop:
 	JMP     done
 
 streaming:
+	NOP
 	CMPQ BX, $0x00000010
 	JL   done
 
-streamingLoop:
+restLoop:
 	PREFETCHT0 1024(CX)
 	VMOVUPS    (CX), Z0
 	ADDQ       DX, CX
@@ -14572,7 +20943,7 @@ streamingLoop:
 	ADDQ       $0x40, AX
 	SUBQ       $0x00000010, BX
 	CMPQ       BX, $0x00000010
-	JGE        streamingLoop
+	JGE        restLoop
 
 done:
 	TESTB SI, SI
@@ -14643,10 +21014,11 @@ cachedLoop:
 	JMP     done
 
 streaming:
+	NOP
 	CMPQ BX, $0x00000008
 	JL   done
 
-streamingLoop:
+restLoop:
 	PREFETCHT0 1024(CX)
 	VMOVUPS    (CX), Z0
 	ADDQ       DX, CX
@@ -14656,7 +21028,7 @@ streamingLoop:
 	ADDQ       $0x40, AX
 	SUBQ       $0x00000008, BX
 	CMPQ       BX, $0x00000008
-	JGE        streamingLoop
+	JGE        restLoop
 
 done:
 	TESTB SI, SI
@@ -14727,10 +21099,11 @@ cachedLoop:
 	JMP          done
 
 streaming:
+	NOP
 	CMPQ BX, $0x00000010
 	JL   done
 
-streamingLoop:
+restLoop:
 	PREFETCHT0   1024(CX)
 	VMOVUPS      (CX), Z0
 	ADDQ         DX, CX
@@ -14740,7 +21113,7 @@ streamingLoop:
 	ADDQ         $0x40, AX
 	SUBQ         $0x00000010, BX
 	CMPQ         BX, $0x00000010
-	JGE          streamingLoop
+	JGE          restLoop
 
 done:
 	TESTB SI, SI
@@ -14811,10 +21184,11 @@ cachedLoop:
 	JMP          done
 
 streaming:
+	NOP
 	CMPQ BX, $0x00000008
 	JL   done
 
-streamingLoop:
+restLoop:
 	PREFETCHT0   1024(CX)
 	VMOVUPS      (CX), Z0
 	ADDQ         DX, CX
@@ -14824,7 +21198,7 @@ streamingLoop:
 	ADDQ         $0x40, AX
 	SUBQ         $0x00000008, BX
 	CMPQ         BX, $0x00000008
-	JGE          streamingLoop
+	JGE          restLoop
 
 done:
 	TESTB SI, SI
@@ -14900,10 +21274,11 @@ cachedLoop:
 	JMP          done
 
 streaming:
+	NOP
 	CMPQ BX, $0x00000010
 	JL   done
 
-streamingLoop:
+restLoop:
 	PREFETCHT0   1024(CX)
 	VMOVUPS      (CX), Z0
 	ADDQ         DX, CX
@@ -14914,7 +21289,7 @@ streamingLoop:
 	ADDQ         $0x40, AX
 	SUBQ         $0x00000010, BX
 	CMPQ         BX, $0x00000010
-	JGE          streamingLoop
+	JGE          restLoop
 
 done:
 	TESTB SI, SI
@@ -14990,10 +21365,11 @@ cachedLoop:
 	JMP          done
 
 streaming:
+	NOP
 	CMPQ BX, $0x00000008
 	JL   done
 
-streamingLoop:
+restLoop:
 	PREFETCHT0   1024(CX)
 	VMOVUPS      (CX), Z0
 	ADDQ         DX, CX
@@ -15004,7 +21380,7 @@ streamingLoop:
 	ADDQ         $0x40, AX
 	SUBQ         $0x00000008, BX
 	CMPQ         BX, $0x00000008
-	JGE          streamingLoop
+	JGE          restLoop
 
 done:
 	TESTB SI, SI
@@ -15090,10 +21466,11 @@ cachedLoop:
 	JMP          done
 
 streaming:
+	NOP
 	CMPQ BX, $0x00000010
 	JL   done
 
-streamingLoop:
+restLoop:
 	PREFETCHT0   1024(CX)
 	VMOVUPS      (CX), Z0
 	ADDQ         DX, CX
@@ -15151,7 +21528,7 @@ streamingLoop:
 	ADDQ         $0x40, AX
 	SUBQ         $0x00000010, BX
 	CMPQ         BX, $0x00000010
-	JGE          streamingLoop
+	JGE          restLoop
 
 done:
 	TESTB SI, SI
@@ -15255,10 +21632,11 @@ cachedLoop:
 	JMP          done
 
 streaming:
+	NOP
 	CMPQ BX, $0x00000008
 	JL   done
 
-streamingLoop:
+restLoop:
 	PREFETCHT0   1024(CX)
 	VMOVUPS      (CX), Z0
 	ADDQ         DX, CX
@@ -15334,7 +21712,7 @@ streamingLoop:
 	ADDQ         $0x40, AX
 	SUBQ         $0x00000008, BX
 	CMPQ         BX, $0x00000008
-	JGE          streamingLoop
+	JGE          restLoop
 
 done:
 	TESTB SI, SI
@@ -15429,10 +21807,11 @@ cachedLoop:
 	JMP          done
 
 streaming:
+	NOP
 	CMPQ BX, $0x00000010
 	JL   done
 
-streamingLoop:
+restLoop:
 	PREFETCHT0   1024(CX)
 	VMOVUPS      (CX), Z0
 	ADDQ         DX, CX
@@ -15499,7 +21878,7 @@ streamingLoop:
 	ADDQ         $0x40, AX
 	SUBQ         $0x00000010, BX
 	CMPQ         BX, $0x00000010
-	JGE          streamingLoop
+	JGE          restLoop
 
 done:
 	TESTB SI, SI
@@ -15612,10 +21991,11 @@ cachedLoop:
 	JMP          done
 
 streaming:
+	NOP
 	CMPQ BX, $0x00000008
 	JL   done
 
-streamingLoop:
+restLoop:
 	PREFETCHT0   1024(CX)
 	VMOVUPS      (CX), Z0
 	ADDQ         DX, CX
@@ -15700,7 +22080,7 @@ streamingLoop:
 	ADDQ         $0x40, AX
 	SUBQ         $0x00000008, BX
 	CMPQ         BX, $0x00000008
-	JGE          streamingLoop
+	JGE          restLoop
 
 done:
 	TESTB SI, SI
@@ -15785,10 +22165,11 @@ cachedLoop:
 	JMP          done
 
 streaming:
+	NOP
 	CMPQ BX, $0x00000010
 	JL   done
 
-streamingLoop:
+restLoop:
 	PREFETCHT0   1024(CX)
 	VMOVUPS      (CX), Z0
 	ADDQ         DX, CX
@@ -15845,7 +22226,7 @@ streamingLoop:
 	ADDQ         $0x40, AX
 	SUBQ         $0x00000010, BX
 	CMPQ         BX, $0x00000010
-	JGE          streamingLoop
+	JGE          restLoop
 
 done:
 	TESTB SI, SI
@@ -15948,10 +22329,11 @@ cachedLoop:
 	JMP          done
 
 streaming:
+	NOP
 	CMPQ BX, $0x00000008
 	JL   done
 
-streamingLoop:
+restLoop:
 	PREFETCHT0   1024(CX)
 	VMOVUPS      (CX), Z0
 	ADDQ         DX, CX
@@ -16026,7 +22408,7 @@ streamingLoop:
 	ADDQ         $0x40, AX
 	SUBQ         $0x00000008, BX
 	CMPQ         BX, $0x00000008
-	JGE          streamingLoop
+	JGE          restLoop
 
 done:
 	TESTB SI, SI
@@ -16122,10 +22504,11 @@ cachedLoop:
 	JMP          done
 
 streaming:
+	NOP
 	CMPQ BX, $0x00000010
 	JL   done
 
-streamingLoop:
+restLoop:
 	PREFETCHT0   1024(CX)
 	VMOVUPS      (CX), Z0
 	ADDQ         DX, CX
@@ -16193,7 +22576,7 @@ streamingLoop:
 	ADDQ         $0x40, AX
 	SUBQ         $0x00000010, BX
 	CMPQ         BX, $0x00000010
-	JGE          streamingLoop
+	JGE          restLoop
 
 done:
 	TESTB SI, SI
@@ -16307,10 +22690,11 @@ cachedLoop:
 	JMP          done
 
 streaming:
+	NOP
 	CMPQ BX, $0x00000008
 	JL   done
 
-streamingLoop:
+restLoop:
 	PREFETCHT0   1024(CX)
 	VMOVUPS      (CX), Z0
 	ADDQ         DX, CX
@@ -16396,7 +22780,7 @@ streamingLoop:
 	ADDQ         $0x40, AX
 	SUBQ         $0x00000008, BX
 	CMPQ         BX, $0x00000008
-	JGE          streamingLoop
+	JGE          restLoop
 
 done:
 	TESTB SI, SI
@@ -16457,10 +22841,11 @@ cachedLoop:
 	JMP       done
 
 streaming:
+	NOP
 	CMPQ BX, $0x00000010
 	JL   done
 
-streamingLoop:
+restLoop:
 	PREFETCHT0 1024(CX)
 	VCVTPH2PS  (CX), Z0
 	ADDQ       DX, CX
@@ -16468,7 +22853,7 @@ streamingLoop:
 	ADDQ       $0x40, AX
 	SUBQ       $0x00000010, BX
 	CMPQ       BX, $0x00000010
-	JGE        streamingLoop
+	JGE        restLoop
 
 done:
 	TESTB SI, SI
@@ -16534,10 +22919,11 @@ cachedLoop:
 	JMP       done
 
 streaming:
+	NOP
 	CMPQ BX, $0x00000010
 	JL   done
 
-streamingLoop:
+restLoop:
 	PREFETCHT0 1024(CX)
 	VMOVUPS    (CX), Z0
 	ADDQ       DX, CX
@@ -16546,7 +22932,7 @@ streamingLoop:
 	ADDQ       $0x20, AX
 	SUBQ       $0x00000010, BX
 	CMPQ       BX, $0x00000010
-	JGE        streamingLoop
+	JGE        restLoop
 
 done:
 	TESTB SI, SI
@@ -16612,10 +22998,11 @@ cachedLoop:
 	JMP       done
 
 streaming:
+	NOP
 	CMPQ BX, $0x00000010
 	JL   done
 
-streamingLoop:
+restLoop:
 	PREFETCHT0 1024(CX)
 	VPMOVZXWD  (CX), Z0
 	ADDQ       DX, CX
@@ -16624,7 +23011,7 @@ streamingLoop:
 	ADDQ       $0x40, AX
 	SUBQ       $0x00000010, BX
 	CMPQ       BX, $0x00000010
-	JGE        streamingLoop
+	JGE        restLoop
 
 done:
 	TESTB SI, SI
@@ -16671,10 +23058,11 @@ cachedLoop:
 	JMP          done
 
 streaming:
+	NOP
 	CMPQ BX, $0x00000010
 	JL   done
 
-streamingLoop:
+restLoop:
 	PREFETCHT0   1024(CX)
 	VMOVUPS      (CX), Z0
 	ADDQ         DX, CX
@@ -16693,7 +23081,7 @@ streamingLoop:
 	ADDQ         $0x20, AX
 	SUBQ         $0x00000010, BX
 	CMPQ         BX, $0x00000010
-	JGE          streamingLoop
+	JGE          restLoop
 
 done:
 	TESTB SI, SI
