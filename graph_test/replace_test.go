@@ -369,6 +369,9 @@ func TestOpstestFindsADifference(t *testing.T) {
 	if err == nil || !strings.Contains(err.Error(), "output 0, replaced against stock: element 0 is -Inf, want +Inf") {
 		t.Errorf("got %v", err)
 	}
+	fails(t, opstest.Check(func(g *G.ExprGraph) (G.Nodes, error) {
+		return G.Nodes{must(G.Neg(variable(g, f64(1))))}, nil
+	}, opstest.With(ops.Skip("cosh"))), ops.ErrArgument)
 	fails(t, opstest.Check(nil), ops.ErrArgument)
 }
 
