@@ -16,8 +16,9 @@ type settings struct{ rewrite.Options }
 // and "sum", "slice", "size", "broadcast", "reshape" and "transpose".
 func Skip(names ...string) Option { return func(s *settings) { s.Skip = append(s.Skip, names...) } }
 
-// Keep spares nodes, and their gradients, from being dropped, now and in later calls. On the GPU a kept node's value
-// comes to the host in every run.
+// Keep spares nodes, and their gradients, from being dropped. A node that has an op of ours after the call also stays
+// in later calls, and on the GPU its value comes to the host in every run. For a node that is left built in, such as
+// a product or a transpose, pass Keep again, and name it or use G.Read to get it on the host.
 func Keep(nodes ...*G.Node) Option { return func(s *settings) { s.Keep = append(s.Keep, nodes...) } }
 
 // ReuseBuffers makes every node of ours keep its result's memory between runs on the CPU, which spares the allocator
