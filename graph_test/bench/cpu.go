@@ -17,7 +17,7 @@ import (
 )
 
 var (
-	sections   = []section{{"eager", eagerOps}, {"tape machine", tapeOps}}
+	sections   = []section{{"training", wholeSteps}, {"eager", eagerOps}, {"tape machine", tapeOps}}
 	chartTitle = fmt.Sprintf("CPU, %d threads, %s, float32: times faster", runtime.GOMAXPROCS(0), kernels.InstructionSet())
 	dtypes     = []tensor.Dtype{tensor.Float32, tensor.Float64}
 	sides      = []int{32, 256, 4096}

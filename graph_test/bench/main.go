@@ -31,15 +31,24 @@ type section struct {
 
 type bench struct {
 	*peers
-	bars []bar
+	python string
+	models *regexp.Regexp // the ones to train
+	gpu    bool
+	bars   []bar
 }
 
 func main() {
 	python := flag.String("python", "python3", "a Python that has NumPy and PyTorch")
 	only := flag.String("only", "", "run only the sections whose names match this expression")
 	chart := flag.String("chart", "", "draw the headline ratios in this SVG file")
-	flag.Parse()
-	wanted, b := get(regexp.Compile(*only)), &bench{peers: startPeers(*python)}
+	models := flag.String("models", "", "train only the models whose names match this expression")
+	job := flag.String("trainee", "", "be one contestant of the training section, which sets this itself")
+	if flag.Parse(); *job != "" {
+		trainee(*job)
+		return
+	}
+	wanted := get(regexp.Compile(*only))
+	b := &bench{peers: startPeers(*python), python: *python, models: get(regexp.Compile(*models))}
 	defer b.stop()
 	fmt.Println(b.about)
 	for _, s := range append(sections, section{"models", trainingSteps}) {

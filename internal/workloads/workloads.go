@@ -1,0 +1,97 @@
+// Package workloads holds four models of the sizes that people train, written with stock Gorgonia calls only.
+// Each has a PyTorch twin in graph_test/bench/twins.py, which takes the same weights and batches in the same order.
+package workloads
+
+import (
+	"fmt"
+	"math"
+	"math/rand/v2"
+
+	G "gorgonia.org/gorgonia"
+	"gorgonia.org/tensor"
+)
+
+// batchCount is how many batches a workload goes round.
+const batchCount = 4
+
+// Config is a model's sizes. The benchmark hands it to the twin as JSON.
+type Config interface {
+	build(w *Workload) (cost *G.Node)
+}
+
+// Workload is a float32 graph with its gradients built, and random batches for its inputs.
+type Workload struct {
+	Graph   *G.ExprGraph
+	Cost    *G.Node
+	Weights G.Nodes
+	Inputs  G.Nodes
+	// Batches holds, for each batch, a value for each of Inputs.
+	Batches [batchCount][]*tensor.Dense
+
+	random *rand.Rand
+}
+
+// New builds a model, with its first batch bound. Its weights and batches depend on the sizes alone.
+func New(c Config) (*Workload, error) {
+	w := &Workload{Graph: G.NewGraph(), random: rand.New(rand.NewPCG(1, 2))}
+	w.Cost = c.build(w)
+	_, err := G.Grad(w.Cost, w.Weights...)
+	return w, err
+}
+
+var (
+	must       = G.Must
+	rows, cols = []byte{0}, []byte{1}
+)
+
+func filled[T any](shape []int, next func() T) *tensor.Dense {
+	values := make([]T, tensor.Shape(shape).TotalSize())
+	for i := range values {
+		values[i] = next()
+	}
+	return tensor.New(tensor.WithShape(shape...), tensor.WithBacking(values))
+}
+
+func (w *Workload) normal(mean, deviation float64, shape ...int) *tensor.Dense {
+	return filled(shape, func() float32 { return float32(mean + deviation*w.random.NormFloat64()) })
+}
+
+func (w *Workload) weight(mean, deviation float64, shape ...int) *G.Node {
+	n := G.NodeFromAny(w.Graph, w.normal(mean, deviation, shape...), G.WithName(fmt.Sprint("w", len(w.Weights))))
+	w.Weights = append(w.Weights, n)
+	return n
+}
+
+func (w *Workload) input(name string, next func() *tensor.Dense) *G.Node {
+	for i := range w.Batches {
+		w.Batches[i] = append(w.Batches[i], next())
+	}
+	n := G.NodeFromAny(w.Graph, w.Batches[0][len(w.Inputs)], G.WithName(name))
+	w.Inputs = append(w.Inputs, n)
+	return n
+}
+
+func (w *Workload) features(shape ...int) *G.Node {
+	return w.input("x", func() *tensor.Dense { return w.normal(0, 1, shape...) })
+}
+
+// linear makes a layer's weights, and returns the function that applies them.
+func (w *Workload) linear(in, out int) func(x *G.Node) *G.Node {
+	weights, bias := w.weight(0, 1/math.Sqrt(float64(in)), in, out), w.weight(0, 0.01, 1, out)
+	return func(x *G.Node) *G.Node { return must(G.BroadcastAdd(must(G.Mul(x, weights)), bias, nil, rows)) }
+}
+
+// crossEntropy adds an input of one-hot labels, and returns the mean loss of the rows of logits.
+func (w *Workload) crossEntropy(logits *G.Node) *G.Node {
+	count, classes := logits.Shape()[0], logits.Shape()[1]
+	labels := w.input("y", func() *tensor.Dense {
+		t := tensor.New(tensor.Of(tensor.Float32), tensor.WithShape(count, classes))
+		for row := range count {
+			t.Float32s()[row*classes+w.random.IntN(classes)] = 1
+		}
+		return t
+	})
+	return must(G.Neg(must(G.Mean(must(G.Sum(must(G.HadamardProd(labels, must(G.LogSoftMax(logits)))), 1))))))
+}
+
+func reshape(x *G.Node, shape ...int) *G.Node { return must(G.Reshape(x, shape)) }
