@@ -22,6 +22,9 @@ linters:
   exclusions:
     presets:
       - std-error-handling # Close and printing
+    rules:
+      - linters: [unconvert] # converting a float product keeps the compiler from fusing it with a sum
+        path: kernels/(cpu_matmul_block|internal/simd/product)\.go
 
 formatters:
   enable:

@@ -1,6 +1,7 @@
-// Package cudaops keeps tensors on the GPU between runs, and makes pinned host tensors. It needs -tags cuda: build
-// with the gocuda command in this folder.
+// Package cudaops opens NVIDIA GPUs for ops.On, and keeps tensors on them.
 //
-// The ops need none of it to run on the GPU. It is for data so large that transfers, which cost far more than the
-// kernels, would take most of the time.
+// It needs no build tag, no cgo and no toolkit at build time. It loads the driver, NVRTC and cuBLAS when they are first
+// needed, so importing it costs nothing on a machine without them. The GPU needs Linux, and CUDA 12 or 13.
+//
+// The functions that name no Device use GPU 0.
 package cudaops

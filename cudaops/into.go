@@ -1,14 +1,11 @@
-//go:build cuda
-
 package cudaops
 
 import (
 	G "gorgonia.org/gorgonia"
 
-	"github.com/gorgems/gorgems/internal/array"
+	"github.com/gorgems/gorgems/internal/backend"
 	"github.com/gorgems/gorgems/internal/errs"
 	"github.com/gorgems/gorgems/internal/node"
-	"github.com/gorgems/gorgems/internal/upstream"
 )
 
 // Into makes dst the destination of a node of ours, in machines that have not run yet. When a run ends dst holds the
@@ -16,7 +13,9 @@ import (
 //
 // With a *Tensor the result never leaves the device, and costs no copy. That tensor may be one of the graph's inputs
 // too, so that each run updates it. With a host tensor, best from [NewPinned], runs allocate nothing for the result.
-// Clones of the graph share dst.
+//
+// With -tags cuda, clones and subgraphs share dst. In an ordinary build, call Into after ops.Fuse or ops.Replace with
+// ops.On, and only runs of that whole graph write to dst.
 func Into(n *G.Node, dst G.Value) error { return errs.In("cudaops.Into", into(n, dst)) }
 
 func into(n *G.Node, dst G.Value) error {
@@ -24,18 +23,10 @@ func into(n *G.Node, dst G.Value) error {
 	if err != nil {
 		return err
 	}
-	op, ok := n.Op().(*node.Op)
-	if !ok {
+	if _, ok := n.Op().(*node.Op); !ok {
 		return errs.New(errs.ErrArgument, "node %s has no op of ours: call ops.Replace first", n.Name())
 	}
-	var have array.Spec
-	if t, ok := dst.(*Tensor); ok {
-		have, err = t.resident().Spec()
-	} else {
-		var a array.Array
-		a, err = array.From(dst)
-		have = a.Spec
-	}
+	have, err := backend.SpecOf(dst)
 	if err != nil {
 		return err
 	}
@@ -45,6 +36,5 @@ func into(n *G.Node, dst G.Value) error {
 	if err := have.MustHold(specs[0].Shape); err != nil {
 		return err
 	}
-	upstream.SetOp(n, op.Into(dst))
-	return nil
+	return node.SetInto(n, dst)
 }

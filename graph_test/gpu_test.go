@@ -31,7 +31,7 @@ func TestResidentInputsAndOutputs(t *testing.T) {
 	state, g := resident(t, transposed(dense([]float64{8, 32, 16, 64}, 2, 2))), G.NewGraph()
 	x := variable(g, state)
 	half := must(G.HadamardDiv(x, G.NewConstant(2.0)))
-	largest := must(G.Max(x)) // on the CPU
+	largest := must(G.Max(x))
 	get(ops.Replace(g))
 	ok(t, cudaops.Into(half, state))
 	get(ops.Fuse(g))
@@ -46,8 +46,7 @@ func TestResidentInputsAndOutputs(t *testing.T) {
 	if half.Value() != G.Value(state) || fmt.Sprint(state) != fmt.Sprint(get(state.Download())) {
 		t.Errorf("the node holds %v", half.Value())
 	}
-	_, err := eager.Div(state, 2)
-	says(t, err, ops.ErrArgument, "on the GPU")
+	equal(t, get(eager.Div(state, 2)), 0.5, 1, 2, 4)
 }
 
 func TestInPlaceOnAResidentVariable(t *testing.T) {

@@ -154,7 +154,7 @@ func TestWhatIsLeftHasAReason(t *testing.T) {
 	must(G.Exp(variable(g, masked())))
 	G.Set(x, must(G.Add(x, other)))
 	skipped := must(G.HadamardDiv(must(G.Square(other)), other))
-	must(G.Max(other))
+	must(G.Concat(0, other, other))
 	text := get(ops.Replace(g, ops.Skip("div"))).String()
 	for _, want := range []string{"add: dtype uint16 is not supported", "exp: masked", "add: it feeds G.Set", "div: skipped", "no rule"} {
 		if !strings.Contains(text, want) {

@@ -1,6 +1,7 @@
 package kernels
 
 import (
+	"slices"
 	"sync"
 	"unsafe"
 
@@ -13,6 +14,7 @@ type CPU struct {
 	program  *expr.Program
 	steps    []step
 	inputs   []int     // the instruction that reads each operand
+	sizes    []int     // of an element of each result, and then of each operand
 	consts   []literal // stay in place for every run
 	slots    int       // scratch tiles
 	widest   int       // bytes in the widest element
@@ -30,6 +32,7 @@ type step struct {
 	index    int
 	args     []int
 	slot     int
+	result   int // that the step writes, or -1
 	size     int
 	argSize  int
 	portable loop
@@ -59,7 +62,7 @@ func compile(p *expr.Program, set simd.Set) *CPU {
 			k.consts = append(k.consts, literal{i, inMemory(in.Bits, in.Type.Size())})
 		default:
 			from := p.Code[in.Args[0]].Type
-			s := step{index: i, args: in.Uses(), size: in.Type.Size(), argSize: from.Size(), portable: portable(in, from)}
+			s := step{index: i, result: slices.Index(p.Results, i), args: in.Uses(), size: in.Type.Size(), argSize: from.Size(), portable: portable(in, from)}
 			switch in.Kind {
 			case expr.Call:
 				s.vector = set.Kernels[simd.Key{Op: in.Op.Name, From: from, To: in.Type}]
@@ -73,8 +76,19 @@ func compile(p *expr.Program, set simd.Set) *CPU {
 			k.steps = append(k.steps, s)
 		}
 	}
+	k.listSizes()
 	k.assignSlots()
 	return k
+}
+
+func (k *CPU) listSizes() {
+	p := k.program
+	for i := range p.Results {
+		k.sizes = append(k.sizes, p.ResultType(i).Size())
+	}
+	for _, t := range p.Inputs {
+		k.sizes = append(k.sizes, t.Size())
+	}
 }
 
 // assignSlots gives each step a scratch tile that no live value is in. The fewer there are, the more stays in L1.
@@ -96,7 +110,7 @@ func (k *CPU) assignSlots() {
 		}
 		slotOf[s.index] = s.slot
 		for _, a := range s.args {
-			if slot, ok := slotOf[a]; ok && lastUse[a] == i {
+			if slot, ok := slotOf[a]; ok && lastUse[a] == i && !slices.Contains(k.program.Results, a) {
 				free = append(free, slot)
 				delete(slotOf, a)
 			}

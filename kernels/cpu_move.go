@@ -1,6 +1,10 @@
 package kernels
 
-import "unsafe"
+import (
+	"unsafe"
+
+	"github.com/gorgems/gorgems/kernels/internal/simd"
+)
 
 // grid is a block of rows in memory. Its strides are in elements.
 type grid struct {
@@ -11,6 +15,11 @@ type grid struct {
 func (g grid) at(row, col, size int) unsafe.Pointer {
 	return unsafe.Add(g.ptr, (row*g.row+col*g.col)*size)
 }
+
+// from returns the grid that starts at one of g's elements.
+func (g grid) from(row, col, size int) grid { return grid{g.at(row, col, size), g.row, g.col} }
+
+func (g grid) transposed() grid { return grid{g.ptr, g.col, g.row} }
 
 // movers holds, by element size, the loops that move elements without looking at them.
 var movers = [9]struct {
@@ -59,8 +68,24 @@ func fill[T word](to []T, v T) {
 	}
 }
 
-// transposeGrid reads down the source's columns, which are contiguous, four at a time.
+// transposeGrid copies from a source whose columns are contiguous, with the vector kernel as far as it goes.
 func transposeGrid[T word](dst, src grid, rows, cols int) {
+	size := int(unsafe.Sizeof(T(0)))
+	kernel, chunks, c := simd.Active.Transpose[size], rows*size/simd.ChunkBytes, 0
+	if kernel.Run != nil && chunks > 0 {
+		for ; c+kernel.Rows <= cols; c += kernel.Rows {
+			kernel.Run((*byte)(dst.at(0, c, size)), (*byte)(src.at(0, c, size)), chunks, dst.row*size, src.col*size)
+		}
+		if done := chunks * simd.ChunkBytes / size; done < rows {
+			transposeByFours[T](dst.from(done, 0, size), src.from(done, 0, size), rows-done, c)
+		}
+	}
+	if c < cols {
+		transposeByFours[T](dst.from(0, c, size), src.from(0, c, size), rows, cols-c)
+	}
+}
+
+func transposeByFours[T word](dst, src grid, rows, cols int) {
 	size := int(unsafe.Sizeof(T(0)))
 	column := func(c int) []T { return unsafe.Slice((*T)(src.at(0, c, size)), rows) }
 	c := 0

@@ -2,6 +2,8 @@ package kernels
 
 import (
 	"runtime"
+	"slices"
+	"sync"
 	"sync/atomic"
 	"time"
 )
@@ -12,6 +14,8 @@ const (
 	// linger is how long a helper spins for more work before it exits. Waking a thread costs as much as a 256×256
 	// division, so only a helper that is still running speeds up such an op.
 	linger = 200 * time.Microsecond
+	// mostSpins ends a helper where the clock stands still, as it does under testing/synctest.
+	mostSpins = 1 << 22
 )
 
 // task is work in independent blocks.
@@ -22,11 +26,12 @@ type task interface {
 // batch is a task being shared out. Each thread starts on a share of its own, so that from run to run the same
 // core meets the same memory, and then helps with the others. The caller never waits for a helper to arrive.
 type batch struct {
-	task   task
-	shares []share
-	joined atomic.Int32
-	left   atomic.Int64
-	err    atomic.Pointer[error]
+	// seats is how many more helpers may join. A helper counts itself as present before it takes one, so the batch is
+	// free to be used again once it has no seats and nobody is present.
+	seats, present atomic.Int32
+	task           task
+	shares         []share
+	err            atomic.Pointer[error]
 }
 
 type share struct {
@@ -36,76 +41,97 @@ type share struct {
 }
 
 var (
+	batches = sync.Pool{New: func() any { return new(batch) }}
 	posted  atomic.Pointer[batch]
 	helpers atomic.Int32
 )
 
+// threadsFor returns how many threads a cost is worth.
+func threadsFor(cost int) int {
+	if cost < 2*threadCost {
+		return 1
+	}
+	return min(cost/threadCost, runtime.GOMAXPROCS(0))
+}
+
 // parallel does every block of t, on as many threads as the cost is worth.
 func parallel(t task, blocks, cost int) error {
-	threads := min(blocks, cost/threadCost)
-	if threads > 1 {
-		threads = min(threads, runtime.GOMAXPROCS(0))
-	}
+	threads := min(blocks, threadsFor(cost))
 	if threads <= 1 {
-		w := workers.Get().(*worker)
-		defer w.release()
-		for block := range blocks {
-			if err := t.do(w, block); err != nil {
-				return err
-			}
-		}
-		return nil
+		return serial(t, blocks)
 	}
-	b := &batch{task: t, shares: make([]share, threads)}
+	b := batches.Get().(*batch)
+	defer batches.Put(b)
+	b.post(t, blocks, threads)
+	b.work(0)
+	for spins := 1; b.present.Load() > 0; spins++ {
+		relax(spins)
+	}
+	posted.CompareAndSwap(b, nil)
+	b.task = nil
+	if err := b.err.Swap(nil); err != nil {
+		return *err
+	}
+	return nil
+}
+
+func serial(t task, blocks int) error {
+	w := workers.Get().(*worker)
+	defer w.release()
+	for block := range blocks {
+		if err := t.do(w, block); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (b *batch) post(t task, blocks, threads int) {
+	b.task, b.shares = t, slices.Grow(b.shares[:0], threads)[:threads]
 	for i := range b.shares {
 		b.shares[i].next.Store(int64(blocks * i / threads))
 		b.shares[i].end = int64(blocks * (i + 1) / threads)
 	}
-	b.left.Store(int64(blocks))
+	b.seats.Store(int32(threads - 1))
 	posted.Store(b)
 	for n := helpers.Load(); int(n) < threads-1; n = helpers.Load() {
 		if helpers.CompareAndSwap(n, n+1) {
 			go help()
 		}
 	}
-	b.work(0)
-	for spins := 1; b.left.Load() > 0; spins++ {
-		relax(spins)
-	}
-	posted.CompareAndSwap(b, nil)
-	if err := b.err.Load(); err != nil {
-		return *err
-	}
-	return nil
 }
 
+// work takes blocks until there are none, and then closes the batch to newcomers.
 func (b *batch) work(first int) {
 	w := workers.Get().(*worker)
-	done := int64(0)
+	defer w.release()
 	for i := range b.shares {
-		s := &b.shares[(first+i)%len(b.shares)]
-		for block := s.next.Add(1) - 1; block < s.end; block = s.next.Add(1) - 1 {
-			if err := b.task.do(w, int(block)); err != nil {
-				failure := err
-				b.err.CompareAndSwap(nil, &failure)
+		for s := &b.shares[(first+i)%len(b.shares)]; s.next.Load() < s.end; {
+			if block := s.next.Add(1) - 1; block < s.end {
+				if err := b.task.do(w, int(block)); err != nil {
+					b.err.CompareAndSwap(nil, new(err))
+				}
 			}
-			done++
 		}
 	}
-	b.left.Add(-done)
-	w.release()
+	b.seats.Store(0)
+}
+
+func (b *batch) join() {
+	b.present.Add(1)
+	defer b.present.Add(-1)
+	if left := b.seats.Add(-1); left >= 0 {
+		b.work(len(b.shares) - 1 - int(left))
+	}
 }
 
 func help() {
 	defer helpers.Add(-1)
-	var last *batch
 	idle := time.Now()
-	for spins := 1; ; spins++ {
-		if b := posted.Load(); b != nil && b != last {
-			if last = b; int(b.joined.Load()) < len(b.shares)-1 {
-				b.work(int(b.joined.Add(1)))
-				idle, spins = time.Now(), 0
-			}
+	for spins := 1; spins < mostSpins; spins++ {
+		if b := posted.Load(); b != nil && b.seats.Load() > 0 {
+			b.join()
+			idle, spins = time.Now(), 0
 		} else if relax(spins) && time.Since(idle) > linger {
 			return
 		}

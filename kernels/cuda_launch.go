@@ -1,6 +1,7 @@
 package kernels
 
 import (
+	"errors"
 	"fmt"
 	"math"
 	"math/bits"
@@ -9,8 +10,8 @@ import (
 	"github.com/gorgems/gorgems/internal/array"
 	"github.com/gorgems/gorgems/internal/dtype"
 	"github.com/gorgems/gorgems/internal/errs"
-	"github.com/gorgems/gorgems/internal/expr"
 	"github.com/gorgems/gorgems/internal/plan"
+	"github.com/gorgems/gorgems/internal/prim"
 )
 
 // Launch is a CUDA kernel with everything that it needs for one shape, except the addresses.
@@ -39,16 +40,26 @@ func (f Faults) Err() error {
 	return nil
 }
 
+// Report sets the flag for one of those errors, as a kernel would.
+func (f *Faults) Report(err error) {
+	if errors.Is(err, errs.ErrRange) {
+		f.outOfRange = 1
+	} else {
+		f.zeroDivisor = 1
+	}
+}
+
 // access is how a kernel reads an operand.
 type access string
 
 const (
-	flat     access = "FLAT"
-	uniform  access = "UNIFORM"
-	run      access = "RUN"
-	repeated access = "REPEATED"
-	crossed  access = "CROSSED"
-	strided  access = "STRIDED"
+	flat      access = "FLAT"
+	uniform   access = "UNIFORM"
+	immediate access = "IMMEDIATE"
+	run       access = "RUN"
+	repeated  access = "REPEATED"
+	crossed   access = "CROSSED"
+	strided   access = "STRIDED"
 )
 
 const (
@@ -57,25 +68,32 @@ const (
 	tileThreads = 256
 	tileSide    = 64
 	sharedBytes = 48 << 10
-	sumThreads  = 256
+	foldThreads = 256
 )
 
-// Pointwise plans a program over a non-empty shape. The result is packed, and every address is aligned to 16 bytes.
-// Args starts with the addresses of the result, of its Faults, and of each operand.
-func Pointwise(p *expr.Program, shape []int, operands []array.Strides) *Launch {
-	loops := func() plan.Plan { return plan.Make(shape, append([]array.Strides{array.RowMajor(shape)}, operands...)) }
+// Pointwise plans a Map whose buffers are aligned to 16 bytes. Args starts with the address of each result's first
+// element, then that of the Faults, then each operand's.
+func Pointwise(m *prim.Map) *Launch {
+	p, views := m.Program, slices.Concat(m.Out, m.In)
+	loops := func() plan.Plan {
+		strides := make([]array.Strides, len(views))
+		for i, v := range views {
+			strides[i] = v.Strides
+		}
+		return plan.Make(m.Shape(), strides)
+	}
 	pl := loops()
 	tiled := pl.Tile() && min(pl.Dims[pl.Rank-1], pl.Dims[pl.Rank-2]) >= tileSide/4
 	if !tiled {
 		pl = loops()
 	}
-	v := chooseVariant(p, &pl, tiled)
+	v := chooseVariant(m, views, &pl, tiled)
 
 	count, dims := pl.Count(), pl.Dims[:pl.Rank]
 	l := &Launch{
 		Key: fmt.Sprint(p, *v), Source: func() string { return v.source(p) },
 		Threads: v.threads, Blocks: ceilDiv(count, v.threads*v.width*v.unroll),
-		Args: append(make([]uint64, 3+len(operands)), uint64(count)),
+		Args: append(make([]uint64, len(views)+2), uint64(count)),
 	}
 	if tiled {
 		outer := pl.Rank - 2
@@ -94,9 +112,10 @@ func Pointwise(p *expr.Program, shape []int, operands []array.Strides) *Launch {
 	return l
 }
 
-func chooseVariant(p *expr.Program, pl *plan.Plan, tiled bool) *variant {
-	// Operands are packed too, so no offset is beyond the result's count.
-	v := &variant{rank: pl.Rank, threads: rowThreads, unroll: 2, wide: pl.Count() > math.MaxInt32}
+func chooseVariant(m *prim.Map, views []prim.View, pl *plan.Plan, tiled bool) *variant {
+	first, p := m.Out[0], m.Program
+	v := &variant{rank: pl.Rank, threads: rowThreads, unroll: 2, inOrder: !tiled && first.End()-first.Offset == first.Count()}
+	v.wide = slices.ContainsFunc(views, func(v prim.View) bool { return v.End() > math.MaxInt32 })
 	switch {
 	case len(p.Inputs) == 0: // stores alone end so soon that starting blocks would be the limit
 		v.threads *= 2
@@ -106,57 +125,87 @@ func chooseVariant(p *expr.Program, pl *plan.Plan, tiled bool) *variant {
 	if tiled {
 		v.tile, v.threads = tileSide, tileThreads
 	}
-	inner, widest, shared := pl.Rank-1, p.Type().Size(), sharedBytes
-	// A pack must not straddle the end of a row, unless there is only one. Every stride of a packed operand is a
-	// multiple of the size of its contiguous loop, so that keeps packs aligned as well.
-	multiple := 0
-	if pl.Rank > 1 {
-		multiple = pl.Dims[inner]
-	}
-	for i, s := range pl.Strides[1:] {
-		size, a := p.Inputs[i].Size(), strided
-		switch tile := tileSide * (tileSide*size + 8); {
-		case slices.Equal(s[:pl.Rank], pl.Strides[0][:pl.Rank]):
-			a = flat
-		case slices.Max(s[:pl.Rank]) == 0:
-			a = uniform
-		case s[inner] == 1:
-			a = run
-		case s[inner] == 0:
-			a = repeated
-		case tiled && s[inner-1] == 1 && tile < shared:
-			a, shared, multiple = crossed, shared-tile, multiple|pl.Dims[inner-1]
+	shared := sharedBytes
+	for i, view := range views {
+		a := accessOf(pl, i, view.Immediate)
+		if tile := tileSide * (tileSide*view.Type.Size() + 8); a == strided && tiled && i >= len(m.Out) &&
+			pl.Strides[i][pl.Rank-2] == 1 && tile < shared {
+			a, shared = crossed, shared-tile
 		}
-		if v.access = append(v.access, a); a != uniform && a != repeated {
-			widest = max(widest, size)
-		}
+		v.access = append(v.access, a)
 	}
-	for v.width = packBytes / widest; multiple%v.width != 0; {
-		v.width /= 2
-	}
+	v.width = packWidth(views, v.access, pl)
 	return v
 }
 
-// SumLaunches plans a Reduction of a non-empty array as one launch, or as two where the sums are too few to fill the
-// device. The first of two writes the given number of partial sums for the second to read.
-// Args starts with the addresses of the result and the operand.
-func SumLaunches(t dtype.Type, r Reduction) (launches []*Launch, partials int) {
+func accessOf(pl *plan.Plan, view int, isImmediate bool) access {
+	s, inner := pl.Strides[view][:pl.Rank], pl.Rank-1
+	switch {
+	case isImmediate:
+		return immediate
+	case s[inner] == 1 && slices.Equal(s, pl.Strides[0][:pl.Rank]):
+		return flat
+	case s[inner] == 1:
+		return run
+	case slices.Max(s) == 0 && pl.Count() > 1:
+		return uniform
+	case s[inner] == 0 && pl.Count() > 1:
+		return repeated
+	}
+	return strided
+}
+
+// packWidth returns the most elements that a thread can move at once. A pack must be aligned, and must not straddle
+// the end of a row unless there is only one.
+func packWidth(views []prim.View, accesses []access, pl *plan.Plan) int {
+	inner, widest, multiple := pl.Rank-1, 1, 0
+	if pl.Rank > 1 {
+		multiple = pl.Dims[inner]
+	}
+	for i, a := range accesses {
+		along := inner
+		switch a {
+		case uniform, immediate, repeated:
+			continue
+		case crossed:
+			along, multiple = inner-1, multiple|pl.Dims[inner-1]
+		default:
+		}
+		widest = max(widest, views[i].Type.Size())
+		for axis, stride := range pl.Strides[i][:pl.Rank] {
+			if a != strided && axis != along {
+				multiple |= stride
+			}
+		}
+		multiple |= views[i].Offset
+	}
+	width := packBytes / widest
+	for multiple%width != 0 {
+		width /= 2
+	}
+	return width
+}
+
+// Folds plans a Reduce as one launch, or as two where the results are too few to fill the device. The first of two
+// writes the given number of partial results for the second to read. Args starts with the addresses of the result and
+// the operand.
+func Folds(fold prim.Fold, t dtype.Type, r prim.Extents) (launches []*Launch, partials int) {
 	const busy = 1 << 18 // threads that keep a large device busy
 	launch := func(length, parts int) *Launch {
-		chunk, most := ceilDiv(length, parts), sumThreads
+		chunk, most := ceilDiv(length, parts), foldThreads
 		if r.Inner > 1 {
-			most = sumThreads >> bits.Len(uint(min(r.Inner, 32)-1))
+			most = foldThreads >> bits.Len(uint(min(r.Inner, 32)-1))
 		}
 		sums, team := r.Outer*parts*r.Inner, min(most, 1<<bits.Len(uint(chunk/8)))
-		head := fmt.Sprintf("\ntypedef %v_t T;\nconstexpr int THREADS = %d;\n\n", t, sumThreads)
+		head := fmt.Sprintf("\ntypedef %v_t T;\nconstexpr int THREADS = %d;\n#define FOLD %s_fold\n\n", t, foldThreads, fold)
 		return &Launch{
-			Key: head, Source: func() string { return prelude + head + sumTemplate },
-			Blocks: ceilDiv(sums*team, sumThreads), Threads: sumThreads,
+			Key: head, Source: func() string { return prelude + head + reduceTemplate },
+			Blocks: ceilDiv(sums*team, foldThreads), Threads: foldThreads,
 			Args: []uint64{0, 0, uint64(sums), uint64(length), uint64(r.Inner), uint64(parts), uint64(chunk), uint64(team)},
 		}
 	}
 	whole := launch(r.Length, 1)
-	threads := whole.Blocks * sumThreads
+	threads := whole.Blocks * foldThreads
 	parts := min(busy/threads, r.Outer*r.Length*r.Inner/threads/32)
 	if parts < 2 {
 		return []*Launch{whole}, 0

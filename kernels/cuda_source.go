@@ -15,13 +15,14 @@ var (
 	twins string
 	//go:embed cuda/pointwise.cu
 	pointwiseTemplate string
-	//go:embed cuda/sum.cu
-	sumTemplate string
+	//go:embed cuda/reduce.cu
+	reduceTemplate string
 )
 
 // variant is everything beside the program that a pointwise kernel is compiled for. See cuda/pointwise.cu.
 type variant struct {
-	access                             []access
+	access                             []access // of each result, and then of each operand
+	inOrder                            bool
 	rank, width, threads, unroll, tile int
 	wide                               bool // offsets need 64 bits
 }
@@ -32,23 +33,31 @@ func (v *variant) source(p *expr.Program) string {
 	b.WriteString(prelude)
 	b.WriteString(twins)
 	writeCompute(&b, p)
-	b.WriteString("#define OPERANDS(X)")
+	b.WriteString("#define RESULTS(X)")
+	for i := range p.Results {
+		fmt.Fprintf(&b, " X(%d, %v_t, %s)", i, p.ResultType(i), v.access[i])
+	}
+	b.WriteString("\n#define OPERANDS(X)")
 	for i, t := range p.Inputs {
-		fmt.Fprintf(&b, " X(%d, %v_t, %s)", i, t, v.access[i])
+		fmt.Fprintf(&b, " X(%d, %v_t, %s)", i, t, v.access[len(p.Results)+i])
 	}
 	index := "u32"
 	if v.wide {
 		index = "u64"
 	}
-	fmt.Fprintf(&b, "\n#define TILE %d\ntypedef %v_t Result;\ntypedef %s Index;\n", v.tile, p.Type(), index)
-	fmt.Fprintf(&b, "constexpr int INPUTS = %d, RANK = %d, WIDTH = %d, THREADS = %d, UNROLL = %d;\n\n",
-		len(p.Inputs), v.rank, v.width, v.threads, v.unroll)
+	fmt.Fprintf(&b, "\n#define TILE %d\ntypedef %s Index;\nconstexpr bool IN_ORDER = %t;\n", v.tile, index, v.inOrder)
+	fmt.Fprintf(&b, "constexpr int OUTPUTS = %d, INPUTS = %d, RANK = %d, WIDTH = %d, THREADS = %d, UNROLL = %d;\n\n",
+		len(p.Results), len(p.Inputs), v.rank, v.width, v.threads, v.unroll)
 	b.WriteString(pointwiseTemplate)
 	return b.String()
 }
 
 func writeCompute(b *strings.Builder, p *expr.Program) {
-	fmt.Fprintf(b, "\ntemplate <class Math> DEVICE %v_t compute(Math &m, ", p.Type())
+	b.WriteString("\nstruct Results {")
+	for i := range p.Results {
+		fmt.Fprintf(b, " %v_t r%d;", p.ResultType(i), i)
+	}
+	b.WriteString(" };\n\ntemplate <class Math> DEVICE Results compute(Math &m, ")
 	for i, t := range p.Inputs {
 		fmt.Fprintf(b, "%v_t x%d, ", t, i)
 	}
@@ -81,5 +90,9 @@ func writeCompute(b *strings.Builder, p *expr.Program) {
 			fmt.Fprintf(b, "; v%d = %s; }\n", i, formula)
 		}
 	}
-	fmt.Fprintf(b, "  return v%d;\n}\n\n", len(p.Code)-1)
+	b.WriteString("  return {")
+	for _, r := range p.Results {
+		fmt.Fprintf(b, "v%d, ", r)
+	}
+	b.WriteString("};\n}\n\n")
 }

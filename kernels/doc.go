@@ -1,6 +1,6 @@
-// Package kernels does the arithmetic: it runs the op table's programs on the CPU, and turns them into CUDA kernels.
+// Package kernels does the arithmetic: it runs the primitives on the CPU, and writes them as CUDA kernels.
 //
-// It imports neither Gorgonia nor the CUDA driver, so every CUDA kernel compiles on a machine with no GPU.
+// It imports neither Gorgonia nor any of NVIDIA's libraries.
 // Programs have no need to import it, except for [InstructionSet]: its other functions take the module's internal
 // types, and are no part of the public API.
 package kernels

@@ -6,6 +6,7 @@ import (
 	"github.com/gorgems/gorgems/internal/array"
 	"github.com/gorgems/gorgems/internal/errs"
 	"github.com/gorgems/gorgems/internal/expr"
+	"github.com/gorgems/gorgems/internal/lower"
 	"github.com/gorgems/gorgems/internal/node"
 	"github.com/gorgems/gorgems/internal/upstream"
 )
@@ -95,7 +96,7 @@ func (c call) rounding(a, b *G.Node, mode Rounding) (n *G.Node, err error) {
 }
 
 func (c call) on(a, b *G.Node) (*G.Node, error) {
-	name := node.Name{Label: c.op, Errors: "ops." + c.name}
+	name := lower.Name{Label: c.op, Errors: "ops." + c.name}
 	op, err := c.build(name, a, b)
 	switch {
 	case err != nil:
@@ -106,7 +107,7 @@ func (c call) on(a, b *G.Node) (*G.Node, error) {
 	return node.Add(op, a, b), nil
 }
 
-func (c call) build(name node.Name, a, b *G.Node) (*node.Op, error) {
+func (c call) build(name lower.Name, a, b *G.Node) (*node.Op, error) {
 	in, err := node.Check(a, b)
 	if err != nil {
 		return nil, err
@@ -124,11 +125,11 @@ func (c call) build(name node.Name, a, b *G.Node) (*node.Op, error) {
 	case upstream.IsConstant(a.Op()):
 		return nil, errs.New(errs.ErrArgument, "a constant cannot be changed in place")
 	}
-	return op, in[0].MustHold(op.Spec().Shape)
+	return op, in[0].MustHold(op.Out.Shape)
 }
 
 // broadcasting returns the op that runs p over the shape that its operands broadcast to.
-func broadcasting(name node.Name, p *expr.Program, in []array.Spec) (*node.Op, error) {
+func broadcasting(name lower.Name, p *expr.Program, in []array.Spec) (*node.Op, error) {
 	var shape []int
 	for _, s := range in {
 		var err error
@@ -140,5 +141,5 @@ func broadcasting(name node.Name, p *expr.Program, in []array.Spec) (*node.Op, e
 	for i, s := range in {
 		axes[i] = array.Aligned(s.Shape, len(shape))
 	}
-	return node.NewPointwise(name, p, shape, in, axes), nil
+	return node.New(lower.NewPointwise(name, p, shape, in, axes)), nil
 }

@@ -6,6 +6,7 @@ import (
 	"github.com/gorgems/gorgems/internal/dtype"
 	"github.com/gorgems/gorgems/internal/errs"
 	"github.com/gorgems/gorgems/internal/expr"
+	"github.com/gorgems/gorgems/internal/lower"
 	"github.com/gorgems/gorgems/internal/node"
 )
 
@@ -109,5 +110,5 @@ func (f *Func) build(operands G.Nodes) (*node.Op, error) {
 		return nil, err
 	}
 	p, _ := b.Finish(v)
-	return broadcasting(node.Name{Label: f.name, Errors: f.name}, p, in)
+	return broadcasting(lower.Named(f.name), p, in)
 }

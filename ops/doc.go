@@ -1,7 +1,7 @@
 // Package ops is fast, exact tensor ops as nodes of a Gorgonia graph, on the CPU and on NVIDIA GPUs.
 //
-// Build nodes with [Hypot], [Div], [Lt] and the other constructors, or give an existing model to [Replace] or [Fuse].
-// The same program runs on the GPU when it is built with the gocuda command.
+// Give an existing model to [Fuse] and its solver to [FuseSolver], with [On] for a GPU. Or build nodes with [Hypot],
+// [Div], [Lt] and the other constructors.
 //
 // Shapes broadcast as in NumPy, up to rank [MaxRank], and dtypes promote as in PyTorch. An input has one answer,
 // whatever its length or layout, the thread count, the instruction set or the device.

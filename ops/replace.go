@@ -3,6 +3,7 @@ package ops
 import (
 	G "gorgonia.org/gorgonia"
 
+	"github.com/gorgems/gorgems/internal/backend"
 	"github.com/gorgems/gorgems/internal/errs"
 	"github.com/gorgems/gorgems/internal/rewrite"
 )
@@ -10,15 +11,27 @@ import (
 // Option is an option of [Replace] and [Fuse].
 type Option func(*settings)
 
-type settings struct{ rewrite.Options }
+type settings struct {
+	rewrite.Options
+	err error
+}
+
+// Device is a GPU, from cudaops.Open.
+type Device interface{ backend.Provider }
+
+// On makes the graph's ops run on a device, in an ordinary build. Inputs are uploaded in every run, and the values that
+// stay readable are downloaded. With [FuseSolver], weights and their gradients stay on the device.
+//
+// The option stays on for the graph. Clones and subgraphs run on the CPU, as does a machine that traces, logs or watches.
+func On(d Device) Option { return func(s *settings) { s.Device, s.err = backend.DeviceOf(d) } }
 
 // Skip leaves built-in nodes as they are. It takes the names in a [Report]: those of [Names], of registered rules,
-// and "sum", "slice", "size", "broadcast", "reshape" and "transpose".
+// and "matmul", "softmax", "sum", "reduce_max", "slice", "size", "broadcast", "reshape" and "transpose".
 func Skip(names ...string) Option { return func(s *settings) { s.Skip = append(s.Skip, names...) } }
 
 // Keep spares nodes, and their gradients, from being dropped. A node that has an op of ours after the call also stays
-// in later calls, and on the GPU its value comes to the host in every run. For a node that is left built in, such as
-// a product or a transpose, pass Keep again, and name it or use G.Read to get it on the host.
+// in later calls, and on the GPU its value comes to the host in every run. For a node that is left built in, pass Keep
+// again.
 func Keep(nodes ...*G.Node) Option { return func(s *settings) { s.Keep = append(s.Keep, nodes...) } }
 
 // ReuseBuffers makes every node of ours keep its result's memory between runs on the CPU, which spares the allocator
@@ -28,7 +41,8 @@ func Keep(nodes ...*G.Node) Option { return func(s *settings) { s.Keep = append(
 // The option stays on for the graph. A clone of the graph allocates as usual, until it is given the option itself.
 func ReuseBuffers() Option { return func(s *settings) { s.Reuse = true } }
 
-// Replace swaps g's built-in pointwise ops, sums and slices for ours, sqrt(a² + b²) for hypot, and broadcasts for strides.
+// Replace swaps g's built-in pointwise ops, products, softmax, sums, maxima, slices, reshapes and transposes for ours,
+// sqrt(a² + b²) for hypot, and broadcasts for strides.
 // Each node keeps its handle, name, dtype, shape and meaning. The inner nodes of a pattern or broadcast are dropped
 // if nothing else reads them, unless they are named or kept.
 //
@@ -38,20 +52,24 @@ func Replace(g *G.ExprGraph, opts ...Option) (Report, error) {
 	return run("ops.Replace", g, false, opts)
 }
 
-// Fuse does what [Replace] does, and then merges connected pointwise nodes into one, whose results are the same to
-// the bit. It turns the transposes that they read into strides, and drops the gradients that nothing uses.
+// Fuse does what [Replace] does, and then runs all nodes of ours as one schedule, whose results are the same to the
+// bit. The schedule merges nodes, turns transposes and reshapes into strides, shares memory between values, and leaves
+// out the gradients that nothing uses.
 //
 // It keeps variables, roots, the cost, the operands of G.Read, the gradients of variables, and the nodes given to
-// [Keep]. Any other node may be dropped. It gains most after G.Grad.
+// [Keep]. Any other node may have no value. It gains most after G.Grad.
 func Fuse(g *G.ExprGraph, opts ...Option) (Report, error) { return run("ops.Fuse", g, true, opts) }
 
 func run(name string, g *G.ExprGraph, fuse bool, opts []Option) (Report, error) {
-	s := settings{rewrite.Options{Fuse: fuse}}
+	s := settings{}
+	s.Fuse = fuse
 	for _, opt := range opts {
 		if opt == nil {
 			return Report{}, errs.New(errs.ErrArgument, "%s: an option is nil", name)
 		}
-		opt(&s)
+		if opt(&s); s.err != nil {
+			return Report{}, errs.In(name, s.err)
+		}
 	}
 	r, err := rewrite.Run(g, s.Options)
 	return Report{entries(r.Swapped), entries(r.Fused), entries(r.Dropped), entries(r.Left)}, errs.In(name, err)

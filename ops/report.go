@@ -17,9 +17,9 @@ import (
 type Report struct {
 	// Swapped lists the built-in nodes that now have an op of ours.
 	Swapped []Entry
-	// Fused lists the nodes that now compute a whole region.
+	// Fused lists the nodes that end a region of nodes which one step computes.
 	Fused []Entry
-	// Dropped lists the nodes that are no longer in the graph, and have no value.
+	// Dropped lists the nodes that have no value: they are no longer in the graph, or stay inside the schedule.
 	Dropped []Entry
 	// Left lists the nodes whose op is still not ours.
 	Left []Entry

@@ -6,6 +6,7 @@ import (
 
 	"github.com/gorgems/gorgems/internal/array"
 	"github.com/gorgems/gorgems/internal/errs"
+	"github.com/gorgems/gorgems/internal/lower"
 	"github.com/gorgems/gorgems/internal/node"
 	"github.com/gorgems/gorgems/internal/upstream"
 	"github.com/gorgems/gorgems/internal/zeros"
@@ -21,34 +22,31 @@ func ZerosDtype(dt tensor.Dtype) ZerosOption { return func(o *zeros.Options) { o
 func ZerosRowMajor() ZerosOption { return func(o *zeros.Options) { o.RowMajor = true } }
 
 // ZerosPinned puts the zeros in page-locked host memory, which moves to and from the GPU several times faster.
-// Without -tags cuda it has no effect.
+// It has no effect where no GPU is in use.
 func ZerosPinned() ZerosOption { return func(o *zeros.Options) { o.Pinned = true } }
 
 // ZerosLike returns zeros with the shape, dtype and data order of x. It never reads or transfers x's values.
 func ZerosLike(x *G.Node, opts ...ZerosOption) (*G.Node, error) {
-	name := node.Name{Label: "zeros_like", Errors: "ops.ZerosLike"}
+	name := lower.Name{Label: "zeros_like", Errors: "ops.ZerosLike"}
 	in, err := node.Check(x)
 	if err != nil {
 		return nil, errs.In(name.Errors, err)
 	}
 	o, t, err := zeros.Parse(opts, in[0].Type)
-	if err == nil && o.HasOut {
-		err = errs.New(errs.ErrArgument, "a graph node has no out form")
+	if err == nil && (o.HasOut || o.HasDevice) {
+		err = errs.New(errs.ErrArgument, "a graph node has no out form and no device of its own")
 	}
 	if err != nil {
 		return nil, errs.In(name.Errors, err)
 	}
-	op := node.NewZeros(name, array.Spec{Type: t, Shape: in[0].Shape}, in[0], o.RowMajor)
-	if o.Pinned {
-		op = op.Pinned()
-	}
-	return node.Add(op, x), nil
+	op := node.New(lower.NewZeros(name, array.Spec{Type: t, Shape: in[0].Shape}, in[0], o.RowMajor))
+	return node.Add(op.Delivering(node.Delivery{Pinned: o.Pinned}), x), nil
 }
 
 // UnsafeView returns x's elements in row-major order, in a new shape and in memory of their own.
 // One size may be -1, and is then worked out.
 func UnsafeView(x *G.Node, shape ...int) (*G.Node, error) {
-	name := node.Name{Label: "unsafe_view", Errors: "ops.UnsafeView"}
+	name := lower.Name{Label: "unsafe_view", Errors: "ops.UnsafeView"}
 	in, err := node.Check(x)
 	if err == nil {
 		shape, err = array.ViewShape(in[0].Shape, shape)
@@ -56,7 +54,7 @@ func UnsafeView(x *G.Node, shape ...int) (*G.Node, error) {
 	if err != nil {
 		return nil, errs.In(name.Errors, err)
 	}
-	return node.Add(node.NewView(name, in[0], shape), x), nil
+	return node.Add(node.New(lower.NewReshape(name, in[0], shape)), x), nil
 }
 
 // Scalar returns a constant of rank 0 whose dtype is v's own Go type. Beside a tensor it is weak: it can raise the

@@ -8,6 +8,7 @@ import (
 
 	G "gorgonia.org/gorgonia"
 
+	"github.com/gorgems/gorgems/cudaops"
 	"github.com/gorgems/gorgems/internal/workloads"
 	"github.com/gorgems/gorgems/ops"
 )
@@ -48,6 +49,10 @@ func (j *job) trainer() *workloads.Trainer {
 	if j.Contestant == "stock" {
 		return w.Trainer(G.NewAdamSolver())
 	}
-	get(ops.Fuse(w.Graph))
-	return w.Trainer(G.NewAdamSolver())
+	var opts []ops.Option
+	if j.GPU {
+		opts = append(opts, ops.On(get(cudaops.Open(0))))
+	}
+	get(ops.Fuse(w.Graph, opts...))
+	return w.Trainer(ops.FuseSolver(G.NewAdamSolver()))
 }

@@ -129,8 +129,9 @@ func (b *bench) enter(model string, config workloads.Config, names []string) (al
 		}
 		c.cmd.Stderr = os.Stderr
 		c.turns, c.answers = get(c.cmd.StdinPipe()), json.NewDecoder(get(c.cmd.StdoutPipe()))
-		if c.cmd.Start() != nil || c.answers.Decode(&c.opening) != nil {
-			log.Fatalf("%s could not train the %s", j.Contestant, model)
+		check(c.cmd.Start())
+		if err := c.answers.Decode(&c.opening); err != nil {
+			log.Panicf("%s could not train the %s", j.Contestant, model)
 		}
 		all = append(all, c)
 	}

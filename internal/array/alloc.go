@@ -1,7 +1,6 @@
 package array
 
 import (
-	"strings"
 	"unsafe"
 
 	"github.com/gorgems/gorgems/internal/errs"
@@ -9,6 +8,11 @@ import (
 
 // large is the size from which an allocation is checked against the machine's memory and asks for huge pages.
 const large = 4 << 20
+
+// mallocgc is the runtime's allocator, whose signature Go keeps for such use: see go.dev/issue/67401.
+//
+//go:linkname mallocgc runtime.mallocgc
+func mallocgc(size uintptr, pointerFree unsafe.Pointer, zeroed bool) unsafe.Pointer
 
 // Alloc returns n bytes of garbage-collected memory, aligned for any element and not initialised.
 func Alloc(n int) ([]byte, error) {
@@ -19,12 +23,8 @@ func Alloc(n int) ([]byte, error) {
 	if n >= large && uint64(n) > hostMemory() {
 		return nil, errs.New(errs.ErrOutOfMemory, "%d bytes are more than this machine's memory", n)
 	}
-	// strings.Builder is the standard library's only way to memory that is not zeroed first. Zeroing would be a
-	// whole extra pass, on one thread, over a result that a kernel is about to fill.
-	var b strings.Builder
-	b.Grow((n + 7) &^ 7)
-	b.WriteByte(0)
-	data := unsafe.Slice(unsafe.StringData(b.String()), n)
+	// Zeroing would be a whole extra pass, on one thread, over a result that a kernel is about to fill.
+	data := unsafe.Slice((*byte)(mallocgc(uintptr(n+7)&^7, nil, false)), n)
 	if n >= large {
 		adviseHugePages(data)
 	}

@@ -56,6 +56,20 @@ func (a *Array) Along(axes Axes, shape []int) Array {
 	return Array{Spec: Spec{a.Type, shape}, Strides: axes.Strides(&a.Strides), Data: a.Data}
 }
 
+// Bits returns the first element's bits.
+func (a *Array) Bits() uint64 {
+	switch p := a.Ptr(); a.Type.Size() {
+	case 1:
+		return uint64(*(*uint8)(p))
+	case 2:
+		return uint64(*(*uint16)(p))
+	case 4:
+		return uint64(*(*uint32)(p))
+	default:
+		return *(*uint64)(p)
+	}
+}
+
 // Elements returns a's memory as a slice. T must have the size of a's type.
 func Elements[T any](a *Array) []T {
 	return unsafe.Slice((*T)(a.Ptr()), len(a.Data)/a.Type.Size())

@@ -43,6 +43,14 @@ func Matched(operand, result []int) (Axes, bool) {
 	return axes, next == len(operand)
 }
 
+// Loosely returns how a built-in pointwise op reads an operand: as a scalar, or as the same shape but for sizes of 1.
+func Loosely(operand, result []int) (Axes, bool) {
+	if Count(operand) == 1 {
+		return Aligned(nil, len(result)), true
+	}
+	return Matched(operand, result)
+}
+
 // Through returns the Axes that read x directly, where a reads y and y reads x by inner.
 func (a Axes) Through(inner Axes) Axes {
 	out := make(Axes, len(a))

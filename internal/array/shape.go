@@ -137,6 +137,3 @@ func colMajor(shape []int) (s Strides) {
 	}
 	return s
 }
-
-// Window is the same Width elements, from Start on, of each of Rows rows of Pitch elements.
-type Window struct{ Rows, Pitch, Start, Width int }

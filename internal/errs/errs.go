@@ -31,10 +31,10 @@ func New(kind error, format string, args ...any) error {
 	return &kindError{kind, fmt.Sprintf(format, args...)}
 }
 
-// In puts the name of the failed operation before err. It returns nil for nil.
+// In puts the name of the failed operation before err, unless that is empty. It returns nil for nil.
 func In(name string, err error) error {
-	if err == nil {
-		return nil
+	if err == nil || name == "" {
+		return err
 	}
 	return fmt.Errorf("%s: %w", name, err)
 }

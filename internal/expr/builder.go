@@ -132,16 +132,20 @@ func (b *Builder) call(op *Op, args ...Value) Value {
 func (b *Builder) Select(cond, x, y Value) Value {
 	if cond.Type != dtype.Bool {
 		cond = b.Cast(cond, cond.Type.Work())
-		cond = cond.do("ne", b.Const(cond.Operand, 0))
+		cond = cond.Do("ne", b.Const(cond.Operand, 0))
 	}
 	common := Common(x, y)
 	return b.emit(Instr{Kind: Select, Type: common.Type}, max(common.Strength, cond.Strength),
 		cond, b.convert(x, common.Type), b.convert(y, common.Type))
 }
 
-// Inline copies p, with args of its own input types as its operands, and returns its result.
-func (b *Builder) Inline(p *Program, args []Value) Value {
-	return b.inline(p, args)[len(p.Code)-1]
+// Inline copies p, with args of its own input types as its operands, and returns its results.
+func (b *Builder) Inline(p *Program, args []Value) []Value {
+	values, results := b.inline(p, args), make([]Value, len(p.Results))
+	for i, r := range p.Results {
+		results[i] = values[r]
+	}
+	return results
 }
 
 func (b *Builder) inline(p *Program, args []Value) []Value {
@@ -159,19 +163,21 @@ func (b *Builder) inline(p *Program, args []Value) []Value {
 	return values
 }
 
-// Finish returns the program that computes result. The program's operands are those that it reads, and used gives
+// Finish returns the program that computes the results. The program's operands are those that it reads, and used gives
 // the index that each had in Input.
-func (b *Builder) Finish(result Value) (p *Program, used []int) {
-	live := make([]bool, result.index+1)
-	live[result.index] = true
-	for i := result.index; i >= 0; i-- {
+func (b *Builder) Finish(results ...Value) (p *Program, used []int) {
+	live := make([]bool, len(b.code))
+	for _, r := range results {
+		live[r.index] = true
+	}
+	for i := len(live) - 1; i >= 0; i-- {
 		for _, a := range b.code[i].Uses() {
 			live[a] = live[a] || live[i]
 		}
 	}
 	p = &Program{}
 	moved := make([]int, len(live))
-	for i, in := range b.code[:len(live)] {
+	for i, in := range b.code {
 		if !live[i] {
 			continue
 		}
@@ -185,6 +191,9 @@ func (b *Builder) Finish(result Value) (p *Program, used []int) {
 		}
 		moved[i] = len(p.Code)
 		p.Code = append(p.Code, in)
+	}
+	for _, r := range results {
+		p.Results = append(p.Results, moved[r.index])
 	}
 	p.text = p.format()
 	return p, used

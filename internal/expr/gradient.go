@@ -1,25 +1,6 @@
 package expr
 
-import (
-	"math"
-
-	"github.com/gorgems/gorgems/internal/dtype"
-)
-
-// These spell derivatives in the op table. Their operands all have one type, float32 or float64.
-
-func (v Value) do(name string, rest ...Value) Value {
-	return v.b.call(Lookup(name), append([]Value{v}, rest...)...)
-}
-func (v Value) sub(w Value) Value { return v.do("sub", w) }
-func (v Value) mul(w Value) Value { return v.do("mul", w) }
-func (v Value) div(w Value) Value { return v.do("div", w) }
-func (v Value) neg() Value        { return v.do("neg") }
-
-// num returns a constant of v's type.
-func (v Value) num(f float64) Value {
-	return v.b.Cast(v.b.Const(dtype.Operand{Type: dtype.Float64, Strength: v.Strength}, math.Float64bits(f)), v.Type)
-}
+import "github.com/gorgems/gorgems/internal/dtype"
 
 // Differentiable reports, for each operand, whether a gradient reaches it.
 func (p *Program) Differentiable() []bool {
@@ -57,7 +38,7 @@ func (b *Builder) Gradient(p *Program, operand int) Value {
 	add := func(to int, g Value) {
 		if t := p.Code[to].Type; g.b != nil && t.IsFloat() {
 			if g = b.Cast(g, t.Work()); grads[to].b != nil {
-				g = grads[to].do("add", g)
+				g = grads[to].Do("add", g)
 			}
 			grads[to] = g
 		}
@@ -72,8 +53,8 @@ func (b *Builder) Gradient(p *Program, operand int) Value {
 		case in.Kind == Cast:
 			add(in.Args[0], g)
 		case in.Kind == Select:
-			add(in.Args[1], b.Select(values[in.Args[0]], g, g.num(0)))
-			add(in.Args[2], b.Select(values[in.Args[0]], g.num(0), g))
+			add(in.Args[1], b.Select(values[in.Args[0]], g, g.Num(0)))
+			add(in.Args[2], b.Select(values[in.Args[0]], g.Num(0), g))
 		case in.Kind == Call && in.Op.Deriv != nil:
 			da, db := in.Op.Deriv(g, values[i], values[in.Args[0]], values[in.Args[1]])
 			add(in.Args[0], da)

@@ -49,16 +49,21 @@ func (in *Instr) Fallible() bool {
 	return in.Kind == Narrow || in.Kind == Call && in.Op.Go.Divide != nil && in.Type.IsInt()
 }
 
-// Program computes one element of a result from one element of each operand. It is immutable.
+// Program computes one element of each result from one element of each operand. It is immutable.
 type Program struct {
 	Inputs []dtype.Type
-	// Code has no dead instruction, and the last one is the result.
+	// Code has no dead instruction, so the last one is a result.
 	Code []Instr
-	text string
+	// Results are indices into Code. A node's program has one.
+	Results []int
+	text    string
 }
 
-// Type returns the result's type.
-func (p *Program) Type() dtype.Type { return p.Code[len(p.Code)-1].Type }
+// Type returns the first result's type.
+func (p *Program) Type() dtype.Type { return p.ResultType(0) }
+
+// ResultType returns one result's type.
+func (p *Program) ResultType(i int) dtype.Type { return p.Code[p.Results[i]].Type }
 
 // Fallible reports whether some operand values make the program fail.
 func (p *Program) Fallible() bool {
@@ -66,7 +71,9 @@ func (p *Program) Fallible() bool {
 }
 
 // IsCopy reports whether the result is just an operand.
-func (p *Program) IsCopy() bool { return len(p.Code) == 1 && p.Code[0].Kind == Input }
+func (p *Program) IsCopy() bool {
+	return len(p.Code) == 1 && len(p.Results) == 1 && p.Code[0].Kind == Input
+}
 
 // String lists the instructions. Programs with the same text are the same, so it serves as a key.
 func (p *Program) String() string { return p.text }
@@ -84,7 +91,25 @@ func (p *Program) format() string {
 			fmt.Fprintf(&b, "%d: %v %s %v\n", i, in.Type, name, in.Uses())
 		}
 	}
+	fmt.Fprintln(&b, "results", p.Results)
 	return b.String()
+}
+
+// Summary lists the distinct ops that the program calls, in order.
+func (p *Program) Summary() string {
+	var names []string
+	for _, in := range p.Code {
+		if in.Kind == Call && !slices.Contains(names, in.Op.Name) {
+			names = append(names, in.Op.Name)
+		}
+	}
+	switch {
+	case names != nil:
+		return strings.Join(names, " ")
+	case len(p.Inputs) == 0:
+		return "fill"
+	}
+	return "copy"
 }
 
 // Convert returns the program that converts from one type to another, or copies if they are the same.

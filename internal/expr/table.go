@@ -14,7 +14,7 @@ func rows() []*Op {
 			Deriv: hypotDeriv,
 		}, {
 			Name: "div", Builtin: "÷", Go: binary(s.Div, s.Div, nil), CUDA: "m.divide(a, b)",
-			Deriv: func(g, y, _, b Value) (_, _ Value) { return g.div(b), y.div(b).neg().mul(g) },
+			Deriv: func(g, y, _, b Value) (_, _ Value) { return g.Div(b), y.Div(b).Neg().Mul(g) },
 		}, {
 			Name: "trunc_div", Go: division(s.TruncDiv, s.TruncDiv, s.IntTruncDiv), CUDA: "trunc(m.divide(a, b))", CUDAInt: "q",
 			Deriv: zeroDeriv,
@@ -25,20 +25,20 @@ func rows() []*Op {
 		}, {
 			Name: "remainder", Go: division(s.Remainder32, s.Remainder64, s.IntRemainder),
 			CUDA: "Remainder(m, a, b)", CUDAInt: "minus(a, times(minus(q, T(opposed(minus(a, times(q, b)), b))), b))",
-			Deriv: func(g, _, a, b Value) (_, _ Value) { return g, a.do("floor_div", b).neg().mul(g) },
+			Deriv: func(g, _, a, b Value) (_, _ Value) { return g, a.Do("floor_div", b).Neg().Mul(g) },
 		}, {
 			Name: "add", Builtin: "+", Go: binary(s.Add, s.Add, s.Add), CUDA: "a + b", CUDAInt: "plus(a, b)",
 			Deriv: func(g, _, _, _ Value) (_, _ Value) { return g, g },
 		}, {
 			Name: "sub", Builtin: "-", Go: binary(s.Sub, s.Sub, s.Sub), CUDA: "a - b", CUDAInt: "minus(a, b)",
-			Deriv: func(g, _, _, _ Value) (_, _ Value) { return g, g.neg() },
+			Deriv: func(g, _, _, _ Value) (_, _ Value) { return g, g.Neg() },
 		}, {
 			Name: "mul", Builtin: "⊙", Go: binary(s.Mul, s.Mul, s.Mul), CUDA: "a * b", CUDAInt: "times(a, b)",
-			Deriv: func(g, _, a, b Value) (_, _ Value) { return b.mul(g), a.mul(g) },
+			Deriv: func(g, _, a, b Value) (_, _ Value) { return b.Mul(g), a.Mul(g) },
 		}, {
 			Name: "pow", Builtin: "^", Go: binary(s.Pow, s.Pow, nil), CUDA: "pow(double(a), double(b))",
 			Deriv: func(g, y, a, b Value) (_, _ Value) {
-				return g.mul(b).mul(a.do("pow", b.sub(b.num(1)))), g.mul(y).mul(a.do("log"))
+				return g.Mul(b).Mul(a.Do("pow", b.Sub(b.Num(1)))), g.Mul(y).Mul(a.Do("log"))
 			},
 		}, {
 			Name: "min", Builtin: "MinBetween", Go: binary(s.Min, s.Min, s.Min), CUDA: "b < a ? b : a",
@@ -62,86 +62,86 @@ func rows() []*Op {
 
 		{
 			Name: "neg", Builtin: "neg", Go: unary(s.Neg, s.Neg, s.Neg), CUDA: "-a", CUDAInt: "minus(T(0), a)",
-			Deriv: func(g, _, _, _ Value) (_, none Value) { return g.neg(), none },
+			Deriv: func(g, _, _, _ Value) (_, none Value) { return g.Neg(), none },
 		}, {
 			Name: "abs", Builtin: "abs", Go: unary(s.Abs, s.Abs, s.IntAbs), CUDA: "fabs(a)",
 			CUDAInt: "a > 0 ? a : minus(T(0), a)",
-			Deriv:   slope(func(_, a Value) Value { return a.do("sign") }),
+			Deriv:   slope(func(_, a Value) Value { return a.Do("sign") }),
 		}, {
 			Name: "square", Builtin: "square", Go: unary(s.Square, s.Square, s.Square), CUDA: "a * a", CUDAInt: "times(a, a)",
-			Deriv: slope(func(_, a Value) Value { return a.mul(a.num(2)) }),
+			Deriv: slope(func(_, a Value) Value { return a.Mul(a.Num(2)) }),
 		}, {
 			Name: "cube", Builtin: "cube", Go: unary(s.Cube, s.Cube, s.Cube), CUDA: "a * a * a",
 			CUDAInt: "times(times(a, a), a)",
-			Deriv:   slope(func(_, a Value) Value { return a.mul(a).mul(a.num(3)) }),
+			Deriv:   slope(func(_, a Value) Value { return a.Mul(a).Mul(a.Num(3)) }),
 		}, {
 			Name: "sqrt", Builtin: "sqrt", Go: unary(s.Sqrt, s.Sqrt, nil), CUDA: "m.root(a)",
-			Deriv: inverseSlope(func(y, _ Value) Value { return y.mul(y.num(2)) }),
+			Deriv: inverseSlope(func(y, _ Value) Value { return y.Mul(y.Num(2)) }),
 		}, {
 			Name: "inverse", Builtin: "inv", Go: unary(s.Inverse, s.Inverse, nil), CUDA: "m.divide(T(1), a)",
-			Deriv: slope(func(y, _ Value) Value { return y.mul(y).neg() }),
+			Deriv: slope(func(y, _ Value) Value { return y.Mul(y).Neg() }),
 		}, {
 			Name: "inverse_sqrt", Builtin: "invSqrt", Go: unary(s.InverseSqrt, s.InverseSqrt, nil), CUDA: "m.divide(T(1), m.root(a))",
-			Deriv: slope(func(y, _ Value) Value { return y.mul(y.num(-0.5)).mul(y).mul(y) }),
+			Deriv: slope(func(y, _ Value) Value { return y.Mul(y.Num(-0.5)).Mul(y).Mul(y) }),
 		}, {
 			Name: "exp", Builtin: "exp", Go: unary(s.Exp32, s.Exp64, nil), CUDA: "Exp(m, a)",
 			Deriv: slope(func(y, _ Value) Value { return y }),
 		}, {
 			Name: "expm1", Builtin: "expm1", Go: viaFloat64(math.Expm1), CUDA: "expm1(double(a))",
-			Deriv: slope(func(_, a Value) Value { return a.do("exp") }),
+			Deriv: slope(func(_, a Value) Value { return a.Do("exp") }),
 		}, {
 			Name: "log", Builtin: "ln", Go: unary(s.Log32, s.Log64, nil), CUDA: "Log(m, a)",
 			Deriv: inverseSlope(func(_, a Value) Value { return a }),
 		}, {
 			Name: "log2", Builtin: "log2", Go: viaFloat64(s.Log2), CUDA: "log2(double(a))",
-			Deriv: inverseSlope(func(_, a Value) Value { return a.mul(a.num(math.Ln2)) }),
+			Deriv: inverseSlope(func(_, a Value) Value { return a.Mul(a.Num(math.Ln2)) }),
 		}, {
 			Name: "log1p", Builtin: "log1p", Go: viaFloat64(math.Log1p), CUDA: "log1p(double(a))",
-			Deriv: inverseSlope(func(_, a Value) Value { return a.do("add", a.num(1)) }),
+			Deriv: inverseSlope(func(_, a Value) Value { return a.Do("add", a.Num(1)) }),
 		}, {
 			Name: "sin", Builtin: "sin", Go: viaFloat64(math.Sin), CUDA: "sin(double(a))",
-			Deriv: slope(func(_, a Value) Value { return a.do("cos") }),
+			Deriv: slope(func(_, a Value) Value { return a.Do("cos") }),
 		}, {
 			Name: "cos", Builtin: "cos", Go: viaFloat64(math.Cos), CUDA: "cos(double(a))",
-			Deriv: slope(func(_, a Value) Value { return a.do("sin").neg() }),
+			Deriv: slope(func(_, a Value) Value { return a.Do("sin").Neg() }),
 		}, {
 			Name: "tanh", Builtin: "tanh", Go: unary(s.Tanh32, s.Tanh64, nil), CUDA: "Tanh(m, a)",
-			Deriv: slope(func(y, _ Value) Value { return y.num(1).sub(y.mul(y)) }),
+			Deriv: slope(func(y, _ Value) Value { return y.Num(1).Sub(y.Mul(y)) }),
 		}, {
 			Name: "sigmoid", Builtin: "sigmoid", Go: unary(s.Sigmoid32, s.Sigmoid64, nil), CUDA: "Sigmoid(m, a)",
-			Deriv: slope(func(y, _ Value) Value { return y.mul(y.num(1).sub(y)) }),
+			Deriv: slope(func(y, _ Value) Value { return y.Mul(y.Num(1).Sub(y)) }),
 		}, {
 			Name: "softplus", Builtin: "softplus", Go: viaFloat64(s.Softplus),
 			CUDA:  "(a > 0 ? double(a) : 0.0) + log1p(Exp(m, -fabs(double(a))))",
-			Deriv: slope(func(_, a Value) Value { return a.do("sigmoid") }),
+			Deriv: slope(func(_, a Value) Value { return a.Do("sigmoid") }),
 		},
 	}
 }
 
 // slope makes a unary op's Deriv from dy/da.
 func slope(f func(y, a Value) Value) func(g, y, a, b Value) (_, _ Value) {
-	return func(g, y, a, _ Value) (_, none Value) { return f(y, a).mul(g), none }
+	return func(g, y, a, _ Value) (_, none Value) { return f(y, a).Mul(g), none }
 }
 
 // inverseSlope makes a unary op's Deriv from da/dy.
 func inverseSlope(f func(y, a Value) Value) func(g, y, a, b Value) (_, _ Value) {
-	return func(g, y, a, _ Value) (_, none Value) { return g.div(f(y, a)), none }
+	return func(g, y, a, _ Value) (_, none Value) { return g.Div(f(y, a)), none }
 }
 
-func zeroDeriv(g, _, _, _ Value) (_, _ Value) { return g.num(0), g.num(0) }
+func zeroDeriv(g, _, _, _ Value) (_, _ Value) { return g.Num(0), g.Num(0) }
 
 // chosenDeriv gives the gradient to the operand that became the result, and on a tie to the first.
 func chosenDeriv(g, y, a, _ Value) (_, _ Value) {
-	first := a.do("eq", y)
-	return g.b.Select(first, g, g.num(0)), g.b.Select(first, g.num(0), g)
+	first := a.Do("eq", y)
+	return g.b.Select(first, g, g.Num(0)), g.b.Select(first, g.Num(0), g)
 }
 
 // hypotDeriv divides by the larger magnitude first, because a/h is lost where h overflows or is subnormal.
 func hypotDeriv(g, _, a, b Value) (_, _ Value) {
-	absA, absB, zero := a.do("abs"), b.do("abs"), g.num(0)
-	larger := absA.do("max", absB)
-	origin := absA.do("add", absB).do("eq", zero)
-	x, y := a.div(larger), b.div(larger)
-	h := x.do("hypot", y)
-	return g.b.Select(origin, zero, x.div(h)).mul(g), g.b.Select(origin, zero, y.div(h)).mul(g)
+	absA, absB, zero := a.Do("abs"), b.Do("abs"), g.Num(0)
+	larger := absA.Do("max", absB)
+	origin := absA.Do("add", absB).Do("eq", zero)
+	x, y := a.Div(larger), b.Div(larger)
+	h := x.Do("hypot", y)
+	return g.b.Select(origin, zero, x.Div(h)).Mul(g), g.b.Select(origin, zero, y.Div(h)).Mul(g)
 }

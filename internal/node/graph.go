@@ -7,8 +7,6 @@ import (
 
 	"github.com/gorgems/gorgems/internal/array"
 	"github.com/gorgems/gorgems/internal/errs"
-	"github.com/gorgems/gorgems/internal/expr"
-	"github.com/gorgems/gorgems/internal/gpu"
 	"github.com/gorgems/gorgems/internal/upstream"
 )
 
@@ -63,53 +61,17 @@ func Add(op *Op, operands ...*G.Node) *G.Node {
 			operands[i] = upstream.Constant(g, &a, n.Value())
 		}
 	}
-	return upstream.Insert(g, op, op.Children(operands), upstream.Type(op.out), op.out.Shape)
+	return upstream.Insert(g, op, op.children(operands), upstream.Type(op.Out), op.Out.Shape)
 }
 
-// Children returns the children of a node with this op and the given operands. It may add nodes to the graph.
-func (op *Op) Children(operands G.Nodes) G.Nodes {
-	children := gpu.Stage(operands)
-	if op.store != nil {
-		children = append(slices.Clip(children), op.store.recycler.tokenIn(operands[0].Graph()))
-	}
-	return children
-}
-
-// Operands undoes Children. For a node that is not ours it returns the children.
+// Operands returns a node's children without the plumbing.
 func Operands(n *G.Node) G.Nodes {
 	operands := slices.Clone(upstream.Children(n))
 	if op, ok := n.Op().(*Op); ok {
-		operands = operands[:len(op.in)]
-		for i, c := range operands {
-			operands[i] = gpu.Unstage(c)
-		}
+		operands = operands[:len(op.In)]
+	}
+	for i, c := range operands {
+		operands[i] = operandOf(c)
 	}
 	return operands
-}
-
-// IsPlumbing reports whether Children made the node.
-func IsPlumbing(n *G.Node) bool {
-	_, isToken := n.Op().(token)
-	return isToken || gpu.IsPlumbing(n)
-}
-
-// AxesFor returns how a built-in pointwise op reads an operand: as a scalar, or as the same shape but for sizes of 1.
-func AxesFor(operand, result []int) (array.Axes, bool) {
-	if array.Count(operand) == 1 {
-		return array.Aligned(nil, len(result)), true
-	}
-	return array.Matched(operand, result)
-}
-
-// Fit returns n, or a node with n's elements and the wanted spec.
-func Fit(name Name, n *G.Node, want array.Spec) (*G.Node, error) {
-	have, err := upstream.Spec(n)
-	if err != nil || have.Equal(want) {
-		return n, err
-	}
-	axes, ok := AxesFor(have.Shape, want.Shape)
-	if !ok || !want.Type.Holds(have.Type) {
-		return nil, errs.New(errs.ErrShape, "got %v where %v is needed", have, want)
-	}
-	return Add(NewPointwise(name, expr.Convert(have.Type, want.Type), want.Shape, []array.Spec{have}, []array.Axes{axes}), n), nil
 }

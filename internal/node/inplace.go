@@ -5,10 +5,10 @@ import (
 
 	G "gorgonia.org/gorgonia"
 
-	"github.com/gorgems/gorgems/internal/array"
+	"github.com/gorgems/gorgems/internal/backend"
 	"github.com/gorgems/gorgems/internal/errs"
+	"github.com/gorgems/gorgems/internal/lower"
 	"github.com/gorgems/gorgems/internal/upstream"
-	"github.com/gorgems/gorgems/kernels"
 )
 
 // AddInPlace is Add for an op whose result has x's type and shape, and may take its memory.
@@ -16,7 +16,7 @@ import (
 // Any node may still need a variable's old value, including nodes that are added later. So the result goes to the
 // variable through a hidden node that runs last.
 func AddInPlace(op *Op, x, other *G.Node) *G.Node {
-	op.traits.InPlace, op.overwrites = true, x
+	op.overwrites = x
 	n := Add(op, x, other)
 	g := n.Graph()
 	found := false
@@ -46,8 +46,6 @@ func (marker) CallsExtern() bool { return true }
 // variable's value. So its first backward step puts the old value back, and oldValue's, the last, stores again.
 type writeBack struct{ marker }
 
-func (writeBack) WritesBack() {}
-
 func (writeBack) Do(inputs ...G.Value) (G.Value, error) {
 	return G.NewF64(0), assign(inputs[0], inputs[1])
 }
@@ -64,11 +62,11 @@ func (writeBack) DoDiff(_ G.ExecutionContext, inputs G.Nodes, _ *G.Node) error {
 type oldValue struct{ marker }
 
 func (oldValue) Do(inputs ...G.Value) (G.Value, error) {
-	a, err := array.From(inputs[0])
+	spec, err := backend.SpecOf(inputs[0])
 	if err != nil {
 		return nil, err
 	}
-	return NewView(Name{Errors: "in-place op"}, a.Spec, a.Shape).Do(inputs[0])
+	return New(lower.NewReshape(lower.Named("in-place op"), spec, spec.Shape)).Do(inputs[0])
 }
 
 func (oldValue) UsePreallocDo(prealloc G.Value, _ ...G.Value) (G.Value, error) { return prealloc, nil }
@@ -80,13 +78,9 @@ func (oldValue) DoDiff(_ G.ExecutionContext, inputs G.Nodes, _ *G.Node) error {
 }
 
 func assign(to, from G.Value) error {
-	dst, err := array.From(to)
-	if err != nil {
-		return errs.In("in-place op", err)
+	spec, err := backend.SpecOf(to)
+	if err == nil {
+		err = backend.Assign(to, from, spec)
 	}
-	src, err := array.Declared(from, dst.Spec)
-	if err != nil {
-		return errs.In("in-place op", err)
-	}
-	return kernels.Copy(&dst, &src)
+	return errs.In("in-place op", err)
 }

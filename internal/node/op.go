@@ -1,4 +1,8 @@
-// Package node holds the G.Op that every node of ours has, and adds such nodes to graphs.
+// Package node is how our ops live in Gorgonia's graphs and machines.
+//
+// Every node of ours has an Op. On its own, an Op runs as a schedule of one node on the CPU. A Plan runs many nodes as
+// one schedule, on the CPU or on a device, and their Ops then only hand over the results. In an ordinary build hidden
+// nodes drive the Plan (plumbing.go). With -tags cuda a new tape does (link.go).
 package node
 
 import (
@@ -12,35 +16,31 @@ import (
 	"gorgonia.org/tensor"
 
 	"github.com/gorgems/gorgems/internal/array"
+	"github.com/gorgems/gorgems/internal/backend"
 	"github.com/gorgems/gorgems/internal/errs"
-	"github.com/gorgems/gorgems/internal/gpu"
+	"github.com/gorgems/gorgems/internal/lower"
 	"github.com/gorgems/gorgems/internal/upstream"
 )
 
-// body is what an Op computes.
-type body interface {
-	// String tells bodies apart exactly.
-	fmt.Stringer
-	// compute fills the packed dst from operands that have their declared shapes.
-	compute(dst *array.Array, operands []array.Array) error
-	// differentiable reports, for each operand, whether a gradient reaches it.
-	differentiable() []bool
-	// gradient returns the ops that give one differentiable operand's gradient.
-	gradient(op *Op, operand int) chain
-	deviceBody
-}
-
 // Op is immutable, because clones of a graph share it.
 type Op struct {
-	label  string // what the node prints as
-	body   body
-	in     []array.Spec
-	out    array.Spec
-	traits gpu.Traits
+	*lower.Op
+	Delivery
 	// overwrites is the operand that an in-place op was built on.
 	overwrites *G.Node
-	// store, if set, keeps the result's memory between runs. The node then has one more child, the token.
-	store *store
+	// member is set if a Plan computes the op. The node then has one more child, which says whether it has in this run.
+	member *member
+	alone  *alone
+}
+
+// Delivery is what the user has asked of a node's value.
+type Delivery struct {
+	// Kept means that the user reads it.
+	Kept bool
+	// Pinned asks for page-locked memory.
+	Pinned bool
+	// Into, if not nil, holds it when a run ends.
+	Into G.Value
 }
 
 var (
@@ -50,50 +50,32 @@ var (
 	_ G.UsePreallocDoer = (*Op)(nil)
 )
 
-// Spec returns the result's type and shape.
-func (op *Op) Spec() array.Spec { return op.out }
+// New returns the G.Op of a lowered op.
+func New(op *lower.Op) *Op { return &Op{Op: op, alone: new(alone)} }
 
-// Traits returns what the op asks of the GPU tape.
-func (op *Op) Traits() gpu.Traits { return op.traits }
-
-// Kept returns a copy of op whose value the user reads.
-func (op *Op) Kept() *Op {
+// Delivering returns a copy of op with another Delivery.
+func (op *Op) Delivering(d Delivery) *Op {
 	c := *op
-	c.traits.Kept = true
+	c.Delivery = d
 	return &c
 }
 
-// Pinned returns a copy of op whose host value is in page-locked memory.
-func (op *Op) Pinned() *Op {
-	c := *op
-	c.traits.Pinned = true
-	return &c
+// AsPointwise returns the rule of a pointwise op of ours, or nil.
+func AsPointwise(op G.Op) *lower.Pointwise {
+	if op, ok := op.(*Op); ok {
+		r, _ := op.Rule.(*lower.Pointwise)
+		return r
+	}
+	return nil
 }
-
-// Into returns a copy of op whose value goes to dst.
-func (op *Op) Into(dst G.Value) *Op {
-	c := *op
-	c.traits.Into = dst
-	return &c
-}
-
-// Succeeding returns a copy of op that delivers its value as old did, so that it can take old's place.
-func (op *Op) Succeeding(old *Op) *Op {
-	c := *op
-	c.traits.Kept, c.traits.Pinned, c.traits.Into = old.traits.Kept, old.traits.Pinned, old.traits.Into
-	return &c
-}
-
-// Name returns what the op is called.
-func (op *Op) Name() Name { return Name{op.label, op.traits.Name} }
 
 // Arity returns the number of operands.
-func (op *Op) Arity() int { return len(op.in) }
+func (op *Op) Arity() int { return len(op.In) }
 
 // Type is built anew on every call, because Gorgonia wipes a function type after one use.
 func (op *Op) Type() hm.Type {
-	types := make([]hm.Type, 0, len(op.in)+1)
-	for _, s := range append(slices.Clip(op.in), op.out) {
+	types := make([]hm.Type, 0, len(op.In)+1)
+	for _, s := range append(slices.Clip(op.In), op.Out) {
 		types = append(types, upstream.Type(s))
 	}
 	return hm.NewFnType(types...)
@@ -101,13 +83,13 @@ func (op *Op) Type() hm.Type {
 
 // InferShape accepts only the shapes that the op was built for.
 func (op *Op) InferShape(inputs ...G.DimSizer) (tensor.Shape, error) {
-	if !slices.EqualFunc(inputs, op.in, func(d G.DimSizer, want array.Spec) bool {
+	if !slices.EqualFunc(inputs, op.In, func(d G.DimSizer, want array.Spec) bool {
 		shape, ok := d.(tensor.Shape)
 		return ok && slices.Equal(shape, want.Shape)
 	}) {
-		return nil, errs.New(errs.ErrShape, "%s was built for operands %v, not %v", op.traits.Name, op.in, inputs)
+		return nil, errs.New(errs.ErrShape, "%s was built for operands %v, not %v", op.Name.Errors, op.In, inputs)
 	}
-	return slices.Clone(op.out.Shape), nil
+	return slices.Clone(op.Out.Shape), nil
 }
 
 // ReturnsPtr is true.
@@ -116,80 +98,59 @@ func (op *Op) ReturnsPtr() bool { return true }
 // CallsExtern is false, or the machine would allocate and zero a result that is never used.
 func (op *Op) CallsExtern() bool { return false }
 
-// OverwritesInput offers an in-place op's operand to the register allocator. That knows no aliases, so the operand
-// must have no other reader, not even a finished Reshape, and must come from an op that gives memory of its own.
+// OverwritesInput offers an in-place op's operand to the register allocator.
 func (op *Op) OverwritesInput() int {
-	x := op.overwrites
-	if x == nil || G.CUDA || len(upstream.Readers(x)) != 1 {
-		return -1
-	}
-	producer, ours := x.Op().(*Op)
-	_, pointwise := upstream.Pointwise(x.Op())
-	if ours && !producer.traits.Kept || pointwise || upstream.Kind(x.Op()) == upstream.Product {
+	if op.overwrites != nil && !G.CUDA && disposable(op.overwrites) {
 		return 0
 	}
 	return -1
 }
 
+// disposable reports whether a node's reader may write over its value. The register allocator knows no aliases, so the
+// node must have no other reader, not even a finished Reshape, and its op must give memory of its own.
+func disposable(x *G.Node) bool {
+	producer, ours := x.Op().(*Op)
+	_, pointwise := upstream.Pointwise(x.Op())
+	return len(upstream.Readers(x)) == 1 && (ours && !producer.Kept || pointwise || upstream.Kind(x.Op()) == upstream.Product)
+}
+
 // WriteHash writes everything that tells ops apart.
 func (op *Op) WriteHash(h hash.Hash) {
-	fmt.Fprint(h, "gorgems ", op.label, op.in, op.out, op.traits.InPlace, op.traits.Pinned)
-	_, _ = io.WriteString(h, op.body.String())
+	fmt.Fprint(h, "gorgems ", op.Name.Label, op.In, op.Out, op.overwrites != nil, op.Pinned)
+	_, _ = io.WriteString(h, op.Rule.String())
 }
 
 // Hashcode hashes what WriteHash writes.
 func (op *Op) Hashcode() uint32 { return upstream.Hashcode(op) }
 
-func (op *Op) String() string { return op.label }
+func (op *Op) String() string { return op.Name.Label }
 
-// Do computes the result on the CPU.
+// Do gives the result.
 func (op *Op) Do(inputs ...G.Value) (G.Value, error) { return op.UsePreallocDo(nil, inputs...) }
 
 // UsePreallocDo writes to prealloc only where the machine hands an in-place op its own operand.
 func (op *Op) UsePreallocDo(prealloc G.Value, inputs ...G.Value) (G.Value, error) {
-	v, err := op.run(prealloc, inputs)
-	return v, errs.In(op.traits.Name, err)
+	m, inOwnGraph := op.member, false
+	if m != nil && len(inputs) == len(op.In)+1 {
+		inOwnGraph, inputs = inputs[len(op.In)] == G.Value(&m.plan.mark), inputs[:len(op.In)]
+	}
+	if inOwnGraph && m.computed() {
+		return m.value, nil
+	}
+	v, err := op.runAlone(prealloc, inputs)
+	if err == nil && inOwnGraph {
+		err = m.ranAlone(v)
+	}
+	return v, errs.In(op.Name.Errors, err)
 }
 
-func (op *Op) run(prealloc G.Value, inputs []G.Value) (G.Value, error) {
-	recycling := op.store != nil && len(inputs) == len(op.in)+1
-	if len(inputs) != len(op.in) && !recycling {
-		return nil, errs.New(errs.ErrArgument, "got %d operands, not %d", len(inputs), len(op.in))
+// CUDADo gives the result that the machine's schedule has left on the device.
+func (op *Op) CUDADo(G.External, G.Device, G.Value, ...G.Value) (G.Value, error) {
+	if !G.CUDA || op.member == nil {
+		return nil, errs.New(errs.ErrDevice, "%s: CUDADo is for a tape machine of a build with -tags cuda to call", op.Name.Errors)
 	}
-	operands, err := arrays(inputs, op.in)
-	if err != nil {
-		return nil, err
+	if op.member.value == nil {
+		return backend.Gone(op.Out).Value(), nil
 	}
-	var data []byte
-	switch {
-	case op.traits.InPlace && prealloc == inputs[0] && operands[0].Packed():
-		data = operands[0].Data
-	case op.traits.Pinned:
-		data, err = gpu.AllocPinned(op.out.Bytes())
-	case recycling:
-		data, err = op.store.take(inputs[len(op.in)], op.out.Bytes())
-	default:
-		data, err = array.Alloc(op.out.Bytes())
-	}
-	if err != nil {
-		return nil, errs.In(op.out.String(), err)
-	}
-	dst := array.Over(op.out, data)
-	if err := op.body.compute(&dst, operands); err != nil {
-		return nil, err
-	}
-	// The header is always new: UnbindAll wipes the old one.
-	return upstream.Value(&dst, op.order(inputs[0])), nil
-}
-
-// arrays views values with the shapes that they were declared with.
-func arrays(values []G.Value, declared []array.Spec) ([]array.Array, error) {
-	views := make([]array.Array, len(declared))
-	for i, spec := range declared {
-		var err error
-		if views[i], err = array.Declared(values[i], spec); err != nil {
-			return nil, err
-		}
-	}
-	return views, nil
+	return op.member.value, nil
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/gorgems/gorgems/internal/array"
 	"github.com/gorgems/gorgems/internal/dtype"
+	"github.com/gorgems/gorgems/internal/lower"
 	"github.com/gorgems/gorgems/internal/node"
 	"github.com/gorgems/gorgems/internal/upstream"
 )
@@ -17,11 +18,12 @@ func foldSizes(m *model) {
 		if upstream.Kind(it.op) != upstream.SizeOf || it.readers == 0 || !m.eligible(it) {
 			continue
 		}
-		of, axis := it.operands[0], upstream.Axes(it.op)[0]
-		if axis >= len(of.spec.Shape) {
+		of := it.operands[0]
+		op, err := upstream.Describe[upstream.SizeOp](it.op)
+		if err != nil || op.Axis >= len(of.spec.Shape) {
 			continue
 		}
-		size := of.spec.Shape[axis]
+		size := of.spec.Shape[op.Axis]
 		value, ok := map[dtype.Type]G.Value{
 			dtype.Float32: G.NewF32(float32(size)), dtype.Float64: G.NewF64(float64(size)), dtype.Int: G.NewI(size),
 		}[it.spec.Type]
@@ -33,60 +35,45 @@ func foldSizes(m *model) {
 	}
 }
 
-// view returns how a node that only rearranges its first operand reads it.
-func (m *model) view(it *item) (axes array.Axes, ok bool) {
-	if p := node.AsPointwise(it.op); p != nil {
-		return p.Axes[0], m.Fuse && p.Program.IsCopy() && !it.readsChanging()
-	}
-	kind := upstream.Kind(it.op)
-	if kind != upstream.Repeat && kind != upstream.Reshape && kind != upstream.Transpose || !m.eligible(it) {
-		return nil, false
-	}
-	from, shape := it.operands[0].spec.Shape, it.spec.Shape
-	switch kind {
-	case upstream.Reshape:
-		axes, ok = array.Matched(from, shape)
-		it.leftFor = "only a reshape that adds or drops sizes of 1 for pointwise readers becomes strides"
-	case upstream.Transpose:
-		axes, ok = array.Axes(upstream.Axes(it.op)).Through(array.Aligned(from, len(from))), true
-		it.leftFor = "only Fuse turns it into strides, for pointwise readers"
-	default: // Repeat also takes an axis longer than 1, and then it is no broadcast
-		along := upstream.Axes(it.op)[0]
-		axes, ok = array.Aligned(from, len(shape)), len(from) == 0 || len(from) == len(shape) && from[along] == 1
-		it.leftFor = "only a repeat of an axis of size 1 for pointwise readers becomes strides"
-	}
-	return axes, ok
+// source is what a broadcast reads in the end, and how.
+type source struct {
+	*item
+	axes array.Axes
 }
 
-// foldViews makes pointwise nodes read through broadcasts, and under Fuse through transposes and reshapes too.
-// Replace leaves those, except for the reshape inside a broadcast, because the user may hold their handles.
-func foldViews(m *model) {
-	type source struct {
-		*item
-		axes array.Axes
-	}
-	sources := map[*item]source{} // what each view reads in the end
+// foldBroadcasts makes pointwise nodes read through broadcasts, and through the reshapes inside them. Otherwise a node
+// that runs on its own would read a full copy.
+func foldBroadcasts(m *model) {
+	sources := map[*item]source{}
 	for _, it := range m.items {
-		if p := node.AsPointwise(it.op); p != nil {
-			operands, axes, in, changed := slices.Clone(it.operands), slices.Clone(p.Axes), []array.Spec{}, false
-			for i, o := range operands {
-				if s, ok := sources[o]; ok && (m.Fuse || upstream.Kind(o.op) == upstream.Repeat) {
-					operands[i], axes[i], changed = s.item, axes[i].Through(s.axes), true
-				}
-				in = append(in, operands[i].spec)
-			}
-			if changed {
-				op := node.NewPointwise(it.op.(*node.Op).Name(), p.Program, it.spec.Shape, in, axes)
-				it.become(op, operands, "its readers use strides instead")
-			}
+		if node.AsPointwise(it.op) != nil {
+			it.readThrough(sources)
 		}
-		if axes, ok := m.view(it); ok {
+		kind := upstream.Kind(it.op)
+		if kind != upstream.Repeat && kind != upstream.Reshape || !m.eligible(it) {
+			continue
+		}
+		if axes, err := lower.Rearranges(it.builtin()); err == nil {
 			s := source{it.operands[0], axes}
-			inner, ok := sources[s.item]
-			if ok && (m.Fuse || upstream.Kind(it.op) == upstream.Repeat && upstream.Kind(s.op) != upstream.Transpose) {
+			if inner, ok := sources[s.item]; ok && kind == upstream.Repeat {
 				s = source{inner.item, axes.Through(inner.axes)}
 			}
 			sources[it] = s
 		}
+	}
+}
+
+func (it *item) readThrough(sources map[*item]source) {
+	p := node.AsPointwise(it.op)
+	operands, axes, in := slices.Clone(it.operands), slices.Clone(p.Axes), []array.Spec{}
+	for i, o := range operands {
+		if s, ok := sources[o]; ok && upstream.Kind(o.op) == upstream.Repeat {
+			operands[i], axes[i] = s.item, axes[i].Through(s.axes)
+		}
+		in = append(in, operands[i].spec)
+	}
+	if !slices.Equal(operands, it.operands) {
+		op := lower.NewPointwise(it.op.(*node.Op).Name, p.Program, it.spec.Shape, in, axes)
+		it.become(node.New(op), operands, "its readers use strides instead")
 	}
 }

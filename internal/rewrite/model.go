@@ -3,6 +3,7 @@
 package rewrite
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
@@ -10,7 +11,7 @@ import (
 
 	"github.com/gorgems/gorgems/internal/array"
 	"github.com/gorgems/gorgems/internal/errs"
-	"github.com/gorgems/gorgems/internal/gpu"
+	"github.com/gorgems/gorgems/internal/lower"
 	"github.com/gorgems/gorgems/internal/node"
 	"github.com/gorgems/gorgems/internal/upstream"
 )
@@ -25,6 +26,7 @@ type item struct {
 	specErr  error
 
 	kept    bool // must stay in the graph
+	asked   bool // by Keep, so the user reads it
 	changes bool // during a run, by G.Set, so its readers must keep their place in the order
 	feeds   bool // a G.Set
 	dropped bool
@@ -60,47 +62,45 @@ func load(g *G.ExprGraph, opts Options) (*model, error) {
 	if err != nil {
 		return nil, err
 	}
-	m := &model{Options: opts, graph: g}
-	byNode := make(map[*G.Node]*item, len(nodes))
-	for _, n := range nodes {
-		if node.IsPlumbing(n) {
-			continue
-		}
-		it := &item{node: n, op: n.Op()}
-		it.spec, it.specErr = upstream.Spec(n)
-		for _, operand := range node.Operands(n) {
+	m, drafts := &model{Options: opts, graph: g}, node.Drafts(nodes)
+	byNode, changing := make(map[*G.Node]*item, len(nodes)), node.Changing(drafts)
+	for _, d := range drafts {
+		it := &item{node: d.Node, op: d.Op, changes: changing[d.Node]}
+		it.spec, it.specErr = upstream.Spec(d.Node)
+		for _, operand := range d.Operands {
 			o := byNode[operand]
 			it.operands = append(it.operands, o)
 			o.readers++
 			o.feeds = o.feeds || upstream.Kind(it.op) == upstream.Set
 		}
-		byNode[n], m.items = it, append(m.items, it)
+		byNode[d.Node], m.items = it, append(m.items, it)
 	}
-	for _, it := range m.items {
-		if it.feeds && len(it.operands) > 0 && it.op.OverwritesInput() >= 0 {
-			it.operands[it.op.OverwritesInput()].changes = true
-		}
-	}
+	return m, m.markKept(nodes, byNode)
+}
+
+// markKept marks the items that must stay in the graph.
+func (m *model) markKept(nodes G.Nodes, byNode map[*G.Node]*item) error {
 	costs := upstream.Costs(nodes)
 	for _, it := range m.items {
 		n := it.node
-		root := it.readers == 0 && (!opts.Fuse || !upstream.IsSpareGradient(n))
-		named := !opts.Fuse && upstream.IsNamed(n) && len(it.operands) > 0
+		root := it.readers == 0 && (!m.Fuse || !upstream.IsSpareGradient(n))
+		named := !m.Fuse && upstream.IsNamed(n) && len(it.operands) > 0
 		it.kept = root || named || n.IsVar() || costs[n] || upstream.IsParameterGradient(n) || it.readsChanging()
 		if op, ok := it.op.(*node.Op); ok {
-			t := op.Traits()
-			it.kept = it.kept || t.Kept || t.Pinned || t.Into != nil
+			it.kept = it.kept || op.Delivery != node.Delivery{}
 		}
 	}
-	for _, n := range opts.Keep {
+	for _, n := range m.Keep {
 		if n == nil || byNode[n] == nil {
-			return nil, errs.New(errs.ErrArgument, "a node to keep is nil, was dropped earlier, or is of another graph")
+			return errs.New(errs.ErrArgument, "a node to keep is nil, was dropped earlier, or is of another graph")
 		}
-		if byNode[n].kept = true; byNode[n.Deriv()] != nil {
-			byNode[n.Deriv()].kept = true
+		for _, it := range []*item{byNode[n], byNode[n.Deriv()]} {
+			if it != nil {
+				it.kept, it.asked = true, it.node == n || !n.IsVar()
+			}
 		}
 	}
-	return m, nil
+	return nil
 }
 
 func (it *item) readsChanging() bool {
@@ -118,7 +118,7 @@ func (it *item) become(op G.Op, operands []*item, reason string) {
 		}
 	}
 	if old, ok := it.op.(*node.Op); ok && op != nil {
-		op = op.(*node.Op).Succeeding(old)
+		op = op.(*node.Op).Delivering(old.Delivery)
 	}
 	it.op, it.operands = op, operands
 }
@@ -148,44 +148,29 @@ func label(op G.Op) string {
 		}
 		return "pointwise"
 	}
-	if name, ok := map[string]string{
-		upstream.Sum: "sum", upstream.SizeOf: "size", upstream.Repeat: "broadcast", upstream.Reshape: "reshape",
-		upstream.Transpose: "transpose", upstream.Product: "matmul", upstream.Slice: "slice", upstream.SliceGradient: "slice",
-		upstream.ScalarConstant: "constant", upstream.TensorConstant: "constant",
-	}[upstream.Kind(op)]; ok {
-		return name
+	switch {
+	case upstream.Kind(op) == upstream.SizeOf:
+		return "size"
+	case upstream.IsConstant(op):
+		return "constant"
 	}
-	return fmt.Sprint(op)
+	return cmp.Or(lower.Label(op), fmt.Sprint(op))
 }
 
 // commit writes the model back. It cannot fail.
-func (m *model) commit() {
-	reuse := m.Reuse || slices.ContainsFunc(m.graph.AllNodes(), func(n *G.Node) bool {
-		op, ok := n.Op().(*node.Op)
-		return ok && op.Recycles()
+func (m *model) commit() node.Account {
+	drafts := make([]node.Draft, len(m.items))
+	for i, it := range m.items {
+		if op, ok := it.op.(*node.Op); ok && it.asked {
+			it.op = op.Delivering(node.Delivery{Kept: true, Pinned: op.Pinned, Into: op.Into})
+		}
+		drafts[i] = node.Draft{Node: it.node, Op: it.op}
+		for _, o := range it.operands {
+			drafts[i].Operands = append(drafts[i].Operands, o.node)
+		}
+	}
+	earlier := node.SettingsOf(m.graph)
+	return node.Install(m.graph, drafts, node.Settings{
+		Device: cmp.Or(m.Device, earlier.Device), Fuse: m.Fuse || earlier.Fuse, Reuse: m.Reuse || earlier.Reuse,
 	})
-	asked := make(map[*G.Node]bool, len(m.Keep))
-	for _, n := range m.Keep {
-		asked[n] = true
-	}
-	recycler := new(node.Recycler)
-	rebuild := upstream.StartRebuild(m.graph)
-	for _, it := range m.items {
-		children := make(G.Nodes, len(it.operands))
-		for i, o := range it.operands {
-			children[i] = o.node
-		}
-		if op, ok := it.op.(*node.Op); ok {
-			if asked[it.node] {
-				op = op.Kept()
-			}
-			if reuse && !G.CUDA { // the device keeps its memory anyway
-				op = op.Recycling(recycler)
-			}
-			it.op, children = op, op.Children(children)
-		}
-		rebuild.Put(it.node, it.op, children)
-	}
-	gpu.Anchor(m.graph) // also a graph with no op of ours needs it: on the old tape even G.Read can panic
-	rebuild.Finish()
 }

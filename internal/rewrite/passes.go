@@ -2,6 +2,7 @@ package rewrite
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
 
 	G "gorgonia.org/gorgonia"
@@ -13,10 +14,9 @@ import (
 
 // Options are those of Replace and Fuse.
 type Options struct {
-	Fuse  bool
-	Reuse bool
-	Skip  []string
-	Keep  G.Nodes
+	node.Settings
+	Skip []string
+	Keep G.Nodes
 }
 
 func (o *Options) skips(name string) bool { return slices.Contains(o.Skip, name) }
@@ -24,10 +24,7 @@ func (o *Options) skips(name string) bool { return slices.Contains(o.Skip, name)
 // pass changes the model. Whatever it leaves without readers is dropped before the next pass.
 type pass func(*model)
 
-var (
-	replacePasses = []pass{swapPointwise, swapSums, swapSlices, foldSizes, foldViews}
-	fusePasses    = []pass{dropSpareGradients, swapPointwise, swapSums, swapSlices, foldSizes, foldViews, fuseRegions}
-)
+var swapPasses = []pass{swapPointwise, foldSizes, foldBroadcasts, swapBuiltins}
 
 // Run rewrites g in place.
 func Run(g *G.ExprGraph, opts Options) (Result, error) {
@@ -41,12 +38,11 @@ func Run(g *G.ExprGraph, opts Options) (Result, error) {
 		return Result{}, err
 	}
 	if opts.Fuse {
-		m.run(fusePasses...)
-	} else {
-		m.run(replacePasses...)
+		m.run(dropSpareGradients)
 	}
+	m.run(swapPasses...)
 	m.listLeft()
-	m.commit()
+	m.listFused(m.commit())
 	return m.Result, nil
 }
 
@@ -63,6 +59,15 @@ func dropSpareGradients(m *model) {
 		if it.readers == 0 {
 			it.dropFor = "a gradient that nothing uses"
 		}
+	}
+}
+
+func (m *model) listFused(a node.Account) {
+	for _, r := range a.Regions {
+		m.Fused = append(m.Fused, Change{r.Last, r.Label, fmt.Sprint(r.Nodes, " nodes in one")})
+	}
+	for _, n := range a.Inner {
+		m.Dropped = append(m.Dropped, Change{n, label(n.Op()), "its value stays inside the schedule"})
 	}
 }
 

@@ -44,7 +44,7 @@ func operands() (g *G.ExprGraph, a, b, v *G.Node) {
 
 func after(t *testing.T, g *G.ExprGraph, passes ...pass) *model {
 	t.Helper()
-	m, err := load(g, Options{Fuse: true})
+	m, err := load(g, Options{Settings: node.Settings{Fuse: true}})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -53,7 +53,6 @@ func after(t *testing.T, g *G.ExprGraph, passes ...pass) *model {
 }
 
 func TestEachPass(t *testing.T) {
-	fusing := []pass{swapPointwise, fuseRegions}
 	for _, c := range []struct {
 		want   string
 		passes []pass
@@ -66,22 +65,11 @@ func TestEachPass(t *testing.T) {
 		{"sqrt(add(mul(a, b), square(b)))", []pass{swapPointwise}, func(a, b, _ *G.Node) (*G.Node, error) {
 			return G.Sqrt(must(G.Add(must(G.HadamardProd(a, b)), must(G.Square(b)))))
 		}},
-		{"stock div(sum(a), stock size(a))", []pass{swapSums}, func(a, _, _ *G.Node) (*G.Node, error) { return G.Mean(a, 1) }},
+		{"stock div(sum(a), stock size(a))", []pass{swapBuiltins}, func(a, _, _ *G.Node) (*G.Node, error) { return G.Mean(a, 1) }},
 		{"stock div(stock sum(a), 3)", []pass{foldSizes}, func(a, _, _ *G.Node) (*G.Node, error) { return G.Mean(a, 1) }},
-		{"slice(stock exp(a))", []pass{swapSlices}, func(a, _, _ *G.Node) (*G.Node, error) { return G.Slice(must(G.Exp(a)), G.S(0, 2)) }},
-		{"add(a[1 0], v[0 -1])", []pass{swapPointwise, foldViews}, func(a, _, v *G.Node) (*G.Node, error) {
+		{"slice(stock exp(a))", []pass{swapBuiltins}, func(a, _, _ *G.Node) (*G.Node, error) { return G.Slice(must(G.Exp(a)), G.S(0, 2)) }},
+		{"add(stock transpose(a), v[0 -1])", []pass{swapPointwise, foldBroadcasts}, func(a, _, v *G.Node) (*G.Node, error) {
 			return G.BroadcastAdd(must(G.Transpose(a)), v, nil, []byte{1})
-		}},
-		{"fused{exp mul add}(a, b)", fusing, func(a, b, _ *G.Node) (*G.Node, error) {
-			e := must(G.Exp(a))
-			return G.Add(must(G.HadamardProd(e, G.NewConstant(2.0))), must(G.HadamardProd(e, b)))
-		}},
-		// A value that is read outside the region, and one that the region would compute again for each row.
-		{"add(exp(a), stock matmul(exp(a), b))", fusing, func(a, b, _ *G.Node) (*G.Node, error) {
-			return G.Add(must(G.Exp(a)), must(G.Mul(must(G.Exp(a)), b)))
-		}},
-		{"add(a, exp(v[0])[-1 0])", []pass{swapPointwise, foldViews, fuseRegions}, func(a, _, v *G.Node) (*G.Node, error) {
-			return G.BroadcastAdd(a, must(G.Exp(v)), nil, []byte{0})
 		}},
 	} {
 		g, a, b, v := operands()
@@ -103,30 +91,9 @@ func TestSpareGradientsGoAndTheCostStays(t *testing.T) {
 	if m := after(t, g, dropSpareGradients); len(m.Dropped) != 1 || m.Dropped[0].Op != "matmul" {
 		t.Errorf("dropped %v", m.Dropped)
 	}
-	for _, c := range after(t, g, fusePasses...).Dropped {
+	for _, c := range after(t, g, swapPasses...).Dropped {
 		if c.Node == cost || c.Node == a.Deriv() {
 			t.Errorf("dropped %v", c)
 		}
-	}
-}
-
-func TestRegionsAreBoundedAndEqualOnesShareAProgram(t *testing.T) {
-	g, long, wide, _ := operands()
-	for i := range 10 * maxRegionNodes {
-		long = must(G.Tanh(long))
-		wide = must(G.Add(wide, G.NewMatrix(g, G.Float64, G.WithShape(3, 3), G.WithName(fmt.Sprint(i)))))
-	}
-	programs, regions := map[string]bool{}, 0
-	for _, it := range after(t, g, fusePasses...).items {
-		if p := node.AsPointwise(it.op); p != nil {
-			if len(it.operands) > maxRegionOperands || len(p.Program.Code)-len(it.operands) > maxRegionNodes {
-				t.Errorf("a region has %d operands and %d instructions", len(it.operands), len(p.Program.Code))
-			}
-			programs[p.Program.String()] = true
-			regions++
-		}
-	}
-	if regions != 10+30 || len(programs) != 3 { // the wide chain ends in a shorter region
-		t.Errorf("got %d regions with %d programs", regions, len(programs))
 	}
 }

@@ -6,6 +6,7 @@ import (
 
 	"github.com/gorgems/gorgems/internal/errs"
 	"github.com/gorgems/gorgems/internal/expr"
+	"github.com/gorgems/gorgems/internal/lower"
 )
 
 // Rule swaps built-in pointwise nodes that form Pattern for one node that computes Result from the same operands.
@@ -107,6 +108,6 @@ func builtinRow(symbol string) *expr.Op {
 }
 
 func skippable(name string) bool {
-	return expr.Lookup(name) != nil || slices.Contains([]string{"sum", "slice", "size", "broadcast", "reshape", "transpose"}, name) ||
+	return expr.Lookup(name) != nil || name == "size" || lower.IsLabel(name) ||
 		slices.ContainsFunc(currentRules(), func(r Rule) bool { return r.Name == name })
 }

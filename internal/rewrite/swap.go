@@ -4,9 +4,11 @@ import (
 	"slices"
 
 	"github.com/gorgems/gorgems/internal/array"
+	"github.com/gorgems/gorgems/internal/backend"
 	"github.com/gorgems/gorgems/internal/dtype"
 	"github.com/gorgems/gorgems/internal/errs"
 	"github.com/gorgems/gorgems/internal/expr"
+	"github.com/gorgems/gorgems/internal/lower"
 	"github.com/gorgems/gorgems/internal/node"
 	"github.com/gorgems/gorgems/internal/upstream"
 )
@@ -27,7 +29,7 @@ func (m *model) eligible(it *item) bool {
 	for _, o := range append([]*item{it}, it.operands...) {
 		err := o.specErr
 		if v := o.node.Value(); err == nil && v != nil && len(o.operands) == 0 {
-			if _, onDevice := v.(array.OnDevice); !onDevice {
+			if backend.ResidentOf(v) == nil {
 				_, err = array.From(v)
 			}
 		}
@@ -80,7 +82,7 @@ func (r *Rule) apply(root *item, operands []*item) (*node.Op, error) {
 	for i, o := range operands {
 		var ok bool
 		in[i], types[i] = o.spec, o.spec.Operand()
-		if axes[i], ok = node.AxesFor(o.spec.Shape, root.spec.Shape); !ok {
+		if axes[i], ok = array.Loosely(o.spec.Shape, root.spec.Shape); !ok {
 			return nil, errs.New(errs.ErrShape, "an operand of %v does not fit a result of %v", o.spec, root.spec)
 		}
 	}
@@ -93,7 +95,7 @@ func (r *Rule) apply(root *item, operands []*item) (*node.Op, error) {
 		return nil, errs.New(errs.ErrDtype, "%s would give %v, not %v", r.Name, v.Type, root.spec.Type)
 	}
 	p, _ := b.Finish(b.Cast(v, root.spec.Type))
-	return node.NewPointwise(node.Name{Label: r.Name, Errors: r.Name}, p, root.spec.Shape, in, axes), nil
+	return node.New(lower.NewPointwise(lower.Named(r.Name), p, root.spec.Shape, in, axes)), nil
 }
 
 type matcher struct {

@@ -6,15 +6,14 @@ import (
 
 	G "gorgonia.org/gorgonia"
 	"gorgonia.org/tensor"
-
-	"github.com/gorgems/gorgems/internal/array"
 )
 
-// The built-in ops that other packages ask Kind about.
+// The built-in ops that several packages ask Kind about.
 const (
 	ScalarConstant = "constantScalar"
 	TensorConstant = "constantTensor"
 	Sum            = "sumOp"
+	Max            = "maxOp"
 	SizeOf         = "sizeOp"
 	Repeat         = "repeatOp"
 	Reshape        = "reshapeOp"
@@ -29,15 +28,71 @@ const (
 // IsConstant reports whether op is a constant's.
 func IsConstant(op G.Op) bool { return Kind(op) == ScalarConstant || Kind(op) == TensorConstant }
 
-func opField(op G.Op, name string) reflect.Value {
-	return reflect.Indirect(reflect.ValueOf(op)).FieldByName(name)
+// The descriptors of built-in ops, for Describe. A tag names the private field that is read.
+type (
+	// ReductionOp describes a Sum or a Max.
+	ReductionOp struct {
+		Along []int `field:"along"`
+	}
+	// SizeOp describes a SizeOf.
+	SizeOp struct {
+		Axis int `field:"axis"`
+	}
+	// RepeatOp describes a Repeat.
+	RepeatOp struct {
+		Along int `field:"along"`
+	}
+	// TransposeOp describes a Transpose.
+	TransposeOp struct {
+		Pattern []int `field:"pattern"`
+	}
+	// SoftmaxOp describes a softmax or its gradient.
+	SoftmaxOp struct {
+		Axis  int  `field:"axis"`
+		IsLog bool `field:"isLog"`
+	}
+	// ProductOp describes a Product.
+	ProductOp struct {
+		Form   ProductForm `field:"āBinaryOperator"`
+		TransA bool        `field:"transA"`
+		TransB bool        `field:"transB"`
+	}
+	// SliceOp describes a Slice or a SliceGradient. A nil Range is the whole axis.
+	SliceOp struct {
+		Along int          `field:"along"`
+		Range tensor.Slice `field:"Slice"`
+	}
+	unaryOp struct {
+		Function any `field:"ʘUnaryOperator"`
+	}
+)
+
+// ProductForm says what a Product multiplies.
+type ProductForm uint8
+
+// The forms, in Gorgonia's order.
+const (
+	MatrixProduct ProductForm = iota
+	MatrixVectorProduct
+	InnerProduct
+	OuterProduct
+	BatchedProduct
+)
+
+// Describe fills a descriptor from the private fields of a built-in op. It fails if one is missing or of another type.
+func Describe[Descriptor any](op G.Op) (d Descriptor, err error) {
+	from := fieldsOf(op, &err)
+	for f, to := range reflect.ValueOf(&d).Elem().Fields() {
+		from.read(f.Tag.Get("field"), to)
+	}
+	return d, err
 }
 
 // Pointwise returns how a built-in pointwise op prints, such as "÷" or "ln", or false for any other op.
 func Pointwise(op G.Op) (symbol string, ok bool) {
 	switch Kind(op) {
 	case "elemUnaryOp":
-		if opField(op, "ʘUnaryOperator").IsNil() { // on a dtype that the op lacks; printing it would panic
+		if u, _ := Describe[unaryOp](op); u.Function == nil { // on a dtype that the op lacks; printing it would panic
 			return "", true
 		}
 		return op.String(), true
@@ -46,61 +101,4 @@ func Pointwise(op G.Op) (symbol string, ok bool) {
 		return symbol, true
 	}
 	return "", false
-}
-
-// Axes returns the axes that a Sum, SizeOf or Repeat works along, or a Transpose's order of axes.
-func Axes(op G.Op) []int {
-	v := opField(op, map[string]string{Sum: "along", SizeOf: "axis", Repeat: "along", Transpose: "pattern"}[Kind(op)])
-	if v.Kind() == reflect.Int {
-		return []int{int(v.Int())}
-	}
-	axes := make([]int, v.Len())
-	for i := range axes {
-		axes[i] = int(v.Index(i).Int())
-	}
-	return axes
-}
-
-// AsWindow describes a Slice, or a SliceGradient, of consecutive indices of a tensor of the given shape.
-func AsWindow(op G.Op, whole []int) (w array.Window, ok bool) {
-	axis := int(opField(op, "along").Int())
-	if axis >= len(whole) {
-		return w, false
-	}
-	start, end := 0, whole[axis]
-	if s := op.(interface{ IsSlice() tensor.Slice }).IsSlice(); s != nil {
-		if s.Step() != 1 || s.Start() < 0 || s.End()-s.Start() < 2 {
-			return w, false
-		}
-		start, end = s.Start(), min(s.End(), end)
-	}
-	inner := array.Count(whole[axis+1:])
-	w = array.Window{Rows: array.Count(whole[:axis]), Pitch: whole[axis] * inner, Start: start * inner, Width: (end - start) * inner}
-	return w, w.Rows > 0 && w.Width > 0 && w.Pitch < 1<<28 // the device copies no longer rows
-}
-
-// Gemm describes Batch products of an (M, K) and a (K, N) matrix, each of which may be stored transposed.
-type Gemm struct {
-	Batch, M, N, K int
-	TransA, TransB bool
-}
-
-// AsGemm describes a Product node, whichever of matrix, vector, inner, outer or batched product it is.
-func AsGemm(n *G.Node) (g Gemm, ok bool) {
-	op, a, b := n.Op(), Children(n)[0].Shape(), Children(n)[1].Shape()
-	g = Gemm{Batch: 1, M: 1, N: 1, K: 1, TransA: opField(op, "transA").Bool(), TransB: opField(op, "transB").Bool()}
-	switch text := op.String(); {
-	case strings.Contains(text, "⊗"):
-		g.M, g.N = a.TotalSize(), b.TotalSize()
-	case strings.HasPrefix(text, "a"):
-		g.K = a.TotalSize()
-	case len(a) >= 2 && a.TotalSize() > 0:
-		if g.M, g.K = a[len(a)-2], a[len(a)-1]; g.TransA {
-			g.M, g.K = g.K, g.M
-		}
-		g.Batch = a.TotalSize() / (g.M * g.K)
-		g.N = b.TotalSize() / (g.Batch * g.K)
-	}
-	return g, g.M*g.N*g.K > 0 && a.TotalSize() == g.Batch*g.M*g.K && b.TotalSize() == g.Batch*g.K*g.N &&
-		n.DataSize() == g.Batch*g.M*g.N
 }

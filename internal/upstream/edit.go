@@ -122,6 +122,20 @@ func Contains(g *G.ExprGraph, n *G.Node) bool {
 	return gr.byHash[n.Hashcode()] == n || slices.Contains(gr.all, n)
 }
 
+// Find returns the hidden node of g that has the given ID, or nil.
+func Find(g *G.ExprGraph, id int64) *G.Node {
+	if g == nil {
+		return nil
+	}
+	// Rebuild puts the hidden nodes last, so the search passes only those that were added since.
+	for _, n := range slices.Backward(graphOf(g).all) {
+		if n.ID() == id {
+			return n
+		}
+	}
+	return nil
+}
+
 // SetOp gives a node another op that computes the same.
 func SetOp(n *G.Node, op G.Op) { nodeOf(n).op = op }
 

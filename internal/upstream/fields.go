@@ -1,5 +1,3 @@
-//go:build cuda
-
 package upstream
 
 import (
@@ -13,27 +11,48 @@ type fields struct {
 	err *error
 }
 
+// fieldsOf takes a pointer to a struct, or a struct, of which it then reaches a copy.
+func fieldsOf(v any, err *error) fields {
+	of := reflect.Indirect(reflect.ValueOf(v))
+	if !of.CanAddr() {
+		original := of
+		of = reflect.New(of.Type()).Elem()
+		of.Set(original)
+	}
+	return fields{of, err}
+}
+
+func (f fields) differs(name string) {
+	if *f.err == nil {
+		*f.err = otherVersion(f.of.Type(), "field "+name)
+	}
+}
+
 func (f fields) get(name string) reflect.Value {
 	if f.of.Kind() == reflect.Struct {
 		if v := f.of.FieldByName(name); v.IsValid() {
 			return reflect.NewAt(v.Type(), unsafe.Pointer(v.UnsafeAddr())).Elem()
 		}
 	}
-	if *f.err == nil {
-		*f.err = otherVersion(f.of.Type(), "field "+name)
-	}
+	f.differs(name)
 	return reflect.ValueOf(new(struct{})).Elem()
 }
 
-func (f fields) sub(name string) fields { return fields{reflect.Indirect(f.get(name)), f.err} }
+// read copies a field to a value of the same kind.
+func (f fields) read(name string, to reflect.Value) {
+	if v := f.get(name); v.Kind() == to.Kind() && v.CanConvert(to.Type()) {
+		to.Set(v.Convert(to.Type()))
+	} else {
+		f.differs(name)
+	}
+}
 
 // field returns a pointer to a field of type T, or to a spare T if there is no such field.
 func field[T any](f fields, name string) *T {
 	p, ok := f.get(name).Addr().Interface().(*T)
 	if !ok {
-		if p = new(T); *f.err == nil {
-			*f.err = otherVersion(f.of.Type(), "field "+name)
-		}
+		f.differs(name)
+		return new(T)
 	}
 	return p
 }

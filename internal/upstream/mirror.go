@@ -50,13 +50,31 @@ type graph struct {
 	counter                  uint
 }
 
+// dual mirrors the value of a node that has its gradient beside it.
+type dual struct {
+	G.Value
+	d G.Value
+}
+
+// dualType is the type of a pointer to Gorgonia's own dual, or nil.
+var dualType = func() reflect.Type {
+	if cache, ok := reflect.TypeFor[G.AdamSolver]().FieldByName("cache"); ok && cache.Type.Kind() == reflect.Slice {
+		return cache.Type.Elem()
+	}
+	return nil
+}()
+
 func nodeOf(n *G.Node) *node        { return (*node)(unsafe.Pointer(n)) }
 func graphOf(g *G.ExprGraph) *graph { return (*graph)(unsafe.Pointer(g)) }
 func (f *node) real() *G.Node       { return (*G.Node)(unsafe.Pointer(f)) }
 
 // Check reports whether the linked Gorgonia has the layout that this package expects.
 var Check = sync.OnceValue(func() error {
+	if dualType == nil || dualType.Kind() != reflect.Pointer {
+		return otherVersion(reflect.TypeFor[G.AdamSolver](), "field cache")
+	}
 	for mirror, actual := range map[reflect.Type]reflect.Type{
+		reflect.TypeFor[dual]():  dualType.Elem(),
 		reflect.TypeFor[node]():  reflect.TypeFor[G.Node](),
 		reflect.TypeFor[graph](): reflect.TypeFor[G.ExprGraph](),
 	} {

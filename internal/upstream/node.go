@@ -3,7 +3,6 @@ package upstream
 import (
 	"reflect"
 	"slices"
-	"unsafe"
 
 	"github.com/chewxy/hm"
 	G "gorgonia.org/gorgonia"
@@ -54,12 +53,34 @@ func Costs(nodes G.Nodes) map[*G.Node]bool {
 	return costs
 }
 
-// IsBoundTo reports whether v is the very value that n holds. Another goroutine may be binding n meanwhile: only one
-// word is read, and it can equal v only on the goroutine that bound v.
-//
-//go:norace
-func IsBoundTo(n *G.Node, v *G.F64) bool {
-	return (*[2]unsafe.Pointer)(unsafe.Pointer(&nodeOf(n).boundTo))[1] == unsafe.Pointer(v)
+// Bind makes v the value of n, with no check, and keeps any gradient that n holds. A nil v leaves n with neither.
+func Bind(n *G.Node, v G.Value) {
+	if total := Total(n); total != nil && v != nil {
+		dualOf(n).Value = v
+	} else {
+		nodeOf(n).boundTo = v
+	}
+}
+
+func dualOf(n *G.Node) *dual {
+	if v := nodeOf(n).boundTo; reflect.TypeOf(v) == dualType {
+		return (*dual)(reflect.ValueOf(v).UnsafePointer())
+	}
+	return nil
+}
+
+// Total returns where n holds the sum of its gradients under G.BindDualValues, or nil if it holds none.
+func Total(n *G.Node) *G.Value {
+	if d := dualOf(n); d != nil {
+		return &d.d
+	}
+	return nil
+}
+
+// ForgetSources takes from n.DerivOf the nodes that forget accepts, so that no machine adds up their gradients.
+func ForgetSources(n *G.Node, forget func(source *G.Node) bool) {
+	f := nodeOf(n)
+	f.derivOf = slices.DeleteFunc(f.derivOf, forget)
 }
 
 // Spec returns the type and shape that n was declared with.

@@ -3,6 +3,7 @@
 package upstream
 
 import (
+	"log"
 	"reflect"
 	"slices"
 	"unsafe"
@@ -11,6 +12,8 @@ import (
 
 	"github.com/gorgems/gorgems/internal/errs"
 )
+
+func (f fields) sub(name string) fields { return fields{reflect.Indirect(f.get(name)), f.err} }
 
 // Register names a host value of a tape machine.
 type Register int
@@ -62,7 +65,9 @@ func (t *Tape) Nodes() G.Nodes {
 }
 
 // Watching reports whether the machine looks at every node's value.
-func (t *Tape) Watching() bool { return *field[uint16](t.machine, "runFlags")&watchFlags != 0 }
+func (t *Tape) Watching() bool {
+	return *field[uint16](t.machine, "runFlags")&watchFlags != 0 || *field[*log.Logger](t.machine, "logger") != nil
+}
 
 // Duals returns the nodes whose gradients the machine accumulates. If that is all nodes it becomes all variables,
 // because each one costs a transfer.

@@ -4,6 +4,7 @@ package zeros
 import (
 	"gorgonia.org/tensor"
 
+	"github.com/gorgems/gorgems/internal/backend"
 	"github.com/gorgems/gorgems/internal/dtype"
 	"github.com/gorgems/gorgems/internal/errs"
 )
@@ -20,6 +21,9 @@ type Options struct {
 	// Out is the destination, if HasOut is set.
 	Out    tensor.Tensor
 	HasOut bool
+	// Device is where the zeros go, if HasDevice is set. It is nil for the host.
+	Device    backend.Provider
+	HasDevice bool
 }
 
 // Parse applies the options, and returns the result's type for an input of type like.

@@ -1,19 +1,22 @@
 // The one pointwise kernel. The text before this template defines:
 //
 //   compute(m, x0, ..., fault)   the program, on one element of each operand
-//   Result                       its type
+//   Results                      what it returns: a struct of r0, r1 and so on
+//   RESULTS(X)                   X(index, type, access) for each result; there are OUTPUTS of them
 //   OPERANDS(X)                  X(index, type, access) for each operand; there are INPUTS of them
 //   Index                        32 bits wide unless an offset needs 64
 //   RANK                         the loops that are left once the planner has merged what it can
 //   WIDTH                        the neighbouring elements that a thread moves at once, in up to 16 bytes
 //   THREADS, UNROLL              threads in a block, and packs for each thread
+//   IN_ORDER                     whether the first result is packed, and its elements are visited in order
 //   TILE                         the side of a tile if an operand is CROSSED, and otherwise 0
 //
 // Sizes and strides are arguments, so one kernel serves every shape.
 
 enum Access {
-  FLAT,      // laid out like the result
+  FLAT,      // laid out like the first result
   UNIFORM,   // a single element
+  IMMEDIATE, // a single element, whose bits stand in place of its address
   RUN,       // contiguous along the innermost loop
   REPEATED,  // the same along the innermost loop
   CROSSED,   // contiguous along the second innermost loop, as a transpose is
@@ -21,12 +24,12 @@ enum Access {
 };
 
 struct Args {
-  Result *result;
+  void *results[OUTPUTS];
   u32 *fault;  // a flag for each kind
   const void *operands[INPUTS + 1];  // one spare, since an array cannot be empty
   u64 count;
   struct { u64 size, magic, shift; } loops[RANK];
-  u64 strides[1 + INPUTS][RANK];  // the result's come first
+  u64 strides[OUTPUTS + INPUTS][RANK];  // the results' come first
 };
 
 template <class T, int W> struct alignas(sizeof(T) * W) Pack { T at[W]; };
@@ -57,53 +60,69 @@ struct Position {
 template <class T, Access ACCESS, int W>
 DEVICE Pack<T, W> read(const Args &args, int operand, const Position &position, Index flat) {
   const T *p = static_cast<const T *>(args.operands[operand]);
-  const auto &strides = args.strides[1 + operand];
-  if constexpr (ACCESS != UNIFORM) p += ACCESS == FLAT ? flat : position.offset(strides);
+  const auto &strides = args.strides[OUTPUTS + operand];
+  if constexpr (ACCESS != UNIFORM && ACCESS != IMMEDIATE) p += ACCESS == FLAT ? flat : position.offset(strides);
   if constexpr (ACCESS == FLAT || ACCESS == RUN) {
     return *reinterpret_cast<const Pack<T, W> *>(p);
   } else {
     Pack<T, W> pack;
     const Index step = ACCESS == STRIDED ? Index(strides[RANK - 1]) : 0;
 #pragma unroll
-    for (int i = 0; i < W; i++) pack.at[i] = p[i * step];
+    for (int i = 0; i < W; i++) pack.at[i] = ACCESS == IMMEDIATE ? constant<T>(u64(p)) : p[i * step];
     return pack;
+  }
+}
+
+template <class T, Access ACCESS, int W> DEVICE void write(const Args &args, int result, Index offset, const Pack<T, W> &pack) {
+  T *p = static_cast<T *>(args.results[result]) + offset;
+  if constexpr (ACCESS == STRIDED) {
+#pragma unroll
+    for (int i = 0; i < W; i++) p[i * Index(args.strides[result][RANK - 1])] = pack.at[i];
+  } else {
+    *reinterpret_cast<Pack<T, W> *>(p) = pack;
   }
 }
 
 #define PARAMETER(i, T, access) T x##i,
 #define ARGUMENT(i, T, access) x##i,
-FALLBACK Result plainly(OPERANDS(PARAMETER) u32 &fault) {
+FALLBACK Results plainly(OPERANDS(PARAMETER) u32 &fault) {
   Plain m;
   return compute(m, OPERANDS(ARGUMENT) fault);
 }
 
 // Item is W neighbouring elements of every operand.
 template <int W> struct Item {
-  Index flat;  // their offset in the result
+  Index offsets[OUTPUTS];  // theirs, in each result
 #define DECLARE(i, T, access) Pack<T, W> x##i;
   OPERANDS(DECLARE)
 
   DEVICE void load(const Args &args, Index at) {
     const Position position(args, at);
-    flat = TILE ? position.offset(args.strides[0]) : at;
+    const Index flat = IN_ORDER ? at : position.offset(args.strides[0]);
+#define LOCATE(i, T, access) offsets[i] = access == FLAT ? flat : position.offset(args.strides[i]);
+    RESULTS(LOCATE)
 #define LOAD(i, T, access) if constexpr (access != CROSSED) x##i = read<T, access, W>(args, i, position, flat);
     OPERANDS(LOAD)
   }
 
   DEVICE void store(const Args &args) const {
-    Pack<Result, W> result;
+    Results results[W];
     u32 fault = 0;
 #define ELEMENT(i, T, access) x##i.at[lane],
     Straight m;
 #pragma unroll
-    for (int lane = 0; lane < W; lane++) result.at[lane] = compute(m, OPERANDS(ELEMENT) fault);
+    for (int lane = 0; lane < W; lane++) results[lane] = compute(m, OPERANDS(ELEMENT) fault);
     if (!m.valid) {
       u32 checked = 0;
 #pragma unroll
-      for (int lane = 0; lane < W; lane++) result.at[lane] = plainly(OPERANDS(ELEMENT) checked);
+      for (int lane = 0; lane < W; lane++) results[lane] = plainly(OPERANDS(ELEMENT) checked);
       fault = checked;
     }
-    *reinterpret_cast<Pack<Result, W> *>(args.result + flat) = result;
+#define STORE(i, T, access)                                                                  \
+  Pack<T, W> r##i;                                                                           \
+  _Pragma("unroll") for (int lane = 0; lane < W; lane++) r##i.at[lane] = results[lane].r##i; \
+  write<T, access, W>(args, i, offsets[i], r##i);
+    RESULTS(STORE)
     if (fault) args.fault[fault - 1] = 1;
   }
 };

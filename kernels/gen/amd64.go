@@ -43,8 +43,7 @@ const (
 )
 
 func amd64Assembly(kernels []*kernel) ([]byte, error) {
-	c := build.NewContext()
-	c.ConstraintExpr("!purego")
+	c := newX86File()
 	consts := &constants{words: []uint64{0, 0x0101010101010101, 0x0202020202020202, 0x0303030303030303,
 		0x8040201008040201, 0x0101010101010101}}
 	table := c.StaticGlobal("constants")
@@ -57,6 +56,16 @@ func amd64Assembly(kernels []*kernel) ([]byte, error) {
 	for i, w := range consts.words {
 		c.AddDatum(8*i, operand.U64(w))
 	}
+	return printX86(c)
+}
+
+func newX86File() *build.Context {
+	c := build.NewContext()
+	c.ConstraintExpr("!purego")
+	return c
+}
+
+func printX86(c *build.Context) ([]byte, error) {
 	file, err := c.Result()
 	if err != nil {
 		return nil, err

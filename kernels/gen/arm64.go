@@ -31,9 +31,11 @@ var neonEncodings = map[opcode]struct {
 	opLessEq: {"FCMGE", 0x6e20e400},
 }
 
+const arm64Header = header + "//go:build !purego\n\n#include \"textflag.h\"\n"
+
 func arm64Assembly(kernels []*kernel) []byte {
 	var b strings.Builder
-	b.WriteString(header + "//go:build !purego\n\n#include \"textflag.h\"\n")
+	b.WriteString(arm64Header)
 	consts := &constants{}
 	for _, k := range kernels {
 		neon{&b, k, consts}.function(arm64Sets[0].symbol(k))
@@ -57,9 +59,11 @@ func (n neon) word(name string, word uint32, regs ...int) {
 	n.line("WORD $%#08x // %s %s", word, name, strings.Join(names, ", "))
 }
 
-func (n neon) float(op opcode, regs ...int) {
+func (n neon) float(op opcode, regs ...int) { n.floatOf(n.k.bits, op, regs...) }
+
+func (n neon) floatOf(bits int, op opcode, regs ...int) {
 	e := neonEncodings[op]
-	n.word(e.name, e.word|byWidth[uint32](n.k, 0, 1<<22), regs...)
+	n.word(e.name, e.word|byBits[uint32](bits, 0, 1<<22), regs...)
 }
 
 func (n neon) lanes() int          { return 128 / n.k.bits }

@@ -92,8 +92,10 @@ func (k *kernel) bitsOf(f float64) uint64 {
 	return byWidth(k, uint64(math.Float32bits(float32(f))), math.Float64bits(f))
 }
 
-func byWidth[T any](k *kernel, single, double T) T {
-	if k.bits == 32 {
+func byWidth[T any](k *kernel, single, double T) T { return byBits(k.bits, single, double) }
+
+func byBits[T any](bits int, single, double T) T {
+	if bits == 32 {
 		return single
 	}
 	return double

@@ -1,5 +1,6 @@
 // Command gen writes the vector kernels from the one description in kernels.go: as AVX2, AVX-512 and NEON assembly,
 // and as scalar Go and CUDA C++ where a function is more than one operation. All five give the same bits.
+// It also writes the kernels of the matrix product, from product.go.
 // Run it with go generate ./kernels.
 package main
 
@@ -21,13 +22,14 @@ const (
 
 type instructionSet struct {
 	name  string
-	width int // bytes in a vector
-	bools int // elements that a comparison takes at a time
+	width int  // bytes in a vector
+	bools int  // elements that a comparison takes at a time
+	tile  tile // the product's main one, which fills the registers
 }
 
 var (
-	amd64Sets = []instructionSet{{"avx2", 32, 32}, {"avx512", 64, 32}}
-	arm64Sets = []instructionSet{{"neon", 16, 8}}
+	amd64Sets = []instructionSet{{"avx2", 32, 32, tile{6, 2}}, {"avx512", 64, 32, tile{12, 2}}}
+	arm64Sets = []instructionSet{{"neon", 16, 8, tile{6, 4}}}
 )
 
 func (s instructionSet) symbol(k *kernel) string { return s.name + k.ident }
@@ -78,6 +80,15 @@ func writeGo(path, source string) error {
 	return write(path, text)
 }
 
+func writeProducts() error {
+	x86, arm := x86Products{newX86File()}, neonProducts{neon{Builder: new(strings.Builder)}}
+	x86Stubs, armStubs := emitProducts(x86, amd64Sets), emitProducts(arm, arm64Sets)
+	amd64, err := printX86(x86.Context)
+	return errors.Join(err,
+		write("../internal/simd/product_amd64.s", amd64), writeGo("../internal/simd/product_amd64.go", x86Stubs),
+		write("../internal/simd/product_arm64.s", []byte(arm64Header+arm.String())), writeGo("../internal/simd/product_arm64.go", armStubs))
+}
+
 func main() {
 	all := allKernels()
 	kernels := slices.DeleteFunc(slices.Clone(all), func(k *kernel) bool { return k.op == "" })
@@ -86,6 +97,7 @@ func main() {
 		log.Fatal(err)
 	}
 	if err := errors.Join(
+		writeProducts(),
 		write("../internal/simd/kernels_amd64.s", amd64),
 		writeGo("../internal/simd/kernels_amd64.go", stubs(amd64Sets, kernels)),
 		write("../internal/simd/kernels_arm64.s", arm64Assembly(kernels)),

@@ -1,8 +1,9 @@
-// Package eager is the ops of package ops on tensors, without a graph. They run on the CPU in every build.
+// Package eager is the ops of package ops on tensors, without a graph. They run where their tensors are.
 //
-// As in tensor.Div, an operand is a *tensor.Dense or a Go number, and two options choose the destination:
+// As in tensor.Div, an operand is a *tensor.Dense, a *cudaops.Tensor or a Go number, and two options choose the destination:
 // tensor.WithReuse(out) writes to out, and tensor.UseUnsafe() writes to the first operand. A destination keeps its
 // shape, dtype and strides. Operands that overlap it behave as if copied first, and an error leaves it untouched.
+// The tensors of one call, scalars aside, must all be on the host or all on one device.
 // Errors are of the kinds that package ops lists.
 package eager
 
@@ -63,14 +64,15 @@ func binary(name, op string, a, b any, opts []tensor.FuncOpt) (tensor.Tensor, er
 	return t, nil
 }
 
-func compute(op *expr.Op, a, b any, opts []tensor.FuncOpt) (out *tensor.Dense, err error) {
-	var operands [2]array.Array
+func compute(op *expr.Op, a, b any, opts []tensor.FuncOpt) (out tensor.Tensor, err error) {
+	var operands [2]operand
 	for i, v := range [2]any{a, b} {
-		if operands[i], err = array.From(v); err != nil {
+		if operands[i], err = operandOf(v); err != nil {
 			return nil, err
 		}
 	}
-	shape, err := array.Broadcast(operands[0].Shape, operands[1].Shape)
+	x, y := &operands[0].Host, &operands[1].Host
+	shape, err := array.Broadcast(x.Shape, y.Shape)
 	if err != nil {
 		return nil, err
 	}
@@ -78,25 +80,34 @@ func compute(op *expr.Op, a, b any, opts []tensor.FuncOpt) (out *tensor.Dense, e
 	if err != nil {
 		return nil, err
 	}
-	call := expr.Binary{Op: op, A: operands[0].Operand(), B: operands[1].Operand(), Same: o.same}
-	if o.out != nil {
-		if err := o.dst.MustHold(shape); err != nil {
-			return nil, err
-		}
-		call.Narrow, call.Into = true, o.dst.Type
-	}
-	p, err := call.Program()
+	p, err := o.program(expr.Binary{Op: op, A: x.Operand(), B: y.Operand(), Same: o.same}, shape)
 	if err != nil {
 		return nil, err
 	}
-	for i := range operands {
-		operands[i] = operands[i].Along(array.Aligned(operands[i].Shape, len(shape)), shape)
+	switch d, err := deviceOf(operands[:], o.destination()); {
+	case err != nil:
+		return nil, err
+	case d != nil:
+		return o.result(d.Apply(p, shape, operands, o.dst.Resident))
 	}
+	arrays := [2]array.Array{x.Along(array.Aligned(x.Shape, len(shape)), shape), y.Along(array.Aligned(y.Shape, len(shape)), shape)}
 	if o.out != nil {
-		return o.out, kernels.ForCPU(p).Update(&o.dst, operands[:])
+		return o.out, kernels.ForCPU(p).Update(&o.dst.Host, arrays[:])
 	}
-	if o.dst, err = array.New(array.Spec{Type: p.Type(), Shape: shape}); err != nil {
+	result, err := array.New(array.Spec{Type: p.Type(), Shape: shape})
+	if err != nil {
 		return nil, err
 	}
-	return o.dst.Dense(0), kernels.ForCPU(p).Run(&o.dst, operands[:])
+	return result.Dense(0), kernels.ForCPU(p).Run(&result, arrays[:])
+}
+
+// program returns the program of a call, with the conversion to any destination.
+func (o *options) program(call expr.Binary, shape []int) (*expr.Program, error) {
+	if o.out != nil {
+		if err := o.dst.Host.MustHold(shape); err != nil {
+			return nil, err
+		}
+		call.Narrow, call.Into = true, o.dst.Host.Type
+	}
+	return call.Program()
 }

@@ -3,13 +3,12 @@ package eager
 import (
 	"gorgonia.org/tensor"
 
-	"github.com/gorgems/gorgems/internal/array"
 	"github.com/gorgems/gorgems/internal/errs"
 )
 
 type options struct {
-	out  *tensor.Dense // nil for a new tensor
-	dst  array.Array   // out's memory
+	out  tensor.Tensor // nil for a new tensor
+	dst  operand       // out's memory
 	same bool
 }
 
@@ -36,11 +35,19 @@ func parse(opts []tensor.FuncOpt, first any) (o options, err error) {
 	return o, err
 }
 
-func destination(v any) (*tensor.Dense, array.Array, error) {
-	a, err := array.From(v)
-	t, dense := v.(*tensor.Dense)
-	if err == nil && !dense {
+func destination(v any) (tensor.Tensor, operand, error) {
+	o, err := operandOf(v)
+	t, isTensor := v.(tensor.Tensor)
+	if err == nil && !isTensor {
 		err = errs.New(errs.ErrArgument, "a value of type %T is not a tensor", v)
 	}
-	return t, a, errs.In("destination", err)
+	return t, o, errs.In("destination", err)
+}
+
+// destination returns nil for a new tensor.
+func (o *options) destination() *operand {
+	if o.out == nil {
+		return nil
+	}
+	return &o.dst
 }

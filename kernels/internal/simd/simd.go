@@ -29,10 +29,13 @@ const StreamAlign = 64
 type Set struct {
 	Name    string
 	Kernels map[Key]Kernel
+	// Products is indexed by the size of the float type.
+	Products [9]Product
+	Movers
 }
 
-// Supported lists the sets that this processor can run, from the portable one, which is empty, to the best.
-var Supported = append([]Set{{Name: "portable"}}, detect()...)
+// Supported lists the sets that this processor can run, from the portable one, which has no assembly, to the best.
+var Supported = append([]Set{{Name: "portable", Products: portableProducts}}, detect()...)
 
 // Active is the best set, unless GORGEMS_ISA names another supported one.
 var Active = func() Set {

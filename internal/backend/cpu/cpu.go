@@ -1,0 +1,111 @@
+// Package cpu runs primitives on host memory, with the loops and assembly of package kernels.
+package cpu
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/gorgems/gorgems/internal/array"
+	"github.com/gorgems/gorgems/internal/prim"
+	"github.com/gorgems/gorgems/kernels"
+)
+
+// Kernel is a primitive that is ready to run. It is not safe for concurrent use.
+type Kernel interface {
+	// Run takes each buffer's memory.
+	Run(memory [][]byte) error
+}
+
+// Compile prepares a primitive.
+func Compile(op prim.Op) Kernel {
+	switch op := op.(type) {
+	case *prim.Map:
+		return newMap(op)
+	case *prim.Reduce:
+		return &reduce{op: op}
+	case *prim.MatMul:
+		return newMatMul(op)
+	}
+	panic(fmt.Sprintf("%T is not a primitive", op))
+}
+
+// bound is views, and room for their arrays. Those are there only during a run, so that a kernel keeps no memory alive.
+type bound struct {
+	views  []prim.View
+	arrays []array.Array
+}
+
+func newBound(views ...prim.View) bound { return bound{views, make([]array.Array, len(views))} }
+
+// bind leaves a buffer that has no memory without Data.
+func (b bound) bind(memory [][]byte) []array.Array {
+	for i := range b.views {
+		if v := &b.views[i]; memory[v.Buffer] == nil {
+			b.arrays[i] = array.Array{Spec: v.Spec, Strides: v.Strides}
+		} else {
+			b.arrays[i] = v.In(memory[v.Buffer])
+		}
+	}
+	return b.arrays
+}
+
+func (b bound) release() { clear(b.arrays) }
+
+type mapKernel struct {
+	program *kernels.CPU
+	out, in bound
+}
+
+func newMap(op *prim.Map) *mapKernel {
+	return &mapKernel{kernels.ForCPU(op.Program), newBound(op.Out...), newBound(op.In...)}
+}
+
+func (k *mapKernel) Run(memory [][]byte) error {
+	defer k.out.release()
+	defer k.in.release()
+	return k.program.RunAll(k.out.bind(memory), k.in.bind(memory))
+}
+
+type reduce struct {
+	op      *prim.Reduce
+	out, in array.Array
+}
+
+func (k *reduce) Run(memory [][]byte) error {
+	k.out, k.in = k.op.Out.In(memory[k.op.Out.Buffer]), k.op.In.In(memory[k.op.In.Buffer])
+	defer func() { k.out.Data, k.in.Data = nil, nil }()
+	if k.op.Fold == prim.Max {
+		return kernels.Max(&k.out, &k.in, k.op.Extents)
+	}
+	return kernels.Sum(&k.out, &k.in, k.op.Extents)
+}
+
+type matMul struct {
+	matrices bound
+	then     *mapKernel
+	epilogue *kernels.Epilogue
+}
+
+func newMatMul(op *prim.MatMul) *matMul {
+	k := &matMul{matrices: newBound(op.Out, op.A, op.B)}
+	if op.Then != nil {
+		k.then = newMap(op.Then)
+		k.epilogue = &kernels.Epilogue{
+			Program: k.then.program, Results: k.then.out.arrays, Operands: k.then.in.arrays,
+			Product: slices.IndexFunc(op.Then.In, op.Out.Equal),
+		}
+	}
+	return k
+}
+
+func (k *matMul) Run(memory [][]byte) error {
+	if k.then != nil {
+		k.then.out.bind(memory)
+		k.then.in.bind(memory)
+		defer k.then.out.release()
+		defer k.then.in.release()
+	}
+	defer k.matrices.release()
+	m := k.matrices.bind(memory)
+	return kernels.MatMul(&m[0], &m[1], &m[2], k.epilogue)
+}

@@ -1,0 +1,104 @@
+package cuda
+
+import (
+	"unsafe"
+
+	"github.com/gorgems/gorgems/internal/errs"
+)
+
+// driverAPI is the part of cuda.h that is used, under the names that its #defines give.
+type driverAPI struct {
+	Init                      function `c:"cuInit"`
+	DriverGetVersion          function `c:"cuDriverGetVersion"`
+	GetErrorString            function `c:"cuGetErrorString"`
+	DeviceGetCount            function `c:"cuDeviceGetCount"`
+	DeviceGet                 function `c:"cuDeviceGet"`
+	DeviceGetName             function `c:"cuDeviceGetName"`
+	DeviceGetAttribute        function `c:"cuDeviceGetAttribute"`
+	DevicePrimaryCtxRetain    function `c:"cuDevicePrimaryCtxRetain"`
+	CtxSetCurrent             function `c:"cuCtxSetCurrent"`
+	StreamCreate              function `c:"cuStreamCreate"`
+	StreamSynchronize         function `c:"cuStreamSynchronize"`
+	MemAlloc                  function `c:"cuMemAlloc_v2"`
+	MemFree                   function `c:"cuMemFree_v2"`
+	MemPoolCreate             function `c:"cuMemPoolCreate"`
+	MemPoolSetAttribute       function `c:"cuMemPoolSetAttribute"`
+	MemPoolTrimTo             function `c:"cuMemPoolTrimTo"`
+	MemAllocFromPoolAsync     function `c:"cuMemAllocFromPoolAsync"`
+	MemFreeAsync              function `c:"cuMemFreeAsync"`
+	MemGetInfo                function `c:"cuMemGetInfo_v2"`
+	MemHostRegister           function `c:"cuMemHostRegister_v2"`
+	MemHostUnregister         function `c:"cuMemHostUnregister"`
+	MemHostGetDevicePointer   function `c:"cuMemHostGetDevicePointer_v2"`
+	MemcpyHtoDAsync           function `c:"cuMemcpyHtoDAsync_v2"`
+	MemcpyDtoHAsync           function `c:"cuMemcpyDtoHAsync_v2"`
+	MemcpyDtoDAsync           function `c:"cuMemcpyDtoDAsync_v2"`
+	MemsetD8Async             function `c:"cuMemsetD8Async"`
+	ModuleLoadData            function `c:"cuModuleLoadData"`
+	ModuleGetFunction         function `c:"cuModuleGetFunction"`
+	LaunchKernelEx            function `c:"cuLaunchKernelEx"`
+	EventCreate               function `c:"cuEventCreate"`
+	EventRecordWithFlags      function `c:"cuEventRecordWithFlags"`
+	EventSynchronize          function `c:"cuEventSynchronize"`
+	EventDestroy              function `c:"cuEventDestroy_v2"`
+	StreamBeginCapture        function `c:"cuStreamBeginCapture_v2"`
+	StreamEndCapture          function `c:"cuStreamEndCapture"`
+	GraphInstantiateWithFlags function `c:"cuGraphInstantiateWithFlags"`
+	GraphLaunch               function `c:"cuGraphLaunch"`
+	GraphDestroy              function `c:"cuGraphDestroy"`
+	GraphExecDestroy          function `c:"cuGraphExecDestroy"`
+}
+
+// Constants of cuda.h.
+const (
+	errorOutOfMemory          = 2
+	attributeCapabilityMajor  = 75
+	attributeCapabilityMinor  = 76
+	streamNonBlocking         = 1
+	captureModeThreadLocal    = 1
+	eventDisableTiming        = 2
+	eventRecordExternal       = 1
+	hostRegisterPortable      = 1
+	hostRegisterDeviceMap     = 2
+	allocationTypePinned      = 1 // that is, plain device memory
+	locationTypeDevice        = 1
+	poolReleaseThreshold      = 4
+	programmaticSerialization = 6
+)
+
+// poolProps is CUmemPoolProps.
+type poolProps struct {
+	allocType, _, locationType, locationID int32
+	_                                      [72]byte
+}
+
+// launchConfig is CUlaunchConfig.
+type launchConfig struct {
+	grid, block    [3]uint32
+	_              uint32
+	stream         uintptr
+	attributes     *launchAttribute
+	attributeCount uint32
+}
+
+// launchAttribute is CUlaunchAttribute, for a value that is an int.
+type launchAttribute struct {
+	id, _, value int32
+	_            [60]byte
+}
+
+// do calls a function of the driver.
+//
+//go:uintptrescapes
+func (a *driverAPI) do(f function, args ...uintptr) error {
+	status := int32(f.call(args...))
+	if status == 0 {
+		return nil
+	}
+	var text *byte
+	a.GetErrorString.call(uintptr(status), uintptr(unsafe.Pointer(&text)))
+	if status == errorOutOfMemory {
+		return errs.New(errs.ErrOutOfMemory, "CUDA: %s", goString(text))
+	}
+	return errs.New(errs.ErrDevice, "CUDA error %d: %s", status, goString(text))
+}

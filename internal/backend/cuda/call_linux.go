@@ -1,0 +1,47 @@
+//go:build amd64 || arm64
+
+package cuda
+
+import (
+	"unsafe"
+
+	"github.com/ebitengine/purego"
+	"golang.org/x/sys/unix"
+)
+
+const rtldNoLoad = 4
+
+func dlopen(path string) (uintptr, error) {
+	return purego.Dlopen(path, purego.RTLD_NOW|purego.RTLD_LOCAL)
+}
+
+func isLoaded(name string) bool {
+	_, err := purego.Dlopen(name, purego.RTLD_NOW|rtldNoLoad)
+	return err == nil
+}
+
+func dlsym(library uintptr, name string) (uintptr, error) { return purego.Dlsym(library, name) }
+
+// call takes integers and pointers only: a float that is passed by value would arrive garbled.
+//
+//go:uintptrescapes
+func (f function) call(args ...uintptr) uintptr {
+	result, _, _ := purego.SyscallN(uintptr(f), args...)
+	return result
+}
+
+// keepingSignals calls f, and then puts back the handlers that NVRTC replaces in its first compile. Its own lack
+// SA_ONSTACK, without which a signal crashes a Go program.
+func keepingSignals(f func()) {
+	const maskBytes = 8
+	type action [4]uint64 // the kernel's struct sigaction
+	for _, signal := range []unix.Signal{unix.SIGINT, unix.SIGTERM, unix.SIGXFSZ} {
+		saved := new(action)
+		if _, _, failure := unix.RawSyscall6(unix.SYS_RT_SIGACTION, uintptr(signal), 0, uintptr(unsafe.Pointer(saved)), maskBytes, 0, 0); failure == 0 {
+			defer func() {
+				_, _, _ = unix.RawSyscall6(unix.SYS_RT_SIGACTION, uintptr(signal), uintptr(unsafe.Pointer(saved)), 0, maskBytes, 0, 0)
+			}()
+		}
+	}
+	f()
+}

@@ -1,0 +1,150 @@
+package cuda
+
+import (
+	"cmp"
+	"runtime"
+	"sync"
+	"unsafe"
+
+	"github.com/gorgems/gorgems/internal/backend"
+)
+
+// driver is a backend.Driver whose queue is one stream.
+type driver struct {
+	*driverAPI
+	name                  string
+	capability            int   // such as 90
+	majors                []int // the versions of CUDA that can serve the card, newest first
+	context, stream, pool uintptr
+	capturing             bool
+	card                  *backend.Card
+	byDefault             *backend.Device
+
+	compiler  *compiler
+	compiling sync.Mutex // guards the rest
+	functions map[string]*loadedKernel
+	blas      *blas
+}
+
+func (d *driver) Name() string { return d.name }
+
+// Enter sets the context every time, since a goroutine may be on any thread.
+func (d *driver) Enter() error {
+	runtime.LockOSThread()
+	err := d.do(d.CtxSetCurrent, d.context)
+	if err != nil {
+		runtime.UnlockOSThread()
+	}
+	return err
+}
+
+func (d *driver) Leave() { runtime.UnlockOSThread() }
+
+// inContext is for the calls that need no turn at the queue.
+func (d *driver) inContext(f func() error) error {
+	if err := d.Enter(); err != nil {
+		return err
+	}
+	defer d.Leave()
+	return f()
+}
+
+func (d *driver) Alloc(bytes int) (at backend.Address, err error) {
+	err = d.do(d.MemAllocFromPoolAsync, uintptr(unsafe.Pointer(&at)), uintptr(bytes), d.pool, d.stream)
+	return at, err
+}
+
+func (d *driver) Free(at backend.Address) error { return d.do(d.MemFreeAsync, uintptr(at), d.stream) }
+
+func (d *driver) Memory() (free, total int, err error) {
+	err = cmp.Or(d.Wait(), d.do(d.MemPoolTrimTo, d.pool, 0),
+		d.do(d.MemGetInfo, uintptr(unsafe.Pointer(&free)), uintptr(unsafe.Pointer(&total))))
+	return free, total, err
+}
+
+func (d *driver) Pin(data []byte) (at backend.Address, err error) {
+	err = d.do(d.MemHostRegister, uintptr(unsafe.Pointer(&data[0])), uintptr(len(data)), hostRegisterPortable|hostRegisterDeviceMap)
+	if err == nil {
+		err = d.do(d.MemHostGetDevicePointer, uintptr(unsafe.Pointer(&at)), uintptr(unsafe.Pointer(&data[0])), 0)
+	}
+	return at, err
+}
+
+func (d *driver) Unpin(data []byte) error {
+	return d.do(d.MemHostUnregister, uintptr(unsafe.Pointer(&data[0])))
+}
+
+func (d *driver) Upload(to backend.Address, from []byte) error {
+	return d.do(d.MemcpyHtoDAsync, uintptr(to), uintptr(unsafe.Pointer(&from[0])), uintptr(len(from)), d.stream)
+}
+
+func (d *driver) Download(to []byte, from backend.Address) error {
+	return d.do(d.MemcpyDtoHAsync, uintptr(unsafe.Pointer(&to[0])), uintptr(from), uintptr(len(to)), d.stream)
+}
+
+func (d *driver) Copy(to, from backend.Address, bytes int) error {
+	return d.do(d.MemcpyDtoDAsync, uintptr(to), uintptr(from), uintptr(bytes), d.stream)
+}
+
+func (d *driver) Zero(to backend.Address, bytes int) error {
+	return d.do(d.MemsetD8Async, uintptr(to), 0, uintptr(bytes), d.stream)
+}
+
+func (d *driver) Wait() error { return d.do(d.StreamSynchronize, d.stream) }
+
+type event struct {
+	*driver
+	handle uintptr
+}
+
+func (d *driver) NewEvent() (backend.Event, error) {
+	e := &event{driver: d}
+	return e, d.do(d.EventCreate, uintptr(unsafe.Pointer(&e.handle)), eventDisableTiming)
+}
+
+// Record marks a captured event as external. It would otherwise only order the capture, and the host could not wait for it.
+func (e *event) Record() error {
+	var flags uintptr
+	if e.capturing {
+		flags = eventRecordExternal
+	}
+	return e.do(e.EventRecordWithFlags, e.handle, e.stream, flags)
+}
+
+func (e *event) Wait() error {
+	return e.inContext(func() error { return e.do(e.EventSynchronize, e.handle) })
+}
+
+func (e *event) Free() error { return e.do(e.EventDestroy, e.handle) }
+
+// recording is an executable CUDA graph.
+type recording struct {
+	*driver
+	handle uintptr
+}
+
+// Capture is in thread-local mode, because in global mode another thread's allocation would break it.
+func (d *driver) Capture(queue func() error) (backend.Recording, error) {
+	if err := d.do(d.StreamBeginCapture, d.stream, captureModeThreadLocal); err != nil {
+		return nil, err
+	}
+	d.capturing = true
+	queued := queue()
+	d.capturing = false
+	var graph uintptr
+	if err := d.do(d.StreamEndCapture, d.stream, uintptr(unsafe.Pointer(&graph))); err != nil {
+		return nil, cmp.Or(queued, err)
+	}
+	defer d.GraphDestroy.call(graph)
+	if queued != nil {
+		return nil, queued
+	}
+	r := &recording{driver: d}
+	if err := d.do(d.GraphInstantiateWithFlags, uintptr(unsafe.Pointer(&r.handle)), graph, 0); err != nil {
+		return nil, err
+	}
+	return r, nil
+}
+
+func (r *recording) Replay() error { return r.do(r.GraphLaunch, r.handle, r.stream) }
+func (r *recording) Free() error   { return r.do(r.GraphExecDestroy, r.handle) }

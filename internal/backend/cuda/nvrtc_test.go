@@ -1,0 +1,161 @@
+package cuda
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"os"
+	"strings"
+	"testing"
+
+	"github.com/gorgems/gorgems/internal/array"
+	"github.com/gorgems/gorgems/internal/dtype"
+	"github.com/gorgems/gorgems/internal/errs"
+	"github.com/gorgems/gorgems/internal/expr"
+	"github.com/gorgems/gorgems/internal/lower"
+	"github.com/gorgems/gorgems/internal/prim"
+	"github.com/gorgems/gorgems/internal/upstream"
+	"github.com/gorgems/gorgems/kernels"
+)
+
+// nvrtc returns the compiler of the toolkit in CUDA_HOME, which needs no GPU.
+func nvrtc(t *testing.T) *compiler {
+	t.Helper()
+	if os.Getenv("CUDA_HOME") == "" {
+		t.Skip("skipped: set CUDA_HOME to a toolkit that has NVRTC")
+	}
+	c, err := loadCompiler([]int{13, 12}, 90)
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Setenv("GORGEMS_CACHE", "off")
+	return c
+}
+
+func (c *compiler) mustCompile(t *testing.T, l *kernels.Launch, capability int) {
+	t.Helper()
+	cubin, err := c.compile(l.Source(), capability)
+	if err != nil {
+		t.Fatal(err)
+	}
+	if !bytes.HasPrefix(cubin, []byte("\x7fELF")) {
+		t.Fatal("the result is not machine code")
+	}
+}
+
+func applied(op *expr.Op, t dtype.Type) (*expr.Program, error) {
+	var b expr.Builder
+	operand := dtype.Operand{Type: t, Strength: dtype.Tensor}
+	v, err := b.Tree(expr.Apply(op.Name, []*expr.Tree{expr.Arg(0), expr.Arg(1)}[:op.Arity()]...), []dtype.Operand{operand, operand})
+	if err != nil {
+		return nil, err
+	}
+	p, _ := b.Finish(v)
+	return p, nil
+}
+
+// packed returns the Map that runs p on packed operands of a shape.
+func packed(p *expr.Program, shape ...int) *prim.Map {
+	m := &prim.Map{Program: p}
+	for _, t := range p.Inputs {
+		m.In = append(m.In, prim.Whole(0, array.Spec{Type: t, Shape: shape}))
+	}
+	for i := range p.Results {
+		m.Out = append(m.Out, prim.Whole(1, array.Spec{Type: p.ResultType(i), Shape: shape}))
+	}
+	return m
+}
+
+func contiguous(p *expr.Program) *kernels.Launch { return kernels.Pointwise(packed(p, 1000)) }
+
+func TestEveryOpCompilesAtEveryDtype(t *testing.T) {
+	c := nvrtc(t)
+	for _, op := range expr.Ops() {
+		for dt := range dtype.Type(dtype.Count) {
+			p, err := applied(op, dt)
+			if errors.Is(err, errs.ErrDtype) && dt == dtype.Bool {
+				continue
+			}
+			t.Run(fmt.Sprint(op.Name, "/", dt), func(t *testing.T) {
+				c.mustCompile(t, contiguous(p), 90)
+				if (dt == dtype.Float16 || dt == dtype.Float64) && op.Deriv != nil {
+					var b expr.Builder
+					gradient, _ := b.Finish(b.Gradient(p, op.Arity()-1))
+					c.mustCompile(t, contiguous(gradient), 90)
+				}
+			})
+		}
+	}
+}
+
+func TestEveryLayoutCompiles(t *testing.T) {
+	c := nvrtc(t)
+	layouts := []struct {
+		want    string
+		shape   []int
+		strides array.Strides
+	}{
+		{"X(1, T, UNIFORM)", []int{64, 64}, array.Strides{}},
+		{"X(1, T, RUN)", []int{64, 64}, array.Strides{0, 1}},
+		{"X(1, T, REPEATED)", []int{64, 64}, array.Strides{1, 0}},
+		{"X(1, T, CROSSED)", []int{64, 64}, array.Strides{1, 64}},
+		{"WIDTH = 1,", []int{3, 65, 33}, array.Strides{65 * 33, 1, 65}},
+		{"X(1, T, STRIDED)", []int{3, 64}, array.Strides{1, 3}},
+		{"typedef u64 Index", []int{1 << 16, 1 << 16}, array.Strides{1, 0}},
+		{"typedef u64 Index", []int{1 << 16, 1 << 16}, array.Strides{1, 1 << 16}},
+		{"RANK = 8", []int{2, 2, 2, 2, 2, 2, 2, 2}, array.Strides{8, 0, 4, 0, 2, 0, 1, 0}},
+	}
+	for _, dt := range []dtype.Type{dtype.Uint8, dtype.BFloat16, dtype.Float32, dtype.Float64} {
+		p, _ := applied(expr.Lookup("remainder"), dt)
+		for _, layout := range layouts {
+			m := packed(p, layout.shape...)
+			m.In[1].Strides = layout.strides
+			l := kernels.Pointwise(m)
+			if want := strings.Replace(layout.want, " T,", fmt.Sprintf(" %v_t,", dt), 1); !strings.Contains(l.Source(), want) {
+				t.Errorf("%v with strides %v: the kernel lacks %q", layout.shape, layout.strides, want)
+			}
+			c.mustCompile(t, l, 75)
+		}
+	}
+}
+
+func TestOtherKernelsCompile(t *testing.T) {
+	c := nvrtc(t)
+	for dt := range dtype.Type(dtype.Count) {
+		c.mustCompile(t, contiguous(expr.Zero(dt)), 90)
+		c.mustCompile(t, contiguous(expr.Convert(dt, dtype.BFloat16)), 90)
+	}
+	narrowing, _ := expr.Binary{
+		Op: expr.Lookup("floor_div"), A: dtype.Operand{Type: dtype.Uint8, Strength: dtype.Tensor}, B: dtype.Operand{Type: dtype.Int},
+	}.Program()
+	c.mustCompile(t, contiguous(narrowing), 90)
+	for _, dt := range []dtype.Type{dtype.Float32, dtype.Float64} {
+		for _, fold := range []prim.Fold{prim.Sum, prim.Max} {
+			launches, _ := kernels.Folds(fold, dt, prim.Extents{Outer: 1, Length: 100, Inner: 1})
+			c.mustCompile(t, launches[0], 90)
+		}
+		adam, _ := lower.Update{Kind: upstream.Adam}.Program(dt, true)
+		several := packed(adam, 64, 64)
+		several.In[0].Immediate, several.Out[1] = true, several.Out[1].Transposed()
+		c.mustCompile(t, kernels.Pointwise(several), 90)
+	}
+}
+
+func TestCompileErrorHasTheLog(t *testing.T) {
+	_, err := nvrtc(t).compile("__global__ void run() { no_such_name(); }", 90)
+	if !errors.Is(err, errs.ErrDevice) || !strings.Contains(err.Error(), "no_such_name") {
+		t.Errorf("got %v", err)
+	}
+}
+
+func TestKernelsAreCachedBySourceNotShape(t *testing.T) {
+	compiler, dir := nvrtc(t), t.TempDir()
+	t.Setenv("GORGEMS_CACHE", dir)
+	p := expr.Convert(dtype.Float32, dtype.Float64)
+	for _, c := range []struct{ count, capability, entries int }{{10, 90, 1}, {999, 90, 1}, {10, 80, 2}} {
+		compiler.mustCompile(t, kernels.Pointwise(packed(p, c.count)), c.capability)
+		if entries, _ := os.ReadDir(dir); len(entries) != c.entries {
+			t.Errorf("after %+v the cache has %d entries", c, len(entries))
+		}
+	}
+}

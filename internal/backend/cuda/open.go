@@ -1,0 +1,128 @@
+package cuda
+
+import (
+	"cmp"
+	"runtime"
+	"sync"
+	"unsafe"
+
+	"github.com/gorgems/gorgems/internal/backend"
+	"github.com/gorgems/gorgems/internal/errs"
+)
+
+// cached is how much freed memory the pool keeps for the next allocation, until Memory is asked.
+const cached = 1 << 30
+
+// opened holds the cards that were opened. They stay so for as long as the process runs. A failure is not remembered.
+var opened struct {
+	sync.Mutex
+	drivers map[int]*driver
+}
+
+// Card returns the card of the given index.
+func Card(index int) (*backend.Card, error) {
+	d, err := open(index)
+	if err != nil {
+		return nil, err
+	}
+	return d.card, nil
+}
+
+// Default returns the Device that a program gets where it names none. It is on card 0, and is never closed.
+func Default() (*backend.Device, error) {
+	d, err := open(0)
+	if err != nil {
+		return nil, err
+	}
+	return d.byDefault, nil
+}
+
+func open(index int) (*driver, error) {
+	opened.Lock()
+	defer opened.Unlock()
+	if d := opened.drivers[index]; d != nil {
+		return d, nil
+	}
+	d := &driver{functions: map[string]*loadedKernel{}}
+	if err := d.open(index); err != nil {
+		return nil, err
+	}
+	if opened.drivers == nil {
+		opened.drivers = map[int]*driver{}
+	}
+	d.card, opened.drivers[index] = backend.NewCard(d), d
+	d.byDefault = d.card.Open()
+	return d, nil
+}
+
+func (d *driver) open(index int) (err error) {
+	if err = d.loadDriver(); err != nil {
+		return err
+	}
+	device, err := d.findCard(index)
+	if err != nil {
+		return err
+	}
+	if d.compiler, err = loadCompiler(d.majors, d.capability); err != nil {
+		return errs.In(d.name, err)
+	}
+	for d.majors[0] > d.compiler.major { // a newer cuBLAS may not know the card either
+		d.majors = d.majors[1:]
+	}
+	if err = cublasLibrary.find(d.majors); err != nil {
+		return err
+	}
+	return d.start(device)
+}
+
+func (d *driver) loadDriver() (err error) {
+	const advice = "Install the NVIDIA driver: version 580 or later for CUDA 13, 525 or later for CUDA 12. " +
+		"In a container, pass the GPU through"
+	if d.driverAPI, err = bind[driverAPI]("libcuda.so.1"); err != nil {
+		return errs.New(errs.ErrDevice, "no usable NVIDIA driver found. Looked for libcuda.so.1 on the loader's path: %v.\n%s", err, advice)
+	}
+	var version int32
+	if err := cmp.Or(d.do(d.Init, 0), d.do(d.DriverGetVersion, uintptr(unsafe.Pointer(&version)))); err != nil {
+		return errs.New(errs.ErrDevice, "the NVIDIA driver sees no GPU (%v).\n"+
+			"Check that its kernel module is loaded, and that CUDA_VISIBLE_DEVICES does not hide the card", err)
+	}
+	for major := min(int(version)/1000, 13); major >= 12; major-- {
+		d.majors = append(d.majors, major)
+	}
+	if d.majors == nil {
+		return errs.New(errs.ErrDevice, "the NVIDIA driver is too old for CUDA 12.\n%s", advice)
+	}
+	return nil
+}
+
+func (d *driver) findCard(index int) (device int32, err error) {
+	var count, major, minor int32
+	if err := d.do(d.DeviceGetCount, uintptr(unsafe.Pointer(&count))); err != nil {
+		return 0, err
+	}
+	if index < 0 || index >= int(count) {
+		return 0, errs.New(errs.ErrDevice, "there is no GPU %d: the driver sees %d, numbered from 0. CUDA_VISIBLE_DEVICES may hide others", index, count)
+	}
+	var name [256]byte
+	err = cmp.Or(d.do(d.DeviceGet, uintptr(unsafe.Pointer(&device)), uintptr(index)),
+		d.do(d.DeviceGetName, uintptr(unsafe.Pointer(&name)), uintptr(len(name)-1), uintptr(device)),
+		d.do(d.DeviceGetAttribute, uintptr(unsafe.Pointer(&major)), attributeCapabilityMajor, uintptr(device)),
+		d.do(d.DeviceGetAttribute, uintptr(unsafe.Pointer(&minor)), attributeCapabilityMinor, uintptr(device)))
+	d.name, d.capability = goString(&name[0]), int(10*major+minor)
+	return device, err
+}
+
+// start uses the card's primary context, which other CUDA code in the process shares.
+func (d *driver) start(device int32) error {
+	runtime.LockOSThread()
+	defer runtime.UnlockOSThread()
+	if err := d.do(d.DevicePrimaryCtxRetain, uintptr(unsafe.Pointer(&d.context)), uintptr(device)); err != nil {
+		return err
+	}
+	props, threshold := poolProps{allocType: allocationTypePinned, locationType: locationTypeDevice, locationID: device}, uint64(cached)
+	if err := cmp.Or(d.do(d.CtxSetCurrent, d.context), d.do(d.StreamCreate, uintptr(unsafe.Pointer(&d.stream)), streamNonBlocking),
+		d.do(d.MemPoolCreate, uintptr(unsafe.Pointer(&d.pool)), uintptr(unsafe.Pointer(&props)))); err != nil {
+		return err
+	}
+	return d.do(d.MemPoolSetAttribute, d.pool, poolReleaseThreshold, uintptr(unsafe.Pointer(&threshold)))
+}

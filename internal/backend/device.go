@@ -1,0 +1,120 @@
+package backend
+
+import (
+	"sync"
+
+	"github.com/gorgems/gorgems/internal/errs"
+)
+
+// Card is a driver and all that is allocated on it. Any number of devices and goroutines share one.
+type Card struct {
+	driver Driver
+	mu     sync.Mutex
+	// waits is held for reading during a wait outside mu, so that no Close frees the event meanwhile.
+	waits  sync.RWMutex
+	leases map[*lease]struct{}
+}
+
+// NewCard takes over a driver.
+func NewCard(driver Driver) *Card { return &Card{driver: driver, leases: map[*lease]struct{}{}} }
+
+// Device is one user's access to a card. Closing it frees whatever was allocated through it.
+type Device struct {
+	*Card
+	closed bool
+	eager  eagerCache
+}
+
+// Open returns a new Device.
+func (c *Card) Open() *Device { return &Device{Card: c} }
+
+// Provider is implemented by embedding a Holder.
+type Provider interface{ provide() *Device }
+
+// Holder is what cudaops.Device embeds. It adds nothing to that type's exported methods.
+type Holder struct{ device *Device }
+
+// Hold returns the Holder of d.
+func (d *Device) Hold() Holder { return Holder{d} }
+
+func (h *Holder) provide() *Device { return h.device }
+
+// DeviceOf returns the Device of a Provider, unless that is nil, was not opened or is closed.
+func DeviceOf(p Provider) (*Device, error) {
+	if isNil(p) || p.provide() == nil {
+		return nil, errs.New(errs.ErrArgument, "the device is nil, or is not from cudaops.Open")
+	}
+	d := p.provide()
+	return d, d.Do(func(Driver) error { return nil })
+}
+
+var errClosed = errs.New(errs.ErrReleased, "the device was used after Close")
+
+func (c *Card) enter() error {
+	c.mu.Lock()
+	err := c.driver.Enter()
+	if err != nil {
+		c.mu.Unlock()
+	}
+	return err
+}
+
+func (c *Card) leave() {
+	c.driver.Leave()
+	c.mu.Unlock()
+}
+
+// Do calls f with the driver to itself.
+func (d *Device) Do(f func(Driver) error) error {
+	if err := d.enter(); err != nil {
+		return err
+	}
+	defer d.leave()
+	if d.closed {
+		return errClosed
+	}
+	return f(d.driver)
+}
+
+// Name returns the card's name.
+func (d *Device) Name() string { return d.driver.Name() }
+
+// Wait returns when all queued work is done.
+func (d *Device) Wait() error { return d.Do(Driver.Wait) }
+
+// await waits for an event while other goroutines go on using the card.
+func (d *Device) await(e Event) error {
+	d.waits.RLock()
+	defer d.waits.RUnlock()
+	if d.closed {
+		return errClosed
+	}
+	return e.Wait()
+}
+
+// Memory returns the free and the total bytes of the card's memory.
+func (d *Device) Memory() (free, total int, err error) {
+	err = d.Do(func(driver Driver) error {
+		free, total, err = driver.Memory()
+		return err
+	})
+	return free, total, err
+}
+
+// Close frees all that was allocated through d. A second call does nothing.
+func (d *Device) Close() error {
+	d.waits.Lock()
+	defer d.waits.Unlock()
+	if err := d.enter(); err != nil {
+		return err
+	}
+	defer d.leave()
+	d.closed = true
+	for l := range d.leases {
+		if l.device == d {
+			l.end()
+		}
+	}
+	_, _, err := d.driver.Memory()
+	return err
+}

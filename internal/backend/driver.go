@@ -1,0 +1,62 @@
+package backend
+
+import "github.com/gorgems/gorgems/internal/prim"
+
+// Address is a place in device memory, which the host cannot read. For an immediate buffer it is the element's bits.
+type Address uint64
+
+// Driver is one device with one queue. Work is done in the order of the calls, at any time up to a wait for it.
+//
+// Only Name, Compile and Event.Wait are safe for concurrent use. Every other call, a Kernel's, Event's or Recording's
+// too, must come between Enter and Leave, on one goroutine at a time.
+type Driver interface {
+	Name() string
+	Enter() error
+	Leave()
+
+	// Alloc and Free take effect in the queue's order.
+	Alloc(bytes int) (Address, error)
+	Free(Address) error
+	// Memory waits for the queue, gives back what Free has freed, and returns the bytes that are free and in all.
+	Memory() (free, total int, err error)
+	// Pin locks whole pages of host memory, and returns the address at which kernels reach them.
+	Pin(data []byte) (Address, error)
+	// Unpin must not come while queued work needs the memory.
+	Unpin(data []byte) error
+
+	// The host memory of a transfer must be left alone until a wait for it.
+	Upload(to Address, from []byte) error
+	Download(to []byte, from Address) error
+	Copy(to, from Address, bytes int) error
+	Zero(to Address, bytes int) error
+
+	Compile(op prim.Op) (Kernel, error)
+	NewEvent() (Event, error)
+	// Wait returns when all queued work is done.
+	Wait() error
+
+	// Capture records the work that queue asks for, in place of doing it. That must not allocate, free, wait, or
+	// transfer memory that is not pinned.
+	Capture(queue func() error) (Recording, error)
+}
+
+// Kernel is a compiled primitive.
+type Kernel interface {
+	// Scratch is the bytes that a launch needs for itself.
+	Scratch() int
+	// Launch takes each buffer's address, and those of its scratch memory and of the kernels.Faults that it may set.
+	Launch(buffers []Address, scratch, faults Address) error
+}
+
+// Event is a point in the queue that the host can wait for.
+type Event interface {
+	Record() error
+	Wait() error
+	Free() error
+}
+
+// Recording is captured work. A replay repeats its addresses and arguments.
+type Recording interface {
+	Replay() error
+	Free() error
+}

@@ -1,0 +1,92 @@
+package backend
+
+import (
+	"slices"
+	"sync"
+
+	"github.com/gorgems/gorgems/internal/array"
+	"github.com/gorgems/gorgems/internal/errs"
+	"github.com/gorgems/gorgems/internal/expr"
+	"github.com/gorgems/gorgems/internal/prim"
+)
+
+// mostEagerPrograms bounds the one-step programs that a device keeps. At that many it starts afresh.
+const mostEagerPrograms = 1024
+
+type eagerCache struct {
+	sync.Mutex
+	programs map[eagerKey]Program
+}
+
+type eagerKey struct {
+	program  *expr.Program
+	operands [2]eagerOperand
+}
+
+type eagerOperand struct {
+	shape    [array.MaxRank]int
+	rank     int
+	resident bool
+}
+
+// Apply runs a program on two operands that broadcast to a shape, as a schedule of one step. An operand on the host
+// must be a single element. The result goes to dst, which an error leaves untouched, or to a new tensor if that is nil.
+func (d *Device) Apply(p *expr.Program, shape []int, operands [2]Value, dst *Resident) (*Resident, error) {
+	result := []Value{{Resident: dst}}
+	if dst == nil || p.Fallible() {
+		result[0].Resident = d.blank(array.Spec{Type: p.Type(), Shape: shape})
+	}
+	d.eager.Lock()
+	defer d.eager.Unlock()
+	program, err := d.eagerProgram(p, shape, &operands)
+	if err == nil {
+		err = program.Run(0, operands[:], result)
+	}
+	if made := result[0].Resident; err != nil || dst == nil || dst == made {
+		return made, err
+	}
+	defer result[0].Resident.Free()
+	return dst, dst.CopyFrom(result[0].Resident)
+}
+
+func (d *Device) eagerProgram(p *expr.Program, shape []int, operands *[2]Value) (Program, error) {
+	key := eagerKey{program: p}
+	for i := range operands {
+		o := &key.operands[i]
+		o.rank, o.resident = copy(o.shape[:], operands[i].Host.Shape), operands[i].Resident != nil
+	}
+	if program, ok := d.eager.programs[key]; ok {
+		return program, nil
+	}
+	b := d.Target().NewBuilder()
+	b.Begin(p.Summary(), 0)
+	var in [2]prim.View
+	for i := range operands {
+		in[i] = b.Input(operands[i].Host.Spec, map[bool]prim.Place{true: prim.OnDevice, false: prim.Immediate}[key.operands[i].resident])
+	}
+	b.Output(b.Map(p, shape, in[:]...)[0], prim.OnDevice)
+	program, err := d.Load(b.Graph)
+	if err != nil {
+		return nil, err
+	}
+	if len(d.eager.programs)%mostEagerPrograms == 0 {
+		d.eager.programs = map[eagerKey]Program{}
+	}
+	d.eager.programs[key] = program
+	return program, nil
+}
+
+// Reshape gives the tensor another shape. Its elements are kept if there are as many, and are otherwise zero.
+func (r *Resident) Reshape(shape []int) error {
+	return r.do(func(Driver) error {
+		if array.Count(shape) != r.spec.Count() {
+			if r.home != nil {
+				return errs.New(errs.ErrShape, "a weight of %v cannot change its size", r.spec)
+			}
+			r.own.free()
+			r.own, r.borrowed, r.lender, r.zero = nil, nil, nil, true
+		}
+		r.spec.Shape = slices.Clone(shape)
+		return nil
+	})
+}

@@ -1,0 +1,126 @@
+package backend
+
+import (
+	"gorgonia.org/tensor"
+
+	"github.com/gorgems/gorgems/internal/array"
+	"github.com/gorgems/gorgems/internal/dtype"
+	"github.com/gorgems/gorgems/internal/errs"
+	"github.com/gorgems/gorgems/internal/expr"
+	"github.com/gorgems/gorgems/kernels"
+)
+
+// Under G.BindDualValues the machine adds each gradient to a total by tensor.Add, which asks the total's engine. These
+// two engines do that where the total is, with our kernels.
+
+// hostEngine is the standard engine with a faster addition in place.
+type hostEngine struct{ tensor.StdEng }
+
+// speedUpAdding gives a host tensor of the standard engine our addition in place.
+func speedUpAdding(t *tensor.Dense) { tensor.WithEngine(hostEngine{})(t) }
+
+// PlaceTotal returns a total that the machine can add a gradient to: on the gradient's device, or on the host if that
+// is nil. It returns the total as it was with an error.
+func PlaceTotal[V any](total V, gradient *Resident) (V, error) {
+	r := ResidentOf(total)
+	t, isDense := any(total).(*tensor.Dense)
+	var placed any = total
+	switch {
+	case r != nil && gradient == nil:
+		a, err := r.Host()
+		if err != nil {
+			return total, err
+		}
+		t = a.Dense(0)
+		speedUpAdding(t)
+		placed = t
+	case r == nil && isDense && gradient == nil:
+		speedUpAdding(t)
+	case r == nil && isDense:
+		a, err := array.From(t)
+		if err == nil {
+			r, err = gradient.device.Upload(&a)
+		}
+		if err != nil {
+			return total, err
+		}
+		placed = r.Value()
+	}
+	return placed.(V), nil
+}
+
+func (e hostEngine) Add(a, b tensor.Tensor, opts ...tensor.FuncOpt) (tensor.Tensor, error) {
+	if total, err := array.From(a); err == nil && total.Type.IsFloat() && inPlace(opts) && AddInto(a, b, total.Spec) == nil {
+		return a, nil
+	}
+	return e.StdEng.Add(a, b, opts...)
+}
+
+func inPlace(opts []tensor.FuncOpt) bool {
+	var o tensor.OpOpt
+	for _, opt := range opts {
+		opt(&o)
+	}
+	return !o.Safe() && o.Reuse() == nil && o.Incr() == nil
+}
+
+func addition(t dtype.Type) (*expr.Program, error) {
+	return expr.Binary{Op: expr.Lookup("add"), A: dtype.Operand{Type: t}, B: dtype.Operand{Type: t}}.Program()
+}
+
+// AddInto adds a value to one on the host. Both have the given spec.
+func AddInto(total, part any, spec array.Spec) error {
+	sum, err := array.Declared(total, spec)
+	if err != nil {
+		return err
+	}
+	addend, err := HostArray(part, spec)
+	if err != nil {
+		return err
+	}
+	p, err := addition(spec.Type)
+	if err != nil {
+		return err
+	}
+	return kernels.ForCPU(p).Update(&sum, []array.Array{sum, addend})
+}
+
+// deviceEngine can add in place and do nothing else, so the tensor package's other ops give errors.
+type deviceEngine struct{}
+
+var errOnDevice = errs.New(errs.ErrArgument, "the tensor is on the GPU: download it first, or call the solver's Sync")
+
+func (deviceEngine) AllocAccessible() bool                           { return false }
+func (deviceEngine) Alloc(int64) (tensor.Memory, error)              { return nil, errOnDevice }
+func (deviceEngine) Free(tensor.Memory, int64) error                 { return errOnDevice }
+func (deviceEngine) Memset(tensor.Memory, any) error                 { return errOnDevice }
+func (deviceEngine) Memclr(tensor.Memory)                            {}
+func (deviceEngine) Memcpy(_, _ tensor.Memory) error                 { return errOnDevice }
+func (deviceEngine) Accessible(tensor.Memory) (tensor.Memory, error) { return nil, errOnDevice }
+func (deviceEngine) WorksWith(order tensor.DataOrder) bool           { return order.IsRowMajor() }
+
+func (deviceEngine) Add(a, b tensor.Tensor, opts ...tensor.FuncOpt) (tensor.Tensor, error) {
+	total, part := ResidentOf(a), ResidentOf(b)
+	if total == nil || part == nil || !inPlace(opts) {
+		return nil, errOnDevice
+	}
+	return a, total.add(part)
+}
+
+func (deviceEngine) AddScalar(tensor.Tensor, any, bool, ...tensor.FuncOpt) (tensor.Tensor, error) {
+	return nil, errOnDevice
+}
+
+func (r *Resident) add(part *Resident) error {
+	if err := (&array.Array{Spec: part.spec}).Conform(r.spec); err != nil {
+		return err
+	}
+	if done, err := r.borrowIfZero(part); done || err != nil {
+		return err
+	}
+	p, err := addition(r.spec.Type)
+	if err == nil {
+		_, err = r.device.Apply(p, r.spec.Shape, [2]Value{r.As(r.spec), part.As(r.spec)}, r)
+	}
+	return err
+}

@@ -1,0 +1,55 @@
+package fake
+
+import (
+	"encoding/binary"
+	"slices"
+	"unsafe"
+
+	"github.com/gorgems/gorgems/internal/backend"
+	"github.com/gorgems/gorgems/internal/backend/cpu"
+	"github.com/gorgems/gorgems/internal/errs"
+	"github.com/gorgems/gorgems/internal/prim"
+	"github.com/gorgems/gorgems/kernels"
+)
+
+type kernel struct {
+	driver *Driver
+	views  []prim.View
+	code   cpu.Kernel
+}
+
+// Compile takes what the CUDA driver takes, and no more.
+func (d *Driver) Compile(op prim.Op) (backend.Kernel, error) {
+	if m, ok := op.(*prim.MatMul); ok {
+		if _, ok := m.AsGemm(); !ok {
+			return nil, errs.New(errs.ErrDevice, "a device cannot run %v", op)
+		}
+	}
+	return &kernel{d, slices.Concat(op.Reads(), op.Writes()), cpu.Compile(op)}, nil
+}
+
+func (k *kernel) Scratch() int { return 0 }
+
+func (k *kernel) Launch(buffers []backend.Address, _, faults backend.Address) error {
+	d, at := k.driver, slices.Clone(buffers)
+	return d.queue("Launch", func() func() {
+		d.counts.Launches++
+		return func() {
+			if err := k.code.Run(k.memory(at)); err != nil {
+				(*kernels.Faults)(unsafe.Pointer(&d.reach(faults, int(unsafe.Sizeof(kernels.Faults{})))[0])).Report(err)
+			}
+		}
+	})
+}
+
+func (k *kernel) memory(at []backend.Address) [][]byte {
+	memory := make([][]byte, len(at))
+	for _, v := range k.views {
+		if n := v.End() * v.Type.Size(); v.Immediate {
+			memory[v.Buffer] = binary.LittleEndian.AppendUint64(nil, uint64(at[v.Buffer]))
+		} else if n > len(memory[v.Buffer]) {
+			memory[v.Buffer] = k.driver.reach(at[v.Buffer], n)
+		}
+	}
+	return memory
+}

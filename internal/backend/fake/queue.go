@@ -1,0 +1,163 @@
+package fake
+
+import (
+	"bytes"
+
+	"github.com/gorgems/gorgems/internal/backend"
+)
+
+func (d *Driver) queue(name string, w work) error {
+	return d.call(name, func() error {
+		if d.captured != nil {
+			*d.captured = append(*d.captured, w)
+		} else {
+			d.pending = append(d.pending, w())
+		}
+		return nil
+	})
+}
+
+func (d *Driver) workUpTo(position int) {
+	for ; d.done < position; d.done++ {
+		next := d.pending[0]
+		d.pending = d.pending[1:]
+		next()
+	}
+}
+
+// Wait does all queued work.
+func (d *Driver) Wait() error {
+	return d.uncaptured("Wait", func() error {
+		d.workUpTo(d.done + len(d.pending))
+		return nil
+	})
+}
+
+// transfer queues work on host memory, and checks that the host leaves the memory alone meanwhile.
+func (d *Driver) transfer(name string, host []byte, prepare, move func()) error {
+	var pinned backend.Address
+	if err := d.call(name, func() error {
+		if pinned = d.pinnedAt(host); pinned == 0 && d.captured != nil {
+			return d.breach("%s of memory that is not pinned during a capture", name)
+		}
+		return nil
+	}); err != nil {
+		return err
+	}
+	return d.queue(name, func() func() {
+		prepare()
+		before := bytes.Clone(host)
+		return func() {
+			if pinned != 0 && d.memory[pinned] == nil {
+				_ = d.breach("missing wait: memory was unpinned before its %s", name)
+			}
+			if !bytes.Equal(host, before) {
+				_ = d.breach("missing wait: the host changed memory before its %s", name)
+			}
+			move()
+		}
+	})
+}
+
+// Upload reads the host's memory only when its turn comes.
+func (d *Driver) Upload(to backend.Address, from []byte) error {
+	return d.transfer("upload", from, func() { d.counts.BytesUp += len(from) }, func() { copy(d.reach(to, len(from)), from) })
+}
+
+// Download leaves NaNs in the host's memory until its turn comes.
+func (d *Driver) Download(to []byte, from backend.Address) error {
+	return d.transfer("download", to, func() {
+		d.counts.BytesDown += copy(to, bytes.Repeat([]byte{junk}, len(to)))
+	}, func() { copy(to, d.reach(from, len(to))) })
+}
+
+func later(f func()) work { return func() func() { return f } }
+
+// Copy copies on the device.
+func (d *Driver) Copy(to, from backend.Address, n int) error {
+	return d.queue("Copy", later(func() { copy(d.reach(to, n), d.reach(from, n)) }))
+}
+
+// Zero clears on the device.
+func (d *Driver) Zero(to backend.Address, n int) error {
+	return d.queue("Zero", later(func() { clear(d.reach(to, n)) }))
+}
+
+// handle is what events and recordings share.
+type handle struct {
+	driver *Driver
+	freed  bool
+}
+
+func (h *handle) use() error {
+	if h.freed {
+		return h.driver.breach("use after free of an event or a recording")
+	}
+	return nil
+}
+
+func (h *handle) Free() error {
+	return h.driver.uncaptured("Free", func() error {
+		err := h.use()
+		h.freed = true
+		h.driver.handles--
+		return err
+	})
+}
+
+type event struct {
+	handle
+	position int
+}
+
+// NewEvent returns an event whose Wait does no more work than it must.
+func (d *Driver) NewEvent() (backend.Event, error) {
+	return &event{handle: handle{driver: d}}, d.uncaptured("NewEvent", func() error { d.handles++; return nil })
+}
+
+func (e *event) Record() error {
+	return e.driver.queue("Record", func() func() {
+		e.position = e.driver.done + len(e.driver.pending)
+		return func() { _ = e.use() }
+	})
+}
+
+func (e *event) Wait() error {
+	e.driver.mu.Lock()
+	defer e.driver.mu.Unlock()
+	e.driver.workUpTo(e.position)
+	return e.use()
+}
+
+type recording struct {
+	handle
+	works []work
+}
+
+// Capture keeps the work, with its addresses and arguments as they are now.
+func (d *Driver) Capture(queue func() error) (backend.Recording, error) {
+	r := &recording{handle: handle{driver: d}}
+	if err := d.uncaptured("Capture", func() error { d.captured = &r.works; return nil }); err != nil {
+		return nil, err
+	}
+	err := queue()
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if d.captured = nil; err != nil {
+		return nil, err
+	}
+	d.handles++
+	d.counts.Captures++
+	return r, nil
+}
+
+func (r *recording) Replay() error {
+	d := r.driver
+	return d.uncaptured("Replay", func() error {
+		d.counts.Replays++
+		for _, w := range r.works {
+			d.pending = append(d.pending, w())
+		}
+		return r.use()
+	})
+}

@@ -1,0 +1,259 @@
+package backend
+
+import (
+	"cmp"
+	"errors"
+	"runtime"
+	"slices"
+	"sync"
+
+	"github.com/gorgems/gorgems/internal/errs"
+	"github.com/gorgems/gorgems/internal/prim"
+	"github.com/gorgems/gorgems/internal/sched"
+)
+
+// deviceProgram is a schedule on a device.
+type deviceProgram struct {
+	*sched.Schedule
+	device *Device
+	stages []*stage
+	closed bool
+
+	ready    bool      // all memory is allocated
+	blocks   []*block  // all that the program owns
+	lendable []*block  // for each output that stays on the device, once it was asked for on loan
+	at       []Address // of each buffer
+	scratch  Address
+}
+
+// stage is one stage of a deviceProgram.
+type stage struct {
+	inputs, outputs []int
+	steps           []deviceStep
+	exchange
+	replays *replays
+	loans   []*Resident
+}
+
+type deviceStep struct {
+	prim.Step
+	kernel Kernel // of a primitive
+	faults Address
+}
+
+func newDeviceProgram(d *Device, s *sched.Schedule) (Program, error) {
+	p := &deviceProgram{Schedule: s, device: d, at: make([]Address, len(s.Buffers)), lendable: make([]*block, len(s.Outputs))}
+	stages := s.Stages()
+	inputs, outputs := portsByStage(s.Inputs, stages), portsByStage(s.Outputs, stages)
+	for i := range stages {
+		p.stages = append(p.stages, &stage{inputs: inputs[i], outputs: outputs[i]})
+	}
+	for _, step := range s.Steps {
+		p.stages[step.Stage].steps = append(p.stages[step.Stage].steps, deviceStep{Step: step})
+	}
+	if err := p.compile(); err != nil {
+		return nil, err
+	}
+	for _, st := range p.stages {
+		st.exchange = newExchange(s, st)
+	}
+	return p, nil
+}
+
+// compile compiles the kernels side by side.
+func (p *deviceProgram) compile() error {
+	var wg sync.WaitGroup
+	threads, failures := make(chan struct{}, runtime.GOMAXPROCS(0)), make(chan error, len(p.Steps))
+	for _, st := range p.stages {
+		for i := range st.steps {
+			switch step := &st.steps[i]; step.Op.(type) {
+			case *sched.Upload, *sched.Download, sched.Signal:
+			default:
+				threads <- struct{}{}
+				wg.Go(func() {
+					var err error
+					if step.kernel, err = p.device.driver.Compile(step.Op); err != nil {
+						failures <- errs.In(p.Name(step.Step), err)
+					}
+					<-threads
+				})
+			}
+		}
+	}
+	wg.Wait()
+	close(failures)
+	return <-failures
+}
+
+func (p *deviceProgram) alloc(bytes int) (*block, error) {
+	b, err := p.device.alloc(bytes)
+	if err == nil {
+		p.blocks = append(p.blocks, b)
+	}
+	return b, err
+}
+
+// allocate gets all the memory that does not depend on the caller's values.
+func (p *deviceProgram) allocate() error {
+	slots, scratch := make([]Address, len(p.Slots)), 0
+	for i, size := range p.Slots {
+		b, err := p.alloc(size)
+		if err != nil {
+			return err
+		}
+		slots[i] = b.at
+	}
+	for buffer, slot := range p.SlotOf {
+		if slot != sched.NoSlot {
+			p.at[buffer] = slots[slot]
+		}
+	}
+	for _, st := range p.stages {
+		if err := p.allocateExchange(st); err != nil {
+			return err
+		}
+		for _, step := range st.steps {
+			if step.kernel != nil {
+				scratch = max(scratch, step.kernel.Scratch())
+			}
+		}
+	}
+	b, err := p.alloc(scratch)
+	p.scratch, p.ready = b.address(), err == nil
+	return err
+}
+
+// release frees all memory. The next run allocates it again.
+func (p *deviceProgram) release() {
+	for _, st := range p.stages {
+		_ = st.recall() // a copy that fails leaves its tensor with the error
+		st.unwaited = false
+	}
+	for _, b := range p.blocks {
+		b.free()
+	}
+	p.blocks, p.ready = nil, false
+	clear(p.lendable)
+}
+
+func (p *deviceProgram) Close() {
+	p.closed = true
+	_ = p.device.Do(func(Driver) error { p.release(); return nil }) // a closed device has freed everything
+}
+
+func (p *deviceProgram) Run(index int, inputs, outputs []Value) error {
+	st, d := p.stages[index], p.device
+	if p.closed {
+		return errs.New(errs.ErrReleased, "the machine was used after Close")
+	}
+	var err error
+	if !p.ready {
+		err = d.Do(func(Driver) error { p.release(); return p.allocate() })
+	}
+	if err == nil {
+		err = st.send(d, inputs)
+	}
+	if err == nil {
+		err = d.Do(func(Driver) error { return p.start(st, inputs, outputs) })
+	}
+	if err != nil {
+		return err
+	}
+	return p.receive(st, outputs)
+}
+
+// start queues a stage's work.
+func (p *deviceProgram) start(st *stage, inputs, outputs []Value) error {
+	for _, i := range st.inputs {
+		if r := inputs[i].Resident; r != nil && r.lender == st { // one run's result is the next run's input
+			r.lasting = true
+		}
+	}
+	if err := cmp.Or(st.recall(), p.bindInputs(st, inputs)); err != nil {
+		return err
+	}
+	if err := p.bindOutputs(st, outputs); err != nil {
+		return err
+	}
+	err := p.replayOrQueue(st, inputs, outputs)
+	if st.unwaited = err == nil && st.event != nil; err != nil {
+		return errors.Join(err, p.device.driver.Wait()) // what was queued may still touch host memory
+	}
+	return nil
+}
+
+func (p *deviceProgram) bindInputs(st *stage, inputs []Value) (err error) {
+	for _, i := range st.inputs {
+		switch port := p.Inputs[i]; port.Place {
+		case prim.OnDevice:
+			if p.at[port.Buffer], err = inputs[i].Resident.readable(p.device); err != nil {
+				return err
+			}
+		case prim.Immediate:
+			p.at[port.Buffer] = Address(inputs[i].Host.Bits())
+		case prim.OnHost, prim.AsItLies:
+		}
+	}
+	return nil
+}
+
+func (p *deviceProgram) bindOutputs(st *stage, outputs []Value) (err error) {
+	for _, i := range st.outputs {
+		switch port, r := p.Outputs[i], outputs[i].Resident; {
+		case port.Place != prim.OnDevice:
+		case r != nil:
+			p.at[port.Buffer], err = r.writable(p.device)
+		default:
+			outputs[i].Resident, err = p.lend(st, i)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (p *deviceProgram) lend(st *stage, output int) (r *Resident, err error) {
+	buffer := p.Outputs[output].Buffer
+	if p.lendable[output] == nil {
+		if p.lendable[output], err = p.alloc(p.Buffers[buffer].Bytes()); err != nil {
+			return nil, err
+		}
+	}
+	r = &Resident{device: p.device, spec: p.Buffers[buffer], borrowed: p.lendable[output], lender: st}
+	p.at[buffer], st.loans = r.borrowed.at, append(st.loans, r)
+	return r, nil
+}
+
+// recall takes back the memory that the stage has lent.
+func (st *stage) recall() (err error) {
+	for _, r := range st.loans {
+		if r.lender == st {
+			err = errors.Join(err, r.giveBack())
+		}
+	}
+	st.loans = slices.Delete(st.loans, 0, len(st.loans))
+	return err
+}
+
+// queue asks the driver for each step in turn.
+func (p *deviceProgram) queue(st *stage, inputs, outputs []Value) (err error) {
+	for i := range st.steps {
+		switch step := &st.steps[i]; op := step.Op.(type) {
+		case *sched.Upload:
+			err = p.upload(st, inputs)
+		case *sched.Download:
+			err = p.download(st, op.From.Buffer, outputs)
+		case sched.Signal:
+			err = st.event.Record()
+		default:
+			if err = step.kernel.Launch(p.at, p.scratch, step.faults); err != nil {
+				err = errs.In(p.Name(step.Step), err)
+			}
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}

@@ -1,0 +1,60 @@
+package backend
+
+import "slices"
+
+// mostReplays bounds a stage's recordings. A run that feeds its result back needs two.
+const mostReplays = 4
+
+// replays are the sets of addresses that a stage has run with lately, oldest first.
+type replays struct{ seen []*replay }
+
+type replay struct {
+	at        []Address
+	recording Recording // nil until the addresses come a second time
+	failed    bool
+}
+
+func (r *replays) free() {
+	for len(r.seen) > 0 {
+		r.forgetOldest()
+	}
+}
+
+func (r *replays) forgetOldest() {
+	if recording := r.seen[0].recording; recording != nil {
+		_ = recording.Free() // as in lease.end
+	}
+	r.seen = slices.Delete(r.seen, 0, 1)
+}
+
+// find returns the entry for the addresses, or nil if they are new.
+func (r *replays) find(at []Address) *replay {
+	for _, entry := range r.seen {
+		if slices.Equal(entry.at, at) {
+			return entry
+		}
+	}
+	if len(r.seen) == mostReplays {
+		r.forgetOldest()
+	}
+	r.seen = append(r.seen, &replay{at: slices.Clone(at)})
+	return nil
+}
+
+// replayOrQueue starts a stage with one call if it has run with the same addresses before.
+func (p *deviceProgram) replayOrQueue(st *stage, inputs, outputs []Value) error {
+	if st.direct || len(st.steps) < 3 {
+		return p.queue(st, inputs, outputs)
+	}
+	entry := st.replays.find(p.at)
+	if entry != nil && entry.recording == nil && !entry.failed {
+		// Other CUDA code in the process can break a capture. The steps then still run one by one.
+		var err error
+		entry.recording, err = p.device.driver.Capture(func() error { return p.queue(st, nil, nil) })
+		entry.failed = err != nil
+	}
+	if entry == nil || entry.failed {
+		return p.queue(st, inputs, outputs)
+	}
+	return entry.recording.Replay()
+}

@@ -1,0 +1,49 @@
+package expr
+
+import (
+	"math"
+
+	"github.com/gorgems/gorgems/internal/dtype"
+)
+
+// These methods spell formulas, such as derivatives and update rules. They promote nothing: the operands all have one
+// type, float32 or float64.
+
+// Do applies the named row of the op table to v and the rest.
+func (v Value) Do(name string, rest ...Value) Value {
+	return v.b.call(Lookup(name), append([]Value{v}, rest...)...)
+}
+
+// Add is v + w.
+func (v Value) Add(w Value) Value { return v.Do("add", w) }
+
+// Sub is v - w.
+func (v Value) Sub(w Value) Value { return v.Do("sub", w) }
+
+// Mul is v × w.
+func (v Value) Mul(w Value) Value { return v.Do("mul", w) }
+
+// Div is v / w.
+func (v Value) Div(w Value) Value { return v.Do("div", w) }
+
+// Neg is -v.
+func (v Value) Neg() Value { return v.Do("neg") }
+
+// Num returns a constant of v's type.
+func (v Value) Num(f float64) Value {
+	return v.b.Cast(v.b.Const(dtype.Operand{Type: dtype.Float64, Strength: v.Strength}, math.Float64bits(f)), v.Type)
+}
+
+// Equals is 1 where v equals w, and 0 elsewhere.
+func (v Value) Equals(w Value) Value { return v.b.Cast(v.Do("eq", w), v.Type) }
+
+// Formula returns the program of f on operands of one type. The program's operands are those that f uses, and used
+// gives the index of each.
+func Formula(t dtype.Type, operands int, f func(x []Value) []Value) (p *Program, used []int) {
+	var b Builder
+	x := make([]Value, operands)
+	for i := range x {
+		x[i] = b.Input(i, dtype.Operand{Type: t, Strength: dtype.Tensor})
+	}
+	return b.Finish(f(x)...)
+}

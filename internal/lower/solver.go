@@ -1,0 +1,135 @@
+package lower
+
+import (
+	"math"
+
+	"github.com/gorgems/gorgems/internal/dtype"
+	"github.com/gorgems/gorgems/internal/expr"
+	"github.com/gorgems/gorgems/internal/upstream"
+)
+
+// The numbers that an update reads. They may change from step to step, so they are operands and not constants.
+const (
+	negativeRate = iota
+	l1
+	l2
+	perBatch
+	clip
+	epsilon
+	firstDecay // of the first state
+	firstGain
+	secondDecay
+	secondGain
+	firstCorrection
+	secondCorrection
+	weightDecay
+	// UpdateNumbers is how many there are.
+	UpdateNumbers
+)
+
+// Update is a solver's rule for one element of a weight, without its numbers. It is comparable.
+type Update struct {
+	Kind                upstream.SolverKind
+	l1, l2, batch, clip bool
+}
+
+// NewUpdate returns a solver's rule, and its numbers for a step. The first step is 1.
+func NewUpdate(s *upstream.Solver, step int) (Update, [UpdateNumbers]float64) {
+	u := Update{Kind: s.Kind, l1: s.UseL1, l2: s.UseL2, batch: s.Batch > 1, clip: s.UseClip && s.Clip > 0}
+	return u, [...]float64{
+		negativeRate: -s.Rate, l1: s.L1, l2: s.L2, perBatch: 1 / s.Batch, clip: s.Clip, epsilon: s.Epsilon,
+		firstDecay: s.Beta1, firstGain: 1 - s.Beta1, secondDecay: s.Beta2, secondGain: 1 - s.Beta2,
+		firstCorrection:  1 / (1 - math.Pow(s.Beta1, float64(step))),
+		secondCorrection: 1 / (1 - math.Pow(s.Beta2, float64(step))),
+		weightDecay:      1 - s.Rate*s.WeightDecay,
+	}
+}
+
+// States returns how many tensors of each weight's shape the solver keeps.
+func (u Update) States() int {
+	switch u.Kind {
+	case upstream.Vanilla:
+		return 0
+	case upstream.Adam, upstream.AdamW:
+		return 2
+	default:
+		return 1
+	}
+}
+
+// Program returns the update, and the indices of the operands that it uses. The operands are the numbers, the gradient,
+// the weight and the states. The results are the weight, the states and, if asked for, a gradient of zero.
+func (u Update) Program(t dtype.Type, zeroGradient bool) (p *expr.Program, used []int) {
+	return expr.Formula(t, UpdateNumbers+2+u.States(), func(x []expr.Value) []expr.Value {
+		g := x[UpdateNumbers]
+		results := formula{u, x[:UpdateNumbers]}.apply(g, x[UpdateNumbers+1], x[UpdateNumbers+2:])
+		if zeroGradient {
+			results = append(results, g.Num(0))
+		}
+		return results
+	})
+}
+
+// formula spells an update, with its operations in the order of Gorgonia's own.
+type formula struct {
+	Update
+	number []expr.Value
+}
+
+func (f formula) apply(g, w expr.Value, state []expr.Value) []expr.Value {
+	n := f.number
+	switch f.Kind {
+	case upstream.Vanilla:
+		return []expr.Value{w.Add(f.prepared(g, w).Mul(n[negativeRate]))}
+	case upstream.Momentum:
+		velocity := state[0].Mul(n[firstDecay]).Add(f.prepared(g, w).Mul(n[negativeRate]))
+		return []expr.Value{w.Add(velocity), velocity}
+	case upstream.RMSProp:
+		return f.scaled(g, w, state[0].Mul(n[firstDecay]).Add(g.Mul(g).Mul(n[firstGain])))
+	case upstream.AdaGrad:
+		return f.scaled(g, w, state[0].Add(g.Mul(g)))
+	case upstream.AdamW:
+		return f.adam(f.prepared(g, w), w.Mul(n[weightDecay]), state)
+	default:
+		return f.adam(f.prepared(g, w), w, state)
+	}
+}
+
+// prepared returns the gradient with the penalties, divided by the batch size, and clipped.
+func (f formula) prepared(g, w expr.Value) expr.Value {
+	if f.l1 {
+		g = g.Add(w.Do("sign").Mul(f.number[l1]))
+	}
+	if f.l2 {
+		g = g.Add(w.Mul(f.number[l2]))
+	}
+	if f.batch {
+		g = g.Mul(f.number[perBatch])
+	}
+	return f.clipped(g)
+}
+
+// clipped keeps a NaN.
+func (f formula) clipped(g expr.Value) expr.Value {
+	if limit := f.number[clip]; f.clip {
+		return g.Do("min", limit).Do("max", limit.Neg())
+	}
+	return g
+}
+
+// scaled divides the step by the root of the squares so far.
+func (f formula) scaled(g, w, squares expr.Value) []expr.Value {
+	step := squares.Add(f.number[epsilon]).Do("inverse_sqrt").Mul(f.clipped(g).Mul(f.number[negativeRate]))
+	if f.l2 {
+		step = step.Sub(w.Mul(f.number[l2]))
+	}
+	return []expr.Value{w.Add(step), squares}
+}
+
+func (f formula) adam(g, w expr.Value, state []expr.Value) []expr.Value {
+	n := f.number
+	mean := g.Mul(n[firstGain]).Add(state[0].Mul(n[firstDecay]))
+	squares := g.Mul(g).Mul(n[secondGain]).Add(state[1].Mul(n[secondDecay]))
+	scale := squares.Mul(n[secondCorrection]).Do("sqrt").Add(n[epsilon])
+	return []expr.Value{w.Add(mean.Mul(n[firstCorrection]).Mul(n[negativeRate]).Div(scale)), mean, squares}
+}

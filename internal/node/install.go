@@ -1,0 +1,123 @@
+//go:build !cuda
+
+package node
+
+import (
+	"slices"
+
+	G "gorgonia.org/gorgonia"
+
+	"github.com/gorgems/gorgems/internal/backend"
+	"github.com/gorgems/gorgems/internal/errs"
+	"github.com/gorgems/gorgems/internal/lower"
+	"github.com/gorgems/gorgems/internal/upstream"
+)
+
+// BuildDevice returns the device that this build uses where the user names none: nil, which is the CPU.
+func BuildDevice() (*backend.Device, error) { return nil, nil }
+
+// Install fills g anew with the drafts, which come after their operands, and makes it run by the settings.
+func Install(g *G.ExprGraph, drafts []Draft, s Settings) (a Account) {
+	if d := driverOf(g); d != nil && d.graph == g {
+		d.unload()
+	}
+	rebuild := upstream.StartRebuild(g)
+	defer rebuild.Finish()
+	if s == (Settings{}) {
+		for _, draft := range drafts {
+			rebuild.Put(draft.Node, draft.Op, draft.Operands)
+		}
+		return a
+	}
+	d, changing := &driver{Plan: newPlan(drafts, s), graph: g}, Changing(drafts)
+	gate := d.addGate()
+	for _, draft := range drafts {
+		children := draft.Operands
+		if d.memberOf[draft.Node] != nil {
+			children = append(slices.Clip(children), gate)
+		} else if s.Device != nil {
+			children = viaHost(draft, changing)
+		}
+		rebuild.Put(draft.Node, draft.Op, children)
+	}
+	d.addSteps(gate)
+	if d.look(drafts); s.Fuse {
+		a = d.account()
+	}
+	return a
+}
+
+// hostCopy is the name of the op that stands between a built-in op and a variable that may be on a device.
+var hostCopy = lower.Named("to the host")
+
+// viaHost returns the children of an opaque node of a graph on a device. A slice of a variable that is not trained
+// stays as it is, since that may be a whole data set.
+func viaHost(d Draft, changing map[*G.Node]bool) G.Nodes {
+	_, ours := d.Op.(*Op)
+	_, hidden := d.Op.(upstream.Hidden)
+	children := slices.Clone(d.Operands)
+	for i, o := range children {
+		spec, err := upstream.Spec(o)
+		data := upstream.Kind(d.Op) == upstream.Slice && o.Deriv() == nil && backend.ResidentOf(o.Value()) == nil
+		if o.IsVar() && err == nil && len(spec.Shape) > 0 && !ours && !hidden && !changing[o] && !data {
+			children[i] = Add(New(lower.NewReshape(hostCopy, spec, spec.Shape)), o)
+		}
+	}
+	return children
+}
+
+func (*Op) children(operands G.Nodes) G.Nodes { return operands }
+
+// operandOf returns the operand that a child stands for.
+func operandOf(child *G.Node) *G.Node {
+	if op, ok := child.Op().(*Op); ok && op.Name == hostCopy {
+		return upstream.Children(child)[0]
+	}
+	return child
+}
+
+// IsPlumbing reports whether the node is there only to make others run.
+func IsPlumbing(n *G.Node) bool {
+	_, drives := n.Op().(interface{ drives() *driver })
+	return drives || operandOf(n) != n
+}
+
+// driverOf returns what drives g, or the graph that g is a clone of.
+func driverOf(g *G.ExprGraph) *driver {
+	if n := upstream.Find(g, upstream.FirstID); n != nil {
+		return n.Op().(step).driver
+	}
+	return nil
+}
+
+// SettingsOf returns the settings that g was last given.
+func SettingsOf(g *G.ExprGraph) Settings {
+	if d := driverOf(g); d != nil {
+		return d.Settings
+	}
+	return Settings{}
+}
+
+// HomeOf returns the device where a weight should live, or nil for the host.
+func HomeOf(weight *G.Node) (*backend.Device, error) {
+	d := driverOf(weight.Graph())
+	if d == nil || d.graph != weight.Graph() {
+		return nil, nil
+	}
+	if err := d.keepUp(); err != nil || d.hostReaders[weight] != nil {
+		return nil, err
+	}
+	return d.Device, nil
+}
+
+// SetInto gives a node of ours a destination.
+func SetInto(n *G.Node, dst G.Value) error {
+	m := n.Op().(*Op).member
+	if m == nil || m.node != n {
+		return errs.New(errs.ErrArgument, "node %s is in no schedule: call ops.Fuse or ops.Replace with ops.On first", n.Name())
+	}
+	m.op = m.op.Delivering(Delivery{m.op.Kept, m.op.Pinned, dst})
+	upstream.SetOp(n, m.op)
+	driverOf(n.Graph()).size = 0
+	return nil
+}

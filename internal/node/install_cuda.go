@@ -1,0 +1,128 @@
+//go:build cuda
+
+package node
+
+import (
+	G "gorgonia.org/gorgonia"
+
+	"github.com/gorgems/gorgems/internal/backend"
+	"github.com/gorgems/gorgems/internal/backend/cuda"
+	"github.com/gorgems/gorgems/internal/upstream"
+)
+
+// BuildDevice returns the device that this build uses where the user names none.
+func BuildDevice() (*backend.Device, error) { return cuda.Default() }
+
+// anchor is a node that runs first, and lays a new tape: see link.go.
+type anchor struct {
+	upstream.Stub
+	settings Settings
+}
+
+func (a anchor) CUDADo(extern G.External, _ G.Device, _ G.Value, _ ...G.Value) (G.Value, error) {
+	return G.NewF64(0), link(extern, a.settings)
+}
+
+// Hidden keeps the anchor from being a root, which G.Grad would remove, while nothing reads it.
+func (anchor) Hidden() {}
+
+// SetTraining is the only call that an op gets from NewTapeMachine once the engine exists.
+func (anchor) SetTraining(bool) error {
+	upstream.AwaitEngines()
+	return nil
+}
+
+// addAnchor returns the graph's anchor, which keeps its settings if there is one already.
+func addAnchor(g *G.ExprGraph, s Settings) *G.Node {
+	return upstream.InsertStub(g, anchor{"GPU", s}, upstream.FirstID)
+}
+
+// tether stands between an op of ours and an operand that is not ours. It ties the anchor to the graph, subgraphs
+// included. And as it is declared a scalar, Gorgonia does not reserve 2.5 times the operand's size on the device.
+// The new tape leaves it out.
+type tether struct{ upstream.Stub }
+
+func (tether) DiffWRT(int) []bool { return []bool{true, false} }
+
+func (tether) SymDiff(_ G.Nodes, _, grad *G.Node) (G.Nodes, error) { return G.Nodes{grad, nil}, nil }
+
+func (*Op) children(operands G.Nodes) G.Nodes {
+	children := make(G.Nodes, len(operands))
+	for i, n := range operands {
+		if _, ours := n.Op().(*Op); !ours {
+			n = upstream.InsertStub(n.Graph(), tether{"to GPU"}, 0, n, addAnchor(n.Graph(), Settings{}))
+		}
+		children[i] = n
+	}
+	return children
+}
+
+// operandOf returns the operand that a child stands for.
+func operandOf(child *G.Node) *G.Node {
+	if _, ok := child.Op().(tether); ok {
+		return upstream.Children(child)[0]
+	}
+	return child
+}
+
+// IsPlumbing reports whether the node is there only to make others run.
+func IsPlumbing(n *G.Node) bool {
+	_, isAnchor := n.Op().(anchor)
+	return isAnchor || operandOf(n) != n
+}
+
+// Install fills g anew with the drafts, which come after their operands, and makes it run by the settings.
+func Install(g *G.ExprGraph, drafts []Draft, s Settings) (a Account) {
+	rebuild := upstream.StartRebuild(g)
+	defer rebuild.Finish()
+	addAnchor(g, s) // also a graph with no op of ours needs it: on the old tape even G.Read can panic
+	for _, d := range drafts {
+		children := d.Operands
+		if op, ours := d.Op.(*Op); ours {
+			children = op.children(children)
+		}
+		rebuild.Put(d.Node, d.Op, children)
+	}
+	if s.Fuse {
+		s.Device = new(backend.Device) // for the kind of schedule alone: the GPU is not opened before a run
+		p := newPlan(drafts, s)
+		p.look(drafts)
+		a = p.account()
+	}
+	return a
+}
+
+// SettingsOf returns the settings that g was last given.
+func SettingsOf(g *G.ExprGraph) Settings {
+	if n := upstream.Find(g, upstream.FirstID); n != nil {
+		return n.Op().(anchor).settings
+	}
+	return Settings{}
+}
+
+func (s Settings) device() (*backend.Device, error) {
+	if s.Device != nil {
+		return s.Device, nil
+	}
+	return BuildDevice()
+}
+
+// HomeOf returns the device where a weight should live, or nil for the host.
+func HomeOf(weight *G.Node) (*backend.Device, error) {
+	for _, reader := range upstream.Readers(weight) {
+		if upstream.Kind(reader.Op()) == upstream.Set { // it works on the weight's host memory
+			return nil, nil
+		}
+	}
+	if s := SettingsOf(weight.Graph()); s.Fuse || s.Device != nil {
+		return s.device()
+	}
+	return nil, nil
+}
+
+// SetInto gives a node of ours a destination.
+func SetInto(n *G.Node, dst G.Value) error {
+	op := n.Op().(*Op)
+	upstream.SetOp(n, op.Delivering(Delivery{op.Kept, op.Pinned, dst}))
+	return nil
+}

@@ -1,0 +1,192 @@
+//go:build cuda
+
+package node
+
+import (
+	"slices"
+
+	G "gorgonia.org/gorgonia"
+
+	"github.com/gorgems/gorgems/internal/backend"
+	"github.com/gorgems/gorgems/internal/upstream"
+)
+
+// linker lays one machine's tape.
+type linker struct {
+	*linked
+	tape       *upstream.Tape
+	anchor     *G.Node
+	drafts     []Draft
+	draftOf    map[*G.Node]*Draft
+	laid       map[*G.Node]upstream.Register // where the value is, wherever its memory is
+	onHost     map[*G.Node]upstream.Register
+	feedsSet   map[*G.Node]bool
+	anyForeign bool
+}
+
+func newLinker(tape *upstream.Tape, s Settings) *linker {
+	nodes := tape.Nodes()
+	l := &linker{
+		tape: tape, drafts: Drafts(nodes), draftOf: map[*G.Node]*Draft{}, feedsSet: map[*G.Node]bool{},
+		laid: map[*G.Node]upstream.Register{}, onHost: map[*G.Node]upstream.Register{},
+	}
+	l.anchor = nodes[slices.IndexFunc(nodes, func(n *G.Node) bool { return n.ID() == upstream.FirstID })]
+	for i := range l.drafts {
+		d := &l.drafts[i]
+		if d.OnDevice, l.draftOf[d.Node] = isForeign(d.Op), d; upstream.Kind(d.Op) == upstream.Set {
+			l.feedsSet[d.Operands[0]], l.feedsSet[d.Operands[1]] = true, true
+		}
+	}
+	l.linked = &linked{Plan: newPlan(l.drafts, s)}
+	l.look(l.drafts)
+	l.lateGradients = l.opaqueGradients()
+	l.noteMachine()
+	return l
+}
+
+// noteMachine brings to the host what the machine itself looks at.
+func (l *linker) noteMachine() {
+	watching := l.tape.Watching()
+	for _, m := range l.members {
+		m.onHost = m.onHost || watching
+	}
+	for _, n := range l.tape.Duals() {
+		for _, m := range []*member{l.memberOf[n], l.memberOf[n.Deriv()]} {
+			if m != nil && !n.IsVar() {
+				m.onHost = true
+			}
+		}
+	}
+}
+
+// lay adds each stage as soon as it can run, and then the nodes that are left, in their own order.
+func (l *linker) lay() {
+	m := l.linked
+	l.step(func(G.External) error { return m.start() })
+	for stage, inputs := range l.given {
+		from, given := make([]upstream.Register, len(inputs)), make([]G.Value, len(inputs))
+		for i, in := range inputs {
+			from[i] = l.node(in.Node)
+		}
+		l.step(func(G.External) error {
+			defer clear(given)
+			for i, r := range from {
+				given[i] = m.registers[r]
+			}
+			return m.runStage(stage, given)
+		})
+	}
+	for _, d := range l.drafts {
+		l.node(d.Node)
+	}
+}
+
+// deviceStep is an instruction of our own. It belongs to the anchor, so that the machine does nothing to a value.
+type deviceStep struct {
+	upstream.Stub
+	do     func(G.External) error
+	result G.F64
+}
+
+func (s *deviceStep) CUDADo(extern G.External, _ G.Device, _ G.Value, _ ...G.Value) (G.Value, error) {
+	return &s.result, s.do(extern)
+}
+
+func (l *linker) step(do func(G.External) error) {
+	l.tape.Device(l.anchor, &deviceStep{Stub: "gorgems", do: do})
+}
+
+// hostStep is an instruction that gives a node's value, with all that the machine does then.
+type hostStep struct {
+	upstream.Stub
+	do func() (G.Value, error)
+}
+
+func (s hostStep) Do(...G.Value) (G.Value, error) { return s.do() }
+
+// node adds a node's instructions, and those of its operands, unless they are there. It returns the value's register.
+func (l *linker) node(n *G.Node) upstream.Register {
+	r, done := l.laid[n]
+	if !done {
+		r = l.add(l.draftOf[n])
+		l.laid[n] = r
+	}
+	return r
+}
+
+func (l *linker) add(d *Draft) upstream.Register {
+	_, writesBack := d.Op.(writeBack)
+	_, hidden := d.Op.(upstream.Hidden)
+	switch kind := upstream.Kind(d.Op); {
+	case d.Op == nil:
+		return l.tape.Load(d.Node)
+	case l.memberOf[d.Node] != nil:
+		return l.member(l.memberOf[d.Node])
+	case writesBack:
+		m, variable, result := l.linked, d.Operands[0], l.node(d.Operands[1])
+		l.step(func(G.External) error { return assign(variable.Value(), m.registers[result]) })
+	case hidden, kind == upstream.Set:
+	case kind == upstream.Read:
+		l.tape.Read(d.Node, l.hostValue(d.Operands[0]))
+	case d.OnDevice:
+		return l.foreignOp(d)
+	default:
+		reads := make([]upstream.Register, len(d.Operands))
+		for i, o := range d.Operands {
+			reads[i] = l.hostValue(o)
+		}
+		// G.Set works by making the node that feeds it overwrite its operand.
+		return l.tape.Host(d.Node, d.Op, reads, l.feedsSet[d.Node] && d.Op.OverwritesInput() >= 0)
+	}
+	return 0
+}
+
+// member hands the machine a member's value.
+func (l *linker) member(m *member) (r upstream.Register) {
+	state := l.linked
+	switch handed := m.onHost || m.anywhere || len(m.weights) > 0; {
+	case handed && m.op.Out.Count() > 0:
+		return l.tape.Host(m.node, hostStep{"from the schedule", func() (G.Value, error) { return m.value, nil }}, nil, false)
+	case handed: // the machine would panic on taking the address of an empty value
+		r = l.tape.NewRegister()
+		l.step(func(G.External) error {
+			state.registers[r] = m.value
+			upstream.Bind(m.node, m.value)
+			return nil
+		})
+	case !l.Fuse:
+		l.tape.Device(m.node, m.op)
+	}
+	return r
+}
+
+// hostValue is node for a reader that needs host memory.
+func (l *linker) hostValue(n *G.Node) upstream.Register {
+	from := l.node(n)
+	if !n.IsVar() && !l.draftOf[n].OnDevice {
+		return from
+	}
+	to, done := l.onHost[n]
+	if m := l.linked; !done {
+		to = l.tape.NewRegister()
+		l.onHost[n] = to
+		l.step(func(G.External) (err error) {
+			m.registers[to], err = downloaded(m.registers[from])
+			return err
+		})
+	}
+	return to
+}
+
+// downloaded returns v itself if it is on the host.
+func downloaded(v G.Value) (G.Value, error) {
+	r := backend.ResidentOf(v)
+	if r == nil {
+		return v, nil
+	}
+	a, err := r.Host()
+	if err != nil {
+		return nil, err
+	}
+	return upstream.Value(&a, 0), nil
+}

@@ -1,0 +1,83 @@
+//go:build cuda
+
+package node
+
+import (
+	G "gorgonia.org/gorgonia"
+
+	"github.com/gorgems/gorgems/internal/backend"
+	"github.com/gorgems/gorgems/internal/backend/cuda"
+	"github.com/gorgems/gorgems/internal/errs"
+	"github.com/gorgems/gorgems/internal/upstream"
+)
+
+// The CUDA tape machine's own handling of the device cannot be used: its call queue races, its transfers misread strided
+// and empty tensors, its results are device pointers dressed as host tensors, and it drops gradients. So on a machine's
+// first run the anchor lays a new tape, which drives a Plan of that machine's own.
+
+// linked is the state of one tape machine. It must not point to the machine, which has a finalizer.
+type linked struct {
+	*Plan
+	registers     []G.Value
+	lateGradients G.Nodes
+	foreign       []*backend.Resident
+	running       bool
+}
+
+// link gives the calling machine a new tape, and starts its first run.
+func link(extern G.External, s Settings) error {
+	tape, err := upstream.NewTape(extern)
+	if err != nil {
+		return err
+	}
+	engines := extern.(G.CUDAMachine).Engines()
+	if len(engines) == 0 {
+		return errs.New(errs.ErrDevice, "G.CompileFunction gives a machine no GPU: use G.NewTapeMachine on g.SubgraphRoots")
+	}
+	if s.Device, err = s.device(); err != nil {
+		return err
+	}
+	l := newLinker(tape, s)
+	l.lay()
+	m := l.linked
+	if m.registers, err = tape.Install(m.finish); err != nil {
+		return err
+	}
+	if err := upstream.OnClose(&engines[0], m.close); err != nil {
+		return err
+	}
+	if !l.anyForeign { // only such an op may use Gorgonia's arena
+		arena, err := upstream.TakeArena(&engines[0])
+		if err == nil {
+			err = s.Device.Do(func(d backend.Driver) error { return cuda.FreeForeign(d, arena) })
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return m.start()
+}
+
+func (m *linked) start() error {
+	m.running = true
+	if err := placeTotals(m.lateGradients, nil); err != nil {
+		return err
+	}
+	return m.begin()
+}
+
+// finish ends a run. A run whose results all stay on the device returns while its kernels are still queued.
+func (m *linked) finish() error {
+	if !m.running { // RunAll without Reset runs nothing
+		return nil
+	}
+	m.running = false
+	return m.end()
+}
+
+func (m *linked) close() {
+	m.unload()
+	for _, r := range m.foreign {
+		r.Free()
+	}
+}

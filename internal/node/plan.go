@@ -1,0 +1,160 @@
+package node
+
+import (
+	"cmp"
+	"slices"
+
+	G "gorgonia.org/gorgonia"
+
+	"github.com/gorgems/gorgems/internal/array"
+	"github.com/gorgems/gorgems/internal/backend"
+	"github.com/gorgems/gorgems/internal/upstream"
+)
+
+// Settings say how a graph runs.
+type Settings struct {
+	// Device is nil for the CPU.
+	Device *backend.Device
+	// Fuse gives up the values that the user has no reason to read.
+	Fuse bool
+	// Reuse keeps the memory of values on the host from run to run.
+	Reuse bool
+}
+
+// Draft is a node as a Plan sees it: without plumbing, and with the op that it has or is about to get.
+type Draft struct {
+	Node     *G.Node
+	Op       G.Op
+	Operands G.Nodes
+	// OnDevice marks another package's op that reads and writes device memory.
+	OnDevice bool
+}
+
+// Drafts describes nodes, which come after their operands, as they are.
+func Drafts(nodes G.Nodes) (drafts []Draft) {
+	for _, n := range nodes {
+		op := n.Op()
+		if ours, ok := op.(*Op); ok && ours.member != nil {
+			ours = ours.Delivering(ours.Delivery)
+			ours.member, op = nil, ours
+		}
+		if !IsPlumbing(n) {
+			drafts = append(drafts, Draft{Node: n, Op: op, Operands: Operands(n)})
+		}
+	}
+	return drafts
+}
+
+// Changing returns the nodes whose values G.Set overwrites during a run. Their readers must keep their place in the order.
+func Changing(drafts []Draft) map[*G.Node]bool {
+	feeds, changing := map[*G.Node]bool{}, map[*G.Node]bool{}
+	for _, d := range slices.Backward(drafts) {
+		if upstream.Kind(d.Op) == upstream.Set {
+			feeds[d.Operands[0]], feeds[d.Operands[1]] = true, true
+		}
+		if feeds[d.Node] && len(d.Operands) > 0 && d.Op.OverwritesInput() >= 0 {
+			changing[d.Operands[d.Op.OverwritesInput()]] = true
+		}
+	}
+	return changing
+}
+
+// Plan runs nodes of ours, its members, as one schedule. Any other node is opaque: the machine runs it, between two
+// stages of the schedule.
+type Plan struct {
+	Settings
+	members  []*member // by stage, and after their operands
+	memberOf map[*G.Node]*member
+	inputs   []*input
+	inputOf  map[*G.Node]*input
+	// given lists, for each stage, the values of opaque nodes that it needs first.
+	given [][]*input
+
+	survey
+	loaded *loaded
+	in     []backend.Value // of the inputs, in this run
+	// lean gives up the values that are kept only for a glance, once they have not fitted on the device.
+	lean bool
+	// done is how many stages have run in this run.
+	done int
+	// mark is the value of the members' last child in a run of the plan's own graph.
+	mark G.F64
+}
+
+// member is a node that a Plan computes.
+type member struct {
+	plan     *Plan
+	node     *G.Node
+	op       *Op
+	operands G.Nodes
+	stage    int
+	need
+	// value is the node's in this run, or nil if it stays inside the schedule. pending is on its way to Delivery.Into.
+	value, pending G.Value
+}
+
+func (m *member) computed() bool { return m.stage < m.plan.done }
+
+// input is an operand of a member that is not a member: a variable, a constant or an opaque node.
+type input struct {
+	Draft
+	spec  array.Spec
+	index int
+	stage int
+	value G.Value // in this run
+	// varies means that its layout has changed from run to run.
+	varies bool
+}
+
+func (in *input) opaque() bool { return in.Op != nil && !upstream.IsConstant(in.Op) }
+
+// newPlan makes members of the drafts that can be, and gives them ops that know it.
+func newPlan(drafts []Draft, s Settings) *Plan {
+	p := &Plan{Settings: s, memberOf: map[*G.Node]*member{}, inputOf: map[*G.Node]*input{}}
+	ordered, stageOf, draftOf := Changing(drafts), map[*G.Node]int{}, map[*G.Node]*Draft{}
+	for i := range drafts {
+		d := &drafts[i]
+		op, ours := d.Op.(*Op)
+		for _, o := range d.Operands {
+			ordered[d.Node] = ordered[d.Node] || ordered[o]
+		}
+		joins := ours && !ordered[d.Node]
+		for _, o := range d.Operands {
+			stage := stageOf[o]
+			if p.memberOf[o] != nil && !joins {
+				stage++
+			}
+			stageOf[d.Node] = max(stageOf[d.Node], stage)
+		}
+		if draftOf[d.Node] = d; joins {
+			d.Op = p.join(d, op, stageOf[d.Node])
+		}
+	}
+	slices.SortStableFunc(p.members, func(a, b *member) int { return cmp.Compare(a.stage, b.stage) })
+	p.listInputs(draftOf)
+	p.in = make([]backend.Value, len(p.inputs))
+	return p
+}
+
+func (p *Plan) join(d *Draft, op *Op, stage int) *Op {
+	m := &member{plan: p, node: d.Node, op: op.Delivering(op.Delivery), operands: d.Operands, stage: stage}
+	m.op.member, p.memberOf[d.Node], p.members = m, m, append(p.members, m)
+	return m.op
+}
+
+func (p *Plan) listInputs(draftOf map[*G.Node]*Draft) {
+	for _, m := range p.members {
+		for len(p.given) <= m.stage {
+			p.given = append(p.given, nil)
+		}
+		for i, o := range m.operands {
+			if p.memberOf[o] != nil || p.inputOf[o] != nil {
+				continue
+			}
+			in := &input{Draft: *draftOf[o], spec: m.op.In[i], index: len(p.inputs), stage: m.stage}
+			if p.inputOf[o], p.inputs = in, append(p.inputs, in); in.opaque() {
+				p.given[m.stage] = append(p.given[m.stage], in)
+			}
+		}
+	}
+}

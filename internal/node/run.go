@@ -1,0 +1,214 @@
+package node
+
+import (
+	"errors"
+	"slices"
+
+	G "gorgonia.org/gorgonia"
+
+	"github.com/gorgems/gorgems/internal/array"
+	"github.com/gorgems/gorgems/internal/backend"
+	"github.com/gorgems/gorgems/internal/errs"
+	"github.com/gorgems/gorgems/internal/prim"
+	"github.com/gorgems/gorgems/internal/upstream"
+)
+
+// begin starts a run: it reads the variables and the constants, and has a schedule ready for them.
+func (p *Plan) begin() error {
+	p.done = 0
+	for _, in := range p.inputs {
+		if in.opaque() {
+			continue
+		}
+		v := in.Node.Value()
+		if v == nil {
+			return errs.New(errs.ErrArgument, "No value bound to node %v", in.Node.Name())
+		}
+		if err := p.take(in, v); err != nil {
+			return err
+		}
+	}
+	if err := p.load(); err != nil {
+		return err
+	}
+	if p.Reuse {
+		p.spareVariables()
+	}
+	return p.bindSources()
+}
+
+// take makes v an input's value for this run.
+func (p *Plan) take(in *input, v G.Value) (err error) {
+	to := &p.in[in.index]
+	if in.value = v; p.Device == nil {
+		to.Host, err = backend.HostArray(v, in.spec)
+	} else {
+		*to, err = backend.ValueOf(v, in.spec)
+	}
+	if err != nil {
+		return errs.In(in.Node.Name(), err)
+	}
+	return nil
+}
+
+// spareVariables gives up any memory that a variable is bound to, as when one run's result is the next run's input.
+func (p *Plan) spareVariables() {
+	for i := range p.variables {
+		v := &p.variables[i]
+		if a, err := array.From(v.Value()); err == nil && uintptr(a.Ptr()) != v.memory {
+			v.memory = uintptr(a.Ptr())
+			for j := range p.loaded.out {
+				if out := &p.loaded.out[j].Host; out.Overlaps(&a) {
+					out.Data = nil
+				}
+			}
+		}
+	}
+}
+
+// bindSources gives zeros to the sources that have no value yet. A stage pulls nodes forward, so that the machine may
+// come to a gradient before the node that it belongs to, which it would not survive.
+func (p *Plan) bindSources() error {
+	for _, n := range p.loaded.sources {
+		if n.Value() != nil {
+			continue
+		}
+		if spec, err := upstream.Spec(n); err == nil {
+			a, err := array.New(spec)
+			if err != nil {
+				return err
+			}
+			clear(a.Data)
+			upstream.Bind(n, upstream.Value(&a, 0))
+		}
+	}
+	return nil
+}
+
+// runStage runs the next stage, given the values of the opaque nodes that it needs.
+func (p *Plan) runStage(stage int, given []G.Value) error {
+	for i, in := range p.given[stage] {
+		if err := p.take(in, given[i]); err != nil {
+			return err
+		}
+	}
+	err := p.compute(stage)
+	if errors.Is(err, errs.ErrOutOfMemory) && !p.Fuse && !p.lean && p.Device != nil {
+		p.lean = true
+		if p.unload(); stage == 0 {
+			if err = p.load(); err == nil {
+				err = p.compute(stage)
+			}
+		}
+	}
+	if err == nil {
+		p.done = stage + 1
+	}
+	return err
+}
+
+func (p *Plan) compute(stage int) error {
+	l := p.loaded
+	if l == nil {
+		return errs.New(errs.ErrArgument, "the run has failed: call Reset before the next")
+	}
+	for i, o := range l.outputs {
+		out := &l.out[i]
+		if o.stage != stage {
+			continue
+		}
+		if out.Resident = nil; o.place == prim.OnHost && out.Host.Data == nil {
+			if err := o.op.allocate(&out.Host, p.Device); err != nil {
+				return errs.In(o.op.Name.Errors, err)
+			}
+		}
+	}
+	if err := l.program.Run(stage, p.in, l.out); err != nil {
+		return err
+	}
+	for i, o := range l.outputs {
+		if o.stage == stage {
+			if err := p.deliver(o, &l.out[i]); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func (p *Plan) deliver(o output, v *backend.Value) error {
+	if o.place == prim.OnDevice {
+		*o.to = v.Resident.Value()
+	} else if *o.to = upstream.Value(&v.Host, o.op.order(p.orderedLike(o.member))); !p.Reuse || G.CUDA {
+		v.Host.Data = nil
+	}
+	if o.to != &o.value {
+		return nil
+	}
+	return placeTotals(o.weights, v.Resident)
+}
+
+// orderedLike returns the input whose data order a member's value has, if any.
+func (p *Plan) orderedLike(m *member) G.Value {
+	for ; m != nil && m.op.KeepsOrder(); m = p.memberOf[m.operands[0]] {
+		if in := p.inputOf[m.operands[0]]; in != nil {
+			return in.value
+		}
+	}
+	return nil
+}
+
+// placeTotals moves the sums of the weights' gradients to where the machine is about to add one: to that tensor's
+// device, or to the host if it is nil.
+func placeTotals(weights G.Nodes, gradient *backend.Resident) (err error) {
+	for _, w := range weights {
+		if total := upstream.Total(w); total != nil && *total != nil {
+			if *total, err = backend.PlaceTotal(*total, gradient); err != nil {
+				return errs.In("the gradient of "+w.Name(), err)
+			}
+		}
+	}
+	return nil
+}
+
+// ranAlone takes note of a value that was computed on the CPU, outside the schedule.
+func (m *member) ranAlone(v G.Value) (err error) {
+	if m.op.Into != nil { // a built-in op may yet overwrite v
+		if m.pending, err = G.CloneValue(v); err != nil {
+			return err
+		}
+	}
+	return placeTotals(m.weights, nil)
+}
+
+// end stores the results of a run that has succeeded, and lets go of its values.
+func (p *Plan) end() (err error) {
+	for _, m := range p.members {
+		if m.pending != nil && err == nil {
+			err = errs.In("cudaops.Into", m.store())
+		}
+		m.value, m.pending = nil, nil
+	}
+	clear(p.in)
+	return err
+}
+
+func (m *member) store() error {
+	var err error
+	if to, from := backend.ResidentOf(m.op.Into), backend.ResidentOf(m.pending); to != nil && from != nil {
+		err = to.Take(from)
+	} else {
+		err = backend.Assign(m.op.Into, m.pending, m.op.Out)
+	}
+	if err == nil {
+		upstream.Bind(m.node, m.op.Into)
+	}
+	return err
+}
+
+// opaqueGradients returns the variables whose gradients come from opaque nodes, and so arrive on the host.
+func (p *Plan) opaqueGradients() G.Nodes {
+	return slices.DeleteFunc(slices.Clone(p.all), func(n *G.Node) bool {
+		return !n.IsVar() || n.Deriv() == nil || p.memberOf[n.Deriv()] != nil
+	})
+}

@@ -1,0 +1,170 @@
+package prim
+
+import (
+	"slices"
+
+	"github.com/gorgems/gorgems/internal/array"
+	"github.com/gorgems/gorgems/internal/expr"
+)
+
+// Builder builds a Graph. It leaves out the work on empty values.
+type Builder struct {
+	Graph
+	// StridedProducts says that the backend's matrix products take any views, and give the same bits for all.
+	StridedProducts bool
+
+	stage int
+	// outputStage has, for each buffer that is free to become an output, the stage that writes it.
+	outputStage map[Buffer]int
+}
+
+// Begin starts the primitives of a node.
+func (b *Builder) Begin(name string, stage int) { b.Names, b.stage = append(b.Names, name), stage }
+
+// Input adds an input of the current stage.
+func (b *Builder) Input(s array.Spec, place Place) View {
+	v := b.buffer(s)
+	v.Immediate = place == Immediate
+	b.Inputs = append(b.Inputs, Port{v.Buffer, b.stage, place})
+	return v
+}
+
+// StridedInput adds an input on the host that has a's layout in every run.
+func (b *Builder) StridedInput(a *array.Array) View {
+	if a.Count() == 0 || a.Packed() {
+		return b.Input(a.Spec, OnHost)
+	}
+	v := View{Spec: a.Spec}.with(a.Shape, a.Strides)
+	v.Buffer = b.Input(array.Spec{Type: a.Type, Shape: []int{v.End()}}, AsItLies).Buffer
+	return v
+}
+
+// Output makes v an output of the current stage, by a copy unless it is all of a buffer that is not a port yet.
+func (b *Builder) Output(v View, place Place) {
+	if stage, free := b.outputStage[v.Buffer]; !free || stage != b.stage || !b.Covers(v) {
+		v = b.Copy(v)
+	}
+	delete(b.outputStage, v.Buffer)
+	b.Outputs = append(b.Outputs, Port{v.Buffer, b.stage, place})
+}
+
+// Covers reports whether v is all of its buffer, packed.
+func (g *Graph) Covers(v View) bool { return v.Packed() && v.Count() == g.Buffers[v.Buffer].Count() }
+
+func (b *Builder) buffer(s array.Spec) View {
+	b.Buffers = append(b.Buffers, s)
+	return Whole(Buffer(len(b.Buffers)-1), s)
+}
+
+// New adds a buffer, which the current node must fill.
+func (b *Builder) New(s array.Spec) View {
+	v := b.buffer(s)
+	if b.outputStage == nil {
+		b.outputStage = map[Buffer]int{}
+	}
+	b.outputStage[v.Buffer] = b.stage
+	return v
+}
+
+func (b *Builder) emit(op Op) {
+	if op.Writes()[0].Count() > 0 {
+		b.Steps = append(b.Steps, Step{op, b.stage, []int{len(b.Names) - 1}})
+	}
+}
+
+// MapInto runs a program with one result on operands of dst's shape.
+func (b *Builder) MapInto(dst View, p *expr.Program, in ...View) { b.emit(&Map{p, in, []View{dst}}) }
+
+// Map returns the results of a program on operands that broadcast to a shape.
+func (b *Builder) Map(p *expr.Program, shape []int, in ...View) []View {
+	m := &Map{Program: p}
+	for _, v := range in {
+		m.In = append(m.In, v.Broadcast(shape))
+	}
+	for i := range p.Results {
+		m.Out = append(m.Out, b.New(array.Spec{Type: p.ResultType(i), Shape: shape}))
+	}
+	b.emit(m)
+	return m.Out
+}
+
+// Formula is Map for one result of f, which uses all its operands. They have the first one's type and broadcast to its shape.
+func (b *Builder) Formula(f func(x []expr.Value) expr.Value, in ...View) View {
+	p, _ := expr.Formula(in[0].Type, len(in), func(x []expr.Value) []expr.Value { return []expr.Value{f(x)} })
+	return b.Map(p, in[0].Shape, in...)[0]
+}
+
+// Zeros returns a new buffer of zeros.
+func (b *Builder) Zeros(s array.Spec) View { return b.Map(expr.Zero(s.Type), s.Shape)[0] }
+
+// Copy returns a packed copy.
+func (b *Builder) Copy(v View) View { return b.Map(expr.Convert(v.Type, v.Type), v.Shape, v)[0] }
+
+// Pack returns v if it is packed, and otherwise a copy.
+func (b *Builder) Pack(v View) View {
+	if v.Packed() {
+		return v
+	}
+	return b.Copy(v)
+}
+
+// Reshape returns v's elements in row-major order in another shape. It copies them only if it must.
+func (b *Builder) Reshape(v View, shape []int) View {
+	if reshaped, ok := v.Reshaped(shape); ok {
+		return reshaped
+	}
+	return Whole(b.Copy(v).Buffer, array.Spec{Type: v.Type, Shape: shape})
+}
+
+// Reduced returns a shape with 1 in place of each marked axis.
+func Reduced(shape []int, along []bool) []int {
+	rest := slices.Clone(shape)
+	for i := range rest {
+		if along[i] {
+			rest[i] = 1
+		}
+	}
+	return rest
+}
+
+// Reduce folds v along the marked axes, which get a size of 1. It takes one pass for each group of neighbouring
+// axes, innermost first. A fold of no elements gives zero.
+func (b *Builder) Reduce(fold Fold, v View, along []bool) View {
+	shape := v.Shape
+	result := array.Spec{Type: v.Type, Shape: Reduced(shape, along)}
+	if v.Count() == 0 {
+		return b.Zeros(result)
+	}
+	v = b.Pack(v)
+	pass := func(e Extents) {
+		out := b.New(array.Spec{Type: v.Type, Shape: []int{e.Outer, e.Inner}})
+		b.emit(&Reduce{fold, e, v, out})
+		v = out
+	}
+	inner := 1
+	for axis := len(shape) - 1; axis >= 0; {
+		if !along[axis] {
+			inner *= shape[axis]
+			axis--
+			continue
+		}
+		length := 1
+		for ; axis >= 0 && (along[axis] || shape[axis] == 1); axis-- {
+			length *= shape[axis]
+		}
+		pass(Extents{array.Count(shape[:axis+1]), length, inner})
+	}
+	return Whole(v.Buffer, result)
+}
+
+// MatMul multiplies the matrices in the last two axes of x and y, whose leading axes are the same.
+func (b *Builder) MatMul(x, y View) View {
+	last := len(x.Shape) - 1
+	result := array.Spec{Type: x.Type, Shape: append(slices.Clone(x.Shape[:last]), y.Shape[last])}
+	if x.Shape[last] == 0 {
+		return b.Zeros(result)
+	}
+	out := b.New(result)
+	b.emit(&MatMul{A: x, B: y, Out: out})
+	return out
+}

@@ -1,0 +1,150 @@
+// Package prim holds the primitives: the few things that a backend must know how to do. Every op is written in them.
+// They are pure data, which package lower makes and package sched arranges.
+package prim
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/gorgems/gorgems/internal/array"
+	"github.com/gorgems/gorgems/internal/expr"
+)
+
+// Op is a primitive. It is immutable, and no view that it reads or writes is empty.
+type Op interface {
+	fmt.Stringer
+	Reads() []View
+	Writes() []View
+}
+
+// Map runs a program on every element. All its views have one shape.
+type Map struct {
+	Program *expr.Program
+	In, Out []View
+}
+
+// Reads returns the operands.
+func (m *Map) Reads() []View { return m.In }
+
+// Writes returns the results.
+func (m *Map) Writes() []View { return m.Out }
+
+// Shape returns the shape that the program runs over.
+func (m *Map) Shape() []int { return m.Out[0].Shape }
+
+func (m *Map) String() string {
+	return fmt.Sprintf("%s = map{%s}(%s)", List(m.Out), m.Program.Summary(), List(m.In))
+}
+
+// Fold is how a Reduce combines elements.
+type Fold string
+
+// The folds.
+const (
+	Sum Fold = "sum"
+	Max Fold = "max"
+)
+
+// Extents describes a packed array as (Outer, Length, Inner).
+type Extents struct{ Outer, Length, Inner int }
+
+// Reduce folds a packed operand along the middle one of its Extents, into a packed result.
+type Reduce struct {
+	Fold Fold
+	Extents
+	In, Out View
+}
+
+// Reads returns the operand.
+func (r *Reduce) Reads() []View { return []View{r.In} }
+
+// Writes returns the result.
+func (r *Reduce) Writes() []View { return []View{r.Out} }
+
+func (r *Reduce) String() string {
+	return fmt.Sprintf("%v = %s{%d×[%d]×%d}(%v)", r.Out, r.Fold, r.Outer, r.Length, r.Inner, r.In)
+}
+
+// MatMul multiplies the matrices in the last two axes of A and B, into a packed Out. All three have the same leading axes.
+type MatMul struct {
+	A, B, Out View
+	// Then, if set, has Out's shape and Out among its operands, and runs as part of the product.
+	Then *Map
+	// Transient means that only Then needs Out, which therefore has no memory.
+	Transient bool
+}
+
+// Reads returns the operands, and those of Then that come from outside.
+func (m *MatMul) Reads() []View {
+	reads := []View{m.A, m.B}
+	if m.Then != nil {
+		reads = slices.DeleteFunc(append(reads, m.Then.In...), m.Out.Equal)
+	}
+	return reads
+}
+
+// Writes returns the results that have memory.
+func (m *MatMul) Writes() []View {
+	switch {
+	case m.Then == nil:
+		return []View{m.Out}
+	case m.Transient:
+		return m.Then.Out
+	}
+	return append([]View{m.Out}, m.Then.Out...)
+}
+
+func (m *MatMul) String() string {
+	text := fmt.Sprintf("%v = matmul(%v, %v)", m.Out, m.A, m.B)
+	if m.Then != nil {
+		text += " then " + m.Then.String()
+	}
+	return text
+}
+
+// List prints values with commas between them.
+func List[T fmt.Stringer](values []T) string {
+	texts := make([]string, len(values))
+	for i, v := range values {
+		texts[i] = v.String()
+	}
+	return strings.Join(texts, ", ")
+}
+
+// Step is a primitive in its place.
+type Step struct {
+	Op
+	// Stage is the part of the run that it belongs to. Between two stages the host does work of its own.
+	Stage int
+	// Origins says which nodes it computes, as indices into Graph.Names.
+	Origins []int
+}
+
+// Port is a buffer that the caller gives or gets, whole.
+type Port struct {
+	Buffer Buffer
+	// Stage is the one that an input is given to, or that an output comes from.
+	Stage int
+	Place Place
+}
+
+// Place says where the caller has a port's value. On the CPU a port is OnHost or AsItLies.
+type Place uint8
+
+// The places.
+const (
+	OnHost    Place = iota // and so is transferred
+	OnDevice               // already, or from now on
+	Immediate              // one element on the host, which kernels get as an argument
+	AsItLies               // on the host, and not packed: the buffer is all the memory from its first element to its last
+)
+
+// Graph is primitives in an order in which they can run. Every element of a buffer is written once.
+type Graph struct {
+	Buffers         []array.Spec
+	Inputs, Outputs []Port
+	Steps           []Step
+	// Names start the errors of each node.
+	Names []string
+}

@@ -1,0 +1,116 @@
+package sched
+
+import (
+	"slices"
+
+	"github.com/gorgems/gorgems/internal/array"
+	"github.com/gorgems/gorgems/internal/prim"
+)
+
+// joinProducers moves each Map into the last step that it waits for, if it reads that step's results element for
+// element. That makes Maps with several results, and gives products their epilogues.
+func (s *Schedule) joinProducers(target Target) {
+	lastWriter := slices.Repeat([]int{-1}, len(s.Buffers))
+	for i, step := range s.Steps {
+		home := i
+		if m, isMap := step.Op.(*prim.Map); isMap {
+			producer := -1
+			for _, v := range m.In {
+				producer = max(producer, lastWriter[v.Buffer])
+			}
+			if producer >= 0 && s.Steps[producer].Stage == step.Stage && s.join(&s.Steps[producer], m, target) {
+				home, s.Steps[i].Op = producer, nil
+				s.Steps[home].Origins = union(s.Steps[home].Origins, step.Origins)
+			}
+		}
+		for _, v := range step.Writes() {
+			lastWriter[v.Buffer] = max(lastWriter[v.Buffer], home)
+		}
+	}
+	s.compact()
+	s.dropUnreadResults()
+}
+
+// join makes the producer compute m too, and reports whether it could.
+func (s *Schedule) join(producer *prim.Step, m *prim.Map, target Target) bool {
+	written := producer.Writes()
+	if !s.readsAsWritten(m, written) {
+		return false
+	}
+	m, ok := reshaped(m, written[0].Shape)
+	if !ok {
+		return false
+	}
+	switch op := producer.Op.(type) {
+	case *prim.Map:
+		if m, ok = extended(op, m); ok {
+			producer.Op = m
+		}
+		return ok
+	case *prim.MatMul:
+		if m, ok = extended(op.Then, m); ok && target == Host {
+			producer.Op = &prim.MatMul{A: op.A, B: op.B, Out: op.Out, Then: m}
+			return true
+		}
+	}
+	return false
+}
+
+// readsAsWritten reports whether m reads each of the written buffers that it reads whole and in order, and shares no
+// other buffer with their writer.
+func (s *Schedule) readsAsWritten(m *prim.Map, written []prim.View) bool {
+	for _, w := range written {
+		same := func(v prim.View) bool { return v.Buffer == w.Buffer }
+		if slices.ContainsFunc(m.Out, same) ||
+			slices.ContainsFunc(m.In, func(v prim.View) bool { return same(v) && (!s.Covers(v) || !s.Covers(w)) }) {
+			return false
+		}
+	}
+	return true
+}
+
+// reshaped returns m over another shape of as many elements.
+func reshaped(m *prim.Map, shape []int) (*prim.Map, bool) {
+	whole := prim.Whole(0, array.Spec{Shape: shape})
+	in, inFits := through(m.In, whole)
+	out, outFits := through(m.Out, whole)
+	return &prim.Map{Program: m.Program, In: in, Out: out}, inFits && outFits
+}
+
+// extended returns the Map that has the results of both, unless that is too large. first may be nil.
+func extended(first, second *prim.Map) (*prim.Map, bool) {
+	if first == nil {
+		return merge(second.Out, second), true // which reads each operand once
+	}
+	if len(first.Out)+len(second.Out) > maxResults || len(first.Program.Code)+len(second.Program.Code) > maxInstructions {
+		return nil, false
+	}
+	both := merge(slices.Concat(first.Out, second.Out), first, second)
+	return both, len(both.In) <= maxOperands
+}
+
+// dropUnreadResults leaves without memory whatever only its own step reads.
+func (s *Schedule) dropUnreadResults() {
+	needed := s.outputs()
+	for i, step := range slices.Backward(s.Steps) {
+		switch op := step.Op.(type) {
+		case *prim.Map:
+			s.Steps[i].Op = narrowed(op, needed)
+		case *prim.MatMul:
+			if op.Then != nil {
+				s.Steps[i].Op = &prim.MatMul{A: op.A, B: op.B, Out: op.Out, Then: narrowed(op.Then, needed), Transient: !needed[op.Out.Buffer]}
+			}
+		}
+		for _, v := range step.Reads() {
+			needed[v.Buffer] = true
+		}
+	}
+}
+
+func narrowed(m *prim.Map, needed []bool) *prim.Map {
+	results := slices.DeleteFunc(slices.Clone(m.Out), func(v prim.View) bool { return !needed[v.Buffer] })
+	if len(results) == len(m.Out) {
+		return m
+	}
+	return merge(results, m)
+}

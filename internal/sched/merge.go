@@ -1,0 +1,90 @@
+package sched
+
+import (
+	"slices"
+
+	"github.com/gorgems/gorgems/internal/dtype"
+	"github.com/gorgems/gorgems/internal/expr"
+	"github.com/gorgems/gorgems/internal/prim"
+)
+
+// A fused Map is bounded, which bounds compile times and the registers and scratch that a kernel needs.
+const (
+	maxInstructions = 96
+	maxOperands     = 16
+	maxResults      = 6
+)
+
+// merged is one program that is being made of several Maps over one shape. Each program is copied as it is, roundings
+// included, so the results keep their bits.
+type merged struct {
+	builder  expr.Builder
+	operands []prim.View
+	inside   map[prim.Buffer]expr.Value // the results of the Maps so far
+}
+
+// add appends a Map. It must read the results of earlier ones element for element.
+func (m *merged) add(part *prim.Map) {
+	args := make([]expr.Value, len(part.In))
+	for i, v := range part.In {
+		args[i] = m.read(v)
+	}
+	if m.inside == nil {
+		m.inside = map[prim.Buffer]expr.Value{}
+	}
+	for i, result := range m.builder.Inline(part.Program, args) {
+		m.inside[part.Out[i].Buffer] = result
+	}
+}
+
+func (m *merged) read(v prim.View) expr.Value {
+	if value, ok := m.inside[v.Buffer]; ok {
+		return value
+	}
+	index := slices.IndexFunc(m.operands, v.Equal)
+	if index < 0 {
+		index, m.operands = len(m.operands), append(m.operands, v)
+	}
+	return m.builder.Input(index, dtype.Operand{Type: v.Type})
+}
+
+// finish returns the Map that writes the given results.
+func (m *merged) finish(results []prim.View) *prim.Map {
+	values := make([]expr.Value, len(results))
+	for i, v := range results {
+		values[i] = m.inside[v.Buffer]
+	}
+	program, used := m.builder.Finish(values...)
+	whole := &prim.Map{Program: program, Out: results}
+	for _, u := range used {
+		whole.In = append(whole.In, m.operands[u])
+	}
+	return whole
+}
+
+// merge returns one Map for several, with the given results.
+func merge(results []prim.View, parts ...*prim.Map) *prim.Map {
+	var m merged
+	for _, part := range parts {
+		m.add(part)
+	}
+	return m.finish(results)
+}
+
+// through applies View.Through to each view.
+func through(views []prim.View, outer prim.View) ([]prim.View, bool) {
+	seen := make([]prim.View, len(views))
+	for i, v := range views {
+		var ok bool
+		if seen[i], ok = v.Through(outer); !ok {
+			return nil, false
+		}
+	}
+	return seen, true
+}
+
+func union(a, b []int) []int {
+	all := slices.Concat(a, b)
+	slices.Sort(all)
+	return slices.Compact(all)
+}

@@ -1,0 +1,135 @@
+package solver
+
+import (
+	"slices"
+
+	"github.com/gorgems/gorgems/internal/array"
+	"github.com/gorgems/gorgems/internal/backend"
+	"github.com/gorgems/gorgems/internal/dtype"
+	"github.com/gorgems/gorgems/internal/lower"
+	"github.com/gorgems/gorgems/internal/prim"
+	"github.com/gorgems/gorgems/kernels"
+)
+
+// group is the weights in one place, and the schedule that updates them: one Map for each.
+type group struct {
+	device  *backend.Device
+	weights []*weight
+
+	program backend.Program
+	update  lower.Update
+	forms   []form // that the program was made for
+	in, out []backend.Value
+	// The numbers are in memory, as a replay repeats its arguments. They are the first two inputs.
+	wide, narrow array.Array
+}
+
+// form is what a schedule needs to know of a weight.
+type form struct {
+	array.Spec
+	gradient prim.Place
+	zeroes   bool // in host memory, as part of the pass
+}
+
+func (w *weight) form() form {
+	return form{w.spec(), w.values[gradient].Place(), w.zeroes && w.resident == nil}
+}
+
+func (f *Fused) runGroups(update lower.Update, numbers *[lower.UpdateNumbers]float64) (err error) {
+	for i := range f.weights {
+		w := &f.weights[i]
+		at := slices.IndexFunc(f.groups, func(g *group) bool { return g.device == w.device() })
+		if at < 0 {
+			at, f.groups = len(f.groups), append(f.groups, newGroup(w.device()))
+		}
+		f.groups[at].weights = append(f.groups[at].weights, w)
+	}
+	for _, g := range f.groups {
+		if err == nil && len(g.weights) > 0 {
+			err = g.load(update)
+		}
+	}
+	for _, g := range f.groups {
+		if err == nil && len(g.weights) > 0 {
+			err = g.run(numbers)
+		}
+		g.weights = g.weights[:0]
+	}
+	return err
+}
+
+func newGroup(d *backend.Device) *group {
+	numbers := func(t dtype.Type) array.Array {
+		a, _ := array.New(array.Spec{Type: t, Shape: []int{lower.UpdateNumbers}}) // too small to be refused
+		return a
+	}
+	return &group{device: d, wide: numbers(dtype.Float64), narrow: numbers(dtype.Float32)}
+}
+
+// load makes sure of a schedule for the weights as they are.
+func (g *group) load(update lower.Update) (err error) {
+	if g.program != nil && g.update == update && slices.EqualFunc(g.weights, g.forms, func(w *weight, was form) bool {
+		is := w.form()
+		return is.Equal(was.Spec) && is.gradient == was.gradient && is.zeroes == was.zeroes
+	}) {
+		return nil
+	}
+	if g.program != nil {
+		g.program.Close()
+	}
+	b := g.device.Target().NewBuilder()
+	b.Begin("the solver", 0)
+	numbers := map[dtype.Type]prim.View{dtype.Float64: b.Input(g.wide.Spec, prim.OnHost)}
+	numbers[dtype.Float32] = b.Input(g.narrow.Spec, prim.OnHost)
+	g.update, g.forms = update, g.forms[:0]
+	for _, w := range g.weights {
+		f := w.form()
+		f.Shape = slices.Clone(f.Shape)
+		g.forms = append(g.forms, f)
+		g.lower(b, f, numbers[f.Type], w.values[value].Place())
+	}
+	g.program, err = g.device.Load(b.Graph)
+	return err
+}
+
+func (g *group) lower(b *prim.Builder, f form, numbers prim.View, place prim.Place) {
+	var all []prim.View
+	for i := range lower.UpdateNumbers {
+		all = append(all, b.Reshape(numbers.Narrow(0, i, i+1), nil))
+	}
+	all = append(all, b.Input(f.Spec, f.gradient))
+	for range 1 + g.update.States() {
+		all = append(all, b.Input(f.Spec, place))
+	}
+	program, used := g.update.Program(f.Type, f.zeroes && g.device == nil)
+	operands := make([]prim.View, len(used))
+	for i, u := range used {
+		operands[i] = all[u]
+	}
+	for _, result := range b.Map(program, f.Shape, operands...) {
+		b.Output(result, place)
+	}
+}
+
+func (g *group) run(numbers *[lower.UpdateNumbers]float64) error {
+	for i, number := range numbers {
+		array.Elements[float64](&g.wide)[i], array.Elements[float32](&g.narrow)[i] = number, float32(number)
+	}
+	g.in, g.out = append(g.in[:0], backend.Value{Host: g.wide}, backend.Value{Host: g.narrow}), g.out[:0]
+	end := firstState + g.update.States()
+	for i, w := range g.weights {
+		g.in, g.out = append(g.in, w.values[:end]...), append(g.out, w.values[value:end]...)
+		if g.forms[i].zeroes && g.device == nil {
+			g.out = append(g.out, w.values[gradient])
+		}
+	}
+	defer clear(g.in)
+	defer clear(g.out)
+	err := g.program.Run(0, g.in, g.out)
+	for i := 0; i < len(g.weights) && err == nil && g.device != nil; i++ {
+		if g.forms[i].zeroes {
+			err = kernels.Zero(&g.weights[i].values[gradient].Host)
+		}
+	}
+	return err
+}

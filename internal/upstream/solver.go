@@ -1,0 +1,117 @@
+package upstream
+
+import (
+	"reflect"
+
+	G "gorgonia.org/gorgonia"
+)
+
+// SolverKind is one of Gorgonia's update rules.
+type SolverKind uint8
+
+// The kinds.
+const (
+	Vanilla SolverKind = iota
+	Momentum
+	RMSProp
+	AdaGrad
+	Adam
+	AdamW
+)
+
+// Solver is the settings of one of Gorgonia's solvers. Those that its kind lacks are zero.
+type Solver struct {
+	Kind                               SolverKind
+	Rate, L1, L2, Batch, Clip, Epsilon float64
+	// Beta1 is also the momentum, and RMSProp's ρ.
+	Beta1, Beta2, WeightDecay float64
+	UseL1, UseL2, UseClip     bool
+}
+
+// LiveSolver reaches into one of Gorgonia's solvers. Options may be applied to that at any time, and it may take steps
+// of its own, so its settings and its state are read where they are.
+type LiveSolver struct {
+	settings Solver
+	copies   []func()
+	// Steps counts the steps so far, if the kind needs that.
+	Steps *int
+	cache reflect.Value // of dual values, by position in the model
+}
+
+// solverFields names each kind's private fields: Rate, L1, L2, Batch, Clip, Epsilon, Beta1, Beta2, WeightDecay, then
+// UseL1, UseL2, UseClip.
+var solverFields = map[SolverKind][12]string{
+	Vanilla:  {"eta", "l1reg", "l2reg", "batch", "clip", "", "", "", "", "useL1Reg", "useL2Reg", "useClip"},
+	Momentum: {"eta", "l1reg", "l2reg", "batch", "clip", "", "momentum", "", "", "useL1Reg", "useL2Reg", "useClip"},
+	RMSProp:  {"eta", "", "l2reg", "", "clip", "eps", "decay", "", "", "", "useL2Reg", "useClip"},
+	AdaGrad:  {"eta", "", "l2reg", "", "clip", "eps", "", "", "", "", "useL2Reg", "useClip"},
+	Adam:     {"eta", "l1reg", "l2reg", "batch", "clip", "eps", "beta1", "beta2", "", "useL1Reg", "useL2Reg", "useClip"},
+	AdamW:    {"η", "l1reg", "l2reg", "batch", "clip", "ɛ", "β1", "β2", "λ", "useL1Reg", "useL2Reg", "useClip"},
+}
+
+var solverKinds = map[reflect.Type]SolverKind{
+	reflect.TypeFor[*G.VanillaSolver](): Vanilla, reflect.TypeFor[*G.Momentum](): Momentum,
+	reflect.TypeFor[*G.RMSPropSolver](): RMSProp, reflect.TypeFor[*G.AdaGradSolver](): AdaGrad,
+	reflect.TypeFor[*G.AdamSolver](): Adam, reflect.TypeFor[*G.AdamW](): AdamW,
+}
+
+// ReachSolver returns nil for a solver that is of none of the kinds.
+func ReachSolver(solver G.Solver) (live *LiveSolver, err error) {
+	kind, known := solverKinds[reflect.TypeOf(solver)]
+	if !known {
+		return nil, nil
+	}
+	live = &LiveSolver{settings: Solver{Kind: kind}, Steps: new(int)}
+	f, s, names := fieldsOf(solver, &err), &live.settings, solverFields[kind]
+	follow(live, f, names[:9], &s.Rate, &s.L1, &s.L2, &s.Batch, &s.Clip, &s.Epsilon, &s.Beta1, &s.Beta2, &s.WeightDecay)
+	follow(live, f, names[9:], &s.UseL1, &s.UseL2, &s.UseClip)
+	if kind == Adam {
+		live.Steps = field[int](f, "iter")
+	}
+	if kind == Vanilla || kind == AdamW { // AdamW's own state is wrong, so it starts afresh
+		f = fieldsOf(new(G.AdamSolver), &err)
+	}
+	if live.cache = f.get("cache"); live.cache.Kind() != reflect.Slice || live.cache.Type().Elem() != dualType {
+		f.differs("cache")
+	}
+	return live, err
+}
+
+func follow[T any](live *LiveSolver, f fields, names []string, settings ...*T) {
+	for i, to := range settings {
+		if names[i] != "" {
+			from := field[T](f, names[i])
+			live.copies = append(live.copies, func() { *to = *from })
+		}
+	}
+}
+
+// Settings returns the settings as they are now.
+func (l *LiveSolver) Settings() *Solver {
+	for _, refresh := range l.copies {
+		refresh()
+	}
+	return &l.settings
+}
+
+// Positions returns how many weights may have a state.
+func (l *LiveSolver) Positions() int { return l.cache.Len() }
+
+// State returns the two values that are kept for a position in the model. They are nil before its first step.
+func (l *LiveSolver) State(position int) (first, second G.Value) {
+	if position >= l.cache.Len() || l.cache.Index(position).IsNil() {
+		return nil, nil
+	}
+	d := (*dual)(l.cache.Index(position).UnsafePointer())
+	return d.Value, d.d
+}
+
+// SetState replaces them.
+func (l *LiveSolver) SetState(position int, first, second G.Value) {
+	for l.cache.Len() <= position {
+		l.cache.Set(reflect.Append(l.cache, reflect.Zero(l.cache.Type().Elem())))
+	}
+	entry := reflect.New(l.cache.Type().Elem().Elem())
+	*(*dual)(entry.UnsafePointer()) = dual{first, second}
+	l.cache.Index(position).Set(entry)
+}

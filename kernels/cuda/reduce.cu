@@ -1,0 +1,50 @@
+// Folds a packed (outer, length, inner) array of T into (outer, parts, inner), where each part covers a chunk of the
+// middle axis. A team of threads shares each fold, in a fixed order, so results repeat exactly.
+// The text before this template defines T, THREADS, and FOLD as one of these two.
+
+struct sum_fold {
+  typedef double Total;
+  static DEVICE Total start(T) { return 0; }
+  static DEVICE Total join(Total a, Total b) { return a + b; }
+};
+
+// A NaN beats everything, and 0 beats -0.
+struct max_fold {
+  typedef T Total;
+  static DEVICE Total start(T any) { return any; }
+  static DEVICE Total join(T a, T b) { return a < b || b != b ? b : a == 0 && b == 0 ? T(a + b) : a; }
+};
+
+typedef FOLD Fold;
+
+struct Args {
+  T *result;
+  const T *operand;
+  unsigned long long sums, length, inner, parts, chunk, team;
+};
+
+extern "C" __global__ __launch_bounds__(THREADS) void run(const Args args) {
+  await_predecessor();
+  __shared__ Fold::Total partial[THREADS];
+  const unsigned team = args.team, teams = THREADS / team;
+  // Neighbouring threads read neighbouring elements: of one sum if inner is 1, and otherwise of neighbouring sums.
+  const bool together = args.inner == 1;
+  const unsigned member = together ? threadIdx.x % team : threadIdx.x / teams;
+  const auto sum = 1ull * blockIdx.x * teams + (together ? threadIdx.x / team : threadIdx.x % teams);
+
+  Fold::Total total = 0;
+  if (sum < args.sums) {
+    const auto part = sum / args.inner % args.parts, outer = sum / args.inner / args.parts;
+    const T *p = args.operand + outer * args.length * args.inner + sum % args.inner;
+    const auto end = min(args.length, (part + 1) * args.chunk);
+    total = Fold::start(*p);
+#pragma unroll 8
+    for (auto i = part * args.chunk + member; i < end; i += team) total = Fold::join(total, p[i * args.inner]);
+  }
+  partial[threadIdx.x] = total;
+  for (unsigned half = team / 2; half > 0; half /= 2) {
+    __syncthreads();
+    if (member < half) partial[threadIdx.x] = Fold::join(partial[threadIdx.x], partial[threadIdx.x + half * (together ? 1 : teams)]);
+  }
+  if (member == 0 && sum < args.sums) args.result[sum] = T(partial[threadIdx.x]);
+}

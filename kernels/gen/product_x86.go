@@ -1,0 +1,214 @@
+package main
+
+import (
+	"github.com/mmcloughlin/avo/attr"
+	"github.com/mmcloughlin/avo/build"
+	"github.com/mmcloughlin/avo/operand"
+	"github.com/mmcloughlin/avo/reg"
+)
+
+// x86Products emits the product's kernels for amd64.
+type x86Products struct{ *build.Context }
+
+type instruction = func(...operand.Op)
+
+func (x x86Products) begin(name, signature string) {
+	x.Function(name)
+	x.Attributes(attr.NOSPLIT)
+	x.SignatureExpr("func" + signature)
+}
+
+func (x x86Products) end() {
+	x.VZEROUPPER()
+	x.RET()
+}
+
+func (x x86Products) param(name string) reg.Register { return x.Load(x.Param(name), x.GP64()) }
+
+// repeat runs body while the counter, which must start above zero, counts down.
+func (x x86Products) repeat(label string, counter reg.Register, body func()) {
+	x.Label(label)
+	body()
+	x.DECQ(counter)
+	x.JNZ(operand.LabelRef(label))
+}
+
+// x86Rows addresses rows that are a pitch apart, with one pointer for every three.
+type x86Rows struct {
+	bases []reg.Register
+	pitch reg.Register
+}
+
+func (x x86Products) rows(count int, first, pitch reg.Register) x86Rows {
+	r := x86Rows{[]reg.Register{first}, pitch}
+	for len(r.bases)*3 < count {
+		next := x.GP64()
+		x.LEAQ(operand.Mem{Base: r.bases[len(r.bases)-1], Index: pitch, Scale: 2}, next)
+		x.ADDQ(pitch, next)
+		r.bases = append(r.bases, next)
+	}
+	return r
+}
+
+func (r x86Rows) at(row, offset int) operand.Mem {
+	if row%3 == 0 {
+		return operand.Mem{Base: r.bases[row/3], Disp: offset}
+	}
+	return operand.Mem{Base: r.bases[row/3], Index: r.pitch, Scale: uint8(row % 3), Disp: offset}
+}
+
+func (x x86Products) advance(r x86Rows, by operand.Op) {
+	for _, base := range r.bases {
+		x.ADDQ(by, base)
+	}
+}
+
+func (x x86Products) zero(count, width int) {
+	for i := range count {
+		x.VXORPS(vector(i, width), vector(i, width), vector(i, width))
+	}
+}
+
+func (x x86Products) tile(set instructionSet, bits int, t tile) {
+	const unroll = 4
+	x.begin(set.tileSymbol(bits, t), tileSignature)
+	c := x.rows(t.rows, x.param("c"), x.param("cPitch"))
+	for i := range t.rows {
+		for offset := 0; offset < t.vectors*set.width; offset += 64 {
+			x.PREFETCHT0(c.at(i, offset))
+		}
+	}
+	x.zero(t.rows*t.vectors, set.width)
+	step, k, rounds := x.tileStep(set, bits, t), x.param("k"), x.GP64()
+	x.MOVQ(k, rounds)
+	x.SHRQ(operand.Imm(2), rounds)
+	x.JZ(operand.LabelRef("rest"))
+	x.repeat("unrolled", rounds, func() {
+		for range unroll {
+			step()
+		}
+	})
+	x.Label("rest")
+	x.ANDQ(operand.Imm(unroll-1), k)
+	x.JZ(operand.LabelRef("done"))
+	x.repeat("single", k, step)
+	x.Label("done")
+	x.storeTile(set, bits, t)
+	x.end()
+}
+
+// tileStep loads the operands' addresses, and returns the function that emits the work for one k.
+func (x x86Products) tileStep(set instructionSet, bits int, t tile) func() {
+	a, aCol := x.rows(t.rows, x.param("a"), x.param("aRow")), x.param("aCol")
+	b, bPitch := x.param("b"), x.param("bPitch")
+	sums := t.rows * t.vectors
+	return func() {
+		row := make([]operand.Op, t.vectors)
+		for j := range row {
+			if row[j] = (operand.Mem{Base: b, Disp: j * set.width}); t.rows > 1 {
+				x.VMOVUPS(row[j], vector(sums+2+j, set.width))
+				row[j] = vector(sums+2+j, set.width)
+			}
+		}
+		for i := range t.rows {
+			factor := vector(sums+i%2, set.width)
+			byBits[instruction](bits, x.VBROADCASTSS, x.VBROADCASTSD)(a.at(i, 0), factor)
+			for j := range row {
+				byBits[instruction](bits, x.VFMADD231PS, x.VFMADD231PD)(row[j], factor, vector(i*t.vectors+j, set.width))
+			}
+		}
+		x.advance(a, aCol)
+		x.ADDQ(bPitch, b)
+	}
+}
+
+func (x x86Products) storeTile(set instructionSet, bits int, t tile) {
+	c, add := x.rows(t.rows, x.param("c"), x.param("cPitch")), x.Load(x.Param("add"), x.GP8())
+	each := func(emit func(at operand.Mem, sum reg.Register)) {
+		for i := range t.rows * t.vectors {
+			emit(c.at(i/t.vectors, i%t.vectors*set.width), vector(i, set.width))
+		}
+	}
+	x.TESTB(add, add)
+	x.JZ(operand.LabelRef("store"))
+	each(func(at operand.Mem, sum reg.Register) { byBits[instruction](bits, x.VADDPS, x.VADDPD)(at, sum, sum) })
+	x.Label("store")
+	each(func(at operand.Mem, sum reg.Register) { x.VMOVUPS(sum, at) })
+}
+
+func (x x86Products) dots(set instructionSet, bits int) {
+	x.begin(set.dotsSymbol(bits), dotsSignature)
+	a, from, factor := x.rows(dotRows, x.param("a"), x.param("aPitch")), x.param("x"), vector(dotRows, set.width)
+	x.zero(dotRows, set.width)
+	x.repeat("loop", x.param("vectors"), func() {
+		x.VMOVUPS(operand.Mem{Base: from}, factor)
+		for i := range dotRows {
+			byBits[instruction](bits, x.VFMADD231PS, x.VFMADD231PD)(a.at(i, 0), factor, vector(i, set.width))
+		}
+		x.advance(a, operand.Imm(uint64(set.width)))
+		x.ADDQ(operand.Imm(uint64(set.width)), from)
+	})
+	sums := x.param("sums")
+	for i := range dotRows {
+		x.VMOVUPS(vector(i, set.width), operand.Mem{Base: sums, Disp: i * set.width})
+	}
+	x.end()
+}
+
+func (x x86Products) spread(bytes int) {
+	const rowsAhead = 8 // the rows are too short for the processor to fetch ahead by itself
+	x.begin(spreadSymbol(bytes), spreadSignature)
+	dst, src := x.param("dst"), x.param("src")
+	srcPitch, srcStep, panelPitch := x.param("srcPitch"), x.param("srcStep"), x.param("panelPitch")
+	x.repeat("row", x.param("rows"), func() {
+		to, from := x.GP64(), x.GP64()
+		x.MOVQ(dst, to)
+		x.MOVQ(src, from)
+		x.repeat("panel", x.param("panels"), func() {
+			for offset := 0; offset < bytes; offset += 32 {
+				if offset%64 == 0 {
+					x.PREFETCHT0(operand.Mem{Base: from, Index: srcPitch, Scale: rowsAhead, Disp: offset})
+				}
+				x.VMOVUPS(operand.Mem{Base: from, Disp: offset}, vector(0, 32))
+				x.VMOVUPS(vector(0, 32), operand.Mem{Base: to, Disp: offset})
+			}
+			x.ADDQ(srcStep, from)
+			x.ADDQ(panelPitch, to)
+		})
+		x.ADDQ(srcPitch, src)
+		x.ADDQ(operand.U32(bytes), dst)
+	})
+	x.end()
+}
+
+// transpose loads two rows into the halves of each register, so that no shuffle has to cross them.
+func (x x86Products) transpose(bits int) {
+	x.begin(transposeSymbol(bits), transposeSignature)
+	half, y := chunkBytes*8/bits, func(i int) reg.Register { return vector(i, 32) }
+	src, dst, dstPitch := x.rows(2*half, x.param("src"), x.param("srcPitch")), x.param("dst"), x.param("dstPitch")
+	store := func(unpack instruction, low, high int) {
+		unpack(y(high), y(low), y(8))
+		x.VMOVUPS(y(8), operand.Mem{Base: dst})
+		x.ADDQ(dstPitch, dst)
+	}
+	x.repeat("loop", x.param("chunks"), func() {
+		for i := range half {
+			x.VMOVUPS(src.at(i, 0), vector(i, 16))
+			x.VINSERTF128(operand.Imm(1), src.at(half+i, 0), y(i), y(i))
+		}
+		pairs := []int{0}
+		if bits == 32 {
+			for i := range 2 {
+				x.VUNPCKLPS(y(2*i+1), y(2*i), y(4+i))
+				x.VUNPCKHPS(y(2*i+1), y(2*i), y(6+i))
+			}
+			pairs = []int{4, 6}
+		}
+		for _, first := range pairs {
+			store(x.VUNPCKLPD, first, first+1)
+			store(x.VUNPCKHPD, first, first+1)
+		}
+		x.advance(src, operand.Imm(chunkBytes))
+	})
+	x.end()
+}

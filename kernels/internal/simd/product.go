@@ -1,0 +1,97 @@
+package simd
+
+import "unsafe"
+
+// All pitches and steps in this file are in bytes, and all counts must be above zero.
+
+const (
+	// DotRows is how many rows Product.Dots takes.
+	DotRows = 4
+	// ChunkBytes is how much of each row a Transpose takes at a time.
+	ChunkBytes = 16
+)
+
+// Product is the kernels of the matrix product for one float type.
+type Product struct {
+	// Tiles are sorted widest first, and then tallest first. The first is one row high, for vectors. The second is the
+	// main one. Each width comes down to one row.
+	Tiles []Tile
+	// Dots multiplies DotRows rows of a by x, and stores Lanes partial sums for each row.
+	Dots  func(sums, a, x *byte, vectors, aPitch int)
+	Lanes int
+}
+
+// Tile stores, or adds to c, the product of a (Rows, k) matrix a and a (k, Cols) matrix b. The elements in a row of b
+// or c are contiguous. Each sum runs in the order of k, so all of a set's tiles give the same bits.
+type Tile struct {
+	Run        func(c, a, b *byte, k, cPitch, aRow, aCol, bPitch int, add bool)
+	Rows, Cols int
+}
+
+// Movers are the kernels that rearrange elements. The portable set has none.
+type Movers struct {
+	// Spread is indexed by the width of a panel in bytes.
+	Spread map[int]Spread
+	// Transpose is indexed by the size of an element.
+	Transpose [9]Transpose
+}
+
+// Spread cuts rows into panels, each of which becomes contiguous.
+type Spread func(dst, src *byte, rows, panels, srcPitch, srcStep, panelPitch int)
+
+// Transpose turns Rows rows of src, each some chunks long, into columns of dst.
+type Transpose struct {
+	Run  func(dst, src *byte, chunks, dstPitch, srcPitch int)
+	Rows int
+}
+
+var portableProducts = [9]Product{4: portableProduct[float32](), 8: portableProduct[float64]()}
+
+type float interface{ float32 | float64 }
+
+func portableProduct[T float]() Product {
+	row := Tile{portableRow[T], 1, 4}
+	return Product{Tiles: []Tile{row, {portableTwoRows[T], 2, 4}, row}, Dots: portableDots[T], Lanes: 1}
+}
+
+func at[T any](p *byte, offset int) *T { return (*T)(unsafe.Add(unsafe.Pointer(p), offset)) }
+
+func put[T float](c *[4]T, add bool, s0, s1, s2, s3 T) {
+	if add {
+		s0, s1, s2, s3 = s0+c[0], s1+c[1], s2+c[2], s3+c[3]
+	}
+	c[0], c[1], c[2], c[3] = s0, s1, s2, s3
+}
+
+// The conversions below forbid the compiler to fuse a product with its sum in one loop and not in another.
+
+func portableRow[T float](c, a, b *byte, k, _, _, aCol, bPitch int, add bool) {
+	var s0, s1, s2, s3 T
+	for p := range k {
+		x, y := *at[T](a, p*aCol), at[[4]T](b, p*bPitch)
+		s0, s1, s2, s3 = s0+T(x*y[0]), s1+T(x*y[1]), s2+T(x*y[2]), s3+T(x*y[3])
+	}
+	put(at[[4]T](c, 0), add, s0, s1, s2, s3)
+}
+
+func portableTwoRows[T float](c, a, b *byte, k, cPitch, aRow, aCol, bPitch int, add bool) {
+	var s0, s1, s2, s3, t0, t1, t2, t3 T
+	for p := range k {
+		x, z, y := *at[T](a, p*aCol), *at[T](a, aRow+p*aCol), at[[4]T](b, p*bPitch)
+		s0, s1, s2, s3 = s0+T(x*y[0]), s1+T(x*y[1]), s2+T(x*y[2]), s3+T(x*y[3])
+		t0, t1, t2, t3 = t0+T(z*y[0]), t1+T(z*y[1]), t2+T(z*y[2]), t3+T(z*y[3])
+	}
+	put(at[[4]T](c, 0), add, s0, s1, s2, s3)
+	put(at[[4]T](c, cPitch), add, t0, t1, t2, t3)
+}
+
+func portableDots[T float](sums, a, x *byte, n, aPitch int) {
+	for i := range DotRows {
+		var sum T
+		row := unsafe.Slice(at[T](a, i*aPitch), n)
+		for j, v := range unsafe.Slice(at[T](x, 0), n) {
+			sum += T(row[j] * v)
+		}
+		at[[DotRows]T](sums, 0)[i] = sum
+	}
+}
