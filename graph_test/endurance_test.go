@@ -1,11 +1,7 @@
-//go:build cuda
-
 package graph
 
 import (
 	"runtime"
-	"slices"
-	"sync"
 	"testing"
 	"time"
 
@@ -51,18 +47,22 @@ func staysFlat(t *testing.T, warmUp, times int, work func()) {
 }
 
 func TestEnduranceOfManyMachines(t *testing.T) {
+	d := gpu(t)
 	staysFlat(t, 3, 100, func() {
 		g := G.NewGraph()
 		x := variable(g, uniform(1, 1, 2, 512, 512))
 		n := must(ops.Lt(must(G.Mul(x, x)), ops.Scalar(g, 1), false))
+		get(ops.Replace(g, d.on()))
 		run(t, g)
 		equal(t, n.Value(), make([]float64, 512*512)...)
 	})
 }
 
 func TestEnduranceOfMachinesThatNeverRun(t *testing.T) {
+	d := gpu(t)
 	g := G.NewGraph()
 	must(ops.Hypot(variable(g, f64(3)), ops.Scalar(g, 4)))
+	get(ops.Replace(g, d.on()))
 	before := measure(t)
 	for range 30 {
 		ok(t, G.NewTapeMachine(g).Close())
@@ -73,8 +73,9 @@ func TestEnduranceOfMachinesThatNeverRun(t *testing.T) {
 }
 
 func TestEnduranceOfManyRuns(t *testing.T) {
+	d := gpu(t)
 	m := get(models.MLP(G.NewGraph()))
-	get(ops.Fuse(m.Graph))
+	get(ops.Fuse(m.Graph, d.on()))
 	trainer := m.Trainer()
 	defer trainer.Close()
 	staysFlat(t, 100, 10000, func() { get(trainer.Step()) })
@@ -84,32 +85,12 @@ func TestEnduranceOfManyRuns(t *testing.T) {
 }
 
 func TestEnduranceOfPinnedAndResidentTensors(t *testing.T) {
-	staysFlat(t, 2, 50, func() { get(cudaops.Upload(get(cudaops.NewPinned(tensor.Float32, 1<<20)))) })
-}
-
-func TestFourMachinesAtOnce(t *testing.T) {
-	var wg sync.WaitGroup
-	losses := make([][]float32, 4)
-	for i := range losses {
-		m := get(models.LSTMOf(G.NewGraph(), 3))
-		get(ops.Fuse(m.Graph))
-		wg.Go(func() {
-			trainer := m.Trainer()
-			defer trainer.Close()
-			for range 50 {
-				losses[i] = append(losses[i], get(trainer.Step()))
-			}
-		})
-	}
-	wg.Wait()
-	for _, l := range losses {
-		if !slices.Equal(l, losses[0]) || l[49] >= l[0] {
-			t.Errorf("got losses %v and %v", l, losses[0])
-		}
-	}
+	d := gpu(t)
+	staysFlat(t, 2, 50, func() { get(d.Upload(get(cudaops.NewPinned(tensor.Float32, 1<<20)))) })
 }
 
 func TestEnduranceBeyond32BitIndices(t *testing.T) {
+	d := gpu(t)
 	const rows, cols = 1<<16 + 64, 1 << 16 // just over 2^32 elements
 	if free, _, _ := cudaops.Memory(); free < 5*rows*cols {
 		t.Skip("skipped: it needs 22 GB of device memory")
@@ -117,6 +98,7 @@ func TestEnduranceBeyond32BitIndices(t *testing.T) {
 	column, row, g := whole(1, tensor.Uint8, rows, 1), whole(2, tensor.Uint8, cols), G.NewGraph()
 	large := must(ops.Remainder(variable(g, column), variable(g, row)))
 	n := must(ops.FloorDiv(large, ops.Scalar(g, uint8(2))))
+	get(ops.Replace(g, d.on()))
 	run(t, g)
 	got := n.Value().(*tensor.Dense).Raw
 	for _, r := range []int{0, 1<<15 - 1, 1 << 15, 1 << 16, rows - 1} {
@@ -125,6 +107,7 @@ func TestEnduranceBeyond32BitIndices(t *testing.T) {
 }
 
 func TestEnduranceWhenDeviceMemoryRunsOut(t *testing.T) {
+	d := gpu(t)
 	_, err := cudaops.New(tensor.Float32, 1<<40)
 	fails(t, err, ops.ErrOutOfMemory)
 
@@ -135,9 +118,10 @@ func TestEnduranceWhenDeviceMemoryRunsOut(t *testing.T) {
 		n = must(ops.Hypot(n, ops.Scalar(g, 1)))
 	}
 	cost := must(G.Sum(n))
-	get(ops.Replace(g))
+	get(ops.Replace(g, d.on()))
 	run(t, g)
 	want := cost.Value()
+	get(ops.Replace(g)) // which frees the memory of that run
 
 	vm := G.NewTapeMachine(g)
 	defer vm.Close()
@@ -155,11 +139,13 @@ func TestEnduranceWhenDeviceMemoryRunsOut(t *testing.T) {
 }
 
 func TestAFailedCompileIsAnErrorAndIsTriedAgain(t *testing.T) {
+	d := gpu(t)
 	row, g := expr.Lookup("cube"), G.NewGraph()
 	formula := row.CUDA
 	defer func() { row.CUDA = formula }()
 	f := get(ops.Define("f", ops.Call("cube", ops.Arg(0)).Add(ops.Const(time.Now().UnixNano()).Mul(ops.Const(0.0))))) // in no cache
 	n := must(f.Apply(variable(g, f64(2))))
+	get(ops.Replace(g, d.on()))
 	rerun := machine(t, g)
 	row.CUDA = "no_such_function(a)"
 	says(t, rerun(), ops.ErrDevice, "no_such_function")

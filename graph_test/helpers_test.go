@@ -11,6 +11,7 @@ import (
 	G "gorgonia.org/gorgonia"
 	"gorgonia.org/tensor"
 
+	"github.com/gorgems/gorgems/cudaops"
 	"github.com/gorgems/gorgems/internal/array"
 	"github.com/gorgems/gorgems/internal/upstream"
 	"github.com/gorgems/gorgems/ops"
@@ -154,12 +155,17 @@ func failingLisp(t *testing.T) {
 
 // floats returns a value's elements in row-major order.
 func floats(v any) []float64 {
-	if _, onDevice := v.(array.OnDevice); onDevice { // an inner node's value
-		v = v.(G.Cloner).Clone()
-	}
+	v = onHost(v)
 	a := get(array.From(v))
 	wide := get(array.From(get(ops.Convert(tensorOf(v, &a), tensor.Float64))))
 	return array.Elements[float64](&wide)
+}
+
+func onHost(v any) any {
+	if t, onDevice := v.(*cudaops.Tensor); onDevice {
+		return get(t.Download())
+	}
+	return v
 }
 
 func tensorOf(v any, a *array.Array) tensor.Tensor {
@@ -183,7 +189,7 @@ func brief(values []float64) []float64 { return values[:min(len(values), 40)] }
 
 func same(t failer, got, want any) {
 	t.Helper()
-	if a, b := get(array.From(got)), get(array.From(want)); !a.Equal(b.Spec) {
+	if a, b := get(array.From(onHost(got))), get(array.From(onHost(want))); !a.Equal(b.Spec) {
 		t.Fatalf("got %v, want %v", a.Spec, b.Spec)
 	}
 	equal(t, got, floats(want)...)

@@ -13,16 +13,20 @@ import (
 
 var allModels = map[string]func(*G.ExprGraph) (*models.Model, error){"MLP": models.MLP, "LSTM": models.LSTM, "Norm": models.Norm}
 
-func TestModelsAreEquivalent(t *testing.T) {
+func TestModelsAreEquivalent(t *testing.T) { everywhere(t, checkModels) }
+
+func checkModels(t *testing.T, d device) {
 	for name, build := range allModels {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			opstest.Equivalent(t, func(g *G.ExprGraph) (G.Nodes, error) { return G.Nodes{get(build(g)).Cost}, nil })
+			opstest.Equivalent(t, func(g *G.ExprGraph) (G.Nodes, error) { return G.Nodes{get(build(g)).Cost}, nil }, opstest.With(d.on()))
 		})
 	}
 }
 
-func TestModelsTrainToStockLosses(t *testing.T) {
+func TestModelsTrainToStockLosses(t *testing.T) { everywhere(t, checkLosses) }
+
+func checkLosses(t *testing.T, d device) {
 	losses := func(t *testing.T, trainer *models.Trainer) (all []float64) {
 		defer trainer.Close()
 		for range 20 {
@@ -41,7 +45,7 @@ func TestModelsTrainToStockLosses(t *testing.T) {
 			}
 			rewritten := func(rewrite rewriter, opts ...ops.Option) []float64 {
 				m := get(build(G.NewGraph()))
-				get(rewrite(m.Graph, opts...))
+				get(rewrite(m.Graph, append(opts, d.on())...))
 				return losses(t, m.Trainer())
 			}
 			replaced, worst := rewritten(ops.Replace), 0.0

@@ -48,7 +48,7 @@ func (v *vector) check(t *testing.T, result any, err error) {
 		return
 	}
 	ok(t, err)
-	got, want := get(array.From(result)), get(array.From(v.Want.tensor()))
+	got, want := get(array.From(onHost(result))), get(array.From(v.Want.tensor()))
 	if !got.Equal(want.Spec) {
 		t.Fatalf("got %v, want %v", got.Spec, want.Spec)
 	}
@@ -67,7 +67,9 @@ func (v *vector) check(t *testing.T, result any, err error) {
 	}
 }
 
-func TestVectors(t *testing.T) {
+func TestVectors(t *testing.T) { everywhere(t, checkVectors) }
+
+func checkVectors(t *testing.T, d device) {
 	file := get(os.Open("testdata/vectors.jsonl.gz"))
 	defer file.Close()
 	var all []*vector
@@ -88,13 +90,19 @@ func TestVectors(t *testing.T) {
 			}
 			nodes[i], failures[i] = binaryOps[v.Op].node(variable(g, v.A.tensor()), variable(g, v.B.tensor()))
 			if g != shared && failures[i] == nil {
+				get(ops.Replace(g, d.on()))
 				failures[i] = tryRun(g)
 			}
 		}
+		get(ops.Replace(shared, d.on()))
 		run(t, shared)
 		for i, v := range batch {
 			t.Run(fmt.Sprint(v.Op, " ", v.Name, " ", v.A.Dtype, v.A.Shape, " ", v.B.Dtype, v.B.Shape), func(t *testing.T) {
-				result, err := binaryOps[v.Op].eager(v.A.tensor(), v.B.tensor())
+				var a, b tensor.Tensor = v.A.tensor(), v.B.tensor()
+				if d.Device != nil {
+					a, b = d.upload(a), d.upload(b)
+				}
+				result, err := binaryOps[v.Op].eager(a, b)
 				if v.check(t, result, err); failures[i] != nil {
 					v.check(t, nil, failures[i])
 				} else {

@@ -1,5 +1,3 @@
-//go:build !cuda
-
 package main
 
 import (
@@ -11,16 +9,14 @@ import (
 	G "gorgonia.org/gorgonia"
 	"gorgonia.org/tensor"
 
-	"github.com/gorgems/gorgems/kernels"
 	"github.com/gorgems/gorgems/ops"
 	"github.com/gorgems/gorgems/ops/eager"
 )
 
 var (
-	sections   = []section{{"training", wholeSteps}, {"eager", eagerOps}, {"tape machine", tapeOps}}
-	chartTitle = fmt.Sprintf("CPU, %d threads, %s, float32: times faster", runtime.GOMAXPROCS(0), kernels.InstructionSet())
-	dtypes     = []tensor.Dtype{tensor.Float32, tensor.Float64}
-	sides      = []int{32, 256, 4096}
+	cpuSections = []section{{"training", wholeSteps}, {"products", products}, {"eager", eagerOps}, {"tape machine", tapeOps}}
+	dtypes      = []tensor.Dtype{tensor.Float32, tensor.Float64}
+	sides       = []int{32, 256, 4096}
 )
 
 func parallelCopy(dst, src []byte) {

@@ -1,26 +1,28 @@
-//go:build cuda
-
 package main
 
 import (
 	"fmt"
 	"slices"
+	"sync"
 
 	G "gorgonia.org/gorgonia"
 	"gorgonia.org/tensor"
 
 	"github.com/gorgems/gorgems/cudaops"
 	"github.com/gorgems/gorgems/ops"
+	"github.com/gorgems/gorgems/ops/eager"
 )
 
 const (
-	side       = 1 << 13 // 2^26 elements
-	nodes      = 16
-	runs       = 4 // between two waits for the device, here and in peers.py
-	chartTitle = "GPU, 2²⁶ resident elements: times faster than PyTorch eager"
+	side  = 1 << 13 // 2^26 elements
+	nodes = 16
+	runs  = 4 // between two waits for the device, here and in peers.py
 )
 
-var sections = []section{{"ops", residentOps}, {"fusion", fusedChain}, {"launches", launches}, {"transfers", transfers}}
+var (
+	gpuSections = []section{{"training", wholeSteps}, {"ops", residentOps}, {"fusion", fusedChain}, {"launches", launches}, {"eager", eagerCalls}}
+	onGPU       = sync.OnceValue(func() ops.Option { return ops.On(get(cudaops.Open(0))) })
+)
 
 type builder = func(a, b *G.Node) (*G.Node, error)
 
@@ -45,13 +47,15 @@ func resident(dt tensor.Dtype, shape ...int) *cudaops.Tensor {
 // gives the time for one. It also returns the bytes in a result.
 func repeated(build func(g *G.ExprGraph) *G.Node) (perNode func() float64, bytes uintptr, release func()) {
 	g := G.NewGraph()
-	var outputs []*cudaops.Tensor
-	for range nodes {
-		n := build(g)
+	results, outputs := make(G.Nodes, nodes), []*cudaops.Tensor{}
+	for i := range results {
+		results[i] = build(g)
+	}
+	get(ops.Fuse(g, onGPU()))
+	for _, n := range results {
 		outputs = append(outputs, get(cudaops.New(n.Dtype(), n.Shape()...)))
 		check(cudaops.Into(n, outputs[len(outputs)-1]))
 	}
-	get(ops.Fuse(g))
 	vm := G.NewTapeMachine(g)
 	return func() float64 { return queued(vm)() / nodes }, outputs[0].MemSize(), func() {
 		check(vm.Close())
@@ -120,6 +124,7 @@ func launches(b *bench) {
 		for range length {
 			n = get(ops.Div(n, divisor))
 		}
+		get(ops.Replace(g, onGPU()))
 		check(cudaops.Into(n, get(cudaops.New(tensor.Float32, 32, 32))))
 		return G.NewTapeMachine(g)
 	}
@@ -135,43 +140,31 @@ func launches(b *bench) {
 	row(us(t[0]/200), us(t[1]), ratio(200*t[1]/t[0]), us(t[2]))
 }
 
-// stockDiv is the kernel that stock Gorgonia expects its user to have built: a[i] /= b[i].
-const stockDiv = `.version 7.0
-.target sm_70
-.address_size 64
-.visible .entry div_vv_f32(.param .u64 a, .param .u64 b, .param .u32 n) {
-	.reg .u32 i, block, size, count; .reg .u64 p, q, at; .reg .f32 x, y; .reg .pred beyond;
-	mov.u32 i, %tid.x; mov.u32 block, %ctaid.x; mov.u32 size, %ntid.x; mad.lo.u32 i, block, size, i;
-	ld.param.u32 count, [n]; setp.ge.u32 beyond, i, count; @beyond ret;
-	ld.param.u64 p, [a]; ld.param.u64 q, [b]; mul.wide.u32 at, i, 4; add.u64 p, p, at; add.u64 q, q, at;
-	ld.global.f32 x, [p]; ld.global.f32 y, [q]; div.rn.f32 x, x, y; st.global.f32 [p], x;
-	ret;
-}`
-
-func transfers(b *bench) {
-	x, y := random(tensor.Float32, side, side), random(tensor.Float32, side, side)
-	pinned := func(from *tensor.Dense) *tensor.Dense {
-		t := get(cudaops.NewPinned(tensor.Float32, side, side))
-		copy(t.Raw, from.Raw)
-		return t
+// eagerCalls times calls on tensors so small that only the call's own cost counts.
+func eagerCalls(b *bench) {
+	const small, calls = 32, nodes * runs
+	x, y, out := resident(tensor.Float32, small, small), resident(tensor.Float32, small, small), resident(tensor.Float32, small, small)
+	into := tensor.WithReuse(out)
+	header("call on 32×32 float32", "gorgems, µs", "PyTorch, µs", "against PyTorch")
+	for _, c := range []struct {
+		op   string
+		call func() (tensor.Tensor, error)
+	}{
+		{"div", func() (tensor.Tensor, error) { return eager.Div(x, y, into) }},
+		{"div new", func() (tensor.Tensor, error) { return eager.Div(x, y) }},
+		{"div number", func() (tensor.Tensor, error) { return eager.Div(x, 3.0, into) }},
+		{"hypot", func() (tensor.Tensor, error) { return eager.Hypot(out, y, tensor.UseUnsafe()) }},
+		{"lt new", func() (tensor.Tensor, error) { return eager.Lt(x, y) }},
+		{"zeros_like", func() (tensor.Tensor, error) { return eager.ZerosLike(x, eager.ZerosInto(out)) }},
+		{"zeros_like new", func() (tensor.Tensor, error) { return eager.ZerosLike(x) }},
+		{"unsafe_view", func() (tensor.Tensor, error) { return eager.UnsafeView(x, x.Shape(), into) }},
+	} {
+		t := race(timed(func() {
+			for range calls {
+				get(c.call())
+			}
+			check(cudaops.Synchronize())
+		}), b.peer("torch", c.op, tensor.Float32, small))
+		row(c.op, us(t[0]/calls), us(t[1]), ratio(calls*t[1]/t[0]))
 	}
-	G.AddToStdLib("elembinop", stockDiv, []string{"div_vv_f32"})
-	stock, pageable, locked := G.NewGraph(), G.NewGraph(), G.NewGraph()
-	var read G.Value
-	out := pinned(x)
-	G.Read(get(G.HadamardDiv(variable(stock, x), variable(stock, y))), &read)
-	get(ops.Div(variable(pageable, x), variable(pageable, y)))
-	check(cudaops.Into(get(ops.Div(variable(locked, pinned(x)), variable(locked, pinned(y)))), out))
-	contestants := []func() float64{b.peer("torch", "pageable", tensor.Float32, side), b.peer("torch", "pinned", tensor.Float32, side)}
-	for _, g := range []*G.ExprGraph{stock, pageable, locked} {
-		vm := G.NewTapeMachine(g)
-		defer vm.Close()
-		contestants = append(contestants, running(vm))
-	}
-	t := race(contestants...)
-	if !slices.Equal(read.Data().([]float32), out.Float32s()) {
-		check(fmt.Errorf("stock's quotients differ from ours"))
-	}
-	header("stock, ms", "gorgems pageable, ms", "PyTorch pageable, ms", "gorgems pinned, ms", "PyTorch pinned, ms", "pinned against stock")
-	row(us(t[2]/1e3), us(t[3]/1e3), us(t[0]/1e3), us(t[4]/1e3), us(t[1]/1e3), ratio(t[2]/t[4]))
 }

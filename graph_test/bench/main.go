@@ -1,7 +1,7 @@
 // Command bench times the ops beside stock Gorgonia, NumPy and PyTorch in one run, and prints Markdown tables.
 //
-//	go run ./graph_test/bench                        the CPU
-//	go run ./cudaops/gocuda run ./graph_test/bench   the GPU
+//	go run ./graph_test/bench        the CPU
+//	go run ./graph_test/bench -gpu   the GPU
 //
 // It needs a Python with NumPy and PyTorch. docs/benchmarks.md has the method and the results.
 package main
@@ -12,6 +12,7 @@ import (
 	"log"
 	"math/rand/v2"
 	"regexp"
+	"runtime"
 	"slices"
 	"strings"
 	"time"
@@ -20,6 +21,7 @@ import (
 	"gorgonia.org/tensor"
 
 	"github.com/gorgems/gorgems/internal/models"
+	"github.com/gorgems/gorgems/kernels"
 	"github.com/gorgems/gorgems/ops"
 )
 
@@ -42,23 +44,31 @@ func main() {
 	only := flag.String("only", "", "run only the sections whose names match this expression")
 	chart := flag.String("chart", "", "draw the headline ratios in this SVG file")
 	models := flag.String("models", "", "train only the models whose names match this expression")
+	gpu := flag.Bool("gpu", G.CUDA, "run on GPU 0")
 	job := flag.String("trainee", "", "be one contestant of the training section, which sets this itself")
 	if flag.Parse(); *job != "" {
 		trainee(*job)
 		return
 	}
 	wanted := get(regexp.Compile(*only))
-	b := &bench{peers: startPeers(*python), python: *python, models: get(regexp.Compile(*models))}
+	b := &bench{peers: startPeers(*python, *gpu), python: *python, gpu: *gpu, models: get(regexp.Compile(*models))}
 	defer b.stop()
 	fmt.Println(b.about)
-	for _, s := range append(sections, section{"models", trainingSteps}) {
+	sections, title := cpuSections, fmt.Sprintf("CPU, %d threads, %s, float32: times faster", runtime.GOMAXPROCS(0), kernels.InstructionSet())
+	if *gpu {
+		sections, title = gpuSections, "GPU: times faster than PyTorch eager"
+	}
+	if *gpu == G.CUDA {
+		sections = append(sections, section{"small models", trainingSteps})
+	}
+	for _, s := range sections {
 		if wanted.MatchString(s.name) {
 			fmt.Printf("\n### %s\n\n", s.name)
 			s.run(b)
 		}
 	}
 	if *chart != "" {
-		check(drawChart(*chart, chartTitle, b.bars))
+		check(drawChart(*chart, title, b.bars))
 	}
 }
 

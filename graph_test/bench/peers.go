@@ -9,7 +9,6 @@ import (
 	"os"
 	"os/exec"
 
-	G "gorgonia.org/gorgonia"
 	"gorgonia.org/tensor"
 )
 
@@ -24,8 +23,8 @@ type peers struct {
 	answers *json.Decoder
 }
 
-func startPeers(python string) *peers {
-	p := &peers{cmd: exec.Command(python, "-c", peersScript, map[bool]string{false: "cpu", true: "cuda"}[G.CUDA])}
+func startPeers(python string, gpu bool) *peers {
+	p := &peers{cmd: exec.Command(python, "-c", peersScript, map[bool]string{false: "cpu", true: "cuda"}[gpu])}
 	p.cmd.Stderr = os.Stderr
 	p.cases, p.answers = get(p.cmd.StdinPipe()), json.NewDecoder(get(p.cmd.StdoutPipe()))
 	if p.cmd.Start() != nil || p.answers.Decode(&p.about) != nil {

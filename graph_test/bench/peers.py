@@ -67,7 +67,9 @@ def one_call(library, op, a, b, c):
         f = compiled_chain() if library == "torch.compile" else chain
         return lambda: f(a, b, c)
     op, _, layout = op.partition(" ")
-    b = {"": b, "row": b[0].clone(), "column": b[:, :1].clone(), "transposed": b.T}[layout]
+    if layout == "new":
+        return functools.partial(TORCH[op], a, b)
+    b = {"": b, "row": b[0].clone(), "column": b[:, :1].clone(), "transposed": b.T, "number": 3.0}[layout]
     out = torch.empty_like(TORCH[op](a, b), memory_format=torch.contiguous_format)
     if library == "numpy":
         return functools.partial(NUMPY[op], a.numpy(), b.numpy(), out=out.numpy())
@@ -88,10 +90,23 @@ def on_gpu(library, op, a, b, c):
     return lambda: [call() for call in calls], NODES
 
 
+def product(op, dtype):
+    """Takes "matmul BATCH M K N FORM", where FORM has a T for each operand that is stored transposed."""
+    *sizes, form = op.split()[1:]
+    batch, m, k, n = map(int, sizes)
+
+    def matrices(rows, cols, stored):
+        x = torch.rand(batch, *((cols, rows) if stored == "T" else (rows, cols)), dtype=getattr(torch, dtype)).squeeze(0)
+        return x.mT if stored == "T" else x
+
+    a, b = matrices(m, k, form[0]), matrices(k, n, form[1])
+    return functools.partial(torch.mm if batch == 1 else torch.bmm, a, b, out=a @ b)
+
+
 def measure(library, op, dtype, side):
     values = operands(dtype, int(side))
     if DEVICE == "cpu":
-        result = micros(one_call(library, op, *values))
+        result = micros(product(op, dtype) if op.startswith("matmul") else one_call(library, op, *values))
         if library == "torch":
             time.sleep(0.25)  # its OpenMP threads spin for 200 ms, which would slow whoever is next
         return result

@@ -8,7 +8,6 @@ import (
 
 	G "gorgonia.org/gorgonia"
 
-	"github.com/gorgems/gorgems/cudaops"
 	"github.com/gorgems/gorgems/internal/workloads"
 	"github.com/gorgems/gorgems/ops"
 )
@@ -51,7 +50,7 @@ func (j *job) trainer() *workloads.Trainer {
 	}
 	var opts []ops.Option
 	if j.GPU {
-		opts = append(opts, ops.On(get(cudaops.Open(0))))
+		opts = append(opts, onGPU())
 	}
 	get(ops.Fuse(w.Graph, opts...))
 	return w.Trainer(ops.FuseSolver(G.NewAdamSolver()))

@@ -155,11 +155,10 @@ func (p *deviceProgram) upload(st *stage, inputs []Value) (err error) {
 // download needs the host array of an output that is not staged to be packed.
 func (p *deviceProgram) download(st *stage, buffer prim.Buffer, outputs []Value) error {
 	t := &st.down[slices.IndexFunc(st.down, func(t transfer) bool { return t.buffer == buffer })]
-	to := outputs[t.port].Host.Data
 	if t.staged() {
-		to = st.staged(t).Data
+		return p.device.driver.Download(st.staged(t).Data, p.at[buffer])
 	}
-	return p.device.driver.Download(to, p.at[buffer])
+	return p.device.driver.Download(outputs[t.port].Host.Data, p.at[buffer])
 }
 
 // receive waits for the device only if the host needs something of it, and reports the first fault.

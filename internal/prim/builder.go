@@ -45,6 +45,7 @@ func (b *Builder) Output(v View, place Place) {
 		v = b.Copy(v)
 	}
 	delete(b.outputStage, v.Buffer)
+	b.Buffers[v.Buffer] = v.Spec // the shape that the caller knows it by
 	b.Outputs = append(b.Outputs, Port{v.Buffer, b.stage, place})
 }
 

@@ -1,0 +1,262 @@
+package graph
+
+import (
+	"bytes"
+	"encoding/gob"
+	"errors"
+	"fmt"
+	"hash"
+	"math"
+	"runtime"
+	"slices"
+	"sync"
+	"testing"
+
+	"github.com/gorgems/gorgems/cudaops"
+	"github.com/gorgems/gorgems/internal/rewrite"
+	"github.com/gorgems/gorgems/internal/upstream"
+	"github.com/gorgems/gorgems/internal/workloads"
+	"github.com/gorgems/gorgems/ops"
+	"github.com/gorgems/gorgems/ops/opstest"
+	"gorgonia.org/tensor"
+
+	G "gorgonia.org/gorgonia"
+)
+
+var smallMLP = workloads.MLP{Batch: 24, Widths: []int{20, 33, 16, 5}}
+
+// fusedTrainer is a user's two added lines.
+func fusedTrainer(t *testing.T, d device, c workloads.Config, opts ...ops.Option) (*workloads.Workload, *workloads.Trainer, *ops.Solver) {
+	w, solver := get(workloads.New(c)), ops.FuseSolver(G.NewAdamSolver(G.WithLearnRate(0.01)))
+	if report := get(ops.Fuse(w.Graph, append(opts, d.on())...)); len(report.Left) > 0 {
+		t.Errorf("not all is taken over:\n%v", report)
+	}
+	trainer := w.Trainer(solver)
+	t.Cleanup(func() { ok(t, trainer.Close()) })
+	return w, trainer, solver
+}
+
+func train(trainer *workloads.Trainer, steps int) (losses []float64) {
+	for range steps {
+		losses = append(losses, float64(get(trainer.Step())))
+	}
+	return losses
+}
+
+func stockLosses(t *testing.T, c workloads.Config, steps int) []float64 {
+	w := get(workloads.New(c))
+	ok(t, rewrite.OnHost(w.Graph))
+	trainer := w.Trainer(G.NewAdamSolver(G.WithLearnRate(0.01)))
+	defer trainer.Close()
+	return train(trainer, steps)
+}
+
+func TestAnMLPTrainsAsWithStock(t *testing.T) {
+	everywhere(t, func(t *testing.T, d device) {
+		want := stockLosses(t, smallMLP, 20)
+		if want[19] > 0.8*want[0] {
+			t.Fatalf("the model does not learn: %v", want)
+		}
+		_, trainer, _ := fusedTrainer(t, d, smallMLP)
+		near(t, f64(train(trainer, 20)...), want, 1e-5)
+	})
+}
+
+func TestASteadyStepAllocatesOnlyWhatTheUserMayHold(t *testing.T) {
+	if G.CUDA || raceDetector {
+		t.Skip("skipped: it is about the CPU, and the race detector empties pools")
+	}
+	wide := workloads.MLP{Batch: 64, Widths: []int{256, 256, 10}}
+	const gradients, headers = 4 * (257*256 + 257*10), 24 << 10
+	for most, opts := range map[uint64][]ops.Option{gradients + headers: nil, headers: {ops.ReuseBuffers()}} {
+		_, trainer, _ := fusedTrainer(t, device{}, wide, opts...)
+		least := uint64(math.MaxUint64)
+		for range 20 { // a collection empties the pools of scratch memory
+			var before, after runtime.MemStats
+			runtime.ReadMemStats(&before)
+			train(trainer, 1)
+			runtime.ReadMemStats(&after)
+			least = min(least, after.TotalAlloc-before.TotalAlloc)
+		}
+		if t.Log(least, "bytes"); least > most {
+			t.Errorf("a step allocates %d bytes, want at most %d", least, most)
+		}
+	}
+}
+
+func TestOnlyTheBatchAndTheLossCrossTheBus(t *testing.T) {
+	d := fakeDevice(t, 1<<30)
+	_, trainer, _ := fusedTrainer(t, d, workloads.MLP{Batch: 64, Widths: []int{128, 256, 10}})
+	train(trainer, 4)
+	before := d.fake.Counts()
+	train(trainer, 1)
+	after := d.fake.Counts()
+	const batch, numbers = 4 * 64 * (128 + 10), 512
+	if up := after.BytesUp - before.BytesUp; up < batch || up > batch+numbers || after.BytesDown != before.BytesDown+4 ||
+		after.Allocations != before.Allocations || after.Captures != before.Captures || after.Replays != before.Replays+2 {
+		t.Errorf("a step took the counts from %+v to %+v", before, after)
+	}
+}
+
+func TestWeightsOnADeviceAreNeverStale(t *testing.T) {
+	onDevices(t, func(t *testing.T, d device) {
+		host := f64(1, 2)
+		f, solver := newFitting(t, d, host, f64(3, 3)), ops.FuseSolver(G.NewVanillaSolver(G.WithLearnRate(0.125)))
+		f.step(t, solver)
+		w := f.w.Value().(*cudaops.Tensor)
+		if fmt.Sprint(w) != fmt.Sprint(f64(0.625, 0.5)) || !slices.Equal(w.Data().([]float64), []float64{0.625, 0.5}) {
+			t.Errorf("the weight is %v", w)
+		}
+		if !math.IsNaN(host.Float64s()[0]) {
+			t.Errorf("the tensor that it came from still has numbers: %v", host.Float64s())
+		}
+		ok(t, f.rerun())
+		equal(t, get(f.w.Grad()).(*cudaops.Tensor), 3*0.625*0.625, 0.75)
+		ok(t, solver.Step([]G.ValueGrad{f.w}))
+
+		replacement := f64(2, 1)
+		ok(t, G.Let(f.w, replacement))
+		f.step(t, solver)
+		equal(t, f.w.Value(), 0.5, 0.625)
+		ok(t, solver.Sync())
+		if equal(t, replacement, 0.5, 0.625); f.w.Value() != G.Value(replacement) {
+			t.Error("after Sync the node does not hold the user's tensor")
+		}
+	})
+}
+
+func TestSavingWeightsDoesNotDisturbTraining(t *testing.T) {
+	everywhere(t, func(t *testing.T, d device) {
+		w, trainer, solver := fusedTrainer(t, d, smallMLP)
+		losses := train(trainer, 5)
+		want := floats(w.Weights[0].Value())
+		for range 2 { // from the device, and then from the host
+			var viaGob, viaNpy tensor.Dense
+			var file bytes.Buffer
+			weight := w.Weights[0].Value().(tensor.Tensor)
+			ok(t, errors.Join(gob.NewEncoder(&file).Encode(weight), gob.NewDecoder(&file).Decode(&viaGob)))
+			ok(t, errors.Join(weight.WriteNpy(&file), viaNpy.ReadNpy(&file), solver.Sync()))
+			equal(t, &viaGob, want...)
+			equal(t, &viaNpy, want...)
+		}
+		equal(t, w.Weights[0].Value().(*tensor.Dense), want...)
+		_, undisturbed, _ := fusedTrainer(t, d, smallMLP)
+		equal(t, f64(append(losses, train(trainer, 5)...)...), train(undisturbed, 10)...)
+	})
+}
+
+func TestASecondGraphSharesTheWeights(t *testing.T) {
+	everywhere(t, func(t *testing.T, d device) {
+		host := f64(1, 2)
+		f, solver := newFitting(t, d, host, f64(3, 3)), ops.FuseSolver(G.NewVanillaSolver(G.WithLearnRate(0.01)))
+		var predictions G.Nodes
+		var reruns []func() error
+		evaluate := func(w G.Value, where device) {
+			g := G.NewGraph()
+			predictions = append(predictions, must(G.Neg(variable(g, w))))
+			get(ops.Fuse(g, where.on()))
+			reruns = append(reruns, machine(t, g))
+		}
+		evaluate(host, d)
+		evaluate(host, device{})
+		f.step(t, solver)
+		evaluate(f.w.Value(), d)
+		for step := range 6 {
+			if f.step(t, solver); step == 3 {
+				ok(t, solver.Sync())
+			}
+			w := floats(f.w.Value())
+			for i, n := range predictions {
+				ok(t, reruns[i]())
+				equal(t, n.Value(), -w[0], -w[1])
+			}
+		}
+	})
+}
+
+func TestFourMachinesAtOnce(t *testing.T) {
+	everywhere(t, func(t *testing.T, d device) {
+		var wg sync.WaitGroup
+		trainers, losses := make([]*workloads.Trainer, 4), make([][]float64, 4)
+		for i := range trainers {
+			_, trainers[i], _ = fusedTrainer(t, d, smallMLP)
+		}
+		for i, trainer := range trainers {
+			wg.Go(func() { losses[i] = train(trainer, 50) })
+		}
+		wg.Wait()
+		for _, l := range losses[1:] {
+			equal(t, f64(l...), losses[0]...)
+		}
+	})
+}
+
+func TestTrainingGoesOnAfterMemoryRanOut(t *testing.T) {
+	for left := 0; left < 64<<10; left += 2 << 10 { // so that it runs out at many points
+		d := fakeDevice(t, 128<<10)
+		_, trainer, _ := fusedTrainer(t, d, smallMLP)
+		hog := get(d.New(tensor.Uint8, 128<<10-left))
+		for range 3 {
+			if _, err := trainer.Step(); err != nil {
+				fails(t, err, ops.ErrOutOfMemory)
+			}
+		}
+		hog.Free()
+		if losses := train(trainer, 30); !(losses[29] < 0.7*losses[0]) {
+			t.Fatalf("with %d bytes left, the losses became %v", left, losses)
+		}
+	}
+}
+
+// doubling is a user's own op, which splits a schedule into stages.
+type doubling struct{ G.Op }
+
+func (d doubling) WriteHash(h hash.Hash) { fmt.Fprint(h, "own ", d.Op) }
+func (d doubling) Hashcode() uint32      { return upstream.Hashcode(d) }
+func (doubling) OverwritesInput() int    { return -1 }
+func (doubling) DiffWRT(int) []bool      { return []bool{true} }
+
+func (doubling) Do(in ...G.Value) (G.Value, error) { return tensor.Mul(in[0].(*tensor.Dense), 2.0) }
+
+func (d doubling) SymDiff(_ G.Nodes, _, grad *G.Node) (G.Nodes, error) {
+	n, err := G.ApplyOp(d, grad)
+	return G.Nodes{n}, err
+}
+
+func TestOpaqueOpsBetweenStages(t *testing.T) {
+	everywhere(t, func(t *testing.T, d device) {
+		opstest.Equivalent(t, func(g *G.ExprGraph) (G.Nodes, error) {
+			x, w := variable(g, uniform(1, -1, 1, 3, 3)), variable(g, uniform(2, -1, 1, 3, 3))
+			own := doubling{must(G.Neg(x)).Op()}
+			h := must(G.ApplyOp(own, w))
+			for range 2 {
+				h = must(G.Add(must(G.ApplyOp(own, must(G.Tanh(must(G.Mul(h, x)))))), h))
+			}
+			cost := must(G.Mean(must(G.Square(h))))
+			_, err := G.Grad(cost, x, w)
+			return G.Nodes{cost, h}, err
+		}, opstest.With(d.on()))
+	})
+}
+
+func TestADebuggingMachineShowsEveryValue(t *testing.T) {
+	everywhere(t, func(t *testing.T, d device) {
+		if G.CUDA {
+			t.Skip("skipped: this build does not run node by node")
+		}
+		build := func() (*G.ExprGraph, *G.Node) {
+			g := G.NewGraph()
+			inner := must(G.Exp(variable(g, dense([]float32{0, 200}))))
+			must(G.Tanh(inner))
+			get(ops.Fuse(g, d.on()))
+			return g, inner
+		}
+		g, inner := build()
+		run(t, g, G.TraceExec())
+		equal(t, inner.Value(), 1, math.Inf(1))
+		g, _ = build()
+		if run(t, g); tryRun(g, G.WithInfWatch()) == nil {
+			t.Error("the watch missed an infinity")
+		}
+	})
+}
