@@ -25,6 +25,9 @@ type Program interface {
 	// An output may be the same value as an input, if one Map reads the input for the last time before it computes the
 	// output. After an error the outputs are unspecified.
 	Run(stage int, inputs, outputs []Value) error
+	// Start and Finish are Run in two parts. Only the elements of outputs on the host have to wait for the second.
+	Start(stage int, inputs, outputs []Value) error
+	Finish(stage int, outputs []Value) error
 	// Close releases the memory at once. A program that is never closed does so when it is collected.
 	Close()
 }

@@ -1,6 +1,11 @@
 package backend
 
-import "github.com/gorgems/gorgems/internal/prim"
+import (
+	"time"
+
+	"github.com/gorgems/gorgems/internal/prim"
+	"github.com/gorgems/gorgems/internal/sched"
+)
 
 // Address is a place in device memory, which the host cannot read. For an immediate buffer it is the element's bits.
 type Address uint64
@@ -31,13 +36,13 @@ type Driver interface {
 	Zero(to Address, bytes int) error
 
 	Compile(op prim.Op) (Kernel, error)
-	NewEvent() (Event, error)
+	NewEvent(timed bool) (Event, error)
 	// Wait returns when all queued work is done.
 	Wait() error
 
-	// Capture records the work that queue asks for, in place of doing it. That must not allocate, free, wait, or
-	// transfer memory that is not pinned.
-	Capture(queue func() error) (Recording, error)
+	// Capture records the work that queue asks for in each turn, in place of doing it. That must not allocate, free,
+	// wait, or transfer memory that is not pinned. A replay keeps no more order among the turns than they ask for.
+	Capture(turns []sched.Turn, queue func(turn int) error) (Recording, error)
 }
 
 // Kernel is a compiled primitive.
@@ -52,6 +57,8 @@ type Kernel interface {
 type Event interface {
 	Record() error
 	Wait() error
+	// Since returns the time between two timed events that have passed.
+	Since(earlier Event) (time.Duration, error)
 	Free() error
 }
 

@@ -59,7 +59,7 @@ func (d *Device) eagerProgram(p *expr.Program, shape []int, operands *[2]Value) 
 		return program, nil
 	}
 	b := d.Target().NewBuilder()
-	b.Begin(p.Summary(), 0)
+	b.Begin(prim.Origin{Op: p.Summary()}, 0)
 	var in [2]prim.View
 	for i := range operands {
 		in[i] = b.Input(operands[i].Host.Spec, map[bool]prim.Place{true: prim.OnDevice, false: prim.Immediate}[key.operands[i].resident])

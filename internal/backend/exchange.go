@@ -86,7 +86,7 @@ func (p *deviceProgram) allocateExchange(st *stage) error {
 			p.at[t.buffer] = b.at
 		}
 	}
-	event, err := d.driver.NewEvent()
+	event, err := d.driver.NewEvent(false)
 	if err == nil {
 		st.event, p.blocks = event, append(p.blocks, d.own(&lease{release: func() { _ = event.Free() }}))
 	}

@@ -1,6 +1,8 @@
 package backend
 
 import (
+	"time"
+
 	"github.com/gorgems/gorgems/internal/array"
 	"github.com/gorgems/gorgems/internal/backend/cpu"
 	"github.com/gorgems/gorgems/internal/errs"
@@ -19,6 +21,7 @@ type hostProgram struct {
 
 type hostStep struct {
 	prim.Step
+	index  int // in the schedule
 	kernel cpu.Kernel
 }
 
@@ -28,8 +31,8 @@ func newHostProgram(s *sched.Schedule) *hostProgram {
 		Schedule: s, inputs: portsByStage(s.Inputs, stages), outputs: portsByStage(s.Outputs, stages),
 		steps: make([][]hostStep, stages),
 	}
-	for _, step := range s.Steps {
-		p.steps[step.Stage] = append(p.steps[step.Stage], hostStep{step, cpu.Compile(step.Op)})
+	for i, step := range s.Steps {
+		p.steps[step.Stage] = append(p.steps[step.Stage], hostStep{step, i, cpu.Compile(step.Op)})
 	}
 	return p
 }
@@ -65,13 +68,26 @@ func (p *hostProgram) Run(stage int, inputs, outputs []Value) error {
 	if err := p.bind(p.Outputs, p.outputs[stage], outputs); err != nil {
 		return err
 	}
-	for _, step := range p.steps[stage] {
-		if err := step.kernel.Run(p.memory); err != nil {
-			return errs.In(p.Name(step.Step), err)
+	for i := range p.steps[stage] {
+		if err := p.runStep(&p.steps[stage][i]); err != nil {
+			return errs.In(p.Name(p.steps[stage][i].Step), err)
 		}
 	}
 	return p.unpack(stage, outputs)
 }
+
+func (p *hostProgram) runStep(step *hostStep) error {
+	if into := profiling.Load(); into != nil {
+		defer func(start time.Time) { into.add(p.Schedule, step.index, time.Since(start)) }(time.Now())
+	}
+	return step.kernel.Run(p.memory)
+}
+
+func (p *hostProgram) Start(stage int, inputs, outputs []Value) error {
+	return p.Run(stage, inputs, outputs)
+}
+
+func (p *hostProgram) Finish(int, []Value) error { return nil }
 
 // bind gives ports the memory of their values, or that of a packed copy.
 func (p *hostProgram) bind(ports []prim.Port, indices []int, values []Value) error {

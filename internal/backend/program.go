@@ -23,7 +23,7 @@ type deviceProgram struct {
 	blocks   []*block  // all that the program owns
 	lendable []*block  // for each output that stays on the device, once it was asked for on loan
 	at       []Address // of each buffer
-	scratch  Address
+	scratch  [sched.Lanes]Address
 }
 
 // stage is one stage of a deviceProgram.
@@ -37,6 +37,7 @@ type stage struct {
 
 type deviceStep struct {
 	prim.Step
+	index  int    // in the schedule
 	kernel Kernel // of a primitive
 	faults Address
 }
@@ -48,8 +49,8 @@ func newDeviceProgram(d *Device, s *sched.Schedule) (Program, error) {
 	for i := range stages {
 		p.stages = append(p.stages, &stage{inputs: inputs[i], outputs: outputs[i]})
 	}
-	for _, step := range s.Steps {
-		p.stages[step.Stage].steps = append(p.stages[step.Stage].steps, deviceStep{Step: step})
+	for i, step := range s.Steps {
+		p.stages[step.Stage].steps = append(p.stages[step.Stage].steps, deviceStep{Step: step, index: i})
 	}
 	if err := p.compile(); err != nil {
 		return nil, err
@@ -118,9 +119,20 @@ func (p *deviceProgram) allocate() error {
 			}
 		}
 	}
-	b, err := p.alloc(scratch)
-	p.scratch, p.ready = b.address(), err == nil
-	return err
+	return p.allocateScratch(scratch)
+}
+
+// allocateScratch gives the first lane room for any step, and the others room for those that may run side by side.
+func (p *deviceProgram) allocateScratch(most int) error {
+	for lane := range p.scratch {
+		b, err := p.alloc(most)
+		if err != nil {
+			return err
+		}
+		p.scratch[lane], most = b.at, min(most, sharedScratch)
+	}
+	p.ready = true
+	return nil
 }
 
 // release frees all memory. The next run allocates it again.
@@ -142,6 +154,17 @@ func (p *deviceProgram) Close() {
 }
 
 func (p *deviceProgram) Run(index int, inputs, outputs []Value) error {
+	if err := p.Start(index, inputs, outputs); err != nil {
+		return err
+	}
+	return p.Finish(index, outputs)
+}
+
+func (p *deviceProgram) Finish(index int, outputs []Value) error {
+	return p.receive(p.stages[index], outputs)
+}
+
+func (p *deviceProgram) Start(index int, inputs, outputs []Value) error {
 	st, d := p.stages[index], p.device
 	if p.closed {
 		return errs.New(errs.ErrReleased, "the machine was used after Close")
@@ -156,10 +179,7 @@ func (p *deviceProgram) Run(index int, inputs, outputs []Value) error {
 	if err == nil {
 		err = d.Do(func(Driver) error { return p.start(st, inputs, outputs) })
 	}
-	if err != nil {
-		return err
-	}
-	return p.receive(st, outputs)
+	return err
 }
 
 // start queues a stage's work.
@@ -238,22 +258,24 @@ func (st *stage) recall() (err error) {
 
 // queue asks the driver for each step in turn.
 func (p *deviceProgram) queue(st *stage, inputs, outputs []Value) (err error) {
-	for i := range st.steps {
-		switch step := &st.steps[i]; op := step.Op.(type) {
-		case *sched.Upload:
-			err = p.upload(st, inputs)
-		case *sched.Download:
-			err = p.download(st, op.From.Buffer, outputs)
-		case sched.Signal:
-			err = st.event.Record()
-		default:
-			if err = step.kernel.Launch(p.at, p.scratch, step.faults); err != nil {
-				err = errs.In(p.Name(step.Step), err)
-			}
-		}
-		if err != nil {
-			return err
-		}
+	for i := 0; i < len(st.steps) && err == nil; i++ {
+		err = p.queueStep(st, i, 0, inputs, outputs)
+	}
+	return err
+}
+
+func (p *deviceProgram) queueStep(st *stage, i, lane int, inputs, outputs []Value) error {
+	step := &st.steps[i]
+	switch op := step.Op.(type) {
+	case *sched.Upload:
+		return p.upload(st, inputs)
+	case *sched.Download:
+		return p.download(st, op.From.Buffer, outputs)
+	case sched.Signal:
+		return st.event.Record()
+	}
+	if err := step.kernel.Launch(p.at, p.scratch[lane], step.faults); err != nil {
+		return errs.In(p.Name(step.Step), err)
 	}
 	return nil
 }

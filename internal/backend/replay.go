@@ -1,9 +1,18 @@
 package backend
 
-import "slices"
+import (
+	"os"
+	"slices"
+
+	"github.com/gorgems/gorgems/internal/prim"
+	"github.com/gorgems/gorgems/internal/sched"
+)
 
 // mostReplays bounds a stage's recordings. A run that feeds its result back needs two.
 const mostReplays = 4
+
+// sharedScratch is the most scratch memory that a step can have outside the first lane.
+const sharedScratch = 32 << 20
 
 // replays are the sets of addresses that a stage has run with lately, oldest first.
 type replays struct{ seen []*replay }
@@ -43,6 +52,9 @@ func (r *replays) find(at []Address) *replay {
 
 // replayOrQueue starts a stage with one call if it has run with the same addresses before.
 func (p *deviceProgram) replayOrQueue(st *stage, inputs, outputs []Value) error {
+	if into := profiling.Load(); into != nil {
+		return p.timeSteps(into, st, inputs, outputs)
+	}
 	if st.direct || len(st.steps) < 3 {
 		return p.queue(st, inputs, outputs)
 	}
@@ -50,11 +62,23 @@ func (p *deviceProgram) replayOrQueue(st *stage, inputs, outputs []Value) error 
 	if entry != nil && entry.recording == nil && !entry.failed {
 		// Other CUDA code in the process can break a capture. The steps then still run one by one.
 		var err error
-		entry.recording, err = p.device.driver.Capture(func() error { return p.queue(st, nil, nil) })
+		entry.recording, err = p.capture(st)
 		entry.failed = err != nil
 	}
 	if entry == nil || entry.failed {
 		return p.queue(st, inputs, outputs)
 	}
 	return entry.recording.Replay()
+}
+
+// capture records a stage with its independent steps side by side.
+func (p *deviceProgram) capture(st *stage) (Recording, error) {
+	steps := make([]prim.Step, len(st.steps))
+	for i := range steps {
+		steps[i] = st.steps[i].Step
+	}
+	turns := sched.SideBySide(steps, p.at, func(i int) bool {
+		return os.Getenv("SERIAL") != "" || st.steps[i].kernel != nil && st.steps[i].kernel.Scratch() > sharedScratch
+	})
+	return p.device.driver.Capture(turns, func(i int) error { return p.queueStep(st, i, turns[i].Lane, nil, nil) })
 }

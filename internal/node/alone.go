@@ -68,7 +68,7 @@ func (s *solo) bind(op *Op, inputs []G.Value) (err error) {
 	}
 	var host *backend.Device
 	b, views := host.Target().NewBuilder(), make([]prim.View, len(s.in))
-	b.Begin("", 0)
+	b.Begin(prim.Origin{Name: op.Name.Label}, 0)
 	s.strides = s.strides[:0]
 	for i := range s.in {
 		views[i], s.strides = b.StridedInput(&s.in[i].Host), append(s.strides, s.in[i].Host.Strides)

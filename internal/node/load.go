@@ -17,6 +17,8 @@ type loaded struct {
 	layouts []layout // of the inputs
 	outputs []output
 	out     []backend.Value
+	// started is out as the last stage got it.
+	started []backend.Value
 	// sources are the nodes other than variables whose gradients a machine may add up.
 	sources G.Nodes
 }
@@ -65,12 +67,12 @@ func (p *Plan) nearest() prim.Place {
 	return prim.OnDevice
 }
 
-// lower writes the members in primitives. The names in the graph are the members', in order.
+// lower writes the members in primitives. The origins in the graph are the members', in order.
 func (p *Plan) lower(in []backend.Value) (g prim.Graph, l *loaded) {
 	b, views := p.Device.Target().NewBuilder(), make(map[*G.Node]prim.View, len(p.members)+len(p.inputs))
 	l = new(loaded)
 	for _, m := range p.members {
-		b.Begin(m.op.Name.Errors, m.stage)
+		b.Begin(prim.Origin{Op: m.op.Name.Errors, Name: upstream.OwnName(m.node), ID: m.node.ID()}, m.stage)
 		operands := make([]prim.View, len(m.operands))
 		for i, o := range m.operands {
 			if source := p.inputOf[o]; source != nil && source.index == len(l.layouts) {

@@ -135,7 +135,7 @@ func (op *Op) UsePreallocDo(prealloc G.Value, inputs ...G.Value) (G.Value, error
 		inOwnGraph, inputs = inputs[len(op.In)] == G.Value(&m.plan.mark), inputs[:len(op.In)]
 	}
 	if inOwnGraph && m.computed() {
-		return m.value, nil
+		return m.result()
 	}
 	v, err := op.runAlone(prealloc, inputs)
 	if err == nil && inOwnGraph {

@@ -77,6 +77,9 @@ type Plan struct {
 	lean bool
 	// done is how many stages have run in this run.
 	done int
+	// awaited means that the last of them may still be running, and failure is how it ended.
+	awaited bool
+	failure error
 	// mark is the value of the members' last child in a run of the plan's own graph.
 	mark G.F64
 }
@@ -94,6 +97,14 @@ type member struct {
 }
 
 func (m *member) computed() bool { return m.stage < m.plan.done }
+
+// result returns the value of a member that is computed. A gradient waits too, so that a failed run adds to no total.
+func (m *member) result() (G.Value, error) {
+	if len(m.weights) == 0 && (m.value == nil || backend.ResidentOf(m.value) != nil) {
+		return m.value, nil
+	}
+	return m.value, m.plan.await()
+}
 
 // input is an operand of a member that is not a member: a variable, a constant or an opaque node.
 type input struct {

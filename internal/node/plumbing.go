@@ -109,6 +109,7 @@ func (g gate) Do(inputs ...G.Value) (G.Value, error) {
 		return G.NewF64(0), nil
 	}
 	upstream.Bind(g.probe, nil)
+	g.awaited, g.failure = false, nil
 	if g.done, g.debugging = 0, !baited || b.taken || b.logged != g.logged.Load(); !baited {
 		g.unbindResidents()
 	}

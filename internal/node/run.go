@@ -15,7 +15,7 @@ import (
 
 // begin starts a run: it reads the variables and the constants, and has a schedule ready for them.
 func (p *Plan) begin() error {
-	p.done = 0
+	p.done, p.awaited, p.failure = 0, false, nil
 	for _, in := range p.inputs {
 		if in.opaque() {
 			continue
@@ -87,6 +87,9 @@ func (p *Plan) bindSources() error {
 
 // runStage runs the next stage, given the values of the opaque nodes that it needs.
 func (p *Plan) runStage(stage int, given []G.Value) error {
+	if err := p.await(); err != nil {
+		return err
+	}
 	for i, in := range p.given[stage] {
 		if err := p.take(in, given[i]); err != nil {
 			return err
@@ -101,10 +104,24 @@ func (p *Plan) runStage(stage int, given []G.Value) error {
 			}
 		}
 	}
-	if err == nil {
-		p.done = stage + 1
+	if err != nil {
+		return err
 	}
-	return err
+	if p.done, p.awaited = stage+1, true; G.CUDA {
+		return p.await()
+	}
+	return nil
+}
+
+// await makes sure that the last stage's values on the host are there. Until the machine comes to the first of those,
+// it walks its tape while the device works. The machine drops some errors and asks again, so an error stays.
+func (p *Plan) await() error {
+	if l := p.loaded; p.awaited && l != nil {
+		p.failure = l.program.Finish(p.done-1, l.started)
+		clear(l.started)
+	}
+	p.awaited = false
+	return p.failure
 }
 
 func (p *Plan) compute(stage int) error {
@@ -123,9 +140,10 @@ func (p *Plan) compute(stage int) error {
 			}
 		}
 	}
-	if err := l.program.Run(stage, p.in, l.out); err != nil {
+	if err := l.program.Start(stage, p.in, l.out); err != nil {
 		return err
 	}
+	l.started = append(l.started[:0], l.out...)
 	for i, o := range l.outputs {
 		if o.stage == stage {
 			if err := p.deliver(o, &l.out[i]); err != nil {
@@ -182,7 +200,8 @@ func (m *member) ranAlone(v G.Value) (err error) {
 }
 
 // end stores the results of a run that has succeeded, and lets go of its values.
-func (p *Plan) end() (err error) {
+func (p *Plan) end() error {
+	err := p.await()
 	for _, m := range p.members {
 		if m.pending != nil && err == nil {
 			err = errs.In("cudaops.Into", m.store())

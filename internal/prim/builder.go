@@ -19,7 +19,7 @@ type Builder struct {
 }
 
 // Begin starts the primitives of a node.
-func (b *Builder) Begin(name string, stage int) { b.Names, b.stage = append(b.Names, name), stage }
+func (b *Builder) Begin(o Origin, stage int) { b.Origins, b.stage = append(b.Origins, o), stage }
 
 // Input adds an input of the current stage.
 func (b *Builder) Input(s array.Spec, place Place) View {
@@ -69,7 +69,7 @@ func (b *Builder) New(s array.Spec) View {
 
 func (b *Builder) emit(op Op) {
 	if op.Writes()[0].Count() > 0 {
-		b.Steps = append(b.Steps, Step{op, b.stage, []int{len(b.Names) - 1}})
+		b.Steps = append(b.Steps, Step{op, b.stage, []int{len(b.Origins) - 1}})
 	}
 }
 

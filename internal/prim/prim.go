@@ -3,6 +3,7 @@
 package prim
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -16,6 +17,8 @@ type Op interface {
 	fmt.Stringer
 	Reads() []View
 	Writes() []View
+	// Work describes it without its buffers.
+	Work() string
 }
 
 // Map runs a program on every element. All its views have one shape.
@@ -32,6 +35,9 @@ func (m *Map) Writes() []View { return m.Out }
 
 // Shape returns the shape that the program runs over.
 func (m *Map) Shape() []int { return m.Out[0].Shape }
+
+// Work names the program's ops and the shape.
+func (m *Map) Work() string { return fmt.Sprintf("map{%s} %v", m.Program.Summary(), m.Shape()) }
 
 func (m *Map) String() string {
 	return fmt.Sprintf("%s = map{%s}(%s)", List(m.Out), m.Program.Summary(), List(m.In))
@@ -61,6 +67,11 @@ func (r *Reduce) Reads() []View { return []View{r.In} }
 
 // Writes returns the result.
 func (r *Reduce) Writes() []View { return []View{r.Out} }
+
+// Work names the fold and the extents.
+func (r *Reduce) Work() string {
+	return fmt.Sprintf("%s %d×[%d]×%d", r.Fold, r.Outer, r.Length, r.Inner)
+}
 
 func (r *Reduce) String() string {
 	return fmt.Sprintf("%v = %s{%d×[%d]×%d}(%v)", r.Out, r.Fold, r.Outer, r.Length, r.Inner, r.In)
@@ -95,6 +106,21 @@ func (m *MatMul) Writes() []View {
 	return append([]View{m.Out}, m.Then.Out...)
 }
 
+// Work names the operands' shapes, with a ᵀ for one that is read down its columns, and the epilogue.
+func (m *MatMul) Work() string {
+	operand := func(v View) string {
+		if v.Strides[len(v.Shape)-1] > 1 {
+			return fmt.Sprint(v.Shape, "ᵀ")
+		}
+		return fmt.Sprint(v.Shape)
+	}
+	text := fmt.Sprintf("matmul %s×%s", operand(m.A), operand(m.B))
+	if m.Then != nil {
+		text += " then " + m.Then.Program.Summary()
+	}
+	return text
+}
+
 func (m *MatMul) String() string {
 	text := fmt.Sprintf("%v = matmul(%v, %v)", m.Out, m.A, m.B)
 	if m.Then != nil {
@@ -117,7 +143,7 @@ type Step struct {
 	Op
 	// Stage is the part of the run that it belongs to. Between two stages the host does work of its own.
 	Stage int
-	// Origins says which nodes it computes, as indices into Graph.Names.
+	// Origins says which nodes it computes, as indices into Graph.Origins.
 	Origins []int
 }
 
@@ -145,6 +171,21 @@ type Graph struct {
 	Buffers         []array.Spec
 	Inputs, Outputs []Port
 	Steps           []Step
-	// Names start the errors of each node.
-	Names []string
+	Origins         []Origin
+}
+
+// Origin is a node that primitives come from.
+type Origin struct {
+	// Op starts its errors.
+	Op string
+	// Name is the one that the user gave it, if any. ID is 0 for work that is in no graph.
+	Name string
+	ID   int64
+}
+
+func (o Origin) String() string {
+	if o.Name != "" || o.ID == 0 {
+		return cmp.Or(o.Name, o.Op)
+	}
+	return fmt.Sprintf("%s #%d", o.Op, o.ID)
 }

@@ -7,31 +7,53 @@ import (
 	"github.com/gorgems/gorgems/internal/prim"
 )
 
+// A device runs small steps side by side, and a step that takes over a slot must wait for the slot's last reader. So
+// there a small slot rests for some steps before it is used again.
+const (
+	restingSteps = 16
+	restingBytes = 8 << 20
+)
+
 // planMemory gives each buffer that is not a port a slot, from its first write to its last use.
-func (s *Schedule) planMemory() {
-	lastUse, isOutput := make([]int, len(s.Buffers)), s.outputs()
+func (s *Schedule) planMemory(target Target) {
+	isOutput, releases := s.outputs(), s.releases(target)
+	s.SlotOf = slices.Repeat([]int{NoSlot}, len(s.Buffers))
+	var free []int // smallest first, and among equals the latest first, as that is likely still in the cache
+	for i, step := range s.Steps {
+		if _, uploads := step.Op.(*Upload); !uploads {
+			for _, v := range step.Writes() {
+				if !isOutput[v.Buffer] && s.SlotOf[v.Buffer] == NoSlot {
+					free = s.house(v.Buffer, free)
+				}
+			}
+		}
+		for _, buffer := range releases[i] {
+			if slot := s.SlotOf[buffer]; slot != NoSlot {
+				free = slices.Insert(free, s.firstFit(free, s.Slots[slot]), slot)
+			}
+		}
+	}
+}
+
+// releases returns, for each step, the buffers whose memory is free after it.
+func (s *Schedule) releases(target Target) [][]prim.Buffer {
+	lastUse := slices.Repeat([]int{-1}, len(s.Buffers))
 	for i, step := range s.Steps {
 		for _, v := range slices.Concat(step.Reads(), step.Writes()) {
 			lastUse[v.Buffer] = i
 		}
 	}
-	s.SlotOf = slices.Repeat([]int{NoSlot}, len(s.Buffers))
-	var free []int // smallest first, and among equals the latest first, as that is likely still in the cache
-	for i, step := range s.Steps {
-		if _, uploads := step.Op.(*Upload); uploads {
+	releases := make([][]prim.Buffer, len(s.Steps)+restingSteps)
+	for buffer, step := range lastUse {
+		if step < 0 {
 			continue
 		}
-		for _, v := range step.Writes() {
-			if !isOutput[v.Buffer] && s.SlotOf[v.Buffer] == NoSlot {
-				free = s.house(v.Buffer, free)
-			}
+		if target == Device && s.Buffers[buffer].Bytes() <= restingBytes {
+			step += restingSteps
 		}
-		for _, v := range slices.Concat(step.Reads(), step.Writes()) {
-			if slot := s.SlotOf[v.Buffer]; slot != NoSlot && lastUse[v.Buffer] == i {
-				free, lastUse[v.Buffer] = slices.Insert(free, s.firstFit(free, s.Slots[slot]), slot), -1
-			}
-		}
+		releases[step] = append(releases[step], prim.Buffer(buffer))
 	}
+	return releases
 }
 
 func (s *Schedule) firstFit(free []int, size int) int {

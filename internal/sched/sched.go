@@ -48,7 +48,7 @@ func Make(g prim.Graph, target Target) *Schedule {
 	if target == Device {
 		s.placeTransfers()
 	}
-	s.planMemory()
+	s.planMemory(target)
 	return s
 }
 
@@ -88,12 +88,20 @@ func (s *Schedule) Stages() (n int) {
 	return n
 }
 
+// Planned returns the bytes in all slots.
+func (s *Schedule) Planned() (bytes int) {
+	for _, size := range s.Slots {
+		bytes += size
+	}
+	return bytes
+}
+
 // Name lists the distinct names of the nodes that a step computes.
 func (s *Schedule) Name(step prim.Step) string {
 	var names []string
 	for _, origin := range step.Origins {
-		if !slices.Contains(names, s.Names[origin]) {
-			names = append(names, s.Names[origin])
+		if name := s.Origins[origin].Op; !slices.Contains(names, name) {
+			names = append(names, name)
 		}
 	}
 	return strings.Join(names, ", ")

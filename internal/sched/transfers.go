@@ -15,6 +15,9 @@ func (*Upload) Reads() []prim.View { return nil }
 // Writes returns the inputs.
 func (u *Upload) Writes() []prim.View { return u.To }
 
+// Work is the same for all.
+func (*Upload) Work() string { return "upload" }
+
 func (u *Upload) String() string { return "upload " + prim.List(u.To) }
 
 // Download brings an output to the host.
@@ -25,6 +28,9 @@ func (d *Download) Reads() []prim.View { return []prim.View{d.From} }
 
 // Writes returns nothing.
 func (*Download) Writes() []prim.View { return nil }
+
+// Work is the same for all.
+func (*Download) Work() string { return "download" }
 
 func (d *Download) String() string { return "download " + d.From.String() }
 
@@ -38,7 +44,10 @@ func (Signal) Reads() []prim.View { return nil }
 // Writes returns nothing.
 func (Signal) Writes() []prim.View { return nil }
 
-func (Signal) String() string { return "signal the host" }
+// Work is the same for all.
+func (Signal) Work() string { return "signal the host" }
+
+func (s Signal) String() string { return s.Work() }
 
 // Fallible reports whether some operand values make a step of a Device schedule fail.
 func Fallible(op prim.Op) bool {
@@ -83,11 +92,15 @@ func (s *Schedule) placeTransfers() {
 
 func (s *Schedule) whole(p prim.Port) prim.View { return prim.Whole(p.Buffer, s.Buffers[p.Buffer]) }
 
+func touchesHost(op prim.Op) bool {
+	_, uploads := op.(*Upload)
+	_, downloads := op.(*Download)
+	return uploads || downloads || Fallible(op) // a kernel reports a fault in host memory
+}
+
 func signalled(steps []prim.Step) []prim.Step {
 	for i, step := range slices.Backward(steps) {
-		_, uploads := step.Op.(*Upload)
-		_, downloads := step.Op.(*Download)
-		if uploads || downloads || Fallible(step.Op) { // a kernel reports a fault in host memory
+		if touchesHost(step.Op) {
 			return slices.Insert(steps, i+1, prim.Step{Op: Signal{}, Stage: step.Stage})
 		}
 	}

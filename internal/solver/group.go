@@ -78,7 +78,7 @@ func (g *group) load(update lower.Update) (err error) {
 		g.program.Close()
 	}
 	b := g.device.Target().NewBuilder()
-	b.Begin("the solver", 0)
+	b.Begin(prim.Origin{Op: "the solver"}, 0)
 	numbers := map[dtype.Type]prim.View{dtype.Float64: b.Input(g.wide.Spec, prim.OnHost)}
 	numbers[dtype.Float32] = b.Input(g.narrow.Spec, prim.OnHost)
 	g.update, g.forms = update, g.forms[:0]

@@ -25,6 +25,9 @@ func IsStatement(n *G.Node) bool { return nodeOf(n).isStmt }
 // IsNamed reports whether n has a name of its own.
 func IsNamed(n *G.Node) bool { return nodeOf(n).name != "" }
 
+// OwnName returns the name that n was given, or "".
+func OwnName(n *G.Node) string { return nodeOf(n).name }
+
 // IsParameterGradient reports whether n is the gradient of a variable.
 func IsParameterGradient(n *G.Node) bool { return slices.ContainsFunc(n.DerivOf(), (*G.Node).IsVar) }
 

@@ -8,45 +8,49 @@ import (
 
 // driverAPI is the part of cuda.h that is used, under the names that its #defines give.
 type driverAPI struct {
-	Init                      function `c:"cuInit"`
-	DriverGetVersion          function `c:"cuDriverGetVersion"`
-	GetErrorString            function `c:"cuGetErrorString"`
-	DeviceGetCount            function `c:"cuDeviceGetCount"`
-	DeviceGet                 function `c:"cuDeviceGet"`
-	DeviceGetName             function `c:"cuDeviceGetName"`
-	DeviceGetAttribute        function `c:"cuDeviceGetAttribute"`
-	DevicePrimaryCtxRetain    function `c:"cuDevicePrimaryCtxRetain"`
-	CtxSetCurrent             function `c:"cuCtxSetCurrent"`
-	StreamCreate              function `c:"cuStreamCreate"`
-	StreamSynchronize         function `c:"cuStreamSynchronize"`
-	MemAlloc                  function `c:"cuMemAlloc_v2"`
-	MemFree                   function `c:"cuMemFree_v2"`
-	MemPoolCreate             function `c:"cuMemPoolCreate"`
-	MemPoolSetAttribute       function `c:"cuMemPoolSetAttribute"`
-	MemPoolTrimTo             function `c:"cuMemPoolTrimTo"`
-	MemAllocFromPoolAsync     function `c:"cuMemAllocFromPoolAsync"`
-	MemFreeAsync              function `c:"cuMemFreeAsync"`
-	MemGetInfo                function `c:"cuMemGetInfo_v2"`
-	MemHostRegister           function `c:"cuMemHostRegister_v2"`
-	MemHostUnregister         function `c:"cuMemHostUnregister"`
-	MemHostGetDevicePointer   function `c:"cuMemHostGetDevicePointer_v2"`
-	MemcpyHtoDAsync           function `c:"cuMemcpyHtoDAsync_v2"`
-	MemcpyDtoHAsync           function `c:"cuMemcpyDtoHAsync_v2"`
-	MemcpyDtoDAsync           function `c:"cuMemcpyDtoDAsync_v2"`
-	MemsetD8Async             function `c:"cuMemsetD8Async"`
-	ModuleLoadData            function `c:"cuModuleLoadData"`
-	ModuleGetFunction         function `c:"cuModuleGetFunction"`
-	LaunchKernelEx            function `c:"cuLaunchKernelEx"`
-	EventCreate               function `c:"cuEventCreate"`
-	EventRecordWithFlags      function `c:"cuEventRecordWithFlags"`
-	EventSynchronize          function `c:"cuEventSynchronize"`
-	EventDestroy              function `c:"cuEventDestroy_v2"`
-	StreamBeginCapture        function `c:"cuStreamBeginCapture_v2"`
-	StreamEndCapture          function `c:"cuStreamEndCapture"`
-	GraphInstantiateWithFlags function `c:"cuGraphInstantiateWithFlags"`
-	GraphLaunch               function `c:"cuGraphLaunch"`
-	GraphDestroy              function `c:"cuGraphDestroy"`
-	GraphExecDestroy          function `c:"cuGraphExecDestroy"`
+	Init                    function `c:"cuInit"`
+	DriverGetVersion        function `c:"cuDriverGetVersion"`
+	GetErrorString          function `c:"cuGetErrorString"`
+	DeviceGetCount          function `c:"cuDeviceGetCount"`
+	DeviceGet               function `c:"cuDeviceGet"`
+	DeviceGetName           function `c:"cuDeviceGetName"`
+	DeviceGetAttribute      function `c:"cuDeviceGetAttribute"`
+	DevicePrimaryCtxRetain  function `c:"cuDevicePrimaryCtxRetain"`
+	CtxSetCurrent           function `c:"cuCtxSetCurrent"`
+	StreamCreate            function `c:"cuStreamCreate"`
+	StreamSynchronize       function `c:"cuStreamSynchronize"`
+	MemAlloc                function `c:"cuMemAlloc_v2"`
+	MemFree                 function `c:"cuMemFree_v2"`
+	MemPoolCreate           function `c:"cuMemPoolCreate"`
+	MemPoolSetAttribute     function `c:"cuMemPoolSetAttribute"`
+	MemPoolTrimTo           function `c:"cuMemPoolTrimTo"`
+	MemAllocFromPoolAsync   function `c:"cuMemAllocFromPoolAsync"`
+	MemFreeAsync            function `c:"cuMemFreeAsync"`
+	MemGetInfo              function `c:"cuMemGetInfo_v2"`
+	MemHostRegister         function `c:"cuMemHostRegister_v2"`
+	MemHostUnregister       function `c:"cuMemHostUnregister"`
+	MemHostGetDevicePointer function `c:"cuMemHostGetDevicePointer_v2"`
+	MemcpyHtoDAsync         function `c:"cuMemcpyHtoDAsync_v2"`
+	MemcpyDtoHAsync         function `c:"cuMemcpyDtoHAsync_v2"`
+	MemcpyDtoDAsync         function `c:"cuMemcpyDtoDAsync_v2"`
+	MemsetD8Async           function `c:"cuMemsetD8Async"`
+	ModuleLoadData          function `c:"cuModuleLoadData"`
+	ModuleGetFunction       function `c:"cuModuleGetFunction"`
+	LaunchKernelEx          function `c:"cuLaunchKernelEx"`
+	EventCreate             function `c:"cuEventCreate"`
+	EventRecordWithFlags    function `c:"cuEventRecordWithFlags"`
+	EventSynchronize        function `c:"cuEventSynchronize"`
+	EventElapsedTime        function `c:"cuEventElapsedTime"`
+	EventDestroy            function `c:"cuEventDestroy_v2"`
+	StreamBeginCapture      function `c:"cuStreamBeginCapture_v2"`
+	// CUDA 13's header names later forms of these two, which the drivers of CUDA 12.0 to 12.2 lack.
+	StreamGetCaptureInfo            function `c:"cuStreamGetCaptureInfo_v2"`
+	StreamUpdateCaptureDependencies function `c:"cuStreamUpdateCaptureDependencies"`
+	StreamEndCapture                function `c:"cuStreamEndCapture"`
+	GraphInstantiateWithFlags       function `c:"cuGraphInstantiateWithFlags"`
+	GraphLaunch                     function `c:"cuGraphLaunch"`
+	GraphDestroy                    function `c:"cuGraphDestroy"`
+	GraphExecDestroy                function `c:"cuGraphExecDestroy"`
 }
 
 // Constants of cuda.h.
@@ -56,6 +60,7 @@ const (
 	attributeCapabilityMinor  = 76
 	streamNonBlocking         = 1
 	captureModeThreadLocal    = 1
+	setCaptureDependencies    = 1
 	eventDisableTiming        = 2
 	eventRecordExternal       = 1
 	hostRegisterPortable      = 1

@@ -1,7 +1,6 @@
 package cuda
 
 import (
-	"cmp"
 	"math"
 	"unsafe"
 
@@ -63,15 +62,10 @@ func (d *driver) loadBLAS() (*blas, error) {
 }
 
 func (d *driver) startBLAS(b *blas) error {
-	var workspace uintptr
-	if err := d.do(d.MemAlloc, uintptr(unsafe.Pointer(&workspace)), workspaceBytes); err != nil {
+	if err := b.do(b.Create, uintptr(unsafe.Pointer(&b.handle))); err != nil {
 		return err
 	}
-	if err := b.do(b.Create, uintptr(unsafe.Pointer(&b.handle))); err != nil {
-		return cmp.Or(err, d.do(d.MemFree, workspace))
-	}
-	// Setting the stream resets the workspace, so it comes first.
-	return cmp.Or(b.do(b.SetStream, b.handle, d.stream), b.do(b.SetWorkspace, b.handle, workspace, workspaceBytes))
+	return b.do(b.SetStream, b.handle, d.stream)
 }
 
 type matMulKernel struct {
@@ -97,10 +91,14 @@ func (d *driver) compileMatMul(op *prim.MatMul) (backend.Kernel, error) {
 	return &matMulKernel{b, g, op, b.SgemmStridedBatched, unsafe.Pointer(new(float32(1))), unsafe.Pointer(new(float32(0)))}, nil
 }
 
-func (k *matMulKernel) Scratch() int { return 0 }
+// Scratch has room for a product that is cut along its depth.
+func (k *matMulKernel) Scratch() int { return min(workspaceBytes, max(1<<20, 64*k.op.Out.Bytes())) }
 
 // Launch asks for the transposed product, Cᵀ = BᵀAᵀ, because cuBLAS is column-major.
-func (k *matMulKernel) Launch(buffers []backend.Address, _, _ backend.Address) error {
+func (k *matMulKernel) Launch(buffers []backend.Address, scratch, _ backend.Address) error {
+	if err := k.do(k.SetWorkspace, k.handle, uintptr(scratch), uintptr(k.Scratch())); err != nil {
+		return err
+	}
 	transA, pitchA := operation(k.TransA, k.M, k.K)
 	transB, pitchB := operation(k.TransB, k.K, k.N)
 	return k.do(k.gemm, k.handle, transB, transA, uintptr(k.N), uintptr(k.M), uintptr(k.K), uintptr(k.one),

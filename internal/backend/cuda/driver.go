@@ -3,10 +3,13 @@ package cuda
 import (
 	"cmp"
 	"runtime"
+	"slices"
 	"sync"
+	"time"
 	"unsafe"
 
 	"github.com/gorgems/gorgems/internal/backend"
+	"github.com/gorgems/gorgems/internal/sched"
 )
 
 // driver is a backend.Driver whose queue is one stream.
@@ -97,9 +100,18 @@ type event struct {
 	handle uintptr
 }
 
-func (d *driver) NewEvent() (backend.Event, error) {
-	e := &event{driver: d}
-	return e, d.do(d.EventCreate, uintptr(unsafe.Pointer(&e.handle)), eventDisableTiming)
+func (d *driver) NewEvent(timed bool) (backend.Event, error) {
+	e, flags := &event{driver: d}, uintptr(eventDisableTiming)
+	if timed {
+		flags = 0
+	}
+	return e, d.do(d.EventCreate, uintptr(unsafe.Pointer(&e.handle)), flags)
+}
+
+func (e *event) Since(earlier backend.Event) (time.Duration, error) {
+	var millis float32
+	err := e.do(e.EventElapsedTime, uintptr(unsafe.Pointer(&millis)), earlier.(*event).handle, e.handle)
+	return time.Duration(float64(millis) * float64(time.Millisecond)), err
 }
 
 // Record marks a captured event as external. It would otherwise only order the capture, and the host could not wait for it.
@@ -124,12 +136,12 @@ type recording struct {
 }
 
 // Capture is in thread-local mode, because in global mode another thread's allocation would break it.
-func (d *driver) Capture(queue func() error) (backend.Recording, error) {
+func (d *driver) Capture(turns []sched.Turn, queue func(turn int) error) (backend.Recording, error) {
 	if err := d.do(d.StreamBeginCapture, d.stream, captureModeThreadLocal); err != nil {
 		return nil, err
 	}
 	d.capturing = true
-	queued := queue()
+	queued := d.captureTurns(turns, queue)
 	d.capturing = false
 	var graph uintptr
 	if err := d.do(d.StreamEndCapture, d.stream, uintptr(unsafe.Pointer(&graph))); err != nil {
@@ -144,6 +156,43 @@ func (d *driver) Capture(queue func() error) (backend.Recording, error) {
 		return nil, err
 	}
 	return r, nil
+}
+
+// captureTurns makes a graph with branches from one stream, by saying before each turn which nodes it follows.
+func (d *driver) captureTurns(turns []sched.Turn, queue func(turn int) error) (err error) {
+	ends, followed := make([][]uintptr, len(turns)), make([]bool, len(turns))
+	follow := func(nodes []uintptr) error {
+		return d.do(d.StreamUpdateCaptureDependencies, d.stream, uintptr(unsafe.Pointer(unsafe.SliceData(nodes))),
+			uintptr(len(nodes)), setCaptureDependencies)
+	}
+	for i, turn := range turns {
+		var after []uintptr
+		for _, earlier := range turn.After {
+			after, followed[earlier] = append(after, ends[earlier]...), true
+		}
+		if err = cmp.Or(follow(after), queue(i)); err != nil {
+			return err
+		}
+		if ends[i], err = d.lastCaptured(); err != nil {
+			return err
+		}
+	}
+	var loose []uintptr // a capture can end only after all its nodes
+	for i, nodes := range ends {
+		if !followed[i] {
+			loose = append(loose, nodes...)
+		}
+	}
+	return follow(loose)
+}
+
+func (d *driver) lastCaptured() ([]uintptr, error) {
+	var status int32
+	var nodes *uintptr
+	var count uintptr
+	err := d.do(d.StreamGetCaptureInfo, d.stream, uintptr(unsafe.Pointer(&status)), 0, 0,
+		uintptr(unsafe.Pointer(&nodes)), uintptr(unsafe.Pointer(&count)))
+	return slices.Clone(unsafe.Slice(nodes, count)), err
 }
 
 func (r *recording) Replay() error { return r.do(r.GraphLaunch, r.handle, r.stream) }

@@ -2,8 +2,12 @@ package fake
 
 import (
 	"bytes"
+	"cmp"
+	"slices"
+	"time"
 
 	"github.com/gorgems/gorgems/internal/backend"
+	"github.com/gorgems/gorgems/internal/sched"
 )
 
 func (d *Driver) queue(name string, w work) error {
@@ -111,7 +115,7 @@ type event struct {
 }
 
 // NewEvent returns an event whose Wait does no more work than it must.
-func (d *Driver) NewEvent() (backend.Event, error) {
+func (d *Driver) NewEvent(bool) (backend.Event, error) {
 	return &event{handle: handle{driver: d}}, d.uncaptured("NewEvent", func() error { d.handles++; return nil })
 }
 
@@ -129,18 +133,43 @@ func (e *event) Wait() error {
 	return e.use()
 }
 
+// Since pretends that each piece of work takes a microsecond.
+func (e *event) Since(earlier backend.Event) (d time.Duration, err error) {
+	err = e.driver.uncaptured("Since", func() error {
+		if d = time.Duration(e.position-earlier.(*event).position) * time.Microsecond; e.position > e.driver.done {
+			return e.driver.breach("missing wait: the time of an event that has not passed")
+		}
+		return e.use()
+	})
+	return d, err
+}
+
 type recording struct {
 	handle
 	works []work
 }
 
-// Capture keeps the work, with its addresses and arguments as they are now.
-func (d *Driver) Capture(queue func() error) (backend.Recording, error) {
+// Capture keeps the work, with its addresses and arguments as they are now. It takes the turns as far out of order
+// as they allow.
+func (d *Driver) Capture(turns []sched.Turn, queue func(turn int) error) (backend.Recording, error) {
 	r := &recording{handle: handle{driver: d}}
 	if err := d.uncaptured("Capture", func() error { d.captured = &r.works; return nil }); err != nil {
 		return nil, err
 	}
-	err := queue()
+	var err error
+	queued := make([]bool, len(turns))
+	var visit func(turn int)
+	visit = func(turn int) {
+		if !queued[turn] {
+			for _, earlier := range turns[turn].After {
+				visit(earlier)
+			}
+			queued[turn], err = true, cmp.Or(err, queue(turn))
+		}
+	}
+	for turn := range slices.Backward(turns) {
+		visit(turn)
+	}
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	if d.captured = nil; err != nil {

@@ -1,0 +1,104 @@
+package sched
+
+import (
+	"slices"
+
+	"github.com/gorgems/gorgems/internal/prim"
+)
+
+// Lanes is how many steps a device may run side by side.
+const Lanes = 4
+
+// Turn is a step's place among those that run side by side. The steps of a lane run in order.
+type Turn struct {
+	Lane int
+	// After are the steps that it waits for, beyond those that they wait for.
+	After []int
+}
+
+// clock has, for each lane, one more than the last step that is known to be complete.
+type clock [Lanes]int
+
+func (c *clock) catchUp(other clock) {
+	for lane := range c {
+		c[lane] = max(c[lane], other[lane])
+	}
+}
+
+// SideBySide spreads the steps of a stage over the lanes. memoryOf tells which buffers share memory, and
+// inFirst which steps must be in the first lane.
+func SideBySide[M comparable](steps []prim.Step, memoryOf []M, inFirst func(step int) bool) []Turn {
+	turns, clocks := make([]Turn, len(steps)), make([]clock, len(steps))
+	var ends clock
+	for i, needs := range hazards(steps, memoryOf) {
+		var known clock
+		for _, step := range needs {
+			known.catchUp(clocks[step])
+		}
+		lane := 0
+		if !inFirst(i) {
+			lane = chooseLane(ends, known)
+		}
+		if ends[lane] > 0 {
+			needs = append(needs, ends[lane]-1)
+		}
+		slices.Sort(needs)
+		for _, step := range slices.Backward(needs) {
+			if clocks[i][turns[step].Lane] <= step {
+				turns[i].After = append(turns[i].After, step)
+				clocks[i].catchUp(clocks[step])
+			}
+		}
+		turns[i].Lane, clocks[i][lane], ends[lane] = lane, i+1, i+1
+	}
+	return turns
+}
+
+// chooseLane prefers the newest lane that a step has to wait for anyway, and otherwise takes the longest unused.
+func chooseLane(ends, known clock) int {
+	best := -1
+	for lane, end := range ends {
+		if end > 0 && known[lane] == end && (best < 0 || end > ends[best]) {
+			best = lane
+		}
+	}
+	if best < 0 {
+		return slices.Index(ends[:], slices.Min(ends[:]))
+	}
+	return best
+}
+
+// tenancy is the steps that have used some memory since a buffer moved in, and those that used it before.
+type tenancy struct {
+	buffer                   prim.Buffer
+	writers, readers, former []int
+}
+
+// hazards returns, for each step, earlier ones that write what it reads, or use what it overwrites.
+func hazards[M comparable](steps []prim.Step, memoryOf []M) [][]int {
+	needs, tenants := make([][]int, len(steps)), map[M]tenancy{}
+	var withHost []int
+	for i, step := range steps {
+		for _, v := range step.Reads() {
+			if t := tenants[memoryOf[v.Buffer]]; !v.Immediate {
+				needs[i], t.readers = append(needs[i], t.writers...), append(t.readers, i)
+				tenants[memoryOf[v.Buffer]] = t
+			}
+		}
+		for _, v := range step.Writes() {
+			t := tenants[memoryOf[v.Buffer]]
+			if t.buffer != v.Buffer || t.writers == nil {
+				t = tenancy{buffer: v.Buffer, former: slices.Concat(t.writers, t.readers)}
+			}
+			needs[i], t.writers = append(needs[i], t.former...), append(t.writers, i)
+			tenants[memoryOf[v.Buffer]] = t
+		}
+		if step.Op == (Signal{}) {
+			needs[i] = withHost
+		} else if touchesHost(step.Op) {
+			withHost = append(withHost, i)
+		}
+		needs[i] = slices.DeleteFunc(needs[i], func(step int) bool { return step == i })
+	}
+	return needs
+}
