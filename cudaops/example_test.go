@@ -1,5 +1,3 @@
-//go:build cuda
-
 package cudaops_test
 
 import (
@@ -11,7 +9,10 @@ import (
 
 	"github.com/gorgems/gorgems/cudaops"
 	"github.com/gorgems/gorgems/ops"
+	"github.com/gorgems/gorgems/ops/eager"
 )
+
+// These examples need a GPU, so go test only compiles them.
 
 func check(err error) {
 	if err != nil {
@@ -19,15 +20,44 @@ func check(err error) {
 	}
 }
 
-func ExampleInto() {
-	state, err := cudaops.Upload(tensor.New(tensor.WithBacking([]float32{8, 24})))
+func ExampleOpen() {
+	g := G.NewGraph()
+	w := G.NewVector(g, G.Float32, G.WithShape(2), G.WithName("w"), G.WithInit(G.Ones()))
+	_, err := G.Grad(G.Must(G.Sum(G.Must(G.Square(w)))), w)
 	check(err)
-	defer state.Free()
+
+	gpu, err := cudaops.Open(0)
+	check(err)
+	defer gpu.Close()
+	_, err = ops.Fuse(g, ops.On(gpu))
+	check(err)
+	solver := ops.FuseSolver(G.NewAdamSolver())
+
+	vm := G.NewTapeMachine(g, G.BindDualValues(w))
+	defer vm.Close()
+	for range 100 {
+		check(vm.RunAll())
+		check(solver.Step([]G.ValueGrad{w}))
+		vm.Reset()
+	}
+	check(solver.Sync())
+	fmt.Println(w.Value())
+}
+
+func ExampleInto() {
+	gpu, err := cudaops.Open(0)
+	check(err)
+	defer gpu.Close()
+	state, err := gpu.Upload(tensor.New(tensor.WithBacking([]float32{8, 24})))
+	check(err)
 
 	g := G.NewGraph()
 	x := G.NewVector(g, tensor.Float32, G.WithShape(2), G.WithName("x"))
 	check(G.Let(x, state))
-	check(cudaops.Into(G.Must(ops.Div(x, ops.Scalar(g, 2))), state))
+	half := G.Must(ops.Div(x, ops.Scalar(g, 2)))
+	_, err = ops.Fuse(g, ops.On(gpu))
+	check(err)
+	check(cudaops.Into(half, state))
 
 	vm := G.NewTapeMachine(g)
 	defer vm.Close()
@@ -35,6 +65,17 @@ func ExampleInto() {
 		check(vm.RunAll())
 		vm.Reset()
 	}
-	fmt.Println(state.Data())
-	// Output: [1 3]
+	fmt.Println(state.Data()) // [1 3]
+}
+
+func ExampleDevice_Upload() {
+	gpu, err := cudaops.Open(0)
+	check(err)
+	defer gpu.Close()
+
+	x, err := gpu.Upload(tensor.New(tensor.WithBacking([]float32{3, 0})))
+	check(err)
+	length, err := eager.Hypot(x, 4)
+	check(err)
+	fmt.Println(length.Data()) // [5 4]
 }

@@ -142,7 +142,13 @@ func (p *product) runBlocks() error {
 	stacks := array.Count(p.leading) * p.splits
 	// A multiply-add costs a third of an element-step, and an element of b that is read from memory about one.
 	cost := stacks * p.n * p.splitDepth * (p.m/3 + 1)
-	p.chooseBlocks(stacks, threadsFor(cost))
+	// Among many threads one is always late, so a long product is cut into more blocks than there are threads.
+	const manyThreads, longShare, blocksEach = 4, 32 * threadCost, 3
+	shares := threadsFor(cost)
+	if shares >= manyThreads && cost >= shares*longShare {
+		shares *= blocksEach
+	}
+	p.chooseBlocks(stacks, shares)
 	return parallel(p, stacks*p.down*p.across, cost)
 }
 

@@ -6,6 +6,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/gorgems/gorgems/kernels/internal/simd"
 )
 
 const (
@@ -13,9 +15,9 @@ const (
 	threadCost = 32 << 10
 	// linger is how long a helper spins for more work before it exits. Waking a thread costs as much as a 256×256
 	// division, so only a helper that is still running speeds up such an op.
-	linger = 200 * time.Microsecond
+	linger = time.Millisecond
 	// mostSpins ends a helper where the clock stands still, as it does under testing/synctest.
-	mostSpins = 1 << 22
+	mostSpins = 1 << 19
 )
 
 // task is work in independent blocks.
@@ -138,9 +140,10 @@ func help() {
 	}
 }
 
-// relax lets other goroutines run now and then during a spin, and reports whether it did.
+// relax lets other goroutines run now and then during a spin, and reports whether it did. That takes the scheduler's
+// lock, so doing it often would make many helpers wait for each other.
 func relax(spins int) bool {
-	if spins%8192 != 0 {
+	if simd.Pause(); spins%2048 != 0 {
 		return false
 	}
 	runtime.Gosched()

@@ -35,9 +35,10 @@ func cgoEnv(h host) ([]string, error) {
 	if err != nil {
 		return nil, fmt.Errorf("writing the compatibility headers: %w", err)
 	}
-	cflags := []string{"-O2", "-g", "-Wno-deprecated-declarations"}
+	// The compiler gets CGO_CPPFLAGS first, so only there do our headers come before any toolkit that the user names.
+	cppflags := []string{"-Wno-deprecated-declarations"}
 	for _, dir := range slices.Concat([]string{compat}, toolkit.include, cudnn.include) {
-		cflags = append(cflags, quote("-I"+dir))
+		cppflags = append(cppflags, quote("-I"+dir))
 	}
 	// The libraries' own needs, the driver's among them, are met where the program runs.
 	ldflags := []string{"-Wl,--allow-shlib-undefined"}
@@ -51,7 +52,7 @@ func cgoEnv(h host) ([]string, error) {
 		theirs := strings.TrimPrefix(h.getenv(name), ours) // after eval "$(gocuda env)" they are there already
 		return strings.TrimSpace(name + "=" + ours + " " + strings.TrimSpace(theirs))
 	}
-	return []string{"CGO_ENABLED=1", setting("CGO_CFLAGS", cflags), setting("CGO_LDFLAGS", ldflags)}, nil
+	return []string{"CGO_ENABLED=1", setting("CGO_CPPFLAGS", cppflags), setting("CGO_LDFLAGS", ldflags)}, nil
 }
 
 // quote protects a flag from the go tool's splitting at spaces.

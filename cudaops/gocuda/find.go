@@ -1,6 +1,8 @@
 package main
 
 import (
+	"cmp"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
@@ -11,6 +13,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/gorgems/gorgems/internal/backend/cuda"
 )
 
 // host is where gocuda looks. Tests give it a folder in place of the root.
@@ -20,13 +24,20 @@ type host struct {
 	lookPath func(string) (string, error)
 	// linkerCache lists the shared libraries that the loader knows, as ldconfig -p does.
 	linkerCache func() string
+	// probe opens the GPU as a program would, with a major version of CUDA.
+	probe func(major int) (name string, err error)
 }
 
 func thisHost() host {
-	return host{"/", os.Getenv, exec.LookPath, func() string {
+	// The go tool's own settings may also come from go env -w. If it cannot say, running it will report why.
+	var settings map[string]string
+	text, _ := exec.Command("go", "env", "-json").Output()
+	_ = json.Unmarshal(text, &settings)
+	getenv := func(name string) string { return cmp.Or(settings[name], os.Getenv(name)) }
+	return host{"/", getenv, exec.LookPath, func() string {
 		out, _ := exec.Command("/sbin/ldconfig", "-p").Output() // without it, only the usual folders are searched
 		return string(out)
-	}}
+	}, cuda.Probe}
 }
 
 // library is an installed toolkit or cuDNN.

@@ -55,7 +55,7 @@ func command(args []string, h host, stdout, stderr io.Writer) error {
 	}
 	if _, err := h.driver(); err != nil && args[0] == "run" {
 		return err
-	} else if err != nil && args[0] == "test" {
+	} else if err != nil && args[0] == "test" && !slices.Contains(args, "-c") {
 		fmt.Fprintf(stderr, "gocuda: only tests that do not import Gorgonia can run: %v\n", err)
 	}
 	cmd := exec.Command("go", withCUDATag(args, h.getenv("GOFLAGS"))...)

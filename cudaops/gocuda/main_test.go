@@ -1,6 +1,7 @@
 package main
 
 import (
+	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -23,6 +24,7 @@ func fakeHost(t *testing.T, env map[string]string, files ...string) host {
 		root:        root,
 		getenv:      func(name string) string { return strings.ReplaceAll(env[name], "ROOT", root) },
 		linkerCache: func() string { return "" },
+		probe:       func(int) (string, error) { return "a card", nil },
 		lookPath: func(name string) (string, error) {
 			if name != "gcc" {
 				return "", exec.ErrNotFound
@@ -71,7 +73,7 @@ func TestWhatIsMissingIsNamedWithWhatToInstall(t *testing.T) {
 
 func TestEnvAndAHealthyDoctor(t *testing.T) {
 	files := append(withCuDNN(toolkitFiles("conda", "13000"), "9"), "usr/lib/libcuda.so.1")
-	h := fakeHost(t, map[string]string{"CONDA_PREFIX": "ROOT/conda", "CGO_CFLAGS": "-DMINE"}, files...)
+	h := fakeHost(t, map[string]string{"CONDA_PREFIX": "ROOT/conda", "CGO_CPPFLAGS": "-DMINE"}, files...)
 	var out strings.Builder
 	for _, verb := range []string{"env", "doctor"} {
 		if err := command([]string{verb}, h, &out, &out); err != nil {
@@ -82,6 +84,27 @@ func TestEnvAndAHealthyDoctor(t *testing.T) {
 	if compat := strings.Index(text, "compat-"); compat < 0 || compat > strings.Index(text, "conda/include") ||
 		!strings.Contains(text, "-DMINE'") || strings.Count(text, "stubs") != 2 { // to link, and in the doctor's list
 		t.Error(text)
+	}
+}
+
+func TestTheDoctorFailsWhereARunWould(t *testing.T) {
+	h := fakeHost(t, nil, append(withCuDNN(toolkitFiles("usr/local/cuda", "13000"), "9"), "usr/lib/libcuda.so.1")...)
+	h.probe = func(major int) (string, error) { return "", fmt.Errorf("too old for CUDA %d", major) }
+	var out strings.Builder
+	if err := doctor(h, &out); err == nil || !strings.Contains(out.String(), "PROBLEM: too old for CUDA 13") {
+		t.Errorf("got %v and:\n%s", err, &out)
+	}
+}
+
+func TestSettingsOfTheGoToolAreSeen(t *testing.T) {
+	file := filepath.Join(t.TempDir(), "env")
+	if err := os.WriteFile(file, []byte("CGO_LDFLAGS=-lmine\n"), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	t.Setenv("GOENV", file)
+	t.Setenv("CGO_LDFLAGS", "")
+	if got := thisHost().getenv("CGO_LDFLAGS"); got != "-lmine" {
+		t.Errorf("got %q", got)
 	}
 }
 

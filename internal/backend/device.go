@@ -13,10 +13,15 @@ type Card struct {
 	// waits is held for reading during a wait outside mu, so that no Close frees the event meanwhile.
 	waits  sync.RWMutex
 	leases map[*lease]struct{}
+	// spare is freed memory, by size.
+	spare      map[int][]Address
+	spareBytes int
 }
 
 // NewCard takes over a driver.
-func NewCard(driver Driver) *Card { return &Card{driver: driver, leases: map[*lease]struct{}{}} }
+func NewCard(driver Driver) *Card {
+	return &Card{driver: driver, leases: map[*lease]struct{}{}, spare: map[int][]Address{}}
+}
 
 // Device is one user's access to a card. Closing it frees whatever was allocated through it.
 type Device struct {
@@ -94,8 +99,8 @@ func (d *Device) await(e Event) error {
 
 // Memory returns the free and the total bytes of the card's memory.
 func (d *Device) Memory() (free, total int, err error) {
-	err = d.Do(func(driver Driver) error {
-		free, total, err = driver.Memory()
+	err = d.Do(func(Driver) error {
+		free, total, err = d.trim()
 		return err
 	})
 	return free, total, err
@@ -115,6 +120,6 @@ func (d *Device) Close() error {
 			l.end()
 		}
 	}
-	_, _, err := d.driver.Memory()
+	_, _, err := d.trim()
 	return err
 }

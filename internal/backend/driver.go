@@ -31,6 +31,8 @@ type Driver interface {
 
 	// The host memory of a transfer must be left alone until a wait for it.
 	Upload(to Address, from []byte) error
+	// UploadAhead is an Upload of pinned memory that may overtake the work queued so far, though not a wait for it.
+	UploadAhead(to Address, from []byte) error
 	Download(to []byte, from Address) error
 	Copy(to, from Address, bytes int) error
 	Zero(to Address, bytes int) error

@@ -1,6 +1,7 @@
 package backend
 
 import (
+	"cmp"
 	"slices"
 	"unsafe"
 
@@ -15,6 +16,8 @@ const (
 	// mostStaged is the size up to which a value goes through pinned staging memory, which a replay needs. A larger one
 	// takes so long that a replay would gain nothing, and moves directly.
 	mostStaged = 16 << 20
+	// leastAhead is the size from which a stage's inputs go up while the device still works on the last run.
+	leastAhead = 64 << 10
 	// alignment is that of device allocations, which the staged values keep.
 	alignment  = 256
 	faultsSize = int(unsafe.Sizeof(kernels.Faults{}))
@@ -28,10 +31,12 @@ type exchange struct {
 	upBytes, mirrored int
 	direct            bool // some value is not staged
 
-	staging  []byte
-	mirror   Address
-	event    Event
-	unwaited bool // queued work may still touch the staging memory
+	staging []byte
+	mirror  Address
+	// twin is a second place for the inputs, if they go up ahead. Runs use the two in turn.
+	twin, inUse Address
+	event       Event
+	unwaited    bool // queued work may still touch the staging memory
 }
 
 type transfer struct {
@@ -108,8 +113,26 @@ func (p *deviceProgram) allocateStaging(st *stage) error {
 		st.steps[step].faults = mapped + Address(st.mirrored+i*faultsSize)
 	}
 	mirror, err := p.alloc(st.mirrored)
-	st.mirror = mirror.address()
-	return err
+	if st.mirror = mirror.address(); err != nil || st.upBytes < leastAhead {
+		return err
+	}
+	twin, err := p.alloc(st.upBytes)
+	st.twin, st.inUse = twin.address(), st.mirror
+	return cmp.Or(err, d.driver.Wait()) // an upload must not overtake the allocation
+}
+
+// uploadAhead fills the place that the last run did not use. The one before is over, as send has waited for the last.
+func (p *deviceProgram) uploadAhead(st *stage) error {
+	if st.twin == 0 {
+		return nil
+	}
+	st.inUse = st.mirror + st.twin - st.inUse
+	for i := range st.up {
+		if t := &st.up[i]; t.staged() {
+			p.at[t.buffer] = st.inUse + Address(t.offset)
+		}
+	}
+	return p.device.driver.UploadAhead(st.inUse, st.staging[:st.upBytes])
 }
 
 func (e *exchange) staged(t *transfer) array.Array { return array.Over(t.spec, e.staging[t.offset:]) }
@@ -141,7 +164,7 @@ func (e *exchange) send(d *Device, inputs []Value) error {
 
 func (p *deviceProgram) upload(st *stage, inputs []Value) (err error) {
 	driver := p.device.driver
-	if st.upBytes > 0 {
+	if st.upBytes > 0 && st.twin == 0 {
 		err = driver.Upload(st.mirror, st.staging[:st.upBytes])
 	}
 	for i := 0; i < len(st.up) && err == nil; i++ {

@@ -18,6 +18,7 @@ type lease struct {
 	device *Device
 	owner  weak.Pointer[block]
 	at     Address // of device memory, if the lease is on that
+	bytes  int
 	// release frees anything else, once no queued work needs it.
 	release func()
 }
@@ -33,7 +34,7 @@ func (l *lease) end() {
 		_ = d.driver.Wait()
 		l.release()
 	} else {
-		_ = d.driver.Free(l.at)
+		d.recycle(l.at, l.bytes)
 	}
 	l.at, l.release = 0, nil
 }
@@ -75,6 +76,10 @@ func (b *block) free() {
 
 // alloc gives up only when the memory of whatever is no longer in use has not helped.
 func (d *Device) alloc(bytes int) (*block, error) {
+	if list := d.spare[bytes]; len(list) > 0 {
+		d.spare[bytes], d.spareBytes = list[:len(list)-1], d.spareBytes-max(bytes, alignment)
+		return d.own(&lease{at: list[len(list)-1], bytes: bytes}), nil
+	}
 	at, err := d.driver.Alloc(max(bytes, 1))
 	if errors.Is(err, errs.ErrOutOfMemory) {
 		if err = d.reclaim(); err == nil {
@@ -84,7 +89,33 @@ func (d *Device) alloc(bytes int) (*block, error) {
 	if err != nil {
 		return nil, fmt.Errorf("allocating %d bytes on the GPU: %w", bytes, err)
 	}
-	return d.own(&lease{at: at}), nil
+	return d.own(&lease{at: at, bytes: bytes}), nil
+}
+
+// The driver's allocation costs a fifth of an eager call, so small blocks are kept for the next one of their size.
+const (
+	largestSpare   = 1 << 20
+	mostSpareBytes = 64 << 20
+)
+
+func (c *Card) recycle(at Address, bytes int) {
+	if bytes > largestSpare || c.spareBytes > mostSpareBytes {
+		_ = c.driver.Free(at) // as in lease.end
+		return
+	}
+	c.spare[bytes], c.spareBytes = append(c.spare[bytes], at), c.spareBytes+max(bytes, alignment)
+}
+
+// trim gives back all memory that is not in use, and returns the bytes that are then free and in all.
+func (c *Card) trim() (free, total int, err error) {
+	for _, list := range c.spare {
+		for _, at := range list {
+			_ = c.driver.Free(at) // as in lease.end
+		}
+	}
+	clear(c.spare)
+	c.spareBytes = 0
+	return c.driver.Memory()
 }
 
 // reclaim ends the leases of unreachable owners now, since their cleanups run at no set time.
@@ -95,7 +126,7 @@ func (c *Card) reclaim() error {
 			l.end()
 		}
 	}
-	_, _, err := c.driver.Memory()
+	_, _, err := c.trim()
 	return err
 }
 

@@ -195,7 +195,10 @@ func (p *deviceProgram) start(st *stage, inputs, outputs []Value) error {
 	if err := p.bindOutputs(st, outputs); err != nil {
 		return err
 	}
-	err := p.replayOrQueue(st, inputs, outputs)
+	err := p.uploadAhead(st)
+	if err == nil {
+		err = p.replayOrQueue(st, inputs, outputs)
+	}
 	if st.unwaited = err == nil && st.event != nil; err != nil {
 		return errors.Join(err, p.device.driver.Wait()) // what was queued may still touch host memory
 	}

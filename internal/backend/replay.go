@@ -1,7 +1,6 @@
 package backend
 
 import (
-	"os"
 	"slices"
 
 	"github.com/gorgems/gorgems/internal/prim"
@@ -78,7 +77,7 @@ func (p *deviceProgram) capture(st *stage) (Recording, error) {
 		steps[i] = st.steps[i].Step
 	}
 	turns := sched.SideBySide(steps, p.at, func(i int) bool {
-		return os.Getenv("SERIAL") != "" || st.steps[i].kernel != nil && st.steps[i].kernel.Scratch() > sharedScratch
+		return st.steps[i].kernel != nil && st.steps[i].kernel.Scratch() > sharedScratch
 	})
 	return p.device.driver.Capture(turns, func(i int) error { return p.queueStep(st, i, turns[i].Lane, nil, nil) })
 }

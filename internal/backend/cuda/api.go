@@ -18,6 +18,7 @@ type driverAPI struct {
 	DevicePrimaryCtxRetain  function `c:"cuDevicePrimaryCtxRetain"`
 	CtxSetCurrent           function `c:"cuCtxSetCurrent"`
 	StreamCreate            function `c:"cuStreamCreate"`
+	StreamWaitEvent         function `c:"cuStreamWaitEvent"`
 	StreamSynchronize       function `c:"cuStreamSynchronize"`
 	MemAlloc                function `c:"cuMemAlloc_v2"`
 	MemFree                 function `c:"cuMemFree_v2"`

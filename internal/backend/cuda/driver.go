@@ -19,9 +19,11 @@ type driver struct {
 	capability            int   // such as 90
 	majors                []int // the versions of CUDA that can serve the card, newest first
 	context, stream, pool uintptr
-	capturing             bool
-	card                  *backend.Card
-	byDefault             *backend.Device
+	// sideStream is for uploads that go ahead, and uploaded marks the end of the last.
+	sideStream, uploaded uintptr
+	capturing            bool
+	card                 *backend.Card
+	byDefault            *backend.Device
 
 	compiler  *compiler
 	compiling sync.Mutex // guards the rest
@@ -79,6 +81,11 @@ func (d *driver) Unpin(data []byte) error {
 
 func (d *driver) Upload(to backend.Address, from []byte) error {
 	return d.do(d.MemcpyHtoDAsync, uintptr(to), uintptr(unsafe.Pointer(&from[0])), uintptr(len(from)), d.stream)
+}
+
+func (d *driver) UploadAhead(to backend.Address, from []byte) error {
+	return cmp.Or(d.do(d.MemcpyHtoDAsync, uintptr(to), uintptr(unsafe.Pointer(&from[0])), uintptr(len(from)), d.sideStream),
+		d.do(d.EventRecordWithFlags, d.uploaded, d.sideStream, 0), d.do(d.StreamWaitEvent, d.stream, d.uploaded, 0))
 }
 
 func (d *driver) Download(to []byte, from backend.Address) error {

@@ -3,6 +3,7 @@ package cuda
 import (
 	"cmp"
 	"runtime"
+	"slices"
 	"sync"
 	"unsafe"
 
@@ -35,6 +36,22 @@ func Default() (*backend.Device, error) {
 		return nil, err
 	}
 	return d.byDefault, nil
+}
+
+// Probe returns the name of card 0, or why the given major version of CUDA cannot run kernels on it.
+func Probe(major int) (string, error) {
+	d := new(driver)
+	if err := d.loadDriver(); err != nil {
+		return "", err
+	}
+	if !slices.Contains(d.majors, major) {
+		return "", errs.New(errs.ErrDevice, "the NVIDIA driver is too old for CUDA %d.\n%s", major, driverAdvice)
+	}
+	if _, err := d.findCard(0); err != nil {
+		return "", err
+	}
+	_, err := loadCompiler([]int{major}, d.capability)
+	return d.name, errs.In(d.name, err)
 }
 
 func open(index int) (*driver, error) {
@@ -75,11 +92,12 @@ func (d *driver) open(index int) (err error) {
 	return d.start(device)
 }
 
+const driverAdvice = "Install the NVIDIA driver: version 580 or later for CUDA 13, 525 or later for CUDA 12. " +
+	"In a container, pass the GPU through"
+
 func (d *driver) loadDriver() (err error) {
-	const advice = "Install the NVIDIA driver: version 580 or later for CUDA 13, 525 or later for CUDA 12. " +
-		"In a container, pass the GPU through"
 	if d.driverAPI, err = bind[driverAPI]("libcuda.so.1"); err != nil {
-		return errs.New(errs.ErrDevice, "no usable NVIDIA driver found. Looked for libcuda.so.1 on the loader's path: %v.\n%s", err, advice)
+		return errs.New(errs.ErrDevice, "no usable NVIDIA driver found. Looked for libcuda.so.1 on the loader's path: %v.\n%s", err, driverAdvice)
 	}
 	var version int32
 	if err := cmp.Or(d.do(d.Init, 0), d.do(d.DriverGetVersion, uintptr(unsafe.Pointer(&version)))); err != nil {
@@ -90,7 +108,7 @@ func (d *driver) loadDriver() (err error) {
 		d.majors = append(d.majors, major)
 	}
 	if d.majors == nil {
-		return errs.New(errs.ErrDevice, "the NVIDIA driver is too old for CUDA 12.\n%s", advice)
+		return errs.New(errs.ErrDevice, "the NVIDIA driver is too old for CUDA 12.\n%s", driverAdvice)
 	}
 	return nil
 }
@@ -121,6 +139,8 @@ func (d *driver) start(device int32) error {
 	}
 	props, threshold := poolProps{allocType: allocationTypePinned, locationType: locationTypeDevice, locationID: device}, uint64(cached)
 	if err := cmp.Or(d.do(d.CtxSetCurrent, d.context), d.do(d.StreamCreate, uintptr(unsafe.Pointer(&d.stream)), streamNonBlocking),
+		d.do(d.StreamCreate, uintptr(unsafe.Pointer(&d.sideStream)), streamNonBlocking),
+		d.do(d.EventCreate, uintptr(unsafe.Pointer(&d.uploaded)), eventDisableTiming),
 		d.do(d.MemPoolCreate, uintptr(unsafe.Pointer(&d.pool)), uintptr(unsafe.Pointer(&props)))); err != nil {
 		return err
 	}

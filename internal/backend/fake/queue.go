@@ -68,6 +68,11 @@ func (d *Driver) Upload(to backend.Address, from []byte) error {
 	return d.transfer("upload", from, func() { d.counts.BytesUp += len(from) }, func() { copy(d.reach(to, len(from)), from) })
 }
 
+// UploadAhead writes at once, under the feet of any queued work, and again when its turn comes.
+func (d *Driver) UploadAhead(to backend.Address, from []byte) error {
+	return cmp.Or(d.uncaptured("UploadAhead", func() error { copy(d.reach(to, len(from)), from); return nil }), d.Upload(to, from))
+}
+
 // Download leaves NaNs in the host's memory until its turn comes.
 func (d *Driver) Download(to []byte, from backend.Address) error {
 	return d.transfer("download", to, func() {

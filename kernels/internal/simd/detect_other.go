@@ -3,3 +3,6 @@
 package simd
 
 func detect() []Set { return nil }
+
+// Pause does nothing without assembly.
+func Pause() {}

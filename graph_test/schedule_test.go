@@ -1,0 +1,105 @@
+//go:build !cuda
+
+package graph
+
+import (
+	"flag"
+	"os"
+	"strings"
+	"testing"
+
+	G "gorgonia.org/gorgonia"
+
+	"github.com/gorgems/gorgems/internal/node"
+	"github.com/gorgems/gorgems/internal/prim"
+	"github.com/gorgems/gorgems/internal/sched"
+	"github.com/gorgems/gorgems/internal/upstream"
+	"github.com/gorgems/gorgems/internal/workloads"
+	"github.com/gorgems/gorgems/ops"
+)
+
+var updateSchedules = flag.Bool("update-schedules", false, "write the schedules to testdata")
+
+func scheduleOf(g *G.ExprGraph, opts ...ops.Option) *sched.Schedule {
+	get(ops.Fuse(g, opts...))
+	return node.Schedule(g, get(upstream.Sorted(g)))
+}
+
+func TestSchedulesAreTheCommittedOnes(t *testing.T) {
+	tiny := workloads.MLP{Batch: 8, Widths: []int{4, 6, 3}}
+	for name, d := range map[string]device{"mlp-cpu": {}, "mlp-device": fakeDevice(t, 1<<20)} {
+		got, path := scheduleOf(get(workloads.New(tiny)).Graph, d.on()).String(), "testdata/schedules/"+name+".txt"
+		if *updateSchedules {
+			ok(t, os.WriteFile(path, []byte(got), 0o644))
+		}
+		if got != strings.ReplaceAll(string(get(os.ReadFile(path))), "\r", "") {
+			t.Errorf("%s has changed; to accept that, run go test ./graph_test -run Schedules -update-schedules:\n%s", path, got)
+		}
+	}
+}
+
+func TestWhatBecomesOneStep(t *testing.T) {
+	for _, c := range []struct {
+		want  string
+		build func(x, y, row *G.Node)
+	}{
+		{"map{exp add tanh} [4 4]", func(x, y, _ *G.Node) { must(G.Tanh(must(G.Add(must(G.Exp(x)), must(G.Transpose(y)))))) }},
+		{"map{exp neg} [4 4]", func(x, _, _ *G.Node) { G.Read(must(G.Exp(x)), new(G.Value)); must(G.Neg(must(G.Exp(x)))) }},
+		{"map{exp} [1 4]; map{add} [4 4]", func(x, _, row *G.Node) { must(G.BroadcastAdd(x, must(G.Exp(row)), nil, []byte{0})) }},
+		{"matmul [4 4]ᵀ×[4 4] then add tanh", func(x, y, row *G.Node) {
+			must(G.Tanh(must(G.BroadcastAdd(must(G.Mul(must(G.Transpose(x)), y)), row, nil, []byte{0}))))
+		}},
+	} {
+		g := G.NewGraph()
+		c.build(variable(g, uniform(1, 0, 1, 4, 4)), variable(g, uniform(2, 0, 1, 4, 4)), variable(g, uniform(3, 0, 1, 1, 4)))
+		var works []string
+		for _, step := range scheduleOf(g).Steps {
+			works = append(works, step.Work())
+		}
+		if got := strings.Join(works, "; "); got != c.want {
+			t.Errorf("got %s, want %s", got, c.want)
+		}
+	}
+}
+
+func TestALongChainIsCutIntoBoundedStepsThatShareMemory(t *testing.T) {
+	g := G.NewGraph()
+	n := variable(g, uniform(1, 0, 1, 100))
+	for range 1000 {
+		n = must(G.Sin(must(G.Add(n, variable(g, uniform(2, 0, 1, 100))))))
+	}
+	s := scheduleOf(g)
+	for _, step := range s.Steps {
+		if m := step.Op.(*prim.Map); len(m.In) > 16 || len(m.Program.Code) > 96 {
+			t.Fatalf("a step has %d operands and %d instructions", len(m.In), len(m.Program.Code))
+		}
+	}
+	if len(s.Steps) > 100 || len(s.Slots) != 2 {
+		t.Errorf("%d steps and %d slots", len(s.Steps), len(s.Slots))
+	}
+}
+
+func TestAProfileNamesStepsAndNodes(t *testing.T) {
+	everywhere(t, func(t *testing.T, d device) {
+		want := stockLosses(t, smallMLP, 6)
+		_, trainer, _ := fusedTrainer(t, d, smallMLP)
+		losses := train(trainer, 3)
+		timings := get(ops.Profile(func() error {
+			_, err := ops.Profile(func() error { return nil })
+			fails(t, err, ops.ErrArgument)
+			losses = append(losses, train(trainer, 3)...)
+			return nil
+		}))
+		near(t, f64(losses...), want, 1e-5)
+		for _, part := range []string{"matmul [24 20]×[20 33]", "matmul #3", "the solver", "MiB planned"} {
+			if !strings.Contains(timings.String(), part) {
+				t.Errorf("%q is not in:\n%v", part, timings)
+			}
+		}
+		for _, step := range timings.Steps {
+			if step.Runs == 0 || step.Runs%3 != 0 || timings.Planned == 0 {
+				t.Errorf("%+v, with %d bytes planned", step, timings.Planned)
+			}
+		}
+	})
+}
