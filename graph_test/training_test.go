@@ -91,9 +91,9 @@ func TestOnlyTheBatchAndTheLossCrossTheBus(t *testing.T) {
 	before := d.fake.Counts()
 	train(trainer, 1)
 	after := d.fake.Counts()
-	const batch, numbers = 4 * 64 * (128 + 10), 512
-	if up := after.BytesUp - before.BytesUp; up < batch || up > batch+numbers || after.BytesDown != before.BytesDown+4 ||
-		after.Allocations != before.Allocations || after.Captures != before.Captures || after.Replays != before.Replays+2 {
+	const batch = 4 * 64 * (128 + 10)
+	if after.BytesUp != before.BytesUp+batch || after.BytesDown != before.BytesDown+4 ||
+		after.Allocations != before.Allocations || after.Captures != before.Captures || after.Replays != before.Replays+1 {
 		t.Errorf("a step took the counts from %+v to %+v", before, after)
 	}
 }

@@ -18,6 +18,7 @@ type productBlock struct {
 	index, row, col   int // where the block is
 	rows, cols, depth int
 	a, b, c           grid
+	adds              bool // to what c holds
 }
 
 // panels is an operand as tiles read it: in panels, which are step elements apart and each a grid like the first.
@@ -28,8 +29,22 @@ type panels struct {
 
 func (p panels) panel(i, size int) grid { return grid{unsafe.Add(p.ptr, i*p.step*size), p.row, p.col} }
 
+// matrixSizes are those of a product: the result's rows and columns, the terms in a sum, and the bytes in an element.
+type matrixSizes struct{ rows, cols, depth, size int }
+
+// multiply stores a product in c, or adds it, on this thread alone.
+func (w *worker) multiply(c, a, b grid, s matrixSizes, add bool) {
+	p := &w.serial
+	p.Product, p.spread, p.size, p.m = simd.Active.Products[s.size], simd.Active.Spread, s.size, s.rows
+	for col, span := 0, mostBlockSpan/s.size; col < s.cols; col += span {
+		block := productBlock{product: p, worker: w, rows: s.rows, cols: min(span, s.cols-col), depth: s.depth, adds: add}
+		block.a, block.b, block.c = a, b.from(0, col, s.size), c.from(0, col, s.size)
+		_ = block.compute() // only an epilogue can fail
+	}
+}
+
 func (b *productBlock) compute() error {
-	if b.m == 1 && b.b.row == 1 && b.a.col == 1 {
+	if b.m == 1 && b.b.row == 1 && b.a.col == 1 && !b.adds {
 		if b.size == 4 {
 			multiplyByDots[float32](b)
 		} else {
@@ -47,9 +62,9 @@ func (b *productBlock) compute() error {
 
 // addLayer adds the terms from first on to the block. A tile's rows of A stay in L1 while the panels of B go past.
 func (b *productBlock) addLayer(first, depth int) error {
-	main, size := b.Tiles[1], b.size
+	main, size, add := b.Tiles[1], b.size, b.adds || first > 0
 	right := b.b.from(first, 0, size)
-	direct := b.multiplyUnpacked(b.a.from(0, first, size), right, depth, first > 0)
+	direct := b.multiplyUnpacked(b.a.from(0, first, size), right, depth, add)
 	var packed panels
 	if direct < b.cols {
 		packed = b.pack(&b.worker.packedB, right.from(0, direct, size), depth, b.cols-direct, main.Cols)
@@ -60,7 +75,7 @@ func (b *productBlock) addLayer(first, depth int) error {
 			left := b.strip(b.a.from(row, first, size), rows, depth)
 			for i := 0; i*main.Rows < rows; i++ {
 				to := b.c.from(row+i*main.Rows, direct, size)
-				b.multiplyPanels(to, left.panel(i, size), packed, min(main.Rows, rows-i*main.Rows), b.cols-direct, depth, first > 0)
+				b.multiplyPanels(to, left.panel(i, size), packed, min(main.Rows, rows-i*main.Rows), b.cols-direct, depth, add)
 			}
 		}
 		if first+depth == b.depth {
@@ -205,6 +220,5 @@ func (b *productBlock) finish(row, rows int) error {
 			w.grids[i] = b.locate(&b.sides[i], b.index, b.row+row, b.col, b.then.sizes[i])
 		}
 	}
-	epilogue := pass{k: b.then, flat: rows > 1 && b.cols < shortRow}
-	return epilogue.run(w, rows, b.cols)
+	return runBlock(w, rows, b.cols)
 }

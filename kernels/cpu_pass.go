@@ -19,6 +19,24 @@ func (p *pass) direct(g grid, cols int) bool {
 	return g.col <= 1 && (!p.flat || g.row == g.col*cols)
 }
 
+// runBlock takes the block in a worker's grids through its program.
+func runBlock(w *worker, rows, cols int) error {
+	p, gaps := pass{k: w.k, flat: true}, 0
+	for _, g := range w.grids {
+		if !p.direct(g, cols) {
+			gaps++
+		}
+	}
+	p.flat = rows > 1 && w.k.gathers(cols, gaps)
+	return p.run(w, rows, cols)
+}
+
+// gathers reports whether rows are better copied into one run, given how many operands and results that would copy.
+// Copying a row of a few hundred elements costs about as much as calling a kernel for it.
+func (k *CPU) gathers(cols, copied int) bool {
+	return cols < shortRow || cols*copied <= shortRow*len(k.steps) && cols <= shortBlock/2
+}
+
 // run computes the block.
 func (p *pass) run(w *worker, rows, cols int) error {
 	k := p.k

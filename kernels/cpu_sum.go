@@ -9,32 +9,31 @@ import (
 	"github.com/gorgems/gorgems/internal/dtype"
 	"github.com/gorgems/gorgems/internal/expr"
 	"github.com/gorgems/gorgems/internal/prim"
-	"github.com/gorgems/gorgems/internal/scalar"
 )
 
-// Sum writes the sums of src to dst. Both are packed, not empty, and of float32 or float64.
+// Sum writes the sums of src to dst. Both are packed, not empty, and hold numbers other than the 16-bit floats.
 // The order of additions is pairwise and depends on the shape alone, never on threads or the instruction set.
-func Sum(dst, src *array.Array, r prim.Extents) error {
-	if src.Type == dtype.Float64 {
-		return sumPass[float64](dst, src, r)
-	}
-	return sumPass[float32](dst, src, r)
+func Sum(dst, src *array.Array, r prim.Extents) error { return sumPasses[src.Type](dst, src, r) }
+
+var sumPasses = [dtype.Count]func(dst, src *array.Array, r prim.Extents) error{
+	dtype.Uint8: sumPass[uint8], dtype.Int8: sumPass[int8], dtype.Int16: sumPass[int16], dtype.Int32: sumPass[int32],
+	dtype.Int: sumPass[int], dtype.Int64: sumPass[int64], dtype.Float32: sumPass[float32], dtype.Float64: sumPass[float64],
 }
 
 var adders = sync.OnceValue(func() (s [dtype.Count]*step) {
-	for _, t := range []dtype.Type{dtype.Float32, dtype.Float64} {
+	for t := dtype.Uint8; t < dtype.Count; t++ {
 		p, _ := expr.Binary{Op: expr.Lookup("add"), A: dtype.Operand{Type: t}, B: dtype.Operand{Type: t}}.Program()
 		s[t] = &ForCPU(p).steps[0]
 	}
 	return s
 })
 
-type sumJob[T scalar.Float] struct {
+type sumJob[T number] struct {
 	reduction[T]
 	add *step
 }
 
-func sumPass[T scalar.Float](dst, src *array.Array, r prim.Extents) error {
+func sumPass[T number](dst, src *array.Array, r prim.Extents) error {
 	j := &sumJob[T]{newReduction[T](dst, src, r), adders()[src.Type]}
 	return parallel(j, j.blocks(), len(j.src))
 }
@@ -76,7 +75,7 @@ func (j *sumJob[T]) sumRows(w *worker, dst, src []T, rows int, scratch []T) (err
 	return accumulate(second)
 }
 
-func sumRun[T scalar.Float](x []T) T {
+func sumRun[T number](x []T) T {
 	if len(x) > 256 {
 		half := len(x) / 2 &^ 7
 		return sumRun(x[:half]) + sumRun(x[half:])

@@ -22,6 +22,9 @@ type worker struct {
 	staged []scratch
 	// For a matrix product: its operands' blocks, its result's, and a tile at the result's edge.
 	packedA, packedB, block, edge scratch
+	patches                       scratch // of a convolution
+	// serial is the product that multiply works on.
+	serial product
 }
 
 var workers = sync.Pool{New: func() any { return new(worker) }}

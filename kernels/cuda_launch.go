@@ -22,8 +22,23 @@ type Launch struct {
 	Blocks int
 	// Threads is the number in a block.
 	Threads int
-	// Args is the kernel's one argument. It starts with the addresses, which the caller fills in.
-	Args []uint64
+	// Args is the kernel's one argument. The caller fills in the addresses: of each of Views, and unless Faults is 0 of
+	// the Faults at that index.
+	Args   []uint64
+	Views  []Bound
+	Faults int
+}
+
+// Bound is a view, and the index in Args of its first element's address.
+type Bound struct {
+	prim.View
+	Arg int
+}
+
+func (l *Launch) bind(firstArg int, views []prim.View) {
+	for i, v := range views {
+		l.Views = append(l.Views, Bound{v, firstArg + i})
+	}
 }
 
 // Faults is the flags by which a kernel reports bad operands.
@@ -71,9 +86,13 @@ const (
 	foldThreads = 256
 )
 
-// Pointwise plans a Map whose buffers are aligned to 16 bytes. Args starts with the address of each result's first
-// element, then that of the Faults, then each operand's.
+// Pointwise plans a Map whose buffers are aligned to 16 bytes.
 func Pointwise(m *prim.Map) *Launch {
+	l, _ := pointwise(m)
+	return l
+}
+
+func pointwise(m *prim.Map) (*Launch, *variant) {
 	p, views := m.Program, slices.Concat(m.Out, m.In)
 	loops := func() plan.Plan {
 		strides := make([]array.Strides, len(views))
@@ -93,8 +112,10 @@ func Pointwise(m *prim.Map) *Launch {
 	l := &Launch{
 		Key: fmt.Sprint(p, *v), Source: func() string { return v.source(p) },
 		Threads: v.threads, Blocks: ceilDiv(count, v.threads*v.width*v.unroll),
-		Args: append(make([]uint64, len(views)+2), uint64(count)),
+		Args: append(make([]uint64, len(views)+2), uint64(count)), Faults: len(m.Out),
 	}
+	l.bind(0, m.Out)
+	l.bind(len(m.Out)+1, m.In)
 	if tiled {
 		outer := pl.Rank - 2
 		l.Blocks = array.Count(dims[:outer]) * ceilDiv(dims[outer], tileSide) * ceilDiv(dims[outer+1], tileSide)
@@ -109,12 +130,37 @@ func Pointwise(m *prim.Map) *Launch {
 			l.Args = append(l.Args, uint64(stride))
 		}
 	}
-	return l
+	return l, v
+}
+
+// AtOnce plans Maps that cannot fail. Those that have the same kernel share a launch, as far as its argument holds them.
+func AtOnce(maps []*prim.Map) (launches []*Launch) {
+	const mostArgs = 4096 / 8
+	open, used := map[string]*Launch{}, map[*Launch]int{}
+	for _, m := range maps {
+		one, v := pointwise(m)
+		if v.jobs = mostArgs / (len(one.Args) + 1); v.jobs < 2 || v.tile > 0 {
+			launches = append(launches, Pointwise(m))
+			continue
+		}
+		l := open[one.Key]
+		if l == nil || used[l] == len(l.Args) {
+			l = &Launch{Key: fmt.Sprint(one.Key, v.jobs), Source: one.Source, Threads: one.Threads}
+			l.Args = slices.Repeat([]uint64{math.MaxUint32}, v.jobs*(len(one.Args)+1))
+			open[one.Key], launches = l, append(launches, l)
+		}
+		at := used[l] + 1
+		l.Args[at-1], l.Blocks, used[l] = uint64(l.Blocks), l.Blocks+one.Blocks, at+copy(l.Args[at:], one.Args)
+		for _, b := range one.Views {
+			l.Views = append(l.Views, Bound{b.View, at + b.Arg})
+		}
+	}
+	return launches
 }
 
 func chooseVariant(m *prim.Map, views []prim.View, pl *plan.Plan, tiled bool) *variant {
 	first, p := m.Out[0], m.Program
-	v := &variant{rank: pl.Rank, threads: rowThreads, unroll: 2, inOrder: !tiled && first.End()-first.Offset == first.Count()}
+	v := &variant{jobs: 1, rank: pl.Rank, threads: rowThreads, unroll: 2, inOrder: !tiled && first.End()-first.Offset == first.Count()}
 	v.wide = slices.ContainsFunc(views, func(v prim.View) bool { return v.End() > math.MaxInt32 })
 	switch {
 	case len(p.Inputs) == 0: // stores alone end so soon that starting blocks would be the limit
@@ -194,12 +240,16 @@ func Folds(fold prim.Fold, t dtype.Type, r prim.Extents) (launches []*Launch, pa
 	launch := func(length, parts int) *Launch {
 		chunk, most := ceilDiv(length, parts), foldThreads
 		if r.Inner > 1 {
-			most = foldThreads >> bits.Len(uint(min(r.Inner, 32)-1))
+			side := 32 // neighbouring sums in a block; fewer make more blocks, and still read whole sectors
+			if r.Outer*r.Inner < busy/32 {
+				side = 8
+			}
+			most = foldThreads >> bits.Len(uint(min(r.Inner, side)-1))
 		}
-		sums, team := r.Outer*parts*r.Inner, min(most, 1<<bits.Len(uint(chunk/8)))
-		head := fmt.Sprintf("\ntypedef %v_t T;\nconstexpr int THREADS = %d;\n#define FOLD %s_fold\n\n", t, foldThreads, fold)
+		sums, team := r.Outer*parts*r.Inner, min(most, 1<<bits.Len(uint(chunk/4)))
+		head := fmt.Sprintf("\ntypedef %v_t T;\nconstexpr int THREADS = %d;\ntypedef %s_fold<T> Fold;\n\n", t, foldThreads, fold)
 		return &Launch{
-			Key: head, Source: func() string { return prelude + head + reduceTemplate },
+			Key: head, Source: func() string { return prelude + folds + head + reduceTemplate },
 			Blocks: ceilDiv(sums*team, foldThreads), Threads: foldThreads,
 			Args: []uint64{0, 0, uint64(sums), uint64(length), uint64(r.Inner), uint64(parts), uint64(chunk), uint64(team)},
 		}

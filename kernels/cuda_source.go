@@ -17,14 +17,16 @@ var (
 	pointwiseTemplate string
 	//go:embed cuda/reduce.cu
 	reduceTemplate string
+	//go:embed cuda/folds.cuh
+	folds string
 )
 
 // variant is everything beside the program that a pointwise kernel is compiled for. See cuda/pointwise.cu.
 type variant struct {
-	access                             []access // of each result, and then of each operand
-	inOrder                            bool
-	rank, width, threads, unroll, tile int
-	wide                               bool // offsets need 64 bits
+	access                                   []access // of each result, and then of each operand
+	inOrder                                  bool
+	rank, width, threads, unroll, tile, jobs int
+	wide                                     bool // offsets need 64 bits
 }
 
 // source returns the kernel's CUDA C++. It is made of the op table's own text and of numbers, never of a user's text.
@@ -45,7 +47,7 @@ func (v *variant) source(p *expr.Program) string {
 	if v.wide {
 		index = "u64"
 	}
-	fmt.Fprintf(&b, "\n#define TILE %d\ntypedef %s Index;\nconstexpr bool IN_ORDER = %t;\n", v.tile, index, v.inOrder)
+	fmt.Fprintf(&b, "\n#define JOBS %d\n#define TILE %d\ntypedef %s Index;\nconstexpr bool IN_ORDER = %t;\n", v.jobs, v.tile, index, v.inOrder)
 	fmt.Fprintf(&b, "constexpr int OUTPUTS = %d, INPUTS = %d, RANK = %d, WIDTH = %d, THREADS = %d, UNROLL = %d;\n\n",
 		len(p.Results), len(p.Inputs), v.rank, v.width, v.threads, v.unroll)
 	b.WriteString(pointwiseTemplate)

@@ -40,9 +40,19 @@ func (d *Device) Target() sched.Target {
 	return sched.Device
 }
 
+// NewBuilder returns a builder of primitives that suit d. A Device with no card stands for any GPU.
+func (d *Device) NewBuilder() *prim.Builder {
+	return &prim.Builder{StridedProducts: d == nil, NoConv: !d.Convolves()}
+}
+
+// Convolves reports whether d has the convolution routines.
+func (d *Device) Convolves() bool { return d == nil || d.Card == nil || d.driver.Convolves() }
+
 // Load schedules a graph for d, and compiles it.
-func (d *Device) Load(g prim.Graph) (Program, error) {
-	s := sched.Make(g, d.Target())
+func (d *Device) Load(g prim.Graph) (Program, error) { return d.Compile(sched.Make(g, d.Target())) }
+
+// Compile takes a schedule for d's Target, which programs may share.
+func (d *Device) Compile(s *sched.Schedule) (Program, error) {
 	if d == nil {
 		return newHostProgram(s), nil
 	}

@@ -12,10 +12,12 @@ type Address uint64
 
 // Driver is one device with one queue. Work is done in the order of the calls, at any time up to a wait for it.
 //
-// Only Name, Compile and Event.Wait are safe for concurrent use. Every other call, a Kernel's, Event's or Recording's
+// Only Name, Convolves, Compile and Event.Wait are safe for concurrent use. Every other call, a Kernel's, Event's or Recording's
 // too, must come between Enter and Leave, on one goroutine at a time.
 type Driver interface {
 	Name() string
+	// Convolves reports whether Compile takes the convolution routines.
+	Convolves() bool
 	Enter() error
 	Leave()
 

@@ -58,7 +58,7 @@ func (d *Device) eagerProgram(p *expr.Program, shape []int, operands *[2]Value) 
 	if program, ok := d.eager.programs[key]; ok {
 		return program, nil
 	}
-	b := d.Target().NewBuilder()
+	b := d.NewBuilder()
 	b.Begin(prim.Origin{Op: p.Summary()}, 0)
 	var in [2]prim.View
 	for i := range operands {

@@ -67,7 +67,7 @@ func (s *solo) bind(op *Op, inputs []G.Value) (err error) {
 		return nil
 	}
 	var host *backend.Device
-	b, views := host.Target().NewBuilder(), make([]prim.View, len(s.in))
+	b, views := host.NewBuilder(), make([]prim.View, len(s.in))
 	b.Begin(prim.Origin{Name: op.Name.Label}, 0)
 	s.strides = s.strides[:0]
 	for i := range s.in {

@@ -69,7 +69,7 @@ func (p *Plan) nearest() prim.Place {
 
 // lower writes the members in primitives. The origins in the graph are the members', in order.
 func (p *Plan) lower(in []backend.Value) (g prim.Graph, l *loaded) {
-	b, views := p.Device.Target().NewBuilder(), make(map[*G.Node]prim.View, len(p.members)+len(p.inputs))
+	b, views := p.Device.NewBuilder(), make(map[*G.Node]prim.View, len(p.members)+len(p.inputs))
 	l = new(loaded)
 	for _, m := range p.members {
 		b.Begin(prim.Origin{Op: m.op.Name.Errors, Name: upstream.OwnName(m.node), ID: m.node.ID()}, m.stage)

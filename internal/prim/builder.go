@@ -1,9 +1,11 @@
 package prim
 
 import (
+	"fmt"
 	"slices"
 
 	"github.com/gorgems/gorgems/internal/array"
+	"github.com/gorgems/gorgems/internal/dtype"
 	"github.com/gorgems/gorgems/internal/expr"
 )
 
@@ -12,10 +14,15 @@ type Builder struct {
 	Graph
 	// StridedProducts says that the backend's matrix products take any views, and give the same bits for all.
 	StridedProducts bool
+	// NoConv says that the backend lacks the convolution routines.
+	NoConv bool
+	// Precision is for products and convolutions of float32.
+	Precision Precision
 
 	stage int
 	// outputStage has, for each buffer that is free to become an output, the stage that writes it.
 	outputStage map[Buffer]int
+	made        map[string][]View // by Once
 }
 
 // Begin starts the primitives of a node.
@@ -101,12 +108,35 @@ func (b *Builder) Zeros(s array.Spec) View { return b.Map(expr.Zero(s.Type), s.S
 // Copy returns a packed copy.
 func (b *Builder) Copy(v View) View { return b.Map(expr.Convert(v.Type, v.Type), v.Shape, v)[0] }
 
-// Pack returns v if it is packed, and otherwise a copy.
+// Pack returns v if it is contiguous and as aligned as a buffer, and otherwise a copy.
 func (b *Builder) Pack(v View) View {
-	if v.Packed() {
+	const alignment = 256
+	if v.Contiguous() && v.Offset*v.Type.Size()%alignment == 0 {
 		return v
 	}
-	return b.Copy(v)
+	return b.Once(func() []View { return []View{b.Copy(v)} }, "pack", v)[0]
+}
+
+// Once returns what an earlier call with a key that prints alike has made, or calls f. So a gradient can ask for values
+// that its op has computed on the way.
+func (b *Builder) Once(f func() []View, key ...any) []View {
+	text := fmt.Sprintln(key...)
+	if b.made[text] == nil {
+		views := f()
+		if b.made == nil {
+			b.made = map[string][]View{}
+		}
+		b.made[text] = views
+		for _, v := range views {
+			delete(b.outputStage, v.Buffer) // a built-in op may overwrite an output
+		}
+	}
+	return b.made[text]
+}
+
+// Convert returns v's elements in another type.
+func (b *Builder) Convert(v View, to dtype.Type) View {
+	return b.Map(expr.Convert(v.Type, to), v.Shape, v)[0]
 }
 
 // Reshape returns v's elements in row-major order in another shape. It copies them only if it must.
@@ -153,19 +183,21 @@ func (b *Builder) Reduce(fold Fold, v View, along []bool) View {
 		for ; axis >= 0 && (along[axis] || shape[axis] == 1); axis-- {
 			length *= shape[axis]
 		}
-		pass(Extents{array.Count(shape[:axis+1]), length, inner})
+		if length > 1 {
+			pass(Extents{array.Count(shape[:axis+1]), length, inner})
+		}
 	}
-	return Whole(v.Buffer, result)
+	return b.Reshape(v, result.Shape)
 }
 
 // MatMul multiplies the matrices in the last two axes of x and y, whose leading axes are the same.
 func (b *Builder) MatMul(x, y View) View {
 	last := len(x.Shape) - 1
-	result := array.Spec{Type: x.Type, Shape: append(slices.Clone(x.Shape[:last]), y.Shape[last])}
+	result := array.Spec{Type: x.Type.Work(), Shape: append(slices.Clone(x.Shape[:last]), y.Shape[last])}
 	if x.Shape[last] == 0 {
 		return b.Zeros(result)
 	}
 	out := b.New(result)
-	b.emit(&MatMul{A: x, B: y, Out: out})
+	b.emit(&MatMul{A: x, B: y, Out: out, Precision: b.Precision})
 	return out
 }

@@ -13,7 +13,7 @@ func (m *MatMul) AsGemm() (Gemm, bool) {
 	rank := len(m.Out.Shape)
 	g := Gemm{
 		Batch: array.Count(m.Out.Shape[:rank-2]), M: m.Out.Shape[rank-2], N: m.Out.Shape[rank-1], K: m.A.Shape[rank-1],
-		TransA: !m.A.Packed(), TransB: !m.B.Packed(),
+		TransA: !m.A.Contiguous(), TransB: !m.B.Contiguous(),
 	}
-	return g, m.Then == nil && (!g.TransA || m.A.Transposed().Packed()) && (!g.TransB || m.B.Transposed().Packed())
+	return g, m.Then == nil && (!g.TransA || m.A.Transposed().Contiguous()) && (!g.TransB || m.B.Transposed().Contiguous())
 }

@@ -68,6 +68,11 @@ func (r *Reduce) Reads() []View { return []View{r.In} }
 // Writes returns the result.
 func (r *Reduce) Writes() []View { return []View{r.Out} }
 
+// AsRows returns the Reduce as the one part of a Rows, or false if it cannot be one.
+func (r *Reduce) AsRows() (Rows, bool) {
+	return Rows{Count: r.Outer, Length: r.Length, Parts: []Op{r}}, r.Inner == 1 && r.Length > 1 && r.Length <= LongestRow && r.In.Type.IsFloat()
+}
+
 // Work names the fold and the extents.
 func (r *Reduce) Work() string {
 	return fmt.Sprintf("%s %d×[%d]×%d", r.Fold, r.Outer, r.Length, r.Inner)
@@ -84,6 +89,7 @@ type MatMul struct {
 	Then *Map
 	// Transient means that only Then needs Out, which therefore has no memory.
 	Transient bool
+	Precision Precision
 }
 
 // Reads returns the operands, and those of Then that come from outside.

@@ -47,6 +47,28 @@ func (v View) Equal(o View) bool {
 // Packed reports whether the elements lie in row-major order from the buffer's start, with no gaps.
 func (v View) Packed() bool { return !v.Immediate && v.Equal(Whole(v.Buffer, v.Spec)) }
 
+// Contiguous is Packed for a view that may start anywhere.
+func (v View) Contiguous() bool {
+	v.Offset = 0
+	return v.Packed()
+}
+
+// Restrided returns the view of another shape and strides from the same first element.
+func (v View) Restrided(shape []int, strides ...int) View {
+	var all array.Strides
+	copy(all[:], strides)
+	return v.with(shape, all)
+}
+
+// Permuted returns the view whose i-th axis is v's order[i]-th.
+func (v View) Permuted(order ...int) View {
+	shape := make([]int, len(order))
+	for i, axis := range order {
+		shape[i] = v.Shape[axis]
+	}
+	return v.Along(order, shape)
+}
+
 // Repeats reports whether the view reads some element more than once.
 func (v View) Repeats() bool {
 	for i, d := range v.Shape {
@@ -88,9 +110,13 @@ func (v View) Transposed() View {
 }
 
 // Narrow keeps the indices from start up to end along one axis.
-func (v View) Narrow(axis, start, end int) View {
+func (v View) Narrow(axis, start, end int) View { return v.Pick(axis, start, end-start, 1) }
+
+// Pick keeps count indices along one axis, which are step apart from start on.
+func (v View) Pick(axis, start, count, step int) View {
 	shape := slices.Clone(v.Shape)
-	shape[axis], v.Offset = end-start, v.Offset+start*v.Strides[axis]
+	shape[axis], v.Offset = count, v.Offset+start*v.Strides[axis]
+	v.Strides[axis] *= step
 	return v.with(shape, v.Strides)
 }
 
@@ -99,18 +125,18 @@ func (v View) Reshaped(shape []int) (View, bool) {
 	return v.Through(Whole(v.Buffer, array.Spec{Shape: shape}))
 }
 
-// run is neighbouring axes that one stride covers.
-type run struct{ size, stride int }
+// Run is neighbouring axes that one stride covers.
+type Run struct{ Size, Stride int }
 
 // runs returns v's axes merged as far as they go, innermost first.
-func (v View) runs() (runs []run) {
+func (v View) runs() (runs []Run) {
 	for i, d := range slices.Backward(v.Shape) {
 		switch last := len(runs) - 1; {
 		case d == 1:
-		case last >= 0 && v.Strides[i] == runs[last].size*runs[last].stride:
-			runs[last].size *= d
+		case last >= 0 && v.Strides[i] == runs[last].Size*runs[last].Stride:
+			runs[last].Size *= d
 		default:
-			runs = append(runs, run{d, v.Strides[i]})
+			runs = append(runs, Run{d, v.Strides[i]})
 		}
 	}
 	return runs
@@ -125,20 +151,20 @@ func (v View) Through(outer View) (View, bool) {
 	var strides array.Strides
 	unit := 1 // the distance in the copy between neighbours along a run
 	for _, r := range v.runs() {
-		first := outer.Offset / unit % r.size
+		first := outer.Offset / unit % r.Size
 		last := first
 		for i, d := range outer.Shape {
-			if s := outer.Strides[i]; s >= unit && s < unit*r.size {
+			if s := outer.Strides[i]; s >= unit && s < unit*r.Size {
 				if s%unit != 0 {
 					return v, false
 				}
-				strides[i], last = s/unit*r.stride, last+(d-1)*s/unit
+				strides[i], last = s/unit*r.Stride, last+(d-1)*s/unit
 			}
 		}
-		if last >= r.size { // outer would step from this run into the next
+		if last >= r.Size { // outer would step from this run into the next
 			return v, false
 		}
-		v.Offset, unit = v.Offset+first*r.stride, unit*r.size
+		v.Offset, unit = v.Offset+first*r.Stride, unit*r.Size
 	}
 	return v.with(outer.Shape, strides), true
 }

@@ -9,18 +9,32 @@ import (
 
 // joinProducers moves each Map into the last step that it waits for, if it reads that step's results element for
 // element. That makes Maps with several results, and gives products their epilogues.
+// Failing that, a Map joins a recent one that reads the same buffer.
 func (s *Schedule) joinProducers(target Target) {
-	lastWriter := slices.Repeat([]int{-1}, len(s.Buffers))
+	const recent = 12
+	lastWriter, lastMap := slices.Repeat([]int{-1}, len(s.Buffers)), slices.Repeat([]int{-1}, len(s.Buffers))
 	for i, step := range s.Steps {
 		home := i
 		if m, isMap := step.Op.(*prim.Map); isMap {
-			producer := -1
+			producer, sibling := -1, -1
 			for _, v := range m.In {
-				producer = max(producer, lastWriter[v.Buffer])
+				if producer = max(producer, lastWriter[v.Buffer]); s.Covers(v) {
+					sibling = max(sibling, lastMap[v.Buffer])
+				}
 			}
-			if producer >= 0 && s.Steps[producer].Stage == step.Stage && s.join(&s.Steps[producer], m, target) {
-				home, s.Steps[i].Op = producer, nil
-				s.Steps[home].Origins = union(s.Steps[home].Origins, step.Origins)
+			joins := func(at int) bool {
+				return at >= 0 && s.Steps[at].Stage == step.Stage && s.join(&s.Steps[at], m, target)
+			}
+			if joins(producer) {
+				home = producer
+			} else if sibling > max(producer, i-recent) && joins(sibling) {
+				home = sibling
+			}
+			if home != i {
+				s.Steps[home].Origins, s.Steps[i].Op = union(s.Steps[home].Origins, step.Origins), nil
+			}
+			for _, v := range m.In {
+				lastMap[v.Buffer] = home
 			}
 		}
 		for _, v := range step.Writes() {
@@ -34,7 +48,7 @@ func (s *Schedule) joinProducers(target Target) {
 // join makes the producer compute m too, and reports whether it could.
 func (s *Schedule) join(producer *prim.Step, m *prim.Map, target Target) bool {
 	written := producer.Writes()
-	if !s.readsAsWritten(m, written) {
+	if written[0].Count() != m.Out[0].Count() || !s.readsAsWritten(m, written) {
 		return false
 	}
 	m, ok := reshaped(m, written[0].Shape)
@@ -48,7 +62,7 @@ func (s *Schedule) join(producer *prim.Step, m *prim.Map, target Target) bool {
 		}
 		return ok
 	case *prim.MatMul:
-		if m, ok = extended(op.Then, m); ok && target == Host {
+		if m, ok = extended(op.Then, m); ok && target == Host && slices.ContainsFunc(m.In, op.Out.Equal) {
 			producer.Op = &prim.MatMul{A: op.A, B: op.B, Out: op.Out, Then: m}
 			return true
 		}
@@ -56,13 +70,10 @@ func (s *Schedule) join(producer *prim.Step, m *prim.Map, target Target) bool {
 	return false
 }
 
-// readsAsWritten reports whether m reads each of the written buffers that it reads whole and in order, and shares no
-// other buffer with their writer.
+// readsAsWritten reports whether m reads each of the written buffers that it reads whole and in order.
 func (s *Schedule) readsAsWritten(m *prim.Map, written []prim.View) bool {
 	for _, w := range written {
-		same := func(v prim.View) bool { return v.Buffer == w.Buffer }
-		if slices.ContainsFunc(m.Out, same) ||
-			slices.ContainsFunc(m.In, func(v prim.View) bool { return same(v) && (!s.Covers(v) || !s.Covers(w)) }) {
+		if slices.ContainsFunc(m.In, func(v prim.View) bool { return v.Buffer == w.Buffer && (!s.Covers(v) || !s.Covers(w)) }) {
 			return false
 		}
 	}

@@ -12,7 +12,7 @@ import (
 const (
 	maxInstructions = 96
 	maxOperands     = 16
-	maxResults      = 6
+	maxResults      = 8
 )
 
 // merged is one program that is being made of several Maps over one shape. Each program is copied as it is, roundings
@@ -20,7 +20,8 @@ const (
 type merged struct {
 	builder  expr.Builder
 	operands []prim.View
-	inside   map[prim.Buffer]expr.Value // the results of the Maps so far
+	results  []prim.View  // of the Maps so far
+	values   []expr.Value // of those
 }
 
 // add appends a Map. It must read the results of earlier ones element for element.
@@ -29,17 +30,12 @@ func (m *merged) add(part *prim.Map) {
 	for i, v := range part.In {
 		args[i] = m.read(v)
 	}
-	if m.inside == nil {
-		m.inside = map[prim.Buffer]expr.Value{}
-	}
-	for i, result := range m.builder.Inline(part.Program, args) {
-		m.inside[part.Out[i].Buffer] = result
-	}
+	m.results, m.values = append(m.results, part.Out...), append(m.values, m.builder.Inline(part.Program, args)...)
 }
 
 func (m *merged) read(v prim.View) expr.Value {
-	if value, ok := m.inside[v.Buffer]; ok {
-		return value
+	if i := slices.IndexFunc(m.results, v.Equal); i >= 0 {
+		return m.values[i]
 	}
 	index := slices.IndexFunc(m.operands, v.Equal)
 	if index < 0 {
@@ -52,7 +48,7 @@ func (m *merged) read(v prim.View) expr.Value {
 func (m *merged) finish(results []prim.View) *prim.Map {
 	values := make([]expr.Value, len(results))
 	for i, v := range results {
-		values[i] = m.inside[v.Buffer]
+		values[i] = m.read(v)
 	}
 	program, used := m.builder.Finish(values...)
 	whole := &prim.Map{Program: program, Out: results}

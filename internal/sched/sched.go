@@ -22,9 +22,6 @@ const (
 	Device
 )
 
-// NewBuilder returns a builder of primitives that suit the target.
-func (t Target) NewBuilder() *prim.Builder { return &prim.Builder{StridedProducts: t == Host} }
-
 // Schedule is a graph whose steps are ready to run, in order.
 type Schedule struct {
 	prim.Graph
@@ -45,7 +42,9 @@ func Make(g prim.Graph, target Target) *Schedule {
 	s.dropDeadSteps()
 	s.inlineMaps()
 	s.joinProducers(target)
+	s.groupRows()
 	if target == Device {
+		s.batchMaps()
 		s.placeTransfers()
 	}
 	s.planMemory(target)

@@ -51,8 +51,14 @@ func (s Signal) String() string { return s.Work() }
 
 // Fallible reports whether some operand values make a step of a Device schedule fail.
 func Fallible(op prim.Op) bool {
-	m, isMap := op.(*prim.Map)
-	return isMap && m.Program.Fallible()
+	switch op := op.(type) {
+	case *prim.Map:
+		return op.Program.Fallible()
+	case *prim.Call:
+		_, gathers := op.Routine.(prim.Gather)
+		return gathers
+	}
+	return false
 }
 
 // placeTransfers uploads a stage's inputs at its start, and downloads each output as soon as it is complete.

@@ -13,15 +13,17 @@ import (
 
 // group is the weights in one place, and the schedule that updates them: one Map for each.
 type group struct {
-	device  *backend.Device
+	device *backend.Device
+	// round is how often the model has listed each of the weights before. A device updates a group's weights at once.
+	round   int
 	weights []*weight
 
 	program backend.Program
 	update  lower.Update
 	forms   []form // that the program was made for
 	in, out []backend.Value
-	// The numbers are in memory, as a replay repeats its arguments. They are the first two inputs.
-	wide, narrow array.Array
+	// The numbers, in both types, are the first inputs. A device gets them as arguments.
+	numbers []backend.Value
 }
 
 // form is what a schedule needs to know of a weight.
@@ -36,11 +38,14 @@ func (w *weight) form() form {
 }
 
 func (f *Fused) runGroups(update lower.Update, numbers *[lower.UpdateNumbers]float64) (err error) {
+	defer clear(f.listed)
 	for i := range f.weights {
 		w := &f.weights[i]
-		at := slices.IndexFunc(f.groups, func(g *group) bool { return g.device == w.device() })
+		round := f.listed[identityOf(&w.values[value])]
+		f.listed[identityOf(&w.values[value])]++
+		at := slices.IndexFunc(f.groups, func(g *group) bool { return g.device == w.device() && g.round == round })
 		if at < 0 {
-			at, f.groups = len(f.groups), append(f.groups, newGroup(w.device()))
+			at, f.groups = len(f.groups), append(f.groups, newGroup(w.device(), round))
 		}
 		f.groups[at].weights = append(f.groups[at].weights, w)
 	}
@@ -58,12 +63,15 @@ func (f *Fused) runGroups(update lower.Update, numbers *[lower.UpdateNumbers]flo
 	return err
 }
 
-func newGroup(d *backend.Device) *group {
-	numbers := func(t dtype.Type) array.Array {
-		a, _ := array.New(array.Spec{Type: t, Shape: []int{lower.UpdateNumbers}}) // too small to be refused
-		return a
+func newGroup(d *backend.Device, round int) *group {
+	g := &group{device: d, round: round}
+	for range lower.UpdateNumbers {
+		for _, t := range []dtype.Type{dtype.Float64, dtype.Float32} {
+			a, _ := array.New(array.Spec{Type: t}) // too small to be refused
+			g.numbers = append(g.numbers, backend.Value{Host: a})
+		}
 	}
-	return &group{device: d, wide: numbers(dtype.Float64), narrow: numbers(dtype.Float32)}
+	return g
 }
 
 // load makes sure of a schedule for the weights as they are.
@@ -77,10 +85,15 @@ func (g *group) load(update lower.Update) (err error) {
 	if g.program != nil {
 		g.program.Close()
 	}
-	b := g.device.Target().NewBuilder()
+	b := g.device.NewBuilder()
 	b.Begin(prim.Origin{Op: "the solver"}, 0)
-	numbers := map[dtype.Type]prim.View{dtype.Float64: b.Input(g.wide.Spec, prim.OnHost)}
-	numbers[dtype.Float32] = b.Input(g.narrow.Spec, prim.OnHost)
+	numbers, place := map[dtype.Type][]prim.View{}, prim.OnHost
+	if g.device != nil {
+		place = prim.Immediate
+	}
+	for _, n := range g.numbers {
+		numbers[n.Host.Type] = append(numbers[n.Host.Type], b.Input(n.Host.Spec, place))
+	}
 	g.update, g.forms = update, g.forms[:0]
 	for _, w := range g.weights {
 		f := w.form()
@@ -92,12 +105,8 @@ func (g *group) load(update lower.Update) (err error) {
 	return err
 }
 
-func (g *group) lower(b *prim.Builder, f form, numbers prim.View, place prim.Place) {
-	var all []prim.View
-	for i := range lower.UpdateNumbers {
-		all = append(all, b.Reshape(numbers.Narrow(0, i, i+1), nil))
-	}
-	all = append(all, b.Input(f.Spec, f.gradient))
+func (g *group) lower(b *prim.Builder, f form, numbers []prim.View, place prim.Place) {
+	all := append(slices.Clip(numbers), b.Input(f.Spec, f.gradient))
 	for range 1 + g.update.States() {
 		all = append(all, b.Input(f.Spec, place))
 	}
@@ -113,9 +122,9 @@ func (g *group) lower(b *prim.Builder, f form, numbers prim.View, place prim.Pla
 
 func (g *group) run(numbers *[lower.UpdateNumbers]float64) error {
 	for i, number := range numbers {
-		array.Elements[float64](&g.wide)[i], array.Elements[float32](&g.narrow)[i] = number, float32(number)
+		array.Elements[float64](&g.numbers[2*i].Host)[0], array.Elements[float32](&g.numbers[2*i+1].Host)[0] = number, float32(number)
 	}
-	g.in, g.out = append(g.in[:0], backend.Value{Host: g.wide}, backend.Value{Host: g.narrow}), g.out[:0]
+	g.in, g.out = append(g.in[:0], g.numbers...), g.out[:0]
 	end := firstState + g.update.States()
 	for i, w := range g.weights {
 		g.in, g.out = append(g.in, w.values[:end]...), append(g.out, w.values[value:end]...)

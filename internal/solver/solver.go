@@ -27,6 +27,7 @@ type Fused struct {
 	groups    []*group
 	moved     map[*backend.Resident]*G.Node
 	lastUser  map[identity]*weight
+	listed    map[identity]int
 }
 
 // The order of a weight's values, which is that of lower.Update's operands.
@@ -66,7 +67,7 @@ func New(stock G.Solver) (*Fused, error) {
 	live, err := upstream.ReachSolver(stock)
 	return &Fused{
 		Stock: stock, live: live,
-		positions: map[*G.Node]int{}, moved: map[*backend.Resident]*G.Node{}, lastUser: map[identity]*weight{},
+		positions: map[*G.Node]int{}, moved: map[*backend.Resident]*G.Node{}, lastUser: map[identity]*weight{}, listed: map[identity]int{},
 	}, err
 }
 

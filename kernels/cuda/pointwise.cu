@@ -10,6 +10,7 @@
 //   THREADS, UNROLL              threads in a block, and packs for each thread
 //   IN_ORDER                     whether the first result is packed, and its elements are visited in order
 //   TILE                         the side of a tile if an operand is CROSSED, and otherwise 0
+//   JOBS                         how many sets of arguments a launch can have
 //
 // Sizes and strides are arguments, so one kernel serves every shape.
 
@@ -129,10 +130,9 @@ template <int W> struct Item {
 
 #if TILE == 0
 
-extern "C" __global__ __launch_bounds__(THREADS) void run(const Args args) {
-  await_predecessor();
+DEVICE void work(const Args &args, u32 block) {
   constexpr Index SPAN = THREADS * WIDTH * UNROLL;
-  const Index start = blockIdx.x * SPAN;
+  const Index start = block * SPAN;
   if (start + SPAN <= Index(args.count)) {
     // Every load is issued before the first use.
     Item<WIDTH> items[UNROLL];
@@ -149,6 +149,25 @@ extern "C" __global__ __launch_bounds__(THREADS) void run(const Args args) {
     item.store(args);
   }
 }
+
+#if JOBS == 1
+extern "C" __global__ __launch_bounds__(THREADS) void run(const Args args) {
+  await_predecessor();
+  work(args, blockIdx.x);
+}
+#else
+struct Jobs {
+  struct { u64 first; Args args; } each[JOBS];  // with the number of each one's first block
+};
+
+extern "C" __global__ __launch_bounds__(THREADS) void run(const IN_PLACE Jobs jobs) {
+  await_predecessor();
+  int job = 0;
+#pragma unroll
+  for (int i = 1; i < JOBS; i++) job += blockIdx.x >= u32(jobs.each[i].first);
+  work(jobs.each[job].args, blockIdx.x - u32(jobs.each[job].first));
+}
+#endif
 
 #else
 

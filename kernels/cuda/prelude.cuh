@@ -3,6 +3,13 @@
 #define DEVICE __device__ __forceinline__
 #define FALLBACK __device__ __noinline__  // rarely taken, so kept out of line
 
+// Keeps a kernel from copying an argument that it takes the address of.
+#if __CUDA_ARCH__ >= 700
+#define IN_PLACE __grid_constant__
+#else
+#define IN_PLACE
+#endif
+
 typedef unsigned short u16;
 typedef unsigned int u32;
 typedef unsigned long long u64;

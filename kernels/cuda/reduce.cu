@@ -1,21 +1,6 @@
 // Folds a packed (outer, length, inner) array of T into (outer, parts, inner), where each part covers a chunk of the
 // middle axis. A team of threads shares each fold, in a fixed order, so results repeat exactly.
-// The text before this template defines T, THREADS, and FOLD as one of these two.
-
-struct sum_fold {
-  typedef double Total;
-  static DEVICE Total start(T) { return 0; }
-  static DEVICE Total join(Total a, Total b) { return a + b; }
-};
-
-// A NaN beats everything, and 0 beats -0.
-struct max_fold {
-  typedef T Total;
-  static DEVICE Total start(T any) { return any; }
-  static DEVICE Total join(T a, T b) { return a < b || b != b ? b : a == 0 && b == 0 ? T(a + b) : a; }
-};
-
-typedef FOLD Fold;
+// The text before this template defines T, THREADS, and Fold as one of folds.cuh.
 
 struct Args {
   T *result;

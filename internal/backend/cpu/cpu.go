@@ -25,6 +25,16 @@ func Compile(op prim.Op) Kernel {
 		return &reduce{op: op}
 	case *prim.MatMul:
 		return newMatMul(op)
+	case *prim.Rows:
+		return kernels.NewRows(op)
+	case *prim.Call:
+		return &call{kernels.ForCall(op), newBound(op.Out...), newBound(op.In...)}
+	case *prim.Maps:
+		var all sequence
+		for _, m := range op.Each {
+			all = append(all, newMap(m))
+		}
+		return all
 	}
 	panic(fmt.Sprintf("%T is not a primitive", op))
 }
@@ -51,19 +61,29 @@ func (b bound) bind(memory [][]byte) []array.Array {
 
 func (b bound) release() { clear(b.arrays) }
 
-type mapKernel struct {
-	program *kernels.CPU
+type sequence []Kernel
+
+func (s sequence) Run(memory [][]byte) (err error) {
+	for i := 0; i < len(s) && err == nil; i++ {
+		err = s[i].Run(memory)
+	}
+	return err
+}
+
+// call is a Map or a Call.
+type call struct {
+	run     kernels.Routine
 	out, in bound
 }
 
-func newMap(op *prim.Map) *mapKernel {
-	return &mapKernel{kernels.ForCPU(op.Program), newBound(op.Out...), newBound(op.In...)}
+func newMap(op *prim.Map) *call {
+	return &call{kernels.ForCPU(op.Program).RunAll, newBound(op.Out...), newBound(op.In...)}
 }
 
-func (k *mapKernel) Run(memory [][]byte) error {
+func (k *call) Run(memory [][]byte) error {
 	defer k.out.release()
 	defer k.in.release()
-	return k.program.RunAll(k.out.bind(memory), k.in.bind(memory))
+	return k.run(k.out.bind(memory), k.in.bind(memory))
 }
 
 type reduce struct {
@@ -82,7 +102,7 @@ func (k *reduce) Run(memory [][]byte) error {
 
 type matMul struct {
 	matrices bound
-	then     *mapKernel
+	then     *call
 	epilogue *kernels.Epilogue
 }
 
@@ -91,7 +111,7 @@ func newMatMul(op *prim.MatMul) *matMul {
 	if op.Then != nil {
 		k.then = newMap(op.Then)
 		k.epilogue = &kernels.Epilogue{
-			Program: k.then.program, Results: k.then.out.arrays, Operands: k.then.in.arrays,
+			Program: kernels.ForCPU(op.Then.Program), Results: k.then.out.arrays, Operands: k.then.in.arrays,
 			Product: slices.IndexFunc(op.Then.In, op.Out.Equal),
 		}
 	}
@@ -107,5 +127,11 @@ func (k *matMul) Run(memory [][]byte) error {
 	}
 	defer k.matrices.release()
 	m := k.matrices.bind(memory)
+	for i := 1; i < len(m) && m[i].Type.IsHalf(); i++ {
+		var err error
+		if m[i], err = kernels.Convert(&m[i], m[0].Type); err != nil {
+			return err
+		}
+	}
 	return kernels.MatMul(&m[0], &m[1], &m[2], k.epilogue)
 }

@@ -12,21 +12,22 @@ import (
 
 // cublasAPI is the part of cublas_api.h that is used.
 type cublasAPI struct {
-	Create              function `c:"cublasCreate_v2"`
-	SetStream           function `c:"cublasSetStream_v2"`
-	SetWorkspace        function `c:"cublasSetWorkspace_v2"`
-	GetStatusString     function `c:"cublasGetStatusString"`
-	SgemmStridedBatched function `c:"cublasSgemmStridedBatched"`
-	DgemmStridedBatched function `c:"cublasDgemmStridedBatched"`
+	Create          function `c:"cublasCreate_v2"`
+	SetStream       function `c:"cublasSetStream_v2"`
+	SetWorkspace    function `c:"cublasSetWorkspace_v2"`
+	GetStatusString function `c:"cublasGetStatusString"`
+	Gemm            function `c:"cublasGemmStridedBatchedEx"`
 }
 
 const (
-	cublasAllocFailed = 3
+	cublasAllocFailed                 = 3
+	compute32, compute64, computeTF32 = 68, 70, 77
+	defaultAlgorithm                  = math.MaxUint32 // -1
 	// workspaceBytes is what NVIDIA recommends for the largest cards. Without its own, cuBLAS would allocate in a capture.
 	workspaceBytes = 32 << 20
 )
 
-// blas is a cuBLAS handle on the driver's stream, in the default math mode, which does not use TF32.
+// blas is a cuBLAS handle on the driver's stream.
 type blas struct {
 	*cublasAPI
 	handle uintptr
@@ -45,8 +46,8 @@ func (b *blas) do(f function, args ...uintptr) error {
 }
 
 func (d *driver) loadBLAS() (*blas, error) {
-	d.compiling.Lock()
-	defer d.compiling.Unlock()
+	d.startingBLAS.Lock()
+	defer d.startingBLAS.Unlock()
 	if d.blas != nil {
 		return d.blas, nil
 	}
@@ -70,9 +71,9 @@ func (d *driver) startBLAS(b *blas) error {
 
 type matMulKernel struct {
 	*blas
-	prim.Gemm
+	sizes     prim.Gemm
 	op        *prim.MatMul
-	gemm      function
+	compute   uintptr
 	one, zero unsafe.Pointer
 }
 
@@ -85,11 +86,25 @@ func (d *driver) compileMatMul(op *prim.MatMul) (backend.Kernel, error) {
 	if err != nil {
 		return nil, err
 	}
-	if op.Out.Type == dtype.Float64 {
-		return &matMulKernel{b, g, op, b.DgemmStridedBatched, unsafe.Pointer(new(1.0)), unsafe.Pointer(new(0.0))}, nil
+	k := &matMulKernel{blas: b, sizes: g, op: op, compute: compute32}
+	if k.one, k.zero = factors(op.Out.Type); op.Out.Type == dtype.Float64 {
+		k.compute = compute64
+	} else if op.Precision != prim.Exact && op.A.Type == dtype.Float32 {
+		k.compute = computeTF32
 	}
-	return &matMulKernel{b, g, op, b.SgemmStridedBatched, unsafe.Pointer(new(float32(1))), unsafe.Pointer(new(float32(0)))}, nil
+	return k, nil
 }
+
+// factors returns the α and β that make a library store its result as it is.
+func factors(t dtype.Type) (one, zero unsafe.Pointer) {
+	if t == dtype.Float64 {
+		return unsafe.Pointer(new(1.0)), unsafe.Pointer(new(0.0))
+	}
+	return unsafe.Pointer(new(float32(1))), unsafe.Pointer(new(float32(0)))
+}
+
+// dataTypes has the values of cudaDataType.
+var dataTypes = [dtype.Count]uintptr{dtype.Float32: 0, dtype.Float64: 1, dtype.BFloat16: 14}
 
 // Scratch has room for a product that is cut along its depth.
 func (k *matMulKernel) Scratch() int { return min(workspaceBytes, max(1<<20, 64*k.op.Out.Bytes())) }
@@ -99,11 +114,13 @@ func (k *matMulKernel) Launch(buffers []backend.Address, scratch, _ backend.Addr
 	if err := k.do(k.SetWorkspace, k.handle, uintptr(scratch), uintptr(k.Scratch())); err != nil {
 		return err
 	}
-	transA, pitchA := operation(k.TransA, k.M, k.K)
-	transB, pitchB := operation(k.TransB, k.K, k.N)
-	return k.do(k.gemm, k.handle, transB, transA, uintptr(k.N), uintptr(k.M), uintptr(k.K), uintptr(k.one),
-		uintptr(buffers[k.op.B.Buffer]), pitchB, uintptr(k.K*k.N), uintptr(buffers[k.op.A.Buffer]), pitchA, uintptr(k.M*k.K),
-		uintptr(k.zero), uintptr(buffers[k.op.Out.Buffer]), uintptr(k.N), uintptr(k.M*k.N), uintptr(k.Batch))
+	g, a, b, c := &k.sizes, &k.op.A, &k.op.B, &k.op.Out
+	transA, pitchA := operation(g.TransA, g.M, g.K)
+	transB, pitchB := operation(g.TransB, g.K, g.N)
+	return k.do(k.Gemm, k.handle, transB, transA, uintptr(g.N), uintptr(g.M), uintptr(g.K), uintptr(k.one),
+		uintptr(addressOf(b, buffers)), dataTypes[b.Type], pitchB, uintptr(g.K*g.N),
+		uintptr(addressOf(a, buffers)), dataTypes[a.Type], pitchA, uintptr(g.M*g.K), uintptr(k.zero),
+		uintptr(addressOf(c, buffers)), dataTypes[c.Type], uintptr(g.N), uintptr(g.M*g.N), uintptr(g.Batch), k.compute, defaultAlgorithm)
 }
 
 // operation returns the cublasOperation_t and the leading dimension of a (rows, cols) operand.

@@ -25,10 +25,15 @@ type driver struct {
 	card                 *backend.Card
 	byDefault            *backend.Device
 
-	compiler  *compiler
-	compiling sync.Mutex // guards the rest
-	functions map[string]*loadedKernel
-	blas      *blas
+	compiler *compiler
+	hasCuDNN func() bool
+	// Each of these guards the field after it.
+	compiling    sync.Mutex
+	functions    map[string]*loadedKernel
+	startingBLAS sync.Mutex
+	blas         *blas
+	startingDNN  sync.Mutex
+	dnn          *dnn
 }
 
 func (d *driver) Name() string { return d.name }

@@ -13,14 +13,34 @@ import (
 func (d *driver) Compile(op prim.Op) (backend.Kernel, error) {
 	switch op := op.(type) {
 	case *prim.Map:
-		l, err := d.prepare(kernels.Pointwise(op))
-		return &mapKernel{op, l}, err
+		return d.prepareAll(kernels.Pointwise(op))
+	case *prim.Maps:
+		return d.prepareAll(kernels.AtOnce(op.Each)...)
+	case *prim.Rows:
+		return d.prepareAll(kernels.RowWise(op))
 	case *prim.Reduce:
+		if rows, ok := op.AsRows(); ok { // so that it sums in the same order whether it is fused or not
+			return d.Compile(&rows)
+		}
 		return d.compileReduce(op)
 	case *prim.MatMul:
 		return d.compileMatMul(op)
+	case *prim.Call:
+		return d.compileCall(op)
 	}
 	return nil, errs.New(errs.ErrDevice, "a GPU cannot run %v", op)
+}
+
+func (d *driver) compileCall(op *prim.Call) (backend.Kernel, error) {
+	switch r := op.Routine.(type) {
+	case prim.Conv:
+		return d.compileConv(op, r)
+	case prim.ConvImages:
+		return d.compileConv(op, prim.Conv(r))
+	case prim.ConvFilters:
+		return d.compileConv(op, prim.Conv(r))
+	}
+	return d.prepareAll(kernels.Routines(op))
 }
 
 // loadedKernel serves every launch of one source.
@@ -60,8 +80,8 @@ func (d *driver) function(l *kernels.Launch) (uintptr, error) {
 // launch is one of our kernels with its arguments, of which only the addresses change.
 type launch struct {
 	*driver
-	handle  uintptr
-	args    []uint64
+	handle uintptr
+	*kernels.Launch
 	params  [1]*uint64
 	config  launchConfig
 	overlap launchAttribute
@@ -69,7 +89,7 @@ type launch struct {
 
 func (d *driver) prepare(plan *kernels.Launch) (*launch, error) {
 	handle, err := d.function(plan)
-	l := &launch{driver: d, handle: handle, args: plan.Args, params: [1]*uint64{&plan.Args[0]}}
+	l := &launch{driver: d, handle: handle, Launch: plan, params: [1]*uint64{&plan.Args[0]}}
 	l.config = launchConfig{grid: [3]uint32{uint32(plan.Blocks), 1, 1}, block: [3]uint32{uint32(plan.Threads), 1, 1}, stream: d.stream}
 	if d.capability >= 90 { // a kernel can start while the one before it ends: see await_predecessor
 		l.overlap = launchAttribute{id: programmaticSerialization, value: 1}
@@ -86,23 +106,32 @@ func addressOf(v *prim.View, buffers []backend.Address) uint64 {
 	return uint64(buffers[v.Buffer]) + uint64(v.Offset*v.Type.Size())
 }
 
-type mapKernel struct {
-	op *prim.Map
-	*launch
+// launches is a kernel of ours that needs no scratch memory.
+type launches []*launch
+
+func (d *driver) prepareAll(plans ...*kernels.Launch) (all launches, err error) {
+	all = make(launches, len(plans))
+	for i := 0; i < len(plans) && err == nil; i++ {
+		all[i], err = d.prepare(plans[i])
+	}
+	return all, err
 }
 
-func (k *mapKernel) Scratch() int { return 0 }
+func (launches) Scratch() int { return 0 }
 
-func (k *mapKernel) Launch(buffers []backend.Address, _, faults backend.Address) error {
-	results := len(k.op.Out)
-	for i := range results {
-		k.args[i] = addressOf(&k.op.Out[i], buffers)
+func (all launches) Launch(buffers []backend.Address, _, faults backend.Address) error {
+	for _, l := range all {
+		for i := range l.Views {
+			l.Args[l.Views[i].Arg] = addressOf(&l.Views[i].View, buffers)
+		}
+		if l.Faults != 0 {
+			l.Args[l.Faults] = uint64(faults)
+		}
+		if err := l.start(); err != nil {
+			return err
+		}
 	}
-	k.args[results] = uint64(faults)
-	for i := range k.op.In {
-		k.args[results+1+i] = addressOf(&k.op.In[i], buffers)
-	}
-	return k.start()
+	return nil
 }
 
 // reduceKernel is one launch, or two with the partial results in scratch memory.
@@ -114,15 +143,8 @@ type reduceKernel struct {
 
 func (d *driver) compileReduce(op *prim.Reduce) (backend.Kernel, error) {
 	plans, partials := kernels.Folds(op.Fold, op.In.Type, op.Extents)
-	k := &reduceKernel{op: op, partials: partials}
-	for _, plan := range plans {
-		l, err := d.prepare(plan)
-		if err != nil {
-			return nil, err
-		}
-		k.launches = append(k.launches, l)
-	}
-	return k, nil
+	all, err := d.prepareAll(plans...)
+	return &reduceKernel{op, all, partials}, err
 }
 
 func (k *reduceKernel) Scratch() int { return k.partials * k.op.In.Type.Size() }
@@ -130,8 +152,8 @@ func (k *reduceKernel) Scratch() int { return k.partials * k.op.In.Type.Size() }
 func (k *reduceKernel) Launch(buffers []backend.Address, scratch, _ backend.Address) error {
 	from := addressOf(&k.op.In, buffers)
 	for i, l := range k.launches {
-		if l.args[0], l.args[1] = uint64(scratch), from; i == len(k.launches)-1 {
-			l.args[0] = addressOf(&k.op.Out, buffers)
+		if l.Args[0], l.Args[1] = uint64(scratch), from; i == len(k.launches)-1 {
+			l.Args[0] = addressOf(&k.op.Out, buffers)
 		}
 		if err := l.start(); err != nil {
 			return err

@@ -55,6 +55,7 @@ type library struct{ name, file, conda, wheel string }
 var (
 	nvrtcLibrary  = library{"NVRTC", "libnvrtc.so", "cuda-nvrtc", "nvidia-cuda-nvrtc"}
 	cublasLibrary = library{"cuBLAS", "libcublas.so", "libcublas", "nvidia-cublas"}
+	cudnnLibrary  = library{"cuDNN", "libcudnn.so", "cudnn", "nvidia-cudnn"}
 )
 
 // folders lists where people have NVIDIA's libraries, beyond the loader's path: toolkits, conda environments, and
@@ -131,7 +132,7 @@ func load[T any](l library, majors []int, open func(path string) (*T, error)) (*
 }
 
 func (l library) missing(majors []int, refusals error) error {
-	text := fmt.Sprintf("no usable %s found. Looked for %s of CUDA %s on the loader's path, in CUDA_HOME, CUDA_PATH, "+
+	text := fmt.Sprintf("no usable %s found. Looked for %s of version %s on the loader's path, in CUDA_HOME, CUDA_PATH, "+
 		"CONDA_PREFIX, /usr/local/cuda* and /opt/cuda, and among Python's packages.\n",
 		l.name, l.file, strings.ReplaceAll(strings.Trim(fmt.Sprint(majors), "[]"), " ", " or "))
 	if refusals != nil {

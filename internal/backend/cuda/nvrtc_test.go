@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 	"strings"
 	"testing"
 
@@ -14,6 +15,7 @@ import (
 	"github.com/gorgems/gorgems/internal/expr"
 	"github.com/gorgems/gorgems/internal/lower"
 	"github.com/gorgems/gorgems/internal/prim"
+	"github.com/gorgems/gorgems/internal/sched"
 	"github.com/gorgems/gorgems/internal/upstream"
 	"github.com/gorgems/gorgems/kernels"
 )
@@ -134,11 +136,36 @@ func TestOtherKernelsCompile(t *testing.T) {
 			launches, _ := kernels.Folds(fold, dt, prim.Extents{Outer: 1, Length: 100, Inner: 1})
 			c.mustCompile(t, launches[0], 90)
 		}
+		for _, l := range otherLaunches(dt) {
+			c.mustCompile(t, l, 75)
+		}
 		adam, _ := lower.Update{Kind: upstream.Adam}.Program(dt, true)
 		several := packed(adam, 64, 64)
 		several.In[0].Immediate, several.Out[1] = true, several.Out[1].Transposed()
 		c.mustCompile(t, kernels.Pointwise(several), 90)
 	}
+}
+
+// otherLaunches has each routine, rows of several lengths, and Maps that start at once.
+func otherLaunches(dt dtype.Type) (all []*kernels.Launch) {
+	b := new(prim.Builder)
+	b.Begin(prim.Origin{}, 0)
+	images := b.Input(array.Spec{Type: dt, Shape: []int{2, 2, 2, 2}}, prim.OnDevice)
+	for _, r := range []prim.Routine{prim.MaxPool{}, prim.MaxUnpool{}, prim.Overlay{}, prim.Gather{}, prim.Scatter{}, prim.Uniform{}} {
+		all = append(all, kernels.Routines(&prim.Call{Routine: r, In: []prim.View{images, images}, Out: []prim.View{images}}))
+	}
+	for _, length := range []int{3, 128, 1000} {
+		x := b.Input(array.Spec{Type: dt, Shape: []int{5, length}}, prim.OnDevice)
+		scaled := b.Formula(func(v []expr.Value) expr.Value { return v[0].Sub(v[1]).Mul(v[2]) },
+			x, b.Reduce(prim.Max, x, []bool{false, true}), b.Input(array.Spec{Type: dt}, prim.Immediate))
+		b.Output(b.Reduce(prim.Sum, scaled, []bool{false, true}), prim.OnDevice)
+	}
+	for _, step := range sched.Make(b.Graph, sched.Device).Steps {
+		all = append(all, kernels.RowWise(step.Op.(*prim.Rows)))
+	}
+	copies := packed(expr.Convert(dt, dt), 100)
+	sum, _ := kernels.Folds(prim.Sum, dtype.Int8, prim.Extents{Outer: 1, Length: 100, Inner: 1})
+	return slices.Concat(all, sum, kernels.AtOnce([]*prim.Map{copies, copies}))
 }
 
 func TestCompileErrorHasTheLog(t *testing.T) {

@@ -61,6 +61,7 @@ func open(index int) (*driver, error) {
 		return d, nil
 	}
 	d := &driver{functions: map[string]*loadedKernel{}}
+	d.hasCuDNN = sync.OnceValue(func() bool { return cudnnLibrary.find(cudnnVersions) == nil })
 	if err := d.open(index); err != nil {
 		return nil, err
 	}

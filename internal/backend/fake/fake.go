@@ -27,6 +27,9 @@ type Counts struct{ Launches, Replays, Captures, Allocations, BytesUp, BytesDown
 
 // Driver is a backend.Driver.
 type Driver struct {
+	// NoConv makes it a device without the convolution routines.
+	NoConv bool
+
 	mu       sync.Mutex
 	capacity int
 	used     int
@@ -110,6 +113,9 @@ func (d *Driver) uncaptured(name string, f func() error) error {
 
 // Name implements backend.Driver, as do the methods below.
 func (d *Driver) Name() string { return "a fake device" }
+
+// Convolves is true unless NoConv is set.
+func (d *Driver) Convolves() bool { return !d.NoConv }
 
 // Enter refuses a second caller.
 func (d *Driver) Enter() error {

@@ -1,0 +1,169 @@
+package sched
+
+import (
+	"slices"
+
+	"github.com/gorgems/gorgems/internal/prim"
+)
+
+const (
+	// reach is how many steps back a step looks for others to share a pass with.
+	reach        = 24
+	maxRowParts  = 16
+	maxRowViews  = 28
+	maxRowValues = 1 << 15 // elements of one row in all operands, which a GPU loads at once
+)
+
+// groupRows makes one pass of the reductions along the same rows and of the Maps around them, such as those of a
+// softmax or a norm.
+func (s *Schedule) groupRows() {
+	steps := s.Steps
+	s.Steps = s.Steps[:0]
+	for _, step := range steps {
+		s.Steps = append(s.Steps, step)
+		for at, last := len(s.Steps)-2, len(s.Steps)-1; at >= max(last-reach, 0) && s.Steps[at].Stage == step.Stage; at-- {
+			if merged, ok := s.mergeRows(at, last); ok {
+				at, last = merged, merged // the group may now take in others before it
+			}
+		}
+	}
+	s.markLocal()
+}
+
+// mergeRows makes one step of two if it can, and returns its index. The steps between them that the second needs go
+// before it, and the others after.
+func (s *Schedule) mergeRows(first, second int) (int, bool) {
+	a, b := s.Steps[first], s.Steps[second]
+	rows, ok := s.together(a.Op, b.Op)
+	if !ok {
+		return 0, false
+	}
+	var before, after []prim.Step
+	needs := b.Reads()
+	for _, between := range slices.Backward(s.Steps[first+1 : second]) {
+		switch {
+		case !shareBuffer(needs, between.Writes()):
+			after = append(after, between)
+		case shareBuffer(between.Reads(), a.Writes()):
+			return 0, false
+		default:
+			before, needs = append(before, between), slices.Concat(needs, between.Reads())
+		}
+	}
+	slices.Reverse(before)
+	slices.Reverse(after)
+	group := prim.Step{Op: rows, Stage: a.Stage, Origins: union(a.Origins, b.Origins)}
+	s.Steps = slices.Replace(s.Steps, first, second+1, slices.Concat(before, []prim.Step{group}, after)...)
+	return first + len(before), true
+}
+
+func shareBuffer(a, b []prim.View) bool {
+	return slices.ContainsFunc(a, func(x prim.View) bool {
+		return slices.ContainsFunc(b, func(y prim.View) bool { return x.Buffer == y.Buffer })
+	})
+}
+
+// asRows returns an op as the parts of a Rows, which for a Map has no sizes yet.
+func asRows(op prim.Op) (prim.Rows, bool) {
+	switch op := op.(type) {
+	case *prim.Rows:
+		return *op, true
+	case *prim.Map:
+		return prim.Rows{Parts: []prim.Op{op}}, true
+	case *prim.Reduce:
+		return op.AsRows()
+	}
+	return prim.Rows{}, false
+}
+
+// together returns the Rows that does both ops, if there is one and it saves reading something twice.
+func (s *Schedule) together(first, second prim.Op) (*prim.Rows, bool) {
+	a, aFits := asRows(first)
+	b, bFits := asRows(second)
+	count, length := max(a.Count, b.Count), max(a.Length, b.Length)
+	if !aFits || !bFits || count == 0 || a.Count > 0 && b.Count > 0 && (a.Count != b.Count || a.Length != b.Length) {
+		return nil, false
+	}
+	reads := second.Reads()
+	large := slices.DeleteFunc(slices.Clone(reads), func(v prim.View) bool { return s.Buffers[v.Buffer].Count() < count*length })
+	if !shareBuffer(reads, first.Writes()) && !shareBuffer(large, first.Reads()) {
+		return nil, false
+	}
+	rows := &prim.Rows{Count: count, Length: length, Parts: slices.Concat(a.Parts, b.Parts)}
+	operands := len(rows.Reads())
+	return rows, len(rows.Parts) <= maxRowParts && operands+len(rows.Writes()) <= maxRowViews &&
+		operands*length <= maxRowValues && s.staysInRows(rows)
+}
+
+// staysInRows reports whether every view can be walked by rows, and each part reads only its own row of earlier parts.
+func (s *Schedule) staysInRows(rows *prim.Rows) bool {
+	written := map[prim.Buffer]bool{} // whether whole
+	for _, part := range rows.Parts {
+		if Fallible(part) {
+			return false
+		}
+		for _, v := range part.Reads() {
+			byRows, ok := rows.ByRows(v)
+			if whole, inside := written[v.Buffer]; !ok || byRows.Step > 1 || inside && !(whole && s.ownRow(byRows, rows)) {
+				return false
+			}
+		}
+		for _, v := range part.Writes() {
+			if byRows, ok := rows.ByRows(v); !ok || byRows.Step > 1 {
+				return false
+			}
+			written[v.Buffer] = s.Covers(v)
+		}
+	}
+	return true
+}
+
+// ownRow reports whether a view reads a whole buffer in order, or repeats each of its elements along a row.
+func (s *Schedule) ownRow(v prim.RowView, rows *prim.Rows) bool {
+	repeats := v.Step == 0 && v.Offset == 0 && len(v.Leads) == 1 && (v.Leads[0].Stride == 1 || rows.Count == 1)
+	return s.Covers(v.View) || repeats && s.Buffers[v.Buffer].Count() == rows.Count
+}
+
+// markLocal leaves without memory whatever only its own group reads.
+func (s *Schedule) markLocal() {
+	needed := s.outputs()
+	for _, step := range slices.Backward(s.Steps) {
+		if rows, ok := step.Op.(*prim.Rows); ok {
+			for _, v := range rows.Writes() {
+				if !needed[v.Buffer] {
+					rows.Local = append(rows.Local, v.Buffer)
+				}
+			}
+		}
+		for _, v := range step.Reads() {
+			needed[v.Buffer] = true
+		}
+	}
+}
+
+// batchMaps lets a device start neighbouring Maps of one program at once, such as the updates of all weights.
+func (s *Schedule) batchMaps() {
+	var open *prim.Step
+	var maps *prim.Maps
+	written := map[prim.Buffer]bool{}
+	for i := range s.Steps {
+		step := &s.Steps[i]
+		m, isMap := step.Op.(*prim.Map)
+		switch {
+		case !isMap || Fallible(m):
+			open = nil
+			continue
+		case open != nil && open.Stage == step.Stage && m.Program.String() == maps.Each[0].Program.String() &&
+			!slices.ContainsFunc(m.In, func(v prim.View) bool { return written[v.Buffer] }):
+			maps.Each = append(maps.Each, m)
+			open.Op, open.Origins, step.Op = maps, union(open.Origins, step.Origins), nil
+		default:
+			open, maps = step, &prim.Maps{Each: []*prim.Map{m}}
+			clear(written)
+		}
+		for _, v := range m.Out {
+			written[v.Buffer] = true
+		}
+	}
+	s.compact()
+}

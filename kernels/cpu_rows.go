@@ -1,0 +1,126 @@
+package kernels
+
+import (
+	"slices"
+	"unsafe"
+
+	"github.com/gorgems/gorgems/internal/dtype"
+	"github.com/gorgems/gorgems/internal/prim"
+	"github.com/gorgems/gorgems/internal/scalar"
+)
+
+// rowsBlock is about how many elements go through all parts of a Rows at once.
+const rowsBlock = 4096
+
+// Rows is a prim.Rows made ready for the CPU. It is not safe for concurrent use.
+type Rows struct {
+	*prim.Rows
+	parts []rowsPart
+	// Within a period of rows every view has one stride from row to row. No block crosses its end.
+	period, blockRows int
+	localBytes, cost  int
+	memory            [][]byte // during a run
+}
+
+type rowsPart struct {
+	program *CPU                          // of a Map
+	fold    func(dst, src grid, r, n int) // of a Reduce
+	views   []rowsView                    // the results, and then the operands
+	perRow  bool
+}
+
+type rowsView struct {
+	prim.RowView
+	local int // where its block is in the scratch space, or -1
+}
+
+// NewRows prepares a primitive.
+func NewRows(op *prim.Rows) *Rows {
+	r, locals := &Rows{Rows: op, period: op.Count, blockRows: max(rowsBlock/op.Length, 1)}, map[prim.Buffer]int{}
+	for _, op := range op.Parts {
+		var part rowsPart
+		if m, isMap := op.(*prim.Map); isMap {
+			part.program, part.perRow = ForCPU(m.Program), m.Out[0].Count() == r.Count
+			r.cost += part.program.cost * m.Out[0].Count()
+		} else {
+			part.fold = rowFold(op.(*prim.Reduce))
+			r.cost += 2 * r.Count * r.Length
+		}
+		for _, v := range slices.Concat(op.Writes(), op.Reads()) {
+			part.views = append(part.views, r.place(v, locals))
+		}
+		r.parts = append(r.parts, part)
+	}
+	return r
+}
+
+func (r *Rows) place(v prim.View, locals map[prim.Buffer]int) rowsView {
+	byRows, _ := r.ByRows(v)
+	for size := byRows.Leads[0].Size; size > 0; {
+		r.period, size = size, r.period%size
+	}
+	if !slices.Contains(r.Local, v.Buffer) {
+		return rowsView{byRows, -1}
+	}
+	if _, placed := locals[v.Buffer]; !placed {
+		locals[v.Buffer] = r.localBytes
+		r.localBytes += roundUp(v.Bytes()/r.Count*r.blockRows, cacheLine) + cacheLine
+	}
+	return rowsView{byRows, locals[v.Buffer]}
+}
+
+func rowFold(op *prim.Reduce) func(dst, src grid, rows, length int) {
+	if op.In.Type == dtype.Float64 {
+		return foldRows[float64](op.Fold)
+	}
+	return foldRows[float32](op.Fold)
+}
+
+func foldRows[T scalar.Float](fold prim.Fold) func(dst, src grid, rows, length int) {
+	run, size := sumRun[T], int(unsafe.Sizeof(T(0)))
+	if fold == prim.Max {
+		run = maxOfRun[T]
+	}
+	return func(dst, src grid, rows, length int) {
+		for row := range rows {
+			*(*T)(dst.at(row, 0, size)) = run(unsafe.Slice((*T)(src.at(row, 0, size)), length))
+		}
+	}
+}
+
+// Run takes each buffer's memory.
+func (r *Rows) Run(memory [][]byte) error {
+	r.memory = memory
+	defer func() { r.memory = nil }()
+	return parallel(r, r.Count/r.period*ceilDiv(r.period, r.blockRows), r.cost)
+}
+
+func (r *Rows) do(w *worker, block int) error {
+	perPeriod := ceilDiv(r.period, r.blockRows)
+	skipped := block % perPeriod * r.blockRows
+	first, rows, local := block/perPeriod*r.period+skipped, min(r.blockRows, r.period-skipped), w.block.reserve(r.localBytes)
+	locate := func(v *rowsView) grid {
+		if v.local >= 0 {
+			return grid{unsafe.Add(local, v.local), v.Leads[0].Stride, v.Step}
+		}
+		return grid{unsafe.Pointer(&r.memory[v.Buffer][v.Start(first)*v.Type.Size()]), v.Leads[0].Stride, v.Step}
+	}
+	for i := range r.parts {
+		part := &r.parts[i]
+		if part.fold != nil {
+			part.fold(locate(&part.views[0]), locate(&part.views[1]), rows, r.Length)
+			continue
+		}
+		w.fit(part.program)
+		height, width := rows, r.Length
+		for j := range w.grids {
+			if w.grids[j] = locate(&part.views[j]); part.perRow {
+				w.grids[j], height, width = w.grids[j].transposed(), 1, rows
+			}
+		}
+		if err := runBlock(w, height, width); err != nil {
+			return err
+		}
+	}
+	return nil
+}
