@@ -21,6 +21,8 @@ import (
 
 var updateAPI = flag.Bool("update-api", false, "write the exported API to api.txt")
 
+var hiddenFields = regexp.MustCompile(`([^{]) // contains filtered or unexported fields }`)
+
 // exported lists a folder's exported declarations, whatever their build tags. Those whose parameters or results are
 // of the module's internal types are left out, since no user can call them.
 func exported(dir string) (lines []string) {
@@ -34,7 +36,9 @@ func exported(dir string) (lines []string) {
 			if err := printer.Fprint(&text, token.NewFileSet(), n); err != nil {
 				panic(err)
 			}
-			lines = append(lines, dir+": "+prefix+strings.Join(strings.Fields(text.String()), " "))
+			// Unexported fields beside exported ones are no part of the promise.
+			line := hiddenFields.ReplaceAllString(strings.Join(strings.Fields(text.String()), " "), "$1 }")
+			lines = append(lines, dir+": "+prefix+line)
 		}
 		for _, decl := range file.Decls {
 			switch d := decl.(type) {

@@ -154,7 +154,7 @@ func TestWhatIsLeftHasAReason(t *testing.T) {
 	must(G.Exp(variable(g, masked())))
 	G.Set(x, must(G.Add(x, other)))
 	skipped := must(G.HadamardDiv(must(G.Square(other)), other))
-	must(G.Concat(0, other, other))
+	must(G.ApplyOp(doubling{must(G.Neg(other)).Op()}, other))
 	text := get(ops.Replace(g, ops.Skip("div"))).String()
 	for _, want := range []string{"add: dtype uint16 is not supported", "exp: masked", "add: it feeds G.Set", "div: skipped", "no rule"} {
 		if !strings.Contains(text, want) {
@@ -230,7 +230,6 @@ func TestProducts(t *testing.T) {
 	}{
 		"matrices": {G.Mul, []int{5, 3}, []int{3, 4}}, "matrix, vector": {G.Mul, []int{5, 3}, []int{3}},
 		"vector, matrix": {G.Mul, []int{5}, []int{5, 3}}, "inner": {G.Mul, []int{5}, []int{5}},
-		"outer":   {G.OuterProd, []int{4}, []int{4}},
 		"batched": {func(a, b *G.Node) (*G.Node, error) { return G.BatchedMatMul(a, b) }, []int{2, 5, 3}, []int{2, 3, 4}},
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -137,7 +137,11 @@ func (s *step) run(c *call, stream bool) error {
 	if s.vector.Run == nil {
 		return s.portable(c)
 	}
-	for left := c.n; ; {
+	whole := c.n
+	for left := whole; ; {
+		if lanes := s.vector.Lanes; left < lanes && whole >= lanes && !stream && s.redoTail(c, left) {
+			return nil
+		}
 		// The twin takes the tail, a group that the fast path refused, or the elements before an aligned address.
 		var slow int
 		if off := int(uintptr(c.dst) % simd.StreamAlign); stream && off != 0 {
@@ -149,7 +153,9 @@ func (s *step) run(c *call, stream bool) error {
 				return nil
 			}
 			s.advance(c, left-rest)
-			left = rest
+			if left = rest; left < slow {
+				continue
+			}
 		}
 		c.n = min(slow, left)
 		if err := s.portable(c); err != nil || c.n == left {
@@ -158,6 +164,20 @@ func (s *step) run(c *call, stream bool) error {
 		left -= c.n
 		s.advance(c, c.n)
 	}
+}
+
+// redoTail computes the last whole group again in place of a shorter tail, and reports whether it could.
+func (s *step) redoTail(c *call, left int) bool {
+	a, b, back := &c.src[0], &c.src[1], left-s.vector.Lanes
+	if c.dst == a.ptr || c.dst == b.ptr {
+		return false
+	}
+	second := (*byte)(nil)
+	if len(s.args) > 1 {
+		second = (*byte)(unsafe.Add(b.ptr, back*b.step*s.argSize))
+	}
+	return s.vector.Run((*byte)(unsafe.Add(c.dst, back*s.size)), (*byte)(unsafe.Add(a.ptr, back*a.step*s.argSize)), second,
+		s.vector.Lanes, a.step, b.step, false) == 0
 }
 
 func (s *step) advance(c *call, n int) {

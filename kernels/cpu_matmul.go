@@ -36,10 +36,14 @@ type Epilogue struct {
 // have the same leading axes, and none is empty. dst is packed. It may lack Data if only the epilogue needs it.
 //
 // A result with one row or column is summed in another order when both operands are contiguous along the sum.
-func MatMul(dst, a, b *array.Array, then *Epilogue) error {
+func MatMul(dst, a, b *array.Array, then *Epilogue) error { return MatMulPacked(dst, a, b, nil, then) }
+
+// MatMulPacked is MatMul for a b that has filled some panels, unless those are nil. The result has several rows and columns.
+func MatMulPacked(dst, a, b *array.Array, panels *Panels, then *Epilogue) error {
 	p := products.Get().(*product)
 	defer p.release()
 	p.prepare(simd.Active, dst, a, b, then)
+	p.panels = panels
 	return p.run(dst, then)
 }
 
@@ -62,6 +66,7 @@ type product struct {
 	leading []int
 	m, n, k int
 	a, b, c matrices
+	panels  *Panels // of b, or nil
 	// The epilogue, if there is one, its results and then its operands, and the product's index among those.
 	then  *CPU
 	sides []matrices
@@ -192,9 +197,9 @@ func (p *product) do(w *worker, block int) error {
 	b.rows, b.cols = min(p.blockRows, p.m-b.row), min(p.blockCols, p.n-b.col)
 	stack := array.Count(p.leading)
 	split := block / stack
-	b.index, b.depth = block%stack, min(p.splitDepth, p.k-split*p.splitDepth)
-	b.a = p.locate(&p.a, b.index, b.row, split*p.splitDepth, p.size)
-	b.b = p.locate(&p.b, b.index, split*p.splitDepth, b.col, p.size)
+	b.index, b.term = block%stack, split*p.splitDepth
+	b.depth = min(p.splitDepth, p.k-b.term)
+	b.a, b.b = p.locate(&p.a, b.index, b.row, b.term, p.size), p.locate(&p.b, b.index, b.term, b.col, p.size)
 	if p.c.ptr == nil {
 		pitch := roundUp(b.cols, cacheLine/p.size)
 		b.c = grid{w.block.reserve(b.rows * pitch * p.size), pitch, 1}

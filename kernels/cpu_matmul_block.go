@@ -14,11 +14,11 @@ const stripTiles = 8
 // productBlock is one thread's block of a product. Its grids start at the block.
 type productBlock struct {
 	*product
-	worker            *worker
-	index, row, col   int // where the block is
-	rows, cols, depth int
-	a, b, c           grid
-	adds              bool // to what c holds
+	worker                *worker
+	index, row, col, term int // where the block is
+	rows, cols, depth     int
+	a, b, c               grid
+	adds                  bool // to what c holds
 }
 
 // panels is an operand as tiles read it: in panels, which are step elements apart and each a grid like the first.
@@ -66,7 +66,9 @@ func (b *productBlock) addLayer(first, depth int) error {
 	right := b.b.from(first, 0, size)
 	direct := b.multiplyUnpacked(b.a.from(0, first, size), right, depth, add)
 	var packed panels
-	if direct < b.cols {
+	if b.panels != nil && direct == 0 {
+		packed = b.panels.at(b.term+first, b.col)
+	} else if direct < b.cols {
 		packed = b.pack(&b.worker.packedB, right.from(0, direct, size), depth, b.cols-direct, main.Cols)
 	}
 	for row := 0; row < b.rows; row += stripTiles * main.Rows {
@@ -112,12 +114,21 @@ func (b *productBlock) strip(a grid, rows, depth int) panels {
 
 // pack copies a (depth, cols) grid into panels of the given width, and fills the last one up with zeros.
 func (b *productBlock) pack(to *scratch, from grid, depth, cols, width int) panels {
+	packed := panelLayout(depth, width, b.size)
+	packed.ptr = to.reserve(ceilDiv(cols, width) * packed.step * b.size)
+	b.fill(packed, from, depth, cols, width)
+	return packed
+}
+
+func panelLayout(depth, width, size int) panels {
 	const spreadUnit = 32 // bytes
-	size, count := b.size, ceilDiv(cols, width)
 	pitch := roundUp(width, spreadUnit/size)
-	step := depth*pitch + cacheLine/size // the extra line keeps the panels from sharing cache sets
-	packed, done := panels{grid{to.reserve(count * step * size), pitch, 1}, step}, 0
-	if spread := b.spread[pitch*size]; spread != nil && from.col == 1 && cols >= pitch {
+	return panels{grid{row: pitch, col: 1}, depth*pitch + cacheLine/size} // the extra line keeps the panels from sharing cache sets
+}
+
+func (p *product) fill(packed panels, from grid, depth, cols, width int) {
+	size, count, pitch, step, done := p.size, ceilDiv(cols, width), packed.row, packed.step, 0
+	if spread := p.spread[pitch*size]; spread != nil && from.col == 1 && cols >= pitch {
 		done = (cols-pitch)/width + 1 // it reads a whole pitch for each panel
 		spread((*byte)(packed.ptr), (*byte)(from.ptr), depth, done, from.row*size, width*size, step*size)
 	}
@@ -128,7 +139,6 @@ func (b *productBlock) pack(to *scratch, from grid, depth, cols, width int) pane
 		}
 		movers[size].copy(panel, from.from(0, i*width, size), depth, filled)
 	}
-	return packed
 }
 
 // multiplyPanels multiplies at most one tile's rows of A by every panel of B.

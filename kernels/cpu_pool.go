@@ -50,28 +50,55 @@ func maxPool[T scalar.Float](p *planes, w *worker, plane int) {
 	image, height, width := planeOf[T](&p.in[0], plane)
 	largest, rows, cols := planeOf[T](&p.out[0], plane)
 	taps, _, _ := planeOf[int32](&p.out[1], plane)
-	ranks := unsafe.Slice((*int64)(w.block.reserve(8*len(largest))), len(largest))
-	fill(unsafe.Slice((*uint64)(unsafe.Pointer(&ranks[0])), len(ranks)), 1<<63)
-	for tap := range p.Taps() {
-		dy, dx := tap/p.Kernel[1]-p.Pad[0], tap%p.Kernel[1]-p.Pad[1]
-		top, bottom := inside(rows, p.Stride[0], dy, height)
-		left, right := inside(cols, p.Stride[1], dx, width)
-		for y := top; y < bottom && left < right; y++ {
-			from := image[(y*p.Stride[0]+dy)*width+left*p.Stride[1]+dx:]
-			keepLarger(ranks[y*cols:][left:right], taps[y*cols:][left:right], from, p.Stride[1], int32(tap))
-		}
-	}
 	offsets := p.tapOffsets(w, width)
+	left, right := inside(cols, p.Stride[1], -p.Pad[1], width-p.Kernel[1]+1)
 	for y := range rows {
-		corner := (y*p.Stride[0]-p.Pad[0])*width - p.Pad[1]
-		for at := y * cols; at < (y+1)*cols; at, corner = at+1, corner+p.Stride[1] {
-			if ranks[at] == math.MinInt64 {
-				largest[at], taps[at] = T(math.Inf(-1)), 0
-			} else {
-				largest[at] = image[corner+offsets[taps[at]]]
+		top, first, end := y*p.Stride[0]-p.Pad[0], 0, 0
+		largest, taps := largest[y*cols:][:cols], taps[y*cols:][:cols]
+		if top >= 0 && top+p.Kernel[0] <= height && left < right &&
+			chooseInside(largest[left:right], taps[left:right], image[top*width+left*p.Stride[1]-p.Pad[1]:], offsets, p.Stride[1]) {
+			first, end = left, right
+		}
+		for _, span := range [2][2]int{{0, first}, {end, cols}} {
+			for x := span[0]; x < span[1]; x++ {
+				largest[x], taps[x] = chooseAnywhere(p, image, width, top, x*p.Stride[1]-p.Pad[1])
 			}
 		}
 	}
+}
+
+// chooseInside does windows that are wholly in the image, and reports that none has a NaN. It has no branch that depends
+// on the elements, which would be guessed wrong half of the time.
+func chooseInside[T scalar.Float](largest []T, taps []int32, from []T, offsets []int, stride int) bool {
+	var probe T
+	size, corner := int(unsafe.Sizeof(probe)), unsafe.Pointer(&from[0])
+	for x := range largest {
+		window := unsafe.Add(corner, x*stride*size)
+		best, chosen := *(*T)(window), 0
+		for tap := 1; tap < len(offsets); tap++ {
+			v := *(*T)(unsafe.Add(window, offsets[tap]*size))
+			if v > best {
+				chosen = tap
+			}
+			best = max(best, v)
+		}
+		largest[x], taps[x], probe = best, int32(chosen), min(probe, best)
+	}
+	return probe == probe // false for a NaN
+}
+
+func chooseAnywhere[T scalar.Float](p *planes, image []T, width, top, left int) (largest T, tap int32) {
+	largest, tap = T(math.Inf(-1)), -1
+	for y := max(top, 0); y < min(top+p.Kernel[0], len(image)/width); y++ {
+		for x := max(left, 0); x < min(left+p.Kernel[1], width); x++ {
+			v := image[y*width+x]
+			if tap < 0 || v > largest || v != v && largest == largest {
+				tap = int32((y-top)*p.Kernel[1] + x - left)
+			}
+			largest = max(largest, v)
+		}
+	}
+	return largest, max(tap, 0)
 }
 
 // tapOffsets returns how far each tap is from the window's first, in an image of some width.
@@ -81,24 +108,6 @@ func (p *planes) tapOffsets(w *worker, width int) []int {
 		offsets[tap] = tap/p.Kernel[1]*width + tap%p.Kernel[1]
 	}
 	return offsets
-}
-
-// keepLarger compares integers that are in the order of the floats, since that needs no branch. On real images a branch
-// would be guessed wrong half of the time.
-func keepLarger[T scalar.Float](ranks []int64, taps []int32, from []T, stride int, tap int32) {
-	taps = taps[:len(ranks)]
-	for i, best := range ranks {
-		v := float64(from[i*stride])
-		bits := int64(math.Float64bits(v))
-		rank, chosen := (bits&math.MaxInt64^bits>>63)-bits>>63, taps[i]
-		if v != v {
-			rank = math.MaxInt64
-		}
-		if rank > best {
-			best, chosen = rank, tap
-		}
-		ranks[i], taps[i] = best, chosen
-	}
 }
 
 func maxUnpool[T scalar.Float](p *planes, w *worker, plane int) {

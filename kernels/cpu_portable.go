@@ -1,6 +1,7 @@
 package kernels
 
 import (
+	"math"
 	"unsafe"
 
 	"github.com/x448/float16"
@@ -178,12 +179,12 @@ func castFrom[F number](in *expr.Instr) loop {
 }
 
 func castLoop[F, T number](in *expr.Instr) loop {
-	checked, to := in.Kind == expr.Narrow, in.Type
+	checked, to, isFloat := in.Kind == expr.Narrow, in.Type, F(1)/2 != 0
 	return func(c *call) error {
 		dst := dest[T](c)
 		a, _ := source[F](c, 0)
 		for i, x := range a {
-			if checked && int64(T(x)) != int64(x) {
+			if checked && (int64(T(x)) != int64(x) || isFloat && !(math.Abs(float64(x)) < 0x1p63)) {
 				return errs.New(errs.ErrRange, "the scalar %v does not fit in %v", x, to)
 			}
 			dst[i] = T(x)

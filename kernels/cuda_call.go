@@ -25,7 +25,7 @@ func Routines(c *prim.Call) *Launch {
 	}
 	head := fmt.Sprintf("\ntypedef %s T;\ntypedef %s Index;\nconstexpr int THREADS = %d;\n#define ROUTINE %s\n\n", t, index, threads, name)
 	l := &Launch{
-		Key: head, Source: func() string { return prelude + head + routinesTemplate },
+		Key: head, Source: func() string { return prelude + folds + head + routinesTemplate },
 		Blocks: ceilDiv(count, threads), Threads: threads, Args: make([]uint64, argCount), Faults: 4,
 	}
 	l.bind(0, c.Out)

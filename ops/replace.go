@@ -5,6 +5,7 @@ import (
 
 	"github.com/gorgems/gorgems/internal/backend"
 	"github.com/gorgems/gorgems/internal/errs"
+	"github.com/gorgems/gorgems/internal/prim"
 	"github.com/gorgems/gorgems/internal/rewrite"
 )
 
@@ -25,8 +26,31 @@ type Device interface{ backend.Provider }
 // The option stays on for the graph. Clones and subgraphs run on the CPU, as does a machine that traces, logs or watches.
 func On(d Device) Option { return func(s *settings) { s.Device, s.err = backend.DeviceOf(d) } }
 
-// Skip leaves built-in nodes as they are. It takes the names in a [Report]: those of [Names], of registered rules,
-// and "matmul", "softmax", "sum", "reduce_max", "slice", "size", "broadcast", "reshape" and "transpose".
+// MathMode is what the operands of float32 products and convolutions are rounded to. Sums are always in float32.
+type MathMode = prim.Precision
+
+// The math modes.
+const (
+	Exact    = prim.Exact // not at all
+	TF32     = prim.TF32  // to 11 significant bits
+	BF16Math = prim.BF16  // to 8 in products, and to 11 in convolutions
+)
+
+// Precision lets a GPU's tensor cores do the float32 products and convolutions. Weights and all other values stay in
+// float32. The CPU is always exact. The option stays on for the graph.
+func Precision(p MathMode) Option {
+	return func(s *settings) {
+		if s.Precision, s.HasPrecision = p, true; p > BF16Math {
+			s.err = errs.New(errs.ErrArgument, "unknown math mode %d", p)
+		}
+	}
+}
+
+// Seed starts the graph's dropouts and random nodes afresh, with numbers that depend on the seed and the graph alone.
+// The CPU and a GPU draw the same. Without it each op has a random seed.
+func Seed(seed uint64) Option { return func(s *settings) { s.Seed = &seed } }
+
+// Skip leaves built-in nodes as they are. It takes the names in a [Report], such as "matmul", "conv" and those of [Names].
 func Skip(names ...string) Option { return func(s *settings) { s.Skip = append(s.Skip, names...) } }
 
 // Keep spares nodes, and their gradients, from being dropped. A node that has an op of ours after the call also stays
@@ -41,8 +65,8 @@ func Keep(nodes ...*G.Node) Option { return func(s *settings) { s.Keep = append(
 // The option stays on for the graph. A clone of the graph allocates as usual, until it is given the option itself.
 func ReuseBuffers() Option { return func(s *settings) { s.Reuse = true } }
 
-// Replace swaps g's built-in pointwise ops, products, softmax, sums, maxima, slices, reshapes and transposes for ours,
-// sqrt(a² + b²) for hypot, and broadcasts for strides.
+// Replace swaps g's built-in ops for ours, sqrt(a² + b²) for hypot, and broadcasts for strides, and mends the gradients
+// that G.Grad gets wrong.
 // Each node keeps its handle, name, dtype, shape and meaning. The inner nodes of a pattern or broadcast are dropped
 // if nothing else reads them, unless they are named or kept.
 //
@@ -72,7 +96,8 @@ func run(name string, g *G.ExprGraph, fuse bool, opts []Option) (Report, error) 
 		}
 	}
 	r, err := rewrite.Run(g, s.Options)
-	return Report{entries(r.Swapped), entries(r.Fused), entries(r.Dropped), entries(r.Left)}, errs.In(name, err)
+	logWarnings(name, r.Warnings)
+	return Report{entries(r.Swapped), entries(r.Fused), entries(r.Dropped), entries(r.Left), entries(r.Warnings)}, errs.In(name, err)
 }
 
 // Register adds a rule to the table that [Replace] and [Fuse] read: built-in nodes that form the pattern become one

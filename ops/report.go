@@ -3,10 +3,13 @@ package ops
 import (
 	"cmp"
 	"fmt"
+	"log/slog"
 	"maps"
 	"slices"
 	"strings"
 	"text/tabwriter"
+
+	lru "github.com/hashicorp/golang-lru/v2"
 
 	G "gorgonia.org/gorgonia"
 
@@ -23,7 +26,13 @@ type Report struct {
 	Dropped []Entry
 	// Left lists the nodes whose op is still not ours.
 	Left []Entry
+
+	warnings []Entry
 }
+
+// Warnings lists the signs that Gorgonia went wrong while the graph was built, which [Replace] and [Fuse] cannot undo.
+// Each Reason says what to write instead. They also log each kind once, through log/slog.
+func (r Report) Warnings() []Entry { return r.warnings }
 
 // Entry is one node in a [Report].
 type Entry struct {
@@ -46,7 +55,7 @@ func (r Report) String() string {
 	fmt.Fprintf(&b, "%d nodes swapped, %d regions fused, %d nodes dropped, %d left\n",
 		len(r.Swapped), len(r.Fused), len(r.Dropped), len(r.Left))
 	w := tabwriter.NewWriter(&b, 0, 0, 2, ' ', 0)
-	for i, list := range [][]Entry{r.Swapped, r.Fused, r.Dropped, r.Left} {
+	for i, list := range [][]Entry{r.Swapped, r.Fused, r.Dropped, r.Left, r.warnings} {
 		counts := map[Entry]int{}
 		for _, e := range list {
 			counts[Entry{Op: e.Op, Reason: e.Reason}]++
@@ -54,9 +63,27 @@ func (r Report) String() string {
 		for _, e := range slices.SortedFunc(maps.Keys(counts), func(x, y Entry) int {
 			return cmp.Or(counts[y]-counts[x], cmp.Compare(x.Op, y.Op), cmp.Compare(x.Reason, y.Reason))
 		}) {
-			fmt.Fprintf(w, "%s\t%d\t%s: %s\n", []string{"swapped", "fused", "dropped", "left"}[i], counts[e], e.Op, e.Reason)
+			fmt.Fprintf(w, "%s\t%d\t%s: %s\n", []string{"swapped", "fused", "dropped", "left", "warning"}[i], counts[e], e.Op, e.Reason)
 		}
 	}
 	_ = w.Flush() // into a strings.Builder
 	return strings.TrimSuffix(b.String(), "\n")
+}
+
+// logged holds the latest warnings that were logged, since a model may build the same graph for each batch.
+var logged, _ = lru.New[string, struct{}](256) // it fails only on a size below 1
+
+// logWarnings logs the first node of each kind.
+func logWarnings(name string, warnings []rewrite.Change) {
+	seen := map[string]bool{}
+	for _, w := range warnings {
+		if seen[w.Reason] {
+			continue
+		}
+		n := rewrite.NameOf(w.Node)
+		if known, _ := logged.ContainsOrAdd(n+w.Reason, struct{}{}); !known {
+			slog.Warn(name+": "+w.Reason, "op", w.Op, "node", n)
+		}
+		seen[w.Reason] = true
+	}
 }

@@ -42,7 +42,7 @@ func (d *Device) Target() sched.Target {
 
 // NewBuilder returns a builder of primitives that suit d. A Device with no card stands for any GPU.
 func (d *Device) NewBuilder() *prim.Builder {
-	return &prim.Builder{StridedProducts: d == nil, NoConv: !d.Convolves()}
+	return &prim.Builder{StridedProducts: d == nil, Convolves: d.Convolves}
 }
 
 // Convolves reports whether d has the convolution routines.

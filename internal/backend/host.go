@@ -1,6 +1,7 @@
 package backend
 
 import (
+	"encoding/binary"
 	"time"
 
 	"github.com/gorgems/gorgems/internal/array"
@@ -31,8 +32,9 @@ func newHostProgram(s *sched.Schedule) *hostProgram {
 		Schedule: s, inputs: portsByStage(s.Inputs, stages), outputs: portsByStage(s.Outputs, stages),
 		steps: make([][]hostStep, stages),
 	}
-	for i, step := range s.Steps {
-		p.steps[step.Stage] = append(p.steps[step.Stage], hostStep{step, i, cpu.Compile(step.Op)})
+	for i, kernel := range cpu.CompileAll(s.Steps) {
+		step := s.Steps[i]
+		p.steps[step.Stage] = append(p.steps[step.Stage], hostStep{step, i, kernel})
 	}
 	return p
 }
@@ -45,6 +47,9 @@ func (p *hostProgram) allocate() (err error) {
 		}
 	}
 	p.memory = make([][]byte, len(p.Buffers))
+	for _, n := range p.Numbers {
+		p.memory[n.Buffer] = binary.LittleEndian.AppendUint64(nil, n.Bits)
+	}
 	for buffer, slot := range p.SlotOf {
 		if slot != sched.NoSlot {
 			p.memory[buffer] = slots[slot]

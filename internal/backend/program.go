@@ -44,6 +44,9 @@ type deviceStep struct {
 
 func newDeviceProgram(d *Device, s *sched.Schedule) (Program, error) {
 	p := &deviceProgram{Schedule: s, device: d, at: make([]Address, len(s.Buffers)), lendable: make([]*block, len(s.Outputs))}
+	for _, n := range s.Numbers {
+		p.at[n.Buffer] = Address(n.Bits)
+	}
 	stages := s.Stages()
 	inputs, outputs := portsByStage(s.Inputs, stages), portsByStage(s.Outputs, stages)
 	for i := range stages {

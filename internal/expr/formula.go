@@ -37,6 +37,12 @@ func (v Value) Num(f float64) Value {
 // Equals is 1 where v equals w, and 0 elsewhere.
 func (v Value) Equals(w Value) Value { return v.b.Cast(v.Do("eq", w), v.Type) }
 
+// Below is 1 where v is less than w, and 0 elsewhere.
+func (v Value) Below(w Value) Value { return v.b.Cast(v.Do("lt", w), v.Type) }
+
+// Pick is x where v holds, and y elsewhere.
+func (v Value) Pick(x, y Value) Value { return v.b.Select(v, x, y) }
+
 // Formula returns the program of f on operands of one type. The program's operands are those that f uses, and used
 // gives the index of each.
 func Formula(t dtype.Type, operands int, f func(x []Value) []Value) (p *Program, used []int) {

@@ -16,7 +16,7 @@ const (
 	Input  Kind = iota // reads the operand whose index is Bits
 	Const              // is the value whose bits are Bits
 	Cast               // converts; integers wrap, and the 16-bit floats convert only to and from float32
-	Narrow             // converts an integer, and fails if it does not fit
+	Narrow             // converts to an integer, toward zero, and fails if that does not fit
 	Select             // is Args[1] where the bool Args[0] is true, else Args[2]
 	Call               // applies Op to arguments of one type; a comparison gives bools, or 0 and 1 of a float type
 )
@@ -116,6 +116,13 @@ func (p *Program) Summary() string {
 func Convert(from, to dtype.Type) *Program {
 	var b Builder
 	p, _ := b.Finish(b.Cast(b.Input(0, dtype.Operand{Type: from}), to))
+	return p
+}
+
+// Narrowing is Convert to an integer type, by a program that fails on a value that does not fit.
+func Narrowing(from, to dtype.Type) *Program {
+	var b Builder
+	p, _ := b.Finish(b.emit(Instr{Kind: Narrow, Type: to}, dtype.Tensor, b.Input(0, dtype.Operand{Type: from})))
 	return p
 }
 

@@ -3,6 +3,8 @@
 package lower
 
 import (
+	"crypto/sha256"
+	"encoding/binary"
 	"fmt"
 
 	G "gorgonia.org/gorgonia"
@@ -45,6 +47,22 @@ func (op *Op) Lower(b *prim.Builder, in []prim.View) prim.View {
 	return b.Reshape(op.Rule.lower(b, op, in), op.Out.Shape)
 }
 
+// Fingerprint is the same for ops that compute the same from operands of the same specs.
+func (op *Op) Fingerprint() [sha256.Size]byte {
+	text := append(make([]byte, 0, 256), byte(len(op.In)))
+	spell := func(s *array.Spec) {
+		text = append(text, byte(s.Type), byte(len(s.Shape)))
+		for _, size := range s.Shape {
+			text = binary.AppendUvarint(text, uint64(size))
+		}
+	}
+	for i := range op.In {
+		spell(&op.In[i])
+	}
+	spell(&op.Out)
+	return sha256.Sum256(append(text, op.Rule.String()...))
+}
+
 // Gradient returns how to compute one operand's gradient, or nil if none reaches it.
 func (op *Op) Gradient(operand int) *Chain { return op.Rule.gradient(op, operand) }
 
@@ -63,6 +81,19 @@ var Unsupported = new(Chain)
 func (op *Op) result() int         { return len(op.In) }
 func (op *Op) resultGradient() int { return len(op.In) + 1 }
 
+// from returns the gradient of an operand by one rule, which reads some of the operands, the result and its gradient.
+func (op *Op) from(r Rule, operand int, reads ...int) *Chain {
+	back := &Op{Name: op.Name.Gradient(), Rule: r, Out: op.In[operand]}
+	for _, read := range reads {
+		if read < len(op.In) {
+			back.In = append(back.In, op.In[read])
+		} else {
+			back.In = append(back.In, op.Out)
+		}
+	}
+	return chain(back, reads...)
+}
+
 func chain(op *Op, reads ...int) *Chain { return &Chain{reads, []*Op{op}} }
 
 // Builtin is a node that has one of Gorgonia's own ops.
@@ -72,6 +103,11 @@ type Builtin struct {
 	Out array.Spec
 	// Computed says, for each operand, that it is neither a variable nor a constant.
 	Computed []bool
+	// FirstOperandOp is the op that the first operand had.
+	FirstOperandOp G.Op
+
+	feed      Feed // see Swap
+	feedOwner *bool
 }
 
 // Swap is the op that takes a built-in one's place.
@@ -79,6 +115,9 @@ type Swap struct {
 	*Op
 	// Reads picks its operands from the built-in op's.
 	Reads []int
+	// Feed, if not nil, is one more. Swaps that have the same FeedKey must get the same.
+	Feed    Feed
+	FeedKey string
 }
 
 // family is how to recognise one type of built-in op.
@@ -115,7 +154,13 @@ func Recognise(n *Builtin) (Swap, error) {
 	for _, i := range reads {
 		op.In = append(op.In, n.In[i])
 	}
-	return Swap{op, reads}, nil
+	swap := Swap{Op: op, Reads: reads, Feed: n.feed}
+	if n.feed != nil {
+		if op.In, swap.FeedKey = append(op.In, n.feed.Spec()), n.feed.String(); n.feedOwner != nil {
+			swap.FeedKey = fmt.Sprintf("%p", n.feedOwner)
+		}
+	}
+	return swap, nil
 }
 
 func (n *Builtin) misfit() error {

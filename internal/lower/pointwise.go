@@ -1,7 +1,6 @@
 package lower
 
 import (
-	"fmt"
 	"slices"
 
 	"github.com/gorgems/gorgems/internal/array"
@@ -26,7 +25,17 @@ func NewConversion(name Name, from, to array.Spec, axes array.Axes) *Op {
 	return NewPointwise(name, expr.Convert(from.Type, to.Type), to.Shape, []array.Spec{from}, []array.Axes{axes})
 }
 
-func (r *Pointwise) String() string { return fmt.Sprint(r.Program, r.Axes) }
+// String has a letter for each axis of each operand.
+func (r *Pointwise) String() string {
+	text := append(make([]byte, 0, 256), r.Program.String()...)
+	for _, axes := range r.Axes {
+		for _, axis := range axes {
+			text = append(text, byte('b'+axis))
+		}
+		text = append(text, ' ')
+	}
+	return string(text)
+}
 
 func (r *Pointwise) lower(b *prim.Builder, op *Op, in []prim.View) prim.View {
 	read := make([]prim.View, len(in))

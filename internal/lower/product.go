@@ -4,6 +4,7 @@ import (
 	"fmt"
 
 	"github.com/gorgems/gorgems/internal/array"
+	"github.com/gorgems/gorgems/internal/dtype"
 	"github.com/gorgems/gorgems/internal/prim"
 	"github.com/gorgems/gorgems/internal/upstream"
 )
@@ -32,8 +33,12 @@ func recogniseProduct(n *Builtin) (Rule, []int, error) {
 		if r.M, r.K = a.Shape[rank-2], a.Shape[rank-1]; r.TransA {
 			r.M, r.K = r.K, r.M
 		}
-		r.Batch = a.Count() / (r.M * r.K)
-		r.N = b.Count() / (r.Batch * r.K)
+		if r.Batch = array.Count(a.Shape[:rank-2]); p.Form != upstream.MatrixVectorProduct && len(b.Shape) >= 2 {
+			r.N, _ = stored(b.Shape[len(b.Shape)-1], b.Shape[len(b.Shape)-2], r.TransB)
+		}
+		if r.Batch*r.K > 0 { // a vector may stand for a row or a column
+			r.N = b.Count() / (r.Batch * r.K)
+		}
 	}
 	if a.Count() != r.Batch*r.M*r.K || b.Count() != r.Batch*r.K*r.N || n.Out.Count() != r.Batch*r.M*r.N || !r.fits(b.Shape) {
 		return nil, nil, n.misfit()
@@ -65,6 +70,9 @@ func (r product) lower(b *prim.Builder, _ *Op, in []prim.View) prim.View {
 // matrices views an operand as the product reads it. Where the layout would choose the kernel, and so the order of the
 // sums, the operand is packed: a result must not depend on what was fused before it.
 func (r product) matrices(b *prim.Builder, v prim.View, rows, cols int, transposed bool) prim.View {
+	if b.Precision == prim.BF16 && v.Type == dtype.Float32 {
+		v = b.Once(func() []prim.View { return []prim.View{b.Convert(v, dtype.BFloat16)} }, "bfloat16", v)[0]
+	}
 	if !b.StridedProducts || r.M == 1 || r.N == 1 || v.Repeats() {
 		v = b.Pack(v)
 	}
@@ -91,6 +99,5 @@ func (r product) gradient(op *Op, operand int) *Chain {
 	case operand == 1:
 		back, reads = product{r.Batch, r.K, r.N, r.M, !r.TransA, false}, []int{0, g}
 	}
-	sources := []array.Spec{op.In[0], op.In[1], op.Out, op.Out}
-	return chain(&Op{op.Name.Gradient(), back, []array.Spec{sources[reads[0]], sources[reads[1]]}, op.In[operand]}, reads...)
+	return op.from(back, operand, reads...)
 }

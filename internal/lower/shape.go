@@ -13,7 +13,6 @@ import (
 func init() {
 	families[upstream.Reshape] = family{"reshape", recogniseReshape}
 	families[upstream.Transpose] = family{"transpose", recogniseRearrangement}
-	families[upstream.Repeat] = family{"broadcast", recogniseRearrangement}
 }
 
 // reshape gives its operand's elements in row-major order.

@@ -25,17 +25,20 @@ type Region struct {
 	Label string
 }
 
-// schedule returns the schedule for packed inputs on the host.
-func (p *Plan) schedule() *sched.Schedule {
+// likelySchedule returns the one for packed inputs on the host. If there is none, a run will say why.
+func (p *Plan) likelySchedule() *sched.Schedule {
 	for i, in := range p.inputs {
 		p.in[i].Host = array.Array{Spec: in.spec, Strides: array.RowMajor(in.spec.Shape)}
 	}
-	g, _ := p.lower(p.in)
-	return sched.Make(g, p.Device.Target())
+	s, err := p.schedule(p.bind())
+	if err != nil {
+		return new(sched.Schedule)
+	}
+	return s
 }
 
 func (p *Plan) account() (a Account) {
-	for _, step := range p.schedule().Steps {
+	for _, step := range p.likelySchedule().Steps {
 		if len(step.Origins) < 2 {
 			continue
 		}
@@ -61,5 +64,5 @@ func Schedule(g *G.ExprGraph, nodes G.Nodes) *sched.Schedule {
 	drafts := Drafts(nodes)
 	p := newPlan(drafts, SettingsOf(g))
 	p.look(drafts)
-	return p.schedule()
+	return p.likelySchedule()
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/gorgems/gorgems/internal/array"
 	"github.com/gorgems/gorgems/internal/backend"
 	"github.com/gorgems/gorgems/internal/errs"
+	"github.com/gorgems/gorgems/internal/lower"
 	"github.com/gorgems/gorgems/internal/prim"
 	"github.com/gorgems/gorgems/internal/upstream"
 )
@@ -22,7 +23,8 @@ type solo struct {
 	program backend.Program
 	strides []array.Strides
 	in      []backend.Value
-	out     [1]backend.Value
+	variant lower.Variant
+	out     [2]backend.Value // the result and any note
 }
 
 // runAlone computes the result on the CPU.
@@ -45,12 +47,21 @@ func (op *Op) runAlone(prealloc G.Value, inputs []G.Value) (G.Value, error) {
 	result := &s.out[0].Host
 	if first := &s.in[0].Host; op.overwrites != nil && prealloc == inputs[0] && first.Packed() && !AsPointwise(op).Program.Fallible() {
 		*result = array.Over(op.Out, first.Data)
-	} else if err := op.allocate(result, nil); err != nil {
+	} else if err := op.allocate(result, op.Out, nil); err != nil {
 		return nil, err
+	}
+	spec, notes := op.Notes()
+	if notes {
+		if err := op.allocate(&s.out[1].Host, spec, nil); err != nil {
+			return nil, err
+		}
 	}
 	defer s.program.Close() // a graph of many nodes must not keep every node's intermediate values
 	if err := s.program.Run(0, s.in, s.out[:]); err != nil {
 		return nil, err
+	}
+	if notes {
+		op.Keep(&s.out[1].Host)
 	}
 	// The header is always new: UnbindAll wipes the old one.
 	return upstream.Value(result, op.order(inputs[0])), nil
@@ -63,23 +74,30 @@ func (s *solo) bind(op *Op, inputs []G.Value) (err error) {
 			return err
 		}
 	}
-	if slices.EqualFunc(s.in, s.strides, func(v backend.Value, strides array.Strides) bool { return v.Host.HasStrides(strides) }) {
+	if s.variant == op.Variant() && slices.EqualFunc(s.in, s.strides, func(v backend.Value, strides array.Strides) bool { return v.Host.HasStrides(strides) }) {
 		return nil
 	}
 	var host *backend.Device
 	b, views := host.NewBuilder(), make([]prim.View, len(s.in))
 	b.Begin(prim.Origin{Name: op.Name.Label}, 0)
-	s.strides = s.strides[:0]
+	s.strides, s.variant = s.strides[:0], op.Variant()
 	for i := range s.in {
 		views[i], s.strides = b.StridedInput(&s.in[i].Host), append(s.strides, s.in[i].Host.Strides)
 	}
 	b.Output(op.Lower(b, views), prim.OnHost)
+	if _, notes := op.Notes(); notes {
+		b.Output(op.LowerNote(b, views), prim.OnHost)
+	}
+	if b.Err != nil {
+		s.strides = nil
+		return b.Err
+	}
 	s.program, err = host.Load(b.Graph)
 	return err
 }
 
 // allocate gives a result new memory on the host. It is pinned for the device, or the build's own, if the op asks.
-func (op *Op) allocate(result *array.Array, d *backend.Device) (err error) {
+func (op *Op) allocate(result *array.Array, spec array.Spec, d *backend.Device) (err error) {
 	if op.Pinned && d == nil {
 		d, err = BuildDevice()
 	} else if !op.Pinned {
@@ -87,12 +105,12 @@ func (op *Op) allocate(result *array.Array, d *backend.Device) (err error) {
 	}
 	var data []byte
 	if err == nil {
-		data, err = d.AllocPinned(op.Out.Bytes())
+		data, err = d.AllocPinned(spec.Bytes())
 	}
 	if err != nil {
-		return errs.In(op.Out.String(), err)
+		return errs.In(spec.String(), err)
 	}
-	*result = array.Over(op.Out, data)
+	*result = array.Over(spec, data)
 	return nil
 }
 

@@ -1,11 +1,14 @@
 package node
 
 import (
+	"slices"
+
 	G "gorgonia.org/gorgonia"
 
 	"github.com/gorgems/gorgems/internal/array"
 	"github.com/gorgems/gorgems/internal/backend"
 	"github.com/gorgems/gorgems/internal/errs"
+	"github.com/gorgems/gorgems/internal/expr"
 	"github.com/gorgems/gorgems/internal/lower"
 	"github.com/gorgems/gorgems/internal/upstream"
 )
@@ -40,20 +43,52 @@ func (op *Op) DiffWRT(inputs int) []bool {
 
 // SymDiff adds the gradients' nodes.
 func (op *Op) SymDiff(inputs G.Nodes, output, grad *G.Node) (G.Nodes, error) {
+	return Differentiate(op, output, grad, op.DiffWRT(len(inputs)))
+}
+
+// Differentiate adds the nodes of the wanted operands' gradients, for a node that stands for any G.SDOp.
+func Differentiate(of G.Op, output, grad *G.Node, wanted []bool) (G.Nodes, error) {
+	op, ours := of.(*Op)
+	switch {
+	case !slices.Contains(wanted, true):
+		return make(G.Nodes, len(wanted)), nil
+	case !ours:
+		return of.(G.SDOp).SymDiff(upstream.Children(output), output, grad)
+	}
 	// A built-in op may hand over a gradient that is declared with other sizes of 1, or as a scalar.
 	name := op.Name.Gradient()
 	fitted, err := fit(name, grad, op.Out)
-	sources, grads := append(Operands(output), output, fitted), make(G.Nodes, len(inputs))
+	sources, grads := append(Operands(output), output, fitted), make(G.Nodes, len(wanted))
 	for i := 0; i < len(op.In) && err == nil; i++ {
-		switch c := op.Gradient(i); {
-		case c == nil:
+		switch {
+		case !wanted[i]:
 		case upstream.IsConstant(sources[i].Op()):
 			grads[i] = sources[i] // G.Grad needs a node here, but never uses it
 		default:
-			grads[i], err = follow(c, sources, func(op *Op, args []*G.Node) (*G.Node, error) { return Add(op, args...), nil })
+			grads[i], err = follow(op.Gradient(i), sources, func(op *Op, args []*G.Node) (*G.Node, error) { return Add(op, args...), nil })
 		}
 	}
 	return grads, errs.In(name.Errors, err)
+}
+
+// Accumulate returns the sum of a gradient so far, which may be nil, and another term of it.
+func Accumulate(sum, term *G.Node, spec array.Spec) (*G.Node, error) {
+	name := lower.Named("add")
+	term, err := fit(name, term, spec)
+	if err != nil {
+		return nil, err
+	}
+	if upstream.MarkGradient(term); sum == nil {
+		return term, nil
+	}
+	p, err := expr.Binary{Op: expr.Lookup("add"), A: spec.Operand(), B: spec.Operand()}.Program()
+	if err != nil {
+		return nil, err
+	}
+	axes := array.Aligned(spec.Shape, len(spec.Shape))
+	sum = Add(New(lower.NewPointwise(name, p, spec.Shape, []array.Spec{spec, spec}, []array.Axes{axes, axes})), sum, term)
+	upstream.MarkGradient(sum)
+	return sum, nil
 }
 
 // fit returns n, or a node with n's elements and the wanted spec.
@@ -90,6 +125,10 @@ func accumulate(operand *G.Node, spec array.Spec, c *lower.Chain, sources []G.Va
 	if err != nil {
 		return err
 	}
+	return addToGradient(operand, part, spec)
+}
+
+func addToGradient(operand *G.Node, part G.Value, spec array.Spec) error {
 	total, err := operand.Grad()
 	if err != nil {
 		return err

@@ -23,9 +23,9 @@ func Install(g *G.ExprGraph, drafts []Draft, s Settings) (a Account) {
 	}
 	rebuild := upstream.StartRebuild(g)
 	defer rebuild.Finish()
-	if s == (Settings{}) {
+	if s.Device == nil && !s.Fuse && !s.Reuse {
 		for _, draft := range drafts {
-			rebuild.Put(draft.Node, draft.Op, draft.Operands)
+			put(rebuild, draft, draft.Operands)
 		}
 		return a
 	}
@@ -38,7 +38,7 @@ func Install(g *G.ExprGraph, drafts []Draft, s Settings) (a Account) {
 		} else if s.Device != nil {
 			children = viaHost(draft, changing)
 		}
-		rebuild.Put(draft.Node, draft.Op, children)
+		put(rebuild, draft, children)
 	}
 	d.addSteps(gate)
 	if d.look(drafts); s.Fuse {
@@ -68,12 +68,10 @@ func viaHost(d Draft, changing map[*G.Node]bool) G.Nodes {
 
 func (*Op) children(operands G.Nodes) G.Nodes { return operands }
 
-// operandOf returns the operand that a child stands for.
-func operandOf(child *G.Node) *G.Node {
-	if op, ok := child.Op().(*Op); ok && op.Name == hostCopy {
-		return upstream.Children(child)[0]
-	}
-	return child
+// standsBetween reports whether a node only brings an operand to its reader.
+func standsBetween(n *G.Node) bool {
+	op, ours := n.Op().(*Op)
+	return ours && op.Name == hostCopy
 }
 
 // IsPlumbing reports whether the node is there only to make others run.

@@ -57,12 +57,10 @@ func (*Op) children(operands G.Nodes) G.Nodes {
 	return children
 }
 
-// operandOf returns the operand that a child stands for.
-func operandOf(child *G.Node) *G.Node {
-	if _, ok := child.Op().(tether); ok {
-		return upstream.Children(child)[0]
-	}
-	return child
+// standsBetween reports whether a node only brings an operand to its reader.
+func standsBetween(n *G.Node) bool {
+	_, ties := n.Op().(tether)
+	return ties
 }
 
 // IsPlumbing reports whether the node is there only to make others run.
@@ -81,7 +79,7 @@ func Install(g *G.ExprGraph, drafts []Draft, s Settings) (a Account) {
 		if op, ours := d.Op.(*Op); ours {
 			children = op.children(children)
 		}
-		rebuild.Put(d.Node, d.Op, children)
+		put(rebuild, d, children)
 	}
 	if s.Fuse {
 		s.Device = new(backend.Device) // for the kind of schedule alone: the GPU is not opened before a run

@@ -7,15 +7,22 @@ import (
 
 	"github.com/gorgems/gorgems/internal/array"
 	"github.com/gorgems/gorgems/internal/backend"
+	"github.com/gorgems/gorgems/internal/lower"
 	"github.com/gorgems/gorgems/internal/prim"
 	"github.com/gorgems/gorgems/internal/upstream"
 )
 
-// loaded is a Plan's schedule for the places and layouts that its inputs have.
+// binding is what a Plan's schedule depends on that can change between runs.
+type binding struct {
+	layouts  []layout // of the inputs
+	outputs  []output
+	variants []lower.Variant // of the members that vary
+}
+
+// loaded is a Plan's schedule for a binding.
 type loaded struct {
+	*binding
 	program backend.Program
-	layouts []layout // of the inputs
-	outputs []output
 	out     []backend.Value
 	// started is out as the last stage got it.
 	started []backend.Value
@@ -31,9 +38,12 @@ type layout struct {
 // output is a value that leaves the schedule.
 type output struct {
 	*member
+	spec  array.Spec
 	place prim.Place
-	// to is the member's value or its pending one.
+	// to is the member's value or its pending one, or nil for the op's note.
 	to *G.Value
+	// copied keeps it apart from what later stages read, since a built-in op may overwrite it.
+	copied bool
 }
 
 // layoutOf returns how the schedule takes an input's value. That of an opaque node is not there yet.
@@ -67,55 +77,85 @@ func (p *Plan) nearest() prim.Place {
 	return prim.OnDevice
 }
 
-// lower writes the members in primitives. The origins in the graph are the members', in order.
-func (p *Plan) lower(in []backend.Value) (g prim.Graph, l *loaded) {
-	b, views := p.Device.NewBuilder(), make(map[*G.Node]prim.View, len(p.members)+len(p.inputs))
-	l = new(loaded)
+// bind returns the binding for the inputs in hand.
+func (p *Plan) bind() *binding {
+	b := new(binding)
+	for i, in := range p.inputs {
+		b.layouts = append(b.layouts, p.layoutOf(in, &p.in[i]))
+	}
+	for _, m := range p.varying {
+		b.variants = append(b.variants, m.op.Variant())
+	}
 	for _, m := range p.members {
-		b.Begin(prim.Origin{Op: m.op.Name.Errors, Name: upstream.OwnName(m.node), ID: m.node.ID()}, m.stage)
-		operands := make([]prim.View, len(m.operands))
-		for i, o := range m.operands {
-			if source := p.inputOf[o]; source != nil && source.index == len(l.layouts) {
-				views[o] = l.addInput(b, source, p.layoutOf(source, &in[source.index]))
+		if m.op.Into != nil {
+			b.outputs = append(b.outputs, output{m, m.op.Out, p.nearest(), &m.pending, false})
+		}
+		if place, needed := p.placeOf(m); needed {
+			b.outputs = append(b.outputs, output{m, m.op.Out, place, &m.value, m.mayOverwrite && p.Device == nil && m.stage < len(p.given)-1})
+		}
+		if spec, notes := m.op.Notes(); notes {
+			b.outputs = append(b.outputs, output{m, spec, prim.OnHost, nil, false})
+		}
+	}
+	return b
+}
+
+// lower writes the members in primitives. The origins in the graph are the members', in order.
+func (p *Plan) lower(bound *binding) (prim.Graph, error) {
+	b, results, outputs := p.Device.NewBuilder(), make([]prim.View, len(p.members)), bound.outputs
+	if p.Device != nil {
+		b.Precision = p.Precision
+	}
+	var inputs []prim.View
+	for _, m := range p.members {
+		b.Begin(m.origin(), m.stage)
+		operands := make([]prim.View, len(m.sources))
+		for i, source := range m.sources {
+			if ^source == len(inputs) {
+				inputs = append(inputs, addInput(b, p.inputs[^source].spec, bound.layouts[^source]))
 			}
-			operands[i] = views[o]
+			if source < 0 {
+				operands[i] = inputs[^source]
+			} else {
+				operands[i] = results[source]
+			}
 		}
-		views[m.node] = m.op.Lower(b, operands)
-		l.addOutputs(b, m, views[m.node])
+		for results[m.index] = m.op.Lower(b, operands); len(outputs) > 0 && outputs[0].member == m; outputs = outputs[1:] {
+			outputs[0].add(b, results[m.index], operands)
+		}
 	}
-	return b.Graph, l
+	return b.Graph, b.Err
 }
 
-func (l *loaded) addInput(b *prim.Builder, in *input, lay layout) prim.View {
-	if l.layouts = append(l.layouts, lay); lay.place == prim.AsItLies {
-		return b.StridedInput(&array.Array{Spec: in.spec, Strides: lay.strides})
+func addInput(b *prim.Builder, spec array.Spec, l layout) prim.View {
+	if l.place == prim.AsItLies {
+		return b.StridedInput(&array.Array{Spec: spec, Strides: l.strides})
 	}
-	return b.Input(in.spec, lay.place)
+	return b.Input(spec, l.place)
 }
 
-func (l *loaded) addOutputs(b *prim.Builder, m *member, v prim.View) {
-	p := m.plan
-	if m.op.Into != nil {
-		b.Output(v, p.nearest())
-		l.outputs = append(l.outputs, output{m, p.nearest(), &m.pending})
+func (o *output) add(b *prim.Builder, result prim.View, operands []prim.View) {
+	switch {
+	case o.to == nil:
+		result = o.op.LowerNote(b, operands)
+	case o.copied:
+		result = b.Copy(result)
 	}
-	if place, needed := p.placeOf(m); needed {
-		if m.mayOverwrite && p.Device == nil && m.stage < len(p.given)-1 { // a later stage may still read v
-			v = b.Copy(v)
-		}
-		b.Output(v, place)
-		l.outputs = append(l.outputs, output{m, place, &m.value})
-	}
+	b.Output(result, o.place)
 }
 
 // load makes sure of a schedule that fits the inputs.
-func (p *Plan) load() (err error) {
+func (p *Plan) load() error {
 	if p.loaded != nil && p.fits() {
 		return nil
 	}
 	p.unload()
-	g, l := p.lower(p.in)
-	if l.program, err = p.Device.Load(g); err != nil {
+	l := &loaded{binding: p.bind()}
+	s, err := p.schedule(l.binding)
+	if err == nil {
+		l.program, err = p.Device.Compile(s)
+	}
+	if err != nil {
 		return err
 	}
 	l.out, p.loaded = make([]backend.Value, len(l.outputs)), l
@@ -129,6 +169,9 @@ func (p *Plan) fits() bool {
 		if was, is := p.loaded.layouts[i], p.layoutOf(in, &p.in[i]); was != is {
 			fits, in.varies = false, in.varies || was.place == prim.AsItLies || is.place == prim.AsItLies
 		}
+	}
+	for i, m := range p.varying {
+		fits = fits && m.op.Variant() == p.loaded.variants[i]
 	}
 	for _, o := range p.loaded.outputs {
 		if len(o.weights) > 0 && o.to == &o.value {

@@ -6,10 +6,11 @@
 package node
 
 import (
+	"crypto/sha256"
 	"fmt"
 	"hash"
-	"io"
 	"slices"
+	"strconv"
 
 	"github.com/chewxy/hm"
 	G "gorgonia.org/gorgonia"
@@ -26,6 +27,9 @@ import (
 type Op struct {
 	*lower.Op
 	Delivery
+	// Builtin is the op that the node keeps, if this one is Movable.
+	Builtin     G.Op
+	fingerprint [sha256.Size]byte
 	// overwrites is the operand that an in-place op was built on.
 	overwrites *G.Node
 	// member is set if a Plan computes the op. The node then has one more child, which says whether it has in this run.
@@ -47,11 +51,12 @@ var (
 	_ G.SDOp            = (*Op)(nil)
 	_ G.ADOp            = (*Op)(nil)
 	_ G.CUDADoer        = (*Op)(nil)
+	_ G.TrainModeOp     = (*Op)(nil)
 	_ G.UsePreallocDoer = (*Op)(nil)
 )
 
 // New returns the G.Op of a lowered op.
-func New(op *lower.Op) *Op { return &Op{Op: op, alone: new(alone)} }
+func New(op *lower.Op) *Op { return &Op{Op: op, fingerprint: op.Fingerprint(), alone: new(alone)} }
 
 // Delivering returns a copy of op with another Delivery.
 func (op *Op) Delivering(d Delivery) *Op {
@@ -59,6 +64,9 @@ func (op *Op) Delivering(d Delivery) *Op {
 	c.Delivery = d
 	return &c
 }
+
+// Alike reports whether both ops compute the same from operands of the same specs.
+func (op *Op) Alike(other *Op) bool { return op.fingerprint == other.fingerprint }
 
 // AsPointwise returns the rule of a pointwise op of ours, or nil.
 func AsPointwise(op G.Op) *lower.Pointwise {
@@ -116,8 +124,11 @@ func disposable(x *G.Node) bool {
 
 // WriteHash writes everything that tells ops apart.
 func (op *Op) WriteHash(h hash.Hash) {
-	fmt.Fprint(h, "gorgems ", op.Name.Label, op.In, op.Out, op.overwrites != nil, op.Pinned)
-	_, _ = io.WriteString(h, op.Rule.String())
+	text := strconv.AppendBool(strconv.AppendBool(append(op.fingerprint[:len(op.fingerprint):len(op.fingerprint)], op.Name.Label...), op.overwrites != nil), op.Pinned)
+	if op.Varies() { // two that are alike now need not stay so
+		text = fmt.Appendf(text, "%p", op.Op)
+	}
+	_, _ = h.Write(text)
 }
 
 // Hashcode hashes what WriteHash writes.

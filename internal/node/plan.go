@@ -8,6 +8,7 @@ import (
 
 	"github.com/gorgems/gorgems/internal/array"
 	"github.com/gorgems/gorgems/internal/backend"
+	"github.com/gorgems/gorgems/internal/prim"
 	"github.com/gorgems/gorgems/internal/upstream"
 )
 
@@ -19,6 +20,8 @@ type Settings struct {
 	Fuse bool
 	// Reuse keeps the memory of values on the host from run to run.
 	Reuse bool
+	// Precision is for a device.
+	Precision prim.Precision
 }
 
 // Draft is a node as a Plan sees it: without plumbing, and with the op that it has or is about to get.
@@ -33,7 +36,7 @@ type Draft struct {
 // Drafts describes nodes, which come after their operands, as they are.
 func Drafts(nodes G.Nodes) (drafts []Draft) {
 	for _, n := range nodes {
-		op := n.Op()
+		op := OpOf(n)
 		if ours, ok := op.(*Op); ok && ours.member != nil {
 			ours = ours.Delivering(ours.Delivery)
 			ours.member, op = nil, ours
@@ -65,6 +68,7 @@ type Plan struct {
 	Settings
 	members  []*member // by stage, and after their operands
 	memberOf map[*G.Node]*member
+	varying  []*member
 	inputs   []*input
 	inputOf  map[*G.Node]*input
 	// given lists, for each stage, the values of opaque nodes that it needs first.
@@ -91,9 +95,16 @@ type member struct {
 	op       *Op
 	operands G.Nodes
 	stage    int
+	// index is its place among the members. sources has that of each operand, or for an input the complement of its own.
+	index   int
+	sources []int
 	need
 	// value is the node's in this run, or nil if it stays inside the schedule. pending is on its way to Delivery.Into.
 	value, pending G.Value
+}
+
+func (m *member) origin() prim.Origin {
+	return prim.Origin{Op: m.op.Name.Errors, Name: upstream.OwnName(m.node), ID: m.node.ID()}
 }
 
 func (m *member) computed() bool { return m.stage < m.plan.done }
@@ -123,13 +134,14 @@ func (in *input) opaque() bool { return in.Op != nil && !upstream.IsConstant(in.
 func newPlan(drafts []Draft, s Settings) *Plan {
 	p := &Plan{Settings: s, memberOf: map[*G.Node]*member{}, inputOf: map[*G.Node]*input{}}
 	ordered, stageOf, draftOf := Changing(drafts), map[*G.Node]int{}, map[*G.Node]*Draft{}
+	outside := samples(drafts)
 	for i := range drafts {
 		d := &drafts[i]
 		op, ours := d.Op.(*Op)
 		for _, o := range d.Operands {
 			ordered[d.Node] = ordered[d.Node] || ordered[o]
 		}
-		joins := ours && !ordered[d.Node]
+		joins := ours && !ordered[d.Node] && !outside[d.Node]
 		for _, o := range d.Operands {
 			stage := stageOf[o]
 			if p.memberOf[o] != nil && !joins {
@@ -154,18 +166,28 @@ func (p *Plan) join(d *Draft, op *Op, stage int) *Op {
 }
 
 func (p *Plan) listInputs(draftOf map[*G.Node]*Draft) {
-	for _, m := range p.members {
+	for index, m := range p.members {
 		for len(p.given) <= m.stage {
 			p.given = append(p.given, nil)
 		}
+		if m.index, m.sources = index, make([]int, len(m.operands)); m.op.Varies() {
+			p.varying = append(p.varying, m)
+		}
 		for i, o := range m.operands {
-			if p.memberOf[o] != nil || p.inputOf[o] != nil {
+			if source := p.memberOf[o]; source != nil {
+				m.sources[i] = source.index
 				continue
 			}
-			in := &input{Draft: *draftOf[o], spec: m.op.In[i], index: len(p.inputs), stage: m.stage}
-			if p.inputOf[o], p.inputs = in, append(p.inputs, in); in.opaque() {
-				p.given[m.stage] = append(p.given[m.stage], in)
+			if p.inputOf[o] == nil {
+				p.addInput(&input{Draft: *draftOf[o], spec: m.op.In[i], index: len(p.inputs), stage: m.stage})
 			}
+			m.sources[i] = ^p.inputOf[o].index
 		}
+	}
+}
+
+func (p *Plan) addInput(in *input) {
+	if p.inputOf[in.Node], p.inputs = in, append(p.inputs, in); in.opaque() {
+		p.given[in.stage] = append(p.given[in.stage], in)
 	}
 }

@@ -88,8 +88,6 @@ type bait struct {
 	logged uint64
 }
 
-var nothing = tensor.New(tensor.Of(tensor.Bool), tensor.WithShape(1))
-
 func (b *bait) Engine() tensor.Engine {
 	b.taken = true
 	return b.Tensor.Engine()

@@ -135,7 +135,7 @@ func (p *Plan) compute(stage int) error {
 			continue
 		}
 		if out.Resident = nil; o.place == prim.OnHost && out.Host.Data == nil {
-			if err := o.op.allocate(&out.Host, p.Device); err != nil {
+			if err := o.op.allocate(&out.Host, o.spec, p.Device); err != nil {
 				return errs.In(o.op.Name.Errors, err)
 			}
 		}
@@ -155,6 +155,9 @@ func (p *Plan) compute(stage int) error {
 }
 
 func (p *Plan) deliver(o output, v *backend.Value) error {
+	if o.to == nil {
+		return nil
+	}
 	if o.place == prim.OnDevice {
 		*o.to = v.Resident.Value()
 	} else if *o.to = upstream.Value(&v.Host, o.op.order(p.orderedLike(o.member))); !p.Reuse || G.CUDA {
@@ -202,6 +205,11 @@ func (m *member) ranAlone(v G.Value) (err error) {
 // end stores the results of a run that has succeeded, and lets go of its values.
 func (p *Plan) end() error {
 	err := p.await()
+	for i := 0; err == nil && p.done == len(p.given) && p.done > 0 && i < len(p.loaded.outputs); i++ {
+		if o := &p.loaded.outputs[i]; o.to == nil {
+			o.op.Keep(&p.loaded.out[i].Host)
+		}
+	}
 	for _, m := range p.members {
 		if m.pending != nil && err == nil {
 			err = errs.In("cudaops.Into", m.store())

@@ -2,10 +2,12 @@ package prim
 
 import (
 	"fmt"
+	"math"
 	"slices"
 
 	"github.com/gorgems/gorgems/internal/array"
 	"github.com/gorgems/gorgems/internal/dtype"
+	"github.com/gorgems/gorgems/internal/errs"
 	"github.com/gorgems/gorgems/internal/expr"
 )
 
@@ -14,10 +16,13 @@ type Builder struct {
 	Graph
 	// StridedProducts says that the backend's matrix products take any views, and give the same bits for all.
 	StridedProducts bool
-	// NoConv says that the backend lacks the convolution routines.
-	NoConv bool
+	// Convolves reports whether the backend has the convolution routines.
+	Convolves func() bool
 	// Precision is for products and convolutions of float32.
 	Precision Precision
+
+	// Err is the first failure. The graph is then of no use.
+	Err error
 
 	stage int
 	// outputStage has, for each buffer that is free to become an output, the stage that writes it.
@@ -82,6 +87,30 @@ func (b *Builder) emit(op Op) {
 
 // MapInto runs a program with one result on operands of dst's shape.
 func (b *Builder) MapInto(dst View, p *expr.Program, in ...View) { b.emit(&Map{p, in, []View{dst}}) }
+
+// CopyInto copies the elements of v, in row-major order.
+func (b *Builder) CopyInto(dst, v View) {
+	b.MapInto(dst, expr.Convert(v.Type, v.Type), b.Reshape(v, dst.Shape))
+}
+
+// Number returns a scalar of a float type. It is not part of any program, so kernels do not depend on it.
+func (b *Builder) Number(t dtype.Type, value float64) View {
+	return b.Once(func() []View {
+		v := b.buffer(array.Spec{Type: t})
+		v.Immediate, b.Numbers = true, append(b.Numbers, Number{v.Buffer, math.Float64bits(value)})
+		if t == dtype.Float32 {
+			b.Numbers[len(b.Numbers)-1].Bits = uint64(math.Float32bits(float32(value)))
+		}
+		return []View{v}
+	}, "number", t, value)[0]
+}
+
+// Fail notes why the current node cannot run, unless err is nil.
+func (b *Builder) Fail(err error) {
+	if b.Err == nil {
+		b.Err = errs.In(b.Origins[len(b.Origins)-1].Op, err)
+	}
+}
 
 // Map returns the results of a program on operands that broadcast to a shape.
 func (b *Builder) Map(p *expr.Program, shape []int, in ...View) []View {

@@ -176,8 +176,15 @@ const (
 type Graph struct {
 	Buffers         []array.Spec
 	Inputs, Outputs []Port
+	Numbers         []Number
 	Steps           []Step
 	Origins         []Origin
+}
+
+// Number is a buffer of one element that never changes. Like an Immediate port, it has no memory on a device.
+type Number struct {
+	Buffer Buffer
+	Bits   uint64
 }
 
 // Origin is a node that primitives come from.

@@ -4,7 +4,6 @@ package rewrite
 
 import (
 	"cmp"
-	"fmt"
 	"slices"
 
 	G "gorgonia.org/gorgonia"
@@ -29,9 +28,14 @@ type item struct {
 	asked   bool // by Keep, so the user reads it
 	changes bool // during a run, by G.Set, so its readers must keep their place in the order
 	feeds   bool // a G.Set
-	dropped bool
+	// misdeclared means that the value may have another shape than the node.
+	misdeclared bool
+	dropped     bool
+	inSum       bool // a later one
+	fresh       bool // made by a pass, and not yet in the list
 	// Why it is dropped, once it has no readers, and why it is left as it is.
 	dropFor, leftFor string
+	refusal          error // of its family
 }
 
 // Change is a line of the report.
@@ -43,13 +47,16 @@ type Change struct {
 // model is a graph without our plumbing, with every operand before its readers.
 type model struct {
 	Options
-	graph *G.ExprGraph
-	items []*item
+	graph  *G.ExprGraph
+	items  []*item
+	byNode map[*G.Node]*item
+	// paired are the families that stay built in, since an op and its gradient share state, and one of them must stay.
+	paired map[string]bool
 	Result
 }
 
 // Result lists what the passes did.
-type Result struct{ Swapped, Fused, Dropped, Left []Change }
+type Result struct{ Swapped, Fused, Dropped, Left, Warnings []Change }
 
 func load(g *G.ExprGraph, opts Options) (*model, error) {
 	if err := upstream.Check(); err != nil {
@@ -64,6 +71,7 @@ func load(g *G.ExprGraph, opts Options) (*model, error) {
 	}
 	m, drafts := &model{Options: opts, graph: g}, node.Drafts(nodes)
 	byNode, changing := make(map[*G.Node]*item, len(nodes)), node.Changing(drafts)
+	m.byNode = byNode
 	for _, d := range drafts {
 		it := &item{node: d.Node, op: d.Op, changes: changing[d.Node]}
 		it.spec, it.specErr = upstream.Spec(d.Node)
@@ -75,15 +83,16 @@ func load(g *G.ExprGraph, opts Options) (*model, error) {
 		}
 		byNode[d.Node], m.items = it, append(m.items, it)
 	}
-	return m, m.markKept(nodes, byNode)
+	return m, m.markKept(nodes)
 }
 
 // markKept marks the items that must stay in the graph.
-func (m *model) markKept(nodes G.Nodes, byNode map[*G.Node]*item) error {
+func (m *model) markKept(nodes G.Nodes) error {
 	costs := upstream.Costs(nodes)
 	for _, it := range m.items {
 		n := it.node
-		root := it.readers == 0 && (!m.Fuse || !upstream.IsSpareGradient(n))
+		spare := upstream.IsSpareGradient(n) && (m.Fuse || upstream.Kind(it.op) == upstream.Col2Im)
+		root := it.readers == 0 && !spare
 		named := !m.Fuse && upstream.IsNamed(n) && len(it.operands) > 0
 		it.kept = root || named || n.IsVar() || costs[n] || upstream.IsParameterGradient(n) || it.readsChanging()
 		if op, ok := it.op.(*node.Op); ok {
@@ -91,10 +100,10 @@ func (m *model) markKept(nodes G.Nodes, byNode map[*G.Node]*item) error {
 		}
 	}
 	for _, n := range m.Keep {
-		if n == nil || byNode[n] == nil {
+		if n == nil || m.byNode[n] == nil {
 			return errs.New(errs.ErrArgument, "a node to keep is nil, was dropped earlier, or is of another graph")
 		}
-		for _, it := range []*item{byNode[n], byNode[n.Deriv()]} {
+		for _, it := range []*item{m.byNode[n], m.byNode[n.Deriv()]} {
 			if it != nil {
 				it.kept, it.asked = true, it.node == n || !n.IsVar()
 			}
@@ -127,13 +136,39 @@ func (it *item) become(op G.Op, operands []*item, reason string) {
 func (m *model) dropIfUnused(it *item) bool {
 	if !it.dropped && it.readers == 0 && !it.kept {
 		it.dropped = true
-		m.Dropped = append(m.Dropped, Change{it.node, label(it.node.Op()), it.dropFor})
+		m.Dropped = append(m.Dropped, Change{it.node, label(node.OpOf(it.node)), it.dropFor})
 		it.become(nil, nil, it.dropFor)
 	}
 	return it.dropped
 }
 
+// add returns a new item, which joins the list when something reads it.
+func (m *model) add(op G.Op, spec array.Spec, operands ...*item) *item {
+	it := &item{node: upstream.Detached(m.graph, spec), spec: spec, fresh: true}
+	it.become(op, operands, "")
+	return it
+}
+
+// listFresh puts new items before their first reader.
+func (m *model) listFresh() {
+	list := make([]*item, 0, len(m.items))
+	var visit func(it *item)
+	visit = func(it *item) {
+		for _, o := range it.operands {
+			if o.fresh {
+				visit(o)
+			}
+		}
+		it.fresh, list = false, append(list, it)
+	}
+	for _, it := range m.items {
+		visit(it)
+	}
+	m.items = list
+}
+
 func (m *model) sweep() {
+	m.listFresh()
 	for _, it := range slices.Backward(m.items) {
 		m.dropIfUnused(it)
 	}
@@ -154,7 +189,16 @@ func label(op G.Op) string {
 	case upstream.IsConstant(op):
 		return "constant"
 	}
-	return cmp.Or(lower.Label(op), fmt.Sprint(op))
+	if name := lower.Label(op); name != "" {
+		return name
+	}
+	if _, feeds := op.(node.Feed); feeds {
+		return "state"
+	}
+	if op == nil {
+		return "variable"
+	}
+	return op.String()
 }
 
 // commit writes the model back. It cannot fail.
@@ -170,7 +214,10 @@ func (m *model) commit() node.Account {
 		}
 	}
 	earlier := node.SettingsOf(m.graph)
+	if m.HasPrecision {
+		earlier.Precision = m.Precision
+	}
 	return node.Install(m.graph, drafts, node.Settings{
-		Device: cmp.Or(m.Device, earlier.Device), Fuse: m.Fuse || earlier.Fuse, Reuse: m.Reuse || earlier.Reuse,
+		Device: cmp.Or(m.Device, earlier.Device), Fuse: m.Fuse || earlier.Fuse, Reuse: m.Reuse || earlier.Reuse, Precision: earlier.Precision,
 	})
 }

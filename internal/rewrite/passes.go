@@ -3,11 +3,14 @@ package rewrite
 import (
 	"cmp"
 	"fmt"
+	"math/rand/v2"
 	"slices"
+	"strings"
 
 	G "gorgonia.org/gorgonia"
 
 	"github.com/gorgems/gorgems/internal/errs"
+	"github.com/gorgems/gorgems/internal/lower"
 	"github.com/gorgems/gorgems/internal/node"
 	"github.com/gorgems/gorgems/internal/upstream"
 )
@@ -17,6 +20,9 @@ type Options struct {
 	node.Settings
 	Skip []string
 	Keep G.Nodes
+	// HasPrecision says that Settings has one, and Seed is nil if there is none.
+	HasPrecision bool
+	Seed         *uint64
 }
 
 func (o *Options) skips(name string) bool { return slices.Contains(o.Skip, name) }
@@ -24,26 +30,66 @@ func (o *Options) skips(name string) bool { return slices.Contains(o.Skip, name)
 // pass changes the model. Whatever it leaves without readers is dropped before the next pass.
 type pass func(*model)
 
-var swapPasses = []pass{swapPointwise, foldSizes, foldBroadcasts, swapBuiltins}
+var swapPasses = []pass{mendGradients, swapConvolutions, swapPointwise, foldSizes, foldBroadcasts, swapBuiltins, mergeSums}
 
 // Run rewrites g in place.
 func Run(g *G.ExprGraph, opts Options) (Result, error) {
-	for _, name := range opts.Skip {
-		if !skippable(name) {
-			return Result{}, errs.New(errs.ErrArgument, "there is no op or rule named %q to skip", name)
-		}
-	}
 	m, err := load(g, opts)
+	if err == nil {
+		err = m.readSkips()
+	}
 	if err != nil {
 		return Result{}, err
 	}
-	if opts.Fuse {
+	m.swapAll()
+	m.seed()
+	m.listFused(m.commit())
+	return m.Result, nil
+}
+
+func (m *model) swapAll() {
+	m.markUnswappable()
+	m.listWarnings()
+	if m.Fuse {
 		m.run(dropSpareGradients)
 	}
 	m.run(swapPasses...)
 	m.listLeft()
-	m.listFused(m.commit())
-	return m.Result, nil
+}
+
+// readSkips takes any name that a report of this graph could print. A fused region's stands for those of its ops.
+func (m *model) readSkips() error {
+	var names []string
+	for _, given := range m.Skip {
+		parts := []string{given}
+		if list, isRegion := strings.CutPrefix(given, "fused{"); isRegion {
+			parts = strings.Fields(strings.TrimSuffix(list, "}"))
+		}
+		for _, part := range parts {
+			name := strings.TrimLeft(part, "∂")
+			if !skippable(name) && !slices.ContainsFunc(m.items, func(it *item) bool { return strings.TrimLeft(label(it.op), "∂") == name }) {
+				return errs.New(errs.ErrArgument, "there is no op or rule named %q to skip", given)
+			}
+			names = append(names, name)
+		}
+	}
+	m.Skip = names
+	return nil
+}
+
+// seed gives each random op a key of its own, by its place among them.
+func (m *model) seed() {
+	if m.Seed == nil {
+		return
+	}
+	keys := rand.NewPCG(*m.Seed, 0)
+	for _, it := range m.items {
+		if feed, ok := it.op.(node.Feed); ok {
+			if draws, ok := feed.Source.(*lower.Draws); ok {
+				draws.Restart(keys.Uint64())
+			}
+		}
+	}
 }
 
 func (m *model) run(passes ...pass) {
@@ -67,7 +113,7 @@ func (m *model) listFused(a node.Account) {
 		m.Fused = append(m.Fused, Change{r.Last, r.Label, fmt.Sprint(r.Nodes, " nodes in one")})
 	}
 	for _, n := range a.Inner {
-		m.Dropped = append(m.Dropped, Change{n, label(n.Op()), "its value stays inside the schedule"})
+		m.Dropped = append(m.Dropped, Change{n, label(node.OpOf(n)), "its value stays inside the schedule"})
 	}
 }
 
@@ -75,7 +121,7 @@ func (m *model) listLeft() {
 	for _, it := range m.items {
 		_, ours := it.op.(*node.Op)
 		_, hidden := it.op.(upstream.Hidden)
-		if ours || hidden || len(it.operands) == 0 || upstream.IsStatement(it.node) {
+		if ours || hidden || len(it.operands) == 0 && it.leftFor == "" || upstream.IsStatement(it.node) {
 			continue
 		}
 		m.Left = append(m.Left, Change{it.node, label(it.op), cmp.Or(it.leftFor, "no rule covers it")})

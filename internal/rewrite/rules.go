@@ -108,6 +108,6 @@ func builtinRow(symbol string) *expr.Op {
 }
 
 func skippable(name string) bool {
-	return expr.Lookup(name) != nil || name == "size" || lower.IsLabel(name) ||
+	return expr.Lookup(name) != nil || name == "size" || name == "constant" || lower.IsLabel(name) ||
 		slices.ContainsFunc(currentRules(), func(r Rule) bool { return r.Name == name })
 }

@@ -1,7 +1,10 @@
 package rewrite
 
 import (
+	"errors"
+	"math"
 	"slices"
+	"strings"
 
 	"github.com/gorgems/gorgems/internal/array"
 	"github.com/gorgems/gorgems/internal/backend"
@@ -18,6 +21,12 @@ func (m *model) eligible(it *item) bool {
 	switch {
 	case m.skips(label(it.op)):
 		it.leftFor = "skipped on request"
+		return false
+	case m.paired[label(it.op)]:
+		it.leftFor = "the gradient of such an op has to stay built in, and needs the built-in op"
+		return false
+	case it.misdeclared || slices.ContainsFunc(it.operands, func(o *item) bool { return o.misdeclared }):
+		it.leftFor = "its shape depends on a stepped slice that Gorgonia declares too short: use ops.Slice"
 		return false
 	case it.feeds:
 		it.leftFor = "it feeds G.Set, which needs the built-in op to overwrite its operand"
@@ -39,6 +48,25 @@ func (m *model) eligible(it *item) bool {
 		}
 	}
 	return true
+}
+
+// markUnswappable finds the nodes that have to stay built in because of others.
+func (m *model) markUnswappable() {
+	paired := map[string]bool{}
+	for _, it := range m.items {
+		kind := upstream.Kind(it.op)
+		if kind == upstream.Slice && it.specErr == nil && it.operands[0].specErr == nil {
+			_, err := lower.Recognise(it.builtin())
+			it.misdeclared = errors.Is(err, lower.ErrMisdeclared)
+		}
+		if (len(it.spec.Shape) > 0 || kind == upstream.SizeOf) && kind != upstream.SliceGradient {
+			it.misdeclared = it.misdeclared || slices.ContainsFunc(it.operands, func(o *item) bool { return o.misdeclared })
+		}
+		if strings.HasSuffix(kind, "DiffOp") && !m.eligible(it) {
+			paired[label(it.op)] = true
+		}
+	}
+	m.paired = paired
 }
 
 // swapPointwise applies the rules, to readers before their operands so that larger patterns come first.
@@ -69,8 +97,7 @@ func swapPointwise(m *model) {
 				it.leftFor = err.Error()
 				continue
 			}
-			m.Swapped = append(m.Swapped, Change{it.node, label(it.op), "now " + r.Name})
-			it.become(op, operands, "part of "+r.Name)
+			m.swap(it, op, operands, "part of "+r.Name)
 			break
 		}
 	}
@@ -150,8 +177,17 @@ func scalarConstant(it *item) (array.Array, bool) {
 	return a, err == nil
 }
 
+// numberOf returns the value of an item that is a float constant of rank 0, and NaN for any other.
+func numberOf(it *item) float64 {
+	switch a, ok := scalarConstant(it); {
+	case ok && a.Type == dtype.Float64:
+		return array.Elements[float64](&a)[0]
+	case ok && a.Type == dtype.Float32:
+		return float64(array.Elements[float32](&a)[0])
+	}
+	return math.NaN()
+}
+
 func isNumber(it *item, f float64) bool {
-	a, ok := scalarConstant(it)
-	return ok && (a.Type == dtype.Float64 && array.Elements[float64](&a)[0] == f ||
-		a.Type == dtype.Float32 && array.Elements[float32](&a)[0] == float32(f))
+	return numberOf(it) == f || it.spec.Type == dtype.Float32 && numberOf(it) == float64(float32(f))
 }

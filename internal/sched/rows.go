@@ -104,7 +104,7 @@ func (s *Schedule) staysInRows(rows *prim.Rows) bool {
 		}
 		for _, v := range part.Reads() {
 			byRows, ok := rows.ByRows(v)
-			if whole, inside := written[v.Buffer]; !ok || byRows.Step > 1 || inside && !(whole && s.ownRow(byRows, rows)) {
+			if whole, inside := written[v.Buffer]; !ok || byRows.Step > 1 || inside && (!whole || !s.ownRow(byRows, rows)) {
 				return false
 			}
 		}

@@ -109,6 +109,9 @@ func (s *Schedule) Name(step prim.Step) string {
 // String lists each stage's ports and steps, and then the buffers in each slot.
 func (s *Schedule) String() string {
 	var b strings.Builder
+	for _, n := range s.Numbers {
+		fmt.Fprintf(&b, "number %v %v %#x\n", n.Buffer, s.Buffers[n.Buffer].Type, n.Bits)
+	}
 	for stage := range s.Stages() {
 		fmt.Fprintf(&b, "stage %d\n", stage)
 		s.writePorts(&b, "in ", s.Inputs, stage)

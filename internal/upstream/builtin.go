@@ -21,6 +21,13 @@ const (
 	Slice          = "sliceOp"
 	SliceGradient  = "sliceIncrOp"
 	Product        = "linAlgBinOp"
+	Tensordot      = "tensordotOp"
+	Im2Col         = "im2colOp"
+	Col2Im         = "col2imOp"
+	Softmax        = "softmaxOp"
+	Sparsemax      = "sparsemaxOp"
+	Dropout        = "dropoutOp"
+	Random         = "randomOp"
 	Set            = "letOp"
 	Read           = "readOp"
 )
@@ -28,7 +35,8 @@ const (
 // IsConstant reports whether op is a constant's.
 func IsConstant(op G.Op) bool { return Kind(op) == ScalarConstant || Kind(op) == TensorConstant }
 
-// The descriptors of built-in ops, for Describe. A tag names the private field that is read.
+// The descriptors of built-in ops, for Describe. A tag names the private field that is read. A pointer
+// to a field follows its changes.
 type (
 	// ReductionOp describes a Sum or a Max.
 	ReductionOp struct {
@@ -57,14 +65,83 @@ type (
 		TransA bool        `field:"transA"`
 		TransB bool        `field:"transB"`
 	}
-	// SliceOp describes a Slice or a SliceGradient. A nil Range is the whole axis.
+	// SliceOp describes a Slice or a SliceGradient. A Range that holds nil is the whole axis.
 	SliceOp struct {
-		Along int          `field:"along"`
-		Range tensor.Slice `field:"Slice"`
+		Along int           `field:"along"`
+		Range *tensor.Slice `field:"Slice"`
+	}
+	// AxisOp describes a concatenation, a Sparsemax, or a ByIndices and its gradient.
+	AxisOp struct {
+		Axis int `field:"axis"`
+	}
+	// AtOp describes an At.
+	AtOp struct {
+		Coordinates []int `field:"coordinates"`
+	}
+	// TensordotOp describes a Tensordot.
+	TensordotOp struct {
+		A []int `field:"aAxes"`
+		B []int `field:"bAxes"`
+	}
+	// Im2ColOp describes an Im2Col or a Col2Im.
+	Im2ColOp struct {
+		H         int `field:"h"`
+		W         int `field:"w"`
+		PadH      int `field:"padH"`
+		PadW      int `field:"padW"`
+		StrideH   int `field:"strideH"`
+		StrideW   int `field:"strideW"`
+		DilationH int `field:"dilationH"`
+		DilationW int `field:"dilationW"`
+	}
+	// PoolOp describes a max or average pool, or its gradient.
+	PoolOp struct {
+		H       int `field:"h"`
+		W       int `field:"w"`
+		North   int `field:"padNorth"`
+		South   int `field:"padSouth"`
+		West    int `field:"padWest"`
+		East    int `field:"padEast"`
+		StrideH int `field:"strideH"`
+		StrideW int `field:"strideW"`
+	}
+	// BatchNormOp describes a batch norm or its gradient.
+	BatchNormOp struct {
+		Momentum float64       `field:"momentum"`
+		Epsilon  float64       `field:"epsilon"`
+		Mean     *tensor.Dense `field:"runningMean"`
+		Variance *tensor.Dense `field:"runningVariance"`
+		Training *bool         `field:"training"`
+	}
+	// GroupNormOp describes a group norm or its gradient.
+	GroupNormOp struct {
+		Groups  int     `field:"numGroups"`
+		Epsilon float64 `field:"epsilon"`
+	}
+	// DropoutOp describes a Dropout or its gradient.
+	DropoutOp struct {
+		Probability float64 `field:"probability"`
+		Training    *bool   `field:"isTraining"`
+	}
+	// RandomOp describes a Random.
+	RandomOp struct {
+		Which Distribution `field:"which"`
+		A     float64      `field:"a"`
+		B     float64      `field:"b"`
 	}
 	unaryOp struct {
 		Function any `field:"ʘUnaryOperator"`
 	}
+)
+
+// Distribution says what a Random draws from.
+type Distribution uint8
+
+// The distributions, in Gorgonia's order.
+const (
+	Uniform Distribution = iota
+	Gaussian
+	Binomial
 )
 
 // ProductForm says what a Product multiplies.

@@ -1,6 +1,7 @@
 package upstream
 
 import (
+	"errors"
 	"fmt"
 	"strings"
 	"testing"
@@ -29,8 +30,35 @@ func TestDescriptors(t *testing.T) {
 	described[TransposeOp](t, must(G.Transpose(x, 2, 0, 1)), Transpose, "{[2 0 1]}")
 	described[SoftmaxOp](t, must(G.LogSoftMax(x, 1)), "softmaxOp", "{1 true}")
 	described[ProductOp](t, must(G.BatchedMatMul(x, x, false, true)), Product, fmt.Sprint(ProductOp{BatchedProduct, false, true}))
-	part := G.S(1, 3)
-	described[SliceOp](t, must(G.Slice(x, nil, part)), Slice, fmt.Sprint(SliceOp{1, part}))
+	described[AxisOp](t, must(G.Concat(1, x, row)), "concatOp", "{1}")
+	described[AxisOp](t, must(G.Sparsemax(x, 2)), Sparsemax, "{2}")
+	described[AtOp](t, must(G.At(x, 1, 2, 3)), "atOp", "{[1 2 3]}")
+	described[TensordotOp](t, must(G.Tensordot([]int{0}, []int{0}, x, row)), Tensordot, "{[0] [0]}")
+	described[RandomOp](t, G.GaussianRandomNode(g, G.Float32, 3, 4, 2), Random, fmt.Sprint(RandomOp{Gaussian, 3, 4}))
+
+	images := G.NewTensor(g, G.Float32, 4, G.WithShape(1, 2, 40, 40), G.WithName("images"))
+	described[Im2ColOp](t, must(G.Im2Col(images, []int{1, 2}, []int{3, 4}, []int{5, 6}, []int{7, 8})), Im2Col, "{1 2 3 4 5 6 7 8}")
+	described[PoolOp](t, must(G.MaxPool2D(images, []int{1, 2}, []int{3, 4, 5, 6}, []int{7, 8})), "maxPoolOp", "{1 2 3 4 5 6 7 8}")
+	norm := Children(Children(must(G.GroupNorm(images, images, images, 2, 2, 0.5)))[0])[1]
+	described[GroupNormOp](t, norm, "GroupNormOp", "{2 0.5}")
+}
+
+func TestDescriptorsThatFollowChanges(t *testing.T) {
+	x := G.NewMatrix(G.NewGraph(), G.Float32, G.WithShape(4, 3), G.WithName("x"))
+	part, dropped := G.Must(G.Slice(x, G.S(0, 2))), G.Must(G.Dropout(x, 0.25))
+	_, _, _, op, _ := G.BatchNorm(x, nil, nil, 0.5, 0.125)
+	slice, sliceErr := Describe[SliceOp](part.Op())
+	dropout, dropoutErr := Describe[DropoutOp](dropped.Op())
+	norm, normErr := Describe[BatchNormOp](op)
+	if err := errors.Join(sliceErr, dropoutErr, normErr,
+		G.UnsafeLet(part, G.S(2, 4)), dropped.Op().(G.TrainModeOp).SetTraining(false), op.SetTraining(false)); err != nil {
+		t.Fatal(err)
+	}
+	mean, variance := op.Stats()
+	if (*slice.Range).Start() != 2 || *dropout.Training || dropout.Probability != 0.25 ||
+		*norm.Training || norm.Momentum != 0.5 || norm.Epsilon != 0.125 || norm.Mean != mean || norm.Variance != variance {
+		t.Errorf("got %+v, %+v and %+v", slice, dropout, norm)
+	}
 }
 
 func TestAMissingFieldIsNamed(t *testing.T) {

@@ -42,6 +42,11 @@ func InsertStub(g *G.ExprGraph, op G.Op, id int64, children ...*G.Node) *G.Node 
 	return gr.insert(&node{t: G.Float64, op: op, children: children, g: g, id: cmp.Or(id, int64(gr.counter))})
 }
 
+// Detached returns a new node that is for Rebuild.Put to add to g. It counts among the gradients, so nobody holds it.
+func Detached(g *G.ExprGraph, s array.Spec) *G.Node {
+	return (&node{t: Type(s), shape: append(tensor.Shape{}, s.Shape...), g: g, id: -1, dataOn: G.CPU, group: gradients}).real()
+}
+
 // Constant returns a constant of g that holds a. Gorgonia merges constants by name, so the name spells out a scalar's
 // dtype, and a tensor's address.
 func Constant(g *G.ExprGraph, a *array.Array, v G.Value) *G.Node {
@@ -198,7 +203,14 @@ func (r *Rebuild) Put(n *G.Node, op G.Op, children G.Nodes) {
 	// With a stale hash, the same expression built later would be taken for this node. And the compiler merges nodes
 	// by their 32-bit hash alone, so no two may share one.
 	f.hashed = f.hashed && len(f.children)+len(children) == 0
-	f.op, f.children = op, children
+	if spec, err := Spec(n); err == nil && Kind(f.op) == "diagFlatOp" && Kind(op) == "" {
+		f.t = Type(spec)
+	}
+	f.isStmt = f.isStmt && Kind(op) != "" // G.At makes a statement, which no machine would run
+	if f.op, f.children = op, children; f.id == -1 {
+		f.id = int64(gr.counter)
+		gr.counter++
+	}
 	for f.hash = n.Hashcode(); gr.byHash[f.hash] != nil; {
 		f.hash++
 	}

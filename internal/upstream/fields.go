@@ -38,9 +38,11 @@ func (f fields) get(name string) reflect.Value {
 	return reflect.ValueOf(new(struct{})).Elem()
 }
 
-// read copies a field to a value of the same kind.
+// read copies a field to a value of the same kind, or points to it.
 func (f fields) read(name string, to reflect.Value) {
-	if v := f.get(name); v.Kind() == to.Kind() && v.CanConvert(to.Type()) {
+	if v := f.get(name); to.Type() == v.Addr().Type() {
+		to.Set(v.Addr())
+	} else if v.Kind() == to.Kind() && v.CanConvert(to.Type()) {
 		to.Set(v.Convert(to.Type()))
 	} else {
 		f.differs(name)

@@ -31,11 +31,39 @@ func OwnName(n *G.Node) string { return nodeOf(n).name }
 // IsParameterGradient reports whether n is the gradient of a variable.
 func IsParameterGradient(n *G.Node) bool { return slices.ContainsFunc(n.DerivOf(), (*G.Node).IsVar) }
 
+// gradients is the group that G.Grad puts its nodes in.
+const gradients = "gradients"
+
+// MarkGradient puts a node in that group.
+func MarkGradient(n *G.Node) { nodeOf(n).group = gradients }
+
+// TimesBuilt returns how often a constructor was called that gave n. Gorgonia adds the edges anew each time.
+func TimesBuilt(n *G.Node) (times int) {
+	list, each := graphOf(n.Graph()).leaves, 1
+	if children := Children(n); len(children) > 0 {
+		list, each = Readers(children[0]), 0
+		for _, c := range children {
+			if c == children[0] {
+				each++
+			}
+		}
+	}
+	for _, entry := range list {
+		if entry == n {
+			times++
+		}
+	}
+	return times / each
+}
+
 // IsSpareGradient reports whether n, if nothing reads it, is one of the gradients that G.Grad builds for operands
 // that nobody asked about. The user has no handle on such a node.
-func IsSpareGradient(n *G.Node) bool {
+func IsSpareGradient(n *G.Node) bool { return IsUnheldGradient(n) && len(n.DerivOf()) == 0 }
+
+// IsUnheldGradient reports whether n is part of a gradient, and the user can reach it only as some node's Deriv.
+func IsUnheldGradient(n *G.Node) bool {
 	f := nodeOf(n)
-	return (f.group == "gradients" || f.group == "undifferentiated nodes") && f.name == "" && len(f.derivOf) == 0 && f.deriv == nil
+	return (f.group == gradients || f.group == "undifferentiated nodes") && f.name == "" && f.deriv == nil
 }
 
 // Costs returns the nodes that were differentiated. Gradients may read a cost, so it need not be a root.
@@ -90,6 +118,9 @@ func ForgetSources(n *G.Node, forget func(source *G.Node) bool) {
 func Spec(n *G.Node) (s array.Spec, err error) {
 	f := nodeOf(n)
 	t := f.t
+	if Kind(f.op) == "diagFlatOp" { // which declares a matrix of tensors
+		t = t.(G.TensorType).Of
+	}
 	if tt, ok := t.(G.TensorType); ok {
 		if t = tt.Of; tt.Dims > 0 && len(f.shape) == 0 {
 			return s, errs.New(errs.ErrShape, "node %q has no shape: declare it with G.WithShape", n.Name())

@@ -41,7 +41,8 @@ DEVICE void max_pool(const Args &args, Index at) {
   for (int y = max(top, 0); y < min(top + down.kernel, down.size); y++) {
     for (int x = max(left, 0); x < min(left + across.kernel, across.size); x++) {
       const T v = image[Index(y) * across.size + x];
-      if (chosen < 0 || v > largest || (v != v && largest == largest)) largest = v, chosen = (y - top) * across.kernel + x - left;
+      if (chosen < 0 || v > largest || (v != v && largest == largest)) chosen = (y - top) * across.kernel + x - left;
+      largest = max_fold<T>::join(largest, v);
     }
   }
   static_cast<T *>(args.out[0])[at] = largest;

@@ -16,6 +16,27 @@ type Kernel interface {
 	Run(memory [][]byte) error
 }
 
+// CompileAll prepares primitives that run in this order.
+func CompileAll(steps []prim.Step) []Kernel {
+	const fewestUses, mostRows = 3, 256 // below and above which packing once does not pay for its memory
+	all, sharing := make([]Kernel, len(steps)), map[string][]*matMul{}
+	for i, step := range steps {
+		all[i] = Compile(step.Op)
+		if m, ok := step.Op.(*prim.MatMul); ok && len(m.Out.Shape) == 2 && min(m.Out.Shape[0], m.Out.Shape[1]) > 1 && m.Out.Shape[0] <= mostRows {
+			sharing[m.B.String()] = append(sharing[m.B.String()], all[i].(*matMul))
+		}
+	}
+	for _, products := range sharing {
+		if len(products) >= fewestUses {
+			products[0].panels, products[0].packs = new(kernels.Panels), true
+		}
+		for _, k := range products {
+			k.panels = products[0].panels
+		}
+	}
+	return all
+}
+
 // Compile prepares a primitive.
 func Compile(op prim.Op) Kernel {
 	switch op := op.(type) {
@@ -104,6 +125,9 @@ type matMul struct {
 	matrices bound
 	then     *call
 	epilogue *kernels.Epilogue
+	// panels are shared by the products that have the same second operand. The first of them packs it.
+	panels *kernels.Panels
+	packs  bool
 }
 
 func newMatMul(op *prim.MatMul) *matMul {
@@ -133,5 +157,10 @@ func (k *matMul) Run(memory [][]byte) error {
 			return err
 		}
 	}
-	return kernels.MatMul(&m[0], &m[1], &m[2], k.epilogue)
+	if k.packs {
+		if err := k.panels.Fill(&m[2]); err != nil {
+			return err
+		}
+	}
+	return kernels.MatMulPacked(&m[0], &m[1], &m[2], k.panels, k.epilogue)
 }

@@ -1,0 +1,97 @@
+package lower
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/gorgems/gorgems/internal/array"
+	"github.com/gorgems/gorgems/internal/expr"
+	"github.com/gorgems/gorgems/internal/prim"
+)
+
+// Term is a chain of ops, each of which reads the one before. The first takes as many operands as it has.
+type Term []*Op
+
+// combination is the sum of some terms over a divisor. Its operands are those of each term in turn.
+type combination struct {
+	terms   []Term
+	divisor int
+}
+
+// NewCombination returns one op for several, where one node has to stand for them all.
+func NewCombination(name Name, out array.Spec, divisor int, terms ...Term) *Op {
+	op := &Op{Name: name, Rule: &combination{terms, divisor}, Out: out}
+	for _, t := range terms {
+		op.In = append(op.In, t[0].In...)
+	}
+	return op
+}
+
+func (r *combination) String() string {
+	text := fmt.Sprint("sum over ", r.divisor)
+	for _, t := range r.terms {
+		for i, op := range t {
+			text += fmt.Sprint("; ", i, op.Rule, op.In, op.Out)
+		}
+	}
+	return text
+}
+
+func (r *combination) lower(b *prim.Builder, op *Op, in []prim.View) (sum prim.View) {
+	for i, t := range r.terms {
+		operands := in[:len(t[0].In)]
+		for _, step := range t {
+			operands = []prim.View{step.Lower(b, operands)}
+		}
+		if in = in[len(t[0].In):]; i == 0 {
+			sum = b.Reshape(operands[0], op.Out.Shape)
+		} else {
+			sum = b.Formula(func(v []expr.Value) expr.Value { return v[0].Add(v[1]) }, sum, b.Reshape(operands[0], op.Out.Shape))
+		}
+	}
+	if r.divisor != 1 {
+		return divided(b, sum, r.divisor)
+	}
+	return sum
+}
+
+func (*combination) gradient(*Op, int) *Chain { return Unsupported }
+
+// Stacked returns the op that gives the sum of so many results of this one, from their operands joined along the first
+// axis. Only an op that sums along that axis has one.
+func (op *Op) Stacked(times int, out array.Spec) (*Op, bool) {
+	stacked := &Op{Name: op.Name, Out: out}
+	switch r := op.Rule.(type) {
+	case product:
+		if r.Batch == 1 && r.TransA && !r.TransB && len(op.In[0].Shape) == 2 && len(op.In[1].Shape) == 2 && op.In[1].Shape[0] == r.K {
+			r.K *= times
+			stacked.Rule = r
+		}
+	case *reduction:
+		if r.fold == prim.Sum && len(r.along) > 0 && r.along[0] {
+			stacked.Rule = r
+		}
+	}
+	if stacked.Rule == nil {
+		return nil, false
+	}
+	for _, in := range op.In {
+		stacked.In = append(stacked.In, array.Spec{Type: in.Type, Shape: slices.Concat([]int{times * in.Shape[0]}, in.Shape[1:])})
+	}
+	return stacked, true
+}
+
+// After returns the one sum that stands for this one of another.
+func (op *Op) After(inner *Op) (*Op, bool) {
+	second, isSum := op.Rule.(*reduction)
+	first, alsoSum := inner.Rule.(*reduction)
+	if !isSum || !alsoSum || first.fold != prim.Sum || second.fold != prim.Sum {
+		return nil, false
+	}
+	axes, ok := array.Matched(op.In[0].Shape, prim.Reduced(inner.In[0].Shape, first.along))
+	along := slices.Clone(first.along)
+	for i, axis := range axes {
+		along[i] = along[i] || axis != array.Repeated && second.along[axis]
+	}
+	return newReduction(op.Name, prim.Sum, inner.In[0], along, op.Out.Shape), ok
+}

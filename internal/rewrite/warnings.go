@@ -1,0 +1,134 @@
+package rewrite
+
+import (
+	"cmp"
+	"fmt"
+	"math"
+	"slices"
+
+	G "gorgonia.org/gorgonia"
+
+	"github.com/gorgems/gorgems/internal/lower"
+	"github.com/gorgems/gorgems/internal/upstream"
+)
+
+// Gorgonia merges nodes by a hash that leaves out some parameters, so the second node never enters the graph. But it
+// adds the edges anew, which shows that a node was built more than once.
+
+// The warnings.
+const (
+	mergedSlices  = "slices whose bounds are equal modulo 256 have become one node, such as the gates of an LSTM 128 or 256 wide: use ops.Slice"
+	mergedParts   = "the parts of a concatenation whose bounds are equal modulo 256 have got the same gradient: use ops.Grad"
+	shortSlice    = "a stepped slice is declared one element shorter than it is: use ops.Slice"
+	mergedSoftmax = "two calls of G.SoftMax or G.LogSoftMax on one node have become one node, whichever came first: " +
+		"use ops.SoftMax and ops.LogSoftMax"
+	turnedSoftmax = "G.Log or G.BinaryXent has turned a softmax into a log-softmax, for all its readers: use ops.SoftMax"
+	mergedDropout = "two calls of G.Dropout on one node have become one node, with one mask: use ops.Dropout"
+	mergedRandom  = "two equal random nodes have become one, with the same numbers: use ops.UniformRandomNode and its kin"
+	mergedSparse  = "two calls of G.Sparsemax on one node have become one node, whatever their axes: use ops.Sparsemax"
+	mergedPatches = "two convolutions of one node may have got the same dilation: use ops.Conv2d or ops.Im2Col"
+	badLogSumExp  = "G.LogSumExp adds the maximum before it takes the logarithm: use ops.LogSumExp"
+)
+
+// NameOf names a node in a message. An unnamed node's own name would spell its whole op.
+func NameOf(n *G.Node) string {
+	if upstream.IsNamed(n) {
+		return n.Name()
+	}
+	return fmt.Sprintf("#%d of shape %v", n.ID(), n.Shape())
+}
+
+func (m *model) listWarnings() {
+	readers := map[*item][]*item{}
+	for _, it := range m.items {
+		for _, o := range it.operands {
+			if upstream.Kind(it.op) != upstream.SliceGradient && upstream.Kind(it.op) != upstream.SizeOf {
+				readers[o] = append(readers[o], it)
+			}
+		}
+	}
+	for _, it := range m.items {
+		if warning := m.warning(it, readers); warning != "" {
+			m.Warnings = append(m.Warnings, Change{it.node, label(it.op), warning})
+		}
+	}
+}
+
+func (m *model) warning(it *item, readers map[*item][]*item) string {
+	if it.specErr != nil || slices.ContainsFunc(it.operands, func(o *item) bool { return o.specErr != nil }) {
+		return ""
+	}
+	when := func(sign bool, warning string) string {
+		if sign {
+			return warning
+		}
+		return ""
+	}
+	twice := func() bool { return upstream.TimesBuilt(it.node) > 1 }
+	switch upstream.Kind(it.op) {
+	case upstream.Slice:
+		if it.misdeclared && !it.operands[0].misdeclared {
+			return shortSlice
+		}
+		if hasUnreadTwin(it, readers[it.operands[0]]) && twice() {
+			return cmp.Or(when(len(it.operands[0].node.DerivOf()) > 0, mergedParts), mergedSlices)
+		}
+	case upstream.Softmax:
+		return cmp.Or(when(isTakenForChances(it, readers[it]), turnedSoftmax), when(twice(), mergedSoftmax))
+	case upstream.Dropout:
+		return when(twice(), mergedDropout)
+	case upstream.Random:
+		return when(twice(), mergedRandom)
+	case upstream.Sparsemax:
+		return when(len(it.spec.Shape) > 1 && twice(), mergedSparse)
+	case upstream.Im2Col:
+		return when(lower.HidesDilation(it.builtin()) && twice(), mergedPatches)
+	}
+	return when(m.isLogSumExp(it), badLogSumExp)
+}
+
+// hasUnreadTwin reports whether a slice would still fit 256 places to either side, where no other slice reads.
+func hasUnreadTwin(slice *item, siblings []*item) bool {
+	const period = 256
+	axis, start, end := rangeOf(slice)
+	for _, twin := range []int{start - period, start + period} {
+		if twin >= 0 && twin+end-start <= slice.operands[0].spec.Shape[axis] && !slices.ContainsFunc(siblings, func(other *item) bool {
+			otherAxis, first, _ := rangeOf(other)
+			return otherAxis == axis && first == twin
+		}) {
+			return true
+		}
+	}
+	return false
+}
+
+// rangeOf gives an axis of -1 for an item that is not a built-in slice.
+func rangeOf(it *item) (axis, start, end int) {
+	if upstream.Kind(it.op) != upstream.Slice {
+		return -1, 0, 0
+	}
+	d, err := upstream.Describe[upstream.SliceOp](it.op)
+	if err != nil || *d.Range == nil || d.Along >= len(it.operands[0].spec.Shape) {
+		return 0, 0, math.MaxInt / 2
+	}
+	return d.Along, (*d.Range).Start(), (*d.Range).End()
+}
+
+// isTakenForChances finds 1 - y for a log-softmax y, with a 1 that G.BinaryXent makes a little larger.
+func isTakenForChances(softmax *item, readers []*item) bool {
+	d, err := upstream.Describe[upstream.SoftmaxOp](softmax.op)
+	return err == nil && d.IsLog && slices.ContainsFunc(readers, func(r *item) bool {
+		symbol, _ := upstream.Pointwise(r.op)
+		return symbol == "-" && r.operands[1] == softmax && math.Abs(numberOf(r.operands[0])-1) < 1e-3
+	})
+}
+
+// isLogSumExp finds log(sum(exp(x - max)) + max).
+func (m *model) isLogSumExp(it *item) bool {
+	if !m.calls(it, "ln") || !m.calls(it.operands[0], "+") {
+		return false
+	}
+	powers, largest := m.under(it.operands[0].operands[0], upstream.Sum), it.operands[0].operands[1]
+	return powers != nil && upstream.Kind(largest.op) == upstream.Max && m.calls(powers, "exp") &&
+		m.calls(powers.operands[0], "-") && powers.operands[0].operands[1] == largest
+}
