@@ -12,13 +12,14 @@ import (
 	"sync"
 	"testing"
 
+	"gorgonia.org/tensor"
+
 	"github.com/gorgems/gorgems/cudaops"
 	"github.com/gorgems/gorgems/internal/rewrite"
 	"github.com/gorgems/gorgems/internal/upstream"
 	"github.com/gorgems/gorgems/internal/workloads"
 	"github.com/gorgems/gorgems/ops"
 	"github.com/gorgems/gorgems/ops/opstest"
-	"gorgonia.org/tensor"
 
 	G "gorgonia.org/gorgonia"
 )
@@ -28,7 +29,7 @@ var smallMLP = workloads.MLP{Batch: 24, Widths: []int{20, 33, 16, 5}}
 // fusedTrainer is a user's two added lines.
 func fusedTrainer(t *testing.T, d device, c workloads.Config, opts ...ops.Option) (*workloads.Workload, *workloads.Trainer, *ops.Solver) {
 	w, solver := get(workloads.New(c)), ops.FuseSolver(G.NewAdamSolver(G.WithLearnRate(0.01)))
-	if report := get(ops.Fuse(w.Graph, append(opts, d.on())...)); len(report.Left) > 0 {
+	if report := get(ops.Fuse(w.Graph, append(opts, d.on())...)); len(report.Left)+len(report.Warnings()) > 0 {
 		t.Errorf("not all is taken over:\n%v", report)
 	}
 	trainer := w.Trainer(solver)
@@ -259,4 +260,33 @@ func TestADebuggingMachineShowsEveryValue(t *testing.T) {
 			t.Error("the watch missed an infinity")
 		}
 	})
+}
+
+var smallModels = map[string]workloads.Config{
+	"MLP":         smallMLP,
+	"ConvNet":     workloads.ConvNet{Batch: 6, Side: 12, Channels: 5, Classes: 3},
+	"LSTM":        workloads.LSTM{Batch: 5, Steps: 6, Features: 7, Width: 10, Classes: 3},
+	"Transformer": workloads.Transformer{Batch: 3, Tokens: 8, Width: 16, Heads: 2, Layers: 2, Vocabulary: 11},
+}
+
+// TestWholeModels has stock's first loss only: some of its gradients are wrong. The benchmark compares with PyTorch.
+func TestWholeModels(t *testing.T) {
+	for name, config := range smallModels {
+		t.Run(name, func(t *testing.T) {
+			_, trainer, _ := fusedTrainer(t, device{}, config)
+			want := train(trainer, 24)
+			if near(t, f64(want[0]), stockLosses(t, config, 1), 1e-5); !(want[20] < 0.85*want[0]) {
+				t.Fatalf("the model does not learn: %v", want)
+			}
+			onDevices(t, func(t *testing.T, d device) {
+				for mode, tolerance := range map[ops.MathMode]float64{ops.Exact: 1e-4, ops.TF32: 0.01, ops.BF16Math: 0.03} {
+					_, first, _ := fusedTrainer(t, d, config, ops.Precision(mode))
+					_, second, _ := fusedTrainer(t, d, config, ops.Precision(mode))
+					got := train(first, len(want))
+					near(t, f64(got...), want, tolerance)
+					equal(t, f64(train(second, len(want))...), got...)
+				}
+			})
+		})
+	}
 }

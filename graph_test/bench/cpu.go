@@ -14,7 +14,7 @@ import (
 )
 
 var (
-	cpuSections = []section{{"training", wholeSteps}, {"products", products}, {"eager", eagerOps}, {"tape machine", tapeOps}}
+	cpuSections = []section{{"training", wholeSteps}, {"serving", servedSteps}, {"products", products}, {"eager", eagerOps}, {"tape machine", tapeOps}}
 	dtypes      = []tensor.Dtype{tensor.Float32, tensor.Float64}
 	sides       = []int{32, 256, 4096}
 )

@@ -21,7 +21,7 @@ const (
 
 var (
 	gpuSections = []section{{"training", wholeSteps}, {"ops", residentOps}, {"fusion", fusedChain}, {"launches", launches}, {"eager", eagerCalls}}
-	onGPU       = sync.OnceValue(func() ops.Option { return ops.On(get(cudaops.Open(0))) })
+	theGPU      = sync.OnceValue(func() *cudaops.Device { return get(cudaops.Open(0)) })
 )
 
 type builder = func(a, b *G.Node) (*G.Node, error)
@@ -51,7 +51,7 @@ func repeated(build func(g *G.ExprGraph) *G.Node) (perNode func() float64, bytes
 	for i := range results {
 		results[i] = build(g)
 	}
-	get(ops.Fuse(g, onGPU()))
+	get(ops.Fuse(g, ops.On(theGPU())))
 	for _, n := range results {
 		outputs = append(outputs, get(cudaops.New(n.Dtype(), n.Shape()...)))
 		check(cudaops.Into(n, outputs[len(outputs)-1]))
@@ -124,7 +124,7 @@ func launches(b *bench) {
 		for range length {
 			n = get(ops.Div(n, divisor))
 		}
-		get(ops.Replace(g, onGPU()))
+		get(ops.Replace(g, ops.On(theGPU())))
 		check(cudaops.Into(n, get(cudaops.New(tensor.Float32, 32, 32))))
 		return G.NewTapeMachine(g)
 	}

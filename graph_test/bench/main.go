@@ -33,10 +33,10 @@ type section struct {
 
 type bench struct {
 	*peers
-	python string
-	models *regexp.Regexp // the ones to train
-	gpu    bool
-	bars   []bar
+	python, precision string
+	models, rivals    *regexp.Regexp // the ones to train, and against whom
+	gpu               bool
+	bars              []bar
 }
 
 func main() {
@@ -44,19 +44,27 @@ func main() {
 	only := flag.String("only", "", "run only the sections whose names match this expression")
 	chart := flag.String("chart", "", "draw the headline ratios in this SVG file")
 	models := flag.String("models", "", "train only the models whose names match this expression")
+	rivals := flag.String("against", "", "train only against the contestants whose names match this expression")
+	precision := flag.String("precision", "exact", "train on the GPU in this math mode: exact, tf32 or bf16")
 	gpu := flag.Bool("gpu", G.CUDA, "run on GPU 0")
 	job := flag.String("trainee", "", "be one contestant of the training section, which sets this itself")
 	if flag.Parse(); *job != "" {
 		trainee(*job)
 		return
 	}
+	if _, known := mathModes[*precision]; !known {
+		log.Fatalf("there is no math mode %q", *precision)
+	}
 	wanted := get(regexp.Compile(*only))
-	b := &bench{peers: startPeers(*python, *gpu), python: *python, gpu: *gpu, models: get(regexp.Compile(*models))}
+	b := &bench{
+		peers: startPeers(*python, *gpu), python: *python, precision: *precision, gpu: *gpu,
+		models: get(regexp.Compile(*models)), rivals: get(regexp.Compile(*rivals)),
+	}
 	defer b.stop()
 	fmt.Println(b.about)
 	sections, title := cpuSections, fmt.Sprintf("CPU, %d threads, %s, float32: times faster", runtime.GOMAXPROCS(0), kernels.InstructionSet())
 	if *gpu {
-		sections, title = gpuSections, "GPU: times faster than PyTorch eager"
+		sections, title = gpuSections, "GPU: times faster"
 	}
 	if *gpu == G.CUDA {
 		sections = append(sections, section{"small models", trainingSteps})

@@ -12,12 +12,15 @@ import (
 	"github.com/gorgems/gorgems/ops"
 )
 
-// trainee is the process of a Go contestant. It answers with its opening, and then for each number of ms on its
-// standard input trains that long and answers with the mean time of a step. twins.py does the same.
+// trainee is the process of a Go contestant. It says that it is ready, and answers the first line of its standard input
+// with its opening. For each number of ms after that it trains that long and answers with the mean time of a step. twins.py does the same.
 func trainee(text string) {
 	var j job
 	check(json.Unmarshal([]byte(text), &j))
-	answers, start := json.NewEncoder(os.Stdout), time.Now()
+	answers := json.NewEncoder(os.Stdout)
+	check(answers.Encode("ready"))
+	get(fmt.Scan(new(int)))
+	free, start := j.freeMiB(), time.Now()
 	trainer := j.trainer()
 	defer trainer.Close()
 	var o opening
@@ -26,6 +29,7 @@ func trainee(text string) {
 			o.First = time.Since(start).Seconds()
 		}
 	}
+	o.DeviceMiB = free - j.freeMiB()
 	check(answers.Encode(o))
 	for millis := 0; ; {
 		if _, err := fmt.Scan(&millis); err != nil {
@@ -39,19 +43,44 @@ func trainee(text string) {
 	}
 }
 
-func (j *job) trainer() *workloads.Trainer {
+func (j *job) freeMiB() int {
+	if !j.GPU {
+		return 0
+	}
+	free, _, err := theGPU().Memory()
+	return int(get(free, err) >> 20)
+}
+
+func (j *job) workload(config workloads.Config) *workloads.Workload {
+	if j.Serve {
+		return workloads.Forward(config)
+	}
+	return get(workloads.New(config))
+}
+
+// stepper is a trainer or a server.
+type stepper interface {
+	Step() (float32, error)
+	Close() error
+}
+
+var mathModes = map[string]ops.MathMode{"exact": ops.Exact, "tf32": ops.TF32, "bf16": ops.BF16Math}
+
+func (j *job) trainer() stepper {
 	config := map[string]workloads.Config{
 		"MLP": new(workloads.MLP), "ConvNet": new(workloads.ConvNet), "LSTM": new(workloads.LSTM), "Transformer": new(workloads.Transformer),
 	}[j.Model]
 	check(json.Unmarshal(j.Config, config))
-	w := get(workloads.New(config))
-	if j.Contestant == "stock" {
-		return w.Trainer(G.NewAdamSolver())
+	w, solver := j.workload(config), G.Solver(G.NewAdamSolver())
+	if opts := []ops.Option{ops.Precision(mathModes[j.Precision])}; j.Contestant != "stock" {
+		if j.GPU {
+			opts = append(opts, ops.On(theGPU()))
+		}
+		get(ops.Fuse(w.Graph, opts...))
+		solver = ops.FuseSolver(solver)
 	}
-	var opts []ops.Option
-	if j.GPU {
-		opts = append(opts, onGPU())
+	if j.Serve {
+		return w.Server()
 	}
-	get(ops.Fuse(w.Graph, opts...))
-	return w.Trainer(ops.FuseSolver(G.NewAdamSolver()))
+	return w.Trainer(solver)
 }

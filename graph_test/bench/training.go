@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	_ "embed"
 	"encoding/json"
 	"fmt"
@@ -9,8 +10,11 @@ import (
 	"math"
 	"os"
 	"os/exec"
+	"reflect"
 	"regexp"
+	"slices"
 	"strconv"
+	"strings"
 
 	"gorgonia.org/tensor"
 
@@ -22,33 +26,44 @@ var twinsScript string
 
 // model is a workload at the benchmark's sizes.
 type model struct {
-	name   string
-	config workloads.Config
+	name string
+	// config has a batch of the given size.
+	config func(batch int) workloads.Config
+	batch  int
 	// repeatable, if set, is the same model without dropout, for comparing losses.
 	repeatable workloads.Config
+	gpuOnly    bool
 }
 
 var trainedModels = []model{
-	{name: "MLP", config: workloads.MLP{Batch: 256, Widths: []int{784, 1024, 512, 10}}},
-	{
-		name:       "ConvNet",
-		config:     workloads.ConvNet{Batch: 64, Side: 32, Channels: 32, Classes: 10, Dropout: 0.25},
-		repeatable: workloads.ConvNet{Batch: 64, Side: 32, Channels: 32, Classes: 10},
-	},
-	{name: "LSTM", config: workloads.LSTM{Batch: 64, Steps: 32, Features: 128, Width: 250, Classes: 10}},
-	{name: "Transformer", config: workloads.Transformer{Batch: 8, Tokens: 128, Width: 256, Heads: 4, Layers: 4, Vocabulary: 256}},
+	{name: "MLP", batch: 256, config: func(batch int) workloads.Config {
+		return workloads.MLP{Batch: batch, Widths: []int{784, 1024, 512, 10}}
+	}},
+	{name: "ConvNet", batch: 64, config: func(batch int) workloads.Config {
+		return workloads.ConvNet{Batch: batch, Side: 32, Channels: 32, Classes: 10, Dropout: 0.25}
+	}, repeatable: workloads.ConvNet{Batch: 64, Side: 32, Channels: 32, Classes: 10}},
+	{name: "LSTM", batch: 64, config: func(batch int) workloads.Config {
+		return workloads.LSTM{Batch: batch, Steps: 32, Features: 128, Width: 250, Classes: 10}
+	}},
+	{name: "Transformer", batch: 8, config: func(batch int) workloads.Config {
+		return workloads.Transformer{Batch: batch, Tokens: 128, Width: 256, Heads: 4, Layers: 4, Vocabulary: 256}
+	}},
+	{name: "Large transformer", batch: 8, gpuOnly: true, config: func(batch int) workloads.Config {
+		return workloads.Transformer{Batch: batch, Tokens: 512, Width: 768, Heads: 12, Layers: 12, Vocabulary: 256}
+	}},
 }
 
 const (
 	comparedSteps = 5
-	turnMillis    = 1000
+	turnMillis    = 500
 )
 
 // job tells a contestant's process what to train.
 type job struct {
 	Contestant, Model string
 	Config            json.RawMessage
-	GPU               bool
+	GPU, Serve        bool
+	Precision         string
 	Steps             int
 	// Data is the file that holds the weights and then the batches, for a twin.
 	Data    string
@@ -61,10 +76,12 @@ type tensorSpec struct {
 	Shape []int
 }
 
-// opening is a contestant's first answer: the seconds to the end of its first step, and its first losses.
+// opening is a contestant's first answer: the seconds to the end of its first step, its first losses, and the device
+// memory that it has taken by then.
 type opening struct {
-	First  float64
-	Losses []float64
+	First     float64
+	DeviceMiB int
+	Losses    []float64
 }
 
 // contestant is a process of its own, so that its peak memory is too.
@@ -75,67 +92,88 @@ type contestant struct {
 	answers *json.Decoder
 }
 
-func wholeSteps(b *bench) {
-	names := []string{"PyTorch", "gorgems", "stock"}
+func wholeSteps(b *bench) { b.competeAll(job{GPU: b.gpu, Precision: b.precision}, "training step") }
+
+// servedSteps times the forward pass alone, at a batch of 1.
+func servedSteps(b *bench) { b.competeAll(job{GPU: b.gpu, Serve: true}, "forward pass") }
+
+func (b *bench) competeAll(j job, what string) {
+	others, memory := []string{"PyTorch", "stock"}, "peak memory, MiB"
 	if b.gpu {
-		names[2] = "PyTorch graph"
+		others, memory = []string{"PyTorch", "PyTorch graph", "PyTorch compiled"}, "device memory, MiB"
 	}
-	header("model", "contestant", "step, ms", "against gorgems", "first step, s", "peak host memory, MiB", "losses off PyTorch's by")
+	names := append([]string{"gorgems"}, slices.DeleteFunc(others, func(name string) bool { return !b.rivals.MatchString(name) })...)
+	header("model", "contestant", what+", ms", "against gorgems", "first step, s", memory, "results off gorgems' by")
 	for _, m := range trainedModels {
-		if b.models.MatchString(m.name) {
-			b.compete(m, names)
+		if b.models.MatchString(m.name) && (b.gpu || !m.gpuOnly) {
+			b.compete(m, j, names, what)
 		}
 	}
 }
 
-func (b *bench) compete(m model, names []string) {
-	all := b.enter(m.name, m.config, names)
+func (b *bench) compete(m model, j job, names []string, what string) {
+	if j.Serve {
+		m.batch, m.repeatable = 1, nil
+	}
+	all := b.enter(j, m.config(m.batch), names)
+	defer leave(all)
 	var turns []func() float64
 	for _, c := range all {
 		turns = append(turns, c.turn)
 	}
 	times, compared := race(turns...), all
 	if m.repeatable != nil {
-		compared = b.enter(m.name, m.repeatable, names)
+		compared = b.enter(j, m.repeatable, names)
 		defer leave(compared)
 	}
 	for i, c := range all {
-		row(m.name, names[i], us(times[i]), ratio(times[i]/times[1]), fmt.Sprintf("%.2f", c.First),
-			fmt.Sprint(c.peakMiB()), fmt.Sprintf("%.0e", largestGap(compared[i].Losses, compared[0].Losses)))
+		row(m.name, names[i], us(times[i]), ratio(times[i]/times[0]), fmt.Sprintf("%.2f", c.First),
+			fmt.Sprint(cmp.Or(c.DeviceMiB, c.peakMiB())), fmt.Sprintf("%.0e", largestGap(compared[i].Losses, compared[0].Losses)))
+		if strings.HasPrefix(names[i], "PyTorch") {
+			b.bars = append(b.bars, bar{fmt.Sprintf("%s %s, against %s", m.name, what, names[i]), times[i] / times[0]})
+		}
 	}
-	leave(all)
-	b.bars = append(b.bars, bar{m.name + " training step, against PyTorch eager", times[0] / times[1]})
 }
 
 func largestGap(got, want []float64) (gap float64) {
 	for i, w := range want {
-		gap = max(gap, math.Abs(got[i]-w)/w)
+		gap = max(gap, math.Abs((got[i]-w)/w))
 	}
 	return gap
 }
 
-// enter starts the contestants one after the other, and waits for each one's opening.
-func (b *bench) enter(model string, config workloads.Config, names []string) (all []*contestant) {
+// enter starts the contestants' processes together, and then has one after the other give its opening.
+func (b *bench) enter(j job, config workloads.Config, names []string) (all []*contestant) {
 	data := get(os.CreateTemp("", "gorgems-bench-*"))
 	defer os.Remove(data.Name())
-	j := job{Model: model, Config: get(json.Marshal(config)), GPU: b.gpu, Steps: comparedSteps, Data: data.Name()}
-	j.export(get(workloads.New(config)), data)
+	j.Model, j.Config, j.Steps, j.Data = reflect.TypeOf(config).Name(), get(json.Marshal(config)), comparedSteps, data.Name()
+	j.export(j.workload(config), data)
 	check(data.Close())
 	for _, j.Contestant = range names {
-		text := string(get(json.Marshal(j)))
-		c := &contestant{cmd: exec.Command(b.python, "-c", twinsScript, text)}
-		if j.Contestant == "gorgems" || j.Contestant == "stock" {
-			c.cmd = exec.Command(get(os.Executable()), "-trainee", text)
-		}
-		c.cmd.Stderr = os.Stderr
-		c.turns, c.answers = get(c.cmd.StdinPipe()), json.NewDecoder(get(c.cmd.StdoutPipe()))
-		check(c.cmd.Start())
+		all = append(all, b.start(&j))
+	}
+	for _, c := range all {
+		check(c.answers.Decode(new(string))) // it has loaded its libraries
+	}
+	for i, c := range all {
+		get(fmt.Fprintln(c.turns, 0))
 		if err := c.answers.Decode(&c.opening); err != nil {
-			log.Panicf("%s could not train the %s", j.Contestant, model)
+			log.Panicf("%s could not run the %s", names[i], j.Model)
 		}
-		all = append(all, c)
 	}
 	return all
+}
+
+func (b *bench) start(j *job) *contestant {
+	text := string(get(json.Marshal(j)))
+	c := &contestant{cmd: exec.Command(b.python, "-c", twinsScript, text)}
+	if j.Contestant == "gorgems" || j.Contestant == "stock" {
+		c.cmd = exec.Command(get(os.Executable()), "-trainee", text)
+	}
+	c.cmd.Stderr = os.Stderr
+	c.turns, c.answers = get(c.cmd.StdinPipe()), json.NewDecoder(get(c.cmd.StdoutPipe()))
+	check(c.cmd.Start())
+	return c
 }
 
 func (j *job) export(w *workloads.Workload, to io.Writer) {
@@ -155,7 +193,7 @@ func (j *job) export(w *workloads.Workload, to io.Writer) {
 	}
 }
 
-// turn returns the mean time of a step in ms, over a second and at least three steps.
+// turn returns the mean time of a step in ms, over half a second and at least three steps.
 func (c *contestant) turn() (t float64) {
 	get(fmt.Fprintln(c.turns, turnMillis))
 	check(c.answers.Decode(&t))

@@ -10,7 +10,7 @@ import torch.nn.functional as F
 
 JOB = json.loads(sys.argv[1])
 C, DEVICE = JOB["Config"], "cuda" if JOB["GPU"] else "cpu"
-torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = False
+torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = JOB["Precision"] in ("tf32", "bf16")
 
 
 def linear(w):
@@ -27,12 +27,13 @@ def mlp(w, x):
 def conv_net(w, x):
     def convolution(x):
         x = F.conv2d(x, next(w), padding=1)
-        return F.batch_norm(x, None, None, next(w).view(-1), next(w).view(-1), training=True)
+        running = RUNNING[x.shape[1]] if JOB["Serve"] else (None, None)
+        return F.batch_norm(x, *running, next(w).view(-1), next(w).view(-1), training=not JOB["Serve"])
 
     x = F.max_pool2d(F.relu(convolution(x)), 2)
     x = F.relu(x + convolution(x))
     x = F.max_pool2d(F.relu(convolution(x)), 2)
-    return linear(w)(F.dropout(x.flatten(1), C["Dropout"]))
+    return linear(w)(F.dropout(x.flatten(1), C["Dropout"], training=not JOB["Serve"]))
 
 
 def lstm(w, sequence):
@@ -67,10 +68,17 @@ def transformer(w, tokens):
 
 
 MODEL = {"MLP": mlp, "ConvNet": conv_net, "LSTM": lstm, "Transformer": transformer}[JOB["Model"]]
+# Gorgonia's statistics are zeros until a machine trains.
+RUNNING = {n: (torch.zeros(n), torch.zeros(n)) for n in (C.get("Channels", 0), 2 * C.get("Channels", 0))}
+
+
+def cost(weights, x, labels):
+    with torch.autocast(DEVICE, torch.bfloat16, enabled=JOB["Precision"] == "bf16", cache_enabled=False):
+        return F.cross_entropy(MODEL(iter(weights), x), labels)
 
 
 class Eager:
-    capturable = False
+    capturable, cost = False, staticmethod(cost)
 
     def __init__(self, weights, batches):
         self.weights, self.batches, self.steps = [w.to(DEVICE).requires_grad_() for w in weights], batches, 0
@@ -79,7 +87,7 @@ class Eager:
 
     def train(self, x, labels):
         self.solver.zero_grad()
-        loss = F.cross_entropy(MODEL(iter(self.weights), x), labels)
+        loss = self.cost(self.weights, x, labels)
         loss.backward()
         self.solver.step()
         return loss
@@ -113,6 +121,24 @@ class Replayed(Eager):
         return self.loss
 
 
+class Compiled(Replayed):
+    """The same, with the forward and backward passes from torch.compile."""
+
+    def __init__(self, *data):
+        super().__init__(*data)
+        self.cost = torch.compile(cost)
+
+
+class Served(Eager):
+    @torch.inference_mode()
+    def run(self, batch):
+        return MODEL(iter(self.weights), *batch)[0, 0]
+
+
+def free_mib():
+    return torch.cuda.mem_get_info()[0] >> 20 if JOB["GPU"] else 0
+
+
 def load():
     with open(JOB["Data"], "rb") as data:
         def read(spec):
@@ -131,11 +157,15 @@ def millis(step):
     return (time.perf_counter() - start) * 1e3
 
 
-start = time.perf_counter()
-trainer = {"PyTorch": Eager, "PyTorch graph": Replayed}[JOB["Contestant"]](*load())
+answer("ready")
+sys.stdin.readline()
+free, start = free_mib(), time.perf_counter()
+kind = {"PyTorch": Served if JOB["Serve"] else Eager, "PyTorch graph": Replayed, "PyTorch compiled": Compiled}[JOB["Contestant"]]
+trainer = kind(*load())
 losses = [trainer.step()]
 first = time.perf_counter() - start
-answer({"First": first, "Losses": losses + [trainer.step() for _ in range(JOB["Steps"] - 1)]})
+losses += [trainer.step() for _ in range(JOB["Steps"] - 1)]
+answer({"First": first, "Losses": losses, "DeviceMiB": free - free_mib()})
 for line in sys.stdin:
     samples = []
     while len(samples) < 3 or sum(samples) < float(line):

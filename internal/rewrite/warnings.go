@@ -24,7 +24,7 @@ const (
 		"use ops.SoftMax and ops.LogSoftMax"
 	turnedSoftmax = "G.Log or G.BinaryXent has turned a softmax into a log-softmax, for all its readers: use ops.SoftMax"
 	mergedDropout = "two calls of G.Dropout on one node have become one node, with one mask: use ops.Dropout"
-	mergedRandom  = "two equal random nodes have become one, with the same numbers: use ops.UniformRandomNode and its kin"
+	mergedRandom  = "two random nodes of one dtype and shape have become one, whatever their distributions: use ops.UniformRandomNode and its kin"
 	mergedSparse  = "two calls of G.Sparsemax on one node have become one node, whatever their axes: use ops.Sparsemax"
 	mergedPatches = "two convolutions of one node may have got the same dilation: use ops.Conv2d or ops.Im2Col"
 	badLogSumExp  = "G.LogSumExp adds the maximum before it takes the logarithm: use ops.LogSumExp"
@@ -74,7 +74,7 @@ func (m *model) warning(it *item, readers map[*item][]*item) string {
 			return cmp.Or(when(len(it.operands[0].node.DerivOf()) > 0, mergedParts), mergedSlices)
 		}
 	case upstream.Softmax:
-		return cmp.Or(when(isTakenForChances(it, readers[it]), turnedSoftmax), when(twice(), mergedSoftmax))
+		return cmp.Or(when(m.isTakenForChances(it, readers), turnedSoftmax), when(twice(), mergedSoftmax))
 	case upstream.Dropout:
 		return when(twice(), mergedDropout)
 	case upstream.Random:
@@ -114,12 +114,13 @@ func rangeOf(it *item) (axis, start, end int) {
 	return d.Along, (*d.Range).Start(), (*d.Range).End()
 }
 
-// isTakenForChances finds 1 - y for a log-softmax y, with a 1 that G.BinaryXent makes a little larger.
-func isTakenForChances(softmax *item, readers []*item) bool {
+// isTakenForChances finds 1 - y for a log-softmax y, as G.BinaryXent writes it: with a 1 that is a little larger, or
+// as log1p(-y).
+func (m *model) isTakenForChances(softmax *item, readers map[*item][]*item) bool {
 	d, err := upstream.Describe[upstream.SoftmaxOp](softmax.op)
-	return err == nil && d.IsLog && slices.ContainsFunc(readers, func(r *item) bool {
-		symbol, _ := upstream.Pointwise(r.op)
-		return symbol == "-" && r.operands[1] == softmax && math.Abs(numberOf(r.operands[0])-1) < 1e-3
+	return err == nil && d.IsLog && slices.ContainsFunc(readers[softmax], func(r *item) bool {
+		return m.calls(r, "-") && r.operands[1] == softmax && math.Abs(numberOf(r.operands[0])-1) < 1e-3 ||
+			m.calls(r, "neg") && slices.ContainsFunc(readers[r], func(next *item) bool { return m.calls(next, "log1p") })
 	})
 }
 

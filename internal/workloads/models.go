@@ -21,7 +21,7 @@ func (c MLP) build(w *Workload) *G.Node {
 		}
 		x = w.linear(c.Widths[i], width)(x)
 	}
-	return w.crossEntropy(x)
+	return x
 }
 
 // ConvNet classifies square colour images: a convolution and a pool, a residual block, a wider convolution and
@@ -42,7 +42,7 @@ func (c ConvNet) build(w *Workload) *G.Node {
 	if c.Dropout > 0 {
 		x = must(G.Dropout(x, c.Dropout))
 	}
-	return w.crossEntropy(w.linear(x.Shape()[1], c.Classes)(x))
+	return w.linear(x.Shape()[1], c.Classes)(x)
 }
 
 func (w *Workload) convolution(x *G.Node, channels int) *G.Node {
@@ -73,7 +73,7 @@ func (c LSTM) build(w *Workload) *G.Node {
 		cell = must(G.Add(kept, must(G.HadamardProd(gate(0, G.Sigmoid), gate(2, G.Tanh)))))
 		hidden = must(G.HadamardProd(gate(3, G.Sigmoid), must(G.Tanh(cell))))
 	}
-	return w.crossEntropy(w.linear(c.Width, c.Classes)(hidden))
+	return w.linear(c.Width, c.Classes)(hidden)
 }
 
 // Transformer predicts a token at each position, with learned embeddings, layer norms before each part, causal
@@ -95,7 +95,7 @@ func (c Transformer) build(w *Workload) *G.Node {
 		x = must(G.Add(x, w.linear(4*c.Width, c.Width)(wide)))
 	}
 	x = w.layerNorm(x)
-	return w.crossEntropy(w.linear(c.Width, c.Vocabulary)(x))
+	return w.linear(c.Width, c.Vocabulary)(x)
 }
 
 func (c Transformer) causalMask(g *G.ExprGraph) *G.Node {

@@ -14,7 +14,6 @@ type Trainer struct {
 	solver   G.Solver
 	model    []G.ValueGrad
 	loss     G.Value
-	steps    int
 }
 
 // Trainer returns a new trainer. Close it after use.
@@ -28,12 +27,7 @@ func (w *Workload) Trainer(solver G.Solver) *Trainer {
 // Step binds the next batch, runs the graph and the solver, and returns the batch's loss.
 func (t *Trainer) Step() (float32, error) {
 	defer t.Reset()
-	var err error
-	for i, n := range t.workload.Inputs {
-		err = errors.Join(err, G.Let(n, t.workload.Batches[t.steps%batchCount][i]))
-	}
-	t.steps++
-	if err = errors.Join(err, t.RunAll()); err != nil {
+	if err := t.workload.runNext(t); err != nil {
 		return 0, err
 	}
 	loss, ok := t.loss.Data().(float32)
@@ -41,4 +35,30 @@ func (t *Trainer) Step() (float32, error) {
 		return 0, fmt.Errorf("the cost is a %T", t.loss.Data())
 	}
 	return loss, t.solver.Step(t.model)
+}
+
+func (w *Workload) runNext(vm G.VM) (err error) {
+	for i, n := range w.Inputs {
+		err = errors.Join(err, G.Let(n, w.Batches[w.runs%batchCount][i]))
+	}
+	w.runs++
+	return errors.Join(err, vm.RunAll())
+}
+
+// Server runs a workload from Forward in evaluation mode.
+type Server struct {
+	G.VM
+	workload *Workload
+}
+
+// Server returns a new server. Close it after use.
+func (w *Workload) Server() *Server { return &Server{G.NewTapeMachine(w.Graph, G.EvalMode()), w} }
+
+// Step binds the next batch, runs the graph, and returns the first logit.
+func (s *Server) Step() (float32, error) {
+	defer s.Reset()
+	if err := s.workload.runNext(s); err != nil {
+		return 0, err
+	}
+	return s.workload.Logits.Value().Data().([]float32)[0], nil
 }

@@ -16,12 +16,13 @@ const batchCount = 4
 
 // Config is a model's sizes. The benchmark hands it to the twin as JSON.
 type Config interface {
-	build(w *Workload) (cost *G.Node)
+	build(w *Workload) (logits *G.Node)
 }
 
 // Workload is a float32 graph with its gradients built, and random batches for its inputs.
 type Workload struct {
 	Graph   *G.ExprGraph
+	Logits  *G.Node
 	Cost    *G.Node
 	Weights G.Nodes
 	Inputs  G.Nodes
@@ -29,14 +30,22 @@ type Workload struct {
 	Batches [batchCount][]*tensor.Dense
 
 	random *rand.Rand
+	runs   int
 }
 
 // New builds a model, with its first batch bound. Its weights and batches depend on the sizes alone.
 func New(c Config) (*Workload, error) {
-	w := &Workload{Graph: G.NewGraph(), random: rand.New(rand.NewPCG(1, 2))}
-	w.Cost = c.build(w)
+	w := Forward(c)
+	w.Cost = w.crossEntropy(w.Logits)
 	_, err := G.Grad(w.Cost, w.Weights...)
 	return w, err
+}
+
+// Forward builds a model as a server has it: with no labels, cost or gradients.
+func Forward(c Config) *Workload {
+	w := &Workload{Graph: G.NewGraph(), random: rand.New(rand.NewPCG(1, 2))}
+	w.Logits = c.build(w)
+	return w
 }
 
 var (
