@@ -46,6 +46,10 @@ func TestWhatBecomesOneStep(t *testing.T) {
 		{"map{exp add tanh} [4 4]", func(x, y, _ *G.Node) { must(G.Tanh(must(G.Add(must(G.Exp(x)), must(G.Transpose(y)))))) }},
 		{"map{exp neg} [4 4]", func(x, _, _ *G.Node) { G.Read(must(G.Exp(x)), new(G.Value)); must(G.Neg(must(G.Exp(x)))) }},
 		{"map{exp} [1 4]; map{add} [4 4]", func(x, _, row *G.Node) { must(G.BroadcastAdd(x, must(G.Exp(row)), nil, []byte{0})) }},
+		{"map{tanh exp} [4 2]", func(x, _, _ *G.Node) {
+			must(G.Tanh(must(ops.Slice(x, nil, G.S(0, 2)))))
+			must(G.Exp(must(ops.Slice(x, nil, G.S(2, 4)))))
+		}},
 		{"matmul [4 4]ᵀ×[4 4] then add tanh", func(x, y, row *G.Node) {
 			must(G.Tanh(must(G.BroadcastAdd(must(G.Mul(must(G.Transpose(x)), y)), row, nil, []byte{0}))))
 		}},
@@ -101,5 +105,21 @@ func TestAProfileNamesStepsAndNodes(t *testing.T) {
 				t.Errorf("%+v, with %d bytes planned", step, timings.Planned)
 			}
 		}
+	})
+}
+
+func TestAProductIsWrittenStraightIntoAConcatenation(t *testing.T) {
+	everywhere(t, func(t *testing.T, d device) {
+		build := func(g *G.ExprGraph) *G.Node {
+			x, y := variable(g, uniform(1, 0, 1, 8, 8)), variable(g, uniform(2, 0, 1, 8, 8))
+			return must(G.Mul(must(ops.Concat(0, must(G.Mul(x, y)), must(G.Mul(y, x)))), x))
+		}
+		got, want := build(G.NewGraph()), build(G.NewGraph())
+		if s := scheduleOf(got.Graph(), d.on()); len(s.Within) != 2 || strings.Contains(s.String(), "copy") {
+			t.Error(s)
+		}
+		run(t, got.Graph())
+		run(t, want.Graph())
+		near(t, got.Value(), floats(want.Value()), 1e-14)
 	})
 }

@@ -39,6 +39,8 @@ type step struct {
 	vector   simd.Kernel // has no Run if the instruction set lacks one
 }
 
+var longKernels = []string{"exp", "log", "tanh", "sigmoid"}
+
 var compiled sync.Map // program text to *CPU
 
 // ForCPU prepares a program. Equal programs share the result.
@@ -72,6 +74,8 @@ func compile(p *expr.Program, set simd.Set) *CPU {
 			}
 			if k.cost++; s.vector.Run == nil {
 				k.cost += 4
+			} else if in.Kind == expr.Call && slices.Contains(longKernels, in.Op.Name) {
+				k.cost += 3
 			}
 			k.steps = append(k.steps, s)
 		}

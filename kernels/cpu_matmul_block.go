@@ -95,11 +95,23 @@ func (b *productBlock) multiplyUnpacked(left, right grid, depth int, add bool) (
 	if b.rows > b.Tiles[1].Rows || right.col != 1 {
 		return 0
 	}
-	width := b.Tiles[min(b.rows-1, 1)].Cols
-	for ; col+width <= b.cols; col += width {
-		b.multiplyTiles(b.c.from(0, col, b.size), left, right.from(0, col, b.size), b.rows, width, depth, add)
+	narrowest := b.Tiles[len(b.Tiles)-1].Cols
+	for _, width := range [...]int{b.Tiles[min(b.rows-1, 1)].Cols, b.Tiles[1].Cols, narrowest} {
+		for ; col+width <= b.cols; col += width {
+			b.multiplyTiles(b.c.from(0, col, b.size), left, right.from(0, col, b.size), b.rows, width, depth, add)
+		}
 	}
-	return col
+	if col == 0 || col == b.cols {
+		return col
+	}
+	// The last tile overlaps the one before, so it goes by way of scratch space.
+	rest, edge := b.cols-col, grid{b.worker.edge.reserve(b.rows * narrowest * b.size), narrowest, 1}
+	if add {
+		movers[b.size].copy(edge, b.c.from(0, b.cols-narrowest, b.size), b.rows, narrowest)
+	}
+	b.multiplyTiles(edge, left, right.from(0, b.cols-narrowest, b.size), b.rows, narrowest, depth, add)
+	movers[b.size].copy(b.c.from(0, col, b.size), edge.from(0, narrowest-rest, b.size), b.rows, rest)
+	return b.cols
 }
 
 // strip returns some rows of A. Rows that are contiguous need no packing.

@@ -38,6 +38,10 @@ func copyGrid[T word](dst, src grid, rows, cols int) {
 		transposeGrid[T](dst, src, rows, cols)
 		return
 	}
+	if fill := simd.Active.Fill[size]; fill != nil && dst.col == 1 && src.col == 0 && rows > 1 && cols*size >= simd.FillBytes {
+		fill((*byte)(dst.ptr), (*byte)(src.ptr), rows, cols*size, dst.row*size, src.row*size)
+		return
+	}
 	for r := range rows {
 		to := unsafe.Slice((*T)(dst.at(r, 0, size)), (cols-1)*dst.col+1)
 		from := unsafe.Slice((*T)(src.at(r, 0, size)), (cols-1)*src.col+1)

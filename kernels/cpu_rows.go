@@ -23,9 +23,9 @@ type Rows struct {
 }
 
 type rowsPart struct {
-	program *CPU                          // of a Map
-	fold    func(dst, src grid, r, n int) // of a Reduce
-	views   []rowsView                    // the results, and then the operands
+	program *CPU       // of a Map
+	fold    rowFold    // of a Reduce
+	views   []rowsView // the results, and then the operands
 	perRow  bool
 }
 
@@ -43,7 +43,7 @@ func NewRows(op *prim.Rows) *Rows {
 			part.program, part.perRow = ForCPU(m.Program), m.Out[0].Count() == r.Count
 			r.cost += part.program.cost * m.Out[0].Count()
 		} else {
-			part.fold = rowFold(op.(*prim.Reduce))
+			part.fold = rowFolds[op.(*prim.Reduce).Fold][op.Reads()[0].Type]
 			r.cost += 2 * r.Count * r.Length
 		}
 		for _, v := range slices.Concat(op.Writes(), op.Reads()) {
@@ -69,22 +69,18 @@ func (r *Rows) place(v prim.View, locals map[prim.Buffer]int) rowsView {
 	return rowsView{byRows, locals[v.Buffer]}
 }
 
-func rowFold(op *prim.Reduce) func(dst, src grid, rows, length int) {
-	if op.In.Type == dtype.Float64 {
-		return foldRows[float64](op.Fold)
-	}
-	return foldRows[float32](op.Fold)
+// rowFold folds each of some contiguous rows.
+type rowFold func(w *worker, dst, src grid, rows, length int)
+
+var rowFolds = map[prim.Fold]map[dtype.Type]rowFold{
+	prim.Sum: {dtype.Float32: sumRuns[float32], dtype.Float64: sumRuns[float64]},
+	prim.Max: {dtype.Float32: maxOfRuns[float32], dtype.Float64: maxOfRuns[float64]},
 }
 
-func foldRows[T scalar.Float](fold prim.Fold) func(dst, src grid, rows, length int) {
-	run, size := sumRun[T], int(unsafe.Sizeof(T(0)))
-	if fold == prim.Max {
-		run = maxOfRun[T]
-	}
-	return func(dst, src grid, rows, length int) {
-		for row := range rows {
-			*(*T)(dst.at(row, 0, size)) = run(unsafe.Slice((*T)(src.at(row, 0, size)), length))
-		}
+func maxOfRuns[T scalar.Float](_ *worker, dst, src grid, rows, length int) {
+	size := int(unsafe.Sizeof(T(0)))
+	for row := range rows {
+		*(*T)(dst.at(row, 0, size)) = maxOfRun(unsafe.Slice((*T)(src.at(row, 0, size)), length))
 	}
 }
 
@@ -108,7 +104,7 @@ func (r *Rows) do(w *worker, block int) error {
 	for i := range r.parts {
 		part := &r.parts[i]
 		if part.fold != nil {
-			part.fold(locate(&part.views[0]), locate(&part.views[1]), rows, r.Length)
+			part.fold(w, locate(&part.views[0]), locate(&part.views[1]), rows, r.Length)
 			continue
 		}
 		w.fit(part.program)

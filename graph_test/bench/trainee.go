@@ -48,7 +48,7 @@ func (j *job) freeMiB() int {
 		return 0
 	}
 	free, _, err := theGPU().Memory()
-	return int(get(free, err) >> 20)
+	return get(free, err) >> 20
 }
 
 func (j *job) workload(config workloads.Config) *workloads.Workload {

@@ -55,6 +55,9 @@ func (p *hostProgram) allocate() (err error) {
 			p.memory[buffer] = slots[slot]
 		}
 	}
+	for buffer, part := range p.Within {
+		p.memory[buffer] = p.memory[part.Of][part.Offset:]
+	}
 	return nil
 }
 

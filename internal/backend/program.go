@@ -112,6 +112,9 @@ func (p *deviceProgram) allocate() error {
 			p.at[buffer] = slots[slot]
 		}
 	}
+	for buffer, part := range p.Within {
+		p.at[buffer] = p.at[part.Of] + Address(part.Offset)
+	}
 	for _, st := range p.stages {
 		if err := p.allocateExchange(st); err != nil {
 			return err

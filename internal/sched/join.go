@@ -42,7 +42,25 @@ func (s *Schedule) joinProducers(target Target) {
 		}
 	}
 	s.compact()
-	s.dropUnreadResults()
+}
+
+// joinNeighbours makes one Map of those that follow each other and share a buffer, such as the gates of an LSTM.
+func (s *Schedule) joinNeighbours() {
+	steps := s.Steps
+	s.Steps = s.Steps[:0]
+	for _, step := range steps {
+		for len(s.Steps) > 0 {
+			before := s.Steps[len(s.Steps)-1]
+			m, isMap := step.Op.(*prim.Map)
+			_, followsMap := before.Op.(*prim.Map)
+			if !isMap || !followsMap || before.Stage != step.Stage ||
+				!shareBuffer(m.In, slices.Concat(before.Reads(), before.Writes())) || !s.join(&before, m, Host) {
+				break
+			}
+			step, s.Steps = prim.Step{Op: before.Op, Stage: step.Stage, Origins: union(before.Origins, step.Origins)}, s.Steps[:len(s.Steps)-1]
+		}
+		s.Steps = append(s.Steps, step)
+	}
 }
 
 // join makes the producer compute m too, and reports whether it could.

@@ -27,10 +27,10 @@ func (c *clock) catchUp(other clock) {
 
 // SideBySide spreads the steps of a stage over the lanes. memoryOf tells which buffers share memory, and
 // inFirst which steps must be in the first lane.
-func SideBySide[M comparable](steps []prim.Step, memoryOf []M, inFirst func(step int) bool) []Turn {
+func SideBySide[M comparable](s *Schedule, steps []prim.Step, memoryOf []M, inFirst func(step int) bool) []Turn {
 	turns, clocks := make([]Turn, len(steps)), make([]clock, len(steps))
 	var ends clock
-	for i, needs := range hazards(steps, memoryOf) {
+	for i, needs := range hazards(s, steps, memoryOf) {
 		var known clock
 		for _, step := range needs {
 			known.catchUp(clocks[step])
@@ -75,23 +75,23 @@ type tenancy struct {
 }
 
 // hazards returns, for each step, earlier ones that write what it reads, or use what it overwrites.
-func hazards[M comparable](steps []prim.Step, memoryOf []M) [][]int {
+func hazards[M comparable](s *Schedule, steps []prim.Step, memoryOf []M) [][]int {
 	needs, tenants := make([][]int, len(steps)), map[M]tenancy{}
 	var withHost []int
 	for i, step := range steps {
 		for _, v := range step.Reads() {
-			if t := tenants[memoryOf[v.Buffer]]; !v.Immediate {
+			if t := tenants[memoryOf[s.Owner(v.Buffer)]]; !v.Immediate {
 				needs[i], t.readers = append(needs[i], t.writers...), append(t.readers, i)
-				tenants[memoryOf[v.Buffer]] = t
+				tenants[memoryOf[s.Owner(v.Buffer)]] = t
 			}
 		}
 		for _, v := range step.Writes() {
-			t := tenants[memoryOf[v.Buffer]]
-			if t.buffer != v.Buffer || t.writers == nil {
-				t = tenancy{buffer: v.Buffer, former: slices.Concat(t.writers, t.readers)}
+			t := tenants[memoryOf[s.Owner(v.Buffer)]]
+			if t.buffer != s.Owner(v.Buffer) || t.writers == nil {
+				t = tenancy{buffer: s.Owner(v.Buffer), former: slices.Concat(t.writers, t.readers)}
 			}
 			needs[i], t.writers = append(needs[i], t.former...), append(t.writers, i)
-			tenants[memoryOf[v.Buffer]] = t
+			tenants[memoryOf[s.Owner(v.Buffer)]] = t
 		}
 		if step.Op == (Signal{}) {
 			needs[i] = withHost

@@ -22,8 +22,8 @@ func (s *Schedule) planMemory(target Target) {
 	for i, step := range s.Steps {
 		if _, uploads := step.Op.(*Upload); !uploads {
 			for _, v := range step.Writes() {
-				if !isOutput[v.Buffer] && s.SlotOf[v.Buffer] == NoSlot {
-					free = s.house(v.Buffer, free)
+				if b := s.Owner(v.Buffer); !isOutput[b] && s.SlotOf[b] == NoSlot {
+					free = s.house(b, free)
 				}
 			}
 		}
@@ -40,7 +40,7 @@ func (s *Schedule) releases(target Target) [][]prim.Buffer {
 	lastUse := slices.Repeat([]int{-1}, len(s.Buffers))
 	for i, step := range s.Steps {
 		for _, v := range slices.Concat(step.Reads(), step.Writes()) {
-			lastUse[v.Buffer] = i
+			lastUse[s.Owner(v.Buffer)] = i
 		}
 	}
 	releases := make([][]prim.Buffer, len(s.Steps)+restingSteps)

@@ -5,6 +5,7 @@ package sched
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -29,6 +30,8 @@ type Schedule struct {
 	Slots []int
 	// SlotOf is each buffer's index in Slots, or NoSlot.
 	SlotOf []int
+	// Within has the buffers that are part of another, and so have no slot of their own.
+	Within map[prim.Buffer]Part
 }
 
 // NoSlot marks a port, or a buffer that fusion has left without memory.
@@ -42,7 +45,10 @@ func Make(g prim.Graph, target Target) *Schedule {
 	s.dropDeadSteps()
 	s.inlineMaps()
 	s.joinProducers(target)
+	s.joinNeighbours()
+	s.dropUnreadResults()
 	s.groupRows()
+	s.elideCopies()
 	if target == Device {
 		s.batchMaps()
 		s.placeTransfers()
@@ -130,6 +136,9 @@ func (s *Schedule) String() string {
 	}
 	for slot, size := range s.Slots {
 		fmt.Fprintf(&b, "slot of %d bytes: %s\n", size, prim.List(tenants[slot]))
+	}
+	for _, buffer := range slices.Sorted(maps.Keys(s.Within)) {
+		fmt.Fprintf(&b, "%v is in %v, from byte %d\n", buffer, s.Within[buffer].Of, s.Within[buffer].Offset)
 	}
 	return b.String()
 }

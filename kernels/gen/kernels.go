@@ -197,12 +197,13 @@ func atMost(k *kernel, x value, bound float64) value {
 }
 
 // exp scales in two halves, so that overflow and subnormal results come from the last multiplication alone.
+// A result that is surely zero does not underflow, which is slow, and common in a masked softmax.
 func exp(k *kernel, x value) value {
 	bound := byWidth(k, 110.0, 750.0)
-	low := k.num(-bound)
-	n, p := expParts(k, atMost(k, k.pick(k.less(x, low), low, x), bound))
+	vanishes := k.less(x, k.num(-bound))
+	n, p := expParts(k, atMost(k, k.pick(vanishes, k.num(0), x), bound))
 	half := k.do(opFloor, k.mul(n, k.num(0.5)))
-	return k.mul(k.mul(k.add(p, k.num(1)), pow2(k, half)), pow2(k, k.sub(n, half)))
+	return k.mul(k.mul(k.pick(vanishes, k.num(0), k.add(p, k.num(1))), pow2(k, half)), pow2(k, k.sub(n, half)))
 }
 
 // tanh is t/(t+2) with t = exp(2|x|) - 1, formed without cancellation.

@@ -12,6 +12,9 @@ const (
 	spreadSignature    = "(dst, src *byte, rows, panels, srcPitch, srcStep, panelPitch int)"
 	transposeSignature = "(dst, src *byte, chunks, dstPitch, srcPitch int)"
 
+	sumsSignature = "(sums, src *byte, groups, pitch int)"
+	fillSignature = "(dst, src *byte, rows, bytes, dstPitch, srcPitch int)"
+
 	dotRows    = 4  // as simd.DotRows
 	chunkBytes = 16 // as simd.ChunkBytes
 )
@@ -42,6 +45,8 @@ func (s instructionSet) tileSymbol(bits int, t tile) string {
 }
 
 func (s instructionSet) dotsSymbol(bits int) string { return fmt.Sprint(s.name, "DotsFloat", bits) }
+func sumsSymbol(bits int) string                    { return fmt.Sprint("sums", bits) }
+func fillSymbol(bits int) string                    { return fmt.Sprint("fill", bits) }
 func spreadSymbol(bytes int) string                 { return fmt.Sprint("spread", bytes) }
 func transposeSymbol(bits int) string               { return fmt.Sprint("transpose", bits) }
 
@@ -49,7 +54,9 @@ func transposeSymbol(bits int) string               { return fmt.Sprint("transpo
 type productEmitter interface {
 	tile(set instructionSet, bits int, t tile)
 	dots(set instructionSet, bits int)
-	// These two only move data, and all sets of an architecture share them.
+	// All sets of an architecture share these.
+	sums(bits int)
+	fill(bits int)
 	spread(bytes int)
 	transpose(bits int)
 }
@@ -74,6 +81,19 @@ func emitProducts(e productEmitter, sets []instructionSet) string {
 		declare(transposeSymbol(bits), transposeSignature, fmt.Sprintf(
 			"for i := range %d { for j := range %d * chunks { dst[j][i] = src[i][j] } }", rows, chunkBytes*8/bits))
 		fmt.Fprintf(&tables, "%d: {%s, %d}, ", bits/8, transposeSymbol(bits), rows)
+	}
+	tables.WriteString("},\nFill: [9]Fill{")
+	for _, bits := range floatWidths {
+		e.fill(bits)
+		declare(fillSymbol(bits), fillSignature, fmt.Sprintf("for i := range rows { for j := range bytes / %d { dst[i][j] = src[i] } }", bits/8))
+		fmt.Fprintf(&tables, "%d: %s, ", bits/8, fillSymbol(bits))
+	}
+	tables.WriteString("},\nSums: [9]Sums{")
+	for _, bits := range floatWidths {
+		e.sums(bits)
+		declare(sumsSymbol(bits), sumsSignature,
+			"for i := range 4 { for g := range groups { for j := range 4 { sums[i][j] += src[i][8*g+j] + src[i][8*g+4+j] } } }, from sums of zero")
+		fmt.Fprintf(&tables, "%d: %s, ", bits/8, sumsSymbol(bits))
 	}
 	tables.WriteString("},\n}\n\n")
 	for _, set := range sets {

@@ -138,3 +138,45 @@ func (n neonProducts) transpose(bits int) {
 	})
 	n.line("RET")
 }
+
+// fill ends each row with a store that may overlap the one before.
+func (n neonProducts) fill(bits int) {
+	const dst, src, rows, bytes, dstPitch, srcPitch, at, last = 0, 1, 2, 3, 4, 5, 6, 7
+	n.begin(fillSymbol(bits), fillSignature, 48, "dst", "src", "rows", "bytes", "dstPitch", "srcPitch")
+	n.line("SUB $32, R%d", bytes)
+	n.repeat("row", rows, func() {
+		n.line("VLD1R.P (R%d)(R%d), [V0.%s]", src, srcPitch, byBits(bits, "S4", "D2"))
+		n.line("MOVD R%d, R%d", dst, at)
+		n.line("ADD R%d, R%d, R%d", bytes, dst, last)
+		n.WriteString("store:\n")
+		n.line("FSTPQ.P (F0, F0), 32(R%d)", at)
+		n.line("CMP R%d, R%d", last, at)
+		n.line("BLO store")
+		n.line("FSTPQ (F0, F0), (R%d)", last)
+		n.line("ADD R%d, R%d", dstPitch, dst)
+	})
+	n.line("RET")
+}
+
+func (n neonProducts) sums(bits int) {
+	const sums, src, groups, pitch, terms = 0, 1, 2, 3, 8
+	n.begin(sumsSymbol(bits), sumsSignature, 32, "sums", "src", "groups", "pitch")
+	each := bits / 32 // vectors for four elements
+	n.zero(dotRows * each)
+	n.rows(dotRows, src, pitch)
+	n.repeat("loop", groups, func() {
+		for i := range dotRows {
+			for j := range 2 * each {
+				n.line("FMOVQ.P 16(R%d), F%d", neonRows+i, terms+j)
+			}
+			for j := range each {
+				n.floatOf(bits, opAdd, terms+j, terms+j, terms+each+j)
+				n.floatOf(bits, opAdd, i*each+j, i*each+j, terms+j)
+			}
+		}
+	})
+	for i := range dotRows * each {
+		n.line("FMOVQ F%d, %d(R%d)", i, 16*i, sums)
+	}
+	n.line("RET")
+}

@@ -212,3 +212,44 @@ func (x x86Products) transpose(bits int) {
 	})
 	x.end()
 }
+
+// fill ends each row with a store that may overlap the one before.
+func (x x86Products) fill(bits int) {
+	x.begin(fillSymbol(bits), fillSignature)
+	dst, src, last, v := x.param("dst"), x.param("src"), x.param("bytes"), vector(0, 32)
+	dstPitch, srcPitch, at := x.param("dstPitch"), x.param("srcPitch"), x.GP64()
+	x.SUBQ(operand.Imm(32), last)
+	x.repeat("row", x.param("rows"), func() {
+		byBits[instruction](bits, x.VBROADCASTSS, x.VBROADCASTSD)(operand.Mem{Base: src}, v)
+		x.XORQ(at, at)
+		x.Label("store")
+		x.VMOVUPS(v, operand.Mem{Base: dst, Index: at, Scale: 1})
+		x.ADDQ(operand.Imm(32), at)
+		x.CMPQ(at, last)
+		x.JL(operand.LabelRef("store"))
+		x.VMOVUPS(v, operand.Mem{Base: dst, Index: last, Scale: 1})
+		x.ADDQ(dstPitch, dst)
+		x.ADDQ(srcPitch, src)
+	})
+	x.end()
+}
+
+func (x x86Products) sums(bits int) {
+	x.begin(sumsSymbol(bits), sumsSignature)
+	src, width, add := x.rows(dotRows, x.param("src"), x.param("pitch")), bits/2, byBits[instruction](bits, x.VADDPS, x.VADDPD)
+	x.zero(dotRows, width)
+	x.repeat("loop", x.param("groups"), func() {
+		for i := range dotRows {
+			pair := vector(dotRows+i, width)
+			x.VMOVUPS(src.at(i, 0), pair)
+			add(src.at(i, width), pair, pair)
+			add(pair, vector(i, width), vector(i, width))
+		}
+		x.advance(src, operand.Imm(uint64(2*width)))
+	})
+	sums := x.param("sums")
+	for i := range dotRows {
+		x.VMOVUPS(vector(i, width), operand.Mem{Base: sums, Disp: i * width})
+	}
+	x.end()
+}

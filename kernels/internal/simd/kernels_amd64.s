@@ -10487,55 +10487,58 @@ cachedLoop:
 	ADDQ         DX, CX
 	VBROADCASTSS constants<>+208(SB), Y1
 	VCMPPS       $0x11, Y1, Y0, Y2
-	VBLENDVPS    Y2, Y1, Y0, Y3
-	VBROADCASTSS constants<>+216(SB), Y4
-	VCMPPS       $0x11, Y3, Y4, Y5
-	VBLENDVPS    Y5, Y4, Y3, Y6
-	VBROADCASTSS constants<>+224(SB), Y7
-	VMULPS       Y7, Y6, Y8
-	VBROADCASTSS constants<>+232(SB), Y9
-	VADDPS       Y9, Y8, Y10
-	VROUNDPS     $0x09, Y10, Y11
-	VBROADCASTSS constants<>+240(SB), Y12
-	VMULPS       Y12, Y11, Y13
-	VSUBPS       Y13, Y6, Y2
-	VBROADCASTSS constants<>+248(SB), Y1
-	VMULPS       Y1, Y11, Y0
-	VSUBPS       Y0, Y2, Y5
+	VBROADCASTSS constants<>+0(SB), Y3
+	VBLENDVPS    Y2, Y3, Y0, Y4
+	VBROADCASTSS constants<>+216(SB), Y5
+	VCMPPS       $0x11, Y4, Y5, Y6
+	VBLENDVPS    Y6, Y5, Y4, Y7
+	VBROADCASTSS constants<>+224(SB), Y8
+	VMULPS       Y8, Y7, Y9
+	VBROADCASTSS constants<>+232(SB), Y10
+	VADDPS       Y10, Y9, Y11
+	VROUNDPS     $0x09, Y11, Y12
+	VBROADCASTSS constants<>+240(SB), Y13
+	VMULPS       Y13, Y12, Y1
+	VSUBPS       Y1, Y7, Y3
+	VBROADCASTSS constants<>+248(SB), Y0
+	VMULPS       Y0, Y12, Y6
+	VSUBPS       Y6, Y3, Y5
 	VBROADCASTSS constants<>+256(SB), Y4
-	VMULPS       Y5, Y4, Y3
-	VBROADCASTSS constants<>+264(SB), Y7
-	VADDPS       Y7, Y3, Y8
+	VMULPS       Y5, Y4, Y8
+	VBROADCASTSS constants<>+264(SB), Y9
+	VADDPS       Y9, Y8, Y10
+	VMULPS       Y5, Y10, Y11
+	VBROADCASTSS constants<>+272(SB), Y13
+	VADDPS       Y13, Y11, Y7
+	VMULPS       Y5, Y7, Y1
+	VBROADCASTSS constants<>+280(SB), Y0
+	VADDPS       Y0, Y1, Y3
+	VMULPS       Y5, Y3, Y6
+	VBROADCASTSS constants<>+288(SB), Y4
+	VADDPS       Y4, Y6, Y8
 	VMULPS       Y5, Y8, Y9
-	VBROADCASTSS constants<>+272(SB), Y10
-	VADDPS       Y10, Y9, Y12
-	VMULPS       Y5, Y12, Y6
-	VBROADCASTSS constants<>+280(SB), Y13
-	VADDPS       Y13, Y6, Y1
-	VMULPS       Y5, Y1, Y2
-	VBROADCASTSS constants<>+288(SB), Y0
-	VADDPS       Y0, Y2, Y4
-	VMULPS       Y5, Y4, Y3
-	VBROADCASTSS constants<>+232(SB), Y7
-	VADDPS       Y7, Y3, Y8
-	VMULPS       Y5, Y5, Y9
-	VMULPS       Y8, Y9, Y10
-	VADDPS       Y10, Y5, Y12
-	VBROADCASTSS constants<>+232(SB), Y6
-	VMULPS       Y6, Y11, Y13
-	VROUNDPS     $0x09, Y13, Y1
-	VBROADCASTSS constants<>+72(SB), Y2
-	VADDPS       Y2, Y12, Y0
-	VBROADCASTSS constants<>+296(SB), Y4
-	VADDPS       Y4, Y1, Y3
-	VPSLLD       $0x17, Y3, Y7
-	VMULPS       Y7, Y0, Y9
-	VSUBPS       Y1, Y11, Y8
-	VBROADCASTSS constants<>+296(SB), Y5
-	VADDPS       Y5, Y8, Y10
-	VPSLLD       $0x17, Y10, Y6
-	VMULPS       Y6, Y9, Y13
-	VMOVUPS      Y13, (AX)
+	VBROADCASTSS constants<>+232(SB), Y10
+	VADDPS       Y10, Y9, Y11
+	VMULPS       Y5, Y5, Y13
+	VMULPS       Y11, Y13, Y7
+	VADDPS       Y7, Y5, Y1
+	VBROADCASTSS constants<>+232(SB), Y0
+	VMULPS       Y0, Y12, Y3
+	VROUNDPS     $0x09, Y3, Y6
+	VBROADCASTSS constants<>+0(SB), Y4
+	VBROADCASTSS constants<>+72(SB), Y8
+	VADDPS       Y8, Y1, Y9
+	VBLENDVPS    Y2, Y4, Y9, Y10
+	VBROADCASTSS constants<>+296(SB), Y13
+	VADDPS       Y13, Y6, Y11
+	VPSLLD       $0x17, Y11, Y5
+	VMULPS       Y5, Y10, Y7
+	VSUBPS       Y6, Y12, Y0
+	VBROADCASTSS constants<>+296(SB), Y3
+	VADDPS       Y3, Y0, Y1
+	VPSLLD       $0x17, Y1, Y8
+	VMULPS       Y8, Y7, Y2
+	VMOVUPS      Y2, (AX)
 	ADDQ         $0x20, AX
 	SUBQ         $0x00000008, BX
 	CMPQ         BX, $0x00000008
@@ -10553,55 +10556,58 @@ restLoop:
 	ADDQ         DX, CX
 	VBROADCASTSS constants<>+208(SB), Y1
 	VCMPPS       $0x11, Y1, Y0, Y2
-	VBLENDVPS    Y2, Y1, Y0, Y3
-	VBROADCASTSS constants<>+216(SB), Y4
-	VCMPPS       $0x11, Y3, Y4, Y5
-	VBLENDVPS    Y5, Y4, Y3, Y6
-	VBROADCASTSS constants<>+224(SB), Y7
-	VMULPS       Y7, Y6, Y8
-	VBROADCASTSS constants<>+232(SB), Y9
-	VADDPS       Y9, Y8, Y10
-	VROUNDPS     $0x09, Y10, Y11
-	VBROADCASTSS constants<>+240(SB), Y12
-	VMULPS       Y12, Y11, Y13
-	VSUBPS       Y13, Y6, Y2
-	VBROADCASTSS constants<>+248(SB), Y1
-	VMULPS       Y1, Y11, Y0
-	VSUBPS       Y0, Y2, Y5
+	VBROADCASTSS constants<>+0(SB), Y3
+	VBLENDVPS    Y2, Y3, Y0, Y4
+	VBROADCASTSS constants<>+216(SB), Y5
+	VCMPPS       $0x11, Y4, Y5, Y6
+	VBLENDVPS    Y6, Y5, Y4, Y7
+	VBROADCASTSS constants<>+224(SB), Y8
+	VMULPS       Y8, Y7, Y9
+	VBROADCASTSS constants<>+232(SB), Y10
+	VADDPS       Y10, Y9, Y11
+	VROUNDPS     $0x09, Y11, Y12
+	VBROADCASTSS constants<>+240(SB), Y13
+	VMULPS       Y13, Y12, Y1
+	VSUBPS       Y1, Y7, Y3
+	VBROADCASTSS constants<>+248(SB), Y0
+	VMULPS       Y0, Y12, Y6
+	VSUBPS       Y6, Y3, Y5
 	VBROADCASTSS constants<>+256(SB), Y4
-	VMULPS       Y5, Y4, Y3
-	VBROADCASTSS constants<>+264(SB), Y7
-	VADDPS       Y7, Y3, Y8
+	VMULPS       Y5, Y4, Y8
+	VBROADCASTSS constants<>+264(SB), Y9
+	VADDPS       Y9, Y8, Y10
+	VMULPS       Y5, Y10, Y11
+	VBROADCASTSS constants<>+272(SB), Y13
+	VADDPS       Y13, Y11, Y7
+	VMULPS       Y5, Y7, Y1
+	VBROADCASTSS constants<>+280(SB), Y0
+	VADDPS       Y0, Y1, Y3
+	VMULPS       Y5, Y3, Y6
+	VBROADCASTSS constants<>+288(SB), Y4
+	VADDPS       Y4, Y6, Y8
 	VMULPS       Y5, Y8, Y9
-	VBROADCASTSS constants<>+272(SB), Y10
-	VADDPS       Y10, Y9, Y12
-	VMULPS       Y5, Y12, Y6
-	VBROADCASTSS constants<>+280(SB), Y13
-	VADDPS       Y13, Y6, Y1
-	VMULPS       Y5, Y1, Y2
-	VBROADCASTSS constants<>+288(SB), Y0
-	VADDPS       Y0, Y2, Y4
-	VMULPS       Y5, Y4, Y3
-	VBROADCASTSS constants<>+232(SB), Y7
-	VADDPS       Y7, Y3, Y8
-	VMULPS       Y5, Y5, Y9
-	VMULPS       Y8, Y9, Y10
-	VADDPS       Y10, Y5, Y12
-	VBROADCASTSS constants<>+232(SB), Y6
-	VMULPS       Y6, Y11, Y13
-	VROUNDPS     $0x09, Y13, Y1
-	VBROADCASTSS constants<>+72(SB), Y2
-	VADDPS       Y2, Y12, Y0
-	VBROADCASTSS constants<>+296(SB), Y4
-	VADDPS       Y4, Y1, Y3
-	VPSLLD       $0x17, Y3, Y7
-	VMULPS       Y7, Y0, Y9
-	VSUBPS       Y1, Y11, Y8
-	VBROADCASTSS constants<>+296(SB), Y5
-	VADDPS       Y5, Y8, Y10
-	VPSLLD       $0x17, Y10, Y6
-	VMULPS       Y6, Y9, Y13
-	VMOVNTPS     Y13, (AX)
+	VBROADCASTSS constants<>+232(SB), Y10
+	VADDPS       Y10, Y9, Y11
+	VMULPS       Y5, Y5, Y13
+	VMULPS       Y11, Y13, Y7
+	VADDPS       Y7, Y5, Y1
+	VBROADCASTSS constants<>+232(SB), Y0
+	VMULPS       Y0, Y12, Y3
+	VROUNDPS     $0x09, Y3, Y6
+	VBROADCASTSS constants<>+0(SB), Y4
+	VBROADCASTSS constants<>+72(SB), Y8
+	VADDPS       Y8, Y1, Y9
+	VBLENDVPS    Y2, Y4, Y9, Y10
+	VBROADCASTSS constants<>+296(SB), Y13
+	VADDPS       Y13, Y6, Y11
+	VPSLLD       $0x17, Y11, Y5
+	VMULPS       Y5, Y10, Y7
+	VSUBPS       Y6, Y12, Y0
+	VBROADCASTSS constants<>+296(SB), Y3
+	VADDPS       Y3, Y0, Y1
+	VPSLLD       $0x17, Y1, Y8
+	VMULPS       Y8, Y7, Y2
+	VMOVNTPS     Y2, (AX)
 	ADDQ         $0x20, AX
 	SUBQ         $0x00000008, BX
 	CMPQ         BX, $0x00000008
@@ -10635,73 +10641,76 @@ cachedLoop:
 	ADDQ         DX, CX
 	VBROADCASTSD constants<>+304(SB), Y1
 	VCMPPD       $0x11, Y1, Y0, Y2
-	VBLENDVPD    Y2, Y1, Y0, Y3
-	VBROADCASTSD constants<>+312(SB), Y4
-	VCMPPD       $0x11, Y3, Y4, Y5
-	VBLENDVPD    Y5, Y4, Y3, Y6
-	VBROADCASTSD constants<>+320(SB), Y7
-	VMULPD       Y7, Y6, Y8
-	VBROADCASTSD constants<>+328(SB), Y9
-	VADDPD       Y9, Y8, Y10
-	VROUNDPD     $0x09, Y10, Y11
-	VBROADCASTSD constants<>+336(SB), Y12
-	VMULPD       Y12, Y11, Y13
-	VSUBPD       Y13, Y6, Y2
-	VBROADCASTSD constants<>+344(SB), Y1
-	VMULPD       Y1, Y11, Y0
-	VSUBPD       Y0, Y2, Y5
+	VBROADCASTSD constants<>+0(SB), Y3
+	VBLENDVPD    Y2, Y3, Y0, Y4
+	VBROADCASTSD constants<>+312(SB), Y5
+	VCMPPD       $0x11, Y4, Y5, Y6
+	VBLENDVPD    Y6, Y5, Y4, Y7
+	VBROADCASTSD constants<>+320(SB), Y8
+	VMULPD       Y8, Y7, Y9
+	VBROADCASTSD constants<>+328(SB), Y10
+	VADDPD       Y10, Y9, Y11
+	VROUNDPD     $0x09, Y11, Y12
+	VBROADCASTSD constants<>+336(SB), Y13
+	VMULPD       Y13, Y12, Y1
+	VSUBPD       Y1, Y7, Y3
+	VBROADCASTSD constants<>+344(SB), Y0
+	VMULPD       Y0, Y12, Y6
+	VSUBPD       Y6, Y3, Y5
 	VBROADCASTSD constants<>+352(SB), Y4
-	VMULPD       Y5, Y4, Y3
-	VBROADCASTSD constants<>+360(SB), Y7
-	VADDPD       Y7, Y3, Y8
+	VMULPD       Y5, Y4, Y8
+	VBROADCASTSD constants<>+360(SB), Y9
+	VADDPD       Y9, Y8, Y10
+	VMULPD       Y5, Y10, Y11
+	VBROADCASTSD constants<>+368(SB), Y13
+	VADDPD       Y13, Y11, Y7
+	VMULPD       Y5, Y7, Y1
+	VBROADCASTSD constants<>+376(SB), Y0
+	VADDPD       Y0, Y1, Y3
+	VMULPD       Y5, Y3, Y6
+	VBROADCASTSD constants<>+384(SB), Y4
+	VADDPD       Y4, Y6, Y8
 	VMULPD       Y5, Y8, Y9
-	VBROADCASTSD constants<>+368(SB), Y10
-	VADDPD       Y10, Y9, Y12
-	VMULPD       Y5, Y12, Y6
-	VBROADCASTSD constants<>+376(SB), Y13
-	VADDPD       Y13, Y6, Y1
-	VMULPD       Y5, Y1, Y2
-	VBROADCASTSD constants<>+384(SB), Y0
-	VADDPD       Y0, Y2, Y4
-	VMULPD       Y5, Y4, Y3
-	VBROADCASTSD constants<>+392(SB), Y7
-	VADDPD       Y7, Y3, Y8
-	VMULPD       Y5, Y8, Y9
-	VBROADCASTSD constants<>+400(SB), Y10
-	VADDPD       Y10, Y9, Y12
-	VMULPD       Y5, Y12, Y6
-	VBROADCASTSD constants<>+408(SB), Y13
-	VADDPD       Y13, Y6, Y1
-	VMULPD       Y5, Y1, Y2
-	VBROADCASTSD constants<>+416(SB), Y0
-	VADDPD       Y0, Y2, Y4
-	VMULPD       Y5, Y4, Y3
-	VBROADCASTSD constants<>+424(SB), Y7
-	VADDPD       Y7, Y3, Y8
-	VMULPD       Y5, Y8, Y9
-	VBROADCASTSD constants<>+432(SB), Y10
-	VADDPD       Y10, Y9, Y12
-	VMULPD       Y5, Y12, Y6
-	VBROADCASTSD constants<>+328(SB), Y13
-	VADDPD       Y13, Y6, Y1
-	VMULPD       Y5, Y5, Y2
-	VMULPD       Y1, Y2, Y0
-	VADDPD       Y0, Y5, Y4
-	VBROADCASTSD constants<>+328(SB), Y3
-	VMULPD       Y3, Y11, Y7
-	VROUNDPD     $0x09, Y7, Y8
-	VBROADCASTSD constants<>+104(SB), Y9
-	VADDPD       Y9, Y4, Y10
-	VBROADCASTSD constants<>+440(SB), Y12
-	VADDPD       Y12, Y8, Y6
-	VPSLLQ       $0x34, Y6, Y13
-	VMULPD       Y13, Y10, Y2
-	VSUBPD       Y8, Y11, Y1
-	VBROADCASTSD constants<>+440(SB), Y5
-	VADDPD       Y5, Y1, Y0
-	VPSLLQ       $0x34, Y0, Y3
-	VMULPD       Y3, Y2, Y7
-	VMOVUPS      Y7, (AX)
+	VBROADCASTSD constants<>+392(SB), Y10
+	VADDPD       Y10, Y9, Y11
+	VMULPD       Y5, Y11, Y13
+	VBROADCASTSD constants<>+400(SB), Y7
+	VADDPD       Y7, Y13, Y1
+	VMULPD       Y5, Y1, Y0
+	VBROADCASTSD constants<>+408(SB), Y3
+	VADDPD       Y3, Y0, Y6
+	VMULPD       Y5, Y6, Y4
+	VBROADCASTSD constants<>+416(SB), Y8
+	VADDPD       Y8, Y4, Y9
+	VMULPD       Y5, Y9, Y10
+	VBROADCASTSD constants<>+424(SB), Y11
+	VADDPD       Y11, Y10, Y13
+	VMULPD       Y5, Y13, Y7
+	VBROADCASTSD constants<>+432(SB), Y1
+	VADDPD       Y1, Y7, Y0
+	VMULPD       Y5, Y0, Y3
+	VBROADCASTSD constants<>+328(SB), Y6
+	VADDPD       Y6, Y3, Y4
+	VMULPD       Y5, Y5, Y8
+	VMULPD       Y4, Y8, Y9
+	VADDPD       Y9, Y5, Y10
+	VBROADCASTSD constants<>+328(SB), Y11
+	VMULPD       Y11, Y12, Y13
+	VROUNDPD     $0x09, Y13, Y7
+	VBROADCASTSD constants<>+0(SB), Y1
+	VBROADCASTSD constants<>+104(SB), Y0
+	VADDPD       Y0, Y10, Y3
+	VBLENDVPD    Y2, Y1, Y3, Y6
+	VBROADCASTSD constants<>+440(SB), Y8
+	VADDPD       Y8, Y7, Y4
+	VPSLLQ       $0x34, Y4, Y5
+	VMULPD       Y5, Y6, Y9
+	VSUBPD       Y7, Y12, Y11
+	VBROADCASTSD constants<>+440(SB), Y13
+	VADDPD       Y13, Y11, Y10
+	VPSLLQ       $0x34, Y10, Y0
+	VMULPD       Y0, Y9, Y2
+	VMOVUPS      Y2, (AX)
 	ADDQ         $0x20, AX
 	SUBQ         $0x00000004, BX
 	CMPQ         BX, $0x00000004
@@ -10719,73 +10728,76 @@ restLoop:
 	ADDQ         DX, CX
 	VBROADCASTSD constants<>+304(SB), Y1
 	VCMPPD       $0x11, Y1, Y0, Y2
-	VBLENDVPD    Y2, Y1, Y0, Y3
-	VBROADCASTSD constants<>+312(SB), Y4
-	VCMPPD       $0x11, Y3, Y4, Y5
-	VBLENDVPD    Y5, Y4, Y3, Y6
-	VBROADCASTSD constants<>+320(SB), Y7
-	VMULPD       Y7, Y6, Y8
-	VBROADCASTSD constants<>+328(SB), Y9
-	VADDPD       Y9, Y8, Y10
-	VROUNDPD     $0x09, Y10, Y11
-	VBROADCASTSD constants<>+336(SB), Y12
-	VMULPD       Y12, Y11, Y13
-	VSUBPD       Y13, Y6, Y2
-	VBROADCASTSD constants<>+344(SB), Y1
-	VMULPD       Y1, Y11, Y0
-	VSUBPD       Y0, Y2, Y5
+	VBROADCASTSD constants<>+0(SB), Y3
+	VBLENDVPD    Y2, Y3, Y0, Y4
+	VBROADCASTSD constants<>+312(SB), Y5
+	VCMPPD       $0x11, Y4, Y5, Y6
+	VBLENDVPD    Y6, Y5, Y4, Y7
+	VBROADCASTSD constants<>+320(SB), Y8
+	VMULPD       Y8, Y7, Y9
+	VBROADCASTSD constants<>+328(SB), Y10
+	VADDPD       Y10, Y9, Y11
+	VROUNDPD     $0x09, Y11, Y12
+	VBROADCASTSD constants<>+336(SB), Y13
+	VMULPD       Y13, Y12, Y1
+	VSUBPD       Y1, Y7, Y3
+	VBROADCASTSD constants<>+344(SB), Y0
+	VMULPD       Y0, Y12, Y6
+	VSUBPD       Y6, Y3, Y5
 	VBROADCASTSD constants<>+352(SB), Y4
-	VMULPD       Y5, Y4, Y3
-	VBROADCASTSD constants<>+360(SB), Y7
-	VADDPD       Y7, Y3, Y8
+	VMULPD       Y5, Y4, Y8
+	VBROADCASTSD constants<>+360(SB), Y9
+	VADDPD       Y9, Y8, Y10
+	VMULPD       Y5, Y10, Y11
+	VBROADCASTSD constants<>+368(SB), Y13
+	VADDPD       Y13, Y11, Y7
+	VMULPD       Y5, Y7, Y1
+	VBROADCASTSD constants<>+376(SB), Y0
+	VADDPD       Y0, Y1, Y3
+	VMULPD       Y5, Y3, Y6
+	VBROADCASTSD constants<>+384(SB), Y4
+	VADDPD       Y4, Y6, Y8
 	VMULPD       Y5, Y8, Y9
-	VBROADCASTSD constants<>+368(SB), Y10
-	VADDPD       Y10, Y9, Y12
-	VMULPD       Y5, Y12, Y6
-	VBROADCASTSD constants<>+376(SB), Y13
-	VADDPD       Y13, Y6, Y1
-	VMULPD       Y5, Y1, Y2
-	VBROADCASTSD constants<>+384(SB), Y0
-	VADDPD       Y0, Y2, Y4
-	VMULPD       Y5, Y4, Y3
-	VBROADCASTSD constants<>+392(SB), Y7
-	VADDPD       Y7, Y3, Y8
-	VMULPD       Y5, Y8, Y9
-	VBROADCASTSD constants<>+400(SB), Y10
-	VADDPD       Y10, Y9, Y12
-	VMULPD       Y5, Y12, Y6
-	VBROADCASTSD constants<>+408(SB), Y13
-	VADDPD       Y13, Y6, Y1
-	VMULPD       Y5, Y1, Y2
-	VBROADCASTSD constants<>+416(SB), Y0
-	VADDPD       Y0, Y2, Y4
-	VMULPD       Y5, Y4, Y3
-	VBROADCASTSD constants<>+424(SB), Y7
-	VADDPD       Y7, Y3, Y8
-	VMULPD       Y5, Y8, Y9
-	VBROADCASTSD constants<>+432(SB), Y10
-	VADDPD       Y10, Y9, Y12
-	VMULPD       Y5, Y12, Y6
-	VBROADCASTSD constants<>+328(SB), Y13
-	VADDPD       Y13, Y6, Y1
-	VMULPD       Y5, Y5, Y2
-	VMULPD       Y1, Y2, Y0
-	VADDPD       Y0, Y5, Y4
-	VBROADCASTSD constants<>+328(SB), Y3
-	VMULPD       Y3, Y11, Y7
-	VROUNDPD     $0x09, Y7, Y8
-	VBROADCASTSD constants<>+104(SB), Y9
-	VADDPD       Y9, Y4, Y10
-	VBROADCASTSD constants<>+440(SB), Y12
-	VADDPD       Y12, Y8, Y6
-	VPSLLQ       $0x34, Y6, Y13
-	VMULPD       Y13, Y10, Y2
-	VSUBPD       Y8, Y11, Y1
-	VBROADCASTSD constants<>+440(SB), Y5
-	VADDPD       Y5, Y1, Y0
-	VPSLLQ       $0x34, Y0, Y3
-	VMULPD       Y3, Y2, Y7
-	VMOVNTPS     Y7, (AX)
+	VBROADCASTSD constants<>+392(SB), Y10
+	VADDPD       Y10, Y9, Y11
+	VMULPD       Y5, Y11, Y13
+	VBROADCASTSD constants<>+400(SB), Y7
+	VADDPD       Y7, Y13, Y1
+	VMULPD       Y5, Y1, Y0
+	VBROADCASTSD constants<>+408(SB), Y3
+	VADDPD       Y3, Y0, Y6
+	VMULPD       Y5, Y6, Y4
+	VBROADCASTSD constants<>+416(SB), Y8
+	VADDPD       Y8, Y4, Y9
+	VMULPD       Y5, Y9, Y10
+	VBROADCASTSD constants<>+424(SB), Y11
+	VADDPD       Y11, Y10, Y13
+	VMULPD       Y5, Y13, Y7
+	VBROADCASTSD constants<>+432(SB), Y1
+	VADDPD       Y1, Y7, Y0
+	VMULPD       Y5, Y0, Y3
+	VBROADCASTSD constants<>+328(SB), Y6
+	VADDPD       Y6, Y3, Y4
+	VMULPD       Y5, Y5, Y8
+	VMULPD       Y4, Y8, Y9
+	VADDPD       Y9, Y5, Y10
+	VBROADCASTSD constants<>+328(SB), Y11
+	VMULPD       Y11, Y12, Y13
+	VROUNDPD     $0x09, Y13, Y7
+	VBROADCASTSD constants<>+0(SB), Y1
+	VBROADCASTSD constants<>+104(SB), Y0
+	VADDPD       Y0, Y10, Y3
+	VBLENDVPD    Y2, Y1, Y3, Y6
+	VBROADCASTSD constants<>+440(SB), Y8
+	VADDPD       Y8, Y7, Y4
+	VPSLLQ       $0x34, Y4, Y5
+	VMULPD       Y5, Y6, Y9
+	VSUBPD       Y7, Y12, Y11
+	VBROADCASTSD constants<>+440(SB), Y13
+	VADDPD       Y13, Y11, Y10
+	VPSLLQ       $0x34, Y10, Y0
+	VMULPD       Y0, Y9, Y2
+	VMOVNTPS     Y2, (AX)
 	ADDQ         $0x20, AX
 	SUBQ         $0x00000004, BX
 	CMPQ         BX, $0x00000004
@@ -11519,61 +11531,64 @@ cachedLoop:
 	VXORPS       Y1, Y2, Y2
 	VBROADCASTSS constants<>+208(SB), Y3
 	VCMPPS       $0x11, Y3, Y2, Y4
-	VBLENDVPS    Y4, Y3, Y2, Y5
-	VBROADCASTSS constants<>+216(SB), Y6
-	VCMPPS       $0x11, Y5, Y6, Y7
-	VBLENDVPS    Y7, Y6, Y5, Y8
-	VBROADCASTSS constants<>+224(SB), Y9
-	VMULPS       Y9, Y8, Y10
-	VBROADCASTSS constants<>+232(SB), Y11
-	VADDPS       Y11, Y10, Y12
-	VROUNDPS     $0x09, Y12, Y13
-	VBROADCASTSS constants<>+240(SB), Y1
-	VMULPS       Y1, Y13, Y4
-	VSUBPS       Y4, Y8, Y3
-	VBROADCASTSS constants<>+248(SB), Y2
-	VMULPS       Y2, Y13, Y7
-	VSUBPS       Y7, Y3, Y6
-	VBROADCASTSS constants<>+256(SB), Y5
-	VMULPS       Y6, Y5, Y9
-	VBROADCASTSS constants<>+264(SB), Y10
-	VADDPS       Y10, Y9, Y11
-	VMULPS       Y6, Y11, Y12
-	VBROADCASTSS constants<>+272(SB), Y1
-	VADDPS       Y1, Y12, Y8
-	VMULPS       Y6, Y8, Y4
+	VBROADCASTSS constants<>+0(SB), Y5
+	VBLENDVPS    Y4, Y5, Y2, Y6
+	VBROADCASTSS constants<>+216(SB), Y7
+	VCMPPS       $0x11, Y6, Y7, Y8
+	VBLENDVPS    Y8, Y7, Y6, Y9
+	VBROADCASTSS constants<>+224(SB), Y10
+	VMULPS       Y10, Y9, Y11
+	VBROADCASTSS constants<>+232(SB), Y12
+	VADDPS       Y12, Y11, Y13
+	VROUNDPS     $0x09, Y13, Y1
+	VBROADCASTSS constants<>+240(SB), Y3
+	VMULPS       Y3, Y1, Y5
+	VSUBPS       Y5, Y9, Y2
+	VBROADCASTSS constants<>+248(SB), Y8
+	VMULPS       Y8, Y1, Y7
+	VSUBPS       Y7, Y2, Y6
+	VBROADCASTSS constants<>+256(SB), Y10
+	VMULPS       Y6, Y10, Y11
+	VBROADCASTSS constants<>+264(SB), Y12
+	VADDPS       Y12, Y11, Y13
+	VMULPS       Y6, Y13, Y3
+	VBROADCASTSS constants<>+272(SB), Y9
+	VADDPS       Y9, Y3, Y5
+	VMULPS       Y6, Y5, Y8
 	VBROADCASTSS constants<>+280(SB), Y2
-	VADDPS       Y2, Y4, Y3
-	VMULPS       Y6, Y3, Y7
-	VBROADCASTSS constants<>+288(SB), Y5
-	VADDPS       Y5, Y7, Y9
-	VMULPS       Y6, Y9, Y10
-	VBROADCASTSS constants<>+232(SB), Y11
+	VADDPS       Y2, Y8, Y7
+	VMULPS       Y6, Y7, Y10
+	VBROADCASTSS constants<>+288(SB), Y11
 	VADDPS       Y11, Y10, Y12
-	VMULPS       Y6, Y6, Y1
-	VMULPS       Y12, Y1, Y8
-	VADDPS       Y8, Y6, Y4
-	VBROADCASTSS constants<>+232(SB), Y2
-	VMULPS       Y2, Y13, Y3
-	VROUNDPS     $0x09, Y3, Y7
-	VBROADCASTSS constants<>+72(SB), Y5
-	VADDPS       Y5, Y4, Y9
-	VBROADCASTSS constants<>+296(SB), Y10
-	VADDPS       Y10, Y7, Y11
-	VPSLLD       $0x17, Y11, Y1
-	VMULPS       Y1, Y9, Y12
-	VSUBPS       Y7, Y13, Y6
-	VBROADCASTSS constants<>+296(SB), Y8
+	VMULPS       Y6, Y12, Y13
+	VBROADCASTSS constants<>+232(SB), Y3
+	VADDPS       Y3, Y13, Y9
+	VMULPS       Y6, Y6, Y5
+	VMULPS       Y9, Y5, Y8
 	VADDPS       Y8, Y6, Y2
-	VPSLLD       $0x17, Y2, Y3
-	VMULPS       Y3, Y12, Y4
-	VBROADCASTSS constants<>+72(SB), Y5
-	VBROADCASTSS constants<>+0(SB), Y10
-	VCMPPS       $0x11, Y10, Y0, Y11
-	VBLENDVPS    Y11, Y4, Y5, Y9
-	VADDPS       Y5, Y4, Y1
-	VDIVPS       Y1, Y9, Y13
-	VMOVUPS      Y13, (AX)
+	VBROADCASTSS constants<>+232(SB), Y7
+	VMULPS       Y7, Y1, Y10
+	VROUNDPS     $0x09, Y10, Y11
+	VBROADCASTSS constants<>+0(SB), Y12
+	VBROADCASTSS constants<>+72(SB), Y13
+	VADDPS       Y13, Y2, Y3
+	VBLENDVPS    Y4, Y12, Y3, Y5
+	VBROADCASTSS constants<>+296(SB), Y9
+	VADDPS       Y9, Y11, Y6
+	VPSLLD       $0x17, Y6, Y8
+	VMULPS       Y8, Y5, Y7
+	VSUBPS       Y11, Y1, Y10
+	VBROADCASTSS constants<>+296(SB), Y2
+	VADDPS       Y2, Y10, Y13
+	VPSLLD       $0x17, Y13, Y4
+	VMULPS       Y4, Y7, Y12
+	VBROADCASTSS constants<>+72(SB), Y3
+	VBROADCASTSS constants<>+0(SB), Y9
+	VCMPPS       $0x11, Y9, Y0, Y6
+	VBLENDVPS    Y6, Y12, Y3, Y5
+	VADDPS       Y3, Y12, Y8
+	VDIVPS       Y8, Y5, Y1
+	VMOVUPS      Y1, (AX)
 	ADDQ         $0x20, AX
 	SUBQ         $0x00000008, BX
 	CMPQ         BX, $0x00000008
@@ -11595,61 +11610,64 @@ restLoop:
 	VXORPS       Y1, Y2, Y2
 	VBROADCASTSS constants<>+208(SB), Y3
 	VCMPPS       $0x11, Y3, Y2, Y4
-	VBLENDVPS    Y4, Y3, Y2, Y5
-	VBROADCASTSS constants<>+216(SB), Y6
-	VCMPPS       $0x11, Y5, Y6, Y7
-	VBLENDVPS    Y7, Y6, Y5, Y8
-	VBROADCASTSS constants<>+224(SB), Y9
-	VMULPS       Y9, Y8, Y10
-	VBROADCASTSS constants<>+232(SB), Y11
-	VADDPS       Y11, Y10, Y12
-	VROUNDPS     $0x09, Y12, Y13
-	VBROADCASTSS constants<>+240(SB), Y1
-	VMULPS       Y1, Y13, Y4
-	VSUBPS       Y4, Y8, Y3
-	VBROADCASTSS constants<>+248(SB), Y2
-	VMULPS       Y2, Y13, Y7
-	VSUBPS       Y7, Y3, Y6
-	VBROADCASTSS constants<>+256(SB), Y5
-	VMULPS       Y6, Y5, Y9
-	VBROADCASTSS constants<>+264(SB), Y10
-	VADDPS       Y10, Y9, Y11
-	VMULPS       Y6, Y11, Y12
-	VBROADCASTSS constants<>+272(SB), Y1
-	VADDPS       Y1, Y12, Y8
-	VMULPS       Y6, Y8, Y4
+	VBROADCASTSS constants<>+0(SB), Y5
+	VBLENDVPS    Y4, Y5, Y2, Y6
+	VBROADCASTSS constants<>+216(SB), Y7
+	VCMPPS       $0x11, Y6, Y7, Y8
+	VBLENDVPS    Y8, Y7, Y6, Y9
+	VBROADCASTSS constants<>+224(SB), Y10
+	VMULPS       Y10, Y9, Y11
+	VBROADCASTSS constants<>+232(SB), Y12
+	VADDPS       Y12, Y11, Y13
+	VROUNDPS     $0x09, Y13, Y1
+	VBROADCASTSS constants<>+240(SB), Y3
+	VMULPS       Y3, Y1, Y5
+	VSUBPS       Y5, Y9, Y2
+	VBROADCASTSS constants<>+248(SB), Y8
+	VMULPS       Y8, Y1, Y7
+	VSUBPS       Y7, Y2, Y6
+	VBROADCASTSS constants<>+256(SB), Y10
+	VMULPS       Y6, Y10, Y11
+	VBROADCASTSS constants<>+264(SB), Y12
+	VADDPS       Y12, Y11, Y13
+	VMULPS       Y6, Y13, Y3
+	VBROADCASTSS constants<>+272(SB), Y9
+	VADDPS       Y9, Y3, Y5
+	VMULPS       Y6, Y5, Y8
 	VBROADCASTSS constants<>+280(SB), Y2
-	VADDPS       Y2, Y4, Y3
-	VMULPS       Y6, Y3, Y7
-	VBROADCASTSS constants<>+288(SB), Y5
-	VADDPS       Y5, Y7, Y9
-	VMULPS       Y6, Y9, Y10
-	VBROADCASTSS constants<>+232(SB), Y11
+	VADDPS       Y2, Y8, Y7
+	VMULPS       Y6, Y7, Y10
+	VBROADCASTSS constants<>+288(SB), Y11
 	VADDPS       Y11, Y10, Y12
-	VMULPS       Y6, Y6, Y1
-	VMULPS       Y12, Y1, Y8
-	VADDPS       Y8, Y6, Y4
-	VBROADCASTSS constants<>+232(SB), Y2
-	VMULPS       Y2, Y13, Y3
-	VROUNDPS     $0x09, Y3, Y7
-	VBROADCASTSS constants<>+72(SB), Y5
-	VADDPS       Y5, Y4, Y9
-	VBROADCASTSS constants<>+296(SB), Y10
-	VADDPS       Y10, Y7, Y11
-	VPSLLD       $0x17, Y11, Y1
-	VMULPS       Y1, Y9, Y12
-	VSUBPS       Y7, Y13, Y6
-	VBROADCASTSS constants<>+296(SB), Y8
+	VMULPS       Y6, Y12, Y13
+	VBROADCASTSS constants<>+232(SB), Y3
+	VADDPS       Y3, Y13, Y9
+	VMULPS       Y6, Y6, Y5
+	VMULPS       Y9, Y5, Y8
 	VADDPS       Y8, Y6, Y2
-	VPSLLD       $0x17, Y2, Y3
-	VMULPS       Y3, Y12, Y4
-	VBROADCASTSS constants<>+72(SB), Y5
-	VBROADCASTSS constants<>+0(SB), Y10
-	VCMPPS       $0x11, Y10, Y0, Y11
-	VBLENDVPS    Y11, Y4, Y5, Y9
-	VADDPS       Y5, Y4, Y1
-	VDIVPS       Y1, Y9, Y13
-	VMOVNTPS     Y13, (AX)
+	VBROADCASTSS constants<>+232(SB), Y7
+	VMULPS       Y7, Y1, Y10
+	VROUNDPS     $0x09, Y10, Y11
+	VBROADCASTSS constants<>+0(SB), Y12
+	VBROADCASTSS constants<>+72(SB), Y13
+	VADDPS       Y13, Y2, Y3
+	VBLENDVPS    Y4, Y12, Y3, Y5
+	VBROADCASTSS constants<>+296(SB), Y9
+	VADDPS       Y9, Y11, Y6
+	VPSLLD       $0x17, Y6, Y8
+	VMULPS       Y8, Y5, Y7
+	VSUBPS       Y11, Y1, Y10
+	VBROADCASTSS constants<>+296(SB), Y2
+	VADDPS       Y2, Y10, Y13
+	VPSLLD       $0x17, Y13, Y4
+	VMULPS       Y4, Y7, Y12
+	VBROADCASTSS constants<>+72(SB), Y3
+	VBROADCASTSS constants<>+0(SB), Y9
+	VCMPPS       $0x11, Y9, Y0, Y6
+	VBLENDVPS    Y6, Y12, Y3, Y5
+	VADDPS       Y3, Y12, Y8
+	VDIVPS       Y8, Y5, Y1
+	VMOVNTPS     Y1, (AX)
 	ADDQ         $0x20, AX
 	SUBQ         $0x00000008, BX
 	CMPQ         BX, $0x00000008
@@ -11687,79 +11705,82 @@ cachedLoop:
 	VXORPS       Y1, Y2, Y2
 	VBROADCASTSD constants<>+304(SB), Y3
 	VCMPPD       $0x11, Y3, Y2, Y4
-	VBLENDVPD    Y4, Y3, Y2, Y5
-	VBROADCASTSD constants<>+312(SB), Y6
-	VCMPPD       $0x11, Y5, Y6, Y7
-	VBLENDVPD    Y7, Y6, Y5, Y8
-	VBROADCASTSD constants<>+320(SB), Y9
-	VMULPD       Y9, Y8, Y10
-	VBROADCASTSD constants<>+328(SB), Y11
-	VADDPD       Y11, Y10, Y12
-	VROUNDPD     $0x09, Y12, Y13
-	VBROADCASTSD constants<>+336(SB), Y1
-	VMULPD       Y1, Y13, Y4
-	VSUBPD       Y4, Y8, Y3
-	VBROADCASTSD constants<>+344(SB), Y2
-	VMULPD       Y2, Y13, Y7
-	VSUBPD       Y7, Y3, Y6
-	VBROADCASTSD constants<>+352(SB), Y5
-	VMULPD       Y6, Y5, Y9
-	VBROADCASTSD constants<>+360(SB), Y10
-	VADDPD       Y10, Y9, Y11
-	VMULPD       Y6, Y11, Y12
-	VBROADCASTSD constants<>+368(SB), Y1
-	VADDPD       Y1, Y12, Y8
-	VMULPD       Y6, Y8, Y4
-	VBROADCASTSD constants<>+376(SB), Y2
-	VADDPD       Y2, Y4, Y3
-	VMULPD       Y6, Y3, Y7
-	VBROADCASTSD constants<>+384(SB), Y5
-	VADDPD       Y5, Y7, Y9
-	VMULPD       Y6, Y9, Y10
-	VBROADCASTSD constants<>+392(SB), Y11
-	VADDPD       Y11, Y10, Y12
-	VMULPD       Y6, Y12, Y1
-	VBROADCASTSD constants<>+400(SB), Y8
-	VADDPD       Y8, Y1, Y4
-	VMULPD       Y6, Y4, Y2
-	VBROADCASTSD constants<>+408(SB), Y3
-	VADDPD       Y3, Y2, Y7
-	VMULPD       Y6, Y7, Y5
-	VBROADCASTSD constants<>+416(SB), Y9
-	VADDPD       Y9, Y5, Y10
-	VMULPD       Y6, Y10, Y11
-	VBROADCASTSD constants<>+424(SB), Y12
-	VADDPD       Y12, Y11, Y1
-	VMULPD       Y6, Y1, Y8
-	VBROADCASTSD constants<>+432(SB), Y4
-	VADDPD       Y4, Y8, Y2
-	VMULPD       Y6, Y2, Y3
-	VBROADCASTSD constants<>+328(SB), Y7
-	VADDPD       Y7, Y3, Y5
-	VMULPD       Y6, Y6, Y9
-	VMULPD       Y5, Y9, Y10
-	VADDPD       Y10, Y6, Y11
+	VBROADCASTSD constants<>+0(SB), Y5
+	VBLENDVPD    Y4, Y5, Y2, Y6
+	VBROADCASTSD constants<>+312(SB), Y7
+	VCMPPD       $0x11, Y6, Y7, Y8
+	VBLENDVPD    Y8, Y7, Y6, Y9
+	VBROADCASTSD constants<>+320(SB), Y10
+	VMULPD       Y10, Y9, Y11
 	VBROADCASTSD constants<>+328(SB), Y12
-	VMULPD       Y12, Y13, Y1
-	VROUNDPD     $0x09, Y1, Y8
-	VBROADCASTSD constants<>+104(SB), Y4
-	VADDPD       Y4, Y11, Y2
-	VBROADCASTSD constants<>+440(SB), Y3
-	VADDPD       Y3, Y8, Y7
-	VPSLLQ       $0x34, Y7, Y9
-	VMULPD       Y9, Y2, Y5
-	VSUBPD       Y8, Y13, Y6
-	VBROADCASTSD constants<>+440(SB), Y10
-	VADDPD       Y10, Y6, Y12
-	VPSLLQ       $0x34, Y12, Y1
-	VMULPD       Y1, Y5, Y11
-	VBROADCASTSD constants<>+104(SB), Y4
-	VBROADCASTSD constants<>+0(SB), Y3
-	VCMPPD       $0x11, Y3, Y0, Y7
-	VBLENDVPD    Y7, Y11, Y4, Y2
-	VADDPD       Y4, Y11, Y9
-	VDIVPD       Y9, Y2, Y13
-	VMOVUPS      Y13, (AX)
+	VADDPD       Y12, Y11, Y13
+	VROUNDPD     $0x09, Y13, Y1
+	VBROADCASTSD constants<>+336(SB), Y3
+	VMULPD       Y3, Y1, Y5
+	VSUBPD       Y5, Y9, Y2
+	VBROADCASTSD constants<>+344(SB), Y8
+	VMULPD       Y8, Y1, Y7
+	VSUBPD       Y7, Y2, Y6
+	VBROADCASTSD constants<>+352(SB), Y10
+	VMULPD       Y6, Y10, Y11
+	VBROADCASTSD constants<>+360(SB), Y12
+	VADDPD       Y12, Y11, Y13
+	VMULPD       Y6, Y13, Y3
+	VBROADCASTSD constants<>+368(SB), Y9
+	VADDPD       Y9, Y3, Y5
+	VMULPD       Y6, Y5, Y8
+	VBROADCASTSD constants<>+376(SB), Y2
+	VADDPD       Y2, Y8, Y7
+	VMULPD       Y6, Y7, Y10
+	VBROADCASTSD constants<>+384(SB), Y11
+	VADDPD       Y11, Y10, Y12
+	VMULPD       Y6, Y12, Y13
+	VBROADCASTSD constants<>+392(SB), Y3
+	VADDPD       Y3, Y13, Y9
+	VMULPD       Y6, Y9, Y5
+	VBROADCASTSD constants<>+400(SB), Y8
+	VADDPD       Y8, Y5, Y2
+	VMULPD       Y6, Y2, Y7
+	VBROADCASTSD constants<>+408(SB), Y10
+	VADDPD       Y10, Y7, Y11
+	VMULPD       Y6, Y11, Y12
+	VBROADCASTSD constants<>+416(SB), Y13
+	VADDPD       Y13, Y12, Y3
+	VMULPD       Y6, Y3, Y9
+	VBROADCASTSD constants<>+424(SB), Y5
+	VADDPD       Y5, Y9, Y8
+	VMULPD       Y6, Y8, Y2
+	VBROADCASTSD constants<>+432(SB), Y7
+	VADDPD       Y7, Y2, Y10
+	VMULPD       Y6, Y10, Y11
+	VBROADCASTSD constants<>+328(SB), Y12
+	VADDPD       Y12, Y11, Y13
+	VMULPD       Y6, Y6, Y3
+	VMULPD       Y13, Y3, Y9
+	VADDPD       Y9, Y6, Y5
+	VBROADCASTSD constants<>+328(SB), Y8
+	VMULPD       Y8, Y1, Y2
+	VROUNDPD     $0x09, Y2, Y7
+	VBROADCASTSD constants<>+0(SB), Y10
+	VBROADCASTSD constants<>+104(SB), Y11
+	VADDPD       Y11, Y5, Y12
+	VBLENDVPD    Y4, Y10, Y12, Y3
+	VBROADCASTSD constants<>+440(SB), Y13
+	VADDPD       Y13, Y7, Y6
+	VPSLLQ       $0x34, Y6, Y9
+	VMULPD       Y9, Y3, Y8
+	VSUBPD       Y7, Y1, Y2
+	VBROADCASTSD constants<>+440(SB), Y5
+	VADDPD       Y5, Y2, Y11
+	VPSLLQ       $0x34, Y11, Y4
+	VMULPD       Y4, Y8, Y10
+	VBROADCASTSD constants<>+104(SB), Y12
+	VBROADCASTSD constants<>+0(SB), Y13
+	VCMPPD       $0x11, Y13, Y0, Y6
+	VBLENDVPD    Y6, Y10, Y12, Y3
+	VADDPD       Y12, Y10, Y9
+	VDIVPD       Y9, Y3, Y1
+	VMOVUPS      Y1, (AX)
 	ADDQ         $0x20, AX
 	SUBQ         $0x00000004, BX
 	CMPQ         BX, $0x00000004
@@ -11781,79 +11802,82 @@ restLoop:
 	VXORPS       Y1, Y2, Y2
 	VBROADCASTSD constants<>+304(SB), Y3
 	VCMPPD       $0x11, Y3, Y2, Y4
-	VBLENDVPD    Y4, Y3, Y2, Y5
-	VBROADCASTSD constants<>+312(SB), Y6
-	VCMPPD       $0x11, Y5, Y6, Y7
-	VBLENDVPD    Y7, Y6, Y5, Y8
-	VBROADCASTSD constants<>+320(SB), Y9
-	VMULPD       Y9, Y8, Y10
-	VBROADCASTSD constants<>+328(SB), Y11
-	VADDPD       Y11, Y10, Y12
-	VROUNDPD     $0x09, Y12, Y13
-	VBROADCASTSD constants<>+336(SB), Y1
-	VMULPD       Y1, Y13, Y4
-	VSUBPD       Y4, Y8, Y3
-	VBROADCASTSD constants<>+344(SB), Y2
-	VMULPD       Y2, Y13, Y7
-	VSUBPD       Y7, Y3, Y6
-	VBROADCASTSD constants<>+352(SB), Y5
-	VMULPD       Y6, Y5, Y9
-	VBROADCASTSD constants<>+360(SB), Y10
-	VADDPD       Y10, Y9, Y11
-	VMULPD       Y6, Y11, Y12
-	VBROADCASTSD constants<>+368(SB), Y1
-	VADDPD       Y1, Y12, Y8
-	VMULPD       Y6, Y8, Y4
-	VBROADCASTSD constants<>+376(SB), Y2
-	VADDPD       Y2, Y4, Y3
-	VMULPD       Y6, Y3, Y7
-	VBROADCASTSD constants<>+384(SB), Y5
-	VADDPD       Y5, Y7, Y9
-	VMULPD       Y6, Y9, Y10
-	VBROADCASTSD constants<>+392(SB), Y11
-	VADDPD       Y11, Y10, Y12
-	VMULPD       Y6, Y12, Y1
-	VBROADCASTSD constants<>+400(SB), Y8
-	VADDPD       Y8, Y1, Y4
-	VMULPD       Y6, Y4, Y2
-	VBROADCASTSD constants<>+408(SB), Y3
-	VADDPD       Y3, Y2, Y7
-	VMULPD       Y6, Y7, Y5
-	VBROADCASTSD constants<>+416(SB), Y9
-	VADDPD       Y9, Y5, Y10
-	VMULPD       Y6, Y10, Y11
-	VBROADCASTSD constants<>+424(SB), Y12
-	VADDPD       Y12, Y11, Y1
-	VMULPD       Y6, Y1, Y8
-	VBROADCASTSD constants<>+432(SB), Y4
-	VADDPD       Y4, Y8, Y2
-	VMULPD       Y6, Y2, Y3
-	VBROADCASTSD constants<>+328(SB), Y7
-	VADDPD       Y7, Y3, Y5
-	VMULPD       Y6, Y6, Y9
-	VMULPD       Y5, Y9, Y10
-	VADDPD       Y10, Y6, Y11
+	VBROADCASTSD constants<>+0(SB), Y5
+	VBLENDVPD    Y4, Y5, Y2, Y6
+	VBROADCASTSD constants<>+312(SB), Y7
+	VCMPPD       $0x11, Y6, Y7, Y8
+	VBLENDVPD    Y8, Y7, Y6, Y9
+	VBROADCASTSD constants<>+320(SB), Y10
+	VMULPD       Y10, Y9, Y11
 	VBROADCASTSD constants<>+328(SB), Y12
-	VMULPD       Y12, Y13, Y1
-	VROUNDPD     $0x09, Y1, Y8
-	VBROADCASTSD constants<>+104(SB), Y4
-	VADDPD       Y4, Y11, Y2
-	VBROADCASTSD constants<>+440(SB), Y3
-	VADDPD       Y3, Y8, Y7
-	VPSLLQ       $0x34, Y7, Y9
-	VMULPD       Y9, Y2, Y5
-	VSUBPD       Y8, Y13, Y6
-	VBROADCASTSD constants<>+440(SB), Y10
-	VADDPD       Y10, Y6, Y12
-	VPSLLQ       $0x34, Y12, Y1
-	VMULPD       Y1, Y5, Y11
-	VBROADCASTSD constants<>+104(SB), Y4
-	VBROADCASTSD constants<>+0(SB), Y3
-	VCMPPD       $0x11, Y3, Y0, Y7
-	VBLENDVPD    Y7, Y11, Y4, Y2
-	VADDPD       Y4, Y11, Y9
-	VDIVPD       Y9, Y2, Y13
-	VMOVNTPS     Y13, (AX)
+	VADDPD       Y12, Y11, Y13
+	VROUNDPD     $0x09, Y13, Y1
+	VBROADCASTSD constants<>+336(SB), Y3
+	VMULPD       Y3, Y1, Y5
+	VSUBPD       Y5, Y9, Y2
+	VBROADCASTSD constants<>+344(SB), Y8
+	VMULPD       Y8, Y1, Y7
+	VSUBPD       Y7, Y2, Y6
+	VBROADCASTSD constants<>+352(SB), Y10
+	VMULPD       Y6, Y10, Y11
+	VBROADCASTSD constants<>+360(SB), Y12
+	VADDPD       Y12, Y11, Y13
+	VMULPD       Y6, Y13, Y3
+	VBROADCASTSD constants<>+368(SB), Y9
+	VADDPD       Y9, Y3, Y5
+	VMULPD       Y6, Y5, Y8
+	VBROADCASTSD constants<>+376(SB), Y2
+	VADDPD       Y2, Y8, Y7
+	VMULPD       Y6, Y7, Y10
+	VBROADCASTSD constants<>+384(SB), Y11
+	VADDPD       Y11, Y10, Y12
+	VMULPD       Y6, Y12, Y13
+	VBROADCASTSD constants<>+392(SB), Y3
+	VADDPD       Y3, Y13, Y9
+	VMULPD       Y6, Y9, Y5
+	VBROADCASTSD constants<>+400(SB), Y8
+	VADDPD       Y8, Y5, Y2
+	VMULPD       Y6, Y2, Y7
+	VBROADCASTSD constants<>+408(SB), Y10
+	VADDPD       Y10, Y7, Y11
+	VMULPD       Y6, Y11, Y12
+	VBROADCASTSD constants<>+416(SB), Y13
+	VADDPD       Y13, Y12, Y3
+	VMULPD       Y6, Y3, Y9
+	VBROADCASTSD constants<>+424(SB), Y5
+	VADDPD       Y5, Y9, Y8
+	VMULPD       Y6, Y8, Y2
+	VBROADCASTSD constants<>+432(SB), Y7
+	VADDPD       Y7, Y2, Y10
+	VMULPD       Y6, Y10, Y11
+	VBROADCASTSD constants<>+328(SB), Y12
+	VADDPD       Y12, Y11, Y13
+	VMULPD       Y6, Y6, Y3
+	VMULPD       Y13, Y3, Y9
+	VADDPD       Y9, Y6, Y5
+	VBROADCASTSD constants<>+328(SB), Y8
+	VMULPD       Y8, Y1, Y2
+	VROUNDPD     $0x09, Y2, Y7
+	VBROADCASTSD constants<>+0(SB), Y10
+	VBROADCASTSD constants<>+104(SB), Y11
+	VADDPD       Y11, Y5, Y12
+	VBLENDVPD    Y4, Y10, Y12, Y3
+	VBROADCASTSD constants<>+440(SB), Y13
+	VADDPD       Y13, Y7, Y6
+	VPSLLQ       $0x34, Y6, Y9
+	VMULPD       Y9, Y3, Y8
+	VSUBPD       Y7, Y1, Y2
+	VBROADCASTSD constants<>+440(SB), Y5
+	VADDPD       Y5, Y2, Y11
+	VPSLLQ       $0x34, Y11, Y4
+	VMULPD       Y4, Y8, Y10
+	VBROADCASTSD constants<>+104(SB), Y12
+	VBROADCASTSD constants<>+0(SB), Y13
+	VCMPPD       $0x11, Y13, Y0, Y6
+	VBLENDVPD    Y6, Y10, Y12, Y3
+	VADDPD       Y12, Y10, Y9
+	VDIVPD       Y9, Y3, Y1
+	VMOVNTPS     Y1, (AX)
 	ADDQ         $0x20, AX
 	SUBQ         $0x00000004, BX
 	CMPQ         BX, $0x00000004
@@ -21410,55 +21434,58 @@ cachedLoop:
 	ADDQ         DX, CX
 	VBROADCASTSS constants<>+208(SB), Z1
 	VCMPPS       $0x11, Z1, Z0, K1
-	VBLENDMPS    Z1, Z0, K1, Z2
-	VBROADCASTSS constants<>+216(SB), Z3
-	VCMPPS       $0x11, Z2, Z3, K2
-	VBLENDMPS    Z3, Z2, K2, Z4
-	VBROADCASTSS constants<>+224(SB), Z5
-	VMULPS       Z5, Z4, Z6
-	VBROADCASTSS constants<>+232(SB), Z7
-	VADDPS       Z7, Z6, Z8
-	VRNDSCALEPS  $0x09, Z8, Z9
-	VBROADCASTSS constants<>+240(SB), Z10
-	VMULPS       Z10, Z9, Z11
-	VSUBPS       Z11, Z4, Z12
-	VBROADCASTSS constants<>+248(SB), Z13
-	VMULPS       Z13, Z9, Z1
-	VSUBPS       Z1, Z12, Z0
-	VBROADCASTSS constants<>+256(SB), Z3
-	VMULPS       Z0, Z3, Z2
-	VBROADCASTSS constants<>+264(SB), Z5
-	VADDPS       Z5, Z2, Z6
-	VMULPS       Z0, Z6, Z7
-	VBROADCASTSS constants<>+272(SB), Z8
-	VADDPS       Z8, Z7, Z10
-	VMULPS       Z0, Z10, Z4
-	VBROADCASTSS constants<>+280(SB), Z11
-	VADDPS       Z11, Z4, Z13
-	VMULPS       Z0, Z13, Z12
-	VBROADCASTSS constants<>+288(SB), Z1
-	VADDPS       Z1, Z12, Z3
-	VMULPS       Z0, Z3, Z2
+	VBROADCASTSS constants<>+0(SB), Z2
+	VBLENDMPS    Z2, Z0, K1, Z3
+	VBROADCASTSS constants<>+216(SB), Z4
+	VCMPPS       $0x11, Z3, Z4, K2
+	VBLENDMPS    Z4, Z3, K2, Z5
+	VBROADCASTSS constants<>+224(SB), Z6
+	VMULPS       Z6, Z5, Z7
+	VBROADCASTSS constants<>+232(SB), Z8
+	VADDPS       Z8, Z7, Z9
+	VRNDSCALEPS  $0x09, Z9, Z10
+	VBROADCASTSS constants<>+240(SB), Z11
+	VMULPS       Z11, Z10, Z12
+	VSUBPS       Z12, Z5, Z13
+	VBROADCASTSS constants<>+248(SB), Z1
+	VMULPS       Z1, Z10, Z2
+	VSUBPS       Z2, Z13, Z0
+	VBROADCASTSS constants<>+256(SB), Z4
+	VMULPS       Z0, Z4, Z3
+	VBROADCASTSS constants<>+264(SB), Z6
+	VADDPS       Z6, Z3, Z7
+	VMULPS       Z0, Z7, Z8
+	VBROADCASTSS constants<>+272(SB), Z9
+	VADDPS       Z9, Z8, Z11
+	VMULPS       Z0, Z11, Z5
+	VBROADCASTSS constants<>+280(SB), Z12
+	VADDPS       Z12, Z5, Z1
+	VMULPS       Z0, Z1, Z13
+	VBROADCASTSS constants<>+288(SB), Z2
+	VADDPS       Z2, Z13, Z4
+	VMULPS       Z0, Z4, Z3
+	VBROADCASTSS constants<>+232(SB), Z6
+	VADDPS       Z6, Z3, Z7
+	VMULPS       Z0, Z0, Z8
+	VMULPS       Z7, Z8, Z9
+	VADDPS       Z9, Z0, Z11
 	VBROADCASTSS constants<>+232(SB), Z5
-	VADDPS       Z5, Z2, Z6
-	VMULPS       Z0, Z0, Z7
-	VMULPS       Z6, Z7, Z8
-	VADDPS       Z8, Z0, Z10
-	VBROADCASTSS constants<>+232(SB), Z4
-	VMULPS       Z4, Z9, Z11
-	VRNDSCALEPS  $0x09, Z11, Z13
-	VBROADCASTSS constants<>+72(SB), Z12
-	VADDPS       Z12, Z10, Z1
-	VBROADCASTSS constants<>+296(SB), Z3
-	VADDPS       Z3, Z13, Z2
-	VPSLLD       $0x17, Z2, Z5
-	VMULPS       Z5, Z1, Z7
-	VSUBPS       Z13, Z9, Z6
-	VBROADCASTSS constants<>+296(SB), Z0
-	VADDPS       Z0, Z6, Z8
-	VPSLLD       $0x17, Z8, Z4
-	VMULPS       Z4, Z7, Z11
-	VMOVUPS      Z11, (AX)
+	VMULPS       Z5, Z10, Z12
+	VRNDSCALEPS  $0x09, Z12, Z1
+	VBROADCASTSS constants<>+0(SB), Z13
+	VBROADCASTSS constants<>+72(SB), Z2
+	VADDPS       Z2, Z11, Z4
+	VBLENDMPS    Z13, Z4, K1, Z3
+	VBROADCASTSS constants<>+296(SB), Z6
+	VADDPS       Z6, Z1, Z8
+	VPSLLD       $0x17, Z8, Z7
+	VMULPS       Z7, Z3, Z0
+	VSUBPS       Z1, Z10, Z9
+	VBROADCASTSS constants<>+296(SB), Z5
+	VADDPS       Z5, Z9, Z12
+	VPSLLD       $0x17, Z12, Z11
+	VMULPS       Z11, Z0, Z2
+	VMOVUPS      Z2, (AX)
 	ADDQ         $0x40, AX
 	SUBQ         $0x00000010, BX
 	CMPQ         BX, $0x00000010
@@ -21476,55 +21503,58 @@ restLoop:
 	ADDQ         DX, CX
 	VBROADCASTSS constants<>+208(SB), Z1
 	VCMPPS       $0x11, Z1, Z0, K1
-	VBLENDMPS    Z1, Z0, K1, Z2
-	VBROADCASTSS constants<>+216(SB), Z3
-	VCMPPS       $0x11, Z2, Z3, K2
-	VBLENDMPS    Z3, Z2, K2, Z4
-	VBROADCASTSS constants<>+224(SB), Z5
-	VMULPS       Z5, Z4, Z6
-	VBROADCASTSS constants<>+232(SB), Z7
-	VADDPS       Z7, Z6, Z8
-	VRNDSCALEPS  $0x09, Z8, Z9
-	VBROADCASTSS constants<>+240(SB), Z10
-	VMULPS       Z10, Z9, Z11
-	VSUBPS       Z11, Z4, Z12
-	VBROADCASTSS constants<>+248(SB), Z13
-	VMULPS       Z13, Z9, Z1
-	VSUBPS       Z1, Z12, Z0
-	VBROADCASTSS constants<>+256(SB), Z3
-	VMULPS       Z0, Z3, Z2
-	VBROADCASTSS constants<>+264(SB), Z5
-	VADDPS       Z5, Z2, Z6
-	VMULPS       Z0, Z6, Z7
-	VBROADCASTSS constants<>+272(SB), Z8
-	VADDPS       Z8, Z7, Z10
-	VMULPS       Z0, Z10, Z4
-	VBROADCASTSS constants<>+280(SB), Z11
-	VADDPS       Z11, Z4, Z13
-	VMULPS       Z0, Z13, Z12
-	VBROADCASTSS constants<>+288(SB), Z1
-	VADDPS       Z1, Z12, Z3
-	VMULPS       Z0, Z3, Z2
+	VBROADCASTSS constants<>+0(SB), Z2
+	VBLENDMPS    Z2, Z0, K1, Z3
+	VBROADCASTSS constants<>+216(SB), Z4
+	VCMPPS       $0x11, Z3, Z4, K2
+	VBLENDMPS    Z4, Z3, K2, Z5
+	VBROADCASTSS constants<>+224(SB), Z6
+	VMULPS       Z6, Z5, Z7
+	VBROADCASTSS constants<>+232(SB), Z8
+	VADDPS       Z8, Z7, Z9
+	VRNDSCALEPS  $0x09, Z9, Z10
+	VBROADCASTSS constants<>+240(SB), Z11
+	VMULPS       Z11, Z10, Z12
+	VSUBPS       Z12, Z5, Z13
+	VBROADCASTSS constants<>+248(SB), Z1
+	VMULPS       Z1, Z10, Z2
+	VSUBPS       Z2, Z13, Z0
+	VBROADCASTSS constants<>+256(SB), Z4
+	VMULPS       Z0, Z4, Z3
+	VBROADCASTSS constants<>+264(SB), Z6
+	VADDPS       Z6, Z3, Z7
+	VMULPS       Z0, Z7, Z8
+	VBROADCASTSS constants<>+272(SB), Z9
+	VADDPS       Z9, Z8, Z11
+	VMULPS       Z0, Z11, Z5
+	VBROADCASTSS constants<>+280(SB), Z12
+	VADDPS       Z12, Z5, Z1
+	VMULPS       Z0, Z1, Z13
+	VBROADCASTSS constants<>+288(SB), Z2
+	VADDPS       Z2, Z13, Z4
+	VMULPS       Z0, Z4, Z3
+	VBROADCASTSS constants<>+232(SB), Z6
+	VADDPS       Z6, Z3, Z7
+	VMULPS       Z0, Z0, Z8
+	VMULPS       Z7, Z8, Z9
+	VADDPS       Z9, Z0, Z11
 	VBROADCASTSS constants<>+232(SB), Z5
-	VADDPS       Z5, Z2, Z6
-	VMULPS       Z0, Z0, Z7
-	VMULPS       Z6, Z7, Z8
-	VADDPS       Z8, Z0, Z10
-	VBROADCASTSS constants<>+232(SB), Z4
-	VMULPS       Z4, Z9, Z11
-	VRNDSCALEPS  $0x09, Z11, Z13
-	VBROADCASTSS constants<>+72(SB), Z12
-	VADDPS       Z12, Z10, Z1
-	VBROADCASTSS constants<>+296(SB), Z3
-	VADDPS       Z3, Z13, Z2
-	VPSLLD       $0x17, Z2, Z5
-	VMULPS       Z5, Z1, Z7
-	VSUBPS       Z13, Z9, Z6
-	VBROADCASTSS constants<>+296(SB), Z0
-	VADDPS       Z0, Z6, Z8
-	VPSLLD       $0x17, Z8, Z4
-	VMULPS       Z4, Z7, Z11
-	VMOVNTPS     Z11, (AX)
+	VMULPS       Z5, Z10, Z12
+	VRNDSCALEPS  $0x09, Z12, Z1
+	VBROADCASTSS constants<>+0(SB), Z13
+	VBROADCASTSS constants<>+72(SB), Z2
+	VADDPS       Z2, Z11, Z4
+	VBLENDMPS    Z13, Z4, K1, Z3
+	VBROADCASTSS constants<>+296(SB), Z6
+	VADDPS       Z6, Z1, Z8
+	VPSLLD       $0x17, Z8, Z7
+	VMULPS       Z7, Z3, Z0
+	VSUBPS       Z1, Z10, Z9
+	VBROADCASTSS constants<>+296(SB), Z5
+	VADDPS       Z5, Z9, Z12
+	VPSLLD       $0x17, Z12, Z11
+	VMULPS       Z11, Z0, Z2
+	VMOVNTPS     Z2, (AX)
 	ADDQ         $0x40, AX
 	SUBQ         $0x00000010, BX
 	CMPQ         BX, $0x00000010
@@ -21558,73 +21588,76 @@ cachedLoop:
 	ADDQ         DX, CX
 	VBROADCASTSD constants<>+304(SB), Z1
 	VCMPPD       $0x11, Z1, Z0, K1
-	VBLENDMPD    Z1, Z0, K1, Z2
-	VBROADCASTSD constants<>+312(SB), Z3
-	VCMPPD       $0x11, Z2, Z3, K2
-	VBLENDMPD    Z3, Z2, K2, Z4
-	VBROADCASTSD constants<>+320(SB), Z5
-	VMULPD       Z5, Z4, Z6
-	VBROADCASTSD constants<>+328(SB), Z7
-	VADDPD       Z7, Z6, Z8
-	VRNDSCALEPD  $0x09, Z8, Z9
-	VBROADCASTSD constants<>+336(SB), Z10
-	VMULPD       Z10, Z9, Z11
-	VSUBPD       Z11, Z4, Z12
-	VBROADCASTSD constants<>+344(SB), Z13
-	VMULPD       Z13, Z9, Z1
-	VSUBPD       Z1, Z12, Z0
-	VBROADCASTSD constants<>+352(SB), Z3
-	VMULPD       Z0, Z3, Z2
-	VBROADCASTSD constants<>+360(SB), Z5
-	VADDPD       Z5, Z2, Z6
-	VMULPD       Z0, Z6, Z7
-	VBROADCASTSD constants<>+368(SB), Z8
-	VADDPD       Z8, Z7, Z10
-	VMULPD       Z0, Z10, Z4
-	VBROADCASTSD constants<>+376(SB), Z11
-	VADDPD       Z11, Z4, Z13
-	VMULPD       Z0, Z13, Z12
-	VBROADCASTSD constants<>+384(SB), Z1
-	VADDPD       Z1, Z12, Z3
-	VMULPD       Z0, Z3, Z2
-	VBROADCASTSD constants<>+392(SB), Z5
-	VADDPD       Z5, Z2, Z6
-	VMULPD       Z0, Z6, Z7
-	VBROADCASTSD constants<>+400(SB), Z8
-	VADDPD       Z8, Z7, Z10
-	VMULPD       Z0, Z10, Z4
-	VBROADCASTSD constants<>+408(SB), Z11
-	VADDPD       Z11, Z4, Z13
-	VMULPD       Z0, Z13, Z12
-	VBROADCASTSD constants<>+416(SB), Z1
-	VADDPD       Z1, Z12, Z3
-	VMULPD       Z0, Z3, Z2
-	VBROADCASTSD constants<>+424(SB), Z5
-	VADDPD       Z5, Z2, Z6
-	VMULPD       Z0, Z6, Z7
-	VBROADCASTSD constants<>+432(SB), Z8
-	VADDPD       Z8, Z7, Z10
-	VMULPD       Z0, Z10, Z4
-	VBROADCASTSD constants<>+328(SB), Z11
-	VADDPD       Z11, Z4, Z13
-	VMULPD       Z0, Z0, Z12
-	VMULPD       Z13, Z12, Z1
-	VADDPD       Z1, Z0, Z3
-	VBROADCASTSD constants<>+328(SB), Z2
-	VMULPD       Z2, Z9, Z5
-	VRNDSCALEPD  $0x09, Z5, Z6
-	VBROADCASTSD constants<>+104(SB), Z7
-	VADDPD       Z7, Z3, Z8
-	VBROADCASTSD constants<>+440(SB), Z10
-	VADDPD       Z10, Z6, Z4
-	VPSLLQ       $0x34, Z4, Z11
-	VMULPD       Z11, Z8, Z12
-	VSUBPD       Z6, Z9, Z13
-	VBROADCASTSD constants<>+440(SB), Z0
-	VADDPD       Z0, Z13, Z1
-	VPSLLQ       $0x34, Z1, Z2
-	VMULPD       Z2, Z12, Z5
-	VMOVUPS      Z5, (AX)
+	VBROADCASTSD constants<>+0(SB), Z2
+	VBLENDMPD    Z2, Z0, K1, Z3
+	VBROADCASTSD constants<>+312(SB), Z4
+	VCMPPD       $0x11, Z3, Z4, K2
+	VBLENDMPD    Z4, Z3, K2, Z5
+	VBROADCASTSD constants<>+320(SB), Z6
+	VMULPD       Z6, Z5, Z7
+	VBROADCASTSD constants<>+328(SB), Z8
+	VADDPD       Z8, Z7, Z9
+	VRNDSCALEPD  $0x09, Z9, Z10
+	VBROADCASTSD constants<>+336(SB), Z11
+	VMULPD       Z11, Z10, Z12
+	VSUBPD       Z12, Z5, Z13
+	VBROADCASTSD constants<>+344(SB), Z1
+	VMULPD       Z1, Z10, Z2
+	VSUBPD       Z2, Z13, Z0
+	VBROADCASTSD constants<>+352(SB), Z4
+	VMULPD       Z0, Z4, Z3
+	VBROADCASTSD constants<>+360(SB), Z6
+	VADDPD       Z6, Z3, Z7
+	VMULPD       Z0, Z7, Z8
+	VBROADCASTSD constants<>+368(SB), Z9
+	VADDPD       Z9, Z8, Z11
+	VMULPD       Z0, Z11, Z5
+	VBROADCASTSD constants<>+376(SB), Z12
+	VADDPD       Z12, Z5, Z1
+	VMULPD       Z0, Z1, Z13
+	VBROADCASTSD constants<>+384(SB), Z2
+	VADDPD       Z2, Z13, Z4
+	VMULPD       Z0, Z4, Z3
+	VBROADCASTSD constants<>+392(SB), Z6
+	VADDPD       Z6, Z3, Z7
+	VMULPD       Z0, Z7, Z8
+	VBROADCASTSD constants<>+400(SB), Z9
+	VADDPD       Z9, Z8, Z11
+	VMULPD       Z0, Z11, Z5
+	VBROADCASTSD constants<>+408(SB), Z12
+	VADDPD       Z12, Z5, Z1
+	VMULPD       Z0, Z1, Z13
+	VBROADCASTSD constants<>+416(SB), Z2
+	VADDPD       Z2, Z13, Z4
+	VMULPD       Z0, Z4, Z3
+	VBROADCASTSD constants<>+424(SB), Z6
+	VADDPD       Z6, Z3, Z7
+	VMULPD       Z0, Z7, Z8
+	VBROADCASTSD constants<>+432(SB), Z9
+	VADDPD       Z9, Z8, Z11
+	VMULPD       Z0, Z11, Z5
+	VBROADCASTSD constants<>+328(SB), Z12
+	VADDPD       Z12, Z5, Z1
+	VMULPD       Z0, Z0, Z13
+	VMULPD       Z1, Z13, Z2
+	VADDPD       Z2, Z0, Z4
+	VBROADCASTSD constants<>+328(SB), Z3
+	VMULPD       Z3, Z10, Z6
+	VRNDSCALEPD  $0x09, Z6, Z7
+	VBROADCASTSD constants<>+0(SB), Z8
+	VBROADCASTSD constants<>+104(SB), Z9
+	VADDPD       Z9, Z4, Z11
+	VBLENDMPD    Z8, Z11, K1, Z5
+	VBROADCASTSD constants<>+440(SB), Z12
+	VADDPD       Z12, Z7, Z13
+	VPSLLQ       $0x34, Z13, Z1
+	VMULPD       Z1, Z5, Z0
+	VSUBPD       Z7, Z10, Z2
+	VBROADCASTSD constants<>+440(SB), Z3
+	VADDPD       Z3, Z2, Z6
+	VPSLLQ       $0x34, Z6, Z4
+	VMULPD       Z4, Z0, Z9
+	VMOVUPS      Z9, (AX)
 	ADDQ         $0x40, AX
 	SUBQ         $0x00000008, BX
 	CMPQ         BX, $0x00000008
@@ -21642,73 +21675,76 @@ restLoop:
 	ADDQ         DX, CX
 	VBROADCASTSD constants<>+304(SB), Z1
 	VCMPPD       $0x11, Z1, Z0, K1
-	VBLENDMPD    Z1, Z0, K1, Z2
-	VBROADCASTSD constants<>+312(SB), Z3
-	VCMPPD       $0x11, Z2, Z3, K2
-	VBLENDMPD    Z3, Z2, K2, Z4
-	VBROADCASTSD constants<>+320(SB), Z5
-	VMULPD       Z5, Z4, Z6
-	VBROADCASTSD constants<>+328(SB), Z7
-	VADDPD       Z7, Z6, Z8
-	VRNDSCALEPD  $0x09, Z8, Z9
-	VBROADCASTSD constants<>+336(SB), Z10
-	VMULPD       Z10, Z9, Z11
-	VSUBPD       Z11, Z4, Z12
-	VBROADCASTSD constants<>+344(SB), Z13
-	VMULPD       Z13, Z9, Z1
-	VSUBPD       Z1, Z12, Z0
-	VBROADCASTSD constants<>+352(SB), Z3
-	VMULPD       Z0, Z3, Z2
-	VBROADCASTSD constants<>+360(SB), Z5
-	VADDPD       Z5, Z2, Z6
-	VMULPD       Z0, Z6, Z7
-	VBROADCASTSD constants<>+368(SB), Z8
-	VADDPD       Z8, Z7, Z10
-	VMULPD       Z0, Z10, Z4
-	VBROADCASTSD constants<>+376(SB), Z11
-	VADDPD       Z11, Z4, Z13
-	VMULPD       Z0, Z13, Z12
-	VBROADCASTSD constants<>+384(SB), Z1
-	VADDPD       Z1, Z12, Z3
-	VMULPD       Z0, Z3, Z2
-	VBROADCASTSD constants<>+392(SB), Z5
-	VADDPD       Z5, Z2, Z6
-	VMULPD       Z0, Z6, Z7
-	VBROADCASTSD constants<>+400(SB), Z8
-	VADDPD       Z8, Z7, Z10
-	VMULPD       Z0, Z10, Z4
-	VBROADCASTSD constants<>+408(SB), Z11
-	VADDPD       Z11, Z4, Z13
-	VMULPD       Z0, Z13, Z12
-	VBROADCASTSD constants<>+416(SB), Z1
-	VADDPD       Z1, Z12, Z3
-	VMULPD       Z0, Z3, Z2
-	VBROADCASTSD constants<>+424(SB), Z5
-	VADDPD       Z5, Z2, Z6
-	VMULPD       Z0, Z6, Z7
-	VBROADCASTSD constants<>+432(SB), Z8
-	VADDPD       Z8, Z7, Z10
-	VMULPD       Z0, Z10, Z4
-	VBROADCASTSD constants<>+328(SB), Z11
-	VADDPD       Z11, Z4, Z13
-	VMULPD       Z0, Z0, Z12
-	VMULPD       Z13, Z12, Z1
-	VADDPD       Z1, Z0, Z3
-	VBROADCASTSD constants<>+328(SB), Z2
-	VMULPD       Z2, Z9, Z5
-	VRNDSCALEPD  $0x09, Z5, Z6
-	VBROADCASTSD constants<>+104(SB), Z7
-	VADDPD       Z7, Z3, Z8
-	VBROADCASTSD constants<>+440(SB), Z10
-	VADDPD       Z10, Z6, Z4
-	VPSLLQ       $0x34, Z4, Z11
-	VMULPD       Z11, Z8, Z12
-	VSUBPD       Z6, Z9, Z13
-	VBROADCASTSD constants<>+440(SB), Z0
-	VADDPD       Z0, Z13, Z1
-	VPSLLQ       $0x34, Z1, Z2
-	VMULPD       Z2, Z12, Z5
-	VMOVNTPS     Z5, (AX)
+	VBROADCASTSD constants<>+0(SB), Z2
+	VBLENDMPD    Z2, Z0, K1, Z3
+	VBROADCASTSD constants<>+312(SB), Z4
+	VCMPPD       $0x11, Z3, Z4, K2
+	VBLENDMPD    Z4, Z3, K2, Z5
+	VBROADCASTSD constants<>+320(SB), Z6
+	VMULPD       Z6, Z5, Z7
+	VBROADCASTSD constants<>+328(SB), Z8
+	VADDPD       Z8, Z7, Z9
+	VRNDSCALEPD  $0x09, Z9, Z10
+	VBROADCASTSD constants<>+336(SB), Z11
+	VMULPD       Z11, Z10, Z12
+	VSUBPD       Z12, Z5, Z13
+	VBROADCASTSD constants<>+344(SB), Z1
+	VMULPD       Z1, Z10, Z2
+	VSUBPD       Z2, Z13, Z0
+	VBROADCASTSD constants<>+352(SB), Z4
+	VMULPD       Z0, Z4, Z3
+	VBROADCASTSD constants<>+360(SB), Z6
+	VADDPD       Z6, Z3, Z7
+	VMULPD       Z0, Z7, Z8
+	VBROADCASTSD constants<>+368(SB), Z9
+	VADDPD       Z9, Z8, Z11
+	VMULPD       Z0, Z11, Z5
+	VBROADCASTSD constants<>+376(SB), Z12
+	VADDPD       Z12, Z5, Z1
+	VMULPD       Z0, Z1, Z13
+	VBROADCASTSD constants<>+384(SB), Z2
+	VADDPD       Z2, Z13, Z4
+	VMULPD       Z0, Z4, Z3
+	VBROADCASTSD constants<>+392(SB), Z6
+	VADDPD       Z6, Z3, Z7
+	VMULPD       Z0, Z7, Z8
+	VBROADCASTSD constants<>+400(SB), Z9
+	VADDPD       Z9, Z8, Z11
+	VMULPD       Z0, Z11, Z5
+	VBROADCASTSD constants<>+408(SB), Z12
+	VADDPD       Z12, Z5, Z1
+	VMULPD       Z0, Z1, Z13
+	VBROADCASTSD constants<>+416(SB), Z2
+	VADDPD       Z2, Z13, Z4
+	VMULPD       Z0, Z4, Z3
+	VBROADCASTSD constants<>+424(SB), Z6
+	VADDPD       Z6, Z3, Z7
+	VMULPD       Z0, Z7, Z8
+	VBROADCASTSD constants<>+432(SB), Z9
+	VADDPD       Z9, Z8, Z11
+	VMULPD       Z0, Z11, Z5
+	VBROADCASTSD constants<>+328(SB), Z12
+	VADDPD       Z12, Z5, Z1
+	VMULPD       Z0, Z0, Z13
+	VMULPD       Z1, Z13, Z2
+	VADDPD       Z2, Z0, Z4
+	VBROADCASTSD constants<>+328(SB), Z3
+	VMULPD       Z3, Z10, Z6
+	VRNDSCALEPD  $0x09, Z6, Z7
+	VBROADCASTSD constants<>+0(SB), Z8
+	VBROADCASTSD constants<>+104(SB), Z9
+	VADDPD       Z9, Z4, Z11
+	VBLENDMPD    Z8, Z11, K1, Z5
+	VBROADCASTSD constants<>+440(SB), Z12
+	VADDPD       Z12, Z7, Z13
+	VPSLLQ       $0x34, Z13, Z1
+	VMULPD       Z1, Z5, Z0
+	VSUBPD       Z7, Z10, Z2
+	VBROADCASTSD constants<>+440(SB), Z3
+	VADDPD       Z3, Z2, Z6
+	VPSLLQ       $0x34, Z6, Z4
+	VMULPD       Z4, Z0, Z9
+	VMOVNTPS     Z9, (AX)
 	ADDQ         $0x40, AX
 	SUBQ         $0x00000008, BX
 	CMPQ         BX, $0x00000008
@@ -22442,61 +22478,64 @@ cachedLoop:
 	VXORPS       Z1, Z2, Z2
 	VBROADCASTSS constants<>+208(SB), Z3
 	VCMPPS       $0x11, Z3, Z2, K1
-	VBLENDMPS    Z3, Z2, K1, Z4
-	VBROADCASTSS constants<>+216(SB), Z5
-	VCMPPS       $0x11, Z4, Z5, K2
-	VBLENDMPS    Z5, Z4, K2, Z6
-	VBROADCASTSS constants<>+224(SB), Z7
-	VMULPS       Z7, Z6, Z8
-	VBROADCASTSS constants<>+232(SB), Z9
+	VBROADCASTSS constants<>+0(SB), Z4
+	VBLENDMPS    Z4, Z2, K1, Z5
+	VBROADCASTSS constants<>+216(SB), Z6
+	VCMPPS       $0x11, Z5, Z6, K2
+	VBLENDMPS    Z6, Z5, K2, Z7
+	VBROADCASTSS constants<>+224(SB), Z8
+	VMULPS       Z8, Z7, Z9
+	VBROADCASTSS constants<>+232(SB), Z10
+	VADDPS       Z10, Z9, Z11
+	VRNDSCALEPS  $0x09, Z11, Z12
+	VBROADCASTSS constants<>+240(SB), Z13
+	VMULPS       Z13, Z12, Z1
+	VSUBPS       Z1, Z7, Z3
+	VBROADCASTSS constants<>+248(SB), Z4
+	VMULPS       Z4, Z12, Z2
+	VSUBPS       Z2, Z3, Z6
+	VBROADCASTSS constants<>+256(SB), Z5
+	VMULPS       Z6, Z5, Z8
+	VBROADCASTSS constants<>+264(SB), Z9
 	VADDPS       Z9, Z8, Z10
-	VRNDSCALEPS  $0x09, Z10, Z11
-	VBROADCASTSS constants<>+240(SB), Z12
-	VMULPS       Z12, Z11, Z13
-	VSUBPS       Z13, Z6, Z1
-	VBROADCASTSS constants<>+248(SB), Z3
-	VMULPS       Z3, Z11, Z2
-	VSUBPS       Z2, Z1, Z5
-	VBROADCASTSS constants<>+256(SB), Z4
-	VMULPS       Z5, Z4, Z7
-	VBROADCASTSS constants<>+264(SB), Z8
-	VADDPS       Z8, Z7, Z9
-	VMULPS       Z5, Z9, Z10
-	VBROADCASTSS constants<>+272(SB), Z12
-	VADDPS       Z12, Z10, Z6
-	VMULPS       Z5, Z6, Z13
-	VBROADCASTSS constants<>+280(SB), Z3
-	VADDPS       Z3, Z13, Z1
-	VMULPS       Z5, Z1, Z2
-	VBROADCASTSS constants<>+288(SB), Z4
-	VADDPS       Z4, Z2, Z7
-	VMULPS       Z5, Z7, Z8
-	VBROADCASTSS constants<>+232(SB), Z9
-	VADDPS       Z9, Z8, Z10
-	VMULPS       Z5, Z5, Z12
-	VMULPS       Z10, Z12, Z6
-	VADDPS       Z6, Z5, Z13
-	VBROADCASTSS constants<>+232(SB), Z3
-	VMULPS       Z3, Z11, Z1
-	VRNDSCALEPS  $0x09, Z1, Z2
-	VBROADCASTSS constants<>+72(SB), Z4
-	VADDPS       Z4, Z13, Z7
-	VBROADCASTSS constants<>+296(SB), Z8
-	VADDPS       Z8, Z2, Z9
-	VPSLLD       $0x17, Z9, Z12
-	VMULPS       Z12, Z7, Z10
-	VSUBPS       Z2, Z11, Z5
-	VBROADCASTSS constants<>+296(SB), Z6
-	VADDPS       Z6, Z5, Z3
-	VPSLLD       $0x17, Z3, Z1
-	VMULPS       Z1, Z10, Z13
-	VBROADCASTSS constants<>+72(SB), Z4
-	VBROADCASTSS constants<>+0(SB), Z8
-	VCMPPS       $0x11, Z8, Z0, K3
-	VBLENDMPS    Z13, Z4, K3, Z9
-	VADDPS       Z4, Z13, Z7
-	VDIVPS       Z7, Z9, Z12
-	VMOVUPS      Z12, (AX)
+	VMULPS       Z6, Z10, Z11
+	VBROADCASTSS constants<>+272(SB), Z13
+	VADDPS       Z13, Z11, Z7
+	VMULPS       Z6, Z7, Z1
+	VBROADCASTSS constants<>+280(SB), Z4
+	VADDPS       Z4, Z1, Z3
+	VMULPS       Z6, Z3, Z2
+	VBROADCASTSS constants<>+288(SB), Z5
+	VADDPS       Z5, Z2, Z8
+	VMULPS       Z6, Z8, Z9
+	VBROADCASTSS constants<>+232(SB), Z10
+	VADDPS       Z10, Z9, Z11
+	VMULPS       Z6, Z6, Z13
+	VMULPS       Z11, Z13, Z7
+	VADDPS       Z7, Z6, Z1
+	VBROADCASTSS constants<>+232(SB), Z4
+	VMULPS       Z4, Z12, Z3
+	VRNDSCALEPS  $0x09, Z3, Z2
+	VBROADCASTSS constants<>+0(SB), Z5
+	VBROADCASTSS constants<>+72(SB), Z8
+	VADDPS       Z8, Z1, Z9
+	VBLENDMPS    Z5, Z9, K1, Z10
+	VBROADCASTSS constants<>+296(SB), Z13
+	VADDPS       Z13, Z2, Z11
+	VPSLLD       $0x17, Z11, Z6
+	VMULPS       Z6, Z10, Z7
+	VSUBPS       Z2, Z12, Z4
+	VBROADCASTSS constants<>+296(SB), Z3
+	VADDPS       Z3, Z4, Z1
+	VPSLLD       $0x17, Z1, Z8
+	VMULPS       Z8, Z7, Z5
+	VBROADCASTSS constants<>+72(SB), Z9
+	VBROADCASTSS constants<>+0(SB), Z13
+	VCMPPS       $0x11, Z13, Z0, K3
+	VBLENDMPS    Z5, Z9, K3, Z11
+	VADDPS       Z9, Z5, Z10
+	VDIVPS       Z10, Z11, Z6
+	VMOVUPS      Z6, (AX)
 	ADDQ         $0x40, AX
 	SUBQ         $0x00000010, BX
 	CMPQ         BX, $0x00000010
@@ -22518,61 +22557,64 @@ restLoop:
 	VXORPS       Z1, Z2, Z2
 	VBROADCASTSS constants<>+208(SB), Z3
 	VCMPPS       $0x11, Z3, Z2, K1
-	VBLENDMPS    Z3, Z2, K1, Z4
-	VBROADCASTSS constants<>+216(SB), Z5
-	VCMPPS       $0x11, Z4, Z5, K2
-	VBLENDMPS    Z5, Z4, K2, Z6
-	VBROADCASTSS constants<>+224(SB), Z7
-	VMULPS       Z7, Z6, Z8
-	VBROADCASTSS constants<>+232(SB), Z9
+	VBROADCASTSS constants<>+0(SB), Z4
+	VBLENDMPS    Z4, Z2, K1, Z5
+	VBROADCASTSS constants<>+216(SB), Z6
+	VCMPPS       $0x11, Z5, Z6, K2
+	VBLENDMPS    Z6, Z5, K2, Z7
+	VBROADCASTSS constants<>+224(SB), Z8
+	VMULPS       Z8, Z7, Z9
+	VBROADCASTSS constants<>+232(SB), Z10
+	VADDPS       Z10, Z9, Z11
+	VRNDSCALEPS  $0x09, Z11, Z12
+	VBROADCASTSS constants<>+240(SB), Z13
+	VMULPS       Z13, Z12, Z1
+	VSUBPS       Z1, Z7, Z3
+	VBROADCASTSS constants<>+248(SB), Z4
+	VMULPS       Z4, Z12, Z2
+	VSUBPS       Z2, Z3, Z6
+	VBROADCASTSS constants<>+256(SB), Z5
+	VMULPS       Z6, Z5, Z8
+	VBROADCASTSS constants<>+264(SB), Z9
 	VADDPS       Z9, Z8, Z10
-	VRNDSCALEPS  $0x09, Z10, Z11
-	VBROADCASTSS constants<>+240(SB), Z12
-	VMULPS       Z12, Z11, Z13
-	VSUBPS       Z13, Z6, Z1
-	VBROADCASTSS constants<>+248(SB), Z3
-	VMULPS       Z3, Z11, Z2
-	VSUBPS       Z2, Z1, Z5
-	VBROADCASTSS constants<>+256(SB), Z4
-	VMULPS       Z5, Z4, Z7
-	VBROADCASTSS constants<>+264(SB), Z8
-	VADDPS       Z8, Z7, Z9
-	VMULPS       Z5, Z9, Z10
-	VBROADCASTSS constants<>+272(SB), Z12
-	VADDPS       Z12, Z10, Z6
-	VMULPS       Z5, Z6, Z13
-	VBROADCASTSS constants<>+280(SB), Z3
-	VADDPS       Z3, Z13, Z1
-	VMULPS       Z5, Z1, Z2
-	VBROADCASTSS constants<>+288(SB), Z4
-	VADDPS       Z4, Z2, Z7
-	VMULPS       Z5, Z7, Z8
-	VBROADCASTSS constants<>+232(SB), Z9
-	VADDPS       Z9, Z8, Z10
-	VMULPS       Z5, Z5, Z12
-	VMULPS       Z10, Z12, Z6
-	VADDPS       Z6, Z5, Z13
-	VBROADCASTSS constants<>+232(SB), Z3
-	VMULPS       Z3, Z11, Z1
-	VRNDSCALEPS  $0x09, Z1, Z2
-	VBROADCASTSS constants<>+72(SB), Z4
-	VADDPS       Z4, Z13, Z7
-	VBROADCASTSS constants<>+296(SB), Z8
-	VADDPS       Z8, Z2, Z9
-	VPSLLD       $0x17, Z9, Z12
-	VMULPS       Z12, Z7, Z10
-	VSUBPS       Z2, Z11, Z5
-	VBROADCASTSS constants<>+296(SB), Z6
-	VADDPS       Z6, Z5, Z3
-	VPSLLD       $0x17, Z3, Z1
-	VMULPS       Z1, Z10, Z13
-	VBROADCASTSS constants<>+72(SB), Z4
-	VBROADCASTSS constants<>+0(SB), Z8
-	VCMPPS       $0x11, Z8, Z0, K3
-	VBLENDMPS    Z13, Z4, K3, Z9
-	VADDPS       Z4, Z13, Z7
-	VDIVPS       Z7, Z9, Z12
-	VMOVNTPS     Z12, (AX)
+	VMULPS       Z6, Z10, Z11
+	VBROADCASTSS constants<>+272(SB), Z13
+	VADDPS       Z13, Z11, Z7
+	VMULPS       Z6, Z7, Z1
+	VBROADCASTSS constants<>+280(SB), Z4
+	VADDPS       Z4, Z1, Z3
+	VMULPS       Z6, Z3, Z2
+	VBROADCASTSS constants<>+288(SB), Z5
+	VADDPS       Z5, Z2, Z8
+	VMULPS       Z6, Z8, Z9
+	VBROADCASTSS constants<>+232(SB), Z10
+	VADDPS       Z10, Z9, Z11
+	VMULPS       Z6, Z6, Z13
+	VMULPS       Z11, Z13, Z7
+	VADDPS       Z7, Z6, Z1
+	VBROADCASTSS constants<>+232(SB), Z4
+	VMULPS       Z4, Z12, Z3
+	VRNDSCALEPS  $0x09, Z3, Z2
+	VBROADCASTSS constants<>+0(SB), Z5
+	VBROADCASTSS constants<>+72(SB), Z8
+	VADDPS       Z8, Z1, Z9
+	VBLENDMPS    Z5, Z9, K1, Z10
+	VBROADCASTSS constants<>+296(SB), Z13
+	VADDPS       Z13, Z2, Z11
+	VPSLLD       $0x17, Z11, Z6
+	VMULPS       Z6, Z10, Z7
+	VSUBPS       Z2, Z12, Z4
+	VBROADCASTSS constants<>+296(SB), Z3
+	VADDPS       Z3, Z4, Z1
+	VPSLLD       $0x17, Z1, Z8
+	VMULPS       Z8, Z7, Z5
+	VBROADCASTSS constants<>+72(SB), Z9
+	VBROADCASTSS constants<>+0(SB), Z13
+	VCMPPS       $0x11, Z13, Z0, K3
+	VBLENDMPS    Z5, Z9, K3, Z11
+	VADDPS       Z9, Z5, Z10
+	VDIVPS       Z10, Z11, Z6
+	VMOVNTPS     Z6, (AX)
 	ADDQ         $0x40, AX
 	SUBQ         $0x00000010, BX
 	CMPQ         BX, $0x00000010
@@ -22610,79 +22652,82 @@ cachedLoop:
 	VXORPS       Z1, Z2, Z2
 	VBROADCASTSD constants<>+304(SB), Z3
 	VCMPPD       $0x11, Z3, Z2, K1
-	VBLENDMPD    Z3, Z2, K1, Z4
-	VBROADCASTSD constants<>+312(SB), Z5
-	VCMPPD       $0x11, Z4, Z5, K2
-	VBLENDMPD    Z5, Z4, K2, Z6
-	VBROADCASTSD constants<>+320(SB), Z7
-	VMULPD       Z7, Z6, Z8
-	VBROADCASTSD constants<>+328(SB), Z9
-	VADDPD       Z9, Z8, Z10
-	VRNDSCALEPD  $0x09, Z10, Z11
-	VBROADCASTSD constants<>+336(SB), Z12
-	VMULPD       Z12, Z11, Z13
-	VSUBPD       Z13, Z6, Z1
-	VBROADCASTSD constants<>+344(SB), Z3
-	VMULPD       Z3, Z11, Z2
-	VSUBPD       Z2, Z1, Z5
-	VBROADCASTSD constants<>+352(SB), Z4
-	VMULPD       Z5, Z4, Z7
-	VBROADCASTSD constants<>+360(SB), Z8
-	VADDPD       Z8, Z7, Z9
-	VMULPD       Z5, Z9, Z10
-	VBROADCASTSD constants<>+368(SB), Z12
-	VADDPD       Z12, Z10, Z6
-	VMULPD       Z5, Z6, Z13
-	VBROADCASTSD constants<>+376(SB), Z3
-	VADDPD       Z3, Z13, Z1
-	VMULPD       Z5, Z1, Z2
-	VBROADCASTSD constants<>+384(SB), Z4
-	VADDPD       Z4, Z2, Z7
-	VMULPD       Z5, Z7, Z8
-	VBROADCASTSD constants<>+392(SB), Z9
-	VADDPD       Z9, Z8, Z10
-	VMULPD       Z5, Z10, Z12
-	VBROADCASTSD constants<>+400(SB), Z6
-	VADDPD       Z6, Z12, Z13
-	VMULPD       Z5, Z13, Z3
-	VBROADCASTSD constants<>+408(SB), Z1
-	VADDPD       Z1, Z3, Z2
-	VMULPD       Z5, Z2, Z4
-	VBROADCASTSD constants<>+416(SB), Z7
-	VADDPD       Z7, Z4, Z8
-	VMULPD       Z5, Z8, Z9
-	VBROADCASTSD constants<>+424(SB), Z10
-	VADDPD       Z10, Z9, Z12
-	VMULPD       Z5, Z12, Z6
-	VBROADCASTSD constants<>+432(SB), Z13
-	VADDPD       Z13, Z6, Z3
-	VMULPD       Z5, Z3, Z1
-	VBROADCASTSD constants<>+328(SB), Z2
-	VADDPD       Z2, Z1, Z4
-	VMULPD       Z5, Z5, Z7
-	VMULPD       Z4, Z7, Z8
-	VADDPD       Z8, Z5, Z9
+	VBROADCASTSD constants<>+0(SB), Z4
+	VBLENDMPD    Z4, Z2, K1, Z5
+	VBROADCASTSD constants<>+312(SB), Z6
+	VCMPPD       $0x11, Z5, Z6, K2
+	VBLENDMPD    Z6, Z5, K2, Z7
+	VBROADCASTSD constants<>+320(SB), Z8
+	VMULPD       Z8, Z7, Z9
 	VBROADCASTSD constants<>+328(SB), Z10
-	VMULPD       Z10, Z11, Z12
-	VRNDSCALEPD  $0x09, Z12, Z6
-	VBROADCASTSD constants<>+104(SB), Z13
-	VADDPD       Z13, Z9, Z3
-	VBROADCASTSD constants<>+440(SB), Z1
-	VADDPD       Z1, Z6, Z2
-	VPSLLQ       $0x34, Z2, Z7
-	VMULPD       Z7, Z3, Z4
-	VSUBPD       Z6, Z11, Z5
-	VBROADCASTSD constants<>+440(SB), Z8
-	VADDPD       Z8, Z5, Z10
-	VPSLLQ       $0x34, Z10, Z12
-	VMULPD       Z12, Z4, Z9
-	VBROADCASTSD constants<>+104(SB), Z13
+	VADDPD       Z10, Z9, Z11
+	VRNDSCALEPD  $0x09, Z11, Z12
+	VBROADCASTSD constants<>+336(SB), Z13
+	VMULPD       Z13, Z12, Z1
+	VSUBPD       Z1, Z7, Z3
+	VBROADCASTSD constants<>+344(SB), Z4
+	VMULPD       Z4, Z12, Z2
+	VSUBPD       Z2, Z3, Z6
+	VBROADCASTSD constants<>+352(SB), Z5
+	VMULPD       Z6, Z5, Z8
+	VBROADCASTSD constants<>+360(SB), Z9
+	VADDPD       Z9, Z8, Z10
+	VMULPD       Z6, Z10, Z11
+	VBROADCASTSD constants<>+368(SB), Z13
+	VADDPD       Z13, Z11, Z7
+	VMULPD       Z6, Z7, Z1
+	VBROADCASTSD constants<>+376(SB), Z4
+	VADDPD       Z4, Z1, Z3
+	VMULPD       Z6, Z3, Z2
+	VBROADCASTSD constants<>+384(SB), Z5
+	VADDPD       Z5, Z2, Z8
+	VMULPD       Z6, Z8, Z9
+	VBROADCASTSD constants<>+392(SB), Z10
+	VADDPD       Z10, Z9, Z11
+	VMULPD       Z6, Z11, Z13
+	VBROADCASTSD constants<>+400(SB), Z7
+	VADDPD       Z7, Z13, Z1
+	VMULPD       Z6, Z1, Z4
+	VBROADCASTSD constants<>+408(SB), Z3
+	VADDPD       Z3, Z4, Z2
+	VMULPD       Z6, Z2, Z5
+	VBROADCASTSD constants<>+416(SB), Z8
+	VADDPD       Z8, Z5, Z9
+	VMULPD       Z6, Z9, Z10
+	VBROADCASTSD constants<>+424(SB), Z11
+	VADDPD       Z11, Z10, Z13
+	VMULPD       Z6, Z13, Z7
+	VBROADCASTSD constants<>+432(SB), Z1
+	VADDPD       Z1, Z7, Z4
+	VMULPD       Z6, Z4, Z3
+	VBROADCASTSD constants<>+328(SB), Z2
+	VADDPD       Z2, Z3, Z5
+	VMULPD       Z6, Z6, Z8
+	VMULPD       Z5, Z8, Z9
+	VADDPD       Z9, Z6, Z10
+	VBROADCASTSD constants<>+328(SB), Z11
+	VMULPD       Z11, Z12, Z13
+	VRNDSCALEPD  $0x09, Z13, Z7
 	VBROADCASTSD constants<>+0(SB), Z1
-	VCMPPD       $0x11, Z1, Z0, K3
-	VBLENDMPD    Z9, Z13, K3, Z2
-	VADDPD       Z13, Z9, Z3
-	VDIVPD       Z3, Z2, Z7
-	VMOVUPS      Z7, (AX)
+	VBROADCASTSD constants<>+104(SB), Z4
+	VADDPD       Z4, Z10, Z3
+	VBLENDMPD    Z1, Z3, K1, Z2
+	VBROADCASTSD constants<>+440(SB), Z8
+	VADDPD       Z8, Z7, Z5
+	VPSLLQ       $0x34, Z5, Z6
+	VMULPD       Z6, Z2, Z9
+	VSUBPD       Z7, Z12, Z11
+	VBROADCASTSD constants<>+440(SB), Z13
+	VADDPD       Z13, Z11, Z10
+	VPSLLQ       $0x34, Z10, Z4
+	VMULPD       Z4, Z9, Z1
+	VBROADCASTSD constants<>+104(SB), Z3
+	VBROADCASTSD constants<>+0(SB), Z8
+	VCMPPD       $0x11, Z8, Z0, K3
+	VBLENDMPD    Z1, Z3, K3, Z5
+	VADDPD       Z3, Z1, Z2
+	VDIVPD       Z2, Z5, Z6
+	VMOVUPS      Z6, (AX)
 	ADDQ         $0x40, AX
 	SUBQ         $0x00000008, BX
 	CMPQ         BX, $0x00000008
@@ -22704,79 +22749,82 @@ restLoop:
 	VXORPS       Z1, Z2, Z2
 	VBROADCASTSD constants<>+304(SB), Z3
 	VCMPPD       $0x11, Z3, Z2, K1
-	VBLENDMPD    Z3, Z2, K1, Z4
-	VBROADCASTSD constants<>+312(SB), Z5
-	VCMPPD       $0x11, Z4, Z5, K2
-	VBLENDMPD    Z5, Z4, K2, Z6
-	VBROADCASTSD constants<>+320(SB), Z7
-	VMULPD       Z7, Z6, Z8
-	VBROADCASTSD constants<>+328(SB), Z9
-	VADDPD       Z9, Z8, Z10
-	VRNDSCALEPD  $0x09, Z10, Z11
-	VBROADCASTSD constants<>+336(SB), Z12
-	VMULPD       Z12, Z11, Z13
-	VSUBPD       Z13, Z6, Z1
-	VBROADCASTSD constants<>+344(SB), Z3
-	VMULPD       Z3, Z11, Z2
-	VSUBPD       Z2, Z1, Z5
-	VBROADCASTSD constants<>+352(SB), Z4
-	VMULPD       Z5, Z4, Z7
-	VBROADCASTSD constants<>+360(SB), Z8
-	VADDPD       Z8, Z7, Z9
-	VMULPD       Z5, Z9, Z10
-	VBROADCASTSD constants<>+368(SB), Z12
-	VADDPD       Z12, Z10, Z6
-	VMULPD       Z5, Z6, Z13
-	VBROADCASTSD constants<>+376(SB), Z3
-	VADDPD       Z3, Z13, Z1
-	VMULPD       Z5, Z1, Z2
-	VBROADCASTSD constants<>+384(SB), Z4
-	VADDPD       Z4, Z2, Z7
-	VMULPD       Z5, Z7, Z8
-	VBROADCASTSD constants<>+392(SB), Z9
-	VADDPD       Z9, Z8, Z10
-	VMULPD       Z5, Z10, Z12
-	VBROADCASTSD constants<>+400(SB), Z6
-	VADDPD       Z6, Z12, Z13
-	VMULPD       Z5, Z13, Z3
-	VBROADCASTSD constants<>+408(SB), Z1
-	VADDPD       Z1, Z3, Z2
-	VMULPD       Z5, Z2, Z4
-	VBROADCASTSD constants<>+416(SB), Z7
-	VADDPD       Z7, Z4, Z8
-	VMULPD       Z5, Z8, Z9
-	VBROADCASTSD constants<>+424(SB), Z10
-	VADDPD       Z10, Z9, Z12
-	VMULPD       Z5, Z12, Z6
-	VBROADCASTSD constants<>+432(SB), Z13
-	VADDPD       Z13, Z6, Z3
-	VMULPD       Z5, Z3, Z1
-	VBROADCASTSD constants<>+328(SB), Z2
-	VADDPD       Z2, Z1, Z4
-	VMULPD       Z5, Z5, Z7
-	VMULPD       Z4, Z7, Z8
-	VADDPD       Z8, Z5, Z9
+	VBROADCASTSD constants<>+0(SB), Z4
+	VBLENDMPD    Z4, Z2, K1, Z5
+	VBROADCASTSD constants<>+312(SB), Z6
+	VCMPPD       $0x11, Z5, Z6, K2
+	VBLENDMPD    Z6, Z5, K2, Z7
+	VBROADCASTSD constants<>+320(SB), Z8
+	VMULPD       Z8, Z7, Z9
 	VBROADCASTSD constants<>+328(SB), Z10
-	VMULPD       Z10, Z11, Z12
-	VRNDSCALEPD  $0x09, Z12, Z6
-	VBROADCASTSD constants<>+104(SB), Z13
-	VADDPD       Z13, Z9, Z3
-	VBROADCASTSD constants<>+440(SB), Z1
-	VADDPD       Z1, Z6, Z2
-	VPSLLQ       $0x34, Z2, Z7
-	VMULPD       Z7, Z3, Z4
-	VSUBPD       Z6, Z11, Z5
-	VBROADCASTSD constants<>+440(SB), Z8
-	VADDPD       Z8, Z5, Z10
-	VPSLLQ       $0x34, Z10, Z12
-	VMULPD       Z12, Z4, Z9
-	VBROADCASTSD constants<>+104(SB), Z13
+	VADDPD       Z10, Z9, Z11
+	VRNDSCALEPD  $0x09, Z11, Z12
+	VBROADCASTSD constants<>+336(SB), Z13
+	VMULPD       Z13, Z12, Z1
+	VSUBPD       Z1, Z7, Z3
+	VBROADCASTSD constants<>+344(SB), Z4
+	VMULPD       Z4, Z12, Z2
+	VSUBPD       Z2, Z3, Z6
+	VBROADCASTSD constants<>+352(SB), Z5
+	VMULPD       Z6, Z5, Z8
+	VBROADCASTSD constants<>+360(SB), Z9
+	VADDPD       Z9, Z8, Z10
+	VMULPD       Z6, Z10, Z11
+	VBROADCASTSD constants<>+368(SB), Z13
+	VADDPD       Z13, Z11, Z7
+	VMULPD       Z6, Z7, Z1
+	VBROADCASTSD constants<>+376(SB), Z4
+	VADDPD       Z4, Z1, Z3
+	VMULPD       Z6, Z3, Z2
+	VBROADCASTSD constants<>+384(SB), Z5
+	VADDPD       Z5, Z2, Z8
+	VMULPD       Z6, Z8, Z9
+	VBROADCASTSD constants<>+392(SB), Z10
+	VADDPD       Z10, Z9, Z11
+	VMULPD       Z6, Z11, Z13
+	VBROADCASTSD constants<>+400(SB), Z7
+	VADDPD       Z7, Z13, Z1
+	VMULPD       Z6, Z1, Z4
+	VBROADCASTSD constants<>+408(SB), Z3
+	VADDPD       Z3, Z4, Z2
+	VMULPD       Z6, Z2, Z5
+	VBROADCASTSD constants<>+416(SB), Z8
+	VADDPD       Z8, Z5, Z9
+	VMULPD       Z6, Z9, Z10
+	VBROADCASTSD constants<>+424(SB), Z11
+	VADDPD       Z11, Z10, Z13
+	VMULPD       Z6, Z13, Z7
+	VBROADCASTSD constants<>+432(SB), Z1
+	VADDPD       Z1, Z7, Z4
+	VMULPD       Z6, Z4, Z3
+	VBROADCASTSD constants<>+328(SB), Z2
+	VADDPD       Z2, Z3, Z5
+	VMULPD       Z6, Z6, Z8
+	VMULPD       Z5, Z8, Z9
+	VADDPD       Z9, Z6, Z10
+	VBROADCASTSD constants<>+328(SB), Z11
+	VMULPD       Z11, Z12, Z13
+	VRNDSCALEPD  $0x09, Z13, Z7
 	VBROADCASTSD constants<>+0(SB), Z1
-	VCMPPD       $0x11, Z1, Z0, K3
-	VBLENDMPD    Z9, Z13, K3, Z2
-	VADDPD       Z13, Z9, Z3
-	VDIVPD       Z3, Z2, Z7
-	VMOVNTPS     Z7, (AX)
+	VBROADCASTSD constants<>+104(SB), Z4
+	VADDPD       Z4, Z10, Z3
+	VBLENDMPD    Z1, Z3, K1, Z2
+	VBROADCASTSD constants<>+440(SB), Z8
+	VADDPD       Z8, Z7, Z5
+	VPSLLQ       $0x34, Z5, Z6
+	VMULPD       Z6, Z2, Z9
+	VSUBPD       Z7, Z12, Z11
+	VBROADCASTSD constants<>+440(SB), Z13
+	VADDPD       Z13, Z11, Z10
+	VPSLLQ       $0x34, Z10, Z4
+	VMULPD       Z4, Z9, Z1
+	VBROADCASTSD constants<>+104(SB), Z3
+	VBROADCASTSD constants<>+0(SB), Z8
+	VCMPPD       $0x11, Z8, Z0, K3
+	VBLENDMPD    Z1, Z3, K3, Z5
+	VADDPD       Z3, Z1, Z2
+	VDIVPD       Z2, Z5, Z6
+	VMOVNTPS     Z6, (AX)
 	ADDQ         $0x40, AX
 	SUBQ         $0x00000008, BX
 	CMPQ         BX, $0x00000008

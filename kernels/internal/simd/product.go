@@ -9,6 +9,8 @@ const (
 	DotRows = 4
 	// ChunkBytes is how much of each row a Transpose takes at a time.
 	ChunkBytes = 16
+	// FillBytes is how much a Fill stores at a time.
+	FillBytes = 32
 )
 
 // Product is the kernels of the matrix product for one float type.
@@ -28,13 +30,21 @@ type Tile struct {
 	Rows, Cols int
 }
 
-// Movers are the kernels that rearrange elements. The portable set has none.
+// Movers are the kernels that all sets of an architecture share. The portable set has none.
 type Movers struct {
 	// Spread is indexed by the width of a panel in bytes.
 	Spread map[int]Spread
-	// Transpose is indexed by the size of an element.
+	// These are indexed by the size of an element.
 	Transpose [9]Transpose
+	Fill      [9]Fill
+	Sums      [9]Sums
 }
+
+// Fill repeats an element of src along each row of dst, which has at least FillBytes.
+type Fill func(dst, src *byte, rows, bytes, dstPitch, srcPitch int)
+
+// Sums gives four partial sums for each of DotRows rows of floats, which have some groups of eight.
+type Sums func(sums, src *byte, groups, pitch int)
 
 // Spread cuts rows into panels, each of which becomes contiguous.
 type Spread func(dst, src *byte, rows, panels, srcPitch, srcStep, panelPitch int)

@@ -178,6 +178,138 @@ loop:
 	VZEROUPPER
 	RET
 
+// func fill32(dst *byte, src *byte, rows int, bytes int, dstPitch int, srcPitch int)
+// Requires: AVX
+TEXT ·fill32(SB), NOSPLIT, $0-48
+	MOVQ dst+0(FP), AX
+	MOVQ src+8(FP), CX
+	MOVQ bytes+24(FP), DX
+	MOVQ dstPitch+32(FP), BX
+	MOVQ srcPitch+40(FP), SI
+	SUBQ $0x20, DX
+	MOVQ rows+16(FP), R8
+
+row:
+	VBROADCASTSS (CX), Y0
+	XORQ         DI, DI
+
+store:
+	VMOVUPS Y0, (AX)(DI*1)
+	ADDQ    $0x20, DI
+	CMPQ    DI, DX
+	JL      store
+	VMOVUPS Y0, (AX)(DX*1)
+	ADDQ    BX, AX
+	ADDQ    SI, CX
+	DECQ    R8
+	JNZ     row
+	VZEROUPPER
+	RET
+
+// func fill64(dst *byte, src *byte, rows int, bytes int, dstPitch int, srcPitch int)
+// Requires: AVX
+TEXT ·fill64(SB), NOSPLIT, $0-48
+	MOVQ dst+0(FP), AX
+	MOVQ src+8(FP), CX
+	MOVQ bytes+24(FP), DX
+	MOVQ dstPitch+32(FP), BX
+	MOVQ srcPitch+40(FP), SI
+	SUBQ $0x20, DX
+	MOVQ rows+16(FP), R8
+
+row:
+	VBROADCASTSD (CX), Y0
+	XORQ         DI, DI
+
+store:
+	VMOVUPS Y0, (AX)(DI*1)
+	ADDQ    $0x20, DI
+	CMPQ    DI, DX
+	JL      store
+	VMOVUPS Y0, (AX)(DX*1)
+	ADDQ    BX, AX
+	ADDQ    SI, CX
+	DECQ    R8
+	JNZ     row
+	VZEROUPPER
+	RET
+
+// func sums32(sums *byte, src *byte, groups int, pitch int)
+// Requires: AVX
+TEXT ·sums32(SB), NOSPLIT, $0-32
+	MOVQ   src+8(FP), AX
+	MOVQ   pitch+24(FP), CX
+	LEAQ   (AX)(CX*2), DX
+	ADDQ   CX, DX
+	VXORPS X0, X0, X0
+	VXORPS X1, X1, X1
+	VXORPS X2, X2, X2
+	VXORPS X3, X3, X3
+	MOVQ   groups+16(FP), BX
+
+loop:
+	VMOVUPS (AX), X4
+	VADDPS  16(AX), X4, X4
+	VADDPS  X4, X0, X0
+	VMOVUPS (AX)(CX*1), X5
+	VADDPS  16(AX)(CX*1), X5, X5
+	VADDPS  X5, X1, X1
+	VMOVUPS (AX)(CX*2), X6
+	VADDPS  16(AX)(CX*2), X6, X6
+	VADDPS  X6, X2, X2
+	VMOVUPS (DX), X7
+	VADDPS  16(DX), X7, X7
+	VADDPS  X7, X3, X3
+	ADDQ    $0x20, AX
+	ADDQ    $0x20, DX
+	DECQ    BX
+	JNZ     loop
+	MOVQ    sums+0(FP), AX
+	VMOVUPS X0, (AX)
+	VMOVUPS X1, 16(AX)
+	VMOVUPS X2, 32(AX)
+	VMOVUPS X3, 48(AX)
+	VZEROUPPER
+	RET
+
+// func sums64(sums *byte, src *byte, groups int, pitch int)
+// Requires: AVX
+TEXT ·sums64(SB), NOSPLIT, $0-32
+	MOVQ   src+8(FP), AX
+	MOVQ   pitch+24(FP), CX
+	LEAQ   (AX)(CX*2), DX
+	ADDQ   CX, DX
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	MOVQ   groups+16(FP), BX
+
+loop:
+	VMOVUPS (AX), Y4
+	VADDPD  32(AX), Y4, Y4
+	VADDPD  Y4, Y0, Y0
+	VMOVUPS (AX)(CX*1), Y5
+	VADDPD  32(AX)(CX*1), Y5, Y5
+	VADDPD  Y5, Y1, Y1
+	VMOVUPS (AX)(CX*2), Y6
+	VADDPD  32(AX)(CX*2), Y6, Y6
+	VADDPD  Y6, Y2, Y2
+	VMOVUPS (DX), Y7
+	VADDPD  32(DX), Y7, Y7
+	VADDPD  Y7, Y3, Y3
+	ADDQ    $0x40, AX
+	ADDQ    $0x40, DX
+	DECQ    BX
+	JNZ     loop
+	MOVQ    sums+0(FP), AX
+	VMOVUPS Y0, (AX)
+	VMOVUPS Y1, 32(AX)
+	VMOVUPS Y2, 64(AX)
+	VMOVUPS Y3, 96(AX)
+	VZEROUPPER
+	RET
+
 // func avx2DotsFloat32(sums *byte, a *byte, x *byte, vectors int, aPitch int)
 // Requires: AVX, FMA3
 TEXT ·avx2DotsFloat32(SB), NOSPLIT, $0-40

@@ -7,6 +7,8 @@ package simd
 var movers = Movers{
 	Spread:    map[int]Spread{32: spread32, 64: spread64, 128: spread128},
 	Transpose: [9]Transpose{4: {transpose32, 4}, 8: {transpose64, 2}},
+	Fill:      [9]Fill{4: fill32, 8: fill64},
+	Sums:      [9]Sums{4: sums32, 8: sums64},
 }
 
 var neonProducts = [9]Product{
@@ -58,6 +60,26 @@ func transpose32(dst, src *byte, chunks, dstPitch, srcPitch int)
 //
 //go:noescape
 func transpose64(dst, src *byte, chunks, dstPitch, srcPitch int)
+
+// for i := range rows { for j := range bytes / 4 { dst[i][j] = src[i] } }
+//
+//go:noescape
+func fill32(dst, src *byte, rows, bytes, dstPitch, srcPitch int)
+
+// for i := range rows { for j := range bytes / 8 { dst[i][j] = src[i] } }
+//
+//go:noescape
+func fill64(dst, src *byte, rows, bytes, dstPitch, srcPitch int)
+
+// for i := range 4 { for g := range groups { for j := range 4 { sums[i][j] += src[i][8*g+j] + src[i][8*g+4+j] } } }, from sums of zero
+//
+//go:noescape
+func sums32(sums, src *byte, groups, pitch int)
+
+// for i := range 4 { for g := range groups { for j := range 4 { sums[i][j] += src[i][8*g+j] + src[i][8*g+4+j] } } }, from sums of zero
+//
+//go:noescape
+func sums64(sums, src *byte, groups, pitch int)
 
 // for i := range 4 { for j := range 4 * vectors { sums[i][j%4] += a[i][j] * x[j] } }, from sums of zero
 //

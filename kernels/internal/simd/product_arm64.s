@@ -148,6 +148,154 @@ loop:
 	BNE loop
 	RET
 
+// func fill32(dst, src *byte, rows, bytes, dstPitch, srcPitch int)
+TEXT ·fill32(SB), NOSPLIT, $0-48
+	MOVD dst+0(FP), R0
+	MOVD src+8(FP), R1
+	MOVD rows+16(FP), R2
+	MOVD bytes+24(FP), R3
+	MOVD dstPitch+32(FP), R4
+	MOVD srcPitch+40(FP), R5
+	SUB $32, R3
+row:
+	VLD1R.P (R1)(R5), [V0.S4]
+	MOVD R0, R6
+	ADD R3, R0, R7
+store:
+	FSTPQ.P (F0, F0), 32(R6)
+	CMP R7, R6
+	BLO store
+	FSTPQ (F0, F0), (R7)
+	ADD R4, R0
+	SUBS $1, R2
+	BNE row
+	RET
+
+// func fill64(dst, src *byte, rows, bytes, dstPitch, srcPitch int)
+TEXT ·fill64(SB), NOSPLIT, $0-48
+	MOVD dst+0(FP), R0
+	MOVD src+8(FP), R1
+	MOVD rows+16(FP), R2
+	MOVD bytes+24(FP), R3
+	MOVD dstPitch+32(FP), R4
+	MOVD srcPitch+40(FP), R5
+	SUB $32, R3
+row:
+	VLD1R.P (R1)(R5), [V0.D2]
+	MOVD R0, R6
+	ADD R3, R0, R7
+store:
+	FSTPQ.P (F0, F0), 32(R6)
+	CMP R7, R6
+	BLO store
+	FSTPQ (F0, F0), (R7)
+	ADD R4, R0
+	SUBS $1, R2
+	BNE row
+	RET
+
+// func sums32(sums, src *byte, groups, pitch int)
+TEXT ·sums32(SB), NOSPLIT, $0-32
+	MOVD sums+0(FP), R0
+	MOVD src+8(FP), R1
+	MOVD groups+16(FP), R2
+	MOVD pitch+24(FP), R3
+	VMOVI $0, V0.B16
+	VMOVI $0, V1.B16
+	VMOVI $0, V2.B16
+	VMOVI $0, V3.B16
+	MOVD R1, R9
+	ADD R3, R9, R10
+	ADD R3, R10, R11
+	ADD R3, R11, R12
+loop:
+	FMOVQ.P 16(R9), F8
+	FMOVQ.P 16(R9), F9
+	WORD $0x4e29d508 // FADD V8, V8, V9
+	WORD $0x4e28d400 // FADD V0, V0, V8
+	FMOVQ.P 16(R10), F8
+	FMOVQ.P 16(R10), F9
+	WORD $0x4e29d508 // FADD V8, V8, V9
+	WORD $0x4e28d421 // FADD V1, V1, V8
+	FMOVQ.P 16(R11), F8
+	FMOVQ.P 16(R11), F9
+	WORD $0x4e29d508 // FADD V8, V8, V9
+	WORD $0x4e28d442 // FADD V2, V2, V8
+	FMOVQ.P 16(R12), F8
+	FMOVQ.P 16(R12), F9
+	WORD $0x4e29d508 // FADD V8, V8, V9
+	WORD $0x4e28d463 // FADD V3, V3, V8
+	SUBS $1, R2
+	BNE loop
+	FMOVQ F0, 0(R0)
+	FMOVQ F1, 16(R0)
+	FMOVQ F2, 32(R0)
+	FMOVQ F3, 48(R0)
+	RET
+
+// func sums64(sums, src *byte, groups, pitch int)
+TEXT ·sums64(SB), NOSPLIT, $0-32
+	MOVD sums+0(FP), R0
+	MOVD src+8(FP), R1
+	MOVD groups+16(FP), R2
+	MOVD pitch+24(FP), R3
+	VMOVI $0, V0.B16
+	VMOVI $0, V1.B16
+	VMOVI $0, V2.B16
+	VMOVI $0, V3.B16
+	VMOVI $0, V4.B16
+	VMOVI $0, V5.B16
+	VMOVI $0, V6.B16
+	VMOVI $0, V7.B16
+	MOVD R1, R9
+	ADD R3, R9, R10
+	ADD R3, R10, R11
+	ADD R3, R11, R12
+loop:
+	FMOVQ.P 16(R9), F8
+	FMOVQ.P 16(R9), F9
+	FMOVQ.P 16(R9), F10
+	FMOVQ.P 16(R9), F11
+	WORD $0x4e6ad508 // FADD V8, V8, V10
+	WORD $0x4e68d400 // FADD V0, V0, V8
+	WORD $0x4e6bd529 // FADD V9, V9, V11
+	WORD $0x4e69d421 // FADD V1, V1, V9
+	FMOVQ.P 16(R10), F8
+	FMOVQ.P 16(R10), F9
+	FMOVQ.P 16(R10), F10
+	FMOVQ.P 16(R10), F11
+	WORD $0x4e6ad508 // FADD V8, V8, V10
+	WORD $0x4e68d442 // FADD V2, V2, V8
+	WORD $0x4e6bd529 // FADD V9, V9, V11
+	WORD $0x4e69d463 // FADD V3, V3, V9
+	FMOVQ.P 16(R11), F8
+	FMOVQ.P 16(R11), F9
+	FMOVQ.P 16(R11), F10
+	FMOVQ.P 16(R11), F11
+	WORD $0x4e6ad508 // FADD V8, V8, V10
+	WORD $0x4e68d484 // FADD V4, V4, V8
+	WORD $0x4e6bd529 // FADD V9, V9, V11
+	WORD $0x4e69d4a5 // FADD V5, V5, V9
+	FMOVQ.P 16(R12), F8
+	FMOVQ.P 16(R12), F9
+	FMOVQ.P 16(R12), F10
+	FMOVQ.P 16(R12), F11
+	WORD $0x4e6ad508 // FADD V8, V8, V10
+	WORD $0x4e68d4c6 // FADD V6, V6, V8
+	WORD $0x4e6bd529 // FADD V9, V9, V11
+	WORD $0x4e69d4e7 // FADD V7, V7, V9
+	SUBS $1, R2
+	BNE loop
+	FMOVQ F0, 0(R0)
+	FMOVQ F1, 16(R0)
+	FMOVQ F2, 32(R0)
+	FMOVQ F3, 48(R0)
+	FMOVQ F4, 64(R0)
+	FMOVQ F5, 80(R0)
+	FMOVQ F6, 96(R0)
+	FMOVQ F7, 112(R0)
+	RET
+
 // func neonDotsFloat32(sums, a, x *byte, vectors, aPitch int)
 TEXT ·neonDotsFloat32(SB), NOSPLIT, $0-40
 	MOVD sums+0(FP), R0
