@@ -67,6 +67,21 @@ func ExampleReplace() {
 	// left     1  exp: skipped on request
 }
 
+func ExampleProfile() {
+	g := G.NewGraph()
+	G.Must(G.Tanh(G.Must(G.Exp(vector(g, "x", 3, 5)))))
+	_, err := ops.Fuse(g)
+	check(err)
+	vm := G.NewTapeMachine(g)
+	defer vm.Close()
+
+	timings, err := ops.Profile(vm.RunAll)
+	check(err)
+	log.Print(timings)
+	fmt.Println(timings.Steps[0].Work)
+	// Output: map{exp tanh} [2]
+}
+
 func ExampleDefine() {
 	x, slope := ops.Arg(0), ops.Arg(1)
 	leaky, err := ops.Define("leaky", ops.Where(ops.Call("lt", x, ops.Const(0)), x.Mul(slope), x))

@@ -61,7 +61,7 @@ func main() {
 		models: get(regexp.Compile(*models)), rivals: get(regexp.Compile(*rivals)),
 	}
 	defer b.stop()
-	fmt.Println(b.about)
+	defer func() { fmt.Printf("\n%s\n", b.about()) }()
 	sections, title := cpuSections, fmt.Sprintf("CPU, %d threads, %s, float32: times faster", runtime.GOMAXPROCS(0), kernels.InstructionSet())
 	if *gpu {
 		sections, title = gpuSections, "GPU: times faster"

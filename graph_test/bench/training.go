@@ -87,6 +87,7 @@ type opening struct {
 // contestant is a process of its own, so that its peak memory is too.
 type contestant struct {
 	opening
+	job     job
 	cmd     *exec.Cmd
 	turns   io.WriteCloser
 	answers *json.Decoder
@@ -104,26 +105,52 @@ func (b *bench) competeAll(j job, what string) {
 	}
 	names := append([]string{"gorgems"}, slices.DeleteFunc(others, func(name string) bool { return !b.rivals.MatchString(name) })...)
 	header("model", "contestant", what+", ms", "against gorgems", "first step, s", memory, "results off gorgems' by")
+	var contests []contest
 	for _, m := range trainedModels {
 		if b.models.MatchString(m.name) && (b.gpu || !m.gpuOnly) {
-			b.compete(m, j, names, what)
+			contests = append(contests, b.prepare(m, j, names))
 		}
+	}
+	for _, c := range contests {
+		for _, process := range slices.Concat(c.timed, c.compared) {
+			check(process.answers.Decode(new(string))) // it has loaded its libraries
+		}
+	}
+	for _, c := range contests {
+		b.compete(c, names, what)
 	}
 }
 
-func (b *bench) compete(m model, j job, names []string, what string) {
+// contest is the processes that run one model. Those of all models load their libraries at once, which takes long.
+type contest struct {
+	name string
+	// compared has the model's repeatable form, if it needs one.
+	timed, compared []*contestant
+}
+
+func (b *bench) prepare(m model, j job, names []string) contest {
 	if j.Serve {
 		m.batch, m.repeatable = 1, nil
 	}
-	all := b.enter(j, m.config(m.batch), names)
+	c := contest{name: m.name, timed: b.enter(j, m.config(m.batch), names)}
+	if m.repeatable != nil {
+		c.compared = b.enter(j, m.repeatable, names)
+	}
+	return c
+}
+
+func (b *bench) compete(m contest, names []string, what string) {
+	all := m.timed
+	open(all)
 	defer leave(all)
 	var turns []func() float64
 	for _, c := range all {
 		turns = append(turns, c.turn)
 	}
 	times, compared := race(turns...), all
-	if m.repeatable != nil {
-		compared = b.enter(j, m.repeatable, names)
+	if m.compared != nil {
+		compared = m.compared
+		open(compared)
 		defer leave(compared)
 	}
 	for i, c := range all {
@@ -142,31 +169,32 @@ func largestGap(got, want []float64) (gap float64) {
 	return gap
 }
 
-// enter starts the contestants' processes together, and then has one after the other give its opening.
+// enter starts the contestants' processes.
 func (b *bench) enter(j job, config workloads.Config, names []string) (all []*contestant) {
 	data := get(os.CreateTemp("", "gorgems-bench-*"))
-	defer os.Remove(data.Name())
 	j.Model, j.Config, j.Steps, j.Data = reflect.TypeOf(config).Name(), get(json.Marshal(config)), comparedSteps, data.Name()
 	j.export(j.workload(config), data)
 	check(data.Close())
 	for _, j.Contestant = range names {
 		all = append(all, b.start(&j))
 	}
+	return all
+}
+
+// open has one contestant after the other give its opening.
+func open(all []*contestant) {
+	defer os.Remove(all[0].job.Data)
 	for _, c := range all {
-		check(c.answers.Decode(new(string))) // it has loaded its libraries
-	}
-	for i, c := range all {
 		get(fmt.Fprintln(c.turns, 0))
 		if err := c.answers.Decode(&c.opening); err != nil {
-			log.Panicf("%s could not run the %s", names[i], j.Model)
+			log.Panicf("%s could not run the %s", c.job.Contestant, c.job.Model)
 		}
 	}
-	return all
 }
 
 func (b *bench) start(j *job) *contestant {
 	text := string(get(json.Marshal(j)))
-	c := &contestant{cmd: exec.Command(b.python, "-c", twinsScript, text)}
+	c := &contestant{job: *j, cmd: exec.Command(b.python, "-c", twinsScript, text)}
 	if j.Contestant == "gorgems" || j.Contestant == "stock" {
 		c.cmd = exec.Command(get(os.Executable()), "-trainee", text)
 	}
