@@ -157,8 +157,7 @@ def millis(step):
     return (time.perf_counter() - start) * 1e3
 
 
-if not JOB["Serve"]:
-    torch.optim.Adam([torch.zeros(1)])  # the first one imports for seconds, which is no part of a step
+torch.optim.Adam([torch.zeros(1)])  # the first one imports for seconds, which is no part of a step
 answer("ready")
 sys.stdin.readline()
 free, start = free_mib(), time.perf_counter()

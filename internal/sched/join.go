@@ -66,7 +66,7 @@ func (s *Schedule) joinNeighbours() {
 // join makes the producer compute m too, and reports whether it could.
 func (s *Schedule) join(producer *prim.Step, m *prim.Map, target Target) bool {
 	written := producer.Writes()
-	if written[0].Count() != m.Out[0].Count() || !s.readsAsWritten(m, written) {
+	if s.canElide(m) || s.canElide(producer.Op) || written[0].Count() != m.Out[0].Count() || !s.readsAsWritten(m, written) {
 		return false
 	}
 	m, ok := reshaped(m, written[0].Shape)

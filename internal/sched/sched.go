@@ -32,6 +32,8 @@ type Schedule struct {
 	SlotOf []int
 	// Within has the buffers that are part of another, and so have no slot of their own.
 	Within map[prim.Buffer]Part
+
+	isPort []bool
 }
 
 // NoSlot marks a port, or a buffer that fusion has left without memory.
@@ -40,7 +42,10 @@ const NoSlot = -1
 // Make schedules a graph.
 func Make(g prim.Graph, target Target) *Schedule {
 	s := &Schedule{Graph: g}
-	s.Steps = slices.Clone(g.Steps)
+	s.Steps, s.isPort = slices.Clone(g.Steps), s.outputs()
+	for _, p := range s.Inputs {
+		s.isPort[p.Buffer] = true
+	}
 	slices.SortStableFunc(s.Steps, func(a, b prim.Step) int { return cmp.Compare(a.Stage, b.Stage) })
 	s.dropDeadSteps()
 	s.inlineMaps()

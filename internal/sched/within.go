@@ -10,24 +10,27 @@ type Part struct {
 	Offset int
 }
 
-// elideCopies has a buffer written straight to where it would be copied whole, as into a concatenation.
-func (s *Schedule) elideCopies() {
+// canElide reports whether a step copies a whole buffer to where it could be written at once, as into a concatenation.
+func (s *Schedule) canElide(op prim.Op) bool {
 	const alignment = 256 // of a buffer
-	fixed := s.outputs()
-	for _, p := range s.Inputs {
-		fixed[p.Buffer] = true
+	m, isMap := op.(*prim.Map)
+	if !isMap || !m.Program.IsCopy() {
+		return false
 	}
+	from, to := m.In[0], m.Out[0]
+	return !s.isPort[from.Buffer] && !s.isPort[to.Buffer] && s.Covers(from) && to.Contiguous() && to.Offset*to.Type.Size()%alignment == 0
+}
+
+// elideCopies leaves out the first such copy of each buffer.
+func (s *Schedule) elideCopies() {
 	s.Within = map[prim.Buffer]Part{}
 	for i, step := range s.Steps {
-		m, isMap := step.Op.(*prim.Map)
-		if !isMap || !m.Program.IsCopy() {
+		if !s.canElide(step.Op) {
 			continue
 		}
-		from, to := m.In[0], m.Out[0]
-		_, placed := s.Within[from.Buffer]
-		if offset := to.Offset * to.Type.Size(); !placed && !fixed[from.Buffer] && !fixed[to.Buffer] &&
-			s.Covers(from) && to.Contiguous() && offset%alignment == 0 {
-			s.Within[from.Buffer], s.Steps[i].Op = Part{to.Buffer, offset}, nil
+		from, to := step.Reads()[0], step.Writes()[0]
+		if _, placed := s.Within[from.Buffer]; !placed {
+			s.Within[from.Buffer], s.Steps[i].Op = Part{to.Buffer, to.Offset * to.Type.Size()}, nil
 		}
 	}
 	s.compact()
