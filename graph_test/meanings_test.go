@@ -227,6 +227,16 @@ func windowMeanings() (all []meaning) {
 					build: func(x ...*G.Node) (*G.Node, error) { return G.AveragePool2D(x[0], w.kernel, w.pad, w.stride) }})
 		}
 	}
+	// These have several blocks of rows, of columns and of terms, and are shared among threads.
+	for w, sizes := range map[*window][][]int{
+		{[]int{3, 3}, []int{1, 0}, []int{2, 1}, ones}: {{2, 29, 13, 35}, {13, 29, 3, 3}},
+		{[]int{2, 1}, ones, ones, []int{2, 1}}:        {{3, 2, 41, 67}, {3, 2, 2, 1}},
+	} {
+		all = append(all, meaning{name: "large Conv2d", shapes: sizes, loops: w.convolve,
+			build: func(x ...*G.Node) (*G.Node, error) {
+				return G.Conv2d(x[0], x[1], w.kernel, w.pad, w.stride, w.dilation)
+			}})
+	}
 	line := window{[]int{1, 3}, []int{0, 1}, []int{1, 2}, ones}
 	return append(all,
 		meaning{name: "ops.AveragePool1D", shapes: shapes([]int{2, 2, 1, 7}), loops: func(x ...nd) nd { return line.pool(x[0], average) },

@@ -124,7 +124,7 @@ func (b *productBlock) strip(a grid, rows, depth int) panels {
 	return panels{packed.transposed(), packed.step}
 }
 
-// pack copies a (depth, cols) grid into panels of the given width, and fills the last one up with zeros.
+// pack copies a (depth, cols) grid into panels of the given width, of which the last may end in numbers that mean nothing.
 func (b *productBlock) pack(to *scratch, from grid, depth, cols, width int) panels {
 	packed := panelLayout(depth, width, b.size)
 	packed.ptr = to.reserve(ceilDiv(cols, width) * packed.step * b.size)
@@ -140,16 +140,28 @@ func panelLayout(depth, width, size int) panels {
 
 func (p *product) fill(packed panels, from grid, depth, cols, width int) {
 	size, count, pitch, step, done := p.size, ceilDiv(cols, width), packed.row, packed.step, 0
-	if spread := p.spread[pitch*size]; spread != nil && from.col == 1 && cols >= pitch {
-		done = (cols-pitch)/width + 1 // it reads a whole pitch for each panel
+	spread := p.spread[pitch*size] // it reads a whole pitch for each panel
+	if from.col != 1 {
+		spread = nil
+	}
+	if spread != nil && cols >= pitch {
+		done = (cols-pitch)/width + 1
 		spread((*byte)(packed.ptr), (*byte)(from.ptr), depth, done, from.row*size, width*size, step*size)
 	}
 	for i := done; i < count; i++ {
-		panel, filled := packed.panel(i, size), min(width, cols-i*width)
-		if filled < width {
-			clear(unsafe.Slice((*byte)(panel.ptr), depth*pitch*size))
+		panel, source, filled, row := packed.panel(i, size), from.from(0, i*width, size), min(width, cols-i*width), 0
+		if spread != nil && from.row > 0 { // all but the last rows are followed by more of the operand
+			if row = max(depth-ceilDiv(pitch-filled, from.row), 0); row > 0 {
+				spread((*byte)(panel.ptr), (*byte)(source.ptr), row, 1, from.row*size, 0, 0)
+			}
 		}
-		movers[size].copy(panel, from.from(0, i*width, size), depth, filled)
+		if row == depth {
+			continue
+		}
+		if filled < width {
+			clear(unsafe.Slice((*byte)(panel.at(row, 0, size)), (depth-row)*pitch*size))
+		}
+		movers[size].copy(panel.from(row, 0, size), source.from(row, 0, size), depth-row, filled)
 	}
 }
 

@@ -58,6 +58,31 @@ func copyGrid[T word](dst, src grid, rows, cols int) {
 	}
 }
 
+// streamRows copies contiguous rows past the cache, so that the lines that it overwrites need not be read.
+func streamRows(dst, src grid, rows, cols, size int) {
+	for r := range rows {
+		to, from := unsafe.Slice((*byte)(dst.at(r, 0, size)), cols*size), unsafe.Slice((*byte)(src.at(r, 0, size)), cols*size)
+		head := copy(to[:min(int(-uintptr(dst.at(r, 0, size))%cacheLine), len(to))], from)
+		lines := (len(to) - head) / cacheLine
+		if lines > 0 {
+			simd.Stream(&to[head], &from[head], lines)
+		}
+		copy(to[head+lines*cacheLine:], from[head+lines*cacheLine:])
+	}
+	simd.Fence()
+}
+
+// gatherFar copies from memory that is not in the cache. The processor does not foresee which short columns come next.
+func gatherFar(dst, src grid, rows, cols, size int) {
+	const group = 8
+	for c := 0; c < cols; c += group {
+		if next := min(cols-c-group, group); next > 0 && src.row == 1 {
+			simd.Prefetch((*byte)(src.at(0, c+group, size)), next, ceilDiv(rows*size, cacheLine), src.col*size)
+		}
+		movers[size].copy(dst.from(0, c, size), src.from(0, c, size), rows, min(group, cols-c))
+	}
+}
+
 func fill[T word](to []T, v T) {
 	if v == 0 {
 		clear(to)

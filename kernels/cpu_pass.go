@@ -11,6 +11,7 @@ type pass struct {
 	k       *CPU
 	flat    bool // a block is one run
 	stream  bool
+	far     bool // a transposed operand is too large for the cache
 	inPlace bool // so no element may be computed twice
 }
 
@@ -71,7 +72,15 @@ func (p *pass) copyBlock(w *worker, rows, cols int) {
 		if in := &program.Code[r]; in.Kind == expr.Input {
 			src = w.grids[len(w.homes)+int(in.Bits)]
 		}
-		movers[p.k.sizes[i]].copy(w.grids[i], src, rows, cols)
+		if size := p.k.sizes[i]; p.far && src.col > 1 && w.grids[i].col == 1 {
+			near := grid{w.block.reserve(rows * (cols + 16) * size), cols + 16, 1}
+			gatherFar(near, src, rows, cols, size)
+			streamRows(w.grids[i], near, rows, cols, size)
+		} else if p.stream && src.col == 1 && w.grids[i].col == 1 {
+			streamRows(w.grids[i], src, rows, cols, size)
+		} else {
+			movers[size].copy(w.grids[i], src, rows, cols)
+		}
 	}
 }
 
@@ -83,7 +92,9 @@ func (p *pass) stage(w *worker, rows, cols int) {
 	}
 	for i, g := range w.grids {
 		if size := p.k.sizes[i]; !p.direct(g, cols) {
-			if w.grids[i] = (grid{w.staging(i, rows*pitch*size), pitch, 1}); i >= len(w.homes) {
+			if w.grids[i] = (grid{w.staging(i, rows*pitch*size), pitch, 1}); i >= len(w.homes) && p.far {
+				gatherFar(w.grids[i], g, rows, cols, size)
+			} else if i >= len(w.homes) {
 				movers[size].copy(w.grids[i], g, rows, cols)
 			}
 		}

@@ -5,6 +5,7 @@ import (
 	"unsafe"
 
 	"github.com/gorgems/gorgems/internal/array"
+	"github.com/gorgems/gorgems/internal/dtype"
 	"github.com/gorgems/gorgems/internal/plan"
 )
 
@@ -16,6 +17,8 @@ const (
 	shortBlock  = 2048
 	crossRows   = 64 // the block of a transposed operand reads whole cache lines both ways
 	crossCols   = 128
+	farRows     = 512 // of such a block where it comes from memory, which needs long runs both ways
+	farCols     = 256
 	streamBlock = 1 << 17 // the processor fetches ahead best on long runs
 	streamBytes = 8 << 20 // a result this large would only push its operands out of the cache
 )
@@ -40,6 +43,25 @@ func (k *CPU) RunAll(results, operands []array.Array) error {
 	jobs.Put(j)
 	return err
 }
+
+// IsShort reports whether RunShort can do so many elements: the program is one binary op that cannot fail, and they
+// are not worth a second thread.
+func (k *CPU) IsShort(count int) bool {
+	return len(k.program.Code) == 3 && len(k.inputs) == 2 && !k.fallible && count*k.cost < 2*threadCost
+}
+
+// RunShort is Run for packed memory.
+func (k *CPU) RunShort(dst, a, b []byte, count int) {
+	w, s, operands := workers.Get().(*worker), &k.steps[0], [2]lane{{unsafe.Pointer(&a[0]), 1}, {unsafe.Pointer(&b[0]), 1}}
+	c := &w.call
+	c.dst, c.n, c.src[0], c.src[1] = unsafe.Pointer(&dst[0]), count, operands[s.args[0]], operands[s.args[1]]
+	_ = s.run(c, false)
+	*c = call{}
+	workers.Put(w)
+}
+
+// Type returns that of the first result.
+func (k *CPU) Type() dtype.Type { return k.program.Type() }
 
 // job is one RunAll. The results come before the operands in bases, as in the plan's strides and a worker's grids.
 type job struct {
@@ -76,9 +98,12 @@ func (j *job) prepare(k *CPU, results, operands []array.Array) {
 	}
 	j.flat = j.rows > 1 && j.cols < shortRow
 	j.stream = dst.Bytes() >= streamBytes && len(results) == 1 && !j.inPlace && !crossed && !j.flat && j.cols*k.sizes[0] >= tileBytes
+	j.far = crossed && dst.Bytes() >= streamBytes
 	switch {
 	case j.flat:
 		j.blockRows, j.blockCols = shortBlock/j.cols, j.cols
+	case j.far:
+		j.blockRows, j.blockCols = farRows/ceilDiv(k.widest, 4), farCols/ceilDiv(k.widest, 4)
 	case crossed:
 		j.blockRows, j.blockCols = crossRows, crossCols
 	case j.stream:

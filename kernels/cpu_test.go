@@ -197,6 +197,39 @@ func TestResultsDoNotDependOnThreadsOrStreaming(t *testing.T) {
 	}
 }
 
+func TestLargeCopiesAtEveryWidth(t *testing.T) {
+	for _, element := range []dtype.Type{dtype.Uint8, dtype.Int16, dtype.Float32, dtype.Float64} {
+		size := element.Size()
+		rows, cols := 1031, streamBytes/1031/size+2
+		spec := array.Spec{Type: element, Shape: []int{rows, cols}}
+		src, dst := array.Over(spec, make([]byte, spec.Bytes())), array.Over(spec, make([]byte, spec.Bytes()+size)[size:])
+		_, _ = rand.NewChaCha8([32]byte{}).Read(src.Data)
+		for _, src.Strides = range []array.Strides{{cols, 1}, {1, rows}} {
+			if err := Copy(&dst, &src); err != nil {
+				t.Fatal(err)
+			}
+			for i := 0; i < spec.Count(); i += 1 + i%7 {
+				from := i/cols*src.Strides[0] + i%cols*src.Strides[1]
+				if !bytes.Equal(dst.Data[i*size:][:size], src.Data[from*size:][:size]) {
+					t.Fatalf("%v with strides %v differs at %d", spec, src.Strides[:2], i)
+				}
+			}
+		}
+	}
+}
+
+func TestPhiloxGivesItsAuthorsKnownAnswers(t *testing.T) {
+	const ones = math.MaxUint64
+	for in, want := range map[[3]uint64][4]uint32{
+		{0, 0, 0}:          {0x6627e8d5, 0xe169c58d, 0xbc57ac4c, 0x9b00dbd8},
+		{ones, ones, ones}: {0x408f276d, 0x41c83b0e, 0xa20bc7c6, 0x6d5451fd},
+	} {
+		if a, b, c, d := philox(in[0], in[1], in[2]); [4]uint32{a, b, c, d} != want {
+			t.Errorf("%x gives %x %x %x %x, not %x", in, a, b, c, d, want)
+		}
+	}
+}
+
 // FuzzPlanner compares a run over any shapes and layouts with a plain loop over every index.
 func FuzzPlanner(f *testing.F) {
 	for seed := range uint64(200) {

@@ -46,9 +46,12 @@ func (a *Array) HasStrides(s Strides) bool {
 }
 
 // Overlaps reports whether the memory spanned by a and b has a byte in common.
-func (a *Array) Overlaps(b *Array) bool {
-	p, q := uintptr(a.Ptr()), uintptr(b.Ptr())
-	return len(a.Data) > 0 && len(b.Data) > 0 && p < q+uintptr(len(b.Data)) && q < p+uintptr(len(a.Data))
+func (a *Array) Overlaps(b *Array) bool { return Overlap(a.Data, b.Data) }
+
+// Overlap reports whether two slices have a byte in common.
+func Overlap(a, b []byte) bool {
+	p, q := uintptr(unsafe.Pointer(unsafe.SliceData(a))), uintptr(unsafe.Pointer(unsafe.SliceData(b)))
+	return len(a) > 0 && len(b) > 0 && p < q+uintptr(len(b)) && q < p+uintptr(len(a))
 }
 
 // Along returns a as it is read by axes, for a result of the given shape.

@@ -94,6 +94,28 @@ func fromDense(t *tensor.Dense) (a Array, err error) {
 	return a, nil
 }
 
+// PackedBytes is a quick From for a tensor that is packed, not empty and not of rank 0. It gives no bytes for any other,
+// or for nil.
+func PackedBytes(t *tensor.Dense) (dtype.Type, []byte) {
+	if t == nil {
+		return 0, nil
+	}
+	shape, strides, count := t.Shape(), t.Strides(), 1
+	element, err := dtype.Of(t.Dtype())
+	if err != nil || len(shape) == 0 || len(shape) > MaxRank || len(strides) != len(shape) || len(t.Mask()) > 0 || !t.IsNativelyAccessible() {
+		return 0, nil
+	}
+	for i := len(shape) - 1; i >= 0; i-- {
+		if strides[i] != count || shape[i] < 1 || shape[i] > len(t.Raw) {
+			return 0, nil
+		}
+		if count *= shape[i]; count*element.Size() > len(t.Raw) {
+			return 0, nil
+		}
+	}
+	return element, t.Raw[:count*element.Size()]
+}
+
 // Declared is From, then Conform.
 func Declared(v any, want Spec) (Array, error) {
 	a, err := From(v)

@@ -17,54 +17,64 @@ import (
 	"github.com/gorgems/gorgems/ops"
 )
 
+var (
+	hypot, lt, remainder    = newFunction("hypot"), newFunction("lt"), newFunction("remainder")
+	div, truncDiv, floorDiv = newFunction("div"), newFunction("trunc_div"), newFunction("floor_div")
+)
+
 // Hypot returns √(a² + b²) within 1 ulp, with no overflow or underflow on the way. Integers give float32.
 func Hypot(a, b any, opts ...tensor.FuncOpt) (tensor.Tensor, error) {
-	return binary("eager.Hypot", "hypot", a, b, opts)
+	return hypot.call("eager.Hypot", a, b, opts)
 }
 
 // Lt returns a < b as bools, or with tensor.AsSameType() as 0 and 1 in the promoted dtype.
 func Lt(a, b any, opts ...tensor.FuncOpt) (tensor.Tensor, error) {
-	return binary("eager.Lt", "lt", a, b, opts)
+	return lt.call("eager.Lt", a, b, opts)
 }
 
 // Div returns a/b, correctly rounded. Integers give float32.
 func Div(a, b any, opts ...tensor.FuncOpt) (tensor.Tensor, error) {
-	return binary("eager.Div", "div", a, b, opts)
+	return div.call("eager.Div", a, b, opts)
 }
 
 // TruncDiv returns a/b rounded toward zero.
 func TruncDiv(a, b any, opts ...tensor.FuncOpt) (tensor.Tensor, error) {
-	return binary("eager.TruncDiv", "trunc_div", a, b, opts)
+	return truncDiv.call("eager.TruncDiv", a, b, opts)
 }
 
 // FloorDiv returns a/b rounded toward -∞, as numpy.floor_divide does: 1 // 0.1 is 9.
 func FloorDiv(a, b any, opts ...tensor.FuncOpt) (tensor.Tensor, error) {
-	return binary("eager.FloorDiv", "floor_div", a, b, opts)
+	return floorDiv.call("eager.FloorDiv", a, b, opts)
 }
 
 // Remainder returns the exact remainder of [FloorDiv], which has the sign of b.
 func Remainder(a, b any, opts ...tensor.FuncOpt) (tensor.Tensor, error) {
-	return binary("eager.Remainder", "remainder", a, b, opts)
+	return remainder.call("eager.Remainder", a, b, opts)
 }
 
 // DivMode is [Div], [TruncDiv] or [FloorDiv].
 func DivMode(a, b any, mode ops.Rounding, opts ...tensor.FuncOpt) (tensor.Tensor, error) {
-	op, err := expr.Division(mode)
-	if err != nil {
+	if _, err := expr.Division(mode); err != nil {
 		return nil, errs.In("eager.DivMode", err)
 	}
-	return binary("eager.DivMode", op, a, b, opts)
+	return [...]*function{ops.RoundNone: div, ops.RoundTrunc: truncDiv, ops.RoundFloor: floorDiv}[mode].call("eager.DivMode", a, b, opts)
 }
 
-func binary(name, op string, a, b any, opts []tensor.FuncOpt) (tensor.Tensor, error) {
-	t, err := compute(expr.Lookup(op), a, b, opts)
+func (f *function) call(name string, a, b any, opts []tensor.FuncOpt) (t tensor.Tensor, err error) {
+	given, err := gather(opts)
+	if err == nil {
+		if short := f.shortcut(a, b, given); short != nil {
+			return short, nil
+		}
+		t, err = compute(f.row, a, b, given)
+	}
 	if err != nil {
 		return nil, errs.In(name, err)
 	}
 	return t, nil
 }
 
-func compute(op *expr.Op, a, b any, opts []tensor.FuncOpt) (out tensor.Tensor, err error) {
+func compute(op *expr.Op, a, b any, given *tensor.OpOpt) (out tensor.Tensor, err error) {
 	var operands [2]operand
 	for i, v := range [2]any{a, b} {
 		if operands[i], err = operandOf(v); err != nil {
@@ -76,7 +86,7 @@ func compute(op *expr.Op, a, b any, opts []tensor.FuncOpt) (out tensor.Tensor, e
 	if err != nil {
 		return nil, err
 	}
-	o, err := parse(opts, a)
+	o, err := parse(given, a)
 	if err != nil {
 		return nil, err
 	}

@@ -12,21 +12,28 @@ type options struct {
 	same bool
 }
 
-// parse refuses the options that it would otherwise have to ignore.
-func parse(opts []tensor.FuncOpt, first any) (o options, err error) {
+var noOptions tensor.OpOpt
+
+// gather refuses the options that it would otherwise have to ignore.
+func gather(opts []tensor.FuncOpt) (*tensor.OpOpt, error) {
 	if len(opts) == 0 {
-		return o, nil
+		return &noOptions, nil
 	}
-	var given tensor.OpOpt
+	given := new(tensor.OpOpt)
 	for _, opt := range opts {
 		if opt == nil {
-			return o, errs.New(errs.ErrArgument, "an option is nil")
+			return nil, errs.New(errs.ErrArgument, "an option is nil")
 		}
-		opt(&given)
+		opt(given)
 	}
+	if given.Incr() != nil || given.As().Type != nil {
+		return nil, errs.New(errs.ErrArgument, "tensor.WithIncr and tensor.As are not supported")
+	}
+	return given, nil
+}
+
+func parse(given *tensor.OpOpt, first any) (o options, err error) {
 	switch o.same = given.Same(); {
-	case given.Incr() != nil || given.As().Type != nil:
-		err = errs.New(errs.ErrArgument, "tensor.WithIncr and tensor.As are not supported")
 	case given.Reuse() != nil:
 		o.out, o.dst, err = destination(given.Reuse())
 	case !given.Safe():

@@ -31,7 +31,11 @@ func unsafeView(x tensor.Tensor, shape []int, opts []tensor.FuncOpt) (tensor.Ten
 	if shape, err = array.ViewShape(in.Host.Shape, shape); err != nil {
 		return nil, err
 	}
-	o, err := parse(opts, x)
+	given, err := gather(opts)
+	if err != nil {
+		return nil, err
+	}
+	o, err := parse(given, x)
 	if err != nil {
 		return nil, err
 	}

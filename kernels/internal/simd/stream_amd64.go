@@ -1,0 +1,16 @@
+//go:build !purego
+
+package simd
+
+// Stream copies whole cache lines to an aligned dst, past the cache. Call Fence before another thread reads them.
+//
+//go:noescape
+func Stream(dst, src *byte, lines int)
+
+// Fence makes the stores of Stream visible.
+func Fence()
+
+// Prefetch starts to load some cache lines of each of some rows. Its pitch is in bytes.
+//
+//go:noescape
+func Prefetch(src *byte, rows, lines, pitch int)
