@@ -151,6 +151,21 @@ func moveMeanings() (all []meaning) {
 }
 
 func productMeanings() (all []meaning) {
+	all = append(all, meaning{name: "five steps of a recurrence", shapes: shapes([]int{3, 3}, []int{3}),
+		build: func(x ...*G.Node) (*G.Node, error) {
+			state := x[1]
+			for range 5 {
+				state = must(G.Sin(must(G.Mul(x[0], state))))
+			}
+			return state, nil
+		},
+		loops: func(x ...nd) nd {
+			state := x[1]
+			for range 5 {
+				state = tabulate([]int{3}, func(i []int) float64 { return math.Sin(dot(x[0].values[3*i[0]:][:3], state.values)) })
+			}
+			return state
+		}})
 	contracted := func(name string, a, b, aAxes, bAxes []int, ourGrad bool, build nodeFunc) {
 		all = append(all, meaning{name, shapes(a, b), func(x ...*G.Node) (*G.Node, error) { return build(x[0], x[1]) },
 			func(x ...nd) nd { return contract(x[0], x[1], aAxes, bAxes) }, ourGrad})

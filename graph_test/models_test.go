@@ -7,6 +7,8 @@ import (
 	G "gorgonia.org/gorgonia"
 
 	"github.com/gorgems/gorgems/internal/models"
+	"github.com/gorgems/gorgems/internal/node"
+	"github.com/gorgems/gorgems/internal/upstream"
 	"github.com/gorgems/gorgems/ops"
 	"github.com/gorgems/gorgems/ops/opstest"
 )
@@ -63,16 +65,16 @@ func checkLosses(t *testing.T, d device) {
 
 // BenchmarkFuse shows that the passes are near-linear: compare the time for each node at two sizes.
 func BenchmarkFuse(b *testing.B) {
-	for name, steps := range map[string]int{"small": 12, "ten times larger": 120} {
-		g := get(models.LSTMOf(G.NewGraph(), steps)).Graph
+	for name, steps := range map[string]int{"small": 44, "ten times larger": 440} {
 		b.Run(name, func(b *testing.B) {
 			for b.Loop() {
 				b.StopTimer()
-				clone := g.Clone().(*G.ExprGraph)
+				g := get(models.LSTMOf(G.NewGraph(), steps)).Graph
+				b.ReportMetric(float64(len(g.AllNodes())), "nodes")
 				b.StartTimer()
-				get(ops.Fuse(clone))
+				get(ops.Fuse(g))
+				get(node.Schedule(g, get(upstream.Sorted(g))))
 			}
-			b.ReportMetric(float64(len(g.AllNodes())), "nodes")
 		})
 	}
 }

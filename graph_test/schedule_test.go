@@ -22,7 +22,7 @@ var updateSchedules = flag.Bool("update-schedules", false, "write the schedules 
 
 func scheduleOf(g *G.ExprGraph, opts ...ops.Option) *sched.Schedule {
 	get(ops.Fuse(g, opts...))
-	return node.Schedule(g, get(upstream.Sorted(g)))
+	return get(node.Schedule(g, get(upstream.Sorted(g))))
 }
 
 func TestSchedulesAreTheCommittedOnes(t *testing.T) {

@@ -2,10 +2,10 @@ package kernels
 
 import (
 	"slices"
-	"sync"
 	"unsafe"
 
 	"github.com/gorgems/gorgems/internal/expr"
+	"github.com/gorgems/gorgems/internal/memo"
 	"github.com/gorgems/gorgems/kernels/internal/simd"
 )
 
@@ -41,15 +41,13 @@ type step struct {
 
 var longKernels = []string{"exp", "log", "tanh", "sigmoid"}
 
-var compiled sync.Map // program text to *CPU
+const mostPrograms = 4096
+
+var compiled = memo.New[string, *CPU](mostPrograms)
 
 // ForCPU prepares a program. Equal programs share the result.
 func ForCPU(p *expr.Program) *CPU {
-	k, ok := compiled.Load(p.String())
-	if !ok {
-		k, _ = compiled.LoadOrStore(p.String(), compile(p, simd.Active))
-	}
-	return k.(*CPU)
+	return compiled.Get(p.String(), func() *CPU { return compile(p, simd.Active) })
 }
 
 func compile(p *expr.Program, set simd.Set) *CPU {

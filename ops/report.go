@@ -9,10 +9,9 @@ import (
 	"strings"
 	"text/tabwriter"
 
-	lru "github.com/hashicorp/golang-lru/v2"
-
 	G "gorgonia.org/gorgonia"
 
+	"github.com/gorgems/gorgems/internal/memo"
 	"github.com/gorgems/gorgems/internal/rewrite"
 )
 
@@ -20,7 +19,8 @@ import (
 type Report struct {
 	// Swapped lists the built-in nodes that now have an op of ours.
 	Swapped []Entry
-	// Fused lists the nodes that end a region of nodes which one step computes.
+	// Fused lists the nodes that end a region of pointwise nodes which has become one program. The schedule goes on to
+	// join regions to each other, to products and to sums, which [Profile] shows.
 	Fused []Entry
 	// Dropped lists the nodes that have no value: they are no longer in the graph, or stay inside the schedule.
 	Dropped []Entry
@@ -71,7 +71,7 @@ func (r Report) String() string {
 }
 
 // logged holds the latest warnings that were logged, since a model may build the same graph for each batch.
-var logged, _ = lru.New[string, struct{}](256) // it fails only on a size below 1
+var logged = memo.New[string, struct{}](256)
 
 // logWarnings logs the first node of each kind.
 func logWarnings(name string, warnings []rewrite.Change) {

@@ -1,6 +1,7 @@
 package array
 
 import (
+	"encoding/binary"
 	"fmt"
 	"slices"
 
@@ -38,6 +39,15 @@ func (s Spec) Operand() dtype.Operand {
 }
 
 func (s Spec) String() string { return fmt.Sprintf("%v %v", s.Type, tensor.Shape(s.Shape)) }
+
+// Append adds bytes that tell s from any other spec.
+func (s Spec) Append(key []byte) []byte {
+	key = append(key, byte(s.Type), byte(len(s.Shape)))
+	for _, size := range s.Shape {
+		key = binary.AppendUvarint(key, uint64(size))
+	}
+	return key
+}
 
 // MustHold refuses a result whose shape is not that of its destination s.
 func (s Spec) MustHold(result []int) error {

@@ -40,13 +40,13 @@ func (d *Device) Target() sched.Target {
 	return sched.Device
 }
 
-// NewBuilder returns a builder of primitives that suit d. A Device with no card stands for any GPU.
+// NewBuilder returns a builder of primitives that suit d.
 func (d *Device) NewBuilder() *prim.Builder {
 	return &prim.Builder{StridedProducts: d == nil, Convolves: d.Convolves}
 }
 
 // Convolves reports whether d has the convolution routines.
-func (d *Device) Convolves() bool { return d == nil || d.Card == nil || d.driver.Convolves() }
+func (d *Device) Convolves() bool { return d == nil || d.driver.Convolves() }
 
 // Load schedules a graph for d, and compiles it.
 func (d *Device) Load(g prim.Graph) (Program, error) { return d.Compile(sched.Make(g, d.Target())) }

@@ -2,6 +2,7 @@ package expr
 
 import (
 	"math"
+	"slices"
 
 	"github.com/gorgems/gorgems/internal/dtype"
 	"github.com/gorgems/gorgems/internal/errs"
@@ -10,7 +11,6 @@ import (
 // Builder builds programs. Equal instructions are made once. The zero value is ready to use.
 type Builder struct {
 	code []Instr
-	seen map[Instr]int
 }
 
 // Value is the result of an instruction under construction. The zero Value stands for none.
@@ -24,14 +24,9 @@ func (b *Builder) emit(in Instr, strength dtype.Strength, args ...Value) Value {
 	for i, a := range args {
 		in.Args[i] = a.index
 	}
-	index, ok := b.seen[in]
-	if !ok {
-		if b.seen == nil {
-			b.seen = map[Instr]int{}
-		}
-		index = len(b.code)
-		b.seen[in] = index
-		b.code = append(b.code, in)
+	index := slices.Index(b.code, in) // programs are short
+	if index < 0 {
+		index, b.code = len(b.code), append(b.code, in)
 	}
 	return Value{dtype.Operand{Type: in.Type, Strength: strength}, b, index}
 }
@@ -175,7 +170,7 @@ func (b *Builder) Finish(results ...Value) (p *Program, used []int) {
 			live[a] = live[a] || live[i]
 		}
 	}
-	p = &Program{}
+	p = &Program{Code: make([]Instr, 0, len(live))}
 	moved := make([]int, len(live))
 	for i, in := range b.code {
 		if !live[i] {

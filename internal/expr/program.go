@@ -1,9 +1,10 @@
 package expr
 
 import (
-	"fmt"
 	"slices"
+	"strconv"
 	"strings"
+	"sync/atomic"
 
 	"github.com/gorgems/gorgems/internal/dtype"
 )
@@ -79,20 +80,27 @@ func (p *Program) IsCopy() bool {
 func (p *Program) String() string { return p.text }
 
 func (p *Program) format() string {
-	var b strings.Builder
-	for i, in := range p.Code {
+	text := make([]byte, 0, 32*len(p.Code))
+	put := func(numbers []int) {
+		for _, n := range numbers {
+			text = strconv.AppendInt(append(text, ' '), int64(n), 10)
+		}
+	}
+	for i := range p.Code {
+		in := &p.Code[i]
 		name := [...]string{Input: "input", Const: "const", Cast: "cast", Narrow: "narrow", Select: "select", Call: ""}[in.Kind]
 		if in.Kind == Call {
 			name = in.Op.Name
 		}
-		if in.Kind == Input || in.Kind == Const {
-			fmt.Fprintf(&b, "%d: %v %s %#x\n", i, in.Type, name, in.Bits)
-		} else {
-			fmt.Fprintf(&b, "%d: %v %s %v\n", i, in.Type, name, in.Uses())
+		if text = append(append(append(text, in.Type.String()...), ' '), name...); in.Kind == Input || in.Kind == Const {
+			text = strconv.AppendUint(append(text, " 0x"...), in.Bits, 16)
 		}
+		put(in.Uses())
+		text = append(text, '\n')
 	}
-	fmt.Fprintln(&b, "results", p.Results)
-	return b.String()
+	text = append(text, "results"...)
+	put(p.Results)
+	return string(text)
 }
 
 // Summary lists the distinct ops that the program calls, in order.
@@ -114,10 +122,16 @@ func (p *Program) Summary() string {
 
 // Convert returns the program that converts from one type to another, or copies if they are the same.
 func Convert(from, to dtype.Type) *Program {
-	var b Builder
-	p, _ := b.Finish(b.Cast(b.Input(0, dtype.Operand{Type: from}), to))
+	p := conversions[from][to].Load()
+	if p == nil {
+		var b Builder
+		p, _ = b.Finish(b.Cast(b.Input(0, dtype.Operand{Type: from}), to))
+		conversions[from][to].Store(p)
+	}
 	return p
 }
+
+var conversions [dtype.Count][dtype.Count]atomic.Pointer[Program]
 
 // Narrowing is Convert to an integer type, by a program that fails on a value that does not fit.
 func Narrowing(from, to dtype.Type) *Program {

@@ -58,27 +58,28 @@ func (r *combination) lower(b *prim.Builder, op *Op, in []prim.View) (sum prim.V
 func (*combination) gradient(*Op, int) *Chain { return Unsupported }
 
 // Stacked returns the op that gives the sum of so many results of this one, from their operands joined along the first
-// axis. Only an op that sums along that axis has one.
-func (op *Op) Stacked(times int, out array.Spec) (*Op, bool) {
-	stacked := &Op{Name: op.Name, Out: out}
+// axis, and the length of this one's own sum. Only an outer product, or an op that sums along that axis, has one.
+func (op *Op) Stacked(times int, out array.Spec) (stacked *Op, length int) {
+	stacked = &Op{Name: op.Name, Out: out}
 	switch r := op.Rule.(type) {
 	case product:
-		if r.Batch == 1 && r.TransA && !r.TransB && len(op.In[0].Shape) == 2 && len(op.In[1].Shape) == 2 && op.In[1].Shape[0] == r.K {
-			r.K *= times
-			stacked.Rule = r
+		a, b := op.In[0].Shape, op.In[1].Shape
+		outer := r.K == 1 && len(a) > 0 && len(b) > 0
+		if r.Batch == 1 && (outer || r.TransA && !r.TransB && len(a) == 2 && len(b) == 2 && b[0] == r.K) {
+			stacked.Rule, length = product{Batch: 1, M: r.M, N: r.N, K: times * r.K, TransA: true}, r.K
 		}
 	case *reduction:
 		if r.fold == prim.Sum && len(r.along) > 0 && r.along[0] {
-			stacked.Rule = r
+			stacked.Rule, length = r, op.In[0].Shape[0]
 		}
 	}
 	if stacked.Rule == nil {
-		return nil, false
+		return nil, 0
 	}
 	for _, in := range op.In {
 		stacked.In = append(stacked.In, array.Spec{Type: in.Type, Shape: slices.Concat([]int{times * in.Shape[0]}, in.Shape[1:])})
 	}
-	return stacked, true
+	return stacked, length
 }
 
 // After returns the one sum that stands for this one of another.
@@ -94,4 +95,9 @@ func (op *Op) After(inner *Op) (*Op, bool) {
 		along[i] = along[i] || axis != array.Repeated && second.along[axis]
 	}
 	return newReduction(op.Name, prim.Sum, inner.In[0], along, op.Out.Shape), ok
+}
+
+// Adding returns the op that takes one more operand, and adds op's result to that.
+func (op *Op) Adding() *Op {
+	return NewCombination(op.Name, op.Out, 1, Term{op}, Term{NewReshape(op.Name, op.Out, op.Out.Shape)})
 }

@@ -4,7 +4,6 @@ package lower
 
 import (
 	"crypto/sha256"
-	"encoding/binary"
 	"fmt"
 
 	G "gorgonia.org/gorgonia"
@@ -50,17 +49,10 @@ func (op *Op) Lower(b *prim.Builder, in []prim.View) prim.View {
 // Fingerprint is the same for ops that compute the same from operands of the same specs.
 func (op *Op) Fingerprint() [sha256.Size]byte {
 	text := append(make([]byte, 0, 256), byte(len(op.In)))
-	spell := func(s *array.Spec) {
-		text = append(text, byte(s.Type), byte(len(s.Shape)))
-		for _, size := range s.Shape {
-			text = binary.AppendUvarint(text, uint64(size))
-		}
+	for _, in := range op.In {
+		text = in.Append(text)
 	}
-	for i := range op.In {
-		spell(&op.In[i])
-	}
-	spell(&op.Out)
-	return sha256.Sum256(append(text, op.Rule.String()...))
+	return sha256.Sum256(append(op.Out.Append(text), op.Rule.String()...))
 }
 
 // Gradient returns how to compute one operand's gradient, or nil if none reaches it.
@@ -130,8 +122,8 @@ type family struct {
 // families is keyed by upstream.Kind. Each family's file adds its own.
 var families = map[string]family{}
 
-// Label returns the name in a report of the family that a built-in op belongs to, or "".
-func Label(op G.Op) string { return families[upstream.Kind(op)].label }
+// Label returns the name in a report of the family that a kind of built-in op belongs to, or "".
+func Label(kind string) string { return families[kind].label }
 
 // IsLabel reports whether some family has that name.
 func IsLabel(name string) bool {

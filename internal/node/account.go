@@ -2,67 +2,86 @@ package node
 
 import (
 	"slices"
-	"strings"
 
 	G "gorgonia.org/gorgonia"
 
-	"github.com/gorgems/gorgems/internal/array"
 	"github.com/gorgems/gorgems/internal/sched"
 )
 
 // Account says what fusion makes of a graph.
 type Account struct {
-	// Regions are the steps that compute several nodes.
+	// Regions are the pointwise nodes that become one program. The schedule goes on to join those to each other, to
+	// products and to sums, but only a run makes it, since a LispMachine needs none.
 	Regions []Region
 	// Inner are the nodes whose values stay inside the schedule.
 	Inner G.Nodes
 }
 
-// Region is nodes that one step computes.
+// Region is nodes of which only the last is read from outside.
 type Region struct {
 	Last  *G.Node
 	Nodes int
-	Label string
+	// Labels are the distinct ones of their ops, last first.
+	Labels []string
+
+	instructions, operands int
 }
 
-// likelySchedule returns the one for packed inputs on the host. If there is none, a run will say why.
-func (p *Plan) likelySchedule() *sched.Schedule {
-	for i, in := range p.inputs {
-		p.in[i].Host = array.Array{Spec: in.spec, Strides: array.RowMajor(in.spec.Shape)}
-	}
-	s, err := p.schedule(p.bind())
-	if err != nil {
-		return new(sched.Schedule)
-	}
-	return s
+// claim says that all readers of a member so far are in one region, or with nil that they are not.
+type claim struct {
+	region *Region
+	made   bool
 }
 
 func (p *Plan) account() (a Account) {
-	for _, step := range p.likelySchedule().Steps {
-		if len(step.Origins) < 2 {
-			continue
-		}
-		var labels []string
-		for _, i := range step.Origins {
-			if label := p.members[i].op.Name.Label; !slices.Contains(labels, label) {
-				labels = append(labels, label)
-			}
-		}
-		last := p.members[slices.Max(step.Origins)].node
-		a.Regions = append(a.Regions, Region{last, len(step.Origins), "fused{" + strings.Join(labels, " ") + "}"})
-	}
-	for _, m := range p.members {
-		if _, needed := p.placeOf(m); !needed && m.op.Into == nil {
+	claims, regions := make([]claim, len(p.members)), []*Region{}
+	for _, m := range slices.Backward(p.members) {
+		_, needed := p.placeOf(m)
+		inner, r := !needed && m.op.Into == nil, claims[m.index].region
+		if inner {
 			a.Inner = append(a.Inner, m.node)
 		}
+		if AsPointwise(m.op) == nil {
+			r = nil
+		} else if !inner || r == nil || !r.take(m) {
+			r = &Region{Last: m.node, operands: 1}
+			r.take(m)
+			regions = append(regions, r)
+		}
+		p.claimOperands(claims, m, r)
 	}
+	for _, r := range slices.Backward(regions) {
+		if r.Nodes > 1 {
+			a.Regions = append(a.Regions, *r)
+		}
+	}
+	slices.Reverse(a.Inner)
 	return a
 }
 
-// Schedule returns the schedule of a graph that Replace or Fuse has seen, for inputs that are packed and on the host.
-func Schedule(g *G.ExprGraph, nodes G.Nodes) *sched.Schedule {
-	drafts := Drafts(nodes)
-	p := newPlan(drafts, SettingsOf(g))
-	p.look(drafts)
-	return p.likelySchedule()
+// take adds a member, unless the region would grow too large.
+func (r *Region) take(m *member) bool {
+	instructions, operands := r.instructions+len(AsPointwise(m.op).Program.Code), r.operands+len(m.operands)-1
+	if r.Nodes > 0 && (instructions > sched.MaxInstructions || operands > sched.MaxOperands) {
+		return false
+	}
+	if r.Nodes, r.instructions, r.operands = r.Nodes+1, instructions, operands; !slices.Contains(r.Labels, m.op.Name.Label) {
+		r.Labels = append(r.Labels, m.op.Name.Label)
+	}
+	return true
+}
+
+// claimOperands leaves out one that the reader broadcasts, since the region would repeat its work.
+func (p *Plan) claimOperands(claims []claim, reader *member, r *Region) {
+	for _, source := range reader.sources {
+		if source < 0 {
+			continue
+		}
+		c, count := &claims[source], p.members[source].op.Out.Count()
+		if c.made && c.region != r || count > 1 && count != reader.op.Out.Count() {
+			*c = claim{nil, true}
+		} else {
+			*c = claim{r, true}
+		}
+	}
 }

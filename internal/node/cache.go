@@ -4,24 +4,28 @@ import (
 	"crypto/sha256"
 	"encoding/binary"
 
-	lru "github.com/hashicorp/golang-lru/v2"
+	G "gorgonia.org/gorgonia"
 
+	"github.com/gorgems/gorgems/internal/array"
+	"github.com/gorgems/gorgems/internal/memo"
 	"github.com/gorgems/gorgems/internal/sched"
 )
 
 // A model that builds a new graph for each batch comes back to the same few structures. A schedule holds no values.
 const (
 	mostSchedules = 64
+	// mostOps bounds the schedules of single ops, and their gradients.
+	mostOps = 1024
 	// mostCachedSteps keeps out a schedule that would hold on to many megabytes.
 	mostCachedSteps = 20000
 )
 
-var schedules, _ = lru.New[[sha256.Size]byte, *sched.Schedule](mostSchedules) // it fails only on a size below 1
+var schedules = memo.New[[sha256.Size]byte, *sched.Schedule](mostSchedules)
 
 // schedule returns the one for a binding, from the cache if it can.
 func (p *Plan) schedule(b *binding) (*sched.Schedule, error) {
 	key := sha256.Sum256(p.structure(b))
-	if s, ok := schedules.Get(key); ok {
+	if s, ok := schedules.Cache.Get(key); ok {
 		return s, nil
 	}
 	g, err := p.lower(b)
@@ -69,4 +73,15 @@ func (p *Plan) structure(b *binding) []byte {
 		put(v[:]...)
 	}
 	return text
+}
+
+// Schedule returns the schedule of a graph that Replace or Fuse has seen, for inputs that are packed and on the host.
+func Schedule(g *G.ExprGraph, nodes G.Nodes) (*sched.Schedule, error) {
+	drafts := Drafts(nodes)
+	p := newPlan(drafts, SettingsOf(g))
+	p.look(drafts)
+	for i, in := range p.inputs {
+		p.in[i].Host = array.Array{Spec: in.spec, Strides: array.RowMajor(in.spec.Shape)}
+	}
+	return p.schedule(p.bind())
 }

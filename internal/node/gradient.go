@@ -1,30 +1,72 @@
 package node
 
 import (
+	"crypto/sha256"
 	"slices"
+	"sync"
 
 	G "gorgonia.org/gorgonia"
 
 	"github.com/gorgems/gorgems/internal/array"
 	"github.com/gorgems/gorgems/internal/backend"
+	"github.com/gorgems/gorgems/internal/dtype"
 	"github.com/gorgems/gorgems/internal/errs"
 	"github.com/gorgems/gorgems/internal/expr"
 	"github.com/gorgems/gorgems/internal/lower"
+	"github.com/gorgems/gorgems/internal/memo"
 	"github.com/gorgems/gorgems/internal/upstream"
 )
 
+// chain is a lower.Chain whose ops are ready for nodes.
+type chain struct {
+	*lower.Chain
+	ops []*Op
+	// adding is the chain whose last op takes one more operand, and adds its result to that.
+	adding func() *chain
+}
+
+type chainKey struct {
+	fingerprint [sha256.Size]byte
+	name        lower.Name
+	operand     int
+}
+
+var chains = memo.New[chainKey, *chain](mostOps)
+
+// gradient returns how to compute an operand's, or nil if none reaches it.
+func (op *Op) gradient(operand int) *chain {
+	build := func() *chain {
+		c := &chain{Chain: op.Gradient(operand)}
+		if c.Chain == nil {
+			return nil
+		}
+		for _, step := range c.Ops {
+			c.ops = append(c.ops, New(step))
+		}
+		c.adding = sync.OnceValue(func() *chain {
+			last := len(c.ops) - 1
+			return &chain{Chain: c.Chain, ops: append(slices.Clone(c.ops[:last]), New(c.Ops[last].Adding()))}
+		})
+		return c
+	}
+	if op.Varies() { // its gradient follows the same built-in op
+		return build()
+	}
+	return chains.Get(chainKey{op.fingerprint, op.Name, operand}, build)
+}
+
 // follow computes a gradient from the node's operands, its result and the result's gradient: as nodes for SymDiff, and
 // as values for DoDiff.
-func follow[T any](c *lower.Chain, sources []T, apply func(*Op, []T) (T, error)) (result T, err error) {
-	if c == lower.Unsupported {
+func follow[T any](c *chain, sources []T, apply func(*Op, []T) (T, error)) (result T, err error) {
+	if c.Chain == lower.Unsupported {
 		return result, errs.New(errs.ErrArgument, "the op has no gradient")
 	}
 	args := make([]T, len(c.Reads))
 	for i, r := range c.Reads {
 		args[i] = sources[r]
 	}
-	for _, op := range c.Ops {
-		if result, err = apply(New(op), args); err != nil {
+	for _, op := range c.ops {
+		if result, err = apply(op, args); err != nil {
 			return result, err
 		}
 		args = []T{result}
@@ -36,7 +78,7 @@ func follow[T any](c *lower.Chain, sources []T, apply func(*Op, []T) (T, error))
 func (op *Op) DiffWRT(inputs int) []bool {
 	wrt := make([]bool, inputs)
 	for i := range min(inputs, len(op.In)) {
-		wrt[i] = op.Gradient(i) != nil
+		wrt[i] = op.gradient(i) != nil
 	}
 	return wrt
 }
@@ -65,7 +107,7 @@ func Differentiate(of G.Op, output, grad *G.Node, wanted []bool) (G.Nodes, error
 		case upstream.IsConstant(sources[i].Op()):
 			grads[i] = sources[i] // G.Grad needs a node here, but never uses it
 		default:
-			grads[i], err = follow(op.Gradient(i), sources, func(op *Op, args []*G.Node) (*G.Node, error) { return Add(op, args...), nil })
+			grads[i], err = follow(op.gradient(i), sources, func(op *Op, args []*G.Node) (*G.Node, error) { return Add(op, args...), nil })
 		}
 	}
 	return grads, errs.In(name.Errors, err)
@@ -113,19 +155,34 @@ func (op *Op) DoDiff(_ G.ExecutionContext, inputs G.Nodes, output *G.Node) error
 	}
 	sources = append(sources, output.Value(), grad)
 	for i := 0; i < len(op.In) && err == nil; i++ {
-		if c := op.Gradient(i); c != nil {
+		if c := op.gradient(i); c != nil {
 			err = accumulate(inputs[i], op.In[i], c, sources)
 		}
 	}
 	return errs.In(op.Name.Gradient().Errors, err)
 }
 
-func accumulate(operand *G.Node, spec array.Spec, c *lower.Chain, sources []G.Value) error {
-	part, err := follow(c, sources, func(op *Op, args []G.Value) (G.Value, error) { return op.runAlone(nil, args) })
+// accumulate adds to a total in the pass that computes the gradient, if it can.
+func accumulate(operand *G.Node, spec array.Spec, c *chain, sources []G.Value) error {
+	total, err := operand.Grad()
 	if err != nil {
 		return err
 	}
-	return addToGradient(operand, part, spec)
+	sum, err := array.Declared(total, spec)
+	direct := err == nil && sum.Packed() && len(c.ops) > 0 && spec.Type >= dtype.Float32 && !c.ops[len(c.ops)-1].Varies()
+	if direct {
+		c = c.adding()
+	}
+	part, err := follow(c, sources, func(op *Op, args []G.Value) (G.Value, error) {
+		if direct && op == c.ops[len(c.ops)-1] {
+			return nil, op.runInto(&sum, append(args, total))
+		}
+		return op.runAlone(nil, args)
+	})
+	if err != nil || direct {
+		return err
+	}
+	return backend.AddInto(total, part, spec)
 }
 
 func addToGradient(operand *G.Node, part G.Value, spec array.Spec) error {

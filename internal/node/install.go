@@ -30,18 +30,19 @@ func Install(g *G.ExprGraph, drafts []Draft, s Settings) (a Account) {
 		return a
 	}
 	d, changing := &driver{Plan: newPlan(drafts, s), graph: g}, Changing(drafts)
-	gate := d.addGate()
+	d.look(drafts)
+	d.gate = d.addGate()
 	for _, draft := range drafts {
 		children := draft.Operands
-		if d.memberOf[draft.Node] != nil {
-			children = append(slices.Clip(children), gate)
-		} else if s.Device != nil {
+		if m := d.memberOf[draft.Node]; m != nil && !d.findWitness(m) {
+			children = append(slices.Clip(children), d.gate)
+		} else if m == nil && s.Device != nil {
 			children = viaHost(draft, changing)
 		}
 		put(rebuild, draft, children)
 	}
-	d.addSteps(gate)
-	if d.look(drafts); s.Fuse {
+	d.addSteps(d.gate)
+	if d.noteHostReaders(drafts); s.Fuse {
 		a = d.account()
 	}
 	return a
@@ -99,7 +100,7 @@ func SettingsOf(g *G.ExprGraph) Settings {
 // HomeOf returns the device where a weight should live, or nil for the host.
 func HomeOf(weight *G.Node) (*backend.Device, error) {
 	d := driverOf(weight.Graph())
-	if d == nil || d.graph != weight.Graph() {
+	if d == nil || d.graph != weight.Graph() || d.Device == nil {
 		return nil, nil
 	}
 	if err := d.keepUp(); err != nil || d.hostReaders[weight] != nil {
@@ -113,6 +114,9 @@ func SetInto(n *G.Node, dst G.Value) error {
 	m := n.Op().(*Op).member
 	if m == nil || m.node != n {
 		return errs.New(errs.ErrArgument, "node %s is in no schedule: call ops.Fuse or ops.Replace with ops.On first", n.Name())
+	}
+	if len(upstream.Children(n)) == len(m.op.In) && m.witness != nil { // it must know its graph where it runs alone too
+		upstream.AddChild(n, driverOf(n.Graph()).gate)
 	}
 	m.op = m.op.Delivering(Delivery{m.op.Kept, m.op.Pinned, dst})
 	upstream.SetOp(n, m.op)

@@ -82,7 +82,6 @@ func Install(g *G.ExprGraph, drafts []Draft, s Settings) (a Account) {
 		put(rebuild, d, children)
 	}
 	if s.Fuse {
-		s.Device = new(backend.Device) // for the kind of schedule alone: the GPU is not opened before a run
 		p := newPlan(drafts, s)
 		p.look(drafts)
 		a = p.account()

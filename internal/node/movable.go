@@ -24,12 +24,12 @@ type carrier struct {
 func put(r *upstream.Rebuild, d Draft, children G.Nodes) {
 	op, ours := d.Op.(*Op)
 	if !ours || op.Builtin == nil {
-		r.Put(d.Node, d.Op, children)
+		r.Put(d.Node, d.Op, children, ours && op.member != nil)
 		return
 	}
 	c := &carrier{Stub: upstream.Stub(fmt.Sprint("operand of slice ", d.Node.ID())), op: op}
 	c.node = upstream.Insert(d.Node.Graph(), c, children, upstream.Type(op.In[0]), op.In[0].Shape)
-	r.Put(d.Node, op.Builtin, G.Nodes{c.node})
+	r.Put(d.Node, op.Builtin, G.Nodes{c.node}, true)
 }
 
 // OpOf returns the op that a node stands for.

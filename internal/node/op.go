@@ -32,7 +32,7 @@ type Op struct {
 	fingerprint [sha256.Size]byte
 	// overwrites is the operand that an in-place op was built on.
 	overwrites *G.Node
-	// member is set if a Plan computes the op. The node then has one more child, which says whether it has in this run.
+	// member is set if a Plan computes the op. One more child, or a witness, says whether it has in this run.
 	member *member
 	alone  *alone
 }
@@ -144,6 +144,8 @@ func (op *Op) UsePreallocDo(prealloc G.Value, inputs ...G.Value) (G.Value, error
 	m, inOwnGraph := op.member, false
 	if m != nil && len(inputs) == len(op.In)+1 {
 		inOwnGraph, inputs = inputs[len(op.In)] == G.Value(&m.plan.mark), inputs[:len(op.In)]
+	} else if m != nil && m.witness != nil && len(inputs) == len(op.In) {
+		inOwnGraph = m.witnessed(inputs)
 	}
 	if inOwnGraph && m.computed() {
 		return m.result()

@@ -3,6 +3,7 @@ package node
 import (
 	"cmp"
 	"slices"
+	"sync/atomic"
 
 	G "gorgonia.org/gorgonia"
 
@@ -101,6 +102,18 @@ type member struct {
 	need
 	// value is the node's in this run, or nil if it stays inside the schedule. pending is on its way to Delivery.Into.
 	value, pending G.Value
+	// witness is the operand, at that index, that a member which lacks the gate asks whether the schedule has run.
+	witness   *member
+	witnessAt int
+	// shown is the value of a member that witnesses, for clones to read while this graph runs.
+	witnesses bool
+	shown     atomic.Pointer[G.Value]
+}
+
+// witnessed reports whether the witness's value among the operands is the one from the schedule.
+func (m *member) witnessed(inputs []G.Value) bool {
+	v, shown := inputs[m.witnessAt], m.witness.shown.Load()
+	return v == nil || shown != nil && *shown == v
 }
 
 func (m *member) origin() prim.Origin {

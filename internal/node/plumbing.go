@@ -17,15 +17,15 @@ import (
 )
 
 // An op is told nothing of the machine that calls it, and clones of a graph share its ops. So a chain of three nodes,
-// which every member reads, finds out what kind of run this is: token, probe and gate. Hidden nodes that only the whole
+// which members read, finds out what kind of run this is: token, probe and gate. Hidden nodes that only the whole
 // graph has then drive the Plan: one begins the run, one runs each stage, and one ends the run.
 //
 // Wherever they do not, the members run one by one on the CPU: in a clone, in a subgraph, on the LispMachine, and on a
 // machine that traces, logs or watches.
 type driver struct {
 	*Plan
-	graph        *G.ExprGraph
-	token, probe *G.Node
+	graph              *G.ExprGraph
+	token, probe, gate *G.Node
 	// size is the graph's number of nodes at the last survey.
 	size int
 	// lateGradients are the variables whose gradients come from opaque nodes.
@@ -170,6 +170,21 @@ func (d *driver) addGate() *G.Node {
 	d.token = upstream.InsertStub(d.graph, token{plumbing{"run", d}}, 0)
 	d.probe = upstream.InsertStub(d.graph, probe{plumbing{"probe", d}}, 0, d.token)
 	return upstream.InsertStub(d.graph, gate{plumbing{"schedule", d}}, 0, d.probe)
+}
+
+// findWitness spares an inner member the gate as a child, if it can learn the kind of run from an operand. Gorgonia takes
+// time for each child when it runs, and for each child and node when it compiles.
+func (d *driver) findWitness(m *member) bool {
+	if _, needed := d.placeOf(m); needed || m.op.Into != nil || m.op.Builtin != nil {
+		return false
+	}
+	for i, o := range m.operands {
+		if w := d.memberOf[o]; w != nil && w.op.Builtin == nil {
+			m.witness, m.witnessAt, w.witnesses = w, i, true
+			return true
+		}
+	}
+	return false
 }
 
 // addSteps adds the hidden nodes. The last one reads every opaque value that a stage is given, so that no built-in op

@@ -166,6 +166,9 @@ func (p *Plan) deliver(o output, v *backend.Value) error {
 	if o.to != &o.value {
 		return nil
 	}
+	if o.witnesses {
+		o.shown.Store(new(o.value))
+	}
 	return placeTotals(o.weights, v.Resident)
 }
 
@@ -213,6 +216,9 @@ func (p *Plan) end() error {
 	for _, m := range p.members {
 		if m.pending != nil && err == nil {
 			err = errs.In("cudaops.Into", m.store())
+		}
+		if m.value != nil {
+			m.shown.Store(nil)
 		}
 		m.value, m.pending = nil, nil
 	}

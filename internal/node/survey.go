@@ -39,8 +39,8 @@ type variable struct {
 // look finds out who reads what.
 func (p *Plan) look(drafts []Draft) {
 	p.unload()
-	p.survey = survey{hostReaders: map[*G.Node]*G.Node{}}
-	readers := map[*G.Node][]*Draft{}
+	p.survey = survey{all: make(G.Nodes, 0, len(drafts))}
+	readers := make([][]*Draft, len(p.members))
 	for _, m := range p.members {
 		m.need = need{}
 	}
@@ -51,29 +51,42 @@ func (p *Plan) look(drafts []Draft) {
 		}
 		_, hidden := d.Op.(upstream.Hidden)
 		for _, o := range d.Operands {
-			if !hidden {
-				readers[o] = append(readers[o], d)
+			m := p.memberOf[o]
+			if m != nil && !hidden {
+				readers[m.index] = append(readers[m.index], d)
 			}
-			if p.memberOf[d.Node] == nil {
-				p.noteOpaqueRead(o, d, hidden)
+			if m != nil && p.memberOf[d.Node] == nil {
+				m.noteOpaqueRead(d, hidden)
 			}
 		}
 	}
 	costs := upstream.Costs(p.all)
 	for _, m := range p.members {
-		p.noteUser(m, readers[m.node], costs[m.node])
+		p.noteUser(m, readers[m.index], costs[m.node])
+	}
+	p.noteHostReaders(drafts)
+}
+
+func (m *member) noteOpaqueRead(reader *Draft, hidden bool) {
+	if hidden || reader.OnDevice {
+		m.anywhere = true
+	} else {
+		m.onHost, m.mayOverwrite = true, m.mayOverwrite || !upstream.IsStatement(reader.Node)
 	}
 }
 
-func (p *Plan) noteOpaqueRead(operand *G.Node, reader *Draft, hidden bool) {
-	_, ours := reader.Op.(*Op)
-	switch m := p.memberOf[operand]; {
-	case m != nil && (hidden || reader.OnDevice):
-		m.anywhere = true
-	case m != nil:
-		m.onHost, m.mayOverwrite = true, m.mayOverwrite || !upstream.IsStatement(reader.Node)
-	case operand.IsVar() && !hidden && !ours && slices.Contains(upstream.Children(reader.Node), operand):
-		p.hostReaders[operand] = reader.Node
+func (p *Plan) noteHostReaders(drafts []Draft) {
+	p.hostReaders = map[*G.Node]*G.Node{}
+	for _, d := range drafts {
+		_, hidden := d.Op.(upstream.Hidden)
+		if _, ours := d.Op.(*Op); ours || hidden {
+			continue
+		}
+		for _, o := range d.Operands {
+			if o.IsVar() && slices.Contains(upstream.Children(d.Node), o) {
+				p.hostReaders[o] = d.Node
+			}
+		}
 	}
 }
 

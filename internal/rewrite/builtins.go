@@ -21,7 +21,7 @@ func (it *item) builtin() *lower.Builtin {
 func swapBuiltins(m *model) {
 	feeds := map[string]*item{}
 	for _, it := range m.items {
-		if lower.Label(it.op) == "" || !m.eligible(it) {
+		if lower.Label(it.kind) == "" || !m.eligible(it) {
 			continue
 		}
 		swap, err := lower.Recognise(it.builtin())
@@ -45,7 +45,7 @@ func swapBuiltins(m *model) {
 
 // swap is become for a built-in node, with a line in the report.
 func (m *model) swap(it *item, op *node.Op, operands []*item, reason string) {
-	m.Swapped = append(m.Swapped, Change{it.node, label(it.op), "now " + op.Name.Label})
+	m.Swapped = append(m.Swapped, Change{it.node, it.label, "now " + op.Name.Label})
 	it.become(op, operands, reason)
 }
 

@@ -16,7 +16,7 @@ func swapConvolutions(m *model) {
 	for _, it := range slices.Backward(m.items) {
 		var op *lower.Op
 		var operands []*item
-		switch upstream.Kind(it.op) {
+		switch it.kind {
 		case upstream.Transpose:
 			op, operands = m.convolution(it)
 		case upstream.Product:
@@ -32,7 +32,7 @@ func swapConvolutions(m *model) {
 
 // under returns the first operand of an item that may be swapped and is of a kind, or nil. It takes nil too.
 func (m *model) under(it *item, kind string) *item {
-	if it == nil || upstream.Kind(it.op) != kind || !m.eligible(it) {
+	if it == nil || it.kind != kind || !m.eligible(it) {
 		return nil
 	}
 	return it.operands[0]

@@ -15,7 +15,7 @@ import (
 // foldSizes turns SizeOf into a constant. As a reader it would stop fusion, and pull its operand off the device.
 func foldSizes(m *model) {
 	for _, it := range m.items {
-		if upstream.Kind(it.op) != upstream.SizeOf || it.readers == 0 || !m.eligible(it) {
+		if it.kind != upstream.SizeOf || it.readers == 0 || !m.eligible(it) {
 			continue
 		}
 		of := it.operands[0]
@@ -49,7 +49,7 @@ func foldBroadcasts(m *model) {
 		if node.AsPointwise(it.op) != nil {
 			it.readThrough(sources)
 		}
-		kind := upstream.Kind(it.op)
+		kind := it.kind
 		if kind != upstream.Repeat && kind != upstream.Reshape || !m.eligible(it) {
 			continue
 		}
@@ -67,7 +67,7 @@ func (it *item) readThrough(sources map[*item]source) {
 	p := node.AsPointwise(it.op)
 	operands, axes, in := slices.Clone(it.operands), slices.Clone(p.Axes), []array.Spec{}
 	for i, o := range operands {
-		if s, ok := sources[o]; ok && upstream.Kind(o.op) == upstream.Repeat {
+		if s, ok := sources[o]; ok && o.kind == upstream.Repeat {
 			operands[i], axes[i] = s.item, axes[i].Through(s.axes)
 		}
 		in = append(in, operands[i].spec)

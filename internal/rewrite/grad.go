@@ -91,7 +91,7 @@ func (it *item) checkDifferentiable() error {
 	case it.node.Deriv() != nil:
 		return errs.New(errs.ErrArgument, "%s has a gradient already", NameOf(it.node))
 	case it.op != nil && !differentiates:
-		return errs.New(errs.ErrArgument, "the op %s of %s has no gradient", label(it.op), NameOf(it.node))
+		return errs.New(errs.ErrArgument, "the op %s of %s has no gradient", it.label, NameOf(it.node))
 	}
 	return nil
 }

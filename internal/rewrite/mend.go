@@ -19,7 +19,7 @@ func mendGradients(m *model) {
 			m.mendLog2(it)
 		case m.calls(it, "neg"):
 			m.mendInverseSqrt(it)
-		case upstream.Kind(it.op) == upstream.Product:
+		case it.kind == upstream.Product:
 			m.mendOuterProduct(it)
 		}
 	}
@@ -27,8 +27,7 @@ func mendGradients(m *model) {
 
 // calls reports whether an item is the built-in pointwise op that prints as symbol, and may be swapped.
 func (m *model) calls(it *item, symbol string) bool {
-	is, _ := upstream.Pointwise(it.op)
-	return is == symbol && m.eligible(it)
+	return it.symbol == symbol && m.eligible(it)
 }
 
 // sourcesOf returns the items whose gradient g is.
@@ -71,8 +70,7 @@ func (m *model) mendInverseSqrt(term *item) {
 
 // mendUnary makes term the gradient of y's operand.
 func (m *model) mendUnary(term, y, g *item) {
-	symbol, _ := upstream.Pointwise(y.op)
-	row, t := builtinRow(symbol), term.spec.Type
+	row, t := builtinRow(y.symbol), term.spec.Type
 	var forward, back expr.Builder
 	v, err := forward.Apply(row, forward.Input(0, dtype.Operand{Type: t}))
 	if err != nil {

@@ -17,8 +17,8 @@ import (
 
 // item is a node as the passes see it.
 type item struct {
-	node     *G.Node
-	op       G.Op
+	node *G.Node
+	described
 	operands []*item
 	readers  int
 	spec     array.Spec
@@ -36,6 +36,23 @@ type item struct {
 	// Why it is dropped, once it has no readers, and why it is left as it is.
 	dropFor, leftFor string
 	refusal          error // of its family
+	// first is the label that it had before any pass.
+	first string
+}
+
+// described is an op, with what the passes ask about it again and again.
+type described struct {
+	op G.Op
+	// kind is upstream.Kind, and symbol is how a built-in pointwise op prints.
+	kind, symbol, label string
+	pointwise           bool
+}
+
+func describe(op G.Op) described {
+	d := described{op: op, kind: upstream.Kind(op)}
+	d.symbol, d.pointwise = upstream.Pointwise(op)
+	d.label = d.name()
+	return d
 }
 
 // Change is a line of the report.
@@ -73,13 +90,14 @@ func load(g *G.ExprGraph, opts Options) (*model, error) {
 	byNode, changing := make(map[*G.Node]*item, len(nodes)), node.Changing(drafts)
 	m.byNode = byNode
 	for _, d := range drafts {
-		it := &item{node: d.Node, op: d.Op, changes: changing[d.Node]}
+		it := &item{node: d.Node, described: describe(d.Op), changes: changing[d.Node]}
+		it.first = it.label
 		it.spec, it.specErr = upstream.Spec(d.Node)
 		for _, operand := range d.Operands {
 			o := byNode[operand]
 			it.operands = append(it.operands, o)
 			o.readers++
-			o.feeds = o.feeds || upstream.Kind(it.op) == upstream.Set
+			o.feeds = o.feeds || it.kind == upstream.Set
 		}
 		byNode[d.Node], m.items = it, append(m.items, it)
 	}
@@ -91,7 +109,7 @@ func (m *model) markKept(nodes G.Nodes) error {
 	costs := upstream.Costs(nodes)
 	for _, it := range m.items {
 		n := it.node
-		spare := upstream.IsSpareGradient(n) && (m.Fuse || upstream.Kind(it.op) == upstream.Col2Im)
+		spare := upstream.IsSpareGradient(n) && (m.Fuse || it.kind == upstream.Col2Im)
 		root := it.readers == 0 && !spare
 		named := !m.Fuse && upstream.IsNamed(n) && len(it.operands) > 0
 		it.kept = root || named || n.IsVar() || costs[n] || upstream.IsParameterGradient(n) || it.readsChanging()
@@ -129,14 +147,14 @@ func (it *item) become(op G.Op, operands []*item, reason string) {
 	if old, ok := it.op.(*node.Op); ok && op != nil {
 		op = op.(*node.Op).Delivering(old.Delivery)
 	}
-	it.op, it.operands = op, operands
+	it.described, it.operands = describe(op), operands
 }
 
 // dropIfUnused must be asked about readers before their operands.
 func (m *model) dropIfUnused(it *item) bool {
 	if !it.dropped && it.readers == 0 && !it.kept {
 		it.dropped = true
-		m.Dropped = append(m.Dropped, Change{it.node, label(node.OpOf(it.node)), it.dropFor})
+		m.Dropped = append(m.Dropped, Change{it.node, it.first, it.dropFor})
 		it.become(nil, nil, it.dropFor)
 	}
 	return it.dropped
@@ -146,6 +164,7 @@ func (m *model) dropIfUnused(it *item) bool {
 func (m *model) add(op G.Op, spec array.Spec, operands ...*item) *item {
 	it := &item{node: upstream.Detached(m.graph, spec), spec: spec, fresh: true}
 	it.become(op, operands, "")
+	it.first = it.label
 	return it
 }
 
@@ -175,30 +194,26 @@ func (m *model) sweep() {
 	m.items = slices.DeleteFunc(m.items, func(it *item) bool { return it.dropped })
 }
 
-// label names an op in the report, without the sizes that would split its line.
-func label(op G.Op) string {
-	if symbol, ok := upstream.Pointwise(op); ok {
-		if row := builtinRow(symbol); row != nil {
-			return row.Name
-		}
-		return "pointwise"
-	}
-	switch {
-	case upstream.Kind(op) == upstream.SizeOf:
-		return "size"
-	case upstream.IsConstant(op):
-		return "constant"
-	}
-	if name := lower.Label(op); name != "" {
-		return name
-	}
-	if _, feeds := op.(node.Feed); feeds {
-		return "state"
-	}
-	if op == nil {
+// name gives the op's in the report, without the sizes that would split its line.
+func (d *described) name() string {
+	_, feeds := d.op.(node.Feed)
+	switch row := builtinRow(d.symbol); {
+	case d.op == nil:
 		return "variable"
+	case feeds:
+		return "state"
+	case row != nil:
+		return row.Name
+	case d.pointwise:
+		return "pointwise"
+	case d.kind == upstream.SizeOf:
+		return "size"
+	case d.kind == upstream.ScalarConstant || d.kind == upstream.TensorConstant:
+		return "constant"
+	case lower.Label(d.kind) != "":
+		return lower.Label(d.kind)
 	}
-	return op.String()
+	return d.op.String()
 }
 
 // commit writes the model back. It cannot fail.

@@ -67,7 +67,7 @@ func (m *model) readSkips() error {
 		}
 		for _, part := range parts {
 			name := strings.TrimLeft(part, "∂")
-			if !skippable(name) && !slices.ContainsFunc(m.items, func(it *item) bool { return strings.TrimLeft(label(it.op), "∂") == name }) {
+			if !skippable(name) && !slices.ContainsFunc(m.items, func(it *item) bool { return strings.TrimLeft(it.label, "∂") == name }) {
 				return errs.New(errs.ErrArgument, "there is no op or rule named %q to skip", given)
 			}
 			names = append(names, name)
@@ -110,10 +110,11 @@ func dropSpareGradients(m *model) {
 
 func (m *model) listFused(a node.Account) {
 	for _, r := range a.Regions {
-		m.Fused = append(m.Fused, Change{r.Last, r.Label, fmt.Sprint(r.Nodes, " nodes in one")})
+		slices.Reverse(r.Labels)
+		m.Fused = append(m.Fused, Change{r.Last, "fused{" + strings.Join(r.Labels, " ") + "}", fmt.Sprint(r.Nodes, " nodes in one")})
 	}
 	for _, n := range a.Inner {
-		m.Dropped = append(m.Dropped, Change{n, label(node.OpOf(n)), "its value stays inside the schedule"})
+		m.Dropped = append(m.Dropped, Change{n, node.OpOf(n).String(), "its value stays inside the schedule"})
 	}
 }
 
@@ -124,7 +125,7 @@ func (m *model) listLeft() {
 		if ours || hidden || len(it.operands) == 0 && it.leftFor == "" || upstream.IsStatement(it.node) {
 			continue
 		}
-		m.Left = append(m.Left, Change{it.node, label(it.op), cmp.Or(it.leftFor, "no rule covers it")})
+		m.Left = append(m.Left, Change{it.node, it.label, cmp.Or(it.leftFor, "no rule covers it")})
 	}
 }
 

@@ -12,8 +12,8 @@ import (
 
 var must = G.Must
 
-// describe prints what a node computes in the model.
-func describe(it *item) string {
+// spell prints what a node computes in the model.
+func spell(it *item) string {
 	if len(it.operands) == 0 {
 		if it.op == nil {
 			return it.node.Name()
@@ -21,13 +21,13 @@ func describe(it *item) string {
 		v, _ := it.op.Do()
 		return fmt.Sprint(v)
 	}
-	name := label(it.op)
+	name := it.label
 	if _, ours := it.op.(*node.Op); !ours {
 		name = "stock " + name
 	}
 	operands := make([]string, len(it.operands))
 	for i, o := range it.operands {
-		if operands[i] = describe(o); node.AsPointwise(it.op) != nil {
+		if operands[i] = spell(o); node.AsPointwise(it.op) != nil {
 			if axes := fmt.Sprint(node.AsPointwise(it.op).Axes[i]); axes != "[0 1]" && len(o.spec.Shape) > 0 {
 				operands[i] += axes
 			}
@@ -75,8 +75,8 @@ func TestEachPass(t *testing.T) {
 		g, a, b, v := operands()
 		root := must(c.build(a, b, v))
 		for _, it := range after(t, g, c.passes...).items {
-			if it.node == root && describe(it) != c.want {
-				t.Errorf("got %s, want %s", describe(it), c.want)
+			if it.node == root && spell(it) != c.want {
+				t.Errorf("got %s, want %s", spell(it), c.want)
 			}
 		}
 	}

@@ -101,7 +101,10 @@ func checkPattern(t *expr.Tree, ops *int) error {
 
 // builtinRow returns the row that replaces the built-in op that prints as symbol, or nil.
 func builtinRow(symbol string) *expr.Op {
-	if i := slices.IndexFunc(expr.Ops(), func(op *expr.Op) bool { return op.Builtin == symbol }); i >= 0 && symbol != "" {
+	if symbol == "" {
+		return nil
+	}
+	if i := slices.IndexFunc(expr.Ops(), func(op *expr.Op) bool { return op.Builtin == symbol }); i >= 0 {
 		return expr.Ops()[i]
 	}
 	return nil

@@ -106,8 +106,8 @@ func (s stacks) stack(m *model, out array.Spec, terms []*item) (*lower.Op, []*it
 	// Fewer terms do not pay for the copies, and a term with a larger batch runs at full speed by itself.
 	const fewestTerms, largestBatch = 4, 256
 	first := terms[0].op.(*node.Op)
-	op, ok := first.Stacked(len(terms), out)
-	if !ok || len(terms) < fewestTerms || first.In[0].Shape[0] > largestBatch ||
+	op, batch := first.Stacked(len(terms), out)
+	if op == nil || len(terms) < fewestTerms || batch > largestBatch ||
 		slices.ContainsFunc(terms, func(term *item) bool { return !term.op.(*node.Op).Alike(first) }) {
 		return nil, nil
 	}

@@ -19,10 +19,10 @@ import (
 // eligible reports whether a built-in node may be swapped or folded, and otherwise notes why not.
 func (m *model) eligible(it *item) bool {
 	switch {
-	case m.skips(label(it.op)):
+	case m.skips(it.label):
 		it.leftFor = "skipped on request"
 		return false
-	case m.paired[label(it.op)]:
+	case m.paired[it.label]:
 		it.leftFor = "the gradient of such an op has to stay built in, and needs the built-in op"
 		return false
 	case it.misdeclared || slices.ContainsFunc(it.operands, func(o *item) bool { return o.misdeclared }):
@@ -54,7 +54,7 @@ func (m *model) eligible(it *item) bool {
 func (m *model) markUnswappable() {
 	paired := map[string]bool{}
 	for _, it := range m.items {
-		kind := upstream.Kind(it.op)
+		kind := it.kind
 		if kind == upstream.Slice && it.specErr == nil && it.operands[0].specErr == nil {
 			_, err := lower.Recognise(it.builtin())
 			it.misdeclared = errors.Is(err, lower.ErrMisdeclared)
@@ -63,7 +63,7 @@ func (m *model) markUnswappable() {
 			it.misdeclared = it.misdeclared || slices.ContainsFunc(it.operands, func(o *item) bool { return o.misdeclared })
 		}
 		if strings.HasSuffix(kind, "DiffOp") && !m.eligible(it) {
-			paired[label(it.op)] = true
+			paired[it.label] = true
 		}
 	}
 	m.paired = paired
@@ -73,26 +73,27 @@ func (m *model) markUnswappable() {
 func swapPointwise(m *model) {
 	match := matcher{rows: map[*item]*expr.Op{}}
 	for _, it := range m.items {
-		if symbol, ok := upstream.Pointwise(it.op); ok && m.eligible(it) {
-			if match.rows[it] = builtinRow(symbol); match.rows[it] == nil {
+		if it.pointwise && m.eligible(it) {
+			if match.rows[it] = builtinRow(it.symbol); match.rows[it] == nil {
 				it.leftFor = "Gorgonia has no such op on " + it.spec.Type.String()
 			}
 		}
 	}
-	table := currentRules()
+	table, made := currentRules(), madeOps{}
 	for _, it := range slices.Backward(m.items) {
-		if m.dropIfUnused(it) || match.rows[it] == nil {
+		row := match.rows[it]
+		if m.dropIfUnused(it) || row == nil {
 			continue
 		}
 		for _, r := range slices.Backward(table) {
-			if r.Pattern.Op != match.rows[it] || m.skips(r.Name) || r.when != nil && !r.when(it) {
+			if r.Pattern.Op != row || m.skips(r.Name) || r.when != nil && !r.when(it) {
 				continue
 			}
 			operands, ok := match.match(r.Pattern, it)
 			if !ok {
 				continue
 			}
-			op, err := r.apply(it, operands)
+			op, err := made.apply(&r, it, operands)
 			if err != nil {
 				it.leftFor = err.Error()
 				continue
@@ -101,6 +102,27 @@ func swapPointwise(m *model) {
 			break
 		}
 	}
+}
+
+// madeOps spares a recurrent model the making of the same op for each of its steps.
+type madeOps map[madeOp]*node.Op
+
+type madeOp struct {
+	result      *expr.Tree
+	name, specs string
+}
+
+func (made madeOps) apply(r *Rule, root *item, operands []*item) (op *node.Op, err error) {
+	specs := root.spec.Append(make([]byte, 0, 64))
+	for _, o := range operands {
+		specs = o.spec.Append(specs)
+	}
+	key := madeOp{r.Result, r.Name, string(specs)}
+	if op = made[key]; op == nil {
+		op, err = r.apply(root, operands)
+		made[key] = op
+	}
+	return op, err
 }
 
 // apply returns the op that takes root's place. It keeps the dtype and the shape that Gorgonia declared.

@@ -42,14 +42,14 @@ func (m *model) listWarnings() {
 	readers := map[*item][]*item{}
 	for _, it := range m.items {
 		for _, o := range it.operands {
-			if upstream.Kind(it.op) != upstream.SliceGradient && upstream.Kind(it.op) != upstream.SizeOf {
+			if it.kind != upstream.SliceGradient && it.kind != upstream.SizeOf {
 				readers[o] = append(readers[o], it)
 			}
 		}
 	}
 	for _, it := range m.items {
 		if warning := m.warning(it, readers); warning != "" {
-			m.Warnings = append(m.Warnings, Change{it.node, label(it.op), warning})
+			m.Warnings = append(m.Warnings, Change{it.node, it.label, warning})
 		}
 	}
 }
@@ -65,7 +65,7 @@ func (m *model) warning(it *item, readers map[*item][]*item) string {
 		return ""
 	}
 	twice := func() bool { return upstream.TimesBuilt(it.node) > 1 }
-	switch upstream.Kind(it.op) {
+	switch it.kind {
 	case upstream.Slice:
 		if it.misdeclared && !it.operands[0].misdeclared {
 			return shortSlice
@@ -104,7 +104,7 @@ func hasUnreadTwin(slice *item, siblings []*item) bool {
 
 // rangeOf gives an axis of -1 for an item that is not a built-in slice.
 func rangeOf(it *item) (axis, start, end int) {
-	if upstream.Kind(it.op) != upstream.Slice {
+	if it.kind != upstream.Slice {
 		return -1, 0, 0
 	}
 	d, err := upstream.Describe[upstream.SliceOp](it.op)
@@ -130,6 +130,6 @@ func (m *model) isLogSumExp(it *item) bool {
 		return false
 	}
 	powers, largest := m.under(it.operands[0].operands[0], upstream.Sum), it.operands[0].operands[1]
-	return powers != nil && upstream.Kind(largest.op) == upstream.Max && m.calls(powers, "exp") &&
+	return powers != nil && largest.kind == upstream.Max && m.calls(powers, "exp") &&
 		m.calls(powers.operands[0], "-") && powers.operands[0].operands[1] == largest
 }

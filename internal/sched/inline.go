@@ -67,7 +67,7 @@ func (s *Schedule) admit(c claim, m *prim.Map, claims map[prim.Buffer]claim) (*p
 	}
 	in, ok := through(m.In, c.view)
 	part := &prim.Map{Program: p, In: in, Out: []prim.View{c.view}}
-	return part, ok && r.instructions+len(p.Code) <= maxInstructions && r.operands+r.growth(part, claims) <= maxOperands
+	return part, ok && r.instructions+len(p.Code) <= MaxInstructions && r.operands+r.growth(part, claims) <= MaxOperands
 }
 
 // growth returns at least how many more operands the region has with m as a part.

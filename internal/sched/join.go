@@ -111,11 +111,11 @@ func extended(first, second *prim.Map) (*prim.Map, bool) {
 	if first == nil {
 		return merge(second.Out, second), true // which reads each operand once
 	}
-	if len(first.Out)+len(second.Out) > maxResults || len(first.Program.Code)+len(second.Program.Code) > maxInstructions {
+	if len(first.Out)+len(second.Out) > maxResults || len(first.Program.Code)+len(second.Program.Code) > MaxInstructions {
 		return nil, false
 	}
 	both := merge(slices.Concat(first.Out, second.Out), first, second)
-	return both, len(both.In) <= maxOperands
+	return both, len(both.In) <= MaxOperands
 }
 
 // dropUnreadResults leaves without memory whatever only its own step reads.

@@ -10,8 +10,8 @@ import (
 
 // A fused Map is bounded, which bounds compile times and the registers and scratch that a kernel needs.
 const (
-	maxInstructions = 96
-	maxOperands     = 16
+	MaxInstructions = 96
+	MaxOperands     = 16
 	maxResults      = 8
 )
 

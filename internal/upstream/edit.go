@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"hash/fnv"
 	"math"
+	"math/bits"
 	"slices"
 
 	"github.com/chewxy/hm"
@@ -144,6 +145,12 @@ func Find(g *G.ExprGraph, id int64) *G.Node {
 // SetOp gives a node another op that computes the same.
 func SetOp(n *G.Node, op G.Op) { nodeOf(n).op = op }
 
+// AddChild gives a node one more child.
+func AddChild(n, child *G.Node) {
+	f, gr := nodeOf(n), graphOf(n.Graph())
+	f.children, gr.to[child] = append(slices.Clip(f.children), child), append(gr.to[child], n)
+}
+
 // SetHiddenChild changes an operand of a Hidden node.
 func SetHiddenChild(n *G.Node, i int, child *G.Node) { nodeOf(n).children[i] = child }
 
@@ -197,12 +204,15 @@ func StartRebuild(g *G.ExprGraph) *Rebuild {
 	return r
 }
 
-// Put returns a node to the graph with the given op and children, which must be in the graph already.
-func (r *Rebuild) Put(n *G.Node, op G.Op, children G.Nodes) {
+// Put returns a node to the graph with the given op and children, which must be in the graph already. A unique
+// node is one that no constructor will ask for again, so any hash does for it, which saves much time.
+func (r *Rebuild) Put(n *G.Node, op G.Op, children G.Nodes, unique bool) {
 	gr, f := graphOf(r.g), nodeOf(n)
 	// With a stale hash, the same expression built later would be taken for this node. And the compiler merges nodes
 	// by their 32-bit hash alone, so no two may share one.
-	f.hashed = f.hashed && len(f.children)+len(children) == 0
+	if f.hashed = f.hashed && len(f.children)+len(children) == 0; unique {
+		f.hash, f.hashed = bits.RotateLeft32(f.hash*0x9e3779b1, 15)+uint32(len(gr.all)), true
+	}
 	if spec, err := Spec(n); err == nil && Kind(f.op) == "diagFlatOp" && Kind(op) == "" {
 		f.t = Type(spec)
 	}
