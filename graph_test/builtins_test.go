@@ -131,7 +131,7 @@ func (m *meaning) check(t *testing.T, e *expectation, r route, d device) {
 func TestEveryBuiltinAgainstLoopsAndFiniteDifferences(t *testing.T) {
 	for _, m := range allMeanings() {
 		t.Run(fmt.Sprint(m.name, m.shapes), func(t *testing.T) {
-			t.Parallel()
+			parallel(t)
 			e := m.expect()
 			everywhere(t, func(t *testing.T, d device) {
 				for i, r := range routes {

@@ -4,12 +4,13 @@ import (
 	"testing"
 	"unsafe"
 
+	G "gorgonia.org/gorgonia"
+	"gorgonia.org/tensor"
+
 	"github.com/gorgems/gorgems/cudaops"
 	"github.com/gorgems/gorgems/internal/backend"
 	"github.com/gorgems/gorgems/internal/backend/fake"
 	"github.com/gorgems/gorgems/ops"
-	G "gorgonia.org/gorgonia"
-	"gorgonia.org/tensor"
 )
 
 // device is where a test runs. The zero value is the build's default: the CPU, or with -tags cuda the GPU.
@@ -34,13 +35,15 @@ func fakeDevice(t *testing.T, capacity int) device {
 		t.Skip("skipped: Gorgonia's CUDA build needs a real GPU")
 	}
 	driver := fake.New(capacity)
-	holder := backend.NewCard(driver).Open().Hold()
+	t.Cleanup(func() { ok(t, driver.CheckEmpty()) })
+	return device{openCard(t, backend.NewCard(driver)), driver}
+}
+
+func openCard(t *testing.T, card *backend.Card) *cudaops.Device {
+	holder := card.Open().Hold()
 	d := (*cudaops.Device)(unsafe.Pointer(&holder)) // which has no other field
-	t.Cleanup(func() {
-		ok(t, d.Close())
-		ok(t, driver.CheckEmpty())
-	})
-	return device{d, driver}
+	t.Cleanup(func() { ok(t, d.Close()) })
+	return d
 }
 
 func gpu(t *testing.T) device {

@@ -11,11 +11,12 @@ import (
 	"runtime"
 	"testing"
 
+	"gorgonia.org/tensor"
+
 	"github.com/gorgems/gorgems/cudaops"
 	"github.com/gorgems/gorgems/internal/rewrite"
 	"github.com/gorgems/gorgems/ops"
 	"github.com/gorgems/gorgems/ops/eager"
-	"gorgonia.org/tensor"
 
 	G "gorgonia.org/gorgonia"
 )
@@ -40,7 +41,7 @@ func TestEveryRowAgreesWithTheCPU(t *testing.T) {
 	specials := []float64{0, math.Copysign(0, -1), 1, -1, 0.5, 2, -3, math.Inf(1), math.Inf(-1), math.NaN()}
 	for _, name := range ops.Names() {
 		t.Run(name, func(t *testing.T) {
-			t.Parallel()
+			parallel(t)
 			f, err := ops.Define(name, ops.Call(name, ops.Arg(0), ops.Arg(1)))
 			arity := 2
 			if err != nil {

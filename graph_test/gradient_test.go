@@ -64,7 +64,7 @@ func TestGradientsOfBroadcasts(t *testing.T) {
 		for _, s := range shapes {
 			if name != "lt" {
 				t.Run(fmt.Sprint(name, s), func(t *testing.T) {
-					t.Parallel()
+					parallel(t)
 					checkGradients(t, op.node, nil, uniform(1, -9, 9, s[0]...), uniform(2, 1, 3, s[1]...))
 				})
 			}
@@ -76,7 +76,7 @@ func TestGradientOfEveryRow(t *testing.T) {
 	a, b := ops.Arg(0), ops.Arg(1)
 	for _, name := range ops.Names() {
 		t.Run(name, func(t *testing.T) {
-			t.Parallel()
+			parallel(t)
 			term := ops.Call(name, a, b)
 			if _, err := ops.Define(name, term); err != nil {
 				term = ops.Call(name, a)

@@ -201,3 +201,10 @@ func near(t failer, got any, want []float64, tolerance float64) {
 		t.Fatalf("got %v, want %v", brief(floats(got)), brief(want))
 	}
 }
+
+// parallel is t.Parallel, except under the race detector: Gorgonia's layers number their groups without a lock.
+func parallel(t *testing.T) {
+	if !raceDetector {
+		t.Parallel()
+	}
+}

@@ -78,7 +78,7 @@ func TestEveryOpAtEveryDtypeAndBroadcast(t *testing.T) {
 	shapes := [][2][]int{{{5000}, {5000}}, {{70, 64}, {64}}, {{70, 64}, {70, 1}}, {{7, 1, 3}, {5, 3}}}
 	for _, dt := range allDtypes {
 		t.Run(dt.String(), func(t *testing.T) {
-			t.Parallel()
+			parallel(t)
 			g, want := G.NewGraph(), map[*G.Node]tensor.Tensor{}
 			for _, s := range shapes {
 				a, b := whole(1, dt, s[0]...), whole(2, dt, s[1]...)

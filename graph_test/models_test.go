@@ -20,7 +20,7 @@ func TestModelsAreEquivalent(t *testing.T) { everywhere(t, checkModels) }
 func checkModels(t *testing.T, d device) {
 	for name, build := range allModels {
 		t.Run(name, func(t *testing.T) {
-			t.Parallel()
+			parallel(t)
 			opstest.Equivalent(t, func(g *G.ExprGraph) (G.Nodes, error) { return G.Nodes{get(build(g)).Cost}, nil }, opstest.With(d.on()))
 		})
 	}
@@ -40,7 +40,7 @@ func checkLosses(t *testing.T, d device) {
 	}
 	for name, build := range allModels {
 		t.Run(name, func(t *testing.T) {
-			t.Parallel()
+			parallel(t)
 			want := losses(t, get(get(build(G.NewGraph())).StockTrainer()))
 			if want[19] > 0.95*want[0] {
 				t.Fatalf("the model does not learn: %v", want)

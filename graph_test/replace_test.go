@@ -38,7 +38,7 @@ var builtins = map[string]nodeFunc{
 func TestEveryBuiltinIsSwappedAndKeepsItsMeaning(t *testing.T) {
 	for name, f := range builtins {
 		t.Run(name, func(t *testing.T) {
-			t.Parallel()
+			parallel(t)
 			model := func(g *G.ExprGraph) (outputs G.Nodes, _ error) {
 				for _, dt := range []tensor.Dtype{tensor.Float32, tensor.Float64} {
 					value := func(v *tensor.Dense) *G.Node { return variable(g, get(ops.Convert(v, dt))) }

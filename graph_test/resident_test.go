@@ -4,13 +4,17 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"runtime/debug"
+	"slices"
 	"strings"
 	"testing"
 
+	"gorgonia.org/tensor"
+
 	"github.com/gorgems/gorgems/cudaops"
+	"github.com/gorgems/gorgems/internal/backend"
 	"github.com/gorgems/gorgems/ops"
 	"github.com/gorgems/gorgems/ops/eager"
-	"gorgonia.org/tensor"
 
 	G "gorgonia.org/gorgonia"
 )
@@ -137,4 +141,32 @@ func TestLongChain(t *testing.T) {
 			same(t, n.Value(), want)
 		}
 	})
+}
+
+func TestADestinationCostsNoCopyWhoeverOpenedTheCard(t *testing.T) {
+	d, g := fakeDevice(t, 1<<20), G.NewGraph()
+	out := get(openCard(t, get(backend.DeviceOf(d.Device)).Card).New(tensor.Float64, 2))
+	n := must(ops.Div(variable(g, d.upload(f64(6, 8))), ops.Scalar(g, 2)))
+	get(ops.Fuse(g, d.on()))
+	ok(t, cudaops.Into(n, out))
+	rerun := machine(t, g)
+	for range 3 {
+		ok(t, rerun())
+		equal(t, out, 3, 4)
+	}
+	if counts := d.fake.Counts(); counts.Copies != 0 || counts.Launches != 3 {
+		t.Errorf("three runs took %+v", counts)
+	}
+}
+
+func TestDroppedGraphsAreCollectedBeforeMemoryRunsOut(t *testing.T) {
+	defer debug.SetGCPercent(debug.SetGCPercent(-1))
+	d := fakeDevice(t, 1<<20)
+	for range 5 { // each takes most of the device
+		g := G.NewGraph()
+		total := must(G.Sum(variable(g, dense(slices.Repeat([]float64{2}, 40000)))))
+		get(ops.Fuse(g, d.on()))
+		run(t, g)
+		equal(t, total.Value(), 80000)
+	}
 }

@@ -163,7 +163,7 @@ func chooseVariant(m *prim.Map, views []prim.View, pl *plan.Plan, tiled bool) *v
 	v := &variant{jobs: 1, rank: pl.Rank, threads: rowThreads, unroll: 2, inOrder: !tiled && first.End()-first.Offset == first.Count()}
 	v.wide = slices.ContainsFunc(views, func(v prim.View) bool { return v.End() > math.MaxInt32 })
 	switch {
-	case len(p.Inputs) == 0: // stores alone end so soon that starting blocks would be the limit
+	case !slices.ContainsFunc(m.In, func(in prim.View) bool { return !in.Immediate }): // stores alone end so soon that starting blocks would be the limit
 		v.threads *= 2
 	case len(p.Code) > 24 || p.Fallible(): // the code is long: one pack each compiles faster, and more threads fit
 		v.threads, v.unroll = 2*rowThreads, 1

@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"os"
 	"runtime"
+	"sync/atomic"
+	"time"
 	"unsafe"
 	"weak"
 
@@ -120,7 +122,7 @@ func (c *Card) trim() (free, total int, err error) {
 
 // reclaim ends the leases of unreachable owners now, since their cleanups run at no set time.
 func (c *Card) reclaim() error {
-	runtime.GC()
+	collectMachines()
 	for l := range c.leases {
 		if l.owner.Value() == nil {
 			l.end()
@@ -128,6 +130,20 @@ func (c *Card) reclaim() error {
 	}
 	_, _, err := c.trim()
 	return err
+}
+
+// collectMachines collects garbage until dropped tape machines are gone. Each has a finalizer, which keeps its graph and
+// so its schedule alive until it has run. Finalizers run in batches, so one of the second batch ends after all the first.
+func collectMachines() {
+	for range 2 {
+		var ran atomic.Bool
+		runtime.SetFinalizer(new(*int), func(**int) { ran.Store(true) })
+		runtime.GC()
+		for patience := 100; patience > 0 && !ran.Load(); patience-- { // another finalizer may be waiting for the card
+			time.Sleep(time.Millisecond)
+		}
+	}
+	runtime.GC()
 }
 
 // pages returns at least n bytes, and the allocation that they lie in. The driver locks whole pages, and none of them
@@ -164,11 +180,13 @@ func (d *Device) AllocPinned(n int) ([]byte, error) {
 		return nil, err
 	}
 	card, skip, size := d.Card, cap(all)-cap(data), len(data)
-	runtime.SetFinalizer(&all[0], func(start *byte) {
-		if card.enter() == nil {
-			defer card.leave()
-			_ = card.driver.Unpin(unsafe.Slice(start, skip+size)[skip:])
-		}
-	})
+	runtime.SetFinalizer(&all[0], func(start *byte) { go card.unpin(unsafe.Slice(start, skip+size)[skip:]) })
 	return data[:n:n], nil
+}
+
+func (c *Card) unpin(data []byte) {
+	if c.enter() == nil {
+		defer c.leave()
+		_ = c.driver.Unpin(data) // as in lease.end
+	}
 }

@@ -23,7 +23,7 @@ const (
 )
 
 // Counts is what a Driver has been asked for, replays included.
-type Counts struct{ Launches, Replays, Captures, Allocations, BytesUp, BytesDown int }
+type Counts struct{ Launches, Replays, Captures, Copies, Allocations, BytesUp, BytesDown int }
 
 // Driver is a backend.Driver.
 type Driver struct {

@@ -84,7 +84,10 @@ func later(f func()) work { return func() func() { return f } }
 
 // Copy copies on the device.
 func (d *Driver) Copy(to, from backend.Address, n int) error {
-	return d.queue("Copy", later(func() { copy(d.reach(to, n), d.reach(from, n)) }))
+	return d.queue("Copy", func() func() {
+		d.counts.Copies++
+		return func() { copy(d.reach(to, n), d.reach(from, n)) }
+	})
 }
 
 // Zero clears on the device.
