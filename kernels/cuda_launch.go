@@ -135,11 +135,15 @@ func pointwise(m *prim.Map) (*Launch, *variant) {
 
 // AtOnce plans Maps that cannot fail. Those that have the same kernel share a launch, as far as its argument holds them.
 func AtOnce(maps []*prim.Map) (launches []*Launch) {
-	const mostArgs = 4096 / 8
+	const (
+		mostArgs = 4096 / 8
+		// Each block of a shared launch first looks for its Map, which a large one would notice more than a launch.
+		mostBlocks = 1 << 13
+	)
 	open, used := map[string]*Launch{}, map[*Launch]int{}
 	for _, m := range maps {
 		one, v := pointwise(m)
-		if v.jobs = mostArgs / (len(one.Args) + 1); v.jobs < 2 || v.tile > 0 {
+		if v.jobs = mostArgs / (len(one.Args) + 1); v.jobs < 2 || v.tile > 0 || one.Blocks > mostBlocks {
 			launches = append(launches, Pointwise(m))
 			continue
 		}
@@ -163,7 +167,7 @@ func chooseVariant(m *prim.Map, views []prim.View, pl *plan.Plan, tiled bool) *v
 	v := &variant{jobs: 1, rank: pl.Rank, threads: rowThreads, unroll: 2, inOrder: !tiled && first.End()-first.Offset == first.Count()}
 	v.wide = slices.ContainsFunc(views, func(v prim.View) bool { return v.End() > math.MaxInt32 })
 	switch {
-	case !slices.ContainsFunc(m.In, func(in prim.View) bool { return !in.Immediate }): // stores alone end so soon that starting blocks would be the limit
+	case len(p.Inputs) == 0: // stores alone end so soon that starting blocks would be the limit
 		v.threads *= 2
 	case len(p.Code) > 24 || p.Fallible(): // the code is long: one pack each compiles faster, and more threads fit
 		v.threads, v.unroll = 2*rowThreads, 1

@@ -244,7 +244,7 @@ func (r *Resident) CopyFrom(other *Resident) error {
 func (r *Resident) Take(loan *Resident) error {
 	exchanged := false
 	err := r.do(func(Driver) error {
-		if loan.lender == nil || loan.usable(r.device) != nil ||
+		if loan.lender == nil || loan.device.Card != r.device.Card || loan.device.closed ||
 			slices.ContainsFunc(loan.lender.loans, func(o *Resident) bool { return o != loan && o.borrowed == loan.borrowed }) {
 			return nil
 		}
