@@ -102,15 +102,14 @@ func TestHypotPattern(t *testing.T) {
 		equal(t, g.ByName("h")[0].Value(), 5, 0x5p600)
 		near(t, get(a.Grad()), []float64{0.6, 0.6}, 1e-15)
 
-		_, err := ops.Div(inner, a)
-		says(t, err, ops.ErrReleased, "ops.Keep")
-		must(G.Neg(inner))
-		fails(t, tryRun(g), ops.ErrReleased)
+		if slices.Contains(g.AllNodes(), inner) {
+			t.Error("the sum of squares is still in the graph")
+		}
 	}
 }
 
 func TestInnerNodesThatMatterStay(t *testing.T) {
-	for name, rewrite := range rewriters {
+	for _, rewrite := range rewriters {
 		g := G.NewGraph()
 		a, b := variable(g, f64(3)), variable(g, f64(4))
 		var read G.Value
@@ -124,9 +123,7 @@ func TestInnerNodesThatMatterStay(t *testing.T) {
 		ok(t, machine(t, g)())
 		equal(t, kept.Value(), 25)
 		equal(t, read, 17)
-		if (named.Value() != nil) != (name == "Replace") {
-			t.Errorf("after %s a named inner node holds %v", name, named.Value())
-		}
+		equal(t, named.Value(), 13)
 	}
 }
 

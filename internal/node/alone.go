@@ -107,19 +107,24 @@ func (op *Op) withSolo(inputs []G.Value, run func(*solo) error) error {
 	return err
 }
 
-func (op *Op) runSolo(s *solo, result *array.Array) (err error) {
-	s.out[0].Host = *result
-	spec, notes := op.Notes()
-	if notes {
-		err = op.allocate(&s.out[1].Host, spec, nil)
-	}
-	if err == nil {
-		err = s.program.Run(0, s.in, s.out[:])
-	}
-	if err == nil && notes {
+func (op *Op) runSolo(s *solo, result *array.Array) error {
+	err := op.compute(s, result)
+	if _, notes := op.Notes(); err == nil && notes {
 		op.Keep(&s.out[1].Host)
 	}
 	return err
+}
+
+// compute is runSolo without a change to the op's state.
+func (op *Op) compute(s *solo, result *array.Array) (err error) {
+	s.out[0].Host, err = *result, verify(op.Assumed)
+	if spec, notes := op.Notes(); err == nil && notes {
+		err = op.allocate(&s.out[1].Host, spec, nil)
+	}
+	if err != nil {
+		return err
+	}
+	return s.program.Run(0, s.in, s.out[:])
 }
 
 // solo takes the one on a shelf or makes one, and gives it the operands where they lie.

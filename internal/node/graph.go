@@ -33,7 +33,7 @@ func Check(operands ...*G.Node) ([]array.Spec, error) {
 			return nil, errs.New(errs.ErrArgument, "the nodes belong to different graphs")
 		case constant:
 			_, err = array.From(n.Value())
-		case n.Graph() == nil || !upstream.Contains(n.Graph(), n):
+		case n.Graph() == nil || !upstream.IsRetired(n) && !upstream.Contains(n.Graph(), n):
 			err = errs.New(errs.ErrArgument, "node %s is not in a graph", n.Name())
 		}
 		if err != nil {
@@ -61,7 +61,16 @@ func Add(op *Op, operands ...*G.Node) *G.Node {
 			operands[i] = upstream.Constant(g, &a, n.Value())
 		}
 	}
-	return upstream.Insert(g, op, op.children(operands), upstream.Type(op.Out), op.Out.Shape)
+	op = op.sited()
+	op.site.node = upstream.Insert(g, op, op.children(operands), upstream.Type(op.Out), op.Out.Shape)
+	return op.site.node
+}
+
+// sited returns a copy of op for one node to have.
+func (op *Op) sited() *Op {
+	c := *op
+	c.site = new(site)
+	return &c
 }
 
 // Operands returns a node's children without the plumbing.

@@ -47,7 +47,7 @@ func (marker) CallsExtern() bool { return true }
 type writeBack struct{ marker }
 
 func (writeBack) Do(inputs ...G.Value) (G.Value, error) {
-	return G.NewF64(0), assign(inputs[0], inputs[1])
+	return G.NewF64(0), assign(inPlace, inputs[0], inputs[1])
 }
 
 func (w writeBack) UsePreallocDo(_ G.Value, inputs ...G.Value) (G.Value, error) {
@@ -55,7 +55,7 @@ func (w writeBack) UsePreallocDo(_ G.Value, inputs ...G.Value) (G.Value, error) 
 }
 
 func (writeBack) DoDiff(_ G.ExecutionContext, inputs G.Nodes, _ *G.Node) error {
-	return assign(inputs[0].Value(), inputs[2].Value())
+	return assign(inPlace, inputs[0].Value(), inputs[2].Value())
 }
 
 // oldValue copies a variable at the start of a LispMachine's run.
@@ -66,7 +66,7 @@ func (oldValue) Do(inputs ...G.Value) (G.Value, error) {
 	if err != nil {
 		return nil, err
 	}
-	return New(lower.NewReshape(lower.Named("in-place op"), spec, spec.Shape)).Do(inputs[0])
+	return New(lower.NewReshape(lower.Named(inPlace), spec, spec.Shape)).Do(inputs[0])
 }
 
 func (oldValue) UsePreallocDo(prealloc G.Value, _ ...G.Value) (G.Value, error) { return prealloc, nil }
@@ -74,13 +74,15 @@ func (oldValue) UsePreallocDo(prealloc G.Value, _ ...G.Value) (G.Value, error) {
 func (oldValue) DoDiff(_ G.ExecutionContext, inputs G.Nodes, _ *G.Node) error {
 	x := inputs[0]
 	w := x.Graph().Node(upstream.LateID - x.ID()).(*G.Node)
-	return assign(x.Value(), upstream.Children(w)[1].Value())
+	return assign(inPlace, x.Value(), upstream.Children(w)[1].Value())
 }
 
-func assign(to, from G.Value) error {
+const inPlace = "in-place op"
+
+func assign(what string, to, from G.Value) error {
 	spec, err := backend.SpecOf(to)
 	if err == nil {
 		err = backend.Assign(to, from, spec)
 	}
-	return errs.In("in-place op", err)
+	return errs.In(what, err)
 }

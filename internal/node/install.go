@@ -23,9 +23,10 @@ func Install(g *G.ExprGraph, drafts []Draft, s Settings) (a Account) {
 	}
 	rebuild := upstream.StartRebuild(g)
 	defer rebuild.Finish()
+	defer hold(g, drafts)
 	if s.Device == nil && !s.Fuse && !s.Reuse {
 		for _, draft := range drafts {
-			put(rebuild, draft, draft.Operands)
+			put(rebuild, draft, viaStore(draft, draft.Operands))
 		}
 		return a
 	}
@@ -39,13 +40,45 @@ func Install(g *G.ExprGraph, drafts []Draft, s Settings) (a Account) {
 		} else if m == nil && s.Device != nil {
 			children = viaHost(draft, changing)
 		}
-		put(rebuild, draft, children)
+		put(rebuild, draft, viaStore(draft, children))
 	}
 	d.addSteps(d.gate)
 	if d.noteHostReaders(drafts); s.Fuse {
 		a = d.account()
 	}
 	return a
+}
+
+// holder reads values at the end of a run, so that the register allocator lets no op overwrite them.
+type holder struct{ upstream.Stub }
+
+func (holder) Hidden() {}
+
+func hold(g *G.ExprGraph, drafts []Draft) {
+	var held G.Nodes
+	for _, d := range drafts {
+		if d.Held {
+			held = append(held, d.Node)
+		}
+	}
+	if len(held) > 0 {
+		upstream.InsertStub(g, holder{"hold"}, upstream.LateID/2-1, held...)
+	}
+}
+
+// store stands between a G.Set and its value, which it copies to its second child.
+type store struct{ upstream.Stub }
+
+func (store) Do(inputs ...G.Value) (G.Value, error) {
+	return G.NewF64(0), assign("G.Set", inputs[1], inputs[0])
+}
+
+// viaStore returns the children that make a G.Set work, and those of any other node as they are.
+func viaStore(d Draft, children G.Nodes) G.Nodes {
+	if upstream.Kind(d.Op) != upstream.Set || StoresItself(d.Operands[0], d.Operands[1]) {
+		return children
+	}
+	return G.Nodes{children[0], upstream.InsertStub(d.Node.Graph(), store{"store"}, 0, children[1], children[0])}
 }
 
 // hostCopy is the name of the op that stands between a built-in op and a variable that may be on a device.
@@ -72,13 +105,15 @@ func (*Op) children(operands G.Nodes) G.Nodes { return operands }
 // standsBetween reports whether a node only brings an operand to its reader.
 func standsBetween(n *G.Node) bool {
 	op, ours := n.Op().(*Op)
-	return ours && op.Name == hostCopy
+	_, stores := n.Op().(store)
+	return stores || ours && op.Name == hostCopy
 }
 
 // IsPlumbing reports whether the node is there only to make others run.
 func IsPlumbing(n *G.Node) bool {
 	_, drives := n.Op().(interface{ drives() *driver })
-	return drives || operandOf(n) != n
+	_, holds := n.Op().(holder)
+	return drives || holds || operandOf(n) != n
 }
 
 // driverOf returns what drives g, or the graph that g is a clone of.
@@ -119,7 +154,7 @@ func SetInto(n *G.Node, dst G.Value) error {
 		upstream.AddChild(n, driverOf(n.Graph()).gate)
 	}
 	m.op = m.op.Delivering(Delivery{m.op.Kept, m.op.Pinned, dst})
-	upstream.SetOp(n, m.op)
+	upstream.SetOp(n, n.Op().(*Op).Delivering(m.op.Delivery))
 	driverOf(n.Graph()).size = 0
 	return nil
 }

@@ -34,7 +34,7 @@ func newLinker(tape *upstream.Tape, s Settings) *linker {
 	for i := range l.drafts {
 		d := &l.drafts[i]
 		if d.OnDevice, l.draftOf[d.Node] = isForeign(d.Op), d; upstream.Kind(d.Op) == upstream.Set {
-			l.feedsSet[d.Operands[0]], l.feedsSet[d.Operands[1]] = true, true
+			l.feedsSet[d.Operands[1]] = l.feedsSet[d.Operands[1]] || StoresItself(d.Operands[0], d.Operands[1])
 		}
 	}
 	l.linked = &linked{Plan: newPlan(l.drafts, s)}
@@ -123,8 +123,9 @@ func (l *linker) add(d *Draft) upstream.Register {
 	case l.memberOf[d.Node] != nil:
 		return l.member(l.memberOf[d.Node])
 	case writesBack:
-		m, variable, result := l.linked, d.Operands[0], l.node(d.Operands[1])
-		l.step(func(G.External) error { return assign(variable.Value(), m.registers[result]) })
+		l.store(inPlace, d)
+	case kind == upstream.Set && !StoresItself(d.Operands[0], d.Operands[1]):
+		l.store("G.Set", d)
 	case hidden, kind == upstream.Set:
 	case kind == upstream.Read:
 		l.tape.Read(d.Node, l.hostValue(d.Operands[0]))
@@ -136,9 +137,15 @@ func (l *linker) add(d *Draft) upstream.Register {
 			reads[i] = l.hostValue(o)
 		}
 		// G.Set works by making the node that feeds it overwrite its operand.
-		return l.tape.Host(d.Node, d.Op, reads, l.feedsSet[d.Node] && d.Op.OverwritesInput() >= 0)
+		return l.tape.Host(d.Node, d.Op, reads, l.feedsSet[d.Node])
 	}
 	return 0
+}
+
+// store copies the value of a node's second operand to that of its first.
+func (l *linker) store(what string, d *Draft) {
+	m, to, from := l.linked, l.node(d.Operands[0]), l.node(d.Operands[1])
+	l.step(func(G.External) error { return assign(what, m.registers[to], m.registers[from]) })
 }
 
 // member hands the machine a member's value.

@@ -8,7 +8,6 @@ import (
 
 	"github.com/gorgems/gorgems/internal/backend"
 	"github.com/gorgems/gorgems/internal/upstream"
-	"github.com/gorgems/gorgems/kernels"
 )
 
 // G.UnsafeLet moves a slice only if its node has the built-in op. So such a node keeps that op, and reads a carrier in
@@ -22,18 +21,28 @@ type carrier struct {
 
 // put returns a draft's node to the graph.
 func put(r *upstream.Rebuild, d Draft, children G.Nodes) {
-	op, ours := d.Op.(*Op)
-	if !ours || op.Builtin == nil {
-		r.Put(d.Node, d.Op, children, ours && op.member != nil)
-		return
+	switch op, ours := d.Op.(*Op); {
+	case !ours:
+		r.Put(d.Node, d.Op, children, false)
+	case op.Builtin == nil:
+		op = op.sited()
+		op.site.node = d.Node
+		r.Put(d.Node, op, children, op.member != nil)
+	default:
+		c := &carrier{Stub: upstream.Stub(fmt.Sprint("operand of slice ", d.Node.ID())), op: op}
+		c.node = upstream.Insert(d.Node.Graph(), c, children, upstream.Type(op.In[0]), op.In[0].Shape)
+		r.Put(d.Node, op.Builtin, G.Nodes{c.node}, true)
 	}
-	c := &carrier{Stub: upstream.Stub(fmt.Sprint("operand of slice ", d.Node.ID())), op: op}
-	c.node = upstream.Insert(d.Node.Graph(), c, children, upstream.Type(op.In[0]), op.In[0].Shape)
-	r.Put(d.Node, op.Builtin, G.Nodes{c.node}, true)
+	if d.Orphan {
+		upstream.HideRoot(d.Node)
+	}
 }
 
 // OpOf returns the op that a node stands for.
 func OpOf(n *G.Node) G.Op {
+	if r, ok := n.Op().(*retired); ok {
+		return r.Op
+	}
 	if children := upstream.Children(n); len(children) == 1 {
 		if c, ok := children[0].Op().(*carrier); ok && n.Op() == c.op.Builtin {
 			return c.op
@@ -60,10 +69,7 @@ func (c *carrier) Do(inputs ...G.Value) (G.Value, error) {
 			return nil, err
 		}
 	}
-	a, err := backend.HostArray(inputs[0], c.op.In[0])
-	if err == nil {
-		a, err = kernels.Pack(&a)
-	}
+	a, err := packed(inputs[0], c.op.In[0])
 	if err != nil {
 		return nil, err
 	}

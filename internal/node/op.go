@@ -28,13 +28,16 @@ type Op struct {
 	*lower.Op
 	Delivery
 	// Builtin is the op that the node keeps, if this one is Movable.
-	Builtin     G.Op
+	Builtin G.Op
+	// Assumed are the constants that the op's pattern has matched.
+	Assumed     []Assumption
 	fingerprint [sha256.Size]byte
 	// overwrites is the operand that an in-place op was built on.
 	overwrites *G.Node
 	// member is set if a Plan computes the op. One more child, or a witness, says whether it has in this run.
 	member *member
 	alone  *alone
+	site   *site
 }
 
 // Delivery is what the user has asked of a node's value.
@@ -106,8 +109,11 @@ func (op *Op) ReturnsPtr() bool { return true }
 // CallsExtern is false, or the machine would allocate and zero a result that is never used.
 func (op *Op) CallsExtern() bool { return false }
 
-// OverwritesInput offers an in-place op's operand to the register allocator.
+// OverwritesInput offers an in-place op's operand to the register allocator. It is also how an op learns of a new machine.
 func (op *Op) OverwritesInput() int {
+	if op.site != nil && !G.CUDA {
+		op.site.findSets()
+	}
 	if op.overwrites != nil && !G.CUDA && disposable(op.overwrites) {
 		return 0
 	}
@@ -141,6 +147,14 @@ func (op *Op) Do(inputs ...G.Value) (G.Value, error) { return op.UsePreallocDo(n
 
 // UsePreallocDo writes to prealloc only where the machine hands an in-place op its own operand.
 func (op *Op) UsePreallocDo(prealloc G.Value, inputs ...G.Value) (G.Value, error) {
+	v, err := op.result(prealloc, inputs)
+	if err == nil && op.site != nil {
+		err = op.site.store(v, inputs)
+	}
+	return v, err
+}
+
+func (op *Op) result(prealloc G.Value, inputs []G.Value) (G.Value, error) {
 	m, inOwnGraph := op.member, false
 	if m != nil && len(inputs) == len(op.In)+1 {
 		inOwnGraph, inputs = inputs[len(op.In)] == G.Value(&m.plan.mark), inputs[:len(op.In)]
@@ -148,7 +162,7 @@ func (op *Op) UsePreallocDo(prealloc G.Value, inputs ...G.Value) (G.Value, error
 		inOwnGraph = m.witnessed(inputs)
 	}
 	if inOwnGraph && m.computed() {
-		return m.result()
+		return m.handOver()
 	}
 	v, err := op.runAlone(prealloc, inputs)
 	if err == nil && inOwnGraph {
@@ -166,4 +180,20 @@ func (op *Op) CUDADo(G.External, G.Device, G.Value, ...G.Value) (G.Value, error)
 		return backend.Gone(op.Out).Value(), nil
 	}
 	return op.member.value, nil
+}
+
+// Assumption is a constant that a rule has built into its op. One that was made from a pointer can change afterwards.
+type Assumption struct {
+	Rule  string
+	Value array.Array
+	Bits  uint64
+}
+
+func verify(assumed []Assumption) error {
+	for i := range assumed {
+		if a := &assumed[i]; a.Value.Bits() != a.Bits {
+			return errs.New(errs.ErrArgument, "a constant has changed since it became part of %s: pass ops.Skip(%[1]q)", a.Rule)
+		}
+	}
+	return nil
 }

@@ -32,6 +32,8 @@ type Draft struct {
 	Operands G.Nodes
 	// OnDevice marks another package's op that reads and writes device memory.
 	OnDevice bool
+	// Held keeps built-in ops from overwriting the value. Orphan keeps a node that has lost its readers from being a root.
+	Held, Orphan bool
 }
 
 // Drafts describes nodes, which come after their operands, as they are.
@@ -49,20 +51,6 @@ func Drafts(nodes G.Nodes) (drafts []Draft) {
 	return drafts
 }
 
-// Changing returns the nodes whose values G.Set overwrites during a run. Their readers must keep their place in the order.
-func Changing(drafts []Draft) map[*G.Node]bool {
-	feeds, changing := map[*G.Node]bool{}, map[*G.Node]bool{}
-	for _, d := range slices.Backward(drafts) {
-		if upstream.Kind(d.Op) == upstream.Set {
-			feeds[d.Operands[0]], feeds[d.Operands[1]] = true, true
-		}
-		if feeds[d.Node] && len(d.Operands) > 0 && d.Op.OverwritesInput() >= 0 {
-			changing[d.Operands[d.Op.OverwritesInput()]] = true
-		}
-	}
-	return changing
-}
-
 // Plan runs nodes of ours, its members, as one schedule. Any other node is opaque: the machine runs it, between two
 // stages of the schedule.
 type Plan struct {
@@ -70,6 +58,7 @@ type Plan struct {
 	members  []*member // by stage, and after their operands
 	memberOf map[*G.Node]*member
 	varying  []*member
+	assumed  []Assumption
 	inputs   []*input
 	inputOf  map[*G.Node]*input
 	// given lists, for each stage, the values of opaque nodes that it needs first.
@@ -100,8 +89,9 @@ type member struct {
 	index   int
 	sources []int
 	need
-	// value is the node's in this run, or nil if it stays inside the schedule. pending is on its way to Delivery.Into.
-	value, pending G.Value
+	// value is the node's in this run, or nil if it stays inside the schedule. pending is on its way to Delivery.Into,
+	// and recomputed is for a trace.
+	value, pending, recomputed G.Value
 	// witness is the operand, at that index, that a member which lacks the gate asks whether the schedule has run.
 	witness   *member
 	witnessAt int
@@ -113,7 +103,7 @@ type member struct {
 // witnessed reports whether the witness's value among the operands is the one from the schedule.
 func (m *member) witnessed(inputs []G.Value) bool {
 	v, shown := inputs[m.witnessAt], m.witness.shown.Load()
-	return v == nil || shown != nil && *shown == v
+	return v == G.Value((*inner)(m.witness)) || shown != nil && *shown == v
 }
 
 func (m *member) origin() prim.Origin {
@@ -186,6 +176,7 @@ func (p *Plan) listInputs(draftOf map[*G.Node]*Draft) {
 		if m.index, m.sources = index, make([]int, len(m.operands)); m.op.Varies() {
 			p.varying = append(p.varying, m)
 		}
+		p.assumed = append(p.assumed, m.op.Assumed...)
 		for i, o := range m.operands {
 			if source := p.memberOf[o]; source != nil {
 				m.sources[i] = source.index

@@ -145,7 +145,7 @@ func (d *driver) keepUp() error {
 	nodes, err := upstream.Sorted(d.graph)
 	if err == nil {
 		d.look(Drafts(nodes))
-		d.size, d.lateGradients = len(nodes), d.opaqueGradients()
+		d.size, d.lateGradients = len(d.graph.AllNodes()), d.opaqueGradients()
 	}
 	return err
 }
@@ -162,7 +162,7 @@ func (s step) Do(inputs ...G.Value) (G.Value, error) {
 	if inputs[0] != G.Value(&s.mark) {
 		return G.NewF64(0), nil
 	}
-	return &s.mark, s.do(inputs[1:])
+	return G.NewF64(0), s.do(inputs[1:])
 }
 
 // addGate adds the chain that members read, and returns its end.

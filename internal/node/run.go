@@ -16,6 +16,9 @@ import (
 // begin starts a run: it reads the variables and the constants, and has a schedule ready for them.
 func (p *Plan) begin() error {
 	p.done, p.awaited, p.failure = 0, false, nil
+	if err := verify(p.assumed); err != nil {
+		return err
+	}
 	for _, in := range p.inputs {
 		if in.opaque() {
 			continue
@@ -217,10 +220,7 @@ func (p *Plan) end() error {
 		if m.pending != nil && err == nil {
 			err = errs.In("cudaops.Into", m.store())
 		}
-		if m.value != nil {
-			m.shown.Store(nil)
-		}
-		m.value, m.pending = nil, nil
+		m.forget()
 	}
 	clear(p.in)
 	return err

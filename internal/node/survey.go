@@ -79,7 +79,7 @@ func (p *Plan) noteHostReaders(drafts []Draft) {
 	p.hostReaders = map[*G.Node]*G.Node{}
 	for _, d := range drafts {
 		_, hidden := d.Op.(upstream.Hidden)
-		if _, ours := d.Op.(*Op); ours || hidden {
+		if _, ours := d.Op.(*Op); ours || hidden || upstream.IsRetired(d.Node) {
 			continue
 		}
 		for _, o := range d.Operands {

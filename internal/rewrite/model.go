@@ -18,6 +18,8 @@ import (
 // item is a node as the passes see it.
 type item struct {
 	node *G.Node
+	// loaded is the node as it was, unless a pass has made it.
+	loaded *node.Draft
 	described
 	operands []*item
 	readers  int
@@ -27,7 +29,7 @@ type item struct {
 	kept    bool // must stay in the graph
 	asked   bool // by Keep, so the user reads it
 	changes bool // during a run, by G.Set, so its readers must keep their place in the order
-	feeds   bool // a G.Set
+	feeds   bool // a G.Set, which works by its op
 	// misdeclared means that the value may have another shape than the node.
 	misdeclared bool
 	dropped     bool
@@ -69,6 +71,8 @@ type model struct {
 	byNode map[*G.Node]*item
 	// paired are the families that stay built in, since an op and its gradient share state, and one of them must stay.
 	paired map[string]bool
+	// retiring are the graph's nodes that have been dropped.
+	retiring []*node.Draft
 	Result
 }
 
@@ -89,15 +93,17 @@ func load(g *G.ExprGraph, opts Options) (*model, error) {
 	m, drafts := &model{Options: opts, graph: g}, node.Drafts(nodes)
 	byNode, changing := make(map[*G.Node]*item, len(nodes)), node.Changing(drafts)
 	m.byNode = byNode
-	for _, d := range drafts {
-		it := &item{node: d.Node, described: describe(d.Op), changes: changing[d.Node]}
+	for i, d := range drafts {
+		it := &item{node: d.Node, loaded: &drafts[i], described: describe(d.Op), changes: changing[d.Node]}
 		it.first = it.label
 		it.spec, it.specErr = upstream.Spec(d.Node)
 		for _, operand := range d.Operands {
 			o := byNode[operand]
 			it.operands = append(it.operands, o)
 			o.readers++
-			o.feeds = o.feeds || it.kind == upstream.Set
+		}
+		if it.kind == upstream.Set && node.StoresItself(d.Operands[0], d.Operands[1]) {
+			it.operands[1].feeds = true
 		}
 		byNode[d.Node], m.items = it, append(m.items, it)
 	}
@@ -111,7 +117,7 @@ func (m *model) markKept(nodes G.Nodes) error {
 		n := it.node
 		spare := upstream.IsSpareGradient(n) && (m.Fuse || it.kind == upstream.Col2Im)
 		root := it.readers == 0 && !spare
-		named := !m.Fuse && upstream.IsNamed(n) && len(it.operands) > 0
+		named := upstream.IsNamed(n) && len(it.operands) > 0
 		it.kept = root || named || n.IsVar() || costs[n] || upstream.IsParameterGradient(n) || it.readsChanging()
 		if op, ok := it.op.(*node.Op); ok {
 			it.kept = it.kept || op.Delivery != node.Delivery{}
@@ -145,7 +151,8 @@ func (it *item) become(op G.Op, operands []*item, reason string) {
 		}
 	}
 	if old, ok := it.op.(*node.Op); ok && op != nil {
-		op = op.(*node.Op).Delivering(old.Delivery)
+		next := op.(*node.Op).Delivering(old.Delivery)
+		op, next.Assumed = next, old.Assumed
 	}
 	it.described, it.operands = describe(op), operands
 }
@@ -153,7 +160,9 @@ func (it *item) become(op G.Op, operands []*item, reason string) {
 // dropIfUnused must be asked about readers before their operands.
 func (m *model) dropIfUnused(it *item) bool {
 	if !it.dropped && it.readers == 0 && !it.kept {
-		it.dropped = true
+		if it.dropped = true; it.loaded != nil {
+			m.retiring = append(m.retiring, it.loaded)
+		}
 		m.Dropped = append(m.Dropped, Change{it.node, it.first, it.dropFor})
 		it.become(nil, nil, it.dropFor)
 	}
@@ -218,21 +227,46 @@ func (d *described) name() string {
 
 // commit writes the model back. It cannot fail.
 func (m *model) commit() node.Account {
-	drafts := make([]node.Draft, len(m.items))
+	drafts, overwritten := make([]node.Draft, len(m.items)), m.overwritten()
 	for i, it := range m.items {
-		if op, ok := it.op.(*node.Op); ok && it.asked {
-			it.op = op.Delivering(node.Delivery{Kept: true, Pinned: op.Pinned, Into: op.Into})
-		}
-		drafts[i] = node.Draft{Node: it.node, Op: it.op}
-		for _, o := range it.operands {
-			drafts[i].Operands = append(drafts[i].Operands, o.node)
-		}
+		drafts[i] = it.draft()
+		drafts[i].Held = drafts[i].Held || overwritten[it] && (it.kept || !m.Fuse)
 	}
 	earlier := node.SettingsOf(m.graph)
 	if m.HasPrecision {
 		earlier.Precision = m.Precision
 	}
-	return node.Install(m.graph, drafts, node.Settings{
+	account := node.Install(m.graph, drafts, node.Settings{
 		Device: cmp.Or(m.Device, earlier.Device), Fuse: m.Fuse || earlier.Fuse, Reuse: m.Reuse || earlier.Reuse, Precision: earlier.Precision,
 	})
+	for _, d := range m.retiring {
+		node.Retire(*d)
+	}
+	return account
+}
+
+// overwritten returns the items whose memory the machine may give to a reader that is not ours.
+func (m *model) overwritten() map[*item]bool {
+	marks := map[*item]bool{}
+	for _, it := range m.items {
+		if _, ours := it.op.(*node.Op); !ours && len(it.operands) > 0 && !upstream.IsStatement(it.node) {
+			if i := it.op.OverwritesInput(); i >= 0 && i < len(it.operands) {
+				marks[it.operands[i]] = !it.operands[i].node.IsVar()
+			}
+		}
+	}
+	return marks
+}
+
+func (it *item) draft() node.Draft {
+	d := node.Draft{Node: it.node, Op: it.op, Held: it.asked && !it.node.IsVar()}
+	if op, ok := it.op.(*node.Op); ok && (it.asked || op.Kept) {
+		d.Op, d.Held = op.Delivering(node.Delivery{Kept: true, Pinned: op.Pinned, Into: op.Into}), true
+	}
+	for _, o := range it.operands {
+		d.Operands = append(d.Operands, o.node)
+	}
+	_, hidden := it.op.(upstream.Hidden)
+	d.Orphan = it.readers == 0 && len(it.operands) > 0 && !hidden && len(upstream.Readers(it.node)) > 0
+	return d
 }

@@ -34,8 +34,7 @@ func builtinRules() (table []Rule) {
 	table = append(table,
 		Rule{"div", expr.Apply("div", a, b), expr.Apply("trunc_div", a, b), func(it *item) bool { return it.spec.Type.IsInt() }},
 		// Gorgonia's sign of a scalar, unlike that of a tensor, is never zero.
-		Rule{"sign", expr.Apply("sign", a), expr.Apply("sign_bit", a), func(it *item) bool { return it.node.IsScalar() }},
-		Rule{Name: "pow", Pattern: expr.Apply("pow", a, expr.Float(2)), Result: expr.Apply("square", a)})
+		Rule{"sign", expr.Apply("sign", a), expr.Apply("sign_bit", a), func(it *item) bool { return it.node.IsScalar() }})
 
 	squares := func(x *expr.Tree) []*expr.Tree {
 		return []*expr.Tree{expr.Apply("square", x), expr.Apply("mul", x, x), expr.Apply("pow", x, expr.Float(2))}

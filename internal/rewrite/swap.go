@@ -98,10 +98,20 @@ func swapPointwise(m *model) {
 				it.leftFor = err.Error()
 				continue
 			}
-			m.swap(it, op, operands, "part of "+r.Name)
+			m.swap(it, assuming(op, match.constants), operands, "part of "+r.Name)
 			break
 		}
 	}
+}
+
+// assuming returns an op that fails once one of the constants has changed.
+func assuming(op *node.Op, constants []*item) *node.Op {
+	for _, c := range constants {
+		value, _ := scalarConstant(c)
+		op = op.Delivering(op.Delivery)
+		op.Assumed = append(op.Assumed, node.Assumption{Rule: op.Name.Label, Value: value, Bits: value.Bits()})
+	}
+	return op
 }
 
 // madeOps spares a recurrent model the making of the same op for each of its steps.
@@ -150,11 +160,14 @@ func (r *Rule) apply(root *item, operands []*item) (*node.Op, error) {
 type matcher struct {
 	rows  map[*item]*expr.Op // of the built-in nodes that may be part of a match
 	bound [expr.MaxArgs]*item
+	// constants stand where the last match has numbers.
+	constants []*item
 }
 
 // match returns the items that stand where the pattern has arguments.
 func (m *matcher) match(pattern *expr.Tree, root *item) ([]*item, bool) {
 	clear(m.bound[:])
+	m.constants = m.constants[:0]
 	if !m.try(pattern, root, func() bool { return true }) {
 		return nil, false
 	}
@@ -165,7 +178,11 @@ func (m *matcher) match(pattern *expr.Tree, root *item) ([]*item, bool) {
 func (m *matcher) try(t *expr.Tree, it *item, rest func() bool) bool {
 	switch {
 	case t.Kind == expr.Const:
-		return isNumber(it, t.Number()) && rest()
+		if !isNumber(it, t.Number()) || !rest() {
+			return false
+		}
+		m.constants = append(m.constants, it)
+		return true
 	case t.Kind == expr.Input && m.bound[t.Index] != nil:
 		return m.bound[t.Index] == it && rest()
 	case t.Kind == expr.Input:

@@ -30,6 +30,18 @@ const (
 // Hidden is implemented by ops whose nodes do not count as roots, nor as readers of their operands.
 type Hidden interface{ Hidden() }
 
+// Retired is implemented by the ops of nodes that have left their graph, and can still run.
+type Retired interface{ Retired() }
+
+// IsRetired reports whether n has such an op.
+func IsRetired(n *G.Node) bool {
+	_, is := n.Op().(Retired)
+	return is
+}
+
+// HideRoot keeps a node that nothing reads from counting as a root.
+func HideRoot(n *G.Node) { graphOf(n.Graph()).to[n] = G.Nodes{n} }
+
 // Insert returns the node of g that applies op to children, and adds it if there is none. Unlike G.ApplyOp it never
 // takes one node for another because their hashes or names agree.
 func Insert(g *G.ExprGraph, op G.Op, children G.Nodes, t hm.Type, shape []int) *G.Node {
@@ -113,7 +125,7 @@ func (gr *graph) index(n *G.Node) {
 		gr.leaves = append(gr.leaves, n)
 	}
 	if _, hidden := f.op.(Hidden); hidden || f.name == tombstoneName {
-		gr.to[n] = G.Nodes{n}
+		HideRoot(n)
 		return
 	}
 	gr.to[n] = nil
@@ -151,10 +163,13 @@ func AddChild(n, child *G.Node) {
 	f.children, gr.to[child] = append(slices.Clip(f.children), child), append(gr.to[child], n)
 }
 
+// SetChildren is for a node that has left its graph.
+func SetChildren(n *G.Node, children G.Nodes) { nodeOf(n).children = children }
+
 // SetHiddenChild changes an operand of a Hidden node.
 func SetHiddenChild(n *G.Node, i int, child *G.Node) { nodeOf(n).children[i] = child }
 
-// Sorted returns g's nodes with every operand before its readers. It refuses a subgraph, whose tables are shared.
+// Sorted returns g's nodes, and the retired ones that they read, with every operand before its readers. It refuses a subgraph, whose tables are shared.
 func Sorted(g *G.ExprGraph) (G.Nodes, error) {
 	all := g.AllNodes()
 	visited := make(map[*G.Node]bool, len(all))
@@ -167,8 +182,8 @@ func Sorted(g *G.ExprGraph) (G.Nodes, error) {
 	var visit func(n *G.Node) bool
 	visit = func(n *G.Node) bool {
 		done, known := visited[n]
-		if done || !known {
-			return known
+		if done || !known && !IsRetired(n) && !IsConstant(n.Op()) {
+			return done
 		}
 		visited[n] = true
 		for _, c := range Children(n) {
@@ -249,8 +264,8 @@ func (r *Rebuild) Finish() {
 	}
 	for _, n := range dropped {
 		f := nodeOf(n)
-		if f.derivOf, f.deriv = nil, nil; len(f.children) > 0 { // a constant can simply come back
-			f.op, f.children, f.boundTo, f.hashed = droppedOp(n.Name()), nil, nil, false
+		if f.derivOf, f.deriv = nil, nil; len(f.children) > 0 {
+			f.boundTo = nil
 		}
 	}
 	gr.constants = slices.DeleteFunc(slices.Clone(gr.constants), gone)

@@ -8,8 +8,6 @@ import (
 	"github.com/chewxy/hm"
 	G "gorgonia.org/gorgonia"
 	"gorgonia.org/tensor"
-
-	"github.com/gorgems/gorgems/internal/errs"
 )
 
 // Stub is the base of small ops that only steer the VM. It is the op's name, and its node is a float64 scalar.
@@ -73,11 +71,6 @@ func FailedNode(err error) *G.Node {
 	n := new(G.Node)
 	G.WithOp(Failed{"failed", err})(n)
 	return n
-}
-
-func droppedOp(name string) Failed {
-	return Failed{Stub("dropped " + name), errs.New(errs.ErrReleased,
-		"node %s was merged into another by Replace or Fuse: pass it to ops.Keep to go on using it", name)}
 }
 
 // OnHost hides an op's CUDADo, so that a machine runs it on the CPU. It never overwrites an operand by itself.
