@@ -30,8 +30,8 @@ type opener func() (*backend.Device, error)
 
 func (d *Device) open() (*backend.Device, error) { return backend.DeviceOf(d) }
 
-// Close frees every tensor and schedule that was made through d. Using one afterwards gives ops.ErrReleased, so call
-// the solver's Sync first to keep the weights. A second call does nothing.
+// Close frees every tensor and schedule that was made through d. Using one afterwards gives ops.ErrReleased. Weights
+// go back to their host tensors first; to keep a solver's state too, call its Sync before. A second call does nothing.
 func (d *Device) Close() error {
 	if device, _ := d.open(); device != nil {
 		return errs.In("cudaops.Device.Close", device.Close())

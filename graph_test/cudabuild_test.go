@@ -60,3 +60,27 @@ func TestAProgramNeedsNoDeviceOrRewrite(t *testing.T) {
 	run(t, g.Clone().(*G.ExprGraph))
 	equal(t, state, 2, 4)
 }
+
+func TestARunAfterCloseIsAnError(t *testing.T) {
+	for runs := range 2 {
+		g := G.NewGraph()
+		must(ops.Div(variable(g, f64(1, 2)), ops.Scalar(g, 2)))
+		vm := G.NewTapeMachine(g)
+		for range runs {
+			ok(t, vm.RunAll())
+		}
+		ok(t, vm.Close())
+		vm.Reset()
+		says(t, vm.RunAll(), ops.ErrReleased, "after Close")
+	}
+}
+
+func TestBuiltinOpsBesideOneOfOursNeedNoRewrite(t *testing.T) {
+	g := G.NewGraph()
+	x := variable(g, dense([]float64{1, 2, 3, 4}, 2, 2))
+	product := must(G.Mul(x, x))
+	sum := must(G.Add(must(ops.Div(product, ops.Scalar(g, 2))), x))
+	run(t, g)
+	equal(t, product.Value(), 7, 10, 15, 22)
+	equal(t, sum.Value(), 4.5, 7, 10.5, 15)
+}

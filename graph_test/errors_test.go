@@ -1,8 +1,14 @@
 package graph
 
 import (
+	"errors"
+	"os"
+	"os/exec"
 	"strings"
+	"syscall"
 	"testing"
+	"testing/synctest"
+	"time"
 
 	G "gorgonia.org/gorgonia"
 	"gorgonia.org/tensor"
@@ -180,5 +186,52 @@ func TestAFailedRewriteLeavesTheGraphAsItWas(t *testing.T) {
 		}
 		run(t, g)
 		equal(t, n.Value(), -1, -2)
+	}
+}
+
+func TestAMistypedInstructionSetIsAnError(t *testing.T) {
+	if os.Getenv("GORGEMS_ISA") != "avx-2" {
+		rerunWith(t, "GORGEMS_ISA=avx-2")
+		return
+	}
+	g := G.NewGraph()
+	_, fromEager := eager.Div(f64(1), f64(2))
+	_, fromNode := ops.Div(variable(g, f64(1)), variable(g, f64(2)))
+	_, fromFuse := ops.Fuse(g)
+	for _, err := range []error{fromEager, fromNode, fromFuse} {
+		says(t, err, ops.ErrArgument, `GORGEMS_ISA is "avx-2", but must be one of portable, avx2`)
+	}
+}
+
+// rerunWith runs the test again in a process of its own, with one more environment variable.
+func rerunWith(t *testing.T, setting string) {
+	child := exec.Command(os.Args[0], "-test.run", "^"+t.Name()+"$")
+	child.Env = append(os.Environ(), setting)
+	if out, err := child.CombinedOutput(); errors.Is(err, syscall.ENOEXEC) {
+		t.Skip("skipped: an emulated test cannot start itself")
+	} else if err != nil {
+		t.Errorf("%v: %s", err, out)
+	}
+}
+
+func TestThreadedOpsEndUnderSynctest(t *testing.T) {
+	if G.CUDA {
+		t.Skip("skipped: the CUDA machine's goroutines outlive any bubble")
+	}
+	x := uniform(1, 1, 2, 512, 512)
+	want := floats(get(eager.Hypot(x, x))) // which leaves helpers running outside the bubble
+	for range 3 {
+		synctest.Test(t, func(t *testing.T) {
+			equal(t, get(eager.Hypot(x, x)), want...)
+			synctest.Wait()
+			g := G.NewGraph()
+			n := must(G.Mul(variable(g, x), variable(g, x)))
+			get(ops.Fuse(g))
+			run(t, g)
+			time.Sleep(time.Hour)
+			if n.Value() == nil {
+				t.Error("the product has no value")
+			}
+		})
 	}
 }

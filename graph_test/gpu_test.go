@@ -5,7 +5,6 @@ import (
 	"math"
 	"math/rand/v2"
 	"os"
-	"os/exec"
 	"os/signal"
 	"regexp"
 	"runtime"
@@ -42,11 +41,7 @@ func TestEveryRowAgreesWithTheCPU(t *testing.T) {
 	for _, name := range ops.Names() {
 		t.Run(name, func(t *testing.T) {
 			parallel(t)
-			f, err := ops.Define(name, ops.Call(name, ops.Arg(0), ops.Arg(1)))
-			arity := 2
-			if err != nil {
-				f, arity = get(ops.Define(name, ops.Call(name, ops.Arg(0)))), 1
-			}
+			f, arity := defineRow(name)
 			results := func(onHost bool) (nodes G.Nodes) {
 				g := G.NewGraph()
 				for _, dt := range []tensor.Dtype{tensor.Int8, tensor.Int64, ops.Float16, tensor.Float32, tensor.Float64} {
@@ -83,19 +78,34 @@ func TestEveryRowAgreesWithTheCPU(t *testing.T) {
 					same(t, n.Value(), cpu[i].Value())
 					continue
 				}
-				ulp := map[tensor.Dtype]float64{ops.Float16: 0x1p-10, tensor.Float32: 0x1p-23, tensor.Float64: 0x1p-52}[n.Dtype()]
 				want := floats(cpu[i].Value())
 				for j, got := range floats(n.Value()) {
-					if w := want[j]; math.Float64bits(got) != math.Float64bits(w) && !math.IsNaN(w) || math.IsNaN(got) != math.IsNaN(w) {
-						_, exponent := math.Frexp(w)
-						worst = max(worst, math.Abs(got-w)/math.Ldexp(ulp, exponent-1), 0.5)
-					}
+					worst = max(worst, ulpsApart(n.Dtype(), got, want[j]))
 				}
 			}
-			if t.Logf("largest difference: %v ulp", worst); !(worst <= map[bool]float64{true: 16, false: 4}[name == "pow"]) {
+			if t.Logf("largest difference: %v ulp", worst); worst > 4 {
 				t.Error("too large")
 			}
 		})
+	}
+}
+
+// ulpsApart is infinite unless NaNs, infinities and signs agree.
+func ulpsApart(dt tensor.Dtype, a, b float64) float64 {
+	switch {
+	case math.Float64bits(a) == math.Float64bits(b) || math.IsNaN(a) && math.IsNaN(b):
+		return 0
+	case math.IsNaN(a-b) || math.IsInf(a-b, 0) || math.Signbit(a) != math.Signbit(b):
+		return math.Inf(1)
+	}
+	_, exponent := math.Frexp(b)
+	return math.Abs(a-b) / math.Ldexp(map[tensor.Dtype]float64{ops.Float16: 0x1p-11, tensor.Float32: 0x1p-24, tensor.Float64: 0x1p-53}[dt], exponent)
+}
+
+func TestTheComparisonOfDevicesCanFail(t *testing.T) {
+	inf := math.Inf(1)
+	for _, c := range [][3]float64{{inf, -inf, inf}, {inf, 1, inf}, {1, inf, inf}, {math.NaN(), 1, inf}, {inf, inf, 0}, {1 + 0x1p-52, 1, 1}} {
+		equal(t, ulpsApart(tensor.Float64, c[0], c[1]), c[2])
 	}
 }
 
@@ -128,12 +138,8 @@ func TestDivisionAndRootsRoundCorrectly(t *testing.T) {
 // TestAnInterruptAfterACompileCanBeCaught runs itself in a new process, since only a process's first compile matters.
 func TestAnInterruptAfterACompileCanBeCaught(t *testing.T) {
 	d := gpu(t)
-	if os.Getenv("GORGEMS_CACHE") != "off" || flag.Lookup("test.run").Value.String() != t.Name() {
-		child := exec.Command(get(os.Executable()), "-test.run", t.Name())
-		child.Env = append(os.Environ(), "GORGEMS_CACHE=off")
-		if out, err := child.CombinedOutput(); err != nil {
-			t.Fatalf("%v\n%s", err, out)
-		}
+	if os.Getenv("GORGEMS_CACHE") != "off" || flag.Lookup("test.run").Value.String() != "^"+t.Name()+"$" {
+		rerunWith(t, "GORGEMS_CACHE=off")
 		return
 	}
 	interrupts := make(chan os.Signal, 1)

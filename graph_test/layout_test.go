@@ -245,3 +245,27 @@ func TestRoundingModes(t *testing.T) {
 		equal(t, x, want)
 	}
 }
+
+func TestAStrideOfZeroCanBeReadButNotWritten(t *testing.T) {
+	repeated := f64(2, 4, 8)
+	repeated.AP = tensor.MakeAP(tensor.Shape{2, 3}, []int{0, 1}, 0, tensor.NotTriangle)
+	same(t, get(eager.ZerosLike(repeated)), dense(make([]float64, 6), 2, 3))
+	equal(t, get(eager.Div(repeated, 2)), 1, 2, 4, 1, 2, 4)
+	equal(t, get(eager.UnsafeView(repeated, []int{6})), 2, 4, 8, 2, 4, 8)
+	afterEachRewrite(t, func(t *testing.T, rewrite func(*G.ExprGraph, ...ops.Option)) {
+		g := G.NewGraph()
+		x := variable(g, repeated)
+		product, sums := must(G.Mul(x, must(G.Transpose(x)))), must(G.Sum(x, 0))
+		get(G.Grad(must(G.Sum(product)), x))
+		rewrite(g, ops.Keep(product))
+		run(t, g)
+		equal(t, product.Value(), 84, 84, 84, 84)
+		equal(t, sums.Value(), 4, 8, 16)
+		says(t, ops.FuseSolver(G.NewVanillaSolver()).Step([]G.ValueGrad{x}), ops.ErrArgument, "stride of 0")
+	})
+	_, inPlace := eager.Div(repeated, 2, tensor.UseUnsafe())
+	_, out := eager.Div(uniform(1, 1, 2, 2, 3), 2, tensor.WithReuse(repeated))
+	says(t, inPlace, ops.ErrArgument, "stride of 0")
+	says(t, out, ops.ErrArgument, "stride of 0")
+	equal(t, repeated, 2, 4, 8, 2, 4, 8)
+}

@@ -290,3 +290,15 @@ func TestWholeModels(t *testing.T) {
 		})
 	}
 }
+
+func TestClosingADeviceKeepsTheWeights(t *testing.T) {
+	onDevices(t, func(t *testing.T, d device) {
+		host := f64(1, 2)
+		f := newFitting(t, d, host, f64(3, 3))
+		f.step(t, ops.FuseSolver(G.NewVanillaSolver(G.WithLearnRate(0.125))))
+		runtime.GC() // the solver is gone
+		ok(t, d.Close())
+		equal(t, host, 0.625, 0.5)
+		equal(t, f.w.Value(), 0.625, 0.5)
+	})
+}

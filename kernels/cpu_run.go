@@ -1,12 +1,14 @@
 package kernels
 
 import (
+	"cmp"
 	"sync"
 	"unsafe"
 
 	"github.com/gorgems/gorgems/internal/array"
 	"github.com/gorgems/gorgems/internal/dtype"
 	"github.com/gorgems/gorgems/internal/plan"
+	"github.com/gorgems/gorgems/kernels/internal/simd"
 )
 
 // Work is cut into blocks of whole or part rows. Threads take blocks, and a block goes through the program in tiles.
@@ -33,8 +35,8 @@ func (k *CPU) Run(dst *array.Array, operands []array.Array) error {
 // only if no later instruction reads that operand.
 func (k *CPU) RunAll(results, operands []array.Array) error {
 	count := results[0].Count()
-	if count == 0 {
-		return nil
+	if err := cmp.Or(simd.Misnamed, results[0].Writable()); err != nil || count == 0 {
+		return err
 	}
 	j := jobs.Get().(*job)
 	j.prepare(k, results, operands)
@@ -47,7 +49,7 @@ func (k *CPU) RunAll(results, operands []array.Array) error {
 // IsShort reports whether RunShort can do so many elements: the program is one binary op that cannot fail, and they
 // are not worth a second thread.
 func (k *CPU) IsShort(count int) bool {
-	return len(k.program.Code) == 3 && len(k.inputs) == 2 && !k.fallible && count*k.cost < 2*threadCost
+	return simd.Misnamed == nil && len(k.program.Code) == 3 && len(k.inputs) == 2 && !k.fallible && count*k.cost < 2*threadCost
 }
 
 // RunShort is Run for packed memory.

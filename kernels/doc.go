@@ -11,3 +11,6 @@ import "github.com/gorgems/gorgems/kernels/internal/simd"
 
 // InstructionSet names the CPU kernels in use: "avx512", "avx2", "neon" or "portable".
 func InstructionSet() string { return simd.Active.Name }
+
+// Check returns the error in GORGEMS_ISA, if there is one.
+func Check() error { return simd.Misnamed }

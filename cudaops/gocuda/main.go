@@ -53,15 +53,24 @@ func command(args []string, h host, stdout, stderr io.Writer) error {
 		}
 		return nil
 	}
-	if _, err := h.driver(); err != nil && args[0] == "run" {
-		return err
-	} else if err != nil && args[0] == "test" && !slices.Contains(args, "-c") {
-		fmt.Fprintf(stderr, "gocuda: only tests that do not import Gorgonia can run: %v\n", err)
+	switch _, noDriver := h.driver(); {
+	case args[0] == "run" && noDriver != nil:
+		return noDriver
+	case args[0] == "run": // the program's standard output stays a terminal
+		stderr = &adviser{to: stderr}
+	case args[0] == "test" && !slices.ContainsFunc(args, compilesOnly):
+		if stdout = (&adviser{to: stdout}); noDriver != nil {
+			fmt.Fprintf(stderr, "gocuda: only tests that do not import Gorgonia can run: %v\n", noDriver)
+		}
 	}
 	cmd := exec.Command("go", withCUDATag(args, h.getenv("GOFLAGS"))...)
 	cmd.Env, cmd.Stdin, cmd.Stdout, cmd.Stderr = append(os.Environ(), env...), os.Stdin, stdout, stderr
 	signal.Notify(make(chan os.Signal, 1), os.Interrupt) // the go tool gets it too, and ends first
 	return cmd.Run()
+}
+
+func compilesOnly(arg string) bool {
+	return slices.Contains([]string{"-c", "--c", "-c=true", "--c=true"}, arg)
 }
 
 // goValueFlags are the go tool's flags that take their value from the next argument.

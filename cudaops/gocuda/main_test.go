@@ -121,3 +121,14 @@ func TestTheTagJoinsTheUsers(t *testing.T) {
 		}
 	}
 }
+
+func TestAMissingKernelGetsAdviceOnce(t *testing.T) {
+	var out strings.Builder
+	w := &adviser{to: &out}
+	for _, part := range []string{"The tensor engine does not ha", "ve the function \"add_vv_f32\"\n", missingKernel} {
+		fmt.Fprint(w, part)
+	}
+	if want := "The tensor engine does not have the function \"add_vv_f32\"\n" + fuseAdvice + missingKernel; out.String() != want {
+		t.Errorf("got %q", out.String())
+	}
+}

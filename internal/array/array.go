@@ -45,6 +45,16 @@ func (a *Array) HasStrides(s Strides) bool {
 	return true
 }
 
+// Writable refuses an array that repeats its elements along an axis.
+func (a *Array) Writable() error {
+	for i, d := range a.Shape {
+		if d > 1 && a.Strides[i] == 0 && a.Count() > 0 {
+			return errs.New(errs.ErrArgument, "a tensor of %v with a stride of 0 cannot be written to", a.Spec)
+		}
+	}
+	return nil
+}
+
 // Overlaps reports whether the memory spanned by a and b has a byte in common.
 func (a *Array) Overlaps(b *Array) bool { return Overlap(a.Data, b.Data) }
 

@@ -80,8 +80,10 @@ func fromDense(t *tensor.Dense) (a Array, err error) {
 			a.Strides[i] = strides[i]
 		case len(strides) == 1 && d == a.Count(): // a column-major vector has one stride, whatever its rank
 			a.Strides[i] = strides[0]
+		default:
+			a.Strides[i] = -1
 		}
-		if d > 1 && (a.Strides[i] < 1 || a.Strides[i] > len(t.Raw)/(d-1)) {
+		if d > 1 && (a.Strides[i] < 0 || a.Strides[i] > len(t.Raw)/(d-1)) {
 			return a, errs.New(errs.ErrShape, "strides %v do not fit a tensor of shape %v", strides, t.Shape())
 		}
 		last += (d - 1) * a.Strides[i]

@@ -1,6 +1,7 @@
 package backend
 
 import (
+	"cmp"
 	"sync"
 
 	"github.com/gorgems/gorgems/internal/errs"
@@ -106,8 +107,10 @@ func (d *Device) Memory() (free, total int, err error) {
 	return free, total, err
 }
 
-// Close frees all that was allocated through d. A second call does nothing.
-func (d *Device) Close() error {
+// Close brings the weights back to the host, and frees all that was allocated through d.
+func (d *Device) Close() error { return cmp.Or(d.moveAllBack(), d.freeAll()) }
+
+func (d *Device) freeAll() error {
 	d.waits.Lock()
 	defer d.waits.Unlock()
 	if err := d.enter(); err != nil {

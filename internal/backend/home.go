@@ -70,7 +70,24 @@ func (d *Device) Move(t *tensor.Dense) (*Resident, error) {
 	r.home = &home{header: *t, memory: a}
 	r.home.tensor = register(t, r)
 	r.home.vacate()
-	return r, nil
+	return r, d.Do(func(Driver) error { r.own.weight = weak.Make(r); return nil })
+}
+
+// moveAllBack saves the weights from a Close.
+func (d *Device) moveAllBack() (err error) {
+	var weights []*Resident
+	d.mu.Lock()
+	for l := range d.leases {
+		if r := l.weight.Value(); r != nil && l.device == d {
+			weights = append(weights, r)
+		}
+	}
+	d.mu.Unlock()
+	for _, r := range weights {
+		_, failure := r.MoveBack()
+		err = cmp.Or(err, failure)
+	}
+	return err
 }
 
 func (h *home) vacate() {
@@ -91,8 +108,12 @@ func (r *Resident) followHome() error {
 	return cmp.Or(driver.Upload(r.own.at, h.memory.Data), driver.Wait())
 }
 
-// MoveBack returns the tensor on the host: the one that it took over from, if there is one. The Resident is then gone.
+// MoveBack returns the tensor on the host: the one that it took over from, if there is one. The Resident can
+// then only be read, which reads that tensor.
 func (r *Resident) MoveBack() (*tensor.Dense, error) {
+	if r.successor != nil {
+		return r.successor, nil
+	}
 	a, err := r.Host()
 	if err != nil {
 		return nil, err

@@ -21,6 +21,8 @@ type lease struct {
 	owner  weak.Pointer[block]
 	at     Address // of device memory, if the lease is on that
 	bytes  int
+	// weight is the tensor in that memory, if it has moved from the host.
+	weight weak.Pointer[Resident]
 	// release frees anything else, once no queued work needs it.
 	release func()
 }

@@ -200,6 +200,13 @@ func (r *Resident) Write(a *array.Array) error {
 
 // Read overwrites a host array of the tensor's spec, through its strides.
 func (r *Resident) Read(a *array.Array) error {
+	if r.successor != nil {
+		now, err := HostArray(r.successor, a.Spec)
+		if err != nil {
+			return err
+		}
+		return kernels.Copy(a, &now)
+	}
 	if a.Count() > 0 && !a.Packed() {
 		packed, err := r.Host()
 		if err != nil {

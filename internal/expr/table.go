@@ -36,7 +36,7 @@ func rows() []*Op {
 			Name: "mul", Builtin: "⊙", Go: binary(s.Mul, s.Mul, s.Mul), CUDA: "a * b", CUDAInt: "times(a, b)",
 			Deriv: func(g, _, a, b Value) (_, _ Value) { return b.Mul(g), a.Mul(g) },
 		}, {
-			Name: "pow", Builtin: "^", Go: binary(s.Pow, s.Pow, nil), CUDA: "pow(double(a), double(b))",
+			Name: "pow", Builtin: "^", Go: binary(s.Pow, s.Pow, nil), CUDA: "b == 2 ? a * a : b == 1 ? a : T(pow(double(a), double(b)))",
 			Deriv: func(g, y, a, b Value) (_, _ Value) {
 				return g.Mul(b).Mul(a.Do("pow", b.Sub(b.Num(1)))), g.Mul(y).Mul(a.Do("log"))
 			},
@@ -99,10 +99,10 @@ func rows() []*Op {
 			Name: "log1p", Builtin: "log1p", Go: viaFloat64(math.Log1p), CUDA: "log1p(double(a))",
 			Deriv: inverseSlope(func(_, a Value) Value { return a.Do("add", a.Num(1)) }),
 		}, {
-			Name: "sin", Builtin: "sin", Go: viaFloat64(math.Sin), CUDA: "sin(double(a))",
+			Name: "sin", Builtin: "sin", Go: viaFloat64(s.Sin), CUDA: "sin(double(a))",
 			Deriv: slope(func(_, a Value) Value { return a.Do("cos") }),
 		}, {
-			Name: "cos", Builtin: "cos", Go: viaFloat64(math.Cos), CUDA: "cos(double(a))",
+			Name: "cos", Builtin: "cos", Go: viaFloat64(s.Cos), CUDA: "cos(double(a))",
 			Deriv: slope(func(_, a Value) Value { return a.Do("sin").Neg() }),
 		}, {
 			Name: "tanh", Builtin: "tanh", Go: unary(s.Tanh32, s.Tanh64, nil), CUDA: "Tanh(m, a)",

@@ -1,6 +1,7 @@
 package node
 
 import (
+	"cmp"
 	"slices"
 
 	G "gorgonia.org/gorgonia"
@@ -8,11 +9,12 @@ import (
 	"github.com/gorgems/gorgems/internal/array"
 	"github.com/gorgems/gorgems/internal/errs"
 	"github.com/gorgems/gorgems/internal/upstream"
+	"github.com/gorgems/gorgems/kernels"
 )
 
 // Check returns the specs of a constructor's operands, or why they cannot be used. It changes nothing.
 func Check(operands ...*G.Node) ([]array.Spec, error) {
-	if err := upstream.Check(); err != nil {
+	if err := cmp.Or(upstream.Check(), kernels.Check()); err != nil {
 		return nil, err
 	}
 	var g *G.ExprGraph

@@ -18,11 +18,13 @@ import (
 // linked is the state of one tape machine. It must not point to the machine, which has a finalizer.
 type linked struct {
 	*Plan
-	registers     []G.Value
-	lateGradients G.Nodes
-	foreign       []*backend.Resident
-	running       bool
+	registers       []G.Value
+	lateGradients   G.Nodes
+	foreign         []*backend.Resident
+	running, closed bool
 }
+
+var errClosed = errs.New(errs.ErrReleased, "the machine was used after Close: make a new one")
 
 // link gives the calling machine a new tape, and starts its first run.
 func link(extern G.External, s Settings) error {
@@ -33,6 +35,9 @@ func link(extern G.External, s Settings) error {
 	engines := extern.(G.CUDAMachine).Engines()
 	if len(engines) == 0 {
 		return errs.New(errs.ErrDevice, "G.CompileFunction gives a machine no GPU: use G.NewTapeMachine on g.SubgraphRoots")
+	}
+	if engines[0].Context().Work() == nil {
+		return errClosed
 	}
 	if s.Device, err = s.device(); err != nil {
 		return err
@@ -59,6 +64,9 @@ func link(extern G.External, s Settings) error {
 }
 
 func (m *linked) start() error {
+	if m.closed {
+		return errClosed
+	}
 	m.running = true
 	if err := placeTotals(m.lateGradients, nil); err != nil {
 		return err
@@ -76,6 +84,7 @@ func (m *linked) finish() error {
 }
 
 func (m *linked) close() {
+	m.closed = true
 	m.unload()
 	for _, r := range m.foreign {
 		r.Free()

@@ -13,6 +13,7 @@ import (
 	"github.com/gorgems/gorgems/internal/lower"
 	"github.com/gorgems/gorgems/internal/node"
 	"github.com/gorgems/gorgems/internal/upstream"
+	"github.com/gorgems/gorgems/kernels"
 )
 
 // item is a node as the passes see it.
@@ -80,7 +81,7 @@ type model struct {
 type Result struct{ Swapped, Fused, Dropped, Left, Warnings []Change }
 
 func load(g *G.ExprGraph, opts Options) (*model, error) {
-	if err := upstream.Check(); err != nil {
+	if err := cmp.Or(upstream.Check(), kernels.Check()); err != nil {
 		return nil, err
 	}
 	if g == nil {

@@ -81,9 +81,6 @@ func Inverse[T Float](a T) T { return 1 / a }
 // InverseSqrt returns 1/√a.
 func InverseSqrt[T Float](a T) T { return 1 / Sqrt(a) }
 
-// Pow returns a to the power b.
-func Pow[T Float](a, b T) T { return T(math.Pow(float64(a), float64(b))) }
-
 // Log2 is exact on powers of two, and unlike math.Log2 keeps its accuracy just above 1.
 func Log2(a float64) float64 {
 	frac, exp := math.Frexp(a)

@@ -2,6 +2,7 @@
 package solver
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"reflect"
@@ -15,6 +16,7 @@ import (
 	"github.com/gorgems/gorgems/internal/errs"
 	"github.com/gorgems/gorgems/internal/lower"
 	"github.com/gorgems/gorgems/internal/upstream"
+	"github.com/gorgems/gorgems/kernels"
 )
 
 // Fused takes the steps of one of Gorgonia's solvers. The settings and the state stay that solver's own.
@@ -61,7 +63,7 @@ func New(stock G.Solver) (*Fused, error) {
 	if v := reflect.ValueOf(stock); stock == nil || v.Kind() == reflect.Pointer && v.IsNil() {
 		return nil, errs.New(errs.ErrArgument, "the solver is nil")
 	}
-	if err := upstream.Check(); err != nil {
+	if err := cmp.Or(upstream.Check(), kernels.Check()); err != nil {
 		return nil, err
 	}
 	live, err := upstream.ReachSolver(stock)
@@ -141,8 +143,10 @@ func (f *Fused) read(w *weight, position int, entry G.ValueGrad, update lower.Up
 			}
 		}
 	}
-	w.resident = w.values[gradient].Resident
-	return nil
+	if w.resident = w.values[gradient].Resident; w.values[value].Resident != nil {
+		return nil
+	}
+	return w.values[value].Host.Writable()
 }
 
 // identity tells values apart.

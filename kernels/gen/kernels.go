@@ -29,6 +29,7 @@ var functions = []struct {
 	{"remainder", "Remainder", 2, true, remainder},
 	{"hypot", "ExactHypot", 2, true, hypot},
 	{"", "Hypot", 2, true, plainHypot},
+	{"pow", "Pow", 2, false, smallPower},
 	{"min", "Min", 2, false, func(k *kernel, a, b value) value { return k.pick(k.less(b, a), b, a) }},
 	{"max", "Max", 2, false, func(k *kernel, a, b value) value { return k.pick(k.less(a, b), b, a) }},
 	{"lt", "Lt", 2, false, binary(opLess)},
@@ -93,6 +94,13 @@ func toBFloat16(k *kernel, a, _ value) value {
 	odd := k.do(opAnd, k.emit(opShiftRight, 16, a), k.raw(1))
 	rounded := k.emit(opShiftRight, 16, k.do(opIntAdd, k.do(opIntAdd, a, k.raw(0x7fff)), odd))
 	return k.pick(k.do(opEqual, a, a), rounded, k.raw(0x7fc0))
+}
+
+// smallPower does the exponents of a squared error and of its gradient, and leaves others to the fallback.
+func smallPower(k *kernel, a, b value) value {
+	squares, one := k.do(opEqual, b, k.num(2)), k.num(1)
+	k.do(opRequire, k.do(opEqual, k.pick(squares, one, b), one))
+	return k.pick(squares, k.mul(a, a), a)
 }
 
 // quotient floors the rounded a/b, which gives the true floor q or one more. Then r = a - q*b is exact or rounded

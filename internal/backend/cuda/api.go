@@ -36,6 +36,7 @@ type driverAPI struct {
 	MemcpyDtoDAsync         function `c:"cuMemcpyDtoDAsync_v2"`
 	MemsetD8Async           function `c:"cuMemsetD8Async"`
 	ModuleLoadData          function `c:"cuModuleLoadData"`
+	ModuleUnload            function `c:"cuModuleUnload"`
 	ModuleGetFunction       function `c:"cuModuleGetFunction"`
 	LaunchKernelEx          function `c:"cuLaunchKernelEx"`
 	EventCreate             function `c:"cuEventCreate"`

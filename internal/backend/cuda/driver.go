@@ -9,6 +9,7 @@ import (
 	"unsafe"
 
 	"github.com/gorgems/gorgems/internal/backend"
+	"github.com/gorgems/gorgems/internal/memo"
 	"github.com/gorgems/gorgems/internal/sched"
 )
 
@@ -29,7 +30,7 @@ type driver struct {
 	hasCuDNN func() bool
 	// Each of these guards the field after it.
 	compiling    sync.Mutex
-	functions    map[string]*loadedKernel
+	functions    memo.Memo[string, *loadedKernel]
 	startingBLAS sync.Mutex
 	blas         *blas
 	startingDNN  sync.Mutex

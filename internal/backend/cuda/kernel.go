@@ -1,6 +1,8 @@
 package cuda
 
 import (
+	"cmp"
+	"runtime"
 	"sync"
 	"unsafe"
 
@@ -43,44 +45,48 @@ func (d *driver) compileCall(op *prim.Call) (backend.Kernel, error) {
 	return d.prepareAll(kernels.Routines(op))
 }
 
-// loadedKernel serves every launch of one source.
+// mostKernels bounds the kernels that stay loaded while no schedule uses them.
+const mostKernels = 2048
+
+// loadedKernel serves every launch of one source. It is unloaded once it has been collected.
 type loadedKernel struct {
 	loading sync.Mutex
 	handle  uintptr
 }
 
 // function compiles and loads a launch's kernel on first use. It does not remember a failure.
-func (d *driver) function(l *kernels.Launch) (uintptr, error) {
+func (d *driver) function(l *kernels.Launch) (*loadedKernel, error) {
 	d.compiling.Lock()
-	k := d.functions[l.Key]
-	if k == nil {
-		k = new(loadedKernel)
-		d.functions[l.Key] = k
-	}
+	k := d.functions.Get(l.Key, func() *loadedKernel { return new(loadedKernel) })
 	d.compiling.Unlock()
 	k.loading.Lock()
 	defer k.loading.Unlock()
 	if k.handle != 0 {
-		return k.handle, nil
+		return k, nil
 	}
 	image, err := d.compiler.compile(l.Source(), d.capability)
 	if err != nil {
-		return 0, err
+		return nil, err
 	}
-	err = d.inContext(func() error {
+	return k, d.inContext(func() error {
 		var module uintptr
 		if err := d.do(d.ModuleLoadData, uintptr(unsafe.Pointer(&module)), uintptr(unsafe.Pointer(&image[0]))); err != nil {
 			return err
 		}
+		runtime.AddCleanup(k, d.unload, module)
 		return d.do(d.ModuleGetFunction, uintptr(unsafe.Pointer(&k.handle)), module, uintptr(unsafe.Pointer(cString("run"))))
 	})
-	return k.handle, err
+}
+
+// unload waits for any launch that is still queued. It fails only once the context is lost, which other calls report.
+func (d *driver) unload(module uintptr) {
+	_ = d.byDefault.Do(func(backend.Driver) error { return cmp.Or(d.Wait(), d.do(d.ModuleUnload, module)) })
 }
 
 // launch is one of our kernels with its arguments, of which only the addresses change.
 type launch struct {
 	*driver
-	handle uintptr
+	kernel *loadedKernel
 	*kernels.Launch
 	params  [1]*uint64
 	config  launchConfig
@@ -88,8 +94,8 @@ type launch struct {
 }
 
 func (d *driver) prepare(plan *kernels.Launch) (*launch, error) {
-	handle, err := d.function(plan)
-	l := &launch{driver: d, handle: handle, Launch: plan, params: [1]*uint64{&plan.Args[0]}}
+	kernel, err := d.function(plan)
+	l := &launch{driver: d, kernel: kernel, Launch: plan, params: [1]*uint64{&plan.Args[0]}}
 	l.config = launchConfig{grid: [3]uint32{uint32(plan.Blocks), 1, 1}, block: [3]uint32{uint32(plan.Threads), 1, 1}, stream: d.stream}
 	if d.capability >= 90 { // a kernel can start while the one before it ends: see await_predecessor
 		l.overlap = launchAttribute{id: programmaticSerialization, value: 1}
@@ -99,7 +105,7 @@ func (d *driver) prepare(plan *kernels.Launch) (*launch, error) {
 }
 
 func (l *launch) start() error {
-	return l.do(l.LaunchKernelEx, uintptr(unsafe.Pointer(&l.config)), l.handle, uintptr(unsafe.Pointer(&l.params)), 0)
+	return l.do(l.LaunchKernelEx, uintptr(unsafe.Pointer(&l.config)), l.kernel.handle, uintptr(unsafe.Pointer(&l.params)), 0)
 }
 
 func addressOf(v *prim.View, buffers []backend.Address) uint64 {

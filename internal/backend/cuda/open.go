@@ -9,6 +9,7 @@ import (
 
 	"github.com/gorgems/gorgems/internal/backend"
 	"github.com/gorgems/gorgems/internal/errs"
+	"github.com/gorgems/gorgems/internal/memo"
 )
 
 // cached is how much freed memory the pool keeps for the next allocation, until Memory is asked.
@@ -60,7 +61,7 @@ func open(index int) (*driver, error) {
 	if d := opened.drivers[index]; d != nil {
 		return d, nil
 	}
-	d := &driver{functions: map[string]*loadedKernel{}}
+	d := &driver{functions: memo.New[string, *loadedKernel](mostKernels)}
 	d.hasCuDNN = sync.OnceValue(func() bool { return cudnnLibrary.find(cudnnVersions) == nil })
 	if err := d.open(index); err != nil {
 		return nil, err

@@ -23,6 +23,8 @@ var avx2 = map[Key]Kernel{
 	{"remainder", dtype.Float64, dtype.Float64}:    {avx2Remainder64, 4},
 	{"hypot", dtype.Float32, dtype.Float32}:        {avx2ExactHypot32, 8},
 	{"hypot", dtype.Float64, dtype.Float64}:        {avx2ExactHypot64, 4},
+	{"pow", dtype.Float32, dtype.Float32}:          {avx2Pow32, 8},
+	{"pow", dtype.Float64, dtype.Float64}:          {avx2Pow64, 4},
 	{"min", dtype.Float32, dtype.Float32}:          {avx2Min32, 8},
 	{"min", dtype.Float64, dtype.Float64}:          {avx2Min64, 4},
 	{"max", dtype.Float32, dtype.Float32}:          {avx2Max32, 8},
@@ -162,6 +164,16 @@ func avx2ExactHypot32(dst, a, b *byte, n, aStep, bStep int, stream bool) (left i
 //
 //go:noescape
 func avx2ExactHypot64(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = pow(a[i*aStep], b[i*bStep]) }
+//
+//go:noescape
+func avx2Pow32(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = pow(a[i*aStep], b[i*bStep]) }
+//
+//go:noescape
+func avx2Pow64(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
 
 // for i := range n { dst[i] = min(a[i*aStep], b[i*bStep]) }
 //
@@ -470,6 +482,8 @@ var avx512 = map[Key]Kernel{
 	{"remainder", dtype.Float64, dtype.Float64}:    {avx512Remainder64, 8},
 	{"hypot", dtype.Float32, dtype.Float32}:        {avx512ExactHypot32, 16},
 	{"hypot", dtype.Float64, dtype.Float64}:        {avx512ExactHypot64, 8},
+	{"pow", dtype.Float32, dtype.Float32}:          {avx512Pow32, 16},
+	{"pow", dtype.Float64, dtype.Float64}:          {avx512Pow64, 8},
 	{"min", dtype.Float32, dtype.Float32}:          {avx512Min32, 16},
 	{"min", dtype.Float64, dtype.Float64}:          {avx512Min64, 8},
 	{"max", dtype.Float32, dtype.Float32}:          {avx512Max32, 16},
@@ -609,6 +623,16 @@ func avx512ExactHypot32(dst, a, b *byte, n, aStep, bStep int, stream bool) (left
 //
 //go:noescape
 func avx512ExactHypot64(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = pow(a[i*aStep], b[i*bStep]) }
+//
+//go:noescape
+func avx512Pow32(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = pow(a[i*aStep], b[i*bStep]) }
+//
+//go:noescape
+func avx512Pow64(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
 
 // for i := range n { dst[i] = min(a[i*aStep], b[i*bStep]) }
 //

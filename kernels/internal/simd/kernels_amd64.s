@@ -30,54 +30,54 @@ DATA constants<>+176(SB)/8, $0x26f0000000000000
 DATA constants<>+184(SB)/8, $0x1430000000000000
 DATA constants<>+192(SB)/8, $0x6bb0000000000000
 DATA constants<>+200(SB)/8, $0x7ff0000000000000
-DATA constants<>+208(SB)/8, $0x00000000c2dc0000
-DATA constants<>+216(SB)/8, $0x0000000042dc0000
-DATA constants<>+224(SB)/8, $0x000000003fb8aa3b
-DATA constants<>+232(SB)/8, $0x000000003f000000
-DATA constants<>+240(SB)/8, $0x000000003f317200
-DATA constants<>+248(SB)/8, $0x0000000035bfbe8e
-DATA constants<>+256(SB)/8, $0x0000000039500d01
-DATA constants<>+264(SB)/8, $0x000000003ab60b61
-DATA constants<>+272(SB)/8, $0x000000003c088889
-DATA constants<>+280(SB)/8, $0x000000003d2aaaab
-DATA constants<>+288(SB)/8, $0x000000003e2aaaab
-DATA constants<>+296(SB)/8, $0x000000004b00007f
-DATA constants<>+304(SB)/8, $0xc087700000000000
-DATA constants<>+312(SB)/8, $0x4087700000000000
-DATA constants<>+320(SB)/8, $0x3ff71547652b82fe
-DATA constants<>+328(SB)/8, $0x3fe0000000000000
-DATA constants<>+336(SB)/8, $0x3fe62e42fee00000
-DATA constants<>+344(SB)/8, $0x3dea39ef35793c76
-DATA constants<>+352(SB)/8, $0x3de6124613a86d09
-DATA constants<>+360(SB)/8, $0x3e21eed8eff8d898
-DATA constants<>+368(SB)/8, $0x3e5ae64567f544e4
-DATA constants<>+376(SB)/8, $0x3e927e4fb7789f5c
-DATA constants<>+384(SB)/8, $0x3ec71de3a556c734
-DATA constants<>+392(SB)/8, $0x3efa01a01a01a01a
-DATA constants<>+400(SB)/8, $0x3f2a01a01a01a01a
-DATA constants<>+408(SB)/8, $0x3f56c16c16c16c17
-DATA constants<>+416(SB)/8, $0x3f81111111111111
-DATA constants<>+424(SB)/8, $0x3fa5555555555555
-DATA constants<>+432(SB)/8, $0x3fc5555555555555
-DATA constants<>+440(SB)/8, $0x43300000000003ff
-DATA constants<>+448(SB)/8, $0x0000000000800000
-DATA constants<>+456(SB)/8, $0x00000000004afb0d
-DATA constants<>+464(SB)/8, $0x000000004b000096
-DATA constants<>+472(SB)/8, $0x00000000007fffff
-DATA constants<>+480(SB)/8, $0x000000003f3504f3
-DATA constants<>+488(SB)/8, $0x0000000040000000
-DATA constants<>+496(SB)/8, $0x000000003e638e39
-DATA constants<>+504(SB)/8, $0x000000003e924925
-DATA constants<>+512(SB)/8, $0x000000003ecccccd
-DATA constants<>+520(SB)/8, $0x000000003f2aaaab
-DATA constants<>+528(SB)/8, $0x000000007fc00000
-DATA constants<>+536(SB)/8, $0x00000000ff800000
-DATA constants<>+544(SB)/8, $0x0010000000000000
-DATA constants<>+552(SB)/8, $0x00095f619980c433
-DATA constants<>+560(SB)/8, $0x4330000000000433
-DATA constants<>+568(SB)/8, $0x000fffffffffffff
-DATA constants<>+576(SB)/8, $0x3fe6a09e667f3bcd
-DATA constants<>+584(SB)/8, $0x4000000000000000
+DATA constants<>+208(SB)/8, $0x0000000040000000
+DATA constants<>+216(SB)/8, $0x4000000000000000
+DATA constants<>+224(SB)/8, $0x00000000c2dc0000
+DATA constants<>+232(SB)/8, $0x0000000042dc0000
+DATA constants<>+240(SB)/8, $0x000000003fb8aa3b
+DATA constants<>+248(SB)/8, $0x000000003f000000
+DATA constants<>+256(SB)/8, $0x000000003f317200
+DATA constants<>+264(SB)/8, $0x0000000035bfbe8e
+DATA constants<>+272(SB)/8, $0x0000000039500d01
+DATA constants<>+280(SB)/8, $0x000000003ab60b61
+DATA constants<>+288(SB)/8, $0x000000003c088889
+DATA constants<>+296(SB)/8, $0x000000003d2aaaab
+DATA constants<>+304(SB)/8, $0x000000003e2aaaab
+DATA constants<>+312(SB)/8, $0x000000004b00007f
+DATA constants<>+320(SB)/8, $0xc087700000000000
+DATA constants<>+328(SB)/8, $0x4087700000000000
+DATA constants<>+336(SB)/8, $0x3ff71547652b82fe
+DATA constants<>+344(SB)/8, $0x3fe0000000000000
+DATA constants<>+352(SB)/8, $0x3fe62e42fee00000
+DATA constants<>+360(SB)/8, $0x3dea39ef35793c76
+DATA constants<>+368(SB)/8, $0x3de6124613a86d09
+DATA constants<>+376(SB)/8, $0x3e21eed8eff8d898
+DATA constants<>+384(SB)/8, $0x3e5ae64567f544e4
+DATA constants<>+392(SB)/8, $0x3e927e4fb7789f5c
+DATA constants<>+400(SB)/8, $0x3ec71de3a556c734
+DATA constants<>+408(SB)/8, $0x3efa01a01a01a01a
+DATA constants<>+416(SB)/8, $0x3f2a01a01a01a01a
+DATA constants<>+424(SB)/8, $0x3f56c16c16c16c17
+DATA constants<>+432(SB)/8, $0x3f81111111111111
+DATA constants<>+440(SB)/8, $0x3fa5555555555555
+DATA constants<>+448(SB)/8, $0x3fc5555555555555
+DATA constants<>+456(SB)/8, $0x43300000000003ff
+DATA constants<>+464(SB)/8, $0x0000000000800000
+DATA constants<>+472(SB)/8, $0x00000000004afb0d
+DATA constants<>+480(SB)/8, $0x000000004b000096
+DATA constants<>+488(SB)/8, $0x00000000007fffff
+DATA constants<>+496(SB)/8, $0x000000003f3504f3
+DATA constants<>+504(SB)/8, $0x000000003e638e39
+DATA constants<>+512(SB)/8, $0x000000003e924925
+DATA constants<>+520(SB)/8, $0x000000003ecccccd
+DATA constants<>+528(SB)/8, $0x000000003f2aaaab
+DATA constants<>+536(SB)/8, $0x000000007fc00000
+DATA constants<>+544(SB)/8, $0x00000000ff800000
+DATA constants<>+552(SB)/8, $0x0010000000000000
+DATA constants<>+560(SB)/8, $0x00095f619980c433
+DATA constants<>+568(SB)/8, $0x4330000000000433
+DATA constants<>+576(SB)/8, $0x000fffffffffffff
+DATA constants<>+584(SB)/8, $0x3fe6a09e667f3bcd
 DATA constants<>+592(SB)/8, $0x3fb8618618618618
 DATA constants<>+600(SB)/8, $0x3fbaf286bca1af28
 DATA constants<>+608(SB)/8, $0x3fbe1e1e1e1e1e1e
@@ -2732,6 +2732,192 @@ restLoop:
 	VBLENDVPD    Y1, Y9, Y11, Y10
 	VBLENDVPD    Y0, Y9, Y10, Y3
 	VMOVNTPS     Y3, (AX)
+	ADDQ         $0x20, AX
+	SUBQ         $0x00000004, DI
+	CMPQ         DI, $0x00000004
+	JGE          restLoop
+
+done:
+	TESTB R8, R8
+	JZ    leave
+	SFENCE
+
+leave:
+	VZEROUPPER
+	MOVQ DI, left+56(FP)
+	RET
+
+// func avx2Pow32(dst *byte, a *byte, b *byte, n int, aStep int, bStep int, stream bool) (left int)
+// Requires: AVX, MMX+
+TEXT ·avx2Pow32(SB), NOSPLIT, $128-64
+	MOVQ         dst+0(FP), AX
+	MOVQ         a+8(FP), CX
+	MOVQ         aStep+32(FP), DX
+	IMUL3Q       $0x20, DX, DX
+	TESTQ        DX, DX
+	JNZ          aReady
+	VBROADCASTSS (CX), Y0
+	LEAQ         32(SP), CX
+	ANDQ         $-32, CX
+	VMOVUPS      Y0, (CX)
+
+aReady:
+	MOVQ         b+16(FP), BX
+	MOVQ         bStep+40(FP), SI
+	IMUL3Q       $0x20, SI, SI
+	TESTQ        SI, SI
+	JNZ          bReady
+	VBROADCASTSS (BX), Y0
+	LEAQ         96(SP), BX
+	ANDQ         $-32, BX
+	VMOVUPS      Y0, (BX)
+
+bReady:
+	MOVQ  n+24(FP), DI
+	MOVB  stream+48(FP), R8
+	TESTB R8, R8
+	JNZ   streaming
+	CMPQ  DI, $0x00000008
+	JL    done
+
+cachedLoop:
+	VMOVUPS      (CX), Y0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Y1
+	ADDQ         SI, BX
+	VBROADCASTSS constants<>+208(SB), Y2
+	VCMPPS       $0x00, Y2, Y1, Y3
+	VBROADCASTSS constants<>+72(SB), Y4
+	VBLENDVPS    Y3, Y4, Y1, Y5
+	VCMPPS       $0x00, Y4, Y5, Y6
+	VMOVMSKPS    Y6, R9
+	CMPL         R9, $0x000000ff
+	JNE          done
+	VMULPS       Y0, Y0, Y7
+	VBLENDVPS    Y3, Y7, Y0, Y8
+	VMOVUPS      Y8, (AX)
+	ADDQ         $0x20, AX
+	SUBQ         $0x00000008, DI
+	CMPQ         DI, $0x00000008
+	JGE          cachedLoop
+	JMP          done
+
+streaming:
+	NOP
+	CMPQ DI, $0x00000008
+	JL   done
+
+restLoop:
+	PREFETCHT0   1024(CX)
+	PREFETCHT0   1024(BX)
+	VMOVUPS      (CX), Y0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Y1
+	ADDQ         SI, BX
+	VBROADCASTSS constants<>+208(SB), Y2
+	VCMPPS       $0x00, Y2, Y1, Y3
+	VBROADCASTSS constants<>+72(SB), Y4
+	VBLENDVPS    Y3, Y4, Y1, Y5
+	VCMPPS       $0x00, Y4, Y5, Y6
+	VMOVMSKPS    Y6, R9
+	CMPL         R9, $0x000000ff
+	JNE          done
+	VMULPS       Y0, Y0, Y7
+	VBLENDVPS    Y3, Y7, Y0, Y8
+	VMOVNTPS     Y8, (AX)
+	ADDQ         $0x20, AX
+	SUBQ         $0x00000008, DI
+	CMPQ         DI, $0x00000008
+	JGE          restLoop
+
+done:
+	TESTB R8, R8
+	JZ    leave
+	SFENCE
+
+leave:
+	VZEROUPPER
+	MOVQ DI, left+56(FP)
+	RET
+
+// func avx2Pow64(dst *byte, a *byte, b *byte, n int, aStep int, bStep int, stream bool) (left int)
+// Requires: AVX, MMX+
+TEXT ·avx2Pow64(SB), NOSPLIT, $128-64
+	MOVQ         dst+0(FP), AX
+	MOVQ         a+8(FP), CX
+	MOVQ         aStep+32(FP), DX
+	IMUL3Q       $0x20, DX, DX
+	TESTQ        DX, DX
+	JNZ          aReady
+	VBROADCASTSD (CX), Y0
+	LEAQ         32(SP), CX
+	ANDQ         $-32, CX
+	VMOVUPS      Y0, (CX)
+
+aReady:
+	MOVQ         b+16(FP), BX
+	MOVQ         bStep+40(FP), SI
+	IMUL3Q       $0x20, SI, SI
+	TESTQ        SI, SI
+	JNZ          bReady
+	VBROADCASTSD (BX), Y0
+	LEAQ         96(SP), BX
+	ANDQ         $-32, BX
+	VMOVUPS      Y0, (BX)
+
+bReady:
+	MOVQ  n+24(FP), DI
+	MOVB  stream+48(FP), R8
+	TESTB R8, R8
+	JNZ   streaming
+	CMPQ  DI, $0x00000004
+	JL    done
+
+cachedLoop:
+	VMOVUPS      (CX), Y0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Y1
+	ADDQ         SI, BX
+	VBROADCASTSD constants<>+216(SB), Y2
+	VCMPPD       $0x00, Y2, Y1, Y3
+	VBROADCASTSD constants<>+104(SB), Y4
+	VBLENDVPD    Y3, Y4, Y1, Y5
+	VCMPPD       $0x00, Y4, Y5, Y6
+	VMOVMSKPD    Y6, R9
+	CMPL         R9, $0x0000000f
+	JNE          done
+	VMULPD       Y0, Y0, Y7
+	VBLENDVPD    Y3, Y7, Y0, Y8
+	VMOVUPS      Y8, (AX)
+	ADDQ         $0x20, AX
+	SUBQ         $0x00000004, DI
+	CMPQ         DI, $0x00000004
+	JGE          cachedLoop
+	JMP          done
+
+streaming:
+	NOP
+	CMPQ DI, $0x00000004
+	JL   done
+
+restLoop:
+	PREFETCHT0   1024(CX)
+	PREFETCHT0   1024(BX)
+	VMOVUPS      (CX), Y0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Y1
+	ADDQ         SI, BX
+	VBROADCASTSD constants<>+216(SB), Y2
+	VCMPPD       $0x00, Y2, Y1, Y3
+	VBROADCASTSD constants<>+104(SB), Y4
+	VBLENDVPD    Y3, Y4, Y1, Y5
+	VCMPPD       $0x00, Y4, Y5, Y6
+	VMOVMSKPD    Y6, R9
+	CMPL         R9, $0x0000000f
+	JNE          done
+	VMULPD       Y0, Y0, Y7
+	VBLENDVPD    Y3, Y7, Y0, Y8
+	VMOVNTPS     Y8, (AX)
 	ADDQ         $0x20, AX
 	SUBQ         $0x00000004, DI
 	CMPQ         DI, $0x00000004
@@ -10485,56 +10671,56 @@ TEXT ·avx2Exp32(SB), NOSPLIT, $0-64
 cachedLoop:
 	VMOVUPS      (CX), Y0
 	ADDQ         DX, CX
-	VBROADCASTSS constants<>+208(SB), Y1
+	VBROADCASTSS constants<>+224(SB), Y1
 	VCMPPS       $0x11, Y1, Y0, Y2
 	VBROADCASTSS constants<>+0(SB), Y3
 	VBLENDVPS    Y2, Y3, Y0, Y4
-	VBROADCASTSS constants<>+216(SB), Y5
+	VBROADCASTSS constants<>+232(SB), Y5
 	VCMPPS       $0x11, Y4, Y5, Y6
 	VBLENDVPS    Y6, Y5, Y4, Y7
-	VBROADCASTSS constants<>+224(SB), Y8
+	VBROADCASTSS constants<>+240(SB), Y8
 	VMULPS       Y8, Y7, Y9
-	VBROADCASTSS constants<>+232(SB), Y10
+	VBROADCASTSS constants<>+248(SB), Y10
 	VADDPS       Y10, Y9, Y11
 	VROUNDPS     $0x09, Y11, Y12
-	VBROADCASTSS constants<>+240(SB), Y13
+	VBROADCASTSS constants<>+256(SB), Y13
 	VMULPS       Y13, Y12, Y1
 	VSUBPS       Y1, Y7, Y3
-	VBROADCASTSS constants<>+248(SB), Y0
+	VBROADCASTSS constants<>+264(SB), Y0
 	VMULPS       Y0, Y12, Y6
 	VSUBPS       Y6, Y3, Y5
-	VBROADCASTSS constants<>+256(SB), Y4
+	VBROADCASTSS constants<>+272(SB), Y4
 	VMULPS       Y5, Y4, Y8
-	VBROADCASTSS constants<>+264(SB), Y9
+	VBROADCASTSS constants<>+280(SB), Y9
 	VADDPS       Y9, Y8, Y10
 	VMULPS       Y5, Y10, Y11
-	VBROADCASTSS constants<>+272(SB), Y13
+	VBROADCASTSS constants<>+288(SB), Y13
 	VADDPS       Y13, Y11, Y7
 	VMULPS       Y5, Y7, Y1
-	VBROADCASTSS constants<>+280(SB), Y0
+	VBROADCASTSS constants<>+296(SB), Y0
 	VADDPS       Y0, Y1, Y3
 	VMULPS       Y5, Y3, Y6
-	VBROADCASTSS constants<>+288(SB), Y4
+	VBROADCASTSS constants<>+304(SB), Y4
 	VADDPS       Y4, Y6, Y8
 	VMULPS       Y5, Y8, Y9
-	VBROADCASTSS constants<>+232(SB), Y10
+	VBROADCASTSS constants<>+248(SB), Y10
 	VADDPS       Y10, Y9, Y11
 	VMULPS       Y5, Y5, Y13
 	VMULPS       Y11, Y13, Y7
 	VADDPS       Y7, Y5, Y1
-	VBROADCASTSS constants<>+232(SB), Y0
+	VBROADCASTSS constants<>+248(SB), Y0
 	VMULPS       Y0, Y12, Y3
 	VROUNDPS     $0x09, Y3, Y6
 	VBROADCASTSS constants<>+0(SB), Y4
 	VBROADCASTSS constants<>+72(SB), Y8
 	VADDPS       Y8, Y1, Y9
 	VBLENDVPS    Y2, Y4, Y9, Y10
-	VBROADCASTSS constants<>+296(SB), Y13
+	VBROADCASTSS constants<>+312(SB), Y13
 	VADDPS       Y13, Y6, Y11
 	VPSLLD       $0x17, Y11, Y5
 	VMULPS       Y5, Y10, Y7
 	VSUBPS       Y6, Y12, Y0
-	VBROADCASTSS constants<>+296(SB), Y3
+	VBROADCASTSS constants<>+312(SB), Y3
 	VADDPS       Y3, Y0, Y1
 	VPSLLD       $0x17, Y1, Y8
 	VMULPS       Y8, Y7, Y2
@@ -10554,56 +10740,56 @@ restLoop:
 	PREFETCHT0   1024(CX)
 	VMOVUPS      (CX), Y0
 	ADDQ         DX, CX
-	VBROADCASTSS constants<>+208(SB), Y1
+	VBROADCASTSS constants<>+224(SB), Y1
 	VCMPPS       $0x11, Y1, Y0, Y2
 	VBROADCASTSS constants<>+0(SB), Y3
 	VBLENDVPS    Y2, Y3, Y0, Y4
-	VBROADCASTSS constants<>+216(SB), Y5
+	VBROADCASTSS constants<>+232(SB), Y5
 	VCMPPS       $0x11, Y4, Y5, Y6
 	VBLENDVPS    Y6, Y5, Y4, Y7
-	VBROADCASTSS constants<>+224(SB), Y8
+	VBROADCASTSS constants<>+240(SB), Y8
 	VMULPS       Y8, Y7, Y9
-	VBROADCASTSS constants<>+232(SB), Y10
+	VBROADCASTSS constants<>+248(SB), Y10
 	VADDPS       Y10, Y9, Y11
 	VROUNDPS     $0x09, Y11, Y12
-	VBROADCASTSS constants<>+240(SB), Y13
+	VBROADCASTSS constants<>+256(SB), Y13
 	VMULPS       Y13, Y12, Y1
 	VSUBPS       Y1, Y7, Y3
-	VBROADCASTSS constants<>+248(SB), Y0
+	VBROADCASTSS constants<>+264(SB), Y0
 	VMULPS       Y0, Y12, Y6
 	VSUBPS       Y6, Y3, Y5
-	VBROADCASTSS constants<>+256(SB), Y4
+	VBROADCASTSS constants<>+272(SB), Y4
 	VMULPS       Y5, Y4, Y8
-	VBROADCASTSS constants<>+264(SB), Y9
+	VBROADCASTSS constants<>+280(SB), Y9
 	VADDPS       Y9, Y8, Y10
 	VMULPS       Y5, Y10, Y11
-	VBROADCASTSS constants<>+272(SB), Y13
+	VBROADCASTSS constants<>+288(SB), Y13
 	VADDPS       Y13, Y11, Y7
 	VMULPS       Y5, Y7, Y1
-	VBROADCASTSS constants<>+280(SB), Y0
+	VBROADCASTSS constants<>+296(SB), Y0
 	VADDPS       Y0, Y1, Y3
 	VMULPS       Y5, Y3, Y6
-	VBROADCASTSS constants<>+288(SB), Y4
+	VBROADCASTSS constants<>+304(SB), Y4
 	VADDPS       Y4, Y6, Y8
 	VMULPS       Y5, Y8, Y9
-	VBROADCASTSS constants<>+232(SB), Y10
+	VBROADCASTSS constants<>+248(SB), Y10
 	VADDPS       Y10, Y9, Y11
 	VMULPS       Y5, Y5, Y13
 	VMULPS       Y11, Y13, Y7
 	VADDPS       Y7, Y5, Y1
-	VBROADCASTSS constants<>+232(SB), Y0
+	VBROADCASTSS constants<>+248(SB), Y0
 	VMULPS       Y0, Y12, Y3
 	VROUNDPS     $0x09, Y3, Y6
 	VBROADCASTSS constants<>+0(SB), Y4
 	VBROADCASTSS constants<>+72(SB), Y8
 	VADDPS       Y8, Y1, Y9
 	VBLENDVPS    Y2, Y4, Y9, Y10
-	VBROADCASTSS constants<>+296(SB), Y13
+	VBROADCASTSS constants<>+312(SB), Y13
 	VADDPS       Y13, Y6, Y11
 	VPSLLD       $0x17, Y11, Y5
 	VMULPS       Y5, Y10, Y7
 	VSUBPS       Y6, Y12, Y0
-	VBROADCASTSS constants<>+296(SB), Y3
+	VBROADCASTSS constants<>+312(SB), Y3
 	VADDPS       Y3, Y0, Y1
 	VPSLLD       $0x17, Y1, Y8
 	VMULPS       Y8, Y7, Y2
@@ -10639,74 +10825,74 @@ TEXT ·avx2Exp64(SB), NOSPLIT, $0-64
 cachedLoop:
 	VMOVUPS      (CX), Y0
 	ADDQ         DX, CX
-	VBROADCASTSD constants<>+304(SB), Y1
+	VBROADCASTSD constants<>+320(SB), Y1
 	VCMPPD       $0x11, Y1, Y0, Y2
 	VBROADCASTSD constants<>+0(SB), Y3
 	VBLENDVPD    Y2, Y3, Y0, Y4
-	VBROADCASTSD constants<>+312(SB), Y5
+	VBROADCASTSD constants<>+328(SB), Y5
 	VCMPPD       $0x11, Y4, Y5, Y6
 	VBLENDVPD    Y6, Y5, Y4, Y7
-	VBROADCASTSD constants<>+320(SB), Y8
+	VBROADCASTSD constants<>+336(SB), Y8
 	VMULPD       Y8, Y7, Y9
-	VBROADCASTSD constants<>+328(SB), Y10
+	VBROADCASTSD constants<>+344(SB), Y10
 	VADDPD       Y10, Y9, Y11
 	VROUNDPD     $0x09, Y11, Y12
-	VBROADCASTSD constants<>+336(SB), Y13
+	VBROADCASTSD constants<>+352(SB), Y13
 	VMULPD       Y13, Y12, Y1
 	VSUBPD       Y1, Y7, Y3
-	VBROADCASTSD constants<>+344(SB), Y0
+	VBROADCASTSD constants<>+360(SB), Y0
 	VMULPD       Y0, Y12, Y6
 	VSUBPD       Y6, Y3, Y5
-	VBROADCASTSD constants<>+352(SB), Y4
+	VBROADCASTSD constants<>+368(SB), Y4
 	VMULPD       Y5, Y4, Y8
-	VBROADCASTSD constants<>+360(SB), Y9
+	VBROADCASTSD constants<>+376(SB), Y9
 	VADDPD       Y9, Y8, Y10
 	VMULPD       Y5, Y10, Y11
-	VBROADCASTSD constants<>+368(SB), Y13
+	VBROADCASTSD constants<>+384(SB), Y13
 	VADDPD       Y13, Y11, Y7
 	VMULPD       Y5, Y7, Y1
-	VBROADCASTSD constants<>+376(SB), Y0
+	VBROADCASTSD constants<>+392(SB), Y0
 	VADDPD       Y0, Y1, Y3
 	VMULPD       Y5, Y3, Y6
-	VBROADCASTSD constants<>+384(SB), Y4
+	VBROADCASTSD constants<>+400(SB), Y4
 	VADDPD       Y4, Y6, Y8
 	VMULPD       Y5, Y8, Y9
-	VBROADCASTSD constants<>+392(SB), Y10
+	VBROADCASTSD constants<>+408(SB), Y10
 	VADDPD       Y10, Y9, Y11
 	VMULPD       Y5, Y11, Y13
-	VBROADCASTSD constants<>+400(SB), Y7
+	VBROADCASTSD constants<>+416(SB), Y7
 	VADDPD       Y7, Y13, Y1
 	VMULPD       Y5, Y1, Y0
-	VBROADCASTSD constants<>+408(SB), Y3
+	VBROADCASTSD constants<>+424(SB), Y3
 	VADDPD       Y3, Y0, Y6
 	VMULPD       Y5, Y6, Y4
-	VBROADCASTSD constants<>+416(SB), Y8
+	VBROADCASTSD constants<>+432(SB), Y8
 	VADDPD       Y8, Y4, Y9
 	VMULPD       Y5, Y9, Y10
-	VBROADCASTSD constants<>+424(SB), Y11
+	VBROADCASTSD constants<>+440(SB), Y11
 	VADDPD       Y11, Y10, Y13
 	VMULPD       Y5, Y13, Y7
-	VBROADCASTSD constants<>+432(SB), Y1
+	VBROADCASTSD constants<>+448(SB), Y1
 	VADDPD       Y1, Y7, Y0
 	VMULPD       Y5, Y0, Y3
-	VBROADCASTSD constants<>+328(SB), Y6
+	VBROADCASTSD constants<>+344(SB), Y6
 	VADDPD       Y6, Y3, Y4
 	VMULPD       Y5, Y5, Y8
 	VMULPD       Y4, Y8, Y9
 	VADDPD       Y9, Y5, Y10
-	VBROADCASTSD constants<>+328(SB), Y11
+	VBROADCASTSD constants<>+344(SB), Y11
 	VMULPD       Y11, Y12, Y13
 	VROUNDPD     $0x09, Y13, Y7
 	VBROADCASTSD constants<>+0(SB), Y1
 	VBROADCASTSD constants<>+104(SB), Y0
 	VADDPD       Y0, Y10, Y3
 	VBLENDVPD    Y2, Y1, Y3, Y6
-	VBROADCASTSD constants<>+440(SB), Y8
+	VBROADCASTSD constants<>+456(SB), Y8
 	VADDPD       Y8, Y7, Y4
 	VPSLLQ       $0x34, Y4, Y5
 	VMULPD       Y5, Y6, Y9
 	VSUBPD       Y7, Y12, Y11
-	VBROADCASTSD constants<>+440(SB), Y13
+	VBROADCASTSD constants<>+456(SB), Y13
 	VADDPD       Y13, Y11, Y10
 	VPSLLQ       $0x34, Y10, Y0
 	VMULPD       Y0, Y9, Y2
@@ -10726,74 +10912,74 @@ restLoop:
 	PREFETCHT0   1024(CX)
 	VMOVUPS      (CX), Y0
 	ADDQ         DX, CX
-	VBROADCASTSD constants<>+304(SB), Y1
+	VBROADCASTSD constants<>+320(SB), Y1
 	VCMPPD       $0x11, Y1, Y0, Y2
 	VBROADCASTSD constants<>+0(SB), Y3
 	VBLENDVPD    Y2, Y3, Y0, Y4
-	VBROADCASTSD constants<>+312(SB), Y5
+	VBROADCASTSD constants<>+328(SB), Y5
 	VCMPPD       $0x11, Y4, Y5, Y6
 	VBLENDVPD    Y6, Y5, Y4, Y7
-	VBROADCASTSD constants<>+320(SB), Y8
+	VBROADCASTSD constants<>+336(SB), Y8
 	VMULPD       Y8, Y7, Y9
-	VBROADCASTSD constants<>+328(SB), Y10
+	VBROADCASTSD constants<>+344(SB), Y10
 	VADDPD       Y10, Y9, Y11
 	VROUNDPD     $0x09, Y11, Y12
-	VBROADCASTSD constants<>+336(SB), Y13
+	VBROADCASTSD constants<>+352(SB), Y13
 	VMULPD       Y13, Y12, Y1
 	VSUBPD       Y1, Y7, Y3
-	VBROADCASTSD constants<>+344(SB), Y0
+	VBROADCASTSD constants<>+360(SB), Y0
 	VMULPD       Y0, Y12, Y6
 	VSUBPD       Y6, Y3, Y5
-	VBROADCASTSD constants<>+352(SB), Y4
+	VBROADCASTSD constants<>+368(SB), Y4
 	VMULPD       Y5, Y4, Y8
-	VBROADCASTSD constants<>+360(SB), Y9
+	VBROADCASTSD constants<>+376(SB), Y9
 	VADDPD       Y9, Y8, Y10
 	VMULPD       Y5, Y10, Y11
-	VBROADCASTSD constants<>+368(SB), Y13
+	VBROADCASTSD constants<>+384(SB), Y13
 	VADDPD       Y13, Y11, Y7
 	VMULPD       Y5, Y7, Y1
-	VBROADCASTSD constants<>+376(SB), Y0
+	VBROADCASTSD constants<>+392(SB), Y0
 	VADDPD       Y0, Y1, Y3
 	VMULPD       Y5, Y3, Y6
-	VBROADCASTSD constants<>+384(SB), Y4
+	VBROADCASTSD constants<>+400(SB), Y4
 	VADDPD       Y4, Y6, Y8
 	VMULPD       Y5, Y8, Y9
-	VBROADCASTSD constants<>+392(SB), Y10
+	VBROADCASTSD constants<>+408(SB), Y10
 	VADDPD       Y10, Y9, Y11
 	VMULPD       Y5, Y11, Y13
-	VBROADCASTSD constants<>+400(SB), Y7
+	VBROADCASTSD constants<>+416(SB), Y7
 	VADDPD       Y7, Y13, Y1
 	VMULPD       Y5, Y1, Y0
-	VBROADCASTSD constants<>+408(SB), Y3
+	VBROADCASTSD constants<>+424(SB), Y3
 	VADDPD       Y3, Y0, Y6
 	VMULPD       Y5, Y6, Y4
-	VBROADCASTSD constants<>+416(SB), Y8
+	VBROADCASTSD constants<>+432(SB), Y8
 	VADDPD       Y8, Y4, Y9
 	VMULPD       Y5, Y9, Y10
-	VBROADCASTSD constants<>+424(SB), Y11
+	VBROADCASTSD constants<>+440(SB), Y11
 	VADDPD       Y11, Y10, Y13
 	VMULPD       Y5, Y13, Y7
-	VBROADCASTSD constants<>+432(SB), Y1
+	VBROADCASTSD constants<>+448(SB), Y1
 	VADDPD       Y1, Y7, Y0
 	VMULPD       Y5, Y0, Y3
-	VBROADCASTSD constants<>+328(SB), Y6
+	VBROADCASTSD constants<>+344(SB), Y6
 	VADDPD       Y6, Y3, Y4
 	VMULPD       Y5, Y5, Y8
 	VMULPD       Y4, Y8, Y9
 	VADDPD       Y9, Y5, Y10
-	VBROADCASTSD constants<>+328(SB), Y11
+	VBROADCASTSD constants<>+344(SB), Y11
 	VMULPD       Y11, Y12, Y13
 	VROUNDPD     $0x09, Y13, Y7
 	VBROADCASTSD constants<>+0(SB), Y1
 	VBROADCASTSD constants<>+104(SB), Y0
 	VADDPD       Y0, Y10, Y3
 	VBLENDVPD    Y2, Y1, Y3, Y6
-	VBROADCASTSD constants<>+440(SB), Y8
+	VBROADCASTSD constants<>+456(SB), Y8
 	VADDPD       Y8, Y7, Y4
 	VPSLLQ       $0x34, Y4, Y5
 	VMULPD       Y5, Y6, Y9
 	VSUBPD       Y7, Y12, Y11
-	VBROADCASTSD constants<>+440(SB), Y13
+	VBROADCASTSD constants<>+456(SB), Y13
 	VADDPD       Y13, Y11, Y10
 	VPSLLQ       $0x34, Y10, Y0
 	VMULPD       Y0, Y9, Y2
@@ -10829,50 +11015,50 @@ TEXT ·avx2Log32(SB), NOSPLIT, $0-64
 cachedLoop:
 	VMOVUPS      (CX), Y0
 	ADDQ         DX, CX
-	VBROADCASTSS constants<>+448(SB), Y1
+	VBROADCASTSS constants<>+464(SB), Y1
 	VCMPPS       $0x11, Y1, Y0, Y2
 	VBROADCASTSS constants<>+112(SB), Y3
 	VMULPS       Y3, Y0, Y4
 	VBLENDVPS    Y2, Y4, Y0, Y5
-	VBROADCASTSS constants<>+456(SB), Y6
+	VBROADCASTSS constants<>+472(SB), Y6
 	VPADDD       Y6, Y5, Y7
 	VPSRLD       $0x17, Y7, Y8
 	VBROADCASTSS constants<>+112(SB), Y9
 	VORPS        Y9, Y8, Y10
-	VBROADCASTSS constants<>+464(SB), Y11
-	VBROADCASTSS constants<>+296(SB), Y12
+	VBROADCASTSS constants<>+480(SB), Y11
+	VBROADCASTSS constants<>+312(SB), Y12
 	VBLENDVPS    Y2, Y11, Y12, Y13
 	VSUBPS       Y13, Y10, Y1
-	VBROADCASTSS constants<>+472(SB), Y3
+	VBROADCASTSS constants<>+488(SB), Y3
 	VANDPS       Y3, Y7, Y4
-	VBROADCASTSS constants<>+480(SB), Y5
+	VBROADCASTSS constants<>+496(SB), Y5
 	VPADDD       Y5, Y4, Y6
 	VBROADCASTSS constants<>+72(SB), Y8
 	VSUBPS       Y8, Y6, Y9
-	VBROADCASTSS constants<>+488(SB), Y2
+	VBROADCASTSS constants<>+208(SB), Y2
 	VADDPS       Y2, Y9, Y11
 	VDIVPS       Y11, Y9, Y12
 	VMULPS       Y12, Y12, Y10
-	VBROADCASTSS constants<>+496(SB), Y13
+	VBROADCASTSS constants<>+504(SB), Y13
 	VMULPS       Y10, Y13, Y7
-	VBROADCASTSS constants<>+504(SB), Y3
+	VBROADCASTSS constants<>+512(SB), Y3
 	VADDPS       Y3, Y7, Y4
 	VMULPS       Y10, Y4, Y5
-	VBROADCASTSS constants<>+512(SB), Y6
+	VBROADCASTSS constants<>+520(SB), Y6
 	VADDPS       Y6, Y5, Y8
 	VMULPS       Y10, Y8, Y2
-	VBROADCASTSS constants<>+520(SB), Y11
+	VBROADCASTSS constants<>+528(SB), Y11
 	VADDPS       Y11, Y2, Y13
 	VMULPS       Y13, Y10, Y7
 	VMULPS       Y9, Y9, Y3
-	VBROADCASTSS constants<>+232(SB), Y4
+	VBROADCASTSS constants<>+248(SB), Y4
 	VMULPS       Y4, Y3, Y5
 	VADDPS       Y7, Y5, Y6
 	VMULPS       Y6, Y12, Y8
-	VBROADCASTSS constants<>+248(SB), Y2
+	VBROADCASTSS constants<>+264(SB), Y2
 	VMULPS       Y2, Y1, Y11
 	VADDPS       Y11, Y8, Y10
-	VBROADCASTSS constants<>+240(SB), Y13
+	VBROADCASTSS constants<>+256(SB), Y13
 	VMULPS       Y13, Y1, Y3
 	VSUBPS       Y10, Y5, Y4
 	VSUBPS       Y4, Y9, Y7
@@ -10882,11 +11068,11 @@ cachedLoop:
 	VBLENDVPS    Y2, Y12, Y0, Y8
 	VBROADCASTSS constants<>+0(SB), Y11
 	VCMPPS       $0x11, Y11, Y0, Y1
-	VBROADCASTSS constants<>+528(SB), Y13
+	VBROADCASTSS constants<>+536(SB), Y13
 	VBLENDVPS    Y1, Y13, Y8, Y5
 	VBROADCASTSS constants<>+0(SB), Y10
 	VCMPPS       $0x00, Y10, Y0, Y9
-	VBROADCASTSS constants<>+536(SB), Y4
+	VBROADCASTSS constants<>+544(SB), Y4
 	VBLENDVPS    Y9, Y4, Y5, Y3
 	VMOVUPS      Y3, (AX)
 	ADDQ         $0x20, AX
@@ -10904,50 +11090,50 @@ restLoop:
 	PREFETCHT0   1024(CX)
 	VMOVUPS      (CX), Y0
 	ADDQ         DX, CX
-	VBROADCASTSS constants<>+448(SB), Y1
+	VBROADCASTSS constants<>+464(SB), Y1
 	VCMPPS       $0x11, Y1, Y0, Y2
 	VBROADCASTSS constants<>+112(SB), Y3
 	VMULPS       Y3, Y0, Y4
 	VBLENDVPS    Y2, Y4, Y0, Y5
-	VBROADCASTSS constants<>+456(SB), Y6
+	VBROADCASTSS constants<>+472(SB), Y6
 	VPADDD       Y6, Y5, Y7
 	VPSRLD       $0x17, Y7, Y8
 	VBROADCASTSS constants<>+112(SB), Y9
 	VORPS        Y9, Y8, Y10
-	VBROADCASTSS constants<>+464(SB), Y11
-	VBROADCASTSS constants<>+296(SB), Y12
+	VBROADCASTSS constants<>+480(SB), Y11
+	VBROADCASTSS constants<>+312(SB), Y12
 	VBLENDVPS    Y2, Y11, Y12, Y13
 	VSUBPS       Y13, Y10, Y1
-	VBROADCASTSS constants<>+472(SB), Y3
+	VBROADCASTSS constants<>+488(SB), Y3
 	VANDPS       Y3, Y7, Y4
-	VBROADCASTSS constants<>+480(SB), Y5
+	VBROADCASTSS constants<>+496(SB), Y5
 	VPADDD       Y5, Y4, Y6
 	VBROADCASTSS constants<>+72(SB), Y8
 	VSUBPS       Y8, Y6, Y9
-	VBROADCASTSS constants<>+488(SB), Y2
+	VBROADCASTSS constants<>+208(SB), Y2
 	VADDPS       Y2, Y9, Y11
 	VDIVPS       Y11, Y9, Y12
 	VMULPS       Y12, Y12, Y10
-	VBROADCASTSS constants<>+496(SB), Y13
+	VBROADCASTSS constants<>+504(SB), Y13
 	VMULPS       Y10, Y13, Y7
-	VBROADCASTSS constants<>+504(SB), Y3
+	VBROADCASTSS constants<>+512(SB), Y3
 	VADDPS       Y3, Y7, Y4
 	VMULPS       Y10, Y4, Y5
-	VBROADCASTSS constants<>+512(SB), Y6
+	VBROADCASTSS constants<>+520(SB), Y6
 	VADDPS       Y6, Y5, Y8
 	VMULPS       Y10, Y8, Y2
-	VBROADCASTSS constants<>+520(SB), Y11
+	VBROADCASTSS constants<>+528(SB), Y11
 	VADDPS       Y11, Y2, Y13
 	VMULPS       Y13, Y10, Y7
 	VMULPS       Y9, Y9, Y3
-	VBROADCASTSS constants<>+232(SB), Y4
+	VBROADCASTSS constants<>+248(SB), Y4
 	VMULPS       Y4, Y3, Y5
 	VADDPS       Y7, Y5, Y6
 	VMULPS       Y6, Y12, Y8
-	VBROADCASTSS constants<>+248(SB), Y2
+	VBROADCASTSS constants<>+264(SB), Y2
 	VMULPS       Y2, Y1, Y11
 	VADDPS       Y11, Y8, Y10
-	VBROADCASTSS constants<>+240(SB), Y13
+	VBROADCASTSS constants<>+256(SB), Y13
 	VMULPS       Y13, Y1, Y3
 	VSUBPS       Y10, Y5, Y4
 	VSUBPS       Y4, Y9, Y7
@@ -10957,11 +11143,11 @@ restLoop:
 	VBLENDVPS    Y2, Y12, Y0, Y8
 	VBROADCASTSS constants<>+0(SB), Y11
 	VCMPPS       $0x11, Y11, Y0, Y1
-	VBROADCASTSS constants<>+528(SB), Y13
+	VBROADCASTSS constants<>+536(SB), Y13
 	VBLENDVPS    Y1, Y13, Y8, Y5
 	VBROADCASTSS constants<>+0(SB), Y10
 	VCMPPS       $0x00, Y10, Y0, Y9
-	VBROADCASTSS constants<>+536(SB), Y4
+	VBROADCASTSS constants<>+544(SB), Y4
 	VBLENDVPS    Y9, Y4, Y5, Y3
 	VMOVNTPS     Y3, (AX)
 	ADDQ         $0x20, AX
@@ -10995,27 +11181,27 @@ TEXT ·avx2Log64(SB), NOSPLIT, $0-64
 cachedLoop:
 	VMOVUPS      (CX), Y0
 	ADDQ         DX, CX
-	VBROADCASTSD constants<>+544(SB), Y1
+	VBROADCASTSD constants<>+552(SB), Y1
 	VCMPPD       $0x11, Y1, Y0, Y2
 	VBROADCASTSD constants<>+120(SB), Y3
 	VMULPD       Y3, Y0, Y4
 	VBLENDVPD    Y2, Y4, Y0, Y5
-	VBROADCASTSD constants<>+552(SB), Y6
+	VBROADCASTSD constants<>+560(SB), Y6
 	VPADDQ       Y6, Y5, Y7
 	VPSRLQ       $0x34, Y7, Y8
 	VBROADCASTSD constants<>+120(SB), Y9
 	VORPS        Y9, Y8, Y10
-	VBROADCASTSD constants<>+560(SB), Y11
-	VBROADCASTSD constants<>+440(SB), Y12
+	VBROADCASTSD constants<>+568(SB), Y11
+	VBROADCASTSD constants<>+456(SB), Y12
 	VBLENDVPD    Y2, Y11, Y12, Y13
 	VSUBPD       Y13, Y10, Y1
-	VBROADCASTSD constants<>+568(SB), Y3
+	VBROADCASTSD constants<>+576(SB), Y3
 	VANDPS       Y3, Y7, Y4
-	VBROADCASTSD constants<>+576(SB), Y5
+	VBROADCASTSD constants<>+584(SB), Y5
 	VPADDQ       Y5, Y4, Y6
 	VBROADCASTSD constants<>+104(SB), Y8
 	VSUBPD       Y8, Y6, Y9
-	VBROADCASTSD constants<>+584(SB), Y2
+	VBROADCASTSD constants<>+216(SB), Y2
 	VADDPD       Y2, Y9, Y11
 	VDIVPD       Y11, Y9, Y12
 	VMULPD       Y12, Y12, Y10
@@ -11049,14 +11235,14 @@ cachedLoop:
 	VADDPD       Y11, Y2, Y13
 	VMULPD       Y13, Y10, Y7
 	VMULPD       Y9, Y9, Y3
-	VBROADCASTSD constants<>+328(SB), Y4
+	VBROADCASTSD constants<>+344(SB), Y4
 	VMULPD       Y4, Y3, Y5
 	VADDPD       Y7, Y5, Y6
 	VMULPD       Y6, Y12, Y8
-	VBROADCASTSD constants<>+344(SB), Y2
+	VBROADCASTSD constants<>+360(SB), Y2
 	VMULPD       Y2, Y1, Y11
 	VADDPD       Y11, Y8, Y10
-	VBROADCASTSD constants<>+336(SB), Y13
+	VBROADCASTSD constants<>+352(SB), Y13
 	VMULPD       Y13, Y1, Y3
 	VSUBPD       Y10, Y5, Y4
 	VSUBPD       Y4, Y9, Y7
@@ -11088,27 +11274,27 @@ restLoop:
 	PREFETCHT0   1024(CX)
 	VMOVUPS      (CX), Y0
 	ADDQ         DX, CX
-	VBROADCASTSD constants<>+544(SB), Y1
+	VBROADCASTSD constants<>+552(SB), Y1
 	VCMPPD       $0x11, Y1, Y0, Y2
 	VBROADCASTSD constants<>+120(SB), Y3
 	VMULPD       Y3, Y0, Y4
 	VBLENDVPD    Y2, Y4, Y0, Y5
-	VBROADCASTSD constants<>+552(SB), Y6
+	VBROADCASTSD constants<>+560(SB), Y6
 	VPADDQ       Y6, Y5, Y7
 	VPSRLQ       $0x34, Y7, Y8
 	VBROADCASTSD constants<>+120(SB), Y9
 	VORPS        Y9, Y8, Y10
-	VBROADCASTSD constants<>+560(SB), Y11
-	VBROADCASTSD constants<>+440(SB), Y12
+	VBROADCASTSD constants<>+568(SB), Y11
+	VBROADCASTSD constants<>+456(SB), Y12
 	VBLENDVPD    Y2, Y11, Y12, Y13
 	VSUBPD       Y13, Y10, Y1
-	VBROADCASTSD constants<>+568(SB), Y3
+	VBROADCASTSD constants<>+576(SB), Y3
 	VANDPS       Y3, Y7, Y4
-	VBROADCASTSD constants<>+576(SB), Y5
+	VBROADCASTSD constants<>+584(SB), Y5
 	VPADDQ       Y5, Y4, Y6
 	VBROADCASTSD constants<>+104(SB), Y8
 	VSUBPD       Y8, Y6, Y9
-	VBROADCASTSD constants<>+584(SB), Y2
+	VBROADCASTSD constants<>+216(SB), Y2
 	VADDPD       Y2, Y9, Y11
 	VDIVPD       Y11, Y9, Y12
 	VMULPD       Y12, Y12, Y10
@@ -11142,14 +11328,14 @@ restLoop:
 	VADDPD       Y11, Y2, Y13
 	VMULPD       Y13, Y10, Y7
 	VMULPD       Y9, Y9, Y3
-	VBROADCASTSD constants<>+328(SB), Y4
+	VBROADCASTSD constants<>+344(SB), Y4
 	VMULPD       Y4, Y3, Y5
 	VADDPD       Y7, Y5, Y6
 	VMULPD       Y6, Y12, Y8
-	VBROADCASTSD constants<>+344(SB), Y2
+	VBROADCASTSD constants<>+360(SB), Y2
 	VMULPD       Y2, Y1, Y11
 	VADDPD       Y11, Y8, Y10
-	VBROADCASTSD constants<>+336(SB), Y13
+	VBROADCASTSD constants<>+352(SB), Y13
 	VMULPD       Y13, Y1, Y3
 	VSUBPD       Y10, Y5, Y4
 	VSUBPD       Y4, Y9, Y7
@@ -11203,44 +11389,44 @@ cachedLoop:
 	VCMPPS       $0x11, Y1, Y2, Y3
 	VBLENDVPS    Y3, Y2, Y1, Y4
 	VADDPS       Y4, Y4, Y5
-	VBROADCASTSS constants<>+224(SB), Y6
+	VBROADCASTSS constants<>+240(SB), Y6
 	VMULPS       Y6, Y5, Y7
-	VBROADCASTSS constants<>+232(SB), Y8
+	VBROADCASTSS constants<>+248(SB), Y8
 	VADDPS       Y8, Y7, Y9
 	VROUNDPS     $0x09, Y9, Y10
-	VBROADCASTSS constants<>+240(SB), Y11
+	VBROADCASTSS constants<>+256(SB), Y11
 	VMULPS       Y11, Y10, Y12
 	VSUBPS       Y12, Y5, Y13
-	VBROADCASTSS constants<>+248(SB), Y3
+	VBROADCASTSS constants<>+264(SB), Y3
 	VMULPS       Y3, Y10, Y2
 	VSUBPS       Y2, Y13, Y1
-	VBROADCASTSS constants<>+256(SB), Y4
+	VBROADCASTSS constants<>+272(SB), Y4
 	VMULPS       Y1, Y4, Y6
-	VBROADCASTSS constants<>+264(SB), Y7
+	VBROADCASTSS constants<>+280(SB), Y7
 	VADDPS       Y7, Y6, Y8
 	VMULPS       Y1, Y8, Y9
-	VBROADCASTSS constants<>+272(SB), Y11
+	VBROADCASTSS constants<>+288(SB), Y11
 	VADDPS       Y11, Y9, Y5
 	VMULPS       Y1, Y5, Y12
-	VBROADCASTSS constants<>+280(SB), Y3
+	VBROADCASTSS constants<>+296(SB), Y3
 	VADDPS       Y3, Y12, Y13
 	VMULPS       Y1, Y13, Y2
-	VBROADCASTSS constants<>+288(SB), Y4
+	VBROADCASTSS constants<>+304(SB), Y4
 	VADDPS       Y4, Y2, Y6
 	VMULPS       Y1, Y6, Y7
-	VBROADCASTSS constants<>+232(SB), Y8
+	VBROADCASTSS constants<>+248(SB), Y8
 	VADDPS       Y8, Y7, Y9
 	VMULPS       Y1, Y1, Y11
 	VMULPS       Y9, Y11, Y5
 	VADDPS       Y5, Y1, Y12
-	VBROADCASTSS constants<>+296(SB), Y3
+	VBROADCASTSS constants<>+312(SB), Y3
 	VADDPS       Y3, Y10, Y13
 	VPSLLD       $0x17, Y13, Y2
 	VMULPS       Y12, Y2, Y4
 	VBROADCASTSS constants<>+72(SB), Y6
 	VSUBPS       Y6, Y2, Y7
 	VADDPS       Y7, Y4, Y8
-	VBROADCASTSS constants<>+488(SB), Y11
+	VBROADCASTSS constants<>+208(SB), Y11
 	VADDPS       Y11, Y8, Y9
 	VDIVPS       Y9, Y8, Y1
 	VBROADCASTSS constants<>+64(SB), Y5
@@ -11268,44 +11454,44 @@ restLoop:
 	VCMPPS       $0x11, Y1, Y2, Y3
 	VBLENDVPS    Y3, Y2, Y1, Y4
 	VADDPS       Y4, Y4, Y5
-	VBROADCASTSS constants<>+224(SB), Y6
+	VBROADCASTSS constants<>+240(SB), Y6
 	VMULPS       Y6, Y5, Y7
-	VBROADCASTSS constants<>+232(SB), Y8
+	VBROADCASTSS constants<>+248(SB), Y8
 	VADDPS       Y8, Y7, Y9
 	VROUNDPS     $0x09, Y9, Y10
-	VBROADCASTSS constants<>+240(SB), Y11
+	VBROADCASTSS constants<>+256(SB), Y11
 	VMULPS       Y11, Y10, Y12
 	VSUBPS       Y12, Y5, Y13
-	VBROADCASTSS constants<>+248(SB), Y3
+	VBROADCASTSS constants<>+264(SB), Y3
 	VMULPS       Y3, Y10, Y2
 	VSUBPS       Y2, Y13, Y1
-	VBROADCASTSS constants<>+256(SB), Y4
+	VBROADCASTSS constants<>+272(SB), Y4
 	VMULPS       Y1, Y4, Y6
-	VBROADCASTSS constants<>+264(SB), Y7
+	VBROADCASTSS constants<>+280(SB), Y7
 	VADDPS       Y7, Y6, Y8
 	VMULPS       Y1, Y8, Y9
-	VBROADCASTSS constants<>+272(SB), Y11
+	VBROADCASTSS constants<>+288(SB), Y11
 	VADDPS       Y11, Y9, Y5
 	VMULPS       Y1, Y5, Y12
-	VBROADCASTSS constants<>+280(SB), Y3
+	VBROADCASTSS constants<>+296(SB), Y3
 	VADDPS       Y3, Y12, Y13
 	VMULPS       Y1, Y13, Y2
-	VBROADCASTSS constants<>+288(SB), Y4
+	VBROADCASTSS constants<>+304(SB), Y4
 	VADDPS       Y4, Y2, Y6
 	VMULPS       Y1, Y6, Y7
-	VBROADCASTSS constants<>+232(SB), Y8
+	VBROADCASTSS constants<>+248(SB), Y8
 	VADDPS       Y8, Y7, Y9
 	VMULPS       Y1, Y1, Y11
 	VMULPS       Y9, Y11, Y5
 	VADDPS       Y5, Y1, Y12
-	VBROADCASTSS constants<>+296(SB), Y3
+	VBROADCASTSS constants<>+312(SB), Y3
 	VADDPS       Y3, Y10, Y13
 	VPSLLD       $0x17, Y13, Y2
 	VMULPS       Y12, Y2, Y4
 	VBROADCASTSS constants<>+72(SB), Y6
 	VSUBPS       Y6, Y2, Y7
 	VADDPS       Y7, Y4, Y8
-	VBROADCASTSS constants<>+488(SB), Y11
+	VBROADCASTSS constants<>+208(SB), Y11
 	VADDPS       Y11, Y8, Y9
 	VDIVPS       Y9, Y8, Y1
 	VBROADCASTSS constants<>+64(SB), Y5
@@ -11349,62 +11535,62 @@ cachedLoop:
 	VCMPPD       $0x11, Y1, Y2, Y3
 	VBLENDVPD    Y3, Y2, Y1, Y4
 	VADDPD       Y4, Y4, Y5
-	VBROADCASTSD constants<>+320(SB), Y6
+	VBROADCASTSD constants<>+336(SB), Y6
 	VMULPD       Y6, Y5, Y7
-	VBROADCASTSD constants<>+328(SB), Y8
+	VBROADCASTSD constants<>+344(SB), Y8
 	VADDPD       Y8, Y7, Y9
 	VROUNDPD     $0x09, Y9, Y10
-	VBROADCASTSD constants<>+336(SB), Y11
+	VBROADCASTSD constants<>+352(SB), Y11
 	VMULPD       Y11, Y10, Y12
 	VSUBPD       Y12, Y5, Y13
-	VBROADCASTSD constants<>+344(SB), Y3
+	VBROADCASTSD constants<>+360(SB), Y3
 	VMULPD       Y3, Y10, Y2
 	VSUBPD       Y2, Y13, Y1
-	VBROADCASTSD constants<>+352(SB), Y4
+	VBROADCASTSD constants<>+368(SB), Y4
 	VMULPD       Y1, Y4, Y6
-	VBROADCASTSD constants<>+360(SB), Y7
+	VBROADCASTSD constants<>+376(SB), Y7
 	VADDPD       Y7, Y6, Y8
 	VMULPD       Y1, Y8, Y9
-	VBROADCASTSD constants<>+368(SB), Y11
+	VBROADCASTSD constants<>+384(SB), Y11
 	VADDPD       Y11, Y9, Y5
 	VMULPD       Y1, Y5, Y12
-	VBROADCASTSD constants<>+376(SB), Y3
+	VBROADCASTSD constants<>+392(SB), Y3
 	VADDPD       Y3, Y12, Y13
 	VMULPD       Y1, Y13, Y2
-	VBROADCASTSD constants<>+384(SB), Y4
+	VBROADCASTSD constants<>+400(SB), Y4
 	VADDPD       Y4, Y2, Y6
 	VMULPD       Y1, Y6, Y7
-	VBROADCASTSD constants<>+392(SB), Y8
+	VBROADCASTSD constants<>+408(SB), Y8
 	VADDPD       Y8, Y7, Y9
 	VMULPD       Y1, Y9, Y11
-	VBROADCASTSD constants<>+400(SB), Y5
+	VBROADCASTSD constants<>+416(SB), Y5
 	VADDPD       Y5, Y11, Y12
 	VMULPD       Y1, Y12, Y3
-	VBROADCASTSD constants<>+408(SB), Y13
+	VBROADCASTSD constants<>+424(SB), Y13
 	VADDPD       Y13, Y3, Y2
 	VMULPD       Y1, Y2, Y4
-	VBROADCASTSD constants<>+416(SB), Y6
+	VBROADCASTSD constants<>+432(SB), Y6
 	VADDPD       Y6, Y4, Y7
 	VMULPD       Y1, Y7, Y8
-	VBROADCASTSD constants<>+424(SB), Y9
+	VBROADCASTSD constants<>+440(SB), Y9
 	VADDPD       Y9, Y8, Y11
 	VMULPD       Y1, Y11, Y5
-	VBROADCASTSD constants<>+432(SB), Y12
+	VBROADCASTSD constants<>+448(SB), Y12
 	VADDPD       Y12, Y5, Y3
 	VMULPD       Y1, Y3, Y13
-	VBROADCASTSD constants<>+328(SB), Y2
+	VBROADCASTSD constants<>+344(SB), Y2
 	VADDPD       Y2, Y13, Y4
 	VMULPD       Y1, Y1, Y6
 	VMULPD       Y4, Y6, Y7
 	VADDPD       Y7, Y1, Y8
-	VBROADCASTSD constants<>+440(SB), Y9
+	VBROADCASTSD constants<>+456(SB), Y9
 	VADDPD       Y9, Y10, Y11
 	VPSLLQ       $0x34, Y11, Y5
 	VMULPD       Y8, Y5, Y12
 	VBROADCASTSD constants<>+104(SB), Y3
 	VSUBPD       Y3, Y5, Y13
 	VADDPD       Y13, Y12, Y2
-	VBROADCASTSD constants<>+584(SB), Y6
+	VBROADCASTSD constants<>+216(SB), Y6
 	VADDPD       Y6, Y2, Y4
 	VDIVPD       Y4, Y2, Y1
 	VBROADCASTSD constants<>+96(SB), Y7
@@ -11432,62 +11618,62 @@ restLoop:
 	VCMPPD       $0x11, Y1, Y2, Y3
 	VBLENDVPD    Y3, Y2, Y1, Y4
 	VADDPD       Y4, Y4, Y5
-	VBROADCASTSD constants<>+320(SB), Y6
+	VBROADCASTSD constants<>+336(SB), Y6
 	VMULPD       Y6, Y5, Y7
-	VBROADCASTSD constants<>+328(SB), Y8
+	VBROADCASTSD constants<>+344(SB), Y8
 	VADDPD       Y8, Y7, Y9
 	VROUNDPD     $0x09, Y9, Y10
-	VBROADCASTSD constants<>+336(SB), Y11
+	VBROADCASTSD constants<>+352(SB), Y11
 	VMULPD       Y11, Y10, Y12
 	VSUBPD       Y12, Y5, Y13
-	VBROADCASTSD constants<>+344(SB), Y3
+	VBROADCASTSD constants<>+360(SB), Y3
 	VMULPD       Y3, Y10, Y2
 	VSUBPD       Y2, Y13, Y1
-	VBROADCASTSD constants<>+352(SB), Y4
+	VBROADCASTSD constants<>+368(SB), Y4
 	VMULPD       Y1, Y4, Y6
-	VBROADCASTSD constants<>+360(SB), Y7
+	VBROADCASTSD constants<>+376(SB), Y7
 	VADDPD       Y7, Y6, Y8
 	VMULPD       Y1, Y8, Y9
-	VBROADCASTSD constants<>+368(SB), Y11
+	VBROADCASTSD constants<>+384(SB), Y11
 	VADDPD       Y11, Y9, Y5
 	VMULPD       Y1, Y5, Y12
-	VBROADCASTSD constants<>+376(SB), Y3
+	VBROADCASTSD constants<>+392(SB), Y3
 	VADDPD       Y3, Y12, Y13
 	VMULPD       Y1, Y13, Y2
-	VBROADCASTSD constants<>+384(SB), Y4
+	VBROADCASTSD constants<>+400(SB), Y4
 	VADDPD       Y4, Y2, Y6
 	VMULPD       Y1, Y6, Y7
-	VBROADCASTSD constants<>+392(SB), Y8
+	VBROADCASTSD constants<>+408(SB), Y8
 	VADDPD       Y8, Y7, Y9
 	VMULPD       Y1, Y9, Y11
-	VBROADCASTSD constants<>+400(SB), Y5
+	VBROADCASTSD constants<>+416(SB), Y5
 	VADDPD       Y5, Y11, Y12
 	VMULPD       Y1, Y12, Y3
-	VBROADCASTSD constants<>+408(SB), Y13
+	VBROADCASTSD constants<>+424(SB), Y13
 	VADDPD       Y13, Y3, Y2
 	VMULPD       Y1, Y2, Y4
-	VBROADCASTSD constants<>+416(SB), Y6
+	VBROADCASTSD constants<>+432(SB), Y6
 	VADDPD       Y6, Y4, Y7
 	VMULPD       Y1, Y7, Y8
-	VBROADCASTSD constants<>+424(SB), Y9
+	VBROADCASTSD constants<>+440(SB), Y9
 	VADDPD       Y9, Y8, Y11
 	VMULPD       Y1, Y11, Y5
-	VBROADCASTSD constants<>+432(SB), Y12
+	VBROADCASTSD constants<>+448(SB), Y12
 	VADDPD       Y12, Y5, Y3
 	VMULPD       Y1, Y3, Y13
-	VBROADCASTSD constants<>+328(SB), Y2
+	VBROADCASTSD constants<>+344(SB), Y2
 	VADDPD       Y2, Y13, Y4
 	VMULPD       Y1, Y1, Y6
 	VMULPD       Y4, Y6, Y7
 	VADDPD       Y7, Y1, Y8
-	VBROADCASTSD constants<>+440(SB), Y9
+	VBROADCASTSD constants<>+456(SB), Y9
 	VADDPD       Y9, Y10, Y11
 	VPSLLQ       $0x34, Y11, Y5
 	VMULPD       Y8, Y5, Y12
 	VBROADCASTSD constants<>+104(SB), Y3
 	VSUBPD       Y3, Y5, Y13
 	VADDPD       Y13, Y12, Y2
-	VBROADCASTSD constants<>+584(SB), Y6
+	VBROADCASTSD constants<>+216(SB), Y6
 	VADDPD       Y6, Y2, Y4
 	VDIVPD       Y4, Y2, Y1
 	VBROADCASTSD constants<>+96(SB), Y7
@@ -11529,56 +11715,56 @@ cachedLoop:
 	VANDPS       Y0, Y1, Y1
 	VBROADCASTSS constants<>+64(SB), Y2
 	VXORPS       Y1, Y2, Y2
-	VBROADCASTSS constants<>+208(SB), Y3
+	VBROADCASTSS constants<>+224(SB), Y3
 	VCMPPS       $0x11, Y3, Y2, Y4
 	VBROADCASTSS constants<>+0(SB), Y5
 	VBLENDVPS    Y4, Y5, Y2, Y6
-	VBROADCASTSS constants<>+216(SB), Y7
+	VBROADCASTSS constants<>+232(SB), Y7
 	VCMPPS       $0x11, Y6, Y7, Y8
 	VBLENDVPS    Y8, Y7, Y6, Y9
-	VBROADCASTSS constants<>+224(SB), Y10
+	VBROADCASTSS constants<>+240(SB), Y10
 	VMULPS       Y10, Y9, Y11
-	VBROADCASTSS constants<>+232(SB), Y12
+	VBROADCASTSS constants<>+248(SB), Y12
 	VADDPS       Y12, Y11, Y13
 	VROUNDPS     $0x09, Y13, Y1
-	VBROADCASTSS constants<>+240(SB), Y3
+	VBROADCASTSS constants<>+256(SB), Y3
 	VMULPS       Y3, Y1, Y5
 	VSUBPS       Y5, Y9, Y2
-	VBROADCASTSS constants<>+248(SB), Y8
+	VBROADCASTSS constants<>+264(SB), Y8
 	VMULPS       Y8, Y1, Y7
 	VSUBPS       Y7, Y2, Y6
-	VBROADCASTSS constants<>+256(SB), Y10
+	VBROADCASTSS constants<>+272(SB), Y10
 	VMULPS       Y6, Y10, Y11
-	VBROADCASTSS constants<>+264(SB), Y12
+	VBROADCASTSS constants<>+280(SB), Y12
 	VADDPS       Y12, Y11, Y13
 	VMULPS       Y6, Y13, Y3
-	VBROADCASTSS constants<>+272(SB), Y9
+	VBROADCASTSS constants<>+288(SB), Y9
 	VADDPS       Y9, Y3, Y5
 	VMULPS       Y6, Y5, Y8
-	VBROADCASTSS constants<>+280(SB), Y2
+	VBROADCASTSS constants<>+296(SB), Y2
 	VADDPS       Y2, Y8, Y7
 	VMULPS       Y6, Y7, Y10
-	VBROADCASTSS constants<>+288(SB), Y11
+	VBROADCASTSS constants<>+304(SB), Y11
 	VADDPS       Y11, Y10, Y12
 	VMULPS       Y6, Y12, Y13
-	VBROADCASTSS constants<>+232(SB), Y3
+	VBROADCASTSS constants<>+248(SB), Y3
 	VADDPS       Y3, Y13, Y9
 	VMULPS       Y6, Y6, Y5
 	VMULPS       Y9, Y5, Y8
 	VADDPS       Y8, Y6, Y2
-	VBROADCASTSS constants<>+232(SB), Y7
+	VBROADCASTSS constants<>+248(SB), Y7
 	VMULPS       Y7, Y1, Y10
 	VROUNDPS     $0x09, Y10, Y11
 	VBROADCASTSS constants<>+0(SB), Y12
 	VBROADCASTSS constants<>+72(SB), Y13
 	VADDPS       Y13, Y2, Y3
 	VBLENDVPS    Y4, Y12, Y3, Y5
-	VBROADCASTSS constants<>+296(SB), Y9
+	VBROADCASTSS constants<>+312(SB), Y9
 	VADDPS       Y9, Y11, Y6
 	VPSLLD       $0x17, Y6, Y8
 	VMULPS       Y8, Y5, Y7
 	VSUBPS       Y11, Y1, Y10
-	VBROADCASTSS constants<>+296(SB), Y2
+	VBROADCASTSS constants<>+312(SB), Y2
 	VADDPS       Y2, Y10, Y13
 	VPSLLD       $0x17, Y13, Y4
 	VMULPS       Y4, Y7, Y12
@@ -11608,56 +11794,56 @@ restLoop:
 	VANDPS       Y0, Y1, Y1
 	VBROADCASTSS constants<>+64(SB), Y2
 	VXORPS       Y1, Y2, Y2
-	VBROADCASTSS constants<>+208(SB), Y3
+	VBROADCASTSS constants<>+224(SB), Y3
 	VCMPPS       $0x11, Y3, Y2, Y4
 	VBROADCASTSS constants<>+0(SB), Y5
 	VBLENDVPS    Y4, Y5, Y2, Y6
-	VBROADCASTSS constants<>+216(SB), Y7
+	VBROADCASTSS constants<>+232(SB), Y7
 	VCMPPS       $0x11, Y6, Y7, Y8
 	VBLENDVPS    Y8, Y7, Y6, Y9
-	VBROADCASTSS constants<>+224(SB), Y10
+	VBROADCASTSS constants<>+240(SB), Y10
 	VMULPS       Y10, Y9, Y11
-	VBROADCASTSS constants<>+232(SB), Y12
+	VBROADCASTSS constants<>+248(SB), Y12
 	VADDPS       Y12, Y11, Y13
 	VROUNDPS     $0x09, Y13, Y1
-	VBROADCASTSS constants<>+240(SB), Y3
+	VBROADCASTSS constants<>+256(SB), Y3
 	VMULPS       Y3, Y1, Y5
 	VSUBPS       Y5, Y9, Y2
-	VBROADCASTSS constants<>+248(SB), Y8
+	VBROADCASTSS constants<>+264(SB), Y8
 	VMULPS       Y8, Y1, Y7
 	VSUBPS       Y7, Y2, Y6
-	VBROADCASTSS constants<>+256(SB), Y10
+	VBROADCASTSS constants<>+272(SB), Y10
 	VMULPS       Y6, Y10, Y11
-	VBROADCASTSS constants<>+264(SB), Y12
+	VBROADCASTSS constants<>+280(SB), Y12
 	VADDPS       Y12, Y11, Y13
 	VMULPS       Y6, Y13, Y3
-	VBROADCASTSS constants<>+272(SB), Y9
+	VBROADCASTSS constants<>+288(SB), Y9
 	VADDPS       Y9, Y3, Y5
 	VMULPS       Y6, Y5, Y8
-	VBROADCASTSS constants<>+280(SB), Y2
+	VBROADCASTSS constants<>+296(SB), Y2
 	VADDPS       Y2, Y8, Y7
 	VMULPS       Y6, Y7, Y10
-	VBROADCASTSS constants<>+288(SB), Y11
+	VBROADCASTSS constants<>+304(SB), Y11
 	VADDPS       Y11, Y10, Y12
 	VMULPS       Y6, Y12, Y13
-	VBROADCASTSS constants<>+232(SB), Y3
+	VBROADCASTSS constants<>+248(SB), Y3
 	VADDPS       Y3, Y13, Y9
 	VMULPS       Y6, Y6, Y5
 	VMULPS       Y9, Y5, Y8
 	VADDPS       Y8, Y6, Y2
-	VBROADCASTSS constants<>+232(SB), Y7
+	VBROADCASTSS constants<>+248(SB), Y7
 	VMULPS       Y7, Y1, Y10
 	VROUNDPS     $0x09, Y10, Y11
 	VBROADCASTSS constants<>+0(SB), Y12
 	VBROADCASTSS constants<>+72(SB), Y13
 	VADDPS       Y13, Y2, Y3
 	VBLENDVPS    Y4, Y12, Y3, Y5
-	VBROADCASTSS constants<>+296(SB), Y9
+	VBROADCASTSS constants<>+312(SB), Y9
 	VADDPS       Y9, Y11, Y6
 	VPSLLD       $0x17, Y6, Y8
 	VMULPS       Y8, Y5, Y7
 	VSUBPS       Y11, Y1, Y10
-	VBROADCASTSS constants<>+296(SB), Y2
+	VBROADCASTSS constants<>+312(SB), Y2
 	VADDPS       Y2, Y10, Y13
 	VPSLLD       $0x17, Y13, Y4
 	VMULPS       Y4, Y7, Y12
@@ -11703,74 +11889,74 @@ cachedLoop:
 	VANDPS       Y0, Y1, Y1
 	VBROADCASTSD constants<>+96(SB), Y2
 	VXORPS       Y1, Y2, Y2
-	VBROADCASTSD constants<>+304(SB), Y3
+	VBROADCASTSD constants<>+320(SB), Y3
 	VCMPPD       $0x11, Y3, Y2, Y4
 	VBROADCASTSD constants<>+0(SB), Y5
 	VBLENDVPD    Y4, Y5, Y2, Y6
-	VBROADCASTSD constants<>+312(SB), Y7
+	VBROADCASTSD constants<>+328(SB), Y7
 	VCMPPD       $0x11, Y6, Y7, Y8
 	VBLENDVPD    Y8, Y7, Y6, Y9
-	VBROADCASTSD constants<>+320(SB), Y10
+	VBROADCASTSD constants<>+336(SB), Y10
 	VMULPD       Y10, Y9, Y11
-	VBROADCASTSD constants<>+328(SB), Y12
+	VBROADCASTSD constants<>+344(SB), Y12
 	VADDPD       Y12, Y11, Y13
 	VROUNDPD     $0x09, Y13, Y1
-	VBROADCASTSD constants<>+336(SB), Y3
+	VBROADCASTSD constants<>+352(SB), Y3
 	VMULPD       Y3, Y1, Y5
 	VSUBPD       Y5, Y9, Y2
-	VBROADCASTSD constants<>+344(SB), Y8
+	VBROADCASTSD constants<>+360(SB), Y8
 	VMULPD       Y8, Y1, Y7
 	VSUBPD       Y7, Y2, Y6
-	VBROADCASTSD constants<>+352(SB), Y10
+	VBROADCASTSD constants<>+368(SB), Y10
 	VMULPD       Y6, Y10, Y11
-	VBROADCASTSD constants<>+360(SB), Y12
+	VBROADCASTSD constants<>+376(SB), Y12
 	VADDPD       Y12, Y11, Y13
 	VMULPD       Y6, Y13, Y3
-	VBROADCASTSD constants<>+368(SB), Y9
+	VBROADCASTSD constants<>+384(SB), Y9
 	VADDPD       Y9, Y3, Y5
 	VMULPD       Y6, Y5, Y8
-	VBROADCASTSD constants<>+376(SB), Y2
+	VBROADCASTSD constants<>+392(SB), Y2
 	VADDPD       Y2, Y8, Y7
 	VMULPD       Y6, Y7, Y10
-	VBROADCASTSD constants<>+384(SB), Y11
+	VBROADCASTSD constants<>+400(SB), Y11
 	VADDPD       Y11, Y10, Y12
 	VMULPD       Y6, Y12, Y13
-	VBROADCASTSD constants<>+392(SB), Y3
+	VBROADCASTSD constants<>+408(SB), Y3
 	VADDPD       Y3, Y13, Y9
 	VMULPD       Y6, Y9, Y5
-	VBROADCASTSD constants<>+400(SB), Y8
+	VBROADCASTSD constants<>+416(SB), Y8
 	VADDPD       Y8, Y5, Y2
 	VMULPD       Y6, Y2, Y7
-	VBROADCASTSD constants<>+408(SB), Y10
+	VBROADCASTSD constants<>+424(SB), Y10
 	VADDPD       Y10, Y7, Y11
 	VMULPD       Y6, Y11, Y12
-	VBROADCASTSD constants<>+416(SB), Y13
+	VBROADCASTSD constants<>+432(SB), Y13
 	VADDPD       Y13, Y12, Y3
 	VMULPD       Y6, Y3, Y9
-	VBROADCASTSD constants<>+424(SB), Y5
+	VBROADCASTSD constants<>+440(SB), Y5
 	VADDPD       Y5, Y9, Y8
 	VMULPD       Y6, Y8, Y2
-	VBROADCASTSD constants<>+432(SB), Y7
+	VBROADCASTSD constants<>+448(SB), Y7
 	VADDPD       Y7, Y2, Y10
 	VMULPD       Y6, Y10, Y11
-	VBROADCASTSD constants<>+328(SB), Y12
+	VBROADCASTSD constants<>+344(SB), Y12
 	VADDPD       Y12, Y11, Y13
 	VMULPD       Y6, Y6, Y3
 	VMULPD       Y13, Y3, Y9
 	VADDPD       Y9, Y6, Y5
-	VBROADCASTSD constants<>+328(SB), Y8
+	VBROADCASTSD constants<>+344(SB), Y8
 	VMULPD       Y8, Y1, Y2
 	VROUNDPD     $0x09, Y2, Y7
 	VBROADCASTSD constants<>+0(SB), Y10
 	VBROADCASTSD constants<>+104(SB), Y11
 	VADDPD       Y11, Y5, Y12
 	VBLENDVPD    Y4, Y10, Y12, Y3
-	VBROADCASTSD constants<>+440(SB), Y13
+	VBROADCASTSD constants<>+456(SB), Y13
 	VADDPD       Y13, Y7, Y6
 	VPSLLQ       $0x34, Y6, Y9
 	VMULPD       Y9, Y3, Y8
 	VSUBPD       Y7, Y1, Y2
-	VBROADCASTSD constants<>+440(SB), Y5
+	VBROADCASTSD constants<>+456(SB), Y5
 	VADDPD       Y5, Y2, Y11
 	VPSLLQ       $0x34, Y11, Y4
 	VMULPD       Y4, Y8, Y10
@@ -11800,74 +11986,74 @@ restLoop:
 	VANDPS       Y0, Y1, Y1
 	VBROADCASTSD constants<>+96(SB), Y2
 	VXORPS       Y1, Y2, Y2
-	VBROADCASTSD constants<>+304(SB), Y3
+	VBROADCASTSD constants<>+320(SB), Y3
 	VCMPPD       $0x11, Y3, Y2, Y4
 	VBROADCASTSD constants<>+0(SB), Y5
 	VBLENDVPD    Y4, Y5, Y2, Y6
-	VBROADCASTSD constants<>+312(SB), Y7
+	VBROADCASTSD constants<>+328(SB), Y7
 	VCMPPD       $0x11, Y6, Y7, Y8
 	VBLENDVPD    Y8, Y7, Y6, Y9
-	VBROADCASTSD constants<>+320(SB), Y10
+	VBROADCASTSD constants<>+336(SB), Y10
 	VMULPD       Y10, Y9, Y11
-	VBROADCASTSD constants<>+328(SB), Y12
+	VBROADCASTSD constants<>+344(SB), Y12
 	VADDPD       Y12, Y11, Y13
 	VROUNDPD     $0x09, Y13, Y1
-	VBROADCASTSD constants<>+336(SB), Y3
+	VBROADCASTSD constants<>+352(SB), Y3
 	VMULPD       Y3, Y1, Y5
 	VSUBPD       Y5, Y9, Y2
-	VBROADCASTSD constants<>+344(SB), Y8
+	VBROADCASTSD constants<>+360(SB), Y8
 	VMULPD       Y8, Y1, Y7
 	VSUBPD       Y7, Y2, Y6
-	VBROADCASTSD constants<>+352(SB), Y10
+	VBROADCASTSD constants<>+368(SB), Y10
 	VMULPD       Y6, Y10, Y11
-	VBROADCASTSD constants<>+360(SB), Y12
+	VBROADCASTSD constants<>+376(SB), Y12
 	VADDPD       Y12, Y11, Y13
 	VMULPD       Y6, Y13, Y3
-	VBROADCASTSD constants<>+368(SB), Y9
+	VBROADCASTSD constants<>+384(SB), Y9
 	VADDPD       Y9, Y3, Y5
 	VMULPD       Y6, Y5, Y8
-	VBROADCASTSD constants<>+376(SB), Y2
+	VBROADCASTSD constants<>+392(SB), Y2
 	VADDPD       Y2, Y8, Y7
 	VMULPD       Y6, Y7, Y10
-	VBROADCASTSD constants<>+384(SB), Y11
+	VBROADCASTSD constants<>+400(SB), Y11
 	VADDPD       Y11, Y10, Y12
 	VMULPD       Y6, Y12, Y13
-	VBROADCASTSD constants<>+392(SB), Y3
+	VBROADCASTSD constants<>+408(SB), Y3
 	VADDPD       Y3, Y13, Y9
 	VMULPD       Y6, Y9, Y5
-	VBROADCASTSD constants<>+400(SB), Y8
+	VBROADCASTSD constants<>+416(SB), Y8
 	VADDPD       Y8, Y5, Y2
 	VMULPD       Y6, Y2, Y7
-	VBROADCASTSD constants<>+408(SB), Y10
+	VBROADCASTSD constants<>+424(SB), Y10
 	VADDPD       Y10, Y7, Y11
 	VMULPD       Y6, Y11, Y12
-	VBROADCASTSD constants<>+416(SB), Y13
+	VBROADCASTSD constants<>+432(SB), Y13
 	VADDPD       Y13, Y12, Y3
 	VMULPD       Y6, Y3, Y9
-	VBROADCASTSD constants<>+424(SB), Y5
+	VBROADCASTSD constants<>+440(SB), Y5
 	VADDPD       Y5, Y9, Y8
 	VMULPD       Y6, Y8, Y2
-	VBROADCASTSD constants<>+432(SB), Y7
+	VBROADCASTSD constants<>+448(SB), Y7
 	VADDPD       Y7, Y2, Y10
 	VMULPD       Y6, Y10, Y11
-	VBROADCASTSD constants<>+328(SB), Y12
+	VBROADCASTSD constants<>+344(SB), Y12
 	VADDPD       Y12, Y11, Y13
 	VMULPD       Y6, Y6, Y3
 	VMULPD       Y13, Y3, Y9
 	VADDPD       Y9, Y6, Y5
-	VBROADCASTSD constants<>+328(SB), Y8
+	VBROADCASTSD constants<>+344(SB), Y8
 	VMULPD       Y8, Y1, Y2
 	VROUNDPD     $0x09, Y2, Y7
 	VBROADCASTSD constants<>+0(SB), Y10
 	VBROADCASTSD constants<>+104(SB), Y11
 	VADDPD       Y11, Y5, Y12
 	VBLENDVPD    Y4, Y10, Y12, Y3
-	VBROADCASTSD constants<>+440(SB), Y13
+	VBROADCASTSD constants<>+456(SB), Y13
 	VADDPD       Y13, Y7, Y6
 	VPSLLQ       $0x34, Y6, Y9
 	VMULPD       Y9, Y3, Y8
 	VSUBPD       Y7, Y1, Y2
-	VBROADCASTSD constants<>+440(SB), Y5
+	VBROADCASTSD constants<>+456(SB), Y5
 	VADDPD       Y5, Y2, Y11
 	VPSLLQ       $0x34, Y11, Y4
 	VMULPD       Y4, Y8, Y10
@@ -14831,6 +15017,192 @@ restLoop:
 	VBLENDMPD    Z6, Z0, K5, Z9
 	VBLENDMPD    Z6, Z9, K4, Z3
 	VMOVNTPS     Z3, (AX)
+	ADDQ         $0x40, AX
+	SUBQ         $0x00000008, DI
+	CMPQ         DI, $0x00000008
+	JGE          restLoop
+
+done:
+	TESTB R8, R8
+	JZ    leave
+	SFENCE
+
+leave:
+	VZEROUPPER
+	MOVQ DI, left+56(FP)
+	RET
+
+// func avx512Pow32(dst *byte, a *byte, b *byte, n int, aStep int, bStep int, stream bool) (left int)
+// Requires: AVX, AVX512F, MMX+
+TEXT ·avx512Pow32(SB), NOSPLIT, $256-64
+	MOVQ         dst+0(FP), AX
+	MOVQ         a+8(FP), CX
+	MOVQ         aStep+32(FP), DX
+	IMUL3Q       $0x40, DX, DX
+	TESTQ        DX, DX
+	JNZ          aReady
+	VBROADCASTSS (CX), Z0
+	LEAQ         64(SP), CX
+	ANDQ         $-64, CX
+	VMOVUPS      Z0, (CX)
+
+aReady:
+	MOVQ         b+16(FP), BX
+	MOVQ         bStep+40(FP), SI
+	IMUL3Q       $0x40, SI, SI
+	TESTQ        SI, SI
+	JNZ          bReady
+	VBROADCASTSS (BX), Z0
+	LEAQ         192(SP), BX
+	ANDQ         $-64, BX
+	VMOVUPS      Z0, (BX)
+
+bReady:
+	MOVQ  n+24(FP), DI
+	MOVB  stream+48(FP), R8
+	TESTB R8, R8
+	JNZ   streaming
+	CMPQ  DI, $0x00000010
+	JL    done
+
+cachedLoop:
+	VMOVUPS      (CX), Z0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Z1
+	ADDQ         SI, BX
+	VBROADCASTSS constants<>+208(SB), Z2
+	VCMPPS       $0x00, Z2, Z1, K1
+	VBROADCASTSS constants<>+72(SB), Z3
+	VBLENDMPS    Z3, Z1, K1, Z4
+	VCMPPS       $0x00, Z3, Z4, K2
+	KMOVW        K2, R9
+	CMPL         R9, $0x0000ffff
+	JNE          done
+	VMULPS       Z0, Z0, Z5
+	VBLENDMPS    Z5, Z0, K1, Z6
+	VMOVUPS      Z6, (AX)
+	ADDQ         $0x40, AX
+	SUBQ         $0x00000010, DI
+	CMPQ         DI, $0x00000010
+	JGE          cachedLoop
+	JMP          done
+
+streaming:
+	NOP
+	CMPQ DI, $0x00000010
+	JL   done
+
+restLoop:
+	PREFETCHT0   1024(CX)
+	PREFETCHT0   1024(BX)
+	VMOVUPS      (CX), Z0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Z1
+	ADDQ         SI, BX
+	VBROADCASTSS constants<>+208(SB), Z2
+	VCMPPS       $0x00, Z2, Z1, K1
+	VBROADCASTSS constants<>+72(SB), Z3
+	VBLENDMPS    Z3, Z1, K1, Z4
+	VCMPPS       $0x00, Z3, Z4, K2
+	KMOVW        K2, R9
+	CMPL         R9, $0x0000ffff
+	JNE          done
+	VMULPS       Z0, Z0, Z5
+	VBLENDMPS    Z5, Z0, K1, Z6
+	VMOVNTPS     Z6, (AX)
+	ADDQ         $0x40, AX
+	SUBQ         $0x00000010, DI
+	CMPQ         DI, $0x00000010
+	JGE          restLoop
+
+done:
+	TESTB R8, R8
+	JZ    leave
+	SFENCE
+
+leave:
+	VZEROUPPER
+	MOVQ DI, left+56(FP)
+	RET
+
+// func avx512Pow64(dst *byte, a *byte, b *byte, n int, aStep int, bStep int, stream bool) (left int)
+// Requires: AVX, AVX512F, MMX+
+TEXT ·avx512Pow64(SB), NOSPLIT, $256-64
+	MOVQ         dst+0(FP), AX
+	MOVQ         a+8(FP), CX
+	MOVQ         aStep+32(FP), DX
+	IMUL3Q       $0x40, DX, DX
+	TESTQ        DX, DX
+	JNZ          aReady
+	VBROADCASTSD (CX), Z0
+	LEAQ         64(SP), CX
+	ANDQ         $-64, CX
+	VMOVUPS      Z0, (CX)
+
+aReady:
+	MOVQ         b+16(FP), BX
+	MOVQ         bStep+40(FP), SI
+	IMUL3Q       $0x40, SI, SI
+	TESTQ        SI, SI
+	JNZ          bReady
+	VBROADCASTSD (BX), Z0
+	LEAQ         192(SP), BX
+	ANDQ         $-64, BX
+	VMOVUPS      Z0, (BX)
+
+bReady:
+	MOVQ  n+24(FP), DI
+	MOVB  stream+48(FP), R8
+	TESTB R8, R8
+	JNZ   streaming
+	CMPQ  DI, $0x00000008
+	JL    done
+
+cachedLoop:
+	VMOVUPS      (CX), Z0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Z1
+	ADDQ         SI, BX
+	VBROADCASTSD constants<>+216(SB), Z2
+	VCMPPD       $0x00, Z2, Z1, K1
+	VBROADCASTSD constants<>+104(SB), Z3
+	VBLENDMPD    Z3, Z1, K1, Z4
+	VCMPPD       $0x00, Z3, Z4, K2
+	KMOVW        K2, R9
+	CMPL         R9, $0x000000ff
+	JNE          done
+	VMULPD       Z0, Z0, Z5
+	VBLENDMPD    Z5, Z0, K1, Z6
+	VMOVUPS      Z6, (AX)
+	ADDQ         $0x40, AX
+	SUBQ         $0x00000008, DI
+	CMPQ         DI, $0x00000008
+	JGE          cachedLoop
+	JMP          done
+
+streaming:
+	NOP
+	CMPQ DI, $0x00000008
+	JL   done
+
+restLoop:
+	PREFETCHT0   1024(CX)
+	PREFETCHT0   1024(BX)
+	VMOVUPS      (CX), Z0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Z1
+	ADDQ         SI, BX
+	VBROADCASTSD constants<>+216(SB), Z2
+	VCMPPD       $0x00, Z2, Z1, K1
+	VBROADCASTSD constants<>+104(SB), Z3
+	VBLENDMPD    Z3, Z1, K1, Z4
+	VCMPPD       $0x00, Z3, Z4, K2
+	KMOVW        K2, R9
+	CMPL         R9, $0x000000ff
+	JNE          done
+	VMULPD       Z0, Z0, Z5
+	VBLENDMPD    Z5, Z0, K1, Z6
+	VMOVNTPS     Z6, (AX)
 	ADDQ         $0x40, AX
 	SUBQ         $0x00000008, DI
 	CMPQ         DI, $0x00000008
@@ -21432,56 +21804,56 @@ TEXT ·avx512Exp32(SB), NOSPLIT, $0-64
 cachedLoop:
 	VMOVUPS      (CX), Z0
 	ADDQ         DX, CX
-	VBROADCASTSS constants<>+208(SB), Z1
+	VBROADCASTSS constants<>+224(SB), Z1
 	VCMPPS       $0x11, Z1, Z0, K1
 	VBROADCASTSS constants<>+0(SB), Z2
 	VBLENDMPS    Z2, Z0, K1, Z3
-	VBROADCASTSS constants<>+216(SB), Z4
+	VBROADCASTSS constants<>+232(SB), Z4
 	VCMPPS       $0x11, Z3, Z4, K2
 	VBLENDMPS    Z4, Z3, K2, Z5
-	VBROADCASTSS constants<>+224(SB), Z6
+	VBROADCASTSS constants<>+240(SB), Z6
 	VMULPS       Z6, Z5, Z7
-	VBROADCASTSS constants<>+232(SB), Z8
+	VBROADCASTSS constants<>+248(SB), Z8
 	VADDPS       Z8, Z7, Z9
 	VRNDSCALEPS  $0x09, Z9, Z10
-	VBROADCASTSS constants<>+240(SB), Z11
+	VBROADCASTSS constants<>+256(SB), Z11
 	VMULPS       Z11, Z10, Z12
 	VSUBPS       Z12, Z5, Z13
-	VBROADCASTSS constants<>+248(SB), Z1
+	VBROADCASTSS constants<>+264(SB), Z1
 	VMULPS       Z1, Z10, Z2
 	VSUBPS       Z2, Z13, Z0
-	VBROADCASTSS constants<>+256(SB), Z4
+	VBROADCASTSS constants<>+272(SB), Z4
 	VMULPS       Z0, Z4, Z3
-	VBROADCASTSS constants<>+264(SB), Z6
+	VBROADCASTSS constants<>+280(SB), Z6
 	VADDPS       Z6, Z3, Z7
 	VMULPS       Z0, Z7, Z8
-	VBROADCASTSS constants<>+272(SB), Z9
+	VBROADCASTSS constants<>+288(SB), Z9
 	VADDPS       Z9, Z8, Z11
 	VMULPS       Z0, Z11, Z5
-	VBROADCASTSS constants<>+280(SB), Z12
+	VBROADCASTSS constants<>+296(SB), Z12
 	VADDPS       Z12, Z5, Z1
 	VMULPS       Z0, Z1, Z13
-	VBROADCASTSS constants<>+288(SB), Z2
+	VBROADCASTSS constants<>+304(SB), Z2
 	VADDPS       Z2, Z13, Z4
 	VMULPS       Z0, Z4, Z3
-	VBROADCASTSS constants<>+232(SB), Z6
+	VBROADCASTSS constants<>+248(SB), Z6
 	VADDPS       Z6, Z3, Z7
 	VMULPS       Z0, Z0, Z8
 	VMULPS       Z7, Z8, Z9
 	VADDPS       Z9, Z0, Z11
-	VBROADCASTSS constants<>+232(SB), Z5
+	VBROADCASTSS constants<>+248(SB), Z5
 	VMULPS       Z5, Z10, Z12
 	VRNDSCALEPS  $0x09, Z12, Z1
 	VBROADCASTSS constants<>+0(SB), Z13
 	VBROADCASTSS constants<>+72(SB), Z2
 	VADDPS       Z2, Z11, Z4
 	VBLENDMPS    Z13, Z4, K1, Z3
-	VBROADCASTSS constants<>+296(SB), Z6
+	VBROADCASTSS constants<>+312(SB), Z6
 	VADDPS       Z6, Z1, Z8
 	VPSLLD       $0x17, Z8, Z7
 	VMULPS       Z7, Z3, Z0
 	VSUBPS       Z1, Z10, Z9
-	VBROADCASTSS constants<>+296(SB), Z5
+	VBROADCASTSS constants<>+312(SB), Z5
 	VADDPS       Z5, Z9, Z12
 	VPSLLD       $0x17, Z12, Z11
 	VMULPS       Z11, Z0, Z2
@@ -21501,56 +21873,56 @@ restLoop:
 	PREFETCHT0   1024(CX)
 	VMOVUPS      (CX), Z0
 	ADDQ         DX, CX
-	VBROADCASTSS constants<>+208(SB), Z1
+	VBROADCASTSS constants<>+224(SB), Z1
 	VCMPPS       $0x11, Z1, Z0, K1
 	VBROADCASTSS constants<>+0(SB), Z2
 	VBLENDMPS    Z2, Z0, K1, Z3
-	VBROADCASTSS constants<>+216(SB), Z4
+	VBROADCASTSS constants<>+232(SB), Z4
 	VCMPPS       $0x11, Z3, Z4, K2
 	VBLENDMPS    Z4, Z3, K2, Z5
-	VBROADCASTSS constants<>+224(SB), Z6
+	VBROADCASTSS constants<>+240(SB), Z6
 	VMULPS       Z6, Z5, Z7
-	VBROADCASTSS constants<>+232(SB), Z8
+	VBROADCASTSS constants<>+248(SB), Z8
 	VADDPS       Z8, Z7, Z9
 	VRNDSCALEPS  $0x09, Z9, Z10
-	VBROADCASTSS constants<>+240(SB), Z11
+	VBROADCASTSS constants<>+256(SB), Z11
 	VMULPS       Z11, Z10, Z12
 	VSUBPS       Z12, Z5, Z13
-	VBROADCASTSS constants<>+248(SB), Z1
+	VBROADCASTSS constants<>+264(SB), Z1
 	VMULPS       Z1, Z10, Z2
 	VSUBPS       Z2, Z13, Z0
-	VBROADCASTSS constants<>+256(SB), Z4
+	VBROADCASTSS constants<>+272(SB), Z4
 	VMULPS       Z0, Z4, Z3
-	VBROADCASTSS constants<>+264(SB), Z6
+	VBROADCASTSS constants<>+280(SB), Z6
 	VADDPS       Z6, Z3, Z7
 	VMULPS       Z0, Z7, Z8
-	VBROADCASTSS constants<>+272(SB), Z9
+	VBROADCASTSS constants<>+288(SB), Z9
 	VADDPS       Z9, Z8, Z11
 	VMULPS       Z0, Z11, Z5
-	VBROADCASTSS constants<>+280(SB), Z12
+	VBROADCASTSS constants<>+296(SB), Z12
 	VADDPS       Z12, Z5, Z1
 	VMULPS       Z0, Z1, Z13
-	VBROADCASTSS constants<>+288(SB), Z2
+	VBROADCASTSS constants<>+304(SB), Z2
 	VADDPS       Z2, Z13, Z4
 	VMULPS       Z0, Z4, Z3
-	VBROADCASTSS constants<>+232(SB), Z6
+	VBROADCASTSS constants<>+248(SB), Z6
 	VADDPS       Z6, Z3, Z7
 	VMULPS       Z0, Z0, Z8
 	VMULPS       Z7, Z8, Z9
 	VADDPS       Z9, Z0, Z11
-	VBROADCASTSS constants<>+232(SB), Z5
+	VBROADCASTSS constants<>+248(SB), Z5
 	VMULPS       Z5, Z10, Z12
 	VRNDSCALEPS  $0x09, Z12, Z1
 	VBROADCASTSS constants<>+0(SB), Z13
 	VBROADCASTSS constants<>+72(SB), Z2
 	VADDPS       Z2, Z11, Z4
 	VBLENDMPS    Z13, Z4, K1, Z3
-	VBROADCASTSS constants<>+296(SB), Z6
+	VBROADCASTSS constants<>+312(SB), Z6
 	VADDPS       Z6, Z1, Z8
 	VPSLLD       $0x17, Z8, Z7
 	VMULPS       Z7, Z3, Z0
 	VSUBPS       Z1, Z10, Z9
-	VBROADCASTSS constants<>+296(SB), Z5
+	VBROADCASTSS constants<>+312(SB), Z5
 	VADDPS       Z5, Z9, Z12
 	VPSLLD       $0x17, Z12, Z11
 	VMULPS       Z11, Z0, Z2
@@ -21586,74 +21958,74 @@ TEXT ·avx512Exp64(SB), NOSPLIT, $0-64
 cachedLoop:
 	VMOVUPS      (CX), Z0
 	ADDQ         DX, CX
-	VBROADCASTSD constants<>+304(SB), Z1
+	VBROADCASTSD constants<>+320(SB), Z1
 	VCMPPD       $0x11, Z1, Z0, K1
 	VBROADCASTSD constants<>+0(SB), Z2
 	VBLENDMPD    Z2, Z0, K1, Z3
-	VBROADCASTSD constants<>+312(SB), Z4
+	VBROADCASTSD constants<>+328(SB), Z4
 	VCMPPD       $0x11, Z3, Z4, K2
 	VBLENDMPD    Z4, Z3, K2, Z5
-	VBROADCASTSD constants<>+320(SB), Z6
+	VBROADCASTSD constants<>+336(SB), Z6
 	VMULPD       Z6, Z5, Z7
-	VBROADCASTSD constants<>+328(SB), Z8
+	VBROADCASTSD constants<>+344(SB), Z8
 	VADDPD       Z8, Z7, Z9
 	VRNDSCALEPD  $0x09, Z9, Z10
-	VBROADCASTSD constants<>+336(SB), Z11
+	VBROADCASTSD constants<>+352(SB), Z11
 	VMULPD       Z11, Z10, Z12
 	VSUBPD       Z12, Z5, Z13
-	VBROADCASTSD constants<>+344(SB), Z1
+	VBROADCASTSD constants<>+360(SB), Z1
 	VMULPD       Z1, Z10, Z2
 	VSUBPD       Z2, Z13, Z0
-	VBROADCASTSD constants<>+352(SB), Z4
+	VBROADCASTSD constants<>+368(SB), Z4
 	VMULPD       Z0, Z4, Z3
-	VBROADCASTSD constants<>+360(SB), Z6
+	VBROADCASTSD constants<>+376(SB), Z6
 	VADDPD       Z6, Z3, Z7
 	VMULPD       Z0, Z7, Z8
-	VBROADCASTSD constants<>+368(SB), Z9
+	VBROADCASTSD constants<>+384(SB), Z9
 	VADDPD       Z9, Z8, Z11
 	VMULPD       Z0, Z11, Z5
-	VBROADCASTSD constants<>+376(SB), Z12
+	VBROADCASTSD constants<>+392(SB), Z12
 	VADDPD       Z12, Z5, Z1
 	VMULPD       Z0, Z1, Z13
-	VBROADCASTSD constants<>+384(SB), Z2
+	VBROADCASTSD constants<>+400(SB), Z2
 	VADDPD       Z2, Z13, Z4
 	VMULPD       Z0, Z4, Z3
-	VBROADCASTSD constants<>+392(SB), Z6
+	VBROADCASTSD constants<>+408(SB), Z6
 	VADDPD       Z6, Z3, Z7
 	VMULPD       Z0, Z7, Z8
-	VBROADCASTSD constants<>+400(SB), Z9
+	VBROADCASTSD constants<>+416(SB), Z9
 	VADDPD       Z9, Z8, Z11
 	VMULPD       Z0, Z11, Z5
-	VBROADCASTSD constants<>+408(SB), Z12
+	VBROADCASTSD constants<>+424(SB), Z12
 	VADDPD       Z12, Z5, Z1
 	VMULPD       Z0, Z1, Z13
-	VBROADCASTSD constants<>+416(SB), Z2
+	VBROADCASTSD constants<>+432(SB), Z2
 	VADDPD       Z2, Z13, Z4
 	VMULPD       Z0, Z4, Z3
-	VBROADCASTSD constants<>+424(SB), Z6
+	VBROADCASTSD constants<>+440(SB), Z6
 	VADDPD       Z6, Z3, Z7
 	VMULPD       Z0, Z7, Z8
-	VBROADCASTSD constants<>+432(SB), Z9
+	VBROADCASTSD constants<>+448(SB), Z9
 	VADDPD       Z9, Z8, Z11
 	VMULPD       Z0, Z11, Z5
-	VBROADCASTSD constants<>+328(SB), Z12
+	VBROADCASTSD constants<>+344(SB), Z12
 	VADDPD       Z12, Z5, Z1
 	VMULPD       Z0, Z0, Z13
 	VMULPD       Z1, Z13, Z2
 	VADDPD       Z2, Z0, Z4
-	VBROADCASTSD constants<>+328(SB), Z3
+	VBROADCASTSD constants<>+344(SB), Z3
 	VMULPD       Z3, Z10, Z6
 	VRNDSCALEPD  $0x09, Z6, Z7
 	VBROADCASTSD constants<>+0(SB), Z8
 	VBROADCASTSD constants<>+104(SB), Z9
 	VADDPD       Z9, Z4, Z11
 	VBLENDMPD    Z8, Z11, K1, Z5
-	VBROADCASTSD constants<>+440(SB), Z12
+	VBROADCASTSD constants<>+456(SB), Z12
 	VADDPD       Z12, Z7, Z13
 	VPSLLQ       $0x34, Z13, Z1
 	VMULPD       Z1, Z5, Z0
 	VSUBPD       Z7, Z10, Z2
-	VBROADCASTSD constants<>+440(SB), Z3
+	VBROADCASTSD constants<>+456(SB), Z3
 	VADDPD       Z3, Z2, Z6
 	VPSLLQ       $0x34, Z6, Z4
 	VMULPD       Z4, Z0, Z9
@@ -21673,74 +22045,74 @@ restLoop:
 	PREFETCHT0   1024(CX)
 	VMOVUPS      (CX), Z0
 	ADDQ         DX, CX
-	VBROADCASTSD constants<>+304(SB), Z1
+	VBROADCASTSD constants<>+320(SB), Z1
 	VCMPPD       $0x11, Z1, Z0, K1
 	VBROADCASTSD constants<>+0(SB), Z2
 	VBLENDMPD    Z2, Z0, K1, Z3
-	VBROADCASTSD constants<>+312(SB), Z4
+	VBROADCASTSD constants<>+328(SB), Z4
 	VCMPPD       $0x11, Z3, Z4, K2
 	VBLENDMPD    Z4, Z3, K2, Z5
-	VBROADCASTSD constants<>+320(SB), Z6
+	VBROADCASTSD constants<>+336(SB), Z6
 	VMULPD       Z6, Z5, Z7
-	VBROADCASTSD constants<>+328(SB), Z8
+	VBROADCASTSD constants<>+344(SB), Z8
 	VADDPD       Z8, Z7, Z9
 	VRNDSCALEPD  $0x09, Z9, Z10
-	VBROADCASTSD constants<>+336(SB), Z11
+	VBROADCASTSD constants<>+352(SB), Z11
 	VMULPD       Z11, Z10, Z12
 	VSUBPD       Z12, Z5, Z13
-	VBROADCASTSD constants<>+344(SB), Z1
+	VBROADCASTSD constants<>+360(SB), Z1
 	VMULPD       Z1, Z10, Z2
 	VSUBPD       Z2, Z13, Z0
-	VBROADCASTSD constants<>+352(SB), Z4
+	VBROADCASTSD constants<>+368(SB), Z4
 	VMULPD       Z0, Z4, Z3
-	VBROADCASTSD constants<>+360(SB), Z6
+	VBROADCASTSD constants<>+376(SB), Z6
 	VADDPD       Z6, Z3, Z7
 	VMULPD       Z0, Z7, Z8
-	VBROADCASTSD constants<>+368(SB), Z9
+	VBROADCASTSD constants<>+384(SB), Z9
 	VADDPD       Z9, Z8, Z11
 	VMULPD       Z0, Z11, Z5
-	VBROADCASTSD constants<>+376(SB), Z12
+	VBROADCASTSD constants<>+392(SB), Z12
 	VADDPD       Z12, Z5, Z1
 	VMULPD       Z0, Z1, Z13
-	VBROADCASTSD constants<>+384(SB), Z2
+	VBROADCASTSD constants<>+400(SB), Z2
 	VADDPD       Z2, Z13, Z4
 	VMULPD       Z0, Z4, Z3
-	VBROADCASTSD constants<>+392(SB), Z6
+	VBROADCASTSD constants<>+408(SB), Z6
 	VADDPD       Z6, Z3, Z7
 	VMULPD       Z0, Z7, Z8
-	VBROADCASTSD constants<>+400(SB), Z9
+	VBROADCASTSD constants<>+416(SB), Z9
 	VADDPD       Z9, Z8, Z11
 	VMULPD       Z0, Z11, Z5
-	VBROADCASTSD constants<>+408(SB), Z12
+	VBROADCASTSD constants<>+424(SB), Z12
 	VADDPD       Z12, Z5, Z1
 	VMULPD       Z0, Z1, Z13
-	VBROADCASTSD constants<>+416(SB), Z2
+	VBROADCASTSD constants<>+432(SB), Z2
 	VADDPD       Z2, Z13, Z4
 	VMULPD       Z0, Z4, Z3
-	VBROADCASTSD constants<>+424(SB), Z6
+	VBROADCASTSD constants<>+440(SB), Z6
 	VADDPD       Z6, Z3, Z7
 	VMULPD       Z0, Z7, Z8
-	VBROADCASTSD constants<>+432(SB), Z9
+	VBROADCASTSD constants<>+448(SB), Z9
 	VADDPD       Z9, Z8, Z11
 	VMULPD       Z0, Z11, Z5
-	VBROADCASTSD constants<>+328(SB), Z12
+	VBROADCASTSD constants<>+344(SB), Z12
 	VADDPD       Z12, Z5, Z1
 	VMULPD       Z0, Z0, Z13
 	VMULPD       Z1, Z13, Z2
 	VADDPD       Z2, Z0, Z4
-	VBROADCASTSD constants<>+328(SB), Z3
+	VBROADCASTSD constants<>+344(SB), Z3
 	VMULPD       Z3, Z10, Z6
 	VRNDSCALEPD  $0x09, Z6, Z7
 	VBROADCASTSD constants<>+0(SB), Z8
 	VBROADCASTSD constants<>+104(SB), Z9
 	VADDPD       Z9, Z4, Z11
 	VBLENDMPD    Z8, Z11, K1, Z5
-	VBROADCASTSD constants<>+440(SB), Z12
+	VBROADCASTSD constants<>+456(SB), Z12
 	VADDPD       Z12, Z7, Z13
 	VPSLLQ       $0x34, Z13, Z1
 	VMULPD       Z1, Z5, Z0
 	VSUBPD       Z7, Z10, Z2
-	VBROADCASTSD constants<>+440(SB), Z3
+	VBROADCASTSD constants<>+456(SB), Z3
 	VADDPD       Z3, Z2, Z6
 	VPSLLQ       $0x34, Z6, Z4
 	VMULPD       Z4, Z0, Z9
@@ -21776,50 +22148,50 @@ TEXT ·avx512Log32(SB), NOSPLIT, $0-64
 cachedLoop:
 	VMOVUPS      (CX), Z0
 	ADDQ         DX, CX
-	VBROADCASTSS constants<>+448(SB), Z1
+	VBROADCASTSS constants<>+464(SB), Z1
 	VCMPPS       $0x11, Z1, Z0, K1
 	VBROADCASTSS constants<>+112(SB), Z2
 	VMULPS       Z2, Z0, Z3
 	VBLENDMPS    Z3, Z0, K1, Z4
-	VBROADCASTSS constants<>+456(SB), Z5
+	VBROADCASTSS constants<>+472(SB), Z5
 	VPADDD       Z5, Z4, Z6
 	VPSRLD       $0x17, Z6, Z7
 	VBROADCASTSS constants<>+112(SB), Z8
 	VORPS        Z8, Z7, Z9
-	VBROADCASTSS constants<>+464(SB), Z10
-	VBROADCASTSS constants<>+296(SB), Z11
+	VBROADCASTSS constants<>+480(SB), Z10
+	VBROADCASTSS constants<>+312(SB), Z11
 	VBLENDMPS    Z10, Z11, K1, Z12
 	VSUBPS       Z12, Z9, Z13
-	VBROADCASTSS constants<>+472(SB), Z1
+	VBROADCASTSS constants<>+488(SB), Z1
 	VANDPS       Z1, Z6, Z2
-	VBROADCASTSS constants<>+480(SB), Z3
+	VBROADCASTSS constants<>+496(SB), Z3
 	VPADDD       Z3, Z2, Z4
 	VBROADCASTSS constants<>+72(SB), Z5
 	VSUBPS       Z5, Z4, Z7
-	VBROADCASTSS constants<>+488(SB), Z8
+	VBROADCASTSS constants<>+208(SB), Z8
 	VADDPS       Z8, Z7, Z10
 	VDIVPS       Z10, Z7, Z11
 	VMULPS       Z11, Z11, Z9
-	VBROADCASTSS constants<>+496(SB), Z12
+	VBROADCASTSS constants<>+504(SB), Z12
 	VMULPS       Z9, Z12, Z6
-	VBROADCASTSS constants<>+504(SB), Z1
+	VBROADCASTSS constants<>+512(SB), Z1
 	VADDPS       Z1, Z6, Z2
 	VMULPS       Z9, Z2, Z3
-	VBROADCASTSS constants<>+512(SB), Z4
+	VBROADCASTSS constants<>+520(SB), Z4
 	VADDPS       Z4, Z3, Z5
 	VMULPS       Z9, Z5, Z8
-	VBROADCASTSS constants<>+520(SB), Z10
+	VBROADCASTSS constants<>+528(SB), Z10
 	VADDPS       Z10, Z8, Z12
 	VMULPS       Z12, Z9, Z6
 	VMULPS       Z7, Z7, Z1
-	VBROADCASTSS constants<>+232(SB), Z2
+	VBROADCASTSS constants<>+248(SB), Z2
 	VMULPS       Z2, Z1, Z3
 	VADDPS       Z6, Z3, Z4
 	VMULPS       Z4, Z11, Z5
-	VBROADCASTSS constants<>+248(SB), Z8
+	VBROADCASTSS constants<>+264(SB), Z8
 	VMULPS       Z8, Z13, Z10
 	VADDPS       Z10, Z5, Z9
-	VBROADCASTSS constants<>+240(SB), Z12
+	VBROADCASTSS constants<>+256(SB), Z12
 	VMULPS       Z12, Z13, Z1
 	VSUBPS       Z9, Z3, Z2
 	VSUBPS       Z2, Z7, Z6
@@ -21829,11 +22201,11 @@ cachedLoop:
 	VBLENDMPS    Z11, Z0, K2, Z8
 	VBROADCASTSS constants<>+0(SB), Z5
 	VCMPPS       $0x11, Z5, Z0, K3
-	VBROADCASTSS constants<>+528(SB), Z10
+	VBROADCASTSS constants<>+536(SB), Z10
 	VBLENDMPS    Z10, Z8, K3, Z13
 	VBROADCASTSS constants<>+0(SB), Z12
 	VCMPPS       $0x00, Z12, Z0, K4
-	VBROADCASTSS constants<>+536(SB), Z3
+	VBROADCASTSS constants<>+544(SB), Z3
 	VBLENDMPS    Z3, Z13, K4, Z9
 	VMOVUPS      Z9, (AX)
 	ADDQ         $0x40, AX
@@ -21851,50 +22223,50 @@ restLoop:
 	PREFETCHT0   1024(CX)
 	VMOVUPS      (CX), Z0
 	ADDQ         DX, CX
-	VBROADCASTSS constants<>+448(SB), Z1
+	VBROADCASTSS constants<>+464(SB), Z1
 	VCMPPS       $0x11, Z1, Z0, K1
 	VBROADCASTSS constants<>+112(SB), Z2
 	VMULPS       Z2, Z0, Z3
 	VBLENDMPS    Z3, Z0, K1, Z4
-	VBROADCASTSS constants<>+456(SB), Z5
+	VBROADCASTSS constants<>+472(SB), Z5
 	VPADDD       Z5, Z4, Z6
 	VPSRLD       $0x17, Z6, Z7
 	VBROADCASTSS constants<>+112(SB), Z8
 	VORPS        Z8, Z7, Z9
-	VBROADCASTSS constants<>+464(SB), Z10
-	VBROADCASTSS constants<>+296(SB), Z11
+	VBROADCASTSS constants<>+480(SB), Z10
+	VBROADCASTSS constants<>+312(SB), Z11
 	VBLENDMPS    Z10, Z11, K1, Z12
 	VSUBPS       Z12, Z9, Z13
-	VBROADCASTSS constants<>+472(SB), Z1
+	VBROADCASTSS constants<>+488(SB), Z1
 	VANDPS       Z1, Z6, Z2
-	VBROADCASTSS constants<>+480(SB), Z3
+	VBROADCASTSS constants<>+496(SB), Z3
 	VPADDD       Z3, Z2, Z4
 	VBROADCASTSS constants<>+72(SB), Z5
 	VSUBPS       Z5, Z4, Z7
-	VBROADCASTSS constants<>+488(SB), Z8
+	VBROADCASTSS constants<>+208(SB), Z8
 	VADDPS       Z8, Z7, Z10
 	VDIVPS       Z10, Z7, Z11
 	VMULPS       Z11, Z11, Z9
-	VBROADCASTSS constants<>+496(SB), Z12
+	VBROADCASTSS constants<>+504(SB), Z12
 	VMULPS       Z9, Z12, Z6
-	VBROADCASTSS constants<>+504(SB), Z1
+	VBROADCASTSS constants<>+512(SB), Z1
 	VADDPS       Z1, Z6, Z2
 	VMULPS       Z9, Z2, Z3
-	VBROADCASTSS constants<>+512(SB), Z4
+	VBROADCASTSS constants<>+520(SB), Z4
 	VADDPS       Z4, Z3, Z5
 	VMULPS       Z9, Z5, Z8
-	VBROADCASTSS constants<>+520(SB), Z10
+	VBROADCASTSS constants<>+528(SB), Z10
 	VADDPS       Z10, Z8, Z12
 	VMULPS       Z12, Z9, Z6
 	VMULPS       Z7, Z7, Z1
-	VBROADCASTSS constants<>+232(SB), Z2
+	VBROADCASTSS constants<>+248(SB), Z2
 	VMULPS       Z2, Z1, Z3
 	VADDPS       Z6, Z3, Z4
 	VMULPS       Z4, Z11, Z5
-	VBROADCASTSS constants<>+248(SB), Z8
+	VBROADCASTSS constants<>+264(SB), Z8
 	VMULPS       Z8, Z13, Z10
 	VADDPS       Z10, Z5, Z9
-	VBROADCASTSS constants<>+240(SB), Z12
+	VBROADCASTSS constants<>+256(SB), Z12
 	VMULPS       Z12, Z13, Z1
 	VSUBPS       Z9, Z3, Z2
 	VSUBPS       Z2, Z7, Z6
@@ -21904,11 +22276,11 @@ restLoop:
 	VBLENDMPS    Z11, Z0, K2, Z8
 	VBROADCASTSS constants<>+0(SB), Z5
 	VCMPPS       $0x11, Z5, Z0, K3
-	VBROADCASTSS constants<>+528(SB), Z10
+	VBROADCASTSS constants<>+536(SB), Z10
 	VBLENDMPS    Z10, Z8, K3, Z13
 	VBROADCASTSS constants<>+0(SB), Z12
 	VCMPPS       $0x00, Z12, Z0, K4
-	VBROADCASTSS constants<>+536(SB), Z3
+	VBROADCASTSS constants<>+544(SB), Z3
 	VBLENDMPS    Z3, Z13, K4, Z9
 	VMOVNTPS     Z9, (AX)
 	ADDQ         $0x40, AX
@@ -21942,27 +22314,27 @@ TEXT ·avx512Log64(SB), NOSPLIT, $0-64
 cachedLoop:
 	VMOVUPS      (CX), Z0
 	ADDQ         DX, CX
-	VBROADCASTSD constants<>+544(SB), Z1
+	VBROADCASTSD constants<>+552(SB), Z1
 	VCMPPD       $0x11, Z1, Z0, K1
 	VBROADCASTSD constants<>+120(SB), Z2
 	VMULPD       Z2, Z0, Z3
 	VBLENDMPD    Z3, Z0, K1, Z4
-	VBROADCASTSD constants<>+552(SB), Z5
+	VBROADCASTSD constants<>+560(SB), Z5
 	VPADDQ       Z5, Z4, Z6
 	VPSRLQ       $0x34, Z6, Z7
 	VBROADCASTSD constants<>+120(SB), Z8
 	VORPS        Z8, Z7, Z9
-	VBROADCASTSD constants<>+560(SB), Z10
-	VBROADCASTSD constants<>+440(SB), Z11
+	VBROADCASTSD constants<>+568(SB), Z10
+	VBROADCASTSD constants<>+456(SB), Z11
 	VBLENDMPD    Z10, Z11, K1, Z12
 	VSUBPD       Z12, Z9, Z13
-	VBROADCASTSD constants<>+568(SB), Z1
+	VBROADCASTSD constants<>+576(SB), Z1
 	VANDPS       Z1, Z6, Z2
-	VBROADCASTSD constants<>+576(SB), Z3
+	VBROADCASTSD constants<>+584(SB), Z3
 	VPADDQ       Z3, Z2, Z4
 	VBROADCASTSD constants<>+104(SB), Z5
 	VSUBPD       Z5, Z4, Z7
-	VBROADCASTSD constants<>+584(SB), Z8
+	VBROADCASTSD constants<>+216(SB), Z8
 	VADDPD       Z8, Z7, Z10
 	VDIVPD       Z10, Z7, Z11
 	VMULPD       Z11, Z11, Z9
@@ -21996,14 +22368,14 @@ cachedLoop:
 	VADDPD       Z10, Z8, Z12
 	VMULPD       Z12, Z9, Z6
 	VMULPD       Z7, Z7, Z1
-	VBROADCASTSD constants<>+328(SB), Z2
+	VBROADCASTSD constants<>+344(SB), Z2
 	VMULPD       Z2, Z1, Z3
 	VADDPD       Z6, Z3, Z4
 	VMULPD       Z4, Z11, Z5
-	VBROADCASTSD constants<>+344(SB), Z8
+	VBROADCASTSD constants<>+360(SB), Z8
 	VMULPD       Z8, Z13, Z10
 	VADDPD       Z10, Z5, Z9
-	VBROADCASTSD constants<>+336(SB), Z12
+	VBROADCASTSD constants<>+352(SB), Z12
 	VMULPD       Z12, Z13, Z1
 	VSUBPD       Z9, Z3, Z2
 	VSUBPD       Z2, Z7, Z6
@@ -22035,27 +22407,27 @@ restLoop:
 	PREFETCHT0   1024(CX)
 	VMOVUPS      (CX), Z0
 	ADDQ         DX, CX
-	VBROADCASTSD constants<>+544(SB), Z1
+	VBROADCASTSD constants<>+552(SB), Z1
 	VCMPPD       $0x11, Z1, Z0, K1
 	VBROADCASTSD constants<>+120(SB), Z2
 	VMULPD       Z2, Z0, Z3
 	VBLENDMPD    Z3, Z0, K1, Z4
-	VBROADCASTSD constants<>+552(SB), Z5
+	VBROADCASTSD constants<>+560(SB), Z5
 	VPADDQ       Z5, Z4, Z6
 	VPSRLQ       $0x34, Z6, Z7
 	VBROADCASTSD constants<>+120(SB), Z8
 	VORPS        Z8, Z7, Z9
-	VBROADCASTSD constants<>+560(SB), Z10
-	VBROADCASTSD constants<>+440(SB), Z11
+	VBROADCASTSD constants<>+568(SB), Z10
+	VBROADCASTSD constants<>+456(SB), Z11
 	VBLENDMPD    Z10, Z11, K1, Z12
 	VSUBPD       Z12, Z9, Z13
-	VBROADCASTSD constants<>+568(SB), Z1
+	VBROADCASTSD constants<>+576(SB), Z1
 	VANDPS       Z1, Z6, Z2
-	VBROADCASTSD constants<>+576(SB), Z3
+	VBROADCASTSD constants<>+584(SB), Z3
 	VPADDQ       Z3, Z2, Z4
 	VBROADCASTSD constants<>+104(SB), Z5
 	VSUBPD       Z5, Z4, Z7
-	VBROADCASTSD constants<>+584(SB), Z8
+	VBROADCASTSD constants<>+216(SB), Z8
 	VADDPD       Z8, Z7, Z10
 	VDIVPD       Z10, Z7, Z11
 	VMULPD       Z11, Z11, Z9
@@ -22089,14 +22461,14 @@ restLoop:
 	VADDPD       Z10, Z8, Z12
 	VMULPD       Z12, Z9, Z6
 	VMULPD       Z7, Z7, Z1
-	VBROADCASTSD constants<>+328(SB), Z2
+	VBROADCASTSD constants<>+344(SB), Z2
 	VMULPD       Z2, Z1, Z3
 	VADDPD       Z6, Z3, Z4
 	VMULPD       Z4, Z11, Z5
-	VBROADCASTSD constants<>+344(SB), Z8
+	VBROADCASTSD constants<>+360(SB), Z8
 	VMULPD       Z8, Z13, Z10
 	VADDPD       Z10, Z5, Z9
-	VBROADCASTSD constants<>+336(SB), Z12
+	VBROADCASTSD constants<>+352(SB), Z12
 	VMULPD       Z12, Z13, Z1
 	VSUBPD       Z9, Z3, Z2
 	VSUBPD       Z2, Z7, Z6
@@ -22150,44 +22522,44 @@ cachedLoop:
 	VCMPPS       $0x11, Z1, Z2, K1
 	VBLENDMPS    Z2, Z1, K1, Z3
 	VADDPS       Z3, Z3, Z4
-	VBROADCASTSS constants<>+224(SB), Z5
+	VBROADCASTSS constants<>+240(SB), Z5
 	VMULPS       Z5, Z4, Z6
-	VBROADCASTSS constants<>+232(SB), Z7
+	VBROADCASTSS constants<>+248(SB), Z7
 	VADDPS       Z7, Z6, Z8
 	VRNDSCALEPS  $0x09, Z8, Z9
-	VBROADCASTSS constants<>+240(SB), Z10
+	VBROADCASTSS constants<>+256(SB), Z10
 	VMULPS       Z10, Z9, Z11
 	VSUBPS       Z11, Z4, Z12
-	VBROADCASTSS constants<>+248(SB), Z13
+	VBROADCASTSS constants<>+264(SB), Z13
 	VMULPS       Z13, Z9, Z2
 	VSUBPS       Z2, Z12, Z1
-	VBROADCASTSS constants<>+256(SB), Z3
+	VBROADCASTSS constants<>+272(SB), Z3
 	VMULPS       Z1, Z3, Z5
-	VBROADCASTSS constants<>+264(SB), Z6
+	VBROADCASTSS constants<>+280(SB), Z6
 	VADDPS       Z6, Z5, Z7
 	VMULPS       Z1, Z7, Z8
-	VBROADCASTSS constants<>+272(SB), Z10
+	VBROADCASTSS constants<>+288(SB), Z10
 	VADDPS       Z10, Z8, Z4
 	VMULPS       Z1, Z4, Z11
-	VBROADCASTSS constants<>+280(SB), Z13
+	VBROADCASTSS constants<>+296(SB), Z13
 	VADDPS       Z13, Z11, Z12
 	VMULPS       Z1, Z12, Z2
-	VBROADCASTSS constants<>+288(SB), Z3
+	VBROADCASTSS constants<>+304(SB), Z3
 	VADDPS       Z3, Z2, Z5
 	VMULPS       Z1, Z5, Z6
-	VBROADCASTSS constants<>+232(SB), Z7
+	VBROADCASTSS constants<>+248(SB), Z7
 	VADDPS       Z7, Z6, Z8
 	VMULPS       Z1, Z1, Z10
 	VMULPS       Z8, Z10, Z4
 	VADDPS       Z4, Z1, Z11
-	VBROADCASTSS constants<>+296(SB), Z13
+	VBROADCASTSS constants<>+312(SB), Z13
 	VADDPS       Z13, Z9, Z12
 	VPSLLD       $0x17, Z12, Z2
 	VMULPS       Z11, Z2, Z3
 	VBROADCASTSS constants<>+72(SB), Z5
 	VSUBPS       Z5, Z2, Z6
 	VADDPS       Z6, Z3, Z7
-	VBROADCASTSS constants<>+488(SB), Z10
+	VBROADCASTSS constants<>+208(SB), Z10
 	VADDPS       Z10, Z7, Z8
 	VDIVPS       Z8, Z7, Z1
 	VBROADCASTSS constants<>+64(SB), Z4
@@ -22215,44 +22587,44 @@ restLoop:
 	VCMPPS       $0x11, Z1, Z2, K1
 	VBLENDMPS    Z2, Z1, K1, Z3
 	VADDPS       Z3, Z3, Z4
-	VBROADCASTSS constants<>+224(SB), Z5
+	VBROADCASTSS constants<>+240(SB), Z5
 	VMULPS       Z5, Z4, Z6
-	VBROADCASTSS constants<>+232(SB), Z7
+	VBROADCASTSS constants<>+248(SB), Z7
 	VADDPS       Z7, Z6, Z8
 	VRNDSCALEPS  $0x09, Z8, Z9
-	VBROADCASTSS constants<>+240(SB), Z10
+	VBROADCASTSS constants<>+256(SB), Z10
 	VMULPS       Z10, Z9, Z11
 	VSUBPS       Z11, Z4, Z12
-	VBROADCASTSS constants<>+248(SB), Z13
+	VBROADCASTSS constants<>+264(SB), Z13
 	VMULPS       Z13, Z9, Z2
 	VSUBPS       Z2, Z12, Z1
-	VBROADCASTSS constants<>+256(SB), Z3
+	VBROADCASTSS constants<>+272(SB), Z3
 	VMULPS       Z1, Z3, Z5
-	VBROADCASTSS constants<>+264(SB), Z6
+	VBROADCASTSS constants<>+280(SB), Z6
 	VADDPS       Z6, Z5, Z7
 	VMULPS       Z1, Z7, Z8
-	VBROADCASTSS constants<>+272(SB), Z10
+	VBROADCASTSS constants<>+288(SB), Z10
 	VADDPS       Z10, Z8, Z4
 	VMULPS       Z1, Z4, Z11
-	VBROADCASTSS constants<>+280(SB), Z13
+	VBROADCASTSS constants<>+296(SB), Z13
 	VADDPS       Z13, Z11, Z12
 	VMULPS       Z1, Z12, Z2
-	VBROADCASTSS constants<>+288(SB), Z3
+	VBROADCASTSS constants<>+304(SB), Z3
 	VADDPS       Z3, Z2, Z5
 	VMULPS       Z1, Z5, Z6
-	VBROADCASTSS constants<>+232(SB), Z7
+	VBROADCASTSS constants<>+248(SB), Z7
 	VADDPS       Z7, Z6, Z8
 	VMULPS       Z1, Z1, Z10
 	VMULPS       Z8, Z10, Z4
 	VADDPS       Z4, Z1, Z11
-	VBROADCASTSS constants<>+296(SB), Z13
+	VBROADCASTSS constants<>+312(SB), Z13
 	VADDPS       Z13, Z9, Z12
 	VPSLLD       $0x17, Z12, Z2
 	VMULPS       Z11, Z2, Z3
 	VBROADCASTSS constants<>+72(SB), Z5
 	VSUBPS       Z5, Z2, Z6
 	VADDPS       Z6, Z3, Z7
-	VBROADCASTSS constants<>+488(SB), Z10
+	VBROADCASTSS constants<>+208(SB), Z10
 	VADDPS       Z10, Z7, Z8
 	VDIVPS       Z8, Z7, Z1
 	VBROADCASTSS constants<>+64(SB), Z4
@@ -22296,62 +22668,62 @@ cachedLoop:
 	VCMPPD       $0x11, Z1, Z2, K1
 	VBLENDMPD    Z2, Z1, K1, Z3
 	VADDPD       Z3, Z3, Z4
-	VBROADCASTSD constants<>+320(SB), Z5
+	VBROADCASTSD constants<>+336(SB), Z5
 	VMULPD       Z5, Z4, Z6
-	VBROADCASTSD constants<>+328(SB), Z7
+	VBROADCASTSD constants<>+344(SB), Z7
 	VADDPD       Z7, Z6, Z8
 	VRNDSCALEPD  $0x09, Z8, Z9
-	VBROADCASTSD constants<>+336(SB), Z10
+	VBROADCASTSD constants<>+352(SB), Z10
 	VMULPD       Z10, Z9, Z11
 	VSUBPD       Z11, Z4, Z12
-	VBROADCASTSD constants<>+344(SB), Z13
+	VBROADCASTSD constants<>+360(SB), Z13
 	VMULPD       Z13, Z9, Z2
 	VSUBPD       Z2, Z12, Z1
-	VBROADCASTSD constants<>+352(SB), Z3
+	VBROADCASTSD constants<>+368(SB), Z3
 	VMULPD       Z1, Z3, Z5
-	VBROADCASTSD constants<>+360(SB), Z6
+	VBROADCASTSD constants<>+376(SB), Z6
 	VADDPD       Z6, Z5, Z7
 	VMULPD       Z1, Z7, Z8
-	VBROADCASTSD constants<>+368(SB), Z10
+	VBROADCASTSD constants<>+384(SB), Z10
 	VADDPD       Z10, Z8, Z4
 	VMULPD       Z1, Z4, Z11
-	VBROADCASTSD constants<>+376(SB), Z13
+	VBROADCASTSD constants<>+392(SB), Z13
 	VADDPD       Z13, Z11, Z12
 	VMULPD       Z1, Z12, Z2
-	VBROADCASTSD constants<>+384(SB), Z3
+	VBROADCASTSD constants<>+400(SB), Z3
 	VADDPD       Z3, Z2, Z5
 	VMULPD       Z1, Z5, Z6
-	VBROADCASTSD constants<>+392(SB), Z7
+	VBROADCASTSD constants<>+408(SB), Z7
 	VADDPD       Z7, Z6, Z8
 	VMULPD       Z1, Z8, Z10
-	VBROADCASTSD constants<>+400(SB), Z4
+	VBROADCASTSD constants<>+416(SB), Z4
 	VADDPD       Z4, Z10, Z11
 	VMULPD       Z1, Z11, Z13
-	VBROADCASTSD constants<>+408(SB), Z12
+	VBROADCASTSD constants<>+424(SB), Z12
 	VADDPD       Z12, Z13, Z2
 	VMULPD       Z1, Z2, Z3
-	VBROADCASTSD constants<>+416(SB), Z5
+	VBROADCASTSD constants<>+432(SB), Z5
 	VADDPD       Z5, Z3, Z6
 	VMULPD       Z1, Z6, Z7
-	VBROADCASTSD constants<>+424(SB), Z8
+	VBROADCASTSD constants<>+440(SB), Z8
 	VADDPD       Z8, Z7, Z10
 	VMULPD       Z1, Z10, Z4
-	VBROADCASTSD constants<>+432(SB), Z11
+	VBROADCASTSD constants<>+448(SB), Z11
 	VADDPD       Z11, Z4, Z13
 	VMULPD       Z1, Z13, Z12
-	VBROADCASTSD constants<>+328(SB), Z2
+	VBROADCASTSD constants<>+344(SB), Z2
 	VADDPD       Z2, Z12, Z3
 	VMULPD       Z1, Z1, Z5
 	VMULPD       Z3, Z5, Z6
 	VADDPD       Z6, Z1, Z7
-	VBROADCASTSD constants<>+440(SB), Z8
+	VBROADCASTSD constants<>+456(SB), Z8
 	VADDPD       Z8, Z9, Z10
 	VPSLLQ       $0x34, Z10, Z4
 	VMULPD       Z7, Z4, Z11
 	VBROADCASTSD constants<>+104(SB), Z13
 	VSUBPD       Z13, Z4, Z12
 	VADDPD       Z12, Z11, Z2
-	VBROADCASTSD constants<>+584(SB), Z5
+	VBROADCASTSD constants<>+216(SB), Z5
 	VADDPD       Z5, Z2, Z3
 	VDIVPD       Z3, Z2, Z1
 	VBROADCASTSD constants<>+96(SB), Z6
@@ -22379,62 +22751,62 @@ restLoop:
 	VCMPPD       $0x11, Z1, Z2, K1
 	VBLENDMPD    Z2, Z1, K1, Z3
 	VADDPD       Z3, Z3, Z4
-	VBROADCASTSD constants<>+320(SB), Z5
+	VBROADCASTSD constants<>+336(SB), Z5
 	VMULPD       Z5, Z4, Z6
-	VBROADCASTSD constants<>+328(SB), Z7
+	VBROADCASTSD constants<>+344(SB), Z7
 	VADDPD       Z7, Z6, Z8
 	VRNDSCALEPD  $0x09, Z8, Z9
-	VBROADCASTSD constants<>+336(SB), Z10
+	VBROADCASTSD constants<>+352(SB), Z10
 	VMULPD       Z10, Z9, Z11
 	VSUBPD       Z11, Z4, Z12
-	VBROADCASTSD constants<>+344(SB), Z13
+	VBROADCASTSD constants<>+360(SB), Z13
 	VMULPD       Z13, Z9, Z2
 	VSUBPD       Z2, Z12, Z1
-	VBROADCASTSD constants<>+352(SB), Z3
+	VBROADCASTSD constants<>+368(SB), Z3
 	VMULPD       Z1, Z3, Z5
-	VBROADCASTSD constants<>+360(SB), Z6
+	VBROADCASTSD constants<>+376(SB), Z6
 	VADDPD       Z6, Z5, Z7
 	VMULPD       Z1, Z7, Z8
-	VBROADCASTSD constants<>+368(SB), Z10
+	VBROADCASTSD constants<>+384(SB), Z10
 	VADDPD       Z10, Z8, Z4
 	VMULPD       Z1, Z4, Z11
-	VBROADCASTSD constants<>+376(SB), Z13
+	VBROADCASTSD constants<>+392(SB), Z13
 	VADDPD       Z13, Z11, Z12
 	VMULPD       Z1, Z12, Z2
-	VBROADCASTSD constants<>+384(SB), Z3
+	VBROADCASTSD constants<>+400(SB), Z3
 	VADDPD       Z3, Z2, Z5
 	VMULPD       Z1, Z5, Z6
-	VBROADCASTSD constants<>+392(SB), Z7
+	VBROADCASTSD constants<>+408(SB), Z7
 	VADDPD       Z7, Z6, Z8
 	VMULPD       Z1, Z8, Z10
-	VBROADCASTSD constants<>+400(SB), Z4
+	VBROADCASTSD constants<>+416(SB), Z4
 	VADDPD       Z4, Z10, Z11
 	VMULPD       Z1, Z11, Z13
-	VBROADCASTSD constants<>+408(SB), Z12
+	VBROADCASTSD constants<>+424(SB), Z12
 	VADDPD       Z12, Z13, Z2
 	VMULPD       Z1, Z2, Z3
-	VBROADCASTSD constants<>+416(SB), Z5
+	VBROADCASTSD constants<>+432(SB), Z5
 	VADDPD       Z5, Z3, Z6
 	VMULPD       Z1, Z6, Z7
-	VBROADCASTSD constants<>+424(SB), Z8
+	VBROADCASTSD constants<>+440(SB), Z8
 	VADDPD       Z8, Z7, Z10
 	VMULPD       Z1, Z10, Z4
-	VBROADCASTSD constants<>+432(SB), Z11
+	VBROADCASTSD constants<>+448(SB), Z11
 	VADDPD       Z11, Z4, Z13
 	VMULPD       Z1, Z13, Z12
-	VBROADCASTSD constants<>+328(SB), Z2
+	VBROADCASTSD constants<>+344(SB), Z2
 	VADDPD       Z2, Z12, Z3
 	VMULPD       Z1, Z1, Z5
 	VMULPD       Z3, Z5, Z6
 	VADDPD       Z6, Z1, Z7
-	VBROADCASTSD constants<>+440(SB), Z8
+	VBROADCASTSD constants<>+456(SB), Z8
 	VADDPD       Z8, Z9, Z10
 	VPSLLQ       $0x34, Z10, Z4
 	VMULPD       Z7, Z4, Z11
 	VBROADCASTSD constants<>+104(SB), Z13
 	VSUBPD       Z13, Z4, Z12
 	VADDPD       Z12, Z11, Z2
-	VBROADCASTSD constants<>+584(SB), Z5
+	VBROADCASTSD constants<>+216(SB), Z5
 	VADDPD       Z5, Z2, Z3
 	VDIVPD       Z3, Z2, Z1
 	VBROADCASTSD constants<>+96(SB), Z6
@@ -22476,56 +22848,56 @@ cachedLoop:
 	VANDPS       Z0, Z1, Z1
 	VBROADCASTSS constants<>+64(SB), Z2
 	VXORPS       Z1, Z2, Z2
-	VBROADCASTSS constants<>+208(SB), Z3
+	VBROADCASTSS constants<>+224(SB), Z3
 	VCMPPS       $0x11, Z3, Z2, K1
 	VBROADCASTSS constants<>+0(SB), Z4
 	VBLENDMPS    Z4, Z2, K1, Z5
-	VBROADCASTSS constants<>+216(SB), Z6
+	VBROADCASTSS constants<>+232(SB), Z6
 	VCMPPS       $0x11, Z5, Z6, K2
 	VBLENDMPS    Z6, Z5, K2, Z7
-	VBROADCASTSS constants<>+224(SB), Z8
+	VBROADCASTSS constants<>+240(SB), Z8
 	VMULPS       Z8, Z7, Z9
-	VBROADCASTSS constants<>+232(SB), Z10
+	VBROADCASTSS constants<>+248(SB), Z10
 	VADDPS       Z10, Z9, Z11
 	VRNDSCALEPS  $0x09, Z11, Z12
-	VBROADCASTSS constants<>+240(SB), Z13
+	VBROADCASTSS constants<>+256(SB), Z13
 	VMULPS       Z13, Z12, Z1
 	VSUBPS       Z1, Z7, Z3
-	VBROADCASTSS constants<>+248(SB), Z4
+	VBROADCASTSS constants<>+264(SB), Z4
 	VMULPS       Z4, Z12, Z2
 	VSUBPS       Z2, Z3, Z6
-	VBROADCASTSS constants<>+256(SB), Z5
+	VBROADCASTSS constants<>+272(SB), Z5
 	VMULPS       Z6, Z5, Z8
-	VBROADCASTSS constants<>+264(SB), Z9
+	VBROADCASTSS constants<>+280(SB), Z9
 	VADDPS       Z9, Z8, Z10
 	VMULPS       Z6, Z10, Z11
-	VBROADCASTSS constants<>+272(SB), Z13
+	VBROADCASTSS constants<>+288(SB), Z13
 	VADDPS       Z13, Z11, Z7
 	VMULPS       Z6, Z7, Z1
-	VBROADCASTSS constants<>+280(SB), Z4
+	VBROADCASTSS constants<>+296(SB), Z4
 	VADDPS       Z4, Z1, Z3
 	VMULPS       Z6, Z3, Z2
-	VBROADCASTSS constants<>+288(SB), Z5
+	VBROADCASTSS constants<>+304(SB), Z5
 	VADDPS       Z5, Z2, Z8
 	VMULPS       Z6, Z8, Z9
-	VBROADCASTSS constants<>+232(SB), Z10
+	VBROADCASTSS constants<>+248(SB), Z10
 	VADDPS       Z10, Z9, Z11
 	VMULPS       Z6, Z6, Z13
 	VMULPS       Z11, Z13, Z7
 	VADDPS       Z7, Z6, Z1
-	VBROADCASTSS constants<>+232(SB), Z4
+	VBROADCASTSS constants<>+248(SB), Z4
 	VMULPS       Z4, Z12, Z3
 	VRNDSCALEPS  $0x09, Z3, Z2
 	VBROADCASTSS constants<>+0(SB), Z5
 	VBROADCASTSS constants<>+72(SB), Z8
 	VADDPS       Z8, Z1, Z9
 	VBLENDMPS    Z5, Z9, K1, Z10
-	VBROADCASTSS constants<>+296(SB), Z13
+	VBROADCASTSS constants<>+312(SB), Z13
 	VADDPS       Z13, Z2, Z11
 	VPSLLD       $0x17, Z11, Z6
 	VMULPS       Z6, Z10, Z7
 	VSUBPS       Z2, Z12, Z4
-	VBROADCASTSS constants<>+296(SB), Z3
+	VBROADCASTSS constants<>+312(SB), Z3
 	VADDPS       Z3, Z4, Z1
 	VPSLLD       $0x17, Z1, Z8
 	VMULPS       Z8, Z7, Z5
@@ -22555,56 +22927,56 @@ restLoop:
 	VANDPS       Z0, Z1, Z1
 	VBROADCASTSS constants<>+64(SB), Z2
 	VXORPS       Z1, Z2, Z2
-	VBROADCASTSS constants<>+208(SB), Z3
+	VBROADCASTSS constants<>+224(SB), Z3
 	VCMPPS       $0x11, Z3, Z2, K1
 	VBROADCASTSS constants<>+0(SB), Z4
 	VBLENDMPS    Z4, Z2, K1, Z5
-	VBROADCASTSS constants<>+216(SB), Z6
+	VBROADCASTSS constants<>+232(SB), Z6
 	VCMPPS       $0x11, Z5, Z6, K2
 	VBLENDMPS    Z6, Z5, K2, Z7
-	VBROADCASTSS constants<>+224(SB), Z8
+	VBROADCASTSS constants<>+240(SB), Z8
 	VMULPS       Z8, Z7, Z9
-	VBROADCASTSS constants<>+232(SB), Z10
+	VBROADCASTSS constants<>+248(SB), Z10
 	VADDPS       Z10, Z9, Z11
 	VRNDSCALEPS  $0x09, Z11, Z12
-	VBROADCASTSS constants<>+240(SB), Z13
+	VBROADCASTSS constants<>+256(SB), Z13
 	VMULPS       Z13, Z12, Z1
 	VSUBPS       Z1, Z7, Z3
-	VBROADCASTSS constants<>+248(SB), Z4
+	VBROADCASTSS constants<>+264(SB), Z4
 	VMULPS       Z4, Z12, Z2
 	VSUBPS       Z2, Z3, Z6
-	VBROADCASTSS constants<>+256(SB), Z5
+	VBROADCASTSS constants<>+272(SB), Z5
 	VMULPS       Z6, Z5, Z8
-	VBROADCASTSS constants<>+264(SB), Z9
+	VBROADCASTSS constants<>+280(SB), Z9
 	VADDPS       Z9, Z8, Z10
 	VMULPS       Z6, Z10, Z11
-	VBROADCASTSS constants<>+272(SB), Z13
+	VBROADCASTSS constants<>+288(SB), Z13
 	VADDPS       Z13, Z11, Z7
 	VMULPS       Z6, Z7, Z1
-	VBROADCASTSS constants<>+280(SB), Z4
+	VBROADCASTSS constants<>+296(SB), Z4
 	VADDPS       Z4, Z1, Z3
 	VMULPS       Z6, Z3, Z2
-	VBROADCASTSS constants<>+288(SB), Z5
+	VBROADCASTSS constants<>+304(SB), Z5
 	VADDPS       Z5, Z2, Z8
 	VMULPS       Z6, Z8, Z9
-	VBROADCASTSS constants<>+232(SB), Z10
+	VBROADCASTSS constants<>+248(SB), Z10
 	VADDPS       Z10, Z9, Z11
 	VMULPS       Z6, Z6, Z13
 	VMULPS       Z11, Z13, Z7
 	VADDPS       Z7, Z6, Z1
-	VBROADCASTSS constants<>+232(SB), Z4
+	VBROADCASTSS constants<>+248(SB), Z4
 	VMULPS       Z4, Z12, Z3
 	VRNDSCALEPS  $0x09, Z3, Z2
 	VBROADCASTSS constants<>+0(SB), Z5
 	VBROADCASTSS constants<>+72(SB), Z8
 	VADDPS       Z8, Z1, Z9
 	VBLENDMPS    Z5, Z9, K1, Z10
-	VBROADCASTSS constants<>+296(SB), Z13
+	VBROADCASTSS constants<>+312(SB), Z13
 	VADDPS       Z13, Z2, Z11
 	VPSLLD       $0x17, Z11, Z6
 	VMULPS       Z6, Z10, Z7
 	VSUBPS       Z2, Z12, Z4
-	VBROADCASTSS constants<>+296(SB), Z3
+	VBROADCASTSS constants<>+312(SB), Z3
 	VADDPS       Z3, Z4, Z1
 	VPSLLD       $0x17, Z1, Z8
 	VMULPS       Z8, Z7, Z5
@@ -22650,74 +23022,74 @@ cachedLoop:
 	VANDPS       Z0, Z1, Z1
 	VBROADCASTSD constants<>+96(SB), Z2
 	VXORPS       Z1, Z2, Z2
-	VBROADCASTSD constants<>+304(SB), Z3
+	VBROADCASTSD constants<>+320(SB), Z3
 	VCMPPD       $0x11, Z3, Z2, K1
 	VBROADCASTSD constants<>+0(SB), Z4
 	VBLENDMPD    Z4, Z2, K1, Z5
-	VBROADCASTSD constants<>+312(SB), Z6
+	VBROADCASTSD constants<>+328(SB), Z6
 	VCMPPD       $0x11, Z5, Z6, K2
 	VBLENDMPD    Z6, Z5, K2, Z7
-	VBROADCASTSD constants<>+320(SB), Z8
+	VBROADCASTSD constants<>+336(SB), Z8
 	VMULPD       Z8, Z7, Z9
-	VBROADCASTSD constants<>+328(SB), Z10
+	VBROADCASTSD constants<>+344(SB), Z10
 	VADDPD       Z10, Z9, Z11
 	VRNDSCALEPD  $0x09, Z11, Z12
-	VBROADCASTSD constants<>+336(SB), Z13
+	VBROADCASTSD constants<>+352(SB), Z13
 	VMULPD       Z13, Z12, Z1
 	VSUBPD       Z1, Z7, Z3
-	VBROADCASTSD constants<>+344(SB), Z4
+	VBROADCASTSD constants<>+360(SB), Z4
 	VMULPD       Z4, Z12, Z2
 	VSUBPD       Z2, Z3, Z6
-	VBROADCASTSD constants<>+352(SB), Z5
+	VBROADCASTSD constants<>+368(SB), Z5
 	VMULPD       Z6, Z5, Z8
-	VBROADCASTSD constants<>+360(SB), Z9
+	VBROADCASTSD constants<>+376(SB), Z9
 	VADDPD       Z9, Z8, Z10
 	VMULPD       Z6, Z10, Z11
-	VBROADCASTSD constants<>+368(SB), Z13
+	VBROADCASTSD constants<>+384(SB), Z13
 	VADDPD       Z13, Z11, Z7
 	VMULPD       Z6, Z7, Z1
-	VBROADCASTSD constants<>+376(SB), Z4
+	VBROADCASTSD constants<>+392(SB), Z4
 	VADDPD       Z4, Z1, Z3
 	VMULPD       Z6, Z3, Z2
-	VBROADCASTSD constants<>+384(SB), Z5
+	VBROADCASTSD constants<>+400(SB), Z5
 	VADDPD       Z5, Z2, Z8
 	VMULPD       Z6, Z8, Z9
-	VBROADCASTSD constants<>+392(SB), Z10
+	VBROADCASTSD constants<>+408(SB), Z10
 	VADDPD       Z10, Z9, Z11
 	VMULPD       Z6, Z11, Z13
-	VBROADCASTSD constants<>+400(SB), Z7
+	VBROADCASTSD constants<>+416(SB), Z7
 	VADDPD       Z7, Z13, Z1
 	VMULPD       Z6, Z1, Z4
-	VBROADCASTSD constants<>+408(SB), Z3
+	VBROADCASTSD constants<>+424(SB), Z3
 	VADDPD       Z3, Z4, Z2
 	VMULPD       Z6, Z2, Z5
-	VBROADCASTSD constants<>+416(SB), Z8
+	VBROADCASTSD constants<>+432(SB), Z8
 	VADDPD       Z8, Z5, Z9
 	VMULPD       Z6, Z9, Z10
-	VBROADCASTSD constants<>+424(SB), Z11
+	VBROADCASTSD constants<>+440(SB), Z11
 	VADDPD       Z11, Z10, Z13
 	VMULPD       Z6, Z13, Z7
-	VBROADCASTSD constants<>+432(SB), Z1
+	VBROADCASTSD constants<>+448(SB), Z1
 	VADDPD       Z1, Z7, Z4
 	VMULPD       Z6, Z4, Z3
-	VBROADCASTSD constants<>+328(SB), Z2
+	VBROADCASTSD constants<>+344(SB), Z2
 	VADDPD       Z2, Z3, Z5
 	VMULPD       Z6, Z6, Z8
 	VMULPD       Z5, Z8, Z9
 	VADDPD       Z9, Z6, Z10
-	VBROADCASTSD constants<>+328(SB), Z11
+	VBROADCASTSD constants<>+344(SB), Z11
 	VMULPD       Z11, Z12, Z13
 	VRNDSCALEPD  $0x09, Z13, Z7
 	VBROADCASTSD constants<>+0(SB), Z1
 	VBROADCASTSD constants<>+104(SB), Z4
 	VADDPD       Z4, Z10, Z3
 	VBLENDMPD    Z1, Z3, K1, Z2
-	VBROADCASTSD constants<>+440(SB), Z8
+	VBROADCASTSD constants<>+456(SB), Z8
 	VADDPD       Z8, Z7, Z5
 	VPSLLQ       $0x34, Z5, Z6
 	VMULPD       Z6, Z2, Z9
 	VSUBPD       Z7, Z12, Z11
-	VBROADCASTSD constants<>+440(SB), Z13
+	VBROADCASTSD constants<>+456(SB), Z13
 	VADDPD       Z13, Z11, Z10
 	VPSLLQ       $0x34, Z10, Z4
 	VMULPD       Z4, Z9, Z1
@@ -22747,74 +23119,74 @@ restLoop:
 	VANDPS       Z0, Z1, Z1
 	VBROADCASTSD constants<>+96(SB), Z2
 	VXORPS       Z1, Z2, Z2
-	VBROADCASTSD constants<>+304(SB), Z3
+	VBROADCASTSD constants<>+320(SB), Z3
 	VCMPPD       $0x11, Z3, Z2, K1
 	VBROADCASTSD constants<>+0(SB), Z4
 	VBLENDMPD    Z4, Z2, K1, Z5
-	VBROADCASTSD constants<>+312(SB), Z6
+	VBROADCASTSD constants<>+328(SB), Z6
 	VCMPPD       $0x11, Z5, Z6, K2
 	VBLENDMPD    Z6, Z5, K2, Z7
-	VBROADCASTSD constants<>+320(SB), Z8
+	VBROADCASTSD constants<>+336(SB), Z8
 	VMULPD       Z8, Z7, Z9
-	VBROADCASTSD constants<>+328(SB), Z10
+	VBROADCASTSD constants<>+344(SB), Z10
 	VADDPD       Z10, Z9, Z11
 	VRNDSCALEPD  $0x09, Z11, Z12
-	VBROADCASTSD constants<>+336(SB), Z13
+	VBROADCASTSD constants<>+352(SB), Z13
 	VMULPD       Z13, Z12, Z1
 	VSUBPD       Z1, Z7, Z3
-	VBROADCASTSD constants<>+344(SB), Z4
+	VBROADCASTSD constants<>+360(SB), Z4
 	VMULPD       Z4, Z12, Z2
 	VSUBPD       Z2, Z3, Z6
-	VBROADCASTSD constants<>+352(SB), Z5
+	VBROADCASTSD constants<>+368(SB), Z5
 	VMULPD       Z6, Z5, Z8
-	VBROADCASTSD constants<>+360(SB), Z9
+	VBROADCASTSD constants<>+376(SB), Z9
 	VADDPD       Z9, Z8, Z10
 	VMULPD       Z6, Z10, Z11
-	VBROADCASTSD constants<>+368(SB), Z13
+	VBROADCASTSD constants<>+384(SB), Z13
 	VADDPD       Z13, Z11, Z7
 	VMULPD       Z6, Z7, Z1
-	VBROADCASTSD constants<>+376(SB), Z4
+	VBROADCASTSD constants<>+392(SB), Z4
 	VADDPD       Z4, Z1, Z3
 	VMULPD       Z6, Z3, Z2
-	VBROADCASTSD constants<>+384(SB), Z5
+	VBROADCASTSD constants<>+400(SB), Z5
 	VADDPD       Z5, Z2, Z8
 	VMULPD       Z6, Z8, Z9
-	VBROADCASTSD constants<>+392(SB), Z10
+	VBROADCASTSD constants<>+408(SB), Z10
 	VADDPD       Z10, Z9, Z11
 	VMULPD       Z6, Z11, Z13
-	VBROADCASTSD constants<>+400(SB), Z7
+	VBROADCASTSD constants<>+416(SB), Z7
 	VADDPD       Z7, Z13, Z1
 	VMULPD       Z6, Z1, Z4
-	VBROADCASTSD constants<>+408(SB), Z3
+	VBROADCASTSD constants<>+424(SB), Z3
 	VADDPD       Z3, Z4, Z2
 	VMULPD       Z6, Z2, Z5
-	VBROADCASTSD constants<>+416(SB), Z8
+	VBROADCASTSD constants<>+432(SB), Z8
 	VADDPD       Z8, Z5, Z9
 	VMULPD       Z6, Z9, Z10
-	VBROADCASTSD constants<>+424(SB), Z11
+	VBROADCASTSD constants<>+440(SB), Z11
 	VADDPD       Z11, Z10, Z13
 	VMULPD       Z6, Z13, Z7
-	VBROADCASTSD constants<>+432(SB), Z1
+	VBROADCASTSD constants<>+448(SB), Z1
 	VADDPD       Z1, Z7, Z4
 	VMULPD       Z6, Z4, Z3
-	VBROADCASTSD constants<>+328(SB), Z2
+	VBROADCASTSD constants<>+344(SB), Z2
 	VADDPD       Z2, Z3, Z5
 	VMULPD       Z6, Z6, Z8
 	VMULPD       Z5, Z8, Z9
 	VADDPD       Z9, Z6, Z10
-	VBROADCASTSD constants<>+328(SB), Z11
+	VBROADCASTSD constants<>+344(SB), Z11
 	VMULPD       Z11, Z12, Z13
 	VRNDSCALEPD  $0x09, Z13, Z7
 	VBROADCASTSD constants<>+0(SB), Z1
 	VBROADCASTSD constants<>+104(SB), Z4
 	VADDPD       Z4, Z10, Z3
 	VBLENDMPD    Z1, Z3, K1, Z2
-	VBROADCASTSD constants<>+440(SB), Z8
+	VBROADCASTSD constants<>+456(SB), Z8
 	VADDPD       Z8, Z7, Z5
 	VPSLLQ       $0x34, Z5, Z6
 	VMULPD       Z6, Z2, Z9
 	VSUBPD       Z7, Z12, Z11
-	VBROADCASTSD constants<>+440(SB), Z13
+	VBROADCASTSD constants<>+456(SB), Z13
 	VADDPD       Z13, Z11, Z10
 	VPSLLQ       $0x34, Z10, Z4
 	VMULPD       Z4, Z9, Z1

@@ -23,6 +23,8 @@ var neon = map[Key]Kernel{
 	{"remainder", dtype.Float64, dtype.Float64}:    {neonRemainder64, 2},
 	{"hypot", dtype.Float32, dtype.Float32}:        {neonExactHypot32, 4},
 	{"hypot", dtype.Float64, dtype.Float64}:        {neonExactHypot64, 2},
+	{"pow", dtype.Float32, dtype.Float32}:          {neonPow32, 4},
+	{"pow", dtype.Float64, dtype.Float64}:          {neonPow64, 2},
 	{"min", dtype.Float32, dtype.Float32}:          {neonMin32, 4},
 	{"min", dtype.Float64, dtype.Float64}:          {neonMin64, 2},
 	{"max", dtype.Float32, dtype.Float32}:          {neonMax32, 4},
@@ -162,6 +164,16 @@ func neonExactHypot32(dst, a, b *byte, n, aStep, bStep int, stream bool) (left i
 //
 //go:noescape
 func neonExactHypot64(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = pow(a[i*aStep], b[i*bStep]) }
+//
+//go:noescape
+func neonPow32(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = pow(a[i*aStep], b[i*bStep]) }
+//
+//go:noescape
+func neonPow64(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
 
 // for i := range n { dst[i] = min(a[i*aStep], b[i*bStep]) }
 //

@@ -4,8 +4,10 @@ package simd
 import (
 	"os"
 	"slices"
+	"strings"
 
 	"github.com/gorgems/gorgems/internal/dtype"
+	"github.com/gorgems/gorgems/internal/errs"
 )
 
 // Key names a kernel: a row of the op table, or "cast", with its operands' type and its result's.
@@ -37,10 +39,17 @@ type Set struct {
 // Supported lists the sets that this processor can run, from the portable one, which has no assembly, to the best.
 var Supported = append([]Set{{Name: "portable", Products: portableProducts}}, detect()...)
 
-// Active is the best set, unless GORGEMS_ISA names another supported one.
-var Active = func() Set {
-	if i := slices.IndexFunc(Supported, func(s Set) bool { return s.Name == os.Getenv("GORGEMS_ISA") }); i >= 0 {
-		return Supported[i]
+// Active is the best set, unless GORGEMS_ISA names another supported one. Misnamed is the error if that names no set at all.
+var Active, Misnamed = choose(os.Getenv("GORGEMS_ISA"))
+
+// choose returns the set of a name, or the best one if the processor lacks that or the name is empty.
+func choose(name string) (Set, error) {
+	if i := slices.IndexFunc(Supported, func(s Set) bool { return s.Name == name }); i >= 0 {
+		return Supported[i], nil
 	}
-	return Supported[len(Supported)-1]
-}()
+	best, names := Supported[len(Supported)-1], []string{"portable", "avx2", "avx512", "neon"}
+	if name != "" && !slices.Contains(names, name) {
+		return best, errs.New(errs.ErrArgument, "GORGEMS_ISA is %q, but must be one of %s", name, strings.Join(names, ", "))
+	}
+	return best, nil
+}

@@ -11,7 +11,14 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
+	"regexp"
+	"slices"
+	"sync"
+	"time"
 )
+
+// mostBytes bounds a folder's entries.
+const mostBytes = 256 << 20
 
 // Cache is a folder of entries. The empty Cache stores nothing.
 type Cache string
@@ -49,12 +56,14 @@ func (c Cache) Get(key string, build func() ([]byte, error)) ([]byte, error) {
 	}
 	if entry, err := os.ReadFile(path); err == nil && len(entry) > sha256.Size {
 		if content := entry[sha256.Size:]; bytes.Equal(seal(content), entry) {
+			_ = os.Chtimes(path, time.Time{}, time.Now()) // so that it goes last
 			return content, nil
 		}
 	}
 	content, err := build()
 	if err == nil {
 		c.store(path, seal(content))
+		c.trim(mostBytes)
 	}
 	return content, err
 }
@@ -68,5 +77,25 @@ func (c Cache) store(path string, entry []byte) {
 	_, err = f.Write(entry)
 	if errors.Join(err, f.Close()) != nil || os.Rename(f.Name(), path) != nil {
 		_ = os.Remove(f.Name())
+	}
+}
+
+// ours matches the files that a Cache makes. The user may have named a folder that holds others.
+var ours = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^([0-9a-f]{64}|partial-\d+)$`) })
+
+// trim keeps the entries that were used last, as far as they fit in so many bytes.
+func (c Cache) trim(room int64) {
+	entries, _ := os.ReadDir(string(c))
+	var files []os.FileInfo
+	for _, entry := range entries {
+		if info, err := entry.Info(); err == nil && ours().MatchString(entry.Name()) {
+			files = append(files, info)
+		}
+	}
+	slices.SortFunc(files, func(a, b os.FileInfo) int { return b.ModTime().Compare(a.ModTime()) })
+	for _, f := range files {
+		if room -= f.Size(); room < 0 {
+			_ = os.Remove(filepath.Join(string(c), f.Name()))
+		}
 	}
 }

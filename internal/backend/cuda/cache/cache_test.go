@@ -7,6 +7,7 @@ import (
 	"runtime"
 	"sync"
 	"testing"
+	"time"
 )
 
 // builds gets an entry from a newly opened cache, and reports whether it had to be built.
@@ -89,5 +90,42 @@ func TestTheCacheIsPrivate(t *testing.T) {
 	}
 	if err := os.Chmod(dir, 0o777); err != nil || !builds(t, "a") {
 		t.Errorf("a folder that others can write to was used (%v)", err)
+	}
+}
+
+func TestTheEntriesThatWereUsedLastStay(t *testing.T) {
+	dir := fresh(t)
+	builds(t, "a")
+	builds(t, "b")
+	builds(t, "c")
+	foreign := filepath.Join(dir, "notes.txt")
+	err := os.WriteFile(foreign, make([]byte, 1000), 0o600)
+	paths, _ := filepath.Glob(filepath.Join(dir, "*"))
+	for _, path := range paths {
+		err = errors.Join(err, os.Chtimes(path, time.Time{}, time.Now().Add(-time.Hour)))
+	}
+	builds(t, "b")
+	Open().trim(60) // one entry
+	if _, gone := os.Stat(foreign); err != nil || gone != nil || builds(t, "b") || !builds(t, "a") || !builds(t, "c") {
+		t.Errorf("only b and the other file must stay (%v, %v)", err, gone)
+	}
+}
+
+func TestAnEntryThatCannotBeWrittenCostsOnlyABuild(t *testing.T) {
+	dir := fresh(t)
+	builds(t, "a")
+	paths, _ := filepath.Glob(filepath.Join(dir, "*"))
+	// The folder in the entry's place stops even a user whom permissions do not.
+	if err := errors.Join(os.Remove(paths[0]), os.MkdirAll(filepath.Join(paths[0], "full"), 0o700), os.Chmod(dir, 0o500)); err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { _ = os.Chmod(dir, 0o700) })
+	for range 2 {
+		if built := builds(t, "a"); !built {
+			t.Error("nothing can have been stored")
+		}
+	}
+	if left, _ := os.ReadDir(dir); len(left) != 1 {
+		t.Errorf("the folder holds %v", left)
 	}
 }
