@@ -84,6 +84,9 @@ func TestGradientOfEveryRow(t *testing.T) {
 			f := get(ops.Define(name, term.Mul(b).Add(a)))
 			apply := func(a, b *G.Node) (*G.Node, error) { return f.Apply(a, b) }
 			checkGradients(t, apply, nil, uniform(1, 0.2, 3, 2, 3), uniform(2, 0.2, 3, 3))
+			if m, rounds := measuredFunctions[name]; name != "sqrt" && (!rounds || m.floor == noFloor) {
+				checkGradients(t, apply, nil, uniform(3, -3, -0.2, 2, 3), f64(-1.7, -0.4, 2.3))
+			}
 		})
 	}
 }

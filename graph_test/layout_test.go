@@ -9,6 +9,7 @@ import (
 	"gorgonia.org/tensor"
 
 	"github.com/gorgems/gorgems/internal/array"
+	"github.com/gorgems/gorgems/internal/dtype"
 	"github.com/gorgems/gorgems/ops"
 	"github.com/gorgems/gorgems/ops/eager"
 )
@@ -74,6 +75,40 @@ func TestColumnMajorVector(t *testing.T) {
 	equal(t, get(eager.Div(colMajor([]float64{2, 4, 6}, 3, 1), f64(1, 2))), 2, 1, 4, 2, 6, 3)
 }
 
+// plainOps are binaryOps for small positive numbers.
+var plainOps = map[string]func(x, y float64) float64{
+	"hypot": math.Hypot, "remainder": math.Mod,
+	"div":       func(x, y float64) float64 { return x / y },
+	"trunc_div": func(x, y float64) float64 { return math.Trunc(x / y) },
+	"floor_div": func(x, y float64) float64 { return math.Floor(x / y) },
+	"lt":        func(x, y float64) float64 { return min(max(y-x, 0), 1) },
+}
+
+// byLoops applies one of them, and gives the result in a dtype.
+func byLoops(name string, a, b *tensor.Dense, dt tensor.Dtype) tensor.Tensor {
+	shape := get(array.Broadcast(a.Shape(), b.Shape()))
+	spread := func(t *tensor.Dense) []float64 {
+		all, values, own := make([]float64, array.Count(shape)), floats(t), t.Shape()
+		for i := range all {
+			at, stride := 0, 1
+			for axis, rest := 1, i; axis <= len(own); axis++ {
+				size, index := own[len(own)-axis], rest%shape[len(shape)-axis]
+				at, stride, rest = at+index%size*stride, stride*size, rest/shape[len(shape)-axis]
+			}
+			all[i] = values[at]
+		}
+		return all
+	}
+	results, ys := spread(a), spread(b)
+	for i, x := range results {
+		results[i] = plainOps[name](x, ys[i])
+	}
+	if !get(dtype.Of(dt)).IsFloat() {
+		dt = tensor.Float64
+	}
+	return get(ops.Convert(dense(results, shape...), dt))
+}
+
 func TestEveryOpAtEveryDtypeAndBroadcast(t *testing.T) {
 	shapes := [][2][]int{{{5000}, {5000}}, {{70, 64}, {64}}, {{70, 64}, {70, 1}}, {{7, 1, 3}, {5, 3}}}
 	for _, dt := range allDtypes {
@@ -83,12 +118,14 @@ func TestEveryOpAtEveryDtypeAndBroadcast(t *testing.T) {
 			for _, s := range shapes {
 				a, b := whole(1, dt, s[0]...), whole(2, dt, s[1]...)
 				x, y := variable(g, a), variable(g, b)
-				for _, op := range binaryOps {
-					if w, err := op.eager(a, b); err == nil || dt != tensor.Bool {
+				for name, op := range binaryOps {
+					if dt != tensor.Bool || name == "hypot" || name == "div" || name == "lt" {
+						w := get(op.eager(a, b))
+						near(t, w, floats(byLoops(name, a, b, w.Dtype())), map[string]float64{"hypot": 1e-6}[name])
 						want[must(op.node(x, y))] = w
 					}
 				}
-				want[must(ops.UnsafeView(x, 1, -1))] = get(eager.UnsafeView(a, []int{1, -1}))
+				want[must(ops.UnsafeView(x, 1, -1))] = tensor.New(tensor.WithShape(1, a.Size()), tensor.WithBacking(a.Data()))
 				want[must(ops.ZerosLike(x))] = tensor.New(tensor.Of(dt), tensor.WithShape(s[0]...))
 			}
 			run(t, g)

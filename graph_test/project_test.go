@@ -11,11 +11,13 @@ import (
 	"go/token"
 	"os"
 	"path/filepath"
+	"reflect"
 	"regexp"
 	"slices"
 	"strings"
 	"testing"
 
+	"github.com/gorgems/gorgems/cudaops"
 	"github.com/gorgems/gorgems/ops"
 )
 
@@ -62,8 +64,21 @@ func exported(dir string) (lines []string) {
 	return slices.DeleteFunc(lines, unexportedReceiver.MatchString)
 }
 
+// borrowed lists the methods that public types have from internal ones, by an alias or by embedding.
+func borrowed() (lines []string) {
+	for name, t := range map[string]reflect.Type{
+		"ops: method BF16": reflect.TypeFor[*ops.BF16](), "ops: method Rounding": reflect.TypeFor[*ops.Rounding](),
+		"ops: method MathMode": reflect.TypeFor[*ops.MathMode](), "cudaops: method Tensor": reflect.TypeFor[*cudaops.Tensor](),
+	} {
+		for m := range t.Methods() {
+			lines = append(lines, fmt.Sprintf("%s.%s %v", name, m.Name, reflect.Zero(t).Method(m.Index).Type()))
+		}
+	}
+	return lines
+}
+
 func TestExportedAPIIsTheCommittedOne(t *testing.T) {
-	got := slices.Concat(exported("ops"), exported("ops/eager"), exported("ops/opstest"), exported("cudaops"), exported("kernels"))
+	got := slices.Concat(exported("ops"), exported("ops/eager"), exported("ops/opstest"), exported("cudaops"), exported("kernels"), borrowed())
 	for _, name := range ops.Names() {
 		got = append(got, "ops: op "+name)
 	}

@@ -9,6 +9,7 @@ import (
 	"gorgonia.org/tensor"
 	"pgregory.net/rapid"
 
+	"github.com/gorgems/gorgems/ops"
 	"github.com/gorgems/gorgems/ops/opstest"
 )
 
@@ -21,7 +22,7 @@ func TestMain(m *testing.M) {
 	os.Exit(m.Run())
 }
 
-// move adds nodes to a graph of square matrices, given two of its nodes. Every move is smooth and keeps values
+// move adds nodes to a graph of matrices of one shape, given two of its nodes. Every move is smooth and keeps values
 // moderate, and none meets a case in which stock Gorgonia is wrong.
 type move func(a, b *G.Node) *G.Node
 
@@ -43,14 +44,17 @@ var moves = []move{
 	func(a, _ *G.Node) *G.Node { return must(G.Log(positive(a))) },
 	func(a, _ *G.Node) *G.Node { return must(G.Exp(must(G.Cos(a)))) },
 	func(a, _ *G.Node) *G.Node { return must(G.HadamardProd(constant(a, -0.75), a)) },
-	func(a, _ *G.Node) *G.Node { return must(G.Transpose(a)) },
-	func(a, b *G.Node) *G.Node { return must(G.Mul(must(G.Sigmoid(a)), must(G.Tanh(b)))) },
+	func(a, _ *G.Node) *G.Node { return must(G.Transpose(must(G.Sin(must(G.Transpose(a)))))) },
+	func(a, b *G.Node) *G.Node {
+		square := must(G.Mul(must(G.Sigmoid(a)), must(G.Transpose(must(G.Tanh(b))))))
+		return must(G.Mul(must(G.Tanh(square)), must(G.Sigmoid(b))))
+	},
 	func(a, b *G.Node) *G.Node {
 		h, _ := magnitude(a, must(G.Exp(must(G.Tanh(b)))))
 		return h
 	},
-	func(a, b *G.Node) *G.Node {
-		return must(G.HadamardProd(must(G.Lt(b, constant(b, 0.3125), true)), a))
+	func(a, _ *G.Node) *G.Node { // on a variable, which no rounding takes across the threshold
+		return must(G.HadamardProd(must(G.Lt(a.Graph().Inputs()[0], constant(a, 0.3125), true)), a))
 	},
 	func(a, b *G.Node) *G.Node {
 		return must(G.BroadcastAdd(a, must(G.Mean(b, 0)), nil, []byte{0}))
@@ -63,11 +67,13 @@ var moves = []move{
 
 // randomGraph compares a random graph's values and gradients: stock, replaced and fused.
 func randomGraph(t *rapid.T) {
-	side := rapid.SampledFrom([]int{2, 3, 17}).Draw(t, "side")
+	shape := rapid.SliceOfN(rapid.SampledFrom([]int{2, 3, 5, 17}), 2, 2).Draw(t, "shape")
+	dt := rapid.SampledFrom([]tensor.Dtype{tensor.Float64, tensor.Float32}).Draw(t, "dtype")
+	seed := rapid.Uint64().Draw(t, "values")
 	withGradients := rapid.Bool().Draw(t, "gradients")
 	choices := rapid.SliceOfN(rapid.SliceOfN(rapid.IntRange(0, 1000), 3, 3), 1, 14).Draw(t, "moves")
 	ok(t, opstest.Check(func(g *G.ExprGraph) (G.Nodes, error) {
-		x, y := variable(g, uniform(1, -2, 2, side, side)), variable(g, uniform(2, -2, 2, side, side))
+		x, y := variable(g, get(ops.Convert(uniform(seed, -2, 2, shape...), dt))), variable(g, get(ops.Convert(uniform(seed+1, -2, 2, shape...), dt)))
 		nodes := G.Nodes{x, y}
 		for _, c := range choices {
 			recent := func(i int) *G.Node { return nodes[len(nodes)-1-i%min(len(nodes), 4)] }

@@ -18,7 +18,7 @@ import (
 	"github.com/gorgems/gorgems/ops"
 )
 
-// vector is a line of testdata/vectors.jsonl.gz. Its values come from NumPy 2.5, and its dtypes from PyTorch 2.13.
+// vector is a line of testdata/vectors.jsonl.gz, which vectors.py has made with NumPy 2.5 and PyTorch 2.13.
 type vector struct {
 	Name, Op, Error string
 	A, B, Want      stored

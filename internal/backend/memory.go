@@ -135,16 +135,15 @@ func (c *Card) reclaim() error {
 }
 
 // collectMachines collects garbage until dropped tape machines are gone. Each has a finalizer, which keeps its graph and
-// so its schedule alive until it has run. Finalizers run in batches, so one of the second batch ends after all the first.
+// so its schedule alive until it has run.
 func collectMachines() {
-	for range 2 {
-		var ran atomic.Bool
-		runtime.SetFinalizer(new(*int), func(**int) { ran.Store(true) })
-		runtime.GC()
-		for patience := 100; patience > 0 && !ran.Load(); patience-- { // another finalizer may be waiting for the card
-			time.Sleep(time.Millisecond)
-		}
+	var finalized atomic.Bool
+	runtime.SetFinalizer(new(*int), func(**int) { finalized.Store(true) })
+	runtime.GC()
+	for patience := 100; patience > 0 && !finalized.Load(); patience-- { // another finalizer may be waiting for the card
+		time.Sleep(time.Millisecond)
 	}
+	time.Sleep(time.Millisecond) // for those that were queued with ours
 	runtime.GC()
 }
 

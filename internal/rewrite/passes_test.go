@@ -2,6 +2,7 @@ package rewrite
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 
@@ -74,10 +75,8 @@ func TestEachPass(t *testing.T) {
 	} {
 		g, a, b, v := operands()
 		root := must(c.build(a, b, v))
-		for _, it := range after(t, g, c.passes...).items {
-			if it.node == root && spell(it) != c.want {
-				t.Errorf("got %s, want %s", spell(it), c.want)
-			}
+		if got := spell(after(t, g, c.passes...).byNode[root]); got != c.want {
+			t.Errorf("got %s, want %s", got, c.want)
 		}
 	}
 }
@@ -91,9 +90,10 @@ func TestSpareGradientsGoAndTheCostStays(t *testing.T) {
 	if m := after(t, g, dropSpareGradients); len(m.Dropped) != 1 || m.Dropped[0].Op != "matmul" {
 		t.Errorf("dropped %v", m.Dropped)
 	}
-	for _, c := range after(t, g, swapPasses...).Dropped {
-		if c.Node == cost || c.Node == a.Deriv() {
-			t.Errorf("dropped %v", c)
+	m := after(t, g, swapPasses...)
+	for _, n := range []*G.Node{cost, a.Deriv()} {
+		if !slices.Contains(m.items, m.byNode[n]) {
+			t.Errorf("%v is gone", n)
 		}
 	}
 }
