@@ -3,6 +3,7 @@
 package graph
 
 import (
+	"fmt"
 	"testing"
 
 	G "gorgonia.org/gorgonia"
@@ -11,7 +12,6 @@ import (
 
 	"github.com/gorgems/gorgems/cudaops"
 	"github.com/gorgems/gorgems/ops"
-	"github.com/gorgems/gorgems/ops/opstest"
 )
 
 func TestLispMachineGivesAClearError(t *testing.T) {
@@ -23,31 +23,74 @@ func TestLispMachineGivesAClearError(t *testing.T) {
 	says(t, vm.RunAll(), ops.ErrDevice, "NewTapeMachine")
 }
 
-func TestConvolutionsWorkBesideOurOps(t *testing.T) {
+func TestASkippedLayerRunsOnCuDNNBesideOurOps(t *testing.T) {
 	weights := floats(uniform(2, -1, 1, 4*3*9))
-	for i := range weights { // nn.Conv2d flips its kernels and G.Conv2d does not, so these are symmetric
+	for i := range weights { // there it flips its filters, so these are symmetric
 		weights[i] = weights[i-i%9+min(i%9, 8-i%9)]
 	}
-	type convolution = func(im, filter *G.Node, kernel tensor.Shape, pad, stride, dilation []int) (*G.Node, error)
-	build := func(g *G.ExprGraph, conv convolution) (cost *G.Node, wrt G.Nodes) {
-		image, filter := variable(g, uniform(1, -1, 1, 2, 3, 8, 8)), variable(g, dense(weights, 4, 3, 3, 3))
-		y := must(conv(must(G.Tanh(image)), filter, tensor.Shape{3, 3}, []int{1, 1}, []int{1, 1}, []int{1, 1}))
-		return must(G.Mean(must(G.Square(y)))), G.Nodes{image, filter}
-	}
-	opstest.Equivalent(t, func(g *G.ExprGraph) (G.Nodes, error) {
-		cost, wrt := build(g, G.Conv2d)
-		_, err := G.Grad(cost, wrt...)
-		return G.Nodes{cost}, err
-	})
-	// Only forward for cuDNN: nn.Conv2d gives each of its two gradients the other's operand.
 	costs := make(G.Nodes, 2)
-	for i, conv := range []convolution{G.Conv2d, nn.Conv2d} {
-		g := G.NewGraph()
-		costs[i], _ = build(g, conv)
-		get(ops.Fuse(g))
+	for i, skipped := range [][]string{nil, {"conv"}} {
+		g, ones := G.NewGraph(), []int{1, 1}
+		image, filter := variable(g, uniform(1, -1, 1, 2, 3, 8, 8)), variable(g, dense(weights, 4, 3, 3, 3))
+		costs[i] = must(G.Mean(must(G.Square(must(nn.Conv2d(must(G.Tanh(image)), filter, tensor.Shape{3, 3}, ones, ones, ones))))))
+		get(ops.Fuse(g, ops.Skip(skipped...)))
 		run(t, g)
 	}
 	near(t, costs[1].Value(), floats(costs[0].Value()), 1e-9)
+}
+
+// convNet has each layer, from package nn or in the form that it has on the CPU. It returns the cost and the gradients.
+func convNet(g *G.ExprGraph, fromNN bool, rewrite func()) (results G.Nodes, evaluate func()) {
+	conv, pool, rectify, dropout := G.Conv2d, G.MaxPool2D, G.Rectify, G.Dropout
+	if fromNN {
+		conv, pool, rectify, dropout = nn.Conv2d, nn.MaxPool2D, nn.Rectify, nn.Dropout
+	}
+	weights := G.Nodes{
+		variable(g, uniform(1, -1, 1, 3, 2, 9, 8)), variable(g, uniform(2, -1, 1, 4, 2, 3, 2)),
+		variable(g, uniform(3, 1, 2, 1, 4, 9, 4)), variable(g, uniform(4, -1, 1, 1, 4, 9, 4)),
+	}
+	y := must(conv(weights[0], weights[1], tensor.Shape{3, 2}, []int{1, 0}, []int{1, 2}, []int{1, 1}))
+	if fromNN {
+		normal, _, _, op, err := nn.BatchNorm(y, weights[2], weights[3], 0.9, 1e-5)
+		y, evaluate = must(normal, err), op.SetTesting
+	} else {
+		normal, _, _, op, err := G.BatchNorm(y, weights[2], weights[3], 0.9, 1e-5)
+		y, evaluate = must(normal, err), func() { _ = op.SetTraining(false) }
+	}
+	y = must(dropout(must(pool(must(rectify(y)), tensor.Shape{3, 2}, []int{0, 0}, []int{2, 2})), 0.25))
+	cost := must(G.Mean(must(G.Square(y))))
+	rewrite()
+	return append(get(G.Grad(cost, weights...)), cost), evaluate
+}
+
+func TestLayersAgreeWithTheirFormsOnTheCPU(t *testing.T) {
+	for name, rewrite := range rewriters {
+		for _, before := range []bool{false, true} {
+			t.Run(fmt.Sprint(name, " before G.Grad: ", before), func(t *testing.T) {
+				var values [2][]float64
+				for i := range values {
+					g := G.NewGraph()
+					results, evaluate := convNet(g, i == 1, func() {
+						if before {
+							get(rewrite(g))
+						}
+					})
+					if report := get(rewrite(g, ops.Seed(1))); len(report.Left)+len(report.Warnings()) > 0 {
+						t.Fatal(report)
+					}
+					rerun := machine(t, g)
+					for range 2 {
+						ok(t, rerun())
+						for _, n := range results {
+							values[i] = append(values[i], floats(n.Value())...)
+						}
+						evaluate()
+					}
+				}
+				near(t, f64(values[1]...), values[0], 1e-12)
+			})
+		}
+	}
 }
 
 // TestAProgramNeedsNoDeviceOrRewrite covers what only this build offers.

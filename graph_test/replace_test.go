@@ -1,6 +1,7 @@
 package graph
 
 import (
+	"errors"
 	"fmt"
 	"math"
 	"slices"
@@ -282,6 +283,20 @@ func TestASliceOfAVariableCanStillBeMoved(t *testing.T) {
 	ok(t, G.UnsafeLet(part, G.S(2, 4)))
 	run(t, g)
 	equal(t, n.Value(), -3, -4)
+}
+
+func TestAnIndexOrASteppedSliceOfAComputedTensorCanBeMoved(t *testing.T) {
+	afterEachRewrite(t, func(t *testing.T, rewrite func(*G.ExprGraph, ...ops.Option)) {
+		g := G.NewGraph()
+		computed := must(G.Neg(variable(g, dense([]float64{1, 2, 3, 4, 5, 6, 7, 8, 9, 10}, 5, 2))))
+		index, stepped := must(G.Slice(computed, G.S(0))), must(G.Slice(computed, G.S(0, 4, 2)))
+		row, rows := must(G.Neg(index)), must(G.Neg(stepped))
+		rewrite(g)
+		rerun := machine(t, g)
+		ok(t, errors.Join(rerun(), G.UnsafeLet(index, G.S(3)), G.UnsafeLet(stepped, G.S(1, 5, 2)), rerun()))
+		equal(t, row.Value(), 7, 8)
+		equal(t, rows.Value(), 3, 4, 7, 8)
+	})
 }
 
 func TestHalfFanOutAfterReplace(t *testing.T) {

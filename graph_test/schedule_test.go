@@ -16,6 +16,8 @@ import (
 	"github.com/gorgems/gorgems/internal/upstream"
 	"github.com/gorgems/gorgems/internal/workloads"
 	"github.com/gorgems/gorgems/ops"
+
+	"gorgonia.org/tensor"
 )
 
 var updateSchedules = flag.Bool("update-schedules", false, "write the schedules to testdata")
@@ -122,4 +124,39 @@ func TestAProductIsWrittenStraightIntoAConcatenation(t *testing.T) {
 		run(t, want.Graph())
 		near(t, got.Value(), floats(want.Value()), 1e-14)
 	})
+}
+
+func TestConvolutionsUseTheRoutinesWhereThereAreAny(t *testing.T) {
+	without := fakeDevice(t, 1<<20)
+	without.fake.NoConv = true
+	for d, routines := range map[device]int{{}: 3, fakeDevice(t, 1<<20): 3, without: 0} {
+		g, ones := G.NewGraph(), []int{1, 1}
+		x, w := variable(g, uniform(1, 0, 1, 2, 3, 5, 5)), variable(g, uniform(2, 0, 1, 4, 3, 3, 3))
+		get(G.Grad(must(G.Sum(must(G.Conv2d(x, w, tensor.Shape{3, 3}, ones, ones, ones)))), x, w))
+		if s := scheduleOf(g, d.on()); countSteps(s, "conv") != routines || countSteps(s, "matmul") != 3-routines {
+			t.Error(s)
+		}
+	}
+}
+
+func countSteps(s *sched.Schedule, prefix string) (count int) {
+	for _, step := range s.Steps {
+		if strings.HasPrefix(step.Work(), prefix) {
+			count++
+		}
+	}
+	return count
+}
+
+func TestARecurrentWeightGetsItsGradientFromOneStep(t *testing.T) {
+	const steps = 6
+	g := G.NewGraph()
+	h, w, b := variable(g, uniform(1, 0, 1, 4, 5)), variable(g, uniform(2, 0, 1, 5, 5)), variable(g, uniform(3, 0, 1, 1, 5))
+	for range steps {
+		h = must(G.Tanh(must(G.BroadcastAdd(must(G.Mul(h, w)), b, nil, []byte{0}))))
+	}
+	get(G.Grad(must(G.Sum(h)), w, b))
+	if s := scheduleOf(g); countSteps(s, "matmul [5 24]ᵀ×[24 5]") != 1 || countSteps(s, "sum 1×[24]×5") != 1 || countSteps(s, "matmul") != 2*steps {
+		t.Error(s)
+	}
 }

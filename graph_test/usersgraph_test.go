@@ -310,3 +310,20 @@ func TestVeryWideAndVeryDeepGraphs(t *testing.T) {
 		equal(t, gradient.Value(), slope, slope)
 	})
 }
+
+func TestACompiledFunctionRuns(t *testing.T) {
+	want := stockValues(t)
+	afterEachRewrite(t, func(t *testing.T, rewrite func(*G.ExprGraph, ...ops.Option)) {
+		g := G.NewGraph()
+		held, w := layers(g)
+		rewrite(g)
+		last := len(held) - 2
+		program, places, err := G.CompileFunction(g, G.Nodes{w}, held[last:])
+		ok(t, err)
+		rerun := machine(t, g, G.WithPrecompiled(program, places))
+		for range 2 {
+			ok(t, rerun())
+			near(t, held[last+1].Value(), want[last+1], 1e-14)
+		}
+	})
+}

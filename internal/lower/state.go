@@ -44,6 +44,21 @@ func (m mode) variant() Variant {
 	return Variant{}
 }
 
+// flag is a mode that has no op of Gorgonia's to pass it on to.
+type flag struct{ training *bool }
+
+func (f flag) SetTraining(training bool) error {
+	*f.training = training
+	return nil
+}
+
+// KeepModeIn makes a batch norm that has just been made keep its mode in another place. Other ops ignore it.
+func (op *Op) KeepModeIn(training *bool) {
+	if r, ok := op.Rule.(*batchNorm); ok {
+		r.mode = mode{flag{training}, training}
+	}
+}
+
 // SetTraining passes the mode on to the built-in op, if it has one.
 func (op *Op) SetTraining(training bool) error {
 	if r, ok := op.Rule.(interface{ SetTraining(bool) error }); ok {

@@ -32,10 +32,10 @@ func link(extern G.External, s Settings) error {
 	if err != nil {
 		return err
 	}
-	engines := extern.(G.CUDAMachine).Engines()
-	if len(engines) == 0 {
-		return errs.New(errs.ErrDevice, "G.CompileFunction gives a machine no GPU: use G.NewTapeMachine on g.SubgraphRoots")
+	if err := ensureEngine(extern); err != nil {
+		return err
 	}
+	engines := extern.(G.CUDAMachine).Engines()
 	if engines[0].Context().Work() == nil {
 		return errClosed
 	}
@@ -61,6 +61,17 @@ func link(extern G.External, s Settings) error {
 		}
 	}
 	return m.start()
+}
+
+// ensureEngine is for a program from G.CompileFunction, whose machine gets none. It takes that of a machine made for it.
+func ensureEngine(extern G.External) error {
+	if len(extern.(G.CUDAMachine).Engines()) > 0 {
+		return nil
+	}
+	g := G.NewGraph()
+	G.NewScalar(g, G.Float64) // a program needs an input
+	addAnchor(g, Settings{})
+	return upstream.MoveEngines(extern, G.NewTapeMachine(g))
 }
 
 func (m *linked) start() error {

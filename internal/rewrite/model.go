@@ -33,9 +33,10 @@ type item struct {
 	feeds   bool // a G.Set, which works by its op
 	// misdeclared means that the value may have another shape than the node.
 	misdeclared bool
+	shapeless   bool // the node, though the item has a spec
 	dropped     bool
 	inSum       bool // a later one
-	fresh       bool // made by a pass, and not yet in the list
+	listing     int  // the last of the model's that has come to it
 	// Why it is dropped, once it has no readers, and why it is left as it is.
 	dropFor, leftFor string
 	refusal          error // of its family
@@ -67,9 +68,10 @@ type Change struct {
 // model is a graph without our plumbing, with every operand before its readers.
 type model struct {
 	Options
-	graph  *G.ExprGraph
-	items  []*item
-	byNode map[*G.Node]*item
+	graph    *G.ExprGraph
+	items    []*item
+	listings int // how often the items have been put in order
+	byNode   map[*G.Node]*item
 	// paired are the families that stay built in, since an op and its gradient share state, and one of them must stay.
 	paired map[string]bool
 	// retiring are the graph's nodes that have been dropped.
@@ -172,23 +174,26 @@ func (m *model) dropIfUnused(it *item) bool {
 
 // add returns a new item, which joins the list when something reads it.
 func (m *model) add(op G.Op, spec array.Spec, operands ...*item) *item {
-	it := &item{node: upstream.Detached(m.graph, spec), spec: spec, fresh: true}
+	it := &item{node: upstream.Detached(m.graph, spec), spec: spec}
 	it.become(op, operands, "")
 	it.first = it.label
 	return it
 }
 
-// listFresh puts new items before their first reader.
-func (m *model) listFresh() {
+// relist puts every item before its first reader, new ones too.
+func (m *model) relist() {
 	list := make([]*item, 0, len(m.items))
+	m.listings++
 	var visit func(it *item)
 	visit = func(it *item) {
-		for _, o := range it.operands {
-			if o.fresh {
-				visit(o)
-			}
+		if it.listing == m.listings {
+			return
 		}
-		it.fresh, list = false, append(list, it)
+		it.listing = m.listings
+		for _, o := range it.operands {
+			visit(o)
+		}
+		list = append(list, it)
 	}
 	for _, it := range m.items {
 		visit(it)
@@ -197,7 +202,7 @@ func (m *model) listFresh() {
 }
 
 func (m *model) sweep() {
-	m.listFresh()
+	m.relist()
 	for _, it := range slices.Backward(m.items) {
 		m.dropIfUnused(it)
 	}
@@ -220,6 +225,8 @@ func (d *described) name() string {
 		return "size"
 	case d.kind == upstream.ScalarConstant || d.kind == upstream.TensorConstant:
 		return "constant"
+	case layerLabel(d.op) != "":
+		return layerLabel(d.op)
 	case lower.Label(d.kind) != "":
 		return lower.Label(d.kind)
 	}
@@ -230,7 +237,9 @@ func (d *described) name() string {
 func (m *model) commit() node.Account {
 	drafts, overwritten := make([]node.Draft, len(m.items)), m.overwritten()
 	for i, it := range m.items {
-		drafts[i] = it.draft()
+		if drafts[i] = it.draft(); it.shapeless {
+			upstream.SetShape(it.node, it.spec.Shape)
+		}
 		drafts[i].Held = drafts[i].Held || overwritten[it] && (it.kept || !m.Fuse)
 	}
 	earlier := node.SettingsOf(m.graph)

@@ -30,7 +30,9 @@ func (o *Options) skips(name string) bool { return slices.Contains(o.Skip, name)
 // pass changes the model. Whatever it leaves without readers is dropped before the next pass.
 type pass func(*model)
 
-var swapPasses = []pass{mendGradients, swapConvolutions, swapPointwise, foldSizes, foldBroadcasts, swapBuiltins, mergeSums}
+func swapPasses() []pass {
+	return []pass{swapLayers, mendGradients, swapConvolutions, swapPointwise, foldSizes, foldBroadcasts, swapBuiltins, mergeSums}
+}
 
 // Run rewrites g in place.
 func Run(g *G.ExprGraph, opts Options) (Result, error) {
@@ -53,7 +55,7 @@ func (m *model) swapAll() {
 	if m.Fuse {
 		m.run(dropSpareGradients)
 	}
-	m.run(swapPasses...)
+	m.run(swapPasses()...)
 	m.listLeft()
 }
 

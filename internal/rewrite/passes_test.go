@@ -90,7 +90,7 @@ func TestSpareGradientsGoAndTheCostStays(t *testing.T) {
 	if m := after(t, g, dropSpareGradients); len(m.Dropped) != 1 || m.Dropped[0].Op != "matmul" {
 		t.Errorf("dropped %v", m.Dropped)
 	}
-	m := after(t, g, swapPasses...)
+	m := after(t, g, swapPasses()...)
 	for _, n := range []*G.Node{cost, a.Deriv()} {
 		if !slices.Contains(m.items, m.byNode[n]) {
 			t.Errorf("%v is gone", n)

@@ -27,6 +27,7 @@ const (
 	mergedRandom  = "two random nodes of one dtype and shape have become one, whatever their distributions: use ops.UniformRandomNode and its kin"
 	mergedSparse  = "two calls of G.Sparsemax on one node have become one node, whatever their axes: use ops.Sparsemax"
 	mergedPatches = "two convolutions of one node may have got the same dilation: use ops.Conv2d or ops.Im2Col"
+	mergedLayers  = "two layers of package ops/nn, or their gradients, have become one node: use ops.Conv2d and ops.Dropout"
 	badLogSumExp  = "G.LogSumExp adds the maximum before it takes the logarithm: use ops.LogSumExp"
 )
 
@@ -83,6 +84,9 @@ func (m *model) warning(it *item, readers map[*item][]*item) string {
 		return when(len(it.spec.Shape) > 1 && twice(), mergedSparse)
 	case upstream.Im2Col:
 		return when(lower.HidesDilation(it.builtin()) && twice(), mergedPatches)
+	}
+	if label := layerLabel(it.op); label == "conv" || label == "dropout" {
+		return when(twice(), mergedLayers)
 	}
 	return when(m.isLogSumExp(it), badLogSumExp)
 }

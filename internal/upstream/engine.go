@@ -10,6 +10,8 @@ import (
 
 	"gorgonia.org/cu"
 	"gorgonia.org/gorgonia/cuda"
+
+	G "gorgonia.org/gorgonia"
 )
 
 // closing is a machine's context with a hook on Close. It also keeps the channels that the engine's goroutine
@@ -42,6 +44,13 @@ func OnClose(e *cuda.Engine, f func()) (err error) {
 		ctx.Context = hook
 		return nil
 	})
+}
+
+// MoveEngines gives one tape machine the engines of another, which then has none to close.
+func MoveEngines(to, from G.External) (err error) {
+	source := field[[]cuda.Engine](fieldsOf(from, &err), "engines")
+	*field[[]cuda.Engine](fieldsOf(to, &err), "engines"), *source = *source, nil
+	return err
 }
 
 // TakeArena returns the address of the engine's arena, which the caller must free. The engine must allocate no more.
