@@ -2,6 +2,7 @@ package graph
 
 import (
 	"runtime"
+	"slices"
 	"testing"
 	"time"
 
@@ -10,7 +11,6 @@ import (
 
 	"github.com/gorgems/gorgems/cudaops"
 	"github.com/gorgems/gorgems/internal/expr"
-	"github.com/gorgems/gorgems/internal/models"
 	"github.com/gorgems/gorgems/ops"
 	"github.com/gorgems/gorgems/ops/eager"
 )
@@ -47,14 +47,15 @@ func staysFlat(t *testing.T, warmUp, times int, work func()) {
 }
 
 func TestEnduranceOfManyMachines(t *testing.T) {
-	d := gpu(t)
-	staysFlat(t, 3, 100, func() {
+	d, factor := gpu(t), 0.0
+	staysFlat(t, 70, 300, func() { // the first ones fill the cache of schedules
 		g := G.NewGraph()
-		x := variable(g, uniform(1, 1, 2, 512, 512))
-		n := must(ops.Lt(must(G.Mul(x, x)), ops.Scalar(g, 1), false))
-		get(ops.Replace(g, d.on()))
+		factor++
+		x := variable(g, dense(slices.Repeat([]float64{1}, 512*512), 512, 512))
+		n := must(G.Mean(must(G.HadamardProd(must(G.Mul(x, x)), G.NewConstant(factor)))))
+		get(ops.Fuse(g, d.on()))
 		run(t, g)
-		equal(t, n.Value(), make([]float64, 512*512)...)
+		equal(t, n.Value(), 512*factor)
 	})
 }
 
@@ -72,15 +73,16 @@ func TestEnduranceOfMachinesThatNeverRun(t *testing.T) {
 	}
 }
 
-func TestEnduranceOfManyRuns(t *testing.T) {
-	d := gpu(t)
-	m := get(models.MLP(G.NewGraph()))
-	get(ops.Fuse(m.Graph, d.on()))
-	trainer := m.Trainer()
-	defer trainer.Close()
-	staysFlat(t, 100, 10000, func() { get(trainer.Step()) })
-	if loss := get(trainer.Step()); !(loss < 0.1) {
-		t.Errorf("the loss is still %v", loss)
+func TestEnduranceOfManySteps(t *testing.T) {
+	for name, config := range smallModels {
+		t.Run(name, func(t *testing.T) {
+			_, trainer, _ := fusedTrainer(t, gpu(t), config)
+			first := get(trainer.Step())
+			staysFlat(t, 100, 20000, func() { get(trainer.Step()) })
+			if last := get(trainer.Step()); !(last < first/2) {
+				t.Errorf("the loss went from %v to %v", first, last)
+			}
+		})
 	}
 }
 

@@ -306,3 +306,19 @@ func TestAStrideOfZeroCanBeReadButNotWritten(t *testing.T) {
 	says(t, out, ops.ErrArgument, "stride of 0")
 	equal(t, repeated, 2, 4, 8, 2, 4, 8)
 }
+
+func TestAProductWithAVectorHasTheSameBitsInEveryLayout(t *testing.T) {
+	for name, view := range views(37, 300) {
+		g, row, column := G.NewGraph(), uniform(8, -1, 1, 37), uniform(9, -1, 1, 300)
+		var products [2]G.Nodes
+		for i, matrix := range []*G.Node{variable(g, view), variable(g, packed(view))} {
+			products[i] = G.Nodes{must(G.Mul(matrix, variable(g, column))), must(G.Mul(variable(g, row), matrix))}
+		}
+		get(ops.Fuse(g))
+		t.Run(name, func(t *testing.T) {
+			run(t, g)
+			same(t, products[0][0].Value(), products[1][0].Value())
+			same(t, products[0][1].Value(), products[1][1].Value())
+		})
+	}
+}

@@ -212,6 +212,7 @@ func windowMeanings() (all []meaning) {
 	for _, w := range []window{
 		{[]int{3, 3}, ones, ones, ones}, {[]int{2, 2}, []int{0, 0}, []int{2, 2}, ones}, {ones, []int{0, 0}, []int{2, 3}, ones},
 		{[]int{3, 2}, []int{2, 1}, []int{2, 1}, ones}, {[]int{2, 3}, []int{3, 0}, []int{3, 2}, []int{2, 2}},
+		{[]int{5, 7}, ones, ones, ones}, {[]int{4, 5}, []int{0, 0}, []int{4, 5}, ones}, // as large as the image; in one place alone
 	} {
 		images, name := []int{2, 3, 5, 7}, fmt.Sprint(w)
 		conv := func(x, f *G.Node) *G.Node { return must(G.Conv2d(x, f, w.kernel, w.pad, w.stride, w.dilation)) }

@@ -5,6 +5,8 @@ package graph
 import (
 	"flag"
 	"os"
+	"reflect"
+	"slices"
 	"strings"
 	"testing"
 
@@ -158,5 +160,22 @@ func TestARecurrentWeightGetsItsGradientFromOneStep(t *testing.T) {
 	get(G.Grad(must(G.Sum(h)), w, b))
 	if s := scheduleOf(g); countSteps(s, "matmul [5 24]ᵀ×[24 5]") != 1 || countSteps(s, "sum 1×[24]×5") != 1 || countSteps(s, "matmul") != 2*steps {
 		t.Error(s)
+	}
+}
+
+func TestIndependentBranchesGetLanesOfTheirOwn(t *testing.T) {
+	g := G.NewGraph()
+	for i := range 3 {
+		x := variable(g, uniform(1, 0, 1, 4+i, 4+i))
+		must(G.Mul(must(G.Mul(x, x)), x))
+	}
+	s := scheduleOf(g, fakeDevice(t, 1<<20).on())
+	products, apart := slices.DeleteFunc(slices.Clone(s.Steps), func(step prim.Step) bool { return !strings.HasPrefix(step.Work(), "matmul") }), make([]int, len(s.Buffers))
+	for i := range apart {
+		apart[i] = i
+	}
+	want := []sched.Turn{{}, {After: []int{0}}, {Lane: 1}, {Lane: 1, After: []int{2}}, {Lane: 2}, {Lane: 2, After: []int{4}}}
+	if got := sched.SideBySide(s, products, apart, func(int) bool { return false }); !reflect.DeepEqual(got, want) {
+		t.Errorf("got %v, want %v", got, want)
 	}
 }

@@ -81,7 +81,7 @@ func Replace(g *G.ExprGraph, opts ...Option) (Report, error) {
 // out the gradients that nothing uses.
 //
 // It keeps variables, roots, the cost, the operands of G.Read, the gradients of variables, and the nodes given to
-// [Keep]. Any other node may have no value. It gains most after G.Grad.
+// [Keep]. Any other node may have no value, but can still be read, built on or made the root of a subgraph. It gains most after G.Grad.
 func Fuse(g *G.ExprGraph, opts ...Option) (Report, error) { return run("ops.Fuse", g, true, opts) }
 
 func run(name string, g *G.ExprGraph, fuse bool, opts []Option) (Report, error) {

@@ -9,7 +9,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/gorgems/gorgems/internal/models"
+	"github.com/gorgems/gorgems/examples/models"
 )
 
 func TestPhotoMatchesPlainLoops(t *testing.T) {

@@ -9,7 +9,7 @@ import (
 
 	G "gorgonia.org/gorgonia"
 
-	"github.com/gorgems/gorgems/internal/models"
+	"github.com/gorgems/gorgems/examples/models"
 	"github.com/gorgems/gorgems/ops"
 )
 

@@ -20,7 +20,7 @@ import (
 	G "gorgonia.org/gorgonia"
 	"gorgonia.org/tensor"
 
-	"github.com/gorgems/gorgems/internal/models"
+	"github.com/gorgems/gorgems/examples/models"
 	"github.com/gorgems/gorgems/kernels"
 	"github.com/gorgems/gorgems/ops"
 )

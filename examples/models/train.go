@@ -1,11 +1,12 @@
 package models
 
 import (
+	"errors"
 	"fmt"
 
 	G "gorgonia.org/gorgonia"
 
-	"github.com/gorgems/gorgems/internal/rewrite"
+	"github.com/gorgems/gorgems/ops"
 )
 
 // Trainer trains a model by gradient descent, in the usual Gorgonia way.
@@ -25,11 +26,12 @@ func (m *Model) Trainer() *Trainer {
 }
 
 // StockTrainer is Trainer for a model that was not rewritten. With -tags cuda the built-in ops have no kernels, so
-// there it keeps them on the CPU.
+// there it has Replace skip them all, which keeps them on the CPU.
 func (m *Model) StockTrainer() (*Trainer, error) {
 	if G.CUDA {
-		if err := rewrite.OnHost(m.Graph); err != nil {
-			return nil, err
+		all := append(ops.Names(), "matmul", "sum", "reduce_max", "softmax", "reshape", "transpose", "slice", "broadcast", "size", "concat")
+		if report, err := ops.Replace(m.Graph, ops.Skip(all...)); err != nil || len(report.Swapped) > 0 {
+			return nil, errors.Join(err, fmt.Errorf("the model must stay as it is, but: %v", report))
 		}
 	}
 	return m.Trainer(), nil
