@@ -207,7 +207,9 @@ var graphCount = flag.Uint64("graphs", 150, "how many random graphs of all ops t
 func TestRandomGraphsOfAllOps(t *testing.T) {
 	for seed := range *graphCount {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
-			parallel(t)
+			if parallel(t); seed >= 50 {
+				long(t)
+			}
 			c, want := compose(t, seed, 0, ops.Replace, device{})
 			tolerance := map[tensor.Dtype]float64{tensor.Float32: 2e-3, tensor.Float64: 1e-10}[c.dt]
 			if c.dt == tensor.Float64 {

@@ -208,3 +208,10 @@ func parallel(t *testing.T) {
 		t.Parallel()
 	}
 }
+
+// long marks a test that takes minutes under emulation or the race detector, where CI passes -short.
+func long(t *testing.T) {
+	if testing.Short() {
+		t.Skip("skipped: it is too long for -short")
+	}
+}

@@ -29,6 +29,7 @@ func checkModels(t *testing.T, d device) {
 func TestModelsTrainToStockLosses(t *testing.T) { everywhere(t, checkLosses) }
 
 func checkLosses(t *testing.T, d device) {
+	long(t)
 	losses := func(t *testing.T, trainer *models.Trainer) (all []float64) {
 		defer trainer.Close()
 		for range 20 {

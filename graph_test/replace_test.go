@@ -445,3 +445,24 @@ func TestClonesRunSideBySide(t *testing.T) {
 		wg.Wait()
 	}
 }
+
+// Only some forms of a gradient's terms can be stacked into one product, which square operands do not show by their shapes.
+func TestGradientsOfANodeThatManySquareProductsRead(t *testing.T) {
+	for form := range 4 {
+		opstest.Equivalent(t, func(g *G.ExprGraph) (G.Nodes, error) {
+			x, cost := variable(g, uniform(1, -1, 1, 4, 4)), G.NewConstant(0.0)
+			for i := range uint64(6) {
+				a, b := x, variable(g, uniform(2+i, -1, 1, 4, 4))
+				if form%2 == 1 {
+					b = must(G.Transpose(b))
+				}
+				if form/2 == 1 {
+					a, b = b, a
+				}
+				cost = must(G.Add(must(G.Sum(must(G.Tanh(must(G.Mul(a, b)))))), cost))
+			}
+			_, err := G.Grad(cost, x)
+			return G.Nodes{cost}, err
+		})
+	}
+}

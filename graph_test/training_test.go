@@ -193,6 +193,7 @@ func TestFourMachinesAtOnce(t *testing.T) {
 }
 
 func TestTrainingGoesOnAfterMemoryRanOut(t *testing.T) {
+	long(t)
 	for left := 0; left < 64<<10; left += 3 << 10 { // so that it runs out at many points
 		d := fakeDevice(t, 128<<10)
 		_, trainer, _ := fusedTrainer(t, d, smallMLP)

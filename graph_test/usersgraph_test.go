@@ -290,6 +290,7 @@ func TestTwoMachinesAndTwoCosts(t *testing.T) {
 }
 
 func TestVeryWideAndVeryDeepGraphs(t *testing.T) {
+	long(t)
 	const size = 1500
 	afterEachRewrite(t, func(t *testing.T, rewrite func(*G.ExprGraph, ...ops.Option)) {
 		g, parts := G.NewGraph(), make(G.Nodes, size/5)

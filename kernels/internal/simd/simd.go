@@ -39,17 +39,24 @@ type Set struct {
 // Supported lists the sets that this processor can run, from the portable one, which has no assembly, to the best.
 var Supported = append([]Set{{Name: "portable", Products: portableProducts}}, detect()...)
 
-// Active is the best set, unless GORGEMS_ISA names another supported one. Misnamed is the error if that names no set at all.
-var Active, Misnamed = choose(os.Getenv("GORGEMS_ISA"))
+var (
+	requested = os.Getenv("GORGEMS_ISA")
+	// Active is the best set, unless GORGEMS_ISA names another supported one.
+	Active = choose(requested)
+	// Misnamed is the error if that names no set at all.
+	Misnamed = checkName(requested)
+)
 
-// choose returns the set of a name, or the best one if the processor lacks that or the name is empty.
-func choose(name string) (Set, error) {
+func choose(name string) Set {
 	if i := slices.IndexFunc(Supported, func(s Set) bool { return s.Name == name }); i >= 0 {
-		return Supported[i], nil
+		return Supported[i]
 	}
-	best, names := Supported[len(Supported)-1], []string{"portable", "avx2", "avx512", "neon"}
-	if name != "" && !slices.Contains(names, name) {
-		return best, errs.New(errs.ErrArgument, "GORGEMS_ISA is %q, but must be one of %s", name, strings.Join(names, ", "))
+	return Supported[len(Supported)-1]
+}
+
+func checkName(name string) error {
+	if names := []string{"portable", "avx2", "avx512", "neon"}; name != "" && !slices.Contains(names, name) {
+		return errs.New(errs.ErrArgument, "GORGEMS_ISA is %q, but must be one of %s", name, strings.Join(names, ", "))
 	}
-	return best, nil
+	return nil
 }
