@@ -217,6 +217,10 @@ func windowMeanings() (all []meaning) {
 		images, name := []int{2, 3, 5, 7}, fmt.Sprint(w)
 		conv := func(x, f *G.Node) *G.Node { return must(G.Conv2d(x, f, w.kernel, w.pad, w.stride, w.dilation)) }
 		filters := append([]int{2, 3}, w.kernel...)
+		patches := func(x ...nd) nd {
+			return tabulate([]int{2, w.positions(x[0], 0), w.positions(x[0], 1), 3, w.kernel[0], w.kernel[1]},
+				func(i []int) float64 { return w.under(x[0], i[0], i[3], i[1], i[2], i[4], i[5]) })
+		}
 		all = append(all,
 			meaning{name: "Conv2d" + name, shapes: shapes(images, filters), loops: w.convolve,
 				build: func(x ...*G.Node) (*G.Node, error) { return conv(x[0], x[1]), nil }},
@@ -229,12 +233,10 @@ func windowMeanings() (all []meaning) {
 				loops: func(x ...nd) nd {
 					return w.convolve(x[0], tabulate(filters, func(i []int) float64 { return x[1].at(i...) + x[2].at(i...) }))
 				}},
-			meaning{name: "Im2Col" + name, shapes: shapes(images),
-				build: func(x ...*G.Node) (*G.Node, error) { return G.Im2Col(x[0], w.kernel, w.pad, w.stride, w.dilation) },
-				loops: func(x ...nd) nd {
-					return tabulate([]int{2, w.positions(x[0], 0), w.positions(x[0], 1), 3, w.kernel[0], w.kernel[1]},
-						func(i []int) float64 { return w.under(x[0], i[0], i[3], i[1], i[2], i[4], i[5]) })
-				}})
+			meaning{name: "Im2Col" + name, shapes: shapes(images), loops: patches,
+				build: func(x ...*G.Node) (*G.Node, error) { return G.Im2Col(x[0], w.kernel, w.pad, w.stride, w.dilation) }},
+			meaning{name: "ops.Im2Col" + name, shapes: shapes(images), loops: patches,
+				build: func(x ...*G.Node) (*G.Node, error) { return ops.Im2Col(x[0], w.kernel, w.pad, w.stride, w.dilation) }})
 		if w.dilation[0] == 1 {
 			all = append(all,
 				meaning{name: "MaxPool2D" + name, shapes: shapes(images), loops: func(x ...nd) nd { return w.pool(x[0], slices.Max) },
@@ -255,6 +257,8 @@ func windowMeanings() (all []meaning) {
 	}
 	line := window{[]int{1, 3}, []int{0, 1}, []int{1, 2}, ones}
 	return append(all,
+		meaning{name: "ops.Conv1d", shapes: shapes([]int{2, 2, 1, 7}, []int{3, 2, 1, 3}), loops: line.convolve,
+			build: func(x ...*G.Node) (*G.Node, error) { return ops.Conv1d(x[0], x[1], 3, 1, 2, 1) }},
 		meaning{name: "ops.AveragePool1D", shapes: shapes([]int{2, 2, 1, 7}), loops: func(x ...nd) nd { return line.pool(x[0], average) },
 			build: func(x ...*G.Node) (*G.Node, error) { return ops.AveragePool1D(x[0], 3, 1, 2) }},
 		meaning{name: "Conv1d", shapes: shapes([]int{2, 2, 1, 7}, []int{1, 2, 1, 3}), loops: line.convolve,

@@ -53,6 +53,7 @@ func TestRandomNodes(t *testing.T) {
 			G.UniformRandomNode(g, tensor.Float32, 1, 3, 200, 100):                                                                      {2, 1.0 / 3},
 			G.GaussianRandomNode(g, tensor.Float64, -1, 2, 200, 100):                                                                    {-1, 4},
 			G.BinomialRandomNode(g, tensor.Float32, 10, 0.25, 100, 200):                                                                 {2.5, 1.875},
+			ops.BinomialRandomNode(g, tensor.Float32, 4, 0.5, 100, 200):                                                                 {2, 1},
 			must(G.Sub(ops.GaussianRandomNode(g, tensor.Float32, 0, 1, 20001), ops.GaussianRandomNode(g, tensor.Float32, 0, 1, 20001))): {0, 2},
 		}
 		get(ops.Fuse(g, d.on(), ops.Seed(1)))

@@ -92,15 +92,20 @@ func (j *job) prepare(k *CPU, results, operands []array.Array) {
 		j.inPlace = j.inPlace || o.Ptr() == dst.Ptr()
 	}
 	j.plan = plan.Make(dst.Shape, strides)
-	p := &j.plan
+	j.cut(dst.Bytes() >= streamBytes, len(results))
+}
+
+// cut chooses the blocks. A large result does not fit the cache.
+func (j *job) cut(large bool, results int) {
+	p, k := &j.plan, j.k
 	crossed := p.Tile()
 	j.rows, j.cols = 1, p.Dims[p.Rank-1]
 	if p.Rank > 1 {
 		j.rows = p.Dims[p.Rank-2]
 	}
 	j.flat = j.rows > 1 && j.cols < shortRow
-	j.stream = dst.Bytes() >= streamBytes && len(results) == 1 && !j.inPlace && !crossed && !j.flat && j.cols*k.sizes[0] >= tileBytes
-	j.far = crossed && dst.Bytes() >= streamBytes
+	j.stream = large && results == 1 && !j.inPlace && !crossed && !j.flat && j.cols*k.sizes[0] >= tileBytes
+	j.far = crossed && large
 	switch {
 	case j.flat:
 		j.blockRows, j.blockCols = shortBlock/j.cols, j.cols

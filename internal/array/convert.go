@@ -72,7 +72,13 @@ func fromDense(t *tensor.Dense) (a Array, err error) {
 	case !t.IsNativelyAccessible():
 		return a, errs.New(errs.ErrArgument, "the tensor's memory is not on the host")
 	}
-	strides, last := t.Strides(), 0
+	err = a.span(t.Strides(), t.Raw)
+	return a, err
+}
+
+// span gives a its strides and its memory, once it has checked that they fit its shape.
+func (a *Array) span(strides []int, memory []byte) error {
+	last := 0
 	for i, d := range a.Shape {
 		switch {
 		case d == 1:
@@ -83,17 +89,17 @@ func fromDense(t *tensor.Dense) (a Array, err error) {
 		default:
 			a.Strides[i] = -1
 		}
-		if d > 1 && (a.Strides[i] < 0 || a.Strides[i] > len(t.Raw)/(d-1)) {
-			return a, errs.New(errs.ErrShape, "strides %v do not fit a tensor of shape %v", strides, t.Shape())
+		if d > 1 && (a.Strides[i] < 0 || a.Strides[i] > len(memory)/(d-1)) {
+			return errs.New(errs.ErrShape, "strides %v do not fit a tensor of shape %v", strides, tensor.Shape(slices.Clone(a.Shape)))
 		}
 		last += (d - 1) * a.Strides[i]
 	}
 	end := (last + 1) * a.Type.Size()
-	if end > len(t.Raw) {
-		return a, errs.New(errs.ErrShape, "a tensor of shape %v needs %d bytes but has %d", t.Shape(), end, len(t.Raw))
+	if end > len(memory) {
+		return errs.New(errs.ErrShape, "a tensor of shape %v needs %d bytes but has %d", tensor.Shape(slices.Clone(a.Shape)), end, len(memory))
 	}
-	a.Data = t.Raw[:end]
-	return a, nil
+	a.Data = memory[:end]
+	return nil
 }
 
 // PackedBytes is a quick From for a tensor that is packed, not empty and not of rank 0. It gives no bytes for any other,

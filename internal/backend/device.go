@@ -5,6 +5,7 @@ import (
 	"sync"
 
 	"github.com/gorgems/gorgems/internal/errs"
+	"github.com/gorgems/gorgems/internal/memo"
 )
 
 // Card is a driver and all that is allocated on it. Any number of devices and goroutines share one.
@@ -32,7 +33,9 @@ type Device struct {
 }
 
 // Open returns a new Device.
-func (c *Card) Open() *Device { return &Device{Card: c} }
+func (c *Card) Open() *Device {
+	return &Device{Card: c, eager: eagerCache{programs: memo.New[eagerKey, Program](mostEagerPrograms)}}
+}
 
 // Provider is implemented by embedding a Holder.
 type Provider interface{ provide() *Device }

@@ -7,15 +7,16 @@ import (
 	"github.com/gorgems/gorgems/internal/array"
 	"github.com/gorgems/gorgems/internal/errs"
 	"github.com/gorgems/gorgems/internal/expr"
+	"github.com/gorgems/gorgems/internal/memo"
 	"github.com/gorgems/gorgems/internal/prim"
 )
 
-// mostEagerPrograms bounds the one-step programs that a device keeps. At that many it starts afresh.
+// mostEagerPrograms bounds the one-step programs that a device keeps.
 const mostEagerPrograms = 1024
 
 type eagerCache struct {
 	sync.Mutex
-	programs map[eagerKey]Program
+	programs memo.Memo[eagerKey, Program]
 }
 
 type eagerKey struct {
@@ -55,7 +56,7 @@ func (d *Device) eagerProgram(p *expr.Program, shape []int, operands *[2]Value) 
 		o := &key.operands[i]
 		o.rank, o.resident = copy(o.shape[:], operands[i].Host.Shape), operands[i].Resident != nil
 	}
-	if program, ok := d.eager.programs[key]; ok {
+	if program, ok := d.eager.programs.Cache.Get(key); ok {
 		return program, nil
 	}
 	b := d.NewBuilder()
@@ -69,10 +70,7 @@ func (d *Device) eagerProgram(p *expr.Program, shape []int, operands *[2]Value) 
 	if err != nil {
 		return nil, err
 	}
-	if len(d.eager.programs)%mostEagerPrograms == 0 {
-		d.eager.programs = map[eagerKey]Program{}
-	}
-	d.eager.programs[key] = program
+	d.eager.programs.Add(key, program)
 	return program, nil
 }
 

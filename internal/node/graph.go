@@ -20,35 +20,36 @@ func Check(operands ...*G.Node) ([]array.Spec, error) {
 	var g *G.ExprGraph
 	specs := make([]array.Spec, len(operands))
 	for i, n := range operands {
-		if n == nil {
-			return nil, errs.New(errs.ErrArgument, "a node is nil")
-		}
-		if failed, ok := n.Op().(upstream.Failed); ok {
-			return nil, failed.Err
-		}
 		var err error
-		if specs[i], err = upstream.Spec(n); err != nil {
+		if specs[i], err = checkOperand(n); err != nil {
 			return nil, err
 		}
-		switch constant := upstream.IsConstant(n.Op()); {
-		case g != nil && n.Graph() != nil && n.Graph() != g:
+		if g = cmp.Or(g, n.Graph()); n.Graph() != nil && n.Graph() != g {
 			return nil, errs.New(errs.ErrArgument, "the nodes belong to different graphs")
-		case constant:
-			_, err = array.From(n.Value())
-		case n.Graph() == nil || !upstream.IsRetired(n) && !upstream.Contains(n.Graph(), n):
-			err = errs.New(errs.ErrArgument, "node %s is not in a graph", n.Name())
-		}
-		if err != nil {
-			return nil, err
-		}
-		if n.Graph() != nil {
-			g = n.Graph()
 		}
 	}
 	if g == nil {
 		return nil, errs.New(errs.ErrArgument, "no operand is in a graph: make constants with ops.Scalar")
 	}
 	return specs, nil
+}
+
+func checkOperand(n *G.Node) (array.Spec, error) {
+	if n == nil {
+		return array.Spec{}, errs.New(errs.ErrArgument, "a node is nil")
+	}
+	if failed, ok := n.Op().(upstream.Failed); ok {
+		return array.Spec{}, failed.Err
+	}
+	spec, err := upstream.Spec(n)
+	switch {
+	case err != nil || upstream.IsRetired(n):
+	case upstream.IsConstant(n.Op()):
+		_, err = array.From(n.Value())
+	case n.Graph() == nil || !upstream.Contains(n.Graph(), n):
+		err = errs.New(errs.ErrArgument, "node %s is not in a graph", n.Name())
+	}
+	return spec, err
 }
 
 // Add returns the node that applies op to operands that passed Check.

@@ -34,19 +34,23 @@ func Install(g *G.ExprGraph, drafts []Draft, s Settings) (a Account) {
 	d.look(drafts)
 	d.gate = d.addGate()
 	for _, draft := range drafts {
-		children := draft.Operands
-		if m := d.memberOf[draft.Node]; m != nil && !d.findWitness(m) {
-			children = append(slices.Clip(children), d.gate)
-		} else if m == nil && s.Device != nil {
-			children = viaHost(draft, changing)
-		}
-		put(rebuild, draft, viaStore(draft, children))
+		put(rebuild, draft, viaStore(draft, d.childrenOf(draft, changing)))
 	}
 	d.addSteps(d.gate)
 	if d.noteHostReaders(drafts); s.Fuse {
 		a = d.account()
 	}
 	return a
+}
+
+func (d *driver) childrenOf(draft Draft, changing map[*G.Node]bool) G.Nodes {
+	switch m := d.memberOf[draft.Node]; {
+	case m != nil && !d.findWitness(m):
+		return append(slices.Clip(draft.Operands), d.gate)
+	case m == nil && d.Device != nil:
+		return viaHost(draft, changing)
+	}
+	return draft.Operands
 }
 
 // holder reads values at the end of a run, so that the register allocator lets no op overwrite them.

@@ -94,10 +94,20 @@ func (p *Plan) noteUser(m *member, readers []*Draft, isCost bool) {
 	n := m.node
 	m.weights = slices.DeleteFunc(slices.Clone(n.DerivOf()), func(of *G.Node) bool { return !of.IsVar() })
 	isRoot := len(readers) == 0 && len(m.weights) == 0 && !upstream.IsSpareGradient(n)
-	result := isRoot || isCost || m.op.Kept || m.op.Pinned || !p.Fuse && upstream.IsNamed(n)
-	m.onHost = m.onHost || result && m.op.Into == nil || !p.Fuse && p.Device == nil
-	if m.glance = !p.Fuse; len(readers) == 1 {
-		reader, ours := readers[0].Op.(*Op)
-		m.glance = m.glance && (!ours || reader.overwrites != n)
+	if (isRoot || isCost || m.op.Kept || m.op.Pinned) && m.op.Into == nil {
+		m.onHost = true
 	}
+	if !p.Fuse { // so every value is readable
+		m.onHost = m.onHost || p.Device == nil || upstream.IsNamed(n) && m.op.Into == nil
+		m.glance = !isTakenOver(n, readers)
+	}
+}
+
+// isTakenOver reports whether a node's only reader is an in-place op on it.
+func isTakenOver(n *G.Node, readers []*Draft) bool {
+	if len(readers) != 1 {
+		return false
+	}
+	reader, ours := readers[0].Op.(*Op)
+	return ours && reader.overwrites == n
 }

@@ -117,26 +117,32 @@ func load(g *G.ExprGraph, opts Options) (*model, error) {
 func (m *model) markKept(nodes G.Nodes) error {
 	costs := upstream.Costs(nodes)
 	for _, it := range m.items {
-		n := it.node
-		spare := upstream.IsSpareGradient(n) && (m.Fuse || it.kind == upstream.Col2Im)
-		root := it.readers == 0 && !spare
-		named := upstream.IsNamed(n) && len(it.operands) > 0
-		it.kept = root || named || n.IsVar() || costs[n] || upstream.IsParameterGradient(n) || it.readsChanging()
-		if op, ok := it.op.(*node.Op); ok {
-			it.kept = it.kept || op.Delivery != node.Delivery{}
-		}
+		it.kept = costs[it.node] || m.isRoot(it) || it.isHeldByUser() || it.readsChanging()
 	}
 	for _, n := range m.Keep {
 		if n == nil || m.byNode[n] == nil {
 			return errs.New(errs.ErrArgument, "a node to keep is nil, was dropped earlier, or is of another graph")
 		}
-		for _, it := range []*item{m.byNode[n], m.byNode[n.Deriv()]} {
-			if it != nil {
-				it.kept, it.asked = true, it.node == n || !n.IsVar()
-			}
+		m.byNode[n].kept, m.byNode[n].asked = true, true
+		if gradient := m.byNode[n.Deriv()]; gradient != nil {
+			gradient.kept, gradient.asked = true, gradient.asked || !n.IsVar()
 		}
 	}
 	return nil
+}
+
+// isRoot leaves out a gradient that nobody asked for: after Fuse any such, and otherwise a convolution's costly one.
+func (m *model) isRoot(it *item) bool {
+	spare := upstream.IsSpareGradient(it.node) && (m.Fuse || it.kind == upstream.Col2Im)
+	return it.readers == 0 && !spare
+}
+
+func (it *item) isHeldByUser() bool {
+	if op, ours := it.op.(*node.Op); ours && op.Delivery != (node.Delivery{}) {
+		return true
+	}
+	named := upstream.IsNamed(it.node) && len(it.operands) > 0
+	return named || it.node.IsVar() || upstream.IsParameterGradient(it.node)
 }
 
 func (it *item) readsChanging() bool {
@@ -231,52 +237,4 @@ func (d *described) name() string {
 		return lower.Label(d.kind)
 	}
 	return d.op.String()
-}
-
-// commit writes the model back. It cannot fail.
-func (m *model) commit() node.Account {
-	drafts, overwritten := make([]node.Draft, len(m.items)), m.overwritten()
-	for i, it := range m.items {
-		if drafts[i] = it.draft(); it.shapeless {
-			upstream.SetShape(it.node, it.spec.Shape)
-		}
-		drafts[i].Held = drafts[i].Held || overwritten[it] && (it.kept || !m.Fuse)
-	}
-	earlier := node.SettingsOf(m.graph)
-	if m.HasPrecision {
-		earlier.Precision = m.Precision
-	}
-	account := node.Install(m.graph, drafts, node.Settings{
-		Device: cmp.Or(m.Device, earlier.Device), Fuse: m.Fuse || earlier.Fuse, Reuse: m.Reuse || earlier.Reuse, Precision: earlier.Precision,
-	})
-	for _, d := range m.retiring {
-		node.Retire(*d)
-	}
-	return account
-}
-
-// overwritten returns the items whose memory the machine may give to a reader that is not ours.
-func (m *model) overwritten() map[*item]bool {
-	marks := map[*item]bool{}
-	for _, it := range m.items {
-		if _, ours := it.op.(*node.Op); !ours && len(it.operands) > 0 && !upstream.IsStatement(it.node) {
-			if i := it.op.OverwritesInput(); i >= 0 && i < len(it.operands) {
-				marks[it.operands[i]] = !it.operands[i].node.IsVar()
-			}
-		}
-	}
-	return marks
-}
-
-func (it *item) draft() node.Draft {
-	d := node.Draft{Node: it.node, Op: it.op, Held: it.asked && !it.node.IsVar()}
-	if op, ok := it.op.(*node.Op); ok && (it.asked || op.Kept) {
-		d.Op, d.Held = op.Delivering(node.Delivery{Kept: true, Pinned: op.Pinned, Into: op.Into}), true
-	}
-	for _, o := range it.operands {
-		d.Operands = append(d.Operands, o.node)
-	}
-	_, hidden := it.op.(upstream.Hidden)
-	d.Orphan = it.readers == 0 && len(it.operands) > 0 && !hidden && len(upstream.Readers(it.node)) > 0
-	return d
 }

@@ -2,7 +2,6 @@ package rewrite
 
 import (
 	"errors"
-	"math"
 	"slices"
 	"strings"
 
@@ -71,7 +70,7 @@ func (m *model) markUnswappable() {
 
 // swapPointwise applies the rules, to readers before their operands so that larger patterns come first.
 func swapPointwise(m *model) {
-	match := matcher{rows: map[*item]*expr.Op{}}
+	match := matcher{table: currentRules(), made: madeOps{}, rows: map[*item]*expr.Op{}}
 	for _, it := range m.items {
 		if it.pointwise && m.eligible(it) {
 			if match.rows[it] = builtinRow(it.symbol); match.rows[it] == nil {
@@ -79,28 +78,29 @@ func swapPointwise(m *model) {
 			}
 		}
 	}
-	table, made := currentRules(), madeOps{}
 	for _, it := range slices.Backward(m.items) {
-		row := match.rows[it]
-		if m.dropIfUnused(it) || row == nil {
+		if !m.dropIfUnused(it) && match.rows[it] != nil {
+			m.applyLastRule(it, &match)
+		}
+	}
+}
+
+// applyLastRule swaps an item by the last rule that matches it and takes its operands.
+func (m *model) applyLastRule(it *item, match *matcher) {
+	for _, r := range slices.Backward(match.table) {
+		if r.Pattern.Op != match.rows[it] || m.skips(r.Name) || r.when != nil && !r.when(it) {
 			continue
 		}
-		for _, r := range slices.Backward(table) {
-			if r.Pattern.Op != row || m.skips(r.Name) || r.when != nil && !r.when(it) {
-				continue
-			}
-			operands, ok := match.match(r.Pattern, it)
-			if !ok {
-				continue
-			}
-			op, err := made.apply(&r, it, operands)
-			if err != nil {
-				it.leftFor = err.Error()
-				continue
-			}
-			m.swap(it, assuming(op, match.constants), operands, "part of "+r.Name)
-			break
+		operands, ok := match.match(r.Pattern, it)
+		if !ok {
+			continue
 		}
+		op, err := match.made.apply(&r, it, operands)
+		if err == nil {
+			m.swap(it, assuming(op, match.constants), operands, "part of "+r.Name)
+			return
+		}
+		it.leftFor = err.Error()
 	}
 }
 
@@ -155,78 +155,4 @@ func (r *Rule) apply(root *item, operands []*item) (*node.Op, error) {
 	}
 	p, _ := b.Finish(b.Cast(v, root.spec.Type))
 	return node.New(lower.NewPointwise(lower.Named(r.Name), p, root.spec.Shape, in, axes)), nil
-}
-
-type matcher struct {
-	rows  map[*item]*expr.Op // of the built-in nodes that may be part of a match
-	bound [expr.MaxArgs]*item
-	// constants stand where the last match has numbers.
-	constants []*item
-}
-
-// match returns the items that stand where the pattern has arguments.
-func (m *matcher) match(pattern *expr.Tree, root *item) ([]*item, bool) {
-	clear(m.bound[:])
-	m.constants = m.constants[:0]
-	if !m.try(pattern, root, func() bool { return true }) {
-		return nil, false
-	}
-	return slices.DeleteFunc(slices.Clone(m.bound[:]), func(it *item) bool { return it == nil }), true
-}
-
-// try matches one subtree and then the rest of the pattern, and undoes its bindings if that fails.
-func (m *matcher) try(t *expr.Tree, it *item, rest func() bool) bool {
-	switch {
-	case t.Kind == expr.Const:
-		if !isNumber(it, t.Number()) || !rest() {
-			return false
-		}
-		m.constants = append(m.constants, it)
-		return true
-	case t.Kind == expr.Input && m.bound[t.Index] != nil:
-		return m.bound[t.Index] == it && rest()
-	case t.Kind == expr.Input:
-		if m.bound[t.Index] = it; rest() {
-			return true
-		}
-		m.bound[t.Index] = nil
-		return false
-	case m.rows[it] != t.Op:
-		return false
-	case len(t.Args) == 1:
-		return m.try(t.Args[0], it.operands[0], rest)
-	}
-	both := func(x, y *item) bool {
-		return m.try(t.Args[0], x, func() bool { return m.try(t.Args[1], y, rest) })
-	}
-	x, y := it.operands[0], it.operands[1]
-	return both(x, y) || (t.Op.Name == "add" || t.Op.Name == "mul") && both(y, x)
-}
-
-// scalarConstant returns the value of an item that is a constant of rank 0.
-func scalarConstant(it *item) (array.Array, bool) {
-	if !upstream.IsConstant(it.op) || it.specErr != nil || len(it.spec.Shape) > 0 {
-		return array.Array{}, false
-	}
-	v, err := it.op.Do()
-	if err != nil {
-		return array.Array{}, false
-	}
-	a, err := array.Declared(v, it.spec)
-	return a, err == nil
-}
-
-// numberOf returns the value of an item that is a float constant of rank 0, and NaN for any other.
-func numberOf(it *item) float64 {
-	switch a, ok := scalarConstant(it); {
-	case ok && a.Type == dtype.Float64:
-		return array.Elements[float64](&a)[0]
-	case ok && a.Type == dtype.Float32:
-		return float64(array.Elements[float32](&a)[0])
-	}
-	return math.NaN()
-}
-
-func isNumber(it *item, f float64) bool {
-	return numberOf(it) == f || it.spec.Type == dtype.Float32 && numberOf(it) == float64(float32(f))
 }

@@ -119,10 +119,7 @@ func (f *Fused) read(w *weight, position int, entry G.ValueGrad, update lower.Up
 		return errs.New(errs.ErrArgument, "it is nil")
 	}
 	if *w = (weight{node: n, position: position}); isNode && update.Kind == upstream.AdamW {
-		if _, seen := f.positions[n]; !seen {
-			f.positions[n] = max(len(f.positions), f.live.Positions())
-		}
-		w.position = f.positions[n]
+		w.position = f.positionOf(n)
 	}
 	spec, err := backend.SpecOf(entry.Value())
 	if err != nil {
@@ -136,8 +133,20 @@ func (f *Fused) read(w *weight, position int, entry G.ValueGrad, update lower.Up
 		return errs.New(errs.ErrArgument, "it has no gradient: call G.Grad for it, and run the graph first")
 	}
 	first, second := f.live.State(w.position)
-	for i, v := range [...]G.Value{grad, entry.Value(), first, second} {
-		if v != nil && i < firstState+update.States() {
+	return w.locate([]G.Value{grad, entry.Value(), first, second}[:firstState+update.States()], spec)
+}
+
+func (f *Fused) positionOf(n *G.Node) int {
+	if _, seen := f.positions[n]; !seen {
+		f.positions[n] = max(len(f.positions), f.live.Positions())
+	}
+	return f.positions[n]
+}
+
+// locate notes where the weight's values are. A state that is not there yet is nil.
+func (w *weight) locate(values []G.Value, spec array.Spec) (err error) {
+	for i, v := range values {
+		if v != nil {
 			if w.values[i], err = backend.ValueOf(v, spec); err != nil {
 				return errs.In([]string{"its gradient", "", "its state", "its state"}[i], err)
 			}

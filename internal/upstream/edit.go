@@ -269,11 +269,15 @@ func (r *Rebuild) Finish() {
 		}
 	}
 	gr.constants = slices.DeleteFunc(slices.Clone(gr.constants), gone)
+	r.renumber(len(dropped) > 0)
+}
 
-	// A machine made before the change still looks up the nodes of its old tape by ID, and would crash on a missing
-	// one. Those IDs lead to one hidden constant instead.
+// renumber sorts the nodes, and makes their IDs lead to them. A machine made before the change still looks up the nodes
+// of its old tape by ID, and would crash on a missing one. Those IDs lead to one hidden constant instead.
+func (r *Rebuild) renumber(anyDropped bool) {
+	gr := graphOf(r.g)
 	tombstone := slices.IndexFunc(gr.all, IsTombstone)
-	if tombstone < 0 && len(dropped) > 0 {
+	if tombstone < 0 && anyDropped {
 		gr.insert(&node{t: G.Float64, op: ConstantOp(G.NewF64(0)), name: tombstoneName, g: r.g, id: int64(gr.counter)})
 	}
 	order := func(n *G.Node) uint64 { return uint64(n.ID()) } // ordinary nodes first, as they were added
