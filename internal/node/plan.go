@@ -38,6 +38,7 @@ type Draft struct {
 
 // Drafts describes nodes, which come after their operands, as they are.
 func Drafts(nodes G.Nodes) (drafts []Draft) {
+	drafts = make([]Draft, 0, len(nodes))
 	for _, n := range nodes {
 		op := OpOf(n)
 		if ours, ok := op.(*Op); ok && ours.member != nil {
@@ -135,25 +136,29 @@ func (in *input) opaque() bool { return in.Op != nil && !upstream.IsConstant(in.
 
 // newPlan makes members of the drafts that can be, and gives them ops that know it.
 func newPlan(drafts []Draft, s Settings) *Plan {
-	p := &Plan{Settings: s, memberOf: map[*G.Node]*member{}, inputOf: map[*G.Node]*input{}}
+	p := &Plan{Settings: s, memberOf: make(map[*G.Node]*member, len(drafts)), inputOf: map[*G.Node]*input{}}
 	ordered, stageOf, draftOf := Changing(drafts), map[*G.Node]int{}, map[*G.Node]*Draft{}
 	outside := samples(drafts)
 	for i := range drafts {
 		d := &drafts[i]
 		op, ours := d.Op.(*Op)
-		for _, o := range d.Operands {
-			ordered[d.Node] = ordered[d.Node] || ordered[o]
+		if slices.ContainsFunc(d.Operands, func(o *G.Node) bool { return ordered[o] }) {
+			ordered[d.Node] = true
 		}
-		joins := ours && !ordered[d.Node] && !outside[d.Node]
+		joins, stage := ours && !ordered[d.Node] && !outside[d.Node], 0
 		for _, o := range d.Operands {
-			stage := stageOf[o]
-			if p.memberOf[o] != nil && !joins {
-				stage++
+			if !joins && p.memberOf[o] != nil {
+				stage = max(stage, stageOf[o]+1)
 			}
-			stageOf[d.Node] = max(stageOf[d.Node], stage)
+			stage = max(stage, stageOf[o])
 		}
-		if draftOf[d.Node] = d; joins {
-			d.Op = p.join(d, op, stageOf[d.Node])
+		if stage > 0 { // most graphs have one stage, and so need no map
+			stageOf[d.Node] = stage
+		}
+		if joins {
+			d.Op = p.join(d, op, stage)
+		} else {
+			draftOf[d.Node] = d
 		}
 	}
 	slices.SortStableFunc(p.members, func(a, b *member) int { return cmp.Compare(a.stage, b.stage) })

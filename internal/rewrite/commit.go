@@ -5,6 +5,8 @@ import (
 
 	"github.com/gorgems/gorgems/internal/node"
 	"github.com/gorgems/gorgems/internal/upstream"
+
+	G "gorgonia.org/gorgonia"
 )
 
 // commit writes the model back. It cannot fail.
@@ -43,7 +45,7 @@ func (m *model) overwritten() map[*item]bool {
 }
 
 func (it *item) draft() node.Draft {
-	d := node.Draft{Node: it.node, Op: it.op, Held: it.asked && !it.node.IsVar()}
+	d := node.Draft{Node: it.node, Op: it.op, Operands: make(G.Nodes, 0, len(it.operands)), Held: it.asked && !it.node.IsVar()}
 	if op, ok := it.op.(*node.Op); ok && (it.asked || op.Kept) {
 		d.Op, d.Held = op.Delivering(node.Delivery{Kept: true, Pinned: op.Pinned, Into: op.Into}), true
 	}

@@ -13,6 +13,9 @@ import (
 // Each of the three is found by its nodes alone, and becomes one op.
 
 func swapConvolutions(m *model) {
+	if !slices.ContainsFunc(m.items, func(it *item) bool { return it.kind == upstream.Im2Col }) {
+		return
+	}
 	for _, it := range slices.Backward(m.items) {
 		var op *lower.Op
 		var operands []*item

@@ -14,7 +14,6 @@ import (
 type matcher struct {
 	table []Rule
 	made  madeOps
-	rows  map[*item]*expr.Op // of the built-in nodes that may be part of a match
 	bound [expr.MaxArgs]*item
 	// constants stand where the last match has numbers.
 	constants []*item
@@ -47,7 +46,7 @@ func (m *matcher) try(t *expr.Tree, it *item, rest func() bool) bool {
 		}
 		m.bound[t.Index] = nil
 		return false
-	case m.rows[it] != t.Op:
+	case it.row != t.Op:
 		return false
 	case len(t.Args) == 1:
 		return m.try(t.Args[0], it.operands[0], rest)

@@ -10,6 +10,7 @@ import (
 
 	"github.com/gorgems/gorgems/internal/array"
 	"github.com/gorgems/gorgems/internal/errs"
+	"github.com/gorgems/gorgems/internal/expr"
 	"github.com/gorgems/gorgems/internal/lower"
 	"github.com/gorgems/gorgems/internal/node"
 	"github.com/gorgems/gorgems/internal/upstream"
@@ -40,6 +41,8 @@ type item struct {
 	// Why it is dropped, once it has no readers, and why it is left as it is.
 	dropFor, leftFor string
 	refusal          error // of its family
+	// row is that of a built-in pointwise op that may be part of a match.
+	row *expr.Op
 	// first is the label that it had before any pass.
 	first string
 }
@@ -96,8 +99,11 @@ func load(g *G.ExprGraph, opts Options) (*model, error) {
 	m, drafts := &model{Options: opts, graph: g}, node.Drafts(nodes)
 	byNode, changing := make(map[*G.Node]*item, len(nodes)), node.Changing(drafts)
 	m.byNode = byNode
+	items := make([]item, len(drafts))
+	m.items, m.Swapped = make([]*item, 0, len(drafts)), make([]Change, 0, len(drafts))
 	for i, d := range drafts {
-		it := &item{node: d.Node, loaded: &drafts[i], described: describe(d.Op), changes: changing[d.Node]}
+		it := &items[i]
+		*it = item{operands: make([]*item, 0, len(d.Operands)), node: d.Node, loaded: &drafts[i], described: describe(d.Op), changes: changing[d.Node]}
 		it.first = it.label
 		it.spec, it.specErr = upstream.Spec(d.Node)
 		for _, operand := range d.Operands {
@@ -231,10 +237,10 @@ func (d *described) name() string {
 		return "size"
 	case d.kind == upstream.ScalarConstant || d.kind == upstream.TensorConstant:
 		return "constant"
-	case layerLabel(d.op) != "":
-		return layerLabel(d.op)
 	case lower.Label(d.kind) != "":
 		return lower.Label(d.kind)
+	case layerLabel(d.op) != "":
+		return layerLabel(d.op)
 	}
 	return d.op.String()
 }

@@ -115,6 +115,7 @@ func (m *model) listFused(a node.Account) {
 		slices.Reverse(r.Labels)
 		m.Fused = append(m.Fused, Change{r.Last, "fused{" + strings.Join(r.Labels, " ") + "}", fmt.Sprint(r.Nodes, " nodes in one")})
 	}
+	m.Dropped = slices.Grow(m.Dropped, len(a.Inner))
 	for _, n := range a.Inner {
 		m.Dropped = append(m.Dropped, Change{n, node.OpOf(n).String(), "its value stays inside the schedule"})
 	}

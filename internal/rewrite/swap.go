@@ -70,16 +70,16 @@ func (m *model) markUnswappable() {
 
 // swapPointwise applies the rules, to readers before their operands so that larger patterns come first.
 func swapPointwise(m *model) {
-	match := matcher{table: currentRules(), made: madeOps{}, rows: map[*item]*expr.Op{}}
+	match := matcher{table: currentRules(), made: madeOps{}}
 	for _, it := range m.items {
 		if it.pointwise && m.eligible(it) {
-			if match.rows[it] = builtinRow(it.symbol); match.rows[it] == nil {
+			if it.row = builtinRow(it.symbol); it.row == nil {
 				it.leftFor = "Gorgonia has no such op on " + it.spec.Type.String()
 			}
 		}
 	}
 	for _, it := range slices.Backward(m.items) {
-		if !m.dropIfUnused(it) && match.rows[it] != nil {
+		if !m.dropIfUnused(it) && it.row != nil {
 			m.applyLastRule(it, &match)
 		}
 	}
@@ -88,7 +88,7 @@ func swapPointwise(m *model) {
 // applyLastRule swaps an item by the last rule that matches it and takes its operands.
 func (m *model) applyLastRule(it *item, match *matcher) {
 	for _, r := range slices.Backward(match.table) {
-		if r.Pattern.Op != match.rows[it] || m.skips(r.Name) || r.when != nil && !r.when(it) {
+		if r.Pattern.Op != it.row || m.skips(r.Name) || r.when != nil && !r.when(it) {
 			continue
 		}
 		operands, ok := match.match(r.Pattern, it)

@@ -85,7 +85,7 @@ func (m *model) warning(it *item, readers map[*item][]*item) string {
 	case upstream.Im2Col:
 		return when(lower.HidesDilation(it.builtin()) && twice(), mergedPatches)
 	}
-	if label := layerLabel(it.op); label == "conv" || label == "dropout" {
+	if it.kind == "" && (it.label == "conv" || it.label == "dropout") && layerLabel(it.op) != "" {
 		return when(twice(), mergedLayers)
 	}
 	return when(m.isLogSumExp(it), badLogSumExp)

@@ -3,6 +3,7 @@ package upstream
 import (
 	"reflect"
 	"strings"
+	"sync"
 
 	G "gorgonia.org/gorgonia"
 	"gorgonia.org/tensor"
@@ -158,11 +159,26 @@ const (
 
 // Describe fills a descriptor from the private fields of a built-in op. It fails if one is missing or of another type.
 func Describe[Descriptor any](op G.Op) (d Descriptor, err error) {
-	from := fieldsOf(op, &err)
-	for f, to := range reflect.ValueOf(&d).Elem().Fields() {
-		from.read(f.Tag.Get("field"), to)
+	from, to := fieldsOf(op, &err), reflect.ValueOf(&d).Elem()
+	for i, source := range sourcesOf(to.Type(), from.of.Type()) {
+		from.read(source, to.Field(i))
 	}
 	return d, err
+}
+
+// sources has the fields of an op's type that each type of descriptor reads. Finding one by name takes long.
+var sources sync.Map // [2]reflect.Type to []reflect.StructField
+
+func sourcesOf(descriptor, op reflect.Type) []reflect.StructField {
+	if known, ok := sources.Load([2]reflect.Type{descriptor, op}); ok {
+		return known.([]reflect.StructField)
+	}
+	var found []reflect.StructField
+	for f := range descriptor.Fields() {
+		found = append(found, fieldOf(op, f.Tag.Get("field")))
+	}
+	sources.Store([2]reflect.Type{descriptor, op}, found)
+	return found
 }
 
 // Pointwise returns how a built-in pointwise op prints, such as "÷" or "ln", or false for any other op.

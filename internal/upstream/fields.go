@@ -28,24 +28,37 @@ func (f fields) differs(name string) {
 	}
 }
 
-func (f fields) get(name string) reflect.Value {
-	if f.of.Kind() == reflect.Struct {
-		if v := f.of.FieldByName(name); v.IsValid() {
-			return reflect.NewAt(v.Type(), unsafe.Pointer(v.UnsafeAddr())).Elem()
+// fieldOf returns a field that has no Index if the type lacks it.
+func fieldOf(t reflect.Type, name string) reflect.StructField {
+	if t.Kind() == reflect.Struct {
+		if found, ok := t.FieldByName(name); ok {
+			return found
 		}
 	}
-	f.differs(name)
-	return reflect.ValueOf(new(struct{})).Elem()
+	return reflect.StructField{Name: name}
+}
+
+func (f fields) get(name string) reflect.Value { return f.at(fieldOf(f.of.Type(), name)) }
+
+func (f fields) at(which reflect.StructField) reflect.Value {
+	if which.Index == nil {
+		f.differs(which.Name)
+		return reflect.ValueOf(new(struct{})).Elem()
+	}
+	return reflect.NewAt(which.Type, unsafe.Pointer(f.of.FieldByIndex(which.Index).UnsafeAddr())).Elem()
 }
 
 // read copies a field to a value of the same kind, or points to it.
-func (f fields) read(name string, to reflect.Value) {
-	if v := f.get(name); to.Type() == v.Addr().Type() {
+func (f fields) read(which reflect.StructField, to reflect.Value) {
+	switch v := f.at(which); {
+	case to.Type() == v.Type():
+		to.Set(v)
+	case to.Kind() == reflect.Pointer && to.Type().Elem() == v.Type():
 		to.Set(v.Addr())
-	} else if v.Kind() == to.Kind() && v.CanConvert(to.Type()) {
+	case v.Kind() == to.Kind() && v.CanConvert(to.Type()):
 		to.Set(v.Convert(to.Type()))
-	} else {
-		f.differs(name)
+	default:
+		f.differs(which.Name)
 	}
 }
 
