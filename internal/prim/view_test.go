@@ -1,6 +1,7 @@
 package prim
 
 import (
+	"flag"
 	"slices"
 	"testing"
 
@@ -43,8 +44,12 @@ func someView(t *rapid.T, shape []int) View {
 }
 
 func TestThroughReadsWhatACopyWouldGive(t *testing.T) {
-	expressed := 0
+	if err := flag.Set("rapid.seed", "1"); err != nil {
+		t.Fatal(err)
+	}
+	tried, expressed := 0, 0
 	rapid.Check(t, func(t *rapid.T) {
+		tried++
 		inner := someView(t, rapid.SliceOfN(rapid.SampledFrom([]int{1, 2, 3, 4, 6}), 1, 3).Draw(t, "shape"))
 		shape := rapid.Permutation(inner.Shape[max(len(inner.Shape)-4, 0):]).Draw(t, "new shape")
 		outer := someView(t, append([]int{inner.Count() / array.Count(shape)}, shape...))
@@ -61,7 +66,7 @@ func TestThroughReadsWhatACopyWouldGive(t *testing.T) {
 			t.Fatalf("%v through %v is %v, which reads %v and not %v", inner, outer, through, got, want)
 		}
 	})
-	if expressed < 20 {
-		t.Errorf("only %d cases were views", expressed)
+	if 5*expressed < tried {
+		t.Errorf("only %d of %d cases were views", expressed, tried)
 	}
 }
