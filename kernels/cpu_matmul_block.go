@@ -68,6 +68,8 @@ func (b *productBlock) addLayer(first, depth int) error {
 	var packed panels
 	if b.panels != nil && direct == 0 {
 		packed = b.panels.at(b.term+first, b.col)
+	} else if b.isPanel(right, b.depth-first-depth) {
+		packed = panels{grid: right}
 	} else if direct < b.cols {
 		packed = b.pack(&b.worker.packedB, right.from(0, direct, size), depth, b.cols-direct, main.Cols)
 	}
@@ -112,6 +114,13 @@ func (b *productBlock) multiplyUnpacked(left, right grid, depth int, add bool) (
 	b.multiplyTiles(edge, left, right.from(0, b.cols-narrowest, b.size), b.rows, narrowest, depth, add)
 	movers[b.size].copy(b.c.from(0, col, b.size), edge.from(0, narrowest-rest, b.size), b.rows, rest)
 	return b.cols
+}
+
+// isPanel reports whether a layer of B, which has some more rows after it, is as narrow and dense as a panel would be.
+// The narrowest tile then reads on into the next rows, and those results are thrown away.
+func (b *productBlock) isPanel(right grid, rowsAfter int) bool {
+	narrowest := b.Tiles[len(b.Tiles)-1].Cols
+	return right.col == 1 && right.row == b.cols && b.cols <= narrowest && (rowsAfter+1)*b.cols >= narrowest
 }
 
 // strip returns some rows of A. Rows that are contiguous need no packing.

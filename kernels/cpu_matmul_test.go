@@ -64,6 +64,7 @@ func widened(t *testing.T, a *array.Array) []float64 {
 var productShapes = [][4]int{
 	{1, 1, 1, 1}, {1, 5, 3, 2}, {3, 7, 17, 5}, {1, 13, 8, 259}, {2, 23, 41, 70}, {1, 12, 64, 33}, {1, 101, 48, 300}, {1, 3, 300, 20},
 	{1, 530, 10, 9}, {2, 1, 531, 270}, {1, 67, 1, 130}, {1, 1, 1, 9001}, {2, 9, 11, 4400}, {1, 50, 70, 1},
+	{1, 1, 10, 600}, {1, 30, 3, 257}, {1, 14, 3, 261}, {2, 5, 7, 514},
 }
 
 func eachProduct(t *testing.T, test func(t *testing.T, set simd.Set, dt dtype.Type, stack, m, n, k int)) {

@@ -7,6 +7,7 @@ import (
 	"github.com/gorgems/gorgems/internal/array"
 	"github.com/gorgems/gorgems/internal/prim"
 	"github.com/gorgems/gorgems/internal/scalar"
+	"github.com/gorgems/gorgems/kernels/internal/simd"
 )
 
 // planes is work on each channel of each image by itself.
@@ -50,13 +51,13 @@ func maxPool[T scalar.Float](p *planes, w *worker, plane int) {
 	image, height, width := planeOf[T](&p.in[0], plane)
 	largest, rows, cols := planeOf[T](&p.out[0], plane)
 	taps, _, _ := planeOf[int32](&p.out[1], plane)
-	offsets := p.tapOffsets(w, width)
+	offsets, vector := p.tapOffsets(w, width), simd.Active.Pool[p.Stride[1]]
 	left, right := inside(cols, p.Stride[1], -p.Pad[1], width-p.Kernel[1]+1)
 	for y := range rows {
 		top, first, end := y*p.Stride[0]-p.Pad[0], 0, 0
 		largest, taps := largest[y*cols:][:cols], taps[y*cols:][:cols]
 		if top >= 0 && top+p.Kernel[0] <= height && left < right &&
-			chooseInside(largest[left:right], taps[left:right], image[top*width+left*p.Stride[1]-p.Pad[1]:], offsets, p.Stride[1]) {
+			chooseInside(vector, largest[left:right], taps[left:right], image[top*width+left*p.Stride[1]-p.Pad[1]:], offsets, p.Stride[1]) {
 			first, end = left, right
 		}
 		for _, span := range [2][2]int{{0, first}, {end, cols}} {
@@ -69,9 +70,15 @@ func maxPool[T scalar.Float](p *planes, w *worker, plane int) {
 
 // chooseInside does windows that are wholly in the image, and reports that none has a NaN. It has no branch that depends
 // on the elements, which would be guessed wrong half of the time.
-func chooseInside[T scalar.Float](largest []T, taps []int32, from []T, offsets []int, stride int) bool {
+func chooseInside[T scalar.Float](vector simd.Pool, largest []T, taps []int32, from []T, offsets []int, stride int) bool {
 	var probe T
 	size, corner := int(unsafe.Sizeof(probe)), unsafe.Pointer(&from[0])
+	if count := len(largest); size == 4 && vector.Run != nil && count >= vector.Lanes {
+		run := func(x, groups int) bool {
+			return vector.Run(bytesAt(&largest[x]), bytesAt(&taps[x]), bytesAt(&from[x*stride]), &offsets[0], len(offsets), groups)
+		}
+		return run(0, count/vector.Lanes) && (count%vector.Lanes == 0 || run(count-vector.Lanes, 1)) // the last may overlap
+	}
 	for x := range largest {
 		window := unsafe.Add(corner, x*stride*size)
 		best, chosen := *(*T)(window), 0
@@ -86,6 +93,8 @@ func chooseInside[T scalar.Float](largest []T, taps []int32, from []T, offsets [
 	}
 	return probe == probe // false for a NaN
 }
+
+func bytesAt[T any](element *T) *byte { return (*byte)(unsafe.Pointer(element)) }
 
 func chooseAnywhere[T scalar.Float](p *planes, image []T, width, top, left int) (largest T, tap int32) {
 	largest, tap = T(math.Inf(-1)), -1

@@ -1,6 +1,6 @@
 // Command gen writes the vector kernels from the one description in kernels.go: as AVX2, AVX-512 and NEON assembly,
 // and as scalar Go and CUDA C++ where a function is more than one operation. All five give the same bits.
-// It also writes the kernels of the matrix product, from product.go.
+// It also writes the kernels of the matrix product, from product.go, and those of max pooling, from pool.go.
 // Run it with go generate ./kernels.
 package main
 

@@ -59,6 +59,7 @@ type productEmitter interface {
 	fill(bits int)
 	spread(bytes int)
 	transpose(bits int)
+	pool(stride int)
 }
 
 // emitProducts returns the Go declarations of what it has e write.
@@ -94,6 +95,14 @@ func emitProducts(e productEmitter, sets []instructionSet) string {
 		declare(sumsSymbol(bits), sumsSignature,
 			"for i := range 4 { for g := range groups { for j := range 4 { sums[i][j] += src[i][8*g+j] + src[i][8*g+4+j] } } }, from sums of zero")
 		fmt.Fprintf(&tables, "%d: %s, ", bits/8, sumsSymbol(bits))
+	}
+	tables.WriteString("},\nPool: map[int]Pool{")
+	for _, stride := range poolStrides {
+		e.pool(stride)
+		lanes := sets[0].width / 4
+		declare(poolSymbol(stride), poolSignature, fmt.Sprintf(
+			"for i := range %d * groups { largest[i], taps[i] = max and first argmax of src[%d*i+offsets[:count]] }", lanes, stride))
+		fmt.Fprintf(&tables, "%d: {%s, %d}, ", stride, poolSymbol(stride), lanes)
 	}
 	tables.WriteString("},\n}\n\n")
 	for _, set := range sets {

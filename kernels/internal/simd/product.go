@@ -38,6 +38,15 @@ type Movers struct {
 	Transpose [9]Transpose
 	Fill      [9]Fill
 	Sums      [9]Sums
+	// Pool is indexed by the stride.
+	Pool map[int]Pool
+}
+
+// Pool finds the largest float32 in each of some groups of Lanes windows, and the first of the count taps that has it,
+// as an int32. A tap's offset is in elements, and the first is 0. The results hold only if it reports that it saw no NaN.
+type Pool struct {
+	Run   func(largest, taps, src *byte, offsets *int, count, groups int) (clean bool)
+	Lanes int
 }
 
 // Fill repeats an element of src along each row of dst, which has at least FillBytes.

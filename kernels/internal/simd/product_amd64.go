@@ -9,6 +9,7 @@ var movers = Movers{
 	Transpose: [9]Transpose{4: {transpose32, 8}, 8: {transpose64, 4}},
 	Fill:      [9]Fill{4: fill32, 8: fill64},
 	Sums:      [9]Sums{4: sums32, 8: sums64},
+	Pool:      map[int]Pool{1: {poolStride1, 8}, 2: {poolStride2, 8}},
 }
 
 var avx2Products = [9]Product{
@@ -109,6 +110,16 @@ func sums32(sums, src *byte, groups, pitch int)
 //
 //go:noescape
 func sums64(sums, src *byte, groups, pitch int)
+
+// for i := range 8 * groups { largest[i], taps[i] = max and first argmax of src[1*i+offsets[:count]] }
+//
+//go:noescape
+func poolStride1(largest, taps, src *byte, offsets *int, count, groups int) (clean bool)
+
+// for i := range 8 * groups { largest[i], taps[i] = max and first argmax of src[2*i+offsets[:count]] }
+//
+//go:noescape
+func poolStride2(largest, taps, src *byte, offsets *int, count, groups int) (clean bool)
 
 // for i := range 4 { for j := range 8 * vectors { sums[i][j%8] += a[i][j] * x[j] } }, from sums of zero
 //

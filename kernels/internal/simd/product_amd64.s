@@ -310,6 +310,100 @@ loop:
 	VZEROUPPER
 	RET
 
+// func poolStride1(largest *byte, taps *byte, src *byte, offsets *int, count int, groups int) (clean bool)
+// Requires: AVX, AVX2
+TEXT ·poolStride1(SB), NOSPLIT, $0-49
+	MOVQ     largest+0(FP), AX
+	MOVQ     taps+8(FP), CX
+	MOVQ     src+16(FP), DX
+	MOVQ     offsets+24(FP), BX
+	MOVQ     count+32(FP), SI
+	VXORPS   Y0, Y0, Y0
+	VPCMPEQD Y6, Y6, Y6
+	MOVQ     groups+40(FP), DI
+
+group:
+	XORQ    R8, R8
+	VXORPS  Y1, Y1, Y1
+	VXORPS  Y2, Y2, Y2
+	VMOVUPS (DX), Y3
+
+tap:
+	MOVQ      (BX)(R8*8), R9
+	VMOVUPS   (DX)(R9*4), Y4
+	VCMPPS    $0x03, Y4, Y4, Y5
+	VORPS     Y5, Y0, Y0
+	VCMPPS    $0x1e, Y3, Y4, Y5
+	VBLENDVPS Y5, Y2, Y1, Y1
+	VMAXPS    Y3, Y4, Y5
+	VMAXPS    Y4, Y3, Y3
+	VANDPS    Y5, Y3, Y3
+	VPSUBD    Y6, Y2, Y2
+	INCQ      R8
+	CMPQ      R8, SI
+	JL        tap
+	VMOVUPS   Y3, (AX)
+	ADDQ      $0x20, AX
+	VMOVUPS   Y1, (CX)
+	ADDQ      $0x20, CX
+	ADDQ      $0x20, DX
+	DECQ      DI
+	JNZ       group
+	VTESTPS   Y0, Y0
+	SETEQ     AL
+	MOVB      AL, clean+48(FP)
+	VZEROUPPER
+	RET
+
+// func poolStride2(largest *byte, taps *byte, src *byte, offsets *int, count int, groups int) (clean bool)
+// Requires: AVX, AVX2
+TEXT ·poolStride2(SB), NOSPLIT, $0-49
+	MOVQ     largest+0(FP), AX
+	MOVQ     taps+8(FP), CX
+	MOVQ     src+16(FP), DX
+	MOVQ     offsets+24(FP), BX
+	MOVQ     count+32(FP), SI
+	VXORPS   Y0, Y0, Y0
+	VPCMPEQD Y6, Y6, Y6
+	MOVQ     groups+40(FP), DI
+
+group:
+	XORQ    R8, R8
+	VXORPS  Y1, Y1, Y1
+	VXORPS  Y2, Y2, Y2
+	VMOVUPS (DX), Y3
+	VSHUFPS $0xd8, 28(DX), Y3, Y3
+
+tap:
+	MOVQ      (BX)(R8*8), R9
+	VMOVUPS   (DX)(R9*4), Y4
+	VSHUFPS   $0xd8, 28(DX)(R9*4), Y4, Y4
+	VCMPPS    $0x03, Y4, Y4, Y5
+	VORPS     Y5, Y0, Y0
+	VCMPPS    $0x1e, Y3, Y4, Y5
+	VBLENDVPS Y5, Y2, Y1, Y1
+	VMAXPS    Y3, Y4, Y5
+	VMAXPS    Y4, Y3, Y3
+	VANDPS    Y5, Y3, Y3
+	VPSUBD    Y6, Y2, Y2
+	INCQ      R8
+	CMPQ      R8, SI
+	JL        tap
+	VPERMPD   $0xd8, Y3, Y3
+	VMOVUPS   Y3, (AX)
+	ADDQ      $0x20, AX
+	VPERMPD   $0xd8, Y1, Y1
+	VMOVUPS   Y1, (CX)
+	ADDQ      $0x20, CX
+	ADDQ      $0x40, DX
+	DECQ      DI
+	JNZ       group
+	VTESTPS   Y0, Y0
+	SETEQ     AL
+	MOVB      AL, clean+48(FP)
+	VZEROUPPER
+	RET
+
 // func avx2DotsFloat32(sums *byte, a *byte, x *byte, vectors int, aPitch int)
 // Requires: AVX, FMA3
 TEXT ·avx2DotsFloat32(SB), NOSPLIT, $0-40

@@ -296,6 +296,94 @@ loop:
 	FMOVQ F7, 112(R0)
 	RET
 
+// func poolStride1(largest, taps, src *byte, offsets *int, count, groups int) (clean bool)
+TEXT ·poolStride1(SB), NOSPLIT, $0-49
+	MOVD largest+0(FP), R0
+	MOVD taps+8(FP), R1
+	MOVD src+16(FP), R2
+	MOVD offsets+24(FP), R3
+	MOVD count+32(FP), R4
+	MOVD groups+40(FP), R5
+	VMOVI $255, V6.B16
+	VUSHR $31, V6.S4, V5.S4
+group:
+	VMOVI $0, V0.B16
+	VMOVI $0, V1.B16
+	MOVD ZR, R6
+	FMOVQ (R2), F2
+tap:
+	MOVD (R3)(R6<<3), R7
+	ADD R7<<2, R2, R7
+	FMOVQ (R7), F3
+	WORD $0x6ea2e464 // FCMGT V4, V3, V2
+	VBIT V4.B16, V1.B16, V0.B16
+	WORD $0x4e23f442 // FMAX V2, V2, V3
+	VADD V5.S4, V1.S4, V1.S4
+	ADD $1, R6
+	CMP R4, R6
+	BLT tap
+	WORD $0x4e22e444 // FCMEQ V4, V2, V2
+	VAND V4.B16, V6.B16, V6.B16
+	FMOVQ.P F2, 16(R0)
+	FMOVQ.P F0, 16(R1)
+	ADD $16, R2
+	SUBS $1, R5
+	BNE group
+	VMOV V6.D[0], R6
+	VMOV V6.D[1], R7
+	AND R6, R7
+	CMN $1, R7
+	CSET EQ, R7
+	MOVB R7, clean+48(FP)
+	RET
+
+// func poolStride2(largest, taps, src *byte, offsets *int, count, groups int) (clean bool)
+TEXT ·poolStride2(SB), NOSPLIT, $0-49
+	MOVD largest+0(FP), R0
+	MOVD taps+8(FP), R1
+	MOVD src+16(FP), R2
+	MOVD offsets+24(FP), R3
+	MOVD count+32(FP), R4
+	MOVD groups+40(FP), R5
+	VMOVI $255, V6.B16
+	VUSHR $31, V6.S4, V5.S4
+group:
+	VMOVI $0, V0.B16
+	VMOVI $0, V1.B16
+	MOVD ZR, R6
+	FMOVQ (R2), F2
+	FMOVQ 12(R2), F4
+	VEXT $4, V4.B16, V4.B16, V4.B16
+	VUZP1 V4.S4, V2.S4, V2.S4
+tap:
+	MOVD (R3)(R6<<3), R7
+	ADD R7<<2, R2, R7
+	FMOVQ (R7), F3
+	FMOVQ 12(R7), F4
+	VEXT $4, V4.B16, V4.B16, V4.B16
+	VUZP1 V4.S4, V3.S4, V3.S4
+	WORD $0x6ea2e464 // FCMGT V4, V3, V2
+	VBIT V4.B16, V1.B16, V0.B16
+	WORD $0x4e23f442 // FMAX V2, V2, V3
+	VADD V5.S4, V1.S4, V1.S4
+	ADD $1, R6
+	CMP R4, R6
+	BLT tap
+	WORD $0x4e22e444 // FCMEQ V4, V2, V2
+	VAND V4.B16, V6.B16, V6.B16
+	FMOVQ.P F2, 16(R0)
+	FMOVQ.P F0, 16(R1)
+	ADD $32, R2
+	SUBS $1, R5
+	BNE group
+	VMOV V6.D[0], R6
+	VMOV V6.D[1], R7
+	AND R6, R7
+	CMN $1, R7
+	CSET EQ, R7
+	MOVB R7, clean+48(FP)
+	RET
+
 // func neonDotsFloat32(sums, a, x *byte, vectors, aPitch int)
 TEXT ·neonDotsFloat32(SB), NOSPLIT, $0-40
 	MOVD sums+0(FP), R0
