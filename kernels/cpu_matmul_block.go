@@ -66,11 +66,12 @@ func (b *productBlock) addLayer(first, depth int) error {
 	right := b.b.from(first, 0, size)
 	direct := b.multiplyUnpacked(b.a.from(0, first, size), right, depth, add)
 	var packed panels
-	if b.panels != nil && direct == 0 {
+	switch {
+	case b.panels != nil && direct == 0:
 		packed = b.panels.at(b.term+first, b.col)
-	} else if b.isPanel(right, b.depth-first-depth) {
+	case b.isPanel(right, b.depth-first-depth):
 		packed = panels{grid: right}
-	} else if direct < b.cols {
+	case direct < b.cols:
 		packed = b.pack(&b.worker.packedB, right.from(0, direct, size), depth, b.cols-direct, main.Cols)
 	}
 	for row := 0; row < b.rows; row += stripTiles * main.Rows {
