@@ -153,7 +153,7 @@ func (c *convFilters[T]) run(out, in []array.Array) error {
 	if err := parallel(c, c.shares*ceilDiv(c.channels, c.group), c.lines*c.width*count/3); err != nil {
 		return err
 	}
-	bytes := unsafe.Slice((*byte)(unsafe.Pointer(&c.sums[0])), len(c.sums)*spec.Type.Size())
+	bytes := unsafe.Slice(bytesAt(&c.sums[0]), len(c.sums)*spec.Type.Size())
 	total, parts := array.Over(spec, bytes[c.shares*spec.Bytes():]), array.Array{Spec: spec, Data: bytes}
 	if err := Sum(&total, &parts, prim.Extents{Outer: 1, Length: c.shares, Inner: count}); err != nil {
 		return err

@@ -236,8 +236,7 @@ func multiplyByDots[T scalar.Float](b *productBlock) {
 		}
 		whole := b.depth / b.Lanes * b.Lanes
 		for first := 0; first < whole; first += layer {
-			b.Dots((*byte)(unsafe.Pointer(&sums[0])), (*byte)(b.b.at(first, col, b.size)), (*byte)(unsafe.Pointer(&x[first])),
-				min(layer, whole-first)/b.Lanes, pitch)
+			b.Dots(bytesAt(&sums[0]), (*byte)(b.b.at(first, col, b.size)), bytesAt(&x[first]), min(layer, whole-first)/b.Lanes, pitch)
 			for i := range count {
 				results[col+i] += sumRun(sums[i*b.Lanes:][:b.Lanes])
 			}

@@ -21,6 +21,9 @@ func (g grid) from(row, col, size int) grid { return grid{g.at(row, col, size), 
 
 func (g grid) transposed() grid { return grid{g.ptr, g.col, g.row} }
 
+// bytesAt returns an address as the vector kernels take it.
+func bytesAt[T any](element *T) *byte { return (*byte)(unsafe.Pointer(element)) }
+
 // movers holds, by element size, the loops that move elements without looking at them.
 var movers = [9]struct {
 	copy   func(dst, src grid, rows, cols int)

@@ -94,8 +94,6 @@ func chooseInside[T scalar.Float](vector simd.Pool, largest []T, taps []int32, f
 	return probe == probe // false for a NaN
 }
 
-func bytesAt[T any](element *T) *byte { return (*byte)(unsafe.Pointer(element)) }
-
 func chooseAnywhere[T scalar.Float](p *planes, image []T, width, top, left int) (largest T, tap int32) {
 	largest, tap = T(math.Inf(-1)), -1
 	for y := max(top, 0); y < min(top+p.Kernel[0], len(image)/width); y++ {

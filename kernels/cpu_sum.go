@@ -148,7 +148,7 @@ func sumSideBySide[T number](w *worker, src grid, length int) (sums [simd.DotRow
 		return [...]T{a[0] + b[0], a[1] + b[1], a[2] + b[2], a[3] + b[3]}
 	}
 	lanes := (*[simd.DotRows][4]T)(w.edge.reserve(simd.DotRows * 4 * size))
-	simd.Active.Sums[size]((*byte)(unsafe.Pointer(lanes)), (*byte)(src.ptr), length/8, src.row*size)
+	simd.Active.Sums[size](bytesAt(lanes), (*byte)(src.ptr), length/8, src.row*size)
 	for i, s := range lanes {
 		for col := length &^ 7; col < length; col++ {
 			s[0] += *(*T)(src.at(i, col, size))
