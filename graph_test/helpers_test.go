@@ -197,8 +197,14 @@ func same(t failer, got, want any) {
 
 func near(t failer, got any, want []float64, tolerance float64) {
 	t.Helper()
-	if !slices.EqualFunc(floats(got), want, func(a, b float64) bool { return math.Abs(a-b) <= tolerance*(1+math.Abs(b)) }) {
-		t.Fatalf("got %v, want %v", brief(floats(got)), brief(want))
+	values := floats(got)
+	if len(values) != len(want) {
+		t.Fatalf("got %v, want %v", brief(values), brief(want))
+	}
+	for i, w := range want {
+		if !(math.Abs(values[i]-w) <= tolerance*(1+math.Abs(w))) {
+			t.Fatalf("from element %d on, got %v, want %v", i, brief(values[i:]), brief(want[i:]))
+		}
 	}
 }
 

@@ -44,18 +44,21 @@ func (m mode) variant() Variant {
 	return Variant{}
 }
 
-// flag is a mode that has no op of Gorgonia's to pass it on to.
-type flag struct{ training *bool }
+// flag is a mode that is kept outside the op of Gorgonia's, which must still hear of it: it resets its statistics.
+type flag struct {
+	G.TrainModeOp
+	training *bool
+}
 
 func (f flag) SetTraining(training bool) error {
 	*f.training = training
-	return nil
+	return f.TrainModeOp.SetTraining(training)
 }
 
 // KeepModeIn makes a batch norm that has just been made keep its mode in another place. Other ops ignore it.
 func (op *Op) KeepModeIn(training *bool) {
 	if r, ok := op.Rule.(*batchNorm); ok {
-		r.mode = mode{flag{training}, training}
+		r.mode = mode{flag{r.TrainModeOp, training}, training}
 	}
 }
 

@@ -46,9 +46,9 @@ func newLinker(tape *upstream.Tape, s Settings) *linker {
 
 // noteMachine brings to the host what the machine itself looks at.
 func (l *linker) noteMachine() {
-	watching := l.tape.Watching()
+	l.watching = l.tape.Watching()
 	for _, m := range l.members {
-		m.onHost = m.onHost || watching
+		m.onHost = m.onHost || l.watching
 	}
 	for _, n := range l.tape.Duals() {
 		for _, m := range []*member{l.memberOf[n], l.memberOf[n.Deriv()]} {

@@ -3,6 +3,8 @@
 package node
 
 import (
+	"cmp"
+
 	G "gorgonia.org/gorgonia"
 
 	"github.com/gorgems/gorgems/internal/backend"
@@ -21,6 +23,7 @@ type linked struct {
 	registers       []G.Value
 	lateGradients   G.Nodes
 	foreign         []*backend.Resident
+	watching        bool
 	running, closed bool
 }
 
@@ -36,9 +39,6 @@ func link(extern G.External, s Settings) error {
 		return err
 	}
 	engines := extern.(G.CUDAMachine).Engines()
-	if engines[0].Context().Work() == nil {
-		return errClosed
-	}
 	if s.Device, err = s.device(); err != nil {
 		return err
 	}
@@ -68,6 +68,9 @@ func ensureEngine(extern G.External) error {
 	if len(extern.(G.CUDAMachine).Engines()) > 0 {
 		return nil
 	}
+	if had, err := upstream.HadEngines(extern); had || err != nil {
+		return cmp.Or(err, errClosed)
+	}
 	g := G.NewGraph()
 	G.NewScalar(g, G.Float64) // a program needs an input
 	addAnchor(g, Settings{})
@@ -78,7 +81,9 @@ func (m *linked) start() error {
 	if m.closed {
 		return errClosed
 	}
-	m.running = true
+	if m.running = true; m.watching {
+		m.unbindResidents()
+	}
 	if err := placeTotals(m.lateGradients, nil); err != nil {
 		return err
 	}

@@ -114,15 +114,6 @@ func (g gate) Do(inputs ...G.Value) (G.Value, error) {
 	return &g.mark, g.prepare()
 }
 
-// unbindResidents makes way for a trace, which copies each value into the one that its node holds.
-func (d *driver) unbindResidents() {
-	for _, m := range d.members {
-		if backend.ResidentOf(m.node.Value()) != nil {
-			upstream.Bind(m.node, nil)
-		}
-	}
-}
-
 // prepare makes sure that the opaque nodes can run.
 func (d *driver) prepare() error {
 	if err := d.keepUp(); err != nil {

@@ -69,6 +69,15 @@ func (p *Plan) spareVariables() {
 	}
 }
 
+// unbindResidents makes way for a trace, which copies each value into the one that its node holds.
+func (p *Plan) unbindResidents() {
+	for _, m := range p.members {
+		if backend.ResidentOf(m.node.Value()) != nil {
+			upstream.Bind(m.node, nil)
+		}
+	}
+}
+
 // bindSources gives zeros to the sources that have no value yet. A stage pulls nodes forward, so that the machine may
 // come to a gradient before the node that it belongs to, which it would not survive.
 func (p *Plan) bindSources() error {
