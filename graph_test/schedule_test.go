@@ -128,6 +128,17 @@ func TestAProductIsWrittenStraightIntoAConcatenation(t *testing.T) {
 	})
 }
 
+func TestADevicesProductAddsWhatWouldOtherwiseBeAStep(t *testing.T) {
+	g := G.NewGraph()
+	productAndSums(g, prim.Gemm{Batch: 2, M: 3, N: 4, K: 5}, G.Float32)
+	x := variable(g, uniform(1, 0, 1, 4, 4))
+	must(G.Tanh(must(G.Add(must(G.Mul(x, x)), x))))
+	s := scheduleOf(g, fakeDevice(t, 1<<20).on())
+	if strings.Count(s.String(), " then ") != 2 || countSteps(s, "map") != 1 || countSteps(s, "map{add tanh}") != 1 {
+		t.Error(s)
+	}
+}
+
 func TestConvolutionsUseTheRoutinesWhereThereAreAny(t *testing.T) {
 	without := fakeDevice(t, 1<<20)
 	without.fake.NoConv = true

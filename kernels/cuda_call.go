@@ -14,50 +14,65 @@ var routinesTemplate string
 
 // Routines plans a Call other than a convolution.
 func Routines(c *prim.Call) *Launch {
-	const threads, argCount = 256, 25
-	name, count, params := describeCall(c)
-	t, index := fmt.Sprint(c.Out[0].Type, "_t"), "int"
+	const threads, argCount = 256, 17
+	name, count, window, params := describeCall(c)
+	t, index := fmt.Sprint(c.Out[0].Type, "_t"), indexFor(slices.Concat(c.In, c.Out)...)
 	if name == "gather" { // it only moves bits
 		t = map[int]string{1: "unsigned char", 2: "u16", 4: "u32", 8: "u64"}[c.Out[0].Type.Size()]
 	}
-	if count > math.MaxInt32/2 || slices.ContainsFunc(slices.Concat(c.In, c.Out), func(v prim.View) bool { return v.End() > math.MaxInt32/2 }) {
-		index = "long long"
+	if count > mostNarrow {
+		index = "u64"
 	}
-	head := fmt.Sprintf("\ntypedef %s T;\ntypedef %s Index;\nconstexpr int THREADS = %d;\n#define ROUTINE %s\n\n", t, index, threads, name)
+	head := fmt.Sprintf("\ntypedef %s T;\ntypedef %s Index;\nconstexpr int THREADS = %d;\n#define ROUTINE %s\n%s\n",
+		t, index, threads, name, windowSource(window))
 	l := &Launch{
 		Key: head, Source: func() string { return prelude + folds + head + routinesTemplate },
 		Blocks: ceilDiv(count, threads), Threads: threads, Args: make([]uint64, argCount), Faults: 4,
 	}
 	l.bind(0, c.Out)
 	l.bind(2, c.In)
-	for i, n := range append([]int{count}, params...) {
-		l.Args[5+i] = uint64(n)
-	}
+	copy(l.Args[5:], words(append([]int{count}, params...)...))
 	return l
 }
 
-// describeCall returns the function in the template, its number of threads, and the rest of its Args.
-func describeCall(c *prim.Call) (name string, count int, params []int) {
+// mostNarrow is the largest index that a kernel holds in 32 bits, with room to step past it.
+const mostNarrow = math.MaxInt32 / 2
+
+// indexFor names a type that holds any offset in the views.
+func indexFor(views ...prim.View) string {
+	if slices.ContainsFunc(views, func(v prim.View) bool { return v.End() > mostNarrow }) {
+		return "u64"
+	}
+	return "u32"
+}
+
+// windowSource makes a window part of the source: a program has few, and a kernel divides by their strides.
+func windowSource(w prim.Window) string {
+	axis := func(i int) string {
+		return fmt.Sprintf("{%d, %d, %d, %d}", w.Kernel[i], w.Pad[i], max(w.Stride[i], 1), w.Dilation[i])
+	}
+	return "constexpr struct Sweep { int kernel, pad, stride, dilation; } DOWN = " + axis(0) + ", ACROSS = " + axis(1) + ";\n"
+}
+
+// describeCall returns the function in the template, its number of threads, its window if any, and the rest of its Args.
+func describeCall(c *prim.Call) (name string, count int, w prim.Window, params []int) {
 	in, out := c.In[0], c.Out[0]
-	window := func(w prim.Window, images, positions prim.View) (params []int) {
-		for i := range 2 {
-			params = append(params, images.Shape[2+i], positions.Shape[2+i], w.Kernel[i], w.Pad[i], w.Stride[i], w.Dilation[i])
-		}
-		return append(append(params, images.Shape[1]), in.Strides[:6]...)
+	sizes := func(images, positions prim.View) []int {
+		return append([]int{images.Shape[2], positions.Shape[2], images.Shape[3], positions.Shape[3], images.Shape[1]}, in.Strides[:6]...)
 	}
 	switch r := c.Routine.(type) {
 	case prim.MaxPool:
-		return "max_pool", out.Count(), window(r.Window, in, out)
+		return "max_pool", out.Count(), r.Window, sizes(in, out)
 	case prim.MaxUnpool:
-		return "max_unpool", out.Count(), window(r.Window, out, in)
+		return "max_unpool", out.Count(), r.Window, sizes(out, in)
 	case prim.Overlay:
-		return "overlay", out.Count(), window(r.Window, out, in)
+		return "overlay", out.Count(), r.Window, sizes(out, in)
 	case prim.Gather:
-		return "gather", out.Count(), []int{r.Length, r.Inner, c.In[1].Count()}
+		return "gather", out.Count(), w, []int{r.Length, r.Inner, c.In[1].Count()}
 	case prim.Scatter:
-		return "scatter", r.Outer * r.Length * roundUp(r.Inner, 32), []int{r.Length, r.Inner, c.In[1].Count()}
+		return "scatter", r.Outer * r.Length * roundUp(r.Inner, 32), w, []int{r.Length, r.Inner, c.In[1].Count()}
 	case prim.Uniform:
-		return "uniform", ceilDiv(out.Bytes(), 16), []int{out.Count()}
+		return "uniform", ceilDiv(out.Bytes(), 16), w, []int{out.Count()}
 	}
 	panic(fmt.Sprintf("%T has no template", c.Routine))
 }

@@ -8,7 +8,6 @@ import (
 	"slices"
 
 	"github.com/gorgems/gorgems/internal/array"
-	"github.com/gorgems/gorgems/internal/dtype"
 	"github.com/gorgems/gorgems/internal/errs"
 	"github.com/gorgems/gorgems/internal/plan"
 	"github.com/gorgems/gorgems/internal/prim"
@@ -27,6 +26,9 @@ type Launch struct {
 	Args   []uint64
 	Views  []Bound
 	Faults int
+	// ScratchBytes, unless 0, is the memory that it shares with the other launches of its primitive, whose address goes to
+	// the index ScratchArg.
+	ScratchBytes, ScratchArg int
 }
 
 // Bound is a view, and the index in Args of its first element's address.
@@ -39,6 +41,14 @@ func (l *Launch) bind(firstArg int, views []prim.View) {
 	for i, v := range views {
 		l.Views = append(l.Views, Bound{v, firstArg + i})
 	}
+}
+
+func words(numbers ...int) []uint64 {
+	args := make([]uint64, len(numbers))
+	for i, n := range numbers {
+		args[i] = uint64(n)
+	}
+	return args
 }
 
 // Faults is the flags by which a kernel reports bad operands.
@@ -83,7 +93,6 @@ const (
 	tileThreads = 256
 	tileSide    = 64
 	sharedBytes = 48 << 10
-	foldThreads = 256
 )
 
 // Pointwise plans a Map whose buffers are aligned to 16 bytes.
@@ -234,35 +243,4 @@ func packWidth(views []prim.View, accesses []access, pl *plan.Plan) int {
 		width /= 2
 	}
 	return width
-}
-
-// Folds plans a Reduce as one launch, or as two where the results are too few to fill the device. The first of two
-// writes the given number of partial results for the second to read. Args starts with the addresses of the result and
-// the operand.
-func Folds(fold prim.Fold, t dtype.Type, r prim.Extents) (launches []*Launch, partials int) {
-	const busy = 1 << 18 // threads that keep a large device busy
-	launch := func(length, parts int) *Launch {
-		chunk, most := ceilDiv(length, parts), foldThreads
-		if r.Inner > 1 {
-			side := 32 // neighbouring sums in a block; fewer make more blocks, and still read whole sectors
-			if r.Outer*r.Inner < busy/32 {
-				side = 8
-			}
-			most = foldThreads >> bits.Len(uint(min(r.Inner, side)-1))
-		}
-		sums, team := r.Outer*parts*r.Inner, min(most, 1<<bits.Len(uint(chunk/4)))
-		head := fmt.Sprintf("\ntypedef %v_t T;\nconstexpr int THREADS = %d;\ntypedef %s_fold<T> Fold;\n\n", t, foldThreads, fold)
-		return &Launch{
-			Key: head, Source: func() string { return prelude + folds + head + reduceTemplate },
-			Blocks: ceilDiv(sums*team, foldThreads), Threads: foldThreads,
-			Args: []uint64{0, 0, uint64(sums), uint64(length), uint64(r.Inner), uint64(parts), uint64(chunk), uint64(team)},
-		}
-	}
-	whole := launch(r.Length, 1)
-	threads := whole.Blocks * foldThreads
-	parts := min(busy/threads, r.Outer*r.Length*r.Inner/threads/32)
-	if parts < 2 {
-		return []*Launch{whole}, 0
-	}
-	return []*Launch{launch(r.Length, parts), launch(parts, 1)}, r.Outer * parts * r.Inner
 }

@@ -76,6 +76,11 @@ func (p *Program) IsCopy() bool {
 	return len(p.Code) == 1 && len(p.Results) == 1 && p.Code[0].Kind == Input
 }
 
+// IsSum reports whether the program only adds its two operands.
+func (p *Program) IsSum() bool {
+	return len(p.Code) == 3 && len(p.Inputs) == 2 && len(p.Results) == 1 && p.Code[2].Kind == Call && p.Code[2].Op.Name == "add"
+}
+
 // String lists the instructions. Programs with the same text are the same, so it serves as a key.
 func (p *Program) String() string { return p.text }
 

@@ -3,8 +3,6 @@
 package node
 
 import (
-	"cmp"
-
 	G "gorgonia.org/gorgonia"
 
 	"github.com/gorgems/gorgems/internal/backend"
@@ -65,11 +63,11 @@ func link(extern G.External, s Settings) error {
 
 // ensureEngine is for a program from G.CompileFunction, whose machine gets none. It takes that of a machine made for it.
 func ensureEngine(extern G.External) error {
-	if len(extern.(G.CUDAMachine).Engines()) > 0 {
+	switch engines := extern.(G.CUDAMachine).Engines(); {
+	case engines == nil: // and not just empty
+		return errClosed
+	case len(engines) > 0:
 		return nil
-	}
-	if had, err := upstream.HadEngines(extern); had || err != nil {
-		return cmp.Or(err, errClosed)
 	}
 	g := G.NewGraph()
 	G.NewScalar(g, G.Float64) // a program needs an input

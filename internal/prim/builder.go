@@ -139,8 +139,7 @@ func (b *Builder) Copy(v View) View { return b.Map(expr.Convert(v.Type, v.Type),
 
 // Pack returns v if it is contiguous and as aligned as a buffer, and otherwise a copy.
 func (b *Builder) Pack(v View) View {
-	const alignment = 256
-	if v.Contiguous() && v.Offset*v.Type.Size()%alignment == 0 {
+	if v.Contiguous() && v.Aligned() {
 		return v
 	}
 	return b.Once(func() []View { return []View{b.Copy(v)} }, "pack", v)[0]

@@ -53,6 +53,9 @@ func (v View) Contiguous() bool {
 	return v.Packed()
 }
 
+// Aligned reports whether the first element is as aligned as a buffer.
+func (v View) Aligned() bool { return v.Offset*v.Type.Size()%256 == 0 }
+
 // Restrided returns the view of another shape and strides from the same first element.
 func (v View) Restrided(shape []int, strides ...int) View {
 	var all array.Strides

@@ -59,7 +59,7 @@ func (m *model) private(it *item) bool {
 
 func isSum(it *item) bool {
 	p := node.AsPointwise(it.op)
-	return p != nil && len(it.operands) == 2 && len(p.Program.Code) == 3 && p.Program.Summary() == "add" &&
+	return p != nil && len(it.operands) == 2 && p.Program.IsSum() &&
 		it.spec.Type >= dtype.Float32 && p.Axes[0].InOrder() && p.Axes[1].InOrder()
 }
 

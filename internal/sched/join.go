@@ -127,7 +127,7 @@ func (s *Schedule) dropUnreadResults() {
 			s.Steps[i].Op = narrowed(op, needed)
 		case *prim.MatMul:
 			if op.Then != nil {
-				s.Steps[i].Op = &prim.MatMul{A: op.A, B: op.B, Out: op.Out, Then: narrowed(op.Then, needed), Transient: !needed[op.Out.Buffer]}
+				s.Steps[i].Op = &prim.MatMul{A: op.A, B: op.B, Out: op.Out, Then: narrowed(op.Then, needed), Transient: !needed[op.Out.Buffer], Precision: op.Precision}
 			}
 		}
 		for _, v := range step.Reads() {

@@ -59,7 +59,7 @@ func (s *Schedule) mergeRows(first, second int) (int, bool) {
 
 func shareBuffer(a, b []prim.View) bool {
 	return slices.ContainsFunc(a, func(x prim.View) bool {
-		return slices.ContainsFunc(b, func(y prim.View) bool { return x.Buffer == y.Buffer })
+		return slices.ContainsFunc(b, func(y prim.View) bool { return x.Buffer == y.Buffer && !x.Immediate })
 	})
 }
 

@@ -48,6 +48,9 @@ func Make(g prim.Graph, target Target) *Schedule {
 	}
 	slices.SortStableFunc(s.Steps, func(a, b prim.Step) int { return cmp.Compare(a.Stage, b.Stage) })
 	s.dropDeadSteps()
+	if target == Device {
+		s.addToProducts()
+	}
 	s.inlineMaps()
 	s.joinProducers(target)
 	s.joinNeighbours()

@@ -12,13 +12,12 @@ type Part struct {
 
 // canElide reports whether a step copies a whole buffer to where it could be written at once, as into a concatenation.
 func (s *Schedule) canElide(op prim.Op) bool {
-	const alignment = 256 // of a buffer
 	m, isMap := op.(*prim.Map)
 	if !isMap || !m.Program.IsCopy() {
 		return false
 	}
 	from, to := m.In[0], m.Out[0]
-	return !s.isPort[from.Buffer] && !s.isPort[to.Buffer] && s.Covers(from) && to.Contiguous() && to.Offset*to.Type.Size()%alignment == 0
+	return !s.isPort[from.Buffer] && !s.isPort[to.Buffer] && s.Covers(from) && to.Contiguous() && to.Aligned()
 }
 
 // elideCopies leaves out the first such copy of each buffer.

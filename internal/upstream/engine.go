@@ -46,12 +46,6 @@ func OnClose(e *cuda.Engine, f func()) (err error) {
 	})
 }
 
-// HadEngines reports whether a tape machine has set up engines of its own. Close leaves no other trace.
-func HadEngines(machine G.External) (had bool, err error) {
-	had = *field[bool](fieldsOf(machine, &err), "initialized")
-	return had, err
-}
-
 // MoveEngines gives one tape machine the engines of another, which then has none to close.
 func MoveEngines(to, from G.External) (err error) {
 	source := field[[]cuda.Engine](fieldsOf(from, &err), "engines")

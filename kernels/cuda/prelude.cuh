@@ -113,6 +113,9 @@ struct Straight : Plain {
   }
 };
 
+// How many loads a thread issues before it uses one. The compiler does not move a load past a loop's exit.
+constexpr int IN_FLIGHT = 8;
+
 // Kernels are launched so that each may start while the one before it ends. Every kernel calls this first: it waits
 // until that one's results are complete, and lets the next one start.
 DEVICE void await_predecessor() {

@@ -23,8 +23,15 @@ extern "C" __global__ __launch_bounds__(THREADS) void run(const Args args) {
     const T *p = args.operand + outer * args.length * args.inner + sum % args.inner;
     const auto end = min(args.length, (part + 1) * args.chunk);
     total = Fold::start(*p);
-#pragma unroll 8
-    for (auto i = part * args.chunk + member; i < end; i += team) total = Fold::join(total, p[i * args.inner]);
+    for (auto first = part * args.chunk + member; first < end; first += IN_FLIGHT * team) {
+      T values[IN_FLIGHT];
+#pragma unroll
+      for (int j = 0; j < IN_FLIGHT; j++) values[j] = p[min(first + j * team, end - 1) * args.inner];
+#pragma unroll
+      for (int j = 0; j < IN_FLIGHT; j++) {
+        if (first + j * team < end) total = Fold::join(total, values[j]);
+      }
+    }
   }
   partial[threadIdx.x] = total;
   for (unsigned half = team / 2; half > 0; half /= 2) {

@@ -1,5 +1,5 @@
-// The routines of package prim, other than convolutions. The text before this template defines T, THREADS, a signed Index
-// that holds any offset, and ROUTINE as the name of one of these functions. Each computes the at-th part of its result.
+// The routines of package prim, other than convolutions. The text before this template defines T, THREADS, an Index that
+// holds any offset, the window, and ROUTINE as the name of one of these functions. Each computes the at-th part of its result.
 
 struct Args {
   void *out[2];
@@ -8,7 +8,7 @@ struct Args {
   u64 count;
   union {
     struct {
-      struct { u64 size, positions, kernel, pad, stride, dilation; } axes[2];
+      struct { u64 size, positions; } axes[2];
       u64 channels, strides[6];
     } window;
     struct { u64 length, inner, picked; } index;
@@ -16,14 +16,14 @@ struct Args {
 };
 
 struct Axis {
-  int size, positions, kernel, pad, stride, dilation;
-  DEVICE Axis(const Args &args, int i) {
-    const auto &a = args.window.axes[i];
-    size = a.size, positions = a.positions, kernel = a.kernel, pad = a.pad, stride = a.stride, dilation = a.dilation;
-  }
+  const int size, positions, kernel, pad, stride, dilation;
+  DEVICE Axis(const Args &args, int i)
+      : size(args.window.axes[i].size), positions(args.window.axes[i].positions), kernel(i ? ACROSS.kernel : DOWN.kernel),
+        pad(i ? ACROSS.pad : DOWN.pad), stride(i ? ACROSS.stride : DOWN.stride), dilation(i ? ACROSS.dilation : DOWN.dilation) {}
   // The positions of the windows that are over an element, if they are not dilated.
   DEVICE int first(int at) const { return max(at + pad - kernel + stride, 0) / stride; }
   DEVICE int end(int at) const { return min((at + pad) / stride + 1, positions); }
+  DEVICE int most() const { return (kernel + stride - 1) / stride; }
   // The position at which a tap is over an element, or -1.
   DEVICE int position(int at, int tap) const {
     const int from = at + pad - tap * dilation;
@@ -54,8 +54,10 @@ DEVICE void max_unpool(const Args &args, Index at) {
   const int x = at % across.size, y = at / across.size % down.size;
   const Index plane = at / across.size / down.size;
   T sum = 0;
-  for (int row = down.first(y); row < down.end(y); row++) {
-    for (int col = across.first(x); col < across.end(x); col++) {
+  for (int i = 0; i < down.most(); i++) {
+    for (int j = 0; j < across.most(); j++) {
+      const int row = down.first(y) + i, col = across.first(x) + j;
+      if (row >= down.end(y) || col >= across.end(x)) continue;
       const Index from = (plane * down.positions + row) * across.positions + col;
       const int tap = (y + down.pad - row * down.stride) * across.kernel + x + across.pad - col * across.stride;
       const T value = static_cast<const T *>(args.in[0])[from];

@@ -1,7 +1,9 @@
 package cuda
 
 import (
+	"cmp"
 	"math"
+	"runtime"
 	"unsafe"
 
 	"github.com/gorgems/gorgems/internal/backend"
@@ -10,27 +12,45 @@ import (
 	"github.com/gorgems/gorgems/internal/prim"
 )
 
-// cublasAPI is the part of cublas_api.h that is used.
+// cublasAPI is the part of cublasLt.h that is used.
 type cublasAPI struct {
-	Create          function `c:"cublasCreate_v2"`
-	SetStream       function `c:"cublasSetStream_v2"`
-	SetWorkspace    function `c:"cublasSetWorkspace_v2"`
-	GetStatusString function `c:"cublasGetStatusString"`
-	Gemm            function `c:"cublasGemmStridedBatchedEx"`
+	Create            function `c:"cublasLtCreate"`
+	GetStatusString   function `c:"cublasLtGetStatusString"`
+	CreateProduct     function `c:"cublasLtMatmulDescCreate"`
+	SetProduct        function `c:"cublasLtMatmulDescSetAttribute"`
+	DestroyProduct    function `c:"cublasLtMatmulDescDestroy"`
+	CreateLayout      function `c:"cublasLtMatrixLayoutCreate"`
+	SetLayout         function `c:"cublasLtMatrixLayoutSetAttribute"`
+	DestroyLayout     function `c:"cublasLtMatrixLayoutDestroy"`
+	CreatePreference  function `c:"cublasLtMatmulPreferenceCreate"`
+	SetPreference     function `c:"cublasLtMatmulPreferenceSetAttribute"`
+	DestroyPreference function `c:"cublasLtMatmulPreferenceDestroy"`
+	Guess             function `c:"cublasLtMatmulAlgoGetHeuristic"`
+	Check             function `c:"cublasLtMatmulAlgoCheck"`
+	Matmul            function `c:"cublasLtMatmul"`
 }
 
+// Constants of cuBLAS's headers.
 const (
-	cublasAllocFailed                 = 3
-	compute32, compute64, computeTF32 = 68, 70, 77
-	defaultAlgorithm                  = math.MaxUint32 // -1
-	// workspaceBytes is what NVIDIA recommends for the largest cards. Without its own, cuBLAS would allocate in a capture.
-	workspaceBytes = 32 << 20
+	cublasAllocFailed                                 = 3
+	compute32, compute64, computeTF32                 = 68, 70, 77
+	firstTransposed, secondTransposed                 = 3, 4
+	productEpilogue, productBias                      = 7, 8
+	plainEpilogue, biasEpilogue                       = 1, 4
+	layoutBatches, layoutBatchStride                  = 5, 6
+	preferredWorkspace, preferredSums, sumInWorkspace = 1, 3, 2
 )
 
-// blas is a cuBLAS handle on the driver's stream.
+// workspaceBytes is what NVIDIA recommends for the largest cards.
+const workspaceBytes = 32 << 20
+
+// dataTypes has the values of cudaDataType.
+var dataTypes = [dtype.Count]uintptr{dtype.Float32: 0, dtype.Float64: 1, dtype.BFloat16: 14}
+
+// blas is a cuBLASLt handle, which any goroutine may use.
 type blas struct {
 	*cublasAPI
-	handle uintptr
+	handle, stream uintptr
 }
 
 //go:uintptrescapes
@@ -45,6 +65,10 @@ func (b *blas) do(f function, args ...uintptr) error {
 	return errs.New(kind, "cuBLAS: %s", returnedString(b.GetStatusString.call(uintptr(status))))
 }
 
+func setAttribute[T int32 | uint64](b *blas, set function, descriptor, attribute uintptr, value T) error {
+	return b.do(set, descriptor, attribute, uintptr(unsafe.Pointer(&value)), unsafe.Sizeof(value))
+}
+
 func (d *driver) loadBLAS() (*blas, error) {
 	d.startingBLAS.Lock()
 	defer d.startingBLAS.Unlock()
@@ -55,44 +79,50 @@ func (d *driver) loadBLAS() (*blas, error) {
 	if err != nil {
 		return nil, err
 	}
-	b := &blas{cublasAPI: api}
-	if err = d.inContext(func() error { return d.startBLAS(b) }); err == nil {
+	b := &blas{cublasAPI: api, stream: d.stream}
+	if err = d.inContext(func() error { return b.do(b.Create, uintptr(unsafe.Pointer(&b.handle))) }); err == nil {
 		d.blas = b
 	}
 	return d.blas, err
 }
 
-func (d *driver) startBLAS(b *blas) error {
-	if err := b.do(b.Create, uintptr(unsafe.Pointer(&b.handle))); err != nil {
-		return err
-	}
-	return b.do(b.SetStream, b.handle, d.stream)
+// choice is cublasLtMatmulHeuristicResult_t.
+type choice struct {
+	algorithm [8]uint64
+	workspace uintptr
+	_         [6]int32
 }
 
-type matMulKernel struct {
+// blasKernel asks for the transposed product, Cᵀ = BᵀAᵀ, because cuBLAS is column-major.
+type blasKernel struct {
 	*blas
-	sizes     prim.Gemm
-	op        *prim.MatMul
-	compute   uintptr
+	choice
+	product   uintptr
+	layouts   [3]uintptr
+	views     [3]prim.View // B, A and the result
 	one, zero unsafe.Pointer
+	// At most one of these is added: a row, or a whole matrix.
+	bias, addend *prim.View
 }
 
-func (d *driver) compileMatMul(op *prim.MatMul) (backend.Kernel, error) {
-	g, ok := op.AsGemm()
-	if !ok || max(g.Batch, g.M, g.N, g.K) > math.MaxInt32 {
-		return nil, errs.New(errs.ErrShape, "cuBLAS cannot run %v: each size must be below 2^31", op)
+// newBLASKernel returns nil if cuBLAS has no algorithm for the product.
+func (d *driver) newBLASKernel(g prim.Gemm, op *prim.MatMul, out prim.View) (*blasKernel, error) {
+	if max(g.Batch, g.M, g.N, g.K) > math.MaxInt32 {
+		return nil, nil
 	}
 	b, err := d.loadBLAS()
 	if err != nil {
 		return nil, err
 	}
-	k := &matMulKernel{blas: b, sizes: g, op: op, compute: compute32}
-	if k.one, k.zero = factors(op.Out.Type); op.Out.Type == dtype.Float64 {
-		k.compute = compute64
-	} else if op.Precision != prim.Exact && op.A.Type == dtype.Float32 {
-		k.compute = computeTF32
+	k, found := &blasKernel{blas: b, views: [3]prim.View{op.B, op.A, out}}, false
+	k.one, k.zero = factors(out.Type)
+	if err = k.describe(g, op.Precision); err == nil {
+		err = d.inContext(func() (err error) { found, err = k.chooseAlgorithm(); return err })
 	}
-	return k, nil
+	if !found {
+		return nil, err
+	}
+	return k, err
 }
 
 // factors returns the α and β that make a library store its result as it is.
@@ -103,30 +133,90 @@ func factors(t dtype.Type) (one, zero unsafe.Pointer) {
 	return unsafe.Pointer(new(float32(1))), unsafe.Pointer(new(float32(0)))
 }
 
-// dataTypes has the values of cudaDataType.
-var dataTypes = [dtype.Count]uintptr{dtype.Float32: 0, dtype.Float64: 1, dtype.BFloat16: 14}
-
-// Scratch has room for a product that is cut along its depth.
-func (k *matMulKernel) Scratch() int { return min(workspaceBytes, max(1<<20, 64*k.op.Out.Bytes())) }
-
-// Launch asks for the transposed product, Cᵀ = BᵀAᵀ, because cuBLAS is column-major.
-func (k *matMulKernel) Launch(buffers []backend.Address, scratch, _ backend.Address) error {
-	if err := k.do(k.SetWorkspace, k.handle, uintptr(scratch), uintptr(k.Scratch())); err != nil {
+func (k *blasKernel) describe(g prim.Gemm, precision prim.Precision) error {
+	compute := uintptr(compute32)
+	if t := k.views[0].Type; t == dtype.Float64 {
+		compute = compute64
+	} else if precision != prim.Exact && t == dtype.Float32 {
+		compute = computeTF32
+	}
+	if err := k.do(k.CreateProduct, uintptr(unsafe.Pointer(&k.product)), compute, dataTypes[k.views[2].Type]); err != nil {
 		return err
 	}
-	g, a, b, c := &k.sizes, &k.op.A, &k.op.B, &k.op.Out
-	transA, pitchA := operation(g.TransA, g.M, g.K)
-	transB, pitchB := operation(g.TransB, g.K, g.N)
-	return k.do(k.Gemm, k.handle, transB, transA, uintptr(g.N), uintptr(g.M), uintptr(g.K), uintptr(k.one),
-		uintptr(addressOf(b, buffers)), dataTypes[b.Type], pitchB, uintptr(g.K*g.N),
-		uintptr(addressOf(a, buffers)), dataTypes[a.Type], pitchA, uintptr(g.M*g.K), uintptr(k.zero),
-		uintptr(addressOf(c, buffers)), dataTypes[c.Type], uintptr(g.N), uintptr(g.M*g.N), uintptr(g.Batch), k.compute, defaultAlgorithm)
+	destroyWith(k, k.DestroyProduct, k.product)
+	return cmp.Or(k.describeMatrix(0, g.Batch, g.N, g.K, g.TransB), k.describeMatrix(1, g.Batch, g.K, g.M, g.TransA),
+		k.describeMatrix(2, g.Batch, g.N, g.M, false))
 }
 
-// operation returns the cublasOperation_t and the leading dimension of a (rows, cols) operand.
-func operation(transposed bool, rows, cols int) (op, pitch uintptr) {
+func (k *blasKernel) describeMatrix(i, batch, rows, cols int, transposed bool) (err error) {
 	if transposed {
-		return 1, uintptr(rows)
+		rows, cols = cols, rows
+		err = setAttribute(k.blas, k.SetProduct, k.product, []uintptr{firstTransposed, secondTransposed}[i], int32(1))
 	}
-	return 0, uintptr(cols)
+	layout := &k.layouts[i]
+	if err = cmp.Or(err, k.do(k.CreateLayout, uintptr(unsafe.Pointer(layout)), dataTypes[k.views[i].Type],
+		uintptr(rows), uintptr(cols), uintptr(rows))); err != nil {
+		return err
+	}
+	if destroyWith(k, k.DestroyLayout, *layout); batch == 1 {
+		return nil
+	}
+	return cmp.Or(setAttribute(k.blas, k.SetLayout, *layout, layoutBatches, int32(batch)),
+		setAttribute(k.blas, k.SetLayout, *layout, layoutBatchStride, uint64(rows*cols)))
+}
+
+// chooseAlgorithm takes cuBLAS's first guess among those that finish the product before they add anything to it.
+func (k *blasKernel) chooseAlgorithm() (found bool, err error) {
+	var preference uintptr
+	if err := k.do(k.CreatePreference, uintptr(unsafe.Pointer(&preference))); err != nil {
+		return false, err
+	}
+	defer k.DestroyPreference.call(preference)
+	if err := cmp.Or(setAttribute(k.blas, k.SetPreference, preference, preferredWorkspace, uint64(workspaceBytes)),
+		setAttribute(k.blas, k.SetPreference, preference, preferredSums, int32(sumInWorkspace))); err != nil {
+		return false, err
+	}
+	var count int32
+	l := &k.layouts
+	refusal := k.do(k.Guess, k.handle, k.product, l[0], l[1], l[2], l[2], preference, 1, uintptr(unsafe.Pointer(&k.choice)), uintptr(unsafe.Pointer(&count)))
+	return refusal == nil && count > 0, nil
+}
+
+// add makes the kernel add v to the product, or fails if its algorithm cannot. Another algorithm might, but the product's
+// bits must not depend on what follows it.
+func (k *blasKernel) add(v prim.View) error {
+	if v.Contiguous() {
+		k.addend = &v
+		return nil
+	}
+	const anyAlignedAddress = 256
+	var checked choice
+	l := &k.layouts
+	if err := cmp.Or(k.setEpilogue(biasEpilogue, anyAlignedAddress), k.do(k.Check, k.handle, k.product, l[0], l[1], l[2], l[2],
+		uintptr(unsafe.Pointer(&k.algorithm)), uintptr(unsafe.Pointer(&checked)))); err != nil {
+		return cmp.Or(err, k.setEpilogue(plainEpilogue, 0))
+	}
+	k.bias, k.workspace = &v, max(k.workspace, checked.workspace)
+	return nil
+}
+
+func (k *blasKernel) setEpilogue(epilogue int32, bias uint64) error {
+	return cmp.Or(setAttribute(k.blas, k.SetProduct, k.product, productEpilogue, epilogue), setAttribute(k.blas, k.SetProduct, k.product, productBias, bias))
+}
+
+func (k *blasKernel) Scratch() int { return int(k.workspace) }
+
+func (k *blasKernel) Launch(buffers []backend.Address, scratch, _ backend.Address) error {
+	defer runtime.KeepAlive(k)
+	at, l := func(v *prim.View) uintptr { return uintptr(addressOf(v, buffers)) }, &k.layouts
+	addend, factor := &k.views[2], k.zero
+	if k.addend != nil {
+		addend, factor = k.addend, k.one
+	} else if k.bias != nil {
+		if err := k.setEpilogue(biasEpilogue, addressOf(k.bias, buffers)); err != nil {
+			return err
+		}
+	}
+	return k.do(k.Matmul, k.handle, k.product, uintptr(k.one), at(&k.views[0]), l[0], at(&k.views[1]), l[1], uintptr(factor), at(addend), l[2],
+		at(&k.views[2]), l[2], uintptr(unsafe.Pointer(&k.algorithm)), uintptr(scratch), k.workspace, k.stream)
 }

@@ -145,7 +145,7 @@ func (k *convKernel) describe(c prim.Conv) (err error) {
 	}
 	create := func(i int, create, destroy function) uintptr {
 		err = cmp.Or(err, k.do(create, uintptr(unsafe.Pointer(&k.descriptors[i]))))
-		runtime.AddCleanup(k, func(descriptor uintptr) { destroy.call(descriptor) }, k.descriptors[i])
+		destroyWith(k, destroy, k.descriptors[i])
 		return k.descriptors[i]
 	}
 	for i, v := range k.views {

@@ -24,7 +24,7 @@ func (d *driver) Compile(op prim.Op) (backend.Kernel, error) {
 		if rows, ok := op.AsRows(); ok { // so that it sums in the same order whether it is fused or not
 			return d.Compile(&rows)
 		}
-		return d.compileReduce(op)
+		return d.prepareAll(kernels.Folds(op)...)
 	case *prim.MatMul:
 		return d.compileMatMul(op)
 	case *prim.Call:
@@ -40,6 +40,9 @@ func (d *driver) compileCall(op *prim.Call) (backend.Kernel, error) {
 	case prim.ConvImages:
 		return d.compileConv(op, prim.Conv(r))
 	case prim.ConvFilters:
+		if own := kernels.FilterGradient(op, r.Window); own != nil {
+			return d.prepareAll(own...)
+		}
 		return d.compileConv(op, prim.Conv(r))
 	}
 	return d.prepareAll(kernels.Routines(op))
@@ -112,7 +115,7 @@ func addressOf(v *prim.View, buffers []backend.Address) uint64 {
 	return uint64(buffers[v.Buffer]) + uint64(v.Offset*v.Type.Size())
 }
 
-// launches is a kernel of ours that needs no scratch memory.
+// launches is a primitive that our own kernels run.
 type launches []*launch
 
 func (d *driver) prepareAll(plans ...*kernels.Launch) (all launches, err error) {
@@ -123,9 +126,9 @@ func (d *driver) prepareAll(plans ...*kernels.Launch) (all launches, err error) 
 	return all, err
 }
 
-func (launches) Scratch() int { return 0 }
+func (all launches) Scratch() int { return all[0].ScratchBytes }
 
-func (all launches) Launch(buffers []backend.Address, _, faults backend.Address) error {
+func (all launches) Launch(buffers []backend.Address, scratch, faults backend.Address) error {
 	for _, l := range all {
 		for i := range l.Views {
 			l.Args[l.Views[i].Arg] = addressOf(&l.Views[i].View, buffers)
@@ -133,38 +136,12 @@ func (all launches) Launch(buffers []backend.Address, _, faults backend.Address)
 		if l.Faults != 0 {
 			l.Args[l.Faults] = uint64(faults)
 		}
-		if err := l.start(); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// reduceKernel is one launch, or two with the partial results in scratch memory.
-type reduceKernel struct {
-	op       *prim.Reduce
-	launches []*launch
-	partials int
-}
-
-func (d *driver) compileReduce(op *prim.Reduce) (backend.Kernel, error) {
-	plans, partials := kernels.Folds(op.Fold, op.In.Type, op.Extents)
-	all, err := d.prepareAll(plans...)
-	return &reduceKernel{op, all, partials}, err
-}
-
-func (k *reduceKernel) Scratch() int { return k.partials * k.op.In.Type.Size() }
-
-func (k *reduceKernel) Launch(buffers []backend.Address, scratch, _ backend.Address) error {
-	from := addressOf(&k.op.In, buffers)
-	for i, l := range k.launches {
-		if l.Args[0], l.Args[1] = uint64(scratch), from; i == len(k.launches)-1 {
-			l.Args[0] = addressOf(&k.op.Out, buffers)
+		if l.ScratchBytes != 0 {
+			l.Args[l.ScratchArg] = uint64(scratch)
 		}
 		if err := l.start(); err != nil {
 			return err
 		}
-		from = uint64(scratch)
 	}
 	return nil
 }

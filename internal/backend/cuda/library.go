@@ -8,6 +8,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"reflect"
+	"runtime"
 	"slices"
 	"strings"
 	"unsafe"
@@ -35,6 +36,11 @@ func bind[API any](path string) (*API, error) {
 	return api, nil
 }
 
+// destroyWith destroys a library's descriptor once its owner has been collected.
+func destroyWith[T any](owner *T, destroy function, descriptor uintptr) {
+	runtime.AddCleanup(owner, func(descriptor uintptr) { destroy.call(descriptor) }, descriptor)
+}
+
 // goString copies a C string.
 func goString(text *byte) string {
 	n := 0
@@ -54,7 +60,7 @@ type library struct{ name, file, conda, wheel string }
 
 var (
 	nvrtcLibrary  = library{"NVRTC", "libnvrtc.so", "cuda-nvrtc", "nvidia-cuda-nvrtc"}
-	cublasLibrary = library{"cuBLAS", "libcublas.so", "libcublas", "nvidia-cublas"}
+	cublasLibrary = library{"cuBLAS", "libcublasLt.so", "libcublas", "nvidia-cublas"}
 	cudnnLibrary  = library{"cuDNN", "libcudnn.so", "cudnn", "nvidia-cudnn"}
 )
 

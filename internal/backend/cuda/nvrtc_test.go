@@ -133,8 +133,7 @@ func TestOtherKernelsCompile(t *testing.T) {
 	c.mustCompile(t, contiguous(narrowing), 90)
 	for _, dt := range []dtype.Type{dtype.Float32, dtype.Float64} {
 		for _, fold := range []prim.Fold{prim.Sum, prim.Max} {
-			launches, _ := kernels.Folds(fold, dt, prim.Extents{Outer: 1, Length: 100, Inner: 1})
-			c.mustCompile(t, launches[0], 90)
+			c.mustCompile(t, folding(fold, dt), 90)
 		}
 		for _, l := range otherLaunches(dt) {
 			c.mustCompile(t, l, 75)
@@ -164,8 +163,19 @@ func otherLaunches(dt dtype.Type) (all []*kernels.Launch) {
 		all = append(all, kernels.RowWise(step.Op.(*prim.Rows)))
 	}
 	copies := packed(expr.Convert(dt, dt), 100)
-	sum, _ := kernels.Folds(prim.Sum, dtype.Int8, prim.Extents{Outer: 1, Length: 100, Inner: 1})
-	return slices.Concat(all, sum, kernels.AtOnce([]*prim.Map{copies, copies}))
+	halves, square := images, prim.Window{Kernel: [2]int{2, 2}}
+	halves.Type = dtype.BFloat16
+	all = append(all, folding(prim.Sum, dtype.Int8), kernels.Product(prim.Gemm{}, images, images, images))
+	if dt == dtype.Float32 {
+		all = append(all, kernels.Product(prim.Gemm{}, images, halves, halves))
+	}
+	filters := kernels.FilterGradient(&prim.Call{In: []prim.View{images, images}, Out: []prim.View{images}}, square)
+	return slices.Concat(all, filters, kernels.AtOnce([]*prim.Map{copies, copies}))
+}
+
+func folding(fold prim.Fold, dt dtype.Type) *kernels.Launch {
+	v := prim.Whole(0, array.Spec{Type: dt})
+	return kernels.Folds(&prim.Reduce{Fold: fold, Extents: prim.Extents{Outer: 1, Length: 1, Inner: 1}, In: v, Out: v})[0]
 }
 
 func TestCompileErrorHasTheLog(t *testing.T) {
