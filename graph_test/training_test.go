@@ -99,6 +99,33 @@ func TestOnlyTheBatchAndTheLossCrossTheBus(t *testing.T) {
 	}
 }
 
+func TestACostThatIsStillOnItsWayReachesEveryReader(t *testing.T) {
+	onDevices(t, func(t *testing.T, d device) {
+		for name, watch := range map[string]func(cost *G.Node) []G.VMOpt{
+			"plain": func(*G.Node) []G.VMOpt { return nil },
+			"duals": func(*G.Node) []G.VMOpt { return []G.VMOpt{G.BindDualValues()} },
+			"trace": func(cost *G.Node) []G.VMOpt { return []G.VMOpt{G.TraceExec(), G.WithWatchlist(cost)} },
+		} {
+			t.Run(name, func(t *testing.T) {
+				g := G.NewGraph()
+				x := variable(g, f64(0, 0))
+				cost := must(G.Sum(must(G.Square(x))))
+				var read G.Value
+				G.Read(cost, &read)
+				get(G.Grad(cost, x))
+				get(ops.Fuse(g, d.on()))
+				rerun := machine(t, g, watch(cost)...)
+				for _, k := range []float64{1, 2, 3, 4} {
+					ok(t, G.Let(x, f64(k, k)))
+					ok(t, rerun())
+					equal(t, read, 2*k*k)
+					equal(t, cost.Value().(*G.F64), 2*k*k)
+				}
+			})
+		}
+	})
+}
+
 func TestWeightsOnADeviceAreNeverStale(t *testing.T) {
 	onDevices(t, func(t *testing.T, d device) {
 		host := f64(1, 2)

@@ -14,6 +14,8 @@ import (
 
 // inner is what the machine gets, until the run ends, for a member whose value stays inside the schedule. A trace that
 // is limited to a watch list looks like an ordinary run until it copies one. So a copy computes the value on the CPU.
+//
+// It also stands for a scalar that is still on its way from the device, which a copy waits for.
 type inner member
 
 var errInner = errs.New(errs.ErrReleased, "this value stays inside the schedule: use G.Read or ops.Keep to get it")
@@ -27,15 +29,26 @@ func (v *inner) MemSize() uintptr           { return 0 }
 func (v *inner) Format(s fmt.State, _ rune) { fmt.Fprintf(s, "<%v>", errInner) }
 
 // Clone implements G.CloneErrorer.
-func (v *inner) Clone() (any, error) { return (*member)(v).recompute() }
+func (v *inner) Clone() (any, error) { return (*member)(v).fetch() }
 
 // CopyTo implements G.CopierTo.
 func (v *inner) CopyTo(dest any) error {
-	value, err := (*member)(v).recompute()
+	value, err := (*member)(v).fetch()
 	if err != nil {
 		return err
 	}
 	return backend.Assign(dest, value, v.op.Out)
+}
+
+// fetch returns a value of the caller's own.
+func (m *member) fetch() (G.Value, error) {
+	if m.value == nil {
+		return m.recompute()
+	}
+	if err := m.plan.await(); err != nil {
+		return nil, err
+	}
+	return G.CloneValue(m.value)
 }
 
 // recompute runs the member and those before it one by one, from the inputs of this run.
@@ -61,8 +74,12 @@ func (m *member) recompute() (_ G.Value, err error) {
 	return m.recomputed, err
 }
 
-// handOver is result for the machine, which must get something.
+// handOver is result for the machine, which must get something. It waits for the device as late as it can, so that the
+// machine walks its tape meanwhile.
 func (m *member) handOver() (G.Value, error) {
+	if m.value != nil && m.canComeLater() {
+		return (*inner)(m), nil
+	}
 	v, err := m.result()
 	if v == nil && err == nil {
 		return (*inner)(m), nil
@@ -70,12 +87,22 @@ func (m *member) handOver() (G.Value, error) {
 	return v, err
 }
 
+// canComeLater reports whether the value is a scalar, such as a cost, that the machine does no more with than copy.
+// The first run is left out: there G.BindDualValues would panic if the copy failed.
+func (m *member) canComeLater() bool {
+	return m.plan.certain() && len(m.op.Out.Shape) == 0 && m.onHost && !m.opaquelyRead && len(m.node.DerivOf()) == 0 && m.node.Value() != nil
+}
+
 // forget lets go of the member's values of this run.
 func (m *member) forget() {
 	if m.value != nil {
 		m.shown.Store(nil)
-	} else if m.node.Value() == G.Value((*inner)(m)) {
-		upstream.Bind(m.node, nil)
+	}
+	if m.plan.failure != nil {
+		m.value = nil
+	}
+	if m.node.Value() == G.Value((*inner)(m)) {
+		upstream.Bind(m.node, m.value)
 	}
 	m.value, m.pending, m.recomputed = nil, nil, nil
 }

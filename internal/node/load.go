@@ -9,6 +9,7 @@ import (
 	"github.com/gorgems/gorgems/internal/backend"
 	"github.com/gorgems/gorgems/internal/lower"
 	"github.com/gorgems/gorgems/internal/prim"
+	"github.com/gorgems/gorgems/internal/sched"
 	"github.com/gorgems/gorgems/internal/upstream"
 )
 
@@ -28,6 +29,8 @@ type loaded struct {
 	started []backend.Value
 	// sources are the nodes other than variables whose gradients a machine may add up.
 	sources G.Nodes
+	// certain means that it runs on a device, and that no operand can make it fail.
+	certain bool
 }
 
 type layout struct {
@@ -159,6 +162,7 @@ func (p *Plan) load() error {
 		return err
 	}
 	l.out, p.loaded = make([]backend.Value, len(l.outputs)), l
+	l.certain = p.Device != nil && !slices.ContainsFunc(s.Steps, func(step prim.Step) bool { return sched.Fallible(step.Op) })
 	p.forgetInnerGradients()
 	return nil
 }

@@ -113,13 +113,15 @@ func (m *member) origin() prim.Origin {
 
 func (m *member) computed() bool { return m.stage < m.plan.done }
 
-// result returns the value of a member that is computed. A gradient waits too, so that a failed run adds to no total.
+// result returns the value of a member that is computed. A gradient waits too if the run may fail, which must add to no total.
 func (m *member) result() (G.Value, error) {
-	if len(m.weights) == 0 && (m.value == nil || backend.ResidentOf(m.value) != nil) {
+	if (len(m.weights) == 0 || m.plan.certain()) && (m.value == nil || backend.ResidentOf(m.value) != nil) {
 		return m.value, nil
 	}
 	return m.value, m.plan.await()
 }
+
+func (p *Plan) certain() bool { return p.loaded != nil && p.loaded.certain }
 
 // input is an operand of a member that is not a member: a variable, a constant or an opaque node.
 type input struct {

@@ -18,6 +18,8 @@ type need struct {
 	glance bool
 	// mayOverwrite is an opaque op, which the machine may let work in place.
 	mayOverwrite bool
+	// opaquelyRead means that some reader does more than G.Read does.
+	opaquelyRead bool
 	// weights are the variables whose gradient it is.
 	weights G.Nodes
 }
@@ -68,7 +70,7 @@ func (p *Plan) look(drafts []Draft) {
 }
 
 func (m *member) noteOpaqueRead(reader *Draft, hidden bool) {
-	if hidden || reader.OnDevice {
+	if m.opaquelyRead = m.opaquelyRead || upstream.Kind(reader.Op) != upstream.Read; hidden || reader.OnDevice {
 		m.anywhere = true
 	} else {
 		m.onHost, m.mayOverwrite = true, m.mayOverwrite || !upstream.IsStatement(reader.Node)
