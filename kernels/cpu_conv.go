@@ -30,7 +30,9 @@ func (c *conv[T]) run(out, in []array.Array) error {
 func (c *conv[T]) multiply(result grid, images, filters []T) error {
 	const fewestFilters = 24
 	cost := c.lines * c.width * c.channels * c.taps * (c.count/3 + 1)
-	c.group = roundUp(ceilDiv(c.count, ceilDiv(threadsFor(cost), c.chunks())), fewestFilters)
+	threads := threadsFor(cost)
+	c.shareAmong(threads) // rather than the filters, since each group of those builds the patches again
+	c.group = roundUp(ceilDiv(c.count, ceilDiv(threads, c.chunks())), fewestFilters)
 	c.result, c.images, c.filters = result, images, filters
 	defer func() { c.result, c.images, c.filters = grid{}, nil, nil }()
 	return parallel(c, c.chunks()*ceilDiv(c.count, c.group), cost)

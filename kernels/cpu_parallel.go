@@ -17,7 +17,8 @@ const (
 	// division, so only a helper that is still running speeds up such an op.
 	linger = time.Millisecond
 	// mostSpins ends a helper where the clock stands still, as it does under testing/synctest.
-	mostSpins = 1 << 19
+	mostSpins   = 1 << 19
+	mostThreads = 256
 )
 
 // task is work in independent blocks.
@@ -25,11 +26,11 @@ type task interface {
 	do(w *worker, block int) error
 }
 
-// batch is a task being shared out. Each thread starts on a share of its own, so that from run to run the same
-// core meets the same memory, and then helps with the others. The caller never waits for a helper to arrive.
+// batch is a task being shared out. Each helper has a number and starts on the share of that number, so that from run
+// to run the same core meets the same memory, and then helps with the others. The caller never waits for one to arrive.
 type batch struct {
-	// seats is how many more helpers may join. A helper counts itself as present before it takes one, so the batch is
-	// free to be used again once it has no seats and nobody is present.
+	// Helpers with a number below seats may join. One counts itself as present before it looks, so the batch is free to
+	// be used again once it has no seats and nobody is present.
 	seats, present atomic.Int32
 	task           task
 	shares         []share
@@ -45,7 +46,7 @@ type share struct {
 var (
 	batches = sync.Pool{New: func() any { return new(batch) }}
 	posted  atomic.Pointer[batch]
-	helpers atomic.Int32
+	running [mostThreads]atomic.Bool // of each helper
 )
 
 // threadsFor returns how many threads a cost is worth.
@@ -53,7 +54,7 @@ func threadsFor(cost int) int {
 	if cost < 2*threadCost {
 		return 1
 	}
-	return min(cost/threadCost, runtime.GOMAXPROCS(0))
+	return min(cost/threadCost, runtime.GOMAXPROCS(0), mostThreads)
 }
 
 // parallel does every block of t, on as many threads as the cost is worth.
@@ -94,11 +95,11 @@ func (b *batch) post(t task, blocks, threads int) {
 		b.shares[i].next.Store(int64(blocks * i / threads))
 		b.shares[i].end = int64(blocks * (i + 1) / threads)
 	}
-	b.seats.Store(int32(threads - 1))
+	b.seats.Store(int32(threads))
 	posted.Store(b)
-	for n := helpers.Load(); int(n) < threads-1; n = helpers.Load() {
-		if helpers.CompareAndSwap(n, n+1) {
-			go help()
+	for number := 1; number < threads; number++ {
+		if r := &running[number]; !r.Load() && r.CompareAndSwap(false, true) {
+			go help(int32(number))
 		}
 	}
 }
@@ -119,20 +120,20 @@ func (b *batch) work(first int) {
 	b.seats.Store(0)
 }
 
-func (b *batch) join() {
+func (b *batch) join(number int32) {
 	b.present.Add(1)
 	defer b.present.Add(-1)
-	if left := b.seats.Add(-1); left >= 0 {
-		b.work(len(b.shares) - 1 - int(left))
+	if number < b.seats.Load() {
+		b.work(int(number))
 	}
 }
 
-func help() {
-	defer helpers.Add(-1)
+func help(number int32) {
+	defer running[number].Store(false)
 	idle := time.Now()
 	for spins := 1; spins < mostSpins; spins++ {
-		if b := posted.Load(); b != nil && b.seats.Load() > 0 {
-			b.join()
+		if b := posted.Load(); b != nil && number < b.seats.Load() {
+			b.join(number)
 			idle, spins = time.Now(), 0
 		} else if relax(spins) && time.Since(idle) > linger {
 			return

@@ -49,6 +49,7 @@ type patches[T scalar.Float] struct {
 	down, across        sweep
 	channels, taps      int
 	lines, width, chunk int // in all, the columns of one, and how many are taken at a time
+	longest             int // chunk that fits the cache
 	phases              []phase
 }
 
@@ -70,6 +71,7 @@ func newPatches[T scalar.Float](axes [2]sweep, batch, channels int) patches[T] {
 	} else {
 		p.chunk -= p.chunk % down.positions
 	}
+	p.longest = p.chunk
 	for tap := range p.taps {
 		y, x := down.offsets[tap/len(across.offsets)]-down.first, across.offsets[tap%len(across.offsets)]-across.first
 		at := slices.IndexFunc(p.phases, func(f phase) bool { return f.y == y%down.stride && f.x == x%across.stride })
@@ -79,6 +81,12 @@ func newPatches[T scalar.Float](axes [2]sweep, batch, channels int) patches[T] {
 		p.phases[at].taps = append(p.phases[at].taps, tapStart{tap, y/down.stride*p.width + x/across.stride})
 	}
 	return p
+}
+
+// shareAmong cuts few lines into a chunk for each thread, as far as a chunk then still fills some tiles.
+func (p *patches[T]) shareAmong(threads int) {
+	const narrowest = 64 // columns
+	p.chunk = min(p.longest, max(ceilDiv(p.lines, threads), ceilDiv(narrowest, p.width)))
 }
 
 func (p *patches[T]) chunks() int { return ceilDiv(p.lines, p.chunk) }
