@@ -28,25 +28,34 @@ type task interface {
 
 // batch is a task being shared out. Each helper has a number and starts on the share of that number, so that from run
 // to run the same core meets the same memory, and then helps with the others. The caller never waits for one to arrive.
+//
+// Threads that write to one cache line take turns, which on many cores costs more than a small task. So each writes
+// to a line of its own, and only the first to finish writes to the batch.
 type batch struct {
-	// Helpers with a number below seats may join. One counts itself as present before it looks, so the batch is free to
-	// be used again once it has no seats and nobody is present.
-	seats, present atomic.Int32
-	task           task
-	shares         []share
-	err            atomic.Pointer[error]
+	// Helpers with a number below seats may join. One says where it is before it looks, so the batch is free to be used
+	// again once it has no seats and no helper is at it.
+	seats  atomic.Int32
+	task   task
+	shares []share
+	err    atomic.Pointer[error]
 }
 
 type share struct {
-	next atomic.Int64
-	end  int64
-	_    [48]byte // to a cache line
+	first, count int64 // of its blocks
+	taken        atomic.Int64
+	_            [cacheLine - 24]byte
+}
+
+type helper struct {
+	at      atomic.Pointer[batch]
+	running atomic.Bool
+	_       [2*cacheLine - 12]byte
 }
 
 var (
 	batches = sync.Pool{New: func() any { return new(batch) }}
 	posted  atomic.Pointer[batch]
-	running [mostThreads]atomic.Bool // of each helper
+	helpers [mostThreads]helper
 )
 
 // threadsFor returns how many threads a cost is worth.
@@ -67,8 +76,10 @@ func parallel(t task, blocks, cost int) error {
 	defer batches.Put(b)
 	b.post(t, blocks, threads)
 	b.work(0)
-	for spins := 1; b.present.Load() > 0; spins++ {
-		relax(spins)
+	for number := 1; number < threads; number++ {
+		for spins := 1; helpers[number].at.Load() == b; spins++ {
+			relax(spins)
+		}
 	}
 	posted.CompareAndSwap(b, nil)
 	b.task = nil
@@ -92,13 +103,13 @@ func serial(t task, blocks int) error {
 func (b *batch) post(t task, blocks, threads int) {
 	b.task, b.shares = t, slices.Grow(b.shares[:0], threads)[:threads]
 	for i := range b.shares {
-		b.shares[i].next.Store(int64(blocks * i / threads))
-		b.shares[i].end = int64(blocks * (i + 1) / threads)
+		first := blocks * i / threads
+		b.shares[i] = share{first: int64(first), count: int64(blocks*(i+1)/threads - first)}
 	}
 	b.seats.Store(int32(threads))
 	posted.Store(b)
 	for number := 1; number < threads; number++ {
-		if r := &running[number]; !r.Load() && r.CompareAndSwap(false, true) {
+		if r := &helpers[number].running; !r.Load() && r.CompareAndSwap(false, true) {
 			go help(int32(number))
 		}
 	}
@@ -109,27 +120,29 @@ func (b *batch) work(first int) {
 	w := workers.Get().(*worker)
 	defer w.release()
 	for i := range b.shares {
-		for s := &b.shares[(first+i)%len(b.shares)]; s.next.Load() < s.end; {
-			if block := s.next.Add(1) - 1; block < s.end {
-				if err := b.task.do(w, int(block)); err != nil {
+		for s := &b.shares[(first+i)%len(b.shares)]; s.taken.Load() < s.count; {
+			if next := s.taken.Add(1) - 1; next < s.count {
+				if err := b.task.do(w, int(s.first+next)); err != nil {
 					b.err.CompareAndSwap(nil, new(err))
 				}
 			}
 		}
 	}
-	b.seats.Store(0)
+	if b.seats.Load() != 0 {
+		b.seats.Store(0)
+	}
 }
 
 func (b *batch) join(number int32) {
-	b.present.Add(1)
-	defer b.present.Add(-1)
+	helpers[number].at.Store(b)
+	defer helpers[number].at.Store(nil)
 	if number < b.seats.Load() {
 		b.work(int(number))
 	}
 }
 
 func help(number int32) {
-	defer running[number].Store(false)
+	defer helpers[number].running.Store(false)
 	idle := time.Now()
 	for spins := 1; spins < mostSpins; spins++ {
 		if b := posted.Load(); b != nil && number < b.seats.Load() {
