@@ -4,6 +4,7 @@ package graph
 
 import (
 	"fmt"
+	"strings"
 	"testing"
 
 	G "gorgonia.org/gorgonia"
@@ -102,6 +103,22 @@ func TestAProgramNeedsNoDeviceOrRewrite(t *testing.T) {
 	run(t, g)
 	run(t, g.Clone().(*G.ExprGraph))
 	equal(t, state, 2, 4)
+}
+
+// TestAnUnfusedGraphFailsAndCloses runs itself in a new process, where cuBLAS takes longest to start.
+func TestAnUnfusedGraphFailsAndCloses(t *testing.T) {
+	if rerunsCold(t) {
+		return
+	}
+	for range 20 {
+		g := G.NewGraph()
+		must(G.Add(variable(g, f64(1, 2)), variable(g, f64(3, 4))))
+		vm := G.NewTapeMachine(g)
+		if err := vm.RunAll(); err == nil || !strings.Contains(err.Error(), "does not have the function") {
+			t.Errorf("got %v, want the error that gocuda explains", err)
+		}
+		ok(t, vm.Close())
+	}
 }
 
 func TestARunAfterCloseIsAnError(t *testing.T) {

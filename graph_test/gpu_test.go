@@ -135,11 +135,19 @@ func TestDivisionAndRootsRoundCorrectly(t *testing.T) {
 	}
 }
 
+// rerunsCold runs the test in a process that has done nothing else and has no kernel cache, unless this is that process.
+func rerunsCold(t *testing.T) bool {
+	warm := os.Getenv("GORGEMS_CACHE") != "off" || flag.Lookup("test.run").Value.String() != "^"+t.Name()+"$"
+	if warm {
+		rerunWith(t, "GORGEMS_CACHE=off")
+	}
+	return warm
+}
+
 // TestAnInterruptAfterACompileCanBeCaught runs itself in a new process, since only a process's first compile matters.
 func TestAnInterruptAfterACompileCanBeCaught(t *testing.T) {
 	d := gpu(t)
-	if os.Getenv("GORGEMS_CACHE") != "off" || flag.Lookup("test.run").Value.String() != "^"+t.Name()+"$" {
-		rerunWith(t, "GORGEMS_CACHE=off")
+	if rerunsCold(t) {
 		return
 	}
 	interrupts := make(chan os.Signal, 1)

@@ -14,6 +14,8 @@ import (
 var (
 	//go:embed compat/cuda.h
 	cudaHeader string
+	//go:embed compat/cublas_v2.h
+	cublasHeader string
 	//go:embed compat/cudnn.h
 	cudnnHeader string
 )
@@ -70,12 +72,12 @@ func writeHeaders(versions string) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	id := sha256.Sum256([]byte(versions + cudaHeader + cudnnHeader))
+	id := sha256.Sum256([]byte(versions + cudaHeader + cublasHeader + cudnnHeader))
 	dir := filepath.Join(base, "gorgems", fmt.Sprintf("compat-%x", id[:8]))
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return "", err
 	}
-	for name, text := range map[string]string{"cuda.h": cudaHeader, "cudnn.h": cudnnHeader} {
+	for name, text := range map[string]string{"cuda.h": cudaHeader, "cublas_v2.h": cublasHeader, "cudnn.h": cudnnHeader} {
 		path := filepath.Join(dir, name)
 		if old, err := os.ReadFile(path); err == nil && string(old) == text {
 			continue

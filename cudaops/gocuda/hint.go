@@ -6,13 +6,15 @@ import (
 )
 
 // A graph with none of our nodes runs no code of ours, so only its output can show that it needs them.
-const (
-	missingKernel = "does not have the function"
-	fuseAdvice    = "\ngocuda: Gorgonia ships no CUDA kernels for its own ops. Call ops.Fuse(g) before G.NewTapeMachine.\n"
-)
+var hints = []struct{ sign, advice string }{
+	{"does not have the function", "Gorgonia ships no CUDA kernels for its own ops. Call ops.Fuse(g) before G.NewTapeMachine."},
+	{"unexpected fault address", "a built-in node's value is device memory, which Go cannot read, unless you call ops.Fuse(g) before G.NewTapeMachine."},
+}
 
-// adviser passes output on, and adds the advice after the first sign of a missing kernel. It does not wait for the end,
-// since such a machine may hang in Close.
+// longestSign bounds the signs' lengths.
+const longestSign = 64
+
+// adviser passes output on, and adds advice after the first sign of such a graph.
 type adviser struct {
 	to      io.Writer
 	tail    []byte
@@ -22,10 +24,12 @@ type adviser struct {
 func (a *adviser) Write(p []byte) (int, error) {
 	n, err := a.to.Write(p)
 	a.tail = append(a.tail, p...)
-	if err == nil && bytes.Contains(a.tail, []byte(missingKernel)) && !a.advised {
-		a.advised = true
-		_, err = io.WriteString(a.to, fuseAdvice)
+	for _, h := range hints {
+		if err == nil && !a.advised && bytes.Contains(a.tail, []byte(h.sign)) {
+			a.advised = true
+			_, err = io.WriteString(a.to, "\ngocuda: "+h.advice+"\n")
+		}
 	}
-	a.tail = a.tail[max(len(a.tail)-len(missingKernel), 0):]
+	a.tail = a.tail[max(len(a.tail)-longestSign, 0):]
 	return n, err
 }

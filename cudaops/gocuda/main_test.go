@@ -122,13 +122,16 @@ func TestTheTagJoinsTheUsers(t *testing.T) {
 	}
 }
 
-func TestAMissingKernelGetsAdviceOnce(t *testing.T) {
-	var out strings.Builder
-	w := &adviser{to: &out}
-	for _, part := range []string{"The tensor engine does not ha", "ve the function \"add_vv_f32\"\n", missingKernel} {
-		fmt.Fprint(w, part)
-	}
-	if want := "The tensor engine does not have the function \"add_vv_f32\"\n" + fuseAdvice + missingKernel; out.String() != want {
-		t.Errorf("got %q", out.String())
+func TestAnUnfusedGraphGetsAdviceOnce(t *testing.T) {
+	for _, failure := range []string{"The tensor engine does not have the function \"add_vv_f32\"\n", "panic: unexpected fault address 0x7f0000\n"} {
+		var out strings.Builder
+		w := &adviser{to: &out}
+		for _, part := range []string{failure[:25], failure[25:], failure} {
+			fmt.Fprint(w, part)
+		}
+		advice := strings.TrimSuffix(strings.TrimPrefix(out.String(), failure), failure)
+		if !strings.HasPrefix(advice, "\ngocuda: ") || strings.Count(out.String(), "ops.Fuse") != 1 {
+			t.Errorf("got %q", out.String())
+		}
 	}
 }

@@ -1,8 +1,19 @@
-// gocuda puts this header before cuDNN's. gorgonia.org/cu/dnn v0.9.6 names types and functions that cuDNN 9 removed.
-// Gorgonia calls none of them, so here each function only reports that it is not supported.
+// gocuda puts this header before cuDNN's.
 #pragma once
 #include_next <cudnn.h>
 
+// This is a machine's last call before it starts its goroutine. cublas_v2.h has the reason.
+__attribute__((weak)) void gorgems_prepare_blas(void);
+
+static inline cudnnStatus_t gorgems_dnn_create(cudnnHandle_t *handle) {
+  if (gorgems_prepare_blas) gorgems_prepare_blas();
+  return cudnnCreate(handle);
+}
+
+#define cudnnCreate gorgems_dnn_create
+
+// gorgonia.org/cu/dnn v0.9.6 names types and functions that cuDNN 9 removed. Gorgonia calls none of them, so here each
+// function only reports that it is not supported.
 #if CUDNN_MAJOR >= 9
 typedef struct gorgems_algorithm *cudnnAlgorithmDescriptor_t;
 typedef struct gorgems_performance *cudnnAlgorithmPerformance_t;
