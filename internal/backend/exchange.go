@@ -16,8 +16,8 @@ const (
 	// mostStaged is the size up to which a value goes through pinned staging memory, which a replay needs. A larger one
 	// takes so long that a replay would gain nothing, and moves directly.
 	mostStaged = 16 << 20
-	// leastAhead is the size from which a stage's inputs go up while the device still works on the last run.
-	leastAhead = 64 << 10
+	// Between these sizes a stage's inputs go up while the device still works on the last run, which takes their memory twice.
+	leastAhead, mostAhead = 64 << 10, 64 << 20
 	// alignment is that of device allocations, which the staged values keep.
 	alignment  = 256
 	faultsSize = int(unsafe.Sizeof(kernels.Faults{}))
@@ -113,7 +113,7 @@ func (p *deviceProgram) allocateStaging(st *stage) error {
 		st.steps[step].faults = mapped + Address(st.mirrored+i*faultsSize)
 	}
 	mirror, err := p.alloc(st.mirrored)
-	if st.mirror = mirror.address(); err != nil || st.upBytes < leastAhead {
+	if st.mirror = mirror.address(); err != nil || st.upBytes < leastAhead || st.upBytes > mostAhead {
 		return err
 	}
 	twin, err := p.alloc(st.upBytes)

@@ -52,7 +52,7 @@ func (p *Plan) structure(b *binding) []byte {
 			text[len(text)-1] = 1
 		}
 	}
-	put(int(p.Device.Target()), int(p.Precision), len(p.members), len(b.layouts), len(b.outputs))
+	put(int(p.Device.Target()), int(p.Precision), sched.Ample, len(p.members), len(b.layouts), len(b.outputs))
 	flag(p.Device.Convolves())
 	for _, m := range p.members {
 		o := m.origin()

@@ -10,6 +10,7 @@ import (
 	"github.com/gorgems/gorgems/internal/backend"
 	"github.com/gorgems/gorgems/internal/errs"
 	"github.com/gorgems/gorgems/internal/lower"
+	"github.com/gorgems/gorgems/internal/prim"
 	"github.com/gorgems/gorgems/internal/upstream"
 )
 
@@ -136,14 +137,18 @@ func SettingsOf(g *G.ExprGraph) Settings {
 	return Settings{}
 }
 
-// HomeOf returns the device where a weight should live, or nil for the host.
-func HomeOf(weight *G.Node) (*backend.Device, error) {
+// MakeHome returns the device that a weight on the host should move to, or nil.
+func MakeHome(weight *G.Node) (*backend.Device, error) {
 	d := driverOf(weight.Graph())
 	if d == nil || d.graph != weight.Graph() || d.Device == nil {
 		return nil, nil
 	}
 	if err := d.keepUp(); err != nil || d.hostReaders[weight] != nil {
 		return nil, err
+	}
+	// The schedule that uploads the weight has had its last run, so it makes room, unless it holds values for the user.
+	if l := d.loaded; l != nil && !slices.ContainsFunc(l.outputs, func(o output) bool { return o.place == prim.OnDevice }) {
+		d.unload()
 	}
 	return d.Device, nil
 }

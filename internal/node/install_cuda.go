@@ -104,8 +104,8 @@ func (s Settings) device() (*backend.Device, error) {
 	return BuildDevice()
 }
 
-// HomeOf returns the device where a weight should live, or nil for the host.
-func HomeOf(weight *G.Node) (*backend.Device, error) {
+// MakeHome returns the device that a weight on the host should move to, or nil.
+func MakeHome(weight *G.Node) (*backend.Device, error) {
 	for _, reader := range upstream.Readers(weight) {
 		if upstream.Kind(reader.Op()) == upstream.Set { // it works on the weight's host memory
 			return nil, nil

@@ -16,14 +16,16 @@ const (
 
 // planMemory gives each buffer that is not a port a slot, from its first write to its last use.
 func (s *Schedule) planMemory(target Target) {
-	isOutput, releases := s.outputs(), s.releases(target)
+	const briefSteps = 32
+	isOutput, lastUse := s.outputs(), s.lastUses()
+	releases := s.releases(lastUse, target)
 	s.SlotOf = slices.Repeat([]int{NoSlot}, len(s.Buffers))
 	var free []int // smallest first, and among equals the latest first, as that is likely still in the cache
 	for i, step := range s.Steps {
 		if _, uploads := step.Op.(*Upload); !uploads {
 			for _, v := range step.Writes() {
 				if b := s.Owner(v.Buffer); !isOutput[b] && s.SlotOf[b] == NoSlot {
-					free = s.house(b, free)
+					free = s.house(b, lastUse[b] < i+briefSteps, free)
 				}
 			}
 		}
@@ -35,14 +37,19 @@ func (s *Schedule) planMemory(target Target) {
 	}
 }
 
-// releases returns, for each step, the buffers whose memory is free after it.
-func (s *Schedule) releases(target Target) [][]prim.Buffer {
+// lastUses returns each buffer's last step, or -1.
+func (s *Schedule) lastUses() []int {
 	lastUse := slices.Repeat([]int{-1}, len(s.Buffers))
 	for i, step := range s.Steps {
 		for _, v := range slices.Concat(step.Reads(), step.Writes()) {
 			lastUse[s.Owner(v.Buffer)] = i
 		}
 	}
+	return lastUse
+}
+
+// releases returns, for each step, the buffers whose memory is free after it.
+func (s *Schedule) releases(lastUse []int, target Target) [][]prim.Buffer {
 	releases := make([][]prim.Buffer, len(s.Steps)+restingSteps)
 	for buffer, step := range lastUse {
 		if step < 0 {
@@ -62,13 +69,16 @@ func (s *Schedule) firstFit(free []int, size int) int {
 }
 
 // house gives a buffer the free slot that fits it best, or a new one, and returns the slots that are still free.
-func (s *Schedule) house(b prim.Buffer, free []int) []int {
+func (s *Schedule) house(b prim.Buffer, brief bool, free []int) []int {
 	// A small buffer in a large slot would cost another large slot for as long as it lives.
 	const mostWaste = 4
 	size := s.Buffers[b].Bytes()
-	at := s.firstFit(free, size)
+	at, roomiest := s.firstFit(free, size), size+size/mostWaste
+	if brief {
+		roomiest = mostWaste * size
+	}
 	switch {
-	case at < len(free) && s.Slots[free[at]] <= mostWaste*size:
+	case at < len(free) && s.Slots[free[at]] <= roomiest:
 	case at > 0 && size <= mostWaste*s.Slots[free[at-1]]:
 		at--
 		s.Slots[free[at]] = size

@@ -41,6 +41,16 @@ const NoSlot = -1
 
 // Make schedules a graph.
 func Make(g prim.Graph, target Target) *Schedule {
+	s := arrange(g, target, false)
+	if s.Planned() > Ample && s.Stages() == 1 {
+		if lean := arrange(g, target, true); s.Planned()-lean.Planned() >= min(s.Planned()/4, Ample) { // less is not worth the time
+			return lean
+		}
+	}
+	return s
+}
+
+func arrange(g prim.Graph, target Target, recomputes bool) *Schedule {
 	s := &Schedule{Graph: g}
 	s.Steps, s.isPort = slices.Clone(g.Steps), s.outputs()
 	for _, p := range s.Inputs {
@@ -48,6 +58,9 @@ func Make(g prim.Graph, target Target) *Schedule {
 	}
 	slices.SortStableFunc(s.Steps, func(a, b prim.Step) int { return cmp.Compare(a.Stage, b.Stage) })
 	s.dropDeadSteps()
+	if recomputes {
+		s.recompute()
+	}
 	if target == Device {
 		s.addToProducts()
 	}
@@ -57,6 +70,9 @@ func Make(g prim.Graph, target Target) *Schedule {
 	s.dropUnreadResults()
 	s.groupRows()
 	s.elideCopies()
+	if recomputes {
+		s.rejoin()
+	}
 	if target == Device {
 		s.batchMaps()
 		s.placeTransfers()

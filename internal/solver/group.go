@@ -58,6 +58,9 @@ func (f *Fused) runGroups(update lower.Update, numbers *[lower.UpdateNumbers]flo
 		if err == nil && len(g.weights) > 0 {
 			err = g.run(numbers)
 		}
+		if slices.ContainsFunc(g.weights, func(w *weight) bool { return w.arrived }) {
+			g.unload() // the next run needs the memory, and will leave those gradients on the device
+		}
 		g.weights = g.weights[:0]
 	}
 	return err
@@ -82,9 +85,7 @@ func (g *group) load(update lower.Update) (err error) {
 	}) {
 		return nil
 	}
-	if g.program != nil {
-		g.program.Close()
-	}
+	g.unload()
 	b := g.device.NewBuilder()
 	b.Begin(prim.Origin{Op: "the solver"}, 0)
 	numbers, place := map[dtype.Type][]prim.View{}, prim.OnHost
@@ -103,6 +104,13 @@ func (g *group) load(update lower.Update) (err error) {
 	}
 	g.program, err = g.device.Load(b.Graph)
 	return err
+}
+
+func (g *group) unload() {
+	if g.program != nil {
+		g.program.Close()
+		g.program = nil
+	}
 }
 
 func (g *group) lower(b *prim.Builder, f form, numbers []prim.View, place prim.Place) {

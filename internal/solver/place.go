@@ -50,14 +50,14 @@ func (f *Fused) move(w *weight) error {
 	}
 	r := backend.ResidentOf(t) // an earlier entry may have moved the same tensor
 	if r == nil {
-		d, err := node.HomeOf(w.node)
+		d, err := node.MakeHome(w.node)
 		if err != nil || d == nil {
 			return err
 		}
 		if r, err = d.Move(t); err != nil {
 			return err
 		}
-		f.moved[r] = w.node
+		f.moved[r], w.arrived = w.node, true
 		upstream.Bind(w.node, r.Value())
 	}
 	*v = r.As(w.spec())

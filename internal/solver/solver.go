@@ -47,6 +47,7 @@ type weight struct {
 	// resident is the gradient if that is on a device, even where the weight is not.
 	resident *backend.Resident
 	zeroes   bool // the gradient, after this update
+	arrived  bool // on its device, in this step
 }
 
 func (w *weight) spec() array.Spec { return w.values[value].Host.Spec }

@@ -1,0 +1,62 @@
+package graph
+
+import (
+	"fmt"
+	"testing"
+
+	"github.com/gorgems/gorgems/internal/sched"
+	"github.com/gorgems/gorgems/internal/workloads"
+	"github.com/gorgems/gorgems/ops"
+)
+
+// recomputing calls f while even small schedules compute values again rather than keep them.
+func recomputing(f func()) {
+	defer func(was int) { sched.Ample = was }(sched.Ample)
+	sched.Ample = 0
+	f()
+}
+
+func TestRecomputingSavesMemoryAndKeepsTheBits(t *testing.T) {
+	model := workloads.Transformer{Batch: 2, Tokens: 48, Width: 8, Heads: 2, Layers: 6, Vocabulary: 11}
+	everywhere(t, func(t *testing.T, d device) {
+		measure := func() (losses []float64, planned int) {
+			_, trainer, _ := fusedTrainer(t, d, model)
+			losses = train(trainer, 4)
+			return losses, get(ops.Profile(func() error { train(trainer, 1); return nil })).Planned
+		}
+		want, kept := measure()
+		recomputing(func() {
+			got, lean := measure()
+			if equal(t, f64(got...), want...); 3*lean > 2*kept {
+				t.Errorf("%d bytes are planned, and %d without recomputing", lean, kept)
+			}
+		})
+	})
+}
+
+func TestRandomGraphsKeepTheirBitsWhenRecomputed(t *testing.T) {
+	long(t)
+	for seed := range *graphCount / 5 {
+		t.Run(fmt.Sprint(seed), func(t *testing.T) {
+			everywhere(t, func(t *testing.T, d device) {
+				_, want := compose(t, seed, 0, ops.Fuse, d)
+				recomputing(func() {
+					_, got := compose(t, seed, 0, ops.Fuse, d)
+					for i := range want {
+						equal(t, f64(got[i]...), want[i]...)
+					}
+				})
+			})
+		})
+	}
+}
+
+// A weight, its gradient and Adam's state are four copies. While it moves there are five, as the gradient has two places.
+func TestWeightsMoveToADeviceWithLittleRoom(t *testing.T) {
+	const width, weightBytes = 256, 2 * 256 * 256 * 4
+	d := fakeDevice(t, weightBytes*11/2)
+	_, trainer, _ := fusedTrainer(t, d, workloads.MLP{Batch: 2, Widths: []int{width, width, width}})
+	if losses := train(trainer, 9); !(losses[8] < losses[0]) {
+		t.Errorf("the losses are %v", losses)
+	}
+}
