@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"testing"
 
+	"gorgonia.org/tensor"
+
 	"github.com/gorgems/gorgems/internal/sched"
 	"github.com/gorgems/gorgems/internal/workloads"
 	"github.com/gorgems/gorgems/ops"
@@ -51,12 +53,39 @@ func TestRandomGraphsKeepTheirBitsWhenRecomputed(t *testing.T) {
 	}
 }
 
+const wideWeights = 2 * 256 * 256 * 4 // bytes
+
+var wideMLP = workloads.MLP{Batch: 2, Widths: []int{256, 256, 256}}
+
 // A weight, its gradient and Adam's state are four copies. While it moves there are five, as the gradient has two places.
 func TestWeightsMoveToADeviceWithLittleRoom(t *testing.T) {
-	const width, weightBytes = 256, 2 * 256 * 256 * 4
-	d := fakeDevice(t, weightBytes*11/2)
-	_, trainer, _ := fusedTrainer(t, d, workloads.MLP{Batch: 2, Widths: []int{width, width, width}})
+	d := fakeDevice(t, wideWeights*11/2)
+	_, trainer, _ := fusedTrainer(t, d, wideMLP)
 	if losses := train(trainer, 9); !(losses[8] < losses[0]) {
 		t.Errorf("the losses are %v", losses)
 	}
+	if free, total, err := d.Memory(); err != nil || total-free > wideWeights*9/2 {
+		t.Errorf("%d bytes are in use for %d of weights: %v", total-free, wideWeights, err)
+	}
+}
+
+func TestASumOfGradientsSurvivesALackOfMemory(t *testing.T) {
+	d := fakeDevice(t, 8*wideWeights)
+	w, trainer, _ := fusedTrainer(t, d, wideMLP)
+	train(trainer, 3)
+	again := func() error {
+		defer trainer.Reset()
+		return trainer.RunAll()
+	}
+	ok(t, again())
+	want := floats(get(w.Weights[0].Grad()))
+	free, _, err := d.Memory()
+	hog := get(d.New(tensor.Uint8, get(free, err)))
+	fails(t, again(), ops.ErrOutOfMemory)
+	hog.Free()
+	ok(t, again())
+	for i := range want {
+		want[i] *= 2
+	}
+	equal(t, get(w.Weights[0].Grad()), want...)
 }

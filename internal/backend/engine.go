@@ -1,6 +1,8 @@
 package backend
 
 import (
+	"bytes"
+
 	"gorgonia.org/tensor"
 
 	"github.com/gorgems/gorgems/internal/array"
@@ -37,16 +39,25 @@ func PlaceTotal[V any](total V, gradient *Resident) (V, error) {
 	case r == nil && isDense && gradient == nil:
 		speedUpAdding(t)
 	case r == nil && isDense:
-		a, err := array.From(t)
-		if err == nil {
-			r, err = gradient.device.Upload(&a)
-		}
+		r, err := gradient.device.uploadTotal(t)
 		if err != nil {
 			return total, err
 		}
 		placed = r.Value()
 	}
 	return placed.(V), nil
+}
+
+// uploadTotal gives a total of zeros no memory. It borrows each run's gradient, until it has to hold a sum of several.
+func (d *Device) uploadTotal(t *tensor.Dense) (*Resident, error) {
+	a, err := array.From(t)
+	if err != nil {
+		return nil, err
+	}
+	if bytes.Count(a.Data, []byte{0}) == len(a.Data) {
+		return d.blank(a.Spec), nil
+	}
+	return d.Upload(&a)
 }
 
 func (e hostEngine) Add(a, b tensor.Tensor, opts ...tensor.FuncOpt) (tensor.Tensor, error) {

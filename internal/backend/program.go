@@ -195,6 +195,9 @@ func (p *deviceProgram) start(st *stage, inputs, outputs []Value) error {
 			r.lasting = true
 		}
 	}
+	if err := st.prepareRecall(); err != nil {
+		return err
+	}
 	if err := cmp.Or(st.recall(), p.bindInputs(st, inputs)); err != nil {
 		return err
 	}
@@ -252,6 +255,16 @@ func (p *deviceProgram) lend(st *stage, output int) (r *Resident, err error) {
 	r = &Resident{device: p.device, spec: p.Buffers[buffer], borrowed: p.lendable[output], lender: st}
 	p.at[buffer], st.loans = r.borrowed.at, append(st.loans, r)
 	return r, nil
+}
+
+// prepareRecall gets memory for the tensors that outlast their loans, so that they lose nothing if there is none.
+func (st *stage) prepareRecall() (err error) {
+	for _, r := range st.loans {
+		if err == nil && r.lender == st && r.lasting {
+			err = r.reserve()
+		}
+	}
+	return err
 }
 
 // recall takes back the memory that the stage has lent.
