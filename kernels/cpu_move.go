@@ -64,23 +64,29 @@ func copyGrid[T word](dst, src grid, rows, cols int) {
 // streamRows copies contiguous rows past the cache, so that the lines that it overwrites need not be read.
 func streamRows(dst, src grid, rows, cols, size int) {
 	for r := range rows {
-		to, from := unsafe.Slice((*byte)(dst.at(r, 0, size)), cols*size), unsafe.Slice((*byte)(src.at(r, 0, size)), cols*size)
-		head := copy(to[:min(int(-uintptr(dst.at(r, 0, size))%cacheLine), len(to))], from)
-		lines := (len(to) - head) / cacheLine
-		if lines > 0 {
-			simd.Stream(&to[head], &from[head], lines)
-		}
-		copy(to[head+lines*cacheLine:], from[head+lines*cacheLine:])
+		streamRow(dst.at(r, 0, size), src.at(r, 0, size), cols*size)
 	}
 	simd.Fence()
 }
 
-// gatherFar copies from memory that is not in the cache. The processor does not foresee which short columns come next.
+// streamRow needs a simd.Fence before another thread reads what it has written.
+func streamRow(dst, src unsafe.Pointer, bytes int) {
+	to, from := unsafe.Slice((*byte)(dst), bytes), unsafe.Slice((*byte)(src), bytes)
+	head := copy(to[:min(int(-uintptr(dst)%cacheLine), bytes)], from)
+	lines := (bytes - head) / cacheLine
+	if lines > 0 {
+		simd.Stream(&to[head], &from[head], lines)
+	}
+	copy(to[head+lines*cacheLine:], from[head+lines*cacheLine:])
+}
+
+// gatherFar copies from memory that is not in the cache. The processor does not foresee which short columns come next,
+// but follows one that has been started.
 func gatherFar(dst, src grid, rows, cols, size int) {
-	const group = 8
+	const group, firstLines = 8, 4
 	for c := 0; c < cols; c += group {
 		if next := min(cols-c-group, group); next > 0 && src.row == 1 {
-			simd.Prefetch((*byte)(src.at(0, c+group, size)), next, ceilDiv(rows*size, cacheLine), src.col*size)
+			simd.Prefetch((*byte)(src.at(0, c+group, size)), next, min(firstLines, ceilDiv(rows*size, cacheLine)), src.col*size)
 		}
 		movers[size].copy(dst.from(0, c, size), src.from(0, c, size), rows, min(group, cols-c))
 	}

@@ -4,7 +4,11 @@ import (
 	"unsafe"
 
 	"github.com/gorgems/gorgems/internal/expr"
+	"github.com/gorgems/gorgems/kernels/internal/simd"
 )
+
+// stagingGap, in elements, keeps the rows of a transposed block from sharing cache sets.
+const stagingGap = 16
 
 // pass takes blocks through a program. A worker's grids say where the block is in each result and each operand.
 type pass struct {
@@ -47,6 +51,9 @@ func (p *pass) run(w *worker, rows, cols int) error {
 	}
 	copy(w.homes, w.grids)
 	p.stage(w, rows, cols)
+	if p.far && !p.flat && len(w.homes) == 1 && w.grids[0] == w.homes[0] {
+		return p.runFar(w, rows, cols)
+	}
 	runs, length, stream := rows, cols, p.stream && w.grids[0] == w.homes[0]
 	if p.flat {
 		runs, length = 1, rows*cols
@@ -64,6 +71,27 @@ func (p *pass) run(w *worker, rows, cols int) error {
 	return nil
 }
 
+// runFar is run for rows that lie far apart, and are too short for the processor to fetch ahead by itself. Each row of
+// the one result is computed in the cache and then streamed.
+func (p *pass) runFar(w *worker, rows, cols int) error {
+	const ahead = 2 // rows
+	defer simd.Fence()
+	size := p.k.sizes[0]
+	w.grids[0] = grid{w.block.reserve(cols * size), 0, 1}
+	for row := range rows {
+		for i, g := range w.grids {
+			if row+ahead < rows && g.col == 1 && g.row > cols+stagingGap {
+				simd.Prefetch((*byte)(g.at(row+ahead, 0, p.k.sizes[i])), 1, ceilDiv(cols*p.k.sizes[i], cacheLine), 0)
+			}
+		}
+		if err := p.evaluate(w, row, cols, false); err != nil {
+			return err
+		}
+		streamRow(w.homes[0].at(row, 0, size), w.grids[0].ptr, cols*size)
+	}
+	return nil
+}
+
 // copyBlock is run for a program whose results are all operands or constants.
 func (p *pass) copyBlock(w *worker, rows, cols int) {
 	program := p.k.program
@@ -73,7 +101,7 @@ func (p *pass) copyBlock(w *worker, rows, cols int) {
 			src = w.grids[len(w.homes)+int(in.Bits)]
 		}
 		if size := p.k.sizes[i]; p.far && src.col > 1 && w.grids[i].col == 1 {
-			near := grid{w.block.reserve(rows * (cols + 16) * size), cols + 16, 1}
+			near := grid{w.block.reserve(rows * (cols + stagingGap) * size), cols + stagingGap, 1}
 			gatherFar(near, src, rows, cols, size)
 			streamRows(w.grids[i], near, rows, cols, size)
 		} else if p.stream && src.col == 1 && w.grids[i].col == 1 {
@@ -88,7 +116,7 @@ func (p *pass) copyBlock(w *worker, rows, cols int) {
 func (p *pass) stage(w *worker, rows, cols int) {
 	pitch := cols
 	if !p.flat {
-		pitch += 16 // keeps the rows of a transposed block from sharing cache sets
+		pitch += stagingGap
 	}
 	for i, g := range w.grids {
 		if size := p.k.sizes[i]; !p.direct(g, cols) {

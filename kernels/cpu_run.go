@@ -19,8 +19,7 @@ const (
 	shortBlock  = 2048
 	crossRows   = 64 // the block of a transposed operand reads whole cache lines both ways
 	crossCols   = 128
-	farRows     = 512 // of such a block where it comes from memory, which needs long runs both ways
-	farCols     = 256
+	farSide     = 512     // of such a block where it comes from memory, which needs long runs both ways
 	streamBlock = 1 << 17 // the processor fetches ahead best on long runs
 	streamBytes = 8 << 20 // a result this large would only push its operands out of the cache
 )
@@ -110,7 +109,7 @@ func (j *job) cut(large bool, results int) {
 	case j.flat:
 		j.blockRows, j.blockCols = shortBlock/j.cols, j.cols
 	case j.far:
-		j.blockRows, j.blockCols = farRows/ceilDiv(k.widest, 4), farCols/ceilDiv(k.widest, 4)
+		j.blockRows, j.blockCols = farSide/ceilDiv(k.widest, 4), farSide/ceilDiv(k.widest, 4)
 	case crossed:
 		j.blockRows, j.blockCols = crossRows, crossCols
 	case j.stream:

@@ -2,6 +2,7 @@ package kernels
 
 import (
 	"bytes"
+	"cmp"
 	"fmt"
 	"math"
 	"math/rand/v2"
@@ -184,13 +185,18 @@ func TestResultsDoNotDependOnThreadsOrStreaming(t *testing.T) {
 	for _, strides := range []array.Strides{{1033, 1}, {0, 1}, {1, 0}, {1, 1031}} {
 		b.Strides = strides
 		runtime.GOMAXPROCS(1)
-		if err := compile(p, simd.Supported[0]).Run(&want, []array.Array{a, b}); err != nil {
+		packed, err := Pack(&b)
+		if err = cmp.Or(err, compile(p, simd.Supported[0]).Run(&want, []array.Array{a, packed})); err != nil {
 			t.Fatal(err)
 		}
 		for _, threads := range []int{1, 2, 7} {
 			runtime.GOMAXPROCS(threads)
-			got := fresh(spec)
-			if err := ForCPU(p).Run(&got, []array.Array{a, b}); err != nil || differ(spec.Type, got.Data, want.Data) >= 0 {
+			got, first := fresh(spec), a
+			if threads == 2 { // in place
+				first = got
+				copy(got.Data, a.Data)
+			}
+			if err := ForCPU(p).Run(&got, []array.Array{first, b}); err != nil || differ(spec.Type, got.Data, want.Data) >= 0 {
 				t.Errorf("strides %v on %d threads differ at %d (%v)", strides, threads, differ(spec.Type, got.Data, want.Data), err)
 			}
 		}
