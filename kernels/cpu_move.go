@@ -45,6 +45,11 @@ func copyGrid[T word](dst, src grid, rows, cols int) {
 		fill((*byte)(dst.ptr), (*byte)(src.ptr), rows, cols*size, dst.row*size, src.row*size)
 		return
 	}
+	if dst.col == 1 && dst.row == cols && src.col == 1 && src.row == 0 {
+		to := unsafe.Slice((*T)(dst.ptr), rows*cols)
+		repeat(to, copy(to, unsafe.Slice((*T)(src.ptr), cols)))
+		return
+	}
 	for r := range rows {
 		to := unsafe.Slice((*T)(dst.at(r, 0, size)), (cols-1)*dst.col+1)
 		from := unsafe.Slice((*T)(src.at(r, 0, size)), (cols-1)*src.col+1)
@@ -101,7 +106,12 @@ func fill[T word](to []T, v T) {
 	for i := range head {
 		head[i] = v
 	}
-	for done := len(head); done < len(to); done *= 2 {
+	repeat(to, len(head))
+}
+
+// repeat fills a slice with its first elements.
+func repeat[T word](to []T, first int) {
+	for done := first; done < len(to); done *= 2 {
 		copy(to[done:], to[:done])
 	}
 }
