@@ -124,10 +124,11 @@ func (b *productBlock) isPanel(right grid, rowsAfter int) bool {
 	return right.col == 1 && right.row == b.cols && b.cols <= narrowest && (rowsAfter+1)*b.cols >= narrowest
 }
 
-// strip returns some rows of A. Rows that are contiguous need no packing.
+// strip returns some rows of A. Rows that are contiguous need no packing, nor do those of a small A that are read once.
 func (b *productBlock) strip(a grid, rows, depth int) panels {
+	const small = 64 << 10 // bytes
 	height := b.Tiles[1].Rows
-	if a.col == 1 {
+	if a.col == 1 || b.cols <= b.Tiles[1].Cols && depth*a.col*b.size <= small {
 		return panels{a, height * a.row}
 	}
 	packed := b.pack(&b.worker.packedA, a.transposed(), depth, rows, height)
