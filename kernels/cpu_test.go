@@ -191,13 +191,15 @@ func TestResultsDoNotDependOnThreadsOrStreaming(t *testing.T) {
 		}
 		for _, threads := range []int{1, 2, 7} {
 			runtime.GOMAXPROCS(threads)
-			got, first := fresh(spec), a
-			if threads == 2 { // in place
-				first = got
-				copy(got.Data, a.Data)
-			}
-			if err := ForCPU(p).Run(&got, []array.Array{first, b}); err != nil || differ(spec.Type, got.Data, want.Data) >= 0 {
-				t.Errorf("strides %v on %d threads differ at %d (%v)", strides, threads, differ(spec.Type, got.Data, want.Data), err)
+			for _, inPlace := range []bool{false, true} {
+				got, first := fresh(spec), a
+				if inPlace {
+					first = got
+					copy(got.Data, a.Data)
+				}
+				if err := ForCPU(p).Run(&got, []array.Array{first, b}); err != nil || differ(spec.Type, got.Data, want.Data) >= 0 {
+					t.Errorf("strides %v on %d threads, in place %v, differ at %d (%v)", strides, threads, inPlace, differ(spec.Type, got.Data, want.Data), err)
+				}
 			}
 		}
 	}

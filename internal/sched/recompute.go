@@ -1,6 +1,7 @@
 package sched
 
 import (
+	"maps"
 	"slices"
 
 	"github.com/gorgems/gorgems/internal/prim"
@@ -10,7 +11,7 @@ import (
 var Ample = 256 << 20
 
 // recompute cuts the one stage in two where most memory is in use, which in training is between the forward and the
-// backward pass. The second half computes again whatever that makes smaller. Nothing fuses across stages, so the
+// backward pass. The second half repeats the steps that are worth it. No step joins one of an earlier stage, so the
 // copies stay there.
 func (s *Schedule) recompute() {
 	turn := s.fullestStep() + 1
@@ -94,11 +95,7 @@ func (s *Schedule) worthRepeating(early, late []prim.Step) map[prim.Buffer]prim.
 			n.drain(needed(v.Buffer))
 		}
 	}
-	for b := range recipes {
-		if !n.cutOff[repeated(b)] {
-			delete(recipes, b)
-		}
-	}
+	maps.DeleteFunc(recipes, func(b prim.Buffer, _ prim.Step) bool { return !n.cutOff[repeated(b)] })
 	return recipes
 }
 
