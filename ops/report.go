@@ -43,6 +43,7 @@ type Entry struct {
 }
 
 func entries(changes []rewrite.Change) (list []Entry) {
+	list = slices.Grow(list, len(changes))
 	for _, c := range changes {
 		list = append(list, Entry(c))
 	}

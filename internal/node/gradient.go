@@ -159,7 +159,10 @@ func (op *Op) DoDiff(_ G.ExecutionContext, inputs G.Nodes, output *G.Node) error
 			err = accumulate(inputs[i], op.In[i], c, sources)
 		}
 	}
-	return errs.In(op.Name.Gradient().Errors, err)
+	if err != nil {
+		return errs.In(op.Name.Gradient().Errors, err)
+	}
+	return nil
 }
 
 // accumulate adds to a total in the pass that computes the gradient, if it can.

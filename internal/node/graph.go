@@ -64,16 +64,10 @@ func Add(op *Op, operands ...*G.Node) *G.Node {
 			operands[i] = upstream.Constant(g, &a, n.Value())
 		}
 	}
-	op = op.sited()
+	op = op.Delivering(op.Delivery)
+	op.site = new(site)
 	op.site.node = upstream.Insert(g, op, op.children(operands), upstream.Type(op.Out), op.Out.Shape)
 	return op.site.node
-}
-
-// sited returns a copy of op for one node to have.
-func (op *Op) sited() *Op {
-	c := *op
-	c.site = new(site)
-	return &c
 }
 
 // Operands returns a node's children without the plumbing.

@@ -25,8 +25,10 @@ func put(r *upstream.Rebuild, d Draft, children G.Nodes) {
 	case !ours:
 		r.Put(d.Node, d.Op, children, false)
 	case op.Builtin == nil:
-		op = op.sited()
-		op.site.node = d.Node
+		if op.member == nil { // a member has a copy already
+			op = op.Delivering(op.Delivery)
+		}
+		op.site = &site{node: d.Node}
 		r.Put(d.Node, op, children, op.member != nil)
 	default:
 		c := &carrier{Stub: upstream.Stub(fmt.Sprint("operand of slice ", d.Node.ID())), op: op}

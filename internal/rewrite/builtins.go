@@ -1,8 +1,11 @@
 package rewrite
 
 import (
+	G "gorgonia.org/gorgonia"
+
 	"github.com/gorgems/gorgems/internal/lower"
 	"github.com/gorgems/gorgems/internal/node"
+	"github.com/gorgems/gorgems/internal/upstream"
 )
 
 // builtin describes an item that is eligible.
@@ -19,28 +22,61 @@ func (it *item) builtin() *lower.Builtin {
 
 // swapBuiltins swaps the built-in ops that are not pointwise, by the families of package lower.
 func swapBuiltins(m *model) {
-	feeds := map[string]*item{}
+	feeds, products := map[string]*item{}, madeProducts{}
 	for _, it := range m.items {
 		if lower.Label(it.kind) == "" || !m.eligible(it) {
 			continue
 		}
-		swap, err := lower.Recognise(it.builtin())
+		swap, err := products.recognise(it)
 		if err != nil {
 			it.leftFor, it.refusal = err.Error(), err
 			continue
 		}
-		op, operands := node.New(swap.Op), pick(it.operands, swap.Reads)
+		op, operands := swap.op, pick(it.operands, swap.Reads)
 		if swap.Feed != nil {
 			if feeds[swap.FeedKey] == nil {
 				feeds[swap.FeedKey] = m.add(node.NewFeed(swap.Feed), swap.Feed.Spec())
 			}
 			operands = append(operands, feeds[swap.FeedKey])
 		}
-		if swap.Movable() {
-			op.Builtin = it.op
-		}
 		m.swap(it, op, operands, "its reader no longer needs it")
 	}
+}
+
+// recognised is what takes a built-in op's place.
+type recognised struct {
+	lower.Swap
+	op *node.Op
+}
+
+func (it *item) recognise() (r recognised, err error) {
+	if r.Swap, err = lower.Recognise(it.builtin()); err != nil {
+		return r, err
+	}
+	if r.op = node.New(r.Op); r.Movable() {
+		r.op.Builtin = it.op
+	}
+	return r, nil
+}
+
+// madeProducts is madeOps for products, whose built-in ops have no state and can be compared.
+type madeProducts map[madeProduct]recognised
+
+type madeProduct struct {
+	builtin G.Op
+	specs   string
+}
+
+func (made madeProducts) recognise(it *item) (r recognised, err error) {
+	if it.kind != upstream.Product {
+		return it.recognise()
+	}
+	key := madeProduct{it.op, specsOf(it, it.operands)}
+	if r = made[key]; r.op == nil {
+		r, err = it.recognise()
+		made[key] = r
+	}
+	return r, err
 }
 
 // swap is become for a built-in node, with a line in the report.

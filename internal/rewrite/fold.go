@@ -64,16 +64,18 @@ func foldBroadcasts(m *model) {
 }
 
 func (it *item) readThrough(sources map[*item]source) {
+	isBroadcast := func(o *item) bool { return o.kind == upstream.Repeat && sources[o].item != nil }
+	if !slices.ContainsFunc(it.operands, isBroadcast) {
+		return
+	}
 	p := node.AsPointwise(it.op)
 	operands, axes, in := slices.Clone(it.operands), slices.Clone(p.Axes), []array.Spec{}
 	for i, o := range operands {
-		if s, ok := sources[o]; ok && o.kind == upstream.Repeat {
+		if s := sources[o]; isBroadcast(o) {
 			operands[i], axes[i] = s.item, axes[i].Through(s.axes)
 		}
 		in = append(in, operands[i].spec)
 	}
-	if !slices.Equal(operands, it.operands) {
-		op := lower.NewPointwise(it.op.(*node.Op).Name, p.Program, it.spec.Shape, in, axes)
-		it.become(node.New(op), operands, "its readers use strides instead")
-	}
+	op := lower.NewPointwise(it.op.(*node.Op).Name, p.Program, it.spec.Shape, in, axes)
+	it.become(node.New(op), operands, "its readers use strides instead")
 }

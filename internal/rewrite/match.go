@@ -26,7 +26,7 @@ func (m *matcher) match(pattern *expr.Tree, root *item) ([]*item, bool) {
 	if !m.try(pattern, root, func() bool { return true }) {
 		return nil, false
 	}
-	return slices.DeleteFunc(slices.Clone(m.bound[:]), func(it *item) bool { return it == nil }), true
+	return slices.Clone(slices.DeleteFunc(m.bound[:], func(it *item) bool { return it == nil })), true
 }
 
 // try matches one subtree and then the rest of the pattern, and undoes its bindings if that fails.

@@ -27,6 +27,7 @@ type item struct {
 	readers  int
 	spec     array.Spec
 	specErr  error
+	valueErr error // why that of a variable or a constant cannot be read
 
 	kept    bool // must stay in the graph
 	asked   bool // by Keep, so the user reads it
@@ -62,6 +63,21 @@ func describe(op G.Op) described {
 	return d
 }
 
+// descriptions spares the printing of the few built-in ops that most nodes have. Those are plain values.
+type descriptions map[G.Op]described
+
+func (known descriptions) of(op G.Op) described {
+	if kind := upstream.Kind(op); kind != upstream.Unary && kind != upstream.Binary && kind != upstream.Product {
+		return describe(op)
+	}
+	d, ok := known[op]
+	if !ok {
+		d = describe(op)
+		known[op] = d
+	}
+	return d
+}
+
 // Change is a line of the report.
 type Change struct {
 	Node       *G.Node
@@ -73,7 +89,8 @@ type model struct {
 	Options
 	graph    *G.ExprGraph
 	items    []*item
-	listings int // how often the items have been put in order
+	spare    []*item // the memory of their list before
+	listings int     // how often the items have been put in order
 	byNode   map[*G.Node]*item
 	// paired are the families that stay built in, since an op and its gradient share state, and one of them must stay.
 	paired map[string]bool
@@ -99,13 +116,16 @@ func load(g *G.ExprGraph, opts Options) (*model, error) {
 	m, drafts := &model{Options: opts, graph: g}, node.Drafts(nodes)
 	byNode, changing := make(map[*G.Node]*item, len(nodes)), node.Changing(drafts)
 	m.byNode = byNode
-	items := make([]item, len(drafts))
+	items, known := make([]item, len(drafts)), descriptions{}
 	m.items, m.Swapped = make([]*item, 0, len(drafts)), make([]Change, 0, len(drafts))
 	for i, d := range drafts {
 		it := &items[i]
-		*it = item{operands: make([]*item, 0, len(d.Operands)), node: d.Node, loaded: &drafts[i], described: describe(d.Op), changes: changing[d.Node]}
+		*it = item{operands: make([]*item, 0, len(d.Operands)), node: d.Node, loaded: &drafts[i], described: known.of(d.Op), changes: changing[d.Node]}
 		it.first = it.label
 		it.spec, it.specErr = upstream.Spec(d.Node)
+		if len(d.Operands) == 0 {
+			it.valueErr = checkValue(d.Node)
+		}
 		for _, operand := range d.Operands {
 			o := byNode[operand]
 			it.operands = append(it.operands, o)
@@ -194,7 +214,7 @@ func (m *model) add(op G.Op, spec array.Spec, operands ...*item) *item {
 
 // relist puts every item before its first reader, new ones too.
 func (m *model) relist() {
-	list := make([]*item, 0, len(m.items))
+	list := slices.Grow(m.spare[:0], len(m.items))
 	m.listings++
 	var visit func(it *item)
 	visit = func(it *item) {
@@ -210,7 +230,7 @@ func (m *model) relist() {
 	for _, it := range m.items {
 		visit(it)
 	}
-	m.items = list
+	m.items, m.spare = list, m.items
 }
 
 func (m *model) sweep() {

@@ -1,9 +1,12 @@
 package rewrite
 
 import (
+	"cmp"
 	"errors"
 	"slices"
 	"strings"
+
+	G "gorgonia.org/gorgonia"
 
 	"github.com/gorgems/gorgems/internal/array"
 	"github.com/gorgems/gorgems/internal/backend"
@@ -34,19 +37,22 @@ func (m *model) eligible(it *item) bool {
 		it.leftFor = "it reads a value that G.Set changes during the run"
 		return false
 	}
-	for _, o := range append([]*item{it}, it.operands...) {
-		err := o.specErr
-		if v := o.node.Value(); err == nil && v != nil && len(o.operands) == 0 {
-			if backend.ResidentOf(v) == nil {
-				_, err = array.From(v)
-			}
-		}
-		if err != nil {
-			it.leftFor = err.Error()
-			return false
-		}
+	err := cmp.Or(it.specErr, it.valueErr)
+	for _, o := range it.operands {
+		err = cmp.Or(err, o.specErr, o.valueErr)
 	}
-	return true
+	if err != nil {
+		it.leftFor = err.Error()
+	}
+	return err == nil
+}
+
+// checkValue returns why no op of ours could read the value that a node has.
+func checkValue(n *G.Node) (err error) {
+	if v := n.Value(); v != nil && backend.ResidentOf(v) == nil {
+		_, err = array.From(v)
+	}
+	return err
 }
 
 // markUnswappable finds the nodes that have to stay built in because of others.
@@ -122,12 +128,17 @@ type madeOp struct {
 	name, specs string
 }
 
-func (made madeOps) apply(r *Rule, root *item, operands []*item) (op *node.Op, err error) {
+// specsOf spells those of a result and its operands.
+func specsOf(root *item, operands []*item) string {
 	specs := root.spec.Append(make([]byte, 0, 64))
 	for _, o := range operands {
 		specs = o.spec.Append(specs)
 	}
-	key := madeOp{r.Result, r.Name, string(specs)}
+	return string(specs)
+}
+
+func (made madeOps) apply(r *Rule, root *item, operands []*item) (op *node.Op, err error) {
+	key := madeOp{r.Result, r.Name, specsOf(root, operands)}
 	if op = made[key]; op == nil {
 		op, err = r.apply(root, operands)
 		made[key] = op

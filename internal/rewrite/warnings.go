@@ -40,10 +40,10 @@ func NameOf(n *G.Node) string {
 }
 
 func (m *model) listWarnings() {
-	readers := map[*item][]*item{}
+	readers := map[*item][]*item{} // only those that some warning looks for
 	for _, it := range m.items {
-		for _, o := range it.operands {
-			if it.kind != upstream.SliceGradient && it.kind != upstream.SizeOf {
+		if it.kind == upstream.Slice || it.symbol == "-" || it.symbol == "neg" || it.symbol == "log1p" {
+			for _, o := range it.operands {
 				readers[o] = append(readers[o], it)
 			}
 		}

@@ -13,6 +13,8 @@ import (
 const (
 	ScalarConstant = "constantScalar"
 	TensorConstant = "constantTensor"
+	Unary          = "elemUnaryOp"
+	Binary         = "elemBinOp"
 	Sum            = "sumOp"
 	Max            = "maxOp"
 	SizeOf         = "sizeOp"
@@ -34,7 +36,10 @@ const (
 )
 
 // IsConstant reports whether op is a constant's.
-func IsConstant(op G.Op) bool { return Kind(op) == ScalarConstant || Kind(op) == TensorConstant }
+func IsConstant(op G.Op) bool {
+	kind := Kind(op)
+	return kind == ScalarConstant || kind == TensorConstant
+}
 
 // The descriptors of built-in ops, for Describe. A tag names the private field that is read. A pointer
 // to a field follows its changes.
@@ -184,12 +189,12 @@ func sourcesOf(descriptor, op reflect.Type) []reflect.StructField {
 // Pointwise returns how a built-in pointwise op prints, such as "÷" or "ln", or false for any other op.
 func Pointwise(op G.Op) (symbol string, ok bool) {
 	switch Kind(op) {
-	case "elemUnaryOp":
+	case Unary:
 		if u, _ := Describe[unaryOp](op); u.Function == nil { // on a dtype that the op lacks; printing it would panic
 			return "", true
 		}
 		return op.String(), true
-	case "elemBinOp", "minBetween", "maxBetween":
+	case Binary, "minBetween", "maxBetween":
 		symbol, _, _ = strings.Cut(op.String(), " ")
 		return symbol, true
 	}
