@@ -36,6 +36,7 @@ var movers = [9]struct {
 }
 
 func copyGrid[T word](dst, src grid, rows, cols int) {
+	const fewBytes = 1024 // in a row, for which a call of copy would cost more than it gains
 	size := int(unsafe.Sizeof(T(0)))
 	if dst.col == 1 && src.col > 1 && src.row == 1 {
 		transposeGrid[T](dst, src, rows, cols)
@@ -48,6 +49,10 @@ func copyGrid[T word](dst, src grid, rows, cols int) {
 	if dst.col == 1 && dst.row == cols && src.col == 1 && src.row == 0 {
 		to := unsafe.Slice((*T)(dst.ptr), rows*cols)
 		repeat(to, copy(to, unsafe.Slice((*T)(src.ptr), cols)))
+		return
+	}
+	if bytes := cols * size; simd.Active.Copy != nil && dst.col == 1 && src.col == 1 && rows > 0 && bytes >= simd.FillBytes && bytes <= fewBytes {
+		simd.Active.Copy((*byte)(dst.ptr), (*byte)(src.ptr), rows, bytes, dst.row*size, src.row*size)
 		return
 	}
 	for r := range rows {

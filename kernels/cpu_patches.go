@@ -140,14 +140,9 @@ func (p *patches[T]) split(padded, plane []T, s segment, f phase) {
 	dy, dx := s.line*down.stride+down.first+f.y, across.first+f.x
 	top, bottom := inside(s.lines+down.extra, down.stride, dy, down.size)
 	left, right := inside(p.width, across.stride, dx, across.size)
-	for y := top; y < bottom && left < right; y++ {
-		to, from := padded[y*p.width:][left:right], plane[(y*down.stride+dy)*across.size+left*across.stride+dx:]
-		if across.stride == 1 {
-			copy(to, from)
-			continue
-		}
-		for x := range to {
-			to[x] = from[x*across.stride]
-		}
+	if top < bottom && left < right {
+		first := &plane[(top*down.stride+dy)*across.size+left*across.stride+dx]
+		to, from := grid{unsafe.Pointer(&padded[top*p.width+left]), p.width, 1}, grid{unsafe.Pointer(first), down.stride * across.size, across.stride}
+		movers[unsafe.Sizeof(*first)].copy(to, from, bottom-top, right-left)
 	}
 }

@@ -14,6 +14,7 @@ const (
 
 	sumsSignature = "(sums, src *byte, groups, pitch int)"
 	fillSignature = "(dst, src *byte, rows, bytes, dstPitch, srcPitch int)"
+	copySymbol    = "copyRows" // which has that signature too
 
 	dotRows    = 4  // as simd.DotRows
 	chunkBytes = 16 // as simd.ChunkBytes
@@ -57,6 +58,7 @@ type productEmitter interface {
 	// All sets of an architecture share these.
 	sums(bits int)
 	fill(bits int)
+	copyRows()
 	spread(bytes int)
 	transpose(bits int)
 	pool(stride int)
@@ -89,7 +91,9 @@ func emitProducts(e productEmitter, sets []instructionSet) string {
 		declare(fillSymbol(bits), fillSignature, fmt.Sprintf("for i := range rows { for j := range bytes / %d { dst[i][j] = src[i] } }", bits/8))
 		fmt.Fprintf(&tables, "%d: %s, ", bits/8, fillSymbol(bits))
 	}
-	tables.WriteString("},\nSums: [9]Sums{")
+	e.copyRows()
+	declare(copySymbol, fillSignature, "for i := range rows { copy(dst[i][:bytes], src[i]) }")
+	fmt.Fprintf(&tables, "},\nCopy: %s,\nSums: [9]Sums{", copySymbol)
 	for _, bits := range floatWidths {
 		e.sums(bits)
 		declare(sumsSymbol(bits), sumsSignature,

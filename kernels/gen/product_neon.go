@@ -158,6 +158,31 @@ func (n neonProducts) fill(bits int) {
 	n.line("RET")
 }
 
+// copyRows ends each row as fill does.
+func (n neonProducts) copyRows() {
+	const dst, src, rows, bytes, dstPitch, srcPitch, offset, at = 0, 1, 2, 3, 4, 5, 6, 7
+	n.begin(copySymbol, fillSignature, 48, "dst", "src", "rows", "bytes", "dstPitch", "srcPitch")
+	move := func(offset int) {
+		n.line("ADD R%d, R%d, R%d", offset, src, at)
+		n.line("FLDPQ (R%d), (F0, F1)", at)
+		n.line("ADD R%d, R%d, R%d", offset, dst, at)
+		n.line("FSTPQ (F0, F1), (R%d)", at)
+	}
+	n.line("SUB $32, R%d", bytes)
+	n.repeat("row", rows, func() {
+		n.line("MOVD ZR, R%d", offset)
+		n.WriteString("store:\n")
+		move(offset)
+		n.line("ADD $32, R%d", offset)
+		n.line("CMP R%d, R%d", bytes, offset)
+		n.line("BLT store")
+		move(bytes)
+		n.line("ADD R%d, R%d", dstPitch, dst)
+		n.line("ADD R%d, R%d", srcPitch, src)
+	})
+	n.line("RET")
+}
+
 func (n neonProducts) sums(bits int) {
 	const sums, src, groups, pitch, terms = 0, 1, 2, 3, 8
 	n.begin(sumsSymbol(bits), sumsSignature, 32, "sums", "src", "groups", "pitch")

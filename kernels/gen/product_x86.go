@@ -213,21 +213,34 @@ func (x x86Products) transpose(bits int) {
 	x.end()
 }
 
-// fill ends each row with a store that may overlap the one before.
 func (x x86Products) fill(bits int) {
 	x.begin(fillSymbol(bits), fillSignature)
+	x.storeRows(byBits[instruction](bits, x.VBROADCASTSS, x.VBROADCASTSD), func(...operand.Op) {})
+}
+
+func (x x86Products) copyRows() {
+	x.begin(copySymbol, fillSignature)
+	x.storeRows(func(...operand.Op) {}, x.VMOVUPS)
+}
+
+// storeRows ends each row with a store that may overlap the one before.
+func (x x86Products) storeRows(loadForRow, loadForStore instruction) {
 	dst, src, last, v := x.param("dst"), x.param("src"), x.param("bytes"), vector(0, 32)
 	dstPitch, srcPitch, at := x.param("dstPitch"), x.param("srcPitch"), x.GP64()
+	move := func(offset reg.Register) {
+		loadForStore(operand.Mem{Base: src, Index: offset, Scale: 1}, v)
+		x.VMOVUPS(v, operand.Mem{Base: dst, Index: offset, Scale: 1})
+	}
 	x.SUBQ(operand.Imm(32), last)
 	x.repeat("row", x.param("rows"), func() {
-		byBits[instruction](bits, x.VBROADCASTSS, x.VBROADCASTSD)(operand.Mem{Base: src}, v)
+		loadForRow(operand.Mem{Base: src}, v)
 		x.XORQ(at, at)
 		x.Label("store")
-		x.VMOVUPS(v, operand.Mem{Base: dst, Index: at, Scale: 1})
+		move(at)
 		x.ADDQ(operand.Imm(32), at)
 		x.CMPQ(at, last)
 		x.JL(operand.LabelRef("store"))
-		x.VMOVUPS(v, operand.Mem{Base: dst, Index: last, Scale: 1})
+		move(last)
 		x.ADDQ(dstPitch, dst)
 		x.ADDQ(srcPitch, src)
 	})

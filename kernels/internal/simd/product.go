@@ -9,7 +9,7 @@ const (
 	DotRows = 4
 	// ChunkBytes is how much of each row a Transpose takes at a time.
 	ChunkBytes = 16
-	// FillBytes is how much a Fill stores at a time.
+	// FillBytes is how much a Fill or a Copy stores at a time.
 	FillBytes = 32
 )
 
@@ -37,6 +37,7 @@ type Movers struct {
 	// These are indexed by the size of an element.
 	Transpose [9]Transpose
 	Fill      [9]Fill
+	Copy      Copy
 	Sums      [9]Sums
 	// Pool is indexed by the stride.
 	Pool map[int]Pool
@@ -51,6 +52,9 @@ type Pool struct {
 
 // Fill repeats an element of src along each row of dst, which has at least FillBytes.
 type Fill func(dst, src *byte, rows, bytes, dstPitch, srcPitch int)
+
+// Copy copies rows of at least FillBytes.
+type Copy func(dst, src *byte, rows, bytes, dstPitch, srcPitch int)
 
 // Sums gives four partial sums for each of DotRows rows of floats, which have some groups of eight.
 type Sums func(sums, src *byte, groups, pitch int)

@@ -234,6 +234,35 @@ store:
 	VZEROUPPER
 	RET
 
+// func copyRows(dst *byte, src *byte, rows int, bytes int, dstPitch int, srcPitch int)
+// Requires: AVX
+TEXT ·copyRows(SB), NOSPLIT, $0-48
+	MOVQ dst+0(FP), AX
+	MOVQ src+8(FP), CX
+	MOVQ bytes+24(FP), DX
+	MOVQ dstPitch+32(FP), BX
+	MOVQ srcPitch+40(FP), SI
+	SUBQ $0x20, DX
+	MOVQ rows+16(FP), R8
+
+row:
+	XORQ DI, DI
+
+store:
+	VMOVUPS (CX)(DI*1), Y0
+	VMOVUPS Y0, (AX)(DI*1)
+	ADDQ    $0x20, DI
+	CMPQ    DI, DX
+	JL      store
+	VMOVUPS (CX)(DX*1), Y0
+	VMOVUPS Y0, (AX)(DX*1)
+	ADDQ    BX, AX
+	ADDQ    SI, CX
+	DECQ    R8
+	JNZ     row
+	VZEROUPPER
+	RET
+
 // func sums32(sums *byte, src *byte, groups int, pitch int)
 // Requires: AVX
 TEXT ·sums32(SB), NOSPLIT, $0-32

@@ -8,6 +8,7 @@ var movers = Movers{
 	Spread:    map[int]Spread{32: spread32, 64: spread64, 128: spread128},
 	Transpose: [9]Transpose{4: {transpose32, 4}, 8: {transpose64, 2}},
 	Fill:      [9]Fill{4: fill32, 8: fill64},
+	Copy:      copyRows,
 	Sums:      [9]Sums{4: sums32, 8: sums64},
 	Pool:      map[int]Pool{1: {poolStride1, 4}, 2: {poolStride2, 4}},
 }
@@ -71,6 +72,11 @@ func fill32(dst, src *byte, rows, bytes, dstPitch, srcPitch int)
 //
 //go:noescape
 func fill64(dst, src *byte, rows, bytes, dstPitch, srcPitch int)
+
+// for i := range rows { copy(dst[i][:bytes], src[i]) }
+//
+//go:noescape
+func copyRows(dst, src *byte, rows, bytes, dstPitch, srcPitch int)
 
 // for i := range 4 { for g := range groups { for j := range 4 { sums[i][j] += src[i][8*g+j] + src[i][8*g+4+j] } } }, from sums of zero
 //

@@ -194,6 +194,35 @@ store:
 	BNE row
 	RET
 
+// func copyRows(dst, src *byte, rows, bytes, dstPitch, srcPitch int)
+TEXT ·copyRows(SB), NOSPLIT, $0-48
+	MOVD dst+0(FP), R0
+	MOVD src+8(FP), R1
+	MOVD rows+16(FP), R2
+	MOVD bytes+24(FP), R3
+	MOVD dstPitch+32(FP), R4
+	MOVD srcPitch+40(FP), R5
+	SUB $32, R3
+row:
+	MOVD ZR, R6
+store:
+	ADD R6, R1, R7
+	FLDPQ (R7), (F0, F1)
+	ADD R6, R0, R7
+	FSTPQ (F0, F1), (R7)
+	ADD $32, R6
+	CMP R3, R6
+	BLT store
+	ADD R3, R1, R7
+	FLDPQ (R7), (F0, F1)
+	ADD R3, R0, R7
+	FSTPQ (F0, F1), (R7)
+	ADD R4, R0
+	ADD R5, R1
+	SUBS $1, R2
+	BNE row
+	RET
+
 // func sums32(sums, src *byte, groups, pitch int)
 TEXT ·sums32(SB), NOSPLIT, $0-32
 	MOVD sums+0(FP), R0
