@@ -2,7 +2,6 @@ package main
 
 import (
 	"fmt"
-	"slices"
 
 	"github.com/mmcloughlin/avo/attr"
 	"github.com/mmcloughlin/avo/build"
@@ -20,6 +19,7 @@ const (
 
 const (
 	shortKernel      = 4    // steps, up to which the loop's own instructions matter, so it is unrolled
+	longKernel       = 32   // steps, from which the processor cannot look ahead to the next vector by itself
 	prefetchDistance = 1024 // bytes ahead of a streaming loop's reads
 )
 
@@ -114,11 +114,13 @@ func (x *x86) function(name string) {
 	x.JNZ(operand.LabelRef("streaming"))
 	if len(x.k.steps) <= shortKernel && x.k.out != boolean {
 		x.loop("unrolled", "cached", left, 4, false)
+	} else if x.pairs() {
+		x.repeat("paired", "cached", left, 2, x.pair)
 	}
 	x.loop("cached", "done", left, 1, false)
 	x.JMP(operand.LabelRef("done"))
 	x.Label("streaming")
-	if x.k.arity == 2 && !slices.ContainsFunc(x.k.steps, func(s step) bool { return s.op == opRequire }) {
+	if x.k.arity == 2 && !x.k.stops() {
 		x.halves("rest", left)
 	} else {
 		x.NOP() // two labels cannot share an instruction
@@ -164,16 +166,38 @@ func (x *x86) group(streaming bool) {
 	x.ADDQ(operand.Imm(uint64(v.Size())), x.dst)
 }
 
-// loop does whole groups while enough elements are left, and then goes on at exit.
+// pairs reports whether the kernel is one long chain that gains from pair. That is measured for AVX2 alone.
+func (x *x86) pairs() bool {
+	return len(x.k.steps) >= longKernel && x.k.arity == 1 && x.k.out == native && !x.k.stops() && !x.avx512()
+}
+
+// pair computes and stores two groups, step by step in turn.
+func (x *x86) pair() {
+	r := newRegisters(x.k.twice(), span(0, x86Scratch), nil)
+	r.walk(x.step)
+	for i, result := range r.of[len(r.of)-2:] {
+		x.VMOVUPS(x.vec(result), operand.Mem{Base: x.dst, Disp: i * x.width})
+	}
+	x.ADDQ(operand.Imm(uint64(2*x.width)), x.dst)
+}
+
+// loop is repeat for groups one after the other.
 func (x *x86) loop(name, exit string, left reg.Register, unroll int, streaming bool) {
-	count := operand.U32(x.per() * unroll)
+	x.repeat(name, exit, left, unroll, func() {
+		for range unroll {
+			x.group(streaming)
+		}
+	})
+}
+
+// repeat does so many groups at a time while enough elements are left, and then goes on at exit.
+func (x *x86) repeat(name, exit string, left reg.Register, groups int, body func()) {
+	count := operand.U32(x.per() * groups)
 	x.Label(name)
 	x.CMPQ(left, count)
 	x.JL(operand.LabelRef(exit))
 	x.Label(name + "Loop")
-	for range unroll {
-		x.group(streaming)
-	}
+	body()
 	x.SUBQ(count, left)
 	x.CMPQ(left, count)
 	x.JGE(operand.LabelRef(name + "Loop"))

@@ -1,6 +1,9 @@
 package main
 
-import "math"
+import (
+	"math"
+	"slices"
+)
 
 // opcode is a step that every target can do lane by lane, with the same result to the bit.
 type opcode int
@@ -99,6 +102,31 @@ func byBits[T any](bits int, single, double T) T {
 		return single
 	}
 	return double
+}
+
+// stops reports whether the kernel may hand over to its fallback.
+func (k *kernel) stops() bool {
+	return slices.ContainsFunc(k.steps, func(s step) bool { return s.op == opRequire })
+}
+
+// twice returns the steps for two vectors in turn, which share their constants. The last two are the results.
+func (k *kernel) twice() *kernel {
+	both, copies := *k, make([][2]value, len(k.steps))
+	both.steps = nil
+	for i, s := range k.steps {
+		for turn := range copies[i] {
+			if turn > 0 && s.op == opConst {
+				copies[i][turn] = copies[i][0]
+				continue
+			}
+			args := make([]value, len(s.args))
+			for j, a := range s.args {
+				args[j] = copies[a][turn]
+			}
+			copies[i][turn] = both.emit(s.op, s.imm, args...)
+		}
+	}
+	return &both
 }
 
 // registers hands out a target's registers to the steps of a kernel, and takes each back after its last use.

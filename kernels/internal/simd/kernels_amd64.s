@@ -10665,8 +10665,112 @@ TEXT ·avx2Exp32(SB), NOSPLIT, $0-64
 	MOVB  stream+48(FP), SI
 	TESTB SI, SI
 	JNZ   streaming
-	CMPQ  BX, $0x00000008
-	JL    done
+	CMPQ  BX, $0x00000010
+	JL    cached
+
+pairedLoop:
+	VMOVUPS      (CX), Y0
+	ADDQ         DX, CX
+	VMOVUPS      (CX), Y1
+	ADDQ         DX, CX
+	VBROADCASTSS constants<>+224(SB), Y2
+	VCMPPS       $0x11, Y2, Y0, Y3
+	VCMPPS       $0x11, Y2, Y1, Y4
+	VBROADCASTSS constants<>+0(SB), Y5
+	VBLENDVPS    Y3, Y5, Y0, Y6
+	VBLENDVPS    Y4, Y5, Y1, Y7
+	VBROADCASTSS constants<>+232(SB), Y8
+	VCMPPS       $0x11, Y6, Y8, Y9
+	VCMPPS       $0x11, Y7, Y8, Y10
+	VBLENDVPS    Y9, Y8, Y6, Y11
+	VBLENDVPS    Y10, Y8, Y7, Y12
+	VBROADCASTSS constants<>+240(SB), Y13
+	VMULPS       Y13, Y11, Y2
+	VMULPS       Y13, Y12, Y0
+	VBROADCASTSS constants<>+248(SB), Y5
+	VADDPS       Y5, Y2, Y1
+	VADDPS       Y5, Y0, Y9
+	VROUNDPS     $0x09, Y1, Y6
+	VROUNDPS     $0x09, Y9, Y10
+	VBROADCASTSS constants<>+256(SB), Y8
+	VMULPS       Y8, Y6, Y7
+	VMULPS       Y8, Y10, Y13
+	VSUBPS       Y7, Y11, Y2
+	VSUBPS       Y13, Y12, Y0
+	VBROADCASTSS constants<>+264(SB), Y5
+	VMULPS       Y5, Y6, Y1
+	VMULPS       Y5, Y10, Y9
+	VSUBPS       Y1, Y2, Y8
+	VSUBPS       Y9, Y0, Y11
+	VBROADCASTSS constants<>+272(SB), Y7
+	VMULPS       Y8, Y7, Y12
+	VMULPS       Y11, Y7, Y13
+	VBROADCASTSS constants<>+280(SB), Y5
+	VADDPS       Y5, Y12, Y2
+	VADDPS       Y5, Y13, Y1
+	VMULPS       Y8, Y2, Y0
+	VMULPS       Y11, Y1, Y9
+	VBROADCASTSS constants<>+288(SB), Y7
+	VADDPS       Y7, Y0, Y12
+	VADDPS       Y7, Y9, Y13
+	VMULPS       Y8, Y12, Y5
+	VMULPS       Y11, Y13, Y2
+	VBROADCASTSS constants<>+296(SB), Y1
+	VADDPS       Y1, Y5, Y0
+	VADDPS       Y1, Y2, Y9
+	VMULPS       Y8, Y0, Y7
+	VMULPS       Y11, Y9, Y12
+	VBROADCASTSS constants<>+304(SB), Y13
+	VADDPS       Y13, Y7, Y5
+	VADDPS       Y13, Y12, Y2
+	VMULPS       Y8, Y5, Y1
+	VMULPS       Y11, Y2, Y0
+	VBROADCASTSS constants<>+248(SB), Y9
+	VADDPS       Y9, Y1, Y7
+	VADDPS       Y9, Y0, Y12
+	VMULPS       Y8, Y8, Y13
+	VMULPS       Y11, Y11, Y5
+	VMULPS       Y7, Y13, Y2
+	VMULPS       Y12, Y5, Y1
+	VADDPS       Y2, Y8, Y0
+	VADDPS       Y1, Y11, Y9
+	VBROADCASTSS constants<>+248(SB), Y13
+	VMULPS       Y13, Y6, Y7
+	VMULPS       Y13, Y10, Y5
+	VROUNDPS     $0x09, Y7, Y12
+	VROUNDPS     $0x09, Y5, Y8
+	VBROADCASTSS constants<>+0(SB), Y2
+	VBROADCASTSS constants<>+72(SB), Y11
+	VADDPS       Y11, Y0, Y1
+	VADDPS       Y11, Y9, Y13
+	VBLENDVPS    Y3, Y2, Y1, Y7
+	VBLENDVPS    Y4, Y2, Y13, Y5
+	VBROADCASTSS constants<>+312(SB), Y0
+	VADDPS       Y0, Y12, Y9
+	VADDPS       Y0, Y8, Y11
+	VPSLLD       $0x17, Y9, Y3
+	VPSLLD       $0x17, Y11, Y1
+	VMULPS       Y3, Y7, Y4
+	VMULPS       Y1, Y5, Y2
+	VSUBPS       Y12, Y6, Y13
+	VSUBPS       Y8, Y10, Y0
+	VBROADCASTSS constants<>+312(SB), Y9
+	VADDPS       Y9, Y13, Y11
+	VADDPS       Y9, Y0, Y7
+	VPSLLD       $0x17, Y11, Y3
+	VPSLLD       $0x17, Y7, Y5
+	VMULPS       Y3, Y4, Y1
+	VMULPS       Y5, Y2, Y6
+	VMOVUPS      Y1, (AX)
+	VMOVUPS      Y6, 32(AX)
+	ADDQ         $0x40, AX
+	SUBQ         $0x00000010, BX
+	CMPQ         BX, $0x00000010
+	JGE          pairedLoop
+
+cached:
+	CMPQ BX, $0x00000008
+	JL   done
 
 cachedLoop:
 	VMOVUPS      (CX), Y0
@@ -10819,8 +10923,142 @@ TEXT ·avx2Exp64(SB), NOSPLIT, $0-64
 	MOVB  stream+48(FP), SI
 	TESTB SI, SI
 	JNZ   streaming
-	CMPQ  BX, $0x00000004
-	JL    done
+	CMPQ  BX, $0x00000008
+	JL    cached
+
+pairedLoop:
+	VMOVUPS      (CX), Y0
+	ADDQ         DX, CX
+	VMOVUPS      (CX), Y1
+	ADDQ         DX, CX
+	VBROADCASTSD constants<>+320(SB), Y2
+	VCMPPD       $0x11, Y2, Y0, Y3
+	VCMPPD       $0x11, Y2, Y1, Y4
+	VBROADCASTSD constants<>+0(SB), Y5
+	VBLENDVPD    Y3, Y5, Y0, Y6
+	VBLENDVPD    Y4, Y5, Y1, Y7
+	VBROADCASTSD constants<>+328(SB), Y8
+	VCMPPD       $0x11, Y6, Y8, Y9
+	VCMPPD       $0x11, Y7, Y8, Y10
+	VBLENDVPD    Y9, Y8, Y6, Y11
+	VBLENDVPD    Y10, Y8, Y7, Y12
+	VBROADCASTSD constants<>+336(SB), Y13
+	VMULPD       Y13, Y11, Y2
+	VMULPD       Y13, Y12, Y0
+	VBROADCASTSD constants<>+344(SB), Y5
+	VADDPD       Y5, Y2, Y1
+	VADDPD       Y5, Y0, Y9
+	VROUNDPD     $0x09, Y1, Y6
+	VROUNDPD     $0x09, Y9, Y10
+	VBROADCASTSD constants<>+352(SB), Y8
+	VMULPD       Y8, Y6, Y7
+	VMULPD       Y8, Y10, Y13
+	VSUBPD       Y7, Y11, Y2
+	VSUBPD       Y13, Y12, Y0
+	VBROADCASTSD constants<>+360(SB), Y5
+	VMULPD       Y5, Y6, Y1
+	VMULPD       Y5, Y10, Y9
+	VSUBPD       Y1, Y2, Y8
+	VSUBPD       Y9, Y0, Y11
+	VBROADCASTSD constants<>+368(SB), Y7
+	VMULPD       Y8, Y7, Y12
+	VMULPD       Y11, Y7, Y13
+	VBROADCASTSD constants<>+376(SB), Y5
+	VADDPD       Y5, Y12, Y2
+	VADDPD       Y5, Y13, Y1
+	VMULPD       Y8, Y2, Y0
+	VMULPD       Y11, Y1, Y9
+	VBROADCASTSD constants<>+384(SB), Y7
+	VADDPD       Y7, Y0, Y12
+	VADDPD       Y7, Y9, Y13
+	VMULPD       Y8, Y12, Y5
+	VMULPD       Y11, Y13, Y2
+	VBROADCASTSD constants<>+392(SB), Y1
+	VADDPD       Y1, Y5, Y0
+	VADDPD       Y1, Y2, Y9
+	VMULPD       Y8, Y0, Y7
+	VMULPD       Y11, Y9, Y12
+	VBROADCASTSD constants<>+400(SB), Y13
+	VADDPD       Y13, Y7, Y5
+	VADDPD       Y13, Y12, Y2
+	VMULPD       Y8, Y5, Y1
+	VMULPD       Y11, Y2, Y0
+	VBROADCASTSD constants<>+408(SB), Y9
+	VADDPD       Y9, Y1, Y7
+	VADDPD       Y9, Y0, Y12
+	VMULPD       Y8, Y7, Y13
+	VMULPD       Y11, Y12, Y5
+	VBROADCASTSD constants<>+416(SB), Y2
+	VADDPD       Y2, Y13, Y1
+	VADDPD       Y2, Y5, Y0
+	VMULPD       Y8, Y1, Y9
+	VMULPD       Y11, Y0, Y7
+	VBROADCASTSD constants<>+424(SB), Y12
+	VADDPD       Y12, Y9, Y13
+	VADDPD       Y12, Y7, Y5
+	VMULPD       Y8, Y13, Y2
+	VMULPD       Y11, Y5, Y1
+	VBROADCASTSD constants<>+432(SB), Y0
+	VADDPD       Y0, Y2, Y9
+	VADDPD       Y0, Y1, Y7
+	VMULPD       Y8, Y9, Y12
+	VMULPD       Y11, Y7, Y13
+	VBROADCASTSD constants<>+440(SB), Y5
+	VADDPD       Y5, Y12, Y2
+	VADDPD       Y5, Y13, Y1
+	VMULPD       Y8, Y2, Y0
+	VMULPD       Y11, Y1, Y9
+	VBROADCASTSD constants<>+448(SB), Y7
+	VADDPD       Y7, Y0, Y12
+	VADDPD       Y7, Y9, Y13
+	VMULPD       Y8, Y12, Y5
+	VMULPD       Y11, Y13, Y2
+	VBROADCASTSD constants<>+344(SB), Y1
+	VADDPD       Y1, Y5, Y0
+	VADDPD       Y1, Y2, Y9
+	VMULPD       Y8, Y8, Y7
+	VMULPD       Y11, Y11, Y12
+	VMULPD       Y0, Y7, Y13
+	VMULPD       Y9, Y12, Y5
+	VADDPD       Y13, Y8, Y2
+	VADDPD       Y5, Y11, Y1
+	VBROADCASTSD constants<>+344(SB), Y7
+	VMULPD       Y7, Y6, Y0
+	VMULPD       Y7, Y10, Y12
+	VROUNDPD     $0x09, Y0, Y9
+	VROUNDPD     $0x09, Y12, Y8
+	VBROADCASTSD constants<>+0(SB), Y13
+	VBROADCASTSD constants<>+104(SB), Y11
+	VADDPD       Y11, Y2, Y5
+	VADDPD       Y11, Y1, Y7
+	VBLENDVPD    Y3, Y13, Y5, Y0
+	VBLENDVPD    Y4, Y13, Y7, Y12
+	VBROADCASTSD constants<>+456(SB), Y2
+	VADDPD       Y2, Y9, Y1
+	VADDPD       Y2, Y8, Y11
+	VPSLLQ       $0x34, Y1, Y3
+	VPSLLQ       $0x34, Y11, Y5
+	VMULPD       Y3, Y0, Y4
+	VMULPD       Y5, Y12, Y13
+	VSUBPD       Y9, Y6, Y7
+	VSUBPD       Y8, Y10, Y2
+	VBROADCASTSD constants<>+456(SB), Y1
+	VADDPD       Y1, Y7, Y11
+	VADDPD       Y1, Y2, Y0
+	VPSLLQ       $0x34, Y11, Y3
+	VPSLLQ       $0x34, Y0, Y12
+	VMULPD       Y3, Y4, Y5
+	VMULPD       Y12, Y13, Y6
+	VMOVUPS      Y5, (AX)
+	VMOVUPS      Y6, 32(AX)
+	ADDQ         $0x40, AX
+	SUBQ         $0x00000008, BX
+	CMPQ         BX, $0x00000008
+	JGE          pairedLoop
+
+cached:
+	CMPQ BX, $0x00000004
+	JL   done
 
 cachedLoop:
 	VMOVUPS      (CX), Y0
@@ -11009,8 +11247,120 @@ TEXT ·avx2Log32(SB), NOSPLIT, $0-64
 	MOVB  stream+48(FP), SI
 	TESTB SI, SI
 	JNZ   streaming
-	CMPQ  BX, $0x00000008
-	JL    done
+	CMPQ  BX, $0x00000010
+	JL    cached
+
+pairedLoop:
+	VMOVUPS      (CX), Y0
+	ADDQ         DX, CX
+	VMOVUPS      (CX), Y1
+	ADDQ         DX, CX
+	VBROADCASTSS constants<>+464(SB), Y2
+	VCMPPS       $0x11, Y2, Y0, Y3
+	VCMPPS       $0x11, Y2, Y1, Y4
+	VBROADCASTSS constants<>+112(SB), Y5
+	VMULPS       Y5, Y0, Y6
+	VMULPS       Y5, Y1, Y7
+	VBLENDVPS    Y3, Y6, Y0, Y8
+	VBLENDVPS    Y4, Y7, Y1, Y9
+	VBROADCASTSS constants<>+472(SB), Y10
+	VPADDD       Y10, Y8, Y11
+	VPADDD       Y10, Y9, Y12
+	VPSRLD       $0x17, Y11, Y13
+	VPSRLD       $0x17, Y12, Y2
+	VBROADCASTSS constants<>+112(SB), Y5
+	VORPS        Y5, Y13, Y6
+	VORPS        Y5, Y2, Y7
+	VBROADCASTSS constants<>+480(SB), Y8
+	VBROADCASTSS constants<>+312(SB), Y9
+	VBLENDVPS    Y3, Y8, Y9, Y10
+	VBLENDVPS    Y4, Y8, Y9, Y13
+	VSUBPS       Y10, Y6, Y2
+	VSUBPS       Y13, Y7, Y5
+	VBROADCASTSS constants<>+488(SB), Y3
+	VANDPS       Y3, Y11, Y4
+	VANDPS       Y3, Y12, Y8
+	VBROADCASTSS constants<>+496(SB), Y9
+	VPADDD       Y9, Y4, Y6
+	VPADDD       Y9, Y8, Y10
+	VBROADCASTSS constants<>+72(SB), Y7
+	VSUBPS       Y7, Y6, Y13
+	VSUBPS       Y7, Y10, Y11
+	VBROADCASTSS constants<>+208(SB), Y12
+	VADDPS       Y12, Y13, Y3
+	VADDPS       Y12, Y11, Y4
+	VDIVPS       Y3, Y13, Y8
+	VDIVPS       Y4, Y11, Y9
+	VMULPS       Y8, Y8, Y6
+	VMULPS       Y9, Y9, Y10
+	VBROADCASTSS constants<>+504(SB), Y7
+	VMULPS       Y6, Y7, Y12
+	VMULPS       Y10, Y7, Y3
+	VBROADCASTSS constants<>+512(SB), Y4
+	VADDPS       Y4, Y12, Y7
+	VADDPS       Y4, Y3, Y12
+	VMULPS       Y6, Y7, Y3
+	VMULPS       Y10, Y12, Y4
+	VBROADCASTSS constants<>+520(SB), Y7
+	VADDPS       Y7, Y3, Y12
+	VADDPS       Y7, Y4, Y3
+	VMULPS       Y6, Y12, Y4
+	VMULPS       Y10, Y3, Y7
+	VBROADCASTSS constants<>+528(SB), Y12
+	VADDPS       Y12, Y4, Y3
+	VADDPS       Y12, Y7, Y4
+	VMULPS       Y3, Y6, Y7
+	VMULPS       Y4, Y10, Y12
+	VMULPS       Y13, Y13, Y6
+	VMULPS       Y11, Y11, Y3
+	VBROADCASTSS constants<>+248(SB), Y10
+	VMULPS       Y10, Y6, Y4
+	VMULPS       Y10, Y3, Y6
+	VADDPS       Y7, Y4, Y3
+	VADDPS       Y12, Y6, Y10
+	VMULPS       Y3, Y8, Y7
+	VMULPS       Y10, Y9, Y12
+	VBROADCASTSS constants<>+264(SB), Y8
+	VMULPS       Y8, Y2, Y3
+	VMULPS       Y8, Y5, Y9
+	VADDPS       Y3, Y7, Y10
+	VADDPS       Y9, Y12, Y8
+	VBROADCASTSS constants<>+256(SB), Y7
+	VMULPS       Y7, Y2, Y3
+	VMULPS       Y7, Y5, Y12
+	VSUBPS       Y10, Y4, Y9
+	VSUBPS       Y8, Y6, Y2
+	VSUBPS       Y9, Y13, Y5
+	VSUBPS       Y2, Y11, Y7
+	VADDPS       Y5, Y3, Y4
+	VADDPS       Y7, Y12, Y10
+	VBROADCASTSS constants<>+160(SB), Y6
+	VCMPPS       $0x11, Y6, Y0, Y8
+	VCMPPS       $0x11, Y6, Y1, Y13
+	VBLENDVPS    Y8, Y4, Y0, Y9
+	VBLENDVPS    Y13, Y10, Y1, Y11
+	VBROADCASTSS constants<>+0(SB), Y2
+	VCMPPS       $0x11, Y2, Y0, Y3
+	VCMPPS       $0x11, Y2, Y1, Y5
+	VBROADCASTSS constants<>+536(SB), Y12
+	VBLENDVPS    Y3, Y12, Y9, Y7
+	VBLENDVPS    Y5, Y12, Y11, Y6
+	VBROADCASTSS constants<>+0(SB), Y8
+	VCMPPS       $0x00, Y8, Y0, Y4
+	VCMPPS       $0x00, Y8, Y1, Y13
+	VBROADCASTSS constants<>+544(SB), Y10
+	VBLENDVPS    Y4, Y10, Y7, Y2
+	VBLENDVPS    Y13, Y10, Y6, Y3
+	VMOVUPS      Y2, (AX)
+	VMOVUPS      Y3, 32(AX)
+	ADDQ         $0x40, AX
+	SUBQ         $0x00000010, BX
+	CMPQ         BX, $0x00000010
+	JGE          pairedLoop
+
+cached:
+	CMPQ BX, $0x00000008
+	JL   done
 
 cachedLoop:
 	VMOVUPS      (CX), Y0
@@ -11175,8 +11525,150 @@ TEXT ·avx2Log64(SB), NOSPLIT, $0-64
 	MOVB  stream+48(FP), SI
 	TESTB SI, SI
 	JNZ   streaming
-	CMPQ  BX, $0x00000004
-	JL    done
+	CMPQ  BX, $0x00000008
+	JL    cached
+
+pairedLoop:
+	VMOVUPS      (CX), Y0
+	ADDQ         DX, CX
+	VMOVUPS      (CX), Y1
+	ADDQ         DX, CX
+	VBROADCASTSD constants<>+552(SB), Y2
+	VCMPPD       $0x11, Y2, Y0, Y3
+	VCMPPD       $0x11, Y2, Y1, Y4
+	VBROADCASTSD constants<>+120(SB), Y5
+	VMULPD       Y5, Y0, Y6
+	VMULPD       Y5, Y1, Y7
+	VBLENDVPD    Y3, Y6, Y0, Y8
+	VBLENDVPD    Y4, Y7, Y1, Y9
+	VBROADCASTSD constants<>+560(SB), Y10
+	VPADDQ       Y10, Y8, Y11
+	VPADDQ       Y10, Y9, Y12
+	VPSRLQ       $0x34, Y11, Y13
+	VPSRLQ       $0x34, Y12, Y2
+	VBROADCASTSD constants<>+120(SB), Y5
+	VORPS        Y5, Y13, Y6
+	VORPS        Y5, Y2, Y7
+	VBROADCASTSD constants<>+568(SB), Y8
+	VBROADCASTSD constants<>+456(SB), Y9
+	VBLENDVPD    Y3, Y8, Y9, Y10
+	VBLENDVPD    Y4, Y8, Y9, Y13
+	VSUBPD       Y10, Y6, Y2
+	VSUBPD       Y13, Y7, Y5
+	VBROADCASTSD constants<>+576(SB), Y3
+	VANDPS       Y3, Y11, Y4
+	VANDPS       Y3, Y12, Y8
+	VBROADCASTSD constants<>+584(SB), Y9
+	VPADDQ       Y9, Y4, Y6
+	VPADDQ       Y9, Y8, Y10
+	VBROADCASTSD constants<>+104(SB), Y7
+	VSUBPD       Y7, Y6, Y13
+	VSUBPD       Y7, Y10, Y11
+	VBROADCASTSD constants<>+216(SB), Y12
+	VADDPD       Y12, Y13, Y3
+	VADDPD       Y12, Y11, Y4
+	VDIVPD       Y3, Y13, Y8
+	VDIVPD       Y4, Y11, Y9
+	VMULPD       Y8, Y8, Y6
+	VMULPD       Y9, Y9, Y10
+	VBROADCASTSD constants<>+592(SB), Y7
+	VMULPD       Y6, Y7, Y12
+	VMULPD       Y10, Y7, Y3
+	VBROADCASTSD constants<>+600(SB), Y4
+	VADDPD       Y4, Y12, Y7
+	VADDPD       Y4, Y3, Y12
+	VMULPD       Y6, Y7, Y3
+	VMULPD       Y10, Y12, Y4
+	VBROADCASTSD constants<>+608(SB), Y7
+	VADDPD       Y7, Y3, Y12
+	VADDPD       Y7, Y4, Y3
+	VMULPD       Y6, Y12, Y4
+	VMULPD       Y10, Y3, Y7
+	VBROADCASTSD constants<>+616(SB), Y12
+	VADDPD       Y12, Y4, Y3
+	VADDPD       Y12, Y7, Y4
+	VMULPD       Y6, Y3, Y7
+	VMULPD       Y10, Y4, Y12
+	VBROADCASTSD constants<>+624(SB), Y3
+	VADDPD       Y3, Y7, Y4
+	VADDPD       Y3, Y12, Y7
+	VMULPD       Y6, Y4, Y12
+	VMULPD       Y10, Y7, Y3
+	VBROADCASTSD constants<>+632(SB), Y4
+	VADDPD       Y4, Y12, Y7
+	VADDPD       Y4, Y3, Y12
+	VMULPD       Y6, Y7, Y3
+	VMULPD       Y10, Y12, Y4
+	VBROADCASTSD constants<>+640(SB), Y7
+	VADDPD       Y7, Y3, Y12
+	VADDPD       Y7, Y4, Y3
+	VMULPD       Y6, Y12, Y4
+	VMULPD       Y10, Y3, Y7
+	VBROADCASTSD constants<>+648(SB), Y12
+	VADDPD       Y12, Y4, Y3
+	VADDPD       Y12, Y7, Y4
+	VMULPD       Y6, Y3, Y7
+	VMULPD       Y10, Y4, Y12
+	VBROADCASTSD constants<>+656(SB), Y3
+	VADDPD       Y3, Y7, Y4
+	VADDPD       Y3, Y12, Y7
+	VMULPD       Y6, Y4, Y12
+	VMULPD       Y10, Y7, Y3
+	VBROADCASTSD constants<>+664(SB), Y4
+	VADDPD       Y4, Y12, Y7
+	VADDPD       Y4, Y3, Y12
+	VMULPD       Y7, Y6, Y3
+	VMULPD       Y12, Y10, Y4
+	VMULPD       Y13, Y13, Y6
+	VMULPD       Y11, Y11, Y7
+	VBROADCASTSD constants<>+344(SB), Y10
+	VMULPD       Y10, Y6, Y12
+	VMULPD       Y10, Y7, Y6
+	VADDPD       Y3, Y12, Y7
+	VADDPD       Y4, Y6, Y10
+	VMULPD       Y7, Y8, Y3
+	VMULPD       Y10, Y9, Y4
+	VBROADCASTSD constants<>+360(SB), Y8
+	VMULPD       Y8, Y2, Y7
+	VMULPD       Y8, Y5, Y9
+	VADDPD       Y7, Y3, Y10
+	VADDPD       Y9, Y4, Y8
+	VBROADCASTSD constants<>+352(SB), Y3
+	VMULPD       Y3, Y2, Y7
+	VMULPD       Y3, Y5, Y4
+	VSUBPD       Y10, Y12, Y9
+	VSUBPD       Y8, Y6, Y2
+	VSUBPD       Y9, Y13, Y5
+	VSUBPD       Y2, Y11, Y3
+	VADDPD       Y5, Y7, Y12
+	VADDPD       Y3, Y4, Y10
+	VBROADCASTSD constants<>+200(SB), Y6
+	VCMPPD       $0x11, Y6, Y0, Y8
+	VCMPPD       $0x11, Y6, Y1, Y13
+	VBLENDVPD    Y8, Y12, Y0, Y9
+	VBLENDVPD    Y13, Y10, Y1, Y11
+	VBROADCASTSD constants<>+0(SB), Y2
+	VCMPPD       $0x11, Y2, Y0, Y7
+	VCMPPD       $0x11, Y2, Y1, Y5
+	VBROADCASTSD constants<>+672(SB), Y4
+	VBLENDVPD    Y7, Y4, Y9, Y3
+	VBLENDVPD    Y5, Y4, Y11, Y6
+	VBROADCASTSD constants<>+0(SB), Y8
+	VCMPPD       $0x00, Y8, Y0, Y12
+	VCMPPD       $0x00, Y8, Y1, Y13
+	VBROADCASTSD constants<>+680(SB), Y10
+	VBLENDVPD    Y12, Y10, Y3, Y2
+	VBLENDVPD    Y13, Y10, Y6, Y7
+	VMOVUPS      Y2, (AX)
+	VMOVUPS      Y7, 32(AX)
+	ADDQ         $0x40, AX
+	SUBQ         $0x00000008, BX
+	CMPQ         BX, $0x00000008
+	JGE          pairedLoop
+
+cached:
+	CMPQ BX, $0x00000004
+	JL   done
 
 cachedLoop:
 	VMOVUPS      (CX), Y0
@@ -11377,8 +11869,107 @@ TEXT ·avx2Tanh32(SB), NOSPLIT, $0-64
 	MOVB  stream+48(FP), SI
 	TESTB SI, SI
 	JNZ   streaming
-	CMPQ  BX, $0x00000008
-	JL    done
+	CMPQ  BX, $0x00000010
+	JL    cached
+
+pairedLoop:
+	VMOVUPS      (CX), Y0
+	ADDQ         DX, CX
+	VMOVUPS      (CX), Y1
+	ADDQ         DX, CX
+	VBROADCASTSS constants<>+48(SB), Y2
+	VANDPS       Y0, Y2, Y2
+	VBROADCASTSS constants<>+48(SB), Y3
+	VANDPS       Y1, Y3, Y3
+	VBROADCASTSS constants<>+688(SB), Y4
+	VCMPPS       $0x11, Y2, Y4, Y5
+	VCMPPS       $0x11, Y3, Y4, Y6
+	VBLENDVPS    Y5, Y4, Y2, Y7
+	VBLENDVPS    Y6, Y4, Y3, Y8
+	VADDPS       Y7, Y7, Y9
+	VADDPS       Y8, Y8, Y10
+	VBROADCASTSS constants<>+240(SB), Y11
+	VMULPS       Y11, Y9, Y12
+	VMULPS       Y11, Y10, Y13
+	VBROADCASTSS constants<>+248(SB), Y5
+	VADDPS       Y5, Y12, Y2
+	VADDPS       Y5, Y13, Y6
+	VROUNDPS     $0x09, Y2, Y4
+	VROUNDPS     $0x09, Y6, Y3
+	VBROADCASTSS constants<>+256(SB), Y7
+	VMULPS       Y7, Y4, Y8
+	VMULPS       Y7, Y3, Y11
+	VSUBPS       Y8, Y9, Y12
+	VSUBPS       Y11, Y10, Y13
+	VBROADCASTSS constants<>+264(SB), Y5
+	VMULPS       Y5, Y4, Y2
+	VMULPS       Y5, Y3, Y6
+	VSUBPS       Y2, Y12, Y7
+	VSUBPS       Y6, Y13, Y9
+	VBROADCASTSS constants<>+272(SB), Y8
+	VMULPS       Y7, Y8, Y10
+	VMULPS       Y9, Y8, Y11
+	VBROADCASTSS constants<>+280(SB), Y5
+	VADDPS       Y5, Y10, Y12
+	VADDPS       Y5, Y11, Y2
+	VMULPS       Y7, Y12, Y13
+	VMULPS       Y9, Y2, Y6
+	VBROADCASTSS constants<>+288(SB), Y8
+	VADDPS       Y8, Y13, Y10
+	VADDPS       Y8, Y6, Y11
+	VMULPS       Y7, Y10, Y5
+	VMULPS       Y9, Y11, Y12
+	VBROADCASTSS constants<>+296(SB), Y2
+	VADDPS       Y2, Y5, Y13
+	VADDPS       Y2, Y12, Y6
+	VMULPS       Y7, Y13, Y8
+	VMULPS       Y9, Y6, Y10
+	VBROADCASTSS constants<>+304(SB), Y11
+	VADDPS       Y11, Y8, Y5
+	VADDPS       Y11, Y10, Y12
+	VMULPS       Y7, Y5, Y2
+	VMULPS       Y9, Y12, Y13
+	VBROADCASTSS constants<>+248(SB), Y6
+	VADDPS       Y6, Y2, Y8
+	VADDPS       Y6, Y13, Y10
+	VMULPS       Y7, Y7, Y11
+	VMULPS       Y9, Y9, Y5
+	VMULPS       Y8, Y11, Y12
+	VMULPS       Y10, Y5, Y2
+	VADDPS       Y12, Y7, Y13
+	VADDPS       Y2, Y9, Y6
+	VBROADCASTSS constants<>+312(SB), Y11
+	VADDPS       Y11, Y4, Y8
+	VADDPS       Y11, Y3, Y5
+	VPSLLD       $0x17, Y8, Y10
+	VPSLLD       $0x17, Y5, Y7
+	VMULPS       Y13, Y10, Y12
+	VMULPS       Y6, Y7, Y9
+	VBROADCASTSS constants<>+72(SB), Y2
+	VSUBPS       Y2, Y10, Y4
+	VSUBPS       Y2, Y7, Y3
+	VADDPS       Y4, Y12, Y11
+	VADDPS       Y3, Y9, Y8
+	VBROADCASTSS constants<>+208(SB), Y5
+	VADDPS       Y5, Y11, Y13
+	VADDPS       Y5, Y8, Y6
+	VDIVPS       Y13, Y11, Y10
+	VDIVPS       Y6, Y8, Y7
+	VBROADCASTSS constants<>+64(SB), Y2
+	VANDPS       Y2, Y0, Y12
+	VANDPS       Y2, Y1, Y4
+	VORPS        Y12, Y10, Y9
+	VORPS        Y4, Y7, Y3
+	VMOVUPS      Y9, (AX)
+	VMOVUPS      Y3, 32(AX)
+	ADDQ         $0x40, AX
+	SUBQ         $0x00000010, BX
+	CMPQ         BX, $0x00000010
+	JGE          pairedLoop
+
+cached:
+	CMPQ BX, $0x00000008
+	JL   done
 
 cachedLoop:
 	VMOVUPS      (CX), Y0
@@ -11523,8 +12114,137 @@ TEXT ·avx2Tanh64(SB), NOSPLIT, $0-64
 	MOVB  stream+48(FP), SI
 	TESTB SI, SI
 	JNZ   streaming
-	CMPQ  BX, $0x00000004
-	JL    done
+	CMPQ  BX, $0x00000008
+	JL    cached
+
+pairedLoop:
+	VMOVUPS      (CX), Y0
+	ADDQ         DX, CX
+	VMOVUPS      (CX), Y1
+	ADDQ         DX, CX
+	VBROADCASTSD constants<>+80(SB), Y2
+	VANDPS       Y0, Y2, Y2
+	VBROADCASTSD constants<>+80(SB), Y3
+	VANDPS       Y1, Y3, Y3
+	VBROADCASTSD constants<>+696(SB), Y4
+	VCMPPD       $0x11, Y2, Y4, Y5
+	VCMPPD       $0x11, Y3, Y4, Y6
+	VBLENDVPD    Y5, Y4, Y2, Y7
+	VBLENDVPD    Y6, Y4, Y3, Y8
+	VADDPD       Y7, Y7, Y9
+	VADDPD       Y8, Y8, Y10
+	VBROADCASTSD constants<>+336(SB), Y11
+	VMULPD       Y11, Y9, Y12
+	VMULPD       Y11, Y10, Y13
+	VBROADCASTSD constants<>+344(SB), Y5
+	VADDPD       Y5, Y12, Y2
+	VADDPD       Y5, Y13, Y6
+	VROUNDPD     $0x09, Y2, Y4
+	VROUNDPD     $0x09, Y6, Y3
+	VBROADCASTSD constants<>+352(SB), Y7
+	VMULPD       Y7, Y4, Y8
+	VMULPD       Y7, Y3, Y11
+	VSUBPD       Y8, Y9, Y12
+	VSUBPD       Y11, Y10, Y13
+	VBROADCASTSD constants<>+360(SB), Y5
+	VMULPD       Y5, Y4, Y2
+	VMULPD       Y5, Y3, Y6
+	VSUBPD       Y2, Y12, Y7
+	VSUBPD       Y6, Y13, Y9
+	VBROADCASTSD constants<>+368(SB), Y8
+	VMULPD       Y7, Y8, Y10
+	VMULPD       Y9, Y8, Y11
+	VBROADCASTSD constants<>+376(SB), Y5
+	VADDPD       Y5, Y10, Y12
+	VADDPD       Y5, Y11, Y2
+	VMULPD       Y7, Y12, Y13
+	VMULPD       Y9, Y2, Y6
+	VBROADCASTSD constants<>+384(SB), Y8
+	VADDPD       Y8, Y13, Y10
+	VADDPD       Y8, Y6, Y11
+	VMULPD       Y7, Y10, Y5
+	VMULPD       Y9, Y11, Y12
+	VBROADCASTSD constants<>+392(SB), Y2
+	VADDPD       Y2, Y5, Y13
+	VADDPD       Y2, Y12, Y6
+	VMULPD       Y7, Y13, Y8
+	VMULPD       Y9, Y6, Y10
+	VBROADCASTSD constants<>+400(SB), Y11
+	VADDPD       Y11, Y8, Y5
+	VADDPD       Y11, Y10, Y12
+	VMULPD       Y7, Y5, Y2
+	VMULPD       Y9, Y12, Y13
+	VBROADCASTSD constants<>+408(SB), Y6
+	VADDPD       Y6, Y2, Y8
+	VADDPD       Y6, Y13, Y10
+	VMULPD       Y7, Y8, Y11
+	VMULPD       Y9, Y10, Y5
+	VBROADCASTSD constants<>+416(SB), Y12
+	VADDPD       Y12, Y11, Y2
+	VADDPD       Y12, Y5, Y13
+	VMULPD       Y7, Y2, Y6
+	VMULPD       Y9, Y13, Y8
+	VBROADCASTSD constants<>+424(SB), Y10
+	VADDPD       Y10, Y6, Y11
+	VADDPD       Y10, Y8, Y5
+	VMULPD       Y7, Y11, Y12
+	VMULPD       Y9, Y5, Y2
+	VBROADCASTSD constants<>+432(SB), Y13
+	VADDPD       Y13, Y12, Y6
+	VADDPD       Y13, Y2, Y8
+	VMULPD       Y7, Y6, Y10
+	VMULPD       Y9, Y8, Y11
+	VBROADCASTSD constants<>+440(SB), Y5
+	VADDPD       Y5, Y10, Y12
+	VADDPD       Y5, Y11, Y2
+	VMULPD       Y7, Y12, Y13
+	VMULPD       Y9, Y2, Y6
+	VBROADCASTSD constants<>+448(SB), Y8
+	VADDPD       Y8, Y13, Y10
+	VADDPD       Y8, Y6, Y11
+	VMULPD       Y7, Y10, Y5
+	VMULPD       Y9, Y11, Y12
+	VBROADCASTSD constants<>+344(SB), Y2
+	VADDPD       Y2, Y5, Y13
+	VADDPD       Y2, Y12, Y6
+	VMULPD       Y7, Y7, Y8
+	VMULPD       Y9, Y9, Y10
+	VMULPD       Y13, Y8, Y11
+	VMULPD       Y6, Y10, Y5
+	VADDPD       Y11, Y7, Y12
+	VADDPD       Y5, Y9, Y2
+	VBROADCASTSD constants<>+456(SB), Y8
+	VADDPD       Y8, Y4, Y13
+	VADDPD       Y8, Y3, Y10
+	VPSLLQ       $0x34, Y13, Y6
+	VPSLLQ       $0x34, Y10, Y7
+	VMULPD       Y12, Y6, Y11
+	VMULPD       Y2, Y7, Y9
+	VBROADCASTSD constants<>+104(SB), Y5
+	VSUBPD       Y5, Y6, Y4
+	VSUBPD       Y5, Y7, Y3
+	VADDPD       Y4, Y11, Y8
+	VADDPD       Y3, Y9, Y13
+	VBROADCASTSD constants<>+216(SB), Y10
+	VADDPD       Y10, Y8, Y12
+	VADDPD       Y10, Y13, Y2
+	VDIVPD       Y12, Y8, Y6
+	VDIVPD       Y2, Y13, Y7
+	VBROADCASTSD constants<>+96(SB), Y5
+	VANDPS       Y5, Y0, Y11
+	VANDPS       Y5, Y1, Y4
+	VORPS        Y11, Y6, Y9
+	VORPS        Y4, Y7, Y3
+	VMOVUPS      Y9, (AX)
+	VMOVUPS      Y3, 32(AX)
+	ADDQ         $0x40, AX
+	SUBQ         $0x00000008, BX
+	CMPQ         BX, $0x00000008
+	JGE          pairedLoop
+
+cached:
+	CMPQ BX, $0x00000004
+	JL   done
 
 cachedLoop:
 	VMOVUPS      (CX), Y0
@@ -11705,8 +12425,130 @@ TEXT ·avx2Sigmoid32(SB), NOSPLIT, $0-64
 	MOVB  stream+48(FP), SI
 	TESTB SI, SI
 	JNZ   streaming
-	CMPQ  BX, $0x00000008
-	JL    done
+	CMPQ  BX, $0x00000010
+	JL    cached
+
+pairedLoop:
+	VMOVUPS      (CX), Y0
+	ADDQ         DX, CX
+	VMOVUPS      (CX), Y1
+	ADDQ         DX, CX
+	VBROADCASTSS constants<>+48(SB), Y2
+	VANDPS       Y0, Y2, Y2
+	VBROADCASTSS constants<>+48(SB), Y3
+	VANDPS       Y1, Y3, Y3
+	VBROADCASTSS constants<>+64(SB), Y4
+	VXORPS       Y2, Y4, Y4
+	VBROADCASTSS constants<>+64(SB), Y5
+	VXORPS       Y3, Y5, Y5
+	VBROADCASTSS constants<>+224(SB), Y6
+	VCMPPS       $0x11, Y6, Y4, Y7
+	VCMPPS       $0x11, Y6, Y5, Y8
+	VBROADCASTSS constants<>+0(SB), Y9
+	VBLENDVPS    Y7, Y9, Y4, Y10
+	VBLENDVPS    Y8, Y9, Y5, Y11
+	VBROADCASTSS constants<>+232(SB), Y12
+	VCMPPS       $0x11, Y10, Y12, Y13
+	VCMPPS       $0x11, Y11, Y12, Y2
+	VBLENDVPS    Y13, Y12, Y10, Y3
+	VBLENDVPS    Y2, Y12, Y11, Y6
+	VBROADCASTSS constants<>+240(SB), Y4
+	VMULPS       Y4, Y3, Y9
+	VMULPS       Y4, Y6, Y5
+	VBROADCASTSS constants<>+248(SB), Y13
+	VADDPS       Y13, Y9, Y10
+	VADDPS       Y13, Y5, Y2
+	VROUNDPS     $0x09, Y10, Y12
+	VROUNDPS     $0x09, Y2, Y11
+	VBROADCASTSS constants<>+256(SB), Y4
+	VMULPS       Y4, Y12, Y9
+	VMULPS       Y4, Y11, Y5
+	VSUBPS       Y9, Y3, Y13
+	VSUBPS       Y5, Y6, Y10
+	VBROADCASTSS constants<>+264(SB), Y2
+	VMULPS       Y2, Y12, Y4
+	VMULPS       Y2, Y11, Y3
+	VSUBPS       Y4, Y13, Y9
+	VSUBPS       Y3, Y10, Y6
+	VBROADCASTSS constants<>+272(SB), Y5
+	VMULPS       Y9, Y5, Y2
+	VMULPS       Y6, Y5, Y13
+	VBROADCASTSS constants<>+280(SB), Y4
+	VADDPS       Y4, Y2, Y10
+	VADDPS       Y4, Y13, Y3
+	VMULPS       Y9, Y10, Y5
+	VMULPS       Y6, Y3, Y2
+	VBROADCASTSS constants<>+288(SB), Y13
+	VADDPS       Y13, Y5, Y4
+	VADDPS       Y13, Y2, Y10
+	VMULPS       Y9, Y4, Y3
+	VMULPS       Y6, Y10, Y5
+	VBROADCASTSS constants<>+296(SB), Y2
+	VADDPS       Y2, Y3, Y13
+	VADDPS       Y2, Y5, Y4
+	VMULPS       Y9, Y13, Y10
+	VMULPS       Y6, Y4, Y3
+	VBROADCASTSS constants<>+304(SB), Y5
+	VADDPS       Y5, Y10, Y2
+	VADDPS       Y5, Y3, Y13
+	VMULPS       Y9, Y2, Y4
+	VMULPS       Y6, Y13, Y10
+	VBROADCASTSS constants<>+248(SB), Y3
+	VADDPS       Y3, Y4, Y5
+	VADDPS       Y3, Y10, Y2
+	VMULPS       Y9, Y9, Y13
+	VMULPS       Y6, Y6, Y4
+	VMULPS       Y5, Y13, Y10
+	VMULPS       Y2, Y4, Y3
+	VADDPS       Y10, Y9, Y13
+	VADDPS       Y3, Y6, Y5
+	VBROADCASTSS constants<>+248(SB), Y4
+	VMULPS       Y4, Y12, Y2
+	VMULPS       Y4, Y11, Y9
+	VROUNDPS     $0x09, Y2, Y10
+	VROUNDPS     $0x09, Y9, Y6
+	VBROADCASTSS constants<>+0(SB), Y3
+	VBROADCASTSS constants<>+72(SB), Y4
+	VADDPS       Y4, Y13, Y2
+	VADDPS       Y4, Y5, Y9
+	VBLENDVPS    Y7, Y3, Y2, Y13
+	VBLENDVPS    Y8, Y3, Y9, Y5
+	VBROADCASTSS constants<>+312(SB), Y4
+	VADDPS       Y4, Y10, Y7
+	VADDPS       Y4, Y6, Y2
+	VPSLLD       $0x17, Y7, Y8
+	VPSLLD       $0x17, Y2, Y3
+	VMULPS       Y8, Y13, Y9
+	VMULPS       Y3, Y5, Y4
+	VSUBPS       Y10, Y12, Y7
+	VSUBPS       Y6, Y11, Y2
+	VBROADCASTSS constants<>+312(SB), Y13
+	VADDPS       Y13, Y7, Y8
+	VADDPS       Y13, Y2, Y5
+	VPSLLD       $0x17, Y8, Y3
+	VPSLLD       $0x17, Y5, Y12
+	VMULPS       Y3, Y9, Y10
+	VMULPS       Y12, Y4, Y11
+	VBROADCASTSS constants<>+72(SB), Y6
+	VBROADCASTSS constants<>+0(SB), Y7
+	VCMPPS       $0x11, Y7, Y0, Y2
+	VCMPPS       $0x11, Y7, Y1, Y13
+	VBLENDVPS    Y2, Y10, Y6, Y8
+	VBLENDVPS    Y13, Y11, Y6, Y5
+	VADDPS       Y6, Y10, Y9
+	VADDPS       Y6, Y11, Y3
+	VDIVPS       Y9, Y8, Y4
+	VDIVPS       Y3, Y5, Y12
+	VMOVUPS      Y4, (AX)
+	VMOVUPS      Y12, 32(AX)
+	ADDQ         $0x40, AX
+	SUBQ         $0x00000010, BX
+	CMPQ         BX, $0x00000010
+	JGE          pairedLoop
+
+cached:
+	CMPQ BX, $0x00000008
+	JL   done
 
 cachedLoop:
 	VMOVUPS      (CX), Y0
@@ -11879,8 +12721,160 @@ TEXT ·avx2Sigmoid64(SB), NOSPLIT, $0-64
 	MOVB  stream+48(FP), SI
 	TESTB SI, SI
 	JNZ   streaming
-	CMPQ  BX, $0x00000004
-	JL    done
+	CMPQ  BX, $0x00000008
+	JL    cached
+
+pairedLoop:
+	VMOVUPS      (CX), Y0
+	ADDQ         DX, CX
+	VMOVUPS      (CX), Y1
+	ADDQ         DX, CX
+	VBROADCASTSD constants<>+80(SB), Y2
+	VANDPS       Y0, Y2, Y2
+	VBROADCASTSD constants<>+80(SB), Y3
+	VANDPS       Y1, Y3, Y3
+	VBROADCASTSD constants<>+96(SB), Y4
+	VXORPS       Y2, Y4, Y4
+	VBROADCASTSD constants<>+96(SB), Y5
+	VXORPS       Y3, Y5, Y5
+	VBROADCASTSD constants<>+320(SB), Y6
+	VCMPPD       $0x11, Y6, Y4, Y7
+	VCMPPD       $0x11, Y6, Y5, Y8
+	VBROADCASTSD constants<>+0(SB), Y9
+	VBLENDVPD    Y7, Y9, Y4, Y10
+	VBLENDVPD    Y8, Y9, Y5, Y11
+	VBROADCASTSD constants<>+328(SB), Y12
+	VCMPPD       $0x11, Y10, Y12, Y13
+	VCMPPD       $0x11, Y11, Y12, Y2
+	VBLENDVPD    Y13, Y12, Y10, Y3
+	VBLENDVPD    Y2, Y12, Y11, Y6
+	VBROADCASTSD constants<>+336(SB), Y4
+	VMULPD       Y4, Y3, Y9
+	VMULPD       Y4, Y6, Y5
+	VBROADCASTSD constants<>+344(SB), Y13
+	VADDPD       Y13, Y9, Y10
+	VADDPD       Y13, Y5, Y2
+	VROUNDPD     $0x09, Y10, Y12
+	VROUNDPD     $0x09, Y2, Y11
+	VBROADCASTSD constants<>+352(SB), Y4
+	VMULPD       Y4, Y12, Y9
+	VMULPD       Y4, Y11, Y5
+	VSUBPD       Y9, Y3, Y13
+	VSUBPD       Y5, Y6, Y10
+	VBROADCASTSD constants<>+360(SB), Y2
+	VMULPD       Y2, Y12, Y4
+	VMULPD       Y2, Y11, Y3
+	VSUBPD       Y4, Y13, Y9
+	VSUBPD       Y3, Y10, Y6
+	VBROADCASTSD constants<>+368(SB), Y5
+	VMULPD       Y9, Y5, Y2
+	VMULPD       Y6, Y5, Y13
+	VBROADCASTSD constants<>+376(SB), Y4
+	VADDPD       Y4, Y2, Y10
+	VADDPD       Y4, Y13, Y3
+	VMULPD       Y9, Y10, Y5
+	VMULPD       Y6, Y3, Y2
+	VBROADCASTSD constants<>+384(SB), Y13
+	VADDPD       Y13, Y5, Y4
+	VADDPD       Y13, Y2, Y10
+	VMULPD       Y9, Y4, Y3
+	VMULPD       Y6, Y10, Y5
+	VBROADCASTSD constants<>+392(SB), Y2
+	VADDPD       Y2, Y3, Y13
+	VADDPD       Y2, Y5, Y4
+	VMULPD       Y9, Y13, Y10
+	VMULPD       Y6, Y4, Y3
+	VBROADCASTSD constants<>+400(SB), Y5
+	VADDPD       Y5, Y10, Y2
+	VADDPD       Y5, Y3, Y13
+	VMULPD       Y9, Y2, Y4
+	VMULPD       Y6, Y13, Y10
+	VBROADCASTSD constants<>+408(SB), Y3
+	VADDPD       Y3, Y4, Y5
+	VADDPD       Y3, Y10, Y2
+	VMULPD       Y9, Y5, Y13
+	VMULPD       Y6, Y2, Y4
+	VBROADCASTSD constants<>+416(SB), Y10
+	VADDPD       Y10, Y13, Y3
+	VADDPD       Y10, Y4, Y5
+	VMULPD       Y9, Y3, Y2
+	VMULPD       Y6, Y5, Y13
+	VBROADCASTSD constants<>+424(SB), Y4
+	VADDPD       Y4, Y2, Y10
+	VADDPD       Y4, Y13, Y3
+	VMULPD       Y9, Y10, Y5
+	VMULPD       Y6, Y3, Y2
+	VBROADCASTSD constants<>+432(SB), Y13
+	VADDPD       Y13, Y5, Y4
+	VADDPD       Y13, Y2, Y10
+	VMULPD       Y9, Y4, Y3
+	VMULPD       Y6, Y10, Y5
+	VBROADCASTSD constants<>+440(SB), Y2
+	VADDPD       Y2, Y3, Y13
+	VADDPD       Y2, Y5, Y4
+	VMULPD       Y9, Y13, Y10
+	VMULPD       Y6, Y4, Y3
+	VBROADCASTSD constants<>+448(SB), Y5
+	VADDPD       Y5, Y10, Y2
+	VADDPD       Y5, Y3, Y13
+	VMULPD       Y9, Y2, Y4
+	VMULPD       Y6, Y13, Y10
+	VBROADCASTSD constants<>+344(SB), Y3
+	VADDPD       Y3, Y4, Y5
+	VADDPD       Y3, Y10, Y2
+	VMULPD       Y9, Y9, Y13
+	VMULPD       Y6, Y6, Y4
+	VMULPD       Y5, Y13, Y10
+	VMULPD       Y2, Y4, Y3
+	VADDPD       Y10, Y9, Y13
+	VADDPD       Y3, Y6, Y5
+	VBROADCASTSD constants<>+344(SB), Y4
+	VMULPD       Y4, Y12, Y2
+	VMULPD       Y4, Y11, Y9
+	VROUNDPD     $0x09, Y2, Y10
+	VROUNDPD     $0x09, Y9, Y6
+	VBROADCASTSD constants<>+0(SB), Y3
+	VBROADCASTSD constants<>+104(SB), Y4
+	VADDPD       Y4, Y13, Y2
+	VADDPD       Y4, Y5, Y9
+	VBLENDVPD    Y7, Y3, Y2, Y13
+	VBLENDVPD    Y8, Y3, Y9, Y5
+	VBROADCASTSD constants<>+456(SB), Y4
+	VADDPD       Y4, Y10, Y7
+	VADDPD       Y4, Y6, Y2
+	VPSLLQ       $0x34, Y7, Y8
+	VPSLLQ       $0x34, Y2, Y3
+	VMULPD       Y8, Y13, Y9
+	VMULPD       Y3, Y5, Y4
+	VSUBPD       Y10, Y12, Y7
+	VSUBPD       Y6, Y11, Y2
+	VBROADCASTSD constants<>+456(SB), Y13
+	VADDPD       Y13, Y7, Y8
+	VADDPD       Y13, Y2, Y5
+	VPSLLQ       $0x34, Y8, Y3
+	VPSLLQ       $0x34, Y5, Y12
+	VMULPD       Y3, Y9, Y10
+	VMULPD       Y12, Y4, Y11
+	VBROADCASTSD constants<>+104(SB), Y6
+	VBROADCASTSD constants<>+0(SB), Y7
+	VCMPPD       $0x11, Y7, Y0, Y2
+	VCMPPD       $0x11, Y7, Y1, Y13
+	VBLENDVPD    Y2, Y10, Y6, Y8
+	VBLENDVPD    Y13, Y11, Y6, Y5
+	VADDPD       Y6, Y10, Y9
+	VADDPD       Y6, Y11, Y3
+	VDIVPD       Y9, Y8, Y4
+	VDIVPD       Y3, Y5, Y12
+	VMOVUPS      Y4, (AX)
+	VMOVUPS      Y12, 32(AX)
+	ADDQ         $0x40, AX
+	SUBQ         $0x00000008, BX
+	CMPQ         BX, $0x00000008
+	JGE          pairedLoop
+
+cached:
+	CMPQ BX, $0x00000004
+	JL   done
 
 cachedLoop:
 	VMOVUPS      (CX), Y0
