@@ -64,7 +64,7 @@ func Add(op *Op, operands ...*G.Node) *G.Node {
 			operands[i] = upstream.Constant(g, &a, n.Value())
 		}
 	}
-	op = op.Delivering(op.Delivery)
+	op = op.Copy()
 	op.site = new(site)
 	op.site.node = upstream.Insert(g, op, op.children(operands), upstream.Type(op.Out), op.Out.Shape)
 	return op.site.node

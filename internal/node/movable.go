@@ -26,7 +26,7 @@ func put(r *upstream.Rebuild, d Draft, children G.Nodes) {
 		r.Put(d.Node, d.Op, children, false)
 	case op.Builtin == nil:
 		if op.member == nil { // a member has a copy already
-			op = op.Delivering(op.Delivery)
+			op = op.Copy()
 		}
 		op.site = &site{node: d.Node}
 		r.Put(d.Node, op, children, op.member != nil)

@@ -61,11 +61,14 @@ var (
 // New returns the G.Op of a lowered op.
 func New(op *lower.Op) *Op { return &Op{Op: op, fingerprint: op.Fingerprint(), alone: new(alone)} }
 
+// Copy returns one that the caller may change until a node has it.
+func (op *Op) Copy() *Op { return new(*op) }
+
 // Delivering returns a copy of op with another Delivery.
 func (op *Op) Delivering(d Delivery) *Op {
-	c := *op
+	c := op.Copy()
 	c.Delivery = d
-	return &c
+	return c
 }
 
 // Alike reports whether both ops compute the same from operands of the same specs.

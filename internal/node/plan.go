@@ -42,7 +42,7 @@ func Drafts(nodes G.Nodes) (drafts []Draft) {
 	for _, n := range nodes {
 		op := OpOf(n)
 		if ours, ok := op.(*Op); ok && ours.member != nil {
-			ours = ours.Delivering(ours.Delivery)
+			ours = ours.Copy()
 			ours.member, op = nil, ours
 		}
 		if !IsPlumbing(n) {
@@ -170,7 +170,7 @@ func newPlan(drafts []Draft, s Settings) *Plan {
 }
 
 func (p *Plan) join(d *Draft, op *Op, stage int) *Op {
-	m := &member{plan: p, node: d.Node, op: op.Delivering(op.Delivery), operands: d.Operands, stage: stage}
+	m := &member{plan: p, node: d.Node, op: op.Copy(), operands: d.Operands, stage: stage}
 	m.op.member, p.memberOf[d.Node], p.members = m, m, append(p.members, m)
 	return m.op
 }

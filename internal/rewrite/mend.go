@@ -19,7 +19,7 @@ func mendGradients(m *model) {
 			m.mendLog2(it)
 		case m.calls(it, "neg"):
 			m.mendInverseSqrt(it)
-		case it.kind == upstream.Product && len(it.operands[0].node.DerivOf()) > 0:
+		case it.kind == upstream.Product:
 			m.mendOuterProduct(it)
 		}
 	}

@@ -89,8 +89,7 @@ type model struct {
 	Options
 	graph    *G.ExprGraph
 	items    []*item
-	spare    []*item // the memory of their list before
-	listings int     // how often the items have been put in order
+	listings int // how often the items have been put in order
 	byNode   map[*G.Node]*item
 	// paired are the families that stay built in, since an op and its gradient share state, and one of them must stay.
 	paired map[string]bool
@@ -214,7 +213,7 @@ func (m *model) add(op G.Op, spec array.Spec, operands ...*item) *item {
 
 // relist puts every item before its first reader, new ones too.
 func (m *model) relist() {
-	list := slices.Grow(m.spare[:0], len(m.items))
+	list := make([]*item, 0, len(m.items))
 	m.listings++
 	var visit func(it *item)
 	visit = func(it *item) {
@@ -230,7 +229,7 @@ func (m *model) relist() {
 	for _, it := range m.items {
 		visit(it)
 	}
-	m.items, m.spare = list, m.items
+	m.items = list
 }
 
 func (m *model) sweep() {

@@ -114,7 +114,7 @@ func (m *model) applyLastRule(it *item, match *matcher) {
 func assuming(op *node.Op, constants []*item) *node.Op {
 	for _, c := range constants {
 		value, _ := scalarConstant(c)
-		op = op.Delivering(op.Delivery)
+		op = op.Copy()
 		op.Assumed = append(op.Assumed, node.Assumption{Rule: op.Name.Label, Value: value, Bits: value.Bits()})
 	}
 	return op

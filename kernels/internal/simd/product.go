@@ -34,10 +34,10 @@ type Tile struct {
 type Movers struct {
 	// Spread is indexed by the width of a panel in bytes.
 	Spread map[int]Spread
+	Copy   Copy
 	// These are indexed by the size of an element.
 	Transpose [9]Transpose
 	Fill      [9]Fill
-	Copy      Copy
 	Sums      [9]Sums
 	// Pool is indexed by the stride.
 	Pool map[int]Pool
