@@ -167,7 +167,7 @@ var anyMoves = []func(c *composer, a *G.Node) (*G.Node, error){
 	},
 }
 
-// compose returns the cost and then the gradients, after a run.
+// compose returns the cost and then the gradients, once the machine is warm.
 func compose(t *testing.T, seed uint64, by float64, rewrite rewriter, d device) (c *composer, results [][]float64) {
 	const mostElements = 20000
 	c = &composer{Rand: rand.New(rand.NewPCG(seed, 0)), g: G.NewGraph(), dt: []tensor.Dtype{tensor.Float64, tensor.Float32}[seed%2], by: by}
@@ -195,7 +195,7 @@ func compose(t *testing.T, seed uint64, by float64, rewrite rewriter, d device) 
 	if report := get(rewrite(c.g, d.on(), ops.Seed(seed))); len(report.Left) > 0 {
 		t.Fatal(report)
 	}
-	run(t, c.g)
+	warmMachine(t, c.g)
 	for _, n := range append(G.Nodes{cost}, gradients...) {
 		results = append(results, floats(n.Value()))
 	}

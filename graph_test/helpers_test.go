@@ -141,6 +141,22 @@ func machine(t *testing.T, g *G.ExprGraph, opts ...G.VMOpt) (rerun func() error)
 	}
 }
 
+// warmMachine returns a machine that has run so often that its last run was a replay, on a short tape.
+func warmMachine(t *testing.T, g *G.ExprGraph) G.VM {
+	vm := G.NewTapeMachine(g)
+	t.Cleanup(func() { ok(t, vm.Close()) })
+	for range 3 {
+		runAgain(t, vm)
+	}
+	return vm
+}
+
+func runAgain(t failer, vm G.VM) {
+	t.Helper()
+	vm.Reset()
+	ok(t, vm.RunAll())
+}
+
 func needLisp(t *testing.T) {
 	if G.CUDA {
 		t.Skip("skipped: the LispMachine does not run our ops on the GPU")

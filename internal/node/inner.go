@@ -77,6 +77,7 @@ func (m *member) recompute() (_ G.Value, err error) {
 // handOver is result for the machine, which must get something. It waits for the device as late as it can, so that the
 // machine walks its tape meanwhile.
 func (m *member) handOver() (G.Value, error) {
+	m.handedIn = m.plan.run
 	if m.value != nil && m.canComeLater() {
 		return (*inner)(m), nil
 	}

@@ -124,7 +124,7 @@ func IsPlumbing(n *G.Node) bool {
 // driverOf returns what drives g, or the graph that g is a clone of.
 func driverOf(g *G.ExprGraph) *driver {
 	if n := upstream.Find(g, upstream.FirstID); n != nil {
-		return n.Op().(step).driver
+		return n.Op().(opening).driver
 	}
 	return nil
 }

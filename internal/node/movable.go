@@ -63,10 +63,13 @@ func operandOf(child *G.Node) *G.Node {
 
 func (c *carrier) Do(inputs ...G.Value) (G.Value, error) {
 	if m := c.op.member; m != nil && inputs[len(inputs)-1] == G.Value(&m.plan.mark) {
-		if m.computed() && len(upstream.Readers(c.node)) == 1 { // a later G.Grad adds a reader that needs the operand
+		// A later G.Grad adds a reader that needs the operand, but not to a tape that leaves the operand out.
+		if m.computed() && (len(upstream.Readers(c.node)) == 1 || inputs[0] == nil) {
+			m.handedIn = m.plan.run
 			v, err := m.result()
 			return &sliced{nothing, c.op.In[0].Shape, v}, err
 		}
+		m.plan.anyAlone = true
 		if err := placeTotals(m.weights, nil); err != nil {
 			return nil, err
 		}

@@ -70,6 +70,9 @@ type Plan struct {
 	in     []backend.Value // of the inputs, in this run
 	// lean gives up the values that are kept only for a glance, once they have not fitted on the device.
 	lean bool
+	// run counts the runs, and anyAlone means that in this one a member was computed outside the schedule.
+	run      int
+	anyAlone bool
 	// done is how many stages have run in this run.
 	done int
 	// awaited means that the last of them may still be running, and failure is how it ended.
@@ -99,12 +102,15 @@ type member struct {
 	// shown is the value of a member that witnesses, for clones to read while this graph runs.
 	witnesses bool
 	shown     atomic.Pointer[G.Value]
+	// handedIn is the last run in which the machine asked for the schedule's value.
+	handedIn int
 }
 
 // witnessed reports whether the witness's value among the operands is the one from the schedule.
+// It is nil on a tape that leaves the witness out.
 func (m *member) witnessed(inputs []G.Value) bool {
 	v, shown := inputs[m.witnessAt], m.witness.shown.Load()
-	return v == G.Value((*inner)(m.witness)) || shown != nil && *shown == v
+	return v == nil || v == G.Value((*inner)(m.witness)) || shown != nil && *shown == v
 }
 
 func (m *member) origin() prim.Origin {

@@ -39,6 +39,8 @@ type driver struct {
 	// logged counts the times that a logger has printed the gate.
 	logged    atomic.Uint64
 	debugging bool
+	// shortened means that some machine's tape is: see shorten.go.
+	shortened atomic.Bool
 }
 
 // plumbing is the base of the ops here.
@@ -184,22 +186,19 @@ func (d *driver) addSteps(gate *G.Node) {
 	add := func(name upstream.Stub, id int64, children G.Nodes, do func([]G.Value) error) {
 		upstream.InsertStub(d.graph, step{plumbing{name, d}, do}, id, slices.Concat(G.Nodes{gate}, children)...)
 	}
-	scheduled := func(do func([]G.Value) error) func([]G.Value) error {
-		return func(given []G.Value) error {
-			if d.debugging {
-				return nil
-			}
-			return do(given)
-		}
-	}
-	add("begin", upstream.FirstID, nil, scheduled(func([]G.Value) error { return d.begin() }))
+	upstream.InsertStub(d.graph, opening{plumbing{"begin", d}}, upstream.FirstID, gate)
 	var all G.Nodes
 	for stage, inputs := range d.given {
 		from := len(all)
 		for _, in := range inputs {
 			all = append(all, in.Node)
 		}
-		add(upstream.Stub(fmt.Sprint("stage ", stage)), upstream.FirstID+1+int64(stage), all[from:], scheduled(func(given []G.Value) error { return d.runStage(stage, given) }))
+		add(upstream.Stub(fmt.Sprint("stage ", stage)), upstream.FirstID+1+int64(stage), all[from:], func(given []G.Value) error {
+			if d.debugging {
+				return nil
+			}
+			return d.runStage(stage, given)
+		})
 	}
-	add("end", upstream.LateID/2, all, func([]G.Value) error { return d.end() })
+	add("end", upstream.LateID/2, all, func([]G.Value) error { return d.endRun() })
 }

@@ -15,7 +15,8 @@ import (
 
 // begin starts a run: it reads the variables and the constants, and has a schedule ready for them.
 func (p *Plan) begin() error {
-	p.done, p.awaited, p.failure = 0, false, nil
+	p.run++
+	p.done, p.awaited, p.anyAlone, p.failure = 0, false, false, nil
 	if err := verify(p.assumed); err != nil {
 		return err
 	}
@@ -209,6 +210,7 @@ func placeTotals(weights G.Nodes, gradient *backend.Resident) (err error) {
 
 // ranAlone takes note of a value that was computed on the CPU, outside the schedule.
 func (m *member) ranAlone(v G.Value) (err error) {
+	m.plan.anyAlone = true
 	if m.op.Into != nil { // a built-in op may yet overwrite v
 		if m.pending, err = G.CloneValue(v); err != nil {
 			return err

@@ -15,12 +15,18 @@ type fields struct {
 func fieldsOf(v any, err *error) fields {
 	of := reflect.Indirect(reflect.ValueOf(v))
 	if !of.CanAddr() {
-		original := of
-		of = reflect.New(of.Type()).Elem()
-		of.Set(original)
+		of = pointerToCopy(of).Elem()
 	}
 	return fields{of, err}
 }
+
+func pointerToCopy(v reflect.Value) reflect.Value {
+	p := reflect.New(v.Type())
+	p.Elem().Set(v)
+	return p
+}
+
+func (f fields) sub(name string) fields { return fields{reflect.Indirect(f.get(name)), f.err} }
 
 func (f fields) differs(name string) {
 	if *f.err == nil {

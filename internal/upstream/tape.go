@@ -3,7 +3,6 @@
 package upstream
 
 import (
-	"log"
 	"reflect"
 	"slices"
 	"unsafe"
@@ -12,8 +11,6 @@ import (
 
 	"github.com/gorgems/gorgems/internal/errs"
 )
-
-func (f fields) sub(name string) fields { return fields{reflect.Indirect(f.get(name)), f.err} }
 
 // Register names a host value of a tape machine.
 type Register int
@@ -34,12 +31,6 @@ type Tape struct {
 	owners           map[int64]*G.Node
 	registers        int
 }
-
-// The bits of the machine's runFlags.
-const (
-	watchFlags = 1<<2 | 1<<3 | 1<<6 // WithNaNWatch, WithInfWatch and TraceExec
-	dualFlag   = 1 << 7             // BindDualValues
-)
 
 // NewTape starts an empty tape for the machine that is calling a CUDADo.
 func NewTape(extern G.External) (*Tape, error) {
@@ -65,9 +56,7 @@ func (t *Tape) Nodes() G.Nodes {
 }
 
 // Watching reports whether the machine looks at every node's value.
-func (t *Tape) Watching() bool {
-	return *field[uint16](t.machine, "runFlags")&watchFlags != 0 || *field[*log.Logger](t.machine, "logger") != nil
-}
+func (t *Tape) Watching() bool { return watching(t.machine) }
 
 // Duals returns the nodes whose gradients the machine accumulates. If that is all nodes it becomes all variables,
 // because each one costs a transfer.
@@ -129,8 +118,7 @@ func (t *Tape) reuse(n *G.Node, kind, name string, r Register) {
 	for i := range fragment.Len() {
 		old := fragment.Index(i).Elem()
 		if original := reflect.Indirect(old); original.Type().Name() == kind {
-			instr := reflect.New(original.Type())
-			instr.Elem().Set(original)
+			instr := pointerToCopy(original)
 			put(fields{instr.Elem(), &t.err}, name, register{int(r), G.CPU})
 			if old.Kind() != reflect.Pointer {
 				instr = instr.Elem()
@@ -155,8 +143,7 @@ func (t *Tape) Read(n *G.Node, from Register) { t.reuse(n, "readInstr", "readFro
 // Install makes the machine go on from the second instruction of the new tape, when the current one returns.
 // It returns the machine's host registers. RunAll calls finish on its own goroutine when the tape has ended.
 func (t *Tape) Install(finish func() error) ([]G.Value, error) {
-	program := reflect.New(t.program.of.Type())
-	program.Elem().Set(t.program.of)
+	program := pointerToCopy(t.program.of)
 	f := fields{program.Elem(), &t.err}
 	owners, registers := field[map[int64]*G.Node](f, "r"), field[[]G.Value](t.machine, "cpumem")
 	closures := field[[]func() error](t.machine, "closureQueue")
