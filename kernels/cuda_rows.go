@@ -47,7 +47,7 @@ func RowWise(r *prim.Rows) *Launch {
 func (k *rowsKernel) finish() string {
 	return fmt.Sprintf("\nconstexpr int VIEWS = %d, LEADS = %d, THREADS = %d, TEAM = %d, EACH = %d, PACK = %d;\n\n@%s\n"+
 		"extern \"C\" __global__ __launch_bounds__(THREADS) void run(const Args args) {\n"+
-		"  await_predecessor();\n  const Member me(args);\n  Plain m;\n  u32 fault = 0;\n%s%s}\n",
+		"  await_predecessor();\n  const Member me(args);\n  RowMath m;\n  u32 fault = 0;\n%s%s}\n",
 		k.views, prim.MostLeads, k.Threads, k.team, k.each, k.pack, &k.functions, &k.loads, &k.body)
 }
 

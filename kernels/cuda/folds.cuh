@@ -18,3 +18,10 @@ template <class T> struct max_fold {
   static DEVICE Total start(T any) { return any; }
   static DEVICE Total join(T a, T b) { return a < b || b != b ? b : a == 0 && b == 0 ? T(a + b) : a; }
 };
+
+#if __CUDA_ARCH__ >= 800
+template <> DEVICE float max_fold<float>::join(float a, float b) {
+  asm("max.NaN.f32 %0, %0, %1;" : "+f"(a) : "f"(b));
+  return a;
+}
+#endif

@@ -8,7 +8,8 @@ struct Args {
   unsigned long long sums, length, inner, parts, chunk, team;
 };
 
-extern "C" __global__ __launch_bounds__(THREADS) void run(const Args args) {
+// Without the 1 the compiler saves registers by waiting for each load.
+extern "C" __global__ __launch_bounds__(THREADS, 1) void run(const Args args) {
   await_predecessor();
   __shared__ Fold::Total partial[THREADS];
   const unsigned team = args.team, teams = THREADS / team;
@@ -21,16 +22,17 @@ extern "C" __global__ __launch_bounds__(THREADS) void run(const Args args) {
   if (sum < args.sums) {
     const auto part = sum / args.inner % args.parts, outer = sum / args.inner / args.parts;
     const T *p = args.operand + outer * args.length * args.inner + sum % args.inner;
-    const auto end = min(args.length, (part + 1) * args.chunk);
-    total = Fold::start(*p);
+    const auto end = min(args.length, (part + 1) * args.chunk), step = team * args.inner;
+    const T neutral = Fold::start(*p);
+    total = neutral;
     for (auto first = part * args.chunk + member; first < end; first += IN_FLIGHT * team) {
+      const T *at = p + first * args.inner;
+      const u32 left = min(end - first, 1ull * IN_FLIGHT * team);
       T values[IN_FLIGHT];
 #pragma unroll
-      for (int j = 0; j < IN_FLIGHT; j++) values[j] = p[min(first + j * team, end - 1) * args.inner];
+      for (int j = 0; j < IN_FLIGHT; j++) values[j] = j * team < left ? at[j * step] : neutral;
 #pragma unroll
-      for (int j = 0; j < IN_FLIGHT; j++) {
-        if (first + j * team < end) total = Fold::join(total, values[j]);
-      }
+      for (int j = 0; j < IN_FLIGHT; j++) total = Fold::join(total, values[j]);
     }
   }
   partial[threadIdx.x] = total;

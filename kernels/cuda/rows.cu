@@ -22,6 +22,20 @@ template <class T, int N> struct Values {
 
 template <class T, int W> struct alignas(sizeof(T) * W) Pack { T at[W]; };
 
+FALLBACK float exact_quotient(float a, float b) { return a / b; }
+
+// RowMath divides as Straight does wherever it can. A row then shares its divisor's reciprocal, and the zeros of a mask
+// stay off the compiler's slow path.
+struct RowMath : Plain {
+  using Plain::divide;
+
+  DEVICE float divide(float a, float b) {
+    Straight m;
+    const float q = m.divide(a, b);
+    return m.valid ? q : exact_quotient(a, b);
+  }
+};
+
 struct Member {
   const Args &args;
   u32 row, lane;
