@@ -4,6 +4,7 @@ package graph
 
 import (
 	"fmt"
+	"os"
 	"strings"
 	"testing"
 
@@ -115,9 +116,34 @@ func TestAnUnfusedGraphFailsAndCloses(t *testing.T) {
 		must(G.Add(variable(g, f64(1, 2)), variable(g, f64(3, 4))))
 		vm := G.NewTapeMachine(g)
 		if err := vm.RunAll(); err == nil || !strings.Contains(err.Error(), "does not have the function") {
-			t.Errorf("got %v, want the error that gocuda explains", err)
+			t.Errorf("got %v, want Gorgonia's own error", err)
 		}
 		ok(t, vm.Close())
+	}
+}
+
+// TestOnlyAnUnfusedGraphGetsAdvice runs each graph in a process of its own, since a process is advised once.
+func TestOnlyAnUnfusedGraphGetsAdvice(t *testing.T) {
+	const variableName = "GORGEMS_TEST_GRAPH"
+	kind := os.Getenv(variableName)
+	if kind == "" {
+		for kind, want := range map[string]int{"sum": 1, "product": 1, "fused": 0} {
+			if out := rerunWith(t, variableName+"="+kind); strings.Count(out, "call ops.Fuse(g)") != want {
+				t.Errorf("the %s graph printed %q", kind, out)
+			}
+		}
+		return
+	}
+	g, build := G.NewGraph(), G.Mul
+	if kind == "sum" {
+		build = G.Add
+	}
+	must(build(variable(g, uniform(1, 0, 1, 2, 2)), variable(g, uniform(2, 0, 1, 2, 2))))
+	if kind == "fused" {
+		get(ops.Fuse(g))
+	}
+	if err := tryRun(g); (err != nil) != (kind == "sum") {
+		t.Errorf("got %v", err)
 	}
 }
 

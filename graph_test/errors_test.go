@@ -203,15 +203,17 @@ func TestAMistypedInstructionSetIsAnError(t *testing.T) {
 	}
 }
 
-// rerunWith runs the test again in a process of its own, with one more environment variable.
-func rerunWith(t *testing.T, setting string) {
+// rerunWith runs the test again in a process of its own, with one more environment variable, and returns its output.
+func rerunWith(t *testing.T, setting string) string {
 	child := exec.Command(os.Args[0], "-test.run", "^"+t.Name()+"$")
 	child.Env = append(os.Environ(), setting)
-	if out, err := child.CombinedOutput(); errors.Is(err, syscall.ENOEXEC) {
+	out, err := child.CombinedOutput()
+	if errors.Is(err, syscall.ENOEXEC) {
 		t.Skip("skipped: an emulated test cannot start itself")
 	} else if err != nil {
 		t.Errorf("%v: %s", err, out)
 	}
+	return string(out)
 }
 
 func TestThreadedOpsEndUnderSynctest(t *testing.T) {

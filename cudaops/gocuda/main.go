@@ -56,12 +56,8 @@ func command(args []string, h host, stdout, stderr io.Writer) error {
 	switch _, noDriver := h.driver(); {
 	case args[0] == "run" && noDriver != nil:
 		return noDriver
-	case args[0] == "run": // the program's standard output stays a terminal
-		stderr = &adviser{to: stderr}
-	case args[0] == "test" && !slices.ContainsFunc(args, compilesOnly):
-		if stdout = (&adviser{to: stdout}); noDriver != nil {
-			fmt.Fprintf(stderr, "gocuda: only tests that do not import Gorgonia can run: %v\n", noDriver)
-		}
+	case args[0] == "test" && noDriver != nil && !slices.ContainsFunc(args, compilesOnly):
+		fmt.Fprintf(stderr, "gocuda: only tests that do not import Gorgonia can run: %v\n", noDriver)
 	}
 	cmd := exec.Command("go", withCUDATag(args, h.getenv("GOFLAGS"))...)
 	cmd.Env, cmd.Stdin, cmd.Stdout, cmd.Stderr = append(os.Environ(), env...), os.Stdin, stdout, stderr

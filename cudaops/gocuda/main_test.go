@@ -121,16 +121,3 @@ func TestTheTagJoinsTheUsers(t *testing.T) {
 		}
 	}
 }
-
-func TestAnUnfusedGraphGetsAdviceOnce(t *testing.T) {
-	for i, failure := range []string{"The tensor engine does not have the function \"add_vv_f32\"\n", "panic: unexpected fault address 0x7f0000\n"} {
-		var out strings.Builder
-		w := &adviser{to: &out}
-		for _, part := range []string{failure[:25], failure[25:], failure} {
-			fmt.Fprint(w, part)
-		}
-		if want := failure + "\ngocuda: " + hints[i].advice + "\n" + failure; out.String() != want || !strings.Contains(want, "ops.Fuse") {
-			t.Errorf("got %q", out.String())
-		}
-	}
-}

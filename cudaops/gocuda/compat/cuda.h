@@ -1,6 +1,7 @@
 // gocuda puts this header before the toolkit's, so that gorgonia.org/cu v0.9.6 builds and works unmodified.
 #pragma once
 #include_next <cuda.h>
+#include <stdio.h>
 
 // Gorgonia makes a context for each machine. Here they all get the device's primary context, which cuBLAS, cuDNN and
 // the gorgems kernels use too. So device memory is valid in every machine, and a machine starts quickly.
@@ -34,14 +35,27 @@ GORGEMS_IN_CTX(module_unload, (CUmodule module), cuModuleUnload(module))
 // Gorgonia's arena is managed memory, which is slow and can hang a device that runs short of it.
 GORGEMS_IN_CTX(mem_alloc, (CUdeviceptr *p, size_t size, unsigned flags), ((void)flags, cuMemAlloc(p, size)))
 
+// A graph with no node of gorgems runs no Go code of ours, so the advice has to come from here. Only Gorgonia's own tape
+// sends operands up through the queue in batch.c, and it does so before the first of its ops can fail.
+static inline CUresult gorgems_upload(CUdeviceptr to, const void *from, size_t size) {
+  static char advised;
+  if (__builtin_strstr(__BASE_FILE__, "batch.c") && !__atomic_test_and_set(&advised, __ATOMIC_RELAXED)) {
+    fputs("gorgems: call ops.Fuse(g) before G.NewTapeMachine. Without it most of Gorgonia's ops have no CUDA kernel, "
+          "and reading a node's Value crashes.\n", stderr);
+  }
+  return cuMemcpyHtoD(to, from, size);
+}
+
 #undef cuCtxCreate
 #undef cuCtxDestroy
 #undef cuMemGetInfo
 #undef cuMemFree
+#undef cuMemcpyHtoD
 #define cuCtxCreate gorgems_ctx_create
 #define cuCtxDestroy gorgems_ctx_destroy
 #define cuMemGetInfo gorgems_mem_info
 #define cuMemFree gorgems_mem_free
+#define cuMemcpyHtoD gorgems_upload
 #define cuModuleLoadData gorgems_module_load
 #define cuModuleGetFunction gorgems_module_function
 #define cuModuleUnload gorgems_module_unload
