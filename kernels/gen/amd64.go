@@ -166,14 +166,14 @@ func (x *x86) group(streaming bool) {
 	x.ADDQ(operand.Imm(uint64(v.Size())), x.dst)
 }
 
-// pairs reports whether the kernel is one long chain that gains from pair. That is measured for AVX2 alone.
+// pairs reports whether the kernel is one long chain that gains from pair.
 func (x *x86) pairs() bool {
-	return len(x.k.steps) >= longKernel && x.k.arity == 1 && x.k.out == native && !x.k.stops() && !x.avx512()
+	return len(x.k.steps) >= longKernel && x.k.arity == 1 && x.k.out == native && !x.k.stops()
 }
 
 // pair computes and stores two groups, step by step in turn.
 func (x *x86) pair() {
-	r := newRegisters(x.k.twice(), span(0, x86Scratch), nil)
+	r := newRegisters(x.k.twice(), span(0, x86Scratch), x.masks())
 	r.walk(x.step)
 	for i, result := range r.of[len(r.of)-2:] {
 		x.VMOVUPS(x.vec(result), operand.Mem{Base: x.dst, Disp: i * x.width})
@@ -258,12 +258,14 @@ func (x *x86) operand(i int) {
 	x.Label(name + "Ready")
 }
 
-func (x *x86) body() int {
-	var masks []int
+func (x *x86) body() int { return newRegisters(x.k, span(0, x86Scratch), x.masks()).walk(x.step) }
+
+// masks returns the mask registers that a kernel may use. In AVX2 a mask is a vector.
+func (x *x86) masks() []int {
 	if x.avx512() {
-		masks = span(1, 8)
+		return span(1, 8)
 	}
-	return newRegisters(x.k, span(0, x86Scratch), masks).walk(x.step)
+	return nil
 }
 
 // maskBits moves a mask to a general register, a bit for each lane.

@@ -22792,8 +22792,112 @@ TEXT ·avx512Exp32(SB), NOSPLIT, $0-64
 	MOVB  stream+48(FP), SI
 	TESTB SI, SI
 	JNZ   streaming
-	CMPQ  BX, $0x00000010
-	JL    done
+	CMPQ  BX, $0x00000020
+	JL    cached
+
+pairedLoop:
+	VMOVUPS      (CX), Z0
+	ADDQ         DX, CX
+	VMOVUPS      (CX), Z1
+	ADDQ         DX, CX
+	VBROADCASTSS constants<>+224(SB), Z2
+	VCMPPS       $0x11, Z2, Z0, K1
+	VCMPPS       $0x11, Z2, Z1, K2
+	VBROADCASTSS constants<>+0(SB), Z3
+	VBLENDMPS    Z3, Z0, K1, Z4
+	VBLENDMPS    Z3, Z1, K2, Z5
+	VBROADCASTSS constants<>+232(SB), Z6
+	VCMPPS       $0x11, Z4, Z6, K3
+	VCMPPS       $0x11, Z5, Z6, K4
+	VBLENDMPS    Z6, Z4, K3, Z7
+	VBLENDMPS    Z6, Z5, K4, Z8
+	VBROADCASTSS constants<>+240(SB), Z9
+	VMULPS       Z9, Z7, Z10
+	VMULPS       Z9, Z8, Z11
+	VBROADCASTSS constants<>+248(SB), Z12
+	VADDPS       Z12, Z10, Z13
+	VADDPS       Z12, Z11, Z2
+	VRNDSCALEPS  $0x09, Z13, Z0
+	VRNDSCALEPS  $0x09, Z2, Z3
+	VBROADCASTSS constants<>+256(SB), Z1
+	VMULPS       Z1, Z0, Z4
+	VMULPS       Z1, Z3, Z6
+	VSUBPS       Z4, Z7, Z5
+	VSUBPS       Z6, Z8, Z9
+	VBROADCASTSS constants<>+264(SB), Z10
+	VMULPS       Z10, Z0, Z11
+	VMULPS       Z10, Z3, Z12
+	VSUBPS       Z11, Z5, Z13
+	VSUBPS       Z12, Z9, Z2
+	VBROADCASTSS constants<>+272(SB), Z1
+	VMULPS       Z13, Z1, Z7
+	VMULPS       Z2, Z1, Z4
+	VBROADCASTSS constants<>+280(SB), Z8
+	VADDPS       Z8, Z7, Z6
+	VADDPS       Z8, Z4, Z10
+	VMULPS       Z13, Z6, Z5
+	VMULPS       Z2, Z10, Z11
+	VBROADCASTSS constants<>+288(SB), Z9
+	VADDPS       Z9, Z5, Z12
+	VADDPS       Z9, Z11, Z1
+	VMULPS       Z13, Z12, Z7
+	VMULPS       Z2, Z1, Z4
+	VBROADCASTSS constants<>+296(SB), Z8
+	VADDPS       Z8, Z7, Z6
+	VADDPS       Z8, Z4, Z10
+	VMULPS       Z13, Z6, Z5
+	VMULPS       Z2, Z10, Z11
+	VBROADCASTSS constants<>+304(SB), Z9
+	VADDPS       Z9, Z5, Z12
+	VADDPS       Z9, Z11, Z1
+	VMULPS       Z13, Z12, Z7
+	VMULPS       Z2, Z1, Z4
+	VBROADCASTSS constants<>+248(SB), Z8
+	VADDPS       Z8, Z7, Z6
+	VADDPS       Z8, Z4, Z10
+	VMULPS       Z13, Z13, Z5
+	VMULPS       Z2, Z2, Z11
+	VMULPS       Z6, Z5, Z9
+	VMULPS       Z10, Z11, Z12
+	VADDPS       Z9, Z13, Z1
+	VADDPS       Z12, Z2, Z7
+	VBROADCASTSS constants<>+248(SB), Z4
+	VMULPS       Z4, Z0, Z8
+	VMULPS       Z4, Z3, Z5
+	VRNDSCALEPS  $0x09, Z8, Z6
+	VRNDSCALEPS  $0x09, Z5, Z11
+	VBROADCASTSS constants<>+0(SB), Z10
+	VBROADCASTSS constants<>+72(SB), Z13
+	VADDPS       Z13, Z1, Z9
+	VADDPS       Z13, Z7, Z2
+	VBLENDMPS    Z10, Z9, K1, Z12
+	VBLENDMPS    Z10, Z2, K2, Z4
+	VBROADCASTSS constants<>+312(SB), Z8
+	VADDPS       Z8, Z6, Z5
+	VADDPS       Z8, Z11, Z1
+	VPSLLD       $0x17, Z5, Z7
+	VPSLLD       $0x17, Z1, Z13
+	VMULPS       Z7, Z12, Z9
+	VMULPS       Z13, Z4, Z10
+	VSUBPS       Z6, Z0, Z2
+	VSUBPS       Z11, Z3, Z8
+	VBROADCASTSS constants<>+312(SB), Z5
+	VADDPS       Z5, Z2, Z1
+	VADDPS       Z5, Z8, Z12
+	VPSLLD       $0x17, Z1, Z7
+	VPSLLD       $0x17, Z12, Z4
+	VMULPS       Z7, Z9, Z13
+	VMULPS       Z4, Z10, Z0
+	VMOVUPS      Z13, (AX)
+	VMOVUPS      Z0, 64(AX)
+	ADDQ         $0x80, AX
+	SUBQ         $0x00000020, BX
+	CMPQ         BX, $0x00000020
+	JGE          pairedLoop
+
+cached:
+	CMPQ BX, $0x00000010
+	JL   done
 
 cachedLoop:
 	VMOVUPS      (CX), Z0
@@ -22946,8 +23050,142 @@ TEXT ·avx512Exp64(SB), NOSPLIT, $0-64
 	MOVB  stream+48(FP), SI
 	TESTB SI, SI
 	JNZ   streaming
-	CMPQ  BX, $0x00000008
-	JL    done
+	CMPQ  BX, $0x00000010
+	JL    cached
+
+pairedLoop:
+	VMOVUPS      (CX), Z0
+	ADDQ         DX, CX
+	VMOVUPS      (CX), Z1
+	ADDQ         DX, CX
+	VBROADCASTSD constants<>+320(SB), Z2
+	VCMPPD       $0x11, Z2, Z0, K1
+	VCMPPD       $0x11, Z2, Z1, K2
+	VBROADCASTSD constants<>+0(SB), Z3
+	VBLENDMPD    Z3, Z0, K1, Z4
+	VBLENDMPD    Z3, Z1, K2, Z5
+	VBROADCASTSD constants<>+328(SB), Z6
+	VCMPPD       $0x11, Z4, Z6, K3
+	VCMPPD       $0x11, Z5, Z6, K4
+	VBLENDMPD    Z6, Z4, K3, Z7
+	VBLENDMPD    Z6, Z5, K4, Z8
+	VBROADCASTSD constants<>+336(SB), Z9
+	VMULPD       Z9, Z7, Z10
+	VMULPD       Z9, Z8, Z11
+	VBROADCASTSD constants<>+344(SB), Z12
+	VADDPD       Z12, Z10, Z13
+	VADDPD       Z12, Z11, Z2
+	VRNDSCALEPD  $0x09, Z13, Z0
+	VRNDSCALEPD  $0x09, Z2, Z3
+	VBROADCASTSD constants<>+352(SB), Z1
+	VMULPD       Z1, Z0, Z4
+	VMULPD       Z1, Z3, Z6
+	VSUBPD       Z4, Z7, Z5
+	VSUBPD       Z6, Z8, Z9
+	VBROADCASTSD constants<>+360(SB), Z10
+	VMULPD       Z10, Z0, Z11
+	VMULPD       Z10, Z3, Z12
+	VSUBPD       Z11, Z5, Z13
+	VSUBPD       Z12, Z9, Z2
+	VBROADCASTSD constants<>+368(SB), Z1
+	VMULPD       Z13, Z1, Z7
+	VMULPD       Z2, Z1, Z4
+	VBROADCASTSD constants<>+376(SB), Z8
+	VADDPD       Z8, Z7, Z6
+	VADDPD       Z8, Z4, Z10
+	VMULPD       Z13, Z6, Z5
+	VMULPD       Z2, Z10, Z11
+	VBROADCASTSD constants<>+384(SB), Z9
+	VADDPD       Z9, Z5, Z12
+	VADDPD       Z9, Z11, Z1
+	VMULPD       Z13, Z12, Z7
+	VMULPD       Z2, Z1, Z4
+	VBROADCASTSD constants<>+392(SB), Z8
+	VADDPD       Z8, Z7, Z6
+	VADDPD       Z8, Z4, Z10
+	VMULPD       Z13, Z6, Z5
+	VMULPD       Z2, Z10, Z11
+	VBROADCASTSD constants<>+400(SB), Z9
+	VADDPD       Z9, Z5, Z12
+	VADDPD       Z9, Z11, Z1
+	VMULPD       Z13, Z12, Z7
+	VMULPD       Z2, Z1, Z4
+	VBROADCASTSD constants<>+408(SB), Z8
+	VADDPD       Z8, Z7, Z6
+	VADDPD       Z8, Z4, Z10
+	VMULPD       Z13, Z6, Z5
+	VMULPD       Z2, Z10, Z11
+	VBROADCASTSD constants<>+416(SB), Z9
+	VADDPD       Z9, Z5, Z12
+	VADDPD       Z9, Z11, Z1
+	VMULPD       Z13, Z12, Z7
+	VMULPD       Z2, Z1, Z4
+	VBROADCASTSD constants<>+424(SB), Z8
+	VADDPD       Z8, Z7, Z6
+	VADDPD       Z8, Z4, Z10
+	VMULPD       Z13, Z6, Z5
+	VMULPD       Z2, Z10, Z11
+	VBROADCASTSD constants<>+432(SB), Z9
+	VADDPD       Z9, Z5, Z12
+	VADDPD       Z9, Z11, Z1
+	VMULPD       Z13, Z12, Z7
+	VMULPD       Z2, Z1, Z4
+	VBROADCASTSD constants<>+440(SB), Z8
+	VADDPD       Z8, Z7, Z6
+	VADDPD       Z8, Z4, Z10
+	VMULPD       Z13, Z6, Z5
+	VMULPD       Z2, Z10, Z11
+	VBROADCASTSD constants<>+448(SB), Z9
+	VADDPD       Z9, Z5, Z12
+	VADDPD       Z9, Z11, Z1
+	VMULPD       Z13, Z12, Z7
+	VMULPD       Z2, Z1, Z4
+	VBROADCASTSD constants<>+344(SB), Z8
+	VADDPD       Z8, Z7, Z6
+	VADDPD       Z8, Z4, Z10
+	VMULPD       Z13, Z13, Z5
+	VMULPD       Z2, Z2, Z11
+	VMULPD       Z6, Z5, Z9
+	VMULPD       Z10, Z11, Z12
+	VADDPD       Z9, Z13, Z1
+	VADDPD       Z12, Z2, Z7
+	VBROADCASTSD constants<>+344(SB), Z4
+	VMULPD       Z4, Z0, Z8
+	VMULPD       Z4, Z3, Z5
+	VRNDSCALEPD  $0x09, Z8, Z6
+	VRNDSCALEPD  $0x09, Z5, Z11
+	VBROADCASTSD constants<>+0(SB), Z10
+	VBROADCASTSD constants<>+104(SB), Z13
+	VADDPD       Z13, Z1, Z9
+	VADDPD       Z13, Z7, Z2
+	VBLENDMPD    Z10, Z9, K1, Z12
+	VBLENDMPD    Z10, Z2, K2, Z4
+	VBROADCASTSD constants<>+456(SB), Z8
+	VADDPD       Z8, Z6, Z5
+	VADDPD       Z8, Z11, Z1
+	VPSLLQ       $0x34, Z5, Z7
+	VPSLLQ       $0x34, Z1, Z13
+	VMULPD       Z7, Z12, Z9
+	VMULPD       Z13, Z4, Z10
+	VSUBPD       Z6, Z0, Z2
+	VSUBPD       Z11, Z3, Z8
+	VBROADCASTSD constants<>+456(SB), Z5
+	VADDPD       Z5, Z2, Z1
+	VADDPD       Z5, Z8, Z12
+	VPSLLQ       $0x34, Z1, Z7
+	VPSLLQ       $0x34, Z12, Z4
+	VMULPD       Z7, Z9, Z13
+	VMULPD       Z4, Z10, Z0
+	VMOVUPS      Z13, (AX)
+	VMOVUPS      Z0, 64(AX)
+	ADDQ         $0x80, AX
+	SUBQ         $0x00000010, BX
+	CMPQ         BX, $0x00000010
+	JGE          pairedLoop
+
+cached:
+	CMPQ BX, $0x00000008
+	JL   done
 
 cachedLoop:
 	VMOVUPS      (CX), Z0
@@ -23136,8 +23374,120 @@ TEXT ·avx512Log32(SB), NOSPLIT, $0-64
 	MOVB  stream+48(FP), SI
 	TESTB SI, SI
 	JNZ   streaming
-	CMPQ  BX, $0x00000010
-	JL    done
+	CMPQ  BX, $0x00000020
+	JL    cached
+
+pairedLoop:
+	VMOVUPS      (CX), Z0
+	ADDQ         DX, CX
+	VMOVUPS      (CX), Z1
+	ADDQ         DX, CX
+	VBROADCASTSS constants<>+464(SB), Z2
+	VCMPPS       $0x11, Z2, Z0, K1
+	VCMPPS       $0x11, Z2, Z1, K2
+	VBROADCASTSS constants<>+112(SB), Z3
+	VMULPS       Z3, Z0, Z4
+	VMULPS       Z3, Z1, Z5
+	VBLENDMPS    Z4, Z0, K1, Z6
+	VBLENDMPS    Z5, Z1, K2, Z7
+	VBROADCASTSS constants<>+472(SB), Z8
+	VPADDD       Z8, Z6, Z9
+	VPADDD       Z8, Z7, Z10
+	VPSRLD       $0x17, Z9, Z11
+	VPSRLD       $0x17, Z10, Z12
+	VBROADCASTSS constants<>+112(SB), Z13
+	VORPS        Z13, Z11, Z2
+	VORPS        Z13, Z12, Z3
+	VBROADCASTSS constants<>+480(SB), Z4
+	VBROADCASTSS constants<>+312(SB), Z5
+	VBLENDMPS    Z4, Z5, K1, Z6
+	VBLENDMPS    Z4, Z5, K2, Z7
+	VSUBPS       Z6, Z2, Z8
+	VSUBPS       Z7, Z3, Z11
+	VBROADCASTSS constants<>+488(SB), Z12
+	VANDPS       Z12, Z9, Z13
+	VANDPS       Z12, Z10, Z4
+	VBROADCASTSS constants<>+496(SB), Z5
+	VPADDD       Z5, Z13, Z2
+	VPADDD       Z5, Z4, Z6
+	VBROADCASTSS constants<>+72(SB), Z3
+	VSUBPS       Z3, Z2, Z7
+	VSUBPS       Z3, Z6, Z9
+	VBROADCASTSS constants<>+208(SB), Z10
+	VADDPS       Z10, Z7, Z12
+	VADDPS       Z10, Z9, Z13
+	VDIVPS       Z12, Z7, Z4
+	VDIVPS       Z13, Z9, Z5
+	VMULPS       Z4, Z4, Z2
+	VMULPS       Z5, Z5, Z6
+	VBROADCASTSS constants<>+504(SB), Z3
+	VMULPS       Z2, Z3, Z10
+	VMULPS       Z6, Z3, Z12
+	VBROADCASTSS constants<>+512(SB), Z13
+	VADDPS       Z13, Z10, Z3
+	VADDPS       Z13, Z12, Z10
+	VMULPS       Z2, Z3, Z12
+	VMULPS       Z6, Z10, Z13
+	VBROADCASTSS constants<>+520(SB), Z3
+	VADDPS       Z3, Z12, Z10
+	VADDPS       Z3, Z13, Z12
+	VMULPS       Z2, Z10, Z13
+	VMULPS       Z6, Z12, Z3
+	VBROADCASTSS constants<>+528(SB), Z10
+	VADDPS       Z10, Z13, Z12
+	VADDPS       Z10, Z3, Z13
+	VMULPS       Z12, Z2, Z3
+	VMULPS       Z13, Z6, Z10
+	VMULPS       Z7, Z7, Z2
+	VMULPS       Z9, Z9, Z12
+	VBROADCASTSS constants<>+248(SB), Z6
+	VMULPS       Z6, Z2, Z13
+	VMULPS       Z6, Z12, Z2
+	VADDPS       Z3, Z13, Z12
+	VADDPS       Z10, Z2, Z6
+	VMULPS       Z12, Z4, Z3
+	VMULPS       Z6, Z5, Z10
+	VBROADCASTSS constants<>+264(SB), Z4
+	VMULPS       Z4, Z8, Z12
+	VMULPS       Z4, Z11, Z5
+	VADDPS       Z12, Z3, Z6
+	VADDPS       Z5, Z10, Z4
+	VBROADCASTSS constants<>+256(SB), Z3
+	VMULPS       Z3, Z8, Z12
+	VMULPS       Z3, Z11, Z10
+	VSUBPS       Z6, Z13, Z5
+	VSUBPS       Z4, Z2, Z8
+	VSUBPS       Z5, Z7, Z11
+	VSUBPS       Z8, Z9, Z3
+	VADDPS       Z11, Z12, Z13
+	VADDPS       Z3, Z10, Z6
+	VBROADCASTSS constants<>+160(SB), Z2
+	VCMPPS       $0x11, Z2, Z0, K3
+	VCMPPS       $0x11, Z2, Z1, K4
+	VBLENDMPS    Z13, Z0, K3, Z4
+	VBLENDMPS    Z6, Z1, K4, Z7
+	VBROADCASTSS constants<>+0(SB), Z5
+	VCMPPS       $0x11, Z5, Z0, K5
+	VCMPPS       $0x11, Z5, Z1, K6
+	VBROADCASTSS constants<>+536(SB), Z9
+	VBLENDMPS    Z9, Z4, K5, Z8
+	VBLENDMPS    Z9, Z7, K6, Z12
+	VBROADCASTSS constants<>+0(SB), Z11
+	VCMPPS       $0x00, Z11, Z0, K7
+	VCMPPS       $0x00, Z11, Z1, K1
+	VBROADCASTSS constants<>+544(SB), Z10
+	VBLENDMPS    Z10, Z8, K7, Z3
+	VBLENDMPS    Z10, Z12, K1, Z2
+	VMOVUPS      Z3, (AX)
+	VMOVUPS      Z2, 64(AX)
+	ADDQ         $0x80, AX
+	SUBQ         $0x00000020, BX
+	CMPQ         BX, $0x00000020
+	JGE          pairedLoop
+
+cached:
+	CMPQ BX, $0x00000010
+	JL   done
 
 cachedLoop:
 	VMOVUPS      (CX), Z0
@@ -23302,8 +23652,150 @@ TEXT ·avx512Log64(SB), NOSPLIT, $0-64
 	MOVB  stream+48(FP), SI
 	TESTB SI, SI
 	JNZ   streaming
-	CMPQ  BX, $0x00000008
-	JL    done
+	CMPQ  BX, $0x00000010
+	JL    cached
+
+pairedLoop:
+	VMOVUPS      (CX), Z0
+	ADDQ         DX, CX
+	VMOVUPS      (CX), Z1
+	ADDQ         DX, CX
+	VBROADCASTSD constants<>+552(SB), Z2
+	VCMPPD       $0x11, Z2, Z0, K1
+	VCMPPD       $0x11, Z2, Z1, K2
+	VBROADCASTSD constants<>+120(SB), Z3
+	VMULPD       Z3, Z0, Z4
+	VMULPD       Z3, Z1, Z5
+	VBLENDMPD    Z4, Z0, K1, Z6
+	VBLENDMPD    Z5, Z1, K2, Z7
+	VBROADCASTSD constants<>+560(SB), Z8
+	VPADDQ       Z8, Z6, Z9
+	VPADDQ       Z8, Z7, Z10
+	VPSRLQ       $0x34, Z9, Z11
+	VPSRLQ       $0x34, Z10, Z12
+	VBROADCASTSD constants<>+120(SB), Z13
+	VORPS        Z13, Z11, Z2
+	VORPS        Z13, Z12, Z3
+	VBROADCASTSD constants<>+568(SB), Z4
+	VBROADCASTSD constants<>+456(SB), Z5
+	VBLENDMPD    Z4, Z5, K1, Z6
+	VBLENDMPD    Z4, Z5, K2, Z7
+	VSUBPD       Z6, Z2, Z8
+	VSUBPD       Z7, Z3, Z11
+	VBROADCASTSD constants<>+576(SB), Z12
+	VANDPS       Z12, Z9, Z13
+	VANDPS       Z12, Z10, Z4
+	VBROADCASTSD constants<>+584(SB), Z5
+	VPADDQ       Z5, Z13, Z2
+	VPADDQ       Z5, Z4, Z6
+	VBROADCASTSD constants<>+104(SB), Z3
+	VSUBPD       Z3, Z2, Z7
+	VSUBPD       Z3, Z6, Z9
+	VBROADCASTSD constants<>+216(SB), Z10
+	VADDPD       Z10, Z7, Z12
+	VADDPD       Z10, Z9, Z13
+	VDIVPD       Z12, Z7, Z4
+	VDIVPD       Z13, Z9, Z5
+	VMULPD       Z4, Z4, Z2
+	VMULPD       Z5, Z5, Z6
+	VBROADCASTSD constants<>+592(SB), Z3
+	VMULPD       Z2, Z3, Z10
+	VMULPD       Z6, Z3, Z12
+	VBROADCASTSD constants<>+600(SB), Z13
+	VADDPD       Z13, Z10, Z3
+	VADDPD       Z13, Z12, Z10
+	VMULPD       Z2, Z3, Z12
+	VMULPD       Z6, Z10, Z13
+	VBROADCASTSD constants<>+608(SB), Z3
+	VADDPD       Z3, Z12, Z10
+	VADDPD       Z3, Z13, Z12
+	VMULPD       Z2, Z10, Z13
+	VMULPD       Z6, Z12, Z3
+	VBROADCASTSD constants<>+616(SB), Z10
+	VADDPD       Z10, Z13, Z12
+	VADDPD       Z10, Z3, Z13
+	VMULPD       Z2, Z12, Z3
+	VMULPD       Z6, Z13, Z10
+	VBROADCASTSD constants<>+624(SB), Z12
+	VADDPD       Z12, Z3, Z13
+	VADDPD       Z12, Z10, Z3
+	VMULPD       Z2, Z13, Z10
+	VMULPD       Z6, Z3, Z12
+	VBROADCASTSD constants<>+632(SB), Z13
+	VADDPD       Z13, Z10, Z3
+	VADDPD       Z13, Z12, Z10
+	VMULPD       Z2, Z3, Z12
+	VMULPD       Z6, Z10, Z13
+	VBROADCASTSD constants<>+640(SB), Z3
+	VADDPD       Z3, Z12, Z10
+	VADDPD       Z3, Z13, Z12
+	VMULPD       Z2, Z10, Z13
+	VMULPD       Z6, Z12, Z3
+	VBROADCASTSD constants<>+648(SB), Z10
+	VADDPD       Z10, Z13, Z12
+	VADDPD       Z10, Z3, Z13
+	VMULPD       Z2, Z12, Z3
+	VMULPD       Z6, Z13, Z10
+	VBROADCASTSD constants<>+656(SB), Z12
+	VADDPD       Z12, Z3, Z13
+	VADDPD       Z12, Z10, Z3
+	VMULPD       Z2, Z13, Z10
+	VMULPD       Z6, Z3, Z12
+	VBROADCASTSD constants<>+664(SB), Z13
+	VADDPD       Z13, Z10, Z3
+	VADDPD       Z13, Z12, Z10
+	VMULPD       Z3, Z2, Z12
+	VMULPD       Z10, Z6, Z13
+	VMULPD       Z7, Z7, Z2
+	VMULPD       Z9, Z9, Z3
+	VBROADCASTSD constants<>+344(SB), Z6
+	VMULPD       Z6, Z2, Z10
+	VMULPD       Z6, Z3, Z2
+	VADDPD       Z12, Z10, Z3
+	VADDPD       Z13, Z2, Z6
+	VMULPD       Z3, Z4, Z12
+	VMULPD       Z6, Z5, Z13
+	VBROADCASTSD constants<>+360(SB), Z4
+	VMULPD       Z4, Z8, Z3
+	VMULPD       Z4, Z11, Z5
+	VADDPD       Z3, Z12, Z6
+	VADDPD       Z5, Z13, Z4
+	VBROADCASTSD constants<>+352(SB), Z12
+	VMULPD       Z12, Z8, Z3
+	VMULPD       Z12, Z11, Z13
+	VSUBPD       Z6, Z10, Z5
+	VSUBPD       Z4, Z2, Z8
+	VSUBPD       Z5, Z7, Z11
+	VSUBPD       Z8, Z9, Z12
+	VADDPD       Z11, Z3, Z10
+	VADDPD       Z12, Z13, Z6
+	VBROADCASTSD constants<>+200(SB), Z2
+	VCMPPD       $0x11, Z2, Z0, K3
+	VCMPPD       $0x11, Z2, Z1, K4
+	VBLENDMPD    Z10, Z0, K3, Z4
+	VBLENDMPD    Z6, Z1, K4, Z7
+	VBROADCASTSD constants<>+0(SB), Z5
+	VCMPPD       $0x11, Z5, Z0, K5
+	VCMPPD       $0x11, Z5, Z1, K6
+	VBROADCASTSD constants<>+672(SB), Z9
+	VBLENDMPD    Z9, Z4, K5, Z8
+	VBLENDMPD    Z9, Z7, K6, Z3
+	VBROADCASTSD constants<>+0(SB), Z11
+	VCMPPD       $0x00, Z11, Z0, K7
+	VCMPPD       $0x00, Z11, Z1, K1
+	VBROADCASTSD constants<>+680(SB), Z13
+	VBLENDMPD    Z13, Z8, K7, Z12
+	VBLENDMPD    Z13, Z3, K1, Z2
+	VMOVUPS      Z12, (AX)
+	VMOVUPS      Z2, 64(AX)
+	ADDQ         $0x80, AX
+	SUBQ         $0x00000010, BX
+	CMPQ         BX, $0x00000010
+	JGE          pairedLoop
+
+cached:
+	CMPQ BX, $0x00000008
+	JL   done
 
 cachedLoop:
 	VMOVUPS      (CX), Z0
@@ -23504,8 +23996,107 @@ TEXT ·avx512Tanh32(SB), NOSPLIT, $0-64
 	MOVB  stream+48(FP), SI
 	TESTB SI, SI
 	JNZ   streaming
-	CMPQ  BX, $0x00000010
-	JL    done
+	CMPQ  BX, $0x00000020
+	JL    cached
+
+pairedLoop:
+	VMOVUPS      (CX), Z0
+	ADDQ         DX, CX
+	VMOVUPS      (CX), Z1
+	ADDQ         DX, CX
+	VBROADCASTSS constants<>+48(SB), Z2
+	VANDPS       Z0, Z2, Z2
+	VBROADCASTSS constants<>+48(SB), Z3
+	VANDPS       Z1, Z3, Z3
+	VBROADCASTSS constants<>+688(SB), Z4
+	VCMPPS       $0x11, Z2, Z4, K1
+	VCMPPS       $0x11, Z3, Z4, K2
+	VBLENDMPS    Z4, Z2, K1, Z5
+	VBLENDMPS    Z4, Z3, K2, Z6
+	VADDPS       Z5, Z5, Z7
+	VADDPS       Z6, Z6, Z8
+	VBROADCASTSS constants<>+240(SB), Z9
+	VMULPS       Z9, Z7, Z10
+	VMULPS       Z9, Z8, Z11
+	VBROADCASTSS constants<>+248(SB), Z12
+	VADDPS       Z12, Z10, Z13
+	VADDPS       Z12, Z11, Z2
+	VRNDSCALEPS  $0x09, Z13, Z4
+	VRNDSCALEPS  $0x09, Z2, Z3
+	VBROADCASTSS constants<>+256(SB), Z5
+	VMULPS       Z5, Z4, Z6
+	VMULPS       Z5, Z3, Z9
+	VSUBPS       Z6, Z7, Z10
+	VSUBPS       Z9, Z8, Z11
+	VBROADCASTSS constants<>+264(SB), Z12
+	VMULPS       Z12, Z4, Z13
+	VMULPS       Z12, Z3, Z2
+	VSUBPS       Z13, Z10, Z5
+	VSUBPS       Z2, Z11, Z7
+	VBROADCASTSS constants<>+272(SB), Z6
+	VMULPS       Z5, Z6, Z8
+	VMULPS       Z7, Z6, Z9
+	VBROADCASTSS constants<>+280(SB), Z12
+	VADDPS       Z12, Z8, Z10
+	VADDPS       Z12, Z9, Z13
+	VMULPS       Z5, Z10, Z11
+	VMULPS       Z7, Z13, Z2
+	VBROADCASTSS constants<>+288(SB), Z6
+	VADDPS       Z6, Z11, Z8
+	VADDPS       Z6, Z2, Z9
+	VMULPS       Z5, Z8, Z12
+	VMULPS       Z7, Z9, Z10
+	VBROADCASTSS constants<>+296(SB), Z13
+	VADDPS       Z13, Z12, Z11
+	VADDPS       Z13, Z10, Z2
+	VMULPS       Z5, Z11, Z6
+	VMULPS       Z7, Z2, Z8
+	VBROADCASTSS constants<>+304(SB), Z9
+	VADDPS       Z9, Z6, Z12
+	VADDPS       Z9, Z8, Z10
+	VMULPS       Z5, Z12, Z13
+	VMULPS       Z7, Z10, Z11
+	VBROADCASTSS constants<>+248(SB), Z2
+	VADDPS       Z2, Z13, Z6
+	VADDPS       Z2, Z11, Z8
+	VMULPS       Z5, Z5, Z9
+	VMULPS       Z7, Z7, Z12
+	VMULPS       Z6, Z9, Z10
+	VMULPS       Z8, Z12, Z13
+	VADDPS       Z10, Z5, Z11
+	VADDPS       Z13, Z7, Z2
+	VBROADCASTSS constants<>+312(SB), Z9
+	VADDPS       Z9, Z4, Z6
+	VADDPS       Z9, Z3, Z12
+	VPSLLD       $0x17, Z6, Z8
+	VPSLLD       $0x17, Z12, Z5
+	VMULPS       Z11, Z8, Z10
+	VMULPS       Z2, Z5, Z7
+	VBROADCASTSS constants<>+72(SB), Z13
+	VSUBPS       Z13, Z8, Z4
+	VSUBPS       Z13, Z5, Z3
+	VADDPS       Z4, Z10, Z9
+	VADDPS       Z3, Z7, Z6
+	VBROADCASTSS constants<>+208(SB), Z12
+	VADDPS       Z12, Z9, Z11
+	VADDPS       Z12, Z6, Z2
+	VDIVPS       Z11, Z9, Z8
+	VDIVPS       Z2, Z6, Z5
+	VBROADCASTSS constants<>+64(SB), Z13
+	VANDPS       Z13, Z0, Z10
+	VANDPS       Z13, Z1, Z4
+	VORPS        Z10, Z8, Z7
+	VORPS        Z4, Z5, Z3
+	VMOVUPS      Z7, (AX)
+	VMOVUPS      Z3, 64(AX)
+	ADDQ         $0x80, AX
+	SUBQ         $0x00000020, BX
+	CMPQ         BX, $0x00000020
+	JGE          pairedLoop
+
+cached:
+	CMPQ BX, $0x00000010
+	JL   done
 
 cachedLoop:
 	VMOVUPS      (CX), Z0
@@ -23650,8 +24241,137 @@ TEXT ·avx512Tanh64(SB), NOSPLIT, $0-64
 	MOVB  stream+48(FP), SI
 	TESTB SI, SI
 	JNZ   streaming
-	CMPQ  BX, $0x00000008
-	JL    done
+	CMPQ  BX, $0x00000010
+	JL    cached
+
+pairedLoop:
+	VMOVUPS      (CX), Z0
+	ADDQ         DX, CX
+	VMOVUPS      (CX), Z1
+	ADDQ         DX, CX
+	VBROADCASTSD constants<>+80(SB), Z2
+	VANDPS       Z0, Z2, Z2
+	VBROADCASTSD constants<>+80(SB), Z3
+	VANDPS       Z1, Z3, Z3
+	VBROADCASTSD constants<>+696(SB), Z4
+	VCMPPD       $0x11, Z2, Z4, K1
+	VCMPPD       $0x11, Z3, Z4, K2
+	VBLENDMPD    Z4, Z2, K1, Z5
+	VBLENDMPD    Z4, Z3, K2, Z6
+	VADDPD       Z5, Z5, Z7
+	VADDPD       Z6, Z6, Z8
+	VBROADCASTSD constants<>+336(SB), Z9
+	VMULPD       Z9, Z7, Z10
+	VMULPD       Z9, Z8, Z11
+	VBROADCASTSD constants<>+344(SB), Z12
+	VADDPD       Z12, Z10, Z13
+	VADDPD       Z12, Z11, Z2
+	VRNDSCALEPD  $0x09, Z13, Z4
+	VRNDSCALEPD  $0x09, Z2, Z3
+	VBROADCASTSD constants<>+352(SB), Z5
+	VMULPD       Z5, Z4, Z6
+	VMULPD       Z5, Z3, Z9
+	VSUBPD       Z6, Z7, Z10
+	VSUBPD       Z9, Z8, Z11
+	VBROADCASTSD constants<>+360(SB), Z12
+	VMULPD       Z12, Z4, Z13
+	VMULPD       Z12, Z3, Z2
+	VSUBPD       Z13, Z10, Z5
+	VSUBPD       Z2, Z11, Z7
+	VBROADCASTSD constants<>+368(SB), Z6
+	VMULPD       Z5, Z6, Z8
+	VMULPD       Z7, Z6, Z9
+	VBROADCASTSD constants<>+376(SB), Z12
+	VADDPD       Z12, Z8, Z10
+	VADDPD       Z12, Z9, Z13
+	VMULPD       Z5, Z10, Z11
+	VMULPD       Z7, Z13, Z2
+	VBROADCASTSD constants<>+384(SB), Z6
+	VADDPD       Z6, Z11, Z8
+	VADDPD       Z6, Z2, Z9
+	VMULPD       Z5, Z8, Z12
+	VMULPD       Z7, Z9, Z10
+	VBROADCASTSD constants<>+392(SB), Z13
+	VADDPD       Z13, Z12, Z11
+	VADDPD       Z13, Z10, Z2
+	VMULPD       Z5, Z11, Z6
+	VMULPD       Z7, Z2, Z8
+	VBROADCASTSD constants<>+400(SB), Z9
+	VADDPD       Z9, Z6, Z12
+	VADDPD       Z9, Z8, Z10
+	VMULPD       Z5, Z12, Z13
+	VMULPD       Z7, Z10, Z11
+	VBROADCASTSD constants<>+408(SB), Z2
+	VADDPD       Z2, Z13, Z6
+	VADDPD       Z2, Z11, Z8
+	VMULPD       Z5, Z6, Z9
+	VMULPD       Z7, Z8, Z12
+	VBROADCASTSD constants<>+416(SB), Z10
+	VADDPD       Z10, Z9, Z13
+	VADDPD       Z10, Z12, Z11
+	VMULPD       Z5, Z13, Z2
+	VMULPD       Z7, Z11, Z6
+	VBROADCASTSD constants<>+424(SB), Z8
+	VADDPD       Z8, Z2, Z9
+	VADDPD       Z8, Z6, Z12
+	VMULPD       Z5, Z9, Z10
+	VMULPD       Z7, Z12, Z13
+	VBROADCASTSD constants<>+432(SB), Z11
+	VADDPD       Z11, Z10, Z2
+	VADDPD       Z11, Z13, Z6
+	VMULPD       Z5, Z2, Z8
+	VMULPD       Z7, Z6, Z9
+	VBROADCASTSD constants<>+440(SB), Z12
+	VADDPD       Z12, Z8, Z10
+	VADDPD       Z12, Z9, Z13
+	VMULPD       Z5, Z10, Z11
+	VMULPD       Z7, Z13, Z2
+	VBROADCASTSD constants<>+448(SB), Z6
+	VADDPD       Z6, Z11, Z8
+	VADDPD       Z6, Z2, Z9
+	VMULPD       Z5, Z8, Z12
+	VMULPD       Z7, Z9, Z10
+	VBROADCASTSD constants<>+344(SB), Z13
+	VADDPD       Z13, Z12, Z11
+	VADDPD       Z13, Z10, Z2
+	VMULPD       Z5, Z5, Z6
+	VMULPD       Z7, Z7, Z8
+	VMULPD       Z11, Z6, Z9
+	VMULPD       Z2, Z8, Z12
+	VADDPD       Z9, Z5, Z10
+	VADDPD       Z12, Z7, Z13
+	VBROADCASTSD constants<>+456(SB), Z6
+	VADDPD       Z6, Z4, Z11
+	VADDPD       Z6, Z3, Z8
+	VPSLLQ       $0x34, Z11, Z2
+	VPSLLQ       $0x34, Z8, Z5
+	VMULPD       Z10, Z2, Z9
+	VMULPD       Z13, Z5, Z7
+	VBROADCASTSD constants<>+104(SB), Z12
+	VSUBPD       Z12, Z2, Z4
+	VSUBPD       Z12, Z5, Z3
+	VADDPD       Z4, Z9, Z6
+	VADDPD       Z3, Z7, Z11
+	VBROADCASTSD constants<>+216(SB), Z8
+	VADDPD       Z8, Z6, Z10
+	VADDPD       Z8, Z11, Z13
+	VDIVPD       Z10, Z6, Z2
+	VDIVPD       Z13, Z11, Z5
+	VBROADCASTSD constants<>+96(SB), Z12
+	VANDPS       Z12, Z0, Z9
+	VANDPS       Z12, Z1, Z4
+	VORPS        Z9, Z2, Z7
+	VORPS        Z4, Z5, Z3
+	VMOVUPS      Z7, (AX)
+	VMOVUPS      Z3, 64(AX)
+	ADDQ         $0x80, AX
+	SUBQ         $0x00000010, BX
+	CMPQ         BX, $0x00000010
+	JGE          pairedLoop
+
+cached:
+	CMPQ BX, $0x00000008
+	JL   done
 
 cachedLoop:
 	VMOVUPS      (CX), Z0
@@ -23832,8 +24552,130 @@ TEXT ·avx512Sigmoid32(SB), NOSPLIT, $0-64
 	MOVB  stream+48(FP), SI
 	TESTB SI, SI
 	JNZ   streaming
-	CMPQ  BX, $0x00000010
-	JL    done
+	CMPQ  BX, $0x00000020
+	JL    cached
+
+pairedLoop:
+	VMOVUPS      (CX), Z0
+	ADDQ         DX, CX
+	VMOVUPS      (CX), Z1
+	ADDQ         DX, CX
+	VBROADCASTSS constants<>+48(SB), Z2
+	VANDPS       Z0, Z2, Z2
+	VBROADCASTSS constants<>+48(SB), Z3
+	VANDPS       Z1, Z3, Z3
+	VBROADCASTSS constants<>+64(SB), Z4
+	VXORPS       Z2, Z4, Z4
+	VBROADCASTSS constants<>+64(SB), Z5
+	VXORPS       Z3, Z5, Z5
+	VBROADCASTSS constants<>+224(SB), Z6
+	VCMPPS       $0x11, Z6, Z4, K1
+	VCMPPS       $0x11, Z6, Z5, K2
+	VBROADCASTSS constants<>+0(SB), Z7
+	VBLENDMPS    Z7, Z4, K1, Z8
+	VBLENDMPS    Z7, Z5, K2, Z9
+	VBROADCASTSS constants<>+232(SB), Z10
+	VCMPPS       $0x11, Z8, Z10, K3
+	VCMPPS       $0x11, Z9, Z10, K4
+	VBLENDMPS    Z10, Z8, K3, Z11
+	VBLENDMPS    Z10, Z9, K4, Z12
+	VBROADCASTSS constants<>+240(SB), Z13
+	VMULPS       Z13, Z11, Z2
+	VMULPS       Z13, Z12, Z3
+	VBROADCASTSS constants<>+248(SB), Z6
+	VADDPS       Z6, Z2, Z4
+	VADDPS       Z6, Z3, Z7
+	VRNDSCALEPS  $0x09, Z4, Z5
+	VRNDSCALEPS  $0x09, Z7, Z8
+	VBROADCASTSS constants<>+256(SB), Z10
+	VMULPS       Z10, Z5, Z9
+	VMULPS       Z10, Z8, Z13
+	VSUBPS       Z9, Z11, Z2
+	VSUBPS       Z13, Z12, Z3
+	VBROADCASTSS constants<>+264(SB), Z6
+	VMULPS       Z6, Z5, Z4
+	VMULPS       Z6, Z8, Z7
+	VSUBPS       Z4, Z2, Z10
+	VSUBPS       Z7, Z3, Z11
+	VBROADCASTSS constants<>+272(SB), Z9
+	VMULPS       Z10, Z9, Z12
+	VMULPS       Z11, Z9, Z13
+	VBROADCASTSS constants<>+280(SB), Z6
+	VADDPS       Z6, Z12, Z2
+	VADDPS       Z6, Z13, Z4
+	VMULPS       Z10, Z2, Z3
+	VMULPS       Z11, Z4, Z7
+	VBROADCASTSS constants<>+288(SB), Z9
+	VADDPS       Z9, Z3, Z12
+	VADDPS       Z9, Z7, Z13
+	VMULPS       Z10, Z12, Z6
+	VMULPS       Z11, Z13, Z2
+	VBROADCASTSS constants<>+296(SB), Z4
+	VADDPS       Z4, Z6, Z3
+	VADDPS       Z4, Z2, Z7
+	VMULPS       Z10, Z3, Z9
+	VMULPS       Z11, Z7, Z12
+	VBROADCASTSS constants<>+304(SB), Z13
+	VADDPS       Z13, Z9, Z6
+	VADDPS       Z13, Z12, Z2
+	VMULPS       Z10, Z6, Z4
+	VMULPS       Z11, Z2, Z3
+	VBROADCASTSS constants<>+248(SB), Z7
+	VADDPS       Z7, Z4, Z9
+	VADDPS       Z7, Z3, Z12
+	VMULPS       Z10, Z10, Z13
+	VMULPS       Z11, Z11, Z6
+	VMULPS       Z9, Z13, Z2
+	VMULPS       Z12, Z6, Z4
+	VADDPS       Z2, Z10, Z3
+	VADDPS       Z4, Z11, Z7
+	VBROADCASTSS constants<>+248(SB), Z13
+	VMULPS       Z13, Z5, Z9
+	VMULPS       Z13, Z8, Z6
+	VRNDSCALEPS  $0x09, Z9, Z12
+	VRNDSCALEPS  $0x09, Z6, Z10
+	VBROADCASTSS constants<>+0(SB), Z2
+	VBROADCASTSS constants<>+72(SB), Z11
+	VADDPS       Z11, Z3, Z4
+	VADDPS       Z11, Z7, Z13
+	VBLENDMPS    Z2, Z4, K1, Z9
+	VBLENDMPS    Z2, Z13, K2, Z6
+	VBROADCASTSS constants<>+312(SB), Z3
+	VADDPS       Z3, Z12, Z7
+	VADDPS       Z3, Z10, Z11
+	VPSLLD       $0x17, Z7, Z4
+	VPSLLD       $0x17, Z11, Z2
+	VMULPS       Z4, Z9, Z13
+	VMULPS       Z2, Z6, Z3
+	VSUBPS       Z12, Z5, Z7
+	VSUBPS       Z10, Z8, Z11
+	VBROADCASTSS constants<>+312(SB), Z9
+	VADDPS       Z9, Z7, Z4
+	VADDPS       Z9, Z11, Z6
+	VPSLLD       $0x17, Z4, Z2
+	VPSLLD       $0x17, Z6, Z5
+	VMULPS       Z2, Z13, Z12
+	VMULPS       Z5, Z3, Z8
+	VBROADCASTSS constants<>+72(SB), Z10
+	VBROADCASTSS constants<>+0(SB), Z7
+	VCMPPS       $0x11, Z7, Z0, K5
+	VCMPPS       $0x11, Z7, Z1, K6
+	VBLENDMPS    Z12, Z10, K5, Z11
+	VBLENDMPS    Z8, Z10, K6, Z9
+	VADDPS       Z10, Z12, Z4
+	VADDPS       Z10, Z8, Z6
+	VDIVPS       Z4, Z11, Z13
+	VDIVPS       Z6, Z9, Z2
+	VMOVUPS      Z13, (AX)
+	VMOVUPS      Z2, 64(AX)
+	ADDQ         $0x80, AX
+	SUBQ         $0x00000020, BX
+	CMPQ         BX, $0x00000020
+	JGE          pairedLoop
+
+cached:
+	CMPQ BX, $0x00000010
+	JL   done
 
 cachedLoop:
 	VMOVUPS      (CX), Z0
@@ -24006,8 +24848,160 @@ TEXT ·avx512Sigmoid64(SB), NOSPLIT, $0-64
 	MOVB  stream+48(FP), SI
 	TESTB SI, SI
 	JNZ   streaming
-	CMPQ  BX, $0x00000008
-	JL    done
+	CMPQ  BX, $0x00000010
+	JL    cached
+
+pairedLoop:
+	VMOVUPS      (CX), Z0
+	ADDQ         DX, CX
+	VMOVUPS      (CX), Z1
+	ADDQ         DX, CX
+	VBROADCASTSD constants<>+80(SB), Z2
+	VANDPS       Z0, Z2, Z2
+	VBROADCASTSD constants<>+80(SB), Z3
+	VANDPS       Z1, Z3, Z3
+	VBROADCASTSD constants<>+96(SB), Z4
+	VXORPS       Z2, Z4, Z4
+	VBROADCASTSD constants<>+96(SB), Z5
+	VXORPS       Z3, Z5, Z5
+	VBROADCASTSD constants<>+320(SB), Z6
+	VCMPPD       $0x11, Z6, Z4, K1
+	VCMPPD       $0x11, Z6, Z5, K2
+	VBROADCASTSD constants<>+0(SB), Z7
+	VBLENDMPD    Z7, Z4, K1, Z8
+	VBLENDMPD    Z7, Z5, K2, Z9
+	VBROADCASTSD constants<>+328(SB), Z10
+	VCMPPD       $0x11, Z8, Z10, K3
+	VCMPPD       $0x11, Z9, Z10, K4
+	VBLENDMPD    Z10, Z8, K3, Z11
+	VBLENDMPD    Z10, Z9, K4, Z12
+	VBROADCASTSD constants<>+336(SB), Z13
+	VMULPD       Z13, Z11, Z2
+	VMULPD       Z13, Z12, Z3
+	VBROADCASTSD constants<>+344(SB), Z6
+	VADDPD       Z6, Z2, Z4
+	VADDPD       Z6, Z3, Z7
+	VRNDSCALEPD  $0x09, Z4, Z5
+	VRNDSCALEPD  $0x09, Z7, Z8
+	VBROADCASTSD constants<>+352(SB), Z10
+	VMULPD       Z10, Z5, Z9
+	VMULPD       Z10, Z8, Z13
+	VSUBPD       Z9, Z11, Z2
+	VSUBPD       Z13, Z12, Z3
+	VBROADCASTSD constants<>+360(SB), Z6
+	VMULPD       Z6, Z5, Z4
+	VMULPD       Z6, Z8, Z7
+	VSUBPD       Z4, Z2, Z10
+	VSUBPD       Z7, Z3, Z11
+	VBROADCASTSD constants<>+368(SB), Z9
+	VMULPD       Z10, Z9, Z12
+	VMULPD       Z11, Z9, Z13
+	VBROADCASTSD constants<>+376(SB), Z6
+	VADDPD       Z6, Z12, Z2
+	VADDPD       Z6, Z13, Z4
+	VMULPD       Z10, Z2, Z3
+	VMULPD       Z11, Z4, Z7
+	VBROADCASTSD constants<>+384(SB), Z9
+	VADDPD       Z9, Z3, Z12
+	VADDPD       Z9, Z7, Z13
+	VMULPD       Z10, Z12, Z6
+	VMULPD       Z11, Z13, Z2
+	VBROADCASTSD constants<>+392(SB), Z4
+	VADDPD       Z4, Z6, Z3
+	VADDPD       Z4, Z2, Z7
+	VMULPD       Z10, Z3, Z9
+	VMULPD       Z11, Z7, Z12
+	VBROADCASTSD constants<>+400(SB), Z13
+	VADDPD       Z13, Z9, Z6
+	VADDPD       Z13, Z12, Z2
+	VMULPD       Z10, Z6, Z4
+	VMULPD       Z11, Z2, Z3
+	VBROADCASTSD constants<>+408(SB), Z7
+	VADDPD       Z7, Z4, Z9
+	VADDPD       Z7, Z3, Z12
+	VMULPD       Z10, Z9, Z13
+	VMULPD       Z11, Z12, Z6
+	VBROADCASTSD constants<>+416(SB), Z2
+	VADDPD       Z2, Z13, Z4
+	VADDPD       Z2, Z6, Z3
+	VMULPD       Z10, Z4, Z7
+	VMULPD       Z11, Z3, Z9
+	VBROADCASTSD constants<>+424(SB), Z12
+	VADDPD       Z12, Z7, Z13
+	VADDPD       Z12, Z9, Z6
+	VMULPD       Z10, Z13, Z2
+	VMULPD       Z11, Z6, Z4
+	VBROADCASTSD constants<>+432(SB), Z3
+	VADDPD       Z3, Z2, Z7
+	VADDPD       Z3, Z4, Z9
+	VMULPD       Z10, Z7, Z12
+	VMULPD       Z11, Z9, Z13
+	VBROADCASTSD constants<>+440(SB), Z6
+	VADDPD       Z6, Z12, Z2
+	VADDPD       Z6, Z13, Z4
+	VMULPD       Z10, Z2, Z3
+	VMULPD       Z11, Z4, Z7
+	VBROADCASTSD constants<>+448(SB), Z9
+	VADDPD       Z9, Z3, Z12
+	VADDPD       Z9, Z7, Z13
+	VMULPD       Z10, Z12, Z6
+	VMULPD       Z11, Z13, Z2
+	VBROADCASTSD constants<>+344(SB), Z4
+	VADDPD       Z4, Z6, Z3
+	VADDPD       Z4, Z2, Z7
+	VMULPD       Z10, Z10, Z9
+	VMULPD       Z11, Z11, Z12
+	VMULPD       Z3, Z9, Z13
+	VMULPD       Z7, Z12, Z6
+	VADDPD       Z13, Z10, Z2
+	VADDPD       Z6, Z11, Z4
+	VBROADCASTSD constants<>+344(SB), Z9
+	VMULPD       Z9, Z5, Z3
+	VMULPD       Z9, Z8, Z12
+	VRNDSCALEPD  $0x09, Z3, Z7
+	VRNDSCALEPD  $0x09, Z12, Z10
+	VBROADCASTSD constants<>+0(SB), Z13
+	VBROADCASTSD constants<>+104(SB), Z11
+	VADDPD       Z11, Z2, Z6
+	VADDPD       Z11, Z4, Z9
+	VBLENDMPD    Z13, Z6, K1, Z3
+	VBLENDMPD    Z13, Z9, K2, Z12
+	VBROADCASTSD constants<>+456(SB), Z2
+	VADDPD       Z2, Z7, Z4
+	VADDPD       Z2, Z10, Z11
+	VPSLLQ       $0x34, Z4, Z6
+	VPSLLQ       $0x34, Z11, Z13
+	VMULPD       Z6, Z3, Z9
+	VMULPD       Z13, Z12, Z2
+	VSUBPD       Z7, Z5, Z4
+	VSUBPD       Z10, Z8, Z11
+	VBROADCASTSD constants<>+456(SB), Z3
+	VADDPD       Z3, Z4, Z6
+	VADDPD       Z3, Z11, Z12
+	VPSLLQ       $0x34, Z6, Z13
+	VPSLLQ       $0x34, Z12, Z5
+	VMULPD       Z13, Z9, Z7
+	VMULPD       Z5, Z2, Z8
+	VBROADCASTSD constants<>+104(SB), Z10
+	VBROADCASTSD constants<>+0(SB), Z4
+	VCMPPD       $0x11, Z4, Z0, K5
+	VCMPPD       $0x11, Z4, Z1, K6
+	VBLENDMPD    Z7, Z10, K5, Z11
+	VBLENDMPD    Z8, Z10, K6, Z3
+	VADDPD       Z10, Z7, Z6
+	VADDPD       Z10, Z8, Z12
+	VDIVPD       Z6, Z11, Z9
+	VDIVPD       Z12, Z3, Z13
+	VMOVUPS      Z9, (AX)
+	VMOVUPS      Z13, 64(AX)
+	ADDQ         $0x80, AX
+	SUBQ         $0x00000010, BX
+	CMPQ         BX, $0x00000010
+	JGE          pairedLoop
+
+cached:
+	CMPQ BX, $0x00000008
+	JL   done
 
 cachedLoop:
 	VMOVUPS      (CX), Z0
