@@ -8,6 +8,7 @@ import (
 
 	G "gorgonia.org/gorgonia"
 
+	"github.com/gorgems/gorgems/cudaops"
 	"github.com/gorgems/gorgems/internal/workloads"
 	"github.com/gorgems/gorgems/ops"
 )
@@ -26,7 +27,7 @@ func trainee(text string) {
 	var o opening
 	for step := range j.Steps {
 		if o.Losses = append(o.Losses, float64(get(trainer.Step()))); step == 0 {
-			o.First = time.Since(start).Seconds()
+			o.First = j.secondsSince(start)
 		}
 	}
 	o.DeviceMiB = free - j.freeMiB()
@@ -39,8 +40,16 @@ func trainee(text string) {
 		for ; steps < 3 || time.Since(start).Milliseconds() < int64(millis); steps++ {
 			get(trainer.Step())
 		}
-		check(answers.Encode(time.Since(start).Seconds() * 1e3 / float64(steps)))
+		check(answers.Encode(j.secondsSince(start) * 1e3 / float64(steps)))
 	}
+}
+
+// secondsSince waits for the device first: a step returns with its gradients and its update still queued.
+func (j *job) secondsSince(start time.Time) float64 {
+	if j.GPU {
+		check(cudaops.Synchronize())
+	}
+	return time.Since(start).Seconds()
 }
 
 func (j *job) freeMiB() int {
