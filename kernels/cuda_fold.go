@@ -40,8 +40,10 @@ func thenFold(partials *Launch, fold prim.Fold, e prim.Extents, out prim.View) [
 func foldInParts(fold prim.Fold, t dtype.Type, e prim.Extents, parts int) *Launch {
 	chunk, most := ceilDiv(e.Length, parts), foldThreads
 	if e.Inner > 1 {
-		side := 32 // neighbouring sums in a block; fewer make more blocks, and still read whole sectors
-		if e.Outer*e.Inner < busyThreads/32 {
+		// The neighbouring sums in a block. Fewer make more blocks and still read whole sectors, but a large operand
+		// gets its blocks from parts, and is read faster in whole lines.
+		side, results := 32, e.Outer*e.Inner
+		if results < busyThreads/32 && results*e.Length <= 4*busyThreads {
 			side = 8
 		}
 		most = foldThreads >> bits.Len(uint(min(e.Inner, side)-1))
