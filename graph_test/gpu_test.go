@@ -139,7 +139,7 @@ func TestDivisionAndRootsRoundCorrectly(t *testing.T) {
 func rerunsCold(t *testing.T) bool {
 	warm := os.Getenv("GORGEMS_CACHE") != "off" || flag.Lookup("test.run").Value.String() != "^"+t.Name()+"$"
 	if warm {
-		rerunWith(t, "GORGEMS_CACHE=off")
+		t.Log(rerunWith(t, "GORGEMS_CACHE=off"))
 	}
 	return warm
 }
