@@ -111,9 +111,10 @@ func TestAnUnfusedGraphFailsAndCloses(t *testing.T) {
 	if rerunsCold(t) {
 		return
 	}
-	for range 20 {
+	for range 100 {
 		g := G.NewGraph()
 		must(G.Add(variable(g, f64(1, 2)), variable(g, f64(3, 4))))
+		ok(t, G.NewTapeMachine(g).Close())
 		vm := G.NewTapeMachine(g)
 		if err := vm.RunAll(); err == nil || !strings.Contains(err.Error(), "does not have the function") {
 			t.Errorf("got %v, want Gorgonia's own error", err)

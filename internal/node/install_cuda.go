@@ -26,12 +26,6 @@ func (a anchor) CUDADo(extern G.External, _ G.Device, _ G.Value, _ ...G.Value) (
 // Hidden keeps the anchor from being a root, which G.Grad would remove, while nothing reads it.
 func (anchor) Hidden() {}
 
-// SetTraining is the only call that an op gets from NewTapeMachine once the engine exists.
-func (anchor) SetTraining(bool) error {
-	upstream.AwaitEngines()
-	return nil
-}
-
 // addAnchor returns the graph's anchor, which keeps its settings if there is one already.
 func addAnchor(g *G.ExprGraph, s Settings) *G.Node {
 	return upstream.InsertStub(g, anchor{"GPU", s}, upstream.FirstID)

@@ -3,10 +3,7 @@
 package upstream
 
 import (
-	"bytes"
 	"reflect"
-	"runtime"
-	"time"
 
 	"gorgonia.org/cu"
 	"gorgonia.org/gorgonia/cuda"
@@ -58,27 +55,4 @@ func TakeArena(e *cuda.Engine) (address uintptr, err error) {
 	start := field[uintptr](fields{reflect.ValueOf(e).Elem(), &err}.sub("a"), "start")
 	address, *start = *start, 0
 	return address, err
-}
-
-// AwaitEngines returns once no engine is still setting up cuBLAS. An engine does that on a goroutine of its own, and
-// a Close meanwhile copies a locked mutex and hangs. While NewTapeMachine runs an op cannot reach the engine, so the
-// goroutine's stack is the only sign of it.
-func AwaitEngines() {
-	stacks := make([]byte, 64<<10)
-	for deadline := time.Now().Add(time.Minute); time.Now().Before(deadline); {
-		n := runtime.Stack(stacks, true)
-		if n == len(stacks) {
-			stacks = make([]byte, 4*n)
-			continue
-		}
-		starting := false
-		for stack := range bytes.SplitSeq(stacks[:n], []byte("\n\n")) {
-			starting = starting || bytes.Contains(stack, []byte("created by gorgonia.org/gorgonia/cuda.(*Engine).doInit")) &&
-				!bytes.Contains(stack, []byte("[select"))
-		}
-		if !starting {
-			return
-		}
-		time.Sleep(500 * time.Microsecond)
-	}
 }

@@ -1,5 +1,6 @@
 // gocuda puts this header before cuBLAS's. A machine makes its handle on a goroutine of its own, which takes long, and a
-// Close meanwhile copies a locked mutex and hangs. So cudnn.h has NewTapeMachine itself make the handle beforehand.
+// Close meanwhile copies a locked mutex and hangs. So cudnn.h has NewTapeMachine itself make the handle beforehand. That
+// leaves a race of microseconds, and only to a program that does not import gorgems: the others wait for that goroutine.
 #pragma once
 #include_next <cublas_v2.h>
 

@@ -29,11 +29,23 @@ static inline void gorgems_ensure_ctx(void) {
 
 GORGEMS_IN_CTX(mem_info, (size_t *available, size_t *total), cuMemGetInfo(available, total))
 GORGEMS_IN_CTX(mem_free, (CUdeviceptr p), cuMemFree(p))
-GORGEMS_IN_CTX(module_load, (CUmodule *module, const void *image), cuModuleLoadData(module, image))
 GORGEMS_IN_CTX(module_function, (CUfunction *f, CUmodule module, const char *name), cuModuleGetFunction(f, module, name))
-GORGEMS_IN_CTX(module_unload, (CUmodule module), cuModuleUnload(module))
+GORGEMS_IN_CTX(module_unload, (CUmodule module), module ? cuModuleUnload(module) : CUDA_SUCCESS)
 // Gorgonia's arena is managed memory, which is slow and can hang a device that runs short of it.
 GORGEMS_IN_CTX(mem_alloc, (CUdeviceptr *p, size_t size, unsigned flags), ((void)flags, cuMemAlloc(p, size)))
+
+// A program that imports gorgems has this function, and a module that only stands for it: see internal/upstream/await.go.
+__attribute__((weak)) void gorgemsAwaitEngine(void);
+
+static inline CUresult gorgems_module_load(CUmodule *module, const void *image) {
+  static const char mark[] = "// gorgems: await the engine";
+  if (!gorgemsAwaitEngine || __builtin_strncmp((const char *)image, mark, sizeof mark - 1)) {
+    return gorgems_ensure_ctx(), cuModuleLoadData(module, image);
+  }
+  gorgemsAwaitEngine();
+  *module = 0;
+  return CUDA_SUCCESS;
+}
 
 // A graph with no node of gorgems runs no Go code of ours, so the advice has to come from here. Only Gorgonia's own tape
 // sends operands up through the queue in batch.c, and it does so before the first of its ops can fail.
