@@ -1,6 +1,7 @@
 package cudaops
 
 import (
+	G "gorgonia.org/gorgonia"
 	"gorgonia.org/tensor"
 
 	"github.com/gorgems/gorgems/internal/array"
@@ -8,6 +9,7 @@ import (
 	"github.com/gorgems/gorgems/internal/backend/cuda"
 	"github.com/gorgems/gorgems/internal/dtype"
 	"github.com/gorgems/gorgems/internal/errs"
+	"github.com/gorgems/gorgems/internal/node"
 )
 
 // Device is an open GPU. It is an ops.Device, and any number of graphs and goroutines can share it.
@@ -30,8 +32,23 @@ type opener func() (*backend.Device, error)
 
 func (d *Device) open() (*backend.Device, error) { return backend.DeviceOf(d) }
 
-// Close frees every tensor and schedule that was made through d. Using one afterwards gives ops.ErrReleased. Weights
-// go back to their host tensors first; to keep a solver's state too, call its Sync before. A second call does nothing.
+// Move gives variables device tensors, as G.Let would. Their gradients and the state of an ops.FuseSolver then live on
+// the device too, so that a step transfers only its batch and what you read. If Move fails, no variable has changed.
+//
+// The tensor that a variable had keeps its values until the solver's Sync, the device's Close or a run of ours that
+// reads it brings it up to date. Variables that share a tensor, in any graphs, share one device tensor. Scalars, views
+// with gaps or of memory that has moved in another layout, and variables that G.Set changes stay on the host.
+func (d *Device) Move(variables ...*G.Node) error {
+	device, err := d.open()
+	if err == nil {
+		err = node.Move(device, variables)
+	}
+	return errs.In("cudaops.Device.Move", err)
+}
+
+// Close brings moved variables back to the host, with their gradients and the solvers' state, so that training can go on
+// there. It frees every other tensor and schedule that was made through d: using one afterwards gives ops.ErrReleased.
+// A second call does nothing.
 func (d *Device) Close() error {
 	if device, _ := d.open(); device != nil {
 		return errs.In("cudaops.Device.Close", device.Close())
@@ -112,35 +129,49 @@ func newTensor(name string, open opener, refusal error, create func(*backend.Dev
 	if err != nil {
 		return nil, errs.In(name, err)
 	}
-	return &Tensor{r.Share().Handle()}, nil
+	return &Tensor{r.Handle()}, nil
 }
 
 // NewPinned returns a host tensor of zeros in page-locked memory, which moves to and from the GPU several times
 // faster than ordinary memory. It is an ordinary tensor in every other way, and is garbage-collected.
+func (d *Device) NewPinned(dt tensor.Dtype, shape ...int) (*tensor.Dense, error) {
+	return pinned("cudaops.Device.NewPinned", d.open, dt, shape)
+}
+
+// NewPinned is [Device.NewPinned] for GPU 0.
 func NewPinned(dt tensor.Dtype, shape ...int) (*tensor.Dense, error) {
+	return pinned("cudaops.NewPinned", cuda.Default, dt, shape)
+}
+
+func pinned(name string, open opener, dt tensor.Dtype, shape []int) (*tensor.Dense, error) {
 	var d *backend.Device
 	var data []byte
 	spec, err := specOf(dt, shape)
 	if err == nil {
-		d, err = cuda.Default()
+		d, err = open()
 	}
 	if err == nil {
 		data, err = d.AllocPinned(spec.Bytes())
 	}
 	if err != nil {
-		return nil, errs.In("cudaops.NewPinned", err)
+		return nil, errs.In(name, err)
 	}
 	clear(data)
 	a := array.Over(spec, data)
 	return a.Dense(0), nil
 }
 
-// Synchronize waits until GPU 0 has done all queued work. A run whose results all stay on the device can return
+// Synchronize waits until the card has done all queued work. A run whose results all stay on the device can return
 // before that. Only timing needs it: whatever reads a result waits by itself.
-func Synchronize() error {
-	d, err := cuda.Default()
+func (d *Device) Synchronize() error { return wait("cudaops.Device.Synchronize", d.open) }
+
+// Synchronize is [Device.Synchronize] for GPU 0.
+func Synchronize() error { return wait("cudaops.Synchronize", cuda.Default) }
+
+func wait(name string, open opener) error {
+	d, err := open()
 	if err == nil {
 		err = d.Wait()
 	}
-	return errs.In("cudaops.Synchronize", err)
+	return errs.In(name, err)
 }

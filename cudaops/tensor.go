@@ -17,7 +17,7 @@ import (
 // with [Into], or give it to package eager. Any number of machines can read it, but it must not be written or freed
 // while another goroutine uses it.
 //
-// It is a tensor.Tensor. The methods that read or set elements work on a host copy. Views, and the tensor package's
+// It is a tensor.Tensor. The methods that read or set elements transfer them. Views, and the tensor package's
 // arithmetic, give errors.
 type Tensor struct{ handle }
 
@@ -88,12 +88,14 @@ func (t *Tensor) MemSize() uintptr { return t.safe().MemSize() }
 // Uintptr returns 0, because the host cannot read the memory.
 func (t *Tensor) Uintptr() uintptr { return 0 }
 
-// Data returns a host copy of the elements, or the error that prevents it.
+// Data returns the elements in host memory, or the error that prevents it. As with a *tensor.Dense, edits to the slice
+// take effect, and it shows later changes. That costs a transfer for each change while the program holds the slice;
+// [Tensor.Download] gives a plain copy.
 func (t *Tensor) Data() any { return t.safe().Data() }
 
 // Format prints a host copy.
 func (t *Tensor) Format(s fmt.State, verb rune) { t.safe().Format(s, verb) }
 
-// Clone returns t itself if the program has made it, so a clone of a graph shares its device tensors. Of a weight, a
-// gradient or another value that a run has made, it returns a host copy.
-func (t *Tensor) Clone() any { return backend.CloneOf(t) }
+// Clone returns a host copy, as a *tensor.Dense, which is all that Gorgonia accepts. So a clone of a graph has its
+// variables on the host.
+func (t *Tensor) Clone() any { return t.safe().Clone() }

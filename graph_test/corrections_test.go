@@ -43,7 +43,7 @@ func TestRightWhereStockIsWrong(t *testing.T) {
 		"the gradient of AveragePool2D": {counting(1, 1, 2, 4), func(x *G.Node) *G.Node {
 			return slope(must(G.AveragePool2D(x, tensor.Shape{2, 2}, []int{0, 0}, []int{2, 2})), x)
 		}, []float64{0.25, 0.25, 0.5, 0.5, 0.25, 0.25, 0.5, 0.5}},
-		"the sum of a stepped slice": {counting(2, 5), func(x *G.Node) *G.Node { return must(G.Sum(must(G.Slice(x, nil, G.S(0, 5, 2))))) }, []float64{33}},
+		"the sum of a stepped slice": {counting(2, 5), func(x *G.Node) *G.Node { return must(G.Sum(must(ops.Slice(x, nil, G.S(0, 5, 2))))) }, []float64{33}},
 		"LogSumExp":                  {f64(1, 2, 3), func(x *G.Node) *G.Node { return must(ops.LogSumExp(x, 0)) }, []float64{3.40760596444438}},
 		"ties of Max":                {dense([]float64{5, 5, 1, 2}, 2, 2), func(x *G.Node) *G.Node { return slope(must(G.Max(x, 1)), x) }, []float64{1, 1, 0, 2}},
 	} {

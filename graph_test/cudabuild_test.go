@@ -102,8 +102,12 @@ func TestAProgramNeedsNoDeviceOrRewrite(t *testing.T) {
 	x := variable(g, state)
 	ok(t, cudaops.Into(must(ops.Div(x, ops.Scalar(g, 2))), state))
 	run(t, g)
-	run(t, g.Clone().(*G.ExprGraph))
+	run(t, g)
 	equal(t, state, 2, 4)
+	clone := g.Clone().(*G.ExprGraph) // which has a copy of the variable, and the same destination
+	ok(t, G.Let(clone.ByName(x.Name())[0], f64(6, 10)))
+	run(t, clone)
+	equal(t, state, 3, 5)
 }
 
 // TestAnUnfusedGraphFailsAndCloses runs itself in a new process, where cuBLAS takes longest to start.

@@ -17,6 +17,8 @@ import (
 type device struct {
 	*cudaops.Device
 	fake *fake.Driver
+	// hostWeights keeps move from moving them.
+	hostWeights bool
 }
 
 // on returns the option that puts a graph there.
@@ -25,6 +27,13 @@ func (d device) on() ops.Option {
 		return ops.Skip()
 	}
 	return ops.On(d.Device)
+}
+
+func (d device) move(t *testing.T, weights ...*G.Node) {
+	t.Helper()
+	if d.Device != nil && !d.hostWeights {
+		ok(t, d.Move(weights...))
+	}
 }
 
 func (d device) upload(host tensor.Tensor) *cudaops.Tensor { return get(d.Upload(host)) }
@@ -36,7 +45,7 @@ func fakeDevice(t *testing.T, capacity int) device {
 	}
 	driver := fake.New(capacity)
 	t.Cleanup(func() { ok(t, driver.CheckEmpty()) })
-	return device{openCard(t, backend.NewCard(driver)), driver}
+	return device{Device: openCard(t, backend.NewCard(driver)), fake: driver}
 }
 
 func openCard(t *testing.T, card *backend.Card) *cudaops.Device {
@@ -67,4 +76,15 @@ func everywhere(t *testing.T, test func(*testing.T, device)) {
 		t.Run("CPU", func(t *testing.T) { test(t, device{}) })
 	}
 	onDevices(t, test)
+}
+
+// whereverWeightsLive runs it on the devices a second time, with the weights left on the host.
+func whereverWeightsLive(t *testing.T, test func(*testing.T, device)) {
+	everywhere(t, test)
+	t.Run("host weights", func(t *testing.T) {
+		onDevices(t, func(t *testing.T, d device) {
+			d.hostWeights = true
+			test(t, d)
+		})
+	})
 }

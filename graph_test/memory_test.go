@@ -57,7 +57,7 @@ const wideWeights = 2 * 256 * 256 * 4 // bytes
 
 var wideMLP = workloads.MLP{Batch: 2, Widths: []int{256, 256, 256}}
 
-// A weight, its gradient and Adam's state are four copies. While it moves there are five, as the gradient has two places.
+// A weight, its gradient and Adam's state are four copies. The first step has five, as it uploads the gradient.
 func TestWeightsMoveToADeviceWithLittleRoom(t *testing.T) {
 	d := fakeDevice(t, wideWeights*11/2)
 	_, trainer, _ := fusedTrainer(t, d, wideMLP)

@@ -26,6 +26,7 @@ func newFitting(t *testing.T, d device, w, x G.Value) *fitting {
 	}
 	get(G.Grad(cost, f.w))
 	get(ops.Fuse(g, d.on()))
+	d.move(t, f.w)
 	f.rerun = machine(t, g, G.BindDualValues(f.w))
 	return f
 }
@@ -107,7 +108,7 @@ func optioned(bits int) ([]G.SolverOpt, rule) {
 }
 
 func TestEverySolverAndOption(t *testing.T) {
-	everywhere(t, func(t *testing.T, d device) {
+	whereverWeightsLive(t, func(t *testing.T, d device) {
 		for name, s := range solvers {
 			t.Run(name, func(t *testing.T) {
 				for _, bits := range []int{0, 1, 2, 4, 8, 15} {
@@ -131,7 +132,7 @@ func TestEverySolverAndOption(t *testing.T) {
 					check(ops.FuseSolver(s.create(opts...)), uniform(1, -2, 2, 37), x, want, 1e-13)
 					check(ops.FuseSolver(s.create(opts...)), narrow(uniform(1, -2, 2, 37)), narrow(x), want, 1e-5)
 					check(ops.FuseSolver(s.create(opts...)), G.NewF64(floats(uniform(1, -2, 2, 1))[0]), G.NewF64(x.Float64s()[0]), want[:1], 1e-13)
-					if s.agrees {
+					if s.agrees && (d.Device == nil || d.hostWeights) {
 						check(s.create(opts...), uniform(1, -2, 2, 37), x, want, 1e-13)
 					}
 				}
@@ -141,7 +142,7 @@ func TestEverySolverAndOption(t *testing.T) {
 }
 
 func TestGradientsAddUpUntilAStep(t *testing.T) {
-	everywhere(t, func(t *testing.T, d device) {
+	whereverWeightsLive(t, func(t *testing.T, d device) {
 		f, solver := newFitting(t, d, f64(1, 2), f64(0, 0)), ops.FuseSolver(G.NewVanillaSolver(G.WithLearnRate(1.0/64)))
 		want := []float64{1, 2}
 		for range 4 {
@@ -159,7 +160,7 @@ func TestGradientsAddUpUntilAStep(t *testing.T) {
 }
 
 func TestTheLearningRateCanChange(t *testing.T) {
-	everywhere(t, func(t *testing.T, d device) {
+	whereverWeightsLive(t, func(t *testing.T, d device) {
 		stock := G.NewVanillaSolver()
 		f, solver, want := newFitting(t, d, f64(1), f64(3)), ops.FuseSolver(stock), 1.0
 		for step := range 8 {
@@ -178,13 +179,13 @@ func TestTheLearningRateCanChange(t *testing.T) {
 
 func TestStockAndFusedStepsShareTheirState(t *testing.T) {
 	everywhere(t, func(t *testing.T, d device) {
+		d.hostWeights = true
 		mixed, plain := newFitting(t, d, f64(1, -2), f64(3, 1)), newFitting(t, d, f64(1, -2), f64(3, 1))
 		stock, reference := G.NewAdamSolver(), G.NewAdamSolver()
 		fused := ops.FuseSolver(stock)
 		for _, solver := range []G.Solver{stock, fused, fused, stock, fused} {
 			mixed.step(t, solver)
 			plain.step(t, reference)
-			ok(t, fused.Sync())
 		}
 		near(t, mixed.w.Value(), floats(plain.w.Value()), 1e-14)
 	})
@@ -204,17 +205,16 @@ func (ownSolver) Step(model []G.ValueGrad) error {
 }
 
 func TestAUsersOwnSolver(t *testing.T) {
-	everywhere(t, func(t *testing.T, d device) {
+	whereverWeightsLive(t, func(t *testing.T, d device) {
 		f, solver := newFitting(t, d, f64(1, 4), f64(3, 0.75)), ops.FuseSolver(ownSolver{})
 		f.step(t, solver)
 		f.step(t, solver)
-		ok(t, solver.Sync())
 		equal(t, f.w.Value(), -0.875, -3.5)
 	})
 }
 
 func TestARefusedStepChangesNothing(t *testing.T) {
-	everywhere(t, func(t *testing.T, d device) {
+	whereverWeightsLive(t, func(t *testing.T, d device) {
 		f, solver := newFitting(t, d, f64(1, 2), f64(3, 3)), ops.FuseSolver(G.NewAdamSolver())
 		ok(t, f.rerun())
 		fails(t, solver.Step([]G.ValueGrad{f.w, f.x}), ops.ErrArgument)
@@ -227,10 +227,12 @@ func TestARefusedStepChangesNothing(t *testing.T) {
 }
 
 func TestWeightsOfAnyLayout(t *testing.T) {
-	everywhere(t, func(t *testing.T, d device) {
+	whereverWeightsLive(t, func(t *testing.T, d device) {
 		w := transposed(dense([]float64{1, 3, 2, 4}, 2, 2))
 		f := newFitting(t, d, w, dense([]float64{3, 3, 3, 3}, 2, 2))
-		f.step(t, ops.FuseSolver(G.NewVanillaSolver(G.WithLearnRate(0.5))))
+		solver := ops.FuseSolver(G.NewVanillaSolver(G.WithLearnRate(0.5)))
+		f.step(t, solver)
+		ok(t, solver.Sync())
 		equal(t, w, -0.5, -4, -10.5, -20)
 	})
 }

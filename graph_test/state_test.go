@@ -1,6 +1,7 @@
 package graph
 
 import (
+	"errors"
 	"math"
 	"slices"
 	"testing"
@@ -96,6 +97,24 @@ func TestBatchNormKeepsItsStatisticsInTheUsersOp(t *testing.T) {
 		ok(t, op.SetTraining(true))
 		ok(t, rerun())
 		stats(0.5, 5, 1.25, 50.75)
+	})
+}
+
+func TestANewMachineKeepsABatchNormsStatistics(t *testing.T) {
+	afterEachRewrite(t, func(t *testing.T, rewrite func(*G.ExprGraph, ...ops.Option)) {
+		g := G.NewGraph()
+		x := variable(g, dense([]float64{1, 10, 3, 30}, 2, 2))
+		y, _, _, op, err := G.BatchNorm(x, variable(g, dense([]float64{1, 1}, 1, 2)), variable(g, dense([]float64{0, 0}, 1, 2)), 0.5, 0)
+		ok(t, errors.Join(err, op.SetStats(f64(4, 40), f64(6, 600))))
+		get(G.Grad(must(G.Sum(y)), x))
+		rewrite(g)
+		run(t, g)
+		run(t, g, G.EvalMode())
+		run(t, g.SubgraphRoots(y))
+		run(t, g.Clone().(*G.ExprGraph), G.EvalMode())
+		mean, variance := op.Stats()
+		equal(t, mean, 2.5, 25)
+		equal(t, variance, 3, 300)
 	})
 }
 

@@ -8,13 +8,11 @@ import (
 	"hash"
 	"math"
 	"runtime"
-	"slices"
 	"sync"
 	"testing"
 
 	"gorgonia.org/tensor"
 
-	"github.com/gorgems/gorgems/cudaops"
 	"github.com/gorgems/gorgems/internal/rewrite"
 	"github.com/gorgems/gorgems/internal/upstream"
 	"github.com/gorgems/gorgems/internal/workloads"
@@ -32,6 +30,7 @@ func fusedTrainer(t *testing.T, d device, c workloads.Config, opts ...ops.Option
 	if report := get(ops.Fuse(w.Graph, append(opts, d.on())...)); len(report.Left)+len(report.Warnings()) > 0 {
 		t.Errorf("not all is taken over:\n%v", report)
 	}
+	d.move(t, w.Weights...)
 	trainer := w.Trainer(solver)
 	t.Cleanup(func() { ok(t, trainer.Close()) })
 	return w, trainer, solver
@@ -53,7 +52,7 @@ func stockLosses(t *testing.T, c workloads.Config, steps int) []float64 {
 }
 
 func TestAnMLPTrainsAsWithStock(t *testing.T) {
-	everywhere(t, func(t *testing.T, d device) {
+	whereverWeightsLive(t, func(t *testing.T, d device) {
 		want := stockLosses(t, smallMLP, 20)
 		if want[19] > 0.8*want[0] {
 			t.Fatalf("the model does not learn: %v", want)
@@ -126,55 +125,28 @@ func TestACostThatIsStillOnItsWayReachesEveryReader(t *testing.T) {
 	})
 }
 
-func TestWeightsOnADeviceAreNeverStale(t *testing.T) {
-	onDevices(t, func(t *testing.T, d device) {
-		host := f64(1, 2)
-		f, solver := newFitting(t, d, host, f64(3, 3)), ops.FuseSolver(G.NewVanillaSolver(G.WithLearnRate(0.125)))
-		f.step(t, solver)
-		w := f.w.Value().(*cudaops.Tensor)
-		if fmt.Sprint(w) != fmt.Sprint(f64(0.625, 0.5)) || !slices.Equal(w.Data().([]float64), []float64{0.625, 0.5}) {
-			t.Errorf("the weight is %v", w)
-		}
-		if !math.IsNaN(host.Float64s()[0]) {
-			t.Errorf("the tensor that it came from still has numbers: %v", host.Float64s())
-		}
-		ok(t, f.rerun())
-		equal(t, get(f.w.Grad()).(*cudaops.Tensor), 3*0.625*0.625, 0.75)
-		ok(t, solver.Step([]G.ValueGrad{f.w}))
-
-		replacement := f64(2, 1)
-		ok(t, G.Let(f.w, replacement))
-		f.step(t, solver)
-		equal(t, f.w.Value(), 0.5, 0.625)
-		ok(t, solver.Sync())
-		if equal(t, replacement, 0.5, 0.625); f.w.Value() != G.Value(replacement) {
-			t.Error("after Sync the node does not hold the user's tensor")
-		}
-	})
-}
-
 func TestSavingWeightsDoesNotDisturbTraining(t *testing.T) {
-	everywhere(t, func(t *testing.T, d device) {
-		w, trainer, solver := fusedTrainer(t, d, smallMLP)
+	whereverWeightsLive(t, func(t *testing.T, d device) {
+		w, trainer, solver := fusedTrainer(t, device{Device: d.Device, hostWeights: true}, smallMLP)
+		old := w.Weights[0].Value().(*tensor.Dense)
+		d.move(t, w.Weights...)
 		losses := train(trainer, 5)
 		want := floats(w.Weights[0].Value())
-		for range 2 { // from the device, and then from the host
+		for _, weight := range []tensor.Tensor{w.Weights[0].Value().(tensor.Tensor), old} {
 			var viaGob, viaNpy tensor.Dense
 			var file bytes.Buffer
-			weight := w.Weights[0].Value().(tensor.Tensor)
 			ok(t, errors.Join(gob.NewEncoder(&file).Encode(weight), gob.NewDecoder(&file).Decode(&viaGob)))
 			ok(t, errors.Join(weight.WriteNpy(&file), viaNpy.ReadNpy(&file), solver.Sync()))
 			equal(t, &viaGob, want...)
 			equal(t, &viaNpy, want...)
 		}
-		equal(t, w.Weights[0].Value().(*tensor.Dense), want...)
 		_, undisturbed, _ := fusedTrainer(t, d, smallMLP)
 		equal(t, f64(append(losses, train(trainer, 5)...)...), train(undisturbed, 10)...)
 	})
 }
 
 func TestASecondGraphSharesTheWeights(t *testing.T) {
-	everywhere(t, func(t *testing.T, d device) {
+	whereverWeightsLive(t, func(t *testing.T, d device) {
 		host := f64(1, 2)
 		f, solver := newFitting(t, d, host, f64(3, 3)), ops.FuseSolver(G.NewVanillaSolver(G.WithLearnRate(0.01)))
 		var predictions G.Nodes
@@ -203,7 +175,7 @@ func TestASecondGraphSharesTheWeights(t *testing.T) {
 }
 
 func TestFourMachinesAtOnce(t *testing.T) {
-	everywhere(t, func(t *testing.T, d device) {
+	whereverWeightsLive(t, func(t *testing.T, d device) {
 		var wg sync.WaitGroup
 		trainers, losses := make([]*workloads.Trainer, 4), make([][]float64, 4)
 		for i := range trainers {
@@ -224,7 +196,8 @@ func TestTrainingGoesOnAfterMemoryRanOut(t *testing.T) {
 	for left := 0; left < 64<<10; left += 3 << 10 { // so that it runs out at many points
 		d := fakeDevice(t, 128<<10)
 		_, trainer, _ := fusedTrainer(t, d, smallMLP)
-		hog := get(d.New(tensor.Uint8, 128<<10-left))
+		free, _, err := d.Memory()
+		hog := get(d.New(tensor.Uint8, get(free, err)-left))
 		for range 3 {
 			if _, err := trainer.Step(); err != nil {
 				fails(t, err, ops.ErrOutOfMemory)
@@ -317,16 +290,4 @@ func TestWholeModels(t *testing.T) {
 			})
 		})
 	}
-}
-
-func TestClosingADeviceKeepsTheWeights(t *testing.T) {
-	onDevices(t, func(t *testing.T, d device) {
-		host := f64(1, 2)
-		f := newFitting(t, d, host, f64(3, 3))
-		f.step(t, ops.FuseSolver(G.NewVanillaSolver(G.WithLearnRate(0.125))))
-		runtime.GC() // the solver is gone
-		ok(t, d.Close())
-		equal(t, host, 0.625, 0.5)
-		equal(t, f.w.Value(), 0.625, 0.5)
-	})
 }

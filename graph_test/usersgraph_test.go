@@ -58,7 +58,7 @@ func TestEveryNodeCanBeTheRootOfASubgraph(t *testing.T) {
 		rewrite(g)
 		rewrite(g)
 		run(t, g)
-		ok(t, ops.FuseSolver(G.NewVanillaSolver(G.WithLearnRate(0))).Step([]G.ValueGrad{w})) // which moves it to a device
+		ok(t, ops.FuseSolver(G.NewVanillaSolver(G.WithLearnRate(0))).Step([]G.ValueGrad{w}))
 		for i, n := range held {
 			run(t, g.SubgraphRoots(n))
 			near(t, n.Value(), want[i], 1e-14)

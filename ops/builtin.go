@@ -19,7 +19,7 @@ import (
 
 // Grad is G.Grad by our own rules. It has the gradients that G.Grad lacks or merges, such as those of
 // G.GlobalAveragePool2D and of a wide G.Concat, and it takes time in proportion to the graph.
-// It first swaps the graph's ops as [Replace] does.
+// A variable that the cost does not depend on gets zeros. It first swaps the graph's ops as [Replace] does.
 func Grad(cost *G.Node, wrt ...*G.Node) (G.Nodes, error) {
 	grads, r, err := rewrite.Grad(cost, wrt)
 	logWarnings("ops.Grad", r.Warnings)
@@ -36,7 +36,7 @@ func rebuilt(name string, build func(x G.Nodes) (*G.Node, error), operands ...*G
 }
 
 // Slice is G.Slice, but never takes one slice for another, and gives a stepped slice its full length. A slice that picks
-// one index drops its axis. G.UnsafeLet cannot move it.
+// one index drops its axis, and one that ends where it starts picks nothing. G.UnsafeLet cannot move it.
 func Slice(n *G.Node, slices ...tensor.Slice) (*G.Node, error) {
 	name := lower.Name{Label: "slice", Errors: "ops.Slice"}
 	in, err := node.Check(n)
@@ -86,7 +86,7 @@ func Concat(axis int, ns ...*G.Node) (*G.Node, error) {
 	return rebuilt("Concat", func(x G.Nodes) (*G.Node, error) { return G.Concat(axis, x...) }, ns...)
 }
 
-// SoftMax is G.SoftMax, but neither [LogSoftMax] nor G.Log makes it something else.
+// SoftMax is G.SoftMax, but is never taken for [LogSoftMax].
 func SoftMax(x *G.Node, axes ...int) (*G.Node, error) {
 	return rebuilt("SoftMax", func(x G.Nodes) (*G.Node, error) { return G.SoftMax(x[0], axes...) }, x)
 }
@@ -101,9 +101,18 @@ func Sparsemax(x *G.Node, axes ...int) (*G.Node, error) {
 	return rebuilt("Sparsemax", func(x G.Nodes) (*G.Node, error) { return G.Sparsemax(x[0], axes...) }, x)
 }
 
-// BinaryXent is G.BinaryXent, but leaves an output that is a softmax as it is.
+// BinaryXent is G.BinaryXent as PyTorch computes it. The loss of a sigmoid comes from its operand, and so is exact however
+// large that is. For any other output the logarithms stop at -100, so the loss and its gradient are finite at 0 and 1.
 func BinaryXent(output, target *G.Node) (*G.Node, error) {
-	return rebuilt("BinaryXent", func(x G.Nodes) (*G.Node, error) { return G.BinaryXent(x[0], x[1]) }, output, target)
+	if _, err := node.Check(output, target); err != nil || rewrite.Logits(output) == nil {
+		return rebuilt("BinaryXent", func(x G.Nodes) (*G.Node, error) { return G.BinaryXent(x[0], x[1]) }, output, target)
+	}
+	n, err := rebuilt("BinaryXent", func(x G.Nodes) (*G.Node, error) { return G.BinaryXent(G.Must(G.Sigmoid(x[0])), x[1]) },
+		rewrite.Logits(output), target)
+	if err == nil {
+		upstream.HideIfUnread(output)
+	}
+	return n, err
 }
 
 // Dropout is G.Dropout, but each call has a mask of its own.
@@ -133,12 +142,16 @@ func AveragePool1D(x *G.Node, kernel, pad, stride int) (*G.Node, error) {
 	}, x)
 }
 
-// Norm is the p-norm along an axis. G.Norm leaves out the absolute values, and so is wrong for an odd p.
+// Norm is the p-norm along an axis. Its gradient at 0 is 0. G.Norm is the same only after [Fuse] or [Replace].
 func Norm(a *G.Node, axis, p int) (*G.Node, error) {
 	if p < 1 {
 		return nil, errs.New(errs.ErrArgument, "ops.Norm: p is %d, but must be at least 1", p)
 	}
-	return rebuilt("Norm", func(x G.Nodes) (*G.Node, error) { return G.Norm(G.Must(G.Abs(x[0])), axis, p) }, a)
+	if in, err := node.Check(a); err == nil && in[0].Count() == 0 && in[0].Type.IsFloat() && axis >= 0 && axis < len(in[0].Shape) {
+		zeros := array.Spec{Type: in[0].Type, Shape: slices.Delete(slices.Clone(in[0].Shape), axis, axis+1)} // G.Sum panics on some
+		return node.Add(node.New(lower.NewZeros(lower.Named("norm"), zeros, in[0], true)), a), nil
+	}
+	return rebuilt("Norm", func(x G.Nodes) (*G.Node, error) { return G.Norm(x[0], axis, p) }, a)
 }
 
 // LogSumExp is log Σ exp(a) along an axis, which it drops. It does not overflow.

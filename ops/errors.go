@@ -24,6 +24,8 @@ var (
 	ErrOutOfMemory = errs.ErrOutOfMemory
 	// ErrReleased is for a freed device tensor, a dropped node, or a value that is no longer on the device.
 	ErrReleased = errs.ErrReleased
+	// ErrMisbuilt is for a graph that Gorgonia has built wrongly, and that cannot be repaired. See [AsBuilt].
+	ErrMisbuilt = errs.ErrMisbuilt
 )
 
 // Cause returns the error inside one from a machine's RunAll, whose own wrapper errors.Is cannot see through.

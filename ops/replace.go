@@ -20,8 +20,8 @@ type settings struct {
 // Device is a GPU, from cudaops.Open.
 type Device interface{ backend.Provider }
 
-// On makes the graph's ops run on a device, in an ordinary build. Inputs are uploaded in every run, and the values that
-// stay readable are downloaded. With [FuseSolver], weights and their gradients stay on the device.
+// On makes the graph's ops run on a device, in an ordinary build. Variables on the host are uploaded in every run, and
+// their gradients and the values that stay readable are downloaded. cudaops.Device.Move keeps weights on the device.
 //
 // The option stays on for the graph. Clones and subgraphs run on the CPU, as does a machine that traces, logs or watches.
 func On(d Device) Option { return func(s *settings) { s.Device, s.err = backend.DeviceOf(d) } }
@@ -58,6 +58,10 @@ func Skip(names ...string) Option { return func(s *settings) { s.Skip = append(s
 // again.
 func Keep(nodes ...*G.Node) Option { return func(s *settings) { s.Keep = append(s.Keep, nodes...) } }
 
+// AsBuilt goes on with a graph that Gorgonia has built wrongly, which is otherwise an [ErrMisbuilt]. What can be repaired
+// still is, and the rest becomes [Report.Warnings]. The option stays on for the graph, also in [Grad] and [Solver.Step].
+func AsBuilt() Option { return func(s *settings) { s.AsBuilt = true } }
+
 // ReuseBuffers makes every node of ours keep its result's memory between runs on the CPU, which spares the allocator
 // and the garbage collector. A node's Value is then valid only until the graph runs again; clone it or use G.Read to
 // keep it. A value that is bound to one of the graph's variables is never overwritten.
@@ -65,8 +69,8 @@ func Keep(nodes ...*G.Node) Option { return func(s *settings) { s.Keep = append(
 // The option stays on for the graph. A clone of the graph allocates as usual, until it is given the option itself.
 func ReuseBuffers() Option { return func(s *settings) { s.Reuse = true } }
 
-// Replace swaps g's built-in ops for ours, sqrt(a² + b²) for hypot, and broadcasts for strides, and mends the gradients
-// that G.Grad gets wrong.
+// Replace swaps g's built-in ops for ours, sqrt(a² + b²) for hypot, and broadcasts for strides, and mends the helpers
+// and gradients that Gorgonia gets wrong. It refuses a graph with faults that it cannot mend: see [AsBuilt].
 // Each node keeps its handle, name, dtype, shape and meaning. The inner nodes of a pattern or broadcast are dropped
 // if nothing else reads them, unless they are named or kept.
 //
@@ -97,7 +101,7 @@ func run(name string, g *G.ExprGraph, fuse bool, opts []Option) (Report, error) 
 	}
 	r, err := rewrite.Run(g, s.Options)
 	logWarnings(name, r.Warnings)
-	return Report{entries(r.Swapped), entries(r.Fused), entries(r.Dropped), entries(r.Left), entries(r.Warnings)}, errs.In(name, err)
+	return Report{entries(r.Swapped), entries(r.Fused), entries(r.Dropped), entries(r.Left), entries(r.Warnings), r.Traffic}, errs.In(name, err)
 }
 
 // Register adds a rule to the table that [Replace] and [Fuse] read: built-in nodes that form the pattern become one

@@ -12,7 +12,9 @@ import (
 	G "gorgonia.org/gorgonia"
 
 	"github.com/gorgems/gorgems/internal/memo"
+	"github.com/gorgems/gorgems/internal/node"
 	"github.com/gorgems/gorgems/internal/rewrite"
+	"github.com/gorgems/gorgems/internal/upstream"
 )
 
 // Report says what [Replace] or [Fuse] did. A node that was swapped and then fused into another is also in Dropped.
@@ -28,10 +30,11 @@ type Report struct {
 	Left []Entry
 
 	warnings []Entry
+	traffic  node.Traffic
 }
 
-// Warnings lists the signs that Gorgonia went wrong while the graph was built, which [Replace] and [Fuse] cannot undo.
-// Each Reason says what to write instead. They also log each kind once, through log/slog.
+// Warnings lists the signs that Gorgonia may have gone wrong while the graph was built, which a sound graph can show too.
+// Each Reason says what to write instead. [Replace] and [Fuse] also log each kind once, through log/slog.
 func (r Report) Warnings() []Entry { return r.warnings }
 
 // Entry is one node in a [Report].
@@ -50,7 +53,8 @@ func entries(changes []rewrite.Change) (list []Entry) {
 	return list
 }
 
-// String gives the totals, then a line for each op and reason with its number of nodes.
+// String gives the totals, then a line for each op and reason with its number of nodes. For a graph on a device it ends
+// with what each run transfers.
 func (r Report) String() string {
 	var b strings.Builder
 	fmt.Fprintf(&b, "%d nodes swapped, %d regions fused, %d nodes dropped, %d left\n",
@@ -68,7 +72,23 @@ func (r Report) String() string {
 		}
 	}
 	_ = w.Flush() // into a strings.Builder
+	if t := r.traffic; t.Up+t.Down > 0 {
+		fmt.Fprintf(&b, "each run uploads %s and downloads %s", size(t.Up), size(t.Down))
+		if t.OfWeights > 0 {
+			fmt.Fprintf(&b, "; gpu.Move(weights...) would spare %s of that", size(t.OfWeights))
+		}
+	}
 	return strings.TrimSuffix(b.String(), "\n")
+}
+
+func size(bytes int) string {
+	switch {
+	case bytes >= 1<<20:
+		return fmt.Sprintf("%.1f MiB", float64(bytes)/(1<<20))
+	case bytes >= 1<<10:
+		return fmt.Sprintf("%.1f KiB", float64(bytes)/(1<<10))
+	}
+	return fmt.Sprint(bytes, " bytes")
 }
 
 // logged holds the latest warnings that were logged, since a model may build the same graph for each batch.
@@ -81,7 +101,7 @@ func logWarnings(name string, warnings []rewrite.Change) {
 		if seen[w.Reason] {
 			continue
 		}
-		n := rewrite.NameOf(w.Node)
+		n := upstream.NameOf(w.Node)
 		if known, _ := logged.ContainsOrAdd(n+w.Reason, struct{}{}); !known {
 			slog.Warn(name+": "+w.Reason, "op", w.Op, "node", n)
 		}

@@ -3,6 +3,7 @@ package ops
 import (
 	G "gorgonia.org/gorgonia"
 
+	"github.com/gorgems/gorgems/internal/backend"
 	"github.com/gorgems/gorgems/internal/errs"
 	"github.com/gorgems/gorgems/internal/solver"
 )
@@ -18,8 +19,8 @@ var _ G.Solver = (*Solver)(nil)
 // FuseSolver runs s's update rule as fused steps. It knows Gorgonia's Vanilla, Momentum, RMSProp, AdaGrad, Adam and
 // AdamW solvers with all their options, and passes the steps of any other solver on to it.
 //
-// It reads s's options at every step, and goes on from the state that s has. In a graph on a device, the first step
-// moves the weights and the state there: see [Solver.Sync].
+// It reads s's options at every step, and goes on from the state that s has. From then on a weight's state belongs to
+// its tensor, in whichever graph or place in the model that comes, and a variable takes it along to a new tensor.
 func FuseSolver(s G.Solver) *Solver {
 	if already, ok := s.(*Solver); ok && already != nil {
 		return already
@@ -57,11 +58,6 @@ func (s *Solver) Set(opts ...G.SolverOpt) error {
 	})
 }
 
-// Sync brings the weights back from a device, into the tensors that they had before. Training can go on afterwards.
-//
-// While a weight is on a device, its node's Value and Grad are device tensors, which print and give Data. The tensor
-// that it had before stands for it in any graph that has been through [Fuse]. Its own memory holds NaNs meanwhile, so
-// that nothing reads old values unawares.
-func (s *Solver) Sync() error {
-	return s.do("ops.Solver.Sync", func() error { return s.fused.Sync() })
-}
+// Sync updates the tensors that variables had before cudaops.Device.Move, whichever solver trains them. The variables
+// stay on their devices. Until the next run, edits to those tensors take effect; Sync undoes and reports later ones.
+func (s *Solver) Sync() error { return s.do("ops.Solver.Sync", backend.Sync) }

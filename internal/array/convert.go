@@ -160,14 +160,25 @@ var blanks = func() (b [dtype.Count]tensor.Dense) {
 
 // Dense returns a new tensor header over a's memory, which it takes to be packed in the given order.
 func (a *Array) Dense(order tensor.DataOrder) *tensor.Dense {
+	if order.IsColMajor() {
+		return a.header(colMajor(a.Shape), order)
+	}
+	return a.header(RowMajor(a.Shape), order)
+}
+
+// View returns a new tensor header over a as it lies.
+func (a *Array) View() *tensor.Dense {
+	if a.Packed() || a.Count() == 0 {
+		return a.Dense(0)
+	}
+	return a.header(a.Strides, tensor.NonContiguous)
+}
+
+func (a *Array) header(strides Strides, order tensor.DataOrder) *tensor.Dense {
 	rank := len(a.Shape)
 	// The tensor package recycles these slices by their capacity, so each gets exactly its own.
 	ints := make([]int, 2*rank)
 	copy(ints, a.Shape)
-	strides := RowMajor(a.Shape)
-	if order.IsColMajor() {
-		strides = colMajor(a.Shape)
-	}
 	copy(ints[rank:], strides[:])
 	t := blanks[a.Type]
 	t.AP = tensor.MakeAP(ints[:rank:rank], ints[rank:], order, tensor.NotTriangle)

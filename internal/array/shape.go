@@ -24,6 +24,9 @@ type Spec struct {
 	Shape []int
 }
 
+// Clone returns a spec that shares no memory with s. The tensor package recycles the slices of shapes.
+func (s Spec) Clone() Spec { return Spec{s.Type, slices.Clone(s.Shape)} }
+
 // Count returns the number of elements.
 func (s Spec) Count() int { return Count(s.Shape) }
 

@@ -2,7 +2,9 @@ package backend
 
 import (
 	"cmp"
+	"errors"
 	"sync"
+	"weak"
 
 	"github.com/gorgems/gorgems/internal/errs"
 	"github.com/gorgems/gorgems/internal/memo"
@@ -18,6 +20,7 @@ type Card struct {
 	// spare is freed memory, by size.
 	spare      map[int][]Address
 	spareBytes int
+	upkeep
 }
 
 // NewCard takes over a driver.
@@ -30,6 +33,7 @@ type Device struct {
 	*Card
 	closed bool
 	eager  eagerCache
+	kept   []weak.Pointer[Resident]
 }
 
 // Open returns a new Device.
@@ -82,7 +86,7 @@ func (d *Device) Do(f func(Driver) error) error {
 	if d.closed {
 		return errClosed
 	}
-	return f(d.driver)
+	return d.thenRefreshMirrors(func() error { return f(d.driver) })
 }
 
 // Name returns the card's name.
@@ -90,6 +94,9 @@ func (d *Device) Name() string { return d.driver.Name() }
 
 // Wait returns when all queued work is done.
 func (d *Device) Wait() error { return d.Do(Driver.Wait) }
+
+// waitFor waits for a transfer that has just been queued, with the given outcome.
+func (d *Device) waitFor(queued error) error { return cmp.Or(queued, d.driver.Wait()) }
 
 // await waits for an event while other goroutines go on using the card.
 func (d *Device) await(e Event) error {
@@ -110,8 +117,18 @@ func (d *Device) Memory() (free, total int, err error) {
 	return free, total, err
 }
 
-// Close brings the weights back to the host, and frees all that was allocated through d.
-func (d *Device) Close() error { return cmp.Or(d.moveAllBack(), d.freeAll()) }
+// Close brings the kept tensors back to the host, and frees all that was allocated through d. If they do not fit there,
+// the device stays open.
+func (d *Device) Close() error {
+	switch err := d.moveAllBack(); {
+	case errors.Is(err, errClosed):
+		return nil
+	case errors.Is(err, errs.ErrOutOfMemory):
+		return err
+	default:
+		return cmp.Or(err, d.freeAll())
+	}
+}
 
 func (d *Device) freeAll() error {
 	d.waits.Lock()

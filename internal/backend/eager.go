@@ -77,12 +77,12 @@ func (d *Device) eagerProgram(p *expr.Program, shape []int, operands *[2]Value) 
 // Reshape gives the tensor another shape. Its elements are kept if there are as many, and are otherwise zero.
 func (r *Resident) Reshape(shape []int) error {
 	return r.do(func(Driver) error {
+		if r.home != nil && !slices.Equal(shape, r.spec.Shape) {
+			return errs.New(errs.ErrShape, "a moved variable of %v cannot change its shape", r.spec)
+		}
 		if array.Count(shape) != r.spec.Count() {
-			if r.home != nil {
-				return errs.New(errs.ErrShape, "a weight of %v cannot change its size", r.spec)
-			}
 			r.own.free()
-			r.own, r.borrowed, r.lender, r.zero = nil, nil, nil, true
+			r.own, r.borrowed, r.lender, r.mirror, r.zero = nil, nil, nil, nil, true
 		}
 		r.spec.Shape = slices.Clone(shape)
 		return nil

@@ -22,30 +22,25 @@ type hostEngine struct{ tensor.StdEng }
 func speedUpAdding(t *tensor.Dense) { tensor.WithEngine(hostEngine{})(t) }
 
 // PlaceTotal returns a total that the machine can add a gradient to: on the gradient's device, or on the host if that
-// is nil. It returns the total as it was with an error.
-func PlaceTotal[V any](total V, gradient *Resident) (V, error) {
-	r := ResidentOf(total)
-	t, isDense := any(total).(*tensor.Dense)
-	var placed any = total
-	switch {
-	case r != nil && gradient == nil:
-		a, err := r.Host()
-		if err != nil {
+// is nil. Whoever holds the total that it was given still holds the same elements.
+func PlaceTotal[V any](total V, gradient *Resident) (_ V, err error) {
+	t, onHost := any(total).(*tensor.Dense)
+	if r := ResidentOf(total); r != nil && (gradient == nil || r.successor != nil || r.device == nil || r.device.Card != gradient.device.Card) {
+		if t, err = r.MoveBack(); err != nil {
 			return total, err
 		}
-		t = a.Dense(0)
-		speedUpAdding(t)
-		placed = t
-	case r == nil && isDense && gradient == nil:
-		speedUpAdding(t)
-	case r == nil && isDense:
-		r, err := gradient.device.uploadTotal(t)
-		if err != nil {
-			return total, err
-		}
-		placed = r.Value()
+	} else if !onHost {
+		return total, nil
 	}
-	return placed.(V), nil
+	if gradient == nil {
+		speedUpAdding(t)
+		return any(t).(V), nil
+	}
+	r, err := gradient.device.uploadTotal(t)
+	if err != nil {
+		return any(t).(V), err
+	}
+	return r.Value().(V), nil
 }
 
 // uploadTotal gives a total of zeros no memory. It borrows each run's gradient, until it has to hold a sum of several.
@@ -54,10 +49,18 @@ func (d *Device) uploadTotal(t *tensor.Dense) (*Resident, error) {
 	if err != nil {
 		return nil, err
 	}
-	if bytes.Count(a.Data, []byte{0}) == len(a.Data) {
-		return d.blank(a.Spec), nil
-	}
-	return d.Upload(&a)
+	r := d.blank(a.Spec)
+	return r, r.do(func(Driver) error {
+		if bytes.Count(a.Data, []byte{0}) < len(a.Data) {
+			if err := r.upload(&a); err != nil {
+				return err
+			}
+		}
+		if r.keep(); a.Count() > 0 && a.Packed() {
+			r.mirrorIn(&a)
+		}
+		return nil
+	})
 }
 
 func (e hostEngine) Add(a, b tensor.Tensor, opts ...tensor.FuncOpt) (tensor.Tensor, error) {
@@ -99,7 +102,7 @@ func AddInto(total, part any, spec array.Spec) error {
 // deviceEngine can add in place and do nothing else, so the tensor package's other ops give errors.
 type deviceEngine struct{}
 
-var errOnDevice = errs.New(errs.ErrArgument, "the tensor is on the GPU: download it first, or call the solver's Sync")
+var errOnDevice = errs.New(errs.ErrArgument, "the tensor is on the GPU: download it first")
 
 func (deviceEngine) AllocAccessible() bool                           { return false }
 func (deviceEngine) Alloc(int64) (tensor.Memory, error)              { return nil, errOnDevice }

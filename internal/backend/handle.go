@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"io"
 	"runtime"
-	"strings"
 
 	"gorgonia.org/tensor"
 
@@ -113,9 +112,14 @@ func (h *Handle) IsNativelyAccessible() bool { return false }
 // IsManuallyManaged is true.
 func (h *Handle) IsManuallyManaged() bool { return true }
 
-// Data returns a host copy of the elements, or the error that prevents it.
+// Data returns the elements in the tensor's mirror, or the error that prevents it.
 func (h *Handle) Data() any {
-	a, err := h.resident().Host()
+	fetch := h.resident().Mirror
+	if h.IsScalar() { // whose Data is a plain number
+		fetch = h.resident().Host
+	}
+	a, err := fetch()
+	defer runtime.KeepAlive(a.Data) // the tensor package makes its slice from a bare address
 	switch {
 	case err != nil:
 		return err
@@ -215,38 +219,15 @@ func (h *Handle) GobDecode(data []byte) error {
 // Clone returns a host copy, as a *tensor.Dense.
 func (h *Handle) Clone() any { return h.hostClone() }
 
-// hostClone gives a tensor that is closed like this one if there are no elements to copy. Cloning a graph must not fail.
+// hostClone gives a tensor that nothing can read if there are no elements to copy. Cloning a graph must not fail.
 func (h *Handle) hostClone() *tensor.Dense {
 	a, err := h.resident().Host()
 	if err != nil {
-		return h.standIn()
+		t := (&array.Array{Spec: h.spec(), Data: make([]byte, 16)[:0]}).Dense(0)
+		tensor.WithEngine(deviceEngine{})(t)
+		return t
 	}
 	t := a.Dense(0)
 	speedUpAdding(t) // the machine makes the total of a gradient from a clone of the weight
 	return t
-}
-
-func (h *Handle) standIn() *tensor.Dense {
-	t := (&array.Array{Spec: h.spec(), Data: make([]byte, 16)[:0]}).Dense(0)
-	register(t, h.resident())
-	return t
-}
-
-// CloneOf is the Clone of a value that embeds h. A shared tensor is its own clone. But Gorgonia panics unless the clone
-// of a tensor.Tensor is a *tensor.Dense, and only the call stack shows that it is the one asking. The clone of a node
-// then gets a stand-in, and G.CloneValue a host copy.
-func CloneOf(value tensor.Tensor) any {
-	h := new(ResidentOf(value).Handle())
-	var callers [3]uintptr
-	frames := runtime.CallersFrames(callers[:runtime.Callers(3, callers[:])])
-	caller, _ := frames.Next()
-	next, _ := frames.Next()
-	switch {
-	case !h.of.shared && h.of.device != nil:
-	case !strings.HasSuffix(caller.Function, "gorgonia.CloneValue"):
-		return value
-	case strings.HasSuffix(next.Function, "gorgonia.(*Node).Clone"):
-		return h.standIn()
-	}
-	return h.hostClone()
 }

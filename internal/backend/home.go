@@ -1,132 +1,220 @@
 package backend
 
 import (
-	"bytes"
-	"cmp"
-	"encoding/binary"
-	"runtime"
-	"sync"
+	"hash/maphash"
 	"unsafe"
 	"weak"
 
 	"gorgonia.org/tensor"
 
 	"github.com/gorgems/gorgems/internal/array"
-	"github.com/gorgems/gorgems/internal/dtype"
+	"github.com/gorgems/gorgems/internal/errs"
 )
 
-// home is the host tensor of a weight that has moved to a device. The user, or another graph, may still hold it, and
-// must never find old values there. So it stands for the Resident in our own runs, is closed to the tensor package's
-// ops, and holds NaNs for whoever reads its memory anyway.
+// home is the host tensor that a variable had before Move. The user may still hold it, and nothing tells us when they
+// read or write it. So whatever of ours reads it first brings it up to date, and checksums reveal what they write.
 type home struct {
+	name   string
 	tensor weak.Pointer[tensor.Dense]
-	header tensor.Dense // as it was
-	memory array.Array
+	memory array.Weak
+	span   *span
+	// These keep both alive while there may be edits to take.
+	editedTensor *tensor.Dense
+	editedMemory []byte
+	// sums has one for each chunk of the memory, as it was when the device last agreed with it.
+	sums  []uint64
+	turn  int
+	state homeState
+	// spoilt means that it was edited when that could not take effect.
+	spoilt bool
 }
 
-// vacant is a NaN that no arithmetic gives, in each of the float types.
-var vacant = map[dtype.Type][]byte{
-	dtype.Float32: binary.NativeEndian.AppendUint32(nil, 0x7fd0_90e5),
-	dtype.Float64: binary.NativeEndian.AppendUint64(nil, 0x7ffa_121c_a000_90e5),
-}
+type homeState uint8
 
-// standIns maps weak pointers to host tensors to their standIn.
-var standIns sync.Map
+const (
+	// editable lasts from a Move or a Sync until the next run, which takes any edits along.
+	editable homeState = iota
+	current
+	outdated
+)
 
-type standIn struct {
-	resident *Resident
-	data     weak.Pointer[byte] // tells whether the tensor package has recycled the header since
-}
+// chunkBytes is how much of its home a run checks for each tensor. To check all would take longer than the run.
+const chunkBytes = 4 << 10
 
-func register(t *tensor.Dense, r *Resident) weak.Pointer[tensor.Dense] {
-	key := weak.Make(t)
-	tensor.WithEngine(deviceEngine{})(t)
-	standIns.Store(key, standIn{r, weak.Make(unsafe.SliceData(t.Raw))})
-	runtime.AddCleanup(t, func(key weak.Pointer[tensor.Dense]) { standIns.Delete(key) }, key)
-	return key
-}
+var checksumSeed = maphash.MakeSeed()
 
-// stoodFor returns the Resident that a host tensor stands for, or nil.
-func stoodFor(t *tensor.Dense) *Resident {
-	if t == nil || t.IsNativelyAccessible() {
-		return nil
+func checksum(data []byte) uint64 { return maphash.Bytes(checksumSeed, data) }
+
+func chunk(data []byte, i int) []byte { return data[i*chunkBytes : min((i+1)*chunkBytes, len(data))] }
+
+// enter changes the state. Each side keeps the other alive while it may have the only current values.
+func (r *Resident) enter(state homeState) {
+	h := r.home
+	if h.state, h.editedTensor, h.editedMemory = state, nil, nil; state == editable {
+		a, _ := h.memory.Array()
+		h.editedTensor, h.editedMemory, h.spoilt = h.tensor.Value(), a.Data, false
 	}
-	if entry, ok := standIns.Load(weak.Make(t)); ok && entry.(standIn).data.Value() == unsafe.SliceData(t.Raw) {
-		return entry.(standIn).resident
-	}
-	return nil
+	r.keepForHome()
 }
 
-// Move returns a Resident that takes over from a packed float tensor that is not empty, until MoveBack.
-func (d *Device) Move(t *tensor.Dense) (*Resident, error) {
-	a, err := array.From(t)
-	if err != nil {
-		return nil, err
+func (r *Resident) keepForHome() {
+	if h := r.home; h != nil && (h.state == outdated || r.mirror != nil) {
+		h.span.kept.Store(r)
+	} else if h != nil {
+		h.span.kept.Store(nil)
 	}
-	r, err := d.Upload(&a)
-	if err != nil {
-		return nil, err
-	}
-	r.home = &home{header: *t, memory: a}
-	r.home.tensor = register(t, r)
-	r.home.vacate()
-	return r, d.Do(func(Driver) error { r.own.weight = weak.Make(r); return nil })
 }
 
-// moveAllBack saves the weights from a Close.
-func (d *Device) moveAllBack() (err error) {
-	var weights []*Resident
-	d.mu.Lock()
-	for l := range d.leases {
-		if r := l.weight.Value(); r != nil && l.device == d {
-			weights = append(weights, r)
+// remember takes the home's memory as it is for the device's values.
+func (r *Resident) remember(data []byte) {
+	h := r.home
+	h.sums = h.sums[:0]
+	for i := 0; i*chunkBytes < len(data); i++ {
+		h.sums = append(h.sums, checksum(chunk(data, i)))
+	}
+	r.enter(editable)
+}
+
+func (h *home) edited(data []byte) bool {
+	for i, sum := range h.sums {
+		if checksum(chunk(data, i)) != sum {
+			return true
 		}
 	}
-	d.mu.Unlock()
-	for _, r := range weights {
-		_, failure := r.MoveBack()
-		err = cmp.Or(err, failure)
+	return false
+}
+
+func (h *home) err() error {
+	if !h.spoilt {
+		return nil
+	}
+	return errs.New(errs.ErrArgument, "the tensor that %s had before Move was edited after a run, which has no effect on the GPU: "+
+		"edit the variable's Value, or call the solver's Sync right before the edit", h.name)
+}
+
+// homeArray returns the home's memory, unless that has been collected. It follows a tensor that has been given other
+// memory, which is an edit, or else lets go of that tensor.
+func (r *Resident) homeArray() (_ array.Array, alive bool) {
+	h := r.home
+	old, alive := h.memory.Array()
+	t := h.tensor.Value()
+	if t == nil || unsafe.SliceData(t.Raw) == unsafe.SliceData(old.Data) {
+		return old, alive
+	}
+	if a, err := array.Declared(t, r.spec); err == nil && IsMovable(&a) && r.settleIn(h, &a) {
+		return a, true
+	}
+	// A header without memory has gone back to the tensor package's pool.
+	h.tensor, h.spoilt = weak.Pointer[tensor.Dense]{}, h.spoilt || t.Raw != nil
+	return old, alive
+}
+
+// takeHomeEdits uploads what the user has written to a home that is editable.
+func (r *Resident) takeHomeEdits() error {
+	h := r.home
+	if h == nil || h.state != editable {
+		return nil
+	}
+	a, alive := r.homeArray()
+	if !alive || !h.edited(a.Data) {
+		return nil
+	}
+	err := r.upload(&a)
+	if err == nil {
+		r.remember(a.Data)
 	}
 	return err
 }
 
-func (h *home) vacate() {
-	data := h.memory.Data
-	for done := copy(data, vacant[h.memory.Type]); done < len(data); done *= 2 {
-		copy(data[done:], data[:done])
-	}
-}
-
-// followHome uploads new values that the user has written to the host tensor's memory.
-func (r *Resident) followHome() error {
-	h, driver := r.home, r.device.driver
-	if h == nil || bytes.HasPrefix(h.memory.Data, vacant[h.memory.Type]) {
+// checkHome is for each run that reads the tensor. It looks at another chunk each time.
+func (r *Resident) checkHome() error {
+	h := r.home
+	if h == nil {
 		return nil
 	}
-	defer h.vacate()
-	r.zero = false
-	return cmp.Or(driver.Upload(r.own.at, h.memory.Data), driver.Wait())
+	if a, alive := r.homeArray(); h.state == editable {
+		r.enter(current)
+	} else if alive && checksum(chunk(a.Data, h.turn)) != h.sums[h.turn] {
+		h.spoilt = true
+	}
+	h.turn = (h.turn + 1) % len(h.sums)
+	return h.err()
 }
 
-// MoveBack returns the tensor on the host: the one that it took over from, if there is one. The Resident can
-// then only be read, which reads that tensor.
-func (r *Resident) MoveBack() (*tensor.Dense, error) {
-	if r.successor != nil {
-		return r.successor, nil
-	}
-	a, err := r.Host()
-	if err != nil {
-		return nil, err
-	}
+// auditHome is checkHome for all chunks.
+func (r *Resident) auditHome() error {
 	h := r.home
-	r.Free()
-	r.gone = errMovedBack
-	copy(h.memory.Data, a.Data)
-	t := h.tensor.Value()
-	if stoodFor(t) != r {
-		t = new(tensor.Dense)
+	if a, alive := r.homeArray(); alive && h.state != editable && h.edited(a.Data) {
+		h.spoilt = true
 	}
-	standIns.Delete(h.tensor)
-	*t, r.successor = h.header, t
-	return t, nil
+	return h.err()
+}
+
+// updateHome gives the home the device's values, and makes it editable.
+func (r *Resident) updateHome() error {
+	h := r.home
+	a, alive := r.homeArray()
+	if !alive || h.state != outdated && !h.spoilt {
+		r.enter(editable)
+		return nil
+	}
+	err := r.download(&a)
+	if err == nil {
+		r.remember(a.Data)
+	}
+	return err
+}
+
+// settleIn gives the tensor a home in an array, unless some of that is a home already.
+func (r *Resident) settleIn(h *home, a *array.Array) bool {
+	s := homes.add(r, a)
+	if s != nil {
+		r.home, h.span, h.memory = h, s, s.memory
+		r.Identity().memory.Store(&s.memory)
+		r.keepForHome()
+	}
+	return s != nil
+}
+
+// IsMovable reports whether an array can be a home: it has a rank and elements, and neither gaps nor repeats.
+func IsMovable(a *array.Array) bool {
+	return len(a.Shape) > 0 && a.Count() > 0 && len(a.Data) == a.Bytes() && a.Writable() == nil
+}
+
+// refresh brings the home up to date, unless that would undo an edit.
+func (r *Resident) refresh() error {
+	return r.withHome(func() error {
+		if err := r.auditHome(); err != nil {
+			return err
+		}
+		return r.updateHome()
+	})
+}
+
+// sync brings the home up to date, and reports an edit that this has undone.
+func (r *Resident) sync() error {
+	return r.withHome(func() error {
+		undone := r.auditHome()
+		if err := r.updateHome(); err != nil {
+			return err
+		}
+		return undone
+	})
+}
+
+// withHome calls f once the user's edits are on the device. It does nothing for a tensor that has left it meanwhile.
+func (r *Resident) withHome(f func() error) error {
+	if err := r.device.enter(); err != nil {
+		return err
+	}
+	defer r.device.leave()
+	if r.home == nil {
+		return nil
+	}
+	return r.device.thenRefreshMirrors(func() error {
+		if err := r.usable(r.device); err != nil {
+			return err
+		}
+		return f()
+	})
 }

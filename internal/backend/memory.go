@@ -21,8 +21,6 @@ type lease struct {
 	owner  weak.Pointer[block]
 	at     Address // of device memory, if the lease is on that
 	bytes  int
-	// weight is the tensor in that memory, if it has moved from the host.
-	weight weak.Pointer[Resident]
 	// release frees anything else, once no queued work needs it.
 	release func()
 }
@@ -135,7 +133,7 @@ func (c *Card) reclaim() error {
 }
 
 // collectMachines collects garbage until dropped tape machines are gone. Each has a finalizer, which keeps its graph and
-// so its schedule alive until it has run.
+// so its schedule alive until it has run. The homes of its variables then keep their device tensors in turn.
 func collectMachines() {
 	var finalized atomic.Bool
 	runtime.SetFinalizer(new(*int), func(**int) { finalized.Store(true) })
@@ -144,6 +142,8 @@ func collectMachines() {
 		time.Sleep(time.Millisecond)
 	}
 	time.Sleep(time.Millisecond) // for those that were queued with ours
+	runtime.GC()
+	homes.sweep()
 	runtime.GC()
 }
 
@@ -159,14 +159,6 @@ func pages(n int) (aligned, all []byte, err error) {
 	return all[skip : skip+size], all, nil
 }
 
-func (d *Device) pin(data []byte) (Address, error) {
-	at, err := d.driver.Pin(data)
-	if err != nil {
-		return 0, fmt.Errorf("locking %d bytes of host memory: %w", len(data), err)
-	}
-	return at, nil
-}
-
 // AllocPinned returns n bytes of page-locked memory, not initialised. It is garbage-collected like any other: it
 // stays locked for as long as anything points into it. On the host it returns ordinary memory.
 func (d *Device) AllocPinned(n int) ([]byte, error) {
@@ -175,10 +167,10 @@ func (d *Device) AllocPinned(n int) ([]byte, error) {
 	}
 	data, all, err := pages(n)
 	if err == nil {
-		err = d.Do(func(Driver) error { _, err := d.pin(data); return err })
+		err = d.Do(func(driver Driver) error { _, err := driver.Pin(data); return err })
 	}
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("locking %d bytes of host memory: %w", n, err)
 	}
 	card, skip, size := d.Card, cap(all)-cap(data), len(data)
 	runtime.SetFinalizer(&all[0], func(start *byte) { go card.unpin(unsafe.Slice(start, skip+size)[skip:]) })

@@ -71,10 +71,10 @@ func (p *deviceProgram) timeSteps(into *profile, st *stage, inputs, outputs []Va
 		}
 		return err
 	}
-	if st.direct {
-		err = queue(0)
-	} else {
+	if st.replayable() {
 		err = replayOnce(driver, queue)
+	} else {
+		err = queue(0)
 	}
 	err = cmp.Or(err, driver.Wait())
 	for i := 0; i < len(st.steps) && err == nil; i++ {

@@ -2,9 +2,7 @@ package backend
 
 import (
 	"cmp"
-	"errors"
 	"runtime"
-	"slices"
 	"sync"
 
 	"github.com/gorgems/gorgems/internal/errs"
@@ -175,21 +173,23 @@ func (p *deviceProgram) Start(index int, inputs, outputs []Value) error {
 	if p.closed {
 		return errs.New(errs.ErrReleased, "the machine was used after Close")
 	}
-	var err error
 	if !p.ready {
-		err = d.Do(func(Driver) error { p.release(); return p.allocate() })
+		if err := d.Do(func(Driver) error { p.release(); return p.allocate() }); err != nil {
+			return err
+		}
 	}
+	sent, err := st.send(d, inputs)
 	if err == nil {
-		err = st.send(d, inputs)
+		err = d.Do(func(Driver) error { return p.start(st, sent, inputs, outputs) })
 	}
-	if err == nil {
-		err = d.Do(func(Driver) error { return p.start(st, inputs, outputs) })
+	if st.unwaited = err == nil && st.event != nil; err != nil {
+		_ = d.Wait() // what was queued may still touch host memory; it fails only as the run has
 	}
 	return err
 }
 
-// start queues a stage's work.
-func (p *deviceProgram) start(st *stage, inputs, outputs []Value) error {
+// start queues a stage's work, of whose inputs so many bytes are on their way.
+func (p *deviceProgram) start(st *stage, sent int, inputs, outputs []Value) error {
 	for _, i := range st.inputs {
 		if r := inputs[i].Resident; r != nil && r.lender == st { // one run's result is the next run's input
 			r.lasting = true
@@ -204,21 +204,21 @@ func (p *deviceProgram) start(st *stage, inputs, outputs []Value) error {
 	if err := p.bindOutputs(st, outputs); err != nil {
 		return err
 	}
-	err := p.uploadAhead(st)
-	if err == nil {
-		err = p.replayOrQueue(st, inputs, outputs)
+	if err := p.sendRest(st, sent); err != nil {
+		return err
 	}
-	if st.unwaited = err == nil && st.event != nil; err != nil {
-		return errors.Join(err, p.device.driver.Wait()) // what was queued may still touch host memory
-	}
-	return nil
+	return p.replayOrQueue(st, inputs, outputs)
 }
 
 func (p *deviceProgram) bindInputs(st *stage, inputs []Value) (err error) {
 	for _, i := range st.inputs {
 		switch port := p.Inputs[i]; port.Place {
 		case prim.OnDevice:
-			if p.at[port.Buffer], err = inputs[i].Resident.readable(p.device); err != nil {
+			r := inputs[i].Resident
+			if p.at[port.Buffer], err = r.readable(p.device); err == nil {
+				err = r.checkHome()
+			}
+			if err != nil {
 				return err
 			}
 		case prim.Immediate:
@@ -245,39 +245,6 @@ func (p *deviceProgram) bindOutputs(st *stage, outputs []Value) (err error) {
 	return nil
 }
 
-func (p *deviceProgram) lend(st *stage, output int) (r *Resident, err error) {
-	buffer := p.Outputs[output].Buffer
-	if p.lendable[output] == nil {
-		if p.lendable[output], err = p.alloc(p.Buffers[buffer].Bytes()); err != nil {
-			return nil, err
-		}
-	}
-	r = &Resident{device: p.device, spec: p.Buffers[buffer], borrowed: p.lendable[output], lender: st}
-	p.at[buffer], st.loans = r.borrowed.at, append(st.loans, r)
-	return r, nil
-}
-
-// prepareRecall gets memory for the tensors that outlast their loans, so that they lose nothing if there is none.
-func (st *stage) prepareRecall() (err error) {
-	for _, r := range st.loans {
-		if err == nil && r.lender == st && r.lasting {
-			err = r.reserve()
-		}
-	}
-	return err
-}
-
-// recall takes back the memory that the stage has lent.
-func (st *stage) recall() (err error) {
-	for _, r := range st.loans {
-		if r.lender == st {
-			err = errors.Join(err, r.giveBack())
-		}
-	}
-	st.loans = slices.Delete(st.loans, 0, len(st.loans))
-	return err
-}
-
 // queue asks the driver for each step in turn.
 func (p *deviceProgram) queue(st *stage, inputs, outputs []Value) (err error) {
 	for i := 0; i < len(st.steps) && err == nil; i++ {
@@ -294,7 +261,7 @@ func (p *deviceProgram) queueStep(st *stage, i, lane int, inputs, outputs []Valu
 	case *sched.Download:
 		return p.download(st, op.From.Buffer, outputs)
 	case sched.Signal:
-		return st.event.Record()
+		return p.signal(st)
 	}
 	if err := step.kernel.Launch(p.at, p.scratch[lane], step.faults); err != nil {
 		return errs.In(p.Name(step.Step), err)

@@ -54,7 +54,7 @@ func (p *deviceProgram) replayOrQueue(st *stage, inputs, outputs []Value) error 
 	if into := profiling.Load(); into != nil {
 		return p.timeSteps(into, st, inputs, outputs)
 	}
-	if st.direct || len(st.steps) < 3 {
+	if !st.replayable() || len(st.steps) < 3 {
 		return p.queue(st, inputs, outputs)
 	}
 	entry := st.replays.find(p.at)

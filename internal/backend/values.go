@@ -1,9 +1,8 @@
 package backend
 
 import (
+	"cmp"
 	"reflect"
-
-	"gorgonia.org/tensor"
 
 	"github.com/gorgems/gorgems/internal/array"
 	"github.com/gorgems/gorgems/internal/prim"
@@ -12,19 +11,23 @@ import (
 
 func isNil(pointer any) bool { return pointer == nil || reflect.ValueOf(pointer).IsNil() }
 
-// ResidentOf returns the Resident that a value is or stands for, which is a freed one if the value is a nil or zero
-// Handle. It returns nil for any other value.
+// ResidentOf returns the Resident of a device tensor, which is a freed one if that is nil or zero. It returns nil for any
+// other value.
 func ResidentOf(v any) *Resident {
-	switch v := v.(type) {
-	case *tensor.Dense:
-		return stoodFor(v)
-	case interface{ resident() *Resident }:
-		if isNil(v) {
-			return new(Handle).resident()
-		}
-		return v.resident()
+	handle, ok := v.(interface{ resident() *Resident })
+	switch {
+	case !ok:
+		return nil
+	case isNil(v):
+		return new(Handle).resident()
 	}
-	return nil
+	return handle.resident()
+}
+
+// IsOnDevice reports whether a value is a device tensor that has not moved back.
+func IsOnDevice(v any) bool {
+	r := ResidentOf(v)
+	return r != nil && r.successor == nil
 }
 
 // As returns the tensor as a value of a spec with as many elements.
@@ -42,7 +45,18 @@ func ValueOf(v any, declared array.Spec) (Value, error) {
 		return r.As(declared), (&array.Array{Spec: r.spec}).Conform(declared)
 	}
 	a, err := array.Declared(v, declared)
+	if err == nil {
+		err = Refresh(&a)
+	}
 	return Value{Host: a}, err
+}
+
+// RefreshValue is Refresh for a value that Gorgonia's own code is about to read.
+func RefreshValue(v any) error {
+	if a, err := array.From(v); err == nil {
+		return Refresh(&a)
+	}
+	return nil // we could not have moved it
 }
 
 // SpecOf returns the type and shape of a tensor or a scalar, wherever it is.
@@ -86,9 +100,9 @@ func Assign(to, from any, spec array.Spec) error {
 	case err != nil:
 		return err
 	case dst.Resident == nil && src.Resident == nil:
-		return kernels.Copy(&dst.Host, &src.Host)
+		return cmp.Or(kernels.Copy(&dst.Host, &src.Host), Refresh(&dst.Host))
 	case dst.Resident == nil:
-		return src.Resident.Read(&dst.Host)
+		return cmp.Or(src.Resident.Read(&dst.Host), Refresh(&dst.Host))
 	case src.Resident == nil:
 		return dst.Resident.Write(&src.Host)
 	}

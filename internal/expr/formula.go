@@ -40,6 +40,9 @@ func (v Value) Equals(w Value) Value { return v.b.Cast(v.Do("eq", w), v.Type) }
 // Below is 1 where v is less than w, and 0 elsewhere.
 func (v Value) Below(w Value) Value { return v.b.Cast(v.Do("lt", w), v.Type) }
 
+// ZeroIf is 0 where cond is not, and v elsewhere. Unlike a product with a mask, it also clears an infinity.
+func (v Value) ZeroIf(cond Value) Value { return v.b.Cast(cond, v.Type).Do("zero_if", v) }
+
 // Pick is x where v holds, and y elsewhere.
 func (v Value) Pick(x, y Value) Value { return v.b.Select(v, x, y) }
 

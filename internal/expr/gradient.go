@@ -22,6 +22,14 @@ func (p *Program) Differentiable() []bool {
 	return inputs
 }
 
+// WithGradient returns a program of float32 or float64 whose operands' gradients are those that f gives, from the
+// result's. That is for a function whose formula has the wrong derivative somewhere.
+func (p *Program) WithGradient(f func(g Value, operands []Value) []Value) *Program {
+	with := *p
+	with.deriv = f
+	return &with
+}
+
 // Gradient adds to b the gradient of one differentiable operand of p, element by element, in that operand's working
 // type. It reads p's operands as inputs 0 to n-1, p's result as input n, and the result's gradient as input n+1.
 func (b *Builder) Gradient(p *Program, operand int) Value {
@@ -29,6 +37,9 @@ func (b *Builder) Gradient(p *Program, operand int) Value {
 	args := make([]Value, len(p.Inputs))
 	for i, t := range p.Inputs {
 		args[i] = input(i, t)
+	}
+	if p.deriv != nil {
+		return p.deriv(input(len(args)+1, p.Type()), args)[operand]
 	}
 	last := len(p.Code) - 1
 	values := b.inline(p, args)

@@ -52,6 +52,9 @@ func (in *Instr) Fallible() bool {
 
 // Program computes one element of each result from one element of each operand. It is immutable.
 type Program struct {
+	// deriv, if set, gives the operands' gradients: see WithGradient.
+	deriv func(g Value, operands []Value) []Value
+
 	Inputs []dtype.Type
 	// Code has no dead instruction, so the last one is a result.
 	Code []Instr

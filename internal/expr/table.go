@@ -37,15 +37,16 @@ func rows() []*Op {
 			Deriv: func(g, _, a, b Value) (_, _ Value) { return b.Mul(g), a.Mul(g) },
 		}, {
 			Name: "pow", Builtin: "^", Go: binary(s.Pow, s.Pow, nil), CUDA: "b == 2 ? a * a : b == 1 ? a : T(pow(double(a), double(b)))",
-			Deriv: func(g, y, a, b Value) (_, _ Value) {
-				return g.Mul(b).Mul(a.Do("pow", b.Sub(b.Num(1)))), g.Mul(y).Mul(a.Do("log"))
-			},
+			Deriv: powDeriv,
 		}, {
-			Name: "min", Builtin: "MinBetween", Go: binary(s.Min, s.Min, s.Min), CUDA: "b < a ? b : a",
-			Deriv: chosenDeriv,
+			Name: "min", Builtin: "MinBetween", Go: binary(s.Min, s.Min, s.Min), CUDA: "b < a || b != b ? b : a",
+			Deriv: func(g, _, a, b Value) (_, _ Value) { return chosenDeriv(g, b, a) },
 		}, {
-			Name: "max", Builtin: "MaxBetween", Go: binary(s.Max, s.Max, s.Max), CUDA: "a < b ? b : a",
-			Deriv: chosenDeriv,
+			Name: "max", Builtin: "MaxBetween", Go: binary(s.Max, s.Max, s.Max), CUDA: "a < b || b != b ? b : a",
+			Deriv: func(g, _, a, b Value) (_, _ Value) { return chosenDeriv(g, a, b) },
+		}, {
+			Name: "zero_if", Go: binary(s.ZeroIf, s.ZeroIf, s.ZeroIf), CUDA: "a == 0 ? b : T(0)",
+			Deriv: func(g, _, a, _ Value) (none, _ Value) { return none, g.ZeroIf(a) },
 		},
 
 		{Name: "lt", Builtin: "<", Go: comparison(s.Lt, s.Lt, s.Lt), CUDA: "a < b"},
@@ -130,10 +131,17 @@ func inverseSlope(f func(y, a Value) Value) func(g, y, a, b Value) (_, _ Value) 
 
 func zeroDeriv(g, _, _, _ Value) (_, _ Value) { return g.Num(0), g.Num(0) }
 
-// chosenDeriv gives the gradient to the operand that became the result, and on a tie to the first.
-func chosenDeriv(g, y, a, _ Value) (_, _ Value) {
-	first := a.Do("eq", y)
-	return g.b.Select(first, g, g.Num(0)), g.b.Select(first, g.Num(0), g)
+// chosenDeriv gives the gradient to the second operand where low is less than high, and otherwise to the first. Beside a
+// NaN both get it.
+func chosenDeriv(g, low, high Value) (_, _ Value) {
+	return g.ZeroIf(low.Below(high)), g.ZeroIf(low.Do("gte", high))
+}
+
+// powDeriv has the limits where its formulas give 0·∞: a⁰ does not change with a, nor 0ᵇ with b.
+func powDeriv(g, y, a, b Value) (_, _ Value) {
+	zero := g.Num(0)
+	return g.Mul(b).Mul(a.Do("pow", b.Sub(b.Num(1)))).ZeroIf(b.Equals(zero)),
+		g.Mul(y).Mul(a.Do("log")).ZeroIf(a.Equals(zero).Mul(g.b.Cast(b.Do("gte", zero), g.Type)))
 }
 
 // hypotDeriv divides by the larger magnitude first, because a/h is lost where h overflows or is subnormal.
@@ -143,5 +151,6 @@ func hypotDeriv(g, _, a, b Value) (_, _ Value) {
 	origin := absA.Do("add", absB).Do("eq", zero)
 	x, y := a.Div(larger), b.Div(larger)
 	h := x.Do("hypot", y)
-	return g.b.Select(origin, zero, x.Div(h)).Mul(g), g.b.Select(origin, zero, y.Div(h)).Mul(g)
+	slope := func(part Value) Value { return part.Div(h).ZeroIf(part.Equals(zero)).ZeroIf(origin).Mul(g) } // h is NaN beside ∞
+	return slope(x), slope(y)
 }

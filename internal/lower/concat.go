@@ -12,7 +12,7 @@ import (
 )
 
 func init() {
-	families["concatOp"] = family{"concat", recogniseConcat}
+	families[upstream.Concat] = family{"concat", recogniseConcat}
 	families["diagFlatOp"] = family{"diag_flat", func(*Builtin) (Rule, []int, error) { return diagonal{}, []int{0}, nil }}
 }
 

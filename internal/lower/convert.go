@@ -4,10 +4,11 @@ import (
 	"github.com/gorgems/gorgems/internal/array"
 	"github.com/gorgems/gorgems/internal/errs"
 	"github.com/gorgems/gorgems/internal/expr"
+	"github.com/gorgems/gorgems/internal/upstream"
 )
 
 func init() {
-	families["dtConvOp"] = family{"convert", recogniseConversion}
+	families[upstream.Convert] = family{"convert", recogniseConversion}
 	families["Iop"] = family{"reshape", recogniseReshape}
 }
 

@@ -11,7 +11,7 @@ import (
 )
 
 func init() {
-	families["byIndicesOp"] = family{"by_indices", func(n *Builtin) (Rule, []int, error) {
+	families[upstream.ByIndices] = family{"by_indices", func(n *Builtin) (Rule, []int, error) {
 		e, err := recogniseIndexing(n, n.In[1], n.Out)
 		return gather{e}, []int{0, 1}, err
 	}}

@@ -1,12 +1,11 @@
 package lower
 
 import (
+	"bytes"
 	"cmp"
 	"fmt"
 
 	"gorgonia.org/tensor"
-
-	G "gorgonia.org/gorgonia"
 
 	"github.com/gorgems/gorgems/internal/array"
 	"github.com/gorgems/gorgems/internal/dtype"
@@ -18,7 +17,7 @@ import (
 )
 
 func init() {
-	families["GroupNormOp"] = family{"group_norm", func(n *Builtin) (Rule, []int, error) {
+	families[upstream.GroupNorm] = family{"group_norm", func(n *Builtin) (Rule, []int, error) {
 		r, err := recogniseGroupNorm(n)
 		return r, []int{0}, err
 	}}
@@ -26,7 +25,7 @@ func init() {
 		r, err := recogniseGroupNorm(n)
 		return normGradient(r), []int{0, 1}, err
 	}}
-	families["BatchNormOp"] = family{"batch_norm", func(n *Builtin) (Rule, []int, error) {
+	families[upstream.BatchNorm] = family{"batch_norm", func(n *Builtin) (Rule, []int, error) {
 		r, err := recogniseBatchNorm(n)
 		return r, []int{0}, err
 	}}
@@ -61,14 +60,20 @@ func (r norm) String() string { return fmt.Sprint("norm ", r.shape, r.epsilon) }
 // standardised is what a norm computes. Its gradient needs no more, so the operand's memory is free meanwhile.
 type standardised struct{ result, mean, variance, scale prim.View }
 
-// standardise subtracts the mean before it squares, so that a large mean costs no accuracy.
+// standardise subtracts the mean before it squares, so that a large mean costs no accuracy. The pass that sums the squares
+// also finds the mean's rounding error, which would otherwise be all that is left of values that are nearly equal.
 func (r norm) standardise(b *prim.Builder, operand prim.View) standardised {
 	all := b.Once(func() []prim.View {
 		x := b.Reshape(operand, r.shape[:])
-		centre := mean(b, x, outerAxes)
-		variance := mean(b, b.Formula(func(v []expr.Value) expr.Value { return v[0].Sub(v[1]).Do("square") }, x, centre), outerAxes)
+		rough := mean(b, x, outerAxes)
+		deviations := b.Formula(func(v []expr.Value) expr.Value { return v[0].Sub(v[1]) }, x, rough)
+		squares := b.Formula(func(v []expr.Value) expr.Value { return v[0].Do("square") }, deviations)
+		excess := mean(b, deviations, outerAxes)
+		variance := b.Formula(func(v []expr.Value) expr.Value { return v[0].Sub(v[1].Do("square")).Do("max", v[0].Num(0)) },
+			mean(b, squares, outerAxes), excess)
 		scale := r.scale(b, variance)
-		return []prim.View{shifted(b, x, centre, scale), centre, variance, scale}
+		result := b.Formula(func(v []expr.Value) expr.Value { return v[0].Sub(v[1]).Sub(v[2]).Mul(v[3]) }, x, rough, excess, scale)
+		return []prim.View{result, b.Formula(func(v []expr.Value) expr.Value { return v[0].Add(v[1]) }, rough, excess), variance, scale}
 	}, r, operand)
 	return standardised{all[0], all[1], all[2], all[3]}
 }
@@ -128,7 +133,7 @@ func recogniseBatchNorm(n *Builtin) (*batchNorm, error) {
 		return nil, cmp.Or(err, n.misfit())
 	}
 	r := &batchNorm{
-		norm{[3]int{shape[0], shape[1], array.Count(shape[2:])}, d.Epsilon}, mode{n.Op.(G.TrainModeOp), d.Training},
+		norm{[3]int{shape[0], shape[1], array.Count(shape[2:])}, d.Epsilon}, mode{d.Training},
 		statistics{d.Mean, d.Variance, d.Momentum, n.Out.Type},
 	}
 	n.feed = r.running
@@ -143,6 +148,16 @@ func (s statistics) Spec() array.Spec {
 
 func (s statistics) Next(into *array.Array) {
 	copy(into.Data[copy(into.Data, s.mean.Raw):], s.variance.Raw)
+}
+
+// setTraining keeps the statistics, which the built-in op would reset. It makes them as zeros and counts on that reset, so
+// variances that have never been set become 1.
+func (r *batchNorm) setTraining(training bool) {
+	isZero := func(t *tensor.Dense) bool { return bytes.Count(t.Raw, []byte{0}) == len(t.Raw) }
+	if s := r.running; training && isZero(s.mean) && isZero(s.variance) {
+		copy(s.variance.Raw, tensor.Ones(s.variance.Dtype(), s.variance.Size()).Raw)
+	}
+	r.mode.setTraining(training)
 }
 
 func (r *batchNorm) lower(b *prim.Builder, op *Op, in []prim.View) prim.View {

@@ -7,8 +7,6 @@ import (
 	"math/rand/v2"
 	"sync/atomic"
 
-	G "gorgonia.org/gorgonia"
-
 	"github.com/gorgems/gorgems/internal/array"
 	"github.com/gorgems/gorgems/internal/dtype"
 	"github.com/gorgems/gorgems/internal/errs"
@@ -69,7 +67,7 @@ func recogniseDropout(operand int) func(*Builtin) (Rule, []int, error) {
 			return nil, nil, err
 		}
 		n.feed, n.feedOwner = newDraws(), d.Training
-		return dropout{mode{n.Op.(G.TrainModeOp), d.Training}, d.Probability}, []int{operand}, wideFloats(n)
+		return dropout{mode{d.Training}, d.Probability}, []int{operand}, wideFloats(n)
 	}
 }
 

@@ -11,7 +11,7 @@ import (
 )
 
 func init() {
-	families["upsampleOp"] = family{"upsample", func(n *Builtin) (Rule, []int, error) {
+	families[upstream.Upsample] = family{"upsample", func(n *Builtin) (Rule, []int, error) {
 		r, err := recogniseRepeat(n, n.In[0], n.Out)
 		return r, []int{0}, err
 	}}

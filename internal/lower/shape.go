@@ -41,6 +41,25 @@ func (reshape) gradient(op *Op, _ int) *Chain {
 	return chain(NewReshape(op.Name.Gradient(), op.Out, op.In[0].Shape), op.resultGradient())
 }
 
+// ownCopy gives its first operand. The second only keeps apart the copies for several nodes.
+type ownCopy struct{}
+
+// NewOwnCopy returns the op that gives a variable a gradient that is no other node's value. A solver writes to it.
+func NewOwnCopy(gradient, variable array.Spec) *Op {
+	return &Op{Named("copy").Gradient(), ownCopy{}, []array.Spec{gradient, variable}, gradient}
+}
+
+func (ownCopy) String() string { return "own copy" }
+
+func (ownCopy) lower(_ *prim.Builder, _ *Op, in []prim.View) prim.View { return in[0] }
+
+func (ownCopy) gradient(op *Op, operand int) *Chain {
+	if operand > 0 {
+		return nil
+	}
+	return &Chain{Reads: []int{op.resultGradient()}}
+}
+
 func recogniseRearrangement(n *Builtin) (Rule, []int, error) {
 	axes, err := Rearranges(n)
 	return &Pointwise{expr.Convert(n.Out.Type, n.Out.Type), []array.Axes{axes}}, []int{0}, err

@@ -33,11 +33,13 @@ type window struct {
 	moving *tensor.Slice
 }
 
-// bounds returns the window that a slice picks from an axis of some size. As in Gorgonia, one that is nil or ends
-// where it starts picks all.
+// bounds returns the window that a slice picks from an axis of some size. One that is nil picks all.
 func bounds(s tensor.Slice, axis, size int) (window, error) {
-	if s == nil || s.Start() == s.End() {
+	if s == nil {
 		return window{axis: axis, count: size, step: 1}, nil
+	}
+	if s.Start() == s.End() && s.Start() >= 0 && s.Start() <= size {
+		return window{axis: axis, step: 1}, nil
 	}
 	if err := tensor.CheckSlice(s, size); err != nil || s.Step() < 0 {
 		return window{}, errs.New(errs.ErrRange, "the slice %d:%d:%d is not in an axis of size %d", s.Start(), s.End(), s.Step(), size)
@@ -131,6 +133,9 @@ type pad struct{ window }
 func (r pad) String() string { return fmt.Sprint("pad ", r.window) }
 
 func (r pad) lower(b *prim.Builder, op *Op, in []prim.View) prim.View {
+	if r.count == 0 {
+		return b.Zeros(op.Out)
+	}
 	whole := b.New(op.Out)
 	inside, size, zero := r.in(b, whole), op.Out.Shape[r.axis], expr.Zero(op.Out.Type)
 	b.CopyInto(inside, in[0])

@@ -49,6 +49,15 @@ func recogniseSoftmax(n *Builtin) (softmax, error) {
 	return softmax{axis, s.IsLog}, wideFloats(n)
 }
 
+// LogOfSoftmax returns the op that gives the logarithm of a softmax from the same operand, or nil for any other op.
+func (op *Op) LogOfSoftmax() *Op {
+	r, is := op.Rule.(softmax)
+	if !is || r.log {
+		return nil
+	}
+	return &Op{op.Name, softmax{r.axis, true}, op.In, op.Out}
+}
+
 func (r softmax) String() string { return fmt.Sprint("softmax ", r.axis, r.log) }
 
 // lower subtracts the maximum first, so that no exponential overflows and their sum is at least 1.

@@ -33,10 +33,14 @@ type Update struct {
 	l1, l2, batch, clip bool
 }
 
-// NewUpdate returns a solver's rule, and its numbers for a step. The first step is 1.
-func NewUpdate(s *upstream.Solver, step int) (Update, [UpdateNumbers]float64) {
-	u := Update{Kind: s.Kind, l1: s.UseL1, l2: s.UseL2, batch: s.Batch > 1, clip: s.UseClip && s.Clip > 0}
-	return u, [...]float64{
+// NewUpdate returns a solver's rule.
+func NewUpdate(s *upstream.Solver) Update {
+	return Update{Kind: s.Kind, l1: s.UseL1, l2: s.UseL2, batch: s.Batch > 1, clip: s.UseClip && s.Clip > 0}
+}
+
+// Numbers returns those of a solver for one of a weight's steps. The first is 1.
+func Numbers(s *upstream.Solver, step int) [UpdateNumbers]float64 {
+	return [...]float64{
 		negativeRate: -s.Rate, l1: s.L1, l2: s.L2, perBatch: 1 / s.Batch, clip: s.Clip, epsilon: s.Epsilon,
 		firstDecay: s.Beta1, firstGain: 1 - s.Beta1, secondDecay: s.Beta2, secondGain: 1 - s.Beta2,
 		firstCorrection:  1 / (1 - math.Pow(s.Beta1, float64(step))),

@@ -3,8 +3,6 @@ package lower
 import (
 	"fmt"
 
-	G "gorgonia.org/gorgonia"
-
 	"github.com/gorgems/gorgems/internal/array"
 	"github.com/gorgems/gorgems/internal/prim"
 )
@@ -31,11 +29,10 @@ func (op *Op) Variant() Variant {
 	return Variant{}
 }
 
-// mode is part of the rule of an op that trains or evaluates.
-type mode struct {
-	G.TrainModeOp
-	training *bool
-}
+// mode is part of the rule of an op that trains or evaluates. It points into the built-in op.
+type mode struct{ training *bool }
+
+func (m mode) setTraining(training bool) { *m.training = training }
 
 func (m mode) variant() Variant {
 	if *m.training {
@@ -44,28 +41,17 @@ func (m mode) variant() Variant {
 	return Variant{}
 }
 
-// flag is a mode that is kept outside the op of Gorgonia's, which must still hear of it: it resets its statistics.
-type flag struct {
-	G.TrainModeOp
-	training *bool
-}
-
-func (f flag) SetTraining(training bool) error {
-	*f.training = training
-	return f.TrainModeOp.SetTraining(training)
-}
-
 // KeepModeIn makes a batch norm that has just been made keep its mode in another place. Other ops ignore it.
 func (op *Op) KeepModeIn(training *bool) {
 	if r, ok := op.Rule.(*batchNorm); ok {
-		r.mode = mode{flag{r.TrainModeOp, training}, training}
+		r.training = training
 	}
 }
 
-// SetTraining passes the mode on to the built-in op, if it has one.
+// SetTraining sets the op's mode, if it has one.
 func (op *Op) SetTraining(training bool) error {
-	if r, ok := op.Rule.(interface{ SetTraining(bool) error }); ok {
-		return r.SetTraining(training)
+	if r, ok := op.Rule.(interface{ setTraining(bool) }); ok {
+		r.setTraining(training)
 	}
 	return nil
 }

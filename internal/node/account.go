@@ -5,7 +5,10 @@ import (
 
 	G "gorgonia.org/gorgonia"
 
+	"github.com/gorgems/gorgems/internal/backend"
+	"github.com/gorgems/gorgems/internal/prim"
 	"github.com/gorgems/gorgems/internal/sched"
+	"github.com/gorgems/gorgems/internal/upstream"
 )
 
 // Account says what fusion makes of a graph.
@@ -15,6 +18,37 @@ type Account struct {
 	Regions []Region
 	// Inner are the nodes whose values stay inside the schedule.
 	Inner G.Nodes
+	Traffic
+}
+
+// Traffic is the bytes that each run on a device transfers, with the variables where they are now.
+type Traffic struct {
+	Up, Down int
+	// OfWeights is how many of those are variables with a gradient, or their gradients.
+	OfWeights int
+}
+
+func (p *Plan) traffic() (t Traffic) {
+	for _, in := range p.inputs {
+		if upstream.Kind(in.Op) == upstream.ScalarConstant || in.OnDevice || in.Op == nil && backend.IsOnDevice(in.Node.Value()) {
+			continue
+		}
+		if t.Up += in.spec.Bytes(); in.Op == nil && in.Node.Deriv() != nil && len(in.spec.Shape) > 0 {
+			t.OfWeights += in.spec.Bytes()
+		}
+	}
+	for _, m := range p.members {
+		if spec, notes := m.op.Notes(); notes {
+			t.Down += spec.Bytes()
+		}
+		if place, needed := p.placeOf(m); !needed || place != prim.OnHost {
+			continue
+		}
+		if t.Down += m.op.Out.Bytes(); !m.onHost && len(m.op.Out.Shape) > 0 {
+			t.OfWeights += m.op.Out.Bytes()
+		}
+	}
+	return t
 }
 
 // Region is nodes of which only the last is read from outside.
@@ -34,6 +68,12 @@ type claim struct {
 }
 
 func (p *Plan) account() (a Account) {
+	if p.Device != nil || G.CUDA {
+		a.Traffic = p.traffic()
+	}
+	if !p.Fuse {
+		return a
+	}
 	claims, regions := make([]claim, len(p.members)), []*Region{}
 	for _, m := range slices.Backward(p.members) {
 		_, needed := p.placeOf(m)

@@ -107,30 +107,50 @@ func Differentiate(of G.Op, output, grad *G.Node, wanted []bool) (G.Nodes, error
 		case upstream.IsConstant(sources[i].Op()):
 			grads[i] = sources[i] // G.Grad needs a node here, but never uses it
 		default:
-			grads[i], err = follow(op.gradient(i), sources, func(op *Op, args []*G.Node) (*G.Node, error) { return Add(op, args...), nil })
+			grads[i], err = addTerm(op.gradient(i), sources, sources[i])
 		}
 	}
 	return grads, errs.In(name.Errors, err)
 }
 
+// addTerm adds the nodes of an operand's gradient. A variable gets none that was there before.
+func addTerm(c *chain, sources G.Nodes, operand *G.Node) (*G.Node, error) {
+	g := sources[len(sources)-1].Graph()
+	before := len(g.AllNodes())
+	term, err := follow(c, sources, func(op *Op, args []*G.Node) (*G.Node, error) { return Add(op, args...), nil })
+	if err != nil || !operand.IsVar() || len(g.AllNodes()) > before {
+		return term, err
+	}
+	return OwnCopy(term, operand), nil
+}
+
+// OwnCopy returns a copy of a gradient that is the variable's alone. A solver writes to it, which would otherwise change
+// another weight's gradient, or a constant that all graphs share.
+func OwnCopy(gradient, variable *G.Node) *G.Node {
+	spec, _ := upstream.Spec(gradient) // our op has read or made it
+	of, _ := upstream.Spec(variable)
+	return Add(New(lower.NewOwnCopy(spec, of)), gradient, variable)
+}
+
 // Accumulate returns the sum of a gradient so far, which may be nil, and another term of it.
 func Accumulate(sum, term *G.Node, spec array.Spec) (*G.Node, error) {
-	name := lower.Named("add")
-	term, err := fit(name, term, spec)
+	term, err := fit(lower.Named("add"), term, spec)
 	if err != nil {
 		return nil, err
 	}
 	if upstream.MarkGradient(term); sum == nil {
 		return term, nil
 	}
-	p, err := expr.Binary{Op: expr.Lookup("add"), A: spec.Operand(), B: spec.Operand()}.Program()
-	if err != nil {
-		return nil, err
-	}
-	axes := array.Aligned(spec.Shape, len(spec.Shape))
-	sum = Add(New(lower.NewPointwise(name, p, spec.Shape, []array.Spec{spec, spec}, []array.Axes{axes, axes})), sum, term)
+	sum = Add(NewSum(spec), sum, term)
 	upstream.MarkGradient(sum)
 	return sum, nil
+}
+
+// NewSum returns the op that adds two terms of a gradient.
+func NewSum(spec array.Spec) *Op {
+	p, _ := expr.Binary{Op: expr.Lookup("add"), A: spec.Operand(), B: spec.Operand()}.Program() // which takes all floats
+	axes := array.Aligned(spec.Shape, len(spec.Shape))
+	return New(lower.NewPointwise(lower.Named("add"), p, spec.Shape, []array.Spec{spec, spec}, []array.Axes{axes, axes}))
 }
 
 // fit returns n, or a node with n's elements and the wanted spec.

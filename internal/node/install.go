@@ -3,6 +3,8 @@
 package node
 
 import (
+	"cmp"
+	"maps"
 	"slices"
 
 	G "gorgonia.org/gorgonia"
@@ -10,7 +12,6 @@ import (
 	"github.com/gorgems/gorgems/internal/backend"
 	"github.com/gorgems/gorgems/internal/errs"
 	"github.com/gorgems/gorgems/internal/lower"
-	"github.com/gorgems/gorgems/internal/prim"
 	"github.com/gorgems/gorgems/internal/upstream"
 )
 
@@ -25,6 +26,7 @@ func Install(g *G.ExprGraph, drafts []Draft, s Settings) (a Account) {
 	rebuild := upstream.StartRebuild(g)
 	defer rebuild.Finish()
 	defer hold(g, drafts)
+	defer refreshFirst(g, drafts)
 	if s.Device == nil && !s.Fuse && !s.Reuse {
 		for _, draft := range drafts {
 			put(rebuild, draft, viaStore(draft, draft.Operands))
@@ -38,10 +40,8 @@ func Install(g *G.ExprGraph, drafts []Draft, s Settings) (a Account) {
 		put(rebuild, draft, viaStore(draft, d.childrenOf(draft, changing)))
 	}
 	d.addSteps(d.gate)
-	if d.noteHostReaders(drafts); s.Fuse {
-		a = d.account()
-	}
-	return a
+	d.hostReaders = hostReaders(drafts)
+	return d.account()
 }
 
 func (d *driver) childrenOf(draft Draft, changing map[*G.Node]bool) G.Nodes {
@@ -68,6 +68,27 @@ func hold(g *G.ExprGraph, drafts []Draft) {
 	}
 	if len(held) > 0 {
 		upstream.InsertStub(g, holder{"hold"}, upstream.LateID/2-1, held...)
+	}
+}
+
+// refresher runs before any op that is not ours, and brings up to date the host tensors that those read.
+type refresher struct{ upstream.Stub }
+
+func (refresher) Hidden() {}
+
+func (refresher) Do(inputs ...G.Value) (G.Value, error) {
+	for _, v := range inputs {
+		if err := backend.RefreshValue(v); err != nil {
+			return nil, err
+		}
+	}
+	return G.NewF64(0), nil
+}
+
+func refreshFirst(g *G.ExprGraph, drafts []Draft) {
+	read := slices.SortedFunc(maps.Keys(hostReaders(drafts)), func(a, b *G.Node) int { return cmp.Compare(a.ID(), b.ID()) })
+	if len(read) > 0 {
+		upstream.InsertStub(g, refresher{"refresh"}, upstream.FirstID/2, read...)
 	}
 }
 
@@ -118,7 +139,8 @@ func standsBetween(n *G.Node) bool {
 func IsPlumbing(n *G.Node) bool {
 	_, drives := n.Op().(interface{ drives() *driver })
 	_, holds := n.Op().(holder)
-	return drives || holds || operandOf(n) != n
+	_, refreshes := n.Op().(refresher)
+	return drives || holds || refreshes || operandOf(n) != n
 }
 
 // driverOf returns what drives g, or the graph that g is a clone of.
@@ -135,22 +157,6 @@ func SettingsOf(g *G.ExprGraph) Settings {
 		return d.Settings
 	}
 	return Settings{}
-}
-
-// MakeHome returns the device that a weight on the host should move to, or nil.
-func MakeHome(weight *G.Node) (*backend.Device, error) {
-	d := driverOf(weight.Graph())
-	if d == nil || d.graph != weight.Graph() || d.Device == nil {
-		return nil, nil
-	}
-	if err := d.keepUp(); err != nil || d.hostReaders[weight] != nil {
-		return nil, err
-	}
-	// The schedule that uploads the weight has had its last run, so it makes room, unless it holds values for the user.
-	if l := d.loaded; l != nil && !slices.ContainsFunc(l.outputs, func(o output) bool { return o.place == prim.OnDevice }) {
-		d.unload()
-	}
-	return d.Device, nil
 }
 
 // SetInto gives a node of ours a destination.

@@ -64,7 +64,7 @@ func IsPlumbing(n *G.Node) bool {
 }
 
 // Install fills g anew with the drafts, which come after their operands, and makes it run by the settings.
-func Install(g *G.ExprGraph, drafts []Draft, s Settings) (a Account) {
+func Install(g *G.ExprGraph, drafts []Draft, s Settings) Account {
 	rebuild := upstream.StartRebuild(g)
 	defer rebuild.Finish()
 	addAnchor(g, s) // also a graph with no op of ours needs it: on the old tape even G.Read can panic
@@ -75,12 +75,9 @@ func Install(g *G.ExprGraph, drafts []Draft, s Settings) (a Account) {
 		}
 		put(rebuild, d, children)
 	}
-	if s.Fuse {
-		p := newPlan(drafts, s)
-		p.look(drafts)
-		a = p.account()
-	}
-	return a
+	p := newPlan(drafts, s)
+	p.look(drafts)
+	return p.account()
 }
 
 // SettingsOf returns the settings that g was last given.
@@ -96,19 +93,6 @@ func (s Settings) device() (*backend.Device, error) {
 		return s.Device, nil
 	}
 	return BuildDevice()
-}
-
-// MakeHome returns the device that a weight on the host should move to, or nil.
-func MakeHome(weight *G.Node) (*backend.Device, error) {
-	for _, reader := range upstream.Readers(weight) {
-		if upstream.Kind(reader.Op()) == upstream.Set { // it works on the weight's host memory
-			return nil, nil
-		}
-	}
-	if s := SettingsOf(weight.Graph()); s.Fuse || s.Device != nil {
-		return s.device()
-	}
-	return nil, nil
 }
 
 // SetInto gives a node of ours a destination.

@@ -189,7 +189,7 @@ func (l *linker) hostValue(n *G.Node) upstream.Register {
 func downloaded(v G.Value) (G.Value, error) {
 	r := backend.ResidentOf(v)
 	if r == nil {
-		return v, nil
+		return v, backend.RefreshValue(v)
 	}
 	a, err := r.Host()
 	if err != nil {

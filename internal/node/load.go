@@ -65,7 +65,7 @@ func (p *Plan) layoutOf(in *input, v *backend.Value) layout {
 // placeOf returns where a member's value is needed, or false if it can stay inside the schedule. A gradient goes to
 // where its weights are.
 func (p *Plan) placeOf(m *member) (place prim.Place, needed bool) {
-	onHost := func(w *G.Node) bool { return backend.ResidentOf(w.Value()) == nil }
+	onHost := func(w *G.Node) bool { return !backend.IsOnDevice(w.Value()) }
 	if m.onHost || slices.ContainsFunc(m.weights, onHost) {
 		return prim.OnHost, true
 	}
@@ -74,7 +74,7 @@ func (p *Plan) placeOf(m *member) (place prim.Place, needed bool) {
 
 // nearest returns the place that costs no transfer.
 func (p *Plan) nearest() prim.Place {
-	if p.Device == nil {
+	if p.Device == nil && !G.CUDA {
 		return prim.OnHost
 	}
 	return prim.OnDevice

@@ -46,7 +46,7 @@ func Drafts(nodes G.Nodes) (drafts []Draft) {
 			ours.member, op = nil, ours
 		}
 		if !IsPlumbing(n) {
-			drafts = append(drafts, Draft{Node: n, Op: op, Operands: Operands(n)})
+			drafts = append(drafts, Draft{Node: n, Op: op, Operands: Operands(n), Orphan: upstream.IsHiddenRoot(n)})
 		}
 	}
 	return drafts

@@ -123,8 +123,11 @@ func (d *driver) prepare() error {
 	}
 	for v, reader := range d.hostReaders {
 		if backend.ResidentOf(v.Value()) != nil {
-			return errs.New(errs.ErrArgument, "%s is on the GPU, where %v cannot read it: call ops.Fuse with ops.On when the graph is complete",
-				v.Name(), reader.Op())
+			return errs.New(errs.ErrArgument, "%s is on the GPU, where %v cannot read it: call ops.Fuse with ops.On when the graph "+
+				"is complete and the variable has been moved, or leave it on the host", v.Name(), reader.Op())
+		}
+		if err := backend.RefreshValue(v.Value()); err != nil { // for a reader that was added since
+			return err
 		}
 	}
 	return placeTotals(d.lateGradients, nil)

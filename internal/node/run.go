@@ -109,7 +109,7 @@ func (p *Plan) runStage(stage int, given []G.Value) error {
 		}
 	}
 	err := p.compute(stage)
-	if errors.Is(err, errs.ErrOutOfMemory) && !p.Fuse && !p.lean && p.Device != nil {
+	if errors.Is(err, errs.ErrOutOfMemory) && p.hasGlances() && !p.lean && p.Device != nil {
 		p.lean = true
 		if p.unload(); stage == 0 {
 			if err = p.load(); err == nil {
@@ -124,6 +124,10 @@ func (p *Plan) runStage(stage int, given []G.Value) error {
 		return p.await()
 	}
 	return nil
+}
+
+func (p *Plan) hasGlances() bool {
+	return slices.ContainsFunc(p.members, func(m *member) bool { return m.glance })
 }
 
 // await makes sure that the last stage's values on the host are there. Until the machine comes to the first of those,

@@ -14,7 +14,7 @@ type need struct {
 	onHost bool
 	// anywhere is an op that takes device tensors too.
 	anywhere bool
-	// glance is the user, who may look at any node of a graph that is not fused.
+	// glance is the user, who may look at a node that has lost its readers, and at any of a graph that is not fused.
 	glance bool
 	// mayOverwrite is an opaque op, which the machine may let work in place.
 	mayOverwrite bool
@@ -50,6 +50,8 @@ func (p *Plan) look(drafts []Draft) {
 		d := &drafts[i]
 		if p.all = append(p.all, d.Node); d.Op == nil {
 			p.variables = append(p.variables, variable{Node: d.Node})
+		} else if m := p.memberOf[d.Node]; m != nil && d.Orphan && !upstream.IsNamed(d.Node) {
+			m.glance = true // such as the softmax under a logarithm, which is seldom worth a transfer
 		}
 		_, hidden := d.Op.(upstream.Hidden)
 		for _, o := range d.Operands {
@@ -66,7 +68,7 @@ func (p *Plan) look(drafts []Draft) {
 	for _, m := range p.members {
 		p.noteUser(m, readers[m.index], costs[m.node])
 	}
-	p.noteHostReaders(drafts)
+	p.hostReaders = hostReaders(drafts)
 }
 
 func (m *member) noteOpaqueRead(reader *Draft, hidden bool) {
@@ -77,8 +79,8 @@ func (m *member) noteOpaqueRead(reader *Draft, hidden bool) {
 	}
 }
 
-func (p *Plan) noteHostReaders(drafts []Draft) {
-	p.hostReaders = map[*G.Node]*G.Node{}
+func hostReaders(drafts []Draft) map[*G.Node]*G.Node {
+	readers := map[*G.Node]*G.Node{}
 	for _, d := range drafts {
 		_, hidden := d.Op.(upstream.Hidden)
 		if _, ours := d.Op.(*Op); ours || hidden || upstream.IsRetired(d.Node) {
@@ -86,16 +88,17 @@ func (p *Plan) noteHostReaders(drafts []Draft) {
 		}
 		for _, o := range d.Operands {
 			if o.IsVar() && slices.Contains(upstream.Children(d.Node), o) {
-				p.hostReaders[o] = d.Node
+				readers[o] = d.Node
 			}
 		}
 	}
+	return readers
 }
 
 func (p *Plan) noteUser(m *member, readers []*Draft, isCost bool) {
 	n := m.node
 	m.weights = slices.DeleteFunc(slices.Clone(n.DerivOf()), func(of *G.Node) bool { return !of.IsVar() })
-	isRoot := len(readers) == 0 && len(m.weights) == 0 && !upstream.IsSpareGradient(n)
+	isRoot := len(readers) == 0 && !m.glance && len(m.weights) == 0 && !upstream.IsSpareGradient(n)
 	if (isRoot || isCost || m.op.Kept || m.op.Pinned) && m.op.Into == nil {
 		m.onHost = true
 	}

@@ -16,7 +16,10 @@ func (m *model) commit() node.Account {
 		if drafts[i] = it.draft(); it.shapeless {
 			upstream.SetShape(it.node, it.spec.Shape)
 		}
-		drafts[i].Held = drafts[i].Held || overwritten[it] && (it.kept || !m.Fuse)
+		drafts[i].Held = drafts[i].Held || overwritten[it] && (it.kept || it.held || !m.Fuse)
+		if it.newGradient != nil {
+			upstream.SetDeriv(it.node, it.newGradient.node)
+		}
 	}
 	earlier := node.SettingsOf(m.graph)
 	if m.HasPrecision {
@@ -27,6 +30,9 @@ func (m *model) commit() node.Account {
 	})
 	for _, d := range m.retiring {
 		node.Retire(*d)
+	}
+	if m.AsBuilt {
+		upstream.MarkAsBuilt(m.graph)
 	}
 	return account
 }

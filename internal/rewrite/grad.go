@@ -22,12 +22,13 @@ func Grad(cost *G.Node, wrt G.Nodes) (G.Nodes, Result, error) {
 	if len(specs[0].Shape) > 0 || specs[0].Type < dtype.Float32 {
 		return nil, Result{}, errs.New(errs.ErrShape, "the cost must be a scalar of float32 or float64, not %v", specs[0])
 	}
-	m, err := load(cost.Graph(), Options{})
+	if err := checkVariables(wrt, specs[1:]); err != nil {
+		return nil, Result{}, err
+	}
+	m, err := swapped(cost.Graph(), Options{cost: cost})
 	if err != nil {
 		return nil, Result{}, err
 	}
-	m.byNode[cost].kept = true
-	m.swapAll()
 	path, err := m.between(cost, wrt)
 	if err != nil {
 		return nil, Result{}, err
@@ -38,9 +39,30 @@ func Grad(cost *G.Node, wrt G.Nodes) (G.Nodes, Result, error) {
 	}
 	grads := make(G.Nodes, len(wrt))
 	for i, n := range wrt {
+		if spec := specs[1+i]; n.Deriv() == nil { // the cost does not depend on it
+			G.SetDerivOf(node.Add(node.New(lower.NewZeros(lower.Named("zeros_like").Gradient(), spec, spec, true)), n), n)
+		}
 		grads[i] = n.Deriv()
 	}
 	return grads, m.Result, nil
+}
+
+func checkVariables(wrt G.Nodes, specs []array.Spec) error {
+	listed := map[*G.Node]bool{}
+	for i, n := range wrt {
+		switch name := upstream.NameOf(n); {
+		case !n.IsVar():
+			return errs.New(errs.ErrArgument, "%s is not a variable", name)
+		case !specs[i].Type.IsFloat():
+			return errs.New(errs.ErrDtype, "%s is of %v, which has no gradient", name, specs[i].Type)
+		case n.Deriv() != nil:
+			return errs.New(errs.ErrArgument, "%s has a gradient already", name)
+		case listed[n] && upstream.RefuseIfMerged(n) != nil:
+			return errs.In(name, upstream.RefuseIfMerged(n))
+		}
+		listed[n] = true
+	}
+	return nil
 }
 
 // differentiable returns the operands that a gradient reaches.
@@ -57,9 +79,7 @@ func (it *item) differentiable() []bool {
 func (m *model) between(cost *G.Node, wrt G.Nodes) (path []*item, err error) {
 	depends, reached := map[*item]bool{}, map[*item]bool{m.byNode[cost]: true}
 	for _, n := range wrt {
-		if depends[m.byNode[n]] = true; !n.IsVar() {
-			return nil, errs.New(errs.ErrArgument, "%s is not a variable", NameOf(n))
-		}
+		depends[m.byNode[n]] = true
 	}
 	for _, it := range m.items {
 		depends[it] = depends[it] || slices.ContainsFunc(it.operands, func(o *item) bool { return depends[o] })
@@ -76,9 +96,6 @@ func (m *model) between(cost *G.Node, wrt G.Nodes) (path []*item, err error) {
 		}
 		path = append(path, it)
 	}
-	if i := slices.IndexFunc(wrt, func(n *G.Node) bool { return !reached[m.byNode[n]] }); i >= 0 {
-		return nil, errs.New(errs.ErrArgument, "no gradient of the cost reaches %s", NameOf(wrt[i]))
-	}
 	return path, nil
 }
 
@@ -89,17 +106,23 @@ func (it *item) checkDifferentiable() error {
 	}
 	switch {
 	case it.node.Deriv() != nil:
-		return errs.New(errs.ErrArgument, "%s has a gradient already", NameOf(it.node))
+		return errs.New(errs.ErrArgument, "%s has a gradient already", upstream.NameOf(it.node))
 	case it.op != nil && !differentiates:
-		return errs.New(errs.ErrArgument, "the op %s of %s has no gradient", it.label, NameOf(it.node))
+		return errs.New(errs.ErrArgument, "the op %s of %s has no gradient", it.label, upstream.NameOf(it.node))
 	}
 	return nil
 }
 
 func backpropagate(path []*item, cost array.Spec) error {
+	if len(path) == 0 {
+		return nil
+	}
 	one := map[dtype.Type]G.Value{dtype.Float32: G.NewF32(1), dtype.Float64: G.NewF64(1)}[cost.Type]
 	a, _ := array.From(one)
 	sums := map[*item]*G.Node{path[0]: upstream.Constant(path[0].node.Graph(), &a, one)}
+	if cost := path[0]; cost.op == nil {
+		sums[cost] = node.OwnCopy(sums[cost], cost.node)
+	}
 	onPath := map[*item]bool{}
 	for _, it := range path {
 		onPath[it] = true
@@ -120,7 +143,7 @@ func backpropagate(path []*item, cost array.Spec) error {
 			}
 		}
 		if err != nil {
-			return errs.In(NameOf(it.node), err)
+			return errs.In(upstream.NameOf(it.node), err)
 		}
 	}
 	return nil

@@ -2,7 +2,6 @@ package rewrite
 
 import (
 	"cmp"
-	"slices"
 
 	G "gorgonia.org/gorgonia"
 
@@ -144,12 +143,7 @@ func (m *model) swapLayerGradient(it *item, g layerGradient, f *form) {
 func (m *model) gradientThrough(f *form, gradient *item, operand int) *item {
 	for original := f.result; original != f.standIns[operand]; {
 		it, next := f.copies[original], wayTo(original, f.standIns[operand])
-		chain := it.op.(*node.Op).Gradient(next)
-		args := pick(append(slices.Clip(it.operands), it, gradient), chain.Reads)
-		for _, step := range chain.Ops {
-			args = []*item{m.add(node.New(step), step.Out, args...)}
-		}
-		original, gradient = original.operands[next], args[0]
+		original, gradient = original.operands[next], m.term(it, next, gradient)
 	}
 	return gradient
 }

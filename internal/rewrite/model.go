@@ -30,6 +30,7 @@ type item struct {
 	valueErr error // why that of a variable or a constant cannot be read
 
 	kept    bool // must stay in the graph
+	held    bool // keeps built-in ops from overwriting it
 	asked   bool // by Keep, so the user reads it
 	changes bool // during a run, by G.Set, so its readers must keep their place in the order
 	feeds   bool // a G.Set, which works by its op
@@ -38,6 +39,8 @@ type item struct {
 	shapeless   bool // the node, though the item has a spec
 	dropped     bool
 	inSum       bool // a later one
+	onPath      bool // of rebuilt gradients
+	place       int  // in the graph as it was loaded
 	listing     int  // the last of the model's that has come to it
 	// Why it is dropped, once it has no readers, and why it is left as it is.
 	dropFor, leftFor string
@@ -46,6 +49,8 @@ type item struct {
 	row *expr.Op
 	// first is the label that it had before any pass.
 	first string
+	// newGradient is to be its node's Deriv, unless it is nil.
+	newGradient *item
 }
 
 // described is an op, with what the passes ask about it again and again.
@@ -95,11 +100,20 @@ type model struct {
 	paired map[string]bool
 	// retiring are the graph's nodes that have been dropped.
 	retiring []*node.Draft
+	costs    []*item
+	faults   []Change
+
+	// differentiatedTwice and partsMerged are what G.Grad has left. staleGradients means that a repair has changed what it
+	// differentiated, and keepsGradients forbids such a repair.
+	differentiatedTwice, partsMerged, staleGradients, keepsGradients bool
 	Result
 }
 
 // Result lists what the passes did.
-type Result struct{ Swapped, Fused, Dropped, Left, Warnings []Change }
+type Result struct {
+	Swapped, Fused, Dropped, Left, Warnings []Change
+	node.Traffic
+}
 
 func load(g *G.ExprGraph, opts Options) (*model, error) {
 	if err := cmp.Or(upstream.Check(), kernels.Check()); err != nil {
@@ -114,12 +128,15 @@ func load(g *G.ExprGraph, opts Options) (*model, error) {
 	}
 	m, drafts := &model{Options: opts, graph: g}, node.Drafts(nodes)
 	byNode, changing := make(map[*G.Node]*item, len(nodes)), node.Changing(drafts)
-	m.byNode = byNode
+	m.byNode, m.AsBuilt = byNode, opts.AsBuilt || upstream.IsAsBuilt(g)
 	items, known := make([]item, len(drafts)), descriptions{}
 	m.items, m.Swapped = make([]*item, 0, len(drafts)), make([]Change, 0, len(drafts))
 	for i, d := range drafts {
 		it := &items[i]
-		*it = item{operands: make([]*item, 0, len(d.Operands)), node: d.Node, loaded: &drafts[i], described: known.of(d.Op), changes: changing[d.Node]}
+		*it = item{operands: make([]*item, 0, len(d.Operands)), node: d.Node, loaded: &drafts[i], described: known.of(d.Op), changes: changing[d.Node], place: i}
+		if upstream.IsSharedOne(it.op) {
+			it.op = upstream.OwnOne(it.op)
+		}
 		it.first = it.label
 		it.spec, it.specErr = upstream.Spec(d.Node)
 		if len(d.Operands) == 0 {
@@ -142,7 +159,10 @@ func load(g *G.ExprGraph, opts Options) (*model, error) {
 func (m *model) markKept(nodes G.Nodes) error {
 	costs := upstream.Costs(nodes)
 	for _, it := range m.items {
-		it.kept = costs[it.node] || m.isRoot(it) || it.isHeldByUser() || it.readsChanging()
+		it.kept = costs[it.node] || it.node == m.cost || m.isRoot(it) || it.isHeldByUser() || it.readsChanging()
+		if costs[it.node] {
+			m.costs = append(m.costs, it)
+		}
 	}
 	for _, n := range m.Keep {
 		if n == nil || m.byNode[n] == nil {

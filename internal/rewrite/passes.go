@@ -23,6 +23,10 @@ type Options struct {
 	// HasPrecision says that Settings has one, and Seed is nil if there is none.
 	HasPrecision bool
 	Seed         *uint64
+	// AsBuilt makes warnings of the faults.
+	AsBuilt bool
+	// cost is about to be differentiated.
+	cost *G.Node
 }
 
 func (o *Options) skips(name string) bool { return slices.Contains(o.Skip, name) }
@@ -31,27 +35,44 @@ func (o *Options) skips(name string) bool { return slices.Contains(o.Skip, name)
 type pass func(*model)
 
 func swapPasses() []pass {
-	return []pass{swapLayers, mendGradients, swapConvolutions, swapPointwise, foldSizes, foldBroadcasts, swapBuiltins, mergeSums}
+	return []pass{
+		retypeConstants, swapLayers, mendGradients, repairHelpers, swapConvolutions, swapPointwise, foldSizes, foldBroadcasts, swapBuiltins,
+		guardOtherDtypes, rebuildGradients, mergeSums, separateGradients,
+	}
 }
 
 // Run rewrites g in place.
 func Run(g *G.ExprGraph, opts Options) (Result, error) {
-	m, err := load(g, opts)
-	if err == nil {
-		err = m.readSkips()
-	}
+	m, err := swapped(g, opts)
 	if err != nil {
 		return Result{}, err
 	}
-	m.swapAll()
 	m.seed()
 	m.listFused(m.commit())
 	return m.Result, nil
 }
 
+// swapped returns the model of a graph after all passes, unless it has a fault. Whether gradients can be rebuilt shows
+// only late. If they cannot, it starts again without the repairs that need that.
+func swapped(g *G.ExprGraph, opts Options) (m *model, err error) {
+	for _, keepsGradients := range []bool{false, true} {
+		if m, err = load(g, opts); err == nil {
+			err = m.readSkips()
+		}
+		if err != nil {
+			return nil, err
+		}
+		m.keepsGradients = keepsGradients
+		if m.swapAll(); !m.staleGradients {
+			break
+		}
+	}
+	return m, m.refusal()
+}
+
 func (m *model) swapAll() {
 	m.markUnswappable()
-	m.listWarnings()
+	m.findFaults()
 	if m.Fuse {
 		m.run(dropSpareGradients)
 	}
@@ -111,6 +132,7 @@ func dropSpareGradients(m *model) {
 }
 
 func (m *model) listFused(a node.Account) {
+	m.Traffic = a.Traffic
 	for _, r := range a.Regions {
 		slices.Reverse(r.Labels)
 		m.Fused = append(m.Fused, Change{r.Last, "fused{" + strings.Join(r.Labels, " ") + "}", fmt.Sprint(r.Nodes, " nodes in one")})
@@ -125,7 +147,8 @@ func (m *model) listLeft() {
 	for _, it := range m.items {
 		_, ours := it.op.(*node.Op)
 		_, hidden := it.op.(upstream.Hidden)
-		if ours || hidden || len(it.operands) == 0 && it.leftFor == "" || upstream.IsStatement(it.node) {
+		_, checks := it.op.(node.IndexCheck)
+		if ours || hidden || checks || len(it.operands) == 0 && it.leftFor == "" || upstream.IsStatement(it.node) {
 			continue
 		}
 		m.Left = append(m.Left, Change{it.node, it.label, cmp.Or(it.leftFor, "no rule covers it")})

@@ -7,6 +7,7 @@ import (
 	"github.com/gorgems/gorgems/internal/errs"
 	"github.com/gorgems/gorgems/internal/expr"
 	"github.com/gorgems/gorgems/internal/lower"
+	"github.com/gorgems/gorgems/internal/upstream"
 )
 
 // Rule swaps built-in pointwise nodes that form Pattern for one node that computes Result from the same operands.
@@ -45,7 +46,24 @@ func builtinRules() (table []Rule) {
 			table = append(table, Rule{Name: "hypot", Pattern: pattern, Result: expr.Apply("hypot", a, b)})
 		}
 	}
-	return table
+	return append(table, edgeRules()...)
+}
+
+// edgeRules are for the helpers and gradients that Gorgonia composes from products, which give NaN for 0·∞.
+func edgeRules() []Rule {
+	a, b, g, zero, call := expr.Arg(0), expr.Arg(1), expr.Arg(2), expr.Float(0), expr.Apply
+	inGradient := func(it *item) bool { return upstream.IsGradient(it.node) }
+	negative, notNegative := call("lt", a, zero), call("gte", a, zero)
+	byBase := call("mul", call("mul", g, b), call("pow", a, call("sub", b, expr.Float(1))))
+	byExponent := call("mul", call("mul", g, call("pow", a, b)), call("log", a))
+	return []Rule{
+		{"rectify", call("mul", notNegative, b), call("zero_if", negative, b), inGradient},
+		{"rectify", call("mul", negative, b), call("zero_if", notNegative, b), inGradient},
+		{"rectify", call("mul", a, notNegative), call("max", a, zero), nil},
+		{"rectify", call("mul", a, negative), call("min", zero, a), nil},
+		{"pow", byBase, call("zero_if", call("eq", b, zero), byBase), inGradient},
+		{"pow", byExponent, call("zero_if", call("zero_if", a, call("gte", b, zero)), byExponent), inGradient},
+	}
 }
 
 func currentRules() []Rule {
@@ -110,6 +128,6 @@ func builtinRow(symbol string) *expr.Op {
 }
 
 func skippable(name string) bool {
-	return expr.Lookup(name) != nil || name == "size" || name == "constant" || lower.IsLabel(name) ||
+	return expr.Lookup(name) != nil || slices.Contains([]string{"size", "constant", "log_sum_exp", "norm", "binary_xent"}, name) || lower.IsLabel(name) ||
 		slices.ContainsFunc(currentRules(), func(r Rule) bool { return r.Name == name })
 }

@@ -47,6 +47,9 @@ func buildApart(operands []array.Spec, build constructor) (*apart, error) {
 	if err != nil {
 		return nil, err
 	}
+	for _, it := range m.items { // a constructor may leave nodes that nothing reads
+		it.kept = it.asked || it.op == nil
+	}
 	if m.swapAll(); len(m.Left) > 0 {
 		return nil, cmp.Or(m.byNode[m.Left[0].Node].refusal, errs.New(errs.ErrArgument, "%s", m.Left[0].Reason))
 	}

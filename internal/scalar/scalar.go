@@ -21,11 +21,14 @@ func Mul[T Number](a, b T) T { return a * b }
 // Div returns a / b.
 func Div[T Float](a, b T) T { return a / b }
 
-// Min returns a unless b is less, so it keeps a NaN only on the left, as Gorgonia does.
-func Min[T Number](a, b T) T { return pick(b < a, b, a) }
+// Min returns a unless b is less or a NaN.
+func Min[T Number](a, b T) T { return pick(b < a || b != b, b, a) }
 
-// Max returns a unless b is greater.
-func Max[T Number](a, b T) T { return pick(a < b, b, a) }
+// Max returns a unless b is greater or a NaN.
+func Max[T Number](a, b T) T { return pick(a < b || b != b, b, a) }
+
+// ZeroIf returns b if a is zero, and otherwise zero.
+func ZeroIf[T Number](a, b T) T { return pick(a == 0, b, 0) }
 
 // Lt returns a < b.
 func Lt[T Number](a, b T) bool { return a < b }

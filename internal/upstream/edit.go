@@ -42,6 +42,20 @@ func IsRetired(n *G.Node) bool {
 // HideRoot keeps a node that nothing reads from counting as a root.
 func HideRoot(n *G.Node) { graphOf(n.Graph()).to[n] = G.Nodes{n} }
 
+// HideIfUnread is HideRoot for a node that a constructor has passed over for its operand.
+func HideIfUnread(n *G.Node) {
+	if len(Readers(n)) == 0 {
+		HideRoot(n)
+		graphOf(n.Graph()).roots = nil
+	}
+}
+
+// IsHiddenRoot reports whether HideRoot has been called for a node that still has no reader.
+func IsHiddenRoot(n *G.Node) bool {
+	readers := Readers(n)
+	return len(readers) == 1 && readers[0] == n
+}
+
 // Insert returns the node of g that applies op to children, and adds it if there is none. Unlike G.ApplyOp it never
 // takes one node for another because their hashes or names agree.
 func Insert(g *G.ExprGraph, op G.Op, children G.Nodes, t hm.Type, shape []int) *G.Node {
@@ -124,7 +138,7 @@ func (gr *graph) index(n *G.Node) {
 	if len(f.children) == 0 {
 		gr.leaves = append(gr.leaves, n)
 	}
-	if _, hidden := f.op.(Hidden); hidden || f.name == tombstoneName {
+	if _, hidden := f.op.(Hidden); hidden || f.name == tombstoneName || f.name == asBuiltName {
 		HideRoot(n)
 		return
 	}
@@ -207,12 +221,13 @@ func Sorted(g *G.ExprGraph) (G.Nodes, error) {
 type Rebuild struct {
 	g      *G.ExprGraph
 	before G.Nodes
+	leaves G.Nodes
 }
 
 // StartRebuild empties g. Nothing else may use g before Finish, except to insert nodes.
 func StartRebuild(g *G.ExprGraph) *Rebuild {
 	gr := graphOf(g)
-	r := &Rebuild{g, gr.all}
+	r := &Rebuild{g, gr.all, gr.leaves}
 	gr.all, gr.leaves, gr.roots = make(G.Nodes, 0, len(r.before)), nil, nil
 	gr.byHash, gr.evac = make(map[uint32]*G.Node, len(r.before)), map[uint32]G.Nodes{}
 	gr.to = make(map[*G.Node]G.Nodes, len(r.before))
@@ -244,8 +259,11 @@ func (r *Rebuild) Put(n *G.Node, op G.Op, children G.Nodes, unique bool) {
 
 const tombstoneName = "gorgems: dropped nodes"
 
-// IsTombstone reports whether n is the constant that stands in for dropped nodes.
-func IsTombstone(n *G.Node) bool { return nodeOf(n).name == tombstoneName }
+func isTombstone(n *G.Node) bool { return nodeOf(n).name == tombstoneName }
+
+func (gr *graph) addMark(g *G.ExprGraph, name string) {
+	gr.insert(&node{t: G.Float64, op: ConstantOp(G.NewF64(0)), name: name, g: g, id: int64(gr.counter)})
+}
 
 // Finish drops the nodes that were not put back.
 func (r *Rebuild) Finish() {
@@ -269,20 +287,32 @@ func (r *Rebuild) Finish() {
 		}
 	}
 	gr.constants = slices.DeleteFunc(slices.Clone(gr.constants), gone)
+	r.keepMergedVariables()
 	r.renumber(len(dropped) > 0)
+}
+
+// keepMergedVariables leaves the sign of a variable that was built twice, for a solver to find.
+func (r *Rebuild) keepMergedVariables() {
+	gr, seen := graphOf(r.g), map[*G.Node]bool{}
+	for _, n := range r.leaves {
+		if seen[n] && n.IsVar() {
+			gr.leaves = append(gr.leaves, n)
+		}
+		seen[n] = true
+	}
 }
 
 // renumber sorts the nodes, and makes their IDs lead to them. A machine made before the change still looks up the nodes
 // of its old tape by ID, and would crash on a missing one. Those IDs lead to one hidden constant instead.
 func (r *Rebuild) renumber(anyDropped bool) {
 	gr := graphOf(r.g)
-	tombstone := slices.IndexFunc(gr.all, IsTombstone)
+	tombstone := slices.IndexFunc(gr.all, isTombstone)
 	if tombstone < 0 && anyDropped {
-		gr.insert(&node{t: G.Float64, op: ConstantOp(G.NewF64(0)), name: tombstoneName, g: r.g, id: int64(gr.counter)})
+		gr.addMark(r.g, tombstoneName)
 	}
 	order := func(n *G.Node) uint64 { return uint64(n.ID()) } // ordinary nodes first, as they were added
 	slices.SortFunc(gr.all, func(a, b *G.Node) int { return cmp.Compare(order(a), order(b)) })
-	if tombstone = slices.IndexFunc(gr.all, IsTombstone); tombstone < 0 {
+	if tombstone = slices.IndexFunc(gr.all, isTombstone); tombstone < 0 {
 		clear(gr.byID)
 	}
 	for id := range gr.byID {

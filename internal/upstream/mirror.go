@@ -82,7 +82,7 @@ var Check = sync.OnceValue(func() error {
 			return err
 		}
 	}
-	return nil
+	return checkGlobals()
 })
 
 func sameLayout(mirror, actual reflect.Type) error {

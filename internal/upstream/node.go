@@ -1,6 +1,7 @@
 package upstream
 
 import (
+	"fmt"
 	"reflect"
 	"slices"
 
@@ -28,33 +29,33 @@ func IsNamed(n *G.Node) bool { return nodeOf(n).name != "" }
 // OwnName returns the name that n was given, or "".
 func OwnName(n *G.Node) string { return nodeOf(n).name }
 
+// NameOf names a node in a message. An unnamed node's own name would spell its whole op.
+func NameOf(n *G.Node) string {
+	if IsNamed(n) {
+		return n.Name()
+	}
+	return fmt.Sprintf("#%d of shape %v", n.ID(), n.Shape())
+}
+
 // IsParameterGradient reports whether n is the gradient of a variable.
 func IsParameterGradient(n *G.Node) bool { return slices.ContainsFunc(n.DerivOf(), (*G.Node).IsVar) }
 
 // gradients is the group that G.Grad puts its nodes in.
 const gradients = "gradients"
 
+// IsGradient reports whether n is in that group.
+func IsGradient(n *G.Node) bool { return nodeOf(n).group == gradients }
+
+// SetDeriv makes another node the gradient of n.
+func SetDeriv(n, gradient *G.Node) {
+	if old := n.Deriv(); old != nil {
+		ForgetSources(old, func(source *G.Node) bool { return source == n })
+	}
+	G.SetDerivOf(gradient, n)
+}
+
 // MarkGradient puts a node in that group.
 func MarkGradient(n *G.Node) { nodeOf(n).group = gradients }
-
-// TimesBuilt returns how often a constructor was called that gave n. Gorgonia adds the edges anew each time.
-func TimesBuilt(n *G.Node) (times int) {
-	list, each := graphOf(n.Graph()).leaves, 1
-	if children := Children(n); len(children) > 0 {
-		list, each = Readers(children[0]), 0
-		for _, c := range children {
-			if c == children[0] {
-				each++
-			}
-		}
-	}
-	for _, entry := range list {
-		if entry == n {
-			times++
-		}
-	}
-	return times / each
-}
 
 // IsSpareGradient reports whether n, if nothing reads it, is one of the gradients that G.Grad builds for operands
 // that nobody asked about. The user has no handle on such a node.

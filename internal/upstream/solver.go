@@ -94,9 +94,6 @@ func (l *LiveSolver) Settings() *Solver {
 	return &l.settings
 }
 
-// Positions returns how many weights may have a state.
-func (l *LiveSolver) Positions() int { return l.cache.Len() }
-
 // State returns the two values that are kept for a position in the model. They are nil before its first step.
 func (l *LiveSolver) State(position int) (first, second G.Value) {
 	if position >= l.cache.Len() || l.cache.Index(position).IsNil() {
@@ -110,6 +107,12 @@ func (l *LiveSolver) State(position int) (first, second G.Value) {
 func (l *LiveSolver) SetState(position int, first, second G.Value) {
 	for l.cache.Len() <= position {
 		l.cache.Set(reflect.Append(l.cache, reflect.Zero(l.cache.Type().Elem())))
+	}
+	if a, b := l.State(position); a == first && b == second {
+		return
+	} else if first == nil {
+		l.cache.Index(position).SetZero()
+		return
 	}
 	entry := reflect.New(l.cache.Type().Elem().Elem())
 	*(*dual)(entry.UnsafePointer()) = dual{first, second}

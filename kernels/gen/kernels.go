@@ -30,8 +30,9 @@ var functions = []struct {
 	{"hypot", "ExactHypot", 2, true, hypot},
 	{"", "Hypot", 2, true, plainHypot},
 	{"pow", "Pow", 2, false, smallPower},
-	{"min", "Min", 2, false, func(k *kernel, a, b value) value { return k.pick(k.less(b, a), b, a) }},
-	{"max", "Max", 2, false, func(k *kernel, a, b value) value { return k.pick(k.less(a, b), b, a) }},
+	{"min", "Min", 2, false, func(k *kernel, a, b value) value { return secondIf(k, k.less(b, a), a, b) }},
+	{"max", "Max", 2, false, func(k *kernel, a, b value) value { return secondIf(k, k.less(a, b), a, b) }},
+	{"zero_if", "ZeroIf", 2, false, func(k *kernel, a, b value) value { return k.pick(k.do(opEqual, a, k.num(0)), b, k.num(0)) }},
 	{"lt", "Lt", 2, false, binary(opLess)},
 	{"lte", "Lte", 2, false, binary(opLessEq)},
 	{"gt", "Gt", 2, false, flipped(opLess)},
@@ -88,6 +89,12 @@ func allKernels() (all []*kernel) {
 		cast("Float32", "Float16", native, ieee16, same),
 		cast("BFloat16", "Float32", low16, native, func(k *kernel, a, _ value) value { return k.emit(opShiftLeft, 16, a) }),
 		cast("Float32", "BFloat16", native, low16, toBFloat16))
+}
+
+// secondIf gives b where the mask is set or b is a NaN, and a elsewhere.
+func secondIf(k *kernel, mask, a, b value) value {
+	chosen := k.pick(mask, b, a)
+	return k.pick(k.do(opEqual, b, b), chosen, b)
 }
 
 func toBFloat16(k *kernel, a, _ value) value {

@@ -47,5 +47,5 @@ func (o *options) result(made *backend.Resident, err error) (tensor.Tensor, erro
 	if o.out != nil || err != nil {
 		return o.out, err
 	}
-	return made.Share().Value(), nil
+	return made.Value(), nil
 }

@@ -29,6 +29,8 @@ type Counts struct{ Launches, Replays, Captures, Copies, Allocations, BytesUp, B
 type Driver struct {
 	// NoConv makes it a device without the convolution routines.
 	NoConv bool
+	// NoPinning makes Pin fail.
+	NoPinning bool
 
 	mu       sync.Mutex
 	capacity int
@@ -174,6 +176,9 @@ func (d *Driver) Memory() (free, total int, err error) {
 // Pin lets kernels and captures use host memory.
 func (d *Driver) Pin(data []byte) (at backend.Address, err error) {
 	err = d.uncaptured("Pin", func() error {
+		if d.NoPinning {
+			return errs.ErrOutOfMemory
+		}
 		at = d.register(&allocation{data: data, pinned: true})
 		return nil
 	})

@@ -29,6 +29,8 @@ var avx2 = map[Key]Kernel{
 	{"min", dtype.Float64, dtype.Float64}:          {avx2Min64, 4},
 	{"max", dtype.Float32, dtype.Float32}:          {avx2Max32, 8},
 	{"max", dtype.Float64, dtype.Float64}:          {avx2Max64, 4},
+	{"zero_if", dtype.Float32, dtype.Float32}:      {avx2ZeroIf32, 8},
+	{"zero_if", dtype.Float64, dtype.Float64}:      {avx2ZeroIf64, 4},
 	{"lt", dtype.Float32, dtype.Float32}:           {avx2Lt32, 8},
 	{"lt", dtype.Float32, dtype.Bool}:              {avx2Lt32Bool, 32},
 	{"lt", dtype.Float64, dtype.Float64}:           {avx2Lt64, 4},
@@ -194,6 +196,16 @@ func avx2Max32(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
 //
 //go:noescape
 func avx2Max64(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = zero_if(a[i*aStep], b[i*bStep]) }
+//
+//go:noescape
+func avx2ZeroIf32(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = zero_if(a[i*aStep], b[i*bStep]) }
+//
+//go:noescape
+func avx2ZeroIf64(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
 
 // for i := range n { dst[i] = lt(a[i*aStep], b[i*bStep]) }
 //
@@ -488,6 +500,8 @@ var avx512 = map[Key]Kernel{
 	{"min", dtype.Float64, dtype.Float64}:          {avx512Min64, 8},
 	{"max", dtype.Float32, dtype.Float32}:          {avx512Max32, 16},
 	{"max", dtype.Float64, dtype.Float64}:          {avx512Max64, 8},
+	{"zero_if", dtype.Float32, dtype.Float32}:      {avx512ZeroIf32, 16},
+	{"zero_if", dtype.Float64, dtype.Float64}:      {avx512ZeroIf64, 8},
 	{"lt", dtype.Float32, dtype.Float32}:           {avx512Lt32, 16},
 	{"lt", dtype.Float32, dtype.Bool}:              {avx512Lt32Bool, 32},
 	{"lt", dtype.Float64, dtype.Float64}:           {avx512Lt64, 8},
@@ -653,6 +667,16 @@ func avx512Max32(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
 //
 //go:noescape
 func avx512Max64(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = zero_if(a[i*aStep], b[i*bStep]) }
+//
+//go:noescape
+func avx512ZeroIf32(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = zero_if(a[i*aStep], b[i*bStep]) }
+//
+//go:noescape
+func avx512ZeroIf64(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
 
 // for i := range n { dst[i] = lt(a[i*aStep], b[i*bStep]) }
 //

@@ -2963,49 +2963,8 @@ bReady:
 	MOVB  stream+48(FP), R8
 	TESTB R8, R8
 	JNZ   streaming
-	CMPQ  DI, $0x00000020
-	JL    cached
-
-unrolledLoop:
-	VMOVUPS   (CX), Y0
-	ADDQ      DX, CX
-	VMOVUPS   (BX), Y1
-	ADDQ      SI, BX
-	VCMPPS    $0x11, Y0, Y1, Y2
-	VBLENDVPS Y2, Y1, Y0, Y3
-	VMOVUPS   Y3, (AX)
-	ADDQ      $0x20, AX
-	VMOVUPS   (CX), Y0
-	ADDQ      DX, CX
-	VMOVUPS   (BX), Y1
-	ADDQ      SI, BX
-	VCMPPS    $0x11, Y0, Y1, Y2
-	VBLENDVPS Y2, Y1, Y0, Y3
-	VMOVUPS   Y3, (AX)
-	ADDQ      $0x20, AX
-	VMOVUPS   (CX), Y0
-	ADDQ      DX, CX
-	VMOVUPS   (BX), Y1
-	ADDQ      SI, BX
-	VCMPPS    $0x11, Y0, Y1, Y2
-	VBLENDVPS Y2, Y1, Y0, Y3
-	VMOVUPS   Y3, (AX)
-	ADDQ      $0x20, AX
-	VMOVUPS   (CX), Y0
-	ADDQ      DX, CX
-	VMOVUPS   (BX), Y1
-	ADDQ      SI, BX
-	VCMPPS    $0x11, Y0, Y1, Y2
-	VBLENDVPS Y2, Y1, Y0, Y3
-	VMOVUPS   Y3, (AX)
-	ADDQ      $0x20, AX
-	SUBQ      $0x00000020, DI
-	CMPQ      DI, $0x00000020
-	JGE       unrolledLoop
-
-cached:
-	CMPQ DI, $0x00000008
-	JL   done
+	CMPQ  DI, $0x00000008
+	JL    done
 
 cachedLoop:
 	VMOVUPS   (CX), Y0
@@ -3014,7 +2973,9 @@ cachedLoop:
 	ADDQ      SI, BX
 	VCMPPS    $0x11, Y0, Y1, Y2
 	VBLENDVPS Y2, Y1, Y0, Y3
-	VMOVUPS   Y3, (AX)
+	VCMPPS    $0x00, Y1, Y1, Y4
+	VBLENDVPS Y4, Y3, Y1, Y5
+	VMOVUPS   Y5, (AX)
 	ADDQ      $0x20, AX
 	SUBQ      $0x00000008, DI
 	CMPQ      DI, $0x00000008
@@ -3047,7 +3008,9 @@ half0:
 	ADDQ       SI, BX
 	VCMPPS     $0x11, Y0, Y1, Y2
 	VBLENDVPS  Y2, Y1, Y0, Y3
-	VMOVNTPS   Y3, (AX)
+	VCMPPS     $0x00, Y1, Y1, Y4
+	VBLENDVPS  Y4, Y3, Y1, Y5
+	VMOVNTPS   Y5, (AX)
 	ADDQ       $0x20, AX
 	DECL       R13
 	JNZ        half0
@@ -3062,7 +3025,9 @@ half1:
 	ADDQ       SI, R11
 	VCMPPS     $0x11, Y0, Y1, Y2
 	VBLENDVPS  Y2, Y1, Y0, Y3
-	VMOVNTPS   Y3, (R12)
+	VCMPPS     $0x00, Y1, Y1, Y4
+	VBLENDVPS  Y4, Y3, Y1, Y5
+	VMOVNTPS   Y5, (R12)
 	ADDQ       $0x20, R12
 	DECL       R13
 	JNZ        half1
@@ -3085,7 +3050,9 @@ restLoop:
 	ADDQ       SI, BX
 	VCMPPS     $0x11, Y0, Y1, Y2
 	VBLENDVPS  Y2, Y1, Y0, Y3
-	VMOVNTPS   Y3, (AX)
+	VCMPPS     $0x00, Y1, Y1, Y4
+	VBLENDVPS  Y4, Y3, Y1, Y5
+	VMOVNTPS   Y5, (AX)
 	ADDQ       $0x20, AX
 	SUBQ       $0x00000008, DI
 	CMPQ       DI, $0x00000008
@@ -3131,49 +3098,8 @@ bReady:
 	MOVB  stream+48(FP), R8
 	TESTB R8, R8
 	JNZ   streaming
-	CMPQ  DI, $0x00000010
-	JL    cached
-
-unrolledLoop:
-	VMOVUPS   (CX), Y0
-	ADDQ      DX, CX
-	VMOVUPS   (BX), Y1
-	ADDQ      SI, BX
-	VCMPPD    $0x11, Y0, Y1, Y2
-	VBLENDVPD Y2, Y1, Y0, Y3
-	VMOVUPS   Y3, (AX)
-	ADDQ      $0x20, AX
-	VMOVUPS   (CX), Y0
-	ADDQ      DX, CX
-	VMOVUPS   (BX), Y1
-	ADDQ      SI, BX
-	VCMPPD    $0x11, Y0, Y1, Y2
-	VBLENDVPD Y2, Y1, Y0, Y3
-	VMOVUPS   Y3, (AX)
-	ADDQ      $0x20, AX
-	VMOVUPS   (CX), Y0
-	ADDQ      DX, CX
-	VMOVUPS   (BX), Y1
-	ADDQ      SI, BX
-	VCMPPD    $0x11, Y0, Y1, Y2
-	VBLENDVPD Y2, Y1, Y0, Y3
-	VMOVUPS   Y3, (AX)
-	ADDQ      $0x20, AX
-	VMOVUPS   (CX), Y0
-	ADDQ      DX, CX
-	VMOVUPS   (BX), Y1
-	ADDQ      SI, BX
-	VCMPPD    $0x11, Y0, Y1, Y2
-	VBLENDVPD Y2, Y1, Y0, Y3
-	VMOVUPS   Y3, (AX)
-	ADDQ      $0x20, AX
-	SUBQ      $0x00000010, DI
-	CMPQ      DI, $0x00000010
-	JGE       unrolledLoop
-
-cached:
-	CMPQ DI, $0x00000004
-	JL   done
+	CMPQ  DI, $0x00000004
+	JL    done
 
 cachedLoop:
 	VMOVUPS   (CX), Y0
@@ -3182,7 +3108,9 @@ cachedLoop:
 	ADDQ      SI, BX
 	VCMPPD    $0x11, Y0, Y1, Y2
 	VBLENDVPD Y2, Y1, Y0, Y3
-	VMOVUPS   Y3, (AX)
+	VCMPPD    $0x00, Y1, Y1, Y4
+	VBLENDVPD Y4, Y3, Y1, Y5
+	VMOVUPS   Y5, (AX)
 	ADDQ      $0x20, AX
 	SUBQ      $0x00000004, DI
 	CMPQ      DI, $0x00000004
@@ -3215,7 +3143,9 @@ half0:
 	ADDQ       SI, BX
 	VCMPPD     $0x11, Y0, Y1, Y2
 	VBLENDVPD  Y2, Y1, Y0, Y3
-	VMOVNTPS   Y3, (AX)
+	VCMPPD     $0x00, Y1, Y1, Y4
+	VBLENDVPD  Y4, Y3, Y1, Y5
+	VMOVNTPS   Y5, (AX)
 	ADDQ       $0x20, AX
 	DECL       R13
 	JNZ        half0
@@ -3230,7 +3160,9 @@ half1:
 	ADDQ       SI, R11
 	VCMPPD     $0x11, Y0, Y1, Y2
 	VBLENDVPD  Y2, Y1, Y0, Y3
-	VMOVNTPS   Y3, (R12)
+	VCMPPD     $0x00, Y1, Y1, Y4
+	VBLENDVPD  Y4, Y3, Y1, Y5
+	VMOVNTPS   Y5, (R12)
 	ADDQ       $0x20, R12
 	DECL       R13
 	JNZ        half1
@@ -3253,7 +3185,9 @@ restLoop:
 	ADDQ       SI, BX
 	VCMPPD     $0x11, Y0, Y1, Y2
 	VBLENDVPD  Y2, Y1, Y0, Y3
-	VMOVNTPS   Y3, (AX)
+	VCMPPD     $0x00, Y1, Y1, Y4
+	VBLENDVPD  Y4, Y3, Y1, Y5
+	VMOVNTPS   Y5, (AX)
 	ADDQ       $0x20, AX
 	SUBQ       $0x00000004, DI
 	CMPQ       DI, $0x00000004
@@ -3299,49 +3233,8 @@ bReady:
 	MOVB  stream+48(FP), R8
 	TESTB R8, R8
 	JNZ   streaming
-	CMPQ  DI, $0x00000020
-	JL    cached
-
-unrolledLoop:
-	VMOVUPS   (CX), Y0
-	ADDQ      DX, CX
-	VMOVUPS   (BX), Y1
-	ADDQ      SI, BX
-	VCMPPS    $0x11, Y1, Y0, Y2
-	VBLENDVPS Y2, Y1, Y0, Y3
-	VMOVUPS   Y3, (AX)
-	ADDQ      $0x20, AX
-	VMOVUPS   (CX), Y0
-	ADDQ      DX, CX
-	VMOVUPS   (BX), Y1
-	ADDQ      SI, BX
-	VCMPPS    $0x11, Y1, Y0, Y2
-	VBLENDVPS Y2, Y1, Y0, Y3
-	VMOVUPS   Y3, (AX)
-	ADDQ      $0x20, AX
-	VMOVUPS   (CX), Y0
-	ADDQ      DX, CX
-	VMOVUPS   (BX), Y1
-	ADDQ      SI, BX
-	VCMPPS    $0x11, Y1, Y0, Y2
-	VBLENDVPS Y2, Y1, Y0, Y3
-	VMOVUPS   Y3, (AX)
-	ADDQ      $0x20, AX
-	VMOVUPS   (CX), Y0
-	ADDQ      DX, CX
-	VMOVUPS   (BX), Y1
-	ADDQ      SI, BX
-	VCMPPS    $0x11, Y1, Y0, Y2
-	VBLENDVPS Y2, Y1, Y0, Y3
-	VMOVUPS   Y3, (AX)
-	ADDQ      $0x20, AX
-	SUBQ      $0x00000020, DI
-	CMPQ      DI, $0x00000020
-	JGE       unrolledLoop
-
-cached:
-	CMPQ DI, $0x00000008
-	JL   done
+	CMPQ  DI, $0x00000008
+	JL    done
 
 cachedLoop:
 	VMOVUPS   (CX), Y0
@@ -3350,7 +3243,9 @@ cachedLoop:
 	ADDQ      SI, BX
 	VCMPPS    $0x11, Y1, Y0, Y2
 	VBLENDVPS Y2, Y1, Y0, Y3
-	VMOVUPS   Y3, (AX)
+	VCMPPS    $0x00, Y1, Y1, Y4
+	VBLENDVPS Y4, Y3, Y1, Y5
+	VMOVUPS   Y5, (AX)
 	ADDQ      $0x20, AX
 	SUBQ      $0x00000008, DI
 	CMPQ      DI, $0x00000008
@@ -3383,7 +3278,9 @@ half0:
 	ADDQ       SI, BX
 	VCMPPS     $0x11, Y1, Y0, Y2
 	VBLENDVPS  Y2, Y1, Y0, Y3
-	VMOVNTPS   Y3, (AX)
+	VCMPPS     $0x00, Y1, Y1, Y4
+	VBLENDVPS  Y4, Y3, Y1, Y5
+	VMOVNTPS   Y5, (AX)
 	ADDQ       $0x20, AX
 	DECL       R13
 	JNZ        half0
@@ -3398,7 +3295,9 @@ half1:
 	ADDQ       SI, R11
 	VCMPPS     $0x11, Y1, Y0, Y2
 	VBLENDVPS  Y2, Y1, Y0, Y3
-	VMOVNTPS   Y3, (R12)
+	VCMPPS     $0x00, Y1, Y1, Y4
+	VBLENDVPS  Y4, Y3, Y1, Y5
+	VMOVNTPS   Y5, (R12)
 	ADDQ       $0x20, R12
 	DECL       R13
 	JNZ        half1
@@ -3421,7 +3320,9 @@ restLoop:
 	ADDQ       SI, BX
 	VCMPPS     $0x11, Y1, Y0, Y2
 	VBLENDVPS  Y2, Y1, Y0, Y3
-	VMOVNTPS   Y3, (AX)
+	VCMPPS     $0x00, Y1, Y1, Y4
+	VBLENDVPS  Y4, Y3, Y1, Y5
+	VMOVNTPS   Y5, (AX)
 	ADDQ       $0x20, AX
 	SUBQ       $0x00000008, DI
 	CMPQ       DI, $0x00000008
@@ -3467,49 +3368,8 @@ bReady:
 	MOVB  stream+48(FP), R8
 	TESTB R8, R8
 	JNZ   streaming
-	CMPQ  DI, $0x00000010
-	JL    cached
-
-unrolledLoop:
-	VMOVUPS   (CX), Y0
-	ADDQ      DX, CX
-	VMOVUPS   (BX), Y1
-	ADDQ      SI, BX
-	VCMPPD    $0x11, Y1, Y0, Y2
-	VBLENDVPD Y2, Y1, Y0, Y3
-	VMOVUPS   Y3, (AX)
-	ADDQ      $0x20, AX
-	VMOVUPS   (CX), Y0
-	ADDQ      DX, CX
-	VMOVUPS   (BX), Y1
-	ADDQ      SI, BX
-	VCMPPD    $0x11, Y1, Y0, Y2
-	VBLENDVPD Y2, Y1, Y0, Y3
-	VMOVUPS   Y3, (AX)
-	ADDQ      $0x20, AX
-	VMOVUPS   (CX), Y0
-	ADDQ      DX, CX
-	VMOVUPS   (BX), Y1
-	ADDQ      SI, BX
-	VCMPPD    $0x11, Y1, Y0, Y2
-	VBLENDVPD Y2, Y1, Y0, Y3
-	VMOVUPS   Y3, (AX)
-	ADDQ      $0x20, AX
-	VMOVUPS   (CX), Y0
-	ADDQ      DX, CX
-	VMOVUPS   (BX), Y1
-	ADDQ      SI, BX
-	VCMPPD    $0x11, Y1, Y0, Y2
-	VBLENDVPD Y2, Y1, Y0, Y3
-	VMOVUPS   Y3, (AX)
-	ADDQ      $0x20, AX
-	SUBQ      $0x00000010, DI
-	CMPQ      DI, $0x00000010
-	JGE       unrolledLoop
-
-cached:
-	CMPQ DI, $0x00000004
-	JL   done
+	CMPQ  DI, $0x00000004
+	JL    done
 
 cachedLoop:
 	VMOVUPS   (CX), Y0
@@ -3518,7 +3378,9 @@ cachedLoop:
 	ADDQ      SI, BX
 	VCMPPD    $0x11, Y1, Y0, Y2
 	VBLENDVPD Y2, Y1, Y0, Y3
-	VMOVUPS   Y3, (AX)
+	VCMPPD    $0x00, Y1, Y1, Y4
+	VBLENDVPD Y4, Y3, Y1, Y5
+	VMOVUPS   Y5, (AX)
 	ADDQ      $0x20, AX
 	SUBQ      $0x00000004, DI
 	CMPQ      DI, $0x00000004
@@ -3551,7 +3413,9 @@ half0:
 	ADDQ       SI, BX
 	VCMPPD     $0x11, Y1, Y0, Y2
 	VBLENDVPD  Y2, Y1, Y0, Y3
-	VMOVNTPS   Y3, (AX)
+	VCMPPD     $0x00, Y1, Y1, Y4
+	VBLENDVPD  Y4, Y3, Y1, Y5
+	VMOVNTPS   Y5, (AX)
 	ADDQ       $0x20, AX
 	DECL       R13
 	JNZ        half0
@@ -3566,7 +3430,9 @@ half1:
 	ADDQ       SI, R11
 	VCMPPD     $0x11, Y1, Y0, Y2
 	VBLENDVPD  Y2, Y1, Y0, Y3
-	VMOVNTPS   Y3, (R12)
+	VCMPPD     $0x00, Y1, Y1, Y4
+	VBLENDVPD  Y4, Y3, Y1, Y5
+	VMOVNTPS   Y5, (R12)
 	ADDQ       $0x20, R12
 	DECL       R13
 	JNZ        half1
@@ -3589,11 +3455,283 @@ restLoop:
 	ADDQ       SI, BX
 	VCMPPD     $0x11, Y1, Y0, Y2
 	VBLENDVPD  Y2, Y1, Y0, Y3
-	VMOVNTPS   Y3, (AX)
+	VCMPPD     $0x00, Y1, Y1, Y4
+	VBLENDVPD  Y4, Y3, Y1, Y5
+	VMOVNTPS   Y5, (AX)
 	ADDQ       $0x20, AX
 	SUBQ       $0x00000004, DI
 	CMPQ       DI, $0x00000004
 	JGE        restLoop
+
+done:
+	TESTB R8, R8
+	JZ    leave
+	SFENCE
+
+leave:
+	VZEROUPPER
+	MOVQ DI, left+56(FP)
+	RET
+
+// func avx2ZeroIf32(dst *byte, a *byte, b *byte, n int, aStep int, bStep int, stream bool) (left int)
+// Requires: AVX, MMX+
+TEXT ·avx2ZeroIf32(SB), NOSPLIT, $128-64
+	MOVQ         dst+0(FP), AX
+	MOVQ         a+8(FP), CX
+	MOVQ         aStep+32(FP), DX
+	IMUL3Q       $0x20, DX, DX
+	TESTQ        DX, DX
+	JNZ          aReady
+	VBROADCASTSS (CX), Y0
+	LEAQ         32(SP), CX
+	ANDQ         $-32, CX
+	VMOVUPS      Y0, (CX)
+
+aReady:
+	MOVQ         b+16(FP), BX
+	MOVQ         bStep+40(FP), SI
+	IMUL3Q       $0x20, SI, SI
+	TESTQ        SI, SI
+	JNZ          bReady
+	VBROADCASTSS (BX), Y0
+	LEAQ         96(SP), BX
+	ANDQ         $-32, BX
+	VMOVUPS      Y0, (BX)
+
+bReady:
+	MOVQ  n+24(FP), DI
+	MOVB  stream+48(FP), R8
+	TESTB R8, R8
+	JNZ   streaming
+	CMPQ  DI, $0x00000008
+	JL    done
+
+cachedLoop:
+	VMOVUPS      (CX), Y0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Y1
+	ADDQ         SI, BX
+	VBROADCASTSS constants<>+0(SB), Y2
+	VCMPPS       $0x00, Y2, Y0, Y3
+	VBROADCASTSS constants<>+0(SB), Y4
+	VBLENDVPS    Y3, Y1, Y4, Y5
+	VMOVUPS      Y5, (AX)
+	ADDQ         $0x20, AX
+	SUBQ         $0x00000008, DI
+	CMPQ         DI, $0x00000008
+	JGE          cachedLoop
+	JMP          done
+
+streaming:
+	MOVQ   DI, R9
+	SHRQ   $0x07, R9
+	JZ     rest
+	ANDQ   $0x7f, DI
+	IMUL3Q $0x00000008, R9, R10
+	IMULQ  DX, R10
+	ADDQ   CX, R10
+	IMUL3Q $0x00000008, R9, R11
+	IMULQ  SI, R11
+	ADDQ   BX, R11
+	IMUL3Q $0x00000100, R9, R12
+	ADDQ   AX, R12
+
+halves:
+	MOVL $0x00000008, R13
+
+half0:
+	PREFETCHT0   1024(CX)
+	PREFETCHT0   1024(BX)
+	VMOVUPS      (CX), Y0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Y1
+	ADDQ         SI, BX
+	VBROADCASTSS constants<>+0(SB), Y2
+	VCMPPS       $0x00, Y2, Y0, Y3
+	VBROADCASTSS constants<>+0(SB), Y4
+	VBLENDVPS    Y3, Y1, Y4, Y5
+	VMOVNTPS     Y5, (AX)
+	ADDQ         $0x20, AX
+	DECL         R13
+	JNZ          half0
+	MOVL         $0x00000008, R13
+
+half1:
+	PREFETCHT0   1024(R10)
+	PREFETCHT0   1024(R11)
+	VMOVUPS      (R10), Y0
+	ADDQ         DX, R10
+	VMOVUPS      (R11), Y1
+	ADDQ         SI, R11
+	VBROADCASTSS constants<>+0(SB), Y2
+	VCMPPS       $0x00, Y2, Y0, Y3
+	VBROADCASTSS constants<>+0(SB), Y4
+	VBLENDVPS    Y3, Y1, Y4, Y5
+	VMOVNTPS     Y5, (R12)
+	ADDQ         $0x20, R12
+	DECL         R13
+	JNZ          half1
+	DECQ         R9
+	JNZ          halves
+	MOVQ         R12, AX
+	MOVQ         R10, CX
+	MOVQ         R11, BX
+
+rest:
+	CMPQ DI, $0x00000008
+	JL   done
+
+restLoop:
+	PREFETCHT0   1024(CX)
+	PREFETCHT0   1024(BX)
+	VMOVUPS      (CX), Y0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Y1
+	ADDQ         SI, BX
+	VBROADCASTSS constants<>+0(SB), Y2
+	VCMPPS       $0x00, Y2, Y0, Y3
+	VBROADCASTSS constants<>+0(SB), Y4
+	VBLENDVPS    Y3, Y1, Y4, Y5
+	VMOVNTPS     Y5, (AX)
+	ADDQ         $0x20, AX
+	SUBQ         $0x00000008, DI
+	CMPQ         DI, $0x00000008
+	JGE          restLoop
+
+done:
+	TESTB R8, R8
+	JZ    leave
+	SFENCE
+
+leave:
+	VZEROUPPER
+	MOVQ DI, left+56(FP)
+	RET
+
+// func avx2ZeroIf64(dst *byte, a *byte, b *byte, n int, aStep int, bStep int, stream bool) (left int)
+// Requires: AVX, MMX+
+TEXT ·avx2ZeroIf64(SB), NOSPLIT, $128-64
+	MOVQ         dst+0(FP), AX
+	MOVQ         a+8(FP), CX
+	MOVQ         aStep+32(FP), DX
+	IMUL3Q       $0x20, DX, DX
+	TESTQ        DX, DX
+	JNZ          aReady
+	VBROADCASTSD (CX), Y0
+	LEAQ         32(SP), CX
+	ANDQ         $-32, CX
+	VMOVUPS      Y0, (CX)
+
+aReady:
+	MOVQ         b+16(FP), BX
+	MOVQ         bStep+40(FP), SI
+	IMUL3Q       $0x20, SI, SI
+	TESTQ        SI, SI
+	JNZ          bReady
+	VBROADCASTSD (BX), Y0
+	LEAQ         96(SP), BX
+	ANDQ         $-32, BX
+	VMOVUPS      Y0, (BX)
+
+bReady:
+	MOVQ  n+24(FP), DI
+	MOVB  stream+48(FP), R8
+	TESTB R8, R8
+	JNZ   streaming
+	CMPQ  DI, $0x00000004
+	JL    done
+
+cachedLoop:
+	VMOVUPS      (CX), Y0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Y1
+	ADDQ         SI, BX
+	VBROADCASTSD constants<>+0(SB), Y2
+	VCMPPD       $0x00, Y2, Y0, Y3
+	VBROADCASTSD constants<>+0(SB), Y4
+	VBLENDVPD    Y3, Y1, Y4, Y5
+	VMOVUPS      Y5, (AX)
+	ADDQ         $0x20, AX
+	SUBQ         $0x00000004, DI
+	CMPQ         DI, $0x00000004
+	JGE          cachedLoop
+	JMP          done
+
+streaming:
+	MOVQ   DI, R9
+	SHRQ   $0x07, R9
+	JZ     rest
+	ANDQ   $0x7f, DI
+	IMUL3Q $0x00000010, R9, R10
+	IMULQ  DX, R10
+	ADDQ   CX, R10
+	IMUL3Q $0x00000010, R9, R11
+	IMULQ  SI, R11
+	ADDQ   BX, R11
+	IMUL3Q $0x00000200, R9, R12
+	ADDQ   AX, R12
+
+halves:
+	MOVL $0x00000010, R13
+
+half0:
+	PREFETCHT0   1024(CX)
+	PREFETCHT0   1024(BX)
+	VMOVUPS      (CX), Y0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Y1
+	ADDQ         SI, BX
+	VBROADCASTSD constants<>+0(SB), Y2
+	VCMPPD       $0x00, Y2, Y0, Y3
+	VBROADCASTSD constants<>+0(SB), Y4
+	VBLENDVPD    Y3, Y1, Y4, Y5
+	VMOVNTPS     Y5, (AX)
+	ADDQ         $0x20, AX
+	DECL         R13
+	JNZ          half0
+	MOVL         $0x00000010, R13
+
+half1:
+	PREFETCHT0   1024(R10)
+	PREFETCHT0   1024(R11)
+	VMOVUPS      (R10), Y0
+	ADDQ         DX, R10
+	VMOVUPS      (R11), Y1
+	ADDQ         SI, R11
+	VBROADCASTSD constants<>+0(SB), Y2
+	VCMPPD       $0x00, Y2, Y0, Y3
+	VBROADCASTSD constants<>+0(SB), Y4
+	VBLENDVPD    Y3, Y1, Y4, Y5
+	VMOVNTPS     Y5, (R12)
+	ADDQ         $0x20, R12
+	DECL         R13
+	JNZ          half1
+	DECQ         R9
+	JNZ          halves
+	MOVQ         R12, AX
+	MOVQ         R10, CX
+	MOVQ         R11, BX
+
+rest:
+	CMPQ DI, $0x00000004
+	JL   done
+
+restLoop:
+	PREFETCHT0   1024(CX)
+	PREFETCHT0   1024(BX)
+	VMOVUPS      (CX), Y0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Y1
+	ADDQ         SI, BX
+	VBROADCASTSD constants<>+0(SB), Y2
+	VCMPPD       $0x00, Y2, Y0, Y3
+	VBROADCASTSD constants<>+0(SB), Y4
+	VBLENDVPD    Y3, Y1, Y4, Y5
+	VMOVNTPS     Y5, (AX)
+	ADDQ         $0x20, AX
+	SUBQ         $0x00000004, DI
+	CMPQ         DI, $0x00000004
+	JGE          restLoop
 
 done:
 	TESTB R8, R8
@@ -16242,49 +16380,8 @@ bReady:
 	MOVB  stream+48(FP), R8
 	TESTB R8, R8
 	JNZ   streaming
-	CMPQ  DI, $0x00000040
-	JL    cached
-
-unrolledLoop:
-	VMOVUPS   (CX), Z0
-	ADDQ      DX, CX
-	VMOVUPS   (BX), Z1
-	ADDQ      SI, BX
-	VCMPPS    $0x11, Z0, Z1, K1
-	VBLENDMPS Z1, Z0, K1, Z2
-	VMOVUPS   Z2, (AX)
-	ADDQ      $0x40, AX
-	VMOVUPS   (CX), Z0
-	ADDQ      DX, CX
-	VMOVUPS   (BX), Z1
-	ADDQ      SI, BX
-	VCMPPS    $0x11, Z0, Z1, K1
-	VBLENDMPS Z1, Z0, K1, Z2
-	VMOVUPS   Z2, (AX)
-	ADDQ      $0x40, AX
-	VMOVUPS   (CX), Z0
-	ADDQ      DX, CX
-	VMOVUPS   (BX), Z1
-	ADDQ      SI, BX
-	VCMPPS    $0x11, Z0, Z1, K1
-	VBLENDMPS Z1, Z0, K1, Z2
-	VMOVUPS   Z2, (AX)
-	ADDQ      $0x40, AX
-	VMOVUPS   (CX), Z0
-	ADDQ      DX, CX
-	VMOVUPS   (BX), Z1
-	ADDQ      SI, BX
-	VCMPPS    $0x11, Z0, Z1, K1
-	VBLENDMPS Z1, Z0, K1, Z2
-	VMOVUPS   Z2, (AX)
-	ADDQ      $0x40, AX
-	SUBQ      $0x00000040, DI
-	CMPQ      DI, $0x00000040
-	JGE       unrolledLoop
-
-cached:
-	CMPQ DI, $0x00000010
-	JL   done
+	CMPQ  DI, $0x00000010
+	JL    done
 
 cachedLoop:
 	VMOVUPS   (CX), Z0
@@ -16293,7 +16390,9 @@ cachedLoop:
 	ADDQ      SI, BX
 	VCMPPS    $0x11, Z0, Z1, K1
 	VBLENDMPS Z1, Z0, K1, Z2
-	VMOVUPS   Z2, (AX)
+	VCMPPS    $0x00, Z1, Z1, K2
+	VBLENDMPS Z2, Z1, K2, Z3
+	VMOVUPS   Z3, (AX)
 	ADDQ      $0x40, AX
 	SUBQ      $0x00000010, DI
 	CMPQ      DI, $0x00000010
@@ -16326,7 +16425,9 @@ half0:
 	ADDQ       SI, BX
 	VCMPPS     $0x11, Z0, Z1, K1
 	VBLENDMPS  Z1, Z0, K1, Z2
-	VMOVNTPS   Z2, (AX)
+	VCMPPS     $0x00, Z1, Z1, K2
+	VBLENDMPS  Z2, Z1, K2, Z3
+	VMOVNTPS   Z3, (AX)
 	ADDQ       $0x40, AX
 	DECL       R13
 	JNZ        half0
@@ -16341,7 +16442,9 @@ half1:
 	ADDQ       SI, R11
 	VCMPPS     $0x11, Z0, Z1, K1
 	VBLENDMPS  Z1, Z0, K1, Z2
-	VMOVNTPS   Z2, (R12)
+	VCMPPS     $0x00, Z1, Z1, K2
+	VBLENDMPS  Z2, Z1, K2, Z3
+	VMOVNTPS   Z3, (R12)
 	ADDQ       $0x40, R12
 	DECL       R13
 	JNZ        half1
@@ -16364,7 +16467,9 @@ restLoop:
 	ADDQ       SI, BX
 	VCMPPS     $0x11, Z0, Z1, K1
 	VBLENDMPS  Z1, Z0, K1, Z2
-	VMOVNTPS   Z2, (AX)
+	VCMPPS     $0x00, Z1, Z1, K2
+	VBLENDMPS  Z2, Z1, K2, Z3
+	VMOVNTPS   Z3, (AX)
 	ADDQ       $0x40, AX
 	SUBQ       $0x00000010, DI
 	CMPQ       DI, $0x00000010
@@ -16410,49 +16515,8 @@ bReady:
 	MOVB  stream+48(FP), R8
 	TESTB R8, R8
 	JNZ   streaming
-	CMPQ  DI, $0x00000020
-	JL    cached
-
-unrolledLoop:
-	VMOVUPS   (CX), Z0
-	ADDQ      DX, CX
-	VMOVUPS   (BX), Z1
-	ADDQ      SI, BX
-	VCMPPD    $0x11, Z0, Z1, K1
-	VBLENDMPD Z1, Z0, K1, Z2
-	VMOVUPS   Z2, (AX)
-	ADDQ      $0x40, AX
-	VMOVUPS   (CX), Z0
-	ADDQ      DX, CX
-	VMOVUPS   (BX), Z1
-	ADDQ      SI, BX
-	VCMPPD    $0x11, Z0, Z1, K1
-	VBLENDMPD Z1, Z0, K1, Z2
-	VMOVUPS   Z2, (AX)
-	ADDQ      $0x40, AX
-	VMOVUPS   (CX), Z0
-	ADDQ      DX, CX
-	VMOVUPS   (BX), Z1
-	ADDQ      SI, BX
-	VCMPPD    $0x11, Z0, Z1, K1
-	VBLENDMPD Z1, Z0, K1, Z2
-	VMOVUPS   Z2, (AX)
-	ADDQ      $0x40, AX
-	VMOVUPS   (CX), Z0
-	ADDQ      DX, CX
-	VMOVUPS   (BX), Z1
-	ADDQ      SI, BX
-	VCMPPD    $0x11, Z0, Z1, K1
-	VBLENDMPD Z1, Z0, K1, Z2
-	VMOVUPS   Z2, (AX)
-	ADDQ      $0x40, AX
-	SUBQ      $0x00000020, DI
-	CMPQ      DI, $0x00000020
-	JGE       unrolledLoop
-
-cached:
-	CMPQ DI, $0x00000008
-	JL   done
+	CMPQ  DI, $0x00000008
+	JL    done
 
 cachedLoop:
 	VMOVUPS   (CX), Z0
@@ -16461,7 +16525,9 @@ cachedLoop:
 	ADDQ      SI, BX
 	VCMPPD    $0x11, Z0, Z1, K1
 	VBLENDMPD Z1, Z0, K1, Z2
-	VMOVUPS   Z2, (AX)
+	VCMPPD    $0x00, Z1, Z1, K2
+	VBLENDMPD Z2, Z1, K2, Z3
+	VMOVUPS   Z3, (AX)
 	ADDQ      $0x40, AX
 	SUBQ      $0x00000008, DI
 	CMPQ      DI, $0x00000008
@@ -16494,7 +16560,9 @@ half0:
 	ADDQ       SI, BX
 	VCMPPD     $0x11, Z0, Z1, K1
 	VBLENDMPD  Z1, Z0, K1, Z2
-	VMOVNTPS   Z2, (AX)
+	VCMPPD     $0x00, Z1, Z1, K2
+	VBLENDMPD  Z2, Z1, K2, Z3
+	VMOVNTPS   Z3, (AX)
 	ADDQ       $0x40, AX
 	DECL       R13
 	JNZ        half0
@@ -16509,7 +16577,9 @@ half1:
 	ADDQ       SI, R11
 	VCMPPD     $0x11, Z0, Z1, K1
 	VBLENDMPD  Z1, Z0, K1, Z2
-	VMOVNTPS   Z2, (R12)
+	VCMPPD     $0x00, Z1, Z1, K2
+	VBLENDMPD  Z2, Z1, K2, Z3
+	VMOVNTPS   Z3, (R12)
 	ADDQ       $0x40, R12
 	DECL       R13
 	JNZ        half1
@@ -16532,7 +16602,9 @@ restLoop:
 	ADDQ       SI, BX
 	VCMPPD     $0x11, Z0, Z1, K1
 	VBLENDMPD  Z1, Z0, K1, Z2
-	VMOVNTPS   Z2, (AX)
+	VCMPPD     $0x00, Z1, Z1, K2
+	VBLENDMPD  Z2, Z1, K2, Z3
+	VMOVNTPS   Z3, (AX)
 	ADDQ       $0x40, AX
 	SUBQ       $0x00000008, DI
 	CMPQ       DI, $0x00000008
@@ -16578,49 +16650,8 @@ bReady:
 	MOVB  stream+48(FP), R8
 	TESTB R8, R8
 	JNZ   streaming
-	CMPQ  DI, $0x00000040
-	JL    cached
-
-unrolledLoop:
-	VMOVUPS   (CX), Z0
-	ADDQ      DX, CX
-	VMOVUPS   (BX), Z1
-	ADDQ      SI, BX
-	VCMPPS    $0x11, Z1, Z0, K1
-	VBLENDMPS Z1, Z0, K1, Z2
-	VMOVUPS   Z2, (AX)
-	ADDQ      $0x40, AX
-	VMOVUPS   (CX), Z0
-	ADDQ      DX, CX
-	VMOVUPS   (BX), Z1
-	ADDQ      SI, BX
-	VCMPPS    $0x11, Z1, Z0, K1
-	VBLENDMPS Z1, Z0, K1, Z2
-	VMOVUPS   Z2, (AX)
-	ADDQ      $0x40, AX
-	VMOVUPS   (CX), Z0
-	ADDQ      DX, CX
-	VMOVUPS   (BX), Z1
-	ADDQ      SI, BX
-	VCMPPS    $0x11, Z1, Z0, K1
-	VBLENDMPS Z1, Z0, K1, Z2
-	VMOVUPS   Z2, (AX)
-	ADDQ      $0x40, AX
-	VMOVUPS   (CX), Z0
-	ADDQ      DX, CX
-	VMOVUPS   (BX), Z1
-	ADDQ      SI, BX
-	VCMPPS    $0x11, Z1, Z0, K1
-	VBLENDMPS Z1, Z0, K1, Z2
-	VMOVUPS   Z2, (AX)
-	ADDQ      $0x40, AX
-	SUBQ      $0x00000040, DI
-	CMPQ      DI, $0x00000040
-	JGE       unrolledLoop
-
-cached:
-	CMPQ DI, $0x00000010
-	JL   done
+	CMPQ  DI, $0x00000010
+	JL    done
 
 cachedLoop:
 	VMOVUPS   (CX), Z0
@@ -16629,7 +16660,9 @@ cachedLoop:
 	ADDQ      SI, BX
 	VCMPPS    $0x11, Z1, Z0, K1
 	VBLENDMPS Z1, Z0, K1, Z2
-	VMOVUPS   Z2, (AX)
+	VCMPPS    $0x00, Z1, Z1, K2
+	VBLENDMPS Z2, Z1, K2, Z3
+	VMOVUPS   Z3, (AX)
 	ADDQ      $0x40, AX
 	SUBQ      $0x00000010, DI
 	CMPQ      DI, $0x00000010
@@ -16662,7 +16695,9 @@ half0:
 	ADDQ       SI, BX
 	VCMPPS     $0x11, Z1, Z0, K1
 	VBLENDMPS  Z1, Z0, K1, Z2
-	VMOVNTPS   Z2, (AX)
+	VCMPPS     $0x00, Z1, Z1, K2
+	VBLENDMPS  Z2, Z1, K2, Z3
+	VMOVNTPS   Z3, (AX)
 	ADDQ       $0x40, AX
 	DECL       R13
 	JNZ        half0
@@ -16677,7 +16712,9 @@ half1:
 	ADDQ       SI, R11
 	VCMPPS     $0x11, Z1, Z0, K1
 	VBLENDMPS  Z1, Z0, K1, Z2
-	VMOVNTPS   Z2, (R12)
+	VCMPPS     $0x00, Z1, Z1, K2
+	VBLENDMPS  Z2, Z1, K2, Z3
+	VMOVNTPS   Z3, (R12)
 	ADDQ       $0x40, R12
 	DECL       R13
 	JNZ        half1
@@ -16700,7 +16737,9 @@ restLoop:
 	ADDQ       SI, BX
 	VCMPPS     $0x11, Z1, Z0, K1
 	VBLENDMPS  Z1, Z0, K1, Z2
-	VMOVNTPS   Z2, (AX)
+	VCMPPS     $0x00, Z1, Z1, K2
+	VBLENDMPS  Z2, Z1, K2, Z3
+	VMOVNTPS   Z3, (AX)
 	ADDQ       $0x40, AX
 	SUBQ       $0x00000010, DI
 	CMPQ       DI, $0x00000010
@@ -16746,49 +16785,8 @@ bReady:
 	MOVB  stream+48(FP), R8
 	TESTB R8, R8
 	JNZ   streaming
-	CMPQ  DI, $0x00000020
-	JL    cached
-
-unrolledLoop:
-	VMOVUPS   (CX), Z0
-	ADDQ      DX, CX
-	VMOVUPS   (BX), Z1
-	ADDQ      SI, BX
-	VCMPPD    $0x11, Z1, Z0, K1
-	VBLENDMPD Z1, Z0, K1, Z2
-	VMOVUPS   Z2, (AX)
-	ADDQ      $0x40, AX
-	VMOVUPS   (CX), Z0
-	ADDQ      DX, CX
-	VMOVUPS   (BX), Z1
-	ADDQ      SI, BX
-	VCMPPD    $0x11, Z1, Z0, K1
-	VBLENDMPD Z1, Z0, K1, Z2
-	VMOVUPS   Z2, (AX)
-	ADDQ      $0x40, AX
-	VMOVUPS   (CX), Z0
-	ADDQ      DX, CX
-	VMOVUPS   (BX), Z1
-	ADDQ      SI, BX
-	VCMPPD    $0x11, Z1, Z0, K1
-	VBLENDMPD Z1, Z0, K1, Z2
-	VMOVUPS   Z2, (AX)
-	ADDQ      $0x40, AX
-	VMOVUPS   (CX), Z0
-	ADDQ      DX, CX
-	VMOVUPS   (BX), Z1
-	ADDQ      SI, BX
-	VCMPPD    $0x11, Z1, Z0, K1
-	VBLENDMPD Z1, Z0, K1, Z2
-	VMOVUPS   Z2, (AX)
-	ADDQ      $0x40, AX
-	SUBQ      $0x00000020, DI
-	CMPQ      DI, $0x00000020
-	JGE       unrolledLoop
-
-cached:
-	CMPQ DI, $0x00000008
-	JL   done
+	CMPQ  DI, $0x00000008
+	JL    done
 
 cachedLoop:
 	VMOVUPS   (CX), Z0
@@ -16797,7 +16795,9 @@ cachedLoop:
 	ADDQ      SI, BX
 	VCMPPD    $0x11, Z1, Z0, K1
 	VBLENDMPD Z1, Z0, K1, Z2
-	VMOVUPS   Z2, (AX)
+	VCMPPD    $0x00, Z1, Z1, K2
+	VBLENDMPD Z2, Z1, K2, Z3
+	VMOVUPS   Z3, (AX)
 	ADDQ      $0x40, AX
 	SUBQ      $0x00000008, DI
 	CMPQ      DI, $0x00000008
@@ -16830,7 +16830,9 @@ half0:
 	ADDQ       SI, BX
 	VCMPPD     $0x11, Z1, Z0, K1
 	VBLENDMPD  Z1, Z0, K1, Z2
-	VMOVNTPS   Z2, (AX)
+	VCMPPD     $0x00, Z1, Z1, K2
+	VBLENDMPD  Z2, Z1, K2, Z3
+	VMOVNTPS   Z3, (AX)
 	ADDQ       $0x40, AX
 	DECL       R13
 	JNZ        half0
@@ -16845,7 +16847,9 @@ half1:
 	ADDQ       SI, R11
 	VCMPPD     $0x11, Z1, Z0, K1
 	VBLENDMPD  Z1, Z0, K1, Z2
-	VMOVNTPS   Z2, (R12)
+	VCMPPD     $0x00, Z1, Z1, K2
+	VBLENDMPD  Z2, Z1, K2, Z3
+	VMOVNTPS   Z3, (R12)
 	ADDQ       $0x40, R12
 	DECL       R13
 	JNZ        half1
@@ -16868,11 +16872,283 @@ restLoop:
 	ADDQ       SI, BX
 	VCMPPD     $0x11, Z1, Z0, K1
 	VBLENDMPD  Z1, Z0, K1, Z2
-	VMOVNTPS   Z2, (AX)
+	VCMPPD     $0x00, Z1, Z1, K2
+	VBLENDMPD  Z2, Z1, K2, Z3
+	VMOVNTPS   Z3, (AX)
 	ADDQ       $0x40, AX
 	SUBQ       $0x00000008, DI
 	CMPQ       DI, $0x00000008
 	JGE        restLoop
+
+done:
+	TESTB R8, R8
+	JZ    leave
+	SFENCE
+
+leave:
+	VZEROUPPER
+	MOVQ DI, left+56(FP)
+	RET
+
+// func avx512ZeroIf32(dst *byte, a *byte, b *byte, n int, aStep int, bStep int, stream bool) (left int)
+// Requires: AVX, AVX512F, MMX+
+TEXT ·avx512ZeroIf32(SB), NOSPLIT, $256-64
+	MOVQ         dst+0(FP), AX
+	MOVQ         a+8(FP), CX
+	MOVQ         aStep+32(FP), DX
+	IMUL3Q       $0x40, DX, DX
+	TESTQ        DX, DX
+	JNZ          aReady
+	VBROADCASTSS (CX), Z0
+	LEAQ         64(SP), CX
+	ANDQ         $-64, CX
+	VMOVUPS      Z0, (CX)
+
+aReady:
+	MOVQ         b+16(FP), BX
+	MOVQ         bStep+40(FP), SI
+	IMUL3Q       $0x40, SI, SI
+	TESTQ        SI, SI
+	JNZ          bReady
+	VBROADCASTSS (BX), Z0
+	LEAQ         192(SP), BX
+	ANDQ         $-64, BX
+	VMOVUPS      Z0, (BX)
+
+bReady:
+	MOVQ  n+24(FP), DI
+	MOVB  stream+48(FP), R8
+	TESTB R8, R8
+	JNZ   streaming
+	CMPQ  DI, $0x00000010
+	JL    done
+
+cachedLoop:
+	VMOVUPS      (CX), Z0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Z1
+	ADDQ         SI, BX
+	VBROADCASTSS constants<>+0(SB), Z2
+	VCMPPS       $0x00, Z2, Z0, K1
+	VBROADCASTSS constants<>+0(SB), Z3
+	VBLENDMPS    Z1, Z3, K1, Z4
+	VMOVUPS      Z4, (AX)
+	ADDQ         $0x40, AX
+	SUBQ         $0x00000010, DI
+	CMPQ         DI, $0x00000010
+	JGE          cachedLoop
+	JMP          done
+
+streaming:
+	MOVQ   DI, R9
+	SHRQ   $0x07, R9
+	JZ     rest
+	ANDQ   $0x7f, DI
+	IMUL3Q $0x00000004, R9, R10
+	IMULQ  DX, R10
+	ADDQ   CX, R10
+	IMUL3Q $0x00000004, R9, R11
+	IMULQ  SI, R11
+	ADDQ   BX, R11
+	IMUL3Q $0x00000100, R9, R12
+	ADDQ   AX, R12
+
+halves:
+	MOVL $0x00000004, R13
+
+half0:
+	PREFETCHT0   1024(CX)
+	PREFETCHT0   1024(BX)
+	VMOVUPS      (CX), Z0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Z1
+	ADDQ         SI, BX
+	VBROADCASTSS constants<>+0(SB), Z2
+	VCMPPS       $0x00, Z2, Z0, K1
+	VBROADCASTSS constants<>+0(SB), Z3
+	VBLENDMPS    Z1, Z3, K1, Z4
+	VMOVNTPS     Z4, (AX)
+	ADDQ         $0x40, AX
+	DECL         R13
+	JNZ          half0
+	MOVL         $0x00000004, R13
+
+half1:
+	PREFETCHT0   1024(R10)
+	PREFETCHT0   1024(R11)
+	VMOVUPS      (R10), Z0
+	ADDQ         DX, R10
+	VMOVUPS      (R11), Z1
+	ADDQ         SI, R11
+	VBROADCASTSS constants<>+0(SB), Z2
+	VCMPPS       $0x00, Z2, Z0, K1
+	VBROADCASTSS constants<>+0(SB), Z3
+	VBLENDMPS    Z1, Z3, K1, Z4
+	VMOVNTPS     Z4, (R12)
+	ADDQ         $0x40, R12
+	DECL         R13
+	JNZ          half1
+	DECQ         R9
+	JNZ          halves
+	MOVQ         R12, AX
+	MOVQ         R10, CX
+	MOVQ         R11, BX
+
+rest:
+	CMPQ DI, $0x00000010
+	JL   done
+
+restLoop:
+	PREFETCHT0   1024(CX)
+	PREFETCHT0   1024(BX)
+	VMOVUPS      (CX), Z0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Z1
+	ADDQ         SI, BX
+	VBROADCASTSS constants<>+0(SB), Z2
+	VCMPPS       $0x00, Z2, Z0, K1
+	VBROADCASTSS constants<>+0(SB), Z3
+	VBLENDMPS    Z1, Z3, K1, Z4
+	VMOVNTPS     Z4, (AX)
+	ADDQ         $0x40, AX
+	SUBQ         $0x00000010, DI
+	CMPQ         DI, $0x00000010
+	JGE          restLoop
+
+done:
+	TESTB R8, R8
+	JZ    leave
+	SFENCE
+
+leave:
+	VZEROUPPER
+	MOVQ DI, left+56(FP)
+	RET
+
+// func avx512ZeroIf64(dst *byte, a *byte, b *byte, n int, aStep int, bStep int, stream bool) (left int)
+// Requires: AVX, AVX512F, MMX+
+TEXT ·avx512ZeroIf64(SB), NOSPLIT, $256-64
+	MOVQ         dst+0(FP), AX
+	MOVQ         a+8(FP), CX
+	MOVQ         aStep+32(FP), DX
+	IMUL3Q       $0x40, DX, DX
+	TESTQ        DX, DX
+	JNZ          aReady
+	VBROADCASTSD (CX), Z0
+	LEAQ         64(SP), CX
+	ANDQ         $-64, CX
+	VMOVUPS      Z0, (CX)
+
+aReady:
+	MOVQ         b+16(FP), BX
+	MOVQ         bStep+40(FP), SI
+	IMUL3Q       $0x40, SI, SI
+	TESTQ        SI, SI
+	JNZ          bReady
+	VBROADCASTSD (BX), Z0
+	LEAQ         192(SP), BX
+	ANDQ         $-64, BX
+	VMOVUPS      Z0, (BX)
+
+bReady:
+	MOVQ  n+24(FP), DI
+	MOVB  stream+48(FP), R8
+	TESTB R8, R8
+	JNZ   streaming
+	CMPQ  DI, $0x00000008
+	JL    done
+
+cachedLoop:
+	VMOVUPS      (CX), Z0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Z1
+	ADDQ         SI, BX
+	VBROADCASTSD constants<>+0(SB), Z2
+	VCMPPD       $0x00, Z2, Z0, K1
+	VBROADCASTSD constants<>+0(SB), Z3
+	VBLENDMPD    Z1, Z3, K1, Z4
+	VMOVUPS      Z4, (AX)
+	ADDQ         $0x40, AX
+	SUBQ         $0x00000008, DI
+	CMPQ         DI, $0x00000008
+	JGE          cachedLoop
+	JMP          done
+
+streaming:
+	MOVQ   DI, R9
+	SHRQ   $0x07, R9
+	JZ     rest
+	ANDQ   $0x7f, DI
+	IMUL3Q $0x00000008, R9, R10
+	IMULQ  DX, R10
+	ADDQ   CX, R10
+	IMUL3Q $0x00000008, R9, R11
+	IMULQ  SI, R11
+	ADDQ   BX, R11
+	IMUL3Q $0x00000200, R9, R12
+	ADDQ   AX, R12
+
+halves:
+	MOVL $0x00000008, R13
+
+half0:
+	PREFETCHT0   1024(CX)
+	PREFETCHT0   1024(BX)
+	VMOVUPS      (CX), Z0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Z1
+	ADDQ         SI, BX
+	VBROADCASTSD constants<>+0(SB), Z2
+	VCMPPD       $0x00, Z2, Z0, K1
+	VBROADCASTSD constants<>+0(SB), Z3
+	VBLENDMPD    Z1, Z3, K1, Z4
+	VMOVNTPS     Z4, (AX)
+	ADDQ         $0x40, AX
+	DECL         R13
+	JNZ          half0
+	MOVL         $0x00000008, R13
+
+half1:
+	PREFETCHT0   1024(R10)
+	PREFETCHT0   1024(R11)
+	VMOVUPS      (R10), Z0
+	ADDQ         DX, R10
+	VMOVUPS      (R11), Z1
+	ADDQ         SI, R11
+	VBROADCASTSD constants<>+0(SB), Z2
+	VCMPPD       $0x00, Z2, Z0, K1
+	VBROADCASTSD constants<>+0(SB), Z3
+	VBLENDMPD    Z1, Z3, K1, Z4
+	VMOVNTPS     Z4, (R12)
+	ADDQ         $0x40, R12
+	DECL         R13
+	JNZ          half1
+	DECQ         R9
+	JNZ          halves
+	MOVQ         R12, AX
+	MOVQ         R10, CX
+	MOVQ         R11, BX
+
+rest:
+	CMPQ DI, $0x00000008
+	JL   done
+
+restLoop:
+	PREFETCHT0   1024(CX)
+	PREFETCHT0   1024(BX)
+	VMOVUPS      (CX), Z0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Z1
+	ADDQ         SI, BX
+	VBROADCASTSD constants<>+0(SB), Z2
+	VCMPPD       $0x00, Z2, Z0, K1
+	VBROADCASTSD constants<>+0(SB), Z3
+	VBLENDMPD    Z1, Z3, K1, Z4
+	VMOVNTPS     Z4, (AX)
+	ADDQ         $0x40, AX
+	SUBQ         $0x00000008, DI
+	CMPQ         DI, $0x00000008
+	JGE          restLoop
 
 done:
 	TESTB R8, R8

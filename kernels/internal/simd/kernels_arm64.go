@@ -29,6 +29,8 @@ var neon = map[Key]Kernel{
 	{"min", dtype.Float64, dtype.Float64}:          {neonMin64, 2},
 	{"max", dtype.Float32, dtype.Float32}:          {neonMax32, 4},
 	{"max", dtype.Float64, dtype.Float64}:          {neonMax64, 2},
+	{"zero_if", dtype.Float32, dtype.Float32}:      {neonZeroIf32, 4},
+	{"zero_if", dtype.Float64, dtype.Float64}:      {neonZeroIf64, 2},
 	{"lt", dtype.Float32, dtype.Float32}:           {neonLt32, 4},
 	{"lt", dtype.Float32, dtype.Bool}:              {neonLt32Bool, 8},
 	{"lt", dtype.Float64, dtype.Float64}:           {neonLt64, 2},
@@ -194,6 +196,16 @@ func neonMax32(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
 //
 //go:noescape
 func neonMax64(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = zero_if(a[i*aStep], b[i*bStep]) }
+//
+//go:noescape
+func neonZeroIf32(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = zero_if(a[i*aStep], b[i*bStep]) }
+//
+//go:noescape
+func neonZeroIf64(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
 
 // for i := range n { dst[i] = lt(a[i*aStep], b[i*bStep]) }
 //

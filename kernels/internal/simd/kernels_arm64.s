@@ -883,7 +883,10 @@ loop:
 	WORD $0x6ea1e402 // FCMGT V2, V0, V1
 	VMOV V2.B16, V3.B16
 	VBSL V0.B16, V1.B16, V3.B16
-	FMOVQ.P F3, 16(R0)
+	WORD $0x4e21e424 // FCMEQ V4, V1, V1
+	VMOV V4.B16, V5.B16
+	VBSL V1.B16, V3.B16, V5.B16
+	FMOVQ.P F5, 16(R0)
 	SUB $4, R3
 	B loop
 done:
@@ -921,7 +924,10 @@ loop:
 	WORD $0x6ee1e402 // FCMGT V2, V0, V1
 	VMOV V2.B16, V3.B16
 	VBSL V0.B16, V1.B16, V3.B16
-	FMOVQ.P F3, 16(R0)
+	WORD $0x4e61e424 // FCMEQ V4, V1, V1
+	VMOV V4.B16, V5.B16
+	VBSL V1.B16, V3.B16, V5.B16
+	FMOVQ.P F5, 16(R0)
 	SUB $2, R3
 	B loop
 done:
@@ -959,7 +965,10 @@ loop:
 	WORD $0x6ea0e422 // FCMGT V2, V1, V0
 	VMOV V2.B16, V3.B16
 	VBSL V0.B16, V1.B16, V3.B16
-	FMOVQ.P F3, 16(R0)
+	WORD $0x4e21e424 // FCMEQ V4, V1, V1
+	VMOV V4.B16, V5.B16
+	VBSL V1.B16, V3.B16, V5.B16
+	FMOVQ.P F5, 16(R0)
 	SUB $4, R3
 	B loop
 done:
@@ -997,7 +1006,90 @@ loop:
 	WORD $0x6ee0e422 // FCMGT V2, V1, V0
 	VMOV V2.B16, V3.B16
 	VBSL V0.B16, V1.B16, V3.B16
-	FMOVQ.P F3, 16(R0)
+	WORD $0x4e61e424 // FCMEQ V4, V1, V1
+	VMOV V4.B16, V5.B16
+	VBSL V1.B16, V3.B16, V5.B16
+	FMOVQ.P F5, 16(R0)
+	SUB $2, R3
+	B loop
+done:
+	MOVD R3, left+56(FP)
+	RET
+
+// func neonZeroIf32(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+TEXT ·neonZeroIf32(SB), NOSPLIT, $32-64
+	MOVD dst+0(FP), R0
+	MOVD n+24(FP), R3
+	MOVD $constants<>(SB), R6
+	MOVD a+8(FP), R1
+	MOVD aStep+32(FP), R4
+	LSL $4, R4
+	CBNZ R4, aReady
+	VLD1R (R1), [V0.S4]
+	MOVD $aVector-16(SP), R1
+	FMOVQ F0, (R1)
+aReady:
+	MOVD b+16(FP), R2
+	MOVD bStep+40(FP), R5
+	LSL $4, R5
+	CBNZ R5, bReady
+	VLD1R (R2), [V0.S4]
+	MOVD $bVector-32(SP), R2
+	FMOVQ F0, (R2)
+bReady:
+loop:
+	CMP $4, R3
+	BLT done
+	FMOVQ (R1), F0
+	ADD R4, R1
+	FMOVQ (R2), F1
+	ADD R5, R2
+	FMOVQ 32(R6), F2
+	WORD $0x4e22e403 // FCMEQ V3, V0, V2
+	FMOVQ 32(R6), F4
+	VMOV V3.B16, V5.B16
+	VBSL V4.B16, V1.B16, V5.B16
+	FMOVQ.P F5, 16(R0)
+	SUB $4, R3
+	B loop
+done:
+	MOVD R3, left+56(FP)
+	RET
+
+// func neonZeroIf64(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+TEXT ·neonZeroIf64(SB), NOSPLIT, $32-64
+	MOVD dst+0(FP), R0
+	MOVD n+24(FP), R3
+	MOVD $constants<>(SB), R6
+	MOVD a+8(FP), R1
+	MOVD aStep+32(FP), R4
+	LSL $4, R4
+	CBNZ R4, aReady
+	VLD1R (R1), [V0.D2]
+	MOVD $aVector-16(SP), R1
+	FMOVQ F0, (R1)
+aReady:
+	MOVD b+16(FP), R2
+	MOVD bStep+40(FP), R5
+	LSL $4, R5
+	CBNZ R5, bReady
+	VLD1R (R2), [V0.D2]
+	MOVD $bVector-32(SP), R2
+	FMOVQ F0, (R2)
+bReady:
+loop:
+	CMP $2, R3
+	BLT done
+	FMOVQ (R1), F0
+	ADD R4, R1
+	FMOVQ (R2), F1
+	ADD R5, R2
+	FMOVQ 32(R6), F2
+	WORD $0x4e62e403 // FCMEQ V3, V0, V2
+	FMOVQ 32(R6), F4
+	VMOV V3.B16, V5.B16
+	VBSL V4.B16, V1.B16, V5.B16
+	FMOVQ.P F5, 16(R0)
 	SUB $2, R3
 	B loop
 done:

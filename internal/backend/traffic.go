@@ -1,0 +1,123 @@
+package backend
+
+import (
+	"cmp"
+	"slices"
+	"unsafe"
+
+	"github.com/gorgems/gorgems/internal/errs"
+	"github.com/gorgems/gorgems/internal/prim"
+	"github.com/gorgems/gorgems/kernels"
+)
+
+// This file has what an exchange does in each run.
+
+// send fills the staging memory, once the last run has done with it, and packs the inputs that move directly. Each full
+// piece goes up at once if it may. It returns how many bytes have.
+func (e *exchange) send(d *Device, inputs []Value) (sent int, err error) {
+	err = e.settle(d)
+	for i := 0; i < len(e.up) && err == nil; i++ {
+		t, from := &e.up[i], &inputs[e.up[i].port].Host
+		if !t.staged() {
+			*from, err = kernels.Pack(from)
+			continue
+		}
+		if e.ahead[0] != 0 && t.offset-sent >= piece && t.spec.Bytes() >= piece/4 {
+			err, sent = d.Do(func(driver Driver) error { return e.uploadAhead(driver, sent, t.offset) }), t.offset
+		}
+		to := e.staged(t)
+		err = cmp.Or(err, kernels.Copy(&to, from))
+	}
+	if len(e.fallible) > 0 {
+		clear(e.staging[e.faultsFrom:])
+	}
+	return sent, err
+}
+
+// uploadAhead fills a place that no queued work reads. The run before the last is over, as send has waited for the last.
+func (e *exchange) uploadAhead(driver Driver, from, to int) error {
+	return driver.UploadAhead(e.ahead[0]+Address(from), e.staging[from:to])
+}
+
+// sendRest queues what has to come before a stage's steps.
+func (p *deviceProgram) sendRest(st *stage, sent int) error {
+	driver := p.device.driver
+	if st.pageable && len(st.fallible) > 0 {
+		return driver.Zero(st.onDevice+Address(st.faultsFrom), len(st.staging)-st.faultsFrom)
+	}
+	if st.ahead[0] == 0 {
+		return nil
+	}
+	for i := range st.up {
+		if t := &st.up[i]; t.staged() {
+			p.at[t.buffer] = st.ahead[0] + Address(t.offset)
+		}
+	}
+	defer slices.Reverse(st.ahead[:])
+	return st.uploadAhead(driver, sent, st.upBytes)
+}
+
+func (p *deviceProgram) upload(st *stage, inputs []Value) (err error) {
+	driver := p.device.driver
+	if st.upBytes > 0 && st.ahead[0] == 0 {
+		err = driver.Upload(st.onDevice, st.staging[:st.upBytes])
+	}
+	for i := 0; i < len(st.up) && err == nil; i++ {
+		if t := &st.up[i]; !t.staged() {
+			err = driver.Upload(p.at[t.buffer], inputs[t.port].Host.Data)
+		}
+	}
+	return err
+}
+
+// download needs the host array of an output that is not staged to be packed.
+func (p *deviceProgram) download(st *stage, buffer prim.Buffer, outputs []Value) error {
+	t, driver := &st.down[slices.IndexFunc(st.down, func(t transfer) bool { return t.buffer == buffer })], p.device.driver
+	if !t.staged() {
+		return driver.Download(outputs[t.port].Host.Data, p.at[buffer])
+	}
+	if err := driver.Download(st.staged(t).Data, p.at[buffer]); err != nil || t.arrived == nil {
+		return err
+	}
+	return t.arrived.Record()
+}
+
+// signal tells the host that all is there that it needs of a stage.
+func (p *deviceProgram) signal(st *stage) (err error) {
+	if st.pageable && len(st.fallible) > 0 {
+		err = p.device.driver.Download(st.staging[st.faultsFrom:], st.onDevice+Address(st.faultsFrom))
+	}
+	return cmp.Or(err, st.event.Record())
+}
+
+// receive waits for the device only if the host needs something of it, and reports the first fault.
+func (p *deviceProgram) receive(st *stage, outputs []Value) error {
+	if len(st.down)+len(st.fallible) == 0 && !st.large {
+		return nil
+	}
+	if err := cmp.Or(p.unstage(st, outputs, true), st.settle(p.device)); err != nil {
+		return err
+	}
+	for i, step := range st.fallible {
+		if err := (*kernels.Faults)(unsafe.Pointer(&st.staging[st.faultsFrom+i*faultsSize])).Err(); err != nil {
+			return errs.In(p.Name(st.steps[step].Step), err)
+		}
+	}
+	return p.unstage(st, outputs, false)
+}
+
+// unstage copies the outputs that have an event of their own as each arrives, or else the others.
+func (p *deviceProgram) unstage(st *stage, outputs []Value, early bool) (err error) {
+	for i := 0; i < len(st.down) && err == nil; i++ {
+		t := &st.down[i]
+		if !t.staged() || (t.arrived != nil) != early {
+			continue
+		}
+		if early {
+			err = p.device.await(t.arrived)
+		}
+		from := st.staged(t)
+		err = cmp.Or(err, kernels.Copy(&outputs[t.port].Host, &from))
+	}
+	return err
+}
