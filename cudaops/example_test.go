@@ -23,24 +23,25 @@ func check(err error) {
 func ExampleOpen() {
 	g := G.NewGraph()
 	w := G.NewVector(g, G.Float32, G.WithShape(2), G.WithName("w"), G.WithInit(G.Ones()))
-	_, err := G.Grad(G.Must(G.Sum(G.Must(G.Square(w)))), w)
+	weights := G.Nodes{w}
+	_, err := G.Grad(G.Must(G.Sum(G.Must(G.Square(w)))), weights...)
 	check(err)
 
 	gpu, err := cudaops.Open(0)
 	check(err)
 	defer gpu.Close()
+	check(gpu.Move(weights...))
 	_, err = ops.Fuse(g, ops.On(gpu))
 	check(err)
 	solver := ops.FuseSolver(G.NewAdamSolver())
 
-	vm := G.NewTapeMachine(g, G.BindDualValues(w))
+	vm := G.NewTapeMachine(g, G.BindDualValues(weights...))
 	defer vm.Close()
 	for range 100 {
 		check(vm.RunAll())
-		check(solver.Step([]G.ValueGrad{w}))
+		check(solver.Step(G.NodesToValueGrads(weights)))
 		vm.Reset()
 	}
-	check(solver.Sync())
 	fmt.Println(w.Value())
 }
 

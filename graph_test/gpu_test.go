@@ -22,13 +22,14 @@ import (
 
 func TestPinnedTensors(t *testing.T) {
 	d := gpu(t)
-	in, out, g := get(cudaops.NewPinned(tensor.Float64, 100000)), get(cudaops.NewPinned(tensor.Float64, 100000)), G.NewGraph()
+	in, out, g := get(cudaops.NewPinned(tensor.Float64, 100000)), get(d.NewPinned(tensor.Float64, 100000)), G.NewGraph()
 	equal(t, in, make([]float64, 100000)...)
 	ok(t, d.upload(uniform(1, 1, 2, 100000)).CopyToHost(in))
 	n := must(ops.Div(variable(g, in), ops.Scalar(g, 3)))
 	get(ops.Replace(g, d.on()))
 	ok(t, cudaops.Into(n, out))
 	run(t, g)
+	ok(t, d.Synchronize())
 	same(t, out, get(eager.Div(uniform(1, 1, 2, 100000), 3)))
 }
 

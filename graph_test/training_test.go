@@ -270,6 +270,25 @@ var smallModels = map[string]workloads.Config{
 	"Transformer": workloads.Transformer{Batch: 3, Tokens: 8, Width: 16, Heads: 2, Layers: 2, Vocabulary: 11},
 }
 
+func TestACardWithoutTensorCoresIsExactInEveryMode(t *testing.T) {
+	d := fakeDevice(t, 1<<30)
+	d.fake.Card.NoTensorCores = true
+	_, exact, _ := fusedTrainer(t, d, smallModels["Transformer"])
+	_, rounded, _ := fusedTrainer(t, d, smallModels["Transformer"], ops.Precision(ops.BF16Math))
+	equal(t, f64(train(rounded, 3)...), train(exact, 3)...)
+}
+
+func TestKernelsRunSideBySideOnlyWhereThatIsSafe(t *testing.T) {
+	for _, serial := range []bool{false, true} {
+		d := fakeDevice(t, 1<<30)
+		d.fake.Card.Serial = serial
+		_, trainer, _ := fusedTrainer(t, d, smallModels["Transformer"])
+		if train(trainer, 5); (d.fake.Counts().SideLaunches == 0) != serial {
+			t.Errorf("with Serial %v: %+v", serial, d.fake.Counts())
+		}
+	}
+}
+
 // TestWholeModels has stock's first loss only: some of its gradients are wrong. The benchmark compares with PyTorch.
 func TestWholeModels(t *testing.T) {
 	for name, config := range smallModels {

@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/gorgems/gorgems/internal/quota"
 	"github.com/gorgems/gorgems/kernels/internal/simd"
 )
 
@@ -63,7 +64,7 @@ func threadsFor(cost int) int {
 	if cost < 2*threadCost {
 		return 1
 	}
-	return min(cost/threadCost, runtime.GOMAXPROCS(0), mostThreads)
+	return min(cost/threadCost, runtime.GOMAXPROCS(0), quota.CPUs(), mostThreads)
 }
 
 // parallel does every block of t, on as many threads as the cost is worth.

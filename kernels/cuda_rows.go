@@ -40,7 +40,7 @@ func RowWise(r *prim.Rows) *Launch {
 		k.writePart(i, part)
 	}
 	text := k.finish()
-	k.Key, k.Source = text, func() string { return prelude + twins + folds + strings.Replace(text, "@", rowsTemplate, 1) }
+	k.Key, k.Source = text, func() string { return prelude + twins + pow + folds + strings.Replace(text, "@", rowsTemplate, 1) }
 	return &k.Launch
 }
 

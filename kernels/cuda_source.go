@@ -13,6 +13,8 @@ var (
 	prelude string
 	//go:embed cuda/twins.cuh
 	twins string
+	//go:embed cuda/pow.cuh
+	pow string
 	//go:embed cuda/pointwise.cu
 	pointwiseTemplate string
 	//go:embed cuda/reduce.cu
@@ -34,6 +36,7 @@ func (v *variant) source(p *expr.Program) string {
 	var b strings.Builder
 	b.WriteString(prelude)
 	b.WriteString(twins)
+	b.WriteString(pow)
 	writeCompute(&b, p)
 	b.WriteString("#define RESULTS(X)")
 	for i := range p.Results {

@@ -19,7 +19,6 @@ import (
 	"os/signal"
 
 	"github.com/gorgems/gorgems/cudaops"
-	"github.com/gorgems/gorgems/ops"
 )
 
 type job struct {
@@ -51,14 +50,13 @@ func main() {
 }
 
 func (j *job) run(ctx context.Context, out io.Writer) error {
-	var opts []ops.Option
+	var gpu *cudaops.Device
 	if j.gpu {
-		gpu, err := cudaops.Open(0)
-		if err != nil {
+		var err error
+		if gpu, err = cudaops.Open(0); err != nil {
 			return err
 		}
 		defer gpu.Close()
-		opts = append(opts, ops.On(gpu))
 	}
 	m, text, err := j.open()
 	if err != nil {
@@ -72,11 +70,11 @@ func (j *job) run(ctx context.Context, out io.Writer) error {
 		prompt = []int{0} // a line break, in most texts
 	}
 	if text != nil {
-		if err := j.learn(ctx, m, text, out, opts); err != nil {
+		if err := j.learn(ctx, m, text, out, gpu); err != nil {
 			return err
 		}
 	}
-	sample, err := m.sample(prompt, j.length, j.temperature, opts)
+	sample, err := m.sample(prompt, j.length, j.temperature, gpu)
 	fmt.Fprintln(out, sample)
 	return err
 }
@@ -107,14 +105,14 @@ func (j *job) open() (m *Model, tokens []int, err error) {
 	return m, tokens, nil
 }
 
-func (j *job) learn(ctx context.Context, m *Model, text []int, out io.Writer, opts []ops.Option) error {
+func (j *job) learn(ctx context.Context, m *Model, text []int, out io.Writer, gpu *cudaops.Device) error {
 	m.network(1)
 	if err := m.save(j.weights); err != nil { // so that a bad path shows before the work
 		return err
 	}
 	ctx, stop := signal.NotifyContext(ctx, os.Interrupt)
 	defer stop()
-	if err := m.train(ctx, text, j.steps, out, opts); err != nil {
+	if err := m.train(ctx, text, j.steps, out, gpu); err != nil {
 		return err
 	}
 	if err := m.save(j.weights); err != nil {

@@ -52,6 +52,13 @@ func TestItLearnsSavesLoadsAndSamples(t *testing.T) {
 	}
 }
 
+func TestAModelFileOfVersion1Opens(t *testing.T) {
+	j := job{weights: filepath.Join("testdata", "version1.gob"), prompt: "twee", length: 30}
+	if got := output(t.Context(), t, j); got != "twee, drie; één, twee, drie; één, \n" {
+		t.Errorf("it wrote %q", got)
+	}
+}
+
 func TestBadInputIsRefused(t *testing.T) {
 	for want, spoil := range map[string]func(*job){
 		"name a file to learn from":   func(j *job) { j.text = "" },

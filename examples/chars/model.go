@@ -7,6 +7,9 @@ import (
 
 	G "gorgonia.org/gorgonia"
 	"gorgonia.org/tensor"
+
+	"github.com/gorgems/gorgems/cudaops"
+	"github.com/gorgems/gorgems/ops"
 )
 
 // Sizes are a transformer's. Context is how many characters it sees.
@@ -48,6 +51,19 @@ func (m *Model) network(batch int) *network {
 	}
 	n.logits = n.linear(n.norm(x), len(m.Alphabet))
 	return n
+}
+
+// fuse also moves the weights to the GPU, if there is one.
+func (n *network) fuse(gpu *cudaops.Device) error {
+	var opts []ops.Option
+	if gpu != nil {
+		if err := gpu.Move(n.weights...); err != nil {
+			return err
+		}
+		opts = append(opts, ops.On(gpu))
+	}
+	_, err := ops.Fuse(n.graph, opts...)
+	return err
 }
 
 // weight returns the model's next one, which starts as noise around a mean.

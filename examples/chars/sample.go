@@ -8,13 +8,13 @@ import (
 	G "gorgonia.org/gorgonia"
 	"gorgonia.org/tensor"
 
-	"github.com/gorgems/gorgems/ops"
+	"github.com/gorgems/gorgems/cudaops"
 )
 
 // sample goes on from a prompt that is not empty. A temperature of 0 always takes the likeliest character.
-func (m *Model) sample(prompt []int, length int, temperature float64, opts []ops.Option) (string, error) {
+func (m *Model) sample(prompt []int, length int, temperature float64, gpu *cudaops.Device) (string, error) {
 	n := m.network(1)
-	if _, err := ops.Fuse(n.graph, opts...); err != nil {
+	if err := n.fuse(gpu); err != nil {
 		return "", err
 	}
 	vm := G.NewTapeMachine(n.graph)

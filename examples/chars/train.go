@@ -11,20 +11,21 @@ import (
 	G "gorgonia.org/gorgonia"
 	"gorgonia.org/tensor"
 
+	"github.com/gorgems/gorgems/cudaops"
 	"github.com/gorgems/gorgems/ops"
 )
 
 const batch, learnRate, reportEvery = 16, 2e-3, 50
 
 // train takes so many steps, or fewer if the context ends. The text is longer than the model's context.
-func (m *Model) train(ctx context.Context, text []int, steps int, progress io.Writer, opts []ops.Option) error {
+func (m *Model) train(ctx context.Context, text []int, steps int, progress io.Writer, gpu *cudaops.Device) error {
 	n := m.network(batch)
 	labels := G.NewMatrix(n.graph, G.Float32, G.WithShape(n.logits.Shape()...), G.WithName("labels"))
 	cost := must(G.Neg(must(G.Mean(must(G.Sum(must(G.HadamardProd(labels, must(G.LogSoftMax(n.logits)))), 1))))))
 	if _, err := G.Grad(cost, n.weights...); err != nil {
 		return err
 	}
-	if _, err := ops.Fuse(n.graph, opts...); err != nil {
+	if err := n.fuse(gpu); err != nil {
 		return err
 	}
 	solver := ops.FuseSolver(G.NewAdamSolver(G.WithLearnRate(learnRate)))
@@ -45,7 +46,7 @@ func (m *Model) train(ctx context.Context, text []int, steps int, progress io.Wr
 			meter.report(step, steps)
 		}
 	}
-	return solver.Sync()
+	return solver.Sync() // which brings m.Weights up to date
 }
 
 // excerpts returns a batch of random places in the text, and the one-hot characters that follow each of theirs.

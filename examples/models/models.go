@@ -112,7 +112,9 @@ func Norm(g *G.ExprGraph) (*Model, error) {
 	normal := must(G.BroadcastHadamardDiv(centred, deviation, nil, cols))
 	scaled := must(G.BroadcastHadamardProd(normal, m.weight("gain", 1, 0.1, 1, width), nil, rows))
 	shifted := must(G.BroadcastAdd(scaled, m.weight("bias", 0, 0.1, 1, width), nil, rows))
-	value, gate := must(G.Slice(shifted, nil, G.S(0, width/2))), must(G.Slice(shifted, nil, G.S(width/2, width)))
+	// Gorgonia would take the columns 0:256 and 256:512 for one slice.
+	halves := must(G.Reshape(shifted, tensor.Shape{batch, 2, width / 2}))
+	value, gate := must(G.Slice(halves, nil, G.S(0))), must(G.Slice(halves, nil, G.S(1)))
 	gated := must(G.HadamardProd(value, must(G.HadamardProd(gate, must(G.Sigmoid(gate))))))
 	y := must(G.Mul(must(G.Add(value, gated)), m.matrix("w", width/2, outputs)))
 	return m.finish(squaredError(y, m.normal("y", 0, 1, batch, outputs)))

@@ -88,6 +88,9 @@ func (j *job) trainer() stepper {
 		get(ops.Fuse(w.Graph, opts...))
 		solver = ops.FuseSolver(solver)
 	}
+	if j.GPU && j.Contestant == "gorgems" {
+		check(theGPU().Move(w.Weights...))
+	}
 	if j.Serve {
 		return w.Server()
 	}

@@ -33,16 +33,18 @@ type model struct {
 	// repeatable, if set, is the same model without dropout, for comparing losses.
 	repeatable workloads.Config
 	gpuOnly    bool
+	// otherForm, if set, is a second way to write the twin. The faster one counts.
+	otherForm string
 }
 
 var trainedModels = []model{
 	{name: "MLP", batch: 256, config: func(batch int) workloads.Config {
 		return workloads.MLP{Batch: batch, Widths: []int{784, 1024, 512, 10}}
 	}},
-	{name: "ConvNet", batch: 64, config: func(batch int) workloads.Config {
+	{name: "ConvNet", batch: 64, otherForm: "channels last", config: func(batch int) workloads.Config {
 		return workloads.ConvNet{Batch: batch, Side: 32, Channels: 32, Classes: 10, Dropout: 0.25}
 	}, repeatable: workloads.ConvNet{Batch: 64, Side: 32, Channels: 32, Classes: 10}},
-	{name: "LSTM", batch: 64, config: func(batch int) workloads.Config {
+	{name: "LSTM", batch: 64, otherForm: "nn.LSTM", config: func(batch int) workloads.Config {
 		return workloads.LSTM{Batch: batch, Steps: 32, Features: 128, Width: 250, Classes: 10}
 	}},
 	{name: "Transformer", batch: 8, config: func(batch int) workloads.Config {
@@ -60,11 +62,11 @@ const (
 
 // job tells a contestant's process what to train.
 type job struct {
-	Contestant, Model string
-	Config            json.RawMessage
-	GPU, Serve        bool
-	Precision         string
-	Steps             int
+	Contestant, Form, Model string
+	Config                  json.RawMessage
+	GPU, Serve              bool
+	Precision               string
+	Steps                   int
 	// Data is the file that holds the weights and then the batches, for a twin.
 	Data    string
 	Weights []tensorSpec
@@ -99,9 +101,11 @@ func wholeSteps(b *bench) { b.competeAll(job{GPU: b.gpu, Precision: b.precision}
 func servedSteps(b *bench) { b.competeAll(job{GPU: b.gpu, Serve: true}, "forward pass") }
 
 func (b *bench) competeAll(j job, what string) {
-	others, memory := []string{"PyTorch", "stock"}, "peak memory, MiB"
+	others, memory := []string{"PyTorch", "PyTorch compiled", "stock"}, "peak memory, MiB"
 	if b.gpu {
-		others, memory = []string{"PyTorch", "PyTorch graph", "PyTorch compiled"}, "device memory, MiB"
+		others, memory = []string{"gorgems without Move", "PyTorch", "PyTorch graph", "PyTorch compiled"}, "device memory, MiB"
+	} else if j.Serve {
+		others = []string{"PyTorch", "stock"}
 	}
 	names := append([]string{"gorgems"}, slices.DeleteFunc(others, func(name string) bool { return !b.rivals.MatchString(name) })...)
 	header("model", "contestant", what+", ms", "against gorgems", "first step, s", memory, "results off gorgems' by")
@@ -132,9 +136,9 @@ func (b *bench) prepare(m model, j job, names []string) contest {
 	if j.Serve {
 		m.batch, m.repeatable = 1, nil
 	}
-	c := contest{name: m.name, timed: b.enter(j, m.config(m.batch), names)}
+	c := contest{name: m.name, timed: b.enter(j, m.config(m.batch), names, m.otherForm)}
 	if m.repeatable != nil {
-		c.compared = b.enter(j, m.repeatable, names)
+		c.compared = b.enter(j, m.repeatable, names, m.otherForm)
 	}
 	return c
 }
@@ -153,13 +157,28 @@ func (b *bench) compete(m contest, names []string, what string) {
 		open(compared)
 		defer leave(compared)
 	}
-	for i, c := range all {
-		row(m.name, names[i], us(times[i]), ratio(times[i]/times[0]), fmt.Sprintf("%.2f", c.First),
+	for _, name := range names {
+		i := fastest(all, times, name)
+		c := all[i]
+		row(m.name, strings.TrimSuffix(name+", "+c.job.Form, ", "), us(times[i]), ratio(times[i]/times[0]), fmt.Sprintf("%.2f", c.First),
 			fmt.Sprint(cmp.Or(c.DeviceMiB, c.peakMiB())), fmt.Sprintf("%.0e", largestGap(compared[i].Losses, compared[0].Losses)))
-		if strings.HasPrefix(names[i], "PyTorch") {
-			b.bars = append(b.bars, bar{fmt.Sprintf("%s %s, against %s", m.name, what, names[i]), times[i] / times[0]})
+		if isTwin(name) {
+			b.bars = append(b.bars, bar{fmt.Sprintf("%s %s, against %s", m.name, what, name), times[i] / times[0]})
 		}
 	}
+}
+
+func isTwin(contestant string) bool { return strings.HasPrefix(contestant, "PyTorch") }
+
+// fastest returns the place of a contestant's fastest form.
+func fastest(all []*contestant, times []float64, name string) int {
+	best := slices.IndexFunc(all, func(c *contestant) bool { return c.job.Contestant == name })
+	for i, c := range all {
+		if c.job.Contestant == name && times[i] < times[best] {
+			best = i
+		}
+	}
+	return best
 }
 
 func largestGap(got, want []float64) (gap float64) {
@@ -170,13 +189,17 @@ func largestGap(got, want []float64) (gap float64) {
 }
 
 // enter starts the contestants' processes.
-func (b *bench) enter(j job, config workloads.Config, names []string) (all []*contestant) {
+func (b *bench) enter(j job, config workloads.Config, names []string, otherForm string) (all []*contestant) {
 	data := get(os.CreateTemp("", "gorgems-bench-*"))
 	j.Model, j.Config, j.Steps, j.Data = reflect.TypeOf(config).Name(), get(json.Marshal(config)), comparedSteps, data.Name()
 	j.export(j.workload(config), data)
 	check(data.Close())
 	for _, j.Contestant = range names {
-		all = append(all, b.start(&j))
+		if all = append(all, b.start(j)); otherForm != "" && isTwin(j.Contestant) {
+			other := j
+			other.Form = otherForm
+			all = append(all, b.start(other))
+		}
 	}
 	return all
 }
@@ -192,10 +215,10 @@ func open(all []*contestant) {
 	}
 }
 
-func (b *bench) start(j *job) *contestant {
+func (b *bench) start(j job) *contestant {
 	text := string(get(json.Marshal(j)))
-	c := &contestant{job: *j, cmd: exec.Command(b.python, "-c", twinsScript, text)}
-	if j.Contestant == "gorgems" || j.Contestant == "stock" {
+	c := &contestant{job: j, cmd: exec.Command(b.python, "-c", twinsScript, text)}
+	if !isTwin(j.Contestant) {
 		c.cmd = exec.Command(get(os.Executable()), "-trainee", text)
 	}
 	c.cmd.Stderr = os.Stderr

@@ -21,7 +21,7 @@ func Alloc(n int) ([]byte, error) {
 	}
 	// The runtime ends the process when it cannot map memory, so a hopeless request must stop here.
 	if n >= large && uint64(n) > hostMemory() {
-		return nil, errs.New(errs.ErrOutOfMemory, "%d bytes are more than this machine's memory", n)
+		return nil, errs.New(errs.ErrOutOfMemory, "%d bytes are more than the memory of this machine or container", n)
 	}
 	// Zeroing would be a whole extra pass, on one thread, over a result that a kernel is about to fill.
 	data := unsafe.Slice((*byte)(mallocgc(uintptr(n+7)&^7, nil, false)), n)

@@ -48,6 +48,14 @@ func (d *Device) NewBuilder() *prim.Builder {
 // Convolves reports whether d has the convolution routines.
 func (d *Device) Convolves() bool { return d == nil || d.driver.Convolves() }
 
+// Precision returns the math mode that d gives for one that is asked for.
+func (d *Device) Precision(asked prim.Precision) prim.Precision {
+	if d == nil || d.driver.Traits().NoTensorCores {
+		return prim.Exact
+	}
+	return asked
+}
+
 // Load schedules a graph for d, and compiles it.
 func (d *Device) Load(g prim.Graph) (Program, error) { return d.Compile(sched.Make(g, d.Target())) }
 

@@ -12,12 +12,13 @@ type Address uint64
 
 // Driver is one device with one queue. Work is done in the order of the calls, at any time up to a wait for it.
 //
-// Only Name, Convolves, Compile and Event.Wait are safe for concurrent use. Every other call, a Kernel's, Event's or Recording's
+// Only Name, Convolves, Traits, Compile and Event.Wait are safe for concurrent use. Every other call, a Kernel's, Event's or Recording's
 // too, must come between Enter and Leave, on one goroutine at a time.
 type Driver interface {
 	Name() string
 	// Convolves reports whether Compile takes the convolution routines.
 	Convolves() bool
+	Traits() Traits
 	Enter() error
 	Leave()
 
@@ -47,6 +48,14 @@ type Driver interface {
 	// Capture records the work that queue asks for in each turn, in place of doing it. That must not allocate, free,
 	// wait, or transfer memory that is not pinned. A replay keeps no more order among the turns than they ask for.
 	Capture(turns []sched.Turn, queue func(turn int) error) (Recording, error)
+}
+
+// Traits is what differs between cards, and between versions of their libraries.
+type Traits struct {
+	// NoTensorCores means that the card has none for TF32 and bfloat16.
+	NoTensorCores bool
+	// Serial means that the kernels which have been compiled must not run side by side.
+	Serial bool
 }
 
 // Kernel is a compiled primitive.

@@ -76,8 +76,9 @@ func (p *deviceProgram) capture(st *stage) (Recording, error) {
 	for i := range steps {
 		steps[i] = st.steps[i].Step
 	}
+	serial := p.device.driver.Traits().Serial
 	turns := sched.SideBySide(p.Schedule, steps, p.at, func(i int) bool {
-		return st.steps[i].kernel != nil && st.steps[i].kernel.Scratch() > sharedScratch
+		return st.steps[i].kernel != nil && (serial || st.steps[i].kernel.Scratch() > sharedScratch)
 	})
 	return p.device.driver.Capture(turns, func(i int) error { return p.queueStep(st, i, turns[i].Lane, nil, nil) })
 }

@@ -36,7 +36,7 @@ func rows() []*Op {
 			Name: "mul", Builtin: "⊙", Go: binary(s.Mul, s.Mul, s.Mul), CUDA: "a * b", CUDAInt: "times(a, b)",
 			Deriv: func(g, _, a, b Value) (_, _ Value) { return b.Mul(g), a.Mul(g) },
 		}, {
-			Name: "pow", Builtin: "^", Go: binary(s.Pow, s.Pow, nil), CUDA: "b == 2 ? a * a : b == 1 ? a : T(pow(double(a), double(b)))",
+			Name: "pow", Builtin: "^", Go: binary(s.Pow, s.Pow, nil), CUDA: "b == 2 ? a * a : b == 1 ? a : Pow(a, b)",
 			Deriv: powDeriv,
 		}, {
 			Name: "min", Builtin: "MinBetween", Go: binary(s.Min, s.Min, s.Min), CUDA: "b < a || b != b ? b : a",
@@ -88,22 +88,22 @@ func rows() []*Op {
 			Name: "exp", Builtin: "exp", Go: unary(s.Exp32, s.Exp64, nil), CUDA: "Exp(m, a)",
 			Deriv: slope(func(y, _ Value) Value { return y }),
 		}, {
-			Name: "expm1", Builtin: "expm1", Go: viaFloat64(math.Expm1), CUDA: "expm1(double(a))",
+			Name: "expm1", Builtin: "expm1", Go: viaFloat64(math.Expm1), CUDA: "expm1(a)",
 			Deriv: slope(func(_, a Value) Value { return a.Do("exp") }),
 		}, {
 			Name: "log", Builtin: "ln", Go: unary(s.Log32, s.Log64, nil), CUDA: "Log(m, a)",
 			Deriv: inverseSlope(func(_, a Value) Value { return a }),
 		}, {
-			Name: "log2", Builtin: "log2", Go: viaFloat64(s.Log2), CUDA: "log2(double(a))",
+			Name: "log2", Builtin: "log2", Go: viaFloat64(s.Log2), CUDA: "log2(a)",
 			Deriv: inverseSlope(func(_, a Value) Value { return a.Mul(a.Num(math.Ln2)) }),
 		}, {
-			Name: "log1p", Builtin: "log1p", Go: viaFloat64(math.Log1p), CUDA: "log1p(double(a))",
+			Name: "log1p", Builtin: "log1p", Go: viaFloat64(math.Log1p), CUDA: "log1p(a)",
 			Deriv: inverseSlope(func(_, a Value) Value { return a.Do("add", a.Num(1)) }),
 		}, {
-			Name: "sin", Builtin: "sin", Go: viaFloat64(s.Sin), CUDA: "sin(double(a))",
+			Name: "sin", Builtin: "sin", Go: viaFloat64(s.Sin), CUDA: "sin(a)",
 			Deriv: slope(func(_, a Value) Value { return a.Do("cos") }),
 		}, {
-			Name: "cos", Builtin: "cos", Go: viaFloat64(s.Cos), CUDA: "cos(double(a))",
+			Name: "cos", Builtin: "cos", Go: viaFloat64(s.Cos), CUDA: "cos(a)",
 			Deriv: slope(func(_, a Value) Value { return a.Do("sin").Neg() }),
 		}, {
 			Name: "tanh", Builtin: "tanh", Go: unary(s.Tanh32, s.Tanh64, nil), CUDA: "Tanh(m, a)",
@@ -113,7 +113,7 @@ func rows() []*Op {
 			Deriv: slope(func(y, _ Value) Value { return y.Mul(y.Num(1).Sub(y)) }),
 		}, {
 			Name: "softplus", Builtin: "softplus", Go: viaFloat64(s.Softplus),
-			CUDA:  "(a > 0 ? double(a) : 0.0) + log1p(Exp(m, -fabs(double(a))))",
+			CUDA:  "(a > 0 ? a : T(0)) + log1p(Exp(m, -fabs(a)))",
 			Deriv: slope(func(_, a Value) Value { return a.Do("sigmoid") }),
 		},
 	}

@@ -2,6 +2,7 @@ package lower
 
 import (
 	"fmt"
+	"slices"
 
 	G "gorgonia.org/gorgonia"
 
@@ -33,6 +34,17 @@ func newConv(s sweep, images, filters array.Spec) (*Op, error) {
 	}
 	r := conv{s, filters.Shape[0]}
 	return &Op{Named("conv"), r, []array.Spec{images, filters}, array.Spec{Type: images.Type, Shape: s.result(r.filters)}}, nil
+}
+
+// IsConvolution reports whether lowering op asks if the device convolves.
+func (op *Op) IsConvolution() bool {
+	switch r := op.Rule.(type) {
+	case conv, convImages, convFilters:
+		return true
+	case *combination:
+		return slices.ContainsFunc(r.terms, func(t Term) bool { return slices.ContainsFunc(t, (*Op).IsConvolution) })
+	}
+	return false
 }
 
 func (r conv) String() string { return fmt.Sprint("conv ", r.sweep, r.filters) }

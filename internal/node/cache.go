@@ -3,6 +3,7 @@ package node
 import (
 	"crypto/sha256"
 	"encoding/binary"
+	"slices"
 
 	G "gorgonia.org/gorgonia"
 
@@ -52,8 +53,9 @@ func (p *Plan) structure(b *binding) []byte {
 			text[len(text)-1] = 1
 		}
 	}
-	put(int(p.Device.Target()), int(p.Precision), sched.Ample, len(p.members), len(b.layouts), len(b.outputs))
-	flag(p.Device.Convolves())
+	put(int(p.Device.Target()), int(p.Device.Precision(p.Precision)), sched.Ample, len(p.members), len(b.layouts), len(b.outputs))
+	// Asking loads cuDNN.
+	flag(slices.ContainsFunc(p.members, func(m *member) bool { return m.op.IsConvolution() }) && p.Device.Convolves())
 	for _, m := range p.members {
 		o := m.origin()
 		put(m.stage, int(o.ID), len(o.Op), len(o.Name))

@@ -106,9 +106,7 @@ func (p *Plan) bind() *binding {
 // lower writes the members in primitives. The origins in the graph are the members', in order.
 func (p *Plan) lower(bound *binding) (prim.Graph, error) {
 	b, results, outputs := p.Device.NewBuilder(), make([]prim.View, len(p.members)), bound.outputs
-	if p.Device != nil {
-		b.Precision = p.Precision
-	}
+	b.Precision = p.Device.Precision(p.Precision)
 	var inputs []prim.View
 	for _, m := range p.members {
 		b.Begin(m.origin(), m.stage)

@@ -70,7 +70,8 @@ func (r *Reduce) Writes() []View { return []View{r.Out} }
 
 // AsRows returns the Reduce as the one part of a Rows, or false if it cannot be one.
 func (r *Reduce) AsRows() (Rows, bool) {
-	return Rows{Count: r.Outer, Length: r.Length, Parts: []Op{r}}, r.Inner == 1 && r.Length > 1 && r.Length <= LongestRow && r.In.Type.IsFloat()
+	fits := r.Inner == 1 && r.Length > 1 && r.Length <= LongestRow && r.Outer <= MostRows
+	return Rows{Count: r.Outer, Length: r.Length, Parts: []Op{r}}, fits && r.In.Type.IsFloat()
 }
 
 // Work names the fold and the extents.

@@ -9,6 +9,8 @@ import (
 const (
 	// LongestRow is the most elements in a row of a Rows, which a GPU holds in registers.
 	LongestRow = 4096
+	// MostRows keeps a GPU's numbers of rows and of blocks within 32 bits.
+	MostRows = 1<<31 - 1
 	// MostLeads is the most runs that a RowView has.
 	MostLeads = 3
 )

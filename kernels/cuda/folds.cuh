@@ -1,7 +1,7 @@
-// How a Reduce combines elements. Floats are summed as doubles, and integers wrap.
+// How a Reduce combines elements. Integers wrap. Floats are summed in their own type, since most cards are slow at doubles.
 
 template <class T, bool FLOAT = (T(1) / 2 != 0)> struct sum_fold {
-  typedef double Total;
+  typedef T Total;
   static DEVICE Total start(T) { return 0; }
   static DEVICE Total join(Total a, Total b) { return a + b; }
 };
@@ -25,3 +25,21 @@ template <> DEVICE float max_fold<float>::join(float a, float b) {
   return a;
 }
 #endif
+
+// Running is one thread's fold of many values in turn.
+template <class Fold> struct Running {
+  typename Fold::Total total;
+  DEVICE void add(typename Fold::Total x) { total = Fold::join(total, x); }
+  DEVICE typename Fold::Total result() const { return total; }
+};
+
+// A sum of floats also collects its rounding errors, so that they do not grow with its length.
+template <class T> struct Running<sum_fold<T, true>> {
+  T total, lost = 0;
+  DEVICE void add(T x) {
+    const T sum = total + x, taken = sum - total;
+    lost += (total - (sum - taken)) + (x - taken);
+    total = sum;
+  }
+  DEVICE T result() const { return isfinite(lost) ? total + lost : total; }
+};

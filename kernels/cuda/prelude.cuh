@@ -63,7 +63,10 @@ template <> DEVICE bfloat16_t cast(float f) {
 enum { ZERO_DIVISOR = 1, OUT_OF_RANGE = 2 };
 
 template <class To, class From> DEVICE To narrow(From x, u32 &fault) {
-  if (int64_t(To(x)) != int64_t(x) || (From(1) / 2 != 0 && !(fabs(double(x)) < 0x1p63))) fault = OUT_OF_RANGE;
+  if (int64_t(To(x)) != int64_t(x)) fault = OUT_OF_RANGE;
+  if constexpr (From(1) / 2 != 0) {
+    if (!(fabs(x) < From(0x1p63))) fault = OUT_OF_RANGE;
+  }
   return To(x);
 }
 

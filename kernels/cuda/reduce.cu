@@ -24,16 +24,21 @@ extern "C" __global__ __launch_bounds__(THREADS, 1) void run(const Args args) {
     const T *p = args.operand + outer * args.length * args.inner + sum % args.inner;
     const auto end = min(args.length, (part + 1) * args.chunk), step = team * args.inner;
     const T neutral = Fold::start(*p);
-    total = neutral;
+    Running<Fold> running = {Fold::Total(neutral)};
     for (auto first = part * args.chunk + member; first < end; first += IN_FLIGHT * team) {
       const T *at = p + first * args.inner;
       const u32 left = min(end - first, 1ull * IN_FLIGHT * team);
-      T values[IN_FLIGHT];
+      Fold::Total values[IN_FLIGHT];
 #pragma unroll
       for (int j = 0; j < IN_FLIGHT; j++) values[j] = j * team < left ? at[j * step] : neutral;
 #pragma unroll
-      for (int j = 0; j < IN_FLIGHT; j++) total = Fold::join(total, values[j]);
+      for (int half = IN_FLIGHT / 2; half > 0; half /= 2) {
+#pragma unroll
+        for (int j = 0; j < half; j++) values[j] = Fold::join(values[j], values[j + half]);
+      }
+      running.add(values[0]);
     }
+    total = running.result();
   }
   partial[threadIdx.x] = total;
   for (unsigned half = team / 2; half > 0; half /= 2) {

@@ -1,6 +1,7 @@
 package cuda
 
 import (
+	"slices"
 	"unsafe"
 
 	"github.com/gorgems/gorgems/internal/errs"
@@ -60,6 +61,7 @@ const (
 	errorOutOfMemory          = 2
 	attributeCapabilityMajor  = 75
 	attributeCapabilityMinor  = 76
+	attributeMemoryPools      = 115
 	streamNonBlocking         = 1
 	captureModeThreadLocal    = 1
 	setCaptureDependencies    = 1
@@ -94,18 +96,26 @@ type launchAttribute struct {
 	_            [60]byte
 }
 
+// lastingErrors spoil the card's context until the process ends. Most come from a kernel that has crashed.
+var lastingErrors = []int32{214, 226, 700, 702, 710, 714, 715, 716, 717, 718, 719, 721, 810, 911}
+
 // do calls a function of the driver.
 //
 //go:uintptrescapes
-func (a *driverAPI) do(f function, args ...uintptr) error {
+func (d *driver) do(f function, args ...uintptr) error {
 	status := int32(f.call(args...))
 	if status == 0 {
 		return nil
 	}
 	var text *byte
-	a.GetErrorString.call(uintptr(status), uintptr(unsafe.Pointer(&text)))
-	if status == errorOutOfMemory {
+	d.GetErrorString.call(uintptr(status), uintptr(unsafe.Pointer(&text)))
+	switch {
+	case status == errorOutOfMemory:
 		return errs.New(errs.ErrOutOfMemory, "CUDA: %s", goString(text))
+	case slices.Contains(lastingErrors, status):
+		d.lost.CompareAndSwap(nil, new(errs.New(errs.ErrDevice, "CUDA error %d: %s. The GPU has lost its tensors, and cannot be "+
+			"used again until the program is restarted", status, goString(text))))
+		return *d.lost.Load()
 	}
 	return errs.New(errs.ErrDevice, "CUDA error %d: %s", status, goString(text))
 }

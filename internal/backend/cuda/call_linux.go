@@ -15,8 +15,14 @@ func dlopen(path string) (uintptr, error) {
 	return purego.Dlopen(path, purego.RTLD_NOW|purego.RTLD_LOCAL)
 }
 
+// dlclose can only fail on a handle that is none.
+func dlclose(library uintptr) { _ = purego.Dlclose(library) }
+
 func isLoaded(name string) bool {
-	_, err := purego.Dlopen(name, purego.RTLD_NOW|rtldNoLoad)
+	library, err := purego.Dlopen(name, purego.RTLD_NOW|rtldNoLoad)
+	if err == nil {
+		dlclose(library)
+	}
 	return err == nil
 }
 

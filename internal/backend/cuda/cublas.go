@@ -2,6 +2,7 @@ package cuda
 
 import (
 	"cmp"
+	"errors"
 	"math"
 	"runtime"
 	"unsafe"
@@ -15,6 +16,8 @@ import (
 // cublasAPI is the part of cublasLt.h that is used.
 type cublasAPI struct {
 	Create            function `c:"cublasLtCreate"`
+	CUDAVersion       function `c:"cublasLtGetCudartVersion"`
+	GetCapability     function `c:"cublasLtMatmulAlgoCapGetAttribute"`
 	GetStatusString   function `c:"cublasLtGetStatusString"`
 	CreateProduct     function `c:"cublasLtMatmulDescCreate"`
 	SetProduct        function `c:"cublasLtMatmulDescSetAttribute"`
@@ -32,13 +35,14 @@ type cublasAPI struct {
 
 // Constants of cuBLAS's headers.
 const (
-	cublasAllocFailed                                 = 3
-	compute32, compute64, computeTF32                 = 68, 70, 77
-	firstTransposed, secondTransposed                 = 3, 4
-	productEpilogue, productBias                      = 7, 8
-	plainEpilogue, biasEpilogue                       = 1, 4
-	layoutBatches, layoutBatchStride                  = 5, 6
-	preferredWorkspace, preferredSums, sumInWorkspace = 1, 3, 2
+	cublasAllocFailed, cublasArchMismatch, cublasNotSupported = 3, 8, 15
+	resultApartFromAddend                                     = 4
+	compute32, compute64, computeTF32                         = 68, 70, 77
+	firstTransposed, secondTransposed                         = 3, 4
+	productEpilogue, productBias                              = 7, 8
+	plainEpilogue, biasEpilogue                               = 1, 4
+	layoutBatches, layoutBatchStride                          = 5, 6
+	preferredWorkspace, preferredSums, sumInWorkspace         = 1, 3, 2
 )
 
 // workspaceBytes is what NVIDIA recommends for the largest cards.
@@ -46,6 +50,9 @@ const workspaceBytes = 32 << 20
 
 // dataTypes has the values of cudaDataType.
 var dataTypes = [dtype.Count]uintptr{dtype.Float32: 0, dtype.Float64: 1, dtype.BFloat16: 14}
+
+// errUnsupported is the one refusal after which our own kernels take over. Any other is a failure.
+var errUnsupported = errs.New(errs.ErrDevice, "cuBLAS: the product is not supported")
 
 // blas is a cuBLASLt handle, which any goroutine may use.
 type blas struct {
@@ -59,6 +66,8 @@ func (b *blas) do(f function, args ...uintptr) error {
 	switch status {
 	case 0:
 		return nil
+	case cublasNotSupported, cublasArchMismatch:
+		return errUnsupported
 	case cublasAllocFailed:
 		kind = errs.ErrOutOfMemory
 	}
@@ -79,6 +88,9 @@ func (d *driver) loadBLAS() (*blas, error) {
 	if err != nil {
 		return nil, err
 	}
+	// On these cards its products can be wrong while another kernel uses tensor memory: NVIDIA's issue 5807900.
+	version, generation := api.CUDAVersion.call(), d.capability/10
+	d.serial.Store((generation == 10 || generation == 11) && version >= 12080 && version < 13020)
 	b := &blas{cublasAPI: api, stream: d.stream}
 	if err = d.inContext(func() error { return b.do(b.Create, uintptr(unsafe.Pointer(&b.handle))) }); err == nil {
 		d.blas = b
@@ -178,14 +190,23 @@ func (k *blasKernel) chooseAlgorithm() (found bool, err error) {
 	}
 	var count int32
 	l := &k.layouts
-	refusal := k.do(k.Guess, k.handle, k.product, l[0], l[1], l[2], l[2], preference, 1, uintptr(unsafe.Pointer(&k.choice)), uintptr(unsafe.Pointer(&count)))
-	return refusal == nil && count > 0, nil
+	err = k.do(k.Guess, k.handle, k.product, l[0], l[1], l[2], l[2], preference, 1, uintptr(unsafe.Pointer(&k.choice)), uintptr(unsafe.Pointer(&count)))
+	if errors.Is(err, errUnsupported) {
+		return false, nil
+	}
+	return err == nil && count > 0, err
 }
 
 // add makes the kernel add v to the product, or fails if its algorithm cannot. Another algorithm might, but the product's
 // bits must not depend on what follows it.
 func (k *blasKernel) add(v prim.View) error {
 	if v.Contiguous() {
+		var able int32
+		var written uintptr
+		if err := k.do(k.GetCapability, uintptr(unsafe.Pointer(&k.algorithm)), resultApartFromAddend,
+			uintptr(unsafe.Pointer(&able)), unsafe.Sizeof(able), uintptr(unsafe.Pointer(&written))); err != nil || able == 0 {
+			return cmp.Or(err, errUnsupported)
+		}
 		k.addend = &v
 		return nil
 	}

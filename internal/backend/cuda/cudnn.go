@@ -3,7 +3,6 @@ package cuda
 import (
 	"cmp"
 	"math"
-	"os"
 	"runtime"
 	"slices"
 	"sync"
@@ -49,11 +48,11 @@ const (
 	cudnnDefaultMath        = 0 // which allows TF32
 	cudnnFMAMath            = 3
 	cudnnDeterministic      = 1
+
+	cudnn8AllocFailed, cudnnHostAllocFailed, cudnnDeviceAllocFailed = 2, 4003, 4004
 )
 
 const mostConvWorkspace = 256 << 20
-
-var cudnnVersions = []int{9, 8}
 
 // ranked is cudnnConvolutionFwdAlgoPerf_t, and its twins for the gradients.
 type ranked struct {
@@ -73,14 +72,14 @@ type dnn struct {
 
 //go:uintptrescapes
 func (n *dnn) do(f function, args ...uintptr) error {
-	if status := int32(f.call(args...)); status != 0 {
-		return errs.New(errs.ErrDevice, "cuDNN: %s", returnedString(n.GetErrorString.call(uintptr(status))))
+	status, kind := int32(f.call(args...)), errs.ErrDevice
+	switch status {
+	case 0:
+		return nil
+	case cudnn8AllocFailed, cudnnHostAllocFailed, cudnnDeviceAllocFailed:
+		kind = errs.ErrOutOfMemory
 	}
-	return nil
-}
-
-func (d *driver) Convolves() bool {
-	return os.Getenv("GORGEMS_CUDNN") != "off" && d.hasCuDNN()
+	return errs.New(kind, "cuDNN: %s", returnedString(n.GetErrorString.call(uintptr(status))))
 }
 
 func (d *driver) loadDNN() (*dnn, error) {
@@ -89,15 +88,12 @@ func (d *driver) loadDNN() (*dnn, error) {
 	if d.dnn != nil {
 		return d.dnn, nil
 	}
-	api, err := load(cudnnLibrary, cudnnVersions, bind[cudnnAPI])
-	if err != nil {
-		return nil, err
-	}
-	n := &dnn{cudnnAPI: api}
-	if err = d.inContext(func() error {
+	n := &dnn{cudnnAPI: d.cudnn()}
+	err := d.inContext(func() error {
 		return cmp.Or(n.do(n.Create, uintptr(unsafe.Pointer(&n.planner))), n.do(n.Create, uintptr(unsafe.Pointer(&n.handle))),
 			n.do(n.SetStream, n.handle, d.stream))
-	}); err == nil {
+	})
+	if err == nil {
 		d.dnn = n
 	}
 	return d.dnn, err

@@ -5,6 +5,7 @@ import (
 	"runtime"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 	"unsafe"
 
@@ -16,10 +17,14 @@ import (
 // driver is a backend.Driver whose queue is one stream.
 type driver struct {
 	*driverAPI
-	name                  string
-	capability            int   // such as 90
-	majors                []int // the versions of CUDA that can serve the card, newest first
-	context, stream, pool uintptr
+	name            string
+	capability      int   // such as 90
+	majors          []int // the versions of CUDA that can serve the card, newest first
+	context, stream uintptr
+	// pool is 0 on a card that has none, such as a virtual one.
+	pool uintptr
+	// lost is the error that has spoilt the context, if any.
+	lost atomic.Pointer[error]
 	// sideStream is for uploads that go ahead, and uploaded marks the end of the last.
 	sideStream, uploaded uintptr
 	capturing            bool
@@ -27,7 +32,9 @@ type driver struct {
 	byDefault            *backend.Device
 
 	compiler *compiler
-	hasCuDNN func() bool
+	cudnn    func() *cudnnAPI
+	// serial is for a cuBLAS whose kernels go wrong beside others.
+	serial atomic.Bool
 	// Each of these guards the field after it.
 	compiling    sync.Mutex
 	functions    memo.Memo[string, *loadedKernel]
@@ -38,6 +45,10 @@ type driver struct {
 }
 
 func (d *driver) Name() string { return d.name }
+
+func (d *driver) Traits() backend.Traits {
+	return backend.Traits{NoTensorCores: d.capability < 80, Serial: d.serial.Load()}
+}
 
 // Enter sets the context every time, since a goroutine may be on any thread.
 func (d *driver) Enter() error {
@@ -61,15 +72,26 @@ func (d *driver) inContext(f func() error) error {
 }
 
 func (d *driver) Alloc(bytes int) (at backend.Address, err error) {
-	err = d.do(d.MemAllocFromPoolAsync, uintptr(unsafe.Pointer(&at)), uintptr(bytes), d.pool, d.stream)
+	if d.pool == 0 {
+		err = d.do(d.MemAlloc, uintptr(unsafe.Pointer(&at)), uintptr(bytes))
+	} else {
+		err = d.do(d.MemAllocFromPoolAsync, uintptr(unsafe.Pointer(&at)), uintptr(bytes), d.pool, d.stream)
+	}
 	return at, err
 }
 
-func (d *driver) Free(at backend.Address) error { return d.do(d.MemFreeAsync, uintptr(at), d.stream) }
+func (d *driver) Free(at backend.Address) error {
+	if d.pool == 0 {
+		return cmp.Or(d.Wait(), d.do(d.MemFree, uintptr(at)))
+	}
+	return d.do(d.MemFreeAsync, uintptr(at), d.stream)
+}
 
 func (d *driver) Memory() (free, total int, err error) {
-	err = cmp.Or(d.Wait(), d.do(d.MemPoolTrimTo, d.pool, 0),
-		d.do(d.MemGetInfo, uintptr(unsafe.Pointer(&free)), uintptr(unsafe.Pointer(&total))))
+	if err = d.Wait(); d.pool != 0 {
+		err = cmp.Or(err, d.do(d.MemPoolTrimTo, d.pool, 0))
+	}
+	err = cmp.Or(err, d.do(d.MemGetInfo, uintptr(unsafe.Pointer(&free)), uintptr(unsafe.Pointer(&total))))
 	return free, total, err
 }
 

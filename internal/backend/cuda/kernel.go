@@ -2,6 +2,7 @@ package cuda
 
 import (
 	"cmp"
+	"math"
 	"runtime"
 	"sync"
 	"unsafe"
@@ -67,7 +68,7 @@ func (d *driver) function(l *kernels.Launch) (*loadedKernel, error) {
 	if k.handle != 0 {
 		return k, nil
 	}
-	image, err := d.compiler.compile(l.Source(), d.capability)
+	image, err := d.compiler.compile(l.Source())
 	if err != nil {
 		return nil, err
 	}
@@ -97,10 +98,13 @@ type launch struct {
 }
 
 func (d *driver) prepare(plan *kernels.Launch) (*launch, error) {
+	if plan.Blocks > math.MaxInt32 {
+		return nil, errs.New(errs.ErrShape, "the work needs %d blocks of threads, which is more than a GPU can start", plan.Blocks)
+	}
 	kernel, err := d.function(plan)
 	l := &launch{driver: d, kernel: kernel, Launch: plan, params: [1]*uint64{&plan.Args[0]}}
 	l.config = launchConfig{grid: [3]uint32{uint32(plan.Blocks), 1, 1}, block: [3]uint32{uint32(plan.Threads), 1, 1}, stream: d.stream}
-	if d.capability >= 90 { // a kernel can start while the one before it ends: see await_predecessor
+	if d.compiler.target >= 90 { // a kernel can start while the one before it ends: see await_predecessor
 		l.overlap = launchAttribute{id: programmaticSerialization, value: 1}
 		l.config.attributes, l.config.attributeCount = &l.overlap, 1
 	}

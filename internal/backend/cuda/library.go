@@ -25,6 +25,10 @@ func bind[API any](path string) (*API, error) {
 	if err != nil {
 		return nil, err
 	}
+	return bindLoaded[API](library)
+}
+
+func bindLoaded[API any](library uintptr) (*API, error) {
 	api := new(API)
 	for field, value := range reflect.ValueOf(api).Elem().Fields() {
 		address, err := dlsym(library, field.Tag.Get("c"))
@@ -55,13 +59,14 @@ func returnedString(result uintptr) string { return goString(*(**byte)(unsafe.Po
 
 func cString(text string) *byte { return &append([]byte(text), 0)[0] }
 
-// library is one of the toolkit's.
-type library struct{ name, file, conda, wheel string }
+// library is one of the toolkit's, with its packages on conda-forge and its wheels for CUDA 13 and 12.
+type library struct{ name, file, conda, wheel13, wheel12 string }
 
 var (
-	nvrtcLibrary  = library{"NVRTC", "libnvrtc.so", "cuda-nvrtc", "nvidia-cuda-nvrtc"}
-	cublasLibrary = library{"cuBLAS", "libcublasLt.so", "libcublas", "nvidia-cublas"}
-	cudnnLibrary  = library{"cuDNN", "libcudnn.so", "cudnn", "nvidia-cudnn"}
+	nvrtcLibrary     = library{"NVRTC", "libnvrtc.so", "cuda-nvrtc", "nvidia-cuda-nvrtc", "nvidia-cuda-nvrtc-cu12"}
+	cublasLibrary    = library{"cuBLAS", "libcublasLt.so", "libcublas", "nvidia-cublas", "nvidia-cublas-cu12"}
+	oldCublasLibrary = library{"cuBLAS", "libcublas.so", "libcublas", "nvidia-cublas", "nvidia-cublas-cu12"}
+	cudnnLibrary     = library{"cuDNN", "libcudnn.so", "cudnn", "nvidia-cudnn-cu13", "nvidia-cudnn-cu12"}
 )
 
 // folders lists where people have NVIDIA's libraries, beyond the loader's path: toolkits, conda environments, and
@@ -144,6 +149,6 @@ func (l library) missing(majors []int, refusals error) error {
 	if refusals != nil {
 		text += refusals.Error() + "\n"
 	}
-	return errs.New(errs.ErrDevice, "%sInstall NVIDIA's toolkit, conda-forge's %s, or the wheel %s (%[3]s-cu12 for CUDA 12). "+
-		"Cards older than compute capability 7.5 need CUDA 12", text, l.conda, l.wheel)
+	return errs.New(errs.ErrDevice, "%sInstall NVIDIA's toolkit, conda-forge's %s, or the wheel %s (%s for CUDA 12). "+
+		"Cards older than compute capability 7.5 need CUDA 12", text, l.conda, l.wheel13, l.wheel12)
 }

@@ -24,6 +24,8 @@ type nvrtcAPI struct {
 	GetProgramLogSize    function `c:"nvrtcGetProgramLogSize"`
 	GetProgramLog        function `c:"nvrtcGetProgramLog"`
 	GetCUBINSize         function `c:"nvrtcGetCUBINSize"`
+	GetPTXSize           function `c:"nvrtcGetPTXSize"`
+	GetPTX               function `c:"nvrtcGetPTX"`
 	GetCUBIN             function `c:"nvrtcGetCUBIN"`
 }
 
@@ -31,46 +33,90 @@ type nvrtcAPI struct {
 // would make a fused step differ from its parts.
 var exactFlags = []string{"--std=c++17", "--fmad=false", "--ftz=false", "--prec-div=true", "--prec-sqrt=true"}
 
-// compiler is one version of NVRTC.
+// compiler is one version of NVRTC, for one kind of card.
 type compiler struct {
 	*nvrtcAPI
 	major, minor int
-	first        sync.Once
+	// target is the compute capability that it compiles for, such as 90. A card also runs the machine code of an earlier
+	// minor version, and its driver can finish the PTX of any earlier version.
+	target int
+	toPTX  bool
 }
 
-// loadCompiler returns the first NVRTC that knows a compute capability, such as 90.
-func loadCompiler(majors []int, capability int) (*compiler, error) {
-	return load(nvrtcLibrary, majors, func(path string) (*compiler, error) {
-		api, err := bind[nvrtcAPI](path)
+// loadCompiler returns the first NVRTC that makes machine code for a compute capability, or else the first that makes PTX.
+func loadCompiler(majors []int, capability int) (c *compiler, err error) {
+	for _, lowest := range []int{capability / 10 * 10, 0} {
+		if c, err = load(nvrtcLibrary, majors, func(path string) (*compiler, error) { return openCompiler(path, lowest, capability) }); err == nil {
+			break
+		}
+	}
+	return c, err
+}
+
+// openCompiler unloads one that it refuses, which the loader would otherwise offer by name from then on.
+func openCompiler(path string, lowest, capability int) (_ *compiler, err error) {
+	library, err := dlopen(path)
+	if err != nil {
+		return nil, err
+	}
+	defer func() {
 		if err != nil {
-			return nil, err
+			dlclose(library)
 		}
-		var major, minor, count int32
-		api.Version.call(uintptr(unsafe.Pointer(&major)), uintptr(unsafe.Pointer(&minor)))
-		api.GetNumSupportedArchs.call(uintptr(unsafe.Pointer(&count)))
-		known := make([]int32, max(count, 1))
-		api.GetSupportedArchs.call(uintptr(unsafe.Pointer(&known[0])))
-		if !slices.Contains(known, int32(capability)) {
-			return nil, fmt.Errorf("%s is NVRTC %d.%d, which knows compute capabilities %.1f to %.1f but not the card's %.1f",
-				path, major, minor, float64(known[0])/10, float64(slices.Max(known))/10, float64(capability)/10)
+	}()
+	api, err := bindLoaded[nvrtcAPI](library)
+	if err != nil {
+		return nil, err
+	}
+	var major, minor, count int32
+	api.Version.call(uintptr(unsafe.Pointer(&major)), uintptr(unsafe.Pointer(&minor)))
+	api.GetNumSupportedArchs.call(uintptr(unsafe.Pointer(&count)))
+	known, target := make([]int32, max(count, 1)), -1
+	api.GetSupportedArchs.call(uintptr(unsafe.Pointer(&known[0])))
+	for _, arch := range known {
+		if int(arch) <= capability {
+			target = max(target, int(arch))
 		}
-		if filepath.IsAbs(path) { // NVRTC asks the loader for this part by name, and would get none or another's
-			_, err = dlopen(fmt.Sprintf("%s/libnvrtc-builtins.so.%d.%d", filepath.Dir(path), major, minor))
-		}
-		return &compiler{nvrtcAPI: api, major: int(major), minor: int(minor)}, err
-	})
+	}
+	if target < lowest {
+		return nil, fmt.Errorf("%s is NVRTC %d.%d, which knows compute capabilities %.1f to %.1f but not the card's %.1f",
+			path, major, minor, float64(slices.Min(known))/10, float64(slices.Max(known))/10, float64(capability)/10)
+	}
+	if filepath.IsAbs(path) { // NVRTC asks the loader for this part by name, and would get none or another's
+		_, err = dlopen(fmt.Sprintf("%s/libnvrtc-builtins.so.%d.%d", filepath.Dir(path), major, minor))
+	}
+	return &compiler{api, int(major), int(minor), target, target/10 != capability/10}, err
 }
 
-// compile returns machine code, which unlike PTX also loads on a driver that is older than the toolkit. It comes from
-// the disk cache if it can.
-func (c *compiler) compile(source string, capability int) ([]byte, error) {
-	flags := append(slices.Clip(exactFlags), fmt.Sprintf("--gpu-architecture=sm_%d", capability))
+// compile returns machine code if it can, which unlike PTX also loads on a driver that is older than the toolkit. It
+// comes from the disk cache if it is there.
+func (c *compiler) compile(source string) ([]byte, error) {
+	kind := "sm"
+	if c.toPTX {
+		kind = "compute"
+	}
+	flags := append(slices.Clip(exactFlags), fmt.Sprintf("--gpu-architecture=%s_%d", kind, c.target))
 	key := fmt.Sprintf("NVRTC %d.%d %v\n%s", c.major, c.minor, flags, source)
 	return cache.Open().Get(key, func() ([]byte, error) {
-		// The shortest compile there is takes the harm to the signal handlers. The real one reports any failure.
-		c.first.Do(func() { keepingSignals(func() { _, _ = c.run("", flags) }) })
+		c.warmUp(flags)
 		return c.run(source, flags)
 	})
+}
+
+// warm has each NVRTC that has compiled, by one of its functions. Signal handlers belong to the process, so cards share it.
+var warm = struct {
+	sync.Mutex
+	libraries map[function]bool
+}{libraries: map[function]bool{}}
+
+// warmUp lets the shortest compile there is do the harm to the signal handlers. The real one reports any failure.
+func (c *compiler) warmUp(flags []string) {
+	warm.Lock()
+	defer warm.Unlock()
+	if !warm.libraries[c.CompileProgram] {
+		keepingSignals(func() { _, _ = c.run("", flags) })
+		warm.libraries[c.CompileProgram] = true
+	}
 }
 
 func (c *compiler) run(source string, flags []string) ([]byte, error) {
@@ -87,7 +133,11 @@ func (c *compiler) run(source string, flags []string) ([]byte, error) {
 		log, _ := fetch(program, c.GetProgramLogSize, c.GetProgramLog)
 		return nil, c.failure(status, log)
 	}
-	image, status := fetch(program, c.GetCUBINSize, c.GetCUBIN)
+	getSize, get := c.GetCUBINSize, c.GetCUBIN
+	if c.toPTX {
+		getSize, get = c.GetPTXSize, c.GetPTX
+	}
+	image, status := fetch(program, getSize, get)
 	if int32(status) != 0 {
 		return nil, c.failure(status, nil)
 	}

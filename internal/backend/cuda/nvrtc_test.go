@@ -36,7 +36,8 @@ func nvrtc(t *testing.T) *compiler {
 
 func (c *compiler) mustCompile(t *testing.T, l *kernels.Launch, capability int) {
 	t.Helper()
-	cubin, err := c.compile(l.Source(), capability)
+	c.target = capability
+	cubin, err := c.compile(l.Source())
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -178,8 +179,29 @@ func folding(fold prim.Fold, dt dtype.Type) *kernels.Launch {
 	return kernels.Folds(&prim.Reduce{Fold: fold, Extents: prim.Extents{Outer: 1, Length: 1, Inner: 1}, In: v, Out: v})[0]
 }
 
+// TestFloat32NeedsNoDoubles also compiles to PTX, as for a card that is newer than NVRTC.
+func TestFloat32NeedsNoDoubles(t *testing.T) {
+	nvrtc(t)
+	c, err := loadCompiler([]int{13, 12}, 990)
+	if err != nil {
+		t.Fatal(err)
+	}
+	launches := append(otherLaunches(dtype.Float32), folding(prim.Sum, dtype.Float32), contiguous(expr.Narrowing(dtype.Float32, dtype.Int32)))
+	for _, op := range expr.Ops() {
+		if p, _ := applied(op, dtype.Float32); op.Name != "sin" && op.Name != "cos" { // which reduce a huge angle with one
+			launches = append(launches, contiguous(p))
+		}
+	}
+	for _, l := range launches {
+		ptx, err := c.compile(l.Source())
+		if _, kernel, _ := strings.Cut(string(ptx), ".entry run"); err != nil || kernel == "" || strings.Contains(kernel, ".f64") {
+			t.Errorf("%.200s: %v", l.Key, err)
+		}
+	}
+}
+
 func TestCompileErrorHasTheLog(t *testing.T) {
-	_, err := nvrtc(t).compile("__global__ void run() { no_such_name(); }", 90)
+	_, err := nvrtc(t).compile("__global__ void run() { no_such_name(); }")
 	if !errors.Is(err, errs.ErrDevice) || !strings.Contains(err.Error(), "no_such_name") {
 		t.Errorf("got %v", err)
 	}

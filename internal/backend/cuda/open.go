@@ -59,10 +59,13 @@ func open(index int) (*driver, error) {
 	opened.Lock()
 	defer opened.Unlock()
 	if d := opened.drivers[index]; d != nil {
+		if lost := d.lost.Load(); lost != nil {
+			return nil, *lost
+		}
 		return d, nil
 	}
 	d := &driver{functions: memo.New[string, *loadedKernel](mostKernels)}
-	d.hasCuDNN = sync.OnceValue(func() bool { return cudnnLibrary.find(cudnnVersions) == nil })
+	d.cudnn = sync.OnceValue(d.findCuDNN)
 	if err := d.open(index); err != nil {
 		return nil, err
 	}
@@ -139,11 +142,15 @@ func (d *driver) start(device int32) error {
 	if err := d.do(d.DevicePrimaryCtxRetain, uintptr(unsafe.Pointer(&d.context)), uintptr(device)); err != nil {
 		return err
 	}
-	props, threshold := poolProps{allocType: allocationTypePinned, locationType: locationTypeDevice, locationID: device}, uint64(cached)
+	var hasPools int32
 	if err := cmp.Or(d.do(d.CtxSetCurrent, d.context), d.do(d.StreamCreate, uintptr(unsafe.Pointer(&d.stream)), streamNonBlocking),
 		d.do(d.StreamCreate, uintptr(unsafe.Pointer(&d.sideStream)), streamNonBlocking),
 		d.do(d.EventCreate, uintptr(unsafe.Pointer(&d.uploaded)), eventDisableTiming),
-		d.do(d.MemPoolCreate, uintptr(unsafe.Pointer(&d.pool)), uintptr(unsafe.Pointer(&props)))); err != nil {
+		d.do(d.DeviceGetAttribute, uintptr(unsafe.Pointer(&hasPools)), attributeMemoryPools, uintptr(device))); err != nil || hasPools == 0 {
+		return err
+	}
+	props, threshold := poolProps{allocType: allocationTypePinned, locationType: locationTypeDevice, locationID: device}, uint64(cached)
+	if err := d.do(d.MemPoolCreate, uintptr(unsafe.Pointer(&d.pool)), uintptr(unsafe.Pointer(&props))); err != nil {
 		return err
 	}
 	return d.do(d.MemPoolSetAttribute, d.pool, poolReleaseThreshold, uintptr(unsafe.Pointer(&threshold)))

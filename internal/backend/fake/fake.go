@@ -23,12 +23,18 @@ const (
 )
 
 // Counts is what a Driver has been asked for, replays included.
-type Counts struct{ Launches, Replays, Captures, Copies, Allocations, BytesUp, BytesDown int }
+type Counts struct {
+	Launches, Replays, Captures, Copies, Allocations, BytesUp, BytesDown int
+	// SideLaunches were captured outside the first lane.
+	SideLaunches int
+}
 
 // Driver is a backend.Driver.
 type Driver struct {
 	// NoConv makes it a device without the convolution routines.
 	NoConv bool
+	// Card is what Traits returns.
+	Card backend.Traits
 	// NoPinning makes Pin fail.
 	NoPinning bool
 
@@ -45,6 +51,7 @@ type Driver struct {
 	pending  []func() // the queue
 	done     int      // how much work has left the queue
 	captured *[]work  // during a capture
+	lane     int      // of the turn that is being captured
 }
 
 type allocation struct {
@@ -118,6 +125,9 @@ func (d *Driver) Name() string { return "a fake device" }
 
 // Convolves is true unless NoConv is set.
 func (d *Driver) Convolves() bool { return !d.NoConv }
+
+// Traits returns Card.
+func (d *Driver) Traits() backend.Traits { return d.Card }
 
 // Enter refuses a second caller.
 func (d *Driver) Enter() error {

@@ -24,6 +24,9 @@ func (d *Driver) Compile(op prim.Op) (backend.Kernel, error) {
 		if _, ok := m.AsGemm(); !ok {
 			return nil, errs.New(errs.ErrDevice, "a device cannot run %v", op)
 		}
+		if d.Card.NoTensorCores && m.Precision != prim.Exact {
+			return nil, errs.New(errs.ErrDevice, "the card has no tensor cores for %v", op)
+		}
 	}
 	return &kernel{d, slices.Concat(op.Reads(), op.Writes()), cpu.Compile(op)}, nil
 }
@@ -31,9 +34,10 @@ func (d *Driver) Compile(op prim.Op) (backend.Kernel, error) {
 func (k *kernel) Scratch() int { return 0 }
 
 func (k *kernel) Launch(buffers []backend.Address, _, faults backend.Address) error {
-	d, at := k.driver, slices.Clone(buffers)
+	d, at, lane := k.driver, slices.Clone(buffers), k.driver.lane
 	return d.queue("Launch", func() func() {
 		d.counts.Launches++
+		d.counts.SideLaunches += min(lane, 1)
 		return func() {
 			if err := k.code.Run(k.memory(at)); err != nil {
 				(*kernels.Faults)(unsafe.Pointer(&d.reach(faults, int(unsafe.Sizeof(kernels.Faults{})))[0])).Report(err)
