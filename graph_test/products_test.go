@@ -114,7 +114,8 @@ func TestFilterGradientsOfFewAndOfManyChannels(t *testing.T) {
 }
 
 func TestModelsTrainToTheSameLossOnTensorCores(t *testing.T) {
-	const steps, last = 150, 20
+	// At Adam's usual rate, a change in the last bit of the weights already moves the transformer's loss by 2%; at this one, by 0.1%.
+	const rate, steps, last = 2.5e-4, 600, 20
 	for name, config := range map[string]workloads.Config{
 		"MLP":         workloads.MLP{Batch: 64, Widths: []int{96, 64, 32, 10}},
 		"ConvNet":     workloads.ConvNet{Batch: 32, Side: 16, Channels: 32, Classes: 10},
@@ -125,8 +126,9 @@ func TestModelsTrainToTheSameLossOnTensorCores(t *testing.T) {
 			d := gpu(t)
 			losses := func(mode ops.MathMode) []float64 {
 				w := get(workloads.New(config))
+				d.move(t, w.Weights...)
 				get(ops.Fuse(w.Graph, d.on(), ops.Precision(mode)))
-				trainer := w.Trainer(ops.FuseSolver(G.NewAdamSolver()))
+				trainer := w.Trainer(ops.FuseSolver(G.NewAdamSolver(G.WithLearnRate(rate))))
 				defer trainer.Close()
 				return train(trainer, steps)
 			}

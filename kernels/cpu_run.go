@@ -33,15 +33,14 @@ func (k *CPU) Run(dst *array.Array, operands []array.Array) error {
 // RunAll is Run for any number of results. A result that the program computes may be the same view as an operand
 // only if no later instruction reads that operand.
 func (k *CPU) RunAll(results, operands []array.Array) error {
-	count := results[0].Count()
-	if err := cmp.Or(simd.Misnamed, results[0].Writable()); err != nil || count == 0 {
+	if err := cmp.Or(simd.Misnamed, results[0].Writable()); err != nil || results[0].Count() == 0 {
 		return err
 	}
 	j := jobs.Get().(*job)
 	j.prepare(k, results, operands)
-	err := parallel(j, j.blocks, count*k.cost)
-	clear(j.bases)
-	jobs.Put(j)
+	j.cut(results[0].Bytes() >= streamBytes, len(results))
+	err := parallel(j, j.blocks, j.cost)
+	j.release()
 	return err
 }
 
@@ -75,13 +74,14 @@ type job struct {
 	across     int // blocks along a row
 	down       int
 	blocks     int
+	cost       int
 }
 
 var jobs = sync.Pool{New: func() any { return new(job) }}
 
 func (j *job) prepare(k *CPU, results, operands []array.Array) {
 	dst, strides := &results[0], j.plan.Strides[:0]
-	j.k, j.bases, j.inPlace = k, j.bases[:0], false
+	j.k, j.bases, j.inPlace, j.cost = k, j.bases[:0], false, dst.Count()*k.cost
 	for i := range results {
 		strides, j.bases = append(strides, results[i].Strides), append(j.bases, results[i].Ptr())
 	}
@@ -91,7 +91,12 @@ func (j *job) prepare(k *CPU, results, operands []array.Array) {
 		j.inPlace = j.inPlace || o.Ptr() == dst.Ptr()
 	}
 	j.plan = plan.Make(dst.Shape, strides)
-	j.cut(dst.Bytes() >= streamBytes, len(results))
+}
+
+// release returns j to the pool, without the pointers that would keep operands alive.
+func (j *job) release() {
+	clear(j.bases)
+	jobs.Put(j)
 }
 
 // cut chooses the blocks. A large result does not fit the cache.
@@ -117,6 +122,19 @@ func (j *job) cut(large bool, results int) {
 	default:
 		j.blockRows, j.blockCols = max(blockSize/j.cols, 1), min(j.cols, blockSize)
 	}
+	j.count()
+}
+
+// shorten makes the blocks of long rows no larger than size.
+func (j *job) shorten(size int) {
+	if j.blockRows == 1 {
+		j.blockCols = min(j.blockCols, size)
+		j.count()
+	}
+}
+
+func (j *job) count() {
+	p := &j.plan
 	j.across, j.down = ceilDiv(j.cols, j.blockCols), ceilDiv(j.rows, j.blockRows)
 	j.blocks = j.across * j.down * array.Count(p.Dims[:max(p.Rank-2, 0)])
 }

@@ -22,7 +22,7 @@ type Weak struct {
 
 // Weak returns a weak reference to an array that is not empty.
 func (a *Array) Weak() Weak {
-	w := Weak{layout: Array{Spec: a.Spec.Clone(), Strides: a.Strides}, bytes: len(a.Data)}
+	w := Weak{layout: Array{Spec: a.Clone(), Strides: a.Strides}, bytes: len(a.Data)}
 	if base, _, _ := findObject(uintptr(a.Ptr()), 0, 0); base == 0 {
 		w.layout.Data = a.Data
 	} else {

@@ -19,7 +19,7 @@ const (
 	// be working on the last run, that takes their memory twice, which mostDoubled bounds.
 	leastAhead, mostDoubled = 64 << 10, 64 << 20
 	// piece is the size from which a transfer is worth overlapping with the host's work on its own.
-	piece = 512 << 10
+	piece = 1 << 20
 	// alignment is that of device allocations, which the staged values keep.
 	alignment  = 256
 	faultsSize = int(unsafe.Sizeof(kernels.Faults{}))
@@ -39,6 +39,7 @@ type exchange struct {
 	onDevice Address
 	// ahead has the places for inputs that go up ahead: that of the next run, and that of the last.
 	ahead    [2]Address
+	copies   kernels.Bundle // to or from the staging memory
 	event    Event
 	unwaited bool // queued work may still touch the staging memory
 }
@@ -51,6 +52,9 @@ type transfer struct {
 	// arrived follows a download that the host takes while the device still works on later ones.
 	arrived Event
 }
+
+// Stages reports whether d takes a value through its staging memory. Such an output needs its own only for Finish.
+func (d *Device) Stages(spec array.Spec) bool { return d != nil && spec.Bytes() <= mostStaged }
 
 func (t *transfer) staged() bool { return t.spec.Bytes() <= mostStaged }
 

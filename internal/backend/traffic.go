@@ -22,16 +22,23 @@ func (e *exchange) send(d *Device, inputs []Value) (sent int, err error) {
 			*from, err = kernels.Pack(from)
 			continue
 		}
-		if e.ahead[0] != 0 && t.offset-sent >= piece && t.spec.Bytes() >= piece/4 {
-			err, sent = d.Do(func(driver Driver) error { return e.uploadAhead(driver, sent, t.offset) }), t.offset
+		if e.ahead[0] != 0 && t.offset-sent >= piece && e.upBytes-t.offset >= piece/4 {
+			err, sent = e.sendPiece(d, sent, t.offset), t.offset
 		}
-		to := e.staged(t)
-		err = cmp.Or(err, kernels.Copy(&to, from))
+		e.copies.Send(new(e.staged(t)), from)
 	}
+	err = cmp.Or(err, e.copies.Run())
 	if len(e.fallible) > 0 {
 		clear(e.staging[e.faultsFrom:])
 	}
 	return sent, err
+}
+
+func (e *exchange) sendPiece(d *Device, from, to int) error {
+	if err := e.copies.Run(); err != nil {
+		return err
+	}
+	return d.Do(func(driver Driver) error { return e.uploadAhead(driver, from, to) })
 }
 
 // uploadAhead fills a place that no queued work reads. The run before the last is over, as send has waited for the last.
@@ -114,10 +121,9 @@ func (p *deviceProgram) unstage(st *stage, outputs []Value, early bool) (err err
 			continue
 		}
 		if early {
-			err = p.device.await(t.arrived)
+			err = cmp.Or(st.copies.Run(), p.device.await(t.arrived))
 		}
-		from := st.staged(t)
-		err = cmp.Or(err, kernels.Copy(&outputs[t.port].Host, &from))
+		st.copies.Copy(&outputs[t.port].Host, new(st.staged(t)))
 	}
-	return err
+	return cmp.Or(err, st.copies.Run())
 }

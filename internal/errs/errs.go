@@ -16,7 +16,7 @@ var (
 	ErrDevice      = errors.New("GPU failure")
 	ErrOutOfMemory = errors.New("out of memory")
 	ErrReleased    = errors.New("value is no longer available")
-	ErrMisbuilt    = errors.New("Gorgonia has built the graph wrongly")
+	ErrMisbuilt    = errors.New("misbuilt graph")
 )
 
 type kindError struct {

@@ -105,5 +105,7 @@ func (m *member) forget() {
 	if m.node.Value() == G.Value((*inner)(m)) {
 		upstream.Bind(m.node, m.value)
 	}
-	m.value, m.pending, m.recomputed = nil, nil, nil
+	if m.value != nil || m.pending != nil || m.recomputed != nil { // most have none, and are cheaper to read than to write
+		m.value, m.pending, m.recomputed = nil, nil, nil
+	}
 }

@@ -161,7 +161,7 @@ func (l *linker) member(m *member) (r upstream.Register) {
 			upstream.Bind(m.node, m.value)
 			return nil
 		})
-	case !l.Fuse:
+	case !l.Fuse || m.glance:
 		l.tape.Device(m.node, m.op)
 	}
 	return r

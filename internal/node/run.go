@@ -147,17 +147,17 @@ func (p *Plan) compute(stage int) error {
 		return errs.New(errs.ErrArgument, "the run has failed: call Reset before the next")
 	}
 	for i, o := range l.outputs {
-		out := &l.out[i]
-		if o.stage != stage {
-			continue
-		}
-		if out.Resident = nil; o.place == prim.OnHost && out.Host.Data == nil {
-			if err := o.op.allocate(&out.Host, o.spec, p.Device); err != nil {
-				return errs.In(o.op.Name.Errors, err)
-			}
+		if o.stage == stage {
+			l.out[i].Resident = nil
 		}
 	}
+	if err := p.allocateOutputs(stage, false); err != nil {
+		return err
+	}
 	if err := l.program.Start(stage, p.in, l.out); err != nil {
+		return err
+	}
+	if err := p.allocateOutputs(stage, true); err != nil {
 		return err
 	}
 	l.started = append(l.started[:0], l.out...)
@@ -165,6 +165,18 @@ func (p *Plan) compute(stage int) error {
 		if o.stage == stage {
 			if err := p.deliver(o, &l.out[i]); err != nil {
 				return err
+			}
+		}
+	}
+	return nil
+}
+
+// allocateOutputs gives host memory to those that need it by now. Allocating the others can wait until the device is busy.
+func (p *Plan) allocateOutputs(stage int, started bool) error {
+	for i, o := range p.loaded.outputs {
+		if to := &p.loaded.out[i].Host; o.stage == stage && o.place == prim.OnHost && to.Data == nil && started == p.Device.Stages(o.spec) {
+			if err := o.op.allocate(to, o.spec, p.Device); err != nil {
+				return errs.In(o.op.Name.Errors, err)
 			}
 		}
 	}

@@ -40,7 +40,7 @@ func (d *driver) endRun() error {
 	for _, m := range d.members {
 		if m.handedIn == d.run {
 			visitedInVain = visitedInVain || m.value == nil
-		} else if !d.anyAlone { // the node may still hold a value from a trace or a subgraph
+		} else if !d.anyAlone && (m.value != nil || m.node.Value() != nil) { // it may hold one from a trace or a subgraph
 			upstream.Bind(m.node, (*inner)(m))
 		}
 	}

@@ -109,7 +109,7 @@ func (r *Rows) ByRows(v View) (RowView, bool) {
 	return rows, len(rows.Leads) <= MostLeads
 }
 
-// Maps is Maps of one program that need nothing of each other, and that a device starts at once.
+// Maps is Maps of one program that need nothing of each other, and that start at once.
 type Maps struct{ Each []*Map }
 
 // Reads returns all operands.

@@ -141,8 +141,10 @@ func (s *Schedule) markLocal() {
 	}
 }
 
-// batchMaps lets a device start neighbouring Maps of one program at once, such as the updates of all weights.
-func (s *Schedule) batchMaps() {
+// batchMaps starts neighbouring Maps of one program at once, such as the updates of all weights. On the host a Map whose
+// result has planned memory stays alone, so that it can work in place.
+func (s *Schedule) batchMaps(target Target) {
+	planned := func(v prim.View) bool { return !s.isPort[v.Buffer] }
 	var open *prim.Step
 	var maps *prim.Maps
 	written := map[prim.Buffer]bool{}
@@ -150,7 +152,7 @@ func (s *Schedule) batchMaps() {
 		step := &s.Steps[i]
 		m, isMap := step.Op.(*prim.Map)
 		switch {
-		case !isMap || Fallible(m):
+		case !isMap || Fallible(m) || target == Host && slices.ContainsFunc(m.Out, planned):
 			open = nil
 			continue
 		case open != nil && open.Stage == step.Stage && m.Program.String() == maps.Each[0].Program.String() &&

@@ -73,8 +73,7 @@ func arrange(g prim.Graph, target Target, recomputes bool) *Schedule {
 	if recomputes {
 		s.rejoin()
 	}
-	if target == Device {
-		s.batchMaps()
+	if s.batchMaps(target); target == Device {
 		s.placeTransfers()
 	}
 	s.planMemory(target)

@@ -41,8 +41,8 @@ func viaMirrors(entry G.ValueGrad) (G.ValueGrad, error) {
 	if err := backend.RefreshValue(values[0]); err != nil {
 		return nil, err
 	}
-	if missing := err != nil; missing || backend.ResidentOf(values[0]) == nil && backend.ResidentOf(gradient) == nil {
-		return entry, nil // the solver says what is wrong with it
+	if err != nil || backend.ResidentOf(values[0]) == nil && backend.ResidentOf(gradient) == nil {
+		return entry, nil //nolint:nilerr // the solver says what is wrong with it
 	}
 	for i, v := range values {
 		if r := backend.ResidentOf(v); r != nil {

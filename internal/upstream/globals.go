@@ -58,7 +58,7 @@ func checkGlobals() error {
 // has all pointwise constructors keep the signs of merged nodes: see merged.go. It is for an init function to call.
 func WatchConstructors(log stabiliser) {
 	_, none := (*logOfSoftmax)(new(G.Node))
-	*logOfSum = func(*G.Node) (*G.Node, error) { return nil, none }
+	*logOfSum = func(*G.Node) (*G.Node, error) { return nil, none } //nolint:unparam // the signature is Gorgonia's
 	*logOfSoftmax = func(operand *G.Node) (*G.Node, error) {
 		if n, err := log(operand); n != nil || err != nil {
 			return n, err

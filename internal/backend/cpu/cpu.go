@@ -51,9 +51,9 @@ func Compile(op prim.Op) Kernel {
 	case *prim.Call:
 		return &call{kernels.ForCall(op), newBound(op.Out...), newBound(op.In...)}
 	case *prim.Maps:
-		var all sequence
+		all := &maps{program: kernels.ForCPU(op.Each[0].Program)}
 		for _, m := range op.Each {
-			all = append(all, newMap(m))
+			all.out, all.in = append(all.out, newBound(m.Out...)), append(all.in, newBound(m.In...))
 		}
 		return all
 	}
@@ -82,13 +82,19 @@ func (b bound) bind(memory [][]byte) []array.Array {
 
 func (b bound) release() { clear(b.arrays) }
 
-type sequence []Kernel
+type maps struct {
+	program *kernels.CPU
+	out, in []bound
+	bundle  kernels.Bundle
+}
 
-func (s sequence) Run(memory [][]byte) (err error) {
-	for i := 0; i < len(s) && err == nil; i++ {
-		err = s[i].Run(memory)
+func (k *maps) Run(memory [][]byte) error {
+	for i := range k.out {
+		k.bundle.Add(k.program, k.out[i].bind(memory), k.in[i].bind(memory))
+		k.out[i].release()
+		k.in[i].release()
 	}
-	return err
+	return k.bundle.Run()
 }
 
 // call is a Map or a Call.
