@@ -175,3 +175,28 @@ func TestBuiltinOpsBesideOneOfOursNeedNoRewrite(t *testing.T) {
 	equal(t, product.Value(), 7, 10, 15, 22)
 	equal(t, sum.Value(), 4.5, 7, 10.5, 15)
 }
+
+// A machine's second run captures a CUDA graph, and a Close waits for the whole device.
+func TestMachinesCloseWhileOthersCapture(t *testing.T) {
+	one, centre := func(int) float64 { return 1 }, func(i int) float64 { return map[int]float64{4: 1}[i%9] }
+	for worker := range 12 {
+		t.Run(fmt.Sprint(worker), func(t *testing.T) {
+			t.Parallel()
+			for range 15 {
+				g := G.NewGraph()
+				y, filter := variable(g, narrowed([]int{2, 8, 4, 4}, one)), variable(g, narrowed([]int{8, 8, 3, 3}, centre))
+				for range 6 {
+					y = must(G.Conv2d(y, filter, tensor.Shape{3, 3}, []int{1, 1}, []int{1, 1}, nil))
+				}
+				mean := must(G.Mean(y))
+				get(ops.Fuse(g))
+				vm := G.NewTapeMachine(g)
+				for range 3 {
+					runAgain(t, vm)
+					near(t, mean.Value(), []float64{1 << 18}, 1e-4)
+				}
+				ok(t, vm.Close())
+			}
+		})
+	}
+}

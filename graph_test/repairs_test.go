@@ -52,7 +52,7 @@ func TestASoftmaxThatOnlyALogarithmReadsHasItsValue(t *testing.T) {
 		p := must(G.SoftMax(x))
 		gradient := get(G.Grad(must(G.Sum(must(G.Log(p)))), x))[0]
 		rewrite(g)
-		warmMachine(t, g)
+		runAgain(t, warmMachine(t, g))
 		near(t, p.Value(), probabilities, 1e-12)
 		near(t, gradient.Value(), []float64{1 - 3*probabilities[0], 1 - 3*probabilities[1], 1 - 3*probabilities[2]}, 1e-12)
 	})

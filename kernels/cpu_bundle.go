@@ -37,14 +37,8 @@ func (b *Bundle) Copy(dst, src *array.Array) {
 
 // Send is Copy for a result that only a device will read, so it bypasses the cache.
 func (b *Bundle) Send(dst, src *array.Array) {
-	b.add(copiers()[dst.Type], []array.Array{*dst}, []array.Array{*src}, sendStreams)
+	b.add(copiers()[dst.Type], []array.Array{*dst}, []array.Array{*src}, true)
 }
-
-const (
-	sendStreams = true
-	// bundledBlock is the most elements in a block, times their cost. Those of a small model must still reach every thread.
-	bundledBlock = 32 << 10
-)
 
 func (b *Bundle) add(k *CPU, results, operands []array.Array, stream bool) {
 	if b.err = cmp.Or(b.err, simd.Misnamed, results[0].Writable()); b.err != nil || results[0].Count() == 0 {
@@ -55,7 +49,7 @@ func (b *Bundle) add(k *CPU, results, operands []array.Array, stream bool) {
 	j := jobs.Get().(*job)
 	j.prepare(k, results, operands)
 	j.cut(stream, len(results))
-	j.shorten(ceilDiv(bundledBlock/k.cost, shortBlock) * shortBlock)
+	j.shorten(ceilDiv(threadCost, k.cost*shortBlock) * shortBlock) // so that a small model still has a block for each thread
 	b.jobs, b.ends, b.cost = append(b.jobs, j), append(b.ends, b.firstBlock(len(b.jobs))+j.blocks), b.cost+j.cost
 }
 

@@ -2,6 +2,7 @@
 // Close meanwhile copies a locked mutex and hangs. So cudnn.h has NewTapeMachine itself make the handle beforehand. That
 // leaves a race of microseconds, and only to a program that does not import gorgems: the others wait for that goroutine.
 #pragma once
+#include <cuda.h>
 #include_next <cublas_v2.h>
 
 // Weak symbols exist once in the program, however many files include this.
@@ -19,5 +20,9 @@ static inline cublasStatus_t gorgems_blas_create(cublasHandle_t *handle) {
   return *handle ? CUBLAS_STATUS_SUCCESS : cublasCreate(handle);
 }
 
+static inline cublasStatus_t gorgems_blas_destroy(cublasHandle_t handle) { return GORGEMS_BETWEEN_CAPTURES(cublasDestroy(handle)); }
+
 #undef cublasCreate
+#undef cublasDestroy
 #define cublasCreate gorgems_blas_create
+#define cublasDestroy gorgems_blas_destroy

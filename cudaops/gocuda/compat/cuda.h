@@ -24,11 +24,26 @@ static inline void gorgems_ensure_ctx(void) {
   if (!cuCtxGetCurrent(&ctx) && !ctx) gorgems_ctx_create(&ctx, 0, 0);
 }
 
+// A call that may wait for the whole context must not overlap another machine's capture of a CUDA graph. A program that
+// imports gorgems has these two functions: see internal/backend/cuda/capture_cuda.go.
+__attribute__((weak)) void gorgemsHoldCaptures(void);
+__attribute__((weak)) void gorgemsAllowCaptures(void);
+
+#define GORGEMS_BETWEEN_CAPTURES(call)                \
+  ({                                                  \
+    if (gorgemsHoldCaptures) gorgemsHoldCaptures();   \
+    __typeof__(call) status = call;                   \
+    if (gorgemsAllowCaptures) gorgemsAllowCaptures(); \
+    status;                                           \
+  })
+
+static inline CUresult gorgems_ctx_wait(void) { return GORGEMS_BETWEEN_CAPTURES(cuCtxSynchronize()); }
+
 #define GORGEMS_IN_CTX(name, params, call) \
   static inline CUresult gorgems_##name params { return gorgems_ensure_ctx(), call; }
 
 GORGEMS_IN_CTX(mem_info, (size_t *available, size_t *total), cuMemGetInfo(available, total))
-GORGEMS_IN_CTX(mem_free, (CUdeviceptr p), cuMemFree(p))
+GORGEMS_IN_CTX(mem_free, (CUdeviceptr p), GORGEMS_BETWEEN_CAPTURES(cuMemFree(p)))
 GORGEMS_IN_CTX(module_function, (CUfunction *f, CUmodule module, const char *name), cuModuleGetFunction(f, module, name))
 GORGEMS_IN_CTX(module_unload, (CUmodule module), module ? cuModuleUnload(module) : CUDA_SUCCESS)
 // Gorgonia's arena is managed memory, which is slow and can hang a device that runs short of it.
@@ -60,11 +75,13 @@ static inline CUresult gorgems_upload(CUdeviceptr to, const void *from, size_t s
 
 #undef cuCtxCreate
 #undef cuCtxDestroy
+#undef cuCtxSynchronize
 #undef cuMemGetInfo
 #undef cuMemFree
 #undef cuMemcpyHtoD
 #define cuCtxCreate gorgems_ctx_create
 #define cuCtxDestroy gorgems_ctx_destroy
+#define cuCtxSynchronize gorgems_ctx_wait
 #define cuMemGetInfo gorgems_mem_info
 #define cuMemFree gorgems_mem_free
 #define cuMemcpyHtoD gorgems_upload

@@ -1,16 +1,19 @@
 // gocuda puts this header before cuDNN's.
 #pragma once
+#include <cuda.h>
 #include_next <cudnn.h>
 
 // This is a machine's last call before it starts its goroutine. cublas_v2.h has the reason.
 __attribute__((weak)) void gorgems_prepare_blas(void);
 
 static inline cudnnStatus_t gorgems_dnn_create(cudnnHandle_t *handle) {
-  if (gorgems_prepare_blas) gorgems_prepare_blas();
-  return cudnnCreate(handle);
+  return GORGEMS_BETWEEN_CAPTURES((gorgems_prepare_blas ? gorgems_prepare_blas() : (void)0, cudnnCreate(handle)));
 }
 
+static inline cudnnStatus_t gorgems_dnn_destroy(cudnnHandle_t handle) { return GORGEMS_BETWEEN_CAPTURES(cudnnDestroy(handle)); }
+
 #define cudnnCreate gorgems_dnn_create
+#define cudnnDestroy gorgems_dnn_destroy
 
 // gorgonia.org/cu/dnn v0.9.6 names types and functions that cuDNN 9 removed. Gorgonia calls none of them, so here each
 // function only reports that it is not supported.

@@ -170,8 +170,13 @@ type recording struct {
 	handle uintptr
 }
 
+// captures keeps them apart from any wait for a whole context, which breaks a capture and can crash the driver.
+var captures sync.RWMutex
+
 // Capture is in thread-local mode, because in global mode another thread's allocation would break it.
 func (d *driver) Capture(turns []sched.Turn, queue func(turn int) error) (backend.Recording, error) {
+	captures.Lock()
+	defer captures.Unlock()
 	if err := d.do(d.StreamBeginCapture, d.stream, captureModeThreadLocal); err != nil {
 		return nil, err
 	}
