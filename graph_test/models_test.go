@@ -66,7 +66,7 @@ func checkLosses(t *testing.T, d device) {
 
 // BenchmarkFuse shows that the passes are near-linear: compare the time for each node at two sizes.
 func BenchmarkFuse(b *testing.B) {
-	for name, steps := range map[string]int{"small": 44, "ten times larger": 440} {
+	for name, steps := range map[string]int{"small": 25, "ten times larger": 250} { // G.Slice merges steps from 256 on
 		b.Run(name, func(b *testing.B) {
 			for b.Loop() {
 				b.StopTimer()

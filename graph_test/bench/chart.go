@@ -14,7 +14,7 @@ type bar struct {
 }
 
 func drawChart(path, title string, bars []bar) error {
-	const left, span, pitch, top = 330, 320, 24, 44
+	const left, span, pitch, top = 380, 320, 24, 44
 	longest := 1.0
 	for _, b := range bars {
 		longest = max(longest, b.ratio)
@@ -22,7 +22,7 @@ func drawChart(path, title string, bars []bar) error {
 	var svg strings.Builder
 	bottom := top + pitch*len(bars)
 	fmt.Fprintf(&svg, `<!-- Drawn by graph_test/bench with -chart. -->
-<svg xmlns="http://www.w3.org/2000/svg" width="710" height="%d" font-family="sans-serif" font-size="13">
+<svg xmlns="http://www.w3.org/2000/svg" width="760" height="%d" font-family="sans-serif" font-size="13">
 <rect width="100%%" height="100%%" fill="white"/>
 <text x="12" y="24" font-weight="bold">%s</text>
 `, bottom+24, html.EscapeString(title))
