@@ -125,11 +125,12 @@ func TestReplacedWeightsLeaveNothingOnTheDevice(t *testing.T) {
 	}
 }
 
+// A collection comes once the transfers have cost as much as it does. The weight is large, so that this takes few steps.
 func TestADroppedSliceStopsCostingTransfers(t *testing.T) {
 	d := fakeDevice(t, 1<<30)
-	w, trainer, _ := fusedTrainer(t, d, smallMLP)
+	w, trainer, _ := fusedTrainer(t, d, workloads.MLP{Batch: 1, Widths: []int{512, 512}})
 	train(trainer, 3)
-	if len(w.Weights[0].Value().Data().([]float32)) != 20*33 {
+	if len(w.Weights[0].Value().Data().([]float32)) != 512*512 {
 		t.Fatal("Data has the wrong length")
 	}
 	for range 100000 {
