@@ -82,9 +82,13 @@ func unaryEdges() map[string]unaryFunc {
 		"LogSumExp":            func(x *G.Node) (*G.Node, error) { return G.LogSumExp(x, 0) },
 		"ops.LogSumExp":        func(x *G.Node) (*G.Node, error) { return ops.LogSumExp(x, 1) },
 		"ops.Slice of nothing": func(x *G.Node) (*G.Node, error) { return ops.Slice(x, nil, G.S(1, 1)) },
-		"MaxPool2D":            of(func(x *G.Node) (*G.Node, error) { return G.MaxPool2D(x, window, none, twos) }, asImages),
-		"AveragePool2D":        of(func(x *G.Node) (*G.Node, error) { return G.AveragePool2D(x, window, none, twos) }, asImages),
-		"Upsample2D":           of(func(x *G.Node) (*G.Node, error) { return G.Upsample2D(x, 2) }, asImages),
+		"Transpose":            func(x *G.Node) (*G.Node, error) { return G.Transpose(x) },
+		"ByIndices": func(x *G.Node) (*G.Node, error) {
+			return G.ByIndices(x, variable(x.Graph(), dense([]int{6, 0, 6, 8})), 0)
+		},
+		"MaxPool2D":     of(func(x *G.Node) (*G.Node, error) { return G.MaxPool2D(x, window, none, twos) }, asImages),
+		"AveragePool2D": of(func(x *G.Node) (*G.Node, error) { return G.AveragePool2D(x, window, none, twos) }, asImages),
+		"Upsample2D":    of(func(x *G.Node) (*G.Node, error) { return G.Upsample2D(x, 2) }, asImages),
 		"GroupNorm": of(func(x *G.Node) (*G.Node, error) {
 			return G.GroupNorm(x, filledLike(x, 1, 1, 1, 1, 1), filledLike(x, 0, 1, 1, 1, 1), 1, 1, 1e-5)
 		}, asImages),
@@ -111,10 +115,13 @@ func binaryEdges() map[string]nodeFunc {
 	return map[string]nodeFunc{
 		"Add": G.Add, "Sub": G.Sub, "HadamardProd": G.HadamardProd, "HadamardDiv": G.HadamardDiv, "Pow": G.Pow, "Mul": G.Mul,
 		"MinBetween": G.MinBetween, "MaxBetween": G.MaxBetween, "Lt": same(G.Lt), "Gte": same(G.Gte), "Ne": same(G.Ne),
+		"Gt": same(G.Gt), "Lte": same(G.Lte), "Eq": same(G.Eq), "OuterProd": G.OuterProd,
 		"ops.Hypot": ops.Hypot, "ops.Div": ops.Div, "ops.Remainder": ops.Remainder, "ops.FloorDiv": ops.FloorDiv, "ops.TruncDiv": ops.TruncDiv,
 		"BinaryXent": G.BinaryXent, "BinaryXent of Sigmoid": ofSigmoid(G.BinaryXent),
 		"ops.BinaryXent": ops.BinaryXent, "ops.BinaryXent of Sigmoid": ofSigmoid(ops.BinaryXent),
 		"Sqrt of MaxBetween": func(a, b *G.Node) (*G.Node, error) { return G.Sqrt(must(G.MaxBetween(a, b))) },
+		"BatchedMatMul":      func(a, b *G.Node) (*G.Node, error) { return G.BatchedMatMul(a, b) },
+		"Tensordot":          func(a, b *G.Node) (*G.Node, error) { return G.Tensordot([]int{1}, []int{1}, a, b) },
 		"ops.Concat":         func(a, b *G.Node) (*G.Node, error) { return ops.Concat(1, a, b) },
 		"Conv2d": func(x, w *G.Node) (*G.Node, error) {
 			return G.Conv2d(must(asImages(x)), must(asImages(w)), tensor.Shape{2, 2}, nil, []int{1, 1}, nil)
@@ -181,6 +188,9 @@ func TestEdgesAgreeWithPyTorch(t *testing.T) {
 		for _, c := range cases {
 			for way := range differentiators {
 				if way == "G.Grad" && c.Name == "GlobalAveragePool2D" { // on which it panics
+					continue
+				}
+				if way == "G.Grad" && c.Name == "OuterProd" && len(c.Operands[0].Values) != len(c.Operands[1].Values) { // its graph cannot run
 					continue
 				}
 				t.Run(fmt.Sprint(c.Name, c.Operands[0].Shape, way), func(t *testing.T) {

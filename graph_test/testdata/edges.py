@@ -95,6 +95,7 @@ BINARY = {
     "ops.TruncDiv": lambda a, b: torch.div(a, b, rounding_mode="trunc"),
     "Sqrt of MaxBetween": lambda a, b: first_of_ties(torch.maximum)(a, b).sqrt(),
     "Lt": lambda a, b: (a < b).float(), "Gte": lambda a, b: (a >= b).float(), "Ne": lambda a, b: (a != b).float(),
+    "Gt": lambda a, b: (a > b).float(), "Lte": lambda a, b: (a <= b).float(), "Eq": lambda a, b: (a == b).float(),
 }
 ALONG_ROWS = {
     "Sum": lambda x: x.sum(1), "Mean": lambda x: x.mean(1), "SoftMax": lambda x: x.softmax(1),
@@ -106,6 +107,7 @@ ALONG_ROWS = {
 OF_IMAGES = {
     "Max": every_tie, "MaxPool2D": lambda x: F.max_pool2d(image(x), 2), "AveragePool2D": lambda x: F.avg_pool2d(image(x), 2),
     "GlobalAveragePool2D": lambda x: F.adaptive_avg_pool2d(image(x), 1), "Upsample2D": lambda x: F.interpolate(image(x), scale_factor=2),
+    "ByIndices": lambda x: x[[6, 0, 6, 8]], "Transpose": lambda x: x.T,
     "GroupNorm": in_float64(lambda x: F.group_norm(image(x), 1)),
     "BatchNorm": in_float64(lambda x: F.batch_norm(x.reshape(1, -1, 2, 2), None, None, training=True)),
 }
@@ -132,6 +134,11 @@ def cases():
         yield package + "BinaryXent of Sigmoid", cross_entropy_of_logits, pairs(SPECIALS, [0, 1, 0.25])
     for a, b in (ROWS[:7], [[1, 0], [0, 1], [2, -1], [1, 1]]), (torch.empty(2, 0), torch.empty(0, 3)), (torch.empty(0, 2), torch.ones(2, 3)):
         yield "Mul", torch.mm, [a, b]
+    for second in FEW[::-1], FEW[:7]:
+        yield "OuterProd", torch.outer, [FEW, second]
+    yield "OuterProd", torch.outer, [FEW[:6], FEW[5::-1]]
+    yield "BatchedMatMul", torch.bmm, [[ROWS[:4], ROWS[4:8]], [[[1, 0], [0, 1], [2, -1], [1, 1]]] * 2]
+    yield "Tensordot", lambda a, b: torch.tensordot(a, b, ([1], [1])), [ROWS[:9], [[1, 0, 2, 1], [0, 1, -1, 1]]]
     yield "Conv2d", lambda x, w: F.conv2d(image(x), image(w)), [ROWS[:4], [[1, 0, -2, 1], [0, 0, 0, 0]]]
     yield "ops.Concat", lambda a, b: torch.cat([a, b], 1), [ROWS, torch.empty(len(ROWS), 0)]
     yield "ops.Slice of nothing", lambda x: x[:, 1:1], [ROWS]
