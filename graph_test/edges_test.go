@@ -73,7 +73,7 @@ func unaryEdges() map[string]unaryFunc {
 		"Cube": G.Cube, "Tanh": G.Tanh, "Sigmoid": G.Sigmoid, "Log1p": G.Log1p, "Expm1": G.Expm1, "Softplus": G.Softplus,
 		"Mish": G.Mish, "Rectify": G.Rectify, "Log of Sigmoid": of(G.Log, G.Sigmoid), "Sqrt of Rectify": of(G.Sqrt, G.Rectify),
 		"Sum": alongRows(G.Sum), "Mean": alongRows(G.Mean), "Max": alongRows(G.Max),
-		"SoftMax": alongRows(G.SoftMax), "LogSoftMax": alongRows(G.LogSoftMax),
+		"SoftMax": alongRows(G.SoftMax), "LogSoftMax": alongRows(G.LogSoftMax), "Sparsemax": alongRows(G.Sparsemax),
 		"Log of SoftMax": of(G.Log, alongRows(G.SoftMax)), "Log of ops.SoftMax": of(G.Log, alongRows(ops.SoftMax)),
 		"GlobalAveragePool2D": of(G.GlobalAveragePool2D, asImages),
 
@@ -87,6 +87,8 @@ func unaryEdges() map[string]unaryFunc {
 			return G.ByIndices(x, variable(x.Graph(), dense([]int{6, 0, 6, 8})), 0)
 		},
 		"MaxPool2D":     of(func(x *G.Node) (*G.Node, error) { return G.MaxPool2D(x, window, none, twos) }, asImages),
+		"MaxPool1D":     of(func(x *G.Node) (*G.Node, error) { return G.MaxPool1D(x, 2, 0, 2) }, asImages),
+		"Im2Col":        of(func(x *G.Node) (*G.Node, error) { return G.Im2Col(x, window, none, twos, []int{1, 1}) }, asImages),
 		"AveragePool2D": of(func(x *G.Node) (*G.Node, error) { return G.AveragePool2D(x, window, none, twos) }, asImages),
 		"Upsample2D":    of(func(x *G.Node) (*G.Node, error) { return G.Upsample2D(x, 2) }, asImages),
 		"GroupNorm": of(func(x *G.Node) (*G.Node, error) {
@@ -109,6 +111,10 @@ func binaryEdges() map[string]nodeFunc {
 	same := func(f func(a, b *G.Node, retSame bool) (*G.Node, error)) nodeFunc {
 		return func(a, b *G.Node) (*G.Node, error) { return f(a, b, true) }
 	}
+	overRows := func(f func(a, b *G.Node, left, right []byte) (*G.Node, error)) nodeFunc {
+		return func(a, b *G.Node) (*G.Node, error) { return f(a, b, nil, []byte{0}) }
+	}
+	asLines := func(x *G.Node) *G.Node { return must(G.Reshape(x, tensor.Shape{x.Shape()[0], 1, 1, x.Shape()[1]})) }
 	ofSigmoid := func(f nodeFunc) nodeFunc {
 		return func(x, target *G.Node) (*G.Node, error) { return f(must(G.Sigmoid(x)), target) }
 	}
@@ -122,7 +128,10 @@ func binaryEdges() map[string]nodeFunc {
 		"Sqrt of MaxBetween": func(a, b *G.Node) (*G.Node, error) { return G.Sqrt(must(G.MaxBetween(a, b))) },
 		"BatchedMatMul":      func(a, b *G.Node) (*G.Node, error) { return G.BatchedMatMul(a, b) },
 		"Tensordot":          func(a, b *G.Node) (*G.Node, error) { return G.Tensordot([]int{1}, []int{1}, a, b) },
-		"ops.Concat":         func(a, b *G.Node) (*G.Node, error) { return ops.Concat(1, a, b) },
+		"BroadcastAdd":       overRows(G.BroadcastAdd), "BroadcastHadamardProd": overRows(G.BroadcastHadamardProd),
+		"Conv1d":     func(x, w *G.Node) (*G.Node, error) { return G.Conv1d(asLines(x), asLines(w), 3, 0, 1, 1) },
+		"Concat":     func(a, b *G.Node) (*G.Node, error) { return G.Concat(1, a, b) },
+		"ops.Concat": func(a, b *G.Node) (*G.Node, error) { return ops.Concat(1, a, b) },
 		"Conv2d": func(x, w *G.Node) (*G.Node, error) {
 			return G.Conv2d(must(asImages(x)), must(asImages(w)), tensor.Shape{2, 2}, nil, []int{1, 1}, nil)
 		},

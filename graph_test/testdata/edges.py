@@ -1,7 +1,7 @@
 """Writes edges.json.gz: what PyTorch gives in float32 at 0, infinities, NaN, saturation and empty shapes.
 
 Each case has the name of its graph in edges_test.go. The incoming gradient is 1, 2, 3, 1, 2, 3 and so on. The functions with a
-comment are where docs/ops.md lists a difference. It needs PyTorch, so no go generate calls it. Run it in this folder.
+docstring are where docs/ops.md lists a difference. It needs PyTorch, so no go generate calls it. Run it in this folder.
 """
 import gzip
 import itertools
@@ -75,6 +75,15 @@ def every_tie(x):
     return total
 
 
+def sparsemax_by_sorting(x):
+    shifted = x - x.detach().amax(1, keepdim=True)
+    falling = shifted.sort(1, descending=True).values
+    thresholds = (falling.cumsum(1) - 1) / torch.arange(1, x.shape[1] + 1)
+    chosen = (falling > thresholds).sum(1, keepdim=True).clamp(min=1)
+    undefined = shifted.isnan().any(1, keepdim=True)  # as a softmax is
+    return F.relu(shifted - thresholds.gather(1, chosen - 1)) * torch.where(undefined, NAN, 1)
+
+
 def image(x):
     return x.reshape(len(x), 1, 2, 2)
 
@@ -107,6 +116,7 @@ ALONG_ROWS = {
 OF_IMAGES = {
     "Max": every_tie, "MaxPool2D": lambda x: F.max_pool2d(image(x), 2), "AveragePool2D": lambda x: F.avg_pool2d(image(x), 2),
     "GlobalAveragePool2D": lambda x: F.adaptive_avg_pool2d(image(x), 1), "Upsample2D": lambda x: F.interpolate(image(x), scale_factor=2),
+    "MaxPool1D": lambda x: F.max_pool2d(image(x), (1, 2)), "Im2Col": lambda x: x.clone(), "Sparsemax": sparsemax_by_sorting,
     "ByIndices": lambda x: x[[6, 0, 6, 8]], "Transpose": lambda x: x.T,
     "GroupNorm": in_float64(lambda x: F.group_norm(image(x), 1)),
     "BatchNorm": in_float64(lambda x: F.batch_norm(x.reshape(1, -1, 2, 2), None, None, training=True)),
@@ -140,6 +150,10 @@ def cases():
     yield "BatchedMatMul", torch.bmm, [[ROWS[:4], ROWS[4:8]], [[[1, 0], [0, 1], [2, -1], [1, 1]]] * 2]
     yield "Tensordot", lambda a, b: torch.tensordot(a, b, ([1], [1])), [ROWS[:9], [[1, 0, 2, 1], [0, 1, -1, 1]]]
     yield "Conv2d", lambda x, w: F.conv2d(image(x), image(w)), [ROWS[:4], [[1, 0, -2, 1], [0, 0, 0, 0]]]
+    yield "Conv1d", lambda x, w: F.conv1d(x[:, None], w[:, None]), [ROWS[:4], [[1, 0, -2], [0, 0, 0]]]
+    yield "Concat", lambda a, b: torch.cat([a, b], 1), [ROWS, ROWS[::-1]]
+    yield "BroadcastAdd", torch.add, [ROWS, [[0, INF, -INF, NAN]]]
+    yield "BroadcastHadamardProd", torch.mul, [ROWS[:4], [[0, INF, -1, NAN]]]
     yield "ops.Concat", lambda a, b: torch.cat([a, b], 1), [ROWS, torch.empty(len(ROWS), 0)]
     yield "ops.Slice of nothing", lambda x: x[:, 1:1], [ROWS]
 
