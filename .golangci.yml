@@ -3,6 +3,7 @@ version: "2"
 linters:
   default: standard
   enable:
+    - depguard
     - errorlint
     - exhaustive
     - gocritic
@@ -14,6 +15,15 @@ linters:
     - unparam
     - usestdlibvars
   settings:
+    depguard:
+      rules:
+        gorgonia:
+          files: ["**/internal/**", "**/kernels/**", "!**/internal/gorgonia/**", "!**/graph_test/**"]
+          deny:
+            - pkg: gorgonia.org/gorgonia
+              desc: only internal/gorgonia knows Gorgonia's graph
+            - pkg: github.com/gorgems/gorgems/internal/gorgonia
+              desc: nothing below internal/gorgonia depends on it
     exhaustive:
       default-signifies-exhaustive: true
     gocritic:
@@ -24,7 +34,7 @@ linters:
       - std-error-handling # Close and printing
     rules:
       - linters: [unconvert] # converting a float product keeps the compiler from fusing it with a sum
-        path: kernels/(cpu_matmul_block|internal/simd/product)\.go
+        path: kernels/(cpu/matmul_block|internal/simd/product)\.go
 
 formatters:
   enable:

@@ -9,7 +9,8 @@ import (
 	"github.com/gorgems/gorgems/internal/backend/cuda"
 	"github.com/gorgems/gorgems/internal/dtype"
 	"github.com/gorgems/gorgems/internal/errs"
-	"github.com/gorgems/gorgems/internal/node"
+	"github.com/gorgems/gorgems/internal/gorgonia/value"
+	"github.com/gorgems/gorgems/internal/gorgonia/vm"
 )
 
 // Device is an open GPU. It is an ops.Device, and any number of graphs and goroutines can share it.
@@ -41,7 +42,7 @@ func (d *Device) open() (*backend.Device, error) { return backend.DeviceOf(d) }
 func (d *Device) Move(variables ...*G.Node) error {
 	device, err := d.open()
 	if err == nil {
-		err = node.Move(device, variables)
+		err = vm.Move(device, variables)
 	}
 	return errs.In("cudaops.Device.Move", err)
 }
@@ -129,7 +130,7 @@ func newTensor(name string, open opener, refusal error, create func(*backend.Dev
 	if err != nil {
 		return nil, errs.In(name, err)
 	}
-	return &Tensor{r.Handle()}, nil
+	return &Tensor{value.HandleOf(r)}, nil
 }
 
 // NewPinned returns a host tensor of zeros in page-locked memory, which moves to and from the GPU several times

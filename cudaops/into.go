@@ -3,9 +3,9 @@ package cudaops
 import (
 	G "gorgonia.org/gorgonia"
 
-	"github.com/gorgems/gorgems/internal/backend"
 	"github.com/gorgems/gorgems/internal/errs"
-	"github.com/gorgems/gorgems/internal/node"
+	"github.com/gorgems/gorgems/internal/gorgonia/value"
+	"github.com/gorgems/gorgems/internal/gorgonia/vm"
 )
 
 // Into makes dst the destination of a node of ours, in machines that have not run yet. When a run ends dst holds the
@@ -19,14 +19,14 @@ import (
 func Into(n *G.Node, dst G.Value) error { return errs.In("cudaops.Into", into(n, dst)) }
 
 func into(n *G.Node, dst G.Value) error {
-	specs, err := node.Check(n)
+	specs, err := vm.Check(n)
 	if err != nil {
 		return err
 	}
-	if _, ok := n.Op().(*node.Op); !ok {
+	if _, ok := n.Op().(*vm.Op); !ok {
 		return errs.New(errs.ErrArgument, "node %s has no op of ours: call ops.Replace first", n.Name())
 	}
-	have, err := backend.SpecOf(dst)
+	have, err := value.SpecOf(dst)
 	if err != nil {
 		return err
 	}
@@ -36,5 +36,5 @@ func into(n *G.Node, dst G.Value) error {
 	if err := have.MustHold(specs[0].Shape); err != nil {
 		return err
 	}
-	return node.SetInto(n, dst)
+	return vm.SetInto(n, dst)
 }

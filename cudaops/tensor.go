@@ -10,7 +10,8 @@ import (
 	"github.com/gorgems/gorgems/internal/array"
 	"github.com/gorgems/gorgems/internal/backend"
 	"github.com/gorgems/gorgems/internal/errs"
-	"github.com/gorgems/gorgems/internal/upstream"
+	"github.com/gorgems/gorgems/internal/gorgonia/private"
+	"github.com/gorgems/gorgems/internal/gorgonia/value"
 )
 
 // Tensor is a packed row-major tensor in device memory. Bind it to a variable with G.Let, make it a node's destination
@@ -21,23 +22,23 @@ import (
 // arithmetic, give errors.
 type Tensor struct{ handle }
 
-type handle = backend.Handle
+type handle = value.Handle
 
 var (
 	_ G.Value       = (*Tensor)(nil)
 	_ tensor.Tensor = (*Tensor)(nil)
 )
 
-func init() { backend.Wrap = func(h backend.Handle) tensor.Tensor { return &Tensor{h} } }
+func init() { value.Wrap = func(h value.Handle) tensor.Tensor { return &Tensor{h} } }
 
 // resident gives a nil or zero Tensor the state of a freed one.
-func (t *Tensor) resident() *backend.Resident { return backend.ResidentOf(t) }
+func (t *Tensor) resident() *backend.Resident { return value.ResidentOf(t) }
 
-func (t *Tensor) safe() *handle { return new(t.resident().Handle()) }
+func (t *Tensor) safe() *handle { return new(value.HandleOf(t.resident())) }
 
 // transfer calls move with a host tensor of t's dtype and shape.
 func (t *Tensor) transfer(host tensor.Tensor, move func(*array.Array) error) error {
-	spec, err := backend.SpecOf(t)
+	spec, err := value.SpecOf(t)
 	if err != nil {
 		return err
 	}
@@ -80,7 +81,7 @@ func (t *Tensor) Size() int { return t.safe().Size() }
 func (t *Tensor) Dtype() tensor.Dtype { return t.safe().Dtype() }
 
 // Type returns the type of a node that can hold t.
-func (t *Tensor) Type() hm.Type { return upstream.Type(t.resident().Spec()) }
+func (t *Tensor) Type() hm.Type { return private.Type(t.resident().Spec()) }
 
 // MemSize returns the size in bytes.
 func (t *Tensor) MemSize() uintptr { return t.safe().MemSize() }

@@ -73,12 +73,12 @@ func (c *composer) window(a *G.Node) (_ *G.Node, kernel, pad, stride []int) {
 	return a, kernel, pad, stride
 }
 
-// spread takes away from a what a fold along one axis gives.
-func spread(fold func(*G.Node, ...int) (*G.Node, error)) func(*composer, *G.Node) (*G.Node, error) {
+// spread takes away from a what a reduction along one axis gives.
+func spread(reduction func(*G.Node, ...int) (*G.Node, error)) func(*composer, *G.Node) (*G.Node, error) {
 	return func(c *composer, a *G.Node) (*G.Node, error) {
 		axis, shape := c.axis(a), a.Shape().Clone()
 		shape[axis] = 1
-		return G.BroadcastSub(a, must(G.Reshape(must(fold(must(G.Tanh(a)), axis)), shape)), nil, []byte{byte(axis)})
+		return G.BroadcastSub(a, must(G.Reshape(must(reduction(must(G.Tanh(a)), axis)), shape)), nil, []byte{byte(axis)})
 	}
 }
 

@@ -13,7 +13,7 @@ import (
 	"gorgonia.org/tensor"
 
 	"github.com/gorgems/gorgems/cudaops"
-	"github.com/gorgems/gorgems/internal/rewrite"
+	"github.com/gorgems/gorgems/internal/gorgonia/importer"
 	"github.com/gorgems/gorgems/ops"
 	"github.com/gorgems/gorgems/ops/eager"
 
@@ -66,7 +66,7 @@ func TestEveryRowAgreesWithTheCPU(t *testing.T) {
 					nodes = append(nodes, must(f.Apply(operands...)))
 				}
 				if onHost {
-					ok(t, rewrite.OnHost(g))
+					ok(t, importer.OnHost(g))
 				} else {
 					get(ops.Replace(g, d.on()))
 				}

@@ -13,7 +13,7 @@ import (
 
 	"github.com/gorgems/gorgems/cudaops"
 	"github.com/gorgems/gorgems/internal/array"
-	"github.com/gorgems/gorgems/internal/upstream"
+	"github.com/gorgems/gorgems/internal/gorgonia/private"
 	"github.com/gorgems/gorgems/ops"
 	"github.com/gorgems/gorgems/ops/eager"
 )
@@ -113,7 +113,7 @@ func variable(g *G.ExprGraph, v G.Value) *G.Node {
 	n := G.NewTensor(g, v.Dtype(), len(shape), G.WithShape(shape...), G.WithName(fmt.Sprint("v", len(g.AllNodes()))))
 	if t, isDense := v.(*tensor.Dense); isDense && len(shape) == 0 {
 		a := get(array.From(t))
-		v = upstream.Value(&a, 0)
+		v = private.Value(&a, 0)
 	}
 	if err := G.Let(n, v); err != nil {
 		panic(err)

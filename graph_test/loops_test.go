@@ -58,7 +58,7 @@ func sizesOf(shape, axes []int) (sizes []int) {
 	return sizes
 }
 
-func (a nd) fold(f func([]float64) float64, along ...int) nd {
+func (a nd) reduction(f func([]float64) float64, along ...int) nd {
 	shape := slices.Clone(a.shape)
 	for _, axis := range along {
 		shape[axis] = 1

@@ -24,7 +24,7 @@ type meaning struct {
 func shapes(all ...[]int) [][]int { return all }
 
 func allMeanings() []meaning {
-	return slices.Concat(pointwiseMeanings(), foldMeanings(), moveMeanings(), productMeanings(), windowMeanings(), normMeanings())
+	return slices.Concat(pointwiseMeanings(), reductionMeanings(), moveMeanings(), productMeanings(), windowMeanings(), normMeanings())
 }
 
 func pointwiseMeanings() (all []meaning) {
@@ -78,25 +78,25 @@ func alongAxes(name string, shape []int, build func(*G.Node, ...int) (*G.Node, e
 		build: func(x ...*G.Node) (*G.Node, error) { return build(x[0], axes...) }, loops: func(x ...nd) nd { return loops(x[0]) }}
 }
 
-func foldMeanings() (all []meaning) {
+func reductionMeanings() (all []meaning) {
 	for _, c := range [][2][]int{
 		{{7}, {0}}, {{3, 5}, {0}}, {{3, 5}, {1}}, {{3, 1}, {1}}, {{2, 300}, {1}}, {{2, 3, 4}, {0, 2}}, {{2, 3, 4}, {1}},
 		{{2, 2, 3, 2}, {2, 3}}, {{2, 3, 4, 2}, {1, 2}}, {{2, 3, 4, 2}, {2}}, {{2, 3, 4}, {0, 1, 2}},
 	} {
 		shape, axes := c[0], c[1]
-		folded := func(name string, build func(*G.Node, ...int) (*G.Node, error), f func([]float64) float64) {
-			all = append(all, alongAxes(name, shape, build, func(x nd) nd { return x.fold(f, axes...) }, axes...))
+		reduced := func(name string, build func(*G.Node, ...int) (*G.Node, error), f func([]float64) float64) {
+			all = append(all, alongAxes(name, shape, build, func(x nd) nd { return x.reduction(f, axes...) }, axes...))
 		}
-		folded("Sum", G.Sum, total)
-		folded("Mean", G.Mean, average)
-		folded("Max", G.Max, slices.Max)
+		reduced("Sum", G.Sum, total)
+		reduced("Mean", G.Mean, average)
+		reduced("Max", G.Max, slices.Max)
 		if len(axes) > 1 || shape[len(shape)-1] == 1 {
 			continue
 		}
-		folded("ops.LogSumExp", func(x *G.Node, axes ...int) (*G.Node, error) { return ops.LogSumExp(x, axes[0]) }, logSumExp)
-		folded("Norm", func(x *G.Node, axes ...int) (*G.Node, error) { return G.Norm(x, axes[0], 2) },
+		reduced("ops.LogSumExp", func(x *G.Node, axes ...int) (*G.Node, error) { return ops.LogSumExp(x, axes[0]) }, logSumExp)
+		reduced("Norm", func(x *G.Node, axes ...int) (*G.Node, error) { return G.Norm(x, axes[0], 2) },
 			func(v []float64) float64 { return math.Sqrt(float64(len(v)) * (variance(v) + average(v)*average(v))) })
-		folded("ops.Norm", func(x *G.Node, axes ...int) (*G.Node, error) { return ops.Norm(must(G.Neg(x)), axes[0], 1) }, total)
+		reduced("ops.Norm", func(x *G.Node, axes ...int) (*G.Node, error) { return ops.Norm(must(G.Neg(x)), axes[0], 1) }, total)
 		within := func(name string, build func(*G.Node, ...int) (*G.Node, error), f func(float64, []float64) float64) {
 			all = append(all, alongAxes(name, shape, build, func(x nd) nd { return x.within(f, axes...) }, axes...))
 		}
@@ -263,7 +263,7 @@ func windowMeanings() (all []meaning) {
 			build: func(x ...*G.Node) (*G.Node, error) { return ops.AveragePool1D(x[0], 3, 1, 2) }},
 		meaning{name: "Conv1d", shapes: shapes([]int{2, 2, 1, 7}, []int{1, 2, 1, 3}), loops: line.convolve,
 			build: func(x ...*G.Node) (*G.Node, error) { return G.Conv1d(x[0], x[1], 3, 1, 2, 1) }},
-		meaning{name: "GlobalAveragePool2D", shapes: shapes([]int{2, 3, 4, 5}), loops: func(x ...nd) nd { return x[0].fold(average, 2, 3) },
+		meaning{name: "GlobalAveragePool2D", shapes: shapes([]int{2, 3, 4, 5}), loops: func(x ...nd) nd { return x[0].reduction(average, 2, 3) },
 			build: func(x ...*G.Node) (*G.Node, error) { return G.GlobalAveragePool2D(x[0]) }, ourGrad: true})
 }
 

@@ -6,8 +6,8 @@ import (
 
 	"gorgonia.org/tensor"
 
+	"github.com/gorgems/gorgems/graph_test/internal/workloads"
 	"github.com/gorgems/gorgems/internal/sched"
-	"github.com/gorgems/gorgems/internal/workloads"
 	"github.com/gorgems/gorgems/ops"
 )
 

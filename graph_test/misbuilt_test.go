@@ -14,7 +14,7 @@ import (
 	G "gorgonia.org/gorgonia"
 	"gorgonia.org/tensor"
 
-	"github.com/gorgems/gorgems/internal/workloads"
+	"github.com/gorgems/gorgems/graph_test/internal/workloads"
 	"github.com/gorgems/gorgems/ops"
 )
 

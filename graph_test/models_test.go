@@ -7,8 +7,8 @@ import (
 	G "gorgonia.org/gorgonia"
 
 	"github.com/gorgems/gorgems/examples/models"
-	"github.com/gorgems/gorgems/internal/node"
-	"github.com/gorgems/gorgems/internal/upstream"
+	"github.com/gorgems/gorgems/internal/gorgonia/private"
+	"github.com/gorgems/gorgems/internal/gorgonia/vm"
 	"github.com/gorgems/gorgems/ops"
 	"github.com/gorgems/gorgems/ops/opstest"
 )
@@ -74,7 +74,7 @@ func BenchmarkFuse(b *testing.B) {
 				b.ReportMetric(float64(len(g.AllNodes())), "nodes")
 				b.StartTimer()
 				get(ops.Fuse(g))
-				get(node.Schedule(g, get(upstream.Sorted(g))))
+				get(vm.Schedule(g, get(private.Sorted(g))))
 			}
 		})
 	}

@@ -11,7 +11,7 @@ import (
 	"gorgonia.org/tensor"
 
 	"github.com/gorgems/gorgems/cudaops"
-	"github.com/gorgems/gorgems/internal/workloads"
+	"github.com/gorgems/gorgems/graph_test/internal/workloads"
 	"github.com/gorgems/gorgems/ops"
 )
 

@@ -7,7 +7,7 @@ import (
 	G "gorgonia.org/gorgonia"
 	"gorgonia.org/tensor"
 
-	"github.com/gorgems/gorgems/internal/rewrite"
+	"github.com/gorgems/gorgems/internal/gorgonia/importer"
 	"github.com/gorgems/gorgems/ops"
 )
 
@@ -38,7 +38,7 @@ func TestALogarithmLeavesItsSoftmaxAlone(t *testing.T) {
 		near(t, cost.Value(), []float64{entropy}, 1e-12)
 		near(t, gradient.Value(), slopes, 1e-12)
 	}
-	check(t, G.SoftMax, func(g *G.ExprGraph, _ ...ops.Option) { ok(t, rewrite.OnHost(g)) })
+	check(t, G.SoftMax, func(g *G.ExprGraph, _ ...ops.Option) { ok(t, importer.OnHost(g)) })
 	afterEachRewrite(t, func(t *testing.T, rewrite func(*G.ExprGraph, ...ops.Option)) {
 		check(t, G.SoftMax, rewrite)
 		check(t, ops.SoftMax, rewrite)

@@ -12,11 +12,11 @@ import (
 
 	G "gorgonia.org/gorgonia"
 
-	"github.com/gorgems/gorgems/internal/node"
+	"github.com/gorgems/gorgems/graph_test/internal/workloads"
+	"github.com/gorgems/gorgems/internal/gorgonia/private"
+	"github.com/gorgems/gorgems/internal/gorgonia/vm"
 	"github.com/gorgems/gorgems/internal/prim"
 	"github.com/gorgems/gorgems/internal/sched"
-	"github.com/gorgems/gorgems/internal/upstream"
-	"github.com/gorgems/gorgems/internal/workloads"
 	"github.com/gorgems/gorgems/ops"
 
 	"gorgonia.org/tensor"
@@ -26,7 +26,7 @@ var updateSchedules = flag.Bool("update-schedules", false, "write the schedules 
 
 func scheduleOf(g *G.ExprGraph, opts ...ops.Option) *sched.Schedule {
 	get(ops.Fuse(g, opts...))
-	return get(node.Schedule(g, get(upstream.Sorted(g))))
+	return get(vm.Schedule(g, get(private.Sorted(g))))
 }
 
 func TestSchedulesAreTheCommittedOnes(t *testing.T) {
@@ -185,7 +185,7 @@ func TestIndependentBranchesGetLanesOfTheirOwn(t *testing.T) {
 	for i := range apart {
 		apart[i] = i
 	}
-	want := []sched.Turn{{}, {After: []int{0}}, {Lane: 1}, {Lane: 1, After: []int{2}}, {Lane: 2}, {Lane: 2, After: []int{4}}}
+	want := []sched.Turn{{}, {After: []int{0}}, {Stream: 1}, {Stream: 1, After: []int{2}}, {Stream: 2}, {Stream: 2, After: []int{4}}}
 	if got := sched.SideBySide(s, products, apart, func(int) bool { return false }); !reflect.DeepEqual(got, want) {
 		t.Errorf("got %v, want %v", got, want)
 	}

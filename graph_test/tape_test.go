@@ -9,7 +9,7 @@ import (
 
 	G "gorgonia.org/gorgonia"
 
-	"github.com/gorgems/gorgems/internal/workloads"
+	"github.com/gorgems/gorgems/graph_test/internal/workloads"
 	"github.com/gorgems/gorgems/ops"
 )
 

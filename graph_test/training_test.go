@@ -13,9 +13,9 @@ import (
 
 	"gorgonia.org/tensor"
 
-	"github.com/gorgems/gorgems/internal/rewrite"
-	"github.com/gorgems/gorgems/internal/upstream"
-	"github.com/gorgems/gorgems/internal/workloads"
+	"github.com/gorgems/gorgems/graph_test/internal/workloads"
+	"github.com/gorgems/gorgems/internal/gorgonia/importer"
+	"github.com/gorgems/gorgems/internal/gorgonia/private"
 	"github.com/gorgems/gorgems/ops"
 	"github.com/gorgems/gorgems/ops/opstest"
 
@@ -45,7 +45,7 @@ func train(trainer *workloads.Trainer, steps int) (losses []float64) {
 
 func stockLosses(t *testing.T, c workloads.Config, steps int) []float64 {
 	w := get(workloads.New(c))
-	ok(t, rewrite.OnHost(w.Graph))
+	ok(t, importer.OnHost(w.Graph))
 	trainer := w.Trainer(G.NewAdamSolver(G.WithLearnRate(0.01)))
 	defer trainer.Close()
 	return train(trainer, steps)
@@ -214,7 +214,7 @@ func TestTrainingGoesOnAfterMemoryRanOut(t *testing.T) {
 type doubling struct{ G.Op }
 
 func (d doubling) WriteHash(h hash.Hash) { fmt.Fprint(h, "own ", d.Op) }
-func (d doubling) Hashcode() uint32      { return upstream.Hashcode(d) }
+func (d doubling) Hashcode() uint32      { return private.Hashcode(d) }
 func (doubling) OverwritesInput() int    { return -1 }
 func (doubling) DiffWRT(int) []bool      { return []bool{true} }
 

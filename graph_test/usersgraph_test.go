@@ -9,7 +9,7 @@ import (
 	G "gorgonia.org/gorgonia"
 	"gorgonia.org/tensor"
 
-	"github.com/gorgems/gorgems/internal/rewrite"
+	"github.com/gorgems/gorgems/internal/gorgonia/importer"
 	"github.com/gorgems/gorgems/ops"
 )
 
@@ -42,7 +42,7 @@ func layers(g *G.ExprGraph) (held G.Nodes, w *G.Node) {
 func stockValues(t *testing.T) (values [][]float64) {
 	g := G.NewGraph()
 	held, _ := layers(g)
-	ok(t, rewrite.OnHost(g))
+	ok(t, importer.OnHost(g))
 	run(t, g, G.TraceExec())
 	for _, n := range held {
 		values = append(values, floats(n.Value()))

@@ -1,8 +1,5 @@
-// Package kernels does the arithmetic: it runs the primitives on the CPU, and writes them as CUDA kernels.
-//
-// It imports neither Gorgonia nor any of NVIDIA's libraries.
-// Programs have no need to import it, except for [InstructionSet]: its other functions take the module's internal
-// types, and are no part of the public API.
+// Package kernels says which CPU kernels are in use. Its folders hold the arithmetic: cpu runs the primitives, cuda
+// writes them as CUDA kernels, and gen generates the assembly. None imports Gorgonia's graph.
 package kernels
 
 import "github.com/gorgems/gorgems/kernels/internal/simd"

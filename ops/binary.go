@@ -6,9 +6,9 @@ import (
 	"github.com/gorgems/gorgems/internal/array"
 	"github.com/gorgems/gorgems/internal/errs"
 	"github.com/gorgems/gorgems/internal/expr"
+	"github.com/gorgems/gorgems/internal/gorgonia/private"
+	"github.com/gorgems/gorgems/internal/gorgonia/vm"
 	"github.com/gorgems/gorgems/internal/lower"
-	"github.com/gorgems/gorgems/internal/node"
-	"github.com/gorgems/gorgems/internal/upstream"
 )
 
 // Rounding is how [DivMode] rounds a quotient.
@@ -102,13 +102,13 @@ func (c call) on(a, b *G.Node) (*G.Node, error) {
 	case err != nil:
 		return nil, errs.In(name.Errors, err)
 	case c.inPlace:
-		return node.AddInPlace(op, a, b), nil
+		return vm.AddInPlace(op, a, b), nil
 	}
-	return node.Add(op, a, b), nil
+	return vm.Add(op, a, b), nil
 }
 
-func (c call) build(name lower.Name, a, b *G.Node) (*node.Op, error) {
-	in, err := node.Check(a, b)
+func (c call) build(name lower.Name, a, b *G.Node) (*vm.Op, error) {
+	in, err := vm.Check(a, b)
 	if err != nil {
 		return nil, err
 	}
@@ -122,14 +122,14 @@ func (c call) build(name lower.Name, a, b *G.Node) (*node.Op, error) {
 	switch {
 	case err != nil || !c.inPlace:
 		return op, err
-	case upstream.IsConstant(a.Op()):
+	case private.IsConstant(a.Op()):
 		return nil, errs.New(errs.ErrArgument, "a constant cannot be changed in place")
 	}
 	return op, in[0].MustHold(op.Out.Shape)
 }
 
 // broadcasting returns the op that runs p over the shape that its operands broadcast to.
-func broadcasting(name lower.Name, p *expr.Program, in []array.Spec) (*node.Op, error) {
+func broadcasting(name lower.Name, p *expr.Program, in []array.Spec) (*vm.Op, error) {
 	var shape []int
 	for _, s := range in {
 		var err error
@@ -141,5 +141,5 @@ func broadcasting(name lower.Name, p *expr.Program, in []array.Spec) (*node.Op, 
 	for i, s := range in {
 		axes[i] = array.Aligned(s.Shape, len(shape))
 	}
-	return node.New(lower.NewPointwise(name, p, shape, in, axes)), nil
+	return vm.New(lower.NewPointwise(name, p, shape, in, axes)), nil
 }

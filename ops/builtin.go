@@ -9,10 +9,10 @@ import (
 
 	"github.com/gorgems/gorgems/internal/array"
 	"github.com/gorgems/gorgems/internal/errs"
+	"github.com/gorgems/gorgems/internal/gorgonia/importer"
+	"github.com/gorgems/gorgems/internal/gorgonia/private"
+	"github.com/gorgems/gorgems/internal/gorgonia/vm"
 	"github.com/gorgems/gorgems/internal/lower"
-	"github.com/gorgems/gorgems/internal/node"
-	"github.com/gorgems/gorgems/internal/rewrite"
-	"github.com/gorgems/gorgems/internal/upstream"
 )
 
 // These constructors have the signatures of Gorgonia's own, which go wrong while the graph is built, before Fuse can see it.
@@ -21,16 +21,16 @@ import (
 // G.GlobalAveragePool2D and of a wide G.Concat, and it takes time in proportion to the graph.
 // A variable that the cost does not depend on gets zeros. It first swaps the graph's ops as [Replace] does.
 func Grad(cost *G.Node, wrt ...*G.Node) (G.Nodes, error) {
-	grads, r, err := rewrite.Grad(cost, wrt)
+	grads, r, err := importer.Grad(cost, wrt)
 	logWarnings("ops.Grad", r.Warnings)
 	return grads, errs.In("ops.Grad", err)
 }
 
 // rebuilt returns what one of Gorgonia's constructors means, as nodes of ours.
 func rebuilt(name string, build func(x G.Nodes) (*G.Node, error), operands ...*G.Node) (n *G.Node, err error) {
-	if _, err = node.Check(operands...); err == nil {
+	if _, err = vm.Check(operands...); err == nil {
 		g := operands[slices.IndexFunc(operands, func(n *G.Node) bool { return n.Graph() != nil })].Graph()
-		n, err = rewrite.Transplant(g, operands, func(_ *G.ExprGraph, x G.Nodes) (*G.Node, error) { return build(x) })
+		n, err = importer.Transplant(g, operands, func(_ *G.ExprGraph, x G.Nodes) (*G.Node, error) { return build(x) })
 	}
 	return n, errs.In("ops."+name, err)
 }
@@ -39,7 +39,7 @@ func rebuilt(name string, build func(x G.Nodes) (*G.Node, error), operands ...*G
 // one index drops its axis, and one that ends where it starts picks nothing. G.UnsafeLet cannot move it.
 func Slice(n *G.Node, slices ...tensor.Slice) (*G.Node, error) {
 	name := lower.Name{Label: "slice", Errors: "ops.Slice"}
-	in, err := node.Check(n)
+	in, err := vm.Check(n)
 	if err != nil {
 		return nil, errs.In(name.Errors, err)
 	}
@@ -51,21 +51,21 @@ func Slice(n *G.Node, slices ...tensor.Slice) (*G.Node, error) {
 		if slices[axis] == nil {
 			continue
 		}
-		op, err := lower.NewSlice(name, spec, axis, slices[axis])
+		op, err := vm.NewSlice(name, spec, axis, slices[axis])
 		if err != nil {
 			return nil, errs.In(name.Errors, err)
 		}
 		steps, spec = append(steps, op), op.Out
 	}
 	for _, op := range steps {
-		n = node.Add(node.New(op), n)
+		n = vm.Add(vm.New(op), n)
 	}
 	return n, nil
 }
 
 // Unconcat is G.Unconcat by [Slice]: it cuts a into n equal parts along an axis.
 func Unconcat(a *G.Node, along, n int) (G.Nodes, error) {
-	in, err := node.Check(a)
+	in, err := vm.Check(a)
 	if err != nil {
 		return nil, errs.In("ops.Unconcat", err)
 	}
@@ -104,13 +104,13 @@ func Sparsemax(x *G.Node, axes ...int) (*G.Node, error) {
 // BinaryXent is G.BinaryXent as PyTorch computes it. The loss of a sigmoid comes from its operand, and so is exact however
 // large that is. For any other output the logarithms stop at -100, so the loss and its gradient are finite at 0 and 1.
 func BinaryXent(output, target *G.Node) (*G.Node, error) {
-	if _, err := node.Check(output, target); err != nil || rewrite.Logits(output) == nil {
+	if _, err := vm.Check(output, target); err != nil || importer.Logits(output) == nil {
 		return rebuilt("BinaryXent", func(x G.Nodes) (*G.Node, error) { return G.BinaryXent(x[0], x[1]) }, output, target)
 	}
 	n, err := rebuilt("BinaryXent", func(x G.Nodes) (*G.Node, error) { return G.BinaryXent(G.Must(G.Sigmoid(x[0])), x[1]) },
-		rewrite.Logits(output), target)
+		importer.Logits(output), target)
 	if err == nil {
-		upstream.HideIfUnread(output)
+		private.HideIfUnread(output)
 	}
 	return n, err
 }
@@ -147,9 +147,9 @@ func Norm(a *G.Node, axis, p int) (*G.Node, error) {
 	if p < 1 {
 		return nil, errs.New(errs.ErrArgument, "ops.Norm: p is %d, but must be at least 1", p)
 	}
-	if in, err := node.Check(a); err == nil && in[0].Count() == 0 && in[0].Type.IsFloat() && axis >= 0 && axis < len(in[0].Shape) {
+	if in, err := vm.Check(a); err == nil && in[0].Count() == 0 && in[0].Type.IsFloat() && axis >= 0 && axis < len(in[0].Shape) {
 		zeros := array.Spec{Type: in[0].Type, Shape: slices.Delete(slices.Clone(in[0].Shape), axis, axis+1)} // G.Sum panics on some
-		return node.Add(node.New(lower.NewZeros(lower.Named("norm"), zeros, in[0], true)), a), nil
+		return vm.Add(vm.New(lower.NewZeros(lower.Named("norm"), zeros, in[0], true)), a), nil
 	}
 	return rebuilt("Norm", func(x G.Nodes) (*G.Node, error) { return G.Norm(x[0], axis, p) }, a)
 }
@@ -157,7 +157,7 @@ func Norm(a *G.Node, axis, p int) (*G.Node, error) {
 // LogSumExp is log Σ exp(a) along an axis, which it drops. It does not overflow.
 func LogSumExp(a *G.Node, axis int) (*G.Node, error) {
 	name := lower.Name{Label: "log_sum_exp", Errors: "ops.LogSumExp"}
-	in, err := node.Check(a)
+	in, err := vm.Check(a)
 	if err != nil {
 		return nil, errs.In(name.Errors, err)
 	}
@@ -165,22 +165,22 @@ func LogSumExp(a *G.Node, axis int) (*G.Node, error) {
 	if err != nil {
 		return nil, errs.In(name.Errors, err)
 	}
-	return node.Add(node.New(op), a), nil
+	return vm.Add(vm.New(op), a), nil
 }
 
 type randomConstructor func(g *G.ExprGraph, dt tensor.Dtype, a, b float64, shape ...int) *G.Node
 
 func random(name string, build randomConstructor, g *G.ExprGraph, dt tensor.Dtype, a, b float64, shape []int) *G.Node {
 	var n *G.Node
-	err := cmp.Or(upstream.Check(), array.CheckShape(shape))
+	err := cmp.Or(private.Check(), array.CheckShape(shape))
 	if g == nil {
 		err = errs.New(errs.ErrArgument, "the graph is nil")
 	}
 	if err == nil {
-		n, err = rewrite.Transplant(g, nil, func(g *G.ExprGraph, _ G.Nodes) (*G.Node, error) { return build(g, dt, a, b, shape...), nil })
+		n, err = importer.Transplant(g, nil, func(g *G.ExprGraph, _ G.Nodes) (*G.Node, error) { return build(g, dt, a, b, shape...), nil })
 	}
 	if err != nil {
-		return upstream.FailedNode(errs.In("ops."+name, err))
+		return private.FailedNode(errs.In("ops."+name, err))
 	}
 	return n
 }

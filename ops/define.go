@@ -6,8 +6,8 @@ import (
 	"github.com/gorgems/gorgems/internal/dtype"
 	"github.com/gorgems/gorgems/internal/errs"
 	"github.com/gorgems/gorgems/internal/expr"
+	"github.com/gorgems/gorgems/internal/gorgonia/vm"
 	"github.com/gorgems/gorgems/internal/lower"
-	"github.com/gorgems/gorgems/internal/node"
 )
 
 // Expr is a pointwise expression, for [Define] and [Register]. Those report any mistake in it.
@@ -89,14 +89,14 @@ func (f *Func) Apply(operands ...*G.Node) (*G.Node, error) {
 	if err != nil {
 		return nil, errs.In(f.name, err)
 	}
-	return node.Add(op, operands...), nil
+	return vm.Add(op, operands...), nil
 }
 
-func (f *Func) build(operands G.Nodes) (*node.Op, error) {
+func (f *Func) build(operands G.Nodes) (*vm.Op, error) {
 	if len(operands) != f.arity {
 		return nil, errs.New(errs.ErrArgument, "got %d operands, not %d", len(operands), f.arity)
 	}
-	in, err := node.Check(operands...)
+	in, err := vm.Check(operands...)
 	if err != nil {
 		return nil, err
 	}

@@ -6,7 +6,7 @@ import (
 	"github.com/gorgems/gorgems/internal/array"
 	"github.com/gorgems/gorgems/internal/dtype"
 	"github.com/gorgems/gorgems/internal/errs"
-	"github.com/gorgems/gorgems/kernels"
+	"github.com/gorgems/gorgems/kernels/cpu"
 )
 
 // The dtypes of the 16-bit floats. The ops compute them in float32, and round once.
@@ -45,5 +45,5 @@ func convert(t tensor.Tensor, to tensor.Dtype) (out array.Array, err error) {
 	if !want.Holds(in.Type) {
 		return out, errs.New(errs.ErrDtype, "%v cannot be stored in %v", in.Type, want)
 	}
-	return kernels.Convert(&in, want)
+	return cpu.Convert(&in, want)
 }

@@ -5,15 +5,15 @@ import (
 
 	"github.com/gorgems/gorgems/internal/backend"
 	"github.com/gorgems/gorgems/internal/errs"
+	"github.com/gorgems/gorgems/internal/gorgonia/importer"
 	"github.com/gorgems/gorgems/internal/prim"
-	"github.com/gorgems/gorgems/internal/rewrite"
 )
 
 // Option is an option of [Replace] and [Fuse].
 type Option func(*settings)
 
 type settings struct {
-	rewrite.Options
+	importer.Options
 	err error
 }
 
@@ -99,7 +99,7 @@ func run(name string, g *G.ExprGraph, fuse bool, opts []Option) (Report, error) 
 			return Report{}, errs.In(name, s.err)
 		}
 	}
-	r, err := rewrite.Run(g, s.Options)
+	r, err := importer.Run(g, s.Options)
 	logWarnings(name, r.Warnings)
 	return Report{entries(r.Swapped), entries(r.Fused), entries(r.Dropped), entries(r.Left), entries(r.Warnings), r.Traffic}, errs.In(name, err)
 }
@@ -113,5 +113,5 @@ func Register(pattern Expr, f *Func) error {
 	if f == nil || f.body == nil {
 		return errs.In("ops.Register", errUndefined)
 	}
-	return errs.In("ops.Register", rewrite.Register(rewrite.Rule{Name: f.name, Pattern: pattern.tree, Result: f.body}))
+	return errs.In("ops.Register", importer.Register(importer.Rule{Name: f.name, Pattern: pattern.tree, Result: f.body}))
 }

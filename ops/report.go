@@ -11,10 +11,10 @@ import (
 
 	G "gorgonia.org/gorgonia"
 
+	"github.com/gorgems/gorgems/internal/gorgonia/importer"
+	"github.com/gorgems/gorgems/internal/gorgonia/private"
+	"github.com/gorgems/gorgems/internal/gorgonia/vm"
 	"github.com/gorgems/gorgems/internal/memo"
-	"github.com/gorgems/gorgems/internal/node"
-	"github.com/gorgems/gorgems/internal/rewrite"
-	"github.com/gorgems/gorgems/internal/upstream"
 )
 
 // Report says what [Replace] or [Fuse] did. A node that was swapped and then fused into another is also in Dropped.
@@ -30,7 +30,7 @@ type Report struct {
 	Left []Entry
 
 	warnings []Entry
-	traffic  node.Traffic
+	traffic  vm.Traffic
 }
 
 // Warnings lists the signs that Gorgonia may have gone wrong while the graph was built, which a sound graph can show too.
@@ -45,7 +45,7 @@ type Entry struct {
 	Reason string
 }
 
-func entries(changes []rewrite.Change) (list []Entry) {
+func entries(changes []importer.Change) (list []Entry) {
 	list = slices.Grow(list, len(changes))
 	for _, c := range changes {
 		list = append(list, Entry(c))
@@ -95,13 +95,13 @@ func size(bytes int) string {
 var logged = memo.New[string, struct{}](256)
 
 // logWarnings logs the first node of each kind.
-func logWarnings(name string, warnings []rewrite.Change) {
+func logWarnings(name string, warnings []importer.Change) {
 	seen := map[string]bool{}
 	for _, w := range warnings {
 		if seen[w.Reason] {
 			continue
 		}
-		n := upstream.NameOf(w.Node)
+		n := private.NameOf(w.Node)
 		if known, _ := logged.ContainsOrAdd(n+w.Reason, struct{}{}); !known {
 			slog.Warn(name+": "+w.Reason, "op", w.Op, "node", n)
 		}

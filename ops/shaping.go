@@ -6,9 +6,9 @@ import (
 
 	"github.com/gorgems/gorgems/internal/array"
 	"github.com/gorgems/gorgems/internal/errs"
+	"github.com/gorgems/gorgems/internal/gorgonia/private"
+	"github.com/gorgems/gorgems/internal/gorgonia/vm"
 	"github.com/gorgems/gorgems/internal/lower"
-	"github.com/gorgems/gorgems/internal/node"
-	"github.com/gorgems/gorgems/internal/upstream"
 	"github.com/gorgems/gorgems/internal/zeros"
 )
 
@@ -28,7 +28,7 @@ func ZerosPinned() ZerosOption { return func(o *zeros.Options) { o.Pinned = true
 // ZerosLike returns zeros with the shape, dtype and data order of x. It never reads or transfers x's values.
 func ZerosLike(x *G.Node, opts ...ZerosOption) (*G.Node, error) {
 	name := lower.Name{Label: "zeros_like", Errors: "ops.ZerosLike"}
-	in, err := node.Check(x)
+	in, err := vm.Check(x)
 	if err != nil {
 		return nil, errs.In(name.Errors, err)
 	}
@@ -39,22 +39,22 @@ func ZerosLike(x *G.Node, opts ...ZerosOption) (*G.Node, error) {
 	if err != nil {
 		return nil, errs.In(name.Errors, err)
 	}
-	op := node.New(lower.NewZeros(name, array.Spec{Type: t, Shape: in[0].Shape}, in[0], o.RowMajor))
-	return node.Add(op.Delivering(node.Delivery{Pinned: o.Pinned}), x), nil
+	op := vm.New(lower.NewZeros(name, array.Spec{Type: t, Shape: in[0].Shape}, in[0], o.RowMajor))
+	return vm.Add(op.Delivering(vm.Delivery{Pinned: o.Pinned}), x), nil
 }
 
 // UnsafeView returns x's elements in row-major order, in a new shape and in memory of their own.
 // One size may be -1, and is then worked out.
 func UnsafeView(x *G.Node, shape ...int) (*G.Node, error) {
 	name := lower.Name{Label: "unsafe_view", Errors: "ops.UnsafeView"}
-	in, err := node.Check(x)
+	in, err := vm.Check(x)
 	if err == nil {
 		shape, err = array.ViewShape(in[0].Shape, shape)
 	}
 	if err != nil {
 		return nil, errs.In(name.Errors, err)
 	}
-	return node.Add(node.New(lower.NewReshape(name, in[0], shape)), x), nil
+	return vm.Add(vm.New(lower.NewReshape(name, in[0], shape)), x), nil
 }
 
 // Scalar returns a constant of rank 0 whose dtype is v's own Go type. Beside a tensor it is weak: it can raise the
@@ -71,11 +71,11 @@ func Scalar(g *G.ExprGraph, v any) *G.Node {
 	case len(a.Shape) > 0:
 		err = errs.New(errs.ErrShape, "a tensor of %v is not a scalar", a.Spec)
 	default:
-		err = upstream.Check()
+		err = private.Check()
 	}
 	if err != nil {
-		return upstream.FailedNode(errs.In("ops.Scalar", err))
+		return private.FailedNode(errs.In("ops.Scalar", err))
 	}
 	a.Data = append(make([]byte, 0, 8), a.Data...) // v may be a pointer, and may change
-	return upstream.Constant(g, &a, upstream.Value(&a, 0))
+	return private.Constant(g, &a, private.Value(&a, 0))
 }

@@ -5,7 +5,7 @@ import (
 
 	"github.com/gorgems/gorgems/internal/backend"
 	"github.com/gorgems/gorgems/internal/errs"
-	"github.com/gorgems/gorgems/internal/solver"
+	"github.com/gorgems/gorgems/internal/gorgonia/solver"
 )
 
 // Solver is a G.Solver that updates each weight in one pass, where the weight lives. It is not safe for concurrent use.

@@ -18,7 +18,7 @@ import (
 
 	"gorgonia.org/tensor"
 
-	"github.com/gorgems/gorgems/internal/workloads"
+	"github.com/gorgems/gorgems/graph_test/internal/workloads"
 )
 
 //go:embed twins.py

@@ -1,4 +1,4 @@
-"""The PyTorch twins of internal/workloads, as one contestant of the training benchmark. See trainee.go."""
+"""The PyTorch twins of graph_test/internal/workloads, as one contestant of the training benchmark. See trainee.go."""
 import ctypes
 import json
 import statistics

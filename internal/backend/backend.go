@@ -17,8 +17,8 @@ type Value struct {
 	Resident *Resident
 }
 
-// Program is a schedule with its kernels and its memory. It is not safe for concurrent use.
-type Program interface {
+// Session is the memory in which Code runs. It is not safe for concurrent use.
+type Session interface {
 	// Run runs one stage. It takes a value for every port, and looks at the stage's own. An output on the device that
 	// has no Resident gets one, on loan until the stage runs again.
 	//
@@ -28,7 +28,7 @@ type Program interface {
 	// Start and Finish are Run in two parts. Only the elements of outputs on the host have to wait for the second.
 	Start(stage int, inputs, outputs []Value) error
 	Finish(stage int, outputs []Value) error
-	// Close releases the memory at once. A program that is never closed does so when it is collected.
+	// Close releases the memory at once. A session that is never closed does so when it is collected.
 	Close()
 }
 
@@ -42,11 +42,11 @@ func (d *Device) Target() sched.Target {
 
 // NewBuilder returns a builder of primitives that suit d.
 func (d *Device) NewBuilder() *prim.Builder {
-	return &prim.Builder{StridedProducts: d == nil, Convolves: d.Convolves}
+	return &prim.Builder{StridedProducts: d == nil, Supports: d.Supports}
 }
 
-// Convolves reports whether d has the convolution routines.
-func (d *Device) Convolves() bool { return d == nil || d.driver.Convolves() }
+// Supports reports whether d has a routine that has a fallback.
+func (d *Device) Supports(r prim.Routine) bool { return d == nil || d.driver.Supports(r) }
 
 // Precision returns the math mode that d gives for one that is asked for.
 func (d *Device) Precision(asked prim.Precision) prim.Precision {
@@ -56,15 +56,27 @@ func (d *Device) Precision(asked prim.Precision) prim.Precision {
 	return asked
 }
 
-// Load schedules a graph for d, and compiles it.
-func (d *Device) Load(g prim.Graph) (Program, error) { return d.Compile(sched.Make(g, d.Target())) }
-
-// Compile takes a schedule for d's Target, which programs may share.
-func (d *Device) Compile(s *sched.Schedule) (Program, error) {
-	if d == nil {
-		return newHostProgram(s), nil
+// Load schedules a graph for d, compiles it, and returns its one session.
+func (d *Device) Load(g prim.Graph) (Session, error) {
+	code, err := d.Compile(sched.Make(g, d.Target()))
+	if err != nil {
+		return nil, err
 	}
-	return newDeviceProgram(d, s)
+	return code.NewSession(), nil
+}
+
+// Code is a schedule with its kernels. It is immutable, and its sessions may run at once.
+type Code interface {
+	// NewSession allocates nothing large: the first run does.
+	NewSession() Session
+}
+
+// Compile takes a schedule for d's Target.
+func (d *Device) Compile(s *sched.Schedule) (Code, error) {
+	if d == nil {
+		return newHostCode(s), nil
+	}
+	return newDeviceCode(d, s)
 }
 
 // portsByStage returns the indices of each stage's ports.
@@ -74,4 +86,15 @@ func portsByStage(ports []prim.Port, stages int) [][]int {
 		indices[p.Stage] = append(indices[p.Stage], i)
 	}
 	return indices
+}
+
+// As returns the tensor as a value of a spec with as many elements.
+func (r *Resident) As(spec array.Spec) Value { return Value{array.Array{Spec: spec}, r} }
+
+// Place returns where the value is.
+func (v *Value) Place() prim.Place {
+	if v.Resident != nil {
+		return prim.OnDevice
+	}
+	return prim.OnHost
 }

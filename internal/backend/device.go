@@ -3,6 +3,7 @@ package backend
 import (
 	"cmp"
 	"errors"
+	"reflect"
 	"sync"
 	"weak"
 
@@ -38,7 +39,7 @@ type Device struct {
 
 // Open returns a new Device.
 func (c *Card) Open() *Device {
-	return &Device{Card: c, eager: eagerCache{programs: memo.New[eagerKey, Program](mostEagerPrograms)}}
+	return &Device{Card: c, eager: eagerCache{programs: memo.New[eagerKey, Session](mostEagerSessions)}}
 }
 
 // Provider is implemented by embedding a Holder.
@@ -54,7 +55,7 @@ func (h *Holder) provide() *Device { return h.device }
 
 // DeviceOf returns the Device of a Provider, unless that is nil, was not opened or is closed.
 func DeviceOf(p Provider) (*Device, error) {
-	if isNil(p) || p.provide() == nil {
+	if p == nil || reflect.ValueOf(p).IsNil() || p.provide() == nil {
 		return nil, errs.New(errs.ErrArgument, "the device is nil, or is not from cudaops.Open")
 	}
 	d := p.provide()

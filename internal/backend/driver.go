@@ -12,12 +12,12 @@ type Address uint64
 
 // Driver is one device with one queue. Work is done in the order of the calls, at any time up to a wait for it.
 //
-// Only Name, Convolves, Traits, Compile and Event.Wait are safe for concurrent use. Every other call, a Kernel's, Event's or Recording's
+// Only Name, Supports, Traits, Compile and Event.Wait are safe for concurrent use. Every other call, a Kernel's, Event's or Recording's
 // too, must come between Enter and Leave, on one goroutine at a time.
 type Driver interface {
 	Name() string
-	// Convolves reports whether Compile takes the convolution routines.
-	Convolves() bool
+	// Supports reports whether Compile takes a routine that has a fallback.
+	Supports(prim.Routine) bool
 	Traits() Traits
 	Enter() error
 	Leave()
@@ -62,7 +62,7 @@ type Traits struct {
 type Kernel interface {
 	// Scratch is the bytes that a launch needs for itself.
 	Scratch() int
-	// Launch takes each buffer's address, and those of its scratch memory and of the kernels.Faults that it may set.
+	// Launch takes each buffer's address, and those of its scratch memory and of the prim.Faults that it may set.
 	Launch(buffers []Address, scratch, faults Address) error
 }
 

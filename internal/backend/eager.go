@@ -11,12 +11,12 @@ import (
 	"github.com/gorgems/gorgems/internal/prim"
 )
 
-// mostEagerPrograms bounds the one-step programs that a device keeps.
-const mostEagerPrograms = 1024
+// mostEagerSessions bounds the one-step programs that a device keeps.
+const mostEagerSessions = 1024
 
 type eagerCache struct {
 	sync.Mutex
-	programs memo.Memo[eagerKey, Program]
+	programs memo.Memo[eagerKey, Session]
 }
 
 type eagerKey struct {
@@ -39,7 +39,7 @@ func (d *Device) Apply(p *expr.Program, shape []int, operands [2]Value, dst *Res
 	}
 	d.eager.Lock()
 	defer d.eager.Unlock()
-	program, err := d.eagerProgram(p, shape, &operands)
+	program, err := d.eagerSession(p, shape, &operands)
 	if err == nil {
 		err = program.Run(0, operands[:], result)
 	}
@@ -50,7 +50,7 @@ func (d *Device) Apply(p *expr.Program, shape []int, operands [2]Value, dst *Res
 	return dst, dst.CopyFrom(result[0].Resident)
 }
 
-func (d *Device) eagerProgram(p *expr.Program, shape []int, operands *[2]Value) (Program, error) {
+func (d *Device) eagerSession(p *expr.Program, shape []int, operands *[2]Value) (Session, error) {
 	key := eagerKey{program: p}
 	for i := range operands {
 		o := &key.operands[i]

@@ -8,7 +8,7 @@ import (
 	"github.com/gorgems/gorgems/internal/array"
 	"github.com/gorgems/gorgems/internal/prim"
 	"github.com/gorgems/gorgems/internal/sched"
-	"github.com/gorgems/gorgems/kernels"
+	"github.com/gorgems/gorgems/kernels/cpu"
 )
 
 const (
@@ -22,7 +22,7 @@ const (
 	piece = 1 << 20
 	// alignment is that of device allocations, which the staged values keep.
 	alignment  = 256
-	faultsSize = int(unsafe.Sizeof(kernels.Faults{}))
+	faultsSize = int(unsafe.Sizeof(prim.Faults{}))
 )
 
 // exchange is how a stage deals with the host. The staging memory holds the small inputs, then the small outputs, then
@@ -39,7 +39,7 @@ type exchange struct {
 	onDevice Address
 	// ahead has the places for inputs that go up ahead: that of the next run, and that of the last.
 	ahead    [2]Address
-	copies   kernels.Bundle // to or from the staging memory
+	copies   cpu.Bundle // to or from the staging memory
 	event    Event
 	unwaited bool // queued work may still touch the staging memory
 }
@@ -54,9 +54,11 @@ type transfer struct {
 }
 
 // Stages reports whether d takes a value through its staging memory. Such an output needs its own only for Finish.
-func (d *Device) Stages(spec array.Spec) bool { return d != nil && spec.Bytes() <= mostStaged }
+func (d *Device) Stages(spec array.Spec) bool { return d != nil && isStaged(spec) }
 
-func (t *transfer) staged() bool { return t.spec.Bytes() <= mostStaged }
+func (t *transfer) staged() bool { return isStaged(t.spec) }
+
+func isStaged(spec array.Spec) bool { return spec.Bytes() <= mostStaged }
 
 // replayable reports whether all transfers are of pinned memory.
 func (e *exchange) replayable() bool { return !e.large && !e.pageable }
@@ -87,7 +89,7 @@ func newExchange(s *sched.Schedule, st *stage) (e exchange) {
 	return e
 }
 
-func (p *deviceProgram) allocateExchange(st *stage) (err error) {
+func (p *deviceSession) allocateExchange(st *stage) (err error) {
 	recorded := new(replays)
 	st.replays, p.blocks = recorded, append(p.blocks, p.device.own(&lease{release: recorded.free}))
 	if len(st.up)+len(st.down)+len(st.fallible) == 0 {
@@ -116,7 +118,7 @@ func (p *deviceProgram) allocateExchange(st *stage) (err error) {
 	return cmp.Or(err, p.allocateAhead(st))
 }
 
-func (p *deviceProgram) newEvent() (Event, error) {
+func (p *deviceSession) newEvent() (Event, error) {
 	event, err := p.device.driver.NewEvent(false)
 	if err == nil {
 		p.blocks = append(p.blocks, p.device.own(&lease{release: func() { _ = event.Free() }}))
@@ -125,7 +127,7 @@ func (p *deviceProgram) newEvent() (Event, error) {
 }
 
 // allocateStaging makes do with pageable memory where no more can be pinned, as under WSL2.
-func (p *deviceProgram) allocateStaging(st *stage) error {
+func (p *deviceSession) allocateStaging(st *stage) error {
 	d, size := p.device, st.faultsFrom+len(st.fallible)*faultsSize
 	staging, _, err := pages(size)
 	if err != nil {
@@ -147,7 +149,7 @@ func (p *deviceProgram) allocateStaging(st *stage) error {
 	return nil
 }
 
-func (p *deviceProgram) allocateAhead(st *stage) error {
+func (p *deviceSession) allocateAhead(st *stage) error {
 	switch st.ahead = [2]Address{}; {
 	case st.pageable || st.upBytes < leastAhead:
 		return nil
@@ -164,7 +166,7 @@ func (p *deviceProgram) allocateAhead(st *stage) error {
 }
 
 // endsOnHost reports whether the device has done all of a run once the host has its results.
-func (p *deviceProgram) endsOnHost() bool {
+func (p *deviceSession) endsOnHost() bool {
 	return len(p.stages) == 1 && !slices.ContainsFunc(p.Outputs, func(port prim.Port) bool { return port.Place == prim.OnDevice })
 }
 

@@ -1,124 +1,146 @@
 package backend
 
 import (
+	"cmp"
 	"encoding/binary"
+	"slices"
 	"time"
+	"unsafe"
 
 	"github.com/gorgems/gorgems/internal/array"
-	"github.com/gorgems/gorgems/internal/backend/cpu"
+	host "github.com/gorgems/gorgems/internal/backend/cpu"
 	"github.com/gorgems/gorgems/internal/errs"
 	"github.com/gorgems/gorgems/internal/prim"
 	"github.com/gorgems/gorgems/internal/sched"
-	"github.com/gorgems/gorgems/kernels"
+	"github.com/gorgems/gorgems/kernels/cpu"
 )
 
-// hostProgram works on the caller's arrays where they are.
-type hostProgram struct {
+// hostCode is a schedule with its kernels on the host.
+type hostCode struct {
 	*sched.Schedule
 	inputs, outputs [][]int // by stage, as are the steps
 	steps           [][]hostStep
-	memory          [][]byte // of each buffer; nil until the first run
+	numbers         [][]byte
+	// offsets are those of the slots in a session's workspace, which has so many bytes.
+	offsets []int
+	bytes   int
 }
 
 type hostStep struct {
-	prim.Step
 	index  int // in the schedule
-	kernel cpu.Kernel
+	kernel host.Kernel
 }
 
-func newHostProgram(s *sched.Schedule) *hostProgram {
+const cacheLine = 64
+
+func newHostCode(s *sched.Schedule) *hostCode {
 	stages := s.Stages()
-	p := &hostProgram{
+	c := &hostCode{
 		Schedule: s, inputs: portsByStage(s.Inputs, stages), outputs: portsByStage(s.Outputs, stages),
 		steps: make([][]hostStep, stages),
 	}
-	for i, kernel := range cpu.CompileAll(s.Steps) {
-		step := s.Steps[i]
-		p.steps[step.Stage] = append(p.steps[step.Stage], hostStep{step, i, kernel})
+	for i, kernel := range host.CompileAll(s.Steps) {
+		stage := s.Steps[i].Stage
+		c.steps[stage] = append(c.steps[stage], hostStep{i, kernel})
 	}
-	return p
+	for _, n := range s.Numbers {
+		c.numbers = append(c.numbers, binary.LittleEndian.AppendUint64(nil, n.Bits))
+	}
+	for _, size := range s.Slots {
+		c.offsets, c.bytes = append(c.offsets, c.bytes), c.bytes+(size+cacheLine-1)/cacheLine*cacheLine
+	}
+	return c
 }
 
-func (p *hostProgram) allocate() (err error) {
-	slots := make([][]byte, len(p.Slots))
-	for i, size := range p.Slots {
-		if slots[i], err = array.Alloc(size); err != nil {
+func (c *hostCode) NewSession() Session { return &hostSession{hostCode: c} }
+
+// hostSession works on the caller's arrays where they are.
+type hostSession struct {
+	*hostCode
+	frame     host.Frame
+	workspace []byte
+	laidOut   bool // so the frame has the memory of the buffers that are not ports
+}
+
+func (p *hostSession) layOut() (err error) {
+	if len(p.workspace) < p.bytes {
+		p.workspace = nil
+		if p.workspace, err = array.Alloc(p.bytes + cacheLine); err != nil {
 			return err
 		}
+		p.workspace = p.workspace[-uintptr(unsafe.Pointer(&p.workspace[0]))%cacheLine:]
 	}
-	p.memory = make([][]byte, len(p.Buffers))
-	for _, n := range p.Numbers {
-		p.memory[n.Buffer] = binary.LittleEndian.AppendUint64(nil, n.Bits)
+	clear(p.frame.Memory)
+	memory := slices.Grow(p.frame.Memory[:0], len(p.Buffers))[:len(p.Buffers)]
+	for i, n := range p.Numbers {
+		memory[n.Buffer] = p.numbers[i]
 	}
 	for buffer, slot := range p.SlotOf {
 		if slot != sched.NoSlot {
-			p.memory[buffer] = slots[slot]
+			memory[buffer] = p.workspace[p.offsets[slot]:][:p.Slots[slot]:p.Slots[slot]]
 		}
 	}
 	for buffer, part := range p.Within {
-		p.memory[buffer] = p.memory[part.Of][part.Offset:]
+		memory[buffer] = memory[part.Of][part.Offset:]
 	}
+	p.frame.Memory, p.laidOut = memory, true
 	return nil
 }
 
-func (p *hostProgram) Run(stage int, inputs, outputs []Value) error {
-	if p.memory == nil {
-		if err := p.allocate(); err != nil {
+func (p *hostSession) Run(stage int, inputs, outputs []Value) error {
+	if !p.laidOut {
+		if err := p.layOut(); err != nil {
 			return err
 		}
 	}
 	if stage == len(p.steps)-1 {
 		defer p.unbind()
 	}
-	if err := p.bind(p.Inputs, p.inputs[stage], inputs); err != nil {
+	if err := cmp.Or(p.bind(p.Inputs, p.inputs[stage], inputs), p.bind(p.Outputs, p.outputs[stage], outputs)); err != nil {
 		return err
 	}
-	if err := p.bind(p.Outputs, p.outputs[stage], outputs); err != nil {
-		return err
-	}
-	for i := range p.steps[stage] {
-		if err := p.runStep(&p.steps[stage][i]); err != nil {
-			return errs.In(p.Name(p.steps[stage][i].Step), err)
+	for _, step := range p.steps[stage] {
+		if err := p.runStep(step); err != nil {
+			return errs.In(p.Name(p.Steps[step.index]), err)
 		}
 	}
 	return p.unpack(stage, outputs)
 }
 
-func (p *hostProgram) runStep(step *hostStep) error {
+func (p *hostSession) runStep(step hostStep) error {
 	if into := profiling.Load(); into != nil {
 		defer func(start time.Time) { into.add(p.Schedule, step.index, time.Since(start)) }(time.Now())
 	}
-	return step.kernel.Run(p.memory)
+	return step.kernel.Run(&p.frame)
 }
 
-func (p *hostProgram) Start(stage int, inputs, outputs []Value) error {
+func (p *hostSession) Start(stage int, inputs, outputs []Value) error {
 	return p.Run(stage, inputs, outputs)
 }
 
-func (p *hostProgram) Finish(int, []Value) error { return nil }
+func (p *hostSession) Finish(int, []Value) error { return nil }
 
 // bind gives ports the memory of their values, or that of a packed copy.
-func (p *hostProgram) bind(ports []prim.Port, indices []int, values []Value) error {
+func (p *hostSession) bind(ports []prim.Port, indices []int, values []Value) error {
 	for _, i := range indices {
-		if ports[i].Place == prim.AsItLies {
-			p.memory[ports[i].Buffer] = values[i].Host.Data
-			continue
+		a := &values[i].Host
+		if ports[i].Place != prim.AsItLies && !a.Packed() {
+			packed, err := cpu.Pack(a)
+			if a = &packed; err != nil {
+				return err
+			}
 		}
-		packed, err := kernels.Pack(&values[i].Host)
-		if err != nil {
-			return err
-		}
-		p.memory[ports[i].Buffer] = packed.Data
+		p.frame.Memory[ports[i].Buffer] = a.Data
 	}
 	return nil
 }
 
 // unpack writes the outputs that are not packed through their strides.
-func (p *hostProgram) unpack(stage int, outputs []Value) error {
+func (p *hostSession) unpack(stage int, outputs []Value) error {
 	for _, i := range p.outputs[stage] {
 		if to := &outputs[i].Host; to.Count() > 0 && !to.Packed() {
-			from := array.Over(to.Spec, p.memory[p.Outputs[i].Buffer])
-			if err := kernels.Copy(to, &from); err != nil {
+			from := array.Over(to.Spec, p.frame.Memory[p.Outputs[i].Buffer])
+			if err := cpu.Copy(to, &from); err != nil {
 				return err
 			}
 		}
@@ -126,16 +148,17 @@ func (p *hostProgram) unpack(stage int, outputs []Value) error {
 	return nil
 }
 
-func (p *hostProgram) unbind() {
+func (p *hostSession) unbind() {
 	for _, ports := range [][]prim.Port{p.Inputs, p.Outputs} {
 		for _, port := range ports {
-			p.memory[port.Buffer] = nil
+			p.frame.Memory[port.Buffer] = nil
 		}
 	}
+	p.frame.Release()
 }
 
-func (p *hostProgram) Close() {
-	if len(p.Slots) > 0 {
-		p.memory = nil
+func (p *hostSession) Close() {
+	if len(p.workspace) > 0 {
+		*p = hostSession{hostCode: p.hostCode}
 	}
 }

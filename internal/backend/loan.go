@@ -7,7 +7,7 @@ import (
 
 // A stage lends the memory of its results until it runs again, so that they cost no allocation and no copy.
 
-func (p *deviceProgram) lend(st *stage, output int) (r *Resident, err error) {
+func (p *deviceSession) lend(st *stage, output int) (r *Resident, err error) {
 	buffer := p.Outputs[output].Buffer
 	if p.lendable[output] == nil {
 		if p.lendable[output], err = p.alloc(p.Buffers[buffer].Bytes()); err != nil {

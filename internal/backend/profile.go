@@ -56,7 +56,7 @@ func (p *profile) add(s *sched.Schedule, step int, d time.Duration) {
 
 // timeSteps runs a stage's steps one after the other, with an event between each two. A replay keeps the host's time
 // out of the figures.
-func (p *deviceProgram) timeSteps(into *profile, st *stage, inputs, outputs []Value) (err error) {
+func (p *deviceSession) timeSteps(into *profile, st *stage, inputs, outputs []Value) (err error) {
 	driver, events := p.device.driver, make([]Event, len(st.steps)+1)
 	for i := range events {
 		if events[i], err = driver.NewEvent(true); err != nil {

@@ -10,7 +10,7 @@ import (
 // mostReplays bounds a stage's recordings. A run that feeds its result back needs two.
 const mostReplays = 4
 
-// sharedScratch is the most scratch memory that a step can have outside the first lane.
+// sharedScratch is the most scratch memory that a step can have outside the first stream.
 const sharedScratch = 32 << 20
 
 // replays are the sets of addresses that a stage has run with lately, oldest first.
@@ -50,7 +50,7 @@ func (r *replays) find(at []Address) *replay {
 }
 
 // replayOrQueue starts a stage with one call if it has run with the same addresses before.
-func (p *deviceProgram) replayOrQueue(st *stage, inputs, outputs []Value) error {
+func (p *deviceSession) replayOrQueue(st *stage, inputs, outputs []Value) error {
 	if into := profiling.Load(); into != nil {
 		return p.timeSteps(into, st, inputs, outputs)
 	}
@@ -71,7 +71,7 @@ func (p *deviceProgram) replayOrQueue(st *stage, inputs, outputs []Value) error 
 }
 
 // capture records a stage with its independent steps side by side.
-func (p *deviceProgram) capture(st *stage) (Recording, error) {
+func (p *deviceSession) capture(st *stage) (Recording, error) {
 	steps := make([]prim.Step, len(st.steps))
 	for i := range steps {
 		steps[i] = st.steps[i].Step
@@ -80,5 +80,5 @@ func (p *deviceProgram) capture(st *stage) (Recording, error) {
 	turns := sched.SideBySide(p.Schedule, steps, p.at, func(i int) bool {
 		return st.steps[i].kernel != nil && (serial || st.steps[i].kernel.Scratch() > sharedScratch)
 	})
-	return p.device.driver.Capture(turns, func(i int) error { return p.queueStep(st, i, turns[i].Lane, nil, nil) })
+	return p.device.driver.Capture(turns, func(i int) error { return p.queueStep(st, i, turns[i].Stream, nil, nil) })
 }

@@ -7,7 +7,7 @@ import (
 
 	"github.com/gorgems/gorgems/internal/array"
 	"github.com/gorgems/gorgems/internal/errs"
-	"github.com/gorgems/gorgems/kernels"
+	"github.com/gorgems/gorgems/kernels/cpu"
 )
 
 // Resident is a packed row-major tensor on a device. Its unexported methods are for use inside Device.Do.
@@ -62,6 +62,9 @@ func (d *Device) Upload(a *array.Array) (*Resident, error) {
 // Gone returns a tensor whose elements are no longer there.
 func Gone(spec array.Spec) *Resident { return &Resident{spec: spec, gone: errLeft} }
 
+// Freed returns a tensor that cannot be used.
+func Freed() *Resident { return &Resident{gone: errFreed} }
+
 // Device returns the tensor's device.
 func (r *Resident) Device() *Device { return r.device }
 
@@ -115,7 +118,7 @@ func (r *Resident) release(why error) {
 // SetZero sets all elements to zero. That costs nothing until something reads them.
 func (r *Resident) SetZero() error {
 	if r.successor != nil {
-		return r.viaSuccessor(r.spec, kernels.Zero)
+		return r.viaSuccessor(r.spec, cpu.Zero)
 	}
 	return r.do(func(Driver) error {
 		if err := r.takeHomeEdits(); err != nil {
@@ -128,7 +131,10 @@ func (r *Resident) SetZero() error {
 }
 
 func (r *Resident) viaSuccessor(spec array.Spec, f func(*array.Array) error) error {
-	a, err := HostArray(r.successor, spec)
+	a, err := array.Declared(r.successor, spec)
+	if err == nil {
+		err = Refresh(&a)
+	}
 	if err != nil {
 		return err
 	}

@@ -7,7 +7,7 @@ import (
 
 	"github.com/gorgems/gorgems/internal/errs"
 	"github.com/gorgems/gorgems/internal/prim"
-	"github.com/gorgems/gorgems/kernels"
+	"github.com/gorgems/gorgems/kernels/cpu"
 )
 
 // This file has what an exchange does in each run.
@@ -19,7 +19,7 @@ func (e *exchange) send(d *Device, inputs []Value) (sent int, err error) {
 	for i := 0; i < len(e.up) && err == nil; i++ {
 		t, from := &e.up[i], &inputs[e.up[i].port].Host
 		if !t.staged() {
-			*from, err = kernels.Pack(from)
+			*from, err = cpu.Pack(from)
 			continue
 		}
 		if e.ahead[0] != 0 && t.offset-sent >= piece && e.upBytes-t.offset >= piece/4 {
@@ -27,7 +27,7 @@ func (e *exchange) send(d *Device, inputs []Value) (sent int, err error) {
 		}
 		e.copies.Send(new(e.staged(t)), from)
 	}
-	err = cmp.Or(err, e.copies.Run())
+	err = cmp.Or(err, e.copies.Run(cpu.All))
 	if len(e.fallible) > 0 {
 		clear(e.staging[e.faultsFrom:])
 	}
@@ -35,7 +35,7 @@ func (e *exchange) send(d *Device, inputs []Value) (sent int, err error) {
 }
 
 func (e *exchange) sendPiece(d *Device, from, to int) error {
-	if err := e.copies.Run(); err != nil {
+	if err := e.copies.Run(cpu.All); err != nil {
 		return err
 	}
 	return d.Do(func(driver Driver) error { return e.uploadAhead(driver, from, to) })
@@ -47,7 +47,7 @@ func (e *exchange) uploadAhead(driver Driver, from, to int) error {
 }
 
 // sendRest queues what has to come before a stage's steps.
-func (p *deviceProgram) sendRest(st *stage, sent int) error {
+func (p *deviceSession) sendRest(st *stage, sent int) error {
 	driver := p.device.driver
 	if st.pageable && len(st.fallible) > 0 {
 		return driver.Zero(st.onDevice+Address(st.faultsFrom), len(st.staging)-st.faultsFrom)
@@ -64,7 +64,7 @@ func (p *deviceProgram) sendRest(st *stage, sent int) error {
 	return st.uploadAhead(driver, sent, st.upBytes)
 }
 
-func (p *deviceProgram) upload(st *stage, inputs []Value) (err error) {
+func (p *deviceSession) upload(st *stage, inputs []Value) (err error) {
 	driver := p.device.driver
 	if st.upBytes > 0 && st.ahead[0] == 0 {
 		err = driver.Upload(st.onDevice, st.staging[:st.upBytes])
@@ -78,7 +78,7 @@ func (p *deviceProgram) upload(st *stage, inputs []Value) (err error) {
 }
 
 // download needs the host array of an output that is not staged to be packed.
-func (p *deviceProgram) download(st *stage, buffer prim.Buffer, outputs []Value) error {
+func (p *deviceSession) download(st *stage, buffer prim.Buffer, outputs []Value) error {
 	t, driver := &st.down[slices.IndexFunc(st.down, func(t transfer) bool { return t.buffer == buffer })], p.device.driver
 	if !t.staged() {
 		return driver.Download(outputs[t.port].Host.Data, p.at[buffer])
@@ -90,7 +90,7 @@ func (p *deviceProgram) download(st *stage, buffer prim.Buffer, outputs []Value)
 }
 
 // signal tells the host that all is there that it needs of a stage.
-func (p *deviceProgram) signal(st *stage) (err error) {
+func (p *deviceSession) signal(st *stage) (err error) {
 	if st.pageable && len(st.fallible) > 0 {
 		err = p.device.driver.Download(st.staging[st.faultsFrom:], st.onDevice+Address(st.faultsFrom))
 	}
@@ -98,7 +98,7 @@ func (p *deviceProgram) signal(st *stage) (err error) {
 }
 
 // receive waits for the device only if the host needs something of it, and reports the first fault.
-func (p *deviceProgram) receive(st *stage, outputs []Value) error {
+func (p *deviceSession) receive(st *stage, outputs []Value) error {
 	if len(st.down)+len(st.fallible) == 0 && !st.large {
 		return nil
 	}
@@ -106,7 +106,7 @@ func (p *deviceProgram) receive(st *stage, outputs []Value) error {
 		return err
 	}
 	for i, step := range st.fallible {
-		if err := (*kernels.Faults)(unsafe.Pointer(&st.staging[st.faultsFrom+i*faultsSize])).Err(); err != nil {
+		if err := (*prim.Faults)(unsafe.Pointer(&st.staging[st.faultsFrom+i*faultsSize])).Err(); err != nil {
 			return errs.In(p.Name(st.steps[step].Step), err)
 		}
 	}
@@ -114,16 +114,16 @@ func (p *deviceProgram) receive(st *stage, outputs []Value) error {
 }
 
 // unstage copies the outputs that have an event of their own as each arrives, or else the others.
-func (p *deviceProgram) unstage(st *stage, outputs []Value, early bool) (err error) {
+func (p *deviceSession) unstage(st *stage, outputs []Value, early bool) (err error) {
 	for i := 0; i < len(st.down) && err == nil; i++ {
 		t := &st.down[i]
 		if !t.staged() || (t.arrived != nil) != early {
 			continue
 		}
 		if early {
-			err = cmp.Or(st.copies.Run(), p.device.await(t.arrived))
+			err = cmp.Or(st.copies.Run(cpu.All), p.device.await(t.arrived))
 		}
 		st.copies.Copy(&outputs[t.port].Host, new(st.staged(t)))
 	}
-	return cmp.Or(err, st.copies.Run())
+	return cmp.Or(err, st.copies.Run(cpu.All))
 }

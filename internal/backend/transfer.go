@@ -2,12 +2,12 @@ package backend
 
 import (
 	"github.com/gorgems/gorgems/internal/array"
-	"github.com/gorgems/gorgems/kernels"
+	"github.com/gorgems/gorgems/kernels/cpu"
 )
 
 // upload overwrites the tensor with a host array of any layout, and waits for that.
 func (r *Resident) upload(a *array.Array) error {
-	packed, err := kernels.Pack(a)
+	packed, err := cpu.Pack(a)
 	if err != nil {
 		return err
 	}
@@ -28,7 +28,7 @@ func (r *Resident) download(a *array.Array) error {
 		if err != nil {
 			return err
 		}
-		return kernels.Copy(a, &packed)
+		return cpu.Copy(a, &packed)
 	}
 	if r.zero || len(a.Data) == 0 {
 		clear(a.Data)
@@ -43,7 +43,7 @@ func (r *Resident) Write(a *array.Array) error {
 		return err
 	}
 	if r.successor != nil {
-		return r.viaSuccessor(a.Spec, func(to *array.Array) error { return kernels.Copy(to, a) })
+		return r.viaSuccessor(a.Spec, func(to *array.Array) error { return cpu.Copy(to, a) })
 	}
 	return r.transfer(a, r.upload)
 }
@@ -54,7 +54,7 @@ func (r *Resident) Read(a *array.Array) error {
 		return err
 	}
 	if r.successor != nil {
-		return r.viaSuccessor(a.Spec, func(from *array.Array) error { return kernels.Copy(a, from) })
+		return r.viaSuccessor(a.Spec, func(from *array.Array) error { return cpu.Copy(a, from) })
 	}
 	return r.transfer(a, r.download)
 }

@@ -53,11 +53,11 @@ func (in *Instr) Fallible() bool {
 // Program computes one element of each result from one element of each operand. It is immutable.
 type Program struct {
 	// deriv, if set, gives the operands' gradients: see WithGradient.
-	deriv func(g Value, operands []Value) []Value
+	deriv func(g Value, operands []Value) []Value `structure:"-"`
 
 	Inputs []dtype.Type
 	// Code has no dead instruction, so the last one is a result.
-	Code []Instr
+	Code []Instr `structure:"-"` // text has it
 	// Results are indices into Code. A node's program has one.
 	Results []int
 	text    string

@@ -1,7 +1,6 @@
 package lower
 
 import (
-	"fmt"
 	"slices"
 
 	"github.com/gorgems/gorgems/internal/array"
@@ -25,16 +24,6 @@ func NewCombination(name Name, out array.Spec, divisor int, terms ...Term) *Op {
 		op.In = append(op.In, t[0].In...)
 	}
 	return op
-}
-
-func (r *combination) String() string {
-	text := fmt.Sprint("sum over ", r.divisor)
-	for _, t := range r.terms {
-		for i, op := range t {
-			text += fmt.Sprint("; ", i, op.Rule, op.In, op.Out)
-		}
-	}
-	return text
 }
 
 func (r *combination) lower(b *prim.Builder, op *Op, in []prim.View) (sum prim.View) {
@@ -62,14 +51,14 @@ func (*combination) gradient(*Op, int) *Chain { return Unsupported }
 func (op *Op) Stacked(times int, out array.Spec) (stacked *Op, length int) {
 	stacked = &Op{Name: op.Name, Out: out}
 	switch r := op.Rule.(type) {
-	case product:
+	case Product:
 		a, b := op.In[0].Shape, op.In[1].Shape
 		outer := r.K == 1 && len(a) > 0 && len(b) > 0
 		if r.Batch == 1 && (outer || r.TransA && !r.TransB && len(a) == 2 && len(b) == 2 && b[0] == r.K) {
-			stacked.Rule, length = product{Batch: 1, M: r.M, N: r.N, K: times * r.K, TransA: true}, r.K
+			stacked.Rule, length = Product{Batch: 1, M: r.M, N: r.N, K: times * r.K, TransA: true}, r.K
 		}
-	case *reduction:
-		if r.fold == prim.Sum && len(r.along) > 0 && r.along[0] {
+	case *Reduction:
+		if r.Kind == prim.Sum && len(r.Along) > 0 && r.Along[0] {
 			stacked.Rule, length = r, op.In[0].Shape[0]
 		}
 	}
@@ -84,15 +73,15 @@ func (op *Op) Stacked(times int, out array.Spec) (stacked *Op, length int) {
 
 // After returns the one sum that stands for this one of another.
 func (op *Op) After(inner *Op) (*Op, bool) {
-	second, isSum := op.Rule.(*reduction)
-	first, alsoSum := inner.Rule.(*reduction)
-	if !isSum || !alsoSum || first.fold != prim.Sum || second.fold != prim.Sum {
+	second, isSum := op.Rule.(*Reduction)
+	first, alsoSum := inner.Rule.(*Reduction)
+	if !isSum || !alsoSum || first.Kind != prim.Sum || second.Kind != prim.Sum {
 		return nil, false
 	}
-	axes, ok := array.Matched(op.In[0].Shape, prim.Reduced(inner.In[0].Shape, first.along))
-	along := slices.Clone(first.along)
+	axes, ok := array.Matched(op.In[0].Shape, prim.Reduced(inner.In[0].Shape, first.Along))
+	along := slices.Clone(first.Along)
 	for i, axis := range axes {
-		along[i] = along[i] || axis != array.Repeated && second.along[axis]
+		along[i] = along[i] || axis != array.Repeated && second.Along[axis]
 	}
 	return newReduction(op.Name, prim.Sum, inner.In[0], along, op.Out.Shape), ok
 }

@@ -1,53 +1,25 @@
 package lower
 
 import (
-	"fmt"
-	"slices"
-
-	G "gorgonia.org/gorgonia"
-
 	"github.com/gorgems/gorgems/internal/array"
 	"github.com/gorgems/gorgems/internal/errs"
 	"github.com/gorgems/gorgems/internal/prim"
 )
 
-// conv takes images and filters. Gorgonia writes it as several nodes, which package rewrite finds. On a device without
-// the routines it is a product with the matrix of all patches.
+// conv takes images and filters. Its fallback is a product with the matrix of all patches.
 type conv struct {
-	sweep
+	Sweep
 	filters int
 }
 
-// NewConv returns the convolution with the window of a built-in im2col or col2im. The filters may have any shape
-// whose first axis counts them.
-func NewConv(im2col G.Op, images, filters array.Spec) (*Op, error) {
-	s, err := recogniseSweep(im2col, images)
-	if err != nil {
-		return nil, err
-	}
-	return newConv(s, images, filters)
-}
-
-func newConv(s sweep, images, filters array.Spec) (*Op, error) {
+// NewConv returns a convolution. The filters may have any shape whose first axis counts them.
+func NewConv(s Sweep, images, filters array.Spec) (*Op, error) {
 	if len(filters.Shape) == 0 || filters.Type != images.Type || filters.Count() != filters.Shape[0]*s.images[1]*s.Taps() {
 		return nil, errs.New(errs.ErrShape, "filters of %v do not fit images of %v and a window of %v", filters, images, s.Kernel)
 	}
 	r := conv{s, filters.Shape[0]}
 	return &Op{Named("conv"), r, []array.Spec{images, filters}, array.Spec{Type: images.Type, Shape: s.result(r.filters)}}, nil
 }
-
-// IsConvolution reports whether lowering op asks if the device convolves.
-func (op *Op) IsConvolution() bool {
-	switch r := op.Rule.(type) {
-	case conv, convImages, convFilters:
-		return true
-	case *combination:
-		return slices.ContainsFunc(r.terms, func(t Term) bool { return slices.ContainsFunc(t, (*Op).IsConvolution) })
-	}
-	return false
-}
-
-func (r conv) String() string { return fmt.Sprint("conv ", r.sweep, r.filters) }
 
 func (r conv) routine(b *prim.Builder) prim.Conv {
 	return prim.Conv{Window: r.Window, Precision: b.Precision}
@@ -61,8 +33,8 @@ func (r conv) depth() int { return r.images[1] * r.Taps() }
 
 func (r conv) patchMatrix(b *prim.Builder, images prim.View) prim.View {
 	return b.Once(func() []prim.View {
-		return []prim.View{b.Reshape(im2col{r.sweep}.lower(b, nil, []prim.View{images}), []int{r.rows(), r.depth()})}
-	}, "patches", r.sweep, images)[0]
+		return []prim.View{b.Reshape(Im2Col{r.Sweep}.lower(b, nil, []prim.View{images}), []int{r.rows(), r.depth()})}
+	}, "patches", r.Sweep, images)[0]
 }
 
 func (r conv) filterMatrix(b *prim.Builder, filters prim.View) prim.View {
@@ -74,11 +46,10 @@ func (r conv) gradientMatrix(b *prim.Builder, g prim.View) prim.View {
 }
 
 func (r conv) lower(b *prim.Builder, op *Op, in []prim.View) prim.View {
-	if !b.Convolves() {
+	return b.CallOr(r.routine(b), []prim.View{b.Reshape(in[0], r.images[:]), b.Reshape(in[1], r.filterShape())}, op.Out, func() prim.View {
 		product := b.MatMul(r.patchMatrix(b, in[0]), r.filterMatrix(b, in[1]).Transposed())
 		return b.Reshape(product, []int{r.images[0], r.positions[0], r.positions[1], r.filters}).Permuted(0, 3, 1, 2)
-	}
-	return b.Call(r.routine(b), []prim.View{b.Reshape(in[0], r.images[:]), b.Reshape(in[1], r.filterShape())}, op.Out)[0]
+	})
 }
 
 func (r conv) gradient(op *Op, operand int) *Chain {
@@ -91,15 +62,12 @@ func (r conv) gradient(op *Op, operand int) *Chain {
 // convImages takes the gradient of a conv's result, and the filters.
 type convImages conv
 
-func (r convImages) String() string { return "images of " + conv(r).String() }
-
 func (r convImages) lower(b *prim.Builder, op *Op, in []prim.View) prim.View {
 	c := conv(r)
-	if !b.Convolves() {
-		return col2im{r.sweep}.lower(b, op, []prim.View{b.MatMul(c.gradientMatrix(b, in[0]), c.filterMatrix(b, in[1]))})
-	}
 	operands := []prim.View{b.Reshape(in[0], r.result(r.filters)), b.Reshape(in[1], c.filterShape())}
-	return b.Call(prim.ConvImages(c.routine(b)), operands, op.Out)[0]
+	return b.CallOr(prim.ConvImages(c.routine(b)), operands, op.Out, func() prim.View {
+		return Col2Im{r.Sweep}.lower(b, op, []prim.View{b.MatMul(c.gradientMatrix(b, in[0]), c.filterMatrix(b, in[1]))})
+	})
 }
 
 func (r convImages) gradient(op *Op, operand int) *Chain {
@@ -112,15 +80,12 @@ func (r convImages) gradient(op *Op, operand int) *Chain {
 // convFilters takes the images, and the gradient of a conv's result.
 type convFilters conv
 
-func (r convFilters) String() string { return "filters of " + conv(r).String() }
-
 func (r convFilters) lower(b *prim.Builder, op *Op, in []prim.View) prim.View {
 	c := conv(r)
-	if !b.Convolves() {
-		return b.MatMul(c.gradientMatrix(b, in[1]).Transposed(), c.patchMatrix(b, in[0]))
-	}
 	operands := []prim.View{b.Reshape(in[0], r.images[:]), b.Reshape(in[1], r.result(r.filters))}
-	return b.Call(prim.ConvFilters(c.routine(b)), operands, array.Spec{Type: op.Out.Type, Shape: c.filterShape()})[0]
+	return b.CallOr(prim.ConvFilters(c.routine(b)), operands, array.Spec{Type: op.Out.Type, Shape: c.filterShape()}, func() prim.View {
+		return b.MatMul(c.gradientMatrix(b, in[1]).Transposed(), c.patchMatrix(b, in[0]))
+	})
 }
 
 func (r convFilters) gradient(op *Op, operand int) *Chain {

@@ -1,17 +1,14 @@
-// Package lower writes ops in primitives. Each family of ops has one file, which says how to recognise Gorgonia's
-// built-in form, what the primitives are, and what the gradient is.
+// Package lower holds the rules: for each family of ops, in one file, its primitives and its gradient. A rule is
+// mathematics alone. It is plain data, and holds no state.
 package lower
 
 import (
 	"crypto/sha256"
-	"fmt"
-
-	G "gorgonia.org/gorgonia"
 
 	"github.com/gorgems/gorgems/internal/array"
 	"github.com/gorgems/gorgems/internal/errs"
 	"github.com/gorgems/gorgems/internal/prim"
-	"github.com/gorgems/gorgems/internal/upstream"
+	"github.com/gorgems/gorgems/internal/structure"
 )
 
 // Name is what an op is called: Label in a graph and a report, and Errors at the start of its errors.
@@ -31,10 +28,8 @@ type Op struct {
 	Out  array.Spec
 }
 
-// Rule is what a family of ops does.
+// Rule is what a family of ops does. Two rules with equal fields are the same.
 type Rule interface {
-	// String tells rules apart exactly.
-	fmt.Stringer
 	// lower adds the primitives. It returns the result, whose shape may differ from op.Out's if the count does not.
 	lower(b *prim.Builder, op *Op, in []prim.View) prim.View
 	// gradient returns how to compute one operand's gradient, or nil if none reaches it.
@@ -52,7 +47,7 @@ func (op *Op) Fingerprint() [sha256.Size]byte {
 	for _, in := range op.In {
 		text = in.Append(text)
 	}
-	return sha256.Sum256(append(op.Out.Append(text), op.Rule.String()...))
+	return sha256.Sum256(structure.Append(op.Out.Append(text), op.Rule))
 }
 
 // Gradient returns how to compute one operand's gradient, or nil if none reaches it.
@@ -88,73 +83,24 @@ func (op *Op) from(r Rule, operand int, reads ...int) *Chain {
 
 func chain(op *Op, reads ...int) *Chain { return &Chain{reads, []*Op{op}} }
 
-// Builtin is a node that has one of Gorgonia's own ops.
-type Builtin struct {
-	Op  G.Op
-	In  []array.Spec
-	Out array.Spec
-	// Computed says, for each operand, that it is neither a variable nor a constant.
-	Computed []bool
-	// FirstOperandOp is the op that the first operand had.
-	FirstOperandOp G.Op
-
-	feed      Feed // see Swap
-	feedOwner *bool
-}
-
-// Swap is the op that takes a built-in one's place.
-type Swap struct {
-	*Op
-	// Reads picks its operands from the built-in op's.
-	Reads []int
-	// Feed, if not nil, is one more. Swaps that have the same FeedKey must get the same.
-	Feed    Feed
-	FeedKey string
-}
-
-// family is how to recognise one type of built-in op.
-type family struct {
-	label string
-	// recognise returns the rule and the operands that it reads, or why the node must stay as it is.
-	recognise func(n *Builtin) (rule Rule, reads []int, err error)
-}
-
-// families is keyed by upstream.Kind. Each family's file adds its own.
-var families = map[string]family{}
-
-// Label returns the name in a report of the family that a kind of built-in op belongs to, or "".
-func Label(kind string) string { return families[kind].label }
-
-// IsLabel reports whether some family has that name.
-func IsLabel(name string) bool {
-	for _, f := range families {
-		if f.label == name {
-			return true
+// Follow computes a gradient from an op's operands, its result and the result's gradient, whatever stands for those.
+// apply is given the index of each of the chain's ops in turn.
+func Follow[T any](c *Chain, sources []T, apply func(step int, operands []T) (T, error)) (result T, err error) {
+	if c == Unsupported {
+		return result, errs.New(errs.ErrArgument, "the op has no gradient")
+	}
+	operands := make([]T, len(c.Reads))
+	for i, r := range c.Reads {
+		operands[i] = sources[r]
+	}
+	for step := range c.Ops {
+		if result, err = apply(step, operands); err != nil {
+			return result, err
 		}
+		operands = []T{result}
 	}
-	return false
+	return operands[0], nil
 }
 
-// Recognise returns what takes the place of a node whose op has a Label, or why nothing can.
-func Recognise(n *Builtin) (Swap, error) {
-	f := families[upstream.Kind(n.Op)]
-	rule, reads, err := f.recognise(n)
-	if err != nil {
-		return Swap{}, err
-	}
-	op := &Op{Name: Named(f.label), Rule: rule, Out: n.Out}
-	for _, i := range reads {
-		op.In = append(op.In, n.In[i])
-	}
-	swap := Swap{Op: op, Reads: reads, Feed: n.feed}
-	if n.feed != nil {
-		if op.In, swap.FeedKey = append(op.In, n.feed.Spec()), n.feed.String(); n.feedOwner != nil {
-			swap.FeedKey = fmt.Sprintf("%p", n.feedOwner)
-		}
-	}
-	return swap, nil
-}
-
-func (n *Builtin) misfit() error {
-	return errs.New(errs.ErrShape, "operands of %v do not give a result of %v", n.In, n.Out)
-}
+// with returns op with another rule.
+func (op *Op) with(r Rule) *Op { return &Op{op.Name, r, op.In, op.Out} }

@@ -1,44 +1,26 @@
 package lower
 
 import (
-	"fmt"
-
-	G "gorgonia.org/gorgonia"
-
 	"github.com/gorgems/gorgems/internal/array"
+	"github.com/gorgems/gorgems/internal/dtype"
 	"github.com/gorgems/gorgems/internal/errs"
 	"github.com/gorgems/gorgems/internal/expr"
 	"github.com/gorgems/gorgems/internal/prim"
-	"github.com/gorgems/gorgems/internal/upstream"
 )
 
-func init() {
-	families[upstream.Im2Col] = family{"conv", func(n *Builtin) (Rule, []int, error) {
-		s, err := recogniseSweep(n.Op, n.In[0])
-		return im2col{s}, []int{0}, err
-	}}
-	families[upstream.Col2Im] = family{"conv", func(n *Builtin) (Rule, []int, error) {
-		s, err := recogniseSweep(n.Op, n.Out)
-		if err == nil && n.In[0].Count() != array.Count(s.patches()) {
-			err = n.misfit()
-		}
-		return col2im{s}, []int{0}, err
-	}}
-}
-
-// sweep is a window with the images that it moves over, and how many positions it has along their height and width.
-type sweep struct {
+// Sweep is a window with the images that it moves over, and how many positions it has along their height and width.
+type Sweep struct {
 	prim.Window
 	images    [4]int
 	positions [2]int
 }
 
-// newSweep takes the padding after the images.
-func newSweep(w prim.Window, images array.Spec, after [2]int) (s sweep, err error) {
+// NewSweep takes the padding after the images.
+func NewSweep(w prim.Window, images array.Spec, after [2]int) (s Sweep, err error) {
 	if len(images.Shape) != 4 {
 		return s, errs.New(errs.ErrShape, "images have four axes, unlike %v", images)
 	}
-	s = sweep{Window: w, images: [4]int(images.Shape)}
+	s = Sweep{Window: w, images: [4]int(images.Shape)}
 	for i := range s.positions {
 		room := s.images[2+i] + w.Pad[i] + after[i] - s.span(i)
 		if room < 0 || min(w.Kernel[i], w.Stride[i], w.Dilation[i]) < 1 {
@@ -46,27 +28,16 @@ func newSweep(w prim.Window, images array.Spec, after [2]int) (s sweep, err erro
 		}
 		s.positions[i] = room/w.Stride[i] + 1
 	}
-	return s, wideFloat(images)
+	return s, WideFloat(images)
 }
 
-func recogniseSweep(op G.Op, images array.Spec) (sweep, error) {
-	d, err := upstream.Describe[upstream.Im2ColOp](op)
-	if err != nil {
-		return sweep{}, err
-	}
-	w := prim.Window{
-		Kernel: [2]int{d.H, d.W}, Pad: [2]int{d.PadH, d.PadW}, Stride: [2]int{d.StrideH, d.StrideW}, Dilation: [2]int{d.DilationH, d.DilationW},
-	}
-	return newSweep(w, images, w.Pad)
-}
-
-// HidesDilation reports whether a built-in Im2Col would have the same shape with another dilation.
-func HidesDilation(n *Builtin) bool {
-	s, err := recogniseSweep(n.Op, n.In[0])
-	for i := 0; i < 4 && err == nil; i++ {
+// HidesDilation reports whether another dilation would give as many positions.
+func (s Sweep) HidesDilation() bool {
+	images := array.Spec{Type: dtype.Float32, Shape: s.images[:]}
+	for i := range 4 {
 		w, axis := s.Window, i%2
 		w.Dilation[axis] += 1 - i/2*2
-		if other, err := newSweep(w, n.In[0], w.Pad); err == nil && w.Kernel[axis] > 1 && other.positions == s.positions {
+		if other, err := NewSweep(w, images, w.Pad); err == nil && w.Kernel[axis] > 1 && other.positions == s.positions {
 			return true
 		}
 	}
@@ -74,20 +45,20 @@ func HidesDilation(n *Builtin) bool {
 }
 
 // span returns how many elements a window reaches over along an axis.
-func (s sweep) span(axis int) int { return (s.Kernel[axis]-1)*s.Dilation[axis] + 1 }
+func (s Sweep) span(axis int) int { return (s.Kernel[axis]-1)*s.Dilation[axis] + 1 }
 
-// patches returns the shape that an Overlay takes.
-func (s sweep) patches() []int {
+// Patches returns the shape that an Overlay takes.
+func (s Sweep) Patches() []int {
 	return []int{s.images[0], s.images[1], s.positions[0], s.positions[1], s.Kernel[0], s.Kernel[1]}
 }
 
 // result returns the shape of images that have an element for each position.
-func (s sweep) result(channels int) []int {
+func (s Sweep) result(channels int) []int {
 	return []int{s.images[0], channels, s.positions[0], s.positions[1]}
 }
 
 // windows returns the view, in the shape of patches, of what each tap is over. Outside the images that is zero.
-func (s sweep) windows(b *prim.Builder, images prim.View) prim.View {
+func (s Sweep) windows(b *prim.Builder, images prim.View) prim.View {
 	images = b.Reshape(images, s.images[:])
 	shape := s.images
 	for i := range 2 {
@@ -106,32 +77,28 @@ func (s sweep) windows(b *prim.Builder, images prim.View) prim.View {
 		images = whole
 	}
 	t := images.Strides
-	return images.Restrided(s.patches(), t[0], t[1], t[2]*s.Stride[0], t[3]*s.Stride[1], t[2]*s.Dilation[0], t[3]*s.Dilation[1])
+	return images.Restrided(s.Patches(), t[0], t[1], t[2]*s.Stride[0], t[3]*s.Stride[1], t[2]*s.Dilation[0], t[3]*s.Dilation[1])
 }
 
-func (s sweep) overlay(b *prim.Builder, patches prim.View) prim.View {
+func (s Sweep) overlay(b *prim.Builder, patches prim.View) prim.View {
 	return b.Call(prim.Overlay{Window: s.Window}, []prim.View{patches}, array.Spec{Type: patches.Type, Shape: s.images[:]})[0]
 }
 
-// im2col gives, for each position, what the window is over in all channels.
-type im2col struct{ sweep }
+// Im2Col gives, for each position, what the window is over in all channels.
+type Im2Col struct{ Sweep }
 
-func (r im2col) String() string { return fmt.Sprint("im2col ", r.sweep) }
-
-func (r im2col) lower(b *prim.Builder, _ *Op, in []prim.View) prim.View {
+func (r Im2Col) lower(b *prim.Builder, _ *Op, in []prim.View) prim.View {
 	return b.Copy(r.windows(b, in[0]).Permuted(0, 2, 3, 1, 4, 5))
 }
 
-func (r im2col) gradient(op *Op, _ int) *Chain { return inverse(op, col2im(r)) }
+func (r Im2Col) gradient(op *Op, _ int) *Chain { return inverse(op, Col2Im(r)) }
 
-// col2im adds such patches up where they came from.
-type col2im struct{ sweep }
+// Col2Im adds such patches up where they came from.
+type Col2Im struct{ Sweep }
 
-func (r col2im) String() string { return fmt.Sprint("col2im ", r.sweep) }
-
-func (r col2im) lower(b *prim.Builder, _ *Op, in []prim.View) prim.View {
-	p := r.patches()
+func (r Col2Im) lower(b *prim.Builder, _ *Op, in []prim.View) prim.View {
+	p := r.Patches()
 	return r.overlay(b, b.Reshape(in[0], []int{p[0], p[2], p[3], p[1], p[4], p[5]}).Permuted(0, 3, 1, 2, 4, 5))
 }
 
-func (r col2im) gradient(op *Op, _ int) *Chain { return inverse(op, im2col(r)) }
+func (r Col2Im) gradient(op *Op, _ int) *Chain { return inverse(op, Im2Col(r)) }

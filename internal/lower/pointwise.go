@@ -8,8 +8,7 @@ import (
 	"github.com/gorgems/gorgems/internal/prim"
 )
 
-// Pointwise runs a program on every element, and reads each operand by its Axes. Its built-in forms are recognised by
-// the pattern rules of package rewrite.
+// Pointwise runs a program on every element, and reads each operand by its Axes.
 type Pointwise struct {
 	Program *expr.Program
 	Axes    []array.Axes
@@ -23,18 +22,6 @@ func NewPointwise(name Name, p *expr.Program, shape []int, in []array.Spec, axes
 // NewConversion returns the op that reads its operand by axes, as a value of another type and shape.
 func NewConversion(name Name, from, to array.Spec, axes array.Axes) *Op {
 	return NewPointwise(name, expr.Convert(from.Type, to.Type), to.Shape, []array.Spec{from}, []array.Axes{axes})
-}
-
-// String has a letter for each axis of each operand.
-func (r *Pointwise) String() string {
-	text := append(make([]byte, 0, 256), r.Program.String()...)
-	for _, axes := range r.Axes {
-		for _, axis := range axes {
-			text = append(text, byte('b'+axis))
-		}
-		text = append(text, ' ')
-	}
-	return string(text)
 }
 
 func (r *Pointwise) lower(b *prim.Builder, op *Op, in []prim.View) prim.View {

@@ -5,8 +5,29 @@ import (
 
 	"github.com/gorgems/gorgems/internal/dtype"
 	"github.com/gorgems/gorgems/internal/expr"
-	"github.com/gorgems/gorgems/internal/upstream"
 )
+
+// SolverKind is one of Gorgonia's update rules.
+type SolverKind uint8
+
+// The kinds.
+const (
+	Vanilla SolverKind = iota
+	Momentum
+	RMSProp
+	AdaGrad
+	Adam
+	AdamW
+)
+
+// Solver is the settings of one of Gorgonia's solvers. Those that its kind lacks are zero.
+type Solver struct {
+	Kind                               SolverKind
+	Rate, L1, L2, Batch, Clip, Epsilon float64
+	// Beta1 is also the momentum, and RMSProp's ρ.
+	Beta1, Beta2, WeightDecay float64
+	UseL1, UseL2, UseClip     bool
+}
 
 // The numbers that an update reads. They may change from step to step, so they are operands and not constants.
 const (
@@ -29,17 +50,17 @@ const (
 
 // Update is a solver's rule for one element of a weight, without its numbers. It is comparable.
 type Update struct {
-	Kind                upstream.SolverKind
+	Kind                SolverKind
 	l1, l2, batch, clip bool
 }
 
 // NewUpdate returns a solver's rule.
-func NewUpdate(s *upstream.Solver) Update {
+func NewUpdate(s *Solver) Update {
 	return Update{Kind: s.Kind, l1: s.UseL1, l2: s.UseL2, batch: s.Batch > 1, clip: s.UseClip && s.Clip > 0}
 }
 
 // Numbers returns those of a solver for one of a weight's steps. The first is 1.
-func Numbers(s *upstream.Solver, step int) [UpdateNumbers]float64 {
+func Numbers(s *Solver, step int) [UpdateNumbers]float64 {
 	return [...]float64{
 		negativeRate: -s.Rate, l1: s.L1, l2: s.L2, perBatch: 1 / s.Batch, clip: s.Clip, epsilon: s.Epsilon,
 		firstDecay: s.Beta1, firstGain: 1 - s.Beta1, secondDecay: s.Beta2, secondGain: 1 - s.Beta2,
@@ -52,9 +73,9 @@ func Numbers(s *upstream.Solver, step int) [UpdateNumbers]float64 {
 // States returns how many tensors of each weight's shape the solver keeps.
 func (u Update) States() int {
 	switch u.Kind {
-	case upstream.Vanilla:
+	case Vanilla:
 		return 0
-	case upstream.Adam, upstream.AdamW:
+	case Adam, AdamW:
 		return 2
 	default:
 		return 1
@@ -83,16 +104,16 @@ type formula struct {
 func (f formula) apply(g, w expr.Value, state []expr.Value) []expr.Value {
 	n := f.number
 	switch f.Kind {
-	case upstream.Vanilla:
+	case Vanilla:
 		return []expr.Value{w.Add(f.prepared(g, w).Mul(n[negativeRate]))}
-	case upstream.Momentum:
+	case Momentum:
 		velocity := state[0].Mul(n[firstDecay]).Add(f.prepared(g, w).Mul(n[negativeRate]))
 		return []expr.Value{w.Add(velocity), velocity}
-	case upstream.RMSProp:
+	case RMSProp:
 		return f.scaled(g, w, state[0].Mul(n[firstDecay]).Add(g.Mul(g).Mul(n[firstGain])))
-	case upstream.AdaGrad:
+	case AdaGrad:
 		return f.scaled(g, w, state[0].Add(g.Mul(g)))
-	case upstream.AdamW:
+	case AdamW:
 		return f.adam(f.prepared(g, w), w.Mul(n[weightDecay]), state)
 	default:
 		return f.adam(f.prepared(g, w), w, state)

@@ -1,36 +1,19 @@
 package lower
 
 import (
-	"fmt"
 	"slices"
 
 	"github.com/gorgems/gorgems/internal/array"
 	"github.com/gorgems/gorgems/internal/expr"
 	"github.com/gorgems/gorgems/internal/prim"
-	"github.com/gorgems/gorgems/internal/upstream"
 )
 
-func init() { families[upstream.Tensordot] = family{"tensordot", recogniseTensordot} }
-
-// tensordot sums products along pairs of axes. The result has the first operand's other axes, and then the second's.
-type tensordot struct{ summed [2][]int }
-
-func recogniseTensordot(n *Builtin) (Rule, []int, error) {
-	d, err := upstream.Describe[upstream.TensordotOp](n.Op)
-	if err != nil {
-		return nil, nil, err
-	}
-	if slices.ContainsFunc(slices.Concat(d.A, d.B), func(axis int) bool { return axis < 0 }) {
-		return nil, nil, n.misfit()
-	}
-	return &tensordot{[2][]int{slices.Clone(d.A), slices.Clone(d.B)}}, []int{0, 1}, wideFloats(n)
-}
-
-func (r *tensordot) String() string { return fmt.Sprint("tensordot ", r.summed) }
+// Tensordot sums products along pairs of axes. The result has the first operand's other axes, and then the second's.
+type Tensordot struct{ Summed [2][]int }
 
 // free returns the axes of an operand that are not summed.
-func (r *tensordot) free(op *Op, operand int) []int {
-	return slices.DeleteFunc(indices(len(op.In[operand].Shape)), func(axis int) bool { return slices.Contains(r.summed[operand], axis) })
+func (r *Tensordot) free(op *Op, operand int) []int {
+	return slices.DeleteFunc(indices(len(op.In[operand].Shape)), func(axis int) bool { return slices.Contains(r.Summed[operand], axis) })
 }
 
 func sizes(shape, axes []int) (picked []int) {
@@ -40,16 +23,16 @@ func sizes(shape, axes []int) (picked []int) {
 	return picked
 }
 
-func (r *tensordot) lower(b *prim.Builder, op *Op, in []prim.View) prim.View {
+func (r *Tensordot) lower(b *prim.Builder, op *Op, in []prim.View) prim.View {
 	rows, cols := r.free(op, 0), r.free(op, 1)
-	p := product{
-		Batch: 1, M: array.Count(sizes(in[0].Shape, rows)), N: array.Count(sizes(in[1].Shape, cols)), K: array.Count(sizes(in[0].Shape, r.summed[0])),
+	p := Product{
+		Batch: 1, M: array.Count(sizes(in[0].Shape, rows)), N: array.Count(sizes(in[1].Shape, cols)), K: array.Count(sizes(in[0].Shape, r.Summed[0])),
 	}
-	return p.lower(b, op, []prim.View{in[0].Permuted(slices.Concat(rows, r.summed[0])...), in[1].Permuted(slices.Concat(r.summed[1], cols)...)})
+	return p.lower(b, op, []prim.View{in[0].Permuted(slices.Concat(rows, r.Summed[0])...), in[1].Permuted(slices.Concat(r.Summed[1], cols)...)})
 }
 
 // gradient sums the result's gradient with the other operand along that one's free axes, and puts the axes back in order.
-func (r *tensordot) gradient(op *Op, operand int) *Chain {
+func (r *Tensordot) gradient(op *Op, operand int) *Chain {
 	other, name, want := 1-operand, op.Name.Gradient(), op.In[operand]
 	order, otherFree, inResult := r.free(op, operand), r.free(op, other), indices(len(op.Out.Shape))
 	if operand == 0 {
@@ -57,13 +40,13 @@ func (r *tensordot) gradient(op *Op, operand int) *Chain {
 	} else {
 		inResult = inResult[:len(otherFree)]
 	}
-	for _, axis := range slices.Sorted(slices.Values(r.summed[other])) {
-		order = append(order, r.summed[operand][slices.Index(r.summed[other], axis)])
+	for _, axis := range slices.Sorted(slices.Values(r.Summed[other])) {
+		order = append(order, r.Summed[operand][slices.Index(r.Summed[other], axis)])
 	}
 	mixed := array.Spec{Type: want.Type, Shape: sizes(want.Shape, order)}
 	back := array.Axes(order).Inverse(len(order)).Through(array.Aligned(mixed.Shape, len(order)))
 	return &Chain{[]int{op.resultGradient(), other}, []*Op{
-		{name, &tensordot{[2][]int{inResult, otherFree}}, []array.Spec{op.Out, op.In[other]}, mixed},
+		{name, &Tensordot{[2][]int{inResult, otherFree}}, []array.Spec{op.Out, op.In[other]}, mixed},
 		NewPointwise(name, expr.Convert(want.Type, want.Type), want.Shape, []array.Spec{mixed}, []array.Axes{back}),
 	}}
 }

@@ -1,8 +1,6 @@
 package lower
 
 import (
-	"fmt"
-
 	"github.com/gorgems/gorgems/internal/array"
 	"github.com/gorgems/gorgems/internal/prim"
 )
@@ -17,8 +15,6 @@ func NewZeros(name Name, out, like array.Spec, rowMajor bool) *Op {
 
 // KeepsOrder reports whether the result has the data order of the first operand. Otherwise it is row-major.
 func (op *Op) KeepsOrder() bool { return op.Rule == Rule(zeros{}) }
-
-func (r zeros) String() string { return fmt.Sprint("zeros ", r.rowMajor) }
 
 func (zeros) lower(b *prim.Builder, op *Op, _ []prim.View) prim.View { return b.Zeros(op.Out) }
 

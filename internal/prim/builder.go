@@ -1,14 +1,13 @@
 package prim
 
 import (
-	"fmt"
 	"math"
 	"slices"
 
 	"github.com/gorgems/gorgems/internal/array"
 	"github.com/gorgems/gorgems/internal/dtype"
-	"github.com/gorgems/gorgems/internal/errs"
 	"github.com/gorgems/gorgems/internal/expr"
+	"github.com/gorgems/gorgems/internal/structure"
 )
 
 // Builder builds a Graph. It leaves out the work on empty values.
@@ -16,13 +15,10 @@ type Builder struct {
 	Graph
 	// StridedProducts says that the backend's matrix products take any views, and give the same bits for all.
 	StridedProducts bool
-	// Convolves reports whether the backend has the convolution routines.
-	Convolves func() bool
+	// Supports reports whether the backend has a routine that CallOr is asked for.
+	Supports func(Routine) bool
 	// Precision is for products and convolutions of float32.
 	Precision Precision
-
-	// Err is the first failure. The graph is then of no use.
-	Err error
 
 	stage int
 	// outputStage has, for each buffer that is free to become an output, the stage that writes it.
@@ -30,8 +26,12 @@ type Builder struct {
 	made        map[string][]View // by Once
 }
 
-// Begin starts the primitives of a node.
-func (b *Builder) Begin(o Origin, stage int) { b.Origins, b.stage = append(b.Origins, o), stage }
+// Begin starts the primitives of a node, or goes on with those of the last.
+func (b *Builder) Begin(o Origin, stage int) {
+	if b.stage = stage; len(b.Origins) == 0 || b.Origins[len(b.Origins)-1] != o {
+		b.Origins = append(b.Origins, o)
+	}
+}
 
 // Input adds an input of the current stage.
 func (b *Builder) Input(s array.Spec, place Place) View {
@@ -105,13 +105,6 @@ func (b *Builder) Number(t dtype.Type, value float64) View {
 	}, "number", t, value)[0]
 }
 
-// Fail notes why the current node cannot run, unless err is nil.
-func (b *Builder) Fail(err error) {
-	if b.Err == nil {
-		b.Err = errs.In(b.Origins[len(b.Origins)-1].Op, err)
-	}
-}
-
 // Map returns the results of a program on operands that broadcast to a shape.
 func (b *Builder) Map(p *expr.Program, shape []int, in ...View) []View {
 	m := &Map{Program: p}
@@ -145,10 +138,10 @@ func (b *Builder) Pack(v View) View {
 	return b.Once(func() []View { return []View{b.Copy(v)} }, "pack", v)[0]
 }
 
-// Once returns what an earlier call with a key that prints alike has made, or calls f. So a gradient can ask for values
+// Once returns what an earlier call with an equal key has made, or calls f. So a gradient can ask for values
 // that its op has computed on the way.
 func (b *Builder) Once(f func() []View, key ...any) []View {
-	text := fmt.Sprintln(key...)
+	text := string(structure.Append(make([]byte, 0, 256), key))
 	if b.made[text] == nil {
 		views := f()
 		if b.made == nil {
@@ -186,9 +179,9 @@ func Reduced(shape []int, along []bool) []int {
 	return rest
 }
 
-// Reduce folds v along the marked axes, which get a size of 1. It takes one pass for each group of neighbouring
-// axes, innermost first. A fold of no elements gives zero.
-func (b *Builder) Reduce(fold Fold, v View, along []bool) View {
+// Reduce reduces v along the marked axes, which get a size of 1. It takes one pass for each group of neighbouring
+// axes, innermost first. A reduction of no elements gives zero.
+func (b *Builder) Reduce(reduction Reduction, v View, along []bool) View {
 	shape := v.Shape
 	result := array.Spec{Type: v.Type, Shape: Reduced(shape, along)}
 	if v.Count() == 0 {
@@ -197,7 +190,7 @@ func (b *Builder) Reduce(fold Fold, v View, along []bool) View {
 	v = b.Pack(v)
 	pass := func(e Extents) {
 		out := b.New(array.Spec{Type: v.Type, Shape: []int{e.Outer, e.Inner}})
-		b.emit(&Reduce{fold, e, v, out})
+		b.emit(&Reduce{reduction, e, v, out})
 		v = out
 	}
 	inner := 1

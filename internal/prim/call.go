@@ -59,6 +59,14 @@ func (b *Builder) Call(r Routine, in []View, out ...array.Spec) []View {
 	return c.Out
 }
 
+// CallOr is Call for a routine of one result that a backend may lack. The fallback writes the same in other primitives.
+func (b *Builder) CallOr(r Routine, in []View, out array.Spec, fallback func() View) View {
+	if !b.Supports(r) {
+		return fallback()
+	}
+	return b.Call(r, in, out)[0]
+}
+
 // Window moves over images of (batch, channels, height, width). Each field has the height's number, then the width's.
 // At position p, tap k is over the element p×Stride + k×Dilation - Pad, which may be outside the image.
 type Window struct{ Kernel, Pad, Stride, Dilation [2]int }

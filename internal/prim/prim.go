@@ -43,21 +43,26 @@ func (m *Map) String() string {
 	return fmt.Sprintf("%s = map{%s}(%s)", List(m.Out), m.Program.Summary(), List(m.In))
 }
 
-// Fold is how a Reduce combines elements.
-type Fold string
+// Reduction is how a Reduce combines elements.
+type Reduction string
 
-// The folds.
+// The reductions.
 const (
-	Sum Fold = "sum"
-	Max Fold = "max"
+	Sum Reduction = "sum"
+	Max Reduction = "max"
 )
 
 // Extents describes a packed array as (Outer, Length, Inner).
 type Extents struct{ Outer, Length, Inner int }
 
-// Reduce folds a packed operand along the middle one of its Extents, into a packed result.
+// ExtentsAlong returns those of a shape with one axis as the middle one.
+func ExtentsAlong(shape []int, axis int) Extents {
+	return Extents{array.Count(shape[:axis]), shape[axis], array.Count(shape[axis+1:])}
+}
+
+// Reduce reduces a packed operand along the middle one of its Extents, into a packed result.
 type Reduce struct {
-	Fold Fold
+	Reduction Reduction
 	Extents
 	In, Out View
 }
@@ -74,13 +79,13 @@ func (r *Reduce) AsRows() (Rows, bool) {
 	return Rows{Count: r.Outer, Length: r.Length, Parts: []Op{r}}, fits && r.In.Type.IsFloat()
 }
 
-// Work names the fold and the extents.
+// Work names the reduction and the extents.
 func (r *Reduce) Work() string {
-	return fmt.Sprintf("%s %d×[%d]×%d", r.Fold, r.Outer, r.Length, r.Inner)
+	return fmt.Sprintf("%s %d×[%d]×%d", r.Reduction, r.Outer, r.Length, r.Inner)
 }
 
 func (r *Reduce) String() string {
-	return fmt.Sprintf("%v = %s{%d×[%d]×%d}(%v)", r.Out, r.Fold, r.Outer, r.Length, r.Inner, r.In)
+	return fmt.Sprintf("%v = %s{%d×[%d]×%d}(%v)", r.Out, r.Reduction, r.Outer, r.Length, r.Inner, r.In)
 }
 
 // MatMul multiplies the matrices in the last two axes of A and B, into a packed Out. All three have the same leading axes.

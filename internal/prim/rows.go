@@ -55,7 +55,7 @@ func (r *Rows) Work() string {
 		if m, isMap := part.(*Map); isMap {
 			names[i] = m.Program.Summary()
 		} else {
-			names[i] = "[" + string(part.(*Reduce).Fold) + "]"
+			names[i] = "[" + string(part.(*Reduce).Reduction) + "]"
 		}
 	}
 	return fmt.Sprintf("rows %d×%d {%s}", r.Count, r.Length, strings.Join(names, ", "))

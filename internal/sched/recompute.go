@@ -124,7 +124,7 @@ func withViews(op prim.Op, replace func(prim.View) prim.View) prim.Op {
 	case *prim.Map:
 		return &prim.Map{Program: op.Program, In: all(op.In), Out: all(op.Out)}
 	case *prim.Reduce:
-		return &prim.Reduce{Fold: op.Fold, Extents: op.Extents, In: replace(op.In), Out: replace(op.Out)}
+		return &prim.Reduce{Reduction: op.Reduction, Extents: op.Extents, In: replace(op.In), Out: replace(op.Out)}
 	case *prim.MatMul:
 		return &prim.MatMul{A: replace(op.A), B: replace(op.B), Out: replace(op.Out), Precision: op.Precision}
 	case *prim.Call:

@@ -42,7 +42,7 @@ DEVICE void max_pool(const Args &args, Index at) {
     for (int x = max(left, 0); x < min(left + across.kernel, across.size); x++) {
       const T v = image[Index(y) * across.size + x];
       if (chosen < 0 || v > largest || (v != v && largest == largest)) chosen = (y - top) * across.kernel + x - left;
-      largest = max_fold<T>::join(largest, v);
+      largest = max_reduction<T>::join(largest, v);
     }
   }
   static_cast<T *>(args.out[0])[at] = largest;

@@ -4,7 +4,7 @@
 //   THREADS, TEAM    threads in a block, and in a row
 //   EACH, PACK       a thread's elements, and how many of them are neighbours
 //
-// The kernel that follows it loads, computes and stores. The order of a fold depends on the row's length alone.
+// The kernel that follows it loads, computes and stores. The order of a reduction depends on the row's length alone.
 
 struct Args {
   u64 count, length;
@@ -88,23 +88,23 @@ struct Member {
   }
 
   // Every thread of a team has a first element, and gets the result.
-  template <class Fold, class T> DEVICE Values<T, 1> fold(const Values<T, EACH> &values) const {
-    typename Fold::Total total = Fold::start(values[0]);
+  template <class Reduction, class T> DEVICE Values<T, 1> reduce(const Values<T, EACH> &values) const {
+    typename Reduction::Total total = Reduction::start(values[0]);
 #pragma unroll
     for (int e = 0; e < EACH; e++) {
-      if (has(e)) total = Fold::join(total, values[e]);
+      if (has(e)) total = Reduction::join(total, values[e]);
     }
 #pragma unroll
-    for (int apart = 1; apart < TEAM && apart < 32; apart *= 2) total = Fold::join(total, __shfl_xor_sync(~0u, total, apart));
+    for (int apart = 1; apart < TEAM && apart < 32; apart *= 2) total = Reduction::join(total, __shfl_xor_sync(~0u, total, apart));
     if constexpr (TEAM > 32) {
-      __shared__ typename Fold::Total warps[THREADS / 32];
+      __shared__ typename Reduction::Total warps[THREADS / 32];
       __syncthreads();
       if (threadIdx.x % 32 == 0) warps[threadIdx.x / 32] = total;
       __syncthreads();
       const auto *ours = warps + threadIdx.x / TEAM * (TEAM / 32);
       total = ours[0];
 #pragma unroll
-      for (int i = 1; i < TEAM / 32; i++) total = Fold::join(total, ours[i]);
+      for (int i = 1; i < TEAM / 32; i++) total = Reduction::join(total, ours[i]);
     }
     return {{T(total)}};
   }

@@ -13,7 +13,7 @@ import (
 	"github.com/gorgems/gorgems/internal/array"
 	"github.com/gorgems/gorgems/internal/errs"
 	"github.com/gorgems/gorgems/internal/expr"
-	"github.com/gorgems/gorgems/kernels"
+	"github.com/gorgems/gorgems/kernels/cpu"
 	"github.com/gorgems/gorgems/ops"
 )
 
@@ -102,13 +102,13 @@ func compute(op *expr.Op, a, b any, given *tensor.OpOpt) (out tensor.Tensor, err
 	}
 	arrays := [2]array.Array{x.Along(array.Aligned(x.Shape, len(shape)), shape), y.Along(array.Aligned(y.Shape, len(shape)), shape)}
 	if o.out != nil {
-		return o.out, kernels.ForCPU(p).Update(&o.dst.Host, arrays[:])
+		return o.out, cpu.Compile(p).Update(&o.dst.Host, arrays[:])
 	}
 	result, err := array.New(array.Spec{Type: p.Type(), Shape: shape})
 	if err != nil {
 		return nil, err
 	}
-	return result.Dense(0), kernels.ForCPU(p).Run(&result, arrays[:])
+	return result.Dense(0), cpu.Compile(p).Run(&result, arrays[:])
 }
 
 // program returns the program of a call, with the conversion to any destination.

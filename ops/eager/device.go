@@ -6,13 +6,14 @@ import (
 	"github.com/gorgems/gorgems/internal/array"
 	"github.com/gorgems/gorgems/internal/backend"
 	"github.com/gorgems/gorgems/internal/errs"
+	"github.com/gorgems/gorgems/internal/gorgonia/value"
 )
 
 // operand is a tensor or a number, wherever it is.
 type operand = backend.Value
 
 func operandOf(v any) (o operand, err error) {
-	if o.Resident = backend.ResidentOf(v); o.Resident == nil {
+	if o.Resident = value.ResidentOf(v); o.Resident == nil {
 		o.Host, err = array.From(v)
 	} else if o.Host.Spec = o.Resident.Spec(); o.Resident.Device() == nil {
 		err = o.Resident.Check()
@@ -47,5 +48,5 @@ func (o *options) result(made *backend.Resident, err error) (tensor.Tensor, erro
 	if o.out != nil || err != nil {
 		return o.out, err
 	}
-	return made.Value(), nil
+	return value.Wrapped(made), nil
 }

@@ -9,24 +9,24 @@ import (
 	"github.com/gorgems/gorgems/internal/array"
 	"github.com/gorgems/gorgems/internal/dtype"
 	"github.com/gorgems/gorgems/internal/expr"
-	"github.com/gorgems/gorgems/kernels"
+	"github.com/gorgems/gorgems/kernels/cpu"
 )
 
 // function is a binary op, with its kernel for two tensors of each type once a call has needed that.
 type function struct {
 	row     *expr.Op
-	kernels [dtype.Count]atomic.Pointer[kernels.CPU]
+	kernels [dtype.Count]atomic.Pointer[cpu.Map]
 }
 
 func newFunction(row string) *function { return &function{row: expr.Lookup(row)} }
 
 // kernel returns nil if the op refuses the type.
-func (f *function) kernel(t dtype.Type) *kernels.CPU {
+func (f *function) kernel(t dtype.Type) *cpu.Map {
 	k := f.kernels[t].Load()
 	if k == nil {
 		operand := array.Spec{Type: t, Shape: []int{1}}.Operand()
 		if p, err := (expr.Binary{Op: f.row, A: operand, B: operand}).Program(); err == nil {
-			k = kernels.ForCPU(p)
+			k = cpu.Compile(p)
 			f.kernels[t].Store(k)
 		}
 	}

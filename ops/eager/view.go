@@ -8,7 +8,7 @@ import (
 	"github.com/gorgems/gorgems/internal/array"
 	"github.com/gorgems/gorgems/internal/backend"
 	"github.com/gorgems/gorgems/internal/errs"
-	"github.com/gorgems/gorgems/kernels"
+	"github.com/gorgems/gorgems/kernels/cpu"
 )
 
 // UnsafeView returns x's elements in row-major order, in a new shape and in memory of their own. One size may be -1.
@@ -71,7 +71,7 @@ func viewOnHost(in *array.Array, shape []int, out *tensor.Dense, dst *array.Arra
 	} else if packed, err = array.New(in.Spec); err != nil {
 		return nil, err
 	}
-	if err := kernels.Copy(&packed, in); err != nil {
+	if err := cpu.Copy(&packed, in); err != nil {
 		return nil, err
 	}
 	result := array.Over(array.Spec{Type: in.Type, Shape: shape}, packed.Data)
@@ -81,7 +81,7 @@ func viewOnHost(in *array.Array, shape []int, out *tensor.Dense, dst *array.Arra
 	case !slices.Equal(dst.Shape, shape):
 		*out = *result.Dense(0)
 	case dst.Ptr() != result.Ptr():
-		err = kernels.Copy(dst, &result)
+		err = cpu.Copy(dst, &result)
 	}
 	return out, err
 }

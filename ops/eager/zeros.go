@@ -6,9 +6,10 @@ import (
 	"github.com/gorgems/gorgems/internal/array"
 	"github.com/gorgems/gorgems/internal/backend"
 	"github.com/gorgems/gorgems/internal/errs"
-	"github.com/gorgems/gorgems/internal/node"
+	"github.com/gorgems/gorgems/internal/gorgonia/value"
+	"github.com/gorgems/gorgems/internal/gorgonia/vm"
 	"github.com/gorgems/gorgems/internal/zeros"
-	"github.com/gorgems/gorgems/kernels"
+	"github.com/gorgems/gorgems/kernels/cpu"
 	"github.com/gorgems/gorgems/ops"
 )
 
@@ -33,7 +34,7 @@ func ZerosLike(x tensor.Tensor, opts ...ops.ZerosOption) (tensor.Tensor, error) 
 }
 
 func zerosLike(x tensor.Tensor, opts []ops.ZerosOption) (tensor.Tensor, error) {
-	in, err := backend.SpecOf(x)
+	in, err := value.SpecOf(x)
 	if err != nil {
 		return nil, err
 	}
@@ -47,7 +48,7 @@ func zerosLike(x tensor.Tensor, opts []ops.ZerosOption) (tensor.Tensor, error) {
 		if d, err = backend.DeviceOf(o.Device); err == nil && o.Pinned {
 			err = errs.New(errs.ErrArgument, "pinned memory is on the host, not on a device")
 		}
-	} else if r := backend.ResidentOf(x); r != nil && (!o.HasDevice || o.Pinned) {
+	} else if r := value.ResidentOf(x); r != nil && (!o.HasDevice || o.Pinned) {
 		d = r.Device()
 	}
 	switch {
@@ -80,13 +81,13 @@ func zeroOut(o *zeros.Options, spec array.Spec, d *backend.Device) (tensor.Tenso
 	case r != nil:
 		return out, r.SetZero()
 	}
-	return out, kernels.Zero(&dst.Host)
+	return out, cpu.Zero(&dst.Host)
 }
 
 // hostZeros pins memory for the given device, or else for the build's own.
 func hostZeros(spec array.Spec, order tensor.DataOrder, pinned bool, d *backend.Device) (_ tensor.Tensor, err error) {
 	if pinned && d == nil {
-		if d, err = node.BuildDevice(); err != nil {
+		if d, err = vm.BuildDevice(); err != nil {
 			return nil, err
 		}
 	}
@@ -95,5 +96,5 @@ func hostZeros(spec array.Spec, order tensor.DataOrder, pinned bool, d *backend.
 		return nil, err
 	}
 	dst := array.Over(spec, data)
-	return dst.Dense(order), kernels.Zero(&dst)
+	return dst.Dense(order), cpu.Zero(&dst)
 }

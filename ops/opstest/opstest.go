@@ -13,9 +13,9 @@ import (
 
 	"github.com/gorgems/gorgems/internal/array"
 	"github.com/gorgems/gorgems/internal/dtype"
-	"github.com/gorgems/gorgems/internal/rewrite"
-	"github.com/gorgems/gorgems/internal/upstream"
-	"github.com/gorgems/gorgems/kernels"
+	"github.com/gorgems/gorgems/internal/gorgonia/importer"
+	"github.com/gorgems/gorgems/internal/gorgonia/private"
+	"github.com/gorgems/gorgems/kernels/cpu"
 	"github.com/gorgems/gorgems/ops"
 )
 
@@ -72,7 +72,7 @@ func Check(model Model, opts ...Option) error {
 	}
 	_, replaceErr := ops.Replace(replaced.graph, append(slices.Clip(c.rewrite), ops.Keep(replaced.outputs...))...)
 	_, fuseErr := ops.Fuse(fused.graph, append(slices.Clip(c.rewrite), ops.Keep(fused.outputs...))...)
-	if err := errors.Join(rewrite.OnHost(stock.graph), replaceErr, fuseErr); err != nil {
+	if err := errors.Join(importer.OnHost(stock.graph), replaceErr, fuseErr); err != nil {
 		return fmt.Errorf("opstest: %w", err)
 	}
 	for _, v := range []*variant{stock, replaced, fused} {
@@ -112,10 +112,10 @@ func (v *variant) build(model Model, first *variant) (err error) {
 	for i, n := range v.variables { // each variant gets its own copy, since a run may write to its variables
 		a, err := array.From(first.variables[i].Value())
 		if err == nil {
-			a, err = kernels.Convert(&a, a.Type)
+			a, err = cpu.Convert(&a, a.Type)
 		}
 		if err == nil {
-			err = G.Let(n, upstream.Value(&a, 0))
+			err = G.Let(n, private.Value(&a, 0))
 		}
 		if err != nil {
 			return fmt.Errorf("variable %q: %w", n.Name(), err)
@@ -149,11 +149,11 @@ func (v *variant) run() error {
 		if err != nil {
 			return fmt.Errorf("%s: %w", names[i], err)
 		}
-		wide, err := kernels.Convert(&a, dtype.Float64)
+		wide, err := cpu.Convert(&a, dtype.Float64)
 		if err != nil {
 			return err
 		}
-		if a, err = kernels.Pack(&a); err != nil {
+		if a, err = cpu.Pack(&a); err != nil {
 			return err
 		}
 		v.results = append(v.results, result{names[i], a, array.Elements[float64](&wide)})

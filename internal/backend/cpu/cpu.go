@@ -1,40 +1,63 @@
-// Package cpu runs primitives on host memory, with the loops and assembly of package kernels.
+// Package cpu runs primitives on host memory, with the loops and assembly of package kernels/cpu.
 package cpu
 
 import (
 	"fmt"
 	"slices"
+	"sync"
 
 	"github.com/gorgems/gorgems/internal/array"
 	"github.com/gorgems/gorgems/internal/prim"
-	"github.com/gorgems/gorgems/kernels"
+	kernels "github.com/gorgems/gorgems/kernels/cpu"
 )
 
-// Kernel is a primitive that is ready to run. It is not safe for concurrent use.
+// Kernel is a primitive that is ready to run. It is immutable: all that a run changes is in its Frame.
 type Kernel interface {
-	// Run takes each buffer's memory.
-	Run(memory [][]byte) error
+	Run(f *Frame) error
 }
 
-// CompileAll prepares primitives that run in this order.
-func CompileAll(steps []prim.Step) []Kernel {
-	const fewestUses, mostRows = 3, 256 // below and above which packing once does not pay for its memory
-	all, sharing := make([]Kernel, len(steps)), map[string][]*matMul{}
-	for i, step := range steps {
-		all[i] = Compile(step.Op)
-		if m, ok := step.Op.(*prim.MatMul); ok && len(m.Out.Shape) == 2 && min(m.Out.Shape[0], m.Out.Shape[1]) > 1 && m.Out.Shape[0] <= mostRows {
-			sharing[m.B.String()] = append(sharing[m.B.String()], all[i].(*matMul))
+// Frame is the state of one run. Runs of any kernels can take turns in it.
+type Frame struct {
+	// Memory has each buffer's.
+	Memory  [][]byte
+	Threads kernels.Threads
+
+	arrays   []array.Array
+	bundle   kernels.Bundle
+	epilogue kernels.Epilogue
+	// panels are those that products share within a run.
+	panels []*kernels.Panels
+}
+
+// bind returns the arrays of some views, until the next call. A buffer that has no memory gives one without Data.
+func (f *Frame) bind(views []view) []array.Array {
+	f.arrays = slices.Grow(f.arrays[:0], len(views))[:len(views)]
+	for i := range views {
+		v, a := &views[i], &f.arrays[i]
+		if a.Spec, a.Strides, a.Data = v.Spec, v.Strides, f.Memory[v.Buffer]; a.Data != nil {
+			a.Data = a.Data[v.start:v.end]
 		}
 	}
-	for _, products := range sharing {
-		if len(products) >= fewestUses {
-			products[0].panels, products[0].packs = new(kernels.Panels), true
-		}
-		for _, k := range products {
-			k.panels = products[0].panels
+	return f.arrays
+}
+
+// Release lets go of the memory that the kernels have seen.
+func (f *Frame) Release() { clear(f.arrays[:cap(f.arrays)]) }
+
+// view is a prim.View with the range of its bytes.
+type view struct {
+	*prim.View
+	start, end int
+}
+
+func viewsOf(lists ...[]prim.View) (views []view) {
+	for _, list := range lists {
+		for i := range list {
+			v := &list[i]
+			views = append(views, view{v, v.Offset * v.Type.Size(), v.End() * v.Type.Size()})
 		}
 	}
-	return all
+	return views
 }
 
 // Compile prepares a primitive.
@@ -43,130 +66,78 @@ func Compile(op prim.Op) Kernel {
 	case *prim.Map:
 		return newMap(op)
 	case *prim.Reduce:
-		return &reduce{op: op}
+		return &reduce{op, viewsOf(op.Writes(), op.Reads())}
 	case *prim.MatMul:
 		return newMatMul(op)
 	case *prim.Rows:
-		return kernels.NewRows(op)
+		return rows{kernels.NewRows(op)}
 	case *prim.Call:
-		return &call{kernels.ForCall(op), newBound(op.Out...), newBound(op.In...)}
+		return newCall(op)
 	case *prim.Maps:
-		all := &maps{program: kernels.ForCPU(op.Each[0].Program)}
-		for _, m := range op.Each {
-			all.out, all.in = append(all.out, newBound(m.Out...)), append(all.in, newBound(m.In...))
+		all := make(maps, len(op.Each))
+		for i, m := range op.Each {
+			all[i] = newMap(m)
 		}
 		return all
 	}
 	panic(fmt.Sprintf("%T is not a primitive", op))
 }
 
-// bound is views, and room for their arrays. Those are there only during a run, so that a kernel keeps no memory alive.
-type bound struct {
-	views  []prim.View
-	arrays []array.Array
+type pointwise struct {
+	program *kernels.Map
+	views   []view // the results, and then the operands
+	results int
 }
 
-func newBound(views ...prim.View) bound { return bound{views, make([]array.Array, len(views))} }
+func newMap(op *prim.Map) *pointwise {
+	return &pointwise{kernels.Compile(op.Program), viewsOf(op.Out, op.In), len(op.Out)}
+}
 
-// bind leaves a buffer that has no memory without Data.
-func (b bound) bind(memory [][]byte) []array.Array {
-	for i := range b.views {
-		if v := &b.views[i]; memory[v.Buffer] == nil {
-			b.arrays[i] = array.Array{Spec: v.Spec, Strides: v.Strides}
-		} else {
-			b.arrays[i] = v.In(memory[v.Buffer])
-		}
+func (k *pointwise) Run(f *Frame) error {
+	arrays := f.bind(k.views)
+	return k.program.RunAll(&f.Threads, arrays[:k.results], arrays[k.results:])
+}
+
+type maps []*pointwise
+
+func (all maps) Run(f *Frame) error {
+	for _, k := range all {
+		arrays := f.bind(k.views)
+		f.bundle.Add(k.program, arrays[:k.results], arrays[k.results:])
 	}
-	return b.arrays
+	return f.bundle.Run(&f.Threads)
 }
 
-func (b bound) release() { clear(b.arrays) }
+type rows struct{ *kernels.Rows }
 
-type maps struct {
-	program *kernels.CPU
-	out, in []bound
-	bundle  kernels.Bundle
-}
+func (k rows) Run(f *Frame) error { return k.Rows.Run(&f.Threads, f.Memory) }
 
-func (k *maps) Run(memory [][]byte) error {
-	for i := range k.out {
-		k.bundle.Add(k.program, k.out[i].bind(memory), k.in[i].bind(memory))
-		k.out[i].release()
-		k.in[i].release()
-	}
-	return k.bundle.Run()
-}
-
-// call is a Map or a Call.
+// call keeps a routine for each run that is under way, since one has state.
 type call struct {
-	run     kernels.Routine
-	out, in bound
+	routines sync.Pool
+	views    []view
+	results  int
 }
 
-func newMap(op *prim.Map) *call {
-	return &call{kernels.ForCPU(op.Program).RunAll, newBound(op.Out...), newBound(op.In...)}
+func newCall(op *prim.Call) *call {
+	return &call{sync.Pool{New: func() any { return kernels.ForCall(op) }}, viewsOf(op.Out, op.In), len(op.Out)}
 }
 
-func (k *call) Run(memory [][]byte) error {
-	defer k.out.release()
-	defer k.in.release()
-	return k.run(k.out.bind(memory), k.in.bind(memory))
+func (k *call) Run(f *Frame) error {
+	routine, arrays := k.routines.Get().(kernels.Routine), f.bind(k.views)
+	defer k.routines.Put(routine)
+	return routine(&f.Threads, arrays[:k.results], arrays[k.results:])
 }
 
 type reduce struct {
-	op      *prim.Reduce
-	out, in array.Array
+	op    *prim.Reduce
+	views []view
 }
 
-func (k *reduce) Run(memory [][]byte) error {
-	k.out, k.in = k.op.Out.In(memory[k.op.Out.Buffer]), k.op.In.In(memory[k.op.In.Buffer])
-	defer func() { k.out.Data, k.in.Data = nil, nil }()
-	if k.op.Fold == prim.Max {
-		return kernels.Max(&k.out, &k.in, k.op.Extents)
+func (k *reduce) Run(f *Frame) error {
+	arrays := f.bind(k.views)
+	if k.op.Reduction == prim.Max {
+		return kernels.Max(&f.Threads, &arrays[0], &arrays[1], k.op.Extents)
 	}
-	return kernels.Sum(&k.out, &k.in, k.op.Extents)
-}
-
-type matMul struct {
-	matrices bound
-	then     *call
-	epilogue *kernels.Epilogue
-	// panels are shared by the products that have the same second operand. The first of them packs it.
-	panels *kernels.Panels
-	packs  bool
-}
-
-func newMatMul(op *prim.MatMul) *matMul {
-	k := &matMul{matrices: newBound(op.Out, op.A, op.B)}
-	if op.Then != nil {
-		k.then = newMap(op.Then)
-		k.epilogue = &kernels.Epilogue{
-			Program: kernels.ForCPU(op.Then.Program), Results: k.then.out.arrays, Operands: k.then.in.arrays,
-			Product: slices.IndexFunc(op.Then.In, op.Out.Equal),
-		}
-	}
-	return k
-}
-
-func (k *matMul) Run(memory [][]byte) error {
-	if k.then != nil {
-		k.then.out.bind(memory)
-		k.then.in.bind(memory)
-		defer k.then.out.release()
-		defer k.then.in.release()
-	}
-	defer k.matrices.release()
-	m := k.matrices.bind(memory)
-	for i := 1; i < len(m) && m[i].Type.IsHalf(); i++ {
-		var err error
-		if m[i], err = kernels.Convert(&m[i], m[0].Type); err != nil {
-			return err
-		}
-	}
-	if k.packs {
-		if err := k.panels.Fill(&m[2]); err != nil {
-			return err
-		}
-	}
-	return kernels.MatMulPacked(&m[0], &m[1], &m[2], k.panels, k.epilogue)
+	return kernels.Sum(&f.Threads, &arrays[0], &arrays[1], k.op.Extents)
 }

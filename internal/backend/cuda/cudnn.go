@@ -159,7 +159,7 @@ func (k *convKernel) describe(c prim.Conv) (err error) {
 		uintptr(c.Dilation[0]), uintptr(c.Dilation[1]), cudnnCrossCorrelation, t), k.do(k.SetMathType, conv, mode))
 }
 
-// chooseAlgorithm takes cuDNN's first guess among those that repeat their bits. Timing them would make two runs of a
+// chooseAlgorithm takes cuDNN's first guess among those that are deterministic. Timing them would make two runs of a
 // program differ.
 func (k *convKernel) chooseAlgorithm() error {
 	k.planning.Lock()
@@ -178,7 +178,7 @@ func (k *convKernel) chooseAlgorithm() error {
 			return nil
 		}
 	}
-	return errs.New(errs.ErrDevice, "cuDNN has no algorithm for this convolution that repeats its bits: set GORGEMS_CUDNN=off")
+	return errs.New(errs.ErrDevice, "cuDNN has no algorithm for this convolution that is deterministic: set GORGEMS_CUDNN=off")
 }
 
 func (k *convKernel) Scratch() int { return int(k.scratch) }

@@ -6,6 +6,8 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+
+	"github.com/gorgems/gorgems/internal/prim"
 )
 
 // libcudnn.so is only a front. It loads the other parts when they are first called, as they do cuBLAS and NVRTC, and ends
@@ -27,7 +29,10 @@ type cudnnVersionAPI struct {
 	CUDAVersion function `c:"cudnnGetCudartVersion"`
 }
 
-func (d *driver) Convolves() bool { return os.Getenv("GORGEMS_CUDNN") != "off" && d.cudnn() != nil }
+// Supports is about the convolutions, as only they have a fallback.
+func (d *driver) Supports(prim.Routine) bool {
+	return os.Getenv("GORGEMS_CUDNN") != "off" && d.cudnn() != nil
+}
 
 // findCuDNN returns nil if there is none that works. It says so if there is one that does not.
 func (d *driver) findCuDNN() *cudnnAPI {

@@ -18,7 +18,7 @@ import (
 	"github.com/gorgems/gorgems/internal/errs"
 	"github.com/gorgems/gorgems/internal/expr"
 	"github.com/gorgems/gorgems/internal/prim"
-	"github.com/gorgems/gorgems/kernels"
+	kernels "github.com/gorgems/gorgems/kernels/cuda"
 )
 
 func with(settings ...string) installation { return installation{settings: settings} }
@@ -62,8 +62,8 @@ func TestAnUnsuitableCuDNNIsLeftUnused(t *testing.T) {
 			in.run(t, func(t *testing.T) {
 				var logged strings.Builder
 				log.SetOutput(&logged)
-				if d := card(t, 0); d.Convolves() || !strings.Contains(logged.String(), words) || !strings.Contains(logged.String(), "nvidia-cudnn-cu13") {
-					t.Errorf("convolves: %v, and the log has %q", d.Convolves(), &logged)
+				if d := card(t, 0); d.Supports(prim.Conv{}) || !strings.Contains(logged.String(), words) || !strings.Contains(logged.String(), "nvidia-cudnn-cu13") {
+					t.Errorf("convolves: %v, and the log has %q", d.Supports(prim.Conv{}), &logged)
 				}
 			})
 		})
@@ -73,7 +73,7 @@ func TestAnUnsuitableCuDNNIsLeftUnused(t *testing.T) {
 func TestCuDNNIsOptional(t *testing.T) {
 	installation{without: "cudnn"}.run(t, func(t *testing.T) {
 		var logged strings.Builder
-		if log.SetOutput(&logged); card(t, 0).Convolves() || logged.Len() > 0 {
+		if log.SetOutput(&logged); card(t, 0).Supports(prim.Conv{}) || logged.Len() > 0 {
 			t.Errorf("it convolves, or the log has %q", &logged)
 		}
 	})
@@ -82,7 +82,7 @@ func TestCuDNNIsOptional(t *testing.T) {
 func TestCuDNNStartsOutsideTheLoadersPath(t *testing.T) {
 	with("CAPABILITY=70", "CUDNN=91002").run(t, func(t *testing.T) {
 		d := card(t, 0)
-		if !d.Convolves() {
+		if !d.Supports(prim.Conv{}) {
 			t.Fatal("cuDNN is unused")
 		}
 		t.Setenv("cudnnCreate", "4004")

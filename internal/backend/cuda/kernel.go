@@ -10,7 +10,7 @@ import (
 	"github.com/gorgems/gorgems/internal/backend"
 	"github.com/gorgems/gorgems/internal/errs"
 	"github.com/gorgems/gorgems/internal/prim"
-	"github.com/gorgems/gorgems/kernels"
+	kernels "github.com/gorgems/gorgems/kernels/cuda"
 )
 
 func (d *driver) Compile(op prim.Op) (backend.Kernel, error) {
@@ -25,7 +25,7 @@ func (d *driver) Compile(op prim.Op) (backend.Kernel, error) {
 		if rows, ok := op.AsRows(); ok { // so that it sums in the same order whether it is fused or not
 			return d.Compile(&rows)
 		}
-		return d.prepareAll(kernels.Folds(op)...)
+		return d.prepareAll(kernels.Reduce(op)...)
 	case *prim.MatMul:
 		return d.compileMatMul(op)
 	case *prim.Call:

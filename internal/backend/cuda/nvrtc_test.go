@@ -16,8 +16,7 @@ import (
 	"github.com/gorgems/gorgems/internal/lower"
 	"github.com/gorgems/gorgems/internal/prim"
 	"github.com/gorgems/gorgems/internal/sched"
-	"github.com/gorgems/gorgems/internal/upstream"
-	"github.com/gorgems/gorgems/kernels"
+	kernels "github.com/gorgems/gorgems/kernels/cuda"
 )
 
 // nvrtc returns the compiler of the toolkit in CUDA_HOME, which needs no GPU.
@@ -133,13 +132,13 @@ func TestOtherKernelsCompile(t *testing.T) {
 	}.Program()
 	c.mustCompile(t, contiguous(narrowing), 90)
 	for _, dt := range []dtype.Type{dtype.Float32, dtype.Float64} {
-		for _, fold := range []prim.Fold{prim.Sum, prim.Max} {
-			c.mustCompile(t, folding(fold, dt), 90)
+		for _, reduction := range []prim.Reduction{prim.Sum, prim.Max} {
+			c.mustCompile(t, reducing(reduction, dt), 90)
 		}
 		for _, l := range otherLaunches(dt) {
 			c.mustCompile(t, l, 75)
 		}
-		adam, _ := lower.Update{Kind: upstream.Adam}.Program(dt, true)
+		adam, _ := lower.Update{Kind: lower.Adam}.Program(dt, true)
 		several := packed(adam, 64, 64)
 		several.In[0].Immediate, several.Out[1] = true, several.Out[1].Transposed()
 		c.mustCompile(t, kernels.Pointwise(several), 90)
@@ -166,7 +165,7 @@ func otherLaunches(dt dtype.Type) (all []*kernels.Launch) {
 	copies := packed(expr.Convert(dt, dt), 100)
 	halves, square := images, prim.Window{Kernel: [2]int{2, 2}}
 	halves.Type = dtype.BFloat16
-	all = append(all, folding(prim.Sum, dtype.Int8), kernels.Product(prim.Gemm{}, images, images, images))
+	all = append(all, reducing(prim.Sum, dtype.Int8), kernels.Product(prim.Gemm{}, images, images, images))
 	if dt == dtype.Float32 {
 		all = append(all, kernels.Product(prim.Gemm{}, images, halves, halves))
 	}
@@ -174,9 +173,9 @@ func otherLaunches(dt dtype.Type) (all []*kernels.Launch) {
 	return slices.Concat(all, filters, kernels.AtOnce([]*prim.Map{copies, copies}))
 }
 
-func folding(fold prim.Fold, dt dtype.Type) *kernels.Launch {
+func reducing(reduction prim.Reduction, dt dtype.Type) *kernels.Launch {
 	v := prim.Whole(0, array.Spec{Type: dt})
-	return kernels.Folds(&prim.Reduce{Fold: fold, Extents: prim.Extents{Outer: 1, Length: 1, Inner: 1}, In: v, Out: v})[0]
+	return kernels.Reduce(&prim.Reduce{Reduction: reduction, Extents: prim.Extents{Outer: 1, Length: 1, Inner: 1}, In: v, Out: v})[0]
 }
 
 // TestFloat32NeedsNoDoubles also compiles to PTX, as for a card that is newer than NVRTC.
@@ -186,7 +185,7 @@ func TestFloat32NeedsNoDoubles(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	launches := append(otherLaunches(dtype.Float32), folding(prim.Sum, dtype.Float32), contiguous(expr.Narrowing(dtype.Float32, dtype.Int32)))
+	launches := append(otherLaunches(dtype.Float32), reducing(prim.Sum, dtype.Float32), contiguous(expr.Narrowing(dtype.Float32, dtype.Int32)))
 	for _, op := range expr.Ops() {
 		if p, _ := applied(op, dtype.Float32); op.Name != "sin" && op.Name != "cos" { // which reduce a huge angle with one
 			launches = append(launches, contiguous(p))

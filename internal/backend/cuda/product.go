@@ -6,7 +6,7 @@ import (
 	"github.com/gorgems/gorgems/internal/backend"
 	"github.com/gorgems/gorgems/internal/errs"
 	"github.com/gorgems/gorgems/internal/prim"
-	"github.com/gorgems/gorgems/kernels"
+	kernels "github.com/gorgems/gorgems/kernels/cuda"
 )
 
 // compileMatMul has cuBLAS do all that it is good at, and our own kernels the rest.

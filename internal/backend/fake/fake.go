@@ -14,6 +14,7 @@ import (
 
 	"github.com/gorgems/gorgems/internal/backend"
 	"github.com/gorgems/gorgems/internal/errs"
+	"github.com/gorgems/gorgems/internal/prim"
 )
 
 const (
@@ -25,7 +26,7 @@ const (
 // Counts is what a Driver has been asked for, replays included.
 type Counts struct {
 	Launches, Replays, Captures, Copies, Allocations, BytesUp, BytesDown int
-	// SideLaunches were captured outside the first lane.
+	// SideLaunches were captured outside the first stream.
 	SideLaunches int
 }
 
@@ -51,7 +52,7 @@ type Driver struct {
 	pending  []func() // the queue
 	done     int      // how much work has left the queue
 	captured *[]work  // during a capture
-	lane     int      // of the turn that is being captured
+	stream   int      // of the turn that is being captured
 }
 
 type allocation struct {
@@ -123,8 +124,8 @@ func (d *Driver) uncaptured(name string, f func() error) error {
 // Name implements backend.Driver, as do the methods below.
 func (d *Driver) Name() string { return "a fake device" }
 
-// Convolves is true unless NoConv is set.
-func (d *Driver) Convolves() bool { return !d.NoConv }
+// Supports is true unless NoConv is set, as only convolutions have a fallback.
+func (d *Driver) Supports(prim.Routine) bool { return !d.NoConv }
 
 // Traits returns Card.
 func (d *Driver) Traits() backend.Traits { return d.Card }

@@ -9,7 +9,6 @@ import (
 	"github.com/gorgems/gorgems/internal/backend/cpu"
 	"github.com/gorgems/gorgems/internal/errs"
 	"github.com/gorgems/gorgems/internal/prim"
-	"github.com/gorgems/gorgems/kernels"
 )
 
 type kernel struct {
@@ -34,13 +33,13 @@ func (d *Driver) Compile(op prim.Op) (backend.Kernel, error) {
 func (k *kernel) Scratch() int { return 0 }
 
 func (k *kernel) Launch(buffers []backend.Address, _, faults backend.Address) error {
-	d, at, lane := k.driver, slices.Clone(buffers), k.driver.lane
+	d, at, stream := k.driver, slices.Clone(buffers), k.driver.stream
 	return d.queue("Launch", func() func() {
 		d.counts.Launches++
-		d.counts.SideLaunches += min(lane, 1)
+		d.counts.SideLaunches += min(stream, 1)
 		return func() {
-			if err := k.code.Run(k.memory(at)); err != nil {
-				(*kernels.Faults)(unsafe.Pointer(&d.reach(faults, int(unsafe.Sizeof(kernels.Faults{})))[0])).Report(err)
+			if err := k.code.Run(&cpu.Frame{Memory: k.memory(at)}); err != nil {
+				(*prim.Faults)(unsafe.Pointer(&d.reach(faults, int(unsafe.Sizeof(prim.Faults{})))[0])).Report(err)
 			}
 		}
 	})

@@ -172,7 +172,7 @@ func (d *Driver) Capture(turns []sched.Turn, queue func(turn int) error) (backen
 			for _, earlier := range turns[turn].After {
 				visit(earlier)
 			}
-			d.lane = turns[turn].Lane
+			d.stream = turns[turn].Stream
 			queued[turn], err = true, cmp.Or(err, queue(turn))
 		}
 	}
@@ -181,7 +181,7 @@ func (d *Driver) Capture(turns []sched.Turn, queue func(turn int) error) (backen
 	}
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	if d.captured, d.lane = nil, 0; err != nil {
+	if d.captured, d.stream = nil, 0; err != nil {
 		return nil, err
 	}
 	d.handles++

@@ -1,0 +1,82 @@
+package cpu
+
+import (
+	"slices"
+
+	"github.com/gorgems/gorgems/internal/array"
+	"github.com/gorgems/gorgems/internal/prim"
+	"github.com/gorgems/gorgems/internal/structure"
+	kernels "github.com/gorgems/gorgems/kernels/cpu"
+)
+
+type matMul struct {
+	// views are the result, the two factors, and then the epilogue's results and operands.
+	views    []view
+	then     *kernels.Map
+	results  int // of the epilogue
+	product  int // among its operands
+	panelsOf func(f *Frame, b *array.Array) (*kernels.Panels, error)
+}
+
+func newMatMul(op *prim.MatMul) *matMul {
+	k := &matMul{views: viewsOf([]prim.View{op.Out, op.A, op.B})}
+	if m := op.Then; m != nil {
+		k.views, k.then = append(k.views, viewsOf(m.Out, m.In)...), kernels.Compile(m.Program)
+		k.results, k.product = len(m.Out), slices.IndexFunc(m.In, op.Out.Equal)
+	}
+	return k
+}
+
+func (k *matMul) Run(f *Frame) (err error) {
+	m := f.bind(k.views)
+	for i := 1; i < 3 && m[i].Type.IsHalf(); i++ {
+		if m[i], err = kernels.Convert(&m[i], m[0].Type); err != nil {
+			return err
+		}
+	}
+	var panels *kernels.Panels
+	if k.panelsOf != nil {
+		if panels, err = k.panelsOf(f, &m[2]); err != nil {
+			return err
+		}
+	}
+	if k.then == nil {
+		return kernels.MatMul(&f.Threads, &m[0], &m[1], &m[2], panels, nil)
+	}
+	f.epilogue = kernels.Epilogue{Program: k.then, Results: m[3:][:k.results], Operands: m[3+k.results:], Product: k.product}
+	return kernels.MatMul(&f.Threads, &m[0], &m[1], &m[2], panels, &f.epilogue)
+}
+
+// CompileAll prepares primitives that run in this order.
+func CompileAll(steps []prim.Step) []Kernel {
+	const fewestUses, mostRows = 3, 256 // below and above which packing once does not pay for its memory
+	all, sharing := make([]Kernel, len(steps)), map[string][]*matMul{}
+	for i, step := range steps {
+		all[i] = Compile(step.Op)
+		if m, ok := step.Op.(*prim.MatMul); ok && len(m.Out.Shape) == 2 && min(m.Out.Shape[0], m.Out.Shape[1]) > 1 && m.Out.Shape[0] <= mostRows {
+			key := string(structure.Append(nil, &m.B))
+			sharing[key] = append(sharing[key], all[i].(*matMul))
+		}
+	}
+	groups := 0
+	for _, products := range sharing {
+		if len(products) >= fewestUses {
+			sharePanels(products, groups)
+			groups++
+		}
+	}
+	return all
+}
+
+// sharePanels has the first of some products pack the second factor that they all have.
+func sharePanels(products []*matMul, group int) {
+	products[0].panelsOf = func(f *Frame, b *array.Array) (*kernels.Panels, error) {
+		for len(f.panels) <= group {
+			f.panels = append(f.panels, new(kernels.Panels))
+		}
+		return f.panels[group], f.panels[group].Fill(&f.Threads, b)
+	}
+	for _, k := range products[1:] {
+		k.panelsOf = func(f *Frame, _ *array.Array) (*kernels.Panels, error) { return f.panels[group], nil }
+	}
+}

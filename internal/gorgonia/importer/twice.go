@@ -1,0 +1,101 @@
+package importer
+
+import (
+	"slices"
+
+	"github.com/gorgems/gorgems/internal/gorgonia/private"
+	"github.com/gorgems/gorgems/internal/gorgonia/vm"
+)
+
+// A second G.Grad, of a gradient or of another cost, goes no further than the nodes that have a gradient from the first.
+// Of a variable that has one it returns only the first term. Where it has stopped shows in the order of the nodes: an
+// operand's gradient comes before that of its reader, and so cannot include the reader's term.
+//
+// That matters only if the operand leads to a variable that the second call asked about. Nothing records those, but they
+// include each variable that has got its gradient since, and some variable below each node that the call has passed.
+
+func (m *model) findLostTerms() {
+	if !slices.ContainsFunc(m.items, func(it *item) bool { return len(m.cutOperands(it)) > 0 }) {
+		return
+	}
+	m.differentiatedTwice = true
+	newest, terms, asked := map[*item]int{}, map[*item]int{}, map[*item]bool{}
+	for _, it := range m.items {
+		g := m.gradientOf(it)
+		if g == nil {
+			continue
+		}
+		if it.op == nil {
+			newest[it] = g.place
+		}
+		reached, cut := m.differentiated(it), m.cutOperands(it)
+		for _, o := range reached {
+			newest[it] = max(newest[it], newest[o])
+		}
+		// Unless a variable below it has a new gradient, the call has passed this node for the sake of one that it cut off.
+		onlyForCut := newest[it] < g.place && len(cut) == len(reached)
+		for _, o := range cut {
+			if o.op == nil {
+				terms[o]++
+				asked[o] = asked[o] || onlyForCut && !slices.ContainsFunc(cut, func(other *item) bool { return other != o })
+			} else if newest[o] >= g.place || onlyForCut && !slices.ContainsFunc(cut, func(other *item) bool { return other.op == nil && !m.feeds(other, o) }) {
+				m.fault(o, lostTerms)
+			}
+		}
+	}
+	for _, it := range m.items {
+		if asked[it] && terms[it] > 1 {
+			m.fault(it, lostTerms)
+		} else if asked[it] {
+			m.warn(it, oldGradient)
+		}
+	}
+}
+
+func (m *model) gradientOf(it *item) *item {
+	if d := it.node.Deriv(); d != nil {
+		return m.byNode[d]
+	}
+	return nil
+}
+
+// differentiated returns the operands that have a gradient, and that the item passes its own on to.
+func (m *model) differentiated(it *item) (operands []*item) {
+	for i, passes := range it.Passes() {
+		if o := it.operands[i]; passes && m.gradientOf(o) != nil {
+			operands = append(operands, o)
+		}
+	}
+	return operands
+}
+
+// cutOperands returns those whose gradient is older than the item's.
+func (m *model) cutOperands(it *item) []*item {
+	g := m.gradientOf(it)
+	isOlder := func(o *item) bool { return m.gradientOf(o) != nil && m.gradientOf(o).place < g.place }
+	if g == nil || !slices.ContainsFunc(it.operands, isOlder) {
+		return nil
+	}
+	return slices.DeleteFunc(m.differentiated(it), func(o *item) bool { return !isOlder(o) || !takesGradient(it, o) })
+}
+
+// takesGradient is false for an operand whose gradient is zero, whatever the item's.
+func takesGradient(it, operand *item) bool {
+	op, ours := it.op.(*vm.Op)
+	if !ours {
+		return private.Kind(it.op) != ""
+	}
+	chain := op.Gradient(slices.Index(it.operands, operand))
+	return chain != nil && slices.Contains(chain.Reads, len(op.In)+1)
+}
+
+// feeds reports whether a gradient gets from an item to a variable.
+func (m *model) feeds(variable, it *item) bool {
+	seen := map[*item]bool{}
+	var visit func(*item) bool
+	visit = func(it *item) bool {
+		defer func() { seen[it] = true }()
+		return it == variable || !seen[it] && slices.ContainsFunc(m.differentiated(it), visit)
+	}
+	return visit(it)
+}

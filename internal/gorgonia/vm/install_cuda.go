@@ -1,0 +1,103 @@
+//go:build cuda
+
+package vm
+
+import (
+	G "gorgonia.org/gorgonia"
+
+	"github.com/gorgems/gorgems/internal/backend"
+	"github.com/gorgems/gorgems/internal/backend/cuda"
+	"github.com/gorgems/gorgems/internal/gorgonia/private"
+)
+
+// BuildDevice returns the device that this build uses where the user names none.
+func BuildDevice() (*backend.Device, error) { return cuda.Default() }
+
+// anchor is a node that runs first, and lays a new tape: see link.go.
+type anchor struct {
+	private.Stub
+	settings Settings
+}
+
+func (a anchor) CUDADo(extern G.External, _ G.Device, _ G.Value, _ ...G.Value) (G.Value, error) {
+	return G.NewF64(0), link(extern, a.settings)
+}
+
+// Hidden keeps the anchor from being a root, which G.Grad would remove, while nothing reads it.
+func (anchor) Hidden() {}
+
+// addAnchor returns the graph's anchor, which keeps its settings if there is one already.
+func addAnchor(g *G.ExprGraph, s Settings) *G.Node {
+	return private.InsertStub(g, anchor{"GPU", s}, private.FirstID)
+}
+
+// transfer stands between an op of ours and an operand that is not ours. It ties the anchor to the graph, subgraphs
+// included. And as it is declared a scalar, Gorgonia does not reserve 2.5 times the operand's size on the device.
+// The new tape leaves it out.
+type transfer struct{ private.Stub }
+
+func (transfer) DiffWRT(int) []bool { return []bool{true, false} }
+
+func (transfer) SymDiff(_ G.Nodes, _, grad *G.Node) (G.Nodes, error) { return G.Nodes{grad, nil}, nil }
+
+func (*Op) children(operands G.Nodes) G.Nodes {
+	children := make(G.Nodes, len(operands))
+	for i, n := range operands {
+		if _, ours := n.Op().(*Op); !ours {
+			n = private.InsertStub(n.Graph(), transfer{"to GPU"}, 0, n, addAnchor(n.Graph(), Settings{}))
+		}
+		children[i] = n
+	}
+	return children
+}
+
+// standsBetween reports whether a node only brings an operand to its reader.
+func standsBetween(n *G.Node) bool {
+	_, ties := n.Op().(transfer)
+	return ties
+}
+
+// IsPlumbing reports whether the node is there only to make others run.
+func IsPlumbing(n *G.Node) bool {
+	_, isAnchor := n.Op().(anchor)
+	return isAnchor || operandOf(n) != n
+}
+
+// Install fills g anew with the drafts, which come after their operands, and makes it run by the settings.
+func Install(g *G.ExprGraph, drafts []Draft, s Settings) Account {
+	rebuild := private.StartRebuild(g)
+	defer rebuild.Finish()
+	addAnchor(g, s) // also a graph with no op of ours needs it: on the old tape even G.Read can panic
+	for _, d := range drafts {
+		children := d.Operands
+		if op, ours := d.Op.(*Op); ours {
+			children = op.children(children)
+		}
+		put(rebuild, d, children)
+	}
+	p := newPlan(drafts, s)
+	p.look(drafts)
+	return p.account()
+}
+
+// SettingsOf returns the settings that g was last given.
+func SettingsOf(g *G.ExprGraph) Settings {
+	if n := private.Find(g, private.FirstID); n != nil {
+		return n.Op().(anchor).settings
+	}
+	return Settings{}
+}
+
+func (s Settings) device() (*backend.Device, error) {
+	if s.Device != nil {
+		return s.Device, nil
+	}
+	return BuildDevice()
+}
+
+// SetInto gives a node of ours a destination.
+func SetInto(n *G.Node, dst G.Value) error {
+	op := n.Op().(*Op)
+	private.SetOp(n, op.Delivering(Delivery{op.Kept, op.Pinned, dst}))
+	return nil
+}

@@ -1,0 +1,275 @@
+package vm
+
+import (
+	"errors"
+	"slices"
+
+	G "gorgonia.org/gorgonia"
+
+	"github.com/gorgems/gorgems/internal/array"
+	"github.com/gorgems/gorgems/internal/backend"
+	"github.com/gorgems/gorgems/internal/errs"
+	"github.com/gorgems/gorgems/internal/gorgonia/private"
+	"github.com/gorgems/gorgems/internal/gorgonia/value"
+	"github.com/gorgems/gorgems/internal/prim"
+)
+
+// begin starts a run: it reads the variables and the constants, and has a schedule ready for them.
+func (p *Plan) begin() error {
+	p.run++
+	p.done, p.awaited, p.anyAlone, p.failure = 0, false, false, nil
+	if err := Verify(p.assumed); err != nil {
+		return err
+	}
+	for _, in := range p.inputs {
+		if in.opaque() {
+			continue
+		}
+		v := in.Node.Value()
+		if v == nil {
+			return errs.New(errs.ErrArgument, "No value bound to node %v", in.Node.Name())
+		}
+		if err := p.take(in, v); err != nil {
+			return err
+		}
+	}
+	if err := p.load(); err != nil {
+		return err
+	}
+	if p.Reuse {
+		p.spareVariables()
+	}
+	return p.bindSources()
+}
+
+// take makes v an input's value for this run.
+func (p *Plan) take(in *input, v G.Value) (err error) {
+	to := &p.in[in.index]
+	if in.value = v; p.Device == nil {
+		to.Host, err = value.HostArray(v, in.spec)
+	} else {
+		*to, err = value.Where(v, in.spec)
+	}
+	if err != nil {
+		return errs.In(in.Node.Name(), err)
+	}
+	return nil
+}
+
+// spareVariables gives up any memory that a variable is bound to, as when one run's result is the next run's input.
+func (p *Plan) spareVariables() {
+	for i := range p.variables {
+		v := &p.variables[i]
+		if a, err := array.From(v.Value()); err == nil && uintptr(a.Ptr()) != v.memory {
+			v.memory = uintptr(a.Ptr())
+			for j := range p.loaded.out {
+				if out := &p.loaded.out[j].Host; out.Overlaps(&a) {
+					out.Data = nil
+				}
+			}
+		}
+	}
+}
+
+// unbindResidents makes way for a trace, which copies each value into the one that its node holds.
+func (p *Plan) unbindResidents() {
+	for _, m := range p.members {
+		if value.ResidentOf(m.node.Value()) != nil {
+			private.Bind(m.node, nil)
+		}
+	}
+}
+
+// bindSources gives zeros to the sources that have no value yet. A stage pulls nodes forward, so that the machine may
+// come to a gradient before the node that it belongs to, which it would not survive.
+func (p *Plan) bindSources() error {
+	for _, n := range p.loaded.sources {
+		if n.Value() != nil {
+			continue
+		}
+		if spec, err := private.Spec(n); err == nil {
+			a, err := array.New(spec)
+			if err != nil {
+				return err
+			}
+			clear(a.Data)
+			private.Bind(n, private.Value(&a, 0))
+		}
+	}
+	return nil
+}
+
+// runStage runs the next stage, given the values of the opaque nodes that it needs.
+func (p *Plan) runStage(stage int, given []G.Value) error {
+	if err := p.await(); err != nil {
+		return err
+	}
+	for i, in := range p.given[stage] {
+		if err := p.take(in, given[i]); err != nil {
+			return err
+		}
+	}
+	err := p.compute(stage)
+	if errors.Is(err, errs.ErrOutOfMemory) && p.hasGlances() && !p.lean && p.Device != nil {
+		p.lean = true
+		if p.unload(); stage == 0 {
+			if err = p.load(); err == nil {
+				err = p.compute(stage)
+			}
+		}
+	}
+	if err != nil {
+		return err
+	}
+	if p.done, p.awaited = stage+1, true; G.CUDA {
+		return p.await()
+	}
+	return nil
+}
+
+func (p *Plan) hasGlances() bool {
+	return slices.ContainsFunc(p.members, func(m *member) bool { return m.glance })
+}
+
+// await makes sure that the last stage's values on the host are there. Until the machine comes to the first of those,
+// it walks its tape while the device works. The machine drops some errors and asks again, so an error stays.
+func (p *Plan) await() error {
+	if l := p.loaded; p.awaited && l != nil {
+		p.failure = l.session.Finish(p.done-1, l.started)
+		clear(l.started)
+	}
+	p.awaited = false
+	return p.failure
+}
+
+func (p *Plan) compute(stage int) error {
+	l := p.loaded
+	if l == nil {
+		return errs.New(errs.ErrArgument, "the run has failed: call Reset before the next")
+	}
+	for i, o := range l.outputs {
+		if o.stage == stage {
+			l.out[i].Resident = nil
+		}
+	}
+	if err := p.allocateOutputs(stage, false); err != nil {
+		return err
+	}
+	if err := l.session.Start(stage, p.in, l.out); err != nil {
+		return err
+	}
+	if err := p.allocateOutputs(stage, true); err != nil {
+		return err
+	}
+	l.started = append(l.started[:0], l.out...)
+	for i, o := range l.outputs {
+		if o.stage == stage {
+			if err := p.deliver(o, &l.out[i]); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// allocateOutputs gives host memory to those that need it by now. Allocating the others can wait until the device is busy.
+func (p *Plan) allocateOutputs(stage int, started bool) error {
+	for i, o := range p.loaded.outputs {
+		if to := &p.loaded.out[i].Host; o.stage == stage && o.place == prim.OnHost && to.Data == nil && started == p.Device.Stages(o.spec) {
+			if err := o.op.allocate(to, o.spec, p.Device); err != nil {
+				return errs.In(o.op.Name.Errors, err)
+			}
+		}
+	}
+	return nil
+}
+
+func (p *Plan) deliver(o output, v *backend.Value) error {
+	if o.to == nil {
+		return nil
+	}
+	if o.place == prim.OnDevice {
+		*o.to = value.Wrapped(v.Resident)
+	} else if *o.to = private.Value(&v.Host, o.op.order(p.orderedLike(o.member))); !p.Reuse || G.CUDA {
+		v.Host.Data = nil
+	}
+	if o.to != &o.value {
+		return nil
+	}
+	if o.witnesses {
+		o.shown.Store(new(o.value))
+	}
+	return placeTotals(o.weights, v.Resident)
+}
+
+// orderedLike returns the input whose data order a member's value has, if any.
+func (p *Plan) orderedLike(m *member) G.Value {
+	for ; m != nil && m.op.KeepsOrder(); m = p.memberOf[m.operands[0]] {
+		if in := p.inputOf[m.operands[0]]; in != nil {
+			return in.value
+		}
+	}
+	return nil
+}
+
+// placeTotals moves the sums of the weights' gradients to where the machine is about to add one: to that tensor's
+// device, or to the host if it is nil.
+func placeTotals(weights G.Nodes, gradient *backend.Resident) (err error) {
+	for _, w := range weights {
+		if total := private.Total(w); total != nil && *total != nil {
+			if *total, err = value.PlaceTotal(*total, gradient); err != nil {
+				return errs.In("the gradient of "+w.Name(), err)
+			}
+		}
+	}
+	return nil
+}
+
+// ranAlone takes note of a value that was computed on the CPU, outside the schedule.
+func (m *member) ranAlone(v G.Value) (err error) {
+	m.plan.anyAlone = true
+	if m.op.Into != nil { // a built-in op may yet overwrite v
+		if m.pending, err = G.CloneValue(v); err != nil {
+			return err
+		}
+	}
+	return placeTotals(m.weights, nil)
+}
+
+// end stores the results of a run that has succeeded, and lets go of its values.
+func (p *Plan) end() error {
+	err := p.await()
+	for i := 0; err == nil && p.done == len(p.given) && p.done > 0 && i < len(p.loaded.outputs); i++ {
+		if o := &p.loaded.outputs[i]; o.to == nil {
+			o.op.keepStatistics(&p.loaded.out[i].Host)
+		}
+	}
+	for _, m := range p.members {
+		if m.pending != nil && err == nil {
+			err = errs.In("cudaops.Into", m.store())
+		}
+		m.forget()
+	}
+	clear(p.in)
+	return err
+}
+
+func (m *member) store() error {
+	var err error
+	if to, from := value.ResidentOf(m.op.Into), value.ResidentOf(m.pending); to != nil && from != nil {
+		err = to.Take(from)
+	} else {
+		err = value.Assign(m.op.Into, m.pending, m.op.Out)
+	}
+	if err == nil {
+		private.Bind(m.node, m.op.Into)
+	}
+	return err
+}
+
+// opaqueGradients returns the variables whose gradients come from opaque nodes, and so arrive on the host.
+func (p *Plan) opaqueGradients() G.Nodes {
+	return slices.DeleteFunc(slices.Clone(p.all), func(n *G.Node) bool {
+		return !n.IsVar() || n.Deriv() == nil || p.memberOf[n.Deriv()] != nil
+	})
+}

@@ -1,0 +1,13 @@
+package lower
+
+// modal is a rule that does one thing in training and another in evaluation.
+type modal interface{ inMode(training bool) Rule }
+
+// HasMode reports whether the op differs between training and evaluation.
+func (op *Op) HasMode() bool {
+	_, has := op.Rule.(modal)
+	return has
+}
+
+// InMode returns an op that HasMode as it trains or evaluates.
+func (op *Op) InMode(training bool) *Op { return op.with(op.Rule.(modal).inMode(training)) }

@@ -1,0 +1,49 @@
+package cpu
+
+import (
+	"fmt"
+
+	"github.com/gorgems/gorgems/internal/array"
+	"github.com/gorgems/gorgems/internal/dtype"
+	"github.com/gorgems/gorgems/internal/prim"
+	"github.com/gorgems/gorgems/internal/scalar"
+)
+
+// Routine is a prim.Routine made ready for the CPU. It is not safe for concurrent use.
+type Routine func(th *Threads, out, in []array.Array) error
+
+// ForCall prepares a routine for the shapes and types of a call.
+func ForCall(c *prim.Call) Routine {
+	if r, isGather := c.Routine.(prim.Gather); isGather {
+		return (&gather{Extents: r.Extents}).run
+	}
+	if c.Out[0].Type == dtype.Float64 {
+		return floatRoutine[float64](c)
+	}
+	return floatRoutine[float32](c)
+}
+
+func floatRoutine[T scalar.Float](c *prim.Call) Routine {
+	switch r := c.Routine.(type) {
+	case prim.Conv:
+		return newConv[T](r.Window, c).run
+	case prim.ConvImages:
+		return newConvImages[T](r.Window, c).run
+	case prim.ConvFilters:
+		return newConvFilters[T](r.Window, c).run
+	case prim.MaxPool:
+		return byPlanes(r.Window, maxPool[T])
+	case prim.MaxUnpool:
+		return byPlanes(r.Window, maxUnpool[T])
+	case prim.Overlay:
+		return byPlanes(r.Window, overlay[T])
+	case prim.Scatter:
+		return (&scatter[T]{Extents: r.Extents}).run
+	case prim.Uniform:
+		return new(uniforms[T]).run
+	}
+	panic(fmt.Sprintf("%T is not a routine", c.Routine))
+}
+
+// arrays is what a routine works on, during a run.
+type arrays struct{ out, in []array.Array }

@@ -1,0 +1,192 @@
+package cpu
+
+import (
+	"unsafe"
+
+	"github.com/gorgems/gorgems/internal/array"
+	"github.com/gorgems/gorgems/internal/prim"
+	"github.com/gorgems/gorgems/internal/scalar"
+)
+
+// conv multiplies filters by the patches of images. A block is a chunk of the patches and a group of the filters.
+type conv[T scalar.Float] struct {
+	patches[T]
+	count, group    int // of filters
+	images, filters []T
+	// result is the first channel of the first image, by positions. Its channels are plane elements apart.
+	result grid
+	plane  int
+}
+
+func newConv[T scalar.Float](w prim.Window, c *prim.Call) *conv[T] {
+	images, result := c.In[0].Shape, c.Out[0].Shape
+	return &conv[T]{patches: newPatches[T](windowSweeps(w, images, result), images[0], images[1]), count: result[1], plane: result[2] * result[3]}
+}
+
+func (c *conv[T]) run(th *Threads, out, in []array.Array) error {
+	return c.multiply(th, grid{out[0].Ptr(), out[0].Shape[3], 1}, array.Elements[T](&in[0]), array.Elements[T](&in[1]))
+}
+
+func (c *conv[T]) multiply(th *Threads, result grid, images, filters []T) error {
+	const fewestFilters = 24
+	cost := c.lines * c.width * c.channels * c.taps * (c.count/3 + 1)
+	threads := th.worth(cost)
+	c.shareAmong(threads) // rather than the filters, since each group of those builds the patches again
+	c.group = roundUp(ceilDiv(c.count, ceilDiv(threads, c.chunks())), fewestFilters)
+	c.result, c.images, c.filters = result, images, filters
+	defer func() { c.result, c.images, c.filters = grid{}, nil, nil }()
+	return th.parallel(c, c.chunks()*ceilDiv(c.count, c.group), cost)
+}
+
+func (c *conv[T]) do(w *worker, block int) error {
+	chunk, first := block%c.chunks(), block/c.chunks()*c.group
+	count, depth, size := min(c.group, c.count-first), c.channels*c.taps, int(unsafe.Sizeof(T(0)))
+	columns, pitch := c.columns(chunk)
+	wide := grid{w.block.reserve(count * pitch * size), pitch, 1}
+	w.multiply(wide, grid{unsafe.Pointer(&c.filters[first*depth]), depth, 1}, c.build(w, c.images, chunk, 0, c.channels),
+		matrixSizes{count, columns, depth, size}, false)
+	for s := range c.segments(chunk) {
+		for f := range count {
+			to := c.result.from(s.line, 0, size)
+			to.ptr = unsafe.Add(to.ptr, (s.image*c.count+first+f)*c.plane*size)
+			movers[size].copy(to, grid{wide.at(f, s.column, size), c.width, 1}, s.lines, c.across.positions)
+		}
+	}
+	return nil
+}
+
+// convImages is a convolution of the gradient for each phase of the images, with the taps that fall on that phase.
+type convImages[T scalar.Float] struct {
+	prim.Window
+	phases  []imagePhase[T]
+	gaps    bool // no tap falls on some phase
+	filters scratch
+}
+
+type imagePhase[T scalar.Float] struct {
+	conv[T]
+	y, x       int
+	rows, cols []int // of the taps
+}
+
+func newConvImages[T scalar.Float](w prim.Window, call *prim.Call) *convImages[T] {
+	c, gradient, images := &convImages[T]{Window: w}, call.In[0].Shape, call.Out[0].Shape
+	along := func(axis, phase int) (taps, offsets []int) {
+		for k := range w.Kernel[axis] {
+			if at := phase + w.Pad[axis] - k*w.Dilation[axis]; at%w.Stride[axis] == 0 {
+				taps, offsets = append(taps, k), append(offsets, at/w.Stride[axis])
+			}
+		}
+		return taps, offsets
+	}
+	for y := range min(w.Stride[0], images[2]) {
+		for x := range min(w.Stride[1], images[3]) {
+			rows, down := along(0, y)
+			cols, across := along(1, x)
+			if rows == nil || cols == nil {
+				c.gaps = true
+				continue
+			}
+			p := newPatches[T]([2]sweep{
+				newSweep(gradient[2], ceilDiv(images[2]-y, w.Stride[0]), 1, down),
+				newSweep(gradient[3], ceilDiv(images[3]-x, w.Stride[1]), 1, across),
+			}, gradient[0], gradient[1])
+			c.phases = append(c.phases, imagePhase[T]{conv[T]{patches: p, count: images[1], plane: images[2] * images[3]}, y, x, rows, cols})
+		}
+	}
+	return c
+}
+
+func (c *convImages[T]) run(th *Threads, out, in []array.Array) error {
+	if c.gaps {
+		clear(out[0].Data)
+	}
+	width := out[0].Shape[3]
+	for i := range c.phases {
+		p := &c.phases[i]
+		result := grid{unsafe.Pointer(&array.Elements[T](&out[0])[p.y*width+p.x]), c.Stride[0] * width, c.Stride[1]}
+		if err := p.multiply(th, result, array.Elements[T](&in[0]), c.filtersOf(p, array.Elements[T](&in[1]))); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// filtersOf returns a phase's taps of the filters, with the channels first.
+func (c *convImages[T]) filtersOf(p *imagePhase[T], all []T) []T {
+	picked, taps := room[T](&c.filters, p.count*p.channels*p.taps)[:0], c.Taps()
+	for channel := range p.count {
+		for filter := range p.channels {
+			from := all[(filter*p.count+channel)*taps:][:taps]
+			for _, row := range p.rows {
+				for _, col := range p.cols {
+					picked = append(picked, from[row*c.Kernel[1]+col])
+				}
+			}
+		}
+	}
+	return picked
+}
+
+// convFilters multiplies the patches by the gradient. A block is a group of channels and a share of the chunks. Each
+// share has a sum of its own, and their number depends on the shapes alone.
+type convFilters[T scalar.Float] struct {
+	patches[T]
+	arrays
+	count, shares, group int
+	scratch              scratch
+	sums                 []T
+	shape                [2]int
+}
+
+func newConvFilters[T scalar.Float](w prim.Window, call *prim.Call) *convFilters[T] {
+	const mostShares, sumElements = 32, 1 << 20
+	images, gradient := call.In[0].Shape, call.In[1].Shape
+	c := &convFilters[T]{patches: newPatches[T](windowSweeps(w, images, gradient), images[0], images[1]), count: gradient[1]}
+	c.shares = min(max(sumElements/call.Out[0].Count(), 1), mostShares, c.chunks())
+	c.group = roundUp(ceilDiv(c.channels, ceilDiv(mostShares, c.shares)), 4)
+	c.shape = [2]int{c.count, c.channels * c.taps}
+	return c
+}
+
+func (c *convFilters[T]) run(th *Threads, out, in []array.Array) error {
+	count, spec := out[0].Count(), array.Spec{Type: out[0].Type, Shape: c.shape[:]}
+	c.arrays, c.sums = arrays{out, in}, room[T](&c.scratch, (c.shares+1)*count)
+	if err := th.parallel(c, c.shares*ceilDiv(c.channels, c.group), c.lines*c.width*count/3); err != nil {
+		return err
+	}
+	bytes := unsafe.Slice(bytesAt(&c.sums[0]), len(c.sums)*spec.Type.Size())
+	total, parts := array.Over(spec, bytes[c.shares*spec.Bytes():]), array.Array{Spec: spec, Data: bytes}
+	if err := Sum(th, &total, &parts, prim.Extents{Outer: 1, Length: c.shares, Inner: count}); err != nil {
+		return err
+	}
+	total.Strides = array.Strides{1, c.count}
+	return copiers()[spec.Type].RunAll(th, []array.Array{array.Over(spec, out[0].Data)}, []array.Array{total})
+}
+
+func (c *convFilters[T]) do(w *worker, block int) error {
+	share, first := block%c.shares, block/c.shares*c.group
+	channels, size := min(c.group, c.channels-first), int(unsafe.Sizeof(T(0)))
+	sum := grid{unsafe.Pointer(&c.sums[(share*c.channels+first)*c.taps*c.count]), c.count, 1}
+	start := c.chunks() * share / c.shares
+	for chunk := start; chunk < c.chunks()*(share+1)/c.shares; chunk++ {
+		columns, _ := c.columns(chunk)
+		w.multiply(sum, c.build(w, array.Elements[T](&c.in[0]), chunk, first, channels), c.widened(w, chunk).transposed(),
+			matrixSizes{channels * c.taps, c.count, columns, size}, chunk > start)
+	}
+	return nil
+}
+
+// widened returns a chunk of the gradient, with zeros in the columns beyond its true width.
+func (c *convFilters[T]) widened(w *worker, chunk int) grid {
+	_, pitch := c.columns(chunk)
+	wide, size := room[T](&w.block, c.count*pitch), int(unsafe.Sizeof(T(0)))
+	clear(wide)
+	for s := range c.segments(chunk) {
+		for f := range c.count {
+			plane, _, cols := planeOf[T](&c.in[1], s.image*c.count+f)
+			movers[size].copy(grid{unsafe.Pointer(&wide[f*pitch+s.column]), c.width, 1}, grid{unsafe.Pointer(&plane[s.line*cols]), cols, 1}, s.lines, cols)
+		}
+	}
+	return grid{unsafe.Pointer(&wide[0]), pitch, 1}
+}

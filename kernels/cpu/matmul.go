@@ -1,0 +1,209 @@
+package cpu
+
+import (
+	"sync"
+	"unsafe"
+
+	"github.com/gorgems/gorgems/internal/array"
+	"github.com/gorgems/gorgems/internal/prim"
+	"github.com/gorgems/gorgems/kernels/internal/simd"
+)
+
+// A product is cut into blocks of the result, which threads take. No thread waits for another: each packs what its
+// block needs. An element is summed in order over each depthBlock terms, and those sums are added in order, so its
+// bits depend neither on the blocks nor on the operands' layout.
+const (
+	depthBlock    = 256
+	mostBlockRows = 512
+	mostBlockSpan = 1024 // bytes in a row of a block, so that its packed part of B stays in L2
+
+	// A long product with a small result has too few blocks to share out, so it is cut along its depth too.
+	splitBelowCount = 1 << 15
+	splitDepth      = 8 * depthBlock
+	mostSplits      = 64
+)
+
+// Epilogue is a program that runs on a product while its blocks are in the cache. Its arrays have the product's shape.
+type Epilogue struct {
+	Program *Map
+	Results []array.Array
+	// Operands has a place for the product at index Product.
+	Operands []array.Array
+	Product  int
+}
+
+// MatMul multiplies the float matrices in the last two axes of a and b, which may have any strides. All three arrays
+// have the same leading axes, and none is empty. dst is packed. It may lack Data if only the epilogue needs it.
+//
+// A result with one row or column is summed in another order when both operands are contiguous along the sum.
+// panels, unless they are nil, have been filled from b.
+func MatMul(th *Threads, dst, a, b *array.Array, panels *Panels, then *Epilogue) error {
+	p := products.Get().(*product)
+	defer p.release()
+	p.prepare(simd.Active, dst, a, b, then)
+	p.panels = panels
+	return p.run(th, dst, then)
+}
+
+// matrices is a stack of grids.
+type matrices struct {
+	grid
+	leading array.Strides
+}
+
+func stacked(a *array.Array) matrices {
+	rank := len(a.Shape)
+	return matrices{grid{a.Ptr(), a.Strides[rank-2], a.Strides[rank-1]}, a.Strides}
+}
+
+// product is one MatMul.
+type product struct {
+	simd.Product
+	spread  map[int]simd.Spread
+	size    int
+	leading []int
+	m, n, k int
+	a, b, c matrices
+	panels  *Panels // of b, or nil
+	// The epilogue, if there is one, its results and then its operands, and the product's index among those.
+	then  *Map
+	sides []matrices
+	own   int
+
+	blockRows, blockCols int
+	down, across         int
+	splits, splitDepth   int
+	partials             scratch
+}
+
+var products = sync.Pool{New: func() any { return new(product) }}
+
+func (p *product) release() {
+	clear(p.sides)
+	*p = product{sides: p.sides[:0], partials: p.partials}
+	products.Put(p)
+}
+
+func (p *product) prepare(set simd.Set, dst, a, b *array.Array, then *Epilogue) {
+	rank := len(dst.Shape)
+	p.size, p.leading = dst.Type.Size(), dst.Shape[:rank-2]
+	p.Product, p.spread = set.Products[p.size], set.Spread
+	p.m, p.n, p.k = dst.Shape[rank-2], dst.Shape[rank-1], a.Shape[rank-1]
+	p.a, p.b, p.c = stacked(a), stacked(b), stacked(dst)
+	p.splits, p.splitDepth = 1, p.k
+	if dst.Count() < splitBelowCount && p.k >= 2*splitDepth {
+		p.splitDepth = ceilDiv(p.k, min(p.k/splitDepth, mostSplits)*depthBlock) * depthBlock
+		p.splits = ceilDiv(p.k, p.splitDepth)
+	} else if then != nil {
+		p.attach(then)
+	}
+	if p.n == 1 {
+		p.transpose()
+	}
+}
+
+func (p *product) attach(then *Epilogue) {
+	p.then, p.own = then.Program, len(then.Results)+then.Product
+	for i := range then.Results {
+		p.sides = append(p.sides, stacked(&then.Results[i]))
+	}
+	for i := range then.Operands {
+		p.sides = append(p.sides, stacked(&then.Operands[i]))
+	}
+}
+
+// transpose turns the product into that of the transposes, the other way round.
+func (p *product) transpose() {
+	p.m, p.n, p.a, p.b = p.n, p.m, p.b, p.a
+	p.a.grid, p.b.grid, p.c.grid = p.a.transposed(), p.b.transposed(), p.c.transposed()
+	for i := range p.sides {
+		p.sides[i].grid = p.sides[i].transposed()
+	}
+}
+
+func (p *product) run(th *Threads, dst *array.Array, then *Epilogue) error {
+	if p.splits == 1 {
+		return p.runBlocks(th)
+	}
+	bytes := dst.Bytes()
+	room := unsafe.Slice((*byte)(p.partials.reserve((p.splits+1)*bytes)), (p.splits+1)*bytes)
+	partials, total := array.Array{Spec: dst.Spec, Data: room[bytes:]}, *dst
+	if p.c.ptr = partials.Ptr(); total.Data == nil {
+		total.Data = room[:bytes]
+	}
+	if err := p.runBlocks(th); err != nil {
+		return err
+	}
+	if err := Sum(th, &total, &partials, prim.Extents{Outer: 1, Length: p.splits, Inner: dst.Count()}); err != nil || then == nil {
+		return err
+	}
+	then.Operands[then.Product] = total
+	return then.Program.RunAll(th, then.Results, then.Operands)
+}
+
+func (p *product) runBlocks(th *Threads) error {
+	stacks := array.Count(p.leading) * p.splits
+	// A multiply-add costs a third of an element-step, and an element of b that is read from memory about one.
+	cost := stacks * p.n * p.splitDepth * (p.m/3 + 1)
+	// Among many threads one is always late, so a long product is cut into more blocks than there are threads.
+	const manyThreads, longShare, blocksEach = 4, 32 * threadCost, 3
+	shares := th.worth(cost)
+	if shares >= manyThreads && cost >= shares*longShare {
+		shares *= blocksEach
+	}
+	p.chooseBlocks(stacks, shares)
+	return th.parallel(p, stacks*p.down*p.across, cost)
+}
+
+// chooseBlocks picks the cut that ends soonest. Smaller blocks share out more evenly, but read the operands more often.
+func (p *product) chooseBlocks(stacks, threads int) {
+	// What it costs, in multiply-adds, to pack an element of b and to fetch one of a.
+	packCost, fetchCost := 3*p.Lanes, 2*p.Lanes
+	tile, best := p.Tiles[1], 0
+	if p.m == 1 {
+		tile = p.Tiles[0]
+	}
+	fewestDown, fewestAcross := ceilDiv(p.m, mostBlockRows), ceilDiv(p.n*p.size, mostBlockSpan)
+	for down := fewestDown; down < fewestDown+threads && down <= ceilDiv(p.m, tile.Rows); down++ {
+		rows := min(roundUp(ceilDiv(p.m, down), tile.Rows), p.m)
+		for across := fewestAcross; across < fewestAcross+threads && across <= ceilDiv(p.n, tile.Cols); across++ {
+			cols := min(roundUp(ceilDiv(p.n, across), tile.Cols), p.n)
+			rounds := ceilDiv(stacks*ceilDiv(p.m, rows)*ceilDiv(p.n, cols), threads)
+			if cost := rounds * (rows*cols + packCost*cols + fetchCost*rows); best == 0 || cost < best {
+				best, p.blockRows, p.blockCols = cost, rows, cols
+			}
+		}
+	}
+	p.down, p.across = ceilDiv(p.m, p.blockRows), ceilDiv(p.n, p.blockCols)
+}
+
+func roundUp(n, multiple int) int { return ceilDiv(n, multiple) * multiple }
+
+// locate returns the grid from one element on, in the matrix that comes index-th in the stack.
+func (p *product) locate(m *matrices, index, row, col, size int) grid {
+	offset := row*m.row + col*m.col
+	for axis := len(p.leading) - 1; axis >= 0; axis-- {
+		offset, index = offset+index%p.leading[axis]*m.leading[axis], index/p.leading[axis]
+	}
+	return grid{unsafe.Add(m.ptr, offset*size), m.row, m.col}
+}
+
+func (p *product) do(w *worker, block int) error {
+	b := productBlock{product: p, worker: w}
+	b.col, block = block%p.across*p.blockCols, block/p.across
+	b.row, block = block%p.down*p.blockRows, block/p.down
+	b.rows, b.cols = min(p.blockRows, p.m-b.row), min(p.blockCols, p.n-b.col)
+	stack := array.Count(p.leading)
+	split := block / stack
+	b.index, b.term = block%stack, split*p.splitDepth
+	b.depth = min(p.splitDepth, p.k-b.term)
+	b.a, b.b = p.locate(&p.a, b.index, b.row, b.term, p.size), p.locate(&p.b, b.index, b.term, b.col, p.size)
+	if p.c.ptr == nil {
+		pitch := roundUp(b.cols, cacheLine/p.size)
+		b.c = grid{w.block.reserve(b.rows * pitch * p.size), pitch, 1}
+	} else {
+		b.c = p.locate(&p.c, b.index, b.row, b.col, p.size)
+		b.c.ptr = unsafe.Add(b.c.ptr, split*stack*p.m*p.n*p.size)
+	}
+	return b.compute()
+}

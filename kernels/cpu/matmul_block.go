@@ -1,0 +1,268 @@
+package cpu
+
+import (
+	"unsafe"
+
+	"github.com/gorgems/gorgems/internal/scalar"
+	"github.com/gorgems/gorgems/kernels/internal/simd"
+)
+
+// stripTiles is how many tiles high a strip is. A strip of A is packed at once, and one of the result goes through
+// the epilogue at once.
+const stripTiles = 8
+
+// productBlock is one thread's block of a product. Its grids start at the block.
+type productBlock struct {
+	*product
+	worker                *worker
+	index, row, col, term int // where the block is
+	rows, cols, depth     int
+	a, b, c               grid
+	adds                  bool // to what c holds
+}
+
+// panels is an operand as tiles read it: in panels, which are step elements apart and each a grid like the first.
+type panels struct {
+	grid
+	step int
+}
+
+func (p panels) panel(i, size int) grid { return grid{unsafe.Add(p.ptr, i*p.step*size), p.row, p.col} }
+
+// matrixSizes are those of a product: the result's rows and columns, the terms in a sum, and the bytes in an element.
+type matrixSizes struct{ rows, cols, depth, size int }
+
+// multiply stores a product in c, or adds it, on this thread alone.
+func (w *worker) multiply(c, a, b grid, s matrixSizes, add bool) {
+	p := &w.serial
+	p.Product, p.spread, p.size, p.m = simd.Active.Products[s.size], simd.Active.Spread, s.size, s.rows
+	for col, span := 0, mostBlockSpan/s.size; col < s.cols; col += span {
+		block := productBlock{product: p, worker: w, rows: s.rows, cols: min(span, s.cols-col), depth: s.depth, adds: add}
+		block.a, block.b, block.c = a, b.from(0, col, s.size), c.from(0, col, s.size)
+		_ = block.compute() // only an epilogue can fail
+	}
+}
+
+func (b *productBlock) compute() error {
+	if b.m == 1 && b.b.row == 1 && b.a.col == 1 && !b.adds {
+		if b.size == 4 {
+			multiplyByDots[float32](b)
+		} else {
+			multiplyByDots[float64](b)
+		}
+		return b.finish(0, 1)
+	}
+	for first := 0; first < b.depth; first += depthBlock {
+		if err := b.addLayer(first, min(depthBlock, b.depth-first)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// addLayer adds the terms from first on to the block. A tile's rows of A stay in L1 while the panels of B go past.
+func (b *productBlock) addLayer(first, depth int) error {
+	main, size, add := b.Tiles[1], b.size, b.adds || first > 0
+	right := b.b.from(first, 0, size)
+	direct := b.multiplyUnpacked(b.a.from(0, first, size), right, depth, add)
+	var packed panels
+	switch {
+	case b.panels != nil && direct == 0:
+		packed = b.panels.at(b.term+first, b.col)
+	case b.isPanel(right, b.depth-first-depth):
+		packed = panels{grid: right}
+	case direct < b.cols:
+		packed = b.pack(&b.worker.packedB, right.from(0, direct, size), depth, b.cols-direct, main.Cols)
+	}
+	for row := 0; row < b.rows; row += stripTiles * main.Rows {
+		rows := min(stripTiles*main.Rows, b.rows-row)
+		if direct < b.cols {
+			left := b.strip(b.a.from(row, first, size), rows, depth)
+			for i := 0; i*main.Rows < rows; i++ {
+				to := b.c.from(row+i*main.Rows, direct, size)
+				b.multiplyPanels(to, left.panel(i, size), packed, min(main.Rows, rows-i*main.Rows), b.cols-direct, depth, add)
+			}
+		}
+		if first+depth == b.depth {
+			if err := b.finish(row, rows); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// multiplyUnpacked reads B where it is if the block is so low that packing would not pay. It returns how many columns
+// it did.
+func (b *productBlock) multiplyUnpacked(left, right grid, depth int, add bool) (col int) {
+	if b.rows > b.Tiles[1].Rows || right.col != 1 {
+		return 0
+	}
+	narrowest := b.Tiles[len(b.Tiles)-1].Cols
+	for _, width := range [...]int{b.Tiles[min(b.rows-1, 1)].Cols, b.Tiles[1].Cols, narrowest} {
+		for ; col+width <= b.cols; col += width {
+			b.multiplyTiles(b.c.from(0, col, b.size), left, right.from(0, col, b.size), b.rows, width, depth, add)
+		}
+	}
+	if col == 0 || col == b.cols {
+		return col
+	}
+	// The last tile overlaps the one before, so it goes by way of scratch space.
+	rest, edge := b.cols-col, grid{b.worker.edge.reserve(b.rows * narrowest * b.size), narrowest, 1}
+	if add {
+		movers[b.size].copy(edge, b.c.from(0, b.cols-narrowest, b.size), b.rows, narrowest)
+	}
+	b.multiplyTiles(edge, left, right.from(0, b.cols-narrowest, b.size), b.rows, narrowest, depth, add)
+	movers[b.size].copy(b.c.from(0, col, b.size), edge.from(0, narrowest-rest, b.size), b.rows, rest)
+	return b.cols
+}
+
+// isPanel reports whether a layer of B, which has some more rows after it, is as narrow and dense as a panel would be.
+// The narrowest tile then reads on into the next rows, and those results are thrown away.
+func (b *productBlock) isPanel(right grid, rowsAfter int) bool {
+	narrowest := b.Tiles[len(b.Tiles)-1].Cols
+	return right.col == 1 && right.row == b.cols && b.cols <= narrowest && (rowsAfter+1)*b.cols >= narrowest
+}
+
+// strip returns some rows of A. Rows that are contiguous need no packing, nor do those of a small A that are read once.
+func (b *productBlock) strip(a grid, rows, depth int) panels {
+	const small = 64 << 10 // bytes
+	height := b.Tiles[1].Rows
+	if a.col == 1 || b.cols <= b.Tiles[1].Cols && depth*a.col*b.size <= small {
+		return panels{a, height * a.row}
+	}
+	packed := b.pack(&b.worker.packedA, a.transposed(), depth, rows, height)
+	return panels{packed.transposed(), packed.step}
+}
+
+// pack copies a (depth, cols) grid into panels of the given width, of which the last may end in numbers that mean nothing.
+func (b *productBlock) pack(to *scratch, from grid, depth, cols, width int) panels {
+	packed := panelLayout(depth, width, b.size)
+	packed.ptr = to.reserve(ceilDiv(cols, width) * packed.step * b.size)
+	b.fill(packed, from, depth, cols, width)
+	return packed
+}
+
+func panelLayout(depth, width, size int) panels {
+	const spreadUnit = 32 // bytes
+	pitch := roundUp(width, spreadUnit/size)
+	return panels{grid{row: pitch, col: 1}, depth*pitch + cacheLine/size} // the extra line keeps the panels from sharing cache sets
+}
+
+func (p *product) fill(packed panels, from grid, depth, cols, width int) {
+	size, count, pitch, step, done := p.size, ceilDiv(cols, width), packed.row, packed.step, 0
+	spread := p.spread[pitch*size] // it reads a whole pitch for each panel
+	if from.col != 1 {
+		spread = nil
+	}
+	if spread != nil && cols >= pitch {
+		done = (cols-pitch)/width + 1
+		spread((*byte)(packed.ptr), (*byte)(from.ptr), depth, done, from.row*size, width*size, step*size)
+	}
+	for i := done; i < count; i++ {
+		panel, source, filled, row := packed.panel(i, size), from.from(0, i*width, size), min(width, cols-i*width), 0
+		if spread != nil && from.row > 0 { // all but the last rows are followed by more of the operand
+			if row = max(depth-ceilDiv(pitch-filled, from.row), 0); row > 0 {
+				spread((*byte)(panel.ptr), (*byte)(source.ptr), row, 1, from.row*size, 0, 0)
+			}
+		}
+		if row == depth {
+			continue
+		}
+		if filled < width {
+			clear(unsafe.Slice((*byte)(panel.at(row, 0, size)), (depth-row)*pitch*size))
+		}
+		movers[size].copy(panel.from(row, 0, size), source.from(row, 0, size), depth-row, filled)
+	}
+}
+
+// multiplyPanels multiplies at most one tile's rows of A by every panel of B.
+func (b *productBlock) multiplyPanels(to, left grid, right panels, rows, cols, depth int, add bool) {
+	main, size := &b.Tiles[1], b.size
+	whole := cols / main.Cols
+	for i := range whole {
+		if rows == main.Rows {
+			b.runTile(main, to.from(0, i*main.Cols, size), left, right.panel(i, size), depth, add)
+		} else {
+			b.multiplyTiles(to.from(0, i*main.Cols, size), left, right.panel(i, size), rows, main.Cols, depth, add)
+		}
+	}
+	if rest := cols - whole*main.Cols; rest > 0 {
+		b.multiplyEdge(to.from(0, whole*main.Cols, size), left, right.panel(whole, size), rows, rest, depth, add)
+	}
+}
+
+// multiplyEdge does a panel that is not full, by way of scratch space unless a narrower tile fits it.
+func (b *productBlock) multiplyEdge(to, left, right grid, rows, cols, depth int, add bool) {
+	width := b.Tiles[len(b.Tiles)-1].Cols
+	if cols == width {
+		b.multiplyTiles(to, left, right, rows, width, depth, add)
+		return
+	} else if cols > width {
+		width = b.Tiles[1].Cols
+	}
+	edge := grid{b.worker.edge.reserve(rows * width * b.size), width, 1}
+	if add {
+		movers[b.size].copy(edge, to, rows, cols)
+	}
+	b.multiplyTiles(edge, left, right, rows, width, depth, add)
+	movers[b.size].copy(to, edge, rows, cols)
+}
+
+// multiplyTiles covers some rows with the tiles of one width, tallest first.
+func (b *productBlock) multiplyTiles(to, left, right grid, rows, width, depth int, add bool) {
+	row := 0
+	for i := min(rows-1, 1); row < rows; i++ {
+		for t := &b.Tiles[i]; t.Cols == width && row+t.Rows <= rows; row += t.Rows {
+			b.runTile(t, to.from(row, 0, b.size), left.from(row, 0, b.size), right, depth, add)
+		}
+	}
+}
+
+func (b *productBlock) runTile(t *simd.Tile, to, left, right grid, depth int, add bool) {
+	size := b.size
+	t.Run((*byte)(to.ptr), (*byte)(left.ptr), (*byte)(right.ptr), depth, to.row*size, left.row*size, left.col*size, right.row*size, add)
+}
+
+// multiplyByDots is for a row vector and a matrix whose columns are contiguous.
+func multiplyByDots[T scalar.Float](b *productBlock) {
+	const layer = 16 * depthBlock // bounds the length of each operand's sum
+	x, results := unsafe.Slice((*T)(b.a.ptr), b.depth), unsafe.Slice((*T)(b.c.ptr), b.cols)
+	sums := unsafe.Slice((*T)(b.worker.edge.reserve(simd.DotRows*b.Lanes*b.size)), simd.DotRows*b.Lanes)
+	clear(results)
+	for col, count := 0, 0; col < b.cols; col += count {
+		pitch := b.b.col * b.size
+		if count = simd.DotRows; col+count > b.cols {
+			count, pitch = 1, 0
+		}
+		whole := b.depth / b.Lanes * b.Lanes
+		for first := 0; first < whole; first += layer {
+			b.Dots(bytesAt(&sums[0]), (*byte)(b.b.at(first, col, b.size)), bytesAt(&x[first]), min(layer, whole-first)/b.Lanes, pitch)
+			for i := range count {
+				results[col+i] += sumRun(sums[i*b.Lanes:][:b.Lanes])
+			}
+		}
+		for i := range count {
+			for term := whole; term < b.depth; term++ {
+				results[col+i] += T(x[term] * *(*T)(b.b.at(term, col+i, b.size)))
+			}
+		}
+	}
+}
+
+// finish takes some rows of the block, which are complete, through the epilogue.
+func (b *productBlock) finish(row, rows int) error {
+	if b.then == nil {
+		return nil
+	}
+	w := b.worker
+	w.fit(b.then)
+	for i := range w.grids {
+		if i == b.own {
+			w.grids[i] = b.c.from(row, 0, b.size)
+		} else {
+			w.grids[i] = b.locate(&b.sides[i], b.index, b.row+row, b.col, b.then.sizes[i])
+		}
+	}
+	return runBlock(w, rows, b.cols)
+}

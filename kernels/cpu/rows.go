@@ -1,0 +1,133 @@
+package cpu
+
+import (
+	"slices"
+	"sync"
+	"unsafe"
+
+	"github.com/gorgems/gorgems/internal/dtype"
+	"github.com/gorgems/gorgems/internal/prim"
+	"github.com/gorgems/gorgems/internal/scalar"
+)
+
+// rowsBlock is about how many elements go through all parts of a Rows at once.
+const rowsBlock = 4096
+
+// Rows is a prim.Rows made ready for the CPU. It is safe for concurrent use.
+type Rows struct {
+	*prim.Rows
+	parts []rowsPart
+	// Within a period of rows every view has one stride from row to row. No block crosses its end.
+	period, blockRows int
+	localBytes, cost  int
+}
+
+type rowsPart struct {
+	program   *Map       // of a Map
+	reduction rowReducer // of a Reduce
+	views     []rowsView // the results, and then the operands
+	perRow    bool
+}
+
+type rowsView struct {
+	prim.RowView
+	local int // where its block is in the scratch space, or -1
+}
+
+// NewRows prepares a primitive.
+func NewRows(op *prim.Rows) *Rows {
+	r, locals := &Rows{Rows: op, period: op.Count, blockRows: max(rowsBlock/op.Length, 1)}, map[prim.Buffer]int{}
+	for _, op := range op.Parts {
+		var part rowsPart
+		if m, isMap := op.(*prim.Map); isMap {
+			part.program, part.perRow = Compile(m.Program), m.Out[0].Count() == r.Count
+			r.cost += part.program.cost * m.Out[0].Count()
+		} else {
+			part.reduction = rowReducers[op.(*prim.Reduce).Reduction][op.Reads()[0].Type]
+			r.cost += 2 * r.Count * r.Length
+		}
+		for _, v := range slices.Concat(op.Writes(), op.Reads()) {
+			part.views = append(part.views, r.place(v, locals))
+		}
+		r.parts = append(r.parts, part)
+	}
+	return r
+}
+
+func (r *Rows) place(v prim.View, locals map[prim.Buffer]int) rowsView {
+	byRows, _ := r.ByRows(v)
+	for size := byRows.Leads[0].Size; size > 0; {
+		r.period, size = size, r.period%size
+	}
+	if !slices.Contains(r.Local, v.Buffer) {
+		return rowsView{byRows, -1}
+	}
+	if _, placed := locals[v.Buffer]; !placed {
+		locals[v.Buffer] = r.localBytes
+		r.localBytes += roundUp(v.Bytes()/r.Count*r.blockRows, cacheLine) + cacheLine
+	}
+	return rowsView{byRows, locals[v.Buffer]}
+}
+
+// rowReducer reduces each of some contiguous rows.
+type rowReducer func(w *worker, dst, src grid, rows, length int)
+
+var rowReducers = map[prim.Reduction]map[dtype.Type]rowReducer{
+	prim.Sum: {dtype.Float32: sumRuns[float32], dtype.Float64: sumRuns[float64]},
+	prim.Max: {dtype.Float32: maxOfRuns[float32], dtype.Float64: maxOfRuns[float64]},
+}
+
+func maxOfRuns[T scalar.Float](_ *worker, dst, src grid, rows, length int) {
+	size := int(unsafe.Sizeof(T(0)))
+	for row := range rows {
+		*(*T)(dst.at(row, 0, size)) = maxOfRun(unsafe.Slice((*T)(src.at(row, 0, size)), length))
+	}
+}
+
+// rowsJob is one run of a Rows.
+type rowsJob struct {
+	*Rows
+	memory [][]byte
+}
+
+var rowsJobs = sync.Pool{New: func() any { return new(rowsJob) }}
+
+// Run takes each buffer's memory.
+func (r *Rows) Run(th *Threads, memory [][]byte) error {
+	j := rowsJobs.Get().(*rowsJob)
+	*j = rowsJob{r, memory}
+	err := th.parallel(j, r.Count/r.period*ceilDiv(r.period, r.blockRows), r.cost)
+	*j = rowsJob{}
+	rowsJobs.Put(j)
+	return err
+}
+
+func (r *rowsJob) do(w *worker, block int) error {
+	perPeriod := ceilDiv(r.period, r.blockRows)
+	skipped := block % perPeriod * r.blockRows
+	first, rows, local := block/perPeriod*r.period+skipped, min(r.blockRows, r.period-skipped), w.block.reserve(r.localBytes)
+	locate := func(v *rowsView) grid {
+		if v.local >= 0 {
+			return grid{unsafe.Add(local, v.local), v.Leads[0].Stride, v.Step}
+		}
+		return grid{unsafe.Pointer(&r.memory[v.Buffer][v.Start(first)*v.Type.Size()]), v.Leads[0].Stride, v.Step}
+	}
+	for i := range r.parts {
+		part := &r.parts[i]
+		if part.reduction != nil {
+			part.reduction(w, locate(&part.views[0]), locate(&part.views[1]), rows, r.Length)
+			continue
+		}
+		w.fit(part.program)
+		height, width := rows, r.Length
+		for j := range w.grids {
+			if w.grids[j] = locate(&part.views[j]); part.perRow {
+				w.grids[j], height, width = w.grids[j].transposed(), 1, rows
+			}
+		}
+		if err := runBlock(w, height, width); err != nil {
+			return err
+		}
+	}
+	return nil
+}

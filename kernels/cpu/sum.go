@@ -1,0 +1,181 @@
+package cpu
+
+import (
+	"cmp"
+	"math/bits"
+	"sync"
+	"unsafe"
+
+	"github.com/gorgems/gorgems/internal/array"
+	"github.com/gorgems/gorgems/internal/dtype"
+	"github.com/gorgems/gorgems/internal/expr"
+	"github.com/gorgems/gorgems/internal/prim"
+	"github.com/gorgems/gorgems/kernels/internal/simd"
+)
+
+// Sum writes the sums of src to dst. Both are packed, not empty, and hold numbers other than the 16-bit floats.
+// The order of additions is pairwise and depends on the shape alone, never on threads or the instruction set.
+func Sum(th *Threads, dst, src *array.Array, r prim.Extents) error {
+	return sumPasses[src.Type](th, dst, src, r)
+}
+
+var sumPasses = [dtype.Count]func(th *Threads, dst, src *array.Array, r prim.Extents) error{
+	dtype.Uint8: sumPass[uint8], dtype.Int8: sumPass[int8], dtype.Int16: sumPass[int16], dtype.Int32: sumPass[int32],
+	dtype.Int: sumPass[int], dtype.Int64: sumPass[int64], dtype.Float32: sumPass[float32], dtype.Float64: sumPass[float64],
+}
+
+var adders = sync.OnceValue(func() (s [dtype.Count]*step) {
+	for t := dtype.Uint8; t < dtype.Count; t++ {
+		p, _ := expr.Binary{Op: expr.Lookup("add"), A: dtype.Operand{Type: t}, B: dtype.Operand{Type: t}}.Program()
+		s[t] = &Compile(p).steps[0]
+	}
+	return s
+})
+
+// sumJob halves the rows some times, as sumRows would, so that a sum with few results still has a block for each thread.
+type sumJob[T number] struct {
+	reduction[T]
+	add      *step
+	halvings int
+	partials []T // of each part
+}
+
+const plainRows = 32 // that are summed one after the other
+
+var partialSums = sync.Pool{New: func() any { return new(scratch) }}
+
+func sumPass[T number](th *Threads, dst, src *array.Array, r prim.Extents) error {
+	j := &sumJob[T]{reduction: newReduction[T](dst, src, r), add: adders()[src.Type]}
+	for r.Inner > 1 && j.blocks()<<j.halvings < th.worth(len(j.src)) && r.Length>>j.halvings > plainRows {
+		j.halvings++
+	}
+	if j.partials = j.dst; j.halvings == 0 {
+		return th.parallel(j, j.blocks(), len(j.src))
+	}
+	memory := partialSums.Get().(*scratch)
+	defer partialSums.Put(memory)
+	j.partials = room[T](memory, len(j.dst)<<j.halvings)
+	return cmp.Or(th.parallel(j, j.blocks()<<j.halvings, len(j.src)), j.addParts())
+}
+
+func (j *sumJob[T]) addParts() (err error) {
+	w, count := workers.Get().(*worker), len(j.dst)
+	defer w.release()
+	for apart := count; apart < len(j.partials); apart *= 2 {
+		for at := 0; at < len(j.partials); at += 2 * apart {
+			err = cmp.Or(err, j.accumulate(w, j.partials[at:][:count], j.partials[at+apart:]))
+		}
+	}
+	copy(j.dst, j.partials)
+	return err
+}
+
+// rowsOf returns where a part starts, and how many rows it has.
+func (j *sumJob[T]) rowsOf(part int) (first, rows int) {
+	rows = j.Length
+	for bit := j.halvings - 1; bit >= 0; bit-- {
+		if half := rows / 2; part>>bit&1 == 0 {
+			rows = half
+		} else {
+			first, rows = first+half, rows-half
+		}
+	}
+	return first, rows
+}
+
+func (j *sumJob[T]) do(w *worker, block int) error {
+	if j.Inner == 1 {
+		first, size := block*j.group, j.add.size
+		sumRuns[T](w, grid{unsafe.Pointer(&j.dst[first]), 1, 0}, grid{unsafe.Add(unsafe.Pointer(&j.src[0]), first*j.Length*size), j.Length, 1},
+			min(j.group, j.Outer-first), j.Length)
+		return nil
+	}
+	part, into := block/j.blocks(), j.reduction
+	first, rows := j.rowsOf(part)
+	into.dst = j.partials[part*len(j.dst):]
+	for dst, src := range into.parts(block % j.blocks()) {
+		spare := len(dst) * bits.Len(uint(rows))
+		if err := j.sumRows(w, dst, src[first*j.Inner:], rows, unsafe.Slice((*T)(w.staging(0, spare*j.add.size)), spare)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (j *sumJob[T]) accumulate(w *worker, dst, row []T) error {
+	to := unsafe.Pointer(&dst[0])
+	w.call = call{to, [3]operand{{to, 1}, {unsafe.Pointer(&row[0]), 1}}, len(dst)}
+	return j.add.run(&w.call, false)
+}
+
+func (j *sumJob[T]) sumRows(w *worker, dst, src []T, rows int, scratch []T) (err error) {
+	if rows <= plainRows {
+		copy(dst, src)
+		for r := 1; r < rows && err == nil; r++ {
+			err = j.accumulate(w, dst, src[r*j.Inner:])
+		}
+		return err
+	}
+	half, second := rows/2, scratch[:len(dst)]
+	if err = j.sumRows(w, dst, src, half, scratch); err != nil {
+		return err
+	}
+	if err = j.sumRows(w, second, src[half*j.Inner:], rows-half, scratch[len(dst):]); err != nil {
+		return err
+	}
+	return j.accumulate(w, dst, second)
+}
+
+// sumRuns is sumRun for each of some contiguous rows.
+func sumRuns[T number](w *worker, dst, src grid, rows, length int) {
+	size, row := int(unsafe.Sizeof(T(0))), 0
+	if isFloat := T(1)/2 != 0; isFloat && simd.Active.Sums[size] != nil && length >= 8 {
+		for ; row+simd.DotRows <= rows; row += simd.DotRows {
+			for i, sum := range sumSideBySide[T](w, src.from(row, 0, size), length) {
+				*(*T)(dst.at(row+i, 0, size)) = sum
+			}
+		}
+	}
+	for ; row < rows; row++ {
+		*(*T)(dst.at(row, 0, size)) = sumRun(unsafe.Slice((*T)(src.at(row, 0, size)), length))
+	}
+}
+
+// sumSideBySide adds in sumRun's order, which leaves too little to do at once in one row.
+func sumSideBySide[T number](w *worker, src grid, length int) (sums [simd.DotRows]T) {
+	size := int(unsafe.Sizeof(T(0)))
+	if length > plainRun {
+		half := length / 2 &^ 7
+		a, b := sumSideBySide[T](w, src, half), sumSideBySide[T](w, src.from(0, half, size), length-half)
+		return [...]T{a[0] + b[0], a[1] + b[1], a[2] + b[2], a[3] + b[3]}
+	}
+	lanes := (*[simd.DotRows][4]T)(w.edge.reserve(simd.DotRows * 4 * size))
+	simd.Active.Sums[size](bytesAt(lanes), (*byte)(src.ptr), length/8, src.row*size)
+	for i, s := range lanes {
+		for col := length &^ 7; col < length; col++ {
+			s[0] += *(*T)(src.at(i, col, size))
+		}
+		sums[i] = s[0] + s[1] + (s[2] + s[3])
+	}
+	return sums
+}
+
+const plainRun = 256 // elements that are summed without halving
+
+func sumRun[T number](x []T) T {
+	if len(x) > plainRun {
+		half := len(x) / 2 &^ 7
+		return sumRun(x[:half]) + sumRun(x[half:])
+	}
+	var s0, s1, s2, s3 T
+	for ; len(x) >= 8; x = x[8:] {
+		s0 += x[0] + x[4]
+		s1 += x[1] + x[5]
+		s2 += x[2] + x[6]
+		s3 += x[3] + x[7]
+	}
+	for _, v := range x {
+		s0 += v
+	}
+	return s0 + s1 + (s2 + s3)
+}

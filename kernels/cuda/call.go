@@ -1,0 +1,78 @@
+package cuda
+
+import (
+	_ "embed"
+	"fmt"
+	"math"
+	"slices"
+
+	"github.com/gorgems/gorgems/internal/prim"
+)
+
+//go:embed routines.cu
+var routinesTemplate string
+
+// Routines plans a Call other than a convolution.
+func Routines(c *prim.Call) *Launch {
+	const threads, argCount = 256, 17
+	name, count, window, params := describeCall(c)
+	t, index := fmt.Sprint(c.Out[0].Type, "_t"), indexFor(slices.Concat(c.In, c.Out)...)
+	if name == "gather" { // it only moves bits
+		t = map[int]string{1: "unsigned char", 2: "u16", 4: "u32", 8: "u64"}[c.Out[0].Type.Size()]
+	}
+	if count > mostNarrow {
+		index = "u64"
+	}
+	head := fmt.Sprintf("\ntypedef %s T;\ntypedef %s Index;\nconstexpr int THREADS = %d;\n#define ROUTINE %s\n%s\n",
+		t, index, threads, name, windowSource(window))
+	l := &Launch{
+		Key: head, Source: func() string { return prelude + reductions + head + routinesTemplate },
+		Blocks: ceilDiv(count, threads), Threads: threads, Args: make([]uint64, argCount), Faults: 4,
+	}
+	l.bind(0, c.Out)
+	l.bind(2, c.In)
+	copy(l.Args[5:], words(append([]int{count}, params...)...))
+	return l
+}
+
+// mostNarrow is the largest index that a kernel holds in 32 bits, with room to step past it.
+const mostNarrow = math.MaxInt32 / 2
+
+// indexFor names a type that holds any offset in the views.
+func indexFor(views ...prim.View) string {
+	if slices.ContainsFunc(views, func(v prim.View) bool { return v.End() > mostNarrow }) {
+		return "u64"
+	}
+	return "u32"
+}
+
+// windowSource makes a window part of the source: a program has few, and a kernel divides by their strides.
+func windowSource(w prim.Window) string {
+	axis := func(i int) string {
+		return fmt.Sprintf("{%d, %d, %d, %d}", w.Kernel[i], w.Pad[i], max(w.Stride[i], 1), w.Dilation[i])
+	}
+	return "constexpr struct Sweep { int kernel, pad, stride, dilation; } DOWN = " + axis(0) + ", ACROSS = " + axis(1) + ";\n"
+}
+
+// describeCall returns the function in the template, its number of threads, its window if any, and the rest of its Args.
+func describeCall(c *prim.Call) (name string, count int, w prim.Window, params []int) {
+	in, out := c.In[0], c.Out[0]
+	sizes := func(images, positions prim.View) []int {
+		return append([]int{images.Shape[2], positions.Shape[2], images.Shape[3], positions.Shape[3], images.Shape[1]}, in.Strides[:6]...)
+	}
+	switch r := c.Routine.(type) {
+	case prim.MaxPool:
+		return "max_pool", out.Count(), r.Window, sizes(in, out)
+	case prim.MaxUnpool:
+		return "max_unpool", out.Count(), r.Window, sizes(out, in)
+	case prim.Overlay:
+		return "overlay", out.Count(), r.Window, sizes(out, in)
+	case prim.Gather:
+		return "gather", out.Count(), w, []int{r.Length, r.Inner, c.In[1].Count()}
+	case prim.Scatter:
+		return "scatter", r.Outer * r.Length * roundUp(r.Inner, 32), w, []int{r.Length, r.Inner, c.In[1].Count()}
+	case prim.Uniform:
+		return "uniform", ceilDiv(out.Bytes(), 16), w, []int{out.Count()}
+	}
+	panic(fmt.Sprintf("%T has no template", c.Routine))
+}
