@@ -14,7 +14,7 @@ import (
 
 // These ops change from run to run.
 
-func allOnes(count int) *tensor.Dense { return dense(slices.Repeat([]float64{1}, count)) }
+func allOnes(shape ...int) *tensor.Dense { return uniform(0, 1, 1, shape...) }
 
 func TestDropout(t *testing.T) {
 	const count = 10000

@@ -9,12 +9,26 @@ import (
 	"github.com/gorgems/gorgems/internal/prim"
 )
 
-// Option is an option of [Replace] and [Fuse].
+// Option is an option of [Replace], [Fuse], [Compile] and [JIT].
 type Option func(*settings)
 
 type settings struct {
 	importer.Options
-	err error
+	frozen  bool
+	threads int
+	err     error
+}
+
+func parse(opts []Option) (s settings, err error) {
+	for _, opt := range opts {
+		if opt == nil {
+			return s, errs.New(errs.ErrArgument, "an option is nil")
+		}
+		if opt(&s); s.err != nil {
+			return s, s.err
+		}
+	}
+	return s, nil
 }
 
 // Device is a GPU, from cudaops.Open.
@@ -89,15 +103,12 @@ func Replace(g *G.ExprGraph, opts ...Option) (Report, error) {
 func Fuse(g *G.ExprGraph, opts ...Option) (Report, error) { return run("ops.Fuse", g, true, opts) }
 
 func run(name string, g *G.ExprGraph, fuse bool, opts []Option) (Report, error) {
-	s := settings{}
-	s.Fuse = fuse
-	for _, opt := range opts {
-		if opt == nil {
-			return Report{}, errs.New(errs.ErrArgument, "%s: an option is nil", name)
-		}
-		if opt(&s); s.err != nil {
-			return Report{}, errs.In(name, s.err)
-		}
+	s, err := parse(opts)
+	if err == nil && (s.frozen || s.threads > 0) {
+		err = errs.New(errs.ErrArgument, "ops.Frozen and ops.Threads are for ops.Compile and ops.JIT")
+	}
+	if s.Fuse = fuse; err != nil {
+		return Report{}, errs.In(name, err)
 	}
 	r, err := importer.Run(g, s.Options)
 	logWarnings(name, r.Warnings)

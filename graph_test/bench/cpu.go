@@ -14,9 +14,12 @@ import (
 )
 
 var (
-	cpuSections = []section{{"training", wholeSteps}, {"serving", servedSteps}, {"products", products}, {"eager", eagerOps}, {"tape machine", tapeOps}}
-	dtypes      = []tensor.Dtype{tensor.Float32, tensor.Float64}
-	sides       = []int{32, 256, 4096}
+	cpuSections = []section{
+		{"training", wholeSteps}, {"serving latency", latencies}, {"serving throughput", throughputs}, {"serving with pauses", sparseRequests},
+		{"serving fixed costs", fixedCosts}, {"products", products}, {"eager", eagerOps}, {"tape machine", tapeOps},
+	}
+	dtypes = []tensor.Dtype{tensor.Float32, tensor.Float64}
+	sides  = []int{32, 256, 4096}
 )
 
 func parallelCopy(dst, src []byte) {

@@ -1,9 +1,9 @@
-// Command bench times the ops beside stock Gorgonia, NumPy and PyTorch in one run, and prints Markdown tables.
+// Command bench times the ops beside stock Gorgonia, NumPy, PyTorch and ONNX Runtime in one run, and prints Markdown tables.
 //
 //	go run ./graph_test/bench        the CPU
 //	go run ./graph_test/bench -gpu   the GPU
 //
-// It needs a Python with NumPy and PyTorch. docs/benchmarks.md has the method and the results.
+// It needs a Python with NumPy and PyTorch, and for serving with onnx and onnxruntime. docs/benchmarks.md has the method and the results.
 package main
 
 import (
@@ -43,13 +43,17 @@ func main() {
 	python := flag.String("python", "python3", "a Python that has NumPy and PyTorch")
 	only := flag.String("only", "", "run only the sections whose names match this expression")
 	chart := flag.String("chart", "", "draw the headline ratios in this SVG file")
-	models := flag.String("models", "", "train only the models whose names match this expression")
+	models := flag.String("models", "", "train or serve only the models whose names match this expression")
 	rivals := flag.String("against", "", "train only against the contestants whose names match this expression")
 	precision := flag.String("precision", "exact", "train on the GPU in this math mode: exact, tf32 or bf16")
 	gpu := flag.Bool("gpu", G.CUDA, "run on GPU 0")
 	job := flag.String("trainee", "", "be one contestant of the training section, which sets this itself")
+	service := flag.String("server", "", "be one contestant of the serving sections, which set this themselves")
 	if flag.Parse(); *job != "" {
 		trainee(*job)
+		return
+	} else if *service != "" {
+		server(*service)
 		return
 	}
 	if _, known := mathModes[*precision]; !known {

@@ -60,27 +60,14 @@ func (j *job) freeMiB() int {
 	return get(free, err) >> 20
 }
 
-func (j *job) workload(config workloads.Config) *workloads.Workload {
-	if j.Serve {
-		return workloads.Forward(config)
-	}
-	return get(workloads.New(config))
-}
-
-// stepper is a trainer or a server.
-type stepper interface {
-	Step() (float32, error)
-	Close() error
-}
-
 var mathModes = map[string]ops.MathMode{"exact": ops.Exact, "tf32": ops.TF32, "bf16": ops.BF16Math}
 
-func (j *job) trainer() stepper {
+func (j *job) trainer() *workloads.Trainer {
 	config := map[string]workloads.Config{
 		"MLP": new(workloads.MLP), "ConvNet": new(workloads.ConvNet), "LSTM": new(workloads.LSTM), "Transformer": new(workloads.Transformer),
 	}[j.Model]
 	check(json.Unmarshal(j.Config, config))
-	w, solver := j.workload(config), G.Solver(G.NewAdamSolver())
+	w, solver := get(workloads.New(config)), G.Solver(G.NewAdamSolver())
 	if opts := []ops.Option{ops.Precision(mathModes[j.Precision])}; j.Contestant != "stock" {
 		if j.GPU {
 			opts = append(opts, ops.On(theGPU()))
@@ -90,9 +77,6 @@ func (j *job) trainer() stepper {
 	}
 	if j.GPU && j.Contestant == "gorgems" {
 		check(theGPU().Move(w.Weights...))
-	}
-	if j.Serve {
-		return w.Server()
 	}
 	return w.Trainer(solver)
 }

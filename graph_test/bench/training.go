@@ -9,11 +9,8 @@ import (
 	"log"
 	"math"
 	"os"
-	"os/exec"
 	"reflect"
-	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 
 	"gorgonia.org/tensor"
@@ -64,18 +61,13 @@ const (
 type job struct {
 	Contestant, Form, Model string
 	Config                  json.RawMessage
-	GPU, Serve              bool
+	GPU                     bool
 	Precision               string
 	Steps                   int
 	// Data is the file that holds the weights and then the batches, for a twin.
 	Data    string
 	Weights []tensorSpec
 	Batches [][]tensorSpec
-}
-
-type tensorSpec struct {
-	Dtype string
-	Shape []int
 }
 
 // opening is a contestant's first answer: the seconds to the end of its first step, its first losses, and the device
@@ -86,29 +78,21 @@ type opening struct {
 	Losses    []float64
 }
 
-// contestant is a process of its own, so that its peak memory is too.
+// contestant is a process that trains.
 type contestant struct {
+	*process
 	opening
-	job     job
-	cmd     *exec.Cmd
-	turns   io.WriteCloser
-	answers *json.Decoder
+	job job
 }
 
-func wholeSteps(b *bench) { b.competeAll(job{GPU: b.gpu, Precision: b.precision}, "training step") }
-
-// servedSteps times the forward pass alone, at a batch of 1.
-func servedSteps(b *bench) { b.competeAll(job{GPU: b.gpu, Serve: true}, "forward pass") }
-
-func (b *bench) competeAll(j job, what string) {
+func wholeSteps(b *bench) {
+	j := job{GPU: b.gpu, Precision: b.precision}
 	others, memory := []string{"PyTorch", "PyTorch compiled", "stock"}, "peak memory, MiB"
 	if b.gpu {
 		others, memory = []string{"gorgems without Move", "PyTorch", "PyTorch graph", "PyTorch compiled"}, "device memory, MiB"
-	} else if j.Serve {
-		others = []string{"PyTorch", "stock"}
 	}
 	names := append([]string{"gorgems"}, slices.DeleteFunc(others, func(name string) bool { return !b.rivals.MatchString(name) })...)
-	header("model", "contestant", what+", ms", "against gorgems", "first step, s", memory, "results off gorgems' by")
+	header("model", "contestant", "training step, ms", "against gorgems", "first step, s", memory, "results off gorgems' by")
 	var contests []contest
 	for _, m := range trainedModels {
 		if b.models.MatchString(m.name) && (b.gpu || !m.gpuOnly) {
@@ -121,7 +105,7 @@ func (b *bench) competeAll(j job, what string) {
 		}
 	}
 	for _, c := range contests {
-		b.compete(c, names, what)
+		b.compete(c, names)
 	}
 }
 
@@ -133,9 +117,6 @@ type contest struct {
 }
 
 func (b *bench) prepare(m model, j job, names []string) contest {
-	if j.Serve {
-		m.batch, m.repeatable = 1, nil
-	}
 	c := contest{name: m.name, timed: b.enter(j, m.config(m.batch), names, m.otherForm)}
 	if m.repeatable != nil {
 		c.compared = b.enter(j, m.repeatable, names, m.otherForm)
@@ -143,7 +124,7 @@ func (b *bench) prepare(m model, j job, names []string) contest {
 	return c
 }
 
-func (b *bench) compete(m contest, names []string, what string) {
+func (b *bench) compete(m contest, names []string) {
 	all := m.timed
 	open(all)
 	defer leave(all)
@@ -163,7 +144,7 @@ func (b *bench) compete(m contest, names []string, what string) {
 		row(m.name, strings.TrimSuffix(name+", "+c.job.Form, ", "), us(times[i]), ratio(times[i]/times[0]), fmt.Sprintf("%.2f", c.First),
 			fmt.Sprint(cmp.Or(c.DeviceMiB, c.peakMiB())), fmt.Sprintf("%.0e", largestGap(compared[i].Losses, compared[0].Losses)))
 		if isTwin(name) {
-			b.bars = append(b.bars, bar{fmt.Sprintf("%s %s, against %s", m.name, what, name), times[i] / times[0]})
+			b.bars = append(b.bars, bar{fmt.Sprintf("%s training step, against %s", m.name, name), times[i] / times[0]})
 		}
 	}
 }
@@ -192,7 +173,7 @@ func largestGap(got, want []float64) (gap float64) {
 func (b *bench) enter(j job, config workloads.Config, names []string, otherForm string) (all []*contestant) {
 	data := get(os.CreateTemp("", "gorgems-bench-*"))
 	j.Model, j.Config, j.Steps, j.Data = reflect.TypeOf(config).Name(), get(json.Marshal(config)), comparedSteps, data.Name()
-	j.export(j.workload(config), data)
+	j.export(get(workloads.New(config)), data)
 	check(data.Close())
 	for _, j.Contestant = range names {
 		if all = append(all, b.start(j)); otherForm != "" && isTwin(j.Contestant) {
@@ -217,28 +198,20 @@ func open(all []*contestant) {
 
 func (b *bench) start(j job) *contestant {
 	text := string(get(json.Marshal(j)))
-	c := &contestant{job: j, cmd: exec.Command(b.python, "-c", twinsScript, text)}
-	if !isTwin(j.Contestant) {
-		c.cmd = exec.Command(get(os.Executable()), "-trainee", text)
+	if isTwin(j.Contestant) {
+		return &contestant{process: startProcess(b.python, "-c", twinsScript, text), job: j}
 	}
-	c.cmd.Stderr = os.Stderr
-	c.turns, c.answers = get(c.cmd.StdinPipe()), json.NewDecoder(get(c.cmd.StdoutPipe()))
-	check(c.cmd.Start())
-	return c
+	return &contestant{process: startProcess(get(os.Executable()), "-trainee", text), job: j}
 }
 
 func (j *job) export(w *workloads.Workload, to io.Writer) {
-	write := func(t *tensor.Dense) tensorSpec {
-		get(to.Write(t.Raw))
-		return tensorSpec{name(t.Dtype()), t.Shape()}
-	}
 	for _, n := range w.Weights {
-		j.Weights = append(j.Weights, write(n.Value().(*tensor.Dense)))
+		j.Weights = append(j.Weights, writeTensor(to, n.Value().(*tensor.Dense)))
 	}
 	for _, batch := range w.Batches {
 		var specs []tensorSpec
 		for _, t := range batch {
-			specs = append(specs, write(t))
+			specs = append(specs, writeTensor(to, t))
 		}
 		j.Batches = append(j.Batches, specs)
 	}
@@ -251,15 +224,8 @@ func (c *contestant) turn() (t float64) {
 	return t
 }
 
-// peakMiB returns the process's largest resident size so far. It needs Linux.
-func (c *contestant) peakMiB() int {
-	status := get(os.ReadFile(fmt.Sprintf("/proc/%d/status", c.cmd.Process.Pid)))
-	return get(strconv.Atoi(string(regexp.MustCompile(`VmHWM:\s*(\d+)`).FindSubmatch(status)[1]))) >> 10
-}
-
 func leave(all []*contestant) {
 	for _, c := range all {
-		check(c.turns.Close())
-		check(c.cmd.Wait())
+		c.stop()
 	}
 }

@@ -40,9 +40,7 @@ def mlp(w):
 def convolution(w):
     filters = next(w)
     conv = holding(nn.Conv2d(filters.shape[1], len(filters), 3, padding=1, bias=False), weight=filters)
-    norm = holding(nn.BatchNorm2d(len(filters), track_running_stats=JOB["Serve"]), weight=next(w), bias=next(w))
-    if JOB["Serve"]:
-        norm.running_var.zero_()  # as Gorgonia's is until a machine trains
+    norm = holding(nn.BatchNorm2d(len(filters), track_running_stats=False), weight=next(w), bias=next(w))
     return nn.Sequential(conv, norm)
 
 
@@ -116,7 +114,7 @@ MODELS = {"MLP": mlp, "ConvNet": ConvNet, "LSTM": LibraryLSTM if JOB["Form"] == 
 
 class Eager:
     def __init__(self, weights, batches):
-        self.model = MODELS[JOB["Model"]](iter(weights)).to(DEVICE, memory_format=LAYOUT).train(not JOB["Serve"])
+        self.model = MODELS[JOB["Model"]](iter(weights)).to(DEVICE, memory_format=LAYOUT)
         self.batches, self.steps = [[x, *(one_hot.argmax(1) for one_hot in labels)] for x, *labels in batches], 0
         if JOB["GPU"]:
             self.batches = [[t.pin_memory() for t in batch] for batch in self.batches]
@@ -166,12 +164,6 @@ class Replayed(Eager):
         return self.loss
 
 
-class Served(Eager):
-    @torch.inference_mode()
-    def run(self, batch):
-        return self.model(*batch)[0, 0]
-
-
 def free_mib():
     return torch.cuda.mem_get_info()[0] >> 20 if JOB["GPU"] else 0
 
@@ -210,7 +202,7 @@ torch.optim.Adam([torch.zeros(1)])  # the first one imports for seconds, which i
 answer("ready")
 sys.stdin.readline()
 free, start = free_mib(), time.perf_counter()
-kind = Served if JOB["Serve"] else Replayed if JOB["GPU"] and JOB["Contestant"] != "PyTorch" else Eager
+kind = Replayed if JOB["GPU"] and JOB["Contestant"] != "PyTorch" else Eager
 trainer = kind(*load())
 losses = [trainer.step()]
 first = time.perf_counter() - start

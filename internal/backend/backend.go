@@ -6,8 +6,10 @@ package backend
 
 import (
 	"github.com/gorgems/gorgems/internal/array"
+	host "github.com/gorgems/gorgems/internal/backend/cpu"
 	"github.com/gorgems/gorgems/internal/prim"
 	"github.com/gorgems/gorgems/internal/sched"
+	"github.com/gorgems/gorgems/kernels/cpu"
 )
 
 // Value is what a port is bound to: a Resident if its place is OnDevice, and otherwise a host array of any layout.
@@ -28,9 +30,25 @@ type Session interface {
 	// Start and Finish are Run in two parts. Only the elements of outputs on the host have to wait for the second.
 	Start(stage int, inputs, outputs []Value) error
 	Finish(stage int, outputs []Value) error
+	// Allow says what the next runs may use.
+	Allow(Allowance)
+	// Adopt makes it a session of other code for the same device, and reports whether it could.
+	Adopt(Code) bool
+	// Bytes returns the size of the memory that it holds.
+	Bytes() int
 	// Close releases the memory at once. A session that is never closed does so when it is collected.
 	Close()
 }
+
+// Allowance is what a run may use. The zero value is every processor, and the device's main stream.
+type Allowance struct {
+	Threads cpu.Threads
+	// Stream is for a run whose outputs are all on the host. Those on different streams overlap.
+	Stream int
+}
+
+// Constant is the value of an input that never changes. The host keeps it in the forms that its kernels like best.
+type Constant = host.Constant
 
 // Target returns the kind of schedule that d runs. A nil Device is the host.
 func (d *Device) Target() sched.Target {
@@ -58,7 +76,7 @@ func (d *Device) Precision(asked prim.Precision) prim.Precision {
 
 // Load schedules a graph for d, compiles it, and returns its one session.
 func (d *Device) Load(g prim.Graph) (Session, error) {
-	code, err := d.Compile(sched.Make(g, d.Target()))
+	code, err := d.Compile(sched.Make(g, d.Target()), nil)
 	if err != nil {
 		return nil, err
 	}
@@ -69,12 +87,14 @@ func (d *Device) Load(g prim.Graph) (Session, error) {
 type Code interface {
 	// NewSession allocates nothing large: the first run does.
 	NewSession() Session
+	// Holds reports whether it has all that it needs of a constant input, so that a run need not give that.
+	Holds(input int) bool
 }
 
-// Compile takes a schedule for d's Target.
-func (d *Device) Compile(s *sched.Schedule) (Code, error) {
+// Compile takes a schedule for d's Target, and any constants by their inputs' indices.
+func (d *Device) Compile(s *sched.Schedule, constants map[int]*Constant) (Code, error) {
 	if d == nil {
-		return newHostCode(s), nil
+		return newHostCode(s, constants)
 	}
 	return newDeviceCode(d, s)
 }

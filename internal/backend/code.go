@@ -38,3 +38,5 @@ func newDeviceCode(d *Device, s *sched.Schedule) (Code, error) {
 	close(failures)
 	return c, <-failures
 }
+
+func (*deviceCode) Holds(int) bool { return false }

@@ -90,6 +90,9 @@ func (d *Device) Do(f func(Driver) error) error {
 	return d.thenRefreshMirrors(func() error { return f(d.driver) })
 }
 
+// IsOpen reports whether d can still be used.
+func (d *Device) IsOpen() bool { return d.Do(func(Driver) error { return nil }) == nil }
+
 // Name returns the card's name.
 func (d *Device) Name() string { return d.driver.Name() }
 
@@ -139,6 +142,7 @@ func (d *Device) freeAll() error {
 	}
 	defer d.leave()
 	d.closed = true
+	_ = d.driver.Wait() // for runs on other streams; trim reports its failure
 	for l := range d.leases {
 		if l.device == d {
 			l.end()

@@ -10,7 +10,7 @@ import (
 // Address is a place in device memory, which the host cannot read. For an immediate buffer it is the element's bits.
 type Address uint64
 
-// Driver is one device with one queue. Work is done in the order of the calls, at any time up to a wait for it.
+// Driver is one device with one main queue. Work is done in the order of the calls, at any time up to a wait for it.
 //
 // Only Name, Supports, Traits, Compile and Event.Wait are safe for concurrent use. Every other call, a Kernel's, Event's or Recording's
 // too, must come between Enter and Leave, on one goroutine at a time.
@@ -42,7 +42,10 @@ type Driver interface {
 
 	Compile(op prim.Op) (Kernel, error)
 	NewEvent(timed bool) (Event, error)
-	// Wait returns when all queued work is done.
+	// OnStream puts the work that queue asks for in another queue than the main one, whose number is 0. That work follows
+	// all that is in the main queue now, but nothing follows it except a wait. It must not allocate or free.
+	OnStream(number int, queue func() error) error
+	// Wait returns when all work is done, in every queue.
 	Wait() error
 
 	// Capture records the work that queue asks for in each turn, in place of doing it. That must not allocate, free,

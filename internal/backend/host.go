@@ -33,13 +33,18 @@ type hostStep struct {
 
 const cacheLine = 64
 
-func newHostCode(s *sched.Schedule) *hostCode {
+func newHostCode(s *sched.Schedule, constants map[int]*Constant) (Code, error) {
 	stages := s.Stages()
 	c := &hostCode{
 		Schedule: s, inputs: portsByStage(s.Inputs, stages), outputs: portsByStage(s.Outputs, stages),
 		steps: make([][]hostStep, stages),
 	}
-	for i, kernel := range host.CompileAll(s.Steps) {
+	byBuffer := map[prim.Buffer]*Constant{}
+	for input, constant := range constants {
+		byBuffer[s.Inputs[input].Buffer] = constant
+	}
+	kernels, read, err := host.CompileAll(s.Steps, byBuffer)
+	for i, kernel := range kernels {
 		stage := s.Steps[i].Stage
 		c.steps[stage] = append(c.steps[stage], hostStep{i, kernel})
 	}
@@ -49,7 +54,14 @@ func newHostCode(s *sched.Schedule) *hostCode {
 	for _, size := range s.Slots {
 		c.offsets, c.bytes = append(c.offsets, c.bytes), c.bytes+(size+cacheLine-1)/cacheLine*cacheLine
 	}
-	return c
+	for stage, inputs := range c.inputs {
+		c.inputs[stage] = slices.DeleteFunc(inputs, func(i int) bool { return constants[i] != nil && !read[s.Inputs[i].Buffer] })
+	}
+	return c, err
+}
+
+func (c *hostCode) Holds(input int) bool {
+	return !slices.Contains(c.inputs[c.Inputs[input].Stage], input)
 }
 
 func (c *hostCode) NewSession() Session { return &hostSession{hostCode: c} }
@@ -93,9 +105,14 @@ func (p *hostSession) Run(stage int, inputs, outputs []Value) error {
 			return err
 		}
 	}
-	if stage == len(p.steps)-1 {
-		defer p.unbind()
+	err := p.runStage(stage, inputs, outputs)
+	if err != nil || stage == len(p.steps)-1 {
+		p.unbind()
 	}
+	return err
+}
+
+func (p *hostSession) runStage(stage int, inputs, outputs []Value) error {
 	if err := cmp.Or(p.bind(p.Inputs, p.inputs[stage], inputs), p.bind(p.Outputs, p.outputs[stage], outputs)); err != nil {
 		return err
 	}
@@ -156,6 +173,17 @@ func (p *hostSession) unbind() {
 	}
 	p.frame.Release()
 }
+
+func (p *hostSession) Allow(a Allowance) { p.frame.Threads = a.Threads }
+
+func (p *hostSession) Adopt(code Code) bool {
+	if code != Code(p.hostCode) {
+		p.hostCode, p.laidOut = code.(*hostCode), false
+	}
+	return true
+}
+
+func (p *hostSession) Bytes() int { return len(p.workspace) }
 
 func (p *hostSession) Close() {
 	if len(p.workspace) > 0 {

@@ -52,7 +52,7 @@ func (d *Device) Move(t *tensor.Dense, name string) (r *Resident, isNew bool, er
 		return nil, false, err
 	}
 	if found := homes.find(&a); len(found) > 0 {
-		if had, _ := found[0].Identity().OnHost(); had.Ptr() != a.Ptr() || !had.Equal(a.Spec) || !had.HasStrides(a.Strides) {
+		if !found[0].cameFrom(&a) {
 			return nil, false, nil
 		}
 		return found[0], false, d.Adopt(found[0])
@@ -69,6 +69,19 @@ func (d *Device) Move(t *tensor.Dense, name string) (r *Resident, isNew bool, er
 		r.keep()
 		return nil
 	})
+}
+
+func (r *Resident) cameFrom(a *array.Array) bool {
+	had, _ := r.Identity().OnHost()
+	return had.Ptr() == a.Ptr() && had.Equal(a.Spec) && had.HasStrides(a.Strides)
+}
+
+// Moved returns the tensor on d's card whose home is just that array, or nil.
+func (d *Device) Moved(a *array.Array) *Resident {
+	if found := homes.find(a); len(found) == 1 && found[0].device.Card == d.Card && found[0].cameFrom(a) {
+		return found[0]
+	}
+	return nil
 }
 
 // Adopt is Move for a tensor that is on the card already.

@@ -18,6 +18,7 @@ type replays struct{ seen []*replay }
 
 type replay struct {
 	at        []Address
+	stream    int
 	recording Recording // nil until the addresses come a second time
 	failed    bool
 }
@@ -36,16 +37,21 @@ func (r *replays) forgetOldest() {
 }
 
 // find returns the entry for the addresses, or nil if they are new.
-func (r *replays) find(at []Address) *replay {
+func (r *replays) find(at []Address, stream int) *replay {
 	for _, entry := range r.seen {
-		if slices.Equal(entry.at, at) {
-			return entry
+		if !slices.Equal(entry.at, at) {
+			continue
 		}
+		if entry.recording == nil && entry.stream != stream { // a library prepares each stream in its first call, which no capture allows
+			entry.stream = stream
+			return nil
+		}
+		return entry
 	}
 	if len(r.seen) == mostReplays {
 		r.forgetOldest()
 	}
-	r.seen = append(r.seen, &replay{at: slices.Clone(at)})
+	r.seen = append(r.seen, &replay{at: slices.Clone(at), stream: stream})
 	return nil
 }
 
@@ -57,7 +63,7 @@ func (p *deviceSession) replayOrQueue(st *stage, inputs, outputs []Value) error 
 	if !st.replayable() || len(st.steps) < 3 {
 		return p.queue(st, inputs, outputs)
 	}
-	entry := st.replays.find(p.at)
+	entry := st.replays.find(p.at, p.stream)
 	if entry != nil && entry.recording == nil && !entry.failed {
 		// Other CUDA code in the process can break a capture. The steps then still run one by one.
 		var err error

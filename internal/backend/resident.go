@@ -96,6 +96,11 @@ func (r *Resident) CanRead(other *Resident) error {
 	return r.do(func(Driver) error { return other.usable(r.device) })
 }
 
+// CanRead returns why work on d cannot read a tensor, or nil.
+func (d *Device) CanRead(r *Resident) error {
+	return d.Do(func(Driver) error { return r.reachable(d) })
+}
+
 // Free releases the memory, once any home has the elements.
 func (r *Resident) Free() {
 	_ = r.do(func(Driver) error { // a tensor that cannot be used has none

@@ -13,9 +13,11 @@ type deviceSession struct {
 	*deviceCode
 	stages []*stage
 	closed bool
+	stream int
 
 	ready    bool      // all memory is allocated
 	blocks   []*block  // all that the session owns
+	bytes    int       // on the device, in those
 	lendable []*block  // for each output that stays on the device, once it was asked for on loan
 	at       []Address // of each buffer
 	scratch  [sched.Streams]Address
@@ -59,7 +61,7 @@ func (c *deviceCode) NewSession() Session {
 func (p *deviceSession) alloc(bytes int) (*block, error) {
 	b, err := p.device.alloc(bytes)
 	if err == nil {
-		p.blocks = append(p.blocks, b)
+		p.blocks, p.bytes = append(p.blocks, b), p.bytes+bytes
 	}
 	return b, err
 }
@@ -117,9 +119,16 @@ func (p *deviceSession) release() {
 	for _, b := range p.blocks {
 		b.free()
 	}
-	p.blocks, p.ready = nil, false
+	p.blocks, p.bytes, p.ready = nil, 0, false
 	clear(p.lendable)
 }
+
+func (p *deviceSession) Allow(a Allowance) { p.stream = a.Stream }
+
+// Adopt takes no other code, since its recordings have the addresses.
+func (p *deviceSession) Adopt(code Code) bool { return code == Code(p.deviceCode) }
+
+func (p *deviceSession) Bytes() int { return p.bytes }
 
 func (p *deviceSession) Close() {
 	p.closed = true
@@ -175,6 +184,9 @@ func (p *deviceSession) start(st *stage, sent int, inputs, outputs []Value) erro
 	}
 	if err := p.sendRest(st, sent); err != nil {
 		return err
+	}
+	if driver := p.device.driver; p.stream != 0 && !driver.Traits().Serial {
+		return driver.OnStream(p.stream, func() error { return p.replayOrQueue(st, inputs, outputs) })
 	}
 	return p.replayOrQueue(st, inputs, outputs)
 }

@@ -20,16 +20,17 @@ type Executable struct {
 
 // Compile schedules a graph, and compiles its kernels.
 func Compile(g *graph.Graph, d *backend.Device) (*Executable, error) {
-	return compile(Schedule(g, d), d)
+	return compile(Schedule(g, d), d, nil)
 }
 
-// CompileOnce is Compile for a caller that keeps the result, so that the schedule need not be cached.
-func CompileOnce(g *graph.Graph, d *backend.Device) (*Executable, error) {
-	return compile(newSchedule(g, d).Schedule, d)
+// CompileOnce is Compile for a caller that keeps the result, so that the schedule need not be cached. It takes any
+// constants by their inputs' indices.
+func CompileOnce(g *graph.Graph, d *backend.Device, constants map[int]*backend.Constant) (*Executable, error) {
+	return compile(newSchedule(g, d).Schedule, d, constants)
 }
 
-func compile(s *sched.Schedule, d *backend.Device) (*Executable, error) {
-	code, err := d.Compile(s)
+func compile(s *sched.Schedule, d *backend.Device, constants map[int]*backend.Constant) (*Executable, error) {
+	code, err := d.Compile(s, constants)
 	if err != nil {
 		return nil, err
 	}

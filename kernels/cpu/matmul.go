@@ -36,7 +36,7 @@ type Epilogue struct {
 // have the same leading axes, and none is empty. dst is packed. It may lack Data if only the epilogue needs it.
 //
 // A result with one row or column is summed in another order when both operands are contiguous along the sum.
-// panels, unless they are nil, have been filled from b.
+// panels, unless they are nil, have been filled from b, which has several columns and then needs no Data.
 func MatMul(th *Threads, dst, a, b *array.Array, panels *Panels, then *Epilogue) error {
 	p := products.Get().(*product)
 	defer p.release()
@@ -197,7 +197,9 @@ func (p *product) do(w *worker, block int) error {
 	split := block / stack
 	b.index, b.term = block%stack, split*p.splitDepth
 	b.depth = min(p.splitDepth, p.k-b.term)
-	b.a, b.b = p.locate(&p.a, b.index, b.row, b.term, p.size), p.locate(&p.b, b.index, b.term, b.col, p.size)
+	if b.a = p.locate(&p.a, b.index, b.row, b.term, p.size); p.panels == nil {
+		b.b = p.locate(&p.b, b.index, b.term, b.col, p.size)
+	}
 	if p.c.ptr == nil {
 		pitch := roundUp(b.cols, cacheLine/p.size)
 		b.c = grid{w.block.reserve(b.rows * pitch * p.size), pitch, 1}

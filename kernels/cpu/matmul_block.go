@@ -44,7 +44,7 @@ func (w *worker) multiply(c, a, b grid, s matrixSizes, add bool) {
 }
 
 func (b *productBlock) compute() error {
-	if b.m == 1 && b.b.row == 1 && b.a.col == 1 && !b.adds {
+	if b.m == 1 && b.panels == nil && b.b.row == 1 && b.a.col == 1 && !b.adds {
 		if b.size == 4 {
 			multiplyByDots[float32](b)
 		} else {
@@ -63,17 +63,7 @@ func (b *productBlock) compute() error {
 // addLayer adds the terms from first on to the block. A tile's rows of A stay in L1 while the panels of B go past.
 func (b *productBlock) addLayer(first, depth int) error {
 	main, size, add := b.Tiles[1], b.size, b.adds || first > 0
-	right := b.b.from(first, 0, size)
-	direct := b.multiplyUnpacked(b.a.from(0, first, size), right, depth, add)
-	var packed panels
-	switch {
-	case b.panels != nil && direct == 0:
-		packed = b.panels.at(b.term+first, b.col)
-	case b.isPanel(right, b.depth-first-depth):
-		packed = panels{grid: right}
-	case direct < b.cols:
-		packed = b.pack(&b.worker.packedB, right.from(0, direct, size), depth, b.cols-direct, main.Cols)
-	}
+	packed, direct := b.layer(first, depth, add)
 	for row := 0; row < b.rows; row += stripTiles * main.Rows {
 		rows := min(stripTiles*main.Rows, b.rows-row)
 		if direct < b.cols {
@@ -90,6 +80,21 @@ func (b *productBlock) addLayer(first, depth int) error {
 		}
 	}
 	return nil
+}
+
+// layer returns a layer of B in panels, but for the first columns, which it has multiplied where they are.
+func (b *productBlock) layer(first, depth int, add bool) (packed panels, direct int) {
+	if b.panels != nil {
+		return b.panels.at(b.term+first, b.col), 0
+	}
+	right := b.b.from(first, 0, b.size)
+	switch direct = b.multiplyUnpacked(b.a.from(0, first, b.size), right, depth, add); {
+	case b.isPanel(right, b.depth-first-depth):
+		packed = panels{grid: right}
+	case direct < b.cols:
+		packed = b.pack(&b.worker.packedB, right.from(0, direct, b.size), depth, b.cols-direct, b.Tiles[1].Cols)
+	}
+	return packed, direct
 }
 
 // multiplyUnpacked reads B where it is if the block is so low that packing would not pay. It returns how many columns

@@ -64,7 +64,7 @@ var (
 
 // Threads is what a caller lets its work use. The zero value is every processor, with no end.
 type Threads struct {
-	// Most limits their number, unless it is 0.
+	// Most limits their number, unless it is 0. It must not exceed Processors.
 	Most int
 	// Done, once it is closed, stops the work between two blocks with ErrStopped.
 	Done <-chan struct{}
@@ -87,7 +87,7 @@ func (t *Threads) worth(cost int) int {
 	case cost < 2*threadCost || t.Most == 1:
 		return 1
 	case t.Most > 0:
-		return min(cost/threadCost, t.Most, Processors())
+		return min(cost/threadCost, t.Most)
 	}
 	return min(cost/threadCost, Processors())
 }

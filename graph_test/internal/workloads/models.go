@@ -49,7 +49,10 @@ func (w *Workload) convolution(x *G.Node, channels int) *G.Node {
 	in, ones := x.Shape()[1], []int{1, 1}
 	filter := w.weight(0, 1/math.Sqrt(float64(9*in)), channels, in, 3, 3)
 	x = must(G.Conv2d(x, filter, tensor.Shape{3, 3}, ones, ones, ones))
-	x, _, _, _, err := G.BatchNorm(x, w.weight(1, 0.01, 1, channels, 1, 1), w.weight(0, 0.01, 1, channels, 1, 1), 0.1, 1e-5)
+	x, _, _, norm, err := G.BatchNorm(x, w.weight(1, 0.01, 1, channels, 1, 1), w.weight(0, 0.01, 1, channels, 1, 1), 0.1, 1e-5)
+	if err == nil && w.served != nil {
+		err = norm.SetStats(w.tensor(0, 0.1, channels), w.tensor(1, 0.1, channels))
+	}
 	return must(x, err)
 }
 
@@ -116,8 +119,10 @@ func (c Transformer) attention(w *Workload, x, mask *G.Node) *G.Node {
 	}
 	query, key, value := heads(), heads(), heads()
 	scores := must(G.Mul(must(G.BatchedMatMul(query, key, false, true)), G.NewConstant(float32(1/math.Sqrt(float64(size))))))
-	shares := must(G.SoftMax(must(G.BroadcastAdd(scores, mask, nil, rows))))
-	mixed := reshape(must(G.BatchedMatMul(shares, value)), c.Batch, c.Heads, c.Tokens, size)
+	if mask != nil {
+		scores = must(G.BroadcastAdd(scores, mask, nil, rows))
+	}
+	mixed := reshape(must(G.BatchedMatMul(must(G.SoftMax(scores)), value)), c.Batch, c.Heads, c.Tokens, size)
 	return w.linear(c.Width, c.Width)(reshape(must(G.Transpose(mixed, 0, 2, 1, 3)), c.Batch*c.Tokens, c.Width))
 }
 

@@ -44,21 +44,3 @@ func (w *Workload) runNext(vm G.VM) (err error) {
 	w.runs++
 	return errors.Join(err, vm.RunAll())
 }
-
-// Server runs a workload from Forward in evaluation mode.
-type Server struct {
-	G.VM
-	workload *Workload
-}
-
-// Server returns a new server. Close it after use.
-func (w *Workload) Server() *Server { return &Server{G.NewTapeMachine(w.Graph, G.EvalMode()), w} }
-
-// Step binds the next batch, runs the graph, and returns the first logit.
-func (s *Server) Step() (float32, error) {
-	defer s.Reset()
-	if err := s.workload.runNext(s); err != nil {
-		return 0, err
-	}
-	return s.workload.Logits.Value().Data().([]float32)[0], nil
-}

@@ -1,5 +1,5 @@
-// Package workloads holds four models of the sizes that people train, written with stock Gorgonia calls only.
-// Each has a PyTorch twin in graph_test/bench/twins.py, which takes the same weights and batches in the same order.
+// Package workloads holds models of the sizes that people train and serve, written with stock Gorgonia calls only.
+// Each has a twin in graph_test/bench, for PyTorch or ONNX Runtime, which takes the same weights and batches in the same order.
 package workloads
 
 import (
@@ -31,6 +31,10 @@ type Workload struct {
 
 	random *rand.Rand
 	runs   int
+	// served, if not nil, has the weights, and given is the input.
+	served *Served
+	given  *G.Node
+	drawn  int
 }
 
 // New builds a model, with its first batch bound. Its weights and batches depend on the sizes alone.
@@ -41,7 +45,7 @@ func New(c Config) (*Workload, error) {
 	return w, err
 }
 
-// Forward builds a model as a server has it: with no labels, cost or gradients.
+// Forward builds a model with no labels, cost or gradients.
 func Forward(c Config) *Workload {
 	w := &Workload{Graph: G.NewGraph(), random: rand.New(rand.NewPCG(1, 2))}
 	w.Logits = c.build(w)
@@ -65,8 +69,20 @@ func (w *Workload) normal(mean, deviation float64, shape ...int) *tensor.Dense {
 	return filled(shape, func() float32 { return float32(mean + deviation*w.random.NormFloat64()) })
 }
 
+// tensor returns the next of the model's. A served one draws each only once.
+func (w *Workload) tensor(mean, deviation float64, shape ...int) *tensor.Dense {
+	s := w.served
+	if s == nil {
+		return w.normal(mean, deviation, shape...)
+	}
+	if w.drawn++; len(s.Tensors) < w.drawn {
+		s.Tensors = append(s.Tensors, w.normal(mean, deviation, shape...))
+	}
+	return s.Tensors[w.drawn-1]
+}
+
 func (w *Workload) weight(mean, deviation float64, shape ...int) *G.Node {
-	n := G.NodeFromAny(w.Graph, w.normal(mean, deviation, shape...), G.WithName(fmt.Sprint("w", len(w.Weights))))
+	n := G.NodeFromAny(w.Graph, w.tensor(mean, deviation, shape...), G.WithName(fmt.Sprint("w", len(w.Weights))))
 	w.Weights = append(w.Weights, n)
 	return n
 }
@@ -81,6 +97,9 @@ func (w *Workload) input(name string, next func() *tensor.Dense) *G.Node {
 }
 
 func (w *Workload) features(shape ...int) *G.Node {
+	if w.given != nil {
+		return w.given
+	}
 	return w.input("x", func() *tensor.Dense { return w.normal(0, 1, shape...) })
 }
 

@@ -47,25 +47,35 @@ func (k *matMul) Run(f *Frame) (err error) {
 	return kernels.MatMul(&f.Threads, &m[0], &m[1], &m[2], panels, &f.epilogue)
 }
 
-// CompileAll prepares primitives that run in this order.
-func CompileAll(steps []prim.Step) []Kernel {
+func (k *matMul) pack(c *Constant, b prim.View) (bool, error) {
+	if len(b.Shape) != 2 || b.Shape[1] == 1 || b.Type.IsHalf() {
+		return false, nil
+	}
+	panels, err := formOf(c, b, func(a *array.Array) (*kernels.Panels, error) {
+		p := new(kernels.Panels)
+		return p, p.Fill(kernels.All, a)
+	})
+	k.panelsOf = func(*Frame, *array.Array) (*kernels.Panels, error) { return panels, nil }
+	return true, err
+}
+
+// shareFactors finds the products that have the same second factor, as the steps of a recurrent model do.
+func shareFactors(steps []prim.Step, all []Kernel) {
 	const fewestUses, mostRows = 3, 256 // below and above which packing once does not pay for its memory
-	all, sharing := make([]Kernel, len(steps)), map[string][]*matMul{}
+	sharing, groups := map[string][]*matMul{}, 0
 	for i, step := range steps {
-		all[i] = Compile(step.Op)
-		if m, ok := step.Op.(*prim.MatMul); ok && len(m.Out.Shape) == 2 && min(m.Out.Shape[0], m.Out.Shape[1]) > 1 && m.Out.Shape[0] <= mostRows {
+		m, ok := step.Op.(*prim.MatMul)
+		if ok && all[i].(*matMul).panelsOf == nil && len(m.Out.Shape) == 2 && min(m.Out.Shape[0], m.Out.Shape[1]) > 1 && m.Out.Shape[0] <= mostRows {
 			key := string(structure.Append(nil, &m.B))
 			sharing[key] = append(sharing[key], all[i].(*matMul))
 		}
 	}
-	groups := 0
 	for _, products := range sharing {
 		if len(products) >= fewestUses {
 			sharePanels(products, groups)
 			groups++
 		}
 	}
-	return all
 }
 
 // sharePanels has the first of some products pack the second factor that they all have.

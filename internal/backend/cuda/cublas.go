@@ -57,7 +57,9 @@ var errUnsupported = errs.New(errs.ErrDevice, "cuBLAS: the product is not suppor
 // blas is a cuBLASLt handle, which any goroutine may use.
 type blas struct {
 	*cublasAPI
-	handle, stream uintptr
+	handle uintptr
+	// stream is the driver's.
+	stream *uintptr
 }
 
 //go:uintptrescapes
@@ -91,7 +93,7 @@ func (d *driver) loadBLAS() (*blas, error) {
 	// On these cards its products can be wrong while another kernel uses tensor memory: NVIDIA's issue 5807900.
 	version, generation := api.CUDAVersion.call(), d.capability/10
 	d.serial.Store((generation == 10 || generation == 11) && version >= 12080 && version < 13020)
-	b := &blas{cublasAPI: api, stream: d.stream}
+	b := &blas{cublasAPI: api, stream: &d.stream}
 	if err = d.inContext(func() error { return b.do(b.Create, uintptr(unsafe.Pointer(&b.handle))) }); err == nil {
 		d.blas = b
 	}
@@ -239,5 +241,5 @@ func (k *blasKernel) Launch(buffers []backend.Address, scratch, _ backend.Addres
 		}
 	}
 	return k.do(k.Matmul, k.handle, k.product, uintptr(k.one), at(&k.views[0]), l[0], at(&k.views[1]), l[1], uintptr(factor), at(addend), l[2],
-		at(&k.views[2]), l[2], uintptr(unsafe.Pointer(&k.algorithm)), uintptr(scratch), k.workspace, k.stream)
+		at(&k.views[2]), l[2], uintptr(unsafe.Pointer(&k.algorithm)), uintptr(scratch), k.workspace, *k.stream)
 }

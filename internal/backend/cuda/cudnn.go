@@ -63,11 +63,24 @@ type ranked struct {
 	_                 [4]int32
 }
 
-// dnn has a handle on the driver's stream, and one for planning, which any goroutine may do meanwhile.
+// dnn has a handle for each of the driver's streams, and one for planning, which any goroutine may do meanwhile.
 type dnn struct {
 	*cudnnAPI
-	handle, planner uintptr
-	planning        sync.Mutex
+	stream   *uintptr // the driver's
+	handles  map[uintptr]uintptr
+	planner  uintptr
+	planning sync.Mutex
+}
+
+// handle returns the one for the driver's present stream. The first launch there makes it, and is never captured.
+func (n *dnn) handle() (handle uintptr, err error) {
+	if handle = n.handles[*n.stream]; handle != 0 {
+		return handle, nil
+	}
+	if err = n.do(n.Create, uintptr(unsafe.Pointer(&handle))); err == nil {
+		n.handles[*n.stream], err = handle, n.do(n.SetStream, handle, *n.stream)
+	}
+	return handle, err
 }
 
 //go:uintptrescapes
@@ -88,11 +101,8 @@ func (d *driver) loadDNN() (*dnn, error) {
 	if d.dnn != nil {
 		return d.dnn, nil
 	}
-	n := &dnn{cudnnAPI: d.cudnn()}
-	err := d.inContext(func() error {
-		return cmp.Or(n.do(n.Create, uintptr(unsafe.Pointer(&n.planner))), n.do(n.Create, uintptr(unsafe.Pointer(&n.handle))),
-			n.do(n.SetStream, n.handle, d.stream))
-	})
+	n := &dnn{cudnnAPI: d.cudnn(), stream: &d.stream, handles: map[uintptr]uintptr{}}
+	err := d.inContext(func() error { return n.do(n.Create, uintptr(unsafe.Pointer(&n.planner))) })
 	if err == nil {
 		d.dnn = n
 	}
@@ -185,7 +195,11 @@ func (k *convKernel) Scratch() int { return int(k.scratch) }
 
 func (k *convKernel) Launch(buffers []backend.Address, scratch, _ backend.Address) error {
 	defer runtime.KeepAlive(k)
+	handle, err := k.handle()
+	if err != nil {
+		return err
+	}
 	d, at := &k.descriptors, func(i int) uintptr { return uintptr(addressOf(&k.views[i], buffers)) }
-	return k.do(k.run, k.handle, uintptr(k.one), d[0], at(0), d[1], at(1), d[3], k.algorithm, uintptr(scratch), k.scratch,
+	return k.do(k.run, handle, uintptr(k.one), d[0], at(0), d[1], at(1), d[3], k.algorithm, uintptr(scratch), k.scratch,
 		uintptr(k.zero), d[2], at(2))
 }

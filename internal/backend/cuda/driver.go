@@ -14,13 +14,18 @@ import (
 	"github.com/gorgems/gorgems/internal/sched"
 )
 
-// driver is a backend.Driver whose queue is one stream.
+// driver is a backend.Driver whose queues are streams.
 type driver struct {
 	*driverAPI
-	name            string
-	capability      int   // such as 90
-	majors          []int // the versions of CUDA that can serve the card, newest first
-	context, stream uintptr
+	name       string
+	capability int   // such as 90
+	majors     []int // the versions of CUDA that can serve the card, newest first
+	context    uintptr
+	// stream is the one that work goes to now: the first of streams, except during OnStream.
+	stream  uintptr
+	streams []uintptr
+	// forked marks where another stream leaves the main one.
+	forked uintptr
 	// pool is 0 on a card that has none, such as a virtual one.
 	pool uintptr
 	// lost is the error that has spoilt the context, if any.
@@ -128,7 +133,35 @@ func (d *driver) Zero(to backend.Address, bytes int) error {
 	return d.do(d.MemsetD8Async, uintptr(to), 0, uintptr(bytes), d.stream)
 }
 
-func (d *driver) Wait() error { return d.do(d.StreamSynchronize, d.stream) }
+func (d *driver) Wait() (err error) {
+	for _, stream := range d.streams {
+		err = cmp.Or(err, d.do(d.StreamSynchronize, stream))
+	}
+	return err
+}
+
+func (d *driver) addStream() error {
+	var stream uintptr
+	err := d.do(d.StreamCreate, uintptr(unsafe.Pointer(&stream)), streamNonBlocking)
+	if err == nil {
+		d.streams = append(d.streams, stream)
+	}
+	return err
+}
+
+func (d *driver) OnStream(number int, queue func() error) error {
+	for len(d.streams) <= number {
+		if err := d.addStream(); err != nil {
+			return err
+		}
+	}
+	if err := cmp.Or(d.do(d.EventRecordWithFlags, d.forked, d.stream, 0), d.do(d.StreamWaitEvent, d.streams[number], d.forked, 0)); err != nil {
+		return err
+	}
+	d.stream = d.streams[number]
+	defer func() { d.stream = d.streams[0] }()
+	return queue()
+}
 
 type event struct {
 	*driver

@@ -103,7 +103,7 @@ func (d *driver) prepare(plan *kernels.Launch) (*launch, error) {
 	}
 	kernel, err := d.function(plan)
 	l := &launch{driver: d, kernel: kernel, Launch: plan, params: [1]*uint64{&plan.Args[0]}}
-	l.config = launchConfig{grid: [3]uint32{uint32(plan.Blocks), 1, 1}, block: [3]uint32{uint32(plan.Threads), 1, 1}, stream: d.stream}
+	l.config = launchConfig{grid: [3]uint32{uint32(plan.Blocks), 1, 1}, block: [3]uint32{uint32(plan.Threads), 1, 1}}
 	if d.compiler.target >= 90 { // a kernel can start while the one before it ends: see await_predecessor
 		l.overlap = launchAttribute{id: programmaticSerialization, value: 1}
 		l.config.attributes, l.config.attributeCount = &l.overlap, 1
@@ -112,6 +112,7 @@ func (d *driver) prepare(plan *kernels.Launch) (*launch, error) {
 }
 
 func (l *launch) start() error {
+	l.config.stream = l.stream
 	return l.do(l.LaunchKernelEx, uintptr(unsafe.Pointer(&l.config)), l.kernel.handle, uintptr(unsafe.Pointer(&l.params)), 0)
 }
 

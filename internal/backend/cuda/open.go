@@ -142,8 +142,12 @@ func (d *driver) start(device int32) error {
 	if err := d.do(d.DevicePrimaryCtxRetain, uintptr(unsafe.Pointer(&d.context)), uintptr(device)); err != nil {
 		return err
 	}
+	if err := cmp.Or(d.do(d.CtxSetCurrent, d.context), d.addStream()); err != nil {
+		return err
+	}
+	d.stream = d.streams[0]
 	var hasPools int32
-	if err := cmp.Or(d.do(d.CtxSetCurrent, d.context), d.do(d.StreamCreate, uintptr(unsafe.Pointer(&d.stream)), streamNonBlocking),
+	if err := cmp.Or(d.do(d.EventCreate, uintptr(unsafe.Pointer(&d.forked)), eventDisableTiming),
 		d.do(d.StreamCreate, uintptr(unsafe.Pointer(&d.sideStream)), streamNonBlocking),
 		d.do(d.EventCreate, uintptr(unsafe.Pointer(&d.uploaded)), eventDisableTiming),
 		d.do(d.DeviceGetAttribute, uintptr(unsafe.Pointer(&hasPools)), attributeMemoryPools, uintptr(device))); err != nil || hasPools == 0 {

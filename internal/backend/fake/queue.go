@@ -29,6 +29,14 @@ func (d *Driver) workUpTo(position int) {
 	}
 }
 
+// OnStream only counts the streams. Their work takes its turn in the one queue.
+func (d *Driver) OnStream(number int, queue func() error) error {
+	if err := d.uncaptured("OnStream", func() error { d.counts.Streams = max(d.counts.Streams, number); return nil }); err != nil {
+		return err
+	}
+	return queue()
+}
+
 // Wait does all queued work.
 func (d *Driver) Wait() error {
 	return d.uncaptured("Wait", func() error {

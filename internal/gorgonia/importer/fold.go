@@ -79,3 +79,35 @@ func (it *item) readThrough(sources map[*item]source) {
 	op := lower.NewPointwise(it.op.(*vm.Op).Name, p.Program, it.spec.Shape, in, axes)
 	it.become(vm.New(op), operands, "its readers use strides instead")
 }
+
+// foldTransposes makes a product read the operand of a transposed factor, where it would otherwise need a copy: if the
+// other factor is a vector, or in a Function, whose weights may be packed.
+func foldTransposes(m *model) {
+	for _, it := range m.items {
+		op, ours := it.op.(*vm.Op)
+		if !ours {
+			continue
+		}
+		r, multiplies := op.Rule.(lower.Product)
+		if !multiplies || r.Batch != 1 || r.K == 1 || r.M > 1 && r.N > 1 && !m.exporting {
+			continue
+		}
+		operands := slices.Clone(it.operands)
+		if r.M > 1 && operands[0].isTranspose() {
+			operands[0], r.TransA = operands[0].operands[0], !r.TransA
+		}
+		if r.N > 1 && operands[1].isTranspose() {
+			operands[1], r.TransB = operands[1].operands[0], !r.TransB
+		}
+		if !slices.Equal(operands, it.operands) {
+			folded := &lower.Op{Name: op.Name, Rule: r, In: []array.Spec{operands[0].spec, operands[1].spec}, Out: op.Out}
+			it.become(vm.New(folded), operands, "its readers use strides instead")
+		}
+	}
+}
+
+// isTranspose reports whether an item of ours gives that of a matrix.
+func (it *item) isTranspose() bool {
+	p := vm.AsPointwise(it.op)
+	return p != nil && p.Program.IsCopy() && len(it.operands[0].spec.Shape) == 2 && slices.Equal(p.Axes[0], array.Axes{1, 0})
+}

@@ -120,11 +120,11 @@ func load(g *G.ExprGraph, opts Options) (*model, error) {
 	if g == nil {
 		return nil, errs.New(errs.ErrArgument, "the graph is nil")
 	}
-	nodes, err := private.Sorted(g)
+	nodes, drafts, err := opts.scope(g)
 	if err != nil {
 		return nil, err
 	}
-	m, drafts := &model{Options: opts, graph: g}, vm.Drafts(nodes)
+	m := &model{Options: opts, graph: g}
 	byNode, changing := make(map[*G.Node]*item, len(nodes)), vm.Changing(drafts)
 	m.byNode, m.AsBuilt = byNode, opts.AsBuilt || private.IsAsBuilt(g)
 	items, known := make([]item, len(drafts)), descriptions{}
@@ -137,7 +137,7 @@ func load(g *G.ExprGraph, opts Options) (*model, error) {
 		}
 		it.first = it.label
 		it.spec, it.specErr = private.Spec(d.Node)
-		if len(d.Operands) == 0 {
+		if len(d.Operands) == 0 && !slices.Contains(opts.inputs, d.Node) {
 			it.valueErr = checkValue(d.Node)
 		}
 		for _, operand := range d.Operands {
@@ -156,6 +156,9 @@ func load(g *G.ExprGraph, opts Options) (*model, error) {
 // markKept marks the items that must stay in the graph.
 func (m *model) markKept(nodes G.Nodes) error {
 	costs := private.Costs(nodes)
+	if m.forwardOnly {
+		clear(costs)
+	}
 	for _, it := range m.items {
 		it.kept = costs[it.node] || it.node == m.cost || m.isRoot(it) || it.isHeldByUser() || it.readsChanging()
 		if costs[it.node] {

@@ -26,6 +26,9 @@ type Options struct {
 	AsBuilt bool
 	// cost is about to be differentiated.
 	cost *G.Node
+	// For Export, inputs are taken as variables. With forwardOnly the model has only what Keep needs.
+	inputs                 G.Nodes
+	exporting, forwardOnly bool
 }
 
 func (o *Options) skips(name string) bool { return slices.Contains(o.Skip, name) }
@@ -36,7 +39,7 @@ type pass func(*model)
 func swapPasses() []pass {
 	return []pass{
 		retypeConstants, swapLayers, mendGradients, repairHelpers, swapConvolutions, swapPointwise, foldSizes, foldBroadcasts, swapBuiltins,
-		guardOtherDtypes, rebuildGradients, mergeSums, separateGradients,
+		guardOtherDtypes, rebuildGradients, mergeSums, foldTransposes, separateGradients,
 	}
 }
 

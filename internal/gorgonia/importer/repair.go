@@ -26,7 +26,7 @@ type repair struct {
 func repairHelpers(m *model) {
 	for _, it := range m.items {
 		r := m.repairOf(it)
-		switch differentiated := it.node.Deriv() != nil; {
+		switch differentiated := it.node.Deriv() != nil && !m.forwardOnly; {
 		case r == nil:
 		case !differentiated || !m.keepsGradients:
 			r.apply()
@@ -39,7 +39,7 @@ func repairHelpers(m *model) {
 
 func (m *model) repairOf(it *item) *repair {
 	switch {
-	case it.kind == private.Concat && hasMergedParts(it):
+	case it.kind == private.Concat && !m.forwardOnly && hasMergedParts(it):
 		return &repair{func() { m.partsMerged = true }, mergedParts}
 	case it.specErr != nil || it.spec.Type < dtype.Float32:
 		return nil

@@ -35,10 +35,8 @@ type apart struct {
 }
 
 func buildApart(operands []array.Spec, build constructor) (*apart, error) {
-	scratch, standIns := G.NewGraph(), make(G.Nodes, len(operands))
-	for i, spec := range operands {
-		standIns[i] = G.NewTensor(scratch, spec.Type.Dtype(), len(spec.Shape), G.WithShape(spec.Shape...), G.WithName(fmt.Sprint("operand ", i)))
-	}
+	scratch := G.NewGraph()
+	standIns := variables(scratch, "operand ", operands)
 	result, err := guarded(func() (*G.Node, error) { return build(scratch, standIns) })
 	if err != nil {
 		return nil, err
@@ -58,6 +56,14 @@ func buildApart(operands []array.Spec, build constructor) (*apart, error) {
 		built.standIns = append(built.standIns, m.byNode[n])
 	}
 	return built, nil
+}
+
+func variables(g *G.ExprGraph, prefix string, specs []array.Spec) G.Nodes {
+	nodes := make(G.Nodes, len(specs))
+	for i, spec := range specs {
+		nodes[i] = G.NewTensor(g, spec.Type.Dtype(), len(spec.Shape), G.WithShape(spec.Shape...), G.WithName(fmt.Sprint(prefix, i)))
+	}
+	return nodes
 }
 
 // copyItems returns a copy of each item, with the given operands in place of the stand-ins.

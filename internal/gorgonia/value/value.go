@@ -5,6 +5,8 @@ import (
 	"cmp"
 	"reflect"
 
+	"gorgonia.org/tensor"
+
 	"github.com/gorgems/gorgems/internal/array"
 	"github.com/gorgems/gorgems/internal/backend"
 	"github.com/gorgems/gorgems/kernels/cpu"
@@ -45,6 +47,18 @@ func Where(v any, declared array.Spec) (backend.Value, error) {
 		err = backend.Refresh(&a)
 	}
 	return backend.Value{Host: a}, err
+}
+
+// Nearest is Where for a run on a device, which may be nil. For a tensor that has been moved there it gives the moved one.
+func Nearest(d *backend.Device, v any, declared array.Spec) (backend.Value, error) {
+	if t, onHost := v.(*tensor.Dense); onHost && d != nil {
+		if a, err := array.From(t); err == nil {
+			if r := d.Moved(&a); r != nil {
+				return r.As(declared), a.Conform(declared)
+			}
+		}
+	}
+	return Where(v, declared)
 }
 
 // Refresh is backend.Refresh for a value that Gorgonia's own code is about to read.

@@ -86,7 +86,7 @@ func (op *Op) newSolo(key soloKey, in []array.Array) (*solo, error) {
 		n.Op, s.statistics = graph.NewOp(statistics), &statistics.Out
 		g.Outputs = append(g.Outputs, graph.Output{Node: g.Add(n).Index})
 	}
-	s.Executable, err = exec.CompileOnce(g, nil)
+	s.Executable, err = exec.CompileOnce(g, nil, nil)
 	return s, err
 }
 

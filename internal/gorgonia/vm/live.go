@@ -43,6 +43,14 @@ func (op *Op) Current() (graph.Op, error) {
 	return graph.NewOp(now), nil
 }
 
+// Evaluating is Current in evaluation mode.
+func (op *Op) Evaluating() (graph.Op, error) {
+	if op.HasMode() {
+		return graph.NewOp(op.InMode(false)), nil
+	}
+	return op.Current()
+}
+
 // Bounds is the Live of a slice that G.UnsafeLet may move.
 type Bounds struct{ Slice *tensor.Slice }
 

@@ -30,12 +30,7 @@ func Retire(d Draft) {
 // Retired implements private.Retired.
 func (*retired) Retired() {}
 
-func (r *retired) Do(inputs ...G.Value) (v G.Value, err error) {
-	defer func() {
-		if p := recover(); p != nil {
-			err = errs.New(errs.ErrArgument, "%v: %s", r.Op, fmt.Sprint(p))
-		}
-	}()
+func (r *retired) Do(inputs ...G.Value) (G.Value, error) {
 	operands := make([]G.Value, len(inputs))
 	for i, o := range r.Operands {
 		spec, err := private.Spec(o)
@@ -48,10 +43,37 @@ func (r *retired) Do(inputs ...G.Value) (v G.Value, err error) {
 		}
 		operands[i] = private.Value(&a, 0)
 	}
-	if v, err = r.Op.Do(operands...); err != nil {
+	return guardedDo(r.Op, operands)
+}
+
+// RunOpaque runs an op that is not ours on copies of packed operands, since it may keep or overwrite them.
+func RunOpaque(op G.Op, operands []array.Array, result array.Spec) (array.Array, error) {
+	values := make([]G.Value, len(operands))
+	for i := range operands {
+		own, err := cpu.Convert(&operands[i], operands[i].Type)
+		if err != nil {
+			return own, err
+		}
+		values[i] = private.Value(&own, 0)
+	}
+	v, err := guardedDo(op, values)
+	if err != nil {
+		return array.Array{}, err
+	}
+	return array.Declared(v, result)
+}
+
+// guardedDo turns an op's panic into an error. The result has memory of its own, which that of a reshape would not.
+func guardedDo(op G.Op, operands []G.Value) (v G.Value, err error) {
+	defer func() {
+		if p := recover(); p != nil {
+			err = errs.New(errs.ErrArgument, "%v: %s", op, fmt.Sprint(p))
+		}
+	}()
+	if v, err = op.Do(operands...); err != nil {
 		return nil, err
 	}
-	return G.CloneValue(v) // a reshape shares its operand's memory
+	return G.CloneValue(v)
 }
 
 // packed returns a value as built-in ops need it to be right: on the host, packed and in its declared shape.
