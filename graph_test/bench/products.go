@@ -56,7 +56,7 @@ func (b *bench) multiply(label string, p product, dt tensor.Dtype) (gain float64
 		return a
 	}
 	x, y, out := matrices(p.m, p.k, p.form[0]), matrices(p.k, p.n, p.form[1]), matrices(p.m, p.n, 'N')
-	t := race(timed(func() { check(cpu.MatMul(cpu.All, &out, &x, &y, nil, nil)) }),
+	t := race(timed(func() { check(cpu.MatMul(cpu.All, &out, &x, &y, cpu.Extras{})) }),
 		b.peer("torch", fmt.Sprintf("matmul %d %d %d %d %s", p.batch, p.m, p.k, p.n, p.form), dt, 1))
 	rate := func(micros float64) string { return fmt.Sprintf("%.0f", 2e-3*float64(p.batch*p.m*p.k*p.n)/micros) }
 	row(label, fmt.Sprintf("%d × %d × %d × %d", p.batch, p.m, p.k, p.n), p.form, rate(t[0]), rate(t[1]), ratio(t[1]/t[0]))

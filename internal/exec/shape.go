@@ -113,7 +113,7 @@ func (s *shape) compile(d *backend.Device, layouts []graph.Layout) (*variant, er
 	}
 	for i, source := range s.Sources {
 		if c, isConstant := source.(*constant); isConstant && d == nil {
-			constants[i] = &c.Constant
+			constants[i], g.Inputs[i].Constant = &c.Constant, true
 		} else if isConstant {
 			g.Inputs[i].Layout = layoutOf(d, &Weight{Immediate: true}, &s.given[i])
 		}

@@ -38,6 +38,8 @@ type Layout struct {
 type Input struct {
 	array.Spec
 	Layout
+	// Constant means that the host is given the value when it compiles the graph.
+	Constant bool
 }
 
 // Node applies an op.

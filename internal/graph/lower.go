@@ -24,7 +24,7 @@ func (g *Graph) Lower(b *prim.Builder) prim.Graph {
 	for i, o := range g.Outputs {
 		outputsOf[o.Node] = append(outputsOf[o.Node], i)
 	}
-	b.Precision = g.Precision
+	b.Precision, b.Constants = g.Precision, map[prim.Buffer]bool{}
 	for i := range g.Nodes {
 		l.node(i)
 		for _, output := range outputsOf[i] {
@@ -60,6 +60,9 @@ func (l *lowering) input(i int) prim.View {
 		l.inputs[i] = l.b.StridedInput(&array.Array{Spec: in.Spec, Strides: in.Strides})
 	} else {
 		l.inputs[i] = l.b.Input(in.Spec, in.Place)
+	}
+	if l.Inputs[i].Constant {
+		l.b.Constants[l.inputs[i].Buffer] = true
 	}
 	l.added[i], l.inputPorts[i] = true, l.b.Inputs[len(l.b.Inputs)-1]
 	return l.inputs[i]

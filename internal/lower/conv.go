@@ -46,7 +46,11 @@ func (r conv) gradientMatrix(b *prim.Builder, g prim.View) prim.View {
 }
 
 func (r conv) lower(b *prim.Builder, op *Op, in []prim.View) prim.View {
-	return b.CallOr(r.routine(b), []prim.View{b.Reshape(in[0], r.images[:]), b.Reshape(in[1], r.filterShape())}, op.Out, func() prim.View {
+	images, filters := b.Reshape(in[0], r.images[:]), b.Reshape(in[1], r.filterShape())
+	if b.Constants[filters.Buffer] && images.Count() > 0 && op.Out.Count() > 0 {
+		return b.Convolve(r.Window, r.positions, images, filters)
+	}
+	return b.CallOr(r.routine(b), []prim.View{images, filters}, op.Out, func() prim.View {
 		product := b.MatMul(r.patchMatrix(b, in[0]), r.filterMatrix(b, in[1]).Transposed())
 		return b.Reshape(product, []int{r.images[0], r.positions[0], r.positions[1], r.filters}).Permuted(0, 3, 1, 2)
 	})

@@ -57,27 +57,37 @@ func (s Sweep) result(channels int) []int {
 	return []int{s.images[0], channels, s.positions[0], s.positions[1]}
 }
 
-// windows returns the view, in the shape of patches, of what each tap is over. Outside the images that is zero.
-func (s Sweep) windows(b *prim.Builder, images prim.View) prim.View {
-	images = b.Reshape(images, s.images[:])
+// windows returns the view, in the shape of Patches, of what each tap is over. Outside the images that is what fill gives.
+func (s Sweep) windows(b *prim.Builder, images prim.View, fill *expr.Program) prim.View {
+	images = s.padded(b, b.Reshape(images, s.images[:]), fill)
+	t := images.Strides
+	return images.Restrided(s.Patches(), t[0], t[1], t[2]*s.Stride[0], t[3]*s.Stride[1], t[2]*s.Dilation[0], t[3]*s.Dilation[1])
+}
+
+// padded returns images that hold all windows. Their channels stay last if they are.
+func (s Sweep) padded(b *prim.Builder, images prim.View, fill *expr.Program) prim.View {
 	shape := s.images
 	for i := range 2 {
 		shape[2+i] = max(s.Pad[i]+shape[2+i], (s.positions[i]-1)*s.Stride[i]+s.span(i))
 	}
-	if shape != s.images {
-		whole, zero := b.New(array.Spec{Type: images.Type, Shape: shape[:]}), expr.Zero(images.Type)
-		inside := whole
-		for i := range 2 {
-			axis, end := 2+i, s.Pad[i]+s.images[2+i]
-			b.MapInto(inside.Narrow(axis, 0, s.Pad[i]), zero)
-			b.MapInto(inside.Narrow(axis, end, shape[axis]), zero)
-			inside = inside.Narrow(axis, s.Pad[i], end)
-		}
-		b.CopyInto(inside, images)
-		images = whole
+	if shape == s.images {
+		return images
 	}
-	t := images.Strides
-	return images.Restrided(s.Patches(), t[0], t[1], t[2]*s.Stride[0], t[3]*s.Stride[1], t[2]*s.Dilation[0], t[3]*s.Dilation[1])
+	var whole prim.View
+	if images.ChannelsLast() {
+		whole = b.New(array.Spec{Type: images.Type, Shape: []int{shape[0], shape[2], shape[3], shape[1]}}).Permuted(0, 3, 1, 2)
+	} else {
+		whole = b.New(array.Spec{Type: images.Type, Shape: shape[:]})
+	}
+	inside := whole
+	for i := range 2 {
+		axis, end := 2+i, s.Pad[i]+s.images[2+i]
+		b.MapInto(inside.Narrow(axis, 0, s.Pad[i]), fill)
+		b.MapInto(inside.Narrow(axis, end, shape[axis]), fill)
+		inside = inside.Narrow(axis, s.Pad[i], end)
+	}
+	b.CopyInto(inside, images)
+	return whole
 }
 
 func (s Sweep) overlay(b *prim.Builder, patches prim.View) prim.View {
@@ -88,7 +98,7 @@ func (s Sweep) overlay(b *prim.Builder, patches prim.View) prim.View {
 type Im2Col struct{ Sweep }
 
 func (r Im2Col) lower(b *prim.Builder, _ *Op, in []prim.View) prim.View {
-	return b.Copy(r.windows(b, in[0]).Permuted(0, 2, 3, 1, 4, 5))
+	return b.Copy(r.windows(b, in[0], expr.Zero(in[0].Type)).Permuted(0, 2, 3, 1, 4, 5))
 }
 
 func (r Im2Col) gradient(op *Op, _ int) *Chain { return inverse(op, Col2Im(r)) }

@@ -32,7 +32,7 @@ func (r *Pointwise) lower(b *prim.Builder, op *Op, in []prim.View) prim.View {
 	if r.Program.IsCopy() {
 		return read[0]
 	}
-	return b.Map(r.Program, op.Out.Shape, read...)[0]
+	return b.Apply(r.Program, op.Out.Shape, read...)
 }
 
 // gradient computes the derivative element by element, sums it along the axes that repeat the operand, and brings

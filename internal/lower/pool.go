@@ -1,6 +1,7 @@
 package lower
 
 import (
+	"math"
 	"slices"
 
 	"github.com/gorgems/gorgems/internal/array"
@@ -14,8 +15,33 @@ type MaxPool struct{ Sweep }
 
 func (r MaxPool) results(b *prim.Builder, in []prim.View) []prim.View {
 	shape := r.result(r.images[1])
-	return b.Call(prim.MaxPool{Window: r.Window}, []prim.View{b.Reshape(in[0], r.images[:])},
+	results := b.Call(prim.MaxPool{Window: r.Window}, []prim.View{b.Reshape(in[0], r.images[:])},
 		array.Spec{Type: in[0].Type, Shape: shape}, array.Spec{Type: dtype.Int32, Shape: shape})
+	if len(b.Constants) > 0 && in[0].ChannelsLast() && r.Taps() <= mostMappedTaps { // the call stays only if the taps are needed
+		return []prim.View{r.byChannels(b, in[0]), results[1]}
+	}
+	return results
+}
+
+// mostMappedTaps is how many operands a Map can have.
+const mostMappedTaps = 16
+
+// byChannels gives the largest elements of images whose channels are last, by a Map with an operand for each tap.
+func (r MaxPool) byChannels(b *prim.Builder, images prim.View) prim.View {
+	lowest, _ := expr.Formula(images.Type, 1, func(x []expr.Value) []expr.Value { return []expr.Value{x[0].Num(math.Inf(-1))} })
+	windows, shape := r.windows(b, images, lowest).Permuted(0, 2, 3, 1, 4, 5), r.result(r.images[1])
+	taps := make([]prim.View, r.Taps())
+	for i := range taps {
+		y, x := i/r.Kernel[1], i%r.Kernel[1]
+		taps[i] = b.Reshape(windows.Narrow(4, y, y+1).Narrow(5, x, x+1), []int{shape[0], shape[2], shape[3], shape[1]})
+	}
+	return b.Formula(func(x []expr.Value) expr.Value {
+		largest := x[0]
+		for _, v := range x[1:] {
+			largest = largest.Do("max", v)
+		}
+		return largest
+	}, taps...).Permuted(0, 3, 1, 2)
 }
 
 // gradientOf goes to the first of the elements that tie, as in Gorgonia.
@@ -40,7 +66,7 @@ func (MaxUnpool) gradient(*Op, int) *Chain { return Unsupported }
 type AveragePool struct{ Sweep }
 
 func (r AveragePool) lower(b *prim.Builder, _ *Op, in []prim.View) prim.View {
-	return mean(b, r.windows(b, in[0]), []bool{4: true, 5: true})
+	return mean(b, r.windows(b, in[0], expr.Zero(in[0].Type)), []bool{4: true, 5: true})
 }
 
 func (r AveragePool) gradient(op *Op, _ int) *Chain { return inverse(op, AverageUnpool(r)) }

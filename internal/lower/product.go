@@ -1,6 +1,8 @@
 package lower
 
 import (
+	"slices"
+
 	"github.com/gorgems/gorgems/internal/dtype"
 	"github.com/gorgems/gorgems/internal/prim"
 )
@@ -17,7 +19,21 @@ func Stored(rows, cols int, transposed bool) (int, int) {
 }
 
 func (r Product) lower(b *prim.Builder, _ *Op, in []prim.View) prim.View {
-	return b.MatMul(r.matrices(b, in[0], r.M, r.K, r.TransA), r.matrices(b, in[1], r.K, r.N, r.TransB))
+	m := prim.MatMul{InOrder: b.StridedProducts && r.Batch == 1}
+	switch {
+	case m.InOrder && r.M == 1 && r.N > 1 && !r.TransB && liesByColumns(in[1], r.K, r.N):
+		m.A, m.B = r.matrices(b, in[0], r.M, r.K, r.TransA), in[1]
+	case m.InOrder && r.N == 1 && r.M > 1 && r.TransA && liesByColumns(in[0], r.K, r.M):
+		m.A, m.B = in[0].Transposed(), r.matrices(b, in[1], r.K, r.N, r.TransB)
+	default:
+		m = prim.MatMul{A: r.matrices(b, in[0], r.M, r.K, r.TransA), B: r.matrices(b, in[1], r.K, r.N, r.TransB)}
+	}
+	return b.Multiply(m)
+}
+
+// liesByColumns reports whether a view is the transpose of a contiguous matrix.
+func liesByColumns(v prim.View, rows, cols int) bool {
+	return slices.Equal(v.Shape, []int{rows, cols}) && rows > 1 && v.Transposed().Contiguous()
 }
 
 // matrices views an operand as the product reads it. Where the layout would choose the kernel, and so the order of the

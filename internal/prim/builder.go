@@ -17,6 +17,8 @@ type Builder struct {
 	StridedProducts bool
 	// Supports reports whether the backend has a routine that CallOr is asked for.
 	Supports func(Routine) bool
+	// Constants are the inputs that a backend may keep in forms of its own. With any, images may have their channels last.
+	Constants map[Buffer]bool
 	// Precision is for products and convolutions of float32.
 	Precision Precision
 
@@ -118,10 +120,22 @@ func (b *Builder) Map(p *expr.Program, shape []int, in ...View) []View {
 	return m.Out
 }
 
-// Formula is Map for one result of f, which uses all its operands. They have the first one's type and broadcast to its shape.
+// Apply is Map for one result, which need not be packed: among packed convolutions, images keep their channels last.
+func (b *Builder) Apply(p *expr.Program, shape []int, in ...View) View {
+	if len(b.Constants) == 0 || len(shape) != 4 || !slices.ContainsFunc(in, View.ChannelsLast) {
+		return b.Map(p, shape, in...)[0]
+	}
+	permuted := make([]View, len(in))
+	for i, v := range in {
+		permuted[i] = v.Broadcast(shape).Permuted(0, 2, 3, 1)
+	}
+	return b.Map(p, permuted[0].Shape, permuted...)[0].Permuted(0, 3, 1, 2)
+}
+
+// Formula is Apply for the result of f, which uses all its operands. They have the first one's type and broadcast to its shape.
 func (b *Builder) Formula(f func(x []expr.Value) expr.Value, in ...View) View {
 	p, _ := expr.Formula(in[0].Type, len(in), func(x []expr.Value) []expr.Value { return []expr.Value{f(x)} })
-	return b.Map(p, in[0].Shape, in...)[0]
+	return b.Apply(p, in[0].Shape, in...)
 }
 
 // Zeros returns a new buffer of zeros.
@@ -212,13 +226,17 @@ func (b *Builder) Reduce(reduction Reduction, v View, along []bool) View {
 }
 
 // MatMul multiplies the matrices in the last two axes of x and y, whose leading axes are the same.
-func (b *Builder) MatMul(x, y View) View {
+func (b *Builder) MatMul(x, y View) View { return b.Multiply(MatMul{A: x, B: y}) }
+
+// Multiply is MatMul for a primitive that lacks only its result and precision.
+func (b *Builder) Multiply(m MatMul) View {
+	x, y := m.A, m.B
 	last := len(x.Shape) - 1
 	result := array.Spec{Type: x.Type.Work(), Shape: append(slices.Clone(x.Shape[:last]), y.Shape[last])}
 	if x.Shape[last] == 0 {
 		return b.Zeros(result)
 	}
-	out := b.New(result)
-	b.emit(&MatMul{A: x, B: y, Out: out, Precision: b.Precision})
-	return out
+	m.Out, m.Precision = b.New(result), b.Precision
+	b.emit(&m)
+	return m.Out
 }

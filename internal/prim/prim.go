@@ -5,7 +5,6 @@ package prim
 import (
 	"cmp"
 	"fmt"
-	"slices"
 	"strings"
 
 	"github.com/gorgems/gorgems/internal/array"
@@ -91,32 +90,17 @@ func (r *Reduce) String() string {
 // MatMul multiplies the matrices in the last two axes of A and B, into a packed Out. All three have the same leading axes.
 type MatMul struct {
 	A, B, Out View
-	// Then, if set, has Out's shape and Out among its operands, and runs as part of the product.
-	Then *Map
-	// Transient means that only Then needs Out, which therefore has no memory.
-	Transient bool
+	Epilogue
 	Precision Precision
+	// InOrder is for a factor that the model has by rows, but that lies by columns. Its sums must keep the order of the first.
+	InOrder bool
 }
 
 // Reads returns the operands, and those of Then that come from outside.
-func (m *MatMul) Reads() []View {
-	reads := []View{m.A, m.B}
-	if m.Then != nil {
-		reads = slices.DeleteFunc(append(reads, m.Then.In...), m.Out.Equal)
-	}
-	return reads
-}
+func (m *MatMul) Reads() []View { return m.reads([]View{m.A, m.B}, m.Out) }
 
 // Writes returns the results that have memory.
-func (m *MatMul) Writes() []View {
-	switch {
-	case m.Then == nil:
-		return []View{m.Out}
-	case m.Transient:
-		return m.Then.Out
-	}
-	return append([]View{m.Out}, m.Then.Out...)
-}
+func (m *MatMul) Writes() []View { return m.writes([]View{m.Out}) }
 
 // Work names the operands' shapes, with a ᵀ for one that is read down its columns, and the epilogue.
 func (m *MatMul) Work() string {
@@ -126,19 +110,11 @@ func (m *MatMul) Work() string {
 		}
 		return fmt.Sprint(v.Shape)
 	}
-	text := fmt.Sprintf("matmul %s×%s", operand(m.A), operand(m.B))
-	if m.Then != nil {
-		text += " then " + m.Then.Program.Summary()
-	}
-	return text
+	return fmt.Sprintf("matmul %s×%s%s", operand(m.A), operand(m.B), m.work())
 }
 
 func (m *MatMul) String() string {
-	text := fmt.Sprintf("%v = matmul(%v, %v)", m.Out, m.A, m.B)
-	if m.Then != nil {
-		text += " then " + m.Then.String()
-	}
-	return text
+	return fmt.Sprintf("%v = matmul(%v, %v)%s", m.Out, m.A, m.B, m.text())
 }
 
 // List prints values with commas between them.

@@ -53,6 +53,11 @@ func (v View) Contiguous() bool {
 	return v.Packed()
 }
 
+// ChannelsLast reports whether the view is of images that lie in the order (batch, height, width, channels), and not in its own.
+func (v View) ChannelsLast() bool {
+	return len(v.Shape) == 4 && !v.Contiguous() && v.Permuted(0, 2, 3, 1).Contiguous()
+}
+
 // Aligned reports whether the first element is as aligned as a buffer.
 func (v View) Aligned() bool { return v.Offset*v.Type.Size()%256 == 0 }
 

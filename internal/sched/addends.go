@@ -53,7 +53,7 @@ func (s *Schedule) moveIntoSum(product, sum *prim.Step) bool {
 	if !ok {
 		return false
 	}
-	both := &prim.MatMul{A: p.A, B: p.B, Out: p.Out, Then: then, Transient: true, Precision: p.Precision}
+	both := p.With(prim.Epilogue{Then: then, Transient: true}).(*prim.MatMul)
 	if _, adds := both.Addend(); !adds {
 		return false
 	}

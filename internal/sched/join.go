@@ -79,9 +79,10 @@ func (s *Schedule) join(producer *prim.Step, m *prim.Map, target Target) bool {
 			producer.Op = m
 		}
 		return ok
-	case *prim.MatMul:
-		if m, ok = extended(op.Then, m); ok && target == Host && slices.ContainsFunc(m.In, op.Out.Equal) {
-			producer.Op = &prim.MatMul{A: op.A, B: op.B, Out: op.Out, Then: m}
+	case prim.WithEpilogue:
+		result, epilogue := op.Result()
+		if m, ok = extended(epilogue.Then, m); ok && target == Host && slices.ContainsFunc(m.In, result.Equal) {
+			producer.Op = op.With(prim.Epilogue{Then: m})
 			return true
 		}
 	}
@@ -125,9 +126,9 @@ func (s *Schedule) dropUnreadResults() {
 		switch op := step.Op.(type) {
 		case *prim.Map:
 			s.Steps[i].Op = narrowed(op, needed)
-		case *prim.MatMul:
-			if op.Then != nil {
-				s.Steps[i].Op = &prim.MatMul{A: op.A, B: op.B, Out: op.Out, Then: narrowed(op.Then, needed), Transient: !needed[op.Out.Buffer], Precision: op.Precision}
+		case prim.WithEpilogue:
+			if result, epilogue := op.Result(); epilogue.Then != nil {
+				s.Steps[i].Op = op.With(prim.Epilogue{Then: narrowed(epilogue.Then, needed), Transient: !needed[result.Buffer]})
 			}
 		}
 		for _, v := range step.Reads() {

@@ -126,7 +126,13 @@ func withViews(op prim.Op, replace func(prim.View) prim.View) prim.Op {
 	case *prim.Reduce:
 		return &prim.Reduce{Reduction: op.Reduction, Extents: op.Extents, In: replace(op.In), Out: replace(op.Out)}
 	case *prim.MatMul:
-		return &prim.MatMul{A: replace(op.A), B: replace(op.B), Out: replace(op.Out), Precision: op.Precision}
+		m := *op
+		m.A, m.B, m.Out = replace(op.A), replace(op.B), replace(op.Out)
+		return &m
+	case *prim.Convolve:
+		c := *op
+		c.Images, c.Filters, c.Out = replace(op.Images), replace(op.Filters), replace(op.Out)
+		return &c
 	case *prim.Call:
 		return &prim.Call{Routine: op.Routine, In: all(op.In), Out: all(op.Out)}
 	}

@@ -20,6 +20,8 @@ type Map struct {
 	widest   int       // bytes in the widest element
 	cost     int       // of one element, where a vector addition is 1
 	fallible bool
+	// gridLanes is what the rows of runGrids must be a multiple of, or 0 if some step has no vector kernel.
+	gridLanes int
 }
 
 type literal struct {
@@ -79,8 +81,18 @@ func compile(p *expr.Program, set simd.Set) *Map {
 		}
 	}
 	k.listSizes()
+	k.chooseGridLanes()
 	k.assignSlots()
 	return k
+}
+
+func (k *Map) chooseGridLanes() {
+	for _, s := range k.steps {
+		if k.gridLanes = max(k.gridLanes, s.vector.Lanes); s.vector.Run == nil {
+			k.gridLanes = 0
+			return
+		}
+	}
 }
 
 func (k *Map) listSizes() {

@@ -34,15 +34,21 @@ type Epilogue struct {
 
 // MatMul multiplies the float matrices in the last two axes of a and b, which may have any strides. All three arrays
 // have the same leading axes, and none is empty. dst is packed. It may lack Data if only the epilogue needs it.
-//
-// A result with one row or column is summed in another order when both operands are contiguous along the sum.
-// panels, unless they are nil, have been filled from b, which has several columns and then needs no Data.
-func MatMul(th *Threads, dst, a, b *array.Array, panels *Panels, then *Epilogue) error {
+func MatMul(th *Threads, dst, a, b *array.Array, with Extras) error {
 	p := products.Get().(*product)
 	defer p.release()
-	p.prepare(simd.Active, dst, a, b, then)
-	p.panels = panels
-	return p.run(th, dst, then)
+	p.prepare(simd.Active, dst, a, b, with.Then)
+	p.panels, p.inOrder = with.Panels, with.InOrder
+	return p.run(th, dst, with.Then)
+}
+
+// Extras is what a product may have beyond its factors.
+type Extras struct {
+	Then *Epilogue
+	// Panels have been filled from b, which has several columns and then needs no Data.
+	Panels *Panels
+	// Without InOrder, a result with one row or column is summed in another order if both factors are contiguous along the sum.
+	InOrder bool
 }
 
 // matrices is a stack of grids.
@@ -65,6 +71,7 @@ type product struct {
 	m, n, k int
 	a, b, c matrices
 	panels  *Panels // of b, or nil
+	inOrder bool
 	// The epilogue, if there is one, its results and then its operands, and the product's index among those.
 	then  *Map
 	sides []matrices

@@ -34,17 +34,30 @@ type matrixSizes struct{ rows, cols, depth, size int }
 
 // multiply stores a product in c, or adds it, on this thread alone.
 func (w *worker) multiply(c, a, b grid, s matrixSizes, add bool) {
+	w.multiplySpans(productBlock{a: a, b: b, c: c, adds: add}, nil, s)
+}
+
+// multiplyPacked is multiply for the columns of some panels from col on.
+func (w *worker) multiplyPacked(c, a grid, b *Panels, col int, s matrixSizes) {
+	w.multiplySpans(productBlock{a: a, c: c, col: col}, b, s)
+}
+
+func (w *worker) multiplySpans(first productBlock, panels *Panels, s matrixSizes) {
 	p := &w.serial
-	p.Product, p.spread, p.size, p.m = simd.Active.Products[s.size], simd.Active.Spread, s.size, s.rows
+	p.Product, p.spread, p.size, p.m, p.panels = simd.Active.Products[s.size], simd.Active.Spread, s.size, s.rows, panels
+	first.product, first.worker, first.rows, first.depth = p, w, s.rows, s.depth
 	for col, span := 0, mostBlockSpan/s.size; col < s.cols; col += span {
-		block := productBlock{product: p, worker: w, rows: s.rows, cols: min(span, s.cols-col), depth: s.depth, adds: add}
-		block.a, block.b, block.c = a, b.from(0, col, s.size), c.from(0, col, s.size)
+		block := first
+		if block.col, block.cols, block.c = first.col+col, min(span, s.cols-col), first.c.from(0, col, s.size); panels == nil {
+			block.b = first.b.from(0, col, s.size)
+		}
 		_ = block.compute() // only an epilogue can fail
 	}
+	p.panels = nil
 }
 
 func (b *productBlock) compute() error {
-	if b.m == 1 && b.panels == nil && b.b.row == 1 && b.a.col == 1 && !b.adds {
+	if b.m == 1 && b.panels == nil && !b.inOrder && b.b.row == 1 && b.a.col == 1 && !b.adds {
 		if b.size == 4 {
 			multiplyByDots[float32](b)
 		} else {
@@ -100,6 +113,9 @@ func (b *productBlock) layer(first, depth int, add bool) (packed panels, direct 
 // multiplyUnpacked reads B where it is if the block is so low that packing would not pay. It returns how many columns
 // it did.
 func (b *productBlock) multiplyUnpacked(left, right grid, depth int, add bool) (col int) {
+	if b.m == 1 && right.row == 1 && left.col == 1 && right.col != 1 {
+		return b.multiplyColumns(left, right, depth, add)
+	}
 	if b.rows > b.Tiles[1].Rows || right.col != 1 {
 		return 0
 	}
@@ -120,6 +136,18 @@ func (b *productBlock) multiplyUnpacked(left, right grid, depth int, add bool) (
 	b.multiplyTiles(edge, left, right.from(0, b.cols-narrowest, b.size), b.rows, narrowest, depth, add)
 	movers[b.size].copy(b.c.from(0, col, b.size), edge.from(0, narrowest-rest, b.size), b.rows, rest)
 	return b.cols
+}
+
+// multiplyColumns is multiplyUnpacked for one row, and a B whose columns are contiguous.
+func (b *productBlock) multiplyColumns(left, right grid, depth int, add bool) (col int) {
+	if b.Columns.Run == nil || depth*b.size%simd.ChunkBytes != 0 {
+		return 0
+	}
+	for ; col+b.Columns.Cols <= b.cols; col += b.Columns.Cols {
+		b.Columns.Run((*byte)(b.c.at(0, col, b.size)), (*byte)(left.ptr), (*byte)(right.at(0, col, b.size)),
+			depth*b.size/simd.ChunkBytes, right.col*b.size, add)
+	}
+	return col
 }
 
 // isPanel reports whether a layer of B, which has some more rows after it, is as narrow and dense as a panel would be.

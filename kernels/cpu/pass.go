@@ -26,6 +26,9 @@ func (p *pass) direct(g grid, cols int) bool {
 
 // runBlock takes the block in a worker's grids through its program.
 func runBlock(w *worker, rows, cols int) error {
+	if w.k.fitsGrids(w, rows, cols) {
+		return w.k.runGrids(w, rows, cols)
+	}
 	p, gaps := pass{k: w.k, flat: true}, 0
 	for _, g := range w.grids {
 		if !p.direct(g, cols) {

@@ -8,6 +8,7 @@ import (
 	"github.com/gorgems/gorgems/internal/dtype"
 	"github.com/gorgems/gorgems/internal/prim"
 	"github.com/gorgems/gorgems/internal/scalar"
+	"github.com/gorgems/gorgems/kernels/internal/simd"
 )
 
 // rowsBlock is about how many elements go through all parts of a Rows at once.
@@ -79,8 +80,14 @@ var rowReducers = map[prim.Reduction]map[dtype.Type]rowReducer{
 
 func maxOfRuns[T scalar.Float](_ *worker, dst, src grid, rows, length int) {
 	size := int(unsafe.Sizeof(T(0)))
+	vector := simd.Active.Maxima != nil && size == 4 && length*size >= simd.FillBytes
+	if vector {
+		simd.Active.Maxima((*byte)(dst.ptr), (*byte)(src.ptr), rows, length*size, dst.row*size, src.row*size)
+	}
 	for row := range rows {
-		*(*T)(dst.at(row, 0, size)) = maxOfRun(unsafe.Slice((*T)(src.at(row, 0, size)), length))
+		if largest := (*T)(dst.at(row, 0, size)); !vector || *largest == 0 || *largest != *largest {
+			*largest = maxOfRun(unsafe.Slice((*T)(src.at(row, 0, size)), length))
+		}
 	}
 }
 

@@ -18,11 +18,12 @@ type worker struct {
 	grids  []grid
 	homes  []grid // where the results belong, while grids stages them
 	values []operand
+	blocks []grid // the values, in runGrids
 	tiles  []tile
 	staged []scratch
 	// For a matrix product: its operands' blocks, its result's, and a tile at the result's edge.
-	packedA, packedB, block, edge scratch
-	patches                       scratch // of a convolution
+	packedA, packedB, block, edge  scratch
+	patches, transformed, products scratch // of a convolution
 	// serial is the product that multiply works on.
 	serial product
 }
@@ -38,11 +39,13 @@ func (w *worker) fit(k *Map) {
 	w.grids = slices.Grow(w.grids[:0], len(k.sizes))[:len(k.sizes)]
 	w.homes = slices.Grow(w.homes[:0], len(k.program.Results))[:len(k.program.Results)]
 	w.values = slices.Grow(w.values[:0], len(k.program.Code))[:len(k.program.Code)]
+	w.blocks = slices.Grow(w.blocks[:0], len(k.program.Code))[:len(k.program.Code)]
 	if len(w.tiles) < k.slots {
 		w.tiles = make([]tile, max(k.slots, 8)) // large enough for the allocator to align it to a page
 	}
 	for i := range k.consts {
-		w.values[k.consts[i].index] = operand{ptr: unsafe.Pointer(&k.consts[i].value)}
+		at := unsafe.Pointer(&k.consts[i].value)
+		w.values[k.consts[i].index], w.blocks[k.consts[i].index] = operand{ptr: at}, grid{ptr: at}
 	}
 }
 
@@ -72,5 +75,6 @@ func (w *worker) release() {
 	clear(w.grids)
 	clear(w.homes)
 	clear(w.values)
+	clear(w.blocks)
 	workers.Put(w)
 }

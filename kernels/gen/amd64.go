@@ -50,7 +50,10 @@ func amd64Assembly(kernels []*kernel) ([]byte, error) {
 	c.DataAttributes(attr.RODATA | attr.NOPTR)
 	for _, set := range amd64Sets {
 		for _, k := range kernels {
-			(&x86{Context: c, k: k, width: set.width, consts: consts, table: table}).function(set.symbol(k))
+			x := &x86{Context: c, k: k, width: set.width, consts: consts, table: table}
+			if x.function(set.symbol(k)); k.hasGrid() {
+				x.grid(set.gridSymbol(k))
+			}
 		}
 	}
 	for i, w := range consts.words {

@@ -38,7 +38,10 @@ func arm64Assembly(kernels []*kernel) []byte {
 	b.WriteString(arm64Header)
 	consts := &constants{}
 	for _, k := range kernels {
-		neon{&b, k, consts}.function(arm64Sets[0].symbol(k))
+		n := neon{&b, k, consts}
+		if n.function(arm64Sets[0].symbol(k)); k.hasGrid() {
+			n.grid(arm64Sets[0].gridSymbol(k))
+		}
 	}
 	b.WriteString("\n")
 	for i, w := range consts.words {
@@ -107,6 +110,11 @@ func (n neon) operand(i int) {
 	}
 	n.line("MOVD %sStep+%d(FP), R%d", name, 32+8*i, step)
 	n.line("LSL $4, R%d", step)
+	n.repeatScalar(i)
+}
+
+func (n neon) repeatScalar(i int) {
+	name, src, step := string(rune('a'+i)), 1+i, 4+i
 	n.line("CBNZ R%d, %sReady", step, name)
 	n.line("VLD1R (R%d), [V0.%s]", src, n.arrangement())
 	n.line("MOVD $%sVector-%d(SP), R%d", name, 16+16*i, src)

@@ -1,6 +1,6 @@
 // Command gen writes the vector kernels from the one description in kernels.go: as AVX2, AVX-512 and NEON assembly,
 // and as scalar Go and CUDA C++ where a function is more than one operation. All five give the same bits.
-// It also writes the kernels of the matrix product, from product.go, and those of max pooling, from pool.go.
+// It also writes the kernels of the matrix product, of maxima and of Winograd's transforms, each from its own file.
 // Run it with go generate ./kernels.
 package main
 
@@ -59,12 +59,20 @@ func stubs(sets []instructionSet, kernels []*kernel) string {
 			if k.out == boolean {
 				lanes = set.bools
 			}
-			fmt.Fprintf(&b, "{%q, dtype.%s, dtype.%s}: {%s, %d},\n", k.op, k.from, k.to, set.symbol(k), lanes)
+			grid := "nil"
+			if k.hasGrid() {
+				grid = set.gridSymbol(k)
+			}
+			fmt.Fprintf(&b, "{%q, dtype.%s, dtype.%s}: {%s, %d, %s},\n", k.op, k.from, k.to, set.symbol(k), lanes, grid)
 		}
 		b.WriteString("}\n\n")
 		for _, k := range kernels {
 			fmt.Fprintf(&b, "// for i := range n { dst[i] = %s(%s) }\n//\n//go:noescape\nfunc %s%s\n\n",
 				k.op, []string{"a[i]", "a[i*aStep], b[i*bStep]"}[k.arity-1], set.symbol(k), signature)
+			if k.hasGrid() {
+				fmt.Fprintf(&b, "// for r := range rows { for i := range lanes * vectors { dst[r][i] = %s(a[r][i*aStep], b[r][i*bStep]) } }\n"+
+					"//\n//go:noescape\nfunc %s%s\n\n", k.op, set.gridSymbol(k), gridSignature)
+			}
 		}
 	}
 	return b.String()

@@ -55,6 +55,7 @@ func transposeSymbol(bits int) string               { return fmt.Sprint("transpo
 type productEmitter interface {
 	tile(set instructionSet, bits int, t tile)
 	dots(set instructionSet, bits int)
+	transform(set instructionSet, t transform)
 	// All sets of an architecture share these.
 	sums(bits int)
 	fill(bits int)
@@ -62,70 +63,105 @@ type productEmitter interface {
 	spread(bytes int)
 	transpose(bits int)
 	pool(stride int)
+	columns(bits int)
+	maxima()
+}
+
+// goFile collects the Go side of what an emitter writes.
+type goFile struct {
+	e             productEmitter
+	stubs, tables strings.Builder
+}
+
+func (f *goFile) declare(name, signature, loop string, args ...any) string {
+	fmt.Fprintf(&f.stubs, "// %s\n//\n//go:noescape\nfunc %s%s\n\n", fmt.Sprintf(loop, args...), name, signature)
+	return name
+}
+
+// field writes a table's field, whose entries are those of each key.
+func (f *goFile) field(head string, keys []int, entry func(key int) string) {
+	f.tables.WriteString(head + "{")
+	for _, key := range keys {
+		f.tables.WriteString(entry(key) + ", ")
+	}
+	f.tables.WriteString("},\n")
 }
 
 // emitProducts returns the Go declarations of what it has e write.
 func emitProducts(e productEmitter, sets []instructionSet) string {
-	var stubs, tables strings.Builder
-	declare := func(name, signature, loop string) {
-		fmt.Fprintf(&stubs, "// %s\n//\n//go:noescape\nfunc %s%s\n\n", loop, name, signature)
-	}
-	tables.WriteString("var movers = Movers{\nSpread: map[int]Spread{")
-	for _, bytes := range spreadBytes {
-		e.spread(bytes)
-		declare(spreadSymbol(bytes), spreadSignature, fmt.Sprintf(
-			"for r := range rows { for p := range panels { copy(dst[p*panelPitch+r*%d:][:%[1]d], src[r*srcPitch+p*srcStep:]) } }", bytes))
-		fmt.Fprintf(&tables, "%d: %s, ", bytes, spreadSymbol(bytes))
-	}
-	tables.WriteString("},\nTranspose: [9]Transpose{")
-	for _, bits := range floatWidths {
-		e.transpose(bits)
-		rows := sets[0].width * 8 / bits
-		declare(transposeSymbol(bits), transposeSignature, fmt.Sprintf(
-			"for i := range %d { for j := range %d * chunks { dst[j][i] = src[i][j] } }", rows, chunkBytes*8/bits))
-		fmt.Fprintf(&tables, "%d: {%s, %d}, ", bits/8, transposeSymbol(bits), rows)
-	}
-	tables.WriteString("},\nFill: [9]Fill{")
-	for _, bits := range floatWidths {
-		e.fill(bits)
-		declare(fillSymbol(bits), fillSignature, fmt.Sprintf("for i := range rows { for j := range bytes / %d { dst[i][j] = src[i] } }", bits/8))
-		fmt.Fprintf(&tables, "%d: %s, ", bits/8, fillSymbol(bits))
-	}
-	e.copyRows()
-	declare(copySymbol, fillSignature, "for i := range rows { copy(dst[i][:bytes], src[i]) }")
-	fmt.Fprintf(&tables, "},\nCopy: %s,\nSums: [9]Sums{", copySymbol)
-	for _, bits := range floatWidths {
-		e.sums(bits)
-		declare(sumsSymbol(bits), sumsSignature,
-			"for i := range 4 { for g := range groups { for j := range 4 { sums[i][j] += src[i][8*g+j] + src[i][8*g+4+j] } } }, from sums of zero")
-		fmt.Fprintf(&tables, "%d: %s, ", bits/8, sumsSymbol(bits))
-	}
-	tables.WriteString("},\nPool: map[int]Pool{")
-	for _, stride := range poolStrides {
-		e.pool(stride)
-		lanes := sets[0].width / 4
-		declare(poolSymbol(stride), poolSignature, fmt.Sprintf(
-			"for i := range %d * groups { largest[i], taps[i] = max and first argmax of src[%d*i+offsets[:count]] }", lanes, stride))
-		fmt.Fprintf(&tables, "%d: {%s, %d}, ", stride, poolSymbol(stride), lanes)
-	}
-	tables.WriteString("},\n}\n\n")
+	f := &goFile{e: e}
+	f.tables.WriteString("var movers = Movers{\n")
+	f.copiers(sets[0].width)
+	f.reducers(sets[0].width)
+	f.tables.WriteString("}\n\n")
 	for _, set := range sets {
-		fmt.Fprintf(&tables, "var %sProducts = [9]Product{\n", set.name)
+		fmt.Fprintf(&f.tables, "var %sProducts = [9]Product{\n", set.name)
 		for _, bits := range floatWidths {
-			lanes := set.width * 8 / bits
-			e.dots(set, bits)
-			declare(set.dotsSymbol(bits), dotsSignature, fmt.Sprintf(
-				"for i := range %d { for j := range %d * vectors { sums[i][j%%%[2]d] += a[i][j] * x[j] } }, from sums of zero", dotRows, lanes))
-			fmt.Fprintf(&tables, "%d: {Lanes: %d, Dots: %s, Tiles: []Tile{\n", bits/8, lanes, set.dotsSymbol(bits))
-			for _, t := range set.tiles() {
-				e.tile(set, bits, t)
-				declare(set.tileSymbol(bits, t), tileSignature, fmt.Sprintf(
-					"for i := range %d { for j := range %d { c[i][j] = dot(a[i][:k], b[:k][j]), plus c[i][j] if add } }", t.rows, t.vectors*lanes))
-				fmt.Fprintf(&tables, "{%s, %d, %d},\n", set.tileSymbol(bits, t), t.rows, t.vectors*lanes)
-			}
-			tables.WriteString("}},\n")
+			f.product(set, bits, sets[0].width)
 		}
-		tables.WriteString("}\n\n")
+		f.tables.WriteString("}\n\n")
 	}
-	return "//go:build !purego\n\npackage simd\n\n" + tables.String() + stubs.String()
+	return "//go:build !purego\n\npackage simd\n\n" + f.tables.String() + f.stubs.String()
+}
+
+func (f *goFile) copiers(width int) {
+	f.field("Spread: map[int]Spread", spreadBytes, func(bytes int) string {
+		f.e.spread(bytes)
+		return fmt.Sprint(bytes, ": ", f.declare(spreadSymbol(bytes), spreadSignature,
+			"for r := range rows { for p := range panels { copy(dst[p*panelPitch+r*%d:][:%[1]d], src[r*srcPitch+p*srcStep:]) } }", bytes))
+	})
+	f.field("Transpose: [9]Transpose", floatWidths, func(bits int) string {
+		f.e.transpose(bits)
+		return fmt.Sprintf("%d: {%s, %d}", bits/8, f.declare(transposeSymbol(bits), transposeSignature,
+			"for i := range %d { for j := range %d * chunks { dst[j][i] = src[i][j] } }", width*8/bits, chunkBytes*8/bits), width*8/bits)
+	})
+	f.field("Fill: [9]Fill", floatWidths, func(bits int) string {
+		f.e.fill(bits)
+		return fmt.Sprint(bits/8, ": ", f.declare(fillSymbol(bits), fillSignature,
+			"for i := range rows { for j := range bytes / %d { dst[i][j] = src[i] } }", bits/8))
+	})
+	f.e.copyRows()
+	fmt.Fprintf(&f.tables, "Copy: %s,\n", f.declare(copySymbol, fillSignature, "for i := range rows { copy(dst[i][:bytes], src[i]) }"))
+}
+
+func (f *goFile) reducers(width int) {
+	f.field("Sums: [9]Sums", floatWidths, func(bits int) string {
+		f.e.sums(bits)
+		return fmt.Sprint(bits/8, ": ", f.declare(sumsSymbol(bits), sumsSignature,
+			"for i := range 4 { for g := range groups { for j := range 4 { sums[i][j] += src[i][8*g+j] + src[i][8*g+4+j] } } }, from sums of zero"))
+	})
+	f.field("Pool: map[int]Pool", poolStrides, func(stride int) string {
+		f.e.pool(stride)
+		return fmt.Sprintf("%d: {%s, %d}", stride, f.declare(poolSymbol(stride), poolSignature,
+			"for i := range %d * groups { largest[i], taps[i] = max and first argmax of src[%d*i+offsets[:count]] }", width/4, stride), width/4)
+	})
+	f.e.maxima()
+	fmt.Fprintf(&f.tables, "Maxima: %s,\n", f.declare(maximaSymbol, maximaSignature, "for i := range rows { dst[i] = slices.Max(src[i][:bytes/4]) }"))
+	for _, bits := range floatWidths {
+		f.e.columns(bits)
+		f.declare(columnsSymbol(bits), columnsSignature, "for j := range %d { c[j] = dot(a[:%d*chunks], b[j]), plus c[j] if add }",
+			columnGroups*width*8/bits, chunkBytes*8/bits)
+	}
+}
+
+// product takes the width of the vectors that all sets share.
+func (f *goFile) product(set instructionSet, bits, shared int) {
+	lanes := set.width * 8 / bits
+	f.e.dots(set, bits)
+	fmt.Fprintf(&f.tables, "%d: {Lanes: %d, Dots: %s,\nColumns: Columns{%s, %d},\n", bits/8, lanes, f.declare(set.dotsSymbol(bits), dotsSignature,
+		"for i := range %d { for j := range %d * vectors { sums[i][j%%%[2]d] += a[i][j] * x[j] } }, from sums of zero", dotRows, lanes),
+		columnsSymbol(bits), columnGroups*shared*8/bits)
+	for i := 0; i < len(transforms) && bits == 32; i++ {
+		t := transforms[i]
+		f.e.transform(set, t)
+		fmt.Fprintf(&f.tables, "%sTiles: %s,\n", t.name, f.declare(set.transformSymbol(t), transformSignature,
+			"for t := range tiles { for c := range %d * vectors { dst[t][:%d][:%[2]d][c] = T × src[t][:4][:4][c] × Tᵀ } }", lanes, len(t.rows)))
+	}
+	f.tables.WriteString("Tiles: []Tile{\n")
+	for _, t := range set.tiles() {
+		f.e.tile(set, bits, t)
+		fmt.Fprintf(&f.tables, "{%s, %d, %d},\n", f.declare(set.tileSymbol(bits, t), tileSignature,
+			"for i := range %d { for j := range %d { c[i][j] = dot(a[i][:k], b[:k][j]), plus c[i][j] if add } }", t.rows, t.vectors*lanes), t.rows, t.vectors*lanes)
+	}
+	f.tables.WriteString("}},\n")
 }

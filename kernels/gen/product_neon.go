@@ -114,29 +114,35 @@ func (n neonProducts) spread(bytes int) {
 func (n neonProducts) transpose(bits int) {
 	const dst, src, chunks, dstPitch, srcPitch = 0, 1, 2, 3, 4
 	n.begin(transposeSymbol(bits), transposeSignature, 40, "dst", "src", "chunks", "dstPitch", "srcPitch")
-	count := chunkBytes * 8 / bits
-	n.rows(count, src, srcPitch)
+	n.rows(chunkBytes*8/bits, src, srcPitch)
 	n.repeat("loop", chunks, func() {
-		for i := range count {
-			n.line("FMOVQ.P 16(R%d), F%d", neonRows+i, i)
-		}
-		pairs := []int{0}
-		if bits == 32 {
-			for i := range 2 {
-				n.line("VZIP1 V%d.S4, V%d.S4, V%d.S4", 2*i+1, 2*i, 4+i)
-				n.line("VZIP2 V%d.S4, V%d.S4, V%d.S4", 2*i+1, 2*i, 6+i)
-			}
-			pairs = []int{4, 6}
-		}
-		for _, first := range pairs {
-			for _, zip := range []string{"VZIP1", "VZIP2"} {
-				n.line("%s V%d.D2, V%d.D2, V8.D2", zip, first+1, first)
-				n.line("FMOVQ F8, (R%d)", dst)
-				n.line("ADD R%d, R%d", dstPitch, dst)
-			}
-		}
+		n.transposeChunk(bits, 0, func(_, column int) {
+			n.line("FMOVQ F%d, (R%d)", column, dst)
+			n.line("ADD R%d, R%d", dstPitch, dst)
+		})
 	})
 	n.line("RET")
+}
+
+// transposeChunk hands on each column of a chunk of the rows from first on, and moves those past it.
+func (n neonProducts) transposeChunk(bits, first int, use func(index, column int)) {
+	for i := range chunkBytes * 8 / bits {
+		n.line("FMOVQ.P 16(R%d), F%d", neonRows+first+i, i)
+	}
+	pairs := []int{0}
+	if bits == 32 {
+		for i := range 2 {
+			n.line("VZIP1 V%d.S4, V%d.S4, V%d.S4", 2*i+1, 2*i, 4+i)
+			n.line("VZIP2 V%d.S4, V%d.S4, V%d.S4", 2*i+1, 2*i, 6+i)
+		}
+		pairs = []int{4, 6}
+	}
+	for i, low := range pairs {
+		for j, zip := range []string{"VZIP1", "VZIP2"} {
+			n.line("%s V%d.D2, V%d.D2, V8.D2", zip, low+1, low)
+			use(2*i+j, 8)
+		}
+	}
 }
 
 // fill ends each row with a store that may overlap the one before.

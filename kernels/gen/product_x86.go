@@ -123,12 +123,17 @@ func (x x86Products) tileStep(set instructionSet, bits int, t tile) func() {
 }
 
 func (x x86Products) storeTile(set instructionSet, bits int, t tile) {
-	c, add := x.rows(t.rows, x.param("c"), x.param("cPitch")), x.Load(x.Param("add"), x.GP8())
-	each := func(emit func(at operand.Mem, sum reg.Register)) {
+	c := x.rows(t.rows, x.param("c"), x.param("cPitch"))
+	x.storeSums(bits, func(emit func(at operand.Mem, sum reg.Register)) {
 		for i := range t.rows * t.vectors {
 			emit(c.at(i/t.vectors, i%t.vectors*set.width), vector(i, set.width))
 		}
-	}
+	})
+}
+
+// storeSums first adds what is there, if the parameter add says so.
+func (x x86Products) storeSums(bits int, each func(emit func(at operand.Mem, sum reg.Register))) {
+	add := x.Load(x.Param("add"), x.GP8())
 	x.TESTB(add, add)
 	x.JZ(operand.LabelRef("store"))
 	each(func(at operand.Mem, sum reg.Register) { byBits[instruction](bits, x.VADDPS, x.VADDPD)(at, sum, sum) })
@@ -181,36 +186,41 @@ func (x x86Products) spread(bytes int) {
 	x.end()
 }
 
-// transpose loads two rows into the halves of each register, so that no shuffle has to cross them.
 func (x x86Products) transpose(bits int) {
 	x.begin(transposeSymbol(bits), transposeSignature)
-	half, y := chunkBytes*8/bits, func(i int) reg.Register { return vector(i, 32) }
-	src, dst, dstPitch := x.rows(2*half, x.param("src"), x.param("srcPitch")), x.param("dst"), x.param("dstPitch")
-	store := func(unpack instruction, low, high int) {
-		unpack(y(high), y(low), y(8))
-		x.VMOVUPS(y(8), operand.Mem{Base: dst})
-		x.ADDQ(dstPitch, dst)
-	}
+	src, dst, dstPitch := x.rows(32*8/bits, x.param("src"), x.param("srcPitch")), x.param("dst"), x.param("dstPitch")
 	x.repeat("loop", x.param("chunks"), func() {
-		for i := range half {
-			x.VMOVUPS(src.at(i, 0), vector(i, 16))
-			x.VINSERTF128(operand.Imm(1), src.at(half+i, 0), y(i), y(i))
-		}
-		pairs := []int{0}
-		if bits == 32 {
-			for i := range 2 {
-				x.VUNPCKLPS(y(2*i+1), y(2*i), y(4+i))
-				x.VUNPCKHPS(y(2*i+1), y(2*i), y(6+i))
-			}
-			pairs = []int{4, 6}
-		}
-		for _, first := range pairs {
-			store(x.VUNPCKLPD, first, first+1)
-			store(x.VUNPCKHPD, first, first+1)
-		}
+		x.transposeChunk(bits, src, 0, func(_ int, column reg.Register) {
+			x.VMOVUPS(column, operand.Mem{Base: dst})
+			x.ADDQ(dstPitch, dst)
+		})
 		x.advance(src, operand.Imm(chunkBytes))
 	})
 	x.end()
+}
+
+// transposeChunk hands on each column of a chunk of the rows from first on. It loads two rows into the halves of each
+// register, so that no shuffle has to cross them.
+func (x x86Products) transposeChunk(bits int, src x86Rows, first int, use func(index int, column reg.Register)) {
+	half, y := chunkBytes*8/bits, func(i int) reg.Register { return vector(i, 32) }
+	for i := range half {
+		x.VMOVUPS(src.at(first+i, 0), vector(i, 16))
+		x.VINSERTF128(operand.Imm(1), src.at(first+half+i, 0), y(i), y(i))
+	}
+	pairs := []int{0}
+	if bits == 32 {
+		for i := range 2 {
+			x.VUNPCKLPS(y(2*i+1), y(2*i), y(4+i))
+			x.VUNPCKHPS(y(2*i+1), y(2*i), y(6+i))
+		}
+		pairs = []int{4, 6}
+	}
+	for i, low := range pairs {
+		for j, unpack := range []instruction{x.VUNPCKLPD, x.VUNPCKHPD} {
+			unpack(y(low+1), y(low), y(8))
+			use(2*i+j, y(8))
+		}
+	}
 }
 
 func (x x86Products) fill(bits int) {

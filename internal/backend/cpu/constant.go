@@ -1,7 +1,6 @@
 package cpu
 
 import (
-	"reflect"
 	"slices"
 	"sync"
 
@@ -17,12 +16,12 @@ type Constant struct {
 	forms map[string]any
 }
 
-// formOf returns the form of type T of one of the constant's views, and makes it if there is none.
-func formOf[T any](c *Constant, v prim.View, makeForm func(*array.Array) (T, error)) (T, error) {
+// formOf returns a form of one of the constant's views, and makes it if there is none. Its kind tells it from others.
+func formOf[T any, K comparable](c *Constant, v prim.View, kind K, makeForm func(*array.Array) (T, error)) (T, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	v.Buffer = 0
-	key := string(structure.Append([]byte(reflect.TypeFor[T]().String()), &v))
+	key := string(structure.Append(structure.Append(nil, kind), &v))
 	if form, made := c.forms[key]; made {
 		return form.(T), nil
 	}

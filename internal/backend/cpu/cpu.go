@@ -50,11 +50,12 @@ type view struct {
 	start, end int
 }
 
+func viewOf(v *prim.View) view { return view{v, v.Offset * v.Type.Size(), v.End() * v.Type.Size()} }
+
 func viewsOf(lists ...[]prim.View) (views []view) {
 	for _, list := range lists {
 		for i := range list {
-			v := &list[i]
-			views = append(views, view{v, v.Offset * v.Type.Size(), v.End() * v.Type.Size()})
+			views = append(views, viewOf(&list[i]))
 		}
 	}
 	return views
@@ -68,7 +69,9 @@ func Compile(op prim.Op) Kernel {
 	case *prim.Reduce:
 		return &reduce{op, viewsOf(op.Writes(), op.Reads())}
 	case *prim.MatMul:
-		return newMatMul(op)
+		return &matMul{fused: newFused(op, &op.A, &op.B), inOrder: op.InOrder}
+	case *prim.Convolve:
+		return &convolve{fused: newFused(op, &op.Images, &op.Filters), op: op}
 	case *prim.Rows:
 		return rows{kernels.NewRows(op)}
 	case *prim.Call:

@@ -1,8 +1,6 @@
 package cpu
 
 import (
-	"slices"
-
 	"github.com/gorgems/gorgems/internal/array"
 	"github.com/gorgems/gorgems/internal/prim"
 	"github.com/gorgems/gorgems/internal/structure"
@@ -10,48 +8,32 @@ import (
 )
 
 type matMul struct {
-	// views are the result, the two factors, and then the epilogue's results and operands.
-	views    []view
-	then     *kernels.Map
-	results  int // of the epilogue
-	product  int // among its operands
+	fused
+	inOrder  bool
 	panelsOf func(f *Frame, b *array.Array) (*kernels.Panels, error)
 }
 
-func newMatMul(op *prim.MatMul) *matMul {
-	k := &matMul{views: viewsOf([]prim.View{op.Out, op.A, op.B})}
-	if m := op.Then; m != nil {
-		k.views, k.then = append(k.views, viewsOf(m.Out, m.In)...), kernels.Compile(m.Program)
-		k.results, k.product = len(m.Out), slices.IndexFunc(m.In, op.Out.Equal)
-	}
-	return k
-}
-
 func (k *matMul) Run(f *Frame) (err error) {
-	m := f.bind(k.views)
-	for i := 1; i < 3 && m[i].Type.IsHalf(); i++ {
+	m, then := k.bind(f)
+	for i := 1; i < len(m) && m[i].Type.IsHalf(); i++ {
 		if m[i], err = kernels.Convert(&m[i], m[0].Type); err != nil {
 			return err
 		}
 	}
-	var panels *kernels.Panels
+	extras := kernels.Extras{Then: then, InOrder: k.inOrder}
 	if k.panelsOf != nil {
-		if panels, err = k.panelsOf(f, &m[2]); err != nil {
+		if extras.Panels, err = k.panelsOf(f, &m[2]); err != nil {
 			return err
 		}
 	}
-	if k.then == nil {
-		return kernels.MatMul(&f.Threads, &m[0], &m[1], &m[2], panels, nil)
-	}
-	f.epilogue = kernels.Epilogue{Program: k.then, Results: m[3:][:k.results], Operands: m[3+k.results:], Product: k.product}
-	return kernels.MatMul(&f.Threads, &m[0], &m[1], &m[2], panels, &f.epilogue)
+	return kernels.MatMul(&f.Threads, &m[0], &m[1], &m[2], extras)
 }
 
 func (k *matMul) pack(c *Constant, b prim.View) (bool, error) {
 	if len(b.Shape) != 2 || b.Shape[1] == 1 || b.Type.IsHalf() {
 		return false, nil
 	}
-	panels, err := formOf(c, b, func(a *array.Array) (*kernels.Panels, error) {
+	panels, err := formOf(c, b, "panels", func(a *array.Array) (*kernels.Panels, error) {
 		p := new(kernels.Panels)
 		return p, p.Fill(kernels.All, a)
 	})

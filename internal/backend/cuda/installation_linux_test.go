@@ -165,7 +165,7 @@ func productPlusMatrix() *prim.MatMul {
 	}
 	sum, _ := applied(expr.Lookup("add"), dtype.Float32)
 	then := &prim.Map{Program: sum, In: []prim.View{view(2), view(3)}, Out: []prim.View{view(4)}}
-	return &prim.MatMul{A: view(0), B: view(1), Out: view(2), Then: then, Transient: true}
+	return &prim.MatMul{A: view(0), B: view(1), Out: view(2), Epilogue: prim.Epilogue{Then: then, Transient: true}}
 }
 
 func TestOnlyARefusalOfCuBLASIsWorkedAround(t *testing.T) {

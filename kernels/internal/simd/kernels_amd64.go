@@ -7,84 +7,84 @@ package simd
 import "github.com/gorgems/gorgems/internal/dtype"
 
 var avx2 = map[Key]Kernel{
-	{"add", dtype.Float32, dtype.Float32}:          {avx2Add32, 8},
-	{"add", dtype.Float64, dtype.Float64}:          {avx2Add64, 4},
-	{"sub", dtype.Float32, dtype.Float32}:          {avx2Sub32, 8},
-	{"sub", dtype.Float64, dtype.Float64}:          {avx2Sub64, 4},
-	{"mul", dtype.Float32, dtype.Float32}:          {avx2Mul32, 8},
-	{"mul", dtype.Float64, dtype.Float64}:          {avx2Mul64, 4},
-	{"div", dtype.Float32, dtype.Float32}:          {avx2Div32, 8},
-	{"div", dtype.Float64, dtype.Float64}:          {avx2Div64, 4},
-	{"trunc_div", dtype.Float32, dtype.Float32}:    {avx2TruncDiv32, 8},
-	{"trunc_div", dtype.Float64, dtype.Float64}:    {avx2TruncDiv64, 4},
-	{"floor_div", dtype.Float32, dtype.Float32}:    {avx2FloorDiv32, 8},
-	{"floor_div", dtype.Float64, dtype.Float64}:    {avx2FloorDiv64, 4},
-	{"remainder", dtype.Float32, dtype.Float32}:    {avx2Remainder32, 8},
-	{"remainder", dtype.Float64, dtype.Float64}:    {avx2Remainder64, 4},
-	{"hypot", dtype.Float32, dtype.Float32}:        {avx2ExactHypot32, 8},
-	{"hypot", dtype.Float64, dtype.Float64}:        {avx2ExactHypot64, 4},
-	{"pow", dtype.Float32, dtype.Float32}:          {avx2Pow32, 8},
-	{"pow", dtype.Float64, dtype.Float64}:          {avx2Pow64, 4},
-	{"min", dtype.Float32, dtype.Float32}:          {avx2Min32, 8},
-	{"min", dtype.Float64, dtype.Float64}:          {avx2Min64, 4},
-	{"max", dtype.Float32, dtype.Float32}:          {avx2Max32, 8},
-	{"max", dtype.Float64, dtype.Float64}:          {avx2Max64, 4},
-	{"zero_if", dtype.Float32, dtype.Float32}:      {avx2ZeroIf32, 8},
-	{"zero_if", dtype.Float64, dtype.Float64}:      {avx2ZeroIf64, 4},
-	{"lt", dtype.Float32, dtype.Float32}:           {avx2Lt32, 8},
-	{"lt", dtype.Float32, dtype.Bool}:              {avx2Lt32Bool, 32},
-	{"lt", dtype.Float64, dtype.Float64}:           {avx2Lt64, 4},
-	{"lt", dtype.Float64, dtype.Bool}:              {avx2Lt64Bool, 32},
-	{"lte", dtype.Float32, dtype.Float32}:          {avx2Lte32, 8},
-	{"lte", dtype.Float32, dtype.Bool}:             {avx2Lte32Bool, 32},
-	{"lte", dtype.Float64, dtype.Float64}:          {avx2Lte64, 4},
-	{"lte", dtype.Float64, dtype.Bool}:             {avx2Lte64Bool, 32},
-	{"gt", dtype.Float32, dtype.Float32}:           {avx2Gt32, 8},
-	{"gt", dtype.Float32, dtype.Bool}:              {avx2Gt32Bool, 32},
-	{"gt", dtype.Float64, dtype.Float64}:           {avx2Gt64, 4},
-	{"gt", dtype.Float64, dtype.Bool}:              {avx2Gt64Bool, 32},
-	{"gte", dtype.Float32, dtype.Float32}:          {avx2Gte32, 8},
-	{"gte", dtype.Float32, dtype.Bool}:             {avx2Gte32Bool, 32},
-	{"gte", dtype.Float64, dtype.Float64}:          {avx2Gte64, 4},
-	{"gte", dtype.Float64, dtype.Bool}:             {avx2Gte64Bool, 32},
-	{"eq", dtype.Float32, dtype.Float32}:           {avx2Eq32, 8},
-	{"eq", dtype.Float32, dtype.Bool}:              {avx2Eq32Bool, 32},
-	{"eq", dtype.Float64, dtype.Float64}:           {avx2Eq64, 4},
-	{"eq", dtype.Float64, dtype.Bool}:              {avx2Eq64Bool, 32},
-	{"ne", dtype.Float32, dtype.Float32}:           {avx2Ne32, 8},
-	{"ne", dtype.Float32, dtype.Bool}:              {avx2Ne32Bool, 32},
-	{"ne", dtype.Float64, dtype.Float64}:           {avx2Ne64, 4},
-	{"ne", dtype.Float64, dtype.Bool}:              {avx2Ne64Bool, 32},
-	{"neg", dtype.Float32, dtype.Float32}:          {avx2Neg32, 8},
-	{"neg", dtype.Float64, dtype.Float64}:          {avx2Neg64, 4},
-	{"abs", dtype.Float32, dtype.Float32}:          {avx2Abs32, 8},
-	{"abs", dtype.Float64, dtype.Float64}:          {avx2Abs64, 4},
-	{"floor", dtype.Float32, dtype.Float32}:        {avx2Floor32, 8},
-	{"floor", dtype.Float64, dtype.Float64}:        {avx2Floor64, 4},
-	{"ceil", dtype.Float32, dtype.Float32}:         {avx2Ceil32, 8},
-	{"ceil", dtype.Float64, dtype.Float64}:         {avx2Ceil64, 4},
-	{"sqrt", dtype.Float32, dtype.Float32}:         {avx2Sqrt32, 8},
-	{"sqrt", dtype.Float64, dtype.Float64}:         {avx2Sqrt64, 4},
-	{"square", dtype.Float32, dtype.Float32}:       {avx2Square32, 8},
-	{"square", dtype.Float64, dtype.Float64}:       {avx2Square64, 4},
-	{"cube", dtype.Float32, dtype.Float32}:         {avx2Cube32, 8},
-	{"cube", dtype.Float64, dtype.Float64}:         {avx2Cube64, 4},
-	{"inverse", dtype.Float32, dtype.Float32}:      {avx2Inverse32, 8},
-	{"inverse", dtype.Float64, dtype.Float64}:      {avx2Inverse64, 4},
-	{"inverse_sqrt", dtype.Float32, dtype.Float32}: {avx2InverseSqrt32, 8},
-	{"inverse_sqrt", dtype.Float64, dtype.Float64}: {avx2InverseSqrt64, 4},
-	{"exp", dtype.Float32, dtype.Float32}:          {avx2Exp32, 8},
-	{"exp", dtype.Float64, dtype.Float64}:          {avx2Exp64, 4},
-	{"log", dtype.Float32, dtype.Float32}:          {avx2Log32, 8},
-	{"log", dtype.Float64, dtype.Float64}:          {avx2Log64, 4},
-	{"tanh", dtype.Float32, dtype.Float32}:         {avx2Tanh32, 8},
-	{"tanh", dtype.Float64, dtype.Float64}:         {avx2Tanh64, 4},
-	{"sigmoid", dtype.Float32, dtype.Float32}:      {avx2Sigmoid32, 8},
-	{"sigmoid", dtype.Float64, dtype.Float64}:      {avx2Sigmoid64, 4},
-	{"cast", dtype.Float16, dtype.Float32}:         {avx2Float16ToFloat32, 8},
-	{"cast", dtype.Float32, dtype.Float16}:         {avx2Float32ToFloat16, 8},
-	{"cast", dtype.BFloat16, dtype.Float32}:        {avx2BFloat16ToFloat32, 8},
-	{"cast", dtype.Float32, dtype.BFloat16}:        {avx2Float32ToBFloat16, 8},
+	{"add", dtype.Float32, dtype.Float32}:          {avx2Add32, 8, avx2Add32Grid},
+	{"add", dtype.Float64, dtype.Float64}:          {avx2Add64, 4, avx2Add64Grid},
+	{"sub", dtype.Float32, dtype.Float32}:          {avx2Sub32, 8, avx2Sub32Grid},
+	{"sub", dtype.Float64, dtype.Float64}:          {avx2Sub64, 4, avx2Sub64Grid},
+	{"mul", dtype.Float32, dtype.Float32}:          {avx2Mul32, 8, avx2Mul32Grid},
+	{"mul", dtype.Float64, dtype.Float64}:          {avx2Mul64, 4, avx2Mul64Grid},
+	{"div", dtype.Float32, dtype.Float32}:          {avx2Div32, 8, avx2Div32Grid},
+	{"div", dtype.Float64, dtype.Float64}:          {avx2Div64, 4, avx2Div64Grid},
+	{"trunc_div", dtype.Float32, dtype.Float32}:    {avx2TruncDiv32, 8, nil},
+	{"trunc_div", dtype.Float64, dtype.Float64}:    {avx2TruncDiv64, 4, nil},
+	{"floor_div", dtype.Float32, dtype.Float32}:    {avx2FloorDiv32, 8, nil},
+	{"floor_div", dtype.Float64, dtype.Float64}:    {avx2FloorDiv64, 4, nil},
+	{"remainder", dtype.Float32, dtype.Float32}:    {avx2Remainder32, 8, nil},
+	{"remainder", dtype.Float64, dtype.Float64}:    {avx2Remainder64, 4, nil},
+	{"hypot", dtype.Float32, dtype.Float32}:        {avx2ExactHypot32, 8, nil},
+	{"hypot", dtype.Float64, dtype.Float64}:        {avx2ExactHypot64, 4, nil},
+	{"pow", dtype.Float32, dtype.Float32}:          {avx2Pow32, 8, nil},
+	{"pow", dtype.Float64, dtype.Float64}:          {avx2Pow64, 4, nil},
+	{"min", dtype.Float32, dtype.Float32}:          {avx2Min32, 8, nil},
+	{"min", dtype.Float64, dtype.Float64}:          {avx2Min64, 4, nil},
+	{"max", dtype.Float32, dtype.Float32}:          {avx2Max32, 8, avx2Max32Grid},
+	{"max", dtype.Float64, dtype.Float64}:          {avx2Max64, 4, avx2Max64Grid},
+	{"zero_if", dtype.Float32, dtype.Float32}:      {avx2ZeroIf32, 8, nil},
+	{"zero_if", dtype.Float64, dtype.Float64}:      {avx2ZeroIf64, 4, nil},
+	{"lt", dtype.Float32, dtype.Float32}:           {avx2Lt32, 8, nil},
+	{"lt", dtype.Float32, dtype.Bool}:              {avx2Lt32Bool, 32, nil},
+	{"lt", dtype.Float64, dtype.Float64}:           {avx2Lt64, 4, nil},
+	{"lt", dtype.Float64, dtype.Bool}:              {avx2Lt64Bool, 32, nil},
+	{"lte", dtype.Float32, dtype.Float32}:          {avx2Lte32, 8, nil},
+	{"lte", dtype.Float32, dtype.Bool}:             {avx2Lte32Bool, 32, nil},
+	{"lte", dtype.Float64, dtype.Float64}:          {avx2Lte64, 4, nil},
+	{"lte", dtype.Float64, dtype.Bool}:             {avx2Lte64Bool, 32, nil},
+	{"gt", dtype.Float32, dtype.Float32}:           {avx2Gt32, 8, nil},
+	{"gt", dtype.Float32, dtype.Bool}:              {avx2Gt32Bool, 32, nil},
+	{"gt", dtype.Float64, dtype.Float64}:           {avx2Gt64, 4, nil},
+	{"gt", dtype.Float64, dtype.Bool}:              {avx2Gt64Bool, 32, nil},
+	{"gte", dtype.Float32, dtype.Float32}:          {avx2Gte32, 8, nil},
+	{"gte", dtype.Float32, dtype.Bool}:             {avx2Gte32Bool, 32, nil},
+	{"gte", dtype.Float64, dtype.Float64}:          {avx2Gte64, 4, nil},
+	{"gte", dtype.Float64, dtype.Bool}:             {avx2Gte64Bool, 32, nil},
+	{"eq", dtype.Float32, dtype.Float32}:           {avx2Eq32, 8, nil},
+	{"eq", dtype.Float32, dtype.Bool}:              {avx2Eq32Bool, 32, nil},
+	{"eq", dtype.Float64, dtype.Float64}:           {avx2Eq64, 4, nil},
+	{"eq", dtype.Float64, dtype.Bool}:              {avx2Eq64Bool, 32, nil},
+	{"ne", dtype.Float32, dtype.Float32}:           {avx2Ne32, 8, nil},
+	{"ne", dtype.Float32, dtype.Bool}:              {avx2Ne32Bool, 32, nil},
+	{"ne", dtype.Float64, dtype.Float64}:           {avx2Ne64, 4, nil},
+	{"ne", dtype.Float64, dtype.Bool}:              {avx2Ne64Bool, 32, nil},
+	{"neg", dtype.Float32, dtype.Float32}:          {avx2Neg32, 8, nil},
+	{"neg", dtype.Float64, dtype.Float64}:          {avx2Neg64, 4, nil},
+	{"abs", dtype.Float32, dtype.Float32}:          {avx2Abs32, 8, nil},
+	{"abs", dtype.Float64, dtype.Float64}:          {avx2Abs64, 4, nil},
+	{"floor", dtype.Float32, dtype.Float32}:        {avx2Floor32, 8, nil},
+	{"floor", dtype.Float64, dtype.Float64}:        {avx2Floor64, 4, nil},
+	{"ceil", dtype.Float32, dtype.Float32}:         {avx2Ceil32, 8, nil},
+	{"ceil", dtype.Float64, dtype.Float64}:         {avx2Ceil64, 4, nil},
+	{"sqrt", dtype.Float32, dtype.Float32}:         {avx2Sqrt32, 8, nil},
+	{"sqrt", dtype.Float64, dtype.Float64}:         {avx2Sqrt64, 4, nil},
+	{"square", dtype.Float32, dtype.Float32}:       {avx2Square32, 8, nil},
+	{"square", dtype.Float64, dtype.Float64}:       {avx2Square64, 4, nil},
+	{"cube", dtype.Float32, dtype.Float32}:         {avx2Cube32, 8, nil},
+	{"cube", dtype.Float64, dtype.Float64}:         {avx2Cube64, 4, nil},
+	{"inverse", dtype.Float32, dtype.Float32}:      {avx2Inverse32, 8, nil},
+	{"inverse", dtype.Float64, dtype.Float64}:      {avx2Inverse64, 4, nil},
+	{"inverse_sqrt", dtype.Float32, dtype.Float32}: {avx2InverseSqrt32, 8, nil},
+	{"inverse_sqrt", dtype.Float64, dtype.Float64}: {avx2InverseSqrt64, 4, nil},
+	{"exp", dtype.Float32, dtype.Float32}:          {avx2Exp32, 8, nil},
+	{"exp", dtype.Float64, dtype.Float64}:          {avx2Exp64, 4, nil},
+	{"log", dtype.Float32, dtype.Float32}:          {avx2Log32, 8, nil},
+	{"log", dtype.Float64, dtype.Float64}:          {avx2Log64, 4, nil},
+	{"tanh", dtype.Float32, dtype.Float32}:         {avx2Tanh32, 8, nil},
+	{"tanh", dtype.Float64, dtype.Float64}:         {avx2Tanh64, 4, nil},
+	{"sigmoid", dtype.Float32, dtype.Float32}:      {avx2Sigmoid32, 8, nil},
+	{"sigmoid", dtype.Float64, dtype.Float64}:      {avx2Sigmoid64, 4, nil},
+	{"cast", dtype.Float16, dtype.Float32}:         {avx2Float16ToFloat32, 8, nil},
+	{"cast", dtype.Float32, dtype.Float16}:         {avx2Float32ToFloat16, 8, nil},
+	{"cast", dtype.BFloat16, dtype.Float32}:        {avx2BFloat16ToFloat32, 8, nil},
+	{"cast", dtype.Float32, dtype.BFloat16}:        {avx2Float32ToBFloat16, 8, nil},
 }
 
 // for i := range n { dst[i] = add(a[i*aStep], b[i*bStep]) }
@@ -92,40 +92,80 @@ var avx2 = map[Key]Kernel{
 //go:noescape
 func avx2Add32(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
 
+// for r := range rows { for i := range lanes * vectors { dst[r][i] = add(a[r][i*aStep], b[r][i*bStep]) } }
+//
+//go:noescape
+func avx2Add32Grid(dst, a, b *byte, rows, vectors, dstPitch, aPitch, bPitch, aStep, bStep int)
+
 // for i := range n { dst[i] = add(a[i*aStep], b[i*bStep]) }
 //
 //go:noescape
 func avx2Add64(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for r := range rows { for i := range lanes * vectors { dst[r][i] = add(a[r][i*aStep], b[r][i*bStep]) } }
+//
+//go:noescape
+func avx2Add64Grid(dst, a, b *byte, rows, vectors, dstPitch, aPitch, bPitch, aStep, bStep int)
 
 // for i := range n { dst[i] = sub(a[i*aStep], b[i*bStep]) }
 //
 //go:noescape
 func avx2Sub32(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
 
+// for r := range rows { for i := range lanes * vectors { dst[r][i] = sub(a[r][i*aStep], b[r][i*bStep]) } }
+//
+//go:noescape
+func avx2Sub32Grid(dst, a, b *byte, rows, vectors, dstPitch, aPitch, bPitch, aStep, bStep int)
+
 // for i := range n { dst[i] = sub(a[i*aStep], b[i*bStep]) }
 //
 //go:noescape
 func avx2Sub64(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for r := range rows { for i := range lanes * vectors { dst[r][i] = sub(a[r][i*aStep], b[r][i*bStep]) } }
+//
+//go:noescape
+func avx2Sub64Grid(dst, a, b *byte, rows, vectors, dstPitch, aPitch, bPitch, aStep, bStep int)
 
 // for i := range n { dst[i] = mul(a[i*aStep], b[i*bStep]) }
 //
 //go:noescape
 func avx2Mul32(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
 
+// for r := range rows { for i := range lanes * vectors { dst[r][i] = mul(a[r][i*aStep], b[r][i*bStep]) } }
+//
+//go:noescape
+func avx2Mul32Grid(dst, a, b *byte, rows, vectors, dstPitch, aPitch, bPitch, aStep, bStep int)
+
 // for i := range n { dst[i] = mul(a[i*aStep], b[i*bStep]) }
 //
 //go:noescape
 func avx2Mul64(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for r := range rows { for i := range lanes * vectors { dst[r][i] = mul(a[r][i*aStep], b[r][i*bStep]) } }
+//
+//go:noescape
+func avx2Mul64Grid(dst, a, b *byte, rows, vectors, dstPitch, aPitch, bPitch, aStep, bStep int)
 
 // for i := range n { dst[i] = div(a[i*aStep], b[i*bStep]) }
 //
 //go:noescape
 func avx2Div32(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
 
+// for r := range rows { for i := range lanes * vectors { dst[r][i] = div(a[r][i*aStep], b[r][i*bStep]) } }
+//
+//go:noescape
+func avx2Div32Grid(dst, a, b *byte, rows, vectors, dstPitch, aPitch, bPitch, aStep, bStep int)
+
 // for i := range n { dst[i] = div(a[i*aStep], b[i*bStep]) }
 //
 //go:noescape
 func avx2Div64(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for r := range rows { for i := range lanes * vectors { dst[r][i] = div(a[r][i*aStep], b[r][i*bStep]) } }
+//
+//go:noescape
+func avx2Div64Grid(dst, a, b *byte, rows, vectors, dstPitch, aPitch, bPitch, aStep, bStep int)
 
 // for i := range n { dst[i] = trunc_div(a[i*aStep], b[i*bStep]) }
 //
@@ -192,10 +232,20 @@ func avx2Min64(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
 //go:noescape
 func avx2Max32(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
 
+// for r := range rows { for i := range lanes * vectors { dst[r][i] = max(a[r][i*aStep], b[r][i*bStep]) } }
+//
+//go:noescape
+func avx2Max32Grid(dst, a, b *byte, rows, vectors, dstPitch, aPitch, bPitch, aStep, bStep int)
+
 // for i := range n { dst[i] = max(a[i*aStep], b[i*bStep]) }
 //
 //go:noescape
 func avx2Max64(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for r := range rows { for i := range lanes * vectors { dst[r][i] = max(a[r][i*aStep], b[r][i*bStep]) } }
+//
+//go:noescape
+func avx2Max64Grid(dst, a, b *byte, rows, vectors, dstPitch, aPitch, bPitch, aStep, bStep int)
 
 // for i := range n { dst[i] = zero_if(a[i*aStep], b[i*bStep]) }
 //
@@ -478,84 +528,84 @@ func avx2BFloat16ToFloat32(dst, a, b *byte, n, aStep, bStep int, stream bool) (l
 func avx2Float32ToBFloat16(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
 
 var avx512 = map[Key]Kernel{
-	{"add", dtype.Float32, dtype.Float32}:          {avx512Add32, 16},
-	{"add", dtype.Float64, dtype.Float64}:          {avx512Add64, 8},
-	{"sub", dtype.Float32, dtype.Float32}:          {avx512Sub32, 16},
-	{"sub", dtype.Float64, dtype.Float64}:          {avx512Sub64, 8},
-	{"mul", dtype.Float32, dtype.Float32}:          {avx512Mul32, 16},
-	{"mul", dtype.Float64, dtype.Float64}:          {avx512Mul64, 8},
-	{"div", dtype.Float32, dtype.Float32}:          {avx512Div32, 16},
-	{"div", dtype.Float64, dtype.Float64}:          {avx512Div64, 8},
-	{"trunc_div", dtype.Float32, dtype.Float32}:    {avx512TruncDiv32, 16},
-	{"trunc_div", dtype.Float64, dtype.Float64}:    {avx512TruncDiv64, 8},
-	{"floor_div", dtype.Float32, dtype.Float32}:    {avx512FloorDiv32, 16},
-	{"floor_div", dtype.Float64, dtype.Float64}:    {avx512FloorDiv64, 8},
-	{"remainder", dtype.Float32, dtype.Float32}:    {avx512Remainder32, 16},
-	{"remainder", dtype.Float64, dtype.Float64}:    {avx512Remainder64, 8},
-	{"hypot", dtype.Float32, dtype.Float32}:        {avx512ExactHypot32, 16},
-	{"hypot", dtype.Float64, dtype.Float64}:        {avx512ExactHypot64, 8},
-	{"pow", dtype.Float32, dtype.Float32}:          {avx512Pow32, 16},
-	{"pow", dtype.Float64, dtype.Float64}:          {avx512Pow64, 8},
-	{"min", dtype.Float32, dtype.Float32}:          {avx512Min32, 16},
-	{"min", dtype.Float64, dtype.Float64}:          {avx512Min64, 8},
-	{"max", dtype.Float32, dtype.Float32}:          {avx512Max32, 16},
-	{"max", dtype.Float64, dtype.Float64}:          {avx512Max64, 8},
-	{"zero_if", dtype.Float32, dtype.Float32}:      {avx512ZeroIf32, 16},
-	{"zero_if", dtype.Float64, dtype.Float64}:      {avx512ZeroIf64, 8},
-	{"lt", dtype.Float32, dtype.Float32}:           {avx512Lt32, 16},
-	{"lt", dtype.Float32, dtype.Bool}:              {avx512Lt32Bool, 32},
-	{"lt", dtype.Float64, dtype.Float64}:           {avx512Lt64, 8},
-	{"lt", dtype.Float64, dtype.Bool}:              {avx512Lt64Bool, 32},
-	{"lte", dtype.Float32, dtype.Float32}:          {avx512Lte32, 16},
-	{"lte", dtype.Float32, dtype.Bool}:             {avx512Lte32Bool, 32},
-	{"lte", dtype.Float64, dtype.Float64}:          {avx512Lte64, 8},
-	{"lte", dtype.Float64, dtype.Bool}:             {avx512Lte64Bool, 32},
-	{"gt", dtype.Float32, dtype.Float32}:           {avx512Gt32, 16},
-	{"gt", dtype.Float32, dtype.Bool}:              {avx512Gt32Bool, 32},
-	{"gt", dtype.Float64, dtype.Float64}:           {avx512Gt64, 8},
-	{"gt", dtype.Float64, dtype.Bool}:              {avx512Gt64Bool, 32},
-	{"gte", dtype.Float32, dtype.Float32}:          {avx512Gte32, 16},
-	{"gte", dtype.Float32, dtype.Bool}:             {avx512Gte32Bool, 32},
-	{"gte", dtype.Float64, dtype.Float64}:          {avx512Gte64, 8},
-	{"gte", dtype.Float64, dtype.Bool}:             {avx512Gte64Bool, 32},
-	{"eq", dtype.Float32, dtype.Float32}:           {avx512Eq32, 16},
-	{"eq", dtype.Float32, dtype.Bool}:              {avx512Eq32Bool, 32},
-	{"eq", dtype.Float64, dtype.Float64}:           {avx512Eq64, 8},
-	{"eq", dtype.Float64, dtype.Bool}:              {avx512Eq64Bool, 32},
-	{"ne", dtype.Float32, dtype.Float32}:           {avx512Ne32, 16},
-	{"ne", dtype.Float32, dtype.Bool}:              {avx512Ne32Bool, 32},
-	{"ne", dtype.Float64, dtype.Float64}:           {avx512Ne64, 8},
-	{"ne", dtype.Float64, dtype.Bool}:              {avx512Ne64Bool, 32},
-	{"neg", dtype.Float32, dtype.Float32}:          {avx512Neg32, 16},
-	{"neg", dtype.Float64, dtype.Float64}:          {avx512Neg64, 8},
-	{"abs", dtype.Float32, dtype.Float32}:          {avx512Abs32, 16},
-	{"abs", dtype.Float64, dtype.Float64}:          {avx512Abs64, 8},
-	{"floor", dtype.Float32, dtype.Float32}:        {avx512Floor32, 16},
-	{"floor", dtype.Float64, dtype.Float64}:        {avx512Floor64, 8},
-	{"ceil", dtype.Float32, dtype.Float32}:         {avx512Ceil32, 16},
-	{"ceil", dtype.Float64, dtype.Float64}:         {avx512Ceil64, 8},
-	{"sqrt", dtype.Float32, dtype.Float32}:         {avx512Sqrt32, 16},
-	{"sqrt", dtype.Float64, dtype.Float64}:         {avx512Sqrt64, 8},
-	{"square", dtype.Float32, dtype.Float32}:       {avx512Square32, 16},
-	{"square", dtype.Float64, dtype.Float64}:       {avx512Square64, 8},
-	{"cube", dtype.Float32, dtype.Float32}:         {avx512Cube32, 16},
-	{"cube", dtype.Float64, dtype.Float64}:         {avx512Cube64, 8},
-	{"inverse", dtype.Float32, dtype.Float32}:      {avx512Inverse32, 16},
-	{"inverse", dtype.Float64, dtype.Float64}:      {avx512Inverse64, 8},
-	{"inverse_sqrt", dtype.Float32, dtype.Float32}: {avx512InverseSqrt32, 16},
-	{"inverse_sqrt", dtype.Float64, dtype.Float64}: {avx512InverseSqrt64, 8},
-	{"exp", dtype.Float32, dtype.Float32}:          {avx512Exp32, 16},
-	{"exp", dtype.Float64, dtype.Float64}:          {avx512Exp64, 8},
-	{"log", dtype.Float32, dtype.Float32}:          {avx512Log32, 16},
-	{"log", dtype.Float64, dtype.Float64}:          {avx512Log64, 8},
-	{"tanh", dtype.Float32, dtype.Float32}:         {avx512Tanh32, 16},
-	{"tanh", dtype.Float64, dtype.Float64}:         {avx512Tanh64, 8},
-	{"sigmoid", dtype.Float32, dtype.Float32}:      {avx512Sigmoid32, 16},
-	{"sigmoid", dtype.Float64, dtype.Float64}:      {avx512Sigmoid64, 8},
-	{"cast", dtype.Float16, dtype.Float32}:         {avx512Float16ToFloat32, 16},
-	{"cast", dtype.Float32, dtype.Float16}:         {avx512Float32ToFloat16, 16},
-	{"cast", dtype.BFloat16, dtype.Float32}:        {avx512BFloat16ToFloat32, 16},
-	{"cast", dtype.Float32, dtype.BFloat16}:        {avx512Float32ToBFloat16, 16},
+	{"add", dtype.Float32, dtype.Float32}:          {avx512Add32, 16, avx512Add32Grid},
+	{"add", dtype.Float64, dtype.Float64}:          {avx512Add64, 8, avx512Add64Grid},
+	{"sub", dtype.Float32, dtype.Float32}:          {avx512Sub32, 16, avx512Sub32Grid},
+	{"sub", dtype.Float64, dtype.Float64}:          {avx512Sub64, 8, avx512Sub64Grid},
+	{"mul", dtype.Float32, dtype.Float32}:          {avx512Mul32, 16, avx512Mul32Grid},
+	{"mul", dtype.Float64, dtype.Float64}:          {avx512Mul64, 8, avx512Mul64Grid},
+	{"div", dtype.Float32, dtype.Float32}:          {avx512Div32, 16, avx512Div32Grid},
+	{"div", dtype.Float64, dtype.Float64}:          {avx512Div64, 8, avx512Div64Grid},
+	{"trunc_div", dtype.Float32, dtype.Float32}:    {avx512TruncDiv32, 16, nil},
+	{"trunc_div", dtype.Float64, dtype.Float64}:    {avx512TruncDiv64, 8, nil},
+	{"floor_div", dtype.Float32, dtype.Float32}:    {avx512FloorDiv32, 16, nil},
+	{"floor_div", dtype.Float64, dtype.Float64}:    {avx512FloorDiv64, 8, nil},
+	{"remainder", dtype.Float32, dtype.Float32}:    {avx512Remainder32, 16, nil},
+	{"remainder", dtype.Float64, dtype.Float64}:    {avx512Remainder64, 8, nil},
+	{"hypot", dtype.Float32, dtype.Float32}:        {avx512ExactHypot32, 16, nil},
+	{"hypot", dtype.Float64, dtype.Float64}:        {avx512ExactHypot64, 8, nil},
+	{"pow", dtype.Float32, dtype.Float32}:          {avx512Pow32, 16, nil},
+	{"pow", dtype.Float64, dtype.Float64}:          {avx512Pow64, 8, nil},
+	{"min", dtype.Float32, dtype.Float32}:          {avx512Min32, 16, nil},
+	{"min", dtype.Float64, dtype.Float64}:          {avx512Min64, 8, nil},
+	{"max", dtype.Float32, dtype.Float32}:          {avx512Max32, 16, avx512Max32Grid},
+	{"max", dtype.Float64, dtype.Float64}:          {avx512Max64, 8, avx512Max64Grid},
+	{"zero_if", dtype.Float32, dtype.Float32}:      {avx512ZeroIf32, 16, nil},
+	{"zero_if", dtype.Float64, dtype.Float64}:      {avx512ZeroIf64, 8, nil},
+	{"lt", dtype.Float32, dtype.Float32}:           {avx512Lt32, 16, nil},
+	{"lt", dtype.Float32, dtype.Bool}:              {avx512Lt32Bool, 32, nil},
+	{"lt", dtype.Float64, dtype.Float64}:           {avx512Lt64, 8, nil},
+	{"lt", dtype.Float64, dtype.Bool}:              {avx512Lt64Bool, 32, nil},
+	{"lte", dtype.Float32, dtype.Float32}:          {avx512Lte32, 16, nil},
+	{"lte", dtype.Float32, dtype.Bool}:             {avx512Lte32Bool, 32, nil},
+	{"lte", dtype.Float64, dtype.Float64}:          {avx512Lte64, 8, nil},
+	{"lte", dtype.Float64, dtype.Bool}:             {avx512Lte64Bool, 32, nil},
+	{"gt", dtype.Float32, dtype.Float32}:           {avx512Gt32, 16, nil},
+	{"gt", dtype.Float32, dtype.Bool}:              {avx512Gt32Bool, 32, nil},
+	{"gt", dtype.Float64, dtype.Float64}:           {avx512Gt64, 8, nil},
+	{"gt", dtype.Float64, dtype.Bool}:              {avx512Gt64Bool, 32, nil},
+	{"gte", dtype.Float32, dtype.Float32}:          {avx512Gte32, 16, nil},
+	{"gte", dtype.Float32, dtype.Bool}:             {avx512Gte32Bool, 32, nil},
+	{"gte", dtype.Float64, dtype.Float64}:          {avx512Gte64, 8, nil},
+	{"gte", dtype.Float64, dtype.Bool}:             {avx512Gte64Bool, 32, nil},
+	{"eq", dtype.Float32, dtype.Float32}:           {avx512Eq32, 16, nil},
+	{"eq", dtype.Float32, dtype.Bool}:              {avx512Eq32Bool, 32, nil},
+	{"eq", dtype.Float64, dtype.Float64}:           {avx512Eq64, 8, nil},
+	{"eq", dtype.Float64, dtype.Bool}:              {avx512Eq64Bool, 32, nil},
+	{"ne", dtype.Float32, dtype.Float32}:           {avx512Ne32, 16, nil},
+	{"ne", dtype.Float32, dtype.Bool}:              {avx512Ne32Bool, 32, nil},
+	{"ne", dtype.Float64, dtype.Float64}:           {avx512Ne64, 8, nil},
+	{"ne", dtype.Float64, dtype.Bool}:              {avx512Ne64Bool, 32, nil},
+	{"neg", dtype.Float32, dtype.Float32}:          {avx512Neg32, 16, nil},
+	{"neg", dtype.Float64, dtype.Float64}:          {avx512Neg64, 8, nil},
+	{"abs", dtype.Float32, dtype.Float32}:          {avx512Abs32, 16, nil},
+	{"abs", dtype.Float64, dtype.Float64}:          {avx512Abs64, 8, nil},
+	{"floor", dtype.Float32, dtype.Float32}:        {avx512Floor32, 16, nil},
+	{"floor", dtype.Float64, dtype.Float64}:        {avx512Floor64, 8, nil},
+	{"ceil", dtype.Float32, dtype.Float32}:         {avx512Ceil32, 16, nil},
+	{"ceil", dtype.Float64, dtype.Float64}:         {avx512Ceil64, 8, nil},
+	{"sqrt", dtype.Float32, dtype.Float32}:         {avx512Sqrt32, 16, nil},
+	{"sqrt", dtype.Float64, dtype.Float64}:         {avx512Sqrt64, 8, nil},
+	{"square", dtype.Float32, dtype.Float32}:       {avx512Square32, 16, nil},
+	{"square", dtype.Float64, dtype.Float64}:       {avx512Square64, 8, nil},
+	{"cube", dtype.Float32, dtype.Float32}:         {avx512Cube32, 16, nil},
+	{"cube", dtype.Float64, dtype.Float64}:         {avx512Cube64, 8, nil},
+	{"inverse", dtype.Float32, dtype.Float32}:      {avx512Inverse32, 16, nil},
+	{"inverse", dtype.Float64, dtype.Float64}:      {avx512Inverse64, 8, nil},
+	{"inverse_sqrt", dtype.Float32, dtype.Float32}: {avx512InverseSqrt32, 16, nil},
+	{"inverse_sqrt", dtype.Float64, dtype.Float64}: {avx512InverseSqrt64, 8, nil},
+	{"exp", dtype.Float32, dtype.Float32}:          {avx512Exp32, 16, nil},
+	{"exp", dtype.Float64, dtype.Float64}:          {avx512Exp64, 8, nil},
+	{"log", dtype.Float32, dtype.Float32}:          {avx512Log32, 16, nil},
+	{"log", dtype.Float64, dtype.Float64}:          {avx512Log64, 8, nil},
+	{"tanh", dtype.Float32, dtype.Float32}:         {avx512Tanh32, 16, nil},
+	{"tanh", dtype.Float64, dtype.Float64}:         {avx512Tanh64, 8, nil},
+	{"sigmoid", dtype.Float32, dtype.Float32}:      {avx512Sigmoid32, 16, nil},
+	{"sigmoid", dtype.Float64, dtype.Float64}:      {avx512Sigmoid64, 8, nil},
+	{"cast", dtype.Float16, dtype.Float32}:         {avx512Float16ToFloat32, 16, nil},
+	{"cast", dtype.Float32, dtype.Float16}:         {avx512Float32ToFloat16, 16, nil},
+	{"cast", dtype.BFloat16, dtype.Float32}:        {avx512BFloat16ToFloat32, 16, nil},
+	{"cast", dtype.Float32, dtype.BFloat16}:        {avx512Float32ToBFloat16, 16, nil},
 }
 
 // for i := range n { dst[i] = add(a[i*aStep], b[i*bStep]) }
@@ -563,40 +613,80 @@ var avx512 = map[Key]Kernel{
 //go:noescape
 func avx512Add32(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
 
+// for r := range rows { for i := range lanes * vectors { dst[r][i] = add(a[r][i*aStep], b[r][i*bStep]) } }
+//
+//go:noescape
+func avx512Add32Grid(dst, a, b *byte, rows, vectors, dstPitch, aPitch, bPitch, aStep, bStep int)
+
 // for i := range n { dst[i] = add(a[i*aStep], b[i*bStep]) }
 //
 //go:noescape
 func avx512Add64(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for r := range rows { for i := range lanes * vectors { dst[r][i] = add(a[r][i*aStep], b[r][i*bStep]) } }
+//
+//go:noescape
+func avx512Add64Grid(dst, a, b *byte, rows, vectors, dstPitch, aPitch, bPitch, aStep, bStep int)
 
 // for i := range n { dst[i] = sub(a[i*aStep], b[i*bStep]) }
 //
 //go:noescape
 func avx512Sub32(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
 
+// for r := range rows { for i := range lanes * vectors { dst[r][i] = sub(a[r][i*aStep], b[r][i*bStep]) } }
+//
+//go:noescape
+func avx512Sub32Grid(dst, a, b *byte, rows, vectors, dstPitch, aPitch, bPitch, aStep, bStep int)
+
 // for i := range n { dst[i] = sub(a[i*aStep], b[i*bStep]) }
 //
 //go:noescape
 func avx512Sub64(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for r := range rows { for i := range lanes * vectors { dst[r][i] = sub(a[r][i*aStep], b[r][i*bStep]) } }
+//
+//go:noescape
+func avx512Sub64Grid(dst, a, b *byte, rows, vectors, dstPitch, aPitch, bPitch, aStep, bStep int)
 
 // for i := range n { dst[i] = mul(a[i*aStep], b[i*bStep]) }
 //
 //go:noescape
 func avx512Mul32(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
 
+// for r := range rows { for i := range lanes * vectors { dst[r][i] = mul(a[r][i*aStep], b[r][i*bStep]) } }
+//
+//go:noescape
+func avx512Mul32Grid(dst, a, b *byte, rows, vectors, dstPitch, aPitch, bPitch, aStep, bStep int)
+
 // for i := range n { dst[i] = mul(a[i*aStep], b[i*bStep]) }
 //
 //go:noescape
 func avx512Mul64(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for r := range rows { for i := range lanes * vectors { dst[r][i] = mul(a[r][i*aStep], b[r][i*bStep]) } }
+//
+//go:noescape
+func avx512Mul64Grid(dst, a, b *byte, rows, vectors, dstPitch, aPitch, bPitch, aStep, bStep int)
 
 // for i := range n { dst[i] = div(a[i*aStep], b[i*bStep]) }
 //
 //go:noescape
 func avx512Div32(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
 
+// for r := range rows { for i := range lanes * vectors { dst[r][i] = div(a[r][i*aStep], b[r][i*bStep]) } }
+//
+//go:noescape
+func avx512Div32Grid(dst, a, b *byte, rows, vectors, dstPitch, aPitch, bPitch, aStep, bStep int)
+
 // for i := range n { dst[i] = div(a[i*aStep], b[i*bStep]) }
 //
 //go:noescape
 func avx512Div64(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for r := range rows { for i := range lanes * vectors { dst[r][i] = div(a[r][i*aStep], b[r][i*bStep]) } }
+//
+//go:noescape
+func avx512Div64Grid(dst, a, b *byte, rows, vectors, dstPitch, aPitch, bPitch, aStep, bStep int)
 
 // for i := range n { dst[i] = trunc_div(a[i*aStep], b[i*bStep]) }
 //
@@ -663,10 +753,20 @@ func avx512Min64(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
 //go:noescape
 func avx512Max32(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
 
+// for r := range rows { for i := range lanes * vectors { dst[r][i] = max(a[r][i*aStep], b[r][i*bStep]) } }
+//
+//go:noescape
+func avx512Max32Grid(dst, a, b *byte, rows, vectors, dstPitch, aPitch, bPitch, aStep, bStep int)
+
 // for i := range n { dst[i] = max(a[i*aStep], b[i*bStep]) }
 //
 //go:noescape
 func avx512Max64(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for r := range rows { for i := range lanes * vectors { dst[r][i] = max(a[r][i*aStep], b[r][i*bStep]) } }
+//
+//go:noescape
+func avx512Max64Grid(dst, a, b *byte, rows, vectors, dstPitch, aPitch, bPitch, aStep, bStep int)
 
 // for i := range n { dst[i] = zero_if(a[i*aStep], b[i*bStep]) }
 //

@@ -257,6 +257,61 @@ leave:
 	MOVQ DI, left+56(FP)
 	RET
 
+// func avx2Add32Grid(dst *byte, a *byte, b *byte, rows int, vectors int, dstPitch int, aPitch int, bPitch int, aStep int, bStep int)
+// Requires: AVX
+TEXT ·avx2Add32Grid(SB), NOSPLIT, $96-80
+	MOVQ   dst+0(FP), AX
+	MOVQ   a+8(FP), CX
+	MOVQ   b+16(FP), DX
+	LEAQ   32(SP), BX
+	ANDQ   $-32, BX
+	MOVQ   aStep+64(FP), DI
+	IMUL3Q $0x20, DI, DI
+	MOVQ   bStep+72(FP), R9
+	IMUL3Q $0x20, R9, R9
+	MOVQ   rows+24(FP), R10
+
+row:
+	MOVQ         CX, SI
+	TESTQ        DI, DI
+	JNZ          ready0
+	VBROADCASTSS (SI), Y0
+	LEAQ         (BX), SI
+	VMOVUPS      Y0, (SI)
+
+ready0:
+	MOVQ         DX, R8
+	TESTQ        R9, R9
+	JNZ          ready1
+	VBROADCASTSS (R8), Y0
+	LEAQ         32(BX), R8
+	VMOVUPS      Y0, (R8)
+
+ready1:
+	MOVQ AX, R11
+	MOVQ vectors+32(FP), R12
+
+vector:
+	VMOVUPS (SI), Y0
+	ADDQ    DI, SI
+	VMOVUPS (R8), Y1
+	ADDQ    R9, R8
+	VADDPS  Y1, Y0, Y2
+	VMOVUPS Y2, (R11)
+	ADDQ    $0x20, R11
+	DECQ    R12
+	JNZ     vector
+	MOVQ    dstPitch+40(FP), SI
+	ADDQ    SI, AX
+	MOVQ    aPitch+48(FP), SI
+	ADDQ    SI, CX
+	MOVQ    bPitch+56(FP), SI
+	ADDQ    SI, DX
+	DECQ    R10
+	JNZ     row
+	VZEROUPPER
+	RET
+
 // func avx2Add64(dst *byte, a *byte, b *byte, n int, aStep int, bStep int, stream bool) (left int)
 // Requires: AVX, MMX+
 TEXT ·avx2Add64(SB), NOSPLIT, $128-64
@@ -415,6 +470,61 @@ done:
 leave:
 	VZEROUPPER
 	MOVQ DI, left+56(FP)
+	RET
+
+// func avx2Add64Grid(dst *byte, a *byte, b *byte, rows int, vectors int, dstPitch int, aPitch int, bPitch int, aStep int, bStep int)
+// Requires: AVX
+TEXT ·avx2Add64Grid(SB), NOSPLIT, $96-80
+	MOVQ   dst+0(FP), AX
+	MOVQ   a+8(FP), CX
+	MOVQ   b+16(FP), DX
+	LEAQ   32(SP), BX
+	ANDQ   $-32, BX
+	MOVQ   aStep+64(FP), DI
+	IMUL3Q $0x20, DI, DI
+	MOVQ   bStep+72(FP), R9
+	IMUL3Q $0x20, R9, R9
+	MOVQ   rows+24(FP), R10
+
+row:
+	MOVQ         CX, SI
+	TESTQ        DI, DI
+	JNZ          ready0
+	VBROADCASTSD (SI), Y0
+	LEAQ         (BX), SI
+	VMOVUPS      Y0, (SI)
+
+ready0:
+	MOVQ         DX, R8
+	TESTQ        R9, R9
+	JNZ          ready1
+	VBROADCASTSD (R8), Y0
+	LEAQ         32(BX), R8
+	VMOVUPS      Y0, (R8)
+
+ready1:
+	MOVQ AX, R11
+	MOVQ vectors+32(FP), R12
+
+vector:
+	VMOVUPS (SI), Y0
+	ADDQ    DI, SI
+	VMOVUPS (R8), Y1
+	ADDQ    R9, R8
+	VADDPD  Y1, Y0, Y2
+	VMOVUPS Y2, (R11)
+	ADDQ    $0x20, R11
+	DECQ    R12
+	JNZ     vector
+	MOVQ    dstPitch+40(FP), SI
+	ADDQ    SI, AX
+	MOVQ    aPitch+48(FP), SI
+	ADDQ    SI, CX
+	MOVQ    bPitch+56(FP), SI
+	ADDQ    SI, DX
+	DECQ    R10
+	JNZ     row
+	VZEROUPPER
 	RET
 
 // func avx2Sub32(dst *byte, a *byte, b *byte, n int, aStep int, bStep int, stream bool) (left int)
@@ -577,6 +687,61 @@ leave:
 	MOVQ DI, left+56(FP)
 	RET
 
+// func avx2Sub32Grid(dst *byte, a *byte, b *byte, rows int, vectors int, dstPitch int, aPitch int, bPitch int, aStep int, bStep int)
+// Requires: AVX
+TEXT ·avx2Sub32Grid(SB), NOSPLIT, $96-80
+	MOVQ   dst+0(FP), AX
+	MOVQ   a+8(FP), CX
+	MOVQ   b+16(FP), DX
+	LEAQ   32(SP), BX
+	ANDQ   $-32, BX
+	MOVQ   aStep+64(FP), DI
+	IMUL3Q $0x20, DI, DI
+	MOVQ   bStep+72(FP), R9
+	IMUL3Q $0x20, R9, R9
+	MOVQ   rows+24(FP), R10
+
+row:
+	MOVQ         CX, SI
+	TESTQ        DI, DI
+	JNZ          ready0
+	VBROADCASTSS (SI), Y0
+	LEAQ         (BX), SI
+	VMOVUPS      Y0, (SI)
+
+ready0:
+	MOVQ         DX, R8
+	TESTQ        R9, R9
+	JNZ          ready1
+	VBROADCASTSS (R8), Y0
+	LEAQ         32(BX), R8
+	VMOVUPS      Y0, (R8)
+
+ready1:
+	MOVQ AX, R11
+	MOVQ vectors+32(FP), R12
+
+vector:
+	VMOVUPS (SI), Y0
+	ADDQ    DI, SI
+	VMOVUPS (R8), Y1
+	ADDQ    R9, R8
+	VSUBPS  Y1, Y0, Y2
+	VMOVUPS Y2, (R11)
+	ADDQ    $0x20, R11
+	DECQ    R12
+	JNZ     vector
+	MOVQ    dstPitch+40(FP), SI
+	ADDQ    SI, AX
+	MOVQ    aPitch+48(FP), SI
+	ADDQ    SI, CX
+	MOVQ    bPitch+56(FP), SI
+	ADDQ    SI, DX
+	DECQ    R10
+	JNZ     row
+	VZEROUPPER
+	RET
+
 // func avx2Sub64(dst *byte, a *byte, b *byte, n int, aStep int, bStep int, stream bool) (left int)
 // Requires: AVX, MMX+
 TEXT ·avx2Sub64(SB), NOSPLIT, $128-64
@@ -735,6 +900,61 @@ done:
 leave:
 	VZEROUPPER
 	MOVQ DI, left+56(FP)
+	RET
+
+// func avx2Sub64Grid(dst *byte, a *byte, b *byte, rows int, vectors int, dstPitch int, aPitch int, bPitch int, aStep int, bStep int)
+// Requires: AVX
+TEXT ·avx2Sub64Grid(SB), NOSPLIT, $96-80
+	MOVQ   dst+0(FP), AX
+	MOVQ   a+8(FP), CX
+	MOVQ   b+16(FP), DX
+	LEAQ   32(SP), BX
+	ANDQ   $-32, BX
+	MOVQ   aStep+64(FP), DI
+	IMUL3Q $0x20, DI, DI
+	MOVQ   bStep+72(FP), R9
+	IMUL3Q $0x20, R9, R9
+	MOVQ   rows+24(FP), R10
+
+row:
+	MOVQ         CX, SI
+	TESTQ        DI, DI
+	JNZ          ready0
+	VBROADCASTSD (SI), Y0
+	LEAQ         (BX), SI
+	VMOVUPS      Y0, (SI)
+
+ready0:
+	MOVQ         DX, R8
+	TESTQ        R9, R9
+	JNZ          ready1
+	VBROADCASTSD (R8), Y0
+	LEAQ         32(BX), R8
+	VMOVUPS      Y0, (R8)
+
+ready1:
+	MOVQ AX, R11
+	MOVQ vectors+32(FP), R12
+
+vector:
+	VMOVUPS (SI), Y0
+	ADDQ    DI, SI
+	VMOVUPS (R8), Y1
+	ADDQ    R9, R8
+	VSUBPD  Y1, Y0, Y2
+	VMOVUPS Y2, (R11)
+	ADDQ    $0x20, R11
+	DECQ    R12
+	JNZ     vector
+	MOVQ    dstPitch+40(FP), SI
+	ADDQ    SI, AX
+	MOVQ    aPitch+48(FP), SI
+	ADDQ    SI, CX
+	MOVQ    bPitch+56(FP), SI
+	ADDQ    SI, DX
+	DECQ    R10
+	JNZ     row
+	VZEROUPPER
 	RET
 
 // func avx2Mul32(dst *byte, a *byte, b *byte, n int, aStep int, bStep int, stream bool) (left int)
@@ -897,6 +1117,61 @@ leave:
 	MOVQ DI, left+56(FP)
 	RET
 
+// func avx2Mul32Grid(dst *byte, a *byte, b *byte, rows int, vectors int, dstPitch int, aPitch int, bPitch int, aStep int, bStep int)
+// Requires: AVX
+TEXT ·avx2Mul32Grid(SB), NOSPLIT, $96-80
+	MOVQ   dst+0(FP), AX
+	MOVQ   a+8(FP), CX
+	MOVQ   b+16(FP), DX
+	LEAQ   32(SP), BX
+	ANDQ   $-32, BX
+	MOVQ   aStep+64(FP), DI
+	IMUL3Q $0x20, DI, DI
+	MOVQ   bStep+72(FP), R9
+	IMUL3Q $0x20, R9, R9
+	MOVQ   rows+24(FP), R10
+
+row:
+	MOVQ         CX, SI
+	TESTQ        DI, DI
+	JNZ          ready0
+	VBROADCASTSS (SI), Y0
+	LEAQ         (BX), SI
+	VMOVUPS      Y0, (SI)
+
+ready0:
+	MOVQ         DX, R8
+	TESTQ        R9, R9
+	JNZ          ready1
+	VBROADCASTSS (R8), Y0
+	LEAQ         32(BX), R8
+	VMOVUPS      Y0, (R8)
+
+ready1:
+	MOVQ AX, R11
+	MOVQ vectors+32(FP), R12
+
+vector:
+	VMOVUPS (SI), Y0
+	ADDQ    DI, SI
+	VMOVUPS (R8), Y1
+	ADDQ    R9, R8
+	VMULPS  Y1, Y0, Y2
+	VMOVUPS Y2, (R11)
+	ADDQ    $0x20, R11
+	DECQ    R12
+	JNZ     vector
+	MOVQ    dstPitch+40(FP), SI
+	ADDQ    SI, AX
+	MOVQ    aPitch+48(FP), SI
+	ADDQ    SI, CX
+	MOVQ    bPitch+56(FP), SI
+	ADDQ    SI, DX
+	DECQ    R10
+	JNZ     row
+	VZEROUPPER
+	RET
+
 // func avx2Mul64(dst *byte, a *byte, b *byte, n int, aStep int, bStep int, stream bool) (left int)
 // Requires: AVX, MMX+
 TEXT ·avx2Mul64(SB), NOSPLIT, $128-64
@@ -1055,6 +1330,61 @@ done:
 leave:
 	VZEROUPPER
 	MOVQ DI, left+56(FP)
+	RET
+
+// func avx2Mul64Grid(dst *byte, a *byte, b *byte, rows int, vectors int, dstPitch int, aPitch int, bPitch int, aStep int, bStep int)
+// Requires: AVX
+TEXT ·avx2Mul64Grid(SB), NOSPLIT, $96-80
+	MOVQ   dst+0(FP), AX
+	MOVQ   a+8(FP), CX
+	MOVQ   b+16(FP), DX
+	LEAQ   32(SP), BX
+	ANDQ   $-32, BX
+	MOVQ   aStep+64(FP), DI
+	IMUL3Q $0x20, DI, DI
+	MOVQ   bStep+72(FP), R9
+	IMUL3Q $0x20, R9, R9
+	MOVQ   rows+24(FP), R10
+
+row:
+	MOVQ         CX, SI
+	TESTQ        DI, DI
+	JNZ          ready0
+	VBROADCASTSD (SI), Y0
+	LEAQ         (BX), SI
+	VMOVUPS      Y0, (SI)
+
+ready0:
+	MOVQ         DX, R8
+	TESTQ        R9, R9
+	JNZ          ready1
+	VBROADCASTSD (R8), Y0
+	LEAQ         32(BX), R8
+	VMOVUPS      Y0, (R8)
+
+ready1:
+	MOVQ AX, R11
+	MOVQ vectors+32(FP), R12
+
+vector:
+	VMOVUPS (SI), Y0
+	ADDQ    DI, SI
+	VMOVUPS (R8), Y1
+	ADDQ    R9, R8
+	VMULPD  Y1, Y0, Y2
+	VMOVUPS Y2, (R11)
+	ADDQ    $0x20, R11
+	DECQ    R12
+	JNZ     vector
+	MOVQ    dstPitch+40(FP), SI
+	ADDQ    SI, AX
+	MOVQ    aPitch+48(FP), SI
+	ADDQ    SI, CX
+	MOVQ    bPitch+56(FP), SI
+	ADDQ    SI, DX
+	DECQ    R10
+	JNZ     row
+	VZEROUPPER
 	RET
 
 // func avx2Div32(dst *byte, a *byte, b *byte, n int, aStep int, bStep int, stream bool) (left int)
@@ -1217,6 +1547,61 @@ leave:
 	MOVQ DI, left+56(FP)
 	RET
 
+// func avx2Div32Grid(dst *byte, a *byte, b *byte, rows int, vectors int, dstPitch int, aPitch int, bPitch int, aStep int, bStep int)
+// Requires: AVX
+TEXT ·avx2Div32Grid(SB), NOSPLIT, $96-80
+	MOVQ   dst+0(FP), AX
+	MOVQ   a+8(FP), CX
+	MOVQ   b+16(FP), DX
+	LEAQ   32(SP), BX
+	ANDQ   $-32, BX
+	MOVQ   aStep+64(FP), DI
+	IMUL3Q $0x20, DI, DI
+	MOVQ   bStep+72(FP), R9
+	IMUL3Q $0x20, R9, R9
+	MOVQ   rows+24(FP), R10
+
+row:
+	MOVQ         CX, SI
+	TESTQ        DI, DI
+	JNZ          ready0
+	VBROADCASTSS (SI), Y0
+	LEAQ         (BX), SI
+	VMOVUPS      Y0, (SI)
+
+ready0:
+	MOVQ         DX, R8
+	TESTQ        R9, R9
+	JNZ          ready1
+	VBROADCASTSS (R8), Y0
+	LEAQ         32(BX), R8
+	VMOVUPS      Y0, (R8)
+
+ready1:
+	MOVQ AX, R11
+	MOVQ vectors+32(FP), R12
+
+vector:
+	VMOVUPS (SI), Y0
+	ADDQ    DI, SI
+	VMOVUPS (R8), Y1
+	ADDQ    R9, R8
+	VDIVPS  Y1, Y0, Y2
+	VMOVUPS Y2, (R11)
+	ADDQ    $0x20, R11
+	DECQ    R12
+	JNZ     vector
+	MOVQ    dstPitch+40(FP), SI
+	ADDQ    SI, AX
+	MOVQ    aPitch+48(FP), SI
+	ADDQ    SI, CX
+	MOVQ    bPitch+56(FP), SI
+	ADDQ    SI, DX
+	DECQ    R10
+	JNZ     row
+	VZEROUPPER
+	RET
+
 // func avx2Div64(dst *byte, a *byte, b *byte, n int, aStep int, bStep int, stream bool) (left int)
 // Requires: AVX, MMX+
 TEXT ·avx2Div64(SB), NOSPLIT, $128-64
@@ -1375,6 +1760,61 @@ done:
 leave:
 	VZEROUPPER
 	MOVQ DI, left+56(FP)
+	RET
+
+// func avx2Div64Grid(dst *byte, a *byte, b *byte, rows int, vectors int, dstPitch int, aPitch int, bPitch int, aStep int, bStep int)
+// Requires: AVX
+TEXT ·avx2Div64Grid(SB), NOSPLIT, $96-80
+	MOVQ   dst+0(FP), AX
+	MOVQ   a+8(FP), CX
+	MOVQ   b+16(FP), DX
+	LEAQ   32(SP), BX
+	ANDQ   $-32, BX
+	MOVQ   aStep+64(FP), DI
+	IMUL3Q $0x20, DI, DI
+	MOVQ   bStep+72(FP), R9
+	IMUL3Q $0x20, R9, R9
+	MOVQ   rows+24(FP), R10
+
+row:
+	MOVQ         CX, SI
+	TESTQ        DI, DI
+	JNZ          ready0
+	VBROADCASTSD (SI), Y0
+	LEAQ         (BX), SI
+	VMOVUPS      Y0, (SI)
+
+ready0:
+	MOVQ         DX, R8
+	TESTQ        R9, R9
+	JNZ          ready1
+	VBROADCASTSD (R8), Y0
+	LEAQ         32(BX), R8
+	VMOVUPS      Y0, (R8)
+
+ready1:
+	MOVQ AX, R11
+	MOVQ vectors+32(FP), R12
+
+vector:
+	VMOVUPS (SI), Y0
+	ADDQ    DI, SI
+	VMOVUPS (R8), Y1
+	ADDQ    R9, R8
+	VDIVPD  Y1, Y0, Y2
+	VMOVUPS Y2, (R11)
+	ADDQ    $0x20, R11
+	DECQ    R12
+	JNZ     vector
+	MOVQ    dstPitch+40(FP), SI
+	ADDQ    SI, AX
+	MOVQ    aPitch+48(FP), SI
+	ADDQ    SI, CX
+	MOVQ    bPitch+56(FP), SI
+	ADDQ    SI, DX
+	DECQ    R10
+	JNZ     row
+	VZEROUPPER
 	RET
 
 // func avx2TruncDiv32(dst *byte, a *byte, b *byte, n int, aStep int, bStep int, stream bool) (left int)
@@ -3338,6 +3778,64 @@ leave:
 	MOVQ DI, left+56(FP)
 	RET
 
+// func avx2Max32Grid(dst *byte, a *byte, b *byte, rows int, vectors int, dstPitch int, aPitch int, bPitch int, aStep int, bStep int)
+// Requires: AVX
+TEXT ·avx2Max32Grid(SB), NOSPLIT, $96-80
+	MOVQ   dst+0(FP), AX
+	MOVQ   a+8(FP), CX
+	MOVQ   b+16(FP), DX
+	LEAQ   32(SP), BX
+	ANDQ   $-32, BX
+	MOVQ   aStep+64(FP), DI
+	IMUL3Q $0x20, DI, DI
+	MOVQ   bStep+72(FP), R9
+	IMUL3Q $0x20, R9, R9
+	MOVQ   rows+24(FP), R10
+
+row:
+	MOVQ         CX, SI
+	TESTQ        DI, DI
+	JNZ          ready0
+	VBROADCASTSS (SI), Y0
+	LEAQ         (BX), SI
+	VMOVUPS      Y0, (SI)
+
+ready0:
+	MOVQ         DX, R8
+	TESTQ        R9, R9
+	JNZ          ready1
+	VBROADCASTSS (R8), Y0
+	LEAQ         32(BX), R8
+	VMOVUPS      Y0, (R8)
+
+ready1:
+	MOVQ AX, R11
+	MOVQ vectors+32(FP), R12
+
+vector:
+	VMOVUPS   (SI), Y0
+	ADDQ      DI, SI
+	VMOVUPS   (R8), Y1
+	ADDQ      R9, R8
+	VCMPPS    $0x11, Y1, Y0, Y2
+	VBLENDVPS Y2, Y1, Y0, Y3
+	VCMPPS    $0x00, Y1, Y1, Y4
+	VBLENDVPS Y4, Y3, Y1, Y5
+	VMOVUPS   Y5, (R11)
+	ADDQ      $0x20, R11
+	DECQ      R12
+	JNZ       vector
+	MOVQ      dstPitch+40(FP), SI
+	ADDQ      SI, AX
+	MOVQ      aPitch+48(FP), SI
+	ADDQ      SI, CX
+	MOVQ      bPitch+56(FP), SI
+	ADDQ      SI, DX
+	DECQ      R10
+	JNZ       row
+	VZEROUPPER
+	RET
+
 // func avx2Max64(dst *byte, a *byte, b *byte, n int, aStep int, bStep int, stream bool) (left int)
 // Requires: AVX, MMX+
 TEXT ·avx2Max64(SB), NOSPLIT, $128-64
@@ -3471,6 +3969,64 @@ done:
 leave:
 	VZEROUPPER
 	MOVQ DI, left+56(FP)
+	RET
+
+// func avx2Max64Grid(dst *byte, a *byte, b *byte, rows int, vectors int, dstPitch int, aPitch int, bPitch int, aStep int, bStep int)
+// Requires: AVX
+TEXT ·avx2Max64Grid(SB), NOSPLIT, $96-80
+	MOVQ   dst+0(FP), AX
+	MOVQ   a+8(FP), CX
+	MOVQ   b+16(FP), DX
+	LEAQ   32(SP), BX
+	ANDQ   $-32, BX
+	MOVQ   aStep+64(FP), DI
+	IMUL3Q $0x20, DI, DI
+	MOVQ   bStep+72(FP), R9
+	IMUL3Q $0x20, R9, R9
+	MOVQ   rows+24(FP), R10
+
+row:
+	MOVQ         CX, SI
+	TESTQ        DI, DI
+	JNZ          ready0
+	VBROADCASTSD (SI), Y0
+	LEAQ         (BX), SI
+	VMOVUPS      Y0, (SI)
+
+ready0:
+	MOVQ         DX, R8
+	TESTQ        R9, R9
+	JNZ          ready1
+	VBROADCASTSD (R8), Y0
+	LEAQ         32(BX), R8
+	VMOVUPS      Y0, (R8)
+
+ready1:
+	MOVQ AX, R11
+	MOVQ vectors+32(FP), R12
+
+vector:
+	VMOVUPS   (SI), Y0
+	ADDQ      DI, SI
+	VMOVUPS   (R8), Y1
+	ADDQ      R9, R8
+	VCMPPD    $0x11, Y1, Y0, Y2
+	VBLENDVPD Y2, Y1, Y0, Y3
+	VCMPPD    $0x00, Y1, Y1, Y4
+	VBLENDVPD Y4, Y3, Y1, Y5
+	VMOVUPS   Y5, (R11)
+	ADDQ      $0x20, R11
+	DECQ      R12
+	JNZ       vector
+	MOVQ      dstPitch+40(FP), SI
+	ADDQ      SI, AX
+	MOVQ      aPitch+48(FP), SI
+	ADDQ      SI, CX
+	MOVQ      bPitch+56(FP), SI
+	ADDQ      SI, DX
+	DECQ      R10
+	JNZ       row
+	VZEROUPPER
 	RET
 
 // func avx2ZeroIf32(dst *byte, a *byte, b *byte, n int, aStep int, bStep int, stream bool) (left int)
@@ -13674,6 +14230,61 @@ leave:
 	MOVQ DI, left+56(FP)
 	RET
 
+// func avx512Add32Grid(dst *byte, a *byte, b *byte, rows int, vectors int, dstPitch int, aPitch int, bPitch int, aStep int, bStep int)
+// Requires: AVX, AVX512F
+TEXT ·avx512Add32Grid(SB), NOSPLIT, $192-80
+	MOVQ   dst+0(FP), AX
+	MOVQ   a+8(FP), CX
+	MOVQ   b+16(FP), DX
+	LEAQ   64(SP), BX
+	ANDQ   $-64, BX
+	MOVQ   aStep+64(FP), DI
+	IMUL3Q $0x40, DI, DI
+	MOVQ   bStep+72(FP), R9
+	IMUL3Q $0x40, R9, R9
+	MOVQ   rows+24(FP), R10
+
+row:
+	MOVQ         CX, SI
+	TESTQ        DI, DI
+	JNZ          ready0
+	VBROADCASTSS (SI), Z0
+	LEAQ         (BX), SI
+	VMOVUPS      Z0, (SI)
+
+ready0:
+	MOVQ         DX, R8
+	TESTQ        R9, R9
+	JNZ          ready1
+	VBROADCASTSS (R8), Z0
+	LEAQ         64(BX), R8
+	VMOVUPS      Z0, (R8)
+
+ready1:
+	MOVQ AX, R11
+	MOVQ vectors+32(FP), R12
+
+vector:
+	VMOVUPS (SI), Z0
+	ADDQ    DI, SI
+	VMOVUPS (R8), Z1
+	ADDQ    R9, R8
+	VADDPS  Z1, Z0, Z2
+	VMOVUPS Z2, (R11)
+	ADDQ    $0x40, R11
+	DECQ    R12
+	JNZ     vector
+	MOVQ    dstPitch+40(FP), SI
+	ADDQ    SI, AX
+	MOVQ    aPitch+48(FP), SI
+	ADDQ    SI, CX
+	MOVQ    bPitch+56(FP), SI
+	ADDQ    SI, DX
+	DECQ    R10
+	JNZ     row
+	VZEROUPPER
+	RET
+
 // func avx512Add64(dst *byte, a *byte, b *byte, n int, aStep int, bStep int, stream bool) (left int)
 // Requires: AVX, AVX512F, MMX+
 TEXT ·avx512Add64(SB), NOSPLIT, $256-64
@@ -13832,6 +14443,61 @@ done:
 leave:
 	VZEROUPPER
 	MOVQ DI, left+56(FP)
+	RET
+
+// func avx512Add64Grid(dst *byte, a *byte, b *byte, rows int, vectors int, dstPitch int, aPitch int, bPitch int, aStep int, bStep int)
+// Requires: AVX, AVX512F
+TEXT ·avx512Add64Grid(SB), NOSPLIT, $192-80
+	MOVQ   dst+0(FP), AX
+	MOVQ   a+8(FP), CX
+	MOVQ   b+16(FP), DX
+	LEAQ   64(SP), BX
+	ANDQ   $-64, BX
+	MOVQ   aStep+64(FP), DI
+	IMUL3Q $0x40, DI, DI
+	MOVQ   bStep+72(FP), R9
+	IMUL3Q $0x40, R9, R9
+	MOVQ   rows+24(FP), R10
+
+row:
+	MOVQ         CX, SI
+	TESTQ        DI, DI
+	JNZ          ready0
+	VBROADCASTSD (SI), Z0
+	LEAQ         (BX), SI
+	VMOVUPS      Z0, (SI)
+
+ready0:
+	MOVQ         DX, R8
+	TESTQ        R9, R9
+	JNZ          ready1
+	VBROADCASTSD (R8), Z0
+	LEAQ         64(BX), R8
+	VMOVUPS      Z0, (R8)
+
+ready1:
+	MOVQ AX, R11
+	MOVQ vectors+32(FP), R12
+
+vector:
+	VMOVUPS (SI), Z0
+	ADDQ    DI, SI
+	VMOVUPS (R8), Z1
+	ADDQ    R9, R8
+	VADDPD  Z1, Z0, Z2
+	VMOVUPS Z2, (R11)
+	ADDQ    $0x40, R11
+	DECQ    R12
+	JNZ     vector
+	MOVQ    dstPitch+40(FP), SI
+	ADDQ    SI, AX
+	MOVQ    aPitch+48(FP), SI
+	ADDQ    SI, CX
+	MOVQ    bPitch+56(FP), SI
+	ADDQ    SI, DX
+	DECQ    R10
+	JNZ     row
+	VZEROUPPER
 	RET
 
 // func avx512Sub32(dst *byte, a *byte, b *byte, n int, aStep int, bStep int, stream bool) (left int)
@@ -13994,6 +14660,61 @@ leave:
 	MOVQ DI, left+56(FP)
 	RET
 
+// func avx512Sub32Grid(dst *byte, a *byte, b *byte, rows int, vectors int, dstPitch int, aPitch int, bPitch int, aStep int, bStep int)
+// Requires: AVX, AVX512F
+TEXT ·avx512Sub32Grid(SB), NOSPLIT, $192-80
+	MOVQ   dst+0(FP), AX
+	MOVQ   a+8(FP), CX
+	MOVQ   b+16(FP), DX
+	LEAQ   64(SP), BX
+	ANDQ   $-64, BX
+	MOVQ   aStep+64(FP), DI
+	IMUL3Q $0x40, DI, DI
+	MOVQ   bStep+72(FP), R9
+	IMUL3Q $0x40, R9, R9
+	MOVQ   rows+24(FP), R10
+
+row:
+	MOVQ         CX, SI
+	TESTQ        DI, DI
+	JNZ          ready0
+	VBROADCASTSS (SI), Z0
+	LEAQ         (BX), SI
+	VMOVUPS      Z0, (SI)
+
+ready0:
+	MOVQ         DX, R8
+	TESTQ        R9, R9
+	JNZ          ready1
+	VBROADCASTSS (R8), Z0
+	LEAQ         64(BX), R8
+	VMOVUPS      Z0, (R8)
+
+ready1:
+	MOVQ AX, R11
+	MOVQ vectors+32(FP), R12
+
+vector:
+	VMOVUPS (SI), Z0
+	ADDQ    DI, SI
+	VMOVUPS (R8), Z1
+	ADDQ    R9, R8
+	VSUBPS  Z1, Z0, Z2
+	VMOVUPS Z2, (R11)
+	ADDQ    $0x40, R11
+	DECQ    R12
+	JNZ     vector
+	MOVQ    dstPitch+40(FP), SI
+	ADDQ    SI, AX
+	MOVQ    aPitch+48(FP), SI
+	ADDQ    SI, CX
+	MOVQ    bPitch+56(FP), SI
+	ADDQ    SI, DX
+	DECQ    R10
+	JNZ     row
+	VZEROUPPER
+	RET
+
 // func avx512Sub64(dst *byte, a *byte, b *byte, n int, aStep int, bStep int, stream bool) (left int)
 // Requires: AVX, AVX512F, MMX+
 TEXT ·avx512Sub64(SB), NOSPLIT, $256-64
@@ -14152,6 +14873,61 @@ done:
 leave:
 	VZEROUPPER
 	MOVQ DI, left+56(FP)
+	RET
+
+// func avx512Sub64Grid(dst *byte, a *byte, b *byte, rows int, vectors int, dstPitch int, aPitch int, bPitch int, aStep int, bStep int)
+// Requires: AVX, AVX512F
+TEXT ·avx512Sub64Grid(SB), NOSPLIT, $192-80
+	MOVQ   dst+0(FP), AX
+	MOVQ   a+8(FP), CX
+	MOVQ   b+16(FP), DX
+	LEAQ   64(SP), BX
+	ANDQ   $-64, BX
+	MOVQ   aStep+64(FP), DI
+	IMUL3Q $0x40, DI, DI
+	MOVQ   bStep+72(FP), R9
+	IMUL3Q $0x40, R9, R9
+	MOVQ   rows+24(FP), R10
+
+row:
+	MOVQ         CX, SI
+	TESTQ        DI, DI
+	JNZ          ready0
+	VBROADCASTSD (SI), Z0
+	LEAQ         (BX), SI
+	VMOVUPS      Z0, (SI)
+
+ready0:
+	MOVQ         DX, R8
+	TESTQ        R9, R9
+	JNZ          ready1
+	VBROADCASTSD (R8), Z0
+	LEAQ         64(BX), R8
+	VMOVUPS      Z0, (R8)
+
+ready1:
+	MOVQ AX, R11
+	MOVQ vectors+32(FP), R12
+
+vector:
+	VMOVUPS (SI), Z0
+	ADDQ    DI, SI
+	VMOVUPS (R8), Z1
+	ADDQ    R9, R8
+	VSUBPD  Z1, Z0, Z2
+	VMOVUPS Z2, (R11)
+	ADDQ    $0x40, R11
+	DECQ    R12
+	JNZ     vector
+	MOVQ    dstPitch+40(FP), SI
+	ADDQ    SI, AX
+	MOVQ    aPitch+48(FP), SI
+	ADDQ    SI, CX
+	MOVQ    bPitch+56(FP), SI
+	ADDQ    SI, DX
+	DECQ    R10
+	JNZ     row
+	VZEROUPPER
 	RET
 
 // func avx512Mul32(dst *byte, a *byte, b *byte, n int, aStep int, bStep int, stream bool) (left int)
@@ -14314,6 +15090,61 @@ leave:
 	MOVQ DI, left+56(FP)
 	RET
 
+// func avx512Mul32Grid(dst *byte, a *byte, b *byte, rows int, vectors int, dstPitch int, aPitch int, bPitch int, aStep int, bStep int)
+// Requires: AVX, AVX512F
+TEXT ·avx512Mul32Grid(SB), NOSPLIT, $192-80
+	MOVQ   dst+0(FP), AX
+	MOVQ   a+8(FP), CX
+	MOVQ   b+16(FP), DX
+	LEAQ   64(SP), BX
+	ANDQ   $-64, BX
+	MOVQ   aStep+64(FP), DI
+	IMUL3Q $0x40, DI, DI
+	MOVQ   bStep+72(FP), R9
+	IMUL3Q $0x40, R9, R9
+	MOVQ   rows+24(FP), R10
+
+row:
+	MOVQ         CX, SI
+	TESTQ        DI, DI
+	JNZ          ready0
+	VBROADCASTSS (SI), Z0
+	LEAQ         (BX), SI
+	VMOVUPS      Z0, (SI)
+
+ready0:
+	MOVQ         DX, R8
+	TESTQ        R9, R9
+	JNZ          ready1
+	VBROADCASTSS (R8), Z0
+	LEAQ         64(BX), R8
+	VMOVUPS      Z0, (R8)
+
+ready1:
+	MOVQ AX, R11
+	MOVQ vectors+32(FP), R12
+
+vector:
+	VMOVUPS (SI), Z0
+	ADDQ    DI, SI
+	VMOVUPS (R8), Z1
+	ADDQ    R9, R8
+	VMULPS  Z1, Z0, Z2
+	VMOVUPS Z2, (R11)
+	ADDQ    $0x40, R11
+	DECQ    R12
+	JNZ     vector
+	MOVQ    dstPitch+40(FP), SI
+	ADDQ    SI, AX
+	MOVQ    aPitch+48(FP), SI
+	ADDQ    SI, CX
+	MOVQ    bPitch+56(FP), SI
+	ADDQ    SI, DX
+	DECQ    R10
+	JNZ     row
+	VZEROUPPER
+	RET
+
 // func avx512Mul64(dst *byte, a *byte, b *byte, n int, aStep int, bStep int, stream bool) (left int)
 // Requires: AVX, AVX512F, MMX+
 TEXT ·avx512Mul64(SB), NOSPLIT, $256-64
@@ -14472,6 +15303,61 @@ done:
 leave:
 	VZEROUPPER
 	MOVQ DI, left+56(FP)
+	RET
+
+// func avx512Mul64Grid(dst *byte, a *byte, b *byte, rows int, vectors int, dstPitch int, aPitch int, bPitch int, aStep int, bStep int)
+// Requires: AVX, AVX512F
+TEXT ·avx512Mul64Grid(SB), NOSPLIT, $192-80
+	MOVQ   dst+0(FP), AX
+	MOVQ   a+8(FP), CX
+	MOVQ   b+16(FP), DX
+	LEAQ   64(SP), BX
+	ANDQ   $-64, BX
+	MOVQ   aStep+64(FP), DI
+	IMUL3Q $0x40, DI, DI
+	MOVQ   bStep+72(FP), R9
+	IMUL3Q $0x40, R9, R9
+	MOVQ   rows+24(FP), R10
+
+row:
+	MOVQ         CX, SI
+	TESTQ        DI, DI
+	JNZ          ready0
+	VBROADCASTSD (SI), Z0
+	LEAQ         (BX), SI
+	VMOVUPS      Z0, (SI)
+
+ready0:
+	MOVQ         DX, R8
+	TESTQ        R9, R9
+	JNZ          ready1
+	VBROADCASTSD (R8), Z0
+	LEAQ         64(BX), R8
+	VMOVUPS      Z0, (R8)
+
+ready1:
+	MOVQ AX, R11
+	MOVQ vectors+32(FP), R12
+
+vector:
+	VMOVUPS (SI), Z0
+	ADDQ    DI, SI
+	VMOVUPS (R8), Z1
+	ADDQ    R9, R8
+	VMULPD  Z1, Z0, Z2
+	VMOVUPS Z2, (R11)
+	ADDQ    $0x40, R11
+	DECQ    R12
+	JNZ     vector
+	MOVQ    dstPitch+40(FP), SI
+	ADDQ    SI, AX
+	MOVQ    aPitch+48(FP), SI
+	ADDQ    SI, CX
+	MOVQ    bPitch+56(FP), SI
+	ADDQ    SI, DX
+	DECQ    R10
+	JNZ     row
+	VZEROUPPER
 	RET
 
 // func avx512Div32(dst *byte, a *byte, b *byte, n int, aStep int, bStep int, stream bool) (left int)
@@ -14634,6 +15520,61 @@ leave:
 	MOVQ DI, left+56(FP)
 	RET
 
+// func avx512Div32Grid(dst *byte, a *byte, b *byte, rows int, vectors int, dstPitch int, aPitch int, bPitch int, aStep int, bStep int)
+// Requires: AVX, AVX512F
+TEXT ·avx512Div32Grid(SB), NOSPLIT, $192-80
+	MOVQ   dst+0(FP), AX
+	MOVQ   a+8(FP), CX
+	MOVQ   b+16(FP), DX
+	LEAQ   64(SP), BX
+	ANDQ   $-64, BX
+	MOVQ   aStep+64(FP), DI
+	IMUL3Q $0x40, DI, DI
+	MOVQ   bStep+72(FP), R9
+	IMUL3Q $0x40, R9, R9
+	MOVQ   rows+24(FP), R10
+
+row:
+	MOVQ         CX, SI
+	TESTQ        DI, DI
+	JNZ          ready0
+	VBROADCASTSS (SI), Z0
+	LEAQ         (BX), SI
+	VMOVUPS      Z0, (SI)
+
+ready0:
+	MOVQ         DX, R8
+	TESTQ        R9, R9
+	JNZ          ready1
+	VBROADCASTSS (R8), Z0
+	LEAQ         64(BX), R8
+	VMOVUPS      Z0, (R8)
+
+ready1:
+	MOVQ AX, R11
+	MOVQ vectors+32(FP), R12
+
+vector:
+	VMOVUPS (SI), Z0
+	ADDQ    DI, SI
+	VMOVUPS (R8), Z1
+	ADDQ    R9, R8
+	VDIVPS  Z1, Z0, Z2
+	VMOVUPS Z2, (R11)
+	ADDQ    $0x40, R11
+	DECQ    R12
+	JNZ     vector
+	MOVQ    dstPitch+40(FP), SI
+	ADDQ    SI, AX
+	MOVQ    aPitch+48(FP), SI
+	ADDQ    SI, CX
+	MOVQ    bPitch+56(FP), SI
+	ADDQ    SI, DX
+	DECQ    R10
+	JNZ     row
+	VZEROUPPER
+	RET
+
 // func avx512Div64(dst *byte, a *byte, b *byte, n int, aStep int, bStep int, stream bool) (left int)
 // Requires: AVX, AVX512F, MMX+
 TEXT ·avx512Div64(SB), NOSPLIT, $256-64
@@ -14792,6 +15733,61 @@ done:
 leave:
 	VZEROUPPER
 	MOVQ DI, left+56(FP)
+	RET
+
+// func avx512Div64Grid(dst *byte, a *byte, b *byte, rows int, vectors int, dstPitch int, aPitch int, bPitch int, aStep int, bStep int)
+// Requires: AVX, AVX512F
+TEXT ·avx512Div64Grid(SB), NOSPLIT, $192-80
+	MOVQ   dst+0(FP), AX
+	MOVQ   a+8(FP), CX
+	MOVQ   b+16(FP), DX
+	LEAQ   64(SP), BX
+	ANDQ   $-64, BX
+	MOVQ   aStep+64(FP), DI
+	IMUL3Q $0x40, DI, DI
+	MOVQ   bStep+72(FP), R9
+	IMUL3Q $0x40, R9, R9
+	MOVQ   rows+24(FP), R10
+
+row:
+	MOVQ         CX, SI
+	TESTQ        DI, DI
+	JNZ          ready0
+	VBROADCASTSD (SI), Z0
+	LEAQ         (BX), SI
+	VMOVUPS      Z0, (SI)
+
+ready0:
+	MOVQ         DX, R8
+	TESTQ        R9, R9
+	JNZ          ready1
+	VBROADCASTSD (R8), Z0
+	LEAQ         64(BX), R8
+	VMOVUPS      Z0, (R8)
+
+ready1:
+	MOVQ AX, R11
+	MOVQ vectors+32(FP), R12
+
+vector:
+	VMOVUPS (SI), Z0
+	ADDQ    DI, SI
+	VMOVUPS (R8), Z1
+	ADDQ    R9, R8
+	VDIVPD  Z1, Z0, Z2
+	VMOVUPS Z2, (R11)
+	ADDQ    $0x40, R11
+	DECQ    R12
+	JNZ     vector
+	MOVQ    dstPitch+40(FP), SI
+	ADDQ    SI, AX
+	MOVQ    aPitch+48(FP), SI
+	ADDQ    SI, CX
+	MOVQ    bPitch+56(FP), SI
+	ADDQ    SI, DX
+	DECQ    R10
+	JNZ     row
+	VZEROUPPER
 	RET
 
 // func avx512TruncDiv32(dst *byte, a *byte, b *byte, n int, aStep int, bStep int, stream bool) (left int)
@@ -16755,6 +17751,64 @@ leave:
 	MOVQ DI, left+56(FP)
 	RET
 
+// func avx512Max32Grid(dst *byte, a *byte, b *byte, rows int, vectors int, dstPitch int, aPitch int, bPitch int, aStep int, bStep int)
+// Requires: AVX, AVX512F
+TEXT ·avx512Max32Grid(SB), NOSPLIT, $192-80
+	MOVQ   dst+0(FP), AX
+	MOVQ   a+8(FP), CX
+	MOVQ   b+16(FP), DX
+	LEAQ   64(SP), BX
+	ANDQ   $-64, BX
+	MOVQ   aStep+64(FP), DI
+	IMUL3Q $0x40, DI, DI
+	MOVQ   bStep+72(FP), R9
+	IMUL3Q $0x40, R9, R9
+	MOVQ   rows+24(FP), R10
+
+row:
+	MOVQ         CX, SI
+	TESTQ        DI, DI
+	JNZ          ready0
+	VBROADCASTSS (SI), Z0
+	LEAQ         (BX), SI
+	VMOVUPS      Z0, (SI)
+
+ready0:
+	MOVQ         DX, R8
+	TESTQ        R9, R9
+	JNZ          ready1
+	VBROADCASTSS (R8), Z0
+	LEAQ         64(BX), R8
+	VMOVUPS      Z0, (R8)
+
+ready1:
+	MOVQ AX, R11
+	MOVQ vectors+32(FP), R12
+
+vector:
+	VMOVUPS   (SI), Z0
+	ADDQ      DI, SI
+	VMOVUPS   (R8), Z1
+	ADDQ      R9, R8
+	VCMPPS    $0x11, Z1, Z0, K1
+	VBLENDMPS Z1, Z0, K1, Z2
+	VCMPPS    $0x00, Z1, Z1, K2
+	VBLENDMPS Z2, Z1, K2, Z3
+	VMOVUPS   Z3, (R11)
+	ADDQ      $0x40, R11
+	DECQ      R12
+	JNZ       vector
+	MOVQ      dstPitch+40(FP), SI
+	ADDQ      SI, AX
+	MOVQ      aPitch+48(FP), SI
+	ADDQ      SI, CX
+	MOVQ      bPitch+56(FP), SI
+	ADDQ      SI, DX
+	DECQ      R10
+	JNZ       row
+	VZEROUPPER
+	RET
+
 // func avx512Max64(dst *byte, a *byte, b *byte, n int, aStep int, bStep int, stream bool) (left int)
 // Requires: AVX, AVX512F, MMX+
 TEXT ·avx512Max64(SB), NOSPLIT, $256-64
@@ -16888,6 +17942,64 @@ done:
 leave:
 	VZEROUPPER
 	MOVQ DI, left+56(FP)
+	RET
+
+// func avx512Max64Grid(dst *byte, a *byte, b *byte, rows int, vectors int, dstPitch int, aPitch int, bPitch int, aStep int, bStep int)
+// Requires: AVX, AVX512F
+TEXT ·avx512Max64Grid(SB), NOSPLIT, $192-80
+	MOVQ   dst+0(FP), AX
+	MOVQ   a+8(FP), CX
+	MOVQ   b+16(FP), DX
+	LEAQ   64(SP), BX
+	ANDQ   $-64, BX
+	MOVQ   aStep+64(FP), DI
+	IMUL3Q $0x40, DI, DI
+	MOVQ   bStep+72(FP), R9
+	IMUL3Q $0x40, R9, R9
+	MOVQ   rows+24(FP), R10
+
+row:
+	MOVQ         CX, SI
+	TESTQ        DI, DI
+	JNZ          ready0
+	VBROADCASTSD (SI), Z0
+	LEAQ         (BX), SI
+	VMOVUPS      Z0, (SI)
+
+ready0:
+	MOVQ         DX, R8
+	TESTQ        R9, R9
+	JNZ          ready1
+	VBROADCASTSD (R8), Z0
+	LEAQ         64(BX), R8
+	VMOVUPS      Z0, (R8)
+
+ready1:
+	MOVQ AX, R11
+	MOVQ vectors+32(FP), R12
+
+vector:
+	VMOVUPS   (SI), Z0
+	ADDQ      DI, SI
+	VMOVUPS   (R8), Z1
+	ADDQ      R9, R8
+	VCMPPD    $0x11, Z1, Z0, K1
+	VBLENDMPD Z1, Z0, K1, Z2
+	VCMPPD    $0x00, Z1, Z1, K2
+	VBLENDMPD Z2, Z1, K2, Z3
+	VMOVUPS   Z3, (R11)
+	ADDQ      $0x40, R11
+	DECQ      R12
+	JNZ       vector
+	MOVQ      dstPitch+40(FP), SI
+	ADDQ      SI, AX
+	MOVQ      aPitch+48(FP), SI
+	ADDQ      SI, CX
+	MOVQ      bPitch+56(FP), SI
+	ADDQ      SI, DX
+	DECQ      R10
+	JNZ       row
+	VZEROUPPER
 	RET
 
 // func avx512ZeroIf32(dst *byte, a *byte, b *byte, n int, aStep int, bStep int, stream bool) (left int)

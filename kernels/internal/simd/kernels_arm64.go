@@ -7,84 +7,84 @@ package simd
 import "github.com/gorgems/gorgems/internal/dtype"
 
 var neon = map[Key]Kernel{
-	{"add", dtype.Float32, dtype.Float32}:          {neonAdd32, 4},
-	{"add", dtype.Float64, dtype.Float64}:          {neonAdd64, 2},
-	{"sub", dtype.Float32, dtype.Float32}:          {neonSub32, 4},
-	{"sub", dtype.Float64, dtype.Float64}:          {neonSub64, 2},
-	{"mul", dtype.Float32, dtype.Float32}:          {neonMul32, 4},
-	{"mul", dtype.Float64, dtype.Float64}:          {neonMul64, 2},
-	{"div", dtype.Float32, dtype.Float32}:          {neonDiv32, 4},
-	{"div", dtype.Float64, dtype.Float64}:          {neonDiv64, 2},
-	{"trunc_div", dtype.Float32, dtype.Float32}:    {neonTruncDiv32, 4},
-	{"trunc_div", dtype.Float64, dtype.Float64}:    {neonTruncDiv64, 2},
-	{"floor_div", dtype.Float32, dtype.Float32}:    {neonFloorDiv32, 4},
-	{"floor_div", dtype.Float64, dtype.Float64}:    {neonFloorDiv64, 2},
-	{"remainder", dtype.Float32, dtype.Float32}:    {neonRemainder32, 4},
-	{"remainder", dtype.Float64, dtype.Float64}:    {neonRemainder64, 2},
-	{"hypot", dtype.Float32, dtype.Float32}:        {neonExactHypot32, 4},
-	{"hypot", dtype.Float64, dtype.Float64}:        {neonExactHypot64, 2},
-	{"pow", dtype.Float32, dtype.Float32}:          {neonPow32, 4},
-	{"pow", dtype.Float64, dtype.Float64}:          {neonPow64, 2},
-	{"min", dtype.Float32, dtype.Float32}:          {neonMin32, 4},
-	{"min", dtype.Float64, dtype.Float64}:          {neonMin64, 2},
-	{"max", dtype.Float32, dtype.Float32}:          {neonMax32, 4},
-	{"max", dtype.Float64, dtype.Float64}:          {neonMax64, 2},
-	{"zero_if", dtype.Float32, dtype.Float32}:      {neonZeroIf32, 4},
-	{"zero_if", dtype.Float64, dtype.Float64}:      {neonZeroIf64, 2},
-	{"lt", dtype.Float32, dtype.Float32}:           {neonLt32, 4},
-	{"lt", dtype.Float32, dtype.Bool}:              {neonLt32Bool, 8},
-	{"lt", dtype.Float64, dtype.Float64}:           {neonLt64, 2},
-	{"lt", dtype.Float64, dtype.Bool}:              {neonLt64Bool, 8},
-	{"lte", dtype.Float32, dtype.Float32}:          {neonLte32, 4},
-	{"lte", dtype.Float32, dtype.Bool}:             {neonLte32Bool, 8},
-	{"lte", dtype.Float64, dtype.Float64}:          {neonLte64, 2},
-	{"lte", dtype.Float64, dtype.Bool}:             {neonLte64Bool, 8},
-	{"gt", dtype.Float32, dtype.Float32}:           {neonGt32, 4},
-	{"gt", dtype.Float32, dtype.Bool}:              {neonGt32Bool, 8},
-	{"gt", dtype.Float64, dtype.Float64}:           {neonGt64, 2},
-	{"gt", dtype.Float64, dtype.Bool}:              {neonGt64Bool, 8},
-	{"gte", dtype.Float32, dtype.Float32}:          {neonGte32, 4},
-	{"gte", dtype.Float32, dtype.Bool}:             {neonGte32Bool, 8},
-	{"gte", dtype.Float64, dtype.Float64}:          {neonGte64, 2},
-	{"gte", dtype.Float64, dtype.Bool}:             {neonGte64Bool, 8},
-	{"eq", dtype.Float32, dtype.Float32}:           {neonEq32, 4},
-	{"eq", dtype.Float32, dtype.Bool}:              {neonEq32Bool, 8},
-	{"eq", dtype.Float64, dtype.Float64}:           {neonEq64, 2},
-	{"eq", dtype.Float64, dtype.Bool}:              {neonEq64Bool, 8},
-	{"ne", dtype.Float32, dtype.Float32}:           {neonNe32, 4},
-	{"ne", dtype.Float32, dtype.Bool}:              {neonNe32Bool, 8},
-	{"ne", dtype.Float64, dtype.Float64}:           {neonNe64, 2},
-	{"ne", dtype.Float64, dtype.Bool}:              {neonNe64Bool, 8},
-	{"neg", dtype.Float32, dtype.Float32}:          {neonNeg32, 4},
-	{"neg", dtype.Float64, dtype.Float64}:          {neonNeg64, 2},
-	{"abs", dtype.Float32, dtype.Float32}:          {neonAbs32, 4},
-	{"abs", dtype.Float64, dtype.Float64}:          {neonAbs64, 2},
-	{"floor", dtype.Float32, dtype.Float32}:        {neonFloor32, 4},
-	{"floor", dtype.Float64, dtype.Float64}:        {neonFloor64, 2},
-	{"ceil", dtype.Float32, dtype.Float32}:         {neonCeil32, 4},
-	{"ceil", dtype.Float64, dtype.Float64}:         {neonCeil64, 2},
-	{"sqrt", dtype.Float32, dtype.Float32}:         {neonSqrt32, 4},
-	{"sqrt", dtype.Float64, dtype.Float64}:         {neonSqrt64, 2},
-	{"square", dtype.Float32, dtype.Float32}:       {neonSquare32, 4},
-	{"square", dtype.Float64, dtype.Float64}:       {neonSquare64, 2},
-	{"cube", dtype.Float32, dtype.Float32}:         {neonCube32, 4},
-	{"cube", dtype.Float64, dtype.Float64}:         {neonCube64, 2},
-	{"inverse", dtype.Float32, dtype.Float32}:      {neonInverse32, 4},
-	{"inverse", dtype.Float64, dtype.Float64}:      {neonInverse64, 2},
-	{"inverse_sqrt", dtype.Float32, dtype.Float32}: {neonInverseSqrt32, 4},
-	{"inverse_sqrt", dtype.Float64, dtype.Float64}: {neonInverseSqrt64, 2},
-	{"exp", dtype.Float32, dtype.Float32}:          {neonExp32, 4},
-	{"exp", dtype.Float64, dtype.Float64}:          {neonExp64, 2},
-	{"log", dtype.Float32, dtype.Float32}:          {neonLog32, 4},
-	{"log", dtype.Float64, dtype.Float64}:          {neonLog64, 2},
-	{"tanh", dtype.Float32, dtype.Float32}:         {neonTanh32, 4},
-	{"tanh", dtype.Float64, dtype.Float64}:         {neonTanh64, 2},
-	{"sigmoid", dtype.Float32, dtype.Float32}:      {neonSigmoid32, 4},
-	{"sigmoid", dtype.Float64, dtype.Float64}:      {neonSigmoid64, 2},
-	{"cast", dtype.Float16, dtype.Float32}:         {neonFloat16ToFloat32, 4},
-	{"cast", dtype.Float32, dtype.Float16}:         {neonFloat32ToFloat16, 4},
-	{"cast", dtype.BFloat16, dtype.Float32}:        {neonBFloat16ToFloat32, 4},
-	{"cast", dtype.Float32, dtype.BFloat16}:        {neonFloat32ToBFloat16, 4},
+	{"add", dtype.Float32, dtype.Float32}:          {neonAdd32, 4, neonAdd32Grid},
+	{"add", dtype.Float64, dtype.Float64}:          {neonAdd64, 2, neonAdd64Grid},
+	{"sub", dtype.Float32, dtype.Float32}:          {neonSub32, 4, neonSub32Grid},
+	{"sub", dtype.Float64, dtype.Float64}:          {neonSub64, 2, neonSub64Grid},
+	{"mul", dtype.Float32, dtype.Float32}:          {neonMul32, 4, neonMul32Grid},
+	{"mul", dtype.Float64, dtype.Float64}:          {neonMul64, 2, neonMul64Grid},
+	{"div", dtype.Float32, dtype.Float32}:          {neonDiv32, 4, neonDiv32Grid},
+	{"div", dtype.Float64, dtype.Float64}:          {neonDiv64, 2, neonDiv64Grid},
+	{"trunc_div", dtype.Float32, dtype.Float32}:    {neonTruncDiv32, 4, nil},
+	{"trunc_div", dtype.Float64, dtype.Float64}:    {neonTruncDiv64, 2, nil},
+	{"floor_div", dtype.Float32, dtype.Float32}:    {neonFloorDiv32, 4, nil},
+	{"floor_div", dtype.Float64, dtype.Float64}:    {neonFloorDiv64, 2, nil},
+	{"remainder", dtype.Float32, dtype.Float32}:    {neonRemainder32, 4, nil},
+	{"remainder", dtype.Float64, dtype.Float64}:    {neonRemainder64, 2, nil},
+	{"hypot", dtype.Float32, dtype.Float32}:        {neonExactHypot32, 4, nil},
+	{"hypot", dtype.Float64, dtype.Float64}:        {neonExactHypot64, 2, nil},
+	{"pow", dtype.Float32, dtype.Float32}:          {neonPow32, 4, nil},
+	{"pow", dtype.Float64, dtype.Float64}:          {neonPow64, 2, nil},
+	{"min", dtype.Float32, dtype.Float32}:          {neonMin32, 4, nil},
+	{"min", dtype.Float64, dtype.Float64}:          {neonMin64, 2, nil},
+	{"max", dtype.Float32, dtype.Float32}:          {neonMax32, 4, neonMax32Grid},
+	{"max", dtype.Float64, dtype.Float64}:          {neonMax64, 2, neonMax64Grid},
+	{"zero_if", dtype.Float32, dtype.Float32}:      {neonZeroIf32, 4, nil},
+	{"zero_if", dtype.Float64, dtype.Float64}:      {neonZeroIf64, 2, nil},
+	{"lt", dtype.Float32, dtype.Float32}:           {neonLt32, 4, nil},
+	{"lt", dtype.Float32, dtype.Bool}:              {neonLt32Bool, 8, nil},
+	{"lt", dtype.Float64, dtype.Float64}:           {neonLt64, 2, nil},
+	{"lt", dtype.Float64, dtype.Bool}:              {neonLt64Bool, 8, nil},
+	{"lte", dtype.Float32, dtype.Float32}:          {neonLte32, 4, nil},
+	{"lte", dtype.Float32, dtype.Bool}:             {neonLte32Bool, 8, nil},
+	{"lte", dtype.Float64, dtype.Float64}:          {neonLte64, 2, nil},
+	{"lte", dtype.Float64, dtype.Bool}:             {neonLte64Bool, 8, nil},
+	{"gt", dtype.Float32, dtype.Float32}:           {neonGt32, 4, nil},
+	{"gt", dtype.Float32, dtype.Bool}:              {neonGt32Bool, 8, nil},
+	{"gt", dtype.Float64, dtype.Float64}:           {neonGt64, 2, nil},
+	{"gt", dtype.Float64, dtype.Bool}:              {neonGt64Bool, 8, nil},
+	{"gte", dtype.Float32, dtype.Float32}:          {neonGte32, 4, nil},
+	{"gte", dtype.Float32, dtype.Bool}:             {neonGte32Bool, 8, nil},
+	{"gte", dtype.Float64, dtype.Float64}:          {neonGte64, 2, nil},
+	{"gte", dtype.Float64, dtype.Bool}:             {neonGte64Bool, 8, nil},
+	{"eq", dtype.Float32, dtype.Float32}:           {neonEq32, 4, nil},
+	{"eq", dtype.Float32, dtype.Bool}:              {neonEq32Bool, 8, nil},
+	{"eq", dtype.Float64, dtype.Float64}:           {neonEq64, 2, nil},
+	{"eq", dtype.Float64, dtype.Bool}:              {neonEq64Bool, 8, nil},
+	{"ne", dtype.Float32, dtype.Float32}:           {neonNe32, 4, nil},
+	{"ne", dtype.Float32, dtype.Bool}:              {neonNe32Bool, 8, nil},
+	{"ne", dtype.Float64, dtype.Float64}:           {neonNe64, 2, nil},
+	{"ne", dtype.Float64, dtype.Bool}:              {neonNe64Bool, 8, nil},
+	{"neg", dtype.Float32, dtype.Float32}:          {neonNeg32, 4, nil},
+	{"neg", dtype.Float64, dtype.Float64}:          {neonNeg64, 2, nil},
+	{"abs", dtype.Float32, dtype.Float32}:          {neonAbs32, 4, nil},
+	{"abs", dtype.Float64, dtype.Float64}:          {neonAbs64, 2, nil},
+	{"floor", dtype.Float32, dtype.Float32}:        {neonFloor32, 4, nil},
+	{"floor", dtype.Float64, dtype.Float64}:        {neonFloor64, 2, nil},
+	{"ceil", dtype.Float32, dtype.Float32}:         {neonCeil32, 4, nil},
+	{"ceil", dtype.Float64, dtype.Float64}:         {neonCeil64, 2, nil},
+	{"sqrt", dtype.Float32, dtype.Float32}:         {neonSqrt32, 4, nil},
+	{"sqrt", dtype.Float64, dtype.Float64}:         {neonSqrt64, 2, nil},
+	{"square", dtype.Float32, dtype.Float32}:       {neonSquare32, 4, nil},
+	{"square", dtype.Float64, dtype.Float64}:       {neonSquare64, 2, nil},
+	{"cube", dtype.Float32, dtype.Float32}:         {neonCube32, 4, nil},
+	{"cube", dtype.Float64, dtype.Float64}:         {neonCube64, 2, nil},
+	{"inverse", dtype.Float32, dtype.Float32}:      {neonInverse32, 4, nil},
+	{"inverse", dtype.Float64, dtype.Float64}:      {neonInverse64, 2, nil},
+	{"inverse_sqrt", dtype.Float32, dtype.Float32}: {neonInverseSqrt32, 4, nil},
+	{"inverse_sqrt", dtype.Float64, dtype.Float64}: {neonInverseSqrt64, 2, nil},
+	{"exp", dtype.Float32, dtype.Float32}:          {neonExp32, 4, nil},
+	{"exp", dtype.Float64, dtype.Float64}:          {neonExp64, 2, nil},
+	{"log", dtype.Float32, dtype.Float32}:          {neonLog32, 4, nil},
+	{"log", dtype.Float64, dtype.Float64}:          {neonLog64, 2, nil},
+	{"tanh", dtype.Float32, dtype.Float32}:         {neonTanh32, 4, nil},
+	{"tanh", dtype.Float64, dtype.Float64}:         {neonTanh64, 2, nil},
+	{"sigmoid", dtype.Float32, dtype.Float32}:      {neonSigmoid32, 4, nil},
+	{"sigmoid", dtype.Float64, dtype.Float64}:      {neonSigmoid64, 2, nil},
+	{"cast", dtype.Float16, dtype.Float32}:         {neonFloat16ToFloat32, 4, nil},
+	{"cast", dtype.Float32, dtype.Float16}:         {neonFloat32ToFloat16, 4, nil},
+	{"cast", dtype.BFloat16, dtype.Float32}:        {neonBFloat16ToFloat32, 4, nil},
+	{"cast", dtype.Float32, dtype.BFloat16}:        {neonFloat32ToBFloat16, 4, nil},
 }
 
 // for i := range n { dst[i] = add(a[i*aStep], b[i*bStep]) }
@@ -92,40 +92,80 @@ var neon = map[Key]Kernel{
 //go:noescape
 func neonAdd32(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
 
+// for r := range rows { for i := range lanes * vectors { dst[r][i] = add(a[r][i*aStep], b[r][i*bStep]) } }
+//
+//go:noescape
+func neonAdd32Grid(dst, a, b *byte, rows, vectors, dstPitch, aPitch, bPitch, aStep, bStep int)
+
 // for i := range n { dst[i] = add(a[i*aStep], b[i*bStep]) }
 //
 //go:noescape
 func neonAdd64(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for r := range rows { for i := range lanes * vectors { dst[r][i] = add(a[r][i*aStep], b[r][i*bStep]) } }
+//
+//go:noescape
+func neonAdd64Grid(dst, a, b *byte, rows, vectors, dstPitch, aPitch, bPitch, aStep, bStep int)
 
 // for i := range n { dst[i] = sub(a[i*aStep], b[i*bStep]) }
 //
 //go:noescape
 func neonSub32(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
 
+// for r := range rows { for i := range lanes * vectors { dst[r][i] = sub(a[r][i*aStep], b[r][i*bStep]) } }
+//
+//go:noescape
+func neonSub32Grid(dst, a, b *byte, rows, vectors, dstPitch, aPitch, bPitch, aStep, bStep int)
+
 // for i := range n { dst[i] = sub(a[i*aStep], b[i*bStep]) }
 //
 //go:noescape
 func neonSub64(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for r := range rows { for i := range lanes * vectors { dst[r][i] = sub(a[r][i*aStep], b[r][i*bStep]) } }
+//
+//go:noescape
+func neonSub64Grid(dst, a, b *byte, rows, vectors, dstPitch, aPitch, bPitch, aStep, bStep int)
 
 // for i := range n { dst[i] = mul(a[i*aStep], b[i*bStep]) }
 //
 //go:noescape
 func neonMul32(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
 
+// for r := range rows { for i := range lanes * vectors { dst[r][i] = mul(a[r][i*aStep], b[r][i*bStep]) } }
+//
+//go:noescape
+func neonMul32Grid(dst, a, b *byte, rows, vectors, dstPitch, aPitch, bPitch, aStep, bStep int)
+
 // for i := range n { dst[i] = mul(a[i*aStep], b[i*bStep]) }
 //
 //go:noescape
 func neonMul64(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for r := range rows { for i := range lanes * vectors { dst[r][i] = mul(a[r][i*aStep], b[r][i*bStep]) } }
+//
+//go:noescape
+func neonMul64Grid(dst, a, b *byte, rows, vectors, dstPitch, aPitch, bPitch, aStep, bStep int)
 
 // for i := range n { dst[i] = div(a[i*aStep], b[i*bStep]) }
 //
 //go:noescape
 func neonDiv32(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
 
+// for r := range rows { for i := range lanes * vectors { dst[r][i] = div(a[r][i*aStep], b[r][i*bStep]) } }
+//
+//go:noescape
+func neonDiv32Grid(dst, a, b *byte, rows, vectors, dstPitch, aPitch, bPitch, aStep, bStep int)
+
 // for i := range n { dst[i] = div(a[i*aStep], b[i*bStep]) }
 //
 //go:noescape
 func neonDiv64(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for r := range rows { for i := range lanes * vectors { dst[r][i] = div(a[r][i*aStep], b[r][i*bStep]) } }
+//
+//go:noescape
+func neonDiv64Grid(dst, a, b *byte, rows, vectors, dstPitch, aPitch, bPitch, aStep, bStep int)
 
 // for i := range n { dst[i] = trunc_div(a[i*aStep], b[i*bStep]) }
 //
@@ -192,10 +232,20 @@ func neonMin64(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
 //go:noescape
 func neonMax32(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
 
+// for r := range rows { for i := range lanes * vectors { dst[r][i] = max(a[r][i*aStep], b[r][i*bStep]) } }
+//
+//go:noescape
+func neonMax32Grid(dst, a, b *byte, rows, vectors, dstPitch, aPitch, bPitch, aStep, bStep int)
+
 // for i := range n { dst[i] = max(a[i*aStep], b[i*bStep]) }
 //
 //go:noescape
 func neonMax64(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for r := range rows { for i := range lanes * vectors { dst[r][i] = max(a[r][i*aStep], b[r][i*bStep]) } }
+//
+//go:noescape
+func neonMax64Grid(dst, a, b *byte, rows, vectors, dstPitch, aPitch, bPitch, aStep, bStep int)
 
 // for i := range n { dst[i] = zero_if(a[i*aStep], b[i*bStep]) }
 //

@@ -40,6 +40,50 @@ done:
 	MOVD R3, left+56(FP)
 	RET
 
+// func neonAdd32Grid(dst, a, b *byte, rows, vectors, dstPitch, aPitch, bPitch, aStep, bStep int)
+TEXT ·neonAdd32Grid(SB), NOSPLIT, $32-80
+	MOVD dst+0(FP), R8
+	MOVD a+8(FP), R9
+	MOVD b+16(FP), R10
+	MOVD dstPitch+40(FP), R11
+	MOVD aPitch+48(FP), R12
+	MOVD bPitch+56(FP), R13
+	MOVD rows+24(FP), R14
+	MOVD aStep+64(FP), R4
+	LSL $4, R4
+	MOVD bStep+72(FP), R5
+	LSL $4, R5
+row:
+	MOVD R8, R0
+	ADD R11, R8
+	MOVD R9, R1
+	ADD R12, R9
+	MOVD R10, R2
+	ADD R13, R10
+	CBNZ R4, aReady
+	VLD1R (R1), [V0.S4]
+	MOVD $aVector-16(SP), R1
+	FMOVQ F0, (R1)
+aReady:
+	CBNZ R5, bReady
+	VLD1R (R2), [V0.S4]
+	MOVD $bVector-32(SP), R2
+	FMOVQ F0, (R2)
+bReady:
+	MOVD vectors+32(FP), R3
+vector:
+	FMOVQ (R1), F0
+	ADD R4, R1
+	FMOVQ (R2), F1
+	ADD R5, R2
+	WORD $0x4e21d402 // FADD V2, V0, V1
+	FMOVQ.P F2, 16(R0)
+	SUBS $1, R3
+	BNE vector
+	SUBS $1, R14
+	BNE row
+	RET
+
 // func neonAdd64(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
 TEXT ·neonAdd64(SB), NOSPLIT, $32-64
 	MOVD dst+0(FP), R0
@@ -74,6 +118,50 @@ loop:
 	B loop
 done:
 	MOVD R3, left+56(FP)
+	RET
+
+// func neonAdd64Grid(dst, a, b *byte, rows, vectors, dstPitch, aPitch, bPitch, aStep, bStep int)
+TEXT ·neonAdd64Grid(SB), NOSPLIT, $32-80
+	MOVD dst+0(FP), R8
+	MOVD a+8(FP), R9
+	MOVD b+16(FP), R10
+	MOVD dstPitch+40(FP), R11
+	MOVD aPitch+48(FP), R12
+	MOVD bPitch+56(FP), R13
+	MOVD rows+24(FP), R14
+	MOVD aStep+64(FP), R4
+	LSL $4, R4
+	MOVD bStep+72(FP), R5
+	LSL $4, R5
+row:
+	MOVD R8, R0
+	ADD R11, R8
+	MOVD R9, R1
+	ADD R12, R9
+	MOVD R10, R2
+	ADD R13, R10
+	CBNZ R4, aReady
+	VLD1R (R1), [V0.D2]
+	MOVD $aVector-16(SP), R1
+	FMOVQ F0, (R1)
+aReady:
+	CBNZ R5, bReady
+	VLD1R (R2), [V0.D2]
+	MOVD $bVector-32(SP), R2
+	FMOVQ F0, (R2)
+bReady:
+	MOVD vectors+32(FP), R3
+vector:
+	FMOVQ (R1), F0
+	ADD R4, R1
+	FMOVQ (R2), F1
+	ADD R5, R2
+	WORD $0x4e61d402 // FADD V2, V0, V1
+	FMOVQ.P F2, 16(R0)
+	SUBS $1, R3
+	BNE vector
+	SUBS $1, R14
+	BNE row
 	RET
 
 // func neonSub32(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
@@ -112,6 +200,50 @@ done:
 	MOVD R3, left+56(FP)
 	RET
 
+// func neonSub32Grid(dst, a, b *byte, rows, vectors, dstPitch, aPitch, bPitch, aStep, bStep int)
+TEXT ·neonSub32Grid(SB), NOSPLIT, $32-80
+	MOVD dst+0(FP), R8
+	MOVD a+8(FP), R9
+	MOVD b+16(FP), R10
+	MOVD dstPitch+40(FP), R11
+	MOVD aPitch+48(FP), R12
+	MOVD bPitch+56(FP), R13
+	MOVD rows+24(FP), R14
+	MOVD aStep+64(FP), R4
+	LSL $4, R4
+	MOVD bStep+72(FP), R5
+	LSL $4, R5
+row:
+	MOVD R8, R0
+	ADD R11, R8
+	MOVD R9, R1
+	ADD R12, R9
+	MOVD R10, R2
+	ADD R13, R10
+	CBNZ R4, aReady
+	VLD1R (R1), [V0.S4]
+	MOVD $aVector-16(SP), R1
+	FMOVQ F0, (R1)
+aReady:
+	CBNZ R5, bReady
+	VLD1R (R2), [V0.S4]
+	MOVD $bVector-32(SP), R2
+	FMOVQ F0, (R2)
+bReady:
+	MOVD vectors+32(FP), R3
+vector:
+	FMOVQ (R1), F0
+	ADD R4, R1
+	FMOVQ (R2), F1
+	ADD R5, R2
+	WORD $0x4ea1d402 // FSUB V2, V0, V1
+	FMOVQ.P F2, 16(R0)
+	SUBS $1, R3
+	BNE vector
+	SUBS $1, R14
+	BNE row
+	RET
+
 // func neonSub64(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
 TEXT ·neonSub64(SB), NOSPLIT, $32-64
 	MOVD dst+0(FP), R0
@@ -146,6 +278,50 @@ loop:
 	B loop
 done:
 	MOVD R3, left+56(FP)
+	RET
+
+// func neonSub64Grid(dst, a, b *byte, rows, vectors, dstPitch, aPitch, bPitch, aStep, bStep int)
+TEXT ·neonSub64Grid(SB), NOSPLIT, $32-80
+	MOVD dst+0(FP), R8
+	MOVD a+8(FP), R9
+	MOVD b+16(FP), R10
+	MOVD dstPitch+40(FP), R11
+	MOVD aPitch+48(FP), R12
+	MOVD bPitch+56(FP), R13
+	MOVD rows+24(FP), R14
+	MOVD aStep+64(FP), R4
+	LSL $4, R4
+	MOVD bStep+72(FP), R5
+	LSL $4, R5
+row:
+	MOVD R8, R0
+	ADD R11, R8
+	MOVD R9, R1
+	ADD R12, R9
+	MOVD R10, R2
+	ADD R13, R10
+	CBNZ R4, aReady
+	VLD1R (R1), [V0.D2]
+	MOVD $aVector-16(SP), R1
+	FMOVQ F0, (R1)
+aReady:
+	CBNZ R5, bReady
+	VLD1R (R2), [V0.D2]
+	MOVD $bVector-32(SP), R2
+	FMOVQ F0, (R2)
+bReady:
+	MOVD vectors+32(FP), R3
+vector:
+	FMOVQ (R1), F0
+	ADD R4, R1
+	FMOVQ (R2), F1
+	ADD R5, R2
+	WORD $0x4ee1d402 // FSUB V2, V0, V1
+	FMOVQ.P F2, 16(R0)
+	SUBS $1, R3
+	BNE vector
+	SUBS $1, R14
+	BNE row
 	RET
 
 // func neonMul32(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
@@ -184,6 +360,50 @@ done:
 	MOVD R3, left+56(FP)
 	RET
 
+// func neonMul32Grid(dst, a, b *byte, rows, vectors, dstPitch, aPitch, bPitch, aStep, bStep int)
+TEXT ·neonMul32Grid(SB), NOSPLIT, $32-80
+	MOVD dst+0(FP), R8
+	MOVD a+8(FP), R9
+	MOVD b+16(FP), R10
+	MOVD dstPitch+40(FP), R11
+	MOVD aPitch+48(FP), R12
+	MOVD bPitch+56(FP), R13
+	MOVD rows+24(FP), R14
+	MOVD aStep+64(FP), R4
+	LSL $4, R4
+	MOVD bStep+72(FP), R5
+	LSL $4, R5
+row:
+	MOVD R8, R0
+	ADD R11, R8
+	MOVD R9, R1
+	ADD R12, R9
+	MOVD R10, R2
+	ADD R13, R10
+	CBNZ R4, aReady
+	VLD1R (R1), [V0.S4]
+	MOVD $aVector-16(SP), R1
+	FMOVQ F0, (R1)
+aReady:
+	CBNZ R5, bReady
+	VLD1R (R2), [V0.S4]
+	MOVD $bVector-32(SP), R2
+	FMOVQ F0, (R2)
+bReady:
+	MOVD vectors+32(FP), R3
+vector:
+	FMOVQ (R1), F0
+	ADD R4, R1
+	FMOVQ (R2), F1
+	ADD R5, R2
+	WORD $0x6e21dc02 // FMUL V2, V0, V1
+	FMOVQ.P F2, 16(R0)
+	SUBS $1, R3
+	BNE vector
+	SUBS $1, R14
+	BNE row
+	RET
+
 // func neonMul64(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
 TEXT ·neonMul64(SB), NOSPLIT, $32-64
 	MOVD dst+0(FP), R0
@@ -218,6 +438,50 @@ loop:
 	B loop
 done:
 	MOVD R3, left+56(FP)
+	RET
+
+// func neonMul64Grid(dst, a, b *byte, rows, vectors, dstPitch, aPitch, bPitch, aStep, bStep int)
+TEXT ·neonMul64Grid(SB), NOSPLIT, $32-80
+	MOVD dst+0(FP), R8
+	MOVD a+8(FP), R9
+	MOVD b+16(FP), R10
+	MOVD dstPitch+40(FP), R11
+	MOVD aPitch+48(FP), R12
+	MOVD bPitch+56(FP), R13
+	MOVD rows+24(FP), R14
+	MOVD aStep+64(FP), R4
+	LSL $4, R4
+	MOVD bStep+72(FP), R5
+	LSL $4, R5
+row:
+	MOVD R8, R0
+	ADD R11, R8
+	MOVD R9, R1
+	ADD R12, R9
+	MOVD R10, R2
+	ADD R13, R10
+	CBNZ R4, aReady
+	VLD1R (R1), [V0.D2]
+	MOVD $aVector-16(SP), R1
+	FMOVQ F0, (R1)
+aReady:
+	CBNZ R5, bReady
+	VLD1R (R2), [V0.D2]
+	MOVD $bVector-32(SP), R2
+	FMOVQ F0, (R2)
+bReady:
+	MOVD vectors+32(FP), R3
+vector:
+	FMOVQ (R1), F0
+	ADD R4, R1
+	FMOVQ (R2), F1
+	ADD R5, R2
+	WORD $0x6e61dc02 // FMUL V2, V0, V1
+	FMOVQ.P F2, 16(R0)
+	SUBS $1, R3
+	BNE vector
+	SUBS $1, R14
+	BNE row
 	RET
 
 // func neonDiv32(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
@@ -256,6 +520,50 @@ done:
 	MOVD R3, left+56(FP)
 	RET
 
+// func neonDiv32Grid(dst, a, b *byte, rows, vectors, dstPitch, aPitch, bPitch, aStep, bStep int)
+TEXT ·neonDiv32Grid(SB), NOSPLIT, $32-80
+	MOVD dst+0(FP), R8
+	MOVD a+8(FP), R9
+	MOVD b+16(FP), R10
+	MOVD dstPitch+40(FP), R11
+	MOVD aPitch+48(FP), R12
+	MOVD bPitch+56(FP), R13
+	MOVD rows+24(FP), R14
+	MOVD aStep+64(FP), R4
+	LSL $4, R4
+	MOVD bStep+72(FP), R5
+	LSL $4, R5
+row:
+	MOVD R8, R0
+	ADD R11, R8
+	MOVD R9, R1
+	ADD R12, R9
+	MOVD R10, R2
+	ADD R13, R10
+	CBNZ R4, aReady
+	VLD1R (R1), [V0.S4]
+	MOVD $aVector-16(SP), R1
+	FMOVQ F0, (R1)
+aReady:
+	CBNZ R5, bReady
+	VLD1R (R2), [V0.S4]
+	MOVD $bVector-32(SP), R2
+	FMOVQ F0, (R2)
+bReady:
+	MOVD vectors+32(FP), R3
+vector:
+	FMOVQ (R1), F0
+	ADD R4, R1
+	FMOVQ (R2), F1
+	ADD R5, R2
+	WORD $0x6e21fc02 // FDIV V2, V0, V1
+	FMOVQ.P F2, 16(R0)
+	SUBS $1, R3
+	BNE vector
+	SUBS $1, R14
+	BNE row
+	RET
+
 // func neonDiv64(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
 TEXT ·neonDiv64(SB), NOSPLIT, $32-64
 	MOVD dst+0(FP), R0
@@ -290,6 +598,50 @@ loop:
 	B loop
 done:
 	MOVD R3, left+56(FP)
+	RET
+
+// func neonDiv64Grid(dst, a, b *byte, rows, vectors, dstPitch, aPitch, bPitch, aStep, bStep int)
+TEXT ·neonDiv64Grid(SB), NOSPLIT, $32-80
+	MOVD dst+0(FP), R8
+	MOVD a+8(FP), R9
+	MOVD b+16(FP), R10
+	MOVD dstPitch+40(FP), R11
+	MOVD aPitch+48(FP), R12
+	MOVD bPitch+56(FP), R13
+	MOVD rows+24(FP), R14
+	MOVD aStep+64(FP), R4
+	LSL $4, R4
+	MOVD bStep+72(FP), R5
+	LSL $4, R5
+row:
+	MOVD R8, R0
+	ADD R11, R8
+	MOVD R9, R1
+	ADD R12, R9
+	MOVD R10, R2
+	ADD R13, R10
+	CBNZ R4, aReady
+	VLD1R (R1), [V0.D2]
+	MOVD $aVector-16(SP), R1
+	FMOVQ F0, (R1)
+aReady:
+	CBNZ R5, bReady
+	VLD1R (R2), [V0.D2]
+	MOVD $bVector-32(SP), R2
+	FMOVQ F0, (R2)
+bReady:
+	MOVD vectors+32(FP), R3
+vector:
+	FMOVQ (R1), F0
+	ADD R4, R1
+	FMOVQ (R2), F1
+	ADD R5, R2
+	WORD $0x6e61fc02 // FDIV V2, V0, V1
+	FMOVQ.P F2, 16(R0)
+	SUBS $1, R3
+	BNE vector
+	SUBS $1, R14
+	BNE row
 	RET
 
 // func neonTruncDiv32(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
@@ -975,6 +1327,55 @@ done:
 	MOVD R3, left+56(FP)
 	RET
 
+// func neonMax32Grid(dst, a, b *byte, rows, vectors, dstPitch, aPitch, bPitch, aStep, bStep int)
+TEXT ·neonMax32Grid(SB), NOSPLIT, $32-80
+	MOVD dst+0(FP), R8
+	MOVD a+8(FP), R9
+	MOVD b+16(FP), R10
+	MOVD dstPitch+40(FP), R11
+	MOVD aPitch+48(FP), R12
+	MOVD bPitch+56(FP), R13
+	MOVD rows+24(FP), R14
+	MOVD aStep+64(FP), R4
+	LSL $4, R4
+	MOVD bStep+72(FP), R5
+	LSL $4, R5
+row:
+	MOVD R8, R0
+	ADD R11, R8
+	MOVD R9, R1
+	ADD R12, R9
+	MOVD R10, R2
+	ADD R13, R10
+	CBNZ R4, aReady
+	VLD1R (R1), [V0.S4]
+	MOVD $aVector-16(SP), R1
+	FMOVQ F0, (R1)
+aReady:
+	CBNZ R5, bReady
+	VLD1R (R2), [V0.S4]
+	MOVD $bVector-32(SP), R2
+	FMOVQ F0, (R2)
+bReady:
+	MOVD vectors+32(FP), R3
+vector:
+	FMOVQ (R1), F0
+	ADD R4, R1
+	FMOVQ (R2), F1
+	ADD R5, R2
+	WORD $0x6ea0e422 // FCMGT V2, V1, V0
+	VMOV V2.B16, V3.B16
+	VBSL V0.B16, V1.B16, V3.B16
+	WORD $0x4e21e424 // FCMEQ V4, V1, V1
+	VMOV V4.B16, V5.B16
+	VBSL V1.B16, V3.B16, V5.B16
+	FMOVQ.P F5, 16(R0)
+	SUBS $1, R3
+	BNE vector
+	SUBS $1, R14
+	BNE row
+	RET
+
 // func neonMax64(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
 TEXT ·neonMax64(SB), NOSPLIT, $32-64
 	MOVD dst+0(FP), R0
@@ -1014,6 +1415,55 @@ loop:
 	B loop
 done:
 	MOVD R3, left+56(FP)
+	RET
+
+// func neonMax64Grid(dst, a, b *byte, rows, vectors, dstPitch, aPitch, bPitch, aStep, bStep int)
+TEXT ·neonMax64Grid(SB), NOSPLIT, $32-80
+	MOVD dst+0(FP), R8
+	MOVD a+8(FP), R9
+	MOVD b+16(FP), R10
+	MOVD dstPitch+40(FP), R11
+	MOVD aPitch+48(FP), R12
+	MOVD bPitch+56(FP), R13
+	MOVD rows+24(FP), R14
+	MOVD aStep+64(FP), R4
+	LSL $4, R4
+	MOVD bStep+72(FP), R5
+	LSL $4, R5
+row:
+	MOVD R8, R0
+	ADD R11, R8
+	MOVD R9, R1
+	ADD R12, R9
+	MOVD R10, R2
+	ADD R13, R10
+	CBNZ R4, aReady
+	VLD1R (R1), [V0.D2]
+	MOVD $aVector-16(SP), R1
+	FMOVQ F0, (R1)
+aReady:
+	CBNZ R5, bReady
+	VLD1R (R2), [V0.D2]
+	MOVD $bVector-32(SP), R2
+	FMOVQ F0, (R2)
+bReady:
+	MOVD vectors+32(FP), R3
+vector:
+	FMOVQ (R1), F0
+	ADD R4, R1
+	FMOVQ (R2), F1
+	ADD R5, R2
+	WORD $0x6ee0e422 // FCMGT V2, V1, V0
+	VMOV V2.B16, V3.B16
+	VBSL V0.B16, V1.B16, V3.B16
+	WORD $0x4e61e424 // FCMEQ V4, V1, V1
+	VMOV V4.B16, V5.B16
+	VBSL V1.B16, V3.B16, V5.B16
+	FMOVQ.P F5, 16(R0)
+	SUBS $1, R3
+	BNE vector
+	SUBS $1, R14
+	BNE row
 	RET
 
 // func neonZeroIf32(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)

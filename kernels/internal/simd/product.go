@@ -21,7 +21,20 @@ type Product struct {
 	// Dots multiplies DotRows rows of a by x, and stores Lanes partial sums for each row.
 	Dots  func(sums, a, x *byte, vectors, aPitch int)
 	Lanes int
+	// The portable set has none of these, and float64 no transforms.
+	Columns                  Columns
+	SpreadTiles, GatherTiles Transform
 }
+
+// Columns is a Tile of one row, with its bits, for a b whose columns are contiguous and have some chunks.
+type Columns struct {
+	Run  func(c, a, b *byte, chunks, bPitch int, add bool)
+	Cols int
+}
+
+// Transform is one of Winograd's F(2×2, 3×3), on tiles of 4×4 elements that each have some vectors of channels. The
+// images' transform spreads a tile over 4×4 elements, and the result's gathers it in 2×2.
+type Transform func(dst, src *byte, tiles, vectors, dstRow, dstCol, dstTile, srcRow, srcCol, srcTile int)
 
 // Tile stores, or adds to c, the product of a (Rows, k) matrix a and a (k, Cols) matrix b. The elements in a row of b
 // or c are contiguous. Each sum runs in the order of k, so all of a set's tiles give the same bits.
@@ -41,6 +54,8 @@ type Movers struct {
 	Sums      [9]Sums
 	// Pool is indexed by the stride.
 	Pool map[int]Pool
+	// Maxima finds the largest float32 in each row of at least FillBytes, or a NaN if there is one. A zero may have either sign.
+	Maxima func(dst, src *byte, rows, bytes, dstPitch, srcPitch int)
 }
 
 // Pool finds the largest float32 in each of some groups of Lanes windows, and the first of the count taps that has it,

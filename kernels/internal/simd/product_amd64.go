@@ -11,60 +11,73 @@ var movers = Movers{
 	Copy:      copyRows,
 	Sums:      [9]Sums{4: sums32, 8: sums64},
 	Pool:      map[int]Pool{1: {poolStride1, 8}, 2: {poolStride2, 8}},
+	Maxima:    maxima32,
 }
 
 var avx2Products = [9]Product{
-	4: {Lanes: 8, Dots: avx2DotsFloat32, Tiles: []Tile{
-		{avx2Tile1x64Float32, 1, 64},
-		{avx2Tile6x16Float32, 6, 16},
-		{avx2Tile4x16Float32, 4, 16},
-		{avx2Tile2x16Float32, 2, 16},
-		{avx2Tile1x16Float32, 1, 16},
-		{avx2Tile6x8Float32, 6, 8},
-		{avx2Tile4x8Float32, 4, 8},
-		{avx2Tile2x8Float32, 2, 8},
-		{avx2Tile1x8Float32, 1, 8},
-	}},
-	8: {Lanes: 4, Dots: avx2DotsFloat64, Tiles: []Tile{
-		{avx2Tile1x32Float64, 1, 32},
-		{avx2Tile6x8Float64, 6, 8},
-		{avx2Tile4x8Float64, 4, 8},
-		{avx2Tile2x8Float64, 2, 8},
-		{avx2Tile1x8Float64, 1, 8},
-		{avx2Tile6x4Float64, 6, 4},
-		{avx2Tile4x4Float64, 4, 4},
-		{avx2Tile2x4Float64, 2, 4},
-		{avx2Tile1x4Float64, 1, 4},
-	}},
+	4: {Lanes: 8, Dots: avx2DotsFloat32,
+		Columns:     Columns{columns32, 16},
+		SpreadTiles: avx2WinogradSpread,
+		GatherTiles: avx2WinogradGather,
+		Tiles: []Tile{
+			{avx2Tile1x64Float32, 1, 64},
+			{avx2Tile6x16Float32, 6, 16},
+			{avx2Tile4x16Float32, 4, 16},
+			{avx2Tile2x16Float32, 2, 16},
+			{avx2Tile1x16Float32, 1, 16},
+			{avx2Tile6x8Float32, 6, 8},
+			{avx2Tile4x8Float32, 4, 8},
+			{avx2Tile2x8Float32, 2, 8},
+			{avx2Tile1x8Float32, 1, 8},
+		}},
+	8: {Lanes: 4, Dots: avx2DotsFloat64,
+		Columns: Columns{columns64, 8},
+		Tiles: []Tile{
+			{avx2Tile1x32Float64, 1, 32},
+			{avx2Tile6x8Float64, 6, 8},
+			{avx2Tile4x8Float64, 4, 8},
+			{avx2Tile2x8Float64, 2, 8},
+			{avx2Tile1x8Float64, 1, 8},
+			{avx2Tile6x4Float64, 6, 4},
+			{avx2Tile4x4Float64, 4, 4},
+			{avx2Tile2x4Float64, 2, 4},
+			{avx2Tile1x4Float64, 1, 4},
+		}},
 }
 
 var avx512Products = [9]Product{
-	4: {Lanes: 16, Dots: avx512DotsFloat32, Tiles: []Tile{
-		{avx512Tile1x128Float32, 1, 128},
-		{avx512Tile12x32Float32, 12, 32},
-		{avx512Tile8x32Float32, 8, 32},
-		{avx512Tile4x32Float32, 4, 32},
-		{avx512Tile2x32Float32, 2, 32},
-		{avx512Tile1x32Float32, 1, 32},
-		{avx512Tile12x16Float32, 12, 16},
-		{avx512Tile8x16Float32, 8, 16},
-		{avx512Tile4x16Float32, 4, 16},
-		{avx512Tile2x16Float32, 2, 16},
-		{avx512Tile1x16Float32, 1, 16},
-	}},
-	8: {Lanes: 8, Dots: avx512DotsFloat64, Tiles: []Tile{
-		{avx512Tile1x64Float64, 1, 64},
-		{avx512Tile12x16Float64, 12, 16},
-		{avx512Tile8x16Float64, 8, 16},
-		{avx512Tile4x16Float64, 4, 16},
-		{avx512Tile2x16Float64, 2, 16},
-		{avx512Tile1x16Float64, 1, 16},
-		{avx512Tile12x8Float64, 12, 8},
-		{avx512Tile8x8Float64, 8, 8},
-		{avx512Tile4x8Float64, 4, 8},
-		{avx512Tile2x8Float64, 2, 8},
-		{avx512Tile1x8Float64, 1, 8},
-	}},
+	4: {Lanes: 16, Dots: avx512DotsFloat32,
+		Columns:     Columns{columns32, 16},
+		SpreadTiles: avx512WinogradSpread,
+		GatherTiles: avx512WinogradGather,
+		Tiles: []Tile{
+			{avx512Tile1x128Float32, 1, 128},
+			{avx512Tile12x32Float32, 12, 32},
+			{avx512Tile8x32Float32, 8, 32},
+			{avx512Tile4x32Float32, 4, 32},
+			{avx512Tile2x32Float32, 2, 32},
+			{avx512Tile1x32Float32, 1, 32},
+			{avx512Tile12x16Float32, 12, 16},
+			{avx512Tile8x16Float32, 8, 16},
+			{avx512Tile4x16Float32, 4, 16},
+			{avx512Tile2x16Float32, 2, 16},
+			{avx512Tile1x16Float32, 1, 16},
+		}},
+	8: {Lanes: 8, Dots: avx512DotsFloat64,
+		Columns: Columns{columns64, 8},
+		Tiles: []Tile{
+			{avx512Tile1x64Float64, 1, 64},
+			{avx512Tile12x16Float64, 12, 16},
+			{avx512Tile8x16Float64, 8, 16},
+			{avx512Tile4x16Float64, 4, 16},
+			{avx512Tile2x16Float64, 2, 16},
+			{avx512Tile1x16Float64, 1, 16},
+			{avx512Tile12x8Float64, 12, 8},
+			{avx512Tile8x8Float64, 8, 8},
+			{avx512Tile4x8Float64, 4, 8},
+			{avx512Tile2x8Float64, 2, 8},
+			{avx512Tile1x8Float64, 1, 8},
+		}},
 }
 
 // for r := range rows { for p := range panels { copy(dst[p*panelPitch+r*32:][:32], src[r*srcPitch+p*srcStep:]) } }
@@ -127,10 +140,35 @@ func poolStride1(largest, taps, src *byte, offsets *int, count, groups int) (cle
 //go:noescape
 func poolStride2(largest, taps, src *byte, offsets *int, count, groups int) (clean bool)
 
+// for i := range rows { dst[i] = slices.Max(src[i][:bytes/4]) }
+//
+//go:noescape
+func maxima32(dst, src *byte, rows, bytes, dstPitch, srcPitch int)
+
+// for j := range 16 { c[j] = dot(a[:4*chunks], b[j]), plus c[j] if add }
+//
+//go:noescape
+func columns32(c, a, b *byte, chunks, bPitch int, add bool)
+
+// for j := range 8 { c[j] = dot(a[:2*chunks], b[j]), plus c[j] if add }
+//
+//go:noescape
+func columns64(c, a, b *byte, chunks, bPitch int, add bool)
+
 // for i := range 4 { for j := range 8 * vectors { sums[i][j%8] += a[i][j] * x[j] } }, from sums of zero
 //
 //go:noescape
 func avx2DotsFloat32(sums, a, x *byte, vectors, aPitch int)
+
+// for t := range tiles { for c := range 8 * vectors { dst[t][:4][:4][c] = T × src[t][:4][:4][c] × Tᵀ } }
+//
+//go:noescape
+func avx2WinogradSpread(dst, src *byte, tiles, vectors, dstRow, dstCol, dstTile, srcRow, srcCol, srcTile int)
+
+// for t := range tiles { for c := range 8 * vectors { dst[t][:2][:2][c] = T × src[t][:4][:4][c] × Tᵀ } }
+//
+//go:noescape
+func avx2WinogradGather(dst, src *byte, tiles, vectors, dstRow, dstCol, dstTile, srcRow, srcCol, srcTile int)
 
 // for i := range 1 { for j := range 64 { c[i][j] = dot(a[i][:k], b[:k][j]), plus c[i][j] if add } }
 //
@@ -231,6 +269,16 @@ func avx2Tile1x4Float64(c, a, b *byte, k, cPitch, aRow, aCol, bPitch int, add bo
 //
 //go:noescape
 func avx512DotsFloat32(sums, a, x *byte, vectors, aPitch int)
+
+// for t := range tiles { for c := range 16 * vectors { dst[t][:4][:4][c] = T × src[t][:4][:4][c] × Tᵀ } }
+//
+//go:noescape
+func avx512WinogradSpread(dst, src *byte, tiles, vectors, dstRow, dstCol, dstTile, srcRow, srcCol, srcTile int)
+
+// for t := range tiles { for c := range 16 * vectors { dst[t][:2][:2][c] = T × src[t][:4][:4][c] × Tᵀ } }
+//
+//go:noescape
+func avx512WinogradGather(dst, src *byte, tiles, vectors, dstRow, dstCol, dstTile, srcRow, srcCol, srcTile int)
 
 // for i := range 1 { for j := range 128 { c[i][j] = dot(a[i][:k], b[:k][j]), plus c[i][j] if add } }
 //

@@ -433,6 +433,216 @@ tap:
 	VZEROUPPER
 	RET
 
+// func maxima32(dst *byte, src *byte, rows int, bytes int, dstPitch int, srcPitch int)
+// Requires: AVX
+TEXT ·maxima32(SB), NOSPLIT, $0-48
+	MOVQ dst+0(FP), AX
+	MOVQ src+8(FP), CX
+	MOVQ bytes+24(FP), DX
+	SUBQ $0x20, DX
+	MOVQ rows+16(FP), SI
+
+row:
+	VMOVUPS (CX)(DX*1), Y0
+	VCMPPS  $0x03, Y0, Y0, Y1
+	XORQ    BX, BX
+
+load:
+	VMOVUPS      (CX)(BX*1), Y2
+	VMAXPS       Y2, Y0, Y0
+	VCMPPS       $0x03, Y2, Y2, Y2
+	VORPS        Y2, Y1, Y1
+	ADDQ         $0x20, BX
+	CMPQ         BX, DX
+	JL           load
+	VEXTRACTF128 $0x01, Y0, X2
+	VMAXPS       X2, X0, X0
+	VPERMILPS    $0x4e, X0, X2
+	VMAXPS       X2, X0, X0
+	VPERMILPS    $0xb1, X0, X2
+	VMAXPS       X2, X0, X0
+	VEXTRACTF128 $0x01, Y1, X2
+	VORPS        X2, X1, X1
+	VPERMILPS    $0x4e, X1, X2
+	VORPS        X2, X1, X1
+	VPERMILPS    $0xb1, X1, X2
+	VORPS        X2, X1, X1
+	VORPS        X1, X0, X0
+	VMOVSS       X0, (AX)
+	MOVQ         dstPitch+32(FP), BX
+	ADDQ         BX, AX
+	MOVQ         srcPitch+40(FP), BX
+	ADDQ         BX, CX
+	DECQ         SI
+	JNZ          row
+	VZEROUPPER
+	RET
+
+// func columns32(c *byte, a *byte, b *byte, chunks int, bPitch int, add bool)
+// Requires: AVX, FMA3
+TEXT ·columns32(SB), NOSPLIT, $0-41
+	MOVQ   a+8(FP), AX
+	MOVQ   b+16(FP), CX
+	MOVQ   bPitch+32(FP), DX
+	LEAQ   (CX)(DX*2), BX
+	ADDQ   DX, BX
+	LEAQ   (BX)(DX*2), SI
+	ADDQ   DX, SI
+	LEAQ   (SI)(DX*2), DI
+	ADDQ   DX, DI
+	LEAQ   (DI)(DX*2), R8
+	ADDQ   DX, R8
+	LEAQ   (R8)(DX*2), R9
+	ADDQ   DX, R9
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	VXORPS Y4, Y4, Y4
+	VXORPS Y5, Y5, Y5
+	VXORPS Y6, Y6, Y6
+	VXORPS Y7, Y7, Y7
+	VXORPS Y8, Y8, Y8
+	VXORPS Y9, Y9, Y9
+	VXORPS Y10, Y10, Y10
+	VXORPS Y11, Y11, Y11
+	MOVQ   chunks+24(FP), R10
+
+loop:
+	VMOVUPS      (CX), X0
+	VINSERTF128  $0x01, (BX)(DX*1), Y0, Y0
+	VMOVUPS      (CX)(DX*1), X1
+	VINSERTF128  $0x01, (BX)(DX*2), Y1, Y1
+	VMOVUPS      (CX)(DX*2), X2
+	VINSERTF128  $0x01, (SI), Y2, Y2
+	VMOVUPS      (BX), X3
+	VINSERTF128  $0x01, (SI)(DX*1), Y3, Y3
+	VUNPCKLPS    Y1, Y0, Y4
+	VUNPCKHPS    Y1, Y0, Y6
+	VUNPCKLPS    Y3, Y2, Y5
+	VUNPCKHPS    Y3, Y2, Y7
+	VUNPCKLPD    Y5, Y4, Y8
+	VBROADCASTSS (AX), Y9
+	VFMADD231PS  Y8, Y9, Y10
+	VUNPCKHPD    Y5, Y4, Y8
+	VBROADCASTSS 4(AX), Y9
+	VFMADD231PS  Y8, Y9, Y10
+	VUNPCKLPD    Y7, Y6, Y8
+	VBROADCASTSS 8(AX), Y9
+	VFMADD231PS  Y8, Y9, Y10
+	VUNPCKHPD    Y7, Y6, Y8
+	VBROADCASTSS 12(AX), Y9
+	VFMADD231PS  Y8, Y9, Y10
+	VMOVUPS      (SI)(DX*2), X0
+	VINSERTF128  $0x01, (R8), Y0, Y0
+	VMOVUPS      (DI), X1
+	VINSERTF128  $0x01, (R8)(DX*1), Y1, Y1
+	VMOVUPS      (DI)(DX*1), X2
+	VINSERTF128  $0x01, (R8)(DX*2), Y2, Y2
+	VMOVUPS      (DI)(DX*2), X3
+	VINSERTF128  $0x01, (R9), Y3, Y3
+	VUNPCKLPS    Y1, Y0, Y4
+	VUNPCKHPS    Y1, Y0, Y6
+	VUNPCKLPS    Y3, Y2, Y5
+	VUNPCKHPS    Y3, Y2, Y7
+	VUNPCKLPD    Y5, Y4, Y8
+	VBROADCASTSS (AX), Y9
+	VFMADD231PS  Y8, Y9, Y11
+	VUNPCKHPD    Y5, Y4, Y8
+	VBROADCASTSS 4(AX), Y9
+	VFMADD231PS  Y8, Y9, Y11
+	VUNPCKLPD    Y7, Y6, Y8
+	VBROADCASTSS 8(AX), Y9
+	VFMADD231PS  Y8, Y9, Y11
+	VUNPCKHPD    Y7, Y6, Y8
+	VBROADCASTSS 12(AX), Y9
+	VFMADD231PS  Y8, Y9, Y11
+	ADDQ         $0x10, CX
+	ADDQ         $0x10, BX
+	ADDQ         $0x10, SI
+	ADDQ         $0x10, DI
+	ADDQ         $0x10, R8
+	ADDQ         $0x10, R9
+	ADDQ         $0x10, AX
+	DECQ         R10
+	JNZ          loop
+	MOVQ         c+0(FP), AX
+	MOVB         add+40(FP), CL
+	TESTB        CL, CL
+	JZ           store
+	VADDPS       (AX), Y10, Y10
+	VADDPS       32(AX), Y11, Y11
+
+store:
+	VMOVUPS Y10, (AX)
+	VMOVUPS Y11, 32(AX)
+	VZEROUPPER
+	RET
+
+// func columns64(c *byte, a *byte, b *byte, chunks int, bPitch int, add bool)
+// Requires: AVX, FMA3
+TEXT ·columns64(SB), NOSPLIT, $0-41
+	MOVQ   a+8(FP), AX
+	MOVQ   b+16(FP), CX
+	MOVQ   bPitch+32(FP), DX
+	LEAQ   (CX)(DX*2), BX
+	ADDQ   DX, BX
+	LEAQ   (BX)(DX*2), SI
+	ADDQ   DX, SI
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	VXORPS Y4, Y4, Y4
+	VXORPS Y5, Y5, Y5
+	VXORPS Y6, Y6, Y6
+	VXORPS Y7, Y7, Y7
+	VXORPS Y8, Y8, Y8
+	VXORPS Y9, Y9, Y9
+	VXORPS Y10, Y10, Y10
+	VXORPS Y11, Y11, Y11
+	MOVQ   chunks+24(FP), DI
+
+loop:
+	VMOVUPS      (CX), X0
+	VINSERTF128  $0x01, (CX)(DX*2), Y0, Y0
+	VMOVUPS      (CX)(DX*1), X1
+	VINSERTF128  $0x01, (BX), Y1, Y1
+	VUNPCKLPD    Y1, Y0, Y8
+	VBROADCASTSD (AX), Y9
+	VFMADD231PD  Y8, Y9, Y10
+	VUNPCKHPD    Y1, Y0, Y8
+	VBROADCASTSD 8(AX), Y9
+	VFMADD231PD  Y8, Y9, Y10
+	VMOVUPS      (BX)(DX*1), X0
+	VINSERTF128  $0x01, (SI), Y0, Y0
+	VMOVUPS      (BX)(DX*2), X1
+	VINSERTF128  $0x01, (SI)(DX*1), Y1, Y1
+	VUNPCKLPD    Y1, Y0, Y8
+	VBROADCASTSD (AX), Y9
+	VFMADD231PD  Y8, Y9, Y11
+	VUNPCKHPD    Y1, Y0, Y8
+	VBROADCASTSD 8(AX), Y9
+	VFMADD231PD  Y8, Y9, Y11
+	ADDQ         $0x10, CX
+	ADDQ         $0x10, BX
+	ADDQ         $0x10, SI
+	ADDQ         $0x10, AX
+	DECQ         DI
+	JNZ          loop
+	MOVQ         c+0(FP), AX
+	MOVB         add+40(FP), CL
+	TESTB        CL, CL
+	JZ           store
+	VADDPD       (AX), Y10, Y10
+	VADDPD       32(AX), Y11, Y11
+
+store:
+	VMOVUPS Y10, (AX)
+	VMOVUPS Y11, 32(AX)
+	VZEROUPPER
+	RET
+
 // func avx2DotsFloat32(sums *byte, a *byte, x *byte, vectors int, aPitch int)
 // Requires: AVX, FMA3
 TEXT ·avx2DotsFloat32(SB), NOSPLIT, $0-40
@@ -463,6 +673,278 @@ loop:
 	VMOVUPS     Y1, 32(AX)
 	VMOVUPS     Y2, 64(AX)
 	VMOVUPS     Y3, 96(AX)
+	VZEROUPPER
+	RET
+
+// func avx2WinogradSpread(dst *byte, src *byte, tiles int, vectors int, dstRow int, dstCol int, dstTile int, srcRow int, srcCol int, srcTile int)
+// Requires: AVX
+TEXT ·avx2WinogradSpread(SB), NOSPLIT, $0-80
+	MOVQ dst+0(FP), AX
+	MOVQ src+8(FP), CX
+	MOVQ dstRow+32(FP), BX
+	MOVQ dstCol+40(FP), SI
+	MOVQ srcRow+56(FP), DI
+	MOVQ srcCol+64(FP), R8
+	MOVQ tiles+16(FP), R9
+
+tile:
+	XORQ DX, DX
+	MOVQ vectors+24(FP), R10
+
+vector:
+	LEAQ    (CX)(DX*1), R11
+	LEAQ    (R11)(R8*2), R12
+	ADDQ    R8, R12
+	VMOVUPS (R11), Y0
+	VMOVUPS (R11)(R8*1), Y1
+	VMOVUPS (R11)(R8*2), Y2
+	VMOVUPS (R12), Y3
+	LEAQ    (CX)(DX*1), R11
+	ADDQ    DI, R11
+	ADDQ    DI, R11
+	LEAQ    (R11)(R8*2), R12
+	ADDQ    R8, R12
+	VMOVUPS (R11), Y4
+	VMOVUPS (R11)(R8*1), Y5
+	VMOVUPS (R11)(R8*2), Y6
+	VMOVUPS (R12), Y7
+	VSUBPS  Y4, Y0, Y0
+	VSUBPS  Y5, Y1, Y1
+	VSUBPS  Y6, Y2, Y2
+	VSUBPS  Y7, Y3, Y3
+	VSUBPS  Y2, Y0, Y4
+	VADDPS  Y2, Y1, Y5
+	VSUBPS  Y1, Y2, Y6
+	VSUBPS  Y3, Y1, Y7
+	LEAQ    (AX)(DX*1), R11
+	LEAQ    (R11)(SI*2), R12
+	ADDQ    SI, R12
+	VMOVUPS Y4, (R11)
+	VMOVUPS Y5, (R11)(SI*1)
+	VMOVUPS Y6, (R11)(SI*2)
+	VMOVUPS Y7, (R12)
+	LEAQ    (CX)(DX*1), R11
+	ADDQ    DI, R11
+	LEAQ    (R11)(R8*2), R12
+	ADDQ    R8, R12
+	VMOVUPS (R11), Y0
+	VMOVUPS (R11)(R8*1), Y1
+	VMOVUPS (R11)(R8*2), Y2
+	VMOVUPS (R12), Y3
+	LEAQ    (CX)(DX*1), R11
+	ADDQ    DI, R11
+	ADDQ    DI, R11
+	LEAQ    (R11)(R8*2), R12
+	ADDQ    R8, R12
+	VMOVUPS (R11), Y4
+	VMOVUPS (R11)(R8*1), Y5
+	VMOVUPS (R11)(R8*2), Y6
+	VMOVUPS (R12), Y7
+	VADDPS  Y4, Y0, Y0
+	VADDPS  Y5, Y1, Y1
+	VADDPS  Y6, Y2, Y2
+	VADDPS  Y7, Y3, Y3
+	VSUBPS  Y2, Y0, Y4
+	VADDPS  Y2, Y1, Y5
+	VSUBPS  Y1, Y2, Y6
+	VSUBPS  Y3, Y1, Y7
+	LEAQ    (AX)(DX*1), R11
+	ADDQ    BX, R11
+	LEAQ    (R11)(SI*2), R12
+	ADDQ    SI, R12
+	VMOVUPS Y4, (R11)
+	VMOVUPS Y5, (R11)(SI*1)
+	VMOVUPS Y6, (R11)(SI*2)
+	VMOVUPS Y7, (R12)
+	LEAQ    (CX)(DX*1), R11
+	ADDQ    DI, R11
+	ADDQ    DI, R11
+	LEAQ    (R11)(R8*2), R12
+	ADDQ    R8, R12
+	VMOVUPS (R11), Y0
+	VMOVUPS (R11)(R8*1), Y1
+	VMOVUPS (R11)(R8*2), Y2
+	VMOVUPS (R12), Y3
+	LEAQ    (CX)(DX*1), R11
+	ADDQ    DI, R11
+	LEAQ    (R11)(R8*2), R12
+	ADDQ    R8, R12
+	VMOVUPS (R11), Y4
+	VMOVUPS (R11)(R8*1), Y5
+	VMOVUPS (R11)(R8*2), Y6
+	VMOVUPS (R12), Y7
+	VSUBPS  Y4, Y0, Y0
+	VSUBPS  Y5, Y1, Y1
+	VSUBPS  Y6, Y2, Y2
+	VSUBPS  Y7, Y3, Y3
+	VSUBPS  Y2, Y0, Y4
+	VADDPS  Y2, Y1, Y5
+	VSUBPS  Y1, Y2, Y6
+	VSUBPS  Y3, Y1, Y7
+	LEAQ    (AX)(DX*1), R11
+	ADDQ    BX, R11
+	ADDQ    BX, R11
+	LEAQ    (R11)(SI*2), R12
+	ADDQ    SI, R12
+	VMOVUPS Y4, (R11)
+	VMOVUPS Y5, (R11)(SI*1)
+	VMOVUPS Y6, (R11)(SI*2)
+	VMOVUPS Y7, (R12)
+	LEAQ    (CX)(DX*1), R11
+	ADDQ    DI, R11
+	LEAQ    (R11)(R8*2), R12
+	ADDQ    R8, R12
+	VMOVUPS (R11), Y0
+	VMOVUPS (R11)(R8*1), Y1
+	VMOVUPS (R11)(R8*2), Y2
+	VMOVUPS (R12), Y3
+	LEAQ    (CX)(DX*1), R11
+	ADDQ    DI, R11
+	ADDQ    DI, R11
+	ADDQ    DI, R11
+	LEAQ    (R11)(R8*2), R12
+	ADDQ    R8, R12
+	VMOVUPS (R11), Y4
+	VMOVUPS (R11)(R8*1), Y5
+	VMOVUPS (R11)(R8*2), Y6
+	VMOVUPS (R12), Y7
+	VSUBPS  Y4, Y0, Y0
+	VSUBPS  Y5, Y1, Y1
+	VSUBPS  Y6, Y2, Y2
+	VSUBPS  Y7, Y3, Y3
+	VSUBPS  Y2, Y0, Y4
+	VADDPS  Y2, Y1, Y5
+	VSUBPS  Y1, Y2, Y6
+	VSUBPS  Y3, Y1, Y7
+	LEAQ    (AX)(DX*1), R11
+	ADDQ    BX, R11
+	ADDQ    BX, R11
+	ADDQ    BX, R11
+	LEAQ    (R11)(SI*2), R12
+	ADDQ    SI, R12
+	VMOVUPS Y4, (R11)
+	VMOVUPS Y5, (R11)(SI*1)
+	VMOVUPS Y6, (R11)(SI*2)
+	VMOVUPS Y7, (R12)
+	ADDQ    $0x20, DX
+	DECQ    R10
+	JNZ     vector
+	MOVQ    dstTile+48(FP), DX
+	ADDQ    DX, AX
+	MOVQ    srcTile+72(FP), DX
+	ADDQ    DX, CX
+	DECQ    R9
+	JNZ     tile
+	VZEROUPPER
+	RET
+
+// func avx2WinogradGather(dst *byte, src *byte, tiles int, vectors int, dstRow int, dstCol int, dstTile int, srcRow int, srcCol int, srcTile int)
+// Requires: AVX
+TEXT ·avx2WinogradGather(SB), NOSPLIT, $0-80
+	MOVQ dst+0(FP), AX
+	MOVQ src+8(FP), CX
+	MOVQ dstRow+32(FP), BX
+	MOVQ dstCol+40(FP), SI
+	MOVQ srcRow+56(FP), DI
+	MOVQ srcCol+64(FP), R8
+	MOVQ tiles+16(FP), R9
+
+tile:
+	XORQ DX, DX
+	MOVQ vectors+24(FP), R10
+
+vector:
+	LEAQ    (CX)(DX*1), R11
+	LEAQ    (R11)(R8*2), R12
+	ADDQ    R8, R12
+	VMOVUPS (R11), Y0
+	VMOVUPS (R11)(R8*1), Y1
+	VMOVUPS (R11)(R8*2), Y2
+	VMOVUPS (R12), Y3
+	LEAQ    (CX)(DX*1), R11
+	ADDQ    DI, R11
+	LEAQ    (R11)(R8*2), R12
+	ADDQ    R8, R12
+	VMOVUPS (R11), Y4
+	VMOVUPS (R11)(R8*1), Y5
+	VMOVUPS (R11)(R8*2), Y6
+	VMOVUPS (R12), Y7
+	VADDPS  Y4, Y0, Y0
+	VADDPS  Y5, Y1, Y1
+	VADDPS  Y6, Y2, Y2
+	VADDPS  Y7, Y3, Y3
+	LEAQ    (CX)(DX*1), R11
+	ADDQ    DI, R11
+	ADDQ    DI, R11
+	LEAQ    (R11)(R8*2), R12
+	ADDQ    R8, R12
+	VMOVUPS (R11), Y4
+	VMOVUPS (R11)(R8*1), Y5
+	VMOVUPS (R11)(R8*2), Y6
+	VMOVUPS (R12), Y7
+	VADDPS  Y4, Y0, Y0
+	VADDPS  Y5, Y1, Y1
+	VADDPS  Y6, Y2, Y2
+	VADDPS  Y7, Y3, Y3
+	VADDPS  Y1, Y0, Y4
+	VADDPS  Y2, Y4, Y4
+	VSUBPS  Y2, Y1, Y5
+	VSUBPS  Y3, Y5, Y5
+	LEAQ    (AX)(DX*1), R11
+	VMOVUPS Y4, (R11)
+	VMOVUPS Y5, (R11)(SI*1)
+	LEAQ    (CX)(DX*1), R11
+	ADDQ    DI, R11
+	LEAQ    (R11)(R8*2), R12
+	ADDQ    R8, R12
+	VMOVUPS (R11), Y0
+	VMOVUPS (R11)(R8*1), Y1
+	VMOVUPS (R11)(R8*2), Y2
+	VMOVUPS (R12), Y3
+	LEAQ    (CX)(DX*1), R11
+	ADDQ    DI, R11
+	ADDQ    DI, R11
+	LEAQ    (R11)(R8*2), R12
+	ADDQ    R8, R12
+	VMOVUPS (R11), Y4
+	VMOVUPS (R11)(R8*1), Y5
+	VMOVUPS (R11)(R8*2), Y6
+	VMOVUPS (R12), Y7
+	VSUBPS  Y4, Y0, Y0
+	VSUBPS  Y5, Y1, Y1
+	VSUBPS  Y6, Y2, Y2
+	VSUBPS  Y7, Y3, Y3
+	LEAQ    (CX)(DX*1), R11
+	ADDQ    DI, R11
+	ADDQ    DI, R11
+	ADDQ    DI, R11
+	LEAQ    (R11)(R8*2), R12
+	ADDQ    R8, R12
+	VMOVUPS (R11), Y4
+	VMOVUPS (R11)(R8*1), Y5
+	VMOVUPS (R11)(R8*2), Y6
+	VMOVUPS (R12), Y7
+	VSUBPS  Y4, Y0, Y0
+	VSUBPS  Y5, Y1, Y1
+	VSUBPS  Y6, Y2, Y2
+	VSUBPS  Y7, Y3, Y3
+	VADDPS  Y1, Y0, Y4
+	VADDPS  Y2, Y4, Y4
+	VSUBPS  Y2, Y1, Y5
+	VSUBPS  Y3, Y5, Y5
+	LEAQ    (AX)(DX*1), R11
+	ADDQ    BX, R11
+	VMOVUPS Y4, (R11)
+	VMOVUPS Y5, (R11)(SI*1)
+	ADDQ    $0x20, DX
+	DECQ    R10
+	JNZ     vector
+	MOVQ    dstTile+48(FP), DX
+	ADDQ    DX, AX
+	MOVQ    srcTile+72(FP), DX
+	ADDQ    DX, CX
+	DECQ    R9
+	JNZ     tile
 	VZEROUPPER
 	RET
 
@@ -2653,6 +3135,278 @@ loop:
 	VMOVUPS     Z1, 64(AX)
 	VMOVUPS     Z2, 128(AX)
 	VMOVUPS     Z3, 192(AX)
+	VZEROUPPER
+	RET
+
+// func avx512WinogradSpread(dst *byte, src *byte, tiles int, vectors int, dstRow int, dstCol int, dstTile int, srcRow int, srcCol int, srcTile int)
+// Requires: AVX, AVX512F
+TEXT ·avx512WinogradSpread(SB), NOSPLIT, $0-80
+	MOVQ dst+0(FP), AX
+	MOVQ src+8(FP), CX
+	MOVQ dstRow+32(FP), BX
+	MOVQ dstCol+40(FP), SI
+	MOVQ srcRow+56(FP), DI
+	MOVQ srcCol+64(FP), R8
+	MOVQ tiles+16(FP), R9
+
+tile:
+	XORQ DX, DX
+	MOVQ vectors+24(FP), R10
+
+vector:
+	LEAQ    (CX)(DX*1), R11
+	LEAQ    (R11)(R8*2), R12
+	ADDQ    R8, R12
+	VMOVUPS (R11), Z0
+	VMOVUPS (R11)(R8*1), Z1
+	VMOVUPS (R11)(R8*2), Z2
+	VMOVUPS (R12), Z3
+	LEAQ    (CX)(DX*1), R11
+	ADDQ    DI, R11
+	ADDQ    DI, R11
+	LEAQ    (R11)(R8*2), R12
+	ADDQ    R8, R12
+	VMOVUPS (R11), Z4
+	VMOVUPS (R11)(R8*1), Z5
+	VMOVUPS (R11)(R8*2), Z6
+	VMOVUPS (R12), Z7
+	VSUBPS  Z4, Z0, Z0
+	VSUBPS  Z5, Z1, Z1
+	VSUBPS  Z6, Z2, Z2
+	VSUBPS  Z7, Z3, Z3
+	VSUBPS  Z2, Z0, Z4
+	VADDPS  Z2, Z1, Z5
+	VSUBPS  Z1, Z2, Z6
+	VSUBPS  Z3, Z1, Z7
+	LEAQ    (AX)(DX*1), R11
+	LEAQ    (R11)(SI*2), R12
+	ADDQ    SI, R12
+	VMOVUPS Z4, (R11)
+	VMOVUPS Z5, (R11)(SI*1)
+	VMOVUPS Z6, (R11)(SI*2)
+	VMOVUPS Z7, (R12)
+	LEAQ    (CX)(DX*1), R11
+	ADDQ    DI, R11
+	LEAQ    (R11)(R8*2), R12
+	ADDQ    R8, R12
+	VMOVUPS (R11), Z0
+	VMOVUPS (R11)(R8*1), Z1
+	VMOVUPS (R11)(R8*2), Z2
+	VMOVUPS (R12), Z3
+	LEAQ    (CX)(DX*1), R11
+	ADDQ    DI, R11
+	ADDQ    DI, R11
+	LEAQ    (R11)(R8*2), R12
+	ADDQ    R8, R12
+	VMOVUPS (R11), Z4
+	VMOVUPS (R11)(R8*1), Z5
+	VMOVUPS (R11)(R8*2), Z6
+	VMOVUPS (R12), Z7
+	VADDPS  Z4, Z0, Z0
+	VADDPS  Z5, Z1, Z1
+	VADDPS  Z6, Z2, Z2
+	VADDPS  Z7, Z3, Z3
+	VSUBPS  Z2, Z0, Z4
+	VADDPS  Z2, Z1, Z5
+	VSUBPS  Z1, Z2, Z6
+	VSUBPS  Z3, Z1, Z7
+	LEAQ    (AX)(DX*1), R11
+	ADDQ    BX, R11
+	LEAQ    (R11)(SI*2), R12
+	ADDQ    SI, R12
+	VMOVUPS Z4, (R11)
+	VMOVUPS Z5, (R11)(SI*1)
+	VMOVUPS Z6, (R11)(SI*2)
+	VMOVUPS Z7, (R12)
+	LEAQ    (CX)(DX*1), R11
+	ADDQ    DI, R11
+	ADDQ    DI, R11
+	LEAQ    (R11)(R8*2), R12
+	ADDQ    R8, R12
+	VMOVUPS (R11), Z0
+	VMOVUPS (R11)(R8*1), Z1
+	VMOVUPS (R11)(R8*2), Z2
+	VMOVUPS (R12), Z3
+	LEAQ    (CX)(DX*1), R11
+	ADDQ    DI, R11
+	LEAQ    (R11)(R8*2), R12
+	ADDQ    R8, R12
+	VMOVUPS (R11), Z4
+	VMOVUPS (R11)(R8*1), Z5
+	VMOVUPS (R11)(R8*2), Z6
+	VMOVUPS (R12), Z7
+	VSUBPS  Z4, Z0, Z0
+	VSUBPS  Z5, Z1, Z1
+	VSUBPS  Z6, Z2, Z2
+	VSUBPS  Z7, Z3, Z3
+	VSUBPS  Z2, Z0, Z4
+	VADDPS  Z2, Z1, Z5
+	VSUBPS  Z1, Z2, Z6
+	VSUBPS  Z3, Z1, Z7
+	LEAQ    (AX)(DX*1), R11
+	ADDQ    BX, R11
+	ADDQ    BX, R11
+	LEAQ    (R11)(SI*2), R12
+	ADDQ    SI, R12
+	VMOVUPS Z4, (R11)
+	VMOVUPS Z5, (R11)(SI*1)
+	VMOVUPS Z6, (R11)(SI*2)
+	VMOVUPS Z7, (R12)
+	LEAQ    (CX)(DX*1), R11
+	ADDQ    DI, R11
+	LEAQ    (R11)(R8*2), R12
+	ADDQ    R8, R12
+	VMOVUPS (R11), Z0
+	VMOVUPS (R11)(R8*1), Z1
+	VMOVUPS (R11)(R8*2), Z2
+	VMOVUPS (R12), Z3
+	LEAQ    (CX)(DX*1), R11
+	ADDQ    DI, R11
+	ADDQ    DI, R11
+	ADDQ    DI, R11
+	LEAQ    (R11)(R8*2), R12
+	ADDQ    R8, R12
+	VMOVUPS (R11), Z4
+	VMOVUPS (R11)(R8*1), Z5
+	VMOVUPS (R11)(R8*2), Z6
+	VMOVUPS (R12), Z7
+	VSUBPS  Z4, Z0, Z0
+	VSUBPS  Z5, Z1, Z1
+	VSUBPS  Z6, Z2, Z2
+	VSUBPS  Z7, Z3, Z3
+	VSUBPS  Z2, Z0, Z4
+	VADDPS  Z2, Z1, Z5
+	VSUBPS  Z1, Z2, Z6
+	VSUBPS  Z3, Z1, Z7
+	LEAQ    (AX)(DX*1), R11
+	ADDQ    BX, R11
+	ADDQ    BX, R11
+	ADDQ    BX, R11
+	LEAQ    (R11)(SI*2), R12
+	ADDQ    SI, R12
+	VMOVUPS Z4, (R11)
+	VMOVUPS Z5, (R11)(SI*1)
+	VMOVUPS Z6, (R11)(SI*2)
+	VMOVUPS Z7, (R12)
+	ADDQ    $0x40, DX
+	DECQ    R10
+	JNZ     vector
+	MOVQ    dstTile+48(FP), DX
+	ADDQ    DX, AX
+	MOVQ    srcTile+72(FP), DX
+	ADDQ    DX, CX
+	DECQ    R9
+	JNZ     tile
+	VZEROUPPER
+	RET
+
+// func avx512WinogradGather(dst *byte, src *byte, tiles int, vectors int, dstRow int, dstCol int, dstTile int, srcRow int, srcCol int, srcTile int)
+// Requires: AVX, AVX512F
+TEXT ·avx512WinogradGather(SB), NOSPLIT, $0-80
+	MOVQ dst+0(FP), AX
+	MOVQ src+8(FP), CX
+	MOVQ dstRow+32(FP), BX
+	MOVQ dstCol+40(FP), SI
+	MOVQ srcRow+56(FP), DI
+	MOVQ srcCol+64(FP), R8
+	MOVQ tiles+16(FP), R9
+
+tile:
+	XORQ DX, DX
+	MOVQ vectors+24(FP), R10
+
+vector:
+	LEAQ    (CX)(DX*1), R11
+	LEAQ    (R11)(R8*2), R12
+	ADDQ    R8, R12
+	VMOVUPS (R11), Z0
+	VMOVUPS (R11)(R8*1), Z1
+	VMOVUPS (R11)(R8*2), Z2
+	VMOVUPS (R12), Z3
+	LEAQ    (CX)(DX*1), R11
+	ADDQ    DI, R11
+	LEAQ    (R11)(R8*2), R12
+	ADDQ    R8, R12
+	VMOVUPS (R11), Z4
+	VMOVUPS (R11)(R8*1), Z5
+	VMOVUPS (R11)(R8*2), Z6
+	VMOVUPS (R12), Z7
+	VADDPS  Z4, Z0, Z0
+	VADDPS  Z5, Z1, Z1
+	VADDPS  Z6, Z2, Z2
+	VADDPS  Z7, Z3, Z3
+	LEAQ    (CX)(DX*1), R11
+	ADDQ    DI, R11
+	ADDQ    DI, R11
+	LEAQ    (R11)(R8*2), R12
+	ADDQ    R8, R12
+	VMOVUPS (R11), Z4
+	VMOVUPS (R11)(R8*1), Z5
+	VMOVUPS (R11)(R8*2), Z6
+	VMOVUPS (R12), Z7
+	VADDPS  Z4, Z0, Z0
+	VADDPS  Z5, Z1, Z1
+	VADDPS  Z6, Z2, Z2
+	VADDPS  Z7, Z3, Z3
+	VADDPS  Z1, Z0, Z4
+	VADDPS  Z2, Z4, Z4
+	VSUBPS  Z2, Z1, Z5
+	VSUBPS  Z3, Z5, Z5
+	LEAQ    (AX)(DX*1), R11
+	VMOVUPS Z4, (R11)
+	VMOVUPS Z5, (R11)(SI*1)
+	LEAQ    (CX)(DX*1), R11
+	ADDQ    DI, R11
+	LEAQ    (R11)(R8*2), R12
+	ADDQ    R8, R12
+	VMOVUPS (R11), Z0
+	VMOVUPS (R11)(R8*1), Z1
+	VMOVUPS (R11)(R8*2), Z2
+	VMOVUPS (R12), Z3
+	LEAQ    (CX)(DX*1), R11
+	ADDQ    DI, R11
+	ADDQ    DI, R11
+	LEAQ    (R11)(R8*2), R12
+	ADDQ    R8, R12
+	VMOVUPS (R11), Z4
+	VMOVUPS (R11)(R8*1), Z5
+	VMOVUPS (R11)(R8*2), Z6
+	VMOVUPS (R12), Z7
+	VSUBPS  Z4, Z0, Z0
+	VSUBPS  Z5, Z1, Z1
+	VSUBPS  Z6, Z2, Z2
+	VSUBPS  Z7, Z3, Z3
+	LEAQ    (CX)(DX*1), R11
+	ADDQ    DI, R11
+	ADDQ    DI, R11
+	ADDQ    DI, R11
+	LEAQ    (R11)(R8*2), R12
+	ADDQ    R8, R12
+	VMOVUPS (R11), Z4
+	VMOVUPS (R11)(R8*1), Z5
+	VMOVUPS (R11)(R8*2), Z6
+	VMOVUPS (R12), Z7
+	VSUBPS  Z4, Z0, Z0
+	VSUBPS  Z5, Z1, Z1
+	VSUBPS  Z6, Z2, Z2
+	VSUBPS  Z7, Z3, Z3
+	VADDPS  Z1, Z0, Z4
+	VADDPS  Z2, Z4, Z4
+	VSUBPS  Z2, Z1, Z5
+	VSUBPS  Z3, Z5, Z5
+	LEAQ    (AX)(DX*1), R11
+	ADDQ    BX, R11
+	VMOVUPS Z4, (R11)
+	VMOVUPS Z5, (R11)(SI*1)
+	ADDQ    $0x40, DX
+	DECQ    R10
+	JNZ     vector
+	MOVQ    dstTile+48(FP), DX
+	ADDQ    DX, AX
+	MOVQ    srcTile+72(FP), DX
+	ADDQ    DX, CX
+	DECQ    R9
+	JNZ     tile
 	VZEROUPPER
 	RET
 

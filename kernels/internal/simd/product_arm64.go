@@ -11,31 +11,38 @@ var movers = Movers{
 	Copy:      copyRows,
 	Sums:      [9]Sums{4: sums32, 8: sums64},
 	Pool:      map[int]Pool{1: {poolStride1, 4}, 2: {poolStride2, 4}},
+	Maxima:    maxima32,
 }
 
 var neonProducts = [9]Product{
-	4: {Lanes: 4, Dots: neonDotsFloat32, Tiles: []Tile{
-		{neonTile1x32Float32, 1, 32},
-		{neonTile6x16Float32, 6, 16},
-		{neonTile4x16Float32, 4, 16},
-		{neonTile2x16Float32, 2, 16},
-		{neonTile1x16Float32, 1, 16},
-		{neonTile6x8Float32, 6, 8},
-		{neonTile4x8Float32, 4, 8},
-		{neonTile2x8Float32, 2, 8},
-		{neonTile1x8Float32, 1, 8},
-	}},
-	8: {Lanes: 2, Dots: neonDotsFloat64, Tiles: []Tile{
-		{neonTile1x16Float64, 1, 16},
-		{neonTile6x8Float64, 6, 8},
-		{neonTile4x8Float64, 4, 8},
-		{neonTile2x8Float64, 2, 8},
-		{neonTile1x8Float64, 1, 8},
-		{neonTile6x4Float64, 6, 4},
-		{neonTile4x4Float64, 4, 4},
-		{neonTile2x4Float64, 2, 4},
-		{neonTile1x4Float64, 1, 4},
-	}},
+	4: {Lanes: 4, Dots: neonDotsFloat32,
+		Columns:     Columns{columns32, 8},
+		SpreadTiles: neonWinogradSpread,
+		GatherTiles: neonWinogradGather,
+		Tiles: []Tile{
+			{neonTile1x32Float32, 1, 32},
+			{neonTile6x16Float32, 6, 16},
+			{neonTile4x16Float32, 4, 16},
+			{neonTile2x16Float32, 2, 16},
+			{neonTile1x16Float32, 1, 16},
+			{neonTile6x8Float32, 6, 8},
+			{neonTile4x8Float32, 4, 8},
+			{neonTile2x8Float32, 2, 8},
+			{neonTile1x8Float32, 1, 8},
+		}},
+	8: {Lanes: 2, Dots: neonDotsFloat64,
+		Columns: Columns{columns64, 4},
+		Tiles: []Tile{
+			{neonTile1x16Float64, 1, 16},
+			{neonTile6x8Float64, 6, 8},
+			{neonTile4x8Float64, 4, 8},
+			{neonTile2x8Float64, 2, 8},
+			{neonTile1x8Float64, 1, 8},
+			{neonTile6x4Float64, 6, 4},
+			{neonTile4x4Float64, 4, 4},
+			{neonTile2x4Float64, 2, 4},
+			{neonTile1x4Float64, 1, 4},
+		}},
 }
 
 // for r := range rows { for p := range panels { copy(dst[p*panelPitch+r*32:][:32], src[r*srcPitch+p*srcStep:]) } }
@@ -98,10 +105,35 @@ func poolStride1(largest, taps, src *byte, offsets *int, count, groups int) (cle
 //go:noescape
 func poolStride2(largest, taps, src *byte, offsets *int, count, groups int) (clean bool)
 
+// for i := range rows { dst[i] = slices.Max(src[i][:bytes/4]) }
+//
+//go:noescape
+func maxima32(dst, src *byte, rows, bytes, dstPitch, srcPitch int)
+
+// for j := range 8 { c[j] = dot(a[:4*chunks], b[j]), plus c[j] if add }
+//
+//go:noescape
+func columns32(c, a, b *byte, chunks, bPitch int, add bool)
+
+// for j := range 4 { c[j] = dot(a[:2*chunks], b[j]), plus c[j] if add }
+//
+//go:noescape
+func columns64(c, a, b *byte, chunks, bPitch int, add bool)
+
 // for i := range 4 { for j := range 4 * vectors { sums[i][j%4] += a[i][j] * x[j] } }, from sums of zero
 //
 //go:noescape
 func neonDotsFloat32(sums, a, x *byte, vectors, aPitch int)
+
+// for t := range tiles { for c := range 4 * vectors { dst[t][:4][:4][c] = T × src[t][:4][:4][c] × Tᵀ } }
+//
+//go:noescape
+func neonWinogradSpread(dst, src *byte, tiles, vectors, dstRow, dstCol, dstTile, srcRow, srcCol, srcTile int)
+
+// for t := range tiles { for c := range 4 * vectors { dst[t][:2][:2][c] = T × src[t][:4][:4][c] × Tᵀ } }
+//
+//go:noescape
+func neonWinogradGather(dst, src *byte, tiles, vectors, dstRow, dstCol, dstTile, srcRow, srcCol, srcTile int)
 
 // for i := range 1 { for j := range 32 { c[i][j] = dot(a[i][:k], b[:k][j]), plus c[i][j] if add } }
 //

@@ -413,6 +413,168 @@ tap:
 	MOVB R7, clean+48(FP)
 	RET
 
+// func maxima32(dst, src *byte, rows, bytes, dstPitch, srcPitch int)
+TEXT ·maxima32(SB), NOSPLIT, $0-48
+	MOVD dst+0(FP), R0
+	MOVD src+8(FP), R1
+	MOVD rows+16(FP), R2
+	MOVD bytes+24(FP), R3
+	MOVD dstPitch+32(FP), R4
+	MOVD srcPitch+40(FP), R5
+	SUB $16, R3
+row:
+	MOVD R1, R6
+	ADD R3, R1, R7
+	FMOVQ (R7), F0
+load:
+	FMOVQ.P 16(R6), F1
+	WORD $0x4e21f400 // FMAX V0, V0, V1
+	CMP R7, R6
+	BLO load
+	WORD $0x6e30f800 // FMAXV V0, V0
+	FMOVS F0, (R0)
+	ADD R4, R0
+	ADD R5, R1
+	SUBS $1, R2
+	BNE row
+	RET
+
+// func columns32(c, a, b *byte, chunks, bPitch int, add bool)
+TEXT ·columns32(SB), NOSPLIT, $0-41
+	MOVD c+0(FP), R0
+	MOVD a+8(FP), R1
+	MOVD b+16(FP), R2
+	MOVD chunks+24(FP), R3
+	MOVD bPitch+32(FP), R4
+	VMOVI $0, V0.B16
+	VMOVI $0, V1.B16
+	VMOVI $0, V2.B16
+	VMOVI $0, V3.B16
+	VMOVI $0, V4.B16
+	VMOVI $0, V5.B16
+	VMOVI $0, V6.B16
+	VMOVI $0, V7.B16
+	VMOVI $0, V8.B16
+	VMOVI $0, V9.B16
+	VMOVI $0, V10.B16
+	VMOVI $0, V11.B16
+	VMOVI $0, V12.B16
+	VMOVI $0, V13.B16
+	VMOVI $0, V14.B16
+	VMOVI $0, V15.B16
+	MOVD R2, R9
+	ADD R4, R9, R10
+	ADD R4, R10, R11
+	ADD R4, R11, R12
+	ADD R4, R12, R13
+	ADD R4, R13, R14
+	ADD R4, R14, R15
+	ADD R4, R15, R16
+loop:
+	VLD1R.P 4(R1), [V9.S4]
+	VLD1R.P 4(R1), [V10.S4]
+	VLD1R.P 4(R1), [V11.S4]
+	VLD1R.P 4(R1), [V12.S4]
+	FMOVQ.P 16(R9), F0
+	FMOVQ.P 16(R10), F1
+	FMOVQ.P 16(R11), F2
+	FMOVQ.P 16(R12), F3
+	VZIP1 V1.S4, V0.S4, V4.S4
+	VZIP2 V1.S4, V0.S4, V6.S4
+	VZIP1 V3.S4, V2.S4, V5.S4
+	VZIP2 V3.S4, V2.S4, V7.S4
+	VZIP1 V5.D2, V4.D2, V8.D2
+	VFMLA V9.S4, V8.S4, V14.S4
+	VZIP2 V5.D2, V4.D2, V8.D2
+	VFMLA V10.S4, V8.S4, V14.S4
+	VZIP1 V7.D2, V6.D2, V8.D2
+	VFMLA V11.S4, V8.S4, V14.S4
+	VZIP2 V7.D2, V6.D2, V8.D2
+	VFMLA V12.S4, V8.S4, V14.S4
+	FMOVQ.P 16(R13), F0
+	FMOVQ.P 16(R14), F1
+	FMOVQ.P 16(R15), F2
+	FMOVQ.P 16(R16), F3
+	VZIP1 V1.S4, V0.S4, V4.S4
+	VZIP2 V1.S4, V0.S4, V6.S4
+	VZIP1 V3.S4, V2.S4, V5.S4
+	VZIP2 V3.S4, V2.S4, V7.S4
+	VZIP1 V5.D2, V4.D2, V8.D2
+	VFMLA V9.S4, V8.S4, V15.S4
+	VZIP2 V5.D2, V4.D2, V8.D2
+	VFMLA V10.S4, V8.S4, V15.S4
+	VZIP1 V7.D2, V6.D2, V8.D2
+	VFMLA V11.S4, V8.S4, V15.S4
+	VZIP2 V7.D2, V6.D2, V8.D2
+	VFMLA V12.S4, V8.S4, V15.S4
+	SUBS $1, R3
+	BNE loop
+	MOVBU add+40(FP), R5
+	CBZ R5, store
+	FMOVQ 0(R0), F0
+	WORD $0x4e20d5ce // FADD V14, V14, V0
+	FMOVQ 16(R0), F0
+	WORD $0x4e20d5ef // FADD V15, V15, V0
+store:
+	FMOVQ F14, 0(R0)
+	FMOVQ F15, 16(R0)
+	RET
+
+// func columns64(c, a, b *byte, chunks, bPitch int, add bool)
+TEXT ·columns64(SB), NOSPLIT, $0-41
+	MOVD c+0(FP), R0
+	MOVD a+8(FP), R1
+	MOVD b+16(FP), R2
+	MOVD chunks+24(FP), R3
+	MOVD bPitch+32(FP), R4
+	VMOVI $0, V0.B16
+	VMOVI $0, V1.B16
+	VMOVI $0, V2.B16
+	VMOVI $0, V3.B16
+	VMOVI $0, V4.B16
+	VMOVI $0, V5.B16
+	VMOVI $0, V6.B16
+	VMOVI $0, V7.B16
+	VMOVI $0, V8.B16
+	VMOVI $0, V9.B16
+	VMOVI $0, V10.B16
+	VMOVI $0, V11.B16
+	VMOVI $0, V12.B16
+	VMOVI $0, V13.B16
+	VMOVI $0, V14.B16
+	VMOVI $0, V15.B16
+	MOVD R2, R9
+	ADD R4, R9, R10
+	ADD R4, R10, R11
+	ADD R4, R11, R12
+loop:
+	VLD1R.P 8(R1), [V9.D2]
+	VLD1R.P 8(R1), [V10.D2]
+	FMOVQ.P 16(R9), F0
+	FMOVQ.P 16(R10), F1
+	VZIP1 V1.D2, V0.D2, V8.D2
+	VFMLA V9.D2, V8.D2, V14.D2
+	VZIP2 V1.D2, V0.D2, V8.D2
+	VFMLA V10.D2, V8.D2, V14.D2
+	FMOVQ.P 16(R11), F0
+	FMOVQ.P 16(R12), F1
+	VZIP1 V1.D2, V0.D2, V8.D2
+	VFMLA V9.D2, V8.D2, V15.D2
+	VZIP2 V1.D2, V0.D2, V8.D2
+	VFMLA V10.D2, V8.D2, V15.D2
+	SUBS $1, R3
+	BNE loop
+	MOVBU add+40(FP), R5
+	CBZ R5, store
+	FMOVQ 0(R0), F0
+	WORD $0x4e60d5ce // FADD V14, V14, V0
+	FMOVQ 16(R0), F0
+	WORD $0x4e60d5ef // FADD V15, V15, V0
+store:
+	FMOVQ F14, 0(R0)
+	FMOVQ F15, 16(R0)
+	RET
+
 // func neonDotsFloat32(sums, a, x *byte, vectors, aPitch int)
 TEXT ·neonDotsFloat32(SB), NOSPLIT, $0-40
 	MOVD sums+0(FP), R0
@@ -444,6 +606,236 @@ loop:
 	FMOVQ F1, 16(R0)
 	FMOVQ F2, 32(R0)
 	FMOVQ F3, 48(R0)
+	RET
+
+// func neonWinogradSpread(dst, src *byte, tiles, vectors, dstRow, dstCol, dstTile, srcRow, srcCol, srcTile int)
+TEXT ·neonWinogradSpread(SB), NOSPLIT, $0-80
+	MOVD dst+0(FP), R0
+	MOVD src+8(FP), R1
+	MOVD tiles+16(FP), R2
+	MOVD vectors+24(FP), R3
+	MOVD dstRow+32(FP), R4
+	MOVD dstCol+40(FP), R5
+	MOVD dstTile+48(FP), R6
+	MOVD srcRow+56(FP), R7
+	MOVD srcCol+64(FP), R8
+	MOVD srcTile+72(FP), R9
+tile:
+	MOVD ZR, R10
+	MOVD R3, R11
+vector:
+	ADD R10, R1, R12
+	VLD1.P (R12)(R8), [V0.S4]
+	VLD1.P (R12)(R8), [V1.S4]
+	VLD1.P (R12)(R8), [V2.S4]
+	VLD1.P (R12)(R8), [V3.S4]
+	ADD R10, R1, R12
+	ADD R7, R12
+	ADD R7, R12
+	VLD1.P (R12)(R8), [V4.S4]
+	VLD1.P (R12)(R8), [V5.S4]
+	VLD1.P (R12)(R8), [V6.S4]
+	VLD1.P (R12)(R8), [V7.S4]
+	WORD $0x4ea4d400 // FSUB V0, V0, V4
+	WORD $0x4ea5d421 // FSUB V1, V1, V5
+	WORD $0x4ea6d442 // FSUB V2, V2, V6
+	WORD $0x4ea7d463 // FSUB V3, V3, V7
+	WORD $0x4ea2d404 // FSUB V4, V0, V2
+	WORD $0x4e22d425 // FADD V5, V1, V2
+	WORD $0x4ea1d446 // FSUB V6, V2, V1
+	WORD $0x4ea3d427 // FSUB V7, V1, V3
+	ADD R10, R0, R12
+	VST1.P [V4.S4], (R12)(R5)
+	VST1.P [V5.S4], (R12)(R5)
+	VST1.P [V6.S4], (R12)(R5)
+	VST1.P [V7.S4], (R12)(R5)
+	ADD R10, R1, R12
+	ADD R7, R12
+	VLD1.P (R12)(R8), [V0.S4]
+	VLD1.P (R12)(R8), [V1.S4]
+	VLD1.P (R12)(R8), [V2.S4]
+	VLD1.P (R12)(R8), [V3.S4]
+	ADD R10, R1, R12
+	ADD R7, R12
+	ADD R7, R12
+	VLD1.P (R12)(R8), [V4.S4]
+	VLD1.P (R12)(R8), [V5.S4]
+	VLD1.P (R12)(R8), [V6.S4]
+	VLD1.P (R12)(R8), [V7.S4]
+	WORD $0x4e24d400 // FADD V0, V0, V4
+	WORD $0x4e25d421 // FADD V1, V1, V5
+	WORD $0x4e26d442 // FADD V2, V2, V6
+	WORD $0x4e27d463 // FADD V3, V3, V7
+	WORD $0x4ea2d404 // FSUB V4, V0, V2
+	WORD $0x4e22d425 // FADD V5, V1, V2
+	WORD $0x4ea1d446 // FSUB V6, V2, V1
+	WORD $0x4ea3d427 // FSUB V7, V1, V3
+	ADD R10, R0, R12
+	ADD R4, R12
+	VST1.P [V4.S4], (R12)(R5)
+	VST1.P [V5.S4], (R12)(R5)
+	VST1.P [V6.S4], (R12)(R5)
+	VST1.P [V7.S4], (R12)(R5)
+	ADD R10, R1, R12
+	ADD R7, R12
+	ADD R7, R12
+	VLD1.P (R12)(R8), [V0.S4]
+	VLD1.P (R12)(R8), [V1.S4]
+	VLD1.P (R12)(R8), [V2.S4]
+	VLD1.P (R12)(R8), [V3.S4]
+	ADD R10, R1, R12
+	ADD R7, R12
+	VLD1.P (R12)(R8), [V4.S4]
+	VLD1.P (R12)(R8), [V5.S4]
+	VLD1.P (R12)(R8), [V6.S4]
+	VLD1.P (R12)(R8), [V7.S4]
+	WORD $0x4ea4d400 // FSUB V0, V0, V4
+	WORD $0x4ea5d421 // FSUB V1, V1, V5
+	WORD $0x4ea6d442 // FSUB V2, V2, V6
+	WORD $0x4ea7d463 // FSUB V3, V3, V7
+	WORD $0x4ea2d404 // FSUB V4, V0, V2
+	WORD $0x4e22d425 // FADD V5, V1, V2
+	WORD $0x4ea1d446 // FSUB V6, V2, V1
+	WORD $0x4ea3d427 // FSUB V7, V1, V3
+	ADD R10, R0, R12
+	ADD R4, R12
+	ADD R4, R12
+	VST1.P [V4.S4], (R12)(R5)
+	VST1.P [V5.S4], (R12)(R5)
+	VST1.P [V6.S4], (R12)(R5)
+	VST1.P [V7.S4], (R12)(R5)
+	ADD R10, R1, R12
+	ADD R7, R12
+	VLD1.P (R12)(R8), [V0.S4]
+	VLD1.P (R12)(R8), [V1.S4]
+	VLD1.P (R12)(R8), [V2.S4]
+	VLD1.P (R12)(R8), [V3.S4]
+	ADD R10, R1, R12
+	ADD R7, R12
+	ADD R7, R12
+	ADD R7, R12
+	VLD1.P (R12)(R8), [V4.S4]
+	VLD1.P (R12)(R8), [V5.S4]
+	VLD1.P (R12)(R8), [V6.S4]
+	VLD1.P (R12)(R8), [V7.S4]
+	WORD $0x4ea4d400 // FSUB V0, V0, V4
+	WORD $0x4ea5d421 // FSUB V1, V1, V5
+	WORD $0x4ea6d442 // FSUB V2, V2, V6
+	WORD $0x4ea7d463 // FSUB V3, V3, V7
+	WORD $0x4ea2d404 // FSUB V4, V0, V2
+	WORD $0x4e22d425 // FADD V5, V1, V2
+	WORD $0x4ea1d446 // FSUB V6, V2, V1
+	WORD $0x4ea3d427 // FSUB V7, V1, V3
+	ADD R10, R0, R12
+	ADD R4, R12
+	ADD R4, R12
+	ADD R4, R12
+	VST1.P [V4.S4], (R12)(R5)
+	VST1.P [V5.S4], (R12)(R5)
+	VST1.P [V6.S4], (R12)(R5)
+	VST1.P [V7.S4], (R12)(R5)
+	ADD $16, R10
+	SUBS $1, R11
+	BNE vector
+	ADD R6, R0
+	ADD R9, R1
+	SUBS $1, R2
+	BNE tile
+	RET
+
+// func neonWinogradGather(dst, src *byte, tiles, vectors, dstRow, dstCol, dstTile, srcRow, srcCol, srcTile int)
+TEXT ·neonWinogradGather(SB), NOSPLIT, $0-80
+	MOVD dst+0(FP), R0
+	MOVD src+8(FP), R1
+	MOVD tiles+16(FP), R2
+	MOVD vectors+24(FP), R3
+	MOVD dstRow+32(FP), R4
+	MOVD dstCol+40(FP), R5
+	MOVD dstTile+48(FP), R6
+	MOVD srcRow+56(FP), R7
+	MOVD srcCol+64(FP), R8
+	MOVD srcTile+72(FP), R9
+tile:
+	MOVD ZR, R10
+	MOVD R3, R11
+vector:
+	ADD R10, R1, R12
+	VLD1.P (R12)(R8), [V0.S4]
+	VLD1.P (R12)(R8), [V1.S4]
+	VLD1.P (R12)(R8), [V2.S4]
+	VLD1.P (R12)(R8), [V3.S4]
+	ADD R10, R1, R12
+	ADD R7, R12
+	VLD1.P (R12)(R8), [V4.S4]
+	VLD1.P (R12)(R8), [V5.S4]
+	VLD1.P (R12)(R8), [V6.S4]
+	VLD1.P (R12)(R8), [V7.S4]
+	WORD $0x4e24d400 // FADD V0, V0, V4
+	WORD $0x4e25d421 // FADD V1, V1, V5
+	WORD $0x4e26d442 // FADD V2, V2, V6
+	WORD $0x4e27d463 // FADD V3, V3, V7
+	ADD R10, R1, R12
+	ADD R7, R12
+	ADD R7, R12
+	VLD1.P (R12)(R8), [V4.S4]
+	VLD1.P (R12)(R8), [V5.S4]
+	VLD1.P (R12)(R8), [V6.S4]
+	VLD1.P (R12)(R8), [V7.S4]
+	WORD $0x4e24d400 // FADD V0, V0, V4
+	WORD $0x4e25d421 // FADD V1, V1, V5
+	WORD $0x4e26d442 // FADD V2, V2, V6
+	WORD $0x4e27d463 // FADD V3, V3, V7
+	WORD $0x4e21d404 // FADD V4, V0, V1
+	WORD $0x4e22d484 // FADD V4, V4, V2
+	WORD $0x4ea2d425 // FSUB V5, V1, V2
+	WORD $0x4ea3d4a5 // FSUB V5, V5, V3
+	ADD R10, R0, R12
+	VST1.P [V4.S4], (R12)(R5)
+	VST1.P [V5.S4], (R12)(R5)
+	ADD R10, R1, R12
+	ADD R7, R12
+	VLD1.P (R12)(R8), [V0.S4]
+	VLD1.P (R12)(R8), [V1.S4]
+	VLD1.P (R12)(R8), [V2.S4]
+	VLD1.P (R12)(R8), [V3.S4]
+	ADD R10, R1, R12
+	ADD R7, R12
+	ADD R7, R12
+	VLD1.P (R12)(R8), [V4.S4]
+	VLD1.P (R12)(R8), [V5.S4]
+	VLD1.P (R12)(R8), [V6.S4]
+	VLD1.P (R12)(R8), [V7.S4]
+	WORD $0x4ea4d400 // FSUB V0, V0, V4
+	WORD $0x4ea5d421 // FSUB V1, V1, V5
+	WORD $0x4ea6d442 // FSUB V2, V2, V6
+	WORD $0x4ea7d463 // FSUB V3, V3, V7
+	ADD R10, R1, R12
+	ADD R7, R12
+	ADD R7, R12
+	ADD R7, R12
+	VLD1.P (R12)(R8), [V4.S4]
+	VLD1.P (R12)(R8), [V5.S4]
+	VLD1.P (R12)(R8), [V6.S4]
+	VLD1.P (R12)(R8), [V7.S4]
+	WORD $0x4ea4d400 // FSUB V0, V0, V4
+	WORD $0x4ea5d421 // FSUB V1, V1, V5
+	WORD $0x4ea6d442 // FSUB V2, V2, V6
+	WORD $0x4ea7d463 // FSUB V3, V3, V7
+	WORD $0x4e21d404 // FADD V4, V0, V1
+	WORD $0x4e22d484 // FADD V4, V4, V2
+	WORD $0x4ea2d425 // FSUB V5, V1, V2
+	WORD $0x4ea3d4a5 // FSUB V5, V5, V3
+	ADD R10, R0, R12
+	ADD R4, R12
+	VST1.P [V4.S4], (R12)(R5)
+	VST1.P [V5.S4], (R12)(R5)
+	ADD $16, R10
+	SUBS $1, R11
+	BNE vector
+	ADD R6, R0
+	ADD R9, R1
+	SUBS $1, R2
+	BNE tile
 	RET
 
 // func neonTile1x32Float32(c, a, b *byte, k, cPitch, aRow, aCol, bPitch int, add bool)

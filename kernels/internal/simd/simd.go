@@ -22,6 +22,8 @@ type Key struct {
 type Kernel struct {
 	Run   func(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
 	Lanes int
+	// Grid, if not nil, is Run for rows of whole vectors. Their pitches are in bytes, and both counts are above zero.
+	Grid func(dst, a, b *byte, rows, vectors, dstPitch, aPitch, bPitch, aStep, bStep int)
 }
 
 // StreamAlign is the alignment that streaming stores need.
