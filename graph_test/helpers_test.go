@@ -143,7 +143,7 @@ func machine(t *testing.T, g *G.ExprGraph, opts ...G.VMOpt) (rerun func() error)
 
 // warmMachine returns a machine that has run so often that its last run was a replay, on a short tape.
 func warmMachine(t *testing.T, g *G.ExprGraph) G.VM {
-	vm := G.NewTapeMachine(g)
+	vm := G.NewTapeMachine(g, ops.ShortTape())
 	t.Cleanup(func() { ok(t, vm.Close()) })
 	for range 3 {
 		runAgain(t, vm)

@@ -135,7 +135,8 @@ func TestADroppedSliceStopsCostingTransfers(t *testing.T) {
 	}
 	for range 100000 {
 		before := d.fake.Counts().BytesDown
-		if train(trainer, 1); d.fake.Counts().BytesDown == before+4 {
+		// The loss, the logits and their softmax.
+		if train(trainer, 1); d.fake.Counts().BytesDown == before+4+2*4*512 {
 			return
 		}
 	}

@@ -13,7 +13,7 @@ import (
 	"github.com/gorgems/gorgems/ops"
 )
 
-// A machine that keeps running a fused graph loses the instructions of its inner nodes. Nothing else may show it.
+// With ops.ShortTape, a machine of a fused graph loses the instructions of its inner nodes. Nothing else may show it.
 
 func TestAWarmTapeDoesNotGrowWithTheModel(t *testing.T) {
 	everywhere(t, func(t *testing.T, d device) {
@@ -21,7 +21,7 @@ func TestAWarmTapeDoesNotGrowWithTheModel(t *testing.T) {
 		for _, steps := range []int{5, 20} {
 			w := get(workloads.New(workloads.LSTM{Batch: 5, Steps: steps, Features: 7, Width: 10, Classes: 3}))
 			get(ops.Fuse(w.Graph, d.on()))
-			vm := G.NewTapeMachine(w.Graph, G.BindDualValues(w.Weights...))
+			vm := G.NewTapeMachine(w.Graph, G.BindDualValues(w.Weights...), ops.ShortTape())
 			defer vm.Close()
 			compiled := vm.Prog()
 			whole := linesOf(compiled)
@@ -73,9 +73,8 @@ func TestAWarmMachineLeavesNoOldValueBehind(t *testing.T) {
 		equal(t, square.Value(), 1, 4)
 		ok(t, G.Let(x, f64(3, 4)))
 		runAgain(t, vm)
-		if equal(t, sum.Value(), -25); square.Value() != nil {
-			t.Errorf("the inner node still holds %v", square.Value())
-		}
+		equal(t, sum.Value(), -25)
+		notKept(t, square)
 
 		G.Read(square, new(G.Value))
 		runAgain(t, vm)

@@ -31,7 +31,7 @@ func fusedTrainer(t *testing.T, d device, c workloads.Config, opts ...ops.Option
 		t.Errorf("not all is taken over:\n%v", report)
 	}
 	d.move(t, w.Weights...)
-	trainer := w.Trainer(solver)
+	trainer := w.Trainer(solver, ops.ShortTape())
 	t.Cleanup(func() { ok(t, trainer.Close()) })
 	return w, trainer, solver
 }
@@ -84,15 +84,15 @@ func TestASteadyStepAllocatesOnlyWhatTheUserMayHold(t *testing.T) {
 	}
 }
 
-func TestOnlyTheBatchAndTheLossCrossTheBus(t *testing.T) {
+func TestOnlyTheBatchThePredictionsAndTheLossCrossTheBus(t *testing.T) {
 	d := fakeDevice(t, 1<<30)
 	_, trainer, _ := fusedTrainer(t, d, workloads.MLP{Batch: 64, Widths: []int{128, 256, 10}})
 	train(trainer, 4)
 	before := d.fake.Counts()
 	train(trainer, 1)
 	after := d.fake.Counts()
-	const batch = 4 * 64 * (128 + 10)
-	if after.BytesUp != before.BytesUp+batch || after.BytesDown != before.BytesDown+4 ||
+	const batch, predictions = 4 * 64 * (128 + 10), 2 * 4 * 64 * 10
+	if after.BytesUp != before.BytesUp+batch || after.BytesDown != before.BytesDown+predictions+4 ||
 		after.Allocations != before.Allocations || after.Captures != before.Captures || after.Replays != before.Replays+1 {
 		t.Errorf("a step took the counts from %+v to %+v", before, after)
 	}

@@ -6,6 +6,7 @@ import (
 	"github.com/gorgems/gorgems/internal/backend"
 	"github.com/gorgems/gorgems/internal/errs"
 	"github.com/gorgems/gorgems/internal/gorgonia/importer"
+	"github.com/gorgems/gorgems/internal/gorgonia/vm"
 	"github.com/gorgems/gorgems/internal/prim"
 )
 
@@ -98,9 +99,15 @@ func Replace(g *G.ExprGraph, opts ...Option) (Report, error) {
 // bit. The schedule merges nodes, turns transposes and reshapes into strides, shares memory between values, and leaves
 // out the gradients that nothing uses.
 //
-// It keeps variables, roots, the cost, the operands of G.Read, the gradients of variables, and the nodes given to
-// [Keep]. Any other node may have no value, but can still be read, built on or made the root of a subgraph. It gains most after G.Grad.
+// These keep their values: variables and their gradients, roots, the cost, the model's predictions, named nodes, the
+// operands of G.Read, and the nodes given to [Keep]. Any other node's Value may be a placeholder that says so, but the node
+// can still be read with G.Read, built on or made the root of a subgraph. It gains most after G.Grad.
 func Fuse(g *G.ExprGraph, opts ...Option) (Report, error) { return run("ops.Fuse", g, true, opts) }
+
+// ShortTape is an option of G.NewTapeMachine for a fused graph. The machine spends about a microsecond on each node, even
+// on one whose value stays inside the schedule. With this option it passes over those from its second run on, which
+// matters for models of many small nodes. The results are the same.
+func ShortTape() G.VMOpt { return vm.ShortTape }
 
 func run(name string, g *G.ExprGraph, fuse bool, opts []Option) (Report, error) {
 	s, err := parse(opts)

@@ -78,5 +78,5 @@ func (j *job) trainer() *workloads.Trainer {
 	if j.GPU && j.Contestant == "gorgems" {
 		check(theGPU().Move(w.Weights...))
 	}
-	return w.Trainer(solver)
+	return w.Trainer(solver, ops.ShortTape())
 }

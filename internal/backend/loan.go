@@ -40,6 +40,15 @@ func (st *stage) recall() (err error) {
 	return err
 }
 
+// giveAway leaves their memory to the tensors that outlast the session, since there may be no room for a copy.
+func (p *deviceSession) giveAway(st *stage) {
+	for _, r := range st.loans {
+		if i := slices.Index(p.blocks, r.borrowed); i >= 0 && r.lender == st && r.lasting && r.own == nil {
+			r.own, r.borrowed, r.lender, p.blocks[i] = r.borrowed, nil, nil, nil
+		}
+	}
+}
+
 // giveBack ends a loan.
 func (r *Resident) giveBack() error {
 	from := r.borrowed

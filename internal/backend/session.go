@@ -113,6 +113,7 @@ func (p *deviceSession) allocateScratch(most int) error {
 // release frees all memory. The next run allocates it again.
 func (p *deviceSession) release() {
 	for _, st := range p.stages {
+		p.giveAway(st)
 		_ = st.recall() // a copy that fails leaves its tensor with the error
 		st.unwaited = false
 	}

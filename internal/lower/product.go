@@ -70,3 +70,12 @@ func (r Product) gradient(op *Op, operand int) *Chain {
 	}
 	return op.from(back, operand, reads...)
 }
+
+// Multiplies reports whether the op is a product or a convolution, as a model's layers are.
+func (op *Op) Multiplies() bool {
+	switch op.Rule.(type) {
+	case Product, *Tensordot, conv:
+		return true
+	}
+	return false
+}

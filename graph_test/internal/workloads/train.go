@@ -17,10 +17,10 @@ type Trainer struct {
 }
 
 // Trainer returns a new trainer. Close it after use.
-func (w *Workload) Trainer(solver G.Solver) *Trainer {
+func (w *Workload) Trainer(solver G.Solver, opts ...G.VMOpt) *Trainer {
 	t := &Trainer{workload: w, solver: solver, model: G.NodesToValueGrads(w.Weights)}
 	G.Read(w.Cost, &t.loss)
-	t.VM = G.NewTapeMachine(w.Graph, G.BindDualValues(w.Weights...))
+	t.VM = G.NewTapeMachine(w.Graph, append(opts, G.BindDualValues(w.Weights...))...)
 	return t
 }
 

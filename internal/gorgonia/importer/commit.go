@@ -53,7 +53,11 @@ func (m *model) overwritten() map[*item]bool {
 func (it *item) draft() vm.Draft {
 	d := vm.Draft{Node: it.node, Op: it.op, Operands: make(G.Nodes, 0, len(it.operands)), Held: it.asked && !it.node.IsVar()}
 	if op, ok := it.op.(*vm.Op); ok && (it.asked || op.Kept) {
-		d.Op, d.Held = op.Delivering(vm.Delivery{Kept: true, Pinned: op.Pinned, Into: op.Into}), true
+		op = op.Copy()
+		op.Kept, d.Op, d.Held = true, op, true
+	} else if ok && it.predicts {
+		op = op.Copy()
+		op.Predicts, d.Op = true, op
 	}
 	for _, o := range it.operands {
 		d.Operands = append(d.Operands, o.node)

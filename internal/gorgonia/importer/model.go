@@ -28,11 +28,12 @@ type item struct {
 	specErr  error
 	valueErr error // why that of a variable or a constant cannot be read
 
-	kept    bool // must stay in the graph
-	held    bool // keeps built-in ops from overwriting it
-	asked   bool // by Keep, so the user reads it
-	changes bool // during a run, by G.Set, so its readers must keep their place in the order
-	feeds   bool // a G.Set, which works by its op
+	kept     bool // must stay in the graph
+	held     bool // keeps built-in ops from overwriting it
+	asked    bool // by Keep, so the user reads it
+	predicts bool // so the user may read it
+	changes  bool // during a run, by G.Set, so its readers must keep their place in the order
+	feeds    bool // a G.Set, which works by its op
 	// misdeclared means that the value may have another shape than the node.
 	misdeclared bool
 	shapeless   bool // the node, though the item has a spec
@@ -164,6 +165,9 @@ func (m *model) markKept(nodes G.Nodes) error {
 		if costs[it.node] {
 			m.costs = append(m.costs, it)
 		}
+	}
+	if !m.exporting {
+		m.markPredictions()
 	}
 	for _, n := range m.Keep {
 		if n == nil || m.byNode[n] == nil {

@@ -109,8 +109,12 @@ func (m *model) repairNorm(root *item) *repair {
 	}
 	r := &repair{apply: func() {
 		t, exponents := root.spec.Type, slices.Concat(root.operands[1:], powers.operands[1:])
-		if math.Mod(p, 2) == 1 { // others may read the sum as it is
-			sum = m.add(sum.op, sum.spec, m.add(pointwise("norm", lower.PowerOfNorm(t, p), powers, x), powers.spec, x))
+		switch absolute := pointwise("norm", lower.PowerOfNorm(t, p), powers, x); {
+		case math.Mod(p, 2) == 0:
+		case sum.isPrivate() && powers.isPrivate():
+			m.swap(powers, absolute, []*item{x}, "part of norm")
+		default:
+			sum = m.add(sum.op, sum.spec, m.add(absolute, powers.spec, x))
 		}
 		m.swap(root, assuming(pointwise("norm", lower.RootOfNorm(t, p), root, sum), exponents), []*item{sum}, "part of norm")
 	}}
@@ -118,6 +122,12 @@ func (m *model) repairNorm(root *item) *repair {
 		r.fault = badNorm
 	}
 	return r
+}
+
+// isPrivate reports whether one node reads an item, besides those of gradients, which will be built again.
+func (it *item) isPrivate() bool {
+	readers := slices.DeleteFunc(slices.Clone(private.Readers(it.node)), private.IsGradient)
+	return !it.kept && len(readers) == 1
 }
 
 // repairBinaryXent finds -(t·log(p) + (1 - t)·log(1 - p)), in each form that Gorgonia gives those logarithms.

@@ -71,7 +71,7 @@ func InsertStub(g *G.ExprGraph, op G.Op, id int64, children ...*G.Node) *G.Node 
 
 // Detached returns a new node that is for Rebuild.Put to add to g. It counts among the gradients, so nobody holds it.
 func Detached(g *G.ExprGraph, s array.Spec) *G.Node {
-	return (&node{t: Type(s), shape: append(tensor.Shape{}, s.Shape...), g: g, id: -1, dataOn: G.CPU, group: gradients}).real()
+	return (&node{t: Type(s), shape: append(tensor.Shape{}, s.Shape...), g: g, id: -1, dataOn: G.CPU, group: gradients, ofInterest: true}).real()
 }
 
 // Constant returns a constant of g that holds a. Gorgonia merges constants by name, so the name spells out a scalar's
@@ -138,7 +138,7 @@ func (gr *graph) index(n *G.Node) {
 	if len(f.children) == 0 {
 		gr.leaves = append(gr.leaves, n)
 	}
-	if _, hidden := f.op.(Hidden); hidden || f.name == tombstoneName || f.name == asBuiltName {
+	if _, hidden := f.op.(Hidden); hidden || f.name == tombstoneName || f.name == asBuiltName || IsMark(n) {
 		HideRoot(n)
 		return
 	}
@@ -171,13 +171,10 @@ func Find(g *G.ExprGraph, id int64) *G.Node {
 // SetOp gives a node another op that computes the same.
 func SetOp(n *G.Node, op G.Op) { nodeOf(n).op = op }
 
-// AddChild gives a node one more child.
-func AddChild(n, child *G.Node) {
-	f, gr := nodeOf(n), graphOf(n.Graph())
-	f.children, gr.to[child] = append(slices.Clip(f.children), child), append(gr.to[child], n)
-}
+// SetStatement makes the compiler pass over a node, as it does any statement that it does not know, or undoes that.
+func SetStatement(n *G.Node, is bool) { nodeOf(n).isStmt = is }
 
-// SetChildren is for a node that has left its graph.
+// SetChildren leaves the graph's tables as they are.
 func SetChildren(n *G.Node, children G.Nodes) { nodeOf(n).children = children }
 
 // SetHiddenChild changes an operand of a Hidden node.
@@ -261,8 +258,8 @@ const tombstoneName = "gorgems: dropped nodes"
 
 func isTombstone(n *G.Node) bool { return nodeOf(n).name == tombstoneName }
 
-func (gr *graph) addMark(g *G.ExprGraph, name string) {
-	gr.insert(&node{t: G.Float64, op: ConstantOp(G.NewF64(0)), name: name, g: g, id: int64(gr.counter)})
+func (gr *graph) addMark(g *G.ExprGraph, name string) *G.Node {
+	return gr.insert(&node{t: G.Float64, op: ConstantOp(G.NewF64(0)), name: name, g: g, id: int64(gr.counter)})
 }
 
 // Finish drops the nodes that were not put back.
@@ -312,6 +309,7 @@ func (r *Rebuild) renumber(anyDropped bool) {
 	}
 	order := func(n *G.Node) uint64 { return uint64(n.ID()) } // ordinary nodes first, as they were added
 	slices.SortFunc(gr.all, func(a, b *G.Node) int { return cmp.Compare(order(a), order(b)) })
+	gr.placeMarks()
 	if tombstone = slices.IndexFunc(gr.all, isTombstone); tombstone < 0 {
 		clear(gr.byID)
 	}

@@ -21,21 +21,21 @@ import (
 
 // node mirrors G.Node.
 type node struct {
-	t               hm.Type
-	shape           tensor.Shape
-	op              G.Op
-	children        G.Nodes
-	name, group     string
-	_               []struct{}
-	g               *G.ExprGraph
-	boundTo         G.Value
-	dataOn          G.Device
-	derivOf         G.Nodes
-	deriv           *G.Node
-	id              int64
-	hash            uint32
-	hashed          bool
-	_, _, isStmt, _ bool
+	t                        hm.Type
+	shape                    tensor.Shape
+	op                       G.Op
+	children                 G.Nodes
+	name, group              string
+	_                        []struct{}
+	g                        *G.ExprGraph
+	boundTo                  G.Value
+	dataOn                   G.Device
+	derivOf                  G.Nodes
+	deriv                    *G.Node
+	id                       int64
+	hash                     uint32
+	hashed                   bool
+	_, _, isStmt, ofInterest bool
 }
 
 // graph mirrors G.ExprGraph.

@@ -46,6 +46,12 @@ const gradients = "gradients"
 // IsGradient reports whether n is in that group.
 func IsGradient(n *G.Node) bool { return nodeOf(n).group == gradients }
 
+// IsAdded reports whether a rewrite has made n. Gorgonia uses the field for a colour in ToDot alone.
+func IsAdded(n *G.Node) bool { return nodeOf(n).ofInterest }
+
+// MarkAdded makes IsAdded hold.
+func MarkAdded(n *G.Node) { nodeOf(n).ofInterest = true }
+
 // SetDeriv makes another node the gradient of n.
 func SetDeriv(n, gradient *G.Node) {
 	if old := n.Deriv(); old != nil {
@@ -92,6 +98,14 @@ func Bind(n *G.Node, v G.Value) {
 	} else {
 		nodeOf(n).boundTo = v
 	}
+}
+
+// Unbind takes a node's value and gradient away, until undo is called.
+func Unbind(n *G.Node) (undo func()) {
+	f := nodeOf(n)
+	was := f.boundTo
+	f.boundTo = nil
+	return func() { f.boundTo = was }
 }
 
 func dualOf(n *G.Node) *dual {

@@ -55,6 +55,24 @@ func (t *Tape) Nodes() G.Nodes {
 	})
 }
 
+// Ops returns those that the machine was compiled with.
+func (t *Tape) Ops() (ops []G.Op) {
+	for _, instruction := range t.program.get("instructions").Seq2() {
+		if instruction.Elem().Type() == reflect.PointerTo(t.execOp) {
+			ops = append(ops, *opOf(instruction, &t.err))
+		}
+	}
+	return ops
+}
+
+// Adopt gives a subgraph the nodes that its own have come to read since it was taken.
+func (t *Tape) Adopt() {
+	gr := graphOf(*field[*G.ExprGraph](t.program, "g"))
+	if nodes := t.Nodes(); len(nodes) > len(gr.all) {
+		gr.all, gr.byID = nodes, map[int64]int{}
+	}
+}
+
 // Watching reports whether the machine looks at every node's value.
 func (t *Tape) Watching() bool { return watching(t.machine) }
 

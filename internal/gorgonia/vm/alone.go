@@ -92,6 +92,9 @@ func (op *Op) newSolo(key soloKey, in []array.Array) (*solo, error) {
 
 // runAlone computes the result on the CPU.
 func (op *Op) runAlone(prealloc G.Value, inputs []G.Value) (G.Value, error) {
+	if op.Builtin != nil && len(inputs) == 1 {
+		return op.copySlice(inputs[0])
+	}
 	var result array.Array
 	err := op.withSession(inputs, func(s *soloSession) error {
 		if first := &s.in[0].Host; op.overwrites != nil && prealloc == inputs[0] && first.Packed() && !AsPointwise(op).Program.Fallible() {

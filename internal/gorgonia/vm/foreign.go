@@ -13,6 +13,7 @@ import (
 	"github.com/gorgems/gorgems/internal/backend/cuda"
 	"github.com/gorgems/gorgems/internal/errs"
 	"github.com/gorgems/gorgems/internal/gorgonia/private"
+	"github.com/gorgems/gorgems/internal/gorgonia/value"
 )
 
 // isForeign holds for another package's CUDA op, such as a cuDNN convolution. The built-in ops come with no kernels, so

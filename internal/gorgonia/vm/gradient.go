@@ -46,7 +46,7 @@ func (op *Op) Backward(operand int) *Chain {
 		for _, step := range c.Ops {
 			ours := New(step)
 			if op.Live != nil && op.Live.governs(step) {
-				ours.Live = op.Live
+				ours.Live, ours.modes = op.Live, op.modes
 			}
 			c.ops = append(c.ops, ours)
 		}

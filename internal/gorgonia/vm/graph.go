@@ -64,9 +64,21 @@ func Add(op *Op, operands ...*G.Node) *G.Node {
 			operands[i] = private.Constant(g, &a, n.Value())
 		}
 	}
+	r := registryOf(g)
+	if op.HasMode() {
+		r.enclose()
+	}
+	n := r.add(op, operands...)
+	if r.marks != nil {
+		r.marks.Extend()
+	}
+	return n
+}
+
+func (r *registry) add(op *Op, operands ...*G.Node) *G.Node {
 	op = op.Copy()
-	op.site = new(site)
-	op.site.node = private.Insert(g, op, op.children(operands), private.Type(op.Out), op.Out.Shape)
+	op.attach(r, nil)
+	op.site.node = private.Insert(r.graph, op, op.children(operands), private.Type(op.Out), op.Out.Shape)
 	return op.site.node
 }
 

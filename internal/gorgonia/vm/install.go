@@ -23,36 +23,30 @@ func BuildDevice() (*backend.Device, error) { return nil, nil }
 func Install(g *G.ExprGraph, drafts []Draft, s Settings) (a Account) {
 	if d := driverOf(g); d != nil && d.graph == g {
 		d.unload()
+		d.replaced, d.tape = true, nil
 	}
-	rebuild := private.StartRebuild(g)
+	r, rebuild := newRegistry(g), private.StartRebuild(g)
 	defer rebuild.Finish()
 	defer hold(g, drafts)
 	defer refreshFirst(g, drafts)
-	if s.Device == nil && !s.Fuse && !s.Reuse {
+	if r.enclose(); s.Device == nil && !s.Fuse && !s.Reuse {
 		for _, draft := range drafts {
-			put(rebuild, draft, viaStore(draft, draft.Operands))
+			r.put(rebuild, draft, viaStore(draft, draft.Operands))
 		}
 		return a
 	}
-	d, changing := &driver{Plan: newPlan(drafts, s), graph: g}, Changing(drafts)
+	d, changing := &driver{Plan: newPlan(drafts, s), registry: r}, Changing(drafts)
 	d.look(drafts)
-	d.gate = d.addGate()
 	for _, draft := range drafts {
-		put(rebuild, draft, viaStore(draft, d.childrenOf(draft, changing)))
+		children := draft.Operands
+		if d.memberOf[draft.Node] == nil && d.Device != nil {
+			children = d.viaHost(draft, changing)
+		}
+		r.put(rebuild, draft, viaStore(draft, children))
 	}
-	d.addSteps(d.gate)
+	d.addSteps()
 	d.hostReaders = hostReaders(drafts)
 	return d.account()
-}
-
-func (d *driver) childrenOf(draft Draft, changing map[*G.Node]bool) G.Nodes {
-	switch m := d.memberOf[draft.Node]; {
-	case m != nil && !d.findWitness(m):
-		return append(slices.Clip(draft.Operands), d.gate)
-	case m == nil && d.Device != nil:
-		return viaHost(draft, changing)
-	}
-	return draft.Operands
 }
 
 // holder reads values at the end of a run, so that the register allocator lets no op overwrite them.
@@ -113,7 +107,7 @@ var hostCopy = lower.Named("to the host")
 
 // viaHost returns the children of an opaque node of a graph on a device. A slice of a variable that is not trained
 // stays as it is, since that may be a whole data set.
-func viaHost(d Draft, changing map[*G.Node]bool) G.Nodes {
+func (r *registry) viaHost(d Draft, changing map[*G.Node]bool) G.Nodes {
 	_, ours := d.Op.(*Op)
 	_, hidden := d.Op.(private.Hidden)
 	children := slices.Clone(d.Operands)
@@ -121,7 +115,8 @@ func viaHost(d Draft, changing map[*G.Node]bool) G.Nodes {
 		spec, err := private.Spec(o)
 		data := private.Kind(d.Op) == private.Slice && o.Deriv() == nil && value.ResidentOf(o.Value()) == nil
 		if o.IsVar() && err == nil && len(spec.Shape) > 0 && !ours && !hidden && !changing[o] && !data {
-			children[i] = Add(New(lower.NewReshape(hostCopy, spec, spec.Shape)), o)
+			children[i] = r.add(New(lower.NewReshape(hostCopy, spec, spec.Shape)), o)
+			private.MarkAdded(children[i])
 		}
 	}
 	return children
@@ -147,7 +142,7 @@ func IsPlumbing(n *G.Node) bool {
 // driverOf returns what drives g, or the graph that g is a clone of.
 func driverOf(g *G.ExprGraph) *driver {
 	if n := private.Find(g, private.FirstID); n != nil {
-		return n.Op().(opening).driver
+		return n.Op().(*detector).driver
 	}
 	return nil
 }
@@ -166,10 +161,7 @@ func SetInto(n *G.Node, dst G.Value) error {
 	if m == nil || m.node != n {
 		return errs.New(errs.ErrArgument, "node %s is in no schedule: call ops.Fuse or ops.Replace with ops.On first", n.Name())
 	}
-	if len(private.Children(n)) == len(m.op.In) && m.witness != nil { // it must know its graph where it runs alone too
-		private.AddChild(n, driverOf(n.Graph()).gate)
-	}
-	m.op = m.op.Delivering(Delivery{m.op.Kept, m.op.Pinned, dst})
+	m.op.Into = dst
 	private.SetOp(n, n.Op().(*Op).Delivering(m.op.Delivery))
 	driverOf(n.Graph()).size = 0
 	return nil

@@ -3,6 +3,8 @@
 package vm
 
 import (
+	"slices"
+
 	G "gorgonia.org/gorgonia"
 
 	"github.com/gorgems/gorgems/internal/backend"
@@ -31,25 +33,31 @@ func addAnchor(g *G.ExprGraph, s Settings) *G.Node {
 	return private.InsertStub(g, anchor{"GPU", s}, private.FirstID)
 }
 
-// transfer stands between an op of ours and an operand that is not ours. It ties the anchor to the graph, subgraphs
-// included. And as it is declared a scalar, Gorgonia does not reserve 2.5 times the operand's size on the device.
+// transfer stands between an op of ours and an operand that is not ours. As it is
+// declared a scalar, Gorgonia does not reserve 2.5 times the operand's size on the device.
 // The new tape leaves it out.
 type transfer struct{ private.Stub }
 
-func (transfer) DiffWRT(int) []bool { return []bool{true, false} }
+func (transfer) DiffWRT(int) []bool { return []bool{true} }
 
-func (transfer) SymDiff(_ G.Nodes, _, grad *G.Node) (G.Nodes, error) { return G.Nodes{grad, nil}, nil }
+func (transfer) SymDiff(_ G.Nodes, _, grad *G.Node) (G.Nodes, error) { return G.Nodes{grad}, nil }
 
+// children ends with the anchor if an operand is not ours, so that subgraphs have it too.
 func (*Op) children(operands G.Nodes) G.Nodes {
-	children := make(G.Nodes, len(operands))
+	children, transfers := slices.Clone(operands), false
 	for i, n := range operands {
 		if _, ours := n.Op().(*Op); !ours {
-			n = private.InsertStub(n.Graph(), transfer{"to GPU"}, 0, n, addAnchor(n.Graph(), Settings{}))
+			children[i], transfers = private.InsertStub(n.Graph(), transfer{"to GPU"}, 0, n), true
 		}
-		children[i] = n
+	}
+	if transfers {
+		children = append(children, addAnchor(operands[0].Graph(), Settings{}))
 	}
 	return children
 }
+
+// ShortTape has nothing to do, since every tape is laid anew.
+func ShortTape(G.VM) {}
 
 // standsBetween reports whether a node only brings an operand to its reader.
 func standsBetween(n *G.Node) bool {
@@ -65,15 +73,16 @@ func IsPlumbing(n *G.Node) bool {
 
 // Install fills g anew with the drafts, which come after their operands, and makes it run by the settings.
 func Install(g *G.ExprGraph, drafts []Draft, s Settings) Account {
-	rebuild := private.StartRebuild(g)
+	r, rebuild := newRegistry(g), private.StartRebuild(g)
 	defer rebuild.Finish()
+	r.enclose()
 	addAnchor(g, s) // also a graph with no op of ours needs it: on the old tape even G.Read can panic
 	for _, d := range drafts {
 		children := d.Operands
-		if op, ours := d.Op.(*Op); ours {
+		if op, ours := d.Op.(*Op); ours && op.Builtin == nil {
 			children = op.children(children)
 		}
-		put(rebuild, d, children)
+		r.put(rebuild, d, children)
 	}
 	p := newPlan(drafts, s)
 	p.look(drafts)
@@ -97,7 +106,8 @@ func (s Settings) device() (*backend.Device, error) {
 
 // SetInto gives a node of ours a destination.
 func SetInto(n *G.Node, dst G.Value) error {
-	op := n.Op().(*Op)
-	private.SetOp(n, op.Delivering(Delivery{op.Kept, op.Pinned, dst}))
+	op := n.Op().(*Op).Copy()
+	op.Into = dst
+	private.SetOp(n, op)
 	return nil
 }

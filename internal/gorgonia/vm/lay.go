@@ -7,8 +7,8 @@ import (
 
 	G "gorgonia.org/gorgonia"
 
-	"github.com/gorgems/gorgems/internal/backend"
 	"github.com/gorgems/gorgems/internal/gorgonia/private"
+	"github.com/gorgems/gorgems/internal/gorgonia/value"
 )
 
 // linker lays one machine's tape.
@@ -25,7 +25,8 @@ type linker struct {
 }
 
 func newLinker(tape *private.Tape, s Settings) *linker {
-	nodes := tape.Nodes()
+	tape.Adopt()
+	nodes, own := tape.Nodes(), tapeOf(tape.Ops())
 	l := &linker{
 		tape: tape, drafts: Drafts(nodes), draftOf: map[*G.Node]*Draft{}, feedsSet: map[*G.Node]bool{},
 		laid: map[*G.Node]private.Register{}, onHost: map[*G.Node]private.Register{},
@@ -33,15 +34,30 @@ func newLinker(tape *private.Tape, s Settings) *linker {
 	l.anchor = nodes[slices.IndexFunc(nodes, func(n *G.Node) bool { return n.ID() == private.FirstID })]
 	for i := range l.drafts {
 		d := &l.drafts[i]
+		if op, ours := d.Op.(*Op); ours {
+			op = op.Copy()
+			op.tape, op.modes, d.Op = own, own.modes, op
+		}
 		if d.OnDevice, l.draftOf[d.Node] = isForeign(d.Op), d; private.Kind(d.Op) == private.Set {
 			l.feedsSet[d.Operands[1]] = l.feedsSet[d.Operands[1]] || StoresItself(d.Operands[0], d.Operands[1])
 		}
 	}
-	l.linked = &linked{Plan: newPlan(l.drafts, s)}
+	l.linked = &linked{Plan: newPlan(l.drafts, s), own: own}
 	l.look(l.drafts)
 	l.lateGradients = l.opaqueGradients()
 	l.noteMachine()
 	return l
+}
+
+// tapeOf returns a tape with the modes of the ops that a machine was compiled with.
+func tapeOf(ops []G.Op) *tape {
+	own := new(tape)
+	for _, op := range ops {
+		if op, ours := op.(*Op); ours && (op.tape != nil || own.modes == nil) {
+			own.modes = op.modes
+		}
+	}
+	return own
 }
 
 // noteMachine brings to the host what the machine itself looks at.
@@ -62,7 +78,7 @@ func (l *linker) noteMachine() {
 // lay adds each stage as soon as it can run, and then the nodes that are left, in their own order.
 func (l *linker) lay() {
 	m := l.linked
-	l.step(func(G.External) error { return m.start() })
+	l.step(func(G.External) error { return m.begin() })
 	for stage, inputs := range l.given {
 		from, given := make([]private.Register, len(inputs)), make([]G.Value, len(inputs))
 		for i, in := range inputs {
@@ -153,7 +169,7 @@ func (l *linker) member(m *member) (r private.Register) {
 	state := l.linked
 	switch handed := m.onHost || m.anywhere || len(m.weights) > 0; {
 	case handed && m.op.Out.Count() > 0:
-		return l.tape.Host(m.node, hostStep{"from the schedule", func() (G.Value, error) { return m.value, nil }}, nil, false)
+		return l.tape.Host(m.node, hostStep{"from the schedule", m.handOver}, nil, false)
 	case handed: // the machine would panic on taking the address of an empty value
 		r = l.tape.NewRegister()
 		l.step(func(G.External) error {

@@ -3,6 +3,7 @@ package vm
 import (
 	"bytes"
 	"fmt"
+	"sync"
 
 	"gorgonia.org/tensor"
 
@@ -20,26 +21,33 @@ type Layer struct {
 	Running *Statistics
 }
 
-func (l *Layer) variant() variant {
-	if *l.Training {
+func (l *Layer) variant(m *modes) variant {
+	if m.trains(l) {
 		return variant{1}
 	}
 	return variant{}
 }
 
-func (l *Layer) current(op *lower.Op) (*lower.Op, error) { return op.InMode(*l.Training), nil }
+func (l *Layer) current(op *lower.Op, m *modes) (*lower.Op, error) {
+	return op.InMode(m.trains(l)), nil
+}
+
+// starting guards what clones of a graph share, whose machines may be made at once.
+var starting sync.Mutex
+
+// start is for a machine that trains. As in stock, that switches the built-in op on.
+func (l *Layer) start() {
+	starting.Lock()
+	defer starting.Unlock()
+	if !*l.Training {
+		*l.Training = true
+	}
+	if l.Running != nil {
+		l.Running.start()
+	}
+}
 
 func (*Layer) governs(op *lower.Op) bool { return op.HasMode() }
-
-// SetTraining sets the op's mode, if it has one. It keeps a batch norm's statistics, which the built-in op would reset.
-func (op *Op) SetTraining(training bool) error {
-	if l, ok := op.Live.(*Layer); ok {
-		if *l.Training = training; training && l.Running != nil {
-			l.Running.start()
-		}
-	}
-	return nil
-}
 
 // Statistics is the Source of a batch norm: the running means, and then the running variances. They stay in the built-in
 // op, which users hold.

@@ -18,6 +18,7 @@ import (
 // linked is the state of one tape machine. It must not point to the machine, which has a finalizer.
 type linked struct {
 	*Plan
+	own             *tape
 	registers       []G.Value
 	lateGradients   G.Nodes
 	foreign         []*backend.Resident
@@ -58,7 +59,7 @@ func link(extern G.External, s Settings) error {
 			return err
 		}
 	}
-	return m.start()
+	return m.begin()
 }
 
 // ensureEngine is for a program from G.CompileFunction, whose machine gets none. It takes that of a machine made for it.
@@ -75,17 +76,20 @@ func ensureEngine(extern G.External) error {
 	return private.MoveEngines(extern, G.NewTapeMachine(g))
 }
 
-func (m *linked) start() error {
+func (m *linked) begin() error {
 	if m.closed {
 		return errClosed
 	}
+	m.start(m.own)
 	if m.running = true; m.watching {
-		m.unbindResidents()
+		for _, member := range m.members {
+			makeWayForCopy(member.node)
+		}
 	}
 	if err := placeTotals(m.lateGradients, nil); err != nil {
 		return err
 	}
-	return m.begin()
+	return m.prepareSchedule()
 }
 
 // finish ends a run. A run whose results all stay on the device returns while its kernels are still queued.

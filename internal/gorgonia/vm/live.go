@@ -15,9 +15,9 @@ import (
 // it too.
 type Live interface {
 	// variant differs whenever current does.
-	variant() variant
+	variant(*modes) variant
 	// current returns an op as it has to run now.
-	current(op *lower.Op) (*lower.Op, error)
+	current(op *lower.Op, m *modes) (*lower.Op, error)
 	// governs reports whether a gradient's op depends on it.
 	governs(op *lower.Op) bool
 }
@@ -28,7 +28,7 @@ func (op *Op) variant() variant {
 	if op.Live == nil {
 		return variant{}
 	}
-	return op.Live.variant()
+	return op.Live.variant(op.modes)
 }
 
 // Current returns the op as it has to run now.
@@ -36,7 +36,7 @@ func (op *Op) Current() (graph.Op, error) {
 	if op.Live == nil {
 		return op.Op, nil
 	}
-	now, err := op.Live.current(op.Op.Op)
+	now, err := op.Live.current(op.Op.Op, op.modes)
 	if err != nil {
 		return graph.Op{}, errs.In(op.Name.Errors, err)
 	}
@@ -54,14 +54,14 @@ func (op *Op) Evaluating() (graph.Op, error) {
 // Bounds is the Live of a slice that G.UnsafeLet may move.
 type Bounds struct{ Slice *tensor.Slice }
 
-func (b Bounds) variant() variant {
+func (b Bounds) variant(*modes) variant {
 	if s := *b.Slice; s != nil {
 		return variant{s.Start(), s.End(), s.Step()}
 	}
 	return variant{}
 }
 
-func (b Bounds) current(op *lower.Op) (*lower.Op, error) {
+func (b Bounds) current(op *lower.Op, _ *modes) (*lower.Op, error) {
 	was, size, _ := op.Range()
 	now, err := RangeOf(*b.Slice, was.Axis, size)
 	if err == nil && now.Count != was.Count {

@@ -64,7 +64,7 @@ func (p *Plan) layoutOf(in *input, v *backend.Value) graph.Layout {
 // where its weights are.
 func (p *Plan) placeOf(m *member) (place prim.Place, needed bool) {
 	onHost := func(w *G.Node) bool { return !value.IsOnDevice(w.Value()) }
-	if m.onHost || slices.ContainsFunc(m.weights, onHost) {
+	if m.onHost || m.glanceOnHost || slices.ContainsFunc(m.weights, onHost) {
 		return prim.OnHost, true
 	}
 	return p.nearest(), m.anywhere || len(m.weights) > 0 || m.glance && !p.lean
@@ -159,7 +159,7 @@ func (p *Plan) load() error {
 // takeRanges gives the slices that move their operands for this run.
 func (p *Plan) takeRanges() error {
 	for i, m := range p.loaded.moving {
-		op, err := m.op.Live.current(m.op.Op.Op)
+		op, err := m.op.Live.current(m.op.Op.Op, nil)
 		to := &p.in[len(p.inputs)+i].Host
 		if err == nil {
 			*to, err = array.New(op.Indexed().In[1])

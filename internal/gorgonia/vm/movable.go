@@ -4,40 +4,55 @@ import (
 	"fmt"
 
 	G "gorgonia.org/gorgonia"
-	"gorgonia.org/tensor"
 
+	"github.com/gorgems/gorgems/internal/array"
 	"github.com/gorgems/gorgems/internal/gorgonia/private"
 	"github.com/gorgems/gorgems/internal/gorgonia/value"
+	"github.com/gorgems/gorgems/kernels/cpu"
 )
 
 // G.UnsafeLet moves a slice only if its node has the built-in op. So such a node keeps that op, and reads a carrier in
-// place of its operand. Where a Plan has computed the slice, the carrier hands the built-in op a value whose every slice
-// is that result. Elsewhere it hands over the operand, packed and in its declared shape, of which the built-in op is right.
+// place of its operand. A tape gets our op instead. For any other machine the carrier hands over the operand, packed and
+// in its declared shape, of which the built-in op is right.
 type carrier struct {
 	private.Stub
-	op   *Op
-	node *G.Node
+	op *Op
 }
 
 // put returns a draft's node to the graph.
-func put(r *private.Rebuild, d Draft, children G.Nodes) {
-	switch op, ours := d.Op.(*Op); {
-	case !ours:
-		r.Put(d.Node, d.Op, children, false)
-	case op.Builtin == nil:
-		if op.member == nil { // a member has a copy already
-			op = op.Copy()
+func (r *registry) put(rebuild *private.Rebuild, d Draft, children G.Nodes) {
+	dropPlaceholder(d.Node)
+	op, ours := d.Op.(*Op)
+	if ours {
+		op = op.Copy()
+		if op.attach(r, d.Node); op.member != nil {
+			op.member.op.site = op.site
 		}
-		op.site = &site{node: d.Node}
-		r.Put(d.Node, op, children, op.member != nil)
+	}
+	switch {
+	case !ours:
+		rebuild.Put(d.Node, d.Op, children, false)
+	case op.Builtin == nil:
+		children = withAdded(d.Node, children)
+		op.site.readsAdded = len(children) > len(op.In)
+		rebuild.Put(d.Node, op, children, op.member != nil)
 	default:
-		c := &carrier{Stub: private.Stub(fmt.Sprint("operand of slice ", d.Node.ID())), op: op}
-		c.node = private.Insert(d.Node.Graph(), c, children, private.Type(op.In[0]), op.In[0].Shape)
-		r.Put(d.Node, op.Builtin, G.Nodes{c.node}, true)
+		c := &carrier{private.Stub(fmt.Sprint("operand of slice ", d.Node.ID())), op}
+		rebuild.Put(d.Node, op.Builtin, G.Nodes{private.Insert(r.graph, c, children, private.Type(op.In[0]), op.In[0].Shape)}, true)
 	}
 	if d.Orphan {
 		private.HideRoot(d.Node)
 	}
+}
+
+// skipCarrier lets a slice read its operand during a loan. A later G.Grad gives the carrier another reader.
+func (s *site) skipCarrier() {
+	children := private.Children(s.node)
+	if s.scan().count[children[0]] == 1 {
+		s.standAside(children[0])
+	}
+	private.SetChildren(s.node, private.Children(children[0]))
+	s.undo = append(s.undo, func() { private.SetChildren(s.node, children) })
 }
 
 // OpOf returns the op that a node stands for.
@@ -62,18 +77,7 @@ func operandOf(child *G.Node) *G.Node {
 }
 
 func (c *carrier) Do(inputs ...G.Value) (G.Value, error) {
-	if m := c.op.member; m != nil && inputs[len(inputs)-1] == G.Value(&m.plan.mark) {
-		// A later G.Grad adds a reader that needs the operand, but not to a tape that leaves the operand out.
-		if m.computed() && (len(private.Readers(c.node)) == 1 || inputs[0] == nil) {
-			m.handedIn = m.plan.run
-			v, err := m.result()
-			return &sliced{nothing, c.op.In[0].Shape, v}, err
-		}
-		m.plan.anyAlone = true
-		if err := placeTotals(m.weights, nil); err != nil {
-			return nil, err
-		}
-	}
+	c.op.site.ranUntaped()
 	a, err := packed(inputs[0], c.op.In[0])
 	if err != nil {
 		return nil, err
@@ -82,7 +86,21 @@ func (c *carrier) Do(inputs ...G.Value) (G.Value, error) {
 }
 
 // ReturnsPtr is true, and keeps the operand's memory from the next op.
-func (*carrier) ReturnsPtr() bool { return true }
+func (c *carrier) ReturnsPtr() bool { return G.CUDA || c.op.ReturnsPtr() }
+
+// OverwritesInput starts the slice's loan.
+func (c *carrier) OverwritesInput() int { return c.op.OverwritesInput() }
+
+func (c *carrier) CallsExtern() bool {
+	c.op.site.locked(func() { c.op.site.asked = false })
+	return false
+}
+
+func (c *carrier) SetTraining(training bool) error { return c.op.SetTraining(training) }
+
+func (c *carrier) siteOf() *site { return c.op.site }
+
+func (c *carrier) detached(own *modes) G.Op { return &carrier{c.Stub, c.op.detached(own).(*Op)} }
 
 func (*carrier) DiffWRT(inputs int) []bool { return append([]bool{true}, make([]bool, inputs-1)...) }
 
@@ -98,28 +116,25 @@ func (c *carrier) DoDiff(_ G.ExecutionContext, inputs G.Nodes, output *G.Node) e
 	return addToGradient(inputs[0], part, c.op.In[0])
 }
 
-// nothing lends its methods to values that only steer a built-in op or the machine.
-var nothing = tensor.New(tensor.Of(tensor.Bool), tensor.WithShape(1))
-
-// sliced answers the calls that the built-in op makes.
-type sliced struct {
-	tensor.View
-	shape  tensor.Shape
-	result G.Value
-}
-
-func (s *sliced) Shape() tensor.Shape                        { return s.shape }
-func (s *sliced) Slice(...tensor.Slice) (tensor.View, error) { return s, nil }
-func (s *sliced) ScalarValue() any                           { return s.result.Data() }
-
-func (s *sliced) IsScalar() bool {
-	_, is := s.result.(G.Scalar)
-	return is
-}
-
-func (s *sliced) Materialize() tensor.Tensor {
-	t, _ := s.result.(tensor.Tensor)
-	return t
+// copySlice is runAlone for a slice that may move, and so can have no executable.
+func (op *Op) copySlice(operand G.Value) (G.Value, error) {
+	whole, err := value.HostArray(operand, op.In[0])
+	if err != nil {
+		return nil, err
+	}
+	now, err := op.Live.current(op.Op.Op, nil)
+	if err != nil {
+		return nil, err
+	}
+	r, _, _ := now.Range()
+	part := array.Array{Spec: whole.Clone(), Strides: whole.Strides}
+	if part.Shape[r.Axis] = r.Count; part.Count() > 0 {
+		part.Data = whole.Data[r.Start*whole.Strides[r.Axis]*whole.Type.Size():]
+		part.Strides[r.Axis] *= r.Step
+	}
+	result, err := cpu.Convert(&part, part.Type)
+	result = array.Over(op.Out, result.Data)
+	return private.Value(&result, 0), err
 }
 
 // samples returns the slices that pick a small part of a variable on the host that is not trained. That may be a whole

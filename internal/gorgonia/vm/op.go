@@ -2,7 +2,7 @@
 //
 // Every node of ours has an Op. On its own, an Op runs as a schedule of one node on the CPU. A Plan runs many nodes as
 // one schedule, on the CPU or on a device, and their Ops then only hand over the results. In an ordinary build hidden
-// nodes drive the Plan (plumbing.go). With -tags cuda a new tape does (link.go).
+// nodes drive the Plan (plumbing.go). With -tags cuda a new tape does (link.go). Each tape has its own Ops (site.go).
 package vm
 
 import (
@@ -36,16 +36,20 @@ type Op struct {
 	Assumed []Assumption
 	// overwrites is the operand that an in-place op was built on.
 	overwrites *G.Node
-	// member is set if a Plan computes the op. One more child, or a witness, says whether it has in this run.
+	// member is set if a Plan computes the op.
 	member *member
 	alone  *alone
 	site   *site
+	modes  *modes
+	onLoan
 }
 
 // Delivery is what the user has asked of a node's value.
 type Delivery struct {
 	// Kept means that the user reads it.
 	Kept bool
+	// Predicts means that it is a model's prediction, which the user may read.
+	Predicts bool
 	// Pinned asks for page-locked memory.
 	Pinned bool
 	// Into, if not nil, holds it when a run ends.
@@ -109,28 +113,49 @@ func (op *Op) InferShape(inputs ...G.DimSizer) (tensor.Shape, error) {
 }
 
 // ReturnsPtr is true.
-func (op *Op) ReturnsPtr() bool { return true }
+func (op *Op) ReturnsPtr() bool {
+	op.site.onReturnsPtr()
+	return true
+}
 
 // CallsExtern is false, or the machine would allocate and zero a result that is never used.
-func (op *Op) CallsExtern() bool { return false }
+func (op *Op) CallsExtern() bool {
+	op.site.onCallsExtern(op.tape != nil)
+	return false
+}
 
-// OverwritesInput offers an in-place op's operand to the register allocator. It is also how an op learns of a new machine.
+// OverwritesInput offers an in-place op's operand to the register allocator.
 func (op *Op) OverwritesInput() int {
-	if op.site != nil && !G.CUDA {
-		op.site.findSets()
-	}
-	if op.overwrites != nil && !G.CUDA && disposable(op.overwrites) {
-		return 0
-	}
-	return -1
+	operand := -1
+	op.site.locked(func() {
+		if op.site.findSets(); op.overwrites != nil && !G.CUDA && op.site.disposable(op.overwrites) {
+			operand = 0
+		}
+	})
+	op.site.onOverwritesInput(op.onTape)
+	return operand
+}
+
+func (op *Op) siteOf() *site { return op.site }
+
+func (op *Op) detached(own *modes) G.Op {
+	c := op.Copy()
+	c.member, c.site, c.modes = nil, op.site.detached(), own
+	return c
+}
+
+// attach gives an op that is the caller's own its place in a graph.
+func (op *Op) attach(r *registry, n *G.Node) {
+	op.site, op.modes, op.onLoan = &site{registry: r, node: n}, r.untaped, onLoan{}
+	op.site.sortsSeen = r.sorts
 }
 
 // disposable reports whether a node's reader may write over its value. The register allocator knows no aliases, so the
 // node must have no other reader, not even a finished Reshape, and its op must give memory of its own.
-func disposable(x *G.Node) bool {
+func (r *registry) disposable(x *G.Node) bool {
 	producer, ours := x.Op().(*Op)
 	_, pointwise := private.Pointwise(x.Op())
-	return len(private.Readers(x)) == 1 && (ours && !producer.Kept || pointwise || private.Kind(x.Op()) == private.Product)
+	return r.scan().count[x] == 1 && (ours && !producer.Kept || pointwise || private.Kind(x.Op()) == private.Product)
 }
 
 // WriteHash writes everything that tells ops apart.
@@ -160,17 +185,22 @@ func (op *Op) UsePreallocDo(prealloc G.Value, inputs ...G.Value) (G.Value, error
 }
 
 func (op *Op) result(prealloc G.Value, inputs []G.Value) (G.Value, error) {
-	m, inOwnGraph := op.member, false
-	if m != nil && len(inputs) == len(op.In)+1 {
-		inOwnGraph, inputs = inputs[len(op.In)] == G.Value(&m.plan.mark), inputs[:len(op.In)]
-	} else if m != nil && m.witness != nil && len(inputs) == len(op.In) {
-		inOwnGraph = m.witnessed(inputs)
-	}
-	if inOwnGraph && m.computed() {
+	m := op.member
+	inPlan := m != nil && op.tape != nil && op.tape == m.plan.tape
+	if inPlan && m.computed() {
 		return m.handOver()
 	}
+	if op.tape == nil {
+		op.site.ranUntaped()
+	} else if op.site.attached() {
+		makeWayForCopy(op.site.node)
+	}
+	inputs, err := op.operands(inputs)
+	if err != nil {
+		return nil, err
+	}
 	v, err := op.runAlone(prealloc, inputs)
-	if err == nil && inOwnGraph {
+	if err == nil && inPlan {
 		err = m.ranAlone(v)
 	}
 	return v, errs.In(op.Name.Errors, err)

@@ -3,14 +3,12 @@ package vm
 import (
 	"cmp"
 	"slices"
-	"sync/atomic"
 
 	G "gorgonia.org/gorgonia"
 
 	"github.com/gorgems/gorgems/internal/array"
 	"github.com/gorgems/gorgems/internal/backend"
 	"github.com/gorgems/gorgems/internal/gorgonia/private"
-	"github.com/gorgems/gorgems/internal/gorgonia/value"
 	"github.com/gorgems/gorgems/internal/graph"
 	"github.com/gorgems/gorgems/internal/prim"
 )
@@ -42,12 +40,15 @@ type Draft struct {
 func Drafts(nodes G.Nodes) (drafts []Draft) {
 	drafts = make([]Draft, 0, len(nodes))
 	for _, n := range nodes {
+		if op, ours := n.Op().(*Op); ours && op.tape != nil {
+			op.site.locked(op.site.takeBack)
+		}
 		op := OpOf(n)
 		if ours, ok := op.(*Op); ok && ours.member != nil {
 			ours = ours.Copy()
 			ours.member, op = nil, ours
 		}
-		if !IsPlumbing(n) {
+		if !IsPlumbing(n) && !private.IsMark(n) {
 			drafts = append(drafts, Draft{Node: n, Op: op, Operands: Operands(n), Orphan: private.IsHiddenRoot(n)})
 		}
 	}
@@ -82,53 +83,8 @@ type Plan struct {
 	// awaited means that the last of them may still be running, and failure is how it ended.
 	awaited bool
 	failure error
-	// mark is the value of the members' last child in a run of the plan's own graph.
-	mark G.F64
-}
-
-// member is a node that a Plan computes.
-type member struct {
-	plan     *Plan
-	node     *G.Node
-	op       *Op
-	operands G.Nodes
-	stage    int
-	// index is its place among the members. sources has that of each operand among the members or the inputs.
-	index   int
-	sources []graph.Value
-	need
-	// value is the node's in this run, or nil if it stays inside the schedule. pending is on its way to Delivery.Into,
-	// and recomputed is for a trace.
-	value, pending, recomputed G.Value
-	// witness is the operand, at that index, that a member which lacks the gate asks whether the schedule has run.
-	witness   *member
-	witnessAt int
-	// shown is the value of a member that witnesses, for clones to read while this graph runs.
-	witnesses bool
-	shown     atomic.Pointer[G.Value]
-	// handedIn is the last run in which the machine asked for the schedule's value.
-	handedIn int
-}
-
-// witnessed reports whether the witness's value among the operands is the one from the schedule.
-// It is nil on a tape that leaves the witness out.
-func (m *member) witnessed(inputs []G.Value) bool {
-	v, shown := inputs[m.witnessAt], m.witness.shown.Load()
-	return v == nil || v == G.Value((*inner)(m.witness)) || shown != nil && *shown == v
-}
-
-func (m *member) origin() prim.Origin {
-	return prim.Origin{Op: m.op.Name.Errors, Name: private.OwnName(m.node), ID: m.node.ID()}
-}
-
-func (m *member) computed() bool { return m.stage < m.plan.done }
-
-// result returns the value of a member that is computed. A gradient waits too if the run may fail, which must add to no total.
-func (m *member) result() (G.Value, error) {
-	if (len(m.weights) == 0 || m.plan.certain()) && (m.value == nil || value.ResidentOf(m.value) != nil) {
-		return m.value, nil
-	}
-	return m.value, m.plan.await()
+	// tape is the one that is running it, or nil between runs.
+	tape *tape
 }
 
 func (p *Plan) certain() bool { return p.loaded != nil && p.loaded.certain }
@@ -181,7 +137,8 @@ func newPlan(drafts []Draft, s Settings) *Plan {
 
 func (p *Plan) join(d *Draft, op *Op, stage int) *Op {
 	m := &member{plan: p, node: d.Node, op: op.Copy(), operands: d.Operands, stage: stage}
-	m.op.member, p.memberOf[d.Node], p.members = m, m, append(p.members, m)
+	m.op.member, m.placeholder = m, needsOpsKeep{d.Node, op, m}
+	p.memberOf[d.Node], p.members = m, append(p.members, m)
 	return m.op
 }
 

@@ -5,8 +5,6 @@ package vm
 import (
 	"fmt"
 	"slices"
-	"sync"
-	"sync/atomic"
 
 	G "gorgonia.org/gorgonia"
 	"gorgonia.org/tensor"
@@ -16,72 +14,89 @@ import (
 	"github.com/gorgems/gorgems/internal/gorgonia/value"
 )
 
-// An op is told nothing of the machine that calls it, and clones of a graph share its ops. So a chain of three nodes,
-// which members read, finds out what kind of run this is: token, probe and gate. Hidden nodes that only the whole
-// graph has then drive the Plan: one begins the run, one runs each stage, and one ends the run.
+// Hidden nodes that only the whole graph has drive its Plan. A chain of three finds out whether the machine looks at
+// the nodes' values: token, probe and gate. Then one node runs each stage, and one ends the run.
 //
 // Wherever they do not, the members run one by one on the CPU: in a clone, in a subgraph, on the LispMachine, and on a
 // machine that traces, logs or watches.
 type driver struct {
 	*Plan
-	graph              *G.ExprGraph
-	token, probe, gate *G.Node
+	*registry
+	token, probe *G.Node
 	// size is the graph's number of nodes at the last survey.
 	size int
 	// lateGradients are the variables whose gradients come from opaque nodes.
 	lateGradients G.Nodes
-
-	// binding is held from the token to the probe, while the machine binds the token's node.
-	binding sync.Mutex
-	runs    float64
-	// traced is the probe's value where the machine has bound a copy of the token's.
-	traced G.F64
-	// logged counts the times that a logger has printed the gate.
-	logged    atomic.Uint64
-	debugging bool
-	// shortened means that some machine's tape is: see shorten.go.
-	shortened atomic.Bool
+	// traced is the probe's value where the machine has bound a copy of the token's, and open the gate's in a run.
+	traced, open G.F64
+	debugging    bool
+	// replaced means that the graph has been rewritten since.
+	replaced bool
+	// anyInVain means that in the last run the machine came to an idle member.
+	anyInVain bool
 }
 
 // plumbing is the base of the ops here.
 type plumbing struct {
 	private.Stub
-	*driver
+	driver *driver
 }
 
-func (p plumbing) String() string  { return p.Stub.String() }
+func (plumbing) Hidden()           {}
 func (p plumbing) drives() *driver { return p.driver }
 
-// token gives a number that no other run has. CallsExtern makes the tape machine call UsePreallocDo, and so leaves Do,
-// which gives zero, to the LispMachine.
-type token struct{ plumbing }
-
-func (token) ReturnsPtr() bool  { return true }
-func (token) CallsExtern() bool { return true }
-
-func (t token) UsePreallocDo(G.Value, ...G.Value) (G.Value, error) {
-	t.binding.Lock()
-	t.runs++
-	return G.NewF64(t.runs), nil
+// detector is the op of the probe or the gate. It does nothing unless it is a tape's own.
+type detector struct {
+	plumbing
+	do   func(*tape, G.Value) (G.Value, error)
+	site *site
+	tape *tape
 }
 
-// probe looks for that number in the token's node of the plan's own graph.
-type probe struct{ plumbing }
-
-func (p probe) Do(inputs ...G.Value) (G.Value, error) {
-	number, ok := inputs[0].(*G.F64)
-	if !ok || *number == 0 {
+func (d *detector) Do(inputs ...G.Value) (G.Value, error) {
+	if d.tape == nil || d.driver.replaced {
 		return G.NewF64(0), nil
 	}
-	defer p.binding.Unlock()
-	switch bound, _ := p.token.Value().(*G.F64); {
-	case bound == number:
-		return &sensor{Tensor: nothing, logged: p.logged.Load()}, nil
-	case bound != nil && *bound == *number:
-		return &p.traced, nil
-	}
-	return G.NewF64(0), nil
+	return d.do(d.tape, inputs[0])
 }
+
+func (d *detector) String() string {
+	if d.tape != nil {
+		d.tape.logged.Add(1)
+	}
+	return d.Stub.String()
+}
+
+func (d *detector) ReturnsPtr() bool {
+	d.site.onReturnsPtr()
+	return true
+}
+
+func (d *detector) CallsExtern() bool {
+	d.site.onCallsExtern(d.tape != nil)
+	return false
+}
+
+func (d *detector) OverwritesInput() int {
+	d.site.onOverwritesInput(func(t *tape) G.Op {
+		t.whole = true
+		return &detector{d.plumbing, d.do, d.site, t}
+	})
+	return -1
+}
+
+func (d *detector) siteOf() *site        { return d.site }
+func (d *detector) detached(*modes) G.Op { return &detector{plumbing: d.plumbing} }
+
+// sense is the probe. A trace binds a copy of the token's value.
+func (d *driver) sense(t *tape, token G.Value) (G.Value, error) {
+	if d.token.Value() != token {
+		return &d.traced, nil
+	}
+	return &sensor{Tensor: nothing, logged: t.logged.Load()}, nil
+}
+
+var nothing = tensor.New(tensor.Of(tensor.Bool), tensor.WithShape(1))
 
 // sensor is a value that notices a watch for NaNs or infinities, which asks every tensor for its engine.
 type sensor struct {
@@ -90,30 +105,22 @@ type sensor struct {
 	logged uint64
 }
 
-func (b *sensor) Engine() tensor.Engine {
-	b.taken = true
-	return b.Tensor.Engine()
+func (s *sensor) Engine() tensor.Engine {
+	s.taken = true
+	return s.Tensor.Engine()
 }
 
-// gate gives the plan's mark in a run of its own graph.
-type gate struct{ plumbing }
-
-func (g gate) String() string {
-	g.logged.Add(1)
-	return g.plumbing.String()
-}
-
-func (g gate) Do(inputs ...G.Value) (G.Value, error) {
-	b, sensed := inputs[0].(*sensor)
-	if !sensed && inputs[0] != G.Value(&g.traced) {
-		return G.NewF64(0), nil
+// begin is the gate.
+func (d *driver) begin(t *tape, probe G.Value) (G.Value, error) {
+	private.Bind(d.probe, nil)
+	s, sensed := probe.(*sensor)
+	d.debugging = !sensed || s.taken || s.logged != t.logged.Load()
+	d.watchClones()
+	d.start(t)
+	if err := d.prepare(); err != nil || d.debugging {
+		return &d.open, err
 	}
-	private.Bind(g.probe, nil)
-	g.awaited, g.failure = false, nil
-	if g.done, g.debugging = 0, !sensed || b.taken || b.logged != g.logged.Load(); !sensed {
-		g.unbindResidents()
-	}
-	return &g.mark, g.prepare()
+	return &d.open, d.prepareSchedule()
 }
 
 // prepare makes sure that the opaque nodes can run.
@@ -152,44 +159,32 @@ type step struct {
 	do func(given []G.Value) error
 }
 
-func (step) Hidden() {}
-
 func (s step) Do(inputs ...G.Value) (G.Value, error) {
-	if inputs[0] != G.Value(&s.mark) {
+	if inputs[0] != G.Value(&s.driver.open) {
 		return G.NewF64(0), nil
 	}
 	return G.NewF64(0), s.do(inputs[1:])
 }
 
-// addGate adds the chain that members read, and returns its end.
+// addGate adds the chain, and returns its end.
 func (d *driver) addGate() *G.Node {
-	d.token = private.InsertStub(d.graph, token{plumbing{"run", d}}, 0)
-	d.probe = private.InsertStub(d.graph, probe{plumbing{"probe", d}}, 0, d.token)
-	return private.InsertStub(d.graph, gate{plumbing{"schedule", d}}, 0, d.probe)
-}
-
-// findWitness spares an inner member the gate as a child, if it can learn the kind of run from an operand. Gorgonia takes
-// time for each child when it runs, and for each child and node when it compiles.
-func (d *driver) findWitness(m *member) bool {
-	if _, needed := d.placeOf(m); needed || m.op.Into != nil || m.op.Builtin != nil {
-		return false
+	add := func(name private.Stub, id int64, do func(*tape, G.Value) (G.Value, error), child *G.Node) *G.Node {
+		s := &site{registry: d.registry}
+		s.node = private.InsertStub(d.graph, &detector{plumbing{name, d}, do, s, nil}, id, child)
+		return s.node
 	}
-	for i, o := range m.operands {
-		if w := d.memberOf[o]; w != nil && w.op.Builtin == nil {
-			m.witness, m.witnessAt, w.witnesses = w, i, true
-			return true
-		}
-	}
-	return false
+	d.token = private.InsertStub(d.graph, plumbing{"run", d}, 0)
+	d.probe = add("probe", 0, d.sense, d.token)
+	return add("schedule", private.FirstID, d.begin, d.probe)
 }
 
 // addSteps adds the hidden nodes. The last one reads every opaque value that a stage is given, so that no built-in op
 // takes its memory while a later stage may need it.
-func (d *driver) addSteps(gate *G.Node) {
+func (d *driver) addSteps() {
+	gate := d.addGate()
 	add := func(name private.Stub, id int64, children G.Nodes, do func([]G.Value) error) {
 		private.InsertStub(d.graph, step{plumbing{name, d}, do}, id, slices.Concat(G.Nodes{gate}, children)...)
 	}
-	private.InsertStub(d.graph, opening{plumbing{"begin", d}}, private.FirstID, gate)
 	var all G.Nodes
 	for stage, inputs := range d.given {
 		from := len(all)
@@ -203,5 +198,8 @@ func (d *driver) addSteps(gate *G.Node) {
 			return d.runStage(stage, given)
 		})
 	}
-	add("end", private.LateID/2, all, func([]G.Value) error { return d.endRun() })
+	add("end", private.LateID/2, all, func([]G.Value) error {
+		d.findIdle()
+		return d.end()
+	})
 }

@@ -24,7 +24,14 @@ func Retire(d Draft) {
 	if len(d.Operands) > 0 { // a constant needs nothing
 		private.SetOp(d.Node, &retired{"dropped", d})
 		private.SetChildren(d.Node, d.Operands)
+		private.Bind(d.Node, &needsOpsKeep{node: d.Node, op: d.Op})
 	}
+}
+
+// SetTraining is called for a machine that will give the node a value.
+func (r *retired) SetTraining(bool) error {
+	dropPlaceholder(r.Node)
+	return nil
 }
 
 // Retired implements private.Retired.

@@ -14,12 +14,19 @@ import (
 	"github.com/gorgems/gorgems/internal/prim"
 )
 
-// begin starts a run: it reads the variables and the constants, and has a schedule ready for them.
-func (p *Plan) begin() error {
+// start begins a run of a tape.
+func (p *Plan) start(t *tape) {
 	p.run++
-	p.done, p.awaited, p.anyAlone, p.failure = 0, false, false, nil
+	p.tape, p.done, p.awaited, p.anyAlone, p.failure = t, 0, false, false, nil
+}
+
+// prepareSchedule reads the variables and the constants, and has a schedule ready for them.
+func (p *Plan) prepareSchedule() error {
 	if err := Verify(p.assumed); err != nil {
 		return err
+	}
+	for _, m := range p.varying {
+		m.op.modes = p.tape.modes
 	}
 	for _, in := range p.inputs {
 		if in.opaque() {
@@ -71,12 +78,10 @@ func (p *Plan) spareVariables() {
 	}
 }
 
-// unbindResidents makes way for a trace, which copies each value into the one that its node holds.
-func (p *Plan) unbindResidents() {
-	for _, m := range p.members {
-		if value.ResidentOf(m.node.Value()) != nil {
-			private.Bind(m.node, nil)
-		}
+// makeWayForCopy is for a trace, which copies each value into the one that its node holds.
+func makeWayForCopy(n *G.Node) {
+	if v := n.Value(); isPlaceholder(v) || value.ResidentOf(v) != nil {
+		private.Bind(n, nil)
 	}
 }
 
@@ -84,7 +89,7 @@ func (p *Plan) unbindResidents() {
 // come to a gradient before the node that it belongs to, which it would not survive.
 func (p *Plan) bindSources() error {
 	for _, n := range p.loaded.sources {
-		if n.Value() != nil {
+		if dropPlaceholder(n); n.Value() != nil {
 			continue
 		}
 		if spec, err := private.Spec(n); err == nil {
@@ -128,7 +133,7 @@ func (p *Plan) runStage(stage int, given []G.Value) error {
 }
 
 func (p *Plan) hasGlances() bool {
-	return slices.ContainsFunc(p.members, func(m *member) bool { return m.glance })
+	return slices.ContainsFunc(p.members, func(m *member) bool { return m.glance && !m.glanceOnHost })
 }
 
 // await makes sure that the last stage's values on the host are there. Until the machine comes to the first of those,
@@ -196,9 +201,6 @@ func (p *Plan) deliver(o output, v *backend.Value) error {
 	if o.to != &o.value {
 		return nil
 	}
-	if o.witnesses {
-		o.shown.Store(new(o.value))
-	}
 	return placeTotals(o.weights, v.Resident)
 }
 
@@ -225,17 +227,6 @@ func placeTotals(weights G.Nodes, gradient *backend.Resident) (err error) {
 	return nil
 }
 
-// ranAlone takes note of a value that was computed on the CPU, outside the schedule.
-func (m *member) ranAlone(v G.Value) (err error) {
-	m.plan.anyAlone = true
-	if m.op.Into != nil { // a built-in op may yet overwrite v
-		if m.pending, err = G.CloneValue(v); err != nil {
-			return err
-		}
-	}
-	return placeTotals(m.weights, nil)
-}
-
 // end stores the results of a run that has succeeded, and lets go of its values.
 func (p *Plan) end() error {
 	err := p.await()
@@ -245,12 +236,13 @@ func (p *Plan) end() error {
 		}
 	}
 	for _, m := range p.members {
-		if m.pending != nil && err == nil {
+		if m.bind(); m.pending != nil && err == nil {
 			err = errs.In("cudaops.Into", m.store())
 		}
 		m.forget()
 	}
 	clear(p.in)
+	p.tape = nil
 	return err
 }
 

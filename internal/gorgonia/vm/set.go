@@ -2,7 +2,6 @@ package vm
 
 import (
 	"slices"
-	"sync/atomic"
 
 	G "gorgonia.org/gorgonia"
 
@@ -32,25 +31,17 @@ func Changing(drafts []Draft) map[*G.Node]bool {
 	return changing
 }
 
-// site is the node that has an op. It serves a G.Set that no rewrite has seen, where the op has to store its own result.
-type site struct {
-	node *G.Node
-	// targets are the operands that the result is stored in, with -1 for any other node.
-	targets atomic.Pointer[[]int]
-}
-
-// findSets is called when a machine is made.
+// findSets serves a G.Set that no rewrite has seen, where the op has to store its own result.
 func (s *site) findSets() {
-	var targets *[]int
-	for _, r := range private.Readers(s.node) {
-		if children := private.Children(r); private.Kind(r.Op()) == private.Set && children[1] == s.node {
-			if targets == nil {
-				targets = new([]int)
-			}
-			*targets = append(*targets, slices.Index(Operands(s.node), children[0]))
-		}
+	stores := s.scan().sets[s.node]
+	if len(stores) == 0 || G.CUDA {
+		return
 	}
-	s.targets.Store(targets)
+	targets := make([]int, len(stores))
+	for i, x := range stores {
+		targets[i] = slices.Index(Operands(s.node), x)
+	}
+	s.targets.Store(&targets)
 }
 
 func (s *site) store(result G.Value, operands []G.Value) error {

@@ -1,11 +1,13 @@
 package vm
 
 import (
+	"cmp"
 	"slices"
 
 	G "gorgonia.org/gorgonia"
 
 	"github.com/gorgems/gorgems/internal/gorgonia/private"
+	"github.com/gorgems/gorgems/internal/prim"
 )
 
 // need is who reads a member's value outside the schedule.
@@ -14,8 +16,9 @@ type need struct {
 	onHost bool
 	// anywhere is an op that takes device tensors too.
 	anywhere bool
-	// glance is the user, who may look at a node that has lost its readers, and at any of a graph that is not fused.
-	glance bool
+	// glance is the user, who may look at a prediction, at a node that has a name or has lost its readers, and at any of
+	// a graph that is not fused. glanceOnHost means that it is worth a transfer.
+	glance, glanceOnHost bool
 	// mayOverwrite is an opaque op, which the machine may let work in place.
 	mayOverwrite bool
 	// opaquelyRead means that some reader does more than G.Read does.
@@ -51,7 +54,7 @@ func (p *Plan) look(drafts []Draft) {
 		if p.all = append(p.all, d.Node); d.Op == nil {
 			p.variables = append(p.variables, variable{Node: d.Node})
 		} else if m := p.memberOf[d.Node]; m != nil && d.Orphan && !private.IsNamed(d.Node) {
-			m.glance = true // such as the softmax under a logarithm, which is seldom worth a transfer
+			m.glance = true // such as the softmax under a logarithm
 		}
 		_, hidden := d.Op.(private.Hidden)
 		for _, o := range d.Operands {
@@ -69,6 +72,24 @@ func (p *Plan) look(drafts []Draft) {
 		p.noteUser(m, readers[m.index], costs[m.node])
 	}
 	p.hostReaders = hostReaders(drafts)
+	p.placeGlances()
+}
+
+// mostDownloaded bounds the bytes that a run brings from the device in case the user looks at them.
+const mostDownloaded = 64 << 10
+
+// placeGlances takes the smallest first. The others stay on the device until they are read.
+func (p *Plan) placeGlances() {
+	if !p.Fuse || p.nearest() == prim.OnHost {
+		return
+	}
+	glances := slices.DeleteFunc(slices.Clone(p.members), func(m *member) bool { return !m.glance || m.onHost })
+	slices.SortStableFunc(glances, func(a, b *member) int { return cmp.Compare(a.op.Out.Bytes(), b.op.Out.Bytes()) })
+	bytes := 0
+	for _, m := range glances {
+		bytes += m.op.Out.Bytes()
+		m.glanceOnHost = bytes <= mostDownloaded
+	}
 }
 
 func (m *member) noteOpaqueRead(reader *Draft, hidden bool) {
@@ -105,6 +126,8 @@ func (p *Plan) noteUser(m *member, readers []*Draft, isCost bool) {
 	if !p.Fuse { // so every value is readable
 		m.onHost = m.onHost || p.Device == nil || private.IsNamed(n) && m.op.Into == nil
 		m.glance = !isTakenOver(n, readers)
+	} else if (m.op.Predicts || private.IsNamed(n)) && m.op.Into == nil && len(m.weights) == 0 {
+		m.glance = true
 	}
 }
 
