@@ -81,6 +81,7 @@ func notKept(t *testing.T, n *G.Node) {
 	}
 	names(fmt.Sprint(n.Value()))
 	names(fmt.Sprint(n.Value().Data()))
+	fails(t, n.Value().Data().(error), ops.ErrReleased)
 	defer func() { names(fmt.Sprint(recover())) }()
 	_ = n.Value().Data().([]float64)
 }

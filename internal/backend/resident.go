@@ -59,9 +59,6 @@ func (d *Device) Upload(a *array.Array) (*Resident, error) {
 	return r, r.Write(a)
 }
 
-// Gone returns a tensor whose elements are no longer there.
-func Gone(spec array.Spec) *Resident { return &Resident{spec: spec, gone: errLeft} }
-
 // Freed returns a tensor that cannot be used.
 func Freed() *Resident { return &Resident{gone: errFreed} }
 

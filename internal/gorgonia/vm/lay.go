@@ -167,7 +167,7 @@ func (l *linker) store(what string, d *Draft) {
 // member hands the machine a member's value.
 func (l *linker) member(m *member) (r private.Register) {
 	state := l.linked
-	switch handed := m.onHost || m.anywhere || len(m.weights) > 0; {
+	switch handed := m.onHost || m.glanceOnHost || m.anywhere || len(m.weights) > 0; {
 	case handed && m.op.Out.Count() > 0:
 		return l.tape.Host(m.node, hostStep{"from the schedule", m.handOver}, nil, false)
 	case handed: // the machine would panic on taking the address of an empty value

@@ -54,7 +54,7 @@ func (m *member) handOver() (G.Value, error) {
 // canComeLater reports whether the machine does no more with the value than copy it. The first run of a cost is left
 // out: there G.BindDualValues would panic if the copy failed.
 func (m *member) canComeLater() bool {
-	if !m.plan.certain() || m.opaquelyRead || len(m.node.DerivOf()) > 0 {
+	if G.CUDA || !m.plan.certain() || m.opaquelyRead || len(m.node.DerivOf()) > 0 {
 		return false
 	}
 	return m.glanceOnHost && !m.onHost || len(m.op.Out.Shape) == 0 && m.onHost && m.node.Value() != nil

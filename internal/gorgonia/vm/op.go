@@ -16,10 +16,8 @@ import (
 	"gorgonia.org/tensor"
 
 	"github.com/gorgems/gorgems/internal/array"
-	"github.com/gorgems/gorgems/internal/backend"
 	"github.com/gorgems/gorgems/internal/errs"
 	"github.com/gorgems/gorgems/internal/gorgonia/private"
-	"github.com/gorgems/gorgems/internal/gorgonia/value"
 	"github.com/gorgems/gorgems/internal/graph"
 	"github.com/gorgems/gorgems/internal/lower"
 )
@@ -211,10 +209,7 @@ func (op *Op) CUDADo(G.External, G.Device, G.Value, ...G.Value) (G.Value, error)
 	if !G.CUDA || op.member == nil {
 		return nil, errs.New(errs.ErrDevice, "%s: CUDADo is for a tape machine of a build with -tags cuda to call", op.Name.Errors)
 	}
-	if op.member.value == nil {
-		return value.Wrapped(backend.Gone(op.Out)), nil
-	}
-	return op.member.value, nil
+	return op.member.handOver()
 }
 
 // Assumption is a constant that a rule has built into its op. One that was made from a pointer can change afterwards.

@@ -47,13 +47,19 @@ func (v *needsOpsKeep) Uintptr() uintptr           { return 0 }
 func (v *needsOpsKeep) MemSize() uintptr           { return 0 }
 func (v *needsOpsKeep) Format(s fmt.State, _ rune) { fmt.Fprintf(s, "<%v>", v.err()) }
 
-// Data has the message in its value and in its type, so that it shows both when printed and when asserted to be a slice.
+// Data is an error, as that of a device tensor may be. Its type has the message too, for a failed assertion to print.
 func (v *needsOpsKeep) Data() any {
-	message := v.err().Error()
-	data := reflect.New(reflect.StructOf([]reflect.StructField{{Name: "Error", Type: reflect.TypeFor[string](), Tag: reflect.StructTag(message)}}))
-	data.Elem().Field(0).SetString(message)
-	return data.Elem().Interface()
+	err := &wrapped{v.err()}
+	field := reflect.StructField{Name: "Err", Anonymous: true, Type: reflect.TypeOf(err), Tag: reflect.StructTag(err.Error())}
+	data := reflect.New(reflect.StructOf([]reflect.StructField{field})).Elem()
+	data.Field(0).Set(reflect.ValueOf(err))
+	return data.Interface()
 }
+
+// wrapped is a pointer to embed: reflect promotes the methods of no interface.
+type wrapped struct{ error }
+
+func (w *wrapped) Unwrap() error { return w.error }
 
 // Clone implements G.Cloner. It cannot fail, or cloning a subgraph would panic.
 func (v *needsOpsKeep) Clone() any {
