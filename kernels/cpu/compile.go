@@ -22,6 +22,8 @@ type Map struct {
 	fallible bool
 	// gridLanes is what the rows of runGrids must be a multiple of, or 0 if some step has no vector kernel.
 	gridLanes int
+	chainer   simd.Chain
+	chained   bool
 }
 
 type literal struct {
@@ -39,6 +41,8 @@ type step struct {
 	argSize  int
 	portable loop
 	vector   simd.Kernel // has no Run if the instruction set lacks one
+	// chain has links if the step starts one.
+	chain chain
 }
 
 var longKernels = []string{"exp", "log", "tanh", "sigmoid"}
@@ -83,6 +87,7 @@ func compile(p *expr.Program, set simd.Set) *Map {
 	k.listSizes()
 	k.chooseGridLanes()
 	k.assignSlots()
+	k.findChains(set.Chain)
 	return k
 }
 

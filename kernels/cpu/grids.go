@@ -1,6 +1,10 @@
 package cpu
 
-import "unsafe"
+import (
+	"unsafe"
+
+	"github.com/gorgems/gorgems/kernels/internal/simd"
+)
 
 // A block of short rows goes through a program several rows at a time, where its operands lie. One that is broadcast
 // along either axis then needs no copy.
@@ -19,27 +23,54 @@ func (k *Map) fitsGrids(w *worker, rows, cols int) bool {
 }
 
 func (k *Map) runGrids(w *worker, rows, cols int) error {
-	results, height := len(w.homes), tileBytes/(cols*k.widest)
-	for row := 0; row < rows; row += height {
-		height = min(height, rows-row)
-		for i, index := range k.inputs {
-			w.blocks[index] = w.grids[results+i].from(row, 0, k.sizes[results+i])
+	width, chains := cols, k.chained && rows >= simd.ChainRows && cols%k.chainer.Cols == 0
+	if chains {
+		width = min(cols, tileBytes/(simd.ChainRows*k.widest))
+	}
+	height := tileBytes / (width * k.widest)
+	if chains {
+		height -= height % simd.ChainRows
+	}
+	for row, n := 0, 0; row < rows; row += n {
+		if n = min(height, rows-row); chains && n > simd.ChainRows {
+			n -= n % simd.ChainRows
 		}
-		for i := range k.steps {
-			s := &k.steps[i]
-			out := grid{unsafe.Pointer(&w.tiles[s.slot]), cols, 1}
-			if s.result >= 0 {
-				out = w.grids[s.result].from(row, 0, s.size)
-			}
-			if err := s.runGrid(w, out, height, cols); err != nil {
+		for col := 0; col < cols; col += width {
+			if err := k.runTile(w, row, col, n, min(width, cols-col), chains && n >= simd.ChainRows); err != nil {
 				return err
 			}
-			w.blocks[s.index] = out
 		}
-		for i, r := range k.program.Results { // those that no step has written
-			if to := w.grids[i].from(row, 0, k.sizes[i]); to != w.blocks[r] {
-				movers[k.sizes[i]].copy(to, w.blocks[r], height, cols)
-			}
+	}
+	return nil
+}
+
+func (k *Map) runTile(w *worker, row, col, rows, cols int, chains bool) error {
+	results := len(w.homes)
+	for i, index := range k.inputs {
+		w.blocks[index] = w.grids[results+i].from(row, col, k.sizes[results+i])
+	}
+	place := func(s *step) grid {
+		if s.result >= 0 {
+			return w.grids[s.result].from(row, col, s.size)
+		}
+		return grid{unsafe.Pointer(&w.tiles[s.slot]), cols, 1}
+	}
+	for i := 0; i < len(k.steps); i++ {
+		s := &k.steps[i]
+		if chains && s.chain.steps > 0 {
+			k.runChain(w, &s.chain, rows, cols, place)
+			i += s.chain.steps - 1
+			continue
+		}
+		out := place(s)
+		if err := s.runGrid(w, out, rows, cols); err != nil {
+			return err
+		}
+		w.blocks[s.index] = out
+	}
+	for i, r := range k.program.Results { // those that no step has written
+		if to := w.grids[i].from(row, col, k.sizes[i]); to != w.blocks[r] {
+			movers[k.sizes[i]].copy(to, w.blocks[r], rows, cols)
 		}
 	}
 	return nil

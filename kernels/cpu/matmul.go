@@ -167,6 +167,9 @@ func (p *product) chooseBlocks(stacks, threads int) {
 	// What it costs, in multiply-adds, to pack an element of b and to fetch one of a.
 	packCost, fetchCost := 3*p.Lanes, 2*p.Lanes
 	tile, best := p.Tiles[1], 0
+	if p.panels != nil {
+		packCost, tile.Rows = p.Lanes/2, min(tile.Rows, 4)
+	}
 	if p.m == 1 {
 		tile = p.Tiles[0]
 	}
@@ -176,7 +179,11 @@ func (p *product) chooseBlocks(stacks, threads int) {
 		for across := fewestAcross; across < fewestAcross+threads && across <= ceilDiv(p.n, tile.Cols); across++ {
 			cols := min(roundUp(ceilDiv(p.n, across), tile.Cols), p.n)
 			rounds := ceilDiv(stacks*ceilDiv(p.m, rows)*ceilDiv(p.n, cols), threads)
-			if cost := rounds * (rows*cols + packCost*cols + fetchCost*rows); best == 0 || cost < best {
+			cost := rows*cols + packCost*cols + fetchCost*rows
+			if p.panels != nil && threads > 1 && across > 1 && down < threads { // the next step takes whole rows from other cores' caches
+				cost += fetchCost * rows * cols / p.k
+			}
+			if cost *= rounds; best == 0 || cost < best {
 				best, p.blockRows, p.blockCols = cost, rows, cols
 			}
 		}

@@ -4,6 +4,8 @@ import (
 	"slices"
 	"sync"
 	"unsafe"
+
+	"github.com/gorgems/gorgems/kernels/internal/simd"
 )
 
 const cacheLine = 64
@@ -19,6 +21,7 @@ type worker struct {
 	homes  []grid // where the results belong, while grids stages them
 	values []operand
 	blocks []grid // the values, in runGrids
+	links  []simd.Link
 	tiles  []tile
 	staged []scratch
 	// For a matrix product: its operands' blocks, its result's, and a tile at the result's edge.
@@ -76,5 +79,6 @@ func (w *worker) release() {
 	clear(w.homes)
 	clear(w.values)
 	clear(w.blocks)
+	clear(w.links[:cap(w.links)])
 	workers.Put(w)
 }

@@ -55,6 +55,7 @@ func amd64Assembly(kernels []*kernel) ([]byte, error) {
 				x.grid(set.gridSymbol(k))
 			}
 		}
+		(&x86{Context: c, width: set.width}).chain(set.name+"Chain", kernels)
 	}
 	for i, w := range consts.words {
 		c.AddDatum(8*i, operand.U64(w))
@@ -117,8 +118,8 @@ func (x *x86) function(name string) {
 	x.JNZ(operand.LabelRef("streaming"))
 	if len(x.k.steps) <= shortKernel && x.k.out != boolean {
 		x.loop("unrolled", "cached", left, 4, false)
-	} else if x.pairs() {
-		x.repeat("paired", "cached", left, 2, x.pair)
+	} else if x.interleaves() {
+		x.repeat("interleaved", "cached", left, x.turns(), x.interleave)
 	}
 	x.loop("cached", "done", left, 1, false)
 	x.JMP(operand.LabelRef("done"))
@@ -169,19 +170,31 @@ func (x *x86) group(streaming bool) {
 	x.ADDQ(operand.Imm(uint64(v.Size())), x.dst)
 }
 
-// pairs reports whether the kernel is one long chain that gains from pair.
-func (x *x86) pairs() bool {
+// interleaves reports whether the kernel is one long chain that gains from interleave.
+func (x *x86) interleaves() bool {
 	return len(x.k.steps) >= longKernel && x.k.arity == 1 && x.k.out == native && !x.k.stops()
 }
 
-// pair computes and stores two groups, step by step in turn.
-func (x *x86) pair() {
-	r := newRegisters(x.k.twice(), span(0, x86Scratch), x.masks())
+// turns is how many groups the registers have room for.
+func (x *x86) turns() int {
+	if x.avx512() {
+		return 3
+	}
+	return 2
+}
+
+// interleave computes and stores some groups, step by step in turn.
+func (x *x86) interleave() {
+	vectors := span(0, x86Scratch)
+	if x.avx512() {
+		vectors = span(0, 32)
+	}
+	r := newRegisters(x.k.times(x.turns()), vectors, x.masks())
 	r.walk(x.step)
-	for i, result := range r.of[len(r.of)-2:] {
+	for i, result := range r.of[len(r.of)-x.turns():] {
 		x.VMOVUPS(x.vec(result), operand.Mem{Base: x.dst, Disp: i * x.width})
 	}
-	x.ADDQ(operand.Imm(uint64(2*x.width)), x.dst)
+	x.ADDQ(operand.U32(x.turns()*x.width), x.dst)
 }
 
 // loop is repeat for groups one after the other.

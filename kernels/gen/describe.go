@@ -109,11 +109,12 @@ func (k *kernel) stops() bool {
 	return slices.ContainsFunc(k.steps, func(s step) bool { return s.op == opRequire })
 }
 
-// twice returns the steps for two vectors in turn, which share their constants. The last two are the results.
-func (k *kernel) twice() *kernel {
-	both, copies := *k, make([][2]value, len(k.steps))
-	both.steps = nil
+// times returns the steps for some vectors in turn, which share their constants. The last steps are the results.
+func (k *kernel) times(vectors int) *kernel {
+	all, copies := *k, make([][]value, len(k.steps))
+	all.steps = nil
 	for i, s := range k.steps {
+		copies[i] = make([]value, vectors)
 		for turn := range copies[i] {
 			if turn > 0 && s.op == opConst {
 				copies[i][turn] = copies[i][0]
@@ -123,10 +124,10 @@ func (k *kernel) twice() *kernel {
 			for j, a := range s.args {
 				args[j] = copies[a][turn]
 			}
-			copies[i][turn] = both.emit(s.op, s.imm, args...)
+			copies[i][turn] = all.emit(s.op, s.imm, args...)
 		}
 	}
-	return &both
+	return &all
 }
 
 // registers hands out a target's registers to the steps of a kernel, and takes each back after its last use.

@@ -107,7 +107,7 @@ func main() {
 	if err := errors.Join(
 		writeProducts(),
 		write("../internal/simd/kernels_amd64.s", amd64),
-		writeGo("../internal/simd/kernels_amd64.go", stubs(amd64Sets, kernels)),
+		writeGo("../internal/simd/kernels_amd64.go", stubs(amd64Sets, kernels)+chainStubs(amd64Sets, kernels)),
 		write("../internal/simd/kernels_arm64.s", arm64Assembly(kernels)),
 		writeGo("../internal/simd/kernels_arm64.go", stubs(arm64Sets, kernels)),
 		writeGo("../../internal/scalar/twins.go", "package scalar\n\nimport \"math\"\n\n"+goLanguage.source(all)),

@@ -8,5 +8,5 @@ func detect() []Set {
 	if !cpu.ARM64.HasASIMD {
 		return nil
 	}
-	return []Set{{"neon", neon, neonProducts, movers}}
+	return []Set{{"neon", neon, neonProducts, movers, Chain{}}}
 }

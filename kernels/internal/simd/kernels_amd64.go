@@ -1047,3 +1047,23 @@ func avx512BFloat16ToFloat32(dst, a, b *byte, n, aStep, bStep int, stream bool) 
 //
 //go:noescape
 func avx512Float32ToBFloat16(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+var chainCodes = map[string]int{
+	"add":    4,
+	"sub":    8,
+	"mul":    12,
+	"div":    16,
+	"max":    20,
+	"square": 24,
+	"cube":   25,
+}
+
+// for each group { for _, link := range links { group = link(group) } }
+//
+//go:noescape
+func avx2Chain(links *byte, rowGroups, colGroups int)
+
+// for each group { for _, link := range links { group = link(group) } }
+//
+//go:noescape
+func avx512Chain(links *byte, rowGroups, colGroups int)

@@ -1,0 +1,83 @@
+package sched
+
+import (
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/gorgems/gorgems/internal/array"
+	"github.com/gorgems/gorgems/internal/dtype"
+	"github.com/gorgems/gorgems/internal/expr"
+	"github.com/gorgems/gorgems/internal/prim"
+)
+
+func input(b *prim.Builder, shape ...int) prim.View {
+	return b.Input(array.Spec{Type: dtype.Float32, Shape: shape}, prim.OnHost)
+}
+
+func apply(b *prim.Builder, op string, in ...prim.View) prim.View {
+	return b.Formula(func(x []expr.Value) expr.Value { return x[0].Do(op, x[1:]...) }, in...)
+}
+
+// schedules checks how each step's work starts.
+func schedules(t *testing.T, b *prim.Builder, target Target, want ...string) *Schedule {
+	t.Helper()
+	s := Make(b.Graph, target)
+	if !slices.EqualFunc(s.Steps, want, func(step prim.Step, start string) bool { return strings.HasPrefix(step.Work(), start) }) {
+		t.Errorf("want %q, got\n%v", want, s)
+	}
+	return s
+}
+
+func TestMapsBecomeOneAndDeadOnesGo(t *testing.T) {
+	b := new(prim.Builder)
+	x := input(b, 4, 5)
+	apply(b, "sin", x)
+	b.Output(apply(b, "add", apply(b, "exp", x), x), prim.OnHost)
+	if s := schedules(t, b, Host, "map{exp add}"); s.Planned() != 0 {
+		t.Errorf("%d bytes are planned", s.Planned())
+	}
+}
+
+func TestOnTheHostAMapRunsInsideItsProduct(t *testing.T) {
+	b := new(prim.Builder)
+	b.Output(apply(b, "tanh", b.MatMul(input(b, 4, 5), input(b, 5, 6))), prim.OnHost)
+	schedules(t, b, Host, "matmul [4 5]×[5 6] then tanh")
+	schedules(t, b, Device, "upload", "matmul", "map{tanh}", "download", "signal")
+}
+
+func TestAReductionJoinsTheMapsAroundIt(t *testing.T) {
+	b := new(prim.Builder)
+	e := apply(b, "exp", input(b, 8, 16))
+	b.Output(apply(b, "div", e, b.Reduce(prim.Sum, e, []bool{false, true}).Broadcast(e.Shape)), prim.OnHost)
+	schedules(t, b, Host, "rows 8×16")
+}
+
+func TestNothingFusesAcrossStages(t *testing.T) {
+	b := new(prim.Builder)
+	e := apply(b, "exp", input(b, 4))
+	b.Output(e, prim.OnHost)
+	b.Begin(prim.Origin{}, 1)
+	b.Output(apply(b, "add", e, input(b, 4)), prim.OnHost)
+	if s := schedules(t, b, Host, "map{exp}", "map{add}"); s.Stages() != 2 {
+		t.Errorf("there are %d stages", s.Stages())
+	}
+}
+
+func TestALongChainSharesTwoSlotsAndNoStepOverwritesItsOperand(t *testing.T) {
+	b := new(prim.Builder)
+	x, w := input(b, 8, 8), input(b, 8, 8)
+	for range 20 {
+		x = b.MatMul(x, w)
+	}
+	b.Output(x, prim.OnHost)
+	s := Make(b.Graph, Host)
+	for _, step := range s.Steps {
+		if from, to := s.SlotOf[step.Reads()[0].Buffer], s.SlotOf[step.Writes()[0].Buffer]; from == to {
+			t.Errorf("%v reads and writes slot %d", step.Op, to)
+		}
+	}
+	if len(s.Slots) != 2 || len(b.Steps) != 20 {
+		t.Errorf("it has slots of %v, and has left the graph %d steps", s.Slots, len(b.Steps))
+	}
+}

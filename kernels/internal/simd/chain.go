@@ -1,0 +1,37 @@
+package simd
+
+import "unsafe"
+
+// Chain runs several steps of arithmetic on float32 with no store between them, and gives the bits of their kernels.
+// Only amd64 has one.
+type Chain struct {
+	// Run takes groups of ChainRows by Cols elements through the links, up to one of LinkEnd. Both counts are above zero.
+	Run  func(links *byte, rowGroups, colGroups int)
+	Cols int
+	// Codes has those of the op table's rows. The group is an op's first operand, and the link's rows are any second.
+	Codes map[string]int
+}
+
+// ChainRows is the height of a group.
+const ChainRows = 4
+
+// Link is one step, with the rows that it reads or writes. Their Pitch is in bytes.
+type Link struct {
+	Code, Pitch int
+	At          unsafe.Pointer
+}
+
+// The codes of the links that do not compute.
+const (
+	LinkEnd = iota
+	LinkStore
+	LinkLoad
+)
+
+// These are added to a code.
+const (
+	// LinkRepeats reads one element for a whole row, in a load or a binary op.
+	LinkRepeats = 1 << iota
+	// LinkFlips makes the group a binary op's second operand.
+	LinkFlips
+)
