@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"sync"
 	"weak"
 
 	"github.com/gorgems/gorgems/internal/array"
@@ -22,28 +21,27 @@ import (
 type constant struct {
 	backend.Constant
 	key constantKey
-	// onDevice uploads it once.
-	mu       sync.Mutex
-	resident *backend.Resident
+	// given is what a run gives for it, from the time that it is placed.
+	given  backend.Value
+	placed bool
 }
 
 type constantKey = [sha256.Size]byte
 
-// on returns the value for a run on a device, or on the host if that is nil.
-func (c *constant) on(d *backend.Device) (backend.Value, error) {
-	if d == nil || len(c.Shape) == 0 {
-		return backend.Value{Host: c.Array}, nil
+// place readies it for runs on a device, or on the host if that is nil.
+func (c *constant) place(d *backend.Device) error {
+	if c.placed {
+		return nil
 	}
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.resident == nil {
+	if c.given.Host = c.Array; d != nil && len(c.Shape) > 0 {
 		r, err := d.Upload(&c.Array)
 		if err != nil {
-			return backend.Value{}, err
+			return err
 		}
-		c.resident = r
+		c.given = r.As(c.Spec)
 	}
-	return c.resident.As(c.Spec), nil
+	c.placed = true
+	return nil
 }
 
 // freezer gives the models of one function, whatever their shapes, the same constants. It is not safe for concurrent use.

@@ -42,7 +42,10 @@ type Weight struct {
 }
 
 // Draw is a value that is new in each run.
-type Draw func(into *array.Array)
+type Draw struct {
+	Spec array.Spec
+	Next func(into *array.Array)
+}
 
 // HostOp computes an input from some outputs of earlier stages.
 type HostOp struct {

@@ -65,7 +65,10 @@ func (r *run) gather(arguments []backend.Value) (err error) {
 			return err
 		}
 	}
-	r.in = append(r.in, r.given...)
+	r.in = slices.Grow(r.in, len(r.Sources))[:len(r.Sources)]
+	for _, i := range r.constants {
+		r.in[i] = r.Sources[i].(*constant).given
+	}
 	for _, i := range r.changing {
 		if err := r.read(i, arguments); err != nil {
 			return err
@@ -84,8 +87,8 @@ func (r *run) read(input int, arguments []backend.Value) (err error) {
 		name = source.Name
 		*v, err = source.Read()
 	case Draw:
-		if v.Host, err = array.New(r.Inputs[input].Spec); err == nil {
-			source(&v.Host)
+		if v.Host, err = array.New(source.Spec); err == nil {
+			source.Next(&v.Host)
 		}
 	}
 	if err == nil && v.Resident != nil {
@@ -108,9 +111,9 @@ func (r *run) reach(v *backend.Value) (err error) {
 }
 
 func (r *run) stages(ctx context.Context, v *variant, session backend.Session) (results []array.Array, err error) {
-	r.out = slices.Grow(r.out, len(r.Outputs))[:len(r.Outputs)]
-	for i, o := range r.Outputs {
-		if r.out[i].Host, err = array.New(r.Nodes[o.Node].Out); err != nil {
+	r.out = slices.Grow(r.out, len(r.outputs))[:len(r.outputs)]
+	for i, spec := range r.outputs {
+		if r.out[i].Host, err = array.New(spec); err != nil {
 			return nil, err
 		}
 	}

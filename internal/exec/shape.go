@@ -4,6 +4,7 @@ import (
 	"slices"
 	"sync/atomic"
 
+	"github.com/gorgems/gorgems/internal/array"
 	"github.com/gorgems/gorgems/internal/backend"
 	"github.com/gorgems/gorgems/internal/errs"
 	"github.com/gorgems/gorgems/internal/graph"
@@ -13,11 +14,12 @@ import (
 // shape is a model, with its executables for the places and layouts that its inputs have come in.
 type shape struct {
 	*Model
-	steps    int
+	steps int
+	// outputs has the specs of the graph's.
+	outputs  []array.Spec
 	variants atomic.Pointer[[]*variant]
-	// given has the values of the constants, by input, and changing the indices of the other inputs that are there from the start.
-	given    []backend.Value
-	changing []int
+	// constants and changing have the indices of the inputs that are there from the start.
+	constants, changing []int
 	// work is how long the last run would have taken on one thread, at most.
 	work atomic.Int64
 }
@@ -38,11 +40,14 @@ func (f *Function) prepare(m *Model) (s *shape, err error) {
 			return nil, err
 		}
 	}
-	s = &shape{Model: m, given: make([]backend.Value, len(m.Inputs))}
+	s = &shape{Model: m}
+	for _, o := range m.Outputs {
+		s.outputs = append(s.outputs, m.Nodes[o.Node].Out)
+	}
 	for i, source := range m.Sources {
 		switch source := source.(type) {
 		case *constant:
-			if s.given[i], err = source.on(f.Device); err != nil {
+			if s.constants, err = append(s.constants, i), source.place(f.Device); err != nil {
 				return nil, err
 			}
 		case *HostOp:
@@ -55,10 +60,17 @@ func (f *Function) prepare(m *Model) (s *shape, err error) {
 		return nil, err
 	}
 	v, err := s.compile(f.Device, layouts)
-	if err == nil && f.build == nil {
+	if err != nil {
+		return nil, err
+	}
+	if f.build == nil {
 		s.dropHeld(v)
 	}
-	return s, err
+	if f.Frozen && f.Device == nil { // so it has no second variant
+		s.Graph = nil
+		s.constants = slices.DeleteFunc(s.constants, v.Holds)
+	}
+	return s, nil
 }
 
 func (s *shape) expected(d *backend.Device) ([]graph.Layout, error) {
@@ -115,7 +127,7 @@ func (s *shape) compile(d *backend.Device, layouts []graph.Layout) (*variant, er
 		if c, isConstant := source.(*constant); isConstant && d == nil {
 			constants[i], g.Inputs[i].Constant = &c.Constant, true
 		} else if isConstant {
-			g.Inputs[i].Layout = layoutOf(d, &Weight{Immediate: true}, &s.given[i])
+			g.Inputs[i].Layout = layoutOf(d, &Weight{Immediate: true}, &c.given)
 		}
 	}
 	e, err := CompileOnce(&g, d, constants)
@@ -133,17 +145,17 @@ func (s *shape) compile(d *backend.Device, layouts []graph.Layout) (*variant, er
 }
 
 // dropHeld frees the host's copy of each constant that has been packed or uploaded, in a model that shares it with no
-// other. A frozen model on the host has no second variant.
+// other.
 func (s *shape) dropHeld(v *variant) {
 	needed := map[*constant]bool{}
 	for i, source := range s.Sources {
 		if c, isConstant := source.(*constant); isConstant {
-			needed[c] = needed[c] || s.given[i].Resident == nil && !v.Holds(i)
+			needed[c] = needed[c] || c.given.Resident == nil && !v.Holds(i)
 		}
 	}
-	for i, source := range s.Sources {
-		if c, isConstant := source.(*constant); isConstant && !needed[c] {
-			c.Data, s.given[i].Host.Data = nil, nil
+	for c, isNeeded := range needed {
+		if !isNeeded {
+			c.Data, c.given.Host.Data = nil, nil
 		}
 	}
 }

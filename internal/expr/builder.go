@@ -6,6 +6,7 @@ import (
 
 	"github.com/gorgems/gorgems/internal/dtype"
 	"github.com/gorgems/gorgems/internal/errs"
+	"github.com/gorgems/gorgems/internal/memo"
 )
 
 // Builder builds programs. Equal instructions are made once. The zero value is ready to use.
@@ -191,5 +192,8 @@ func (b *Builder) Finish(results ...Value) (p *Program, used []int) {
 		p.Results = append(p.Results, moved[r.index])
 	}
 	p.text = p.format()
-	return p, used
+	return programs.Get(p.text, func() *Program { return p }), used
 }
+
+// programs lets the schedules of a model's many shapes share theirs.
+var programs = memo.New[string, *Program](4096)

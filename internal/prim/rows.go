@@ -72,6 +72,12 @@ func (r *Rows) String() string {
 // RowView is a view as a Rows walks it.
 type RowView struct {
 	View
+	RowWalk
+}
+
+// RowWalk is where the rows of a view are in its buffer.
+type RowWalk struct {
+	first int
 	// Leads say where each row starts, innermost first. There is at least one.
 	Leads []Run
 	// Step is the stride along a row.
@@ -79,8 +85,8 @@ type RowView struct {
 }
 
 // Start returns the index in the buffer of a row's first element.
-func (v *RowView) Start(row int) int {
-	at := v.Offset
+func (v *RowWalk) Start(row int) int {
+	at := v.first
 	for _, lead := range v.Leads {
 		at, row = at+row%lead.Size*lead.Stride, row/lead.Size
 	}
@@ -89,7 +95,7 @@ func (v *RowView) Start(row int) int {
 
 // ByRows returns a view of one of the parts by its rows, or false if strides cannot express that.
 func (r *Rows) ByRows(v View) (RowView, bool) {
-	rows := RowView{View: v, Leads: v.runs()}
+	rows := RowView{v, RowWalk{first: v.Offset, Leads: v.runs()}}
 	switch v.Count() {
 	case r.Count:
 	case r.Count * r.Length:

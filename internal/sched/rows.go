@@ -17,12 +17,12 @@ const (
 // groupRows makes one pass of the reductions along the same rows and of the Maps around them, such as those of a
 // softmax or a norm.
 func (s *Schedule) groupRows() {
-	steps := s.Steps
+	steps, known := s.Steps, accesses{}
 	s.Steps = s.Steps[:0]
 	for _, step := range steps {
 		s.Steps = append(s.Steps, step)
 		for at, last := len(s.Steps)-2, len(s.Steps)-1; at >= max(last-reach, 0) && s.Steps[at].Stage == step.Stage; at-- {
-			if merged, ok := s.mergeRows(at, last); ok {
+			if merged, ok := s.mergeRows(at, last, known); ok {
 				at, last = merged, merged // the group may now take in others before it
 			}
 		}
@@ -32,22 +32,22 @@ func (s *Schedule) groupRows() {
 
 // mergeRows makes one step of two if it can, and returns its index. The steps between them that the second needs go
 // before it, and the others after.
-func (s *Schedule) mergeRows(first, second int) (int, bool) {
+func (s *Schedule) mergeRows(first, second int, known accesses) (int, bool) {
 	a, b := s.Steps[first], s.Steps[second]
-	rows, ok := s.together(a.Op, b.Op)
+	rows, ok := s.together(a.Op, b.Op, known)
 	if !ok {
 		return 0, false
 	}
 	var before, after []prim.Step
-	needs := b.Reads()
+	needs := known.of(b.Op).reads
 	for _, between := range slices.Backward(s.Steps[first+1 : second]) {
-		switch {
-		case !shareBuffer(needs, between.Writes()):
+		switch own := known.of(between.Op); {
+		case !shareBuffer(needs, own.writes):
 			after = append(after, between)
-		case shareBuffer(between.Reads(), a.Writes()):
+		case shareBuffer(own.reads, known.of(a.Op).writes):
 			return 0, false
 		default:
-			before, needs = append(before, between), slices.Concat(needs, between.Reads())
+			before, needs = append(before, between), slices.Concat(needs, own.reads)
 		}
 	}
 	slices.Reverse(before)
@@ -58,9 +58,14 @@ func (s *Schedule) mergeRows(first, second int) (int, bool) {
 }
 
 func shareBuffer(a, b []prim.View) bool {
-	return slices.ContainsFunc(a, func(x prim.View) bool {
-		return slices.ContainsFunc(b, func(y prim.View) bool { return x.Buffer == y.Buffer && !x.Immediate })
-	})
+	for i := range a {
+		for j := range b {
+			if a[i].Buffer == b[j].Buffer && !a[i].Immediate {
+				return true
+			}
+		}
+	}
+	return false
 }
 
 // asRows returns an op as the parts of a Rows, which for a Map has no sizes yet.
@@ -77,22 +82,47 @@ func asRows(op prim.Op) (prim.Rows, bool) {
 }
 
 // together returns the Rows that does both ops, if there is one and it saves reading something twice.
-func (s *Schedule) together(first, second prim.Op) (*prim.Rows, bool) {
+func (s *Schedule) together(first, second prim.Op, known accesses) (*prim.Rows, bool) {
 	a, aFits := asRows(first)
 	b, bFits := asRows(second)
 	count, length := max(a.Count, b.Count), max(a.Length, b.Length)
 	if !aFits || !bFits || count == 0 || a.Count > 0 && b.Count > 0 && (a.Count != b.Count || a.Length != b.Length) {
 		return nil, false
 	}
-	reads := second.Reads()
-	large := slices.DeleteFunc(slices.Clone(reads), func(v prim.View) bool { return s.Buffers[v.Buffer].Count() < count*length })
-	if !shareBuffer(reads, first.Writes()) && !shareBuffer(large, first.Reads()) {
+	earlier, reads := known.of(first), known.of(second).reads
+	if !shareBuffer(reads, earlier.writes) && !s.shareLarge(reads, earlier.reads, count*length) {
 		return nil, false
 	}
 	rows := &prim.Rows{Count: count, Length: length, Parts: slices.Concat(a.Parts, b.Parts)}
-	operands := len(rows.Reads())
-	return rows, len(rows.Parts) <= maxRowParts && operands+len(rows.Writes()) <= maxRowViews &&
-		operands*length <= maxRowValues && s.staysInRows(rows)
+	if len(rows.Parts) > maxRowParts || !s.staysInRows(rows) {
+		return nil, false
+	}
+	both := known.of(rows)
+	return rows, len(both.reads)+len(both.writes) <= maxRowViews && len(both.reads)*length <= maxRowValues
+}
+
+// shareLarge is shareBuffer for buffers of at least so many elements.
+func (s *Schedule) shareLarge(a, b []prim.View, count int) bool {
+	for i := range a {
+		if s.Buffers[a[i].Buffer].Count() >= count && shareBuffer(a[i:i+1], b) {
+			return true
+		}
+	}
+	return false
+}
+
+// accesses spares an op the listing of its views each time that it is tried with another.
+type accesses map[prim.Op]access
+
+type access struct{ reads, writes []prim.View }
+
+func (known accesses) of(op prim.Op) access {
+	a, ok := known[op]
+	if !ok {
+		a = access{op.Reads(), op.Writes()}
+		known[op] = a
+	}
+	return a
 }
 
 // staysInRows reports whether every view can be walked by rows, and each part reads only its own row of earlier parts.

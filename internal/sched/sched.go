@@ -77,6 +77,7 @@ func arrange(g prim.Graph, target Target, recomputes bool) *Schedule {
 		s.placeTransfers()
 	}
 	s.planMemory(target)
+	s.Steps = slices.Clone(s.Steps) // fusion has left most of the room empty
 	return s
 }
 

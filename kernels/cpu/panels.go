@@ -26,18 +26,27 @@ func (p *Panels) Fill(th *Threads, b *array.Array) error {
 	l.Product, p.from = simd.Active.Products[l.size], stacked(b).grid
 	defer func() { p.from = grid{} }()
 	p.start = p.memory.reserve(p.offset(l.k-1, l.n-1)*l.size + depthBlock*p.panelsOf(0).row*l.size + cacheLine)
-	return th.parallel(p, ceilDiv(l.k, depthBlock)*ceilDiv(l.n, panelGroup*l.Tiles[1].Cols), 2*b.Count())
+	return th.parallel(p, ceilDiv(l.k, depthBlock)*ceilDiv(l.n, panelGroup*p.width()), 2*b.Count())
+}
+
+// width is that of the main tile, unless the narrowest covers the whole matrix.
+func (p *Panels) width() int {
+	tiles := p.layout.Tiles
+	if narrowest := tiles[len(tiles)-1].Cols; p.layout.n <= narrowest {
+		return narrowest
+	}
+	return tiles[1].Cols
 }
 
 // panelsOf describes the layer that has a term, apart from where it starts.
 func (p *Panels) panelsOf(term int) panels {
 	l := &p.layout
-	return panelLayout(min(depthBlock, l.k-term/depthBlock*depthBlock), l.Tiles[1].Cols, l.size)
+	return panelLayout(min(depthBlock, l.k-term/depthBlock*depthBlock), p.width(), l.size)
 }
 
 // offset returns where the panel starts that has a term and a column.
 func (p *Panels) offset(term, col int) int {
-	width := p.layout.Tiles[1].Cols
+	width := p.width()
 	return term/depthBlock*ceilDiv(p.layout.n, width)*p.panelsOf(0).step + col/width*p.panelsOf(term).step
 }
 
@@ -50,7 +59,7 @@ func (p *Panels) at(term, col int) panels {
 
 func (p *Panels) do(_ *worker, block int) error {
 	l := &p.layout
-	width, layers := l.Tiles[1].Cols, ceilDiv(l.k, depthBlock)
+	width, layers := p.width(), ceilDiv(l.k, depthBlock)
 	term, col := block%layers*depthBlock, block/layers*panelGroup*width
 	l.fill(p.at(term, col), p.from.from(term, col, l.size), min(depthBlock, l.k-term), min(panelGroup*width, l.n-col), width)
 	return nil

@@ -31,8 +31,10 @@ type rowsPart struct {
 }
 
 type rowsView struct {
-	prim.RowView
-	local int // where its block is in the scratch space, or -1
+	prim.RowWalk
+	buffer prim.Buffer
+	size   int // of an element
+	local  int // where its block is in the scratch space, or -1
 }
 
 // NewRows prepares a primitive.
@@ -47,7 +49,9 @@ func NewRows(op *prim.Rows) *Rows {
 			part.reduction = rowReducers[op.(*prim.Reduce).Reduction][op.Reads()[0].Type]
 			r.cost += 2 * r.Count * r.Length
 		}
-		for _, v := range slices.Concat(op.Writes(), op.Reads()) {
+		writes, reads := op.Writes(), op.Reads()
+		part.views = make([]rowsView, 0, len(writes)+len(reads))
+		for _, v := range slices.Concat(writes, reads) {
 			part.views = append(part.views, r.place(v, locals))
 		}
 		r.parts = append(r.parts, part)
@@ -61,13 +65,13 @@ func (r *Rows) place(v prim.View, locals map[prim.Buffer]int) rowsView {
 		r.period, size = size, r.period%size
 	}
 	if !slices.Contains(r.Local, v.Buffer) {
-		return rowsView{byRows, -1}
+		return rowsView{byRows.RowWalk, v.Buffer, v.Type.Size(), -1}
 	}
 	if _, placed := locals[v.Buffer]; !placed {
 		locals[v.Buffer] = r.localBytes
 		r.localBytes += roundUp(v.Bytes()/r.Count*r.blockRows, cacheLine) + cacheLine
 	}
-	return rowsView{byRows, locals[v.Buffer]}
+	return rowsView{byRows.RowWalk, v.Buffer, v.Type.Size(), locals[v.Buffer]}
 }
 
 // rowReducer reduces each of some contiguous rows.
@@ -117,7 +121,7 @@ func (r *rowsJob) do(w *worker, block int) error {
 		if v.local >= 0 {
 			return grid{unsafe.Add(local, v.local), v.Leads[0].Stride, v.Step}
 		}
-		return grid{unsafe.Pointer(&r.memory[v.Buffer][v.Start(first)*v.Type.Size()]), v.Leads[0].Stride, v.Step}
+		return grid{unsafe.Pointer(&r.memory[v.buffer][v.Start(first)*v.size]), v.Leads[0].Stride, v.Step}
 	}
 	for i := range r.parts {
 		part := &r.parts[i]

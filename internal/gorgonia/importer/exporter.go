@@ -197,7 +197,7 @@ func (x *exporter) fed(source vm.Source) exec.Source {
 	if _, random := source.(*vm.Draws); random {
 		draws := new(vm.Draws)
 		draws.Restart(x.keys.Uint64())
-		return exec.Draw(draws.Next)
+		return exec.Draw{Spec: draws.Spec(), Next: draws.Next}
 	}
 	return &exec.Weight{Name: "the statistics of a batch norm", Anonymous: true, Read: func() (v backend.Value, err error) {
 		if v.Host, err = array.New(source.Spec()); err == nil {

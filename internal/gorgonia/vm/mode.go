@@ -3,6 +3,8 @@ package vm
 import (
 	"sync"
 	"sync/atomic"
+
+	G "gorgonia.org/gorgonia"
 )
 
 // modes has those of one machine's dropouts and batch norms. Programs that were compiled before any got its machine
@@ -111,7 +113,7 @@ func (op *Op) SetTraining(training bool) error {
 		if c != cloneOfSubgraph {
 			dropPlaceholder(op.site.node)
 		}
-		if c == lispMachine || c == userOrProgram {
+		if (c == lispMachine || c == userOrProgram) && !G.CUDA {
 			op.site.awaitsLisp.Store(true)
 		}
 		if isLayer {
