@@ -187,7 +187,7 @@ func TestShapesShareTheWeightsOnTheHost(t *testing.T) {
 }
 
 func TestManyCallersWithManyShapes(t *testing.T) {
-	frozenOrNot(t, func(t *testing.T, d device, opts ...ops.Option) {
+	frozenOrNot(t, func(t *testing.T, _ device, opts ...ops.Option) {
 		for _, example := range [][]int{{6, 16}, {3, 8, 8}} {
 			model, builds := &workloads.Served{Config: func(s []int) workloads.Config {
 				if len(s) == 4 {

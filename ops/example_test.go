@@ -1,6 +1,7 @@
 package ops_test
 
 import (
+	"context"
 	"fmt"
 	"log"
 
@@ -48,6 +49,55 @@ func ExampleFuse() {
 	run(g)
 	fmt.Println(cost.Value(), w.Deriv().Value().Data()) // 3.5 [0.4 0.5]
 	// Output: 3.5 [0.4 0.5]
+}
+
+func ExampleShortTape() {
+	g := G.NewGraph()
+	y := G.Must(G.Neg(G.Must(G.Square(vector(g, "x", 3, 5)))))
+	_, err := ops.Fuse(g)
+	check(err)
+	vm := G.NewTapeMachine(g, ops.ShortTape())
+	defer vm.Close()
+	check(vm.RunAll())
+	fmt.Println(y.Value().Data())
+	// Output: [-9 -25]
+}
+
+func matrix(rows, cols int, values ...float32) *tensor.Dense {
+	return tensor.New(tensor.WithShape(rows, cols), tensor.WithBacking(values))
+}
+
+func ExampleCompile() {
+	g, ctx, batch := G.NewGraph(), context.Background(), matrix(2, 2, 1, 2, 3, 4)
+	x := G.NewMatrix(g, G.Float32, G.WithShape(2, 2), G.WithName("x"))
+	w := G.NodeFromAny(g, matrix(2, 1, 10, 1), G.WithName("w"))
+	prediction := G.Must(G.Mul(x, w))
+	_, err := G.Grad(G.Must(G.Sum(prediction)), w)
+	check(err)
+
+	predict, err := ops.Compile(G.Nodes{x}, G.Nodes{prediction})
+	check(err)
+	outputs, err := predict.Run(ctx, batch)
+	check(err)
+	fmt.Println(outputs[0].Data())
+	// Output: [12 34]
+}
+
+func ExampleJIT() {
+	weights := matrix(2, 1, 10, 1)
+	predict := ops.JIT(func(g *G.ExprGraph, inputs ...*G.Node) (G.Nodes, error) {
+		y, err := G.Mul(inputs[0], G.NodeFromAny(g, weights, G.WithName("w")))
+		return G.Nodes{y}, err
+	}, ops.Frozen())
+
+	for _, batch := range []tensor.Tensor{matrix(2, 2, 1, 2, 3, 4), matrix(3, 2, 1, 2, 3, 4, 5, 6)} {
+		outputs, err := predict.Run(context.Background(), batch)
+		check(err)
+		fmt.Println(outputs[0].Data())
+	}
+	// Output:
+	// [12 34]
+	// [12 34 56]
 }
 
 func ExampleReplace() {

@@ -114,9 +114,11 @@ func micros(f func()) float64 {
 }
 
 // race takes turns among the contestants three times, and returns each one's best. A shared machine's speed drifts.
-func race(contestants ...func() float64) []float64 {
+func race(contestants ...func() float64) []float64 { return raceFor(3, contestants...) }
+
+func raceFor(rounds int, contestants ...func() float64) []float64 {
 	best := make([]float64, len(contestants))
-	for round := range 3 {
+	for round := range rounds {
 		for i, measure := range contestants {
 			time.Sleep(10 * time.Millisecond) // until the last one's threads have stopped spinning
 			if t := measure(); round == 0 || t < best[i] {

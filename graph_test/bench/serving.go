@@ -98,7 +98,6 @@ type served struct {
 // servers starts our process for a model, and ONNX Runtime's for each of its forms.
 func (b *bench) servers(model string, threads []int) (ours *process, theirs []*process) {
 	m, data := servedModels[model], get(os.CreateTemp("", "gorgems-bench-*"))
-	defer os.Remove(data.Name())
 	shape := append([]int{1}, m.example...)
 	s, weights := service{Model: model, Config: m.config(shape), Data: data.Name(), Threads: threads}, &workloads.Served{Config: m.config}
 	g := G.NewGraph()
@@ -111,10 +110,9 @@ func (b *bench) servers(model string, threads []int) (ours *process, theirs []*p
 	for _, s.Form = range m.forms {
 		theirs = append(theirs, startProcess(b.python, "-c", servedScript, string(get(json.Marshal(s)))))
 	}
-	for _, p := range append([]*process{ours}, theirs...) {
-		if p.answers.Decode(new(string)) != nil {
-			log.Fatalf("a server has failed: %s needs the packages onnx and onnxruntime", b.python)
-		}
+	failed := slices.ContainsFunc(append([]*process{ours}, theirs...), func(p *process) bool { return p.answers.Decode(new(string)) != nil })
+	if check(os.Remove(data.Name())); failed {
+		log.Fatalf("a server has failed: %s needs the packages onnx and onnxruntime", b.python)
 	}
 	return ours, theirs
 }
@@ -124,6 +122,9 @@ func (p *process) serve(l load) (s served) {
 	check(p.answers.Decode(&s))
 	return s
 }
+
+// duelMillis is the least time for which a contestant serves a load. Many short turns catch a shared machine at its quietest.
+const duelMillis = 320
 
 // duel returns our time for a load, the fastest of theirs, and how far apart the results are.
 func duel(ours *process, theirs []*process, l load) (own, best, gap float64) {
@@ -136,7 +137,7 @@ func duel(ours *process, theirs []*process, l load) (own, best, gap float64) {
 			return s.Micros
 		}
 	}
-	times := race(turns...)
+	times := raceFor(max(3, duelMillis/l.Millis), turns...)
 	for _, other := range results[1:] {
 		for i, v := range other {
 			gap = max(gap, math.Abs(v-results[0][i]))
@@ -166,7 +167,7 @@ func latencies(b *bench) {
 	for _, name := range b.servedNames() {
 		ours, theirs := b.servers(name, threads)
 		for _, batch := range servedBatches {
-			own, best, gap := duel(ours, theirs, load{Shapes: [][]int{append([]int{batch}, servedModels[name].example...)}, Callers: 1, Millis: 100})
+			own, best, gap := duel(ours, theirs, load{Shapes: [][]int{append([]int{batch}, servedModels[name].example...)}, Callers: 1, Millis: 40})
 			row(name, fmt.Sprint(batch), us(own), us(best), ratio(best/own), fmt.Sprintf("%.0e", gap))
 			logs, cases = logs+math.Log(best/own), cases+1
 		}

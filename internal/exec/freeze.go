@@ -130,7 +130,7 @@ func (f *freezer) byElements(v *backend.Value) (*constant, error) {
 	if err != nil {
 		return nil, err
 	}
-	c.key = sha256.Sum256(append(c.Spec.Append([]byte("elements")), c.Data...))
+	c.key = sha256.Sum256(append(c.Append([]byte("elements")), c.Data...))
 	if known := f.derived[c.key].Value(); known != nil {
 		return known, nil
 	}

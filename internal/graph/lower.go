@@ -49,7 +49,7 @@ func (l *lowering) node(index int) {
 			operands[i] = l.results[v.Index]
 		}
 	}
-	l.results[index] = n.Op.Lower(l.b, operands)
+	l.results[index] = n.Lower(l.b, operands)
 }
 
 func (l *lowering) input(i int) prim.View {

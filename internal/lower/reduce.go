@@ -15,8 +15,8 @@ type Reduction struct {
 }
 
 // newReduction takes a shape that is the other axes', give or take sizes of 1.
-func newReduction(name Name, how prim.Reduction, in array.Spec, along []bool, shape []int) *Op {
-	return &Op{name, &Reduction{how, along}, []array.Spec{in}, array.Spec{Type: in.Type, Shape: shape}}
+func newReduction(name Name, kind prim.Reduction, in array.Spec, along []bool, shape []int) *Op {
+	return &Op{name, &Reduction{kind, along}, []array.Spec{in}, array.Spec{Type: in.Type, Shape: shape}}
 }
 
 // WideFloat refuses what only pointwise ops, sums and moves take.
@@ -36,10 +36,10 @@ func AxisOf(s array.Spec, axis int) (int, error) {
 }
 
 // reduceAlong reduces one axis, which gets a size of 1.
-func reduceAlong(b *prim.Builder, how prim.Reduction, v prim.View, axis int) prim.View {
+func reduceAlong(b *prim.Builder, kind prim.Reduction, v prim.View, axis int) prim.View {
 	along := make([]bool, len(v.Shape))
 	along[axis] = true
-	return b.Reduce(how, v, along)
+	return b.Reduce(kind, v, along)
 }
 
 func (r *Reduction) lower(b *prim.Builder, _ *Op, in []prim.View) prim.View {

@@ -3,6 +3,7 @@
 package private
 
 import (
+	"log"
 	"reflect"
 	"slices"
 	"unsafe"
@@ -10,6 +11,12 @@ import (
 	G "gorgonia.org/gorgonia"
 
 	"github.com/gorgems/gorgems/internal/errs"
+)
+
+// The bits of a tape machine's runFlags.
+const (
+	watchFlags = 1<<2 | 1<<3 | 1<<6 // WithNaNWatch, WithInfWatch and TraceExec
+	dualFlag   = 1 << 7             // BindDualValues
 )
 
 // Register names a host value of a tape machine.
@@ -74,7 +81,9 @@ func (t *Tape) Adopt() {
 }
 
 // Watching reports whether the machine looks at every node's value.
-func (t *Tape) Watching() bool { return watching(t.machine) }
+func (t *Tape) Watching() bool {
+	return *field[uint16](t.machine, "runFlags")&watchFlags != 0 || *field[*log.Logger](t.machine, "logger") != nil
+}
 
 // Duals returns the nodes whose gradients the machine accumulates. If that is all nodes it becomes all variables,
 // because each one costs a transfer.
