@@ -337,6 +337,40 @@ func TestMachinesOfOneProgramHaveTheLastOnesMode(t *testing.T) {
 	c.runsIn(t, false, machine(t, c.g, G.WithPrecompiled(program, registers), G.EvalMode()))
 }
 
+func TestProgramsThatAreCompiledFirstGetTheirMachinesLater(t *testing.T) {
+	needLisp(t)
+	g := G.NewGraph()
+	w := variable(g, allOnes(100))
+	y := must(G.Dropout(w, 0.5))
+	gradient := get(G.Grad(must(G.Sum(must(G.BinaryXent(must(G.Sigmoid(y)), variable(g, allOnes(100)))))), w))[0]
+	get(ops.Fuse(g, ops.Keep(y)))
+	whole, registers, err := G.Compile(g)
+	_, _, errOfPart := G.CompileFunction(g, G.Nodes{w}, G.Nodes{gradient})
+	ok(t, errors.Join(err, errOfPart, G.NewLispMachine(g, G.EvalMode(), G.ExecuteFwdOnly()).RunAll()))
+	same(t, y.Value(), allOnes(100))
+	if run(t, g, G.WithPrecompiled(whole, registers), G.TraceExec()); zeros(y.Value()) == 0 {
+		t.Error("a machine that trains has dropped nothing")
+	}
+}
+
+func TestMachinesAreMadeAtOnceOnAGraphOfOurOpsAndItsClone(t *testing.T) {
+	g := G.NewGraph()
+	y := must(ops.Dropout(must(ops.Div(variable(g, allOnes(100)), ops.Scalar(g, 1))), 0.5))
+	G.WithName("y")(y)
+	var all sync.WaitGroup
+	for _, g := range []*G.ExprGraph{g, g.Clone().(*G.ExprGraph)} {
+		all.Go(func() {
+			for i := range 40 {
+				opts := [][]G.VMOpt{nil, {G.EvalMode()}}[i%2]
+				if err := tryRun(g, opts...); err != nil || zeros(g.ByName("y")[0].Value()) > 0 != (opts == nil) {
+					t.Errorf("run %d is in the wrong mode: %v", i, err)
+				}
+			}
+		})
+	}
+	all.Wait()
+}
+
 func TestMovingSlicesCompilesNothingNew(t *testing.T) {
 	d := fakeDevice(t, 1<<30)
 	g := G.NewGraph()

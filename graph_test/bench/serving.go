@@ -169,6 +169,7 @@ func latencies(b *bench) {
 		for _, batch := range servedBatches {
 			own, best, gap := duel(ours, theirs, load{Shapes: [][]int{append([]int{batch}, servedModels[name].example...)}, Callers: 1, Millis: 40})
 			row(name, fmt.Sprint(batch), us(own), us(best), ratio(best/own), fmt.Sprintf("%.0e", gap))
+			b.bars = append(b.bars, bar{fmt.Sprint(name, " at batch ", batch, ", against ONNX Runtime"), best / own})
 			logs, cases = logs+math.Log(best/own), cases+1
 		}
 		stopAll(ours, theirs)

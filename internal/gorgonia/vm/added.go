@@ -54,9 +54,7 @@ func (op *Op) onTape(t *tape) G.Op {
 	if op.Builtin != nil {
 		op.site.skipCarrier()
 	} else if private.IsAdded(op.site.node) {
-		c.unadopted = new(atomic.Bool)
-		c.unadopted.Store(true)
-		op.site.unadopted = c.unadopted
+		c.unadopted = op.site.awaitAdoption(t)
 	}
 	for i, n := range private.Children(op.site.node)[:len(op.In)] {
 		if !t.whole && private.IsAdded(n) && len(private.Children(n)) == 0 {
@@ -69,6 +67,15 @@ func (op *Op) onTape(t *tape) G.Op {
 		}
 	}
 	return c
+}
+
+// awaitAdoption gives one flag to programs that were compiled before any got its machine.
+func (s *site) awaitAdoption(t *tape) *atomic.Bool {
+	if s.latest != t.modes {
+		s.unadopted = new(atomic.Bool)
+		s.unadopted.Store(true)
+	}
+	return s.unadopted
 }
 
 // leaf is an operand whose node stands aside. The first of its readers on a tape runs its op.

@@ -27,8 +27,6 @@ type member struct {
 	placeholder                needsOpsKeep
 	// handedIn is the last run in which the machine asked for its value.
 	handedIn int
-	// idle means that it had none in the last run.
-	idle bool
 }
 
 func (m *member) origin() prim.Origin {

@@ -62,7 +62,8 @@ const (
 
 // modeState is a site's part in telling the callers apart.
 type modeState struct {
-	next caller
+	next       caller
+	hasOwnMode bool
 	// sortsSeen is the registry's count at the last call.
 	sortsSeen int
 	// latest are the modes of the last tape that has the node.
@@ -85,7 +86,7 @@ func (s *site) caller() caller {
 	if s.compiling != nil {
 		s.compiling.modes.taken.Store(true)
 	}
-	if c != cloneOfSubgraph && s.marks != nil && s.marks.WasSorted() {
+	if c != cloneOfSubgraph && s.marks.WasSorted() {
 		s.sorts++
 	}
 	if c == userOrProgram && s.sortsSeen != s.sorts {
@@ -102,33 +103,43 @@ func (op *Op) SetTraining(training bool) error {
 	if isLayer && training {
 		l.start()
 	}
-	if isLayer && !op.site.attached() && op.modes != nil {
+	switch s := op.site; {
+	case s.attached() && s.enclosed:
+		s.locked(func() {
+			if c := s.joinMachine(); isLayer {
+				s.setMode(c, l, training)
+			}
+		})
+	case isLayer && op.modes != nil:
 		op.modes.set(l, training)
 	}
-	op.site.locked(func() {
-		if op.site.endLoans(); op.site.unadopted != nil {
-			op.site.unadopted.Store(false)
-		}
-		c := op.site.caller()
-		if c != cloneOfSubgraph {
-			dropPlaceholder(op.site.node)
-		}
-		if (c == lispMachine || c == userOrProgram) && !G.CUDA {
-			op.site.awaitsLisp.Store(true)
-		}
-		if isLayer {
-			op.site.setMode(c, l, training)
-		}
-	})
 	return nil
 }
 
+// joinMachine readies the node for the caller of SetTraining, and returns who that is.
+func (s *site) joinMachine() caller {
+	if s.endLoans(); s.unadopted != nil {
+		s.unadopted.Store(false)
+	}
+	c := s.caller()
+	if c != cloneOfSubgraph {
+		dropPlaceholder(s.node)
+	}
+	if (c == lispMachine || c == userOrProgram) && !G.CUDA {
+		s.awaitsLisp.Store(true)
+	}
+	return c
+}
+
+// setMode takes a LispMachine that comes after G.Compile for that program's machine. So the node's own op follows the
+// tapes until it gets a mode of its own.
 func (s *site) setMode(c caller, l *Layer, training bool) {
+	if s.hasOwnMode = s.hasOwnMode || c != newTape; c != newTape || !s.hasOwnMode {
+		s.untaped.set(l, training)
+	}
 	if c == newTape {
 		s.latest.set(l, training)
-		return
-	}
-	if s.untaped.set(l, training); c == userOrProgram && s.latest != nil {
+	} else if c == userOrProgram && s.latest != nil {
 		s.undoMode = s.latest.set(l, training)
 	}
 }

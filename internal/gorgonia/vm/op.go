@@ -144,8 +144,7 @@ func (op *Op) detached(own *modes) G.Op {
 
 // attach gives an op that is the caller's own its place in a graph.
 func (op *Op) attach(r *registry, n *G.Node) {
-	op.site, op.modes, op.onLoan = &site{registry: r, node: n}, r.untaped, onLoan{}
-	op.site.sortsSeen = r.sorts
+	op.site, op.modes, op.onLoan = r.newSite(n), r.untaped, onLoan{}
 }
 
 // disposable reports whether a node's reader may write over its value. The register allocator knows no aliases, so the

@@ -5,6 +5,7 @@ package vm
 import (
 	"fmt"
 	"slices"
+	"sync/atomic"
 
 	G "gorgonia.org/gorgonia"
 	"gorgonia.org/tensor"
@@ -29,10 +30,13 @@ type driver struct {
 	lateGradients G.Nodes
 	// traced is the probe's value where the machine has bound a copy of the token's, and open the gate's in a run.
 	traced, open G.F64
-	debugging    bool
+	// logged counts the times that a logger has printed a tape's probe or gate.
+	logged    atomic.Uint64
+	debugging bool
 	// replaced means that the graph has been rewritten since.
 	replaced bool
-	// anyInVain means that in the last run the machine came to an idle member.
+	// idle says which members had no value in the last run, and anyInVain that the machine came to one of those.
+	idle      []bool
 	anyInVain bool
 }
 
@@ -62,7 +66,7 @@ func (d *detector) Do(inputs ...G.Value) (G.Value, error) {
 
 func (d *detector) String() string {
 	if d.tape != nil {
-		d.tape.logged.Add(1)
+		d.driver.logged.Add(1)
 	}
 	return d.Stub.String()
 }
@@ -89,11 +93,11 @@ func (d *detector) siteOf() *site        { return d.site }
 func (d *detector) detached(*modes) G.Op { return &detector{plumbing: d.plumbing} }
 
 // sense is the probe. A trace binds a copy of the token's value.
-func (d *driver) sense(t *tape, token G.Value) (G.Value, error) {
+func (d *driver) sense(_ *tape, token G.Value) (G.Value, error) {
 	if d.token.Value() != token {
 		return &d.traced, nil
 	}
-	return &sensor{Tensor: nothing, logged: t.logged.Load()}, nil
+	return &sensor{Tensor: nothing, logged: d.logged.Load()}, nil
 }
 
 var nothing = tensor.New(tensor.Of(tensor.Bool), tensor.WithShape(1))
@@ -114,7 +118,7 @@ func (s *sensor) Engine() tensor.Engine {
 func (d *driver) begin(t *tape, probe G.Value) (G.Value, error) {
 	private.Bind(d.probe, nil)
 	s, sensed := probe.(*sensor)
-	d.debugging = !sensed || s.taken || s.logged != t.logged.Load()
+	d.debugging = !sensed || s.taken || s.logged != d.logged.Load()
 	d.watchClones()
 	d.start(t)
 	if err := d.prepare(); err != nil || d.debugging {
@@ -169,7 +173,7 @@ func (s step) Do(inputs ...G.Value) (G.Value, error) {
 // addGate adds the chain, and returns its end.
 func (d *driver) addGate() *G.Node {
 	add := func(name private.Stub, id int64, do func(*tape, G.Value) (G.Value, error), child *G.Node) *G.Node {
-		s := &site{registry: d.registry}
+		s := d.newSite(nil)
 		s.node = private.InsertStub(d.graph, &detector{plumbing{name, d}, do, s, nil}, id, child)
 		return s.node
 	}

@@ -44,16 +44,17 @@ func (d *driver) findIdle() {
 	if d.anyInVain = false; d.debugging || d.anyAlone || !d.Fuse {
 		return
 	}
+	d.idle = d.idle[:0]
 	for _, m := range d.members {
-		m.idle = m.value == nil
-		d.anyInVain = d.anyInVain || m.idle && m.handedIn == d.run
+		d.idle = append(d.idle, m.value == nil)
+		d.anyInVain = d.anyInVain || m.value == nil && m.handedIn == d.run
 	}
 }
 
 func (d *driver) idleNodes() map[*G.Node]bool {
 	idle := make(map[*G.Node]bool, len(d.members))
 	for _, m := range d.members {
-		idle[m.node] = m.idle
+		idle[m.node] = d.idle[m.index]
 	}
 	return idle
 }

@@ -22,25 +22,29 @@ type tape struct {
 	whole, allocated bool
 	// fed has the latest value of each node that stands aside.
 	fed map[*G.Node]*atomic.Pointer[G.Value]
-	// logged counts the times that a logger has printed one of its hidden nodes.
-	logged atomic.Uint64
 }
 
 // site is the node that has an op. That of a clone's op has neither a registry nor a node.
 type site struct {
 	*registry
 	node *G.Node
+	// enclosed means that the node is between the marks, and so that a clone has another op for it.
+	enclosed bool
 	// asked means that ReturnsPtr was the last question.
 	asked, generating bool
 	// undo ends the loan.
 	undo []func()
-	// unadopted is that of the last op that was lent.
+	// unadopted is that of the last ops that were lent, if the node is an added one.
 	unadopted *atomic.Bool
 	// readsAdded means that the node has more children than operands.
 	readsAdded bool
 	modeState
 	// targets are the operands that G.Set stores the result in, with -1 for any other node.
 	targets atomic.Pointer[[]int]
+}
+
+func (r *registry) newSite(n *G.Node) *site {
+	return &site{registry: r, node: n, enclosed: r.marks != nil, modeState: modeState{sortsSeen: r.sorts}}
 }
 
 func (s *site) attached() bool { return s != nil && s.registry != nil }
@@ -84,7 +88,7 @@ func (s *site) onCallsExtern(lent bool) {
 
 func (s *site) onOverwritesInput(own func(*tape) G.Op) {
 	s.locked(func() {
-		if s.asked && s.marks != nil {
+		if s.asked && s.enclosed {
 			t := s.currentTape()
 			s.takeBack()
 			was := s.node.Op()
