@@ -20,7 +20,9 @@ func Stored(rows, cols int, transposed bool) (int, int) {
 
 func (r Product) lower(b *prim.Builder, _ *Op, in []prim.View) prim.View {
 	m := prim.MatMul{InOrder: b.StridedProducts && r.Batch == 1}
-	switch {
+	switch x, y, split := r.byHeads(b, in); {
+	case split:
+		m.A, m.B = x, y
 	case m.InOrder && r.M == 1 && r.N > 1 && !r.TransB && liesByColumns(in[1], r.K, r.N):
 		m.A, m.B = r.matrices(b, in[0], r.M, r.K, r.TransA), in[1]
 	case m.InOrder && r.N == 1 && r.M > 1 && r.TransA && liesByColumns(in[0], r.K, r.M):
@@ -29,6 +31,32 @@ func (r Product) lower(b *prim.Builder, _ *Op, in []prim.View) prim.View {
 		m = prim.MatMul{A: r.matrices(b, in[0], r.M, r.K, r.TransA), B: r.matrices(b, in[1], r.K, r.N, r.TransB)}
 	}
 	return b.Multiply(m)
+}
+
+// byHeads views the operands as stacks with two leading axes, where that spares one of them a copy. The heads of
+// attention lie so.
+func (r Product) byHeads(b *prim.Builder, in []prim.View) (x, y prim.View, ok bool) {
+	if !b.StridedProducts || r.Batch == 1 || min(r.M, r.N, r.K) == 1 {
+		return x, y, false
+	}
+	for _, operand := range in {
+		if leading := b.Original(operand).Shape; len(leading) == 4 && leading[0]*leading[1] == r.Batch && !b.Original(operand).Equal(operand) {
+			x, xFits := stack(b.Original(in[0]), leading[:2], r.M, r.K, r.TransA)
+			y, yFits := stack(b.Original(in[1]), leading[:2], r.K, r.N, r.TransB)
+			return x, y, xFits && yFits
+		}
+	}
+	return x, y, false
+}
+
+// stack takes only matrices whose stored rows are contiguous.
+func stack(v prim.View, leading []int, rows, cols int, transposed bool) (prim.View, bool) {
+	rows, cols = Stored(rows, cols, transposed)
+	v, ok := v.Reshaped([]int{leading[0], leading[1], rows, cols})
+	if ok = ok && v.Strides[3] == 1 && !v.Repeats(); ok && transposed {
+		return v.Transposed(), true
+	}
+	return v, ok
 }
 
 // liesByColumns reports whether a view is the transpose of a contiguous matrix.

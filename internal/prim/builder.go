@@ -26,6 +26,7 @@ type Builder struct {
 	// outputStage has, for each buffer that is free to become an output, the stage that writes it.
 	outputStage map[Buffer]int
 	made        map[string][]View // by Once
+	originals   map[Buffer]View   // of Reshape's copies
 }
 
 // Begin starts the primitives of a node, or goes on with those of the last.
@@ -179,7 +180,20 @@ func (b *Builder) Reshape(v View, shape []int) View {
 	if reshaped, ok := v.Reshaped(shape); ok {
 		return reshaped
 	}
-	return Whole(b.Copy(v).Buffer, array.Spec{Type: v.Type, Shape: shape})
+	copied := b.Copy(v).Buffer
+	if b.originals == nil {
+		b.originals = map[Buffer]View{}
+	}
+	b.originals[copied] = v
+	return Whole(copied, array.Spec{Type: v.Type, Shape: shape})
+}
+
+// Original returns the view that Reshape has had to copy for v, or else v. Its elements are the same, in row-major order.
+func (b *Builder) Original(v View) View {
+	if original, copied := b.originals[v.Buffer]; copied && b.Covers(v) {
+		return original
+	}
+	return v
 }
 
 // Reduced returns a shape with 1 in place of each marked axis.

@@ -216,7 +216,8 @@ func (p *product) do(w *worker, block int) error {
 	}
 	if p.c.ptr == nil {
 		pitch := roundUp(b.cols, cacheLine/p.size)
-		b.c = grid{w.block.reserve(b.rows * pitch * p.size), pitch, 1}
+		b.passing = b.depth <= depthBlock && b.a.col == 1
+		b.c = grid{w.block.reserve(b.heldRows() * pitch * p.size), pitch, 1}
 	} else {
 		b.c = p.locate(&p.c, b.index, b.row, b.col, p.size)
 		b.c.ptr = unsafe.Add(b.c.ptr, split*stack*p.m*p.n*p.size)

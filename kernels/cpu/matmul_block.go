@@ -19,6 +19,8 @@ type productBlock struct {
 	rows, cols, depth     int
 	a, b, c               grid
 	adds                  bool // to what c holds
+	// passing means that c has room for one strip alone, which then stays in L1 on its way to the epilogue.
+	passing bool
 }
 
 // panels is an operand as tiles read it: in panels, which are step elements apart and each a grid like the first.
@@ -77,12 +79,12 @@ func (b *productBlock) compute() error {
 func (b *productBlock) addLayer(first, depth int) error {
 	main, size, add := b.Tiles[1], b.size, b.adds || first > 0
 	packed, direct := b.layer(first, depth, add)
-	for row := 0; row < b.rows; row += stripTiles * main.Rows {
-		rows := min(stripTiles*main.Rows, b.rows-row)
+	for row, height := 0, b.stripRows(); row < b.rows; row += height {
+		rows := min(height, b.rows-row)
 		if direct < b.cols {
 			left := b.strip(b.a.from(row, first, size), rows, depth)
 			for i := 0; i*main.Rows < rows; i++ {
-				to := b.c.from(row+i*main.Rows, direct, size)
+				to := b.result(row).from(i*main.Rows, direct, size)
 				b.multiplyPanels(to, left.panel(i, size), packed, min(main.Rows, rows-i*main.Rows), b.cols-direct, depth, add)
 			}
 		}
@@ -93,6 +95,33 @@ func (b *productBlock) addLayer(first, depth int) error {
 		}
 	}
 	return nil
+}
+
+// stripRows is a whole number of tiles and of an epilogue's groups.
+func (b *productBlock) stripRows() int {
+	const passingBytes = 12 << 10
+	if unit := 2 * b.Tiles[1].Rows; b.passing {
+		if b.Tiles[1].Rows%simd.ChainRows == 0 {
+			unit /= 2
+		}
+		return max(passingBytes/(unit*b.cols*b.size), 1) * unit
+	}
+	return stripTiles * b.Tiles[1].Rows
+}
+
+func (b *productBlock) heldRows() int {
+	if b.passing {
+		return min(b.rows, b.stripRows())
+	}
+	return b.rows
+}
+
+// result returns c from the first row of a strip on.
+func (b *productBlock) result(row int) grid {
+	if b.passing {
+		return b.c
+	}
+	return b.c.from(row, 0, b.size)
 }
 
 // layer returns a layer of B in panels, but for the first columns, which it has multiplied where they are.
@@ -292,7 +321,7 @@ func (b *productBlock) finish(row, rows int) error {
 	w.fit(b.then)
 	for i := range w.grids {
 		if i == b.own {
-			w.grids[i] = b.c.from(row, 0, b.size)
+			w.grids[i] = b.result(row)
 		} else {
 			w.grids[i] = b.locate(&b.sides[i], b.index, b.row+row, b.col, b.then.sizes[i])
 		}
