@@ -9,6 +9,7 @@ import (
 	"gorgonia.org/tensor"
 
 	"github.com/gorgems/gorgems/cudaops"
+	"github.com/gorgems/gorgems/ops"
 )
 
 // sample goes on from a prompt that is not empty. A temperature of 0 always takes the likeliest character.
@@ -17,7 +18,7 @@ func (m *Model) sample(prompt []int, length int, temperature float64, gpu *cudao
 	if err := n.fuse(gpu); err != nil {
 		return "", err
 	}
-	vm := G.NewTapeMachine(n.graph)
+	vm := G.NewTapeMachine(n.graph, ops.ShortTape())
 	defer vm.Close()
 
 	text, window := prompt, tensor.New(tensor.Of(G.Int), tensor.WithShape(m.Context))

@@ -29,7 +29,7 @@ func (m *Model) train(ctx context.Context, text []int, steps int, progress io.Wr
 		return err
 	}
 	solver := ops.FuseSolver(G.NewAdamSolver(G.WithLearnRate(learnRate)))
-	vm := G.NewTapeMachine(n.graph, G.BindDualValues(n.weights...))
+	vm := G.NewTapeMachine(n.graph, G.BindDualValues(n.weights...), ops.ShortTape())
 	defer vm.Close()
 
 	meter := meter{out: progress, since: time.Now()}

@@ -21,7 +21,7 @@ type Trainer struct {
 func (m *Model) Trainer() *Trainer {
 	t := &Trainer{model: m, solver: G.NewVanillaSolver(G.WithLearnRate(0.05))}
 	G.Read(m.Cost, &t.cost)
-	t.VM = G.NewTapeMachine(m.Graph, G.BindDualValues(m.Weights...))
+	t.VM = G.NewTapeMachine(m.Graph, G.BindDualValues(m.Weights...), ops.ShortTape())
 	return t
 }
 
