@@ -56,7 +56,7 @@ func (c *classifier) differentiated() *classifier {
 // replaced returns the model after a run in which every node has kept its value.
 func replaced(t *testing.T, opts ...G.VMOpt) *classifier {
 	c := newClassifier(0).differentiated()
-	get(ops.Replace(c.g))
+	get(ops.Replace(c.g, ops.Keep(c.hidden)))
 	run(t, c.g, opts...)
 	return c
 }
@@ -237,7 +237,7 @@ func TestANodeThatLeftTheGraphNamesKeep(t *testing.T) {
 	get(ops.Fuse(g))
 	run(t, g)
 	notKept(t, square)
-	run(t, g.SubgraphRoots(square), G.TraceExec())
+	run(t, g.SubgraphRoots(square))
 	equal(t, square.Value(), 9)
 }
 

@@ -48,12 +48,15 @@ type onLoan struct {
 func (op *Op) onTape(t *tape) G.Op {
 	c := op.Copy()
 	c.onLoan, c.modes = onLoan{tape: t}, t.modes
-	if G.CUDA { // whose tape is laid anew
-		return c
-	}
 	if op.Builtin != nil {
 		op.site.skipCarrier()
-	} else if private.IsAdded(op.site.node) {
+	}
+	switch {
+	case G.CUDA && op.Builtin != nil: // it may run before the anchor, which lays a new tape and adopts the added nodes
+		return private.OnHost{Op: c}
+	case G.CUDA:
+		return c
+	case private.IsAdded(op.site.node):
 		c.unadopted = op.site.awaitAdoption(t)
 	}
 	for i, n := range private.Children(op.site.node)[:len(op.In)] {

@@ -86,7 +86,7 @@ func (c *carrier) Do(inputs ...G.Value) (G.Value, error) {
 }
 
 // ReturnsPtr is true, and keeps the operand's memory from the next op.
-func (c *carrier) ReturnsPtr() bool { return G.CUDA || c.op.ReturnsPtr() }
+func (c *carrier) ReturnsPtr() bool { return c.op.ReturnsPtr() }
 
 // OverwritesInput starts the slice's loan.
 func (c *carrier) OverwritesInput() int { return c.op.OverwritesInput() }

@@ -80,10 +80,10 @@ const mostDownloaded = 64 << 10
 
 // placeGlances takes the smallest first. The others stay on the device until they are read.
 func (p *Plan) placeGlances() {
-	if !p.Fuse || p.nearest() == prim.OnHost {
+	if p.nearest() == prim.OnHost {
 		return
 	}
-	glances := slices.DeleteFunc(slices.Clone(p.members), func(m *member) bool { return !m.glance || m.onHost })
+	glances := slices.DeleteFunc(slices.Clone(p.members), func(m *member) bool { return !m.glance || m.onHost || !p.Fuse && !m.op.Predicts })
 	slices.SortStableFunc(glances, func(a, b *member) int { return cmp.Compare(a.op.Out.Bytes(), b.op.Out.Bytes()) })
 	bytes := 0
 	for _, m := range glances {
