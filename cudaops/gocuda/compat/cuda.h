@@ -49,7 +49,7 @@ GORGEMS_IN_CTX(module_unload, (CUmodule module), module ? cuModuleUnload(module)
 // Gorgonia's arena is managed memory, which is slow and can hang a device that runs short of it.
 GORGEMS_IN_CTX(mem_alloc, (CUdeviceptr *p, size_t size, unsigned flags), ((void)flags, cuMemAlloc(p, size)))
 
-// A program that imports gorgems has this function, and a module that only stands for it: see internal/upstream/await.go.
+// A program that imports gorgems has this function, and a module that only stands for it: see internal/gorgonia/private/await.go.
 __attribute__((weak)) void gorgemsAwaitEngine(void);
 
 static inline CUresult gorgems_module_load(CUmodule *module, const void *image) {
