@@ -327,6 +327,24 @@ func TestOurOwnLayersKeepEachMachinesMode(t *testing.T) {
 	}
 }
 
+func TestTheLayersOfACloneAndThoseAddedToItFollowItsMachine(t *testing.T) {
+	g := G.NewGraph()
+	G.WithName("cloned")(must(ops.Dropout(must(ops.Div(variable(g, allOnes(100)), ops.Scalar(g, 1))), 0.5)))
+	clone := g.Clone().(*G.ExprGraph)
+	results := append(clone.ByName("cloned"), must(ops.Dropout(variable(clone, allOnes(100)), 0.5)))
+	for _, training := range []bool{false, true, false} {
+		opts := map[bool][]G.VMOpt{false: {G.EvalMode()}}
+		rerun := machine(t, clone, opts[training]...)
+		run(t, g, opts[!training]...)
+		ok(t, rerun())
+		for _, y := range results {
+			if zeros(y.Value()) > 0 != training {
+				t.Errorf("training is %v, and %s is %v", training, y.Name(), y.Value())
+			}
+		}
+	}
+}
+
 func TestMachinesOfOneProgramHaveTheLastOnesMode(t *testing.T) {
 	c := newClassifier(0.5).differentiated()
 	get(ops.Fuse(c.g, ops.Keep(c.dropped)))

@@ -24,11 +24,11 @@ type linker struct {
 	anyForeign bool
 }
 
-func newLinker(tape *private.Tape, s Settings) *linker {
-	tape.Adopt()
-	nodes, own := tape.Nodes(), tapeOf(tape.Ops())
+func newLinker(t *private.Tape, s Settings) *linker {
+	t.Adopt()
+	nodes, own, modes := t.Nodes(), new(tape), modesOf(t.Ops())
 	l := &linker{
-		tape: tape, drafts: Drafts(nodes), draftOf: map[*G.Node]*Draft{}, feedsSet: map[*G.Node]bool{},
+		tape: t, drafts: Drafts(nodes), draftOf: map[*G.Node]*Draft{}, feedsSet: map[*G.Node]bool{},
 		laid: map[*G.Node]private.Register{}, onHost: map[*G.Node]private.Register{},
 	}
 	l.anchor = nodes[slices.IndexFunc(nodes, func(n *G.Node) bool { return n.ID() == private.FirstID })]
@@ -36,7 +36,7 @@ func newLinker(tape *private.Tape, s Settings) *linker {
 		d := &l.drafts[i]
 		if op, ours := d.Op.(*Op); ours {
 			op = op.Copy()
-			op.tape, op.modes, d.Op = own, own.modes, op
+			op.tape, op.modes, d.Op = own, modes[op.Live], op
 		}
 		if d.OnDevice, l.draftOf[d.Node] = isForeign(d.Op), d; private.Kind(d.Op) == private.Set {
 			l.feedsSet[d.Operands[1]] = l.feedsSet[d.Operands[1]] || StoresItself(d.Operands[0], d.Operands[1])
@@ -49,15 +49,16 @@ func newLinker(tape *private.Tape, s Settings) *linker {
 	return l
 }
 
-// tapeOf returns a tape with the modes of the ops that a machine was compiled with.
-func tapeOf(ops []G.Op) *tape {
-	own := new(tape)
-	for _, op := range ops {
-		if op, ours := op.(*Op); ours && (op.tape != nil || own.modes == nil) {
-			own.modes = op.modes
+// modesOf returns the modes that a machine has set for each layer. A clone's layers keep theirs apart from those of the
+// nodes that were added to it later.
+func modesOf(compiled []G.Op) map[Live]*modes {
+	all := map[Live]*modes{}
+	for _, op := range compiled {
+		if op, ours := op.(*Op); ours && op.Live != nil && (op.tape != nil || all[op.Live] == nil) {
+			all[op.Live] = op.modes
 		}
 	}
-	return own
+	return all
 }
 
 // noteMachine brings to the host what the machine itself looks at.

@@ -124,6 +124,9 @@ func (d *driver) begin(t *tape, probe G.Value) (G.Value, error) {
 	if err := d.prepare(); err != nil || d.debugging {
 		return &d.open, err
 	}
+	for _, m := range d.varying {
+		m.op.modes = t.modes
+	}
 	return &d.open, d.prepareSchedule()
 }
 

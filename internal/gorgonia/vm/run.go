@@ -25,9 +25,6 @@ func (p *Plan) prepareSchedule() error {
 	if err := Verify(p.assumed); err != nil {
 		return err
 	}
-	for _, m := range p.varying {
-		m.op.modes = p.tape.modes
-	}
 	for _, in := range p.inputs {
 		if in.opaque() {
 			continue
