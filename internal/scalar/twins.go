@@ -261,13 +261,13 @@ func Hypot64(a0, a1 float64) float64 {
 // Exp32 is the scalar form of the vector kernels of that name.
 func Exp32(a0 float32) float32 {
 	v0 := a0
-	v1 := math.Float32frombits(0xc2dc0000)
-	v2 := v0 < v1
-	v3 := math.Float32frombits(0x0)
-	v4 := pick(v2, v3, v0)
-	v5 := math.Float32frombits(0x42dc0000)
-	v6 := v5 < v4
-	v7 := pick(v6, v5, v4)
+	v1 := math.Float32frombits(0x42dc0000)
+	v2 := v1 < v0
+	v3 := pick(v2, v1, v0)
+	v4 := math.Float32frombits(0xc2dc0000)
+	v5 := v3 < v4
+	v6 := math.Float32frombits(0x0)
+	v7 := pick(v5, v6, v3)
 	v8 := math.Float32frombits(0x3fb8aa3b)
 	v9 := float32(v7 * v8)
 	v10 := math.Float32frombits(0x3f000000)
@@ -304,7 +304,7 @@ func Exp32(a0 float32) float32 {
 	v41 := math.Float32frombits(0x0)
 	v42 := math.Float32frombits(0x3f800000)
 	v43 := float32(v37 + v42)
-	v44 := pick(v2, v41, v43)
+	v44 := pick(v5, v41, v43)
 	v45 := math.Float32frombits(0x4b00007f)
 	v46 := float32(v40 + v45)
 	v47 := math.Float32frombits(math.Float32bits(v46) << 23)
@@ -320,13 +320,13 @@ func Exp32(a0 float32) float32 {
 // Exp64 is the scalar form of the vector kernels of that name.
 func Exp64(a0 float64) float64 {
 	v0 := a0
-	v1 := math.Float64frombits(0xc087700000000000)
-	v2 := v0 < v1
-	v3 := math.Float64frombits(0x0)
-	v4 := pick(v2, v3, v0)
-	v5 := math.Float64frombits(0x4087700000000000)
-	v6 := v5 < v4
-	v7 := pick(v6, v5, v4)
+	v1 := math.Float64frombits(0x4087700000000000)
+	v2 := v1 < v0
+	v3 := pick(v2, v1, v0)
+	v4 := math.Float64frombits(0xc087700000000000)
+	v5 := v3 < v4
+	v6 := math.Float64frombits(0x0)
+	v7 := pick(v5, v6, v3)
 	v8 := math.Float64frombits(0x3ff71547652b82fe)
 	v9 := float64(v7 * v8)
 	v10 := math.Float64frombits(0x3fe0000000000000)
@@ -381,7 +381,7 @@ func Exp64(a0 float64) float64 {
 	v59 := math.Float64frombits(0x0)
 	v60 := math.Float64frombits(0x3ff0000000000000)
 	v61 := float64(v55 + v60)
-	v62 := pick(v2, v59, v61)
+	v62 := pick(v5, v59, v61)
 	v63 := math.Float64frombits(0x43300000000003ff)
 	v64 := float64(v58 + v63)
 	v65 := math.Float64frombits(math.Float64bits(v64) << 52)
@@ -673,13 +673,13 @@ func Sigmoid32(a0 float32) float32 {
 	v0 := a0
 	v1 := Abs(v0)
 	v2 := -v1
-	v3 := math.Float32frombits(0xc2dc0000)
-	v4 := v2 < v3
-	v5 := math.Float32frombits(0x0)
-	v6 := pick(v4, v5, v2)
-	v7 := math.Float32frombits(0x42dc0000)
-	v8 := v7 < v6
-	v9 := pick(v8, v7, v6)
+	v3 := math.Float32frombits(0x42dc0000)
+	v4 := v3 < v2
+	v5 := pick(v4, v3, v2)
+	v6 := math.Float32frombits(0xc2dc0000)
+	v7 := v5 < v6
+	v8 := math.Float32frombits(0x0)
+	v9 := pick(v7, v8, v5)
 	v10 := math.Float32frombits(0x3fb8aa3b)
 	v11 := float32(v9 * v10)
 	v12 := math.Float32frombits(0x3f000000)
@@ -716,7 +716,7 @@ func Sigmoid32(a0 float32) float32 {
 	v43 := math.Float32frombits(0x0)
 	v44 := math.Float32frombits(0x3f800000)
 	v45 := float32(v39 + v44)
-	v46 := pick(v4, v43, v45)
+	v46 := pick(v7, v43, v45)
 	v47 := math.Float32frombits(0x4b00007f)
 	v48 := float32(v42 + v47)
 	v49 := math.Float32frombits(math.Float32bits(v48) << 23)
@@ -740,13 +740,13 @@ func Sigmoid64(a0 float64) float64 {
 	v0 := a0
 	v1 := Abs(v0)
 	v2 := -v1
-	v3 := math.Float64frombits(0xc087700000000000)
-	v4 := v2 < v3
-	v5 := math.Float64frombits(0x0)
-	v6 := pick(v4, v5, v2)
-	v7 := math.Float64frombits(0x4087700000000000)
-	v8 := v7 < v6
-	v9 := pick(v8, v7, v6)
+	v3 := math.Float64frombits(0x4087700000000000)
+	v4 := v3 < v2
+	v5 := pick(v4, v3, v2)
+	v6 := math.Float64frombits(0xc087700000000000)
+	v7 := v5 < v6
+	v8 := math.Float64frombits(0x0)
+	v9 := pick(v7, v8, v5)
 	v10 := math.Float64frombits(0x3ff71547652b82fe)
 	v11 := float64(v9 * v10)
 	v12 := math.Float64frombits(0x3fe0000000000000)
@@ -801,7 +801,7 @@ func Sigmoid64(a0 float64) float64 {
 	v61 := math.Float64frombits(0x0)
 	v62 := math.Float64frombits(0x3ff0000000000000)
 	v63 := float64(v57 + v62)
-	v64 := pick(v4, v61, v63)
+	v64 := pick(v7, v61, v63)
 	v65 := math.Float64frombits(0x43300000000003ff)
 	v66 := float64(v60 + v65)
 	v67 := math.Float64frombits(math.Float64bits(v66) << 52)

@@ -2,6 +2,7 @@ package cpu
 
 import (
 	"slices"
+	"unsafe"
 
 	"github.com/gorgems/gorgems/internal/dtype"
 	"github.com/gorgems/gorgems/internal/expr"
@@ -11,9 +12,20 @@ import (
 // link is a simd.Link, with the instruction whose value it reads or stores.
 type link struct {
 	code, value int
-	// stored is the step of a store.
-	stored *step
+	kind        linkKind
+	// step computes the value, unless the link only reads.
+	step *step
 }
+
+type linkKind int
+
+const (
+	reading linkKind = iota
+	// storing is for a value that outlasts the chain.
+	storing
+	// local is for any other value of the chain. That needs room for one group alone, in its step's slot.
+	local
+)
 
 // chain is some steps in a row that run as one.
 type chain struct {
@@ -22,78 +34,92 @@ type chain struct {
 }
 
 // findChains gives the first step of each its chain.
-func (k *Map) findChains(set simd.Chain) {
-	k.chainer = set
+func (k *Map) findChains(set simd.Chains) {
 	for first := 0; first < len(k.steps); first++ {
 		last := first
-		for last < len(k.steps) && k.linkCode(&k.steps[last]) != 0 {
+		for last < len(k.steps) && k.linkCode(set, &k.steps[last]) != 0 {
 			last++
 		}
-		if last-first > 1 {
-			k.steps[first].chain, k.chained = chain{k.links(first, last), last - first}, true
+		if last-first > 1 || last-first == len(k.steps) {
+			k.steps[first].chain, k.chainers = chain{k.links(set, first, last), last - first}, set.Widths
 		}
 		first = last
 	}
 }
 
 // linkCode returns 0 for a step that can be in no chain.
-func (k *Map) linkCode(s *step) int {
+func (k *Map) linkCode(set simd.Chains, s *step) int {
 	if in := &k.program.Code[s.index]; in.Kind == expr.Call && in.Type == dtype.Float32 && s.argSize == s.size {
-		return k.chainer.Codes[in.Op.Name]
+		return set.Codes[in.Op.Name]
 	}
 	return 0
 }
 
-func (k *Map) links(first, last int) (links []link) {
-	held := -1
+func (k *Map) links(set simd.Chains, first, last int) (links []link) {
+	held, locals := -1, map[int]*step{}
+	read := func(code, value int) link {
+		if s := locals[value]; s != nil {
+			return link{code, value, local, s}
+		}
+		return link{code: code, value: value}
+	}
 	for i := first; i < last; i++ {
 		s := &k.steps[i]
-		l := link{code: k.linkCode(s), value: s.args[len(s.args)-1]}
+		code, other := k.linkCode(set, s), s.args[len(s.args)-1]
 		switch {
 		case s.args[0] == held:
-		case l.value == held:
-			l.code, l.value = l.code+simd.LinkFlips, s.args[0]
+		case other == held:
+			code, other = code+simd.LinkFlips, s.args[0]
 		default:
-			links = append(links, link{code: simd.LinkLoad, value: s.args[0]})
+			links = append(links, read(simd.LinkLoad, s.args[0]))
 		}
-		if len(s.args) == 1 {
-			l.value = -1
+		if held = s.index; len(s.args) == 1 {
+			links = append(links, link{code, held, local, s})
+		} else {
+			links = append(links, read(code, other))
 		}
-		if links, held = append(links, l), s.index; k.needsMemory(i, last) {
-			links = append(links, link{simd.LinkStore, s.index, s})
+		switch {
+		case slices.Contains(k.program.Results, held) || k.isRead(held, last):
+			links = append(links, link{simd.LinkStore, held, storing, s})
+		case k.isRead(held, i+2) || i+1 < last && slices.Equal(k.steps[i+1].args, []int{held, held}):
+			links, locals[held] = append(links, link{simd.LinkStore, held, local, s}), s
 		}
 	}
 	return links
 }
 
-// needsMemory reports whether anything reads a step's value other than the next link, as the group that it holds.
-func (k *Map) needsMemory(i, last int) bool {
-	value := k.steps[i].index
-	for j := i + 1; j < len(k.steps); j++ {
-		args := k.steps[j].args
-		if slices.Contains(args, value) && (j > i+1 || j == last || len(args) > 1 && args[0] == args[1]) {
-			return true
-		}
-	}
-	return slices.Contains(k.program.Results, value)
+// isRead reports whether a step from the given one on reads a value.
+func (k *Map) isRead(value, from int) bool {
+	return slices.ContainsFunc(k.steps[min(from, len(k.steps)):], func(s step) bool { return slices.Contains(s.args, value) })
 }
 
-// runChain computes a tile of whole groups. place returns where a step's value goes.
-func (k *Map) runChain(w *worker, c *chain, rows, cols int, place func(*step) grid) {
+// chainerFor returns the widest kernel that fits a block, or nil.
+func (k *Map) chainerFor(rows, cols int) *simd.Chain {
+	for i := range k.chainers {
+		if c := &k.chainers[i]; rows >= simd.ChainRows && cols&(c.Cols-1) == 0 {
+			return c
+		}
+	}
+	return nil
+}
+
+// runChain computes a tile of whole groups.
+func (k *Map) runChain(w *worker, c *chain, t *tileOfGrids) {
+	pitch := 4 * t.chainer.Cols
+	locals := w.locals.reserve(k.slots * simd.ChainRows * pitch)
 	w.links = slices.Grow(w.links[:0], len(c.links)+1)[:len(c.links)+1]
 	for i := range c.links {
 		l, to := &c.links[i], &w.links[i]
-		if to.Code = l.code; l.value < 0 {
+		if l.kind == local {
+			*to = simd.Link{Code: l.code, Pitch: pitch, At: unsafe.Add(locals, l.step.slot*simd.ChainRows*pitch)}
 			continue
 		}
-		if l.stored != nil {
-			w.blocks[l.value] = place(l.stored)
-		}
 		g := &w.blocks[l.value]
-		if to.At, to.Pitch = g.ptr, 4*g.row; g.col == 0 {
-			to.Code += simd.LinkRepeats
+		if l.kind == storing {
+			*g = t.place(w, l.step)
 		}
+		*to = simd.Link{Code: l.code + (1-g.col)*simd.LinkRepeats, Pitch: 4 * g.row, Moves: -1, At: g.ptr}
 	}
 	w.links[len(c.links)].Code = simd.LinkEnd
-	k.chainer.Run(bytesAt(&w.links[0]), rows/simd.ChainRows, cols/k.chainer.Cols)
+	t.chainer.Run(bytesAt(&w.links[0]), t.rows/simd.ChainRows, t.cols/t.chainer.Cols)
 }

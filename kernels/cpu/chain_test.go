@@ -17,8 +17,8 @@ func randomProgram(r *rand.Rand, t dtype.Type) *expr.Program {
 	p, _ := expr.Formula(t, 4, func(values []expr.Value) []expr.Value {
 		values = append([]expr.Value{values[0].Num(0.75)}, values...)
 		pick := func() expr.Value { return values[min(r.IntN(2*len(values)), len(values)-1)] }
-		for range 2 + r.IntN(12) {
-			op := expr.Lookup([]string{"add", "sub", "mul", "div", "max", "square", "cube", "tanh"}[r.IntN(8)])
+		for range 1 + r.IntN(13) {
+			op := expr.Lookup([]string{"add", "sub", "mul", "div", "max", "square", "cube", "tanh", "exp", "sigmoid", "neg"}[r.IntN(11)])
 			values = append(values, pick().Do(op.Name, []expr.Value{pick()}[:op.Arity()-1]...))
 		}
 		return []expr.Value{values[len(values)-1], values[r.IntN(len(values)-1)]}
@@ -41,7 +41,7 @@ func TestGridsAndChainsGiveThePortableBits(t *testing.T) {
 		memory[i] = guarded(t, 1<<17)
 	}
 	r := rand.New(rand.NewPCG(1, 2))
-	for round := range 400 {
+	for round := range 900 {
 		dt := []dtype.Type{dtype.Float32, dtype.Float32, dtype.Float64}[round%3]
 		p, rows, cols := randomProgram(r, dt), 2+r.IntN(20), []int{16, 32, 48, 64, 96, 288, 512}[r.IntN(7)]
 		var operands, results []array.Array

@@ -22,8 +22,8 @@ type Map struct {
 	fallible bool
 	// gridLanes is what the rows of runGrids must be a multiple of, or 0 if some step has no vector kernel.
 	gridLanes int
-	chainer   simd.Chain
-	chained   bool
+	// chainers are nil if it has no chain.
+	chainers []simd.Chain
 }
 
 type literal struct {
@@ -87,7 +87,7 @@ func compile(p *expr.Program, set simd.Set) *Map {
 	k.listSizes()
 	k.chooseGridLanes()
 	k.assignSlots()
-	k.findChains(set.Chain)
+	k.findChains(set.Chains)
 	return k
 }
 

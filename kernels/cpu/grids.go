@@ -22,21 +22,49 @@ func (k *Map) fitsGrids(w *worker, rows, cols int) bool {
 	return true
 }
 
-func (k *Map) runGrids(w *worker, rows, cols int) error {
-	width, chains := cols, k.chained && rows >= simd.ChainRows && cols%k.chainer.Cols == 0
-	if chains {
-		width = min(cols, tileBytes/(simd.ChainRows*k.widest))
+// tileOfGrids is a part of the block that goes through the whole program at once.
+type tileOfGrids struct {
+	row, col, rows, cols int
+	// chainer is nil if the steps run one by one.
+	chainer *simd.Chain
+}
+
+// place returns where a step's value goes.
+func (t *tileOfGrids) place(w *worker, s *step) grid {
+	if s.result >= 0 {
+		return w.grids[s.result].from(t.row, t.col, s.size)
 	}
-	height := tileBytes / (width * k.widest)
-	if chains {
+	return grid{unsafe.Pointer(&w.tiles[s.slot]), t.cols, 1}
+}
+
+// runGrids leaves the rows that fill no group of a chain to the steps' own kernels.
+func (k *Map) runGrids(w *worker, rows, cols int) error {
+	chainer, grouped := k.chainerFor(rows, cols), rows-rows%simd.ChainRows
+	if chainer == nil {
+		return k.runTiles(w, tileOfGrids{rows: rows, cols: cols}, cols)
+	}
+	var err error
+	if groups := (tileOfGrids{rows: grouped, cols: cols, chainer: chainer}); k.steps[0].chain.steps == len(k.steps) {
+		err = k.runTile(w, &groups) // which needs no room for values
+	} else {
+		err = k.runTiles(w, groups, min(cols, tileBytes/(simd.ChainRows*k.widest)))
+	}
+	if err != nil || grouped == rows {
+		return err
+	}
+	return k.runTiles(w, tileOfGrids{row: grouped, rows: rows - grouped, cols: cols}, cols)
+}
+
+// runTiles cuts some rows into tiles whose values fit the slots.
+func (k *Map) runTiles(w *worker, all tileOfGrids, width int) error {
+	t, height := all, tileBytes/(width*k.widest)
+	if t.chainer != nil {
 		height -= height % simd.ChainRows
 	}
-	for row, n := 0, 0; row < rows; row += n {
-		if n = min(height, rows-row); chains && n > simd.ChainRows {
-			n -= n % simd.ChainRows
-		}
-		for col := 0; col < cols; col += width {
-			if err := k.runTile(w, row, col, n, min(width, cols-col), chains && n >= simd.ChainRows); err != nil {
+	for end := all.row + all.rows; t.row < end; t.row += height {
+		for t.col = 0; t.col < all.cols; t.col += width {
+			t.rows, t.cols = min(height, end-t.row), min(width, all.cols-t.col)
+			if err := k.runTile(w, &t); err != nil {
 				return err
 			}
 		}
@@ -44,33 +72,27 @@ func (k *Map) runGrids(w *worker, rows, cols int) error {
 	return nil
 }
 
-func (k *Map) runTile(w *worker, row, col, rows, cols int, chains bool) error {
+func (k *Map) runTile(w *worker, t *tileOfGrids) error {
 	results := len(w.homes)
 	for i, index := range k.inputs {
-		w.blocks[index] = w.grids[results+i].from(row, col, k.sizes[results+i])
-	}
-	place := func(s *step) grid {
-		if s.result >= 0 {
-			return w.grids[s.result].from(row, col, s.size)
-		}
-		return grid{unsafe.Pointer(&w.tiles[s.slot]), cols, 1}
+		w.blocks[index] = w.grids[results+i].from(t.row, t.col, k.sizes[results+i])
 	}
 	for i := 0; i < len(k.steps); i++ {
 		s := &k.steps[i]
-		if chains && s.chain.steps > 0 {
-			k.runChain(w, &s.chain, rows, cols, place)
+		if t.chainer != nil && s.chain.steps > 0 {
+			k.runChain(w, &s.chain, t)
 			i += s.chain.steps - 1
 			continue
 		}
-		out := place(s)
-		if err := s.runGrid(w, out, rows, cols); err != nil {
+		out := t.place(w, s)
+		if err := s.runGrid(w, out, t.rows, t.cols); err != nil {
 			return err
 		}
 		w.blocks[s.index] = out
 	}
 	for i, r := range k.program.Results { // those that no step has written
-		if to := w.grids[i].from(row, col, k.sizes[i]); to != w.blocks[r] {
-			movers[k.sizes[i]].copy(to, w.blocks[r], rows, cols)
+		if to := w.grids[i].from(t.row, t.col, k.sizes[i]); to != w.blocks[r] {
+			movers[k.sizes[i]].copy(to, w.blocks[r], t.rows, t.cols)
 		}
 	}
 	return nil

@@ -22,6 +22,7 @@ type worker struct {
 	values []operand
 	blocks []grid // the values, in runGrids
 	links  []simd.Link
+	locals scratch // of a chain
 	tiles  []tile
 	staged []scratch
 	// For a matrix product: its operands' blocks, its result's, and a tile at the result's edge.

@@ -238,13 +238,13 @@ template <class Math> DEVICE double Hypot(Math &m, double a0, double a1) {
 
 template <class Math> DEVICE float Exp(Math &m, float a0) {
   const auto v0 = a0;
-  const auto v1 = from_bits(u32(0xc2dc0000));
-  const auto v2 = v0 < v1;
-  const auto v3 = from_bits(u32(0x0));
-  const auto v4 = v2 ? v3 : v0;
-  const auto v5 = from_bits(u32(0x42dc0000));
-  const auto v6 = v5 < v4;
-  const auto v7 = v6 ? v5 : v4;
+  const auto v1 = from_bits(u32(0x42dc0000));
+  const auto v2 = v1 < v0;
+  const auto v3 = v2 ? v1 : v0;
+  const auto v4 = from_bits(u32(0xc2dc0000));
+  const auto v5 = v3 < v4;
+  const auto v6 = from_bits(u32(0x0));
+  const auto v7 = v5 ? v6 : v3;
   const auto v8 = from_bits(u32(0x3fb8aa3b));
   const auto v9 = v7 * v8;
   const auto v10 = from_bits(u32(0x3f000000));
@@ -281,7 +281,7 @@ template <class Math> DEVICE float Exp(Math &m, float a0) {
   const auto v41 = from_bits(u32(0x0));
   const auto v42 = from_bits(u32(0x3f800000));
   const auto v43 = v37 + v42;
-  const auto v44 = v2 ? v41 : v43;
+  const auto v44 = v5 ? v41 : v43;
   const auto v45 = from_bits(u32(0x4b00007f));
   const auto v46 = v40 + v45;
   const auto v47 = from_bits(bits(v46) << 23);
@@ -296,13 +296,13 @@ template <class Math> DEVICE float Exp(Math &m, float a0) {
 
 template <class Math> DEVICE double Exp(Math &m, double a0) {
   const auto v0 = a0;
-  const auto v1 = from_bits(u64(0xc087700000000000));
-  const auto v2 = v0 < v1;
-  const auto v3 = from_bits(u64(0x0));
-  const auto v4 = v2 ? v3 : v0;
-  const auto v5 = from_bits(u64(0x4087700000000000));
-  const auto v6 = v5 < v4;
-  const auto v7 = v6 ? v5 : v4;
+  const auto v1 = from_bits(u64(0x4087700000000000));
+  const auto v2 = v1 < v0;
+  const auto v3 = v2 ? v1 : v0;
+  const auto v4 = from_bits(u64(0xc087700000000000));
+  const auto v5 = v3 < v4;
+  const auto v6 = from_bits(u64(0x0));
+  const auto v7 = v5 ? v6 : v3;
   const auto v8 = from_bits(u64(0x3ff71547652b82fe));
   const auto v9 = v7 * v8;
   const auto v10 = from_bits(u64(0x3fe0000000000000));
@@ -357,7 +357,7 @@ template <class Math> DEVICE double Exp(Math &m, double a0) {
   const auto v59 = from_bits(u64(0x0));
   const auto v60 = from_bits(u64(0x3ff0000000000000));
   const auto v61 = v55 + v60;
-  const auto v62 = v2 ? v59 : v61;
+  const auto v62 = v5 ? v59 : v61;
   const auto v63 = from_bits(u64(0x43300000000003ff));
   const auto v64 = v58 + v63;
   const auto v65 = from_bits(bits(v64) << 52);
@@ -644,13 +644,13 @@ template <class Math> DEVICE float Sigmoid(Math &m, float a0) {
   const auto v0 = a0;
   const auto v1 = fabs(v0);
   const auto v2 = -v1;
-  const auto v3 = from_bits(u32(0xc2dc0000));
-  const auto v4 = v2 < v3;
-  const auto v5 = from_bits(u32(0x0));
-  const auto v6 = v4 ? v5 : v2;
-  const auto v7 = from_bits(u32(0x42dc0000));
-  const auto v8 = v7 < v6;
-  const auto v9 = v8 ? v7 : v6;
+  const auto v3 = from_bits(u32(0x42dc0000));
+  const auto v4 = v3 < v2;
+  const auto v5 = v4 ? v3 : v2;
+  const auto v6 = from_bits(u32(0xc2dc0000));
+  const auto v7 = v5 < v6;
+  const auto v8 = from_bits(u32(0x0));
+  const auto v9 = v7 ? v8 : v5;
   const auto v10 = from_bits(u32(0x3fb8aa3b));
   const auto v11 = v9 * v10;
   const auto v12 = from_bits(u32(0x3f000000));
@@ -687,7 +687,7 @@ template <class Math> DEVICE float Sigmoid(Math &m, float a0) {
   const auto v43 = from_bits(u32(0x0));
   const auto v44 = from_bits(u32(0x3f800000));
   const auto v45 = v39 + v44;
-  const auto v46 = v4 ? v43 : v45;
+  const auto v46 = v7 ? v43 : v45;
   const auto v47 = from_bits(u32(0x4b00007f));
   const auto v48 = v42 + v47;
   const auto v49 = from_bits(bits(v48) << 23);
@@ -710,13 +710,13 @@ template <class Math> DEVICE double Sigmoid(Math &m, double a0) {
   const auto v0 = a0;
   const auto v1 = fabs(v0);
   const auto v2 = -v1;
-  const auto v3 = from_bits(u64(0xc087700000000000));
-  const auto v4 = v2 < v3;
-  const auto v5 = from_bits(u64(0x0));
-  const auto v6 = v4 ? v5 : v2;
-  const auto v7 = from_bits(u64(0x4087700000000000));
-  const auto v8 = v7 < v6;
-  const auto v9 = v8 ? v7 : v6;
+  const auto v3 = from_bits(u64(0x4087700000000000));
+  const auto v4 = v3 < v2;
+  const auto v5 = v4 ? v3 : v2;
+  const auto v6 = from_bits(u64(0xc087700000000000));
+  const auto v7 = v5 < v6;
+  const auto v8 = from_bits(u64(0x0));
+  const auto v9 = v7 ? v8 : v5;
   const auto v10 = from_bits(u64(0x3ff71547652b82fe));
   const auto v11 = v9 * v10;
   const auto v12 = from_bits(u64(0x3fe0000000000000));
@@ -771,7 +771,7 @@ template <class Math> DEVICE double Sigmoid(Math &m, double a0) {
   const auto v61 = from_bits(u64(0x0));
   const auto v62 = from_bits(u64(0x3ff0000000000000));
   const auto v63 = v57 + v62;
-  const auto v64 = v4 ? v61 : v63;
+  const auto v64 = v7 ? v61 : v63;
   const auto v65 = from_bits(u64(0x43300000000003ff));
   const auto v66 = v60 + v65;
   const auto v67 = from_bits(bits(v66) << 52);

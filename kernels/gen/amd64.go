@@ -55,7 +55,9 @@ func amd64Assembly(kernels []*kernel) ([]byte, error) {
 				x.grid(set.gridSymbol(k))
 			}
 		}
-		(&x86{Context: c, width: set.width}).chain(set.name+"Chain", kernels)
+		for _, vectors := range set.chainWidths() {
+			(&x86{Context: c, width: set.width, consts: consts, table: table}).chain(set.chainSymbol(vectors), vectors, kernels)
+		}
 	}
 	for i, w := range consts.words {
 		c.AddDatum(8*i, operand.U64(w))
@@ -119,7 +121,7 @@ func (x *x86) function(name string) {
 	if len(x.k.steps) <= shortKernel && x.k.out != boolean {
 		x.loop("unrolled", "cached", left, 4, false)
 	} else if x.interleaves() {
-		x.repeat("interleaved", "cached", left, x.turns(), x.interleave)
+		x.repeat("interleaved", "cached", left, x.turns(), func() { x.interleave(x.turns()) })
 	}
 	x.loop("cached", "done", left, 1, false)
 	x.JMP(operand.LabelRef("done"))
@@ -184,17 +186,17 @@ func (x *x86) turns() int {
 }
 
 // interleave computes and stores some groups, step by step in turn.
-func (x *x86) interleave() {
+func (x *x86) interleave(turns int) {
 	vectors := span(0, x86Scratch)
 	if x.avx512() {
 		vectors = span(0, 32)
 	}
-	r := newRegisters(x.k.times(x.turns()), vectors, x.masks())
+	r := newRegisters(x.k.times(turns), vectors, x.masks())
 	r.walk(x.step)
-	for i, result := range r.of[len(r.of)-x.turns():] {
+	for i, result := range r.of[len(r.of)-turns:] {
 		x.VMOVUPS(x.vec(result), operand.Mem{Base: x.dst, Disp: i * x.width})
 	}
-	x.ADDQ(operand.U32(x.turns()*x.width), x.dst)
+	x.ADDQ(operand.U32(turns*x.width), x.dst)
 }
 
 // loop is repeat for groups one after the other.
@@ -336,15 +338,21 @@ func (x *x86) load(i uint64, to reg.Register) {
 	x.ADDQ(x.steps[i], x.src[i])
 }
 
+// arithmetic returns nil unless the opcode is one instruction of two operands.
+func (x *x86) arithmetic(op opcode) instruction {
+	k := x.k
+	return map[opcode]instruction{
+		opAdd: byWidth(k, x.VADDPS, x.VADDPD), opSub: byWidth(k, x.VSUBPS, x.VSUBPD),
+		opMul: byWidth(k, x.VMULPS, x.VMULPD), opDiv: byWidth(k, x.VDIVPS, x.VDIVPD),
+		opAnd: x.VANDPS, opOr: x.VORPS, opXor: x.VXORPS, opIntAdd: byWidth(k, x.VPADDD, x.VPADDQ),
+	}[op]
+}
+
 func (x *x86) step(s step, dst int, args []int) {
 	k, d := x.k, x.vec(dst)
 	arg := func(i int) reg.Register { return x.vec(args[i]) }
 	constant := func(bits uint64, to reg.Register) { x.broadcast(x.table.Offset(8*x.consts.index(bits)), to) }
-	if emit, ok := map[opcode]func(...operand.Op){
-		opAdd: byWidth(k, x.VADDPS, x.VADDPD), opSub: byWidth(k, x.VSUBPS, x.VSUBPD),
-		opMul: byWidth(k, x.VMULPS, x.VMULPD), opDiv: byWidth(k, x.VDIVPS, x.VDIVPD),
-		opAnd: x.VANDPS, opOr: x.VORPS, opXor: x.VXORPS, opIntAdd: byWidth(k, x.VPADDD, x.VPADDQ),
-	}[s.op]; ok {
+	if emit := x.arithmetic(s.op); emit != nil {
 		emit(arg(1), arg(0), d)
 		return
 	}

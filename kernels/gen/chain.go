@@ -14,21 +14,46 @@ import (
 const (
 	chainSignature = "(links *byte, rowGroups, colGroups int)"
 	chainRows      = 4 // as simd.ChainRows
-	chainVectors   = 2
-	linkBytes      = 24
 	firstChainCode = 4 // after the end, the store and two loads
 )
+
+// The offsets of a link's fields, and its size.
+const (
+	linkCode = 8 * iota
+	linkPitch
+	linkMoves
+	linkAt
+	linkBytes
+)
+
+var chainedOps = []string{"add", "mul", "max", "sub", "div", "square", "cube", "exp", "tanh", "sigmoid"}
 
 // chained returns the kernels that are links, each with its first code.
 func chained(kernels []*kernel) (links []*kernel, codes []int) {
 	next := firstChainCode
-	for _, k := range kernels {
-		if k.bits == 32 && slices.Contains([]string{"add", "sub", "mul", "div", "max", "square", "cube"}, k.op) {
-			links, codes = append(links, k), append(codes, next)
-			next += []int{1, 4}[k.arity-1]
-		}
+	for _, op := range chainedOps {
+		k := kernels[slices.IndexFunc(kernels, func(k *kernel) bool { return k.bits == 32 && k.op == op })]
+		links, codes = append(links, k), append(codes, next)
+		next += k.forms()
 	}
 	return links, codes
+}
+
+// forms is how many codes a link has. Bit 0 of a form repeats the other operand, and bit 1 makes it the first.
+func (k *kernel) forms() int { return []int{1, 4}[k.arity-1] }
+
+// chainWidths lists how many vectors wide a set's groups are. The widest fills half of the registers.
+func (s instructionSet) chainWidths() (vectors []int) {
+	for v := s.width / 16; v >= 2; v /= 2 {
+		vectors = append(vectors, v)
+	}
+	return vectors
+}
+
+func (s instructionSet) chainCols(vectors int) int { return vectors * s.width / 4 }
+
+func (s instructionSet) chainSymbol(vectors int) string {
+	return fmt.Sprint(s.name, "Chain", s.chainCols(vectors))
 }
 
 func chainStubs(sets []instructionSet, kernels []*kernel) string {
@@ -40,56 +65,62 @@ func chainStubs(sets []instructionSet, kernels []*kernel) string {
 	}
 	b.WriteString("}\n\n")
 	for _, set := range sets {
-		fmt.Fprintf(&b, "// for each group { for _, link := range links { group = link(group) } }\n//\n//go:noescape\nfunc %sChain%s\n\n", set.name, chainSignature)
+		fmt.Fprintf(&b, "var %sChains = Chains{chainCodes, []Chain{", set.name)
+		for _, vectors := range set.chainWidths() {
+			fmt.Fprintf(&b, "{%s, %d}, ", set.chainSymbol(vectors), set.chainCols(vectors))
+		}
+		b.WriteString("}}\n\n")
+		for _, vectors := range set.chainWidths() {
+			fmt.Fprintf(&b, "// for each group { for _, link := range links { group = link(group) } }\n//\n//go:noescape\nfunc %s%s\n\n",
+				set.chainSymbol(vectors), chainSignature)
+		}
 	}
 	return b.String()
 }
 
-// x86Chain emits one. Vectors 0 to 7 hold the group.
+// x86Chain emits one. The first vectors hold the group, row by row.
 type x86Chain struct {
 	*x86
+	vectors           int // in a row
 	link, row, offset reg.Register
 }
 
-func (x *x86) chain(name string, kernels []*kernel) {
+func (c x86Chain) held() int { return chainRows * c.vectors }
+
+func (x *x86) chain(name string, vectors int, kernels []*kernel) {
 	p := x86Products{x.Context}
 	p.begin(name, chainSignature)
-	c, first := x86Chain{x, x.GP64(), x.GP64(), x.GP64()}, p.param("links")
+	c, first := x86Chain{x, vectors, x.GP64(), x.GP64(), x.GP64()}, p.param("links")
 	x.XORQ(c.row, c.row)
 	p.repeat("rows", p.param("rowGroups"), func() {
 		x.XORQ(c.offset, c.offset)
 		p.repeat("cols", p.param("colGroups"), func() {
 			x.LEAQ(operand.Mem{Base: first, Disp: -linkBytes}, c.link)
 			c.interpret(kernels)
-			x.ADDQ(operand.Imm(uint64(chainVectors*x.width)), c.offset)
+			x.ADDQ(operand.U32(vectors*x.width), c.offset)
 		})
 		x.ADDQ(operand.Imm(chainRows), c.row)
 	})
 	p.end()
 }
 
+func (c x86Chain) field(offset int) operand.Mem { return operand.Mem{Base: c.link, Disp: offset} }
+
 func (c x86Chain) interpret(kernels []*kernel) {
-	code, at, pitch := c.GP64(), c.GP64(), c.GP64()
+	code := c.GP64()
 	c.Label("next")
 	c.ADDQ(operand.Imm(linkBytes), c.link)
-	c.MOVQ(operand.Mem{Base: c.link}, code)
-	c.MOVQ(operand.Mem{Base: c.link, Disp: 8}, pitch)
-	c.MOVQ(pitch, at)
-	c.IMULQ(c.row, at)
-	c.ADDQ(operand.Mem{Base: c.link, Disp: 16}, at)
-	each := func(repeated bool, f func(memory operand.Mem, held reg.Register)) func() {
-		return func() { c.forGroup(at, pitch, repeated, f) }
-	}
+	c.MOVQ(c.field(linkCode), code)
 	handlers := []func(){
-		func() { c.JMP(operand.LabelRef("end")) },
-		each(false, func(to operand.Mem, held reg.Register) { c.VMOVUPS(held, to) }),
-		each(false, func(from operand.Mem, held reg.Register) { c.VMOVUPS(from, held) }),
-		each(true, func(from operand.Mem, held reg.Register) { c.VBROADCASTSS(from, held) }),
+		nil,
+		func() { c.forGroup(false, func(to operand.Mem, held int) { c.VMOVUPS(c.vec(held), to) }) },
+		func() { c.forGroup(false, func(from operand.Mem, held int) { c.VMOVUPS(from, c.vec(held)) }) },
+		func() { c.forGroup(true, func(from operand.Mem, held int) { c.VBROADCASTSS(from, c.vec(held)) }) },
 	}
 	links, _ := chained(kernels)
 	for _, k := range links {
-		for form := range []int{1, 4}[k.arity-1] {
-			handlers = append(handlers, each(form&1 == 1, func(other operand.Mem, held reg.Register) { c.apply(k, form, other, held) }))
+		for form := range k.forms() {
+			handlers = append(handlers, func() { c.compute(k, form) })
 		}
 	}
 	c.dispatch(code, handlers, 0)
@@ -98,46 +129,101 @@ func (c x86Chain) interpret(kernels []*kernel) {
 
 // dispatch finds a code's handler by halving.
 func (c x86Chain) dispatch(code reg.Register, handlers []func(), first int) {
-	if len(handlers) == 1 {
+	switch half := len(handlers) / 2; {
+	case half > 0:
+		upper := fmt.Sprint("from", first+half)
+		c.CMPQ(code, operand.Imm(uint64(first+half)))
+		c.JGE(operand.LabelRef(upper))
+		c.dispatch(code, handlers[:half], first)
+		c.Label(upper)
+		c.dispatch(code, handlers[half:], first+half)
+	case first == 0:
+		c.JMP(operand.LabelRef("end"))
+	default:
 		handlers[0]()
-		return
+		c.JMP(operand.LabelRef("next"))
 	}
-	half := len(handlers) / 2
-	upper := fmt.Sprint("from", first+half)
-	c.CMPQ(code, operand.Imm(uint64(first+half)))
-	c.JGE(operand.LabelRef(upper))
-	c.dispatch(code, handlers[:half], first)
-	c.Label(upper)
-	c.dispatch(code, handlers[half:], first+half)
 }
 
-func (c x86Chain) forGroup(at, pitch reg.Register, repeated bool, f func(operand.Mem, reg.Register)) {
-	step := 0
-	if !repeated {
+// forGroup pairs each vector of the group with its place in the link's rows.
+func (c x86Chain) forGroup(repeated bool, f func(at operand.Mem, held int)) {
+	at, pitch, step := c.GP64(), c.GP64(), 0
+	c.MOVQ(c.field(linkPitch), pitch)
+	c.MOVQ(pitch, at)
+	if c.IMULQ(c.row, at); !repeated {
 		step = c.width
 		c.ADDQ(c.offset, at)
+		c.ANDQ(c.field(linkMoves), at)
 	}
+	c.ADDQ(c.field(linkAt), at)
 	rows := x86Products{c.Context}.rows(chainRows, at, pitch)
-	for i := range chainRows * chainVectors {
-		f(rows.at(i/chainVectors, i%chainVectors*step), c.vec(i))
+	for i := range c.held() {
+		f(rows.at(i/c.vectors, i%c.vectors*step), i)
 	}
-	c.JMP(operand.LabelRef("next"))
 }
 
-// apply emits a kernel's steps for one vector. Bit 0 of the form repeats the other operand, and bit 1 makes it the first.
-func (c x86Chain) apply(k *kernel, form int, other operand.Mem, held reg.Register) {
-	c.k = k
-	result := newRegisters(k, span(chainRows*chainVectors, x86Scratch), c.masks()).walk(func(s step, dst int, args []int) {
+func (c x86Chain) compute(k *kernel, form int) {
+	switch c.k = k; {
+	case c.interleaves():
+		c.throughMemory()
+	case k.arity == 1:
+		for held := range c.held() {
+			c.apply([]int{held}, held)
+		}
+	default:
+		c.combine(form&1 == 1, form&2 == 2)
+	}
+}
+
+// combine applies a binary kernel.
+func (c x86Chain) combine(repeats, flips bool) {
+	other, instruction := c.held(), c.arithmetic(c.k.steps[c.k.arity].op)
+	c.forGroup(repeats, func(at operand.Mem, held int) {
 		switch {
-		case s.op != opLoad:
+		case !repeats && !flips && instruction != nil && len(c.k.steps) == c.k.arity+1:
+			instruction(at, c.vec(held), c.vec(held))
+			return
+		case !repeats:
+			c.VMOVUPS(at, c.vec(other))
+		case held%c.vectors == 0:
+			c.VBROADCASTSS(at, c.vec(other))
+		}
+		c.apply(map[bool][]int{false: {held, other}, true: {other, held}}[flips], held)
+	})
+}
+
+// apply emits the kernel's steps for operands that are in registers. Its last step must be one that may overwrite them.
+func (c x86Chain) apply(operands []int, result int) {
+	r, done := newRegisters(c.k, span(c.held()+1, c.held()+6), c.masks()), 0
+	r.walk(func(s step, dst int, args []int) {
+		for i, a := range s.args {
+			if from := c.k.steps[a]; from.op == opLoad {
+				args[i] = operands[from.imm]
+			}
+		}
+		if done++; done == len(c.k.steps) {
+			dst = result
+		}
+		if s.op != opLoad {
 			c.step(s, dst, args)
-		case int(s.imm) == form>>1:
-			c.VMOVAPS(held, c.vec(dst))
-		case form&1 == 1:
-			c.VBROADCASTSS(other, c.vec(dst))
-		default:
-			c.VMOVUPS(other, c.vec(dst))
 		}
 	})
-	c.VMOVAPS(c.vec(result), held)
+}
+
+// throughMemory is for a long kernel, which needs all registers. The group waits in the link's rows meanwhile.
+func (c x86Chain) throughMemory() {
+	start, left, turns := c.GP64(), c.GP64(), c.width/16
+	c.src[0], c.steps[0], c.dst = c.GP64(), c.GP64(), c.GP64()
+	c.MOVQ(c.field(linkAt), start)
+	for held := range c.held() {
+		c.VMOVUPS(c.vec(held), operand.Mem{Base: start, Disp: held * c.width})
+	}
+	c.MOVQ(start, c.src[0])
+	c.MOVQ(start, c.dst)
+	c.MOVQ(operand.U32(c.width), c.steps[0])
+	c.MOVQ(operand.U32(c.held()/turns), left)
+	x86Products{c.Context}.repeat(c.k.op, left, func() { c.interleave(turns) })
+	for held := range c.held() {
+		c.VMOVUPS(operand.Mem{Base: start, Disp: held * c.width}, c.vec(held))
+	}
 }

@@ -215,8 +215,9 @@ func atMost(k *kernel, x value, bound float64) value {
 // A result that is surely zero does not underflow, which is slow, and common in a masked softmax.
 func exp(k *kernel, x value) value {
 	bound := byWidth(k, 110.0, 750.0)
+	x = atMost(k, x, bound)
 	vanishes := k.less(x, k.num(-bound))
-	n, p := expParts(k, atMost(k, k.pick(vanishes, k.num(0), x), bound))
+	n, p := expParts(k, k.pick(vanishes, k.num(0), x))
 	half := k.do(opFloor, k.mul(n, k.num(0.5)))
 	return k.mul(k.mul(k.pick(vanishes, k.num(0), k.add(p, k.num(1))), pow2(k, half)), pow2(k, k.sub(n, half)))
 }

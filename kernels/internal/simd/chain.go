@@ -2,14 +2,20 @@ package simd
 
 import "unsafe"
 
-// Chain runs several steps of arithmetic on float32 with no store between them, and gives the bits of their kernels.
-// Only amd64 has one.
+// Chains run several steps of arithmetic on float32 with no store between them, and give the bits of their kernels.
+// Only amd64 has any.
+type Chains struct {
+	// Codes has those of the op table's rows. The group is an op's first operand, and the link's rows are any second.
+	// A unary op may use them as room for a group.
+	Codes map[string]int
+	// Widths are sorted widest first.
+	Widths []Chain
+}
+
+// Chain takes groups of ChainRows by Cols elements through the links, up to one of LinkEnd. Both counts are above zero.
 type Chain struct {
-	// Run takes groups of ChainRows by Cols elements through the links, up to one of LinkEnd. Both counts are above zero.
 	Run  func(links *byte, rowGroups, colGroups int)
 	Cols int
-	// Codes has those of the op table's rows. The group is an op's first operand, and the link's rows are any second.
-	Codes map[string]int
 }
 
 // ChainRows is the height of a group.
@@ -18,7 +24,9 @@ const ChainRows = 4
 // Link is one step, with the rows that it reads or writes. Their Pitch is in bytes.
 type Link struct {
 	Code, Pitch int
-	At          unsafe.Pointer
+	// Moves is a mask for a group's offset in the rows: all ones, or zero where each group takes the last one's place.
+	Moves int
+	At    unsafe.Pointer
 }
 
 // The codes of the links that do not compute.

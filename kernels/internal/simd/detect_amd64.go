@@ -9,9 +9,9 @@ func detect() (sets []Set) {
 	if !cpu.X86.HasAVX2 || !cpu.X86.HasFMA {
 		return nil
 	}
-	sets = append(sets, Set{"avx2", avx2, avx2Products, movers, Chain{avx2Chain, 16, chainCodes}})
+	sets = append(sets, Set{"avx2", avx2, avx2Products, movers, avx2Chains})
 	if cpu.X86.HasAVX512F && cpu.X86.HasAVX512DQ {
-		sets = append(sets, Set{"avx512", avx512, avx512Products, movers, Chain{avx512Chain, 32, chainCodes}})
+		sets = append(sets, Set{"avx512", avx512, avx512Products, movers, avx512Chains})
 	}
 	return sets
 }

@@ -8,5 +8,5 @@ func detect() []Set {
 	if !cpu.ARM64.HasASIMD {
 		return nil
 	}
-	return []Set{{"neon", neon, neonProducts, movers, Chain{}}}
+	return []Set{{"neon", neon, neonProducts, movers, Chains{}}}
 }

@@ -1049,21 +1049,33 @@ func avx512BFloat16ToFloat32(dst, a, b *byte, n, aStep, bStep int, stream bool) 
 func avx512Float32ToBFloat16(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
 
 var chainCodes = map[string]int{
-	"add":    4,
-	"sub":    8,
-	"mul":    12,
-	"div":    16,
-	"max":    20,
-	"square": 24,
-	"cube":   25,
+	"add":     4,
+	"mul":     8,
+	"max":     12,
+	"sub":     16,
+	"div":     20,
+	"square":  24,
+	"cube":    25,
+	"exp":     26,
+	"tanh":    27,
+	"sigmoid": 28,
 }
 
-// for each group { for _, link := range links { group = link(group) } }
-//
-//go:noescape
-func avx2Chain(links *byte, rowGroups, colGroups int)
+var avx2Chains = Chains{chainCodes, []Chain{{avx2Chain16, 16}}}
 
 // for each group { for _, link := range links { group = link(group) } }
 //
 //go:noescape
-func avx512Chain(links *byte, rowGroups, colGroups int)
+func avx2Chain16(links *byte, rowGroups, colGroups int)
+
+var avx512Chains = Chains{chainCodes, []Chain{{avx512Chain64, 64}, {avx512Chain32, 32}}}
+
+// for each group { for _, link := range links { group = link(group) } }
+//
+//go:noescape
+func avx512Chain64(links *byte, rowGroups, colGroups int)
+
+// for each group { for _, link := range links { group = link(group) } }
+//
+//go:noescape
+func avx512Chain32(links *byte, rowGroups, colGroups int)

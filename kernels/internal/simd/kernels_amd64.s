@@ -32,8 +32,8 @@ DATA constants<>+192(SB)/8, $0x6bb0000000000000
 DATA constants<>+200(SB)/8, $0x7ff0000000000000
 DATA constants<>+208(SB)/8, $0x0000000040000000
 DATA constants<>+216(SB)/8, $0x4000000000000000
-DATA constants<>+224(SB)/8, $0x00000000c2dc0000
-DATA constants<>+232(SB)/8, $0x0000000042dc0000
+DATA constants<>+224(SB)/8, $0x0000000042dc0000
+DATA constants<>+232(SB)/8, $0x00000000c2dc0000
 DATA constants<>+240(SB)/8, $0x000000003fb8aa3b
 DATA constants<>+248(SB)/8, $0x000000003f000000
 DATA constants<>+256(SB)/8, $0x000000003f317200
@@ -44,8 +44,8 @@ DATA constants<>+288(SB)/8, $0x000000003c088889
 DATA constants<>+296(SB)/8, $0x000000003d2aaaab
 DATA constants<>+304(SB)/8, $0x000000003e2aaaab
 DATA constants<>+312(SB)/8, $0x000000004b00007f
-DATA constants<>+320(SB)/8, $0xc087700000000000
-DATA constants<>+328(SB)/8, $0x4087700000000000
+DATA constants<>+320(SB)/8, $0x4087700000000000
+DATA constants<>+328(SB)/8, $0xc087700000000000
 DATA constants<>+336(SB)/8, $0x3ff71547652b82fe
 DATA constants<>+344(SB)/8, $0x3fe0000000000000
 DATA constants<>+352(SB)/8, $0x3fe62e42fee00000
@@ -11368,95 +11368,95 @@ interleavedLoop:
 	VMOVUPS      (CX), Y1
 	ADDQ         DX, CX
 	VBROADCASTSS constants<>+224(SB), Y2
-	VCMPPS       $0x11, Y2, Y0, Y3
-	VCMPPS       $0x11, Y2, Y1, Y4
-	VBROADCASTSS constants<>+0(SB), Y5
-	VBLENDVPS    Y3, Y5, Y0, Y6
-	VBLENDVPS    Y4, Y5, Y1, Y7
-	VBROADCASTSS constants<>+232(SB), Y8
-	VCMPPS       $0x11, Y6, Y8, Y9
-	VCMPPS       $0x11, Y7, Y8, Y10
-	VBLENDVPS    Y9, Y8, Y6, Y11
-	VBLENDVPS    Y10, Y8, Y7, Y12
+	VCMPPS       $0x11, Y0, Y2, Y3
+	VCMPPS       $0x11, Y1, Y2, Y4
+	VBLENDVPS    Y3, Y2, Y0, Y5
+	VBLENDVPS    Y4, Y2, Y1, Y6
+	VBROADCASTSS constants<>+232(SB), Y7
+	VCMPPS       $0x11, Y7, Y5, Y8
+	VCMPPS       $0x11, Y7, Y6, Y9
+	VBROADCASTSS constants<>+0(SB), Y10
+	VBLENDVPS    Y8, Y10, Y5, Y11
+	VBLENDVPS    Y9, Y10, Y6, Y12
 	VBROADCASTSS constants<>+240(SB), Y13
-	VMULPS       Y13, Y11, Y2
+	VMULPS       Y13, Y11, Y3
 	VMULPS       Y13, Y12, Y0
-	VBROADCASTSS constants<>+248(SB), Y5
-	VADDPS       Y5, Y2, Y1
-	VADDPS       Y5, Y0, Y9
-	VROUNDPS     $0x09, Y1, Y6
-	VROUNDPS     $0x09, Y9, Y10
-	VBROADCASTSS constants<>+256(SB), Y8
-	VMULPS       Y8, Y6, Y7
-	VMULPS       Y8, Y10, Y13
-	VSUBPS       Y7, Y11, Y2
+	VBROADCASTSS constants<>+248(SB), Y4
+	VADDPS       Y4, Y3, Y2
+	VADDPS       Y4, Y0, Y1
+	VROUNDPS     $0x09, Y2, Y7
+	VROUNDPS     $0x09, Y1, Y5
+	VBROADCASTSS constants<>+256(SB), Y10
+	VMULPS       Y10, Y7, Y6
+	VMULPS       Y10, Y5, Y13
+	VSUBPS       Y6, Y11, Y3
 	VSUBPS       Y13, Y12, Y0
-	VBROADCASTSS constants<>+264(SB), Y5
-	VMULPS       Y5, Y6, Y1
-	VMULPS       Y5, Y10, Y9
-	VSUBPS       Y1, Y2, Y8
-	VSUBPS       Y9, Y0, Y11
-	VBROADCASTSS constants<>+272(SB), Y7
-	VMULPS       Y8, Y7, Y12
-	VMULPS       Y11, Y7, Y13
-	VBROADCASTSS constants<>+280(SB), Y5
-	VADDPS       Y5, Y12, Y2
-	VADDPS       Y5, Y13, Y1
-	VMULPS       Y8, Y2, Y0
-	VMULPS       Y11, Y1, Y9
-	VBROADCASTSS constants<>+288(SB), Y7
-	VADDPS       Y7, Y0, Y12
-	VADDPS       Y7, Y9, Y13
-	VMULPS       Y8, Y12, Y5
-	VMULPS       Y11, Y13, Y2
-	VBROADCASTSS constants<>+296(SB), Y1
-	VADDPS       Y1, Y5, Y0
-	VADDPS       Y1, Y2, Y9
-	VMULPS       Y8, Y0, Y7
-	VMULPS       Y11, Y9, Y12
+	VBROADCASTSS constants<>+264(SB), Y4
+	VMULPS       Y4, Y7, Y2
+	VMULPS       Y4, Y5, Y1
+	VSUBPS       Y2, Y3, Y10
+	VSUBPS       Y1, Y0, Y11
+	VBROADCASTSS constants<>+272(SB), Y6
+	VMULPS       Y10, Y6, Y12
+	VMULPS       Y11, Y6, Y13
+	VBROADCASTSS constants<>+280(SB), Y4
+	VADDPS       Y4, Y12, Y3
+	VADDPS       Y4, Y13, Y2
+	VMULPS       Y10, Y3, Y0
+	VMULPS       Y11, Y2, Y1
+	VBROADCASTSS constants<>+288(SB), Y6
+	VADDPS       Y6, Y0, Y12
+	VADDPS       Y6, Y1, Y13
+	VMULPS       Y10, Y12, Y4
+	VMULPS       Y11, Y13, Y3
+	VBROADCASTSS constants<>+296(SB), Y2
+	VADDPS       Y2, Y4, Y0
+	VADDPS       Y2, Y3, Y1
+	VMULPS       Y10, Y0, Y6
+	VMULPS       Y11, Y1, Y12
 	VBROADCASTSS constants<>+304(SB), Y13
-	VADDPS       Y13, Y7, Y5
-	VADDPS       Y13, Y12, Y2
-	VMULPS       Y8, Y5, Y1
-	VMULPS       Y11, Y2, Y0
-	VBROADCASTSS constants<>+248(SB), Y9
-	VADDPS       Y9, Y1, Y7
-	VADDPS       Y9, Y0, Y12
-	VMULPS       Y8, Y8, Y13
-	VMULPS       Y11, Y11, Y5
-	VMULPS       Y7, Y13, Y2
-	VMULPS       Y12, Y5, Y1
-	VADDPS       Y2, Y8, Y0
-	VADDPS       Y1, Y11, Y9
+	VADDPS       Y13, Y6, Y4
+	VADDPS       Y13, Y12, Y3
+	VMULPS       Y10, Y4, Y2
+	VMULPS       Y11, Y3, Y0
+	VBROADCASTSS constants<>+248(SB), Y1
+	VADDPS       Y1, Y2, Y6
+	VADDPS       Y1, Y0, Y12
+	VMULPS       Y10, Y10, Y13
+	VMULPS       Y11, Y11, Y4
+	VMULPS       Y6, Y13, Y3
+	VMULPS       Y12, Y4, Y2
+	VADDPS       Y3, Y10, Y0
+	VADDPS       Y2, Y11, Y1
 	VBROADCASTSS constants<>+248(SB), Y13
-	VMULPS       Y13, Y6, Y7
-	VMULPS       Y13, Y10, Y5
-	VROUNDPS     $0x09, Y7, Y12
-	VROUNDPS     $0x09, Y5, Y8
-	VBROADCASTSS constants<>+0(SB), Y2
+	VMULPS       Y13, Y7, Y6
+	VMULPS       Y13, Y5, Y4
+	VROUNDPS     $0x09, Y6, Y12
+	VROUNDPS     $0x09, Y4, Y10
+	VBROADCASTSS constants<>+0(SB), Y3
 	VBROADCASTSS constants<>+72(SB), Y11
-	VADDPS       Y11, Y0, Y1
-	VADDPS       Y11, Y9, Y13
-	VBLENDVPS    Y3, Y2, Y1, Y7
-	VBLENDVPS    Y4, Y2, Y13, Y5
+	VADDPS       Y11, Y0, Y2
+	VADDPS       Y11, Y1, Y13
+	VBLENDVPS    Y8, Y3, Y2, Y6
+	VBLENDVPS    Y9, Y3, Y13, Y4
 	VBROADCASTSS constants<>+312(SB), Y0
-	VADDPS       Y0, Y12, Y9
-	VADDPS       Y0, Y8, Y11
-	VPSLLD       $0x17, Y9, Y3
-	VPSLLD       $0x17, Y11, Y1
-	VMULPS       Y3, Y7, Y4
-	VMULPS       Y1, Y5, Y2
-	VSUBPS       Y12, Y6, Y13
-	VSUBPS       Y8, Y10, Y0
-	VBROADCASTSS constants<>+312(SB), Y9
-	VADDPS       Y9, Y13, Y11
-	VADDPS       Y9, Y0, Y7
-	VPSLLD       $0x17, Y11, Y3
-	VPSLLD       $0x17, Y7, Y5
-	VMULPS       Y3, Y4, Y1
-	VMULPS       Y5, Y2, Y6
-	VMOVUPS      Y1, (AX)
-	VMOVUPS      Y6, 32(AX)
+	VADDPS       Y0, Y12, Y1
+	VADDPS       Y0, Y10, Y11
+	VPSLLD       $0x17, Y1, Y8
+	VPSLLD       $0x17, Y11, Y2
+	VMULPS       Y8, Y6, Y9
+	VMULPS       Y2, Y4, Y3
+	VSUBPS       Y12, Y7, Y13
+	VSUBPS       Y10, Y5, Y0
+	VBROADCASTSS constants<>+312(SB), Y1
+	VADDPS       Y1, Y13, Y11
+	VADDPS       Y1, Y0, Y6
+	VPSLLD       $0x17, Y11, Y8
+	VPSLLD       $0x17, Y6, Y4
+	VMULPS       Y8, Y9, Y2
+	VMULPS       Y4, Y3, Y7
+	VMOVUPS      Y2, (AX)
+	VMOVUPS      Y7, 32(AX)
 	ADDQ         $0x00000040, AX
 	SUBQ         $0x00000010, BX
 	CMPQ         BX, $0x00000010
@@ -11470,59 +11470,59 @@ cachedLoop:
 	VMOVUPS      (CX), Y0
 	ADDQ         DX, CX
 	VBROADCASTSS constants<>+224(SB), Y1
-	VCMPPS       $0x11, Y1, Y0, Y2
-	VBROADCASTSS constants<>+0(SB), Y3
-	VBLENDVPS    Y2, Y3, Y0, Y4
-	VBROADCASTSS constants<>+232(SB), Y5
-	VCMPPS       $0x11, Y4, Y5, Y6
-	VBLENDVPS    Y6, Y5, Y4, Y7
+	VCMPPS       $0x11, Y0, Y1, Y2
+	VBLENDVPS    Y2, Y1, Y0, Y3
+	VBROADCASTSS constants<>+232(SB), Y4
+	VCMPPS       $0x11, Y4, Y3, Y5
+	VBROADCASTSS constants<>+0(SB), Y6
+	VBLENDVPS    Y5, Y6, Y3, Y7
 	VBROADCASTSS constants<>+240(SB), Y8
 	VMULPS       Y8, Y7, Y9
 	VBROADCASTSS constants<>+248(SB), Y10
 	VADDPS       Y10, Y9, Y11
 	VROUNDPS     $0x09, Y11, Y12
 	VBROADCASTSS constants<>+256(SB), Y13
-	VMULPS       Y13, Y12, Y1
-	VSUBPS       Y1, Y7, Y3
+	VMULPS       Y13, Y12, Y2
+	VSUBPS       Y2, Y7, Y1
 	VBROADCASTSS constants<>+264(SB), Y0
-	VMULPS       Y0, Y12, Y6
-	VSUBPS       Y6, Y3, Y5
-	VBROADCASTSS constants<>+272(SB), Y4
-	VMULPS       Y5, Y4, Y8
+	VMULPS       Y0, Y12, Y4
+	VSUBPS       Y4, Y1, Y6
+	VBROADCASTSS constants<>+272(SB), Y3
+	VMULPS       Y6, Y3, Y8
 	VBROADCASTSS constants<>+280(SB), Y9
 	VADDPS       Y9, Y8, Y10
-	VMULPS       Y5, Y10, Y11
+	VMULPS       Y6, Y10, Y11
 	VBROADCASTSS constants<>+288(SB), Y13
 	VADDPS       Y13, Y11, Y7
-	VMULPS       Y5, Y7, Y1
+	VMULPS       Y6, Y7, Y2
 	VBROADCASTSS constants<>+296(SB), Y0
-	VADDPS       Y0, Y1, Y3
-	VMULPS       Y5, Y3, Y6
-	VBROADCASTSS constants<>+304(SB), Y4
-	VADDPS       Y4, Y6, Y8
-	VMULPS       Y5, Y8, Y9
+	VADDPS       Y0, Y2, Y1
+	VMULPS       Y6, Y1, Y4
+	VBROADCASTSS constants<>+304(SB), Y3
+	VADDPS       Y3, Y4, Y8
+	VMULPS       Y6, Y8, Y9
 	VBROADCASTSS constants<>+248(SB), Y10
 	VADDPS       Y10, Y9, Y11
-	VMULPS       Y5, Y5, Y13
+	VMULPS       Y6, Y6, Y13
 	VMULPS       Y11, Y13, Y7
-	VADDPS       Y7, Y5, Y1
+	VADDPS       Y7, Y6, Y2
 	VBROADCASTSS constants<>+248(SB), Y0
-	VMULPS       Y0, Y12, Y3
-	VROUNDPS     $0x09, Y3, Y6
-	VBROADCASTSS constants<>+0(SB), Y4
+	VMULPS       Y0, Y12, Y1
+	VROUNDPS     $0x09, Y1, Y4
+	VBROADCASTSS constants<>+0(SB), Y3
 	VBROADCASTSS constants<>+72(SB), Y8
-	VADDPS       Y8, Y1, Y9
-	VBLENDVPS    Y2, Y4, Y9, Y10
+	VADDPS       Y8, Y2, Y9
+	VBLENDVPS    Y5, Y3, Y9, Y10
 	VBROADCASTSS constants<>+312(SB), Y13
-	VADDPS       Y13, Y6, Y11
-	VPSLLD       $0x17, Y11, Y5
-	VMULPS       Y5, Y10, Y7
-	VSUBPS       Y6, Y12, Y0
-	VBROADCASTSS constants<>+312(SB), Y3
-	VADDPS       Y3, Y0, Y1
-	VPSLLD       $0x17, Y1, Y8
-	VMULPS       Y8, Y7, Y2
-	VMOVUPS      Y2, (AX)
+	VADDPS       Y13, Y4, Y11
+	VPSLLD       $0x17, Y11, Y6
+	VMULPS       Y6, Y10, Y7
+	VSUBPS       Y4, Y12, Y0
+	VBROADCASTSS constants<>+312(SB), Y1
+	VADDPS       Y1, Y0, Y2
+	VPSLLD       $0x17, Y2, Y8
+	VMULPS       Y8, Y7, Y5
+	VMOVUPS      Y5, (AX)
 	ADDQ         $0x20, AX
 	SUBQ         $0x00000008, BX
 	CMPQ         BX, $0x00000008
@@ -11539,59 +11539,59 @@ restLoop:
 	VMOVUPS      (CX), Y0
 	ADDQ         DX, CX
 	VBROADCASTSS constants<>+224(SB), Y1
-	VCMPPS       $0x11, Y1, Y0, Y2
-	VBROADCASTSS constants<>+0(SB), Y3
-	VBLENDVPS    Y2, Y3, Y0, Y4
-	VBROADCASTSS constants<>+232(SB), Y5
-	VCMPPS       $0x11, Y4, Y5, Y6
-	VBLENDVPS    Y6, Y5, Y4, Y7
+	VCMPPS       $0x11, Y0, Y1, Y2
+	VBLENDVPS    Y2, Y1, Y0, Y3
+	VBROADCASTSS constants<>+232(SB), Y4
+	VCMPPS       $0x11, Y4, Y3, Y5
+	VBROADCASTSS constants<>+0(SB), Y6
+	VBLENDVPS    Y5, Y6, Y3, Y7
 	VBROADCASTSS constants<>+240(SB), Y8
 	VMULPS       Y8, Y7, Y9
 	VBROADCASTSS constants<>+248(SB), Y10
 	VADDPS       Y10, Y9, Y11
 	VROUNDPS     $0x09, Y11, Y12
 	VBROADCASTSS constants<>+256(SB), Y13
-	VMULPS       Y13, Y12, Y1
-	VSUBPS       Y1, Y7, Y3
+	VMULPS       Y13, Y12, Y2
+	VSUBPS       Y2, Y7, Y1
 	VBROADCASTSS constants<>+264(SB), Y0
-	VMULPS       Y0, Y12, Y6
-	VSUBPS       Y6, Y3, Y5
-	VBROADCASTSS constants<>+272(SB), Y4
-	VMULPS       Y5, Y4, Y8
+	VMULPS       Y0, Y12, Y4
+	VSUBPS       Y4, Y1, Y6
+	VBROADCASTSS constants<>+272(SB), Y3
+	VMULPS       Y6, Y3, Y8
 	VBROADCASTSS constants<>+280(SB), Y9
 	VADDPS       Y9, Y8, Y10
-	VMULPS       Y5, Y10, Y11
+	VMULPS       Y6, Y10, Y11
 	VBROADCASTSS constants<>+288(SB), Y13
 	VADDPS       Y13, Y11, Y7
-	VMULPS       Y5, Y7, Y1
+	VMULPS       Y6, Y7, Y2
 	VBROADCASTSS constants<>+296(SB), Y0
-	VADDPS       Y0, Y1, Y3
-	VMULPS       Y5, Y3, Y6
-	VBROADCASTSS constants<>+304(SB), Y4
-	VADDPS       Y4, Y6, Y8
-	VMULPS       Y5, Y8, Y9
+	VADDPS       Y0, Y2, Y1
+	VMULPS       Y6, Y1, Y4
+	VBROADCASTSS constants<>+304(SB), Y3
+	VADDPS       Y3, Y4, Y8
+	VMULPS       Y6, Y8, Y9
 	VBROADCASTSS constants<>+248(SB), Y10
 	VADDPS       Y10, Y9, Y11
-	VMULPS       Y5, Y5, Y13
+	VMULPS       Y6, Y6, Y13
 	VMULPS       Y11, Y13, Y7
-	VADDPS       Y7, Y5, Y1
+	VADDPS       Y7, Y6, Y2
 	VBROADCASTSS constants<>+248(SB), Y0
-	VMULPS       Y0, Y12, Y3
-	VROUNDPS     $0x09, Y3, Y6
-	VBROADCASTSS constants<>+0(SB), Y4
+	VMULPS       Y0, Y12, Y1
+	VROUNDPS     $0x09, Y1, Y4
+	VBROADCASTSS constants<>+0(SB), Y3
 	VBROADCASTSS constants<>+72(SB), Y8
-	VADDPS       Y8, Y1, Y9
-	VBLENDVPS    Y2, Y4, Y9, Y10
+	VADDPS       Y8, Y2, Y9
+	VBLENDVPS    Y5, Y3, Y9, Y10
 	VBROADCASTSS constants<>+312(SB), Y13
-	VADDPS       Y13, Y6, Y11
-	VPSLLD       $0x17, Y11, Y5
-	VMULPS       Y5, Y10, Y7
-	VSUBPS       Y6, Y12, Y0
-	VBROADCASTSS constants<>+312(SB), Y3
-	VADDPS       Y3, Y0, Y1
-	VPSLLD       $0x17, Y1, Y8
-	VMULPS       Y8, Y7, Y2
-	VMOVNTPS     Y2, (AX)
+	VADDPS       Y13, Y4, Y11
+	VPSLLD       $0x17, Y11, Y6
+	VMULPS       Y6, Y10, Y7
+	VSUBPS       Y4, Y12, Y0
+	VBROADCASTSS constants<>+312(SB), Y1
+	VADDPS       Y1, Y0, Y2
+	VPSLLD       $0x17, Y2, Y8
+	VMULPS       Y8, Y7, Y5
+	VMOVNTPS     Y5, (AX)
 	ADDQ         $0x20, AX
 	SUBQ         $0x00000008, BX
 	CMPQ         BX, $0x00000008
@@ -11626,125 +11626,125 @@ interleavedLoop:
 	VMOVUPS      (CX), Y1
 	ADDQ         DX, CX
 	VBROADCASTSD constants<>+320(SB), Y2
-	VCMPPD       $0x11, Y2, Y0, Y3
-	VCMPPD       $0x11, Y2, Y1, Y4
-	VBROADCASTSD constants<>+0(SB), Y5
-	VBLENDVPD    Y3, Y5, Y0, Y6
-	VBLENDVPD    Y4, Y5, Y1, Y7
-	VBROADCASTSD constants<>+328(SB), Y8
-	VCMPPD       $0x11, Y6, Y8, Y9
-	VCMPPD       $0x11, Y7, Y8, Y10
-	VBLENDVPD    Y9, Y8, Y6, Y11
-	VBLENDVPD    Y10, Y8, Y7, Y12
+	VCMPPD       $0x11, Y0, Y2, Y3
+	VCMPPD       $0x11, Y1, Y2, Y4
+	VBLENDVPD    Y3, Y2, Y0, Y5
+	VBLENDVPD    Y4, Y2, Y1, Y6
+	VBROADCASTSD constants<>+328(SB), Y7
+	VCMPPD       $0x11, Y7, Y5, Y8
+	VCMPPD       $0x11, Y7, Y6, Y9
+	VBROADCASTSD constants<>+0(SB), Y10
+	VBLENDVPD    Y8, Y10, Y5, Y11
+	VBLENDVPD    Y9, Y10, Y6, Y12
 	VBROADCASTSD constants<>+336(SB), Y13
-	VMULPD       Y13, Y11, Y2
+	VMULPD       Y13, Y11, Y3
 	VMULPD       Y13, Y12, Y0
-	VBROADCASTSD constants<>+344(SB), Y5
-	VADDPD       Y5, Y2, Y1
-	VADDPD       Y5, Y0, Y9
-	VROUNDPD     $0x09, Y1, Y6
-	VROUNDPD     $0x09, Y9, Y10
-	VBROADCASTSD constants<>+352(SB), Y8
-	VMULPD       Y8, Y6, Y7
-	VMULPD       Y8, Y10, Y13
-	VSUBPD       Y7, Y11, Y2
+	VBROADCASTSD constants<>+344(SB), Y4
+	VADDPD       Y4, Y3, Y2
+	VADDPD       Y4, Y0, Y1
+	VROUNDPD     $0x09, Y2, Y7
+	VROUNDPD     $0x09, Y1, Y5
+	VBROADCASTSD constants<>+352(SB), Y10
+	VMULPD       Y10, Y7, Y6
+	VMULPD       Y10, Y5, Y13
+	VSUBPD       Y6, Y11, Y3
 	VSUBPD       Y13, Y12, Y0
-	VBROADCASTSD constants<>+360(SB), Y5
-	VMULPD       Y5, Y6, Y1
-	VMULPD       Y5, Y10, Y9
-	VSUBPD       Y1, Y2, Y8
-	VSUBPD       Y9, Y0, Y11
-	VBROADCASTSD constants<>+368(SB), Y7
-	VMULPD       Y8, Y7, Y12
-	VMULPD       Y11, Y7, Y13
-	VBROADCASTSD constants<>+376(SB), Y5
-	VADDPD       Y5, Y12, Y2
-	VADDPD       Y5, Y13, Y1
-	VMULPD       Y8, Y2, Y0
-	VMULPD       Y11, Y1, Y9
-	VBROADCASTSD constants<>+384(SB), Y7
-	VADDPD       Y7, Y0, Y12
-	VADDPD       Y7, Y9, Y13
-	VMULPD       Y8, Y12, Y5
-	VMULPD       Y11, Y13, Y2
-	VBROADCASTSD constants<>+392(SB), Y1
-	VADDPD       Y1, Y5, Y0
-	VADDPD       Y1, Y2, Y9
-	VMULPD       Y8, Y0, Y7
-	VMULPD       Y11, Y9, Y12
+	VBROADCASTSD constants<>+360(SB), Y4
+	VMULPD       Y4, Y7, Y2
+	VMULPD       Y4, Y5, Y1
+	VSUBPD       Y2, Y3, Y10
+	VSUBPD       Y1, Y0, Y11
+	VBROADCASTSD constants<>+368(SB), Y6
+	VMULPD       Y10, Y6, Y12
+	VMULPD       Y11, Y6, Y13
+	VBROADCASTSD constants<>+376(SB), Y4
+	VADDPD       Y4, Y12, Y3
+	VADDPD       Y4, Y13, Y2
+	VMULPD       Y10, Y3, Y0
+	VMULPD       Y11, Y2, Y1
+	VBROADCASTSD constants<>+384(SB), Y6
+	VADDPD       Y6, Y0, Y12
+	VADDPD       Y6, Y1, Y13
+	VMULPD       Y10, Y12, Y4
+	VMULPD       Y11, Y13, Y3
+	VBROADCASTSD constants<>+392(SB), Y2
+	VADDPD       Y2, Y4, Y0
+	VADDPD       Y2, Y3, Y1
+	VMULPD       Y10, Y0, Y6
+	VMULPD       Y11, Y1, Y12
 	VBROADCASTSD constants<>+400(SB), Y13
-	VADDPD       Y13, Y7, Y5
-	VADDPD       Y13, Y12, Y2
-	VMULPD       Y8, Y5, Y1
-	VMULPD       Y11, Y2, Y0
-	VBROADCASTSD constants<>+408(SB), Y9
-	VADDPD       Y9, Y1, Y7
-	VADDPD       Y9, Y0, Y12
-	VMULPD       Y8, Y7, Y13
-	VMULPD       Y11, Y12, Y5
-	VBROADCASTSD constants<>+416(SB), Y2
-	VADDPD       Y2, Y13, Y1
-	VADDPD       Y2, Y5, Y0
-	VMULPD       Y8, Y1, Y9
-	VMULPD       Y11, Y0, Y7
+	VADDPD       Y13, Y6, Y4
+	VADDPD       Y13, Y12, Y3
+	VMULPD       Y10, Y4, Y2
+	VMULPD       Y11, Y3, Y0
+	VBROADCASTSD constants<>+408(SB), Y1
+	VADDPD       Y1, Y2, Y6
+	VADDPD       Y1, Y0, Y12
+	VMULPD       Y10, Y6, Y13
+	VMULPD       Y11, Y12, Y4
+	VBROADCASTSD constants<>+416(SB), Y3
+	VADDPD       Y3, Y13, Y2
+	VADDPD       Y3, Y4, Y0
+	VMULPD       Y10, Y2, Y1
+	VMULPD       Y11, Y0, Y6
 	VBROADCASTSD constants<>+424(SB), Y12
-	VADDPD       Y12, Y9, Y13
-	VADDPD       Y12, Y7, Y5
-	VMULPD       Y8, Y13, Y2
-	VMULPD       Y11, Y5, Y1
+	VADDPD       Y12, Y1, Y13
+	VADDPD       Y12, Y6, Y4
+	VMULPD       Y10, Y13, Y3
+	VMULPD       Y11, Y4, Y2
 	VBROADCASTSD constants<>+432(SB), Y0
-	VADDPD       Y0, Y2, Y9
-	VADDPD       Y0, Y1, Y7
-	VMULPD       Y8, Y9, Y12
-	VMULPD       Y11, Y7, Y13
-	VBROADCASTSD constants<>+440(SB), Y5
-	VADDPD       Y5, Y12, Y2
-	VADDPD       Y5, Y13, Y1
-	VMULPD       Y8, Y2, Y0
-	VMULPD       Y11, Y1, Y9
-	VBROADCASTSD constants<>+448(SB), Y7
-	VADDPD       Y7, Y0, Y12
-	VADDPD       Y7, Y9, Y13
-	VMULPD       Y8, Y12, Y5
-	VMULPD       Y11, Y13, Y2
-	VBROADCASTSD constants<>+344(SB), Y1
-	VADDPD       Y1, Y5, Y0
-	VADDPD       Y1, Y2, Y9
-	VMULPD       Y8, Y8, Y7
+	VADDPD       Y0, Y3, Y1
+	VADDPD       Y0, Y2, Y6
+	VMULPD       Y10, Y1, Y12
+	VMULPD       Y11, Y6, Y13
+	VBROADCASTSD constants<>+440(SB), Y4
+	VADDPD       Y4, Y12, Y3
+	VADDPD       Y4, Y13, Y2
+	VMULPD       Y10, Y3, Y0
+	VMULPD       Y11, Y2, Y1
+	VBROADCASTSD constants<>+448(SB), Y6
+	VADDPD       Y6, Y0, Y12
+	VADDPD       Y6, Y1, Y13
+	VMULPD       Y10, Y12, Y4
+	VMULPD       Y11, Y13, Y3
+	VBROADCASTSD constants<>+344(SB), Y2
+	VADDPD       Y2, Y4, Y0
+	VADDPD       Y2, Y3, Y1
+	VMULPD       Y10, Y10, Y6
 	VMULPD       Y11, Y11, Y12
-	VMULPD       Y0, Y7, Y13
-	VMULPD       Y9, Y12, Y5
-	VADDPD       Y13, Y8, Y2
-	VADDPD       Y5, Y11, Y1
-	VBROADCASTSD constants<>+344(SB), Y7
-	VMULPD       Y7, Y6, Y0
-	VMULPD       Y7, Y10, Y12
-	VROUNDPD     $0x09, Y0, Y9
-	VROUNDPD     $0x09, Y12, Y8
+	VMULPD       Y0, Y6, Y13
+	VMULPD       Y1, Y12, Y4
+	VADDPD       Y13, Y10, Y3
+	VADDPD       Y4, Y11, Y2
+	VBROADCASTSD constants<>+344(SB), Y6
+	VMULPD       Y6, Y7, Y0
+	VMULPD       Y6, Y5, Y12
+	VROUNDPD     $0x09, Y0, Y1
+	VROUNDPD     $0x09, Y12, Y10
 	VBROADCASTSD constants<>+0(SB), Y13
 	VBROADCASTSD constants<>+104(SB), Y11
-	VADDPD       Y11, Y2, Y5
-	VADDPD       Y11, Y1, Y7
-	VBLENDVPD    Y3, Y13, Y5, Y0
-	VBLENDVPD    Y4, Y13, Y7, Y12
+	VADDPD       Y11, Y3, Y4
+	VADDPD       Y11, Y2, Y6
+	VBLENDVPD    Y8, Y13, Y4, Y0
+	VBLENDVPD    Y9, Y13, Y6, Y12
+	VBROADCASTSD constants<>+456(SB), Y3
+	VADDPD       Y3, Y1, Y2
+	VADDPD       Y3, Y10, Y11
+	VPSLLQ       $0x34, Y2, Y8
+	VPSLLQ       $0x34, Y11, Y4
+	VMULPD       Y8, Y0, Y9
+	VMULPD       Y4, Y12, Y13
+	VSUBPD       Y1, Y7, Y6
+	VSUBPD       Y10, Y5, Y3
 	VBROADCASTSD constants<>+456(SB), Y2
-	VADDPD       Y2, Y9, Y1
-	VADDPD       Y2, Y8, Y11
-	VPSLLQ       $0x34, Y1, Y3
-	VPSLLQ       $0x34, Y11, Y5
-	VMULPD       Y3, Y0, Y4
-	VMULPD       Y5, Y12, Y13
-	VSUBPD       Y9, Y6, Y7
-	VSUBPD       Y8, Y10, Y2
-	VBROADCASTSD constants<>+456(SB), Y1
-	VADDPD       Y1, Y7, Y11
-	VADDPD       Y1, Y2, Y0
-	VPSLLQ       $0x34, Y11, Y3
+	VADDPD       Y2, Y6, Y11
+	VADDPD       Y2, Y3, Y0
+	VPSLLQ       $0x34, Y11, Y8
 	VPSLLQ       $0x34, Y0, Y12
-	VMULPD       Y3, Y4, Y5
-	VMULPD       Y12, Y13, Y6
-	VMOVUPS      Y5, (AX)
-	VMOVUPS      Y6, 32(AX)
+	VMULPD       Y8, Y9, Y4
+	VMULPD       Y12, Y13, Y7
+	VMOVUPS      Y4, (AX)
+	VMOVUPS      Y7, 32(AX)
 	ADDQ         $0x00000040, AX
 	SUBQ         $0x00000008, BX
 	CMPQ         BX, $0x00000008
@@ -11758,77 +11758,77 @@ cachedLoop:
 	VMOVUPS      (CX), Y0
 	ADDQ         DX, CX
 	VBROADCASTSD constants<>+320(SB), Y1
-	VCMPPD       $0x11, Y1, Y0, Y2
-	VBROADCASTSD constants<>+0(SB), Y3
-	VBLENDVPD    Y2, Y3, Y0, Y4
-	VBROADCASTSD constants<>+328(SB), Y5
-	VCMPPD       $0x11, Y4, Y5, Y6
-	VBLENDVPD    Y6, Y5, Y4, Y7
+	VCMPPD       $0x11, Y0, Y1, Y2
+	VBLENDVPD    Y2, Y1, Y0, Y3
+	VBROADCASTSD constants<>+328(SB), Y4
+	VCMPPD       $0x11, Y4, Y3, Y5
+	VBROADCASTSD constants<>+0(SB), Y6
+	VBLENDVPD    Y5, Y6, Y3, Y7
 	VBROADCASTSD constants<>+336(SB), Y8
 	VMULPD       Y8, Y7, Y9
 	VBROADCASTSD constants<>+344(SB), Y10
 	VADDPD       Y10, Y9, Y11
 	VROUNDPD     $0x09, Y11, Y12
 	VBROADCASTSD constants<>+352(SB), Y13
-	VMULPD       Y13, Y12, Y1
-	VSUBPD       Y1, Y7, Y3
+	VMULPD       Y13, Y12, Y2
+	VSUBPD       Y2, Y7, Y1
 	VBROADCASTSD constants<>+360(SB), Y0
-	VMULPD       Y0, Y12, Y6
-	VSUBPD       Y6, Y3, Y5
-	VBROADCASTSD constants<>+368(SB), Y4
-	VMULPD       Y5, Y4, Y8
+	VMULPD       Y0, Y12, Y4
+	VSUBPD       Y4, Y1, Y6
+	VBROADCASTSD constants<>+368(SB), Y3
+	VMULPD       Y6, Y3, Y8
 	VBROADCASTSD constants<>+376(SB), Y9
 	VADDPD       Y9, Y8, Y10
-	VMULPD       Y5, Y10, Y11
+	VMULPD       Y6, Y10, Y11
 	VBROADCASTSD constants<>+384(SB), Y13
 	VADDPD       Y13, Y11, Y7
-	VMULPD       Y5, Y7, Y1
+	VMULPD       Y6, Y7, Y2
 	VBROADCASTSD constants<>+392(SB), Y0
-	VADDPD       Y0, Y1, Y3
-	VMULPD       Y5, Y3, Y6
-	VBROADCASTSD constants<>+400(SB), Y4
-	VADDPD       Y4, Y6, Y8
-	VMULPD       Y5, Y8, Y9
+	VADDPD       Y0, Y2, Y1
+	VMULPD       Y6, Y1, Y4
+	VBROADCASTSD constants<>+400(SB), Y3
+	VADDPD       Y3, Y4, Y8
+	VMULPD       Y6, Y8, Y9
 	VBROADCASTSD constants<>+408(SB), Y10
 	VADDPD       Y10, Y9, Y11
-	VMULPD       Y5, Y11, Y13
+	VMULPD       Y6, Y11, Y13
 	VBROADCASTSD constants<>+416(SB), Y7
-	VADDPD       Y7, Y13, Y1
-	VMULPD       Y5, Y1, Y0
-	VBROADCASTSD constants<>+424(SB), Y3
-	VADDPD       Y3, Y0, Y6
-	VMULPD       Y5, Y6, Y4
+	VADDPD       Y7, Y13, Y2
+	VMULPD       Y6, Y2, Y0
+	VBROADCASTSD constants<>+424(SB), Y1
+	VADDPD       Y1, Y0, Y4
+	VMULPD       Y6, Y4, Y3
 	VBROADCASTSD constants<>+432(SB), Y8
-	VADDPD       Y8, Y4, Y9
-	VMULPD       Y5, Y9, Y10
+	VADDPD       Y8, Y3, Y9
+	VMULPD       Y6, Y9, Y10
 	VBROADCASTSD constants<>+440(SB), Y11
 	VADDPD       Y11, Y10, Y13
-	VMULPD       Y5, Y13, Y7
-	VBROADCASTSD constants<>+448(SB), Y1
-	VADDPD       Y1, Y7, Y0
-	VMULPD       Y5, Y0, Y3
-	VBROADCASTSD constants<>+344(SB), Y6
-	VADDPD       Y6, Y3, Y4
-	VMULPD       Y5, Y5, Y8
-	VMULPD       Y4, Y8, Y9
-	VADDPD       Y9, Y5, Y10
+	VMULPD       Y6, Y13, Y7
+	VBROADCASTSD constants<>+448(SB), Y2
+	VADDPD       Y2, Y7, Y0
+	VMULPD       Y6, Y0, Y1
+	VBROADCASTSD constants<>+344(SB), Y4
+	VADDPD       Y4, Y1, Y3
+	VMULPD       Y6, Y6, Y8
+	VMULPD       Y3, Y8, Y9
+	VADDPD       Y9, Y6, Y10
 	VBROADCASTSD constants<>+344(SB), Y11
 	VMULPD       Y11, Y12, Y13
 	VROUNDPD     $0x09, Y13, Y7
-	VBROADCASTSD constants<>+0(SB), Y1
+	VBROADCASTSD constants<>+0(SB), Y2
 	VBROADCASTSD constants<>+104(SB), Y0
-	VADDPD       Y0, Y10, Y3
-	VBLENDVPD    Y2, Y1, Y3, Y6
+	VADDPD       Y0, Y10, Y1
+	VBLENDVPD    Y5, Y2, Y1, Y4
 	VBROADCASTSD constants<>+456(SB), Y8
-	VADDPD       Y8, Y7, Y4
-	VPSLLQ       $0x34, Y4, Y5
-	VMULPD       Y5, Y6, Y9
+	VADDPD       Y8, Y7, Y3
+	VPSLLQ       $0x34, Y3, Y6
+	VMULPD       Y6, Y4, Y9
 	VSUBPD       Y7, Y12, Y11
 	VBROADCASTSD constants<>+456(SB), Y13
 	VADDPD       Y13, Y11, Y10
 	VPSLLQ       $0x34, Y10, Y0
-	VMULPD       Y0, Y9, Y2
-	VMOVUPS      Y2, (AX)
+	VMULPD       Y0, Y9, Y5
+	VMOVUPS      Y5, (AX)
 	ADDQ         $0x20, AX
 	SUBQ         $0x00000004, BX
 	CMPQ         BX, $0x00000004
@@ -11845,77 +11845,77 @@ restLoop:
 	VMOVUPS      (CX), Y0
 	ADDQ         DX, CX
 	VBROADCASTSD constants<>+320(SB), Y1
-	VCMPPD       $0x11, Y1, Y0, Y2
-	VBROADCASTSD constants<>+0(SB), Y3
-	VBLENDVPD    Y2, Y3, Y0, Y4
-	VBROADCASTSD constants<>+328(SB), Y5
-	VCMPPD       $0x11, Y4, Y5, Y6
-	VBLENDVPD    Y6, Y5, Y4, Y7
+	VCMPPD       $0x11, Y0, Y1, Y2
+	VBLENDVPD    Y2, Y1, Y0, Y3
+	VBROADCASTSD constants<>+328(SB), Y4
+	VCMPPD       $0x11, Y4, Y3, Y5
+	VBROADCASTSD constants<>+0(SB), Y6
+	VBLENDVPD    Y5, Y6, Y3, Y7
 	VBROADCASTSD constants<>+336(SB), Y8
 	VMULPD       Y8, Y7, Y9
 	VBROADCASTSD constants<>+344(SB), Y10
 	VADDPD       Y10, Y9, Y11
 	VROUNDPD     $0x09, Y11, Y12
 	VBROADCASTSD constants<>+352(SB), Y13
-	VMULPD       Y13, Y12, Y1
-	VSUBPD       Y1, Y7, Y3
+	VMULPD       Y13, Y12, Y2
+	VSUBPD       Y2, Y7, Y1
 	VBROADCASTSD constants<>+360(SB), Y0
-	VMULPD       Y0, Y12, Y6
-	VSUBPD       Y6, Y3, Y5
-	VBROADCASTSD constants<>+368(SB), Y4
-	VMULPD       Y5, Y4, Y8
+	VMULPD       Y0, Y12, Y4
+	VSUBPD       Y4, Y1, Y6
+	VBROADCASTSD constants<>+368(SB), Y3
+	VMULPD       Y6, Y3, Y8
 	VBROADCASTSD constants<>+376(SB), Y9
 	VADDPD       Y9, Y8, Y10
-	VMULPD       Y5, Y10, Y11
+	VMULPD       Y6, Y10, Y11
 	VBROADCASTSD constants<>+384(SB), Y13
 	VADDPD       Y13, Y11, Y7
-	VMULPD       Y5, Y7, Y1
+	VMULPD       Y6, Y7, Y2
 	VBROADCASTSD constants<>+392(SB), Y0
-	VADDPD       Y0, Y1, Y3
-	VMULPD       Y5, Y3, Y6
-	VBROADCASTSD constants<>+400(SB), Y4
-	VADDPD       Y4, Y6, Y8
-	VMULPD       Y5, Y8, Y9
+	VADDPD       Y0, Y2, Y1
+	VMULPD       Y6, Y1, Y4
+	VBROADCASTSD constants<>+400(SB), Y3
+	VADDPD       Y3, Y4, Y8
+	VMULPD       Y6, Y8, Y9
 	VBROADCASTSD constants<>+408(SB), Y10
 	VADDPD       Y10, Y9, Y11
-	VMULPD       Y5, Y11, Y13
+	VMULPD       Y6, Y11, Y13
 	VBROADCASTSD constants<>+416(SB), Y7
-	VADDPD       Y7, Y13, Y1
-	VMULPD       Y5, Y1, Y0
-	VBROADCASTSD constants<>+424(SB), Y3
-	VADDPD       Y3, Y0, Y6
-	VMULPD       Y5, Y6, Y4
+	VADDPD       Y7, Y13, Y2
+	VMULPD       Y6, Y2, Y0
+	VBROADCASTSD constants<>+424(SB), Y1
+	VADDPD       Y1, Y0, Y4
+	VMULPD       Y6, Y4, Y3
 	VBROADCASTSD constants<>+432(SB), Y8
-	VADDPD       Y8, Y4, Y9
-	VMULPD       Y5, Y9, Y10
+	VADDPD       Y8, Y3, Y9
+	VMULPD       Y6, Y9, Y10
 	VBROADCASTSD constants<>+440(SB), Y11
 	VADDPD       Y11, Y10, Y13
-	VMULPD       Y5, Y13, Y7
-	VBROADCASTSD constants<>+448(SB), Y1
-	VADDPD       Y1, Y7, Y0
-	VMULPD       Y5, Y0, Y3
-	VBROADCASTSD constants<>+344(SB), Y6
-	VADDPD       Y6, Y3, Y4
-	VMULPD       Y5, Y5, Y8
-	VMULPD       Y4, Y8, Y9
-	VADDPD       Y9, Y5, Y10
+	VMULPD       Y6, Y13, Y7
+	VBROADCASTSD constants<>+448(SB), Y2
+	VADDPD       Y2, Y7, Y0
+	VMULPD       Y6, Y0, Y1
+	VBROADCASTSD constants<>+344(SB), Y4
+	VADDPD       Y4, Y1, Y3
+	VMULPD       Y6, Y6, Y8
+	VMULPD       Y3, Y8, Y9
+	VADDPD       Y9, Y6, Y10
 	VBROADCASTSD constants<>+344(SB), Y11
 	VMULPD       Y11, Y12, Y13
 	VROUNDPD     $0x09, Y13, Y7
-	VBROADCASTSD constants<>+0(SB), Y1
+	VBROADCASTSD constants<>+0(SB), Y2
 	VBROADCASTSD constants<>+104(SB), Y0
-	VADDPD       Y0, Y10, Y3
-	VBLENDVPD    Y2, Y1, Y3, Y6
+	VADDPD       Y0, Y10, Y1
+	VBLENDVPD    Y5, Y2, Y1, Y4
 	VBROADCASTSD constants<>+456(SB), Y8
-	VADDPD       Y8, Y7, Y4
-	VPSLLQ       $0x34, Y4, Y5
-	VMULPD       Y5, Y6, Y9
+	VADDPD       Y8, Y7, Y3
+	VPSLLQ       $0x34, Y3, Y6
+	VMULPD       Y6, Y4, Y9
 	VSUBPD       Y7, Y12, Y11
 	VBROADCASTSD constants<>+456(SB), Y13
 	VADDPD       Y13, Y11, Y10
 	VPSLLQ       $0x34, Y10, Y0
-	VMULPD       Y0, Y9, Y2
-	VMOVNTPS     Y2, (AX)
+	VMULPD       Y0, Y9, Y5
+	VMOVNTPS     Y5, (AX)
 	ADDQ         $0x20, AX
 	SUBQ         $0x00000004, BX
 	CMPQ         BX, $0x00000004
@@ -13136,105 +13136,105 @@ interleavedLoop:
 	VBROADCASTSS constants<>+64(SB), Y5
 	VXORPS       Y3, Y5, Y5
 	VBROADCASTSS constants<>+224(SB), Y6
-	VCMPPS       $0x11, Y6, Y4, Y7
-	VCMPPS       $0x11, Y6, Y5, Y8
-	VBROADCASTSS constants<>+0(SB), Y9
-	VBLENDVPS    Y7, Y9, Y4, Y10
-	VBLENDVPS    Y8, Y9, Y5, Y11
-	VBROADCASTSS constants<>+232(SB), Y12
-	VCMPPS       $0x11, Y10, Y12, Y13
-	VCMPPS       $0x11, Y11, Y12, Y2
-	VBLENDVPS    Y13, Y12, Y10, Y3
-	VBLENDVPS    Y2, Y12, Y11, Y6
+	VCMPPS       $0x11, Y4, Y6, Y7
+	VCMPPS       $0x11, Y5, Y6, Y8
+	VBLENDVPS    Y7, Y6, Y4, Y9
+	VBLENDVPS    Y8, Y6, Y5, Y10
+	VBROADCASTSS constants<>+232(SB), Y11
+	VCMPPS       $0x11, Y11, Y9, Y12
+	VCMPPS       $0x11, Y11, Y10, Y13
+	VBROADCASTSS constants<>+0(SB), Y2
+	VBLENDVPS    Y12, Y2, Y9, Y3
+	VBLENDVPS    Y13, Y2, Y10, Y7
 	VBROADCASTSS constants<>+240(SB), Y4
-	VMULPS       Y4, Y3, Y9
-	VMULPS       Y4, Y6, Y5
-	VBROADCASTSS constants<>+248(SB), Y13
-	VADDPS       Y13, Y9, Y10
-	VADDPS       Y13, Y5, Y2
-	VROUNDPS     $0x09, Y10, Y12
-	VROUNDPS     $0x09, Y2, Y11
+	VMULPS       Y4, Y3, Y8
+	VMULPS       Y4, Y7, Y6
+	VBROADCASTSS constants<>+248(SB), Y5
+	VADDPS       Y5, Y8, Y11
+	VADDPS       Y5, Y6, Y9
+	VROUNDPS     $0x09, Y11, Y2
+	VROUNDPS     $0x09, Y9, Y10
 	VBROADCASTSS constants<>+256(SB), Y4
-	VMULPS       Y4, Y12, Y9
-	VMULPS       Y4, Y11, Y5
-	VSUBPS       Y9, Y3, Y13
-	VSUBPS       Y5, Y6, Y10
-	VBROADCASTSS constants<>+264(SB), Y2
-	VMULPS       Y2, Y12, Y4
-	VMULPS       Y2, Y11, Y3
-	VSUBPS       Y4, Y13, Y9
-	VSUBPS       Y3, Y10, Y6
-	VBROADCASTSS constants<>+272(SB), Y5
-	VMULPS       Y9, Y5, Y2
-	VMULPS       Y6, Y5, Y13
-	VBROADCASTSS constants<>+280(SB), Y4
-	VADDPS       Y4, Y2, Y10
-	VADDPS       Y4, Y13, Y3
-	VMULPS       Y9, Y10, Y5
-	VMULPS       Y6, Y3, Y2
-	VBROADCASTSS constants<>+288(SB), Y13
-	VADDPS       Y13, Y5, Y4
-	VADDPS       Y13, Y2, Y10
-	VMULPS       Y9, Y4, Y3
-	VMULPS       Y6, Y10, Y5
-	VBROADCASTSS constants<>+296(SB), Y2
-	VADDPS       Y2, Y3, Y13
-	VADDPS       Y2, Y5, Y4
-	VMULPS       Y9, Y13, Y10
-	VMULPS       Y6, Y4, Y3
-	VBROADCASTSS constants<>+304(SB), Y5
-	VADDPS       Y5, Y10, Y2
-	VADDPS       Y5, Y3, Y13
+	VMULPS       Y4, Y2, Y8
+	VMULPS       Y4, Y10, Y6
+	VSUBPS       Y8, Y3, Y5
+	VSUBPS       Y6, Y7, Y11
+	VBROADCASTSS constants<>+264(SB), Y9
 	VMULPS       Y9, Y2, Y4
-	VMULPS       Y6, Y13, Y10
+	VMULPS       Y9, Y10, Y3
+	VSUBPS       Y4, Y5, Y8
+	VSUBPS       Y3, Y11, Y7
+	VBROADCASTSS constants<>+272(SB), Y6
+	VMULPS       Y8, Y6, Y9
+	VMULPS       Y7, Y6, Y5
+	VBROADCASTSS constants<>+280(SB), Y4
+	VADDPS       Y4, Y9, Y11
+	VADDPS       Y4, Y5, Y3
+	VMULPS       Y8, Y11, Y6
+	VMULPS       Y7, Y3, Y9
+	VBROADCASTSS constants<>+288(SB), Y5
+	VADDPS       Y5, Y6, Y4
+	VADDPS       Y5, Y9, Y11
+	VMULPS       Y8, Y4, Y3
+	VMULPS       Y7, Y11, Y6
+	VBROADCASTSS constants<>+296(SB), Y9
+	VADDPS       Y9, Y3, Y5
+	VADDPS       Y9, Y6, Y4
+	VMULPS       Y8, Y5, Y11
+	VMULPS       Y7, Y4, Y3
+	VBROADCASTSS constants<>+304(SB), Y6
+	VADDPS       Y6, Y11, Y9
+	VADDPS       Y6, Y3, Y5
+	VMULPS       Y8, Y9, Y4
+	VMULPS       Y7, Y5, Y11
 	VBROADCASTSS constants<>+248(SB), Y3
-	VADDPS       Y3, Y4, Y5
-	VADDPS       Y3, Y10, Y2
-	VMULPS       Y9, Y9, Y13
-	VMULPS       Y6, Y6, Y4
-	VMULPS       Y5, Y13, Y10
-	VMULPS       Y2, Y4, Y3
-	VADDPS       Y10, Y9, Y13
-	VADDPS       Y3, Y6, Y5
+	VADDPS       Y3, Y4, Y6
+	VADDPS       Y3, Y11, Y9
+	VMULPS       Y8, Y8, Y5
+	VMULPS       Y7, Y7, Y4
+	VMULPS       Y6, Y5, Y11
+	VMULPS       Y9, Y4, Y3
+	VADDPS       Y11, Y8, Y5
+	VADDPS       Y3, Y7, Y6
 	VBROADCASTSS constants<>+248(SB), Y4
-	VMULPS       Y4, Y12, Y2
-	VMULPS       Y4, Y11, Y9
-	VROUNDPS     $0x09, Y2, Y10
-	VROUNDPS     $0x09, Y9, Y6
+	VMULPS       Y4, Y2, Y9
+	VMULPS       Y4, Y10, Y8
+	VROUNDPS     $0x09, Y9, Y11
+	VROUNDPS     $0x09, Y8, Y7
 	VBROADCASTSS constants<>+0(SB), Y3
 	VBROADCASTSS constants<>+72(SB), Y4
-	VADDPS       Y4, Y13, Y2
 	VADDPS       Y4, Y5, Y9
-	VBLENDVPS    Y7, Y3, Y2, Y13
-	VBLENDVPS    Y8, Y3, Y9, Y5
+	VADDPS       Y4, Y6, Y8
+	VBLENDVPS    Y12, Y3, Y9, Y5
+	VBLENDVPS    Y13, Y3, Y8, Y6
 	VBROADCASTSS constants<>+312(SB), Y4
-	VADDPS       Y4, Y10, Y7
-	VADDPS       Y4, Y6, Y2
-	VPSLLD       $0x17, Y7, Y8
-	VPSLLD       $0x17, Y2, Y3
-	VMULPS       Y8, Y13, Y9
-	VMULPS       Y3, Y5, Y4
-	VSUBPS       Y10, Y12, Y7
-	VSUBPS       Y6, Y11, Y2
-	VBROADCASTSS constants<>+312(SB), Y13
-	VADDPS       Y13, Y7, Y8
-	VADDPS       Y13, Y2, Y5
-	VPSLLD       $0x17, Y8, Y3
-	VPSLLD       $0x17, Y5, Y12
-	VMULPS       Y3, Y9, Y10
-	VMULPS       Y12, Y4, Y11
-	VBROADCASTSS constants<>+72(SB), Y6
-	VBROADCASTSS constants<>+0(SB), Y7
-	VCMPPS       $0x11, Y7, Y0, Y2
-	VCMPPS       $0x11, Y7, Y1, Y13
-	VBLENDVPS    Y2, Y10, Y6, Y8
-	VBLENDVPS    Y13, Y11, Y6, Y5
-	VADDPS       Y6, Y10, Y9
-	VADDPS       Y6, Y11, Y3
-	VDIVPS       Y9, Y8, Y4
-	VDIVPS       Y3, Y5, Y12
+	VADDPS       Y4, Y11, Y12
+	VADDPS       Y4, Y7, Y9
+	VPSLLD       $0x17, Y12, Y13
+	VPSLLD       $0x17, Y9, Y3
+	VMULPS       Y13, Y5, Y8
+	VMULPS       Y3, Y6, Y4
+	VSUBPS       Y11, Y2, Y12
+	VSUBPS       Y7, Y10, Y9
+	VBROADCASTSS constants<>+312(SB), Y5
+	VADDPS       Y5, Y12, Y13
+	VADDPS       Y5, Y9, Y6
+	VPSLLD       $0x17, Y13, Y3
+	VPSLLD       $0x17, Y6, Y2
+	VMULPS       Y3, Y8, Y11
+	VMULPS       Y2, Y4, Y10
+	VBROADCASTSS constants<>+72(SB), Y7
+	VBROADCASTSS constants<>+0(SB), Y12
+	VCMPPS       $0x11, Y12, Y0, Y9
+	VCMPPS       $0x11, Y12, Y1, Y5
+	VBLENDVPS    Y9, Y11, Y7, Y13
+	VBLENDVPS    Y5, Y10, Y7, Y6
+	VADDPS       Y7, Y11, Y8
+	VADDPS       Y7, Y10, Y3
+	VDIVPS       Y8, Y13, Y4
+	VDIVPS       Y3, Y6, Y2
 	VMOVUPS      Y4, (AX)
-	VMOVUPS      Y12, 32(AX)
+	VMOVUPS      Y2, 32(AX)
 	ADDQ         $0x00000040, AX
 	SUBQ         $0x00000010, BX
 	CMPQ         BX, $0x00000010
@@ -13252,64 +13252,64 @@ cachedLoop:
 	VBROADCASTSS constants<>+64(SB), Y2
 	VXORPS       Y1, Y2, Y2
 	VBROADCASTSS constants<>+224(SB), Y3
-	VCMPPS       $0x11, Y3, Y2, Y4
-	VBROADCASTSS constants<>+0(SB), Y5
-	VBLENDVPS    Y4, Y5, Y2, Y6
-	VBROADCASTSS constants<>+232(SB), Y7
-	VCMPPS       $0x11, Y6, Y7, Y8
-	VBLENDVPS    Y8, Y7, Y6, Y9
+	VCMPPS       $0x11, Y2, Y3, Y4
+	VBLENDVPS    Y4, Y3, Y2, Y5
+	VBROADCASTSS constants<>+232(SB), Y6
+	VCMPPS       $0x11, Y6, Y5, Y7
+	VBROADCASTSS constants<>+0(SB), Y8
+	VBLENDVPS    Y7, Y8, Y5, Y9
 	VBROADCASTSS constants<>+240(SB), Y10
 	VMULPS       Y10, Y9, Y11
 	VBROADCASTSS constants<>+248(SB), Y12
 	VADDPS       Y12, Y11, Y13
 	VROUNDPS     $0x09, Y13, Y1
-	VBROADCASTSS constants<>+256(SB), Y3
-	VMULPS       Y3, Y1, Y5
-	VSUBPS       Y5, Y9, Y2
-	VBROADCASTSS constants<>+264(SB), Y8
-	VMULPS       Y8, Y1, Y7
-	VSUBPS       Y7, Y2, Y6
+	VBROADCASTSS constants<>+256(SB), Y4
+	VMULPS       Y4, Y1, Y3
+	VSUBPS       Y3, Y9, Y2
+	VBROADCASTSS constants<>+264(SB), Y6
+	VMULPS       Y6, Y1, Y8
+	VSUBPS       Y8, Y2, Y5
 	VBROADCASTSS constants<>+272(SB), Y10
-	VMULPS       Y6, Y10, Y11
+	VMULPS       Y5, Y10, Y11
 	VBROADCASTSS constants<>+280(SB), Y12
 	VADDPS       Y12, Y11, Y13
-	VMULPS       Y6, Y13, Y3
+	VMULPS       Y5, Y13, Y4
 	VBROADCASTSS constants<>+288(SB), Y9
-	VADDPS       Y9, Y3, Y5
-	VMULPS       Y6, Y5, Y8
+	VADDPS       Y9, Y4, Y3
+	VMULPS       Y5, Y3, Y6
 	VBROADCASTSS constants<>+296(SB), Y2
-	VADDPS       Y2, Y8, Y7
-	VMULPS       Y6, Y7, Y10
+	VADDPS       Y2, Y6, Y8
+	VMULPS       Y5, Y8, Y10
 	VBROADCASTSS constants<>+304(SB), Y11
 	VADDPS       Y11, Y10, Y12
-	VMULPS       Y6, Y12, Y13
-	VBROADCASTSS constants<>+248(SB), Y3
-	VADDPS       Y3, Y13, Y9
-	VMULPS       Y6, Y6, Y5
-	VMULPS       Y9, Y5, Y8
-	VADDPS       Y8, Y6, Y2
-	VBROADCASTSS constants<>+248(SB), Y7
-	VMULPS       Y7, Y1, Y10
+	VMULPS       Y5, Y12, Y13
+	VBROADCASTSS constants<>+248(SB), Y4
+	VADDPS       Y4, Y13, Y9
+	VMULPS       Y5, Y5, Y3
+	VMULPS       Y9, Y3, Y6
+	VADDPS       Y6, Y5, Y2
+	VBROADCASTSS constants<>+248(SB), Y8
+	VMULPS       Y8, Y1, Y10
 	VROUNDPS     $0x09, Y10, Y11
 	VBROADCASTSS constants<>+0(SB), Y12
 	VBROADCASTSS constants<>+72(SB), Y13
-	VADDPS       Y13, Y2, Y3
-	VBLENDVPS    Y4, Y12, Y3, Y5
+	VADDPS       Y13, Y2, Y4
+	VBLENDVPS    Y7, Y12, Y4, Y3
 	VBROADCASTSS constants<>+312(SB), Y9
-	VADDPS       Y9, Y11, Y6
-	VPSLLD       $0x17, Y6, Y8
-	VMULPS       Y8, Y5, Y7
+	VADDPS       Y9, Y11, Y5
+	VPSLLD       $0x17, Y5, Y6
+	VMULPS       Y6, Y3, Y8
 	VSUBPS       Y11, Y1, Y10
 	VBROADCASTSS constants<>+312(SB), Y2
 	VADDPS       Y2, Y10, Y13
-	VPSLLD       $0x17, Y13, Y4
-	VMULPS       Y4, Y7, Y12
-	VBROADCASTSS constants<>+72(SB), Y3
+	VPSLLD       $0x17, Y13, Y7
+	VMULPS       Y7, Y8, Y12
+	VBROADCASTSS constants<>+72(SB), Y4
 	VBROADCASTSS constants<>+0(SB), Y9
-	VCMPPS       $0x11, Y9, Y0, Y6
-	VBLENDVPS    Y6, Y12, Y3, Y5
-	VADDPS       Y3, Y12, Y8
-	VDIVPS       Y8, Y5, Y1
+	VCMPPS       $0x11, Y9, Y0, Y5
+	VBLENDVPS    Y5, Y12, Y4, Y3
+	VADDPS       Y4, Y12, Y6
+	VDIVPS       Y6, Y3, Y1
 	VMOVUPS      Y1, (AX)
 	ADDQ         $0x20, AX
 	SUBQ         $0x00000008, BX
@@ -13331,64 +13331,64 @@ restLoop:
 	VBROADCASTSS constants<>+64(SB), Y2
 	VXORPS       Y1, Y2, Y2
 	VBROADCASTSS constants<>+224(SB), Y3
-	VCMPPS       $0x11, Y3, Y2, Y4
-	VBROADCASTSS constants<>+0(SB), Y5
-	VBLENDVPS    Y4, Y5, Y2, Y6
-	VBROADCASTSS constants<>+232(SB), Y7
-	VCMPPS       $0x11, Y6, Y7, Y8
-	VBLENDVPS    Y8, Y7, Y6, Y9
+	VCMPPS       $0x11, Y2, Y3, Y4
+	VBLENDVPS    Y4, Y3, Y2, Y5
+	VBROADCASTSS constants<>+232(SB), Y6
+	VCMPPS       $0x11, Y6, Y5, Y7
+	VBROADCASTSS constants<>+0(SB), Y8
+	VBLENDVPS    Y7, Y8, Y5, Y9
 	VBROADCASTSS constants<>+240(SB), Y10
 	VMULPS       Y10, Y9, Y11
 	VBROADCASTSS constants<>+248(SB), Y12
 	VADDPS       Y12, Y11, Y13
 	VROUNDPS     $0x09, Y13, Y1
-	VBROADCASTSS constants<>+256(SB), Y3
-	VMULPS       Y3, Y1, Y5
-	VSUBPS       Y5, Y9, Y2
-	VBROADCASTSS constants<>+264(SB), Y8
-	VMULPS       Y8, Y1, Y7
-	VSUBPS       Y7, Y2, Y6
+	VBROADCASTSS constants<>+256(SB), Y4
+	VMULPS       Y4, Y1, Y3
+	VSUBPS       Y3, Y9, Y2
+	VBROADCASTSS constants<>+264(SB), Y6
+	VMULPS       Y6, Y1, Y8
+	VSUBPS       Y8, Y2, Y5
 	VBROADCASTSS constants<>+272(SB), Y10
-	VMULPS       Y6, Y10, Y11
+	VMULPS       Y5, Y10, Y11
 	VBROADCASTSS constants<>+280(SB), Y12
 	VADDPS       Y12, Y11, Y13
-	VMULPS       Y6, Y13, Y3
+	VMULPS       Y5, Y13, Y4
 	VBROADCASTSS constants<>+288(SB), Y9
-	VADDPS       Y9, Y3, Y5
-	VMULPS       Y6, Y5, Y8
+	VADDPS       Y9, Y4, Y3
+	VMULPS       Y5, Y3, Y6
 	VBROADCASTSS constants<>+296(SB), Y2
-	VADDPS       Y2, Y8, Y7
-	VMULPS       Y6, Y7, Y10
+	VADDPS       Y2, Y6, Y8
+	VMULPS       Y5, Y8, Y10
 	VBROADCASTSS constants<>+304(SB), Y11
 	VADDPS       Y11, Y10, Y12
-	VMULPS       Y6, Y12, Y13
-	VBROADCASTSS constants<>+248(SB), Y3
-	VADDPS       Y3, Y13, Y9
-	VMULPS       Y6, Y6, Y5
-	VMULPS       Y9, Y5, Y8
-	VADDPS       Y8, Y6, Y2
-	VBROADCASTSS constants<>+248(SB), Y7
-	VMULPS       Y7, Y1, Y10
+	VMULPS       Y5, Y12, Y13
+	VBROADCASTSS constants<>+248(SB), Y4
+	VADDPS       Y4, Y13, Y9
+	VMULPS       Y5, Y5, Y3
+	VMULPS       Y9, Y3, Y6
+	VADDPS       Y6, Y5, Y2
+	VBROADCASTSS constants<>+248(SB), Y8
+	VMULPS       Y8, Y1, Y10
 	VROUNDPS     $0x09, Y10, Y11
 	VBROADCASTSS constants<>+0(SB), Y12
 	VBROADCASTSS constants<>+72(SB), Y13
-	VADDPS       Y13, Y2, Y3
-	VBLENDVPS    Y4, Y12, Y3, Y5
+	VADDPS       Y13, Y2, Y4
+	VBLENDVPS    Y7, Y12, Y4, Y3
 	VBROADCASTSS constants<>+312(SB), Y9
-	VADDPS       Y9, Y11, Y6
-	VPSLLD       $0x17, Y6, Y8
-	VMULPS       Y8, Y5, Y7
+	VADDPS       Y9, Y11, Y5
+	VPSLLD       $0x17, Y5, Y6
+	VMULPS       Y6, Y3, Y8
 	VSUBPS       Y11, Y1, Y10
 	VBROADCASTSS constants<>+312(SB), Y2
 	VADDPS       Y2, Y10, Y13
-	VPSLLD       $0x17, Y13, Y4
-	VMULPS       Y4, Y7, Y12
-	VBROADCASTSS constants<>+72(SB), Y3
+	VPSLLD       $0x17, Y13, Y7
+	VMULPS       Y7, Y8, Y12
+	VBROADCASTSS constants<>+72(SB), Y4
 	VBROADCASTSS constants<>+0(SB), Y9
-	VCMPPS       $0x11, Y9, Y0, Y6
-	VBLENDVPS    Y6, Y12, Y3, Y5
-	VADDPS       Y3, Y12, Y8
-	VDIVPS       Y8, Y5, Y1
+	VCMPPS       $0x11, Y9, Y0, Y5
+	VBLENDVPS    Y5, Y12, Y4, Y3
+	VADDPS       Y4, Y12, Y6
+	VDIVPS       Y6, Y3, Y1
 	VMOVNTPS     Y1, (AX)
 	ADDQ         $0x20, AX
 	SUBQ         $0x00000008, BX
@@ -13432,135 +13432,135 @@ interleavedLoop:
 	VBROADCASTSD constants<>+96(SB), Y5
 	VXORPS       Y3, Y5, Y5
 	VBROADCASTSD constants<>+320(SB), Y6
-	VCMPPD       $0x11, Y6, Y4, Y7
-	VCMPPD       $0x11, Y6, Y5, Y8
-	VBROADCASTSD constants<>+0(SB), Y9
-	VBLENDVPD    Y7, Y9, Y4, Y10
-	VBLENDVPD    Y8, Y9, Y5, Y11
-	VBROADCASTSD constants<>+328(SB), Y12
-	VCMPPD       $0x11, Y10, Y12, Y13
-	VCMPPD       $0x11, Y11, Y12, Y2
-	VBLENDVPD    Y13, Y12, Y10, Y3
-	VBLENDVPD    Y2, Y12, Y11, Y6
+	VCMPPD       $0x11, Y4, Y6, Y7
+	VCMPPD       $0x11, Y5, Y6, Y8
+	VBLENDVPD    Y7, Y6, Y4, Y9
+	VBLENDVPD    Y8, Y6, Y5, Y10
+	VBROADCASTSD constants<>+328(SB), Y11
+	VCMPPD       $0x11, Y11, Y9, Y12
+	VCMPPD       $0x11, Y11, Y10, Y13
+	VBROADCASTSD constants<>+0(SB), Y2
+	VBLENDVPD    Y12, Y2, Y9, Y3
+	VBLENDVPD    Y13, Y2, Y10, Y7
 	VBROADCASTSD constants<>+336(SB), Y4
-	VMULPD       Y4, Y3, Y9
-	VMULPD       Y4, Y6, Y5
-	VBROADCASTSD constants<>+344(SB), Y13
-	VADDPD       Y13, Y9, Y10
-	VADDPD       Y13, Y5, Y2
-	VROUNDPD     $0x09, Y10, Y12
-	VROUNDPD     $0x09, Y2, Y11
+	VMULPD       Y4, Y3, Y8
+	VMULPD       Y4, Y7, Y6
+	VBROADCASTSD constants<>+344(SB), Y5
+	VADDPD       Y5, Y8, Y11
+	VADDPD       Y5, Y6, Y9
+	VROUNDPD     $0x09, Y11, Y2
+	VROUNDPD     $0x09, Y9, Y10
 	VBROADCASTSD constants<>+352(SB), Y4
-	VMULPD       Y4, Y12, Y9
-	VMULPD       Y4, Y11, Y5
-	VSUBPD       Y9, Y3, Y13
-	VSUBPD       Y5, Y6, Y10
-	VBROADCASTSD constants<>+360(SB), Y2
-	VMULPD       Y2, Y12, Y4
-	VMULPD       Y2, Y11, Y3
-	VSUBPD       Y4, Y13, Y9
-	VSUBPD       Y3, Y10, Y6
-	VBROADCASTSD constants<>+368(SB), Y5
-	VMULPD       Y9, Y5, Y2
-	VMULPD       Y6, Y5, Y13
+	VMULPD       Y4, Y2, Y8
+	VMULPD       Y4, Y10, Y6
+	VSUBPD       Y8, Y3, Y5
+	VSUBPD       Y6, Y7, Y11
+	VBROADCASTSD constants<>+360(SB), Y9
+	VMULPD       Y9, Y2, Y4
+	VMULPD       Y9, Y10, Y3
+	VSUBPD       Y4, Y5, Y8
+	VSUBPD       Y3, Y11, Y7
+	VBROADCASTSD constants<>+368(SB), Y6
+	VMULPD       Y8, Y6, Y9
+	VMULPD       Y7, Y6, Y5
 	VBROADCASTSD constants<>+376(SB), Y4
-	VADDPD       Y4, Y2, Y10
-	VADDPD       Y4, Y13, Y3
-	VMULPD       Y9, Y10, Y5
-	VMULPD       Y6, Y3, Y2
-	VBROADCASTSD constants<>+384(SB), Y13
-	VADDPD       Y13, Y5, Y4
-	VADDPD       Y13, Y2, Y10
-	VMULPD       Y9, Y4, Y3
-	VMULPD       Y6, Y10, Y5
-	VBROADCASTSD constants<>+392(SB), Y2
-	VADDPD       Y2, Y3, Y13
-	VADDPD       Y2, Y5, Y4
-	VMULPD       Y9, Y13, Y10
-	VMULPD       Y6, Y4, Y3
-	VBROADCASTSD constants<>+400(SB), Y5
-	VADDPD       Y5, Y10, Y2
-	VADDPD       Y5, Y3, Y13
-	VMULPD       Y9, Y2, Y4
-	VMULPD       Y6, Y13, Y10
+	VADDPD       Y4, Y9, Y11
+	VADDPD       Y4, Y5, Y3
+	VMULPD       Y8, Y11, Y6
+	VMULPD       Y7, Y3, Y9
+	VBROADCASTSD constants<>+384(SB), Y5
+	VADDPD       Y5, Y6, Y4
+	VADDPD       Y5, Y9, Y11
+	VMULPD       Y8, Y4, Y3
+	VMULPD       Y7, Y11, Y6
+	VBROADCASTSD constants<>+392(SB), Y9
+	VADDPD       Y9, Y3, Y5
+	VADDPD       Y9, Y6, Y4
+	VMULPD       Y8, Y5, Y11
+	VMULPD       Y7, Y4, Y3
+	VBROADCASTSD constants<>+400(SB), Y6
+	VADDPD       Y6, Y11, Y9
+	VADDPD       Y6, Y3, Y5
+	VMULPD       Y8, Y9, Y4
+	VMULPD       Y7, Y5, Y11
 	VBROADCASTSD constants<>+408(SB), Y3
-	VADDPD       Y3, Y4, Y5
-	VADDPD       Y3, Y10, Y2
-	VMULPD       Y9, Y5, Y13
-	VMULPD       Y6, Y2, Y4
-	VBROADCASTSD constants<>+416(SB), Y10
-	VADDPD       Y10, Y13, Y3
-	VADDPD       Y10, Y4, Y5
-	VMULPD       Y9, Y3, Y2
-	VMULPD       Y6, Y5, Y13
+	VADDPD       Y3, Y4, Y6
+	VADDPD       Y3, Y11, Y9
+	VMULPD       Y8, Y6, Y5
+	VMULPD       Y7, Y9, Y4
+	VBROADCASTSD constants<>+416(SB), Y11
+	VADDPD       Y11, Y5, Y3
+	VADDPD       Y11, Y4, Y6
+	VMULPD       Y8, Y3, Y9
+	VMULPD       Y7, Y6, Y5
 	VBROADCASTSD constants<>+424(SB), Y4
-	VADDPD       Y4, Y2, Y10
-	VADDPD       Y4, Y13, Y3
-	VMULPD       Y9, Y10, Y5
-	VMULPD       Y6, Y3, Y2
-	VBROADCASTSD constants<>+432(SB), Y13
-	VADDPD       Y13, Y5, Y4
-	VADDPD       Y13, Y2, Y10
-	VMULPD       Y9, Y4, Y3
-	VMULPD       Y6, Y10, Y5
-	VBROADCASTSD constants<>+440(SB), Y2
-	VADDPD       Y2, Y3, Y13
-	VADDPD       Y2, Y5, Y4
-	VMULPD       Y9, Y13, Y10
-	VMULPD       Y6, Y4, Y3
-	VBROADCASTSD constants<>+448(SB), Y5
-	VADDPD       Y5, Y10, Y2
-	VADDPD       Y5, Y3, Y13
-	VMULPD       Y9, Y2, Y4
-	VMULPD       Y6, Y13, Y10
+	VADDPD       Y4, Y9, Y11
+	VADDPD       Y4, Y5, Y3
+	VMULPD       Y8, Y11, Y6
+	VMULPD       Y7, Y3, Y9
+	VBROADCASTSD constants<>+432(SB), Y5
+	VADDPD       Y5, Y6, Y4
+	VADDPD       Y5, Y9, Y11
+	VMULPD       Y8, Y4, Y3
+	VMULPD       Y7, Y11, Y6
+	VBROADCASTSD constants<>+440(SB), Y9
+	VADDPD       Y9, Y3, Y5
+	VADDPD       Y9, Y6, Y4
+	VMULPD       Y8, Y5, Y11
+	VMULPD       Y7, Y4, Y3
+	VBROADCASTSD constants<>+448(SB), Y6
+	VADDPD       Y6, Y11, Y9
+	VADDPD       Y6, Y3, Y5
+	VMULPD       Y8, Y9, Y4
+	VMULPD       Y7, Y5, Y11
 	VBROADCASTSD constants<>+344(SB), Y3
-	VADDPD       Y3, Y4, Y5
-	VADDPD       Y3, Y10, Y2
-	VMULPD       Y9, Y9, Y13
-	VMULPD       Y6, Y6, Y4
-	VMULPD       Y5, Y13, Y10
-	VMULPD       Y2, Y4, Y3
-	VADDPD       Y10, Y9, Y13
-	VADDPD       Y3, Y6, Y5
+	VADDPD       Y3, Y4, Y6
+	VADDPD       Y3, Y11, Y9
+	VMULPD       Y8, Y8, Y5
+	VMULPD       Y7, Y7, Y4
+	VMULPD       Y6, Y5, Y11
+	VMULPD       Y9, Y4, Y3
+	VADDPD       Y11, Y8, Y5
+	VADDPD       Y3, Y7, Y6
 	VBROADCASTSD constants<>+344(SB), Y4
-	VMULPD       Y4, Y12, Y2
-	VMULPD       Y4, Y11, Y9
-	VROUNDPD     $0x09, Y2, Y10
-	VROUNDPD     $0x09, Y9, Y6
+	VMULPD       Y4, Y2, Y9
+	VMULPD       Y4, Y10, Y8
+	VROUNDPD     $0x09, Y9, Y11
+	VROUNDPD     $0x09, Y8, Y7
 	VBROADCASTSD constants<>+0(SB), Y3
 	VBROADCASTSD constants<>+104(SB), Y4
-	VADDPD       Y4, Y13, Y2
 	VADDPD       Y4, Y5, Y9
-	VBLENDVPD    Y7, Y3, Y2, Y13
-	VBLENDVPD    Y8, Y3, Y9, Y5
+	VADDPD       Y4, Y6, Y8
+	VBLENDVPD    Y12, Y3, Y9, Y5
+	VBLENDVPD    Y13, Y3, Y8, Y6
 	VBROADCASTSD constants<>+456(SB), Y4
-	VADDPD       Y4, Y10, Y7
-	VADDPD       Y4, Y6, Y2
-	VPSLLQ       $0x34, Y7, Y8
-	VPSLLQ       $0x34, Y2, Y3
-	VMULPD       Y8, Y13, Y9
-	VMULPD       Y3, Y5, Y4
-	VSUBPD       Y10, Y12, Y7
-	VSUBPD       Y6, Y11, Y2
-	VBROADCASTSD constants<>+456(SB), Y13
-	VADDPD       Y13, Y7, Y8
-	VADDPD       Y13, Y2, Y5
-	VPSLLQ       $0x34, Y8, Y3
-	VPSLLQ       $0x34, Y5, Y12
-	VMULPD       Y3, Y9, Y10
-	VMULPD       Y12, Y4, Y11
-	VBROADCASTSD constants<>+104(SB), Y6
-	VBROADCASTSD constants<>+0(SB), Y7
-	VCMPPD       $0x11, Y7, Y0, Y2
-	VCMPPD       $0x11, Y7, Y1, Y13
-	VBLENDVPD    Y2, Y10, Y6, Y8
-	VBLENDVPD    Y13, Y11, Y6, Y5
-	VADDPD       Y6, Y10, Y9
-	VADDPD       Y6, Y11, Y3
-	VDIVPD       Y9, Y8, Y4
-	VDIVPD       Y3, Y5, Y12
+	VADDPD       Y4, Y11, Y12
+	VADDPD       Y4, Y7, Y9
+	VPSLLQ       $0x34, Y12, Y13
+	VPSLLQ       $0x34, Y9, Y3
+	VMULPD       Y13, Y5, Y8
+	VMULPD       Y3, Y6, Y4
+	VSUBPD       Y11, Y2, Y12
+	VSUBPD       Y7, Y10, Y9
+	VBROADCASTSD constants<>+456(SB), Y5
+	VADDPD       Y5, Y12, Y13
+	VADDPD       Y5, Y9, Y6
+	VPSLLQ       $0x34, Y13, Y3
+	VPSLLQ       $0x34, Y6, Y2
+	VMULPD       Y3, Y8, Y11
+	VMULPD       Y2, Y4, Y10
+	VBROADCASTSD constants<>+104(SB), Y7
+	VBROADCASTSD constants<>+0(SB), Y12
+	VCMPPD       $0x11, Y12, Y0, Y9
+	VCMPPD       $0x11, Y12, Y1, Y5
+	VBLENDVPD    Y9, Y11, Y7, Y13
+	VBLENDVPD    Y5, Y10, Y7, Y6
+	VADDPD       Y7, Y11, Y8
+	VADDPD       Y7, Y10, Y3
+	VDIVPD       Y8, Y13, Y4
+	VDIVPD       Y3, Y6, Y2
 	VMOVUPS      Y4, (AX)
-	VMOVUPS      Y12, 32(AX)
+	VMOVUPS      Y2, 32(AX)
 	ADDQ         $0x00000040, AX
 	SUBQ         $0x00000008, BX
 	CMPQ         BX, $0x00000008
@@ -13578,82 +13578,82 @@ cachedLoop:
 	VBROADCASTSD constants<>+96(SB), Y2
 	VXORPS       Y1, Y2, Y2
 	VBROADCASTSD constants<>+320(SB), Y3
-	VCMPPD       $0x11, Y3, Y2, Y4
-	VBROADCASTSD constants<>+0(SB), Y5
-	VBLENDVPD    Y4, Y5, Y2, Y6
-	VBROADCASTSD constants<>+328(SB), Y7
-	VCMPPD       $0x11, Y6, Y7, Y8
-	VBLENDVPD    Y8, Y7, Y6, Y9
+	VCMPPD       $0x11, Y2, Y3, Y4
+	VBLENDVPD    Y4, Y3, Y2, Y5
+	VBROADCASTSD constants<>+328(SB), Y6
+	VCMPPD       $0x11, Y6, Y5, Y7
+	VBROADCASTSD constants<>+0(SB), Y8
+	VBLENDVPD    Y7, Y8, Y5, Y9
 	VBROADCASTSD constants<>+336(SB), Y10
 	VMULPD       Y10, Y9, Y11
 	VBROADCASTSD constants<>+344(SB), Y12
 	VADDPD       Y12, Y11, Y13
 	VROUNDPD     $0x09, Y13, Y1
-	VBROADCASTSD constants<>+352(SB), Y3
-	VMULPD       Y3, Y1, Y5
-	VSUBPD       Y5, Y9, Y2
-	VBROADCASTSD constants<>+360(SB), Y8
-	VMULPD       Y8, Y1, Y7
-	VSUBPD       Y7, Y2, Y6
+	VBROADCASTSD constants<>+352(SB), Y4
+	VMULPD       Y4, Y1, Y3
+	VSUBPD       Y3, Y9, Y2
+	VBROADCASTSD constants<>+360(SB), Y6
+	VMULPD       Y6, Y1, Y8
+	VSUBPD       Y8, Y2, Y5
 	VBROADCASTSD constants<>+368(SB), Y10
-	VMULPD       Y6, Y10, Y11
+	VMULPD       Y5, Y10, Y11
 	VBROADCASTSD constants<>+376(SB), Y12
 	VADDPD       Y12, Y11, Y13
-	VMULPD       Y6, Y13, Y3
+	VMULPD       Y5, Y13, Y4
 	VBROADCASTSD constants<>+384(SB), Y9
-	VADDPD       Y9, Y3, Y5
-	VMULPD       Y6, Y5, Y8
+	VADDPD       Y9, Y4, Y3
+	VMULPD       Y5, Y3, Y6
 	VBROADCASTSD constants<>+392(SB), Y2
-	VADDPD       Y2, Y8, Y7
-	VMULPD       Y6, Y7, Y10
+	VADDPD       Y2, Y6, Y8
+	VMULPD       Y5, Y8, Y10
 	VBROADCASTSD constants<>+400(SB), Y11
 	VADDPD       Y11, Y10, Y12
-	VMULPD       Y6, Y12, Y13
-	VBROADCASTSD constants<>+408(SB), Y3
-	VADDPD       Y3, Y13, Y9
-	VMULPD       Y6, Y9, Y5
-	VBROADCASTSD constants<>+416(SB), Y8
-	VADDPD       Y8, Y5, Y2
-	VMULPD       Y6, Y2, Y7
+	VMULPD       Y5, Y12, Y13
+	VBROADCASTSD constants<>+408(SB), Y4
+	VADDPD       Y4, Y13, Y9
+	VMULPD       Y5, Y9, Y3
+	VBROADCASTSD constants<>+416(SB), Y6
+	VADDPD       Y6, Y3, Y2
+	VMULPD       Y5, Y2, Y8
 	VBROADCASTSD constants<>+424(SB), Y10
-	VADDPD       Y10, Y7, Y11
-	VMULPD       Y6, Y11, Y12
+	VADDPD       Y10, Y8, Y11
+	VMULPD       Y5, Y11, Y12
 	VBROADCASTSD constants<>+432(SB), Y13
-	VADDPD       Y13, Y12, Y3
-	VMULPD       Y6, Y3, Y9
-	VBROADCASTSD constants<>+440(SB), Y5
-	VADDPD       Y5, Y9, Y8
-	VMULPD       Y6, Y8, Y2
-	VBROADCASTSD constants<>+448(SB), Y7
-	VADDPD       Y7, Y2, Y10
-	VMULPD       Y6, Y10, Y11
+	VADDPD       Y13, Y12, Y4
+	VMULPD       Y5, Y4, Y9
+	VBROADCASTSD constants<>+440(SB), Y3
+	VADDPD       Y3, Y9, Y6
+	VMULPD       Y5, Y6, Y2
+	VBROADCASTSD constants<>+448(SB), Y8
+	VADDPD       Y8, Y2, Y10
+	VMULPD       Y5, Y10, Y11
 	VBROADCASTSD constants<>+344(SB), Y12
 	VADDPD       Y12, Y11, Y13
-	VMULPD       Y6, Y6, Y3
-	VMULPD       Y13, Y3, Y9
-	VADDPD       Y9, Y6, Y5
-	VBROADCASTSD constants<>+344(SB), Y8
-	VMULPD       Y8, Y1, Y2
-	VROUNDPD     $0x09, Y2, Y7
+	VMULPD       Y5, Y5, Y4
+	VMULPD       Y13, Y4, Y9
+	VADDPD       Y9, Y5, Y3
+	VBROADCASTSD constants<>+344(SB), Y6
+	VMULPD       Y6, Y1, Y2
+	VROUNDPD     $0x09, Y2, Y8
 	VBROADCASTSD constants<>+0(SB), Y10
 	VBROADCASTSD constants<>+104(SB), Y11
-	VADDPD       Y11, Y5, Y12
-	VBLENDVPD    Y4, Y10, Y12, Y3
+	VADDPD       Y11, Y3, Y12
+	VBLENDVPD    Y7, Y10, Y12, Y4
 	VBROADCASTSD constants<>+456(SB), Y13
-	VADDPD       Y13, Y7, Y6
-	VPSLLQ       $0x34, Y6, Y9
-	VMULPD       Y9, Y3, Y8
-	VSUBPD       Y7, Y1, Y2
-	VBROADCASTSD constants<>+456(SB), Y5
-	VADDPD       Y5, Y2, Y11
-	VPSLLQ       $0x34, Y11, Y4
-	VMULPD       Y4, Y8, Y10
+	VADDPD       Y13, Y8, Y5
+	VPSLLQ       $0x34, Y5, Y9
+	VMULPD       Y9, Y4, Y6
+	VSUBPD       Y8, Y1, Y2
+	VBROADCASTSD constants<>+456(SB), Y3
+	VADDPD       Y3, Y2, Y11
+	VPSLLQ       $0x34, Y11, Y7
+	VMULPD       Y7, Y6, Y10
 	VBROADCASTSD constants<>+104(SB), Y12
 	VBROADCASTSD constants<>+0(SB), Y13
-	VCMPPD       $0x11, Y13, Y0, Y6
-	VBLENDVPD    Y6, Y10, Y12, Y3
+	VCMPPD       $0x11, Y13, Y0, Y5
+	VBLENDVPD    Y5, Y10, Y12, Y4
 	VADDPD       Y12, Y10, Y9
-	VDIVPD       Y9, Y3, Y1
+	VDIVPD       Y9, Y4, Y1
 	VMOVUPS      Y1, (AX)
 	ADDQ         $0x20, AX
 	SUBQ         $0x00000004, BX
@@ -13675,82 +13675,82 @@ restLoop:
 	VBROADCASTSD constants<>+96(SB), Y2
 	VXORPS       Y1, Y2, Y2
 	VBROADCASTSD constants<>+320(SB), Y3
-	VCMPPD       $0x11, Y3, Y2, Y4
-	VBROADCASTSD constants<>+0(SB), Y5
-	VBLENDVPD    Y4, Y5, Y2, Y6
-	VBROADCASTSD constants<>+328(SB), Y7
-	VCMPPD       $0x11, Y6, Y7, Y8
-	VBLENDVPD    Y8, Y7, Y6, Y9
+	VCMPPD       $0x11, Y2, Y3, Y4
+	VBLENDVPD    Y4, Y3, Y2, Y5
+	VBROADCASTSD constants<>+328(SB), Y6
+	VCMPPD       $0x11, Y6, Y5, Y7
+	VBROADCASTSD constants<>+0(SB), Y8
+	VBLENDVPD    Y7, Y8, Y5, Y9
 	VBROADCASTSD constants<>+336(SB), Y10
 	VMULPD       Y10, Y9, Y11
 	VBROADCASTSD constants<>+344(SB), Y12
 	VADDPD       Y12, Y11, Y13
 	VROUNDPD     $0x09, Y13, Y1
-	VBROADCASTSD constants<>+352(SB), Y3
-	VMULPD       Y3, Y1, Y5
-	VSUBPD       Y5, Y9, Y2
-	VBROADCASTSD constants<>+360(SB), Y8
-	VMULPD       Y8, Y1, Y7
-	VSUBPD       Y7, Y2, Y6
+	VBROADCASTSD constants<>+352(SB), Y4
+	VMULPD       Y4, Y1, Y3
+	VSUBPD       Y3, Y9, Y2
+	VBROADCASTSD constants<>+360(SB), Y6
+	VMULPD       Y6, Y1, Y8
+	VSUBPD       Y8, Y2, Y5
 	VBROADCASTSD constants<>+368(SB), Y10
-	VMULPD       Y6, Y10, Y11
+	VMULPD       Y5, Y10, Y11
 	VBROADCASTSD constants<>+376(SB), Y12
 	VADDPD       Y12, Y11, Y13
-	VMULPD       Y6, Y13, Y3
+	VMULPD       Y5, Y13, Y4
 	VBROADCASTSD constants<>+384(SB), Y9
-	VADDPD       Y9, Y3, Y5
-	VMULPD       Y6, Y5, Y8
+	VADDPD       Y9, Y4, Y3
+	VMULPD       Y5, Y3, Y6
 	VBROADCASTSD constants<>+392(SB), Y2
-	VADDPD       Y2, Y8, Y7
-	VMULPD       Y6, Y7, Y10
+	VADDPD       Y2, Y6, Y8
+	VMULPD       Y5, Y8, Y10
 	VBROADCASTSD constants<>+400(SB), Y11
 	VADDPD       Y11, Y10, Y12
-	VMULPD       Y6, Y12, Y13
-	VBROADCASTSD constants<>+408(SB), Y3
-	VADDPD       Y3, Y13, Y9
-	VMULPD       Y6, Y9, Y5
-	VBROADCASTSD constants<>+416(SB), Y8
-	VADDPD       Y8, Y5, Y2
-	VMULPD       Y6, Y2, Y7
+	VMULPD       Y5, Y12, Y13
+	VBROADCASTSD constants<>+408(SB), Y4
+	VADDPD       Y4, Y13, Y9
+	VMULPD       Y5, Y9, Y3
+	VBROADCASTSD constants<>+416(SB), Y6
+	VADDPD       Y6, Y3, Y2
+	VMULPD       Y5, Y2, Y8
 	VBROADCASTSD constants<>+424(SB), Y10
-	VADDPD       Y10, Y7, Y11
-	VMULPD       Y6, Y11, Y12
+	VADDPD       Y10, Y8, Y11
+	VMULPD       Y5, Y11, Y12
 	VBROADCASTSD constants<>+432(SB), Y13
-	VADDPD       Y13, Y12, Y3
-	VMULPD       Y6, Y3, Y9
-	VBROADCASTSD constants<>+440(SB), Y5
-	VADDPD       Y5, Y9, Y8
-	VMULPD       Y6, Y8, Y2
-	VBROADCASTSD constants<>+448(SB), Y7
-	VADDPD       Y7, Y2, Y10
-	VMULPD       Y6, Y10, Y11
+	VADDPD       Y13, Y12, Y4
+	VMULPD       Y5, Y4, Y9
+	VBROADCASTSD constants<>+440(SB), Y3
+	VADDPD       Y3, Y9, Y6
+	VMULPD       Y5, Y6, Y2
+	VBROADCASTSD constants<>+448(SB), Y8
+	VADDPD       Y8, Y2, Y10
+	VMULPD       Y5, Y10, Y11
 	VBROADCASTSD constants<>+344(SB), Y12
 	VADDPD       Y12, Y11, Y13
-	VMULPD       Y6, Y6, Y3
-	VMULPD       Y13, Y3, Y9
-	VADDPD       Y9, Y6, Y5
-	VBROADCASTSD constants<>+344(SB), Y8
-	VMULPD       Y8, Y1, Y2
-	VROUNDPD     $0x09, Y2, Y7
+	VMULPD       Y5, Y5, Y4
+	VMULPD       Y13, Y4, Y9
+	VADDPD       Y9, Y5, Y3
+	VBROADCASTSD constants<>+344(SB), Y6
+	VMULPD       Y6, Y1, Y2
+	VROUNDPD     $0x09, Y2, Y8
 	VBROADCASTSD constants<>+0(SB), Y10
 	VBROADCASTSD constants<>+104(SB), Y11
-	VADDPD       Y11, Y5, Y12
-	VBLENDVPD    Y4, Y10, Y12, Y3
+	VADDPD       Y11, Y3, Y12
+	VBLENDVPD    Y7, Y10, Y12, Y4
 	VBROADCASTSD constants<>+456(SB), Y13
-	VADDPD       Y13, Y7, Y6
-	VPSLLQ       $0x34, Y6, Y9
-	VMULPD       Y9, Y3, Y8
-	VSUBPD       Y7, Y1, Y2
-	VBROADCASTSD constants<>+456(SB), Y5
-	VADDPD       Y5, Y2, Y11
-	VPSLLQ       $0x34, Y11, Y4
-	VMULPD       Y4, Y8, Y10
+	VADDPD       Y13, Y8, Y5
+	VPSLLQ       $0x34, Y5, Y9
+	VMULPD       Y9, Y4, Y6
+	VSUBPD       Y8, Y1, Y2
+	VBROADCASTSD constants<>+456(SB), Y3
+	VADDPD       Y3, Y2, Y11
+	VPSLLQ       $0x34, Y11, Y7
+	VMULPD       Y7, Y6, Y10
 	VBROADCASTSD constants<>+104(SB), Y12
 	VBROADCASTSD constants<>+0(SB), Y13
-	VCMPPD       $0x11, Y13, Y0, Y6
-	VBLENDVPD    Y6, Y10, Y12, Y3
+	VCMPPD       $0x11, Y13, Y0, Y5
+	VBLENDVPD    Y5, Y10, Y12, Y4
 	VADDPD       Y12, Y10, Y9
-	VDIVPD       Y9, Y3, Y1
+	VDIVPD       Y9, Y4, Y1
 	VMOVNTPS     Y1, (AX)
 	ADDQ         $0x20, AX
 	SUBQ         $0x00000004, BX
@@ -14070,9 +14070,9 @@ leave:
 	MOVQ BX, left+56(FP)
 	RET
 
-// func avx2Chain(links *byte, rowGroups int, colGroups int)
-// Requires: AVX
-TEXT ·avx2Chain(SB), NOSPLIT, $0-24
+// func avx2Chain16(links *byte, rowGroups int, colGroups int)
+// Requires: AVX, AVX2
+TEXT ·avx2Chain16(SB), NOSPLIT, $0-24
 	MOVQ links+0(FP), BX
 	XORQ CX, CX
 	MOVQ rowGroups+8(FP), SI
@@ -14082,1024 +14082,1082 @@ rows:
 	MOVQ colGroups+16(FP), DI
 
 cols:
-	LEAQ -24(BX), AX
+	LEAQ -32(BX), AX
 
 next:
-	ADDQ  $0x18, AX
-	MOVQ  (AX), R8
-	MOVQ  8(AX), R10
-	MOVQ  R10, R9
-	IMULQ CX, R9
-	ADDQ  16(AX), R9
-	CMPQ  R8, $0x0d
-	JGE   from13
-	CMPQ  R8, $0x06
-	JGE   from6
-	CMPQ  R8, $0x03
-	JGE   from3
-	CMPQ  R8, $0x01
-	JGE   from1
-	JMP   end
+	ADDQ $0x20, AX
+	MOVQ (AX), R8
+	CMPQ R8, $0x0e
+	JGE  from14
+	CMPQ R8, $0x07
+	JGE  from7
+	CMPQ R8, $0x03
+	JGE  from3
+	CMPQ R8, $0x01
+	JGE  from1
+	JMP  end
 
 from1:
 	CMPQ    R8, $0x02
 	JGE     from2
-	ADDQ    DX, R9
-	LEAQ    (R9)(R10*2), R8
-	ADDQ    R10, R8
-	VMOVUPS Y0, (R9)
-	VMOVUPS Y1, 32(R9)
-	VMOVUPS Y2, (R9)(R10*1)
-	VMOVUPS Y3, 32(R9)(R10*1)
-	VMOVUPS Y4, (R9)(R10*2)
-	VMOVUPS Y5, 32(R9)(R10*2)
-	VMOVUPS Y6, (R8)
-	VMOVUPS Y7, 32(R8)
+	MOVQ    8(AX), R9
+	MOVQ    R9, R8
+	IMULQ   CX, R8
+	ADDQ    DX, R8
+	ANDQ    16(AX), R8
+	ADDQ    24(AX), R8
+	LEAQ    (R8)(R9*2), R10
+	ADDQ    R9, R10
+	VMOVUPS Y0, (R8)
+	VMOVUPS Y1, 32(R8)
+	VMOVUPS Y2, (R8)(R9*1)
+	VMOVUPS Y3, 32(R8)(R9*1)
+	VMOVUPS Y4, (R8)(R9*2)
+	VMOVUPS Y5, 32(R8)(R9*2)
+	VMOVUPS Y6, (R10)
+	VMOVUPS Y7, 32(R10)
 	JMP     next
 
 from2:
-	ADDQ    DX, R9
-	LEAQ    (R9)(R10*2), R8
-	ADDQ    R10, R8
-	VMOVUPS (R9), Y0
-	VMOVUPS 32(R9), Y1
-	VMOVUPS (R9)(R10*1), Y2
-	VMOVUPS 32(R9)(R10*1), Y3
-	VMOVUPS (R9)(R10*2), Y4
-	VMOVUPS 32(R9)(R10*2), Y5
-	VMOVUPS (R8), Y6
-	VMOVUPS 32(R8), Y7
+	MOVQ    8(AX), R9
+	MOVQ    R9, R8
+	IMULQ   CX, R8
+	ADDQ    DX, R8
+	ANDQ    16(AX), R8
+	ADDQ    24(AX), R8
+	LEAQ    (R8)(R9*2), R10
+	ADDQ    R9, R10
+	VMOVUPS (R8), Y0
+	VMOVUPS 32(R8), Y1
+	VMOVUPS (R8)(R9*1), Y2
+	VMOVUPS 32(R8)(R9*1), Y3
+	VMOVUPS (R8)(R9*2), Y4
+	VMOVUPS 32(R8)(R9*2), Y5
+	VMOVUPS (R10), Y6
+	VMOVUPS 32(R10), Y7
 	JMP     next
 
 from3:
+	CMPQ         R8, $0x05
+	JGE          from5
 	CMPQ         R8, $0x04
 	JGE          from4
-	LEAQ         (R9)(R10*2), R8
-	ADDQ         R10, R8
-	VBROADCASTSS (R9), Y0
-	VBROADCASTSS (R9), Y1
-	VBROADCASTSS (R9)(R10*1), Y2
-	VBROADCASTSS (R9)(R10*1), Y3
-	VBROADCASTSS (R9)(R10*2), Y4
-	VBROADCASTSS (R9)(R10*2), Y5
-	VBROADCASTSS (R8), Y6
-	VBROADCASTSS (R8), Y7
+	MOVQ         8(AX), R9
+	MOVQ         R9, R8
+	IMULQ        CX, R8
+	ADDQ         24(AX), R8
+	LEAQ         (R8)(R9*2), R10
+	ADDQ         R9, R10
+	VBROADCASTSS (R8), Y0
+	VBROADCASTSS (R8), Y1
+	VBROADCASTSS (R8)(R9*1), Y2
+	VBROADCASTSS (R8)(R9*1), Y3
+	VBROADCASTSS (R8)(R9*2), Y4
+	VBROADCASTSS (R8)(R9*2), Y5
+	VBROADCASTSS (R10), Y6
+	VBROADCASTSS (R10), Y7
 	JMP          next
 
 from4:
-	CMPQ    R8, $0x05
-	JGE     from5
-	ADDQ    DX, R9
-	LEAQ    (R9)(R10*2), R8
-	ADDQ    R10, R8
-	VMOVAPS Y0, Y8
-	VMOVUPS (R9), Y9
-	VADDPS  Y9, Y8, Y10
-	VMOVAPS Y10, Y0
-	VMOVAPS Y1, Y8
-	VMOVUPS 32(R9), Y9
-	VADDPS  Y9, Y8, Y10
-	VMOVAPS Y10, Y1
-	VMOVAPS Y2, Y8
-	VMOVUPS (R9)(R10*1), Y9
-	VADDPS  Y9, Y8, Y10
-	VMOVAPS Y10, Y2
-	VMOVAPS Y3, Y8
-	VMOVUPS 32(R9)(R10*1), Y9
-	VADDPS  Y9, Y8, Y10
-	VMOVAPS Y10, Y3
-	VMOVAPS Y4, Y8
-	VMOVUPS (R9)(R10*2), Y9
-	VADDPS  Y9, Y8, Y10
-	VMOVAPS Y10, Y4
-	VMOVAPS Y5, Y8
-	VMOVUPS 32(R9)(R10*2), Y9
-	VADDPS  Y9, Y8, Y10
-	VMOVAPS Y10, Y5
-	VMOVAPS Y6, Y8
-	VMOVUPS (R8), Y9
-	VADDPS  Y9, Y8, Y10
-	VMOVAPS Y10, Y6
-	VMOVAPS Y7, Y8
-	VMOVUPS 32(R8), Y9
-	VADDPS  Y9, Y8, Y10
-	VMOVAPS Y10, Y7
-	JMP     next
+	MOVQ   8(AX), R9
+	MOVQ   R9, R8
+	IMULQ  CX, R8
+	ADDQ   DX, R8
+	ANDQ   16(AX), R8
+	ADDQ   24(AX), R8
+	LEAQ   (R8)(R9*2), R10
+	ADDQ   R9, R10
+	VADDPS (R8), Y0, Y0
+	VADDPS 32(R8), Y1, Y1
+	VADDPS (R8)(R9*1), Y2, Y2
+	VADDPS 32(R8)(R9*1), Y3, Y3
+	VADDPS (R8)(R9*2), Y4, Y4
+	VADDPS 32(R8)(R9*2), Y5, Y5
+	VADDPS (R10), Y6, Y6
+	VADDPS 32(R10), Y7, Y7
+	JMP    next
 
 from5:
-	LEAQ         (R9)(R10*2), R8
-	ADDQ         R10, R8
-	VMOVAPS      Y0, Y8
-	VBROADCASTSS (R9), Y9
-	VADDPS       Y9, Y8, Y10
-	VMOVAPS      Y10, Y0
-	VMOVAPS      Y1, Y8
-	VBROADCASTSS (R9), Y9
-	VADDPS       Y9, Y8, Y10
-	VMOVAPS      Y10, Y1
-	VMOVAPS      Y2, Y8
-	VBROADCASTSS (R9)(R10*1), Y9
-	VADDPS       Y9, Y8, Y10
-	VMOVAPS      Y10, Y2
-	VMOVAPS      Y3, Y8
-	VBROADCASTSS (R9)(R10*1), Y9
-	VADDPS       Y9, Y8, Y10
-	VMOVAPS      Y10, Y3
-	VMOVAPS      Y4, Y8
-	VBROADCASTSS (R9)(R10*2), Y9
-	VADDPS       Y9, Y8, Y10
-	VMOVAPS      Y10, Y4
-	VMOVAPS      Y5, Y8
-	VBROADCASTSS (R9)(R10*2), Y9
-	VADDPS       Y9, Y8, Y10
-	VMOVAPS      Y10, Y5
-	VMOVAPS      Y6, Y8
-	VBROADCASTSS (R8), Y9
-	VADDPS       Y9, Y8, Y10
-	VMOVAPS      Y10, Y6
-	VMOVAPS      Y7, Y8
-	VBROADCASTSS (R8), Y9
-	VADDPS       Y9, Y8, Y10
-	VMOVAPS      Y10, Y7
+	CMPQ         R8, $0x06
+	JGE          from6
+	MOVQ         8(AX), R9
+	MOVQ         R9, R8
+	IMULQ        CX, R8
+	ADDQ         24(AX), R8
+	LEAQ         (R8)(R9*2), R10
+	ADDQ         R9, R10
+	VBROADCASTSS (R8), Y8
+	VADDPS       Y8, Y0, Y0
+	VADDPS       Y8, Y1, Y1
+	VBROADCASTSS (R8)(R9*1), Y8
+	VADDPS       Y8, Y2, Y2
+	VADDPS       Y8, Y3, Y3
+	VBROADCASTSS (R8)(R9*2), Y8
+	VADDPS       Y8, Y4, Y4
+	VADDPS       Y8, Y5, Y5
+	VBROADCASTSS (R10), Y8
+	VADDPS       Y8, Y6, Y6
+	VADDPS       Y8, Y7, Y7
 	JMP          next
 
 from6:
-	CMPQ    R8, $0x09
-	JGE     from9
-	CMPQ    R8, $0x07
-	JGE     from7
-	ADDQ    DX, R9
-	LEAQ    (R9)(R10*2), R8
-	ADDQ    R10, R8
-	VMOVUPS (R9), Y8
-	VMOVAPS Y0, Y9
-	VADDPS  Y9, Y8, Y10
-	VMOVAPS Y10, Y0
-	VMOVUPS 32(R9), Y8
-	VMOVAPS Y1, Y9
-	VADDPS  Y9, Y8, Y10
-	VMOVAPS Y10, Y1
-	VMOVUPS (R9)(R10*1), Y8
-	VMOVAPS Y2, Y9
-	VADDPS  Y9, Y8, Y10
-	VMOVAPS Y10, Y2
-	VMOVUPS 32(R9)(R10*1), Y8
-	VMOVAPS Y3, Y9
-	VADDPS  Y9, Y8, Y10
-	VMOVAPS Y10, Y3
-	VMOVUPS (R9)(R10*2), Y8
-	VMOVAPS Y4, Y9
-	VADDPS  Y9, Y8, Y10
-	VMOVAPS Y10, Y4
-	VMOVUPS 32(R9)(R10*2), Y8
-	VMOVAPS Y5, Y9
-	VADDPS  Y9, Y8, Y10
-	VMOVAPS Y10, Y5
+	MOVQ    8(AX), R9
+	MOVQ    R9, R8
+	IMULQ   CX, R8
+	ADDQ    DX, R8
+	ANDQ    16(AX), R8
+	ADDQ    24(AX), R8
+	LEAQ    (R8)(R9*2), R10
+	ADDQ    R9, R10
 	VMOVUPS (R8), Y8
-	VMOVAPS Y6, Y9
-	VADDPS  Y9, Y8, Y10
-	VMOVAPS Y10, Y6
+	VADDPS  Y0, Y8, Y0
 	VMOVUPS 32(R8), Y8
-	VMOVAPS Y7, Y9
-	VADDPS  Y9, Y8, Y10
-	VMOVAPS Y10, Y7
+	VADDPS  Y1, Y8, Y1
+	VMOVUPS (R8)(R9*1), Y8
+	VADDPS  Y2, Y8, Y2
+	VMOVUPS 32(R8)(R9*1), Y8
+	VADDPS  Y3, Y8, Y3
+	VMOVUPS (R8)(R9*2), Y8
+	VADDPS  Y4, Y8, Y4
+	VMOVUPS 32(R8)(R9*2), Y8
+	VADDPS  Y5, Y8, Y5
+	VMOVUPS (R10), Y8
+	VADDPS  Y6, Y8, Y6
+	VMOVUPS 32(R10), Y8
+	VADDPS  Y7, Y8, Y7
 	JMP     next
 
 from7:
+	CMPQ         R8, $0x0a
+	JGE          from10
 	CMPQ         R8, $0x08
 	JGE          from8
-	LEAQ         (R9)(R10*2), R8
-	ADDQ         R10, R8
-	VBROADCASTSS (R9), Y8
-	VMOVAPS      Y0, Y9
-	VADDPS       Y9, Y8, Y10
-	VMOVAPS      Y10, Y0
-	VBROADCASTSS (R9), Y8
-	VMOVAPS      Y1, Y9
-	VADDPS       Y9, Y8, Y10
-	VMOVAPS      Y10, Y1
-	VBROADCASTSS (R9)(R10*1), Y8
-	VMOVAPS      Y2, Y9
-	VADDPS       Y9, Y8, Y10
-	VMOVAPS      Y10, Y2
-	VBROADCASTSS (R9)(R10*1), Y8
-	VMOVAPS      Y3, Y9
-	VADDPS       Y9, Y8, Y10
-	VMOVAPS      Y10, Y3
-	VBROADCASTSS (R9)(R10*2), Y8
-	VMOVAPS      Y4, Y9
-	VADDPS       Y9, Y8, Y10
-	VMOVAPS      Y10, Y4
-	VBROADCASTSS (R9)(R10*2), Y8
-	VMOVAPS      Y5, Y9
-	VADDPS       Y9, Y8, Y10
-	VMOVAPS      Y10, Y5
+	MOVQ         8(AX), R9
+	MOVQ         R9, R8
+	IMULQ        CX, R8
+	ADDQ         24(AX), R8
+	LEAQ         (R8)(R9*2), R10
+	ADDQ         R9, R10
 	VBROADCASTSS (R8), Y8
-	VMOVAPS      Y6, Y9
-	VADDPS       Y9, Y8, Y10
-	VMOVAPS      Y10, Y6
-	VBROADCASTSS (R8), Y8
-	VMOVAPS      Y7, Y9
-	VADDPS       Y9, Y8, Y10
-	VMOVAPS      Y10, Y7
+	VADDPS       Y0, Y8, Y0
+	VADDPS       Y1, Y8, Y1
+	VBROADCASTSS (R8)(R9*1), Y8
+	VADDPS       Y2, Y8, Y2
+	VADDPS       Y3, Y8, Y3
+	VBROADCASTSS (R8)(R9*2), Y8
+	VADDPS       Y4, Y8, Y4
+	VADDPS       Y5, Y8, Y5
+	VBROADCASTSS (R10), Y8
+	VADDPS       Y6, Y8, Y6
+	VADDPS       Y7, Y8, Y7
 	JMP          next
 
 from8:
-	ADDQ    DX, R9
-	LEAQ    (R9)(R10*2), R8
-	ADDQ    R10, R8
-	VMOVAPS Y0, Y8
-	VMOVUPS (R9), Y9
-	VSUBPS  Y9, Y8, Y10
-	VMOVAPS Y10, Y0
-	VMOVAPS Y1, Y8
-	VMOVUPS 32(R9), Y9
-	VSUBPS  Y9, Y8, Y10
-	VMOVAPS Y10, Y1
-	VMOVAPS Y2, Y8
-	VMOVUPS (R9)(R10*1), Y9
-	VSUBPS  Y9, Y8, Y10
-	VMOVAPS Y10, Y2
-	VMOVAPS Y3, Y8
-	VMOVUPS 32(R9)(R10*1), Y9
-	VSUBPS  Y9, Y8, Y10
-	VMOVAPS Y10, Y3
-	VMOVAPS Y4, Y8
-	VMOVUPS (R9)(R10*2), Y9
-	VSUBPS  Y9, Y8, Y10
-	VMOVAPS Y10, Y4
-	VMOVAPS Y5, Y8
-	VMOVUPS 32(R9)(R10*2), Y9
-	VSUBPS  Y9, Y8, Y10
-	VMOVAPS Y10, Y5
-	VMOVAPS Y6, Y8
-	VMOVUPS (R8), Y9
-	VSUBPS  Y9, Y8, Y10
-	VMOVAPS Y10, Y6
-	VMOVAPS Y7, Y8
-	VMOVUPS 32(R8), Y9
-	VSUBPS  Y9, Y8, Y10
-	VMOVAPS Y10, Y7
-	JMP     next
+	CMPQ   R8, $0x09
+	JGE    from9
+	MOVQ   8(AX), R9
+	MOVQ   R9, R8
+	IMULQ  CX, R8
+	ADDQ   DX, R8
+	ANDQ   16(AX), R8
+	ADDQ   24(AX), R8
+	LEAQ   (R8)(R9*2), R10
+	ADDQ   R9, R10
+	VMULPS (R8), Y0, Y0
+	VMULPS 32(R8), Y1, Y1
+	VMULPS (R8)(R9*1), Y2, Y2
+	VMULPS 32(R8)(R9*1), Y3, Y3
+	VMULPS (R8)(R9*2), Y4, Y4
+	VMULPS 32(R8)(R9*2), Y5, Y5
+	VMULPS (R10), Y6, Y6
+	VMULPS 32(R10), Y7, Y7
+	JMP    next
 
 from9:
-	CMPQ         R8, $0x0b
-	JGE          from11
-	CMPQ         R8, $0x0a
-	JGE          from10
-	LEAQ         (R9)(R10*2), R8
-	ADDQ         R10, R8
-	VMOVAPS      Y0, Y8
-	VBROADCASTSS (R9), Y9
-	VSUBPS       Y9, Y8, Y10
-	VMOVAPS      Y10, Y0
-	VMOVAPS      Y1, Y8
-	VBROADCASTSS (R9), Y9
-	VSUBPS       Y9, Y8, Y10
-	VMOVAPS      Y10, Y1
-	VMOVAPS      Y2, Y8
-	VBROADCASTSS (R9)(R10*1), Y9
-	VSUBPS       Y9, Y8, Y10
-	VMOVAPS      Y10, Y2
-	VMOVAPS      Y3, Y8
-	VBROADCASTSS (R9)(R10*1), Y9
-	VSUBPS       Y9, Y8, Y10
-	VMOVAPS      Y10, Y3
-	VMOVAPS      Y4, Y8
-	VBROADCASTSS (R9)(R10*2), Y9
-	VSUBPS       Y9, Y8, Y10
-	VMOVAPS      Y10, Y4
-	VMOVAPS      Y5, Y8
-	VBROADCASTSS (R9)(R10*2), Y9
-	VSUBPS       Y9, Y8, Y10
-	VMOVAPS      Y10, Y5
-	VMOVAPS      Y6, Y8
-	VBROADCASTSS (R8), Y9
-	VSUBPS       Y9, Y8, Y10
-	VMOVAPS      Y10, Y6
-	VMOVAPS      Y7, Y8
-	VBROADCASTSS (R8), Y9
-	VSUBPS       Y9, Y8, Y10
-	VMOVAPS      Y10, Y7
+	MOVQ         8(AX), R9
+	MOVQ         R9, R8
+	IMULQ        CX, R8
+	ADDQ         24(AX), R8
+	LEAQ         (R8)(R9*2), R10
+	ADDQ         R9, R10
+	VBROADCASTSS (R8), Y8
+	VMULPS       Y8, Y0, Y0
+	VMULPS       Y8, Y1, Y1
+	VBROADCASTSS (R8)(R9*1), Y8
+	VMULPS       Y8, Y2, Y2
+	VMULPS       Y8, Y3, Y3
+	VBROADCASTSS (R8)(R9*2), Y8
+	VMULPS       Y8, Y4, Y4
+	VMULPS       Y8, Y5, Y5
+	VBROADCASTSS (R10), Y8
+	VMULPS       Y8, Y6, Y6
+	VMULPS       Y8, Y7, Y7
 	JMP          next
 
 from10:
-	ADDQ    DX, R9
-	LEAQ    (R9)(R10*2), R8
-	ADDQ    R10, R8
-	VMOVUPS (R9), Y8
-	VMOVAPS Y0, Y9
-	VSUBPS  Y9, Y8, Y10
-	VMOVAPS Y10, Y0
-	VMOVUPS 32(R9), Y8
-	VMOVAPS Y1, Y9
-	VSUBPS  Y9, Y8, Y10
-	VMOVAPS Y10, Y1
-	VMOVUPS (R9)(R10*1), Y8
-	VMOVAPS Y2, Y9
-	VSUBPS  Y9, Y8, Y10
-	VMOVAPS Y10, Y2
-	VMOVUPS 32(R9)(R10*1), Y8
-	VMOVAPS Y3, Y9
-	VSUBPS  Y9, Y8, Y10
-	VMOVAPS Y10, Y3
-	VMOVUPS (R9)(R10*2), Y8
-	VMOVAPS Y4, Y9
-	VSUBPS  Y9, Y8, Y10
-	VMOVAPS Y10, Y4
-	VMOVUPS 32(R9)(R10*2), Y8
-	VMOVAPS Y5, Y9
-	VSUBPS  Y9, Y8, Y10
-	VMOVAPS Y10, Y5
+	CMPQ    R8, $0x0c
+	JGE     from12
+	CMPQ    R8, $0x0b
+	JGE     from11
+	MOVQ    8(AX), R9
+	MOVQ    R9, R8
+	IMULQ   CX, R8
+	ADDQ    DX, R8
+	ANDQ    16(AX), R8
+	ADDQ    24(AX), R8
+	LEAQ    (R8)(R9*2), R10
+	ADDQ    R9, R10
 	VMOVUPS (R8), Y8
-	VMOVAPS Y6, Y9
-	VSUBPS  Y9, Y8, Y10
-	VMOVAPS Y10, Y6
+	VMULPS  Y0, Y8, Y0
 	VMOVUPS 32(R8), Y8
-	VMOVAPS Y7, Y9
-	VSUBPS  Y9, Y8, Y10
-	VMOVAPS Y10, Y7
+	VMULPS  Y1, Y8, Y1
+	VMOVUPS (R8)(R9*1), Y8
+	VMULPS  Y2, Y8, Y2
+	VMOVUPS 32(R8)(R9*1), Y8
+	VMULPS  Y3, Y8, Y3
+	VMOVUPS (R8)(R9*2), Y8
+	VMULPS  Y4, Y8, Y4
+	VMOVUPS 32(R8)(R9*2), Y8
+	VMULPS  Y5, Y8, Y5
+	VMOVUPS (R10), Y8
+	VMULPS  Y6, Y8, Y6
+	VMOVUPS 32(R10), Y8
+	VMULPS  Y7, Y8, Y7
 	JMP     next
 
 from11:
-	CMPQ         R8, $0x0c
-	JGE          from12
-	LEAQ         (R9)(R10*2), R8
-	ADDQ         R10, R8
-	VBROADCASTSS (R9), Y8
-	VMOVAPS      Y0, Y9
-	VSUBPS       Y9, Y8, Y10
-	VMOVAPS      Y10, Y0
-	VBROADCASTSS (R9), Y8
-	VMOVAPS      Y1, Y9
-	VSUBPS       Y9, Y8, Y10
-	VMOVAPS      Y10, Y1
-	VBROADCASTSS (R9)(R10*1), Y8
-	VMOVAPS      Y2, Y9
-	VSUBPS       Y9, Y8, Y10
-	VMOVAPS      Y10, Y2
-	VBROADCASTSS (R9)(R10*1), Y8
-	VMOVAPS      Y3, Y9
-	VSUBPS       Y9, Y8, Y10
-	VMOVAPS      Y10, Y3
-	VBROADCASTSS (R9)(R10*2), Y8
-	VMOVAPS      Y4, Y9
-	VSUBPS       Y9, Y8, Y10
-	VMOVAPS      Y10, Y4
-	VBROADCASTSS (R9)(R10*2), Y8
-	VMOVAPS      Y5, Y9
-	VSUBPS       Y9, Y8, Y10
-	VMOVAPS      Y10, Y5
+	MOVQ         8(AX), R9
+	MOVQ         R9, R8
+	IMULQ        CX, R8
+	ADDQ         24(AX), R8
+	LEAQ         (R8)(R9*2), R10
+	ADDQ         R9, R10
 	VBROADCASTSS (R8), Y8
-	VMOVAPS      Y6, Y9
-	VSUBPS       Y9, Y8, Y10
-	VMOVAPS      Y10, Y6
-	VBROADCASTSS (R8), Y8
-	VMOVAPS      Y7, Y9
-	VSUBPS       Y9, Y8, Y10
-	VMOVAPS      Y10, Y7
+	VMULPS       Y0, Y8, Y0
+	VMULPS       Y1, Y8, Y1
+	VBROADCASTSS (R8)(R9*1), Y8
+	VMULPS       Y2, Y8, Y2
+	VMULPS       Y3, Y8, Y3
+	VBROADCASTSS (R8)(R9*2), Y8
+	VMULPS       Y4, Y8, Y4
+	VMULPS       Y5, Y8, Y5
+	VBROADCASTSS (R10), Y8
+	VMULPS       Y6, Y8, Y6
+	VMULPS       Y7, Y8, Y7
 	JMP          next
 
 from12:
-	ADDQ    DX, R9
-	LEAQ    (R9)(R10*2), R8
-	ADDQ    R10, R8
-	VMOVAPS Y0, Y8
-	VMOVUPS (R9), Y9
-	VMULPS  Y9, Y8, Y10
-	VMOVAPS Y10, Y0
-	VMOVAPS Y1, Y8
-	VMOVUPS 32(R9), Y9
-	VMULPS  Y9, Y8, Y10
-	VMOVAPS Y10, Y1
-	VMOVAPS Y2, Y8
-	VMOVUPS (R9)(R10*1), Y9
-	VMULPS  Y9, Y8, Y10
-	VMOVAPS Y10, Y2
-	VMOVAPS Y3, Y8
-	VMOVUPS 32(R9)(R10*1), Y9
-	VMULPS  Y9, Y8, Y10
-	VMOVAPS Y10, Y3
-	VMOVAPS Y4, Y8
-	VMOVUPS (R9)(R10*2), Y9
-	VMULPS  Y9, Y8, Y10
-	VMOVAPS Y10, Y4
-	VMOVAPS Y5, Y8
-	VMOVUPS 32(R9)(R10*2), Y9
-	VMULPS  Y9, Y8, Y10
-	VMOVAPS Y10, Y5
-	VMOVAPS Y6, Y8
-	VMOVUPS (R8), Y9
-	VMULPS  Y9, Y8, Y10
-	VMOVAPS Y10, Y6
-	VMOVAPS Y7, Y8
-	VMOVUPS 32(R8), Y9
-	VMULPS  Y9, Y8, Y10
-	VMOVAPS Y10, Y7
-	JMP     next
+	CMPQ      R8, $0x0d
+	JGE       from13
+	MOVQ      8(AX), R9
+	MOVQ      R9, R8
+	IMULQ     CX, R8
+	ADDQ      DX, R8
+	ANDQ      16(AX), R8
+	ADDQ      24(AX), R8
+	LEAQ      (R8)(R9*2), R10
+	ADDQ      R9, R10
+	VMOVUPS   (R8), Y8
+	VCMPPS    $0x11, Y8, Y0, Y11
+	VBLENDVPS Y11, Y8, Y0, Y12
+	VCMPPS    $0x00, Y8, Y8, Y13
+	VBLENDVPS Y13, Y12, Y8, Y0
+	VMOVUPS   32(R8), Y8
+	VCMPPS    $0x11, Y8, Y1, Y11
+	VBLENDVPS Y11, Y8, Y1, Y12
+	VCMPPS    $0x00, Y8, Y8, Y13
+	VBLENDVPS Y13, Y12, Y8, Y1
+	VMOVUPS   (R8)(R9*1), Y8
+	VCMPPS    $0x11, Y8, Y2, Y11
+	VBLENDVPS Y11, Y8, Y2, Y12
+	VCMPPS    $0x00, Y8, Y8, Y13
+	VBLENDVPS Y13, Y12, Y8, Y2
+	VMOVUPS   32(R8)(R9*1), Y8
+	VCMPPS    $0x11, Y8, Y3, Y11
+	VBLENDVPS Y11, Y8, Y3, Y12
+	VCMPPS    $0x00, Y8, Y8, Y13
+	VBLENDVPS Y13, Y12, Y8, Y3
+	VMOVUPS   (R8)(R9*2), Y8
+	VCMPPS    $0x11, Y8, Y4, Y11
+	VBLENDVPS Y11, Y8, Y4, Y12
+	VCMPPS    $0x00, Y8, Y8, Y13
+	VBLENDVPS Y13, Y12, Y8, Y4
+	VMOVUPS   32(R8)(R9*2), Y8
+	VCMPPS    $0x11, Y8, Y5, Y11
+	VBLENDVPS Y11, Y8, Y5, Y12
+	VCMPPS    $0x00, Y8, Y8, Y13
+	VBLENDVPS Y13, Y12, Y8, Y5
+	VMOVUPS   (R10), Y8
+	VCMPPS    $0x11, Y8, Y6, Y11
+	VBLENDVPS Y11, Y8, Y6, Y12
+	VCMPPS    $0x00, Y8, Y8, Y13
+	VBLENDVPS Y13, Y12, Y8, Y6
+	VMOVUPS   32(R10), Y8
+	VCMPPS    $0x11, Y8, Y7, Y11
+	VBLENDVPS Y11, Y8, Y7, Y12
+	VCMPPS    $0x00, Y8, Y8, Y13
+	VBLENDVPS Y13, Y12, Y8, Y7
+	JMP       next
 
 from13:
-	CMPQ         R8, $0x13
-	JGE          from19
-	CMPQ         R8, $0x10
-	JGE          from16
-	CMPQ         R8, $0x0e
-	JGE          from14
-	LEAQ         (R9)(R10*2), R8
-	ADDQ         R10, R8
-	VMOVAPS      Y0, Y8
-	VBROADCASTSS (R9), Y9
-	VMULPS       Y9, Y8, Y10
-	VMOVAPS      Y10, Y0
-	VMOVAPS      Y1, Y8
-	VBROADCASTSS (R9), Y9
-	VMULPS       Y9, Y8, Y10
-	VMOVAPS      Y10, Y1
-	VMOVAPS      Y2, Y8
-	VBROADCASTSS (R9)(R10*1), Y9
-	VMULPS       Y9, Y8, Y10
-	VMOVAPS      Y10, Y2
-	VMOVAPS      Y3, Y8
-	VBROADCASTSS (R9)(R10*1), Y9
-	VMULPS       Y9, Y8, Y10
-	VMOVAPS      Y10, Y3
-	VMOVAPS      Y4, Y8
-	VBROADCASTSS (R9)(R10*2), Y9
-	VMULPS       Y9, Y8, Y10
-	VMOVAPS      Y10, Y4
-	VMOVAPS      Y5, Y8
-	VBROADCASTSS (R9)(R10*2), Y9
-	VMULPS       Y9, Y8, Y10
-	VMOVAPS      Y10, Y5
-	VMOVAPS      Y6, Y8
-	VBROADCASTSS (R8), Y9
-	VMULPS       Y9, Y8, Y10
-	VMOVAPS      Y10, Y6
-	VMOVAPS      Y7, Y8
-	VBROADCASTSS (R8), Y9
-	VMULPS       Y9, Y8, Y10
-	VMOVAPS      Y10, Y7
+	MOVQ         8(AX), R9
+	MOVQ         R9, R8
+	IMULQ        CX, R8
+	ADDQ         24(AX), R8
+	LEAQ         (R8)(R9*2), R10
+	ADDQ         R9, R10
+	VBROADCASTSS (R8), Y8
+	VCMPPS       $0x11, Y8, Y0, Y11
+	VBLENDVPS    Y11, Y8, Y0, Y12
+	VCMPPS       $0x00, Y8, Y8, Y13
+	VBLENDVPS    Y13, Y12, Y8, Y0
+	VCMPPS       $0x11, Y8, Y1, Y11
+	VBLENDVPS    Y11, Y8, Y1, Y12
+	VCMPPS       $0x00, Y8, Y8, Y13
+	VBLENDVPS    Y13, Y12, Y8, Y1
+	VBROADCASTSS (R8)(R9*1), Y8
+	VCMPPS       $0x11, Y8, Y2, Y11
+	VBLENDVPS    Y11, Y8, Y2, Y12
+	VCMPPS       $0x00, Y8, Y8, Y13
+	VBLENDVPS    Y13, Y12, Y8, Y2
+	VCMPPS       $0x11, Y8, Y3, Y11
+	VBLENDVPS    Y11, Y8, Y3, Y12
+	VCMPPS       $0x00, Y8, Y8, Y13
+	VBLENDVPS    Y13, Y12, Y8, Y3
+	VBROADCASTSS (R8)(R9*2), Y8
+	VCMPPS       $0x11, Y8, Y4, Y11
+	VBLENDVPS    Y11, Y8, Y4, Y12
+	VCMPPS       $0x00, Y8, Y8, Y13
+	VBLENDVPS    Y13, Y12, Y8, Y4
+	VCMPPS       $0x11, Y8, Y5, Y11
+	VBLENDVPS    Y11, Y8, Y5, Y12
+	VCMPPS       $0x00, Y8, Y8, Y13
+	VBLENDVPS    Y13, Y12, Y8, Y5
+	VBROADCASTSS (R10), Y8
+	VCMPPS       $0x11, Y8, Y6, Y11
+	VBLENDVPS    Y11, Y8, Y6, Y12
+	VCMPPS       $0x00, Y8, Y8, Y13
+	VBLENDVPS    Y13, Y12, Y8, Y6
+	VCMPPS       $0x11, Y8, Y7, Y11
+	VBLENDVPS    Y11, Y8, Y7, Y12
+	VCMPPS       $0x00, Y8, Y8, Y13
+	VBLENDVPS    Y13, Y12, Y8, Y7
 	JMP          next
 
 from14:
-	CMPQ    R8, $0x0f
-	JGE     from15
-	ADDQ    DX, R9
-	LEAQ    (R9)(R10*2), R8
-	ADDQ    R10, R8
-	VMOVUPS (R9), Y8
-	VMOVAPS Y0, Y9
-	VMULPS  Y9, Y8, Y10
-	VMOVAPS Y10, Y0
-	VMOVUPS 32(R9), Y8
-	VMOVAPS Y1, Y9
-	VMULPS  Y9, Y8, Y10
-	VMOVAPS Y10, Y1
-	VMOVUPS (R9)(R10*1), Y8
-	VMOVAPS Y2, Y9
-	VMULPS  Y9, Y8, Y10
-	VMOVAPS Y10, Y2
-	VMOVUPS 32(R9)(R10*1), Y8
-	VMOVAPS Y3, Y9
-	VMULPS  Y9, Y8, Y10
-	VMOVAPS Y10, Y3
-	VMOVUPS (R9)(R10*2), Y8
-	VMOVAPS Y4, Y9
-	VMULPS  Y9, Y8, Y10
-	VMOVAPS Y10, Y4
-	VMOVUPS 32(R9)(R10*2), Y8
-	VMOVAPS Y5, Y9
-	VMULPS  Y9, Y8, Y10
-	VMOVAPS Y10, Y5
-	VMOVUPS (R8), Y8
-	VMOVAPS Y6, Y9
-	VMULPS  Y9, Y8, Y10
-	VMOVAPS Y10, Y6
-	VMOVUPS 32(R8), Y8
-	VMOVAPS Y7, Y9
-	VMULPS  Y9, Y8, Y10
-	VMOVAPS Y10, Y7
-	JMP     next
+	CMPQ      R8, $0x15
+	JGE       from21
+	CMPQ      R8, $0x11
+	JGE       from17
+	CMPQ      R8, $0x0f
+	JGE       from15
+	MOVQ      8(AX), R9
+	MOVQ      R9, R8
+	IMULQ     CX, R8
+	ADDQ      DX, R8
+	ANDQ      16(AX), R8
+	ADDQ      24(AX), R8
+	LEAQ      (R8)(R9*2), R10
+	ADDQ      R9, R10
+	VMOVUPS   (R8), Y8
+	VCMPPS    $0x11, Y0, Y8, Y11
+	VBLENDVPS Y11, Y0, Y8, Y12
+	VCMPPS    $0x00, Y0, Y0, Y13
+	VBLENDVPS Y13, Y12, Y0, Y0
+	VMOVUPS   32(R8), Y8
+	VCMPPS    $0x11, Y1, Y8, Y11
+	VBLENDVPS Y11, Y1, Y8, Y12
+	VCMPPS    $0x00, Y1, Y1, Y13
+	VBLENDVPS Y13, Y12, Y1, Y1
+	VMOVUPS   (R8)(R9*1), Y8
+	VCMPPS    $0x11, Y2, Y8, Y11
+	VBLENDVPS Y11, Y2, Y8, Y12
+	VCMPPS    $0x00, Y2, Y2, Y13
+	VBLENDVPS Y13, Y12, Y2, Y2
+	VMOVUPS   32(R8)(R9*1), Y8
+	VCMPPS    $0x11, Y3, Y8, Y11
+	VBLENDVPS Y11, Y3, Y8, Y12
+	VCMPPS    $0x00, Y3, Y3, Y13
+	VBLENDVPS Y13, Y12, Y3, Y3
+	VMOVUPS   (R8)(R9*2), Y8
+	VCMPPS    $0x11, Y4, Y8, Y11
+	VBLENDVPS Y11, Y4, Y8, Y12
+	VCMPPS    $0x00, Y4, Y4, Y13
+	VBLENDVPS Y13, Y12, Y4, Y4
+	VMOVUPS   32(R8)(R9*2), Y8
+	VCMPPS    $0x11, Y5, Y8, Y11
+	VBLENDVPS Y11, Y5, Y8, Y12
+	VCMPPS    $0x00, Y5, Y5, Y13
+	VBLENDVPS Y13, Y12, Y5, Y5
+	VMOVUPS   (R10), Y8
+	VCMPPS    $0x11, Y6, Y8, Y11
+	VBLENDVPS Y11, Y6, Y8, Y12
+	VCMPPS    $0x00, Y6, Y6, Y13
+	VBLENDVPS Y13, Y12, Y6, Y6
+	VMOVUPS   32(R10), Y8
+	VCMPPS    $0x11, Y7, Y8, Y11
+	VBLENDVPS Y11, Y7, Y8, Y12
+	VCMPPS    $0x00, Y7, Y7, Y13
+	VBLENDVPS Y13, Y12, Y7, Y7
+	JMP       next
 
 from15:
-	LEAQ         (R9)(R10*2), R8
-	ADDQ         R10, R8
-	VBROADCASTSS (R9), Y8
-	VMOVAPS      Y0, Y9
-	VMULPS       Y9, Y8, Y10
-	VMOVAPS      Y10, Y0
-	VBROADCASTSS (R9), Y8
-	VMOVAPS      Y1, Y9
-	VMULPS       Y9, Y8, Y10
-	VMOVAPS      Y10, Y1
-	VBROADCASTSS (R9)(R10*1), Y8
-	VMOVAPS      Y2, Y9
-	VMULPS       Y9, Y8, Y10
-	VMOVAPS      Y10, Y2
-	VBROADCASTSS (R9)(R10*1), Y8
-	VMOVAPS      Y3, Y9
-	VMULPS       Y9, Y8, Y10
-	VMOVAPS      Y10, Y3
-	VBROADCASTSS (R9)(R10*2), Y8
-	VMOVAPS      Y4, Y9
-	VMULPS       Y9, Y8, Y10
-	VMOVAPS      Y10, Y4
-	VBROADCASTSS (R9)(R10*2), Y8
-	VMOVAPS      Y5, Y9
-	VMULPS       Y9, Y8, Y10
-	VMOVAPS      Y10, Y5
+	CMPQ         R8, $0x10
+	JGE          from16
+	MOVQ         8(AX), R9
+	MOVQ         R9, R8
+	IMULQ        CX, R8
+	ADDQ         24(AX), R8
+	LEAQ         (R8)(R9*2), R10
+	ADDQ         R9, R10
 	VBROADCASTSS (R8), Y8
-	VMOVAPS      Y6, Y9
-	VMULPS       Y9, Y8, Y10
-	VMOVAPS      Y10, Y6
-	VBROADCASTSS (R8), Y8
-	VMOVAPS      Y7, Y9
-	VMULPS       Y9, Y8, Y10
-	VMOVAPS      Y10, Y7
+	VCMPPS       $0x11, Y0, Y8, Y11
+	VBLENDVPS    Y11, Y0, Y8, Y12
+	VCMPPS       $0x00, Y0, Y0, Y13
+	VBLENDVPS    Y13, Y12, Y0, Y0
+	VCMPPS       $0x11, Y1, Y8, Y11
+	VBLENDVPS    Y11, Y1, Y8, Y12
+	VCMPPS       $0x00, Y1, Y1, Y13
+	VBLENDVPS    Y13, Y12, Y1, Y1
+	VBROADCASTSS (R8)(R9*1), Y8
+	VCMPPS       $0x11, Y2, Y8, Y11
+	VBLENDVPS    Y11, Y2, Y8, Y12
+	VCMPPS       $0x00, Y2, Y2, Y13
+	VBLENDVPS    Y13, Y12, Y2, Y2
+	VCMPPS       $0x11, Y3, Y8, Y11
+	VBLENDVPS    Y11, Y3, Y8, Y12
+	VCMPPS       $0x00, Y3, Y3, Y13
+	VBLENDVPS    Y13, Y12, Y3, Y3
+	VBROADCASTSS (R8)(R9*2), Y8
+	VCMPPS       $0x11, Y4, Y8, Y11
+	VBLENDVPS    Y11, Y4, Y8, Y12
+	VCMPPS       $0x00, Y4, Y4, Y13
+	VBLENDVPS    Y13, Y12, Y4, Y4
+	VCMPPS       $0x11, Y5, Y8, Y11
+	VBLENDVPS    Y11, Y5, Y8, Y12
+	VCMPPS       $0x00, Y5, Y5, Y13
+	VBLENDVPS    Y13, Y12, Y5, Y5
+	VBROADCASTSS (R10), Y8
+	VCMPPS       $0x11, Y6, Y8, Y11
+	VBLENDVPS    Y11, Y6, Y8, Y12
+	VCMPPS       $0x00, Y6, Y6, Y13
+	VBLENDVPS    Y13, Y12, Y6, Y6
+	VCMPPS       $0x11, Y7, Y8, Y11
+	VBLENDVPS    Y11, Y7, Y8, Y12
+	VCMPPS       $0x00, Y7, Y7, Y13
+	VBLENDVPS    Y13, Y12, Y7, Y7
 	JMP          next
 
 from16:
-	CMPQ    R8, $0x11
-	JGE     from17
-	ADDQ    DX, R9
-	LEAQ    (R9)(R10*2), R8
-	ADDQ    R10, R8
-	VMOVAPS Y0, Y8
-	VMOVUPS (R9), Y9
-	VDIVPS  Y9, Y8, Y10
-	VMOVAPS Y10, Y0
-	VMOVAPS Y1, Y8
-	VMOVUPS 32(R9), Y9
-	VDIVPS  Y9, Y8, Y10
-	VMOVAPS Y10, Y1
-	VMOVAPS Y2, Y8
-	VMOVUPS (R9)(R10*1), Y9
-	VDIVPS  Y9, Y8, Y10
-	VMOVAPS Y10, Y2
-	VMOVAPS Y3, Y8
-	VMOVUPS 32(R9)(R10*1), Y9
-	VDIVPS  Y9, Y8, Y10
-	VMOVAPS Y10, Y3
-	VMOVAPS Y4, Y8
-	VMOVUPS (R9)(R10*2), Y9
-	VDIVPS  Y9, Y8, Y10
-	VMOVAPS Y10, Y4
-	VMOVAPS Y5, Y8
-	VMOVUPS 32(R9)(R10*2), Y9
-	VDIVPS  Y9, Y8, Y10
-	VMOVAPS Y10, Y5
-	VMOVAPS Y6, Y8
-	VMOVUPS (R8), Y9
-	VDIVPS  Y9, Y8, Y10
-	VMOVAPS Y10, Y6
-	VMOVAPS Y7, Y8
-	VMOVUPS 32(R8), Y9
-	VDIVPS  Y9, Y8, Y10
-	VMOVAPS Y10, Y7
-	JMP     next
+	MOVQ   8(AX), R9
+	MOVQ   R9, R8
+	IMULQ  CX, R8
+	ADDQ   DX, R8
+	ANDQ   16(AX), R8
+	ADDQ   24(AX), R8
+	LEAQ   (R8)(R9*2), R10
+	ADDQ   R9, R10
+	VSUBPS (R8), Y0, Y0
+	VSUBPS 32(R8), Y1, Y1
+	VSUBPS (R8)(R9*1), Y2, Y2
+	VSUBPS 32(R8)(R9*1), Y3, Y3
+	VSUBPS (R8)(R9*2), Y4, Y4
+	VSUBPS 32(R8)(R9*2), Y5, Y5
+	VSUBPS (R10), Y6, Y6
+	VSUBPS 32(R10), Y7, Y7
+	JMP    next
 
 from17:
+	CMPQ         R8, $0x13
+	JGE          from19
 	CMPQ         R8, $0x12
 	JGE          from18
-	LEAQ         (R9)(R10*2), R8
-	ADDQ         R10, R8
-	VMOVAPS      Y0, Y8
-	VBROADCASTSS (R9), Y9
-	VDIVPS       Y9, Y8, Y10
-	VMOVAPS      Y10, Y0
-	VMOVAPS      Y1, Y8
-	VBROADCASTSS (R9), Y9
-	VDIVPS       Y9, Y8, Y10
-	VMOVAPS      Y10, Y1
-	VMOVAPS      Y2, Y8
-	VBROADCASTSS (R9)(R10*1), Y9
-	VDIVPS       Y9, Y8, Y10
-	VMOVAPS      Y10, Y2
-	VMOVAPS      Y3, Y8
-	VBROADCASTSS (R9)(R10*1), Y9
-	VDIVPS       Y9, Y8, Y10
-	VMOVAPS      Y10, Y3
-	VMOVAPS      Y4, Y8
-	VBROADCASTSS (R9)(R10*2), Y9
-	VDIVPS       Y9, Y8, Y10
-	VMOVAPS      Y10, Y4
-	VMOVAPS      Y5, Y8
-	VBROADCASTSS (R9)(R10*2), Y9
-	VDIVPS       Y9, Y8, Y10
-	VMOVAPS      Y10, Y5
-	VMOVAPS      Y6, Y8
-	VBROADCASTSS (R8), Y9
-	VDIVPS       Y9, Y8, Y10
-	VMOVAPS      Y10, Y6
-	VMOVAPS      Y7, Y8
-	VBROADCASTSS (R8), Y9
-	VDIVPS       Y9, Y8, Y10
-	VMOVAPS      Y10, Y7
+	MOVQ         8(AX), R9
+	MOVQ         R9, R8
+	IMULQ        CX, R8
+	ADDQ         24(AX), R8
+	LEAQ         (R8)(R9*2), R10
+	ADDQ         R9, R10
+	VBROADCASTSS (R8), Y8
+	VSUBPS       Y8, Y0, Y0
+	VSUBPS       Y8, Y1, Y1
+	VBROADCASTSS (R8)(R9*1), Y8
+	VSUBPS       Y8, Y2, Y2
+	VSUBPS       Y8, Y3, Y3
+	VBROADCASTSS (R8)(R9*2), Y8
+	VSUBPS       Y8, Y4, Y4
+	VSUBPS       Y8, Y5, Y5
+	VBROADCASTSS (R10), Y8
+	VSUBPS       Y8, Y6, Y6
+	VSUBPS       Y8, Y7, Y7
 	JMP          next
 
 from18:
-	ADDQ    DX, R9
-	LEAQ    (R9)(R10*2), R8
-	ADDQ    R10, R8
-	VMOVUPS (R9), Y8
-	VMOVAPS Y0, Y9
-	VDIVPS  Y9, Y8, Y10
-	VMOVAPS Y10, Y0
-	VMOVUPS 32(R9), Y8
-	VMOVAPS Y1, Y9
-	VDIVPS  Y9, Y8, Y10
-	VMOVAPS Y10, Y1
-	VMOVUPS (R9)(R10*1), Y8
-	VMOVAPS Y2, Y9
-	VDIVPS  Y9, Y8, Y10
-	VMOVAPS Y10, Y2
-	VMOVUPS 32(R9)(R10*1), Y8
-	VMOVAPS Y3, Y9
-	VDIVPS  Y9, Y8, Y10
-	VMOVAPS Y10, Y3
-	VMOVUPS (R9)(R10*2), Y8
-	VMOVAPS Y4, Y9
-	VDIVPS  Y9, Y8, Y10
-	VMOVAPS Y10, Y4
-	VMOVUPS 32(R9)(R10*2), Y8
-	VMOVAPS Y5, Y9
-	VDIVPS  Y9, Y8, Y10
-	VMOVAPS Y10, Y5
+	MOVQ    8(AX), R9
+	MOVQ    R9, R8
+	IMULQ   CX, R8
+	ADDQ    DX, R8
+	ANDQ    16(AX), R8
+	ADDQ    24(AX), R8
+	LEAQ    (R8)(R9*2), R10
+	ADDQ    R9, R10
 	VMOVUPS (R8), Y8
-	VMOVAPS Y6, Y9
-	VDIVPS  Y9, Y8, Y10
-	VMOVAPS Y10, Y6
+	VSUBPS  Y0, Y8, Y0
 	VMOVUPS 32(R8), Y8
-	VMOVAPS Y7, Y9
-	VDIVPS  Y9, Y8, Y10
-	VMOVAPS Y10, Y7
+	VSUBPS  Y1, Y8, Y1
+	VMOVUPS (R8)(R9*1), Y8
+	VSUBPS  Y2, Y8, Y2
+	VMOVUPS 32(R8)(R9*1), Y8
+	VSUBPS  Y3, Y8, Y3
+	VMOVUPS (R8)(R9*2), Y8
+	VSUBPS  Y4, Y8, Y4
+	VMOVUPS 32(R8)(R9*2), Y8
+	VSUBPS  Y5, Y8, Y5
+	VMOVUPS (R10), Y8
+	VSUBPS  Y6, Y8, Y6
+	VMOVUPS 32(R10), Y8
+	VSUBPS  Y7, Y8, Y7
 	JMP     next
 
 from19:
-	CMPQ         R8, $0x16
-	JGE          from22
 	CMPQ         R8, $0x14
 	JGE          from20
-	LEAQ         (R9)(R10*2), R8
-	ADDQ         R10, R8
-	VBROADCASTSS (R9), Y8
-	VMOVAPS      Y0, Y9
-	VDIVPS       Y9, Y8, Y10
-	VMOVAPS      Y10, Y0
-	VBROADCASTSS (R9), Y8
-	VMOVAPS      Y1, Y9
-	VDIVPS       Y9, Y8, Y10
-	VMOVAPS      Y10, Y1
-	VBROADCASTSS (R9)(R10*1), Y8
-	VMOVAPS      Y2, Y9
-	VDIVPS       Y9, Y8, Y10
-	VMOVAPS      Y10, Y2
-	VBROADCASTSS (R9)(R10*1), Y8
-	VMOVAPS      Y3, Y9
-	VDIVPS       Y9, Y8, Y10
-	VMOVAPS      Y10, Y3
-	VBROADCASTSS (R9)(R10*2), Y8
-	VMOVAPS      Y4, Y9
-	VDIVPS       Y9, Y8, Y10
-	VMOVAPS      Y10, Y4
-	VBROADCASTSS (R9)(R10*2), Y8
-	VMOVAPS      Y5, Y9
-	VDIVPS       Y9, Y8, Y10
-	VMOVAPS      Y10, Y5
+	MOVQ         8(AX), R9
+	MOVQ         R9, R8
+	IMULQ        CX, R8
+	ADDQ         24(AX), R8
+	LEAQ         (R8)(R9*2), R10
+	ADDQ         R9, R10
 	VBROADCASTSS (R8), Y8
-	VMOVAPS      Y6, Y9
-	VDIVPS       Y9, Y8, Y10
-	VMOVAPS      Y10, Y6
-	VBROADCASTSS (R8), Y8
-	VMOVAPS      Y7, Y9
-	VDIVPS       Y9, Y8, Y10
-	VMOVAPS      Y10, Y7
+	VSUBPS       Y0, Y8, Y0
+	VSUBPS       Y1, Y8, Y1
+	VBROADCASTSS (R8)(R9*1), Y8
+	VSUBPS       Y2, Y8, Y2
+	VSUBPS       Y3, Y8, Y3
+	VBROADCASTSS (R8)(R9*2), Y8
+	VSUBPS       Y4, Y8, Y4
+	VSUBPS       Y5, Y8, Y5
+	VBROADCASTSS (R10), Y8
+	VSUBPS       Y6, Y8, Y6
+	VSUBPS       Y7, Y8, Y7
 	JMP          next
 
 from20:
-	CMPQ      R8, $0x15
-	JGE       from21
-	ADDQ      DX, R9
-	LEAQ      (R9)(R10*2), R8
-	ADDQ      R10, R8
-	VMOVAPS   Y0, Y8
-	VMOVUPS   (R9), Y9
-	VCMPPS    $0x11, Y9, Y8, Y10
-	VBLENDVPS Y10, Y9, Y8, Y11
-	VCMPPS    $0x00, Y9, Y9, Y12
-	VBLENDVPS Y12, Y11, Y9, Y13
-	VMOVAPS   Y13, Y0
-	VMOVAPS   Y1, Y8
-	VMOVUPS   32(R9), Y9
-	VCMPPS    $0x11, Y9, Y8, Y10
-	VBLENDVPS Y10, Y9, Y8, Y11
-	VCMPPS    $0x00, Y9, Y9, Y12
-	VBLENDVPS Y12, Y11, Y9, Y13
-	VMOVAPS   Y13, Y1
-	VMOVAPS   Y2, Y8
-	VMOVUPS   (R9)(R10*1), Y9
-	VCMPPS    $0x11, Y9, Y8, Y10
-	VBLENDVPS Y10, Y9, Y8, Y11
-	VCMPPS    $0x00, Y9, Y9, Y12
-	VBLENDVPS Y12, Y11, Y9, Y13
-	VMOVAPS   Y13, Y2
-	VMOVAPS   Y3, Y8
-	VMOVUPS   32(R9)(R10*1), Y9
-	VCMPPS    $0x11, Y9, Y8, Y10
-	VBLENDVPS Y10, Y9, Y8, Y11
-	VCMPPS    $0x00, Y9, Y9, Y12
-	VBLENDVPS Y12, Y11, Y9, Y13
-	VMOVAPS   Y13, Y3
-	VMOVAPS   Y4, Y8
-	VMOVUPS   (R9)(R10*2), Y9
-	VCMPPS    $0x11, Y9, Y8, Y10
-	VBLENDVPS Y10, Y9, Y8, Y11
-	VCMPPS    $0x00, Y9, Y9, Y12
-	VBLENDVPS Y12, Y11, Y9, Y13
-	VMOVAPS   Y13, Y4
-	VMOVAPS   Y5, Y8
-	VMOVUPS   32(R9)(R10*2), Y9
-	VCMPPS    $0x11, Y9, Y8, Y10
-	VBLENDVPS Y10, Y9, Y8, Y11
-	VCMPPS    $0x00, Y9, Y9, Y12
-	VBLENDVPS Y12, Y11, Y9, Y13
-	VMOVAPS   Y13, Y5
-	VMOVAPS   Y6, Y8
-	VMOVUPS   (R8), Y9
-	VCMPPS    $0x11, Y9, Y8, Y10
-	VBLENDVPS Y10, Y9, Y8, Y11
-	VCMPPS    $0x00, Y9, Y9, Y12
-	VBLENDVPS Y12, Y11, Y9, Y13
-	VMOVAPS   Y13, Y6
-	VMOVAPS   Y7, Y8
-	VMOVUPS   32(R8), Y9
-	VCMPPS    $0x11, Y9, Y8, Y10
-	VBLENDVPS Y10, Y9, Y8, Y11
-	VCMPPS    $0x00, Y9, Y9, Y12
-	VBLENDVPS Y12, Y11, Y9, Y13
-	VMOVAPS   Y13, Y7
-	JMP       next
+	MOVQ   8(AX), R9
+	MOVQ   R9, R8
+	IMULQ  CX, R8
+	ADDQ   DX, R8
+	ANDQ   16(AX), R8
+	ADDQ   24(AX), R8
+	LEAQ   (R8)(R9*2), R10
+	ADDQ   R9, R10
+	VDIVPS (R8), Y0, Y0
+	VDIVPS 32(R8), Y1, Y1
+	VDIVPS (R8)(R9*1), Y2, Y2
+	VDIVPS 32(R8)(R9*1), Y3, Y3
+	VDIVPS (R8)(R9*2), Y4, Y4
+	VDIVPS 32(R8)(R9*2), Y5, Y5
+	VDIVPS (R10), Y6, Y6
+	VDIVPS 32(R10), Y7, Y7
+	JMP    next
 
 from21:
-	LEAQ         (R9)(R10*2), R8
-	ADDQ         R10, R8
-	VMOVAPS      Y0, Y8
-	VBROADCASTSS (R9), Y9
-	VCMPPS       $0x11, Y9, Y8, Y10
-	VBLENDVPS    Y10, Y9, Y8, Y11
-	VCMPPS       $0x00, Y9, Y9, Y12
-	VBLENDVPS    Y12, Y11, Y9, Y13
-	VMOVAPS      Y13, Y0
-	VMOVAPS      Y1, Y8
-	VBROADCASTSS (R9), Y9
-	VCMPPS       $0x11, Y9, Y8, Y10
-	VBLENDVPS    Y10, Y9, Y8, Y11
-	VCMPPS       $0x00, Y9, Y9, Y12
-	VBLENDVPS    Y12, Y11, Y9, Y13
-	VMOVAPS      Y13, Y1
-	VMOVAPS      Y2, Y8
-	VBROADCASTSS (R9)(R10*1), Y9
-	VCMPPS       $0x11, Y9, Y8, Y10
-	VBLENDVPS    Y10, Y9, Y8, Y11
-	VCMPPS       $0x00, Y9, Y9, Y12
-	VBLENDVPS    Y12, Y11, Y9, Y13
-	VMOVAPS      Y13, Y2
-	VMOVAPS      Y3, Y8
-	VBROADCASTSS (R9)(R10*1), Y9
-	VCMPPS       $0x11, Y9, Y8, Y10
-	VBLENDVPS    Y10, Y9, Y8, Y11
-	VCMPPS       $0x00, Y9, Y9, Y12
-	VBLENDVPS    Y12, Y11, Y9, Y13
-	VMOVAPS      Y13, Y3
-	VMOVAPS      Y4, Y8
-	VBROADCASTSS (R9)(R10*2), Y9
-	VCMPPS       $0x11, Y9, Y8, Y10
-	VBLENDVPS    Y10, Y9, Y8, Y11
-	VCMPPS       $0x00, Y9, Y9, Y12
-	VBLENDVPS    Y12, Y11, Y9, Y13
-	VMOVAPS      Y13, Y4
-	VMOVAPS      Y5, Y8
-	VBROADCASTSS (R9)(R10*2), Y9
-	VCMPPS       $0x11, Y9, Y8, Y10
-	VBLENDVPS    Y10, Y9, Y8, Y11
-	VCMPPS       $0x00, Y9, Y9, Y12
-	VBLENDVPS    Y12, Y11, Y9, Y13
-	VMOVAPS      Y13, Y5
-	VMOVAPS      Y6, Y8
-	VBROADCASTSS (R8), Y9
-	VCMPPS       $0x11, Y9, Y8, Y10
-	VBLENDVPS    Y10, Y9, Y8, Y11
-	VCMPPS       $0x00, Y9, Y9, Y12
-	VBLENDVPS    Y12, Y11, Y9, Y13
-	VMOVAPS      Y13, Y6
-	VMOVAPS      Y7, Y8
-	VBROADCASTSS (R8), Y9
-	VCMPPS       $0x11, Y9, Y8, Y10
-	VBLENDVPS    Y10, Y9, Y8, Y11
-	VCMPPS       $0x00, Y9, Y9, Y12
-	VBLENDVPS    Y12, Y11, Y9, Y13
-	VMOVAPS      Y13, Y7
+	CMPQ         R8, $0x19
+	JGE          from25
+	CMPQ         R8, $0x17
+	JGE          from23
+	CMPQ         R8, $0x16
+	JGE          from22
+	MOVQ         8(AX), R9
+	MOVQ         R9, R8
+	IMULQ        CX, R8
+	ADDQ         24(AX), R8
+	LEAQ         (R8)(R9*2), R10
+	ADDQ         R9, R10
+	VBROADCASTSS (R8), Y8
+	VDIVPS       Y8, Y0, Y0
+	VDIVPS       Y8, Y1, Y1
+	VBROADCASTSS (R8)(R9*1), Y8
+	VDIVPS       Y8, Y2, Y2
+	VDIVPS       Y8, Y3, Y3
+	VBROADCASTSS (R8)(R9*2), Y8
+	VDIVPS       Y8, Y4, Y4
+	VDIVPS       Y8, Y5, Y5
+	VBROADCASTSS (R10), Y8
+	VDIVPS       Y8, Y6, Y6
+	VDIVPS       Y8, Y7, Y7
 	JMP          next
 
 from22:
-	CMPQ      R8, $0x18
-	JGE       from24
-	CMPQ      R8, $0x17
-	JGE       from23
-	ADDQ      DX, R9
-	LEAQ      (R9)(R10*2), R8
-	ADDQ      R10, R8
-	VMOVUPS   (R9), Y8
-	VMOVAPS   Y0, Y9
-	VCMPPS    $0x11, Y9, Y8, Y10
-	VBLENDVPS Y10, Y9, Y8, Y11
-	VCMPPS    $0x00, Y9, Y9, Y12
-	VBLENDVPS Y12, Y11, Y9, Y13
-	VMOVAPS   Y13, Y0
-	VMOVUPS   32(R9), Y8
-	VMOVAPS   Y1, Y9
-	VCMPPS    $0x11, Y9, Y8, Y10
-	VBLENDVPS Y10, Y9, Y8, Y11
-	VCMPPS    $0x00, Y9, Y9, Y12
-	VBLENDVPS Y12, Y11, Y9, Y13
-	VMOVAPS   Y13, Y1
-	VMOVUPS   (R9)(R10*1), Y8
-	VMOVAPS   Y2, Y9
-	VCMPPS    $0x11, Y9, Y8, Y10
-	VBLENDVPS Y10, Y9, Y8, Y11
-	VCMPPS    $0x00, Y9, Y9, Y12
-	VBLENDVPS Y12, Y11, Y9, Y13
-	VMOVAPS   Y13, Y2
-	VMOVUPS   32(R9)(R10*1), Y8
-	VMOVAPS   Y3, Y9
-	VCMPPS    $0x11, Y9, Y8, Y10
-	VBLENDVPS Y10, Y9, Y8, Y11
-	VCMPPS    $0x00, Y9, Y9, Y12
-	VBLENDVPS Y12, Y11, Y9, Y13
-	VMOVAPS   Y13, Y3
-	VMOVUPS   (R9)(R10*2), Y8
-	VMOVAPS   Y4, Y9
-	VCMPPS    $0x11, Y9, Y8, Y10
-	VBLENDVPS Y10, Y9, Y8, Y11
-	VCMPPS    $0x00, Y9, Y9, Y12
-	VBLENDVPS Y12, Y11, Y9, Y13
-	VMOVAPS   Y13, Y4
-	VMOVUPS   32(R9)(R10*2), Y8
-	VMOVAPS   Y5, Y9
-	VCMPPS    $0x11, Y9, Y8, Y10
-	VBLENDVPS Y10, Y9, Y8, Y11
-	VCMPPS    $0x00, Y9, Y9, Y12
-	VBLENDVPS Y12, Y11, Y9, Y13
-	VMOVAPS   Y13, Y5
-	VMOVUPS   (R8), Y8
-	VMOVAPS   Y6, Y9
-	VCMPPS    $0x11, Y9, Y8, Y10
-	VBLENDVPS Y10, Y9, Y8, Y11
-	VCMPPS    $0x00, Y9, Y9, Y12
-	VBLENDVPS Y12, Y11, Y9, Y13
-	VMOVAPS   Y13, Y6
-	VMOVUPS   32(R8), Y8
-	VMOVAPS   Y7, Y9
-	VCMPPS    $0x11, Y9, Y8, Y10
-	VBLENDVPS Y10, Y9, Y8, Y11
-	VCMPPS    $0x00, Y9, Y9, Y12
-	VBLENDVPS Y12, Y11, Y9, Y13
-	VMOVAPS   Y13, Y7
-	JMP       next
+	MOVQ    8(AX), R9
+	MOVQ    R9, R8
+	IMULQ   CX, R8
+	ADDQ    DX, R8
+	ANDQ    16(AX), R8
+	ADDQ    24(AX), R8
+	LEAQ    (R8)(R9*2), R10
+	ADDQ    R9, R10
+	VMOVUPS (R8), Y8
+	VDIVPS  Y0, Y8, Y0
+	VMOVUPS 32(R8), Y8
+	VDIVPS  Y1, Y8, Y1
+	VMOVUPS (R8)(R9*1), Y8
+	VDIVPS  Y2, Y8, Y2
+	VMOVUPS 32(R8)(R9*1), Y8
+	VDIVPS  Y3, Y8, Y3
+	VMOVUPS (R8)(R9*2), Y8
+	VDIVPS  Y4, Y8, Y4
+	VMOVUPS 32(R8)(R9*2), Y8
+	VDIVPS  Y5, Y8, Y5
+	VMOVUPS (R10), Y8
+	VDIVPS  Y6, Y8, Y6
+	VMOVUPS 32(R10), Y8
+	VDIVPS  Y7, Y8, Y7
+	JMP     next
 
 from23:
-	LEAQ         (R9)(R10*2), R8
-	ADDQ         R10, R8
-	VBROADCASTSS (R9), Y8
-	VMOVAPS      Y0, Y9
-	VCMPPS       $0x11, Y9, Y8, Y10
-	VBLENDVPS    Y10, Y9, Y8, Y11
-	VCMPPS       $0x00, Y9, Y9, Y12
-	VBLENDVPS    Y12, Y11, Y9, Y13
-	VMOVAPS      Y13, Y0
-	VBROADCASTSS (R9), Y8
-	VMOVAPS      Y1, Y9
-	VCMPPS       $0x11, Y9, Y8, Y10
-	VBLENDVPS    Y10, Y9, Y8, Y11
-	VCMPPS       $0x00, Y9, Y9, Y12
-	VBLENDVPS    Y12, Y11, Y9, Y13
-	VMOVAPS      Y13, Y1
-	VBROADCASTSS (R9)(R10*1), Y8
-	VMOVAPS      Y2, Y9
-	VCMPPS       $0x11, Y9, Y8, Y10
-	VBLENDVPS    Y10, Y9, Y8, Y11
-	VCMPPS       $0x00, Y9, Y9, Y12
-	VBLENDVPS    Y12, Y11, Y9, Y13
-	VMOVAPS      Y13, Y2
-	VBROADCASTSS (R9)(R10*1), Y8
-	VMOVAPS      Y3, Y9
-	VCMPPS       $0x11, Y9, Y8, Y10
-	VBLENDVPS    Y10, Y9, Y8, Y11
-	VCMPPS       $0x00, Y9, Y9, Y12
-	VBLENDVPS    Y12, Y11, Y9, Y13
-	VMOVAPS      Y13, Y3
-	VBROADCASTSS (R9)(R10*2), Y8
-	VMOVAPS      Y4, Y9
-	VCMPPS       $0x11, Y9, Y8, Y10
-	VBLENDVPS    Y10, Y9, Y8, Y11
-	VCMPPS       $0x00, Y9, Y9, Y12
-	VBLENDVPS    Y12, Y11, Y9, Y13
-	VMOVAPS      Y13, Y4
-	VBROADCASTSS (R9)(R10*2), Y8
-	VMOVAPS      Y5, Y9
-	VCMPPS       $0x11, Y9, Y8, Y10
-	VBLENDVPS    Y10, Y9, Y8, Y11
-	VCMPPS       $0x00, Y9, Y9, Y12
-	VBLENDVPS    Y12, Y11, Y9, Y13
-	VMOVAPS      Y13, Y5
+	CMPQ         R8, $0x18
+	JGE          from24
+	MOVQ         8(AX), R9
+	MOVQ         R9, R8
+	IMULQ        CX, R8
+	ADDQ         24(AX), R8
+	LEAQ         (R8)(R9*2), R10
+	ADDQ         R9, R10
 	VBROADCASTSS (R8), Y8
-	VMOVAPS      Y6, Y9
-	VCMPPS       $0x11, Y9, Y8, Y10
-	VBLENDVPS    Y10, Y9, Y8, Y11
-	VCMPPS       $0x00, Y9, Y9, Y12
-	VBLENDVPS    Y12, Y11, Y9, Y13
-	VMOVAPS      Y13, Y6
-	VBROADCASTSS (R8), Y8
-	VMOVAPS      Y7, Y9
-	VCMPPS       $0x11, Y9, Y8, Y10
-	VBLENDVPS    Y10, Y9, Y8, Y11
-	VCMPPS       $0x00, Y9, Y9, Y12
-	VBLENDVPS    Y12, Y11, Y9, Y13
-	VMOVAPS      Y13, Y7
+	VDIVPS       Y0, Y8, Y0
+	VDIVPS       Y1, Y8, Y1
+	VBROADCASTSS (R8)(R9*1), Y8
+	VDIVPS       Y2, Y8, Y2
+	VDIVPS       Y3, Y8, Y3
+	VBROADCASTSS (R8)(R9*2), Y8
+	VDIVPS       Y4, Y8, Y4
+	VDIVPS       Y5, Y8, Y5
+	VBROADCASTSS (R10), Y8
+	VDIVPS       Y6, Y8, Y6
+	VDIVPS       Y7, Y8, Y7
 	JMP          next
 
 from24:
-	CMPQ    R8, $0x19
-	JGE     from25
-	ADDQ    DX, R9
-	LEAQ    (R9)(R10*2), R8
-	ADDQ    R10, R8
-	VMOVAPS Y0, Y8
-	VMULPS  Y8, Y8, Y9
-	VMOVAPS Y9, Y0
-	VMOVAPS Y1, Y8
-	VMULPS  Y8, Y8, Y9
-	VMOVAPS Y9, Y1
-	VMOVAPS Y2, Y8
-	VMULPS  Y8, Y8, Y9
-	VMOVAPS Y9, Y2
-	VMOVAPS Y3, Y8
-	VMULPS  Y8, Y8, Y9
-	VMOVAPS Y9, Y3
-	VMOVAPS Y4, Y8
-	VMULPS  Y8, Y8, Y9
-	VMOVAPS Y9, Y4
-	VMOVAPS Y5, Y8
-	VMULPS  Y8, Y8, Y9
-	VMOVAPS Y9, Y5
-	VMOVAPS Y6, Y8
-	VMULPS  Y8, Y8, Y9
-	VMOVAPS Y9, Y6
-	VMOVAPS Y7, Y8
-	VMULPS  Y8, Y8, Y9
-	VMOVAPS Y9, Y7
-	JMP     next
+	VMULPS Y0, Y0, Y0
+	VMULPS Y1, Y1, Y1
+	VMULPS Y2, Y2, Y2
+	VMULPS Y3, Y3, Y3
+	VMULPS Y4, Y4, Y4
+	VMULPS Y5, Y5, Y5
+	VMULPS Y6, Y6, Y6
+	VMULPS Y7, Y7, Y7
+	JMP    next
 
 from25:
-	ADDQ    DX, R9
-	LEAQ    (R9)(R10*2), R8
-	ADDQ    R10, R8
-	VMOVAPS Y0, Y8
-	VMULPS  Y8, Y8, Y9
-	VMULPS  Y8, Y9, Y10
-	VMOVAPS Y10, Y0
-	VMOVAPS Y1, Y8
-	VMULPS  Y8, Y8, Y9
-	VMULPS  Y8, Y9, Y10
-	VMOVAPS Y10, Y1
-	VMOVAPS Y2, Y8
-	VMULPS  Y8, Y8, Y9
-	VMULPS  Y8, Y9, Y10
-	VMOVAPS Y10, Y2
-	VMOVAPS Y3, Y8
-	VMULPS  Y8, Y8, Y9
-	VMULPS  Y8, Y9, Y10
-	VMOVAPS Y10, Y3
-	VMOVAPS Y4, Y8
-	VMULPS  Y8, Y8, Y9
-	VMULPS  Y8, Y9, Y10
-	VMOVAPS Y10, Y4
-	VMOVAPS Y5, Y8
-	VMULPS  Y8, Y8, Y9
-	VMULPS  Y8, Y9, Y10
-	VMOVAPS Y10, Y5
-	VMOVAPS Y6, Y8
-	VMULPS  Y8, Y8, Y9
-	VMULPS  Y8, Y9, Y10
-	VMOVAPS Y10, Y6
-	VMOVAPS Y7, Y8
-	VMULPS  Y8, Y8, Y9
-	VMULPS  Y8, Y9, Y10
-	VMOVAPS Y10, Y7
-	JMP     next
+	CMPQ   R8, $0x1b
+	JGE    from27
+	CMPQ   R8, $0x1a
+	JGE    from26
+	VMULPS Y0, Y0, Y10
+	VMULPS Y0, Y10, Y0
+	VMULPS Y1, Y1, Y10
+	VMULPS Y1, Y10, Y1
+	VMULPS Y2, Y2, Y10
+	VMULPS Y2, Y10, Y2
+	VMULPS Y3, Y3, Y10
+	VMULPS Y3, Y10, Y3
+	VMULPS Y4, Y4, Y10
+	VMULPS Y4, Y10, Y4
+	VMULPS Y5, Y5, Y10
+	VMULPS Y5, Y10, Y5
+	VMULPS Y6, Y6, Y10
+	VMULPS Y6, Y10, Y6
+	VMULPS Y7, Y7, Y10
+	VMULPS Y7, Y10, Y7
+	JMP    next
+
+from26:
+	MOVQ    24(AX), R8
+	VMOVUPS Y0, (R8)
+	VMOVUPS Y1, 32(R8)
+	VMOVUPS Y2, 64(R8)
+	VMOVUPS Y3, 96(R8)
+	VMOVUPS Y4, 128(R8)
+	VMOVUPS Y5, 160(R8)
+	VMOVUPS Y6, 192(R8)
+	VMOVUPS Y7, 224(R8)
+	MOVQ    R8, R10
+	MOVQ    R8, R12
+	MOVQ    $0x00000020, R11
+	MOVQ    $0x00000004, R9
+
+exp:
+	VMOVUPS      (R10), Y0
+	ADDQ         R11, R10
+	VMOVUPS      (R10), Y1
+	ADDQ         R11, R10
+	VBROADCASTSS constants<>+224(SB), Y2
+	VCMPPS       $0x11, Y0, Y2, Y3
+	VCMPPS       $0x11, Y1, Y2, Y4
+	VBLENDVPS    Y3, Y2, Y0, Y5
+	VBLENDVPS    Y4, Y2, Y1, Y6
+	VBROADCASTSS constants<>+232(SB), Y7
+	VCMPPS       $0x11, Y7, Y5, Y8
+	VCMPPS       $0x11, Y7, Y6, Y9
+	VBROADCASTSS constants<>+0(SB), Y10
+	VBLENDVPS    Y8, Y10, Y5, Y11
+	VBLENDVPS    Y9, Y10, Y6, Y12
+	VBROADCASTSS constants<>+240(SB), Y13
+	VMULPS       Y13, Y11, Y3
+	VMULPS       Y13, Y12, Y0
+	VBROADCASTSS constants<>+248(SB), Y4
+	VADDPS       Y4, Y3, Y2
+	VADDPS       Y4, Y0, Y1
+	VROUNDPS     $0x09, Y2, Y7
+	VROUNDPS     $0x09, Y1, Y5
+	VBROADCASTSS constants<>+256(SB), Y10
+	VMULPS       Y10, Y7, Y6
+	VMULPS       Y10, Y5, Y13
+	VSUBPS       Y6, Y11, Y3
+	VSUBPS       Y13, Y12, Y0
+	VBROADCASTSS constants<>+264(SB), Y4
+	VMULPS       Y4, Y7, Y2
+	VMULPS       Y4, Y5, Y1
+	VSUBPS       Y2, Y3, Y10
+	VSUBPS       Y1, Y0, Y11
+	VBROADCASTSS constants<>+272(SB), Y6
+	VMULPS       Y10, Y6, Y12
+	VMULPS       Y11, Y6, Y13
+	VBROADCASTSS constants<>+280(SB), Y4
+	VADDPS       Y4, Y12, Y3
+	VADDPS       Y4, Y13, Y2
+	VMULPS       Y10, Y3, Y0
+	VMULPS       Y11, Y2, Y1
+	VBROADCASTSS constants<>+288(SB), Y6
+	VADDPS       Y6, Y0, Y12
+	VADDPS       Y6, Y1, Y13
+	VMULPS       Y10, Y12, Y4
+	VMULPS       Y11, Y13, Y3
+	VBROADCASTSS constants<>+296(SB), Y2
+	VADDPS       Y2, Y4, Y0
+	VADDPS       Y2, Y3, Y1
+	VMULPS       Y10, Y0, Y6
+	VMULPS       Y11, Y1, Y12
+	VBROADCASTSS constants<>+304(SB), Y13
+	VADDPS       Y13, Y6, Y4
+	VADDPS       Y13, Y12, Y3
+	VMULPS       Y10, Y4, Y2
+	VMULPS       Y11, Y3, Y0
+	VBROADCASTSS constants<>+248(SB), Y1
+	VADDPS       Y1, Y2, Y6
+	VADDPS       Y1, Y0, Y12
+	VMULPS       Y10, Y10, Y13
+	VMULPS       Y11, Y11, Y4
+	VMULPS       Y6, Y13, Y3
+	VMULPS       Y12, Y4, Y2
+	VADDPS       Y3, Y10, Y0
+	VADDPS       Y2, Y11, Y1
+	VBROADCASTSS constants<>+248(SB), Y13
+	VMULPS       Y13, Y7, Y6
+	VMULPS       Y13, Y5, Y4
+	VROUNDPS     $0x09, Y6, Y12
+	VROUNDPS     $0x09, Y4, Y10
+	VBROADCASTSS constants<>+0(SB), Y3
+	VBROADCASTSS constants<>+72(SB), Y11
+	VADDPS       Y11, Y0, Y2
+	VADDPS       Y11, Y1, Y13
+	VBLENDVPS    Y8, Y3, Y2, Y6
+	VBLENDVPS    Y9, Y3, Y13, Y4
+	VBROADCASTSS constants<>+312(SB), Y0
+	VADDPS       Y0, Y12, Y1
+	VADDPS       Y0, Y10, Y11
+	VPSLLD       $0x17, Y1, Y8
+	VPSLLD       $0x17, Y11, Y2
+	VMULPS       Y8, Y6, Y9
+	VMULPS       Y2, Y4, Y3
+	VSUBPS       Y12, Y7, Y13
+	VSUBPS       Y10, Y5, Y0
+	VBROADCASTSS constants<>+312(SB), Y1
+	VADDPS       Y1, Y13, Y11
+	VADDPS       Y1, Y0, Y6
+	VPSLLD       $0x17, Y11, Y8
+	VPSLLD       $0x17, Y6, Y4
+	VMULPS       Y8, Y9, Y2
+	VMULPS       Y4, Y3, Y7
+	VMOVUPS      Y2, (R12)
+	VMOVUPS      Y7, 32(R12)
+	ADDQ         $0x00000040, R12
+	DECQ         R9
+	JNZ          exp
+	VMOVUPS      (R8), Y0
+	VMOVUPS      32(R8), Y1
+	VMOVUPS      64(R8), Y2
+	VMOVUPS      96(R8), Y3
+	VMOVUPS      128(R8), Y4
+	VMOVUPS      160(R8), Y5
+	VMOVUPS      192(R8), Y6
+	VMOVUPS      224(R8), Y7
+	JMP          next
+
+from27:
+	CMPQ    R8, $0x1c
+	JGE     from28
+	MOVQ    24(AX), R8
+	VMOVUPS Y0, (R8)
+	VMOVUPS Y1, 32(R8)
+	VMOVUPS Y2, 64(R8)
+	VMOVUPS Y3, 96(R8)
+	VMOVUPS Y4, 128(R8)
+	VMOVUPS Y5, 160(R8)
+	VMOVUPS Y6, 192(R8)
+	VMOVUPS Y7, 224(R8)
+	MOVQ    R8, R10
+	MOVQ    R8, R12
+	MOVQ    $0x00000020, R11
+	MOVQ    $0x00000004, R9
+
+tanh:
+	VMOVUPS      (R10), Y0
+	ADDQ         R11, R10
+	VMOVUPS      (R10), Y1
+	ADDQ         R11, R10
+	VBROADCASTSS constants<>+48(SB), Y2
+	VANDPS       Y0, Y2, Y2
+	VBROADCASTSS constants<>+48(SB), Y3
+	VANDPS       Y1, Y3, Y3
+	VBROADCASTSS constants<>+688(SB), Y4
+	VCMPPS       $0x11, Y2, Y4, Y5
+	VCMPPS       $0x11, Y3, Y4, Y6
+	VBLENDVPS    Y5, Y4, Y2, Y7
+	VBLENDVPS    Y6, Y4, Y3, Y8
+	VADDPS       Y7, Y7, Y9
+	VADDPS       Y8, Y8, Y10
+	VBROADCASTSS constants<>+240(SB), Y11
+	VMULPS       Y11, Y9, Y12
+	VMULPS       Y11, Y10, Y13
+	VBROADCASTSS constants<>+248(SB), Y5
+	VADDPS       Y5, Y12, Y2
+	VADDPS       Y5, Y13, Y6
+	VROUNDPS     $0x09, Y2, Y4
+	VROUNDPS     $0x09, Y6, Y3
+	VBROADCASTSS constants<>+256(SB), Y7
+	VMULPS       Y7, Y4, Y8
+	VMULPS       Y7, Y3, Y11
+	VSUBPS       Y8, Y9, Y12
+	VSUBPS       Y11, Y10, Y13
+	VBROADCASTSS constants<>+264(SB), Y5
+	VMULPS       Y5, Y4, Y2
+	VMULPS       Y5, Y3, Y6
+	VSUBPS       Y2, Y12, Y7
+	VSUBPS       Y6, Y13, Y9
+	VBROADCASTSS constants<>+272(SB), Y8
+	VMULPS       Y7, Y8, Y10
+	VMULPS       Y9, Y8, Y11
+	VBROADCASTSS constants<>+280(SB), Y5
+	VADDPS       Y5, Y10, Y12
+	VADDPS       Y5, Y11, Y2
+	VMULPS       Y7, Y12, Y13
+	VMULPS       Y9, Y2, Y6
+	VBROADCASTSS constants<>+288(SB), Y8
+	VADDPS       Y8, Y13, Y10
+	VADDPS       Y8, Y6, Y11
+	VMULPS       Y7, Y10, Y5
+	VMULPS       Y9, Y11, Y12
+	VBROADCASTSS constants<>+296(SB), Y2
+	VADDPS       Y2, Y5, Y13
+	VADDPS       Y2, Y12, Y6
+	VMULPS       Y7, Y13, Y8
+	VMULPS       Y9, Y6, Y10
+	VBROADCASTSS constants<>+304(SB), Y11
+	VADDPS       Y11, Y8, Y5
+	VADDPS       Y11, Y10, Y12
+	VMULPS       Y7, Y5, Y2
+	VMULPS       Y9, Y12, Y13
+	VBROADCASTSS constants<>+248(SB), Y6
+	VADDPS       Y6, Y2, Y8
+	VADDPS       Y6, Y13, Y10
+	VMULPS       Y7, Y7, Y11
+	VMULPS       Y9, Y9, Y5
+	VMULPS       Y8, Y11, Y12
+	VMULPS       Y10, Y5, Y2
+	VADDPS       Y12, Y7, Y13
+	VADDPS       Y2, Y9, Y6
+	VBROADCASTSS constants<>+312(SB), Y11
+	VADDPS       Y11, Y4, Y8
+	VADDPS       Y11, Y3, Y5
+	VPSLLD       $0x17, Y8, Y10
+	VPSLLD       $0x17, Y5, Y7
+	VMULPS       Y13, Y10, Y12
+	VMULPS       Y6, Y7, Y9
+	VBROADCASTSS constants<>+72(SB), Y2
+	VSUBPS       Y2, Y10, Y4
+	VSUBPS       Y2, Y7, Y3
+	VADDPS       Y4, Y12, Y11
+	VADDPS       Y3, Y9, Y8
+	VBROADCASTSS constants<>+208(SB), Y5
+	VADDPS       Y5, Y11, Y13
+	VADDPS       Y5, Y8, Y6
+	VDIVPS       Y13, Y11, Y10
+	VDIVPS       Y6, Y8, Y7
+	VBROADCASTSS constants<>+64(SB), Y2
+	VANDPS       Y2, Y0, Y12
+	VANDPS       Y2, Y1, Y4
+	VORPS        Y12, Y10, Y9
+	VORPS        Y4, Y7, Y3
+	VMOVUPS      Y9, (R12)
+	VMOVUPS      Y3, 32(R12)
+	ADDQ         $0x00000040, R12
+	DECQ         R9
+	JNZ          tanh
+	VMOVUPS      (R8), Y0
+	VMOVUPS      32(R8), Y1
+	VMOVUPS      64(R8), Y2
+	VMOVUPS      96(R8), Y3
+	VMOVUPS      128(R8), Y4
+	VMOVUPS      160(R8), Y5
+	VMOVUPS      192(R8), Y6
+	VMOVUPS      224(R8), Y7
+	JMP          next
+
+from28:
+	MOVQ    24(AX), R8
+	VMOVUPS Y0, (R8)
+	VMOVUPS Y1, 32(R8)
+	VMOVUPS Y2, 64(R8)
+	VMOVUPS Y3, 96(R8)
+	VMOVUPS Y4, 128(R8)
+	VMOVUPS Y5, 160(R8)
+	VMOVUPS Y6, 192(R8)
+	VMOVUPS Y7, 224(R8)
+	MOVQ    R8, R10
+	MOVQ    R8, R12
+	MOVQ    $0x00000020, R11
+	MOVQ    $0x00000004, R9
+
+sigmoid:
+	VMOVUPS      (R10), Y0
+	ADDQ         R11, R10
+	VMOVUPS      (R10), Y1
+	ADDQ         R11, R10
+	VBROADCASTSS constants<>+48(SB), Y2
+	VANDPS       Y0, Y2, Y2
+	VBROADCASTSS constants<>+48(SB), Y3
+	VANDPS       Y1, Y3, Y3
+	VBROADCASTSS constants<>+64(SB), Y4
+	VXORPS       Y2, Y4, Y4
+	VBROADCASTSS constants<>+64(SB), Y5
+	VXORPS       Y3, Y5, Y5
+	VBROADCASTSS constants<>+224(SB), Y6
+	VCMPPS       $0x11, Y4, Y6, Y7
+	VCMPPS       $0x11, Y5, Y6, Y8
+	VBLENDVPS    Y7, Y6, Y4, Y9
+	VBLENDVPS    Y8, Y6, Y5, Y10
+	VBROADCASTSS constants<>+232(SB), Y11
+	VCMPPS       $0x11, Y11, Y9, Y12
+	VCMPPS       $0x11, Y11, Y10, Y13
+	VBROADCASTSS constants<>+0(SB), Y2
+	VBLENDVPS    Y12, Y2, Y9, Y3
+	VBLENDVPS    Y13, Y2, Y10, Y7
+	VBROADCASTSS constants<>+240(SB), Y4
+	VMULPS       Y4, Y3, Y8
+	VMULPS       Y4, Y7, Y6
+	VBROADCASTSS constants<>+248(SB), Y5
+	VADDPS       Y5, Y8, Y11
+	VADDPS       Y5, Y6, Y9
+	VROUNDPS     $0x09, Y11, Y2
+	VROUNDPS     $0x09, Y9, Y10
+	VBROADCASTSS constants<>+256(SB), Y4
+	VMULPS       Y4, Y2, Y8
+	VMULPS       Y4, Y10, Y6
+	VSUBPS       Y8, Y3, Y5
+	VSUBPS       Y6, Y7, Y11
+	VBROADCASTSS constants<>+264(SB), Y9
+	VMULPS       Y9, Y2, Y4
+	VMULPS       Y9, Y10, Y3
+	VSUBPS       Y4, Y5, Y8
+	VSUBPS       Y3, Y11, Y7
+	VBROADCASTSS constants<>+272(SB), Y6
+	VMULPS       Y8, Y6, Y9
+	VMULPS       Y7, Y6, Y5
+	VBROADCASTSS constants<>+280(SB), Y4
+	VADDPS       Y4, Y9, Y11
+	VADDPS       Y4, Y5, Y3
+	VMULPS       Y8, Y11, Y6
+	VMULPS       Y7, Y3, Y9
+	VBROADCASTSS constants<>+288(SB), Y5
+	VADDPS       Y5, Y6, Y4
+	VADDPS       Y5, Y9, Y11
+	VMULPS       Y8, Y4, Y3
+	VMULPS       Y7, Y11, Y6
+	VBROADCASTSS constants<>+296(SB), Y9
+	VADDPS       Y9, Y3, Y5
+	VADDPS       Y9, Y6, Y4
+	VMULPS       Y8, Y5, Y11
+	VMULPS       Y7, Y4, Y3
+	VBROADCASTSS constants<>+304(SB), Y6
+	VADDPS       Y6, Y11, Y9
+	VADDPS       Y6, Y3, Y5
+	VMULPS       Y8, Y9, Y4
+	VMULPS       Y7, Y5, Y11
+	VBROADCASTSS constants<>+248(SB), Y3
+	VADDPS       Y3, Y4, Y6
+	VADDPS       Y3, Y11, Y9
+	VMULPS       Y8, Y8, Y5
+	VMULPS       Y7, Y7, Y4
+	VMULPS       Y6, Y5, Y11
+	VMULPS       Y9, Y4, Y3
+	VADDPS       Y11, Y8, Y5
+	VADDPS       Y3, Y7, Y6
+	VBROADCASTSS constants<>+248(SB), Y4
+	VMULPS       Y4, Y2, Y9
+	VMULPS       Y4, Y10, Y8
+	VROUNDPS     $0x09, Y9, Y11
+	VROUNDPS     $0x09, Y8, Y7
+	VBROADCASTSS constants<>+0(SB), Y3
+	VBROADCASTSS constants<>+72(SB), Y4
+	VADDPS       Y4, Y5, Y9
+	VADDPS       Y4, Y6, Y8
+	VBLENDVPS    Y12, Y3, Y9, Y5
+	VBLENDVPS    Y13, Y3, Y8, Y6
+	VBROADCASTSS constants<>+312(SB), Y4
+	VADDPS       Y4, Y11, Y12
+	VADDPS       Y4, Y7, Y9
+	VPSLLD       $0x17, Y12, Y13
+	VPSLLD       $0x17, Y9, Y3
+	VMULPS       Y13, Y5, Y8
+	VMULPS       Y3, Y6, Y4
+	VSUBPS       Y11, Y2, Y12
+	VSUBPS       Y7, Y10, Y9
+	VBROADCASTSS constants<>+312(SB), Y5
+	VADDPS       Y5, Y12, Y13
+	VADDPS       Y5, Y9, Y6
+	VPSLLD       $0x17, Y13, Y3
+	VPSLLD       $0x17, Y6, Y2
+	VMULPS       Y3, Y8, Y11
+	VMULPS       Y2, Y4, Y10
+	VBROADCASTSS constants<>+72(SB), Y7
+	VBROADCASTSS constants<>+0(SB), Y12
+	VCMPPS       $0x11, Y12, Y0, Y9
+	VCMPPS       $0x11, Y12, Y1, Y5
+	VBLENDVPS    Y9, Y11, Y7, Y13
+	VBLENDVPS    Y5, Y10, Y7, Y6
+	VADDPS       Y7, Y11, Y8
+	VADDPS       Y7, Y10, Y3
+	VDIVPS       Y8, Y13, Y4
+	VDIVPS       Y3, Y6, Y2
+	VMOVUPS      Y4, (R12)
+	VMOVUPS      Y2, 32(R12)
+	ADDQ         $0x00000040, R12
+	DECQ         R9
+	JNZ          sigmoid
+	VMOVUPS      (R8), Y0
+	VMOVUPS      32(R8), Y1
+	VMOVUPS      64(R8), Y2
+	VMOVUPS      96(R8), Y3
+	VMOVUPS      128(R8), Y4
+	VMOVUPS      160(R8), Y5
+	VMOVUPS      192(R8), Y6
+	VMOVUPS      224(R8), Y7
+	JMP          next
 
 end:
-	ADDQ $0x40, DX
+	ADDQ $0x00000040, DX
 	DECQ DI
 	JNZ  cols
 	ADDQ $0x04, CX
@@ -25229,20 +25287,20 @@ interleavedLoop:
 	VMOVUPS      (CX), Z2
 	ADDQ         DX, CX
 	VBROADCASTSS constants<>+224(SB), Z3
-	VCMPPS       $0x11, Z3, Z0, K1
-	VCMPPS       $0x11, Z3, Z1, K2
-	VCMPPS       $0x11, Z3, Z2, K3
-	VBROADCASTSS constants<>+0(SB), Z4
-	VBLENDMPS    Z4, Z0, K1, Z5
-	VBLENDMPS    Z4, Z1, K2, Z6
-	VBLENDMPS    Z4, Z2, K3, Z7
-	VBROADCASTSS constants<>+232(SB), Z8
-	VCMPPS       $0x11, Z5, Z8, K4
-	VCMPPS       $0x11, Z6, Z8, K5
-	VCMPPS       $0x11, Z7, Z8, K6
-	VBLENDMPS    Z8, Z5, K4, Z9
-	VBLENDMPS    Z8, Z6, K5, Z10
-	VBLENDMPS    Z8, Z7, K6, Z11
+	VCMPPS       $0x11, Z0, Z3, K1
+	VCMPPS       $0x11, Z1, Z3, K2
+	VCMPPS       $0x11, Z2, Z3, K3
+	VBLENDMPS    Z3, Z0, K1, Z4
+	VBLENDMPS    Z3, Z1, K2, Z5
+	VBLENDMPS    Z3, Z2, K3, Z6
+	VBROADCASTSS constants<>+232(SB), Z7
+	VCMPPS       $0x11, Z7, Z4, K4
+	VCMPPS       $0x11, Z7, Z5, K5
+	VCMPPS       $0x11, Z7, Z6, K6
+	VBROADCASTSS constants<>+0(SB), Z8
+	VBLENDMPS    Z8, Z4, K4, Z9
+	VBLENDMPS    Z8, Z5, K5, Z10
+	VBLENDMPS    Z8, Z6, K6, Z11
 	VBROADCASTSS constants<>+240(SB), Z12
 	VMULPS       Z12, Z9, Z13
 	VMULPS       Z12, Z10, Z14
@@ -25263,96 +25321,96 @@ interleavedLoop:
 	VSUBPS       Z26, Z11, Z29
 	VBROADCASTSS constants<>+264(SB), Z30
 	VMULPS       Z30, Z20, Z31
-	VMULPS       Z30, Z21, Z3
-	VMULPS       Z30, Z22, Z0
-	VSUBPS       Z31, Z27, Z1
-	VSUBPS       Z3, Z28, Z4
-	VSUBPS       Z0, Z29, Z2
-	VBROADCASTSS constants<>+272(SB), Z5
-	VMULPS       Z1, Z5, Z6
-	VMULPS       Z4, Z5, Z8
-	VMULPS       Z2, Z5, Z7
+	VMULPS       Z30, Z21, Z0
+	VMULPS       Z30, Z22, Z1
+	VSUBPS       Z31, Z27, Z3
+	VSUBPS       Z0, Z28, Z2
+	VSUBPS       Z1, Z29, Z7
+	VBROADCASTSS constants<>+272(SB), Z4
+	VMULPS       Z3, Z4, Z5
+	VMULPS       Z2, Z4, Z8
+	VMULPS       Z7, Z4, Z6
 	VBROADCASTSS constants<>+280(SB), Z12
-	VADDPS       Z12, Z6, Z13
+	VADDPS       Z12, Z5, Z13
 	VADDPS       Z12, Z8, Z14
-	VADDPS       Z12, Z7, Z15
-	VMULPS       Z1, Z13, Z16
-	VMULPS       Z4, Z14, Z17
-	VMULPS       Z2, Z15, Z18
+	VADDPS       Z12, Z6, Z15
+	VMULPS       Z3, Z13, Z16
+	VMULPS       Z2, Z14, Z17
+	VMULPS       Z7, Z15, Z18
 	VBROADCASTSS constants<>+288(SB), Z19
 	VADDPS       Z19, Z16, Z23
 	VADDPS       Z19, Z17, Z9
 	VADDPS       Z19, Z18, Z24
-	VMULPS       Z1, Z23, Z10
-	VMULPS       Z4, Z9, Z25
-	VMULPS       Z2, Z24, Z11
+	VMULPS       Z3, Z23, Z10
+	VMULPS       Z2, Z9, Z25
+	VMULPS       Z7, Z24, Z11
 	VBROADCASTSS constants<>+296(SB), Z26
 	VADDPS       Z26, Z10, Z30
 	VADDPS       Z26, Z25, Z27
 	VADDPS       Z26, Z11, Z31
-	VMULPS       Z1, Z30, Z28
-	VMULPS       Z4, Z27, Z3
-	VMULPS       Z2, Z31, Z29
-	VBROADCASTSS constants<>+304(SB), Z0
-	VADDPS       Z0, Z28, Z5
-	VADDPS       Z0, Z3, Z6
-	VADDPS       Z0, Z29, Z8
-	VMULPS       Z1, Z5, Z7
-	VMULPS       Z4, Z6, Z12
-	VMULPS       Z2, Z8, Z13
+	VMULPS       Z3, Z30, Z28
+	VMULPS       Z2, Z27, Z0
+	VMULPS       Z7, Z31, Z29
+	VBROADCASTSS constants<>+304(SB), Z1
+	VADDPS       Z1, Z28, Z4
+	VADDPS       Z1, Z0, Z5
+	VADDPS       Z1, Z29, Z8
+	VMULPS       Z3, Z4, Z6
+	VMULPS       Z2, Z5, Z12
+	VMULPS       Z7, Z8, Z13
 	VBROADCASTSS constants<>+248(SB), Z14
-	VADDPS       Z14, Z7, Z15
+	VADDPS       Z14, Z6, Z15
 	VADDPS       Z14, Z12, Z16
 	VADDPS       Z14, Z13, Z17
-	VMULPS       Z1, Z1, Z18
-	VMULPS       Z4, Z4, Z19
-	VMULPS       Z2, Z2, Z23
+	VMULPS       Z3, Z3, Z18
+	VMULPS       Z2, Z2, Z19
+	VMULPS       Z7, Z7, Z23
 	VMULPS       Z15, Z18, Z9
 	VMULPS       Z16, Z19, Z24
 	VMULPS       Z17, Z23, Z10
-	VADDPS       Z9, Z1, Z25
-	VADDPS       Z24, Z4, Z11
-	VADDPS       Z10, Z2, Z26
+	VADDPS       Z9, Z3, Z25
+	VADDPS       Z24, Z2, Z11
+	VADDPS       Z10, Z7, Z26
 	VBROADCASTSS constants<>+248(SB), Z30
 	VMULPS       Z30, Z20, Z27
 	VMULPS       Z30, Z21, Z31
 	VMULPS       Z30, Z22, Z28
-	VRNDSCALEPS  $0x09, Z27, Z3
+	VRNDSCALEPS  $0x09, Z27, Z0
 	VRNDSCALEPS  $0x09, Z31, Z29
-	VRNDSCALEPS  $0x09, Z28, Z0
-	VBROADCASTSS constants<>+0(SB), Z5
-	VBROADCASTSS constants<>+72(SB), Z6
-	VADDPS       Z6, Z25, Z8
-	VADDPS       Z6, Z11, Z7
-	VADDPS       Z6, Z26, Z12
-	VBLENDMPS    Z5, Z8, K1, Z13
-	VBLENDMPS    Z5, Z7, K2, Z14
-	VBLENDMPS    Z5, Z12, K3, Z18
+	VRNDSCALEPS  $0x09, Z28, Z1
+	VBROADCASTSS constants<>+0(SB), Z4
+	VBROADCASTSS constants<>+72(SB), Z5
+	VADDPS       Z5, Z25, Z8
+	VADDPS       Z5, Z11, Z6
+	VADDPS       Z5, Z26, Z12
+	VBLENDMPS    Z4, Z8, K4, Z13
+	VBLENDMPS    Z4, Z6, K5, Z14
+	VBLENDMPS    Z4, Z12, K6, Z18
 	VBROADCASTSS constants<>+312(SB), Z15
-	VADDPS       Z15, Z3, Z19
+	VADDPS       Z15, Z0, Z19
 	VADDPS       Z15, Z29, Z16
-	VADDPS       Z15, Z0, Z23
+	VADDPS       Z15, Z1, Z23
 	VPSLLD       $0x17, Z19, Z17
-	VPSLLD       $0x17, Z16, Z1
+	VPSLLD       $0x17, Z16, Z3
 	VPSLLD       $0x17, Z23, Z9
-	VMULPS       Z17, Z13, Z4
-	VMULPS       Z1, Z14, Z24
-	VMULPS       Z9, Z18, Z2
-	VSUBPS       Z3, Z20, Z10
+	VMULPS       Z17, Z13, Z2
+	VMULPS       Z3, Z14, Z24
+	VMULPS       Z9, Z18, Z7
+	VSUBPS       Z0, Z20, Z10
 	VSUBPS       Z29, Z21, Z30
-	VSUBPS       Z0, Z22, Z27
+	VSUBPS       Z1, Z22, Z27
 	VBROADCASTSS constants<>+312(SB), Z31
 	VADDPS       Z31, Z10, Z28
 	VADDPS       Z31, Z30, Z25
 	VADDPS       Z31, Z27, Z11
 	VPSLLD       $0x17, Z28, Z26
-	VPSLLD       $0x17, Z25, Z6
+	VPSLLD       $0x17, Z25, Z5
 	VPSLLD       $0x17, Z11, Z8
-	VMULPS       Z26, Z4, Z7
-	VMULPS       Z6, Z24, Z5
-	VMULPS       Z8, Z2, Z12
-	VMOVUPS      Z7, (AX)
-	VMOVUPS      Z5, 64(AX)
+	VMULPS       Z26, Z2, Z6
+	VMULPS       Z5, Z24, Z4
+	VMULPS       Z8, Z7, Z12
+	VMOVUPS      Z6, (AX)
+	VMOVUPS      Z4, 64(AX)
 	VMOVUPS      Z12, 128(AX)
 	ADDQ         $0x000000c0, AX
 	SUBQ         $0x00000030, BX
@@ -25367,12 +25425,12 @@ cachedLoop:
 	VMOVUPS      (CX), Z0
 	ADDQ         DX, CX
 	VBROADCASTSS constants<>+224(SB), Z1
-	VCMPPS       $0x11, Z1, Z0, K1
-	VBROADCASTSS constants<>+0(SB), Z2
-	VBLENDMPS    Z2, Z0, K1, Z3
-	VBROADCASTSS constants<>+232(SB), Z4
-	VCMPPS       $0x11, Z3, Z4, K2
-	VBLENDMPS    Z4, Z3, K2, Z5
+	VCMPPS       $0x11, Z0, Z1, K1
+	VBLENDMPS    Z1, Z0, K1, Z2
+	VBROADCASTSS constants<>+232(SB), Z3
+	VCMPPS       $0x11, Z3, Z2, K2
+	VBROADCASTSS constants<>+0(SB), Z4
+	VBLENDMPS    Z4, Z2, K2, Z5
 	VBROADCASTSS constants<>+240(SB), Z6
 	VMULPS       Z6, Z5, Z7
 	VBROADCASTSS constants<>+248(SB), Z8
@@ -25382,44 +25440,44 @@ cachedLoop:
 	VMULPS       Z11, Z10, Z12
 	VSUBPS       Z12, Z5, Z13
 	VBROADCASTSS constants<>+264(SB), Z1
-	VMULPS       Z1, Z10, Z2
-	VSUBPS       Z2, Z13, Z0
+	VMULPS       Z1, Z10, Z0
+	VSUBPS       Z0, Z13, Z3
 	VBROADCASTSS constants<>+272(SB), Z4
-	VMULPS       Z0, Z4, Z3
+	VMULPS       Z3, Z4, Z2
 	VBROADCASTSS constants<>+280(SB), Z6
-	VADDPS       Z6, Z3, Z7
-	VMULPS       Z0, Z7, Z8
+	VADDPS       Z6, Z2, Z7
+	VMULPS       Z3, Z7, Z8
 	VBROADCASTSS constants<>+288(SB), Z9
 	VADDPS       Z9, Z8, Z11
-	VMULPS       Z0, Z11, Z5
+	VMULPS       Z3, Z11, Z5
 	VBROADCASTSS constants<>+296(SB), Z12
 	VADDPS       Z12, Z5, Z1
-	VMULPS       Z0, Z1, Z13
-	VBROADCASTSS constants<>+304(SB), Z2
-	VADDPS       Z2, Z13, Z4
-	VMULPS       Z0, Z4, Z3
+	VMULPS       Z3, Z1, Z13
+	VBROADCASTSS constants<>+304(SB), Z0
+	VADDPS       Z0, Z13, Z4
+	VMULPS       Z3, Z4, Z2
 	VBROADCASTSS constants<>+248(SB), Z6
-	VADDPS       Z6, Z3, Z7
-	VMULPS       Z0, Z0, Z8
+	VADDPS       Z6, Z2, Z7
+	VMULPS       Z3, Z3, Z8
 	VMULPS       Z7, Z8, Z9
-	VADDPS       Z9, Z0, Z11
+	VADDPS       Z9, Z3, Z11
 	VBROADCASTSS constants<>+248(SB), Z5
 	VMULPS       Z5, Z10, Z12
 	VRNDSCALEPS  $0x09, Z12, Z1
 	VBROADCASTSS constants<>+0(SB), Z13
-	VBROADCASTSS constants<>+72(SB), Z2
-	VADDPS       Z2, Z11, Z4
-	VBLENDMPS    Z13, Z4, K1, Z3
+	VBROADCASTSS constants<>+72(SB), Z0
+	VADDPS       Z0, Z11, Z4
+	VBLENDMPS    Z13, Z4, K2, Z2
 	VBROADCASTSS constants<>+312(SB), Z6
 	VADDPS       Z6, Z1, Z8
 	VPSLLD       $0x17, Z8, Z7
-	VMULPS       Z7, Z3, Z0
+	VMULPS       Z7, Z2, Z3
 	VSUBPS       Z1, Z10, Z9
 	VBROADCASTSS constants<>+312(SB), Z5
 	VADDPS       Z5, Z9, Z12
 	VPSLLD       $0x17, Z12, Z11
-	VMULPS       Z11, Z0, Z2
-	VMOVUPS      Z2, (AX)
+	VMULPS       Z11, Z3, Z0
+	VMOVUPS      Z0, (AX)
 	ADDQ         $0x40, AX
 	SUBQ         $0x00000010, BX
 	CMPQ         BX, $0x00000010
@@ -25436,12 +25494,12 @@ restLoop:
 	VMOVUPS      (CX), Z0
 	ADDQ         DX, CX
 	VBROADCASTSS constants<>+224(SB), Z1
-	VCMPPS       $0x11, Z1, Z0, K1
-	VBROADCASTSS constants<>+0(SB), Z2
-	VBLENDMPS    Z2, Z0, K1, Z3
-	VBROADCASTSS constants<>+232(SB), Z4
-	VCMPPS       $0x11, Z3, Z4, K2
-	VBLENDMPS    Z4, Z3, K2, Z5
+	VCMPPS       $0x11, Z0, Z1, K1
+	VBLENDMPS    Z1, Z0, K1, Z2
+	VBROADCASTSS constants<>+232(SB), Z3
+	VCMPPS       $0x11, Z3, Z2, K2
+	VBROADCASTSS constants<>+0(SB), Z4
+	VBLENDMPS    Z4, Z2, K2, Z5
 	VBROADCASTSS constants<>+240(SB), Z6
 	VMULPS       Z6, Z5, Z7
 	VBROADCASTSS constants<>+248(SB), Z8
@@ -25451,44 +25509,44 @@ restLoop:
 	VMULPS       Z11, Z10, Z12
 	VSUBPS       Z12, Z5, Z13
 	VBROADCASTSS constants<>+264(SB), Z1
-	VMULPS       Z1, Z10, Z2
-	VSUBPS       Z2, Z13, Z0
+	VMULPS       Z1, Z10, Z0
+	VSUBPS       Z0, Z13, Z3
 	VBROADCASTSS constants<>+272(SB), Z4
-	VMULPS       Z0, Z4, Z3
+	VMULPS       Z3, Z4, Z2
 	VBROADCASTSS constants<>+280(SB), Z6
-	VADDPS       Z6, Z3, Z7
-	VMULPS       Z0, Z7, Z8
+	VADDPS       Z6, Z2, Z7
+	VMULPS       Z3, Z7, Z8
 	VBROADCASTSS constants<>+288(SB), Z9
 	VADDPS       Z9, Z8, Z11
-	VMULPS       Z0, Z11, Z5
+	VMULPS       Z3, Z11, Z5
 	VBROADCASTSS constants<>+296(SB), Z12
 	VADDPS       Z12, Z5, Z1
-	VMULPS       Z0, Z1, Z13
-	VBROADCASTSS constants<>+304(SB), Z2
-	VADDPS       Z2, Z13, Z4
-	VMULPS       Z0, Z4, Z3
+	VMULPS       Z3, Z1, Z13
+	VBROADCASTSS constants<>+304(SB), Z0
+	VADDPS       Z0, Z13, Z4
+	VMULPS       Z3, Z4, Z2
 	VBROADCASTSS constants<>+248(SB), Z6
-	VADDPS       Z6, Z3, Z7
-	VMULPS       Z0, Z0, Z8
+	VADDPS       Z6, Z2, Z7
+	VMULPS       Z3, Z3, Z8
 	VMULPS       Z7, Z8, Z9
-	VADDPS       Z9, Z0, Z11
+	VADDPS       Z9, Z3, Z11
 	VBROADCASTSS constants<>+248(SB), Z5
 	VMULPS       Z5, Z10, Z12
 	VRNDSCALEPS  $0x09, Z12, Z1
 	VBROADCASTSS constants<>+0(SB), Z13
-	VBROADCASTSS constants<>+72(SB), Z2
-	VADDPS       Z2, Z11, Z4
-	VBLENDMPS    Z13, Z4, K1, Z3
+	VBROADCASTSS constants<>+72(SB), Z0
+	VADDPS       Z0, Z11, Z4
+	VBLENDMPS    Z13, Z4, K2, Z2
 	VBROADCASTSS constants<>+312(SB), Z6
 	VADDPS       Z6, Z1, Z8
 	VPSLLD       $0x17, Z8, Z7
-	VMULPS       Z7, Z3, Z0
+	VMULPS       Z7, Z2, Z3
 	VSUBPS       Z1, Z10, Z9
 	VBROADCASTSS constants<>+312(SB), Z5
 	VADDPS       Z5, Z9, Z12
 	VPSLLD       $0x17, Z12, Z11
-	VMULPS       Z11, Z0, Z2
-	VMOVNTPS     Z2, (AX)
+	VMULPS       Z11, Z3, Z0
+	VMOVNTPS     Z0, (AX)
 	ADDQ         $0x40, AX
 	SUBQ         $0x00000010, BX
 	CMPQ         BX, $0x00000010
@@ -25525,20 +25583,20 @@ interleavedLoop:
 	VMOVUPS      (CX), Z2
 	ADDQ         DX, CX
 	VBROADCASTSD constants<>+320(SB), Z3
-	VCMPPD       $0x11, Z3, Z0, K1
-	VCMPPD       $0x11, Z3, Z1, K2
-	VCMPPD       $0x11, Z3, Z2, K3
-	VBROADCASTSD constants<>+0(SB), Z4
-	VBLENDMPD    Z4, Z0, K1, Z5
-	VBLENDMPD    Z4, Z1, K2, Z6
-	VBLENDMPD    Z4, Z2, K3, Z7
-	VBROADCASTSD constants<>+328(SB), Z8
-	VCMPPD       $0x11, Z5, Z8, K4
-	VCMPPD       $0x11, Z6, Z8, K5
-	VCMPPD       $0x11, Z7, Z8, K6
-	VBLENDMPD    Z8, Z5, K4, Z9
-	VBLENDMPD    Z8, Z6, K5, Z10
-	VBLENDMPD    Z8, Z7, K6, Z11
+	VCMPPD       $0x11, Z0, Z3, K1
+	VCMPPD       $0x11, Z1, Z3, K2
+	VCMPPD       $0x11, Z2, Z3, K3
+	VBLENDMPD    Z3, Z0, K1, Z4
+	VBLENDMPD    Z3, Z1, K2, Z5
+	VBLENDMPD    Z3, Z2, K3, Z6
+	VBROADCASTSD constants<>+328(SB), Z7
+	VCMPPD       $0x11, Z7, Z4, K4
+	VCMPPD       $0x11, Z7, Z5, K5
+	VCMPPD       $0x11, Z7, Z6, K6
+	VBROADCASTSD constants<>+0(SB), Z8
+	VBLENDMPD    Z8, Z4, K4, Z9
+	VBLENDMPD    Z8, Z5, K5, Z10
+	VBLENDMPD    Z8, Z6, K6, Z11
 	VBROADCASTSD constants<>+336(SB), Z12
 	VMULPD       Z12, Z9, Z13
 	VMULPD       Z12, Z10, Z14
@@ -25559,98 +25617,98 @@ interleavedLoop:
 	VSUBPD       Z26, Z11, Z29
 	VBROADCASTSD constants<>+360(SB), Z30
 	VMULPD       Z30, Z20, Z31
-	VMULPD       Z30, Z21, Z3
-	VMULPD       Z30, Z22, Z0
-	VSUBPD       Z31, Z27, Z1
-	VSUBPD       Z3, Z28, Z4
-	VSUBPD       Z0, Z29, Z2
-	VBROADCASTSD constants<>+368(SB), Z5
-	VMULPD       Z1, Z5, Z6
-	VMULPD       Z4, Z5, Z8
-	VMULPD       Z2, Z5, Z7
+	VMULPD       Z30, Z21, Z0
+	VMULPD       Z30, Z22, Z1
+	VSUBPD       Z31, Z27, Z3
+	VSUBPD       Z0, Z28, Z2
+	VSUBPD       Z1, Z29, Z7
+	VBROADCASTSD constants<>+368(SB), Z4
+	VMULPD       Z3, Z4, Z5
+	VMULPD       Z2, Z4, Z8
+	VMULPD       Z7, Z4, Z6
 	VBROADCASTSD constants<>+376(SB), Z12
-	VADDPD       Z12, Z6, Z13
+	VADDPD       Z12, Z5, Z13
 	VADDPD       Z12, Z8, Z14
-	VADDPD       Z12, Z7, Z15
-	VMULPD       Z1, Z13, Z16
-	VMULPD       Z4, Z14, Z17
-	VMULPD       Z2, Z15, Z18
+	VADDPD       Z12, Z6, Z15
+	VMULPD       Z3, Z13, Z16
+	VMULPD       Z2, Z14, Z17
+	VMULPD       Z7, Z15, Z18
 	VBROADCASTSD constants<>+384(SB), Z19
 	VADDPD       Z19, Z16, Z23
 	VADDPD       Z19, Z17, Z9
 	VADDPD       Z19, Z18, Z24
-	VMULPD       Z1, Z23, Z10
-	VMULPD       Z4, Z9, Z25
-	VMULPD       Z2, Z24, Z11
+	VMULPD       Z3, Z23, Z10
+	VMULPD       Z2, Z9, Z25
+	VMULPD       Z7, Z24, Z11
 	VBROADCASTSD constants<>+392(SB), Z26
 	VADDPD       Z26, Z10, Z30
 	VADDPD       Z26, Z25, Z27
 	VADDPD       Z26, Z11, Z31
-	VMULPD       Z1, Z30, Z28
-	VMULPD       Z4, Z27, Z3
-	VMULPD       Z2, Z31, Z29
-	VBROADCASTSD constants<>+400(SB), Z0
-	VADDPD       Z0, Z28, Z5
-	VADDPD       Z0, Z3, Z6
-	VADDPD       Z0, Z29, Z8
-	VMULPD       Z1, Z5, Z7
-	VMULPD       Z4, Z6, Z12
-	VMULPD       Z2, Z8, Z13
+	VMULPD       Z3, Z30, Z28
+	VMULPD       Z2, Z27, Z0
+	VMULPD       Z7, Z31, Z29
+	VBROADCASTSD constants<>+400(SB), Z1
+	VADDPD       Z1, Z28, Z4
+	VADDPD       Z1, Z0, Z5
+	VADDPD       Z1, Z29, Z8
+	VMULPD       Z3, Z4, Z6
+	VMULPD       Z2, Z5, Z12
+	VMULPD       Z7, Z8, Z13
 	VBROADCASTSD constants<>+408(SB), Z14
-	VADDPD       Z14, Z7, Z15
+	VADDPD       Z14, Z6, Z15
 	VADDPD       Z14, Z12, Z16
 	VADDPD       Z14, Z13, Z17
-	VMULPD       Z1, Z15, Z18
-	VMULPD       Z4, Z16, Z19
-	VMULPD       Z2, Z17, Z23
+	VMULPD       Z3, Z15, Z18
+	VMULPD       Z2, Z16, Z19
+	VMULPD       Z7, Z17, Z23
 	VBROADCASTSD constants<>+416(SB), Z9
 	VADDPD       Z9, Z18, Z24
 	VADDPD       Z9, Z19, Z10
 	VADDPD       Z9, Z23, Z25
-	VMULPD       Z1, Z24, Z11
-	VMULPD       Z4, Z10, Z26
-	VMULPD       Z2, Z25, Z30
+	VMULPD       Z3, Z24, Z11
+	VMULPD       Z2, Z10, Z26
+	VMULPD       Z7, Z25, Z30
 	VBROADCASTSD constants<>+424(SB), Z27
 	VADDPD       Z27, Z11, Z31
 	VADDPD       Z27, Z26, Z28
-	VADDPD       Z27, Z30, Z3
-	VMULPD       Z1, Z31, Z29
-	VMULPD       Z4, Z28, Z0
-	VMULPD       Z2, Z3, Z5
-	VBROADCASTSD constants<>+432(SB), Z6
-	VADDPD       Z6, Z29, Z8
-	VADDPD       Z6, Z0, Z7
-	VADDPD       Z6, Z5, Z12
-	VMULPD       Z1, Z8, Z13
-	VMULPD       Z4, Z7, Z14
-	VMULPD       Z2, Z12, Z15
+	VADDPD       Z27, Z30, Z0
+	VMULPD       Z3, Z31, Z29
+	VMULPD       Z2, Z28, Z1
+	VMULPD       Z7, Z0, Z4
+	VBROADCASTSD constants<>+432(SB), Z5
+	VADDPD       Z5, Z29, Z8
+	VADDPD       Z5, Z1, Z6
+	VADDPD       Z5, Z4, Z12
+	VMULPD       Z3, Z8, Z13
+	VMULPD       Z2, Z6, Z14
+	VMULPD       Z7, Z12, Z15
 	VBROADCASTSD constants<>+440(SB), Z16
 	VADDPD       Z16, Z13, Z17
 	VADDPD       Z16, Z14, Z18
 	VADDPD       Z16, Z15, Z19
-	VMULPD       Z1, Z17, Z23
-	VMULPD       Z4, Z18, Z9
-	VMULPD       Z2, Z19, Z24
+	VMULPD       Z3, Z17, Z23
+	VMULPD       Z2, Z18, Z9
+	VMULPD       Z7, Z19, Z24
 	VBROADCASTSD constants<>+448(SB), Z10
 	VADDPD       Z10, Z23, Z25
 	VADDPD       Z10, Z9, Z11
 	VADDPD       Z10, Z24, Z26
-	VMULPD       Z1, Z25, Z30
-	VMULPD       Z4, Z11, Z27
-	VMULPD       Z2, Z26, Z31
+	VMULPD       Z3, Z25, Z30
+	VMULPD       Z2, Z11, Z27
+	VMULPD       Z7, Z26, Z31
 	VBROADCASTSD constants<>+344(SB), Z28
-	VADDPD       Z28, Z30, Z3
+	VADDPD       Z28, Z30, Z0
 	VADDPD       Z28, Z27, Z29
-	VADDPD       Z28, Z31, Z0
-	VMULPD       Z1, Z1, Z5
-	VMULPD       Z4, Z4, Z6
-	VMULPD       Z2, Z2, Z8
-	VMULPD       Z3, Z5, Z7
-	VMULPD       Z29, Z6, Z12
-	VMULPD       Z0, Z8, Z13
-	VADDPD       Z7, Z1, Z14
-	VADDPD       Z12, Z4, Z15
-	VADDPD       Z13, Z2, Z16
+	VADDPD       Z28, Z31, Z1
+	VMULPD       Z3, Z3, Z4
+	VMULPD       Z2, Z2, Z5
+	VMULPD       Z7, Z7, Z8
+	VMULPD       Z0, Z4, Z6
+	VMULPD       Z29, Z5, Z12
+	VMULPD       Z1, Z8, Z13
+	VADDPD       Z6, Z3, Z14
+	VADDPD       Z12, Z2, Z15
+	VADDPD       Z13, Z7, Z16
 	VBROADCASTSD constants<>+344(SB), Z17
 	VMULPD       Z17, Z20, Z18
 	VMULPD       Z17, Z21, Z19
@@ -25663,19 +25721,19 @@ interleavedLoop:
 	VADDPD       Z11, Z14, Z26
 	VADDPD       Z11, Z15, Z30
 	VADDPD       Z11, Z16, Z27
-	VBLENDMPD    Z25, Z26, K1, Z31
-	VBLENDMPD    Z25, Z30, K2, Z28
-	VBLENDMPD    Z25, Z27, K3, Z5
-	VBROADCASTSD constants<>+456(SB), Z3
-	VADDPD       Z3, Z9, Z6
-	VADDPD       Z3, Z24, Z29
-	VADDPD       Z3, Z10, Z8
-	VPSLLQ       $0x34, Z6, Z0
-	VPSLLQ       $0x34, Z29, Z1
-	VPSLLQ       $0x34, Z8, Z7
-	VMULPD       Z0, Z31, Z4
-	VMULPD       Z1, Z28, Z12
-	VMULPD       Z7, Z5, Z2
+	VBLENDMPD    Z25, Z26, K4, Z31
+	VBLENDMPD    Z25, Z30, K5, Z28
+	VBLENDMPD    Z25, Z27, K6, Z4
+	VBROADCASTSD constants<>+456(SB), Z0
+	VADDPD       Z0, Z9, Z5
+	VADDPD       Z0, Z24, Z29
+	VADDPD       Z0, Z10, Z8
+	VPSLLQ       $0x34, Z5, Z1
+	VPSLLQ       $0x34, Z29, Z3
+	VPSLLQ       $0x34, Z8, Z6
+	VMULPD       Z1, Z31, Z2
+	VMULPD       Z3, Z28, Z12
+	VMULPD       Z6, Z4, Z7
 	VSUBPD       Z9, Z20, Z13
 	VSUBPD       Z24, Z21, Z17
 	VSUBPD       Z10, Z22, Z18
@@ -25686,9 +25744,9 @@ interleavedLoop:
 	VPSLLQ       $0x34, Z23, Z16
 	VPSLLQ       $0x34, Z14, Z11
 	VPSLLQ       $0x34, Z15, Z26
-	VMULPD       Z16, Z4, Z30
+	VMULPD       Z16, Z2, Z30
 	VMULPD       Z11, Z12, Z25
-	VMULPD       Z26, Z2, Z27
+	VMULPD       Z26, Z7, Z27
 	VMOVUPS      Z30, (AX)
 	VMOVUPS      Z25, 64(AX)
 	VMOVUPS      Z27, 128(AX)
@@ -25705,12 +25763,12 @@ cachedLoop:
 	VMOVUPS      (CX), Z0
 	ADDQ         DX, CX
 	VBROADCASTSD constants<>+320(SB), Z1
-	VCMPPD       $0x11, Z1, Z0, K1
-	VBROADCASTSD constants<>+0(SB), Z2
-	VBLENDMPD    Z2, Z0, K1, Z3
-	VBROADCASTSD constants<>+328(SB), Z4
-	VCMPPD       $0x11, Z3, Z4, K2
-	VBLENDMPD    Z4, Z3, K2, Z5
+	VCMPPD       $0x11, Z0, Z1, K1
+	VBLENDMPD    Z1, Z0, K1, Z2
+	VBROADCASTSD constants<>+328(SB), Z3
+	VCMPPD       $0x11, Z3, Z2, K2
+	VBROADCASTSD constants<>+0(SB), Z4
+	VBLENDMPD    Z4, Z2, K2, Z5
 	VBROADCASTSD constants<>+336(SB), Z6
 	VMULPD       Z6, Z5, Z7
 	VBROADCASTSD constants<>+344(SB), Z8
@@ -25720,61 +25778,61 @@ cachedLoop:
 	VMULPD       Z11, Z10, Z12
 	VSUBPD       Z12, Z5, Z13
 	VBROADCASTSD constants<>+360(SB), Z1
-	VMULPD       Z1, Z10, Z2
-	VSUBPD       Z2, Z13, Z0
+	VMULPD       Z1, Z10, Z0
+	VSUBPD       Z0, Z13, Z3
 	VBROADCASTSD constants<>+368(SB), Z4
-	VMULPD       Z0, Z4, Z3
+	VMULPD       Z3, Z4, Z2
 	VBROADCASTSD constants<>+376(SB), Z6
-	VADDPD       Z6, Z3, Z7
-	VMULPD       Z0, Z7, Z8
+	VADDPD       Z6, Z2, Z7
+	VMULPD       Z3, Z7, Z8
 	VBROADCASTSD constants<>+384(SB), Z9
 	VADDPD       Z9, Z8, Z11
-	VMULPD       Z0, Z11, Z5
+	VMULPD       Z3, Z11, Z5
 	VBROADCASTSD constants<>+392(SB), Z12
 	VADDPD       Z12, Z5, Z1
-	VMULPD       Z0, Z1, Z13
-	VBROADCASTSD constants<>+400(SB), Z2
-	VADDPD       Z2, Z13, Z4
-	VMULPD       Z0, Z4, Z3
+	VMULPD       Z3, Z1, Z13
+	VBROADCASTSD constants<>+400(SB), Z0
+	VADDPD       Z0, Z13, Z4
+	VMULPD       Z3, Z4, Z2
 	VBROADCASTSD constants<>+408(SB), Z6
-	VADDPD       Z6, Z3, Z7
-	VMULPD       Z0, Z7, Z8
+	VADDPD       Z6, Z2, Z7
+	VMULPD       Z3, Z7, Z8
 	VBROADCASTSD constants<>+416(SB), Z9
 	VADDPD       Z9, Z8, Z11
-	VMULPD       Z0, Z11, Z5
+	VMULPD       Z3, Z11, Z5
 	VBROADCASTSD constants<>+424(SB), Z12
 	VADDPD       Z12, Z5, Z1
-	VMULPD       Z0, Z1, Z13
-	VBROADCASTSD constants<>+432(SB), Z2
-	VADDPD       Z2, Z13, Z4
-	VMULPD       Z0, Z4, Z3
+	VMULPD       Z3, Z1, Z13
+	VBROADCASTSD constants<>+432(SB), Z0
+	VADDPD       Z0, Z13, Z4
+	VMULPD       Z3, Z4, Z2
 	VBROADCASTSD constants<>+440(SB), Z6
-	VADDPD       Z6, Z3, Z7
-	VMULPD       Z0, Z7, Z8
+	VADDPD       Z6, Z2, Z7
+	VMULPD       Z3, Z7, Z8
 	VBROADCASTSD constants<>+448(SB), Z9
 	VADDPD       Z9, Z8, Z11
-	VMULPD       Z0, Z11, Z5
+	VMULPD       Z3, Z11, Z5
 	VBROADCASTSD constants<>+344(SB), Z12
 	VADDPD       Z12, Z5, Z1
-	VMULPD       Z0, Z0, Z13
-	VMULPD       Z1, Z13, Z2
-	VADDPD       Z2, Z0, Z4
-	VBROADCASTSD constants<>+344(SB), Z3
-	VMULPD       Z3, Z10, Z6
+	VMULPD       Z3, Z3, Z13
+	VMULPD       Z1, Z13, Z0
+	VADDPD       Z0, Z3, Z4
+	VBROADCASTSD constants<>+344(SB), Z2
+	VMULPD       Z2, Z10, Z6
 	VRNDSCALEPD  $0x09, Z6, Z7
 	VBROADCASTSD constants<>+0(SB), Z8
 	VBROADCASTSD constants<>+104(SB), Z9
 	VADDPD       Z9, Z4, Z11
-	VBLENDMPD    Z8, Z11, K1, Z5
+	VBLENDMPD    Z8, Z11, K2, Z5
 	VBROADCASTSD constants<>+456(SB), Z12
 	VADDPD       Z12, Z7, Z13
 	VPSLLQ       $0x34, Z13, Z1
-	VMULPD       Z1, Z5, Z0
-	VSUBPD       Z7, Z10, Z2
-	VBROADCASTSD constants<>+456(SB), Z3
-	VADDPD       Z3, Z2, Z6
+	VMULPD       Z1, Z5, Z3
+	VSUBPD       Z7, Z10, Z0
+	VBROADCASTSD constants<>+456(SB), Z2
+	VADDPD       Z2, Z0, Z6
 	VPSLLQ       $0x34, Z6, Z4
-	VMULPD       Z4, Z0, Z9
+	VMULPD       Z4, Z3, Z9
 	VMOVUPS      Z9, (AX)
 	ADDQ         $0x40, AX
 	SUBQ         $0x00000008, BX
@@ -25792,12 +25850,12 @@ restLoop:
 	VMOVUPS      (CX), Z0
 	ADDQ         DX, CX
 	VBROADCASTSD constants<>+320(SB), Z1
-	VCMPPD       $0x11, Z1, Z0, K1
-	VBROADCASTSD constants<>+0(SB), Z2
-	VBLENDMPD    Z2, Z0, K1, Z3
-	VBROADCASTSD constants<>+328(SB), Z4
-	VCMPPD       $0x11, Z3, Z4, K2
-	VBLENDMPD    Z4, Z3, K2, Z5
+	VCMPPD       $0x11, Z0, Z1, K1
+	VBLENDMPD    Z1, Z0, K1, Z2
+	VBROADCASTSD constants<>+328(SB), Z3
+	VCMPPD       $0x11, Z3, Z2, K2
+	VBROADCASTSD constants<>+0(SB), Z4
+	VBLENDMPD    Z4, Z2, K2, Z5
 	VBROADCASTSD constants<>+336(SB), Z6
 	VMULPD       Z6, Z5, Z7
 	VBROADCASTSD constants<>+344(SB), Z8
@@ -25807,61 +25865,61 @@ restLoop:
 	VMULPD       Z11, Z10, Z12
 	VSUBPD       Z12, Z5, Z13
 	VBROADCASTSD constants<>+360(SB), Z1
-	VMULPD       Z1, Z10, Z2
-	VSUBPD       Z2, Z13, Z0
+	VMULPD       Z1, Z10, Z0
+	VSUBPD       Z0, Z13, Z3
 	VBROADCASTSD constants<>+368(SB), Z4
-	VMULPD       Z0, Z4, Z3
+	VMULPD       Z3, Z4, Z2
 	VBROADCASTSD constants<>+376(SB), Z6
-	VADDPD       Z6, Z3, Z7
-	VMULPD       Z0, Z7, Z8
+	VADDPD       Z6, Z2, Z7
+	VMULPD       Z3, Z7, Z8
 	VBROADCASTSD constants<>+384(SB), Z9
 	VADDPD       Z9, Z8, Z11
-	VMULPD       Z0, Z11, Z5
+	VMULPD       Z3, Z11, Z5
 	VBROADCASTSD constants<>+392(SB), Z12
 	VADDPD       Z12, Z5, Z1
-	VMULPD       Z0, Z1, Z13
-	VBROADCASTSD constants<>+400(SB), Z2
-	VADDPD       Z2, Z13, Z4
-	VMULPD       Z0, Z4, Z3
+	VMULPD       Z3, Z1, Z13
+	VBROADCASTSD constants<>+400(SB), Z0
+	VADDPD       Z0, Z13, Z4
+	VMULPD       Z3, Z4, Z2
 	VBROADCASTSD constants<>+408(SB), Z6
-	VADDPD       Z6, Z3, Z7
-	VMULPD       Z0, Z7, Z8
+	VADDPD       Z6, Z2, Z7
+	VMULPD       Z3, Z7, Z8
 	VBROADCASTSD constants<>+416(SB), Z9
 	VADDPD       Z9, Z8, Z11
-	VMULPD       Z0, Z11, Z5
+	VMULPD       Z3, Z11, Z5
 	VBROADCASTSD constants<>+424(SB), Z12
 	VADDPD       Z12, Z5, Z1
-	VMULPD       Z0, Z1, Z13
-	VBROADCASTSD constants<>+432(SB), Z2
-	VADDPD       Z2, Z13, Z4
-	VMULPD       Z0, Z4, Z3
+	VMULPD       Z3, Z1, Z13
+	VBROADCASTSD constants<>+432(SB), Z0
+	VADDPD       Z0, Z13, Z4
+	VMULPD       Z3, Z4, Z2
 	VBROADCASTSD constants<>+440(SB), Z6
-	VADDPD       Z6, Z3, Z7
-	VMULPD       Z0, Z7, Z8
+	VADDPD       Z6, Z2, Z7
+	VMULPD       Z3, Z7, Z8
 	VBROADCASTSD constants<>+448(SB), Z9
 	VADDPD       Z9, Z8, Z11
-	VMULPD       Z0, Z11, Z5
+	VMULPD       Z3, Z11, Z5
 	VBROADCASTSD constants<>+344(SB), Z12
 	VADDPD       Z12, Z5, Z1
-	VMULPD       Z0, Z0, Z13
-	VMULPD       Z1, Z13, Z2
-	VADDPD       Z2, Z0, Z4
-	VBROADCASTSD constants<>+344(SB), Z3
-	VMULPD       Z3, Z10, Z6
+	VMULPD       Z3, Z3, Z13
+	VMULPD       Z1, Z13, Z0
+	VADDPD       Z0, Z3, Z4
+	VBROADCASTSD constants<>+344(SB), Z2
+	VMULPD       Z2, Z10, Z6
 	VRNDSCALEPD  $0x09, Z6, Z7
 	VBROADCASTSD constants<>+0(SB), Z8
 	VBROADCASTSD constants<>+104(SB), Z9
 	VADDPD       Z9, Z4, Z11
-	VBLENDMPD    Z8, Z11, K1, Z5
+	VBLENDMPD    Z8, Z11, K2, Z5
 	VBROADCASTSD constants<>+456(SB), Z12
 	VADDPD       Z12, Z7, Z13
 	VPSLLQ       $0x34, Z13, Z1
-	VMULPD       Z1, Z5, Z0
-	VSUBPD       Z7, Z10, Z2
-	VBROADCASTSD constants<>+456(SB), Z3
-	VADDPD       Z3, Z2, Z6
+	VMULPD       Z1, Z5, Z3
+	VSUBPD       Z7, Z10, Z0
+	VBROADCASTSD constants<>+456(SB), Z2
+	VADDPD       Z2, Z0, Z6
 	VPSLLQ       $0x34, Z6, Z4
-	VMULPD       Z4, Z0, Z9
+	VMULPD       Z4, Z3, Z9
 	VMOVNTPS     Z9, (AX)
 	ADDQ         $0x40, AX
 	SUBQ         $0x00000008, BX
@@ -27267,20 +27325,20 @@ interleavedLoop:
 	VBROADCASTSS constants<>+64(SB), Z8
 	VXORPS       Z5, Z8, Z8
 	VBROADCASTSS constants<>+224(SB), Z9
-	VCMPPS       $0x11, Z9, Z6, K1
-	VCMPPS       $0x11, Z9, Z7, K2
-	VCMPPS       $0x11, Z9, Z8, K3
-	VBROADCASTSS constants<>+0(SB), Z10
-	VBLENDMPS    Z10, Z6, K1, Z11
-	VBLENDMPS    Z10, Z7, K2, Z12
-	VBLENDMPS    Z10, Z8, K3, Z13
-	VBROADCASTSS constants<>+232(SB), Z14
-	VCMPPS       $0x11, Z11, Z14, K4
-	VCMPPS       $0x11, Z12, Z14, K5
-	VCMPPS       $0x11, Z13, Z14, K6
-	VBLENDMPS    Z14, Z11, K4, Z15
-	VBLENDMPS    Z14, Z12, K5, Z16
-	VBLENDMPS    Z14, Z13, K6, Z17
+	VCMPPS       $0x11, Z6, Z9, K1
+	VCMPPS       $0x11, Z7, Z9, K2
+	VCMPPS       $0x11, Z8, Z9, K3
+	VBLENDMPS    Z9, Z6, K1, Z10
+	VBLENDMPS    Z9, Z7, K2, Z11
+	VBLENDMPS    Z9, Z8, K3, Z12
+	VBROADCASTSS constants<>+232(SB), Z13
+	VCMPPS       $0x11, Z13, Z10, K4
+	VCMPPS       $0x11, Z13, Z11, K5
+	VCMPPS       $0x11, Z13, Z12, K6
+	VBROADCASTSS constants<>+0(SB), Z14
+	VBLENDMPS    Z14, Z10, K4, Z15
+	VBLENDMPS    Z14, Z11, K5, Z16
+	VBLENDMPS    Z14, Z12, K6, Z17
 	VBROADCASTSS constants<>+240(SB), Z18
 	VMULPS       Z18, Z15, Z19
 	VMULPS       Z18, Z16, Z20
@@ -27298,109 +27356,109 @@ interleavedLoop:
 	VMULPS       Z29, Z28, Z3
 	VSUBPS       Z30, Z15, Z4
 	VSUBPS       Z31, Z16, Z5
-	VSUBPS       Z3, Z17, Z9
-	VBROADCASTSS constants<>+264(SB), Z6
-	VMULPS       Z6, Z26, Z7
-	VMULPS       Z6, Z27, Z10
-	VMULPS       Z6, Z28, Z8
-	VSUBPS       Z7, Z4, Z11
-	VSUBPS       Z10, Z5, Z12
-	VSUBPS       Z8, Z9, Z14
-	VBROADCASTSS constants<>+272(SB), Z13
-	VMULPS       Z11, Z13, Z18
-	VMULPS       Z12, Z13, Z19
-	VMULPS       Z14, Z13, Z20
+	VSUBPS       Z3, Z17, Z6
+	VBROADCASTSS constants<>+264(SB), Z7
+	VMULPS       Z7, Z26, Z9
+	VMULPS       Z7, Z27, Z8
+	VMULPS       Z7, Z28, Z13
+	VSUBPS       Z9, Z4, Z10
+	VSUBPS       Z8, Z5, Z11
+	VSUBPS       Z13, Z6, Z14
+	VBROADCASTSS constants<>+272(SB), Z12
+	VMULPS       Z10, Z12, Z18
+	VMULPS       Z11, Z12, Z19
+	VMULPS       Z14, Z12, Z20
 	VBROADCASTSS constants<>+280(SB), Z21
 	VADDPS       Z21, Z18, Z22
 	VADDPS       Z21, Z19, Z23
 	VADDPS       Z21, Z20, Z24
-	VMULPS       Z11, Z22, Z25
-	VMULPS       Z12, Z23, Z29
+	VMULPS       Z10, Z22, Z25
+	VMULPS       Z11, Z23, Z29
 	VMULPS       Z14, Z24, Z15
 	VBROADCASTSS constants<>+288(SB), Z30
 	VADDPS       Z30, Z25, Z16
 	VADDPS       Z30, Z29, Z31
 	VADDPS       Z30, Z15, Z17
-	VMULPS       Z11, Z16, Z3
-	VMULPS       Z12, Z31, Z6
+	VMULPS       Z10, Z16, Z3
+	VMULPS       Z11, Z31, Z7
 	VMULPS       Z14, Z17, Z4
-	VBROADCASTSS constants<>+296(SB), Z7
-	VADDPS       Z7, Z3, Z5
-	VADDPS       Z7, Z6, Z10
-	VADDPS       Z7, Z4, Z9
-	VMULPS       Z11, Z5, Z8
-	VMULPS       Z12, Z10, Z13
-	VMULPS       Z14, Z9, Z18
+	VBROADCASTSS constants<>+296(SB), Z9
+	VADDPS       Z9, Z3, Z5
+	VADDPS       Z9, Z7, Z8
+	VADDPS       Z9, Z4, Z6
+	VMULPS       Z10, Z5, Z13
+	VMULPS       Z11, Z8, Z12
+	VMULPS       Z14, Z6, Z18
 	VBROADCASTSS constants<>+304(SB), Z19
-	VADDPS       Z19, Z8, Z20
-	VADDPS       Z19, Z13, Z21
+	VADDPS       Z19, Z13, Z20
+	VADDPS       Z19, Z12, Z21
 	VADDPS       Z19, Z18, Z22
-	VMULPS       Z11, Z20, Z23
-	VMULPS       Z12, Z21, Z24
+	VMULPS       Z10, Z20, Z23
+	VMULPS       Z11, Z21, Z24
 	VMULPS       Z14, Z22, Z25
 	VBROADCASTSS constants<>+248(SB), Z29
 	VADDPS       Z29, Z23, Z15
 	VADDPS       Z29, Z24, Z30
 	VADDPS       Z29, Z25, Z16
-	VMULPS       Z11, Z11, Z31
-	VMULPS       Z12, Z12, Z17
+	VMULPS       Z10, Z10, Z31
+	VMULPS       Z11, Z11, Z17
 	VMULPS       Z14, Z14, Z3
-	VMULPS       Z15, Z31, Z6
+	VMULPS       Z15, Z31, Z7
 	VMULPS       Z30, Z17, Z4
-	VMULPS       Z16, Z3, Z7
-	VADDPS       Z6, Z11, Z5
-	VADDPS       Z4, Z12, Z10
-	VADDPS       Z7, Z14, Z9
-	VBROADCASTSS constants<>+248(SB), Z8
-	VMULPS       Z8, Z26, Z13
-	VMULPS       Z8, Z27, Z18
-	VMULPS       Z8, Z28, Z19
-	VRNDSCALEPS  $0x09, Z13, Z20
+	VMULPS       Z16, Z3, Z9
+	VADDPS       Z7, Z10, Z5
+	VADDPS       Z4, Z11, Z8
+	VADDPS       Z9, Z14, Z6
+	VBROADCASTSS constants<>+248(SB), Z13
+	VMULPS       Z13, Z26, Z12
+	VMULPS       Z13, Z27, Z18
+	VMULPS       Z13, Z28, Z19
+	VRNDSCALEPS  $0x09, Z12, Z20
 	VRNDSCALEPS  $0x09, Z18, Z21
 	VRNDSCALEPS  $0x09, Z19, Z22
 	VBROADCASTSS constants<>+0(SB), Z23
 	VBROADCASTSS constants<>+72(SB), Z24
 	VADDPS       Z24, Z5, Z25
-	VADDPS       Z24, Z10, Z29
-	VADDPS       Z24, Z9, Z31
-	VBLENDMPS    Z23, Z25, K1, Z15
-	VBLENDMPS    Z23, Z29, K2, Z17
-	VBLENDMPS    Z23, Z31, K3, Z30
+	VADDPS       Z24, Z8, Z29
+	VADDPS       Z24, Z6, Z31
+	VBLENDMPS    Z23, Z25, K4, Z15
+	VBLENDMPS    Z23, Z29, K5, Z17
+	VBLENDMPS    Z23, Z31, K6, Z30
 	VBROADCASTSS constants<>+312(SB), Z3
 	VADDPS       Z3, Z20, Z16
-	VADDPS       Z3, Z21, Z11
-	VADDPS       Z3, Z22, Z6
-	VPSLLD       $0x17, Z16, Z12
-	VPSLLD       $0x17, Z11, Z4
-	VPSLLD       $0x17, Z6, Z14
-	VMULPS       Z12, Z15, Z7
-	VMULPS       Z4, Z17, Z8
-	VMULPS       Z14, Z30, Z13
+	VADDPS       Z3, Z21, Z10
+	VADDPS       Z3, Z22, Z7
+	VPSLLD       $0x17, Z16, Z11
+	VPSLLD       $0x17, Z10, Z4
+	VPSLLD       $0x17, Z7, Z14
+	VMULPS       Z11, Z15, Z9
+	VMULPS       Z4, Z17, Z13
+	VMULPS       Z14, Z30, Z12
 	VSUBPS       Z20, Z26, Z18
 	VSUBPS       Z21, Z27, Z19
 	VSUBPS       Z22, Z28, Z5
-	VBROADCASTSS constants<>+312(SB), Z10
-	VADDPS       Z10, Z18, Z9
-	VADDPS       Z10, Z19, Z24
-	VADDPS       Z10, Z5, Z25
-	VPSLLD       $0x17, Z9, Z29
+	VBROADCASTSS constants<>+312(SB), Z8
+	VADDPS       Z8, Z18, Z6
+	VADDPS       Z8, Z19, Z24
+	VADDPS       Z8, Z5, Z25
+	VPSLLD       $0x17, Z6, Z29
 	VPSLLD       $0x17, Z24, Z23
 	VPSLLD       $0x17, Z25, Z31
-	VMULPS       Z29, Z7, Z3
-	VMULPS       Z23, Z8, Z16
-	VMULPS       Z31, Z13, Z11
-	VBROADCASTSS constants<>+72(SB), Z6
+	VMULPS       Z29, Z9, Z3
+	VMULPS       Z23, Z13, Z16
+	VMULPS       Z31, Z12, Z10
+	VBROADCASTSS constants<>+72(SB), Z7
 	VBROADCASTSS constants<>+0(SB), Z15
 	VCMPPS       $0x11, Z15, Z0, K7
-	VCMPPS       $0x11, Z15, Z1, K4
-	VCMPPS       $0x11, Z15, Z2, K5
-	VBLENDMPS    Z3, Z6, K7, Z12
-	VBLENDMPS    Z16, Z6, K4, Z17
-	VBLENDMPS    Z11, Z6, K5, Z4
-	VADDPS       Z6, Z3, Z30
-	VADDPS       Z6, Z16, Z14
-	VADDPS       Z6, Z11, Z26
-	VDIVPS       Z30, Z12, Z20
+	VCMPPS       $0x11, Z15, Z1, K1
+	VCMPPS       $0x11, Z15, Z2, K2
+	VBLENDMPS    Z3, Z7, K7, Z11
+	VBLENDMPS    Z16, Z7, K1, Z17
+	VBLENDMPS    Z10, Z7, K2, Z4
+	VADDPS       Z7, Z3, Z30
+	VADDPS       Z7, Z16, Z14
+	VADDPS       Z7, Z10, Z26
+	VDIVPS       Z30, Z11, Z20
 	VDIVPS       Z14, Z17, Z27
 	VDIVPS       Z26, Z4, Z21
 	VMOVUPS      Z20, (AX)
@@ -27423,12 +27481,12 @@ cachedLoop:
 	VBROADCASTSS constants<>+64(SB), Z2
 	VXORPS       Z1, Z2, Z2
 	VBROADCASTSS constants<>+224(SB), Z3
-	VCMPPS       $0x11, Z3, Z2, K1
-	VBROADCASTSS constants<>+0(SB), Z4
-	VBLENDMPS    Z4, Z2, K1, Z5
-	VBROADCASTSS constants<>+232(SB), Z6
-	VCMPPS       $0x11, Z5, Z6, K2
-	VBLENDMPS    Z6, Z5, K2, Z7
+	VCMPPS       $0x11, Z2, Z3, K1
+	VBLENDMPS    Z3, Z2, K1, Z4
+	VBROADCASTSS constants<>+232(SB), Z5
+	VCMPPS       $0x11, Z5, Z4, K2
+	VBROADCASTSS constants<>+0(SB), Z6
+	VBLENDMPS    Z6, Z4, K2, Z7
 	VBROADCASTSS constants<>+240(SB), Z8
 	VMULPS       Z8, Z7, Z9
 	VBROADCASTSS constants<>+248(SB), Z10
@@ -27437,49 +27495,49 @@ cachedLoop:
 	VBROADCASTSS constants<>+256(SB), Z13
 	VMULPS       Z13, Z12, Z1
 	VSUBPS       Z1, Z7, Z3
-	VBROADCASTSS constants<>+264(SB), Z4
-	VMULPS       Z4, Z12, Z2
-	VSUBPS       Z2, Z3, Z6
-	VBROADCASTSS constants<>+272(SB), Z5
-	VMULPS       Z6, Z5, Z8
+	VBROADCASTSS constants<>+264(SB), Z2
+	VMULPS       Z2, Z12, Z5
+	VSUBPS       Z5, Z3, Z6
+	VBROADCASTSS constants<>+272(SB), Z4
+	VMULPS       Z6, Z4, Z8
 	VBROADCASTSS constants<>+280(SB), Z9
 	VADDPS       Z9, Z8, Z10
 	VMULPS       Z6, Z10, Z11
 	VBROADCASTSS constants<>+288(SB), Z13
 	VADDPS       Z13, Z11, Z7
 	VMULPS       Z6, Z7, Z1
-	VBROADCASTSS constants<>+296(SB), Z4
-	VADDPS       Z4, Z1, Z3
-	VMULPS       Z6, Z3, Z2
-	VBROADCASTSS constants<>+304(SB), Z5
-	VADDPS       Z5, Z2, Z8
+	VBROADCASTSS constants<>+296(SB), Z2
+	VADDPS       Z2, Z1, Z3
+	VMULPS       Z6, Z3, Z5
+	VBROADCASTSS constants<>+304(SB), Z4
+	VADDPS       Z4, Z5, Z8
 	VMULPS       Z6, Z8, Z9
 	VBROADCASTSS constants<>+248(SB), Z10
 	VADDPS       Z10, Z9, Z11
 	VMULPS       Z6, Z6, Z13
 	VMULPS       Z11, Z13, Z7
 	VADDPS       Z7, Z6, Z1
-	VBROADCASTSS constants<>+248(SB), Z4
-	VMULPS       Z4, Z12, Z3
-	VRNDSCALEPS  $0x09, Z3, Z2
-	VBROADCASTSS constants<>+0(SB), Z5
+	VBROADCASTSS constants<>+248(SB), Z2
+	VMULPS       Z2, Z12, Z3
+	VRNDSCALEPS  $0x09, Z3, Z5
+	VBROADCASTSS constants<>+0(SB), Z4
 	VBROADCASTSS constants<>+72(SB), Z8
 	VADDPS       Z8, Z1, Z9
-	VBLENDMPS    Z5, Z9, K1, Z10
+	VBLENDMPS    Z4, Z9, K2, Z10
 	VBROADCASTSS constants<>+312(SB), Z13
-	VADDPS       Z13, Z2, Z11
+	VADDPS       Z13, Z5, Z11
 	VPSLLD       $0x17, Z11, Z6
 	VMULPS       Z6, Z10, Z7
-	VSUBPS       Z2, Z12, Z4
+	VSUBPS       Z5, Z12, Z2
 	VBROADCASTSS constants<>+312(SB), Z3
-	VADDPS       Z3, Z4, Z1
+	VADDPS       Z3, Z2, Z1
 	VPSLLD       $0x17, Z1, Z8
-	VMULPS       Z8, Z7, Z5
+	VMULPS       Z8, Z7, Z4
 	VBROADCASTSS constants<>+72(SB), Z9
 	VBROADCASTSS constants<>+0(SB), Z13
 	VCMPPS       $0x11, Z13, Z0, K3
-	VBLENDMPS    Z5, Z9, K3, Z11
-	VADDPS       Z9, Z5, Z10
+	VBLENDMPS    Z4, Z9, K3, Z11
+	VADDPS       Z9, Z4, Z10
 	VDIVPS       Z10, Z11, Z6
 	VMOVUPS      Z6, (AX)
 	ADDQ         $0x40, AX
@@ -27502,12 +27560,12 @@ restLoop:
 	VBROADCASTSS constants<>+64(SB), Z2
 	VXORPS       Z1, Z2, Z2
 	VBROADCASTSS constants<>+224(SB), Z3
-	VCMPPS       $0x11, Z3, Z2, K1
-	VBROADCASTSS constants<>+0(SB), Z4
-	VBLENDMPS    Z4, Z2, K1, Z5
-	VBROADCASTSS constants<>+232(SB), Z6
-	VCMPPS       $0x11, Z5, Z6, K2
-	VBLENDMPS    Z6, Z5, K2, Z7
+	VCMPPS       $0x11, Z2, Z3, K1
+	VBLENDMPS    Z3, Z2, K1, Z4
+	VBROADCASTSS constants<>+232(SB), Z5
+	VCMPPS       $0x11, Z5, Z4, K2
+	VBROADCASTSS constants<>+0(SB), Z6
+	VBLENDMPS    Z6, Z4, K2, Z7
 	VBROADCASTSS constants<>+240(SB), Z8
 	VMULPS       Z8, Z7, Z9
 	VBROADCASTSS constants<>+248(SB), Z10
@@ -27516,49 +27574,49 @@ restLoop:
 	VBROADCASTSS constants<>+256(SB), Z13
 	VMULPS       Z13, Z12, Z1
 	VSUBPS       Z1, Z7, Z3
-	VBROADCASTSS constants<>+264(SB), Z4
-	VMULPS       Z4, Z12, Z2
-	VSUBPS       Z2, Z3, Z6
-	VBROADCASTSS constants<>+272(SB), Z5
-	VMULPS       Z6, Z5, Z8
+	VBROADCASTSS constants<>+264(SB), Z2
+	VMULPS       Z2, Z12, Z5
+	VSUBPS       Z5, Z3, Z6
+	VBROADCASTSS constants<>+272(SB), Z4
+	VMULPS       Z6, Z4, Z8
 	VBROADCASTSS constants<>+280(SB), Z9
 	VADDPS       Z9, Z8, Z10
 	VMULPS       Z6, Z10, Z11
 	VBROADCASTSS constants<>+288(SB), Z13
 	VADDPS       Z13, Z11, Z7
 	VMULPS       Z6, Z7, Z1
-	VBROADCASTSS constants<>+296(SB), Z4
-	VADDPS       Z4, Z1, Z3
-	VMULPS       Z6, Z3, Z2
-	VBROADCASTSS constants<>+304(SB), Z5
-	VADDPS       Z5, Z2, Z8
+	VBROADCASTSS constants<>+296(SB), Z2
+	VADDPS       Z2, Z1, Z3
+	VMULPS       Z6, Z3, Z5
+	VBROADCASTSS constants<>+304(SB), Z4
+	VADDPS       Z4, Z5, Z8
 	VMULPS       Z6, Z8, Z9
 	VBROADCASTSS constants<>+248(SB), Z10
 	VADDPS       Z10, Z9, Z11
 	VMULPS       Z6, Z6, Z13
 	VMULPS       Z11, Z13, Z7
 	VADDPS       Z7, Z6, Z1
-	VBROADCASTSS constants<>+248(SB), Z4
-	VMULPS       Z4, Z12, Z3
-	VRNDSCALEPS  $0x09, Z3, Z2
-	VBROADCASTSS constants<>+0(SB), Z5
+	VBROADCASTSS constants<>+248(SB), Z2
+	VMULPS       Z2, Z12, Z3
+	VRNDSCALEPS  $0x09, Z3, Z5
+	VBROADCASTSS constants<>+0(SB), Z4
 	VBROADCASTSS constants<>+72(SB), Z8
 	VADDPS       Z8, Z1, Z9
-	VBLENDMPS    Z5, Z9, K1, Z10
+	VBLENDMPS    Z4, Z9, K2, Z10
 	VBROADCASTSS constants<>+312(SB), Z13
-	VADDPS       Z13, Z2, Z11
+	VADDPS       Z13, Z5, Z11
 	VPSLLD       $0x17, Z11, Z6
 	VMULPS       Z6, Z10, Z7
-	VSUBPS       Z2, Z12, Z4
+	VSUBPS       Z5, Z12, Z2
 	VBROADCASTSS constants<>+312(SB), Z3
-	VADDPS       Z3, Z4, Z1
+	VADDPS       Z3, Z2, Z1
 	VPSLLD       $0x17, Z1, Z8
-	VMULPS       Z8, Z7, Z5
+	VMULPS       Z8, Z7, Z4
 	VBROADCASTSS constants<>+72(SB), Z9
 	VBROADCASTSS constants<>+0(SB), Z13
 	VCMPPS       $0x11, Z13, Z0, K3
-	VBLENDMPS    Z5, Z9, K3, Z11
-	VADDPS       Z9, Z5, Z10
+	VBLENDMPS    Z4, Z9, K3, Z11
+	VADDPS       Z9, Z4, Z10
 	VDIVPS       Z10, Z11, Z6
 	VMOVNTPS     Z6, (AX)
 	ADDQ         $0x40, AX
@@ -27609,20 +27667,20 @@ interleavedLoop:
 	VBROADCASTSD constants<>+96(SB), Z8
 	VXORPS       Z5, Z8, Z8
 	VBROADCASTSD constants<>+320(SB), Z9
-	VCMPPD       $0x11, Z9, Z6, K1
-	VCMPPD       $0x11, Z9, Z7, K2
-	VCMPPD       $0x11, Z9, Z8, K3
-	VBROADCASTSD constants<>+0(SB), Z10
-	VBLENDMPD    Z10, Z6, K1, Z11
-	VBLENDMPD    Z10, Z7, K2, Z12
-	VBLENDMPD    Z10, Z8, K3, Z13
-	VBROADCASTSD constants<>+328(SB), Z14
-	VCMPPD       $0x11, Z11, Z14, K4
-	VCMPPD       $0x11, Z12, Z14, K5
-	VCMPPD       $0x11, Z13, Z14, K6
-	VBLENDMPD    Z14, Z11, K4, Z15
-	VBLENDMPD    Z14, Z12, K5, Z16
-	VBLENDMPD    Z14, Z13, K6, Z17
+	VCMPPD       $0x11, Z6, Z9, K1
+	VCMPPD       $0x11, Z7, Z9, K2
+	VCMPPD       $0x11, Z8, Z9, K3
+	VBLENDMPD    Z9, Z6, K1, Z10
+	VBLENDMPD    Z9, Z7, K2, Z11
+	VBLENDMPD    Z9, Z8, K3, Z12
+	VBROADCASTSD constants<>+328(SB), Z13
+	VCMPPD       $0x11, Z13, Z10, K4
+	VCMPPD       $0x11, Z13, Z11, K5
+	VCMPPD       $0x11, Z13, Z12, K6
+	VBROADCASTSD constants<>+0(SB), Z14
+	VBLENDMPD    Z14, Z10, K4, Z15
+	VBLENDMPD    Z14, Z11, K5, Z16
+	VBLENDMPD    Z14, Z12, K6, Z17
 	VBROADCASTSD constants<>+336(SB), Z18
 	VMULPD       Z18, Z15, Z19
 	VMULPD       Z18, Z16, Z20
@@ -27640,156 +27698,156 @@ interleavedLoop:
 	VMULPD       Z29, Z28, Z3
 	VSUBPD       Z30, Z15, Z4
 	VSUBPD       Z31, Z16, Z5
-	VSUBPD       Z3, Z17, Z9
-	VBROADCASTSD constants<>+360(SB), Z6
-	VMULPD       Z6, Z26, Z7
-	VMULPD       Z6, Z27, Z10
-	VMULPD       Z6, Z28, Z8
-	VSUBPD       Z7, Z4, Z11
-	VSUBPD       Z10, Z5, Z12
-	VSUBPD       Z8, Z9, Z14
-	VBROADCASTSD constants<>+368(SB), Z13
-	VMULPD       Z11, Z13, Z18
-	VMULPD       Z12, Z13, Z19
-	VMULPD       Z14, Z13, Z20
+	VSUBPD       Z3, Z17, Z6
+	VBROADCASTSD constants<>+360(SB), Z7
+	VMULPD       Z7, Z26, Z9
+	VMULPD       Z7, Z27, Z8
+	VMULPD       Z7, Z28, Z13
+	VSUBPD       Z9, Z4, Z10
+	VSUBPD       Z8, Z5, Z11
+	VSUBPD       Z13, Z6, Z14
+	VBROADCASTSD constants<>+368(SB), Z12
+	VMULPD       Z10, Z12, Z18
+	VMULPD       Z11, Z12, Z19
+	VMULPD       Z14, Z12, Z20
 	VBROADCASTSD constants<>+376(SB), Z21
 	VADDPD       Z21, Z18, Z22
 	VADDPD       Z21, Z19, Z23
 	VADDPD       Z21, Z20, Z24
-	VMULPD       Z11, Z22, Z25
-	VMULPD       Z12, Z23, Z29
+	VMULPD       Z10, Z22, Z25
+	VMULPD       Z11, Z23, Z29
 	VMULPD       Z14, Z24, Z15
 	VBROADCASTSD constants<>+384(SB), Z30
 	VADDPD       Z30, Z25, Z16
 	VADDPD       Z30, Z29, Z31
 	VADDPD       Z30, Z15, Z17
-	VMULPD       Z11, Z16, Z3
-	VMULPD       Z12, Z31, Z6
+	VMULPD       Z10, Z16, Z3
+	VMULPD       Z11, Z31, Z7
 	VMULPD       Z14, Z17, Z4
-	VBROADCASTSD constants<>+392(SB), Z7
-	VADDPD       Z7, Z3, Z5
-	VADDPD       Z7, Z6, Z10
-	VADDPD       Z7, Z4, Z9
-	VMULPD       Z11, Z5, Z8
-	VMULPD       Z12, Z10, Z13
-	VMULPD       Z14, Z9, Z18
+	VBROADCASTSD constants<>+392(SB), Z9
+	VADDPD       Z9, Z3, Z5
+	VADDPD       Z9, Z7, Z8
+	VADDPD       Z9, Z4, Z6
+	VMULPD       Z10, Z5, Z13
+	VMULPD       Z11, Z8, Z12
+	VMULPD       Z14, Z6, Z18
 	VBROADCASTSD constants<>+400(SB), Z19
-	VADDPD       Z19, Z8, Z20
-	VADDPD       Z19, Z13, Z21
+	VADDPD       Z19, Z13, Z20
+	VADDPD       Z19, Z12, Z21
 	VADDPD       Z19, Z18, Z22
-	VMULPD       Z11, Z20, Z23
-	VMULPD       Z12, Z21, Z24
+	VMULPD       Z10, Z20, Z23
+	VMULPD       Z11, Z21, Z24
 	VMULPD       Z14, Z22, Z25
 	VBROADCASTSD constants<>+408(SB), Z29
 	VADDPD       Z29, Z23, Z15
 	VADDPD       Z29, Z24, Z30
 	VADDPD       Z29, Z25, Z16
-	VMULPD       Z11, Z15, Z31
-	VMULPD       Z12, Z30, Z17
+	VMULPD       Z10, Z15, Z31
+	VMULPD       Z11, Z30, Z17
 	VMULPD       Z14, Z16, Z3
-	VBROADCASTSD constants<>+416(SB), Z6
-	VADDPD       Z6, Z31, Z4
-	VADDPD       Z6, Z17, Z7
-	VADDPD       Z6, Z3, Z5
-	VMULPD       Z11, Z4, Z10
-	VMULPD       Z12, Z7, Z9
-	VMULPD       Z14, Z5, Z8
-	VBROADCASTSD constants<>+424(SB), Z13
-	VADDPD       Z13, Z10, Z18
-	VADDPD       Z13, Z9, Z19
-	VADDPD       Z13, Z8, Z20
-	VMULPD       Z11, Z18, Z21
-	VMULPD       Z12, Z19, Z22
+	VBROADCASTSD constants<>+416(SB), Z7
+	VADDPD       Z7, Z31, Z4
+	VADDPD       Z7, Z17, Z9
+	VADDPD       Z7, Z3, Z5
+	VMULPD       Z10, Z4, Z8
+	VMULPD       Z11, Z9, Z6
+	VMULPD       Z14, Z5, Z13
+	VBROADCASTSD constants<>+424(SB), Z12
+	VADDPD       Z12, Z8, Z18
+	VADDPD       Z12, Z6, Z19
+	VADDPD       Z12, Z13, Z20
+	VMULPD       Z10, Z18, Z21
+	VMULPD       Z11, Z19, Z22
 	VMULPD       Z14, Z20, Z23
 	VBROADCASTSD constants<>+432(SB), Z24
 	VADDPD       Z24, Z21, Z25
 	VADDPD       Z24, Z22, Z29
 	VADDPD       Z24, Z23, Z15
-	VMULPD       Z11, Z25, Z30
-	VMULPD       Z12, Z29, Z16
+	VMULPD       Z10, Z25, Z30
+	VMULPD       Z11, Z29, Z16
 	VMULPD       Z14, Z15, Z31
 	VBROADCASTSD constants<>+440(SB), Z17
 	VADDPD       Z17, Z30, Z3
-	VADDPD       Z17, Z16, Z6
+	VADDPD       Z17, Z16, Z7
 	VADDPD       Z17, Z31, Z4
-	VMULPD       Z11, Z3, Z7
-	VMULPD       Z12, Z6, Z5
-	VMULPD       Z14, Z4, Z10
-	VBROADCASTSD constants<>+448(SB), Z9
-	VADDPD       Z9, Z7, Z8
-	VADDPD       Z9, Z5, Z13
-	VADDPD       Z9, Z10, Z18
-	VMULPD       Z11, Z8, Z19
-	VMULPD       Z12, Z13, Z20
+	VMULPD       Z10, Z3, Z9
+	VMULPD       Z11, Z7, Z5
+	VMULPD       Z14, Z4, Z8
+	VBROADCASTSD constants<>+448(SB), Z6
+	VADDPD       Z6, Z9, Z13
+	VADDPD       Z6, Z5, Z12
+	VADDPD       Z6, Z8, Z18
+	VMULPD       Z10, Z13, Z19
+	VMULPD       Z11, Z12, Z20
 	VMULPD       Z14, Z18, Z21
 	VBROADCASTSD constants<>+344(SB), Z22
 	VADDPD       Z22, Z19, Z23
 	VADDPD       Z22, Z20, Z24
 	VADDPD       Z22, Z21, Z25
-	VMULPD       Z11, Z11, Z29
-	VMULPD       Z12, Z12, Z15
+	VMULPD       Z10, Z10, Z29
+	VMULPD       Z11, Z11, Z15
 	VMULPD       Z14, Z14, Z30
 	VMULPD       Z23, Z29, Z16
 	VMULPD       Z24, Z15, Z31
 	VMULPD       Z25, Z30, Z17
-	VADDPD       Z16, Z11, Z3
-	VADDPD       Z31, Z12, Z6
+	VADDPD       Z16, Z10, Z3
+	VADDPD       Z31, Z11, Z7
 	VADDPD       Z17, Z14, Z4
-	VBROADCASTSD constants<>+344(SB), Z7
-	VMULPD       Z7, Z26, Z5
-	VMULPD       Z7, Z27, Z10
-	VMULPD       Z7, Z28, Z9
-	VRNDSCALEPD  $0x09, Z5, Z8
-	VRNDSCALEPD  $0x09, Z10, Z13
-	VRNDSCALEPD  $0x09, Z9, Z18
+	VBROADCASTSD constants<>+344(SB), Z9
+	VMULPD       Z9, Z26, Z5
+	VMULPD       Z9, Z27, Z8
+	VMULPD       Z9, Z28, Z6
+	VRNDSCALEPD  $0x09, Z5, Z13
+	VRNDSCALEPD  $0x09, Z8, Z12
+	VRNDSCALEPD  $0x09, Z6, Z18
 	VBROADCASTSD constants<>+0(SB), Z19
 	VBROADCASTSD constants<>+104(SB), Z20
 	VADDPD       Z20, Z3, Z21
-	VADDPD       Z20, Z6, Z22
+	VADDPD       Z20, Z7, Z22
 	VADDPD       Z20, Z4, Z29
-	VBLENDMPD    Z19, Z21, K1, Z23
-	VBLENDMPD    Z19, Z22, K2, Z15
-	VBLENDMPD    Z19, Z29, K3, Z24
+	VBLENDMPD    Z19, Z21, K4, Z23
+	VBLENDMPD    Z19, Z22, K5, Z15
+	VBLENDMPD    Z19, Z29, K6, Z24
 	VBROADCASTSD constants<>+456(SB), Z30
-	VADDPD       Z30, Z8, Z25
-	VADDPD       Z30, Z13, Z11
+	VADDPD       Z30, Z13, Z25
+	VADDPD       Z30, Z12, Z10
 	VADDPD       Z30, Z18, Z16
-	VPSLLQ       $0x34, Z25, Z12
-	VPSLLQ       $0x34, Z11, Z31
+	VPSLLQ       $0x34, Z25, Z11
+	VPSLLQ       $0x34, Z10, Z31
 	VPSLLQ       $0x34, Z16, Z14
-	VMULPD       Z12, Z23, Z17
-	VMULPD       Z31, Z15, Z7
+	VMULPD       Z11, Z23, Z17
+	VMULPD       Z31, Z15, Z9
 	VMULPD       Z14, Z24, Z5
-	VSUBPD       Z8, Z26, Z10
-	VSUBPD       Z13, Z27, Z9
+	VSUBPD       Z13, Z26, Z8
+	VSUBPD       Z12, Z27, Z6
 	VSUBPD       Z18, Z28, Z3
-	VBROADCASTSD constants<>+456(SB), Z6
-	VADDPD       Z6, Z10, Z4
-	VADDPD       Z6, Z9, Z20
-	VADDPD       Z6, Z3, Z21
+	VBROADCASTSD constants<>+456(SB), Z7
+	VADDPD       Z7, Z8, Z4
+	VADDPD       Z7, Z6, Z20
+	VADDPD       Z7, Z3, Z21
 	VPSLLQ       $0x34, Z4, Z22
 	VPSLLQ       $0x34, Z20, Z19
 	VPSLLQ       $0x34, Z21, Z29
 	VMULPD       Z22, Z17, Z30
-	VMULPD       Z19, Z7, Z25
-	VMULPD       Z29, Z5, Z11
+	VMULPD       Z19, Z9, Z25
+	VMULPD       Z29, Z5, Z10
 	VBROADCASTSD constants<>+104(SB), Z16
 	VBROADCASTSD constants<>+0(SB), Z23
 	VCMPPD       $0x11, Z23, Z0, K7
-	VCMPPD       $0x11, Z23, Z1, K4
-	VCMPPD       $0x11, Z23, Z2, K5
-	VBLENDMPD    Z30, Z16, K7, Z12
-	VBLENDMPD    Z25, Z16, K4, Z15
-	VBLENDMPD    Z11, Z16, K5, Z31
+	VCMPPD       $0x11, Z23, Z1, K1
+	VCMPPD       $0x11, Z23, Z2, K2
+	VBLENDMPD    Z30, Z16, K7, Z11
+	VBLENDMPD    Z25, Z16, K1, Z15
+	VBLENDMPD    Z10, Z16, K2, Z31
 	VADDPD       Z16, Z30, Z24
 	VADDPD       Z16, Z25, Z14
-	VADDPD       Z16, Z11, Z26
-	VDIVPD       Z24, Z12, Z8
+	VADDPD       Z16, Z10, Z26
+	VDIVPD       Z24, Z11, Z13
 	VDIVPD       Z14, Z15, Z27
-	VDIVPD       Z26, Z31, Z13
-	VMOVUPS      Z8, (AX)
+	VDIVPD       Z26, Z31, Z12
+	VMOVUPS      Z13, (AX)
 	VMOVUPS      Z27, 64(AX)
-	VMOVUPS      Z13, 128(AX)
+	VMOVUPS      Z12, 128(AX)
 	ADDQ         $0x000000c0, AX
 	SUBQ         $0x00000018, BX
 	CMPQ         BX, $0x00000018
@@ -27807,12 +27865,12 @@ cachedLoop:
 	VBROADCASTSD constants<>+96(SB), Z2
 	VXORPS       Z1, Z2, Z2
 	VBROADCASTSD constants<>+320(SB), Z3
-	VCMPPD       $0x11, Z3, Z2, K1
-	VBROADCASTSD constants<>+0(SB), Z4
-	VBLENDMPD    Z4, Z2, K1, Z5
-	VBROADCASTSD constants<>+328(SB), Z6
-	VCMPPD       $0x11, Z5, Z6, K2
-	VBLENDMPD    Z6, Z5, K2, Z7
+	VCMPPD       $0x11, Z2, Z3, K1
+	VBLENDMPD    Z3, Z2, K1, Z4
+	VBROADCASTSD constants<>+328(SB), Z5
+	VCMPPD       $0x11, Z5, Z4, K2
+	VBROADCASTSD constants<>+0(SB), Z6
+	VBLENDMPD    Z6, Z4, K2, Z7
 	VBROADCASTSD constants<>+336(SB), Z8
 	VMULPD       Z8, Z7, Z9
 	VBROADCASTSD constants<>+344(SB), Z10
@@ -27821,68 +27879,68 @@ cachedLoop:
 	VBROADCASTSD constants<>+352(SB), Z13
 	VMULPD       Z13, Z12, Z1
 	VSUBPD       Z1, Z7, Z3
-	VBROADCASTSD constants<>+360(SB), Z4
-	VMULPD       Z4, Z12, Z2
-	VSUBPD       Z2, Z3, Z6
-	VBROADCASTSD constants<>+368(SB), Z5
-	VMULPD       Z6, Z5, Z8
+	VBROADCASTSD constants<>+360(SB), Z2
+	VMULPD       Z2, Z12, Z5
+	VSUBPD       Z5, Z3, Z6
+	VBROADCASTSD constants<>+368(SB), Z4
+	VMULPD       Z6, Z4, Z8
 	VBROADCASTSD constants<>+376(SB), Z9
 	VADDPD       Z9, Z8, Z10
 	VMULPD       Z6, Z10, Z11
 	VBROADCASTSD constants<>+384(SB), Z13
 	VADDPD       Z13, Z11, Z7
 	VMULPD       Z6, Z7, Z1
-	VBROADCASTSD constants<>+392(SB), Z4
-	VADDPD       Z4, Z1, Z3
-	VMULPD       Z6, Z3, Z2
-	VBROADCASTSD constants<>+400(SB), Z5
-	VADDPD       Z5, Z2, Z8
+	VBROADCASTSD constants<>+392(SB), Z2
+	VADDPD       Z2, Z1, Z3
+	VMULPD       Z6, Z3, Z5
+	VBROADCASTSD constants<>+400(SB), Z4
+	VADDPD       Z4, Z5, Z8
 	VMULPD       Z6, Z8, Z9
 	VBROADCASTSD constants<>+408(SB), Z10
 	VADDPD       Z10, Z9, Z11
 	VMULPD       Z6, Z11, Z13
 	VBROADCASTSD constants<>+416(SB), Z7
 	VADDPD       Z7, Z13, Z1
-	VMULPD       Z6, Z1, Z4
+	VMULPD       Z6, Z1, Z2
 	VBROADCASTSD constants<>+424(SB), Z3
-	VADDPD       Z3, Z4, Z2
-	VMULPD       Z6, Z2, Z5
+	VADDPD       Z3, Z2, Z5
+	VMULPD       Z6, Z5, Z4
 	VBROADCASTSD constants<>+432(SB), Z8
-	VADDPD       Z8, Z5, Z9
+	VADDPD       Z8, Z4, Z9
 	VMULPD       Z6, Z9, Z10
 	VBROADCASTSD constants<>+440(SB), Z11
 	VADDPD       Z11, Z10, Z13
 	VMULPD       Z6, Z13, Z7
 	VBROADCASTSD constants<>+448(SB), Z1
-	VADDPD       Z1, Z7, Z4
-	VMULPD       Z6, Z4, Z3
-	VBROADCASTSD constants<>+344(SB), Z2
-	VADDPD       Z2, Z3, Z5
+	VADDPD       Z1, Z7, Z2
+	VMULPD       Z6, Z2, Z3
+	VBROADCASTSD constants<>+344(SB), Z5
+	VADDPD       Z5, Z3, Z4
 	VMULPD       Z6, Z6, Z8
-	VMULPD       Z5, Z8, Z9
+	VMULPD       Z4, Z8, Z9
 	VADDPD       Z9, Z6, Z10
 	VBROADCASTSD constants<>+344(SB), Z11
 	VMULPD       Z11, Z12, Z13
 	VRNDSCALEPD  $0x09, Z13, Z7
 	VBROADCASTSD constants<>+0(SB), Z1
-	VBROADCASTSD constants<>+104(SB), Z4
-	VADDPD       Z4, Z10, Z3
-	VBLENDMPD    Z1, Z3, K1, Z2
+	VBROADCASTSD constants<>+104(SB), Z2
+	VADDPD       Z2, Z10, Z3
+	VBLENDMPD    Z1, Z3, K2, Z5
 	VBROADCASTSD constants<>+456(SB), Z8
-	VADDPD       Z8, Z7, Z5
-	VPSLLQ       $0x34, Z5, Z6
-	VMULPD       Z6, Z2, Z9
+	VADDPD       Z8, Z7, Z4
+	VPSLLQ       $0x34, Z4, Z6
+	VMULPD       Z6, Z5, Z9
 	VSUBPD       Z7, Z12, Z11
 	VBROADCASTSD constants<>+456(SB), Z13
 	VADDPD       Z13, Z11, Z10
-	VPSLLQ       $0x34, Z10, Z4
-	VMULPD       Z4, Z9, Z1
+	VPSLLQ       $0x34, Z10, Z2
+	VMULPD       Z2, Z9, Z1
 	VBROADCASTSD constants<>+104(SB), Z3
 	VBROADCASTSD constants<>+0(SB), Z8
 	VCMPPD       $0x11, Z8, Z0, K3
-	VBLENDMPD    Z1, Z3, K3, Z5
-	VADDPD       Z3, Z1, Z2
-	VDIVPD       Z2, Z5, Z6
+	VBLENDMPD    Z1, Z3, K3, Z4
+	VADDPD       Z3, Z1, Z5
+	VDIVPD       Z5, Z4, Z6
 	VMOVUPS      Z6, (AX)
 	ADDQ         $0x40, AX
 	SUBQ         $0x00000008, BX
@@ -27904,12 +27962,12 @@ restLoop:
 	VBROADCASTSD constants<>+96(SB), Z2
 	VXORPS       Z1, Z2, Z2
 	VBROADCASTSD constants<>+320(SB), Z3
-	VCMPPD       $0x11, Z3, Z2, K1
-	VBROADCASTSD constants<>+0(SB), Z4
-	VBLENDMPD    Z4, Z2, K1, Z5
-	VBROADCASTSD constants<>+328(SB), Z6
-	VCMPPD       $0x11, Z5, Z6, K2
-	VBLENDMPD    Z6, Z5, K2, Z7
+	VCMPPD       $0x11, Z2, Z3, K1
+	VBLENDMPD    Z3, Z2, K1, Z4
+	VBROADCASTSD constants<>+328(SB), Z5
+	VCMPPD       $0x11, Z5, Z4, K2
+	VBROADCASTSD constants<>+0(SB), Z6
+	VBLENDMPD    Z6, Z4, K2, Z7
 	VBROADCASTSD constants<>+336(SB), Z8
 	VMULPD       Z8, Z7, Z9
 	VBROADCASTSD constants<>+344(SB), Z10
@@ -27918,68 +27976,68 @@ restLoop:
 	VBROADCASTSD constants<>+352(SB), Z13
 	VMULPD       Z13, Z12, Z1
 	VSUBPD       Z1, Z7, Z3
-	VBROADCASTSD constants<>+360(SB), Z4
-	VMULPD       Z4, Z12, Z2
-	VSUBPD       Z2, Z3, Z6
-	VBROADCASTSD constants<>+368(SB), Z5
-	VMULPD       Z6, Z5, Z8
+	VBROADCASTSD constants<>+360(SB), Z2
+	VMULPD       Z2, Z12, Z5
+	VSUBPD       Z5, Z3, Z6
+	VBROADCASTSD constants<>+368(SB), Z4
+	VMULPD       Z6, Z4, Z8
 	VBROADCASTSD constants<>+376(SB), Z9
 	VADDPD       Z9, Z8, Z10
 	VMULPD       Z6, Z10, Z11
 	VBROADCASTSD constants<>+384(SB), Z13
 	VADDPD       Z13, Z11, Z7
 	VMULPD       Z6, Z7, Z1
-	VBROADCASTSD constants<>+392(SB), Z4
-	VADDPD       Z4, Z1, Z3
-	VMULPD       Z6, Z3, Z2
-	VBROADCASTSD constants<>+400(SB), Z5
-	VADDPD       Z5, Z2, Z8
+	VBROADCASTSD constants<>+392(SB), Z2
+	VADDPD       Z2, Z1, Z3
+	VMULPD       Z6, Z3, Z5
+	VBROADCASTSD constants<>+400(SB), Z4
+	VADDPD       Z4, Z5, Z8
 	VMULPD       Z6, Z8, Z9
 	VBROADCASTSD constants<>+408(SB), Z10
 	VADDPD       Z10, Z9, Z11
 	VMULPD       Z6, Z11, Z13
 	VBROADCASTSD constants<>+416(SB), Z7
 	VADDPD       Z7, Z13, Z1
-	VMULPD       Z6, Z1, Z4
+	VMULPD       Z6, Z1, Z2
 	VBROADCASTSD constants<>+424(SB), Z3
-	VADDPD       Z3, Z4, Z2
-	VMULPD       Z6, Z2, Z5
+	VADDPD       Z3, Z2, Z5
+	VMULPD       Z6, Z5, Z4
 	VBROADCASTSD constants<>+432(SB), Z8
-	VADDPD       Z8, Z5, Z9
+	VADDPD       Z8, Z4, Z9
 	VMULPD       Z6, Z9, Z10
 	VBROADCASTSD constants<>+440(SB), Z11
 	VADDPD       Z11, Z10, Z13
 	VMULPD       Z6, Z13, Z7
 	VBROADCASTSD constants<>+448(SB), Z1
-	VADDPD       Z1, Z7, Z4
-	VMULPD       Z6, Z4, Z3
-	VBROADCASTSD constants<>+344(SB), Z2
-	VADDPD       Z2, Z3, Z5
+	VADDPD       Z1, Z7, Z2
+	VMULPD       Z6, Z2, Z3
+	VBROADCASTSD constants<>+344(SB), Z5
+	VADDPD       Z5, Z3, Z4
 	VMULPD       Z6, Z6, Z8
-	VMULPD       Z5, Z8, Z9
+	VMULPD       Z4, Z8, Z9
 	VADDPD       Z9, Z6, Z10
 	VBROADCASTSD constants<>+344(SB), Z11
 	VMULPD       Z11, Z12, Z13
 	VRNDSCALEPD  $0x09, Z13, Z7
 	VBROADCASTSD constants<>+0(SB), Z1
-	VBROADCASTSD constants<>+104(SB), Z4
-	VADDPD       Z4, Z10, Z3
-	VBLENDMPD    Z1, Z3, K1, Z2
+	VBROADCASTSD constants<>+104(SB), Z2
+	VADDPD       Z2, Z10, Z3
+	VBLENDMPD    Z1, Z3, K2, Z5
 	VBROADCASTSD constants<>+456(SB), Z8
-	VADDPD       Z8, Z7, Z5
-	VPSLLQ       $0x34, Z5, Z6
-	VMULPD       Z6, Z2, Z9
+	VADDPD       Z8, Z7, Z4
+	VPSLLQ       $0x34, Z4, Z6
+	VMULPD       Z6, Z5, Z9
 	VSUBPD       Z7, Z12, Z11
 	VBROADCASTSD constants<>+456(SB), Z13
 	VADDPD       Z13, Z11, Z10
-	VPSLLQ       $0x34, Z10, Z4
-	VMULPD       Z4, Z9, Z1
+	VPSLLQ       $0x34, Z10, Z2
+	VMULPD       Z2, Z9, Z1
 	VBROADCASTSD constants<>+104(SB), Z3
 	VBROADCASTSD constants<>+0(SB), Z8
 	VCMPPD       $0x11, Z8, Z0, K3
-	VBLENDMPD    Z1, Z3, K3, Z5
-	VADDPD       Z3, Z1, Z2
-	VDIVPD       Z2, Z5, Z6
+	VBLENDMPD    Z1, Z3, K3, Z4
+	VADDPD       Z3, Z1, Z5
+	VDIVPD       Z5, Z4, Z6
 	VMOVNTPS     Z6, (AX)
 	ADDQ         $0x40, AX
 	SUBQ         $0x00000008, BX
@@ -28297,9 +28355,9 @@ leave:
 	MOVQ BX, left+56(FP)
 	RET
 
-// func avx512Chain(links *byte, rowGroups int, colGroups int)
-// Requires: AVX, AVX512F
-TEXT ·avx512Chain(SB), NOSPLIT, $0-24
+// func avx512Chain64(links *byte, rowGroups int, colGroups int)
+// Requires: AVX, AVX512DQ, AVX512F
+TEXT ·avx512Chain64(SB), NOSPLIT, $0-24
 	MOVQ links+0(FP), BX
 	XORQ CX, CX
 	MOVQ rowGroups+8(FP), SI
@@ -28309,1024 +28367,3062 @@ rows:
 	MOVQ colGroups+16(FP), DI
 
 cols:
-	LEAQ -24(BX), AX
+	LEAQ -32(BX), AX
 
 next:
-	ADDQ  $0x18, AX
-	MOVQ  (AX), R8
-	MOVQ  8(AX), R10
-	MOVQ  R10, R9
-	IMULQ CX, R9
-	ADDQ  16(AX), R9
-	CMPQ  R8, $0x0d
-	JGE   from13
-	CMPQ  R8, $0x06
-	JGE   from6
-	CMPQ  R8, $0x03
-	JGE   from3
-	CMPQ  R8, $0x01
-	JGE   from1
-	JMP   end
+	ADDQ $0x20, AX
+	MOVQ (AX), R8
+	CMPQ R8, $0x0e
+	JGE  from14
+	CMPQ R8, $0x07
+	JGE  from7
+	CMPQ R8, $0x03
+	JGE  from3
+	CMPQ R8, $0x01
+	JGE  from1
+	JMP  end
 
 from1:
 	CMPQ    R8, $0x02
 	JGE     from2
-	ADDQ    DX, R9
-	LEAQ    (R9)(R10*2), R8
-	ADDQ    R10, R8
-	VMOVUPS Z0, (R9)
-	VMOVUPS Z1, 64(R9)
-	VMOVUPS Z2, (R9)(R10*1)
-	VMOVUPS Z3, 64(R9)(R10*1)
-	VMOVUPS Z4, (R9)(R10*2)
-	VMOVUPS Z5, 64(R9)(R10*2)
-	VMOVUPS Z6, (R8)
-	VMOVUPS Z7, 64(R8)
+	MOVQ    8(AX), R9
+	MOVQ    R9, R8
+	IMULQ   CX, R8
+	ADDQ    DX, R8
+	ANDQ    16(AX), R8
+	ADDQ    24(AX), R8
+	LEAQ    (R8)(R9*2), R10
+	ADDQ    R9, R10
+	VMOVUPS Z0, (R8)
+	VMOVUPS Z1, 64(R8)
+	VMOVUPS Z2, 128(R8)
+	VMOVUPS Z3, 192(R8)
+	VMOVUPS Z4, (R8)(R9*1)
+	VMOVUPS Z5, 64(R8)(R9*1)
+	VMOVUPS Z6, 128(R8)(R9*1)
+	VMOVUPS Z7, 192(R8)(R9*1)
+	VMOVUPS Z8, (R8)(R9*2)
+	VMOVUPS Z9, 64(R8)(R9*2)
+	VMOVUPS Z10, 128(R8)(R9*2)
+	VMOVUPS Z11, 192(R8)(R9*2)
+	VMOVUPS Z12, (R10)
+	VMOVUPS Z13, 64(R10)
+	VMOVUPS Z14, 128(R10)
+	VMOVUPS Z15, 192(R10)
 	JMP     next
 
 from2:
-	ADDQ    DX, R9
-	LEAQ    (R9)(R10*2), R8
-	ADDQ    R10, R8
-	VMOVUPS (R9), Z0
-	VMOVUPS 64(R9), Z1
-	VMOVUPS (R9)(R10*1), Z2
-	VMOVUPS 64(R9)(R10*1), Z3
-	VMOVUPS (R9)(R10*2), Z4
-	VMOVUPS 64(R9)(R10*2), Z5
-	VMOVUPS (R8), Z6
-	VMOVUPS 64(R8), Z7
+	MOVQ    8(AX), R9
+	MOVQ    R9, R8
+	IMULQ   CX, R8
+	ADDQ    DX, R8
+	ANDQ    16(AX), R8
+	ADDQ    24(AX), R8
+	LEAQ    (R8)(R9*2), R10
+	ADDQ    R9, R10
+	VMOVUPS (R8), Z0
+	VMOVUPS 64(R8), Z1
+	VMOVUPS 128(R8), Z2
+	VMOVUPS 192(R8), Z3
+	VMOVUPS (R8)(R9*1), Z4
+	VMOVUPS 64(R8)(R9*1), Z5
+	VMOVUPS 128(R8)(R9*1), Z6
+	VMOVUPS 192(R8)(R9*1), Z7
+	VMOVUPS (R8)(R9*2), Z8
+	VMOVUPS 64(R8)(R9*2), Z9
+	VMOVUPS 128(R8)(R9*2), Z10
+	VMOVUPS 192(R8)(R9*2), Z11
+	VMOVUPS (R10), Z12
+	VMOVUPS 64(R10), Z13
+	VMOVUPS 128(R10), Z14
+	VMOVUPS 192(R10), Z15
 	JMP     next
 
 from3:
+	CMPQ         R8, $0x05
+	JGE          from5
 	CMPQ         R8, $0x04
 	JGE          from4
-	LEAQ         (R9)(R10*2), R8
-	ADDQ         R10, R8
-	VBROADCASTSS (R9), Z0
-	VBROADCASTSS (R9), Z1
-	VBROADCASTSS (R9)(R10*1), Z2
-	VBROADCASTSS (R9)(R10*1), Z3
-	VBROADCASTSS (R9)(R10*2), Z4
-	VBROADCASTSS (R9)(R10*2), Z5
-	VBROADCASTSS (R8), Z6
-	VBROADCASTSS (R8), Z7
+	MOVQ         8(AX), R9
+	MOVQ         R9, R8
+	IMULQ        CX, R8
+	ADDQ         24(AX), R8
+	LEAQ         (R8)(R9*2), R10
+	ADDQ         R9, R10
+	VBROADCASTSS (R8), Z0
+	VBROADCASTSS (R8), Z1
+	VBROADCASTSS (R8), Z2
+	VBROADCASTSS (R8), Z3
+	VBROADCASTSS (R8)(R9*1), Z4
+	VBROADCASTSS (R8)(R9*1), Z5
+	VBROADCASTSS (R8)(R9*1), Z6
+	VBROADCASTSS (R8)(R9*1), Z7
+	VBROADCASTSS (R8)(R9*2), Z8
+	VBROADCASTSS (R8)(R9*2), Z9
+	VBROADCASTSS (R8)(R9*2), Z10
+	VBROADCASTSS (R8)(R9*2), Z11
+	VBROADCASTSS (R10), Z12
+	VBROADCASTSS (R10), Z13
+	VBROADCASTSS (R10), Z14
+	VBROADCASTSS (R10), Z15
 	JMP          next
 
 from4:
-	CMPQ    R8, $0x05
-	JGE     from5
-	ADDQ    DX, R9
-	LEAQ    (R9)(R10*2), R8
-	ADDQ    R10, R8
-	VMOVAPS Z0, Z8
-	VMOVUPS (R9), Z9
-	VADDPS  Z9, Z8, Z10
-	VMOVAPS Z10, Z0
-	VMOVAPS Z1, Z8
-	VMOVUPS 64(R9), Z9
-	VADDPS  Z9, Z8, Z10
-	VMOVAPS Z10, Z1
-	VMOVAPS Z2, Z8
-	VMOVUPS (R9)(R10*1), Z9
-	VADDPS  Z9, Z8, Z10
-	VMOVAPS Z10, Z2
-	VMOVAPS Z3, Z8
-	VMOVUPS 64(R9)(R10*1), Z9
-	VADDPS  Z9, Z8, Z10
-	VMOVAPS Z10, Z3
-	VMOVAPS Z4, Z8
-	VMOVUPS (R9)(R10*2), Z9
-	VADDPS  Z9, Z8, Z10
-	VMOVAPS Z10, Z4
-	VMOVAPS Z5, Z8
-	VMOVUPS 64(R9)(R10*2), Z9
-	VADDPS  Z9, Z8, Z10
-	VMOVAPS Z10, Z5
-	VMOVAPS Z6, Z8
-	VMOVUPS (R8), Z9
-	VADDPS  Z9, Z8, Z10
-	VMOVAPS Z10, Z6
-	VMOVAPS Z7, Z8
-	VMOVUPS 64(R8), Z9
-	VADDPS  Z9, Z8, Z10
-	VMOVAPS Z10, Z7
-	JMP     next
+	MOVQ   8(AX), R9
+	MOVQ   R9, R8
+	IMULQ  CX, R8
+	ADDQ   DX, R8
+	ANDQ   16(AX), R8
+	ADDQ   24(AX), R8
+	LEAQ   (R8)(R9*2), R10
+	ADDQ   R9, R10
+	VADDPS (R8), Z0, Z0
+	VADDPS 64(R8), Z1, Z1
+	VADDPS 128(R8), Z2, Z2
+	VADDPS 192(R8), Z3, Z3
+	VADDPS (R8)(R9*1), Z4, Z4
+	VADDPS 64(R8)(R9*1), Z5, Z5
+	VADDPS 128(R8)(R9*1), Z6, Z6
+	VADDPS 192(R8)(R9*1), Z7, Z7
+	VADDPS (R8)(R9*2), Z8, Z8
+	VADDPS 64(R8)(R9*2), Z9, Z9
+	VADDPS 128(R8)(R9*2), Z10, Z10
+	VADDPS 192(R8)(R9*2), Z11, Z11
+	VADDPS (R10), Z12, Z12
+	VADDPS 64(R10), Z13, Z13
+	VADDPS 128(R10), Z14, Z14
+	VADDPS 192(R10), Z15, Z15
+	JMP    next
 
 from5:
-	LEAQ         (R9)(R10*2), R8
-	ADDQ         R10, R8
-	VMOVAPS      Z0, Z8
-	VBROADCASTSS (R9), Z9
-	VADDPS       Z9, Z8, Z10
-	VMOVAPS      Z10, Z0
-	VMOVAPS      Z1, Z8
-	VBROADCASTSS (R9), Z9
-	VADDPS       Z9, Z8, Z10
-	VMOVAPS      Z10, Z1
-	VMOVAPS      Z2, Z8
-	VBROADCASTSS (R9)(R10*1), Z9
-	VADDPS       Z9, Z8, Z10
-	VMOVAPS      Z10, Z2
-	VMOVAPS      Z3, Z8
-	VBROADCASTSS (R9)(R10*1), Z9
-	VADDPS       Z9, Z8, Z10
-	VMOVAPS      Z10, Z3
-	VMOVAPS      Z4, Z8
-	VBROADCASTSS (R9)(R10*2), Z9
-	VADDPS       Z9, Z8, Z10
-	VMOVAPS      Z10, Z4
-	VMOVAPS      Z5, Z8
-	VBROADCASTSS (R9)(R10*2), Z9
-	VADDPS       Z9, Z8, Z10
-	VMOVAPS      Z10, Z5
-	VMOVAPS      Z6, Z8
-	VBROADCASTSS (R8), Z9
-	VADDPS       Z9, Z8, Z10
-	VMOVAPS      Z10, Z6
-	VMOVAPS      Z7, Z8
-	VBROADCASTSS (R8), Z9
-	VADDPS       Z9, Z8, Z10
-	VMOVAPS      Z10, Z7
+	CMPQ         R8, $0x06
+	JGE          from6
+	MOVQ         8(AX), R9
+	MOVQ         R9, R8
+	IMULQ        CX, R8
+	ADDQ         24(AX), R8
+	LEAQ         (R8)(R9*2), R10
+	ADDQ         R9, R10
+	VBROADCASTSS (R8), Z16
+	VADDPS       Z16, Z0, Z0
+	VADDPS       Z16, Z1, Z1
+	VADDPS       Z16, Z2, Z2
+	VADDPS       Z16, Z3, Z3
+	VBROADCASTSS (R8)(R9*1), Z16
+	VADDPS       Z16, Z4, Z4
+	VADDPS       Z16, Z5, Z5
+	VADDPS       Z16, Z6, Z6
+	VADDPS       Z16, Z7, Z7
+	VBROADCASTSS (R8)(R9*2), Z16
+	VADDPS       Z16, Z8, Z8
+	VADDPS       Z16, Z9, Z9
+	VADDPS       Z16, Z10, Z10
+	VADDPS       Z16, Z11, Z11
+	VBROADCASTSS (R10), Z16
+	VADDPS       Z16, Z12, Z12
+	VADDPS       Z16, Z13, Z13
+	VADDPS       Z16, Z14, Z14
+	VADDPS       Z16, Z15, Z15
 	JMP          next
 
 from6:
-	CMPQ    R8, $0x09
-	JGE     from9
-	CMPQ    R8, $0x07
-	JGE     from7
-	ADDQ    DX, R9
-	LEAQ    (R9)(R10*2), R8
-	ADDQ    R10, R8
-	VMOVUPS (R9), Z8
-	VMOVAPS Z0, Z9
-	VADDPS  Z9, Z8, Z10
-	VMOVAPS Z10, Z0
-	VMOVUPS 64(R9), Z8
-	VMOVAPS Z1, Z9
-	VADDPS  Z9, Z8, Z10
-	VMOVAPS Z10, Z1
-	VMOVUPS (R9)(R10*1), Z8
-	VMOVAPS Z2, Z9
-	VADDPS  Z9, Z8, Z10
-	VMOVAPS Z10, Z2
-	VMOVUPS 64(R9)(R10*1), Z8
-	VMOVAPS Z3, Z9
-	VADDPS  Z9, Z8, Z10
-	VMOVAPS Z10, Z3
-	VMOVUPS (R9)(R10*2), Z8
-	VMOVAPS Z4, Z9
-	VADDPS  Z9, Z8, Z10
-	VMOVAPS Z10, Z4
-	VMOVUPS 64(R9)(R10*2), Z8
-	VMOVAPS Z5, Z9
-	VADDPS  Z9, Z8, Z10
-	VMOVAPS Z10, Z5
-	VMOVUPS (R8), Z8
-	VMOVAPS Z6, Z9
-	VADDPS  Z9, Z8, Z10
-	VMOVAPS Z10, Z6
-	VMOVUPS 64(R8), Z8
-	VMOVAPS Z7, Z9
-	VADDPS  Z9, Z8, Z10
-	VMOVAPS Z10, Z7
+	MOVQ    8(AX), R9
+	MOVQ    R9, R8
+	IMULQ   CX, R8
+	ADDQ    DX, R8
+	ANDQ    16(AX), R8
+	ADDQ    24(AX), R8
+	LEAQ    (R8)(R9*2), R10
+	ADDQ    R9, R10
+	VMOVUPS (R8), Z16
+	VADDPS  Z0, Z16, Z0
+	VMOVUPS 64(R8), Z16
+	VADDPS  Z1, Z16, Z1
+	VMOVUPS 128(R8), Z16
+	VADDPS  Z2, Z16, Z2
+	VMOVUPS 192(R8), Z16
+	VADDPS  Z3, Z16, Z3
+	VMOVUPS (R8)(R9*1), Z16
+	VADDPS  Z4, Z16, Z4
+	VMOVUPS 64(R8)(R9*1), Z16
+	VADDPS  Z5, Z16, Z5
+	VMOVUPS 128(R8)(R9*1), Z16
+	VADDPS  Z6, Z16, Z6
+	VMOVUPS 192(R8)(R9*1), Z16
+	VADDPS  Z7, Z16, Z7
+	VMOVUPS (R8)(R9*2), Z16
+	VADDPS  Z8, Z16, Z8
+	VMOVUPS 64(R8)(R9*2), Z16
+	VADDPS  Z9, Z16, Z9
+	VMOVUPS 128(R8)(R9*2), Z16
+	VADDPS  Z10, Z16, Z10
+	VMOVUPS 192(R8)(R9*2), Z16
+	VADDPS  Z11, Z16, Z11
+	VMOVUPS (R10), Z16
+	VADDPS  Z12, Z16, Z12
+	VMOVUPS 64(R10), Z16
+	VADDPS  Z13, Z16, Z13
+	VMOVUPS 128(R10), Z16
+	VADDPS  Z14, Z16, Z14
+	VMOVUPS 192(R10), Z16
+	VADDPS  Z15, Z16, Z15
 	JMP     next
 
 from7:
+	CMPQ         R8, $0x0a
+	JGE          from10
 	CMPQ         R8, $0x08
 	JGE          from8
-	LEAQ         (R9)(R10*2), R8
-	ADDQ         R10, R8
-	VBROADCASTSS (R9), Z8
-	VMOVAPS      Z0, Z9
-	VADDPS       Z9, Z8, Z10
-	VMOVAPS      Z10, Z0
-	VBROADCASTSS (R9), Z8
-	VMOVAPS      Z1, Z9
-	VADDPS       Z9, Z8, Z10
-	VMOVAPS      Z10, Z1
-	VBROADCASTSS (R9)(R10*1), Z8
-	VMOVAPS      Z2, Z9
-	VADDPS       Z9, Z8, Z10
-	VMOVAPS      Z10, Z2
-	VBROADCASTSS (R9)(R10*1), Z8
-	VMOVAPS      Z3, Z9
-	VADDPS       Z9, Z8, Z10
-	VMOVAPS      Z10, Z3
-	VBROADCASTSS (R9)(R10*2), Z8
-	VMOVAPS      Z4, Z9
-	VADDPS       Z9, Z8, Z10
-	VMOVAPS      Z10, Z4
-	VBROADCASTSS (R9)(R10*2), Z8
-	VMOVAPS      Z5, Z9
-	VADDPS       Z9, Z8, Z10
-	VMOVAPS      Z10, Z5
-	VBROADCASTSS (R8), Z8
-	VMOVAPS      Z6, Z9
-	VADDPS       Z9, Z8, Z10
-	VMOVAPS      Z10, Z6
-	VBROADCASTSS (R8), Z8
-	VMOVAPS      Z7, Z9
-	VADDPS       Z9, Z8, Z10
-	VMOVAPS      Z10, Z7
+	MOVQ         8(AX), R9
+	MOVQ         R9, R8
+	IMULQ        CX, R8
+	ADDQ         24(AX), R8
+	LEAQ         (R8)(R9*2), R10
+	ADDQ         R9, R10
+	VBROADCASTSS (R8), Z16
+	VADDPS       Z0, Z16, Z0
+	VADDPS       Z1, Z16, Z1
+	VADDPS       Z2, Z16, Z2
+	VADDPS       Z3, Z16, Z3
+	VBROADCASTSS (R8)(R9*1), Z16
+	VADDPS       Z4, Z16, Z4
+	VADDPS       Z5, Z16, Z5
+	VADDPS       Z6, Z16, Z6
+	VADDPS       Z7, Z16, Z7
+	VBROADCASTSS (R8)(R9*2), Z16
+	VADDPS       Z8, Z16, Z8
+	VADDPS       Z9, Z16, Z9
+	VADDPS       Z10, Z16, Z10
+	VADDPS       Z11, Z16, Z11
+	VBROADCASTSS (R10), Z16
+	VADDPS       Z12, Z16, Z12
+	VADDPS       Z13, Z16, Z13
+	VADDPS       Z14, Z16, Z14
+	VADDPS       Z15, Z16, Z15
 	JMP          next
 
 from8:
-	ADDQ    DX, R9
-	LEAQ    (R9)(R10*2), R8
-	ADDQ    R10, R8
-	VMOVAPS Z0, Z8
-	VMOVUPS (R9), Z9
-	VSUBPS  Z9, Z8, Z10
-	VMOVAPS Z10, Z0
-	VMOVAPS Z1, Z8
-	VMOVUPS 64(R9), Z9
-	VSUBPS  Z9, Z8, Z10
-	VMOVAPS Z10, Z1
-	VMOVAPS Z2, Z8
-	VMOVUPS (R9)(R10*1), Z9
-	VSUBPS  Z9, Z8, Z10
-	VMOVAPS Z10, Z2
-	VMOVAPS Z3, Z8
-	VMOVUPS 64(R9)(R10*1), Z9
-	VSUBPS  Z9, Z8, Z10
-	VMOVAPS Z10, Z3
-	VMOVAPS Z4, Z8
-	VMOVUPS (R9)(R10*2), Z9
-	VSUBPS  Z9, Z8, Z10
-	VMOVAPS Z10, Z4
-	VMOVAPS Z5, Z8
-	VMOVUPS 64(R9)(R10*2), Z9
-	VSUBPS  Z9, Z8, Z10
-	VMOVAPS Z10, Z5
-	VMOVAPS Z6, Z8
-	VMOVUPS (R8), Z9
-	VSUBPS  Z9, Z8, Z10
-	VMOVAPS Z10, Z6
-	VMOVAPS Z7, Z8
-	VMOVUPS 64(R8), Z9
-	VSUBPS  Z9, Z8, Z10
-	VMOVAPS Z10, Z7
-	JMP     next
+	CMPQ   R8, $0x09
+	JGE    from9
+	MOVQ   8(AX), R9
+	MOVQ   R9, R8
+	IMULQ  CX, R8
+	ADDQ   DX, R8
+	ANDQ   16(AX), R8
+	ADDQ   24(AX), R8
+	LEAQ   (R8)(R9*2), R10
+	ADDQ   R9, R10
+	VMULPS (R8), Z0, Z0
+	VMULPS 64(R8), Z1, Z1
+	VMULPS 128(R8), Z2, Z2
+	VMULPS 192(R8), Z3, Z3
+	VMULPS (R8)(R9*1), Z4, Z4
+	VMULPS 64(R8)(R9*1), Z5, Z5
+	VMULPS 128(R8)(R9*1), Z6, Z6
+	VMULPS 192(R8)(R9*1), Z7, Z7
+	VMULPS (R8)(R9*2), Z8, Z8
+	VMULPS 64(R8)(R9*2), Z9, Z9
+	VMULPS 128(R8)(R9*2), Z10, Z10
+	VMULPS 192(R8)(R9*2), Z11, Z11
+	VMULPS (R10), Z12, Z12
+	VMULPS 64(R10), Z13, Z13
+	VMULPS 128(R10), Z14, Z14
+	VMULPS 192(R10), Z15, Z15
+	JMP    next
 
 from9:
-	CMPQ         R8, $0x0b
-	JGE          from11
-	CMPQ         R8, $0x0a
-	JGE          from10
-	LEAQ         (R9)(R10*2), R8
-	ADDQ         R10, R8
-	VMOVAPS      Z0, Z8
-	VBROADCASTSS (R9), Z9
-	VSUBPS       Z9, Z8, Z10
-	VMOVAPS      Z10, Z0
-	VMOVAPS      Z1, Z8
-	VBROADCASTSS (R9), Z9
-	VSUBPS       Z9, Z8, Z10
-	VMOVAPS      Z10, Z1
-	VMOVAPS      Z2, Z8
-	VBROADCASTSS (R9)(R10*1), Z9
-	VSUBPS       Z9, Z8, Z10
-	VMOVAPS      Z10, Z2
-	VMOVAPS      Z3, Z8
-	VBROADCASTSS (R9)(R10*1), Z9
-	VSUBPS       Z9, Z8, Z10
-	VMOVAPS      Z10, Z3
-	VMOVAPS      Z4, Z8
-	VBROADCASTSS (R9)(R10*2), Z9
-	VSUBPS       Z9, Z8, Z10
-	VMOVAPS      Z10, Z4
-	VMOVAPS      Z5, Z8
-	VBROADCASTSS (R9)(R10*2), Z9
-	VSUBPS       Z9, Z8, Z10
-	VMOVAPS      Z10, Z5
-	VMOVAPS      Z6, Z8
-	VBROADCASTSS (R8), Z9
-	VSUBPS       Z9, Z8, Z10
-	VMOVAPS      Z10, Z6
-	VMOVAPS      Z7, Z8
-	VBROADCASTSS (R8), Z9
-	VSUBPS       Z9, Z8, Z10
-	VMOVAPS      Z10, Z7
+	MOVQ         8(AX), R9
+	MOVQ         R9, R8
+	IMULQ        CX, R8
+	ADDQ         24(AX), R8
+	LEAQ         (R8)(R9*2), R10
+	ADDQ         R9, R10
+	VBROADCASTSS (R8), Z16
+	VMULPS       Z16, Z0, Z0
+	VMULPS       Z16, Z1, Z1
+	VMULPS       Z16, Z2, Z2
+	VMULPS       Z16, Z3, Z3
+	VBROADCASTSS (R8)(R9*1), Z16
+	VMULPS       Z16, Z4, Z4
+	VMULPS       Z16, Z5, Z5
+	VMULPS       Z16, Z6, Z6
+	VMULPS       Z16, Z7, Z7
+	VBROADCASTSS (R8)(R9*2), Z16
+	VMULPS       Z16, Z8, Z8
+	VMULPS       Z16, Z9, Z9
+	VMULPS       Z16, Z10, Z10
+	VMULPS       Z16, Z11, Z11
+	VBROADCASTSS (R10), Z16
+	VMULPS       Z16, Z12, Z12
+	VMULPS       Z16, Z13, Z13
+	VMULPS       Z16, Z14, Z14
+	VMULPS       Z16, Z15, Z15
 	JMP          next
 
 from10:
-	ADDQ    DX, R9
-	LEAQ    (R9)(R10*2), R8
-	ADDQ    R10, R8
-	VMOVUPS (R9), Z8
-	VMOVAPS Z0, Z9
-	VSUBPS  Z9, Z8, Z10
-	VMOVAPS Z10, Z0
-	VMOVUPS 64(R9), Z8
-	VMOVAPS Z1, Z9
-	VSUBPS  Z9, Z8, Z10
-	VMOVAPS Z10, Z1
-	VMOVUPS (R9)(R10*1), Z8
-	VMOVAPS Z2, Z9
-	VSUBPS  Z9, Z8, Z10
-	VMOVAPS Z10, Z2
-	VMOVUPS 64(R9)(R10*1), Z8
-	VMOVAPS Z3, Z9
-	VSUBPS  Z9, Z8, Z10
-	VMOVAPS Z10, Z3
-	VMOVUPS (R9)(R10*2), Z8
-	VMOVAPS Z4, Z9
-	VSUBPS  Z9, Z8, Z10
-	VMOVAPS Z10, Z4
-	VMOVUPS 64(R9)(R10*2), Z8
-	VMOVAPS Z5, Z9
-	VSUBPS  Z9, Z8, Z10
-	VMOVAPS Z10, Z5
-	VMOVUPS (R8), Z8
-	VMOVAPS Z6, Z9
-	VSUBPS  Z9, Z8, Z10
-	VMOVAPS Z10, Z6
-	VMOVUPS 64(R8), Z8
-	VMOVAPS Z7, Z9
-	VSUBPS  Z9, Z8, Z10
-	VMOVAPS Z10, Z7
+	CMPQ    R8, $0x0c
+	JGE     from12
+	CMPQ    R8, $0x0b
+	JGE     from11
+	MOVQ    8(AX), R9
+	MOVQ    R9, R8
+	IMULQ   CX, R8
+	ADDQ    DX, R8
+	ANDQ    16(AX), R8
+	ADDQ    24(AX), R8
+	LEAQ    (R8)(R9*2), R10
+	ADDQ    R9, R10
+	VMOVUPS (R8), Z16
+	VMULPS  Z0, Z16, Z0
+	VMOVUPS 64(R8), Z16
+	VMULPS  Z1, Z16, Z1
+	VMOVUPS 128(R8), Z16
+	VMULPS  Z2, Z16, Z2
+	VMOVUPS 192(R8), Z16
+	VMULPS  Z3, Z16, Z3
+	VMOVUPS (R8)(R9*1), Z16
+	VMULPS  Z4, Z16, Z4
+	VMOVUPS 64(R8)(R9*1), Z16
+	VMULPS  Z5, Z16, Z5
+	VMOVUPS 128(R8)(R9*1), Z16
+	VMULPS  Z6, Z16, Z6
+	VMOVUPS 192(R8)(R9*1), Z16
+	VMULPS  Z7, Z16, Z7
+	VMOVUPS (R8)(R9*2), Z16
+	VMULPS  Z8, Z16, Z8
+	VMOVUPS 64(R8)(R9*2), Z16
+	VMULPS  Z9, Z16, Z9
+	VMOVUPS 128(R8)(R9*2), Z16
+	VMULPS  Z10, Z16, Z10
+	VMOVUPS 192(R8)(R9*2), Z16
+	VMULPS  Z11, Z16, Z11
+	VMOVUPS (R10), Z16
+	VMULPS  Z12, Z16, Z12
+	VMOVUPS 64(R10), Z16
+	VMULPS  Z13, Z16, Z13
+	VMOVUPS 128(R10), Z16
+	VMULPS  Z14, Z16, Z14
+	VMOVUPS 192(R10), Z16
+	VMULPS  Z15, Z16, Z15
 	JMP     next
 
 from11:
-	CMPQ         R8, $0x0c
-	JGE          from12
-	LEAQ         (R9)(R10*2), R8
-	ADDQ         R10, R8
-	VBROADCASTSS (R9), Z8
-	VMOVAPS      Z0, Z9
-	VSUBPS       Z9, Z8, Z10
-	VMOVAPS      Z10, Z0
-	VBROADCASTSS (R9), Z8
-	VMOVAPS      Z1, Z9
-	VSUBPS       Z9, Z8, Z10
-	VMOVAPS      Z10, Z1
-	VBROADCASTSS (R9)(R10*1), Z8
-	VMOVAPS      Z2, Z9
-	VSUBPS       Z9, Z8, Z10
-	VMOVAPS      Z10, Z2
-	VBROADCASTSS (R9)(R10*1), Z8
-	VMOVAPS      Z3, Z9
-	VSUBPS       Z9, Z8, Z10
-	VMOVAPS      Z10, Z3
-	VBROADCASTSS (R9)(R10*2), Z8
-	VMOVAPS      Z4, Z9
-	VSUBPS       Z9, Z8, Z10
-	VMOVAPS      Z10, Z4
-	VBROADCASTSS (R9)(R10*2), Z8
-	VMOVAPS      Z5, Z9
-	VSUBPS       Z9, Z8, Z10
-	VMOVAPS      Z10, Z5
-	VBROADCASTSS (R8), Z8
-	VMOVAPS      Z6, Z9
-	VSUBPS       Z9, Z8, Z10
-	VMOVAPS      Z10, Z6
-	VBROADCASTSS (R8), Z8
-	VMOVAPS      Z7, Z9
-	VSUBPS       Z9, Z8, Z10
-	VMOVAPS      Z10, Z7
+	MOVQ         8(AX), R9
+	MOVQ         R9, R8
+	IMULQ        CX, R8
+	ADDQ         24(AX), R8
+	LEAQ         (R8)(R9*2), R10
+	ADDQ         R9, R10
+	VBROADCASTSS (R8), Z16
+	VMULPS       Z0, Z16, Z0
+	VMULPS       Z1, Z16, Z1
+	VMULPS       Z2, Z16, Z2
+	VMULPS       Z3, Z16, Z3
+	VBROADCASTSS (R8)(R9*1), Z16
+	VMULPS       Z4, Z16, Z4
+	VMULPS       Z5, Z16, Z5
+	VMULPS       Z6, Z16, Z6
+	VMULPS       Z7, Z16, Z7
+	VBROADCASTSS (R8)(R9*2), Z16
+	VMULPS       Z8, Z16, Z8
+	VMULPS       Z9, Z16, Z9
+	VMULPS       Z10, Z16, Z10
+	VMULPS       Z11, Z16, Z11
+	VBROADCASTSS (R10), Z16
+	VMULPS       Z12, Z16, Z12
+	VMULPS       Z13, Z16, Z13
+	VMULPS       Z14, Z16, Z14
+	VMULPS       Z15, Z16, Z15
 	JMP          next
 
 from12:
-	ADDQ    DX, R9
-	LEAQ    (R9)(R10*2), R8
-	ADDQ    R10, R8
-	VMOVAPS Z0, Z8
-	VMOVUPS (R9), Z9
-	VMULPS  Z9, Z8, Z10
-	VMOVAPS Z10, Z0
-	VMOVAPS Z1, Z8
-	VMOVUPS 64(R9), Z9
-	VMULPS  Z9, Z8, Z10
-	VMOVAPS Z10, Z1
-	VMOVAPS Z2, Z8
-	VMOVUPS (R9)(R10*1), Z9
-	VMULPS  Z9, Z8, Z10
-	VMOVAPS Z10, Z2
-	VMOVAPS Z3, Z8
-	VMOVUPS 64(R9)(R10*1), Z9
-	VMULPS  Z9, Z8, Z10
-	VMOVAPS Z10, Z3
-	VMOVAPS Z4, Z8
-	VMOVUPS (R9)(R10*2), Z9
-	VMULPS  Z9, Z8, Z10
-	VMOVAPS Z10, Z4
-	VMOVAPS Z5, Z8
-	VMOVUPS 64(R9)(R10*2), Z9
-	VMULPS  Z9, Z8, Z10
-	VMOVAPS Z10, Z5
-	VMOVAPS Z6, Z8
-	VMOVUPS (R8), Z9
-	VMULPS  Z9, Z8, Z10
-	VMOVAPS Z10, Z6
-	VMOVAPS Z7, Z8
-	VMOVUPS 64(R8), Z9
-	VMULPS  Z9, Z8, Z10
-	VMOVAPS Z10, Z7
-	JMP     next
+	CMPQ      R8, $0x0d
+	JGE       from13
+	MOVQ      8(AX), R9
+	MOVQ      R9, R8
+	IMULQ     CX, R8
+	ADDQ      DX, R8
+	ANDQ      16(AX), R8
+	ADDQ      24(AX), R8
+	LEAQ      (R8)(R9*2), R10
+	ADDQ      R9, R10
+	VMOVUPS   (R8), Z16
+	VCMPPS    $0x11, Z16, Z0, K1
+	VBLENDMPS Z16, Z0, K1, Z19
+	VCMPPS    $0x00, Z16, Z16, K2
+	VBLENDMPS Z19, Z16, K2, Z0
+	VMOVUPS   64(R8), Z16
+	VCMPPS    $0x11, Z16, Z1, K1
+	VBLENDMPS Z16, Z1, K1, Z19
+	VCMPPS    $0x00, Z16, Z16, K2
+	VBLENDMPS Z19, Z16, K2, Z1
+	VMOVUPS   128(R8), Z16
+	VCMPPS    $0x11, Z16, Z2, K1
+	VBLENDMPS Z16, Z2, K1, Z19
+	VCMPPS    $0x00, Z16, Z16, K2
+	VBLENDMPS Z19, Z16, K2, Z2
+	VMOVUPS   192(R8), Z16
+	VCMPPS    $0x11, Z16, Z3, K1
+	VBLENDMPS Z16, Z3, K1, Z19
+	VCMPPS    $0x00, Z16, Z16, K2
+	VBLENDMPS Z19, Z16, K2, Z3
+	VMOVUPS   (R8)(R9*1), Z16
+	VCMPPS    $0x11, Z16, Z4, K1
+	VBLENDMPS Z16, Z4, K1, Z19
+	VCMPPS    $0x00, Z16, Z16, K2
+	VBLENDMPS Z19, Z16, K2, Z4
+	VMOVUPS   64(R8)(R9*1), Z16
+	VCMPPS    $0x11, Z16, Z5, K1
+	VBLENDMPS Z16, Z5, K1, Z19
+	VCMPPS    $0x00, Z16, Z16, K2
+	VBLENDMPS Z19, Z16, K2, Z5
+	VMOVUPS   128(R8)(R9*1), Z16
+	VCMPPS    $0x11, Z16, Z6, K1
+	VBLENDMPS Z16, Z6, K1, Z19
+	VCMPPS    $0x00, Z16, Z16, K2
+	VBLENDMPS Z19, Z16, K2, Z6
+	VMOVUPS   192(R8)(R9*1), Z16
+	VCMPPS    $0x11, Z16, Z7, K1
+	VBLENDMPS Z16, Z7, K1, Z19
+	VCMPPS    $0x00, Z16, Z16, K2
+	VBLENDMPS Z19, Z16, K2, Z7
+	VMOVUPS   (R8)(R9*2), Z16
+	VCMPPS    $0x11, Z16, Z8, K1
+	VBLENDMPS Z16, Z8, K1, Z19
+	VCMPPS    $0x00, Z16, Z16, K2
+	VBLENDMPS Z19, Z16, K2, Z8
+	VMOVUPS   64(R8)(R9*2), Z16
+	VCMPPS    $0x11, Z16, Z9, K1
+	VBLENDMPS Z16, Z9, K1, Z19
+	VCMPPS    $0x00, Z16, Z16, K2
+	VBLENDMPS Z19, Z16, K2, Z9
+	VMOVUPS   128(R8)(R9*2), Z16
+	VCMPPS    $0x11, Z16, Z10, K1
+	VBLENDMPS Z16, Z10, K1, Z19
+	VCMPPS    $0x00, Z16, Z16, K2
+	VBLENDMPS Z19, Z16, K2, Z10
+	VMOVUPS   192(R8)(R9*2), Z16
+	VCMPPS    $0x11, Z16, Z11, K1
+	VBLENDMPS Z16, Z11, K1, Z19
+	VCMPPS    $0x00, Z16, Z16, K2
+	VBLENDMPS Z19, Z16, K2, Z11
+	VMOVUPS   (R10), Z16
+	VCMPPS    $0x11, Z16, Z12, K1
+	VBLENDMPS Z16, Z12, K1, Z19
+	VCMPPS    $0x00, Z16, Z16, K2
+	VBLENDMPS Z19, Z16, K2, Z12
+	VMOVUPS   64(R10), Z16
+	VCMPPS    $0x11, Z16, Z13, K1
+	VBLENDMPS Z16, Z13, K1, Z19
+	VCMPPS    $0x00, Z16, Z16, K2
+	VBLENDMPS Z19, Z16, K2, Z13
+	VMOVUPS   128(R10), Z16
+	VCMPPS    $0x11, Z16, Z14, K1
+	VBLENDMPS Z16, Z14, K1, Z19
+	VCMPPS    $0x00, Z16, Z16, K2
+	VBLENDMPS Z19, Z16, K2, Z14
+	VMOVUPS   192(R10), Z16
+	VCMPPS    $0x11, Z16, Z15, K1
+	VBLENDMPS Z16, Z15, K1, Z19
+	VCMPPS    $0x00, Z16, Z16, K2
+	VBLENDMPS Z19, Z16, K2, Z15
+	JMP       next
 
 from13:
-	CMPQ         R8, $0x13
-	JGE          from19
-	CMPQ         R8, $0x10
-	JGE          from16
-	CMPQ         R8, $0x0e
-	JGE          from14
-	LEAQ         (R9)(R10*2), R8
-	ADDQ         R10, R8
-	VMOVAPS      Z0, Z8
-	VBROADCASTSS (R9), Z9
-	VMULPS       Z9, Z8, Z10
-	VMOVAPS      Z10, Z0
-	VMOVAPS      Z1, Z8
-	VBROADCASTSS (R9), Z9
-	VMULPS       Z9, Z8, Z10
-	VMOVAPS      Z10, Z1
-	VMOVAPS      Z2, Z8
-	VBROADCASTSS (R9)(R10*1), Z9
-	VMULPS       Z9, Z8, Z10
-	VMOVAPS      Z10, Z2
-	VMOVAPS      Z3, Z8
-	VBROADCASTSS (R9)(R10*1), Z9
-	VMULPS       Z9, Z8, Z10
-	VMOVAPS      Z10, Z3
-	VMOVAPS      Z4, Z8
-	VBROADCASTSS (R9)(R10*2), Z9
-	VMULPS       Z9, Z8, Z10
-	VMOVAPS      Z10, Z4
-	VMOVAPS      Z5, Z8
-	VBROADCASTSS (R9)(R10*2), Z9
-	VMULPS       Z9, Z8, Z10
-	VMOVAPS      Z10, Z5
-	VMOVAPS      Z6, Z8
-	VBROADCASTSS (R8), Z9
-	VMULPS       Z9, Z8, Z10
-	VMOVAPS      Z10, Z6
-	VMOVAPS      Z7, Z8
-	VBROADCASTSS (R8), Z9
-	VMULPS       Z9, Z8, Z10
-	VMOVAPS      Z10, Z7
+	MOVQ         8(AX), R9
+	MOVQ         R9, R8
+	IMULQ        CX, R8
+	ADDQ         24(AX), R8
+	LEAQ         (R8)(R9*2), R10
+	ADDQ         R9, R10
+	VBROADCASTSS (R8), Z16
+	VCMPPS       $0x11, Z16, Z0, K1
+	VBLENDMPS    Z16, Z0, K1, Z19
+	VCMPPS       $0x00, Z16, Z16, K2
+	VBLENDMPS    Z19, Z16, K2, Z0
+	VCMPPS       $0x11, Z16, Z1, K1
+	VBLENDMPS    Z16, Z1, K1, Z19
+	VCMPPS       $0x00, Z16, Z16, K2
+	VBLENDMPS    Z19, Z16, K2, Z1
+	VCMPPS       $0x11, Z16, Z2, K1
+	VBLENDMPS    Z16, Z2, K1, Z19
+	VCMPPS       $0x00, Z16, Z16, K2
+	VBLENDMPS    Z19, Z16, K2, Z2
+	VCMPPS       $0x11, Z16, Z3, K1
+	VBLENDMPS    Z16, Z3, K1, Z19
+	VCMPPS       $0x00, Z16, Z16, K2
+	VBLENDMPS    Z19, Z16, K2, Z3
+	VBROADCASTSS (R8)(R9*1), Z16
+	VCMPPS       $0x11, Z16, Z4, K1
+	VBLENDMPS    Z16, Z4, K1, Z19
+	VCMPPS       $0x00, Z16, Z16, K2
+	VBLENDMPS    Z19, Z16, K2, Z4
+	VCMPPS       $0x11, Z16, Z5, K1
+	VBLENDMPS    Z16, Z5, K1, Z19
+	VCMPPS       $0x00, Z16, Z16, K2
+	VBLENDMPS    Z19, Z16, K2, Z5
+	VCMPPS       $0x11, Z16, Z6, K1
+	VBLENDMPS    Z16, Z6, K1, Z19
+	VCMPPS       $0x00, Z16, Z16, K2
+	VBLENDMPS    Z19, Z16, K2, Z6
+	VCMPPS       $0x11, Z16, Z7, K1
+	VBLENDMPS    Z16, Z7, K1, Z19
+	VCMPPS       $0x00, Z16, Z16, K2
+	VBLENDMPS    Z19, Z16, K2, Z7
+	VBROADCASTSS (R8)(R9*2), Z16
+	VCMPPS       $0x11, Z16, Z8, K1
+	VBLENDMPS    Z16, Z8, K1, Z19
+	VCMPPS       $0x00, Z16, Z16, K2
+	VBLENDMPS    Z19, Z16, K2, Z8
+	VCMPPS       $0x11, Z16, Z9, K1
+	VBLENDMPS    Z16, Z9, K1, Z19
+	VCMPPS       $0x00, Z16, Z16, K2
+	VBLENDMPS    Z19, Z16, K2, Z9
+	VCMPPS       $0x11, Z16, Z10, K1
+	VBLENDMPS    Z16, Z10, K1, Z19
+	VCMPPS       $0x00, Z16, Z16, K2
+	VBLENDMPS    Z19, Z16, K2, Z10
+	VCMPPS       $0x11, Z16, Z11, K1
+	VBLENDMPS    Z16, Z11, K1, Z19
+	VCMPPS       $0x00, Z16, Z16, K2
+	VBLENDMPS    Z19, Z16, K2, Z11
+	VBROADCASTSS (R10), Z16
+	VCMPPS       $0x11, Z16, Z12, K1
+	VBLENDMPS    Z16, Z12, K1, Z19
+	VCMPPS       $0x00, Z16, Z16, K2
+	VBLENDMPS    Z19, Z16, K2, Z12
+	VCMPPS       $0x11, Z16, Z13, K1
+	VBLENDMPS    Z16, Z13, K1, Z19
+	VCMPPS       $0x00, Z16, Z16, K2
+	VBLENDMPS    Z19, Z16, K2, Z13
+	VCMPPS       $0x11, Z16, Z14, K1
+	VBLENDMPS    Z16, Z14, K1, Z19
+	VCMPPS       $0x00, Z16, Z16, K2
+	VBLENDMPS    Z19, Z16, K2, Z14
+	VCMPPS       $0x11, Z16, Z15, K1
+	VBLENDMPS    Z16, Z15, K1, Z19
+	VCMPPS       $0x00, Z16, Z16, K2
+	VBLENDMPS    Z19, Z16, K2, Z15
 	JMP          next
 
 from14:
-	CMPQ    R8, $0x0f
-	JGE     from15
-	ADDQ    DX, R9
-	LEAQ    (R9)(R10*2), R8
-	ADDQ    R10, R8
-	VMOVUPS (R9), Z8
-	VMOVAPS Z0, Z9
-	VMULPS  Z9, Z8, Z10
-	VMOVAPS Z10, Z0
-	VMOVUPS 64(R9), Z8
-	VMOVAPS Z1, Z9
-	VMULPS  Z9, Z8, Z10
-	VMOVAPS Z10, Z1
-	VMOVUPS (R9)(R10*1), Z8
-	VMOVAPS Z2, Z9
-	VMULPS  Z9, Z8, Z10
-	VMOVAPS Z10, Z2
-	VMOVUPS 64(R9)(R10*1), Z8
-	VMOVAPS Z3, Z9
-	VMULPS  Z9, Z8, Z10
-	VMOVAPS Z10, Z3
-	VMOVUPS (R9)(R10*2), Z8
-	VMOVAPS Z4, Z9
-	VMULPS  Z9, Z8, Z10
-	VMOVAPS Z10, Z4
-	VMOVUPS 64(R9)(R10*2), Z8
-	VMOVAPS Z5, Z9
-	VMULPS  Z9, Z8, Z10
-	VMOVAPS Z10, Z5
-	VMOVUPS (R8), Z8
-	VMOVAPS Z6, Z9
-	VMULPS  Z9, Z8, Z10
-	VMOVAPS Z10, Z6
-	VMOVUPS 64(R8), Z8
-	VMOVAPS Z7, Z9
-	VMULPS  Z9, Z8, Z10
-	VMOVAPS Z10, Z7
-	JMP     next
+	CMPQ      R8, $0x15
+	JGE       from21
+	CMPQ      R8, $0x11
+	JGE       from17
+	CMPQ      R8, $0x0f
+	JGE       from15
+	MOVQ      8(AX), R9
+	MOVQ      R9, R8
+	IMULQ     CX, R8
+	ADDQ      DX, R8
+	ANDQ      16(AX), R8
+	ADDQ      24(AX), R8
+	LEAQ      (R8)(R9*2), R10
+	ADDQ      R9, R10
+	VMOVUPS   (R8), Z16
+	VCMPPS    $0x11, Z0, Z16, K1
+	VBLENDMPS Z0, Z16, K1, Z19
+	VCMPPS    $0x00, Z0, Z0, K2
+	VBLENDMPS Z19, Z0, K2, Z0
+	VMOVUPS   64(R8), Z16
+	VCMPPS    $0x11, Z1, Z16, K1
+	VBLENDMPS Z1, Z16, K1, Z19
+	VCMPPS    $0x00, Z1, Z1, K2
+	VBLENDMPS Z19, Z1, K2, Z1
+	VMOVUPS   128(R8), Z16
+	VCMPPS    $0x11, Z2, Z16, K1
+	VBLENDMPS Z2, Z16, K1, Z19
+	VCMPPS    $0x00, Z2, Z2, K2
+	VBLENDMPS Z19, Z2, K2, Z2
+	VMOVUPS   192(R8), Z16
+	VCMPPS    $0x11, Z3, Z16, K1
+	VBLENDMPS Z3, Z16, K1, Z19
+	VCMPPS    $0x00, Z3, Z3, K2
+	VBLENDMPS Z19, Z3, K2, Z3
+	VMOVUPS   (R8)(R9*1), Z16
+	VCMPPS    $0x11, Z4, Z16, K1
+	VBLENDMPS Z4, Z16, K1, Z19
+	VCMPPS    $0x00, Z4, Z4, K2
+	VBLENDMPS Z19, Z4, K2, Z4
+	VMOVUPS   64(R8)(R9*1), Z16
+	VCMPPS    $0x11, Z5, Z16, K1
+	VBLENDMPS Z5, Z16, K1, Z19
+	VCMPPS    $0x00, Z5, Z5, K2
+	VBLENDMPS Z19, Z5, K2, Z5
+	VMOVUPS   128(R8)(R9*1), Z16
+	VCMPPS    $0x11, Z6, Z16, K1
+	VBLENDMPS Z6, Z16, K1, Z19
+	VCMPPS    $0x00, Z6, Z6, K2
+	VBLENDMPS Z19, Z6, K2, Z6
+	VMOVUPS   192(R8)(R9*1), Z16
+	VCMPPS    $0x11, Z7, Z16, K1
+	VBLENDMPS Z7, Z16, K1, Z19
+	VCMPPS    $0x00, Z7, Z7, K2
+	VBLENDMPS Z19, Z7, K2, Z7
+	VMOVUPS   (R8)(R9*2), Z16
+	VCMPPS    $0x11, Z8, Z16, K1
+	VBLENDMPS Z8, Z16, K1, Z19
+	VCMPPS    $0x00, Z8, Z8, K2
+	VBLENDMPS Z19, Z8, K2, Z8
+	VMOVUPS   64(R8)(R9*2), Z16
+	VCMPPS    $0x11, Z9, Z16, K1
+	VBLENDMPS Z9, Z16, K1, Z19
+	VCMPPS    $0x00, Z9, Z9, K2
+	VBLENDMPS Z19, Z9, K2, Z9
+	VMOVUPS   128(R8)(R9*2), Z16
+	VCMPPS    $0x11, Z10, Z16, K1
+	VBLENDMPS Z10, Z16, K1, Z19
+	VCMPPS    $0x00, Z10, Z10, K2
+	VBLENDMPS Z19, Z10, K2, Z10
+	VMOVUPS   192(R8)(R9*2), Z16
+	VCMPPS    $0x11, Z11, Z16, K1
+	VBLENDMPS Z11, Z16, K1, Z19
+	VCMPPS    $0x00, Z11, Z11, K2
+	VBLENDMPS Z19, Z11, K2, Z11
+	VMOVUPS   (R10), Z16
+	VCMPPS    $0x11, Z12, Z16, K1
+	VBLENDMPS Z12, Z16, K1, Z19
+	VCMPPS    $0x00, Z12, Z12, K2
+	VBLENDMPS Z19, Z12, K2, Z12
+	VMOVUPS   64(R10), Z16
+	VCMPPS    $0x11, Z13, Z16, K1
+	VBLENDMPS Z13, Z16, K1, Z19
+	VCMPPS    $0x00, Z13, Z13, K2
+	VBLENDMPS Z19, Z13, K2, Z13
+	VMOVUPS   128(R10), Z16
+	VCMPPS    $0x11, Z14, Z16, K1
+	VBLENDMPS Z14, Z16, K1, Z19
+	VCMPPS    $0x00, Z14, Z14, K2
+	VBLENDMPS Z19, Z14, K2, Z14
+	VMOVUPS   192(R10), Z16
+	VCMPPS    $0x11, Z15, Z16, K1
+	VBLENDMPS Z15, Z16, K1, Z19
+	VCMPPS    $0x00, Z15, Z15, K2
+	VBLENDMPS Z19, Z15, K2, Z15
+	JMP       next
 
 from15:
-	LEAQ         (R9)(R10*2), R8
-	ADDQ         R10, R8
-	VBROADCASTSS (R9), Z8
-	VMOVAPS      Z0, Z9
-	VMULPS       Z9, Z8, Z10
-	VMOVAPS      Z10, Z0
-	VBROADCASTSS (R9), Z8
-	VMOVAPS      Z1, Z9
-	VMULPS       Z9, Z8, Z10
-	VMOVAPS      Z10, Z1
-	VBROADCASTSS (R9)(R10*1), Z8
-	VMOVAPS      Z2, Z9
-	VMULPS       Z9, Z8, Z10
-	VMOVAPS      Z10, Z2
-	VBROADCASTSS (R9)(R10*1), Z8
-	VMOVAPS      Z3, Z9
-	VMULPS       Z9, Z8, Z10
-	VMOVAPS      Z10, Z3
-	VBROADCASTSS (R9)(R10*2), Z8
-	VMOVAPS      Z4, Z9
-	VMULPS       Z9, Z8, Z10
-	VMOVAPS      Z10, Z4
-	VBROADCASTSS (R9)(R10*2), Z8
-	VMOVAPS      Z5, Z9
-	VMULPS       Z9, Z8, Z10
-	VMOVAPS      Z10, Z5
-	VBROADCASTSS (R8), Z8
-	VMOVAPS      Z6, Z9
-	VMULPS       Z9, Z8, Z10
-	VMOVAPS      Z10, Z6
-	VBROADCASTSS (R8), Z8
-	VMOVAPS      Z7, Z9
-	VMULPS       Z9, Z8, Z10
-	VMOVAPS      Z10, Z7
+	CMPQ         R8, $0x10
+	JGE          from16
+	MOVQ         8(AX), R9
+	MOVQ         R9, R8
+	IMULQ        CX, R8
+	ADDQ         24(AX), R8
+	LEAQ         (R8)(R9*2), R10
+	ADDQ         R9, R10
+	VBROADCASTSS (R8), Z16
+	VCMPPS       $0x11, Z0, Z16, K1
+	VBLENDMPS    Z0, Z16, K1, Z19
+	VCMPPS       $0x00, Z0, Z0, K2
+	VBLENDMPS    Z19, Z0, K2, Z0
+	VCMPPS       $0x11, Z1, Z16, K1
+	VBLENDMPS    Z1, Z16, K1, Z19
+	VCMPPS       $0x00, Z1, Z1, K2
+	VBLENDMPS    Z19, Z1, K2, Z1
+	VCMPPS       $0x11, Z2, Z16, K1
+	VBLENDMPS    Z2, Z16, K1, Z19
+	VCMPPS       $0x00, Z2, Z2, K2
+	VBLENDMPS    Z19, Z2, K2, Z2
+	VCMPPS       $0x11, Z3, Z16, K1
+	VBLENDMPS    Z3, Z16, K1, Z19
+	VCMPPS       $0x00, Z3, Z3, K2
+	VBLENDMPS    Z19, Z3, K2, Z3
+	VBROADCASTSS (R8)(R9*1), Z16
+	VCMPPS       $0x11, Z4, Z16, K1
+	VBLENDMPS    Z4, Z16, K1, Z19
+	VCMPPS       $0x00, Z4, Z4, K2
+	VBLENDMPS    Z19, Z4, K2, Z4
+	VCMPPS       $0x11, Z5, Z16, K1
+	VBLENDMPS    Z5, Z16, K1, Z19
+	VCMPPS       $0x00, Z5, Z5, K2
+	VBLENDMPS    Z19, Z5, K2, Z5
+	VCMPPS       $0x11, Z6, Z16, K1
+	VBLENDMPS    Z6, Z16, K1, Z19
+	VCMPPS       $0x00, Z6, Z6, K2
+	VBLENDMPS    Z19, Z6, K2, Z6
+	VCMPPS       $0x11, Z7, Z16, K1
+	VBLENDMPS    Z7, Z16, K1, Z19
+	VCMPPS       $0x00, Z7, Z7, K2
+	VBLENDMPS    Z19, Z7, K2, Z7
+	VBROADCASTSS (R8)(R9*2), Z16
+	VCMPPS       $0x11, Z8, Z16, K1
+	VBLENDMPS    Z8, Z16, K1, Z19
+	VCMPPS       $0x00, Z8, Z8, K2
+	VBLENDMPS    Z19, Z8, K2, Z8
+	VCMPPS       $0x11, Z9, Z16, K1
+	VBLENDMPS    Z9, Z16, K1, Z19
+	VCMPPS       $0x00, Z9, Z9, K2
+	VBLENDMPS    Z19, Z9, K2, Z9
+	VCMPPS       $0x11, Z10, Z16, K1
+	VBLENDMPS    Z10, Z16, K1, Z19
+	VCMPPS       $0x00, Z10, Z10, K2
+	VBLENDMPS    Z19, Z10, K2, Z10
+	VCMPPS       $0x11, Z11, Z16, K1
+	VBLENDMPS    Z11, Z16, K1, Z19
+	VCMPPS       $0x00, Z11, Z11, K2
+	VBLENDMPS    Z19, Z11, K2, Z11
+	VBROADCASTSS (R10), Z16
+	VCMPPS       $0x11, Z12, Z16, K1
+	VBLENDMPS    Z12, Z16, K1, Z19
+	VCMPPS       $0x00, Z12, Z12, K2
+	VBLENDMPS    Z19, Z12, K2, Z12
+	VCMPPS       $0x11, Z13, Z16, K1
+	VBLENDMPS    Z13, Z16, K1, Z19
+	VCMPPS       $0x00, Z13, Z13, K2
+	VBLENDMPS    Z19, Z13, K2, Z13
+	VCMPPS       $0x11, Z14, Z16, K1
+	VBLENDMPS    Z14, Z16, K1, Z19
+	VCMPPS       $0x00, Z14, Z14, K2
+	VBLENDMPS    Z19, Z14, K2, Z14
+	VCMPPS       $0x11, Z15, Z16, K1
+	VBLENDMPS    Z15, Z16, K1, Z19
+	VCMPPS       $0x00, Z15, Z15, K2
+	VBLENDMPS    Z19, Z15, K2, Z15
 	JMP          next
 
 from16:
-	CMPQ    R8, $0x11
-	JGE     from17
-	ADDQ    DX, R9
-	LEAQ    (R9)(R10*2), R8
-	ADDQ    R10, R8
-	VMOVAPS Z0, Z8
-	VMOVUPS (R9), Z9
-	VDIVPS  Z9, Z8, Z10
-	VMOVAPS Z10, Z0
-	VMOVAPS Z1, Z8
-	VMOVUPS 64(R9), Z9
-	VDIVPS  Z9, Z8, Z10
-	VMOVAPS Z10, Z1
-	VMOVAPS Z2, Z8
-	VMOVUPS (R9)(R10*1), Z9
-	VDIVPS  Z9, Z8, Z10
-	VMOVAPS Z10, Z2
-	VMOVAPS Z3, Z8
-	VMOVUPS 64(R9)(R10*1), Z9
-	VDIVPS  Z9, Z8, Z10
-	VMOVAPS Z10, Z3
-	VMOVAPS Z4, Z8
-	VMOVUPS (R9)(R10*2), Z9
-	VDIVPS  Z9, Z8, Z10
-	VMOVAPS Z10, Z4
-	VMOVAPS Z5, Z8
-	VMOVUPS 64(R9)(R10*2), Z9
-	VDIVPS  Z9, Z8, Z10
-	VMOVAPS Z10, Z5
-	VMOVAPS Z6, Z8
-	VMOVUPS (R8), Z9
-	VDIVPS  Z9, Z8, Z10
-	VMOVAPS Z10, Z6
-	VMOVAPS Z7, Z8
-	VMOVUPS 64(R8), Z9
-	VDIVPS  Z9, Z8, Z10
-	VMOVAPS Z10, Z7
-	JMP     next
+	MOVQ   8(AX), R9
+	MOVQ   R9, R8
+	IMULQ  CX, R8
+	ADDQ   DX, R8
+	ANDQ   16(AX), R8
+	ADDQ   24(AX), R8
+	LEAQ   (R8)(R9*2), R10
+	ADDQ   R9, R10
+	VSUBPS (R8), Z0, Z0
+	VSUBPS 64(R8), Z1, Z1
+	VSUBPS 128(R8), Z2, Z2
+	VSUBPS 192(R8), Z3, Z3
+	VSUBPS (R8)(R9*1), Z4, Z4
+	VSUBPS 64(R8)(R9*1), Z5, Z5
+	VSUBPS 128(R8)(R9*1), Z6, Z6
+	VSUBPS 192(R8)(R9*1), Z7, Z7
+	VSUBPS (R8)(R9*2), Z8, Z8
+	VSUBPS 64(R8)(R9*2), Z9, Z9
+	VSUBPS 128(R8)(R9*2), Z10, Z10
+	VSUBPS 192(R8)(R9*2), Z11, Z11
+	VSUBPS (R10), Z12, Z12
+	VSUBPS 64(R10), Z13, Z13
+	VSUBPS 128(R10), Z14, Z14
+	VSUBPS 192(R10), Z15, Z15
+	JMP    next
 
 from17:
+	CMPQ         R8, $0x13
+	JGE          from19
 	CMPQ         R8, $0x12
 	JGE          from18
-	LEAQ         (R9)(R10*2), R8
-	ADDQ         R10, R8
-	VMOVAPS      Z0, Z8
-	VBROADCASTSS (R9), Z9
-	VDIVPS       Z9, Z8, Z10
-	VMOVAPS      Z10, Z0
-	VMOVAPS      Z1, Z8
-	VBROADCASTSS (R9), Z9
-	VDIVPS       Z9, Z8, Z10
-	VMOVAPS      Z10, Z1
-	VMOVAPS      Z2, Z8
-	VBROADCASTSS (R9)(R10*1), Z9
-	VDIVPS       Z9, Z8, Z10
-	VMOVAPS      Z10, Z2
-	VMOVAPS      Z3, Z8
-	VBROADCASTSS (R9)(R10*1), Z9
-	VDIVPS       Z9, Z8, Z10
-	VMOVAPS      Z10, Z3
-	VMOVAPS      Z4, Z8
-	VBROADCASTSS (R9)(R10*2), Z9
-	VDIVPS       Z9, Z8, Z10
-	VMOVAPS      Z10, Z4
-	VMOVAPS      Z5, Z8
-	VBROADCASTSS (R9)(R10*2), Z9
-	VDIVPS       Z9, Z8, Z10
-	VMOVAPS      Z10, Z5
-	VMOVAPS      Z6, Z8
-	VBROADCASTSS (R8), Z9
-	VDIVPS       Z9, Z8, Z10
-	VMOVAPS      Z10, Z6
-	VMOVAPS      Z7, Z8
-	VBROADCASTSS (R8), Z9
-	VDIVPS       Z9, Z8, Z10
-	VMOVAPS      Z10, Z7
+	MOVQ         8(AX), R9
+	MOVQ         R9, R8
+	IMULQ        CX, R8
+	ADDQ         24(AX), R8
+	LEAQ         (R8)(R9*2), R10
+	ADDQ         R9, R10
+	VBROADCASTSS (R8), Z16
+	VSUBPS       Z16, Z0, Z0
+	VSUBPS       Z16, Z1, Z1
+	VSUBPS       Z16, Z2, Z2
+	VSUBPS       Z16, Z3, Z3
+	VBROADCASTSS (R8)(R9*1), Z16
+	VSUBPS       Z16, Z4, Z4
+	VSUBPS       Z16, Z5, Z5
+	VSUBPS       Z16, Z6, Z6
+	VSUBPS       Z16, Z7, Z7
+	VBROADCASTSS (R8)(R9*2), Z16
+	VSUBPS       Z16, Z8, Z8
+	VSUBPS       Z16, Z9, Z9
+	VSUBPS       Z16, Z10, Z10
+	VSUBPS       Z16, Z11, Z11
+	VBROADCASTSS (R10), Z16
+	VSUBPS       Z16, Z12, Z12
+	VSUBPS       Z16, Z13, Z13
+	VSUBPS       Z16, Z14, Z14
+	VSUBPS       Z16, Z15, Z15
 	JMP          next
 
 from18:
-	ADDQ    DX, R9
-	LEAQ    (R9)(R10*2), R8
-	ADDQ    R10, R8
-	VMOVUPS (R9), Z8
-	VMOVAPS Z0, Z9
-	VDIVPS  Z9, Z8, Z10
-	VMOVAPS Z10, Z0
-	VMOVUPS 64(R9), Z8
-	VMOVAPS Z1, Z9
-	VDIVPS  Z9, Z8, Z10
-	VMOVAPS Z10, Z1
-	VMOVUPS (R9)(R10*1), Z8
-	VMOVAPS Z2, Z9
-	VDIVPS  Z9, Z8, Z10
-	VMOVAPS Z10, Z2
-	VMOVUPS 64(R9)(R10*1), Z8
-	VMOVAPS Z3, Z9
-	VDIVPS  Z9, Z8, Z10
-	VMOVAPS Z10, Z3
-	VMOVUPS (R9)(R10*2), Z8
-	VMOVAPS Z4, Z9
-	VDIVPS  Z9, Z8, Z10
-	VMOVAPS Z10, Z4
-	VMOVUPS 64(R9)(R10*2), Z8
-	VMOVAPS Z5, Z9
-	VDIVPS  Z9, Z8, Z10
-	VMOVAPS Z10, Z5
-	VMOVUPS (R8), Z8
-	VMOVAPS Z6, Z9
-	VDIVPS  Z9, Z8, Z10
-	VMOVAPS Z10, Z6
-	VMOVUPS 64(R8), Z8
-	VMOVAPS Z7, Z9
-	VDIVPS  Z9, Z8, Z10
-	VMOVAPS Z10, Z7
+	MOVQ    8(AX), R9
+	MOVQ    R9, R8
+	IMULQ   CX, R8
+	ADDQ    DX, R8
+	ANDQ    16(AX), R8
+	ADDQ    24(AX), R8
+	LEAQ    (R8)(R9*2), R10
+	ADDQ    R9, R10
+	VMOVUPS (R8), Z16
+	VSUBPS  Z0, Z16, Z0
+	VMOVUPS 64(R8), Z16
+	VSUBPS  Z1, Z16, Z1
+	VMOVUPS 128(R8), Z16
+	VSUBPS  Z2, Z16, Z2
+	VMOVUPS 192(R8), Z16
+	VSUBPS  Z3, Z16, Z3
+	VMOVUPS (R8)(R9*1), Z16
+	VSUBPS  Z4, Z16, Z4
+	VMOVUPS 64(R8)(R9*1), Z16
+	VSUBPS  Z5, Z16, Z5
+	VMOVUPS 128(R8)(R9*1), Z16
+	VSUBPS  Z6, Z16, Z6
+	VMOVUPS 192(R8)(R9*1), Z16
+	VSUBPS  Z7, Z16, Z7
+	VMOVUPS (R8)(R9*2), Z16
+	VSUBPS  Z8, Z16, Z8
+	VMOVUPS 64(R8)(R9*2), Z16
+	VSUBPS  Z9, Z16, Z9
+	VMOVUPS 128(R8)(R9*2), Z16
+	VSUBPS  Z10, Z16, Z10
+	VMOVUPS 192(R8)(R9*2), Z16
+	VSUBPS  Z11, Z16, Z11
+	VMOVUPS (R10), Z16
+	VSUBPS  Z12, Z16, Z12
+	VMOVUPS 64(R10), Z16
+	VSUBPS  Z13, Z16, Z13
+	VMOVUPS 128(R10), Z16
+	VSUBPS  Z14, Z16, Z14
+	VMOVUPS 192(R10), Z16
+	VSUBPS  Z15, Z16, Z15
 	JMP     next
 
 from19:
-	CMPQ         R8, $0x16
-	JGE          from22
 	CMPQ         R8, $0x14
 	JGE          from20
-	LEAQ         (R9)(R10*2), R8
-	ADDQ         R10, R8
-	VBROADCASTSS (R9), Z8
-	VMOVAPS      Z0, Z9
-	VDIVPS       Z9, Z8, Z10
-	VMOVAPS      Z10, Z0
-	VBROADCASTSS (R9), Z8
-	VMOVAPS      Z1, Z9
-	VDIVPS       Z9, Z8, Z10
-	VMOVAPS      Z10, Z1
-	VBROADCASTSS (R9)(R10*1), Z8
-	VMOVAPS      Z2, Z9
-	VDIVPS       Z9, Z8, Z10
-	VMOVAPS      Z10, Z2
-	VBROADCASTSS (R9)(R10*1), Z8
-	VMOVAPS      Z3, Z9
-	VDIVPS       Z9, Z8, Z10
-	VMOVAPS      Z10, Z3
-	VBROADCASTSS (R9)(R10*2), Z8
-	VMOVAPS      Z4, Z9
-	VDIVPS       Z9, Z8, Z10
-	VMOVAPS      Z10, Z4
-	VBROADCASTSS (R9)(R10*2), Z8
-	VMOVAPS      Z5, Z9
-	VDIVPS       Z9, Z8, Z10
-	VMOVAPS      Z10, Z5
-	VBROADCASTSS (R8), Z8
-	VMOVAPS      Z6, Z9
-	VDIVPS       Z9, Z8, Z10
-	VMOVAPS      Z10, Z6
-	VBROADCASTSS (R8), Z8
-	VMOVAPS      Z7, Z9
-	VDIVPS       Z9, Z8, Z10
-	VMOVAPS      Z10, Z7
+	MOVQ         8(AX), R9
+	MOVQ         R9, R8
+	IMULQ        CX, R8
+	ADDQ         24(AX), R8
+	LEAQ         (R8)(R9*2), R10
+	ADDQ         R9, R10
+	VBROADCASTSS (R8), Z16
+	VSUBPS       Z0, Z16, Z0
+	VSUBPS       Z1, Z16, Z1
+	VSUBPS       Z2, Z16, Z2
+	VSUBPS       Z3, Z16, Z3
+	VBROADCASTSS (R8)(R9*1), Z16
+	VSUBPS       Z4, Z16, Z4
+	VSUBPS       Z5, Z16, Z5
+	VSUBPS       Z6, Z16, Z6
+	VSUBPS       Z7, Z16, Z7
+	VBROADCASTSS (R8)(R9*2), Z16
+	VSUBPS       Z8, Z16, Z8
+	VSUBPS       Z9, Z16, Z9
+	VSUBPS       Z10, Z16, Z10
+	VSUBPS       Z11, Z16, Z11
+	VBROADCASTSS (R10), Z16
+	VSUBPS       Z12, Z16, Z12
+	VSUBPS       Z13, Z16, Z13
+	VSUBPS       Z14, Z16, Z14
+	VSUBPS       Z15, Z16, Z15
 	JMP          next
 
 from20:
-	CMPQ      R8, $0x15
-	JGE       from21
-	ADDQ      DX, R9
-	LEAQ      (R9)(R10*2), R8
-	ADDQ      R10, R8
-	VMOVAPS   Z0, Z8
-	VMOVUPS   (R9), Z9
-	VCMPPS    $0x11, Z9, Z8, K1
-	VBLENDMPS Z9, Z8, K1, Z10
-	VCMPPS    $0x00, Z9, Z9, K2
-	VBLENDMPS Z10, Z9, K2, Z11
-	VMOVAPS   Z11, Z0
-	VMOVAPS   Z1, Z8
-	VMOVUPS   64(R9), Z9
-	VCMPPS    $0x11, Z9, Z8, K1
-	VBLENDMPS Z9, Z8, K1, Z10
-	VCMPPS    $0x00, Z9, Z9, K2
-	VBLENDMPS Z10, Z9, K2, Z11
-	VMOVAPS   Z11, Z1
-	VMOVAPS   Z2, Z8
-	VMOVUPS   (R9)(R10*1), Z9
-	VCMPPS    $0x11, Z9, Z8, K1
-	VBLENDMPS Z9, Z8, K1, Z10
-	VCMPPS    $0x00, Z9, Z9, K2
-	VBLENDMPS Z10, Z9, K2, Z11
-	VMOVAPS   Z11, Z2
-	VMOVAPS   Z3, Z8
-	VMOVUPS   64(R9)(R10*1), Z9
-	VCMPPS    $0x11, Z9, Z8, K1
-	VBLENDMPS Z9, Z8, K1, Z10
-	VCMPPS    $0x00, Z9, Z9, K2
-	VBLENDMPS Z10, Z9, K2, Z11
-	VMOVAPS   Z11, Z3
-	VMOVAPS   Z4, Z8
-	VMOVUPS   (R9)(R10*2), Z9
-	VCMPPS    $0x11, Z9, Z8, K1
-	VBLENDMPS Z9, Z8, K1, Z10
-	VCMPPS    $0x00, Z9, Z9, K2
-	VBLENDMPS Z10, Z9, K2, Z11
-	VMOVAPS   Z11, Z4
-	VMOVAPS   Z5, Z8
-	VMOVUPS   64(R9)(R10*2), Z9
-	VCMPPS    $0x11, Z9, Z8, K1
-	VBLENDMPS Z9, Z8, K1, Z10
-	VCMPPS    $0x00, Z9, Z9, K2
-	VBLENDMPS Z10, Z9, K2, Z11
-	VMOVAPS   Z11, Z5
-	VMOVAPS   Z6, Z8
-	VMOVUPS   (R8), Z9
-	VCMPPS    $0x11, Z9, Z8, K1
-	VBLENDMPS Z9, Z8, K1, Z10
-	VCMPPS    $0x00, Z9, Z9, K2
-	VBLENDMPS Z10, Z9, K2, Z11
-	VMOVAPS   Z11, Z6
-	VMOVAPS   Z7, Z8
-	VMOVUPS   64(R8), Z9
-	VCMPPS    $0x11, Z9, Z8, K1
-	VBLENDMPS Z9, Z8, K1, Z10
-	VCMPPS    $0x00, Z9, Z9, K2
-	VBLENDMPS Z10, Z9, K2, Z11
-	VMOVAPS   Z11, Z7
-	JMP       next
+	MOVQ   8(AX), R9
+	MOVQ   R9, R8
+	IMULQ  CX, R8
+	ADDQ   DX, R8
+	ANDQ   16(AX), R8
+	ADDQ   24(AX), R8
+	LEAQ   (R8)(R9*2), R10
+	ADDQ   R9, R10
+	VDIVPS (R8), Z0, Z0
+	VDIVPS 64(R8), Z1, Z1
+	VDIVPS 128(R8), Z2, Z2
+	VDIVPS 192(R8), Z3, Z3
+	VDIVPS (R8)(R9*1), Z4, Z4
+	VDIVPS 64(R8)(R9*1), Z5, Z5
+	VDIVPS 128(R8)(R9*1), Z6, Z6
+	VDIVPS 192(R8)(R9*1), Z7, Z7
+	VDIVPS (R8)(R9*2), Z8, Z8
+	VDIVPS 64(R8)(R9*2), Z9, Z9
+	VDIVPS 128(R8)(R9*2), Z10, Z10
+	VDIVPS 192(R8)(R9*2), Z11, Z11
+	VDIVPS (R10), Z12, Z12
+	VDIVPS 64(R10), Z13, Z13
+	VDIVPS 128(R10), Z14, Z14
+	VDIVPS 192(R10), Z15, Z15
+	JMP    next
 
 from21:
-	LEAQ         (R9)(R10*2), R8
-	ADDQ         R10, R8
-	VMOVAPS      Z0, Z8
-	VBROADCASTSS (R9), Z9
-	VCMPPS       $0x11, Z9, Z8, K1
-	VBLENDMPS    Z9, Z8, K1, Z10
-	VCMPPS       $0x00, Z9, Z9, K2
-	VBLENDMPS    Z10, Z9, K2, Z11
-	VMOVAPS      Z11, Z0
-	VMOVAPS      Z1, Z8
-	VBROADCASTSS (R9), Z9
-	VCMPPS       $0x11, Z9, Z8, K1
-	VBLENDMPS    Z9, Z8, K1, Z10
-	VCMPPS       $0x00, Z9, Z9, K2
-	VBLENDMPS    Z10, Z9, K2, Z11
-	VMOVAPS      Z11, Z1
-	VMOVAPS      Z2, Z8
-	VBROADCASTSS (R9)(R10*1), Z9
-	VCMPPS       $0x11, Z9, Z8, K1
-	VBLENDMPS    Z9, Z8, K1, Z10
-	VCMPPS       $0x00, Z9, Z9, K2
-	VBLENDMPS    Z10, Z9, K2, Z11
-	VMOVAPS      Z11, Z2
-	VMOVAPS      Z3, Z8
-	VBROADCASTSS (R9)(R10*1), Z9
-	VCMPPS       $0x11, Z9, Z8, K1
-	VBLENDMPS    Z9, Z8, K1, Z10
-	VCMPPS       $0x00, Z9, Z9, K2
-	VBLENDMPS    Z10, Z9, K2, Z11
-	VMOVAPS      Z11, Z3
-	VMOVAPS      Z4, Z8
-	VBROADCASTSS (R9)(R10*2), Z9
-	VCMPPS       $0x11, Z9, Z8, K1
-	VBLENDMPS    Z9, Z8, K1, Z10
-	VCMPPS       $0x00, Z9, Z9, K2
-	VBLENDMPS    Z10, Z9, K2, Z11
-	VMOVAPS      Z11, Z4
-	VMOVAPS      Z5, Z8
-	VBROADCASTSS (R9)(R10*2), Z9
-	VCMPPS       $0x11, Z9, Z8, K1
-	VBLENDMPS    Z9, Z8, K1, Z10
-	VCMPPS       $0x00, Z9, Z9, K2
-	VBLENDMPS    Z10, Z9, K2, Z11
-	VMOVAPS      Z11, Z5
-	VMOVAPS      Z6, Z8
-	VBROADCASTSS (R8), Z9
-	VCMPPS       $0x11, Z9, Z8, K1
-	VBLENDMPS    Z9, Z8, K1, Z10
-	VCMPPS       $0x00, Z9, Z9, K2
-	VBLENDMPS    Z10, Z9, K2, Z11
-	VMOVAPS      Z11, Z6
-	VMOVAPS      Z7, Z8
-	VBROADCASTSS (R8), Z9
-	VCMPPS       $0x11, Z9, Z8, K1
-	VBLENDMPS    Z9, Z8, K1, Z10
-	VCMPPS       $0x00, Z9, Z9, K2
-	VBLENDMPS    Z10, Z9, K2, Z11
-	VMOVAPS      Z11, Z7
+	CMPQ         R8, $0x19
+	JGE          from25
+	CMPQ         R8, $0x17
+	JGE          from23
+	CMPQ         R8, $0x16
+	JGE          from22
+	MOVQ         8(AX), R9
+	MOVQ         R9, R8
+	IMULQ        CX, R8
+	ADDQ         24(AX), R8
+	LEAQ         (R8)(R9*2), R10
+	ADDQ         R9, R10
+	VBROADCASTSS (R8), Z16
+	VDIVPS       Z16, Z0, Z0
+	VDIVPS       Z16, Z1, Z1
+	VDIVPS       Z16, Z2, Z2
+	VDIVPS       Z16, Z3, Z3
+	VBROADCASTSS (R8)(R9*1), Z16
+	VDIVPS       Z16, Z4, Z4
+	VDIVPS       Z16, Z5, Z5
+	VDIVPS       Z16, Z6, Z6
+	VDIVPS       Z16, Z7, Z7
+	VBROADCASTSS (R8)(R9*2), Z16
+	VDIVPS       Z16, Z8, Z8
+	VDIVPS       Z16, Z9, Z9
+	VDIVPS       Z16, Z10, Z10
+	VDIVPS       Z16, Z11, Z11
+	VBROADCASTSS (R10), Z16
+	VDIVPS       Z16, Z12, Z12
+	VDIVPS       Z16, Z13, Z13
+	VDIVPS       Z16, Z14, Z14
+	VDIVPS       Z16, Z15, Z15
 	JMP          next
 
 from22:
-	CMPQ      R8, $0x18
-	JGE       from24
-	CMPQ      R8, $0x17
-	JGE       from23
-	ADDQ      DX, R9
-	LEAQ      (R9)(R10*2), R8
-	ADDQ      R10, R8
-	VMOVUPS   (R9), Z8
-	VMOVAPS   Z0, Z9
-	VCMPPS    $0x11, Z9, Z8, K1
-	VBLENDMPS Z9, Z8, K1, Z10
-	VCMPPS    $0x00, Z9, Z9, K2
-	VBLENDMPS Z10, Z9, K2, Z11
-	VMOVAPS   Z11, Z0
-	VMOVUPS   64(R9), Z8
-	VMOVAPS   Z1, Z9
-	VCMPPS    $0x11, Z9, Z8, K1
-	VBLENDMPS Z9, Z8, K1, Z10
-	VCMPPS    $0x00, Z9, Z9, K2
-	VBLENDMPS Z10, Z9, K2, Z11
-	VMOVAPS   Z11, Z1
-	VMOVUPS   (R9)(R10*1), Z8
-	VMOVAPS   Z2, Z9
-	VCMPPS    $0x11, Z9, Z8, K1
-	VBLENDMPS Z9, Z8, K1, Z10
-	VCMPPS    $0x00, Z9, Z9, K2
-	VBLENDMPS Z10, Z9, K2, Z11
-	VMOVAPS   Z11, Z2
-	VMOVUPS   64(R9)(R10*1), Z8
-	VMOVAPS   Z3, Z9
-	VCMPPS    $0x11, Z9, Z8, K1
-	VBLENDMPS Z9, Z8, K1, Z10
-	VCMPPS    $0x00, Z9, Z9, K2
-	VBLENDMPS Z10, Z9, K2, Z11
-	VMOVAPS   Z11, Z3
-	VMOVUPS   (R9)(R10*2), Z8
-	VMOVAPS   Z4, Z9
-	VCMPPS    $0x11, Z9, Z8, K1
-	VBLENDMPS Z9, Z8, K1, Z10
-	VCMPPS    $0x00, Z9, Z9, K2
-	VBLENDMPS Z10, Z9, K2, Z11
-	VMOVAPS   Z11, Z4
-	VMOVUPS   64(R9)(R10*2), Z8
-	VMOVAPS   Z5, Z9
-	VCMPPS    $0x11, Z9, Z8, K1
-	VBLENDMPS Z9, Z8, K1, Z10
-	VCMPPS    $0x00, Z9, Z9, K2
-	VBLENDMPS Z10, Z9, K2, Z11
-	VMOVAPS   Z11, Z5
-	VMOVUPS   (R8), Z8
-	VMOVAPS   Z6, Z9
-	VCMPPS    $0x11, Z9, Z8, K1
-	VBLENDMPS Z9, Z8, K1, Z10
-	VCMPPS    $0x00, Z9, Z9, K2
-	VBLENDMPS Z10, Z9, K2, Z11
-	VMOVAPS   Z11, Z6
-	VMOVUPS   64(R8), Z8
-	VMOVAPS   Z7, Z9
-	VCMPPS    $0x11, Z9, Z8, K1
-	VBLENDMPS Z9, Z8, K1, Z10
-	VCMPPS    $0x00, Z9, Z9, K2
-	VBLENDMPS Z10, Z9, K2, Z11
-	VMOVAPS   Z11, Z7
-	JMP       next
+	MOVQ    8(AX), R9
+	MOVQ    R9, R8
+	IMULQ   CX, R8
+	ADDQ    DX, R8
+	ANDQ    16(AX), R8
+	ADDQ    24(AX), R8
+	LEAQ    (R8)(R9*2), R10
+	ADDQ    R9, R10
+	VMOVUPS (R8), Z16
+	VDIVPS  Z0, Z16, Z0
+	VMOVUPS 64(R8), Z16
+	VDIVPS  Z1, Z16, Z1
+	VMOVUPS 128(R8), Z16
+	VDIVPS  Z2, Z16, Z2
+	VMOVUPS 192(R8), Z16
+	VDIVPS  Z3, Z16, Z3
+	VMOVUPS (R8)(R9*1), Z16
+	VDIVPS  Z4, Z16, Z4
+	VMOVUPS 64(R8)(R9*1), Z16
+	VDIVPS  Z5, Z16, Z5
+	VMOVUPS 128(R8)(R9*1), Z16
+	VDIVPS  Z6, Z16, Z6
+	VMOVUPS 192(R8)(R9*1), Z16
+	VDIVPS  Z7, Z16, Z7
+	VMOVUPS (R8)(R9*2), Z16
+	VDIVPS  Z8, Z16, Z8
+	VMOVUPS 64(R8)(R9*2), Z16
+	VDIVPS  Z9, Z16, Z9
+	VMOVUPS 128(R8)(R9*2), Z16
+	VDIVPS  Z10, Z16, Z10
+	VMOVUPS 192(R8)(R9*2), Z16
+	VDIVPS  Z11, Z16, Z11
+	VMOVUPS (R10), Z16
+	VDIVPS  Z12, Z16, Z12
+	VMOVUPS 64(R10), Z16
+	VDIVPS  Z13, Z16, Z13
+	VMOVUPS 128(R10), Z16
+	VDIVPS  Z14, Z16, Z14
+	VMOVUPS 192(R10), Z16
+	VDIVPS  Z15, Z16, Z15
+	JMP     next
 
 from23:
-	LEAQ         (R9)(R10*2), R8
-	ADDQ         R10, R8
-	VBROADCASTSS (R9), Z8
-	VMOVAPS      Z0, Z9
-	VCMPPS       $0x11, Z9, Z8, K1
-	VBLENDMPS    Z9, Z8, K1, Z10
-	VCMPPS       $0x00, Z9, Z9, K2
-	VBLENDMPS    Z10, Z9, K2, Z11
-	VMOVAPS      Z11, Z0
-	VBROADCASTSS (R9), Z8
-	VMOVAPS      Z1, Z9
-	VCMPPS       $0x11, Z9, Z8, K1
-	VBLENDMPS    Z9, Z8, K1, Z10
-	VCMPPS       $0x00, Z9, Z9, K2
-	VBLENDMPS    Z10, Z9, K2, Z11
-	VMOVAPS      Z11, Z1
-	VBROADCASTSS (R9)(R10*1), Z8
-	VMOVAPS      Z2, Z9
-	VCMPPS       $0x11, Z9, Z8, K1
-	VBLENDMPS    Z9, Z8, K1, Z10
-	VCMPPS       $0x00, Z9, Z9, K2
-	VBLENDMPS    Z10, Z9, K2, Z11
-	VMOVAPS      Z11, Z2
-	VBROADCASTSS (R9)(R10*1), Z8
-	VMOVAPS      Z3, Z9
-	VCMPPS       $0x11, Z9, Z8, K1
-	VBLENDMPS    Z9, Z8, K1, Z10
-	VCMPPS       $0x00, Z9, Z9, K2
-	VBLENDMPS    Z10, Z9, K2, Z11
-	VMOVAPS      Z11, Z3
-	VBROADCASTSS (R9)(R10*2), Z8
-	VMOVAPS      Z4, Z9
-	VCMPPS       $0x11, Z9, Z8, K1
-	VBLENDMPS    Z9, Z8, K1, Z10
-	VCMPPS       $0x00, Z9, Z9, K2
-	VBLENDMPS    Z10, Z9, K2, Z11
-	VMOVAPS      Z11, Z4
-	VBROADCASTSS (R9)(R10*2), Z8
-	VMOVAPS      Z5, Z9
-	VCMPPS       $0x11, Z9, Z8, K1
-	VBLENDMPS    Z9, Z8, K1, Z10
-	VCMPPS       $0x00, Z9, Z9, K2
-	VBLENDMPS    Z10, Z9, K2, Z11
-	VMOVAPS      Z11, Z5
-	VBROADCASTSS (R8), Z8
-	VMOVAPS      Z6, Z9
-	VCMPPS       $0x11, Z9, Z8, K1
-	VBLENDMPS    Z9, Z8, K1, Z10
-	VCMPPS       $0x00, Z9, Z9, K2
-	VBLENDMPS    Z10, Z9, K2, Z11
-	VMOVAPS      Z11, Z6
-	VBROADCASTSS (R8), Z8
-	VMOVAPS      Z7, Z9
-	VCMPPS       $0x11, Z9, Z8, K1
-	VBLENDMPS    Z9, Z8, K1, Z10
-	VCMPPS       $0x00, Z9, Z9, K2
-	VBLENDMPS    Z10, Z9, K2, Z11
-	VMOVAPS      Z11, Z7
+	CMPQ         R8, $0x18
+	JGE          from24
+	MOVQ         8(AX), R9
+	MOVQ         R9, R8
+	IMULQ        CX, R8
+	ADDQ         24(AX), R8
+	LEAQ         (R8)(R9*2), R10
+	ADDQ         R9, R10
+	VBROADCASTSS (R8), Z16
+	VDIVPS       Z0, Z16, Z0
+	VDIVPS       Z1, Z16, Z1
+	VDIVPS       Z2, Z16, Z2
+	VDIVPS       Z3, Z16, Z3
+	VBROADCASTSS (R8)(R9*1), Z16
+	VDIVPS       Z4, Z16, Z4
+	VDIVPS       Z5, Z16, Z5
+	VDIVPS       Z6, Z16, Z6
+	VDIVPS       Z7, Z16, Z7
+	VBROADCASTSS (R8)(R9*2), Z16
+	VDIVPS       Z8, Z16, Z8
+	VDIVPS       Z9, Z16, Z9
+	VDIVPS       Z10, Z16, Z10
+	VDIVPS       Z11, Z16, Z11
+	VBROADCASTSS (R10), Z16
+	VDIVPS       Z12, Z16, Z12
+	VDIVPS       Z13, Z16, Z13
+	VDIVPS       Z14, Z16, Z14
+	VDIVPS       Z15, Z16, Z15
 	JMP          next
 
 from24:
-	CMPQ    R8, $0x19
-	JGE     from25
-	ADDQ    DX, R9
-	LEAQ    (R9)(R10*2), R8
-	ADDQ    R10, R8
-	VMOVAPS Z0, Z8
-	VMULPS  Z8, Z8, Z9
-	VMOVAPS Z9, Z0
-	VMOVAPS Z1, Z8
-	VMULPS  Z8, Z8, Z9
-	VMOVAPS Z9, Z1
-	VMOVAPS Z2, Z8
-	VMULPS  Z8, Z8, Z9
-	VMOVAPS Z9, Z2
-	VMOVAPS Z3, Z8
-	VMULPS  Z8, Z8, Z9
-	VMOVAPS Z9, Z3
-	VMOVAPS Z4, Z8
-	VMULPS  Z8, Z8, Z9
-	VMOVAPS Z9, Z4
-	VMOVAPS Z5, Z8
-	VMULPS  Z8, Z8, Z9
-	VMOVAPS Z9, Z5
-	VMOVAPS Z6, Z8
-	VMULPS  Z8, Z8, Z9
-	VMOVAPS Z9, Z6
-	VMOVAPS Z7, Z8
-	VMULPS  Z8, Z8, Z9
-	VMOVAPS Z9, Z7
-	JMP     next
+	VMULPS Z0, Z0, Z0
+	VMULPS Z1, Z1, Z1
+	VMULPS Z2, Z2, Z2
+	VMULPS Z3, Z3, Z3
+	VMULPS Z4, Z4, Z4
+	VMULPS Z5, Z5, Z5
+	VMULPS Z6, Z6, Z6
+	VMULPS Z7, Z7, Z7
+	VMULPS Z8, Z8, Z8
+	VMULPS Z9, Z9, Z9
+	VMULPS Z10, Z10, Z10
+	VMULPS Z11, Z11, Z11
+	VMULPS Z12, Z12, Z12
+	VMULPS Z13, Z13, Z13
+	VMULPS Z14, Z14, Z14
+	VMULPS Z15, Z15, Z15
+	JMP    next
 
 from25:
-	ADDQ    DX, R9
-	LEAQ    (R9)(R10*2), R8
-	ADDQ    R10, R8
-	VMOVAPS Z0, Z8
-	VMULPS  Z8, Z8, Z9
-	VMULPS  Z8, Z9, Z10
-	VMOVAPS Z10, Z0
-	VMOVAPS Z1, Z8
-	VMULPS  Z8, Z8, Z9
-	VMULPS  Z8, Z9, Z10
-	VMOVAPS Z10, Z1
-	VMOVAPS Z2, Z8
-	VMULPS  Z8, Z8, Z9
-	VMULPS  Z8, Z9, Z10
-	VMOVAPS Z10, Z2
-	VMOVAPS Z3, Z8
-	VMULPS  Z8, Z8, Z9
-	VMULPS  Z8, Z9, Z10
-	VMOVAPS Z10, Z3
-	VMOVAPS Z4, Z8
-	VMULPS  Z8, Z8, Z9
-	VMULPS  Z8, Z9, Z10
-	VMOVAPS Z10, Z4
-	VMOVAPS Z5, Z8
-	VMULPS  Z8, Z8, Z9
-	VMULPS  Z8, Z9, Z10
-	VMOVAPS Z10, Z5
-	VMOVAPS Z6, Z8
-	VMULPS  Z8, Z8, Z9
-	VMULPS  Z8, Z9, Z10
-	VMOVAPS Z10, Z6
-	VMOVAPS Z7, Z8
-	VMULPS  Z8, Z8, Z9
-	VMULPS  Z8, Z9, Z10
-	VMOVAPS Z10, Z7
-	JMP     next
+	CMPQ   R8, $0x1b
+	JGE    from27
+	CMPQ   R8, $0x1a
+	JGE    from26
+	VMULPS Z0, Z0, Z18
+	VMULPS Z0, Z18, Z0
+	VMULPS Z1, Z1, Z18
+	VMULPS Z1, Z18, Z1
+	VMULPS Z2, Z2, Z18
+	VMULPS Z2, Z18, Z2
+	VMULPS Z3, Z3, Z18
+	VMULPS Z3, Z18, Z3
+	VMULPS Z4, Z4, Z18
+	VMULPS Z4, Z18, Z4
+	VMULPS Z5, Z5, Z18
+	VMULPS Z5, Z18, Z5
+	VMULPS Z6, Z6, Z18
+	VMULPS Z6, Z18, Z6
+	VMULPS Z7, Z7, Z18
+	VMULPS Z7, Z18, Z7
+	VMULPS Z8, Z8, Z18
+	VMULPS Z8, Z18, Z8
+	VMULPS Z9, Z9, Z18
+	VMULPS Z9, Z18, Z9
+	VMULPS Z10, Z10, Z18
+	VMULPS Z10, Z18, Z10
+	VMULPS Z11, Z11, Z18
+	VMULPS Z11, Z18, Z11
+	VMULPS Z12, Z12, Z18
+	VMULPS Z12, Z18, Z12
+	VMULPS Z13, Z13, Z18
+	VMULPS Z13, Z18, Z13
+	VMULPS Z14, Z14, Z18
+	VMULPS Z14, Z18, Z14
+	VMULPS Z15, Z15, Z18
+	VMULPS Z15, Z18, Z15
+	JMP    next
+
+from26:
+	MOVQ    24(AX), R8
+	VMOVUPS Z0, (R8)
+	VMOVUPS Z1, 64(R8)
+	VMOVUPS Z2, 128(R8)
+	VMOVUPS Z3, 192(R8)
+	VMOVUPS Z4, 256(R8)
+	VMOVUPS Z5, 320(R8)
+	VMOVUPS Z6, 384(R8)
+	VMOVUPS Z7, 448(R8)
+	VMOVUPS Z8, 512(R8)
+	VMOVUPS Z9, 576(R8)
+	VMOVUPS Z10, 640(R8)
+	VMOVUPS Z11, 704(R8)
+	VMOVUPS Z12, 768(R8)
+	VMOVUPS Z13, 832(R8)
+	VMOVUPS Z14, 896(R8)
+	VMOVUPS Z15, 960(R8)
+	MOVQ    R8, R10
+	MOVQ    R8, R12
+	MOVQ    $0x00000040, R11
+	MOVQ    $0x00000004, R9
+
+exp:
+	VMOVUPS      (R10), Z0
+	ADDQ         R11, R10
+	VMOVUPS      (R10), Z1
+	ADDQ         R11, R10
+	VMOVUPS      (R10), Z2
+	ADDQ         R11, R10
+	VMOVUPS      (R10), Z3
+	ADDQ         R11, R10
+	VBROADCASTSS constants<>+224(SB), Z4
+	VCMPPS       $0x11, Z0, Z4, K1
+	VCMPPS       $0x11, Z1, Z4, K2
+	VCMPPS       $0x11, Z2, Z4, K3
+	VCMPPS       $0x11, Z3, Z4, K4
+	VBLENDMPS    Z4, Z0, K1, Z5
+	VBLENDMPS    Z4, Z1, K2, Z6
+	VBLENDMPS    Z4, Z2, K3, Z7
+	VBLENDMPS    Z4, Z3, K4, Z8
+	VBROADCASTSS constants<>+232(SB), Z9
+	VCMPPS       $0x11, Z9, Z5, K5
+	VCMPPS       $0x11, Z9, Z6, K6
+	VCMPPS       $0x11, Z9, Z7, K7
+	VCMPPS       $0x11, Z9, Z8, K1
+	VBROADCASTSS constants<>+0(SB), Z10
+	VBLENDMPS    Z10, Z5, K5, Z11
+	VBLENDMPS    Z10, Z6, K6, Z12
+	VBLENDMPS    Z10, Z7, K7, Z13
+	VBLENDMPS    Z10, Z8, K1, Z14
+	VBROADCASTSS constants<>+240(SB), Z15
+	VMULPS       Z15, Z11, Z16
+	VMULPS       Z15, Z12, Z17
+	VMULPS       Z15, Z13, Z18
+	VMULPS       Z15, Z14, Z19
+	VBROADCASTSS constants<>+248(SB), Z20
+	VADDPS       Z20, Z16, Z21
+	VADDPS       Z20, Z17, Z22
+	VADDPS       Z20, Z18, Z23
+	VADDPS       Z20, Z19, Z24
+	VRNDSCALEPS  $0x09, Z21, Z25
+	VRNDSCALEPS  $0x09, Z22, Z26
+	VRNDSCALEPS  $0x09, Z23, Z27
+	VRNDSCALEPS  $0x09, Z24, Z28
+	VBROADCASTSS constants<>+256(SB), Z29
+	VMULPS       Z29, Z25, Z30
+	VMULPS       Z29, Z26, Z31
+	VMULPS       Z29, Z27, Z0
+	VMULPS       Z29, Z28, Z1
+	VSUBPS       Z30, Z11, Z2
+	VSUBPS       Z31, Z12, Z4
+	VSUBPS       Z0, Z13, Z3
+	VSUBPS       Z1, Z14, Z9
+	VBROADCASTSS constants<>+264(SB), Z5
+	VMULPS       Z5, Z25, Z6
+	VMULPS       Z5, Z26, Z7
+	VMULPS       Z5, Z27, Z10
+	VMULPS       Z5, Z28, Z8
+	VSUBPS       Z6, Z2, Z15
+	VSUBPS       Z7, Z4, Z16
+	VSUBPS       Z10, Z3, Z17
+	VSUBPS       Z8, Z9, Z18
+	VBROADCASTSS constants<>+272(SB), Z19
+	VMULPS       Z15, Z19, Z20
+	VMULPS       Z16, Z19, Z21
+	VMULPS       Z17, Z19, Z22
+	VMULPS       Z18, Z19, Z23
+	VBROADCASTSS constants<>+280(SB), Z24
+	VADDPS       Z24, Z20, Z29
+	VADDPS       Z24, Z21, Z11
+	VADDPS       Z24, Z22, Z30
+	VADDPS       Z24, Z23, Z12
+	VMULPS       Z15, Z29, Z31
+	VMULPS       Z16, Z11, Z13
+	VMULPS       Z17, Z30, Z0
+	VMULPS       Z18, Z12, Z14
+	VBROADCASTSS constants<>+288(SB), Z1
+	VADDPS       Z1, Z31, Z5
+	VADDPS       Z1, Z13, Z2
+	VADDPS       Z1, Z0, Z6
+	VADDPS       Z1, Z14, Z4
+	VMULPS       Z15, Z5, Z7
+	VMULPS       Z16, Z2, Z3
+	VMULPS       Z17, Z6, Z10
+	VMULPS       Z18, Z4, Z9
+	VBROADCASTSS constants<>+296(SB), Z8
+	VADDPS       Z8, Z7, Z19
+	VADDPS       Z8, Z3, Z20
+	VADDPS       Z8, Z10, Z21
+	VADDPS       Z8, Z9, Z22
+	VMULPS       Z15, Z19, Z23
+	VMULPS       Z16, Z20, Z24
+	VMULPS       Z17, Z21, Z29
+	VMULPS       Z18, Z22, Z11
+	VBROADCASTSS constants<>+304(SB), Z30
+	VADDPS       Z30, Z23, Z12
+	VADDPS       Z30, Z24, Z31
+	VADDPS       Z30, Z29, Z13
+	VADDPS       Z30, Z11, Z0
+	VMULPS       Z15, Z12, Z14
+	VMULPS       Z16, Z31, Z1
+	VMULPS       Z17, Z13, Z5
+	VMULPS       Z18, Z0, Z2
+	VBROADCASTSS constants<>+248(SB), Z6
+	VADDPS       Z6, Z14, Z4
+	VADDPS       Z6, Z1, Z7
+	VADDPS       Z6, Z5, Z3
+	VADDPS       Z6, Z2, Z10
+	VMULPS       Z15, Z15, Z9
+	VMULPS       Z16, Z16, Z8
+	VMULPS       Z17, Z17, Z19
+	VMULPS       Z18, Z18, Z20
+	VMULPS       Z4, Z9, Z21
+	VMULPS       Z7, Z8, Z22
+	VMULPS       Z3, Z19, Z23
+	VMULPS       Z10, Z20, Z24
+	VADDPS       Z21, Z15, Z29
+	VADDPS       Z22, Z16, Z11
+	VADDPS       Z23, Z17, Z30
+	VADDPS       Z24, Z18, Z12
+	VBROADCASTSS constants<>+248(SB), Z31
+	VMULPS       Z31, Z25, Z13
+	VMULPS       Z31, Z26, Z0
+	VMULPS       Z31, Z27, Z14
+	VMULPS       Z31, Z28, Z1
+	VRNDSCALEPS  $0x09, Z13, Z5
+	VRNDSCALEPS  $0x09, Z0, Z2
+	VRNDSCALEPS  $0x09, Z14, Z6
+	VRNDSCALEPS  $0x09, Z1, Z9
+	VBROADCASTSS constants<>+0(SB), Z4
+	VBROADCASTSS constants<>+72(SB), Z8
+	VADDPS       Z8, Z29, Z7
+	VADDPS       Z8, Z11, Z19
+	VADDPS       Z8, Z30, Z3
+	VADDPS       Z8, Z12, Z20
+	VBLENDMPS    Z4, Z7, K5, Z10
+	VBLENDMPS    Z4, Z19, K6, Z15
+	VBLENDMPS    Z4, Z3, K7, Z21
+	VBLENDMPS    Z4, Z20, K1, Z16
+	VBROADCASTSS constants<>+312(SB), Z22
+	VADDPS       Z22, Z5, Z17
+	VADDPS       Z22, Z2, Z23
+	VADDPS       Z22, Z6, Z18
+	VADDPS       Z22, Z9, Z24
+	VPSLLD       $0x17, Z17, Z31
+	VPSLLD       $0x17, Z23, Z13
+	VPSLLD       $0x17, Z18, Z0
+	VPSLLD       $0x17, Z24, Z14
+	VMULPS       Z31, Z10, Z1
+	VMULPS       Z13, Z15, Z29
+	VMULPS       Z0, Z21, Z11
+	VMULPS       Z14, Z16, Z30
+	VSUBPS       Z5, Z25, Z12
+	VSUBPS       Z2, Z26, Z8
+	VSUBPS       Z6, Z27, Z7
+	VSUBPS       Z9, Z28, Z19
+	VBROADCASTSS constants<>+312(SB), Z3
+	VADDPS       Z3, Z12, Z4
+	VADDPS       Z3, Z8, Z20
+	VADDPS       Z3, Z7, Z22
+	VADDPS       Z3, Z19, Z17
+	VPSLLD       $0x17, Z4, Z23
+	VPSLLD       $0x17, Z20, Z18
+	VPSLLD       $0x17, Z22, Z24
+	VPSLLD       $0x17, Z17, Z10
+	VMULPS       Z23, Z1, Z31
+	VMULPS       Z18, Z29, Z15
+	VMULPS       Z24, Z11, Z13
+	VMULPS       Z10, Z30, Z21
+	VMOVUPS      Z31, (R12)
+	VMOVUPS      Z15, 64(R12)
+	VMOVUPS      Z13, 128(R12)
+	VMOVUPS      Z21, 192(R12)
+	ADDQ         $0x00000100, R12
+	DECQ         R9
+	JNZ          exp
+	VMOVUPS      (R8), Z0
+	VMOVUPS      64(R8), Z1
+	VMOVUPS      128(R8), Z2
+	VMOVUPS      192(R8), Z3
+	VMOVUPS      256(R8), Z4
+	VMOVUPS      320(R8), Z5
+	VMOVUPS      384(R8), Z6
+	VMOVUPS      448(R8), Z7
+	VMOVUPS      512(R8), Z8
+	VMOVUPS      576(R8), Z9
+	VMOVUPS      640(R8), Z10
+	VMOVUPS      704(R8), Z11
+	VMOVUPS      768(R8), Z12
+	VMOVUPS      832(R8), Z13
+	VMOVUPS      896(R8), Z14
+	VMOVUPS      960(R8), Z15
+	JMP          next
+
+from27:
+	CMPQ    R8, $0x1c
+	JGE     from28
+	MOVQ    24(AX), R8
+	VMOVUPS Z0, (R8)
+	VMOVUPS Z1, 64(R8)
+	VMOVUPS Z2, 128(R8)
+	VMOVUPS Z3, 192(R8)
+	VMOVUPS Z4, 256(R8)
+	VMOVUPS Z5, 320(R8)
+	VMOVUPS Z6, 384(R8)
+	VMOVUPS Z7, 448(R8)
+	VMOVUPS Z8, 512(R8)
+	VMOVUPS Z9, 576(R8)
+	VMOVUPS Z10, 640(R8)
+	VMOVUPS Z11, 704(R8)
+	VMOVUPS Z12, 768(R8)
+	VMOVUPS Z13, 832(R8)
+	VMOVUPS Z14, 896(R8)
+	VMOVUPS Z15, 960(R8)
+	MOVQ    R8, R10
+	MOVQ    R8, R12
+	MOVQ    $0x00000040, R11
+	MOVQ    $0x00000004, R9
+
+tanh:
+	VMOVUPS      (R10), Z0
+	ADDQ         R11, R10
+	VMOVUPS      (R10), Z1
+	ADDQ         R11, R10
+	VMOVUPS      (R10), Z2
+	ADDQ         R11, R10
+	VMOVUPS      (R10), Z3
+	ADDQ         R11, R10
+	VBROADCASTSS constants<>+48(SB), Z4
+	VANDPS       Z0, Z4, Z4
+	VBROADCASTSS constants<>+48(SB), Z5
+	VANDPS       Z1, Z5, Z5
+	VBROADCASTSS constants<>+48(SB), Z6
+	VANDPS       Z2, Z6, Z6
+	VBROADCASTSS constants<>+48(SB), Z7
+	VANDPS       Z3, Z7, Z7
+	VBROADCASTSS constants<>+688(SB), Z8
+	VCMPPS       $0x11, Z4, Z8, K1
+	VCMPPS       $0x11, Z5, Z8, K2
+	VCMPPS       $0x11, Z6, Z8, K3
+	VCMPPS       $0x11, Z7, Z8, K4
+	VBLENDMPS    Z8, Z4, K1, Z9
+	VBLENDMPS    Z8, Z5, K2, Z10
+	VBLENDMPS    Z8, Z6, K3, Z11
+	VBLENDMPS    Z8, Z7, K4, Z12
+	VADDPS       Z9, Z9, Z13
+	VADDPS       Z10, Z10, Z14
+	VADDPS       Z11, Z11, Z15
+	VADDPS       Z12, Z12, Z16
+	VBROADCASTSS constants<>+240(SB), Z17
+	VMULPS       Z17, Z13, Z18
+	VMULPS       Z17, Z14, Z19
+	VMULPS       Z17, Z15, Z20
+	VMULPS       Z17, Z16, Z21
+	VBROADCASTSS constants<>+248(SB), Z22
+	VADDPS       Z22, Z18, Z23
+	VADDPS       Z22, Z19, Z24
+	VADDPS       Z22, Z20, Z25
+	VADDPS       Z22, Z21, Z26
+	VRNDSCALEPS  $0x09, Z23, Z27
+	VRNDSCALEPS  $0x09, Z24, Z28
+	VRNDSCALEPS  $0x09, Z25, Z29
+	VRNDSCALEPS  $0x09, Z26, Z30
+	VBROADCASTSS constants<>+256(SB), Z31
+	VMULPS       Z31, Z27, Z4
+	VMULPS       Z31, Z28, Z5
+	VMULPS       Z31, Z29, Z6
+	VMULPS       Z31, Z30, Z8
+	VSUBPS       Z4, Z13, Z7
+	VSUBPS       Z5, Z14, Z9
+	VSUBPS       Z6, Z15, Z10
+	VSUBPS       Z8, Z16, Z11
+	VBROADCASTSS constants<>+264(SB), Z12
+	VMULPS       Z12, Z27, Z17
+	VMULPS       Z12, Z28, Z18
+	VMULPS       Z12, Z29, Z19
+	VMULPS       Z12, Z30, Z20
+	VSUBPS       Z17, Z7, Z21
+	VSUBPS       Z18, Z9, Z22
+	VSUBPS       Z19, Z10, Z23
+	VSUBPS       Z20, Z11, Z24
+	VBROADCASTSS constants<>+272(SB), Z25
+	VMULPS       Z21, Z25, Z26
+	VMULPS       Z22, Z25, Z31
+	VMULPS       Z23, Z25, Z13
+	VMULPS       Z24, Z25, Z4
+	VBROADCASTSS constants<>+280(SB), Z14
+	VADDPS       Z14, Z26, Z5
+	VADDPS       Z14, Z31, Z15
+	VADDPS       Z14, Z13, Z6
+	VADDPS       Z14, Z4, Z16
+	VMULPS       Z21, Z5, Z8
+	VMULPS       Z22, Z15, Z12
+	VMULPS       Z23, Z6, Z7
+	VMULPS       Z24, Z16, Z17
+	VBROADCASTSS constants<>+288(SB), Z9
+	VADDPS       Z9, Z8, Z18
+	VADDPS       Z9, Z12, Z10
+	VADDPS       Z9, Z7, Z19
+	VADDPS       Z9, Z17, Z11
+	VMULPS       Z21, Z18, Z20
+	VMULPS       Z22, Z10, Z25
+	VMULPS       Z23, Z19, Z26
+	VMULPS       Z24, Z11, Z31
+	VBROADCASTSS constants<>+296(SB), Z13
+	VADDPS       Z13, Z20, Z4
+	VADDPS       Z13, Z25, Z14
+	VADDPS       Z13, Z26, Z5
+	VADDPS       Z13, Z31, Z15
+	VMULPS       Z21, Z4, Z6
+	VMULPS       Z22, Z14, Z16
+	VMULPS       Z23, Z5, Z8
+	VMULPS       Z24, Z15, Z12
+	VBROADCASTSS constants<>+304(SB), Z7
+	VADDPS       Z7, Z6, Z17
+	VADDPS       Z7, Z16, Z9
+	VADDPS       Z7, Z8, Z18
+	VADDPS       Z7, Z12, Z10
+	VMULPS       Z21, Z17, Z19
+	VMULPS       Z22, Z9, Z11
+	VMULPS       Z23, Z18, Z20
+	VMULPS       Z24, Z10, Z25
+	VBROADCASTSS constants<>+248(SB), Z26
+	VADDPS       Z26, Z19, Z31
+	VADDPS       Z26, Z11, Z13
+	VADDPS       Z26, Z20, Z4
+	VADDPS       Z26, Z25, Z14
+	VMULPS       Z21, Z21, Z5
+	VMULPS       Z22, Z22, Z15
+	VMULPS       Z23, Z23, Z6
+	VMULPS       Z24, Z24, Z16
+	VMULPS       Z31, Z5, Z8
+	VMULPS       Z13, Z15, Z12
+	VMULPS       Z4, Z6, Z7
+	VMULPS       Z14, Z16, Z17
+	VADDPS       Z8, Z21, Z9
+	VADDPS       Z12, Z22, Z18
+	VADDPS       Z7, Z23, Z10
+	VADDPS       Z17, Z24, Z19
+	VBROADCASTSS constants<>+312(SB), Z11
+	VADDPS       Z11, Z27, Z20
+	VADDPS       Z11, Z28, Z25
+	VADDPS       Z11, Z29, Z26
+	VADDPS       Z11, Z30, Z5
+	VPSLLD       $0x17, Z20, Z31
+	VPSLLD       $0x17, Z25, Z15
+	VPSLLD       $0x17, Z26, Z13
+	VPSLLD       $0x17, Z5, Z6
+	VMULPS       Z9, Z31, Z4
+	VMULPS       Z18, Z15, Z16
+	VMULPS       Z10, Z13, Z14
+	VMULPS       Z19, Z6, Z21
+	VBROADCASTSS constants<>+72(SB), Z8
+	VSUBPS       Z8, Z31, Z22
+	VSUBPS       Z8, Z15, Z12
+	VSUBPS       Z8, Z13, Z23
+	VSUBPS       Z8, Z6, Z7
+	VADDPS       Z22, Z4, Z24
+	VADDPS       Z12, Z16, Z17
+	VADDPS       Z23, Z14, Z27
+	VADDPS       Z7, Z21, Z28
+	VBROADCASTSS constants<>+208(SB), Z29
+	VADDPS       Z29, Z24, Z30
+	VADDPS       Z29, Z17, Z11
+	VADDPS       Z29, Z27, Z20
+	VADDPS       Z29, Z28, Z25
+	VDIVPS       Z30, Z24, Z26
+	VDIVPS       Z11, Z17, Z5
+	VDIVPS       Z20, Z27, Z9
+	VDIVPS       Z25, Z28, Z18
+	VBROADCASTSS constants<>+64(SB), Z10
+	VANDPS       Z10, Z0, Z19
+	VANDPS       Z10, Z1, Z31
+	VANDPS       Z10, Z2, Z15
+	VANDPS       Z10, Z3, Z13
+	VORPS        Z19, Z26, Z6
+	VORPS        Z31, Z5, Z8
+	VORPS        Z15, Z9, Z4
+	VORPS        Z13, Z18, Z22
+	VMOVUPS      Z6, (R12)
+	VMOVUPS      Z8, 64(R12)
+	VMOVUPS      Z4, 128(R12)
+	VMOVUPS      Z22, 192(R12)
+	ADDQ         $0x00000100, R12
+	DECQ         R9
+	JNZ          tanh
+	VMOVUPS      (R8), Z0
+	VMOVUPS      64(R8), Z1
+	VMOVUPS      128(R8), Z2
+	VMOVUPS      192(R8), Z3
+	VMOVUPS      256(R8), Z4
+	VMOVUPS      320(R8), Z5
+	VMOVUPS      384(R8), Z6
+	VMOVUPS      448(R8), Z7
+	VMOVUPS      512(R8), Z8
+	VMOVUPS      576(R8), Z9
+	VMOVUPS      640(R8), Z10
+	VMOVUPS      704(R8), Z11
+	VMOVUPS      768(R8), Z12
+	VMOVUPS      832(R8), Z13
+	VMOVUPS      896(R8), Z14
+	VMOVUPS      960(R8), Z15
+	JMP          next
+
+from28:
+	MOVQ    24(AX), R8
+	VMOVUPS Z0, (R8)
+	VMOVUPS Z1, 64(R8)
+	VMOVUPS Z2, 128(R8)
+	VMOVUPS Z3, 192(R8)
+	VMOVUPS Z4, 256(R8)
+	VMOVUPS Z5, 320(R8)
+	VMOVUPS Z6, 384(R8)
+	VMOVUPS Z7, 448(R8)
+	VMOVUPS Z8, 512(R8)
+	VMOVUPS Z9, 576(R8)
+	VMOVUPS Z10, 640(R8)
+	VMOVUPS Z11, 704(R8)
+	VMOVUPS Z12, 768(R8)
+	VMOVUPS Z13, 832(R8)
+	VMOVUPS Z14, 896(R8)
+	VMOVUPS Z15, 960(R8)
+	MOVQ    R8, R10
+	MOVQ    R8, R12
+	MOVQ    $0x00000040, R11
+	MOVQ    $0x00000004, R9
+
+sigmoid:
+	VMOVUPS      (R10), Z0
+	ADDQ         R11, R10
+	VMOVUPS      (R10), Z1
+	ADDQ         R11, R10
+	VMOVUPS      (R10), Z2
+	ADDQ         R11, R10
+	VMOVUPS      (R10), Z3
+	ADDQ         R11, R10
+	VBROADCASTSS constants<>+48(SB), Z4
+	VANDPS       Z0, Z4, Z4
+	VBROADCASTSS constants<>+48(SB), Z5
+	VANDPS       Z1, Z5, Z5
+	VBROADCASTSS constants<>+48(SB), Z6
+	VANDPS       Z2, Z6, Z6
+	VBROADCASTSS constants<>+48(SB), Z7
+	VANDPS       Z3, Z7, Z7
+	VBROADCASTSS constants<>+64(SB), Z8
+	VXORPS       Z4, Z8, Z8
+	VBROADCASTSS constants<>+64(SB), Z9
+	VXORPS       Z5, Z9, Z9
+	VBROADCASTSS constants<>+64(SB), Z10
+	VXORPS       Z6, Z10, Z10
+	VBROADCASTSS constants<>+64(SB), Z11
+	VXORPS       Z7, Z11, Z11
+	VBROADCASTSS constants<>+224(SB), Z12
+	VCMPPS       $0x11, Z8, Z12, K1
+	VCMPPS       $0x11, Z9, Z12, K2
+	VCMPPS       $0x11, Z10, Z12, K3
+	VCMPPS       $0x11, Z11, Z12, K4
+	VBLENDMPS    Z12, Z8, K1, Z13
+	VBLENDMPS    Z12, Z9, K2, Z14
+	VBLENDMPS    Z12, Z10, K3, Z15
+	VBLENDMPS    Z12, Z11, K4, Z16
+	VBROADCASTSS constants<>+232(SB), Z17
+	VCMPPS       $0x11, Z17, Z13, K5
+	VCMPPS       $0x11, Z17, Z14, K6
+	VCMPPS       $0x11, Z17, Z15, K7
+	VCMPPS       $0x11, Z17, Z16, K1
+	VBROADCASTSS constants<>+0(SB), Z18
+	VBLENDMPS    Z18, Z13, K5, Z19
+	VBLENDMPS    Z18, Z14, K6, Z20
+	VBLENDMPS    Z18, Z15, K7, Z21
+	VBLENDMPS    Z18, Z16, K1, Z22
+	VBROADCASTSS constants<>+240(SB), Z23
+	VMULPS       Z23, Z19, Z24
+	VMULPS       Z23, Z20, Z25
+	VMULPS       Z23, Z21, Z26
+	VMULPS       Z23, Z22, Z27
+	VBROADCASTSS constants<>+248(SB), Z28
+	VADDPS       Z28, Z24, Z29
+	VADDPS       Z28, Z25, Z30
+	VADDPS       Z28, Z26, Z31
+	VADDPS       Z28, Z27, Z4
+	VRNDSCALEPS  $0x09, Z29, Z5
+	VRNDSCALEPS  $0x09, Z30, Z6
+	VRNDSCALEPS  $0x09, Z31, Z7
+	VRNDSCALEPS  $0x09, Z4, Z8
+	VBROADCASTSS constants<>+256(SB), Z9
+	VMULPS       Z9, Z5, Z10
+	VMULPS       Z9, Z6, Z12
+	VMULPS       Z9, Z7, Z11
+	VMULPS       Z9, Z8, Z17
+	VSUBPS       Z10, Z19, Z13
+	VSUBPS       Z12, Z20, Z14
+	VSUBPS       Z11, Z21, Z15
+	VSUBPS       Z17, Z22, Z18
+	VBROADCASTSS constants<>+264(SB), Z16
+	VMULPS       Z16, Z5, Z23
+	VMULPS       Z16, Z6, Z24
+	VMULPS       Z16, Z7, Z25
+	VMULPS       Z16, Z8, Z26
+	VSUBPS       Z23, Z13, Z27
+	VSUBPS       Z24, Z14, Z28
+	VSUBPS       Z25, Z15, Z29
+	VSUBPS       Z26, Z18, Z30
+	VBROADCASTSS constants<>+272(SB), Z31
+	VMULPS       Z27, Z31, Z4
+	VMULPS       Z28, Z31, Z9
+	VMULPS       Z29, Z31, Z19
+	VMULPS       Z30, Z31, Z10
+	VBROADCASTSS constants<>+280(SB), Z20
+	VADDPS       Z20, Z4, Z12
+	VADDPS       Z20, Z9, Z21
+	VADDPS       Z20, Z19, Z11
+	VADDPS       Z20, Z10, Z22
+	VMULPS       Z27, Z12, Z17
+	VMULPS       Z28, Z21, Z16
+	VMULPS       Z29, Z11, Z13
+	VMULPS       Z30, Z22, Z23
+	VBROADCASTSS constants<>+288(SB), Z14
+	VADDPS       Z14, Z17, Z24
+	VADDPS       Z14, Z16, Z15
+	VADDPS       Z14, Z13, Z25
+	VADDPS       Z14, Z23, Z18
+	VMULPS       Z27, Z24, Z26
+	VMULPS       Z28, Z15, Z31
+	VMULPS       Z29, Z25, Z4
+	VMULPS       Z30, Z18, Z9
+	VBROADCASTSS constants<>+296(SB), Z19
+	VADDPS       Z19, Z26, Z10
+	VADDPS       Z19, Z31, Z20
+	VADDPS       Z19, Z4, Z12
+	VADDPS       Z19, Z9, Z21
+	VMULPS       Z27, Z10, Z11
+	VMULPS       Z28, Z20, Z22
+	VMULPS       Z29, Z12, Z17
+	VMULPS       Z30, Z21, Z16
+	VBROADCASTSS constants<>+304(SB), Z13
+	VADDPS       Z13, Z11, Z23
+	VADDPS       Z13, Z22, Z14
+	VADDPS       Z13, Z17, Z24
+	VADDPS       Z13, Z16, Z15
+	VMULPS       Z27, Z23, Z25
+	VMULPS       Z28, Z14, Z18
+	VMULPS       Z29, Z24, Z26
+	VMULPS       Z30, Z15, Z31
+	VBROADCASTSS constants<>+248(SB), Z4
+	VADDPS       Z4, Z25, Z9
+	VADDPS       Z4, Z18, Z19
+	VADDPS       Z4, Z26, Z10
+	VADDPS       Z4, Z31, Z20
+	VMULPS       Z27, Z27, Z12
+	VMULPS       Z28, Z28, Z21
+	VMULPS       Z29, Z29, Z11
+	VMULPS       Z30, Z30, Z22
+	VMULPS       Z9, Z12, Z17
+	VMULPS       Z19, Z21, Z16
+	VMULPS       Z10, Z11, Z13
+	VMULPS       Z20, Z22, Z23
+	VADDPS       Z17, Z27, Z14
+	VADDPS       Z16, Z28, Z24
+	VADDPS       Z13, Z29, Z15
+	VADDPS       Z23, Z30, Z25
+	VBROADCASTSS constants<>+248(SB), Z18
+	VMULPS       Z18, Z5, Z26
+	VMULPS       Z18, Z6, Z31
+	VMULPS       Z18, Z7, Z4
+	VMULPS       Z18, Z8, Z12
+	VRNDSCALEPS  $0x09, Z26, Z9
+	VRNDSCALEPS  $0x09, Z31, Z21
+	VRNDSCALEPS  $0x09, Z4, Z19
+	VRNDSCALEPS  $0x09, Z12, Z11
+	VBROADCASTSS constants<>+0(SB), Z10
+	VBROADCASTSS constants<>+72(SB), Z22
+	VADDPS       Z22, Z14, Z20
+	VADDPS       Z22, Z24, Z27
+	VADDPS       Z22, Z15, Z17
+	VADDPS       Z22, Z25, Z28
+	VBLENDMPS    Z10, Z20, K5, Z16
+	VBLENDMPS    Z10, Z27, K6, Z29
+	VBLENDMPS    Z10, Z17, K7, Z13
+	VBLENDMPS    Z10, Z28, K1, Z30
+	VBROADCASTSS constants<>+312(SB), Z23
+	VADDPS       Z23, Z9, Z18
+	VADDPS       Z23, Z21, Z26
+	VADDPS       Z23, Z19, Z31
+	VADDPS       Z23, Z11, Z4
+	VPSLLD       $0x17, Z18, Z12
+	VPSLLD       $0x17, Z26, Z14
+	VPSLLD       $0x17, Z31, Z24
+	VPSLLD       $0x17, Z4, Z15
+	VMULPS       Z12, Z16, Z25
+	VMULPS       Z14, Z29, Z22
+	VMULPS       Z24, Z13, Z20
+	VMULPS       Z15, Z30, Z27
+	VSUBPS       Z9, Z5, Z17
+	VSUBPS       Z21, Z6, Z10
+	VSUBPS       Z19, Z7, Z28
+	VSUBPS       Z11, Z8, Z23
+	VBROADCASTSS constants<>+312(SB), Z18
+	VADDPS       Z18, Z17, Z26
+	VADDPS       Z18, Z10, Z31
+	VADDPS       Z18, Z28, Z4
+	VADDPS       Z18, Z23, Z16
+	VPSLLD       $0x17, Z26, Z12
+	VPSLLD       $0x17, Z31, Z29
+	VPSLLD       $0x17, Z4, Z14
+	VPSLLD       $0x17, Z16, Z13
+	VMULPS       Z12, Z25, Z24
+	VMULPS       Z29, Z22, Z30
+	VMULPS       Z14, Z20, Z15
+	VMULPS       Z13, Z27, Z5
+	VBROADCASTSS constants<>+72(SB), Z9
+	VBROADCASTSS constants<>+0(SB), Z6
+	VCMPPS       $0x11, Z6, Z0, K2
+	VCMPPS       $0x11, Z6, Z1, K3
+	VCMPPS       $0x11, Z6, Z2, K4
+	VCMPPS       $0x11, Z6, Z3, K5
+	VBLENDMPS    Z24, Z9, K2, Z21
+	VBLENDMPS    Z30, Z9, K3, Z7
+	VBLENDMPS    Z15, Z9, K4, Z19
+	VBLENDMPS    Z5, Z9, K5, Z8
+	VADDPS       Z9, Z24, Z11
+	VADDPS       Z9, Z30, Z17
+	VADDPS       Z9, Z15, Z10
+	VADDPS       Z9, Z5, Z28
+	VDIVPS       Z11, Z21, Z23
+	VDIVPS       Z17, Z7, Z18
+	VDIVPS       Z10, Z19, Z26
+	VDIVPS       Z28, Z8, Z31
+	VMOVUPS      Z23, (R12)
+	VMOVUPS      Z18, 64(R12)
+	VMOVUPS      Z26, 128(R12)
+	VMOVUPS      Z31, 192(R12)
+	ADDQ         $0x00000100, R12
+	DECQ         R9
+	JNZ          sigmoid
+	VMOVUPS      (R8), Z0
+	VMOVUPS      64(R8), Z1
+	VMOVUPS      128(R8), Z2
+	VMOVUPS      192(R8), Z3
+	VMOVUPS      256(R8), Z4
+	VMOVUPS      320(R8), Z5
+	VMOVUPS      384(R8), Z6
+	VMOVUPS      448(R8), Z7
+	VMOVUPS      512(R8), Z8
+	VMOVUPS      576(R8), Z9
+	VMOVUPS      640(R8), Z10
+	VMOVUPS      704(R8), Z11
+	VMOVUPS      768(R8), Z12
+	VMOVUPS      832(R8), Z13
+	VMOVUPS      896(R8), Z14
+	VMOVUPS      960(R8), Z15
+	JMP          next
 
 end:
-	ADDQ $0x80, DX
+	ADDQ $0x00000100, DX
+	DECQ DI
+	JNZ  cols
+	ADDQ $0x04, CX
+	DECQ SI
+	JNZ  rows
+	VZEROUPPER
+	RET
+
+// func avx512Chain32(links *byte, rowGroups int, colGroups int)
+// Requires: AVX, AVX512DQ, AVX512F
+TEXT ·avx512Chain32(SB), NOSPLIT, $0-24
+	MOVQ links+0(FP), BX
+	XORQ CX, CX
+	MOVQ rowGroups+8(FP), SI
+
+rows:
+	XORQ DX, DX
+	MOVQ colGroups+16(FP), DI
+
+cols:
+	LEAQ -32(BX), AX
+
+next:
+	ADDQ $0x20, AX
+	MOVQ (AX), R8
+	CMPQ R8, $0x0e
+	JGE  from14
+	CMPQ R8, $0x07
+	JGE  from7
+	CMPQ R8, $0x03
+	JGE  from3
+	CMPQ R8, $0x01
+	JGE  from1
+	JMP  end
+
+from1:
+	CMPQ    R8, $0x02
+	JGE     from2
+	MOVQ    8(AX), R9
+	MOVQ    R9, R8
+	IMULQ   CX, R8
+	ADDQ    DX, R8
+	ANDQ    16(AX), R8
+	ADDQ    24(AX), R8
+	LEAQ    (R8)(R9*2), R10
+	ADDQ    R9, R10
+	VMOVUPS Z0, (R8)
+	VMOVUPS Z1, 64(R8)
+	VMOVUPS Z2, (R8)(R9*1)
+	VMOVUPS Z3, 64(R8)(R9*1)
+	VMOVUPS Z4, (R8)(R9*2)
+	VMOVUPS Z5, 64(R8)(R9*2)
+	VMOVUPS Z6, (R10)
+	VMOVUPS Z7, 64(R10)
+	JMP     next
+
+from2:
+	MOVQ    8(AX), R9
+	MOVQ    R9, R8
+	IMULQ   CX, R8
+	ADDQ    DX, R8
+	ANDQ    16(AX), R8
+	ADDQ    24(AX), R8
+	LEAQ    (R8)(R9*2), R10
+	ADDQ    R9, R10
+	VMOVUPS (R8), Z0
+	VMOVUPS 64(R8), Z1
+	VMOVUPS (R8)(R9*1), Z2
+	VMOVUPS 64(R8)(R9*1), Z3
+	VMOVUPS (R8)(R9*2), Z4
+	VMOVUPS 64(R8)(R9*2), Z5
+	VMOVUPS (R10), Z6
+	VMOVUPS 64(R10), Z7
+	JMP     next
+
+from3:
+	CMPQ         R8, $0x05
+	JGE          from5
+	CMPQ         R8, $0x04
+	JGE          from4
+	MOVQ         8(AX), R9
+	MOVQ         R9, R8
+	IMULQ        CX, R8
+	ADDQ         24(AX), R8
+	LEAQ         (R8)(R9*2), R10
+	ADDQ         R9, R10
+	VBROADCASTSS (R8), Z0
+	VBROADCASTSS (R8), Z1
+	VBROADCASTSS (R8)(R9*1), Z2
+	VBROADCASTSS (R8)(R9*1), Z3
+	VBROADCASTSS (R8)(R9*2), Z4
+	VBROADCASTSS (R8)(R9*2), Z5
+	VBROADCASTSS (R10), Z6
+	VBROADCASTSS (R10), Z7
+	JMP          next
+
+from4:
+	MOVQ   8(AX), R9
+	MOVQ   R9, R8
+	IMULQ  CX, R8
+	ADDQ   DX, R8
+	ANDQ   16(AX), R8
+	ADDQ   24(AX), R8
+	LEAQ   (R8)(R9*2), R10
+	ADDQ   R9, R10
+	VADDPS (R8), Z0, Z0
+	VADDPS 64(R8), Z1, Z1
+	VADDPS (R8)(R9*1), Z2, Z2
+	VADDPS 64(R8)(R9*1), Z3, Z3
+	VADDPS (R8)(R9*2), Z4, Z4
+	VADDPS 64(R8)(R9*2), Z5, Z5
+	VADDPS (R10), Z6, Z6
+	VADDPS 64(R10), Z7, Z7
+	JMP    next
+
+from5:
+	CMPQ         R8, $0x06
+	JGE          from6
+	MOVQ         8(AX), R9
+	MOVQ         R9, R8
+	IMULQ        CX, R8
+	ADDQ         24(AX), R8
+	LEAQ         (R8)(R9*2), R10
+	ADDQ         R9, R10
+	VBROADCASTSS (R8), Z8
+	VADDPS       Z8, Z0, Z0
+	VADDPS       Z8, Z1, Z1
+	VBROADCASTSS (R8)(R9*1), Z8
+	VADDPS       Z8, Z2, Z2
+	VADDPS       Z8, Z3, Z3
+	VBROADCASTSS (R8)(R9*2), Z8
+	VADDPS       Z8, Z4, Z4
+	VADDPS       Z8, Z5, Z5
+	VBROADCASTSS (R10), Z8
+	VADDPS       Z8, Z6, Z6
+	VADDPS       Z8, Z7, Z7
+	JMP          next
+
+from6:
+	MOVQ    8(AX), R9
+	MOVQ    R9, R8
+	IMULQ   CX, R8
+	ADDQ    DX, R8
+	ANDQ    16(AX), R8
+	ADDQ    24(AX), R8
+	LEAQ    (R8)(R9*2), R10
+	ADDQ    R9, R10
+	VMOVUPS (R8), Z8
+	VADDPS  Z0, Z8, Z0
+	VMOVUPS 64(R8), Z8
+	VADDPS  Z1, Z8, Z1
+	VMOVUPS (R8)(R9*1), Z8
+	VADDPS  Z2, Z8, Z2
+	VMOVUPS 64(R8)(R9*1), Z8
+	VADDPS  Z3, Z8, Z3
+	VMOVUPS (R8)(R9*2), Z8
+	VADDPS  Z4, Z8, Z4
+	VMOVUPS 64(R8)(R9*2), Z8
+	VADDPS  Z5, Z8, Z5
+	VMOVUPS (R10), Z8
+	VADDPS  Z6, Z8, Z6
+	VMOVUPS 64(R10), Z8
+	VADDPS  Z7, Z8, Z7
+	JMP     next
+
+from7:
+	CMPQ         R8, $0x0a
+	JGE          from10
+	CMPQ         R8, $0x08
+	JGE          from8
+	MOVQ         8(AX), R9
+	MOVQ         R9, R8
+	IMULQ        CX, R8
+	ADDQ         24(AX), R8
+	LEAQ         (R8)(R9*2), R10
+	ADDQ         R9, R10
+	VBROADCASTSS (R8), Z8
+	VADDPS       Z0, Z8, Z0
+	VADDPS       Z1, Z8, Z1
+	VBROADCASTSS (R8)(R9*1), Z8
+	VADDPS       Z2, Z8, Z2
+	VADDPS       Z3, Z8, Z3
+	VBROADCASTSS (R8)(R9*2), Z8
+	VADDPS       Z4, Z8, Z4
+	VADDPS       Z5, Z8, Z5
+	VBROADCASTSS (R10), Z8
+	VADDPS       Z6, Z8, Z6
+	VADDPS       Z7, Z8, Z7
+	JMP          next
+
+from8:
+	CMPQ   R8, $0x09
+	JGE    from9
+	MOVQ   8(AX), R9
+	MOVQ   R9, R8
+	IMULQ  CX, R8
+	ADDQ   DX, R8
+	ANDQ   16(AX), R8
+	ADDQ   24(AX), R8
+	LEAQ   (R8)(R9*2), R10
+	ADDQ   R9, R10
+	VMULPS (R8), Z0, Z0
+	VMULPS 64(R8), Z1, Z1
+	VMULPS (R8)(R9*1), Z2, Z2
+	VMULPS 64(R8)(R9*1), Z3, Z3
+	VMULPS (R8)(R9*2), Z4, Z4
+	VMULPS 64(R8)(R9*2), Z5, Z5
+	VMULPS (R10), Z6, Z6
+	VMULPS 64(R10), Z7, Z7
+	JMP    next
+
+from9:
+	MOVQ         8(AX), R9
+	MOVQ         R9, R8
+	IMULQ        CX, R8
+	ADDQ         24(AX), R8
+	LEAQ         (R8)(R9*2), R10
+	ADDQ         R9, R10
+	VBROADCASTSS (R8), Z8
+	VMULPS       Z8, Z0, Z0
+	VMULPS       Z8, Z1, Z1
+	VBROADCASTSS (R8)(R9*1), Z8
+	VMULPS       Z8, Z2, Z2
+	VMULPS       Z8, Z3, Z3
+	VBROADCASTSS (R8)(R9*2), Z8
+	VMULPS       Z8, Z4, Z4
+	VMULPS       Z8, Z5, Z5
+	VBROADCASTSS (R10), Z8
+	VMULPS       Z8, Z6, Z6
+	VMULPS       Z8, Z7, Z7
+	JMP          next
+
+from10:
+	CMPQ    R8, $0x0c
+	JGE     from12
+	CMPQ    R8, $0x0b
+	JGE     from11
+	MOVQ    8(AX), R9
+	MOVQ    R9, R8
+	IMULQ   CX, R8
+	ADDQ    DX, R8
+	ANDQ    16(AX), R8
+	ADDQ    24(AX), R8
+	LEAQ    (R8)(R9*2), R10
+	ADDQ    R9, R10
+	VMOVUPS (R8), Z8
+	VMULPS  Z0, Z8, Z0
+	VMOVUPS 64(R8), Z8
+	VMULPS  Z1, Z8, Z1
+	VMOVUPS (R8)(R9*1), Z8
+	VMULPS  Z2, Z8, Z2
+	VMOVUPS 64(R8)(R9*1), Z8
+	VMULPS  Z3, Z8, Z3
+	VMOVUPS (R8)(R9*2), Z8
+	VMULPS  Z4, Z8, Z4
+	VMOVUPS 64(R8)(R9*2), Z8
+	VMULPS  Z5, Z8, Z5
+	VMOVUPS (R10), Z8
+	VMULPS  Z6, Z8, Z6
+	VMOVUPS 64(R10), Z8
+	VMULPS  Z7, Z8, Z7
+	JMP     next
+
+from11:
+	MOVQ         8(AX), R9
+	MOVQ         R9, R8
+	IMULQ        CX, R8
+	ADDQ         24(AX), R8
+	LEAQ         (R8)(R9*2), R10
+	ADDQ         R9, R10
+	VBROADCASTSS (R8), Z8
+	VMULPS       Z0, Z8, Z0
+	VMULPS       Z1, Z8, Z1
+	VBROADCASTSS (R8)(R9*1), Z8
+	VMULPS       Z2, Z8, Z2
+	VMULPS       Z3, Z8, Z3
+	VBROADCASTSS (R8)(R9*2), Z8
+	VMULPS       Z4, Z8, Z4
+	VMULPS       Z5, Z8, Z5
+	VBROADCASTSS (R10), Z8
+	VMULPS       Z6, Z8, Z6
+	VMULPS       Z7, Z8, Z7
+	JMP          next
+
+from12:
+	CMPQ      R8, $0x0d
+	JGE       from13
+	MOVQ      8(AX), R9
+	MOVQ      R9, R8
+	IMULQ     CX, R8
+	ADDQ      DX, R8
+	ANDQ      16(AX), R8
+	ADDQ      24(AX), R8
+	LEAQ      (R8)(R9*2), R10
+	ADDQ      R9, R10
+	VMOVUPS   (R8), Z8
+	VCMPPS    $0x11, Z8, Z0, K1
+	VBLENDMPS Z8, Z0, K1, Z11
+	VCMPPS    $0x00, Z8, Z8, K2
+	VBLENDMPS Z11, Z8, K2, Z0
+	VMOVUPS   64(R8), Z8
+	VCMPPS    $0x11, Z8, Z1, K1
+	VBLENDMPS Z8, Z1, K1, Z11
+	VCMPPS    $0x00, Z8, Z8, K2
+	VBLENDMPS Z11, Z8, K2, Z1
+	VMOVUPS   (R8)(R9*1), Z8
+	VCMPPS    $0x11, Z8, Z2, K1
+	VBLENDMPS Z8, Z2, K1, Z11
+	VCMPPS    $0x00, Z8, Z8, K2
+	VBLENDMPS Z11, Z8, K2, Z2
+	VMOVUPS   64(R8)(R9*1), Z8
+	VCMPPS    $0x11, Z8, Z3, K1
+	VBLENDMPS Z8, Z3, K1, Z11
+	VCMPPS    $0x00, Z8, Z8, K2
+	VBLENDMPS Z11, Z8, K2, Z3
+	VMOVUPS   (R8)(R9*2), Z8
+	VCMPPS    $0x11, Z8, Z4, K1
+	VBLENDMPS Z8, Z4, K1, Z11
+	VCMPPS    $0x00, Z8, Z8, K2
+	VBLENDMPS Z11, Z8, K2, Z4
+	VMOVUPS   64(R8)(R9*2), Z8
+	VCMPPS    $0x11, Z8, Z5, K1
+	VBLENDMPS Z8, Z5, K1, Z11
+	VCMPPS    $0x00, Z8, Z8, K2
+	VBLENDMPS Z11, Z8, K2, Z5
+	VMOVUPS   (R10), Z8
+	VCMPPS    $0x11, Z8, Z6, K1
+	VBLENDMPS Z8, Z6, K1, Z11
+	VCMPPS    $0x00, Z8, Z8, K2
+	VBLENDMPS Z11, Z8, K2, Z6
+	VMOVUPS   64(R10), Z8
+	VCMPPS    $0x11, Z8, Z7, K1
+	VBLENDMPS Z8, Z7, K1, Z11
+	VCMPPS    $0x00, Z8, Z8, K2
+	VBLENDMPS Z11, Z8, K2, Z7
+	JMP       next
+
+from13:
+	MOVQ         8(AX), R9
+	MOVQ         R9, R8
+	IMULQ        CX, R8
+	ADDQ         24(AX), R8
+	LEAQ         (R8)(R9*2), R10
+	ADDQ         R9, R10
+	VBROADCASTSS (R8), Z8
+	VCMPPS       $0x11, Z8, Z0, K1
+	VBLENDMPS    Z8, Z0, K1, Z11
+	VCMPPS       $0x00, Z8, Z8, K2
+	VBLENDMPS    Z11, Z8, K2, Z0
+	VCMPPS       $0x11, Z8, Z1, K1
+	VBLENDMPS    Z8, Z1, K1, Z11
+	VCMPPS       $0x00, Z8, Z8, K2
+	VBLENDMPS    Z11, Z8, K2, Z1
+	VBROADCASTSS (R8)(R9*1), Z8
+	VCMPPS       $0x11, Z8, Z2, K1
+	VBLENDMPS    Z8, Z2, K1, Z11
+	VCMPPS       $0x00, Z8, Z8, K2
+	VBLENDMPS    Z11, Z8, K2, Z2
+	VCMPPS       $0x11, Z8, Z3, K1
+	VBLENDMPS    Z8, Z3, K1, Z11
+	VCMPPS       $0x00, Z8, Z8, K2
+	VBLENDMPS    Z11, Z8, K2, Z3
+	VBROADCASTSS (R8)(R9*2), Z8
+	VCMPPS       $0x11, Z8, Z4, K1
+	VBLENDMPS    Z8, Z4, K1, Z11
+	VCMPPS       $0x00, Z8, Z8, K2
+	VBLENDMPS    Z11, Z8, K2, Z4
+	VCMPPS       $0x11, Z8, Z5, K1
+	VBLENDMPS    Z8, Z5, K1, Z11
+	VCMPPS       $0x00, Z8, Z8, K2
+	VBLENDMPS    Z11, Z8, K2, Z5
+	VBROADCASTSS (R10), Z8
+	VCMPPS       $0x11, Z8, Z6, K1
+	VBLENDMPS    Z8, Z6, K1, Z11
+	VCMPPS       $0x00, Z8, Z8, K2
+	VBLENDMPS    Z11, Z8, K2, Z6
+	VCMPPS       $0x11, Z8, Z7, K1
+	VBLENDMPS    Z8, Z7, K1, Z11
+	VCMPPS       $0x00, Z8, Z8, K2
+	VBLENDMPS    Z11, Z8, K2, Z7
+	JMP          next
+
+from14:
+	CMPQ      R8, $0x15
+	JGE       from21
+	CMPQ      R8, $0x11
+	JGE       from17
+	CMPQ      R8, $0x0f
+	JGE       from15
+	MOVQ      8(AX), R9
+	MOVQ      R9, R8
+	IMULQ     CX, R8
+	ADDQ      DX, R8
+	ANDQ      16(AX), R8
+	ADDQ      24(AX), R8
+	LEAQ      (R8)(R9*2), R10
+	ADDQ      R9, R10
+	VMOVUPS   (R8), Z8
+	VCMPPS    $0x11, Z0, Z8, K1
+	VBLENDMPS Z0, Z8, K1, Z11
+	VCMPPS    $0x00, Z0, Z0, K2
+	VBLENDMPS Z11, Z0, K2, Z0
+	VMOVUPS   64(R8), Z8
+	VCMPPS    $0x11, Z1, Z8, K1
+	VBLENDMPS Z1, Z8, K1, Z11
+	VCMPPS    $0x00, Z1, Z1, K2
+	VBLENDMPS Z11, Z1, K2, Z1
+	VMOVUPS   (R8)(R9*1), Z8
+	VCMPPS    $0x11, Z2, Z8, K1
+	VBLENDMPS Z2, Z8, K1, Z11
+	VCMPPS    $0x00, Z2, Z2, K2
+	VBLENDMPS Z11, Z2, K2, Z2
+	VMOVUPS   64(R8)(R9*1), Z8
+	VCMPPS    $0x11, Z3, Z8, K1
+	VBLENDMPS Z3, Z8, K1, Z11
+	VCMPPS    $0x00, Z3, Z3, K2
+	VBLENDMPS Z11, Z3, K2, Z3
+	VMOVUPS   (R8)(R9*2), Z8
+	VCMPPS    $0x11, Z4, Z8, K1
+	VBLENDMPS Z4, Z8, K1, Z11
+	VCMPPS    $0x00, Z4, Z4, K2
+	VBLENDMPS Z11, Z4, K2, Z4
+	VMOVUPS   64(R8)(R9*2), Z8
+	VCMPPS    $0x11, Z5, Z8, K1
+	VBLENDMPS Z5, Z8, K1, Z11
+	VCMPPS    $0x00, Z5, Z5, K2
+	VBLENDMPS Z11, Z5, K2, Z5
+	VMOVUPS   (R10), Z8
+	VCMPPS    $0x11, Z6, Z8, K1
+	VBLENDMPS Z6, Z8, K1, Z11
+	VCMPPS    $0x00, Z6, Z6, K2
+	VBLENDMPS Z11, Z6, K2, Z6
+	VMOVUPS   64(R10), Z8
+	VCMPPS    $0x11, Z7, Z8, K1
+	VBLENDMPS Z7, Z8, K1, Z11
+	VCMPPS    $0x00, Z7, Z7, K2
+	VBLENDMPS Z11, Z7, K2, Z7
+	JMP       next
+
+from15:
+	CMPQ         R8, $0x10
+	JGE          from16
+	MOVQ         8(AX), R9
+	MOVQ         R9, R8
+	IMULQ        CX, R8
+	ADDQ         24(AX), R8
+	LEAQ         (R8)(R9*2), R10
+	ADDQ         R9, R10
+	VBROADCASTSS (R8), Z8
+	VCMPPS       $0x11, Z0, Z8, K1
+	VBLENDMPS    Z0, Z8, K1, Z11
+	VCMPPS       $0x00, Z0, Z0, K2
+	VBLENDMPS    Z11, Z0, K2, Z0
+	VCMPPS       $0x11, Z1, Z8, K1
+	VBLENDMPS    Z1, Z8, K1, Z11
+	VCMPPS       $0x00, Z1, Z1, K2
+	VBLENDMPS    Z11, Z1, K2, Z1
+	VBROADCASTSS (R8)(R9*1), Z8
+	VCMPPS       $0x11, Z2, Z8, K1
+	VBLENDMPS    Z2, Z8, K1, Z11
+	VCMPPS       $0x00, Z2, Z2, K2
+	VBLENDMPS    Z11, Z2, K2, Z2
+	VCMPPS       $0x11, Z3, Z8, K1
+	VBLENDMPS    Z3, Z8, K1, Z11
+	VCMPPS       $0x00, Z3, Z3, K2
+	VBLENDMPS    Z11, Z3, K2, Z3
+	VBROADCASTSS (R8)(R9*2), Z8
+	VCMPPS       $0x11, Z4, Z8, K1
+	VBLENDMPS    Z4, Z8, K1, Z11
+	VCMPPS       $0x00, Z4, Z4, K2
+	VBLENDMPS    Z11, Z4, K2, Z4
+	VCMPPS       $0x11, Z5, Z8, K1
+	VBLENDMPS    Z5, Z8, K1, Z11
+	VCMPPS       $0x00, Z5, Z5, K2
+	VBLENDMPS    Z11, Z5, K2, Z5
+	VBROADCASTSS (R10), Z8
+	VCMPPS       $0x11, Z6, Z8, K1
+	VBLENDMPS    Z6, Z8, K1, Z11
+	VCMPPS       $0x00, Z6, Z6, K2
+	VBLENDMPS    Z11, Z6, K2, Z6
+	VCMPPS       $0x11, Z7, Z8, K1
+	VBLENDMPS    Z7, Z8, K1, Z11
+	VCMPPS       $0x00, Z7, Z7, K2
+	VBLENDMPS    Z11, Z7, K2, Z7
+	JMP          next
+
+from16:
+	MOVQ   8(AX), R9
+	MOVQ   R9, R8
+	IMULQ  CX, R8
+	ADDQ   DX, R8
+	ANDQ   16(AX), R8
+	ADDQ   24(AX), R8
+	LEAQ   (R8)(R9*2), R10
+	ADDQ   R9, R10
+	VSUBPS (R8), Z0, Z0
+	VSUBPS 64(R8), Z1, Z1
+	VSUBPS (R8)(R9*1), Z2, Z2
+	VSUBPS 64(R8)(R9*1), Z3, Z3
+	VSUBPS (R8)(R9*2), Z4, Z4
+	VSUBPS 64(R8)(R9*2), Z5, Z5
+	VSUBPS (R10), Z6, Z6
+	VSUBPS 64(R10), Z7, Z7
+	JMP    next
+
+from17:
+	CMPQ         R8, $0x13
+	JGE          from19
+	CMPQ         R8, $0x12
+	JGE          from18
+	MOVQ         8(AX), R9
+	MOVQ         R9, R8
+	IMULQ        CX, R8
+	ADDQ         24(AX), R8
+	LEAQ         (R8)(R9*2), R10
+	ADDQ         R9, R10
+	VBROADCASTSS (R8), Z8
+	VSUBPS       Z8, Z0, Z0
+	VSUBPS       Z8, Z1, Z1
+	VBROADCASTSS (R8)(R9*1), Z8
+	VSUBPS       Z8, Z2, Z2
+	VSUBPS       Z8, Z3, Z3
+	VBROADCASTSS (R8)(R9*2), Z8
+	VSUBPS       Z8, Z4, Z4
+	VSUBPS       Z8, Z5, Z5
+	VBROADCASTSS (R10), Z8
+	VSUBPS       Z8, Z6, Z6
+	VSUBPS       Z8, Z7, Z7
+	JMP          next
+
+from18:
+	MOVQ    8(AX), R9
+	MOVQ    R9, R8
+	IMULQ   CX, R8
+	ADDQ    DX, R8
+	ANDQ    16(AX), R8
+	ADDQ    24(AX), R8
+	LEAQ    (R8)(R9*2), R10
+	ADDQ    R9, R10
+	VMOVUPS (R8), Z8
+	VSUBPS  Z0, Z8, Z0
+	VMOVUPS 64(R8), Z8
+	VSUBPS  Z1, Z8, Z1
+	VMOVUPS (R8)(R9*1), Z8
+	VSUBPS  Z2, Z8, Z2
+	VMOVUPS 64(R8)(R9*1), Z8
+	VSUBPS  Z3, Z8, Z3
+	VMOVUPS (R8)(R9*2), Z8
+	VSUBPS  Z4, Z8, Z4
+	VMOVUPS 64(R8)(R9*2), Z8
+	VSUBPS  Z5, Z8, Z5
+	VMOVUPS (R10), Z8
+	VSUBPS  Z6, Z8, Z6
+	VMOVUPS 64(R10), Z8
+	VSUBPS  Z7, Z8, Z7
+	JMP     next
+
+from19:
+	CMPQ         R8, $0x14
+	JGE          from20
+	MOVQ         8(AX), R9
+	MOVQ         R9, R8
+	IMULQ        CX, R8
+	ADDQ         24(AX), R8
+	LEAQ         (R8)(R9*2), R10
+	ADDQ         R9, R10
+	VBROADCASTSS (R8), Z8
+	VSUBPS       Z0, Z8, Z0
+	VSUBPS       Z1, Z8, Z1
+	VBROADCASTSS (R8)(R9*1), Z8
+	VSUBPS       Z2, Z8, Z2
+	VSUBPS       Z3, Z8, Z3
+	VBROADCASTSS (R8)(R9*2), Z8
+	VSUBPS       Z4, Z8, Z4
+	VSUBPS       Z5, Z8, Z5
+	VBROADCASTSS (R10), Z8
+	VSUBPS       Z6, Z8, Z6
+	VSUBPS       Z7, Z8, Z7
+	JMP          next
+
+from20:
+	MOVQ   8(AX), R9
+	MOVQ   R9, R8
+	IMULQ  CX, R8
+	ADDQ   DX, R8
+	ANDQ   16(AX), R8
+	ADDQ   24(AX), R8
+	LEAQ   (R8)(R9*2), R10
+	ADDQ   R9, R10
+	VDIVPS (R8), Z0, Z0
+	VDIVPS 64(R8), Z1, Z1
+	VDIVPS (R8)(R9*1), Z2, Z2
+	VDIVPS 64(R8)(R9*1), Z3, Z3
+	VDIVPS (R8)(R9*2), Z4, Z4
+	VDIVPS 64(R8)(R9*2), Z5, Z5
+	VDIVPS (R10), Z6, Z6
+	VDIVPS 64(R10), Z7, Z7
+	JMP    next
+
+from21:
+	CMPQ         R8, $0x19
+	JGE          from25
+	CMPQ         R8, $0x17
+	JGE          from23
+	CMPQ         R8, $0x16
+	JGE          from22
+	MOVQ         8(AX), R9
+	MOVQ         R9, R8
+	IMULQ        CX, R8
+	ADDQ         24(AX), R8
+	LEAQ         (R8)(R9*2), R10
+	ADDQ         R9, R10
+	VBROADCASTSS (R8), Z8
+	VDIVPS       Z8, Z0, Z0
+	VDIVPS       Z8, Z1, Z1
+	VBROADCASTSS (R8)(R9*1), Z8
+	VDIVPS       Z8, Z2, Z2
+	VDIVPS       Z8, Z3, Z3
+	VBROADCASTSS (R8)(R9*2), Z8
+	VDIVPS       Z8, Z4, Z4
+	VDIVPS       Z8, Z5, Z5
+	VBROADCASTSS (R10), Z8
+	VDIVPS       Z8, Z6, Z6
+	VDIVPS       Z8, Z7, Z7
+	JMP          next
+
+from22:
+	MOVQ    8(AX), R9
+	MOVQ    R9, R8
+	IMULQ   CX, R8
+	ADDQ    DX, R8
+	ANDQ    16(AX), R8
+	ADDQ    24(AX), R8
+	LEAQ    (R8)(R9*2), R10
+	ADDQ    R9, R10
+	VMOVUPS (R8), Z8
+	VDIVPS  Z0, Z8, Z0
+	VMOVUPS 64(R8), Z8
+	VDIVPS  Z1, Z8, Z1
+	VMOVUPS (R8)(R9*1), Z8
+	VDIVPS  Z2, Z8, Z2
+	VMOVUPS 64(R8)(R9*1), Z8
+	VDIVPS  Z3, Z8, Z3
+	VMOVUPS (R8)(R9*2), Z8
+	VDIVPS  Z4, Z8, Z4
+	VMOVUPS 64(R8)(R9*2), Z8
+	VDIVPS  Z5, Z8, Z5
+	VMOVUPS (R10), Z8
+	VDIVPS  Z6, Z8, Z6
+	VMOVUPS 64(R10), Z8
+	VDIVPS  Z7, Z8, Z7
+	JMP     next
+
+from23:
+	CMPQ         R8, $0x18
+	JGE          from24
+	MOVQ         8(AX), R9
+	MOVQ         R9, R8
+	IMULQ        CX, R8
+	ADDQ         24(AX), R8
+	LEAQ         (R8)(R9*2), R10
+	ADDQ         R9, R10
+	VBROADCASTSS (R8), Z8
+	VDIVPS       Z0, Z8, Z0
+	VDIVPS       Z1, Z8, Z1
+	VBROADCASTSS (R8)(R9*1), Z8
+	VDIVPS       Z2, Z8, Z2
+	VDIVPS       Z3, Z8, Z3
+	VBROADCASTSS (R8)(R9*2), Z8
+	VDIVPS       Z4, Z8, Z4
+	VDIVPS       Z5, Z8, Z5
+	VBROADCASTSS (R10), Z8
+	VDIVPS       Z6, Z8, Z6
+	VDIVPS       Z7, Z8, Z7
+	JMP          next
+
+from24:
+	VMULPS Z0, Z0, Z0
+	VMULPS Z1, Z1, Z1
+	VMULPS Z2, Z2, Z2
+	VMULPS Z3, Z3, Z3
+	VMULPS Z4, Z4, Z4
+	VMULPS Z5, Z5, Z5
+	VMULPS Z6, Z6, Z6
+	VMULPS Z7, Z7, Z7
+	JMP    next
+
+from25:
+	CMPQ   R8, $0x1b
+	JGE    from27
+	CMPQ   R8, $0x1a
+	JGE    from26
+	VMULPS Z0, Z0, Z10
+	VMULPS Z0, Z10, Z0
+	VMULPS Z1, Z1, Z10
+	VMULPS Z1, Z10, Z1
+	VMULPS Z2, Z2, Z10
+	VMULPS Z2, Z10, Z2
+	VMULPS Z3, Z3, Z10
+	VMULPS Z3, Z10, Z3
+	VMULPS Z4, Z4, Z10
+	VMULPS Z4, Z10, Z4
+	VMULPS Z5, Z5, Z10
+	VMULPS Z5, Z10, Z5
+	VMULPS Z6, Z6, Z10
+	VMULPS Z6, Z10, Z6
+	VMULPS Z7, Z7, Z10
+	VMULPS Z7, Z10, Z7
+	JMP    next
+
+from26:
+	MOVQ    24(AX), R8
+	VMOVUPS Z0, (R8)
+	VMOVUPS Z1, 64(R8)
+	VMOVUPS Z2, 128(R8)
+	VMOVUPS Z3, 192(R8)
+	VMOVUPS Z4, 256(R8)
+	VMOVUPS Z5, 320(R8)
+	VMOVUPS Z6, 384(R8)
+	VMOVUPS Z7, 448(R8)
+	MOVQ    R8, R10
+	MOVQ    R8, R12
+	MOVQ    $0x00000040, R11
+	MOVQ    $0x00000002, R9
+
+exp:
+	VMOVUPS      (R10), Z0
+	ADDQ         R11, R10
+	VMOVUPS      (R10), Z1
+	ADDQ         R11, R10
+	VMOVUPS      (R10), Z2
+	ADDQ         R11, R10
+	VMOVUPS      (R10), Z3
+	ADDQ         R11, R10
+	VBROADCASTSS constants<>+224(SB), Z4
+	VCMPPS       $0x11, Z0, Z4, K1
+	VCMPPS       $0x11, Z1, Z4, K2
+	VCMPPS       $0x11, Z2, Z4, K3
+	VCMPPS       $0x11, Z3, Z4, K4
+	VBLENDMPS    Z4, Z0, K1, Z5
+	VBLENDMPS    Z4, Z1, K2, Z6
+	VBLENDMPS    Z4, Z2, K3, Z7
+	VBLENDMPS    Z4, Z3, K4, Z8
+	VBROADCASTSS constants<>+232(SB), Z9
+	VCMPPS       $0x11, Z9, Z5, K5
+	VCMPPS       $0x11, Z9, Z6, K6
+	VCMPPS       $0x11, Z9, Z7, K7
+	VCMPPS       $0x11, Z9, Z8, K1
+	VBROADCASTSS constants<>+0(SB), Z10
+	VBLENDMPS    Z10, Z5, K5, Z11
+	VBLENDMPS    Z10, Z6, K6, Z12
+	VBLENDMPS    Z10, Z7, K7, Z13
+	VBLENDMPS    Z10, Z8, K1, Z14
+	VBROADCASTSS constants<>+240(SB), Z15
+	VMULPS       Z15, Z11, Z16
+	VMULPS       Z15, Z12, Z17
+	VMULPS       Z15, Z13, Z18
+	VMULPS       Z15, Z14, Z19
+	VBROADCASTSS constants<>+248(SB), Z20
+	VADDPS       Z20, Z16, Z21
+	VADDPS       Z20, Z17, Z22
+	VADDPS       Z20, Z18, Z23
+	VADDPS       Z20, Z19, Z24
+	VRNDSCALEPS  $0x09, Z21, Z25
+	VRNDSCALEPS  $0x09, Z22, Z26
+	VRNDSCALEPS  $0x09, Z23, Z27
+	VRNDSCALEPS  $0x09, Z24, Z28
+	VBROADCASTSS constants<>+256(SB), Z29
+	VMULPS       Z29, Z25, Z30
+	VMULPS       Z29, Z26, Z31
+	VMULPS       Z29, Z27, Z0
+	VMULPS       Z29, Z28, Z1
+	VSUBPS       Z30, Z11, Z2
+	VSUBPS       Z31, Z12, Z4
+	VSUBPS       Z0, Z13, Z3
+	VSUBPS       Z1, Z14, Z9
+	VBROADCASTSS constants<>+264(SB), Z5
+	VMULPS       Z5, Z25, Z6
+	VMULPS       Z5, Z26, Z7
+	VMULPS       Z5, Z27, Z10
+	VMULPS       Z5, Z28, Z8
+	VSUBPS       Z6, Z2, Z15
+	VSUBPS       Z7, Z4, Z16
+	VSUBPS       Z10, Z3, Z17
+	VSUBPS       Z8, Z9, Z18
+	VBROADCASTSS constants<>+272(SB), Z19
+	VMULPS       Z15, Z19, Z20
+	VMULPS       Z16, Z19, Z21
+	VMULPS       Z17, Z19, Z22
+	VMULPS       Z18, Z19, Z23
+	VBROADCASTSS constants<>+280(SB), Z24
+	VADDPS       Z24, Z20, Z29
+	VADDPS       Z24, Z21, Z11
+	VADDPS       Z24, Z22, Z30
+	VADDPS       Z24, Z23, Z12
+	VMULPS       Z15, Z29, Z31
+	VMULPS       Z16, Z11, Z13
+	VMULPS       Z17, Z30, Z0
+	VMULPS       Z18, Z12, Z14
+	VBROADCASTSS constants<>+288(SB), Z1
+	VADDPS       Z1, Z31, Z5
+	VADDPS       Z1, Z13, Z2
+	VADDPS       Z1, Z0, Z6
+	VADDPS       Z1, Z14, Z4
+	VMULPS       Z15, Z5, Z7
+	VMULPS       Z16, Z2, Z3
+	VMULPS       Z17, Z6, Z10
+	VMULPS       Z18, Z4, Z9
+	VBROADCASTSS constants<>+296(SB), Z8
+	VADDPS       Z8, Z7, Z19
+	VADDPS       Z8, Z3, Z20
+	VADDPS       Z8, Z10, Z21
+	VADDPS       Z8, Z9, Z22
+	VMULPS       Z15, Z19, Z23
+	VMULPS       Z16, Z20, Z24
+	VMULPS       Z17, Z21, Z29
+	VMULPS       Z18, Z22, Z11
+	VBROADCASTSS constants<>+304(SB), Z30
+	VADDPS       Z30, Z23, Z12
+	VADDPS       Z30, Z24, Z31
+	VADDPS       Z30, Z29, Z13
+	VADDPS       Z30, Z11, Z0
+	VMULPS       Z15, Z12, Z14
+	VMULPS       Z16, Z31, Z1
+	VMULPS       Z17, Z13, Z5
+	VMULPS       Z18, Z0, Z2
+	VBROADCASTSS constants<>+248(SB), Z6
+	VADDPS       Z6, Z14, Z4
+	VADDPS       Z6, Z1, Z7
+	VADDPS       Z6, Z5, Z3
+	VADDPS       Z6, Z2, Z10
+	VMULPS       Z15, Z15, Z9
+	VMULPS       Z16, Z16, Z8
+	VMULPS       Z17, Z17, Z19
+	VMULPS       Z18, Z18, Z20
+	VMULPS       Z4, Z9, Z21
+	VMULPS       Z7, Z8, Z22
+	VMULPS       Z3, Z19, Z23
+	VMULPS       Z10, Z20, Z24
+	VADDPS       Z21, Z15, Z29
+	VADDPS       Z22, Z16, Z11
+	VADDPS       Z23, Z17, Z30
+	VADDPS       Z24, Z18, Z12
+	VBROADCASTSS constants<>+248(SB), Z31
+	VMULPS       Z31, Z25, Z13
+	VMULPS       Z31, Z26, Z0
+	VMULPS       Z31, Z27, Z14
+	VMULPS       Z31, Z28, Z1
+	VRNDSCALEPS  $0x09, Z13, Z5
+	VRNDSCALEPS  $0x09, Z0, Z2
+	VRNDSCALEPS  $0x09, Z14, Z6
+	VRNDSCALEPS  $0x09, Z1, Z9
+	VBROADCASTSS constants<>+0(SB), Z4
+	VBROADCASTSS constants<>+72(SB), Z8
+	VADDPS       Z8, Z29, Z7
+	VADDPS       Z8, Z11, Z19
+	VADDPS       Z8, Z30, Z3
+	VADDPS       Z8, Z12, Z20
+	VBLENDMPS    Z4, Z7, K5, Z10
+	VBLENDMPS    Z4, Z19, K6, Z15
+	VBLENDMPS    Z4, Z3, K7, Z21
+	VBLENDMPS    Z4, Z20, K1, Z16
+	VBROADCASTSS constants<>+312(SB), Z22
+	VADDPS       Z22, Z5, Z17
+	VADDPS       Z22, Z2, Z23
+	VADDPS       Z22, Z6, Z18
+	VADDPS       Z22, Z9, Z24
+	VPSLLD       $0x17, Z17, Z31
+	VPSLLD       $0x17, Z23, Z13
+	VPSLLD       $0x17, Z18, Z0
+	VPSLLD       $0x17, Z24, Z14
+	VMULPS       Z31, Z10, Z1
+	VMULPS       Z13, Z15, Z29
+	VMULPS       Z0, Z21, Z11
+	VMULPS       Z14, Z16, Z30
+	VSUBPS       Z5, Z25, Z12
+	VSUBPS       Z2, Z26, Z8
+	VSUBPS       Z6, Z27, Z7
+	VSUBPS       Z9, Z28, Z19
+	VBROADCASTSS constants<>+312(SB), Z3
+	VADDPS       Z3, Z12, Z4
+	VADDPS       Z3, Z8, Z20
+	VADDPS       Z3, Z7, Z22
+	VADDPS       Z3, Z19, Z17
+	VPSLLD       $0x17, Z4, Z23
+	VPSLLD       $0x17, Z20, Z18
+	VPSLLD       $0x17, Z22, Z24
+	VPSLLD       $0x17, Z17, Z10
+	VMULPS       Z23, Z1, Z31
+	VMULPS       Z18, Z29, Z15
+	VMULPS       Z24, Z11, Z13
+	VMULPS       Z10, Z30, Z21
+	VMOVUPS      Z31, (R12)
+	VMOVUPS      Z15, 64(R12)
+	VMOVUPS      Z13, 128(R12)
+	VMOVUPS      Z21, 192(R12)
+	ADDQ         $0x00000100, R12
+	DECQ         R9
+	JNZ          exp
+	VMOVUPS      (R8), Z0
+	VMOVUPS      64(R8), Z1
+	VMOVUPS      128(R8), Z2
+	VMOVUPS      192(R8), Z3
+	VMOVUPS      256(R8), Z4
+	VMOVUPS      320(R8), Z5
+	VMOVUPS      384(R8), Z6
+	VMOVUPS      448(R8), Z7
+	JMP          next
+
+from27:
+	CMPQ    R8, $0x1c
+	JGE     from28
+	MOVQ    24(AX), R8
+	VMOVUPS Z0, (R8)
+	VMOVUPS Z1, 64(R8)
+	VMOVUPS Z2, 128(R8)
+	VMOVUPS Z3, 192(R8)
+	VMOVUPS Z4, 256(R8)
+	VMOVUPS Z5, 320(R8)
+	VMOVUPS Z6, 384(R8)
+	VMOVUPS Z7, 448(R8)
+	MOVQ    R8, R10
+	MOVQ    R8, R12
+	MOVQ    $0x00000040, R11
+	MOVQ    $0x00000002, R9
+
+tanh:
+	VMOVUPS      (R10), Z0
+	ADDQ         R11, R10
+	VMOVUPS      (R10), Z1
+	ADDQ         R11, R10
+	VMOVUPS      (R10), Z2
+	ADDQ         R11, R10
+	VMOVUPS      (R10), Z3
+	ADDQ         R11, R10
+	VBROADCASTSS constants<>+48(SB), Z4
+	VANDPS       Z0, Z4, Z4
+	VBROADCASTSS constants<>+48(SB), Z5
+	VANDPS       Z1, Z5, Z5
+	VBROADCASTSS constants<>+48(SB), Z6
+	VANDPS       Z2, Z6, Z6
+	VBROADCASTSS constants<>+48(SB), Z7
+	VANDPS       Z3, Z7, Z7
+	VBROADCASTSS constants<>+688(SB), Z8
+	VCMPPS       $0x11, Z4, Z8, K1
+	VCMPPS       $0x11, Z5, Z8, K2
+	VCMPPS       $0x11, Z6, Z8, K3
+	VCMPPS       $0x11, Z7, Z8, K4
+	VBLENDMPS    Z8, Z4, K1, Z9
+	VBLENDMPS    Z8, Z5, K2, Z10
+	VBLENDMPS    Z8, Z6, K3, Z11
+	VBLENDMPS    Z8, Z7, K4, Z12
+	VADDPS       Z9, Z9, Z13
+	VADDPS       Z10, Z10, Z14
+	VADDPS       Z11, Z11, Z15
+	VADDPS       Z12, Z12, Z16
+	VBROADCASTSS constants<>+240(SB), Z17
+	VMULPS       Z17, Z13, Z18
+	VMULPS       Z17, Z14, Z19
+	VMULPS       Z17, Z15, Z20
+	VMULPS       Z17, Z16, Z21
+	VBROADCASTSS constants<>+248(SB), Z22
+	VADDPS       Z22, Z18, Z23
+	VADDPS       Z22, Z19, Z24
+	VADDPS       Z22, Z20, Z25
+	VADDPS       Z22, Z21, Z26
+	VRNDSCALEPS  $0x09, Z23, Z27
+	VRNDSCALEPS  $0x09, Z24, Z28
+	VRNDSCALEPS  $0x09, Z25, Z29
+	VRNDSCALEPS  $0x09, Z26, Z30
+	VBROADCASTSS constants<>+256(SB), Z31
+	VMULPS       Z31, Z27, Z4
+	VMULPS       Z31, Z28, Z5
+	VMULPS       Z31, Z29, Z6
+	VMULPS       Z31, Z30, Z8
+	VSUBPS       Z4, Z13, Z7
+	VSUBPS       Z5, Z14, Z9
+	VSUBPS       Z6, Z15, Z10
+	VSUBPS       Z8, Z16, Z11
+	VBROADCASTSS constants<>+264(SB), Z12
+	VMULPS       Z12, Z27, Z17
+	VMULPS       Z12, Z28, Z18
+	VMULPS       Z12, Z29, Z19
+	VMULPS       Z12, Z30, Z20
+	VSUBPS       Z17, Z7, Z21
+	VSUBPS       Z18, Z9, Z22
+	VSUBPS       Z19, Z10, Z23
+	VSUBPS       Z20, Z11, Z24
+	VBROADCASTSS constants<>+272(SB), Z25
+	VMULPS       Z21, Z25, Z26
+	VMULPS       Z22, Z25, Z31
+	VMULPS       Z23, Z25, Z13
+	VMULPS       Z24, Z25, Z4
+	VBROADCASTSS constants<>+280(SB), Z14
+	VADDPS       Z14, Z26, Z5
+	VADDPS       Z14, Z31, Z15
+	VADDPS       Z14, Z13, Z6
+	VADDPS       Z14, Z4, Z16
+	VMULPS       Z21, Z5, Z8
+	VMULPS       Z22, Z15, Z12
+	VMULPS       Z23, Z6, Z7
+	VMULPS       Z24, Z16, Z17
+	VBROADCASTSS constants<>+288(SB), Z9
+	VADDPS       Z9, Z8, Z18
+	VADDPS       Z9, Z12, Z10
+	VADDPS       Z9, Z7, Z19
+	VADDPS       Z9, Z17, Z11
+	VMULPS       Z21, Z18, Z20
+	VMULPS       Z22, Z10, Z25
+	VMULPS       Z23, Z19, Z26
+	VMULPS       Z24, Z11, Z31
+	VBROADCASTSS constants<>+296(SB), Z13
+	VADDPS       Z13, Z20, Z4
+	VADDPS       Z13, Z25, Z14
+	VADDPS       Z13, Z26, Z5
+	VADDPS       Z13, Z31, Z15
+	VMULPS       Z21, Z4, Z6
+	VMULPS       Z22, Z14, Z16
+	VMULPS       Z23, Z5, Z8
+	VMULPS       Z24, Z15, Z12
+	VBROADCASTSS constants<>+304(SB), Z7
+	VADDPS       Z7, Z6, Z17
+	VADDPS       Z7, Z16, Z9
+	VADDPS       Z7, Z8, Z18
+	VADDPS       Z7, Z12, Z10
+	VMULPS       Z21, Z17, Z19
+	VMULPS       Z22, Z9, Z11
+	VMULPS       Z23, Z18, Z20
+	VMULPS       Z24, Z10, Z25
+	VBROADCASTSS constants<>+248(SB), Z26
+	VADDPS       Z26, Z19, Z31
+	VADDPS       Z26, Z11, Z13
+	VADDPS       Z26, Z20, Z4
+	VADDPS       Z26, Z25, Z14
+	VMULPS       Z21, Z21, Z5
+	VMULPS       Z22, Z22, Z15
+	VMULPS       Z23, Z23, Z6
+	VMULPS       Z24, Z24, Z16
+	VMULPS       Z31, Z5, Z8
+	VMULPS       Z13, Z15, Z12
+	VMULPS       Z4, Z6, Z7
+	VMULPS       Z14, Z16, Z17
+	VADDPS       Z8, Z21, Z9
+	VADDPS       Z12, Z22, Z18
+	VADDPS       Z7, Z23, Z10
+	VADDPS       Z17, Z24, Z19
+	VBROADCASTSS constants<>+312(SB), Z11
+	VADDPS       Z11, Z27, Z20
+	VADDPS       Z11, Z28, Z25
+	VADDPS       Z11, Z29, Z26
+	VADDPS       Z11, Z30, Z5
+	VPSLLD       $0x17, Z20, Z31
+	VPSLLD       $0x17, Z25, Z15
+	VPSLLD       $0x17, Z26, Z13
+	VPSLLD       $0x17, Z5, Z6
+	VMULPS       Z9, Z31, Z4
+	VMULPS       Z18, Z15, Z16
+	VMULPS       Z10, Z13, Z14
+	VMULPS       Z19, Z6, Z21
+	VBROADCASTSS constants<>+72(SB), Z8
+	VSUBPS       Z8, Z31, Z22
+	VSUBPS       Z8, Z15, Z12
+	VSUBPS       Z8, Z13, Z23
+	VSUBPS       Z8, Z6, Z7
+	VADDPS       Z22, Z4, Z24
+	VADDPS       Z12, Z16, Z17
+	VADDPS       Z23, Z14, Z27
+	VADDPS       Z7, Z21, Z28
+	VBROADCASTSS constants<>+208(SB), Z29
+	VADDPS       Z29, Z24, Z30
+	VADDPS       Z29, Z17, Z11
+	VADDPS       Z29, Z27, Z20
+	VADDPS       Z29, Z28, Z25
+	VDIVPS       Z30, Z24, Z26
+	VDIVPS       Z11, Z17, Z5
+	VDIVPS       Z20, Z27, Z9
+	VDIVPS       Z25, Z28, Z18
+	VBROADCASTSS constants<>+64(SB), Z10
+	VANDPS       Z10, Z0, Z19
+	VANDPS       Z10, Z1, Z31
+	VANDPS       Z10, Z2, Z15
+	VANDPS       Z10, Z3, Z13
+	VORPS        Z19, Z26, Z6
+	VORPS        Z31, Z5, Z8
+	VORPS        Z15, Z9, Z4
+	VORPS        Z13, Z18, Z22
+	VMOVUPS      Z6, (R12)
+	VMOVUPS      Z8, 64(R12)
+	VMOVUPS      Z4, 128(R12)
+	VMOVUPS      Z22, 192(R12)
+	ADDQ         $0x00000100, R12
+	DECQ         R9
+	JNZ          tanh
+	VMOVUPS      (R8), Z0
+	VMOVUPS      64(R8), Z1
+	VMOVUPS      128(R8), Z2
+	VMOVUPS      192(R8), Z3
+	VMOVUPS      256(R8), Z4
+	VMOVUPS      320(R8), Z5
+	VMOVUPS      384(R8), Z6
+	VMOVUPS      448(R8), Z7
+	JMP          next
+
+from28:
+	MOVQ    24(AX), R8
+	VMOVUPS Z0, (R8)
+	VMOVUPS Z1, 64(R8)
+	VMOVUPS Z2, 128(R8)
+	VMOVUPS Z3, 192(R8)
+	VMOVUPS Z4, 256(R8)
+	VMOVUPS Z5, 320(R8)
+	VMOVUPS Z6, 384(R8)
+	VMOVUPS Z7, 448(R8)
+	MOVQ    R8, R10
+	MOVQ    R8, R12
+	MOVQ    $0x00000040, R11
+	MOVQ    $0x00000002, R9
+
+sigmoid:
+	VMOVUPS      (R10), Z0
+	ADDQ         R11, R10
+	VMOVUPS      (R10), Z1
+	ADDQ         R11, R10
+	VMOVUPS      (R10), Z2
+	ADDQ         R11, R10
+	VMOVUPS      (R10), Z3
+	ADDQ         R11, R10
+	VBROADCASTSS constants<>+48(SB), Z4
+	VANDPS       Z0, Z4, Z4
+	VBROADCASTSS constants<>+48(SB), Z5
+	VANDPS       Z1, Z5, Z5
+	VBROADCASTSS constants<>+48(SB), Z6
+	VANDPS       Z2, Z6, Z6
+	VBROADCASTSS constants<>+48(SB), Z7
+	VANDPS       Z3, Z7, Z7
+	VBROADCASTSS constants<>+64(SB), Z8
+	VXORPS       Z4, Z8, Z8
+	VBROADCASTSS constants<>+64(SB), Z9
+	VXORPS       Z5, Z9, Z9
+	VBROADCASTSS constants<>+64(SB), Z10
+	VXORPS       Z6, Z10, Z10
+	VBROADCASTSS constants<>+64(SB), Z11
+	VXORPS       Z7, Z11, Z11
+	VBROADCASTSS constants<>+224(SB), Z12
+	VCMPPS       $0x11, Z8, Z12, K1
+	VCMPPS       $0x11, Z9, Z12, K2
+	VCMPPS       $0x11, Z10, Z12, K3
+	VCMPPS       $0x11, Z11, Z12, K4
+	VBLENDMPS    Z12, Z8, K1, Z13
+	VBLENDMPS    Z12, Z9, K2, Z14
+	VBLENDMPS    Z12, Z10, K3, Z15
+	VBLENDMPS    Z12, Z11, K4, Z16
+	VBROADCASTSS constants<>+232(SB), Z17
+	VCMPPS       $0x11, Z17, Z13, K5
+	VCMPPS       $0x11, Z17, Z14, K6
+	VCMPPS       $0x11, Z17, Z15, K7
+	VCMPPS       $0x11, Z17, Z16, K1
+	VBROADCASTSS constants<>+0(SB), Z18
+	VBLENDMPS    Z18, Z13, K5, Z19
+	VBLENDMPS    Z18, Z14, K6, Z20
+	VBLENDMPS    Z18, Z15, K7, Z21
+	VBLENDMPS    Z18, Z16, K1, Z22
+	VBROADCASTSS constants<>+240(SB), Z23
+	VMULPS       Z23, Z19, Z24
+	VMULPS       Z23, Z20, Z25
+	VMULPS       Z23, Z21, Z26
+	VMULPS       Z23, Z22, Z27
+	VBROADCASTSS constants<>+248(SB), Z28
+	VADDPS       Z28, Z24, Z29
+	VADDPS       Z28, Z25, Z30
+	VADDPS       Z28, Z26, Z31
+	VADDPS       Z28, Z27, Z4
+	VRNDSCALEPS  $0x09, Z29, Z5
+	VRNDSCALEPS  $0x09, Z30, Z6
+	VRNDSCALEPS  $0x09, Z31, Z7
+	VRNDSCALEPS  $0x09, Z4, Z8
+	VBROADCASTSS constants<>+256(SB), Z9
+	VMULPS       Z9, Z5, Z10
+	VMULPS       Z9, Z6, Z12
+	VMULPS       Z9, Z7, Z11
+	VMULPS       Z9, Z8, Z17
+	VSUBPS       Z10, Z19, Z13
+	VSUBPS       Z12, Z20, Z14
+	VSUBPS       Z11, Z21, Z15
+	VSUBPS       Z17, Z22, Z18
+	VBROADCASTSS constants<>+264(SB), Z16
+	VMULPS       Z16, Z5, Z23
+	VMULPS       Z16, Z6, Z24
+	VMULPS       Z16, Z7, Z25
+	VMULPS       Z16, Z8, Z26
+	VSUBPS       Z23, Z13, Z27
+	VSUBPS       Z24, Z14, Z28
+	VSUBPS       Z25, Z15, Z29
+	VSUBPS       Z26, Z18, Z30
+	VBROADCASTSS constants<>+272(SB), Z31
+	VMULPS       Z27, Z31, Z4
+	VMULPS       Z28, Z31, Z9
+	VMULPS       Z29, Z31, Z19
+	VMULPS       Z30, Z31, Z10
+	VBROADCASTSS constants<>+280(SB), Z20
+	VADDPS       Z20, Z4, Z12
+	VADDPS       Z20, Z9, Z21
+	VADDPS       Z20, Z19, Z11
+	VADDPS       Z20, Z10, Z22
+	VMULPS       Z27, Z12, Z17
+	VMULPS       Z28, Z21, Z16
+	VMULPS       Z29, Z11, Z13
+	VMULPS       Z30, Z22, Z23
+	VBROADCASTSS constants<>+288(SB), Z14
+	VADDPS       Z14, Z17, Z24
+	VADDPS       Z14, Z16, Z15
+	VADDPS       Z14, Z13, Z25
+	VADDPS       Z14, Z23, Z18
+	VMULPS       Z27, Z24, Z26
+	VMULPS       Z28, Z15, Z31
+	VMULPS       Z29, Z25, Z4
+	VMULPS       Z30, Z18, Z9
+	VBROADCASTSS constants<>+296(SB), Z19
+	VADDPS       Z19, Z26, Z10
+	VADDPS       Z19, Z31, Z20
+	VADDPS       Z19, Z4, Z12
+	VADDPS       Z19, Z9, Z21
+	VMULPS       Z27, Z10, Z11
+	VMULPS       Z28, Z20, Z22
+	VMULPS       Z29, Z12, Z17
+	VMULPS       Z30, Z21, Z16
+	VBROADCASTSS constants<>+304(SB), Z13
+	VADDPS       Z13, Z11, Z23
+	VADDPS       Z13, Z22, Z14
+	VADDPS       Z13, Z17, Z24
+	VADDPS       Z13, Z16, Z15
+	VMULPS       Z27, Z23, Z25
+	VMULPS       Z28, Z14, Z18
+	VMULPS       Z29, Z24, Z26
+	VMULPS       Z30, Z15, Z31
+	VBROADCASTSS constants<>+248(SB), Z4
+	VADDPS       Z4, Z25, Z9
+	VADDPS       Z4, Z18, Z19
+	VADDPS       Z4, Z26, Z10
+	VADDPS       Z4, Z31, Z20
+	VMULPS       Z27, Z27, Z12
+	VMULPS       Z28, Z28, Z21
+	VMULPS       Z29, Z29, Z11
+	VMULPS       Z30, Z30, Z22
+	VMULPS       Z9, Z12, Z17
+	VMULPS       Z19, Z21, Z16
+	VMULPS       Z10, Z11, Z13
+	VMULPS       Z20, Z22, Z23
+	VADDPS       Z17, Z27, Z14
+	VADDPS       Z16, Z28, Z24
+	VADDPS       Z13, Z29, Z15
+	VADDPS       Z23, Z30, Z25
+	VBROADCASTSS constants<>+248(SB), Z18
+	VMULPS       Z18, Z5, Z26
+	VMULPS       Z18, Z6, Z31
+	VMULPS       Z18, Z7, Z4
+	VMULPS       Z18, Z8, Z12
+	VRNDSCALEPS  $0x09, Z26, Z9
+	VRNDSCALEPS  $0x09, Z31, Z21
+	VRNDSCALEPS  $0x09, Z4, Z19
+	VRNDSCALEPS  $0x09, Z12, Z11
+	VBROADCASTSS constants<>+0(SB), Z10
+	VBROADCASTSS constants<>+72(SB), Z22
+	VADDPS       Z22, Z14, Z20
+	VADDPS       Z22, Z24, Z27
+	VADDPS       Z22, Z15, Z17
+	VADDPS       Z22, Z25, Z28
+	VBLENDMPS    Z10, Z20, K5, Z16
+	VBLENDMPS    Z10, Z27, K6, Z29
+	VBLENDMPS    Z10, Z17, K7, Z13
+	VBLENDMPS    Z10, Z28, K1, Z30
+	VBROADCASTSS constants<>+312(SB), Z23
+	VADDPS       Z23, Z9, Z18
+	VADDPS       Z23, Z21, Z26
+	VADDPS       Z23, Z19, Z31
+	VADDPS       Z23, Z11, Z4
+	VPSLLD       $0x17, Z18, Z12
+	VPSLLD       $0x17, Z26, Z14
+	VPSLLD       $0x17, Z31, Z24
+	VPSLLD       $0x17, Z4, Z15
+	VMULPS       Z12, Z16, Z25
+	VMULPS       Z14, Z29, Z22
+	VMULPS       Z24, Z13, Z20
+	VMULPS       Z15, Z30, Z27
+	VSUBPS       Z9, Z5, Z17
+	VSUBPS       Z21, Z6, Z10
+	VSUBPS       Z19, Z7, Z28
+	VSUBPS       Z11, Z8, Z23
+	VBROADCASTSS constants<>+312(SB), Z18
+	VADDPS       Z18, Z17, Z26
+	VADDPS       Z18, Z10, Z31
+	VADDPS       Z18, Z28, Z4
+	VADDPS       Z18, Z23, Z16
+	VPSLLD       $0x17, Z26, Z12
+	VPSLLD       $0x17, Z31, Z29
+	VPSLLD       $0x17, Z4, Z14
+	VPSLLD       $0x17, Z16, Z13
+	VMULPS       Z12, Z25, Z24
+	VMULPS       Z29, Z22, Z30
+	VMULPS       Z14, Z20, Z15
+	VMULPS       Z13, Z27, Z5
+	VBROADCASTSS constants<>+72(SB), Z9
+	VBROADCASTSS constants<>+0(SB), Z6
+	VCMPPS       $0x11, Z6, Z0, K2
+	VCMPPS       $0x11, Z6, Z1, K3
+	VCMPPS       $0x11, Z6, Z2, K4
+	VCMPPS       $0x11, Z6, Z3, K5
+	VBLENDMPS    Z24, Z9, K2, Z21
+	VBLENDMPS    Z30, Z9, K3, Z7
+	VBLENDMPS    Z15, Z9, K4, Z19
+	VBLENDMPS    Z5, Z9, K5, Z8
+	VADDPS       Z9, Z24, Z11
+	VADDPS       Z9, Z30, Z17
+	VADDPS       Z9, Z15, Z10
+	VADDPS       Z9, Z5, Z28
+	VDIVPS       Z11, Z21, Z23
+	VDIVPS       Z17, Z7, Z18
+	VDIVPS       Z10, Z19, Z26
+	VDIVPS       Z28, Z8, Z31
+	VMOVUPS      Z23, (R12)
+	VMOVUPS      Z18, 64(R12)
+	VMOVUPS      Z26, 128(R12)
+	VMOVUPS      Z31, 192(R12)
+	ADDQ         $0x00000100, R12
+	DECQ         R9
+	JNZ          sigmoid
+	VMOVUPS      (R8), Z0
+	VMOVUPS      64(R8), Z1
+	VMOVUPS      128(R8), Z2
+	VMOVUPS      192(R8), Z3
+	VMOVUPS      256(R8), Z4
+	VMOVUPS      320(R8), Z5
+	VMOVUPS      384(R8), Z6
+	VMOVUPS      448(R8), Z7
+	JMP          next
+
+end:
+	ADDQ $0x00000080, DX
 	DECQ DI
 	JNZ  cols
 	ADDQ $0x04, CX

@@ -36,7 +36,7 @@ type Set struct {
 	// Products is indexed by the size of the float type.
 	Products [9]Product
 	Movers
-	Chain Chain
+	Chains Chains
 }
 
 // Supported lists the sets that this processor can run, from the portable one, which has no assembly, to the best.
