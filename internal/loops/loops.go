@@ -1,7 +1,11 @@
 // Package loops reduces a pointwise job to the fewest loops that visit it. Both devices run from its nests.
 package loops
 
-import "github.com/gorgems/gorgems/internal/array"
+import (
+	"slices"
+
+	"github.com/gorgems/gorgems/internal/array"
+)
 
 // Nest is a loop nest over several operands at once.
 type Nest struct {
@@ -72,6 +76,13 @@ func (p *Nest) swap(a, b int) {
 
 // Count returns the number of elements.
 func (p *Nest) Count() int { return array.Count(p.Dims[:p.Rank]) }
+
+// Lengthen makes the longest of the outer loops the second innermost.
+func (p *Nest) Lengthen() {
+	if outer := p.Dims[:p.Rank-1]; len(outer) > 1 {
+		p.swap(slices.Index(outer, slices.Max(outer)), len(outer)-1)
+	}
+}
 
 // Tile looks for an operand that is strided along the innermost loop but contiguous along another. If there is one,
 // that other loop becomes the second innermost, so that the last two can be walked in tiles.

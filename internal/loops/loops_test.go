@@ -35,7 +35,10 @@ func TestANestPairsTheSameElements(t *testing.T) {
 			}
 		}
 		want, nest := offsets(shape, strides), Make(shape, slices.Clone(strides))
-		if nest.Tile(); !slices.Equal(offsets(nest.Dims[:nest.Rank], nest.Strides), want) {
+		if !nest.Tile() {
+			nest.Lengthen()
+		}
+		if !slices.Equal(offsets(nest.Dims[:nest.Rank], nest.Strides), want) {
 			t.Fatalf("%v with strides of %v gives %+v", shape, strides, nest)
 		}
 	}

@@ -37,7 +37,7 @@ type Epilogue struct {
 func MatMul(th *Threads, dst, a, b *array.Array, with Extras) error {
 	p := products.Get().(*product)
 	defer p.release()
-	p.prepare(simd.Active, dst, a, b, with.Then)
+	p.prepare(&simd.Active, dst, a, b, with.Then)
 	p.panels, p.inOrder = with.Panels, with.InOrder
 	return p.run(th, dst, with.Then)
 }
@@ -64,9 +64,8 @@ func stacked(a *array.Array) matrices {
 
 // product is one MatMul.
 type product struct {
-	simd.Product
+	tiler
 	spread  map[int]simd.Spread
-	size    int
 	leading []int
 	m, n, k int
 	a, b, c matrices
@@ -91,10 +90,9 @@ func (p *product) release() {
 	products.Put(p)
 }
 
-func (p *product) prepare(set simd.Set, dst, a, b *array.Array, then *Epilogue) {
+func (p *product) prepare(set *simd.Set, dst, a, b *array.Array, then *Epilogue) {
 	rank := len(dst.Shape)
-	p.size, p.leading = dst.Type.Size(), dst.Shape[:rank-2]
-	p.Product, p.spread = set.Products[p.size], set.Spread
+	p.tiler, p.spread, p.leading = newTiler(set, dst.Type.Size()), set.Spread, dst.Shape[:rank-2]
 	p.m, p.n, p.k = dst.Shape[rank-2], dst.Shape[rank-1], a.Shape[rank-1]
 	p.a, p.b, p.c = stacked(a), stacked(b), stacked(dst)
 	p.splits, p.splitDepth = 1, p.k

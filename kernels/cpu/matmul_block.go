@@ -23,39 +23,20 @@ type productBlock struct {
 	passing bool
 }
 
-// panels is an operand as tiles read it: in panels, which are step elements apart and each a grid like the first.
-type panels struct {
-	grid
-	step int
-}
-
-func (p panels) panel(i, size int) grid { return grid{unsafe.Add(p.ptr, i*p.step*size), p.row, p.col} }
-
 // matrixSizes are those of a product: the result's rows and columns, the terms in a sum, and the bytes in an element.
 type matrixSizes struct{ rows, cols, depth, size int }
 
 // multiply stores a product in c, or adds it, on this thread alone.
 func (w *worker) multiply(c, a, b grid, s matrixSizes, add bool) {
-	w.multiplySpans(productBlock{a: a, b: b, c: c, adds: add}, nil, s)
-}
-
-// multiplyPacked is multiply for the columns of some panels from col on.
-func (w *worker) multiplyPacked(c, a grid, b *Panels, col int, s matrixSizes) {
-	w.multiplySpans(productBlock{a: a, c: c, col: col}, b, s)
-}
-
-func (w *worker) multiplySpans(first productBlock, panels *Panels, s matrixSizes) {
 	p := &w.serial
-	p.Product, p.spread, p.size, p.m, p.panels = simd.Active.Products[s.size], simd.Active.Spread, s.size, s.rows, panels
-	first.product, first.worker, first.rows, first.depth = p, w, s.rows, s.depth
+	p.tiler, p.spread, p.m = newTiler(&simd.Active, s.size), simd.Active.Spread, s.rows
 	for col, span := 0, mostBlockSpan/s.size; col < s.cols; col += span {
-		block := first
-		if block.col, block.cols, block.c = first.col+col, min(span, s.cols-col), first.c.from(0, col, s.size); panels == nil {
-			block.b = first.b.from(0, col, s.size)
+		block := productBlock{
+			product: p, worker: w, rows: s.rows, cols: min(span, s.cols-col), depth: s.depth,
+			a: a, b: b.from(0, col, s.size), c: c.from(0, col, s.size), adds: add,
 		}
 		_ = block.compute() // only an epilogue can fail
 	}
-	p.panels = nil
 }
 
 func (b *productBlock) compute() error {
@@ -85,7 +66,7 @@ func (b *productBlock) addLayer(first, depth int) error {
 			left := b.strip(b.a.from(row, first, size), rows, depth)
 			for i := 0; i*main.Rows < rows; i++ {
 				to := b.result(row).from(i*main.Rows, direct, size)
-				b.multiplyPanels(to, left.panel(i, size), packed, min(main.Rows, rows-i*main.Rows), b.cols-direct, depth, add)
+				b.multiplyPanels(b.worker, to, left.panel(i, size), packed, min(main.Rows, rows-i*main.Rows), b.cols-direct, depth, add)
 			}
 		}
 		if first+depth == b.depth {
@@ -236,54 +217,6 @@ func (p *product) fill(packed panels, from grid, depth, cols, width int) {
 		}
 		movers[size].copy(panel.from(row, 0, size), source.from(row, 0, size), depth-row, filled)
 	}
-}
-
-// multiplyPanels multiplies at most one tile's rows of A by every panel of B.
-func (b *productBlock) multiplyPanels(to, left grid, right panels, rows, cols, depth int, add bool) {
-	main, size := &b.Tiles[1], b.size
-	whole := cols / main.Cols
-	for i := range whole {
-		if rows == main.Rows {
-			b.runTile(main, to.from(0, i*main.Cols, size), left, right.panel(i, size), depth, add)
-		} else {
-			b.multiplyTiles(to.from(0, i*main.Cols, size), left, right.panel(i, size), rows, main.Cols, depth, add)
-		}
-	}
-	if rest := cols - whole*main.Cols; rest > 0 {
-		b.multiplyEdge(to.from(0, whole*main.Cols, size), left, right.panel(whole, size), rows, rest, depth, add)
-	}
-}
-
-// multiplyEdge does a panel that is not full, by way of scratch space unless a narrower tile fits it.
-func (b *productBlock) multiplyEdge(to, left, right grid, rows, cols, depth int, add bool) {
-	width := b.Tiles[len(b.Tiles)-1].Cols
-	if cols == width {
-		b.multiplyTiles(to, left, right, rows, width, depth, add)
-		return
-	} else if cols > width {
-		width = b.Tiles[1].Cols
-	}
-	edge := grid{b.worker.edge.reserve(rows * width * b.size), width, 1}
-	if add {
-		movers[b.size].copy(edge, to, rows, cols)
-	}
-	b.multiplyTiles(edge, left, right, rows, width, depth, add)
-	movers[b.size].copy(to, edge, rows, cols)
-}
-
-// multiplyTiles covers some rows with the tiles of one width, tallest first.
-func (b *productBlock) multiplyTiles(to, left, right grid, rows, width, depth int, add bool) {
-	row := 0
-	for i := min(rows-1, 1); row < rows; i++ {
-		for t := &b.Tiles[i]; t.Cols == width && row+t.Rows <= rows; row += t.Rows {
-			b.runTile(t, to.from(row, 0, b.size), left.from(row, 0, b.size), right, depth, add)
-		}
-	}
-}
-
-func (b *productBlock) runTile(t *simd.Tile, to, left, right grid, depth int, add bool) {
-	size := b.size
-	t.Run((*byte)(to.ptr), (*byte)(left.ptr), (*byte)(right.ptr), depth, to.row*size, left.row*size, left.col*size, right.row*size, add)
 }
 
 // multiplyByDots is for a row vector and a matrix whose columns are contiguous.

@@ -46,7 +46,7 @@ func randomValues(seed uint64, n int) []float64 {
 
 func multiplyWith(t *testing.T, set simd.Set, dst, a, b *array.Array, then *Epilogue) {
 	p := new(product)
-	p.prepare(set, dst, a, b, then)
+	p.prepare(&set, dst, a, b, then)
 	if err := p.run(All, dst, then); err != nil {
 		t.Fatal(err)
 	}

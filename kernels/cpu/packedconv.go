@@ -110,7 +110,7 @@ func (j *convJob) do(w *worker, block int) error {
 	rows := lines * j.across
 	to := grid{w.block.reserve(rows * filters * j.size), filters, 1}
 	if j.planes == nil {
-		w.multiplyPacked(to, j.patches(w, line, lines), &j.panels[0], filter, matrixSizes{rows, filters, j.depth(), j.size})
+		j.panels[0].multiply(w, to, j.patches(w, line, lines), rows, filter, filters)
 	} else {
 		j.multiplyPlanes(w, to, block%j.chunks(), lines, filter, filters)
 	}
@@ -191,8 +191,7 @@ func planesOf[T scalar.Float](j *convJob, threads int, images *array.Array) {
 func (j *convJob) multiplyPlanes(w *worker, to grid, chunk, lines, filter, filters int) {
 	patches := j.planes(w, chunk).transposed()
 	for line := range lines {
-		w.multiplyPacked(to.from(line*j.across, 0, j.size), patches.from(line*j.width, 0, j.size), &j.panels[0], filter,
-			matrixSizes{j.across, filters, j.depth(), j.size})
+		j.panels[0].multiply(w, to.from(line*j.across, 0, j.size), patches.from(line*j.width, 0, j.size), j.across, filter, filters)
 	}
 }
 

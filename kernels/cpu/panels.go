@@ -13,7 +13,11 @@ type Panels struct {
 	memory scratch
 	layout product
 	from   grid // while it is filled
-	start  unsafe.Pointer
+	// width is that of the main tile, unless the narrowest covers the whole matrix.
+	width int
+	// first is the first layer. Each of the others is layerStep elements on, and only the last may be less deep.
+	first     panels
+	layerStep int
 }
 
 // panelGroup is how many panels a thread packs at once.
@@ -22,45 +26,48 @@ const panelGroup = 4
 // Fill packs a matrix.
 func (p *Panels) Fill(th *Threads, b *array.Array) error {
 	l := &p.layout
-	l.size, l.k, l.n, l.spread = b.Type.Size(), b.Shape[0], b.Shape[1], simd.Active.Spread
-	l.Product, p.from = simd.Active.Products[l.size], stacked(b).grid
-	defer func() { p.from = grid{} }()
-	p.start = p.memory.reserve(p.offset(l.k-1, l.n-1)*l.size + depthBlock*p.panelsOf(0).row*l.size + cacheLine)
-	return th.parallel(p, ceilDiv(l.k, depthBlock)*ceilDiv(l.n, panelGroup*p.width()), 2*b.Count())
-}
-
-// width is that of the main tile, unless the narrowest covers the whole matrix.
-func (p *Panels) width() int {
-	tiles := p.layout.Tiles
-	if narrowest := tiles[len(tiles)-1].Cols; p.layout.n <= narrowest {
-		return narrowest
+	l.tiler, l.k, l.n, l.spread = newTiler(&simd.Active, b.Type.Size()), b.Shape[0], b.Shape[1], simd.Active.Spread
+	if p.width = l.Tiles[len(l.Tiles)-1].Cols; l.n > p.width {
+		p.width = l.Tiles[1].Cols
 	}
-	return tiles[1].Cols
+	layers, across := ceilDiv(l.k, depthBlock), ceilDiv(l.n, p.width)
+	p.first, p.from = panelLayout(min(depthBlock, l.k), p.width, l.size), stacked(b).grid
+	defer func() { p.from = grid{} }()
+	p.layerStep = across * p.first.step
+	p.first.ptr = p.memory.reserve(((layers-1)*p.layerStep + across*p.stepOf(layers-1)) * l.size)
+	return th.parallel(p, layers*ceilDiv(across, panelGroup), 2*b.Count())
 }
 
-// panelsOf describes the layer that has a term, apart from where it starts.
-func (p *Panels) panelsOf(term int) panels {
-	l := &p.layout
-	return panelLayout(min(depthBlock, l.k-term/depthBlock*depthBlock), p.width(), l.size)
-}
-
-// offset returns where the panel starts that has a term and a column.
-func (p *Panels) offset(term, col int) int {
-	width := p.width()
-	return term/depthBlock*ceilDiv(p.layout.n, width)*p.panelsOf(0).step + col/width*p.panelsOf(term).step
+// stepOf returns how far apart the panels of a layer are.
+func (p *Panels) stepOf(layer int) int {
+	return p.first.step - (min(depthBlock, p.layout.k)-min(depthBlock, p.layout.k-layer*depthBlock))*p.first.row
 }
 
 // at returns the panels from a term and a column on, which both start one.
 func (p *Panels) at(term, col int) panels {
-	at := p.panelsOf(term)
-	at.ptr = unsafe.Add(p.start, p.offset(term, col)*p.layout.size)
+	layer := term / depthBlock
+	at := panels{p.first.grid, p.stepOf(layer)}
+	at.ptr = unsafe.Add(at.ptr, (layer*p.layerStep+col/p.width*at.step)*p.layout.size)
 	return at
 }
 
 func (p *Panels) do(_ *worker, block int) error {
 	l := &p.layout
-	width, layers := p.width(), ceilDiv(l.k, depthBlock)
-	term, col := block%layers*depthBlock, block/layers*panelGroup*width
-	l.fill(p.at(term, col), p.from.from(term, col, l.size), min(depthBlock, l.k-term), min(panelGroup*width, l.n-col), width)
+	layers := ceilDiv(l.k, depthBlock)
+	term, col := block%layers*depthBlock, block/layers*panelGroup*p.width
+	l.fill(p.at(term, col), p.from.from(term, col, l.size), min(depthBlock, l.k-term), min(panelGroup*p.width, l.n-col), p.width)
 	return nil
+}
+
+// multiply stores in c the product of a and some columns from first on, on this thread alone.
+func (p *Panels) multiply(w *worker, c, a grid, rows, first, cols int) {
+	l := &p.layout
+	for col, span, height := 0, mostBlockSpan/l.size, l.Tiles[1].Rows; col < cols; col += span {
+		for term := 0; term < l.k; term += depthBlock {
+			for row, right := 0, p.at(term, first+col); row < rows; row += height {
+				l.multiplyPanels(w, c.from(row, col, l.size), a.from(row, term, l.size), right,
+					min(height, rows-row), min(span, cols-col), min(depthBlock, l.k-term), term > 0)
+			}
+		}
+	}
 }

@@ -17,7 +17,8 @@ const (
 	tileBytes   = 4096 // for one intermediate value, so that a region's values stay in L1
 	shortRow    = 128  // shorter rows are gathered into one run, which costs less than a call for each
 	shortBlock  = 2048
-	crossRows   = 64 // the block of a transposed operand reads whole cache lines both ways
+	tinyBlock   = 512 // a smaller one costs more to find than to compute
+	crossRows   = 64  // the block of a transposed operand reads whole cache lines both ways
 	crossCols   = 128
 	farSide     = 512     // of such a block where it comes from memory, which needs long runs both ways
 	streamBlock = 1 << 17 // the processor fetches ahead best on long runs
@@ -103,6 +104,9 @@ func (j *job) release() {
 func (j *job) cut(large bool, results int) {
 	p, k := &j.nest, j.k
 	crossed := p.Tile()
+	if !crossed && array.Count(p.Dims[max(p.Rank-2, 0):p.Rank]) < tinyBlock {
+		p.Lengthen()
+	}
 	j.rows, j.cols = 1, p.Dims[p.Rank-1]
 	if p.Rank > 1 {
 		j.rows = p.Dims[p.Rank-2]

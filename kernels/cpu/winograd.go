@@ -50,7 +50,7 @@ func (j *convJob) winograd(w *worker, first, lines, filter, filters int) error {
 		j.spreadLine(w, spread.from(line*across, j.size), first+line)
 	}
 	for i := range tileElements {
-		w.multiplyPacked(products.panel(i, j.size), spread.panel(i, j.size), &j.panels[i], filter, matrixSizes{lines * across, filters, j.channels, j.size})
+		j.panels[i].multiply(w, products.panel(i, j.size), spread.panel(i, j.size), lines*across, filter, filters)
 	}
 	for line := range lines {
 		if err := j.gatherLine(w, products.from(line*across, j.size), first+line, filter, filters); err != nil {

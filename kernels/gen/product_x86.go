@@ -101,8 +101,9 @@ func (x x86Products) tile(set instructionSet, bits int, t tile) {
 func (x x86Products) tileStep(set instructionSet, bits int, t tile) func() {
 	a, aCol := x.rows(t.rows, x.param("a"), x.param("aRow")), x.param("aCol")
 	b, bPitch := x.param("b"), x.param("bPitch")
-	sums := t.rows * t.vectors
+	sums, fetchAhead := t.rows*t.vectors, x.fetcher(set, t, b, bPitch)
 	return func() {
+		fetchAhead()
 		row := make([]operand.Op, t.vectors)
 		for j := range row {
 			if row[j] = (operand.Mem{Base: b, Disp: j * set.width}); t.rows > 1 {
@@ -119,6 +120,22 @@ func (x x86Products) tileStep(set instructionSet, bits int, t tile) func() {
 		}
 		x.advance(a, aCol)
 		x.ADDQ(bPitch, b)
+	}
+}
+
+// fetcher returns the function that emits the prefetch of a later row of b. A low tile has too little work for each row
+// to hide the wait for it.
+func (x x86Products) fetcher(set instructionSet, t tile, b, bPitch reg.Register) func() {
+	const rowsAhead = 16
+	if t.rows == set.tile.rows || t.vectors > set.tile.vectors {
+		return func() {}
+	}
+	ahead := x.GP64()
+	x.IMUL3Q(operand.Imm(rowsAhead), bPitch, ahead)
+	return func() {
+		for offset := 0; offset < t.vectors*set.width; offset += 64 {
+			x.PREFETCHT0(operand.Mem{Base: b, Index: ahead, Scale: 1, Disp: offset})
+		}
 	}
 }
 

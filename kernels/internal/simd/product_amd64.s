@@ -1296,12 +1296,14 @@ TEXT ·avx2Tile4x16Float32(SB), NOSPLIT, $0-65
 	MOVQ       aCol+48(FP), BX
 	MOVQ       b+16(FP), SI
 	MOVQ       bPitch+56(FP), DI
-	MOVQ       k+24(FP), R8
-	MOVQ       R8, R9
-	SHRQ       $0x02, R9
+	IMUL3Q     $0x10, DI, R8
+	MOVQ       k+24(FP), R9
+	MOVQ       R9, R10
+	SHRQ       $0x02, R10
 	JZ         rest
 
 unrolled:
+	PREFETCHT0   (SI)(R8*1)
 	VMOVUPS      (SI), Y10
 	VMOVUPS      32(SI), Y11
 	VBROADCASTSS (AX), Y8
@@ -1319,6 +1321,7 @@ unrolled:
 	ADDQ         BX, AX
 	ADDQ         BX, DX
 	ADDQ         DI, SI
+	PREFETCHT0   (SI)(R8*1)
 	VMOVUPS      (SI), Y10
 	VMOVUPS      32(SI), Y11
 	VBROADCASTSS (AX), Y8
@@ -1336,6 +1339,7 @@ unrolled:
 	ADDQ         BX, AX
 	ADDQ         BX, DX
 	ADDQ         DI, SI
+	PREFETCHT0   (SI)(R8*1)
 	VMOVUPS      (SI), Y10
 	VMOVUPS      32(SI), Y11
 	VBROADCASTSS (AX), Y8
@@ -1353,6 +1357,33 @@ unrolled:
 	ADDQ         BX, AX
 	ADDQ         BX, DX
 	ADDQ         DI, SI
+	PREFETCHT0   (SI)(R8*1)
+	VMOVUPS      (SI), Y10
+	VMOVUPS      32(SI), Y11
+	VBROADCASTSS (AX), Y8
+	VFMADD231PS  Y10, Y8, Y0
+	VFMADD231PS  Y11, Y8, Y1
+	VBROADCASTSS (AX)(CX*1), Y9
+	VFMADD231PS  Y10, Y9, Y2
+	VFMADD231PS  Y11, Y9, Y3
+	VBROADCASTSS (AX)(CX*2), Y8
+	VFMADD231PS  Y10, Y8, Y4
+	VFMADD231PS  Y11, Y8, Y5
+	VBROADCASTSS (DX), Y9
+	VFMADD231PS  Y10, Y9, Y6
+	VFMADD231PS  Y11, Y9, Y7
+	ADDQ         BX, AX
+	ADDQ         BX, DX
+	ADDQ         DI, SI
+	DECQ         R10
+	JNZ          unrolled
+
+rest:
+	ANDQ $0x03, R9
+	JZ   done
+
+single:
+	PREFETCHT0   (SI)(R8*1)
 	VMOVUPS      (SI), Y10
 	VMOVUPS      32(SI), Y11
 	VBROADCASTSS (AX), Y8
@@ -1371,31 +1402,6 @@ unrolled:
 	ADDQ         BX, DX
 	ADDQ         DI, SI
 	DECQ         R9
-	JNZ          unrolled
-
-rest:
-	ANDQ $0x03, R8
-	JZ   done
-
-single:
-	VMOVUPS      (SI), Y10
-	VMOVUPS      32(SI), Y11
-	VBROADCASTSS (AX), Y8
-	VFMADD231PS  Y10, Y8, Y0
-	VFMADD231PS  Y11, Y8, Y1
-	VBROADCASTSS (AX)(CX*1), Y9
-	VFMADD231PS  Y10, Y9, Y2
-	VFMADD231PS  Y11, Y9, Y3
-	VBROADCASTSS (AX)(CX*2), Y8
-	VFMADD231PS  Y10, Y8, Y4
-	VFMADD231PS  Y11, Y8, Y5
-	VBROADCASTSS (DX), Y9
-	VFMADD231PS  Y10, Y9, Y6
-	VFMADD231PS  Y11, Y9, Y7
-	ADDQ         BX, AX
-	ADDQ         BX, DX
-	ADDQ         DI, SI
-	DECQ         R8
 	JNZ          single
 
 done:
@@ -1443,12 +1449,14 @@ TEXT ·avx2Tile2x16Float32(SB), NOSPLIT, $0-65
 	MOVQ       aCol+48(FP), DX
 	MOVQ       b+16(FP), BX
 	MOVQ       bPitch+56(FP), SI
-	MOVQ       k+24(FP), DI
-	MOVQ       DI, R8
-	SHRQ       $0x02, R8
+	IMUL3Q     $0x10, SI, DI
+	MOVQ       k+24(FP), R8
+	MOVQ       R8, R9
+	SHRQ       $0x02, R9
 	JZ         rest
 
 unrolled:
+	PREFETCHT0   (BX)(DI*1)
 	VMOVUPS      (BX), Y6
 	VMOVUPS      32(BX), Y7
 	VBROADCASTSS (AX), Y4
@@ -1459,6 +1467,7 @@ unrolled:
 	VFMADD231PS  Y7, Y5, Y3
 	ADDQ         DX, AX
 	ADDQ         SI, BX
+	PREFETCHT0   (BX)(DI*1)
 	VMOVUPS      (BX), Y6
 	VMOVUPS      32(BX), Y7
 	VBROADCASTSS (AX), Y4
@@ -1469,6 +1478,7 @@ unrolled:
 	VFMADD231PS  Y7, Y5, Y3
 	ADDQ         DX, AX
 	ADDQ         SI, BX
+	PREFETCHT0   (BX)(DI*1)
 	VMOVUPS      (BX), Y6
 	VMOVUPS      32(BX), Y7
 	VBROADCASTSS (AX), Y4
@@ -1479,6 +1489,26 @@ unrolled:
 	VFMADD231PS  Y7, Y5, Y3
 	ADDQ         DX, AX
 	ADDQ         SI, BX
+	PREFETCHT0   (BX)(DI*1)
+	VMOVUPS      (BX), Y6
+	VMOVUPS      32(BX), Y7
+	VBROADCASTSS (AX), Y4
+	VFMADD231PS  Y6, Y4, Y0
+	VFMADD231PS  Y7, Y4, Y1
+	VBROADCASTSS (AX)(CX*1), Y5
+	VFMADD231PS  Y6, Y5, Y2
+	VFMADD231PS  Y7, Y5, Y3
+	ADDQ         DX, AX
+	ADDQ         SI, BX
+	DECQ         R9
+	JNZ          unrolled
+
+rest:
+	ANDQ $0x03, R8
+	JZ   done
+
+single:
+	PREFETCHT0   (BX)(DI*1)
 	VMOVUPS      (BX), Y6
 	VMOVUPS      32(BX), Y7
 	VBROADCASTSS (AX), Y4
@@ -1490,24 +1520,6 @@ unrolled:
 	ADDQ         DX, AX
 	ADDQ         SI, BX
 	DECQ         R8
-	JNZ          unrolled
-
-rest:
-	ANDQ $0x03, DI
-	JZ   done
-
-single:
-	VMOVUPS      (BX), Y6
-	VMOVUPS      32(BX), Y7
-	VBROADCASTSS (AX), Y4
-	VFMADD231PS  Y6, Y4, Y0
-	VFMADD231PS  Y7, Y4, Y1
-	VBROADCASTSS (AX)(CX*1), Y5
-	VFMADD231PS  Y6, Y5, Y2
-	VFMADD231PS  Y7, Y5, Y3
-	ADDQ         DX, AX
-	ADDQ         SI, BX
-	DECQ         DI
 	JNZ          single
 
 done:
@@ -1542,46 +1554,52 @@ TEXT ·avx2Tile1x16Float32(SB), NOSPLIT, $0-65
 	MOVQ       aCol+48(FP), CX
 	MOVQ       b+16(FP), DX
 	MOVQ       bPitch+56(FP), BX
-	MOVQ       k+24(FP), SI
-	MOVQ       SI, DI
-	SHRQ       $0x02, DI
+	IMUL3Q     $0x10, BX, SI
+	MOVQ       k+24(FP), DI
+	MOVQ       DI, R8
+	SHRQ       $0x02, R8
 	JZ         rest
 
 unrolled:
+	PREFETCHT0   (DX)(SI*1)
 	VBROADCASTSS (AX), Y2
 	VFMADD231PS  (DX), Y2, Y0
 	VFMADD231PS  32(DX), Y2, Y1
 	ADDQ         CX, AX
 	ADDQ         BX, DX
+	PREFETCHT0   (DX)(SI*1)
 	VBROADCASTSS (AX), Y2
 	VFMADD231PS  (DX), Y2, Y0
 	VFMADD231PS  32(DX), Y2, Y1
 	ADDQ         CX, AX
 	ADDQ         BX, DX
+	PREFETCHT0   (DX)(SI*1)
 	VBROADCASTSS (AX), Y2
 	VFMADD231PS  (DX), Y2, Y0
 	VFMADD231PS  32(DX), Y2, Y1
 	ADDQ         CX, AX
 	ADDQ         BX, DX
+	PREFETCHT0   (DX)(SI*1)
+	VBROADCASTSS (AX), Y2
+	VFMADD231PS  (DX), Y2, Y0
+	VFMADD231PS  32(DX), Y2, Y1
+	ADDQ         CX, AX
+	ADDQ         BX, DX
+	DECQ         R8
+	JNZ          unrolled
+
+rest:
+	ANDQ $0x03, DI
+	JZ   done
+
+single:
+	PREFETCHT0   (DX)(SI*1)
 	VBROADCASTSS (AX), Y2
 	VFMADD231PS  (DX), Y2, Y0
 	VFMADD231PS  32(DX), Y2, Y1
 	ADDQ         CX, AX
 	ADDQ         BX, DX
 	DECQ         DI
-	JNZ          unrolled
-
-rest:
-	ANDQ $0x03, SI
-	JZ   done
-
-single:
-	VBROADCASTSS (AX), Y2
-	VFMADD231PS  (DX), Y2, Y0
-	VFMADD231PS  32(DX), Y2, Y1
-	ADDQ         CX, AX
-	ADDQ         BX, DX
-	DECQ         SI
 	JNZ          single
 
 done:
@@ -1769,12 +1787,14 @@ TEXT ·avx2Tile4x8Float32(SB), NOSPLIT, $0-65
 	MOVQ       aCol+48(FP), BX
 	MOVQ       b+16(FP), SI
 	MOVQ       bPitch+56(FP), DI
-	MOVQ       k+24(FP), R8
-	MOVQ       R8, R9
-	SHRQ       $0x02, R9
+	IMUL3Q     $0x10, DI, R8
+	MOVQ       k+24(FP), R9
+	MOVQ       R9, R10
+	SHRQ       $0x02, R10
 	JZ         rest
 
 unrolled:
+	PREFETCHT0   (SI)(R8*1)
 	VMOVUPS      (SI), Y6
 	VBROADCASTSS (AX), Y4
 	VFMADD231PS  Y6, Y4, Y0
@@ -1787,6 +1807,7 @@ unrolled:
 	ADDQ         BX, AX
 	ADDQ         BX, DX
 	ADDQ         DI, SI
+	PREFETCHT0   (SI)(R8*1)
 	VMOVUPS      (SI), Y6
 	VBROADCASTSS (AX), Y4
 	VFMADD231PS  Y6, Y4, Y0
@@ -1799,6 +1820,7 @@ unrolled:
 	ADDQ         BX, AX
 	ADDQ         BX, DX
 	ADDQ         DI, SI
+	PREFETCHT0   (SI)(R8*1)
 	VMOVUPS      (SI), Y6
 	VBROADCASTSS (AX), Y4
 	VFMADD231PS  Y6, Y4, Y0
@@ -1811,6 +1833,28 @@ unrolled:
 	ADDQ         BX, AX
 	ADDQ         BX, DX
 	ADDQ         DI, SI
+	PREFETCHT0   (SI)(R8*1)
+	VMOVUPS      (SI), Y6
+	VBROADCASTSS (AX), Y4
+	VFMADD231PS  Y6, Y4, Y0
+	VBROADCASTSS (AX)(CX*1), Y5
+	VFMADD231PS  Y6, Y5, Y1
+	VBROADCASTSS (AX)(CX*2), Y4
+	VFMADD231PS  Y6, Y4, Y2
+	VBROADCASTSS (DX), Y5
+	VFMADD231PS  Y6, Y5, Y3
+	ADDQ         BX, AX
+	ADDQ         BX, DX
+	ADDQ         DI, SI
+	DECQ         R10
+	JNZ          unrolled
+
+rest:
+	ANDQ $0x03, R9
+	JZ   done
+
+single:
+	PREFETCHT0   (SI)(R8*1)
 	VMOVUPS      (SI), Y6
 	VBROADCASTSS (AX), Y4
 	VFMADD231PS  Y6, Y4, Y0
@@ -1824,26 +1868,6 @@ unrolled:
 	ADDQ         BX, DX
 	ADDQ         DI, SI
 	DECQ         R9
-	JNZ          unrolled
-
-rest:
-	ANDQ $0x03, R8
-	JZ   done
-
-single:
-	VMOVUPS      (SI), Y6
-	VBROADCASTSS (AX), Y4
-	VFMADD231PS  Y6, Y4, Y0
-	VBROADCASTSS (AX)(CX*1), Y5
-	VFMADD231PS  Y6, Y5, Y1
-	VBROADCASTSS (AX)(CX*2), Y4
-	VFMADD231PS  Y6, Y4, Y2
-	VBROADCASTSS (DX), Y5
-	VFMADD231PS  Y6, Y5, Y3
-	ADDQ         BX, AX
-	ADDQ         BX, DX
-	ADDQ         DI, SI
-	DECQ         R8
 	JNZ          single
 
 done:
@@ -1881,12 +1905,14 @@ TEXT ·avx2Tile2x8Float32(SB), NOSPLIT, $0-65
 	MOVQ       aCol+48(FP), DX
 	MOVQ       b+16(FP), BX
 	MOVQ       bPitch+56(FP), SI
-	MOVQ       k+24(FP), DI
-	MOVQ       DI, R8
-	SHRQ       $0x02, R8
+	IMUL3Q     $0x10, SI, DI
+	MOVQ       k+24(FP), R8
+	MOVQ       R8, R9
+	SHRQ       $0x02, R9
 	JZ         rest
 
 unrolled:
+	PREFETCHT0   (BX)(DI*1)
 	VMOVUPS      (BX), Y4
 	VBROADCASTSS (AX), Y2
 	VFMADD231PS  Y4, Y2, Y0
@@ -1894,6 +1920,7 @@ unrolled:
 	VFMADD231PS  Y4, Y3, Y1
 	ADDQ         DX, AX
 	ADDQ         SI, BX
+	PREFETCHT0   (BX)(DI*1)
 	VMOVUPS      (BX), Y4
 	VBROADCASTSS (AX), Y2
 	VFMADD231PS  Y4, Y2, Y0
@@ -1901,6 +1928,7 @@ unrolled:
 	VFMADD231PS  Y4, Y3, Y1
 	ADDQ         DX, AX
 	ADDQ         SI, BX
+	PREFETCHT0   (BX)(DI*1)
 	VMOVUPS      (BX), Y4
 	VBROADCASTSS (AX), Y2
 	VFMADD231PS  Y4, Y2, Y0
@@ -1908,6 +1936,23 @@ unrolled:
 	VFMADD231PS  Y4, Y3, Y1
 	ADDQ         DX, AX
 	ADDQ         SI, BX
+	PREFETCHT0   (BX)(DI*1)
+	VMOVUPS      (BX), Y4
+	VBROADCASTSS (AX), Y2
+	VFMADD231PS  Y4, Y2, Y0
+	VBROADCASTSS (AX)(CX*1), Y3
+	VFMADD231PS  Y4, Y3, Y1
+	ADDQ         DX, AX
+	ADDQ         SI, BX
+	DECQ         R9
+	JNZ          unrolled
+
+rest:
+	ANDQ $0x03, R8
+	JZ   done
+
+single:
+	PREFETCHT0   (BX)(DI*1)
 	VMOVUPS      (BX), Y4
 	VBROADCASTSS (AX), Y2
 	VFMADD231PS  Y4, Y2, Y0
@@ -1916,21 +1961,6 @@ unrolled:
 	ADDQ         DX, AX
 	ADDQ         SI, BX
 	DECQ         R8
-	JNZ          unrolled
-
-rest:
-	ANDQ $0x03, DI
-	JZ   done
-
-single:
-	VMOVUPS      (BX), Y4
-	VBROADCASTSS (AX), Y2
-	VFMADD231PS  Y4, Y2, Y0
-	VBROADCASTSS (AX)(CX*1), Y3
-	VFMADD231PS  Y4, Y3, Y1
-	ADDQ         DX, AX
-	ADDQ         SI, BX
-	DECQ         DI
 	JNZ          single
 
 done:
@@ -1960,41 +1990,47 @@ TEXT ·avx2Tile1x8Float32(SB), NOSPLIT, $0-65
 	MOVQ       aCol+48(FP), CX
 	MOVQ       b+16(FP), DX
 	MOVQ       bPitch+56(FP), BX
-	MOVQ       k+24(FP), SI
-	MOVQ       SI, DI
-	SHRQ       $0x02, DI
+	IMUL3Q     $0x10, BX, SI
+	MOVQ       k+24(FP), DI
+	MOVQ       DI, R8
+	SHRQ       $0x02, R8
 	JZ         rest
 
 unrolled:
+	PREFETCHT0   (DX)(SI*1)
 	VBROADCASTSS (AX), Y1
 	VFMADD231PS  (DX), Y1, Y0
 	ADDQ         CX, AX
 	ADDQ         BX, DX
+	PREFETCHT0   (DX)(SI*1)
 	VBROADCASTSS (AX), Y1
 	VFMADD231PS  (DX), Y1, Y0
 	ADDQ         CX, AX
 	ADDQ         BX, DX
+	PREFETCHT0   (DX)(SI*1)
 	VBROADCASTSS (AX), Y1
 	VFMADD231PS  (DX), Y1, Y0
 	ADDQ         CX, AX
 	ADDQ         BX, DX
+	PREFETCHT0   (DX)(SI*1)
+	VBROADCASTSS (AX), Y1
+	VFMADD231PS  (DX), Y1, Y0
+	ADDQ         CX, AX
+	ADDQ         BX, DX
+	DECQ         R8
+	JNZ          unrolled
+
+rest:
+	ANDQ $0x03, DI
+	JZ   done
+
+single:
+	PREFETCHT0   (DX)(SI*1)
 	VBROADCASTSS (AX), Y1
 	VFMADD231PS  (DX), Y1, Y0
 	ADDQ         CX, AX
 	ADDQ         BX, DX
 	DECQ         DI
-	JNZ          unrolled
-
-rest:
-	ANDQ $0x03, SI
-	JZ   done
-
-single:
-	VBROADCASTSS (AX), Y1
-	VFMADD231PS  (DX), Y1, Y0
-	ADDQ         CX, AX
-	ADDQ         BX, DX
-	DECQ         SI
 	JNZ          single
 
 done:
@@ -2391,12 +2427,14 @@ TEXT ·avx2Tile4x8Float64(SB), NOSPLIT, $0-65
 	MOVQ       aCol+48(FP), BX
 	MOVQ       b+16(FP), SI
 	MOVQ       bPitch+56(FP), DI
-	MOVQ       k+24(FP), R8
-	MOVQ       R8, R9
-	SHRQ       $0x02, R9
+	IMUL3Q     $0x10, DI, R8
+	MOVQ       k+24(FP), R9
+	MOVQ       R9, R10
+	SHRQ       $0x02, R10
 	JZ         rest
 
 unrolled:
+	PREFETCHT0   (SI)(R8*1)
 	VMOVUPS      (SI), Y10
 	VMOVUPS      32(SI), Y11
 	VBROADCASTSD (AX), Y8
@@ -2414,6 +2452,7 @@ unrolled:
 	ADDQ         BX, AX
 	ADDQ         BX, DX
 	ADDQ         DI, SI
+	PREFETCHT0   (SI)(R8*1)
 	VMOVUPS      (SI), Y10
 	VMOVUPS      32(SI), Y11
 	VBROADCASTSD (AX), Y8
@@ -2431,6 +2470,7 @@ unrolled:
 	ADDQ         BX, AX
 	ADDQ         BX, DX
 	ADDQ         DI, SI
+	PREFETCHT0   (SI)(R8*1)
 	VMOVUPS      (SI), Y10
 	VMOVUPS      32(SI), Y11
 	VBROADCASTSD (AX), Y8
@@ -2448,6 +2488,33 @@ unrolled:
 	ADDQ         BX, AX
 	ADDQ         BX, DX
 	ADDQ         DI, SI
+	PREFETCHT0   (SI)(R8*1)
+	VMOVUPS      (SI), Y10
+	VMOVUPS      32(SI), Y11
+	VBROADCASTSD (AX), Y8
+	VFMADD231PD  Y10, Y8, Y0
+	VFMADD231PD  Y11, Y8, Y1
+	VBROADCASTSD (AX)(CX*1), Y9
+	VFMADD231PD  Y10, Y9, Y2
+	VFMADD231PD  Y11, Y9, Y3
+	VBROADCASTSD (AX)(CX*2), Y8
+	VFMADD231PD  Y10, Y8, Y4
+	VFMADD231PD  Y11, Y8, Y5
+	VBROADCASTSD (DX), Y9
+	VFMADD231PD  Y10, Y9, Y6
+	VFMADD231PD  Y11, Y9, Y7
+	ADDQ         BX, AX
+	ADDQ         BX, DX
+	ADDQ         DI, SI
+	DECQ         R10
+	JNZ          unrolled
+
+rest:
+	ANDQ $0x03, R9
+	JZ   done
+
+single:
+	PREFETCHT0   (SI)(R8*1)
 	VMOVUPS      (SI), Y10
 	VMOVUPS      32(SI), Y11
 	VBROADCASTSD (AX), Y8
@@ -2466,31 +2533,6 @@ unrolled:
 	ADDQ         BX, DX
 	ADDQ         DI, SI
 	DECQ         R9
-	JNZ          unrolled
-
-rest:
-	ANDQ $0x03, R8
-	JZ   done
-
-single:
-	VMOVUPS      (SI), Y10
-	VMOVUPS      32(SI), Y11
-	VBROADCASTSD (AX), Y8
-	VFMADD231PD  Y10, Y8, Y0
-	VFMADD231PD  Y11, Y8, Y1
-	VBROADCASTSD (AX)(CX*1), Y9
-	VFMADD231PD  Y10, Y9, Y2
-	VFMADD231PD  Y11, Y9, Y3
-	VBROADCASTSD (AX)(CX*2), Y8
-	VFMADD231PD  Y10, Y8, Y4
-	VFMADD231PD  Y11, Y8, Y5
-	VBROADCASTSD (DX), Y9
-	VFMADD231PD  Y10, Y9, Y6
-	VFMADD231PD  Y11, Y9, Y7
-	ADDQ         BX, AX
-	ADDQ         BX, DX
-	ADDQ         DI, SI
-	DECQ         R8
 	JNZ          single
 
 done:
@@ -2538,12 +2580,14 @@ TEXT ·avx2Tile2x8Float64(SB), NOSPLIT, $0-65
 	MOVQ       aCol+48(FP), DX
 	MOVQ       b+16(FP), BX
 	MOVQ       bPitch+56(FP), SI
-	MOVQ       k+24(FP), DI
-	MOVQ       DI, R8
-	SHRQ       $0x02, R8
+	IMUL3Q     $0x10, SI, DI
+	MOVQ       k+24(FP), R8
+	MOVQ       R8, R9
+	SHRQ       $0x02, R9
 	JZ         rest
 
 unrolled:
+	PREFETCHT0   (BX)(DI*1)
 	VMOVUPS      (BX), Y6
 	VMOVUPS      32(BX), Y7
 	VBROADCASTSD (AX), Y4
@@ -2554,6 +2598,7 @@ unrolled:
 	VFMADD231PD  Y7, Y5, Y3
 	ADDQ         DX, AX
 	ADDQ         SI, BX
+	PREFETCHT0   (BX)(DI*1)
 	VMOVUPS      (BX), Y6
 	VMOVUPS      32(BX), Y7
 	VBROADCASTSD (AX), Y4
@@ -2564,6 +2609,7 @@ unrolled:
 	VFMADD231PD  Y7, Y5, Y3
 	ADDQ         DX, AX
 	ADDQ         SI, BX
+	PREFETCHT0   (BX)(DI*1)
 	VMOVUPS      (BX), Y6
 	VMOVUPS      32(BX), Y7
 	VBROADCASTSD (AX), Y4
@@ -2574,6 +2620,26 @@ unrolled:
 	VFMADD231PD  Y7, Y5, Y3
 	ADDQ         DX, AX
 	ADDQ         SI, BX
+	PREFETCHT0   (BX)(DI*1)
+	VMOVUPS      (BX), Y6
+	VMOVUPS      32(BX), Y7
+	VBROADCASTSD (AX), Y4
+	VFMADD231PD  Y6, Y4, Y0
+	VFMADD231PD  Y7, Y4, Y1
+	VBROADCASTSD (AX)(CX*1), Y5
+	VFMADD231PD  Y6, Y5, Y2
+	VFMADD231PD  Y7, Y5, Y3
+	ADDQ         DX, AX
+	ADDQ         SI, BX
+	DECQ         R9
+	JNZ          unrolled
+
+rest:
+	ANDQ $0x03, R8
+	JZ   done
+
+single:
+	PREFETCHT0   (BX)(DI*1)
 	VMOVUPS      (BX), Y6
 	VMOVUPS      32(BX), Y7
 	VBROADCASTSD (AX), Y4
@@ -2585,24 +2651,6 @@ unrolled:
 	ADDQ         DX, AX
 	ADDQ         SI, BX
 	DECQ         R8
-	JNZ          unrolled
-
-rest:
-	ANDQ $0x03, DI
-	JZ   done
-
-single:
-	VMOVUPS      (BX), Y6
-	VMOVUPS      32(BX), Y7
-	VBROADCASTSD (AX), Y4
-	VFMADD231PD  Y6, Y4, Y0
-	VFMADD231PD  Y7, Y4, Y1
-	VBROADCASTSD (AX)(CX*1), Y5
-	VFMADD231PD  Y6, Y5, Y2
-	VFMADD231PD  Y7, Y5, Y3
-	ADDQ         DX, AX
-	ADDQ         SI, BX
-	DECQ         DI
 	JNZ          single
 
 done:
@@ -2637,46 +2685,52 @@ TEXT ·avx2Tile1x8Float64(SB), NOSPLIT, $0-65
 	MOVQ       aCol+48(FP), CX
 	MOVQ       b+16(FP), DX
 	MOVQ       bPitch+56(FP), BX
-	MOVQ       k+24(FP), SI
-	MOVQ       SI, DI
-	SHRQ       $0x02, DI
+	IMUL3Q     $0x10, BX, SI
+	MOVQ       k+24(FP), DI
+	MOVQ       DI, R8
+	SHRQ       $0x02, R8
 	JZ         rest
 
 unrolled:
+	PREFETCHT0   (DX)(SI*1)
 	VBROADCASTSD (AX), Y2
 	VFMADD231PD  (DX), Y2, Y0
 	VFMADD231PD  32(DX), Y2, Y1
 	ADDQ         CX, AX
 	ADDQ         BX, DX
+	PREFETCHT0   (DX)(SI*1)
 	VBROADCASTSD (AX), Y2
 	VFMADD231PD  (DX), Y2, Y0
 	VFMADD231PD  32(DX), Y2, Y1
 	ADDQ         CX, AX
 	ADDQ         BX, DX
+	PREFETCHT0   (DX)(SI*1)
 	VBROADCASTSD (AX), Y2
 	VFMADD231PD  (DX), Y2, Y0
 	VFMADD231PD  32(DX), Y2, Y1
 	ADDQ         CX, AX
 	ADDQ         BX, DX
+	PREFETCHT0   (DX)(SI*1)
+	VBROADCASTSD (AX), Y2
+	VFMADD231PD  (DX), Y2, Y0
+	VFMADD231PD  32(DX), Y2, Y1
+	ADDQ         CX, AX
+	ADDQ         BX, DX
+	DECQ         R8
+	JNZ          unrolled
+
+rest:
+	ANDQ $0x03, DI
+	JZ   done
+
+single:
+	PREFETCHT0   (DX)(SI*1)
 	VBROADCASTSD (AX), Y2
 	VFMADD231PD  (DX), Y2, Y0
 	VFMADD231PD  32(DX), Y2, Y1
 	ADDQ         CX, AX
 	ADDQ         BX, DX
 	DECQ         DI
-	JNZ          unrolled
-
-rest:
-	ANDQ $0x03, SI
-	JZ   done
-
-single:
-	VBROADCASTSD (AX), Y2
-	VFMADD231PD  (DX), Y2, Y0
-	VFMADD231PD  32(DX), Y2, Y1
-	ADDQ         CX, AX
-	ADDQ         BX, DX
-	DECQ         SI
 	JNZ          single
 
 done:
@@ -2864,12 +2918,14 @@ TEXT ·avx2Tile4x4Float64(SB), NOSPLIT, $0-65
 	MOVQ       aCol+48(FP), BX
 	MOVQ       b+16(FP), SI
 	MOVQ       bPitch+56(FP), DI
-	MOVQ       k+24(FP), R8
-	MOVQ       R8, R9
-	SHRQ       $0x02, R9
+	IMUL3Q     $0x10, DI, R8
+	MOVQ       k+24(FP), R9
+	MOVQ       R9, R10
+	SHRQ       $0x02, R10
 	JZ         rest
 
 unrolled:
+	PREFETCHT0   (SI)(R8*1)
 	VMOVUPS      (SI), Y6
 	VBROADCASTSD (AX), Y4
 	VFMADD231PD  Y6, Y4, Y0
@@ -2882,6 +2938,7 @@ unrolled:
 	ADDQ         BX, AX
 	ADDQ         BX, DX
 	ADDQ         DI, SI
+	PREFETCHT0   (SI)(R8*1)
 	VMOVUPS      (SI), Y6
 	VBROADCASTSD (AX), Y4
 	VFMADD231PD  Y6, Y4, Y0
@@ -2894,6 +2951,7 @@ unrolled:
 	ADDQ         BX, AX
 	ADDQ         BX, DX
 	ADDQ         DI, SI
+	PREFETCHT0   (SI)(R8*1)
 	VMOVUPS      (SI), Y6
 	VBROADCASTSD (AX), Y4
 	VFMADD231PD  Y6, Y4, Y0
@@ -2906,6 +2964,28 @@ unrolled:
 	ADDQ         BX, AX
 	ADDQ         BX, DX
 	ADDQ         DI, SI
+	PREFETCHT0   (SI)(R8*1)
+	VMOVUPS      (SI), Y6
+	VBROADCASTSD (AX), Y4
+	VFMADD231PD  Y6, Y4, Y0
+	VBROADCASTSD (AX)(CX*1), Y5
+	VFMADD231PD  Y6, Y5, Y1
+	VBROADCASTSD (AX)(CX*2), Y4
+	VFMADD231PD  Y6, Y4, Y2
+	VBROADCASTSD (DX), Y5
+	VFMADD231PD  Y6, Y5, Y3
+	ADDQ         BX, AX
+	ADDQ         BX, DX
+	ADDQ         DI, SI
+	DECQ         R10
+	JNZ          unrolled
+
+rest:
+	ANDQ $0x03, R9
+	JZ   done
+
+single:
+	PREFETCHT0   (SI)(R8*1)
 	VMOVUPS      (SI), Y6
 	VBROADCASTSD (AX), Y4
 	VFMADD231PD  Y6, Y4, Y0
@@ -2919,26 +2999,6 @@ unrolled:
 	ADDQ         BX, DX
 	ADDQ         DI, SI
 	DECQ         R9
-	JNZ          unrolled
-
-rest:
-	ANDQ $0x03, R8
-	JZ   done
-
-single:
-	VMOVUPS      (SI), Y6
-	VBROADCASTSD (AX), Y4
-	VFMADD231PD  Y6, Y4, Y0
-	VBROADCASTSD (AX)(CX*1), Y5
-	VFMADD231PD  Y6, Y5, Y1
-	VBROADCASTSD (AX)(CX*2), Y4
-	VFMADD231PD  Y6, Y4, Y2
-	VBROADCASTSD (DX), Y5
-	VFMADD231PD  Y6, Y5, Y3
-	ADDQ         BX, AX
-	ADDQ         BX, DX
-	ADDQ         DI, SI
-	DECQ         R8
 	JNZ          single
 
 done:
@@ -2976,12 +3036,14 @@ TEXT ·avx2Tile2x4Float64(SB), NOSPLIT, $0-65
 	MOVQ       aCol+48(FP), DX
 	MOVQ       b+16(FP), BX
 	MOVQ       bPitch+56(FP), SI
-	MOVQ       k+24(FP), DI
-	MOVQ       DI, R8
-	SHRQ       $0x02, R8
+	IMUL3Q     $0x10, SI, DI
+	MOVQ       k+24(FP), R8
+	MOVQ       R8, R9
+	SHRQ       $0x02, R9
 	JZ         rest
 
 unrolled:
+	PREFETCHT0   (BX)(DI*1)
 	VMOVUPS      (BX), Y4
 	VBROADCASTSD (AX), Y2
 	VFMADD231PD  Y4, Y2, Y0
@@ -2989,6 +3051,7 @@ unrolled:
 	VFMADD231PD  Y4, Y3, Y1
 	ADDQ         DX, AX
 	ADDQ         SI, BX
+	PREFETCHT0   (BX)(DI*1)
 	VMOVUPS      (BX), Y4
 	VBROADCASTSD (AX), Y2
 	VFMADD231PD  Y4, Y2, Y0
@@ -2996,6 +3059,7 @@ unrolled:
 	VFMADD231PD  Y4, Y3, Y1
 	ADDQ         DX, AX
 	ADDQ         SI, BX
+	PREFETCHT0   (BX)(DI*1)
 	VMOVUPS      (BX), Y4
 	VBROADCASTSD (AX), Y2
 	VFMADD231PD  Y4, Y2, Y0
@@ -3003,6 +3067,23 @@ unrolled:
 	VFMADD231PD  Y4, Y3, Y1
 	ADDQ         DX, AX
 	ADDQ         SI, BX
+	PREFETCHT0   (BX)(DI*1)
+	VMOVUPS      (BX), Y4
+	VBROADCASTSD (AX), Y2
+	VFMADD231PD  Y4, Y2, Y0
+	VBROADCASTSD (AX)(CX*1), Y3
+	VFMADD231PD  Y4, Y3, Y1
+	ADDQ         DX, AX
+	ADDQ         SI, BX
+	DECQ         R9
+	JNZ          unrolled
+
+rest:
+	ANDQ $0x03, R8
+	JZ   done
+
+single:
+	PREFETCHT0   (BX)(DI*1)
 	VMOVUPS      (BX), Y4
 	VBROADCASTSD (AX), Y2
 	VFMADD231PD  Y4, Y2, Y0
@@ -3011,21 +3092,6 @@ unrolled:
 	ADDQ         DX, AX
 	ADDQ         SI, BX
 	DECQ         R8
-	JNZ          unrolled
-
-rest:
-	ANDQ $0x03, DI
-	JZ   done
-
-single:
-	VMOVUPS      (BX), Y4
-	VBROADCASTSD (AX), Y2
-	VFMADD231PD  Y4, Y2, Y0
-	VBROADCASTSD (AX)(CX*1), Y3
-	VFMADD231PD  Y4, Y3, Y1
-	ADDQ         DX, AX
-	ADDQ         SI, BX
-	DECQ         DI
 	JNZ          single
 
 done:
@@ -3055,41 +3121,47 @@ TEXT ·avx2Tile1x4Float64(SB), NOSPLIT, $0-65
 	MOVQ       aCol+48(FP), CX
 	MOVQ       b+16(FP), DX
 	MOVQ       bPitch+56(FP), BX
-	MOVQ       k+24(FP), SI
-	MOVQ       SI, DI
-	SHRQ       $0x02, DI
+	IMUL3Q     $0x10, BX, SI
+	MOVQ       k+24(FP), DI
+	MOVQ       DI, R8
+	SHRQ       $0x02, R8
 	JZ         rest
 
 unrolled:
+	PREFETCHT0   (DX)(SI*1)
 	VBROADCASTSD (AX), Y1
 	VFMADD231PD  (DX), Y1, Y0
 	ADDQ         CX, AX
 	ADDQ         BX, DX
+	PREFETCHT0   (DX)(SI*1)
 	VBROADCASTSD (AX), Y1
 	VFMADD231PD  (DX), Y1, Y0
 	ADDQ         CX, AX
 	ADDQ         BX, DX
+	PREFETCHT0   (DX)(SI*1)
 	VBROADCASTSD (AX), Y1
 	VFMADD231PD  (DX), Y1, Y0
 	ADDQ         CX, AX
 	ADDQ         BX, DX
+	PREFETCHT0   (DX)(SI*1)
+	VBROADCASTSD (AX), Y1
+	VFMADD231PD  (DX), Y1, Y0
+	ADDQ         CX, AX
+	ADDQ         BX, DX
+	DECQ         R8
+	JNZ          unrolled
+
+rest:
+	ANDQ $0x03, DI
+	JZ   done
+
+single:
+	PREFETCHT0   (DX)(SI*1)
 	VBROADCASTSD (AX), Y1
 	VFMADD231PD  (DX), Y1, Y0
 	ADDQ         CX, AX
 	ADDQ         BX, DX
 	DECQ         DI
-	JNZ          unrolled
-
-rest:
-	ANDQ $0x03, SI
-	JZ   done
-
-single:
-	VBROADCASTSD (AX), Y1
-	VFMADD231PD  (DX), Y1, Y0
-	ADDQ         CX, AX
-	ADDQ         BX, DX
-	DECQ         SI
 	JNZ          single
 
 done:
@@ -3952,12 +4024,15 @@ TEXT ·avx512Tile8x32Float32(SB), NOSPLIT, $0-65
 	MOVQ       aCol+48(FP), SI
 	MOVQ       b+16(FP), DI
 	MOVQ       bPitch+56(FP), R8
-	MOVQ       k+24(FP), R9
-	MOVQ       R9, R10
-	SHRQ       $0x02, R10
+	IMUL3Q     $0x10, R8, R9
+	MOVQ       k+24(FP), R10
+	MOVQ       R10, R11
+	SHRQ       $0x02, R11
 	JZ         rest
 
 unrolled:
+	PREFETCHT0   (DI)(R9*1)
+	PREFETCHT0   64(DI)(R9*1)
 	VMOVUPS      (DI), Z18
 	VMOVUPS      64(DI), Z19
 	VBROADCASTSS (AX), Z16
@@ -3988,6 +4063,8 @@ unrolled:
 	ADDQ         SI, DX
 	ADDQ         SI, BX
 	ADDQ         R8, DI
+	PREFETCHT0   (DI)(R9*1)
+	PREFETCHT0   64(DI)(R9*1)
 	VMOVUPS      (DI), Z18
 	VMOVUPS      64(DI), Z19
 	VBROADCASTSS (AX), Z16
@@ -4018,6 +4095,8 @@ unrolled:
 	ADDQ         SI, DX
 	ADDQ         SI, BX
 	ADDQ         R8, DI
+	PREFETCHT0   (DI)(R9*1)
+	PREFETCHT0   64(DI)(R9*1)
 	VMOVUPS      (DI), Z18
 	VMOVUPS      64(DI), Z19
 	VBROADCASTSS (AX), Z16
@@ -4048,6 +4127,48 @@ unrolled:
 	ADDQ         SI, DX
 	ADDQ         SI, BX
 	ADDQ         R8, DI
+	PREFETCHT0   (DI)(R9*1)
+	PREFETCHT0   64(DI)(R9*1)
+	VMOVUPS      (DI), Z18
+	VMOVUPS      64(DI), Z19
+	VBROADCASTSS (AX), Z16
+	VFMADD231PS  Z18, Z16, Z0
+	VFMADD231PS  Z19, Z16, Z1
+	VBROADCASTSS (AX)(CX*1), Z17
+	VFMADD231PS  Z18, Z17, Z2
+	VFMADD231PS  Z19, Z17, Z3
+	VBROADCASTSS (AX)(CX*2), Z16
+	VFMADD231PS  Z18, Z16, Z4
+	VFMADD231PS  Z19, Z16, Z5
+	VBROADCASTSS (DX), Z17
+	VFMADD231PS  Z18, Z17, Z6
+	VFMADD231PS  Z19, Z17, Z7
+	VBROADCASTSS (DX)(CX*1), Z16
+	VFMADD231PS  Z18, Z16, Z8
+	VFMADD231PS  Z19, Z16, Z9
+	VBROADCASTSS (DX)(CX*2), Z17
+	VFMADD231PS  Z18, Z17, Z10
+	VFMADD231PS  Z19, Z17, Z11
+	VBROADCASTSS (BX), Z16
+	VFMADD231PS  Z18, Z16, Z12
+	VFMADD231PS  Z19, Z16, Z13
+	VBROADCASTSS (BX)(CX*1), Z17
+	VFMADD231PS  Z18, Z17, Z14
+	VFMADD231PS  Z19, Z17, Z15
+	ADDQ         SI, AX
+	ADDQ         SI, DX
+	ADDQ         SI, BX
+	ADDQ         R8, DI
+	DECQ         R11
+	JNZ          unrolled
+
+rest:
+	ANDQ $0x03, R10
+	JZ   done
+
+single:
+	PREFETCHT0   (DI)(R9*1)
+	PREFETCHT0   64(DI)(R9*1)
 	VMOVUPS      (DI), Z18
 	VMOVUPS      64(DI), Z19
 	VBROADCASTSS (AX), Z16
@@ -4079,44 +4200,6 @@ unrolled:
 	ADDQ         SI, BX
 	ADDQ         R8, DI
 	DECQ         R10
-	JNZ          unrolled
-
-rest:
-	ANDQ $0x03, R9
-	JZ   done
-
-single:
-	VMOVUPS      (DI), Z18
-	VMOVUPS      64(DI), Z19
-	VBROADCASTSS (AX), Z16
-	VFMADD231PS  Z18, Z16, Z0
-	VFMADD231PS  Z19, Z16, Z1
-	VBROADCASTSS (AX)(CX*1), Z17
-	VFMADD231PS  Z18, Z17, Z2
-	VFMADD231PS  Z19, Z17, Z3
-	VBROADCASTSS (AX)(CX*2), Z16
-	VFMADD231PS  Z18, Z16, Z4
-	VFMADD231PS  Z19, Z16, Z5
-	VBROADCASTSS (DX), Z17
-	VFMADD231PS  Z18, Z17, Z6
-	VFMADD231PS  Z19, Z17, Z7
-	VBROADCASTSS (DX)(CX*1), Z16
-	VFMADD231PS  Z18, Z16, Z8
-	VFMADD231PS  Z19, Z16, Z9
-	VBROADCASTSS (DX)(CX*2), Z17
-	VFMADD231PS  Z18, Z17, Z10
-	VFMADD231PS  Z19, Z17, Z11
-	VBROADCASTSS (BX), Z16
-	VFMADD231PS  Z18, Z16, Z12
-	VFMADD231PS  Z19, Z16, Z13
-	VBROADCASTSS (BX)(CX*1), Z17
-	VFMADD231PS  Z18, Z17, Z14
-	VFMADD231PS  Z19, Z17, Z15
-	ADDQ         SI, AX
-	ADDQ         SI, DX
-	ADDQ         SI, BX
-	ADDQ         R8, DI
-	DECQ         R9
 	JNZ          single
 
 done:
@@ -4196,12 +4279,15 @@ TEXT ·avx512Tile4x32Float32(SB), NOSPLIT, $0-65
 	MOVQ       aCol+48(FP), BX
 	MOVQ       b+16(FP), SI
 	MOVQ       bPitch+56(FP), DI
-	MOVQ       k+24(FP), R8
-	MOVQ       R8, R9
-	SHRQ       $0x02, R9
+	IMUL3Q     $0x10, DI, R8
+	MOVQ       k+24(FP), R9
+	MOVQ       R9, R10
+	SHRQ       $0x02, R10
 	JZ         rest
 
 unrolled:
+	PREFETCHT0   (SI)(R8*1)
+	PREFETCHT0   64(SI)(R8*1)
 	VMOVUPS      (SI), Z10
 	VMOVUPS      64(SI), Z11
 	VBROADCASTSS (AX), Z8
@@ -4219,6 +4305,8 @@ unrolled:
 	ADDQ         BX, AX
 	ADDQ         BX, DX
 	ADDQ         DI, SI
+	PREFETCHT0   (SI)(R8*1)
+	PREFETCHT0   64(SI)(R8*1)
 	VMOVUPS      (SI), Z10
 	VMOVUPS      64(SI), Z11
 	VBROADCASTSS (AX), Z8
@@ -4236,6 +4324,8 @@ unrolled:
 	ADDQ         BX, AX
 	ADDQ         BX, DX
 	ADDQ         DI, SI
+	PREFETCHT0   (SI)(R8*1)
+	PREFETCHT0   64(SI)(R8*1)
 	VMOVUPS      (SI), Z10
 	VMOVUPS      64(SI), Z11
 	VBROADCASTSS (AX), Z8
@@ -4253,6 +4343,35 @@ unrolled:
 	ADDQ         BX, AX
 	ADDQ         BX, DX
 	ADDQ         DI, SI
+	PREFETCHT0   (SI)(R8*1)
+	PREFETCHT0   64(SI)(R8*1)
+	VMOVUPS      (SI), Z10
+	VMOVUPS      64(SI), Z11
+	VBROADCASTSS (AX), Z8
+	VFMADD231PS  Z10, Z8, Z0
+	VFMADD231PS  Z11, Z8, Z1
+	VBROADCASTSS (AX)(CX*1), Z9
+	VFMADD231PS  Z10, Z9, Z2
+	VFMADD231PS  Z11, Z9, Z3
+	VBROADCASTSS (AX)(CX*2), Z8
+	VFMADD231PS  Z10, Z8, Z4
+	VFMADD231PS  Z11, Z8, Z5
+	VBROADCASTSS (DX), Z9
+	VFMADD231PS  Z10, Z9, Z6
+	VFMADD231PS  Z11, Z9, Z7
+	ADDQ         BX, AX
+	ADDQ         BX, DX
+	ADDQ         DI, SI
+	DECQ         R10
+	JNZ          unrolled
+
+rest:
+	ANDQ $0x03, R9
+	JZ   done
+
+single:
+	PREFETCHT0   (SI)(R8*1)
+	PREFETCHT0   64(SI)(R8*1)
 	VMOVUPS      (SI), Z10
 	VMOVUPS      64(SI), Z11
 	VBROADCASTSS (AX), Z8
@@ -4271,31 +4390,6 @@ unrolled:
 	ADDQ         BX, DX
 	ADDQ         DI, SI
 	DECQ         R9
-	JNZ          unrolled
-
-rest:
-	ANDQ $0x03, R8
-	JZ   done
-
-single:
-	VMOVUPS      (SI), Z10
-	VMOVUPS      64(SI), Z11
-	VBROADCASTSS (AX), Z8
-	VFMADD231PS  Z10, Z8, Z0
-	VFMADD231PS  Z11, Z8, Z1
-	VBROADCASTSS (AX)(CX*1), Z9
-	VFMADD231PS  Z10, Z9, Z2
-	VFMADD231PS  Z11, Z9, Z3
-	VBROADCASTSS (AX)(CX*2), Z8
-	VFMADD231PS  Z10, Z8, Z4
-	VFMADD231PS  Z11, Z8, Z5
-	VBROADCASTSS (DX), Z9
-	VFMADD231PS  Z10, Z9, Z6
-	VFMADD231PS  Z11, Z9, Z7
-	ADDQ         BX, AX
-	ADDQ         BX, DX
-	ADDQ         DI, SI
-	DECQ         R8
 	JNZ          single
 
 done:
@@ -4345,12 +4439,15 @@ TEXT ·avx512Tile2x32Float32(SB), NOSPLIT, $0-65
 	MOVQ       aCol+48(FP), DX
 	MOVQ       b+16(FP), BX
 	MOVQ       bPitch+56(FP), SI
-	MOVQ       k+24(FP), DI
-	MOVQ       DI, R8
-	SHRQ       $0x02, R8
+	IMUL3Q     $0x10, SI, DI
+	MOVQ       k+24(FP), R8
+	MOVQ       R8, R9
+	SHRQ       $0x02, R9
 	JZ         rest
 
 unrolled:
+	PREFETCHT0   (BX)(DI*1)
+	PREFETCHT0   64(BX)(DI*1)
 	VMOVUPS      (BX), Z6
 	VMOVUPS      64(BX), Z7
 	VBROADCASTSS (AX), Z4
@@ -4361,6 +4458,8 @@ unrolled:
 	VFMADD231PS  Z7, Z5, Z3
 	ADDQ         DX, AX
 	ADDQ         SI, BX
+	PREFETCHT0   (BX)(DI*1)
+	PREFETCHT0   64(BX)(DI*1)
 	VMOVUPS      (BX), Z6
 	VMOVUPS      64(BX), Z7
 	VBROADCASTSS (AX), Z4
@@ -4371,6 +4470,8 @@ unrolled:
 	VFMADD231PS  Z7, Z5, Z3
 	ADDQ         DX, AX
 	ADDQ         SI, BX
+	PREFETCHT0   (BX)(DI*1)
+	PREFETCHT0   64(BX)(DI*1)
 	VMOVUPS      (BX), Z6
 	VMOVUPS      64(BX), Z7
 	VBROADCASTSS (AX), Z4
@@ -4381,6 +4482,28 @@ unrolled:
 	VFMADD231PS  Z7, Z5, Z3
 	ADDQ         DX, AX
 	ADDQ         SI, BX
+	PREFETCHT0   (BX)(DI*1)
+	PREFETCHT0   64(BX)(DI*1)
+	VMOVUPS      (BX), Z6
+	VMOVUPS      64(BX), Z7
+	VBROADCASTSS (AX), Z4
+	VFMADD231PS  Z6, Z4, Z0
+	VFMADD231PS  Z7, Z4, Z1
+	VBROADCASTSS (AX)(CX*1), Z5
+	VFMADD231PS  Z6, Z5, Z2
+	VFMADD231PS  Z7, Z5, Z3
+	ADDQ         DX, AX
+	ADDQ         SI, BX
+	DECQ         R9
+	JNZ          unrolled
+
+rest:
+	ANDQ $0x03, R8
+	JZ   done
+
+single:
+	PREFETCHT0   (BX)(DI*1)
+	PREFETCHT0   64(BX)(DI*1)
 	VMOVUPS      (BX), Z6
 	VMOVUPS      64(BX), Z7
 	VBROADCASTSS (AX), Z4
@@ -4392,24 +4515,6 @@ unrolled:
 	ADDQ         DX, AX
 	ADDQ         SI, BX
 	DECQ         R8
-	JNZ          unrolled
-
-rest:
-	ANDQ $0x03, DI
-	JZ   done
-
-single:
-	VMOVUPS      (BX), Z6
-	VMOVUPS      64(BX), Z7
-	VBROADCASTSS (AX), Z4
-	VFMADD231PS  Z6, Z4, Z0
-	VFMADD231PS  Z7, Z4, Z1
-	VBROADCASTSS (AX)(CX*1), Z5
-	VFMADD231PS  Z6, Z5, Z2
-	VFMADD231PS  Z7, Z5, Z3
-	ADDQ         DX, AX
-	ADDQ         SI, BX
-	DECQ         DI
 	JNZ          single
 
 done:
@@ -4445,46 +4550,57 @@ TEXT ·avx512Tile1x32Float32(SB), NOSPLIT, $0-65
 	MOVQ       aCol+48(FP), CX
 	MOVQ       b+16(FP), DX
 	MOVQ       bPitch+56(FP), BX
-	MOVQ       k+24(FP), SI
-	MOVQ       SI, DI
-	SHRQ       $0x02, DI
+	IMUL3Q     $0x10, BX, SI
+	MOVQ       k+24(FP), DI
+	MOVQ       DI, R8
+	SHRQ       $0x02, R8
 	JZ         rest
 
 unrolled:
+	PREFETCHT0   (DX)(SI*1)
+	PREFETCHT0   64(DX)(SI*1)
 	VBROADCASTSS (AX), Z2
 	VFMADD231PS  (DX), Z2, Z0
 	VFMADD231PS  64(DX), Z2, Z1
 	ADDQ         CX, AX
 	ADDQ         BX, DX
+	PREFETCHT0   (DX)(SI*1)
+	PREFETCHT0   64(DX)(SI*1)
 	VBROADCASTSS (AX), Z2
 	VFMADD231PS  (DX), Z2, Z0
 	VFMADD231PS  64(DX), Z2, Z1
 	ADDQ         CX, AX
 	ADDQ         BX, DX
+	PREFETCHT0   (DX)(SI*1)
+	PREFETCHT0   64(DX)(SI*1)
 	VBROADCASTSS (AX), Z2
 	VFMADD231PS  (DX), Z2, Z0
 	VFMADD231PS  64(DX), Z2, Z1
 	ADDQ         CX, AX
 	ADDQ         BX, DX
+	PREFETCHT0   (DX)(SI*1)
+	PREFETCHT0   64(DX)(SI*1)
+	VBROADCASTSS (AX), Z2
+	VFMADD231PS  (DX), Z2, Z0
+	VFMADD231PS  64(DX), Z2, Z1
+	ADDQ         CX, AX
+	ADDQ         BX, DX
+	DECQ         R8
+	JNZ          unrolled
+
+rest:
+	ANDQ $0x03, DI
+	JZ   done
+
+single:
+	PREFETCHT0   (DX)(SI*1)
+	PREFETCHT0   64(DX)(SI*1)
 	VBROADCASTSS (AX), Z2
 	VFMADD231PS  (DX), Z2, Z0
 	VFMADD231PS  64(DX), Z2, Z1
 	ADDQ         CX, AX
 	ADDQ         BX, DX
 	DECQ         DI
-	JNZ          unrolled
-
-rest:
-	ANDQ $0x03, SI
-	JZ   done
-
-single:
-	VBROADCASTSS (AX), Z2
-	VFMADD231PS  (DX), Z2, Z0
-	VFMADD231PS  64(DX), Z2, Z1
-	ADDQ         CX, AX
-	ADDQ         BX, DX
-	DECQ         SI
 	JNZ          single
 
 done:
@@ -4790,12 +4906,14 @@ TEXT ·avx512Tile8x16Float32(SB), NOSPLIT, $0-65
 	MOVQ       aCol+48(FP), SI
 	MOVQ       b+16(FP), DI
 	MOVQ       bPitch+56(FP), R8
-	MOVQ       k+24(FP), R9
-	MOVQ       R9, R10
-	SHRQ       $0x02, R10
+	IMUL3Q     $0x10, R8, R9
+	MOVQ       k+24(FP), R10
+	MOVQ       R10, R11
+	SHRQ       $0x02, R11
 	JZ         rest
 
 unrolled:
+	PREFETCHT0   (DI)(R9*1)
 	VMOVUPS      (DI), Z10
 	VBROADCASTSS (AX), Z8
 	VFMADD231PS  Z10, Z8, Z0
@@ -4817,6 +4935,7 @@ unrolled:
 	ADDQ         SI, DX
 	ADDQ         SI, BX
 	ADDQ         R8, DI
+	PREFETCHT0   (DI)(R9*1)
 	VMOVUPS      (DI), Z10
 	VBROADCASTSS (AX), Z8
 	VFMADD231PS  Z10, Z8, Z0
@@ -4838,6 +4957,7 @@ unrolled:
 	ADDQ         SI, DX
 	ADDQ         SI, BX
 	ADDQ         R8, DI
+	PREFETCHT0   (DI)(R9*1)
 	VMOVUPS      (DI), Z10
 	VBROADCASTSS (AX), Z8
 	VFMADD231PS  Z10, Z8, Z0
@@ -4859,6 +4979,37 @@ unrolled:
 	ADDQ         SI, DX
 	ADDQ         SI, BX
 	ADDQ         R8, DI
+	PREFETCHT0   (DI)(R9*1)
+	VMOVUPS      (DI), Z10
+	VBROADCASTSS (AX), Z8
+	VFMADD231PS  Z10, Z8, Z0
+	VBROADCASTSS (AX)(CX*1), Z9
+	VFMADD231PS  Z10, Z9, Z1
+	VBROADCASTSS (AX)(CX*2), Z8
+	VFMADD231PS  Z10, Z8, Z2
+	VBROADCASTSS (DX), Z9
+	VFMADD231PS  Z10, Z9, Z3
+	VBROADCASTSS (DX)(CX*1), Z8
+	VFMADD231PS  Z10, Z8, Z4
+	VBROADCASTSS (DX)(CX*2), Z9
+	VFMADD231PS  Z10, Z9, Z5
+	VBROADCASTSS (BX), Z8
+	VFMADD231PS  Z10, Z8, Z6
+	VBROADCASTSS (BX)(CX*1), Z9
+	VFMADD231PS  Z10, Z9, Z7
+	ADDQ         SI, AX
+	ADDQ         SI, DX
+	ADDQ         SI, BX
+	ADDQ         R8, DI
+	DECQ         R11
+	JNZ          unrolled
+
+rest:
+	ANDQ $0x03, R10
+	JZ   done
+
+single:
+	PREFETCHT0   (DI)(R9*1)
 	VMOVUPS      (DI), Z10
 	VBROADCASTSS (AX), Z8
 	VFMADD231PS  Z10, Z8, Z0
@@ -4881,35 +5032,6 @@ unrolled:
 	ADDQ         SI, BX
 	ADDQ         R8, DI
 	DECQ         R10
-	JNZ          unrolled
-
-rest:
-	ANDQ $0x03, R9
-	JZ   done
-
-single:
-	VMOVUPS      (DI), Z10
-	VBROADCASTSS (AX), Z8
-	VFMADD231PS  Z10, Z8, Z0
-	VBROADCASTSS (AX)(CX*1), Z9
-	VFMADD231PS  Z10, Z9, Z1
-	VBROADCASTSS (AX)(CX*2), Z8
-	VFMADD231PS  Z10, Z8, Z2
-	VBROADCASTSS (DX), Z9
-	VFMADD231PS  Z10, Z9, Z3
-	VBROADCASTSS (DX)(CX*1), Z8
-	VFMADD231PS  Z10, Z8, Z4
-	VBROADCASTSS (DX)(CX*2), Z9
-	VFMADD231PS  Z10, Z9, Z5
-	VBROADCASTSS (BX), Z8
-	VFMADD231PS  Z10, Z8, Z6
-	VBROADCASTSS (BX)(CX*1), Z9
-	VFMADD231PS  Z10, Z9, Z7
-	ADDQ         SI, AX
-	ADDQ         SI, DX
-	ADDQ         SI, BX
-	ADDQ         R8, DI
-	DECQ         R9
 	JNZ          single
 
 done:
@@ -4965,12 +5087,14 @@ TEXT ·avx512Tile4x16Float32(SB), NOSPLIT, $0-65
 	MOVQ       aCol+48(FP), BX
 	MOVQ       b+16(FP), SI
 	MOVQ       bPitch+56(FP), DI
-	MOVQ       k+24(FP), R8
-	MOVQ       R8, R9
-	SHRQ       $0x02, R9
+	IMUL3Q     $0x10, DI, R8
+	MOVQ       k+24(FP), R9
+	MOVQ       R9, R10
+	SHRQ       $0x02, R10
 	JZ         rest
 
 unrolled:
+	PREFETCHT0   (SI)(R8*1)
 	VMOVUPS      (SI), Z6
 	VBROADCASTSS (AX), Z4
 	VFMADD231PS  Z6, Z4, Z0
@@ -4983,6 +5107,7 @@ unrolled:
 	ADDQ         BX, AX
 	ADDQ         BX, DX
 	ADDQ         DI, SI
+	PREFETCHT0   (SI)(R8*1)
 	VMOVUPS      (SI), Z6
 	VBROADCASTSS (AX), Z4
 	VFMADD231PS  Z6, Z4, Z0
@@ -4995,6 +5120,7 @@ unrolled:
 	ADDQ         BX, AX
 	ADDQ         BX, DX
 	ADDQ         DI, SI
+	PREFETCHT0   (SI)(R8*1)
 	VMOVUPS      (SI), Z6
 	VBROADCASTSS (AX), Z4
 	VFMADD231PS  Z6, Z4, Z0
@@ -5007,6 +5133,28 @@ unrolled:
 	ADDQ         BX, AX
 	ADDQ         BX, DX
 	ADDQ         DI, SI
+	PREFETCHT0   (SI)(R8*1)
+	VMOVUPS      (SI), Z6
+	VBROADCASTSS (AX), Z4
+	VFMADD231PS  Z6, Z4, Z0
+	VBROADCASTSS (AX)(CX*1), Z5
+	VFMADD231PS  Z6, Z5, Z1
+	VBROADCASTSS (AX)(CX*2), Z4
+	VFMADD231PS  Z6, Z4, Z2
+	VBROADCASTSS (DX), Z5
+	VFMADD231PS  Z6, Z5, Z3
+	ADDQ         BX, AX
+	ADDQ         BX, DX
+	ADDQ         DI, SI
+	DECQ         R10
+	JNZ          unrolled
+
+rest:
+	ANDQ $0x03, R9
+	JZ   done
+
+single:
+	PREFETCHT0   (SI)(R8*1)
 	VMOVUPS      (SI), Z6
 	VBROADCASTSS (AX), Z4
 	VFMADD231PS  Z6, Z4, Z0
@@ -5020,26 +5168,6 @@ unrolled:
 	ADDQ         BX, DX
 	ADDQ         DI, SI
 	DECQ         R9
-	JNZ          unrolled
-
-rest:
-	ANDQ $0x03, R8
-	JZ   done
-
-single:
-	VMOVUPS      (SI), Z6
-	VBROADCASTSS (AX), Z4
-	VFMADD231PS  Z6, Z4, Z0
-	VBROADCASTSS (AX)(CX*1), Z5
-	VFMADD231PS  Z6, Z5, Z1
-	VBROADCASTSS (AX)(CX*2), Z4
-	VFMADD231PS  Z6, Z4, Z2
-	VBROADCASTSS (DX), Z5
-	VFMADD231PS  Z6, Z5, Z3
-	ADDQ         BX, AX
-	ADDQ         BX, DX
-	ADDQ         DI, SI
-	DECQ         R8
 	JNZ          single
 
 done:
@@ -5077,12 +5205,14 @@ TEXT ·avx512Tile2x16Float32(SB), NOSPLIT, $0-65
 	MOVQ       aCol+48(FP), DX
 	MOVQ       b+16(FP), BX
 	MOVQ       bPitch+56(FP), SI
-	MOVQ       k+24(FP), DI
-	MOVQ       DI, R8
-	SHRQ       $0x02, R8
+	IMUL3Q     $0x10, SI, DI
+	MOVQ       k+24(FP), R8
+	MOVQ       R8, R9
+	SHRQ       $0x02, R9
 	JZ         rest
 
 unrolled:
+	PREFETCHT0   (BX)(DI*1)
 	VMOVUPS      (BX), Z4
 	VBROADCASTSS (AX), Z2
 	VFMADD231PS  Z4, Z2, Z0
@@ -5090,6 +5220,7 @@ unrolled:
 	VFMADD231PS  Z4, Z3, Z1
 	ADDQ         DX, AX
 	ADDQ         SI, BX
+	PREFETCHT0   (BX)(DI*1)
 	VMOVUPS      (BX), Z4
 	VBROADCASTSS (AX), Z2
 	VFMADD231PS  Z4, Z2, Z0
@@ -5097,6 +5228,7 @@ unrolled:
 	VFMADD231PS  Z4, Z3, Z1
 	ADDQ         DX, AX
 	ADDQ         SI, BX
+	PREFETCHT0   (BX)(DI*1)
 	VMOVUPS      (BX), Z4
 	VBROADCASTSS (AX), Z2
 	VFMADD231PS  Z4, Z2, Z0
@@ -5104,6 +5236,23 @@ unrolled:
 	VFMADD231PS  Z4, Z3, Z1
 	ADDQ         DX, AX
 	ADDQ         SI, BX
+	PREFETCHT0   (BX)(DI*1)
+	VMOVUPS      (BX), Z4
+	VBROADCASTSS (AX), Z2
+	VFMADD231PS  Z4, Z2, Z0
+	VBROADCASTSS (AX)(CX*1), Z3
+	VFMADD231PS  Z4, Z3, Z1
+	ADDQ         DX, AX
+	ADDQ         SI, BX
+	DECQ         R9
+	JNZ          unrolled
+
+rest:
+	ANDQ $0x03, R8
+	JZ   done
+
+single:
+	PREFETCHT0   (BX)(DI*1)
 	VMOVUPS      (BX), Z4
 	VBROADCASTSS (AX), Z2
 	VFMADD231PS  Z4, Z2, Z0
@@ -5112,21 +5261,6 @@ unrolled:
 	ADDQ         DX, AX
 	ADDQ         SI, BX
 	DECQ         R8
-	JNZ          unrolled
-
-rest:
-	ANDQ $0x03, DI
-	JZ   done
-
-single:
-	VMOVUPS      (BX), Z4
-	VBROADCASTSS (AX), Z2
-	VFMADD231PS  Z4, Z2, Z0
-	VBROADCASTSS (AX)(CX*1), Z3
-	VFMADD231PS  Z4, Z3, Z1
-	ADDQ         DX, AX
-	ADDQ         SI, BX
-	DECQ         DI
 	JNZ          single
 
 done:
@@ -5156,41 +5290,47 @@ TEXT ·avx512Tile1x16Float32(SB), NOSPLIT, $0-65
 	MOVQ       aCol+48(FP), CX
 	MOVQ       b+16(FP), DX
 	MOVQ       bPitch+56(FP), BX
-	MOVQ       k+24(FP), SI
-	MOVQ       SI, DI
-	SHRQ       $0x02, DI
+	IMUL3Q     $0x10, BX, SI
+	MOVQ       k+24(FP), DI
+	MOVQ       DI, R8
+	SHRQ       $0x02, R8
 	JZ         rest
 
 unrolled:
+	PREFETCHT0   (DX)(SI*1)
 	VBROADCASTSS (AX), Z1
 	VFMADD231PS  (DX), Z1, Z0
 	ADDQ         CX, AX
 	ADDQ         BX, DX
+	PREFETCHT0   (DX)(SI*1)
 	VBROADCASTSS (AX), Z1
 	VFMADD231PS  (DX), Z1, Z0
 	ADDQ         CX, AX
 	ADDQ         BX, DX
+	PREFETCHT0   (DX)(SI*1)
 	VBROADCASTSS (AX), Z1
 	VFMADD231PS  (DX), Z1, Z0
 	ADDQ         CX, AX
 	ADDQ         BX, DX
+	PREFETCHT0   (DX)(SI*1)
+	VBROADCASTSS (AX), Z1
+	VFMADD231PS  (DX), Z1, Z0
+	ADDQ         CX, AX
+	ADDQ         BX, DX
+	DECQ         R8
+	JNZ          unrolled
+
+rest:
+	ANDQ $0x03, DI
+	JZ   done
+
+single:
+	PREFETCHT0   (DX)(SI*1)
 	VBROADCASTSS (AX), Z1
 	VFMADD231PS  (DX), Z1, Z0
 	ADDQ         CX, AX
 	ADDQ         BX, DX
 	DECQ         DI
-	JNZ          unrolled
-
-rest:
-	ANDQ $0x03, SI
-	JZ   done
-
-single:
-	VBROADCASTSS (AX), Z1
-	VFMADD231PS  (DX), Z1, Z0
-	ADDQ         CX, AX
-	ADDQ         BX, DX
-	DECQ         SI
 	JNZ          single
 
 done:
@@ -5781,12 +5921,15 @@ TEXT ·avx512Tile8x16Float64(SB), NOSPLIT, $0-65
 	MOVQ       aCol+48(FP), SI
 	MOVQ       b+16(FP), DI
 	MOVQ       bPitch+56(FP), R8
-	MOVQ       k+24(FP), R9
-	MOVQ       R9, R10
-	SHRQ       $0x02, R10
+	IMUL3Q     $0x10, R8, R9
+	MOVQ       k+24(FP), R10
+	MOVQ       R10, R11
+	SHRQ       $0x02, R11
 	JZ         rest
 
 unrolled:
+	PREFETCHT0   (DI)(R9*1)
+	PREFETCHT0   64(DI)(R9*1)
 	VMOVUPS      (DI), Z18
 	VMOVUPS      64(DI), Z19
 	VBROADCASTSD (AX), Z16
@@ -5817,6 +5960,8 @@ unrolled:
 	ADDQ         SI, DX
 	ADDQ         SI, BX
 	ADDQ         R8, DI
+	PREFETCHT0   (DI)(R9*1)
+	PREFETCHT0   64(DI)(R9*1)
 	VMOVUPS      (DI), Z18
 	VMOVUPS      64(DI), Z19
 	VBROADCASTSD (AX), Z16
@@ -5847,6 +5992,8 @@ unrolled:
 	ADDQ         SI, DX
 	ADDQ         SI, BX
 	ADDQ         R8, DI
+	PREFETCHT0   (DI)(R9*1)
+	PREFETCHT0   64(DI)(R9*1)
 	VMOVUPS      (DI), Z18
 	VMOVUPS      64(DI), Z19
 	VBROADCASTSD (AX), Z16
@@ -5877,6 +6024,48 @@ unrolled:
 	ADDQ         SI, DX
 	ADDQ         SI, BX
 	ADDQ         R8, DI
+	PREFETCHT0   (DI)(R9*1)
+	PREFETCHT0   64(DI)(R9*1)
+	VMOVUPS      (DI), Z18
+	VMOVUPS      64(DI), Z19
+	VBROADCASTSD (AX), Z16
+	VFMADD231PD  Z18, Z16, Z0
+	VFMADD231PD  Z19, Z16, Z1
+	VBROADCASTSD (AX)(CX*1), Z17
+	VFMADD231PD  Z18, Z17, Z2
+	VFMADD231PD  Z19, Z17, Z3
+	VBROADCASTSD (AX)(CX*2), Z16
+	VFMADD231PD  Z18, Z16, Z4
+	VFMADD231PD  Z19, Z16, Z5
+	VBROADCASTSD (DX), Z17
+	VFMADD231PD  Z18, Z17, Z6
+	VFMADD231PD  Z19, Z17, Z7
+	VBROADCASTSD (DX)(CX*1), Z16
+	VFMADD231PD  Z18, Z16, Z8
+	VFMADD231PD  Z19, Z16, Z9
+	VBROADCASTSD (DX)(CX*2), Z17
+	VFMADD231PD  Z18, Z17, Z10
+	VFMADD231PD  Z19, Z17, Z11
+	VBROADCASTSD (BX), Z16
+	VFMADD231PD  Z18, Z16, Z12
+	VFMADD231PD  Z19, Z16, Z13
+	VBROADCASTSD (BX)(CX*1), Z17
+	VFMADD231PD  Z18, Z17, Z14
+	VFMADD231PD  Z19, Z17, Z15
+	ADDQ         SI, AX
+	ADDQ         SI, DX
+	ADDQ         SI, BX
+	ADDQ         R8, DI
+	DECQ         R11
+	JNZ          unrolled
+
+rest:
+	ANDQ $0x03, R10
+	JZ   done
+
+single:
+	PREFETCHT0   (DI)(R9*1)
+	PREFETCHT0   64(DI)(R9*1)
 	VMOVUPS      (DI), Z18
 	VMOVUPS      64(DI), Z19
 	VBROADCASTSD (AX), Z16
@@ -5908,44 +6097,6 @@ unrolled:
 	ADDQ         SI, BX
 	ADDQ         R8, DI
 	DECQ         R10
-	JNZ          unrolled
-
-rest:
-	ANDQ $0x03, R9
-	JZ   done
-
-single:
-	VMOVUPS      (DI), Z18
-	VMOVUPS      64(DI), Z19
-	VBROADCASTSD (AX), Z16
-	VFMADD231PD  Z18, Z16, Z0
-	VFMADD231PD  Z19, Z16, Z1
-	VBROADCASTSD (AX)(CX*1), Z17
-	VFMADD231PD  Z18, Z17, Z2
-	VFMADD231PD  Z19, Z17, Z3
-	VBROADCASTSD (AX)(CX*2), Z16
-	VFMADD231PD  Z18, Z16, Z4
-	VFMADD231PD  Z19, Z16, Z5
-	VBROADCASTSD (DX), Z17
-	VFMADD231PD  Z18, Z17, Z6
-	VFMADD231PD  Z19, Z17, Z7
-	VBROADCASTSD (DX)(CX*1), Z16
-	VFMADD231PD  Z18, Z16, Z8
-	VFMADD231PD  Z19, Z16, Z9
-	VBROADCASTSD (DX)(CX*2), Z17
-	VFMADD231PD  Z18, Z17, Z10
-	VFMADD231PD  Z19, Z17, Z11
-	VBROADCASTSD (BX), Z16
-	VFMADD231PD  Z18, Z16, Z12
-	VFMADD231PD  Z19, Z16, Z13
-	VBROADCASTSD (BX)(CX*1), Z17
-	VFMADD231PD  Z18, Z17, Z14
-	VFMADD231PD  Z19, Z17, Z15
-	ADDQ         SI, AX
-	ADDQ         SI, DX
-	ADDQ         SI, BX
-	ADDQ         R8, DI
-	DECQ         R9
 	JNZ          single
 
 done:
@@ -6025,12 +6176,15 @@ TEXT ·avx512Tile4x16Float64(SB), NOSPLIT, $0-65
 	MOVQ       aCol+48(FP), BX
 	MOVQ       b+16(FP), SI
 	MOVQ       bPitch+56(FP), DI
-	MOVQ       k+24(FP), R8
-	MOVQ       R8, R9
-	SHRQ       $0x02, R9
+	IMUL3Q     $0x10, DI, R8
+	MOVQ       k+24(FP), R9
+	MOVQ       R9, R10
+	SHRQ       $0x02, R10
 	JZ         rest
 
 unrolled:
+	PREFETCHT0   (SI)(R8*1)
+	PREFETCHT0   64(SI)(R8*1)
 	VMOVUPS      (SI), Z10
 	VMOVUPS      64(SI), Z11
 	VBROADCASTSD (AX), Z8
@@ -6048,6 +6202,8 @@ unrolled:
 	ADDQ         BX, AX
 	ADDQ         BX, DX
 	ADDQ         DI, SI
+	PREFETCHT0   (SI)(R8*1)
+	PREFETCHT0   64(SI)(R8*1)
 	VMOVUPS      (SI), Z10
 	VMOVUPS      64(SI), Z11
 	VBROADCASTSD (AX), Z8
@@ -6065,6 +6221,8 @@ unrolled:
 	ADDQ         BX, AX
 	ADDQ         BX, DX
 	ADDQ         DI, SI
+	PREFETCHT0   (SI)(R8*1)
+	PREFETCHT0   64(SI)(R8*1)
 	VMOVUPS      (SI), Z10
 	VMOVUPS      64(SI), Z11
 	VBROADCASTSD (AX), Z8
@@ -6082,6 +6240,35 @@ unrolled:
 	ADDQ         BX, AX
 	ADDQ         BX, DX
 	ADDQ         DI, SI
+	PREFETCHT0   (SI)(R8*1)
+	PREFETCHT0   64(SI)(R8*1)
+	VMOVUPS      (SI), Z10
+	VMOVUPS      64(SI), Z11
+	VBROADCASTSD (AX), Z8
+	VFMADD231PD  Z10, Z8, Z0
+	VFMADD231PD  Z11, Z8, Z1
+	VBROADCASTSD (AX)(CX*1), Z9
+	VFMADD231PD  Z10, Z9, Z2
+	VFMADD231PD  Z11, Z9, Z3
+	VBROADCASTSD (AX)(CX*2), Z8
+	VFMADD231PD  Z10, Z8, Z4
+	VFMADD231PD  Z11, Z8, Z5
+	VBROADCASTSD (DX), Z9
+	VFMADD231PD  Z10, Z9, Z6
+	VFMADD231PD  Z11, Z9, Z7
+	ADDQ         BX, AX
+	ADDQ         BX, DX
+	ADDQ         DI, SI
+	DECQ         R10
+	JNZ          unrolled
+
+rest:
+	ANDQ $0x03, R9
+	JZ   done
+
+single:
+	PREFETCHT0   (SI)(R8*1)
+	PREFETCHT0   64(SI)(R8*1)
 	VMOVUPS      (SI), Z10
 	VMOVUPS      64(SI), Z11
 	VBROADCASTSD (AX), Z8
@@ -6100,31 +6287,6 @@ unrolled:
 	ADDQ         BX, DX
 	ADDQ         DI, SI
 	DECQ         R9
-	JNZ          unrolled
-
-rest:
-	ANDQ $0x03, R8
-	JZ   done
-
-single:
-	VMOVUPS      (SI), Z10
-	VMOVUPS      64(SI), Z11
-	VBROADCASTSD (AX), Z8
-	VFMADD231PD  Z10, Z8, Z0
-	VFMADD231PD  Z11, Z8, Z1
-	VBROADCASTSD (AX)(CX*1), Z9
-	VFMADD231PD  Z10, Z9, Z2
-	VFMADD231PD  Z11, Z9, Z3
-	VBROADCASTSD (AX)(CX*2), Z8
-	VFMADD231PD  Z10, Z8, Z4
-	VFMADD231PD  Z11, Z8, Z5
-	VBROADCASTSD (DX), Z9
-	VFMADD231PD  Z10, Z9, Z6
-	VFMADD231PD  Z11, Z9, Z7
-	ADDQ         BX, AX
-	ADDQ         BX, DX
-	ADDQ         DI, SI
-	DECQ         R8
 	JNZ          single
 
 done:
@@ -6174,12 +6336,15 @@ TEXT ·avx512Tile2x16Float64(SB), NOSPLIT, $0-65
 	MOVQ       aCol+48(FP), DX
 	MOVQ       b+16(FP), BX
 	MOVQ       bPitch+56(FP), SI
-	MOVQ       k+24(FP), DI
-	MOVQ       DI, R8
-	SHRQ       $0x02, R8
+	IMUL3Q     $0x10, SI, DI
+	MOVQ       k+24(FP), R8
+	MOVQ       R8, R9
+	SHRQ       $0x02, R9
 	JZ         rest
 
 unrolled:
+	PREFETCHT0   (BX)(DI*1)
+	PREFETCHT0   64(BX)(DI*1)
 	VMOVUPS      (BX), Z6
 	VMOVUPS      64(BX), Z7
 	VBROADCASTSD (AX), Z4
@@ -6190,6 +6355,8 @@ unrolled:
 	VFMADD231PD  Z7, Z5, Z3
 	ADDQ         DX, AX
 	ADDQ         SI, BX
+	PREFETCHT0   (BX)(DI*1)
+	PREFETCHT0   64(BX)(DI*1)
 	VMOVUPS      (BX), Z6
 	VMOVUPS      64(BX), Z7
 	VBROADCASTSD (AX), Z4
@@ -6200,6 +6367,8 @@ unrolled:
 	VFMADD231PD  Z7, Z5, Z3
 	ADDQ         DX, AX
 	ADDQ         SI, BX
+	PREFETCHT0   (BX)(DI*1)
+	PREFETCHT0   64(BX)(DI*1)
 	VMOVUPS      (BX), Z6
 	VMOVUPS      64(BX), Z7
 	VBROADCASTSD (AX), Z4
@@ -6210,6 +6379,28 @@ unrolled:
 	VFMADD231PD  Z7, Z5, Z3
 	ADDQ         DX, AX
 	ADDQ         SI, BX
+	PREFETCHT0   (BX)(DI*1)
+	PREFETCHT0   64(BX)(DI*1)
+	VMOVUPS      (BX), Z6
+	VMOVUPS      64(BX), Z7
+	VBROADCASTSD (AX), Z4
+	VFMADD231PD  Z6, Z4, Z0
+	VFMADD231PD  Z7, Z4, Z1
+	VBROADCASTSD (AX)(CX*1), Z5
+	VFMADD231PD  Z6, Z5, Z2
+	VFMADD231PD  Z7, Z5, Z3
+	ADDQ         DX, AX
+	ADDQ         SI, BX
+	DECQ         R9
+	JNZ          unrolled
+
+rest:
+	ANDQ $0x03, R8
+	JZ   done
+
+single:
+	PREFETCHT0   (BX)(DI*1)
+	PREFETCHT0   64(BX)(DI*1)
 	VMOVUPS      (BX), Z6
 	VMOVUPS      64(BX), Z7
 	VBROADCASTSD (AX), Z4
@@ -6221,24 +6412,6 @@ unrolled:
 	ADDQ         DX, AX
 	ADDQ         SI, BX
 	DECQ         R8
-	JNZ          unrolled
-
-rest:
-	ANDQ $0x03, DI
-	JZ   done
-
-single:
-	VMOVUPS      (BX), Z6
-	VMOVUPS      64(BX), Z7
-	VBROADCASTSD (AX), Z4
-	VFMADD231PD  Z6, Z4, Z0
-	VFMADD231PD  Z7, Z4, Z1
-	VBROADCASTSD (AX)(CX*1), Z5
-	VFMADD231PD  Z6, Z5, Z2
-	VFMADD231PD  Z7, Z5, Z3
-	ADDQ         DX, AX
-	ADDQ         SI, BX
-	DECQ         DI
 	JNZ          single
 
 done:
@@ -6274,46 +6447,57 @@ TEXT ·avx512Tile1x16Float64(SB), NOSPLIT, $0-65
 	MOVQ       aCol+48(FP), CX
 	MOVQ       b+16(FP), DX
 	MOVQ       bPitch+56(FP), BX
-	MOVQ       k+24(FP), SI
-	MOVQ       SI, DI
-	SHRQ       $0x02, DI
+	IMUL3Q     $0x10, BX, SI
+	MOVQ       k+24(FP), DI
+	MOVQ       DI, R8
+	SHRQ       $0x02, R8
 	JZ         rest
 
 unrolled:
+	PREFETCHT0   (DX)(SI*1)
+	PREFETCHT0   64(DX)(SI*1)
 	VBROADCASTSD (AX), Z2
 	VFMADD231PD  (DX), Z2, Z0
 	VFMADD231PD  64(DX), Z2, Z1
 	ADDQ         CX, AX
 	ADDQ         BX, DX
+	PREFETCHT0   (DX)(SI*1)
+	PREFETCHT0   64(DX)(SI*1)
 	VBROADCASTSD (AX), Z2
 	VFMADD231PD  (DX), Z2, Z0
 	VFMADD231PD  64(DX), Z2, Z1
 	ADDQ         CX, AX
 	ADDQ         BX, DX
+	PREFETCHT0   (DX)(SI*1)
+	PREFETCHT0   64(DX)(SI*1)
 	VBROADCASTSD (AX), Z2
 	VFMADD231PD  (DX), Z2, Z0
 	VFMADD231PD  64(DX), Z2, Z1
 	ADDQ         CX, AX
 	ADDQ         BX, DX
+	PREFETCHT0   (DX)(SI*1)
+	PREFETCHT0   64(DX)(SI*1)
+	VBROADCASTSD (AX), Z2
+	VFMADD231PD  (DX), Z2, Z0
+	VFMADD231PD  64(DX), Z2, Z1
+	ADDQ         CX, AX
+	ADDQ         BX, DX
+	DECQ         R8
+	JNZ          unrolled
+
+rest:
+	ANDQ $0x03, DI
+	JZ   done
+
+single:
+	PREFETCHT0   (DX)(SI*1)
+	PREFETCHT0   64(DX)(SI*1)
 	VBROADCASTSD (AX), Z2
 	VFMADD231PD  (DX), Z2, Z0
 	VFMADD231PD  64(DX), Z2, Z1
 	ADDQ         CX, AX
 	ADDQ         BX, DX
 	DECQ         DI
-	JNZ          unrolled
-
-rest:
-	ANDQ $0x03, SI
-	JZ   done
-
-single:
-	VBROADCASTSD (AX), Z2
-	VFMADD231PD  (DX), Z2, Z0
-	VFMADD231PD  64(DX), Z2, Z1
-	ADDQ         CX, AX
-	ADDQ         BX, DX
-	DECQ         SI
 	JNZ          single
 
 done:
@@ -6619,12 +6803,14 @@ TEXT ·avx512Tile8x8Float64(SB), NOSPLIT, $0-65
 	MOVQ       aCol+48(FP), SI
 	MOVQ       b+16(FP), DI
 	MOVQ       bPitch+56(FP), R8
-	MOVQ       k+24(FP), R9
-	MOVQ       R9, R10
-	SHRQ       $0x02, R10
+	IMUL3Q     $0x10, R8, R9
+	MOVQ       k+24(FP), R10
+	MOVQ       R10, R11
+	SHRQ       $0x02, R11
 	JZ         rest
 
 unrolled:
+	PREFETCHT0   (DI)(R9*1)
 	VMOVUPS      (DI), Z10
 	VBROADCASTSD (AX), Z8
 	VFMADD231PD  Z10, Z8, Z0
@@ -6646,6 +6832,7 @@ unrolled:
 	ADDQ         SI, DX
 	ADDQ         SI, BX
 	ADDQ         R8, DI
+	PREFETCHT0   (DI)(R9*1)
 	VMOVUPS      (DI), Z10
 	VBROADCASTSD (AX), Z8
 	VFMADD231PD  Z10, Z8, Z0
@@ -6667,6 +6854,7 @@ unrolled:
 	ADDQ         SI, DX
 	ADDQ         SI, BX
 	ADDQ         R8, DI
+	PREFETCHT0   (DI)(R9*1)
 	VMOVUPS      (DI), Z10
 	VBROADCASTSD (AX), Z8
 	VFMADD231PD  Z10, Z8, Z0
@@ -6688,6 +6876,37 @@ unrolled:
 	ADDQ         SI, DX
 	ADDQ         SI, BX
 	ADDQ         R8, DI
+	PREFETCHT0   (DI)(R9*1)
+	VMOVUPS      (DI), Z10
+	VBROADCASTSD (AX), Z8
+	VFMADD231PD  Z10, Z8, Z0
+	VBROADCASTSD (AX)(CX*1), Z9
+	VFMADD231PD  Z10, Z9, Z1
+	VBROADCASTSD (AX)(CX*2), Z8
+	VFMADD231PD  Z10, Z8, Z2
+	VBROADCASTSD (DX), Z9
+	VFMADD231PD  Z10, Z9, Z3
+	VBROADCASTSD (DX)(CX*1), Z8
+	VFMADD231PD  Z10, Z8, Z4
+	VBROADCASTSD (DX)(CX*2), Z9
+	VFMADD231PD  Z10, Z9, Z5
+	VBROADCASTSD (BX), Z8
+	VFMADD231PD  Z10, Z8, Z6
+	VBROADCASTSD (BX)(CX*1), Z9
+	VFMADD231PD  Z10, Z9, Z7
+	ADDQ         SI, AX
+	ADDQ         SI, DX
+	ADDQ         SI, BX
+	ADDQ         R8, DI
+	DECQ         R11
+	JNZ          unrolled
+
+rest:
+	ANDQ $0x03, R10
+	JZ   done
+
+single:
+	PREFETCHT0   (DI)(R9*1)
 	VMOVUPS      (DI), Z10
 	VBROADCASTSD (AX), Z8
 	VFMADD231PD  Z10, Z8, Z0
@@ -6710,35 +6929,6 @@ unrolled:
 	ADDQ         SI, BX
 	ADDQ         R8, DI
 	DECQ         R10
-	JNZ          unrolled
-
-rest:
-	ANDQ $0x03, R9
-	JZ   done
-
-single:
-	VMOVUPS      (DI), Z10
-	VBROADCASTSD (AX), Z8
-	VFMADD231PD  Z10, Z8, Z0
-	VBROADCASTSD (AX)(CX*1), Z9
-	VFMADD231PD  Z10, Z9, Z1
-	VBROADCASTSD (AX)(CX*2), Z8
-	VFMADD231PD  Z10, Z8, Z2
-	VBROADCASTSD (DX), Z9
-	VFMADD231PD  Z10, Z9, Z3
-	VBROADCASTSD (DX)(CX*1), Z8
-	VFMADD231PD  Z10, Z8, Z4
-	VBROADCASTSD (DX)(CX*2), Z9
-	VFMADD231PD  Z10, Z9, Z5
-	VBROADCASTSD (BX), Z8
-	VFMADD231PD  Z10, Z8, Z6
-	VBROADCASTSD (BX)(CX*1), Z9
-	VFMADD231PD  Z10, Z9, Z7
-	ADDQ         SI, AX
-	ADDQ         SI, DX
-	ADDQ         SI, BX
-	ADDQ         R8, DI
-	DECQ         R9
 	JNZ          single
 
 done:
@@ -6794,12 +6984,14 @@ TEXT ·avx512Tile4x8Float64(SB), NOSPLIT, $0-65
 	MOVQ       aCol+48(FP), BX
 	MOVQ       b+16(FP), SI
 	MOVQ       bPitch+56(FP), DI
-	MOVQ       k+24(FP), R8
-	MOVQ       R8, R9
-	SHRQ       $0x02, R9
+	IMUL3Q     $0x10, DI, R8
+	MOVQ       k+24(FP), R9
+	MOVQ       R9, R10
+	SHRQ       $0x02, R10
 	JZ         rest
 
 unrolled:
+	PREFETCHT0   (SI)(R8*1)
 	VMOVUPS      (SI), Z6
 	VBROADCASTSD (AX), Z4
 	VFMADD231PD  Z6, Z4, Z0
@@ -6812,6 +7004,7 @@ unrolled:
 	ADDQ         BX, AX
 	ADDQ         BX, DX
 	ADDQ         DI, SI
+	PREFETCHT0   (SI)(R8*1)
 	VMOVUPS      (SI), Z6
 	VBROADCASTSD (AX), Z4
 	VFMADD231PD  Z6, Z4, Z0
@@ -6824,6 +7017,7 @@ unrolled:
 	ADDQ         BX, AX
 	ADDQ         BX, DX
 	ADDQ         DI, SI
+	PREFETCHT0   (SI)(R8*1)
 	VMOVUPS      (SI), Z6
 	VBROADCASTSD (AX), Z4
 	VFMADD231PD  Z6, Z4, Z0
@@ -6836,6 +7030,28 @@ unrolled:
 	ADDQ         BX, AX
 	ADDQ         BX, DX
 	ADDQ         DI, SI
+	PREFETCHT0   (SI)(R8*1)
+	VMOVUPS      (SI), Z6
+	VBROADCASTSD (AX), Z4
+	VFMADD231PD  Z6, Z4, Z0
+	VBROADCASTSD (AX)(CX*1), Z5
+	VFMADD231PD  Z6, Z5, Z1
+	VBROADCASTSD (AX)(CX*2), Z4
+	VFMADD231PD  Z6, Z4, Z2
+	VBROADCASTSD (DX), Z5
+	VFMADD231PD  Z6, Z5, Z3
+	ADDQ         BX, AX
+	ADDQ         BX, DX
+	ADDQ         DI, SI
+	DECQ         R10
+	JNZ          unrolled
+
+rest:
+	ANDQ $0x03, R9
+	JZ   done
+
+single:
+	PREFETCHT0   (SI)(R8*1)
 	VMOVUPS      (SI), Z6
 	VBROADCASTSD (AX), Z4
 	VFMADD231PD  Z6, Z4, Z0
@@ -6849,26 +7065,6 @@ unrolled:
 	ADDQ         BX, DX
 	ADDQ         DI, SI
 	DECQ         R9
-	JNZ          unrolled
-
-rest:
-	ANDQ $0x03, R8
-	JZ   done
-
-single:
-	VMOVUPS      (SI), Z6
-	VBROADCASTSD (AX), Z4
-	VFMADD231PD  Z6, Z4, Z0
-	VBROADCASTSD (AX)(CX*1), Z5
-	VFMADD231PD  Z6, Z5, Z1
-	VBROADCASTSD (AX)(CX*2), Z4
-	VFMADD231PD  Z6, Z4, Z2
-	VBROADCASTSD (DX), Z5
-	VFMADD231PD  Z6, Z5, Z3
-	ADDQ         BX, AX
-	ADDQ         BX, DX
-	ADDQ         DI, SI
-	DECQ         R8
 	JNZ          single
 
 done:
@@ -6906,12 +7102,14 @@ TEXT ·avx512Tile2x8Float64(SB), NOSPLIT, $0-65
 	MOVQ       aCol+48(FP), DX
 	MOVQ       b+16(FP), BX
 	MOVQ       bPitch+56(FP), SI
-	MOVQ       k+24(FP), DI
-	MOVQ       DI, R8
-	SHRQ       $0x02, R8
+	IMUL3Q     $0x10, SI, DI
+	MOVQ       k+24(FP), R8
+	MOVQ       R8, R9
+	SHRQ       $0x02, R9
 	JZ         rest
 
 unrolled:
+	PREFETCHT0   (BX)(DI*1)
 	VMOVUPS      (BX), Z4
 	VBROADCASTSD (AX), Z2
 	VFMADD231PD  Z4, Z2, Z0
@@ -6919,6 +7117,7 @@ unrolled:
 	VFMADD231PD  Z4, Z3, Z1
 	ADDQ         DX, AX
 	ADDQ         SI, BX
+	PREFETCHT0   (BX)(DI*1)
 	VMOVUPS      (BX), Z4
 	VBROADCASTSD (AX), Z2
 	VFMADD231PD  Z4, Z2, Z0
@@ -6926,6 +7125,7 @@ unrolled:
 	VFMADD231PD  Z4, Z3, Z1
 	ADDQ         DX, AX
 	ADDQ         SI, BX
+	PREFETCHT0   (BX)(DI*1)
 	VMOVUPS      (BX), Z4
 	VBROADCASTSD (AX), Z2
 	VFMADD231PD  Z4, Z2, Z0
@@ -6933,6 +7133,23 @@ unrolled:
 	VFMADD231PD  Z4, Z3, Z1
 	ADDQ         DX, AX
 	ADDQ         SI, BX
+	PREFETCHT0   (BX)(DI*1)
+	VMOVUPS      (BX), Z4
+	VBROADCASTSD (AX), Z2
+	VFMADD231PD  Z4, Z2, Z0
+	VBROADCASTSD (AX)(CX*1), Z3
+	VFMADD231PD  Z4, Z3, Z1
+	ADDQ         DX, AX
+	ADDQ         SI, BX
+	DECQ         R9
+	JNZ          unrolled
+
+rest:
+	ANDQ $0x03, R8
+	JZ   done
+
+single:
+	PREFETCHT0   (BX)(DI*1)
 	VMOVUPS      (BX), Z4
 	VBROADCASTSD (AX), Z2
 	VFMADD231PD  Z4, Z2, Z0
@@ -6941,21 +7158,6 @@ unrolled:
 	ADDQ         DX, AX
 	ADDQ         SI, BX
 	DECQ         R8
-	JNZ          unrolled
-
-rest:
-	ANDQ $0x03, DI
-	JZ   done
-
-single:
-	VMOVUPS      (BX), Z4
-	VBROADCASTSD (AX), Z2
-	VFMADD231PD  Z4, Z2, Z0
-	VBROADCASTSD (AX)(CX*1), Z3
-	VFMADD231PD  Z4, Z3, Z1
-	ADDQ         DX, AX
-	ADDQ         SI, BX
-	DECQ         DI
 	JNZ          single
 
 done:
@@ -6985,41 +7187,47 @@ TEXT ·avx512Tile1x8Float64(SB), NOSPLIT, $0-65
 	MOVQ       aCol+48(FP), CX
 	MOVQ       b+16(FP), DX
 	MOVQ       bPitch+56(FP), BX
-	MOVQ       k+24(FP), SI
-	MOVQ       SI, DI
-	SHRQ       $0x02, DI
+	IMUL3Q     $0x10, BX, SI
+	MOVQ       k+24(FP), DI
+	MOVQ       DI, R8
+	SHRQ       $0x02, R8
 	JZ         rest
 
 unrolled:
+	PREFETCHT0   (DX)(SI*1)
 	VBROADCASTSD (AX), Z1
 	VFMADD231PD  (DX), Z1, Z0
 	ADDQ         CX, AX
 	ADDQ         BX, DX
+	PREFETCHT0   (DX)(SI*1)
 	VBROADCASTSD (AX), Z1
 	VFMADD231PD  (DX), Z1, Z0
 	ADDQ         CX, AX
 	ADDQ         BX, DX
+	PREFETCHT0   (DX)(SI*1)
 	VBROADCASTSD (AX), Z1
 	VFMADD231PD  (DX), Z1, Z0
 	ADDQ         CX, AX
 	ADDQ         BX, DX
+	PREFETCHT0   (DX)(SI*1)
+	VBROADCASTSD (AX), Z1
+	VFMADD231PD  (DX), Z1, Z0
+	ADDQ         CX, AX
+	ADDQ         BX, DX
+	DECQ         R8
+	JNZ          unrolled
+
+rest:
+	ANDQ $0x03, DI
+	JZ   done
+
+single:
+	PREFETCHT0   (DX)(SI*1)
 	VBROADCASTSD (AX), Z1
 	VFMADD231PD  (DX), Z1, Z0
 	ADDQ         CX, AX
 	ADDQ         BX, DX
 	DECQ         DI
-	JNZ          unrolled
-
-rest:
-	ANDQ $0x03, SI
-	JZ   done
-
-single:
-	VBROADCASTSD (AX), Z1
-	VFMADD231PD  (DX), Z1, Z0
-	ADDQ         CX, AX
-	ADDQ         BX, DX
-	DECQ         SI
 	JNZ          single
 
 done:
