@@ -97,6 +97,7 @@ type served struct {
 
 // servers starts our process for a model, and ONNX Runtime's for each of its forms.
 func (b *bench) servers(model string, threads []int) (ours *process, theirs []*process) {
+	b.about() // so that no library is still loading
 	m, data := servedModels[model], get(os.CreateTemp("", "gorgems-bench-*"))
 	shape := append([]int{1}, m.example...)
 	s, weights := service{Model: model, Config: m.config(shape), Data: data.Name(), Threads: threads}, &workloads.Served{Config: m.config}

@@ -58,16 +58,12 @@ func (b *productBlock) compute() error {
 
 // addLayer adds the terms from first on to the block. A tile's rows of A stay in L1 while the panels of B go past.
 func (b *productBlock) addLayer(first, depth int) error {
-	main, size, add := b.Tiles[1], b.size, b.adds || first > 0
+	size, add := b.size, b.adds || first > 0
 	packed, direct := b.layer(first, depth, add)
 	for row, height := 0, b.stripRows(); row < b.rows; row += height {
 		rows := min(height, b.rows-row)
 		if direct < b.cols {
-			left := b.strip(b.a.from(row, first, size), rows, depth)
-			for i := 0; i*main.Rows < rows; i++ {
-				to := b.result(row).from(i*main.Rows, direct, size)
-				b.multiplyPanels(b.worker, to, left.panel(i, size), packed, min(main.Rows, rows-i*main.Rows), b.cols-direct, depth, add)
-			}
+			b.multiplyStrip(b.result(row).from(0, direct, size), b.a.from(row, first, size), packed, rows, b.cols-direct, depth, add)
 		}
 		if first+depth == b.depth {
 			if err := b.finish(row, rows); err != nil {
@@ -132,7 +128,7 @@ func (b *productBlock) multiplyUnpacked(left, right grid, depth int, add bool) (
 	narrowest := b.Tiles[len(b.Tiles)-1].Cols
 	for _, width := range [...]int{b.Tiles[min(b.rows-1, 1)].Cols, b.Tiles[1].Cols, narrowest} {
 		for ; col+width <= b.cols; col += width {
-			b.multiplyTiles(b.c.from(0, col, b.size), left, right.from(0, col, b.size), b.rows, width, depth, add)
+			b.multiplyTile(b.c.from(0, col, b.size), left, right.from(0, col, b.size), b.rows, width, depth, add)
 		}
 	}
 	if col == 0 || col == b.cols {
@@ -143,7 +139,7 @@ func (b *productBlock) multiplyUnpacked(left, right grid, depth int, add bool) (
 	if add {
 		movers[b.size].copy(edge, b.c.from(0, b.cols-narrowest, b.size), b.rows, narrowest)
 	}
-	b.multiplyTiles(edge, left, right.from(0, b.cols-narrowest, b.size), b.rows, narrowest, depth, add)
+	b.multiplyTile(edge, left, right.from(0, b.cols-narrowest, b.size), b.rows, narrowest, depth, add)
 	movers[b.size].copy(b.c.from(0, col, b.size), edge.from(0, narrowest-rest, b.size), b.rows, rest)
 	return b.cols
 }
@@ -167,15 +163,18 @@ func (b *productBlock) isPanel(right grid, rowsAfter int) bool {
 	return right.col == 1 && right.row == b.cols && b.cols <= narrowest && (rowsAfter+1)*b.cols >= narrowest
 }
 
-// strip returns some rows of A. Rows that are contiguous need no packing, nor do those of a small A that are read once.
-func (b *productBlock) strip(a grid, rows, depth int) panels {
+// multiplyStrip packs some rows of A first, unless they are contiguous, or those of a small A that are read once.
+func (b *productBlock) multiplyStrip(to, a grid, right panels, rows, cols, depth int, add bool) {
 	const small = 64 << 10 // bytes
-	height := b.Tiles[1].Rows
 	if a.col == 1 || b.cols <= b.Tiles[1].Cols && depth*a.col*b.size <= small {
-		return panels{a, height * a.row}
+		b.multiplyRows(b.worker, to, a, right, rows, cols, depth, add)
+		return
 	}
+	height := b.Tiles[1].Rows
 	packed := b.pack(&b.worker.packedA, a.transposed(), depth, rows, height)
-	return panels{packed.transposed(), packed.step}
+	for i := 0; i*height < rows; i++ {
+		b.multiplyPanels(b.worker, to.from(i*height, 0, b.size), packed.panel(i, b.size).transposed(), right, min(height, rows-i*height), cols, depth, add)
+	}
 }
 
 // pack copies a (depth, cols) grid into panels of the given width, of which the last may end in numbers that mean nothing.

@@ -62,12 +62,10 @@ func (p *Panels) do(_ *worker, block int) error {
 // multiply stores in c the product of a and some columns from first on, on this thread alone.
 func (p *Panels) multiply(w *worker, c, a grid, rows, first, cols int) {
 	l := &p.layout
-	for col, span, height := 0, mostBlockSpan/l.size, l.Tiles[1].Rows; col < cols; col += span {
+	for col, span := 0, mostBlockSpan/l.size; col < cols; col += span {
 		for term := 0; term < l.k; term += depthBlock {
-			for row, right := 0, p.at(term, first+col); row < rows; row += height {
-				l.multiplyPanels(w, c.from(row, col, l.size), a.from(row, term, l.size), right,
-					min(height, rows-row), min(span, cols-col), min(depthBlock, l.k-term), term > 0)
-			}
+			l.multiplyRows(w, c.from(0, col, l.size), a.from(0, term, l.size), p.at(term, first+col),
+				rows, min(span, cols-col), min(depthBlock, l.k-term), term > 0)
 		}
 	}
 }

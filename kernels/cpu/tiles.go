@@ -22,21 +22,24 @@ type panels struct {
 
 func (p panels) panel(i, size int) grid { return grid{unsafe.Add(p.ptr, i*p.step*size), p.row, p.col} }
 
+// multiplyRows multiplies rows of A, where they are, by every panel of B.
+func (t *tiler) multiplyRows(w *worker, to, left grid, right panels, rows, cols, depth int, add bool) {
+	for row, height := 0, 0; row < rows; row += height {
+		height = t.height(rows - row)
+		t.multiplyPanels(w, to.from(row, 0, t.size), left.from(row, 0, t.size), right, height, cols, depth, add)
+	}
+}
+
 // multiplyPanels multiplies at most one tile's rows of A by every panel of B.
 func (t *tiler) multiplyPanels(w *worker, to, left grid, right panels, rows, cols, depth int, add bool) {
-	main, size := &t.Tiles[1], t.size
-	for panel := right.grid; cols > 0; cols -= main.Cols {
-		switch {
-		case cols < main.Cols:
-			t.multiplyEdge(w, to, left, panel, rows, cols, depth, add)
-		case rows < main.Rows:
-			t.multiplyTiles(to, left, panel, rows, main.Cols, depth, add)
-		default:
-			main.Run((*byte)(to.ptr), (*byte)(left.ptr), (*byte)(panel.ptr), depth, to.row*size, left.row*size, left.col*size, panel.row*size, add)
-		}
-		if cols > main.Cols {
-			to.ptr, panel.ptr = unsafe.Add(to.ptr, main.Cols*size), unsafe.Add(panel.ptr, right.step*size)
-		}
+	width, size := t.Tiles[1].Cols, t.size
+	run, whole := t.tile(rows, width).Run, 0
+	for ; (whole+1)*width <= cols; whole++ {
+		run((*byte)(to.at(0, whole*width, size)), (*byte)(left.ptr), (*byte)(right.panel(whole, size).ptr), depth,
+			to.row*size, left.row*size, left.col*size, right.row*size, add)
+	}
+	if rest := cols - whole*width; rest > 0 {
+		t.multiplyEdge(w, to.from(0, whole*width, size), left, right.panel(whole, size), rows, rest, depth, add)
 	}
 }
 
@@ -44,7 +47,7 @@ func (t *tiler) multiplyPanels(w *worker, to, left grid, right panels, rows, col
 func (t *tiler) multiplyEdge(w *worker, to, left, right grid, rows, cols, depth int, add bool) {
 	width := t.Tiles[len(t.Tiles)-1].Cols
 	if cols == width {
-		t.multiplyTiles(to, left, right, rows, width, depth, add)
+		t.multiplyTile(to, left, right, rows, width, depth, add)
 		return
 	} else if cols > width {
 		width = t.Tiles[1].Cols
@@ -53,17 +56,32 @@ func (t *tiler) multiplyEdge(w *worker, to, left, right grid, rows, cols, depth 
 	if add {
 		movers[t.size].copy(edge, to, rows, cols)
 	}
-	t.multiplyTiles(edge, left, right, rows, width, depth, add)
+	t.multiplyTile(edge, left, right, rows, width, depth, add)
 	movers[t.size].copy(to, edge, rows, cols)
 }
 
-// multiplyTiles covers some rows with the tiles of one width, tallest first.
-func (t *tiler) multiplyTiles(to, left, right grid, rows, width, depth int, add bool) {
-	row, size := 0, t.size
-	for i := min(rows-1, 1); row < rows; i++ {
-		for tile := &t.Tiles[i]; tile.Cols == width && row+tile.Rows <= rows; row += tile.Rows {
-			tile.Run((*byte)(to.at(row, 0, size)), (*byte)(left.at(row, 0, size)), (*byte)(right.ptr), depth,
-				to.row*size, left.row*size, left.col*size, right.row*size, add)
-		}
+// tile returns the one of a size.
+func (t *tiler) tile(rows, cols int) *simd.Tile {
+	switch main := &t.Tiles[1]; {
+	case cols == main.Cols:
+		return &t.Tiles[1+main.Rows-rows]
+	case cols < main.Cols:
+		return &t.Tiles[len(t.Tiles)-rows]
 	}
+	return &t.Tiles[0]
+}
+
+func (t *tiler) multiplyTile(to, left, right grid, rows, cols, depth int, add bool) {
+	size := t.size
+	t.tile(rows, cols).Run((*byte)(to.ptr), (*byte)(left.ptr), (*byte)(right.ptr), depth, to.row*size, left.row*size, left.col*size, right.row*size, add)
+}
+
+// height returns how many of some rows the next tile takes. It leaves the last one enough sums to keep the processor busy.
+func (t *tiler) height(rows int) int {
+	const busy = 4
+	most := t.Tiles[1].Rows
+	if rows <= most {
+		return rows
+	}
+	return min(most, max(rows-busy, ceilDiv(rows, 2)))
 }

@@ -32,10 +32,8 @@ type tile struct{ rows, vectors int }
 func (s instructionSet) tiles() []tile {
 	all := []tile{{1, 8}}
 	for _, vectors := range []int{s.tile.vectors, s.tile.vectors / 2} {
-		for _, rows := range []int{12, 8, 6, 4, 2, 1} {
-			if rows == s.tile.rows || rows < s.tile.rows && rows != 6 {
-				all = append(all, tile{rows, vectors})
-			}
+		for rows := s.tile.rows; rows > 0; rows-- {
+			all = append(all, tile{rows, vectors})
 		}
 	}
 	return all

@@ -16,7 +16,7 @@ const (
 // Product is the kernels of the matrix product for one float type.
 type Product struct {
 	// Tiles are sorted widest first, and then tallest first. The first is one row high, for vectors. The second is the
-	// main one. Each width comes down to one row.
+	// main one. Each other width comes in every height up to that one's.
 	Tiles []Tile
 	// Dots multiplies DotRows rows of a by x, and stores Lanes partial sums for each row.
 	Dots  func(sums, a, x *byte, vectors, aPitch int)

@@ -22,11 +22,15 @@ var avx2Products = [9]Product{
 		Tiles: []Tile{
 			{avx2Tile1x64Float32, 1, 64},
 			{avx2Tile6x16Float32, 6, 16},
+			{avx2Tile5x16Float32, 5, 16},
 			{avx2Tile4x16Float32, 4, 16},
+			{avx2Tile3x16Float32, 3, 16},
 			{avx2Tile2x16Float32, 2, 16},
 			{avx2Tile1x16Float32, 1, 16},
 			{avx2Tile6x8Float32, 6, 8},
+			{avx2Tile5x8Float32, 5, 8},
 			{avx2Tile4x8Float32, 4, 8},
+			{avx2Tile3x8Float32, 3, 8},
 			{avx2Tile2x8Float32, 2, 8},
 			{avx2Tile1x8Float32, 1, 8},
 		}},
@@ -35,11 +39,15 @@ var avx2Products = [9]Product{
 		Tiles: []Tile{
 			{avx2Tile1x32Float64, 1, 32},
 			{avx2Tile6x8Float64, 6, 8},
+			{avx2Tile5x8Float64, 5, 8},
 			{avx2Tile4x8Float64, 4, 8},
+			{avx2Tile3x8Float64, 3, 8},
 			{avx2Tile2x8Float64, 2, 8},
 			{avx2Tile1x8Float64, 1, 8},
 			{avx2Tile6x4Float64, 6, 4},
+			{avx2Tile5x4Float64, 5, 4},
 			{avx2Tile4x4Float64, 4, 4},
+			{avx2Tile3x4Float64, 3, 4},
 			{avx2Tile2x4Float64, 2, 4},
 			{avx2Tile1x4Float64, 1, 4},
 		}},
@@ -53,13 +61,27 @@ var avx512Products = [9]Product{
 		Tiles: []Tile{
 			{avx512Tile1x128Float32, 1, 128},
 			{avx512Tile12x32Float32, 12, 32},
+			{avx512Tile11x32Float32, 11, 32},
+			{avx512Tile10x32Float32, 10, 32},
+			{avx512Tile9x32Float32, 9, 32},
 			{avx512Tile8x32Float32, 8, 32},
+			{avx512Tile7x32Float32, 7, 32},
+			{avx512Tile6x32Float32, 6, 32},
+			{avx512Tile5x32Float32, 5, 32},
 			{avx512Tile4x32Float32, 4, 32},
+			{avx512Tile3x32Float32, 3, 32},
 			{avx512Tile2x32Float32, 2, 32},
 			{avx512Tile1x32Float32, 1, 32},
 			{avx512Tile12x16Float32, 12, 16},
+			{avx512Tile11x16Float32, 11, 16},
+			{avx512Tile10x16Float32, 10, 16},
+			{avx512Tile9x16Float32, 9, 16},
 			{avx512Tile8x16Float32, 8, 16},
+			{avx512Tile7x16Float32, 7, 16},
+			{avx512Tile6x16Float32, 6, 16},
+			{avx512Tile5x16Float32, 5, 16},
 			{avx512Tile4x16Float32, 4, 16},
+			{avx512Tile3x16Float32, 3, 16},
 			{avx512Tile2x16Float32, 2, 16},
 			{avx512Tile1x16Float32, 1, 16},
 		}},
@@ -68,13 +90,27 @@ var avx512Products = [9]Product{
 		Tiles: []Tile{
 			{avx512Tile1x64Float64, 1, 64},
 			{avx512Tile12x16Float64, 12, 16},
+			{avx512Tile11x16Float64, 11, 16},
+			{avx512Tile10x16Float64, 10, 16},
+			{avx512Tile9x16Float64, 9, 16},
 			{avx512Tile8x16Float64, 8, 16},
+			{avx512Tile7x16Float64, 7, 16},
+			{avx512Tile6x16Float64, 6, 16},
+			{avx512Tile5x16Float64, 5, 16},
 			{avx512Tile4x16Float64, 4, 16},
+			{avx512Tile3x16Float64, 3, 16},
 			{avx512Tile2x16Float64, 2, 16},
 			{avx512Tile1x16Float64, 1, 16},
 			{avx512Tile12x8Float64, 12, 8},
+			{avx512Tile11x8Float64, 11, 8},
+			{avx512Tile10x8Float64, 10, 8},
+			{avx512Tile9x8Float64, 9, 8},
 			{avx512Tile8x8Float64, 8, 8},
+			{avx512Tile7x8Float64, 7, 8},
+			{avx512Tile6x8Float64, 6, 8},
+			{avx512Tile5x8Float64, 5, 8},
 			{avx512Tile4x8Float64, 4, 8},
+			{avx512Tile3x8Float64, 3, 8},
 			{avx512Tile2x8Float64, 2, 8},
 			{avx512Tile1x8Float64, 1, 8},
 		}},
@@ -180,10 +216,20 @@ func avx2Tile1x64Float32(c, a, b *byte, k, cPitch, aRow, aCol, bPitch int, add b
 //go:noescape
 func avx2Tile6x16Float32(c, a, b *byte, k, cPitch, aRow, aCol, bPitch int, add bool)
 
+// for i := range 5 { for j := range 16 { c[i][j] = dot(a[i][:k], b[:k][j]), plus c[i][j] if add } }
+//
+//go:noescape
+func avx2Tile5x16Float32(c, a, b *byte, k, cPitch, aRow, aCol, bPitch int, add bool)
+
 // for i := range 4 { for j := range 16 { c[i][j] = dot(a[i][:k], b[:k][j]), plus c[i][j] if add } }
 //
 //go:noescape
 func avx2Tile4x16Float32(c, a, b *byte, k, cPitch, aRow, aCol, bPitch int, add bool)
+
+// for i := range 3 { for j := range 16 { c[i][j] = dot(a[i][:k], b[:k][j]), plus c[i][j] if add } }
+//
+//go:noescape
+func avx2Tile3x16Float32(c, a, b *byte, k, cPitch, aRow, aCol, bPitch int, add bool)
 
 // for i := range 2 { for j := range 16 { c[i][j] = dot(a[i][:k], b[:k][j]), plus c[i][j] if add } }
 //
@@ -200,10 +246,20 @@ func avx2Tile1x16Float32(c, a, b *byte, k, cPitch, aRow, aCol, bPitch int, add b
 //go:noescape
 func avx2Tile6x8Float32(c, a, b *byte, k, cPitch, aRow, aCol, bPitch int, add bool)
 
+// for i := range 5 { for j := range 8 { c[i][j] = dot(a[i][:k], b[:k][j]), plus c[i][j] if add } }
+//
+//go:noescape
+func avx2Tile5x8Float32(c, a, b *byte, k, cPitch, aRow, aCol, bPitch int, add bool)
+
 // for i := range 4 { for j := range 8 { c[i][j] = dot(a[i][:k], b[:k][j]), plus c[i][j] if add } }
 //
 //go:noescape
 func avx2Tile4x8Float32(c, a, b *byte, k, cPitch, aRow, aCol, bPitch int, add bool)
+
+// for i := range 3 { for j := range 8 { c[i][j] = dot(a[i][:k], b[:k][j]), plus c[i][j] if add } }
+//
+//go:noescape
+func avx2Tile3x8Float32(c, a, b *byte, k, cPitch, aRow, aCol, bPitch int, add bool)
 
 // for i := range 2 { for j := range 8 { c[i][j] = dot(a[i][:k], b[:k][j]), plus c[i][j] if add } }
 //
@@ -230,10 +286,20 @@ func avx2Tile1x32Float64(c, a, b *byte, k, cPitch, aRow, aCol, bPitch int, add b
 //go:noescape
 func avx2Tile6x8Float64(c, a, b *byte, k, cPitch, aRow, aCol, bPitch int, add bool)
 
+// for i := range 5 { for j := range 8 { c[i][j] = dot(a[i][:k], b[:k][j]), plus c[i][j] if add } }
+//
+//go:noescape
+func avx2Tile5x8Float64(c, a, b *byte, k, cPitch, aRow, aCol, bPitch int, add bool)
+
 // for i := range 4 { for j := range 8 { c[i][j] = dot(a[i][:k], b[:k][j]), plus c[i][j] if add } }
 //
 //go:noescape
 func avx2Tile4x8Float64(c, a, b *byte, k, cPitch, aRow, aCol, bPitch int, add bool)
+
+// for i := range 3 { for j := range 8 { c[i][j] = dot(a[i][:k], b[:k][j]), plus c[i][j] if add } }
+//
+//go:noescape
+func avx2Tile3x8Float64(c, a, b *byte, k, cPitch, aRow, aCol, bPitch int, add bool)
 
 // for i := range 2 { for j := range 8 { c[i][j] = dot(a[i][:k], b[:k][j]), plus c[i][j] if add } }
 //
@@ -250,10 +316,20 @@ func avx2Tile1x8Float64(c, a, b *byte, k, cPitch, aRow, aCol, bPitch int, add bo
 //go:noescape
 func avx2Tile6x4Float64(c, a, b *byte, k, cPitch, aRow, aCol, bPitch int, add bool)
 
+// for i := range 5 { for j := range 4 { c[i][j] = dot(a[i][:k], b[:k][j]), plus c[i][j] if add } }
+//
+//go:noescape
+func avx2Tile5x4Float64(c, a, b *byte, k, cPitch, aRow, aCol, bPitch int, add bool)
+
 // for i := range 4 { for j := range 4 { c[i][j] = dot(a[i][:k], b[:k][j]), plus c[i][j] if add } }
 //
 //go:noescape
 func avx2Tile4x4Float64(c, a, b *byte, k, cPitch, aRow, aCol, bPitch int, add bool)
+
+// for i := range 3 { for j := range 4 { c[i][j] = dot(a[i][:k], b[:k][j]), plus c[i][j] if add } }
+//
+//go:noescape
+func avx2Tile3x4Float64(c, a, b *byte, k, cPitch, aRow, aCol, bPitch int, add bool)
 
 // for i := range 2 { for j := range 4 { c[i][j] = dot(a[i][:k], b[:k][j]), plus c[i][j] if add } }
 //
@@ -290,15 +366,50 @@ func avx512Tile1x128Float32(c, a, b *byte, k, cPitch, aRow, aCol, bPitch int, ad
 //go:noescape
 func avx512Tile12x32Float32(c, a, b *byte, k, cPitch, aRow, aCol, bPitch int, add bool)
 
+// for i := range 11 { for j := range 32 { c[i][j] = dot(a[i][:k], b[:k][j]), plus c[i][j] if add } }
+//
+//go:noescape
+func avx512Tile11x32Float32(c, a, b *byte, k, cPitch, aRow, aCol, bPitch int, add bool)
+
+// for i := range 10 { for j := range 32 { c[i][j] = dot(a[i][:k], b[:k][j]), plus c[i][j] if add } }
+//
+//go:noescape
+func avx512Tile10x32Float32(c, a, b *byte, k, cPitch, aRow, aCol, bPitch int, add bool)
+
+// for i := range 9 { for j := range 32 { c[i][j] = dot(a[i][:k], b[:k][j]), plus c[i][j] if add } }
+//
+//go:noescape
+func avx512Tile9x32Float32(c, a, b *byte, k, cPitch, aRow, aCol, bPitch int, add bool)
+
 // for i := range 8 { for j := range 32 { c[i][j] = dot(a[i][:k], b[:k][j]), plus c[i][j] if add } }
 //
 //go:noescape
 func avx512Tile8x32Float32(c, a, b *byte, k, cPitch, aRow, aCol, bPitch int, add bool)
 
+// for i := range 7 { for j := range 32 { c[i][j] = dot(a[i][:k], b[:k][j]), plus c[i][j] if add } }
+//
+//go:noescape
+func avx512Tile7x32Float32(c, a, b *byte, k, cPitch, aRow, aCol, bPitch int, add bool)
+
+// for i := range 6 { for j := range 32 { c[i][j] = dot(a[i][:k], b[:k][j]), plus c[i][j] if add } }
+//
+//go:noescape
+func avx512Tile6x32Float32(c, a, b *byte, k, cPitch, aRow, aCol, bPitch int, add bool)
+
+// for i := range 5 { for j := range 32 { c[i][j] = dot(a[i][:k], b[:k][j]), plus c[i][j] if add } }
+//
+//go:noescape
+func avx512Tile5x32Float32(c, a, b *byte, k, cPitch, aRow, aCol, bPitch int, add bool)
+
 // for i := range 4 { for j := range 32 { c[i][j] = dot(a[i][:k], b[:k][j]), plus c[i][j] if add } }
 //
 //go:noescape
 func avx512Tile4x32Float32(c, a, b *byte, k, cPitch, aRow, aCol, bPitch int, add bool)
+
+// for i := range 3 { for j := range 32 { c[i][j] = dot(a[i][:k], b[:k][j]), plus c[i][j] if add } }
+//
+//go:noescape
+func avx512Tile3x32Float32(c, a, b *byte, k, cPitch, aRow, aCol, bPitch int, add bool)
 
 // for i := range 2 { for j := range 32 { c[i][j] = dot(a[i][:k], b[:k][j]), plus c[i][j] if add } }
 //
@@ -315,15 +426,50 @@ func avx512Tile1x32Float32(c, a, b *byte, k, cPitch, aRow, aCol, bPitch int, add
 //go:noescape
 func avx512Tile12x16Float32(c, a, b *byte, k, cPitch, aRow, aCol, bPitch int, add bool)
 
+// for i := range 11 { for j := range 16 { c[i][j] = dot(a[i][:k], b[:k][j]), plus c[i][j] if add } }
+//
+//go:noescape
+func avx512Tile11x16Float32(c, a, b *byte, k, cPitch, aRow, aCol, bPitch int, add bool)
+
+// for i := range 10 { for j := range 16 { c[i][j] = dot(a[i][:k], b[:k][j]), plus c[i][j] if add } }
+//
+//go:noescape
+func avx512Tile10x16Float32(c, a, b *byte, k, cPitch, aRow, aCol, bPitch int, add bool)
+
+// for i := range 9 { for j := range 16 { c[i][j] = dot(a[i][:k], b[:k][j]), plus c[i][j] if add } }
+//
+//go:noescape
+func avx512Tile9x16Float32(c, a, b *byte, k, cPitch, aRow, aCol, bPitch int, add bool)
+
 // for i := range 8 { for j := range 16 { c[i][j] = dot(a[i][:k], b[:k][j]), plus c[i][j] if add } }
 //
 //go:noescape
 func avx512Tile8x16Float32(c, a, b *byte, k, cPitch, aRow, aCol, bPitch int, add bool)
 
+// for i := range 7 { for j := range 16 { c[i][j] = dot(a[i][:k], b[:k][j]), plus c[i][j] if add } }
+//
+//go:noescape
+func avx512Tile7x16Float32(c, a, b *byte, k, cPitch, aRow, aCol, bPitch int, add bool)
+
+// for i := range 6 { for j := range 16 { c[i][j] = dot(a[i][:k], b[:k][j]), plus c[i][j] if add } }
+//
+//go:noescape
+func avx512Tile6x16Float32(c, a, b *byte, k, cPitch, aRow, aCol, bPitch int, add bool)
+
+// for i := range 5 { for j := range 16 { c[i][j] = dot(a[i][:k], b[:k][j]), plus c[i][j] if add } }
+//
+//go:noescape
+func avx512Tile5x16Float32(c, a, b *byte, k, cPitch, aRow, aCol, bPitch int, add bool)
+
 // for i := range 4 { for j := range 16 { c[i][j] = dot(a[i][:k], b[:k][j]), plus c[i][j] if add } }
 //
 //go:noescape
 func avx512Tile4x16Float32(c, a, b *byte, k, cPitch, aRow, aCol, bPitch int, add bool)
+
+// for i := range 3 { for j := range 16 { c[i][j] = dot(a[i][:k], b[:k][j]), plus c[i][j] if add } }
+//
+//go:noescape
+func avx512Tile3x16Float32(c, a, b *byte, k, cPitch, aRow, aCol, bPitch int, add bool)
 
 // for i := range 2 { for j := range 16 { c[i][j] = dot(a[i][:k], b[:k][j]), plus c[i][j] if add } }
 //
@@ -350,15 +496,50 @@ func avx512Tile1x64Float64(c, a, b *byte, k, cPitch, aRow, aCol, bPitch int, add
 //go:noescape
 func avx512Tile12x16Float64(c, a, b *byte, k, cPitch, aRow, aCol, bPitch int, add bool)
 
+// for i := range 11 { for j := range 16 { c[i][j] = dot(a[i][:k], b[:k][j]), plus c[i][j] if add } }
+//
+//go:noescape
+func avx512Tile11x16Float64(c, a, b *byte, k, cPitch, aRow, aCol, bPitch int, add bool)
+
+// for i := range 10 { for j := range 16 { c[i][j] = dot(a[i][:k], b[:k][j]), plus c[i][j] if add } }
+//
+//go:noescape
+func avx512Tile10x16Float64(c, a, b *byte, k, cPitch, aRow, aCol, bPitch int, add bool)
+
+// for i := range 9 { for j := range 16 { c[i][j] = dot(a[i][:k], b[:k][j]), plus c[i][j] if add } }
+//
+//go:noescape
+func avx512Tile9x16Float64(c, a, b *byte, k, cPitch, aRow, aCol, bPitch int, add bool)
+
 // for i := range 8 { for j := range 16 { c[i][j] = dot(a[i][:k], b[:k][j]), plus c[i][j] if add } }
 //
 //go:noescape
 func avx512Tile8x16Float64(c, a, b *byte, k, cPitch, aRow, aCol, bPitch int, add bool)
 
+// for i := range 7 { for j := range 16 { c[i][j] = dot(a[i][:k], b[:k][j]), plus c[i][j] if add } }
+//
+//go:noescape
+func avx512Tile7x16Float64(c, a, b *byte, k, cPitch, aRow, aCol, bPitch int, add bool)
+
+// for i := range 6 { for j := range 16 { c[i][j] = dot(a[i][:k], b[:k][j]), plus c[i][j] if add } }
+//
+//go:noescape
+func avx512Tile6x16Float64(c, a, b *byte, k, cPitch, aRow, aCol, bPitch int, add bool)
+
+// for i := range 5 { for j := range 16 { c[i][j] = dot(a[i][:k], b[:k][j]), plus c[i][j] if add } }
+//
+//go:noescape
+func avx512Tile5x16Float64(c, a, b *byte, k, cPitch, aRow, aCol, bPitch int, add bool)
+
 // for i := range 4 { for j := range 16 { c[i][j] = dot(a[i][:k], b[:k][j]), plus c[i][j] if add } }
 //
 //go:noescape
 func avx512Tile4x16Float64(c, a, b *byte, k, cPitch, aRow, aCol, bPitch int, add bool)
+
+// for i := range 3 { for j := range 16 { c[i][j] = dot(a[i][:k], b[:k][j]), plus c[i][j] if add } }
+//
+//go:noescape
+func avx512Tile3x16Float64(c, a, b *byte, k, cPitch, aRow, aCol, bPitch int, add bool)
 
 // for i := range 2 { for j := range 16 { c[i][j] = dot(a[i][:k], b[:k][j]), plus c[i][j] if add } }
 //
@@ -375,15 +556,50 @@ func avx512Tile1x16Float64(c, a, b *byte, k, cPitch, aRow, aCol, bPitch int, add
 //go:noescape
 func avx512Tile12x8Float64(c, a, b *byte, k, cPitch, aRow, aCol, bPitch int, add bool)
 
+// for i := range 11 { for j := range 8 { c[i][j] = dot(a[i][:k], b[:k][j]), plus c[i][j] if add } }
+//
+//go:noescape
+func avx512Tile11x8Float64(c, a, b *byte, k, cPitch, aRow, aCol, bPitch int, add bool)
+
+// for i := range 10 { for j := range 8 { c[i][j] = dot(a[i][:k], b[:k][j]), plus c[i][j] if add } }
+//
+//go:noescape
+func avx512Tile10x8Float64(c, a, b *byte, k, cPitch, aRow, aCol, bPitch int, add bool)
+
+// for i := range 9 { for j := range 8 { c[i][j] = dot(a[i][:k], b[:k][j]), plus c[i][j] if add } }
+//
+//go:noescape
+func avx512Tile9x8Float64(c, a, b *byte, k, cPitch, aRow, aCol, bPitch int, add bool)
+
 // for i := range 8 { for j := range 8 { c[i][j] = dot(a[i][:k], b[:k][j]), plus c[i][j] if add } }
 //
 //go:noescape
 func avx512Tile8x8Float64(c, a, b *byte, k, cPitch, aRow, aCol, bPitch int, add bool)
 
+// for i := range 7 { for j := range 8 { c[i][j] = dot(a[i][:k], b[:k][j]), plus c[i][j] if add } }
+//
+//go:noescape
+func avx512Tile7x8Float64(c, a, b *byte, k, cPitch, aRow, aCol, bPitch int, add bool)
+
+// for i := range 6 { for j := range 8 { c[i][j] = dot(a[i][:k], b[:k][j]), plus c[i][j] if add } }
+//
+//go:noescape
+func avx512Tile6x8Float64(c, a, b *byte, k, cPitch, aRow, aCol, bPitch int, add bool)
+
+// for i := range 5 { for j := range 8 { c[i][j] = dot(a[i][:k], b[:k][j]), plus c[i][j] if add } }
+//
+//go:noescape
+func avx512Tile5x8Float64(c, a, b *byte, k, cPitch, aRow, aCol, bPitch int, add bool)
+
 // for i := range 4 { for j := range 8 { c[i][j] = dot(a[i][:k], b[:k][j]), plus c[i][j] if add } }
 //
 //go:noescape
 func avx512Tile4x8Float64(c, a, b *byte, k, cPitch, aRow, aCol, bPitch int, add bool)
+
+// for i := range 3 { for j := range 8 { c[i][j] = dot(a[i][:k], b[:k][j]), plus c[i][j] if add } }
+//
+//go:noescape
+func avx512Tile3x8Float64(c, a, b *byte, k, cPitch, aRow, aCol, bPitch int, add bool)
 
 // for i := range 2 { for j := range 8 { c[i][j] = dot(a[i][:k], b[:k][j]), plus c[i][j] if add } }
 //

@@ -22,11 +22,15 @@ var neonProducts = [9]Product{
 		Tiles: []Tile{
 			{neonTile1x32Float32, 1, 32},
 			{neonTile6x16Float32, 6, 16},
+			{neonTile5x16Float32, 5, 16},
 			{neonTile4x16Float32, 4, 16},
+			{neonTile3x16Float32, 3, 16},
 			{neonTile2x16Float32, 2, 16},
 			{neonTile1x16Float32, 1, 16},
 			{neonTile6x8Float32, 6, 8},
+			{neonTile5x8Float32, 5, 8},
 			{neonTile4x8Float32, 4, 8},
+			{neonTile3x8Float32, 3, 8},
 			{neonTile2x8Float32, 2, 8},
 			{neonTile1x8Float32, 1, 8},
 		}},
@@ -35,11 +39,15 @@ var neonProducts = [9]Product{
 		Tiles: []Tile{
 			{neonTile1x16Float64, 1, 16},
 			{neonTile6x8Float64, 6, 8},
+			{neonTile5x8Float64, 5, 8},
 			{neonTile4x8Float64, 4, 8},
+			{neonTile3x8Float64, 3, 8},
 			{neonTile2x8Float64, 2, 8},
 			{neonTile1x8Float64, 1, 8},
 			{neonTile6x4Float64, 6, 4},
+			{neonTile5x4Float64, 5, 4},
 			{neonTile4x4Float64, 4, 4},
+			{neonTile3x4Float64, 3, 4},
 			{neonTile2x4Float64, 2, 4},
 			{neonTile1x4Float64, 1, 4},
 		}},
@@ -145,10 +153,20 @@ func neonTile1x32Float32(c, a, b *byte, k, cPitch, aRow, aCol, bPitch int, add b
 //go:noescape
 func neonTile6x16Float32(c, a, b *byte, k, cPitch, aRow, aCol, bPitch int, add bool)
 
+// for i := range 5 { for j := range 16 { c[i][j] = dot(a[i][:k], b[:k][j]), plus c[i][j] if add } }
+//
+//go:noescape
+func neonTile5x16Float32(c, a, b *byte, k, cPitch, aRow, aCol, bPitch int, add bool)
+
 // for i := range 4 { for j := range 16 { c[i][j] = dot(a[i][:k], b[:k][j]), plus c[i][j] if add } }
 //
 //go:noescape
 func neonTile4x16Float32(c, a, b *byte, k, cPitch, aRow, aCol, bPitch int, add bool)
+
+// for i := range 3 { for j := range 16 { c[i][j] = dot(a[i][:k], b[:k][j]), plus c[i][j] if add } }
+//
+//go:noescape
+func neonTile3x16Float32(c, a, b *byte, k, cPitch, aRow, aCol, bPitch int, add bool)
 
 // for i := range 2 { for j := range 16 { c[i][j] = dot(a[i][:k], b[:k][j]), plus c[i][j] if add } }
 //
@@ -165,10 +183,20 @@ func neonTile1x16Float32(c, a, b *byte, k, cPitch, aRow, aCol, bPitch int, add b
 //go:noescape
 func neonTile6x8Float32(c, a, b *byte, k, cPitch, aRow, aCol, bPitch int, add bool)
 
+// for i := range 5 { for j := range 8 { c[i][j] = dot(a[i][:k], b[:k][j]), plus c[i][j] if add } }
+//
+//go:noescape
+func neonTile5x8Float32(c, a, b *byte, k, cPitch, aRow, aCol, bPitch int, add bool)
+
 // for i := range 4 { for j := range 8 { c[i][j] = dot(a[i][:k], b[:k][j]), plus c[i][j] if add } }
 //
 //go:noescape
 func neonTile4x8Float32(c, a, b *byte, k, cPitch, aRow, aCol, bPitch int, add bool)
+
+// for i := range 3 { for j := range 8 { c[i][j] = dot(a[i][:k], b[:k][j]), plus c[i][j] if add } }
+//
+//go:noescape
+func neonTile3x8Float32(c, a, b *byte, k, cPitch, aRow, aCol, bPitch int, add bool)
 
 // for i := range 2 { for j := range 8 { c[i][j] = dot(a[i][:k], b[:k][j]), plus c[i][j] if add } }
 //
@@ -195,10 +223,20 @@ func neonTile1x16Float64(c, a, b *byte, k, cPitch, aRow, aCol, bPitch int, add b
 //go:noescape
 func neonTile6x8Float64(c, a, b *byte, k, cPitch, aRow, aCol, bPitch int, add bool)
 
+// for i := range 5 { for j := range 8 { c[i][j] = dot(a[i][:k], b[:k][j]), plus c[i][j] if add } }
+//
+//go:noescape
+func neonTile5x8Float64(c, a, b *byte, k, cPitch, aRow, aCol, bPitch int, add bool)
+
 // for i := range 4 { for j := range 8 { c[i][j] = dot(a[i][:k], b[:k][j]), plus c[i][j] if add } }
 //
 //go:noescape
 func neonTile4x8Float64(c, a, b *byte, k, cPitch, aRow, aCol, bPitch int, add bool)
+
+// for i := range 3 { for j := range 8 { c[i][j] = dot(a[i][:k], b[:k][j]), plus c[i][j] if add } }
+//
+//go:noescape
+func neonTile3x8Float64(c, a, b *byte, k, cPitch, aRow, aCol, bPitch int, add bool)
 
 // for i := range 2 { for j := range 8 { c[i][j] = dot(a[i][:k], b[:k][j]), plus c[i][j] if add } }
 //
@@ -215,10 +253,20 @@ func neonTile1x8Float64(c, a, b *byte, k, cPitch, aRow, aCol, bPitch int, add bo
 //go:noescape
 func neonTile6x4Float64(c, a, b *byte, k, cPitch, aRow, aCol, bPitch int, add bool)
 
+// for i := range 5 { for j := range 4 { c[i][j] = dot(a[i][:k], b[:k][j]), plus c[i][j] if add } }
+//
+//go:noescape
+func neonTile5x4Float64(c, a, b *byte, k, cPitch, aRow, aCol, bPitch int, add bool)
+
 // for i := range 4 { for j := range 4 { c[i][j] = dot(a[i][:k], b[:k][j]), plus c[i][j] if add } }
 //
 //go:noescape
 func neonTile4x4Float64(c, a, b *byte, k, cPitch, aRow, aCol, bPitch int, add bool)
+
+// for i := range 3 { for j := range 4 { c[i][j] = dot(a[i][:k], b[:k][j]), plus c[i][j] if add } }
+//
+//go:noescape
+func neonTile3x4Float64(c, a, b *byte, k, cPitch, aRow, aCol, bPitch int, add bool)
 
 // for i := range 2 { for j := range 4 { c[i][j] = dot(a[i][:k], b[:k][j]), plus c[i][j] if add } }
 //
