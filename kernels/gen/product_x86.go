@@ -123,11 +123,11 @@ func (x x86Products) tileStep(set instructionSet, bits int, t tile) func() {
 	}
 }
 
-// fetcher returns the function that emits the prefetch of a later row of b. A low tile has too little work for each row
-// to hide the wait for it.
+// fetcher returns the function that emits the prefetch of a later row of b, which may come from far. The tile for
+// vectors reads long rows, which the processor follows by itself.
 func (x x86Products) fetcher(set instructionSet, t tile, b, bPitch reg.Register) func() {
 	const rowsAhead = 16
-	if t.rows == set.tile.rows || t.vectors > set.tile.vectors {
+	if t.vectors > set.tile.vectors {
 		return func() {}
 	}
 	ahead := x.GP64()
