@@ -66,6 +66,9 @@ func (s *Schedule) joinNeighbours() {
 // join makes the producer compute m too, and reports whether it could.
 func (s *Schedule) join(producer *prim.Step, m *prim.Map, target Target) bool {
 	written := producer.Writes()
+	if _, isProduct := producer.Op.(*prim.MatMul); isProduct && target == Host && !s.canElide(m) {
+		m = inOrderOfReading(m)
+	}
 	if s.canElide(m) || s.canElide(producer.Op) || written[0].Count() != m.Out[0].Count() || !s.readsAsWritten(m, written) {
 		return false
 	}
@@ -87,6 +90,21 @@ func (s *Schedule) join(producer *prim.Step, m *prim.Map, target Target) bool {
 		}
 	}
 	return false
+}
+
+// inOrderOfReading has a Map of one operand, which moves whole rows as the merging of attention's heads does, scatter
+// them and not gather them. It returns any other as it is.
+func inOrderOfReading(m *prim.Map) *prim.Map {
+	if len(m.In) != 1 || len(m.Out) != 1 || len(m.In[0].Shape) < 3 || m.In[0].Packed() {
+		return m
+	}
+	in, outer := m.In[0], len(m.In[0].Shape)-1
+	order := make([]int, outer+1)
+	for axis := range order {
+		order[axis] = axis
+	}
+	slices.SortStableFunc(order[:outer], func(a, b int) int { return in.Strides[b] - in.Strides[a] })
+	return &prim.Map{Program: m.Program, In: []prim.View{in.Permuted(order...)}, Out: []prim.View{m.Out[0].Permuted(order...)}}
 }
 
 // readsAsWritten reports whether m reads each of the written buffers that it reads whole and in order.
