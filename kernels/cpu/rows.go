@@ -18,23 +18,27 @@ const rowsBlock = 4096
 type Rows struct {
 	*prim.Rows
 	parts []rowsPart
+	views []rowsView // each part's results, and then its operands
 	// Within a period of rows every view has one stride from row to row. No block crosses its end.
 	period, blockRows int
 	localBytes, cost  int
 }
 
 type rowsPart struct {
-	program   *Map       // of a Map
-	reduction rowReducer // of a Reduce
-	views     []rowsView // the results, and then the operands
-	perRow    bool
+	program    *Map       // of a Map
+	reduction  rowReducer // of a Reduce
+	endOfViews int
+	perRow     bool
 }
 
 type rowsView struct {
-	prim.RowWalk
-	buffer prim.Buffer
-	size   int // of an element
-	local  int // where its block is in the scratch space, or -1
+	// first is where the first row starts in the buffer, or for a local one where its block is in the scratch space.
+	first, pitch, step int
+	// walk is nil if all rows are one pitch apart.
+	walk   *prim.RowWalk
+	buffer int32
+	size   uint8 // of an element
+	local  bool
 }
 
 // NewRows prepares a primitive.
@@ -49,13 +53,13 @@ func NewRows(op *prim.Rows) *Rows {
 			part.reduction = rowReducers[op.(*prim.Reduce).Reduction][op.Reads()[0].Type]
 			r.cost += 2 * r.Count * r.Length
 		}
-		writes, reads := op.Writes(), op.Reads()
-		part.views = make([]rowsView, 0, len(writes)+len(reads))
-		for _, v := range slices.Concat(writes, reads) {
-			part.views = append(part.views, r.place(v, locals))
+		for _, v := range slices.Concat(op.Writes(), op.Reads()) {
+			r.views = append(r.views, r.place(v, locals))
 		}
+		part.endOfViews = len(r.views)
 		r.parts = append(r.parts, part)
 	}
+	r.parts, r.views = slices.Clone(r.parts), slices.Clone(r.views) // without spare room
 	return r
 }
 
@@ -64,14 +68,19 @@ func (r *Rows) place(v prim.View, locals map[prim.Buffer]int) rowsView {
 	for size := byRows.Leads[0].Size; size > 0; {
 		r.period, size = size, r.period%size
 	}
-	if !slices.Contains(r.Local, v.Buffer) {
-		return rowsView{byRows.RowWalk, v.Buffer, v.Type.Size(), -1}
+	placed := rowsView{byRows.Start(0), byRows.Leads[0].Stride, byRows.Step, nil, int32(v.Buffer), uint8(v.Type.Size()), slices.Contains(r.Local, v.Buffer)}
+	if !placed.local {
+		if len(byRows.Leads) > 1 {
+			placed.walk = new(byRows.RowWalk)
+		}
+		return placed
 	}
-	if _, placed := locals[v.Buffer]; !placed {
+	if _, has := locals[v.Buffer]; !has {
 		locals[v.Buffer] = r.localBytes
 		r.localBytes += roundUp(v.Bytes()/r.Count*r.blockRows, cacheLine) + cacheLine
 	}
-	return rowsView{byRows.RowWalk, v.Buffer, v.Type.Size(), locals[v.Buffer]}
+	placed.first = locals[v.Buffer]
+	return placed
 }
 
 // rowReducer reduces each of some contiguous rows.
@@ -118,21 +127,26 @@ func (r *rowsJob) do(w *worker, block int) error {
 	skipped := block % perPeriod * r.blockRows
 	first, rows, local := block/perPeriod*r.period+skipped, min(r.blockRows, r.period-skipped), w.block.reserve(r.localBytes)
 	locate := func(v *rowsView) grid {
-		if v.local >= 0 {
-			return grid{unsafe.Add(local, v.local), v.Leads[0].Stride, v.Step}
+		if v.local {
+			return grid{unsafe.Add(local, v.first), v.pitch, v.step}
 		}
-		return grid{unsafe.Pointer(&r.memory[v.buffer][v.Start(first)*v.size]), v.Leads[0].Stride, v.Step}
+		start := v.first + first*v.pitch
+		if v.walk != nil {
+			start = v.walk.Start(first)
+		}
+		return grid{unsafe.Pointer(&r.memory[v.buffer][start*int(v.size)]), v.pitch, v.step}
 	}
-	for i := range r.parts {
-		part := &r.parts[i]
+	for i, firstView := 0, 0; i < len(r.parts); i++ {
+		part, views := &r.parts[i], r.views[firstView:]
+		firstView = part.endOfViews
 		if part.reduction != nil {
-			part.reduction(w, locate(&part.views[0]), locate(&part.views[1]), rows, r.Length)
+			part.reduction(w, locate(&views[0]), locate(&views[1]), rows, r.Length)
 			continue
 		}
 		w.fit(part.program)
 		height, width := rows, r.Length
 		for j := range w.grids {
-			if w.grids[j] = locate(&part.views[j]); part.perRow {
+			if w.grids[j] = locate(&views[j]); part.perRow {
 				w.grids[j], height, width = w.grids[j].transposed(), 1, rows
 			}
 		}

@@ -130,8 +130,11 @@ func (j *sumJob[T]) sumRows(w *worker, dst, src []T, rows int, scratch []T) (err
 func sumRuns[T number](w *worker, dst, src grid, rows, length int) {
 	size, row := int(unsafe.Sizeof(T(0))), 0
 	if isFloat := T(1)/2 != 0; isFloat && simd.Active.Sums[size] != nil && length >= 8 {
-		for ; row+simd.DotRows <= rows; row += simd.DotRows {
-			for i, sum := range sumSideBySide[T](w, src.from(row, 0, size), length) {
+		var sums [sideBySide]T
+		for count := 0; row+simd.DotRows <= rows; row += count {
+			count = min(sideBySide, (rows-row)&^(simd.DotRows-1))
+			sumSideBySide(w, sums[:count], src.from(row, 0, size), length)
+			for i, sum := range sums[:count] {
 				*(*T)(dst.at(row+i, 0, size)) = sum
 			}
 		}
@@ -141,23 +144,34 @@ func sumRuns[T number](w *worker, dst, src grid, rows, length int) {
 	}
 }
 
+// sideBySide is the most rows that sumSideBySide takes.
+const sideBySide = 8 * simd.DotRows
+
 // sumSideBySide adds in sumRun's order, which leaves too little to do at once in one row.
-func sumSideBySide[T number](w *worker, src grid, length int) (sums [simd.DotRows]T) {
+func sumSideBySide[T number](w *worker, sums []T, src grid, length int) {
 	size := int(unsafe.Sizeof(T(0)))
 	if length > plainRun {
+		var second [sideBySide]T
 		half := length / 2 &^ 7
-		a, b := sumSideBySide[T](w, src, half), sumSideBySide[T](w, src.from(0, half, size), length-half)
-		return [...]T{a[0] + b[0], a[1] + b[1], a[2] + b[2], a[3] + b[3]}
-	}
-	lanes := (*[simd.DotRows][4]T)(w.edge.reserve(simd.DotRows * 4 * size))
-	simd.Active.Sums[size](bytesAt(lanes), (*byte)(src.ptr), length/8, src.row*size)
-	for i, s := range lanes {
-		for col := length &^ 7; col < length; col++ {
-			s[0] += *(*T)(src.at(i, col, size))
+		sumSideBySide(w, sums, src, half)
+		sumSideBySide(w, second[:len(sums)], src.from(0, half, size), length-half)
+		for i := range sums {
+			sums[i] += second[i]
 		}
-		sums[i] = s[0] + s[1] + (s[2] + s[3])
+		return
 	}
-	return sums
+	lanes, sumLanes := room[[4]T](&w.edge, len(sums)), simd.Active.Sums[size]
+	for row := 0; row < len(lanes); row += simd.DotRows {
+		sumLanes(bytesAt(&lanes[row]), (*byte)(src.at(row, 0, size)), length/8, src.row*size)
+	}
+	for row := range lanes {
+		s := &lanes[row]
+		first := s[0]
+		for _, v := range unsafe.Slice((*T)(src.at(row, 0, size)), length)[length&^7:] {
+			first += v
+		}
+		sums[row] = first + s[1] + (s[2] + s[3])
+	}
 }
 
 const plainRun = 256 // elements that are summed without halving

@@ -7,6 +7,7 @@ import (
 	"sync"
 
 	"github.com/gorgems/gorgems/internal/array"
+	"github.com/gorgems/gorgems/internal/dtype"
 	"github.com/gorgems/gorgems/internal/prim"
 	kernels "github.com/gorgems/gorgems/kernels/cpu"
 )
@@ -34,7 +35,12 @@ func (f *Frame) bind(views []view) []array.Array {
 	f.arrays = slices.Grow(f.arrays[:0], len(views))[:len(views)]
 	for i := range views {
 		v, a := &views[i], &f.arrays[i]
-		if a.Spec, a.Strides, a.Data = v.Spec, v.Strides, f.Memory[v.Buffer]; a.Data != nil {
+		rank := len(v.axes) / 2
+		a.Type, a.Shape, a.Strides = v.dtype, v.axes[:rank:rank], array.Strides{}
+		for axis, stride := range v.axes[rank:] {
+			a.Strides[axis] = stride
+		}
+		if a.Data = f.Memory[v.buffer]; a.Data != nil {
 			a.Data = a.Data[v.start:v.end]
 		}
 	}
@@ -44,19 +50,26 @@ func (f *Frame) bind(views []view) []array.Array {
 // Release lets go of the memory that the kernels have seen.
 func (f *Frame) Release() { clear(f.arrays[:cap(f.arrays)]) }
 
-// view is a prim.View with the range of its bytes.
+// view is a prim.View in few cache lines. A function of many shapes finds none of them in the cache.
 type view struct {
-	*prim.View
+	dtype  dtype.Type
+	buffer int32
+	// start and end are in bytes.
 	start, end int
+	// axes has the shape, and then the strides.
+	axes []int
 }
 
-func viewOf(v *prim.View) view { return view{v, v.Offset * v.Type.Size(), v.End() * v.Type.Size()} }
-
-func viewsOf(lists ...[]prim.View) (views []view) {
-	for _, list := range lists {
-		for i := range list {
-			views = append(views, viewOf(&list[i]))
-		}
+func viewsOf(lists ...[]prim.View) []view {
+	all, count := slices.Concat(lists...), 0
+	for i := range all {
+		count += 2 * len(all[i].Shape)
+	}
+	views, axes := make([]view, len(all)), make([]int, 0, count)
+	for i := range all {
+		v, first := &all[i], len(axes)
+		axes = append(append(axes, v.Shape...), v.Strides[:len(v.Shape)]...)
+		views[i] = view{v.Type, int32(v.Buffer), v.Offset * v.Type.Size(), v.End() * v.Type.Size(), axes[first:]}
 	}
 	return views
 }
@@ -69,9 +82,9 @@ func Compile(op prim.Op) Kernel {
 	case *prim.Reduce:
 		return &reduce{op, viewsOf(op.Writes(), op.Reads())}
 	case *prim.MatMul:
-		return &matMul{fused: newFused(op, &op.A, &op.B), inOrder: op.InOrder}
+		return &matMul{fused: newFused(op, op.A, op.B), inOrder: op.InOrder}
 	case *prim.Convolve:
-		return &convolve{fused: newFused(op, &op.Images, &op.Filters), op: op}
+		return &convolve{fused: newFused(op, op.Images, op.Filters), op: op}
 	case *prim.Rows:
 		return rows{kernels.NewRows(op)}
 	case *prim.Call:

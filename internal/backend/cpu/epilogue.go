@@ -17,14 +17,13 @@ type fused struct {
 	own     int // the step's result, among the epilogue's operands
 }
 
-func newFused(op prim.WithEpilogue, a, b *prim.View) fused {
+func newFused(op prim.WithEpilogue, a, b prim.View) fused {
 	result, epilogue := op.Result()
-	k := fused{views: []view{viewOf(&result), viewOf(a), viewOf(b)}}
-	if m := epilogue.Then; m != nil {
-		k.views, k.then = append(k.views, viewsOf(m.Out, m.In)...), kernels.Compile(m.Program)
-		k.results, k.own = len(m.Out), slices.IndexFunc(m.In, result.Equal)
+	own, m := []prim.View{result, a, b}, epilogue.Then
+	if m == nil {
+		return fused{views: viewsOf(own)}
 	}
-	return k
+	return fused{viewsOf(own, m.Out, m.In), kernels.Compile(m.Program), len(m.Out), slices.IndexFunc(m.In, result.Equal)}
 }
 
 // bind returns the first three arrays, and any epilogue.
