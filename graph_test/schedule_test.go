@@ -57,6 +57,10 @@ func TestWhatBecomesOneStep(t *testing.T) {
 		{"matmul [4 4]ᵀ×[4 4] then add tanh", func(x, y, row *G.Node) {
 			must(G.Tanh(must(G.BroadcastAdd(must(G.Mul(must(G.Transpose(x)), y)), row, nil, []byte{0}))))
 		}},
+		{"matmul [2 2 4]×[2 4 2] then tanh", func(x, y, _ *G.Node) {
+			heads := must(G.BatchedMatMul(must(G.Reshape(x, tensor.Shape{2, 2, 4})), must(G.Reshape(y, tensor.Shape{2, 4, 2}))))
+			must(G.Tanh(must(G.Transpose(heads, 1, 0, 2))))
+		}},
 	} {
 		g := G.NewGraph()
 		c.build(variable(g, uniform(1, 0, 1, 4, 4)), variable(g, uniform(2, 0, 1, 4, 4)), variable(g, uniform(3, 0, 1, 1, 4)))

@@ -36,6 +36,7 @@ type bench struct {
 	python, precision string
 	models, rivals    *regexp.Regexp // the ones to train, and against whom
 	gpu               bool
+	rounds            int // of a duel
 	bars              []bar
 }
 
@@ -46,6 +47,7 @@ func main() {
 	models := flag.String("models", "", "train or serve only the models whose names match this expression")
 	rivals := flag.String("against", "", "train only against the contestants whose names match this expression")
 	precision := flag.String("precision", "exact", "train on the GPU in this math mode: exact, tf32 or bf16")
+	rounds := flag.Uint("rounds", 21, "how many turns each contestant has in a case of serving")
 	gpu := flag.Bool("gpu", G.CUDA, "run on GPU 0")
 	job := flag.String("trainee", "", "be one contestant of the training section, which sets this itself")
 	service := flag.String("server", "", "be one contestant of the serving sections, which set this themselves")
@@ -61,7 +63,7 @@ func main() {
 	}
 	wanted := get(regexp.Compile(*only))
 	b := &bench{
-		peers: startPeers(*python, *gpu), python: *python, precision: *precision, gpu: *gpu,
+		peers: startPeers(*python, *gpu), python: *python, precision: *precision, gpu: *gpu, rounds: max(int(*rounds), 1),
 		models: get(regexp.Compile(*models)), rivals: get(regexp.Compile(*rivals)),
 	}
 	defer b.stop()
@@ -114,11 +116,9 @@ func micros(f func()) float64 {
 }
 
 // race takes turns among the contestants three times, and returns each one's best. A shared machine's speed drifts.
-func race(contestants ...func() float64) []float64 { return raceFor(3, contestants...) }
-
-func raceFor(rounds int, contestants ...func() float64) []float64 {
+func race(contestants ...func() float64) []float64 {
 	best := make([]float64, len(contestants))
-	for round := range rounds {
+	for round := range 3 {
 		for i, measure := range contestants {
 			time.Sleep(10 * time.Millisecond) // until the last one's threads have stopped spinning
 			if t := measure(); round == 0 || t < best[i] {

@@ -119,32 +119,31 @@ func (b *bench) servers(model string, threads []int) (ours *process, theirs []*p
 }
 
 func (p *process) serve(l load) (s served) {
+	time.Sleep(10 * time.Millisecond) // until the last one's threads have stopped spinning
 	check(json.NewEncoder(p.turns).Encode(l))
 	check(p.answers.Decode(&s))
 	return s
 }
 
-// duelMillis is the least time for which a contestant serves a load. Many short turns catch a shared machine at its quietest.
-const duelMillis = 320
-
-// duel returns our time for a load, the fastest of theirs, and how far apart the results are.
-func duel(ours *process, theirs []*process, l load) (own, best, gap float64) {
-	all := append([]*process{ours}, theirs...)
-	turns, results := make([]func() float64, len(all)), make([][]float64, len(all))
-	for i, p := range all {
-		turns[i] = func() float64 {
-			s := p.serve(l)
-			results[i] = s.Results
-			return s.Micros
+// duel returns our time for a load, the fastest of theirs, and how far apart the results are. A shared machine's speed
+// changes by half within a second, so the times are both from one round of short turns: that of the median ratio.
+func (b *bench) duel(ours *process, theirs []*process, l load) (own, best, gap float64) {
+	type round struct{ own, best float64 }
+	rounds := make([]round, b.rounds)
+	for i := range rounds {
+		mine := ours.serve(l)
+		rounds[i] = round{mine.Micros, math.Inf(1)}
+		for _, p := range theirs {
+			other := p.serve(l)
+			rounds[i].best = min(rounds[i].best, other.Micros)
+			for at, v := range other.Results {
+				gap = max(gap, math.Abs(v-mine.Results[at]))
+			}
 		}
 	}
-	times := raceFor(max(3, duelMillis/l.Millis), turns...)
-	for _, other := range results[1:] {
-		for i, v := range other {
-			gap = max(gap, math.Abs(v-results[0][i]))
-		}
-	}
-	return times[0], slices.Min(times[1:]), gap
+	slices.SortFunc(rounds, func(a, b round) int { return cmp.Compare(a.best/a.own, b.best/b.own) })
+	median := rounds[(len(rounds)-1)/2]
+	return median.own, median.best, gap
 }
 
 func stopAll(ours *process, theirs []*process) {
@@ -168,7 +167,7 @@ func latencies(b *bench) {
 	for _, name := range b.servedNames() {
 		ours, theirs := b.servers(name, threads)
 		for _, batch := range servedBatches {
-			own, best, gap := duel(ours, theirs, load{Shapes: [][]int{append([]int{batch}, servedModels[name].example...)}, Callers: 1, Millis: 40})
+			own, best, gap := b.duel(ours, theirs, load{Shapes: [][]int{append([]int{batch}, servedModels[name].example...)}, Callers: 1, Millis: 20})
 			row(name, fmt.Sprint(batch), us(own), us(best), ratio(best/own), fmt.Sprintf("%.0e", gap))
 			b.bars = append(b.bars, bar{fmt.Sprint(name, " at batch ", batch, ", against ONNX Runtime"), best / own})
 			logs, cases = logs+math.Log(best/own), cases+1
@@ -184,7 +183,7 @@ func throughputs(b *bench) {
 	for _, name := range b.servedNames() {
 		ours, theirs := b.servers(name, []int{1})
 		shapes := servedModels[name].mixed
-		own, best, _ := duel(ours, theirs, load{Shapes: shapes, Callers: cpu.Processors(), Millis: 1000})
+		own, best, _ := b.duel(ours, theirs, load{Shapes: shapes, Callers: cpu.Processors(), Millis: 300})
 		least := slices.MinFunc(theirs, func(a, b *process) int { return cmp.Compare(a.peakMiB(), b.peakMiB()) })
 		row(name, fmt.Sprint(len(shapes)), us(1e6/own), us(1e6/best), ratio(best/own), fmt.Sprint(ours.peakMiB()), fmt.Sprint(least.peakMiB()))
 		stopAll(ours, theirs)
