@@ -61,7 +61,7 @@ func (k *Map) links(set simd.Chains, first, last int) (links []link) {
 		if s := locals[value]; s != nil {
 			return link{code, value, local, s}
 		}
-		return link{code: code, value: value}
+		return link{code, value, reading, nil}
 	}
 	for i := first; i < last; i++ {
 		s := &k.steps[i]

@@ -37,9 +37,7 @@ func (f *Frame) bind(views []view) []array.Array {
 		v, a := &views[i], &f.arrays[i]
 		rank := len(v.axes) / 2
 		a.Type, a.Shape, a.Strides = v.dtype, v.axes[:rank:rank], array.Strides{}
-		for axis, stride := range v.axes[rank:] {
-			a.Strides[axis] = stride
-		}
+		copy(a.Strides[:], v.axes[rank:])
 		if a.Data = f.Memory[v.buffer]; a.Data != nil {
 			a.Data = a.Data[v.start:v.end]
 		}
