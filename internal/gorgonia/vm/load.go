@@ -36,6 +36,7 @@ type loaded struct {
 	sources G.Nodes
 	// certain means that it runs on a device, and that no operand can make it fail.
 	certain bool
+	ballast *byte
 }
 
 // output is a value that leaves the schedule.
@@ -149,7 +150,7 @@ func (p *Plan) load() error {
 	if err != nil {
 		return err
 	}
-	p.loaded = &loaded{binding: b, session: e.NewSession(), out: make([]backend.Value, len(b.outputs))}
+	p.loaded = &loaded{binding: b, session: e.NewSession(), out: make([]backend.Value, len(b.outputs)), ballast: ballastFor(b.outputs)}
 	p.loaded.certain = p.Device != nil && !slices.ContainsFunc(e.Steps, func(step prim.Step) bool { return sched.Fallible(step.Op) })
 	p.in = slices.Grow(p.in[:len(p.inputs)], len(b.moving))[:len(g.Inputs)]
 	p.forgetInnerGradients()
