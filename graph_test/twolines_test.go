@@ -231,14 +231,16 @@ func TestThePredictionOfEachUsualLossIsKept(t *testing.T) {
 }
 
 func TestANodeThatLeftTheGraphNamesKeep(t *testing.T) {
-	g := G.NewGraph()
-	square := must(G.Square(variable(g, f64(3))))
-	must(G.Sqrt(must(G.Add(square, must(G.Square(variable(g, f64(4))))))))
-	get(ops.Fuse(g))
-	run(t, g)
-	notKept(t, square)
-	run(t, g.SubgraphRoots(square))
-	equal(t, square.Value(), 9)
+	for _, opts := range [][]G.VMOpt{nil, {G.TraceExec()}} {
+		g := G.NewGraph()
+		square := must(G.Square(variable(g, f64(3))))
+		must(G.Sqrt(must(G.Add(square, must(G.Square(variable(g, f64(4))))))))
+		get(ops.Fuse(g))
+		run(t, g)
+		notKept(t, square)
+		run(t, g.SubgraphRoots(square), opts...)
+		equal(t, square.Value(), 9)
+	}
 }
 
 func TestEachMachineKeepsItsMode(t *testing.T) {
