@@ -120,7 +120,7 @@ func race(contestants ...func() float64) []float64 {
 	best := make([]float64, len(contestants))
 	for round := range 3 {
 		for i, measure := range contestants {
-			time.Sleep(10 * time.Millisecond) // until the last one's threads have stopped spinning
+			settle()
 			if t := measure(); round == 0 || t < best[i] {
 				best[i] = t
 			}
@@ -128,6 +128,9 @@ func race(contestants ...func() float64) []float64 {
 	}
 	return best
 }
+
+// settle waits until the last contestant's threads have stopped spinning.
+func settle() { time.Sleep(10 * time.Millisecond) }
 
 func timed(f func()) func() float64 { return func() float64 { return micros(f) } }
 

@@ -119,7 +119,7 @@ func (b *bench) servers(model string, threads []int) (ours *process, theirs []*p
 }
 
 func (p *process) serve(l load) (s served) {
-	time.Sleep(10 * time.Millisecond) // until the last one's threads have stopped spinning
+	settle()
 	check(json.NewEncoder(p.turns).Encode(l))
 	check(p.answers.Decode(&s))
 	return s

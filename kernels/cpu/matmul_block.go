@@ -125,7 +125,7 @@ func (b *productBlock) multiplyUnpacked(left, right grid, depth int, add bool) (
 	if b.rows > b.Tiles[1].Rows || right.col != 1 {
 		return 0
 	}
-	narrowest := b.Tiles[len(b.Tiles)-1].Cols
+	narrowest := b.narrowest()
 	for _, width := range [...]int{b.Tiles[min(b.rows-1, 1)].Cols, b.Tiles[1].Cols, narrowest} {
 		for ; col+width <= b.cols; col += width {
 			b.multiplyTile(b.c.from(0, col, b.size), left, right.from(0, col, b.size), b.rows, width, depth, add)
@@ -159,7 +159,7 @@ func (b *productBlock) multiplyColumns(left, right grid, depth int, add bool) (c
 // isPanel reports whether a layer of B, which has some more rows after it, is as narrow and dense as a panel would be.
 // The narrowest tile then reads on into the next rows, and those results are thrown away.
 func (b *productBlock) isPanel(right grid, rowsAfter int) bool {
-	narrowest := b.Tiles[len(b.Tiles)-1].Cols
+	narrowest := b.narrowest()
 	return right.col == 1 && right.row == b.cols && b.cols <= narrowest && (rowsAfter+1)*b.cols >= narrowest
 }
 

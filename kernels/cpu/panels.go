@@ -18,6 +18,8 @@ type Panels struct {
 	// first is the first layer. Each of the others is layerStep elements on, and only the last may be less deep.
 	first     panels
 	layerStep int
+	// lastStep is the step of the last layer's panels.
+	lastStep int
 }
 
 // panelGroup is how many panels a thread packs at once.
@@ -27,27 +29,24 @@ const panelGroup = 4
 func (p *Panels) Fill(th *Threads, b *array.Array) error {
 	l := &p.layout
 	l.tiler, l.k, l.n, l.spread = newTiler(&simd.Active, b.Type.Size()), b.Shape[0], b.Shape[1], simd.Active.Spread
-	if p.width = l.Tiles[len(l.Tiles)-1].Cols; l.n > p.width {
+	if p.width = l.narrowest(); l.n > p.width {
 		p.width = l.Tiles[1].Cols
 	}
 	layers, across := ceilDiv(l.k, depthBlock), ceilDiv(l.n, p.width)
 	p.first, p.from = panelLayout(min(depthBlock, l.k), p.width, l.size), stacked(b).grid
 	defer func() { p.from = grid{} }()
-	p.layerStep = across * p.first.step
-	p.first.ptr = p.memory.reserve(((layers-1)*p.layerStep + across*p.stepOf(layers-1)) * l.size)
+	p.layerStep, p.lastStep = across*p.first.step, panelLayout(l.k-(layers-1)*depthBlock, p.width, l.size).step
+	p.first.ptr = p.memory.reserve(((layers-1)*p.layerStep + across*p.lastStep) * l.size)
 	return th.parallel(p, layers*ceilDiv(across, panelGroup), 2*b.Count())
-}
-
-// stepOf returns how far apart the panels of a layer are.
-func (p *Panels) stepOf(layer int) int {
-	return p.first.step - (min(depthBlock, p.layout.k)-min(depthBlock, p.layout.k-layer*depthBlock))*p.first.row
 }
 
 // at returns the panels from a term and a column on, which both start one.
 func (p *Panels) at(term, col int) panels {
-	layer := term / depthBlock
-	at := panels{p.first.grid, p.stepOf(layer)}
-	at.ptr = unsafe.Add(at.ptr, (layer*p.layerStep+col/p.width*at.step)*p.layout.size)
+	at := p.first
+	if term+depthBlock >= p.layout.k {
+		at.step = p.lastStep
+	}
+	at.ptr = unsafe.Add(at.ptr, (term/depthBlock*p.layerStep+col/p.width*at.step)*p.layout.size)
 	return at
 }
 

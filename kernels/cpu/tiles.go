@@ -14,6 +14,9 @@ type tiler struct {
 
 func newTiler(set *simd.Set, size int) tiler { return tiler{&set.Products[size], size} }
 
+// narrowest returns the fewest columns that a tile has.
+func (t *tiler) narrowest() int { return t.Tiles[len(t.Tiles)-1].Cols }
+
 // panels is an operand as tiles read it: in panels, which are step elements apart and each a grid like the first.
 type panels struct {
 	grid
@@ -45,7 +48,7 @@ func (t *tiler) multiplyPanels(w *worker, to, left grid, right panels, rows, col
 
 // multiplyEdge does a panel that is not full, by way of scratch space unless a narrower tile fits it.
 func (t *tiler) multiplyEdge(w *worker, to, left, right grid, rows, cols, depth int, add bool) {
-	width := t.Tiles[len(t.Tiles)-1].Cols
+	width := t.narrowest()
 	if cols == width {
 		t.multiplyTile(to, left, right, rows, width, depth, add)
 		return

@@ -111,16 +111,20 @@ func (c x86Chain) interpret(kernels []*kernel) {
 	c.Label("next")
 	c.ADDQ(operand.Imm(linkBytes), c.link)
 	c.MOVQ(c.field(linkCode), code)
-	handlers := []func(){
-		nil,
-		func() { c.forGroup(false, func(to operand.Mem, held int) { c.VMOVUPS(c.vec(held), to) }) },
-		func() { c.forGroup(false, func(from operand.Mem, held int) { c.VMOVUPS(from, c.vec(held)) }) },
-		func() { c.forGroup(true, func(from operand.Mem, held int) { c.VBROADCASTSS(from, c.vec(held)) }) },
+	handlers := []func(){func() { c.JMP(operand.LabelRef("end")) }}
+	handle := func(emit func()) {
+		handlers = append(handlers, func() {
+			emit()
+			c.JMP(operand.LabelRef("next"))
+		})
 	}
+	handle(func() { c.forGroup(false, func(to operand.Mem, held int) { c.VMOVUPS(c.vec(held), to) }) })
+	handle(func() { c.forGroup(false, func(from operand.Mem, held int) { c.VMOVUPS(from, c.vec(held)) }) })
+	handle(func() { c.forGroup(true, func(from operand.Mem, held int) { c.VBROADCASTSS(from, c.vec(held)) }) })
 	links, _ := chained(kernels)
 	for _, k := range links {
 		for form := range k.forms() {
-			handlers = append(handlers, func() { c.compute(k, form) })
+			handle(func() { c.compute(k, form) })
 		}
 	}
 	c.dispatch(code, handlers, 0)
@@ -129,20 +133,17 @@ func (c x86Chain) interpret(kernels []*kernel) {
 
 // dispatch finds a code's handler by halving.
 func (c x86Chain) dispatch(code reg.Register, handlers []func(), first int) {
-	switch half := len(handlers) / 2; {
-	case half > 0:
-		upper := fmt.Sprint("from", first+half)
-		c.CMPQ(code, operand.Imm(uint64(first+half)))
-		c.JGE(operand.LabelRef(upper))
-		c.dispatch(code, handlers[:half], first)
-		c.Label(upper)
-		c.dispatch(code, handlers[half:], first+half)
-	case first == 0:
-		c.JMP(operand.LabelRef("end"))
-	default:
+	if len(handlers) == 1 {
 		handlers[0]()
-		c.JMP(operand.LabelRef("next"))
+		return
 	}
+	half := len(handlers) / 2
+	upper := fmt.Sprint("from", first+half)
+	c.CMPQ(code, operand.Imm(uint64(first+half)))
+	c.JGE(operand.LabelRef(upper))
+	c.dispatch(code, handlers[:half], first)
+	c.Label(upper)
+	c.dispatch(code, handlers[half:], first+half)
 }
 
 // forGroup pairs each vector of the group with its place in the link's rows.
