@@ -29,8 +29,10 @@ func onHost(values ...float64) []backend.Value {
 	return []backend.Value{{Host: a}}
 }
 
-func open(t *testing.T) (*backend.Device, *fake.Driver) {
-	driver := fake.New(1 << 20)
+func open(t *testing.T) (*backend.Device, *fake.Driver) { return openWith(t, 1<<20) }
+
+func openWith(t *testing.T, bytes int) (*backend.Device, *fake.Driver) {
+	driver := fake.New(bytes)
 	d := backend.NewCard(driver).Open()
 	t.Cleanup(func() {
 		if err := errors.Join(d.Close(), driver.CheckEmpty()); err != nil {
@@ -66,6 +68,34 @@ func TestASessionReplaysWithEachRunsValues(t *testing.T) {
 	}
 	if counts := driver.Counts(); counts.Captures != 1 || counts.Replays < 3 {
 		t.Errorf("the counts are %+v", counts)
+	}
+}
+
+func TestOutputsOfEverySizeComeDownBesideEachOther(t *testing.T) {
+	const early, direct = 1 << 17, 1<<21 + 1 // elements: with an event of its own, and past the staging memory
+	for _, lengths := range [][]int{{1, 3, 700}, {3, early, 5, early, 1}, {1, direct, 3}, {direct, 5, 7, direct}} {
+		d, _ := openWith(t, 1<<27)
+		b, out := d.NewBuilder(), []backend.Value{}
+		x := b.Input(pair, prim.OnHost)
+		for _, length := range lengths {
+			x = b.Formula(func(x []expr.Value) expr.Value { return x[0].Neg() }, x)
+			x = b.Reduce(prim.Sum, x, []bool{true}).Broadcast([]int{length})
+			b.Output(x, prim.OnHost)
+			out = append(out, backend.Value{Host: get(array.New(x.Spec))})
+		}
+		s := get(d.Load(b.Graph))
+		for run := range 3 {
+			if err := s.Run(0, onHost(float64(run), 1), out); err != nil {
+				t.Fatal(err)
+			}
+			want := -float64(run + 1)
+			for i, length := range lengths {
+				if got := array.Elements[float64](&out[i].Host); slices.Min(got) != want || slices.Max(got) != want {
+					t.Errorf("output %d of %v is from %v to %v, want %v", i, lengths, slices.Min(got), slices.Max(got), want)
+				}
+				want *= -float64(length)
+			}
+		}
 	}
 }
 

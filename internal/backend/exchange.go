@@ -18,6 +18,8 @@ const (
 	// From leastAhead on, a stage's inputs go up ahead of it, while the host packs the next ones. If the device may still
 	// be working on the last run, that takes their memory twice, which mostDoubled bounds.
 	leastAhead, mostDoubled = 64 << 10, 64 << 20
+	// leastShared is the size of a stage's outputs from which their copies are worth sharing among threads.
+	leastShared = 64 << 10
 	// piece is the size from which a transfer is worth overlapping with the host's work on its own.
 	piece = 1 << 20
 	// alignment is that of device allocations, which the staged values keep.
@@ -26,7 +28,7 @@ const (
 )
 
 // exchange is how a stage deals with the host. The staging memory holds the small inputs, then the small outputs, then
-// the faults. They lie the same way in a block on the device, so neighbours go up in one transfer.
+// the faults. They lie the same way in a block on the device, so neighbours move in one transfer.
 type exchange struct {
 	up, down            []transfer
 	fallible            []int // steps
@@ -79,7 +81,9 @@ func newExchange(s *sched.Schedule, st *stage) (e exchange) {
 			}
 			e.upBytes = e.faultsFrom
 		case *sched.Download:
-			add(&e.down, s.Outputs, op.From)
+			for _, v := range op.From {
+				add(&e.down, s.Outputs, v)
+			}
 		default:
 			if sched.Fallible(op) {
 				e.fallible = append(e.fallible, i)

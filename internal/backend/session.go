@@ -241,7 +241,7 @@ func (p *deviceSession) queueStep(st *stage, i, stream int, inputs, outputs []Va
 	case *sched.Upload:
 		return p.upload(st, inputs)
 	case *sched.Download:
-		return p.download(st, op.From.Buffer, outputs)
+		return p.download(st, op, outputs)
 	case sched.Signal:
 		return p.signal(st)
 	}

@@ -7,6 +7,7 @@ import (
 
 	"github.com/gorgems/gorgems/internal/errs"
 	"github.com/gorgems/gorgems/internal/prim"
+	"github.com/gorgems/gorgems/internal/sched"
 	"github.com/gorgems/gorgems/kernels/cpu"
 )
 
@@ -78,15 +79,22 @@ func (p *deviceSession) upload(st *stage, inputs []Value) (err error) {
 }
 
 // download needs the host array of an output that is not staged to be packed.
-func (p *deviceSession) download(st *stage, buffer prim.Buffer, outputs []Value) error {
-	t, driver := &st.down[slices.IndexFunc(st.down, func(t transfer) bool { return t.buffer == buffer })], p.device.driver
-	if !t.staged() {
-		return driver.Download(outputs[t.port].Host.Data, p.at[buffer])
+func (p *deviceSession) download(st *stage, op *sched.Download, outputs []Value) (err error) {
+	i := slices.IndexFunc(st.down, func(t transfer) bool { return t.buffer == op.From[0].Buffer })
+	driver, last := p.device.driver, &st.down[i+len(op.From)-1]
+	from, to := st.down[i].offset, last.offset
+	if last.staged() {
+		to += last.spec.Bytes()
+	} else {
+		err = driver.Download(outputs[last.port].Host.Data, p.at[last.buffer])
 	}
-	if err := driver.Download(st.staged(t).Data, p.at[buffer]); err != nil || t.arrived == nil {
+	if err == nil && from < to {
+		err = driver.Download(st.staging[from:to], st.onDevice+Address(from))
+	}
+	if err != nil || last.arrived == nil {
 		return err
 	}
-	return t.arrived.Record()
+	return last.arrived.Record()
 }
 
 // signal tells the host that all is there that it needs of a stage.
@@ -123,7 +131,11 @@ func (p *deviceSession) unstage(st *stage, outputs []Value, early bool) (err err
 		if early {
 			err = cmp.Or(st.copies.Run(cpu.All), p.device.await(t.arrived))
 		}
-		st.copies.Copy(&outputs[t.port].Host, new(st.staged(t)))
+		if to, from := &outputs[t.port].Host, st.staged(t); st.faultsFrom-st.upBytes < leastShared && to.Packed() {
+			copy(to.Data, from.Data)
+		} else {
+			st.copies.Copy(to, &from)
+		}
 	}
 	return cmp.Or(err, st.copies.Run(cpu.All))
 }

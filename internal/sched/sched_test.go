@@ -46,6 +46,30 @@ func TestOnTheHostAMapRunsInsideItsProduct(t *testing.T) {
 	schedules(t, b, Device, "upload", "matmul", "map{tanh}", "download", "signal")
 }
 
+func TestASmallOutputGoesDownWithTheNextOfItsStage(t *testing.T) {
+	b := new(prim.Builder)
+	const large = leastDownloaded / 4
+	for stage, lengths := range [][]int{{1, 2, large, large + 1, 3}, {4, 5}} {
+		b.Begin(prim.Origin{}, stage)
+		for _, length := range lengths {
+			b.Output(b.MatMul(input(b, length, 2), input(b, 2, 1)), prim.OnHost)
+		}
+	}
+	var got [][]int
+	for _, step := range Make(b.Graph, Device).Steps {
+		if d, downloads := step.Op.(*Download); downloads {
+			var lengths []int
+			for _, v := range d.From {
+				lengths = append(lengths, v.Count())
+			}
+			got = append(got, lengths)
+		}
+	}
+	if want := [][]int{{1, 2, large}, {large + 1}, {3}, {4, 5}}; !slices.EqualFunc(got, want, slices.Equal) {
+		t.Errorf("the downloads have %v, want %v", got, want)
+	}
+}
+
 func TestAReductionJoinsTheMapsAroundIt(t *testing.T) {
 	b := new(prim.Builder)
 	e := apply(b, "exp", input(b, 8, 16))

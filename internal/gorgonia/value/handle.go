@@ -66,8 +66,8 @@ func (h *Handle) edit(f func(*tensor.Dense) error) error {
 	return err
 }
 
-// Shape returns the shape.
-func (h *Handle) Shape() tensor.Shape { return tensor.Shape(h.spec().Shape).Clone() }
+// Shape returns a copy of the shape. Shape.Clone would first search an empty pool of each thread.
+func (h *Handle) Shape() tensor.Shape { return append(tensor.Shape{}, h.spec().Shape...) }
 
 // Strides returns those of a packed row-major tensor.
 func (h *Handle) Strides() []int { return h.Shape().CalcStrides() }

@@ -8,8 +8,8 @@ import (
 )
 
 // Each run gives its predictions new host memory, since the user may hold the last run's. Go paces its collections by the
-// live heap, which is small when the weights are on a device. So a few hundred short steps would start one, at the cost of
-// twenty steps. A ballast counts as live heap, and is never touched.
+// live heap, which is small when the weights are on a device. So every 200 short steps would start one, at the cost of
+// ten steps. A ballast counts as live heap, and is never touched.
 const (
 	ballastBytes = 32 << 20
 	// leastBallasted is about what Gorgonia's machine allocates in a step anyway.

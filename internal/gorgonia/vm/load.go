@@ -150,7 +150,10 @@ func (p *Plan) load() error {
 	if err != nil {
 		return err
 	}
-	p.loaded = &loaded{binding: b, session: e.NewSession(), out: make([]backend.Value, len(b.outputs)), ballast: ballastFor(b.outputs)}
+	p.loaded = &loaded{binding: b, session: e.NewSession(), out: make([]backend.Value, len(b.outputs))}
+	if !p.reusesOutputs() {
+		p.loaded.ballast = ballastFor(b.outputs)
+	}
 	p.loaded.certain = p.Device != nil && !slices.ContainsFunc(e.Steps, func(step prim.Step) bool { return sched.Fallible(step.Op) })
 	p.in = slices.Grow(p.in[:len(p.inputs)], len(b.moving))[:len(g.Inputs)]
 	p.forgetInnerGradients()

@@ -181,6 +181,9 @@ func (p *Plan) allocateOutputs(stage int, started bool) error {
 			if err := o.op.allocate(to, o.spec, p.Device); err != nil {
 				return errs.In(o.op.Name.Errors, err)
 			}
+			if started && o.glanceOnHost {
+				clear(to.Data) // brings it into the cache while the device works
+			}
 		}
 	}
 	return nil
@@ -192,7 +195,7 @@ func (p *Plan) deliver(o output, v *backend.Value) error {
 	}
 	if o.place == prim.OnDevice {
 		*o.to = value.Wrapped(v.Resident)
-	} else if *o.to = private.Value(&v.Host, o.op.order(p.orderedLike(o.member))); !p.Reuse || G.CUDA {
+	} else if *o.to = private.Value(&v.Host, o.op.order(p.orderedLike(o.member))); !p.reusesOutputs() {
 		v.Host.Data = nil
 	}
 	if o.to != &o.value {
@@ -200,6 +203,9 @@ func (p *Plan) deliver(o output, v *backend.Value) error {
 	}
 	return placeTotals(o.weights, v.Resident)
 }
+
+// reusesOutputs reports whether a run writes into the last run's host memory.
+func (p *Plan) reusesOutputs() bool { return p.Reuse && !G.CUDA }
 
 // orderedLike returns the input whose data order a member's value has, if any.
 func (p *Plan) orderedLike(m *member) G.Value {
