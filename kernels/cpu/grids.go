@@ -43,12 +43,7 @@ func (k *Map) runGrids(w *worker, rows, cols int) error {
 	if chainer == nil {
 		return k.runTiles(w, tileOfGrids{rows: rows, cols: cols}, cols)
 	}
-	var err error
-	if groups := (tileOfGrids{rows: grouped, cols: cols, chainer: chainer}); k.steps[0].chain.steps == len(k.steps) {
-		err = k.runTile(w, &groups) // which needs no room for values
-	} else {
-		err = k.runTiles(w, groups, min(cols, tileBytes/(simd.ChainRows*k.widest)))
-	}
+	err := k.runTiles(w, tileOfGrids{rows: grouped, cols: cols, chainer: chainer}, min(cols, tileBytes/(simd.ChainRows*k.widest)))
 	if err != nil || grouped == rows {
 		return err
 	}
@@ -57,6 +52,9 @@ func (k *Map) runGrids(w *worker, rows, cols int) error {
 
 // runTiles cuts some rows into tiles whose values fit the slots.
 func (k *Map) runTiles(w *worker, all tileOfGrids, width int) error {
+	if !k.needsSlots(all.chainer) {
+		return k.runTile(w, &all)
+	}
 	t, height := all, tileBytes/(width*k.widest)
 	if t.chainer != nil {
 		height -= height % simd.ChainRows
@@ -70,6 +68,14 @@ func (k *Map) runTiles(w *worker, all tileOfGrids, width int) error {
 		}
 	}
 	return nil
+}
+
+// needsSlots reports whether one kernel hands a value to another.
+func (k *Map) needsSlots(chainer *simd.Chain) bool {
+	if chainer != nil {
+		return k.steps[0].chain.steps < len(k.steps)
+	}
+	return len(k.steps) > 1 || k.steps[0].result < 0
 }
 
 func (k *Map) runTile(w *worker, t *tileOfGrids) error {
