@@ -183,7 +183,7 @@ func (p *hostSession) Adopt(code Code) bool {
 	return true
 }
 
-func (p *hostSession) Bytes() int { return len(p.workspace) }
+func (p *hostSession) Bytes() int { return len(p.workspace) + p.frame.Bytes() }
 
 func (p *hostSession) Close() {
 	if len(p.workspace) > 0 {

@@ -10,7 +10,13 @@ import (
 )
 
 // Routine is a prim.Routine made ready for the CPU. It is not safe for concurrent use.
-type Routine func(th *Threads, out, in []array.Array) error
+type Routine func(th *Threads, space *Workspace, out, in []array.Array) error
+
+// Workspace is memory that routines use in turn. The zero value is empty, and grows to what they need.
+type Workspace struct{ scratch }
+
+// Bytes returns its size.
+func (w *Workspace) Bytes() int { return 8 * len(w.scratch) }
 
 // ForCall prepares a routine for the shapes and types of a call.
 func ForCall(c *prim.Call) Routine {

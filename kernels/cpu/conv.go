@@ -23,7 +23,7 @@ func newConv[T scalar.Float](w prim.Window, c *prim.Call) *conv[T] {
 	return &conv[T]{patches: newPatches[T](windowSweeps(w, images, result), images[0], images[1]), count: result[1], plane: result[2] * result[3]}
 }
 
-func (c *conv[T]) run(th *Threads, out, in []array.Array) error {
+func (c *conv[T]) run(th *Threads, _ *Workspace, out, in []array.Array) error {
 	return c.multiply(th, grid{out[0].Ptr(), out[0].Shape[3], 1}, array.Elements[T](&in[0]), array.Elements[T](&in[1]))
 }
 
@@ -58,9 +58,8 @@ func (c *conv[T]) do(w *worker, block int) error {
 // convImages is a convolution of the gradient for each phase of the images, with the taps that fall on that phase.
 type convImages[T scalar.Float] struct {
 	prim.Window
-	phases  []imagePhase[T]
-	gaps    bool // no tap falls on some phase
-	filters scratch
+	phases []imagePhase[T]
+	gaps   bool // no tap falls on some phase
 }
 
 type imagePhase[T scalar.Float] struct {
@@ -97,7 +96,7 @@ func newConvImages[T scalar.Float](w prim.Window, call *prim.Call) *convImages[T
 	return c
 }
 
-func (c *convImages[T]) run(th *Threads, out, in []array.Array) error {
+func (c *convImages[T]) run(th *Threads, space *Workspace, out, in []array.Array) error {
 	if c.gaps {
 		clear(out[0].Data)
 	}
@@ -105,7 +104,7 @@ func (c *convImages[T]) run(th *Threads, out, in []array.Array) error {
 	for i := range c.phases {
 		p := &c.phases[i]
 		result := grid{unsafe.Pointer(&array.Elements[T](&out[0])[p.y*width+p.x]), c.Stride[0] * width, c.Stride[1]}
-		if err := p.multiply(th, result, array.Elements[T](&in[0]), c.filtersOf(p, array.Elements[T](&in[1]))); err != nil {
+		if err := p.multiply(th, result, array.Elements[T](&in[0]), c.filtersOf(p, array.Elements[T](&in[1]), space)); err != nil {
 			return err
 		}
 	}
@@ -113,8 +112,8 @@ func (c *convImages[T]) run(th *Threads, out, in []array.Array) error {
 }
 
 // filtersOf returns a phase's taps of the filters, with the channels first.
-func (c *convImages[T]) filtersOf(p *imagePhase[T], all []T) []T {
-	picked, taps := room[T](&c.filters, p.count*p.channels*p.taps)[:0], c.Taps()
+func (c *convImages[T]) filtersOf(p *imagePhase[T], all []T, space *Workspace) []T {
+	picked, taps := room[T](&space.scratch, p.count*p.channels*p.taps)[:0], c.Taps()
 	for channel := range p.count {
 		for filter := range p.channels {
 			from := all[(filter*p.count+channel)*taps:][:taps]
@@ -134,7 +133,6 @@ type convFilters[T scalar.Float] struct {
 	patches[T]
 	arrays
 	count, shares, group int
-	scratch              scratch
 	sums                 []T
 	shape                [2]int
 }
@@ -149,9 +147,10 @@ func newConvFilters[T scalar.Float](w prim.Window, call *prim.Call) *convFilters
 	return c
 }
 
-func (c *convFilters[T]) run(th *Threads, out, in []array.Array) error {
+func (c *convFilters[T]) run(th *Threads, space *Workspace, out, in []array.Array) error {
 	count, spec := out[0].Count(), array.Spec{Type: out[0].Type, Shape: c.shape[:]}
-	c.arrays, c.sums = arrays{out, in}, room[T](&c.scratch, (c.shares+1)*count)
+	c.arrays, c.sums = arrays{out, in}, room[T](&space.scratch, (c.shares+1)*count)
+	defer func() { c.sums = nil }()
 	if err := th.parallel(c, c.shares*ceilDiv(c.channels, c.group), c.lines*c.width*count/3); err != nil {
 		return err
 	}

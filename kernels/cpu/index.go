@@ -13,7 +13,7 @@ type gather struct {
 	group int // picked rows in a block
 }
 
-func (g *gather) run(th *Threads, out, in []array.Array) error {
+func (g *gather) run(th *Threads, _ *Workspace, out, in []array.Array) error {
 	indices := array.Elements[int](&in[1])
 	for _, index := range indices {
 		if index < 0 || index >= g.Length {
@@ -40,7 +40,7 @@ type scatter[T scalar.Float] struct {
 	parts int // of the middle axis
 }
 
-func (s *scatter[T]) run(th *Threads, out, in []array.Array) error {
+func (s *scatter[T]) run(th *Threads, _ *Workspace, out, in []array.Array) error {
 	cost := out[0].Count() + 2*in[0].Count()
 	s.arrays, s.parts = arrays{out, in}, min(ceilDiv(th.worth(cost), s.Outer), s.Length)
 	return th.parallel(s, s.Outer*s.parts, cost)

@@ -20,7 +20,7 @@ type planes struct {
 
 func byPlanes(window prim.Window, each func(p *planes, w *worker, plane int)) Routine {
 	p := &planes{Window: window, each: each}
-	return func(th *Threads, out, in []array.Array) error {
+	return func(th *Threads, _ *Workspace, out, in []array.Array) error {
 		elements := max(out[0].Count(), in[0].Count())
 		p.arrays, p.count = arrays{out, in}, out[0].Shape[0]*out[0].Shape[1]
 		p.group = ceilDiv(blockSize*p.count, elements)

@@ -22,7 +22,7 @@ func philox(key, low, high uint64) (a, b, c, d uint32) {
 
 type uniforms[T scalar.Float] struct{ arrays }
 
-func (u *uniforms[T]) run(th *Threads, out, in []array.Array) error {
+func (u *uniforms[T]) run(th *Threads, _ *Workspace, out, in []array.Array) error {
 	u.arrays = arrays{out, in}
 	return th.parallel(u, ceilDiv(out[0].Count(), blockSize), 16*out[0].Count())
 }

@@ -23,9 +23,10 @@ type Frame struct {
 	Memory  [][]byte
 	Threads kernels.Threads
 
-	arrays   []array.Array
-	bundle   kernels.Bundle
-	epilogue kernels.Epilogue
+	arrays    []array.Array
+	bundle    kernels.Bundle
+	epilogue  kernels.Epilogue
+	workspace kernels.Workspace
 	// panels are those that products share within a run.
 	panels []*kernels.Panels
 }
@@ -47,6 +48,9 @@ func (f *Frame) bind(views []view) []array.Array {
 
 // Release lets go of the memory that the kernels have seen.
 func (f *Frame) Release() { clear(f.arrays[:cap(f.arrays)]) }
+
+// Bytes returns the size of the routines' workspace.
+func (f *Frame) Bytes() int { return f.workspace.Bytes() }
 
 // view is a prim.View in few cache lines. A function of many shapes finds none of them in the cache.
 type view struct {
@@ -126,7 +130,8 @@ type rows struct{ *kernels.Rows }
 
 func (k rows) Run(f *Frame) error { return k.Rows.Run(&f.Threads, f.Memory) }
 
-// call keeps a routine for each run that is under way, since one has state.
+// call keeps a routine for each run that is under way, since one has state. The pool may hold one for each
+// processor, so their memory is the frame's.
 type call struct {
 	routines sync.Pool
 	views    []view
@@ -140,7 +145,7 @@ func newCall(op *prim.Call) *call {
 func (k *call) Run(f *Frame) error {
 	routine, arrays := k.routines.Get().(kernels.Routine), f.bind(k.views)
 	defer k.routines.Put(routine)
-	return routine(&f.Threads, arrays[:k.results], arrays[k.results:])
+	return routine(&f.Threads, &f.workspace, arrays[:k.results], arrays[k.results:])
 }
 
 type reduce struct {

@@ -70,3 +70,20 @@ func TestAConstantIsPackedOnceAndNeedsNoMemoryAfterwards(t *testing.T) {
 		}
 	}
 }
+
+func TestARoutineTakesItsScratchMemoryFromTheFrame(t *testing.T) {
+	b, ones := new(prim.Builder), [2]int{1, 1}
+	images := array.Spec{Type: dtype.Float64, Shape: []int{1, 1, 2, 2}}
+	filters := array.Spec{Type: dtype.Float64, Shape: []int{1, 1, 1, 1}}
+	op := &prim.Call{
+		Routine: prim.ConvFilters{Window: prim.Window{Kernel: ones, Stride: ones, Dilation: ones}},
+		In:      []prim.View{b.Input(images, prim.OnHost), b.Input(images, prim.OnHost)}, Out: []prim.View{b.Input(filters, prim.OnHost)},
+	}
+	k, result := Compile(op), filled(filters)
+	for range 2 {
+		f := &Frame{Memory: [][]byte{filled(images, 1, 2, 3, 4).Data, filled(images, 1, 1, 1, 2).Data, result.Data}}
+		if err := k.Run(f); err != nil || array.Elements[float64](&result)[0] != 14 || f.Bytes() == 0 {
+			t.Errorf("got %v with a workspace of %d bytes: %v", array.Elements[float64](&result), f.Bytes(), err)
+		}
+	}
+}
