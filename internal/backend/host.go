@@ -83,7 +83,7 @@ func (p *hostSession) layOut() (err error) {
 		p.workspace = p.workspace[-uintptr(unsafe.Pointer(&p.workspace[0]))%cacheLine:]
 	}
 	clear(p.frame.Memory)
-	memory := slices.Grow(p.frame.Memory[:0], len(p.Buffers))[:len(p.Buffers)]
+	memory := slices.Grow(p.frame.Memory[:0], len(p.SlotOf))[:len(p.SlotOf)]
 	for i, n := range p.Numbers {
 		memory[n.Buffer] = p.numbers[i]
 	}

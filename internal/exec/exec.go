@@ -26,7 +26,11 @@ func Compile(g *graph.Graph, d *backend.Device) (*Executable, error) {
 // CompileOnce is Compile for a caller that keeps the result, so that the schedule need not be cached. It takes any
 // constants by their inputs' indices.
 func CompileOnce(g *graph.Graph, d *backend.Device, constants map[int]*backend.Constant) (*Executable, error) {
-	return compile(newSchedule(g, d).Schedule, d, constants)
+	e, err := compile(newSchedule(g, d).Schedule, d, constants)
+	if err == nil && d == nil { // a device reads the steps whenever it captures them
+		e.Outline()
+	}
+	return e, err
 }
 
 func compile(s *sched.Schedule, d *backend.Device, constants map[int]*backend.Constant) (*Executable, error) {

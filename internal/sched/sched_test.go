@@ -77,6 +77,17 @@ func TestAReductionJoinsTheMapsAroundIt(t *testing.T) {
 	schedules(t, b, Host, "rows 8×16")
 }
 
+func TestAnOutlineStillNamesItsSteps(t *testing.T) {
+	b := new(prim.Builder)
+	b.Begin(prim.Origin{Op: "layer"}, 0)
+	b.Output(b.MatMul(apply(b, "exp", input(b, 4, 5)), input(b, 5, 6)), prim.OnHost)
+	s := Make(b.Graph, Host)
+	work := s.Steps[1].Work()
+	if s.Outline(); s.Steps[1].Work() != work || s.Name(s.Steps[1]) != "layer" || s.Planned() != 80 || s.Steps[1].Reads() != nil {
+		t.Errorf("the steps are %v, with %d bytes", s.Steps, s.Planned())
+	}
+}
+
 func TestNothingFusesAcrossStages(t *testing.T) {
 	b := new(prim.Builder)
 	e := apply(b, "exp", input(b, 4))

@@ -16,9 +16,9 @@ const rowsBlock = 4096
 
 // Rows is a prim.Rows made ready for the CPU. It is safe for concurrent use.
 type Rows struct {
-	*prim.Rows
-	parts []rowsPart
-	views []rowsView // each part's results, and then its operands
+	count, length int
+	parts         []rowsPart
+	views         []rowsView // each part's results, and then its operands
 	// Within a period of rows every view has one stride from row to row. No block crosses its end.
 	period, blockRows int
 	localBytes, cost  int
@@ -43,18 +43,18 @@ type rowsView struct {
 
 // NewRows prepares a primitive.
 func NewRows(op *prim.Rows) *Rows {
-	r, locals := &Rows{Rows: op, period: op.Count, blockRows: max(rowsBlock/op.Length, 1)}, map[prim.Buffer]int{}
-	for _, op := range op.Parts {
+	r, locals := &Rows{count: op.Count, length: op.Length, period: op.Count, blockRows: max(rowsBlock/op.Length, 1)}, map[prim.Buffer]int{}
+	for _, each := range op.Parts {
 		var part rowsPart
-		if m, isMap := op.(*prim.Map); isMap {
-			part.program, part.perRow = Compile(m.Program), m.Out[0].Count() == r.Count
+		if m, isMap := each.(*prim.Map); isMap {
+			part.program, part.perRow = Compile(m.Program), m.Out[0].Count() == r.count
 			r.cost += part.program.cost * m.Out[0].Count()
 		} else {
-			part.reduction = rowReducers[op.(*prim.Reduce).Reduction][op.Reads()[0].Type]
-			r.cost += 2 * r.Count * r.Length
+			part.reduction = rowReducers[each.(*prim.Reduce).Reduction][each.Reads()[0].Type]
+			r.cost += 2 * r.count * r.length
 		}
-		for _, v := range slices.Concat(op.Writes(), op.Reads()) {
-			r.views = append(r.views, r.place(v, locals))
+		for _, v := range slices.Concat(each.Writes(), each.Reads()) {
+			r.views = append(r.views, r.place(op, v, locals))
 		}
 		part.endOfViews = len(r.views)
 		r.parts = append(r.parts, part)
@@ -63,12 +63,12 @@ func NewRows(op *prim.Rows) *Rows {
 	return r
 }
 
-func (r *Rows) place(v prim.View, locals map[prim.Buffer]int) rowsView {
-	byRows, _ := r.ByRows(v)
+func (r *Rows) place(op *prim.Rows, v prim.View, locals map[prim.Buffer]int) rowsView {
+	byRows, _ := op.ByRows(v)
 	for size := byRows.Leads[0].Size; size > 0; {
 		r.period, size = size, r.period%size
 	}
-	placed := rowsView{byRows.Start(0), byRows.Leads[0].Stride, byRows.Step, nil, int32(v.Buffer), uint8(v.Type.Size()), slices.Contains(r.Local, v.Buffer)}
+	placed := rowsView{byRows.Start(0), byRows.Leads[0].Stride, byRows.Step, nil, int32(v.Buffer), uint8(v.Type.Size()), slices.Contains(op.Local, v.Buffer)}
 	if !placed.local {
 		if len(byRows.Leads) > 1 {
 			placed.walk = new(byRows.RowWalk)
@@ -77,7 +77,7 @@ func (r *Rows) place(v prim.View, locals map[prim.Buffer]int) rowsView {
 	}
 	if _, has := locals[v.Buffer]; !has {
 		locals[v.Buffer] = r.localBytes
-		r.localBytes += roundUp(v.Bytes()/r.Count*r.blockRows, cacheLine) + cacheLine
+		r.localBytes += roundUp(v.Bytes()/r.count*r.blockRows, cacheLine) + cacheLine
 	}
 	placed.first = locals[v.Buffer]
 	return placed
@@ -116,7 +116,7 @@ var rowsJobs = sync.Pool{New: func() any { return new(rowsJob) }}
 func (r *Rows) Run(th *Threads, memory [][]byte) error {
 	j := rowsJobs.Get().(*rowsJob)
 	*j = rowsJob{r, memory}
-	err := th.parallel(j, r.Count/r.period*ceilDiv(r.period, r.blockRows), r.cost)
+	err := th.parallel(j, r.count/r.period*ceilDiv(r.period, r.blockRows), r.cost)
 	*j = rowsJob{}
 	rowsJobs.Put(j)
 	return err
@@ -140,11 +140,11 @@ func (r *rowsJob) do(w *worker, block int) error {
 		part, views := &r.parts[i], r.views[firstView:]
 		firstView = part.endOfViews
 		if part.reduction != nil {
-			part.reduction(w, locate(&views[0]), locate(&views[1]), rows, r.Length)
+			part.reduction(w, locate(&views[0]), locate(&views[1]), rows, r.length)
 			continue
 		}
 		w.fit(part.program)
-		height, width := rows, r.Length
+		height, width := rows, r.length
 		for j := range w.grids {
 			if w.grids[j] = locate(&views[j]); part.perRow {
 				w.grids[j], height, width = w.grids[j].transposed(), 1, rows
