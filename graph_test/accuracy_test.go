@@ -41,6 +41,14 @@ var measuredFunctions = map[string]measured{
 		grown := a.scaled(1).expm1()
 		return grown.div(grown.add(exactly(2)))
 	}, noFloor, 4},
+	"erf": {func(a, _ precise) precise {
+		if math.Abs(a.rounded()) > 7 {
+			return exactly(float64(a.Sign()))
+		}
+		twice := a.mul(a).scaled(1)
+		sum := series(a, func(term precise, i float64) precise { return term.mul(twice).div(exactly(2*i + 1)) })
+		return sum.scaled(1).mul(a.mul(a).neg().exp()).div(precisePi().sqrt())
+	}, noFloor, 2},
 	"softplus": {func(a, _ precise) precise {
 		if a.Sign() > 0 {
 			return a.add(a.neg().exp().log1p())

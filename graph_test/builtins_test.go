@@ -139,7 +139,7 @@ func TestEveryBuiltinAgainstLoopsAndFiniteDifferences(t *testing.T) {
 						continue
 					}
 					if d.fake != nil {
-						d.fake.NoConv = i%2 == 1
+						d.fake.NoRoutines = i%2 == 1
 					}
 					t.Run(r.name, func(t *testing.T) { m.check(t, &e, r, d) })
 				}

@@ -37,7 +37,7 @@ func TestPinnedTensors(t *testing.T) {
 func TestEveryRowAgreesWithTheCPU(t *testing.T) {
 	d := gpu(t)
 	// These go through each side's own math library, within the range of arguments that docs/ops.md states.
-	library := map[string]bool{"pow": true, "sin": true, "cos": true, "log2": true, "log1p": true, "expm1": true, "softplus": true}
+	library := map[string]bool{"pow": true, "sin": true, "cos": true, "log2": true, "log1p": true, "expm1": true, "softplus": true, "erf": true}
 	specials := []float64{0, math.Copysign(0, -1), 1, -1, 0.5, 2, -3, math.Inf(1), math.Inf(-1), math.NaN()}
 	for _, name := range ops.Names() {
 		t.Run(name, func(t *testing.T) {

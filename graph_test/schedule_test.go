@@ -145,7 +145,7 @@ func TestADevicesProductAddsWhatWouldOtherwiseBeAStep(t *testing.T) {
 
 func TestConvolutionsUseTheRoutinesWhereThereAreAny(t *testing.T) {
 	without := fakeDevice(t, 1<<20)
-	without.fake.NoConv = true
+	without.fake.NoRoutines = true
 	for d, routines := range map[device]int{{}: 3, fakeDevice(t, 1<<20): 3, without: 0} {
 		g, ones := G.NewGraph(), []int{1, 1}
 		x, w := variable(g, uniform(1, 0, 1, 2, 3, 5, 5)), variable(g, uniform(2, 0, 1, 4, 3, 3, 3))

@@ -299,7 +299,7 @@ func TestWholeModels(t *testing.T) {
 				t.Fatalf("the model does not learn: %v", want)
 			}
 			onDevices(t, func(t *testing.T, d device) {
-				for mode, tolerance := range map[ops.MathMode]float64{ops.Exact: 1e-4, ops.TF32: 0.01, ops.BF16Math: 0.03} {
+				for mode, tolerance := range map[ops.MathMode]float64{ops.Exact: 1e-4, ops.TF32: 0.01, ops.BF16Math: 0.03, ops.MixedBF16: 0.03} {
 					_, first, _ := fusedTrainer(t, d, config, ops.Precision(mode))
 					_, second, _ := fusedTrainer(t, d, config, ops.Precision(mode))
 					got := train(first, len(want))

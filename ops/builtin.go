@@ -29,8 +29,7 @@ func Grad(cost *G.Node, wrt ...*G.Node) (G.Nodes, error) {
 // rebuilt returns what one of Gorgonia's constructors means, as nodes of ours.
 func rebuilt(name string, build func(x G.Nodes) (*G.Node, error), operands ...*G.Node) (n *G.Node, err error) {
 	if _, err = vm.Check(operands...); err == nil {
-		g := operands[slices.IndexFunc(operands, func(n *G.Node) bool { return n.Graph() != nil })].Graph()
-		n, err = importer.Transplant(g, operands, func(_ *G.ExprGraph, x G.Nodes) (*G.Node, error) { return build(x) })
+		n, err = importer.Transplant(vm.GraphOf(operands...), operands, func(_ *G.ExprGraph, x G.Nodes) (*G.Node, error) { return build(x) })
 	}
 	return n, errs.In("ops."+name, err)
 }

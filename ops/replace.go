@@ -48,14 +48,17 @@ type MathMode = prim.Precision
 const (
 	Exact    = prim.Exact // not at all
 	TF32     = prim.TF32  // to 11 significant bits
-	BF16Math = prim.BF16  // to 8 in products, and to 11 in convolutions
+	BF16Math = prim.BF16  // to 8 in products, and to 11 in convolutions and attention
+	// MixedBF16 also stores in bfloat16 the activations that layers read and give, and their gradients. Weights, their
+	// gradients, losses and the solver stay in float32.
+	MixedBF16 = prim.MixedBF16
 )
 
-// Precision lets a GPU's tensor cores do the float32 products and convolutions. Weights and all other values stay in
-// float32. The CPU is always exact. The option stays on for the graph.
+// Precision lets a GPU's tensor cores do the float32 products and convolutions. Every node keeps its dtype. The
+// CPU is always exact. The option stays on for the graph.
 func Precision(p MathMode) Option {
 	return func(s *settings) {
-		if s.Precision, s.HasPrecision = p, true; p > BF16Math {
+		if s.Precision, s.HasPrecision = p, true; p > MixedBF16 {
 			s.err = errs.New(errs.ErrArgument, "unknown math mode %d", p)
 		}
 	}

@@ -15,7 +15,7 @@ import (
 
 var (
 	cpuSections = []section{
-		{"training", wholeSteps}, {"serving latency", latencies}, {"serving throughput", throughputs}, {"serving with pauses", sparseRequests},
+		{"training", wholeSteps}, {"large models", largeSteps}, {"serving latency", latencies}, {"serving throughput", throughputs}, {"serving with pauses", sparseRequests},
 		{"serving fixed costs", fixedCosts}, {"products", products}, {"eager", eagerOps}, {"tape machine", tapeOps},
 	}
 	dtypes = []tensor.Dtype{tensor.Float32, tensor.Float64}

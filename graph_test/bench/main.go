@@ -35,7 +35,7 @@ type bench struct {
 	*peers
 	python, precision string
 	models, rivals    *regexp.Regexp // the ones to train, and against whom
-	gpu               bool
+	gpu, profile      bool
 	rounds            int // of a duel
 	bars              []bar
 }
@@ -46,7 +46,8 @@ func main() {
 	chart := flag.String("chart", "", "draw the headline ratios in this SVG file")
 	models := flag.String("models", "", "train or serve only the models whose names match this expression")
 	rivals := flag.String("against", "", "train only against the contestants whose names match this expression")
-	precision := flag.String("precision", "exact", "train on the GPU in this math mode: exact, tf32 or bf16")
+	precision := flag.String("precision", "exact", "train on the GPU in this math mode: exact, tf32, bf16 or mixed")
+	profile := flag.Bool("profile", false, "print where the time of each of our training steps goes")
 	rounds := flag.Uint("rounds", 21, "how many turns each contestant has in a case of serving")
 	gpu := flag.Bool("gpu", G.CUDA, "run on GPU 0")
 	job := flag.String("trainee", "", "be one contestant of the training section, which sets this itself")
@@ -63,7 +64,7 @@ func main() {
 	}
 	wanted := get(regexp.Compile(*only))
 	b := &bench{
-		peers: startPeers(*python, *gpu), python: *python, precision: *precision, gpu: *gpu, rounds: max(int(*rounds), 1),
+		peers: startPeers(*python, *gpu), python: *python, precision: *precision, gpu: *gpu, profile: *profile, rounds: max(int(*rounds), 1),
 		models: get(regexp.Compile(*models)), rivals: get(regexp.Compile(*rivals)),
 	}
 	defer b.stop()

@@ -30,7 +30,12 @@ func trainee(text string) {
 			o.First = j.secondsSince(start)
 		}
 	}
-	o.DeviceMiB = free - j.freeMiB()
+	if o.DeviceMiB = free - j.freeMiB(); j.GPU {
+		o.Card = theGPU().Name()
+	}
+	if j.Profile {
+		fmt.Fprintln(os.Stderr, get(ops.Profile(func() error { _, err := trainer.Step(); return err })))
+	}
 	check(answers.Encode(o))
 	for millis := 0; ; {
 		if _, err := fmt.Scan(&millis); err != nil {
@@ -60,14 +65,18 @@ func (j *job) freeMiB() int {
 	return get(free, err) >> 20
 }
 
-var mathModes = map[string]ops.MathMode{"exact": ops.Exact, "tf32": ops.TF32, "bf16": ops.BF16Math}
+var mathModes = map[string]ops.MathMode{"exact": ops.Exact, "tf32": ops.TF32, "bf16": ops.BF16Math, "mixed": ops.MixedBF16}
 
 func (j *job) trainer() *workloads.Trainer {
 	config := map[string]workloads.Config{
 		"MLP": new(workloads.MLP), "ConvNet": new(workloads.ConvNet), "LSTM": new(workloads.LSTM), "Transformer": new(workloads.Transformer),
+		"GPT2": new(workloads.GPT2), "Llama": new(workloads.Llama), "ResNet": new(workloads.ResNet),
 	}[j.Model]
 	check(json.Unmarshal(j.Config, config))
 	w, solver := get(workloads.New(config)), G.Solver(G.NewAdamSolver())
+	if j.Large {
+		solver = G.NewAdamW(G.WithLearnRate(1e-4))
+	}
 	if opts := []ops.Option{ops.Precision(mathModes[j.Precision])}; j.Contestant != "stock" {
 		if j.GPU {
 			opts = append(opts, ops.On(theGPU()))

@@ -32,6 +32,24 @@ type model struct {
 	gpuOnly    bool
 	// otherForm, if set, is a second way to write the twin. The faster one counts.
 	otherForm string
+	// cpuBatch, if set, is the batch there.
+	cpuBatch int
+}
+
+// largeModels train with AdamW.
+var largeModels = []model{
+	{name: "GPT-2", batch: 8, cpuBatch: 1, config: func(batch int) workloads.Config {
+		return workloads.GPT2{Batch: batch, Tokens: 1024, Width: 768, Heads: 12, Layers: 12, Vocabulary: 50304}
+	}},
+	{name: "Llama", batch: 4, gpuOnly: true, config: func(batch int) workloads.Config {
+		return workloads.Llama{Batch: batch, Tokens: 2048, Width: 1024, Heads: 16, KeyHeads: 4, Hidden: 2816, Layers: 24, Vocabulary: 32000}
+	}},
+	{name: "ResNet-18", batch: 128, cpuBatch: 32, otherForm: "channels last", config: func(batch int) workloads.Config {
+		return workloads.ResNet{Batch: batch, Side: 224, Channels: 64, Classes: 1000, Blocks: []int{2, 2, 2, 2}}
+	}},
+	{name: "ResNet-50", batch: 128, gpuOnly: true, otherForm: "channels last", config: func(batch int) workloads.Config {
+		return workloads.ResNet{Batch: batch, Side: 224, Channels: 64, Classes: 1000, Blocks: []int{3, 4, 6, 3}, Bottleneck: true}
+	}},
 }
 
 var trainedModels = []model{
@@ -64,6 +82,8 @@ type job struct {
 	GPU                     bool
 	Precision               string
 	Steps                   int
+	// Large trains with AdamW. Profile has a Go contestant print where its time goes.
+	Large, Profile bool
 	// Data is the file that holds the weights and then the batches, for a twin.
 	Data    string
 	Weights []tensorSpec
@@ -76,6 +96,7 @@ type opening struct {
 	First     float64
 	DeviceMiB int
 	Losses    []float64
+	Card      string
 }
 
 // contestant is a process that trains.
@@ -86,15 +107,44 @@ type contestant struct {
 }
 
 func wholeSteps(b *bench) {
-	j := job{GPU: b.gpu, Precision: b.precision}
 	others, memory := []string{"PyTorch", "PyTorch compiled", "stock"}, "peak memory, MiB"
 	if b.gpu {
 		others, memory = []string{"gorgems without Move", "PyTorch", "PyTorch graph", "PyTorch compiled"}, "device memory, MiB"
 	}
-	names := append([]string{"gorgems"}, slices.DeleteFunc(others, func(name string) bool { return !b.rivals.MatchString(name) })...)
 	header("model", "contestant", "training step, ms", "against gorgems", "first step, s", memory, "results off gorgems' by")
+	b.train(job{}, trainedModels, others, func(_ contest, c *contestant, _ float64) []string {
+		return []string{fmt.Sprint(cmp.Or(c.DeviceMiB, c.peakMiB()))}
+	})
+}
+
+// peakRates has NVIDIA's figures for dense products in TFLOP/s, by a card's name and the math mode.
+var peakRates = map[string]map[string]float64{
+	"NVIDIA H200":           {"exact": 67, "tf32": 495, "bf16": 989, "mixed": 989},
+	"NVIDIA H100 80GB HBM3": {"exact": 67, "tf32": 495, "bf16": 989, "mixed": 989},
+}
+
+// largeSteps counts the operations of a step as three times those of the forward pass.
+func largeSteps(b *bench) {
+	header("model", "contestant", "training step, ms", "against gorgems", "first step, s", "tokens or images a second", "TFLOP/s",
+		"device memory, MiB", "peak host memory, MiB", "results off gorgems' by")
+	b.train(job{Large: true}, largeModels, []string{"PyTorch", "PyTorch compiled"}, func(m contest, c *contestant, millis float64) []string {
+		teraflops := 3 * float64(m.operations) / millis / 1e9
+		rate := fmt.Sprintf("%.3g", teraflops)
+		if peak := peakRates[c.Card][b.precision]; peak > 0 {
+			rate += fmt.Sprintf(", %.0f%% of the peak", 100*teraflops/peak)
+		}
+		return []string{us(float64(m.labels) / millis * 1e3), rate, fmt.Sprint(c.DeviceMiB), fmt.Sprint(c.peakMiB())}
+	})
+}
+
+// cells returns the middle of a contestant's row.
+type cells func(m contest, c *contestant, millis float64) []string
+
+func (b *bench) train(j job, models []model, others []string, middle cells) {
+	j.GPU, j.Precision, j.Profile = b.gpu, b.precision, b.profile
+	names := append([]string{"gorgems"}, slices.DeleteFunc(others, func(name string) bool { return !b.rivals.MatchString(name) })...)
 	var contests []contest
-	for _, m := range trainedModels {
+	for _, m := range models {
 		if b.models.MatchString(m.name) && (b.gpu || !m.gpuOnly) {
 			contests = append(contests, b.prepare(m, j, names))
 		}
@@ -105,7 +155,7 @@ func wholeSteps(b *bench) {
 		}
 	}
 	for _, c := range contests {
-		b.compete(c, names)
+		b.compete(c, names, middle)
 	}
 }
 
@@ -114,17 +164,24 @@ type contest struct {
 	name string
 	// compared has the model's repeatable form, if it needs one.
 	timed, compared []*contestant
+	// operations are those of a forward pass, and labels counts the tokens or the images of a batch.
+	operations, labels int
 }
 
 func (b *bench) prepare(m model, j job, names []string) contest {
-	c := contest{name: m.name, timed: b.enter(j, m.config(m.batch), names, m.otherForm)}
+	if !b.gpu {
+		m.batch = cmp.Or(m.cpuBatch, m.batch)
+	}
+	config := m.config(m.batch)
+	w := get(workloads.New(config))
+	c := contest{name: m.name, timed: b.enter(j, config, w, names, m.otherForm), operations: w.Operations, labels: w.Logits.Shape()[0]}
 	if m.repeatable != nil {
-		c.compared = b.enter(j, m.repeatable, names, m.otherForm)
+		c.compared = b.enter(j, m.repeatable, get(workloads.New(m.repeatable)), names, m.otherForm)
 	}
 	return c
 }
 
-func (b *bench) compete(m contest, names []string) {
+func (b *bench) compete(m contest, names []string, middle cells) {
 	all := m.timed
 	open(all)
 	defer leave(all)
@@ -141,8 +198,8 @@ func (b *bench) compete(m contest, names []string) {
 	for _, name := range names {
 		i := fastest(all, times, name)
 		c := all[i]
-		row(m.name, strings.TrimSuffix(name+", "+c.job.Form, ", "), us(times[i]), ratio(times[i]/times[0]), fmt.Sprintf("%.2f", c.First),
-			fmt.Sprint(cmp.Or(c.DeviceMiB, c.peakMiB())), fmt.Sprintf("%.0e", largestGap(compared[i].Losses, compared[0].Losses)))
+		first := []string{m.name, strings.TrimSuffix(name+", "+c.job.Form, ", "), us(times[i]), ratio(times[i] / times[0]), fmt.Sprintf("%.2f", c.First)}
+		row(append(append(first, middle(m, c, times[i])...), fmt.Sprintf("%.0e", largestGap(compared[i].Losses, compared[0].Losses)))...)
 		if isTwin(name) {
 			b.bars = append(b.bars, bar{fmt.Sprintf("%s training step, against %s", m.name, name), times[i] / times[0]})
 		}
@@ -170,16 +227,21 @@ func largestGap(got, want []float64) (gap float64) {
 }
 
 // enter starts the contestants' processes.
-func (b *bench) enter(j job, config workloads.Config, names []string, otherForm string) (all []*contestant) {
+func (b *bench) enter(j job, config workloads.Config, w *workloads.Workload, names []string, otherForm string) (all []*contestant) {
 	data := get(os.CreateTemp("", "gorgems-bench-*"))
 	j.Model, j.Config, j.Steps, j.Data = reflect.TypeOf(config).Name(), get(json.Marshal(config)), comparedSteps, data.Name()
-	j.export(get(workloads.New(config)), data)
+	j.export(w, data)
 	check(data.Close())
 	for _, j.Contestant = range names {
-		if all = append(all, b.start(j)); otherForm != "" && isTwin(j.Contestant) {
-			other := j
-			other.Form = otherForm
-			all = append(all, b.start(other))
+		forms := []string{""}
+		if otherForm != "" && isTwin(j.Contestant) {
+			forms = append(forms, otherForm)
+		}
+		if j.Large && j.GPU && j.Precision != "exact" { // tensor cores leave no doubt about the layout
+			forms = forms[len(forms)-1:]
+		}
+		for _, j.Form = range forms {
+			all = append(all, b.start(j))
 		}
 	}
 	return all

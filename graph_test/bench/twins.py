@@ -1,5 +1,6 @@
 """The PyTorch twins of graph_test/internal/workloads, as one contestant of the training benchmark. See trainee.go."""
 import ctypes
+import functools
 import json
 import statistics
 import sys
@@ -13,7 +14,7 @@ from torch import nn
 JOB = json.loads(sys.argv[1])
 C, DEVICE = JOB["Config"], "cuda" if JOB["GPU"] else "cpu"
 LAYOUT = torch.channels_last if JOB["Form"] == "channels last" else torch.contiguous_format
-torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = JOB["Precision"] in ("tf32", "bf16")
+torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = JOB["Precision"] != "exact"
 torch.backends.cudnn.benchmark = True
 # Otherwise glibc gives each large tensor back to the system, and the next step has to fault its pages in again.
 M_TRIM_THRESHOLD, M_MMAP_MAX = -1, -4
@@ -109,22 +110,130 @@ class Transformer(nn.Module):
         return self.layers((F.embedding(tokens, self.symbols).view(C["Batch"], -1) + self.places).view(-1, C["Width"]))
 
 
-MODELS = {"MLP": mlp, "ConvNet": ConvNet, "LSTM": LibraryLSTM if JOB["Form"] == "nn.LSTM" else LoopLSTM, "Transformer": Transformer}
+def projection(w, bias=True):
+    """The large models' weights lie as PyTorch's do."""
+    weight = next(w)
+    layer = holding(nn.Linear(*weight.shape[::-1], bias=bias, device="meta").to_empty(device="cpu"), weight=weight)
+    return holding(layer, bias=next(w)) if bias else layer
+
+
+def split_heads(x):
+    return x.view(C["Batch"], C["Tokens"], -1, C["Width"] // C["Heads"]).transpose(1, 2)
+
+
+def attend(q, k, v):
+    if q.dtype == torch.float32 and q.is_cuda and q.shape != k.shape:  # there only the unfused form takes groups
+        k, v = (t.repeat_interleave(C["Heads"] // C["KeyHeads"], 1) for t in (k, v))
+    return F.scaled_dot_product_attention(q, k, v, is_causal=True, enable_gqa=q.shape != k.shape).transpose(1, 2).flatten(2)
+
+
+class GPT2Block(nn.Module):
+    def __init__(self, w):
+        super().__init__()
+        self.project, self.merge = nn.Sequential(layer_norm(w), projection(w)), projection(w)
+        self.feed_forward = nn.Sequential(layer_norm(w), projection(w), nn.GELU("tanh"), projection(w))
+
+    def forward(self, x):
+        x = x + self.merge(attend(*map(split_heads, self.project(x).split(C["Width"], -1))))
+        return x + self.feed_forward(x)
+
+
+class GPT2(nn.Module):
+    def __init__(self, w):
+        super().__init__()
+        self.symbols, self.places = nn.Parameter(next(w)), nn.Parameter(next(w))
+        self.layers = nn.Sequential(*(GPT2Block(w) for _ in range(C["Layers"])), layer_norm(w))
+
+    def forward(self, tokens):
+        return F.linear(self.layers(F.embedding(tokens, self.symbols) + self.places), self.symbols).flatten(0, 1)
+
+
+def rms_norm(w):
+    return holding(nn.RMSNorm(C["Width"], 1e-5), weight=next(w))
+
+
+def rotate(x, cos, sin):
+    first, second = x.chunk(2, -1)
+    return torch.cat((first * cos - second * sin, second * cos + first * sin), -1).type_as(x)
+
+
+class LlamaBlock(nn.Module):
+    def __init__(self, w):
+        super().__init__()
+        self.first_norm, self.q, self.k, self.v, self.merge = rms_norm(w), *(projection(w, False) for _ in range(4))
+        self.second_norm, self.gate, self.up, self.down = rms_norm(w), *(projection(w, False) for _ in range(3))
+
+    def forward(self, x, cos, sin):
+        h = self.first_norm(x)
+        q, k, v = (split_heads(layer(h)) for layer in (self.q, self.k, self.v))
+        x = x + self.merge(attend(rotate(q, cos, sin), rotate(k, cos, sin), v))
+        h = self.second_norm(x)
+        return x + self.down(F.silu(self.gate(h)) * self.up(h))
+
+
+class Llama(nn.Module):
+    def __init__(self, w):
+        super().__init__()
+        self.symbols, self.blocks = nn.Parameter(next(w)), nn.ModuleList(LlamaBlock(w) for _ in range(C["Layers"]))
+        self.last = nn.Sequential(rms_norm(w), projection(w, False))
+        pairs = C["Width"] // C["Heads"] // 2
+        angles = torch.outer(torch.arange(C["Tokens"]), 1e4 ** -(torch.arange(pairs) / pairs))
+        self.cos, self.sin = nn.Buffer(angles.cos()), nn.Buffer(angles.sin())
+
+    def forward(self, tokens):
+        x = F.embedding(tokens, self.symbols)
+        for block in self.blocks:
+            x = block(x, self.cos, self.sin)
+        return self.last(x).flatten(0, 1)
+
+
+def normed_conv(w, stride=1):
+    filters = next(w)
+    count, channels, side, _ = filters.shape
+    conv = holding(nn.Conv2d(channels, count, side, stride, side // 2, bias=False), weight=filters)
+    return nn.Sequential(conv, holding(nn.BatchNorm2d(count), weight=next(w), bias=next(w)))
+
+
+class ResidualBlock(nn.Module):
+    def __init__(self, w, stride, widens):
+        super().__init__()
+        strides = (1, stride, 1) if C["Bottleneck"] else (stride, 1)
+        self.layers = nn.Sequential(*[layer for s in strides for layer in (nn.ReLU(inplace=True), normed_conv(w, s))][1:])
+        self.shortcut = normed_conv(w, stride) if widens else nn.Identity()
+
+    def forward(self, x):
+        return self.layers(x).add_(self.shortcut(x)).relu_()
+
+
+class ResNet(nn.Module):
+    def __init__(self, w):
+        super().__init__()
+        stem = normed_conv(w, 2), nn.ReLU(inplace=True), nn.MaxPool2d(3, 2, 1)
+        blocks = [ResidualBlock(w, 2 if stage and not block else 1, not block and (stage or C["Bottleneck"]))
+                  for stage, count in enumerate(C["Blocks"]) for block in range(count)]
+        self.layers = nn.Sequential(*stem, *blocks, nn.AdaptiveAvgPool2d(1), nn.Flatten(), projection(w))
+
+    def forward(self, x):
+        return self.layers(x.contiguous(memory_format=LAYOUT))
+
+
+MODELS = {"GPT2": GPT2, "Llama": Llama, "ResNet": ResNet, "MLP": mlp, "ConvNet": ConvNet, "LSTM": LibraryLSTM if JOB["Form"] == "nn.LSTM" else LoopLSTM, "Transformer": Transformer}
 
 
 class Eager:
     def __init__(self, weights, batches):
         self.model = MODELS[JOB["Model"]](iter(weights)).to(DEVICE, memory_format=LAYOUT)
-        self.batches, self.steps = [[x, *(one_hot.argmax(1) for one_hot in labels)] for x, *labels in batches], 0
+        self.batches, self.steps = [[x, y if JOB["Large"] else y.argmax(1)] for x, y in batches], 0
         if JOB["GPU"]:
             self.batches = [[t.pin_memory() for t in batch] for batch in self.batches]
         trained = [w for w in self.model.parameters() if w.requires_grad]
-        self.solver = torch.optim.Adam(trained, fused=True, capturable=isinstance(self, Replayed))
+        solver = functools.partial(torch.optim.AdamW, lr=1e-4) if JOB["Large"] else torch.optim.Adam
+        self.solver = solver(trained, fused=True, capturable=isinstance(self, Replayed))
         if JOB["Contestant"] == "PyTorch compiled":
             self.cost = torch.compile(self.cost)
 
     def cost(self, x, labels):
-        with torch.autocast(DEVICE, torch.bfloat16, enabled=JOB["Precision"] == "bf16", cache_enabled=False):
+        with torch.autocast(DEVICE, torch.bfloat16, enabled=JOB["Precision"] in ("bf16", "mixed"), cache_enabled=False):
             return F.cross_entropy(self.model(x), labels)
 
     def train(self, x, labels):
@@ -147,14 +256,19 @@ class Replayed(Eager):
 
     graph = None
 
+    def __init__(self, weights, batches):
+        super().__init__(weights, batches)
+        self.aside = torch.cuda.Stream()
+
     def run(self, batch):
         if self.steps <= 3:
             torch.cuda.synchronize()
-            with torch.cuda.stream(torch.cuda.Stream()):
+            with torch.cuda.stream(self.aside):
                 loss = super().run(batch).detach()
             torch.cuda.synchronize()
             return loss
         if self.graph is None:
+            self.free_before = free_mib()  # a capture takes memory of its own, which would not be needed without it
             self.graph, self.inputs = torch.cuda.CUDAGraph(), [t.to(DEVICE) for t in batch]
             with torch.cuda.graph(self.graph):
                 self.loss = self.train(*self.inputs)
@@ -209,7 +323,8 @@ first = time.perf_counter() - start
 losses += [trainer.step() for _ in range(JOB["Steps"] - 1)]
 if not JOB["GPU"]:
     choose_threads(trainer.step)
-answer({"First": first, "Losses": losses, "DeviceMiB": free - free_mib()})
+answer({"First": first, "Losses": losses, "DeviceMiB": free - getattr(trainer, "free_before", free_mib()),
+        "Card": torch.cuda.get_device_name() if JOB["GPU"] else ""})
 for line in sys.stdin:
     mean = mean_millis(trainer.step, float(line))
     time.sleep(0 if JOB["GPU"] else 0.25)  # its OpenMP threads spin for 200 ms, which would slow whoever is next

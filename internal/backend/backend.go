@@ -60,15 +60,18 @@ func (d *Device) Target() sched.Target {
 
 // NewBuilder returns a builder of primitives that suit d.
 func (d *Device) NewBuilder() *prim.Builder {
-	return &prim.Builder{StridedProducts: d == nil, Supports: d.Supports}
+	return &prim.Builder{StridedProducts: d == nil, TensorCores: d.HasTensorCores(), Supports: d.Supports}
 }
 
-// Supports reports whether d has a routine that has a fallback.
-func (d *Device) Supports(r prim.Routine) bool { return d == nil || d.driver.Supports(r) }
+// Supports reports whether d can run a call that has a fallback.
+func (d *Device) Supports(c *prim.Call) bool { return d == nil || d.driver.Supports(c) }
+
+// HasTensorCores reports whether d has them for TF32 and the 16-bit floats.
+func (d *Device) HasTensorCores() bool { return d != nil && !d.driver.Traits().NoTensorCores }
 
 // Precision returns the math mode that d gives for one that is asked for.
 func (d *Device) Precision(asked prim.Precision) prim.Precision {
-	if d == nil || d.driver.Traits().NoTensorCores {
+	if !d.HasTensorCores() {
 		return prim.Exact
 	}
 	return asked

@@ -16,8 +16,8 @@ type Address uint64
 // too, must come between Enter and Leave, on one goroutine at a time.
 type Driver interface {
 	Name() string
-	// Supports reports whether Compile takes a routine that has a fallback.
-	Supports(prim.Routine) bool
+	// Supports reports whether Compile takes a call that has a fallback.
+	Supports(*prim.Call) bool
 	Traits() Traits
 	Enter() error
 	Leave()

@@ -13,15 +13,16 @@ import (
 
 const (
 	// mostStaged is the size up to which a value goes through pinned staging memory, which a replay needs. A larger one
-	// takes so long that a replay would gain nothing, and moves directly.
+	// moves directly, unless it is an input that fits in mostDoubled with those before it, such as a batch of images.
 	mostStaged = 16 << 20
 	// From leastAhead on, a stage's inputs go up ahead of it, while the host packs the next ones. If the device may still
 	// be working on the last run, that takes their memory twice, which mostDoubled bounds.
-	leastAhead, mostDoubled = 64 << 10, 64 << 20
+	leastAhead, mostDoubled = 64 << 10, 256 << 20
 	// leastShared is the size of a stage's outputs from which their copies are worth sharing among threads.
 	leastShared = 64 << 10
 	// piece is the size from which a transfer is worth overlapping with the host's work on its own.
-	piece = 1 << 20
+	// A large value is cut into those of longPiece.
+	piece, longPiece = 1 << 20, 8 << 20
 	// alignment is that of device allocations, which the staged values keep.
 	alignment  = 256
 	faultsSize = int(unsafe.Sizeof(prim.Faults{}))
@@ -50,6 +51,7 @@ type transfer struct {
 	port   int
 	buffer prim.Buffer
 	spec   array.Spec
+	staged bool
 	offset int // in the staging memory, if the value is staged
 	// arrived follows a download that the host takes while the device still works on later ones.
 	arrived Event
@@ -58,18 +60,16 @@ type transfer struct {
 // Stages reports whether d takes a value through its staging memory. Such an output needs its own only for Finish.
 func (d *Device) Stages(spec array.Spec) bool { return d != nil && isStaged(spec) }
 
-func (t *transfer) staged() bool { return isStaged(t.spec) }
-
 func isStaged(spec array.Spec) bool { return spec.Bytes() <= mostStaged }
 
 // replayable reports whether all transfers are of pinned memory.
 func (e *exchange) replayable() bool { return !e.large && !e.pageable }
 
 func newExchange(s *sched.Schedule, st *stage) (e exchange) {
-	add := func(list *[]transfer, ports []prim.Port, v prim.View) {
+	add := func(list *[]transfer, ports []prim.Port, v prim.View, staged bool) {
 		port := slices.IndexFunc(ports, func(p prim.Port) bool { return p.Buffer == v.Buffer })
-		t := transfer{port: port, buffer: v.Buffer, spec: v.Spec, offset: e.faultsFrom}
-		if *list, e.large = append(*list, t), e.large || !t.staged(); t.staged() {
+		t := transfer{port: port, buffer: v.Buffer, spec: v.Spec, staged: staged, offset: e.faultsFrom}
+		if *list, e.large = append(*list, t), e.large || !t.staged; t.staged {
 			e.faultsFrom += (v.Bytes() + alignment - 1) / alignment * alignment
 		}
 	}
@@ -77,12 +77,12 @@ func newExchange(s *sched.Schedule, st *stage) (e exchange) {
 		switch op := step.Op.(type) {
 		case *sched.Upload:
 			for _, v := range op.To {
-				add(&e.up, s.Inputs, v)
+				add(&e.up, s.Inputs, v, isStaged(v.Spec) || e.faultsFrom+v.Bytes() <= mostDoubled)
 			}
 			e.upBytes = e.faultsFrom
 		case *sched.Download:
 			for _, v := range op.From {
-				add(&e.down, s.Outputs, v)
+				add(&e.down, s.Outputs, v, isStaged(v.Spec))
 			}
 		default:
 			if sched.Fallible(op) {
@@ -103,7 +103,7 @@ func (p *deviceSession) allocateExchange(st *stage) (err error) {
 		return err
 	}
 	for _, t := range slices.Concat(st.up, st.down) {
-		if p.at[t.buffer] = st.onDevice + Address(t.offset); !t.staged() {
+		if p.at[t.buffer] = st.onDevice + Address(t.offset); !t.staged {
 			b, err := p.alloc(t.spec.Bytes())
 			if err != nil {
 				return err
@@ -112,7 +112,7 @@ func (p *deviceSession) allocateExchange(st *stage) (err error) {
 		}
 	}
 	for i := 0; i < len(st.down)-1 && err == nil; i++ {
-		if t := &st.down[i]; t.staged() && t.spec.Bytes() >= piece {
+		if t := &st.down[i]; t.staged && t.spec.Bytes() >= piece {
 			t.arrived, err = p.newEvent()
 		}
 	}

@@ -2,9 +2,11 @@ package backend
 
 import (
 	"cmp"
+	"iter"
 	"slices"
 	"unsafe"
 
+	"github.com/gorgems/gorgems/internal/array"
 	"github.com/gorgems/gorgems/internal/errs"
 	"github.com/gorgems/gorgems/internal/prim"
 	"github.com/gorgems/gorgems/internal/sched"
@@ -19,20 +21,38 @@ func (e *exchange) send(d *Device, inputs []Value) (sent int, err error) {
 	err = e.settle(d)
 	for i := 0; i < len(e.up) && err == nil; i++ {
 		t, from := &e.up[i], &inputs[e.up[i].port].Host
-		if !t.staged() {
+		if !t.staged {
 			*from, err = cpu.Pack(from)
 			continue
 		}
-		if e.ahead[0] != 0 && t.offset-sent >= piece && e.upBytes-t.offset >= piece/4 {
-			err, sent = e.sendPiece(d, sent, t.offset), t.offset
+		for offset, part := range piecesOf(from) {
+			if offset += t.offset; err == nil && e.ahead[0] != 0 && offset-sent >= piece && e.upBytes-offset >= piece/4 {
+				err, sent = e.sendPiece(d, sent, offset), offset
+			}
+			e.copies.Send(new(array.Over(part.Spec, e.staging[offset:])), part)
 		}
-		e.copies.Send(new(e.staged(t)), from)
 	}
 	err = cmp.Or(err, e.copies.Run(cpu.All))
 	if len(e.fallible) > 0 {
 		clear(e.staging[e.faultsFrom:])
 	}
 	return sent, err
+}
+
+// piecesOf cuts an array that is large and packed, and gives the offset of each piece in bytes.
+func piecesOf(a *array.Array) iter.Seq2[int, *array.Array] {
+	return func(yield func(int, *array.Array) bool) {
+		if a.Bytes() <= longPiece || !a.Packed() {
+			yield(0, a)
+			return
+		}
+		for offset := 0; offset < a.Bytes(); offset += longPiece {
+			part := array.Over(array.Spec{Type: a.Type, Shape: []int{min(longPiece, a.Bytes()-offset) / a.Type.Size()}}, a.Data[offset:])
+			if !yield(offset, &part) {
+				return
+			}
+		}
+	}
 }
 
 func (e *exchange) sendPiece(d *Device, from, to int) error {
@@ -57,7 +77,7 @@ func (p *deviceSession) sendRest(st *stage, sent int) error {
 		return nil
 	}
 	for i := range st.up {
-		if t := &st.up[i]; t.staged() {
+		if t := &st.up[i]; t.staged {
 			p.at[t.buffer] = st.ahead[0] + Address(t.offset)
 		}
 	}
@@ -71,7 +91,7 @@ func (p *deviceSession) upload(st *stage, inputs []Value) (err error) {
 		err = driver.Upload(st.onDevice, st.staging[:st.upBytes])
 	}
 	for i := 0; i < len(st.up) && err == nil; i++ {
-		if t := &st.up[i]; !t.staged() {
+		if t := &st.up[i]; !t.staged {
 			err = driver.Upload(p.at[t.buffer], inputs[t.port].Host.Data)
 		}
 	}
@@ -83,7 +103,7 @@ func (p *deviceSession) download(st *stage, op *sched.Download, outputs []Value)
 	i := slices.IndexFunc(st.down, func(t transfer) bool { return t.buffer == op.From[0].Buffer })
 	driver, last := p.device.driver, &st.down[i+len(op.From)-1]
 	from, to := st.down[i].offset, last.offset
-	if last.staged() {
+	if last.staged {
 		to += last.spec.Bytes()
 	} else {
 		err = driver.Download(outputs[last.port].Host.Data, p.at[last.buffer])
@@ -125,7 +145,7 @@ func (p *deviceSession) receive(st *stage, outputs []Value) error {
 func (p *deviceSession) unstage(st *stage, outputs []Value, early bool) (err error) {
 	for i := 0; i < len(st.down) && err == nil; i++ {
 		t := &st.down[i]
-		if !t.staged() || (t.arrived != nil) != early {
+		if !t.staged || (t.arrived != nil) != early {
 			continue
 		}
 		if early {

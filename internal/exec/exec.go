@@ -49,23 +49,24 @@ const (
 )
 
 type scheduleKey struct {
-	graph     [sha256.Size]byte
-	target    sched.Target
-	precision prim.Precision
-	ample     int
+	graph       [sha256.Size]byte
+	target      sched.Target
+	precision   prim.Precision
+	tensorCores bool
+	ample       int
 }
 
-// schedule is good for any device that supports the same of the routines that its rules have asked for.
+// schedule is good for any device that supports the same of the calls that its rules have asked for.
 type schedule struct {
 	*sched.Schedule
-	supported map[prim.Routine]bool
+	supported map[*prim.Call]bool
 }
 
 var schedules = memo.New[scheduleKey, schedule](mostSchedules)
 
 // Schedule returns a graph's for a device, from the cache if it can.
 func Schedule(g *graph.Graph, d *backend.Device) *sched.Schedule {
-	key := scheduleKey{g.Key(), d.Target(), d.Precision(g.Precision), sched.Ample}
+	key := scheduleKey{g.Key(), d.Target(), d.Precision(g.Precision), d.HasTensorCores(), sched.Ample}
 	if s, known := schedules.Cache.Get(key); known && s.suits(d) {
 		return s.Schedule
 	}
@@ -77,10 +78,10 @@ func Schedule(g *graph.Graph, d *backend.Device) *sched.Schedule {
 }
 
 func newSchedule(g *graph.Graph, d *backend.Device) schedule {
-	s, b, onDevice := schedule{supported: map[prim.Routine]bool{}}, d.NewBuilder(), *g
-	b.Supports = func(r prim.Routine) bool {
-		s.supported[r] = d.Supports(r)
-		return s.supported[r]
+	s, b, onDevice := schedule{supported: map[*prim.Call]bool{}}, d.NewBuilder(), *g
+	b.Supports = func(c *prim.Call) bool {
+		s.supported[c] = d.Supports(c)
+		return s.supported[c]
 	}
 	onDevice.Precision = d.Precision(g.Precision)
 	s.Schedule = sched.Make(onDevice.Lower(b), d.Target())
@@ -88,8 +89,8 @@ func newSchedule(g *graph.Graph, d *backend.Device) schedule {
 }
 
 func (s schedule) suits(d *backend.Device) bool {
-	for routine, supported := range s.supported {
-		if d.Supports(routine) != supported {
+	for call, supported := range s.supported {
+		if d.Supports(call) != supported {
 			return false
 		}
 	}

@@ -47,12 +47,26 @@ func (v Value) ZeroIf(cond Value) Value { return v.b.Cast(cond, v.Type).Do("zero
 func (v Value) Pick(x, y Value) Value { return v.b.Select(v, x, y) }
 
 // Formula returns the program of f on operands of one type. The program's operands are those that f uses, and used
-// gives the index of each.
+// gives the index of each. It computes 16-bit floats in float32, and rounds each result once.
 func Formula(t dtype.Type, operands int, f func(x []Value) []Value) (p *Program, used []int) {
 	var b Builder
 	x := make([]Value, operands)
 	for i := range x {
 		x[i] = b.Input(i, dtype.Operand{Type: t, Strength: dtype.Tensor})
 	}
-	return b.Finish(f(x)...)
+	results := f(b.widened(x))
+	for i := 0; t.IsHalf() && i < len(results); i++ {
+		results[i] = b.Cast(results[i], t)
+	}
+	return b.Finish(results...)
+}
+
+// widened puts each 16-bit float in float32.
+func (b *Builder) widened(values []Value) []Value {
+	for i, v := range values {
+		if v.Type.IsHalf() {
+			values[i] = b.Cast(v, dtype.Float32)
+		}
+	}
+	return values
 }

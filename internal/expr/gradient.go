@@ -22,9 +22,9 @@ func (p *Program) Differentiable() []bool {
 	return inputs
 }
 
-// WithGradient returns a program of float32 or float64 whose operands' gradients are those that f gives, from the
-// result's. That is for a function whose formula has the wrong derivative somewhere.
-func (p *Program) WithGradient(f func(g Value, operands []Value) []Value) *Program {
+// WithGradient returns a program of floats whose operands' gradients are those that f gives, from the gradient g of the
+// result y. That is for a function whose formula has the wrong derivative somewhere, or a costly one.
+func (p *Program) WithGradient(f func(g, y Value, operands []Value) []Value) *Program {
 	with := *p
 	with.deriv = f
 	return &with
@@ -39,7 +39,8 @@ func (b *Builder) Gradient(p *Program, operand int) Value {
 		args[i] = input(i, t)
 	}
 	if p.deriv != nil {
-		return p.deriv(input(len(args)+1, p.Type()), args)[operand]
+		all := b.widened(append(args, input(len(args), p.Type()), input(len(args)+1, p.Type())))
+		return p.deriv(all[len(args)+1], all[len(args)], all[:len(args)])[operand]
 	}
 	last := len(p.Code) - 1
 	values := b.inline(p, args)

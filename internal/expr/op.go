@@ -18,6 +18,8 @@ type Op struct {
 	// CUDA is the same in C++, on a and b of type T, with m for division and roots (see kernels/cuda/prelude.cuh).
 	// CUDAInt overrides it for integers; in a division it has their truncated quotient q too.
 	CUDA, CUDAInt string
+	// CUDAFast, if set, is for float32 in a program that is Approximated. It may be a few ulp off, and flush subnormals.
+	CUDAFast string
 	// Deriv returns the gradients of a and b from the gradient g of the result y. It is nil if there are none.
 	Deriv func(g, y, a, b Value) (da, db Value)
 }

@@ -29,6 +29,8 @@ type Instr struct {
 	Op   *Op
 	Args [3]int
 	Bits uint64
+	// Fast lets a GPU use the Op's CUDAFast.
+	Fast bool
 }
 
 // Uses returns the part of Args that counts.
@@ -53,7 +55,7 @@ func (in *Instr) Fallible() bool {
 // Program computes one element of each result from one element of each operand. It is immutable.
 type Program struct {
 	// deriv, if set, gives the operands' gradients: see WithGradient.
-	deriv func(g Value, operands []Value) []Value `structure:"-"`
+	deriv func(g, y Value, operands []Value) []Value `structure:"-"`
 
 	Inputs []dtype.Type
 	// Code has no dead instruction, so the last one is a result.
@@ -99,6 +101,9 @@ func (p *Program) format() string {
 		name := [...]string{Input: "input", Const: "const", Cast: "cast", Narrow: "narrow", Select: "select", Call: ""}[in.Kind]
 		if in.Kind == Call {
 			name = in.Op.Name
+		}
+		if in.Fast {
+			name += "~"
 		}
 		if text = append(append(append(text, in.Type.String()...), ' '), name...); in.Kind == Input || in.Kind == Const {
 			text = strconv.AppendUint(append(text, " 0x"...), in.Bits, 16)

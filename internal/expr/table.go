@@ -85,7 +85,7 @@ func rows() []*Op {
 			Name: "inverse_sqrt", Builtin: "invSqrt", Go: unary(s.InverseSqrt, s.InverseSqrt, nil), CUDA: "m.divide(T(1), m.root(a))",
 			Deriv: slope(func(y, _ Value) Value { return y.Mul(y.Num(-0.5)).Mul(y).Mul(y) }),
 		}, {
-			Name: "exp", Builtin: "exp", Go: unary(s.Exp32, s.Exp64, nil), CUDA: "Exp(m, a)",
+			Name: "exp", Builtin: "exp", Go: unary(s.Exp32, s.Exp64, nil), CUDA: "Exp(m, a)", CUDAFast: "fast_exp(a)",
 			Deriv: slope(func(y, _ Value) Value { return y }),
 		}, {
 			Name: "expm1", Builtin: "expm1", Go: viaFloat64(math.Expm1), CUDA: "expm1(a)",
@@ -106,15 +106,18 @@ func rows() []*Op {
 			Name: "cos", Builtin: "cos", Go: viaFloat64(s.Cos), CUDA: "cos(a)",
 			Deriv: slope(func(_, a Value) Value { return a.Do("sin").Neg() }),
 		}, {
-			Name: "tanh", Builtin: "tanh", Go: unary(s.Tanh32, s.Tanh64, nil), CUDA: "Tanh(m, a)",
+			Name: "tanh", Builtin: "tanh", Go: unary(s.Tanh32, s.Tanh64, nil), CUDA: "Tanh(m, a)", CUDAFast: "tanh(a)",
 			Deriv: slope(func(y, _ Value) Value { return y.Num(1).Sub(y.Mul(y)) }),
 		}, {
-			Name: "sigmoid", Builtin: "sigmoid", Go: unary(s.Sigmoid32, s.Sigmoid64, nil), CUDA: "Sigmoid(m, a)",
+			Name: "sigmoid", Builtin: "sigmoid", Go: unary(s.Sigmoid32, s.Sigmoid64, nil), CUDA: "Sigmoid(m, a)", CUDAFast: "fast_inverse(1 + fast_exp(-a))",
 			Deriv: slope(func(y, _ Value) Value { return y.Mul(y.Num(1).Sub(y)) }),
 		}, {
 			Name: "softplus", Builtin: "softplus", Go: viaFloat64(s.Softplus),
 			CUDA:  "(a > 0 ? a : T(0)) + log1p(Exp(m, -fabs(a)))",
 			Deriv: slope(func(_, a Value) Value { return a.Do("sigmoid") }),
+		}, {
+			Name: "erf", Go: unary(s.Erf32, math.Erf, nil), CUDA: "Erf(m, a)", CUDAFast: "erf(a)",
+			Deriv: slope(func(_, a Value) Value { return a.Mul(a).Neg().Do("exp").Mul(a.Num(2 / math.SqrtPi)) }),
 		},
 	}
 }

@@ -57,6 +57,8 @@ type Output struct {
 	Place prim.Place
 	// Copied keeps it apart from what later stages read, so that the caller may overwrite it meanwhile.
 	Copied bool
+	// OfWeight marks a gradient that mixed precision leaves in float32.
+	OfWeight bool
 }
 
 // Graph has its nodes by stage, and each after its operands.

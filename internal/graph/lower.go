@@ -12,6 +12,7 @@ type lowering struct {
 	inputs, results []prim.View
 	added           []bool // of each input
 	inputPorts      []prim.Port
+	rounded         []bool // of each node, in mixed precision
 }
 
 // Lower writes the graph with a new builder. The ports are in the order of its inputs and outputs.
@@ -25,6 +26,9 @@ func (g *Graph) Lower(b *prim.Builder) prim.Graph {
 		outputsOf[o.Node] = append(outputsOf[o.Node], i)
 	}
 	b.Precision, b.Constants = g.Precision, map[prim.Buffer]bool{}
+	if g.Precision == prim.MixedBF16 {
+		l.rounded = g.rounded()
+	}
 	for i := range g.Nodes {
 		l.node(i)
 		for _, output := range outputsOf[i] {
@@ -49,7 +53,11 @@ func (l *lowering) node(index int) {
 			operands[i] = l.results[v.Index]
 		}
 	}
-	l.results[index] = n.Lower(l.b, operands)
+	op := n.Op.Op
+	if l.rounded != nil && l.rounded[index] {
+		op = op.InBFloat16()
+	}
+	l.results[index] = op.Lower(l.b, operands)
 }
 
 func (l *lowering) input(i int) prim.View {
@@ -69,7 +77,7 @@ func (l *lowering) input(i int) prim.View {
 }
 
 func (l *lowering) output(o Output) prim.Port {
-	result := l.results[o.Node]
+	result := l.b.Convert(l.results[o.Node], l.Nodes[o.Node].Out.Type)
 	if o.Copied {
 		result = l.b.Copy(result)
 	}

@@ -49,8 +49,7 @@ func (f *normFolder) chainFrom(layer int) []int {
 	}
 	for last := layer; len(f.readers[last]) == 1 && f.isStep(f.readers[last][0], last); {
 		last = f.readers[last][0]
-		_, isNorm := f.from.Nodes[last].Rule.(lower.BatchNorm)
-		chain, hasNorm = append(chain, last), hasNorm || isNorm
+		chain, hasNorm = append(chain, last), hasNorm || f.from.Nodes[last].IsBatchNorm()
 	}
 	if !hasNorm {
 		return nil
@@ -60,11 +59,8 @@ func (f *normFolder) chainFrom(layer int) []int {
 
 func (f *normFolder) isStep(step, before int) bool {
 	n, from := &f.from.Nodes[step], Value{Index: before}
-	if len(n.Operands) != 2 || n.Stage != f.from.Nodes[before].Stage {
-		return false
-	}
-	operand := slices.Index(n.Operands, from)
-	return is(n.Operands[1-operand], f.constant, f.constants) && n.OnChannels(operand) != nil
+	varies := func(v Value) bool { return v != from && !is(v, f.constant, f.constants) }
+	return n.Stage == f.from.Nodes[before].Stage && !slices.ContainsFunc(n.Operands, varies) && n.OnChannels(slices.Index(n.Operands, from)) != nil
 }
 
 // rebuild puts each chain's new nodes in the place of its last. Nothing reads the others any more.
@@ -105,7 +101,7 @@ func (f *normFolder) fold(chain []int, last Node) Value {
 	affine := add(layer.NoAffine(), layer.Operands[1])
 	for i, step := range chain[1:] {
 		n, operand := f.node(step), slices.Index(f.from.Nodes[step].Operands, Value{Index: chain[i]})
-		affine = add(n.OnChannels(operand), affine, n.Operands[1-operand])
+		affine = add(n.OnChannels(operand), append([]Value{affine}, slices.Delete(n.Operands, operand, operand+1)...)...)
 	}
 	layer.Operands[1] = add(layer.ScaledWeights(), layer.Operands[1], affine)
 	return add(layer.Biased(), f.to.Add(layer), affine)

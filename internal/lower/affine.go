@@ -33,14 +33,20 @@ func (op *Op) affine() array.Spec {
 // NoAffine returns the op that gives the affine which changes nothing, from a layer's weights, which it does not read.
 func (op *Op) NoAffine() *Op { return &Op{op.Name, noAffine{}, op.In[1:], op.affine()} }
 
-// OnChannels returns the op that gives the affine after op, from the one before and op's other operand. It returns nil
+// OnChannels returns the op that gives the affine after op, from the one before and op's other operands. It returns nil
 // unless op is a batch norm that evaluates, or a sum or a product with a value for each channel, of the given operand.
 func (op *Op) OnChannels(operand int) *Op {
-	if len(op.Out.Shape) < 2 || !op.In[operand].Equal(op.Out) || op.In[1-operand].Type != op.Out.Type {
+	others := slices.Delete(slices.Clone(op.In), operand, operand+1)
+	if len(op.Out.Shape) < 2 || !op.In[operand].Equal(op.Out) || op.Out.Type.IsHalf() ||
+		slices.ContainsFunc(others, func(s array.Spec) bool { return s.Type != op.Out.Type }) {
 		return nil
 	}
-	step := &Op{op.Name, nil, []array.Spec{op.affine(), op.In[1-operand]}, op.affine()}
+	step := &Op{op.Name, nil, append([]array.Spec{op.affine()}, others...), op.affine()}
 	switch r := op.Rule.(type) {
+	case RunningNorm:
+		if !r.usesBatch() && operand == 0 {
+			return step.with(affineRunningNorm{epsilon: r.Norm.Epsilon})
+		}
 	case BatchNorm:
 		if !r.Training && operand == 0 {
 			return step.with(affineNorm{epsilon: r.Norm.Epsilon})
@@ -119,6 +125,23 @@ func (r affineNorm) lower(b *prim.Builder, op *Op, in []prim.View) prim.View {
 	scale := Norm{Epsilon: r.epsilon}.scale(b, statistics.Narrow(0, 1, 2))
 	return newAffine(b, op, times(b, in[0].Narrow(0, 0, 1), scale),
 		b.Formula(func(v []expr.Value) expr.Value { return v[0].Sub(v[1]).Mul(v[2]) }, in[0].Narrow(0, 1, 2), statistics.Narrow(0, 0, 1), scale))
+}
+
+type affineRunningNorm affineNorm
+
+func (r affineRunningNorm) lower(b *prim.Builder, op *Op, in []prim.View) prim.View {
+	scale := times(b, Norm{Epsilon: r.epsilon}.scale(b, in[runningVariance]), in[normWeight])
+	return newAffine(b, op, times(b, in[0].Narrow(0, 0, 1), scale),
+		b.Formula(func(v []expr.Value) expr.Value { return v[0].Sub(v[1]).Mul(v[2]).Add(v[3]) }, in[0].Narrow(0, 1, 2), in[runningMean], scale, in[normBias]))
+}
+
+// IsBatchNorm reports whether the op is one, of either kind.
+func (op *Op) IsBatchNorm() bool {
+	switch op.Rule.(type) {
+	case BatchNorm, RunningNorm:
+		return true
+	}
+	return false
 }
 
 type applyAffine struct {

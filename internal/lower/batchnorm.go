@@ -16,10 +16,11 @@ func (r BatchNorm) inMode(training bool) Rule { return BatchNorm{r.Norm, trainin
 
 func (r BatchNorm) lower(b *prim.Builder, _ *Op, in []prim.View) prim.View {
 	if r.Training {
-		return r.Norm.standardise(b, in[0]).result
+		return resultsOf(b, r.Norm, in[0])[0]
 	}
-	return b.Formula(func(v []expr.Value) expr.Value { return v[0].Sub(v[1]).Mul(v[2]) },
-		b.Reshape(in[0], r.Norm.Shape[:]), in[1].Narrow(0, 0, 1), r.Norm.scale(b, in[1].Narrow(0, 1, 2)))
+	a := r.Norm.arrange(b, in[0])
+	return a.restore(b.Formula(func(v []expr.Value) expr.Value { return v[0].Sub(v[1]).Mul(v[2]) },
+		a.see(in[0]), in[1].Narrow(0, 0, 1), r.Norm.scale(b, in[1].Narrow(0, 1, 2))))
 }
 
 func (r BatchNorm) gradient(op *Op, operand int) *Chain {

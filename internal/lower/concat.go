@@ -17,15 +17,6 @@ func NewConcat(name Name, in []array.Spec, out array.Spec, axis int, starts, end
 	return &Op{name, &Concat{axis, starts, ends}, in, out}
 }
 
-// indices returns 0, 1 and so on.
-func indices(n int) []int {
-	all := make([]int, n)
-	for i := range all {
-		all[i] = i
-	}
-	return all
-}
-
 func (r *Concat) lower(b *prim.Builder, op *Op, in []prim.View) prim.View {
 	whole, zero, filled := b.New(op.Out), expr.Zero(op.Out.Type), 0
 	for i, v := range in {

@@ -2,57 +2,78 @@ package lower
 
 import (
 	"github.com/gorgems/gorgems/internal/array"
+	"github.com/gorgems/gorgems/internal/dtype"
 	"github.com/gorgems/gorgems/internal/errs"
 	"github.com/gorgems/gorgems/internal/prim"
 )
 
-// conv takes images and filters. Its fallback is a product with the matrix of all patches.
+// conv takes images and filters. Its fallback is, for each group, a product with the matrix of all patches.
 type conv struct {
 	Sweep
-	filters int
+	filters, groups int
 }
 
 // NewConv returns a convolution. The filters may have any shape whose first axis counts them.
-func NewConv(s Sweep, images, filters array.Spec) (*Op, error) {
-	if len(filters.Shape) == 0 || filters.Type != images.Type || filters.Count() != filters.Shape[0]*s.images[1]*s.Taps() {
+func NewConv(s Sweep, images, filters array.Spec, groups int) (*Op, error) {
+	if len(filters.Shape) == 0 || filters.Type != images.Type || filters.Count()*groups != filters.Shape[0]*s.images[1]*s.Taps() {
 		return nil, errs.New(errs.ErrShape, "filters of %v do not fit images of %v and a window of %v", filters, images, s.Kernel)
 	}
-	r := conv{s, filters.Shape[0]}
+	r := conv{s, filters.Shape[0], groups}
 	return &Op{Named("conv"), r, []array.Spec{images, filters}, array.Spec{Type: images.Type, Shape: s.result(r.filters)}}, nil
 }
 
 func (r conv) routine(b *prim.Builder) prim.Conv {
-	return prim.Conv{Window: r.Window, Precision: b.Precision}
+	return prim.Conv{Window: r.Window, Groups: r.groups, Precision: b.Precision}
 }
 
-func (r conv) filterShape() []int { return []int{r.filters, r.images[1], r.Kernel[0], r.Kernel[1]} }
+func (r conv) filterShape() []int {
+	return []int{r.filters, r.images[1] / r.groups, r.Kernel[0], r.Kernel[1]}
+}
 
-// The sizes of the matrix of all patches.
+// convolve calls one of the three routines. Tensor cores want the channels last.
+func convolve(b *prim.Builder, r prim.Routine, x, y prim.View, result []int, fallback func() prim.View) prim.View {
+	t, order := factorType(b, x.Type), prim.InOrder(4)
+	if t.IsHalf() || t == dtype.Float32 && b.Precision != prim.Exact {
+		order = prim.ChannelsLast
+	}
+	c := &prim.Call{
+		Routine: r, In: []prim.View{b.Stored(x, t, order), b.Stored(y, t, order)},
+		Out: []prim.View{b.NewInOrder(array.Spec{Type: t, Shape: result}, order)},
+	}
+	return b.CallOr(c, func() []prim.View { return []prim.View{fallback()} })[0]
+}
+
+// The sizes of a group's matrix of patches.
 func (r conv) rows() int  { return r.images[0] * r.positions[0] * r.positions[1] }
-func (r conv) depth() int { return r.images[1] * r.Taps() }
+func (r conv) depth() int { return r.images[1] / r.groups * r.Taps() }
 
-func (r conv) patchMatrix(b *prim.Builder, images prim.View) prim.View {
+// byGroups returns a matrix for each group from one whose columns are those of all groups.
+func (r conv) byGroups(b *prim.Builder, matrix prim.View, columns int) prim.View {
+	return b.Stored(b.Reshape(matrix, []int{r.rows(), r.groups, columns}).Permuted(1, 0, 2), matrix.Type.Work(), prim.InOrder(3))
+}
+
+func (r conv) patchMatrices(b *prim.Builder, images prim.View) prim.View {
 	return b.Once(func() []prim.View {
-		return []prim.View{b.Reshape(Im2Col{r.Sweep}.lower(b, nil, []prim.View{images}), []int{r.rows(), r.depth()})}
-	}, "patches", r.Sweep, images)[0]
+		return []prim.View{r.byGroups(b, Im2Col{r.Sweep}.lower(b, nil, []prim.View{images}), r.depth())}
+	}, "patches", r.Sweep, r.groups, images)[0]
 }
 
-func (r conv) filterMatrix(b *prim.Builder, filters prim.View) prim.View {
-	return b.Reshape(b.Pack(filters), []int{r.filters, r.depth()})
+func (r conv) filterMatrices(b *prim.Builder, filters prim.View) prim.View {
+	return b.Reshape(b.Pack(b.Widen(filters)), []int{r.groups, r.filters / r.groups, r.depth()})
 }
 
-func (r conv) gradientMatrix(b *prim.Builder, g prim.View) prim.View {
-	return b.Reshape(b.Pack(b.Reshape(g, r.result(r.filters)).Permuted(0, 2, 3, 1)), []int{r.rows(), r.filters})
+func (r conv) gradientMatrices(b *prim.Builder, g prim.View) prim.View {
+	return r.byGroups(b, b.Pack(g.Permuted(prim.ChannelsLast...)), r.filters/r.groups)
 }
 
 func (r conv) lower(b *prim.Builder, op *Op, in []prim.View) prim.View {
 	images, filters := b.Reshape(in[0], r.images[:]), b.Reshape(in[1], r.filterShape())
-	if b.Constants[filters.Buffer] && images.Count() > 0 && op.Out.Count() > 0 {
+	if b.Constants[filters.Buffer] && r.groups == 1 && !images.Type.IsHalf() && images.Count() > 0 && op.Out.Count() > 0 {
 		return b.Convolve(r.Window, r.positions, images, filters)
 	}
-	return b.CallOr(r.routine(b), []prim.View{images, filters}, op.Out, func() prim.View {
-		product := b.MatMul(r.patchMatrix(b, in[0]), r.filterMatrix(b, in[1]).Transposed())
-		return b.Reshape(product, []int{r.images[0], r.positions[0], r.positions[1], r.filters}).Permuted(0, 3, 1, 2)
+	return convolve(b, r.routine(b), images, filters, r.result(r.filters), func() prim.View {
+		products := b.MatMul(r.patchMatrices(b, images), r.filterMatrices(b, filters).Transposed()).Permuted(1, 0, 2)
+		return b.Reshape(products, []int{r.images[0], r.positions[0], r.positions[1], r.filters}).Permuted(0, 3, 1, 2)
 	})
 }
 
@@ -68,9 +89,10 @@ type convImages conv
 
 func (r convImages) lower(b *prim.Builder, op *Op, in []prim.View) prim.View {
 	c := conv(r)
-	operands := []prim.View{b.Reshape(in[0], r.result(r.filters)), b.Reshape(in[1], c.filterShape())}
-	return b.CallOr(prim.ConvImages(c.routine(b)), operands, op.Out, func() prim.View {
-		return Col2Im{r.Sweep}.lower(b, op, []prim.View{b.MatMul(c.gradientMatrix(b, in[0]), c.filterMatrix(b, in[1]))})
+	g, filters := b.Reshape(in[0], r.result(r.filters)), b.Reshape(in[1], c.filterShape())
+	return convolve(b, prim.ConvImages(c.routine(b)), g, filters, r.images[:], func() prim.View {
+		patches := b.MatMul(c.gradientMatrices(b, g), c.filterMatrices(b, filters)).Permuted(1, 0, 2)
+		return Col2Im{r.Sweep}.lower(b, op, []prim.View{patches})
 	})
 }
 
@@ -84,11 +106,11 @@ func (r convImages) gradient(op *Op, operand int) *Chain {
 // convFilters takes the images, and the gradient of a conv's result.
 type convFilters conv
 
-func (r convFilters) lower(b *prim.Builder, op *Op, in []prim.View) prim.View {
+func (r convFilters) lower(b *prim.Builder, _ *Op, in []prim.View) prim.View {
 	c := conv(r)
-	operands := []prim.View{b.Reshape(in[0], r.images[:]), b.Reshape(in[1], r.result(r.filters))}
-	return b.CallOr(prim.ConvFilters(c.routine(b)), operands, array.Spec{Type: op.Out.Type, Shape: c.filterShape()}, func() prim.View {
-		return b.MatMul(c.gradientMatrix(b, in[1]).Transposed(), c.patchMatrix(b, in[0]))
+	images, g := b.Reshape(in[0], r.images[:]), b.Reshape(in[1], r.result(r.filters))
+	return convolve(b, prim.ConvFilters(c.routine(b)), images, g, c.filterShape(), func() prim.View {
+		return b.MatMul(c.gradientMatrices(b, g).Transposed(), c.patchMatrices(b, images))
 	})
 }
 

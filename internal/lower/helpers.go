@@ -13,7 +13,7 @@ func CrossEntropyOfLogits(t dtype.Type) *expr.Program {
 		size, share := x.Do("abs"), x.Do("lt", zero).Pick(target, x.Num(1).Sub(target))
 		return []expr.Value{size.Neg().Do("softplus").Add(share.Mul(size).ZeroIf(share.Equals(zero)))}
 	})
-	return p.WithGradient(func(g expr.Value, v []expr.Value) []expr.Value {
+	return p.WithGradient(func(g, _ expr.Value, v []expr.Value) []expr.Value {
 		return []expr.Value{v[0].Do("sigmoid").Sub(v[1]).Mul(g), v[0].Neg().Mul(g)}
 	})
 }
@@ -28,7 +28,7 @@ func CrossEntropyOfProbabilities(t dtype.Type) *expr.Program {
 		target, least := v[1], v[0].Num(leastLog)
 		return []expr.Value{target.Sub(target.Num(1)).Mul(ofZero.Do("max", least)).Sub(target.Mul(ofOne.Do("max", least)))}
 	})
-	return program.WithGradient(func(g expr.Value, v []expr.Value) []expr.Value {
+	return program.WithGradient(func(g, _ expr.Value, v []expr.Value) []expr.Value {
 		p := v[0]
 		ofOne, ofZero := logs(p)
 		variance := p.Num(1).Sub(p).Mul(p).Do("max", p.Num(leastVariance))
@@ -45,7 +45,7 @@ func RootOfNorm(t dtype.Type, p float64) *expr.Program {
 		return sum.Do("pow", sum.Num(1/p))
 	}
 	program, _ := expr.Formula(t, 1, func(v []expr.Value) []expr.Value { return []expr.Value{root(v[0])} })
-	return program.WithGradient(func(g expr.Value, v []expr.Value) []expr.Value {
+	return program.WithGradient(func(g, _ expr.Value, v []expr.Value) []expr.Value {
 		sum := v[0]
 		return []expr.Value{g.Div(root(sum).Do("pow", sum.Num(p-1)).Mul(sum.Num(p))).ZeroIf(sum.Equals(sum.Num(0)))}
 	})

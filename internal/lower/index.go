@@ -2,6 +2,7 @@ package lower
 
 import (
 	"github.com/gorgems/gorgems/internal/array"
+	"github.com/gorgems/gorgems/internal/dtype"
 	"github.com/gorgems/gorgems/internal/prim"
 )
 
@@ -9,7 +10,7 @@ import (
 type Gather struct{ prim.Extents }
 
 func (r Gather) lower(b *prim.Builder, op *Op, in []prim.View) prim.View {
-	return b.Call(prim.Gather(r), in, op.Out)[0]
+	return b.Call(prim.Gather(r), []prim.View{in[0], b.Convert(in[1], dtype.Int)}, array.Spec{Type: in[0].Type, Shape: op.Out.Shape})[0]
 }
 
 func (r Gather) gradient(op *Op, operand int) *Chain { return indexedInverse(op, operand, Scatter(r)) }
@@ -18,13 +19,14 @@ func (r Gather) gradient(op *Op, operand int) *Chain { return indexedInverse(op,
 type Scatter struct{ prim.Extents }
 
 func (r Scatter) lower(b *prim.Builder, op *Op, in []prim.View) prim.View {
-	return b.Call(prim.Scatter(r), in, op.Out)[0]
+	terms := b.Widen(in[0])
+	return b.Call(prim.Scatter(r), []prim.View{terms, b.Convert(in[1], dtype.Int)}, array.Spec{Type: terms.Type, Shape: op.Out.Shape})[0]
 }
 
 func (r Scatter) gradient(op *Op, operand int) *Chain { return indexedInverse(op, operand, Gather(r)) }
 
 func indexedInverse(op *Op, operand int, back Rule) *Chain {
-	if operand > 0 || WideFloat(op.Out) != nil {
+	if operand > 0 || !op.Out.Type.IsFloat() {
 		return nil
 	}
 	return chain(&Op{op.Name.Gradient(), back, []array.Spec{op.Out, op.In[1]}, op.In[0]}, op.resultGradient(), 1)

@@ -31,14 +31,20 @@ type Op struct {
 // Rule is what a family of ops does. Two rules with equal fields are the same.
 type Rule interface {
 	// lower adds the primitives. It returns the result, whose shape may differ from op.Out's if the count does not.
+	// It may leave a result of 16-bit floats in float32.
 	lower(b *prim.Builder, op *Op, in []prim.View) prim.View
 	// gradient returns how to compute one operand's gradient, or nil if none reaches it.
 	gradient(op *Op, operand int) *Chain
 }
 
-// Lower adds the op's primitives, and returns its result.
+// Lower adds the op's primitives, and returns its result. In mixed precision that and the operands may be in bfloat16
+// where the op has float32.
 func (op *Op) Lower(b *prim.Builder, in []prim.View) prim.View {
-	return b.Reshape(op.Rule.lower(b, op, in), op.Out.Shape)
+	result := b.Reshape(op.Rule.lower(b, op, in), op.Out.Shape)
+	if op.Out.Type.IsHalf() {
+		return b.Convert(result, op.Out.Type)
+	}
+	return result
 }
 
 // Fingerprint is the same for ops that compute the same from operands of the same specs.
@@ -79,6 +85,11 @@ func (op *Op) from(r Rule, operand int, reads ...int) *Chain {
 		}
 	}
 	return chain(back, reads...)
+}
+
+// fromAll is from for a rule that takes all operands, and the result's gradient.
+func (op *Op) fromAll(r Rule, operand int) *Chain {
+	return op.from(r, operand, append(prim.InOrder(len(op.In)), op.resultGradient())...)
 }
 
 func chain(op *Op, reads ...int) *Chain { return &Chain{reads, []*Op{op}} }

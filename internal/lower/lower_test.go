@@ -39,7 +39,7 @@ func random(r *rand.Rand, specs ...array.Spec) (all []array.Array) {
 // compute runs an op on the host, with or without the routines that have a fallback.
 func compute(op *Op, routines bool, operands ...array.Array) (array.Array, error) {
 	b := host.NewBuilder()
-	b.Supports = func(prim.Routine) bool { return routines }
+	b.Supports = func(*prim.Call) bool { return routines }
 	views, in := make([]prim.View, len(operands)), make([]backend.Value, len(operands))
 	for i := range operands {
 		views[i], in[i].Host = b.Input(op.In[i], prim.OnHost), operands[i]
@@ -52,7 +52,7 @@ func compute(op *Op, routines bool, operands ...array.Array) (array.Array, error
 
 func convolution(w prim.Window) *Op {
 	images := of(2, 3, 7, 6)
-	return get(NewConv(get(NewSweep(w, images, w.Pad)), images, of(4, 3, w.Kernel[0], w.Kernel[1])))
+	return get(NewConv(get(NewSweep(w, images, w.Pad)), images, of(4, 3, w.Kernel[0], w.Kernel[1]), 1))
 }
 
 var windows = []prim.Window{

@@ -5,8 +5,8 @@ type modal interface{ inMode(training bool) Rule }
 
 // HasMode reports whether the op differs between training and evaluation.
 func (op *Op) HasMode() bool {
-	_, has := op.Rule.(modal)
-	return has
+	r, has := op.Rule.(modal)
+	return has && r.inMode(true) != r.inMode(false)
 }
 
 // InMode returns an op that HasMode as it trains or evaluates.

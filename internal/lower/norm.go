@@ -6,7 +6,7 @@ import (
 )
 
 // Norm sees its operand as three axes, and gives each index along the middle one a mean of 0 and a variance of 1. As a
-// Joint it also gives the means, the variances, and the factors that it has scaled by.
+// Joint it also gives the rest of a standardised. Its gradient needs no more, so the operand's memory is free meanwhile.
 type Norm struct {
 	Shape   [3]int
 	Epsilon float64
@@ -14,27 +14,66 @@ type Norm struct {
 
 var outerAxes = []bool{true, false, true}
 
-// standardised is what a norm computes. Its gradient needs no more, so the operand's memory is free meanwhile.
-type standardised struct{ result, mean, variance, scale prim.View }
-
-func (r Norm) standardise(b *prim.Builder, operand prim.View) standardised {
-	all := resultsOf(b, r, operand)
-	return standardised{all[0], all[1], all[2], all[3]}
+// arrangement is how a norm sees an operand, and values of its shape.
+type arrangement struct {
+	b     *prim.Builder
+	shape []int
+	// images is the operand's shape if its channels are last. It is then seen as (positions, channels, 1).
+	images []int
 }
 
-// results subtracts the mean before it squares, so that a large mean costs no accuracy. The pass that sums the squares
-// also finds the mean's rounding error, which would otherwise be all that is left of values that are nearly equal.
+func (r Norm) arrange(b *prim.Builder, operand prim.View) arrangement {
+	if s := operand.Shape; b.KeepsChannelsLast(operand) && s[0] == r.Shape[0] && s[1] == r.Shape[1] {
+		return arrangement{b, []int{r.Shape[0] * r.Shape[2], r.Shape[1], 1}, s}
+	}
+	return arrangement{b: b, shape: r.Shape[:]}
+}
+
+func (a arrangement) see(v prim.View) prim.View {
+	if a.images != nil {
+		v = a.b.Reshape(v, a.images).Permuted(prim.ChannelsLast...)
+	}
+	return a.b.Reshape(v, a.shape)
+}
+
+// restore undoes see.
+func (a arrangement) restore(v prim.View) prim.View {
+	if s := a.images; s != nil {
+		return a.b.Reshape(v, []int{s[0], s[2], s[3], s[1]}).Permuted(0, 3, 1, 2)
+	}
+	return v
+}
+
+// standardised is what a norm computes, as it sees it. The mean is the sum of a rough one and an excess.
+type standardised struct{ result, mean, variance, scale, rough, excess prim.View }
+
+func (r Norm) standardise(b *prim.Builder, operand prim.View) standardised {
+	all, a := resultsOf(b, r, operand), r.arrange(b, operand)
+	return standardised{a.see(all[0]), all[1], all[2], all[3], all[4], all[5]}
+}
+
+// results subtracts a rough mean before it squares, so that a large mean costs no accuracy. The pass that sums the squares
+// also finds what that mean is off by. For 16-bit floats any element is near enough, which spares a batch norm a pass.
 func (r Norm) results(b *prim.Builder, in []prim.View) []prim.View {
-	x := b.Reshape(in[0], r.Shape[:])
-	rough := mean(b, x, outerAxes)
+	a := r.arrange(b, in[0])
+	x := a.see(in[0])
+	var rough prim.View
+	if x.Type.IsHalf() && a.shape[0] > 1 && x.Count() > 0 {
+		rough = b.Widen(x.Narrow(0, 0, 1).Narrow(2, 0, 1))
+	} else {
+		rough = mean(b, x, outerAxes)
+	}
 	deviations := b.Formula(func(v []expr.Value) expr.Value { return v[0].Sub(v[1]) }, x, rough)
 	squares := b.Formula(func(v []expr.Value) expr.Value { return v[0].Do("square") }, deviations)
 	excess := mean(b, deviations, outerAxes)
 	variance := b.Formula(func(v []expr.Value) expr.Value { return v[0].Sub(v[1].Do("square")).Do("max", v[0].Num(0)) },
 		mean(b, squares, outerAxes), excess)
-	scale := r.scale(b, variance)
-	result := b.Formula(func(v []expr.Value) expr.Value { return v[0].Sub(v[1]).Sub(v[2]).Mul(v[3]) }, x, rough, excess, scale)
-	return []prim.View{result, b.Formula(func(v []expr.Value) expr.Value { return v[0].Add(v[1]) }, rough, excess), variance, scale}
+	s := standardised{scale: r.scale(b, variance), rough: rough, excess: excess}
+	return []prim.View{a.restore(s.apply(b, x)), plus(b, rough, excess), variance, s.scale, rough, excess}
+}
+
+func (s standardised) apply(b *prim.Builder, x prim.View) prim.View {
+	return b.Formula(func(v []expr.Value) expr.Value { return v[0].Sub(v[1]).Sub(v[2]).Mul(v[3]) }, x, s.rough, s.excess, s.scale)
 }
 
 func (r Norm) scale(b *prim.Builder, variance prim.View) prim.View {
@@ -56,9 +95,14 @@ func (r Norm) gradientOf(result int, op *Op, _ int) *Chain {
 type NormGradient Norm
 
 func (r NormGradient) lower(b *prim.Builder, _ *Op, in []prim.View) prim.View {
-	s, g := Norm(r).standardise(b, in[0]), b.Reshape(in[1], r.Shape[:])
+	s, a := Norm(r).standardise(b, in[0]), Norm(r).arrange(b, in[0])
+	return a.restore(throughNorm(b, a.see(in[1]), s.result, s.scale))
+}
+
+// throughNorm returns the gradient of a norm's operand from that of its result.
+func throughNorm(b *prim.Builder, g, result, scale prim.View) prim.View {
 	return b.Formula(func(v []expr.Value) expr.Value { return v[0].Sub(v[1]).Sub(v[2].Mul(v[3])).Mul(v[4]) },
-		g, mean(b, g, outerAxes), s.result, mean(b, times(b, g, s.result), outerAxes), s.scale)
+		g, mean(b, g, outerAxes), result, mean(b, times(b, g, result), outerAxes), scale)
 }
 
 func (NormGradient) gradient(*Op, int) *Chain { return Unsupported }

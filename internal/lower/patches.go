@@ -22,13 +22,13 @@ func NewSweep(w prim.Window, images array.Spec, after [2]int) (s Sweep, err erro
 	}
 	s = Sweep{Window: w, images: [4]int(images.Shape)}
 	for i := range s.positions {
-		room := s.images[2+i] + w.Pad[i] + after[i] - s.span(i)
+		room := s.images[2+i] + w.Pad[i] + after[i] - s.Span(i)
 		if room < 0 || min(w.Kernel[i], w.Stride[i], w.Dilation[i]) < 1 {
 			return s, errs.New(errs.ErrShape, "a window of %+v does not fit images of %v", w, images)
 		}
 		s.positions[i] = room/w.Stride[i] + 1
 	}
-	return s, WideFloat(images)
+	return s, Floats(images)
 }
 
 // HidesDilation reports whether another dilation would give as many positions.
@@ -44,8 +44,8 @@ func (s Sweep) HidesDilation() bool {
 	return false
 }
 
-// span returns how many elements a window reaches over along an axis.
-func (s Sweep) span(axis int) int { return (s.Kernel[axis]-1)*s.Dilation[axis] + 1 }
+// Positions returns their numbers along the height and the width.
+func (s Sweep) Positions() []int { return s.positions[:] }
 
 // Patches returns the shape that an Overlay takes.
 func (s Sweep) Patches() []int {
@@ -68,14 +68,14 @@ func (s Sweep) windows(b *prim.Builder, images prim.View, fill *expr.Program) pr
 func (s Sweep) padded(b *prim.Builder, images prim.View, fill *expr.Program) prim.View {
 	shape := s.images
 	for i := range 2 {
-		shape[2+i] = max(s.Pad[i]+shape[2+i], (s.positions[i]-1)*s.Stride[i]+s.span(i))
+		shape[2+i] = max(s.Pad[i]+shape[2+i], (s.positions[i]-1)*s.Stride[i]+s.Span(i))
 	}
 	if shape == s.images {
 		return images
 	}
 	var whole prim.View
 	if images.ChannelsLast() {
-		whole = b.New(array.Spec{Type: images.Type, Shape: []int{shape[0], shape[2], shape[3], shape[1]}}).Permuted(0, 3, 1, 2)
+		whole = b.NewInOrder(array.Spec{Type: images.Type, Shape: shape[:]}, prim.ChannelsLast)
 	} else {
 		whole = b.New(array.Spec{Type: images.Type, Shape: shape[:]})
 	}
@@ -91,7 +91,8 @@ func (s Sweep) padded(b *prim.Builder, images prim.View, fill *expr.Program) pri
 }
 
 func (s Sweep) overlay(b *prim.Builder, patches prim.View) prim.View {
-	return b.Call(prim.Overlay{Window: s.Window}, []prim.View{patches}, array.Spec{Type: patches.Type, Shape: s.images[:]})[0]
+	images := b.New(array.Spec{Type: patches.Type.Work(), Shape: s.images[:]})
+	return b.Make(&prim.Call{Routine: prim.Overlay{Window: s.Window}, In: []prim.View{b.Widen(patches)}, Out: []prim.View{images}})[0]
 }
 
 // Im2Col gives, for each position, what the window is over in all channels.

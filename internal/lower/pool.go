@@ -14,9 +14,16 @@ import (
 type MaxPool struct{ Sweep }
 
 func (r MaxPool) results(b *prim.Builder, in []prim.View) []prim.View {
-	shape := r.result(r.images[1])
-	results := b.Call(prim.MaxPool{Window: r.Window}, []prim.View{b.Reshape(in[0], r.images[:])},
-		array.Spec{Type: in[0].Type, Shape: shape}, array.Spec{Type: dtype.Int32, Shape: shape})
+	images, shape := b.Reshape(in[0], r.images[:]), r.result(r.images[1])
+	order, t, tap := prim.InOrder(4), images.Type.Work(), dtype.Int32
+	if b.TensorCores && images.ChannelsLast() {
+		if order, t = prim.ChannelsLast, images.Type; r.Taps() <= math.MaxUint8 {
+			tap = dtype.Uint8
+		}
+	}
+	results := b.Make(&prim.Call{Routine: prim.MaxPool{Window: r.Window}, In: []prim.View{b.Stored(images, t, order)}, Out: []prim.View{
+		b.NewInOrder(array.Spec{Type: t, Shape: shape}, order), b.NewInOrder(array.Spec{Type: tap, Shape: shape}, order),
+	}})
 	if len(b.Constants) > 0 && in[0].ChannelsLast() && r.Taps() <= mostMappedTaps { // the call stays only if the taps are needed
 		return []prim.View{r.byChannels(b, in[0]), results[1]}
 	}
@@ -55,9 +62,14 @@ func (r MaxPool) gradientOf(result int, op *Op, _ int) *Chain {
 // MaxUnpool takes the images of a MaxPool, and the gradient of its result.
 type MaxUnpool struct{ Sweep }
 
-func (r MaxUnpool) lower(b *prim.Builder, op *Op, in []prim.View) prim.View {
+func (r MaxUnpool) lower(b *prim.Builder, _ *Op, in []prim.View) prim.View {
 	taps := resultsOf(b, MaxPool(r), in[0])[1]
-	return b.Call(prim.MaxUnpool{Window: r.Window}, []prim.View{b.Reshape(in[1], taps.Shape), taps}, op.Out)[0]
+	order, t := prim.InOrder(4), in[1].Type.Work()
+	if taps.ChannelsLast() {
+		order, t = prim.ChannelsLast, in[1].Type
+	}
+	values, images := b.Stored(b.Reshape(in[1], taps.Shape), t, order), b.NewInOrder(array.Spec{Type: t, Shape: r.images[:]}, order)
+	return b.Make(&prim.Call{Routine: prim.MaxUnpool{Window: r.Window}, In: []prim.View{values, taps}, Out: []prim.View{images}})[0]
 }
 
 func (MaxUnpool) gradient(*Op, int) *Chain { return Unsupported }

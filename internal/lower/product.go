@@ -18,7 +18,32 @@ func Stored(rows, cols int, transposed bool) (int, int) {
 	return rows, cols
 }
 
-func (r Product) lower(b *prim.Builder, _ *Op, in []prim.View) prim.View {
+func (r Product) lower(b *prim.Builder, op *Op, in []prim.View) prim.View {
+	return r.multiply(b, in[0], in[1], op.Out.Type)
+}
+
+// multiply gives a result of the wanted type, or of its working type.
+func (r Product) multiply(b *prim.Builder, x, y prim.View, wanted dtype.Type) prim.View {
+	m := r.factors(b, []prim.View{factor(b, x), factor(b, y)})
+	if m.A.Type != wanted {
+		wanted = wanted.Work()
+	}
+	return b.Multiply(m, wanted)
+}
+
+// factor converts an operand of a product only once, though the gradient reads it too.
+func factor(b *prim.Builder, v prim.View) prim.View {
+	t := factorType(b, v.Type)
+	if t == dtype.Float32 && b.Precision == prim.BF16 {
+		t = dtype.BFloat16
+	}
+	if t == v.Type {
+		return v
+	}
+	return b.Stored(v, t, prim.InOrder(len(v.Shape)))
+}
+
+func (r Product) factors(b *prim.Builder, in []prim.View) prim.MatMul {
 	m := prim.MatMul{InOrder: b.StridedProducts && r.Batch == 1}
 	switch x, y, split := r.byHeads(b, in); {
 	case split:
@@ -30,7 +55,7 @@ func (r Product) lower(b *prim.Builder, _ *Op, in []prim.View) prim.View {
 	default:
 		m = prim.MatMul{A: r.matrices(b, in[0], r.M, r.K, r.TransA), B: r.matrices(b, in[1], r.K, r.N, r.TransB)}
 	}
-	return b.Multiply(m)
+	return m
 }
 
 // byHeads views the operands as stacks with two leading axes, where that spares one of them a copy. The heads of
@@ -67,9 +92,6 @@ func liesByColumns(v prim.View, rows, cols int) bool {
 // matrices views an operand as the product reads it. Where the layout would choose the kernel, and so the order of the
 // sums, the operand is packed: a result must not depend on what was fused before it.
 func (r Product) matrices(b *prim.Builder, v prim.View, rows, cols int, transposed bool) prim.View {
-	if b.Precision == prim.BF16 && v.Type == dtype.Float32 {
-		v = b.Once(func() []prim.View { return []prim.View{b.Convert(v, dtype.BFloat16)} }, "bfloat16", v)[0]
-	}
 	if !b.StridedProducts || r.M == 1 || r.N == 1 || v.Repeats() {
 		v = b.Pack(v)
 	}
@@ -99,10 +121,31 @@ func (r Product) gradient(op *Op, operand int) *Chain {
 	return op.from(back, operand, reads...)
 }
 
+// Linear is a Product with a third operand, which is added to each row of the result.
+type Linear struct{ Product }
+
+func (r Linear) lower(b *prim.Builder, op *Op, in []prim.View) prim.View {
+	m, t := r.factors(b, []prim.View{factor(b, in[0]), factor(b, in[1])}), op.Out.Type
+	if t.IsHalf() && m.A.Type == t && r.K > 0 {
+		m.Bias = []prim.View{b.Stored(in[2], t, []int{0})}
+		return b.Multiply(m, t)
+	}
+	return plus(b, b.Multiply(m, t.Work()), in[2])
+}
+
+func (r Linear) gradient(op *Op, operand int) *Chain {
+	if operand < 2 {
+		return r.Product.gradient(op, operand)
+	}
+	along := slices.Repeat([]bool{true}, len(op.Out.Shape))
+	along[len(along)-1] = false
+	return op.from(&Reduction{prim.Sum, along}, operand, op.resultGradient())
+}
+
 // Multiplies reports whether the op is a product or a convolution, as a model's layers are.
 func (op *Op) Multiplies() bool {
 	switch op.Rule.(type) {
-	case Product, *Tensordot, conv:
+	case Product, Linear, *Tensordot, conv:
 		return true
 	}
 	return false

@@ -32,7 +32,7 @@ func (r Dropout) lower(b *prim.Builder, op *Op, in []prim.View) prim.View {
 	}
 	// A product with 0 would turn a dropped infinity into NaN.
 	return b.Formula(func(v []expr.Value) expr.Value { return v[1].Do("lt", v[2]).Pick(v[0].Div(v[2]), v[0].Num(0)) },
-		b.Reshape(in[0], op.Out.Shape), uniform(b, in[1], op.Out.Type, op.Out.Shape...), b.Number(op.Out.Type, 1-r.Probability))
+		b.Reshape(in[0], op.Out.Shape), uniform(b, in[1], op.Out.Type.Work(), op.Out.Shape...), b.Number(op.Out.Type, 1-r.Probability))
 }
 
 func (r Dropout) gradient(op *Op, operand int) *Chain {

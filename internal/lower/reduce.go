@@ -19,7 +19,15 @@ func newReduction(name Name, kind prim.Reduction, in array.Spec, along []bool, s
 	return &Op{name, &Reduction{kind, along}, []array.Spec{in}, array.Spec{Type: in.Type, Shape: shape}}
 }
 
-// WideFloat refuses what only pointwise ops, sums and moves take.
+// Floats refuses any other type.
+func Floats(s array.Spec) error {
+	if !s.Type.IsFloat() {
+		return errs.New(errs.ErrDtype, "it takes floats, not %v", s.Type)
+	}
+	return nil
+}
+
+// WideFloat refuses the 16-bit floats too.
 func WideFloat(s array.Spec) error {
 	if s.Type < dtype.Float32 {
 		return errs.New(errs.ErrDtype, "it takes float32 or float64, not %v", s.Type)
@@ -43,9 +51,6 @@ func reduceAlong(b *prim.Builder, kind prim.Reduction, v prim.View, axis int) pr
 }
 
 func (r *Reduction) lower(b *prim.Builder, _ *Op, in []prim.View) prim.View {
-	if t := in[0].Type; t.IsHalf() {
-		return b.Convert(b.Reduce(r.Kind, b.Convert(in[0], t.Work()), r.Along), t)
-	}
 	return b.Reduce(r.Kind, in[0], r.Along)
 }
 
@@ -59,10 +64,26 @@ func (r *Reduction) gradient(op *Op, _ int) *Chain {
 	if r.Kind == prim.Sum {
 		return chain(NewConversion(name, op.Out, in, spread), op.resultGradient())
 	}
-	if in.Type.IsHalf() {
-		return Unsupported
-	}
 	p, _ := expr.Formula(in.Type, 3, func(x []expr.Value) []expr.Value { return []expr.Value{x[2].Mul(x[1].Equals(x[0]))} })
 	axes := []array.Axes{array.Aligned(in.Shape, len(in.Shape)), spread, spread}
 	return chain(NewPointwise(name, p, in.Shape, []array.Spec{in, op.Out, op.Out}, axes), 0, op.result(), op.resultGradient())
 }
+
+// Mean averages its operand along the marked axes.
+type Mean struct{ Along []bool }
+
+func (r *Mean) lower(b *prim.Builder, _ *Op, in []prim.View) prim.View {
+	return mean(b, in[0], r.Along)
+}
+
+func (r *Mean) gradient(op *Op, _ int) *Chain { return inverse(op, (*unmean)(r)) }
+
+// unmean shares each element out along those axes.
+type unmean Mean
+
+func (r *unmean) lower(b *prim.Builder, op *Op, in []prim.View) prim.View {
+	means := b.Reshape(in[0], prim.Reduced(op.Out.Shape, r.Along))
+	return divided(b, means, op.Out.Count()/max(means.Count(), 1)).Broadcast(op.Out.Shape)
+}
+
+func (r *unmean) gradient(op *Op, _ int) *Chain { return inverse(op, (*Mean)(r)) }

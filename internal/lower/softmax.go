@@ -64,7 +64,7 @@ type logSumExp struct{ Axis int }
 // NewLogSumExp returns the op whose result lacks that axis.
 func NewLogSumExp(name Name, in array.Spec, axis int) (*Op, error) {
 	axis, err := AxisOf(in, axis)
-	if err = cmp.Or(err, WideFloat(in)); err != nil {
+	if err = cmp.Or(err, Floats(in)); err != nil {
 		return nil, err
 	}
 	return &Op{name, logSumExp{axis}, []array.Spec{in}, array.Spec{Type: in.Type, Shape: slices.Delete(slices.Clone(in.Shape), axis, axis+1)}}, nil

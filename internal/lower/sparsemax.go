@@ -15,7 +15,7 @@ type Sparsemax struct{ Axis int }
 // until τ is exact, and also cuts the product of the excess and the number of elements left to a quarter.
 func (r Sparsemax) lower(b *prim.Builder, op *Op, in []prim.View) prim.View {
 	x := b.Reshape(in[0], op.Out.Shape)
-	length, digits := x.Shape[r.Axis], map[dtype.Type]int{dtype.Float32: 24, dtype.Float64: 53}[x.Type]
+	length, digits := x.Shape[r.Axis], map[dtype.Type]int{dtype.Float32: 24, dtype.Float64: 53}[x.Type.Work()]
 	x = b.Formula(func(v []expr.Value) expr.Value { return v[0].Sub(v[1]) }, x, reduceAlong(b, prim.Max, x, r.Axis))
 	threshold := b.Number(x.Type, -1)
 	above := func() prim.View {

@@ -13,7 +13,7 @@ type Tensordot struct{ Summed [2][]int }
 
 // free returns the axes of an operand that are not summed.
 func (r *Tensordot) free(op *Op, operand int) []int {
-	return slices.DeleteFunc(indices(len(op.In[operand].Shape)), func(axis int) bool { return slices.Contains(r.Summed[operand], axis) })
+	return slices.DeleteFunc(prim.InOrder(len(op.In[operand].Shape)), func(axis int) bool { return slices.Contains(r.Summed[operand], axis) })
 }
 
 func sizes(shape, axes []int) (picked []int) {
@@ -34,7 +34,7 @@ func (r *Tensordot) lower(b *prim.Builder, op *Op, in []prim.View) prim.View {
 // gradient sums the result's gradient with the other operand along that one's free axes, and puts the axes back in order.
 func (r *Tensordot) gradient(op *Op, operand int) *Chain {
 	other, name, want := 1-operand, op.Name.Gradient(), op.In[operand]
-	order, otherFree, inResult := r.free(op, operand), r.free(op, other), indices(len(op.Out.Shape))
+	order, otherFree, inResult := r.free(op, operand), r.free(op, other), prim.InOrder(len(op.Out.Shape))
 	if operand == 0 {
 		inResult = inResult[len(order):]
 	} else {

@@ -15,8 +15,11 @@ type Builder struct {
 	Graph
 	// StridedProducts says that the backend's matrix products take any views, and give the same bits for all.
 	StridedProducts bool
-	// Supports reports whether the backend has a routine that CallOr is asked for.
-	Supports func(Routine) bool
+	// TensorCores says that its products, convolutions, pools and attention take 16-bit floats, and images that have their
+	// channels last.
+	TensorCores bool
+	// Supports reports whether the backend can run a call that CallOr is asked for.
+	Supports func(*Call) bool
 	// Constants are the inputs that a backend may keep in forms of its own. With any, images may have their channels last.
 	Constants map[Buffer]bool
 	// Precision is for products and convolutions of float32.
@@ -82,6 +85,12 @@ func (b *Builder) New(s array.Spec) View {
 	return v
 }
 
+// NewInOrder is New for a buffer that has the axes in another order, outermost first.
+func (b *Builder) NewInOrder(s array.Spec, order []int) View {
+	stored := Whole(0, s).Permuted(order...)
+	return b.New(stored.Spec).Permuted(Inverse(order)...)
+}
+
 func (b *Builder) emit(op Op) {
 	if op.Writes()[0].Count() > 0 {
 		b.Steps = append(b.Steps, Step{op, b.stage, []int{len(b.Origins) - 1}})
@@ -91,13 +100,14 @@ func (b *Builder) emit(op Op) {
 // MapInto runs a program with one result on operands of dst's shape.
 func (b *Builder) MapInto(dst View, p *expr.Program, in ...View) { b.emit(&Map{p, in, []View{dst}}) }
 
-// CopyInto copies the elements of v, in row-major order.
+// CopyInto copies the elements of v, in row-major order and in dst's type.
 func (b *Builder) CopyInto(dst, v View) {
-	b.MapInto(dst, expr.Convert(v.Type, v.Type), b.Reshape(v, dst.Shape))
+	b.MapInto(dst, expr.Convert(v.Type, dst.Type), b.Reshape(v, dst.Shape))
 }
 
 // Number returns a scalar of a float type. It is not part of any program, so kernels do not depend on it.
 func (b *Builder) Number(t dtype.Type, value float64) View {
+	t = t.Work()
 	return b.Once(func() []View {
 		v := b.buffer(array.Spec{Type: t})
 		v.Immediate, b.Numbers = true, append(b.Numbers, Number{v.Buffer, math.Float64bits(value)})
@@ -108,9 +118,10 @@ func (b *Builder) Number(t dtype.Type, value float64) View {
 	}, "number", t, value)[0]
 }
 
-// Map returns the results of a program on operands that broadcast to a shape.
+// Map returns the results of a program on operands that broadcast to a shape. It converts those that have other types
+// than the program's.
 func (b *Builder) Map(p *expr.Program, shape []int, in ...View) []View {
-	m := &Map{Program: p}
+	m := &Map{Program: b.adapted(p, in)}
 	for _, v := range in {
 		m.In = append(m.In, v.Broadcast(shape))
 	}
@@ -121,21 +132,46 @@ func (b *Builder) Map(p *expr.Program, shape []int, in ...View) []View {
 	return m.Out
 }
 
-// Apply is Map for one result, which need not be packed: among packed convolutions, images keep their channels last.
-func (b *Builder) Apply(p *expr.Program, shape []int, in ...View) View {
-	if len(b.Constants) == 0 || len(shape) != 4 || !slices.ContainsFunc(in, View.ChannelsLast) {
-		return b.Map(p, shape, in...)[0]
+func (b *Builder) adapted(p *expr.Program, in []View) *expr.Program {
+	if !slices.EqualFunc(in, p.Inputs, func(v View, t dtype.Type) bool { return v.Type == t }) {
+		types := make([]dtype.Type, len(in))
+		for i, v := range in {
+			types[i] = v.Type
+		}
+		p = p.Taking(types)
 	}
-	permuted := make([]View, len(in))
-	for i, v := range in {
-		permuted[i] = v.Broadcast(shape).Permuted(0, 2, 3, 1)
+	if b.Precision == MixedBF16 {
+		return p.Approximated()
 	}
-	return b.Map(p, permuted[0].Shape, permuted...)[0].Permuted(0, 3, 1, 2)
+	return p
 }
 
-// Formula is Apply for the result of f, which uses all its operands. They have the first one's type and broadcast to its shape.
+// Apply is Map for one result, which need not be packed: images keep their channels last where a backend likes that.
+func (b *Builder) Apply(p *expr.Program, shape []int, in ...View) View {
+	if len(shape) == 4 && slices.ContainsFunc(in, b.KeepsChannelsLast) {
+		return b.ApplyInOrder(p, shape, ChannelsLast, in...)
+	}
+	return b.Map(p, shape, in...)[0]
+}
+
+// KeepsChannelsLast reports whether v has its channels last, and what is computed from it should too.
+func (b *Builder) KeepsChannelsLast(v View) bool {
+	return (b.TensorCores || len(b.Constants) > 0) && v.ChannelsLast()
+}
+
+// ApplyInOrder is Map for one result that has its axes in some order in memory.
+func (b *Builder) ApplyInOrder(p *expr.Program, shape, order []int, in ...View) View {
+	permuted := make([]View, len(in))
+	for i, v := range in {
+		permuted[i] = v.Broadcast(shape).Permuted(order...)
+	}
+	return b.Map(p, permuted[0].Shape, permuted...)[0].Permuted(Inverse(order)...)
+}
+
+// Formula is Apply for the result of f, which uses all its operands. They broadcast to the first one's shape, and are
+// computed in its working type.
 func (b *Builder) Formula(f func(x []expr.Value) expr.Value, in ...View) View {
-	p, _ := expr.Formula(in[0].Type, len(in), func(x []expr.Value) []expr.Value { return []expr.Value{f(x)} })
+	p, _ := expr.Formula(in[0].Type.Work(), len(in), func(x []expr.Value) []expr.Value { return []expr.Value{f(x)} })
 	return b.Apply(p, in[0].Shape, in...)
 }
 
@@ -172,7 +208,26 @@ func (b *Builder) Once(f func() []View, key ...any) []View {
 
 // Convert returns v's elements in another type.
 func (b *Builder) Convert(v View, to dtype.Type) View {
-	return b.Map(expr.Convert(v.Type, to), v.Shape, v)[0]
+	if v.Type == to {
+		return v
+	}
+	return b.Apply(expr.Convert(v.Type, to), v.Shape, v)
+}
+
+// Widen returns 16-bit floats in float32, and any other view as it is.
+func (b *Builder) Widen(v View) View {
+	if v.Type.IsHalf() {
+		return b.Convert(v, dtype.Float32)
+	}
+	return v
+}
+
+// Stored returns v's elements in some type, densely, with the axes in some order. It makes each such copy only once.
+func (b *Builder) Stored(v View, t dtype.Type, order []int) View {
+	if v.Type == t && v.Permuted(order...).Contiguous() && v.Aligned() {
+		return v
+	}
+	return b.Once(func() []View { return []View{b.ApplyInOrder(expr.Convert(v.Type, t), v.Shape, order, v)} }, "stored", v, t, order)[0]
 }
 
 // Reshape returns v's elements in row-major order in another shape. It copies them only if it must.
@@ -194,63 +249,4 @@ func (b *Builder) Original(v View) View {
 		return original
 	}
 	return v
-}
-
-// Reduced returns a shape with 1 in place of each marked axis.
-func Reduced(shape []int, along []bool) []int {
-	rest := slices.Clone(shape)
-	for i := range rest {
-		if along[i] {
-			rest[i] = 1
-		}
-	}
-	return rest
-}
-
-// Reduce reduces v along the marked axes, which get a size of 1. It takes one pass for each group of neighbouring
-// axes, innermost first. A reduction of no elements gives zero.
-func (b *Builder) Reduce(reduction Reduction, v View, along []bool) View {
-	shape := v.Shape
-	result := array.Spec{Type: v.Type, Shape: Reduced(shape, along)}
-	if v.Count() == 0 {
-		return b.Zeros(result)
-	}
-	v = b.Pack(v)
-	pass := func(e Extents) {
-		out := b.New(array.Spec{Type: v.Type, Shape: []int{e.Outer, e.Inner}})
-		b.emit(&Reduce{reduction, e, v, out})
-		v = out
-	}
-	inner := 1
-	for axis := len(shape) - 1; axis >= 0; {
-		if !along[axis] {
-			inner *= shape[axis]
-			axis--
-			continue
-		}
-		length := 1
-		for ; axis >= 0 && (along[axis] || shape[axis] == 1); axis-- {
-			length *= shape[axis]
-		}
-		if length > 1 {
-			pass(Extents{array.Count(shape[:axis+1]), length, inner})
-		}
-	}
-	return b.Reshape(v, result.Shape)
-}
-
-// MatMul multiplies the matrices in the last two axes of x and y, whose leading axes are the same.
-func (b *Builder) MatMul(x, y View) View { return b.Multiply(MatMul{A: x, B: y}) }
-
-// Multiply is MatMul for a primitive that lacks only its result and precision.
-func (b *Builder) Multiply(m MatMul) View {
-	x, y := m.A, m.B
-	last := len(x.Shape) - 1
-	result := array.Spec{Type: x.Type.Work(), Shape: append(slices.Clone(x.Shape[:last]), y.Shape[last])}
-	if x.Shape[last] == 0 {
-		return b.Zeros(result)
-	}
-	m.Out, m.Precision = b.New(result), b.Precision
-	b.emit(&m)
-	return m.Out
 }

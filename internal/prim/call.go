@@ -2,19 +2,22 @@ package prim
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/gorgems/gorgems/internal/array"
+	"github.com/gorgems/gorgems/internal/dtype"
+	"github.com/gorgems/gorgems/internal/expr"
 )
 
-// Call runs a routine, which is a primitive that nothing fuses with. Its results are packed, and so are its operands
-// unless the routine says otherwise.
+// Call runs a routine, which is a primitive that nothing fuses with. Its results and its operands are packed, and hold no
+// 16-bit floats, unless the routine says otherwise.
 type Call struct {
 	Routine Routine
 	In, Out []View
 }
 
-// Routine is one of the types in this file.
+// Routine is one of the types in this file, or in attention.go.
 type Routine interface{ name() string }
 
 // Reads returns the operands.
@@ -38,33 +41,45 @@ func (c *Call) String() string {
 
 // Call returns the results of a routine. With an empty operand they are zeros.
 func (b *Builder) Call(r Routine, in []View, out ...array.Spec) []View {
-	c, empty := &Call{Routine: r}, false
-	_, takesViews := r.(Overlay)
+	c := &Call{Routine: r}
 	for _, v := range in {
-		if empty = empty || v.Count() == 0; !takesViews {
-			v = b.Pack(v)
-		}
-		c.In = append(c.In, v)
+		c.In = append(c.In, b.Pack(v))
 	}
 	for _, s := range out {
-		if empty {
-			c.Out = append(c.Out, b.Zeros(s))
-		} else {
-			c.Out = append(c.Out, b.New(s))
-		}
+		c.Out = append(c.Out, b.New(s))
 	}
-	if !empty {
+	return b.Make(c)
+}
+
+// Make is Call for views that the caller has laid out. The results must be new.
+func (b *Builder) Make(c *Call) []View {
+	if !c.isEmpty() {
 		b.emit(c)
+		return c.Out
+	}
+	for _, v := range c.Out {
+		b.MapInto(v, expr.Zero(v.Type))
 	}
 	return c.Out
 }
 
-// CallOr is Call for a routine of one result that a backend may lack. The fallback writes the same in other primitives.
-func (b *Builder) CallOr(r Routine, in []View, out array.Spec, fallback func() View) View {
-	if !b.Supports(r) {
+func (c *Call) isEmpty() bool {
+	return slices.ContainsFunc(slices.Concat(c.In, c.Out), func(v View) bool { return v.Count() == 0 })
+}
+
+// CallOr is Make for a call that a backend may be unable to run. The fallback writes the same in other primitives.
+func (b *Builder) CallOr(c *Call, fallback func() []View) []View {
+	if !c.isEmpty() && !b.Supports(c) {
 		return fallback()
 	}
-	return b.Call(r, in, out)[0]
+	return b.Make(c)
+}
+
+// Positions returns a vector of 0, 1 and so on, in a float type that holds them exactly.
+func (b *Builder) Positions(count int, t dtype.Type) View {
+	v := b.Once(func() []View { return b.Call(Positions{}, nil, array.Spec{Type: t, Shape: []int{count}}) }, "positions", count, t)[0]
+	v.Counts = true
+	return v
 }
 
 // Window moves over images of (batch, channels, height, width). Each field has the height's number, then the width's.
@@ -74,9 +89,14 @@ type Window struct{ Kernel, Pad, Stride, Dilation [2]int }
 // Taps returns how many elements the window has.
 func (w Window) Taps() int { return w.Kernel[0] * w.Kernel[1] }
 
-// Conv takes images and filters of (filters, channels, height, width), and gives images with a channel for each filter.
+// Span returns how many elements it reaches over along an axis.
+func (w Window) Span(axis int) int { return (w.Kernel[axis]-1)*w.Dilation[axis] + 1 }
+
+// Conv takes images and filters of (filters, channels in a group, height, width), and gives images with a channel for each
+// filter. With Builder.TensorCores all three may have 16-bit floats, and their channels last.
 type Conv struct {
 	Window
+	Groups    int
 	Precision Precision
 }
 
@@ -87,7 +107,8 @@ type ConvImages Conv
 type ConvFilters Conv
 
 // MaxPool gives the largest element in each window, and as an int32 the first tap that has it. A NaN beats everything.
-// A window outside the image gives -∞.
+// A window outside the image gives -∞. With Builder.TensorCores the elements may be 16-bit floats, the taps uint8, and all
+// three may have their channels last.
 type MaxPool struct{ Window }
 
 // MaxUnpool takes a value and a tap for each window, and gives images with the sums of the values at those taps.
@@ -105,6 +126,9 @@ type Gather struct{ Extents }
 // It passes over one that is out of range.
 type Scatter struct{ Extents }
 
+// Positions takes nothing, and gives each element of a vector its index.
+type Positions struct{}
+
 // Uniform takes two int64, a key and a count of draws, and gives floats from 0 up to 1. They are the Philox-4x32-10
 // generator's, with the number of each block of 16 bytes and the count as its counter.
 type Uniform struct{}
@@ -117,6 +141,7 @@ func (MaxUnpool) name() string   { return "max unpool" }
 func (Overlay) name() string     { return "overlay" }
 func (Gather) name() string      { return "gather" }
 func (Scatter) name() string     { return "scatter" }
+func (Positions) name() string   { return "positions" }
 func (Uniform) name() string     { return "uniform" }
 
 // Precision is what the operands of a float32 product or convolution may be rounded to.
@@ -127,4 +152,6 @@ const (
 	Exact Precision = iota
 	TF32
 	BF16
+	// MixedBF16 also stores in bfloat16 what layers read and give, and lets pointwise functions be a few ulp off.
+	MixedBF16
 )

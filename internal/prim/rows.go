@@ -7,9 +7,9 @@ import (
 )
 
 const (
-	// LongestRow is the most elements in a row of a Rows, which a GPU holds in registers.
-	LongestRow = 4096
-	// MostRows keeps a GPU's numbers of rows and of blocks within 32 bits.
+	// ShortRow is the most elements in a row that a GPU holds in registers. It reads a longer one again from its cache.
+	ShortRow = 4096
+	// MostRows keeps a GPU's numbers of rows, of columns and of blocks within 32 bits.
 	MostRows = 1<<31 - 1
 	// MostLeads is the most runs that a RowView has.
 	MostLeads = 3

@@ -1,6 +1,7 @@
 package prim
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -22,6 +23,8 @@ type View struct {
 	Offset  int
 	// Immediate marks a view of such a port. It has no memory, so only a Map can read it.
 	Immediate bool
+	// Counts marks a view of Builder.Positions, whose elements a kernel may work out rather than read.
+	Counts bool
 }
 
 // Whole returns the packed view of a buffer.
@@ -55,8 +58,30 @@ func (v View) Contiguous() bool {
 
 // ChannelsLast reports whether the view is of images that lie in the order (batch, height, width, channels), and not in its own.
 func (v View) ChannelsLast() bool {
-	return len(v.Shape) == 4 && !v.Contiguous() && v.Permuted(0, 2, 3, 1).Contiguous()
+	return len(v.Shape) == 4 && !v.Contiguous() && v.Permuted(ChannelsLast...).Contiguous()
 }
+
+// ChannelsLast is that order of the axes of images.
+var ChannelsLast = []int{0, 2, 3, 1}
+
+// Order returns the axes as they lie in memory, outermost first. Those without a stride come first.
+func (v View) Order() []int {
+	order := InOrder(len(v.Shape))
+	slices.SortStableFunc(order, func(a, b int) int { return cmp.Compare(uint(v.Strides[b]-1), uint(v.Strides[a]-1)) })
+	return order
+}
+
+// InOrder returns 0, 1 and so on.
+func InOrder(n int) []int {
+	all := make([]int, n)
+	for i := range all {
+		all[i] = i
+	}
+	return all
+}
+
+// Inverse returns the order that undoes another.
+func Inverse(order []int) []int { return array.Axes(order).Inverse(len(order)) }
 
 // Aligned reports whether the first element is as aligned as a buffer.
 func (v View) Aligned() bool { return v.Offset*v.Type.Size()%256 == 0 }

@@ -9,15 +9,7 @@ import (
 // addToProducts gives a device's products the one epilogue that they have: adding a row or a whole matrix. A sum that
 // can become part of the step that reads it is left for that, where it costs nothing.
 func (s *Schedule) addToProducts() {
-	readers, writer := make([]int, len(s.Buffers)), slices.Repeat([]int{-1}, len(s.Buffers))
-	for i, step := range s.Steps {
-		for _, v := range step.Reads() {
-			readers[v.Buffer]++
-		}
-		for _, v := range step.Writes() {
-			writer[v.Buffer] = i
-		}
-	}
+	readers, writer := s.uses()
 	fusesLater := make([]bool, len(s.Buffers))
 	for i, step := range slices.Backward(s.Steps) {
 		if step.Op == nil {
@@ -59,4 +51,18 @@ func (s *Schedule) moveIntoSum(product, sum *prim.Step) bool {
 	}
 	sum.Op, sum.Origins, product.Op = both, union(product.Origins, sum.Origins), nil
 	return true
+}
+
+// uses returns how many views read each buffer, and the last step that writes it or -1.
+func (s *Schedule) uses() (readers, writer []int) {
+	readers, writer = make([]int, len(s.Buffers)), slices.Repeat([]int{-1}, len(s.Buffers))
+	for i, step := range s.Steps {
+		for _, v := range step.Reads() {
+			readers[v.Buffer]++
+		}
+		for _, v := range step.Writes() {
+			writer[v.Buffer] = i
+		}
+	}
+	return readers, writer
 }

@@ -144,6 +144,8 @@ func (s *Schedule) dropUnreadResults() {
 		switch op := step.Op.(type) {
 		case *prim.Map:
 			s.Steps[i].Op = narrowed(op, needed)
+		case *prim.Columns:
+			s.Steps[i].Op = withStored(op, slices.DeleteFunc(slices.Clone(op.Stored()), func(v prim.View) bool { return !needed[v.Buffer] }))
 		case prim.WithEpilogue:
 			if result, epilogue := op.Result(); epilogue.Then != nil {
 				s.Steps[i].Op = op.With(prim.Epilogue{Then: narrowed(epilogue.Then, needed), Transient: !needed[result.Buffer]})

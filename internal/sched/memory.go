@@ -17,16 +17,21 @@ const (
 // planMemory gives each buffer that is not a port a slot, from its first write to its last use.
 func (s *Schedule) planMemory(target Target) {
 	const briefSteps = 32
-	isOutput, lastUse := s.outputs(), s.lastUses()
+	lastUse := s.lastUses()
 	releases := s.releases(lastUse, target)
 	s.SlotOf = slices.Repeat([]int{NoSlot}, len(s.Buffers))
 	var free []int // smallest first, and among equals the latest first, as that is likely still in the cache
 	for i, step := range s.Steps {
-		if _, uploads := step.Op.(*Upload); !uploads {
-			for _, v := range step.Writes() {
-				if b := s.Owner(v.Buffer); !isOutput[b] && s.SlotOf[b] == NoSlot {
-					free = s.house(b, lastUse[b] < i+briefSteps, free)
-				}
+		for _, v := range step.Writes() {
+			b := s.Owner(v.Buffer)
+			if s.isPort[b] || s.SlotOf[b] != NoSlot {
+				continue
+			}
+			if at := s.overwritten(step.Op, v, releases[i]); at >= 0 {
+				s.SlotOf[b] = s.SlotOf[releases[i][at]]
+				releases[i] = slices.Delete(releases[i], at, at+1)
+			} else {
+				free = s.house(b, lastUse[b] < i+briefSteps, free)
 			}
 		}
 		for _, buffer := range releases[i] {
@@ -35,6 +40,25 @@ func (s *Schedule) planMemory(target Target) {
 			}
 		}
 	}
+}
+
+// overwritten returns the index of a large buffer, among those that are free after a step, whose place a result of the step
+// can take, or -1. That is how the gradient of the logits needs no memory beside them.
+func (s *Schedule) overwritten(op prim.Op, result prim.View, released []prim.Buffer) int {
+	if result.Bytes() <= restingBytes || !s.Covers(result) || s.Owner(result.Buffer) != result.Buffer {
+		return -1
+	}
+	rows, _ := asRows(op)
+	writer := slices.IndexFunc(rows.Parts, func(part prim.Op) bool { return len(part.Writes()) == 1 && part.Writes()[0].Equal(result) })
+	return slices.IndexFunc(released, func(b prim.Buffer) bool {
+		fits := writer >= 0 && s.SlotOf[b] != NoSlot && s.Buffers[b].Count() == result.Count() && s.Buffers[b].Bytes() == result.Bytes()
+		isIn := func(v prim.View) bool { return s.Owner(v.Buffer) == b }
+		for i, part := range rows.Parts {
+			fits = fits && !slices.ContainsFunc(part.Writes(), isIn) &&
+				!slices.ContainsFunc(part.Reads(), func(v prim.View) bool { return isIn(v) && (i > writer || v.Buffer != b || !s.Covers(v)) })
+		}
+		return fits
+	})
 }
 
 // lastUses returns each buffer's last step, or -1.

@@ -15,6 +15,9 @@ var Ample = 256 << 20
 // copies stay there.
 func (s *Schedule) recompute() {
 	turn := s.fullestStep() + 1
+	for turn < len(s.Steps) && fuses(s.Steps[turn].Op) { // a loss and its gradient share a pass
+		turn++
+	}
 	early, late := s.Steps[:turn], s.Steps[turn:]
 	recipes := s.worthRepeating(early, late)
 	s.Steps, s.Buffers = slices.Clip(early), slices.Clip(s.Buffers)
@@ -39,6 +42,12 @@ func (s *Schedule) recompute() {
 		add(step)
 	}
 	s.dropDeadSteps()
+}
+
+func fuses(op prim.Op) bool {
+	_, isMap := op.(*prim.Map)
+	_, reduces := op.(*prim.Reduce)
+	return isMap || reduces
 }
 
 // rejoin makes one stage again of the two that recompute has made.
@@ -104,7 +113,8 @@ func (s *Schedule) isCheap(op prim.Op) bool {
 	const deepest = 128 // of a product that is much larger than its operands, such as the scores of attention
 	switch op := op.(type) {
 	case *prim.Map:
-		return len(op.Out) == 1 && s.Covers(op.Out[0]) && !Fallible(op)
+		narrowsWeight := len(op.In) == 1 && s.isPort[op.In[0].Buffer] && op.Out[0].Type.Size() < op.In[0].Type.Size()
+		return len(op.Out) == 1 && s.Covers(op.Out[0]) && !Fallible(op) && !narrowsWeight
 	case *prim.MatMul:
 		return op.A.Shape[len(op.A.Shape)-1] <= deepest && op.Out.Count() >= 2*(op.A.Count()+op.B.Count())
 	}
@@ -127,7 +137,7 @@ func withViews(op prim.Op, replace func(prim.View) prim.View) prim.Op {
 		return &prim.Reduce{Reduction: op.Reduction, Extents: op.Extents, In: replace(op.In), Out: replace(op.Out)}
 	case *prim.MatMul:
 		m := *op
-		m.A, m.B, m.Out = replace(op.A), replace(op.B), replace(op.Out)
+		m.A, m.B, m.Bias, m.Out = replace(op.A), replace(op.B), all(op.Bias), replace(op.Out)
 		return &m
 	case *prim.Convolve:
 		c := *op

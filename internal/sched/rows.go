@@ -11,7 +11,7 @@ const (
 	reach        = 24
 	maxRowParts  = 16
 	maxRowViews  = 28
-	maxRowValues = 1 << 15 // elements of one row in all operands, which a GPU loads at once
+	maxRowValues = 1 << 15 // elements of one short row in all operands, which a GPU loads at once
 )
 
 // groupRows makes one pass of the reductions along the same rows and of the Maps around them, such as those of a
@@ -98,7 +98,7 @@ func (s *Schedule) together(first, second prim.Op, known accesses) (*prim.Rows, 
 		return nil, false
 	}
 	both := known.of(rows)
-	return rows, len(both.reads)+len(both.writes) <= maxRowViews && len(both.reads)*length <= maxRowValues
+	return rows, len(both.reads)+len(both.writes) <= maxRowViews && (length > prim.ShortRow || len(both.reads)*length <= maxRowValues)
 }
 
 // shareLarge is shareBuffer for buffers of at least so many elements.

@@ -64,11 +64,16 @@ func arrange(g prim.Graph, target Target, recomputes bool) *Schedule {
 	if target == Device {
 		s.addToProducts()
 	}
-	s.inlineMaps()
+	if s.inlineMaps(); target == Device {
+		s.takeColumns()
+	}
 	s.joinProducers(target)
 	s.joinNeighbours()
 	s.dropUnreadResults()
-	s.groupRows()
+	if s.groupRows(); target == Device {
+		s.joinColumns()
+		s.dropUnreadResults()
+	}
 	s.elideCopies()
 	if recomputes {
 		s.rejoin()

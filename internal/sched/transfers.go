@@ -60,7 +60,8 @@ func Fallible(op prim.Op) bool {
 		return op.Program.Fallible()
 	case *prim.Call:
 		_, gathers := op.Routine.(prim.Gather)
-		return gathers
+		attention, attends := op.Routine.(prim.Attention)
+		return gathers || attends && attention.Limited
 	}
 	return false
 }

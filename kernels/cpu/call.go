@@ -32,11 +32,11 @@ func ForCall(c *prim.Call) Routine {
 func floatRoutine[T scalar.Float](c *prim.Call) Routine {
 	switch r := c.Routine.(type) {
 	case prim.Conv:
-		return newConv[T](r.Window, c).run
+		return newConv[T](r, c).run
 	case prim.ConvImages:
-		return newConvImages[T](r.Window, c).run
+		return newConvImages[T](prim.Conv(r), c).run
 	case prim.ConvFilters:
-		return newConvFilters[T](r.Window, c).run
+		return newConvFilters[T](prim.Conv(r), c).run
 	case prim.MaxPool:
 		return byPlanes(r.Window, maxPool[T])
 	case prim.MaxUnpool:
@@ -45,6 +45,12 @@ func floatRoutine[T scalar.Float](c *prim.Call) Routine {
 		return byPlanes(r.Window, overlay[T])
 	case prim.Scatter:
 		return (&scatter[T]{Extents: r.Extents}).run
+	case prim.Attention:
+		return newAttention[T](r, c).run
+	case prim.AttentionGradient:
+		return (&attentionGradient[T]{*newAttention[T](prim.Attention(r), c)}).run
+	case prim.Positions:
+		return positions[T]
 	case prim.Uniform:
 		return new(uniforms[T]).run
 	}

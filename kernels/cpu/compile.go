@@ -45,7 +45,7 @@ type step struct {
 	chain chain
 }
 
-var longKernels = []string{"exp", "log", "tanh", "sigmoid"}
+var longKernels = []string{"exp", "log", "tanh", "sigmoid", "erf"}
 
 const mostPrograms = 4096
 

@@ -8,19 +8,19 @@ import (
 	"github.com/gorgems/gorgems/internal/scalar"
 )
 
-// conv multiplies filters by the patches of images. A block is a chunk of the patches and a group of the filters.
+// conv multiplies filters by the patches of images. A block is a chunk of one group's patches, and a part of its filters.
 type conv[T scalar.Float] struct {
 	patches[T]
-	count, group    int // of filters
+	count, part     int // of a group's filters
 	images, filters []T
 	// result is the first channel of the first image, by positions. Its channels are plane elements apart.
 	result grid
 	plane  int
 }
 
-func newConv[T scalar.Float](w prim.Window, c *prim.Call) *conv[T] {
+func newConv[T scalar.Float](w prim.Conv, c *prim.Call) *conv[T] {
 	images, result := c.In[0].Shape, c.Out[0].Shape
-	return &conv[T]{patches: newPatches[T](windowSweeps(w, images, result), images[0], images[1]), count: result[1], plane: result[2] * result[3]}
+	return &conv[T]{patches: newPatches[T](windowSweeps(w.Window, images, result), images[0], images[1], w.Groups), count: result[1] / w.Groups, plane: result[2] * result[3]}
 }
 
 func (c *conv[T]) run(th *Threads, _ *Workspace, out, in []array.Array) error {
@@ -29,26 +29,26 @@ func (c *conv[T]) run(th *Threads, _ *Workspace, out, in []array.Array) error {
 
 func (c *conv[T]) multiply(th *Threads, result grid, images, filters []T) error {
 	const fewestFilters = 24
-	cost := c.lines * c.width * c.channels * c.taps * (c.count/3 + 1)
-	threads := th.worth(cost)
-	c.shareAmong(threads) // rather than the filters, since each group of those builds the patches again
-	c.group = roundUp(ceilDiv(c.count, ceilDiv(threads, c.chunks())), fewestFilters)
+	cost := c.groups * c.lines * c.width * c.channels * c.taps * (c.count/3 + 1)
+	threads := ceilDiv(th.worth(cost), c.groups)
+	c.shareAmong(threads) // rather than the filters, since each part of those builds the patches again
+	c.part = roundUp(ceilDiv(c.count, ceilDiv(threads, c.chunks())), fewestFilters)
 	c.result, c.images, c.filters = result, images, filters
 	defer func() { c.result, c.images, c.filters = grid{}, nil, nil }()
-	return th.parallel(c, c.chunks()*ceilDiv(c.count, c.group), cost)
+	return th.parallel(c, c.groups*c.chunks()*ceilDiv(c.count, c.part), cost)
 }
 
 func (c *conv[T]) do(w *worker, block int) error {
-	chunk, first := block%c.chunks(), block/c.chunks()*c.group
-	count, depth, size := min(c.group, c.count-first), c.channels*c.taps, int(unsafe.Sizeof(T(0)))
+	group, chunk, first := block%c.groups, block/c.groups%c.chunks(), block/c.groups/c.chunks()*c.part
+	count, depth, size := min(c.part, c.count-first), c.channels*c.taps, int(unsafe.Sizeof(T(0)))
 	columns, pitch := c.columns(chunk)
 	wide := grid{w.block.reserve(count * pitch * size), pitch, 1}
-	w.multiply(wide, grid{unsafe.Pointer(&c.filters[first*depth]), depth, 1}, c.build(w, c.images, chunk, 0, c.channels),
+	w.multiply(wide, grid{unsafe.Pointer(&c.filters[(group*c.count+first)*depth]), depth, 1}, c.build(w, c.images, chunk, group*c.channels, c.channels),
 		matrixSizes{count, columns, depth, size}, false)
 	for s := range c.segments(chunk) {
 		for f := range count {
 			to := c.result.from(s.line, 0, size)
-			to.ptr = unsafe.Add(to.ptr, (s.image*c.count+first+f)*c.plane*size)
+			to.ptr = unsafe.Add(to.ptr, ((s.image*c.groups+group)*c.count+first+f)*c.plane*size)
 			movers[size].copy(to, grid{wide.at(f, s.column, size), c.width, 1}, s.lines, c.across.positions)
 		}
 	}
@@ -68,8 +68,8 @@ type imagePhase[T scalar.Float] struct {
 	rows, cols []int // of the taps
 }
 
-func newConvImages[T scalar.Float](w prim.Window, call *prim.Call) *convImages[T] {
-	c, gradient, images := &convImages[T]{Window: w}, call.In[0].Shape, call.Out[0].Shape
+func newConvImages[T scalar.Float](w prim.Conv, call *prim.Call) *convImages[T] {
+	c, gradient, images := &convImages[T]{Window: w.Window}, call.In[0].Shape, call.Out[0].Shape
 	along := func(axis, phase int) (taps, offsets []int) {
 		for k := range w.Kernel[axis] {
 			if at := phase + w.Pad[axis] - k*w.Dilation[axis]; at%w.Stride[axis] == 0 {
@@ -89,8 +89,8 @@ func newConvImages[T scalar.Float](w prim.Window, call *prim.Call) *convImages[T
 			p := newPatches[T]([2]sweep{
 				newSweep(gradient[2], ceilDiv(images[2]-y, w.Stride[0]), 1, down),
 				newSweep(gradient[3], ceilDiv(images[3]-x, w.Stride[1]), 1, across),
-			}, gradient[0], gradient[1])
-			c.phases = append(c.phases, imagePhase[T]{conv[T]{patches: p, count: images[1], plane: images[2] * images[3]}, y, x, rows, cols})
+			}, gradient[0], gradient[1], w.Groups)
+			c.phases = append(c.phases, imagePhase[T]{conv[T]{patches: p, count: images[1] / w.Groups, plane: images[2] * images[3]}, y, x, rows, cols})
 		}
 	}
 	return c
@@ -113,10 +113,10 @@ func (c *convImages[T]) run(th *Threads, space *Workspace, out, in []array.Array
 
 // filtersOf returns a phase's taps of the filters, with the channels first.
 func (c *convImages[T]) filtersOf(p *imagePhase[T], all []T, space *Workspace) []T {
-	picked, taps := room[T](&space.scratch, p.count*p.channels*p.taps)[:0], c.Taps()
-	for channel := range p.count {
+	picked, taps := room[T](&space.scratch, p.groups*p.count*p.channels*p.taps)[:0], c.Taps()
+	for channel := range p.groups * p.count {
 		for filter := range p.channels {
-			from := all[(filter*p.count+channel)*taps:][:taps]
+			from := all[((channel/p.count*p.channels+filter)*p.count+channel%p.count)*taps:][:taps]
 			for _, row := range p.rows {
 				for _, col := range p.cols {
 					picked = append(picked, from[row*c.Kernel[1]+col])
@@ -127,23 +127,23 @@ func (c *convImages[T]) filtersOf(p *imagePhase[T], all []T, space *Workspace) [
 	return picked
 }
 
-// convFilters multiplies the patches by the gradient. A block is a group of channels and a share of the chunks. Each
-// share has a sum of its own, and their number depends on the shapes alone.
+// convFilters multiplies the patches by the gradient. A block is a part of a group's channels and a share of the chunks.
+// Each share has a sum of its own, and their number depends on the shapes alone.
 type convFilters[T scalar.Float] struct {
 	patches[T]
 	arrays
-	count, shares, group int
-	sums                 []T
-	shape                [2]int
+	count, shares, part int
+	sums                []T
+	shape               [3]int
 }
 
-func newConvFilters[T scalar.Float](w prim.Window, call *prim.Call) *convFilters[T] {
+func newConvFilters[T scalar.Float](w prim.Conv, call *prim.Call) *convFilters[T] {
 	const mostShares, sumElements = 32, 1 << 20
 	images, gradient := call.In[0].Shape, call.In[1].Shape
-	c := &convFilters[T]{patches: newPatches[T](windowSweeps(w, images, gradient), images[0], images[1]), count: gradient[1]}
+	c := &convFilters[T]{patches: newPatches[T](windowSweeps(w.Window, images, gradient), images[0], images[1], w.Groups), count: gradient[1] / w.Groups}
 	c.shares = min(max(sumElements/call.Out[0].Count(), 1), mostShares, c.chunks())
-	c.group = roundUp(ceilDiv(c.channels, ceilDiv(mostShares, c.shares)), 4)
-	c.shape = [2]int{c.count, c.channels * c.taps}
+	c.part = roundUp(ceilDiv(c.channels, ceilDiv(mostShares, c.shares*c.groups)), 4)
+	c.shape = [3]int{c.groups, c.count, c.channels * c.taps}
 	return c
 }
 
@@ -151,7 +151,7 @@ func (c *convFilters[T]) run(th *Threads, space *Workspace, out, in []array.Arra
 	count, spec := out[0].Count(), array.Spec{Type: out[0].Type, Shape: c.shape[:]}
 	c.arrays, c.sums = arrays{out, in}, room[T](&space.scratch, (c.shares+1)*count)
 	defer func() { c.sums = nil }()
-	if err := th.parallel(c, c.shares*ceilDiv(c.channels, c.group), c.lines*c.width*count/3); err != nil {
+	if err := th.parallel(c, c.groups*c.shares*ceilDiv(c.channels, c.part), c.lines*c.width*count/3); err != nil {
 		return err
 	}
 	bytes := unsafe.Slice(bytesAt(&c.sums[0]), len(c.sums)*spec.Type.Size())
@@ -159,31 +159,32 @@ func (c *convFilters[T]) run(th *Threads, space *Workspace, out, in []array.Arra
 	if err := Sum(th, &total, &parts, prim.Extents{Outer: 1, Length: c.shares, Inner: count}); err != nil {
 		return err
 	}
-	total.Strides = array.Strides{1, c.count}
+	total.Strides = array.Strides{count / c.groups, 1, c.count}
 	return copiers()[spec.Type].RunAll(th, []array.Array{array.Over(spec, out[0].Data)}, []array.Array{total})
 }
 
 func (c *convFilters[T]) do(w *worker, block int) error {
-	share, first := block%c.shares, block/c.shares*c.group
-	channels, size := min(c.group, c.channels-first), int(unsafe.Sizeof(T(0)))
-	sum := grid{unsafe.Pointer(&c.sums[(share*c.channels+first)*c.taps*c.count]), c.count, 1}
+	group, share, first := block%c.groups, block/c.groups%c.shares, block/c.groups/c.shares*c.part
+	channels, size := min(c.part, c.channels-first), int(unsafe.Sizeof(T(0)))
+	first += group * c.channels
+	sum := grid{unsafe.Pointer(&c.sums[(share*c.groups*c.channels+first)*c.taps*c.count]), c.count, 1}
 	start := c.chunks() * share / c.shares
 	for chunk := start; chunk < c.chunks()*(share+1)/c.shares; chunk++ {
 		columns, _ := c.columns(chunk)
-		w.multiply(sum, c.build(w, array.Elements[T](&c.in[0]), chunk, first, channels), c.widened(w, chunk).transposed(),
+		w.multiply(sum, c.build(w, array.Elements[T](&c.in[0]), chunk, first, channels), c.widened(w, group, chunk).transposed(),
 			matrixSizes{channels * c.taps, c.count, columns, size}, chunk > start)
 	}
 	return nil
 }
 
 // widened returns a chunk of the gradient, with zeros in the columns beyond its true width.
-func (c *convFilters[T]) widened(w *worker, chunk int) grid {
+func (c *convFilters[T]) widened(w *worker, group, chunk int) grid {
 	_, pitch := c.columns(chunk)
 	wide, size := room[T](&w.block, c.count*pitch), int(unsafe.Sizeof(T(0)))
 	clear(wide)
 	for s := range c.segments(chunk) {
 		for f := range c.count {
-			plane, _, cols := planeOf[T](&c.in[1], s.image*c.count+f)
+			plane, _, cols := planeOf[T](&c.in[1], (s.image*c.groups+group)*c.count+f)
 			movers[size].copy(grid{unsafe.Pointer(&wide[f*pitch+s.column]), c.width, 1}, grid{unsafe.Pointer(&plane[s.line*cols]), cols, 1}, s.lines, cols)
 		}
 	}

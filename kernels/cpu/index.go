@@ -61,3 +61,11 @@ func (s *scatter[T]) do(_ *worker, block int) error {
 	}
 	return nil
 }
+
+func positions[T scalar.Float](_ *Threads, _ *Workspace, out, _ []array.Array) error {
+	all := array.Elements[T](&out[0])
+	for i := range all {
+		all[i] = T(i)
+	}
+	return nil
+}

@@ -180,7 +180,7 @@ func (j *convJob) runPlanar(th *Threads, images *array.Array, cost int) error {
 
 func planesOf[T scalar.Float](j *convJob, threads int, images *array.Array) {
 	const mostBytes = 24 << 10 // of a block of the result, which then stays in L1
-	p := newPatches[T](windowSweeps(j.Window, images.Shape, []int{2: j.down, 3: j.across}), images.Shape[0], j.channels)
+	p := newPatches[T](windowSweeps(j.Window, images.Shape, []int{2: j.down, 3: j.across}), images.Shape[0], j.channels, 1)
 	p.longest = min(p.longest, max(mostBytes/(j.across*j.filters*j.size), 1))
 	p.shareAmong(threads)
 	j.lines, j.chunk, j.width = p.lines, p.chunk, p.width

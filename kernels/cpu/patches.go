@@ -47,7 +47,8 @@ func windowSweeps(w prim.Window, images, result []int) (axes [2]sweep) {
 // patches describes the matrix. Its lines are counted through all images.
 type patches[T scalar.Float] struct {
 	down, across        sweep
-	channels, taps      int
+	channels, taps      int // the channels of one group
+	groups              int
 	lines, width, chunk int // in all, the columns of one, and how many are taken at a time
 	longest             int // chunk that fits the cache
 	phases              []phase
@@ -61,9 +62,10 @@ type phase struct {
 
 type tapStart struct{ tap, start int }
 
-func newPatches[T scalar.Float](axes [2]sweep, batch, channels int) patches[T] {
+func newPatches[T scalar.Float](axes [2]sweep, batch, channels, groups int) patches[T] {
 	down, across := axes[0], axes[1]
-	p := patches[T]{down: down, across: across, channels: channels, taps: len(down.offsets) * len(across.offsets)}
+	channels /= groups
+	p := patches[T]{down: down, across: across, channels: channels, groups: groups, taps: len(down.offsets) * len(across.offsets)}
 	p.lines, p.width = batch*down.positions, across.positions+across.extra
 	p.chunk = max(min(max(patchElements/(channels*p.taps), fewestColumns), mostColumns)/p.width, 1)
 	if p.chunk < down.positions { // cut each image evenly
@@ -124,7 +126,7 @@ func (p *patches[T]) build(w *worker, images []T, chunk, firstChannel, channels 
 		for _, f := range p.phases {
 			clear(padded) // each channel fills the same part
 			for c := range channels {
-				p.split(padded, images[(s.image*p.channels+firstChannel+c)*plane:][:plane], s, f)
+				p.split(padded, images[(s.image*p.groups*p.channels+firstChannel+c)*plane:][:plane], s, f)
 				for _, t := range f.taps {
 					copy(matrix[(c*p.taps+t.tap)*pitch+s.column:][:length], padded[t.start:])
 				}

@@ -52,11 +52,11 @@ func maxPool[T scalar.Float](p *planes, w *worker, plane int) {
 	largest, rows, cols := planeOf[T](&p.out[0], plane)
 	taps, _, _ := planeOf[int32](&p.out[1], plane)
 	offsets, vector := p.tapOffsets(w, width), simd.Active.Pool[p.Stride[1]]
-	left, right := inside(cols, p.Stride[1], -p.Pad[1], width-p.Kernel[1]+1)
+	left, right := inside(cols, p.Stride[1], -p.Pad[1], width-p.Span(1)+1)
 	for y := range rows {
 		top, first, end := y*p.Stride[0]-p.Pad[0], 0, 0
 		largest, taps := largest[y*cols:][:cols], taps[y*cols:][:cols]
-		if top >= 0 && top+p.Kernel[0] <= height && left < right &&
+		if top >= 0 && top+p.Span(0) <= height && left < right &&
 			chooseInside(vector, largest[left:right], taps[left:right], image[top*width+left*p.Stride[1]-p.Pad[1]:], offsets, p.Stride[1]) {
 			first, end = left, right
 		}
@@ -96,11 +96,13 @@ func chooseInside[T scalar.Float](vector simd.Pool, largest []T, taps []int32, f
 
 func chooseAnywhere[T scalar.Float](p *planes, image []T, width, top, left int) (largest T, tap int32) {
 	largest, tap = T(math.Inf(-1)), -1
-	for y := max(top, 0); y < min(top+p.Kernel[0], len(image)/width); y++ {
-		for x := max(left, 0); x < min(left+p.Kernel[1], width); x++ {
-			v := image[y*width+x]
+	firstRow, rows := inside(p.Kernel[0], p.Dilation[0], top, len(image)/width)
+	firstCol, cols := inside(p.Kernel[1], p.Dilation[1], left, width)
+	for y := firstRow; y < rows; y++ {
+		for x := firstCol; x < cols; x++ {
+			v := image[(top+y*p.Dilation[0])*width+left+x*p.Dilation[1]]
 			if tap < 0 || v > largest || v != v && largest == largest {
-				tap = int32((y-top)*p.Kernel[1] + x - left)
+				tap = int32(y*p.Kernel[1] + x)
 			}
 			largest = max(largest, v)
 		}
@@ -112,7 +114,7 @@ func chooseAnywhere[T scalar.Float](p *planes, image []T, width, top, left int) 
 func (p *planes) tapOffsets(w *worker, width int) []int {
 	offsets := unsafe.Slice((*int)(w.edge.reserve(8*p.Taps())), p.Taps())
 	for tap := range offsets {
-		offsets[tap] = tap/p.Kernel[1]*width + tap%p.Kernel[1]
+		offsets[tap] = tap/p.Kernel[1]*p.Dilation[0]*width + tap%p.Kernel[1]*p.Dilation[1]
 	}
 	return offsets
 }

@@ -6,13 +6,14 @@ import (
 	"math"
 	"slices"
 
+	"github.com/gorgems/gorgems/internal/dtype"
 	"github.com/gorgems/gorgems/internal/prim"
 )
 
 //go:embed routines.cu
 var routinesTemplate string
 
-// Routines plans a Call other than a convolution.
+// Routines plans a Call other than a convolution or attention.
 func Routines(c *prim.Call) *Launch {
 	const threads, argCount = 256, 17
 	name, count, window, params := describeCall(c)
@@ -23,8 +24,10 @@ func Routines(c *prim.Call) *Launch {
 	if count > mostNarrow {
 		index = "u64"
 	}
-	head := fmt.Sprintf("\ntypedef %s T;\ntypedef %s Index;\nconstexpr int THREADS = %d;\n#define ROUTINE %s\n%s\n",
-		t, index, threads, name, windowSource(window))
+	pool, width := poolSource(c)
+	count /= width
+	head := fmt.Sprintf("\ntypedef %s Element;\ntypedef %s Index;\nconstexpr int THREADS = %d;\n#define ROUTINE %s\n%s%s\n",
+		t, index, threads, name, windowSource(window), pool)
 	l := &Launch{
 		Key: head, Source: func() string { return prelude + reductions + head + routinesTemplate },
 		Blocks: ceilDiv(count, threads), Threads: threads, Args: make([]uint64, argCount), Faults: 4,
@@ -33,6 +36,20 @@ func Routines(c *prim.Call) *Launch {
 	l.bind(2, c.In)
 	copy(l.Args[5:], words(append([]int{count}, params...)...))
 	return l
+}
+
+// poolSource defines what pools need, and returns how many channels a thread has.
+func poolSource(c *prim.Call) (source string, width int) {
+	work, tap, width, last := dtype.Float32, dtype.Int32, 1, false
+	_, pools := c.Routine.(prim.MaxPool)
+	if _, unpools := c.Routine.(prim.MaxUnpool); pools || unpools {
+		views := slices.Concat(c.In, c.Out)
+		work, tap = c.Out[0].Type.Work(), views[slices.IndexFunc(views, func(v prim.View) bool { return v.Type.IsInt() })].Type
+		if last = slices.ContainsFunc(views, prim.View.ChannelsLast); last {
+			width = gcd(c.Out[0].Shape[1], packBytes/c.Out[0].Type.Size())
+		}
+	}
+	return fmt.Sprintf("typedef %v_t Work;\ntypedef %v_t Tap;\nconstexpr int WIDTH = %d, LAST = %t;\n", work, tap, width, last), width
 }
 
 // mostNarrow is the largest index that a kernel holds in 32 bits, with room to step past it.
@@ -56,7 +73,7 @@ func windowSource(w prim.Window) string {
 
 // describeCall returns the function in the template, its number of threads, its window if any, and the rest of its Args.
 func describeCall(c *prim.Call) (name string, count int, w prim.Window, params []int) {
-	in, out := c.In[0], c.Out[0]
+	in, out := slices.Concat(c.In, c.Out)[0], c.Out[0]
 	sizes := func(images, positions prim.View) []int {
 		return append([]int{images.Shape[2], positions.Shape[2], images.Shape[3], positions.Shape[3], images.Shape[1]}, in.Strides[:6]...)
 	}
@@ -71,6 +88,8 @@ func describeCall(c *prim.Call) (name string, count int, w prim.Window, params [
 		return "gather", out.Count(), w, []int{r.Length, r.Inner, c.In[1].Count()}
 	case prim.Scatter:
 		return "scatter", r.Outer * r.Length * roundUp(r.Inner, 32), w, []int{r.Length, r.Inner, c.In[1].Count()}
+	case prim.Positions:
+		return "positions", out.Count(), w, nil
 	case prim.Uniform:
 		return "uniform", ceilDiv(out.Bytes(), 16), w, []int{out.Count()}
 	}

@@ -5,3 +5,6 @@ package cuda
 func ceilDiv(a, b int) int { return (a + b - 1) / b }
 
 func roundUp(n, multiple int) int { return ceilDiv(n, multiple) * multiple }
+
+// gcd is for a power of two.
+func gcd(n, power int) int { return min(n&-n, power) }

@@ -19,6 +19,8 @@ type Launch struct {
 	Blocks int
 	// Threads is the number in a block.
 	Threads int
+	// SharedBytes is the shared memory that a block gets beyond what the source declares.
+	SharedBytes int
 	// Args is the kernel's one argument. The caller fills in the addresses: of each of Views, and unless Faults is 0 of
 	// the prim.Faults at that index.
 	Args   []uint64
@@ -205,7 +207,9 @@ func packWidth(views []prim.View, accesses []access, pl *loops.Nest) int {
 			along, multiple = inner-1, multiple|pl.Dims[inner-1]
 		default:
 		}
-		widest = max(widest, views[i].Type.Size())
+		if !views[i].Repeats() { // a small operand comes from the cache, in as many pieces as it takes
+			widest = max(widest, views[i].Type.Size())
+		}
 		for axis, stride := range pl.Strides[i][:pl.Rank] {
 			if a != strided && axis != along {
 				multiple |= stride
@@ -214,6 +218,11 @@ func packWidth(views []prim.View, accesses []access, pl *loops.Nest) int {
 		multiple |= views[i].Offset
 	}
 	width := packBytes / widest
+	for i, a := range accesses {
+		if a == run || a == flat {
+			width = min(width, 2*packBytes/views[i].Type.Size())
+		}
+	}
 	for multiple%width != 0 {
 		width /= 2
 	}

@@ -6,7 +6,7 @@
 //   OPERANDS(X)                  X(index, type, access) for each operand; there are INPUTS of them
 //   Index                        32 bits wide unless an offset needs 64
 //   RANK                         the loops that are left once the planner has merged what it can
-//   WIDTH                        the neighbouring elements that a thread moves at once, in up to 16 bytes
+//   WIDTH                        the neighbouring elements that a thread moves at once
 //   THREADS, UNROLL              threads in a block, and packs for each thread
 //   IN_ORDER                     whether the first result is packed, and its elements are visited in order
 //   TILE                         the side of a tile if an operand is CROSSED, and otherwise 0
@@ -32,8 +32,6 @@ struct Args {
   struct { u64 size, magic, shift; } loops[RANK];
   u64 strides[OUTPUTS + INPUTS][RANK];  // the results' come first
 };
-
-template <class T, int W> struct alignas(sizeof(T) * W) Pack { T at[W]; };
 
 // Position holds each loop's index at the element that comes at-th in the plan's order.
 struct Position {

@@ -55,9 +55,33 @@ template <> DEVICE float16_t cast(float f) {
 template <> DEVICE float cast(bfloat16_t h) { return from_bits(u32(h.bits) << 16); }
 
 template <> DEVICE bfloat16_t cast(float f) {
-  const u32 b = bits(f);
+  u32 b = bits(f);
+#if __CUDA_ARCH__ >= 800  // the form for a pair is the faster one
+  asm("cvt.rn.bf16x2.f32 %0, %1, %1;" : "=r"(b) : "f"(f));
+  return {u16(b)};
+#else
   return {f != f ? u16(0x7fc0) : u16((b + 0x7fff + (b >> 16 & 1)) >> 16)};
+#endif
 }
+
+// Pack is neighbouring elements that move at once, in pieces of up to 16 bytes.
+template <class T, int W> struct alignas(sizeof(T) * W < 16 ? sizeof(T) * W : 16) Pack { T at[W]; };
+
+template <class T> DEVICE T infinity() { return from_bits(0x7f800000u); }
+
+// These are within 2 ulp of a float, and flush subnormals.
+DEVICE float fast_exp2(float x) {
+  asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(x));
+  return x;
+}
+DEVICE float fast_inverse(float x) {
+  asm("rcp.approx.ftz.f32 %0, %0;" : "+f"(x));
+  return x;
+}
+constexpr float LOG2E = 1.44269504f;
+DEVICE float fast_exp(float x) { return fast_exp2(x * LOG2E); }
+
+template <class Math> DEVICE double Erf(Math &, double x) { return erf(x); }
 
 // A kernel reports bad operands by setting a flag, which the host reads when it next waits for the device.
 enum { ZERO_DIVISOR = 1, OUT_OF_RANGE = 2 };
@@ -116,6 +140,20 @@ struct Straight : Plain {
   }
 };
 
+FALLBACK float exact_quotient(float a, float b) { return a / b; }
+
+// RowMath divides as Straight does wherever it can. A row then shares its divisor's reciprocal, and the zeros of a mask
+// stay off the compiler's slow path.
+struct RowMath : Plain {
+  using Plain::divide;
+
+  DEVICE float divide(float a, float b) {
+    Straight m;
+    const float q = m.divide(a, b);
+    return m.valid ? q : exact_quotient(a, b);
+  }
+};
+
 // How many loads a thread issues before it uses one. The compiler does not move a load past a loop's exit.
 constexpr int IN_FLIGHT = 8;
 
@@ -158,4 +196,15 @@ template <class T> FALLBACK T ExactRemainder(T a, T b) {
   const T mod = fmod(a, b);
   if (mod == 0) return copysign(T(0), b);
   return (mod < 0) != (b < 0) ? mod + b : mod;
+}
+
+// It mirrors philox in kernels/cpu/random.go. The seed is a key, and the high half of the counter.
+DEVICE Pack<u32, 4> philox(const u64 *seed, u64 low) {
+  u32 a = low, b = low >> 32, c = seed[1], d = seed[1] >> 32, k0 = seed[0], k1 = seed[0] >> 32;
+#pragma unroll
+  for (int round = 0; round < 10; round++, k0 += 0x9e3779b9, k1 += 0xbb67ae85) {
+    const u64 p = a * 0xd2511f53ull, q = c * 0xcd9e8d57ull;
+    a = u32(q >> 32) ^ b ^ k0, b = q, c = u32(p >> 32) ^ d ^ k1, d = p;
+  }
+  return {{a, b, c, d}};
 }

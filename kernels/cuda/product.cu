@@ -1,10 +1,11 @@
 // A matrix product in which a team of threads shares each element of the result, in a fixed order. Nothing is reused but
 // through the caches, so it is for products that would leave most of a library's tile empty.
-// The text before this template defines T for the result, Operand, Index, and MOST_THREADS in a block.
+// The text before this template defines T for the sums, Operand, Result, Index, and MOST_THREADS in a block.
 
 struct Args {
-  T *result;
+  Result *result;
   const Operand *a, *b;
+  const Result *bias;  // or null
   u64 count, m, n, k, team;
   u64 together;                        // whether neighbouring threads share one sum, or each have their own
   struct { u64 side, depth; } along[2];  // the strides of a and of b
@@ -38,5 +39,5 @@ extern "C" __global__ __launch_bounds__(MOST_THREADS) void run(const Args args) 
     __syncthreads();
     if (member < half) total += partial[threadIdx.x + half * (args.together ? 1 : teams)];
   }
-  if (member == 0 && at < Index(args.count)) args.result[at] = total;
+  if (member == 0 && at < Index(args.count)) args.result[at] = cast<Result>(args.bias ? total + cast<T>(args.bias[at % n]) : total);
 }

@@ -1,5 +1,6 @@
-// The routines of package prim, other than convolutions. The text before this template defines T, THREADS, an Index that
-// holds any offset, the window, and ROUTINE as the name of one of these functions. Each computes the at-th part of its result.
+// The routines of package prim, other than convolutions and attention. The text before this template defines the types
+// Element and Work, THREADS, an Index that holds any offset, the window, and ROUTINE as the name of one of these functions.
+// Each computes the at-th part of its result. For a pool it also defines Tap, WIDTH, and LAST for channels that are last.
 
 struct Args {
   void *out[2];
@@ -20,54 +21,82 @@ struct Axis {
   DEVICE Axis(const Args &args, int i)
       : size(args.window.axes[i].size), positions(args.window.axes[i].positions), kernel(i ? ACROSS.kernel : DOWN.kernel),
         pad(i ? ACROSS.pad : DOWN.pad), stride(i ? ACROSS.stride : DOWN.stride), dilation(i ? ACROSS.dilation : DOWN.dilation) {}
-  // The positions of the windows that are over an element, if they are not dilated.
-  DEVICE int first(int at) const { return max(at + pad - kernel + stride, 0) / stride; }
-  DEVICE int end(int at) const { return min((at + pad) / stride + 1, positions); }
-  DEVICE int most() const { return (kernel + stride - 1) / stride; }
+
   // The position at which a tap is over an element, or -1.
   DEVICE int position(int at, int tap) const {
     const int from = at + pad - tap * dilation;
     return from >= 0 && from % stride == 0 && from / stride < positions ? from / stride : -1;
   }
+
+  // No more than so many taps are ever over one element, and this is the i-th of them. Their positions rise with i.
+  DEVICE int most() const { return dilation == 1 ? (kernel + stride - 1) / stride : kernel; }
+  DEVICE int tap(int at, int i) const { return dilation == 1 ? (at + pad) % stride + (most() - 1 - i) * stride : kernel - 1 - i; }
 };
 
-DEVICE void max_pool(const Args &args, Index at) {
+// Pixel is where a thread of a pool is in images of some height and width. If their channels are last it has WIDTH of them.
+struct Pixel {
+  Index depth, channel, plane;
+  int y, x;
+  DEVICE Pixel(const Args &args, Index at, int height, int width) : depth(LAST ? args.window.channels / WIDTH : 1), channel(at % depth) {
+    at /= depth;
+    x = at % width, y = at / width % height, plane = at / width / height;
+  }
+  DEVICE Index in(int height, int width, int y, int x) const { return ((plane * height + y) * width + x) * depth + channel; }
+};
+
+template <class T> DEVICE void max_pool(const Args &args, Index at) {
   const Axis down(args, 0), across(args, 1);
-  const int left = at % across.positions * across.stride - across.pad;
-  const int top = at / across.positions % down.positions * down.stride - down.pad;
-  const T *image = static_cast<const T *>(args.in[0]) + at / across.positions / down.positions * down.size * across.size;
-  T largest = -from_bits(0x7f800000u);
-  int chosen = -1;
-  for (int y = max(top, 0); y < min(top + down.kernel, down.size); y++) {
-    for (int x = max(left, 0); x < min(left + across.kernel, across.size); x++) {
-      const T v = image[Index(y) * across.size + x];
-      if (chosen < 0 || v > largest || (v != v && largest == largest)) chosen = (y - top) * across.kernel + x - left;
-      largest = max_reduction<T>::join(largest, v);
+  const Pixel p(args, at, down.positions, across.positions);
+  Work largest[WIDTH];
+  Pack<Tap, WIDTH> chosen = {};
+  bool any = false;
+#pragma unroll
+  for (int e = 0; e < WIDTH; e++) largest[e] = -infinity<Work>();
+  for (int i = 0; i < down.kernel; i++) {
+    for (int j = 0; j < across.kernel; j++) {
+      const u32 y = p.y * down.stride - down.pad + i * down.dilation, x = p.x * across.stride - across.pad + j * across.dilation;
+      if (y >= down.size || x >= across.size) continue;
+      const auto values = static_cast<const Pack<T, WIDTH> *>(args.in[0])[p.in(down.size, across.size, y, x)];
+#pragma unroll
+      for (int e = 0; e < WIDTH; e++) {
+        const Work v = cast<Work>(values.at[e]);
+        if (!any || (!(v <= largest[e]) && largest[e] == largest[e])) chosen.at[e] = i * across.kernel + j;
+        largest[e] = max_reduction<Work>::join(largest[e], v);
+      }
+      any = true;
     }
   }
-  static_cast<T *>(args.out[0])[at] = largest;
-  static_cast<int *>(args.out[1])[at] = max(chosen, 0);
+  Pack<T, WIDTH> result;
+#pragma unroll
+  for (int e = 0; e < WIDTH; e++) result.at[e] = cast<T>(largest[e]);
+  static_cast<Pack<T, WIDTH> *>(args.out[0])[at] = result;
+  static_cast<Pack<Tap, WIDTH> *>(args.out[1])[at] = chosen;
 }
 
-DEVICE void max_unpool(const Args &args, Index at) {
+template <class T> DEVICE void max_unpool(const Args &args, Index at) {
   const Axis down(args, 0), across(args, 1);
-  const int x = at % across.size, y = at / across.size % down.size;
-  const Index plane = at / across.size / down.size;
-  T sum = 0;
+  const Pixel p(args, at, down.size, across.size);
+  Work sums[WIDTH] = {};
   for (int i = 0; i < down.most(); i++) {
     for (int j = 0; j < across.most(); j++) {
-      const int row = down.first(y) + i, col = across.first(x) + j;
-      if (row >= down.end(y) || col >= across.end(x)) continue;
-      const Index from = (plane * down.positions + row) * across.positions + col;
-      const int tap = (y + down.pad - row * down.stride) * across.kernel + x + across.pad - col * across.stride;
-      const T value = static_cast<const T *>(args.in[0])[from];
-      if (static_cast<const int *>(args.in[1])[from] == tap) sum += value;
+      const int ky = down.tap(p.y, i), kx = across.tap(p.x, j), row = down.position(p.y, ky), col = across.position(p.x, kx);
+      if (ky >= down.kernel || kx >= across.kernel || row < 0 || col < 0) continue;
+      const Index from = p.in(down.positions, across.positions, row, col);
+      const auto values = static_cast<const Pack<T, WIDTH> *>(args.in[0])[from];
+      const auto taps = static_cast<const Pack<Tap, WIDTH> *>(args.in[1])[from];
+#pragma unroll
+      for (int e = 0; e < WIDTH; e++) {
+        if (taps.at[e] == ky * across.kernel + kx) sums[e] += cast<Work>(values.at[e]);
+      }
     }
   }
-  static_cast<T *>(args.out[0])[at] = sum;
+  Pack<T, WIDTH> result;
+#pragma unroll
+  for (int e = 0; e < WIDTH; e++) result.at[e] = cast<T>(sums[e]);
+  static_cast<Pack<T, WIDTH> *>(args.out[0])[at] = result;
 }
 
-DEVICE void overlay(const Args &args, Index at) {
+template <class T> DEVICE void overlay(const Args &args, Index at) {
   const Axis down(args, 0), across(args, 1);
   const int x = at % across.size, y = at / across.size % down.size;
   const Index plane = at / across.size / down.size, channels = args.window.channels;
@@ -84,15 +113,16 @@ DEVICE void overlay(const Args &args, Index at) {
   static_cast<T *>(args.out[0])[at] = sum;
 }
 
-DEVICE void gather(const Args &args, Index at) {
+template <class T> DEVICE void gather(const Args &args, Index at) {
   const Index inner = args.index.inner, picked = args.index.picked, row = at / inner;
   u64 index = static_cast<const u64 *>(args.in[1])[row % picked];
   if (index >= args.index.length) args.fault[OUT_OF_RANGE - 1] = 1, index = 0;
   static_cast<T *>(args.out[0])[at] = static_cast<const T *>(args.in[0])[(row / picked * args.index.length + index) * inner + at % inner];
 }
 
-// A warp has 32 neighbouring elements of a row. It looks through the indices 32 at a time, and adds in their order.
-DEVICE void scatter(const Args &args, Index at) {
+// For few indices and rows: see scatter.cu for the others. A warp has 32 neighbouring elements of a row.
+// It looks through the indices 32 at a time, and adds in their order.
+template <class T> DEVICE void scatter(const Args &args, Index at) {
   const Index inner = args.index.inner, picked = args.index.picked, length = args.index.length, width = (inner + 31) / 32 * 32;
   const Index row = at / width, col = at % width;
   const T *terms = static_cast<const T *>(args.in[0]) + row / length * picked * inner + min(col, inner - 1);
@@ -107,17 +137,12 @@ DEVICE void scatter(const Args &args, Index at) {
   if (col < inner) static_cast<T *>(args.out[0])[row * inner + col] = sum;
 }
 
-// It mirrors philox in cpu_random.go.
-DEVICE void uniform(const Args &args, Index at) {
+template <class T> DEVICE void positions(const Args &args, Index at) { static_cast<T *>(args.out[0])[at] = T(at); }
+
+template <class T> DEVICE void uniform(const Args &args, Index at) {
   constexpr int EACH = 16 / sizeof(T);
-  const u64 *seed = static_cast<const u64 *>(args.in[0]);
-  u32 a = at, b = u64(at) >> 32, c = seed[1], d = seed[1] >> 32, k0 = seed[0], k1 = seed[0] >> 32;
-#pragma unroll
-  for (int round = 0; round < 10; round++, k0 += 0x9e3779b9, k1 += 0xbb67ae85) {
-    const u64 p = a * 0xd2511f53ull, q = c * 0xcd9e8d57ull;
-    a = u32(q >> 32) ^ b ^ k0, b = q, c = u32(p >> 32) ^ d ^ k1, d = p;
-  }
-  const u32 words[4] = {a, b, c, d};
+  const auto drawn = philox(static_cast<const u64 *>(args.in[0]), at);
+  const auto &words = drawn.at;
 #pragma unroll
   for (int i = 0; i < EACH; i++) {
     const T value = EACH == 4 ? T(words[i] >> 8) * T(0x1p-24) : T(u64(words[2 * i % 4]) << 21 | words[(2 * i + 1) % 4] >> 11) * T(0x1p-53);
@@ -128,5 +153,5 @@ DEVICE void uniform(const Args &args, Index at) {
 extern "C" __global__ __launch_bounds__(THREADS) void run(const Args args) {
   await_predecessor();
   const Index at = Index(blockIdx.x) * THREADS + threadIdx.x;
-  if (at < Index(args.count)) ROUTINE(args, at);
+  if (at < Index(args.count)) ROUTINE<Element>(args, at);
 }

@@ -2,9 +2,10 @@
 //
 //   VIEWS, LEADS     the views that have memory, and the most runs that say where a row starts
 //   THREADS, TEAM    threads in a block, and in a row
-//   EACH, PACK       a thread's elements, and how many of them are neighbours
+//   EACH, PACK       a thread's elements at a time, and how many of them are neighbours
 //
-// The kernel that follows it loads, computes and stores. The order of a reduction depends on the row's length alone.
+// The kernel that follows it loads, computes and stores. It goes over a long row in pieces, once for each reduction
+// that waits for another, and once more to store. The order of a reduction depends on the row's length alone.
 
 struct Args {
   u64 count, length;
@@ -20,25 +21,10 @@ template <class T, int N> struct Values {
   DEVICE T operator[](int e) const { return at[N == 1 ? 0 : e]; }
 };
 
-template <class T, int W> struct alignas(sizeof(T) * W) Pack { T at[W]; };
-
-FALLBACK float exact_quotient(float a, float b) { return a / b; }
-
-// RowMath divides as Straight does wherever it can. A row then shares its divisor's reciprocal, and the zeros of a mask
-// stay off the compiler's slow path.
-struct RowMath : Plain {
-  using Plain::divide;
-
-  DEVICE float divide(float a, float b) {
-    Straight m;
-    const float q = m.divide(a, b);
-    return m.valid ? q : exact_quotient(a, b);
-  }
-};
-
 struct Member {
   const Args &args;
   u32 row, lane;
+  u32 first = 0;  // column of the piece
   bool active;  // a thread beyond the last row repeats that row, since its block waits for it
 
   DEVICE Member(const Args &args) : args(args), row(blockIdx.x * (THREADS / TEAM) + threadIdx.x / TEAM), lane(threadIdx.x % TEAM) {
@@ -46,8 +32,8 @@ struct Member {
     row = min(row, u32(args.count) - 1);
   }
 
-  DEVICE u32 column(int e) const { return (e / PACK * TEAM + lane) * PACK + e % PACK; }
-  DEVICE bool has(int e) const { return column(e) < u32(args.length); }
+  DEVICE u32 column(int e) const { return first + (e / PACK * TEAM + lane) * PACK + e % PACK; }
+  DEVICE bool has(int e) const { return column(e - e % PACK) < u32(args.length); }
 
   template <class T, int RUNS> DEVICE T *start(int view) const {
     const auto &v = args.views[view];
@@ -62,6 +48,13 @@ struct Member {
   }
 
   template <class T> DEVICE Values<T, 1> immediate(int view) const { return {{constant<T>(u64(args.views[view].first))}}; }
+
+  template <class T> DEVICE Values<T, EACH> positions() const {
+    Values<T, EACH> values;
+#pragma unroll
+    for (int e = 0; e < EACH; e++) values.at[e] = T(column(0)) + T(column(e) - column(0));
+    return values;
+  }
 
   // W is how many elements move at once: PACK if the view is aligned for that, and otherwise 1.
   template <class T, int N, int RUNS, int W> DEVICE Values<T, N> load(int view) const {
@@ -87,13 +80,17 @@ struct Member {
     }
   }
 
-  // Every thread of a team has a first element, and gets the result.
-  template <class Reduction, class T> DEVICE Values<T, 1> reduce(const Values<T, EACH> &values) const {
-    typename Reduction::Total total = Reduction::start(values[0]);
+  template <class Reduction, class T> DEVICE T own(const Values<T, EACH> &values) const {
+    T total = Reduction::start(-infinity<T>());
 #pragma unroll
     for (int e = 0; e < EACH; e++) {
       if (has(e)) total = Reduction::join(total, values[e]);
     }
+    return total;
+  }
+
+  // Every thread of a team gets the result.
+  template <class Reduction, class T> DEVICE Values<T, 1> together(T total) const {
 #pragma unroll
     for (int apart = 1; apart < TEAM && apart < 32; apart *= 2) total = Reduction::join(total, __shfl_xor_sync(~0u, total, apart));
     if constexpr (TEAM > 32) {

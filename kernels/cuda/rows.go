@@ -13,29 +13,40 @@ import (
 //go:embed rows.cu
 var rowsTemplate string
 
-// rowsKernel writes the kernel of a Rows. See cuda/rows.cu.
+// rowsKernel writes the kernel of a Rows. See rows.cu.
 type rowsKernel struct {
 	*prim.Rows
 	Launch
-	team, each, pack       int
-	functions, body, loads strings.Builder
+	team, each, pack int
+	functions        strings.Builder
 	// A value has a name if it is in a register: a result by its buffer, and an operand by its view.
-	results  map[prim.Buffer]string
+	results  map[prim.Buffer]value
 	operands []prim.View
+	loaded   []value
 	views    int
+	// rounds has the code that needs so many reductions in turn. A short row has all in the first, in the order of the parts.
+	rounds []round
+	stores string // of the elements of a long row
 }
+
+// value is ready after so many rounds.
+type value struct {
+	name  string
+	round int
+}
+
+// round is code for the row as a whole, and then a loop over its pieces.
+type round struct{ before, each, reductions, after string }
 
 // RowWise plans a Rows whose views have a stride of 0 or 1 along a row.
 func RowWise(r *prim.Rows) *Launch {
-	k := &rowsKernel{Rows: r, pack: 1, results: map[prim.Buffer]string{}}
-	if r.Length%4 == 0 {
-		k.pack = 4
-	}
-	// Four elements for each thread while a warp is enough, and from there on eight.
-	k.team = 1 << bits.Len(uint(min(ceilDiv(r.Length, 4), max(32, ceilDiv(r.Length, 8)))-1))
-	k.each = max(roundUp(ceilDiv(r.Length, k.team), k.pack), 2)
+	k := &rowsKernel{Rows: r, results: map[prim.Buffer]value{}, rounds: make([]round, len(r.Parts)+1)}
+	k.shareOut()
 	k.Threads = max(k.team, rowThreads)
 	k.Blocks, k.Args = ceilDiv(r.Count, k.Threads/k.team), []uint64{uint64(r.Count), uint64(r.Length)}
+	for _, v := range r.Reads() { // all loads come first, so that none waits for a reduction or a store
+		k.load(v)
+	}
 	for i, part := range r.Parts {
 		k.writePart(i, part)
 	}
@@ -44,70 +55,134 @@ func RowWise(r *prim.Rows) *Launch {
 	return &k.Launch
 }
 
+func (k *rowsKernel) isLong() bool { return k.Length > prim.ShortRow }
+
+// shareOut gives each thread four elements while a warp is enough, and from there on eight. The threads of a long row are
+// so many that the rows which are under way stay in the cache.
+func (k *rowsKernel) shareOut() {
+	if k.isLong() {
+		k.pack, k.each = gcd(k.Length, 8), 16
+		k.team = min(512, 1<<bits.Len(uint(k.Length/k.each/4)))
+		return
+	}
+	if k.pack = 1; k.Length%4 == 0 {
+		k.pack = 4
+	}
+	k.team = 1 << bits.Len(uint(min(ceilDiv(k.Length, 4), max(32, ceilDiv(k.Length, 8)))-1))
+	k.each = max(roundUp(ceilDiv(k.Length, k.team), k.pack), 2)
+}
+
+// finish repeats in each loop the code for elements that has come before. The compiler drops what a loop does not need.
 func (k *rowsKernel) finish() string {
+	var body strings.Builder
+	elements := ""
+	loop := func(last string) {
+		if last != "" {
+			fmt.Fprintf(&body, "  for (me.first = 0; me.first < u32(args.length); me.first += TEAM * EACH) {\n%s%s  }\n", elements, last)
+		}
+	}
+	for _, r := range k.rounds {
+		body.WriteString(r.before)
+		elements += r.each
+		loop(r.reductions)
+		body.WriteString(r.after)
+	}
+	loop(k.stores)
 	return fmt.Sprintf("\nconstexpr int VIEWS = %d, LEADS = %d, THREADS = %d, TEAM = %d, EACH = %d, PACK = %d;\n\n@%s\n"+
 		"extern \"C\" __global__ __launch_bounds__(THREADS) void run(const Args args) {\n"+
-		"  await_predecessor();\n  const Member me(args);\n  RowMath m;\n  u32 fault = 0;\n%s%s}\n",
-		k.views, prim.MostLeads, k.Threads, k.team, k.each, k.pack, &k.functions, &k.loads, &k.body)
+		"  await_predecessor();\n  Member me(args);\n  RowMath m;\n  u32 fault = 0;\n%s}\n",
+		k.views, prim.MostLeads, k.Threads, k.team, k.each, k.pack, &k.functions, &body)
+}
+
+// add places code that computes a value for each element, or else for the row.
+func (k *rowsKernel) add(round int, eachElement bool, code string) {
+	if eachElement && k.isLong() {
+		k.rounds[round].each += code
+	} else {
+		k.rounds[round].before += code
+	}
 }
 
 func (k *rowsKernel) writePart(i int, part prim.Op) {
 	var operands []string
+	round := 0
 	for _, v := range part.Reads() {
-		operands = append(operands, k.read(v))
+		operand, inside := k.results[v.Buffer]
+		if !inside {
+			operand = k.loaded[slices.IndexFunc(k.operands, v.Equal)]
+		}
+		operands, round = append(operands, operand.name), max(round, operand.round)
 	}
-	names := make([]string, len(part.Writes()))
+	names, eachElement := make([]string, len(part.Writes())), part.Writes()[0].Count() != k.Count
 	for j := range names {
 		names[j] = fmt.Sprintf("y%d_%d", i, j)
 	}
 	if r, reduces := part.(*prim.Reduce); reduces {
-		fmt.Fprintf(&k.body, "  const auto %s = me.reduce<%s_reduction<%v_t>>(%s);\n", names[0], r.Reduction, r.In.Type, operands[0])
+		round = k.writeReduce(r, round, operands[0], names[0])
 	} else {
-		k.writeMap(i, part.(*prim.Map), operands, names)
+		k.add(round, eachElement, k.writeMap(i, part.(*prim.Map), operands, names))
 	}
 	for j, v := range part.Writes() {
-		if k.results[v.Buffer] = names[j]; !slices.Contains(k.Local, v.Buffer) {
-			fmt.Fprintf(&k.body, "  me.store%s(%d, %s);\n", k.access(v), k.addView(v), names[j])
+		if k.results[v.Buffer] = (value{names[j], round}); slices.Contains(k.Local, v.Buffer) {
+			continue
+		}
+		if store := fmt.Sprintf("  me.store%s(%d, %s);\n", k.access(v), k.addView(v), names[j]); eachElement && k.isLong() {
+			k.stores += store
+		} else {
+			k.add(round, false, store)
 		}
 	}
 }
 
-func (k *rowsKernel) writeMap(i int, m *prim.Map, operands, names []string) {
+// writeReduce returns the round that has the result.
+func (k *rowsKernel) writeReduce(r *prim.Reduce, round int, operand, name string) int {
+	reduction, code := fmt.Sprintf("%s_reduction<%v_t>", r.Reduction, r.In.Type), &k.rounds[round]
+	if !k.isLong() {
+		code.before += fmt.Sprintf("  const auto %s = me.together<%s>(me.own<%[2]s>(%s));\n", name, reduction, operand)
+		return round
+	}
+	code.before += fmt.Sprintf("  Running<%s> own_%s = {%[1]s::start(-infinity<%[3]v_t>())};\n", reduction, name, r.In.Type)
+	code.reductions += fmt.Sprintf("  own_%s.add(me.own<%s>(%s));\n", name, reduction, operand)
+	code.after += fmt.Sprintf("  const auto %s = me.together<%s>(own_%[1]s.result());\n", name, reduction)
+	return round + 1
+}
+
+func (k *rowsKernel) writeMap(i int, m *prim.Map, operands, names []string) string {
 	fmt.Fprintf(&k.functions, "\nnamespace part%d {", i)
 	writeCompute(&k.functions, m.Program)
 	k.functions.WriteString("}\n")
+	var code strings.Builder
 	count := k.each
 	if m.Out[0].Count() == k.Count {
 		count = 1
 	}
 	for j, name := range names {
-		fmt.Fprintf(&k.body, "  Values<%v_t, %d> %s;\n", m.Out[j].Type, count, name)
+		fmt.Fprintf(&code, "  Values<%v_t, %d> %s;\n", m.Out[j].Type, count, name)
 	}
-	fmt.Fprintf(&k.body, "#pragma unroll\n  for (int e = 0; e < %d; e++) {\n    const auto r = part%d::compute(m, ", count, i)
+	fmt.Fprintf(&code, "#pragma unroll\n  for (int e = 0; e < %d; e++) {\n    const auto r = part%d::compute(m, ", count, i)
 	for _, name := range operands {
-		k.body.WriteString(name + "[e], ")
+		code.WriteString(name + "[e], ")
 	}
-	k.body.WriteString("fault);\n")
+	code.WriteString("fault);\n")
 	for j, name := range names {
-		fmt.Fprintf(&k.body, "    %s.at[e] = r.r%d;\n", name, j)
+		fmt.Fprintf(&code, "    %s.at[e] = r.r%d;\n", name, j)
 	}
-	k.body.WriteString("  }\n")
+	return code.String() + "  }\n"
 }
 
-// read returns the name of an operand. All loads come first, so that none waits for a reduction or a store.
-func (k *rowsKernel) read(v prim.View) string {
-	if name, inside := k.results[v.Buffer]; inside {
-		return name
+func (k *rowsKernel) load(v prim.View) {
+	rows, _ := k.ByRows(v)
+	name, call := fmt.Sprint("x", len(k.operands)), ""
+	switch {
+	case v.Counts && rows.Step == 1 && v.Offset == 0 && len(rows.Leads) == 1 && rows.Leads[0].Stride == 0:
+		call = fmt.Sprintf("positions<%v_t>()", v.Type)
+	case v.Immediate:
+		call = fmt.Sprintf("immediate<%v_t>(%d)", v.Type, k.addView(v))
+	default:
+		call = fmt.Sprintf("load%s(%d)", k.access(v), k.addView(v))
 	}
-	at := slices.IndexFunc(k.operands, v.Equal)
-	if at < 0 {
-		call := "load" + k.access(v)
-		if at, k.operands = len(k.operands), append(k.operands, v); v.Immediate {
-			call = fmt.Sprintf("immediate<%v_t>", v.Type)
-		}
-		fmt.Fprintf(&k.loads, "  const auto x%d = me.%s(%d);\n", at, call, k.addView(v))
-	}
-	return fmt.Sprint("x", at)
+	k.operands, k.loaded = append(k.operands, v), append(k.loaded, value{name: name})
+	k.add(0, rows.Step != 0, fmt.Sprintf("  const auto %s = me.%s;\n", name, call))
 }
 
 // access returns the template arguments of a load or a store.

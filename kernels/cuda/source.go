@@ -91,6 +91,8 @@ func writeCompute(b *strings.Builder, p *expr.Program) {
 			}
 			if t.IsInt() && in.Op.CUDAInt != "" {
 				formula = in.Op.CUDAInt
+			} else if in.Fast {
+				formula = in.Op.CUDAFast
 			}
 			fmt.Fprintf(b, "; v%d = %s; }\n", i, formula)
 		}

@@ -54,6 +54,7 @@ var functions = []struct {
 	{"log", "Log", 1, true, logarithm},
 	{"tanh", "Tanh", 1, true, tanh},
 	{"sigmoid", "Sigmoid", 1, true, sigmoid},
+	{"erf", "Erf", 1, true, erf},
 }
 
 func (k kernel) with(f body) *kernel {
@@ -68,6 +69,9 @@ func (k kernel) with(f body) *kernel {
 func allKernels() (all []*kernel) {
 	for _, f := range functions {
 		for _, bits := range []int{32, 64} {
+			if f.op == "erf" && bits == 64 { // which is the standard libraries'
+				continue
+			}
 			t := fmt.Sprint("Float", bits)
 			base := kernel{op: f.op, ident: fmt.Sprint(f.ident, bits), bits: bits, from: t, to: t, arity: f.arity, twin: f.twin}
 			k := base.with(f.body)
@@ -257,4 +261,15 @@ func logarithm(k *kernel, x, _ value) value {
 	y = k.pick(k.less(x, k.num(math.Inf(1))), y, x)
 	y = k.pick(k.less(x, k.num(0)), k.num(math.NaN()), y)
 	return k.pick(k.do(opEqual, x, k.num(0)), k.num(math.Inf(-1)), y)
+}
+
+// erf has two minimax polynomials for float32: of erf(x)/x - 1 in x² below 1, and of log(1 - erf(x)) in x - 1 up to 4.
+func erf(k *kernel, x, _ value) value {
+	near := []float64{0.128379166, -0.37612626, 0.112836003, -0.0268544443, 0.00518953567, -0.000802084222, 7.88912294e-05}
+	far := []float64{-1.84960556, -2.6389668, -0.84311831, -0.0415006876, 0.00989089347, -0.00182616408, 0.000185574216}
+	m := atMost(k, k.do(opAbs, x), 4)
+	n, p := expParts(k, horner(k, k.sub(m, k.num(1)), len(far)-1, func(i int) float64 { return far[i] }))
+	large := k.sub(k.num(1), k.mul(k.add(p, k.num(1)), pow2(k, n)))
+	small := k.add(m, k.mul(m, horner(k, k.mul(m, m), len(near)-1, func(i int) float64 { return near[i] })))
+	return k.do(opOr, k.pick(k.less(m, k.num(1)), small, large), k.sign(x))
 }

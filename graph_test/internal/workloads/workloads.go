@@ -1,4 +1,5 @@
-// Package workloads holds models of the sizes that people train and serve, written with stock Gorgonia calls only.
+// Package workloads holds models of the sizes that people train and serve. The small ones are written with stock Gorgonia
+// calls only, and the large ones with our layers.
 // Each has a twin in graph_test/bench, for PyTorch or ONNX Runtime, which takes the same weights and batches in the same order.
 package workloads
 
@@ -6,9 +7,13 @@ import (
 	"fmt"
 	"math"
 	"math/rand/v2"
+	"slices"
+	"sync"
 
 	G "gorgonia.org/gorgonia"
 	"gorgonia.org/tensor"
+
+	"github.com/gorgems/gorgems/ops"
 )
 
 // batchCount is how many batches a workload goes round.
@@ -28,6 +33,8 @@ type Workload struct {
 	Inputs  G.Nodes
 	// Batches holds, for each batch, a value for each of Inputs.
 	Batches [batchCount][]*tensor.Dense
+	// Operations counts those of the products in one forward pass of a large model.
+	Operations int
 
 	random *rand.Rand
 	runs   int
@@ -40,6 +47,12 @@ type Workload struct {
 // New builds a model, with its first batch bound. Its weights and batches depend on the sizes alone.
 func New(c Config) (*Workload, error) {
 	w := Forward(c)
+	if _, isLarge := c.(large); isLarge {
+		rows, classes := w.Logits.Shape()[0], w.Logits.Shape()[1]
+		w.Cost = must(ops.CrossEntropy(w.Logits, w.symbols("y", classes, rows)))
+		_, err := ops.Grad(w.Cost, w.Weights...)
+		return w, err
+	}
 	w.Cost = w.crossEntropy(w.Logits)
 	_, err := G.Grad(w.Cost, w.Weights...)
 	return w, err
@@ -66,7 +79,20 @@ func filled[T any](shape []int, next func() T) *tensor.Dense {
 }
 
 func (w *Workload) normal(mean, deviation float64, shape ...int) *tensor.Dense {
-	return filled(shape, func() float32 { return float32(mean + deviation*w.random.NormFloat64()) })
+	const piece = 1 << 20 // a larger tensor is drawn side by side
+	values, drawing := make([]float32, tensor.Shape(shape).TotalSize()), new(sync.WaitGroup)
+	draw := func(values []float32, random *rand.Rand) {
+		for i := range values {
+			values[i] = float32(mean + deviation*random.NormFloat64())
+		}
+	}
+	for part := range slices.Chunk(values[min(piece, len(values)):], piece) {
+		random := rand.New(rand.NewPCG(w.random.Uint64(), 0))
+		drawing.Go(func() { draw(part, random) })
+	}
+	draw(values[:min(piece, len(values))], w.random)
+	drawing.Wait()
+	return tensor.New(tensor.WithShape(shape...), tensor.WithBacking(values))
 }
 
 // tensor returns the next of the model's. A served one draws each only once.

@@ -76,7 +76,7 @@ func TestARoutineTakesItsScratchMemoryFromTheFrame(t *testing.T) {
 	images := array.Spec{Type: dtype.Float64, Shape: []int{1, 1, 2, 2}}
 	filters := array.Spec{Type: dtype.Float64, Shape: []int{1, 1, 1, 1}}
 	op := &prim.Call{
-		Routine: prim.ConvFilters{Window: prim.Window{Kernel: ones, Stride: ones, Dilation: ones}},
+		Routine: prim.ConvFilters{Window: prim.Window{Kernel: ones, Stride: ones, Dilation: ones}, Groups: 1},
 		In:      []prim.View{b.Input(images, prim.OnHost), b.Input(images, prim.OnHost)}, Out: []prim.View{b.Input(filters, prim.OnHost)},
 	}
 	k, result := Compile(op), filled(filters)

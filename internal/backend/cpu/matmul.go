@@ -15,11 +15,6 @@ type matMul struct {
 
 func (k *matMul) Run(f *Frame) (err error) {
 	m, then := k.bind(f)
-	for i := 1; i < len(m) && m[i].Type.IsHalf(); i++ {
-		if m[i], err = kernels.Convert(&m[i], m[0].Type); err != nil {
-			return err
-		}
-	}
 	extras := kernels.Extras{Then: then, InOrder: k.inOrder}
 	if k.panelsOf != nil {
 		if extras.Panels, err = k.panelsOf(f, &m[2]); err != nil {
@@ -30,7 +25,7 @@ func (k *matMul) Run(f *Frame) (err error) {
 }
 
 func (k *matMul) pack(c *Constant, b prim.View) (bool, error) {
-	if len(b.Shape) != 2 || b.Shape[1] == 1 || b.Type.IsHalf() {
+	if len(b.Shape) != 2 || b.Shape[1] == 1 {
 		return false, nil
 	}
 	panels, err := formOf(c, b, "panels", func(a *array.Array) (*kernels.Panels, error) {

@@ -39,6 +39,7 @@ type driverAPI struct {
 	ModuleLoadData          function `c:"cuModuleLoadData"`
 	ModuleUnload            function `c:"cuModuleUnload"`
 	ModuleGetFunction       function `c:"cuModuleGetFunction"`
+	FuncSetAttribute        function `c:"cuFuncSetAttribute"`
 	LaunchKernelEx          function `c:"cuLaunchKernelEx"`
 	EventCreate             function `c:"cuEventCreate"`
 	EventRecordWithFlags    function `c:"cuEventRecordWithFlags"`
@@ -61,6 +62,8 @@ const (
 	errorOutOfMemory          = 2
 	attributeCapabilityMajor  = 75
 	attributeCapabilityMinor  = 76
+	attributeSharedBytes      = 97
+	functionSharedBytes       = 8
 	attributeMemoryPools      = 115
 	streamNonBlocking         = 1
 	captureModeThreadLocal    = 1
@@ -84,7 +87,7 @@ type poolProps struct {
 // launchConfig is CUlaunchConfig.
 type launchConfig struct {
 	grid, block    [3]uint32
-	_              uint32
+	sharedBytes    uint32
 	stream         uintptr
 	attributes     *launchAttribute
 	attributeCount uint32

@@ -45,11 +45,14 @@ const (
 	preferredWorkspace, preferredSums, sumInWorkspace         = 1, 3, 2
 )
 
+// anyAlignedAddress stands for that of a bias until a launch knows it.
+const anyAlignedAddress = 256
+
 // workspaceBytes is what NVIDIA recommends for the largest cards.
 const workspaceBytes = 32 << 20
 
 // dataTypes has the values of cudaDataType.
-var dataTypes = [dtype.Count]uintptr{dtype.Float32: 0, dtype.Float64: 1, dtype.BFloat16: 14}
+var dataTypes = [dtype.Count]uintptr{dtype.Float32: 0, dtype.Float64: 1, dtype.Float16: 2, dtype.BFloat16: 14}
 
 // errUnsupported is the one refusal after which our own kernels take over. Any other is a failure.
 var errUnsupported = errs.New(errs.ErrDevice, "cuBLAS: the product is not supported")
@@ -130,7 +133,10 @@ func (d *driver) newBLASKernel(g prim.Gemm, op *prim.MatMul, out prim.View) (*bl
 	}
 	k, found := &blasKernel{blas: b, views: [3]prim.View{op.B, op.A, out}}, false
 	k.one, k.zero = factors(out.Type)
-	if err = k.describe(g, op.Precision); err == nil {
+	if err = k.describe(g, op.Precision); err == nil && op.Bias != nil {
+		k.bias, err = &op.Bias[0], k.setEpilogue(biasEpilogue, anyAlignedAddress)
+	}
+	if err == nil {
 		err = d.inContext(func() (err error) { found, err = k.chooseAlgorithm(); return err })
 	}
 	if !found {
@@ -154,7 +160,7 @@ func (k *blasKernel) describe(g prim.Gemm, precision prim.Precision) error {
 	} else if precision != prim.Exact && t == dtype.Float32 {
 		compute = computeTF32
 	}
-	if err := k.do(k.CreateProduct, uintptr(unsafe.Pointer(&k.product)), compute, dataTypes[k.views[2].Type]); err != nil {
+	if err := k.do(k.CreateProduct, uintptr(unsafe.Pointer(&k.product)), compute, dataTypes[k.views[2].Type.Work()]); err != nil {
 		return err
 	}
 	destroyWith(k, k.DestroyProduct, k.product)
@@ -212,7 +218,6 @@ func (k *blasKernel) add(v prim.View) error {
 		k.addend = &v
 		return nil
 	}
-	const anyAlignedAddress = 256
 	var checked choice
 	l := &k.layouts
 	if err := cmp.Or(k.setEpilogue(biasEpilogue, anyAlignedAddress), k.do(k.Check, k.handle, k.product, l[0], l[1], l[2], l[2],

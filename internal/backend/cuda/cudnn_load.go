@@ -3,11 +3,8 @@ package cuda
 import (
 	"fmt"
 	"log/slog"
-	"os"
 	"path/filepath"
 	"slices"
-
-	"github.com/gorgems/gorgems/internal/prim"
 )
 
 // libcudnn.so is only a front. It loads the other parts when they are first called, as they do cuBLAS and NVRTC, and ends
@@ -27,11 +24,6 @@ const cudnnForNewerCards, oldestNewerCard = 91100, 75
 type cudnnVersionAPI struct {
 	Version     function `c:"cudnnGetVersion"`
 	CUDAVersion function `c:"cudnnGetCudartVersion"`
-}
-
-// Supports is about the convolutions, as only they have a fallback.
-func (d *driver) Supports(prim.Routine) bool {
-	return os.Getenv("GORGEMS_CUDNN") != "off" && d.cudnn() != nil
 }
 
 // findCuDNN returns nil if there is none that works. It says so if there is one that does not.

@@ -17,10 +17,11 @@ import (
 // driver is a backend.Driver whose queues are streams.
 type driver struct {
 	*driverAPI
-	name       string
-	capability int   // such as 90
-	majors     []int // the versions of CUDA that can serve the card, newest first
-	context    uintptr
+	name        string
+	capability  int   // such as 90
+	sharedBytes int   // that a block can have
+	majors      []int // the versions of CUDA that can serve the card, newest first
+	context     uintptr
 	// stream is the one that work goes to now: the first of streams, except during OnStream.
 	stream  uintptr
 	streams []uintptr

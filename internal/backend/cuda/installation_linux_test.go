@@ -62,8 +62,8 @@ func TestAnUnsuitableCuDNNIsLeftUnused(t *testing.T) {
 			in.run(t, func(t *testing.T) {
 				var logged strings.Builder
 				log.SetOutput(&logged)
-				if d := card(t, 0); d.Supports(prim.Conv{}) || !strings.Contains(logged.String(), words) || !strings.Contains(logged.String(), "nvidia-cudnn-cu13") {
-					t.Errorf("convolves: %v, and the log has %q", d.Supports(prim.Conv{}), &logged)
+				if d := card(t, 0); d.cudnn() != nil || !strings.Contains(logged.String(), words) || !strings.Contains(logged.String(), "nvidia-cudnn-cu13") {
+					t.Errorf("convolves: %v, and the log has %q", d.cudnn() != nil, &logged)
 				}
 			})
 		})
@@ -73,7 +73,7 @@ func TestAnUnsuitableCuDNNIsLeftUnused(t *testing.T) {
 func TestCuDNNIsOptional(t *testing.T) {
 	installation{without: "cudnn"}.run(t, func(t *testing.T) {
 		var logged strings.Builder
-		if log.SetOutput(&logged); card(t, 0).Supports(prim.Conv{}) || logged.Len() > 0 {
+		if log.SetOutput(&logged); card(t, 0).cudnn() != nil || logged.Len() > 0 {
 			t.Errorf("it convolves, or the log has %q", &logged)
 		}
 	})
@@ -82,7 +82,7 @@ func TestCuDNNIsOptional(t *testing.T) {
 func TestCuDNNStartsOutsideTheLoadersPath(t *testing.T) {
 	with("CAPABILITY=70", "CUDNN=91002").run(t, func(t *testing.T) {
 		d := card(t, 0)
-		if !d.Supports(prim.Conv{}) {
+		if d.cudnn() == nil {
 			t.Fatal("cuDNN is unused")
 		}
 		t.Setenv("cudnnCreate", "4004")
@@ -106,7 +106,7 @@ func TestTheRealCuDNNLoads(t *testing.T) {
 }
 
 func TestACardThatNVRTCDoesNotKnow(t *testing.T) {
-	for capability, want := range map[int]string{90: "cubin sm_90", 89: "cubin sm_86", 121: "cubin sm_120", 110: "PTX compute_100", 130: "PTX compute_120"} {
+	for capability, want := range map[int]string{90: "cubin sm_90a", 89: "cubin sm_86", 121: "cubin sm_120", 110: "PTX compute_100", 130: "PTX compute_120"} {
 		t.Run(fmt.Sprint(capability), func(t *testing.T) {
 			with(fmt.Sprint("CAPABILITY=", capability)).run(t, func(t *testing.T) {
 				if code, err := card(t, 0).compiler.compile(""); err != nil || goString(&code[0]) != want {

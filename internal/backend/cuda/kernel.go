@@ -3,6 +3,7 @@ package cuda
 import (
 	"cmp"
 	"math"
+	"os"
 	"runtime"
 	"sync"
 	"unsafe"
@@ -14,39 +15,64 @@ import (
 )
 
 func (d *driver) Compile(op prim.Op) (backend.Kernel, error) {
+	if own := d.ownLaunches(op); own != nil {
+		return d.prepareAll(own...)
+	}
 	switch op := op.(type) {
-	case *prim.Map:
-		return d.prepareAll(kernels.Pointwise(op))
-	case *prim.Maps:
-		return d.prepareAll(kernels.AtOnce(op.Each)...)
-	case *prim.Rows:
-		return d.prepareAll(kernels.RowWise(op))
-	case *prim.Reduce:
-		if rows, ok := op.AsRows(); ok { // so that it sums in the same order whether it is fused or not
-			return d.Compile(&rows)
-		}
-		return d.prepareAll(kernels.Reduce(op)...)
 	case *prim.MatMul:
 		return d.compileMatMul(op)
 	case *prim.Call:
-		return d.compileCall(op)
+		return d.compileConv(op)
 	}
 	return nil, errs.New(errs.ErrDevice, "a GPU cannot run %v", op)
 }
 
-func (d *driver) compileCall(op *prim.Call) (backend.Kernel, error) {
-	switch r := op.Routine.(type) {
-	case prim.Conv:
-		return d.compileConv(op, r)
-	case prim.ConvImages:
-		return d.compileConv(op, prim.Conv(r))
-	case prim.ConvFilters:
-		if own := kernels.FilterGradient(op, r.Window); own != nil {
-			return d.prepareAll(own...)
+// ownLaunches returns nil for a primitive that is not for our kernels alone.
+func (d *driver) ownLaunches(op prim.Op) []*kernels.Launch {
+	switch op := op.(type) {
+	case *prim.Map:
+		return []*kernels.Launch{kernels.Pointwise(op)}
+	case *prim.Maps:
+		return kernels.AtOnce(op.Each)
+	case *prim.Rows:
+		return []*kernels.Launch{kernels.RowWise(op)}
+	case *prim.Columns:
+		return kernels.ColumnWise(op)
+	case *prim.Reduce:
+		if rows, ok := op.AsRows(); ok { // so that it sums in the same order whether it is fused or not
+			return d.ownLaunches(&rows)
 		}
-		return d.compileConv(op, prim.Conv(r))
+		return kernels.Reduce(op)
+	case *prim.Call:
+		return d.routineLaunches(op)
 	}
-	return d.prepareAll(kernels.Routines(op))
+	return nil
+}
+
+// Supports is about attention and the convolutions, as only they have a fallback.
+func (d *driver) Supports(c *prim.Call) bool {
+	if d.ownLaunches(c) != nil {
+		return true
+	}
+	if _, convolves := convOf(c); !convolves || os.Getenv("GORGEMS_CUDNN") == "off" || d.cudnn() == nil {
+		return false
+	}
+	plan, err := d.planConv(c)
+	return plan != nil || err != nil // which Compile then reports
+}
+
+func (d *driver) routineLaunches(c *prim.Call) []*kernels.Launch {
+	switch r := c.Routine.(type) {
+	case prim.Conv, prim.ConvImages:
+		return nil
+	case prim.ConvFilters:
+		return kernels.FilterGradient(c, prim.Conv(r))
+	case prim.Attention, prim.AttentionGradient:
+		return kernels.Attention(c, d.sharedBytes)
+	case prim.Scatter:
+		return kernels.Scatter(c, r.Extents)
+	}
+	return []*kernels.Launch{kernels.Routines(c)}
 }
 
 // mostKernels bounds the kernels that stay loaded while no schedule uses them.
@@ -78,7 +104,15 @@ func (d *driver) function(l *kernels.Launch) (*loadedKernel, error) {
 			return err
 		}
 		runtime.AddCleanup(k, d.unload, module)
-		return d.do(d.ModuleGetFunction, uintptr(unsafe.Pointer(&k.handle)), module, uintptr(unsafe.Pointer(cString("run"))))
+		var handle uintptr
+		err := d.do(d.ModuleGetFunction, uintptr(unsafe.Pointer(&handle)), module, uintptr(unsafe.Pointer(cString("run"))))
+		if err == nil && l.SharedBytes > 0 {
+			err = d.do(d.FuncSetAttribute, handle, functionSharedBytes, uintptr(l.SharedBytes))
+		}
+		if err == nil {
+			k.handle = handle
+		}
+		return err
 	})
 }
 
@@ -103,7 +137,7 @@ func (d *driver) prepare(plan *kernels.Launch) (*launch, error) {
 	}
 	kernel, err := d.function(plan)
 	l := &launch{driver: d, kernel: kernel, Launch: plan, params: [1]*uint64{&plan.Args[0]}}
-	l.config = launchConfig{grid: [3]uint32{uint32(plan.Blocks), 1, 1}, block: [3]uint32{uint32(plan.Threads), 1, 1}}
+	l.config = launchConfig{grid: [3]uint32{uint32(plan.Blocks), 1, 1}, block: [3]uint32{uint32(plan.Threads), 1, 1}, sharedBytes: uint32(plan.SharedBytes)}
 	if d.compiler.target >= 90 { // a kernel can start while the one before it ends: see await_predecessor
 		l.overlap = launchAttribute{id: programmaticSerialization, value: 1}
 		l.config.attributes, l.config.attributeCount = &l.overlap, 1

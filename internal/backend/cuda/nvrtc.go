@@ -91,11 +91,13 @@ func openCompiler(path string, lowest, capability int) (_ *compiler, err error) 
 // compile returns machine code if it can, which unlike PTX also loads on a driver that is older than the toolkit. It
 // comes from the disk cache if it is there.
 func (c *compiler) compile(source string) ([]byte, error) {
-	kind := "sm"
+	architecture := fmt.Sprint("sm_", c.target)
 	if c.toPTX {
-		kind = "compute"
+		architecture = fmt.Sprint("compute_", c.target)
+	} else if c.target == 90 { // with the instructions that only this one has
+		architecture += "a"
 	}
-	flags := append(slices.Clip(exactFlags), fmt.Sprintf("--gpu-architecture=%s_%d", kind, c.target))
+	flags := append(slices.Clip(exactFlags), "--gpu-architecture="+architecture)
 	key := fmt.Sprintf("NVRTC %d.%d %v\n%s", c.major, c.minor, flags, source)
 	return cache.Open().Get(key, func() ([]byte, error) {
 		c.warmUp(flags)

@@ -150,8 +150,9 @@ func otherLaunches(dt dtype.Type) (all []*kernels.Launch) {
 	b := new(prim.Builder)
 	b.Begin(prim.Origin{}, 0)
 	images := b.Input(array.Spec{Type: dt, Shape: []int{2, 2, 2, 2}}, prim.OnDevice)
-	for _, r := range []prim.Routine{prim.MaxPool{}, prim.MaxUnpool{}, prim.Overlay{}, prim.Gather{}, prim.Scatter{}, prim.Uniform{}} {
-		all = append(all, kernels.Routines(&prim.Call{Routine: r, In: []prim.View{images, images}, Out: []prim.View{images}}))
+	taps := b.Input(array.Spec{Type: dtype.Int32, Shape: images.Shape}, prim.OnDevice)
+	for _, r := range []prim.Routine{prim.MaxPool{}, prim.MaxUnpool{}, prim.Overlay{}, prim.Gather{}, prim.Scatter{}, prim.Positions{}, prim.Uniform{}} {
+		all = append(all, kernels.Routines(&prim.Call{Routine: r, In: []prim.View{images, taps}, Out: []prim.View{images}}))
 	}
 	for _, length := range []int{3, 128, 1000} {
 		x := b.Input(array.Spec{Type: dt, Shape: []int{5, length}}, prim.OnDevice)
@@ -163,7 +164,7 @@ func otherLaunches(dt dtype.Type) (all []*kernels.Launch) {
 		all = append(all, kernels.RowWise(step.Op.(*prim.Rows)))
 	}
 	copies := packed(expr.Convert(dt, dt), 100)
-	halves, square := images, prim.Window{Kernel: [2]int{2, 2}}
+	halves, square := images, prim.Conv{Window: prim.Window{Kernel: [2]int{2, 2}}}
 	halves.Type = dtype.BFloat16
 	all = append(all, reducing(prim.Sum, dtype.Int8), kernels.Product(prim.Gemm{}, images, images, images))
 	if dt == dtype.Float32 {

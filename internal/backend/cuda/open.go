@@ -2,6 +2,7 @@ package cuda
 
 import (
 	"cmp"
+	"os"
 	"runtime"
 	"slices"
 	"sync"
@@ -88,6 +89,9 @@ func (d *driver) open(index int) (err error) {
 	if d.compiler, err = loadCompiler(d.majors, d.capability); err != nil {
 		return errs.In(d.name, err)
 	}
+	if err = d.actOlder(os.Getenv("GORGEMS_CAPABILITY")); err != nil {
+		return err
+	}
 	for d.majors[0] > d.compiler.major { // a newer cuBLAS may not know the card either
 		d.majors = d.majors[1:]
 	}
@@ -95,6 +99,19 @@ func (d *driver) open(index int) (err error) {
 		return err
 	}
 	return d.start(device)
+}
+
+// actOlder makes the card run the kernels of an older one, with as little shared memory, so that those can be tested.
+func (d *driver) actOlder(capability string) error {
+	if capability == "" {
+		return nil
+	}
+	older, known := map[string]struct{ capability, shared int }{"7.5": {75, 64 << 10}, "8.0": {80, 163 << 10}, "8.6": {86, 99 << 10}}[capability]
+	if !known || older.capability > d.capability {
+		return errs.New(errs.ErrArgument, "GORGEMS_CAPABILITY is %q, but must be 7.5, 8.0 or 8.6, and no more than the card's", capability)
+	}
+	d.capability, d.sharedBytes, d.compiler.target, d.compiler.toPTX = older.capability, min(d.sharedBytes, older.shared), older.capability, true
+	return nil
 }
 
 const driverAdvice = "Install the NVIDIA driver: version 580 or later for CUDA 13, 525 or later for CUDA 12. " +
@@ -119,7 +136,7 @@ func (d *driver) loadDriver() (err error) {
 }
 
 func (d *driver) findCard(index int) (device int32, err error) {
-	var count, major, minor int32
+	var count, major, minor, shared int32
 	if err := d.do(d.DeviceGetCount, uintptr(unsafe.Pointer(&count))); err != nil {
 		return 0, err
 	}
@@ -130,8 +147,9 @@ func (d *driver) findCard(index int) (device int32, err error) {
 	err = cmp.Or(d.do(d.DeviceGet, uintptr(unsafe.Pointer(&device)), uintptr(index)),
 		d.do(d.DeviceGetName, uintptr(unsafe.Pointer(&name)), uintptr(len(name)-1), uintptr(device)),
 		d.do(d.DeviceGetAttribute, uintptr(unsafe.Pointer(&major)), attributeCapabilityMajor, uintptr(device)),
-		d.do(d.DeviceGetAttribute, uintptr(unsafe.Pointer(&minor)), attributeCapabilityMinor, uintptr(device)))
-	d.name, d.capability = goString(&name[0]), int(10*major+minor)
+		d.do(d.DeviceGetAttribute, uintptr(unsafe.Pointer(&minor)), attributeCapabilityMinor, uintptr(device)),
+		d.do(d.DeviceGetAttribute, uintptr(unsafe.Pointer(&shared)), attributeSharedBytes, uintptr(device)))
+	d.name, d.capability, d.sharedBytes = goString(&name[0]), int(10*major+minor), int(shared)
 	return device, err
 }
 

@@ -24,7 +24,7 @@ func (d *driver) compileMatMul(op *prim.MatMul) (backend.Kernel, error) {
 		}
 	}
 	if library == nil {
-		return d.prepareAll(append([]*kernels.Launch{kernels.Product(g, out, op.A, op.B)}, epilogueInPlace(op)...)...)
+		return d.prepareAll(append([]*kernels.Launch{kernels.Product(g, out, op.A, op.B, op.Bias...)}, epilogueInPlace(op)...)...)
 	}
 	if addend, adds := op.Addend(); !adds || d.inContext(func() error { return library.add(addend) }) == nil {
 		return library, nil

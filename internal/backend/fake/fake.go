@@ -34,8 +34,8 @@ type Counts struct {
 
 // Driver is a backend.Driver.
 type Driver struct {
-	// NoConv makes it a device without the convolution routines.
-	NoConv bool
+	// NoRoutines makes it a device without those that have a fallback.
+	NoRoutines bool
 	// Card is what Traits returns.
 	Card backend.Traits
 	// NoPinning makes Pin fail.
@@ -126,8 +126,8 @@ func (d *Driver) uncaptured(name string, f func() error) error {
 // Name implements backend.Driver, as do the methods below.
 func (d *Driver) Name() string { return "a fake device" }
 
-// Supports is true unless NoConv is set, as only convolutions have a fallback.
-func (d *Driver) Supports(prim.Routine) bool { return !d.NoConv }
+// Supports is true unless NoRoutines is set.
+func (d *Driver) Supports(*prim.Call) bool { return !d.NoRoutines }
 
 // Traits returns Card.
 func (d *Driver) Traits() backend.Traits { return d.Card }

@@ -20,14 +20,14 @@ type kernel struct {
 // Compile takes what the CUDA driver takes, and no more.
 func (d *Driver) Compile(op prim.Op) (backend.Kernel, error) {
 	if m, ok := op.(*prim.MatMul); ok {
-		if _, ok := m.AsGemm(); !ok {
+		if _, ok := m.AsGemm(); !ok || m.A.Type != m.B.Type {
 			return nil, errs.New(errs.ErrDevice, "a device cannot run %v", op)
 		}
-		if d.Card.NoTensorCores && m.Precision != prim.Exact {
+		if d.Card.NoTensorCores && (m.Precision != prim.Exact || m.A.Type.IsHalf()) {
 			return nil, errs.New(errs.ErrDevice, "the card has no tensor cores for %v", op)
 		}
 	}
-	return &kernel{d, slices.Concat(op.Reads(), op.Writes()), cpu.Compile(op)}, nil
+	return &kernel{d, slices.Concat(op.Reads(), op.Writes()), onHost(op)}, nil
 }
 
 func (k *kernel) Scratch() int { return 0 }

@@ -53,7 +53,7 @@ func (e Export) check() (*G.ExprGraph, error) {
 			return nil, errs.New(errs.ErrArgument, "%s is among the inputs twice", private.NameOf(n))
 		}
 	}
-	return all[slices.IndexFunc(all, func(n *G.Node) bool { return n.Graph() != nil })].Graph(), nil
+	return vm.GraphOf(all...), nil
 }
 
 // scope returns the nodes that a model is made of, each after its operands.

@@ -16,6 +16,12 @@ import (
 
 // This file recognises the built-in ops of layers: windows, norms and random numbers.
 
+// builtinSweep takes only the types that the built-in ops have.
+func builtinSweep(w prim.Window, images array.Spec, after [2]int) (lower.Sweep, error) {
+	s, err := lower.NewSweep(w, images, after)
+	return s, cmp.Or(err, lower.WideFloat(images))
+}
+
 func recogniseSweep(op G.Op, images array.Spec) (lower.Sweep, error) {
 	d, err := private.Describe[private.Im2ColOp](op)
 	if err != nil {
@@ -24,7 +30,7 @@ func recogniseSweep(op G.Op, images array.Spec) (lower.Sweep, error) {
 	w := prim.Window{
 		Kernel: [2]int{d.H, d.W}, Pad: [2]int{d.PadH, d.PadW}, Stride: [2]int{d.StrideH, d.StrideW}, Dilation: [2]int{d.DilationH, d.DilationW},
 	}
-	return lower.NewSweep(w, images, w.Pad)
+	return builtinSweep(w, images, w.Pad)
 }
 
 // recogniseConv returns the convolution with the window of a built-in im2col or col2im.
@@ -33,7 +39,7 @@ func recogniseConv(im2col G.Op, images, filters array.Spec) (*lower.Op, error) {
 	if err != nil {
 		return nil, err
 	}
-	return lower.NewConv(s, images, filters)
+	return lower.NewConv(s, images, filters, 1)
 }
 
 func recogniseIm2Col(n *builtin) (lower.Rule, error) {
@@ -56,7 +62,7 @@ func recognisePool(n *builtin) (lower.Sweep, error) {
 		return lower.Sweep{}, err
 	}
 	w := prim.Window{Kernel: [2]int{d.H, d.W}, Pad: [2]int{d.South, d.East}, Stride: [2]int{d.StrideH, d.StrideW}, Dilation: [2]int{1, 1}}
-	return lower.NewSweep(w, n.In[0], [2]int{d.North, d.West})
+	return builtinSweep(w, n.In[0], [2]int{d.North, d.West})
 }
 
 func recogniseGlobalPool(n *builtin) (lower.Rule, error) {
@@ -64,7 +70,7 @@ func recogniseGlobalPool(n *builtin) (lower.Rule, error) {
 		return nil, n.misfit()
 	}
 	size, ones := [2]int(n.In[0].Shape[2:]), [2]int{1, 1}
-	s, err := lower.NewSweep(prim.Window{Kernel: size, Stride: ones, Dilation: ones}, n.In[0], [2]int{})
+	s, err := builtinSweep(prim.Window{Kernel: size, Stride: ones, Dilation: ones}, n.In[0], [2]int{})
 	return lower.AveragePool{Sweep: s}, err
 }
 

@@ -3,6 +3,7 @@ package private
 import (
 	"bytes"
 	"cmp"
+	"crypto/sha256"
 	"fmt"
 	"hash/fnv"
 	"math"
@@ -81,6 +82,26 @@ func Constant(g *G.ExprGraph, a *array.Array, v G.Value) *G.Node {
 	if len(a.Shape) == 0 {
 		name = fmt.Sprintf("%v(%v)", a.Type, v.Data())
 	}
+	return constant(g, name, a, v)
+}
+
+// Variable adds one of a name that no other has.
+func Variable(g *G.ExprGraph, name string, s array.Spec, v G.Value) *G.Node {
+	gr := graphOf(g)
+	n := gr.insert(&node{t: Type(s), shape: slices.Clone(s.Shape), name: name, g: g, id: int64(gr.counter)})
+	if a, err := array.From(v); err == nil && len(s.Shape) == 0 {
+		v = Value(&a, 0)
+	}
+	Bind(n, v)
+	return n
+}
+
+// Table is Constant for a packed array that nobody else holds. Equal ones are one node.
+func Table(g *G.ExprGraph, a *array.Array) *G.Node {
+	return constant(g, fmt.Sprintf("%v of %.12x", a.Spec, sha256.Sum256(a.Data)), a, a.Dense(0))
+}
+
+func constant(g *G.ExprGraph, name string, a *array.Array, v G.Value) *G.Node {
 	gr := graphOf(g)
 	return gr.insert(&node{
 		t: Type(a.Spec), shape: slices.Clone(a.Shape), op: ConstantOp(v), name: name, g: g, id: int64(gr.counter),

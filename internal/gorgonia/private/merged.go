@@ -97,3 +97,13 @@ func MarkAsBuilt(g *G.ExprGraph) {
 		graphOf(g).addMark(g, asBuiltName)
 	}
 }
+
+// VariablesNamed returns those of a graph.
+func VariablesNamed(g *G.ExprGraph, name string) (found G.Nodes) {
+	for _, n := range graphOf(g).leaves {
+		if nodeOf(n).name == name && n.IsVar() {
+			found = append(found, n)
+		}
+	}
+	return found
+}

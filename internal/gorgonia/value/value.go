@@ -110,3 +110,23 @@ func Assign(to, from any, spec array.Spec) error {
 	}
 	return dst.Resident.CopyFrom(src.Resident)
 }
+
+// Same reports whether two values are one tensor, which either may have since before or after it was moved.
+func Same(a, b any) bool {
+	x, y := ResidentOf(a), ResidentOf(b)
+	if x != nil && x == y {
+		return true
+	}
+	first, firstOnHost := hostSide(a)
+	second, secondOnHost := hostSide(b)
+	return firstOnHost && secondOnHost && first.Ptr() == second.Ptr() && first.Equal(second.Spec) && first.HasStrides(second.Strides)
+}
+
+// hostSide returns a value's memory on the host, or that of its home.
+func hostSide(v any) (array.Array, bool) {
+	if r := ResidentOf(v); r != nil {
+		return r.Identity().OnHost()
+	}
+	a, err := array.From(v)
+	return a, err == nil
+}

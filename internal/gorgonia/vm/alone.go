@@ -15,6 +15,7 @@ import (
 	"github.com/gorgems/gorgems/internal/gorgonia/private"
 	"github.com/gorgems/gorgems/internal/gorgonia/value"
 	"github.com/gorgems/gorgems/internal/graph"
+	"github.com/gorgems/gorgems/internal/lower"
 	"github.com/gorgems/gorgems/internal/memo"
 	"github.com/gorgems/gorgems/internal/prim"
 )
@@ -23,8 +24,9 @@ import (
 type solo struct {
 	key soloKey
 	*exec.Executable
-	// statistics is the spec of a second output, if it has one.
-	statistics *array.Spec
+	// After the result come the statistics of a built-in batch norm, or the next values of the variables that it changes.
+	extras  []array.Spec
+	changes []lower.Change
 	// idle is a session that is free, since they may run at once.
 	idle atomic.Pointer[soloSession]
 }
@@ -33,7 +35,9 @@ type soloSession struct {
 	backend.Session
 	of  *solo
 	in  []backend.Value
-	out [2]backend.Value
+	out []backend.Value
+	// given are the operands as the caller has them.
+	given []G.Value
 }
 
 // soloKey is all that a solo depends on.
@@ -82,9 +86,16 @@ func (op *Op) newSolo(key soloKey, in []array.Array) (*solo, error) {
 		n.Operands = append(n.Operands, g.AddInput(graph.Input{Spec: in[i].Spec, Layout: graph.Layout{Place: prim.AsItLies, Strides: in[i].Strides}}))
 	}
 	g.Outputs = []graph.Output{{Node: g.Add(n).Index}}
+	extra := func(op *lower.Op, operands ...graph.Value) {
+		added := g.Add(graph.Node{Op: graph.NewOp(op), Operands: operands, Origin: n.Origin})
+		g.Outputs, s.extras = append(g.Outputs, graph.Output{Node: added.Index}), append(s.extras, op.Out)
+	}
 	if statistics := current.Statistics(); statistics != nil {
-		n.Op, s.statistics = graph.NewOp(statistics), &statistics.Out
-		g.Outputs = append(g.Outputs, graph.Output{Node: g.Add(n).Index})
+		extra(statistics, n.Operands...)
+	}
+	s.changes = current.Changes()
+	for _, c := range s.changes {
+		extra(c.Op, n.Operands[0], n.Operands[c.Operand])
 	}
 	s.Executable, err = exec.CompileOnce(g, nil, nil)
 	return s, err
@@ -135,23 +146,28 @@ func (op *Op) withSession(inputs []G.Value, run func(*soloSession) error) error 
 	}
 	s := solo.idle.Swap(nil)
 	if s == nil {
-		s = &soloSession{Session: solo.NewSession(), of: solo, in: make([]backend.Value, len(in))}
+		s = &soloSession{Session: solo.NewSession(), of: solo, in: make([]backend.Value, len(in)), out: make([]backend.Value, 1+len(solo.extras))}
 	}
 	for i := range in {
 		s.in[i].Host = in[i]
 	}
+	s.given = append(s.given[:0], inputs...)
 	err = run(s)
 	s.Close() // an idle session must not keep intermediate values
 	clear(s.in)
-	clear(s.out[:])
+	clear(s.out)
+	clear(s.given)
 	solo.idle.Store(s)
 	return err
 }
 
 func (op *Op) runSolo(s *soloSession, result *array.Array) error {
 	err := op.compute(s, result)
-	if err == nil && s.of.statistics != nil {
+	if err == nil && len(s.of.extras) > len(s.of.changes) {
 		op.keepStatistics(&s.out[1].Host)
+	}
+	for i := 0; i < len(s.of.changes) && err == nil; i++ {
+		err = value.Assign(s.given[s.of.changes[i].Operand], s.out[1+i].Host.Dense(0), s.of.extras[i])
 	}
 	return err
 }
@@ -159,13 +175,13 @@ func (op *Op) runSolo(s *soloSession, result *array.Array) error {
 // compute is runSolo without a change to the op's state.
 func (op *Op) compute(s *soloSession, result *array.Array) (err error) {
 	s.out[0].Host, err = *result, Verify(op.Assumed)
-	if err == nil && s.of.statistics != nil {
-		s.out[1].Host, err = array.New(*s.of.statistics)
+	for i := 0; i < len(s.of.extras) && err == nil; i++ {
+		s.out[1+i].Host, err = array.New(s.of.extras[i])
 	}
 	if err != nil {
 		return err
 	}
-	return s.Run(0, s.in, s.out[:])
+	return s.Run(0, s.in, s.out)
 }
 
 // allocate gives a result new memory on the host. It is pinned for the device, or the build's own, if the op asks.

@@ -66,3 +66,9 @@ func NewDraws() *Draws {
 }
 
 func (d *Draws) String() string { return fmt.Sprintf("draws at %p", d) }
+
+// AddDraws returns a node that gives new draws in each run.
+func AddDraws(g *G.ExprGraph) *G.Node {
+	draws := NewDraws()
+	return private.Insert(g, NewFeed(draws), nil, private.Type(draws.Spec()), draws.Spec().Shape)
+}

@@ -52,9 +52,14 @@ func checkOperand(n *G.Node) (array.Spec, error) {
 	return spec, err
 }
 
+// GraphOf returns that of operands that passed Check.
+func GraphOf(operands ...*G.Node) *G.ExprGraph {
+	return operands[slices.IndexFunc(operands, func(n *G.Node) bool { return n.Graph() != nil })].Graph()
+}
+
 // Add returns the node that applies op to operands that passed Check.
 func Add(op *Op, operands ...*G.Node) *G.Node {
-	g := operands[slices.IndexFunc(operands, func(n *G.Node) bool { return n.Graph() != nil })].Graph()
+	g := GraphOf(operands...)
 	operands = slices.Clone(operands)
 	for i, n := range operands {
 		// G.NewConstant's node joins a graph at its first use. Gorgonia would merge it with any constant that

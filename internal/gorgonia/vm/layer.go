@@ -15,9 +15,9 @@ import (
 
 // Layer is the Live of a dropout or a batch norm.
 type Layer struct {
-	// Training points into the built-in op.
+	// Training points into the built-in op, if there is one.
 	Training *bool
-	// Running is nil for a dropout.
+	// Running is nil unless it is a built-in batch norm.
 	Running *Statistics
 }
 
@@ -100,3 +100,10 @@ func blend[T scalar.Float](means, variances, batch []T, momentum T, count int) {
 
 // keepStatistics takes those of a batch, from the op that lower.Op.Statistics gave.
 func (op *Op) keepStatistics(batch *array.Array) { op.Live.(*Layer).Running.update(batch) }
+
+// NewLayer is New for an op that has a mode, and no built-in op.
+func NewLayer(op *lower.Op) *Op {
+	layer := New(op)
+	layer.Live = &Layer{Training: new(true)}
+	return layer
+}

@@ -23,6 +23,8 @@ type binding struct {
 	variants []variant // of the members that vary
 	// moving are the slices whose ranges are operands. Those follow the inputs.
 	moving []*member
+	// latest has what the members so far make of each variable that they change.
+	latest map[*input]graph.Value
 }
 
 // loaded is a Plan's schedule for a binding.
@@ -44,8 +46,10 @@ type output struct {
 	*member
 	spec  array.Spec
 	place prim.Place
-	// to is the member's value or its pending one, or nil for a batch norm's statistics.
+	// to is the member's value, its pending one or a variable's next, or nil for the statistics of a built-in batch norm.
 	to *G.Value
+	// changes is that variable.
+	changes *input
 }
 
 // layoutOf returns how the schedule takes an input's value. That of an opaque node is not there yet.
@@ -81,7 +85,7 @@ func (p *Plan) nearest() prim.Place {
 
 // bind returns the graph for the inputs in hand.
 func (p *Plan) bind() (*graph.Graph, *binding, error) {
-	g, b := &graph.Graph{Precision: p.Precision, Nodes: make([]graph.Node, 0, len(p.members))}, new(binding)
+	g, b := &graph.Graph{Precision: p.Precision, Nodes: make([]graph.Node, 0, len(p.members))}, &binding{latest: map[*input]graph.Value{}}
 	for i, in := range p.inputs {
 		b.layouts = append(b.layouts, p.layoutOf(in, &p.in[i]))
 		g.AddInput(graph.Input{Spec: in.spec, Layout: b.layouts[i]})
@@ -120,8 +124,8 @@ func (m *member) asNode(results []graph.Value) (n graph.Node, err error) {
 func (p *Plan) addOutputs(g *graph.Graph, b *binding, m *member) {
 	add := func(place prim.Place, to *G.Value, copied bool) {
 		last := len(g.Nodes) - 1
-		g.Outputs = append(g.Outputs, graph.Output{Node: last, Place: place, Copied: copied})
-		b.outputs = append(b.outputs, output{m, g.Nodes[last].Out, place, to})
+		g.Outputs = append(g.Outputs, graph.Output{Node: last, Place: place, Copied: copied, OfWeight: len(m.weights) > 0})
+		b.outputs = append(b.outputs, output{member: m, spec: g.Nodes[last].Out, place: place, to: to})
 	}
 	if m.op.Into != nil {
 		add(p.nearest(), &m.pending, false)
@@ -129,10 +133,20 @@ func (p *Plan) addOutputs(g *graph.Graph, b *binding, m *member) {
 	if place, needed := p.placeOf(m); needed { // a built-in op may overwrite it before a later stage reads it
 		add(place, &m.value, m.mayOverwrite && p.Device == nil && m.stage < len(p.given)-1)
 	}
-	if n := g.Nodes[len(g.Nodes)-1]; n.Statistics() != nil {
-		n.Op = graph.NewOp(n.Statistics())
-		g.Add(n)
+	n := g.Nodes[len(g.Nodes)-1]
+	if n.Statistics() != nil {
+		g.Add(graph.Node{Op: graph.NewOp(n.Statistics()), Operands: n.Operands, Origin: n.Origin, Stage: n.Stage})
 		add(prim.OnHost, nil, false)
+	}
+	for _, c := range n.Changes() {
+		variable := p.inputs[n.Operands[c.Operand].Index]
+		before, changed := b.latest[variable]
+		if !changed {
+			before = n.Operands[c.Operand]
+		}
+		b.latest[variable] = g.Add(graph.Node{Op: graph.NewOp(c.Op), Operands: []graph.Value{n.Operands[0], before}, Origin: n.Origin, Stage: n.Stage})
+		add(p.in[variable.index].Place(), new(G.Value), false)
+		b.outputs[len(b.outputs)-1].changes = variable
 	}
 }
 

@@ -236,6 +236,8 @@ func (p *Plan) end() error {
 	for i := 0; err == nil && p.done == len(p.given) && p.done > 0 && i < len(p.loaded.outputs); i++ {
 		if o := &p.loaded.outputs[i]; o.to == nil {
 			o.op.keepStatistics(&p.loaded.out[i].Host)
+		} else if o.changes != nil {
+			err, *o.to = errs.In(o.op.Name.Errors, handTo(o.changes.value, *o.to, o.spec)), nil
 		}
 	}
 	for _, m := range p.members {
@@ -249,13 +251,16 @@ func (p *Plan) end() error {
 	return err
 }
 
-func (m *member) store() error {
-	var err error
-	if to, from := value.ResidentOf(m.op.Into), value.ResidentOf(m.pending); to != nil && from != nil {
-		err = to.Take(from)
-	} else {
-		err = value.Assign(m.op.Into, m.pending, m.op.Out)
+// handTo lets a device tensor take the memory of a result, where it can.
+func handTo(to, result G.Value, spec array.Spec) error {
+	if from := value.ResidentOf(result); value.IsOnDevice(to) && from != nil {
+		return value.ResidentOf(to).Take(from)
 	}
+	return value.Assign(to, result, spec)
+}
+
+func (m *member) store() error {
+	err := handTo(m.op.Into, m.pending, m.op.Out)
 	if err == nil {
 		private.Bind(m.node, m.op.Into)
 	}

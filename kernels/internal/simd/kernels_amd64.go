@@ -81,6 +81,7 @@ var avx2 = map[Key]Kernel{
 	{"tanh", dtype.Float64, dtype.Float64}:         {avx2Tanh64, 4, nil},
 	{"sigmoid", dtype.Float32, dtype.Float32}:      {avx2Sigmoid32, 8, nil},
 	{"sigmoid", dtype.Float64, dtype.Float64}:      {avx2Sigmoid64, 4, nil},
+	{"erf", dtype.Float32, dtype.Float32}:          {avx2Erf32, 8, nil},
 	{"cast", dtype.Float16, dtype.Float32}:         {avx2Float16ToFloat32, 8, nil},
 	{"cast", dtype.Float32, dtype.Float16}:         {avx2Float32ToFloat16, 8, nil},
 	{"cast", dtype.BFloat16, dtype.Float32}:        {avx2BFloat16ToFloat32, 8, nil},
@@ -507,6 +508,11 @@ func avx2Sigmoid32(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
 //go:noescape
 func avx2Sigmoid64(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
 
+// for i := range n { dst[i] = erf(a[i]) }
+//
+//go:noescape
+func avx2Erf32(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
 // for i := range n { dst[i] = cast(a[i]) }
 //
 //go:noescape
@@ -602,6 +608,7 @@ var avx512 = map[Key]Kernel{
 	{"tanh", dtype.Float64, dtype.Float64}:         {avx512Tanh64, 8, nil},
 	{"sigmoid", dtype.Float32, dtype.Float32}:      {avx512Sigmoid32, 16, nil},
 	{"sigmoid", dtype.Float64, dtype.Float64}:      {avx512Sigmoid64, 8, nil},
+	{"erf", dtype.Float32, dtype.Float32}:          {avx512Erf32, 16, nil},
 	{"cast", dtype.Float16, dtype.Float32}:         {avx512Float16ToFloat32, 16, nil},
 	{"cast", dtype.Float32, dtype.Float16}:         {avx512Float32ToFloat16, 16, nil},
 	{"cast", dtype.BFloat16, dtype.Float32}:        {avx512BFloat16ToFloat32, 16, nil},
@@ -1027,6 +1034,11 @@ func avx512Sigmoid32(dst, a, b *byte, n, aStep, bStep int, stream bool) (left in
 //
 //go:noescape
 func avx512Sigmoid64(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = erf(a[i]) }
+//
+//go:noescape
+func avx512Erf32(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
 
 // for i := range n { dst[i] = cast(a[i]) }
 //

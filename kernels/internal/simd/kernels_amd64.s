@@ -92,10 +92,25 @@ DATA constants<>+672(SB)/8, $0x7ff8000000000001
 DATA constants<>+680(SB)/8, $0xfff0000000000000
 DATA constants<>+688(SB)/8, $0x0000000041a00000
 DATA constants<>+696(SB)/8, $0x4034000000000000
-DATA constants<>+704(SB)/8, $0x0000000000000001
-DATA constants<>+712(SB)/8, $0x0000000000007fff
-DATA constants<>+720(SB)/8, $0x0000000000007fc0
-GLOBL constants<>(SB), RODATA|NOPTR, $728
+DATA constants<>+704(SB)/8, $0x0000000040800000
+DATA constants<>+712(SB)/8, $0x00000000394296b3
+DATA constants<>+720(SB)/8, $0x00000000baef5be6
+DATA constants<>+728(SB)/8, $0x000000003c220d6a
+DATA constants<>+736(SB)/8, $0x00000000bd29fca0
+DATA constants<>+744(SB)/8, $0x00000000bf57d69a
+DATA constants<>+752(SB)/8, $0x00000000c028e4d5
+DATA constants<>+760(SB)/8, $0x00000000bfecbfe0
+DATA constants<>+768(SB)/8, $0x0000000038a57268
+DATA constants<>+776(SB)/8, $0x00000000ba5242f6
+DATA constants<>+784(SB)/8, $0x000000003baa0cfb
+DATA constants<>+792(SB)/8, $0x00000000bcdbfdda
+DATA constants<>+800(SB)/8, $0x000000003de71690
+DATA constants<>+808(SB)/8, $0x00000000bec0939f
+DATA constants<>+816(SB)/8, $0x000000003e0375d4
+DATA constants<>+824(SB)/8, $0x0000000000000001
+DATA constants<>+832(SB)/8, $0x0000000000007fff
+DATA constants<>+840(SB)/8, $0x0000000000007fc0
+GLOBL constants<>(SB), RODATA|NOPTR, $848
 
 // func avx2Add32(dst *byte, a *byte, b *byte, n int, aStep int, bStep int, stream bool) (left int)
 // Requires: AVX, MMX+
@@ -13767,6 +13782,407 @@ leave:
 	MOVQ BX, left+56(FP)
 	RET
 
+// func avx2Erf32(dst *byte, a *byte, b *byte, n int, aStep int, bStep int, stream bool) (left int)
+// Requires: AVX, AVX2, MMX+
+TEXT ·avx2Erf32(SB), NOSPLIT, $0-64
+	MOVQ  dst+0(FP), AX
+	MOVQ  a+8(FP), CX
+	MOVQ  $0x00000020, DX
+	MOVQ  n+24(FP), BX
+	MOVB  stream+48(FP), SI
+	TESTB SI, SI
+	JNZ   streaming
+	CMPQ  BX, $0x00000010
+	JL    cached
+
+interleavedLoop:
+	VMOVUPS      (CX), Y0
+	ADDQ         DX, CX
+	VMOVUPS      (CX), Y1
+	ADDQ         DX, CX
+	VBROADCASTSS constants<>+48(SB), Y2
+	VANDPS       Y0, Y2, Y2
+	VBROADCASTSS constants<>+48(SB), Y3
+	VANDPS       Y1, Y3, Y3
+	VBROADCASTSS constants<>+704(SB), Y4
+	VCMPPS       $0x11, Y2, Y4, Y5
+	VCMPPS       $0x11, Y3, Y4, Y6
+	VBLENDVPS    Y5, Y4, Y2, Y7
+	VBLENDVPS    Y6, Y4, Y3, Y8
+	VBROADCASTSS constants<>+72(SB), Y9
+	VSUBPS       Y9, Y7, Y10
+	VSUBPS       Y9, Y8, Y11
+	VBROADCASTSS constants<>+712(SB), Y12
+	VMULPS       Y10, Y12, Y13
+	VMULPS       Y11, Y12, Y5
+	VBROADCASTSS constants<>+720(SB), Y2
+	VADDPS       Y2, Y13, Y6
+	VADDPS       Y2, Y5, Y4
+	VMULPS       Y10, Y6, Y3
+	VMULPS       Y11, Y4, Y9
+	VBROADCASTSS constants<>+728(SB), Y12
+	VADDPS       Y12, Y3, Y13
+	VADDPS       Y12, Y9, Y5
+	VMULPS       Y10, Y13, Y2
+	VMULPS       Y11, Y5, Y6
+	VBROADCASTSS constants<>+736(SB), Y4
+	VADDPS       Y4, Y2, Y3
+	VADDPS       Y4, Y6, Y9
+	VMULPS       Y10, Y3, Y12
+	VMULPS       Y11, Y9, Y13
+	VBROADCASTSS constants<>+744(SB), Y5
+	VADDPS       Y5, Y12, Y2
+	VADDPS       Y5, Y13, Y6
+	VMULPS       Y10, Y2, Y4
+	VMULPS       Y11, Y6, Y3
+	VBROADCASTSS constants<>+752(SB), Y9
+	VADDPS       Y9, Y4, Y12
+	VADDPS       Y9, Y3, Y13
+	VMULPS       Y10, Y12, Y5
+	VMULPS       Y11, Y13, Y2
+	VBROADCASTSS constants<>+760(SB), Y6
+	VADDPS       Y6, Y5, Y4
+	VADDPS       Y6, Y2, Y3
+	VBROADCASTSS constants<>+240(SB), Y9
+	VMULPS       Y9, Y4, Y12
+	VMULPS       Y9, Y3, Y10
+	VBROADCASTSS constants<>+248(SB), Y13
+	VADDPS       Y13, Y12, Y11
+	VADDPS       Y13, Y10, Y5
+	VROUNDPS     $0x09, Y11, Y2
+	VROUNDPS     $0x09, Y5, Y6
+	VBROADCASTSS constants<>+256(SB), Y9
+	VMULPS       Y9, Y2, Y12
+	VMULPS       Y9, Y6, Y10
+	VSUBPS       Y12, Y4, Y13
+	VSUBPS       Y10, Y3, Y11
+	VBROADCASTSS constants<>+264(SB), Y5
+	VMULPS       Y5, Y2, Y9
+	VMULPS       Y5, Y6, Y4
+	VSUBPS       Y9, Y13, Y12
+	VSUBPS       Y4, Y11, Y3
+	VBROADCASTSS constants<>+272(SB), Y10
+	VMULPS       Y12, Y10, Y5
+	VMULPS       Y3, Y10, Y13
+	VBROADCASTSS constants<>+280(SB), Y9
+	VADDPS       Y9, Y5, Y11
+	VADDPS       Y9, Y13, Y4
+	VMULPS       Y12, Y11, Y10
+	VMULPS       Y3, Y4, Y5
+	VBROADCASTSS constants<>+288(SB), Y13
+	VADDPS       Y13, Y10, Y9
+	VADDPS       Y13, Y5, Y11
+	VMULPS       Y12, Y9, Y4
+	VMULPS       Y3, Y11, Y10
+	VBROADCASTSS constants<>+296(SB), Y5
+	VADDPS       Y5, Y4, Y13
+	VADDPS       Y5, Y10, Y9
+	VMULPS       Y12, Y13, Y11
+	VMULPS       Y3, Y9, Y4
+	VBROADCASTSS constants<>+304(SB), Y10
+	VADDPS       Y10, Y11, Y5
+	VADDPS       Y10, Y4, Y13
+	VMULPS       Y12, Y5, Y9
+	VMULPS       Y3, Y13, Y11
+	VBROADCASTSS constants<>+248(SB), Y4
+	VADDPS       Y4, Y9, Y10
+	VADDPS       Y4, Y11, Y5
+	VMULPS       Y12, Y12, Y13
+	VMULPS       Y3, Y3, Y9
+	VMULPS       Y10, Y13, Y11
+	VMULPS       Y5, Y9, Y4
+	VADDPS       Y11, Y12, Y13
+	VADDPS       Y4, Y3, Y10
+	VBROADCASTSS constants<>+72(SB), Y9
+	VBROADCASTSS constants<>+72(SB), Y5
+	VADDPS       Y5, Y13, Y12
+	VADDPS       Y5, Y10, Y11
+	VBROADCASTSS constants<>+312(SB), Y3
+	VADDPS       Y3, Y2, Y4
+	VADDPS       Y3, Y6, Y13
+	VPSLLD       $0x17, Y4, Y10
+	VPSLLD       $0x17, Y13, Y5
+	VMULPS       Y10, Y12, Y2
+	VMULPS       Y5, Y11, Y6
+	VSUBPS       Y2, Y9, Y3
+	VSUBPS       Y6, Y9, Y4
+	VMULPS       Y7, Y7, Y13
+	VMULPS       Y8, Y8, Y12
+	VBROADCASTSS constants<>+768(SB), Y10
+	VMULPS       Y13, Y10, Y11
+	VMULPS       Y12, Y10, Y5
+	VBROADCASTSS constants<>+776(SB), Y2
+	VADDPS       Y2, Y11, Y9
+	VADDPS       Y2, Y5, Y6
+	VMULPS       Y13, Y9, Y10
+	VMULPS       Y12, Y6, Y11
+	VBROADCASTSS constants<>+784(SB), Y5
+	VADDPS       Y5, Y10, Y2
+	VADDPS       Y5, Y11, Y9
+	VMULPS       Y13, Y2, Y6
+	VMULPS       Y12, Y9, Y10
+	VBROADCASTSS constants<>+792(SB), Y11
+	VADDPS       Y11, Y6, Y5
+	VADDPS       Y11, Y10, Y2
+	VMULPS       Y13, Y5, Y9
+	VMULPS       Y12, Y2, Y6
+	VBROADCASTSS constants<>+800(SB), Y10
+	VADDPS       Y10, Y9, Y11
+	VADDPS       Y10, Y6, Y5
+	VMULPS       Y13, Y11, Y2
+	VMULPS       Y12, Y5, Y9
+	VBROADCASTSS constants<>+808(SB), Y6
+	VADDPS       Y6, Y2, Y10
+	VADDPS       Y6, Y9, Y11
+	VMULPS       Y13, Y10, Y5
+	VMULPS       Y12, Y11, Y2
+	VBROADCASTSS constants<>+816(SB), Y9
+	VADDPS       Y9, Y5, Y6
+	VADDPS       Y9, Y2, Y10
+	VMULPS       Y6, Y7, Y13
+	VMULPS       Y10, Y8, Y11
+	VADDPS       Y13, Y7, Y12
+	VADDPS       Y11, Y8, Y5
+	VBROADCASTSS constants<>+72(SB), Y2
+	VCMPPS       $0x11, Y2, Y7, Y9
+	VCMPPS       $0x11, Y2, Y8, Y6
+	VBLENDVPS    Y9, Y12, Y3, Y10
+	VBLENDVPS    Y6, Y5, Y4, Y13
+	VBROADCASTSS constants<>+64(SB), Y11
+	VANDPS       Y11, Y0, Y7
+	VANDPS       Y11, Y1, Y8
+	VORPS        Y7, Y10, Y2
+	VORPS        Y8, Y13, Y9
+	VMOVUPS      Y2, (AX)
+	VMOVUPS      Y9, 32(AX)
+	ADDQ         $0x00000040, AX
+	SUBQ         $0x00000010, BX
+	CMPQ         BX, $0x00000010
+	JGE          interleavedLoop
+
+cached:
+	CMPQ BX, $0x00000008
+	JL   done
+
+cachedLoop:
+	VMOVUPS      (CX), Y0
+	ADDQ         DX, CX
+	VBROADCASTSS constants<>+48(SB), Y1
+	VANDPS       Y0, Y1, Y1
+	VBROADCASTSS constants<>+704(SB), Y2
+	VCMPPS       $0x11, Y1, Y2, Y3
+	VBLENDVPS    Y3, Y2, Y1, Y4
+	VBROADCASTSS constants<>+72(SB), Y5
+	VSUBPS       Y5, Y4, Y6
+	VBROADCASTSS constants<>+712(SB), Y7
+	VMULPS       Y6, Y7, Y8
+	VBROADCASTSS constants<>+720(SB), Y9
+	VADDPS       Y9, Y8, Y10
+	VMULPS       Y6, Y10, Y11
+	VBROADCASTSS constants<>+728(SB), Y12
+	VADDPS       Y12, Y11, Y13
+	VMULPS       Y6, Y13, Y3
+	VBROADCASTSS constants<>+736(SB), Y2
+	VADDPS       Y2, Y3, Y1
+	VMULPS       Y6, Y1, Y5
+	VBROADCASTSS constants<>+744(SB), Y7
+	VADDPS       Y7, Y5, Y8
+	VMULPS       Y6, Y8, Y9
+	VBROADCASTSS constants<>+752(SB), Y10
+	VADDPS       Y10, Y9, Y11
+	VMULPS       Y6, Y11, Y12
+	VBROADCASTSS constants<>+760(SB), Y13
+	VADDPS       Y13, Y12, Y3
+	VBROADCASTSS constants<>+240(SB), Y2
+	VMULPS       Y2, Y3, Y1
+	VBROADCASTSS constants<>+248(SB), Y5
+	VADDPS       Y5, Y1, Y7
+	VROUNDPS     $0x09, Y7, Y8
+	VBROADCASTSS constants<>+256(SB), Y9
+	VMULPS       Y9, Y8, Y10
+	VSUBPS       Y10, Y3, Y11
+	VBROADCASTSS constants<>+264(SB), Y6
+	VMULPS       Y6, Y8, Y12
+	VSUBPS       Y12, Y11, Y13
+	VBROADCASTSS constants<>+272(SB), Y2
+	VMULPS       Y13, Y2, Y1
+	VBROADCASTSS constants<>+280(SB), Y5
+	VADDPS       Y5, Y1, Y7
+	VMULPS       Y13, Y7, Y9
+	VBROADCASTSS constants<>+288(SB), Y3
+	VADDPS       Y3, Y9, Y10
+	VMULPS       Y13, Y10, Y6
+	VBROADCASTSS constants<>+296(SB), Y11
+	VADDPS       Y11, Y6, Y12
+	VMULPS       Y13, Y12, Y2
+	VBROADCASTSS constants<>+304(SB), Y1
+	VADDPS       Y1, Y2, Y5
+	VMULPS       Y13, Y5, Y7
+	VBROADCASTSS constants<>+248(SB), Y9
+	VADDPS       Y9, Y7, Y3
+	VMULPS       Y13, Y13, Y10
+	VMULPS       Y3, Y10, Y6
+	VADDPS       Y6, Y13, Y11
+	VBROADCASTSS constants<>+72(SB), Y12
+	VBROADCASTSS constants<>+72(SB), Y2
+	VADDPS       Y2, Y11, Y1
+	VBROADCASTSS constants<>+312(SB), Y5
+	VADDPS       Y5, Y8, Y7
+	VPSLLD       $0x17, Y7, Y9
+	VMULPS       Y9, Y1, Y10
+	VSUBPS       Y10, Y12, Y3
+	VMULPS       Y4, Y4, Y13
+	VBROADCASTSS constants<>+768(SB), Y6
+	VMULPS       Y13, Y6, Y11
+	VBROADCASTSS constants<>+776(SB), Y2
+	VADDPS       Y2, Y11, Y8
+	VMULPS       Y13, Y8, Y5
+	VBROADCASTSS constants<>+784(SB), Y7
+	VADDPS       Y7, Y5, Y1
+	VMULPS       Y13, Y1, Y9
+	VBROADCASTSS constants<>+792(SB), Y12
+	VADDPS       Y12, Y9, Y10
+	VMULPS       Y13, Y10, Y6
+	VBROADCASTSS constants<>+800(SB), Y11
+	VADDPS       Y11, Y6, Y2
+	VMULPS       Y13, Y2, Y8
+	VBROADCASTSS constants<>+808(SB), Y5
+	VADDPS       Y5, Y8, Y7
+	VMULPS       Y13, Y7, Y1
+	VBROADCASTSS constants<>+816(SB), Y9
+	VADDPS       Y9, Y1, Y12
+	VMULPS       Y12, Y4, Y10
+	VADDPS       Y10, Y4, Y6
+	VBROADCASTSS constants<>+72(SB), Y11
+	VCMPPS       $0x11, Y11, Y4, Y2
+	VBLENDVPS    Y2, Y6, Y3, Y8
+	VBROADCASTSS constants<>+64(SB), Y5
+	VANDPS       Y5, Y0, Y7
+	VORPS        Y7, Y8, Y13
+	VMOVUPS      Y13, (AX)
+	ADDQ         $0x20, AX
+	SUBQ         $0x00000008, BX
+	CMPQ         BX, $0x00000008
+	JGE          cachedLoop
+	JMP          done
+
+streaming:
+	NOP
+	CMPQ BX, $0x00000008
+	JL   done
+
+restLoop:
+	PREFETCHT0   1024(CX)
+	VMOVUPS      (CX), Y0
+	ADDQ         DX, CX
+	VBROADCASTSS constants<>+48(SB), Y1
+	VANDPS       Y0, Y1, Y1
+	VBROADCASTSS constants<>+704(SB), Y2
+	VCMPPS       $0x11, Y1, Y2, Y3
+	VBLENDVPS    Y3, Y2, Y1, Y4
+	VBROADCASTSS constants<>+72(SB), Y5
+	VSUBPS       Y5, Y4, Y6
+	VBROADCASTSS constants<>+712(SB), Y7
+	VMULPS       Y6, Y7, Y8
+	VBROADCASTSS constants<>+720(SB), Y9
+	VADDPS       Y9, Y8, Y10
+	VMULPS       Y6, Y10, Y11
+	VBROADCASTSS constants<>+728(SB), Y12
+	VADDPS       Y12, Y11, Y13
+	VMULPS       Y6, Y13, Y3
+	VBROADCASTSS constants<>+736(SB), Y2
+	VADDPS       Y2, Y3, Y1
+	VMULPS       Y6, Y1, Y5
+	VBROADCASTSS constants<>+744(SB), Y7
+	VADDPS       Y7, Y5, Y8
+	VMULPS       Y6, Y8, Y9
+	VBROADCASTSS constants<>+752(SB), Y10
+	VADDPS       Y10, Y9, Y11
+	VMULPS       Y6, Y11, Y12
+	VBROADCASTSS constants<>+760(SB), Y13
+	VADDPS       Y13, Y12, Y3
+	VBROADCASTSS constants<>+240(SB), Y2
+	VMULPS       Y2, Y3, Y1
+	VBROADCASTSS constants<>+248(SB), Y5
+	VADDPS       Y5, Y1, Y7
+	VROUNDPS     $0x09, Y7, Y8
+	VBROADCASTSS constants<>+256(SB), Y9
+	VMULPS       Y9, Y8, Y10
+	VSUBPS       Y10, Y3, Y11
+	VBROADCASTSS constants<>+264(SB), Y6
+	VMULPS       Y6, Y8, Y12
+	VSUBPS       Y12, Y11, Y13
+	VBROADCASTSS constants<>+272(SB), Y2
+	VMULPS       Y13, Y2, Y1
+	VBROADCASTSS constants<>+280(SB), Y5
+	VADDPS       Y5, Y1, Y7
+	VMULPS       Y13, Y7, Y9
+	VBROADCASTSS constants<>+288(SB), Y3
+	VADDPS       Y3, Y9, Y10
+	VMULPS       Y13, Y10, Y6
+	VBROADCASTSS constants<>+296(SB), Y11
+	VADDPS       Y11, Y6, Y12
+	VMULPS       Y13, Y12, Y2
+	VBROADCASTSS constants<>+304(SB), Y1
+	VADDPS       Y1, Y2, Y5
+	VMULPS       Y13, Y5, Y7
+	VBROADCASTSS constants<>+248(SB), Y9
+	VADDPS       Y9, Y7, Y3
+	VMULPS       Y13, Y13, Y10
+	VMULPS       Y3, Y10, Y6
+	VADDPS       Y6, Y13, Y11
+	VBROADCASTSS constants<>+72(SB), Y12
+	VBROADCASTSS constants<>+72(SB), Y2
+	VADDPS       Y2, Y11, Y1
+	VBROADCASTSS constants<>+312(SB), Y5
+	VADDPS       Y5, Y8, Y7
+	VPSLLD       $0x17, Y7, Y9
+	VMULPS       Y9, Y1, Y10
+	VSUBPS       Y10, Y12, Y3
+	VMULPS       Y4, Y4, Y13
+	VBROADCASTSS constants<>+768(SB), Y6
+	VMULPS       Y13, Y6, Y11
+	VBROADCASTSS constants<>+776(SB), Y2
+	VADDPS       Y2, Y11, Y8
+	VMULPS       Y13, Y8, Y5
+	VBROADCASTSS constants<>+784(SB), Y7
+	VADDPS       Y7, Y5, Y1
+	VMULPS       Y13, Y1, Y9
+	VBROADCASTSS constants<>+792(SB), Y12
+	VADDPS       Y12, Y9, Y10
+	VMULPS       Y13, Y10, Y6
+	VBROADCASTSS constants<>+800(SB), Y11
+	VADDPS       Y11, Y6, Y2
+	VMULPS       Y13, Y2, Y8
+	VBROADCASTSS constants<>+808(SB), Y5
+	VADDPS       Y5, Y8, Y7
+	VMULPS       Y13, Y7, Y1
+	VBROADCASTSS constants<>+816(SB), Y9
+	VADDPS       Y9, Y1, Y12
+	VMULPS       Y12, Y4, Y10
+	VADDPS       Y10, Y4, Y6
+	VBROADCASTSS constants<>+72(SB), Y11
+	VCMPPS       $0x11, Y11, Y4, Y2
+	VBLENDVPS    Y2, Y6, Y3, Y8
+	VBROADCASTSS constants<>+64(SB), Y5
+	VANDPS       Y5, Y0, Y7
+	VORPS        Y7, Y8, Y13
+	VMOVNTPS     Y13, (AX)
+	ADDQ         $0x20, AX
+	SUBQ         $0x00000008, BX
+	CMPQ         BX, $0x00000008
+	JGE          restLoop
+
+done:
+	TESTB SI, SI
+	JZ    leave
+	SFENCE
+
+leave:
+	VZEROUPPER
+	MOVQ BX, left+56(FP)
+	RET
+
 // func avx2Float16ToFloat32(dst *byte, a *byte, b *byte, n int, aStep int, bStep int, stream bool) (left int)
 // Requires: AVX, F16C, MMX+
 TEXT ·avx2Float16ToFloat32(SB), NOSPLIT, $0-64
@@ -14015,14 +14431,14 @@ cachedLoop:
 	VMOVUPS      (CX), Y0
 	ADDQ         DX, CX
 	VPSRLD       $0x10, Y0, Y1
-	VBROADCASTSS constants<>+704(SB), Y2
+	VBROADCASTSS constants<>+824(SB), Y2
 	VANDPS       Y2, Y1, Y3
-	VBROADCASTSS constants<>+712(SB), Y4
+	VBROADCASTSS constants<>+832(SB), Y4
 	VPADDD       Y4, Y0, Y5
 	VPADDD       Y3, Y5, Y6
 	VPSRLD       $0x10, Y6, Y7
 	VCMPPS       $0x00, Y0, Y0, Y8
-	VBROADCASTSS constants<>+720(SB), Y9
+	VBROADCASTSS constants<>+840(SB), Y9
 	VBLENDVPS    Y8, Y7, Y9, Y10
 	VPACKUSDW    Y10, Y10, Y10
 	VPERMQ       $0x08, Y10, Y10
@@ -14043,14 +14459,14 @@ restLoop:
 	VMOVUPS      (CX), Y0
 	ADDQ         DX, CX
 	VPSRLD       $0x10, Y0, Y1
-	VBROADCASTSS constants<>+704(SB), Y2
+	VBROADCASTSS constants<>+824(SB), Y2
 	VANDPS       Y2, Y1, Y3
-	VBROADCASTSS constants<>+712(SB), Y4
+	VBROADCASTSS constants<>+832(SB), Y4
 	VPADDD       Y4, Y0, Y5
 	VPADDD       Y3, Y5, Y6
 	VPSRLD       $0x10, Y6, Y7
 	VCMPPS       $0x00, Y0, Y0, Y8
-	VBROADCASTSS constants<>+720(SB), Y9
+	VBROADCASTSS constants<>+840(SB), Y9
 	VBLENDVPS    Y8, Y7, Y9, Y10
 	VPACKUSDW    Y10, Y10, Y10
 	VPERMQ       $0x08, Y10, Y10
@@ -28054,6 +28470,471 @@ leave:
 	MOVQ BX, left+56(FP)
 	RET
 
+// func avx512Erf32(dst *byte, a *byte, b *byte, n int, aStep int, bStep int, stream bool) (left int)
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
+TEXT ·avx512Erf32(SB), NOSPLIT, $0-64
+	MOVQ  dst+0(FP), AX
+	MOVQ  a+8(FP), CX
+	MOVQ  $0x00000040, DX
+	MOVQ  n+24(FP), BX
+	MOVB  stream+48(FP), SI
+	TESTB SI, SI
+	JNZ   streaming
+	CMPQ  BX, $0x00000030
+	JL    cached
+
+interleavedLoop:
+	VMOVUPS      (CX), Z0
+	ADDQ         DX, CX
+	VMOVUPS      (CX), Z1
+	ADDQ         DX, CX
+	VMOVUPS      (CX), Z2
+	ADDQ         DX, CX
+	VBROADCASTSS constants<>+48(SB), Z3
+	VANDPS       Z0, Z3, Z3
+	VBROADCASTSS constants<>+48(SB), Z4
+	VANDPS       Z1, Z4, Z4
+	VBROADCASTSS constants<>+48(SB), Z5
+	VANDPS       Z2, Z5, Z5
+	VBROADCASTSS constants<>+704(SB), Z6
+	VCMPPS       $0x11, Z3, Z6, K1
+	VCMPPS       $0x11, Z4, Z6, K2
+	VCMPPS       $0x11, Z5, Z6, K3
+	VBLENDMPS    Z6, Z3, K1, Z7
+	VBLENDMPS    Z6, Z4, K2, Z8
+	VBLENDMPS    Z6, Z5, K3, Z9
+	VBROADCASTSS constants<>+72(SB), Z10
+	VSUBPS       Z10, Z7, Z11
+	VSUBPS       Z10, Z8, Z12
+	VSUBPS       Z10, Z9, Z13
+	VBROADCASTSS constants<>+712(SB), Z14
+	VMULPS       Z11, Z14, Z15
+	VMULPS       Z12, Z14, Z16
+	VMULPS       Z13, Z14, Z17
+	VBROADCASTSS constants<>+720(SB), Z18
+	VADDPS       Z18, Z15, Z19
+	VADDPS       Z18, Z16, Z20
+	VADDPS       Z18, Z17, Z21
+	VMULPS       Z11, Z19, Z22
+	VMULPS       Z12, Z20, Z23
+	VMULPS       Z13, Z21, Z24
+	VBROADCASTSS constants<>+728(SB), Z25
+	VADDPS       Z25, Z22, Z26
+	VADDPS       Z25, Z23, Z27
+	VADDPS       Z25, Z24, Z28
+	VMULPS       Z11, Z26, Z29
+	VMULPS       Z12, Z27, Z30
+	VMULPS       Z13, Z28, Z31
+	VBROADCASTSS constants<>+736(SB), Z3
+	VADDPS       Z3, Z29, Z4
+	VADDPS       Z3, Z30, Z6
+	VADDPS       Z3, Z31, Z5
+	VMULPS       Z11, Z4, Z10
+	VMULPS       Z12, Z6, Z14
+	VMULPS       Z13, Z5, Z15
+	VBROADCASTSS constants<>+744(SB), Z16
+	VADDPS       Z16, Z10, Z17
+	VADDPS       Z16, Z14, Z18
+	VADDPS       Z16, Z15, Z19
+	VMULPS       Z11, Z17, Z20
+	VMULPS       Z12, Z18, Z21
+	VMULPS       Z13, Z19, Z22
+	VBROADCASTSS constants<>+752(SB), Z23
+	VADDPS       Z23, Z20, Z24
+	VADDPS       Z23, Z21, Z25
+	VADDPS       Z23, Z22, Z26
+	VMULPS       Z11, Z24, Z27
+	VMULPS       Z12, Z25, Z28
+	VMULPS       Z13, Z26, Z29
+	VBROADCASTSS constants<>+760(SB), Z30
+	VADDPS       Z30, Z27, Z31
+	VADDPS       Z30, Z28, Z3
+	VADDPS       Z30, Z29, Z4
+	VBROADCASTSS constants<>+240(SB), Z6
+	VMULPS       Z6, Z31, Z5
+	VMULPS       Z6, Z3, Z10
+	VMULPS       Z6, Z4, Z14
+	VBROADCASTSS constants<>+248(SB), Z15
+	VADDPS       Z15, Z5, Z16
+	VADDPS       Z15, Z10, Z17
+	VADDPS       Z15, Z14, Z18
+	VRNDSCALEPS  $0x09, Z16, Z19
+	VRNDSCALEPS  $0x09, Z17, Z20
+	VRNDSCALEPS  $0x09, Z18, Z21
+	VBROADCASTSS constants<>+256(SB), Z22
+	VMULPS       Z22, Z19, Z23
+	VMULPS       Z22, Z20, Z24
+	VMULPS       Z22, Z21, Z11
+	VSUBPS       Z23, Z31, Z25
+	VSUBPS       Z24, Z3, Z12
+	VSUBPS       Z11, Z4, Z26
+	VBROADCASTSS constants<>+264(SB), Z13
+	VMULPS       Z13, Z19, Z27
+	VMULPS       Z13, Z20, Z28
+	VMULPS       Z13, Z21, Z29
+	VSUBPS       Z27, Z25, Z30
+	VSUBPS       Z28, Z12, Z6
+	VSUBPS       Z29, Z26, Z5
+	VBROADCASTSS constants<>+272(SB), Z10
+	VMULPS       Z30, Z10, Z14
+	VMULPS       Z6, Z10, Z15
+	VMULPS       Z5, Z10, Z16
+	VBROADCASTSS constants<>+280(SB), Z17
+	VADDPS       Z17, Z14, Z18
+	VADDPS       Z17, Z15, Z22
+	VADDPS       Z17, Z16, Z31
+	VMULPS       Z30, Z18, Z23
+	VMULPS       Z6, Z22, Z3
+	VMULPS       Z5, Z31, Z24
+	VBROADCASTSS constants<>+288(SB), Z4
+	VADDPS       Z4, Z23, Z11
+	VADDPS       Z4, Z3, Z13
+	VADDPS       Z4, Z24, Z25
+	VMULPS       Z30, Z11, Z27
+	VMULPS       Z6, Z13, Z12
+	VMULPS       Z5, Z25, Z28
+	VBROADCASTSS constants<>+296(SB), Z26
+	VADDPS       Z26, Z27, Z29
+	VADDPS       Z26, Z12, Z10
+	VADDPS       Z26, Z28, Z14
+	VMULPS       Z30, Z29, Z15
+	VMULPS       Z6, Z10, Z16
+	VMULPS       Z5, Z14, Z17
+	VBROADCASTSS constants<>+304(SB), Z18
+	VADDPS       Z18, Z15, Z22
+	VADDPS       Z18, Z16, Z31
+	VADDPS       Z18, Z17, Z23
+	VMULPS       Z30, Z22, Z3
+	VMULPS       Z6, Z31, Z24
+	VMULPS       Z5, Z23, Z4
+	VBROADCASTSS constants<>+248(SB), Z11
+	VADDPS       Z11, Z3, Z13
+	VADDPS       Z11, Z24, Z25
+	VADDPS       Z11, Z4, Z27
+	VMULPS       Z30, Z30, Z12
+	VMULPS       Z6, Z6, Z28
+	VMULPS       Z5, Z5, Z26
+	VMULPS       Z13, Z12, Z29
+	VMULPS       Z25, Z28, Z10
+	VMULPS       Z27, Z26, Z14
+	VADDPS       Z29, Z30, Z15
+	VADDPS       Z10, Z6, Z16
+	VADDPS       Z14, Z5, Z17
+	VBROADCASTSS constants<>+72(SB), Z18
+	VBROADCASTSS constants<>+72(SB), Z22
+	VADDPS       Z22, Z15, Z31
+	VADDPS       Z22, Z16, Z23
+	VADDPS       Z22, Z17, Z3
+	VBROADCASTSS constants<>+312(SB), Z24
+	VADDPS       Z24, Z19, Z4
+	VADDPS       Z24, Z20, Z11
+	VADDPS       Z24, Z21, Z12
+	VPSLLD       $0x17, Z4, Z13
+	VPSLLD       $0x17, Z11, Z28
+	VPSLLD       $0x17, Z12, Z25
+	VMULPS       Z13, Z31, Z26
+	VMULPS       Z28, Z23, Z27
+	VMULPS       Z25, Z3, Z30
+	VSUBPS       Z26, Z18, Z29
+	VSUBPS       Z27, Z18, Z6
+	VSUBPS       Z30, Z18, Z10
+	VMULPS       Z7, Z7, Z5
+	VMULPS       Z8, Z8, Z14
+	VMULPS       Z9, Z9, Z15
+	VBROADCASTSS constants<>+768(SB), Z16
+	VMULPS       Z5, Z16, Z17
+	VMULPS       Z14, Z16, Z22
+	VMULPS       Z15, Z16, Z19
+	VBROADCASTSS constants<>+776(SB), Z20
+	VADDPS       Z20, Z17, Z21
+	VADDPS       Z20, Z22, Z24
+	VADDPS       Z20, Z19, Z4
+	VMULPS       Z5, Z21, Z11
+	VMULPS       Z14, Z24, Z12
+	VMULPS       Z15, Z4, Z31
+	VBROADCASTSS constants<>+784(SB), Z13
+	VADDPS       Z13, Z11, Z23
+	VADDPS       Z13, Z12, Z28
+	VADDPS       Z13, Z31, Z3
+	VMULPS       Z5, Z23, Z25
+	VMULPS       Z14, Z28, Z26
+	VMULPS       Z15, Z3, Z27
+	VBROADCASTSS constants<>+792(SB), Z18
+	VADDPS       Z18, Z25, Z30
+	VADDPS       Z18, Z26, Z16
+	VADDPS       Z18, Z27, Z17
+	VMULPS       Z5, Z30, Z22
+	VMULPS       Z14, Z16, Z19
+	VMULPS       Z15, Z17, Z20
+	VBROADCASTSS constants<>+800(SB), Z21
+	VADDPS       Z21, Z22, Z24
+	VADDPS       Z21, Z19, Z4
+	VADDPS       Z21, Z20, Z11
+	VMULPS       Z5, Z24, Z12
+	VMULPS       Z14, Z4, Z31
+	VMULPS       Z15, Z11, Z13
+	VBROADCASTSS constants<>+808(SB), Z23
+	VADDPS       Z23, Z12, Z28
+	VADDPS       Z23, Z31, Z3
+	VADDPS       Z23, Z13, Z25
+	VMULPS       Z5, Z28, Z26
+	VMULPS       Z14, Z3, Z27
+	VMULPS       Z15, Z25, Z18
+	VBROADCASTSS constants<>+816(SB), Z30
+	VADDPS       Z30, Z26, Z16
+	VADDPS       Z30, Z27, Z17
+	VADDPS       Z30, Z18, Z22
+	VMULPS       Z16, Z7, Z19
+	VMULPS       Z17, Z8, Z20
+	VMULPS       Z22, Z9, Z21
+	VADDPS       Z19, Z7, Z24
+	VADDPS       Z20, Z8, Z4
+	VADDPS       Z21, Z9, Z11
+	VBROADCASTSS constants<>+72(SB), Z12
+	VCMPPS       $0x11, Z12, Z7, K4
+	VCMPPS       $0x11, Z12, Z8, K5
+	VCMPPS       $0x11, Z12, Z9, K6
+	VBLENDMPS    Z24, Z29, K4, Z31
+	VBLENDMPS    Z4, Z6, K5, Z13
+	VBLENDMPS    Z11, Z10, K6, Z23
+	VBROADCASTSS constants<>+64(SB), Z28
+	VANDPS       Z28, Z0, Z5
+	VANDPS       Z28, Z1, Z3
+	VANDPS       Z28, Z2, Z14
+	VORPS        Z5, Z31, Z25
+	VORPS        Z3, Z13, Z15
+	VORPS        Z14, Z23, Z26
+	VMOVUPS      Z25, (AX)
+	VMOVUPS      Z15, 64(AX)
+	VMOVUPS      Z26, 128(AX)
+	ADDQ         $0x000000c0, AX
+	SUBQ         $0x00000030, BX
+	CMPQ         BX, $0x00000030
+	JGE          interleavedLoop
+
+cached:
+	CMPQ BX, $0x00000010
+	JL   done
+
+cachedLoop:
+	VMOVUPS      (CX), Z0
+	ADDQ         DX, CX
+	VBROADCASTSS constants<>+48(SB), Z1
+	VANDPS       Z0, Z1, Z1
+	VBROADCASTSS constants<>+704(SB), Z2
+	VCMPPS       $0x11, Z1, Z2, K1
+	VBLENDMPS    Z2, Z1, K1, Z3
+	VBROADCASTSS constants<>+72(SB), Z4
+	VSUBPS       Z4, Z3, Z5
+	VBROADCASTSS constants<>+712(SB), Z6
+	VMULPS       Z5, Z6, Z7
+	VBROADCASTSS constants<>+720(SB), Z8
+	VADDPS       Z8, Z7, Z9
+	VMULPS       Z5, Z9, Z10
+	VBROADCASTSS constants<>+728(SB), Z11
+	VADDPS       Z11, Z10, Z12
+	VMULPS       Z5, Z12, Z13
+	VBROADCASTSS constants<>+736(SB), Z2
+	VADDPS       Z2, Z13, Z1
+	VMULPS       Z5, Z1, Z4
+	VBROADCASTSS constants<>+744(SB), Z6
+	VADDPS       Z6, Z4, Z7
+	VMULPS       Z5, Z7, Z8
+	VBROADCASTSS constants<>+752(SB), Z9
+	VADDPS       Z9, Z8, Z10
+	VMULPS       Z5, Z10, Z11
+	VBROADCASTSS constants<>+760(SB), Z12
+	VADDPS       Z12, Z11, Z13
+	VBROADCASTSS constants<>+240(SB), Z2
+	VMULPS       Z2, Z13, Z1
+	VBROADCASTSS constants<>+248(SB), Z4
+	VADDPS       Z4, Z1, Z6
+	VRNDSCALEPS  $0x09, Z6, Z7
+	VBROADCASTSS constants<>+256(SB), Z8
+	VMULPS       Z8, Z7, Z9
+	VSUBPS       Z9, Z13, Z10
+	VBROADCASTSS constants<>+264(SB), Z5
+	VMULPS       Z5, Z7, Z11
+	VSUBPS       Z11, Z10, Z12
+	VBROADCASTSS constants<>+272(SB), Z2
+	VMULPS       Z12, Z2, Z1
+	VBROADCASTSS constants<>+280(SB), Z4
+	VADDPS       Z4, Z1, Z6
+	VMULPS       Z12, Z6, Z8
+	VBROADCASTSS constants<>+288(SB), Z13
+	VADDPS       Z13, Z8, Z9
+	VMULPS       Z12, Z9, Z5
+	VBROADCASTSS constants<>+296(SB), Z10
+	VADDPS       Z10, Z5, Z11
+	VMULPS       Z12, Z11, Z2
+	VBROADCASTSS constants<>+304(SB), Z1
+	VADDPS       Z1, Z2, Z4
+	VMULPS       Z12, Z4, Z6
+	VBROADCASTSS constants<>+248(SB), Z8
+	VADDPS       Z8, Z6, Z13
+	VMULPS       Z12, Z12, Z9
+	VMULPS       Z13, Z9, Z5
+	VADDPS       Z5, Z12, Z10
+	VBROADCASTSS constants<>+72(SB), Z11
+	VBROADCASTSS constants<>+72(SB), Z2
+	VADDPS       Z2, Z10, Z1
+	VBROADCASTSS constants<>+312(SB), Z4
+	VADDPS       Z4, Z7, Z6
+	VPSLLD       $0x17, Z6, Z8
+	VMULPS       Z8, Z1, Z9
+	VSUBPS       Z9, Z11, Z13
+	VMULPS       Z3, Z3, Z12
+	VBROADCASTSS constants<>+768(SB), Z5
+	VMULPS       Z12, Z5, Z10
+	VBROADCASTSS constants<>+776(SB), Z2
+	VADDPS       Z2, Z10, Z7
+	VMULPS       Z12, Z7, Z4
+	VBROADCASTSS constants<>+784(SB), Z6
+	VADDPS       Z6, Z4, Z1
+	VMULPS       Z12, Z1, Z8
+	VBROADCASTSS constants<>+792(SB), Z11
+	VADDPS       Z11, Z8, Z9
+	VMULPS       Z12, Z9, Z5
+	VBROADCASTSS constants<>+800(SB), Z10
+	VADDPS       Z10, Z5, Z2
+	VMULPS       Z12, Z2, Z7
+	VBROADCASTSS constants<>+808(SB), Z4
+	VADDPS       Z4, Z7, Z6
+	VMULPS       Z12, Z6, Z1
+	VBROADCASTSS constants<>+816(SB), Z8
+	VADDPS       Z8, Z1, Z11
+	VMULPS       Z11, Z3, Z9
+	VADDPS       Z9, Z3, Z5
+	VBROADCASTSS constants<>+72(SB), Z10
+	VCMPPS       $0x11, Z10, Z3, K2
+	VBLENDMPS    Z5, Z13, K2, Z2
+	VBROADCASTSS constants<>+64(SB), Z7
+	VANDPS       Z7, Z0, Z4
+	VORPS        Z4, Z2, Z6
+	VMOVUPS      Z6, (AX)
+	ADDQ         $0x40, AX
+	SUBQ         $0x00000010, BX
+	CMPQ         BX, $0x00000010
+	JGE          cachedLoop
+	JMP          done
+
+streaming:
+	NOP
+	CMPQ BX, $0x00000010
+	JL   done
+
+restLoop:
+	PREFETCHT0   1024(CX)
+	VMOVUPS      (CX), Z0
+	ADDQ         DX, CX
+	VBROADCASTSS constants<>+48(SB), Z1
+	VANDPS       Z0, Z1, Z1
+	VBROADCASTSS constants<>+704(SB), Z2
+	VCMPPS       $0x11, Z1, Z2, K1
+	VBLENDMPS    Z2, Z1, K1, Z3
+	VBROADCASTSS constants<>+72(SB), Z4
+	VSUBPS       Z4, Z3, Z5
+	VBROADCASTSS constants<>+712(SB), Z6
+	VMULPS       Z5, Z6, Z7
+	VBROADCASTSS constants<>+720(SB), Z8
+	VADDPS       Z8, Z7, Z9
+	VMULPS       Z5, Z9, Z10
+	VBROADCASTSS constants<>+728(SB), Z11
+	VADDPS       Z11, Z10, Z12
+	VMULPS       Z5, Z12, Z13
+	VBROADCASTSS constants<>+736(SB), Z2
+	VADDPS       Z2, Z13, Z1
+	VMULPS       Z5, Z1, Z4
+	VBROADCASTSS constants<>+744(SB), Z6
+	VADDPS       Z6, Z4, Z7
+	VMULPS       Z5, Z7, Z8
+	VBROADCASTSS constants<>+752(SB), Z9
+	VADDPS       Z9, Z8, Z10
+	VMULPS       Z5, Z10, Z11
+	VBROADCASTSS constants<>+760(SB), Z12
+	VADDPS       Z12, Z11, Z13
+	VBROADCASTSS constants<>+240(SB), Z2
+	VMULPS       Z2, Z13, Z1
+	VBROADCASTSS constants<>+248(SB), Z4
+	VADDPS       Z4, Z1, Z6
+	VRNDSCALEPS  $0x09, Z6, Z7
+	VBROADCASTSS constants<>+256(SB), Z8
+	VMULPS       Z8, Z7, Z9
+	VSUBPS       Z9, Z13, Z10
+	VBROADCASTSS constants<>+264(SB), Z5
+	VMULPS       Z5, Z7, Z11
+	VSUBPS       Z11, Z10, Z12
+	VBROADCASTSS constants<>+272(SB), Z2
+	VMULPS       Z12, Z2, Z1
+	VBROADCASTSS constants<>+280(SB), Z4
+	VADDPS       Z4, Z1, Z6
+	VMULPS       Z12, Z6, Z8
+	VBROADCASTSS constants<>+288(SB), Z13
+	VADDPS       Z13, Z8, Z9
+	VMULPS       Z12, Z9, Z5
+	VBROADCASTSS constants<>+296(SB), Z10
+	VADDPS       Z10, Z5, Z11
+	VMULPS       Z12, Z11, Z2
+	VBROADCASTSS constants<>+304(SB), Z1
+	VADDPS       Z1, Z2, Z4
+	VMULPS       Z12, Z4, Z6
+	VBROADCASTSS constants<>+248(SB), Z8
+	VADDPS       Z8, Z6, Z13
+	VMULPS       Z12, Z12, Z9
+	VMULPS       Z13, Z9, Z5
+	VADDPS       Z5, Z12, Z10
+	VBROADCASTSS constants<>+72(SB), Z11
+	VBROADCASTSS constants<>+72(SB), Z2
+	VADDPS       Z2, Z10, Z1
+	VBROADCASTSS constants<>+312(SB), Z4
+	VADDPS       Z4, Z7, Z6
+	VPSLLD       $0x17, Z6, Z8
+	VMULPS       Z8, Z1, Z9
+	VSUBPS       Z9, Z11, Z13
+	VMULPS       Z3, Z3, Z12
+	VBROADCASTSS constants<>+768(SB), Z5
+	VMULPS       Z12, Z5, Z10
+	VBROADCASTSS constants<>+776(SB), Z2
+	VADDPS       Z2, Z10, Z7
+	VMULPS       Z12, Z7, Z4
+	VBROADCASTSS constants<>+784(SB), Z6
+	VADDPS       Z6, Z4, Z1
+	VMULPS       Z12, Z1, Z8
+	VBROADCASTSS constants<>+792(SB), Z11
+	VADDPS       Z11, Z8, Z9
+	VMULPS       Z12, Z9, Z5
+	VBROADCASTSS constants<>+800(SB), Z10
+	VADDPS       Z10, Z5, Z2
+	VMULPS       Z12, Z2, Z7
+	VBROADCASTSS constants<>+808(SB), Z4
+	VADDPS       Z4, Z7, Z6
+	VMULPS       Z12, Z6, Z1
+	VBROADCASTSS constants<>+816(SB), Z8
+	VADDPS       Z8, Z1, Z11
+	VMULPS       Z11, Z3, Z9
+	VADDPS       Z9, Z3, Z5
+	VBROADCASTSS constants<>+72(SB), Z10
+	VCMPPS       $0x11, Z10, Z3, K2
+	VBLENDMPS    Z5, Z13, K2, Z2
+	VBROADCASTSS constants<>+64(SB), Z7
+	VANDPS       Z7, Z0, Z4
+	VORPS        Z4, Z2, Z6
+	VMOVNTPS     Z6, (AX)
+	ADDQ         $0x40, AX
+	SUBQ         $0x00000010, BX
+	CMPQ         BX, $0x00000010
+	JGE          restLoop
+
+done:
+	TESTB SI, SI
+	JZ    leave
+	SFENCE
+
+leave:
+	VZEROUPPER
+	MOVQ BX, left+56(FP)
+	RET
+
 // func avx512Float16ToFloat32(dst *byte, a *byte, b *byte, n int, aStep int, bStep int, stream bool) (left int)
 // Requires: AVX, AVX512F, MMX+
 TEXT ·avx512Float16ToFloat32(SB), NOSPLIT, $0-64
@@ -28302,14 +29183,14 @@ cachedLoop:
 	VMOVUPS      (CX), Z0
 	ADDQ         DX, CX
 	VPSRLD       $0x10, Z0, Z1
-	VBROADCASTSS constants<>+704(SB), Z2
+	VBROADCASTSS constants<>+824(SB), Z2
 	VANDPS       Z2, Z1, Z3
-	VBROADCASTSS constants<>+712(SB), Z4
+	VBROADCASTSS constants<>+832(SB), Z4
 	VPADDD       Z4, Z0, Z5
 	VPADDD       Z3, Z5, Z6
 	VPSRLD       $0x10, Z6, Z7
 	VCMPPS       $0x00, Z0, Z0, K1
-	VBROADCASTSS constants<>+720(SB), Z8
+	VBROADCASTSS constants<>+840(SB), Z8
 	VBLENDMPS    Z7, Z8, K1, Z9
 	VPMOVDW      Z9, Y9
 	VMOVUPS      Y9, (AX)
@@ -28329,14 +29210,14 @@ restLoop:
 	VMOVUPS      (CX), Z0
 	ADDQ         DX, CX
 	VPSRLD       $0x10, Z0, Z1
-	VBROADCASTSS constants<>+704(SB), Z2
+	VBROADCASTSS constants<>+824(SB), Z2
 	VANDPS       Z2, Z1, Z3
-	VBROADCASTSS constants<>+712(SB), Z4
+	VBROADCASTSS constants<>+832(SB), Z4
 	VPADDD       Z4, Z0, Z5
 	VPADDD       Z3, Z5, Z6
 	VPSRLD       $0x10, Z6, Z7
 	VCMPPS       $0x00, Z0, Z0, K1
-	VBROADCASTSS constants<>+720(SB), Z8
+	VBROADCASTSS constants<>+840(SB), Z8
 	VBLENDMPS    Z7, Z8, K1, Z9
 	VPMOVDW      Z9, Y9
 	VMOVNTPS     Y9, (AX)

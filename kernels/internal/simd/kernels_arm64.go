@@ -81,6 +81,7 @@ var neon = map[Key]Kernel{
 	{"tanh", dtype.Float64, dtype.Float64}:         {neonTanh64, 2, nil},
 	{"sigmoid", dtype.Float32, dtype.Float32}:      {neonSigmoid32, 4, nil},
 	{"sigmoid", dtype.Float64, dtype.Float64}:      {neonSigmoid64, 2, nil},
+	{"erf", dtype.Float32, dtype.Float32}:          {neonErf32, 4, nil},
 	{"cast", dtype.Float16, dtype.Float32}:         {neonFloat16ToFloat32, 4, nil},
 	{"cast", dtype.Float32, dtype.Float16}:         {neonFloat32ToFloat16, 4, nil},
 	{"cast", dtype.BFloat16, dtype.Float32}:        {neonBFloat16ToFloat32, 4, nil},
@@ -506,6 +507,11 @@ func neonSigmoid32(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
 //
 //go:noescape
 func neonSigmoid64(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = erf(a[i]) }
+//
+//go:noescape
+func neonErf32(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
 
 // for i := range n { dst[i] = cast(a[i]) }
 //

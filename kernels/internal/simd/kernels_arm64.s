@@ -3742,6 +3742,118 @@ done:
 	MOVD R3, left+56(FP)
 	RET
 
+// func neonErf32(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+TEXT ·neonErf32(SB), NOSPLIT, $32-64
+	MOVD dst+0(FP), R0
+	MOVD n+24(FP), R3
+	MOVD $constants<>(SB), R6
+	MOVD a+8(FP), R1
+	MOVD $16, R4
+loop:
+	CMP $4, R3
+	BLT done
+	FMOVQ (R1), F0
+	ADD R4, R1
+	WORD $0x4ea0f801 // FABS V1, V0
+	FMOVQ 1296(R6), F2
+	WORD $0x6ea2e423 // FCMGT V3, V1, V2
+	VMOV V3.B16, V4.B16
+	VBSL V1.B16, V2.B16, V4.B16
+	FMOVQ 48(R6), F5
+	WORD $0x4ea5d486 // FSUB V6, V4, V5
+	FMOVQ 1312(R6), F7
+	WORD $0x6e26dce8 // FMUL V8, V7, V6
+	FMOVQ 1328(R6), F9
+	WORD $0x4e29d50a // FADD V10, V8, V9
+	WORD $0x6e26dd4b // FMUL V11, V10, V6
+	FMOVQ 1344(R6), F12
+	WORD $0x4e2cd56d // FADD V13, V11, V12
+	WORD $0x6e26ddae // FMUL V14, V13, V6
+	FMOVQ 1360(R6), F15
+	WORD $0x4e2fd5d0 // FADD V16, V14, V15
+	WORD $0x6e26de11 // FMUL V17, V16, V6
+	FMOVQ 1376(R6), F18
+	WORD $0x4e32d633 // FADD V19, V17, V18
+	WORD $0x6e26de74 // FMUL V20, V19, V6
+	FMOVQ 1392(R6), F21
+	WORD $0x4e35d696 // FADD V22, V20, V21
+	WORD $0x6e26ded7 // FMUL V23, V22, V6
+	FMOVQ 1408(R6), F3
+	WORD $0x4e23d6e2 // FADD V2, V23, V3
+	FMOVQ 368(R6), F1
+	WORD $0x6e21dc45 // FMUL V5, V2, V1
+	FMOVQ 384(R6), F7
+	WORD $0x4e27d4a8 // FADD V8, V5, V7
+	WORD $0x4e219909 // FRINTM V9, V8
+	FMOVQ 400(R6), F10
+	WORD $0x6e2add2b // FMUL V11, V9, V10
+	WORD $0x4eabd44c // FSUB V12, V2, V11
+	FMOVQ 416(R6), F13
+	WORD $0x6e2ddd2e // FMUL V14, V9, V13
+	WORD $0x4eaed58f // FSUB V15, V12, V14
+	FMOVQ 432(R6), F16
+	WORD $0x6e2fde11 // FMUL V17, V16, V15
+	FMOVQ 448(R6), F18
+	WORD $0x4e32d633 // FADD V19, V17, V18
+	WORD $0x6e2fde74 // FMUL V20, V19, V15
+	FMOVQ 464(R6), F21
+	WORD $0x4e35d696 // FADD V22, V20, V21
+	WORD $0x6e2fdec6 // FMUL V6, V22, V15
+	FMOVQ 480(R6), F23
+	WORD $0x4e37d4c3 // FADD V3, V6, V23
+	WORD $0x6e2fdc61 // FMUL V1, V3, V15
+	FMOVQ 496(R6), F5
+	WORD $0x4e25d427 // FADD V7, V1, V5
+	WORD $0x6e2fdce8 // FMUL V8, V7, V15
+	FMOVQ 384(R6), F10
+	WORD $0x4e2ad502 // FADD V2, V8, V10
+	WORD $0x6e2fddeb // FMUL V11, V15, V15
+	WORD $0x6e22dd6d // FMUL V13, V11, V2
+	WORD $0x4e2dd5ec // FADD V12, V15, V13
+	FMOVQ 48(R6), F14
+	FMOVQ 48(R6), F16
+	WORD $0x4e30d591 // FADD V17, V12, V16
+	FMOVQ 512(R6), F18
+	WORD $0x4e32d533 // FADD V19, V9, V18
+	VSHL $23, V19.S4, V20.S4
+	WORD $0x6e34de35 // FMUL V21, V17, V20
+	WORD $0x4eb5d5d6 // FSUB V22, V14, V21
+	WORD $0x6e24dc86 // FMUL V6, V4, V4
+	FMOVQ 1424(R6), F23
+	WORD $0x6e26dee3 // FMUL V3, V23, V6
+	FMOVQ 1440(R6), F1
+	WORD $0x4e21d465 // FADD V5, V3, V1
+	WORD $0x6e26dca7 // FMUL V7, V5, V6
+	FMOVQ 1456(R6), F8
+	WORD $0x4e28d4ea // FADD V10, V7, V8
+	WORD $0x6e26dd4b // FMUL V11, V10, V6
+	FMOVQ 1472(R6), F2
+	WORD $0x4e22d56f // FADD V15, V11, V2
+	WORD $0x6e26dded // FMUL V13, V15, V6
+	FMOVQ 1488(R6), F12
+	WORD $0x4e2cd5b0 // FADD V16, V13, V12
+	WORD $0x6e26de09 // FMUL V9, V16, V6
+	FMOVQ 1504(R6), F18
+	WORD $0x4e32d533 // FADD V19, V9, V18
+	WORD $0x6e26de71 // FMUL V17, V19, V6
+	FMOVQ 1520(R6), F20
+	WORD $0x4e34d62e // FADD V14, V17, V20
+	WORD $0x6e2edc95 // FMUL V21, V4, V14
+	WORD $0x4e35d497 // FADD V23, V4, V21
+	FMOVQ 48(R6), F3
+	WORD $0x6ea4e461 // FCMGT V1, V3, V4
+	VMOV V1.B16, V5.B16
+	VBSL V22.B16, V23.B16, V5.B16
+	FMOVQ 16(R6), F7
+	VAND V7.B16, V0.B16, V8.B16
+	VORR V8.B16, V5.B16, V10.B16
+	FMOVQ.P F10, 16(R0)
+	SUB $4, R3
+	B loop
+done:
+	MOVD R3, left+56(FP)
+	RET
+
 // func neonFloat16ToFloat32(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
 TEXT ·neonFloat16ToFloat32(SB), NOSPLIT, $32-64
 	MOVD dst+0(FP), R0
@@ -3816,14 +3928,14 @@ loop:
 	FMOVQ (R1), F0
 	ADD R4, R1
 	VUSHR $16, V0.S4, V1.S4
-	FMOVQ 1296(R6), F2
+	FMOVQ 1536(R6), F2
 	VAND V2.B16, V1.B16, V3.B16
-	FMOVQ 1312(R6), F4
+	FMOVQ 1552(R6), F4
 	VADD V4.S4, V0.S4, V5.S4
 	VADD V3.S4, V5.S4, V6.S4
 	VUSHR $16, V6.S4, V7.S4
 	WORD $0x4e20e408 // FCMEQ V8, V0, V0
-	FMOVQ 1328(R6), F9
+	FMOVQ 1568(R6), F9
 	VMOV V8.B16, V10.B16
 	VBSL V9.B16, V7.B16, V10.B16
 	WORD $0x0e61294a // XTN V10, V10
@@ -3996,10 +4108,40 @@ DATA constants<>+1264(SB)/8, $0x41a0000041a00000
 DATA constants<>+1272(SB)/8, $0x41a0000041a00000
 DATA constants<>+1280(SB)/8, $0x4034000000000000
 DATA constants<>+1288(SB)/8, $0x4034000000000000
-DATA constants<>+1296(SB)/8, $0x100000001
-DATA constants<>+1304(SB)/8, $0x100000001
-DATA constants<>+1312(SB)/8, $0x7fff00007fff
-DATA constants<>+1320(SB)/8, $0x7fff00007fff
-DATA constants<>+1328(SB)/8, $0x7fc000007fc0
-DATA constants<>+1336(SB)/8, $0x7fc000007fc0
-GLOBL constants<>(SB), RODATA|NOPTR, $1344
+DATA constants<>+1296(SB)/8, $0x4080000040800000
+DATA constants<>+1304(SB)/8, $0x4080000040800000
+DATA constants<>+1312(SB)/8, $0x394296b3394296b3
+DATA constants<>+1320(SB)/8, $0x394296b3394296b3
+DATA constants<>+1328(SB)/8, $0xbaef5be6baef5be6
+DATA constants<>+1336(SB)/8, $0xbaef5be6baef5be6
+DATA constants<>+1344(SB)/8, $0x3c220d6a3c220d6a
+DATA constants<>+1352(SB)/8, $0x3c220d6a3c220d6a
+DATA constants<>+1360(SB)/8, $0xbd29fca0bd29fca0
+DATA constants<>+1368(SB)/8, $0xbd29fca0bd29fca0
+DATA constants<>+1376(SB)/8, $0xbf57d69abf57d69a
+DATA constants<>+1384(SB)/8, $0xbf57d69abf57d69a
+DATA constants<>+1392(SB)/8, $0xc028e4d5c028e4d5
+DATA constants<>+1400(SB)/8, $0xc028e4d5c028e4d5
+DATA constants<>+1408(SB)/8, $0xbfecbfe0bfecbfe0
+DATA constants<>+1416(SB)/8, $0xbfecbfe0bfecbfe0
+DATA constants<>+1424(SB)/8, $0x38a5726838a57268
+DATA constants<>+1432(SB)/8, $0x38a5726838a57268
+DATA constants<>+1440(SB)/8, $0xba5242f6ba5242f6
+DATA constants<>+1448(SB)/8, $0xba5242f6ba5242f6
+DATA constants<>+1456(SB)/8, $0x3baa0cfb3baa0cfb
+DATA constants<>+1464(SB)/8, $0x3baa0cfb3baa0cfb
+DATA constants<>+1472(SB)/8, $0xbcdbfddabcdbfdda
+DATA constants<>+1480(SB)/8, $0xbcdbfddabcdbfdda
+DATA constants<>+1488(SB)/8, $0x3de716903de71690
+DATA constants<>+1496(SB)/8, $0x3de716903de71690
+DATA constants<>+1504(SB)/8, $0xbec0939fbec0939f
+DATA constants<>+1512(SB)/8, $0xbec0939fbec0939f
+DATA constants<>+1520(SB)/8, $0x3e0375d43e0375d4
+DATA constants<>+1528(SB)/8, $0x3e0375d43e0375d4
+DATA constants<>+1536(SB)/8, $0x100000001
+DATA constants<>+1544(SB)/8, $0x100000001
+DATA constants<>+1552(SB)/8, $0x7fff00007fff
+DATA constants<>+1560(SB)/8, $0x7fff00007fff
+DATA constants<>+1568(SB)/8, $0x7fc000007fc0
+DATA constants<>+1576(SB)/8, $0x7fc000007fc0
+GLOBL constants<>(SB), RODATA|NOPTR, $1584

@@ -1,0 +1,50 @@
+package expr
+
+import (
+	"slices"
+
+	"github.com/gorgems/gorgems/internal/dtype"
+)
+
+// Taking returns the program that converts operands of some types to p's own, and goes on as p does.
+func (p *Program) Taking(types []dtype.Type) *Program {
+	var b Builder
+	args := make([]Value, len(types))
+	for i, t := range types {
+		args[i] = b.Input(i, dtype.Operand{Type: t})
+	}
+	for i := range args {
+		args[i] = b.Cast(args[i], p.Inputs[i])
+	}
+	taking, _ := b.Finish(b.Inline(p, args)...)
+	return taking
+}
+
+// Approximated returns p with each op in its fast form, if it has one.
+func (p *Program) Approximated() *Program {
+	fast := *p
+	fast.Code = slices.Clone(p.Code)
+	for i := range fast.Code {
+		in := &fast.Code[i]
+		in.Fast = in.Kind == Call && in.Op.CUDAFast != "" && in.Type == dtype.Float32
+	}
+	fast.text = fast.format()
+	return &fast
+}
+
+// Conversion is Convert between any two types. A number is true unless it is zero, and a float must fit an integer once it
+// has been rounded toward zero.
+func Conversion(from, to dtype.Type) *Program {
+	if to.Holds(from) {
+		return Convert(from, to)
+	}
+	var b Builder
+	v := b.Cast(b.Input(0, dtype.Operand{Type: from}), from.Work())
+	if to == dtype.Bool {
+		v = v.Do("ne", b.Const(v.Operand, 0))
+	} else {
+		v = b.emit(Instr{Kind: Narrow, Type: to}, dtype.Tensor, v)
+	}
+	p, _ := b.Finish(v)
+	return p
+}
