@@ -42,7 +42,7 @@ func LayerNorm(x, weight, bias *G.Node, opts ...NormOption) (*G.Node, error) {
 		if err != nil {
 			return nil, err
 		}
-		return c.layerNorm(lower.LayerNorm{Epsilon: s.epsilon, Centred: true}, x, weight, bias)
+		return c.layerNorm(lower.LayerNorm{Centred: true}, s.epsilon, x, weight, bias)
 	})
 }
 
@@ -57,11 +57,11 @@ func RMSNorm(x, weight *G.Node, opts ...NormOption) (*G.Node, error) {
 		if err != nil {
 			return nil, err
 		}
-		return c.layerNorm(lower.LayerNorm{Epsilon: s.epsilon}, x, weight, nil)
+		return c.layerNorm(lower.LayerNorm{}, s.epsilon, x, weight, nil)
 	})
 }
 
-func (c construction) layerNorm(r lower.LayerNorm, x, weight, bias *G.Node) (*G.Node, error) {
+func (c construction) layerNorm(r lower.LayerNorm, epsilon float64, x, weight, bias *G.Node) (*G.Node, error) {
 	s, axes := specOf(x), 1
 	if given := cmp.Or(weight, bias); given != nil {
 		axes = max(len(specOf(given).Shape), 1)
@@ -74,7 +74,7 @@ func (c construction) layerNorm(r lower.LayerNorm, x, weight, bias *G.Node) (*G.
 		return nil, err
 	}
 	r.Rows, r.Length = array.Count(rows), array.Count(row)
-	return c.add(r, s.Shape, x, c.orNumber(weight, s.Type, 1), c.orNumber(bias, s.Type, 0)), nil
+	return c.add(r, s.Shape, x, c.orNumber(weight, s.Type, 1), c.orNumber(bias, s.Type, 0), c.orNumber(nil, s.Type, epsilon)), nil
 }
 
 // BatchNorm normalises each channel of x, which is of (batch, channels, ...), multiplies by the weight and adds the bias.

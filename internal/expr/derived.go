@@ -48,3 +48,24 @@ func Conversion(from, to dtype.Type) *Program {
 	p, _ := b.Finish(v)
 	return p
 }
+
+// HasOwnGradient reports whether WithGradient has made the program.
+func (p *Program) HasOwnGradient() bool { return p.deriv != nil }
+
+// Until returns the program whose result is the value of one of p's instructions, and the operands of p that it reads.
+func (p *Program) Until(instruction int) (_ *Program, used []int) {
+	var b Builder
+	args := make([]Value, len(p.Inputs))
+	for i, t := range p.Inputs {
+		args[i] = b.Input(i, dtype.Operand{Type: t})
+	}
+	return b.Finish(b.inline(p, args)[instruction])
+}
+
+// Given returns p with one more operand in the place of an instruction, and the operands that it still reads.
+func (p *Program) Given(instruction int) (_ *Program, used []int) {
+	changed, t := *p, p.Code[instruction].Type
+	changed.Code, changed.Inputs = slices.Clone(p.Code), append(slices.Clip(p.Inputs), t)
+	changed.Code[instruction] = Instr{Kind: Input, Type: t, Bits: uint64(len(p.Inputs))}
+	return changed.Until(p.Results[0])
+}

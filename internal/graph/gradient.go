@@ -15,7 +15,10 @@ type Vertex[N any] interface {
 func Path[N Vertex[N]](nodes []N, cost N, wanted func(N) bool) (path []N) {
 	depends, reached := make(map[N]bool, len(nodes)), map[N]bool{cost: true}
 	for _, n := range nodes {
-		depends[n] = wanted(n) || slices.ContainsFunc(n.Operands(), func(o N) bool { return depends[o] })
+		depends[n] = wanted(n)
+		for i, passes := range n.Passes() {
+			depends[n] = depends[n] || passes && depends[n.Operands()[i]]
+		}
 	}
 	for _, n := range slices.Backward(nodes) {
 		if !reached[n] || !depends[n] {

@@ -41,17 +41,27 @@ func (r Attention) prepare(b *prim.Builder, in []prim.View) (a *attending, rest 
 	lanes := prim.RowAlignment / t.Size()
 	size := (max(lastSize(in[0]), lastSize(in[2]), 1) + lanes - 1) / lanes * lanes
 	a.q, a.k, a.v = r.heads(b, in[0], r.Heads, t, size), r.heads(b, in[1], r.KeyHeads, t, size), r.heads(b, in[2], r.KeyHeads, t, size)
-	if mask := a.extras.Mask; mask != nil {
-		scores := slices.Clone(in[0].Shape)
-		scores[len(scores)-1] = a.k.Shape[2]
+	for _, mask := range a.masks() {
 		*mask = b.Once(func() []prim.View {
-			return []prim.View{b.Reshape(additive(b, *mask, t.Work()).Broadcast(scores), a.scoresShape())}
-		}, "mask", *mask, t, scores)[0]
+			return []prim.View{b.Reshape(additive(b, *mask, t.Work()).Broadcast(a.scoresLike(in[0])), a.scoresShape())}
+		}, "mask", *mask, t, a.scoresLike(in[0]))[0]
 	}
 	if lengths := a.extras.Lengths; lengths != nil {
 		*lengths = b.Stored(b.Reshape(*lengths, []int{r.Batch}), dtype.Int, []int{0})
 	}
+	a.checkForCausal()
 	return a, rest
+}
+
+func present(views ...*prim.View) []*prim.View {
+	return slices.DeleteFunc(views, func(v *prim.View) bool { return v == nil })
+}
+
+func (a *attending) masks() []*prim.View { return present(a.extras.Mask, a.extras.Factors) }
+
+// scoresLike returns the shape of the scores with the leading axes of the op's queries.
+func (a *attending) scoresLike(q prim.View) []int {
+	return append(slices.Clone(q.Shape[:len(q.Shape)-1]), a.k.Shape[2])
 }
 
 func lastSize(v prim.View) int { return v.Shape[len(v.Shape)-1] }
@@ -62,7 +72,7 @@ func (a *attending) scoresShape() []int {
 
 // heads returns an operand with four axes, and with zeros after each row up to a size. It copies only if it must.
 func (r Attention) heads(b *prim.Builder, operand prim.View, heads int, t dtype.Type, size int) prim.View {
-	v := b.Reshape(operand, append([]int{r.Batch, heads}, operand.Shape[len(operand.Shape)-2:]...))
+	v := b.Unmerged(operand, append([]int{r.Batch, heads}, operand.Shape[len(operand.Shape)-2:]...))
 	if v.Type == t && lastSize(v) == size && v.Strides[3] == 1 && (v.Offset|v.Strides[0]|v.Strides[1]|v.Strides[2])*t.Size()%prim.RowAlignment == 0 {
 		return v
 	}
@@ -86,10 +96,8 @@ func additive(b *prim.Builder, mask prim.View, t dtype.Type) prim.View {
 
 func (a *attending) operands() []prim.View {
 	all := []prim.View{a.q, a.k, a.v}
-	for _, extra := range []*prim.View{a.extras.Mask, a.extras.Lengths, a.extras.Draws} {
-		if extra != nil {
-			all = append(all, *extra)
-		}
+	for _, extra := range present(a.extras.Mask, a.extras.Factors, a.extras.Lengths, a.extras.Draws, a.extras.IsCausal) {
+		all = append(all, *extra)
 	}
 	return all
 }
@@ -148,9 +156,11 @@ func (r attentionGradient) lower(b *prim.Builder, op *Op, in []prim.View) prim.V
 	if g.Count() == 0 || a.k.Count() == 0 {
 		return b.Zeros(op.Out)
 	}
-	scores := slices.Clone(in[0].Shape)
-	scores[len(scores)-1] = a.k.Shape[2]
-	return b.Reduce(prim.Sum, b.Reshape(a.scoresGradient(g), scores), repeated(array.Aligned(op.Out.Shape, len(scores)), scores))
+	terms, scores := a.scoresGradient(g), a.scoresLike(in[0])
+	if a.Factored && (r.operand == 4 || !a.Masked) {
+		terms = times(b, terms, a.scaledProducts())
+	}
+	return b.Reduce(prim.Sum, b.Reshape(terms, scores), repeated(array.Aligned(op.Out.Shape, len(scores)), scores))
 }
 
 func (attentionGradient) gradient(*Op, int) *Chain { return Unsupported }

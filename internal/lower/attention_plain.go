@@ -42,9 +42,19 @@ func (a *attending) visible(v prim.View) prim.View {
 	return a.b.Formula(func(x []expr.Value) expr.Value { return x[0].ZeroIf(x[1].Do("gte", x[2])) }, v, a.places(3).Transposed(), a.lengths())
 }
 
+func (a *attending) scaledProducts() prim.View {
+	return times(a.b, a.product(a.q, a.k, false, true, a.scoresShape()), a.b.Number(a.q.Type, a.Scale))
+}
+
+func (a *attending) factored(v prim.View) prim.View {
+	if !a.Factored {
+		return v
+	}
+	return a.b.Formula(func(x []expr.Value) expr.Value { return x[0].Mul(x[1]).ZeroIf(isZero(x[1])) }, v, *a.extras.Factors)
+}
+
 func (a *attending) scores() prim.View {
-	b := a.b
-	scores := times(b, a.product(a.q, a.k, false, true, a.scoresShape()), b.Number(a.q.Type, a.Scale))
+	b, scores := a.b, a.factored(a.scaledProducts())
 	hide := func(comparison string, bound prim.View) {
 		scores = b.Formula(func(x []expr.Value) expr.Value { return x[1].Do(comparison, x[2]).Pick(x[0].Num(math.Inf(-1)), x[0]) }, scores, a.places(3), bound)
 	}
@@ -67,7 +77,10 @@ func (a *attending) softmax() []prim.View {
 		scores := a.scores()
 		largest := b.Formula(func(x []expr.Value) expr.Value { return x[0].ZeroIf(x[0].Do("eq", x[0].Num(math.Inf(-1)))) }, reduceAlong(b, prim.Max, scores, 3))
 		powers := b.Formula(func(x []expr.Value) expr.Value { return x[0].Sub(x[1]).Do("exp") }, scores, largest)
-		total := b.Formula(func(x []expr.Value) expr.Value { return isZero(x[0]).Pick(x[0].Num(math.Inf(1)), x[0]) }, reduceAlong(b, prim.Sum, powers, 3))
+		total := reduceAlong(b, prim.Sum, powers, 3)
+		if !a.KeepsNaN {
+			total = b.Formula(func(x []expr.Value) expr.Value { return isZero(x[0]).Pick(x[0].Num(math.Inf(1)), x[0]) }, total)
+		}
 		return []prim.View{
 			b.Formula(func(x []expr.Value) expr.Value { return x[0].Div(x[1]) }, powers, total), largest,
 			b.Formula(func(x []expr.Value) expr.Value { return x[0].Do("log") }, total),
@@ -102,7 +115,7 @@ func (a *attending) scoresGradient(g prim.View) prim.View {
 }
 
 func (a *attending) plainGradients(g prim.View) []prim.View {
-	scaled := times(a.b, a.scoresGradient(g), a.b.Number(a.q.Type, a.Scale))
+	scaled := times(a.b, a.factored(a.scoresGradient(g)), a.b.Number(a.q.Type, a.Scale))
 	return []prim.View{
 		a.product(scaled, a.visible(a.k), false, false, a.q.Shape), a.product(scaled, a.q, true, false, a.k.Shape),
 		a.product(a.dropped(a.softmax()[0]), g, true, false, a.v.Shape),

@@ -40,6 +40,10 @@ func (op *Op) Role() Role {
 		return LooksUp
 	case Norm, NormGradient, BatchNorm, BatchNormGradient, LayerNorm, layerNormGradient, RunningNorm, runningNormGradient, MaxPool, MaxUnpool:
 		return Normalises
+	case Composite:
+		return r.role()
+	case compositeGradient:
+		return r.of.role()
 	case Product:
 		return r.role()
 	case Linear:

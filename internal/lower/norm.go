@@ -52,13 +52,19 @@ func (r Norm) standardise(b *prim.Builder, operand prim.View) standardised {
 	return standardised{a.see(all[0]), all[1], all[2], all[3], all[4], all[5]}
 }
 
-// results subtracts a rough mean before it squares, so that a large mean costs no accuracy. The pass that sums the squares
-// also finds what that mean is off by. For 16-bit floats any element is near enough, which spares a batch norm a pass.
 func (r Norm) results(b *prim.Builder, in []prim.View) []prim.View {
 	a := r.arrange(b, in[0])
 	x := a.see(in[0])
+	s := deviationsOf(b, x)
+	s.scale = r.scale(b, s.variance)
+	return []prim.View{a.restore(s.apply(b, x)), plus(b, s.rough, s.excess), s.variance, s.scale, s.rough, s.excess}
+}
+
+// deviationsOf subtracts a rough mean before it squares, so that a large mean costs no accuracy. The pass that sums the squares
+// also finds what that mean is off by. For 16-bit floats any element is near enough, which spares a batch norm a pass.
+func deviationsOf(b *prim.Builder, x prim.View) standardised {
 	var rough prim.View
-	if x.Type.IsHalf() && a.shape[0] > 1 && x.Count() > 0 {
+	if x.Type.IsHalf() && x.Shape[0] > 1 && x.Count() > 0 {
 		rough = b.Widen(x.Narrow(0, 0, 1).Narrow(2, 0, 1))
 	} else {
 		rough = mean(b, x, outerAxes)
@@ -68,8 +74,7 @@ func (r Norm) results(b *prim.Builder, in []prim.View) []prim.View {
 	excess := mean(b, deviations, outerAxes)
 	variance := b.Formula(func(v []expr.Value) expr.Value { return v[0].Sub(v[1].Do("square")).Do("max", v[0].Num(0)) },
 		mean(b, squares, outerAxes), excess)
-	s := standardised{scale: r.scale(b, variance), rough: rough, excess: excess}
-	return []prim.View{a.restore(s.apply(b, x)), plus(b, rough, excess), variance, s.scale, rough, excess}
+	return standardised{variance: variance, rough: rough, excess: excess}
 }
 
 func (s standardised) apply(b *prim.Builder, x prim.View) prim.View {
@@ -77,7 +82,11 @@ func (s standardised) apply(b *prim.Builder, x prim.View) prim.View {
 }
 
 func (r Norm) scale(b *prim.Builder, variance prim.View) prim.View {
-	return b.Formula(func(v []expr.Value) expr.Value { return v[0].Add(v[1]).Do("inverse_sqrt") }, variance, b.Number(variance.Type, r.Epsilon))
+	return scaleOf(b, variance, b.Number(variance.Type, r.Epsilon))
+}
+
+func scaleOf(b *prim.Builder, variance, epsilon prim.View) prim.View {
+	return b.Formula(func(v []expr.Value) expr.Value { return v[0].Add(v[1]).Do("inverse_sqrt") }, variance, epsilon)
 }
 
 func times(b *prim.Builder, x, y prim.View) prim.View {

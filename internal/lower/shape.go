@@ -13,7 +13,9 @@ func NewReshape(name Name, in array.Spec, shape []int) *Op {
 	return &Op{name, Reshape{}, []array.Spec{in}, array.Spec{Type: in.Type, Shape: shape}}
 }
 
-func (Reshape) lower(_ *prim.Builder, _ *Op, in []prim.View) prim.View { return in[0] }
+func (Reshape) lower(b *prim.Builder, op *Op, in []prim.View) prim.View {
+	return b.Unmerged(in[0], op.Out.Shape)
+}
 
 func (Reshape) gradient(op *Op, _ int) *Chain {
 	if !op.Out.Type.IsFloat() {

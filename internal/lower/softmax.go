@@ -58,8 +58,8 @@ func (r SoftmaxGradient) lower(b *prim.Builder, op *Op, in []prim.View) prim.Vie
 // gradient is not there: Gorgonia has no second derivative of softmax either.
 func (SoftmaxGradient) gradient(*Op, int) *Chain { return Unsupported }
 
-// logSumExp is log Σ exp(x) along one axis.
-type logSumExp struct{ Axis int }
+// LogSumExp is log Σ exp(x) along one axis.
+type LogSumExp struct{ Axis int }
 
 // NewLogSumExp returns the op whose result lacks that axis.
 func NewLogSumExp(name Name, in array.Spec, axis int) (*Op, error) {
@@ -67,11 +67,11 @@ func NewLogSumExp(name Name, in array.Spec, axis int) (*Op, error) {
 	if err = cmp.Or(err, Floats(in)); err != nil {
 		return nil, err
 	}
-	return &Op{name, logSumExp{axis}, []array.Spec{in}, array.Spec{Type: in.Type, Shape: slices.Delete(slices.Clone(in.Shape), axis, axis+1)}}, nil
+	return &Op{name, LogSumExp{axis}, []array.Spec{in}, array.Spec{Type: in.Type, Shape: slices.Delete(slices.Clone(in.Shape), axis, axis+1)}}, nil
 }
 
 // lower subtracts the maximum only if that is finite, so that an infinite one gives itself and not NaN.
-func (r logSumExp) lower(b *prim.Builder, _ *Op, in []prim.View) prim.View {
+func (r LogSumExp) lower(b *prim.Builder, _ *Op, in []prim.View) prim.View {
 	shift := b.Formula(func(v []expr.Value) expr.Value {
 		return v[0].Do("abs").Do("lt", v[0].Num(math.Inf(1))).Pick(v[0], v[0].Num(0))
 	},
@@ -80,7 +80,7 @@ func (r logSumExp) lower(b *prim.Builder, _ *Op, in []prim.View) prim.View {
 	return b.Formula(func(v []expr.Value) expr.Value { return v[0].Do("log").Add(v[1]) }, reduceAlong(b, prim.Sum, powers, r.Axis), shift)
 }
 
-func (r logSumExp) gradient(op *Op, _ int) *Chain {
+func (r LogSumExp) gradient(op *Op, _ int) *Chain {
 	in, kept := op.In[0], slices.Clone(op.In[0].Shape)
 	kept[r.Axis] = 1
 	spread, _ := array.Matched(op.Out.Shape, kept)

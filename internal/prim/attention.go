@@ -10,8 +10,10 @@ type Attention struct {
 	Scale float64
 	// Causal hides from each query the keys that come after its own place.
 	Causal bool
-	// Masked and Limited say that there are such Extras.
-	Masked, Limited bool
+	// Masked, Factored, Limited and MayBeCausal say that there are such Extras.
+	Masked, Factored, Limited, MayBeCausal bool
+	// KeepsNaN gives a query with nothing to attend to what a softmax gives it, and not zeros.
+	KeepsNaN bool
 	// Dropout is the share of the probabilities that are dropped, from 0 up to 1.
 	Dropout   float64
 	Precision Precision
@@ -24,18 +26,24 @@ type AttentionGradient Attention
 func (Attention) name() string         { return "attention" }
 func (AttentionGradient) name() string { return "∂attention" }
 
+// WidestHead is the most elements of a head whose sums the registers of a GPU can hold.
+const WidestHead = 256
+
 // RowAlignment is in bytes.
 const RowAlignment = 16
 
 // Extras are the operands of attention that it may lack, in their order.
 type Extras[T any] struct {
-	// Mask is any view of (batch, heads, queries, keys) in the working type.
-	Mask *T
+	// Mask and Factors are any views of (batch, heads, queries, keys) in the working type. A score is multiplied by its
+	// factor before the mask is added, and a factor of 0 clears it.
+	Mask, Factors *T
 	// Lengths has an int for each entry of the batch, from which on its keys are hidden and never read. An Attention fails
 	// on one that is not from 0 to the number of keys.
 	Lengths *T
 	// Draws is the operand of a Uniform of float32, whose elements decide what dropout keeps: see DropoutShape.
 	Draws *T
+	// IsCausal is one number of the working type. Unless it is 0, Causal may stand for the Mask and the Factors.
+	IsCausal *T
 }
 
 // ExtrasOf returns those among the operands of a, and the operands after them.
@@ -47,8 +55,14 @@ func ExtrasOf[T any](a Attention, operands []T) (e Extras[T], rest []T) {
 		}
 		return operand
 	}
-	e.Mask, e.Lengths, e.Draws = next(a.Masked), next(a.Limited), next(a.Dropout > 0)
+	e = Extras[T]{next(a.Masked), next(a.Factored), next(a.Limited), next(a.Dropout > 0), next(a.MayBeCausal)}
 	return e, rest
+}
+
+// AsCausal returns what a is when its IsCausal holds.
+func (a Attention) AsCausal() Attention {
+	a.Causal, a.Masked, a.Factored = true, false, false
+	return a
 }
 
 // DropoutShape returns that of the random numbers for some matrices of probabilities. The one of query 16i + 8a + r and

@@ -230,6 +230,14 @@ func (b *Builder) Stored(v View, t dtype.Type, order []int) View {
 	return b.Once(func() []View { return []View{b.ApplyInOrder(expr.Convert(v.Type, t), v.Shape, order, v)} }, "stored", v, t, order)[0]
 }
 
+// Unmerged is Reshape, but goes back to a view that Reshape has had to copy, if that can have the shape.
+func (b *Builder) Unmerged(v View, shape []int) View {
+	if original, ok := b.Original(v).Reshaped(shape); ok {
+		return original
+	}
+	return b.Reshape(v, shape)
+}
+
 // Reshape returns v's elements in row-major order in another shape. It copies them only if it must.
 func (b *Builder) Reshape(v View, shape []int) View {
 	if reshaped, ok := v.Reshaped(shape); ok {

@@ -95,7 +95,7 @@ func (v *RowWalk) Start(row int) int {
 
 // ByRows returns a view of one of the parts by its rows, or false if strides cannot express that.
 func (r *Rows) ByRows(v View) (RowView, bool) {
-	rows := RowView{v, RowWalk{first: v.Offset, Leads: v.runs()}}
+	rows := RowView{v, RowWalk{first: v.Offset, Leads: v.Walk()}}
 	switch v.Count() {
 	case r.Count:
 	case r.Count * r.Length:

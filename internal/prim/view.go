@@ -158,23 +158,6 @@ func (v View) Reshaped(shape []int) (View, bool) {
 	return v.Through(Whole(v.Buffer, array.Spec{Shape: shape}))
 }
 
-// Run is neighbouring axes that one stride covers.
-type Run struct{ Size, Stride int }
-
-// runs returns v's axes merged as far as they go, innermost first.
-func (v View) runs() (runs []Run) {
-	for i, d := range slices.Backward(v.Shape) {
-		switch last := len(runs) - 1; {
-		case d == 1:
-		case last >= 0 && v.Strides[i] == runs[last].Size*runs[last].Stride:
-			runs[last].Size *= d
-		default:
-			runs = append(runs, Run{d, v.Strides[i]})
-		}
-	}
-	return runs
-}
-
 // Through returns the view that reads from v's buffer what outer would read from a packed copy of v, or false if
 // strides cannot express that.
 func (v View) Through(outer View) (View, bool) {
@@ -183,7 +166,7 @@ func (v View) Through(outer View) (View, bool) {
 	}
 	var strides array.Strides
 	unit := 1 // the distance in the copy between neighbours along a run
-	for _, r := range v.runs() {
+	for _, r := range v.Walk() {
 		first := outer.Offset / unit % r.Size
 		last := first
 		for i, d := range outer.Shape {

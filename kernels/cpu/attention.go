@@ -13,7 +13,8 @@ import (
 
 // attention takes a strip of one head's queries at a time, whose scores for all the keys that it sees stay in the cache.
 type attention[T scalar.Float] struct {
-	prim.Attention
+	prim.Attention // of this run
+	routine        prim.Attention
 	arrays
 	extras                               prim.Extras[array.Array]
 	batch, heads, group                  int // the last is how many heads share a key head
@@ -23,12 +24,12 @@ type attention[T scalar.Float] struct {
 }
 
 // attentionPrograms work on scores, with a value for each query.
-type attentionPrograms struct{ scaled, masked, powers, quotients, probabilities, slopes *Map }
+type attentionPrograms struct{ scaled, factored, masked, powers, quotients, probabilities, slopes *Map }
 
 func newAttention[T scalar.Float](r prim.Attention, c *prim.Call) *attention[T] {
 	const fewestQueries, mostQueries, scoreBytes = 12, 96, 384 << 10
 	q, k, t := c.In[0].Shape, c.In[1].Shape, c.In[0].Type
-	a := &attention[T]{Attention: r, scale: T(r.Scale), batch: q[0], heads: q[1], group: q[1] / k[1], queries: q[2], keys: k[2], size: q[3], bytes: t.Size()}
+	a := &attention[T]{routine: r, scale: T(r.Scale), batch: q[0], heads: q[1], group: q[1] / k[1], queries: q[2], keys: k[2], size: q[3], bytes: t.Size()}
 	longest := min(max(scoreBytes/a.bytes/a.keys, fewestQueries), mostQueries)
 	a.stripped = min(roundUp(ceilDiv(a.queries, ceilDiv(a.queries, longest)), 4), a.queries)
 	program := func(operands int, f func(x []expr.Value) expr.Value) *Map {
@@ -37,6 +38,7 @@ func newAttention[T scalar.Float](r prim.Attention, c *prim.Call) *attention[T] 
 	}
 	a.programs = &attentionPrograms{
 		scaled:        program(2, func(x []expr.Value) expr.Value { return x[0].Mul(x[1]) }),
+		factored:      program(2, func(x []expr.Value) expr.Value { return x[0].Mul(x[1]).ZeroIf(x[1].Equals(x[1].Num(0))) }),
 		masked:        program(2, func(x []expr.Value) expr.Value { return x[0].Add(x[1]) }),
 		powers:        program(2, func(x []expr.Value) expr.Value { return x[0].Sub(x[1]).Do("exp") }),
 		quotients:     program(2, func(x []expr.Value) expr.Value { return x[0].Div(x[1]) }),
@@ -51,8 +53,10 @@ func (a *attention[T]) strips() int { return ceilDiv(a.queries, a.stripped) }
 func (a *attention[T]) cost() int { return a.batch * a.heads * a.queries * a.keys * (a.size/2 + 8) }
 
 func (a *attention[T]) bind(out, in []array.Array) {
-	a.arrays = arrays{out, in}
-	a.extras, _ = prim.ExtrasOf(a.Attention, in)
+	a.arrays, a.Attention = arrays{out, in}, a.routine
+	if a.extras, _ = prim.ExtrasOf(a.routine, in); a.MayBeCausal && array.Elements[T](a.extras.IsCausal)[0] != 0 {
+		a.Attention = a.AsCausal()
+	}
 }
 
 func (a *attention[T]) run(th *Threads, _ *Workspace, out, in []array.Array) error {
@@ -116,7 +120,7 @@ func (a *attention[T]) scores(w *worker, s strip) (scores, queries grid) {
 	queries, scores = grid{w.transformed.reserve(s.rows * a.size * a.bytes), a.size, 1}, a.scoresRoom(&w.patches, s)
 	w.apply(a.programs.scaled, s.rows, a.size, queries, a.ofQueries(&a.in[0], s), grid{ptr: unsafe.Pointer(&a.scale)})
 	w.multiply(scores, queries, a.ofKeys(&a.in[1], s).transposed(), matrixSizes{s.rows, s.seen, a.size, a.bytes}, false)
-	if a.Masked {
+	if a.factor(w, s, scores); a.Masked {
 		w.apply(a.programs.masked, s.rows, s.seen, scores, scores, a.ofQueries(a.extras.Mask, s))
 	}
 	for row := 0; a.Causal && row < s.rows; row++ {
@@ -126,6 +130,12 @@ func (a *attention[T]) scores(w *worker, s strip) (scores, queries grid) {
 		}
 	}
 	return scores, queries
+}
+
+func (a *attention[T]) factor(w *worker, s strip, matrix grid) {
+	if a.Factored {
+		w.apply(a.programs.factored, s.rows, s.seen, matrix, matrix, a.ofQueries(a.extras.Factors, s))
+	}
 }
 
 func (a *attention[T]) do(w *worker, block int) error {
@@ -149,7 +159,7 @@ func (a *attention[T]) do(w *worker, block int) error {
 	}
 	for row, total := range totals {
 		both := rowOf[T](statistics, row, 2)
-		if both[0], both[1] = largest[row], T(math.Log(float64(total))); total == 0 {
+		if both[0], both[1] = largest[row], T(math.Log(float64(total))); total == 0 && !a.KeepsNaN {
 			both[1] = T(math.Inf(1))
 			clear(rowOf[T](result, row, a.size))
 		}

@@ -53,6 +53,7 @@ func (a *attentionGradient[T]) add(w *worker, s strip) {
 	w.multiply(slopes, g, a.ofKeys(&a.in[2], s).transposed(), matrixSizes{s.rows, s.seen, a.size, a.bytes}, false)
 	a.drop(s, slopes)
 	w.apply(a.programs.slopes, s.rows, s.seen, slopes, slopes, means, probabilities)
+	a.factor(w, s, slopes)
 	a.drop(s, probabilities)
 	ofKeys, ofQueries := matrixSizes{s.seen, a.size, s.rows, a.bytes}, a.ofQueries(&a.out[0], s)
 	w.multiply(a.ofKeys(&a.out[2], s), probabilities.transposed(), g, ofKeys, true)

@@ -3,7 +3,8 @@
 // their own, which both compute the probabilities again. That takes more arithmetic, but no atomics: every sum has one order.
 //
 // Beyond what tiles.cuh needs, the text before this template defines PASS as the name of one of the last three functions,
-// OF_KEYS and OF_VALUES for the last, CAUSAL, MASKED, LIMITED, DROPS, FOLDED, and BLOCKS that should fit on a multiprocessor.
+// OF_KEYS and OF_VALUES for the last, BLOCKS that should fit on a multiprocessor, FOLDED, and the flags of prim.Attention.
+// With MAY_BE_CAUSAL each pass is launched twice, with the mask and with CAUSAL for it, and one of the two does the work.
 
 struct Heads {
   T *first;
@@ -11,12 +12,18 @@ struct Heads {
   DEVICE T *at(u32 e, u32 h, u32 r) const { return first + e * entry + h * head + r * row; }
 };
 
+struct Mask {
+  const Real *first;
+  u64 entry, head, row, col;  // strides
+};
+
 struct Args {
   Heads q, k, v, result, g, dq, dk, dv;
   Real *statistics;
   Real *saved;  // by the pass for the queries: their Row fields, each of (batch, heads, padded)
-  struct { const Real *first; u64 entry, head, row, col; } mask;
+  Mask mask, factors;
   const u64 *lengths, *draws;
+  const Real *is_causal;
   u32 *fault;
   u64 batch, heads, group, queries, keys, size, padded;
   u64 together;           // heads, whose operands fit the cache
@@ -68,15 +75,30 @@ DEVICE Real power(const Args &args, Real score, Real shift) {
   return FORM == PLAIN ? exp(score - shift) : fast_exp(score - shift);
 }
 
-// Turns products into scores. ROWS_ARE_KEYS says which way round they lie.
+// Masking has the part of a mask that goes with a step's scores. ROWS_ARE_KEYS says which way round they lie.
+template <bool ROWS_ARE_KEYS> struct Masking {
+  const Args &args;
+  const Place &p;
+  u32 head;
+  int first;
+
+  DEVICE Real at(const Mask &m, int j, int i) const {
+    const int query = ROWS_ARE_KEYS ? column(first, j, i) : p.row(i / 2), key = ROWS_ARE_KEYS ? p.row(i / 2) : column(first, j, i);
+    return query < int(args.queries) && key < int(args.keys) ? m.first[p.entry * m.entry + head * m.head + query * m.row + key * m.col] : 0;
+  }
+
+  DEVICE Real factored(Real x, int j, int i) const {
+    if constexpr (!FACTORED) return x;
+    const Real factor = at(args.factors, j, i);
+    return factor == 0 ? 0 : x * factor;
+  }
+};
+
+// Turns products into scores.
 template <bool ROWS_ARE_KEYS> DEVICE void score(const Args &args, Sums<STEP> &s, const Place &p, u32 head, int first) {
   if constexpr (!FOLDED) {
-    const Real *mask = args.mask.first + p.entry * args.mask.entry + head * args.mask.head;
-    EACH_SCORE {
-      const int query = ROWS_ARE_KEYS ? column(first, j, i) : p.row(i / 2), key = ROWS_ARE_KEYS ? p.row(i / 2) : column(first, j, i);
-      const bool added = MASKED && query < int(args.queries) && key < int(args.keys);
-      s.at[j][i] = fma(s.at[j][i], constant<Real>(args.scale), added ? mask[query * args.mask.row + key * args.mask.col] : 0);
-    }
+    const Masking<ROWS_ARE_KEYS> masking = {args, p, head, first};
+    EACH_SCORE s.at[j][i] = fma(masking.factored(s.at[j][i], j, i), constant<Real>(args.scale), MASKED ? masking.at(args.mask, j, i) : 0);
   }
   if (ROWS_ARE_KEYS ? CAUSAL && first < p.highest : first + STEP > p.keys || (CAUSAL && first + STEP - 1 > p.lowest)) {
     EACH_SCORE {
@@ -189,10 +211,11 @@ DEVICE void forward(const Args &args) {
   Real factors[2];
   UNROLLED for (int h = 0; h < 2; h++) {
     const Real sum = row_sum(total[h]);
-    factors[h] = sum == 0 ? 0 : 1 / sum;
+    const bool empty = sum == 0 && !KEEPS_NAN;
+    factors[h] = empty ? 0 : 1 / sum;
     if (p.row(h) < int(args.queries) && member() == 0) {
       reinterpret_cast<Pack<Real, 2> *>(args.statistics)[(p.entry * args.heads + p.head) * args.queries + p.row(h)] =
-          {{FOLDED ? shift[h] / LOG2E : shift[h], sum == 0 ? infinity<Real>() : log(sum)}};
+          {{FOLDED ? shift[h] / LOG2E : shift[h], empty ? infinity<Real>() : log(sum)}};
     }
   }
   store_rows(args, args.result, p, args.queries, sums, factors, q);
@@ -248,7 +271,8 @@ DEVICE void of_queries(const Args &args) {
     score<false>(args, s, p, p.head, first);
     EACH_SCORE s.at[j][i] = rows[i / 2].probability(args, s.at[j][i]);
     await_sums<0>(slopes);
-    EACH_SCORE s.at[j][i] *= drop(slopes.at[j][i], j, i) - rows[i / 2].mean;
+    const Masking<false> masking = {args, p, p.head, first};
+    EACH_SCORE s.at[j][i] = masking.factored(s.at[j][i] * (drop(slopes.at[j][i], j, i) - rows[i / 2].mean), j, i);
     add_mixed(sums, s, k);
     await_sums<0>(sums);
   });
@@ -326,7 +350,8 @@ DEVICE void of_keys(const Args &args) {
     EACH_SCORE s.at[j][i] = row(j, i).probability(args, s.at[j][i]);
     if constexpr (OF_KEYS) {
       await_sums<0>(slopes);
-      EACH_SCORE slopes.at[j][i] = s.at[j][i] * (drop(slopes.at[j][i], j, i) - row(j, i).mean);
+      const Masking<true> masking = {args, p, head, first};
+      EACH_SCORE slopes.at[j][i] = masking.factored(s.at[j][i] * (drop(slopes.at[j][i], j, i) - row(j, i).mean), j, i);
     }
     EACH_SCORE s.at[j][i] = drop(s.at[j][i], j, i);
     const Weights weights(s), slope_weights(OF_KEYS ? slopes : s);
@@ -342,5 +367,5 @@ DEVICE void of_keys(const Args &args) {
 
 extern "C" __global__ __launch_bounds__(THREADS, BLOCKS) void run(const Args args) {
   await_predecessor();
-  PASS(args);
+  if (!MAY_BE_CAUSAL || (*args.is_causal != 0) == CAUSAL) PASS(args);
 }

@@ -17,17 +17,15 @@ var (
 	attentionTemplate string
 )
 
-// widestHead is the most elements of a head whose sums a thread's registers can hold.
-const widestHead = 256
-
 // attention plans the passes of attention.cu.
 type attention struct {
-	prim.Attention
-	call     *prim.Call
-	q, k     prim.View
-	size     int // of a tile's rows
-	shared   int // bytes that a block can have
-	backward bool
+	prim.Attention // that the kernels are written for
+	routine        prim.Attention
+	call           *prim.Call
+	q, k           prim.View
+	size           int // of a tile's rows
+	shared         int // bytes that a block can have
+	backward       bool
 }
 
 // pass is how one of them is cut into blocks, of which so many should fit on a multiprocessor.
@@ -43,15 +41,25 @@ type pass struct {
 func Attention(c *prim.Call, sharedBytes int) []*Launch {
 	a := &attention{call: c, q: c.In[0], k: c.In[1], shared: sharedBytes}
 	if r, backward := c.Routine.(prim.AttentionGradient); backward {
-		a.Attention, a.backward = prim.Attention(r), true
+		a.routine, a.backward = prim.Attention(r), true
 	} else {
-		a.Attention = c.Routine.(prim.Attention)
+		a.routine = c.Routine.(prim.Attention)
 	}
 	if a.size = max(1<<bits.Len(uint(a.q.Shape[3]-1)), 16); a.q.Type.IsHalf() {
 		a.size = max(a.size, 64)
 	}
+	a.Attention = a.routine
+	launches := a.launches()
+	if a.MayBeCausal && launches != nil {
+		a.Attention = a.AsCausal()
+		launches = append(launches, a.launches()...)
+	}
+	return launches
+}
+
+func (a *attention) launches() []*Launch {
 	forward, queries, keys, fits := a.passes()
-	if !fits || a.size > widestHead || max(a.q.Count(), a.k.Count())/a.q.Shape[3] > mostNarrow {
+	if !fits || a.size > prim.WidestHead || max(a.q.Count(), a.k.Count())/a.q.Shape[3] > mostNarrow {
 		return nil
 	}
 	padded := roundUp(a.q.Shape[2], 16*queries.warps)
@@ -71,10 +79,12 @@ func (a *attention) passes() (forward, queries, keys pass, fits bool) {
 	keys = pass{name: "of_keys", owned: 2, warps: 4, step: 32, blocks: 1, ofKeys: true, ofValues: true}
 	if a.q.Type.IsHalf() {
 		forward.step, queries.step, keys.step = 64, 64, 64
-		switch a.size {
-		case 64:
+		switch {
+		case a.size == 64 && (a.Masked || a.Factored || a.Dropout > 0):
+			forward.blocks, queries.blocks, keys.blocks = 3, 3, 2
+		case a.size == 64:
 			forward.blocks, queries.blocks, keys.blocks = 5, 4, 2
-		case 128:
+		case a.size == 128:
 			forward.warps = 8
 		}
 	} else if a.q.Type == dtype.Float32 && a.Precision == prim.Exact && a.size <= 64 {
@@ -120,10 +130,10 @@ func (a *attention) head(p pass) string {
 	}
 	return fmt.Sprintf("\ntypedef %v_t T;\ntypedef %v_t Real;\n#define HALF %q\n#define FORM %s\n#define WARPS %d\n#define STEP %d\n#define PASS %s\n"+
 		"constexpr int SIZE = %d, BLOCKS = %d;\nconstexpr bool OF_KEYS = %t, OF_VALUES = %t;\n"+
-		"constexpr bool CAUSAL = %t, MASKED = %t, LIMITED = %t, DROPS = %t, FOLDED = %t;\n\n",
+		"constexpr bool CAUSAL = %t, MASKED = %t, FACTORED = %t, LIMITED = %t, MAY_BE_CAUSAL = %t, KEEPS_NAN = %t, DROPS = %t, FOLDED = %t;\n\n",
 		t, t.Work(), map[dtype.Type]string{dtype.Float16: "f16", dtype.BFloat16: "bf16"}[t], form, p.warps, p.step, p.name,
 		a.size, p.blocks, p.ofKeys, p.ofValues,
-		a.Causal, a.Masked, a.Limited, a.Dropout > 0, form != "PLAIN" && !a.Masked && a.Scale >= 0x1p-60)
+		a.Causal, a.Masked, a.Factored, a.Limited, a.MayBeCausal, a.KeepsNaN, a.Dropout > 0, form != "PLAIN" && !a.Masked && !a.Factored && a.Scale >= 0x1p-60)
 }
 
 func (a *attention) launch(p pass, padded int) *Launch {
@@ -163,7 +173,7 @@ func (a *attention) bind(l *Launch) {
 		}
 	}
 	in, out := a.call.In, a.call.Out
-	extras, saved := prim.ExtrasOf(a.Attention, in)
+	extras, saved := prim.ExtrasOf(a.routine, in)
 	heads, statistics := []*prim.View{&in[0], &in[1], &in[2], &out[0], 7: nil}, &out[1]
 	if a.backward {
 		heads, statistics = append(heads[:3], &saved[0], &saved[2], &out[0], &out[1], &out[2]), &saved[1]
@@ -175,8 +185,10 @@ func (a *attention) bind(l *Launch) {
 	l.ScratchArg = len(l.Args)
 	add(nil, 0)
 	add(extras.Mask, 4)
+	add(extras.Factors, 4)
 	add(extras.Lengths, 0)
 	add(extras.Draws, 0)
+	add(extras.IsCausal, 0)
 	l.Faults = len(l.Args)
 	add(nil, 0)
 }

@@ -83,13 +83,17 @@ func (c LSTM) build(w *Workload) *G.Node {
 // attention, and rectified feed-forward parts four times as wide.
 type Transformer struct{ Batch, Tokens, Width, Heads, Layers, Vocabulary int }
 
-func (c Transformer) build(w *Workload) *G.Node {
+func (c Transformer) embed(w *Workload, table *G.Node) *G.Node {
 	count := c.Batch * c.Tokens
 	tokens := w.input("x", func() *tensor.Dense {
 		return filled([]int{count}, func() int { return w.random.IntN(c.Vocabulary) })
 	})
-	x := reshape(must(G.ByIndices(w.weight(0, 1, c.Vocabulary, c.Width), tokens, 0)), c.Batch, c.Tokens*c.Width)
-	x = reshape(must(G.BroadcastAdd(x, w.weight(0, 0.1, 1, c.Tokens*c.Width), nil, rows)), count, c.Width)
+	x := reshape(must(G.ByIndices(table, tokens, 0)), c.Batch, c.Tokens*c.Width)
+	return reshape(must(G.BroadcastAdd(x, w.weight(0, 0.1, 1, c.Tokens*c.Width), nil, rows)), count, c.Width)
+}
+
+func (c Transformer) build(w *Workload) *G.Node {
+	x := c.embed(w, w.weight(0, 1, c.Vocabulary, c.Width))
 	mask := c.causalMask(w.Graph)
 	for range c.Layers {
 		x = must(G.Add(x, c.attention(w, w.layerNorm(x), mask)))

@@ -53,7 +53,11 @@ func New(c Config) (*Workload, error) {
 		_, err := ops.Grad(w.Cost, w.Weights...)
 		return w, err
 	}
-	w.Cost = w.crossEntropy(w.Logits)
+	if _, picks := c.(GPT2ByHand); picks {
+		w.Cost = w.pickedLoss(w.Logits)
+	} else {
+		w.Cost = w.crossEntropy(w.Logits)
+	}
 	_, err := G.Grad(w.Cost, w.Weights...)
 	return w, err
 }

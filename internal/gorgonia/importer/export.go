@@ -60,7 +60,7 @@ func (e Export) check() (*G.ExprGraph, error) {
 func (o *Options) scope(g *G.ExprGraph) (nodes G.Nodes, drafts []vm.Draft, err error) {
 	if o.forwardOnly {
 		nodes = ancestors(o.Keep, o.inputs)
-	} else if nodes, err = private.Sorted(g); err != nil {
+	} else if nodes, err = private.Sorted(g, o.Keep...); err != nil {
 		return nil, nil, err
 	}
 	drafts = vm.Drafts(nodes)

@@ -23,7 +23,7 @@ func recogniseReshape(n *builtin) (lower.Rule, error) {
 	return lower.Reshape{}, nil
 }
 
-func reading(p *expr.Program, axes array.Axes) lower.Rule {
+func byAxes(p *expr.Program, axes array.Axes) lower.Rule {
 	return &lower.Pointwise{Program: p, Axes: []array.Axes{axes}}
 }
 
@@ -35,16 +35,16 @@ func recogniseConversion(n *builtin) (lower.Rule, error) {
 	case !fits:
 		return nil, n.misfit()
 	case to.IsInt() && !from.IsHalf():
-		return reading(expr.Narrowing(from, to), axes), nil
+		return byAxes(expr.Narrowing(from, to), axes), nil
 	case !to.Holds(from):
 		return nil, errs.New(errs.ErrDtype, "there is no conversion from %v to %v", from, to)
 	}
-	return reading(expr.Convert(from, to), axes), nil
+	return byAxes(expr.Convert(from, to), axes), nil
 }
 
 func recogniseRearrangement(n *builtin) (lower.Rule, error) {
 	axes, err := rearranges(n)
-	return reading(expr.Convert(n.Out.Type, n.Out.Type), axes), err
+	return byAxes(expr.Convert(n.Out.Type, n.Out.Type), axes), err
 }
 
 // rearranges returns how a transpose, a broadcast, or a reshape that only adds or drops sizes of 1 reads its first

@@ -75,11 +75,14 @@ func checkVariables(wrt G.Nodes, specs []array.Spec) error {
 // Operands and Passes make an item a graph.Vertex.
 func (it *item) Operands() []*item { return it.operands }
 
+// Passes takes an op that has no gradient to need one, which checkDifferentiable then refuses.
 func (it *item) Passes() []bool {
-	if op, ok := it.op.(G.SDOp); ok {
-		if wrt := op.DiffWRT(len(it.operands)); len(wrt) >= len(it.operands) {
-			return slices.Clone(wrt[:len(it.operands)])
-		}
+	op, ok := it.op.(G.SDOp)
+	if !ok {
+		return slices.Repeat([]bool{true}, len(it.operands))
+	}
+	if wrt := op.DiffWRT(len(it.operands)); len(wrt) >= len(it.operands) {
+		return slices.Clone(wrt[:len(it.operands)])
 	}
 	return make([]bool, len(it.operands))
 }

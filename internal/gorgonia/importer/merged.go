@@ -10,8 +10,8 @@ import (
 // period is what the bounds of a slice are hashed modulo.
 const period = 256
 
-// part is a built-in slice of the user's, and how often it was built.
-type part struct {
+// cutPart is a built-in slice of the user's, and how often it was built.
+type cutPart struct {
 	*item
 	start, length, times int
 }
@@ -24,7 +24,7 @@ type cutAxis struct {
 
 func (m *model) findMergedSlices() {
 	var axes []cutAxis
-	parts := map[cutAxis][]part{}
+	parts := map[cutAxis][]cutPart{}
 	for _, it := range m.items {
 		if at, p, ok := partOf(it); ok {
 			if parts[at] == nil {
@@ -39,7 +39,7 @@ func (m *model) findMergedSlices() {
 }
 
 // partOf leaves out the slices of an axis that is too short for any to merge.
-func partOf(it *item) (at cutAxis, p part, ok bool) {
+func partOf(it *item) (at cutAxis, p cutPart, ok bool) {
 	if it.kind != private.Slice || private.IsGradient(it.node) {
 		return at, p, false
 	}
@@ -49,20 +49,20 @@ func partOf(it *item) (at cutAxis, p part, ok bool) {
 		return at, p, false
 	}
 	start, end := (*d.Range).Start(), min((*d.Range).End(), shape[d.Along])
-	return cutAxis{it.operands[0], d.Along}, part{it, start, end - start, private.TimesBuilt(it.node)}, end > start
+	return cutAxis{it.operands[0], d.Along}, cutPart{it, start, end - start, private.TimesBuilt(it.node)}, end > start
 }
 
 // checkParts cannot tell a slice that was written twice from two that have merged. But where the repeats are just those
 // that cutting a range into neighbouring parts would give, that is what was written.
-func (m *model) checkParts(parts []part, size int) {
-	first := slices.IndexFunc(parts, func(p part) bool {
+func (m *model) checkParts(parts []cutPart, size int) {
+	first := slices.IndexFunc(parts, func(p cutPart) bool {
 		return p.times > 1 && (p.start >= period || p.start+p.length+period <= size)
 	})
 	if first < 0 {
 		return
 	}
 	certain := false
-	lowest := slices.MinFunc(parts, func(a, b part) int { return cmp.Compare(a.start, b.start) }).start
+	lowest := slices.MinFunc(parts, func(a, b cutPart) int { return cmp.Compare(a.start, b.start) }).start
 	for each := 1; each < parts[first].times && !certain; each++ {
 		for _, from := range []int{lowest, lowest % period} {
 			end, fits := tile(parts, from, each)
@@ -74,7 +74,7 @@ func (m *model) checkParts(parts []part, size int) {
 
 // tile lays parts end to end, each where its hash would be the same, and each once for so many times that it was built.
 // It reports whether that uses them all, with each in its own place among others.
-func tile(parts []part, from, each int) (end int, fits bool) {
+func tile(parts []cutPart, from, each int) (end int, fits bool) {
 	left, home, byHash := make([]int, len(parts)), 0, map[int][]int{}
 	for i, p := range parts {
 		if left[i], byHash[p.start%period] = p.times/each, append(byHash[p.start%period], i); p.times%each != 0 {

@@ -39,6 +39,7 @@ type item struct {
 	shapeless   bool // the node, though the item has a spec
 	dropped     bool
 	inSum       bool // a later one
+	inPattern   bool // that has been swapped
 	place       int  // in the graph as it was loaded
 	listing     int  // the last of the model's that has come to it
 	// Why it is dropped, once it has no readers, and why it is left as it is.
@@ -171,7 +172,7 @@ func (m *model) markKept(nodes G.Nodes) error {
 	}
 	for _, n := range m.Keep {
 		if n == nil || m.byNode[n] == nil {
-			return errs.New(errs.ErrArgument, "a node to keep is nil, was dropped earlier, or is of another graph")
+			return errs.New(errs.ErrArgument, "a node to keep is nil, or is of another graph")
 		}
 		m.byNode[n].kept, m.byNode[n].asked = true, true
 		if gradient := m.byNode[n.Deriv()]; gradient != nil {
@@ -205,7 +206,7 @@ func (it *item) become(op G.Op, operands []*item, reason string) {
 		o.readers++
 	}
 	for _, o := range it.operands {
-		if o.readers--; o.readers == 0 {
+		if o.readers--; o.readers == 0 && !o.inPattern {
 			o.dropFor = reason
 		}
 	}

@@ -39,7 +39,7 @@ type pass func(*model)
 func swapPasses() []pass {
 	return []pass{
 		retypeConstants, swapLayers, mendGradients, repairHelpers, swapConvolutions, swapPointwise, foldSizes, foldBroadcasts, swapBuiltins,
-		guardOtherDtypes, rebuildGradients, mergeSums, foldTransposes, separateGradients,
+		guardOtherDtypes, swapPatterns, rebuildGradients, mergeSums, foldTransposes, separateGradients,
 	}
 }
 

@@ -116,7 +116,7 @@ func (m *model) repairNorm(root *item) *repair {
 		default:
 			sum = m.add(sum.op, sum.spec, m.add(absolute, powers.spec, x))
 		}
-		m.swap(root, assuming(pointwise("norm", lower.RootOfNorm(t, p), root, sum), exponents), []*item{sum}, "part of norm")
+		m.swap(root, assuming(pointwise("norm", lower.RootOfNorm(t, p), root, sum), "norm", exponents), []*item{sum}, "part of norm")
 	}}
 	if math.Mod(p, 2) == 1 {
 		r.fault = badNorm
@@ -153,7 +153,9 @@ func (m *model) repairBinaryXent(root *item) *repair {
 	if op == nil {
 		return nil
 	}
-	return &repair{apply: func() { m.swap(root, assuming(op, rest.operands[:1]), []*item{p, target}, "part of binary_xent") }}
+	return &repair{apply: func() {
+		m.swap(root, assuming(op, "binary_xent", rest.operands[:1]), []*item{p, target}, "part of binary_xent")
+	}}
 }
 
 // complemented returns x for 1 - x, and otherwise nil.

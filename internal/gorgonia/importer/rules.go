@@ -127,6 +127,6 @@ func builtinRow(symbol string) *expr.Op {
 }
 
 func skippable(name string) bool {
-	return expr.Lookup(name) != nil || slices.Contains([]string{"size", "constant", "log_sum_exp", "norm", "binary_xent"}, name) || isFamily(name) ||
+	return expr.Lookup(name) != nil || slices.Contains(append([]string{"size", "constant", "log_sum_exp", "norm", "binary_xent"}, patternNames...), name) || isFamily(name) ||
 		slices.ContainsFunc(currentRules(), func(r Rule) bool { return r.Name == name })
 }

@@ -103,7 +103,7 @@ func (m *model) applyLastRule(it *item, match *matcher) {
 		}
 		op, err := match.made.apply(&r, it, operands)
 		if err == nil {
-			m.swap(it, assuming(op, match.constants), operands, "part of "+r.Name)
+			m.swap(it, assuming(op, r.Name, match.constants), operands, "part of "+r.Name)
 			return
 		}
 		it.leftFor = err.Error()
@@ -111,11 +111,11 @@ func (m *model) applyLastRule(it *item, match *matcher) {
 }
 
 // assuming returns an op that fails once one of the constants has changed.
-func assuming(op *vm.Op, constants []*item) *vm.Op {
+func assuming(op *vm.Op, rule string, constants []*item) *vm.Op {
 	for _, c := range constants {
 		value, _ := scalarConstant(c)
 		op = op.Copy()
-		op.Assumed = append(op.Assumed, vm.Assumption{Rule: op.Name.Label, Value: value, Bits: value.Bits()})
+		op.Assumed = append(slices.Clip(op.Assumed), vm.Assumption{Rule: rule, Value: value, Bits: value.Bits()})
 	}
 	return op
 }

@@ -201,8 +201,9 @@ func SetChildren(n *G.Node, children G.Nodes) { nodeOf(n).children = children }
 // SetHiddenChild changes an operand of a Hidden node.
 func SetHiddenChild(n *G.Node, i int, child *G.Node) { nodeOf(n).children[i] = child }
 
-// Sorted returns g's nodes, and the retired ones that they read, with every operand before its readers. It refuses a subgraph, whose tables are shared.
-func Sorted(g *G.ExprGraph) (G.Nodes, error) {
+// Sorted returns g's nodes, and the retired ones that they read or that are wanted, with every operand before its readers.
+// It refuses a subgraph, whose tables are shared.
+func Sorted(g *G.ExprGraph, wanted ...*G.Node) (G.Nodes, error) {
 	all := g.AllNodes()
 	visited := make(map[*G.Node]bool, len(all))
 	for _, n := range all {
@@ -229,6 +230,11 @@ func Sorted(g *G.ExprGraph) (G.Nodes, error) {
 	for _, n := range all {
 		if !visit(n) {
 			return nil, errs.New(errs.ErrArgument, "node %s reads a node that was removed from the graph", n.Name())
+		}
+	}
+	for _, n := range wanted {
+		if n != nil && n.Graph() == g {
+			visit(n)
 		}
 	}
 	return sorted, nil
