@@ -22,7 +22,7 @@ func TestRecomputingSavesMemoryAndKeepsTheBits(t *testing.T) {
 	model := workloads.Transformer{Batch: 2, Tokens: 48, Width: 8, Heads: 2, Layers: 6, Vocabulary: 11}
 	everywhere(t, func(t *testing.T, d device) {
 		measure := func() (losses []float64, planned int) {
-			_, trainer, _ := fusedTrainer(t, d, model)
+			_, trainer, _ := fusedTrainer(t, d, model, asWritten)
 			losses = train(trainer, 4)
 			return losses, get(ops.Profile(func() error { train(trainer, 1); return nil })).Planned
 		}

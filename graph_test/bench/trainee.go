@@ -80,6 +80,8 @@ func (j *job) trainer() *workloads.Trainer {
 	if opts := []ops.Option{ops.Precision(mathModes[j.Precision])}; j.Contestant != "stock" {
 		if j.GPU {
 			opts = append(opts, ops.On(theGPU()))
+		} else {
+			opts = append(opts, ops.ReuseBuffers())
 		}
 		get(ops.Fuse(w.Graph, opts...))
 		solver = ops.FuseSolver(solver)

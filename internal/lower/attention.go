@@ -73,7 +73,7 @@ func (a *attending) scoresShape() []int {
 // heads returns an operand with four axes, and with zeros after each row up to a size. It copies only if it must.
 func (r Attention) heads(b *prim.Builder, operand prim.View, heads int, t dtype.Type, size int) prim.View {
 	v := b.Unmerged(operand, append([]int{r.Batch, heads}, operand.Shape[len(operand.Shape)-2:]...))
-	if v.Type == t && lastSize(v) == size && v.Strides[3] == 1 && (v.Offset|v.Strides[0]|v.Strides[1]|v.Strides[2])*t.Size()%prim.RowAlignment == 0 {
+	if v.Type == t && lastSize(v) == size && v.HasAlignedRows() {
 		return v
 	}
 	return b.Once(func() []prim.View {

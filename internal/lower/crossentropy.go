@@ -162,11 +162,11 @@ func (r crossEntropyGradient) lower(b *prim.Builder, _ *Op, in []prim.View) prim
 		return c.weighted(b.Formula(func(v []expr.Value) expr.Value { return v[1].Sub(v[0]).Add(v[2].Do("log")).Mul(v[3]).Mul(v[4]) },
 			c.logits, c.largest, c.powers, g, c.number(1-c.Smoothing)))
 	}
-	scale := b.Formula(func(v []expr.Value) expr.Value { return v[0].Div(v[1]) }, c.share, c.powers)
+	g = b.Formula(func(v []expr.Value) expr.Value { return v[1].ZeroIf(isZero(v[0])) }, c.share, g) // for each row, and not again for each class
+	scale := b.Formula(func(v []expr.Value) expr.Value { return v[0].Div(v[1]).Mul(v[2]) }, c.share, c.powers, g)
 	return b.Formula(func(v []expr.Value) expr.Value {
-		return v[0].Sub(v[1]).Do("exp").Mul(v[2]).Sub(v[3]).Mul(v[4]).ZeroIf(isZero(v[5]))
-	},
-		c.logits, c.largest, scale, c.targets(), g, c.share)
+		return v[0].Sub(v[1]).Do("exp").Mul(v[2]).Sub(v[3].Mul(v[4])).ZeroIf(isZero(v[5]))
+	}, c.logits, c.largest, scale, c.targets(), g, c.share)
 }
 
 func (crossEntropyGradient) gradient(*Op, int) *Chain { return Unsupported }

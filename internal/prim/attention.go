@@ -32,6 +32,11 @@ const WidestHead = 256
 // RowAlignment is in bytes.
 const RowAlignment = 16
 
+// HasAlignedRows reports whether attention can take a view of four axes.
+func (v View) HasAlignedRows() bool {
+	return v.Strides[3] == 1 && (v.Offset|v.Strides[0]|v.Strides[1]|v.Strides[2])*v.Type.Size()%RowAlignment == 0
+}
+
 // Extras are the operands of attention that it may lack, in their order.
 type Extras[T any] struct {
 	// Mask and Factors are any views of (batch, heads, queries, keys) in the working type. A score is multiplied by its

@@ -64,7 +64,8 @@ func arrange(g prim.Graph, target Target, recomputes bool) *Schedule {
 	if target == Device {
 		s.addToProducts()
 	}
-	if s.inlineMaps(); target == Device {
+	s.inlineMaps()
+	if s.writeThrough(); target == Device {
 		s.takeColumns()
 	}
 	s.joinProducers(target)

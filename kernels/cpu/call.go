@@ -32,11 +32,11 @@ func ForCall(c *prim.Call) Routine {
 func floatRoutine[T scalar.Float](c *prim.Call) Routine {
 	switch r := c.Routine.(type) {
 	case prim.Conv:
-		return newConv[T](r, c).run
+		return tiledOr(newConv[T](r, c).run, r, c.In[0], c.Out[0], false)
 	case prim.ConvImages:
-		return newConvImages[T](prim.Conv(r), c).run
+		return tiledOr(newConvImages[T](prim.Conv(r), c).run, prim.Conv(r), c.In[0], c.Out[0], true)
 	case prim.ConvFilters:
-		return newConvFilters[T](prim.Conv(r), c).run
+		return tiledFiltersOr(newConvFilters[T](prim.Conv(r), c).run, prim.Conv(r), c.In[0], c.In[1])
 	case prim.MaxPool:
 		return byPlanes(r.Window, maxPool[T])
 	case prim.MaxUnpool:

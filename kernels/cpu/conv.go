@@ -148,19 +148,25 @@ func newConvFilters[T scalar.Float](w prim.Conv, call *prim.Call) *convFilters[T
 }
 
 func (c *convFilters[T]) run(th *Threads, space *Workspace, out, in []array.Array) error {
-	count, spec := out[0].Count(), array.Spec{Type: out[0].Type, Shape: c.shape[:]}
+	count := out[0].Count()
 	c.arrays, c.sums = arrays{out, in}, room[T](&space.scratch, (c.shares+1)*count)
 	defer func() { c.sums = nil }()
 	if err := th.parallel(c, c.groups*c.shares*ceilDiv(c.channels, c.part), c.lines*c.width*count/3); err != nil {
 		return err
 	}
-	bytes := unsafe.Slice(bytesAt(&c.sums[0]), len(c.sums)*spec.Type.Size())
-	total, parts := array.Over(spec, bytes[c.shares*spec.Bytes():]), array.Array{Spec: spec, Data: bytes}
-	if err := Sum(th, &total, &parts, prim.Extents{Outer: 1, Length: c.shares, Inner: count}); err != nil {
+	return sumShares(th, &out[0], c.sums, c.shares, c.shape)
+}
+
+// sumShares adds some stacks of matrices, which have room for one more after them, and stores each one's transpose in a shape.
+func sumShares[T scalar.Float](th *Threads, to *array.Array, sums []T, shares int, shape [3]int) error {
+	spec := array.Spec{Type: to.Type, Shape: shape[:]}
+	bytes := unsafe.Slice(bytesAt(&sums[0]), len(sums)*spec.Type.Size())
+	total, parts := array.Over(spec, bytes[shares*spec.Bytes():]), array.Array{Spec: spec, Data: bytes}
+	if err := Sum(th, &total, &parts, prim.Extents{Outer: 1, Length: shares, Inner: spec.Count()}); err != nil {
 		return err
 	}
-	total.Strides = array.Strides{count / c.groups, 1, c.count}
-	return copiers()[spec.Type].RunAll(th, []array.Array{array.Over(spec, out[0].Data)}, []array.Array{total})
+	total.Strides = array.Strides{shape[1] * shape[2], 1, shape[1]}
+	return copiers()[spec.Type].RunAll(th, []array.Array{array.Over(spec, to.Data)}, []array.Array{total})
 }
 
 func (c *convFilters[T]) do(w *worker, block int) error {

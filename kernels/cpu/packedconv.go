@@ -27,8 +27,13 @@ type PackedConv struct {
 // PackConv packs filters of (filters, channels, height, width).
 func PackConv(r prim.PackedConv, filters *array.Array) (*PackedConv, error) {
 	c := &PackedConv{Window: r.Window, planar: r.Planar, filters: filters.Shape[0], channels: filters.Shape[1], size: filters.Type.Size()}
-	if c.suitsWinograd() {
-		return c, c.transformFilters(filters)
+	const fewestChannels = 16 // below which Winograd's transforms cost more than they save
+	if suitsWinograd(c.Window, c.size) && !c.planar && min(c.channels, c.filters) >= fewestChannels {
+		packed, err := Pack(filters)
+		if err != nil {
+			return nil, err
+		}
+		return c, c.transformFilters(All, new(scratch), &packed, false)
 	}
 	order := array.Axes{2, 3, 1, 0} // as in the patches
 	if c.planar {
@@ -47,11 +52,13 @@ func (c *PackedConv) depth() int { return c.channels * c.Taps() }
 // convJob is one run of a PackedConv. A block is some lines, counted through all images, and a group of the filters.
 type convJob struct {
 	*PackedConv
-	images, result      grid // by positions
-	height, width       int
-	down, across        int // positions
-	lines, chunk, group int
-	then                *Epilogue
+	images, result grid // by positions
+	// Those two may be parts, from a line of all images on, and from a position and a filter on.
+	firstLine, firstRow, firstFilter int
+	height, width                    int
+	down, across                     int // positions
+	lines, chunk, group              int
+	then                             *Epilogue
 	// planes builds the patches of planar images.
 	planes func(w *worker, chunk int) grid
 }
@@ -159,7 +166,7 @@ func (j *convJob) padLine(to grid, image, y, positions int) {
 	if first == end {
 		return
 	}
-	from := j.images.from((image*j.height+y)*j.width+first-j.Pad[1], 0, j.size)
+	from := j.images.from((image*j.height+y-j.firstLine)*j.width+first-j.Pad[1], 0, j.size)
 	if to.row == j.channels {
 		copy(line[first*pitch:end*pitch], unsafe.Slice((*byte)(from.ptr), (end-first)*pitch))
 	} else {
@@ -198,7 +205,7 @@ func (j *convJob) multiplyPlanes(w *worker, to grid, chunk, lines, filter, filte
 // finish takes a block of the result to where it belongs, and through the epilogue.
 func (j *convJob) finish(w *worker, block grid, row, rows, col, cols int) error {
 	if j.result.ptr != nil {
-		movers[j.size].copy(j.result.from(row, col, j.size), block, rows, cols)
+		movers[j.size].copy(j.result.from(row-j.firstRow, col-j.firstFilter, j.size), block, rows, cols)
 	}
 	if j.then == nil {
 		return nil

@@ -27,17 +27,24 @@ const panelGroup = 4
 
 // Fill packs a matrix.
 func (p *Panels) Fill(th *Threads, b *array.Array) error {
+	size := b.Type.Size()
+	bytes := p.layOut(b.Shape[0], b.Shape[1], size) * size
+	p.first.ptr, p.from = p.memory.reserve(bytes), stacked(b).grid
+	defer func() { p.from = grid{} }()
+	return th.parallel(p, ceilDiv(b.Shape[0], depthBlock)*ceilDiv(ceilDiv(b.Shape[1], p.width), panelGroup), 2*b.Count())
+}
+
+// layOut prepares for a matrix, and returns how many elements its panels have.
+func (p *Panels) layOut(rows, cols, size int) int {
 	l := &p.layout
-	l.tiler, l.k, l.n, l.spread = newTiler(&simd.Active, b.Type.Size()), b.Shape[0], b.Shape[1], simd.Active.Spread
+	l.tiler, l.k, l.n, l.spread = newTiler(&simd.Active, size), rows, cols, simd.Active.Spread
 	if p.width = l.narrowest(); l.n > p.width {
 		p.width = l.Tiles[1].Cols
 	}
 	layers, across := ceilDiv(l.k, depthBlock), ceilDiv(l.n, p.width)
-	p.first, p.from = panelLayout(min(depthBlock, l.k), p.width, l.size), stacked(b).grid
-	defer func() { p.from = grid{} }()
-	p.layerStep, p.lastStep = across*p.first.step, panelLayout(l.k-(layers-1)*depthBlock, p.width, l.size).step
-	p.first.ptr = p.memory.reserve(((layers-1)*p.layerStep + across*p.lastStep) * l.size)
-	return th.parallel(p, layers*ceilDiv(across, panelGroup), 2*b.Count())
+	p.first = panelLayout(min(depthBlock, l.k), p.width, size)
+	p.layerStep, p.lastStep = across*p.first.step, panelLayout(l.k-(layers-1)*depthBlock, p.width, size).step
+	return (layers-1)*p.layerStep + across*p.lastStep
 }
 
 // at returns the panels from a term and a column on, which both start one.

@@ -44,6 +44,9 @@ type rowsView struct {
 // NewRows prepares a primitive.
 func NewRows(op *prim.Rows) *Rows {
 	r, locals := &Rows{count: op.Count, length: op.Length, period: op.Count, blockRows: max(rowsBlock/op.Length, 1)}, map[prim.Buffer]int{}
+	if r.blockRows > simd.DotRows { // which are summed side by side
+		r.blockRows -= r.blockRows % simd.DotRows
+	}
 	for _, each := range op.Parts {
 		var part rowsPart
 		if m, isMap := each.(*prim.Map); isMap {

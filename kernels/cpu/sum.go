@@ -140,8 +140,22 @@ func sumRuns[T number](w *worker, dst, src grid, rows, length int) {
 		}
 	}
 	for ; row < rows; row++ {
-		*(*T)(dst.at(row, 0, size)) = sumRun(unsafe.Slice((*T)(src.at(row, 0, size)), length))
+		*(*T)(dst.at(row, 0, size)) = sumByQuarters(w, unsafe.Slice((*T)(src.at(row, 0, size)), length))
 	}
+}
+
+// sumByQuarters is sumRun, with the quarters side by side where they have one length.
+func sumByQuarters[T number](w *worker, x []T) T {
+	switch isFloat := T(1)/2 != 0; {
+	case !isFloat || len(x) <= 2*plainRun || simd.Active.Sums[unsafe.Sizeof(x[0])] == nil:
+		return sumRun(x)
+	case len(x)%32 != 0:
+		half := len(x) / 2 &^ 7
+		return sumByQuarters(w, x[:half]) + sumByQuarters(w, x[half:])
+	}
+	var sums [4]T
+	sumSideBySide(w, sums[:], grid{unsafe.Pointer(&x[0]), len(x) / 4, 1}, len(x)/4)
+	return sums[0] + sums[1] + (sums[2] + sums[3])
 }
 
 // sideBySide is the most rows that sumSideBySide takes.

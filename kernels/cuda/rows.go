@@ -57,8 +57,8 @@ func RowWise(r *prim.Rows) *Launch {
 
 func (k *rowsKernel) isLong() bool { return k.Length > prim.ShortRow }
 
-// shareOut gives each thread four elements while a warp is enough, and from there on eight. The threads of a long row are
-// so many that the rows which are under way stay in the cache.
+// shareOut gives each thread four elements while a warp is enough, then up to sixteen, and eight of a row for which the
+// registers would run out. The threads of a long row are so many that the rows which are under way stay in the cache.
 func (k *rowsKernel) shareOut() {
 	if k.isLong() {
 		k.pack, k.each = gcd(k.Length, 8), 16
@@ -68,7 +68,11 @@ func (k *rowsKernel) shareOut() {
 	if k.pack = 1; k.Length%4 == 0 {
 		k.pack = 4
 	}
-	k.team = 1 << bits.Len(uint(min(ceilDiv(k.Length, 4), max(32, ceilDiv(k.Length, 8)))-1))
+	each := 8
+	if k.Length <= 1024 {
+		each = 16
+	}
+	k.team = 1 << bits.Len(uint(min(ceilDiv(k.Length, 4), max(32, ceilDiv(k.Length, each)))-1))
 	k.each = max(roundUp(ceilDiv(k.Length, k.team), k.pack), 2)
 }
 

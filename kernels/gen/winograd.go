@@ -5,12 +5,13 @@ import (
 	"github.com/mmcloughlin/avo/reg"
 )
 
-// The transforms of Winograd's F(2×2, 3×3) in float32, with a channel in each lane. Each gives T X Tᵀ for a 4×4 tile X.
+// The transforms of Winograd's F(2×2, 3×3) in float32, with a channel in each lane. Each gives T X Tᵀ for a square tile X.
 const transformSignature = "(dst, src *byte, tiles, vectors, dstRow, dstCol, dstTile, srcRow, srcCol, srcTile int)"
 
 // transform is a matrix T of 0 and ±1. Each row lists its terms, of which the first is positive.
 type transform struct {
 	name string
+	side int // of X
 	rows [][]term
 }
 
@@ -20,8 +21,9 @@ type term struct {
 }
 
 var transforms = []transform{
-	{"Spread", [][]term{{{0, false}, {2, true}}, {{1, false}, {2, false}}, {{2, false}, {1, true}}, {{1, false}, {3, true}}}},
-	{"Gather", [][]term{{{0, false}, {1, false}, {2, false}}, {{1, false}, {2, true}, {3, true}}}},
+	{"Spread", 4, [][]term{{{0, false}, {2, true}}, {{1, false}, {2, false}}, {{2, false}, {1, true}}, {{1, false}, {3, true}}}},
+	{"Gather", 4, [][]term{{{0, false}, {1, false}, {2, false}}, {{1, false}, {2, true}, {3, true}}}},
+	{"Unfold", 2, [][]term{{{0, false}}, {{0, false}, {1, false}}, {{0, false}, {1, true}}, {{1, false}}}},
 }
 
 func (s instructionSet) transformSymbol(t transform) string { return s.name + "Winograd" + t.name }
@@ -31,6 +33,7 @@ type tileMover struct {
 	// loadRow and storeRow move one of the tile's rows to and from the vectors from first on.
 	loadRow, storeRow func(row, first int)
 	combine           func(negative bool, to, a, b int)
+	move              func(to, from int)
 }
 
 func (t transform) emit(m tileMover) {
@@ -39,12 +42,15 @@ func (t transform) emit(m tileMover) {
 		m.loadRow(down[0].index, 0)
 		for _, term := range down[1:] {
 			m.loadRow(term.index, scratch)
-			for j := range 4 {
+			for j := range t.side {
 				m.combine(term.negative, j, j, scratch+j)
 			}
 		}
 		for j, across := range t.rows {
 			sum := across[0].index
+			if len(across) == 1 {
+				m.move(scratch+j, sum)
+			}
 			for _, term := range across[1:] {
 				m.combine(term.negative, scratch+j, sum, term.index)
 				sum = scratch + j
@@ -68,7 +74,7 @@ func (x x86Products) transform(set instructionSet, t transform) {
 	}
 	mover := tileMover{
 		loadRow: func(row, first int) {
-			for j, from := 0, elements(src, srcRow, srcCol, row, 4); j < 4; j++ {
+			for j, from := 0, elements(src, srcRow, srcCol, row, t.side); j < t.side; j++ {
 				x.VMOVUPS(from.at(j, 0), v(first+j))
 			}
 		},
@@ -80,6 +86,7 @@ func (x x86Products) transform(set instructionSet, t transform) {
 		combine: func(negative bool, to, a, b int) {
 			map[bool]instruction{false: x.VADDPS, true: x.VSUBPS}[negative](v(b), v(a), v(to))
 		},
+		move: func(to, from int) { x.VMOVUPS(v(from), v(to)) },
 	}
 	x.repeat("tile", x.param("tiles"), func() {
 		x.XORQ(offset, offset)
@@ -112,10 +119,11 @@ func (n neonProducts) transform(set instructionSet, t transform) {
 		n.line("MOVD R%d, R%d", vectors, left)
 		n.repeat("vector", left, func() {
 			t.emit(tileMover{
-				mover("VLD1.P (R%d)(R%d), [V%d.S4]", src, srcRow, srcCol, 4), mover("VST1.P [V%[3]d.S4], (R%[1]d)(R%[2]d)", dst, dstRow, dstCol, len(t.rows)),
+				mover("VLD1.P (R%d)(R%d), [V%d.S4]", src, srcRow, srcCol, t.side), mover("VST1.P [V%[3]d.S4], (R%[1]d)(R%[2]d)", dst, dstRow, dstCol, len(t.rows)),
 				func(negative bool, to, a, b int) {
 					n.floatOf(32, map[bool]opcode{false: opAdd, true: opSub}[negative], to, a, b)
 				},
+				func(to, from int) { n.line("VMOV V%d.B16, V%d.B16", from, to) },
 			})
 			n.line("ADD $16, R%d", offset)
 		})

@@ -22,6 +22,9 @@ func (d *driver) Compile(op prim.Op) (backend.Kernel, error) {
 	case *prim.MatMul:
 		return d.compileMatMul(op)
 	case *prim.Call:
+		if plan := byWinograd(op); plan != nil {
+			return d.compileWinograd(plan)
+		}
 		return d.compileConv(op)
 	}
 	return nil, errs.New(errs.ErrDevice, "a GPU cannot run %v", op)
@@ -51,7 +54,7 @@ func (d *driver) ownLaunches(op prim.Op) []*kernels.Launch {
 
 // Supports is about attention and the convolutions, as only they have a fallback.
 func (d *driver) Supports(c *prim.Call) bool {
-	if d.ownLaunches(c) != nil {
+	if d.ownLaunches(c) != nil || byWinograd(c) != nil {
 		return true
 	}
 	if _, convolves := convOf(c); !convolves || os.Getenv("GORGEMS_CUDNN") == "off" || d.cudnn() == nil {

@@ -40,13 +40,13 @@ func layersIn(t dtype.Type) map[*lower.Op]int {
 	ints := func(shape ...int) array.Spec { return array.Spec{Type: dtype.Int64, Shape: shape} }
 	heads, wide, images := of(1, 2, 100, 64), of(1, 2, 100, 128), of(16, 32, 64, 64)
 	plain := lower.Attention{Attention: prim.Attention{Scale: 1, Causal: true}, Batch: 1, Heads: 2, KeyHeads: 2}
-	full := lower.Attention{Attention: prim.Attention{Masked: true, Limited: true, Dropout: 0.5}, Batch: 1, Heads: 2, KeyHeads: 2, Training: true}
+	full := lower.Attention{Attention: prim.Attention{Masked: true, Factored: true, Limited: true, Dropout: 0.5}, Batch: 1, Heads: 2, KeyHeads: 2, Training: true}
 	pool, _ := lower.NewSweep(prim.Window{Kernel: [2]int{2, 2}, Stride: [2]int{2, 2}, Dilation: [2]int{1, 1}}, images, [2]int{})
 	loss := lower.CrossEntropy{Extents: prim.Extents{Outer: 64, Length: 5000, Inner: 1}}
 	norm := lower.RunningNorm{Norm: lower.Norm{Shape: [3]int{16, 32, 64 * 64}}, Training: true}
 	return map[*lower.Op]int{
 		op(plain, heads, heads, heads, heads):                                                                              3,
-		op(full, wide, wide, wide, wide, of(100, 100), ints(1), ints(2)):                                                   3,
+		op(full, wide, wide, wide, wide, of(100, 100), of(100), ints(1), ints(2)):                                          3,
 		op(loss, array.Spec{Type: t.Work()}, of(64, 5000), ints(64), of()):                                                 1,
 		op(norm, images, images, of(32), of(32), of(32), of(32)):                                                           3,
 		op(lower.Result{Of: lower.MaxPool{Sweep: pool}}, of(16, 32, 32, 32), images):                                       1,
@@ -81,5 +81,21 @@ func TestTheKernelsOfLayersCompileForOldAndNewCards(t *testing.T) {
 				}
 			}
 		})
+	}
+}
+
+func TestWinogradsTransformsCompileForOldCards(t *testing.T) {
+	c := nvrtc(t)
+	of := func(shape ...int) prim.View { return prim.Whole(0, array.Spec{Type: dtype.Float32, Shape: shape}) }
+	ones, images, filters := [2]int{1, 1}, of(32, 64, 56, 56), of(64, 64, 3, 3)
+	r := prim.Conv{Window: prim.Window{Kernel: [2]int{3, 3}, Pad: ones, Stride: ones, Dilation: ones}, Groups: 1}
+	for _, call := range []*prim.Call{
+		{Routine: r, In: []prim.View{images, filters}, Out: []prim.View{images}},
+		{Routine: prim.ConvFilters(r), In: []prim.View{images, images}, Out: []prim.View{filters}},
+	} {
+		plan := byWinograd(call)
+		for _, l := range append(plan.Before, plan.After...) {
+			c.mustCompile(t, l, 75)
+		}
 	}
 }

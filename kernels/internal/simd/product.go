@@ -22,8 +22,8 @@ type Product struct {
 	Dots  func(sums, a, x *byte, vectors, aPitch int)
 	Lanes int
 	// The portable set has none of these, and float64 no transforms.
-	Columns                  Columns
-	SpreadTiles, GatherTiles Transform
+	Columns                               Columns
+	SpreadTiles, GatherTiles, UnfoldTiles Transform
 }
 
 // Columns is a Tile of one row, with its bits, for a b whose columns are contiguous and have some chunks.
@@ -33,7 +33,8 @@ type Columns struct {
 }
 
 // Transform is one of Winograd's F(2×2, 3×3), on tiles of 4×4 elements that each have some vectors of channels. The
-// images' transform spreads a tile over 4×4 elements, and the result's gathers it in 2×2.
+// images' transform spreads a tile over 4×4 elements, and the result's gathers it in 2×2. Unfolding is the transpose of
+// that, but for the signs of the last row and column.
 type Transform func(dst, src *byte, tiles, vectors, dstRow, dstCol, dstTile, srcRow, srcCol, srcTile int)
 
 // Tile stores, or adds to c, the product of a (Rows, k) matrix a and a (k, Cols) matrix b. The elements in a row of b

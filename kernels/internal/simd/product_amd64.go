@@ -19,6 +19,7 @@ var avx2Products = [9]Product{
 		Columns:     Columns{columns32, 16},
 		SpreadTiles: avx2WinogradSpread,
 		GatherTiles: avx2WinogradGather,
+		UnfoldTiles: avx2WinogradUnfold,
 		Tiles: []Tile{
 			{avx2Tile1x64Float32, 1, 64},
 			{avx2Tile6x16Float32, 6, 16},
@@ -58,6 +59,7 @@ var avx512Products = [9]Product{
 		Columns:     Columns{columns32, 16},
 		SpreadTiles: avx512WinogradSpread,
 		GatherTiles: avx512WinogradGather,
+		UnfoldTiles: avx512WinogradUnfold,
 		Tiles: []Tile{
 			{avx512Tile1x128Float32, 1, 128},
 			{avx512Tile12x32Float32, 12, 32},
@@ -205,6 +207,11 @@ func avx2WinogradSpread(dst, src *byte, tiles, vectors, dstRow, dstCol, dstTile,
 //
 //go:noescape
 func avx2WinogradGather(dst, src *byte, tiles, vectors, dstRow, dstCol, dstTile, srcRow, srcCol, srcTile int)
+
+// for t := range tiles { for c := range 8 * vectors { dst[t][:4][:4][c] = T × src[t][:4][:4][c] × Tᵀ } }
+//
+//go:noescape
+func avx2WinogradUnfold(dst, src *byte, tiles, vectors, dstRow, dstCol, dstTile, srcRow, srcCol, srcTile int)
 
 // for i := range 1 { for j := range 64 { c[i][j] = dot(a[i][:k], b[:k][j]), plus c[i][j] if add } }
 //
@@ -355,6 +362,11 @@ func avx512WinogradSpread(dst, src *byte, tiles, vectors, dstRow, dstCol, dstTil
 //
 //go:noescape
 func avx512WinogradGather(dst, src *byte, tiles, vectors, dstRow, dstCol, dstTile, srcRow, srcCol, srcTile int)
+
+// for t := range tiles { for c := range 16 * vectors { dst[t][:4][:4][c] = T × src[t][:4][:4][c] × Tᵀ } }
+//
+//go:noescape
+func avx512WinogradUnfold(dst, src *byte, tiles, vectors, dstRow, dstCol, dstTile, srcRow, srcCol, srcTile int)
 
 // for i := range 1 { for j := range 128 { c[i][j] = dot(a[i][:k], b[:k][j]), plus c[i][j] if add } }
 //

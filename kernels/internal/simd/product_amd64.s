@@ -948,6 +948,109 @@ vector:
 	VZEROUPPER
 	RET
 
+// func avx2WinogradUnfold(dst *byte, src *byte, tiles int, vectors int, dstRow int, dstCol int, dstTile int, srcRow int, srcCol int, srcTile int)
+// Requires: AVX
+TEXT ·avx2WinogradUnfold(SB), NOSPLIT, $0-80
+	MOVQ dst+0(FP), AX
+	MOVQ src+8(FP), CX
+	MOVQ dstRow+32(FP), BX
+	MOVQ dstCol+40(FP), SI
+	MOVQ srcRow+56(FP), DI
+	MOVQ srcCol+64(FP), R8
+	MOVQ tiles+16(FP), R9
+
+tile:
+	XORQ DX, DX
+	MOVQ vectors+24(FP), R10
+
+vector:
+	LEAQ    (CX)(DX*1), R11
+	VMOVUPS (R11), Y0
+	VMOVUPS (R11)(R8*1), Y1
+	VMOVUPS Y0, Y4
+	VADDPS  Y1, Y0, Y5
+	VSUBPS  Y1, Y0, Y6
+	VMOVUPS Y1, Y7
+	LEAQ    (AX)(DX*1), R11
+	LEAQ    (R11)(SI*2), R12
+	ADDQ    SI, R12
+	VMOVUPS Y4, (R11)
+	VMOVUPS Y5, (R11)(SI*1)
+	VMOVUPS Y6, (R11)(SI*2)
+	VMOVUPS Y7, (R12)
+	LEAQ    (CX)(DX*1), R11
+	VMOVUPS (R11), Y0
+	VMOVUPS (R11)(R8*1), Y1
+	LEAQ    (CX)(DX*1), R11
+	ADDQ    DI, R11
+	VMOVUPS (R11), Y4
+	VMOVUPS (R11)(R8*1), Y5
+	VADDPS  Y4, Y0, Y0
+	VADDPS  Y5, Y1, Y1
+	VMOVUPS Y0, Y4
+	VADDPS  Y1, Y0, Y5
+	VSUBPS  Y1, Y0, Y6
+	VMOVUPS Y1, Y7
+	LEAQ    (AX)(DX*1), R11
+	ADDQ    BX, R11
+	LEAQ    (R11)(SI*2), R12
+	ADDQ    SI, R12
+	VMOVUPS Y4, (R11)
+	VMOVUPS Y5, (R11)(SI*1)
+	VMOVUPS Y6, (R11)(SI*2)
+	VMOVUPS Y7, (R12)
+	LEAQ    (CX)(DX*1), R11
+	VMOVUPS (R11), Y0
+	VMOVUPS (R11)(R8*1), Y1
+	LEAQ    (CX)(DX*1), R11
+	ADDQ    DI, R11
+	VMOVUPS (R11), Y4
+	VMOVUPS (R11)(R8*1), Y5
+	VSUBPS  Y4, Y0, Y0
+	VSUBPS  Y5, Y1, Y1
+	VMOVUPS Y0, Y4
+	VADDPS  Y1, Y0, Y5
+	VSUBPS  Y1, Y0, Y6
+	VMOVUPS Y1, Y7
+	LEAQ    (AX)(DX*1), R11
+	ADDQ    BX, R11
+	ADDQ    BX, R11
+	LEAQ    (R11)(SI*2), R12
+	ADDQ    SI, R12
+	VMOVUPS Y4, (R11)
+	VMOVUPS Y5, (R11)(SI*1)
+	VMOVUPS Y6, (R11)(SI*2)
+	VMOVUPS Y7, (R12)
+	LEAQ    (CX)(DX*1), R11
+	ADDQ    DI, R11
+	VMOVUPS (R11), Y0
+	VMOVUPS (R11)(R8*1), Y1
+	VMOVUPS Y0, Y4
+	VADDPS  Y1, Y0, Y5
+	VSUBPS  Y1, Y0, Y6
+	VMOVUPS Y1, Y7
+	LEAQ    (AX)(DX*1), R11
+	ADDQ    BX, R11
+	ADDQ    BX, R11
+	ADDQ    BX, R11
+	LEAQ    (R11)(SI*2), R12
+	ADDQ    SI, R12
+	VMOVUPS Y4, (R11)
+	VMOVUPS Y5, (R11)(SI*1)
+	VMOVUPS Y6, (R11)(SI*2)
+	VMOVUPS Y7, (R12)
+	ADDQ    $0x20, DX
+	DECQ    R10
+	JNZ     vector
+	MOVQ    dstTile+48(FP), DX
+	ADDQ    DX, AX
+	MOVQ    srcTile+72(FP), DX
+	ADDQ    DX, CX
+	DECQ    R9
+	JNZ     tile
+	VZEROUPPER
+	RET
+
 // func avx2Tile1x64Float32(c *byte, a *byte, b *byte, k int, cPitch int, aRow int, aCol int, bPitch int, add bool)
 // Requires: AVX, FMA3, MMX+
 TEXT ·avx2Tile1x64Float32(SB), NOSPLIT, $0-65
@@ -4606,6 +4709,109 @@ vector:
 	ADDQ    BX, R11
 	VMOVUPS Z4, (R11)
 	VMOVUPS Z5, (R11)(SI*1)
+	ADDQ    $0x40, DX
+	DECQ    R10
+	JNZ     vector
+	MOVQ    dstTile+48(FP), DX
+	ADDQ    DX, AX
+	MOVQ    srcTile+72(FP), DX
+	ADDQ    DX, CX
+	DECQ    R9
+	JNZ     tile
+	VZEROUPPER
+	RET
+
+// func avx512WinogradUnfold(dst *byte, src *byte, tiles int, vectors int, dstRow int, dstCol int, dstTile int, srcRow int, srcCol int, srcTile int)
+// Requires: AVX, AVX512F
+TEXT ·avx512WinogradUnfold(SB), NOSPLIT, $0-80
+	MOVQ dst+0(FP), AX
+	MOVQ src+8(FP), CX
+	MOVQ dstRow+32(FP), BX
+	MOVQ dstCol+40(FP), SI
+	MOVQ srcRow+56(FP), DI
+	MOVQ srcCol+64(FP), R8
+	MOVQ tiles+16(FP), R9
+
+tile:
+	XORQ DX, DX
+	MOVQ vectors+24(FP), R10
+
+vector:
+	LEAQ    (CX)(DX*1), R11
+	VMOVUPS (R11), Z0
+	VMOVUPS (R11)(R8*1), Z1
+	VMOVUPS Z0, Z4
+	VADDPS  Z1, Z0, Z5
+	VSUBPS  Z1, Z0, Z6
+	VMOVUPS Z1, Z7
+	LEAQ    (AX)(DX*1), R11
+	LEAQ    (R11)(SI*2), R12
+	ADDQ    SI, R12
+	VMOVUPS Z4, (R11)
+	VMOVUPS Z5, (R11)(SI*1)
+	VMOVUPS Z6, (R11)(SI*2)
+	VMOVUPS Z7, (R12)
+	LEAQ    (CX)(DX*1), R11
+	VMOVUPS (R11), Z0
+	VMOVUPS (R11)(R8*1), Z1
+	LEAQ    (CX)(DX*1), R11
+	ADDQ    DI, R11
+	VMOVUPS (R11), Z4
+	VMOVUPS (R11)(R8*1), Z5
+	VADDPS  Z4, Z0, Z0
+	VADDPS  Z5, Z1, Z1
+	VMOVUPS Z0, Z4
+	VADDPS  Z1, Z0, Z5
+	VSUBPS  Z1, Z0, Z6
+	VMOVUPS Z1, Z7
+	LEAQ    (AX)(DX*1), R11
+	ADDQ    BX, R11
+	LEAQ    (R11)(SI*2), R12
+	ADDQ    SI, R12
+	VMOVUPS Z4, (R11)
+	VMOVUPS Z5, (R11)(SI*1)
+	VMOVUPS Z6, (R11)(SI*2)
+	VMOVUPS Z7, (R12)
+	LEAQ    (CX)(DX*1), R11
+	VMOVUPS (R11), Z0
+	VMOVUPS (R11)(R8*1), Z1
+	LEAQ    (CX)(DX*1), R11
+	ADDQ    DI, R11
+	VMOVUPS (R11), Z4
+	VMOVUPS (R11)(R8*1), Z5
+	VSUBPS  Z4, Z0, Z0
+	VSUBPS  Z5, Z1, Z1
+	VMOVUPS Z0, Z4
+	VADDPS  Z1, Z0, Z5
+	VSUBPS  Z1, Z0, Z6
+	VMOVUPS Z1, Z7
+	LEAQ    (AX)(DX*1), R11
+	ADDQ    BX, R11
+	ADDQ    BX, R11
+	LEAQ    (R11)(SI*2), R12
+	ADDQ    SI, R12
+	VMOVUPS Z4, (R11)
+	VMOVUPS Z5, (R11)(SI*1)
+	VMOVUPS Z6, (R11)(SI*2)
+	VMOVUPS Z7, (R12)
+	LEAQ    (CX)(DX*1), R11
+	ADDQ    DI, R11
+	VMOVUPS (R11), Z0
+	VMOVUPS (R11)(R8*1), Z1
+	VMOVUPS Z0, Z4
+	VADDPS  Z1, Z0, Z5
+	VSUBPS  Z1, Z0, Z6
+	VMOVUPS Z1, Z7
+	LEAQ    (AX)(DX*1), R11
+	ADDQ    BX, R11
+	ADDQ    BX, R11
+	ADDQ    BX, R11
+	LEAQ    (R11)(SI*2), R12
+	ADDQ    SI, R12
+	VMOVUPS Z4, (R11)
+	VMOVUPS Z5, (R11)(SI*1)
+	VMOVUPS Z6, (R11)(SI*2)
+	VMOVUPS Z7, (R12)
 	ADDQ    $0x40, DX
 	DECQ    R10
 	JNZ     vector

@@ -19,6 +19,7 @@ var neonProducts = [9]Product{
 		Columns:     Columns{columns32, 8},
 		SpreadTiles: neonWinogradSpread,
 		GatherTiles: neonWinogradGather,
+		UnfoldTiles: neonWinogradUnfold,
 		Tiles: []Tile{
 			{neonTile1x32Float32, 1, 32},
 			{neonTile6x16Float32, 6, 16},
@@ -142,6 +143,11 @@ func neonWinogradSpread(dst, src *byte, tiles, vectors, dstRow, dstCol, dstTile,
 //
 //go:noescape
 func neonWinogradGather(dst, src *byte, tiles, vectors, dstRow, dstCol, dstTile, srcRow, srcCol, srcTile int)
+
+// for t := range tiles { for c := range 4 * vectors { dst[t][:4][:4][c] = T × src[t][:4][:4][c] × Tᵀ } }
+//
+//go:noescape
+func neonWinogradUnfold(dst, src *byte, tiles, vectors, dstRow, dstCol, dstTile, srcRow, srcCol, srcTile int)
 
 // for i := range 1 { for j := range 32 { c[i][j] = dot(a[i][:k], b[:k][j]), plus c[i][j] if add } }
 //

@@ -838,6 +838,98 @@ vector:
 	BNE tile
 	RET
 
+// func neonWinogradUnfold(dst, src *byte, tiles, vectors, dstRow, dstCol, dstTile, srcRow, srcCol, srcTile int)
+TEXT ·neonWinogradUnfold(SB), NOSPLIT, $0-80
+	MOVD dst+0(FP), R0
+	MOVD src+8(FP), R1
+	MOVD tiles+16(FP), R2
+	MOVD vectors+24(FP), R3
+	MOVD dstRow+32(FP), R4
+	MOVD dstCol+40(FP), R5
+	MOVD dstTile+48(FP), R6
+	MOVD srcRow+56(FP), R7
+	MOVD srcCol+64(FP), R8
+	MOVD srcTile+72(FP), R9
+tile:
+	MOVD ZR, R10
+	MOVD R3, R11
+vector:
+	ADD R10, R1, R12
+	VLD1.P (R12)(R8), [V0.S4]
+	VLD1.P (R12)(R8), [V1.S4]
+	VMOV V0.B16, V4.B16
+	WORD $0x4e21d405 // FADD V5, V0, V1
+	WORD $0x4ea1d406 // FSUB V6, V0, V1
+	VMOV V1.B16, V7.B16
+	ADD R10, R0, R12
+	VST1.P [V4.S4], (R12)(R5)
+	VST1.P [V5.S4], (R12)(R5)
+	VST1.P [V6.S4], (R12)(R5)
+	VST1.P [V7.S4], (R12)(R5)
+	ADD R10, R1, R12
+	VLD1.P (R12)(R8), [V0.S4]
+	VLD1.P (R12)(R8), [V1.S4]
+	ADD R10, R1, R12
+	ADD R7, R12
+	VLD1.P (R12)(R8), [V4.S4]
+	VLD1.P (R12)(R8), [V5.S4]
+	WORD $0x4e24d400 // FADD V0, V0, V4
+	WORD $0x4e25d421 // FADD V1, V1, V5
+	VMOV V0.B16, V4.B16
+	WORD $0x4e21d405 // FADD V5, V0, V1
+	WORD $0x4ea1d406 // FSUB V6, V0, V1
+	VMOV V1.B16, V7.B16
+	ADD R10, R0, R12
+	ADD R4, R12
+	VST1.P [V4.S4], (R12)(R5)
+	VST1.P [V5.S4], (R12)(R5)
+	VST1.P [V6.S4], (R12)(R5)
+	VST1.P [V7.S4], (R12)(R5)
+	ADD R10, R1, R12
+	VLD1.P (R12)(R8), [V0.S4]
+	VLD1.P (R12)(R8), [V1.S4]
+	ADD R10, R1, R12
+	ADD R7, R12
+	VLD1.P (R12)(R8), [V4.S4]
+	VLD1.P (R12)(R8), [V5.S4]
+	WORD $0x4ea4d400 // FSUB V0, V0, V4
+	WORD $0x4ea5d421 // FSUB V1, V1, V5
+	VMOV V0.B16, V4.B16
+	WORD $0x4e21d405 // FADD V5, V0, V1
+	WORD $0x4ea1d406 // FSUB V6, V0, V1
+	VMOV V1.B16, V7.B16
+	ADD R10, R0, R12
+	ADD R4, R12
+	ADD R4, R12
+	VST1.P [V4.S4], (R12)(R5)
+	VST1.P [V5.S4], (R12)(R5)
+	VST1.P [V6.S4], (R12)(R5)
+	VST1.P [V7.S4], (R12)(R5)
+	ADD R10, R1, R12
+	ADD R7, R12
+	VLD1.P (R12)(R8), [V0.S4]
+	VLD1.P (R12)(R8), [V1.S4]
+	VMOV V0.B16, V4.B16
+	WORD $0x4e21d405 // FADD V5, V0, V1
+	WORD $0x4ea1d406 // FSUB V6, V0, V1
+	VMOV V1.B16, V7.B16
+	ADD R10, R0, R12
+	ADD R4, R12
+	ADD R4, R12
+	ADD R4, R12
+	VST1.P [V4.S4], (R12)(R5)
+	VST1.P [V5.S4], (R12)(R5)
+	VST1.P [V6.S4], (R12)(R5)
+	VST1.P [V7.S4], (R12)(R5)
+	ADD $16, R10
+	SUBS $1, R11
+	BNE vector
+	ADD R6, R0
+	ADD R9, R1
+	SUBS $1, R2
+	BNE tile
+	RET
+
 // func neonTile1x32Float32(c, a, b *byte, k, cPitch, aRow, aCol, bPitch int, add bool)
 TEXT ·neonTile1x32Float32(SB), NOSPLIT, $0-65
 	MOVD c+0(FP), R0
