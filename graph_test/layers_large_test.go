@@ -75,6 +75,8 @@ func otherSizedCases() []sized {
 		{"a batch norm", afterConv(batchNorm(), ops.Padding(1)), []operand{floatsOf(5, 3, 95, 95), floatsOf(24, 3, 3, 3), floatsOf(24), floatsOf(24)}},
 		{"a pool", pooled, []operand{floatsOf(3, 24, 21, 20), floatsOf(24, 1, 1, 1)}},
 		{"a strided convolution", convolution(ops.Stride(2), ops.Padding(3)), []operand{floatsOf(3, 3, 38, 37), floatsOf(16, 3, 7, 7), floatsOf(16)}},
+		{"a pointwise convolution", convolution(ops.Stride(2)), []operand{floatsOf(3, 24, 21, 20), floatsOf(40, 24, 1, 1)}},
+		{"a small pointwise one", convolution(), []operand{floatsOf(3, 24, 2, 2), floatsOf(40, 24, 1, 1)}},
 		{"a wide convolution", convolution(ops.Padding(1)), []operand{floatsOf(5, 64, 13, 14), floatsOf(72, 64, 3, 3)}},
 		{"a convolution in tiles", convolution(ops.Padding(1)), []operand{floatsOf(9, 136, 27, 28), floatsOf(132, 136, 3, 3)}},
 		{"tiles without padding", convolution(), []operand{floatsOf(7, 65, 33, 29), floatsOf(330, 65, 3, 3)}},

@@ -30,10 +30,16 @@ func (r conv) filterShape() []int {
 	return []int{r.filters, r.images[1] / r.groups, r.Kernel[0], r.Kernel[1]}
 }
 
-// convolve calls one of the three routines. Tensor cores want the channels last.
+// wantsChannelsLast reports whether tensor cores multiply floats of some type.
+func wantsChannelsLast(b *prim.Builder, t dtype.Type) bool {
+	t = factorType(b, t)
+	return t.IsHalf() || t == dtype.Float32 && b.Precision != prim.Exact
+}
+
+// convolve calls one of the three routines.
 func convolve(b *prim.Builder, r prim.Routine, x, y prim.View, result []int, fallback func() prim.View) prim.View {
 	t, order := factorType(b, x.Type), prim.InOrder(4)
-	if t.IsHalf() || t == dtype.Float32 && b.Precision != prim.Exact {
+	if wantsChannelsLast(b, t) {
 		order = prim.ChannelsLast
 	}
 	c := &prim.Call{
@@ -90,6 +96,9 @@ type convImages conv
 func (r convImages) lower(b *prim.Builder, op *Op, in []prim.View) prim.View {
 	c := conv(r)
 	g, filters := b.Reshape(in[0], r.result(r.filters)), b.Reshape(in[1], c.filterShape())
+	if c.isPointwise(b, g) {
+		return c.pointwiseImages(b, g, filters)
+	}
 	return convolve(b, prim.ConvImages(c.routine(b)), g, filters, r.images[:], func() prim.View {
 		patches := b.MatMul(c.gradientMatrices(b, g), c.filterMatrices(b, filters)).Permuted(1, 0, 2)
 		return Col2Im{r.Sweep}.lower(b, op, []prim.View{patches})
@@ -109,9 +118,14 @@ type convFilters conv
 func (r convFilters) lower(b *prim.Builder, _ *Op, in []prim.View) prim.View {
 	c := conv(r)
 	images, g := b.Reshape(in[0], r.images[:]), b.Reshape(in[1], r.result(r.filters))
-	return convolve(b, prim.ConvFilters(c.routine(b)), images, g, c.filterShape(), func() prim.View {
-		return b.MatMul(c.gradientMatrices(b, g).Transposed(), c.patchMatrices(b, images))
-	})
+	byPatches := func() prim.View { return b.MatMul(c.gradientMatrices(b, g).Transposed(), c.patchMatrices(b, images)) }
+	switch {
+	case c.isPointwise(b, g):
+		return c.pointwiseFilters(b, images, g)
+	case r.Taps() == 1 && r.groups == 1 && !wantsChannelsLast(b, g.Type) && min(g.Count(), images.Count()) > 0:
+		return byPatches()
+	}
+	return convolve(b, prim.ConvFilters(c.routine(b)), images, g, c.filterShape(), byPatches)
 }
 
 func (r convFilters) gradient(op *Op, operand int) *Chain {

@@ -104,27 +104,27 @@ func (c *convImages[T]) run(th *Threads, space *Workspace, out, in []array.Array
 	for i := range c.phases {
 		p := &c.phases[i]
 		result := grid{unsafe.Pointer(&array.Elements[T](&out[0])[p.y*width+p.x]), c.Stride[0] * width, c.Stride[1]}
-		if err := p.multiply(th, result, array.Elements[T](&in[0]), c.filtersOf(p, array.Elements[T](&in[1]), space)); err != nil {
+		filters, err := c.filtersOf(th, p, &in[1], space)
+		if err == nil {
+			err = p.multiply(th, result, array.Elements[T](&in[0]), filters)
+		}
+		if err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// filtersOf returns a phase's taps of the filters, with the channels first.
-func (c *convImages[T]) filtersOf(p *imagePhase[T], all []T, space *Workspace) []T {
-	picked, taps := room[T](&space.scratch, p.groups*p.count*p.channels*p.taps)[:0], c.Taps()
-	for channel := range p.groups * p.count {
-		for filter := range p.channels {
-			from := all[((channel/p.count*p.channels+filter)*p.count+channel%p.count)*taps:][:taps]
-			for _, row := range p.rows {
-				for _, col := range p.cols {
-					picked = append(picked, from[row*c.Kernel[1]+col])
-				}
-			}
-		}
+// filtersOf returns a phase's taps of the filters, with the channels first. Those taps are evenly spaced.
+func (c *convImages[T]) filtersOf(th *Threads, p *imagePhase[T], all *array.Array, space *Workspace) ([]T, error) {
+	spec := array.Spec{Type: all.Type, Shape: []int{p.groups, p.count, p.channels, len(p.rows), len(p.cols)}}
+	picked, taps := room[T](&space.scratch, spec.Count()), c.Taps()
+	apart := func(taps []int) int { return taps[min(1, len(taps)-1)] - taps[0] }
+	from := array.Array{
+		Spec: spec, Data: all.Data[(p.rows[0]*c.Kernel[1]+p.cols[0])*all.Type.Size():],
+		Strides: array.Strides{p.channels * p.count * taps, taps, p.count * taps, apart(p.rows) * c.Kernel[1], apart(p.cols)},
 	}
-	return picked
+	return picked, copiers()[all.Type].RunAll(th, []array.Array{array.Over(spec, unsafe.Slice(bytesAt(&picked[0]), spec.Bytes()))}, []array.Array{from})
 }
 
 // convFilters multiplies the patches by the gradient. A block is a part of a group's channels and a share of the chunks.

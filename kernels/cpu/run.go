@@ -40,6 +40,7 @@ func (k *Map) RunAll(th *Threads, results, operands []array.Array) error {
 	j := jobs.Get().(*job)
 	j.prepare(k, results, operands)
 	j.cut(results[0].Bytes() >= streamBytes, len(results))
+	j.shareAmong(th.worth(j.cost))
 	err := th.parallel(j, j.blocks, j.cost)
 	j.release()
 	return err
@@ -125,6 +126,19 @@ func (j *job) cut(large bool, results int) {
 		j.blockRows, j.blockCols = max(streamBlock/j.cols, 1), min(j.cols, streamBlock)
 	default:
 		j.blockRows, j.blockCols = max(blockSize/j.cols, 1), min(j.cols, blockSize)
+	}
+	j.count()
+}
+
+// shareAmong cuts few blocks into one for each thread.
+func (j *job) shareAmong(threads int) {
+	if j.blocks >= threads {
+		return
+	}
+	if others := j.blocks / j.down; j.blockRows > 1 && j.rows > 1 {
+		j.blockRows = ceilDiv(j.rows, ceilDiv(threads, others))
+	} else {
+		j.blockCols = roundUp(ceilDiv(j.cols, ceilDiv(threads*j.across, j.blocks)), cacheLine)
 	}
 	j.count()
 }

@@ -1,5 +1,5 @@
 // A Scatter in time that grows with its bytes alone, and in a fixed order. It sorts the places of the indices by those, and
-// then sums each row's run of them. A piece of the sorted places that lies within one run is summed beforehand, so that
+// then stores the sum of each run of them over zeros. A piece of the sorted places that lies within one run is summed beforehand, so that
 // many threads share a long run. The text before this template defines T, WIDTH, THREADS, PIECE, WAYS, and PHASE as the name of
 // one of these functions.
 
@@ -9,8 +9,8 @@ struct Args {
   const u64 *indices;
   char *scratch;
   u64 count, picked, length, inner;
-  u64 run;                       // that is sorted so far
-  u64 from, to, starts, pieces;  // are in scratch, so many bytes on
+  u64 run;                       // that is sorted so far, or that is cleared
+  u64 from, to, pieces;          // are in scratch, so many bytes on
 };
 
 template <class U> DEVICE U *in_scratch(const Args &args, u64 offset) { return reinterpret_cast<U *>(args.scratch + offset); }
@@ -45,11 +45,13 @@ DEVICE void merge_runs(const Args &args, u64 at) {
   in_scratch<u64>(args, args.to)[place] = keys[at];
 }
 
-DEVICE void find_starts(const Args &args, u64 at) {
-  in_scratch<u32>(args, args.starts)[at] = count_below(in_scratch<u64>(args, args.from), args.picked, at << 32);
-}
-
 typedef Pack<T, WIDTH> Terms;
+
+DEVICE void clear(const Args &args, u64 at) {
+  constexpr int EACH = 16 / sizeof(T);
+  if ((at + 1) * EACH <= args.run) reinterpret_cast<Pack<T, EACH> *>(args.result)[at] = {};
+  else for (u64 i = at * EACH; i < args.run; i++) args.result[i] = 0;
+}
 
 // Sum is a thread's of WIDTH columns, of the at-th row that has so many to each matrix.
 struct Sum {
@@ -82,16 +84,20 @@ DEVICE void sum_pieces(const Args &args, u64 at) {
   in_scratch<Terms>(args, args.pieces)[at] = sum.total;
 }
 
-DEVICE void sum_rows(const Args &args, u64 at) {
-  Sum sum(args, at, args.length);
-  const u32 *starts = in_scratch<u32>(args, args.starts) + sum.row, first = starts[0], end = starts[1];
+DEVICE void sum_runs(const Args &args, u64 at) {
+  Sum sum(args, at, args.picked);
+  const u64 *keys = in_scratch<u64>(args, args.from);
+  const u32 first = sum.row, index = index_of(keys[first]);
+  if (index == args.length || (first > 0 && index_of(keys[first - 1]) == index)) return;
+  const bool alone = first + 1 == args.picked || index_of(keys[first + 1]) != index;
+  const u32 end = alone ? first + 1 : count_below(keys, args.picked, u64(index + 1) << 32);
   const u32 first_piece = (first + PIECE - 1) / PIECE, end_piece = max(end / PIECE, first_piece);
   const Terms *pieces = in_scratch<Terms>(args, args.pieces) + sum.outer * (args.picked / PIECE) * sum.across + sum.col;
   sum.add_places(first, min(first_piece * PIECE, end));
 #pragma unroll 4
   for (u32 piece = first_piece; piece < end_piece; piece++) sum.add(pieces[piece * sum.across]);
   sum.add_places(end_piece * PIECE, end);
-  reinterpret_cast<Terms *>(args.result)[at] = sum.total;
+  reinterpret_cast<Terms *>(args.result)[(sum.outer * args.length + index) * sum.across + sum.col] = sum.total;
 }
 
 extern "C" __global__ __launch_bounds__(THREADS) void run(const Args args) {

@@ -20,26 +20,25 @@ func Scatter(c *prim.Call, e prim.Extents) []*Launch {
 		return []*Launch{Routines(c)}
 	}
 	width := gcd(e.Inner, packBytes/t.Size())
-	from, to, starts := 0, roundUp(8*picked, packBytes), 2*roundUp(8*picked, packBytes)
-	pieces, run := starts+roundUp(4*(e.Length+1), packBytes), threads
+	from, to, pieces, run := 0, roundUp(8*picked, packBytes), 2*roundUp(8*picked, packBytes), c.Out[0].Count()
 	var all []*Launch
 	add := func(phase string, count int) {
 		head := fmt.Sprintf("\ntypedef %v_t T;\nconstexpr int WIDTH = %d, THREADS = %d, PIECE = %d, WAYS = %d;\n#define PHASE %s\n", t, width, threads, piece, ways, phase)
 		l := &Launch{
 			Key: head, Source: func() string { return prelude + head + scatterTemplate }, Blocks: ceilDiv(count, threads), Threads: threads,
-			Args:         words(0, 0, 0, 0, count, picked, e.Length, e.Inner, run, from, to, starts, pieces),
+			Args:         words(0, 0, 0, 0, count, picked, e.Length, e.Inner, run, from, to, pieces),
 			ScratchBytes: pieces + e.Outer*(picked/piece)*e.Inner*t.Size(), ScratchArg: 3,
 		}
 		if l.bind(0, slices.Concat(c.Out, c.In)); count > 0 {
 			all = append(all, l)
 		}
 	}
+	add("clear", ceilDiv(c.Out[0].Bytes(), packBytes))
 	add("sort_blocks", roundUp(picked, threads))
-	for from, to = to, from; run < picked; run, from, to = run*ways, to, from {
+	for run, from, to = threads, to, from; run < picked; run, from, to = run*ways, to, from {
 		add("merge_runs", picked)
 	}
-	add("find_starts", e.Length+1)
 	add("sum_pieces", e.Outer*(picked/piece)*e.Inner/width)
-	add("sum_rows", c.Out[0].Count()/width)
+	add("sum_runs", e.Outer*picked*e.Inner/width)
 	return all
 }
