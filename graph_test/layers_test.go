@@ -300,7 +300,7 @@ func probeLayers(dt tensor.Dtype) (p *probe, nodes map[string]G.Nodes, results G
 func checkLayers(t *testing.T, nodes map[string]G.Nodes, dt tensor.Dtype, gradientOf func(*G.Node) G.Value) {
 	t.Helper()
 	for name, all := range nodes {
-		if got := all[0].Dtype(); got != dt && !(strings.Contains(name, "CrossEntropy") && got == tensor.Float32) {
+		if got := all[0].Dtype(); got != dt && (got != tensor.Float32 || !strings.Contains(name, "CrossEntropy")) {
 			t.Errorf("%s gives %v", name, got)
 		}
 		layerCases()[name].check(t, all, floatTolerances[dt], gradientOf)

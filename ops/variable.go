@@ -28,11 +28,11 @@ func variable(g *G.ExprGraph, t tensor.Tensor, name string) (*G.Node, error) {
 	case name == "":
 		return nil, errs.New(errs.ErrArgument, "the name is empty")
 	}
-	for _, n := range private.VariablesNamed(g, name) {
-		if !value.Same(n.Value(), t) {
-			return nil, errs.New(errs.ErrArgument, "the name %q is taken by another tensor", name)
-		}
-		return n, nil
+	switch named := private.VariablesNamed(g, name); {
+	case len(named) == 0:
+		return private.Variable(g, name, spec, t), nil
+	case value.Same(named[0].Value(), t):
+		return named[0], nil
 	}
-	return private.Variable(g, name, spec, t), nil
+	return nil, errs.New(errs.ErrArgument, "the name %q is taken by another tensor", name)
 }

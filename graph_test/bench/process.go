@@ -32,10 +32,13 @@ func (p *process) stop() {
 	check(p.cmd.Wait())
 }
 
-// peakMiB returns the process's largest resident size so far. It needs Linux.
-func (p *process) peakMiB() int {
+// peakMiB returns the process's largest resident size so far.
+func (p *process) peakMiB() int { return p.statusMiB("VmHWM") }
+
+// statusMiB needs Linux.
+func (p *process) statusMiB(field string) int {
 	status := get(os.ReadFile(fmt.Sprintf("/proc/%d/status", p.cmd.Process.Pid)))
-	return get(strconv.Atoi(string(regexp.MustCompile(`VmHWM:\s*(\d+)`).FindSubmatch(status)[1]))) >> 10
+	return get(strconv.Atoi(string(regexp.MustCompile(field + `:\s*(\d+)`).FindSubmatch(status)[1]))) >> 10
 }
 
 type tensorSpec struct {

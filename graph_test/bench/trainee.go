@@ -70,7 +70,7 @@ var mathModes = map[string]ops.MathMode{"exact": ops.Exact, "tf32": ops.TF32, "b
 func (j *job) trainer() *workloads.Trainer {
 	config := map[string]workloads.Config{
 		"MLP": new(workloads.MLP), "ConvNet": new(workloads.ConvNet), "LSTM": new(workloads.LSTM), "Transformer": new(workloads.Transformer),
-		"GPT2": new(workloads.GPT2), "Llama": new(workloads.Llama), "ResNet": new(workloads.ResNet),
+		"GPT2": new(workloads.GPT2), "GPT2ByHand": new(workloads.GPT2ByHand), "Llama": new(workloads.Llama), "ResNet": new(workloads.ResNet),
 	}[j.Model]
 	check(json.Unmarshal(j.Config, config))
 	w, solver := get(workloads.New(config)), G.Solver(G.NewAdamSolver())
@@ -81,7 +81,7 @@ func (j *job) trainer() *workloads.Trainer {
 		if j.GPU {
 			opts = append(opts, ops.On(theGPU()))
 		} else {
-			opts = append(opts, ops.ReuseBuffers())
+			opts, w.NoTotals = append(opts, ops.ReuseBuffers()), true
 		}
 		get(ops.Fuse(w.Graph, opts...))
 		solver = ops.FuseSolver(solver)

@@ -34,13 +34,20 @@ type model struct {
 	otherForm string
 	// cpuBatch, if set, is the batch there.
 	cpuBatch int
+	// alone means that it has no twin.
+	alone bool
+}
+
+func gpt2(batch int) workloads.GPT2 {
+	return workloads.GPT2{Batch: batch, Tokens: 1024, Width: 768, Heads: 12, Layers: 12, Vocabulary: 50304}
 }
 
 // largeModels train with AdamW.
 var largeModels = []model{
 	{name: "GPT-2", batch: 8, cpuBatch: 1, config: func(batch int) workloads.Config {
-		return workloads.GPT2{Batch: batch, Tokens: 1024, Width: 768, Heads: 12, Layers: 12, Vocabulary: 50304}
+		return gpt2(batch)
 	}},
+	{name: "GPT-2 by hand", batch: 8, cpuBatch: 1, alone: true, config: func(batch int) workloads.Config { return workloads.GPT2ByHand(gpt2(batch)) }},
 	{name: "Llama", batch: 4, gpuOnly: true, config: func(batch int) workloads.Config {
 		return workloads.Llama{Batch: batch, Tokens: 2048, Width: 1024, Heads: 16, KeyHeads: 4, Hidden: 2816, Layers: 24, Vocabulary: 32000}
 	}},
@@ -126,14 +133,14 @@ var peakRates = map[string]map[string]float64{
 // largeSteps counts the operations of a step as three times those of the forward pass.
 func largeSteps(b *bench) {
 	header("model", "contestant", "training step, ms", "against gorgems", "first step, s", "tokens or images a second", "TFLOP/s",
-		"device memory, MiB", "peak host memory, MiB", "results off gorgems' by")
+		"device memory, MiB", "host memory, MiB", "results off gorgems' by")
 	b.train(job{Large: true}, largeModels, []string{"PyTorch", "PyTorch compiled"}, func(m contest, c *contestant, millis float64) []string {
 		teraflops := 3 * float64(m.operations) / millis / 1e9
 		rate := fmt.Sprintf("%.3g", teraflops)
 		if peak := peakRates[c.Card][b.precision]; peak > 0 {
 			rate += fmt.Sprintf(", %.0f%% of the peak", 100*teraflops/peak)
 		}
-		return []string{us(float64(m.labels) / millis * 1e3), rate, fmt.Sprint(c.DeviceMiB), fmt.Sprint(c.peakMiB())}
+		return []string{us(float64(m.labels) / millis * 1e3), rate, fmt.Sprint(c.DeviceMiB), fmt.Sprint(c.statusMiB("VmRSS"), ", at most ", c.peakMiB())}
 	})
 }
 
@@ -155,13 +162,14 @@ func (b *bench) train(j job, models []model, others []string, middle cells) {
 		}
 	}
 	for _, c := range contests {
-		b.compete(c, names, middle)
+		b.compete(c, middle)
 	}
 }
 
 // contest is the processes that run one model. Those of all models load their libraries at once, which takes long.
 type contest struct {
-	name string
+	name        string
+	contestants []string
 	// compared has the model's repeatable form, if it needs one.
 	timed, compared []*contestant
 	// operations are those of a forward pass, and labels counts the tokens or the images of a batch.
@@ -172,16 +180,19 @@ func (b *bench) prepare(m model, j job, names []string) contest {
 	if !b.gpu {
 		m.batch = cmp.Or(m.cpuBatch, m.batch)
 	}
+	if m.alone {
+		names = names[:1]
+	}
 	config := m.config(m.batch)
 	w := get(workloads.New(config))
-	c := contest{name: m.name, timed: b.enter(j, config, w, names, m.otherForm), operations: w.Operations, labels: w.Logits.Shape()[0]}
+	c := contest{name: m.name, contestants: names, timed: b.enter(j, config, w, names, m.otherForm), operations: w.Operations, labels: w.Logits.Shape()[0]}
 	if m.repeatable != nil {
 		c.compared = b.enter(j, m.repeatable, get(workloads.New(m.repeatable)), names, m.otherForm)
 	}
 	return c
 }
 
-func (b *bench) compete(m contest, names []string, middle cells) {
+func (b *bench) compete(m contest, middle cells) {
 	all := m.timed
 	open(all)
 	defer leave(all)
@@ -195,7 +206,7 @@ func (b *bench) compete(m contest, names []string, middle cells) {
 		open(compared)
 		defer leave(compared)
 	}
-	for _, name := range names {
+	for _, name := range m.contestants {
 		i := fastest(all, times, name)
 		c := all[i]
 		first := []string{m.name, strings.TrimSuffix(name+", "+c.job.Form, ", "), us(times[i]), ratio(times[i] / times[0]), fmt.Sprintf("%.2f", c.First)}

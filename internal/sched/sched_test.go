@@ -116,3 +116,23 @@ func TestALongChainSharesTwoSlotsAndNoStepOverwritesItsOperand(t *testing.T) {
 		t.Errorf("it has slots of %v, and has left the graph %d steps", s.Slots, len(b.Steps))
 	}
 }
+
+func TestOnADeviceSumsDownTheColumnsShareAPassWithTheirTerms(t *testing.T) {
+	b := new(prim.Builder)
+	x, down := input(b, 8192, 512), []bool{true, false}
+	b.Output(b.Reduce(prim.Sum, apply(b, "exp", x), down), prim.OnDevice)
+	b.Output(b.Reduce(prim.Sum, apply(b, "square", x), down), prim.OnDevice)
+	if s := schedules(t, b, Device, "upload", "signal", "columns"); s.Planned() != 0 {
+		t.Errorf("%d bytes are planned", s.Planned())
+	}
+}
+
+func TestALargeResultTakesThePlaceOfItsOperand(t *testing.T) {
+	b := new(prim.Builder)
+	logits := b.MatMul(input(b, 512, 8), input(b, 8, 8192))
+	shares := apply(b, "div", logits, b.Reduce(prim.Sum, logits, []bool{false, true}))
+	b.Output(b.MatMul(shares, input(b, 8192, 8)), prim.OnDevice)
+	if s := Make(b.Graph, Device); s.Planned() != logits.Bytes() {
+		t.Errorf("the schedule is\n%v", s)
+	}
+}

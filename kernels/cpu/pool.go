@@ -129,7 +129,7 @@ func maxUnpool[T scalar.Float](p *planes, w *worker, plane int) {
 		top := y*p.Stride[0] - p.Pad[0]
 		for x, tap := range taps[y*cols:][:cols] {
 			// Only a window that is wholly outside has a tap outside, and that is its first.
-			if left := x*p.Stride[1] - p.Pad[1]; tap > 0 || uint(top) < uint(height) && uint(left) < uint(width) {
+			if left := x*p.Stride[1] - p.Pad[1]; uint(top) < uint(height) && uint(left) < uint(width) || tap > 0 {
 				image[top*width+left+offsets[tap]] += values[y*cols+x]
 			}
 		}

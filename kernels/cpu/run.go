@@ -40,7 +40,10 @@ func (k *Map) RunAll(th *Threads, results, operands []array.Array) error {
 	j := jobs.Get().(*job)
 	j.prepare(k, results, operands)
 	j.cut(results[0].Bytes() >= streamBytes, len(results))
-	j.shareAmong(th.worth(j.cost))
+	if th.worth(j.cost) > 1 { // its operands then come from other cores' caches, which costs more than the arithmetic
+		j.cost *= 4
+		j.shareAmong(th.worth(j.cost))
+	}
 	err := th.parallel(j, j.blocks, j.cost)
 	j.release()
 	return err

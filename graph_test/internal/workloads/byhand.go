@@ -22,11 +22,11 @@ func (c GPT2ByHand) build(w *Workload) *G.Node {
 	return must(G.Mul(w.layerNorm(x), must(G.Transpose(table))))
 }
 
-func (w *Workload) pickedLoss(logits *G.Node) *G.Node {
-	count, classes := logits.Shape()[0], logits.Shape()[1]
+func (c GPT2ByHand) loss(w *Workload) *G.Node {
+	count, classes := c.Batch*c.Tokens, c.Vocabulary
 	labels := w.input("y", func() *tensor.Dense {
 		row := -1
 		return filled([]int{count}, func() int { row++; return row*classes + w.random.IntN(classes) })
 	})
-	return must(G.Neg(must(G.Mean(must(G.ByIndices(reshape(must(G.LogSoftMax(logits)), count*classes), labels, 0))))))
+	return must(G.Neg(must(G.Mean(must(G.ByIndices(reshape(must(G.LogSoftMax(w.Logits)), count*classes), labels, 0))))))
 }

@@ -20,7 +20,10 @@ type Trainer struct {
 func (w *Workload) Trainer(solver G.Solver, opts ...G.VMOpt) *Trainer {
 	t := &Trainer{workload: w, solver: solver, model: G.NodesToValueGrads(w.Weights)}
 	G.Read(w.Cost, &t.loss)
-	t.VM = G.NewTapeMachine(w.Graph, append(opts, G.BindDualValues(w.Weights...))...)
+	if !w.NoTotals {
+		opts = append(opts, G.BindDualValues(w.Weights...))
+	}
+	t.VM = G.NewTapeMachine(w.Graph, opts...)
 	return t
 }
 

@@ -35,6 +35,8 @@ type Workload struct {
 	Batches [batchCount][]*tensor.Dense
 	// Operations counts those of the products in one forward pass of a large model.
 	Operations int
+	// NoTotals has a Trainer step by the gradients of the last run, and not add them up first.
+	NoTotals bool
 
 	random *rand.Rand
 	runs   int
@@ -53,8 +55,8 @@ func New(c Config) (*Workload, error) {
 		_, err := ops.Grad(w.Cost, w.Weights...)
 		return w, err
 	}
-	if _, picks := c.(GPT2ByHand); picks {
-		w.Cost = w.pickedLoss(w.Logits)
+	if own, has := c.(interface{ loss(*Workload) *G.Node }); has {
+		w.Cost = own.loss(w)
 	} else {
 		w.Cost = w.crossEntropy(w.Logits)
 	}

@@ -51,3 +51,10 @@ func keepingSignals(f func()) {
 	}
 	f()
 }
+
+// trimHeap gives back what NVRTC has freed: glibc would keep some 20 MB for each thread that has compiled.
+func trimHeap() {
+	if trim, err := dlsym(purego.RTLD_DEFAULT, "malloc_trim"); err == nil {
+		function(trim).call(0)
+	}
+}

@@ -12,4 +12,5 @@ func dlclose(uintptr)                {}
 func isLoaded(string) bool                   { return false }
 func dlsym(uintptr, string) (uintptr, error) { return 0, errPlatform }
 func (function) call(...uintptr) uintptr     { return 0 }
+func trimHeap()                              {}
 func keepingSignals(f func())                { f() }

@@ -101,6 +101,7 @@ func (c *compiler) compile(source string) ([]byte, error) {
 	key := fmt.Sprintf("NVRTC %d.%d %v\n%s", c.major, c.minor, flags, source)
 	return cache.Open().Get(key, func() ([]byte, error) {
 		c.warmUp(flags)
+		defer trimHeap()
 		return c.run(source, flags)
 	})
 }

@@ -28,7 +28,6 @@ func (l *Layer) variant(m *modes) variant {
 	return variant{}
 }
 
-//nolint:unparam // it implements Live
 func (l *Layer) current(op *lower.Op, m *modes) (*lower.Op, error) {
 	return op.InMode(m.trains(l)), nil
 }
