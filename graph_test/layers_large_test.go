@@ -136,6 +136,26 @@ func TestLargeLayersAgreeEverywhere(t *testing.T) {
 	})
 }
 
+func TestAnInfinityStaysInItsWindows(t *testing.T) {
+	long(t)
+	outcome := func(dt tensor.Dtype, opts ...ops.Option) [][]float64 {
+		s := &sheet{probe: newProbe(), dt: dt}
+		images, incoming := uniform(1, -1, 1, 38, 64, 28, 27), uniform(2, -1, 1, 38, 72, 28, 27)
+		images.Float64s()[100], incoming.Float64s()[70000] = math.Inf(1), math.Inf(-1)
+		y := must(ops.Conv(s.variable(get(ops.Convert(images, dt)), true), s.weight(72, 64, 3, 3), nil, ops.Padding(1)))
+		s.weigh(y, incoming)
+		get(ops.Grad(s.cost, s.wanted...))
+		get(ops.Fuse(s.graph, append(opts, ops.Keep(y))...))
+		return s.outcome(t, y)
+	}
+	want := outcome(tensor.Float64)
+	everywhere(t, func(t *testing.T, d device) {
+		for i, got := range outcome(tensor.Float32, d.on()) {
+			ok(t, mismatch(got, want[i], floatTolerances[tensor.Float32]))
+		}
+	})
+}
+
 func compareResults(t *testing.T, cases []sized, got, want [][][]float64, tolerance float64) {
 	t.Helper()
 	for i, c := range cases {

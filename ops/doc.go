@@ -1,7 +1,7 @@
 // Package ops is fast, exact tensor ops as nodes of a Gorgonia graph, on the CPU and on NVIDIA GPUs.
 //
-// Give an existing model to [Fuse] and its solver to [FuseSolver], with [On] for a GPU. Or build nodes with [Hypot],
-// [Div], [Lt] and the other constructors. [Compile] and [JIT] make a model a [Function], for a server.
+// Give an existing model to [Fuse] and its solver to [FuseSolver], with [On] for a GPU. Or build one from [Linear],
+// [Attention], [Conv] and the other constructors. [Compile] and [JIT] make a model a [Function], for a server.
 //
 // Shapes broadcast as in NumPy, up to rank [MaxRank], and dtypes promote as in PyTorch. An input has one answer,
 // whatever its length or layout, the thread count, the instruction set or the device.
