@@ -54,7 +54,7 @@ func attentionCases() (all []sized) {
 	}
 	heads("whole tiles", attention(ops.Causal()), 4, 256, 256, 64)
 	heads("fewer queries", attention(), 1, 70, 201, 64)
-	heads("fewer keys", attention(ops.Causal()), 4, 150, 67, 80)
+	heads("fewer keys", attention(ops.Causal()), 4, 250, 137, 80)
 	heads("a mask and lengths", attention(), 2, 131, 150, 64, floatsOf(4, 131, 150), operand{140, []int{2}})
 	heads("dropout", attention(ops.Causal(), ops.DropoutRate(0.25)), 2, 140, 140, 64)
 	return all

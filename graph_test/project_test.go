@@ -102,7 +102,7 @@ func TestExportedAPIIsTheCommittedOne(t *testing.T) {
 func TestGoCodeInTheDocsIsFromTheSource(t *testing.T) {
 	squeeze := func(text string) string { return strings.Join(strings.Fields(text), " ") }
 	var source string
-	for _, pattern := range []string{"../*/example_test.go", "../*/*/example_test.go", "../examples/*/main.go", "../internal/expr/table.go"} {
+	for _, pattern := range []string{"../*/example*_test.go", "../*/*/example_test.go", "../examples/*/main.go", "../internal/expr/table.go"} {
 		for _, path := range get(filepath.Glob(pattern)) {
 			source += squeeze(string(get(os.ReadFile(path))))
 		}

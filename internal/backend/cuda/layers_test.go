@@ -38,7 +38,7 @@ func layersIn(t dtype.Type) map[*lower.Op]int {
 		return &lower.Op{Rule: r, In: in, Out: out}
 	}
 	ints := func(shape ...int) array.Spec { return array.Spec{Type: dtype.Int64, Shape: shape} }
-	heads, wide, images := of(1, 2, 100, 64), of(1, 2, 100, 128), of(16, 32, 64, 64)
+	heads, wide, images := of(1, 2, 200, 64), of(1, 2, 200, 128), of(16, 32, 64, 64)
 	plain := lower.Attention{Attention: prim.Attention{Scale: 1, Causal: true}, Batch: 1, Heads: 2, KeyHeads: 2}
 	full := lower.Attention{Attention: prim.Attention{Masked: true, Factored: true, Limited: true, Dropout: 0.5}, Batch: 1, Heads: 2, KeyHeads: 2, Training: true}
 	pool, _ := lower.NewSweep(prim.Window{Kernel: [2]int{2, 2}, Stride: [2]int{2, 2}, Dilation: [2]int{1, 1}}, images, [2]int{})
@@ -46,7 +46,7 @@ func layersIn(t dtype.Type) map[*lower.Op]int {
 	norm := lower.RunningNorm{Norm: lower.Norm{Shape: [3]int{16, 32, 64 * 64}}, Training: true}
 	return map[*lower.Op]int{
 		op(plain, heads, heads, heads, heads):                                                                              3,
-		op(full, wide, wide, wide, wide, of(100, 100), of(100), ints(1), ints(2)):                                          3,
+		op(full, wide, wide, wide, wide, of(200, 200), of(200), ints(1), ints(2)):                                          3,
 		op(loss, array.Spec{Type: t.Work()}, of(64, 5000), ints(64), of()):                                                 1,
 		op(norm, images, images, of(32), of(32), of(32), of(32)):                                                           3,
 		op(lower.Result{Of: lower.MaxPool{Sweep: pool}}, of(16, 32, 32, 32), images):                                       1,

@@ -12,6 +12,8 @@ import (
 	"github.com/gorgems/gorgems/internal/lower"
 )
 
+const builtAnew = "part of a gradient that is built anew"
+
 // rebuildGradients takes the place of G.Grad's nodes after a repair or a pattern. Each node that was some item's gradient passes on the
 // new one, so the user's handles stay right. It needs one cost, and ops of ours all the way to the variables.
 func rebuildGradients(m *model) {
@@ -23,13 +25,12 @@ func rebuildGradients(m *model) {
 	if len(path) == 0 || slices.ContainsFunc(path, (*item).hasForeignGradient) {
 		return
 	}
-	forward := m.ancestors(cost)
-	if graph.Backward(path, m.gradientOf(cost), &rebuiltGradients{itemGradients{m}, func(it *item) bool { return forward[it] }, map[*item]bool{}}) != nil {
+	if graph.Backward(path, m.gradientOf(cost), &rebuiltGradients{itemGradients{m}, m.ancestors(cost), map[*item]bool{}}) != nil {
 		return
 	}
 	for _, it := range m.items {
 		if it.readers == 0 && !it.asked && private.IsSpareGradient(it.node) && it.loaded != nil {
-			it.kept, it.dropFor = false, "part of a gradient that is built anew"
+			it.kept, it.dropFor = false, builtAnew
 		}
 	}
 	m.staleGradients = false
@@ -76,8 +77,7 @@ func (m itemGradients) Add(of, sum, term *item) (*item, error) {
 // rebuiltGradients puts them in the place of the old ones.
 type rebuiltGradients struct {
 	itemGradients
-	isForward func(*item) bool
-	reused    map[*item]bool
+	forward, reused map[*item]bool
 }
 
 var errSharedGradient = errors.New("the user holds one node for two gradients")
@@ -85,8 +85,8 @@ var errSharedGradient = errors.New("the user holds one node for two gradients")
 func (m *rebuiltGradients) Complete(it, g *item) (*item, error) {
 	switch old := m.gradientOf(it); {
 	case old == nil || old == g || old.dropped:
-	case !m.reused[old] && !m.isForward(old) && old.canStandFor(it):
-		old.become(vm.New(lower.NewReshape(lower.Named("copy").Gradient(), g.spec, old.spec.Shape)), []*item{g}, "part of a gradient that is built anew")
+	case !m.reused[old] && !m.forward[old] && len(old.operands) > 0 && old.specErr == nil && old.spec.Count() == it.spec.Count():
+		old.become(vm.New(lower.NewReshape(lower.Named("copy").Gradient(), g.spec, old.spec.Shape)), []*item{g}, builtAnew)
 		g, m.reused[old] = old, true
 	case it.op == nil && m.partsMerged:
 		return nil, errSharedGradient
@@ -94,11 +94,6 @@ func (m *rebuiltGradients) Complete(it, g *item) (*item, error) {
 		m.setGradient(it, g)
 	}
 	return m.shapedAs(it, g), nil
-}
-
-// canStandFor reports whether an item can be given the op that computes another's gradient.
-func (it *item) canStandFor(of *item) bool {
-	return len(it.operands) > 0 && it.specErr == nil && it.spec.Count() == of.spec.Count()
 }
 
 // shapedAs returns a gradient in the shape of its item, from which it may differ in sizes of 1.

@@ -7,7 +7,6 @@ import (
 	"github.com/gorgems/gorgems/internal/dtype"
 	"github.com/gorgems/gorgems/internal/gorgonia/private"
 	"github.com/gorgems/gorgems/internal/gorgonia/vm"
-	"github.com/gorgems/gorgems/internal/graph"
 	"github.com/gorgems/gorgems/internal/lower"
 )
 
@@ -27,8 +26,8 @@ type match struct {
 type finder struct {
 	*model
 	terms
-	// forward has the items that are no part of a gradient, and how many of those read each.
-	forward map[*item]int
+	// forward has the items that are no part of a gradient, and those of them that read each.
+	forward map[*item][]*item
 }
 
 func swapPatterns(m *model) {
@@ -37,7 +36,7 @@ func swapPatterns(m *model) {
 		return
 	}
 	f := &finder{model: m, forward: m.forwardReaders()}
-	f.terms = terms{map[*item]reading{}, map[*item][]*term{}, func(it *item) bool { return f.forward[it] > 1 || it.isNeeded() }}
+	f.terms = terms{map[*item]reading{}, map[*item][]*term{}, func(it *item) bool { return len(f.forward[it]) > 1 || it.isNeeded() }}
 	for _, it := range slices.Backward(candidates) {
 		if f.isForward(it) {
 			f.find(it)
@@ -72,15 +71,15 @@ func (m *model) candidates() (items []*item) {
 	return items
 }
 
-func (m *model) forwardReaders() map[*item]int {
-	readers := map[*item]int{}
+func (m *model) forwardReaders() map[*item][]*item {
+	readers := map[*item][]*item{}
 	for _, it := range slices.Backward(m.items) {
 		n := it.node
 		isGradient := !m.forwardOnly && (len(n.DerivOf()) > 0 || private.IsGradient(n) || private.IsUnheldGradient(n)) && n.Deriv() == nil
-		if count, isRead := readers[it]; !isGradient && (isRead || it.kept) {
-			readers[it] = count
+		if own, isRead := readers[it]; !isGradient && (isRead || it.kept) {
+			readers[it] = own
 			for _, o := range it.operands {
-				readers[o]++
+				readers[o] = append(readers[o], it)
 			}
 		}
 	}
@@ -110,9 +109,9 @@ func (f *finder) find(it *item) {
 
 // swapMatch reports whether it could: nothing else must need what lies between the root and the operands.
 func (f *finder) swapMatch(it *item, root *term, found *match) bool {
-	inner, reads, constants := f.between(root, found.operands)
+	inner, constants := f.between(root, found.operands)
 	for item, readers := range inner {
-		if readers < f.forward[item] || item.isNeeded() {
+		if readers < len(f.forward[item]) || item.isNeeded() {
 			return false
 		}
 	}
@@ -127,32 +126,29 @@ func (f *finder) swapMatch(it *item, root *term, found *match) bool {
 	}
 	f.swap(it, c.finish(it.spec), c.operands, "part of "+found.name)
 	it.op = assuming(it.op.(*vm.Op), found.name, constants)
-	if f.gradientOf(it) != nil && !f.forwardOnly && !f.rebuildLocally(it, reads) {
+	if f.gradientOf(it) != nil && !f.forwardOnly && !f.rebuildLocally(it, inner) {
 		f.staleGradients = true
 	}
 	return true
 }
 
-// between counts how often a match reads the items inside it, and its operands. It also returns the constants that it has
-// taken for numbers.
-func (f *finder) between(root *term, operands []*term) (inner, reads map[*item]int, constants []*item) {
-	inner, reads = map[*item]int{}, map[*item]int{}
+// between counts how often a match reads the items inside it. It also returns the constants that it has taken for numbers.
+func (f *finder) between(root *term, operands []*term) (inner map[*item]int, constants []*item) {
+	inner, isOperand := map[*item]int{}, map[*item]bool{}
 	for _, t := range operands {
 		for _, it := range t.sources() {
-			reads[it] = 0
+			isOperand[it] = true
 		}
 	}
 	var visit func(items []*item)
 	visit = func(items []*item) {
 		for _, it := range items {
-			switch _, isOperand := reads[it]; {
+			switch {
 			case !math.IsNaN(numberOf(it)):
 				constants = append(constants, it)
 			case !math.IsNaN(f.of(it).number):
 				visit(it.operands)
-			case isOperand:
-				reads[it]++
-			default:
+			case !isOperand[it]:
 				if inner[it]++; inner[it] == 1 {
 					visit(it.operands)
 				}
@@ -164,17 +160,34 @@ func (f *finder) between(root *term, operands []*term) (inner, reads map[*item]i
 	} else {
 		visit(root.item.operands)
 	}
-	return inner, reads, constants
+	return inner, constants
 }
 
-// rebuildLocally gives a match's operands their gradients by its rules, if it alone reads them. All other gradients then
-// stay as G.Grad has built them.
-func (f *finder) rebuildLocally(root *item, reads map[*item]int) bool {
-	g := f.gradientOf(root)
-	wanted := slices.DeleteFunc(slices.Clone(root.operands), func(o *item) bool { return f.gradientOf(o) == nil })
-	if g.dropped || g.spec.Count() != root.spec.Count() || slices.ContainsFunc(wanted, func(o *item) bool { return reads[o] < f.forward[o] }) {
+// rebuildLocally gives the nodes that have the gradients of a match's operands the ops of its rules, if those get no
+// gradient from elsewhere. All other gradients then stay as G.Grad has built them, and the graph needs no new node.
+func (f *finder) rebuildLocally(root *item, inner map[*item]int) bool {
+	op, g := root.op.(*vm.Op), f.gradientOf(root)
+	isOther := func(reader *item) bool { return reader != root && inner[reader] == 0 && f.gradientOf(reader) != nil }
+	olds := map[*item]int{}
+	for i, o := range root.operands {
+		old := f.gradientOf(o)
+		if old == nil || op.Backward(i) == nil {
+			continue
+		}
+		if _, taken := olds[old]; taken || old == g || f.isForward(old) || len(old.operands) == 0 || !old.spec.Equal(o.spec) ||
+			slices.ContainsFunc(f.forward[o], isOther) {
+			return false
+		}
+		olds[old] = i
+	}
+	if g.dropped || !g.spec.Equal(root.spec) {
 		return false
 	}
-	path := graph.Path(append(slices.Clone(wanted), root), root, func(it *item) bool { return it != root })
-	return graph.Backward(path, g, &rebuiltGradients{itemGradients{f.model}, f.isForward, map[*item]bool{g: true}}) == nil
+	for old, i := range olds {
+		_, _ = vm.Follow(op.Backward(i), append(slices.Clip(root.operands), root, g), func(only *vm.Op, operands []*item) (*item, error) {
+			old.become(only, operands, builtAnew)
+			return old, nil
+		})
+	}
+	return true
 }

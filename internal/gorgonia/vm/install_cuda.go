@@ -73,9 +73,12 @@ func IsPlumbing(n *G.Node) bool {
 
 // Install fills g anew with the drafts, which come after their operands, and makes it run by the settings.
 func Install(g *G.ExprGraph, drafts []Draft, s Settings) Account {
+	earlier := private.Find(g, private.FirstID)
 	r, rebuild := newRegistry(g), private.StartRebuild(g)
 	defer rebuild.Finish()
-	r.enclose()
+	if r.enclose(); earlier != nil { // which older subgraphs have
+		rebuild.Put(earlier, anchor{"GPU", s}, nil, false)
+	}
 	addAnchor(g, s) // also a graph with no op of ours needs it: on the old tape even G.Read can panic
 	for _, d := range drafts {
 		children := d.Operands
