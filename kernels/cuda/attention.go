@@ -37,7 +37,7 @@ type pass struct {
 }
 
 // Attention plans that or its gradient for a card whose blocks can have so much shared memory. It returns nil if the heads
-// are too large for either, or if products would be faster.
+// are too large for either.
 func Attention(c *prim.Call, sharedBytes int) []*Launch {
 	a := &attention{call: c, q: c.In[0], k: c.In[1], shared: sharedBytes}
 	if r, backward := c.Routine.(prim.AttentionGradient); backward {
@@ -48,25 +48,13 @@ func Attention(c *prim.Call, sharedBytes int) []*Launch {
 	if a.size = max(1<<bits.Len(uint(a.q.Shape[3]-1)), 16); a.q.Type.IsHalf() {
 		a.size = max(a.size, 64)
 	}
-	if a.Attention = a.routine; a.isSlight() {
-		return nil
-	}
+	a.Attention = a.routine
 	launches := a.launches()
 	if a.MayBeCausal && launches != nil {
 		a.Attention = a.AsCausal()
 		launches = append(launches, a.launches()...)
 	}
 	return launches
-}
-
-func (a *attention) isPlain() bool {
-	return a.q.Type == dtype.Float64 || a.q.Type == dtype.Float32 && a.Precision == prim.Exact
-}
-
-// isSlight reports whether a card would be left with a warp or two for each multiprocessor, and no tensor cores.
-func (a *attention) isSlight() bool {
-	const mostKeys, mostQueries = 128, 1 << 13 // of all heads
-	return a.isPlain() && a.k.Shape[2] <= mostKeys && a.q.Count()/a.q.Shape[3] <= mostQueries
 }
 
 func (a *attention) launches() []*Launch {
@@ -91,13 +79,15 @@ func (a *attention) passes() (forward, queries, keys pass, fits bool) {
 	keys = pass{name: "of_keys", owned: 2, warps: 4, step: 32, blocks: 1, ofKeys: true, ofValues: true}
 	if a.q.Type.IsHalf() {
 		forward.step, queries.step, keys.step = 64, 64, 64
-		switch {
-		case a.size == 64 && (a.Masked || a.Factored || a.Dropout > 0):
+		switch needsRegisters := a.Masked || a.Factored || a.Dropout > 0; {
+		case a.size == 64 && needsRegisters:
 			forward.blocks, queries.blocks, keys.blocks = 3, 3, 2
 		case a.size == 64:
 			forward.blocks, queries.blocks, keys.blocks = 5, 4, 2
-		case a.size == 128:
+		case a.size == 128 && needsRegisters:
 			forward.warps = 8
+		case a.size == 128:
+			forward.warps, forward.blocks = 8, 2
 		}
 	} else if a.q.Type == dtype.Float32 && a.Precision == prim.Exact && a.size <= 64 {
 		forward.step, queries.step = 64, 64
@@ -137,7 +127,7 @@ func (a *attention) head(p pass) string {
 	t, form := a.q.Type, "PLAIN"
 	if t.IsHalf() {
 		form = "HALVES"
-	} else if !a.isPlain() {
+	} else if t == dtype.Float32 && a.Precision != prim.Exact {
 		form = "TF32"
 	}
 	return fmt.Sprintf("\ntypedef %v_t T;\ntypedef %v_t Real;\n#define HALF %q\n#define FORM %s\n#define WARPS %d\n#define STEP %d\n#define PASS %s\n"+

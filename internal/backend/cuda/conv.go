@@ -180,7 +180,8 @@ func (c *convCall) refuses(note int32) bool {
 type convKernel struct {
 	*dnn
 	*convPlan
-	views [3]prim.View
+	views     [3]prim.View
+	capturing *bool // the driver's
 }
 
 func (d *driver) compileConv(call *prim.Call) (backend.Kernel, error) {
@@ -192,7 +193,7 @@ func (d *driver) compileConv(call *prim.Call) (backend.Kernel, error) {
 	if plan == nil && err == nil {
 		err = errs.New(errs.ErrDevice, "cuDNN no longer has an engine for %s", call.Work())
 	}
-	return &convKernel{d.dnn, plan, c.views}, err
+	return &convKernel{d.dnn, plan, c.views, &d.capturing}, err
 }
 
 func (k *convKernel) Scratch() int { return k.workspace }
@@ -206,6 +207,10 @@ func (k *convKernel) Launch(buffers []backend.Address, scratch, _ backend.Addres
 		attributeOf(packWorkspace, pointerType, scratch))
 	if d.err != nil {
 		return d.err
+	}
+	if !*k.capturing { // cuDNN may make a capture of its own
+		captures.Lock()
+		defer captures.Unlock()
 	}
 	return k.do(k.Execute, handle, k.plan, pack)
 }
