@@ -14,11 +14,16 @@ import (
 
 // randomProgram has mostly the ops of chains, each on the last value or on any.
 func randomProgram(r *rand.Rand, t dtype.Type) *expr.Program {
+	names := []string{"add", "sub", "mul", "div", "max", "lt", "zero_if", "neg", "square", "cube", "tanh", "exp", "sigmoid", "abs"}
 	p, _ := expr.Formula(t, 4, func(values []expr.Value) []expr.Value {
 		values = append([]expr.Value{values[0].Num(0.75)}, values...)
 		pick := func() expr.Value { return values[min(r.IntN(2*len(values)), len(values)-1)] }
 		for range 1 + r.IntN(13) {
-			op := expr.Lookup([]string{"add", "sub", "mul", "div", "max", "square", "cube", "tanh", "exp", "sigmoid", "neg"}[r.IntN(11)])
+			op := expr.Lookup(names[r.IntN(len(names))])
+			if op.Name == "lt" { // as 0 and 1
+				values = append(values, pick().Below(pick()))
+				continue
+			}
 			values = append(values, pick().Do(op.Name, []expr.Value{pick()}[:op.Arity()-1]...))
 		}
 		return []expr.Value{values[len(values)-1], values[r.IntN(len(values)-1)]}
@@ -38,12 +43,12 @@ func rowsAtGuard(r *rand.Rand, memory []byte, t dtype.Type, rows, cols, broadcas
 func TestGridsAndChainsGiveThePortableBits(t *testing.T) {
 	var memory [6][]byte
 	for i := range memory {
-		memory[i] = guarded(t, 1<<17)
+		memory[i] = guarded(t, 1<<18)
 	}
-	r := rand.New(rand.NewPCG(1, 2))
+	r, widths := rand.New(rand.NewPCG(1, 2)), []int{16, 32, 33, 48, 64, 96, 127, 250, 288, 512, 1088, 1299}
 	for round := range 900 {
 		dt := []dtype.Type{dtype.Float32, dtype.Float32, dtype.Float64}[round%3]
-		p, rows, cols := randomProgram(r, dt), 2+r.IntN(20), []int{16, 32, 48, 64, 96, 288, 512}[r.IntN(7)]
+		p, rows, cols := randomProgram(r, dt), 2+r.IntN(20), widths[r.IntN(len(widths))]
 		var operands, results []array.Array
 		for i := range p.Inputs {
 			operands = append(operands, rowsAtGuard(r, memory[i], dt, rows, cols, r.IntN(4)))

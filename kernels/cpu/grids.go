@@ -9,17 +9,25 @@ import (
 // A block of short rows goes through a program several rows at a time, where its operands lie. One that is broadcast
 // along either axis then needs no copy.
 
-// fitsGrids reports whether runGrids can do the block in a worker's grids.
-func (k *Map) fitsGrids(w *worker, rows, cols int) bool {
-	if k.gridLanes == 0 || rows < 2 || cols%k.gridLanes != 0 || cols*k.widest > tileBytes/2 {
-		return false
+// gridCols returns how many columns runGrids can do of the block in a worker's grids: all, none, or whole groups of a chain.
+func (k *Map) gridCols(w *worker, rows, cols int) int {
+	if k.gridLanes == 0 || rows < 2 {
+		return 0
 	}
 	for i, g := range w.grids {
 		if g.col > 1 || g.col == 0 && i < len(w.homes) {
-			return false
+			return 0
 		}
 	}
-	return true
+	if cols%k.gridLanes == 0 && cols*k.widest <= tileBytes/2 {
+		return cols
+	}
+	for _, c := range k.chainers {
+		if group := max(c.Cols, k.gridLanes); rows >= simd.ChainRows && cols >= group {
+			return cols - cols%group
+		}
+	}
+	return 0
 }
 
 // tileOfGrids is a part of the block that goes through the whole program at once.
@@ -47,7 +55,7 @@ func (k *Map) runGrids(w *worker, rows, cols int) error {
 	if err != nil || grouped == rows {
 		return err
 	}
-	return k.runTiles(w, tileOfGrids{row: grouped, rows: rows - grouped, cols: cols}, cols)
+	return k.runTiles(w, tileOfGrids{row: grouped, rows: rows - grouped, cols: cols}, min(cols, tileBytes/k.widest))
 }
 
 // runTiles cuts some rows into tiles whose values fit the slots.

@@ -26,8 +26,14 @@ func (p *pass) direct(g grid, cols int) bool {
 
 // runBlock takes the block in a worker's grids through its program.
 func runBlock(w *worker, rows, cols int) error {
-	if w.k.fitsGrids(w, rows, cols) {
-		return w.k.runGrids(w, rows, cols)
+	if first := w.k.gridCols(w, rows, cols); first > 0 {
+		if err := w.k.runGrids(w, rows, first); err != nil || first == cols {
+			return err
+		}
+		for i, g := range w.grids {
+			w.grids[i] = g.from(0, first, w.k.sizes[i])
+		}
+		return runBlock(w, rows, cols-first)
 	}
 	p, gaps := pass{k: w.k, flat: true}, 0
 	for _, g := range w.grids {

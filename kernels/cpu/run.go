@@ -189,8 +189,8 @@ func (j *job) locate(block int, grids []grid) (rows, cols int) {
 func (j *job) do(w *worker, block int) error {
 	w.fit(j.k)
 	rows, cols := j.locate(block, w.grids)
-	if !j.far && !j.stream && j.k.fitsGrids(w, rows, cols) {
-		return j.k.runGrids(w, rows, cols)
+	if !j.far && !j.stream && j.k.gridCols(w, rows, cols) > 0 {
+		return runBlock(w, rows, cols)
 	}
 	return j.run(w, rows, cols)
 }

@@ -26,7 +26,7 @@ const (
 	linkBytes
 )
 
-var chainedOps = []string{"add", "mul", "max", "sub", "div", "square", "cube", "exp", "tanh", "sigmoid"}
+var chainedOps = []string{"add", "mul", "max", "sub", "div", "lt", "zero_if", "neg", "square", "cube", "exp", "tanh", "sigmoid"}
 
 // chained returns the kernels that are links, each with its first code.
 func chained(kernels []*kernel) (links []*kernel, codes []int) {

@@ -1066,11 +1066,14 @@ var chainCodes = map[string]int{
 	"max":     12,
 	"sub":     16,
 	"div":     20,
-	"square":  24,
-	"cube":    25,
-	"exp":     26,
-	"tanh":    27,
-	"sigmoid": 28,
+	"lt":      24,
+	"zero_if": 28,
+	"neg":     32,
+	"square":  33,
+	"cube":    34,
+	"exp":     35,
+	"tanh":    36,
+	"sigmoid": 37,
 }
 
 var avx2Chains = Chains{chainCodes, []Chain{{avx2Chain16, 16}}}

@@ -9887,26 +9887,26 @@ unrolledLoop:
 	VMOVUPS      (CX), Y0
 	ADDQ         DX, CX
 	VBROADCASTSS constants<>+64(SB), Y1
-	VXORPS       Y0, Y1, Y1
-	VMOVUPS      Y1, (AX)
+	VXORPS       Y1, Y0, Y2
+	VMOVUPS      Y2, (AX)
 	ADDQ         $0x20, AX
 	VMOVUPS      (CX), Y0
 	ADDQ         DX, CX
 	VBROADCASTSS constants<>+64(SB), Y1
-	VXORPS       Y0, Y1, Y1
-	VMOVUPS      Y1, (AX)
+	VXORPS       Y1, Y0, Y2
+	VMOVUPS      Y2, (AX)
 	ADDQ         $0x20, AX
 	VMOVUPS      (CX), Y0
 	ADDQ         DX, CX
 	VBROADCASTSS constants<>+64(SB), Y1
-	VXORPS       Y0, Y1, Y1
-	VMOVUPS      Y1, (AX)
+	VXORPS       Y1, Y0, Y2
+	VMOVUPS      Y2, (AX)
 	ADDQ         $0x20, AX
 	VMOVUPS      (CX), Y0
 	ADDQ         DX, CX
 	VBROADCASTSS constants<>+64(SB), Y1
-	VXORPS       Y0, Y1, Y1
-	VMOVUPS      Y1, (AX)
+	VXORPS       Y1, Y0, Y2
+	VMOVUPS      Y2, (AX)
 	ADDQ         $0x20, AX
 	SUBQ         $0x00000020, BX
 	CMPQ         BX, $0x00000020
@@ -9920,8 +9920,8 @@ cachedLoop:
 	VMOVUPS      (CX), Y0
 	ADDQ         DX, CX
 	VBROADCASTSS constants<>+64(SB), Y1
-	VXORPS       Y0, Y1, Y1
-	VMOVUPS      Y1, (AX)
+	VXORPS       Y1, Y0, Y2
+	VMOVUPS      Y2, (AX)
 	ADDQ         $0x20, AX
 	SUBQ         $0x00000008, BX
 	CMPQ         BX, $0x00000008
@@ -9938,8 +9938,8 @@ restLoop:
 	VMOVUPS      (CX), Y0
 	ADDQ         DX, CX
 	VBROADCASTSS constants<>+64(SB), Y1
-	VXORPS       Y0, Y1, Y1
-	VMOVNTPS     Y1, (AX)
+	VXORPS       Y1, Y0, Y2
+	VMOVNTPS     Y2, (AX)
 	ADDQ         $0x20, AX
 	SUBQ         $0x00000008, BX
 	CMPQ         BX, $0x00000008
@@ -9972,26 +9972,26 @@ unrolledLoop:
 	VMOVUPS      (CX), Y0
 	ADDQ         DX, CX
 	VBROADCASTSD constants<>+96(SB), Y1
-	VXORPS       Y0, Y1, Y1
-	VMOVUPS      Y1, (AX)
+	VXORPS       Y1, Y0, Y2
+	VMOVUPS      Y2, (AX)
 	ADDQ         $0x20, AX
 	VMOVUPS      (CX), Y0
 	ADDQ         DX, CX
 	VBROADCASTSD constants<>+96(SB), Y1
-	VXORPS       Y0, Y1, Y1
-	VMOVUPS      Y1, (AX)
+	VXORPS       Y1, Y0, Y2
+	VMOVUPS      Y2, (AX)
 	ADDQ         $0x20, AX
 	VMOVUPS      (CX), Y0
 	ADDQ         DX, CX
 	VBROADCASTSD constants<>+96(SB), Y1
-	VXORPS       Y0, Y1, Y1
-	VMOVUPS      Y1, (AX)
+	VXORPS       Y1, Y0, Y2
+	VMOVUPS      Y2, (AX)
 	ADDQ         $0x20, AX
 	VMOVUPS      (CX), Y0
 	ADDQ         DX, CX
 	VBROADCASTSD constants<>+96(SB), Y1
-	VXORPS       Y0, Y1, Y1
-	VMOVUPS      Y1, (AX)
+	VXORPS       Y1, Y0, Y2
+	VMOVUPS      Y2, (AX)
 	ADDQ         $0x20, AX
 	SUBQ         $0x00000010, BX
 	CMPQ         BX, $0x00000010
@@ -10005,8 +10005,8 @@ cachedLoop:
 	VMOVUPS      (CX), Y0
 	ADDQ         DX, CX
 	VBROADCASTSD constants<>+96(SB), Y1
-	VXORPS       Y0, Y1, Y1
-	VMOVUPS      Y1, (AX)
+	VXORPS       Y1, Y0, Y2
+	VMOVUPS      Y2, (AX)
 	ADDQ         $0x20, AX
 	SUBQ         $0x00000004, BX
 	CMPQ         BX, $0x00000004
@@ -10023,8 +10023,8 @@ restLoop:
 	VMOVUPS      (CX), Y0
 	ADDQ         DX, CX
 	VBROADCASTSD constants<>+96(SB), Y1
-	VXORPS       Y0, Y1, Y1
-	VMOVNTPS     Y1, (AX)
+	VXORPS       Y1, Y0, Y2
+	VMOVNTPS     Y2, (AX)
 	ADDQ         $0x20, AX
 	SUBQ         $0x00000004, BX
 	CMPQ         BX, $0x00000004
@@ -14503,19 +14503,19 @@ cols:
 next:
 	ADDQ $0x20, AX
 	MOVQ (AX), R8
-	CMPQ R8, $0x0e
-	JGE  from14
-	CMPQ R8, $0x07
-	JGE  from7
-	CMPQ R8, $0x03
-	JGE  from3
+	CMPQ R8, $0x13
+	JGE  from19
+	CMPQ R8, $0x09
+	JGE  from9
+	CMPQ R8, $0x04
+	JGE  from4
+	CMPQ R8, $0x02
+	JGE  from2
 	CMPQ R8, $0x01
 	JGE  from1
 	JMP  end
 
 from1:
-	CMPQ    R8, $0x02
-	JGE     from2
 	MOVQ    8(AX), R9
 	MOVQ    R9, R8
 	IMULQ   CX, R8
@@ -14535,6 +14535,8 @@ from1:
 	JMP     next
 
 from2:
+	CMPQ    R8, $0x03
+	JGE     from3
 	MOVQ    8(AX), R9
 	MOVQ    R9, R8
 	IMULQ   CX, R8
@@ -14554,10 +14556,6 @@ from2:
 	JMP     next
 
 from3:
-	CMPQ         R8, $0x05
-	JGE          from5
-	CMPQ         R8, $0x04
-	JGE          from4
 	MOVQ         8(AX), R9
 	MOVQ         R9, R8
 	IMULQ        CX, R8
@@ -14575,6 +14573,10 @@ from3:
 	JMP          next
 
 from4:
+	CMPQ   R8, $0x06
+	JGE    from6
+	CMPQ   R8, $0x05
+	JGE    from5
 	MOVQ   8(AX), R9
 	MOVQ   R9, R8
 	IMULQ  CX, R8
@@ -14594,8 +14596,6 @@ from4:
 	JMP    next
 
 from5:
-	CMPQ         R8, $0x06
-	JGE          from6
 	MOVQ         8(AX), R9
 	MOVQ         R9, R8
 	IMULQ        CX, R8
@@ -14617,6 +14617,8 @@ from5:
 	JMP          next
 
 from6:
+	CMPQ    R8, $0x07
+	JGE     from7
 	MOVQ    8(AX), R9
 	MOVQ    R9, R8
 	IMULQ   CX, R8
@@ -14644,8 +14646,6 @@ from6:
 	JMP     next
 
 from7:
-	CMPQ         R8, $0x0a
-	JGE          from10
 	CMPQ         R8, $0x08
 	JGE          from8
 	MOVQ         8(AX), R9
@@ -14669,8 +14669,6 @@ from7:
 	JMP          next
 
 from8:
-	CMPQ   R8, $0x09
-	JGE    from9
 	MOVQ   8(AX), R9
 	MOVQ   R9, R8
 	IMULQ  CX, R8
@@ -14690,6 +14688,12 @@ from8:
 	JMP    next
 
 from9:
+	CMPQ         R8, $0x0e
+	JGE          from14
+	CMPQ         R8, $0x0b
+	JGE          from11
+	CMPQ         R8, $0x0a
+	JGE          from10
 	MOVQ         8(AX), R9
 	MOVQ         R9, R8
 	IMULQ        CX, R8
@@ -14711,10 +14715,6 @@ from9:
 	JMP          next
 
 from10:
-	CMPQ    R8, $0x0c
-	JGE     from12
-	CMPQ    R8, $0x0b
-	JGE     from11
 	MOVQ    8(AX), R9
 	MOVQ    R9, R8
 	IMULQ   CX, R8
@@ -14742,6 +14742,8 @@ from10:
 	JMP     next
 
 from11:
+	CMPQ         R8, $0x0c
+	JGE          from12
 	MOVQ         8(AX), R9
 	MOVQ         R9, R8
 	IMULQ        CX, R8
@@ -14861,10 +14863,8 @@ from13:
 	JMP          next
 
 from14:
-	CMPQ      R8, $0x15
-	JGE       from21
-	CMPQ      R8, $0x11
-	JGE       from17
+	CMPQ      R8, $0x10
+	JGE       from16
 	CMPQ      R8, $0x0f
 	JGE       from15
 	MOVQ      8(AX), R9
@@ -14918,8 +14918,6 @@ from14:
 	JMP       next
 
 from15:
-	CMPQ         R8, $0x10
-	JGE          from16
 	MOVQ         8(AX), R9
 	MOVQ         R9, R8
 	IMULQ        CX, R8
@@ -14965,6 +14963,8 @@ from15:
 	JMP          next
 
 from16:
+	CMPQ   R8, $0x11
+	JGE    from17
 	MOVQ   8(AX), R9
 	MOVQ   R9, R8
 	IMULQ  CX, R8
@@ -14984,8 +14984,6 @@ from16:
 	JMP    next
 
 from17:
-	CMPQ         R8, $0x13
-	JGE          from19
 	CMPQ         R8, $0x12
 	JGE          from18
 	MOVQ         8(AX), R9
@@ -15036,6 +15034,12 @@ from18:
 	JMP     next
 
 from19:
+	CMPQ         R8, $0x1c
+	JGE          from28
+	CMPQ         R8, $0x17
+	JGE          from23
+	CMPQ         R8, $0x15
+	JGE          from21
 	CMPQ         R8, $0x14
 	JGE          from20
 	MOVQ         8(AX), R9
@@ -15078,10 +15082,6 @@ from20:
 	JMP    next
 
 from21:
-	CMPQ         R8, $0x19
-	JGE          from25
-	CMPQ         R8, $0x17
-	JGE          from23
 	CMPQ         R8, $0x16
 	JGE          from22
 	MOVQ         8(AX), R9
@@ -15132,6 +15132,8 @@ from22:
 	JMP     next
 
 from23:
+	CMPQ         R8, $0x19
+	JGE          from25
 	CMPQ         R8, $0x18
 	JGE          from24
 	MOVQ         8(AX), R9
@@ -15155,6 +15157,427 @@ from23:
 	JMP          next
 
 from24:
+	MOVQ         8(AX), R9
+	MOVQ         R9, R8
+	IMULQ        CX, R8
+	ADDQ         DX, R8
+	ANDQ         16(AX), R8
+	ADDQ         24(AX), R8
+	LEAQ         (R8)(R9*2), R10
+	ADDQ         R9, R10
+	VMOVUPS      (R8), Y8
+	VCMPPS       $0x11, Y8, Y0, Y11
+	VBROADCASTSS constants<>+72(SB), Y12
+	VBROADCASTSS constants<>+0(SB), Y13
+	VBLENDVPS    Y11, Y12, Y13, Y0
+	VMOVUPS      32(R8), Y8
+	VCMPPS       $0x11, Y8, Y1, Y11
+	VBROADCASTSS constants<>+72(SB), Y12
+	VBROADCASTSS constants<>+0(SB), Y13
+	VBLENDVPS    Y11, Y12, Y13, Y1
+	VMOVUPS      (R8)(R9*1), Y8
+	VCMPPS       $0x11, Y8, Y2, Y11
+	VBROADCASTSS constants<>+72(SB), Y12
+	VBROADCASTSS constants<>+0(SB), Y13
+	VBLENDVPS    Y11, Y12, Y13, Y2
+	VMOVUPS      32(R8)(R9*1), Y8
+	VCMPPS       $0x11, Y8, Y3, Y11
+	VBROADCASTSS constants<>+72(SB), Y12
+	VBROADCASTSS constants<>+0(SB), Y13
+	VBLENDVPS    Y11, Y12, Y13, Y3
+	VMOVUPS      (R8)(R9*2), Y8
+	VCMPPS       $0x11, Y8, Y4, Y11
+	VBROADCASTSS constants<>+72(SB), Y12
+	VBROADCASTSS constants<>+0(SB), Y13
+	VBLENDVPS    Y11, Y12, Y13, Y4
+	VMOVUPS      32(R8)(R9*2), Y8
+	VCMPPS       $0x11, Y8, Y5, Y11
+	VBROADCASTSS constants<>+72(SB), Y12
+	VBROADCASTSS constants<>+0(SB), Y13
+	VBLENDVPS    Y11, Y12, Y13, Y5
+	VMOVUPS      (R10), Y8
+	VCMPPS       $0x11, Y8, Y6, Y11
+	VBROADCASTSS constants<>+72(SB), Y12
+	VBROADCASTSS constants<>+0(SB), Y13
+	VBLENDVPS    Y11, Y12, Y13, Y6
+	VMOVUPS      32(R10), Y8
+	VCMPPS       $0x11, Y8, Y7, Y11
+	VBROADCASTSS constants<>+72(SB), Y12
+	VBROADCASTSS constants<>+0(SB), Y13
+	VBLENDVPS    Y11, Y12, Y13, Y7
+	JMP          next
+
+from25:
+	CMPQ         R8, $0x1a
+	JGE          from26
+	MOVQ         8(AX), R9
+	MOVQ         R9, R8
+	IMULQ        CX, R8
+	ADDQ         24(AX), R8
+	LEAQ         (R8)(R9*2), R10
+	ADDQ         R9, R10
+	VBROADCASTSS (R8), Y8
+	VCMPPS       $0x11, Y8, Y0, Y11
+	VBROADCASTSS constants<>+72(SB), Y12
+	VBROADCASTSS constants<>+0(SB), Y13
+	VBLENDVPS    Y11, Y12, Y13, Y0
+	VCMPPS       $0x11, Y8, Y1, Y11
+	VBROADCASTSS constants<>+72(SB), Y12
+	VBROADCASTSS constants<>+0(SB), Y13
+	VBLENDVPS    Y11, Y12, Y13, Y1
+	VBROADCASTSS (R8)(R9*1), Y8
+	VCMPPS       $0x11, Y8, Y2, Y11
+	VBROADCASTSS constants<>+72(SB), Y12
+	VBROADCASTSS constants<>+0(SB), Y13
+	VBLENDVPS    Y11, Y12, Y13, Y2
+	VCMPPS       $0x11, Y8, Y3, Y11
+	VBROADCASTSS constants<>+72(SB), Y12
+	VBROADCASTSS constants<>+0(SB), Y13
+	VBLENDVPS    Y11, Y12, Y13, Y3
+	VBROADCASTSS (R8)(R9*2), Y8
+	VCMPPS       $0x11, Y8, Y4, Y11
+	VBROADCASTSS constants<>+72(SB), Y12
+	VBROADCASTSS constants<>+0(SB), Y13
+	VBLENDVPS    Y11, Y12, Y13, Y4
+	VCMPPS       $0x11, Y8, Y5, Y11
+	VBROADCASTSS constants<>+72(SB), Y12
+	VBROADCASTSS constants<>+0(SB), Y13
+	VBLENDVPS    Y11, Y12, Y13, Y5
+	VBROADCASTSS (R10), Y8
+	VCMPPS       $0x11, Y8, Y6, Y11
+	VBROADCASTSS constants<>+72(SB), Y12
+	VBROADCASTSS constants<>+0(SB), Y13
+	VBLENDVPS    Y11, Y12, Y13, Y6
+	VCMPPS       $0x11, Y8, Y7, Y11
+	VBROADCASTSS constants<>+72(SB), Y12
+	VBROADCASTSS constants<>+0(SB), Y13
+	VBLENDVPS    Y11, Y12, Y13, Y7
+	JMP          next
+
+from26:
+	CMPQ         R8, $0x1b
+	JGE          from27
+	MOVQ         8(AX), R9
+	MOVQ         R9, R8
+	IMULQ        CX, R8
+	ADDQ         DX, R8
+	ANDQ         16(AX), R8
+	ADDQ         24(AX), R8
+	LEAQ         (R8)(R9*2), R10
+	ADDQ         R9, R10
+	VMOVUPS      (R8), Y8
+	VCMPPS       $0x11, Y0, Y8, Y11
+	VBROADCASTSS constants<>+72(SB), Y12
+	VBROADCASTSS constants<>+0(SB), Y13
+	VBLENDVPS    Y11, Y12, Y13, Y0
+	VMOVUPS      32(R8), Y8
+	VCMPPS       $0x11, Y1, Y8, Y11
+	VBROADCASTSS constants<>+72(SB), Y12
+	VBROADCASTSS constants<>+0(SB), Y13
+	VBLENDVPS    Y11, Y12, Y13, Y1
+	VMOVUPS      (R8)(R9*1), Y8
+	VCMPPS       $0x11, Y2, Y8, Y11
+	VBROADCASTSS constants<>+72(SB), Y12
+	VBROADCASTSS constants<>+0(SB), Y13
+	VBLENDVPS    Y11, Y12, Y13, Y2
+	VMOVUPS      32(R8)(R9*1), Y8
+	VCMPPS       $0x11, Y3, Y8, Y11
+	VBROADCASTSS constants<>+72(SB), Y12
+	VBROADCASTSS constants<>+0(SB), Y13
+	VBLENDVPS    Y11, Y12, Y13, Y3
+	VMOVUPS      (R8)(R9*2), Y8
+	VCMPPS       $0x11, Y4, Y8, Y11
+	VBROADCASTSS constants<>+72(SB), Y12
+	VBROADCASTSS constants<>+0(SB), Y13
+	VBLENDVPS    Y11, Y12, Y13, Y4
+	VMOVUPS      32(R8)(R9*2), Y8
+	VCMPPS       $0x11, Y5, Y8, Y11
+	VBROADCASTSS constants<>+72(SB), Y12
+	VBROADCASTSS constants<>+0(SB), Y13
+	VBLENDVPS    Y11, Y12, Y13, Y5
+	VMOVUPS      (R10), Y8
+	VCMPPS       $0x11, Y6, Y8, Y11
+	VBROADCASTSS constants<>+72(SB), Y12
+	VBROADCASTSS constants<>+0(SB), Y13
+	VBLENDVPS    Y11, Y12, Y13, Y6
+	VMOVUPS      32(R10), Y8
+	VCMPPS       $0x11, Y7, Y8, Y11
+	VBROADCASTSS constants<>+72(SB), Y12
+	VBROADCASTSS constants<>+0(SB), Y13
+	VBLENDVPS    Y11, Y12, Y13, Y7
+	JMP          next
+
+from27:
+	MOVQ         8(AX), R9
+	MOVQ         R9, R8
+	IMULQ        CX, R8
+	ADDQ         24(AX), R8
+	LEAQ         (R8)(R9*2), R10
+	ADDQ         R9, R10
+	VBROADCASTSS (R8), Y8
+	VCMPPS       $0x11, Y0, Y8, Y11
+	VBROADCASTSS constants<>+72(SB), Y12
+	VBROADCASTSS constants<>+0(SB), Y13
+	VBLENDVPS    Y11, Y12, Y13, Y0
+	VCMPPS       $0x11, Y1, Y8, Y11
+	VBROADCASTSS constants<>+72(SB), Y12
+	VBROADCASTSS constants<>+0(SB), Y13
+	VBLENDVPS    Y11, Y12, Y13, Y1
+	VBROADCASTSS (R8)(R9*1), Y8
+	VCMPPS       $0x11, Y2, Y8, Y11
+	VBROADCASTSS constants<>+72(SB), Y12
+	VBROADCASTSS constants<>+0(SB), Y13
+	VBLENDVPS    Y11, Y12, Y13, Y2
+	VCMPPS       $0x11, Y3, Y8, Y11
+	VBROADCASTSS constants<>+72(SB), Y12
+	VBROADCASTSS constants<>+0(SB), Y13
+	VBLENDVPS    Y11, Y12, Y13, Y3
+	VBROADCASTSS (R8)(R9*2), Y8
+	VCMPPS       $0x11, Y4, Y8, Y11
+	VBROADCASTSS constants<>+72(SB), Y12
+	VBROADCASTSS constants<>+0(SB), Y13
+	VBLENDVPS    Y11, Y12, Y13, Y4
+	VCMPPS       $0x11, Y5, Y8, Y11
+	VBROADCASTSS constants<>+72(SB), Y12
+	VBROADCASTSS constants<>+0(SB), Y13
+	VBLENDVPS    Y11, Y12, Y13, Y5
+	VBROADCASTSS (R10), Y8
+	VCMPPS       $0x11, Y6, Y8, Y11
+	VBROADCASTSS constants<>+72(SB), Y12
+	VBROADCASTSS constants<>+0(SB), Y13
+	VBLENDVPS    Y11, Y12, Y13, Y6
+	VCMPPS       $0x11, Y7, Y8, Y11
+	VBROADCASTSS constants<>+72(SB), Y12
+	VBROADCASTSS constants<>+0(SB), Y13
+	VBLENDVPS    Y11, Y12, Y13, Y7
+	JMP          next
+
+from28:
+	CMPQ         R8, $0x21
+	JGE          from33
+	CMPQ         R8, $0x1e
+	JGE          from30
+	CMPQ         R8, $0x1d
+	JGE          from29
+	MOVQ         8(AX), R9
+	MOVQ         R9, R8
+	IMULQ        CX, R8
+	ADDQ         DX, R8
+	ANDQ         16(AX), R8
+	ADDQ         24(AX), R8
+	LEAQ         (R8)(R9*2), R10
+	ADDQ         R9, R10
+	VMOVUPS      (R8), Y8
+	VBROADCASTSS constants<>+0(SB), Y11
+	VCMPPS       $0x00, Y11, Y0, Y12
+	VBROADCASTSS constants<>+0(SB), Y13
+	VBLENDVPS    Y12, Y8, Y13, Y0
+	VMOVUPS      32(R8), Y8
+	VBROADCASTSS constants<>+0(SB), Y11
+	VCMPPS       $0x00, Y11, Y1, Y12
+	VBROADCASTSS constants<>+0(SB), Y13
+	VBLENDVPS    Y12, Y8, Y13, Y1
+	VMOVUPS      (R8)(R9*1), Y8
+	VBROADCASTSS constants<>+0(SB), Y11
+	VCMPPS       $0x00, Y11, Y2, Y12
+	VBROADCASTSS constants<>+0(SB), Y13
+	VBLENDVPS    Y12, Y8, Y13, Y2
+	VMOVUPS      32(R8)(R9*1), Y8
+	VBROADCASTSS constants<>+0(SB), Y11
+	VCMPPS       $0x00, Y11, Y3, Y12
+	VBROADCASTSS constants<>+0(SB), Y13
+	VBLENDVPS    Y12, Y8, Y13, Y3
+	VMOVUPS      (R8)(R9*2), Y8
+	VBROADCASTSS constants<>+0(SB), Y11
+	VCMPPS       $0x00, Y11, Y4, Y12
+	VBROADCASTSS constants<>+0(SB), Y13
+	VBLENDVPS    Y12, Y8, Y13, Y4
+	VMOVUPS      32(R8)(R9*2), Y8
+	VBROADCASTSS constants<>+0(SB), Y11
+	VCMPPS       $0x00, Y11, Y5, Y12
+	VBROADCASTSS constants<>+0(SB), Y13
+	VBLENDVPS    Y12, Y8, Y13, Y5
+	VMOVUPS      (R10), Y8
+	VBROADCASTSS constants<>+0(SB), Y11
+	VCMPPS       $0x00, Y11, Y6, Y12
+	VBROADCASTSS constants<>+0(SB), Y13
+	VBLENDVPS    Y12, Y8, Y13, Y6
+	VMOVUPS      32(R10), Y8
+	VBROADCASTSS constants<>+0(SB), Y11
+	VCMPPS       $0x00, Y11, Y7, Y12
+	VBROADCASTSS constants<>+0(SB), Y13
+	VBLENDVPS    Y12, Y8, Y13, Y7
+	JMP          next
+
+from29:
+	MOVQ         8(AX), R9
+	MOVQ         R9, R8
+	IMULQ        CX, R8
+	ADDQ         24(AX), R8
+	LEAQ         (R8)(R9*2), R10
+	ADDQ         R9, R10
+	VBROADCASTSS (R8), Y8
+	VBROADCASTSS constants<>+0(SB), Y11
+	VCMPPS       $0x00, Y11, Y0, Y12
+	VBROADCASTSS constants<>+0(SB), Y13
+	VBLENDVPS    Y12, Y8, Y13, Y0
+	VBROADCASTSS constants<>+0(SB), Y11
+	VCMPPS       $0x00, Y11, Y1, Y12
+	VBROADCASTSS constants<>+0(SB), Y13
+	VBLENDVPS    Y12, Y8, Y13, Y1
+	VBROADCASTSS (R8)(R9*1), Y8
+	VBROADCASTSS constants<>+0(SB), Y11
+	VCMPPS       $0x00, Y11, Y2, Y12
+	VBROADCASTSS constants<>+0(SB), Y13
+	VBLENDVPS    Y12, Y8, Y13, Y2
+	VBROADCASTSS constants<>+0(SB), Y11
+	VCMPPS       $0x00, Y11, Y3, Y12
+	VBROADCASTSS constants<>+0(SB), Y13
+	VBLENDVPS    Y12, Y8, Y13, Y3
+	VBROADCASTSS (R8)(R9*2), Y8
+	VBROADCASTSS constants<>+0(SB), Y11
+	VCMPPS       $0x00, Y11, Y4, Y12
+	VBROADCASTSS constants<>+0(SB), Y13
+	VBLENDVPS    Y12, Y8, Y13, Y4
+	VBROADCASTSS constants<>+0(SB), Y11
+	VCMPPS       $0x00, Y11, Y5, Y12
+	VBROADCASTSS constants<>+0(SB), Y13
+	VBLENDVPS    Y12, Y8, Y13, Y5
+	VBROADCASTSS (R10), Y8
+	VBROADCASTSS constants<>+0(SB), Y11
+	VCMPPS       $0x00, Y11, Y6, Y12
+	VBROADCASTSS constants<>+0(SB), Y13
+	VBLENDVPS    Y12, Y8, Y13, Y6
+	VBROADCASTSS constants<>+0(SB), Y11
+	VCMPPS       $0x00, Y11, Y7, Y12
+	VBROADCASTSS constants<>+0(SB), Y13
+	VBLENDVPS    Y12, Y8, Y13, Y7
+	JMP          next
+
+from30:
+	CMPQ         R8, $0x1f
+	JGE          from31
+	MOVQ         8(AX), R9
+	MOVQ         R9, R8
+	IMULQ        CX, R8
+	ADDQ         DX, R8
+	ANDQ         16(AX), R8
+	ADDQ         24(AX), R8
+	LEAQ         (R8)(R9*2), R10
+	ADDQ         R9, R10
+	VMOVUPS      (R8), Y8
+	VBROADCASTSS constants<>+0(SB), Y11
+	VCMPPS       $0x00, Y11, Y8, Y12
+	VBROADCASTSS constants<>+0(SB), Y13
+	VBLENDVPS    Y12, Y0, Y13, Y0
+	VMOVUPS      32(R8), Y8
+	VBROADCASTSS constants<>+0(SB), Y11
+	VCMPPS       $0x00, Y11, Y8, Y12
+	VBROADCASTSS constants<>+0(SB), Y13
+	VBLENDVPS    Y12, Y1, Y13, Y1
+	VMOVUPS      (R8)(R9*1), Y8
+	VBROADCASTSS constants<>+0(SB), Y11
+	VCMPPS       $0x00, Y11, Y8, Y12
+	VBROADCASTSS constants<>+0(SB), Y13
+	VBLENDVPS    Y12, Y2, Y13, Y2
+	VMOVUPS      32(R8)(R9*1), Y8
+	VBROADCASTSS constants<>+0(SB), Y11
+	VCMPPS       $0x00, Y11, Y8, Y12
+	VBROADCASTSS constants<>+0(SB), Y13
+	VBLENDVPS    Y12, Y3, Y13, Y3
+	VMOVUPS      (R8)(R9*2), Y8
+	VBROADCASTSS constants<>+0(SB), Y11
+	VCMPPS       $0x00, Y11, Y8, Y12
+	VBROADCASTSS constants<>+0(SB), Y13
+	VBLENDVPS    Y12, Y4, Y13, Y4
+	VMOVUPS      32(R8)(R9*2), Y8
+	VBROADCASTSS constants<>+0(SB), Y11
+	VCMPPS       $0x00, Y11, Y8, Y12
+	VBROADCASTSS constants<>+0(SB), Y13
+	VBLENDVPS    Y12, Y5, Y13, Y5
+	VMOVUPS      (R10), Y8
+	VBROADCASTSS constants<>+0(SB), Y11
+	VCMPPS       $0x00, Y11, Y8, Y12
+	VBROADCASTSS constants<>+0(SB), Y13
+	VBLENDVPS    Y12, Y6, Y13, Y6
+	VMOVUPS      32(R10), Y8
+	VBROADCASTSS constants<>+0(SB), Y11
+	VCMPPS       $0x00, Y11, Y8, Y12
+	VBROADCASTSS constants<>+0(SB), Y13
+	VBLENDVPS    Y12, Y7, Y13, Y7
+	JMP          next
+
+from31:
+	CMPQ         R8, $0x20
+	JGE          from32
+	MOVQ         8(AX), R9
+	MOVQ         R9, R8
+	IMULQ        CX, R8
+	ADDQ         24(AX), R8
+	LEAQ         (R8)(R9*2), R10
+	ADDQ         R9, R10
+	VBROADCASTSS (R8), Y8
+	VBROADCASTSS constants<>+0(SB), Y11
+	VCMPPS       $0x00, Y11, Y8, Y12
+	VBROADCASTSS constants<>+0(SB), Y13
+	VBLENDVPS    Y12, Y0, Y13, Y0
+	VBROADCASTSS constants<>+0(SB), Y11
+	VCMPPS       $0x00, Y11, Y8, Y12
+	VBROADCASTSS constants<>+0(SB), Y13
+	VBLENDVPS    Y12, Y1, Y13, Y1
+	VBROADCASTSS (R8)(R9*1), Y8
+	VBROADCASTSS constants<>+0(SB), Y11
+	VCMPPS       $0x00, Y11, Y8, Y12
+	VBROADCASTSS constants<>+0(SB), Y13
+	VBLENDVPS    Y12, Y2, Y13, Y2
+	VBROADCASTSS constants<>+0(SB), Y11
+	VCMPPS       $0x00, Y11, Y8, Y12
+	VBROADCASTSS constants<>+0(SB), Y13
+	VBLENDVPS    Y12, Y3, Y13, Y3
+	VBROADCASTSS (R8)(R9*2), Y8
+	VBROADCASTSS constants<>+0(SB), Y11
+	VCMPPS       $0x00, Y11, Y8, Y12
+	VBROADCASTSS constants<>+0(SB), Y13
+	VBLENDVPS    Y12, Y4, Y13, Y4
+	VBROADCASTSS constants<>+0(SB), Y11
+	VCMPPS       $0x00, Y11, Y8, Y12
+	VBROADCASTSS constants<>+0(SB), Y13
+	VBLENDVPS    Y12, Y5, Y13, Y5
+	VBROADCASTSS (R10), Y8
+	VBROADCASTSS constants<>+0(SB), Y11
+	VCMPPS       $0x00, Y11, Y8, Y12
+	VBROADCASTSS constants<>+0(SB), Y13
+	VBLENDVPS    Y12, Y6, Y13, Y6
+	VBROADCASTSS constants<>+0(SB), Y11
+	VCMPPS       $0x00, Y11, Y8, Y12
+	VBROADCASTSS constants<>+0(SB), Y13
+	VBLENDVPS    Y12, Y7, Y13, Y7
+	JMP          next
+
+from32:
+	VBROADCASTSS constants<>+64(SB), Y10
+	VXORPS       Y10, Y0, Y0
+	VBROADCASTSS constants<>+64(SB), Y10
+	VXORPS       Y10, Y1, Y1
+	VBROADCASTSS constants<>+64(SB), Y10
+	VXORPS       Y10, Y2, Y2
+	VBROADCASTSS constants<>+64(SB), Y10
+	VXORPS       Y10, Y3, Y3
+	VBROADCASTSS constants<>+64(SB), Y10
+	VXORPS       Y10, Y4, Y4
+	VBROADCASTSS constants<>+64(SB), Y10
+	VXORPS       Y10, Y5, Y5
+	VBROADCASTSS constants<>+64(SB), Y10
+	VXORPS       Y10, Y6, Y6
+	VBROADCASTSS constants<>+64(SB), Y10
+	VXORPS       Y10, Y7, Y7
+	JMP          next
+
+from33:
+	CMPQ   R8, $0x23
+	JGE    from35
+	CMPQ   R8, $0x22
+	JGE    from34
 	VMULPS Y0, Y0, Y0
 	VMULPS Y1, Y1, Y1
 	VMULPS Y2, Y2, Y2
@@ -15165,11 +15588,7 @@ from24:
 	VMULPS Y7, Y7, Y7
 	JMP    next
 
-from25:
-	CMPQ   R8, $0x1b
-	JGE    from27
-	CMPQ   R8, $0x1a
-	JGE    from26
+from34:
 	VMULPS Y0, Y0, Y10
 	VMULPS Y0, Y10, Y0
 	VMULPS Y1, Y1, Y10
@@ -15188,7 +15607,9 @@ from25:
 	VMULPS Y7, Y10, Y7
 	JMP    next
 
-from26:
+from35:
+	CMPQ    R8, $0x24
+	JGE     from36
 	MOVQ    24(AX), R8
 	VMOVUPS Y0, (R8)
 	VMOVUPS Y1, 32(R8)
@@ -15311,9 +15732,9 @@ exp:
 	VMOVUPS      224(R8), Y7
 	JMP          next
 
-from27:
-	CMPQ    R8, $0x1c
-	JGE     from28
+from36:
+	CMPQ    R8, $0x25
+	JGE     from37
 	MOVQ    24(AX), R8
 	VMOVUPS Y0, (R8)
 	VMOVUPS Y1, 32(R8)
@@ -15431,7 +15852,7 @@ tanh:
 	VMOVUPS      224(R8), Y7
 	JMP          next
 
-from28:
+from37:
 	MOVQ    24(AX), R8
 	VMOVUPS Y0, (R8)
 	VMOVUPS Y1, 32(R8)
@@ -24205,26 +24626,26 @@ unrolledLoop:
 	VMOVUPS      (CX), Z0
 	ADDQ         DX, CX
 	VBROADCASTSS constants<>+64(SB), Z1
-	VXORPS       Z0, Z1, Z1
-	VMOVUPS      Z1, (AX)
+	VXORPS       Z1, Z0, Z2
+	VMOVUPS      Z2, (AX)
 	ADDQ         $0x40, AX
 	VMOVUPS      (CX), Z0
 	ADDQ         DX, CX
 	VBROADCASTSS constants<>+64(SB), Z1
-	VXORPS       Z0, Z1, Z1
-	VMOVUPS      Z1, (AX)
+	VXORPS       Z1, Z0, Z2
+	VMOVUPS      Z2, (AX)
 	ADDQ         $0x40, AX
 	VMOVUPS      (CX), Z0
 	ADDQ         DX, CX
 	VBROADCASTSS constants<>+64(SB), Z1
-	VXORPS       Z0, Z1, Z1
-	VMOVUPS      Z1, (AX)
+	VXORPS       Z1, Z0, Z2
+	VMOVUPS      Z2, (AX)
 	ADDQ         $0x40, AX
 	VMOVUPS      (CX), Z0
 	ADDQ         DX, CX
 	VBROADCASTSS constants<>+64(SB), Z1
-	VXORPS       Z0, Z1, Z1
-	VMOVUPS      Z1, (AX)
+	VXORPS       Z1, Z0, Z2
+	VMOVUPS      Z2, (AX)
 	ADDQ         $0x40, AX
 	SUBQ         $0x00000040, BX
 	CMPQ         BX, $0x00000040
@@ -24238,8 +24659,8 @@ cachedLoop:
 	VMOVUPS      (CX), Z0
 	ADDQ         DX, CX
 	VBROADCASTSS constants<>+64(SB), Z1
-	VXORPS       Z0, Z1, Z1
-	VMOVUPS      Z1, (AX)
+	VXORPS       Z1, Z0, Z2
+	VMOVUPS      Z2, (AX)
 	ADDQ         $0x40, AX
 	SUBQ         $0x00000010, BX
 	CMPQ         BX, $0x00000010
@@ -24256,8 +24677,8 @@ restLoop:
 	VMOVUPS      (CX), Z0
 	ADDQ         DX, CX
 	VBROADCASTSS constants<>+64(SB), Z1
-	VXORPS       Z0, Z1, Z1
-	VMOVNTPS     Z1, (AX)
+	VXORPS       Z1, Z0, Z2
+	VMOVNTPS     Z2, (AX)
 	ADDQ         $0x40, AX
 	SUBQ         $0x00000010, BX
 	CMPQ         BX, $0x00000010
@@ -24290,26 +24711,26 @@ unrolledLoop:
 	VMOVUPS      (CX), Z0
 	ADDQ         DX, CX
 	VBROADCASTSD constants<>+96(SB), Z1
-	VXORPS       Z0, Z1, Z1
-	VMOVUPS      Z1, (AX)
+	VXORPS       Z1, Z0, Z2
+	VMOVUPS      Z2, (AX)
 	ADDQ         $0x40, AX
 	VMOVUPS      (CX), Z0
 	ADDQ         DX, CX
 	VBROADCASTSD constants<>+96(SB), Z1
-	VXORPS       Z0, Z1, Z1
-	VMOVUPS      Z1, (AX)
+	VXORPS       Z1, Z0, Z2
+	VMOVUPS      Z2, (AX)
 	ADDQ         $0x40, AX
 	VMOVUPS      (CX), Z0
 	ADDQ         DX, CX
 	VBROADCASTSD constants<>+96(SB), Z1
-	VXORPS       Z0, Z1, Z1
-	VMOVUPS      Z1, (AX)
+	VXORPS       Z1, Z0, Z2
+	VMOVUPS      Z2, (AX)
 	ADDQ         $0x40, AX
 	VMOVUPS      (CX), Z0
 	ADDQ         DX, CX
 	VBROADCASTSD constants<>+96(SB), Z1
-	VXORPS       Z0, Z1, Z1
-	VMOVUPS      Z1, (AX)
+	VXORPS       Z1, Z0, Z2
+	VMOVUPS      Z2, (AX)
 	ADDQ         $0x40, AX
 	SUBQ         $0x00000020, BX
 	CMPQ         BX, $0x00000020
@@ -24323,8 +24744,8 @@ cachedLoop:
 	VMOVUPS      (CX), Z0
 	ADDQ         DX, CX
 	VBROADCASTSD constants<>+96(SB), Z1
-	VXORPS       Z0, Z1, Z1
-	VMOVUPS      Z1, (AX)
+	VXORPS       Z1, Z0, Z2
+	VMOVUPS      Z2, (AX)
 	ADDQ         $0x40, AX
 	SUBQ         $0x00000008, BX
 	CMPQ         BX, $0x00000008
@@ -24341,8 +24762,8 @@ restLoop:
 	VMOVUPS      (CX), Z0
 	ADDQ         DX, CX
 	VBROADCASTSD constants<>+96(SB), Z1
-	VXORPS       Z0, Z1, Z1
-	VMOVNTPS     Z1, (AX)
+	VXORPS       Z1, Z0, Z2
+	VMOVNTPS     Z2, (AX)
 	ADDQ         $0x40, AX
 	SUBQ         $0x00000008, BX
 	CMPQ         BX, $0x00000008
@@ -29253,19 +29674,19 @@ cols:
 next:
 	ADDQ $0x20, AX
 	MOVQ (AX), R8
-	CMPQ R8, $0x0e
-	JGE  from14
-	CMPQ R8, $0x07
-	JGE  from7
-	CMPQ R8, $0x03
-	JGE  from3
+	CMPQ R8, $0x13
+	JGE  from19
+	CMPQ R8, $0x09
+	JGE  from9
+	CMPQ R8, $0x04
+	JGE  from4
+	CMPQ R8, $0x02
+	JGE  from2
 	CMPQ R8, $0x01
 	JGE  from1
 	JMP  end
 
 from1:
-	CMPQ    R8, $0x02
-	JGE     from2
 	MOVQ    8(AX), R9
 	MOVQ    R9, R8
 	IMULQ   CX, R8
@@ -29293,6 +29714,8 @@ from1:
 	JMP     next
 
 from2:
+	CMPQ    R8, $0x03
+	JGE     from3
 	MOVQ    8(AX), R9
 	MOVQ    R9, R8
 	IMULQ   CX, R8
@@ -29320,10 +29743,6 @@ from2:
 	JMP     next
 
 from3:
-	CMPQ         R8, $0x05
-	JGE          from5
-	CMPQ         R8, $0x04
-	JGE          from4
 	MOVQ         8(AX), R9
 	MOVQ         R9, R8
 	IMULQ        CX, R8
@@ -29349,6 +29768,10 @@ from3:
 	JMP          next
 
 from4:
+	CMPQ   R8, $0x06
+	JGE    from6
+	CMPQ   R8, $0x05
+	JGE    from5
 	MOVQ   8(AX), R9
 	MOVQ   R9, R8
 	IMULQ  CX, R8
@@ -29376,8 +29799,6 @@ from4:
 	JMP    next
 
 from5:
-	CMPQ         R8, $0x06
-	JGE          from6
 	MOVQ         8(AX), R9
 	MOVQ         R9, R8
 	IMULQ        CX, R8
@@ -29407,6 +29828,8 @@ from5:
 	JMP          next
 
 from6:
+	CMPQ    R8, $0x07
+	JGE     from7
 	MOVQ    8(AX), R9
 	MOVQ    R9, R8
 	IMULQ   CX, R8
@@ -29450,8 +29873,6 @@ from6:
 	JMP     next
 
 from7:
-	CMPQ         R8, $0x0a
-	JGE          from10
 	CMPQ         R8, $0x08
 	JGE          from8
 	MOVQ         8(AX), R9
@@ -29483,8 +29904,6 @@ from7:
 	JMP          next
 
 from8:
-	CMPQ   R8, $0x09
-	JGE    from9
 	MOVQ   8(AX), R9
 	MOVQ   R9, R8
 	IMULQ  CX, R8
@@ -29512,6 +29931,12 @@ from8:
 	JMP    next
 
 from9:
+	CMPQ         R8, $0x0e
+	JGE          from14
+	CMPQ         R8, $0x0b
+	JGE          from11
+	CMPQ         R8, $0x0a
+	JGE          from10
 	MOVQ         8(AX), R9
 	MOVQ         R9, R8
 	IMULQ        CX, R8
@@ -29541,10 +29966,6 @@ from9:
 	JMP          next
 
 from10:
-	CMPQ    R8, $0x0c
-	JGE     from12
-	CMPQ    R8, $0x0b
-	JGE     from11
 	MOVQ    8(AX), R9
 	MOVQ    R9, R8
 	IMULQ   CX, R8
@@ -29588,6 +30009,8 @@ from10:
 	JMP     next
 
 from11:
+	CMPQ         R8, $0x0c
+	JGE          from12
 	MOVQ         8(AX), R9
 	MOVQ         R9, R8
 	IMULQ        CX, R8
@@ -29787,10 +30210,8 @@ from13:
 	JMP          next
 
 from14:
-	CMPQ      R8, $0x15
-	JGE       from21
-	CMPQ      R8, $0x11
-	JGE       from17
+	CMPQ      R8, $0x10
+	JGE       from16
 	CMPQ      R8, $0x0f
 	JGE       from15
 	MOVQ      8(AX), R9
@@ -29884,8 +30305,6 @@ from14:
 	JMP       next
 
 from15:
-	CMPQ         R8, $0x10
-	JGE          from16
 	MOVQ         8(AX), R9
 	MOVQ         R9, R8
 	IMULQ        CX, R8
@@ -29963,6 +30382,8 @@ from15:
 	JMP          next
 
 from16:
+	CMPQ   R8, $0x11
+	JGE    from17
 	MOVQ   8(AX), R9
 	MOVQ   R9, R8
 	IMULQ  CX, R8
@@ -29990,8 +30411,6 @@ from16:
 	JMP    next
 
 from17:
-	CMPQ         R8, $0x13
-	JGE          from19
 	CMPQ         R8, $0x12
 	JGE          from18
 	MOVQ         8(AX), R9
@@ -30066,6 +30485,12 @@ from18:
 	JMP     next
 
 from19:
+	CMPQ         R8, $0x1c
+	JGE          from28
+	CMPQ         R8, $0x17
+	JGE          from23
+	CMPQ         R8, $0x15
+	JGE          from21
 	CMPQ         R8, $0x14
 	JGE          from20
 	MOVQ         8(AX), R9
@@ -30124,10 +30549,6 @@ from20:
 	JMP    next
 
 from21:
-	CMPQ         R8, $0x19
-	JGE          from25
-	CMPQ         R8, $0x17
-	JGE          from23
 	CMPQ         R8, $0x16
 	JGE          from22
 	MOVQ         8(AX), R9
@@ -30202,6 +30623,8 @@ from22:
 	JMP     next
 
 from23:
+	CMPQ         R8, $0x19
+	JGE          from25
 	CMPQ         R8, $0x18
 	JGE          from24
 	MOVQ         8(AX), R9
@@ -30233,6 +30656,731 @@ from23:
 	JMP          next
 
 from24:
+	MOVQ         8(AX), R9
+	MOVQ         R9, R8
+	IMULQ        CX, R8
+	ADDQ         DX, R8
+	ANDQ         16(AX), R8
+	ADDQ         24(AX), R8
+	LEAQ         (R8)(R9*2), R10
+	ADDQ         R9, R10
+	VMOVUPS      (R8), Z16
+	VCMPPS       $0x11, Z16, Z0, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z0
+	VMOVUPS      64(R8), Z16
+	VCMPPS       $0x11, Z16, Z1, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z1
+	VMOVUPS      128(R8), Z16
+	VCMPPS       $0x11, Z16, Z2, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z2
+	VMOVUPS      192(R8), Z16
+	VCMPPS       $0x11, Z16, Z3, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z3
+	VMOVUPS      (R8)(R9*1), Z16
+	VCMPPS       $0x11, Z16, Z4, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z4
+	VMOVUPS      64(R8)(R9*1), Z16
+	VCMPPS       $0x11, Z16, Z5, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z5
+	VMOVUPS      128(R8)(R9*1), Z16
+	VCMPPS       $0x11, Z16, Z6, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z6
+	VMOVUPS      192(R8)(R9*1), Z16
+	VCMPPS       $0x11, Z16, Z7, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z7
+	VMOVUPS      (R8)(R9*2), Z16
+	VCMPPS       $0x11, Z16, Z8, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z8
+	VMOVUPS      64(R8)(R9*2), Z16
+	VCMPPS       $0x11, Z16, Z9, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z9
+	VMOVUPS      128(R8)(R9*2), Z16
+	VCMPPS       $0x11, Z16, Z10, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z10
+	VMOVUPS      192(R8)(R9*2), Z16
+	VCMPPS       $0x11, Z16, Z11, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z11
+	VMOVUPS      (R10), Z16
+	VCMPPS       $0x11, Z16, Z12, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z12
+	VMOVUPS      64(R10), Z16
+	VCMPPS       $0x11, Z16, Z13, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z13
+	VMOVUPS      128(R10), Z16
+	VCMPPS       $0x11, Z16, Z14, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z14
+	VMOVUPS      192(R10), Z16
+	VCMPPS       $0x11, Z16, Z15, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z15
+	JMP          next
+
+from25:
+	CMPQ         R8, $0x1a
+	JGE          from26
+	MOVQ         8(AX), R9
+	MOVQ         R9, R8
+	IMULQ        CX, R8
+	ADDQ         24(AX), R8
+	LEAQ         (R8)(R9*2), R10
+	ADDQ         R9, R10
+	VBROADCASTSS (R8), Z16
+	VCMPPS       $0x11, Z16, Z0, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z0
+	VCMPPS       $0x11, Z16, Z1, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z1
+	VCMPPS       $0x11, Z16, Z2, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z2
+	VCMPPS       $0x11, Z16, Z3, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z3
+	VBROADCASTSS (R8)(R9*1), Z16
+	VCMPPS       $0x11, Z16, Z4, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z4
+	VCMPPS       $0x11, Z16, Z5, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z5
+	VCMPPS       $0x11, Z16, Z6, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z6
+	VCMPPS       $0x11, Z16, Z7, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z7
+	VBROADCASTSS (R8)(R9*2), Z16
+	VCMPPS       $0x11, Z16, Z8, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z8
+	VCMPPS       $0x11, Z16, Z9, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z9
+	VCMPPS       $0x11, Z16, Z10, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z10
+	VCMPPS       $0x11, Z16, Z11, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z11
+	VBROADCASTSS (R10), Z16
+	VCMPPS       $0x11, Z16, Z12, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z12
+	VCMPPS       $0x11, Z16, Z13, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z13
+	VCMPPS       $0x11, Z16, Z14, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z14
+	VCMPPS       $0x11, Z16, Z15, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z15
+	JMP          next
+
+from26:
+	CMPQ         R8, $0x1b
+	JGE          from27
+	MOVQ         8(AX), R9
+	MOVQ         R9, R8
+	IMULQ        CX, R8
+	ADDQ         DX, R8
+	ANDQ         16(AX), R8
+	ADDQ         24(AX), R8
+	LEAQ         (R8)(R9*2), R10
+	ADDQ         R9, R10
+	VMOVUPS      (R8), Z16
+	VCMPPS       $0x11, Z0, Z16, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z0
+	VMOVUPS      64(R8), Z16
+	VCMPPS       $0x11, Z1, Z16, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z1
+	VMOVUPS      128(R8), Z16
+	VCMPPS       $0x11, Z2, Z16, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z2
+	VMOVUPS      192(R8), Z16
+	VCMPPS       $0x11, Z3, Z16, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z3
+	VMOVUPS      (R8)(R9*1), Z16
+	VCMPPS       $0x11, Z4, Z16, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z4
+	VMOVUPS      64(R8)(R9*1), Z16
+	VCMPPS       $0x11, Z5, Z16, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z5
+	VMOVUPS      128(R8)(R9*1), Z16
+	VCMPPS       $0x11, Z6, Z16, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z6
+	VMOVUPS      192(R8)(R9*1), Z16
+	VCMPPS       $0x11, Z7, Z16, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z7
+	VMOVUPS      (R8)(R9*2), Z16
+	VCMPPS       $0x11, Z8, Z16, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z8
+	VMOVUPS      64(R8)(R9*2), Z16
+	VCMPPS       $0x11, Z9, Z16, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z9
+	VMOVUPS      128(R8)(R9*2), Z16
+	VCMPPS       $0x11, Z10, Z16, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z10
+	VMOVUPS      192(R8)(R9*2), Z16
+	VCMPPS       $0x11, Z11, Z16, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z11
+	VMOVUPS      (R10), Z16
+	VCMPPS       $0x11, Z12, Z16, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z12
+	VMOVUPS      64(R10), Z16
+	VCMPPS       $0x11, Z13, Z16, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z13
+	VMOVUPS      128(R10), Z16
+	VCMPPS       $0x11, Z14, Z16, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z14
+	VMOVUPS      192(R10), Z16
+	VCMPPS       $0x11, Z15, Z16, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z15
+	JMP          next
+
+from27:
+	MOVQ         8(AX), R9
+	MOVQ         R9, R8
+	IMULQ        CX, R8
+	ADDQ         24(AX), R8
+	LEAQ         (R8)(R9*2), R10
+	ADDQ         R9, R10
+	VBROADCASTSS (R8), Z16
+	VCMPPS       $0x11, Z0, Z16, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z0
+	VCMPPS       $0x11, Z1, Z16, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z1
+	VCMPPS       $0x11, Z2, Z16, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z2
+	VCMPPS       $0x11, Z3, Z16, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z3
+	VBROADCASTSS (R8)(R9*1), Z16
+	VCMPPS       $0x11, Z4, Z16, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z4
+	VCMPPS       $0x11, Z5, Z16, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z5
+	VCMPPS       $0x11, Z6, Z16, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z6
+	VCMPPS       $0x11, Z7, Z16, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z7
+	VBROADCASTSS (R8)(R9*2), Z16
+	VCMPPS       $0x11, Z8, Z16, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z8
+	VCMPPS       $0x11, Z9, Z16, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z9
+	VCMPPS       $0x11, Z10, Z16, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z10
+	VCMPPS       $0x11, Z11, Z16, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z11
+	VBROADCASTSS (R10), Z16
+	VCMPPS       $0x11, Z12, Z16, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z12
+	VCMPPS       $0x11, Z13, Z16, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z13
+	VCMPPS       $0x11, Z14, Z16, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z14
+	VCMPPS       $0x11, Z15, Z16, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z15
+	JMP          next
+
+from28:
+	CMPQ         R8, $0x21
+	JGE          from33
+	CMPQ         R8, $0x1e
+	JGE          from30
+	CMPQ         R8, $0x1d
+	JGE          from29
+	MOVQ         8(AX), R9
+	MOVQ         R9, R8
+	IMULQ        CX, R8
+	ADDQ         DX, R8
+	ANDQ         16(AX), R8
+	ADDQ         24(AX), R8
+	LEAQ         (R8)(R9*2), R10
+	ADDQ         R9, R10
+	VMOVUPS      (R8), Z16
+	VBROADCASTSS constants<>+0(SB), Z19
+	VCMPPS       $0x00, Z19, Z0, K1
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z16, Z20, K1, Z0
+	VMOVUPS      64(R8), Z16
+	VBROADCASTSS constants<>+0(SB), Z19
+	VCMPPS       $0x00, Z19, Z1, K1
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z16, Z20, K1, Z1
+	VMOVUPS      128(R8), Z16
+	VBROADCASTSS constants<>+0(SB), Z19
+	VCMPPS       $0x00, Z19, Z2, K1
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z16, Z20, K1, Z2
+	VMOVUPS      192(R8), Z16
+	VBROADCASTSS constants<>+0(SB), Z19
+	VCMPPS       $0x00, Z19, Z3, K1
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z16, Z20, K1, Z3
+	VMOVUPS      (R8)(R9*1), Z16
+	VBROADCASTSS constants<>+0(SB), Z19
+	VCMPPS       $0x00, Z19, Z4, K1
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z16, Z20, K1, Z4
+	VMOVUPS      64(R8)(R9*1), Z16
+	VBROADCASTSS constants<>+0(SB), Z19
+	VCMPPS       $0x00, Z19, Z5, K1
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z16, Z20, K1, Z5
+	VMOVUPS      128(R8)(R9*1), Z16
+	VBROADCASTSS constants<>+0(SB), Z19
+	VCMPPS       $0x00, Z19, Z6, K1
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z16, Z20, K1, Z6
+	VMOVUPS      192(R8)(R9*1), Z16
+	VBROADCASTSS constants<>+0(SB), Z19
+	VCMPPS       $0x00, Z19, Z7, K1
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z16, Z20, K1, Z7
+	VMOVUPS      (R8)(R9*2), Z16
+	VBROADCASTSS constants<>+0(SB), Z19
+	VCMPPS       $0x00, Z19, Z8, K1
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z16, Z20, K1, Z8
+	VMOVUPS      64(R8)(R9*2), Z16
+	VBROADCASTSS constants<>+0(SB), Z19
+	VCMPPS       $0x00, Z19, Z9, K1
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z16, Z20, K1, Z9
+	VMOVUPS      128(R8)(R9*2), Z16
+	VBROADCASTSS constants<>+0(SB), Z19
+	VCMPPS       $0x00, Z19, Z10, K1
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z16, Z20, K1, Z10
+	VMOVUPS      192(R8)(R9*2), Z16
+	VBROADCASTSS constants<>+0(SB), Z19
+	VCMPPS       $0x00, Z19, Z11, K1
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z16, Z20, K1, Z11
+	VMOVUPS      (R10), Z16
+	VBROADCASTSS constants<>+0(SB), Z19
+	VCMPPS       $0x00, Z19, Z12, K1
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z16, Z20, K1, Z12
+	VMOVUPS      64(R10), Z16
+	VBROADCASTSS constants<>+0(SB), Z19
+	VCMPPS       $0x00, Z19, Z13, K1
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z16, Z20, K1, Z13
+	VMOVUPS      128(R10), Z16
+	VBROADCASTSS constants<>+0(SB), Z19
+	VCMPPS       $0x00, Z19, Z14, K1
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z16, Z20, K1, Z14
+	VMOVUPS      192(R10), Z16
+	VBROADCASTSS constants<>+0(SB), Z19
+	VCMPPS       $0x00, Z19, Z15, K1
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z16, Z20, K1, Z15
+	JMP          next
+
+from29:
+	MOVQ         8(AX), R9
+	MOVQ         R9, R8
+	IMULQ        CX, R8
+	ADDQ         24(AX), R8
+	LEAQ         (R8)(R9*2), R10
+	ADDQ         R9, R10
+	VBROADCASTSS (R8), Z16
+	VBROADCASTSS constants<>+0(SB), Z19
+	VCMPPS       $0x00, Z19, Z0, K1
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z16, Z20, K1, Z0
+	VBROADCASTSS constants<>+0(SB), Z19
+	VCMPPS       $0x00, Z19, Z1, K1
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z16, Z20, K1, Z1
+	VBROADCASTSS constants<>+0(SB), Z19
+	VCMPPS       $0x00, Z19, Z2, K1
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z16, Z20, K1, Z2
+	VBROADCASTSS constants<>+0(SB), Z19
+	VCMPPS       $0x00, Z19, Z3, K1
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z16, Z20, K1, Z3
+	VBROADCASTSS (R8)(R9*1), Z16
+	VBROADCASTSS constants<>+0(SB), Z19
+	VCMPPS       $0x00, Z19, Z4, K1
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z16, Z20, K1, Z4
+	VBROADCASTSS constants<>+0(SB), Z19
+	VCMPPS       $0x00, Z19, Z5, K1
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z16, Z20, K1, Z5
+	VBROADCASTSS constants<>+0(SB), Z19
+	VCMPPS       $0x00, Z19, Z6, K1
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z16, Z20, K1, Z6
+	VBROADCASTSS constants<>+0(SB), Z19
+	VCMPPS       $0x00, Z19, Z7, K1
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z16, Z20, K1, Z7
+	VBROADCASTSS (R8)(R9*2), Z16
+	VBROADCASTSS constants<>+0(SB), Z19
+	VCMPPS       $0x00, Z19, Z8, K1
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z16, Z20, K1, Z8
+	VBROADCASTSS constants<>+0(SB), Z19
+	VCMPPS       $0x00, Z19, Z9, K1
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z16, Z20, K1, Z9
+	VBROADCASTSS constants<>+0(SB), Z19
+	VCMPPS       $0x00, Z19, Z10, K1
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z16, Z20, K1, Z10
+	VBROADCASTSS constants<>+0(SB), Z19
+	VCMPPS       $0x00, Z19, Z11, K1
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z16, Z20, K1, Z11
+	VBROADCASTSS (R10), Z16
+	VBROADCASTSS constants<>+0(SB), Z19
+	VCMPPS       $0x00, Z19, Z12, K1
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z16, Z20, K1, Z12
+	VBROADCASTSS constants<>+0(SB), Z19
+	VCMPPS       $0x00, Z19, Z13, K1
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z16, Z20, K1, Z13
+	VBROADCASTSS constants<>+0(SB), Z19
+	VCMPPS       $0x00, Z19, Z14, K1
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z16, Z20, K1, Z14
+	VBROADCASTSS constants<>+0(SB), Z19
+	VCMPPS       $0x00, Z19, Z15, K1
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z16, Z20, K1, Z15
+	JMP          next
+
+from30:
+	CMPQ         R8, $0x1f
+	JGE          from31
+	MOVQ         8(AX), R9
+	MOVQ         R9, R8
+	IMULQ        CX, R8
+	ADDQ         DX, R8
+	ANDQ         16(AX), R8
+	ADDQ         24(AX), R8
+	LEAQ         (R8)(R9*2), R10
+	ADDQ         R9, R10
+	VMOVUPS      (R8), Z16
+	VBROADCASTSS constants<>+0(SB), Z19
+	VCMPPS       $0x00, Z19, Z16, K1
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z0, Z20, K1, Z0
+	VMOVUPS      64(R8), Z16
+	VBROADCASTSS constants<>+0(SB), Z19
+	VCMPPS       $0x00, Z19, Z16, K1
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z1, Z20, K1, Z1
+	VMOVUPS      128(R8), Z16
+	VBROADCASTSS constants<>+0(SB), Z19
+	VCMPPS       $0x00, Z19, Z16, K1
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z2, Z20, K1, Z2
+	VMOVUPS      192(R8), Z16
+	VBROADCASTSS constants<>+0(SB), Z19
+	VCMPPS       $0x00, Z19, Z16, K1
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z3, Z20, K1, Z3
+	VMOVUPS      (R8)(R9*1), Z16
+	VBROADCASTSS constants<>+0(SB), Z19
+	VCMPPS       $0x00, Z19, Z16, K1
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z4, Z20, K1, Z4
+	VMOVUPS      64(R8)(R9*1), Z16
+	VBROADCASTSS constants<>+0(SB), Z19
+	VCMPPS       $0x00, Z19, Z16, K1
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z5, Z20, K1, Z5
+	VMOVUPS      128(R8)(R9*1), Z16
+	VBROADCASTSS constants<>+0(SB), Z19
+	VCMPPS       $0x00, Z19, Z16, K1
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z6, Z20, K1, Z6
+	VMOVUPS      192(R8)(R9*1), Z16
+	VBROADCASTSS constants<>+0(SB), Z19
+	VCMPPS       $0x00, Z19, Z16, K1
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z7, Z20, K1, Z7
+	VMOVUPS      (R8)(R9*2), Z16
+	VBROADCASTSS constants<>+0(SB), Z19
+	VCMPPS       $0x00, Z19, Z16, K1
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z8, Z20, K1, Z8
+	VMOVUPS      64(R8)(R9*2), Z16
+	VBROADCASTSS constants<>+0(SB), Z19
+	VCMPPS       $0x00, Z19, Z16, K1
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z9, Z20, K1, Z9
+	VMOVUPS      128(R8)(R9*2), Z16
+	VBROADCASTSS constants<>+0(SB), Z19
+	VCMPPS       $0x00, Z19, Z16, K1
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z10, Z20, K1, Z10
+	VMOVUPS      192(R8)(R9*2), Z16
+	VBROADCASTSS constants<>+0(SB), Z19
+	VCMPPS       $0x00, Z19, Z16, K1
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z11, Z20, K1, Z11
+	VMOVUPS      (R10), Z16
+	VBROADCASTSS constants<>+0(SB), Z19
+	VCMPPS       $0x00, Z19, Z16, K1
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z12, Z20, K1, Z12
+	VMOVUPS      64(R10), Z16
+	VBROADCASTSS constants<>+0(SB), Z19
+	VCMPPS       $0x00, Z19, Z16, K1
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z13, Z20, K1, Z13
+	VMOVUPS      128(R10), Z16
+	VBROADCASTSS constants<>+0(SB), Z19
+	VCMPPS       $0x00, Z19, Z16, K1
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z14, Z20, K1, Z14
+	VMOVUPS      192(R10), Z16
+	VBROADCASTSS constants<>+0(SB), Z19
+	VCMPPS       $0x00, Z19, Z16, K1
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z15, Z20, K1, Z15
+	JMP          next
+
+from31:
+	CMPQ         R8, $0x20
+	JGE          from32
+	MOVQ         8(AX), R9
+	MOVQ         R9, R8
+	IMULQ        CX, R8
+	ADDQ         24(AX), R8
+	LEAQ         (R8)(R9*2), R10
+	ADDQ         R9, R10
+	VBROADCASTSS (R8), Z16
+	VBROADCASTSS constants<>+0(SB), Z19
+	VCMPPS       $0x00, Z19, Z16, K1
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z0, Z20, K1, Z0
+	VBROADCASTSS constants<>+0(SB), Z19
+	VCMPPS       $0x00, Z19, Z16, K1
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z1, Z20, K1, Z1
+	VBROADCASTSS constants<>+0(SB), Z19
+	VCMPPS       $0x00, Z19, Z16, K1
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z2, Z20, K1, Z2
+	VBROADCASTSS constants<>+0(SB), Z19
+	VCMPPS       $0x00, Z19, Z16, K1
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z3, Z20, K1, Z3
+	VBROADCASTSS (R8)(R9*1), Z16
+	VBROADCASTSS constants<>+0(SB), Z19
+	VCMPPS       $0x00, Z19, Z16, K1
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z4, Z20, K1, Z4
+	VBROADCASTSS constants<>+0(SB), Z19
+	VCMPPS       $0x00, Z19, Z16, K1
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z5, Z20, K1, Z5
+	VBROADCASTSS constants<>+0(SB), Z19
+	VCMPPS       $0x00, Z19, Z16, K1
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z6, Z20, K1, Z6
+	VBROADCASTSS constants<>+0(SB), Z19
+	VCMPPS       $0x00, Z19, Z16, K1
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z7, Z20, K1, Z7
+	VBROADCASTSS (R8)(R9*2), Z16
+	VBROADCASTSS constants<>+0(SB), Z19
+	VCMPPS       $0x00, Z19, Z16, K1
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z8, Z20, K1, Z8
+	VBROADCASTSS constants<>+0(SB), Z19
+	VCMPPS       $0x00, Z19, Z16, K1
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z9, Z20, K1, Z9
+	VBROADCASTSS constants<>+0(SB), Z19
+	VCMPPS       $0x00, Z19, Z16, K1
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z10, Z20, K1, Z10
+	VBROADCASTSS constants<>+0(SB), Z19
+	VCMPPS       $0x00, Z19, Z16, K1
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z11, Z20, K1, Z11
+	VBROADCASTSS (R10), Z16
+	VBROADCASTSS constants<>+0(SB), Z19
+	VCMPPS       $0x00, Z19, Z16, K1
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z12, Z20, K1, Z12
+	VBROADCASTSS constants<>+0(SB), Z19
+	VCMPPS       $0x00, Z19, Z16, K1
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z13, Z20, K1, Z13
+	VBROADCASTSS constants<>+0(SB), Z19
+	VCMPPS       $0x00, Z19, Z16, K1
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z14, Z20, K1, Z14
+	VBROADCASTSS constants<>+0(SB), Z19
+	VCMPPS       $0x00, Z19, Z16, K1
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z15, Z20, K1, Z15
+	JMP          next
+
+from32:
+	VBROADCASTSS constants<>+64(SB), Z18
+	VXORPS       Z18, Z0, Z0
+	VBROADCASTSS constants<>+64(SB), Z18
+	VXORPS       Z18, Z1, Z1
+	VBROADCASTSS constants<>+64(SB), Z18
+	VXORPS       Z18, Z2, Z2
+	VBROADCASTSS constants<>+64(SB), Z18
+	VXORPS       Z18, Z3, Z3
+	VBROADCASTSS constants<>+64(SB), Z18
+	VXORPS       Z18, Z4, Z4
+	VBROADCASTSS constants<>+64(SB), Z18
+	VXORPS       Z18, Z5, Z5
+	VBROADCASTSS constants<>+64(SB), Z18
+	VXORPS       Z18, Z6, Z6
+	VBROADCASTSS constants<>+64(SB), Z18
+	VXORPS       Z18, Z7, Z7
+	VBROADCASTSS constants<>+64(SB), Z18
+	VXORPS       Z18, Z8, Z8
+	VBROADCASTSS constants<>+64(SB), Z18
+	VXORPS       Z18, Z9, Z9
+	VBROADCASTSS constants<>+64(SB), Z18
+	VXORPS       Z18, Z10, Z10
+	VBROADCASTSS constants<>+64(SB), Z18
+	VXORPS       Z18, Z11, Z11
+	VBROADCASTSS constants<>+64(SB), Z18
+	VXORPS       Z18, Z12, Z12
+	VBROADCASTSS constants<>+64(SB), Z18
+	VXORPS       Z18, Z13, Z13
+	VBROADCASTSS constants<>+64(SB), Z18
+	VXORPS       Z18, Z14, Z14
+	VBROADCASTSS constants<>+64(SB), Z18
+	VXORPS       Z18, Z15, Z15
+	JMP          next
+
+from33:
+	CMPQ   R8, $0x23
+	JGE    from35
+	CMPQ   R8, $0x22
+	JGE    from34
 	VMULPS Z0, Z0, Z0
 	VMULPS Z1, Z1, Z1
 	VMULPS Z2, Z2, Z2
@@ -30251,11 +31399,7 @@ from24:
 	VMULPS Z15, Z15, Z15
 	JMP    next
 
-from25:
-	CMPQ   R8, $0x1b
-	JGE    from27
-	CMPQ   R8, $0x1a
-	JGE    from26
+from34:
 	VMULPS Z0, Z0, Z18
 	VMULPS Z0, Z18, Z0
 	VMULPS Z1, Z1, Z18
@@ -30290,7 +31434,9 @@ from25:
 	VMULPS Z15, Z18, Z15
 	JMP    next
 
-from26:
+from35:
+	CMPQ    R8, $0x24
+	JGE     from36
 	MOVQ    24(AX), R8
 	VMOVUPS Z0, (R8)
 	VMOVUPS Z1, 64(R8)
@@ -30505,9 +31651,9 @@ exp:
 	VMOVUPS      960(R8), Z15
 	JMP          next
 
-from27:
-	CMPQ    R8, $0x1c
-	JGE     from28
+from36:
+	CMPQ    R8, $0x25
+	JGE     from37
 	MOVQ    24(AX), R8
 	VMOVUPS Z0, (R8)
 	VMOVUPS Z1, 64(R8)
@@ -30715,7 +31861,7 @@ tanh:
 	VMOVUPS      960(R8), Z15
 	JMP          next
 
-from28:
+from37:
 	MOVQ    24(AX), R8
 	VMOVUPS Z0, (R8)
 	VMOVUPS Z1, 64(R8)
@@ -30991,19 +32137,19 @@ cols:
 next:
 	ADDQ $0x20, AX
 	MOVQ (AX), R8
-	CMPQ R8, $0x0e
-	JGE  from14
-	CMPQ R8, $0x07
-	JGE  from7
-	CMPQ R8, $0x03
-	JGE  from3
+	CMPQ R8, $0x13
+	JGE  from19
+	CMPQ R8, $0x09
+	JGE  from9
+	CMPQ R8, $0x04
+	JGE  from4
+	CMPQ R8, $0x02
+	JGE  from2
 	CMPQ R8, $0x01
 	JGE  from1
 	JMP  end
 
 from1:
-	CMPQ    R8, $0x02
-	JGE     from2
 	MOVQ    8(AX), R9
 	MOVQ    R9, R8
 	IMULQ   CX, R8
@@ -31023,6 +32169,8 @@ from1:
 	JMP     next
 
 from2:
+	CMPQ    R8, $0x03
+	JGE     from3
 	MOVQ    8(AX), R9
 	MOVQ    R9, R8
 	IMULQ   CX, R8
@@ -31042,10 +32190,6 @@ from2:
 	JMP     next
 
 from3:
-	CMPQ         R8, $0x05
-	JGE          from5
-	CMPQ         R8, $0x04
-	JGE          from4
 	MOVQ         8(AX), R9
 	MOVQ         R9, R8
 	IMULQ        CX, R8
@@ -31063,6 +32207,10 @@ from3:
 	JMP          next
 
 from4:
+	CMPQ   R8, $0x06
+	JGE    from6
+	CMPQ   R8, $0x05
+	JGE    from5
 	MOVQ   8(AX), R9
 	MOVQ   R9, R8
 	IMULQ  CX, R8
@@ -31082,8 +32230,6 @@ from4:
 	JMP    next
 
 from5:
-	CMPQ         R8, $0x06
-	JGE          from6
 	MOVQ         8(AX), R9
 	MOVQ         R9, R8
 	IMULQ        CX, R8
@@ -31105,6 +32251,8 @@ from5:
 	JMP          next
 
 from6:
+	CMPQ    R8, $0x07
+	JGE     from7
 	MOVQ    8(AX), R9
 	MOVQ    R9, R8
 	IMULQ   CX, R8
@@ -31132,8 +32280,6 @@ from6:
 	JMP     next
 
 from7:
-	CMPQ         R8, $0x0a
-	JGE          from10
 	CMPQ         R8, $0x08
 	JGE          from8
 	MOVQ         8(AX), R9
@@ -31157,8 +32303,6 @@ from7:
 	JMP          next
 
 from8:
-	CMPQ   R8, $0x09
-	JGE    from9
 	MOVQ   8(AX), R9
 	MOVQ   R9, R8
 	IMULQ  CX, R8
@@ -31178,6 +32322,12 @@ from8:
 	JMP    next
 
 from9:
+	CMPQ         R8, $0x0e
+	JGE          from14
+	CMPQ         R8, $0x0b
+	JGE          from11
+	CMPQ         R8, $0x0a
+	JGE          from10
 	MOVQ         8(AX), R9
 	MOVQ         R9, R8
 	IMULQ        CX, R8
@@ -31199,10 +32349,6 @@ from9:
 	JMP          next
 
 from10:
-	CMPQ    R8, $0x0c
-	JGE     from12
-	CMPQ    R8, $0x0b
-	JGE     from11
 	MOVQ    8(AX), R9
 	MOVQ    R9, R8
 	IMULQ   CX, R8
@@ -31230,6 +32376,8 @@ from10:
 	JMP     next
 
 from11:
+	CMPQ         R8, $0x0c
+	JGE          from12
 	MOVQ         8(AX), R9
 	MOVQ         R9, R8
 	IMULQ        CX, R8
@@ -31349,10 +32497,8 @@ from13:
 	JMP          next
 
 from14:
-	CMPQ      R8, $0x15
-	JGE       from21
-	CMPQ      R8, $0x11
-	JGE       from17
+	CMPQ      R8, $0x10
+	JGE       from16
 	CMPQ      R8, $0x0f
 	JGE       from15
 	MOVQ      8(AX), R9
@@ -31406,8 +32552,6 @@ from14:
 	JMP       next
 
 from15:
-	CMPQ         R8, $0x10
-	JGE          from16
 	MOVQ         8(AX), R9
 	MOVQ         R9, R8
 	IMULQ        CX, R8
@@ -31453,6 +32597,8 @@ from15:
 	JMP          next
 
 from16:
+	CMPQ   R8, $0x11
+	JGE    from17
 	MOVQ   8(AX), R9
 	MOVQ   R9, R8
 	IMULQ  CX, R8
@@ -31472,8 +32618,6 @@ from16:
 	JMP    next
 
 from17:
-	CMPQ         R8, $0x13
-	JGE          from19
 	CMPQ         R8, $0x12
 	JGE          from18
 	MOVQ         8(AX), R9
@@ -31524,6 +32668,12 @@ from18:
 	JMP     next
 
 from19:
+	CMPQ         R8, $0x1c
+	JGE          from28
+	CMPQ         R8, $0x17
+	JGE          from23
+	CMPQ         R8, $0x15
+	JGE          from21
 	CMPQ         R8, $0x14
 	JGE          from20
 	MOVQ         8(AX), R9
@@ -31566,10 +32716,6 @@ from20:
 	JMP    next
 
 from21:
-	CMPQ         R8, $0x19
-	JGE          from25
-	CMPQ         R8, $0x17
-	JGE          from23
 	CMPQ         R8, $0x16
 	JGE          from22
 	MOVQ         8(AX), R9
@@ -31620,6 +32766,8 @@ from22:
 	JMP     next
 
 from23:
+	CMPQ         R8, $0x19
+	JGE          from25
 	CMPQ         R8, $0x18
 	JGE          from24
 	MOVQ         8(AX), R9
@@ -31643,6 +32791,427 @@ from23:
 	JMP          next
 
 from24:
+	MOVQ         8(AX), R9
+	MOVQ         R9, R8
+	IMULQ        CX, R8
+	ADDQ         DX, R8
+	ANDQ         16(AX), R8
+	ADDQ         24(AX), R8
+	LEAQ         (R8)(R9*2), R10
+	ADDQ         R9, R10
+	VMOVUPS      (R8), Z8
+	VCMPPS       $0x11, Z8, Z0, K1
+	VBROADCASTSS constants<>+72(SB), Z11
+	VBROADCASTSS constants<>+0(SB), Z12
+	VBLENDMPS    Z11, Z12, K1, Z0
+	VMOVUPS      64(R8), Z8
+	VCMPPS       $0x11, Z8, Z1, K1
+	VBROADCASTSS constants<>+72(SB), Z11
+	VBROADCASTSS constants<>+0(SB), Z12
+	VBLENDMPS    Z11, Z12, K1, Z1
+	VMOVUPS      (R8)(R9*1), Z8
+	VCMPPS       $0x11, Z8, Z2, K1
+	VBROADCASTSS constants<>+72(SB), Z11
+	VBROADCASTSS constants<>+0(SB), Z12
+	VBLENDMPS    Z11, Z12, K1, Z2
+	VMOVUPS      64(R8)(R9*1), Z8
+	VCMPPS       $0x11, Z8, Z3, K1
+	VBROADCASTSS constants<>+72(SB), Z11
+	VBROADCASTSS constants<>+0(SB), Z12
+	VBLENDMPS    Z11, Z12, K1, Z3
+	VMOVUPS      (R8)(R9*2), Z8
+	VCMPPS       $0x11, Z8, Z4, K1
+	VBROADCASTSS constants<>+72(SB), Z11
+	VBROADCASTSS constants<>+0(SB), Z12
+	VBLENDMPS    Z11, Z12, K1, Z4
+	VMOVUPS      64(R8)(R9*2), Z8
+	VCMPPS       $0x11, Z8, Z5, K1
+	VBROADCASTSS constants<>+72(SB), Z11
+	VBROADCASTSS constants<>+0(SB), Z12
+	VBLENDMPS    Z11, Z12, K1, Z5
+	VMOVUPS      (R10), Z8
+	VCMPPS       $0x11, Z8, Z6, K1
+	VBROADCASTSS constants<>+72(SB), Z11
+	VBROADCASTSS constants<>+0(SB), Z12
+	VBLENDMPS    Z11, Z12, K1, Z6
+	VMOVUPS      64(R10), Z8
+	VCMPPS       $0x11, Z8, Z7, K1
+	VBROADCASTSS constants<>+72(SB), Z11
+	VBROADCASTSS constants<>+0(SB), Z12
+	VBLENDMPS    Z11, Z12, K1, Z7
+	JMP          next
+
+from25:
+	CMPQ         R8, $0x1a
+	JGE          from26
+	MOVQ         8(AX), R9
+	MOVQ         R9, R8
+	IMULQ        CX, R8
+	ADDQ         24(AX), R8
+	LEAQ         (R8)(R9*2), R10
+	ADDQ         R9, R10
+	VBROADCASTSS (R8), Z8
+	VCMPPS       $0x11, Z8, Z0, K1
+	VBROADCASTSS constants<>+72(SB), Z11
+	VBROADCASTSS constants<>+0(SB), Z12
+	VBLENDMPS    Z11, Z12, K1, Z0
+	VCMPPS       $0x11, Z8, Z1, K1
+	VBROADCASTSS constants<>+72(SB), Z11
+	VBROADCASTSS constants<>+0(SB), Z12
+	VBLENDMPS    Z11, Z12, K1, Z1
+	VBROADCASTSS (R8)(R9*1), Z8
+	VCMPPS       $0x11, Z8, Z2, K1
+	VBROADCASTSS constants<>+72(SB), Z11
+	VBROADCASTSS constants<>+0(SB), Z12
+	VBLENDMPS    Z11, Z12, K1, Z2
+	VCMPPS       $0x11, Z8, Z3, K1
+	VBROADCASTSS constants<>+72(SB), Z11
+	VBROADCASTSS constants<>+0(SB), Z12
+	VBLENDMPS    Z11, Z12, K1, Z3
+	VBROADCASTSS (R8)(R9*2), Z8
+	VCMPPS       $0x11, Z8, Z4, K1
+	VBROADCASTSS constants<>+72(SB), Z11
+	VBROADCASTSS constants<>+0(SB), Z12
+	VBLENDMPS    Z11, Z12, K1, Z4
+	VCMPPS       $0x11, Z8, Z5, K1
+	VBROADCASTSS constants<>+72(SB), Z11
+	VBROADCASTSS constants<>+0(SB), Z12
+	VBLENDMPS    Z11, Z12, K1, Z5
+	VBROADCASTSS (R10), Z8
+	VCMPPS       $0x11, Z8, Z6, K1
+	VBROADCASTSS constants<>+72(SB), Z11
+	VBROADCASTSS constants<>+0(SB), Z12
+	VBLENDMPS    Z11, Z12, K1, Z6
+	VCMPPS       $0x11, Z8, Z7, K1
+	VBROADCASTSS constants<>+72(SB), Z11
+	VBROADCASTSS constants<>+0(SB), Z12
+	VBLENDMPS    Z11, Z12, K1, Z7
+	JMP          next
+
+from26:
+	CMPQ         R8, $0x1b
+	JGE          from27
+	MOVQ         8(AX), R9
+	MOVQ         R9, R8
+	IMULQ        CX, R8
+	ADDQ         DX, R8
+	ANDQ         16(AX), R8
+	ADDQ         24(AX), R8
+	LEAQ         (R8)(R9*2), R10
+	ADDQ         R9, R10
+	VMOVUPS      (R8), Z8
+	VCMPPS       $0x11, Z0, Z8, K1
+	VBROADCASTSS constants<>+72(SB), Z11
+	VBROADCASTSS constants<>+0(SB), Z12
+	VBLENDMPS    Z11, Z12, K1, Z0
+	VMOVUPS      64(R8), Z8
+	VCMPPS       $0x11, Z1, Z8, K1
+	VBROADCASTSS constants<>+72(SB), Z11
+	VBROADCASTSS constants<>+0(SB), Z12
+	VBLENDMPS    Z11, Z12, K1, Z1
+	VMOVUPS      (R8)(R9*1), Z8
+	VCMPPS       $0x11, Z2, Z8, K1
+	VBROADCASTSS constants<>+72(SB), Z11
+	VBROADCASTSS constants<>+0(SB), Z12
+	VBLENDMPS    Z11, Z12, K1, Z2
+	VMOVUPS      64(R8)(R9*1), Z8
+	VCMPPS       $0x11, Z3, Z8, K1
+	VBROADCASTSS constants<>+72(SB), Z11
+	VBROADCASTSS constants<>+0(SB), Z12
+	VBLENDMPS    Z11, Z12, K1, Z3
+	VMOVUPS      (R8)(R9*2), Z8
+	VCMPPS       $0x11, Z4, Z8, K1
+	VBROADCASTSS constants<>+72(SB), Z11
+	VBROADCASTSS constants<>+0(SB), Z12
+	VBLENDMPS    Z11, Z12, K1, Z4
+	VMOVUPS      64(R8)(R9*2), Z8
+	VCMPPS       $0x11, Z5, Z8, K1
+	VBROADCASTSS constants<>+72(SB), Z11
+	VBROADCASTSS constants<>+0(SB), Z12
+	VBLENDMPS    Z11, Z12, K1, Z5
+	VMOVUPS      (R10), Z8
+	VCMPPS       $0x11, Z6, Z8, K1
+	VBROADCASTSS constants<>+72(SB), Z11
+	VBROADCASTSS constants<>+0(SB), Z12
+	VBLENDMPS    Z11, Z12, K1, Z6
+	VMOVUPS      64(R10), Z8
+	VCMPPS       $0x11, Z7, Z8, K1
+	VBROADCASTSS constants<>+72(SB), Z11
+	VBROADCASTSS constants<>+0(SB), Z12
+	VBLENDMPS    Z11, Z12, K1, Z7
+	JMP          next
+
+from27:
+	MOVQ         8(AX), R9
+	MOVQ         R9, R8
+	IMULQ        CX, R8
+	ADDQ         24(AX), R8
+	LEAQ         (R8)(R9*2), R10
+	ADDQ         R9, R10
+	VBROADCASTSS (R8), Z8
+	VCMPPS       $0x11, Z0, Z8, K1
+	VBROADCASTSS constants<>+72(SB), Z11
+	VBROADCASTSS constants<>+0(SB), Z12
+	VBLENDMPS    Z11, Z12, K1, Z0
+	VCMPPS       $0x11, Z1, Z8, K1
+	VBROADCASTSS constants<>+72(SB), Z11
+	VBROADCASTSS constants<>+0(SB), Z12
+	VBLENDMPS    Z11, Z12, K1, Z1
+	VBROADCASTSS (R8)(R9*1), Z8
+	VCMPPS       $0x11, Z2, Z8, K1
+	VBROADCASTSS constants<>+72(SB), Z11
+	VBROADCASTSS constants<>+0(SB), Z12
+	VBLENDMPS    Z11, Z12, K1, Z2
+	VCMPPS       $0x11, Z3, Z8, K1
+	VBROADCASTSS constants<>+72(SB), Z11
+	VBROADCASTSS constants<>+0(SB), Z12
+	VBLENDMPS    Z11, Z12, K1, Z3
+	VBROADCASTSS (R8)(R9*2), Z8
+	VCMPPS       $0x11, Z4, Z8, K1
+	VBROADCASTSS constants<>+72(SB), Z11
+	VBROADCASTSS constants<>+0(SB), Z12
+	VBLENDMPS    Z11, Z12, K1, Z4
+	VCMPPS       $0x11, Z5, Z8, K1
+	VBROADCASTSS constants<>+72(SB), Z11
+	VBROADCASTSS constants<>+0(SB), Z12
+	VBLENDMPS    Z11, Z12, K1, Z5
+	VBROADCASTSS (R10), Z8
+	VCMPPS       $0x11, Z6, Z8, K1
+	VBROADCASTSS constants<>+72(SB), Z11
+	VBROADCASTSS constants<>+0(SB), Z12
+	VBLENDMPS    Z11, Z12, K1, Z6
+	VCMPPS       $0x11, Z7, Z8, K1
+	VBROADCASTSS constants<>+72(SB), Z11
+	VBROADCASTSS constants<>+0(SB), Z12
+	VBLENDMPS    Z11, Z12, K1, Z7
+	JMP          next
+
+from28:
+	CMPQ         R8, $0x21
+	JGE          from33
+	CMPQ         R8, $0x1e
+	JGE          from30
+	CMPQ         R8, $0x1d
+	JGE          from29
+	MOVQ         8(AX), R9
+	MOVQ         R9, R8
+	IMULQ        CX, R8
+	ADDQ         DX, R8
+	ANDQ         16(AX), R8
+	ADDQ         24(AX), R8
+	LEAQ         (R8)(R9*2), R10
+	ADDQ         R9, R10
+	VMOVUPS      (R8), Z8
+	VBROADCASTSS constants<>+0(SB), Z11
+	VCMPPS       $0x00, Z11, Z0, K1
+	VBROADCASTSS constants<>+0(SB), Z12
+	VBLENDMPS    Z8, Z12, K1, Z0
+	VMOVUPS      64(R8), Z8
+	VBROADCASTSS constants<>+0(SB), Z11
+	VCMPPS       $0x00, Z11, Z1, K1
+	VBROADCASTSS constants<>+0(SB), Z12
+	VBLENDMPS    Z8, Z12, K1, Z1
+	VMOVUPS      (R8)(R9*1), Z8
+	VBROADCASTSS constants<>+0(SB), Z11
+	VCMPPS       $0x00, Z11, Z2, K1
+	VBROADCASTSS constants<>+0(SB), Z12
+	VBLENDMPS    Z8, Z12, K1, Z2
+	VMOVUPS      64(R8)(R9*1), Z8
+	VBROADCASTSS constants<>+0(SB), Z11
+	VCMPPS       $0x00, Z11, Z3, K1
+	VBROADCASTSS constants<>+0(SB), Z12
+	VBLENDMPS    Z8, Z12, K1, Z3
+	VMOVUPS      (R8)(R9*2), Z8
+	VBROADCASTSS constants<>+0(SB), Z11
+	VCMPPS       $0x00, Z11, Z4, K1
+	VBROADCASTSS constants<>+0(SB), Z12
+	VBLENDMPS    Z8, Z12, K1, Z4
+	VMOVUPS      64(R8)(R9*2), Z8
+	VBROADCASTSS constants<>+0(SB), Z11
+	VCMPPS       $0x00, Z11, Z5, K1
+	VBROADCASTSS constants<>+0(SB), Z12
+	VBLENDMPS    Z8, Z12, K1, Z5
+	VMOVUPS      (R10), Z8
+	VBROADCASTSS constants<>+0(SB), Z11
+	VCMPPS       $0x00, Z11, Z6, K1
+	VBROADCASTSS constants<>+0(SB), Z12
+	VBLENDMPS    Z8, Z12, K1, Z6
+	VMOVUPS      64(R10), Z8
+	VBROADCASTSS constants<>+0(SB), Z11
+	VCMPPS       $0x00, Z11, Z7, K1
+	VBROADCASTSS constants<>+0(SB), Z12
+	VBLENDMPS    Z8, Z12, K1, Z7
+	JMP          next
+
+from29:
+	MOVQ         8(AX), R9
+	MOVQ         R9, R8
+	IMULQ        CX, R8
+	ADDQ         24(AX), R8
+	LEAQ         (R8)(R9*2), R10
+	ADDQ         R9, R10
+	VBROADCASTSS (R8), Z8
+	VBROADCASTSS constants<>+0(SB), Z11
+	VCMPPS       $0x00, Z11, Z0, K1
+	VBROADCASTSS constants<>+0(SB), Z12
+	VBLENDMPS    Z8, Z12, K1, Z0
+	VBROADCASTSS constants<>+0(SB), Z11
+	VCMPPS       $0x00, Z11, Z1, K1
+	VBROADCASTSS constants<>+0(SB), Z12
+	VBLENDMPS    Z8, Z12, K1, Z1
+	VBROADCASTSS (R8)(R9*1), Z8
+	VBROADCASTSS constants<>+0(SB), Z11
+	VCMPPS       $0x00, Z11, Z2, K1
+	VBROADCASTSS constants<>+0(SB), Z12
+	VBLENDMPS    Z8, Z12, K1, Z2
+	VBROADCASTSS constants<>+0(SB), Z11
+	VCMPPS       $0x00, Z11, Z3, K1
+	VBROADCASTSS constants<>+0(SB), Z12
+	VBLENDMPS    Z8, Z12, K1, Z3
+	VBROADCASTSS (R8)(R9*2), Z8
+	VBROADCASTSS constants<>+0(SB), Z11
+	VCMPPS       $0x00, Z11, Z4, K1
+	VBROADCASTSS constants<>+0(SB), Z12
+	VBLENDMPS    Z8, Z12, K1, Z4
+	VBROADCASTSS constants<>+0(SB), Z11
+	VCMPPS       $0x00, Z11, Z5, K1
+	VBROADCASTSS constants<>+0(SB), Z12
+	VBLENDMPS    Z8, Z12, K1, Z5
+	VBROADCASTSS (R10), Z8
+	VBROADCASTSS constants<>+0(SB), Z11
+	VCMPPS       $0x00, Z11, Z6, K1
+	VBROADCASTSS constants<>+0(SB), Z12
+	VBLENDMPS    Z8, Z12, K1, Z6
+	VBROADCASTSS constants<>+0(SB), Z11
+	VCMPPS       $0x00, Z11, Z7, K1
+	VBROADCASTSS constants<>+0(SB), Z12
+	VBLENDMPS    Z8, Z12, K1, Z7
+	JMP          next
+
+from30:
+	CMPQ         R8, $0x1f
+	JGE          from31
+	MOVQ         8(AX), R9
+	MOVQ         R9, R8
+	IMULQ        CX, R8
+	ADDQ         DX, R8
+	ANDQ         16(AX), R8
+	ADDQ         24(AX), R8
+	LEAQ         (R8)(R9*2), R10
+	ADDQ         R9, R10
+	VMOVUPS      (R8), Z8
+	VBROADCASTSS constants<>+0(SB), Z11
+	VCMPPS       $0x00, Z11, Z8, K1
+	VBROADCASTSS constants<>+0(SB), Z12
+	VBLENDMPS    Z0, Z12, K1, Z0
+	VMOVUPS      64(R8), Z8
+	VBROADCASTSS constants<>+0(SB), Z11
+	VCMPPS       $0x00, Z11, Z8, K1
+	VBROADCASTSS constants<>+0(SB), Z12
+	VBLENDMPS    Z1, Z12, K1, Z1
+	VMOVUPS      (R8)(R9*1), Z8
+	VBROADCASTSS constants<>+0(SB), Z11
+	VCMPPS       $0x00, Z11, Z8, K1
+	VBROADCASTSS constants<>+0(SB), Z12
+	VBLENDMPS    Z2, Z12, K1, Z2
+	VMOVUPS      64(R8)(R9*1), Z8
+	VBROADCASTSS constants<>+0(SB), Z11
+	VCMPPS       $0x00, Z11, Z8, K1
+	VBROADCASTSS constants<>+0(SB), Z12
+	VBLENDMPS    Z3, Z12, K1, Z3
+	VMOVUPS      (R8)(R9*2), Z8
+	VBROADCASTSS constants<>+0(SB), Z11
+	VCMPPS       $0x00, Z11, Z8, K1
+	VBROADCASTSS constants<>+0(SB), Z12
+	VBLENDMPS    Z4, Z12, K1, Z4
+	VMOVUPS      64(R8)(R9*2), Z8
+	VBROADCASTSS constants<>+0(SB), Z11
+	VCMPPS       $0x00, Z11, Z8, K1
+	VBROADCASTSS constants<>+0(SB), Z12
+	VBLENDMPS    Z5, Z12, K1, Z5
+	VMOVUPS      (R10), Z8
+	VBROADCASTSS constants<>+0(SB), Z11
+	VCMPPS       $0x00, Z11, Z8, K1
+	VBROADCASTSS constants<>+0(SB), Z12
+	VBLENDMPS    Z6, Z12, K1, Z6
+	VMOVUPS      64(R10), Z8
+	VBROADCASTSS constants<>+0(SB), Z11
+	VCMPPS       $0x00, Z11, Z8, K1
+	VBROADCASTSS constants<>+0(SB), Z12
+	VBLENDMPS    Z7, Z12, K1, Z7
+	JMP          next
+
+from31:
+	CMPQ         R8, $0x20
+	JGE          from32
+	MOVQ         8(AX), R9
+	MOVQ         R9, R8
+	IMULQ        CX, R8
+	ADDQ         24(AX), R8
+	LEAQ         (R8)(R9*2), R10
+	ADDQ         R9, R10
+	VBROADCASTSS (R8), Z8
+	VBROADCASTSS constants<>+0(SB), Z11
+	VCMPPS       $0x00, Z11, Z8, K1
+	VBROADCASTSS constants<>+0(SB), Z12
+	VBLENDMPS    Z0, Z12, K1, Z0
+	VBROADCASTSS constants<>+0(SB), Z11
+	VCMPPS       $0x00, Z11, Z8, K1
+	VBROADCASTSS constants<>+0(SB), Z12
+	VBLENDMPS    Z1, Z12, K1, Z1
+	VBROADCASTSS (R8)(R9*1), Z8
+	VBROADCASTSS constants<>+0(SB), Z11
+	VCMPPS       $0x00, Z11, Z8, K1
+	VBROADCASTSS constants<>+0(SB), Z12
+	VBLENDMPS    Z2, Z12, K1, Z2
+	VBROADCASTSS constants<>+0(SB), Z11
+	VCMPPS       $0x00, Z11, Z8, K1
+	VBROADCASTSS constants<>+0(SB), Z12
+	VBLENDMPS    Z3, Z12, K1, Z3
+	VBROADCASTSS (R8)(R9*2), Z8
+	VBROADCASTSS constants<>+0(SB), Z11
+	VCMPPS       $0x00, Z11, Z8, K1
+	VBROADCASTSS constants<>+0(SB), Z12
+	VBLENDMPS    Z4, Z12, K1, Z4
+	VBROADCASTSS constants<>+0(SB), Z11
+	VCMPPS       $0x00, Z11, Z8, K1
+	VBROADCASTSS constants<>+0(SB), Z12
+	VBLENDMPS    Z5, Z12, K1, Z5
+	VBROADCASTSS (R10), Z8
+	VBROADCASTSS constants<>+0(SB), Z11
+	VCMPPS       $0x00, Z11, Z8, K1
+	VBROADCASTSS constants<>+0(SB), Z12
+	VBLENDMPS    Z6, Z12, K1, Z6
+	VBROADCASTSS constants<>+0(SB), Z11
+	VCMPPS       $0x00, Z11, Z8, K1
+	VBROADCASTSS constants<>+0(SB), Z12
+	VBLENDMPS    Z7, Z12, K1, Z7
+	JMP          next
+
+from32:
+	VBROADCASTSS constants<>+64(SB), Z10
+	VXORPS       Z10, Z0, Z0
+	VBROADCASTSS constants<>+64(SB), Z10
+	VXORPS       Z10, Z1, Z1
+	VBROADCASTSS constants<>+64(SB), Z10
+	VXORPS       Z10, Z2, Z2
+	VBROADCASTSS constants<>+64(SB), Z10
+	VXORPS       Z10, Z3, Z3
+	VBROADCASTSS constants<>+64(SB), Z10
+	VXORPS       Z10, Z4, Z4
+	VBROADCASTSS constants<>+64(SB), Z10
+	VXORPS       Z10, Z5, Z5
+	VBROADCASTSS constants<>+64(SB), Z10
+	VXORPS       Z10, Z6, Z6
+	VBROADCASTSS constants<>+64(SB), Z10
+	VXORPS       Z10, Z7, Z7
+	JMP          next
+
+from33:
+	CMPQ   R8, $0x23
+	JGE    from35
+	CMPQ   R8, $0x22
+	JGE    from34
 	VMULPS Z0, Z0, Z0
 	VMULPS Z1, Z1, Z1
 	VMULPS Z2, Z2, Z2
@@ -31653,11 +33222,7 @@ from24:
 	VMULPS Z7, Z7, Z7
 	JMP    next
 
-from25:
-	CMPQ   R8, $0x1b
-	JGE    from27
-	CMPQ   R8, $0x1a
-	JGE    from26
+from34:
 	VMULPS Z0, Z0, Z10
 	VMULPS Z0, Z10, Z0
 	VMULPS Z1, Z1, Z10
@@ -31676,7 +33241,9 @@ from25:
 	VMULPS Z7, Z10, Z7
 	JMP    next
 
-from26:
+from35:
+	CMPQ    R8, $0x24
+	JGE     from36
 	MOVQ    24(AX), R8
 	VMOVUPS Z0, (R8)
 	VMOVUPS Z1, 64(R8)
@@ -31875,9 +33442,9 @@ exp:
 	VMOVUPS      448(R8), Z7
 	JMP          next
 
-from27:
-	CMPQ    R8, $0x1c
-	JGE     from28
+from36:
+	CMPQ    R8, $0x25
+	JGE     from37
 	MOVQ    24(AX), R8
 	VMOVUPS Z0, (R8)
 	VMOVUPS Z1, 64(R8)
@@ -32069,7 +33636,7 @@ tanh:
 	VMOVUPS      448(R8), Z7
 	JMP          next
 
-from28:
+from37:
 	MOVQ    24(AX), R8
 	VMOVUPS Z0, (R8)
 	VMOVUPS Z1, 64(R8)
