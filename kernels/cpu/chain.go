@@ -15,6 +15,8 @@ type link struct {
 	kind        linkKind
 	// step computes the value, unless the link only reads.
 	step *step
+	// outer marks the first link to each of the program's operands and results.
+	outer bool
 }
 
 type linkKind int
@@ -59,9 +61,9 @@ func (k *Map) links(set simd.Chains, first, last int) (links []link) {
 	held, locals := -1, map[int]*step{}
 	read := func(code, value int) link {
 		if s := locals[value]; s != nil {
-			return link{code, value, local, s}
+			return link{code: code, value: value, kind: local, step: s}
 		}
-		return link{code, value, reading, nil}
+		return link{code: code, value: value, kind: reading}
 	}
 	for i := first; i < last; i++ {
 		s := &k.steps[i]
@@ -74,15 +76,25 @@ func (k *Map) links(set simd.Chains, first, last int) (links []link) {
 			links = append(links, read(simd.LinkLoad, s.args[0]))
 		}
 		if held = s.index; len(s.args) == 1 {
-			links = append(links, link{code, held, local, s})
+			links = append(links, link{code: code, value: held, kind: local, step: s})
 		} else {
 			links = append(links, read(code, other))
 		}
 		switch {
 		case slices.Contains(k.program.Results, held) || k.isRead(held, last):
-			links = append(links, link{simd.LinkStore, held, storing, s})
+			links = append(links, link{code: simd.LinkStore, value: held, kind: storing, step: s})
 		case k.isRead(held, i+2) || i+1 < last && slices.Equal(k.steps[i+1].args, []int{held, held}):
-			links, locals[held] = append(links, link{simd.LinkStore, held, local, s}), s
+			links, locals[held] = append(links, link{code: simd.LinkStore, value: held, kind: local, step: s}), s
+		}
+	}
+	return k.markOuter(links)
+}
+
+func (k *Map) markOuter(links []link) []link {
+	unseen := slices.Concat(k.inputs, k.program.Results)
+	for i, l := range links {
+		if at := slices.Index(unseen, l.value); at >= 0 && l.kind != local {
+			links[i].outer, unseen = true, slices.Delete(unseen, at, at+1)
 		}
 	}
 	return links
@@ -107,19 +119,22 @@ func (k *Map) chainerFor(rows, cols int) *simd.Chain {
 func (k *Map) runChain(w *worker, c *chain, t *tileOfGrids) {
 	pitch := 4 * t.chainer.Cols
 	locals := w.locals.reserve(k.slots * simd.ChainRows * pitch)
-	w.links = slices.Grow(w.links[:0], len(c.links)+1)[:len(c.links)+1]
+	w.links = w.links[:0]
 	for i := range c.links {
-		l, to := &c.links[i], &w.links[i]
+		l := &c.links[i]
 		if l.kind == local {
-			*to = simd.Link{Code: l.code, Pitch: pitch, At: unsafe.Add(locals, l.step.slot*simd.ChainRows*pitch)}
+			w.links = append(w.links, simd.Link{Code: l.code, Pitch: pitch, At: unsafe.Add(locals, l.step.slot*simd.ChainRows*pitch)})
 			continue
 		}
 		g := &w.blocks[l.value]
 		if l.kind == storing {
 			*g = t.place(w, l.step)
 		}
-		*to = simd.Link{Code: l.code + (1-g.col)*simd.LinkRepeats, Pitch: 4 * g.row, Moves: -1, At: g.ptr}
+		w.links = append(w.links, simd.Link{Code: l.code + (1-g.col)*simd.LinkRepeats, Pitch: 4 * g.row, Moves: -1, At: g.ptr})
+		if t.cold && l.outer && g.col*g.row != 0 {
+			w.links = append(w.links, simd.Link{Code: simd.LinkFetch, Pitch: 4 * g.row, Moves: -1, At: g.ptr})
+		}
 	}
-	w.links[len(c.links)].Code = simd.LinkEnd
+	w.links = append(w.links, simd.Link{Code: simd.LinkEnd})
 	t.chainer.Run(bytesAt(&w.links[0]), t.rows/simd.ChainRows, t.cols/t.chainer.Cols)
 }

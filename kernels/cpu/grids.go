@@ -35,6 +35,7 @@ type tileOfGrids struct {
 	row, col, rows, cols int
 	// chainer is nil if the steps run one by one.
 	chainer *simd.Chain
+	cold    bool // as in runBlock
 }
 
 // place returns where a step's value goes.
@@ -46,12 +47,12 @@ func (t *tileOfGrids) place(w *worker, s *step) grid {
 }
 
 // runGrids leaves the rows that fill no group of a chain to the steps' own kernels.
-func (k *Map) runGrids(w *worker, rows, cols int) error {
+func (k *Map) runGrids(w *worker, rows, cols int, cold bool) error {
 	chainer, grouped := k.chainerFor(rows, cols), rows-rows%simd.ChainRows
 	if chainer == nil {
 		return k.runTiles(w, tileOfGrids{rows: rows, cols: cols}, cols)
 	}
-	err := k.runTiles(w, tileOfGrids{rows: grouped, cols: cols, chainer: chainer}, min(cols, tileBytes/(simd.ChainRows*k.widest)))
+	err := k.runTiles(w, tileOfGrids{rows: grouped, cols: cols, chainer: chainer, cold: cold}, min(cols, tileBytes/(simd.ChainRows*k.widest)))
 	if err != nil || grouped == rows {
 		return err
 	}

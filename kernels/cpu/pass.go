@@ -24,16 +24,17 @@ func (p *pass) direct(g grid, cols int) bool {
 	return g.col <= 1 && (!p.flat || g.row == g.col*cols)
 }
 
-// runBlock takes the block in a worker's grids through its program.
-func runBlock(w *worker, rows, cols int) error {
+// runBlock takes the block in a worker's grids through its program. It is cold if it is one of many whose rows
+// follow each other, too many to be in the core's own cache.
+func runBlock(w *worker, rows, cols int, cold bool) error {
 	if first := w.k.gridCols(w, rows, cols); first > 0 {
-		if err := w.k.runGrids(w, rows, first); err != nil || first == cols {
+		if err := w.k.runGrids(w, rows, first, cold); err != nil || first == cols {
 			return err
 		}
 		for i, g := range w.grids {
 			w.grids[i] = g.from(0, first, w.k.sizes[i])
 		}
-		return runBlock(w, rows, cols-first)
+		return runBlock(w, rows, cols-first, cold)
 	}
 	p, gaps := pass{k: w.k, flat: true}, 0
 	for _, g := range w.grids {

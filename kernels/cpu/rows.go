@@ -153,7 +153,7 @@ func (r *rowsJob) do(w *worker, block int) error {
 				w.grids[j], height, width = w.grids[j].transposed(), 1, rows
 			}
 		}
-		if err := runBlock(w, height, width); err != nil {
+		if err := runBlock(w, height, width, r.count*r.length >= coldElements); err != nil {
 			return err
 		}
 	}

@@ -13,16 +13,17 @@ import (
 
 // Work is cut into blocks of whole or part rows. Threads take blocks, and a block goes through the program in tiles.
 const (
-	blockSize   = 8192 // elements
-	tileBytes   = 4096 // for one intermediate value, so that a region's values stay in L1
-	shortRow    = 128  // shorter rows are gathered into one run, which costs less than a call for each
-	shortBlock  = 2048
-	tinyBlock   = 512 // a smaller one costs more to find than to compute
-	crossRows   = 64  // the block of a transposed operand reads whole cache lines both ways
-	crossCols   = 128
-	farSide     = 512     // of such a block where it comes from memory, which needs long runs both ways
-	streamBlock = 1 << 17 // the processor fetches ahead best on long runs
-	streamBytes = 8 << 20 // a result this large would only push its operands out of the cache
+	blockSize    = 8192 // elements
+	tileBytes    = 4096 // for one intermediate value, so that a region's values stay in L1
+	shortRow     = 128  // shorter rows are gathered into one run, which costs less than a call for each
+	shortBlock   = 2048
+	tinyBlock    = 512 // a smaller one costs more to find than to compute
+	crossRows    = 64  // the block of a transposed operand reads whole cache lines both ways
+	crossCols    = 128
+	farSide      = 512     // of such a block where it comes from memory, which needs long runs both ways
+	streamBlock  = 1 << 17 // the processor fetches ahead best on long runs
+	coldElements = 1 << 18 // a job this large does not find its operands in the core's own cache
+	streamBytes  = 8 << 20 // a result this large would only push its operands out of the cache
 )
 
 // Run computes a program's one result from the operands. Each operand has dst's shape, with strides of 0 where it is
@@ -190,7 +191,7 @@ func (j *job) do(w *worker, block int) error {
 	w.fit(j.k)
 	rows, cols := j.locate(block, w.grids)
 	if !j.far && !j.stream && j.k.gridCols(w, rows, cols) > 0 {
-		return runBlock(w, rows, cols)
+		return runBlock(w, rows, cols, j.blocks*rows*cols >= coldElements)
 	}
 	return j.run(w, rows, cols)
 }

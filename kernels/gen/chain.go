@@ -14,7 +14,7 @@ import (
 const (
 	chainSignature = "(links *byte, rowGroups, colGroups int)"
 	chainRows      = 4 // as simd.ChainRows
-	firstChainCode = 4 // after the end, the store and two loads
+	firstChainCode = 5 // after the end, the fetch, the store and two loads
 )
 
 // The offsets of a link's fields, and its size.
@@ -118,6 +118,7 @@ func (c x86Chain) interpret(kernels []*kernel) {
 			c.JMP(operand.LabelRef("next"))
 		})
 	}
+	handle(c.fetch)
 	handle(func() { c.forGroup(false, func(to operand.Mem, held int) { c.VMOVUPS(c.vec(held), to) }) })
 	handle(func() { c.forGroup(false, func(from operand.Mem, held int) { c.VMOVUPS(from, c.vec(held)) }) })
 	handle(func() { c.forGroup(true, func(from operand.Mem, held int) { c.VBROADCASTSS(from, c.vec(held)) }) })
@@ -129,6 +130,17 @@ func (c x86Chain) interpret(kernels []*kernel) {
 	}
 	c.dispatch(code, handlers, 0)
 	c.Label("end")
+}
+
+func (c x86Chain) fetch() {
+	const cacheLine = 64
+	c.ADDQ(operand.Imm(chainRows), c.row)
+	c.forGroup(false, func(at operand.Mem, held int) {
+		if held*c.width%cacheLine == 0 {
+			c.PREFETCHT1(at)
+		}
+	})
+	c.SUBQ(operand.Imm(chainRows), c.row)
 }
 
 // dispatch finds a code's handler by halving.

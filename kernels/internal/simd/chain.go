@@ -32,6 +32,8 @@ type Link struct {
 // The codes of the links that do not compute.
 const (
 	LinkEnd = iota
+	// LinkFetch starts to bring the group ChainRows further down into the cache. That may be past the rows' end.
+	LinkFetch
 	LinkStore
 	LinkLoad
 )

@@ -1061,19 +1061,19 @@ func avx512BFloat16ToFloat32(dst, a, b *byte, n, aStep, bStep int, stream bool) 
 func avx512Float32ToBFloat16(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
 
 var chainCodes = map[string]int{
-	"add":     4,
-	"mul":     8,
-	"max":     12,
-	"sub":     16,
-	"div":     20,
-	"lt":      24,
-	"zero_if": 28,
-	"neg":     32,
-	"square":  33,
-	"cube":    34,
-	"exp":     35,
-	"tanh":    36,
-	"sigmoid": 37,
+	"add":     5,
+	"mul":     9,
+	"max":     13,
+	"sub":     17,
+	"div":     21,
+	"lt":      25,
+	"zero_if": 29,
+	"neg":     33,
+	"square":  34,
+	"cube":    35,
+	"exp":     36,
+	"tanh":    37,
+	"sigmoid": 38,
 }
 
 var avx2Chains = Chains{chainCodes, []Chain{{avx2Chain16, 16}}}

@@ -14487,7 +14487,7 @@ leave:
 	RET
 
 // func avx2Chain16(links *byte, rowGroups int, colGroups int)
-// Requires: AVX, AVX2
+// Requires: AVX, AVX2, MMX+
 TEXT ·avx2Chain16(SB), NOSPLIT, $0-24
 	MOVQ links+0(FP), BX
 	XORQ CX, CX
@@ -14516,6 +14516,25 @@ next:
 	JMP  end
 
 from1:
+	ADDQ       $0x04, CX
+	MOVQ       8(AX), R9
+	MOVQ       R9, R8
+	IMULQ      CX, R8
+	ADDQ       DX, R8
+	ANDQ       16(AX), R8
+	ADDQ       24(AX), R8
+	LEAQ       (R8)(R9*2), R10
+	ADDQ       R9, R10
+	PREFETCHT1 (R8)
+	PREFETCHT1 (R8)(R9*1)
+	PREFETCHT1 (R8)(R9*2)
+	PREFETCHT1 (R10)
+	SUBQ       $0x04, CX
+	JMP        next
+
+from2:
+	CMPQ    R8, $0x03
+	JGE     from3
 	MOVQ    8(AX), R9
 	MOVQ    R9, R8
 	IMULQ   CX, R8
@@ -14534,9 +14553,7 @@ from1:
 	VMOVUPS Y7, 32(R10)
 	JMP     next
 
-from2:
-	CMPQ    R8, $0x03
-	JGE     from3
+from3:
 	MOVQ    8(AX), R9
 	MOVQ    R9, R8
 	IMULQ   CX, R8
@@ -14555,7 +14572,11 @@ from2:
 	VMOVUPS 32(R10), Y7
 	JMP     next
 
-from3:
+from4:
+	CMPQ         R8, $0x06
+	JGE          from6
+	CMPQ         R8, $0x05
+	JGE          from5
 	MOVQ         8(AX), R9
 	MOVQ         R9, R8
 	IMULQ        CX, R8
@@ -14572,11 +14593,7 @@ from3:
 	VBROADCASTSS (R10), Y7
 	JMP          next
 
-from4:
-	CMPQ   R8, $0x06
-	JGE    from6
-	CMPQ   R8, $0x05
-	JGE    from5
+from5:
 	MOVQ   8(AX), R9
 	MOVQ   R9, R8
 	IMULQ  CX, R8
@@ -14595,7 +14612,9 @@ from4:
 	VADDPS 32(R10), Y7, Y7
 	JMP    next
 
-from5:
+from6:
+	CMPQ         R8, $0x07
+	JGE          from7
 	MOVQ         8(AX), R9
 	MOVQ         R9, R8
 	IMULQ        CX, R8
@@ -14616,9 +14635,9 @@ from5:
 	VADDPS       Y8, Y7, Y7
 	JMP          next
 
-from6:
-	CMPQ    R8, $0x07
-	JGE     from7
+from7:
+	CMPQ    R8, $0x08
+	JGE     from8
 	MOVQ    8(AX), R9
 	MOVQ    R9, R8
 	IMULQ   CX, R8
@@ -14645,9 +14664,7 @@ from6:
 	VADDPS  Y7, Y8, Y7
 	JMP     next
 
-from7:
-	CMPQ         R8, $0x08
-	JGE          from8
+from8:
 	MOVQ         8(AX), R9
 	MOVQ         R9, R8
 	IMULQ        CX, R8
@@ -14668,7 +14685,13 @@ from7:
 	VADDPS       Y7, Y8, Y7
 	JMP          next
 
-from8:
+from9:
+	CMPQ   R8, $0x0e
+	JGE    from14
+	CMPQ   R8, $0x0b
+	JGE    from11
+	CMPQ   R8, $0x0a
+	JGE    from10
 	MOVQ   8(AX), R9
 	MOVQ   R9, R8
 	IMULQ  CX, R8
@@ -14687,13 +14710,7 @@ from8:
 	VMULPS 32(R10), Y7, Y7
 	JMP    next
 
-from9:
-	CMPQ         R8, $0x0e
-	JGE          from14
-	CMPQ         R8, $0x0b
-	JGE          from11
-	CMPQ         R8, $0x0a
-	JGE          from10
+from10:
 	MOVQ         8(AX), R9
 	MOVQ         R9, R8
 	IMULQ        CX, R8
@@ -14714,7 +14731,9 @@ from9:
 	VMULPS       Y8, Y7, Y7
 	JMP          next
 
-from10:
+from11:
+	CMPQ    R8, $0x0c
+	JGE     from12
 	MOVQ    8(AX), R9
 	MOVQ    R9, R8
 	IMULQ   CX, R8
@@ -14741,9 +14760,9 @@ from10:
 	VMULPS  Y7, Y8, Y7
 	JMP     next
 
-from11:
-	CMPQ         R8, $0x0c
-	JGE          from12
+from12:
+	CMPQ         R8, $0x0d
+	JGE          from13
 	MOVQ         8(AX), R9
 	MOVQ         R9, R8
 	IMULQ        CX, R8
@@ -14764,9 +14783,7 @@ from11:
 	VMULPS       Y7, Y8, Y7
 	JMP          next
 
-from12:
-	CMPQ      R8, $0x0d
-	JGE       from13
+from13:
 	MOVQ      8(AX), R9
 	MOVQ      R9, R8
 	IMULQ     CX, R8
@@ -14817,7 +14834,11 @@ from12:
 	VBLENDVPS Y13, Y12, Y8, Y7
 	JMP       next
 
-from13:
+from14:
+	CMPQ         R8, $0x10
+	JGE          from16
+	CMPQ         R8, $0x0f
+	JGE          from15
 	MOVQ         8(AX), R9
 	MOVQ         R9, R8
 	IMULQ        CX, R8
@@ -14862,11 +14883,7 @@ from13:
 	VBLENDVPS    Y13, Y12, Y8, Y7
 	JMP          next
 
-from14:
-	CMPQ      R8, $0x10
-	JGE       from16
-	CMPQ      R8, $0x0f
-	JGE       from15
+from15:
 	MOVQ      8(AX), R9
 	MOVQ      R9, R8
 	IMULQ     CX, R8
@@ -14917,7 +14934,9 @@ from14:
 	VBLENDVPS Y13, Y12, Y7, Y7
 	JMP       next
 
-from15:
+from16:
+	CMPQ         R8, $0x11
+	JGE          from17
 	MOVQ         8(AX), R9
 	MOVQ         R9, R8
 	IMULQ        CX, R8
@@ -14962,9 +14981,9 @@ from15:
 	VBLENDVPS    Y13, Y12, Y7, Y7
 	JMP          next
 
-from16:
-	CMPQ   R8, $0x11
-	JGE    from17
+from17:
+	CMPQ   R8, $0x12
+	JGE    from18
 	MOVQ   8(AX), R9
 	MOVQ   R9, R8
 	IMULQ  CX, R8
@@ -14983,9 +15002,7 @@ from16:
 	VSUBPS 32(R10), Y7, Y7
 	JMP    next
 
-from17:
-	CMPQ         R8, $0x12
-	JGE          from18
+from18:
 	MOVQ         8(AX), R9
 	MOVQ         R9, R8
 	IMULQ        CX, R8
@@ -15006,7 +15023,15 @@ from17:
 	VSUBPS       Y8, Y7, Y7
 	JMP          next
 
-from18:
+from19:
+	CMPQ    R8, $0x1d
+	JGE     from29
+	CMPQ    R8, $0x18
+	JGE     from24
+	CMPQ    R8, $0x15
+	JGE     from21
+	CMPQ    R8, $0x14
+	JGE     from20
 	MOVQ    8(AX), R9
 	MOVQ    R9, R8
 	IMULQ   CX, R8
@@ -15033,15 +15058,7 @@ from18:
 	VSUBPS  Y7, Y8, Y7
 	JMP     next
 
-from19:
-	CMPQ         R8, $0x1c
-	JGE          from28
-	CMPQ         R8, $0x17
-	JGE          from23
-	CMPQ         R8, $0x15
-	JGE          from21
-	CMPQ         R8, $0x14
-	JGE          from20
+from20:
 	MOVQ         8(AX), R9
 	MOVQ         R9, R8
 	IMULQ        CX, R8
@@ -15062,7 +15079,9 @@ from19:
 	VSUBPS       Y7, Y8, Y7
 	JMP          next
 
-from20:
+from21:
+	CMPQ   R8, $0x16
+	JGE    from22
 	MOVQ   8(AX), R9
 	MOVQ   R9, R8
 	IMULQ  CX, R8
@@ -15081,9 +15100,9 @@ from20:
 	VDIVPS 32(R10), Y7, Y7
 	JMP    next
 
-from21:
-	CMPQ         R8, $0x16
-	JGE          from22
+from22:
+	CMPQ         R8, $0x17
+	JGE          from23
 	MOVQ         8(AX), R9
 	MOVQ         R9, R8
 	IMULQ        CX, R8
@@ -15104,7 +15123,7 @@ from21:
 	VDIVPS       Y8, Y7, Y7
 	JMP          next
 
-from22:
+from23:
 	MOVQ    8(AX), R9
 	MOVQ    R9, R8
 	IMULQ   CX, R8
@@ -15131,11 +15150,11 @@ from22:
 	VDIVPS  Y7, Y8, Y7
 	JMP     next
 
-from23:
+from24:
+	CMPQ         R8, $0x1a
+	JGE          from26
 	CMPQ         R8, $0x19
 	JGE          from25
-	CMPQ         R8, $0x18
-	JGE          from24
 	MOVQ         8(AX), R9
 	MOVQ         R9, R8
 	IMULQ        CX, R8
@@ -15156,7 +15175,7 @@ from23:
 	VDIVPS       Y7, Y8, Y7
 	JMP          next
 
-from24:
+from25:
 	MOVQ         8(AX), R9
 	MOVQ         R9, R8
 	IMULQ        CX, R8
@@ -15201,53 +15220,6 @@ from24:
 	VBROADCASTSS constants<>+0(SB), Y13
 	VBLENDVPS    Y11, Y12, Y13, Y6
 	VMOVUPS      32(R10), Y8
-	VCMPPS       $0x11, Y8, Y7, Y11
-	VBROADCASTSS constants<>+72(SB), Y12
-	VBROADCASTSS constants<>+0(SB), Y13
-	VBLENDVPS    Y11, Y12, Y13, Y7
-	JMP          next
-
-from25:
-	CMPQ         R8, $0x1a
-	JGE          from26
-	MOVQ         8(AX), R9
-	MOVQ         R9, R8
-	IMULQ        CX, R8
-	ADDQ         24(AX), R8
-	LEAQ         (R8)(R9*2), R10
-	ADDQ         R9, R10
-	VBROADCASTSS (R8), Y8
-	VCMPPS       $0x11, Y8, Y0, Y11
-	VBROADCASTSS constants<>+72(SB), Y12
-	VBROADCASTSS constants<>+0(SB), Y13
-	VBLENDVPS    Y11, Y12, Y13, Y0
-	VCMPPS       $0x11, Y8, Y1, Y11
-	VBROADCASTSS constants<>+72(SB), Y12
-	VBROADCASTSS constants<>+0(SB), Y13
-	VBLENDVPS    Y11, Y12, Y13, Y1
-	VBROADCASTSS (R8)(R9*1), Y8
-	VCMPPS       $0x11, Y8, Y2, Y11
-	VBROADCASTSS constants<>+72(SB), Y12
-	VBROADCASTSS constants<>+0(SB), Y13
-	VBLENDVPS    Y11, Y12, Y13, Y2
-	VCMPPS       $0x11, Y8, Y3, Y11
-	VBROADCASTSS constants<>+72(SB), Y12
-	VBROADCASTSS constants<>+0(SB), Y13
-	VBLENDVPS    Y11, Y12, Y13, Y3
-	VBROADCASTSS (R8)(R9*2), Y8
-	VCMPPS       $0x11, Y8, Y4, Y11
-	VBROADCASTSS constants<>+72(SB), Y12
-	VBROADCASTSS constants<>+0(SB), Y13
-	VBLENDVPS    Y11, Y12, Y13, Y4
-	VCMPPS       $0x11, Y8, Y5, Y11
-	VBROADCASTSS constants<>+72(SB), Y12
-	VBROADCASTSS constants<>+0(SB), Y13
-	VBLENDVPS    Y11, Y12, Y13, Y5
-	VBROADCASTSS (R10), Y8
-	VCMPPS       $0x11, Y8, Y6, Y11
-	VBROADCASTSS constants<>+72(SB), Y12
-	VBROADCASTSS constants<>+0(SB), Y13
-	VBLENDVPS    Y11, Y12, Y13, Y6
 	VCMPPS       $0x11, Y8, Y7, Y11
 	VBROADCASTSS constants<>+72(SB), Y12
 	VBROADCASTSS constants<>+0(SB), Y13
@@ -15260,6 +15232,53 @@ from26:
 	MOVQ         8(AX), R9
 	MOVQ         R9, R8
 	IMULQ        CX, R8
+	ADDQ         24(AX), R8
+	LEAQ         (R8)(R9*2), R10
+	ADDQ         R9, R10
+	VBROADCASTSS (R8), Y8
+	VCMPPS       $0x11, Y8, Y0, Y11
+	VBROADCASTSS constants<>+72(SB), Y12
+	VBROADCASTSS constants<>+0(SB), Y13
+	VBLENDVPS    Y11, Y12, Y13, Y0
+	VCMPPS       $0x11, Y8, Y1, Y11
+	VBROADCASTSS constants<>+72(SB), Y12
+	VBROADCASTSS constants<>+0(SB), Y13
+	VBLENDVPS    Y11, Y12, Y13, Y1
+	VBROADCASTSS (R8)(R9*1), Y8
+	VCMPPS       $0x11, Y8, Y2, Y11
+	VBROADCASTSS constants<>+72(SB), Y12
+	VBROADCASTSS constants<>+0(SB), Y13
+	VBLENDVPS    Y11, Y12, Y13, Y2
+	VCMPPS       $0x11, Y8, Y3, Y11
+	VBROADCASTSS constants<>+72(SB), Y12
+	VBROADCASTSS constants<>+0(SB), Y13
+	VBLENDVPS    Y11, Y12, Y13, Y3
+	VBROADCASTSS (R8)(R9*2), Y8
+	VCMPPS       $0x11, Y8, Y4, Y11
+	VBROADCASTSS constants<>+72(SB), Y12
+	VBROADCASTSS constants<>+0(SB), Y13
+	VBLENDVPS    Y11, Y12, Y13, Y4
+	VCMPPS       $0x11, Y8, Y5, Y11
+	VBROADCASTSS constants<>+72(SB), Y12
+	VBROADCASTSS constants<>+0(SB), Y13
+	VBLENDVPS    Y11, Y12, Y13, Y5
+	VBROADCASTSS (R10), Y8
+	VCMPPS       $0x11, Y8, Y6, Y11
+	VBROADCASTSS constants<>+72(SB), Y12
+	VBROADCASTSS constants<>+0(SB), Y13
+	VBLENDVPS    Y11, Y12, Y13, Y6
+	VCMPPS       $0x11, Y8, Y7, Y11
+	VBROADCASTSS constants<>+72(SB), Y12
+	VBROADCASTSS constants<>+0(SB), Y13
+	VBLENDVPS    Y11, Y12, Y13, Y7
+	JMP          next
+
+from27:
+	CMPQ         R8, $0x1c
+	JGE          from28
+	MOVQ         8(AX), R9
+	MOVQ         R9, R8
+	IMULQ        CX, R8
 	ADDQ         DX, R8
 	ANDQ         16(AX), R8
 	ADDQ         24(AX), R8
@@ -15301,51 +15320,6 @@ from26:
 	VBROADCASTSS constants<>+0(SB), Y13
 	VBLENDVPS    Y11, Y12, Y13, Y6
 	VMOVUPS      32(R10), Y8
-	VCMPPS       $0x11, Y7, Y8, Y11
-	VBROADCASTSS constants<>+72(SB), Y12
-	VBROADCASTSS constants<>+0(SB), Y13
-	VBLENDVPS    Y11, Y12, Y13, Y7
-	JMP          next
-
-from27:
-	MOVQ         8(AX), R9
-	MOVQ         R9, R8
-	IMULQ        CX, R8
-	ADDQ         24(AX), R8
-	LEAQ         (R8)(R9*2), R10
-	ADDQ         R9, R10
-	VBROADCASTSS (R8), Y8
-	VCMPPS       $0x11, Y0, Y8, Y11
-	VBROADCASTSS constants<>+72(SB), Y12
-	VBROADCASTSS constants<>+0(SB), Y13
-	VBLENDVPS    Y11, Y12, Y13, Y0
-	VCMPPS       $0x11, Y1, Y8, Y11
-	VBROADCASTSS constants<>+72(SB), Y12
-	VBROADCASTSS constants<>+0(SB), Y13
-	VBLENDVPS    Y11, Y12, Y13, Y1
-	VBROADCASTSS (R8)(R9*1), Y8
-	VCMPPS       $0x11, Y2, Y8, Y11
-	VBROADCASTSS constants<>+72(SB), Y12
-	VBROADCASTSS constants<>+0(SB), Y13
-	VBLENDVPS    Y11, Y12, Y13, Y2
-	VCMPPS       $0x11, Y3, Y8, Y11
-	VBROADCASTSS constants<>+72(SB), Y12
-	VBROADCASTSS constants<>+0(SB), Y13
-	VBLENDVPS    Y11, Y12, Y13, Y3
-	VBROADCASTSS (R8)(R9*2), Y8
-	VCMPPS       $0x11, Y4, Y8, Y11
-	VBROADCASTSS constants<>+72(SB), Y12
-	VBROADCASTSS constants<>+0(SB), Y13
-	VBLENDVPS    Y11, Y12, Y13, Y4
-	VCMPPS       $0x11, Y5, Y8, Y11
-	VBROADCASTSS constants<>+72(SB), Y12
-	VBROADCASTSS constants<>+0(SB), Y13
-	VBLENDVPS    Y11, Y12, Y13, Y5
-	VBROADCASTSS (R10), Y8
-	VCMPPS       $0x11, Y6, Y8, Y11
-	VBROADCASTSS constants<>+72(SB), Y12
-	VBROADCASTSS constants<>+0(SB), Y13
-	VBLENDVPS    Y11, Y12, Y13, Y6
 	VCMPPS       $0x11, Y7, Y8, Y11
 	VBROADCASTSS constants<>+72(SB), Y12
 	VBROADCASTSS constants<>+0(SB), Y13
@@ -15353,12 +15327,57 @@ from27:
 	JMP          next
 
 from28:
-	CMPQ         R8, $0x21
-	JGE          from33
+	MOVQ         8(AX), R9
+	MOVQ         R9, R8
+	IMULQ        CX, R8
+	ADDQ         24(AX), R8
+	LEAQ         (R8)(R9*2), R10
+	ADDQ         R9, R10
+	VBROADCASTSS (R8), Y8
+	VCMPPS       $0x11, Y0, Y8, Y11
+	VBROADCASTSS constants<>+72(SB), Y12
+	VBROADCASTSS constants<>+0(SB), Y13
+	VBLENDVPS    Y11, Y12, Y13, Y0
+	VCMPPS       $0x11, Y1, Y8, Y11
+	VBROADCASTSS constants<>+72(SB), Y12
+	VBROADCASTSS constants<>+0(SB), Y13
+	VBLENDVPS    Y11, Y12, Y13, Y1
+	VBROADCASTSS (R8)(R9*1), Y8
+	VCMPPS       $0x11, Y2, Y8, Y11
+	VBROADCASTSS constants<>+72(SB), Y12
+	VBROADCASTSS constants<>+0(SB), Y13
+	VBLENDVPS    Y11, Y12, Y13, Y2
+	VCMPPS       $0x11, Y3, Y8, Y11
+	VBROADCASTSS constants<>+72(SB), Y12
+	VBROADCASTSS constants<>+0(SB), Y13
+	VBLENDVPS    Y11, Y12, Y13, Y3
+	VBROADCASTSS (R8)(R9*2), Y8
+	VCMPPS       $0x11, Y4, Y8, Y11
+	VBROADCASTSS constants<>+72(SB), Y12
+	VBROADCASTSS constants<>+0(SB), Y13
+	VBLENDVPS    Y11, Y12, Y13, Y4
+	VCMPPS       $0x11, Y5, Y8, Y11
+	VBROADCASTSS constants<>+72(SB), Y12
+	VBROADCASTSS constants<>+0(SB), Y13
+	VBLENDVPS    Y11, Y12, Y13, Y5
+	VBROADCASTSS (R10), Y8
+	VCMPPS       $0x11, Y6, Y8, Y11
+	VBROADCASTSS constants<>+72(SB), Y12
+	VBROADCASTSS constants<>+0(SB), Y13
+	VBLENDVPS    Y11, Y12, Y13, Y6
+	VCMPPS       $0x11, Y7, Y8, Y11
+	VBROADCASTSS constants<>+72(SB), Y12
+	VBROADCASTSS constants<>+0(SB), Y13
+	VBLENDVPS    Y11, Y12, Y13, Y7
+	JMP          next
+
+from29:
+	CMPQ         R8, $0x22
+	JGE          from34
+	CMPQ         R8, $0x1f
+	JGE          from31
 	CMPQ         R8, $0x1e
 	JGE          from30
-	CMPQ         R8, $0x1d
-	JGE          from29
 	MOVQ         8(AX), R9
 	MOVQ         R9, R8
 	IMULQ        CX, R8
@@ -15409,7 +15428,7 @@ from28:
 	VBLENDVPS    Y12, Y8, Y13, Y7
 	JMP          next
 
-from29:
+from30:
 	MOVQ         8(AX), R9
 	MOVQ         R9, R8
 	IMULQ        CX, R8
@@ -15452,59 +15471,6 @@ from29:
 	VCMPPS       $0x00, Y11, Y7, Y12
 	VBROADCASTSS constants<>+0(SB), Y13
 	VBLENDVPS    Y12, Y8, Y13, Y7
-	JMP          next
-
-from30:
-	CMPQ         R8, $0x1f
-	JGE          from31
-	MOVQ         8(AX), R9
-	MOVQ         R9, R8
-	IMULQ        CX, R8
-	ADDQ         DX, R8
-	ANDQ         16(AX), R8
-	ADDQ         24(AX), R8
-	LEAQ         (R8)(R9*2), R10
-	ADDQ         R9, R10
-	VMOVUPS      (R8), Y8
-	VBROADCASTSS constants<>+0(SB), Y11
-	VCMPPS       $0x00, Y11, Y8, Y12
-	VBROADCASTSS constants<>+0(SB), Y13
-	VBLENDVPS    Y12, Y0, Y13, Y0
-	VMOVUPS      32(R8), Y8
-	VBROADCASTSS constants<>+0(SB), Y11
-	VCMPPS       $0x00, Y11, Y8, Y12
-	VBROADCASTSS constants<>+0(SB), Y13
-	VBLENDVPS    Y12, Y1, Y13, Y1
-	VMOVUPS      (R8)(R9*1), Y8
-	VBROADCASTSS constants<>+0(SB), Y11
-	VCMPPS       $0x00, Y11, Y8, Y12
-	VBROADCASTSS constants<>+0(SB), Y13
-	VBLENDVPS    Y12, Y2, Y13, Y2
-	VMOVUPS      32(R8)(R9*1), Y8
-	VBROADCASTSS constants<>+0(SB), Y11
-	VCMPPS       $0x00, Y11, Y8, Y12
-	VBROADCASTSS constants<>+0(SB), Y13
-	VBLENDVPS    Y12, Y3, Y13, Y3
-	VMOVUPS      (R8)(R9*2), Y8
-	VBROADCASTSS constants<>+0(SB), Y11
-	VCMPPS       $0x00, Y11, Y8, Y12
-	VBROADCASTSS constants<>+0(SB), Y13
-	VBLENDVPS    Y12, Y4, Y13, Y4
-	VMOVUPS      32(R8)(R9*2), Y8
-	VBROADCASTSS constants<>+0(SB), Y11
-	VCMPPS       $0x00, Y11, Y8, Y12
-	VBROADCASTSS constants<>+0(SB), Y13
-	VBLENDVPS    Y12, Y5, Y13, Y5
-	VMOVUPS      (R10), Y8
-	VBROADCASTSS constants<>+0(SB), Y11
-	VCMPPS       $0x00, Y11, Y8, Y12
-	VBROADCASTSS constants<>+0(SB), Y13
-	VBLENDVPS    Y12, Y6, Y13, Y6
-	VMOVUPS      32(R10), Y8
-	VBROADCASTSS constants<>+0(SB), Y11
-	VCMPPS       $0x00, Y11, Y8, Y12
-	VBROADCASTSS constants<>+0(SB), Y13
-	VBLENDVPS    Y12, Y7, Y13, Y7
 	JMP          next
 
 from31:
@@ -15513,6 +15479,59 @@ from31:
 	MOVQ         8(AX), R9
 	MOVQ         R9, R8
 	IMULQ        CX, R8
+	ADDQ         DX, R8
+	ANDQ         16(AX), R8
+	ADDQ         24(AX), R8
+	LEAQ         (R8)(R9*2), R10
+	ADDQ         R9, R10
+	VMOVUPS      (R8), Y8
+	VBROADCASTSS constants<>+0(SB), Y11
+	VCMPPS       $0x00, Y11, Y8, Y12
+	VBROADCASTSS constants<>+0(SB), Y13
+	VBLENDVPS    Y12, Y0, Y13, Y0
+	VMOVUPS      32(R8), Y8
+	VBROADCASTSS constants<>+0(SB), Y11
+	VCMPPS       $0x00, Y11, Y8, Y12
+	VBROADCASTSS constants<>+0(SB), Y13
+	VBLENDVPS    Y12, Y1, Y13, Y1
+	VMOVUPS      (R8)(R9*1), Y8
+	VBROADCASTSS constants<>+0(SB), Y11
+	VCMPPS       $0x00, Y11, Y8, Y12
+	VBROADCASTSS constants<>+0(SB), Y13
+	VBLENDVPS    Y12, Y2, Y13, Y2
+	VMOVUPS      32(R8)(R9*1), Y8
+	VBROADCASTSS constants<>+0(SB), Y11
+	VCMPPS       $0x00, Y11, Y8, Y12
+	VBROADCASTSS constants<>+0(SB), Y13
+	VBLENDVPS    Y12, Y3, Y13, Y3
+	VMOVUPS      (R8)(R9*2), Y8
+	VBROADCASTSS constants<>+0(SB), Y11
+	VCMPPS       $0x00, Y11, Y8, Y12
+	VBROADCASTSS constants<>+0(SB), Y13
+	VBLENDVPS    Y12, Y4, Y13, Y4
+	VMOVUPS      32(R8)(R9*2), Y8
+	VBROADCASTSS constants<>+0(SB), Y11
+	VCMPPS       $0x00, Y11, Y8, Y12
+	VBROADCASTSS constants<>+0(SB), Y13
+	VBLENDVPS    Y12, Y5, Y13, Y5
+	VMOVUPS      (R10), Y8
+	VBROADCASTSS constants<>+0(SB), Y11
+	VCMPPS       $0x00, Y11, Y8, Y12
+	VBROADCASTSS constants<>+0(SB), Y13
+	VBLENDVPS    Y12, Y6, Y13, Y6
+	VMOVUPS      32(R10), Y8
+	VBROADCASTSS constants<>+0(SB), Y11
+	VCMPPS       $0x00, Y11, Y8, Y12
+	VBROADCASTSS constants<>+0(SB), Y13
+	VBLENDVPS    Y12, Y7, Y13, Y7
+	JMP          next
+
+from32:
+	CMPQ         R8, $0x21
+	JGE          from33
+	MOVQ         8(AX), R9
+	MOVQ         R9, R8
+	IMULQ        CX, R8
 	ADDQ         24(AX), R8
 	LEAQ         (R8)(R9*2), R10
 	ADDQ         R9, R10
@@ -15554,7 +15573,7 @@ from31:
 	VBLENDVPS    Y12, Y7, Y13, Y7
 	JMP          next
 
-from32:
+from33:
 	VBROADCASTSS constants<>+64(SB), Y10
 	VXORPS       Y10, Y0, Y0
 	VBROADCASTSS constants<>+64(SB), Y10
@@ -15573,11 +15592,11 @@ from32:
 	VXORPS       Y10, Y7, Y7
 	JMP          next
 
-from33:
+from34:
+	CMPQ   R8, $0x24
+	JGE    from36
 	CMPQ   R8, $0x23
 	JGE    from35
-	CMPQ   R8, $0x22
-	JGE    from34
 	VMULPS Y0, Y0, Y0
 	VMULPS Y1, Y1, Y1
 	VMULPS Y2, Y2, Y2
@@ -15588,7 +15607,7 @@ from33:
 	VMULPS Y7, Y7, Y7
 	JMP    next
 
-from34:
+from35:
 	VMULPS Y0, Y0, Y10
 	VMULPS Y0, Y10, Y0
 	VMULPS Y1, Y1, Y10
@@ -15607,9 +15626,9 @@ from34:
 	VMULPS Y7, Y10, Y7
 	JMP    next
 
-from35:
-	CMPQ    R8, $0x24
-	JGE     from36
+from36:
+	CMPQ    R8, $0x25
+	JGE     from37
 	MOVQ    24(AX), R8
 	VMOVUPS Y0, (R8)
 	VMOVUPS Y1, 32(R8)
@@ -15732,9 +15751,9 @@ exp:
 	VMOVUPS      224(R8), Y7
 	JMP          next
 
-from36:
-	CMPQ    R8, $0x25
-	JGE     from37
+from37:
+	CMPQ    R8, $0x26
+	JGE     from38
 	MOVQ    24(AX), R8
 	VMOVUPS Y0, (R8)
 	VMOVUPS Y1, 32(R8)
@@ -15852,7 +15871,7 @@ tanh:
 	VMOVUPS      224(R8), Y7
 	JMP          next
 
-from37:
+from38:
 	MOVQ    24(AX), R8
 	VMOVUPS Y0, (R8)
 	VMOVUPS Y1, 32(R8)
@@ -29658,7 +29677,7 @@ leave:
 	RET
 
 // func avx512Chain64(links *byte, rowGroups int, colGroups int)
-// Requires: AVX, AVX512DQ, AVX512F
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
 TEXT ·avx512Chain64(SB), NOSPLIT, $0-24
 	MOVQ links+0(FP), BX
 	XORQ CX, CX
@@ -29687,6 +29706,37 @@ next:
 	JMP  end
 
 from1:
+	ADDQ       $0x04, CX
+	MOVQ       8(AX), R9
+	MOVQ       R9, R8
+	IMULQ      CX, R8
+	ADDQ       DX, R8
+	ANDQ       16(AX), R8
+	ADDQ       24(AX), R8
+	LEAQ       (R8)(R9*2), R10
+	ADDQ       R9, R10
+	PREFETCHT1 (R8)
+	PREFETCHT1 64(R8)
+	PREFETCHT1 128(R8)
+	PREFETCHT1 192(R8)
+	PREFETCHT1 (R8)(R9*1)
+	PREFETCHT1 64(R8)(R9*1)
+	PREFETCHT1 128(R8)(R9*1)
+	PREFETCHT1 192(R8)(R9*1)
+	PREFETCHT1 (R8)(R9*2)
+	PREFETCHT1 64(R8)(R9*2)
+	PREFETCHT1 128(R8)(R9*2)
+	PREFETCHT1 192(R8)(R9*2)
+	PREFETCHT1 (R10)
+	PREFETCHT1 64(R10)
+	PREFETCHT1 128(R10)
+	PREFETCHT1 192(R10)
+	SUBQ       $0x04, CX
+	JMP        next
+
+from2:
+	CMPQ    R8, $0x03
+	JGE     from3
 	MOVQ    8(AX), R9
 	MOVQ    R9, R8
 	IMULQ   CX, R8
@@ -29713,9 +29763,7 @@ from1:
 	VMOVUPS Z15, 192(R10)
 	JMP     next
 
-from2:
-	CMPQ    R8, $0x03
-	JGE     from3
+from3:
 	MOVQ    8(AX), R9
 	MOVQ    R9, R8
 	IMULQ   CX, R8
@@ -29742,7 +29790,11 @@ from2:
 	VMOVUPS 192(R10), Z15
 	JMP     next
 
-from3:
+from4:
+	CMPQ         R8, $0x06
+	JGE          from6
+	CMPQ         R8, $0x05
+	JGE          from5
 	MOVQ         8(AX), R9
 	MOVQ         R9, R8
 	IMULQ        CX, R8
@@ -29767,11 +29819,7 @@ from3:
 	VBROADCASTSS (R10), Z15
 	JMP          next
 
-from4:
-	CMPQ   R8, $0x06
-	JGE    from6
-	CMPQ   R8, $0x05
-	JGE    from5
+from5:
 	MOVQ   8(AX), R9
 	MOVQ   R9, R8
 	IMULQ  CX, R8
@@ -29798,7 +29846,9 @@ from4:
 	VADDPS 192(R10), Z15, Z15
 	JMP    next
 
-from5:
+from6:
+	CMPQ         R8, $0x07
+	JGE          from7
 	MOVQ         8(AX), R9
 	MOVQ         R9, R8
 	IMULQ        CX, R8
@@ -29827,9 +29877,9 @@ from5:
 	VADDPS       Z16, Z15, Z15
 	JMP          next
 
-from6:
-	CMPQ    R8, $0x07
-	JGE     from7
+from7:
+	CMPQ    R8, $0x08
+	JGE     from8
 	MOVQ    8(AX), R9
 	MOVQ    R9, R8
 	IMULQ   CX, R8
@@ -29872,9 +29922,7 @@ from6:
 	VADDPS  Z15, Z16, Z15
 	JMP     next
 
-from7:
-	CMPQ         R8, $0x08
-	JGE          from8
+from8:
 	MOVQ         8(AX), R9
 	MOVQ         R9, R8
 	IMULQ        CX, R8
@@ -29903,7 +29951,13 @@ from7:
 	VADDPS       Z15, Z16, Z15
 	JMP          next
 
-from8:
+from9:
+	CMPQ   R8, $0x0e
+	JGE    from14
+	CMPQ   R8, $0x0b
+	JGE    from11
+	CMPQ   R8, $0x0a
+	JGE    from10
 	MOVQ   8(AX), R9
 	MOVQ   R9, R8
 	IMULQ  CX, R8
@@ -29930,13 +29984,7 @@ from8:
 	VMULPS 192(R10), Z15, Z15
 	JMP    next
 
-from9:
-	CMPQ         R8, $0x0e
-	JGE          from14
-	CMPQ         R8, $0x0b
-	JGE          from11
-	CMPQ         R8, $0x0a
-	JGE          from10
+from10:
 	MOVQ         8(AX), R9
 	MOVQ         R9, R8
 	IMULQ        CX, R8
@@ -29965,7 +30013,9 @@ from9:
 	VMULPS       Z16, Z15, Z15
 	JMP          next
 
-from10:
+from11:
+	CMPQ    R8, $0x0c
+	JGE     from12
 	MOVQ    8(AX), R9
 	MOVQ    R9, R8
 	IMULQ   CX, R8
@@ -30008,9 +30058,9 @@ from10:
 	VMULPS  Z15, Z16, Z15
 	JMP     next
 
-from11:
-	CMPQ         R8, $0x0c
-	JGE          from12
+from12:
+	CMPQ         R8, $0x0d
+	JGE          from13
 	MOVQ         8(AX), R9
 	MOVQ         R9, R8
 	IMULQ        CX, R8
@@ -30039,9 +30089,7 @@ from11:
 	VMULPS       Z15, Z16, Z15
 	JMP          next
 
-from12:
-	CMPQ      R8, $0x0d
-	JGE       from13
+from13:
 	MOVQ      8(AX), R9
 	MOVQ      R9, R8
 	IMULQ     CX, R8
@@ -30132,7 +30180,11 @@ from12:
 	VBLENDMPS Z19, Z16, K2, Z15
 	JMP       next
 
-from13:
+from14:
+	CMPQ         R8, $0x10
+	JGE          from16
+	CMPQ         R8, $0x0f
+	JGE          from15
 	MOVQ         8(AX), R9
 	MOVQ         R9, R8
 	IMULQ        CX, R8
@@ -30209,11 +30261,7 @@ from13:
 	VBLENDMPS    Z19, Z16, K2, Z15
 	JMP          next
 
-from14:
-	CMPQ      R8, $0x10
-	JGE       from16
-	CMPQ      R8, $0x0f
-	JGE       from15
+from15:
 	MOVQ      8(AX), R9
 	MOVQ      R9, R8
 	IMULQ     CX, R8
@@ -30304,7 +30352,9 @@ from14:
 	VBLENDMPS Z19, Z15, K2, Z15
 	JMP       next
 
-from15:
+from16:
+	CMPQ         R8, $0x11
+	JGE          from17
 	MOVQ         8(AX), R9
 	MOVQ         R9, R8
 	IMULQ        CX, R8
@@ -30381,9 +30431,9 @@ from15:
 	VBLENDMPS    Z19, Z15, K2, Z15
 	JMP          next
 
-from16:
-	CMPQ   R8, $0x11
-	JGE    from17
+from17:
+	CMPQ   R8, $0x12
+	JGE    from18
 	MOVQ   8(AX), R9
 	MOVQ   R9, R8
 	IMULQ  CX, R8
@@ -30410,9 +30460,7 @@ from16:
 	VSUBPS 192(R10), Z15, Z15
 	JMP    next
 
-from17:
-	CMPQ         R8, $0x12
-	JGE          from18
+from18:
 	MOVQ         8(AX), R9
 	MOVQ         R9, R8
 	IMULQ        CX, R8
@@ -30441,7 +30489,15 @@ from17:
 	VSUBPS       Z16, Z15, Z15
 	JMP          next
 
-from18:
+from19:
+	CMPQ    R8, $0x1d
+	JGE     from29
+	CMPQ    R8, $0x18
+	JGE     from24
+	CMPQ    R8, $0x15
+	JGE     from21
+	CMPQ    R8, $0x14
+	JGE     from20
 	MOVQ    8(AX), R9
 	MOVQ    R9, R8
 	IMULQ   CX, R8
@@ -30484,15 +30540,7 @@ from18:
 	VSUBPS  Z15, Z16, Z15
 	JMP     next
 
-from19:
-	CMPQ         R8, $0x1c
-	JGE          from28
-	CMPQ         R8, $0x17
-	JGE          from23
-	CMPQ         R8, $0x15
-	JGE          from21
-	CMPQ         R8, $0x14
-	JGE          from20
+from20:
 	MOVQ         8(AX), R9
 	MOVQ         R9, R8
 	IMULQ        CX, R8
@@ -30521,7 +30569,9 @@ from19:
 	VSUBPS       Z15, Z16, Z15
 	JMP          next
 
-from20:
+from21:
+	CMPQ   R8, $0x16
+	JGE    from22
 	MOVQ   8(AX), R9
 	MOVQ   R9, R8
 	IMULQ  CX, R8
@@ -30548,9 +30598,9 @@ from20:
 	VDIVPS 192(R10), Z15, Z15
 	JMP    next
 
-from21:
-	CMPQ         R8, $0x16
-	JGE          from22
+from22:
+	CMPQ         R8, $0x17
+	JGE          from23
 	MOVQ         8(AX), R9
 	MOVQ         R9, R8
 	IMULQ        CX, R8
@@ -30579,7 +30629,7 @@ from21:
 	VDIVPS       Z16, Z15, Z15
 	JMP          next
 
-from22:
+from23:
 	MOVQ    8(AX), R9
 	MOVQ    R9, R8
 	IMULQ   CX, R8
@@ -30622,11 +30672,11 @@ from22:
 	VDIVPS  Z15, Z16, Z15
 	JMP     next
 
-from23:
+from24:
+	CMPQ         R8, $0x1a
+	JGE          from26
 	CMPQ         R8, $0x19
 	JGE          from25
-	CMPQ         R8, $0x18
-	JGE          from24
 	MOVQ         8(AX), R9
 	MOVQ         R9, R8
 	IMULQ        CX, R8
@@ -30655,7 +30705,7 @@ from23:
 	VDIVPS       Z15, Z16, Z15
 	JMP          next
 
-from24:
+from25:
 	MOVQ         8(AX), R9
 	MOVQ         R9, R8
 	IMULQ        CX, R8
@@ -30740,85 +30790,6 @@ from24:
 	VBROADCASTSS constants<>+0(SB), Z20
 	VBLENDMPS    Z19, Z20, K1, Z14
 	VMOVUPS      192(R10), Z16
-	VCMPPS       $0x11, Z16, Z15, K1
-	VBROADCASTSS constants<>+72(SB), Z19
-	VBROADCASTSS constants<>+0(SB), Z20
-	VBLENDMPS    Z19, Z20, K1, Z15
-	JMP          next
-
-from25:
-	CMPQ         R8, $0x1a
-	JGE          from26
-	MOVQ         8(AX), R9
-	MOVQ         R9, R8
-	IMULQ        CX, R8
-	ADDQ         24(AX), R8
-	LEAQ         (R8)(R9*2), R10
-	ADDQ         R9, R10
-	VBROADCASTSS (R8), Z16
-	VCMPPS       $0x11, Z16, Z0, K1
-	VBROADCASTSS constants<>+72(SB), Z19
-	VBROADCASTSS constants<>+0(SB), Z20
-	VBLENDMPS    Z19, Z20, K1, Z0
-	VCMPPS       $0x11, Z16, Z1, K1
-	VBROADCASTSS constants<>+72(SB), Z19
-	VBROADCASTSS constants<>+0(SB), Z20
-	VBLENDMPS    Z19, Z20, K1, Z1
-	VCMPPS       $0x11, Z16, Z2, K1
-	VBROADCASTSS constants<>+72(SB), Z19
-	VBROADCASTSS constants<>+0(SB), Z20
-	VBLENDMPS    Z19, Z20, K1, Z2
-	VCMPPS       $0x11, Z16, Z3, K1
-	VBROADCASTSS constants<>+72(SB), Z19
-	VBROADCASTSS constants<>+0(SB), Z20
-	VBLENDMPS    Z19, Z20, K1, Z3
-	VBROADCASTSS (R8)(R9*1), Z16
-	VCMPPS       $0x11, Z16, Z4, K1
-	VBROADCASTSS constants<>+72(SB), Z19
-	VBROADCASTSS constants<>+0(SB), Z20
-	VBLENDMPS    Z19, Z20, K1, Z4
-	VCMPPS       $0x11, Z16, Z5, K1
-	VBROADCASTSS constants<>+72(SB), Z19
-	VBROADCASTSS constants<>+0(SB), Z20
-	VBLENDMPS    Z19, Z20, K1, Z5
-	VCMPPS       $0x11, Z16, Z6, K1
-	VBROADCASTSS constants<>+72(SB), Z19
-	VBROADCASTSS constants<>+0(SB), Z20
-	VBLENDMPS    Z19, Z20, K1, Z6
-	VCMPPS       $0x11, Z16, Z7, K1
-	VBROADCASTSS constants<>+72(SB), Z19
-	VBROADCASTSS constants<>+0(SB), Z20
-	VBLENDMPS    Z19, Z20, K1, Z7
-	VBROADCASTSS (R8)(R9*2), Z16
-	VCMPPS       $0x11, Z16, Z8, K1
-	VBROADCASTSS constants<>+72(SB), Z19
-	VBROADCASTSS constants<>+0(SB), Z20
-	VBLENDMPS    Z19, Z20, K1, Z8
-	VCMPPS       $0x11, Z16, Z9, K1
-	VBROADCASTSS constants<>+72(SB), Z19
-	VBROADCASTSS constants<>+0(SB), Z20
-	VBLENDMPS    Z19, Z20, K1, Z9
-	VCMPPS       $0x11, Z16, Z10, K1
-	VBROADCASTSS constants<>+72(SB), Z19
-	VBROADCASTSS constants<>+0(SB), Z20
-	VBLENDMPS    Z19, Z20, K1, Z10
-	VCMPPS       $0x11, Z16, Z11, K1
-	VBROADCASTSS constants<>+72(SB), Z19
-	VBROADCASTSS constants<>+0(SB), Z20
-	VBLENDMPS    Z19, Z20, K1, Z11
-	VBROADCASTSS (R10), Z16
-	VCMPPS       $0x11, Z16, Z12, K1
-	VBROADCASTSS constants<>+72(SB), Z19
-	VBROADCASTSS constants<>+0(SB), Z20
-	VBLENDMPS    Z19, Z20, K1, Z12
-	VCMPPS       $0x11, Z16, Z13, K1
-	VBROADCASTSS constants<>+72(SB), Z19
-	VBROADCASTSS constants<>+0(SB), Z20
-	VBLENDMPS    Z19, Z20, K1, Z13
-	VCMPPS       $0x11, Z16, Z14, K1
-	VBROADCASTSS constants<>+72(SB), Z19
-	VBROADCASTSS constants<>+0(SB), Z20
-	VBLENDMPS    Z19, Z20, K1, Z14
 	VCMPPS       $0x11, Z16, Z15, K1
 	VBROADCASTSS constants<>+72(SB), Z19
 	VBROADCASTSS constants<>+0(SB), Z20
@@ -30831,6 +30802,85 @@ from26:
 	MOVQ         8(AX), R9
 	MOVQ         R9, R8
 	IMULQ        CX, R8
+	ADDQ         24(AX), R8
+	LEAQ         (R8)(R9*2), R10
+	ADDQ         R9, R10
+	VBROADCASTSS (R8), Z16
+	VCMPPS       $0x11, Z16, Z0, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z0
+	VCMPPS       $0x11, Z16, Z1, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z1
+	VCMPPS       $0x11, Z16, Z2, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z2
+	VCMPPS       $0x11, Z16, Z3, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z3
+	VBROADCASTSS (R8)(R9*1), Z16
+	VCMPPS       $0x11, Z16, Z4, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z4
+	VCMPPS       $0x11, Z16, Z5, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z5
+	VCMPPS       $0x11, Z16, Z6, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z6
+	VCMPPS       $0x11, Z16, Z7, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z7
+	VBROADCASTSS (R8)(R9*2), Z16
+	VCMPPS       $0x11, Z16, Z8, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z8
+	VCMPPS       $0x11, Z16, Z9, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z9
+	VCMPPS       $0x11, Z16, Z10, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z10
+	VCMPPS       $0x11, Z16, Z11, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z11
+	VBROADCASTSS (R10), Z16
+	VCMPPS       $0x11, Z16, Z12, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z12
+	VCMPPS       $0x11, Z16, Z13, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z13
+	VCMPPS       $0x11, Z16, Z14, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z14
+	VCMPPS       $0x11, Z16, Z15, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z15
+	JMP          next
+
+from27:
+	CMPQ         R8, $0x1c
+	JGE          from28
+	MOVQ         8(AX), R9
+	MOVQ         R9, R8
+	IMULQ        CX, R8
 	ADDQ         DX, R8
 	ANDQ         16(AX), R8
 	ADDQ         24(AX), R8
@@ -30912,83 +30962,6 @@ from26:
 	VBROADCASTSS constants<>+0(SB), Z20
 	VBLENDMPS    Z19, Z20, K1, Z14
 	VMOVUPS      192(R10), Z16
-	VCMPPS       $0x11, Z15, Z16, K1
-	VBROADCASTSS constants<>+72(SB), Z19
-	VBROADCASTSS constants<>+0(SB), Z20
-	VBLENDMPS    Z19, Z20, K1, Z15
-	JMP          next
-
-from27:
-	MOVQ         8(AX), R9
-	MOVQ         R9, R8
-	IMULQ        CX, R8
-	ADDQ         24(AX), R8
-	LEAQ         (R8)(R9*2), R10
-	ADDQ         R9, R10
-	VBROADCASTSS (R8), Z16
-	VCMPPS       $0x11, Z0, Z16, K1
-	VBROADCASTSS constants<>+72(SB), Z19
-	VBROADCASTSS constants<>+0(SB), Z20
-	VBLENDMPS    Z19, Z20, K1, Z0
-	VCMPPS       $0x11, Z1, Z16, K1
-	VBROADCASTSS constants<>+72(SB), Z19
-	VBROADCASTSS constants<>+0(SB), Z20
-	VBLENDMPS    Z19, Z20, K1, Z1
-	VCMPPS       $0x11, Z2, Z16, K1
-	VBROADCASTSS constants<>+72(SB), Z19
-	VBROADCASTSS constants<>+0(SB), Z20
-	VBLENDMPS    Z19, Z20, K1, Z2
-	VCMPPS       $0x11, Z3, Z16, K1
-	VBROADCASTSS constants<>+72(SB), Z19
-	VBROADCASTSS constants<>+0(SB), Z20
-	VBLENDMPS    Z19, Z20, K1, Z3
-	VBROADCASTSS (R8)(R9*1), Z16
-	VCMPPS       $0x11, Z4, Z16, K1
-	VBROADCASTSS constants<>+72(SB), Z19
-	VBROADCASTSS constants<>+0(SB), Z20
-	VBLENDMPS    Z19, Z20, K1, Z4
-	VCMPPS       $0x11, Z5, Z16, K1
-	VBROADCASTSS constants<>+72(SB), Z19
-	VBROADCASTSS constants<>+0(SB), Z20
-	VBLENDMPS    Z19, Z20, K1, Z5
-	VCMPPS       $0x11, Z6, Z16, K1
-	VBROADCASTSS constants<>+72(SB), Z19
-	VBROADCASTSS constants<>+0(SB), Z20
-	VBLENDMPS    Z19, Z20, K1, Z6
-	VCMPPS       $0x11, Z7, Z16, K1
-	VBROADCASTSS constants<>+72(SB), Z19
-	VBROADCASTSS constants<>+0(SB), Z20
-	VBLENDMPS    Z19, Z20, K1, Z7
-	VBROADCASTSS (R8)(R9*2), Z16
-	VCMPPS       $0x11, Z8, Z16, K1
-	VBROADCASTSS constants<>+72(SB), Z19
-	VBROADCASTSS constants<>+0(SB), Z20
-	VBLENDMPS    Z19, Z20, K1, Z8
-	VCMPPS       $0x11, Z9, Z16, K1
-	VBROADCASTSS constants<>+72(SB), Z19
-	VBROADCASTSS constants<>+0(SB), Z20
-	VBLENDMPS    Z19, Z20, K1, Z9
-	VCMPPS       $0x11, Z10, Z16, K1
-	VBROADCASTSS constants<>+72(SB), Z19
-	VBROADCASTSS constants<>+0(SB), Z20
-	VBLENDMPS    Z19, Z20, K1, Z10
-	VCMPPS       $0x11, Z11, Z16, K1
-	VBROADCASTSS constants<>+72(SB), Z19
-	VBROADCASTSS constants<>+0(SB), Z20
-	VBLENDMPS    Z19, Z20, K1, Z11
-	VBROADCASTSS (R10), Z16
-	VCMPPS       $0x11, Z12, Z16, K1
-	VBROADCASTSS constants<>+72(SB), Z19
-	VBROADCASTSS constants<>+0(SB), Z20
-	VBLENDMPS    Z19, Z20, K1, Z12
-	VCMPPS       $0x11, Z13, Z16, K1
-	VBROADCASTSS constants<>+72(SB), Z19
-	VBROADCASTSS constants<>+0(SB), Z20
-	VBLENDMPS    Z19, Z20, K1, Z13
-	VCMPPS       $0x11, Z14, Z16, K1
-	VBROADCASTSS constants<>+72(SB), Z19
-	VBROADCASTSS constants<>+0(SB), Z20
-	VBLENDMPS    Z19, Z20, K1, Z14
 	VCMPPS       $0x11, Z15, Z16, K1
 	VBROADCASTSS constants<>+72(SB), Z19
 	VBROADCASTSS constants<>+0(SB), Z20
@@ -30996,12 +30969,89 @@ from27:
 	JMP          next
 
 from28:
-	CMPQ         R8, $0x21
-	JGE          from33
+	MOVQ         8(AX), R9
+	MOVQ         R9, R8
+	IMULQ        CX, R8
+	ADDQ         24(AX), R8
+	LEAQ         (R8)(R9*2), R10
+	ADDQ         R9, R10
+	VBROADCASTSS (R8), Z16
+	VCMPPS       $0x11, Z0, Z16, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z0
+	VCMPPS       $0x11, Z1, Z16, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z1
+	VCMPPS       $0x11, Z2, Z16, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z2
+	VCMPPS       $0x11, Z3, Z16, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z3
+	VBROADCASTSS (R8)(R9*1), Z16
+	VCMPPS       $0x11, Z4, Z16, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z4
+	VCMPPS       $0x11, Z5, Z16, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z5
+	VCMPPS       $0x11, Z6, Z16, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z6
+	VCMPPS       $0x11, Z7, Z16, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z7
+	VBROADCASTSS (R8)(R9*2), Z16
+	VCMPPS       $0x11, Z8, Z16, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z8
+	VCMPPS       $0x11, Z9, Z16, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z9
+	VCMPPS       $0x11, Z10, Z16, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z10
+	VCMPPS       $0x11, Z11, Z16, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z11
+	VBROADCASTSS (R10), Z16
+	VCMPPS       $0x11, Z12, Z16, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z12
+	VCMPPS       $0x11, Z13, Z16, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z13
+	VCMPPS       $0x11, Z14, Z16, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z14
+	VCMPPS       $0x11, Z15, Z16, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z15
+	JMP          next
+
+from29:
+	CMPQ         R8, $0x22
+	JGE          from34
+	CMPQ         R8, $0x1f
+	JGE          from31
 	CMPQ         R8, $0x1e
 	JGE          from30
-	CMPQ         R8, $0x1d
-	JGE          from29
 	MOVQ         8(AX), R9
 	MOVQ         R9, R8
 	IMULQ        CX, R8
@@ -31092,7 +31142,7 @@ from28:
 	VBLENDMPS    Z16, Z20, K1, Z15
 	JMP          next
 
-from29:
+from30:
 	MOVQ         8(AX), R9
 	MOVQ         R9, R8
 	IMULQ        CX, R8
@@ -31167,99 +31217,6 @@ from29:
 	VCMPPS       $0x00, Z19, Z15, K1
 	VBROADCASTSS constants<>+0(SB), Z20
 	VBLENDMPS    Z16, Z20, K1, Z15
-	JMP          next
-
-from30:
-	CMPQ         R8, $0x1f
-	JGE          from31
-	MOVQ         8(AX), R9
-	MOVQ         R9, R8
-	IMULQ        CX, R8
-	ADDQ         DX, R8
-	ANDQ         16(AX), R8
-	ADDQ         24(AX), R8
-	LEAQ         (R8)(R9*2), R10
-	ADDQ         R9, R10
-	VMOVUPS      (R8), Z16
-	VBROADCASTSS constants<>+0(SB), Z19
-	VCMPPS       $0x00, Z19, Z16, K1
-	VBROADCASTSS constants<>+0(SB), Z20
-	VBLENDMPS    Z0, Z20, K1, Z0
-	VMOVUPS      64(R8), Z16
-	VBROADCASTSS constants<>+0(SB), Z19
-	VCMPPS       $0x00, Z19, Z16, K1
-	VBROADCASTSS constants<>+0(SB), Z20
-	VBLENDMPS    Z1, Z20, K1, Z1
-	VMOVUPS      128(R8), Z16
-	VBROADCASTSS constants<>+0(SB), Z19
-	VCMPPS       $0x00, Z19, Z16, K1
-	VBROADCASTSS constants<>+0(SB), Z20
-	VBLENDMPS    Z2, Z20, K1, Z2
-	VMOVUPS      192(R8), Z16
-	VBROADCASTSS constants<>+0(SB), Z19
-	VCMPPS       $0x00, Z19, Z16, K1
-	VBROADCASTSS constants<>+0(SB), Z20
-	VBLENDMPS    Z3, Z20, K1, Z3
-	VMOVUPS      (R8)(R9*1), Z16
-	VBROADCASTSS constants<>+0(SB), Z19
-	VCMPPS       $0x00, Z19, Z16, K1
-	VBROADCASTSS constants<>+0(SB), Z20
-	VBLENDMPS    Z4, Z20, K1, Z4
-	VMOVUPS      64(R8)(R9*1), Z16
-	VBROADCASTSS constants<>+0(SB), Z19
-	VCMPPS       $0x00, Z19, Z16, K1
-	VBROADCASTSS constants<>+0(SB), Z20
-	VBLENDMPS    Z5, Z20, K1, Z5
-	VMOVUPS      128(R8)(R9*1), Z16
-	VBROADCASTSS constants<>+0(SB), Z19
-	VCMPPS       $0x00, Z19, Z16, K1
-	VBROADCASTSS constants<>+0(SB), Z20
-	VBLENDMPS    Z6, Z20, K1, Z6
-	VMOVUPS      192(R8)(R9*1), Z16
-	VBROADCASTSS constants<>+0(SB), Z19
-	VCMPPS       $0x00, Z19, Z16, K1
-	VBROADCASTSS constants<>+0(SB), Z20
-	VBLENDMPS    Z7, Z20, K1, Z7
-	VMOVUPS      (R8)(R9*2), Z16
-	VBROADCASTSS constants<>+0(SB), Z19
-	VCMPPS       $0x00, Z19, Z16, K1
-	VBROADCASTSS constants<>+0(SB), Z20
-	VBLENDMPS    Z8, Z20, K1, Z8
-	VMOVUPS      64(R8)(R9*2), Z16
-	VBROADCASTSS constants<>+0(SB), Z19
-	VCMPPS       $0x00, Z19, Z16, K1
-	VBROADCASTSS constants<>+0(SB), Z20
-	VBLENDMPS    Z9, Z20, K1, Z9
-	VMOVUPS      128(R8)(R9*2), Z16
-	VBROADCASTSS constants<>+0(SB), Z19
-	VCMPPS       $0x00, Z19, Z16, K1
-	VBROADCASTSS constants<>+0(SB), Z20
-	VBLENDMPS    Z10, Z20, K1, Z10
-	VMOVUPS      192(R8)(R9*2), Z16
-	VBROADCASTSS constants<>+0(SB), Z19
-	VCMPPS       $0x00, Z19, Z16, K1
-	VBROADCASTSS constants<>+0(SB), Z20
-	VBLENDMPS    Z11, Z20, K1, Z11
-	VMOVUPS      (R10), Z16
-	VBROADCASTSS constants<>+0(SB), Z19
-	VCMPPS       $0x00, Z19, Z16, K1
-	VBROADCASTSS constants<>+0(SB), Z20
-	VBLENDMPS    Z12, Z20, K1, Z12
-	VMOVUPS      64(R10), Z16
-	VBROADCASTSS constants<>+0(SB), Z19
-	VCMPPS       $0x00, Z19, Z16, K1
-	VBROADCASTSS constants<>+0(SB), Z20
-	VBLENDMPS    Z13, Z20, K1, Z13
-	VMOVUPS      128(R10), Z16
-	VBROADCASTSS constants<>+0(SB), Z19
-	VCMPPS       $0x00, Z19, Z16, K1
-	VBROADCASTSS constants<>+0(SB), Z20
-	VBLENDMPS    Z14, Z20, K1, Z14
-	VMOVUPS      192(R10), Z16
-	VBROADCASTSS constants<>+0(SB), Z19
-	VCMPPS       $0x00, Z19, Z16, K1
-	VBROADCASTSS constants<>+0(SB), Z20
-	VBLENDMPS    Z15, Z20, K1, Z15
 	JMP          next
 
 from31:
@@ -31268,6 +31225,99 @@ from31:
 	MOVQ         8(AX), R9
 	MOVQ         R9, R8
 	IMULQ        CX, R8
+	ADDQ         DX, R8
+	ANDQ         16(AX), R8
+	ADDQ         24(AX), R8
+	LEAQ         (R8)(R9*2), R10
+	ADDQ         R9, R10
+	VMOVUPS      (R8), Z16
+	VBROADCASTSS constants<>+0(SB), Z19
+	VCMPPS       $0x00, Z19, Z16, K1
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z0, Z20, K1, Z0
+	VMOVUPS      64(R8), Z16
+	VBROADCASTSS constants<>+0(SB), Z19
+	VCMPPS       $0x00, Z19, Z16, K1
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z1, Z20, K1, Z1
+	VMOVUPS      128(R8), Z16
+	VBROADCASTSS constants<>+0(SB), Z19
+	VCMPPS       $0x00, Z19, Z16, K1
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z2, Z20, K1, Z2
+	VMOVUPS      192(R8), Z16
+	VBROADCASTSS constants<>+0(SB), Z19
+	VCMPPS       $0x00, Z19, Z16, K1
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z3, Z20, K1, Z3
+	VMOVUPS      (R8)(R9*1), Z16
+	VBROADCASTSS constants<>+0(SB), Z19
+	VCMPPS       $0x00, Z19, Z16, K1
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z4, Z20, K1, Z4
+	VMOVUPS      64(R8)(R9*1), Z16
+	VBROADCASTSS constants<>+0(SB), Z19
+	VCMPPS       $0x00, Z19, Z16, K1
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z5, Z20, K1, Z5
+	VMOVUPS      128(R8)(R9*1), Z16
+	VBROADCASTSS constants<>+0(SB), Z19
+	VCMPPS       $0x00, Z19, Z16, K1
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z6, Z20, K1, Z6
+	VMOVUPS      192(R8)(R9*1), Z16
+	VBROADCASTSS constants<>+0(SB), Z19
+	VCMPPS       $0x00, Z19, Z16, K1
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z7, Z20, K1, Z7
+	VMOVUPS      (R8)(R9*2), Z16
+	VBROADCASTSS constants<>+0(SB), Z19
+	VCMPPS       $0x00, Z19, Z16, K1
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z8, Z20, K1, Z8
+	VMOVUPS      64(R8)(R9*2), Z16
+	VBROADCASTSS constants<>+0(SB), Z19
+	VCMPPS       $0x00, Z19, Z16, K1
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z9, Z20, K1, Z9
+	VMOVUPS      128(R8)(R9*2), Z16
+	VBROADCASTSS constants<>+0(SB), Z19
+	VCMPPS       $0x00, Z19, Z16, K1
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z10, Z20, K1, Z10
+	VMOVUPS      192(R8)(R9*2), Z16
+	VBROADCASTSS constants<>+0(SB), Z19
+	VCMPPS       $0x00, Z19, Z16, K1
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z11, Z20, K1, Z11
+	VMOVUPS      (R10), Z16
+	VBROADCASTSS constants<>+0(SB), Z19
+	VCMPPS       $0x00, Z19, Z16, K1
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z12, Z20, K1, Z12
+	VMOVUPS      64(R10), Z16
+	VBROADCASTSS constants<>+0(SB), Z19
+	VCMPPS       $0x00, Z19, Z16, K1
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z13, Z20, K1, Z13
+	VMOVUPS      128(R10), Z16
+	VBROADCASTSS constants<>+0(SB), Z19
+	VCMPPS       $0x00, Z19, Z16, K1
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z14, Z20, K1, Z14
+	VMOVUPS      192(R10), Z16
+	VBROADCASTSS constants<>+0(SB), Z19
+	VCMPPS       $0x00, Z19, Z16, K1
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z15, Z20, K1, Z15
+	JMP          next
+
+from32:
+	CMPQ         R8, $0x21
+	JGE          from33
+	MOVQ         8(AX), R9
+	MOVQ         R9, R8
+	IMULQ        CX, R8
 	ADDQ         24(AX), R8
 	LEAQ         (R8)(R9*2), R10
 	ADDQ         R9, R10
@@ -31341,7 +31391,7 @@ from31:
 	VBLENDMPS    Z15, Z20, K1, Z15
 	JMP          next
 
-from32:
+from33:
 	VBROADCASTSS constants<>+64(SB), Z18
 	VXORPS       Z18, Z0, Z0
 	VBROADCASTSS constants<>+64(SB), Z18
@@ -31376,11 +31426,11 @@ from32:
 	VXORPS       Z18, Z15, Z15
 	JMP          next
 
-from33:
+from34:
+	CMPQ   R8, $0x24
+	JGE    from36
 	CMPQ   R8, $0x23
 	JGE    from35
-	CMPQ   R8, $0x22
-	JGE    from34
 	VMULPS Z0, Z0, Z0
 	VMULPS Z1, Z1, Z1
 	VMULPS Z2, Z2, Z2
@@ -31399,7 +31449,7 @@ from33:
 	VMULPS Z15, Z15, Z15
 	JMP    next
 
-from34:
+from35:
 	VMULPS Z0, Z0, Z18
 	VMULPS Z0, Z18, Z0
 	VMULPS Z1, Z1, Z18
@@ -31434,9 +31484,9 @@ from34:
 	VMULPS Z15, Z18, Z15
 	JMP    next
 
-from35:
-	CMPQ    R8, $0x24
-	JGE     from36
+from36:
+	CMPQ    R8, $0x25
+	JGE     from37
 	MOVQ    24(AX), R8
 	VMOVUPS Z0, (R8)
 	VMOVUPS Z1, 64(R8)
@@ -31651,9 +31701,9 @@ exp:
 	VMOVUPS      960(R8), Z15
 	JMP          next
 
-from36:
-	CMPQ    R8, $0x25
-	JGE     from37
+from37:
+	CMPQ    R8, $0x26
+	JGE     from38
 	MOVQ    24(AX), R8
 	VMOVUPS Z0, (R8)
 	VMOVUPS Z1, 64(R8)
@@ -31861,7 +31911,7 @@ tanh:
 	VMOVUPS      960(R8), Z15
 	JMP          next
 
-from37:
+from38:
 	MOVQ    24(AX), R8
 	VMOVUPS Z0, (R8)
 	VMOVUPS Z1, 64(R8)
@@ -32121,7 +32171,7 @@ end:
 	RET
 
 // func avx512Chain32(links *byte, rowGroups int, colGroups int)
-// Requires: AVX, AVX512DQ, AVX512F
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
 TEXT ·avx512Chain32(SB), NOSPLIT, $0-24
 	MOVQ links+0(FP), BX
 	XORQ CX, CX
@@ -32150,6 +32200,29 @@ next:
 	JMP  end
 
 from1:
+	ADDQ       $0x04, CX
+	MOVQ       8(AX), R9
+	MOVQ       R9, R8
+	IMULQ      CX, R8
+	ADDQ       DX, R8
+	ANDQ       16(AX), R8
+	ADDQ       24(AX), R8
+	LEAQ       (R8)(R9*2), R10
+	ADDQ       R9, R10
+	PREFETCHT1 (R8)
+	PREFETCHT1 64(R8)
+	PREFETCHT1 (R8)(R9*1)
+	PREFETCHT1 64(R8)(R9*1)
+	PREFETCHT1 (R8)(R9*2)
+	PREFETCHT1 64(R8)(R9*2)
+	PREFETCHT1 (R10)
+	PREFETCHT1 64(R10)
+	SUBQ       $0x04, CX
+	JMP        next
+
+from2:
+	CMPQ    R8, $0x03
+	JGE     from3
 	MOVQ    8(AX), R9
 	MOVQ    R9, R8
 	IMULQ   CX, R8
@@ -32168,9 +32241,7 @@ from1:
 	VMOVUPS Z7, 64(R10)
 	JMP     next
 
-from2:
-	CMPQ    R8, $0x03
-	JGE     from3
+from3:
 	MOVQ    8(AX), R9
 	MOVQ    R9, R8
 	IMULQ   CX, R8
@@ -32189,7 +32260,11 @@ from2:
 	VMOVUPS 64(R10), Z7
 	JMP     next
 
-from3:
+from4:
+	CMPQ         R8, $0x06
+	JGE          from6
+	CMPQ         R8, $0x05
+	JGE          from5
 	MOVQ         8(AX), R9
 	MOVQ         R9, R8
 	IMULQ        CX, R8
@@ -32206,11 +32281,7 @@ from3:
 	VBROADCASTSS (R10), Z7
 	JMP          next
 
-from4:
-	CMPQ   R8, $0x06
-	JGE    from6
-	CMPQ   R8, $0x05
-	JGE    from5
+from5:
 	MOVQ   8(AX), R9
 	MOVQ   R9, R8
 	IMULQ  CX, R8
@@ -32229,7 +32300,9 @@ from4:
 	VADDPS 64(R10), Z7, Z7
 	JMP    next
 
-from5:
+from6:
+	CMPQ         R8, $0x07
+	JGE          from7
 	MOVQ         8(AX), R9
 	MOVQ         R9, R8
 	IMULQ        CX, R8
@@ -32250,9 +32323,9 @@ from5:
 	VADDPS       Z8, Z7, Z7
 	JMP          next
 
-from6:
-	CMPQ    R8, $0x07
-	JGE     from7
+from7:
+	CMPQ    R8, $0x08
+	JGE     from8
 	MOVQ    8(AX), R9
 	MOVQ    R9, R8
 	IMULQ   CX, R8
@@ -32279,9 +32352,7 @@ from6:
 	VADDPS  Z7, Z8, Z7
 	JMP     next
 
-from7:
-	CMPQ         R8, $0x08
-	JGE          from8
+from8:
 	MOVQ         8(AX), R9
 	MOVQ         R9, R8
 	IMULQ        CX, R8
@@ -32302,7 +32373,13 @@ from7:
 	VADDPS       Z7, Z8, Z7
 	JMP          next
 
-from8:
+from9:
+	CMPQ   R8, $0x0e
+	JGE    from14
+	CMPQ   R8, $0x0b
+	JGE    from11
+	CMPQ   R8, $0x0a
+	JGE    from10
 	MOVQ   8(AX), R9
 	MOVQ   R9, R8
 	IMULQ  CX, R8
@@ -32321,13 +32398,7 @@ from8:
 	VMULPS 64(R10), Z7, Z7
 	JMP    next
 
-from9:
-	CMPQ         R8, $0x0e
-	JGE          from14
-	CMPQ         R8, $0x0b
-	JGE          from11
-	CMPQ         R8, $0x0a
-	JGE          from10
+from10:
 	MOVQ         8(AX), R9
 	MOVQ         R9, R8
 	IMULQ        CX, R8
@@ -32348,7 +32419,9 @@ from9:
 	VMULPS       Z8, Z7, Z7
 	JMP          next
 
-from10:
+from11:
+	CMPQ    R8, $0x0c
+	JGE     from12
 	MOVQ    8(AX), R9
 	MOVQ    R9, R8
 	IMULQ   CX, R8
@@ -32375,9 +32448,9 @@ from10:
 	VMULPS  Z7, Z8, Z7
 	JMP     next
 
-from11:
-	CMPQ         R8, $0x0c
-	JGE          from12
+from12:
+	CMPQ         R8, $0x0d
+	JGE          from13
 	MOVQ         8(AX), R9
 	MOVQ         R9, R8
 	IMULQ        CX, R8
@@ -32398,9 +32471,7 @@ from11:
 	VMULPS       Z7, Z8, Z7
 	JMP          next
 
-from12:
-	CMPQ      R8, $0x0d
-	JGE       from13
+from13:
 	MOVQ      8(AX), R9
 	MOVQ      R9, R8
 	IMULQ     CX, R8
@@ -32451,7 +32522,11 @@ from12:
 	VBLENDMPS Z11, Z8, K2, Z7
 	JMP       next
 
-from13:
+from14:
+	CMPQ         R8, $0x10
+	JGE          from16
+	CMPQ         R8, $0x0f
+	JGE          from15
 	MOVQ         8(AX), R9
 	MOVQ         R9, R8
 	IMULQ        CX, R8
@@ -32496,11 +32571,7 @@ from13:
 	VBLENDMPS    Z11, Z8, K2, Z7
 	JMP          next
 
-from14:
-	CMPQ      R8, $0x10
-	JGE       from16
-	CMPQ      R8, $0x0f
-	JGE       from15
+from15:
 	MOVQ      8(AX), R9
 	MOVQ      R9, R8
 	IMULQ     CX, R8
@@ -32551,7 +32622,9 @@ from14:
 	VBLENDMPS Z11, Z7, K2, Z7
 	JMP       next
 
-from15:
+from16:
+	CMPQ         R8, $0x11
+	JGE          from17
 	MOVQ         8(AX), R9
 	MOVQ         R9, R8
 	IMULQ        CX, R8
@@ -32596,9 +32669,9 @@ from15:
 	VBLENDMPS    Z11, Z7, K2, Z7
 	JMP          next
 
-from16:
-	CMPQ   R8, $0x11
-	JGE    from17
+from17:
+	CMPQ   R8, $0x12
+	JGE    from18
 	MOVQ   8(AX), R9
 	MOVQ   R9, R8
 	IMULQ  CX, R8
@@ -32617,9 +32690,7 @@ from16:
 	VSUBPS 64(R10), Z7, Z7
 	JMP    next
 
-from17:
-	CMPQ         R8, $0x12
-	JGE          from18
+from18:
 	MOVQ         8(AX), R9
 	MOVQ         R9, R8
 	IMULQ        CX, R8
@@ -32640,7 +32711,15 @@ from17:
 	VSUBPS       Z8, Z7, Z7
 	JMP          next
 
-from18:
+from19:
+	CMPQ    R8, $0x1d
+	JGE     from29
+	CMPQ    R8, $0x18
+	JGE     from24
+	CMPQ    R8, $0x15
+	JGE     from21
+	CMPQ    R8, $0x14
+	JGE     from20
 	MOVQ    8(AX), R9
 	MOVQ    R9, R8
 	IMULQ   CX, R8
@@ -32667,15 +32746,7 @@ from18:
 	VSUBPS  Z7, Z8, Z7
 	JMP     next
 
-from19:
-	CMPQ         R8, $0x1c
-	JGE          from28
-	CMPQ         R8, $0x17
-	JGE          from23
-	CMPQ         R8, $0x15
-	JGE          from21
-	CMPQ         R8, $0x14
-	JGE          from20
+from20:
 	MOVQ         8(AX), R9
 	MOVQ         R9, R8
 	IMULQ        CX, R8
@@ -32696,7 +32767,9 @@ from19:
 	VSUBPS       Z7, Z8, Z7
 	JMP          next
 
-from20:
+from21:
+	CMPQ   R8, $0x16
+	JGE    from22
 	MOVQ   8(AX), R9
 	MOVQ   R9, R8
 	IMULQ  CX, R8
@@ -32715,9 +32788,9 @@ from20:
 	VDIVPS 64(R10), Z7, Z7
 	JMP    next
 
-from21:
-	CMPQ         R8, $0x16
-	JGE          from22
+from22:
+	CMPQ         R8, $0x17
+	JGE          from23
 	MOVQ         8(AX), R9
 	MOVQ         R9, R8
 	IMULQ        CX, R8
@@ -32738,7 +32811,7 @@ from21:
 	VDIVPS       Z8, Z7, Z7
 	JMP          next
 
-from22:
+from23:
 	MOVQ    8(AX), R9
 	MOVQ    R9, R8
 	IMULQ   CX, R8
@@ -32765,11 +32838,11 @@ from22:
 	VDIVPS  Z7, Z8, Z7
 	JMP     next
 
-from23:
+from24:
+	CMPQ         R8, $0x1a
+	JGE          from26
 	CMPQ         R8, $0x19
 	JGE          from25
-	CMPQ         R8, $0x18
-	JGE          from24
 	MOVQ         8(AX), R9
 	MOVQ         R9, R8
 	IMULQ        CX, R8
@@ -32790,7 +32863,7 @@ from23:
 	VDIVPS       Z7, Z8, Z7
 	JMP          next
 
-from24:
+from25:
 	MOVQ         8(AX), R9
 	MOVQ         R9, R8
 	IMULQ        CX, R8
@@ -32835,53 +32908,6 @@ from24:
 	VBROADCASTSS constants<>+0(SB), Z12
 	VBLENDMPS    Z11, Z12, K1, Z6
 	VMOVUPS      64(R10), Z8
-	VCMPPS       $0x11, Z8, Z7, K1
-	VBROADCASTSS constants<>+72(SB), Z11
-	VBROADCASTSS constants<>+0(SB), Z12
-	VBLENDMPS    Z11, Z12, K1, Z7
-	JMP          next
-
-from25:
-	CMPQ         R8, $0x1a
-	JGE          from26
-	MOVQ         8(AX), R9
-	MOVQ         R9, R8
-	IMULQ        CX, R8
-	ADDQ         24(AX), R8
-	LEAQ         (R8)(R9*2), R10
-	ADDQ         R9, R10
-	VBROADCASTSS (R8), Z8
-	VCMPPS       $0x11, Z8, Z0, K1
-	VBROADCASTSS constants<>+72(SB), Z11
-	VBROADCASTSS constants<>+0(SB), Z12
-	VBLENDMPS    Z11, Z12, K1, Z0
-	VCMPPS       $0x11, Z8, Z1, K1
-	VBROADCASTSS constants<>+72(SB), Z11
-	VBROADCASTSS constants<>+0(SB), Z12
-	VBLENDMPS    Z11, Z12, K1, Z1
-	VBROADCASTSS (R8)(R9*1), Z8
-	VCMPPS       $0x11, Z8, Z2, K1
-	VBROADCASTSS constants<>+72(SB), Z11
-	VBROADCASTSS constants<>+0(SB), Z12
-	VBLENDMPS    Z11, Z12, K1, Z2
-	VCMPPS       $0x11, Z8, Z3, K1
-	VBROADCASTSS constants<>+72(SB), Z11
-	VBROADCASTSS constants<>+0(SB), Z12
-	VBLENDMPS    Z11, Z12, K1, Z3
-	VBROADCASTSS (R8)(R9*2), Z8
-	VCMPPS       $0x11, Z8, Z4, K1
-	VBROADCASTSS constants<>+72(SB), Z11
-	VBROADCASTSS constants<>+0(SB), Z12
-	VBLENDMPS    Z11, Z12, K1, Z4
-	VCMPPS       $0x11, Z8, Z5, K1
-	VBROADCASTSS constants<>+72(SB), Z11
-	VBROADCASTSS constants<>+0(SB), Z12
-	VBLENDMPS    Z11, Z12, K1, Z5
-	VBROADCASTSS (R10), Z8
-	VCMPPS       $0x11, Z8, Z6, K1
-	VBROADCASTSS constants<>+72(SB), Z11
-	VBROADCASTSS constants<>+0(SB), Z12
-	VBLENDMPS    Z11, Z12, K1, Z6
 	VCMPPS       $0x11, Z8, Z7, K1
 	VBROADCASTSS constants<>+72(SB), Z11
 	VBROADCASTSS constants<>+0(SB), Z12
@@ -32894,6 +32920,53 @@ from26:
 	MOVQ         8(AX), R9
 	MOVQ         R9, R8
 	IMULQ        CX, R8
+	ADDQ         24(AX), R8
+	LEAQ         (R8)(R9*2), R10
+	ADDQ         R9, R10
+	VBROADCASTSS (R8), Z8
+	VCMPPS       $0x11, Z8, Z0, K1
+	VBROADCASTSS constants<>+72(SB), Z11
+	VBROADCASTSS constants<>+0(SB), Z12
+	VBLENDMPS    Z11, Z12, K1, Z0
+	VCMPPS       $0x11, Z8, Z1, K1
+	VBROADCASTSS constants<>+72(SB), Z11
+	VBROADCASTSS constants<>+0(SB), Z12
+	VBLENDMPS    Z11, Z12, K1, Z1
+	VBROADCASTSS (R8)(R9*1), Z8
+	VCMPPS       $0x11, Z8, Z2, K1
+	VBROADCASTSS constants<>+72(SB), Z11
+	VBROADCASTSS constants<>+0(SB), Z12
+	VBLENDMPS    Z11, Z12, K1, Z2
+	VCMPPS       $0x11, Z8, Z3, K1
+	VBROADCASTSS constants<>+72(SB), Z11
+	VBROADCASTSS constants<>+0(SB), Z12
+	VBLENDMPS    Z11, Z12, K1, Z3
+	VBROADCASTSS (R8)(R9*2), Z8
+	VCMPPS       $0x11, Z8, Z4, K1
+	VBROADCASTSS constants<>+72(SB), Z11
+	VBROADCASTSS constants<>+0(SB), Z12
+	VBLENDMPS    Z11, Z12, K1, Z4
+	VCMPPS       $0x11, Z8, Z5, K1
+	VBROADCASTSS constants<>+72(SB), Z11
+	VBROADCASTSS constants<>+0(SB), Z12
+	VBLENDMPS    Z11, Z12, K1, Z5
+	VBROADCASTSS (R10), Z8
+	VCMPPS       $0x11, Z8, Z6, K1
+	VBROADCASTSS constants<>+72(SB), Z11
+	VBROADCASTSS constants<>+0(SB), Z12
+	VBLENDMPS    Z11, Z12, K1, Z6
+	VCMPPS       $0x11, Z8, Z7, K1
+	VBROADCASTSS constants<>+72(SB), Z11
+	VBROADCASTSS constants<>+0(SB), Z12
+	VBLENDMPS    Z11, Z12, K1, Z7
+	JMP          next
+
+from27:
+	CMPQ         R8, $0x1c
+	JGE          from28
+	MOVQ         8(AX), R9
+	MOVQ         R9, R8
+	IMULQ        CX, R8
 	ADDQ         DX, R8
 	ANDQ         16(AX), R8
 	ADDQ         24(AX), R8
@@ -32935,51 +33008,6 @@ from26:
 	VBROADCASTSS constants<>+0(SB), Z12
 	VBLENDMPS    Z11, Z12, K1, Z6
 	VMOVUPS      64(R10), Z8
-	VCMPPS       $0x11, Z7, Z8, K1
-	VBROADCASTSS constants<>+72(SB), Z11
-	VBROADCASTSS constants<>+0(SB), Z12
-	VBLENDMPS    Z11, Z12, K1, Z7
-	JMP          next
-
-from27:
-	MOVQ         8(AX), R9
-	MOVQ         R9, R8
-	IMULQ        CX, R8
-	ADDQ         24(AX), R8
-	LEAQ         (R8)(R9*2), R10
-	ADDQ         R9, R10
-	VBROADCASTSS (R8), Z8
-	VCMPPS       $0x11, Z0, Z8, K1
-	VBROADCASTSS constants<>+72(SB), Z11
-	VBROADCASTSS constants<>+0(SB), Z12
-	VBLENDMPS    Z11, Z12, K1, Z0
-	VCMPPS       $0x11, Z1, Z8, K1
-	VBROADCASTSS constants<>+72(SB), Z11
-	VBROADCASTSS constants<>+0(SB), Z12
-	VBLENDMPS    Z11, Z12, K1, Z1
-	VBROADCASTSS (R8)(R9*1), Z8
-	VCMPPS       $0x11, Z2, Z8, K1
-	VBROADCASTSS constants<>+72(SB), Z11
-	VBROADCASTSS constants<>+0(SB), Z12
-	VBLENDMPS    Z11, Z12, K1, Z2
-	VCMPPS       $0x11, Z3, Z8, K1
-	VBROADCASTSS constants<>+72(SB), Z11
-	VBROADCASTSS constants<>+0(SB), Z12
-	VBLENDMPS    Z11, Z12, K1, Z3
-	VBROADCASTSS (R8)(R9*2), Z8
-	VCMPPS       $0x11, Z4, Z8, K1
-	VBROADCASTSS constants<>+72(SB), Z11
-	VBROADCASTSS constants<>+0(SB), Z12
-	VBLENDMPS    Z11, Z12, K1, Z4
-	VCMPPS       $0x11, Z5, Z8, K1
-	VBROADCASTSS constants<>+72(SB), Z11
-	VBROADCASTSS constants<>+0(SB), Z12
-	VBLENDMPS    Z11, Z12, K1, Z5
-	VBROADCASTSS (R10), Z8
-	VCMPPS       $0x11, Z6, Z8, K1
-	VBROADCASTSS constants<>+72(SB), Z11
-	VBROADCASTSS constants<>+0(SB), Z12
-	VBLENDMPS    Z11, Z12, K1, Z6
 	VCMPPS       $0x11, Z7, Z8, K1
 	VBROADCASTSS constants<>+72(SB), Z11
 	VBROADCASTSS constants<>+0(SB), Z12
@@ -32987,12 +33015,57 @@ from27:
 	JMP          next
 
 from28:
-	CMPQ         R8, $0x21
-	JGE          from33
+	MOVQ         8(AX), R9
+	MOVQ         R9, R8
+	IMULQ        CX, R8
+	ADDQ         24(AX), R8
+	LEAQ         (R8)(R9*2), R10
+	ADDQ         R9, R10
+	VBROADCASTSS (R8), Z8
+	VCMPPS       $0x11, Z0, Z8, K1
+	VBROADCASTSS constants<>+72(SB), Z11
+	VBROADCASTSS constants<>+0(SB), Z12
+	VBLENDMPS    Z11, Z12, K1, Z0
+	VCMPPS       $0x11, Z1, Z8, K1
+	VBROADCASTSS constants<>+72(SB), Z11
+	VBROADCASTSS constants<>+0(SB), Z12
+	VBLENDMPS    Z11, Z12, K1, Z1
+	VBROADCASTSS (R8)(R9*1), Z8
+	VCMPPS       $0x11, Z2, Z8, K1
+	VBROADCASTSS constants<>+72(SB), Z11
+	VBROADCASTSS constants<>+0(SB), Z12
+	VBLENDMPS    Z11, Z12, K1, Z2
+	VCMPPS       $0x11, Z3, Z8, K1
+	VBROADCASTSS constants<>+72(SB), Z11
+	VBROADCASTSS constants<>+0(SB), Z12
+	VBLENDMPS    Z11, Z12, K1, Z3
+	VBROADCASTSS (R8)(R9*2), Z8
+	VCMPPS       $0x11, Z4, Z8, K1
+	VBROADCASTSS constants<>+72(SB), Z11
+	VBROADCASTSS constants<>+0(SB), Z12
+	VBLENDMPS    Z11, Z12, K1, Z4
+	VCMPPS       $0x11, Z5, Z8, K1
+	VBROADCASTSS constants<>+72(SB), Z11
+	VBROADCASTSS constants<>+0(SB), Z12
+	VBLENDMPS    Z11, Z12, K1, Z5
+	VBROADCASTSS (R10), Z8
+	VCMPPS       $0x11, Z6, Z8, K1
+	VBROADCASTSS constants<>+72(SB), Z11
+	VBROADCASTSS constants<>+0(SB), Z12
+	VBLENDMPS    Z11, Z12, K1, Z6
+	VCMPPS       $0x11, Z7, Z8, K1
+	VBROADCASTSS constants<>+72(SB), Z11
+	VBROADCASTSS constants<>+0(SB), Z12
+	VBLENDMPS    Z11, Z12, K1, Z7
+	JMP          next
+
+from29:
+	CMPQ         R8, $0x22
+	JGE          from34
+	CMPQ         R8, $0x1f
+	JGE          from31
 	CMPQ         R8, $0x1e
 	JGE          from30
-	CMPQ         R8, $0x1d
-	JGE          from29
 	MOVQ         8(AX), R9
 	MOVQ         R9, R8
 	IMULQ        CX, R8
@@ -33043,7 +33116,7 @@ from28:
 	VBLENDMPS    Z8, Z12, K1, Z7
 	JMP          next
 
-from29:
+from30:
 	MOVQ         8(AX), R9
 	MOVQ         R9, R8
 	IMULQ        CX, R8
@@ -33086,59 +33159,6 @@ from29:
 	VCMPPS       $0x00, Z11, Z7, K1
 	VBROADCASTSS constants<>+0(SB), Z12
 	VBLENDMPS    Z8, Z12, K1, Z7
-	JMP          next
-
-from30:
-	CMPQ         R8, $0x1f
-	JGE          from31
-	MOVQ         8(AX), R9
-	MOVQ         R9, R8
-	IMULQ        CX, R8
-	ADDQ         DX, R8
-	ANDQ         16(AX), R8
-	ADDQ         24(AX), R8
-	LEAQ         (R8)(R9*2), R10
-	ADDQ         R9, R10
-	VMOVUPS      (R8), Z8
-	VBROADCASTSS constants<>+0(SB), Z11
-	VCMPPS       $0x00, Z11, Z8, K1
-	VBROADCASTSS constants<>+0(SB), Z12
-	VBLENDMPS    Z0, Z12, K1, Z0
-	VMOVUPS      64(R8), Z8
-	VBROADCASTSS constants<>+0(SB), Z11
-	VCMPPS       $0x00, Z11, Z8, K1
-	VBROADCASTSS constants<>+0(SB), Z12
-	VBLENDMPS    Z1, Z12, K1, Z1
-	VMOVUPS      (R8)(R9*1), Z8
-	VBROADCASTSS constants<>+0(SB), Z11
-	VCMPPS       $0x00, Z11, Z8, K1
-	VBROADCASTSS constants<>+0(SB), Z12
-	VBLENDMPS    Z2, Z12, K1, Z2
-	VMOVUPS      64(R8)(R9*1), Z8
-	VBROADCASTSS constants<>+0(SB), Z11
-	VCMPPS       $0x00, Z11, Z8, K1
-	VBROADCASTSS constants<>+0(SB), Z12
-	VBLENDMPS    Z3, Z12, K1, Z3
-	VMOVUPS      (R8)(R9*2), Z8
-	VBROADCASTSS constants<>+0(SB), Z11
-	VCMPPS       $0x00, Z11, Z8, K1
-	VBROADCASTSS constants<>+0(SB), Z12
-	VBLENDMPS    Z4, Z12, K1, Z4
-	VMOVUPS      64(R8)(R9*2), Z8
-	VBROADCASTSS constants<>+0(SB), Z11
-	VCMPPS       $0x00, Z11, Z8, K1
-	VBROADCASTSS constants<>+0(SB), Z12
-	VBLENDMPS    Z5, Z12, K1, Z5
-	VMOVUPS      (R10), Z8
-	VBROADCASTSS constants<>+0(SB), Z11
-	VCMPPS       $0x00, Z11, Z8, K1
-	VBROADCASTSS constants<>+0(SB), Z12
-	VBLENDMPS    Z6, Z12, K1, Z6
-	VMOVUPS      64(R10), Z8
-	VBROADCASTSS constants<>+0(SB), Z11
-	VCMPPS       $0x00, Z11, Z8, K1
-	VBROADCASTSS constants<>+0(SB), Z12
-	VBLENDMPS    Z7, Z12, K1, Z7
 	JMP          next
 
 from31:
@@ -33147,6 +33167,59 @@ from31:
 	MOVQ         8(AX), R9
 	MOVQ         R9, R8
 	IMULQ        CX, R8
+	ADDQ         DX, R8
+	ANDQ         16(AX), R8
+	ADDQ         24(AX), R8
+	LEAQ         (R8)(R9*2), R10
+	ADDQ         R9, R10
+	VMOVUPS      (R8), Z8
+	VBROADCASTSS constants<>+0(SB), Z11
+	VCMPPS       $0x00, Z11, Z8, K1
+	VBROADCASTSS constants<>+0(SB), Z12
+	VBLENDMPS    Z0, Z12, K1, Z0
+	VMOVUPS      64(R8), Z8
+	VBROADCASTSS constants<>+0(SB), Z11
+	VCMPPS       $0x00, Z11, Z8, K1
+	VBROADCASTSS constants<>+0(SB), Z12
+	VBLENDMPS    Z1, Z12, K1, Z1
+	VMOVUPS      (R8)(R9*1), Z8
+	VBROADCASTSS constants<>+0(SB), Z11
+	VCMPPS       $0x00, Z11, Z8, K1
+	VBROADCASTSS constants<>+0(SB), Z12
+	VBLENDMPS    Z2, Z12, K1, Z2
+	VMOVUPS      64(R8)(R9*1), Z8
+	VBROADCASTSS constants<>+0(SB), Z11
+	VCMPPS       $0x00, Z11, Z8, K1
+	VBROADCASTSS constants<>+0(SB), Z12
+	VBLENDMPS    Z3, Z12, K1, Z3
+	VMOVUPS      (R8)(R9*2), Z8
+	VBROADCASTSS constants<>+0(SB), Z11
+	VCMPPS       $0x00, Z11, Z8, K1
+	VBROADCASTSS constants<>+0(SB), Z12
+	VBLENDMPS    Z4, Z12, K1, Z4
+	VMOVUPS      64(R8)(R9*2), Z8
+	VBROADCASTSS constants<>+0(SB), Z11
+	VCMPPS       $0x00, Z11, Z8, K1
+	VBROADCASTSS constants<>+0(SB), Z12
+	VBLENDMPS    Z5, Z12, K1, Z5
+	VMOVUPS      (R10), Z8
+	VBROADCASTSS constants<>+0(SB), Z11
+	VCMPPS       $0x00, Z11, Z8, K1
+	VBROADCASTSS constants<>+0(SB), Z12
+	VBLENDMPS    Z6, Z12, K1, Z6
+	VMOVUPS      64(R10), Z8
+	VBROADCASTSS constants<>+0(SB), Z11
+	VCMPPS       $0x00, Z11, Z8, K1
+	VBROADCASTSS constants<>+0(SB), Z12
+	VBLENDMPS    Z7, Z12, K1, Z7
+	JMP          next
+
+from32:
+	CMPQ         R8, $0x21
+	JGE          from33
+	MOVQ         8(AX), R9
+	MOVQ         R9, R8
+	IMULQ        CX, R8
 	ADDQ         24(AX), R8
 	LEAQ         (R8)(R9*2), R10
 	ADDQ         R9, R10
@@ -33188,7 +33261,7 @@ from31:
 	VBLENDMPS    Z7, Z12, K1, Z7
 	JMP          next
 
-from32:
+from33:
 	VBROADCASTSS constants<>+64(SB), Z10
 	VXORPS       Z10, Z0, Z0
 	VBROADCASTSS constants<>+64(SB), Z10
@@ -33207,11 +33280,11 @@ from32:
 	VXORPS       Z10, Z7, Z7
 	JMP          next
 
-from33:
+from34:
+	CMPQ   R8, $0x24
+	JGE    from36
 	CMPQ   R8, $0x23
 	JGE    from35
-	CMPQ   R8, $0x22
-	JGE    from34
 	VMULPS Z0, Z0, Z0
 	VMULPS Z1, Z1, Z1
 	VMULPS Z2, Z2, Z2
@@ -33222,7 +33295,7 @@ from33:
 	VMULPS Z7, Z7, Z7
 	JMP    next
 
-from34:
+from35:
 	VMULPS Z0, Z0, Z10
 	VMULPS Z0, Z10, Z0
 	VMULPS Z1, Z1, Z10
@@ -33241,9 +33314,9 @@ from34:
 	VMULPS Z7, Z10, Z7
 	JMP    next
 
-from35:
-	CMPQ    R8, $0x24
-	JGE     from36
+from36:
+	CMPQ    R8, $0x25
+	JGE     from37
 	MOVQ    24(AX), R8
 	VMOVUPS Z0, (R8)
 	VMOVUPS Z1, 64(R8)
@@ -33442,9 +33515,9 @@ exp:
 	VMOVUPS      448(R8), Z7
 	JMP          next
 
-from36:
-	CMPQ    R8, $0x25
-	JGE     from37
+from37:
+	CMPQ    R8, $0x26
+	JGE     from38
 	MOVQ    24(AX), R8
 	VMOVUPS Z0, (R8)
 	VMOVUPS Z1, 64(R8)
@@ -33636,7 +33709,7 @@ tanh:
 	VMOVUPS      448(R8), Z7
 	JMP          next
 
-from37:
+from38:
 	MOVQ    24(AX), R8
 	VMOVUPS Z0, (R8)
 	VMOVUPS Z1, 64(R8)
