@@ -53,17 +53,19 @@ func maxPool[T scalar.Float](p *planes, w *worker, plane int) {
 	taps, _, _ := planeOf[int32](&p.out[1], plane)
 	offsets, vector := p.tapOffsets(w, width), simd.Active.Pool[p.Stride[1]]
 	left, right := inside(cols, p.Stride[1], -p.Pad[1], width-p.Span(1)+1)
+	lastTop := height - p.Span(0)
 	for y := range rows {
-		top, first, end := y*p.Stride[0]-p.Pad[0], 0, 0
-		largest, taps := largest[y*cols:][:cols], taps[y*cols:][:cols]
-		if top >= 0 && top+p.Span(0) <= height && left < right &&
+		top, largest, taps := y*p.Stride[0]-p.Pad[0], largest[y*cols:][:cols], taps[y*cols:][:cols]
+		first, end := 0, 0
+		if top >= 0 && top <= lastTop && left < right &&
 			chooseInside(vector, largest[left:right], taps[left:right], image[top*width+left*p.Stride[1]-p.Pad[1]:], offsets, p.Stride[1]) {
 			first, end = left, right
 		}
-		for _, span := range [2][2]int{{0, first}, {end, cols}} {
-			for x := span[0]; x < span[1]; x++ {
-				largest[x], taps[x] = chooseAnywhere(p, image, width, top, x*p.Stride[1]-p.Pad[1])
-			}
+		for x := range first {
+			largest[x], taps[x] = chooseAnywhere(p, image, width, top, x*p.Stride[1]-p.Pad[1])
+		}
+		for x := end; x < cols; x++ {
+			largest[x], taps[x] = chooseAnywhere(p, image, width, top, x*p.Stride[1]-p.Pad[1])
 		}
 	}
 }
@@ -74,10 +76,9 @@ func chooseInside[T scalar.Float](vector simd.Pool, largest []T, taps []int32, f
 	var probe T
 	size, corner := int(unsafe.Sizeof(probe)), unsafe.Pointer(&from[0])
 	if count := len(largest); size == 4 && vector.Run != nil && count >= vector.Lanes {
-		run := func(x, groups int) bool {
-			return vector.Run(bytesAt(&largest[x]), bytesAt(&taps[x]), bytesAt(&from[x*stride]), &offsets[0], len(offsets), groups)
-		}
-		return run(0, count/vector.Lanes) && (count%vector.Lanes == 0 || run(count-vector.Lanes, 1)) // the last may overlap
+		last := count - vector.Lanes // that group may overlap the one before
+		return vector.Run(bytesAt(&largest[0]), bytesAt(&taps[0]), (*byte)(corner), &offsets[0], len(offsets), count/vector.Lanes) &&
+			(count%vector.Lanes == 0 || vector.Run(bytesAt(&largest[last]), bytesAt(&taps[last]), bytesAt(&from[last*stride]), &offsets[0], len(offsets), 1))
 	}
 	for x := range largest {
 		window := unsafe.Add(corner, x*stride*size)
@@ -125,14 +126,29 @@ func maxUnpool[T scalar.Float](p *planes, w *worker, plane int) {
 	taps, _, _ := planeOf[int32](&p.in[1], plane)
 	offsets := p.tapOffsets(w, width)
 	clear(image)
+	first, end := inside(cols, p.Stride[1], -p.Pad[1], width)
 	for y := range rows {
-		top := y*p.Stride[0] - p.Pad[0]
-		for x, tap := range taps[y*cols:][:cols] {
+		top, taps, values := y*p.Stride[0]-p.Pad[0], taps[y*cols:][:cols], values[y*cols:][:cols]
+		corner := top*width - p.Pad[1]
+		if uint(top) < uint(height) && first == 0 && end == cols {
+			unpoolInside(image[corner:], values, taps, offsets, p.Stride[1])
+			continue
+		}
+		for x, tap := range taps {
 			// Only a window that is wholly outside has a tap outside, and that is its first.
-			if left := x*p.Stride[1] - p.Pad[1]; uint(top) < uint(height) && uint(left) < uint(width) || tap > 0 {
-				image[top*width+left+offsets[tap]] += values[y*cols+x]
+			if uint(top) < uint(height) && first <= x && x < end || tap > 0 {
+				image[corner+x*p.Stride[1]+offsets[tap]] += values[x]
 			}
 		}
+	}
+}
+
+// unpoolInside does a line of windows whose first taps are in the image. Inlined, it would run out of registers.
+//
+//go:noinline
+func unpoolInside[T scalar.Float](image, values []T, taps []int32, offsets []int, stride int) {
+	for x, tap := range taps[:len(values)] {
+		image[x*stride+offsets[tap]] += values[x]
 	}
 }
 
