@@ -131,7 +131,7 @@ func (k *Map) runChain(w *worker, c *chain, t *tileOfGrids) {
 			*g = t.place(w, l.step)
 		}
 		w.links = append(w.links, simd.Link{Code: l.code + (1-g.col)*simd.LinkRepeats, Pitch: 4 * g.row, Moves: -1, At: g.ptr})
-		if t.cold && l.outer && g.col*g.row != 0 {
+		if t.fetches && l.outer && g.col*g.row != 0 {
 			w.links = append(w.links, simd.Link{Code: simd.LinkFetch, Pitch: 4 * g.row, Moves: -1, At: g.ptr})
 		}
 	}

@@ -1,6 +1,7 @@
 package cpu
 
 import (
+	"cmp"
 	"math"
 	"math/rand/v2"
 	"testing"
@@ -67,6 +68,25 @@ func TestGridsAndChainsGiveThePortableBits(t *testing.T) {
 					t.Fatalf("%s: result %d of %v on %d×%d differs at %d", set.Name, i, p, rows, cols, differ(dt, got.Data, want[i]))
 				}
 				fillMixed(r, dt, results[i].Data)
+			}
+		}
+	}
+}
+
+// The tail of a ragged row may be computed twice, and the last rows fetch past the guard.
+func TestChainsInPlaceGiveThePortableBits(t *testing.T) {
+	p, _ := expr.Formula(dtype.Float32, 2, func(v []expr.Value) []expr.Value { return []expr.Value{v[0].Mul(v[1]).Neg().Add(v[0])} })
+	r, own, other := rand.New(rand.NewPCG(5, 6)), guarded(t, 1<<21), guarded(t, 1<<12)
+	for _, cols := range []int{17, 33, 70, 250, 1001} {
+		for _, set := range simd.Supported {
+			rows := coldElements/cols + 1
+			operands := []array.Array{rowsAtGuard(r, own, dtype.Float32, rows, cols, 0), rowsAtGuard(r, other, dtype.Float32, rows, cols, 1)}
+			want, _ := Convert(&operands[0], dtype.Float32)
+			if err := cmp.Or(compile(p, simd.Supported[0]).Run(&want, operands), compile(p, set).Run(&operands[0], operands)); err != nil {
+				t.Fatal(err)
+			}
+			if got, _ := Convert(&operands[0], dtype.Float32); differ(dtype.Float32, got.Data, want.Data) >= 0 {
+				t.Errorf("%s: rows of %d differ at %d", set.Name, cols, differ(dtype.Float32, got.Data, want.Data))
 			}
 		}
 	}

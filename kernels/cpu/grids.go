@@ -1,6 +1,7 @@
 package cpu
 
 import (
+	"slices"
 	"unsafe"
 
 	"github.com/gorgems/gorgems/kernels/internal/simd"
@@ -30,12 +31,29 @@ func (k *Map) gridCols(w *worker, rows, cols int) int {
 	return 0
 }
 
+// widenTail returns how many of a block's last columns to compute, for a tail that fills no group. A whole group costs
+// less, and overlaps what is done, so no result may be in an operand's place.
+func (w *worker) widenTail(tail, cols int) int {
+	results, operands := w.grids[:len(w.homes)], w.grids[len(w.homes):]
+	for _, r := range results {
+		if slices.ContainsFunc(operands, func(g grid) bool { return g.ptr == r.ptr }) {
+			return tail
+		}
+	}
+	for _, c := range slices.Backward(w.k.chainers) {
+		if group := max(c.Cols, w.k.gridLanes); tail <= group && group <= cols {
+			return group
+		}
+	}
+	return tail
+}
+
 // tileOfGrids is a part of the block that goes through the whole program at once.
 type tileOfGrids struct {
 	row, col, rows, cols int
 	// chainer is nil if the steps run one by one.
 	chainer *simd.Chain
-	cold    bool // as in runBlock
+	fetches bool // the next group's rows, while it computes one
 }
 
 // place returns where a step's value goes.
@@ -52,7 +70,10 @@ func (k *Map) runGrids(w *worker, rows, cols int, cold bool) error {
 	if chainer == nil {
 		return k.runTiles(w, tileOfGrids{rows: rows, cols: cols}, cols)
 	}
-	err := k.runTiles(w, tileOfGrids{rows: grouped, cols: cols, chainer: chainer, cold: cold}, min(cols, tileBytes/(simd.ChainRows*k.widest)))
+	// The processor follows only so many arrays by itself. The rows after a low block are mostly another thread's.
+	const manyArrays, highBlock = 8, 8 * simd.ChainRows
+	groups := tileOfGrids{rows: grouped, cols: cols, chainer: chainer, fetches: cold || len(w.grids) >= manyArrays && rows >= highBlock}
+	err := k.runTiles(w, groups, min(cols, tileBytes/(simd.ChainRows*k.widest)))
 	if err != nil || grouped == rows {
 		return err
 	}

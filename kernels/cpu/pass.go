@@ -31,6 +31,7 @@ func runBlock(w *worker, rows, cols int, cold bool) error {
 		if err := w.k.runGrids(w, rows, first, cold); err != nil || first == cols {
 			return err
 		}
+		first = cols - w.widenTail(cols-first, cols)
 		for i, g := range w.grids {
 			w.grids[i] = g.from(0, first, w.k.sizes[i])
 		}
