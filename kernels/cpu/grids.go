@@ -7,8 +7,8 @@ import (
 	"github.com/gorgems/gorgems/kernels/internal/simd"
 )
 
-// A block of short rows goes through a program several rows at a time, where its operands lie. One that is broadcast
-// along either axis then needs no copy.
+// A block goes through a program several rows at a time, where its operands lie, if the rows are short or the program
+// has a chain. An operand that is broadcast along either axis then needs no copy.
 
 // gridCols returns how many columns runGrids can do of the block in a worker's grids: all, none, or whole groups of a chain.
 func (k *Map) gridCols(w *worker, rows, cols int) int {
@@ -29,6 +29,18 @@ func (k *Map) gridCols(w *worker, rows, cols int) int {
 		}
 	}
 	return 0
+}
+
+// runGridsAndTail is runBlock where gridCols has given the first columns to runGrids.
+func runGridsAndTail(w *worker, rows, cols, first int, cold bool) error {
+	if err := w.k.runGrids(w, rows, first, cold); err != nil || first == cols {
+		return err
+	}
+	tail := w.widenTail(cols-first, cols)
+	for i, g := range w.grids {
+		w.grids[i] = g.from(0, cols-tail, w.k.sizes[i])
+	}
+	return runBlock(w, rows, tail, cold)
 }
 
 // widenTail returns how many of a block's last columns to compute, for a tail that fills no group. A whole group costs

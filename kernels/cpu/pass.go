@@ -28,14 +28,7 @@ func (p *pass) direct(g grid, cols int) bool {
 // follow each other, too many to be in the core's own cache.
 func runBlock(w *worker, rows, cols int, cold bool) error {
 	if first := w.k.gridCols(w, rows, cols); first > 0 {
-		if err := w.k.runGrids(w, rows, first, cold); err != nil || first == cols {
-			return err
-		}
-		first = cols - w.widenTail(cols-first, cols)
-		for i, g := range w.grids {
-			w.grids[i] = g.from(0, first, w.k.sizes[i])
-		}
-		return runBlock(w, rows, cols-first, cold)
+		return runGridsAndTail(w, rows, cols, first, cold)
 	}
 	p, gaps := pass{k: w.k, flat: true}, 0
 	for _, g := range w.grids {

@@ -143,7 +143,7 @@ func maxUnpool[T scalar.Float](p *planes, w *worker, plane int) {
 	}
 }
 
-// unpoolInside does a line of windows whose first taps are in the image. Inlined, it would run out of registers.
+// unpoolInside does a line of windows whose first taps are in the image. It is slower inlined.
 //
 //go:noinline
 func unpoolInside[T scalar.Float](image, values []T, taps []int32, offsets []int, stride int) {

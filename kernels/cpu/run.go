@@ -190,8 +190,11 @@ func (j *job) locate(block int, grids []grid) (rows, cols int) {
 func (j *job) do(w *worker, block int) error {
 	w.fit(j.k)
 	rows, cols := j.locate(block, w.grids)
-	if !j.far && !j.stream && j.k.gridCols(w, rows, cols) > 0 {
-		return runBlock(w, rows, cols, j.blocks*rows*cols >= coldElements)
+	if j.far || j.stream {
+		return j.run(w, rows, cols)
+	}
+	if first := j.k.gridCols(w, rows, cols); first > 0 {
+		return runGridsAndTail(w, rows, cols, first, j.blocks*rows*cols >= coldElements)
 	}
 	return j.run(w, rows, cols)
 }
