@@ -49,7 +49,7 @@ func attentionCases() (all []sized) {
 		all = append(all, sized{fmt.Sprint(name, " of size ", size), build,
 			append([]operand{floatsOf(2, 4, queries, size), floatsOf(2, keyHeads, keys, size), floatsOf(2, keyHeads, keys, size)}, extras...)})
 	}
-	for _, size := range []int{24, 64, 128, 256, 264} {
+	for _, size := range []int{8, 24, 64, 128, 256, 264} {
 		heads("causal", attention(ops.Causal()), 2, 203, 203, size)
 	}
 	heads("whole tiles", attention(ops.Causal()), 4, 256, 256, 64)

@@ -30,11 +30,9 @@ struct Args {
   u64 scale, kept, gain;  // as bits; the last two are for dropout
 };
 
-extern __shared__ __align__(1024) unsigned char memory[];
-
 // Hands out shared memory.
 struct Room {
-  T *next = reinterpret_cast<T *>(memory);
+  T *next = reinterpret_cast<T *>(memory) + ROWS * HANDED;
   template <class Kind> DEVICE Kind take(int stages = 1) {
     Kind tile;
     tile.first = next, next += stages * Kind::COUNT;
@@ -59,12 +57,11 @@ struct Place {
     lowest = first + corner(), highest = lowest + UNIT - 1;
   }
 
-  DEVICE int row(int half) const { return first + 16 * warp() + line() + 8 * half; }
+  DEVICE int row(int h) const { return first + held_row(h); }
 };
 
-DEVICE int column(int first, int j, int i) { return first + 8 * j + member() * 2 + i % 2; }
-
 #define EACH_SCORE UNROLLED for (int j = 0; j < STEP / 8; j++) UNROLLED for (int i = 0; i < 4; i++)
+#define EACH_ROW UNROLLED for (int h = 0; h < HELD; h++)
 
 // With FOLDED a score stays as the product gave it, and the scale becomes part of the exponential, whose shift is then a
 // power of two.
@@ -83,7 +80,7 @@ template <bool ROWS_ARE_KEYS> struct Masking {
   int first;
 
   DEVICE Real at(const Mask &m, int j, int i) const {
-    const int query = ROWS_ARE_KEYS ? column(first, j, i) : p.row(i / 2), key = ROWS_ARE_KEYS ? p.row(i / 2) : column(first, j, i);
+    const int other = first + column_of(j, i), own = p.row(row_of(i)), query = ROWS_ARE_KEYS ? other : own, key = ROWS_ARE_KEYS ? own : other;
     return query < int(args.queries) && key < int(args.keys) ? m.first[p.entry * m.entry + head * m.head + query * m.row + key * m.col] : 0;
   }
 
@@ -102,7 +99,7 @@ template <bool ROWS_ARE_KEYS> DEVICE void score(const Args &args, Sums<STEP> &s,
   }
   if (ROWS_ARE_KEYS ? CAUSAL && first < p.highest : first + STEP > p.keys || (CAUSAL && first + STEP - 1 > p.lowest)) {
     EACH_SCORE {
-      const int other = column(first, j, i), own = p.row(i / 2);
+      const int other = first + column_of(j, i), own = p.row(row_of(i));
       if (ROWS_ARE_KEYS ? other < own : other > (CAUSAL ? min(own, p.keys - 1) : p.keys - 1)) s.at[j][i] = -infinity<Real>();
     }
   }
@@ -115,7 +112,8 @@ template <bool ROWS_ARE_KEYS> struct Dropout {
 
   DEVICE Dropout(const Args &args, const Place &p, u32 head, int first) : gain(constant<Real>(args.gain)) {
     for (int draw = 0; DROPS && draw < STEP / 8; draw++) {
-      const int j = draw / 2 * 2, other = column(first, j, draw), query = ROWS_ARE_KEYS ? other : p.row(0), key = ROWS_ARE_KEYS ? p.row(0) : other;
+      const int j = draw / 2 * 2, other = first + column_of(j, draw % 2), own = p.row(row_of(draw % 2));
+      const int query = ROWS_ARE_KEYS ? other : own, key = ROWS_ARE_KEYS ? own : other;
       const u64 tile = ((p.entry * args.heads + head) * ((args.queries + 15) / 16) + query / 16) * ((args.keys + 15) / 16) + key / 16;
       const auto words = philox(args.draws, tile * 64 + query % 8 * 8 + key % 8);
       UNROLLED for (int w = 0; w < 4; w++) {
@@ -129,8 +127,8 @@ template <bool ROWS_ARE_KEYS> struct Dropout {
 };
 
 template <class Join> DEVICE Real across_row(Real x, Join join) {
-  x = join(x, __shfl_xor_sync(~0u, x, APART));
-  return join(x, __shfl_xor_sync(~0u, x, 2 * APART));
+  UNROLLED for (int distance = APART; distance < MEMBERS * APART; distance *= 2) x = join(x, __shfl_xor_sync(~0u, x, distance));
+  return x;
 }
 
 DEVICE Real row_sum(Real x) { return across_row(x, [](Real a, Real b) { return a + b; }); }
@@ -171,7 +169,7 @@ DEVICE Own own_rows(const Args &args, Room &room, const Heads &of, const Place &
   return own;
 }
 
-DEVICE void store_rows(const Args &args, const Heads &to, const Place &p, int rows, const Sums<SIZE> &s, const Real (&factors)[2], const Own &room) {
+DEVICE void store_rows(const Args &args, const Heads &to, const Place &p, int rows, const Sums<SIZE> &s, const Real (&factors)[HELD], const Own &room) {
   store(to.at(p.entry, p.head, p.first), to.row, rows - p.first, args.size, s, factors, room);
 }
 
@@ -183,7 +181,8 @@ DEVICE void forward(const Args &args) {
   const Own q = own_rows(args, room, args.q, p, args.queries);
   const Keys keys(args, p, room);
   Sums<SIZE> sums = {};
-  Real largest[2] = {-infinity<Real>(), -infinity<Real>()}, total[2] = {}, shift[2] = {};
+  Real largest[HELD], total[HELD] = {}, shift[HELD] = {};
+  EACH_ROW largest[h] = -infinity<Real>();
   await_fetches();
   keys.each([&](int first, const Tile<STEP> &k, const Tile<STEP> &v) {
     Sums<STEP> s;
@@ -191,25 +190,26 @@ DEVICE void forward(const Args &args) {
     const Dropout<false> drop(args, p, p.head, first);
     await_sums<0>(s);
     score<false>(args, s, p, p.head, first);
-    Real next[2] = {largest[0], largest[1]};
-    EACH_SCORE next[i / 2] = fmax(next[i / 2], s.at[j][i]);
-    UNROLLED for (int h = 0; h < 2; h++) {
+    Real next[HELD];
+    EACH_ROW next[h] = largest[h];
+    EACH_SCORE next[row_of(i)] = fmax(next[row_of(i)], s.at[j][i]);
+    EACH_ROW {
       next[h] = across_row(next[h], [](Real a, Real b) { return fmax(a, b); });
       const Real before = largest[h] * rate(args);
       shift[h] = next[h] == -infinity<Real>() ? 0 : next[h] * rate(args);
       const Real lower = FOLDED ? fast_exp2(before - shift[h]) : power(args, before, shift[h]);
       largest[h] = next[h], total[h] *= lower;
-      UNROLLED for (int j = 0; j < SIZE / 8; j++) sums.at[j][2 * h] *= lower, sums.at[j][2 * h + 1] *= lower;
+      UNROLLED for (int i = 0; i < SIZE / 2; i++) if (row_of(i % 4) == h) sums.at[i / 4][i % 4] *= lower;
     }
     EACH_SCORE {
-      const Real weight = power(args, s.at[j][i], shift[i / 2]);
-      total[i / 2] += weight, s.at[j][i] = drop(weight, j, i);
+      const Real weight = power(args, s.at[j][i], shift[row_of(i)]);
+      total[row_of(i)] += weight, s.at[j][i] = drop(weight, j, i);
     }
     add_mixed(sums, s, v);
     await_sums<0>(sums);
   });
-  Real factors[2];
-  UNROLLED for (int h = 0; h < 2; h++) {
+  Real factors[HELD];
+  EACH_ROW {
     const Real sum = row_sum(total[h]);
     const bool empty = sum == 0 && !KEEPS_NAN;
     factors[h] = empty ? 0 : 1 / sum;
@@ -240,7 +240,7 @@ DEVICE Row read_row(const Args &args, const Place &p, int query) {
     const auto both = reinterpret_cast<const Pack<Real, 2> *>(args.statistics)[matrix * args.queries + query];
     row.shift = both.at[0], row.log_total = both.at[1];
     const T *result = args.result.at(p.entry, p.head, query), *g = args.g.at(p.entry, p.head, query);
-    UNROLLED for (int first = 0; first < SIZE; first += 4 * CHUNK) {
+    UNROLLED for (int first = 0; first < SIZE; first += MEMBERS * CHUNK) {
       const int col = first + member() * CHUNK;
       if (col >= int(args.size)) continue;
       const auto x = *reinterpret_cast<const Pack<T, CHUNK> *>(result + col), y = *reinterpret_cast<const Pack<T, CHUNK> *>(g + col);
@@ -259,7 +259,8 @@ DEVICE void of_queries(const Args &args) {
   Room room;
   const Own q = own_rows(args, room, args.q, p, args.queries), g = own_rows(args, room, args.g, p, args.queries);
   const Keys keys(args, p, room);
-  const Row rows[2] = {read_row(args, p, p.row(0)), read_row(args, p, p.row(1))};
+  Row rows[HELD];
+  EACH_ROW rows[h] = read_row(args, p, p.row(h));
   Sums<SIZE> sums = {};
   await_fetches();
   keys.each([&](int first, const Tile<STEP> &k, const Tile<STEP> &v) {
@@ -269,23 +270,25 @@ DEVICE void of_queries(const Args &args) {
     const Dropout<false> drop(args, p, p.head, first);
     await_sums<1>(s);
     score<false>(args, s, p, p.head, first);
-    EACH_SCORE s.at[j][i] = rows[i / 2].probability(args, s.at[j][i]);
+    EACH_SCORE s.at[j][i] = rows[row_of(i)].probability(args, s.at[j][i]);
     await_sums<0>(slopes);
     const Masking<false> masking = {args, p, p.head, first};
-    EACH_SCORE s.at[j][i] = masking.factored(s.at[j][i] * (drop(slopes.at[j][i], j, i) - rows[i / 2].mean), j, i);
+    EACH_SCORE s.at[j][i] = masking.factored(s.at[j][i] * (drop(slopes.at[j][i], j, i) - rows[row_of(i)].mean), j, i);
     add_mixed(sums, s, k);
     await_sums<0>(sums);
   });
-  const Real scale = constant<Real>(args.scale);
-  store_rows(args, args.dq, p, args.queries, sums, {scale, scale}, q);
+  Real scales[HELD];
+  EACH_ROW scales[h] = constant<Real>(args.scale);
+  store_rows(args, args.dq, p, args.queries, sums, scales, q);
 }
 
 // Rows has those of a step's queries, field by field, and gives the one of a score.
 struct Rows {
   const Real *fields;
   DEVICE Real field(int f, int j, int i) const {
-    const auto both = *reinterpret_cast<const Pack<Real, 2> *>(fields + f * STEP + column(0, j, 0));
-    return both.at[i % 2];
+    constexpr int NEIGHBOURS = 4 / HELD;
+    const auto some = *reinterpret_cast<const Pack<Real, NEIGHBOURS> *>(fields + f * STEP + column_of(j, 0));
+    return some.at[i % NEIGHBOURS];
   }
   DEVICE Row operator()(int j, int i) const { return {field(0, j, i), field(1, j, i), field(Row::FIELDS - 1, j, i)}; }
 };
@@ -360,8 +363,9 @@ DEVICE void of_keys(const Args &args) {
     if constexpr (OF_VALUES) await_sums<0>(value_sums);
     if constexpr (OF_KEYS) await_sums<0>(key_sums);
   });
-  const Real shown[2] = {Real(p.row(0) < p.keys), Real(p.row(1) < p.keys)}, scale = constant<Real>(args.scale);
-  if constexpr (OF_KEYS) store_rows(args, args.dk, p, args.keys, key_sums, {shown[0] * scale, shown[1] * scale}, k);
+  Real shown[HELD], scales[HELD];
+  EACH_ROW shown[h] = p.row(h) < p.keys, scales[h] = shown[h] * constant<Real>(args.scale);
+  if constexpr (OF_KEYS) store_rows(args, args.dk, p, args.keys, key_sums, scales, k);
   if constexpr (OF_VALUES) store_rows(args, args.dv, p, args.keys, value_sums, shown, v);
 }
 

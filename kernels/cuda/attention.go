@@ -89,8 +89,8 @@ func (a *attention) passes() (forward, queries, keys pass, fits bool) {
 		case a.size == 128:
 			forward.warps, forward.blocks = 8, 2
 		}
-	} else if a.q.Type == dtype.Float32 && a.Precision == prim.Exact && a.size <= 64 {
-		forward.step, queries.step = 64, 64
+	} else if a.q.Type == dtype.Float32 && a.isPlain() && a.size <= 64 {
+		forward.step, queries.step, keys.step = 64, 64, 64
 	}
 	fits = a.shrink(&forward) && a.shrink(&queries) && a.shrink(&keys)
 	keys.step = min(keys.step, 16*queries.warps) // so that it reads no more rows than that one has saved
@@ -112,22 +112,31 @@ func (a *attention) shrink(p *pass) bool {
 	return true
 }
 
-// sharedBytes counts the block's own tiles, and two stages of two others and of what is saved for each query.
+// isPlain reports whether the products do without tensor cores.
+func (a *attention) isPlain() bool {
+	return a.q.Type == dtype.Float64 || a.q.Type == dtype.Float32 && a.Precision == prim.Exact
+}
+
+// sharedBytes counts the block's own tiles and the weights that its threads hand round, and two stages of two other
+// tiles and of what is saved for each query.
 func (a *attention) sharedBytes(p pass) int {
-	pitch := a.size
+	pitch, handed := a.size, 0
 	if !a.q.Type.IsHalf() {
 		pitch += 4
 	}
-	return (16*p.warps*p.owned+4*p.step)*pitch*a.q.Type.Size() + 2*savedFields*p.step*a.q.Type.Work().Size()
+	if a.isPlain() {
+		handed = 16 * p.warps * min(p.step, mostHanded)
+	}
+	return ((16*p.warps*p.owned+4*p.step)*pitch+handed)*a.q.Type.Size() + 2*savedFields*p.step*a.q.Type.Work().Size()
 }
 
-const savedFields = 3
+const savedFields, mostHanded = 3, 32
 
 func (a *attention) head(p pass) string {
 	t, form := a.q.Type, "PLAIN"
 	if t.IsHalf() {
 		form = "HALVES"
-	} else if t == dtype.Float32 && a.Precision != prim.Exact {
+	} else if !a.isPlain() {
 		form = "TF32"
 	}
 	return fmt.Sprintf("\ntypedef %v_t T;\ntypedef %v_t Real;\n#define HALF %q\n#define FORM %s\n#define WARPS %d\n#define STEP %d\n#define PASS %s\n"+
@@ -139,7 +148,6 @@ func (a *attention) head(p pass) string {
 }
 
 func (a *attention) launch(p pass, padded int) *Launch {
-	const cachedBytes = 16 << 20
 	owner, other, head := a.q.Shape, a.k.Shape, a.head(p)
 	if p.ofKeys || p.ofValues {
 		owner, other = other, owner
@@ -152,11 +160,18 @@ func (a *attention) launch(p pass, padded int) *Launch {
 	if a.backward {
 		l.ScratchBytes = a.q.Shape[0] * a.q.Shape[1] * savedFields * padded * a.q.Type.Work().Size()
 	}
-	together := min(max(cachedBytes*owner[1]/(2*other[1]*other[2]*other[3]*a.q.Type.Size()), 1), owner[0]*owner[1])
-	together = ceilDiv(owner[0]*owner[1], ceilDiv(owner[0]*owner[1], together))
-	l.Args = append(l.Args, words(a.q.Shape[0], a.q.Shape[1], a.q.Shape[1]/a.k.Shape[1], a.q.Shape[2], a.k.Shape[2], a.q.Shape[3], padded, together)...)
+	l.Args = append(l.Args, words(a.q.Shape[0], a.q.Shape[1], a.q.Shape[1]/a.k.Shape[1], a.q.Shape[2], a.k.Shape[2], a.q.Shape[3], padded, a.together(l.Blocks, owner, other))...)
 	l.Args = append(l.Args, a.number(a.Scale), uint64(math.Float32bits(float32(1-a.Dropout))), a.number(1/(1-a.Dropout)))
 	return l
+}
+
+// together returns how many of the owner's heads start at once: those whose operands fit the cache, but with blocks
+// enough to fill the card, or else a few multiprocessors would get the longest of every group.
+func (a *attention) together(blocks int, owner, other []int) int {
+	const cachedBytes, fewestBlocks = 16 << 20, 512
+	heads := owner[0] * owner[1]
+	cached := cachedBytes * owner[1] / (2 * other[1] * other[2] * other[3] * a.q.Type.Size())
+	return ceilDiv(heads, ceilDiv(heads, max(cached, ceilDiv(fewestBlocks*heads, blocks))))
 }
 
 func (a *attention) number(f float64) uint64 {

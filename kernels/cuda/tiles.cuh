@@ -1,6 +1,5 @@
-// Products of tiles in shared memory, for attention. Each warp has 16 rows of its own, and holds their sums as tensor cores
-// do: a thread has two neighbouring columns in each 8, of the rows line() and line() + 8. Four forms give the same layout:
-// Hopper's wgmma and the earlier mma for 16-bit floats, mma for TF32, and plain arithmetic, which any card can run.
+// Products of tiles in shared memory, for attention. Each warp has 16 rows of its own, whose sums its threads share. There
+// are four forms: Hopper's wgmma and the earlier mma for 16-bit floats, mma for TF32, and plain arithmetic, which any card can run.
 // The text before this defines the types T and Real, FORM, SIZE for the columns of a tile, WARPS, STEP and HALF.
 
 #define PLAIN 0
@@ -18,13 +17,19 @@ constexpr int THREADS = 32 * WARPS, ROWS = 16 * WARPS, CHUNK = 16 / sizeof(T);
 
 DEVICE int lane() { return threadIdx.x % 32; }
 
-// The four threads of a row are so many lanes apart. In the plain form two neighbours then read the same column, and the
-// next two the same row, which makes each load from shared memory twice as fast.
+// Tensor cores give a thread two rows, and two neighbouring columns in each 8. The plain form gives it four rows, and one
+// column in each 8, which needs fewer loads for as much arithmetic. Its rows start at its line, and it is a member of those
+// that share them.
+constexpr int HELD = FORM == PLAIN ? 4 : 2, LINES = 16 / HELD, MEMBERS = 32 / LINES;
+
+// Members are so many lanes apart. In the plain form two neighbours then read the same column, and the next two the same
+// row, which makes each load from shared memory twice as fast.
 constexpr int APART = FORM == PLAIN ? 2 : 1;
-DEVICE int member() { return lane() / APART % 4; }
-DEVICE int line() { return lane() / (4 * APART) * APART + lane() % APART; }
+DEVICE int member() { return lane() / APART % MEMBERS; }
+DEVICE int line() { return lane() / (MEMBERS * APART) * APART + lane() % APART; }
 
 DEVICE int warp() { return threadIdx.x / 32; }
+DEVICE int held_row(int h) { return 16 * warp() + line() + LINES * h; }
 
 // So many rows are multiplied at once, and this thread's are from its corner on. The shuffle tells the compiler that a warp has one.
 constexpr int UNIT = WARPGROUPS ? 64 : 16;
@@ -85,14 +90,23 @@ template <int HEIGHT> struct Tile {
 // Own has the warps' own rows.
 struct Own : Tile<ROWS> {
   const int top = corner();
-  DEVICE const T *row(int half) const { return at(16 * warp() + line() + 8 * half, 0); }
+  DEVICE const T *row(int h) const { return at(held_row(h), 0); }
 };
 
-// A thread's element i of group j is in its row i / 2.
+// A thread has four elements in each group of 8 columns.
 template <int COLS> struct Sums { Real at[COLS / 8][4]; };
 
-// Returns the first of a thread's two columns in a group of the sums of add_mixed.
-DEVICE int mixed_column(int j) { return FORM == PLAIN ? j / 2 * 16 + member() * 4 + j % 2 * 2 : 8 * j + member() * 2; }
+DEVICE int row_of(int i) { return i * HELD / 4; }
+DEVICE int column_of(int j, int i) { return 8 * j + (FORM == PLAIN ? member() : member() * 2 + i % 2); }
+
+// The plain form's add_mixed takes the columns in another order, in which a thread has runs of neighbours.
+constexpr int RUN = SIZE < 32 ? SIZE / 8 : 4;
+DEVICE int mixed_column_of(int j, int i) { return FORM == PLAIN ? j / RUN * 8 * RUN + member() * RUN + j % RUN : column_of(j, i); }
+
+extern __shared__ __align__(1024) unsigned char memory[];
+
+// In the plain form members hand round their weights, so many columns at a time, by way of the start of that memory.
+constexpr int HANDED = FORM != PLAIN ? 0 : STEP < 32 ? STEP : 32;
 
 // Each form has these. Products may go on in the background until await_sums, which leaves so many of the latest running.
 //
@@ -245,38 +259,39 @@ DEVICE void add_mixed(Sums<SIZE> &s, const Weights &weights, const Tile<STEP> &o
 
 #else
 
-DEVICE Pack<T, 4> four(const T *p) { return *reinterpret_cast<const Pack<T, 4> *>(p); }
+template <int N> DEVICE Pack<T, N> pack_at(const T *p) { return *reinterpret_cast<const Pack<T, N> *>(p); }
 
 DEVICE void compare(Sums<STEP> &s, const Own &own, const Tile<STEP> &others) {
   s = {};
 #pragma unroll 4
   for (int k = 0; k < SIZE; k += 4) {
-    const Pack<T, 4> a[2] = {four(own.row(0) + k), four(own.row(1) + k)};
-    UNROLLED for (int n = 0; n < STEP / 4; n++) {
-      const auto b = four(others.at(n / 2 * 8 + member() * 2 + n % 2, k));
-      UNROLLED for (int i = 0; i < 8; i++) {
-        Real &sum = s.at[n / 2][i % 2 * 2 + n % 2];
-        sum = fma(a[i % 2].at[i / 2], b.at[i / 2], sum);
-      }
+    Pack<T, 4> a[HELD];
+    UNROLLED for (int h = 0; h < HELD; h++) a[h] = pack_at<4>(own.row(h) + k);
+    UNROLLED for (int j = 0; j < STEP / 8; j++) {
+      const auto b = pack_at<4>(others.at(column_of(j, 0), k));
+      UNROLLED for (int i = 0; i < 4 * HELD; i++) s.at[j][i % HELD] = fma(a[i % HELD].at[i / HELD], b.at[i / HELD], s.at[j][i % HELD]);
     }
   }
 }
 
-// The four threads of a row take turns to hand round their weights.
+DEVICE void add_row(Sums<SIZE> &s, const Pack<T, HELD> a, const T *row) {
+  UNROLLED for (int j = 0; j < SIZE / 8; j += RUN) {
+    const auto b = pack_at<RUN>(row + mixed_column_of(j, 0));
+    UNROLLED for (int i = 0; i < RUN * HELD; i++) s.at[j + i / HELD][i % HELD] = fma(a.at[i % HELD], b.at[i / HELD], s.at[j + i / HELD][i % HELD]);
+  }
+}
+
 DEVICE void add_mixed(Sums<SIZE> &s, const Weights &weights, const Tile<STEP> &others) {
-#pragma unroll 1
-  for (int turn = 0; turn < 4; turn++) {
-    UNROLLED for (int k = 0; k < STEP / 4; k++) {
-      const int from = lane() + (turn - member()) * APART;
-      const Real a[2] = {__shfl_sync(~0u, weights.at[k / 2][k % 2], from), __shfl_sync(~0u, weights.at[k / 2][2 + k % 2], from)};
-      UNROLLED for (int j = 0; j < SIZE / 8; j += 2) {
-        const auto b = four(others.at(k / 2 * 8 + 2 * turn + k % 2, mixed_column(j)));
-        UNROLLED for (int i = 0; i < 8; i++) {
-          Real &sum = s.at[j + i / 4][i % 4];
-          sum = fma(a[i / 2 % 2], b.at[i / 4 * 2 + i % 2], sum);
-        }
-      }
+  Pack<T, HELD> *handed = reinterpret_cast<Pack<T, HELD> *>(memory) + warp() * HANDED * LINES + line();
+  UNROLLED for (int first = 0; first < STEP; first += HANDED) {
+    __syncwarp();
+    UNROLLED for (int j = 0; j < HANDED / 8; j++) {
+      const Real *w = weights.at[first / 8 + j];
+      handed[column_of(j, 0) * LINES] = {{w[0], w[1], w[2], w[3]}};
     }
+    __syncwarp();
+#pragma unroll 8
+    for (int k = 0; k < HANDED; k++) add_row(s, handed[k * LINES], others.at(first + k, 0));
   }
 }
 
@@ -285,11 +300,12 @@ DEVICE void add_mixed(Sums<SIZE> &s, const Weights &weights, const Tile<STEP> &o
 
 // Stores the warp's sums times a factor for each row, as far as there are rows and columns. They go by way of the warp's
 // part of a tile, so that each thread stores 16 bytes.
-DEVICE void store(T *to, u64 stride, int rows, int size, const Sums<SIZE> &s, const Real (&factors)[2], const Own &room) {
-  UNROLLED for (int i = 0; i < SIZE / 4; i++) {
-    const Real *two = s.at[i / 2] + i % 2 * 2, factor = factors[i % 2];
-    *reinterpret_cast<Pack<T, 2> *>(room.at(16 * warp() + line() + i % 2 * 8, mixed_column(i / 2))) =
-        factor == 0 ? Pack<T, 2>{} : Pack<T, 2>{{cast<T>(two[0] * factor), cast<T>(two[1] * factor)}};
+DEVICE void store(T *to, u64 stride, int rows, int size, const Sums<SIZE> &s, const Real (&factors)[HELD], const Own &room) {
+  constexpr int GROUPS_ON = FORM == PLAIN, ELEMENTS_ON = !GROUPS_ON;  // from an element to its right neighbour
+  UNROLLED for (int j = 0; j < SIZE / 8; j += 1 + GROUPS_ON) UNROLLED for (int i = 0; i < 4; i += 1 + ELEMENTS_ON) {
+    const Real factor = factors[row_of(i)];
+    *reinterpret_cast<Pack<T, 2> *>(room.at(held_row(row_of(i)), mixed_column_of(j, i))) =
+        factor == 0 ? Pack<T, 2>{} : Pack<T, 2>{{cast<T>(s.at[j][i] * factor), cast<T>(s.at[j + GROUPS_ON][i + ELEMENTS_ON] * factor)}};
   }
   __syncwarp();
   UNROLLED for (int first = 0; first < 16 * SIZE; first += 32 * CHUNK) {
