@@ -150,9 +150,16 @@ func (p *product) runBlocks(th *Threads) error {
 	stacks := array.Count(p.leading) * p.splits
 	// A multiply-add costs a third of an element-step, and an element of b that is read from memory about one.
 	cost := stacks * p.n * p.splitDepth * (p.m/3 + 1)
-	// Among many threads one is always late, so a long product is cut into more blocks than there are threads.
-	const manyThreads, longShare, blocksEach = 4, 32 * threadCost, 3
-	shares := th.worth(cost)
+	if p.then != nil {
+		cost += stacks * p.m * p.n * p.then.cost
+	}
+	// Among many threads one is always late, so a long product is cut into more blocks than there are threads. That pays
+	// sooner where blocks pack nothing.
+	const manyThreads, blocksEach = 4, 3
+	shares, longShare := th.worth(cost), 32*threadCost
+	if p.panels != nil {
+		longShare = 2 * threadCost
+	}
 	if shares >= manyThreads && cost >= shares*longShare {
 		shares *= blocksEach
 	}
@@ -171,22 +178,35 @@ func (p *product) chooseBlocks(stacks, threads int) {
 	if p.m == 1 {
 		tile = p.Tiles[0]
 	}
-	fewestDown, fewestAcross := ceilDiv(p.m, mostBlockRows), ceilDiv(p.n*p.size, mostBlockSpan)
-	for down := fewestDown; down < fewestDown+threads && down <= ceilDiv(p.m, tile.Rows); down++ {
-		rows := min(roundUp(ceilDiv(p.m, down), tile.Rows), p.m)
-		for across := fewestAcross; across < fewestAcross+threads && across <= ceilDiv(p.n, tile.Cols); across++ {
-			cols := min(roundUp(ceilDiv(p.n, across), tile.Cols), p.n)
-			rounds := ceilDiv(stacks*ceilDiv(p.m, rows)*ceilDiv(p.n, cols), threads)
+	var room [2][32]cut
+	byCols := cuts(room[0][:0], p.n, tile.Cols, ceilDiv(p.n*p.size, mostBlockSpan), threads)
+	for _, down := range cuts(room[1][:0], p.m, tile.Rows, ceilDiv(p.m, mostBlockRows), threads) {
+		for _, across := range byCols {
+			rows, cols := down.size, across.size
 			cost := rows*cols + packCost*cols + fetchCost*rows
-			if p.panels != nil && threads > 1 && across > 1 && down < threads { // the next step takes whole rows from other cores' caches
+			if p.panels != nil && threads > 1 && across.count > 1 && down.count < threads { // the next step takes whole rows from other cores' caches
 				cost += fetchCost * rows * cols / p.k
 			}
-			if cost *= rounds; best == 0 || cost < best {
+			if cost *= ceilDiv(stacks*down.count*across.count, threads); best == 0 || cost < best {
 				best, p.blockRows, p.blockCols = cost, rows, cols
 			}
 		}
 	}
 	p.down, p.across = ceilDiv(p.m, p.blockRows), ceilDiv(p.n, p.blockCols)
+}
+
+// cut is an axis in so many blocks of one size, of which the last may be smaller.
+type cut struct{ count, size int }
+
+// cuts appends the distinct ways to cut an axis into whole tiles, for some counts of blocks from the fewest on.
+func cuts(to []cut, length, tile, fewest, counts int) []cut {
+	tiles := ceilDiv(length, tile)
+	for count, last := fewest, 0; count < fewest+counts && count <= tiles; count++ {
+		if size := min(ceilDiv(tiles, count)*tile, length); size != last {
+			to, last = append(to, cut{ceilDiv(length, size), size}), size
+		}
+	}
+	return to
 }
 
 func roundUp(n, multiple int) int { return ceilDiv(n, multiple) * multiple }
