@@ -182,9 +182,9 @@ func TestMachinesCloseWhileOthersCapture(t *testing.T) {
 	for worker := range 12 {
 		t.Run(fmt.Sprint(worker), func(t *testing.T) {
 			t.Parallel()
-			for range 15 {
+			for round := range 15 { // each shape is new, since cuDNN captures while it plans
 				g := G.NewGraph()
-				y, filter := variable(g, narrowed([]int{2, 8, 4, 4}, one)), variable(g, narrowed([]int{8, 8, 3, 3}, centre))
+				y, filter := variable(g, narrowed([]int{2, 8, 4 + worker, 4 + round}, one)), variable(g, narrowed([]int{8, 8, 3, 3}, centre))
 				for range 6 {
 					y = must(G.Conv2d(y, filter, tensor.Shape{3, 3}, []int{1, 1}, []int{1, 1}, nil))
 				}

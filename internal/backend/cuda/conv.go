@@ -77,6 +77,9 @@ func (d *driver) planConv(call *prim.Call) (plan *convPlan, err error) {
 	if plan, known := n.plans.Cache.Get(key); known {
 		return plan, nil
 	}
+	// cuDNN's heuristic makes captures. A broken one changes its guess, and fails this thread's next convolution.
+	captures.Lock()
+	defer captures.Unlock()
 	err = d.inContext(func() (err error) { plan, err = n.choose(&c); return err })
 	if err == nil {
 		n.plans.Add(key, plan)
@@ -180,8 +183,7 @@ func (c *convCall) refuses(note int32) bool {
 type convKernel struct {
 	*dnn
 	*convPlan
-	views     [3]prim.View
-	capturing *bool // the driver's
+	views [3]prim.View
 }
 
 func (d *driver) compileConv(call *prim.Call) (backend.Kernel, error) {
@@ -193,7 +195,7 @@ func (d *driver) compileConv(call *prim.Call) (backend.Kernel, error) {
 	if plan == nil && err == nil {
 		err = errs.New(errs.ErrDevice, "cuDNN no longer has an engine for %s", call.Work())
 	}
-	return &convKernel{d.dnn, plan, c.views, &d.capturing}, err
+	return &convKernel{d.dnn, plan, c.views}, err
 }
 
 func (k *convKernel) Scratch() int { return k.workspace }
@@ -207,10 +209,6 @@ func (k *convKernel) Launch(buffers []backend.Address, scratch, _ backend.Addres
 		attributeOf(packWorkspace, pointerType, scratch))
 	if d.err != nil {
 		return d.err
-	}
-	if !*k.capturing { // cuDNN may make a capture of its own
-		captures.Lock()
-		defer captures.Unlock()
 	}
 	return k.do(k.Execute, handle, k.plan, pack)
 }
