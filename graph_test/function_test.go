@@ -150,7 +150,9 @@ func TestShapesShareTheWeightsOnADevice(t *testing.T) {
 	for name, opt := range map[string]ops.Option{"frozen": ops.Frozen(), "moved": ops.Skip()} {
 		d, w := fakeDevice(t, 1<<30), uniform(1, -1, 1, 256, 256)
 		if name == "moved" {
-			d.move(t, variable(G.NewGraph(), w))
+			moved := variable(G.NewGraph(), w)
+			d.move(t, moved)
+			t.Cleanup(func() { runtime.KeepAlive(moved) }) // its device tensor goes with it
 		}
 		f := ops.JIT(affine(w), d.on(), opt)
 		for batch := 1; batch < 9; batch++ {
