@@ -16,7 +16,6 @@ const (
 
 // planMemory gives each buffer that is not a port a slot, from its first write to its last use.
 func (s *Schedule) planMemory(target Target) {
-	const briefSteps = 32
 	lastUse := s.lastUses()
 	releases := s.releases(lastUse, target)
 	s.SlotOf = slices.Repeat([]int{NoSlot}, len(s.Buffers))
@@ -27,11 +26,12 @@ func (s *Schedule) planMemory(target Target) {
 			if s.isPort[b] || s.SlotOf[b] != NoSlot {
 				continue
 			}
-			if at := s.overwritten(step.Op, v, releases[i]); at >= 0 {
+			roomiest := roomiestSlot(s.Buffers[b].Bytes(), lastUse[b]-i)
+			if at := s.overwritten(step.Op, v, releases[i]); at >= 0 && s.Slots[s.SlotOf[releases[i][at]]] <= roomiest {
 				s.SlotOf[b] = s.SlotOf[releases[i][at]]
 				releases[i] = slices.Delete(releases[i], at, at+1)
 			} else {
-				free = s.house(b, lastUse[b] < i+briefSteps, free)
+				free = s.house(b, roomiest, free)
 			}
 		}
 		for _, buffer := range releases[i] {
@@ -92,15 +92,23 @@ func (s *Schedule) firstFit(free []int, size int) int {
 	return at
 }
 
-// house gives a buffer the free slot that fits it best, or a new one, and returns the slots that are still free.
-func (s *Schedule) house(b prim.Buffer, brief bool, free []int) []int {
-	// A small buffer in a large slot would cost another large slot for as long as it lives.
-	const mostWaste = 4
-	size := s.Buffers[b].Bytes()
-	at, roomiest := s.firstFit(free, size), size+size/mostWaste
-	if brief {
-		roomiest = mostWaste * size
+// mostWaste is how many times larger than a buffer its slot can be.
+const mostWaste = 4
+
+// roomiestSlot returns the largest for a buffer that lives for so many steps. A small buffer in a large slot would cost
+// another large slot for as long as it lives.
+func roomiestSlot(size, steps int) int {
+	const briefSteps = 32
+	if steps < briefSteps {
+		return mostWaste * size
 	}
+	return size + size/mostWaste
+}
+
+// house gives a buffer the free slot that fits it best, or a new one, and returns the slots that are still free.
+func (s *Schedule) house(b prim.Buffer, roomiest int, free []int) []int {
+	size := s.Buffers[b].Bytes()
+	at := s.firstFit(free, size)
 	switch {
 	case at < len(free) && s.Slots[free[at]] <= roomiest:
 	case at > 0 && size <= mostWaste*s.Slots[free[at-1]]:

@@ -136,3 +136,20 @@ func TestALargeResultTakesThePlaceOfItsOperand(t *testing.T) {
 		t.Errorf("the schedule is\n%v", s)
 	}
 }
+
+func TestALastingResultDoesNotInheritARoomySlot(t *testing.T) {
+	const layers, rows, narrow, wide = 24, 512, 8192, 4 * 8192
+	b := new(prim.Builder)
+	x, kept := input(b, rows, 8), []prim.View{}
+	for range layers {
+		product := b.MatMul(b.MatMul(b.MatMul(x, input(b, 8, wide)), input(b, wide, 200)), input(b, 200, narrow))
+		kept = append(kept, apply(b, "div", product, b.Reduce(prim.Sum, product, []bool{false, true})))
+		x = b.MatMul(kept[len(kept)-1], input(b, narrow, 8))
+	}
+	for _, v := range slices.Concat(kept, kept) {
+		b.Output(b.MatMul(v, input(b, narrow, 8)), prim.OnDevice)
+	}
+	if planned, needed := arrange(b.Graph, Device, false).Planned(), 4*rows*(layers*narrow+wide); planned > needed*5/4 {
+		t.Errorf("%d MiB are planned, where %d would do", planned>>20, needed>>20)
+	}
+}
