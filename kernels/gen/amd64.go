@@ -338,6 +338,9 @@ func (x *x86) load(i uint64, to reg.Register) {
 	x.ADDQ(x.steps[i], x.src[i])
 }
 
+// writesFirst reports whether an opcode writes its result's register before it has read all its operands.
+func writesFirst(op opcode) bool { return op == opAbs || op == opNeg || op == opResidual }
+
 // arithmetic returns nil unless the opcode is one instruction of two operands.
 func (x *x86) arithmetic(op opcode) instruction {
 	k := x.k

@@ -205,7 +205,7 @@ func (c x86Chain) combine(repeats, flips bool) {
 	})
 }
 
-// apply emits the kernel's steps for operands that are in registers. Its last step must be one that may overwrite them.
+// apply emits the kernel's steps for operands that are in registers. The result may take the place of one.
 func (c x86Chain) apply(operands []int, result int) {
 	r, done := newRegisters(c.k, span(c.held()+1, c.held()+6), c.masks()), 0
 	r.walk(func(s step, dst int, args []int) {
@@ -214,11 +214,16 @@ func (c x86Chain) apply(operands []int, result int) {
 				args[i] = operands[from.imm]
 			}
 		}
-		if done++; done == len(c.k.steps) {
-			dst = result
-		}
-		if s.op != opLoad {
+		done++
+		switch {
+		case s.op == opLoad:
+		case done < len(c.k.steps):
 			c.step(s, dst, args)
+		case writesFirst(s.op):
+			c.step(s, dst, args)
+			c.VMOVAPS(c.vec(dst), c.vec(result))
+		default:
+			c.step(s, result, args)
 		}
 	})
 }

@@ -39,8 +39,7 @@ var functions = []struct {
 	{"gte", "Gte", 2, false, flipped(opLessEq)},
 	{"eq", "Eq", 2, false, binary(opEqual)},
 	{"ne", "Ne", 2, false, binary(opNotEqual)},
-	// On amd64 opNeg writes its result before it reads its operand, and in a chain those share a register.
-	{"neg", "Neg", 1, false, func(k *kernel, a, _ value) value { return k.do(opXor, a, k.raw(k.signBit())) }},
+	{"neg", "Neg", 1, false, unary(opNeg)},
 	{"abs", "Abs", 1, false, unary(opAbs)},
 	{"floor", "Floor", 1, false, unary(opFloor)},
 	{"ceil", "Ceil", 1, false, unary(opCeil)},

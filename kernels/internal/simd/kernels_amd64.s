@@ -9887,26 +9887,26 @@ unrolledLoop:
 	VMOVUPS      (CX), Y0
 	ADDQ         DX, CX
 	VBROADCASTSS constants<>+64(SB), Y1
-	VXORPS       Y1, Y0, Y2
-	VMOVUPS      Y2, (AX)
+	VXORPS       Y0, Y1, Y1
+	VMOVUPS      Y1, (AX)
 	ADDQ         $0x20, AX
 	VMOVUPS      (CX), Y0
 	ADDQ         DX, CX
 	VBROADCASTSS constants<>+64(SB), Y1
-	VXORPS       Y1, Y0, Y2
-	VMOVUPS      Y2, (AX)
+	VXORPS       Y0, Y1, Y1
+	VMOVUPS      Y1, (AX)
 	ADDQ         $0x20, AX
 	VMOVUPS      (CX), Y0
 	ADDQ         DX, CX
 	VBROADCASTSS constants<>+64(SB), Y1
-	VXORPS       Y1, Y0, Y2
-	VMOVUPS      Y2, (AX)
+	VXORPS       Y0, Y1, Y1
+	VMOVUPS      Y1, (AX)
 	ADDQ         $0x20, AX
 	VMOVUPS      (CX), Y0
 	ADDQ         DX, CX
 	VBROADCASTSS constants<>+64(SB), Y1
-	VXORPS       Y1, Y0, Y2
-	VMOVUPS      Y2, (AX)
+	VXORPS       Y0, Y1, Y1
+	VMOVUPS      Y1, (AX)
 	ADDQ         $0x20, AX
 	SUBQ         $0x00000020, BX
 	CMPQ         BX, $0x00000020
@@ -9920,8 +9920,8 @@ cachedLoop:
 	VMOVUPS      (CX), Y0
 	ADDQ         DX, CX
 	VBROADCASTSS constants<>+64(SB), Y1
-	VXORPS       Y1, Y0, Y2
-	VMOVUPS      Y2, (AX)
+	VXORPS       Y0, Y1, Y1
+	VMOVUPS      Y1, (AX)
 	ADDQ         $0x20, AX
 	SUBQ         $0x00000008, BX
 	CMPQ         BX, $0x00000008
@@ -9938,8 +9938,8 @@ restLoop:
 	VMOVUPS      (CX), Y0
 	ADDQ         DX, CX
 	VBROADCASTSS constants<>+64(SB), Y1
-	VXORPS       Y1, Y0, Y2
-	VMOVNTPS     Y2, (AX)
+	VXORPS       Y0, Y1, Y1
+	VMOVNTPS     Y1, (AX)
 	ADDQ         $0x20, AX
 	SUBQ         $0x00000008, BX
 	CMPQ         BX, $0x00000008
@@ -9972,26 +9972,26 @@ unrolledLoop:
 	VMOVUPS      (CX), Y0
 	ADDQ         DX, CX
 	VBROADCASTSD constants<>+96(SB), Y1
-	VXORPS       Y1, Y0, Y2
-	VMOVUPS      Y2, (AX)
+	VXORPS       Y0, Y1, Y1
+	VMOVUPS      Y1, (AX)
 	ADDQ         $0x20, AX
 	VMOVUPS      (CX), Y0
 	ADDQ         DX, CX
 	VBROADCASTSD constants<>+96(SB), Y1
-	VXORPS       Y1, Y0, Y2
-	VMOVUPS      Y2, (AX)
+	VXORPS       Y0, Y1, Y1
+	VMOVUPS      Y1, (AX)
 	ADDQ         $0x20, AX
 	VMOVUPS      (CX), Y0
 	ADDQ         DX, CX
 	VBROADCASTSD constants<>+96(SB), Y1
-	VXORPS       Y1, Y0, Y2
-	VMOVUPS      Y2, (AX)
+	VXORPS       Y0, Y1, Y1
+	VMOVUPS      Y1, (AX)
 	ADDQ         $0x20, AX
 	VMOVUPS      (CX), Y0
 	ADDQ         DX, CX
 	VBROADCASTSD constants<>+96(SB), Y1
-	VXORPS       Y1, Y0, Y2
-	VMOVUPS      Y2, (AX)
+	VXORPS       Y0, Y1, Y1
+	VMOVUPS      Y1, (AX)
 	ADDQ         $0x20, AX
 	SUBQ         $0x00000010, BX
 	CMPQ         BX, $0x00000010
@@ -10005,8 +10005,8 @@ cachedLoop:
 	VMOVUPS      (CX), Y0
 	ADDQ         DX, CX
 	VBROADCASTSD constants<>+96(SB), Y1
-	VXORPS       Y1, Y0, Y2
-	VMOVUPS      Y2, (AX)
+	VXORPS       Y0, Y1, Y1
+	VMOVUPS      Y1, (AX)
 	ADDQ         $0x20, AX
 	SUBQ         $0x00000004, BX
 	CMPQ         BX, $0x00000004
@@ -10023,8 +10023,8 @@ restLoop:
 	VMOVUPS      (CX), Y0
 	ADDQ         DX, CX
 	VBROADCASTSD constants<>+96(SB), Y1
-	VXORPS       Y1, Y0, Y2
-	VMOVNTPS     Y2, (AX)
+	VXORPS       Y0, Y1, Y1
+	VMOVNTPS     Y1, (AX)
 	ADDQ         $0x20, AX
 	SUBQ         $0x00000004, BX
 	CMPQ         BX, $0x00000004
@@ -15575,21 +15575,29 @@ from32:
 
 from33:
 	VBROADCASTSS constants<>+64(SB), Y10
-	VXORPS       Y10, Y0, Y0
+	VXORPS       Y0, Y10, Y10
+	VMOVAPS      Y10, Y0
 	VBROADCASTSS constants<>+64(SB), Y10
-	VXORPS       Y10, Y1, Y1
+	VXORPS       Y1, Y10, Y10
+	VMOVAPS      Y10, Y1
 	VBROADCASTSS constants<>+64(SB), Y10
-	VXORPS       Y10, Y2, Y2
+	VXORPS       Y2, Y10, Y10
+	VMOVAPS      Y10, Y2
 	VBROADCASTSS constants<>+64(SB), Y10
-	VXORPS       Y10, Y3, Y3
+	VXORPS       Y3, Y10, Y10
+	VMOVAPS      Y10, Y3
 	VBROADCASTSS constants<>+64(SB), Y10
-	VXORPS       Y10, Y4, Y4
+	VXORPS       Y4, Y10, Y10
+	VMOVAPS      Y10, Y4
 	VBROADCASTSS constants<>+64(SB), Y10
-	VXORPS       Y10, Y5, Y5
+	VXORPS       Y5, Y10, Y10
+	VMOVAPS      Y10, Y5
 	VBROADCASTSS constants<>+64(SB), Y10
-	VXORPS       Y10, Y6, Y6
+	VXORPS       Y6, Y10, Y10
+	VMOVAPS      Y10, Y6
 	VBROADCASTSS constants<>+64(SB), Y10
-	VXORPS       Y10, Y7, Y7
+	VXORPS       Y7, Y10, Y10
+	VMOVAPS      Y10, Y7
 	JMP          next
 
 from34:
@@ -24645,26 +24653,26 @@ unrolledLoop:
 	VMOVUPS      (CX), Z0
 	ADDQ         DX, CX
 	VBROADCASTSS constants<>+64(SB), Z1
-	VXORPS       Z1, Z0, Z2
-	VMOVUPS      Z2, (AX)
+	VXORPS       Z0, Z1, Z1
+	VMOVUPS      Z1, (AX)
 	ADDQ         $0x40, AX
 	VMOVUPS      (CX), Z0
 	ADDQ         DX, CX
 	VBROADCASTSS constants<>+64(SB), Z1
-	VXORPS       Z1, Z0, Z2
-	VMOVUPS      Z2, (AX)
+	VXORPS       Z0, Z1, Z1
+	VMOVUPS      Z1, (AX)
 	ADDQ         $0x40, AX
 	VMOVUPS      (CX), Z0
 	ADDQ         DX, CX
 	VBROADCASTSS constants<>+64(SB), Z1
-	VXORPS       Z1, Z0, Z2
-	VMOVUPS      Z2, (AX)
+	VXORPS       Z0, Z1, Z1
+	VMOVUPS      Z1, (AX)
 	ADDQ         $0x40, AX
 	VMOVUPS      (CX), Z0
 	ADDQ         DX, CX
 	VBROADCASTSS constants<>+64(SB), Z1
-	VXORPS       Z1, Z0, Z2
-	VMOVUPS      Z2, (AX)
+	VXORPS       Z0, Z1, Z1
+	VMOVUPS      Z1, (AX)
 	ADDQ         $0x40, AX
 	SUBQ         $0x00000040, BX
 	CMPQ         BX, $0x00000040
@@ -24678,8 +24686,8 @@ cachedLoop:
 	VMOVUPS      (CX), Z0
 	ADDQ         DX, CX
 	VBROADCASTSS constants<>+64(SB), Z1
-	VXORPS       Z1, Z0, Z2
-	VMOVUPS      Z2, (AX)
+	VXORPS       Z0, Z1, Z1
+	VMOVUPS      Z1, (AX)
 	ADDQ         $0x40, AX
 	SUBQ         $0x00000010, BX
 	CMPQ         BX, $0x00000010
@@ -24696,8 +24704,8 @@ restLoop:
 	VMOVUPS      (CX), Z0
 	ADDQ         DX, CX
 	VBROADCASTSS constants<>+64(SB), Z1
-	VXORPS       Z1, Z0, Z2
-	VMOVNTPS     Z2, (AX)
+	VXORPS       Z0, Z1, Z1
+	VMOVNTPS     Z1, (AX)
 	ADDQ         $0x40, AX
 	SUBQ         $0x00000010, BX
 	CMPQ         BX, $0x00000010
@@ -24730,26 +24738,26 @@ unrolledLoop:
 	VMOVUPS      (CX), Z0
 	ADDQ         DX, CX
 	VBROADCASTSD constants<>+96(SB), Z1
-	VXORPS       Z1, Z0, Z2
-	VMOVUPS      Z2, (AX)
+	VXORPS       Z0, Z1, Z1
+	VMOVUPS      Z1, (AX)
 	ADDQ         $0x40, AX
 	VMOVUPS      (CX), Z0
 	ADDQ         DX, CX
 	VBROADCASTSD constants<>+96(SB), Z1
-	VXORPS       Z1, Z0, Z2
-	VMOVUPS      Z2, (AX)
+	VXORPS       Z0, Z1, Z1
+	VMOVUPS      Z1, (AX)
 	ADDQ         $0x40, AX
 	VMOVUPS      (CX), Z0
 	ADDQ         DX, CX
 	VBROADCASTSD constants<>+96(SB), Z1
-	VXORPS       Z1, Z0, Z2
-	VMOVUPS      Z2, (AX)
+	VXORPS       Z0, Z1, Z1
+	VMOVUPS      Z1, (AX)
 	ADDQ         $0x40, AX
 	VMOVUPS      (CX), Z0
 	ADDQ         DX, CX
 	VBROADCASTSD constants<>+96(SB), Z1
-	VXORPS       Z1, Z0, Z2
-	VMOVUPS      Z2, (AX)
+	VXORPS       Z0, Z1, Z1
+	VMOVUPS      Z1, (AX)
 	ADDQ         $0x40, AX
 	SUBQ         $0x00000020, BX
 	CMPQ         BX, $0x00000020
@@ -24763,8 +24771,8 @@ cachedLoop:
 	VMOVUPS      (CX), Z0
 	ADDQ         DX, CX
 	VBROADCASTSD constants<>+96(SB), Z1
-	VXORPS       Z1, Z0, Z2
-	VMOVUPS      Z2, (AX)
+	VXORPS       Z0, Z1, Z1
+	VMOVUPS      Z1, (AX)
 	ADDQ         $0x40, AX
 	SUBQ         $0x00000008, BX
 	CMPQ         BX, $0x00000008
@@ -24781,8 +24789,8 @@ restLoop:
 	VMOVUPS      (CX), Z0
 	ADDQ         DX, CX
 	VBROADCASTSD constants<>+96(SB), Z1
-	VXORPS       Z1, Z0, Z2
-	VMOVNTPS     Z2, (AX)
+	VXORPS       Z0, Z1, Z1
+	VMOVNTPS     Z1, (AX)
 	ADDQ         $0x40, AX
 	SUBQ         $0x00000008, BX
 	CMPQ         BX, $0x00000008
@@ -31393,37 +31401,53 @@ from32:
 
 from33:
 	VBROADCASTSS constants<>+64(SB), Z18
-	VXORPS       Z18, Z0, Z0
+	VXORPS       Z0, Z18, Z18
+	VMOVAPS      Z18, Z0
 	VBROADCASTSS constants<>+64(SB), Z18
-	VXORPS       Z18, Z1, Z1
+	VXORPS       Z1, Z18, Z18
+	VMOVAPS      Z18, Z1
 	VBROADCASTSS constants<>+64(SB), Z18
-	VXORPS       Z18, Z2, Z2
+	VXORPS       Z2, Z18, Z18
+	VMOVAPS      Z18, Z2
 	VBROADCASTSS constants<>+64(SB), Z18
-	VXORPS       Z18, Z3, Z3
+	VXORPS       Z3, Z18, Z18
+	VMOVAPS      Z18, Z3
 	VBROADCASTSS constants<>+64(SB), Z18
-	VXORPS       Z18, Z4, Z4
+	VXORPS       Z4, Z18, Z18
+	VMOVAPS      Z18, Z4
 	VBROADCASTSS constants<>+64(SB), Z18
-	VXORPS       Z18, Z5, Z5
+	VXORPS       Z5, Z18, Z18
+	VMOVAPS      Z18, Z5
 	VBROADCASTSS constants<>+64(SB), Z18
-	VXORPS       Z18, Z6, Z6
+	VXORPS       Z6, Z18, Z18
+	VMOVAPS      Z18, Z6
 	VBROADCASTSS constants<>+64(SB), Z18
-	VXORPS       Z18, Z7, Z7
+	VXORPS       Z7, Z18, Z18
+	VMOVAPS      Z18, Z7
 	VBROADCASTSS constants<>+64(SB), Z18
-	VXORPS       Z18, Z8, Z8
+	VXORPS       Z8, Z18, Z18
+	VMOVAPS      Z18, Z8
 	VBROADCASTSS constants<>+64(SB), Z18
-	VXORPS       Z18, Z9, Z9
+	VXORPS       Z9, Z18, Z18
+	VMOVAPS      Z18, Z9
 	VBROADCASTSS constants<>+64(SB), Z18
-	VXORPS       Z18, Z10, Z10
+	VXORPS       Z10, Z18, Z18
+	VMOVAPS      Z18, Z10
 	VBROADCASTSS constants<>+64(SB), Z18
-	VXORPS       Z18, Z11, Z11
+	VXORPS       Z11, Z18, Z18
+	VMOVAPS      Z18, Z11
 	VBROADCASTSS constants<>+64(SB), Z18
-	VXORPS       Z18, Z12, Z12
+	VXORPS       Z12, Z18, Z18
+	VMOVAPS      Z18, Z12
 	VBROADCASTSS constants<>+64(SB), Z18
-	VXORPS       Z18, Z13, Z13
+	VXORPS       Z13, Z18, Z18
+	VMOVAPS      Z18, Z13
 	VBROADCASTSS constants<>+64(SB), Z18
-	VXORPS       Z18, Z14, Z14
+	VXORPS       Z14, Z18, Z18
+	VMOVAPS      Z18, Z14
 	VBROADCASTSS constants<>+64(SB), Z18
-	VXORPS       Z18, Z15, Z15
+	VXORPS       Z15, Z18, Z18
+	VMOVAPS      Z18, Z15
 	JMP          next
 
 from34:
@@ -33263,21 +33287,29 @@ from32:
 
 from33:
 	VBROADCASTSS constants<>+64(SB), Z10
-	VXORPS       Z10, Z0, Z0
+	VXORPS       Z0, Z10, Z10
+	VMOVAPS      Z10, Z0
 	VBROADCASTSS constants<>+64(SB), Z10
-	VXORPS       Z10, Z1, Z1
+	VXORPS       Z1, Z10, Z10
+	VMOVAPS      Z10, Z1
 	VBROADCASTSS constants<>+64(SB), Z10
-	VXORPS       Z10, Z2, Z2
+	VXORPS       Z2, Z10, Z10
+	VMOVAPS      Z10, Z2
 	VBROADCASTSS constants<>+64(SB), Z10
-	VXORPS       Z10, Z3, Z3
+	VXORPS       Z3, Z10, Z10
+	VMOVAPS      Z10, Z3
 	VBROADCASTSS constants<>+64(SB), Z10
-	VXORPS       Z10, Z4, Z4
+	VXORPS       Z4, Z10, Z10
+	VMOVAPS      Z10, Z4
 	VBROADCASTSS constants<>+64(SB), Z10
-	VXORPS       Z10, Z5, Z5
+	VXORPS       Z5, Z10, Z10
+	VMOVAPS      Z10, Z5
 	VBROADCASTSS constants<>+64(SB), Z10
-	VXORPS       Z10, Z6, Z6
+	VXORPS       Z6, Z10, Z10
+	VMOVAPS      Z10, Z6
 	VBROADCASTSS constants<>+64(SB), Z10
-	VXORPS       Z10, Z7, Z7
+	VXORPS       Z7, Z10, Z10
+	VMOVAPS      Z10, Z7
 	JMP          next
 
 from34:

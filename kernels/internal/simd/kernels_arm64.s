@@ -2694,9 +2694,8 @@ loop:
 	BLT done
 	FMOVQ (R1), F0
 	ADD R4, R1
-	FMOVQ 16(R6), F1
-	VEOR V1.B16, V0.B16, V2.B16
-	FMOVQ.P F2, 16(R0)
+	WORD $0x6ea0f801 // FNEG V1, V0
+	FMOVQ.P F1, 16(R0)
 	SUB $4, R3
 	B loop
 done:
@@ -2715,9 +2714,8 @@ loop:
 	BLT done
 	FMOVQ (R1), F0
 	ADD R4, R1
-	FMOVQ 80(R6), F1
-	VEOR V1.B16, V0.B16, V2.B16
-	FMOVQ.P F2, 16(R0)
+	WORD $0x6ee0f801 // FNEG V1, V0
+	FMOVQ.P F1, 16(R0)
 	SUB $2, R3
 	B loop
 done:
