@@ -117,20 +117,25 @@ func (a *attention) isPlain() bool {
 	return a.q.Type == dtype.Float64 || a.q.Type == dtype.Float32 && a.Precision == prim.Exact
 }
 
+// handed returns how many columns of weights the threads of a row hand round at once.
+func (a *attention) handed(p pass) int {
+	if !a.isPlain() {
+		return 0
+	}
+	return min(p.step, 32)
+}
+
 // sharedBytes counts the block's own tiles and the weights that its threads hand round, and two stages of two other
 // tiles and of what is saved for each query.
 func (a *attention) sharedBytes(p pass) int {
-	pitch, handed := a.size, 0
+	pitch, rows := a.size, 16*p.warps
 	if !a.q.Type.IsHalf() {
 		pitch += 4
 	}
-	if a.isPlain() {
-		handed = 16 * p.warps * min(p.step, mostHanded)
-	}
-	return ((16*p.warps*p.owned+4*p.step)*pitch+handed)*a.q.Type.Size() + 2*savedFields*p.step*a.q.Type.Work().Size()
+	return ((rows*p.owned+4*p.step)*pitch+rows*a.handed(p))*a.q.Type.Size() + 2*savedFields*p.step*a.q.Type.Work().Size()
 }
 
-const savedFields, mostHanded = 3, 32
+const savedFields = 3
 
 func (a *attention) head(p pass) string {
 	t, form := a.q.Type, "PLAIN"
@@ -140,10 +145,10 @@ func (a *attention) head(p pass) string {
 		form = "TF32"
 	}
 	return fmt.Sprintf("\ntypedef %v_t T;\ntypedef %v_t Real;\n#define HALF %q\n#define FORM %s\n#define WARPS %d\n#define STEP %d\n#define PASS %s\n"+
-		"constexpr int SIZE = %d, BLOCKS = %d;\nconstexpr bool OF_KEYS = %t, OF_VALUES = %t;\n"+
+		"constexpr int SIZE = %d, BLOCKS = %d, HANDED = %d;\nconstexpr bool OF_KEYS = %t, OF_VALUES = %t;\n"+
 		"constexpr bool CAUSAL = %t, MASKED = %t, FACTORED = %t, LIMITED = %t, MAY_BE_CAUSAL = %t, KEEPS_NAN = %t, DROPS = %t, FOLDED = %t;\n\n",
 		t, t.Work(), map[dtype.Type]string{dtype.Float16: "f16", dtype.BFloat16: "bf16"}[t], form, p.warps, p.step, p.name,
-		a.size, p.blocks, p.ofKeys, p.ofValues,
+		a.size, p.blocks, a.handed(p), p.ofKeys, p.ofValues,
 		a.Causal, a.Masked, a.Factored, a.Limited, a.MayBeCausal, a.KeepsNaN, a.Dropout > 0, form != "PLAIN" && !a.Masked && !a.Factored && a.Scale >= 0x1p-60)
 }
 

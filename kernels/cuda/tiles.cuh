@@ -1,6 +1,6 @@
 // Products of tiles in shared memory, for attention. Each warp has 16 rows of its own, whose sums its threads share. There
 // are four forms: Hopper's wgmma and the earlier mma for 16-bit floats, mma for TF32, and plain arithmetic, which any card can run.
-// The text before this defines the types T and Real, FORM, SIZE for the columns of a tile, WARPS, STEP and HALF.
+// The text before this defines the types T and Real, FORM, SIZE for the columns of a tile, WARPS, STEP, HANDED and HALF.
 
 #define PLAIN 0
 #define TF32 1
@@ -103,10 +103,8 @@ DEVICE int column_of(int j, int i) { return 8 * j + (FORM == PLAIN ? member() : 
 constexpr int RUN = SIZE < 32 ? SIZE / 8 : 4;
 DEVICE int mixed_column_of(int j, int i) { return FORM == PLAIN ? j / RUN * 8 * RUN + member() * RUN + j % RUN : column_of(j, i); }
 
+// In the plain form members hand round their weights, HANDED columns at a time, by way of the start of this.
 extern __shared__ __align__(1024) unsigned char memory[];
-
-// In the plain form members hand round their weights, so many columns at a time, by way of the start of that memory.
-constexpr int HANDED = FORM != PLAIN ? 0 : STEP < 32 ? STEP : 32;
 
 // Each form has these. Products may go on in the background until await_sums, which leaves so many of the latest running.
 //
