@@ -10,6 +10,7 @@ import (
 	G "gorgonia.org/gorgonia"
 	"gorgonia.org/tensor"
 
+	"github.com/gorgems/gorgems/internal/expr"
 	"github.com/gorgems/gorgems/ops"
 )
 
@@ -18,43 +19,62 @@ var accuracySamples = flag.Int("samples", 300, "how many random operands to meas
 // measured is a function that rounds more than once.
 type measured struct {
 	truth func(a, b precise) precise
-	// Operands must be above floor. bound is the one in docs/ops.md, in ulp.
-	floor, bound float64
+	// Operands must be between low and high. bound is the one in docs/ops.md, in ulp.
+	low, high, bound float64
 }
 
-var noFloor = math.Inf(-1)
+var noFloor, noCeiling = math.Inf(-1), math.Inf(1)
+
+// cancelling are the functions whose error is in ulp of 1, where they are smaller than that.
+var cancelling = map[string]bool{"lgamma": true, "digamma": true}
 
 var measuredFunctions = map[string]measured{
-	"cube":         {func(a, _ precise) precise { return a.mul(a).mul(a) }, noFloor, 1.5},
-	"inverse_sqrt": {func(a, _ precise) precise { return preciseOne.div(a.sqrt()) }, 0, 1.5},
-	"hypot":        {func(a, b precise) precise { return a.mul(a).add(b.mul(b)).sqrt() }, noFloor, 1},
-	"pow":          {func(a, b precise) precise { return a.log().mul(b).exp() }, 0, 2},
-	"exp":          {func(a, _ precise) precise { return a.exp() }, noFloor, 2},
-	"expm1":        {func(a, _ precise) precise { return a.expm1() }, noFloor, 2},
-	"log":          {func(a, _ precise) precise { return a.log() }, 0, 2},
-	"log2":         {func(a, _ precise) precise { return a.log().div(preciseLn2()) }, 0, 2},
-	"log1p":        {func(a, _ precise) precise { return a.log1p() }, -1, 2},
-	"sin":          {func(a, _ precise) precise { return a.sin() }, noFloor, 2},
-	"cos":          {func(a, _ precise) precise { return a.add(precisePi().scaled(-1)).sin() }, noFloor, 2},
-	"sigmoid":      {func(a, _ precise) precise { return preciseOne.div(a.neg().exp().add(preciseOne)) }, noFloor, 4},
+	"cube":         {func(a, _ precise) precise { return a.mul(a).mul(a) }, noFloor, noCeiling, 1.5},
+	"inverse_sqrt": {func(a, _ precise) precise { return preciseOne.div(a.sqrt()) }, 0, noCeiling, 1.5},
+	"hypot":        {func(a, b precise) precise { return a.mul(a).add(b.mul(b)).sqrt() }, noFloor, noCeiling, 1},
+	"pow":          {func(a, b precise) precise { return a.log().mul(b).exp() }, 0, noCeiling, 2},
+	"exp":          {func(a, _ precise) precise { return a.exp() }, noFloor, noCeiling, 2},
+	"expm1":        {func(a, _ precise) precise { return a.expm1() }, noFloor, noCeiling, 2},
+	"log":          {func(a, _ precise) precise { return a.log() }, 0, noCeiling, 2},
+	"log2":         {func(a, _ precise) precise { return a.log().div(preciseLn2()) }, 0, noCeiling, 2},
+	"log1p":        {func(a, _ precise) precise { return a.log1p() }, -1, noCeiling, 2},
+	"sin":          {func(a, _ precise) precise { return a.sin() }, noFloor, noCeiling, 2},
+	"cos":          {func(a, _ precise) precise { return a.add(precisePi().scaled(-1)).sin() }, noFloor, noCeiling, 2},
+	"sigmoid":      {func(a, _ precise) precise { return preciseOne.div(a.neg().exp().add(preciseOne)) }, noFloor, noCeiling, 4},
 	"tanh": {func(a, _ precise) precise {
 		grown := a.scaled(1).expm1()
 		return grown.div(grown.add(exactly(2)))
-	}, noFloor, 4},
-	"erf": {func(a, _ precise) precise {
-		if math.Abs(a.rounded()) > 7 {
-			return exactly(float64(a.Sign()))
-		}
-		twice := a.mul(a).scaled(1)
-		sum := series(a, func(term precise, i float64) precise { return term.mul(twice).div(exactly(2*i + 1)) })
-		return sum.scaled(1).mul(a.mul(a).neg().exp()).div(precisePi().sqrt())
-	}, noFloor, 2},
+	}, noFloor, noCeiling, 4},
+	"erf":    {func(a, _ precise) precise { return a.erf() }, noFloor, noCeiling, 2},
+	"erfc":   {func(a, _ precise) precise { return a.erfc() }, noFloor, noCeiling, 5},
+	"erfinv": {func(a, _ precise) precise { return a.erfinv() }, -1, 1, 5},
+	"tan":    {func(a, _ precise) precise { return a.sin().div(a.add(precisePi().scaled(-1)).sin()) }, noFloor, noCeiling, 4},
+	"asin":   {func(a, _ precise) precise { return a.atan2(preciseOne.sub(a.mul(a)).sqrt()) }, -1, 1, 2},
+	"acos":   {func(a, _ precise) precise { return preciseOne.sub(a.mul(a)).sqrt().atan2(a) }, -1, 1, 2},
+	"atan":   {func(a, _ precise) precise { return a.atan() }, noFloor, noCeiling, 2},
+	"atan2":  {precise.atan2, noFloor, noCeiling, 3},
+	"sinh":   {func(a, _ precise) precise { return a.expm1().sub(a.neg().expm1()).scaled(-1) }, noFloor, noCeiling, 3},
+	"cosh":   {func(a, _ precise) precise { return a.exp().add(a.neg().exp()).scaled(-1) }, noFloor, noCeiling, 2},
+	"asinh": {func(a, _ precise) precise {
+		size, square := a.mul(exactly(float64(a.Sign()))), a.mul(a)
+		return size.add(square.div(square.add(preciseOne).sqrt().add(preciseOne))).log1p().mul(exactly(float64(a.Sign())))
+	}, noFloor, noCeiling, 3},
+	"acosh":  {func(a, _ precise) precise { return a.add(a.mul(a).sub(preciseOne).sqrt()).log() }, 1, noCeiling, 4},
+	"atanh":  {func(a, _ precise) precise { return a.log1p().sub(a.neg().log1p()).scaled(-1) }, -1, 1, 3},
+	"exp2":   {func(a, _ precise) precise { return a.mul(preciseLn2()).exp() }, noFloor, noCeiling, 2},
+	"log10":  {func(a, _ precise) precise { return a.log().div(exactly(10).log()) }, 0, noCeiling, 2},
+	"logit":  {func(a, _ precise) precise { return a.div(preciseOne.sub(a)).log() }, 0, 1, 3},
+	"lgamma": {func(a, _ precise) precise { return a.lgamma() }, 0, noCeiling, 6},
+	"digamma": {func(a, _ precise) precise {
+		step := a.scaled(-70)
+		return a.add(step).lgamma().sub(a.sub(step).lgamma()).div(step).scaled(-1)
+	}, 0, noCeiling, 6},
 	"softplus": {func(a, _ precise) precise {
 		if a.Sign() > 0 {
 			return a.add(a.neg().exp().log1p())
 		}
 		return a.exp().log1p()
-	}, noFloor, 4},
+	}, noFloor, noCeiling, 4},
 }
 
 // hardOperands have gone wrong somewhere. The last is the float64 closest to a multiple of π/2.
@@ -92,7 +112,7 @@ func (m measured) operands(name string, dt tensor.Dtype) (a, b []float64, truths
 		} else if name == "pow" && i%2 == 0 { // a result of any size
 			y = (2*r.Float64() - 1) * map[tensor.Dtype]float64{tensor.Float32: 104, tensor.Float64: 745}[dt] / math.Log(x)
 		}
-		if x, y = roundTo(dt, x), roundTo(dt, y); x > m.floor && x-x == 0 && y-y == 0 {
+		if x, y = roundTo(dt, x), roundTo(dt, y); x > m.low && x < m.high && x-x == 0 && y-y == 0 {
 			a, b, truths = append(a, x), append(b, y), append(truths, m.truth(exactly(x), exactly(y)))
 		}
 	}
@@ -107,7 +127,7 @@ func roundTo(dt tensor.Dtype, f float64) float64 {
 }
 
 // ulpsOff takes an infinity for the power of two after the largest float, and so any true value beyond that.
-func ulpsOff(dt tensor.Dtype, got float64, truth precise) float64 {
+func ulpsOff(dt tensor.Dtype, got float64, truth precise, cancels bool) float64 {
 	bits, lowest, highest := 53, -1074, 1024
 	if dt == tensor.Float32 {
 		bits, lowest, highest = 24, -149, 128
@@ -125,6 +145,9 @@ func ulpsOff(dt tensor.Dtype, got float64, truth precise) float64 {
 	if truth = limited(truth); truth.Sign() != 0 {
 		unit = max(truth.MantExp(nil)-bits, lowest)
 	}
+	if cancels {
+		unit = max(unit, 1-bits)
+	}
 	return math.Abs(limited(exactly(got)).sub(truth).scaled(-unit).rounded())
 }
 
@@ -137,7 +160,7 @@ func TestEveryFunctionIsWithinItsBound(t *testing.T) {
 				everywhere(t, func(t *testing.T, d device) {
 					worst, at := 0.0, 0
 					for i, got := range applyRow(t, d, name, get(ops.Convert(f64(a...), dt)), get(ops.Convert(f64(b...), dt))) {
-						if off := ulpsOff(dt, got, truths[i]); off > worst {
+						if off := ulpsOff(dt, got, truths[i], cancelling[name]); off > worst {
 							worst, at = off, i
 						}
 					}
@@ -161,10 +184,8 @@ func applyRow(t *testing.T, d device, name string, a, b *tensor.Dense) []float64
 }
 
 func defineRow(name string) (f *ops.Func, arity int) {
-	if f, err := ops.Define(name, ops.Call(name, ops.Arg(0))); err == nil {
-		return f, 1
-	}
-	return get(ops.Define(name, ops.Call(name, ops.Arg(0), ops.Arg(1)))), 2
+	arity = expr.Lookup(name).Arity()
+	return get(ops.Define(name, ops.Call(name, []ops.Expr{ops.Arg(0), ops.Arg(1), ops.Arg(2), ops.Arg(3)}[:arity]...))), arity
 }
 
 func TestPowIsExactWhereItCanBe(t *testing.T) {

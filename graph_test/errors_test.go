@@ -151,7 +151,7 @@ func TestBadDefinitions(t *testing.T) {
 		long = long.Add(x)
 	}
 	for text, body := range map[string]ops.Expr{
-		"empty": {}, "no op named": ops.Call("cosh", x), "takes 2": ops.Call("add", x), "argument 0": ops.Arg(1),
+		"empty": {}, "no op named": ops.Call("cosine", x), "takes 2": ops.Call("add", x), "argument 0": ops.Arg(1),
 		"index -1": ops.Arg(-1), "does not use": ops.Const(1), "steps": long,
 	} {
 		_, err := ops.Define("f", body)
@@ -173,7 +173,7 @@ func TestAFailedRewriteLeavesTheGraphAsItWas(t *testing.T) {
 		g := G.NewGraph()
 		n := must(G.Neg(must(ops.Div(variable(g, f64(2, 4)), ops.Scalar(g, 2)))))
 		op := n.Op()
-		for _, opt := range []ops.Option{nil, ops.Skip("cosh"), ops.Keep(nil), ops.Keep(variable(G.NewGraph(), f64(1)))} {
+		for _, opt := range []ops.Option{nil, ops.Skip("cosine"), ops.Keep(nil), ops.Keep(variable(G.NewGraph(), f64(1)))} {
 			_, err := rewrite(g, opt)
 			fails(t, err, ops.ErrArgument)
 		}

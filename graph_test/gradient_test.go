@@ -9,6 +9,7 @@ import (
 	G "gorgonia.org/gorgonia"
 	"gorgonia.org/tensor"
 
+	"github.com/gorgems/gorgems/internal/expr"
 	"github.com/gorgems/gorgems/ops"
 )
 
@@ -77,14 +78,20 @@ func TestGradientOfEveryRow(t *testing.T) {
 	for _, name := range ops.Names() {
 		t.Run(name, func(t *testing.T) {
 			parallel(t)
-			term := ops.Call(name, a, b)
-			if _, err := ops.Define(name, term); err != nil {
-				term = ops.Call(name, a)
+			row := expr.Lookup(name)
+			if row.Takes >= expr.Bits || row.Last {
+				t.Skip("skipped: it has no gradient")
 			}
-			f := get(ops.Define(name, term.Mul(b).Add(a)))
+			f := get(ops.Define(name, ops.Call(name, []ops.Expr{a, b, b.Mul(b), a.Add(b)}[:row.Arity()]...).Mul(b).Add(a)))
 			apply := func(a, b *G.Node) (*G.Node, error) { return f.Apply(a, b) }
-			checkGradients(t, apply, nil, uniform(1, 0.2, 3, 2, 3), uniform(2, 0.2, 3, 3))
-			if m, rounds := measuredFunctions[name]; name != "sqrt" && (!rounds || m.floor == noFloor) {
+			m, rounds := measuredFunctions[name]
+			switch {
+			case rounds && m.high == 1 || name == "tan":
+				checkGradients(t, apply, nil, uniform(1, 0.2, 0.9, 2, 3), uniform(2, 0.2, 3, 3))
+			case rounds && m.low > noFloor || name == "sqrt" || name == "power" || name == "xlogy":
+				checkGradients(t, apply, nil, uniform(1, 1.2, 3, 2, 3), uniform(2, 0.2, 3, 3))
+			default:
+				checkGradients(t, apply, nil, uniform(1, 0.2, 3, 2, 3), uniform(2, 0.2, 3, 3))
 				checkGradients(t, apply, nil, uniform(3, -3, -0.2, 2, 3), f64(-1.7, -0.4, 2.3))
 			}
 		})

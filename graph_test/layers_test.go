@@ -248,7 +248,11 @@ func (p *probe) variable(t *tensor.Dense, wanted bool) *G.Node {
 }
 
 func (p *probe) weigh(result *G.Node, incoming *tensor.Dense) {
-	term := must(G.Sum(must(ops.Reshape(must(ops.Mul(must(ops.Cast(result, tensor.Float64)), p.variable(incoming, false))), -1))))
+	p.weighBy(result, p.variable(incoming, false))
+}
+
+func (p *probe) weighBy(result, incoming *G.Node) {
+	term := must(ops.Sum(must(ops.Mul(must(ops.Cast(result, tensor.Float64)), incoming))))
 	if p.cost != nil {
 		term = must(ops.Add(p.cost, term))
 	}

@@ -89,3 +89,64 @@ func (a precise) sin() precise {
 	square := rest.mul(rest)
 	return series(rest, func(term precise, i float64) precise { return term.mul(square).div(exactly(-2 * i * (2*i + 1))) })
 }
+
+func (a precise) atan() precise {
+	if math.Abs(a.rounded()) < 0.25 {
+		return a.arc(-1)
+	}
+	return a.div(a.mul(a).add(preciseOne).sqrt().add(preciseOne)).atan().scaled(1)
+}
+
+func (a precise) atan2(x precise) precise {
+	turn := precisePi().mul(exactly(math.Copysign(1, a.rounded())))
+	switch x.Sign() {
+	case 0:
+		return turn.scaled(-1)
+	case -1:
+		return a.div(x).atan().add(turn)
+	}
+	return a.div(x).atan()
+}
+
+func (a precise) erf() precise {
+	if math.Abs(a.rounded()) > 9 {
+		return exactly(float64(a.Sign()))
+	}
+	twice := a.mul(a).scaled(1)
+	sum := series(a, func(term precise, i float64) precise { return term.mul(twice).div(exactly(2*i + 1)) })
+	return sum.scaled(1).mul(a.mul(a).neg().exp()).div(precisePi().sqrt())
+}
+
+// erfc has a continued fraction where the difference would cancel.
+func (a precise) erfc() precise {
+	if a.rounded() < 6 {
+		return preciseOne.sub(a.erf())
+	}
+	rest := a
+	for i := 100.0; i > 0; i-- {
+		rest = a.add(exactly(i / 2).div(rest))
+	}
+	return a.mul(a).neg().exp().div(rest).div(precisePi().sqrt())
+}
+
+// erfinv takes steps of Newton's method.
+func (a precise) erfinv() precise {
+	y := exactly(math.Erfinv(a.rounded()))
+	for range 3 {
+		y = y.sub(y.erf().sub(a).mul(y.mul(y).exp()).mul(precisePi().sqrt()).scaled(-1))
+	}
+	return y
+}
+
+// lgamma has Stirling's series, from 200 on.
+func (a precise) lgamma() precise {
+	steps := preciseOne
+	for ; a.rounded() < 200; a = a.add(preciseOne) {
+		steps = steps.mul(a)
+	}
+	sum, power := a.sub(exactly(0.5)).mul(a.log()).sub(a).add(precisePi().scaled(1).div(steps.mul(steps)).log().scaled(-1)), a
+	for _, divisor := range []float64{12, -360, 1260, -1680, 1188} {
+		sum, power = sum.add(preciseOne.div(power.mul(exactly(divisor)))), power.mul(a).mul(a)
+	}
+	return sum
+}

@@ -382,7 +382,7 @@ func TestOpstestFindsADifference(t *testing.T) {
 	}
 	fails(t, opstest.Check(func(g *G.ExprGraph) (G.Nodes, error) {
 		return G.Nodes{must(G.Neg(variable(g, f64(1))))}, nil
-	}, opstest.With(ops.Skip("cosh"))), ops.ErrArgument)
+	}, opstest.With(ops.Skip("cosine"))), ops.ErrArgument)
 	fails(t, opstest.Check(nil), ops.ErrArgument)
 }
 

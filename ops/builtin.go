@@ -20,6 +20,9 @@ import (
 // Grad is G.Grad by our own rules. It has the gradients that G.Grad lacks or merges, such as those of
 // G.GlobalAveragePool2D and of a wide G.Concat, and it takes time in proportion to the graph.
 // A variable that the cost does not depend on gets zeros. It first swaps the graph's ops as [Replace] does.
+//
+// The wanted nodes may be computed ones, and a cost may depend on gradients from an earlier call. Each call returns nodes of its
+// own, and a variable's Deriv and Grad are those of the last call that wanted it.
 func Grad(cost *G.Node, wrt ...*G.Node) (G.Nodes, error) {
 	grads, r, err := importer.Grad(cost, wrt)
 	logWarnings("ops.Grad", r.Warnings)
@@ -87,12 +90,24 @@ func Concat(axis int, ns ...*G.Node) (*G.Node, error) {
 
 // SoftMax is G.SoftMax, but is never taken for [LogSoftMax].
 func SoftMax(x *G.Node, axes ...int) (*G.Node, error) {
-	return rebuilt("SoftMax", func(x G.Nodes) (*G.Node, error) { return G.SoftMax(x[0], axes...) }, x)
+	return softMax("SoftMax", G.SoftMax, lower.Softmax{}, x, axes)
 }
 
 // LogSoftMax is G.LogSoftMax, but is never taken for [SoftMax].
 func LogSoftMax(x *G.Node, axes ...int) (*G.Node, error) {
-	return rebuilt("LogSoftMax", func(x G.Nodes) (*G.Node, error) { return G.LogSoftMax(x[0], axes...) }, x)
+	return softMax("LogSoftMax", G.LogSoftMax, lower.Softmax{Log: true}, x, axes)
+}
+
+// softMax takes 16-bit floats too, which Gorgonia's constructors refuse.
+func softMax(name string, builtin func(*G.Node, ...int) (*G.Node, error), r lower.Softmax, x *G.Node, axes []int) (*G.Node, error) {
+	if in, err := vm.Check(x); err != nil || !in[0].Type.IsHalf() {
+		return rebuilt(name, func(x G.Nodes) (*G.Node, error) { return builtin(x[0], axes...) }, x)
+	}
+	return write(name, func(v []term) term {
+		x := v[0].Widen()
+		r.Axis = x.Axis(append(slices.Clip(axes), -1)[0])
+		return lower.Apply(r, x.Spec, x).Cast(v[0].Type)
+	}, x)
 }
 
 // Sparsemax is G.Sparsemax, but is never taken for one along another axis.

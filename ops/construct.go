@@ -44,6 +44,18 @@ func configured[S any, O ~func(*S)](settings S, opts []O) (S, error) {
 	return settings, nil
 }
 
+// particular names the options that were given, of those that only some of a type's constructors take.
+type particular []string
+
+func (given particular) only(allowed []string) error {
+	for _, name := range given {
+		if !slices.Contains(allowed, name) {
+			return errs.New(errs.ErrArgument, "it does not take ops.%s", name)
+		}
+	}
+	return nil
+}
+
 // specOf is for a node that has been checked, or that a construction has added.
 func specOf(n *G.Node) array.Spec {
 	s, _ := private.Spec(n)

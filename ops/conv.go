@@ -17,12 +17,10 @@ import (
 func Conv(x, filters, bias *G.Node, opts ...WindowOption) (*G.Node, error) {
 	return construct("Conv", "conv", G.Nodes{x, filters}, G.Nodes{bias}, func(c construction) (y *G.Node, err error) {
 		in, f := specOf(x), specOf(filters).Shape
-		s, err := windowOptions(in, f[min(len(f), 2):], []int{1}, opts)
+		s, err := windowOptions(in, f[min(len(f), 2):], []int{1}, opts, "Groups")
 		switch {
 		case len(f) != len(in.Shape) || err == nil && (s.groups < 1 || f[0]%s.groups != 0 || f[1]*s.groups != in.Shape[1] || s.groups > max(f[0], 1)):
 			return nil, errs.New(errs.ErrShape, "filters of %v in %d groups do not fit images of %v", specOf(filters), s.groups, in)
-		case err == nil && s.ceil:
-			return nil, errs.New(errs.ErrArgument, "ops.CeilMode is for pools")
 		case err == nil:
 			err = cmp.Or(sameFloats(x, filters, bias), floatsOfShape("the bias", bias, f[0]))
 		}

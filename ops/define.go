@@ -3,7 +3,6 @@ package ops
 import (
 	G "gorgonia.org/gorgonia"
 
-	"github.com/gorgems/gorgems/internal/dtype"
 	"github.com/gorgems/gorgems/internal/errs"
 	"github.com/gorgems/gorgems/internal/expr"
 	"github.com/gorgems/gorgems/internal/gorgonia/vm"
@@ -60,55 +59,42 @@ func Names() []string {
 }
 
 // Func is a pointwise op of your own. It broadcasts, promotes, has gradients, runs on both devices and can be fused.
-type Func struct {
-	name  string
-	body  *expr.Tree
-	arity int
-}
+type Func expr.Defined
 
 // Define returns the op that computes body, which must use every argument from 0 to its highest.
 func Define(name string, body Expr) (*Func, error) {
-	arity, err := body.tree.Check()
-	if err == nil && name == "" {
-		err = errs.New(errs.ErrArgument, "the name is empty")
-	}
-	if err != nil {
-		return nil, errs.In("ops.Define", err)
-	}
-	return &Func{name, body.tree, arity}, nil
+	f, err := expr.Define(name, body.tree)
+	return (*Func)(f), errs.In("ops.Define", err)
 }
-
-var errUndefined = errs.New(errs.ErrArgument, "the Func was not made by ops.Define")
 
 // Apply returns the node that applies f to the operands.
 func (f *Func) Apply(operands ...*G.Node) (*G.Node, error) {
-	if f == nil || f.body == nil {
-		return nil, errs.In("ops.Func.Apply", errUndefined)
+	defined := (*expr.Defined)(f)
+	if err := defined.Check(); err != nil {
+		return nil, errs.In("ops.Func.Apply", err)
 	}
-	op, err := f.build(operands)
+	op, err := applied(defined, operands)
 	if err != nil {
-		return nil, errs.In(f.name, err)
+		return nil, errs.In(defined.Name(), err)
 	}
 	return vm.Add(op, operands...), nil
 }
 
-func (f *Func) build(operands G.Nodes) (*vm.Op, error) {
-	if len(operands) != f.arity {
-		return nil, errs.New(errs.ErrArgument, "got %d operands, not %d", len(operands), f.arity)
+func applied(f *expr.Defined, operands G.Nodes) (*vm.Op, error) {
+	if err := f.Takes(len(operands)); err != nil {
+		return nil, err
 	}
 	in, err := vm.Check(operands...)
 	if err != nil {
 		return nil, err
 	}
-	types := make([]dtype.Operand, len(in))
+	use := expr.Use{}
 	for i, s := range in {
-		types[i] = s.Operand()
+		use.Operands[i] = s.Operand()
 	}
-	var b expr.Builder
-	v, err := b.Tree(f.body, types)
+	p, err := f.Program(use)
 	if err != nil {
 		return nil, err
 	}
-	p, _ := b.Finish(v)
-	return broadcasting(lower.Named(f.name), p, in)
+	return broadcasting(lower.Named(f.Name()), p, in)
 }

@@ -12,7 +12,7 @@ var (
 	ErrShape = errs.ErrShape
 	// ErrDtype is for a dtype that is not supported, or not for this op or destination.
 	ErrDtype = errs.ErrDtype
-	// ErrRange is for an integer scalar that does not fit the dtype of integer arithmetic.
+	// ErrRange is for an index or a probability that is out of range, or a number that does not fit an integer dtype.
 	ErrRange = errs.ErrRange
 	// ErrZeroDivisor is for an integer divisor of zero.
 	ErrZeroDivisor = errs.ErrZeroDivisor

@@ -14,29 +14,48 @@ import (
 	"github.com/gorgems/gorgems/internal/prim"
 )
 
-// LossOption is an option of [CrossEntropy].
+// LossOption is an option of [CrossEntropy] or another loss. All take [Summed] and [Unreduced].
 type LossOption func(*lossSettings)
 
 type lossSettings struct {
 	lower.CrossEntropy
-	weights G.Nodes
+	weights  G.Nodes
+	positive *G.Node
+	delta    float64
+	given    particular
+}
+
+func lossOption(name string, set LossOption) LossOption {
+	return func(s *lossSettings) {
+		s.given = append(s.given, name)
+		set(s)
+	}
+}
+
+func lossOptions(opts []LossOption, allowed ...string) (lossSettings, error) {
+	s, err := configured(lossSettings{CrossEntropy: lower.CrossEntropy{Ignored: -100}, delta: 1}, opts)
+	return s, cmp.Or(err, s.given.only(allowed))
 }
 
 // IgnoreLabel leaves out the rows that have that integer label. The default is -100.
-func IgnoreLabel(label int) LossOption { return func(s *lossSettings) { s.Ignored = label } }
+func IgnoreLabel(label int) LossOption {
+	return lossOption("IgnoreLabel", func(s *lossSettings) { s.Ignored = label })
+}
 
-// ClassWeights has one for each class. They get no gradient.
+// ClassWeights has one for each class. In [CrossEntropy] they get no gradient.
 func ClassWeights(weights *G.Node) LossOption {
-	return func(s *lossSettings) { s.weights = G.Nodes{weights} }
+	return lossOption("ClassWeights", func(s *lossSettings) { s.weights = G.Nodes{weights} })
 }
 
 // Smoothing spreads that share of each label evenly over all classes.
-func Smoothing(share float64) LossOption { return func(s *lossSettings) { s.Smoothing = share } }
+func Smoothing(share float64) LossOption {
+	return lossOption("Smoothing", func(s *lossSettings) { s.Smoothing = share })
+}
 
 // Summed gives the sum of the losses, and not their mean.
 func Summed() LossOption { return func(s *lossSettings) { s.Total = lower.SummedLoss } }
 
-// Unreduced gives each loss, in the shape of integer labels.
+// Unreduced gives each loss. Those of [CrossEntropy] have the shape of integer labels.
 func Unreduced() LossOption { return func(s *lossSettings) { s.Total = lower.EachLoss } }
 
 // CrossEntropy returns the mean loss of logits of (classes), or of (batch, classes, ...). The labels are integers without
@@ -45,7 +64,7 @@ func Unreduced() LossOption { return func(s *lossSettings) { s.Total = lower.Eac
 //
 // A logit may be -∞, as long as the label gives its class nothing.
 func CrossEntropy(logits, labels *G.Node, opts ...LossOption) (*G.Node, error) {
-	s, err := configured(lossSettings{CrossEntropy: lower.CrossEntropy{Ignored: -100}}, opts)
+	s, err := lossOptions(opts, "IgnoreLabel", "ClassWeights", "Smoothing")
 	if err != nil {
 		return nil, errs.In("ops.CrossEntropy", err)
 	}

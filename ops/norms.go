@@ -13,7 +13,7 @@ import (
 	"github.com/gorgems/gorgems/internal/lower"
 )
 
-// NormOption is an option of [LayerNorm], [RMSNorm] and [BatchNorm].
+// NormOption is an option of the norms, and of [CosineSimilarity].
 type NormOption func(*normSettings)
 
 type normSettings struct{ epsilon, momentum float64 }
@@ -75,6 +75,29 @@ func (c construction) layerNorm(r lower.LayerNorm, epsilon float64, x, weight, b
 	}
 	r.Rows, r.Length = array.Count(rows), array.Count(row)
 	return c.add(r, s.Shape, x, c.orNumber(weight, s.Type, 1), c.orNumber(bias, s.Type, 0), c.orNumber(nil, s.Type, epsilon)), nil
+}
+
+// GroupNorm normalises each of so many groups of channels in each entry of x, which is of (batch, channels, ...). It then multiplies
+// by the weight and adds the bias, which are of (channels) and may be nil.
+func GroupNorm(x *G.Node, groups int, weight, bias *G.Node, opts ...NormOption) (*G.Node, error) {
+	return written{name: "GroupNorm", operands: G.Nodes{x}, optional: G.Nodes{weight, bias}}.one(func(v []term) term {
+		s, x := lower.Must(normOptions(defaultEpsilon, opts)), floating(v[0])
+		channels := x.Shape[x.Axis(1)]
+		need(groups > 0 && groups <= max(channels, 1) && channels%groups == 0, errs.ErrShape, "%d channels do not make %d groups", channels, groups)
+		factor := func(what string, given term, otherwise float64) term {
+			if ofShape(what, given, channels); given.Absent() {
+				return x.Num(otherwise)
+			}
+			return floating(given).Cast(x.Type).Reshape(groups, channels/groups, 1)
+		}
+		// One pass finds each channel's mean and variance, and those give the group's.
+		x = x.Reshape(x.Shape[0], groups, channels/groups, array.Count(x.Shape[2:]))
+		means := x.Mean(3)
+		mean := means.Mean(2)
+		variance := x.Sub(means).Do("square").Mean(3).Add(means.Sub(mean).Do("square")).Mean(2)
+		scale := variance.Add(x.Num(s.epsilon)).Do("inverse_sqrt").Mul(factor("the weight", v[1], 1))
+		return x.Sub(mean).Mul(scale).Add(factor("the bias", v[2], 0)).Cast(v[0].Type).Reshape(v[0].Shape...)
+	})
 }
 
 // BatchNorm normalises each channel of x, which is of (batch, channels, ...), multiplies by the weight and adds the bias.

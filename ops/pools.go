@@ -18,7 +18,7 @@ import (
 func MaxPool(x *G.Node, window []int, opts ...WindowOption) (*G.Node, error) {
 	return construct("MaxPool", "max_pool", G.Nodes{x}, nil, func(c construction) (*G.Node, error) {
 		in := specOf(x)
-		s, err := windowOptions(in, window, window, opts)
+		s, err := windowOptions(in, window, window, opts, "CeilMode")
 		if err = cmp.Or(err, s.checkPool()); err != nil {
 			return nil, err
 		}
@@ -45,9 +45,6 @@ func (s *windowSettings) checkPool() error {
 			return errs.New(errs.ErrArgument, "a padding of %v is more than half of a window of %v", s.pad, s.kernel)
 		}
 	}
-	if s.groups != 1 {
-		return errs.New(errs.ErrArgument, "ops.Groups is for convolutions")
-	}
 	return nil
 }
 
@@ -55,52 +52,117 @@ func (c construction) maxPool(sweep lower.Sweep, x *G.Node, shape []int) *G.Node
 	return c.add(lower.Result{Of: lower.MaxPool{Sweep: sweep}}, shape, x)
 }
 
+// AvgPool is [MaxPool] with the mean of each window, in which the padding counts as zeros.
+func AvgPool(x *G.Node, window []int, opts ...WindowOption) (*G.Node, error) {
+	return write("AvgPool", func(v []term) term {
+		s, x := lower.Must(windowOptions(v[0].Spec, window, window, opts, "CeilMode", "ExcludePadding")), v[0].Widen()
+		lower.Check(s.checkPool())
+		var windows, divisors []term
+		for i, size := range spatial(x) {
+			count := lower.Must(s.sweep(x.Type, [4]int{1, 1, size, 1}, i, -1)).Positions()[0]
+			starts := x.Positions(count, dtype.Int64).Reshape(count, 1).Times(s.stride[i]).Plus(-s.pad[i])
+			at := starts.Add(x.Positions(s.kernel[i], dtype.Int64).Times(s.dilation[i]))
+			counts := at.Do("lt", x.Int(size+s.pad[i]))
+			if slices.Contains(s.given, "ExcludePadding") {
+				counts = at.Within(size)
+			}
+			windows, divisors = append(windows, at.Within(size).Pick(at, x.Int(-1))), append(divisors, counts.Widen().Sum(1))
+		}
+		return average(x, windows, divisors).Cast(v[0].Type)
+	}, x)
+}
+
+// average takes, for each axis of images, a row of indices for each mean and a column of divisors. A negative index stands for none.
+// Small windows take one pass, and others one for each axis.
+func average(x term, windows, divisors []term) term {
+	const fewTaps = 9
+	if len(windows) == 2 && windows[0].Shape[1]*windows[1].Shape[1] <= fewTaps {
+		down, across := pairedWith(windows[0], windows[1])
+		at := down.Do("min", across).Do("lt", x.Int(0)).Pick(x.Int(-1), down.Times(x.Shape[3]).Add(across))
+		count := divisors[0].Mul(divisors[1].Flat())
+		planes := x.Reshape(x.Shape[0], x.Shape[1], x.Shape[2]*x.Shape[3])
+		return average(planes, []term{joined(at)}, []term{count.Reshape(count.Count(), 1)}).Reshape(x.Shape[0], x.Shape[1], count.Shape[0], count.Shape[1])
+	}
+	for i, at := range windows {
+		x = x.Blend(2+i, at, x.Num(1).Div(divisors[i].Cast(x.Type)))
+	}
+	return x
+}
+
+// pairedWith gives two matrices of (results, taps) the shapes that broadcast to (results, results, taps, taps).
+func pairedWith(first, second term) (_, _ term) {
+	return first.Reshape(first.Shape[0], 1, first.Shape[1], 1), second.Reshape(second.Shape[0], 1, second.Shape[1])
+}
+
+// joined makes one matrix of (results, taps) of such a pair.
+func joined(pair term) term {
+	return pair.Reshape(pair.Shape[0]*pair.Shape[1], pair.Shape[2]*pair.Shape[3])
+}
+
 // AdaptiveAvgPool averages images of (batch, channels, ...), which have 1 to 3 more axes, down or up to one size for all
 // those, or one for each. Of n results along an axis, the i-th is the mean from ⌊i × size / n⌋ up to ⌈(i+1) × size / n⌉.
 func AdaptiveAvgPool(x *G.Node, sizes ...int) (*G.Node, error) {
-	return construct("AdaptiveAvgPool", "adaptive_avg_pool", G.Nodes{x}, nil, func(c construction) (*G.Node, error) {
-		in := specOf(x)
-		axes, err := imageAxes(in)
-		if err == nil {
-			sizes, err = perAxis("size", sizes, axes, 1)
-		}
-		if err != nil {
-			return nil, err
-		}
-		shape := slices.Concat(in.Shape[:2], sizes)
-		if err = array.CheckShape(shape); err != nil || array.Count(in.Shape[2:]) == 0 {
-			return nil, cmp.Or(err, errs.New(errs.ErrShape, "images of %v are empty", in))
-		}
+	return write("AdaptiveAvgPool", func(v []term) term {
+		x, sizes := v[0], adaptedSizes(v[0], sizes)
 		if array.Count(sizes) == 1 {
-			return c.add(&lower.Mean{Along: append([]bool{false, false}, slices.Repeat([]bool{true}, axes)...)}, shape, x), nil
+			along := append([]bool{false, false}, slices.Repeat([]bool{true}, len(sizes))...)
+			return lower.Apply(&lower.Mean{Along: along}, array.Spec{Type: x.Type, Shape: prim.Reduced(x.Shape, along)}, x)
 		}
-		y := c.cast(x, in.Type.Work())
-		for axis, size := range sizes {
-			y = c.averageAlong(y, 2+axis, size)
+		var windows, divisors []term
+		for i, count := range sizes {
+			at, end := adaptiveWindows(x, 2+i, count)
+			windows, divisors = append(windows, at.Do("lt", end).Pick(at, x.Int(-1))), append(divisors, end.Sub(at.Narrow(1, 0, 1)))
 		}
-		return c.cast(y, in.Type), nil
-	})
+		return average(x.Widen(), windows, divisors).Cast(x.Type)
+	}, x)
 }
 
-// averageAlong gathers the windows if they are not simply equal parts. The short ones are filled up with zeros.
-func (c construction) averageAlong(x *G.Node, axis, count int) *G.Node {
-	in := specOf(x)
-	e, shape, along := prim.ExtentsAlong(in.Shape, axis), slices.Clone(in.Shape), []bool{false, false, true, false}
-	if shape[axis] = count; e.Length%count == 0 {
-		return c.add(&lower.Mean{Along: along}, shape, c.reshape(x, e.Outer, count, e.Length/count, e.Inner))
+// AdaptiveMaxPool is [AdaptiveAvgPool] with the largest element of each window. The first of several gets the gradient.
+func AdaptiveMaxPool(x *G.Node, sizes ...int) (*G.Node, error) {
+	return write("AdaptiveMaxPool", func(v []term) term {
+		x, sizes := v[0], adaptedSizes(v[0], sizes)
+		return largestAlongEach(x.Detach(), sizes).WithGradientOf(firstLargest(x, sizes))
+	}, x)
+}
+
+// coveringWindows is adaptiveWindows, but the short ones repeat their last index.
+func coveringWindows(x term, axis, count int) term {
+	at, end := adaptiveWindows(x, axis, count)
+	return at.Do("min", end.Plus(-1))
+}
+
+// largestAlongEach takes one axis after the other.
+func largestAlongEach(x term, sizes []int) term {
+	images, shape := x.Widen(), slices.Clone(x.Shape)
+	for i, count := range sizes {
+		rows := images.Reshape(array.Count(shape[:2+i]), shape[2+i], array.Count(shape[3+i:]))
+		images, shape[2+i] = rows.Gather(1, coveringWindows(x, 2+i, count)).Max(2), count
 	}
-	longest := e.Length/count + 2
-	indices, lengths := slices.Repeat([]int{e.Length}, count*longest), make([]float64, count)
+	return images.Reshape(shape...).Cast(x.Type)
+}
+
+// firstLargest gathers the whole windows, and picks an element from each.
+func firstLargest(x term, sizes []int) term {
+	planes, indices := x.Shape[0]*x.Shape[1], x.Int(0).Reshape(1, 1)
+	for i, count := range sizes {
+		outer, inner := pairedWith(indices, coveringWindows(x, 2+i, count))
+		indices = joined(outer.Times(x.Shape[2+i]).Add(inner))
+	}
+	rows := x.Reshape(planes, array.Count(x.Shape[2:])).Gather(1, indices).Reshape(planes*indices.Shape[0], indices.Shape[1])
+	return rows.Take(1, rows.Widen().ArgMax(false, 1)).Reshape(slices.Concat(x.Shape[:2], sizes)...)
+}
+
+func adaptedSizes(x term, given []int) []int {
+	lower.Check(lower.Floats(x.Spec))
+	return lower.Must(perAxis("size", given, len(spatial(x)), 1))
+}
+
+// adaptiveWindows returns a row of indices for each, as long as the longest, and a column of their ends.
+func adaptiveWindows(x term, axis, count int) (indices, ends term) {
+	size, longest := x.Shape[axis], 0
 	for i := range count {
-		first, end := i*e.Length/count, ((i+1)*e.Length+count-1)/count
-		for j := first; j < end; j++ {
-			indices[i*longest+j-first] = j
-		}
-		lengths[i] = float64(end - first)
+		longest = max(longest, ((i+1)*size+count-1)/count-i*size/count)
 	}
-	padded := c.add(lower.Pad{Range: lower.Range{Axis: 1, Count: e.Length, Step: 1}}, []int{e.Outer, e.Length + 1, e.Inner}, c.reshape(x, e.Outer, e.Length, e.Inner))
-	e.Length++
-	windows := c.add(lower.Gather{Extents: e}, []int{e.Outer, count, longest, e.Inner}, padded, table(c, indices, dtype.Int))
-	sums := c.add(&lower.Reduction{Kind: prim.Sum, Along: along}, []int{e.Outer, count, e.Inner}, windows)
-	return c.reshape(c.binary("div", sums, c.reshape(table(c, lengths, in.Type), count, 1)), shape...)
+	scaled := x.Positions(count, dtype.Int64).Reshape(count, 1).Times(size)
+	return scaled.Do("trunc_div", x.Int(count)).Add(x.Positions(longest, dtype.Int64)), scaled.Plus(size+count-1).Do("trunc_div", x.Int(count))
 }

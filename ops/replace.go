@@ -5,6 +5,7 @@ import (
 
 	"github.com/gorgems/gorgems/internal/backend"
 	"github.com/gorgems/gorgems/internal/errs"
+	"github.com/gorgems/gorgems/internal/expr"
 	"github.com/gorgems/gorgems/internal/gorgonia/importer"
 	"github.com/gorgems/gorgems/internal/gorgonia/vm"
 	"github.com/gorgems/gorgems/internal/prim"
@@ -131,8 +132,9 @@ func run(name string, g *G.ExprGraph, fuse bool, opts []Option) (Report, error) 
 // A pattern is made of arguments, constants and the ops that Gorgonia has built in. Sums and products match either
 // way round. Register is safe for concurrent use, and holds for the whole process.
 func Register(pattern Expr, f *Func) error {
-	if f == nil || f.body == nil {
-		return errs.In("ops.Register", errUndefined)
+	defined := (*expr.Defined)(f)
+	if err := defined.Check(); err != nil {
+		return errs.In("ops.Register", err)
 	}
-	return errs.In("ops.Register", importer.Register(importer.Rule{Name: f.name, Pattern: pattern.tree, Result: f.body}))
+	return errs.In("ops.Register", importer.Register(importer.Rule{Name: defined.Name(), Pattern: pattern.tree, Result: defined.Body()}))
 }

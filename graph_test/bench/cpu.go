@@ -15,7 +15,8 @@ import (
 
 var (
 	cpuSections = []section{
-		{"training", wholeSteps}, {"large models", largeSteps}, {"serving latency", latencies}, {"serving throughput", throughputs}, {"serving with pauses", sparseRequests},
+		{"training", wholeSteps}, {"large models", largeSteps}, {"varied models", variedSteps}, {"functions", functions},
+		{"serving latency", latencies}, {"serving throughput", throughputs}, {"serving with pauses", sparseRequests},
 		{"serving fixed costs", fixedCosts}, {"products", products}, {"eager", eagerOps}, {"tape machine", tapeOps},
 	}
 	dtypes = []tensor.Dtype{tensor.Float32, tensor.Float64}

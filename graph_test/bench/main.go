@@ -33,18 +33,19 @@ type section struct {
 
 type bench struct {
 	*peers
-	python, precision string
-	models, rivals    *regexp.Regexp // the ones to train, and against whom
-	gpu, profile      bool
-	rounds            int // of a duel
-	bars              []bar
+	python, precision, rows string
+	models, rivals          *regexp.Regexp // the ones to train, and against whom
+	gpu, profile            bool
+	rounds                  int // of a duel
+	bars                    []bar
 }
 
 func main() {
 	python := flag.String("python", "python3", "a Python that has NumPy and PyTorch")
 	only := flag.String("only", "", "run only the sections whose names match this expression")
 	chart := flag.String("chart", "", "draw the headline ratios in this SVG file")
-	models := flag.String("models", "", "train or serve only the models whose names match this expression")
+	rows := flag.String("rows", "", "write the times of the functions to this CSV file")
+	models := flag.String("models", "", "time only the models or the functions whose names match this expression")
 	rivals := flag.String("against", "", "train only against the contestants whose names match this expression")
 	precision := flag.String("precision", "exact", "train on the GPU in this math mode: exact, tf32, bf16 or mixed")
 	profile := flag.Bool("profile", false, "print where the time of each of our training steps goes")
@@ -64,7 +65,7 @@ func main() {
 	}
 	wanted := get(regexp.Compile(*only))
 	b := &bench{
-		peers: startPeers(*python, *gpu), python: *python, precision: *precision, gpu: *gpu, profile: *profile, rounds: max(int(*rounds), 1),
+		peers: startPeers(*python, *gpu), python: *python, precision: *precision, rows: *rows, gpu: *gpu, profile: *profile, rounds: max(int(*rounds), 1),
 		models: get(regexp.Compile(*models)), rivals: get(regexp.Compile(*rivals)),
 	}
 	defer b.stop()

@@ -71,6 +71,7 @@ func (j *job) trainer() *workloads.Trainer {
 	config := map[string]workloads.Config{
 		"MLP": new(workloads.MLP), "ConvNet": new(workloads.ConvNet), "LSTM": new(workloads.LSTM), "Transformer": new(workloads.Transformer),
 		"GPT2": new(workloads.GPT2), "GPT2ByHand": new(workloads.GPT2ByHand), "Llama": new(workloads.Llama), "ResNet": new(workloads.ResNet),
+		"MobileNet": new(workloads.MobileNet), "UNet": new(workloads.UNet), "StackedLSTM": new(workloads.StackedLSTM),
 	}[j.Model]
 	check(json.Unmarshal(j.Config, config))
 	w, solver := get(workloads.New(config)), G.Solver(G.NewAdamSolver())

@@ -59,6 +59,21 @@ var largeModels = []model{
 	}},
 }
 
+// variedModels do so too.
+var variedModels = []model{
+	{name: "MobileNet", batch: 128, cpuBatch: 16, otherForm: "channels last", config: func(batch int) workloads.Config {
+		return workloads.MobileNet{Batch: batch, Side: 224, Classes: 1000, Stages: [][4]int{
+			{1, 16, 1, 1}, {6, 24, 2, 2}, {6, 32, 3, 2}, {6, 64, 4, 2}, {6, 96, 3, 1}, {6, 160, 3, 2}, {6, 320, 1, 1},
+		}}
+	}},
+	{name: "U-Net", batch: 32, cpuBatch: 2, otherForm: "channels last", config: func(batch int) workloads.Config {
+		return workloads.UNet{Batch: batch, Side: 128, Channels: 32, Levels: 4, Classes: 8}
+	}},
+	{name: "2-layer LSTM", batch: 64, cpuBatch: 32, config: func(batch int) workloads.Config {
+		return workloads.StackedLSTM{Batch: batch, Steps: 64, Width: 512, Layers: 2, Vocabulary: 256}
+	}},
+}
+
 var trainedModels = []model{
 	{name: "MLP", batch: 256, config: func(batch int) workloads.Config {
 		return workloads.MLP{Batch: batch, Widths: []int{784, 1024, 512, 10}}
@@ -130,11 +145,14 @@ var peakRates = map[string]map[string]float64{
 	"NVIDIA H100 80GB HBM3": {"exact": 67, "tf32": 495, "bf16": 989, "mixed": 989},
 }
 
-// largeSteps counts the operations of a step as three times those of the forward pass.
-func largeSteps(b *bench) {
+func largeSteps(b *bench)  { b.trainLayered(largeModels, "PyTorch", "PyTorch compiled") }
+func variedSteps(b *bench) { b.trainLayered(variedModels, "PyTorch") }
+
+// trainLayered counts the operations of a step as three times those of the forward pass.
+func (b *bench) trainLayered(models []model, rivals ...string) {
 	header("model", "contestant", "training step, ms", "against gorgems", "first step, s", "tokens or images a second", "TFLOP/s",
 		"device memory, MiB", "host memory, MiB", "results off gorgems' by")
-	b.train(job{Large: true}, largeModels, []string{"PyTorch", "PyTorch compiled"}, func(m contest, c *contestant, millis float64) []string {
+	b.train(job{Large: true}, models, rivals, func(m contest, c *contestant, millis float64) []string {
 		teraflops := 3 * float64(m.operations) / millis / 1e9
 		rate := fmt.Sprintf("%.3g", teraflops)
 		if peak := peakRates[c.Card][b.precision]; peak > 0 {

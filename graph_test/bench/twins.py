@@ -187,10 +187,10 @@ class Llama(nn.Module):
         return self.last(x).flatten(0, 1)
 
 
-def normed_conv(w, stride=1):
+def normed_conv(w, stride=1, depthwise=False):
     filters = next(w)
     count, channels, side, _ = filters.shape
-    conv = holding(nn.Conv2d(channels, count, side, stride, side // 2, bias=False), weight=filters)
+    conv = holding(nn.Conv2d(count if depthwise else channels, count, side, stride, side // 2, groups=count if depthwise else 1, bias=False), weight=filters)
     return nn.Sequential(conv, holding(nn.BatchNorm2d(count), weight=next(w), bias=next(w)))
 
 
@@ -217,7 +217,67 @@ class ResNet(nn.Module):
         return self.layers(x.contiguous(memory_format=LAYOUT))
 
 
-MODELS = {"GPT2": GPT2, "Llama": Llama, "ResNet": ResNet, "MLP": mlp, "ConvNet": ConvNet, "LSTM": LibraryLSTM if JOB["Form"] == "nn.LSTM" else LoopLSTM, "Transformer": Transformer}
+class InvertedBlock(nn.Module):
+    def __init__(self, w, expands, stride):
+        super().__init__()
+        first = [normed_conv(w), nn.ReLU6(inplace=True)] if expands else []
+        self.layers = nn.Sequential(*first, normed_conv(w, stride, True), nn.ReLU6(inplace=True), normed_conv(w))
+
+    def forward(self, x):
+        y = self.layers(x)
+        return x + y if x.shape == y.shape else y
+
+
+class MobileNet(nn.Module):
+    def __init__(self, w):
+        super().__init__()
+        stem = normed_conv(w, 2), nn.ReLU6(inplace=True)
+        blocks = [InvertedBlock(w, times > 1, 1 if block else stride) for times, _, count, stride in C["Stages"] for block in range(count)]
+        self.layers = nn.Sequential(*stem, *blocks, normed_conv(w), nn.ReLU6(inplace=True), nn.AdaptiveAvgPool2d(1), nn.Flatten(), projection(w))
+
+    def forward(self, x):
+        return self.layers(x.contiguous(memory_format=LAYOUT))
+
+
+def twice(w):
+    return nn.Sequential(normed_conv(w), nn.ReLU(inplace=True), normed_conv(w), nn.ReLU(inplace=True))
+
+
+class Level(nn.Module):
+    def __init__(self, w, level):
+        super().__init__()
+        self.down, self.below, channels = twice(w), None, C["Channels"] << level
+        if level < C["Levels"]:
+            below = Level(w, level + 1)
+            self.below = nn.Sequential(nn.MaxPool2d(2), below, holding(nn.ConvTranspose2d(2 * channels, channels, 2, 2), weight=next(w), bias=next(w)))
+            self.up = twice(w)
+
+    def forward(self, x):
+        x = self.down(x)
+        return self.up(torch.cat((x, self.below(x)), 1)) if self.below else x
+
+
+class UNet(nn.Module):
+    def __init__(self, w):
+        super().__init__()
+        self.layers = nn.Sequential(Level(w, 0), holding(nn.Conv2d(C["Channels"], C["Classes"], 1), weight=next(w), bias=next(w)))
+
+    def forward(self, x):
+        return self.layers(x.contiguous(memory_format=LAYOUT))
+
+
+class StackedLSTM(nn.Module):
+    def __init__(self, w):
+        super().__init__()
+        self.symbols, cells = nn.Parameter(next(w)), nn.LSTM(C["Width"], C["Width"], C["Layers"])
+        self.cells, self.last = holding(cells, **{name: next(w) for name in cells.state_dict()}), projection(w)
+
+    def forward(self, tokens):
+        return self.last(self.cells(F.embedding(tokens, self.symbols))[0]).flatten(0, 1)
+
+
+MODELS = {model.__name__: model for model in (GPT2, Llama, ResNet, MobileNet, UNet, StackedLSTM, ConvNet, Transformer)}
+MODELS |= {"MLP": mlp, "LSTM": LibraryLSTM if JOB["Form"] == "nn.LSTM" else LoopLSTM}
 
 
 class Eager:

@@ -66,6 +66,7 @@ type Kernel interface {
 	// Scratch is the bytes that a launch needs for itself.
 	Scratch() int
 	// Launch takes each buffer's address, and those of its scratch memory and of the prim.Faults that it may set.
+	// A step that is not fallible gets 0 for those.
 	Launch(buffers []Address, scratch, faults Address) error
 }
 

@@ -21,7 +21,7 @@ type eagerCache struct {
 
 type eagerKey struct {
 	program  *expr.Program
-	operands [2]eagerOperand
+	operands [expr.MaxArgs]eagerOperand
 }
 
 type eagerOperand struct {
@@ -30,18 +30,18 @@ type eagerOperand struct {
 	resident bool
 }
 
-// Apply runs a program on two operands that broadcast to a shape, as a schedule of one step. An operand on the host
+// Apply runs a program on operands that broadcast to a shape, as a schedule of one step. An operand on the host
 // must be a single element. The result goes to dst, which an error leaves untouched, or to a new tensor if that is nil.
-func (d *Device) Apply(p *expr.Program, shape []int, operands [2]Value, dst *Resident) (*Resident, error) {
+func (d *Device) Apply(p *expr.Program, shape []int, operands []Value, dst *Resident) (*Resident, error) {
 	result := []Value{{Resident: dst}}
 	if dst == nil || p.Fallible() {
 		result[0].Resident = d.blank(array.Spec{Type: p.Type(), Shape: shape})
 	}
 	d.eager.Lock()
 	defer d.eager.Unlock()
-	program, err := d.eagerSession(p, shape, &operands)
+	program, err := d.eagerSession(p, shape, operands)
 	if err == nil {
-		err = program.Run(0, operands[:], result)
+		err = program.Run(0, operands, result)
 	}
 	if made := result[0].Resident; err != nil || dst == nil || dst == made {
 		return made, err
@@ -50,7 +50,7 @@ func (d *Device) Apply(p *expr.Program, shape []int, operands [2]Value, dst *Res
 	return dst, dst.CopyFrom(result[0].Resident)
 }
 
-func (d *Device) eagerSession(p *expr.Program, shape []int, operands *[2]Value) (Session, error) {
+func (d *Device) eagerSession(p *expr.Program, shape []int, operands []Value) (Session, error) {
 	key := eagerKey{program: p}
 	for i := range operands {
 		o := &key.operands[i]
@@ -61,11 +61,11 @@ func (d *Device) eagerSession(p *expr.Program, shape []int, operands *[2]Value) 
 	}
 	b := d.NewBuilder()
 	b.Begin(prim.Origin{Op: p.Summary()}, 0)
-	var in [2]prim.View
+	in := make([]prim.View, len(operands))
 	for i := range operands {
 		in[i] = b.Input(operands[i].Host.Spec, map[bool]prim.Place{true: prim.OnDevice, false: prim.Immediate}[key.operands[i].resident])
 	}
-	b.Output(b.Map(p, shape, in[:]...)[0], prim.OnDevice)
+	b.Output(b.Map(p, shape, in...)[0], prim.OnDevice)
 	program, err := d.Load(b.Graph)
 	if err != nil {
 		return nil, err

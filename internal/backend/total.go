@@ -39,7 +39,7 @@ func (r *Resident) Add(part *Resident) error {
 	}
 	p, err := Addition(r.spec.Type)
 	if err == nil {
-		_, err = r.device.Apply(p, r.spec.Shape, [2]Value{r.As(r.spec), part.As(r.spec)}, r)
+		_, err = r.device.Apply(p, r.spec.Shape, []Value{r.As(r.spec), part.As(r.spec)}, r)
 	}
 	return err
 }

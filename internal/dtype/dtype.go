@@ -2,6 +2,7 @@
 package dtype
 
 import (
+	"math"
 	"reflect"
 	"strconv"
 
@@ -87,4 +88,22 @@ func (t Type) Work() Type {
 		return Uint8
 	}
 	return t
+}
+
+// Largest returns the largest finite value of a float type.
+func (t Type) Largest() float64 {
+	return [Count]float64{Float16: 65504, BFloat16: 0x1.fep127, Float32: math.MaxFloat32, Float64: math.MaxFloat64}[t]
+}
+
+// Range returns the least and the greatest value of bools, or of an integer type.
+func (t Type) Range() (least, greatest int64) {
+	switch t {
+	case Bool:
+		return 0, 1
+	case Uint8:
+		return 0, math.MaxUint8
+	default:
+		least = -1 << (8*t.Size() - 1)
+		return least, ^least
+	}
 }

@@ -10,7 +10,7 @@ import (
 var (
 	ErrShape       = errors.New("bad shape")
 	ErrDtype       = errors.New("bad dtype")
-	ErrRange       = errors.New("integer scalar does not fit the dtype")
+	ErrRange       = errors.New("an index or a number is out of range")
 	ErrZeroDivisor = errors.New("integer division by zero")
 	ErrArgument    = errors.New("bad argument")
 	ErrDevice      = errors.New("GPU failure")

@@ -90,14 +90,16 @@ func (b *Builder) convert(v Value, to dtype.Type) Value {
 func (b *Builder) Apply(op *Op, args ...Value) (Value, error) {
 	common := Common(args...)
 	t := common.Type
-	switch {
+	switch domain := op.domain(); {
+	case t.IsFloat() && domain >= Bits, t == dtype.Bool && domain == Integers:
+		return Value{}, errs.New(errs.ErrDtype, "%s is not defined on %v", op.Name, t)
+	case !t.IsFloat() && domain == Floats:
+		t = dtype.Float32
 	case op.Compares() && !t.IsFloat():
 		for _, a := range args { // integers compare by value, even a weak one that is wider
 			t = dtype.Join(t, a.Type)
 		}
-	case !t.IsFloat() && !op.TakesInts():
-		t = dtype.Float32
-	case t == dtype.Bool:
+	case t == dtype.Bool && domain == Numbers:
 		return Value{}, errs.New(errs.ErrDtype, "%s is not defined on bool operands alone", op.Name)
 	}
 	work := make([]Value, len(args))
@@ -106,7 +108,9 @@ func (b *Builder) Apply(op *Op, args ...Value) (Value, error) {
 		if !t.IsHalf() || a.Strength == common.Strength || op.Compares() {
 			a = b.convert(a, t)
 		}
-		work[i] = b.Cast(a, t.Work())
+		if work[i] = a; t != dtype.Bool || op.Compares() {
+			work[i] = b.Cast(a, t.Work())
+		}
 	}
 	result := b.call(op, work...)
 	result.Strength = common.Strength
@@ -161,9 +165,11 @@ func (b *Builder) inline(p *Program, args []Value) []Value {
 
 // Finish returns the program that computes the results. The program's operands are those that it reads, and used gives
 // the index that each had in Input.
-func (b *Builder) Finish(results ...Value) (p *Program, used []int) {
+func (b *Builder) Finish(results ...Value) (p *Program, used []int) { return b.finish(results, nil) }
+
+func (b *Builder) finish(results, kept []Value) (p *Program, used []int) {
 	live := make([]bool, len(b.code))
-	for _, r := range results {
+	for _, r := range slices.Concat(results, kept) {
 		live[r.index] = true
 	}
 	for i := len(live) - 1; i >= 0; i-- {
@@ -196,4 +202,6 @@ func (b *Builder) Finish(results ...Value) (p *Program, used []int) {
 }
 
 // programs lets the schedules of a model's many shapes share theirs.
-var programs = memo.New[string, *Program](4096)
+var programs = memo.New[string, *Program](mostPrograms)
+
+const mostPrograms = 4096

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/gorgems/gorgems/internal/dtype"
+	"github.com/gorgems/gorgems/internal/memo"
 )
 
 // Taking returns the program that converts operands of some types to p's own, and goes on as p does.
@@ -18,6 +19,34 @@ func (p *Program) Taking(types []dtype.Type) *Program {
 	}
 	taking, _ := b.Finish(b.Inline(p, args)...)
 	return taking
+}
+
+// Expanded returns p with each op that is Written as its formula. That is what a kernel runs.
+func (p *Program) Expanded() *Program {
+	if !slices.ContainsFunc(p.Code, func(in Instr) bool { return in.Kind == Call && in.Op.Written != nil }) {
+		return p
+	}
+	return expansions.Get(p.text, func() *Program { return p.expand().Expanded() })
+}
+
+var expansions = memo.New[string, *Program](mostPrograms)
+
+// expand keeps the operands and their order, even any that a formula does not read.
+func (p *Program) expand() *Program {
+	var b Builder
+	inputs, values := make([]Value, len(p.Inputs)), make([]Value, len(p.Code))
+	for i, t := range p.Inputs {
+		inputs[i] = b.Input(i, dtype.Operand{Type: t})
+	}
+	for i, in := range p.Code {
+		if args := pick(values, in.Uses()); in.Kind == Call && in.Op.Written != nil {
+			values[i] = b.Cast(in.Op.Written.As(args), in.Type)
+		} else {
+			values[i] = b.emit(in, dtype.Tensor, args...)
+		}
+	}
+	expanded, _ := b.finish(pick(values, p.Results), inputs)
+	return expanded
 }
 
 // Approximated returns p with each op in its fast form, if it has one.
@@ -39,13 +68,7 @@ func Conversion(from, to dtype.Type) *Program {
 		return Convert(from, to)
 	}
 	var b Builder
-	v := b.Cast(b.Input(0, dtype.Operand{Type: from}), from.Work())
-	if to == dtype.Bool {
-		v = v.Do("ne", b.Const(v.Operand, 0))
-	} else {
-		v = b.emit(Instr{Kind: Narrow, Type: to}, dtype.Tensor, v)
-	}
-	p, _ := b.Finish(v)
+	p, _ := b.Finish(b.Input(0, dtype.Operand{Type: from}).To(to))
 	return p
 }
 

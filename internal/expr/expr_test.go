@@ -10,6 +10,7 @@ import (
 
 // evaluate runs a program on one float64 of each operand. A bool is 0 or 1.
 func evaluate(p *Program, operands ...float64) float64 {
+	p = p.Expanded()
 	values := make([]float64, len(p.Code))
 	for i, in := range p.Code {
 		a, b := values[in.Args[0]], values[in.Args[1]]
@@ -36,12 +37,18 @@ func evaluate(p *Program, operands ...float64) float64 {
 func TestEachRowsGradientIsItsSlope(t *testing.T) {
 	const step, incoming = 1e-6, 3
 	for _, op := range Ops() {
+		if op.Deriv == nil || op.Name == "nan_to_num" { // which tests bools
+			continue
+		}
 		p, _ := Formula(dtype.Float64, op.Arity(), func(x []Value) []Value { return []Value{x[0].Do(op.Name, x[1:]...)} })
 		for operand, passes := range p.Differentiable() {
 			if !passes {
 				continue
 			}
-			at := []float64{1.7, 0.6}[:op.Arity()]
+			at := []float64{1.7, 0.6, 0.8}[:op.Arity()]
+			if math.IsNaN(evaluate(p, at...)) {
+				at[0] = 0.7
+			}
 			above, below := slices.Clone(at), slices.Clone(at)
 			above[operand], below[operand] = at[operand]+step, at[operand]-step
 			var b Builder

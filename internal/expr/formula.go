@@ -7,7 +7,7 @@ import (
 )
 
 // These methods spell formulas, such as derivatives and update rules. They promote nothing: the operands all have one
-// type, float32 or float64.
+// type, which is not a 16-bit float.
 
 // Do applies the named row of the op table to v and the rest.
 func (v Value) Do(name string, rest ...Value) Value {
@@ -31,6 +31,9 @@ func (v Value) Neg() Value { return v.Do("neg") }
 
 // Num returns a constant of v's type.
 func (v Value) Num(f float64) Value {
+	if !v.Type.IsFloat() {
+		return v.b.Const(v.Operand, uint64(int64(f)))
+	}
 	return v.b.Cast(v.b.Const(dtype.Operand{Type: dtype.Float64, Strength: v.Strength}, math.Float64bits(f)), v.Type)
 }
 
@@ -45,6 +48,22 @@ func (v Value) ZeroIf(cond Value) Value { return v.b.Cast(cond, v.Type).Do("zero
 
 // Pick is x where v holds, and y elsewhere.
 func (v Value) Pick(x, y Value) Value { return v.b.Select(v, x, y) }
+
+// If returns v, and fails where a bool is false.
+func (v Value) If(holds Value) Value {
+	return v.b.emit(Instr{Kind: Require, Type: v.Type}, v.Strength, holds, v)
+}
+
+// To converts v as Conversion does.
+func (v Value) To(t dtype.Type) Value {
+	if t.Holds(v.Type) {
+		return v.b.Cast(v, t)
+	}
+	if v = v.b.Cast(v, v.Type.Work()); t == dtype.Bool {
+		return v.Do("ne", v.Num(0))
+	}
+	return v.b.emit(Instr{Kind: Narrow, Type: t}, v.Strength, v)
+}
 
 // Formula returns the program of f on operands of one type. The program's operands are those that f uses, and used
 // gives the index of each. It computes 16-bit floats in float32, and rounds each result once.

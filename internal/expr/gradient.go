@@ -4,12 +4,21 @@ import "github.com/gorgems/gorgems/internal/dtype"
 
 // Differentiable reports, for each operand, whether a gradient reaches it.
 func (p *Program) Differentiable() []bool {
+	return p.reachedFrom(func(at int) bool { return at == len(p.Code)-1 })
+}
+
+// LacksGradient reports whether an operand's gradient passes an op that is the Last.
+func (p *Program) LacksGradient(operand int) bool {
+	return p.reachedFrom(func(at int) bool { return p.Code[at].Kind == Call && p.Code[at].Op.Last })[operand]
+}
+
+// reachedFrom reports, for each operand, whether the gradient of some instructions reaches it.
+func (p *Program) reachedFrom(starts func(instruction int) bool) []bool {
 	inputs := make([]bool, len(p.Inputs))
 	reached := make([]bool, len(p.Code))
-	reached[len(reached)-1] = true
 	for i := len(p.Code) - 1; i >= 0; i-- {
 		in := &p.Code[i]
-		if !reached[i] || !in.Type.IsFloat() || in.Kind == Call && in.Op.Deriv == nil {
+		if !reached[i] && !starts(i) || !in.Type.IsFloat() || in.Kind == Call && in.Op.Deriv == nil && !in.Op.Last {
 			continue
 		}
 		if in.Kind == Input {
@@ -24,7 +33,7 @@ func (p *Program) Differentiable() []bool {
 
 // WithGradient returns a program of floats whose operands' gradients are those that f gives, from the gradient g of the
 // result y. That is for a function whose formula has the wrong derivative somewhere, or a costly one.
-func (p *Program) WithGradient(f func(g, y Value, operands []Value) []Value) *Program {
+func (p *Program) WithGradient(f Deriv) *Program {
 	with := *p
 	with.deriv = f
 	return &with
@@ -67,11 +76,21 @@ func (b *Builder) Gradient(p *Program, operand int) Value {
 		case in.Kind == Select:
 			add(in.Args[1], b.Select(values[in.Args[0]], g, g.Num(0)))
 			add(in.Args[2], b.Select(values[in.Args[0]], g.Num(0), g))
+		case in.Kind == Require:
+			add(in.Args[1], g)
 		case in.Kind == Call && in.Op.Deriv != nil:
-			da, db := in.Op.Deriv(g, values[i], values[in.Args[0]], values[in.Args[1]])
-			add(in.Args[0], da)
-			add(in.Args[1], db)
+			for j, term := range in.Op.Deriv(g, values[i], pick(values, in.Uses())) {
+				add(in.Args[j], term)
+			}
 		}
 	}
 	return b.Const(dtype.Operand{Type: p.Inputs[operand].Work()}, 0)
+}
+
+func pick(values []Value, indices []int) []Value {
+	picked := make([]Value, len(indices))
+	for i, index := range indices {
+		picked[i] = values[index]
+	}
+	return picked
 }

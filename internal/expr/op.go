@@ -20,8 +20,46 @@ type Op struct {
 	CUDA, CUDAInt string
 	// CUDAFast, if set, is for float32 in a program that is Approximated. It may be a few ulp off, and flush subnormals.
 	CUDAFast string
-	// Deriv returns the gradients of a and b from the gradient g of the result y. It is nil if there are none.
-	Deriv func(g, y, a, b Value) (da, db Value)
+	// Written stands for Go and CUDA in a row that is written in other rows.
+	Written *Written
+	// Takes needs setting only where Go does not tell it.
+	Takes Domain
+	// Deriv is nil if no gradient reaches the operands.
+	Deriv Deriv
+	// Last marks a derivative whose own we lack.
+	Last bool
+
+	alone *Defined
+}
+
+// Deriv returns the gradients of the operands x from the gradient g of the result y. One that has none may be left out, or zero.
+type Deriv func(g, y Value, x []Value) []Value
+
+// Written is an op as a formula. It stays one instruction, with a gradient of its own, until its program is Expanded.
+type Written struct {
+	Operands int
+	Compares bool
+	As       func(x []Value) Value
+}
+
+// Domain is the types that an op works in.
+type Domain uint8
+
+// The domains.
+const (
+	Floats     Domain = iota // and it takes bools and integers to float32
+	Numbers                  // floats and integers
+	Everything               // bools too
+	Bits                     // bools and integers
+	Integers
+)
+
+// domain returns the op's.
+func (op *Op) domain() Domain {
+	if f := op.Go.Int; op.Takes == Floats && (f.Unary != nil || f.Binary != nil || f.Compare != nil || op.Go.Divide != nil) {
+		return Numbers
+	}
+	return op.Takes
 }
 
 // Functions are an op's scalar functions, by the type that it works in.
@@ -42,36 +80,38 @@ type Function[T scalar.Number] struct {
 
 // Arity returns the number of operands.
 func (op *Op) Arity() int {
-	if op.Go.Float64.Unary != nil {
+	switch {
+	case op.Written != nil:
+		return op.Written.Operands
+	case op.Go.Float64.Unary != nil:
 		return 1
 	}
 	return 2
 }
 
 // Compares reports whether the op's result is a truth value.
-func (op *Op) Compares() bool { return op.Go.Float64.Compare != nil }
-
-// TakesInts reports whether the op works on integers as they are.
-func (op *Op) TakesInts() bool {
-	f := op.Go.Int
-	return f.Unary != nil || f.Binary != nil || f.Compare != nil || op.Go.Divide != nil
+func (op *Op) Compares() bool {
+	return op.Go.Float64.Compare != nil || op.Written != nil && op.Written.Compares
 }
 
 // table is set in init, because derivatives refer to other rows.
-var table []*Op
+var (
+	table  []*Op
+	byName = map[string]*Op{}
+)
 
-func init() { table = rows() }
+func init() {
+	table = slices.Concat(rows(), functionRows(), logicRows(), writtenRows())
+	for _, op := range table {
+		byName[op.Name], op.alone = op, rowAlone(op)
+	}
+}
 
 // Ops returns the op table.
 func Ops() []*Op { return table }
 
 // Lookup returns the row of the given name, or nil.
-func Lookup(name string) *Op {
-	if i := slices.IndexFunc(table, func(op *Op) bool { return op.Name == name }); i >= 0 {
-		return table[i]
-	}
-	return nil
-}
+func Lookup(name string) *Op { return byName[name] }
 
 func unary(f32 func(float32) float32, f64 func(float64) float64, i func(int64) int64) (f Functions) {
 	f.Float32.Unary, f.Float64.Unary, f.Int.Unary = f32, f64, i
@@ -98,3 +138,26 @@ func comparison(f32 func(a, b float32) bool, f64 func(a, b float64) bool, i func
 	f.Float32.Compare, f.Float64.Compare, f.Int.Compare = f32, f64, i
 	return f
 }
+
+// bitwise is an op of integers alone.
+func bitwise(i func(a, b int64) int64) Functions { return binary(nil, nil, i) }
+
+// partials makes a binary op's Deriv.
+func partials(f func(g, y, a, b Value) (da, db Value)) Deriv {
+	return func(g, y Value, x []Value) []Value {
+		da, db := f(g, y, x[0], x[1])
+		return []Value{da, db}
+	}
+}
+
+// slope makes a unary op's Deriv from dy/da.
+func slope(f func(y, a Value) Value) Deriv {
+	return func(g, y Value, x []Value) []Value { return []Value{f(y, x[0]).Mul(g)} }
+}
+
+// inverseSlope makes a unary op's Deriv from da/dy.
+func inverseSlope(f func(y, a Value) Value) Deriv {
+	return func(g, y Value, x []Value) []Value { return []Value{g.Div(f(y, x[0]))} }
+}
+
+func zeroDeriv(g, _ Value, x []Value) []Value { return slices.Repeat([]Value{g.Num(0)}, len(x)) }

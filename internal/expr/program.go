@@ -14,12 +14,13 @@ type Kind uint8
 
 // The kinds of instruction.
 const (
-	Input  Kind = iota // reads the operand whose index is Bits
-	Const              // is the value whose bits are Bits
-	Cast               // converts; integers wrap, and the 16-bit floats convert only to and from float32
-	Narrow             // converts to an integer, toward zero, and fails if that does not fit
-	Select             // is Args[1] where the bool Args[0] is true, else Args[2]
-	Call               // applies Op to arguments of one type; a comparison gives bools, or 0 and 1 of a float type
+	Input   Kind = iota // reads the operand whose index is Bits
+	Const               // is the value whose bits are Bits
+	Cast                // converts; integers wrap, and the 16-bit floats convert only to and from float32
+	Narrow              // converts to an integer, toward zero, and fails if that does not fit
+	Select              // is Args[1] where the bool Args[0] is true, else Args[2]
+	Require             // is Args[1], and fails where the bool Args[0] is false
+	Call                // applies Op to arguments of one type; a comparison gives bools, or 0 and 1 of a float type
 )
 
 // Instr computes one value from earlier ones, which Args name by their index.
@@ -27,7 +28,7 @@ type Instr struct {
 	Kind Kind
 	Type dtype.Type
 	Op   *Op
-	Args [3]int
+	Args [4]int
 	Bits uint64
 	// Fast lets a GPU use the Op's CUDAFast.
 	Fast bool
@@ -38,8 +39,10 @@ func (in *Instr) Uses() []int {
 	switch in.Kind {
 	case Cast, Narrow:
 		return in.Args[:1]
+	case Require:
+		return in.Args[:2]
 	case Select:
-		return in.Args[:]
+		return in.Args[:3]
 	case Call:
 		return in.Args[:in.Op.Arity()]
 	default:
@@ -49,13 +52,13 @@ func (in *Instr) Uses() []int {
 
 // Fallible reports whether some operand values make the instruction fail.
 func (in *Instr) Fallible() bool {
-	return in.Kind == Narrow || in.Kind == Call && in.Op.Go.Divide != nil && in.Type.IsInt()
+	return in.Kind == Narrow || in.Kind == Require || in.Kind == Call && in.Op.Go.Divide != nil && in.Type.IsInt()
 }
 
 // Program computes one element of each result from one element of each operand. It is immutable.
 type Program struct {
 	// deriv, if set, gives the operands' gradients: see WithGradient.
-	deriv func(g, y Value, operands []Value) []Value `structure:"-"`
+	deriv Deriv `structure:"-"`
 
 	Inputs []dtype.Type
 	// Code has no dead instruction, so the last one is a result.
@@ -98,7 +101,7 @@ func (p *Program) format() string {
 	}
 	for i := range p.Code {
 		in := &p.Code[i]
-		name := [...]string{Input: "input", Const: "const", Cast: "cast", Narrow: "narrow", Select: "select", Call: ""}[in.Kind]
+		name := [...]string{Input: "input", Const: "const", Cast: "cast", Narrow: "narrow", Select: "select", Require: "require", Call: ""}[in.Kind]
 		if in.Kind == Call {
 			name = in.Op.Name
 		}

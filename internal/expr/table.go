@@ -6,15 +6,15 @@ import (
 	s "github.com/gorgems/gorgems/internal/scalar"
 )
 
-// rows is the op table. A row gets vector kernels if kernels/gen describes a function of its name.
+// rows has the arithmetic of the op table, and all that stands for a built-in op. A row gets vector kernels if kernels/gen describes a function of its name.
 func rows() []*Op {
 	return []*Op{
 		{
 			Name: "hypot", Go: binary(s.Hypot32, s.Hypot64, nil), CUDA: "Hypot(m, a, b)",
-			Deriv: hypotDeriv,
+			Deriv: partials(hypotDeriv),
 		}, {
 			Name: "div", Builtin: "÷", Go: binary(s.Div, s.Div, nil), CUDA: "m.divide(a, b)",
-			Deriv: func(g, y, _, b Value) (_, _ Value) { return g.Div(b), y.Div(b).Neg().Mul(g) },
+			Deriv: partials(func(g, y, _, b Value) (_, _ Value) { return g.Div(b), y.Div(b).Neg().Mul(g) }),
 		}, {
 			Name: "trunc_div", Go: division(s.TruncDiv, s.TruncDiv, s.IntTruncDiv), CUDA: "trunc(m.divide(a, b))", CUDAInt: "q",
 			Deriv: zeroDeriv,
@@ -25,28 +25,28 @@ func rows() []*Op {
 		}, {
 			Name: "remainder", Go: division(s.Remainder32, s.Remainder64, s.IntRemainder),
 			CUDA: "Remainder(m, a, b)", CUDAInt: "minus(a, times(minus(q, T(opposed(minus(a, times(q, b)), b))), b))",
-			Deriv: func(g, _, a, b Value) (_, _ Value) { return g, a.Do("floor_div", b).Neg().Mul(g) },
+			Deriv: partials(func(g, _, a, b Value) (_, _ Value) { return g, a.Do("floor_div", b).Neg().Mul(g) }),
 		}, {
 			Name: "add", Builtin: "+", Go: binary(s.Add, s.Add, s.Add), CUDA: "a + b", CUDAInt: "plus(a, b)",
-			Deriv: func(g, _, _, _ Value) (_, _ Value) { return g, g },
+			Deriv: partials(func(g, _, _, _ Value) (_, _ Value) { return g, g }),
 		}, {
 			Name: "sub", Builtin: "-", Go: binary(s.Sub, s.Sub, s.Sub), CUDA: "a - b", CUDAInt: "minus(a, b)",
-			Deriv: func(g, _, _, _ Value) (_, _ Value) { return g, g.Neg() },
+			Deriv: partials(func(g, _, _, _ Value) (_, _ Value) { return g, g.Neg() }),
 		}, {
 			Name: "mul", Builtin: "⊙", Go: binary(s.Mul, s.Mul, s.Mul), CUDA: "a * b", CUDAInt: "times(a, b)",
-			Deriv: func(g, _, a, b Value) (_, _ Value) { return b.Mul(g), a.Mul(g) },
+			Deriv: partials(func(g, _, a, b Value) (_, _ Value) { return b.Mul(g), a.Mul(g) }),
 		}, {
-			Name: "pow", Builtin: "^", Go: binary(s.Pow, s.Pow, nil), CUDA: "b == 2 ? a * a : b == 1 ? a : Pow(a, b)",
-			Deriv: powDeriv,
+			Name: "pow", Builtin: "^", Go: binary(s.PowOf32, s.Pow, nil), CUDA: "b == 2 ? a * a : b == 1 ? a : Pow(a, b)",
+			Deriv: partials(powDeriv),
 		}, {
 			Name: "min", Builtin: "MinBetween", Go: binary(s.Min, s.Min, s.Min), CUDA: "b < a || b != b ? b : a",
-			Deriv: func(g, _, a, b Value) (_, _ Value) { return chosenDeriv(g, b, a) },
+			Deriv: partials(func(g, _, a, b Value) (_, _ Value) { return chosenDeriv(g, b, a) }),
 		}, {
 			Name: "max", Builtin: "MaxBetween", Go: binary(s.Max, s.Max, s.Max), CUDA: "a < b || b != b ? b : a",
-			Deriv: func(g, _, a, b Value) (_, _ Value) { return chosenDeriv(g, a, b) },
+			Deriv: partials(func(g, _, a, b Value) (_, _ Value) { return chosenDeriv(g, a, b) }),
 		}, {
 			Name: "zero_if", Go: binary(s.ZeroIf, s.ZeroIf, s.ZeroIf), CUDA: "a == 0 ? b : T(0)",
-			Deriv: func(g, _, a, _ Value) (none, _ Value) { return none, g.ZeroIf(a) },
+			Deriv: partials(func(g, _, a, _ Value) (none, _ Value) { return none, g.ZeroIf(a) }),
 		},
 
 		{Name: "lt", Builtin: "<", Go: comparison(s.Lt, s.Lt, s.Lt), CUDA: "a < b"},
@@ -63,7 +63,7 @@ func rows() []*Op {
 
 		{
 			Name: "neg", Builtin: "neg", Go: unary(s.Neg, s.Neg, s.Neg), CUDA: "-a", CUDAInt: "minus(T(0), a)",
-			Deriv: func(g, _, _, _ Value) (_, none Value) { return g.Neg(), none },
+			Deriv: func(g, _ Value, _ []Value) []Value { return []Value{g.Neg()} },
 		}, {
 			Name: "abs", Builtin: "abs", Go: unary(s.Abs, s.Abs, s.IntAbs), CUDA: "fabs(a)",
 			CUDAInt: "a > 0 ? a : minus(T(0), a)",
@@ -88,22 +88,22 @@ func rows() []*Op {
 			Name: "exp", Builtin: "exp", Go: unary(s.Exp32, s.Exp64, nil), CUDA: "Exp(m, a)", CUDAFast: "fast_exp(a)",
 			Deriv: slope(func(y, _ Value) Value { return y }),
 		}, {
-			Name: "expm1", Builtin: "expm1", Go: viaFloat64(math.Expm1), CUDA: "expm1(a)",
+			Name: "expm1", Builtin: "expm1", Go: unary(s.Expm1Of32, math.Expm1, nil), CUDA: "expm1(a)",
 			Deriv: slope(func(_, a Value) Value { return a.Do("exp") }),
 		}, {
 			Name: "log", Builtin: "ln", Go: unary(s.Log32, s.Log64, nil), CUDA: "Log(m, a)",
 			Deriv: inverseSlope(func(_, a Value) Value { return a }),
 		}, {
-			Name: "log2", Builtin: "log2", Go: viaFloat64(s.Log2), CUDA: "log2(a)",
+			Name: "log2", Builtin: "log2", Go: unary(s.Log2Of32, s.Log2, nil), CUDA: "log2(a)",
 			Deriv: inverseSlope(func(_, a Value) Value { return a.Mul(a.Num(math.Ln2)) }),
 		}, {
-			Name: "log1p", Builtin: "log1p", Go: viaFloat64(math.Log1p), CUDA: "log1p(a)",
+			Name: "log1p", Builtin: "log1p", Go: unary(s.Log1pOf32, math.Log1p, nil), CUDA: "log1p(a)",
 			Deriv: inverseSlope(func(_, a Value) Value { return a.Do("add", a.Num(1)) }),
 		}, {
-			Name: "sin", Builtin: "sin", Go: viaFloat64(s.Sin), CUDA: "sin(a)",
+			Name: "sin", Builtin: "sin", Go: unary(s.SinOf32, s.Sin, nil), CUDA: "sin(a)",
 			Deriv: slope(func(_, a Value) Value { return a.Do("cos") }),
 		}, {
-			Name: "cos", Builtin: "cos", Go: viaFloat64(s.Cos), CUDA: "cos(a)",
+			Name: "cos", Builtin: "cos", Go: unary(s.CosOf32, s.Cos, nil), CUDA: "cos(a)",
 			Deriv: slope(func(_, a Value) Value { return a.Do("sin").Neg() }),
 		}, {
 			Name: "tanh", Builtin: "tanh", Go: unary(s.Tanh32, s.Tanh64, nil), CUDA: "Tanh(m, a)", CUDAFast: "tanh(a)",
@@ -112,7 +112,7 @@ func rows() []*Op {
 			Name: "sigmoid", Builtin: "sigmoid", Go: unary(s.Sigmoid32, s.Sigmoid64, nil), CUDA: "Sigmoid(m, a)", CUDAFast: "fast_inverse(1 + fast_exp(-a))",
 			Deriv: slope(func(y, _ Value) Value { return y.Mul(y.Num(1).Sub(y)) }),
 		}, {
-			Name: "softplus", Builtin: "softplus", Go: viaFloat64(s.Softplus),
+			Name: "softplus", Builtin: "softplus", Go: unary(s.SoftplusOf32, s.Softplus, nil),
 			CUDA:  "(a > 0 ? a : T(0)) + log1p(Exp(m, -fabs(a)))",
 			Deriv: slope(func(_, a Value) Value { return a.Do("sigmoid") }),
 		}, {
@@ -121,18 +121,6 @@ func rows() []*Op {
 		},
 	}
 }
-
-// slope makes a unary op's Deriv from dy/da.
-func slope(f func(y, a Value) Value) func(g, y, a, b Value) (_, _ Value) {
-	return func(g, y, a, _ Value) (_, none Value) { return f(y, a).Mul(g), none }
-}
-
-// inverseSlope makes a unary op's Deriv from da/dy.
-func inverseSlope(f func(y, a Value) Value) func(g, y, a, b Value) (_, _ Value) {
-	return func(g, y, a, _ Value) (_, none Value) { return g.Div(f(y, a)), none }
-}
-
-func zeroDeriv(g, _, _, _ Value) (_, _ Value) { return g.Num(0), g.Num(0) }
 
 // chosenDeriv gives the gradient to the second operand where low is less than high, and otherwise to the first. Beside a
 // NaN both get it.

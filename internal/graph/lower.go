@@ -26,6 +26,9 @@ func (g *Graph) Lower(b *prim.Builder) prim.Graph {
 		outputsOf[o.Node] = append(outputsOf[o.Node], i)
 	}
 	b.Precision, b.Constants = g.Precision, map[prim.Buffer]bool{}
+	for i := range g.Nodes {
+		b.LastStage = max(b.LastStage, g.Nodes[i].Stage)
+	}
 	if g.Precision == prim.MixedBF16 {
 		l.rounded = g.rounded()
 	}

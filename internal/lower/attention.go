@@ -163,4 +163,43 @@ func (r attentionGradient) lower(b *prim.Builder, op *Op, in []prim.View) prim.V
 	return b.Reduce(prim.Sum, b.Reshape(terms, scores), repeated(array.Aligned(op.Out.Shape, len(scores)), scores))
 }
 
-func (attentionGradient) gradient(*Op, int) *Chain { return Unsupported }
+func (r attentionGradient) gradient(op *Op, operand int) *Chain {
+	if r.of.Dropout > 0 {
+		return Unsupported
+	}
+	return op.as(operand, func(x []Value) Value { return r.of.plainly(x).Pullback(x[len(x)-1], x[r.operand]) })
+}
+
+// plainly is attention in simple steps, which its gradient's own gradient goes through.
+func (r Attention) plainly(x []Value) Value {
+	extras, _ := prim.ExtrasOf(r.Attention, x)
+	q, last := x[0], len(x[0].Shape)-1
+	queries, keys, matrices := q.Shape[last-1], x[1].Shape[len(x[1].Shape)-2], r.Batch*r.KeyHeads
+	place, visible := q.Positions(keys, dtype.Int64), q.Truth(true).Expand(r.Batch, 1, 1, keys)
+	if r.Limited {
+		visible = place.Do("lt", extras.Lengths.Reshape(r.Batch, 1, 1, 1))
+	}
+	present := visible.Permute(0, 1, 3, 2)
+	ofKeys := func(v Value) Value {
+		size := v.Shape[len(v.Shape)-1]
+		return present.Pick(v.Reshape(r.Batch, r.KeyHeads, keys, size).Widen(), q.Num(0)).Reshape(matrices, keys, size)
+	}
+	scores := MatMul(q.Widen().Reshape(matrices, r.Heads/r.KeyHeads*queries, q.Shape[last]), ofKeys(x[1]), false, true)
+	grouped, hidden := scores.Shape, q.Num(math.Inf(-1))
+	scores = scores.Mul(q.Num(r.Scale)).Reshape(append(slices.Clone(q.Shape[:last]), keys)...)
+	if r.Factored {
+		scores = scores.Mul(*extras.Factors)
+	}
+	if r.Masked && extras.Mask.Type == dtype.Bool {
+		scores = extras.Mask.Pick(scores, hidden)
+	} else if r.Masked {
+		scores = scores.Add(*extras.Mask)
+	}
+	if scores = scores.Reshape(r.Batch, r.Heads, queries, keys); r.Causal {
+		visible = visible.Do("and", place.Do("lte", scores.Index(2)))
+	}
+	scores = visible.Pick(scores, hidden)
+	empty := scores.Detach().Max(3).Do("eq", hidden)
+	probabilities := empty.Pick(q.Num(0), Apply(Softmax{Axis: 3}, scores.Spec, empty.Pick(q.Num(0), scores)))
+	return MatMul(probabilities.Reshape(grouped...), ofKeys(x[2]), false, false)
+}

@@ -42,7 +42,11 @@ func (r BatchNormGradient) lower(b *prim.Builder, op *Op, in []prim.View) prim.V
 	return times(b, b.Reshape(in[1], r.Norm.Shape[:]), r.Norm.scale(b, in[2].Narrow(0, 1, 2)))
 }
 
-func (BatchNormGradient) gradient(*Op, int) *Chain { return Unsupported }
+func (r BatchNormGradient) gradient(op *Op, operand int) *Chain {
+	return op.as(operand, func(x []Value) Value {
+		return r.Norm.plainly(x[0], x[2].Narrow(0, 0, 1), x[2].Narrow(0, 1, 1), x[0].script.training(r.Training)).Pullback(x[1], x[0])
+	})
+}
 
 // Statistics returns the op that gives those of the batch from the operands of a BatchNorm that trains, in the shape of
 // the running ones. It returns nil for any other op.

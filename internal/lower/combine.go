@@ -44,7 +44,19 @@ func (r *combination) lower(b *prim.Builder, op *Op, in []prim.View) (sum prim.V
 	return sum
 }
 
-func (*combination) gradient(*Op, int) *Chain { return Unsupported }
+func (r *combination) gradient(op *Op, operand int) *Chain {
+	return op.as(operand, func(x []Value) Value {
+		sum := x[0].script.number(op.Out.Type, 0)
+		for _, t := range r.terms {
+			operands := x[:len(t[0].In)]
+			for _, step := range t {
+				operands = []Value{sum.script.add(step, operands)}
+			}
+			x, sum = x[len(t[0].In):], sum.Add(operands[0].Reshape(op.Out.Shape...))
+		}
+		return sum.Over(r.divisor)
+	})
+}
 
 // Stacked returns the op that gives the sum of so many results of this one, from their operands joined along the first
 // axis, and the length of this one's own sum. Only an outer product, or an op that sums along that axis, has one.

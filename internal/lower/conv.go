@@ -22,6 +22,10 @@ func NewConv(s Sweep, images, filters array.Spec, groups int) (*Op, error) {
 	return &Op{Named("conv"), r, []array.Spec{images, filters}, array.Spec{Type: images.Type, Shape: s.result(r.filters)}}, nil
 }
 
+// NewConvTranspose returns the rule that spreads images of so many channels over those of a sweep. It takes them, and the
+// filters of the convolution whose gradient that is.
+func NewConvTranspose(s Sweep, channels, groups int) Rule { return convImages{s, channels, groups} }
+
 func (r conv) routine(b *prim.Builder) prim.Conv {
 	return prim.Conv{Window: r.Window, Groups: r.groups, Precision: b.Precision}
 }
@@ -98,6 +102,9 @@ func (r convImages) lower(b *prim.Builder, op *Op, in []prim.View) prim.View {
 	g, filters := b.Reshape(in[0], r.result(r.filters)), b.Reshape(in[1], c.filterShape())
 	if c.isPointwise(b, g) {
 		return c.pointwiseImages(b, g, filters)
+	}
+	if c.isTiling(b, g) {
+		return c.tiledImages(b, g, filters)
 	}
 	return convolve(b, prim.ConvImages(c.routine(b)), g, filters, r.images[:], func() prim.View {
 		patches := b.MatMul(c.gradientMatrices(b, g), c.filterMatrices(b, filters)).Permuted(1, 0, 2)

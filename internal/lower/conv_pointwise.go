@@ -20,12 +20,28 @@ func byImages(b *prim.Builder, images prim.View) prim.View {
 	return b.Reshape(b.Stored(images, images.Type.Work(), prim.InOrder(4)), []int{s[0], s[1], s[2] * s[3]})
 }
 
-func (r conv) pointwiseImages(b *prim.Builder, g, filters prim.View) prim.View {
-	matrices := b.Reshape(b.Widen(filters), []int{r.filters, r.images[1]}).Broadcast([]int{r.images[0], r.filters, r.images[1]})
+// patchesOf returns, for each image, the gradient of what each tap is over: a matrix of (channels × taps, positions).
+func (r conv) patchesOf(b *prim.Builder, g, filters prim.View) prim.View {
+	matrices := b.Reshape(b.Widen(filters), []int{r.filters, r.depth()}).Broadcast([]int{r.images[0], r.filters, r.depth()})
 	if !b.StridedProducts {
 		matrices = b.Pack(matrices)
 	}
-	products := b.MatMul(matrices.Transposed(), byImages(b, g))
+	return b.MatMul(matrices.Transposed(), byImages(b, g))
+}
+
+// isTiling reports whether the windows cover each element of the images once, as those of a U-Net's way up do.
+func (r conv) isTiling(b *prim.Builder, operand prim.View) bool {
+	return r.Kernel == r.Stride && r.Dilation == [2]int{1, 1} && r.Pad == [2]int{} && r.groups == 1 && !wantsChannelsLast(b, operand.Type) &&
+		r.positions[0]*r.Kernel[0] == r.images[2] && r.positions[1]*r.Kernel[1] == r.images[3] &&
+		min(operand.Count(), r.images[1]) > 0 && r.filters > 1 && 4*r.positions[0]*r.positions[1] >= max(r.filters, 8)
+}
+
+func (r conv) tiledImages(b *prim.Builder, g, filters prim.View) prim.View {
+	return b.Reshape(r.patchesOf(b, g, filters), []int{r.images[0], r.images[1], r.Kernel[0], r.Kernel[1], r.positions[0], r.positions[1]}).Permuted(0, 1, 4, 2, 5, 3)
+}
+
+func (r conv) pointwiseImages(b *prim.Builder, g, filters prim.View) prim.View {
+	products := r.patchesOf(b, g, filters)
 	if r.Stride == [2]int{1, 1} {
 		return products
 	}

@@ -169,4 +169,24 @@ func (r crossEntropyGradient) lower(b *prim.Builder, _ *Op, in []prim.View) prim
 	}, c.logits, c.largest, scale, c.targets(), g, c.share)
 }
 
-func (crossEntropyGradient) gradient(*Op, int) *Chain { return Unsupported }
+func (r crossEntropyGradient) gradient(op *Op, operand int) *Chain {
+	return op.as(operand, func(x []Value) Value { return r.of.plainly(x[0], x[1], x[2]).Pullback(x[3], x[r.operand]) })
+}
+
+// plainly is the loss in simple steps, which its gradient's own gradient goes through.
+func (r CrossEntropy) plainly(logits, labels, weights Value) Value {
+	logits, weights = logits.Reshape(r.Outer, r.Length, r.Inner).Widen(), weights.Reshape(weights.Count(), 1).Widen().Detach()
+	var targets Value
+	kept, total := logits.Num(1), logits.Num(float64(r.Outer*r.Inner))
+	if labels.Type.IsFloat() {
+		targets = labels.Reshape(logits.Shape...).Widen()
+	} else {
+		labels = labels.Reshape(r.Outer, 1, r.Inner).Cast(dtype.Int64)
+		kept = labels.Do("ne", labels.Int(r.Ignored)).Cast(logits.Type)
+		targets = labels.Do("eq", logits.Index(1)).Cast(logits.Type).Mul(kept)
+		total = targets.Mul(weights).Sum(0, 1, 2)
+	}
+	targets = targets.Mul(logits.Num(1 - r.Smoothing)).Add(kept.Mul(logits.Num(r.Smoothing / float64(r.Length)))).Mul(weights)
+	losses := Apply(Softmax{Axis: 1, Log: true}, logits.Spec, logits).Mul(targets).Sum(1).Do("neg")
+	return map[Total]Value{EachLoss: losses, SummedLoss: losses.Sum(0, 2), MeanLoss: losses.Sum(0, 2).Div(total)}[r.Total]
+}

@@ -46,8 +46,9 @@ func RootOfNorm(t dtype.Type, p float64) *expr.Program {
 	}
 	program, _ := expr.Formula(t, 1, func(v []expr.Value) []expr.Value { return []expr.Value{root(v[0])} })
 	return program.WithGradient(func(g, _ expr.Value, v []expr.Value) []expr.Value {
-		sum := v[0]
-		return []expr.Value{g.Div(root(sum).Do("pow", sum.Num(p-1)).Mul(sum.Num(p))).ZeroIf(sum.Equals(sum.Num(0)))}
+		origin := v[0].Equals(g.Num(0))
+		sum := v[0].Add(origin) // which keeps the next gradient finite too
+		return []expr.Value{g.Div(root(sum).Do("pow", sum.Num(p-1)).Mul(sum.Num(p))).ZeroIf(origin)}
 	})
 }
 

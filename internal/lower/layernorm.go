@@ -80,4 +80,16 @@ func (r layerNormGradient) lower(b *prim.Builder, _ *Op, in []prim.View) prim.Vi
 		g, rows, mean(b, times(b, g, rows), outerAxes), scale)
 }
 
-func (layerNormGradient) gradient(*Op, int) *Chain { return Unsupported }
+func (r layerNormGradient) gradient(op *Op, operand int) *Chain {
+	return op.as(operand, func(x []Value) Value {
+		rows, bias := x[0].Reshape(r.of.Rows, r.of.Length).Widen(), x[0].Num(0).Expand(r.of.Length)
+		if r.of.Centred {
+			rows = rows.Sub(rows.Mean(1))
+		}
+		y := rows.Mul(rows.Do("square").Mean(1).Add(x[3].Reshape()).Do("inverse_sqrt"))
+		if len(x[1].Shape) > 0 {
+			y = y.Mul(x[1].Reshape(r.of.Length))
+		}
+		return y.Add(bias).Pullback(x[2], []Value{x[0], x[1], bias, x[3]}[r.operand])
+	})
+}

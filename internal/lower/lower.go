@@ -115,3 +115,8 @@ func Follow[T any](c *Chain, sources []T, apply func(step int, operands []T) (T,
 
 // with returns op with another rule.
 func (op *Op) with(r Rule) *Op { return &Op{op.Name, r, op.In, op.Out} }
+
+// gradientless is part of a rule that passes no gradient on.
+type gradientless struct{}
+
+func (gradientless) gradient(*Op, int) *Chain { return nil }

@@ -30,7 +30,7 @@ func (op *Op) Role() Role {
 		rule = r.Of
 	}
 	switch r := rule.(type) {
-	case Reshape, Cut, ownCopy:
+	case Reshape, Cut, ownCopy, detached:
 		return Moves
 	case *Pointwise:
 		if r.Program.IsCopy() {
@@ -42,13 +42,11 @@ func (op *Op) Role() Role {
 		return Normalises
 	case Composite:
 		return r.role()
-	case compositeGradient:
-		return r.of.role()
 	case Product:
 		return r.role()
 	case Linear:
 		return r.role()
-	case *Tensordot, conv, convImages, convFilters, Attention, attentionGradient:
+	case *Tensordot, conv, convImages, convFilters, Attention, attentionGradient, Recurrence, recurrenceGradient:
 		return Multiplies
 	}
 	return Computes

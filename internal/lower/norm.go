@@ -114,4 +114,20 @@ func throughNorm(b *prim.Builder, g, result, scale prim.View) prim.View {
 		g, mean(b, g, outerAxes), result, mean(b, times(b, g, result), outerAxes), scale)
 }
 
-func (NormGradient) gradient(*Op, int) *Chain { return Unsupported }
+func (r NormGradient) gradient(op *Op, operand int) *Chain {
+	return op.as(operand, func(x []Value) Value { return Norm(r).plainly(x[0], x[0], x[0], x[0].Truth(true)).Pullback(x[1], x[0]) })
+}
+
+// plainly is the norm in simple steps, which its gradient's own gradient goes through. Where batch is false it has
+// given statistics, each of as many elements as there are channels.
+func (r Norm) plainly(x, givenMean, givenVariance, batch Value) Value {
+	x = x.Reshape(r.Shape[:]...).Widen()
+	either := func(own, given Value) Value {
+		if given.Count() != own.Count() {
+			return own
+		}
+		return batch.Pick(own, given.Reshape(own.Shape...).Widen().Detach())
+	}
+	centred := x.Sub(either(x.Mean(0, 2), givenMean))
+	return centred.Mul(either(centred.Do("square").Mean(0, 2), givenVariance).Add(x.Num(r.Epsilon)).Do("inverse_sqrt"))
+}

@@ -29,7 +29,7 @@ func flat(v prim.View) prim.Extents { return prim.Extents{Outer: 1, Length: v.Co
 func (PickedLogSoftmax) lower(b *prim.Builder, op *Op, in []prim.View) prim.View {
 	largest, total, rows := picking(b, in[0], in[1])
 	pick := func(from, indices prim.View) prim.View {
-		return Gather{flat(from)}.lower(b, op, []prim.View{from, indices})
+		return Gather{Extents: flat(from)}.lower(b, op, []prim.View{from, indices})
 	}
 	return b.Formula(func(v []expr.Value) expr.Value { return v[0].Sub(v[1]).Sub(v[2].Do("log")) }, pick(in[0], in[1]), pick(largest, rows), pick(total, rows))
 }
@@ -47,10 +47,14 @@ type pickedGradient struct{}
 func (pickedGradient) lower(b *prim.Builder, _ *Op, in []prim.View) prim.View {
 	largest, total, rows := picking(b, in[0], in[1])
 	spread := func(like, indices prim.View) prim.View {
-		return Scatter{flat(like)}.lower(b, &Op{Out: array.Spec{Shape: like.Shape}}, []prim.View{in[2], indices})
+		return Scatter{flat(like), true}.lower(b, &Op{Out: array.Spec{Shape: like.Shape}}, []prim.View{in[2], indices})
 	}
 	scale := b.Formula(func(v []expr.Value) expr.Value { return v[0].Div(v[1]) }, spread(total, rows), total)
 	return b.Formula(func(v []expr.Value) expr.Value { return v[3].Sub(v[0].Sub(v[1]).Do("exp").Mul(v[2])) }, in[0], largest, scale, spread(in[0], in[1]))
 }
 
-func (pickedGradient) gradient(*Op, int) *Chain { return Unsupported }
+func (pickedGradient) gradient(op *Op, operand int) *Chain {
+	return op.as(operand, func(x []Value) Value {
+		return Apply(Softmax{Axis: 1, Log: true}, x[0].Spec, x[0]).Flat().Gather(0, x[1]).Pullback(x[2], x[0])
+	})
+}

@@ -41,6 +41,9 @@ func (r *Pointwise) gradient(op *Op, operand int) *Chain {
 	if !r.Program.Differentiable()[operand] {
 		return nil
 	}
+	if r.Program.LacksGradient(operand) {
+		return Unsupported
+	}
 	name, want, axes, shape := op.Name.Gradient(), op.In[operand], r.Axes[operand], op.Out.Shape
 	final := slices.Equal(shape, want.Shape) && axes.InOrder()
 	var builder expr.Builder

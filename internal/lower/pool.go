@@ -72,7 +72,22 @@ func (r MaxUnpool) lower(b *prim.Builder, _ *Op, in []prim.View) prim.View {
 	return b.Make(&prim.Call{Routine: prim.MaxUnpool{Window: r.Window}, In: []prim.View{values, taps}, Out: []prim.View{images}})[0]
 }
 
-func (MaxUnpool) gradient(*Op, int) *Chain { return Unsupported }
+// gradient picks the elements that the pool has picked.
+func (r MaxUnpool) gradient(op *Op, operand int) *Chain {
+	if operand == 0 {
+		return nil
+	}
+	return op.written(operand, func(x []Value, _, g Value) Value {
+		taps := Apply(Result{MaxPool(r), 1}, array.Spec{Type: dtype.Int32, Shape: r.result(r.images[1])}, x[0]).Cast(dtype.Int64)
+		along := func(i int, row string) Value {
+			at := taps.Index(2 + i).Times(r.Stride[i]).Add(taps.Do(row, g.Int(r.Kernel[1])).Times(r.Dilation[i])).Plus(-r.Pad[i])
+			return at.Do("clamp", g.Int(0), g.Int(r.images[2+i]-1))
+		}
+		planes := r.images[0] * r.images[1]
+		at := along(0, "floor_div").Times(r.images[3]).Add(along(1, "remainder"))
+		return g.Reshape(planes, r.images[2]*r.images[3]).Take(1, at.Reshape(planes, r.positions[0]*r.positions[1]))
+	})
+}
 
 // AveragePool gives the mean of each window, in which the padding counts as zeros.
 type AveragePool struct{ Sweep }

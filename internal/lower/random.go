@@ -63,6 +63,9 @@ func (r Random) lower(b *prim.Builder, op *Op, in []prim.View) prim.View {
 	first, second := b.Number(t, r.A), b.Number(t, r.B)
 	switch r.Which {
 	case Uniform:
+		if r.A == 0 && r.B == 1 {
+			return uniform(b, in[0], t, count)
+		}
 	case Binomial:
 		trials := uniform(b, in[0], t, count, int(r.A))
 		return b.Reduce(prim.Sum, b.Formula(func(v []expr.Value) expr.Value { return v[0].Below(v[1]) }, trials, second), []bool{false, true})

@@ -77,7 +77,13 @@ func (r runningNormGradient) lower(b *prim.Builder, _ *Op, in []prim.View) prim.
 	return b.Once(func() []prim.View { return r.of.gradients(b, in[:runningVariance+1], in[runningVariance+1]) }, "gradients", r.of, in)[r.operand]
 }
 
-func (runningNormGradient) gradient(*Op, int) *Chain { return Unsupported }
+func (r runningNormGradient) gradient(op *Op, operand int) *Chain {
+	return op.as(operand, func(x []Value) Value {
+		batch, byChannel := x[0].script.training(r.of.Training).Do("or", x[0].Truth(r.of.Untracked)), func(v Value) Value { return v.Reshape(v.Count(), 1) }
+		y := r.of.Norm.plainly(x[0], x[runningMean], x[runningVariance], batch).Mul(byChannel(x[normWeight])).Add(byChannel(x[normBias]))
+		return y.Pullback(x[runningVariance+1], x[r.operand])
+	})
+}
 
 // gradients returns those of the batch, the weight and the bias. The first is made of the other two.
 func (r RunningNorm) gradients(b *prim.Builder, in []prim.View, incoming prim.View) []prim.View {

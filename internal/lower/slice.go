@@ -64,7 +64,7 @@ func (op *Op) Indexed() *Op {
 	r, size, _ := op.Range()
 	rule, count := Rule(indexedPad{r.Axis, r.Count}), size
 	if _, cuts := op.Rule.(Cut); cuts {
-		rule, count = Gather{prim.ExtentsAlong(op.In[0].Shape, r.Axis)}, r.Count
+		rule, count = Gather{Extents: prim.ExtentsAlong(op.In[0].Shape, r.Axis)}, r.Count
 	}
 	return &Op{op.Name, rule, []array.Spec{op.In[0], {Type: dtype.Int, Shape: []int{count}}}, op.Out}
 }

@@ -55,8 +55,15 @@ func (r SoftmaxGradient) lower(b *prim.Builder, op *Op, in []prim.View) prim.Vie
 	return b.Formula(func(v []expr.Value) expr.Value { return v[0].Sub(v[1]).Mul(v[2]) }, g, mean, y)
 }
 
-// gradient is not there: Gorgonia has no second derivative of softmax either.
-func (SoftmaxGradient) gradient(*Op, int) *Chain { return Unsupported }
+func (r SoftmaxGradient) gradient(op *Op, operand int) *Chain {
+	return op.as(operand, func(x []Value) Value {
+		y, g := x[0].Reshape(op.Out.Shape...).Widen(), x[1].Reshape(op.Out.Shape...).Widen()
+		if r.Log {
+			return g.Sub(y.Do("exp").Mul(g.Sum(r.Axis)))
+		}
+		return g.Sub(g.Mul(y).Sum(r.Axis)).Mul(y)
+	})
+}
 
 // LogSumExp is log Σ exp(x) along one axis.
 type LogSumExp struct{ Axis int }

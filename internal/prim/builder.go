@@ -24,6 +24,8 @@ type Builder struct {
 	Constants map[Buffer]bool
 	// Precision is for products and convolutions of float32.
 	Precision Precision
+	// LastStage is the one after which the host does no work of its own.
+	LastStage int
 
 	stage int
 	// outputStage has, for each buffer that is free to become an output, the stage that writes it.
@@ -107,33 +109,45 @@ func (b *Builder) CopyInto(dst, v View) {
 
 // Number returns a scalar of a float type. It is not part of any program, so kernels do not depend on it.
 func (b *Builder) Number(t dtype.Type, value float64) View {
-	t = t.Work()
+	if t.Work() == dtype.Float32 {
+		return b.number(dtype.Float32, uint64(math.Float32bits(float32(value))))
+	}
+	return b.number(dtype.Float64, math.Float64bits(value))
+}
+
+// Integer is Number for an int64.
+func (b *Builder) Integer(value int64) View { return b.number(dtype.Int64, uint64(value)) }
+
+func (b *Builder) number(t dtype.Type, bits uint64) View {
 	return b.Once(func() []View {
 		v := b.buffer(array.Spec{Type: t})
-		v.Immediate, b.Numbers = true, append(b.Numbers, Number{v.Buffer, math.Float64bits(value)})
-		if t == dtype.Float32 {
-			b.Numbers[len(b.Numbers)-1].Bits = uint64(math.Float32bits(float32(value)))
-		}
+		v.Immediate, b.Numbers = true, append(b.Numbers, Number{v.Buffer, bits})
 		return []View{v}
-	}, "number", t, value)[0]
+	}, "number", t, bits)[0]
 }
 
 // Map returns the results of a program on operands that broadcast to a shape. It converts those that have other types
 // than the program's.
 func (b *Builder) Map(p *expr.Program, shape []int, in ...View) []View {
-	m := &Map{Program: b.adapted(p, in)}
-	for _, v := range in {
-		m.In = append(m.In, v.Broadcast(shape))
+	out := make([]View, len(p.Results))
+	for i := range out {
+		out[i] = b.New(array.Spec{Type: p.ResultType(i), Shape: shape})
 	}
-	for i := range p.Results {
-		m.Out = append(m.Out, b.New(array.Spec{Type: p.ResultType(i), Shape: shape}))
+	b.MapAllInto(out, p, in...)
+	return out
+}
+
+// MapAllInto is Map for results that have their places.
+func (b *Builder) MapAllInto(out []View, p *expr.Program, in ...View) {
+	m := &Map{Program: b.adapted(p, in), Out: out}
+	for _, v := range in {
+		m.In = append(m.In, v.Broadcast(out[0].Shape))
 	}
 	b.emit(m)
-	return m.Out
 }
 
 func (b *Builder) adapted(p *expr.Program, in []View) *expr.Program {
-	if !slices.EqualFunc(in, p.Inputs, func(v View, t dtype.Type) bool { return v.Type == t }) {
+	if p = p.Expanded(); !slices.EqualFunc(in, p.Inputs, func(v View, t dtype.Type) bool { return v.Type == t }) {
 		types := make([]dtype.Type, len(in))
 		for i, v := range in {
 			types[i] = v.Type
@@ -200,7 +214,9 @@ func (b *Builder) Once(f func() []View, key ...any) []View {
 		}
 		b.made[text] = views
 		for _, v := range views {
-			delete(b.outputStage, v.Buffer) // a built-in op may overwrite an output
+			if b.stage < b.LastStage { // a built-in op may overwrite an output
+				delete(b.outputStage, v.Buffer)
+			}
 		}
 	}
 	return b.made[text]
@@ -211,7 +227,7 @@ func (b *Builder) Convert(v View, to dtype.Type) View {
 	if v.Type == to {
 		return v
 	}
-	return b.Apply(expr.Convert(v.Type, to), v.Shape, v)
+	return b.Apply(expr.Conversion(v.Type, to), v.Shape, v)
 }
 
 // Widen returns 16-bit floats in float32, and any other view as it is.

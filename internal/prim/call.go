@@ -15,9 +15,11 @@ import (
 type Call struct {
 	Routine Routine
 	In, Out []View
+	// Trusted says that its indices are in range unless an earlier step has failed, so that nothing waits for its verdict.
+	Trusted bool
 }
 
-// Routine is one of the types in this file, or in attention.go.
+// Routine is one of the types in this file, in index.go, order.go or attention.go.
 type Routine interface{ name() string }
 
 // Reads returns the operands.
@@ -25,6 +27,17 @@ func (c *Call) Reads() []View { return c.In }
 
 // Writes returns the results.
 func (c *Call) Writes() []View { return c.Out }
+
+// Fallible reports whether some operand values make it fail.
+func (c *Call) Fallible() bool {
+	switch r := c.Routine.(type) {
+	case Gather, Scatter, Take, Put, Update, Bags:
+		return !c.Trusted
+	case Attention:
+		return r.Limited
+	}
+	return false
+}
 
 // Work names the routine and its shapes.
 func (c *Call) Work() string {
@@ -41,6 +54,11 @@ func (c *Call) String() string {
 
 // Call returns the results of a routine. With an empty operand they are zeros.
 func (b *Builder) Call(r Routine, in []View, out ...array.Spec) []View {
+	return b.Make(b.Packed(r, in, out...))
+}
+
+// Packed returns a call of a routine on packed operands, with new results.
+func (b *Builder) Packed(r Routine, in []View, out ...array.Spec) *Call {
 	c := &Call{Routine: r}
 	for _, v := range in {
 		c.In = append(c.In, b.Pack(v))
@@ -48,7 +66,7 @@ func (b *Builder) Call(r Routine, in []View, out ...array.Spec) []View {
 	for _, s := range out {
 		c.Out = append(c.Out, b.New(s))
 	}
-	return b.Make(c)
+	return c
 }
 
 // Make is Call for views that the caller has laid out. The results must be new.
@@ -75,7 +93,7 @@ func (b *Builder) CallOr(c *Call, fallback func() []View) []View {
 	return b.Make(c)
 }
 
-// Positions returns a vector of 0, 1 and so on, in a float type that holds them exactly.
+// Positions returns a vector of 0, 1 and so on, in int64 or in a float type that holds them exactly.
 func (b *Builder) Positions(count int, t dtype.Type) View {
 	v := b.Once(func() []View { return b.Call(Positions{}, nil, array.Spec{Type: t, Shape: []int{count}}) }, "positions", count, t)[0]
 	v.Counts = true
@@ -118,14 +136,6 @@ type MaxUnpool struct{ Window }
 // gives images with the sum of what lies over each element.
 type Overlay struct{ Window }
 
-// Gather takes an array of Extents and a vector of ints, and picks those indices along the middle axis. It fails on one
-// that is out of range.
-type Gather struct{ Extents }
-
-// Scatter takes what such a Gather gives and the indices, and adds the elements to zeros at those indices, in order.
-// It passes over one that is out of range.
-type Scatter struct{ Extents }
-
 // Positions takes nothing, and gives each element of a vector its index.
 type Positions struct{}
 
@@ -139,8 +149,6 @@ func (ConvFilters) name() string { return "conv ∂filters" }
 func (MaxPool) name() string     { return "max pool" }
 func (MaxUnpool) name() string   { return "max unpool" }
 func (Overlay) name() string     { return "overlay" }
-func (Gather) name() string      { return "gather" }
-func (Scatter) name() string     { return "scatter" }
 func (Positions) name() string   { return "positions" }
 func (Uniform) name() string     { return "uniform" }
 

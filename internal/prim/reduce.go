@@ -14,6 +14,7 @@ type Reduction string
 const (
 	Sum Reduction = "sum"
 	Max Reduction = "max"
+	Min Reduction = "min"
 )
 
 // Extents describes a packed array as (Outer, Length, Inner).

@@ -32,14 +32,14 @@ var (
 )
 
 // Pow returns a to the power b. math.Pow multiplies repeatedly, so that its error grows with b.
-func Pow[T Float](a, b T) T {
+func Pow(a, b float64) float64 {
 	switch b {
 	case 1:
 		return a
 	case 2:
 		return a * a
 	}
-	return T(pow(float64(a), float64(b)))
+	return pow(a, b)
 }
 
 func pow(a, b float64) float64 {

@@ -80,6 +80,7 @@ func arrange(g prim.Graph, target Target, recomputes bool) *Schedule {
 		s.rejoin()
 	}
 	if s.batchMaps(target); target == Device {
+		s.checkIndicesOnce()
 		s.placeTransfers()
 	}
 	s.planMemory(target)

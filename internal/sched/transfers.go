@@ -53,19 +53,6 @@ func (Signal) Work() string { return "signal the host" }
 
 func (s Signal) String() string { return s.Work() }
 
-// Fallible reports whether some operand values make a step of a Device schedule fail.
-func Fallible(op prim.Op) bool {
-	switch op := op.(type) {
-	case *prim.Map:
-		return op.Program.Fallible()
-	case *prim.Call:
-		_, gathers := op.Routine.(prim.Gather)
-		attention, attends := op.Routine.(prim.Attention)
-		return gathers || attends && attention.Limited
-	}
-	return false
-}
-
 // placeTransfers uploads a stage's inputs at its start, and downloads its outputs as they are complete.
 func (s *Schedule) placeTransfers() {
 	stages, downloads := s.uploads(), s.downloads()

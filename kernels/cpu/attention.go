@@ -145,7 +145,7 @@ func (a *attention[T]) do(w *worker, block int) error {
 	largest, totals := perRow[:s.rows], perRow[s.rows:]
 	if clear(perRow); s.seen > 0 {
 		scores, _ := a.scores(w, s)
-		maxOfRuns[T](w, column(largest), scores, s.rows, s.seen)
+		extreme[T](false).ofRuns(w, column(largest), scores, s.rows, s.seen)
 		for row, score := range largest {
 			if math.IsInf(float64(score), -1) {
 				largest[row] = 0

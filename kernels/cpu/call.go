@@ -20,13 +20,46 @@ func (w *Workspace) Bytes() int { return 8 * len(w.scratch) }
 
 // ForCall prepares a routine for the shapes and types of a call.
 func ForCall(c *prim.Call) Routine {
-	if r, isGather := c.Routine.(prim.Gather); isGather {
+	switch r := c.Routine.(type) {
+	case prim.Gather:
 		return (&gather{Extents: r.Extents}).run
+	case prim.Update:
+		return update(r).run
+	case prim.Take:
+		return [...]Routine{1: take[uint8](r).run, 2: take[uint16](r).run, 4: take[uint32](r).run, 8: take[uint64](r).run}[c.Out[0].Type.Size()]
+	case prim.Put:
+		return putRoutine(r, c.Out[0].Type)
+	case prim.Positions:
+		return byWideType(c.Out[0].Type, positions[float32], positions[float64], positions[int64])
+	case prim.Scan, prim.Product, prim.ArgMax, prim.Sort, prim.Search:
+		return byWideType(c.In[0].Type, ordered[float32, float64, uint32](r), ordered[float64, float64, uint64](r), ordered[int64, int64, uint64](r))
 	}
 	if c.Out[0].Type == dtype.Float64 {
 		return floatRoutine[float64](c)
 	}
 	return floatRoutine[float32](c)
+}
+
+// wide is a type that the routines on any numbers take.
+type wide interface{ float32 | float64 | int64 }
+
+func byWideType(t dtype.Type, ofFloat32, ofFloat64, ofInt64 Routine) Routine {
+	return [dtype.Count]Routine{dtype.Float32: ofFloat32, dtype.Float64: ofFloat64, dtype.Int64: ofInt64}[t]
+}
+
+// ordered returns a routine of prim/order.go on elements of type T, whose totals are of type A and whose keys of type K.
+func ordered[T, A wide, K key](routine prim.Routine) Routine {
+	switch r := routine.(type) {
+	case prim.Scan:
+		return scan[T, A](r).run
+	case prim.Product:
+		return productAlong[T, A](r).run
+	case prim.ArgMax:
+		return argMax[T](r).run
+	case prim.Sort:
+		return sorting[T, K](r).run
+	}
+	return search[T](routine.(prim.Search)).run
 }
 
 func floatRoutine[T scalar.Float](c *prim.Call) Routine {
@@ -49,8 +82,8 @@ func floatRoutine[T scalar.Float](c *prim.Call) Routine {
 		return newAttention[T](r, c).run
 	case prim.AttentionGradient:
 		return (&attentionGradient[T]{*newAttention[T](prim.Attention(r), c)}).run
-	case prim.Positions:
-		return positions[T]
+	case prim.Bags:
+		return bags[T](r).run
 	case prim.Uniform:
 		return new(uniforms[T]).run
 	}

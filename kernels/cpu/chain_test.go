@@ -101,9 +101,9 @@ func TestTheMaximaOfRowsAreThoseOfPlainLoops(t *testing.T) {
 			values[i] = []float32{0, -1, float32(math.Copysign(0, -1))}[r.IntN(3)]
 		}
 		for i := range want {
-			want[i] = maxOfRun(values[i*rows.Strides[0]:][:length])
+			want[i] = extreme[float32](false).ofRun(values[i*rows.Strides[0]:][:length])
 		}
-		maxOfRuns[float32](nil, grid{unsafe.Pointer(&got[0]), 1, 1}, stacked(&rows).grid, len(got), length)
+		extreme[float32](false).ofRuns(nil, grid{unsafe.Pointer(&got[0]), 1, 1}, stacked(&rows).grid, len(got), length)
 		if differ(dtype.Float32, unsafe.Slice(bytesAt(&got[0]), 4*len(got)), unsafe.Slice(bytesAt(&want[0]), 4*len(want))) >= 0 {
 			t.Fatalf("rows of %d give %v, want %v", length, got, want)
 		}

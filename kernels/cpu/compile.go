@@ -45,7 +45,10 @@ type step struct {
 	chain chain
 }
 
-var longKernels = []string{"exp", "log", "tanh", "sigmoid", "erf"}
+var longKernels = []string{
+	"exp", "log", "tanh", "sigmoid", "erf", "pow", "expm1", "log1p", "log2", "log10", "exp2", "softplus", "logit", "sin", "cos", "tan",
+	"asin", "acos", "atan", "atan2", "sinh", "cosh", "asinh", "acosh", "atanh", "erfc", "erfinv", "lgamma", "digamma",
+}
 
 const mostPrograms = 4096
 
@@ -53,7 +56,7 @@ var compiled = memo.New[string, *Map](mostPrograms)
 
 // Compile prepares a program. Equal programs share the result.
 func Compile(p *expr.Program) *Map {
-	return compiled.Get(p.String(), func() *Map { return compile(p, simd.Active) })
+	return compiled.Get(p.String(), func() *Map { return compile(p.Expanded(), simd.Active) })
 }
 
 func compile(p *expr.Program, set simd.Set) *Map {
@@ -72,7 +75,7 @@ func compile(p *expr.Program, set simd.Set) *Map {
 			switch in.Kind {
 			case expr.Call:
 				s.vector = set.Kernels[simd.Key{Op: in.Op.Name, From: from, To: in.Type}]
-			case expr.Cast:
+			case expr.Cast, expr.Narrow:
 				s.vector = set.Kernels[simd.Key{Op: "cast", From: from, To: in.Type}]
 			default:
 			}

@@ -28,11 +28,13 @@ func bytesAt[T any](element *T) *byte { return (*byte)(unsafe.Pointer(element)) 
 var movers = [9]struct {
 	copy   func(dst, src grid, rows, cols int)
 	choose loop
+	// pick gathers single elements, by indices that are in range.
+	pick func(dst, src unsafe.Pointer, indices []int)
 }{
-	1: {copyGrid[uint8], choose[uint8]},
-	2: {copyGrid[uint16], choose[uint16]},
-	4: {copyGrid[uint32], choose[uint32]},
-	8: {copyGrid[uint64], choose[uint64]},
+	1: {copyGrid[uint8], choose[uint8], pick[uint8]},
+	2: {copyGrid[uint16], choose[uint16], pick[uint16]},
+	4: {copyGrid[uint32], choose[uint32], pick[uint32]},
+	8: {copyGrid[uint64], choose[uint64], pick[uint64]},
 }
 
 func copyGrid[T word](dst, src grid, rows, cols int) {
@@ -64,10 +66,29 @@ func copyGrid[T word](dst, src grid, rows, cols int) {
 		case dst.col == 1 && src.col == 0:
 			fill(to, from[0])
 		default:
-			for c := range cols {
-				to[c*dst.col] = from[c*src.col]
-			}
+			copyStrided(&to[0], &from[0], cols, dst.col, src.col)
 		}
+	}
+}
+
+// element returns the one that is so many after another, with no check.
+func element[T any](first *T, index int) *T {
+	return (*T)(unsafe.Add(unsafe.Pointer(first), index*int(unsafe.Sizeof(*first))))
+}
+
+func copyStrided[T word](dst, src *T, count, dstStep, srcStep int) {
+	for to, from := 0, 0; count > 0; count, to, from = count-1, to+dstStep, from+srcStep {
+		*element(dst, to) = *element(src, from)
+	}
+}
+
+func pick[T word](dst, src unsafe.Pointer, indices []int) {
+	to, from := unsafe.Slice((*T)(dst), len(indices)), (*T)(src)
+	for ; len(indices) >= 4 && len(to) >= 4; indices, to = indices[4:], to[4:] {
+		to[0], to[1], to[2], to[3] = *element(from, indices[0]), *element(from, indices[1]), *element(from, indices[2]), *element(from, indices[3])
+	}
+	for i, index := range indices {
+		to[i] = *element(from, index)
 	}
 }
 
@@ -96,7 +117,7 @@ func gatherFar(dst, src grid, rows, cols, size int) {
 	const group, firstLines = 8, 4
 	for c := 0; c < cols; c += group {
 		if next := min(cols-c-group, group); next > 0 && src.row == 1 {
-			simd.Prefetch((*byte)(src.at(0, c+group, size)), next, min(firstLines, ceilDiv(rows*size, cacheLine)), src.col*size)
+			simd.Prefetch((*byte)(src.at(0, c+group, size)), 0, next, min(firstLines, ceilDiv(rows*size, cacheLine)), src.col*size)
 		}
 		movers[size].copy(dst.from(0, c, size), src.from(0, c, size), rows, min(group, cols-c))
 	}
@@ -161,7 +182,12 @@ func choose[T word](c *call) error {
 	cond, condStep := source[uint8](c, 0)
 	a, aStep := source[T](c, 1)
 	b, bStep := source[T](c, 2)
-	for i := range dst {
+	done := 0
+	if vector := &simd.Active.Choose[unsafe.Sizeof(dst[0])]; vector.Run != nil && condStep == 1 && c.n >= vector.Lanes {
+		vector.Run(bytesAt(&dst[0]), &cond[0], bytesAt(&a[0]), bytesAt(&b[0]), c.n/vector.Lanes, aStep, bStep)
+		done = c.n - c.n%vector.Lanes
+	}
+	for i := done; i < len(dst); i++ {
 		x, y := a[i*aStep], b[i*bStep]
 		if cond[i*condStep] != 0 {
 			y = x

@@ -143,6 +143,22 @@ func (t *Threads) parallel(work task, blocks, cost int) error {
 	return nil
 }
 
+// spans is a task of many like units, which it does a span at a time.
+type spans struct {
+	units, each int
+	f           func(w *worker, first, end int) error
+}
+
+func (s *spans) do(w *worker, block int) error {
+	return s.f(w, block*s.each, min((block+1)*s.each, s.units))
+}
+
+// over is parallel for so many units, each of some cost.
+func (t *Threads) over(units, cost int, f func(w *worker, first, end int) error) error {
+	s := &spans{units, ceilDiv(threadCost, cost), f}
+	return t.parallel(s, ceilDiv(units, s.each), units*cost)
+}
+
 func (t *Threads) serial(work task, blocks int) error {
 	w := workers.Get().(*worker)
 	defer w.release()

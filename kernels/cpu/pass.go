@@ -59,6 +59,9 @@ func (p *pass) run(w *worker, rows, cols int) error {
 		return p.runFar(w, rows, cols)
 	}
 	runs, length, stream := rows, cols, p.stream && w.grids[0] == w.homes[0]
+	if stream {
+		defer simd.Fence()
+	}
 	if p.flat {
 		runs, length = 1, rows*cols
 	}
@@ -85,7 +88,7 @@ func (p *pass) runFar(w *worker, rows, cols int) error {
 	for row := range rows {
 		for i, g := range w.grids {
 			if row+ahead < rows && g.col == 1 && g.row > cols+stagingGap {
-				simd.Prefetch((*byte)(g.at(row+ahead, 0, p.k.sizes[i])), 1, ceilDiv(cols*p.k.sizes[i], cacheLine), 0)
+				simd.Prefetch((*byte)(g.at(row+ahead, 0, p.k.sizes[i])), 0, 1, ceilDiv(cols*p.k.sizes[i], cacheLine), 0)
 			}
 		}
 		if err := p.evaluate(w, row, cols, false); err != nil {
@@ -176,6 +179,9 @@ func (p *pass) evaluate(w *worker, row, length int, stream bool) error {
 			if out.step != 0 && s.result >= 0 {
 				out.ptr = w.grids[s.result].at(row, start, s.size)
 			}
+			if stream && n < length-start {
+				p.fetchNextTile(w, n, i)
+			}
 			c.dst, c.n = out.ptr, 1+(n-1)*out.step
 			if err := s.run(c, stream && s.result >= 0 && c.n*s.size >= tileBytes); err != nil {
 				return err
@@ -185,6 +191,17 @@ func (p *pass) evaluate(w *worker, row, length int, stream bool) error {
 		p.completeResults(w, row, start, n)
 	}
 	return nil
+}
+
+// fetchNextTile starts to bring in a step's share of the operands' next n elements, so that memory works while the steps do.
+func (p *pass) fetchNextTile(w *worker, n, step int) {
+	for i, index := range p.k.inputs {
+		bytes := n * p.k.sizes[len(w.homes)+i]
+		lines := ceilDiv(bytes, cacheLine*len(p.k.steps))
+		if v := w.values[index]; v.step == 1 {
+			simd.Prefetch((*byte)(v.ptr), bytes+step*lines*cacheLine, 1, lines, 0)
+		}
+	}
 }
 
 // completeResults copies the results that no step has written in full.

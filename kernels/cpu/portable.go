@@ -1,6 +1,7 @@
 package cpu
 
 import (
+	"bytes"
 	"math"
 	"unsafe"
 
@@ -50,6 +51,9 @@ func portable(in *expr.Instr, from dtype.Type) loop {
 	if in.Kind == expr.Select {
 		return movers[in.Type.Size()].choose
 	}
+	if in.Kind == expr.Require {
+		return require(in.Type.Size())
+	}
 	if in.Kind == expr.Cast && (from.IsHalf() || in.Type.IsHalf()) {
 		return halfLoop(from, in.Type)
 	}
@@ -70,6 +74,16 @@ func portable(in *expr.Instr, from dtype.Type) loop {
 		return intLoop[int64](in)
 	default:
 		return intLoop[uint8](in)
+	}
+}
+
+func require(size int) loop {
+	return func(c *call) error {
+		if holds, _ := source[byte](c, 0); bytes.IndexByte(holds, 0) >= 0 {
+			return errs.ErrRange
+		}
+		movers[size].copy(grid{c.dst, 0, 1}, grid{c.src[1].ptr, 0, c.src[1].step}, 1, c.n)
+		return nil
 	}
 }
 

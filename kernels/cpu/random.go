@@ -5,6 +5,7 @@ import (
 
 	"github.com/gorgems/gorgems/internal/array"
 	"github.com/gorgems/gorgems/internal/scalar"
+	"github.com/gorgems/gorgems/kernels/internal/simd"
 )
 
 // philox is the generator Philox-4x32-10 of Salmon and others, "Parallel random numbers: as easy as 1, 2, 3".
@@ -24,21 +25,55 @@ type uniforms[T scalar.Float] struct{ arrays }
 
 func (u *uniforms[T]) run(th *Threads, _ *Workspace, out, in []array.Array) error {
 	u.arrays = arrays{out, in}
-	return th.parallel(u, ceilDiv(out[0].Count(), blockSize), 16*out[0].Count())
+	return th.parallel(u, ceilDiv(out[0].Count(), drawnBlock), 8*out[0].Count())
 }
 
-func (u *uniforms[T]) do(_ *worker, block int) error {
-	seed, all, each := array.Elements[uint64](&u.in[0]), array.Elements[T](&u.out[0]), 16/int(unsafe.Sizeof(T(0)))
-	for at := block * blockSize; at < min((block+1)*blockSize, len(all)); at += each {
-		var values [4]T
-		if a, b, c, d := philox(seed[0], uint64(at/each), seed[1]); each == 4 {
-			values = [4]T{T(int32(a>>8)) * 0x1p-24, T(int32(b>>8)) * 0x1p-24, T(int32(c>>8)) * 0x1p-24, T(int32(d>>8)) * 0x1p-24}
-		} else {
-			values = [4]T{T(int64(a)<<21|int64(b>>11)) * 0x1p-53, T(int64(c)<<21|int64(d>>11)) * 0x1p-53}
+// philoxGroup is what a simd.Philox gives for one.
+type philoxGroup [4][simd.PhiloxBlocks]uint64
+
+// draw fills some groups, from a block on.
+func draw(groups []philoxGroup, key, low, high uint64) {
+	if vector := simd.Active.Philox; vector != nil {
+		var keys [20]uint32
+		for round := range uint32(10) {
+			keys[2*round], keys[2*round+1] = uint32(key)+round*0x9e3779b9, uint32(key>>32)+round*0xbb67ae85
 		}
-		for i := range min(each, len(all)-at) {
-			all[at+i] = values[i]
-		}
+		vector(&groups[0][0][0], &keys, low, high, len(groups))
+		return
+	}
+	for block := range len(groups) * simd.PhiloxBlocks {
+		g, i := &groups[block/simd.PhiloxBlocks], block%simd.PhiloxBlocks
+		a, b, c, d := philox(key, low+uint64(block), high)
+		g[0][i], g[1][i], g[2][i], g[3][i] = uint64(a), uint64(b), uint64(c), uint64(d)
+	}
+}
+
+func (u *uniforms[T]) do(w *worker, block int) error {
+	seed, each := array.Elements[uint64](&u.in[0]), 16/int(unsafe.Sizeof(T(0)))
+	all := array.Elements[T](&u.out[0])[block*drawnBlock:]
+	all = all[:min(len(all), drawnBlock)]
+	groups := room[philoxGroup](&w.block, ceilDiv(len(all), each*simd.PhiloxBlocks))
+	draw(groups, seed[0], uint64(block*drawnBlock/each), seed[1])
+	values := all
+	if whole := len(groups) * each * simd.PhiloxBlocks; whole > len(all) {
+		values = room[T](&w.edge, whole)
+		defer copy(all, values)
+	}
+	for g := range groups {
+		fromWords(values[g*each*simd.PhiloxBlocks:], &groups[g])
 	}
 	return nil
+}
+
+// drawnBlock is a multiple of a group's floats.
+const drawnBlock = 64 * 4 * simd.PhiloxBlocks
+
+func fromWords[T scalar.Float](values []T, g *philoxGroup) {
+	for i := range simd.PhiloxBlocks {
+		if a, b, c, d := uint32(g[0][i]), uint32(g[1][i]), uint32(g[2][i]), uint32(g[3][i]); unsafe.Sizeof(T(0)) == 4 {
+			*(*[4]T)(values[4*i:]) = [4]T{T(int32(a>>8)) * 0x1p-24, T(int32(b>>8)) * 0x1p-24, T(int32(c>>8)) * 0x1p-24, T(int32(d>>8)) * 0x1p-24}
+		} else {
+			*(*[2]T)(values[2*i:]) = [2]T{T(int64(a)<<21|int64(b>>11)) * 0x1p-53, T(int64(c)<<21|int64(d>>11)) * 0x1p-53}
+		}
+	}
 }

@@ -7,7 +7,6 @@ import (
 
 	"github.com/gorgems/gorgems/internal/dtype"
 	"github.com/gorgems/gorgems/internal/prim"
-	"github.com/gorgems/gorgems/internal/scalar"
 	"github.com/gorgems/gorgems/kernels/internal/simd"
 )
 
@@ -91,20 +90,8 @@ type rowReducer func(w *worker, dst, src grid, rows, length int)
 
 var rowReducers = map[prim.Reduction]map[dtype.Type]rowReducer{
 	prim.Sum: {dtype.Float32: sumRuns[float32], dtype.Float64: sumRuns[float64]},
-	prim.Max: {dtype.Float32: maxOfRuns[float32], dtype.Float64: maxOfRuns[float64]},
-}
-
-func maxOfRuns[T scalar.Float](_ *worker, dst, src grid, rows, length int) {
-	size := int(unsafe.Sizeof(T(0)))
-	vector := simd.Active.Maxima != nil && size == 4 && length*size >= simd.FillBytes
-	if vector {
-		simd.Active.Maxima((*byte)(dst.ptr), (*byte)(src.ptr), rows, length*size, dst.row*size, src.row*size)
-	}
-	for row := range rows {
-		if largest := (*T)(dst.at(row, 0, size)); !vector || *largest == 0 || *largest != *largest {
-			*largest = maxOfRun(unsafe.Slice((*T)(src.at(row, 0, size)), length))
-		}
-	}
+	prim.Max: {dtype.Float32: extreme[float32](false).ofRuns, dtype.Float64: extreme[float64](false).ofRuns},
+	prim.Min: {dtype.Float32: extreme[float32](true).ofRuns, dtype.Float64: extreme[float64](true).ofRuns},
 }
 
 // rowsJob is one run of a Rows.

@@ -2,6 +2,7 @@ package cpu
 
 import (
 	"cmp"
+	"slices"
 	"sync"
 	"unsafe"
 
@@ -23,7 +24,7 @@ const (
 	farSide      = 512     // of such a block where it comes from memory, which needs long runs both ways
 	streamBlock  = 1 << 17 // the processor fetches ahead best on long runs
 	coldElements = 1 << 18 // a job this large does not find its operands in the core's own cache
-	streamBytes  = 8 << 20 // a result this large would only push its operands out of the cache
+	streamBytes  = 8 << 20 // the result of a job this large would only push its operands out of the cache
 )
 
 // Run computes a program's one result from the operands. Each operand has dst's shape, with strides of 0 where it is
@@ -40,7 +41,11 @@ func (k *Map) RunAll(th *Threads, results, operands []array.Array) error {
 	}
 	j := jobs.Get().(*job)
 	j.prepare(k, results, operands)
-	j.cut(results[0].Bytes() >= streamBytes, len(results))
+	if k.program.IsCopy() && j.interleaves() {
+		defer j.release()
+		return j.copyByTable(th)
+	}
+	j.cut(results[0].Count()*slices.Max(k.sizes) >= streamBytes, len(results))
 	if th.worth(j.cost) > 1 { // its operands then come from other cores' caches, which costs more than the arithmetic
 		j.cost *= 4
 		j.shareAmong(th.worth(j.cost))

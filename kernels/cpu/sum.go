@@ -1,7 +1,6 @@
 package cpu
 
 import (
-	"cmp"
 	"math/bits"
 	"sync"
 	"unsafe"
@@ -24,13 +23,19 @@ var sumPasses = [dtype.Count]func(th *Threads, dst, src *array.Array, r prim.Ext
 	dtype.Int: sumPass[int], dtype.Int64: sumPass[int64], dtype.Float32: sumPass[float32], dtype.Float64: sumPass[float64],
 }
 
-var adders = sync.OnceValue(func() (s [dtype.Count]*step) {
-	for t := dtype.Uint8; t < dtype.Count; t++ {
-		p, _ := expr.Binary{Op: expr.Lookup("add"), A: dtype.Operand{Type: t}, B: dtype.Operand{Type: t}}.Program()
-		s[t] = &Compile(p).steps[0]
-	}
-	return s
-})
+var adders = steppers("add")
+
+// steppers returns the step of a row of the op table for each type but the 16-bit floats, if the row takes that.
+func steppers(row string) func() [dtype.Count]*step {
+	return sync.OnceValue(func() (s [dtype.Count]*step) {
+		for t := range dtype.Type(dtype.Count) {
+			if p, err := (expr.Binary{Op: expr.Lookup(row), A: dtype.Operand{Type: t}, B: dtype.Operand{Type: t}}).Program(); err == nil {
+				s[t] = &Compile(p).steps[0]
+			}
+		}
+		return s
+	})
+}
 
 // sumJob halves the rows some times, as sumRows would, so that a sum with few results still has a block for each thread.
 type sumJob[T number] struct {
@@ -55,19 +60,19 @@ func sumPass[T number](th *Threads, dst, src *array.Array, r prim.Extents) error
 	memory := partialSums.Get().(*scratch)
 	defer partialSums.Put(memory)
 	j.partials = room[T](memory, len(j.dst)<<j.halvings)
-	return cmp.Or(th.parallel(j, j.blocks()<<j.halvings, len(j.src)), j.addParts())
+	defer j.addParts()
+	return th.parallel(j, j.blocks()<<j.halvings, len(j.src))
 }
 
-func (j *sumJob[T]) addParts() (err error) {
+func (j *sumJob[T]) addParts() {
 	w, count := workers.Get().(*worker), len(j.dst)
 	defer w.release()
 	for apart := count; apart < len(j.partials); apart *= 2 {
 		for at := 0; at < len(j.partials); at += 2 * apart {
-			err = cmp.Or(err, j.accumulate(w, j.partials[at:][:count], j.partials[at+apart:]))
+			accumulate(w, j.add, j.partials[at:][:count], j.partials[at+apart:])
 		}
 	}
 	copy(j.dst, j.partials)
-	return err
 }
 
 // rowsOf returns where a part starts, and how many rows it has.
@@ -95,35 +100,23 @@ func (j *sumJob[T]) do(w *worker, block int) error {
 	into.dst = j.partials[part*len(j.dst):]
 	for dst, src := range into.parts(block % j.blocks()) {
 		spare := len(dst) * bits.Len(uint(rows))
-		if err := j.sumRows(w, dst, src[first*j.Inner:], rows, unsafe.Slice((*T)(w.staging(0, spare*j.add.size)), spare)); err != nil {
-			return err
-		}
+		j.sumRows(w, dst, src[first*j.Inner:], rows, unsafe.Slice((*T)(w.staging(0, spare*j.add.size)), spare))
 	}
 	return nil
 }
 
-func (j *sumJob[T]) accumulate(w *worker, dst, row []T) error {
-	to := unsafe.Pointer(&dst[0])
-	w.call = call{to, [3]operand{{to, 1}, {unsafe.Pointer(&row[0]), 1}}, len(dst)}
-	return j.add.run(&w.call, false)
-}
-
-func (j *sumJob[T]) sumRows(w *worker, dst, src []T, rows int, scratch []T) (err error) {
+func (j *sumJob[T]) sumRows(w *worker, dst, src []T, rows int, scratch []T) {
 	if rows <= plainRows {
 		copy(dst, src)
-		for r := 1; r < rows && err == nil; r++ {
-			err = j.accumulate(w, dst, src[r*j.Inner:])
+		for r := 1; r < rows; r++ {
+			accumulate(w, j.add, dst, src[r*j.Inner:])
 		}
-		return err
+		return
 	}
 	half, second := rows/2, scratch[:len(dst)]
-	if err = j.sumRows(w, dst, src, half, scratch); err != nil {
-		return err
-	}
-	if err = j.sumRows(w, second, src[half*j.Inner:], rows-half, scratch[len(dst):]); err != nil {
-		return err
-	}
-	return j.accumulate(w, dst, second)
+	j.sumRows(w, dst, src, half, scratch)
+	j.sumRows(w, second, src[half*j.Inner:], rows-half, scratch[len(dst):])
+	accumulate(w, j.add, dst, second)
 }
 
 // sumRuns is sumRun for each of some contiguous rows.
@@ -132,7 +125,9 @@ func sumRuns[T number](w *worker, dst, src grid, rows, length int) {
 	if isFloat := T(1)/2 != 0; isFloat && simd.Active.Sums[size] != nil && length >= 8 {
 		var sums [sideBySide]T
 		for count := 0; row+simd.DotRows <= rows; row += count {
-			count = min(sideBySide, (rows-row)&^(simd.DotRows-1))
+			if count = min(sideBySide, (rows-row)&^(simd.DotRows-1)); length > plainRun { // so that few places are read at once
+				count = simd.DotRows
+			}
 			sumSideBySide(w, sums[:count], src.from(row, 0, size), length)
 			for i, sum := range sums[:count] {
 				*(*T)(dst.at(row+i, 0, size)) = sum

@@ -13,14 +13,11 @@ import (
 //go:embed routines.cu
 var routinesTemplate string
 
-// Routines plans a Call other than a convolution or attention.
+// Routines plans a Call that has no template of its own.
 func Routines(c *prim.Call) *Launch {
 	const threads, argCount = 256, 17
 	name, count, window, params := describeCall(c)
 	t, index := fmt.Sprint(c.Out[0].Type, "_t"), indexFor(slices.Concat(c.In, c.Out)...)
-	if name == "gather" { // it only moves bits
-		t = map[int]string{1: "unsigned char", 2: "u16", 4: "u32", 8: "u64"}[c.Out[0].Type.Size()]
-	}
 	if count > mostNarrow {
 		index = "u64"
 	}
@@ -84,8 +81,6 @@ func describeCall(c *prim.Call) (name string, count int, w prim.Window, params [
 		return "max_unpool", out.Count(), r.Window, sizes(out, in)
 	case prim.Overlay:
 		return "overlay", out.Count(), r.Window, sizes(out, in)
-	case prim.Gather:
-		return "gather", out.Count(), w, []int{r.Length, r.Inner, c.In[1].Count()}
 	case prim.Scatter:
 		return "scatter", r.Outer * r.Length * roundUp(r.Inner, 32), w, []int{r.Length, r.Inner, c.In[1].Count()}
 	case prim.Positions:

@@ -42,7 +42,7 @@ func ColumnWise(c *prim.Columns) []*Launch {
 	first.Source = func() string {
 		var compute strings.Builder
 		writeCompute(&compute, m.Program)
-		return prelude + twins + pow + reductions + compute.String() + head + columnsTemplate
+		return prelude + twins + functions + reductions + compute.String() + head + columnsTemplate
 	}
 	for _, v := range views {
 		first.bind(len(first.Args), []prim.View{v})

@@ -51,6 +51,12 @@ func words(numbers ...int) []uint64 {
 	return args
 }
 
+// divisor returns a size, a magic number and a shift. For x below 2^31, x / size is (x*magic>>32 + x) >> shift.
+func divisor(d int) []uint64 {
+	size, shift := uint64(d), uint64(bits.Len(uint(d-1)))
+	return []uint64{size, (1<<shift-size)<<32/size + 1, shift}
+}
+
 // access is how a kernel reads an operand.
 type access string
 
@@ -107,9 +113,7 @@ func pointwise(m *prim.Map) (*Launch, *variant) {
 		l.Blocks = array.Count(dims[:outer]) * ceilDiv(dims[outer], tileSide) * ceilDiv(dims[outer+1], tileSide)
 	}
 	for _, d := range dims {
-		// For x below 2^31, x / d is (x*magic>>32 + x) >> shift.
-		size, shift := uint64(d), uint64(bits.Len(uint(d-1)))
-		l.Args = append(l.Args, size, (1<<shift-size)<<32/size+1, shift)
+		l.Args = append(l.Args, divisor(d)...)
 	}
 	for _, s := range pl.Strides {
 		for _, stride := range s[:pl.Rank] {

@@ -1,10 +1,10 @@
 // Reduces a packed (outer, length, inner) array of T into (outer, parts, inner), where each part covers a chunk of the
 // middle axis. A team of threads shares each reduction, in a fixed order, so results repeat exactly.
-// The text before this template defines T, THREADS, and Reduction as one of reductions.cuh.
+// The text before this template defines T, THREADS, Reduction as one of reductions.cuh, the Operand that it loads, and how to READ that.
 
 struct Args {
   T *result;
-  const T *operand;
+  const Operand *operand;
   unsigned long long sums, length, inner, parts, chunk, team;
 };
 
@@ -21,16 +21,16 @@ extern "C" __global__ __launch_bounds__(THREADS, 1) void run(const Args args) {
   Reduction::Total total = 0;
   if (sum < args.sums) {
     const auto part = sum / args.inner % args.parts, outer = sum / args.inner / args.parts;
-    const T *p = args.operand + outer * args.length * args.inner + sum % args.inner;
+    const Operand *p = args.operand + outer * args.length * args.inner + sum % args.inner;
     const auto end = min(args.length, (part + 1) * args.chunk), step = team * args.inner;
-    const T neutral = Reduction::start(*p);
+    const T neutral = Reduction::start(READ(*p));
     Running<Reduction> running = {Reduction::Total(neutral)};
     for (auto first = part * args.chunk + member; first < end; first += IN_FLIGHT * team) {
-      const T *at = p + first * args.inner;
+      const Operand *at = p + first * args.inner;
       const u32 left = min(end - first, 1ull * IN_FLIGHT * team);
       Reduction::Total values[IN_FLIGHT];
 #pragma unroll
-      for (int j = 0; j < IN_FLIGHT; j++) values[j] = j * team < left ? at[j * step] : neutral;
+      for (int j = 0; j < IN_FLIGHT; j++) values[j] = j * team < left ? READ(at[j * step]) : neutral;
 #pragma unroll
       for (int half = IN_FLIGHT / 2; half > 0; half /= 2) {
 #pragma unroll

@@ -38,6 +38,10 @@ func thenReduce(partials *Launch, reduction prim.Reduction, e prim.Extents, out 
 
 // reduceInParts plans reduce.cu. Its Args start with the addresses of the result and the operand.
 func reduceInParts(reduction prim.Reduction, t dtype.Type, e prim.Extents, parts int) *Launch {
+	operand, read := fmt.Sprint(t, "_t"), "x"
+	if t == dtype.Bool && e.Inner == 1 && e.Length%8 == 0 { // eight at once
+		operand, read, e.Length = "u64", map[prim.Reduction]string{prim.Max: "T(x != 0)", prim.Min: "T(x == 0x0101010101010101)"}[reduction], e.Length/8
+	}
 	chunk, most := ceilDiv(e.Length, parts), reduceThreads
 	if e.Inner > 1 {
 		// The neighbouring sums in a block. Fewer make more blocks and still read whole sectors, but a large operand
@@ -49,7 +53,8 @@ func reduceInParts(reduction prim.Reduction, t dtype.Type, e prim.Extents, parts
 		most = reduceThreads >> bits.Len(uint(min(e.Inner, side)-1))
 	}
 	sums, team := e.Outer*parts*e.Inner, min(most, 1<<bits.Len(uint(chunk/4)))
-	head := fmt.Sprintf("\ntypedef %v_t T;\nconstexpr int THREADS = %d;\ntypedef %s_reduction<T> Reduction;\n\n", t, reduceThreads, reduction)
+	head := fmt.Sprintf("\ntypedef %v_t T;\nconstexpr int THREADS = %d;\ntypedef %s_reduction<T> Reduction;\ntypedef %s Operand;\n#define READ(x) %s\n\n",
+		t, reduceThreads, reduction, operand, read)
 	return &Launch{
 		Key: head, Source: func() string { return prelude + reductions + head + reduceTemplate },
 		Blocks: ceilDiv(sums*team, reduceThreads), Threads: reduceThreads, Args: words(0, 0, sums, e.Length, e.Inner, parts, chunk, team),

@@ -19,7 +19,18 @@ template <class T> struct max_reduction {
   static DEVICE Total join(T a, T b) { return a < b || b != b ? b : a == 0 && b == 0 ? T(a + b) : a; }
 };
 
+template <class T> struct min_reduction {
+  typedef T Total;
+  static DEVICE Total start(T any) { return T(1) / 2 != 0 ? T(infinity<float>()) : any; }
+  static DEVICE Total join(T a, T b) { return b < a || b != b ? b : a == 0 && b == 0 ? T(-(-a - b)) : a; }
+};
+
 #if __CUDA_ARCH__ >= 800
+template <> DEVICE float min_reduction<float>::join(float a, float b) {
+  asm("min.NaN.f32 %0, %0, %1;" : "+f"(a) : "f"(b));
+  return a;
+}
+
 template <> DEVICE float max_reduction<float>::join(float a, float b) {
   asm("max.NaN.f32 %0, %0, %1;" : "+f"(a) : "f"(b));
   return a;

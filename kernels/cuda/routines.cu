@@ -1,4 +1,4 @@
-// The routines of package prim, other than convolutions and attention. The text before this template defines the types
+// The routines of package prim that have no template of their own. The text before this template defines the types
 // Element and Work, THREADS, an Index that holds any offset, the window, and ROUTINE as the name of one of these functions.
 // Each computes the at-th part of its result. For a pool it also defines Tap, WIDTH, and LAST for channels that are last.
 
@@ -113,13 +113,6 @@ template <class T> DEVICE void overlay(const Args &args, Index at) {
   static_cast<T *>(args.out[0])[at] = sum;
 }
 
-template <class T> DEVICE void gather(const Args &args, Index at) {
-  const Index inner = args.index.inner, picked = args.index.picked, row = at / inner;
-  u64 index = static_cast<const u64 *>(args.in[1])[row % picked];
-  if (index >= args.index.length) args.fault[OUT_OF_RANGE - 1] = 1, index = 0;
-  static_cast<T *>(args.out[0])[at] = static_cast<const T *>(args.in[0])[(row / picked * args.index.length + index) * inner + at % inner];
-}
-
 // For few indices and rows: see scatter.cu for the others. A warp has 32 neighbouring elements of a row.
 // It looks through the indices 32 at a time, and adds in their order.
 template <class T> DEVICE void scatter(const Args &args, Index at) {
@@ -130,7 +123,9 @@ template <class T> DEVICE void scatter(const Args &args, Index at) {
 #pragma unroll 4
   for (Index first = 0; first < picked; first += 32) {
     const Index mine = first + threadIdx.x % 32;
-    for (u32 hits = __ballot_sync(~0u, mine < picked && static_cast<const u64 *>(args.in[1])[mine] == row % length); hits; hits &= hits - 1) {
+    const u64 index = mine < picked ? static_cast<const u64 *>(args.in[1])[mine] : 0;
+    if (index >= args.index.length) args.fault[OUT_OF_RANGE - 1] = 1;
+    for (u32 hits = __ballot_sync(~0u, mine < picked && index == row % length); hits; hits &= hits - 1) {
       sum += terms[(first + __ffs(hits) - 1) * inner];
     }
   }

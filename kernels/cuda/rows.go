@@ -51,7 +51,9 @@ func RowWise(r *prim.Rows) *Launch {
 		k.writePart(i, part)
 	}
 	text := k.finish()
-	k.Key, k.Source = text, func() string { return prelude + twins + pow + reductions + strings.Replace(text, "@", rowsTemplate, 1) }
+	k.Key, k.Source = text, func() string {
+		return prelude + twins + functions + reductions + strings.Replace(text, "@", rowsTemplate, 1)
+	}
 	return &k.Launch
 }
 

@@ -11,6 +11,7 @@ struct Args {
   u64 count, picked, length, inner;
   u64 run;                       // that is sorted so far, or that is cleared
   u64 from, to, pieces;          // are in scratch, so many bytes on
+  u32 *fault;
 };
 
 template <class U> DEVICE U *in_scratch(const Args &args, u64 offset) { return reinterpret_cast<U *>(args.scratch + offset); }
@@ -30,6 +31,7 @@ DEVICE u32 count_below(const u64 *sorted, u32 count, u64 key) {
 DEVICE void sort_blocks(const Args &args, u64 at) {
   __shared__ u64 keys[THREADS];
   const u64 key = keys[threadIdx.x] = at < args.picked ? min(args.indices[at], args.length) << 32 | at : ~0ull;
+  if (index_of(key) == args.length && args.fault) args.fault[OUT_OF_RANGE - 1] = 1;
   __syncthreads();
   u32 rank = 0;
   for (int i = 0; i < THREADS; i++) rank += keys[i] < key;

@@ -13,8 +13,8 @@ var (
 	prelude string
 	//go:embed twins.cuh
 	twins string
-	//go:embed pow.cuh
-	pow string
+	//go:embed functions.cuh
+	functions string
 	//go:embed pointwise.cu
 	pointwiseTemplate string
 	//go:embed reduce.cu
@@ -36,7 +36,7 @@ func (v *variant) source(p *expr.Program) string {
 	var b strings.Builder
 	b.WriteString(prelude)
 	b.WriteString(twins)
-	b.WriteString(pow)
+	b.WriteString(functions)
 	writeCompute(&b, p)
 	b.WriteString("#define RESULTS(X)")
 	for i := range p.Results {
@@ -80,6 +80,8 @@ func writeCompute(b *strings.Builder, p *expr.Program) {
 			fmt.Fprintf(b, " = narrow<%v_t>(v%d, fault);\n", in.Type, a[0])
 		case expr.Select:
 			fmt.Fprintf(b, " = v%d ? v%d : v%d;\n", a[0], a[1], a[2])
+		case expr.Require:
+			fmt.Fprintf(b, " = v%d;\n  if (!v%d) fault = OUT_OF_RANGE;\n", a[1], a[0])
 		case expr.Call:
 			t, formula := p.Code[a[0]].Type, in.Op.CUDA
 			fmt.Fprintf(b, ";\n  { typedef %v_t T; const T a = v%d", t, a[0])

@@ -101,6 +101,14 @@ func (x *x86) broadcast(from operand.Mem, to reg.Register) {
 	byWidth(x.k, x.VBROADCASTSS, x.VBROADCASTSD)(from, to)
 }
 
+// repeatElement fills a vector with an operand's element, as that lies in memory.
+func (x *x86) repeatElement(from operand.Mem, to reg.Register) {
+	map[int]instruction{1: x.VPBROADCASTB, 2: x.VPBROADCASTW, 4: x.VBROADCASTSS, 8: x.VBROADCASTSD}[x.k.in.bytes(x.k.bits)](from, to)
+}
+
+// loadBytes returns what a vector of an operand takes in memory.
+func (x *x86) loadBytes() int { return x.k.in.bytes(x.k.bits) * x.lanes() }
+
 func (x *x86) function(name string) {
 	x.Function(name)
 	x.Attributes(attr.NOSPLIT)
@@ -121,23 +129,20 @@ func (x *x86) function(name string) {
 	if len(x.k.steps) <= shortKernel && x.k.out != boolean {
 		x.loop("unrolled", "cached", left, 4, false)
 	} else if x.interleaves() {
-		x.repeat("interleaved", "cached", left, x.turns(), func() { x.interleave(x.turns()) })
+		x.repeat("interleaved", "cached", left, x.turns(), func() { x.interleave(x.turns(), false) })
 	}
 	x.loop("cached", "done", left, 1, false)
 	x.JMP(operand.LabelRef("done"))
 	x.Label("streaming")
-	if x.k.arity == 2 && !x.k.stops() {
+	x.NOP() // two labels cannot share an instruction
+	if x.interleaves() {
+		x.repeat("streamed", "rest", left, x.turns(), func() { x.interleave(x.turns(), true) })
+	} else if x.k.arity == 2 && !x.k.stops() {
 		x.halves("rest", left)
-	} else {
-		x.NOP() // two labels cannot share an instruction
 	}
 	x.loop("rest", "done", left, 1, true)
 
 	x.Label("done")
-	x.TESTB(stream, stream)
-	x.JZ(operand.LabelRef("leave"))
-	x.SFENCE()
-	x.Label("leave")
 	x.VZEROUPPER()
 	x.Store(left, x.ReturnIndex(0))
 	x.RET()
@@ -153,17 +158,23 @@ func (x *x86) per() int {
 
 // group computes and stores one group, and moves the pointers past it.
 func (x *x86) group(streaming bool) {
+	x.prefetch(1, streaming)
+	if x.k.out == boolean {
+		x.store(x.bools(), streaming)
+	} else {
+		x.store(x.narrow(x.body()), streaming)
+	}
+}
+
+func (x *x86) prefetch(groups int, streaming bool) {
 	for i := range x.k.arity {
-		for line := 0; streaming && line < x.per()*x.k.bits/8; line += 64 {
+		for line := 0; streaming && line < groups*x.per()*x.k.in.bytes(x.k.bits); line += 64 {
 			x.PREFETCHT0(operand.Mem{Base: x.src[i], Disp: prefetchDistance + line})
 		}
 	}
-	var v reg.Register
-	if x.k.out == boolean {
-		v = x.bools()
-	} else {
-		v = x.narrow(x.body())
-	}
+}
+
+func (x *x86) store(v reg.Register, streaming bool) {
 	if streaming {
 		x.VMOVNTPS(v, operand.Mem{Base: x.dst})
 	} else {
@@ -174,29 +185,38 @@ func (x *x86) group(streaming bool) {
 
 // interleaves reports whether the kernel is one long chain that gains from interleave.
 func (x *x86) interleaves() bool {
-	return len(x.k.steps) >= longKernel && x.k.arity == 1 && x.k.out == native && !x.k.stops()
+	return len(x.k.steps) >= longKernel && (x.k.out == single || x.k.arity == 1 && x.k.out == native && !x.k.stops()) && x.turns() > 1
+}
+
+// allVectors returns those that interleave may use.
+func (x *x86) allVectors() []int {
+	if x.avx512() {
+		return span(0, 32)
+	}
+	return span(0, x86Scratch)
 }
 
 // turns is how many groups the registers have room for.
 func (x *x86) turns() int {
-	if x.avx512() {
-		return 3
+	for turns := x.width / 16; ; turns-- {
+		vectors, masks := x.k.times(turns).needs()
+		if !x.avx512() {
+			vectors, masks = vectors+masks, 0
+		}
+		if turns == 1 || vectors <= len(x.allVectors()) && masks <= len(x.masks()) {
+			return turns
+		}
 	}
-	return 2
 }
 
 // interleave computes and stores some groups, step by step in turn.
-func (x *x86) interleave(turns int) {
-	vectors := span(0, x86Scratch)
-	if x.avx512() {
-		vectors = span(0, 32)
-	}
-	r := newRegisters(x.k.times(turns), vectors, x.masks())
+func (x *x86) interleave(turns int, streaming bool) {
+	x.prefetch(turns, streaming)
+	r := newRegisters(x.k.times(turns), x.allVectors(), x.masks())
 	r.walk(x.step)
-	for i, result := range r.of[len(r.of)-turns:] {
-		x.VMOVUPS(x.vec(result), operand.Mem{Base: x.dst, Disp: i * x.width})
+	for _, result := range r.of[len(r.of)-turns:] {
+		x.store(x.narrow(result), streaming)
 	}
-	x.ADDQ(operand.U32(turns*x.width), x.dst)
 }
 
 // loop is repeat for groups one after the other.
@@ -262,14 +282,14 @@ func (x *x86) operand(i int) {
 	x.src[i], x.steps[i] = x.GP64(), x.GP64()
 	x.Load(x.Param(name), x.src[i])
 	if x.k.arity == 1 {
-		x.MOVQ(operand.U32(x.k.in.bytes(x.k.bits)*x.lanes()), x.steps[i])
+		x.MOVQ(operand.U32(x.loadBytes()), x.steps[i])
 		return
 	}
 	x.Load(x.Param(name+"Step"), x.steps[i])
-	x.IMUL3Q(operand.Imm(uint64(x.width)), x.steps[i], x.steps[i])
+	x.IMUL3Q(operand.Imm(uint64(x.loadBytes())), x.steps[i], x.steps[i])
 	x.TESTQ(x.steps[i], x.steps[i])
 	x.JNZ(operand.LabelRef(name + "Ready"))
-	x.broadcast(operand.Mem{Base: x.src[i]}, x.vec(0))
+	x.repeatElement(operand.Mem{Base: x.src[i]}, x.vec(0))
 	x.LEAQ(x.AllocLocal(2*x.width).Offset(x.width), x.src[i])
 	x.ANDQ(operand.I8(-x.width), x.src[i])
 	x.VMOVUPS(x.vec(0), operand.Mem{Base: x.src[i]})
@@ -323,6 +343,10 @@ func (x *x86) narrow(result int) reg.Register {
 		return v
 	case x.k.out == ieee16:
 		x.VCVTPS2PH(operand.Imm(0), v, half)
+	case x.k.out == single && x.avx512():
+		x.VCVTPD2PS(v, half)
+	case x.k.out == single:
+		x.VCVTPD2PSY(v, half)
 	case x.avx512():
 		x.VPMOVDW(v, half)
 	default:
@@ -334,7 +358,10 @@ func (x *x86) narrow(result int) reg.Register {
 
 func (x *x86) load(i uint64, to reg.Register) {
 	from := operand.Mem{Base: x.src[i]}
-	map[format]func(...operand.Op){native: x.VMOVUPS, ieee16: x.VCVTPH2PS, low16: x.VPMOVZXWD}[x.k.in](from, to)
+	map[format]instruction{
+		native: x.VMOVUPS, ieee16: x.VCVTPH2PS, low16: x.VPMOVZXWD, single: x.VCVTPS2PD,
+		unsigned8: byWidth(x.k, x.VPMOVZXBD, x.VPMOVZXBQ), signed8: x.VPMOVSXBD, signed16: x.VPMOVSXWD, signed32: x.VPMOVSXDQ,
+	}[x.k.in](from, to)
 	x.ADDQ(x.steps[i], x.src[i])
 }
 
@@ -348,6 +375,7 @@ func (x *x86) arithmetic(op opcode) instruction {
 		opAdd: byWidth(k, x.VADDPS, x.VADDPD), opSub: byWidth(k, x.VSUBPS, x.VSUBPD),
 		opMul: byWidth(k, x.VMULPS, x.VMULPD), opDiv: byWidth(k, x.VDIVPS, x.VDIVPD),
 		opAnd: x.VANDPS, opOr: x.VORPS, opXor: x.VXORPS, opIntAdd: byWidth(k, x.VPADDD, x.VPADDQ),
+		opIntSub: byWidth(k, x.VPSUBD, x.VPSUBQ), opShiftLeftBy: byWidth(k, x.VPSLLVD, x.VPSLLVQ), opShiftRightBy: byWidth(k, x.VPSRLVD, x.VPSRLVQ),
 	}[op]
 }
 
@@ -369,8 +397,15 @@ func (x *x86) step(s step, dst int, args []int) {
 	case opResidual:
 		x.VMOVAPS(arg(0), d)
 		byWidth(k, x.VFNMADD231PS, x.VFNMADD231PD)(arg(1), arg(2), d)
-	case opFloor, opCeil, opTrunc:
-		mode := operand.Imm(map[opcode]uint64{opFloor: 9, opCeil: 10, opTrunc: 11}[s.op])
+	case opMulAdd:
+		x.VMOVAPS(arg(0), d)
+		x.VFMADD231PD(arg(1), arg(2), d)
+	case opIntToFloat:
+		x.VCVTDQ2PS(arg(0), d)
+	case opIntLess, opIntLessEq, opIntEqual, opIntNotEqual:
+		x.compareIntegers(s.op, arg(0), arg(1), x.mask(dst))
+	case opRound, opFloor, opCeil, opTrunc:
+		mode := operand.Imm(map[opcode]uint64{opRound: 8, opFloor: 9, opCeil: 10, opTrunc: 11}[s.op])
 		if x.avx512() {
 			byWidth(k, x.VRNDSCALEPS, x.VRNDSCALEPD)(mode, arg(0), d)
 		} else {
@@ -400,5 +435,25 @@ func (x *x86) step(s step, dst int, args []int) {
 		x.JNE(operand.LabelRef("done"))
 	default:
 		panic(fmt.Sprint("no amd64 form of opcode ", s.op))
+	}
+}
+
+// compareIntegers has only two comparisons in AVX2, and negates those for the others.
+func (x *x86) compareIntegers(op opcode, a, b, mask reg.Register) {
+	equal, greater := byWidth(x.k, x.VPCMPEQD, x.VPCMPEQQ), byWidth(x.k, x.VPCMPGTD, x.VPCMPGTQ)
+	switch {
+	case x.avx512():
+		byWidth(x.k, x.VPCMPD, x.VPCMPQ)(operand.Imm(map[opcode]uint64{opIntEqual: 0, opIntLess: 1, opIntLessEq: 2, opIntNotEqual: 4}[op]), b, a, mask)
+		return
+	case op == opIntLess:
+		greater(a, b, mask)
+	case op == opIntLessEq:
+		greater(b, a, mask)
+	default:
+		equal(b, a, mask)
+	}
+	if ones := x.vec(x86Scratch); op == opIntLessEq || op == opIntNotEqual {
+		equal(ones, ones, ones)
+		x.VPXOR(ones, mask, mask)
 	}
 }

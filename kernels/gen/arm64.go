@@ -2,6 +2,7 @@ package main
 
 import (
 	"fmt"
+	"math/bits"
 	"strings"
 )
 
@@ -28,7 +29,9 @@ var neonEncodings = map[opcode]struct {
 	opSqrt: {"FSQRT", 0x6ea1f800}, opResidual: {"FMLS", 0x4ea0cc00}, opAbs: {"FABS", 0x4ea0f800},
 	opNeg: {"FNEG", 0x6ea0f800}, opFloor: {"FRINTM", 0x4e219800}, opCeil: {"FRINTP", 0x4ea18800},
 	opTrunc: {"FRINTZ", 0x4ea19800}, opEqual: {"FCMEQ", 0x4e20e400}, opLess: {"FCMGT", 0x6ea0e400},
-	opLessEq: {"FCMGE", 0x6e20e400},
+	opLessEq: {"FCMGE", 0x6e20e400}, opMulAdd: {"FMLA", 0x4e20cc00}, opRound: {"FRINTN", 0x4e218800},
+	opIntLess: {"CMGT", 0x4ea03400}, opIntLessEq: {"CMGE", 0x4ea03c00}, opIntEqual: {"CMEQ", 0x6ea08c00}, opIntSub: {"SUB", 0x6ea08400},
+	opShiftLeftBy: {"USHL", 0x6ea04400}, opShiftRightBy: {"NEG", 0x6ea0b800}, opIntToFloat: {"SCVTF", 0x4e21d800},
 }
 
 const arm64Header = header + "//go:build !purego\n\n#include \"textflag.h\"\n"
@@ -70,6 +73,7 @@ func (n neon) floatOf(bits int, op opcode, regs ...int) {
 }
 
 func (n neon) lanes() int          { return 128 / n.k.bits }
+func (n neon) loadBytes() int      { return n.k.in.bytes(n.k.bits) * n.lanes() }
 func (n neon) arrangement() string { return byWidth(n.k, "S4", "D2") }
 
 func (n neon) function(name string) {
@@ -105,18 +109,18 @@ func (n neon) operand(i int) {
 	name, src, step := string(rune('a'+i)), 1+i, 4+i
 	n.line("MOVD %s+%d(FP), R%d", name, 8+8*i, src)
 	if n.k.arity == 1 {
-		n.line("MOVD $%d, R%d", n.k.in.bytes(n.k.bits)*n.lanes(), step)
+		n.line("MOVD $%d, R%d", n.loadBytes(), step)
 		return
 	}
 	n.line("MOVD %sStep+%d(FP), R%d", name, 32+8*i, step)
-	n.line("LSL $4, R%d", step)
+	n.line("LSL $%d, R%d", bits.TrailingZeros(uint(n.loadBytes())), step)
 	n.repeatScalar(i)
 }
 
 func (n neon) repeatScalar(i int) {
 	name, src, step := string(rune('a'+i)), 1+i, 4+i
 	n.line("CBNZ R%d, %sReady", step, name)
-	n.line("VLD1R (R%d), [V0.%s]", src, n.arrangement())
+	n.line("VLD1R (R%d), [V0.%s]", src, map[int]string{1: "B16", 2: "H8", 4: "S4", 8: "D2"}[n.k.in.bytes(n.k.bits)])
 	n.line("MOVD $%sVector-%d(SP), R%d", name, 16+16*i, src)
 	n.line("FMOVQ F0, (R%d)", src)
 	n.WriteString(name + "Ready:\n")
@@ -143,6 +147,8 @@ func (n neon) store(v int) {
 	switch n.k.out {
 	case ieee16:
 		n.word("FCVTN", 0x0e216800, v, v)
+	case single:
+		n.word("FCVTN", 0x0e616800, v, v)
 	case low16:
 		n.word("XTN", 0x0e612800, v, v)
 	default:
@@ -153,15 +159,24 @@ func (n neon) store(v int) {
 }
 
 func (n neon) load(i, d int) {
+	if n.loadBytes() == 2 {
+		n.line("VLD1R (R%d), [V%d.H8]", 1+i, d)
+	} else {
+		n.line("%s (R%d), F%d", map[int]string{4: "FMOVS", 8: "FMOVD", 16: "FMOVQ"}[n.loadBytes()], 1+i, d)
+	}
 	switch n.k.in {
 	case ieee16:
-		n.line("FMOVD (R%d), F%d", 1+i, d)
 		n.word("FCVTL", 0x0e217800, d, d)
-	case low16:
-		n.line("FMOVD (R%d), F%d", 1+i, d)
-		n.line("VUXTL V%d.H4, V%[1]d.S4", d)
+	case single:
+		n.word("FCVTL", 0x0e617800, d, d)
 	default:
-		n.line("FMOVQ (R%d), F%d", 1+i, d)
+		name, word := "SXTL", uint32(0x0f00a400)
+		if n.k.in == low16 || n.k.in == unsigned8 {
+			name, word = "UXTL", 0x2f00a400
+		}
+		for size := n.k.in.bytes(n.k.bits); 8*size < n.k.bits; size *= 2 {
+			n.word(name, word|uint32(size)<<19, d, d)
+		}
 	}
 	n.line("ADD R%d, R%d", 4+i, 1+i)
 }
@@ -172,7 +187,10 @@ func (n neon) step(s step, d int, a []int) {
 		n.load(int(s.imm), d)
 	case opConst:
 		n.line("FMOVQ %d(R6), F%d", 16*n.consts.index(byWidth(n.k, s.imm<<32|s.imm, s.imm)), d)
-	case opResidual:
+	case opShiftRightBy:
+		n.float(s.op, d, a[1])
+		n.float(opShiftLeftBy, d, a[0], d)
+	case opResidual, opMulAdd:
 		n.line("VMOV V%d.B16, V%d.B16", a[0], d)
 		n.float(s.op, d, a[1], a[2])
 	case opAnd, opOr, opXor:
@@ -183,10 +201,10 @@ func (n neon) step(s step, d int, a []int) {
 	case opShiftLeft, opShiftRight:
 		name := map[opcode]string{opShiftLeft: "VSHL", opShiftRight: "VUSHR"}[s.op]
 		n.line("%s $%d, V%d.%s, V%d.%[4]s", name, s.imm, a[0], n.arrangement(), d)
-	case opLess, opLessEq:
+	case opLess, opLessEq, opIntLess, opIntLessEq:
 		n.float(s.op, d, a[1], a[0])
-	case opNotEqual:
-		n.float(opEqual, d, a[0], a[1])
+	case opNotEqual, opIntNotEqual:
+		n.float(map[opcode]opcode{opNotEqual: opEqual, opIntNotEqual: opIntEqual}[s.op], d, a[0], a[1])
 		n.word("NOT", 0x6e205800, d, d)
 	case opPick:
 		n.line("VMOV V%d.B16, V%d.B16", a[0], d)

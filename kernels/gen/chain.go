@@ -26,7 +26,7 @@ const (
 	linkBytes
 )
 
-var chainedOps = []string{"add", "mul", "max", "sub", "div", "lt", "zero_if", "neg", "square", "cube", "exp", "tanh", "sigmoid"}
+var chainedOps = []string{"add", "mul", "max", "sub", "div", "lt", "zero_if", "neg", "square", "cube", "exp", "tanh", "sigmoid", "min"}
 
 // chained returns the kernels that are links, each with its first code.
 func chained(kernels []*kernel) (links []*kernel, codes []int) {
@@ -240,7 +240,7 @@ func (c x86Chain) throughMemory() {
 	c.MOVQ(start, c.dst)
 	c.MOVQ(operand.U32(c.width), c.steps[0])
 	c.MOVQ(operand.U32(c.held()/turns), left)
-	x86Products{c.Context}.repeat(c.k.op, left, func() { c.interleave(turns) })
+	x86Products{c.Context}.repeat(c.k.op, left, func() { c.interleave(turns, false) })
 	for held := range c.held() {
 		c.VMOVUPS(operand.Mem{Base: start, Disp: held * c.width}, c.vec(held))
 	}

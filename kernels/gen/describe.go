@@ -17,6 +17,8 @@ const (
 	opDiv
 	opSqrt
 	opResidual // a - b*c with one rounding; use it only where the result is exact, or only its sign counts
+	opMulAdd   // a + b*c with one rounding, in float64 alone
+	opRound
 	opFloor
 	opTrunc
 	opCeil
@@ -28,10 +30,18 @@ const (
 	opIntAdd
 	opShiftLeft
 	opShiftRight
-	opLess // these four give a mask
+	opIntSub
+	opShiftLeftBy // by b, which is below the width
+	opShiftRightBy
+	opIntToFloat // of 32 bits
+	opLess       // these eight give a mask
 	opLessEq
 	opEqual
 	opNotEqual
+	opIntLess
+	opIntLessEq
+	opIntEqual
+	opIntNotEqual
 	opZeroOrAbove  // these are for scalar forms only: whether a is zero or above b, where a is not negative
 	opOrdinarySqrt // of zero, or of a number far from both ends of the range
 	opBoth         // of two masks
@@ -39,7 +49,7 @@ const (
 	opRequire      // hands over to the exact fallback unless the mask a is set in every lane
 )
 
-func (op opcode) givesMask() bool { return op >= opLess && op <= opNotEqual }
+func (op opcode) givesMask() bool { return op >= opLess && op <= opIntNotEqual }
 
 // value is the index of the step that computes it.
 type value int
@@ -54,11 +64,20 @@ type step struct {
 type format int
 
 const (
-	native  format = iota
-	ieee16         // float16
-	low16          // the low 16 bits of each lane
-	boolean        // a byte of 0 or 1, from a mask
+	native    format = iota
+	ieee16           // float16
+	low16            // the low 16 bits of each lane
+	boolean          // a byte of 0 or 1, from a mask
+	single           // float32, for lanes of float64
+	unsigned8        // these are integers that are narrower than a lane
+	signed8
+	signed16
+	signed32
 )
+
+func (f format) bytes(bits int) int {
+	return [...]int{native: bits / 8, ieee16: 2, low16: 2, boolean: 1, single: 4, unsigned8: 1, signed8: 1, signed16: 2, signed32: 4}[f]
+}
 
 // kernel describes one function of one width as straight-line code. Its last step is the result.
 type kernel struct {
@@ -68,7 +87,7 @@ type kernel struct {
 	from, to string // the dtypes
 	in, out  format
 	arity    int
-	twin     bool // also generate it as scalar Go and CUDA C++
+	twins    []*language // that it is also generated in
 	steps    []step
 }
 
@@ -128,6 +147,16 @@ func (k *kernel) times(vectors int) *kernel {
 		}
 	}
 	return &all
+}
+
+// needs returns the most vectors and masks that are live at once.
+func (k *kernel) needs() (vectors, masks int) {
+	const plenty = 256
+	r := newRegisters(k, span(0, plenty), span(0, plenty))
+	r.walk(func(step, int, []int) {
+		vectors, masks = max(vectors, plenty-len(r.free[0])), max(masks, plenty-len(r.free[1]))
+	})
+	return vectors, masks
 }
 
 // registers hands out a target's registers to the steps of a kernel, and takes each back after its last use.

@@ -3,6 +3,7 @@ package main
 import (
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/mmcloughlin/avo/attr"
 	"github.com/mmcloughlin/avo/operand"
@@ -12,7 +13,7 @@ import (
 const gridSignature = "(dst, a, b *byte, rows, vectors, dstPitch, aPitch, bPitch, aStep, bStep int)"
 
 func (k *kernel) hasGrid() bool {
-	return slices.Contains([]string{"add", "sub", "mul", "div", "max"}, k.op)
+	return strings.HasPrefix(k.from, "Float") && slices.Contains([]string{"add", "sub", "mul", "div", "max"}, k.op)
 }
 
 func (s instructionSet) gridSymbol(k *kernel) string { return s.symbol(k) + "Grid" }

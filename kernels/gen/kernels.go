@@ -13,7 +13,7 @@ func flipped(op opcode) body {
 	return func(k *kernel, a, b value) value { return k.do(op, b, a) }
 }
 
-// functions lists every kernel. The op is the name of its row in the op table, or empty for scalar forms alone.
+// functions lists the kernels of both float types. The op is the name of its row in the op table, or empty for scalar forms alone.
 var functions = []struct {
 	op, ident string
 	arity     int
@@ -42,6 +42,9 @@ var functions = []struct {
 	{"neg", "Neg", 1, false, unary(opNeg)},
 	{"abs", "Abs", 1, false, unary(opAbs)},
 	{"floor", "Floor", 1, false, unary(opFloor)},
+	{"round", "Round", 1, false, unary(opRound)},
+	{"trunc", "Trunc", 1, false, unary(opTrunc)},
+	{"copysign", "Copysign", 2, false, func(k *kernel, a, b value) value { return k.do(opOr, k.do(opAbs, a), k.sign(b)) }},
 	{"ceil", "Ceil", 1, false, unary(opCeil)},
 	{"sqrt", "Sqrt", 1, false, unary(opSqrt)},
 	{"square", "Square", 1, false, func(k *kernel, a, _ value) value { return k.mul(a, a) }},
@@ -66,14 +69,17 @@ func (k kernel) with(f body) *kernel {
 	return &k
 }
 
-func allKernels() (all []*kernel) {
+func floatKernels() (all []*kernel) {
 	for _, f := range functions {
 		for _, bits := range []int{32, 64} {
-			if f.op == "erf" && bits == 64 { // which is the standard libraries'
+			if f.op == "erf" && bits == 64 || f.op == "pow" && bits == 32 { // the first is the standard libraries', the second widened
 				continue
 			}
 			t := fmt.Sprint("Float", bits)
-			base := kernel{op: f.op, ident: fmt.Sprint(f.ident, bits), bits: bits, from: t, to: t, arity: f.arity, twin: f.twin}
+			base := kernel{op: f.op, ident: fmt.Sprint(f.ident, bits), bits: bits, from: t, to: t, arity: f.arity}
+			if f.twin {
+				base.twins = []*language{&goLanguage, &cudaLanguage}
+			}
 			k := base.with(f.body)
 			if k.steps[len(k.steps)-1].op.givesMask() { // a comparison comes as bools, and as 0 and 1
 				k.out, k.to, k.ident = boolean, "Bool", k.ident+"Bool"
@@ -84,15 +90,45 @@ func allKernels() (all []*kernel) {
 			all = append(all, k)
 		}
 	}
-	cast := func(from, to string, in, out format, f body) *kernel {
-		return kernel{op: "cast", ident: from + "To" + to, bits: 32, from: from, to: to, in: in, out: out, arity: 1}.with(f)
+	return all
+}
+
+func casts() []*kernel {
+	cast := func(from, to string, bits int, in, out format, f body) *kernel {
+		return kernel{op: "cast", ident: from + "To" + to, bits: bits, from: from, to: to, in: in, out: out, arity: 1}.with(f)
 	}
 	same := func(_ *kernel, a, _ value) value { return a }
-	return append(all,
-		cast("Float16", "Float32", ieee16, native, same),
-		cast("Float32", "Float16", native, ieee16, same),
-		cast("BFloat16", "Float32", low16, native, func(k *kernel, a, _ value) value { return k.emit(opShiftLeft, 16, a) }),
-		cast("Float32", "BFloat16", native, low16, toBFloat16))
+	return []*kernel{
+		cast("Float16", "Float32", 32, ieee16, native, same),
+		cast("Float32", "Float16", 32, native, ieee16, same),
+		cast("BFloat16", "Float32", 32, low16, native, func(k *kernel, a, _ value) value { return k.emit(opShiftLeft, 16, a) }),
+		cast("Float32", "BFloat16", 32, native, low16, toBFloat16),
+		cast("Float32", "Float64", 64, single, native, same),
+		cast("Float64", "Float32", 64, native, single, same),
+		cast("Bool", "Float32", 32, unsigned8, native, unary(opIntToFloat)),
+		cast("Uint8", "Float32", 32, unsigned8, native, unary(opIntToFloat)),
+		cast("Int32", "Float32", 32, native, native, unary(opIntToFloat)),
+		cast("Bool", "Int64", 64, unsigned8, native, same),
+		cast("Int32", "Int64", 64, signed32, native, same),
+		cast("Int64", "Float64", 64, native, native, fromInt64),
+		cast("Int64", "Float32", 64, native, single, fromInt64),
+		cast("Float64", "Int64", 64, native, native, toInt64),
+		cast("Float32", "Int64", 64, single, native, toInt64),
+	}
+}
+
+// magic is so large that a whole number of up to 51 bits, once it is added, is in the low bits of the sum.
+const magic = 0x1.8p52
+
+func fromInt64(k *kernel, a, _ value) value {
+	shifted := k.do(opIntAdd, a, k.num(magic))
+	k.do(opRequire, k.do(opIntEqual, k.emit(opShiftRight, 52, shifted), k.raw(k.bitsOf(magic)>>52)))
+	return k.sub(shifted, k.num(magic))
+}
+
+func toInt64(k *kernel, a, _ value) value {
+	k.do(opRequire, k.less(k.do(opAbs, a), k.num(0x1p50)))
+	return k.do(opIntSub, k.add(k.do(opTrunc, a), k.num(magic)), k.num(magic))
 }
 
 // secondIf gives b where the mask is set or b is a NaN, and a elsewhere.

@@ -1,5 +1,5 @@
-// Command gen writes the vector kernels from the one description in kernels.go: as AVX2, AVX-512 and NEON assembly,
-// and as scalar Go and CUDA C++ where a function is more than one operation. All five give the same bits.
+// Command gen writes the vector kernels from their descriptions in kernels.go, widened.go and integers.go: as AVX2,
+// AVX-512 and NEON assembly, and as scalar Go and CUDA C++ where a function needs that. All five give the same bits.
 // It also writes the kernels of the matrix product, of maxima and of Winograd's transforms, each from its own file.
 // Run it with go generate ./kernels.
 package main
@@ -34,10 +34,6 @@ var (
 
 func (s instructionSet) symbol(k *kernel) string { return s.name + k.ident }
 
-func (f format) bytes(bits int) int {
-	return map[format]int{native: bits / 8, ieee16: 2, low16: 2, boolean: 1}[f]
-}
-
 // constants is a table of distinct words.
 type constants struct{ words []uint64 }
 
@@ -63,7 +59,10 @@ func stubs(sets []instructionSet, kernels []*kernel) string {
 			if k.hasGrid() {
 				grid = set.gridSymbol(k)
 			}
-			fmt.Fprintf(&b, "{%q, dtype.%s, dtype.%s}: {%s, %d, %s},\n", k.op, k.from, k.to, set.symbol(k), lanes, grid)
+			key := fmt.Sprintf("{%q, dtype.%s, dtype.%s}", k.op, k.from, k.to)
+			for _, key := range slices.Compact([]string{key, strings.ReplaceAll(key, "Int64", "Int")}) {
+				fmt.Fprintf(&b, "%s: {%s, %d, %s},\n", key, set.symbol(k), lanes, grid)
+			}
 		}
 		b.WriteString("}\n\n")
 		for _, k := range kernels {
@@ -98,7 +97,7 @@ func writeProducts() error {
 }
 
 func main() {
-	all := allKernels()
+	all := slices.Concat(floatKernels(), widenedKernels(), integerKernels(), casts())
 	kernels := slices.DeleteFunc(slices.Clone(all), func(k *kernel) bool { return k.op == "" })
 	amd64, err := amd64Assembly(kernels)
 	if err != nil {

@@ -62,7 +62,9 @@ type productEmitter interface {
 	transpose(bits int)
 	pool(stride int)
 	columns(bits int)
-	maxima()
+	maxima(e extreme)
+	choose(size int)
+	blend()
 }
 
 // goFile collects the Go side of what an emitter writes.
@@ -118,6 +120,11 @@ func (f *goFile) copiers(width int) {
 		return fmt.Sprint(bits/8, ": ", f.declare(fillSymbol(bits), fillSignature,
 			"for i := range rows { for j := range bytes / %d { dst[i][j] = src[i] } }", bits/8))
 	})
+	f.field("Choose: [9]Choose", []int{1, 2, 4, 8}, func(size int) string {
+		f.e.choose(size)
+		return fmt.Sprintf("%d: {%s, %d}", size, f.declare(chooseSymbol(size), chooseSignature,
+			"for i := range %d * groups { dst[i] = b[i*bStep]; if cond[i] { dst[i] = a[i*aStep] } }", width/size), width/size)
+	})
 	f.e.copyRows()
 	fmt.Fprintf(&f.tables, "Copy: %s,\n", f.declare(copySymbol, fillSignature, "for i := range rows { copy(dst[i][:bytes], src[i]) }"))
 }
@@ -133,8 +140,19 @@ func (f *goFile) reducers(width int) {
 		return fmt.Sprintf("%d: {%s, %d}", stride, f.declare(poolSymbol(stride), poolSignature,
 			"for i := range %d * groups { largest[i], taps[i] = max and first argmax of src[%d*i+offsets[:count]] }", width/4, stride), width/4)
 	})
-	f.e.maxima()
-	fmt.Fprintf(&f.tables, "Maxima: %s,\n", f.declare(maximaSymbol, maximaSignature, "for i := range rows { dst[i] = slices.Max(src[i][:bytes/4]) }"))
+	f.e.blend()
+	fmt.Fprintf(&f.tables, "Blend: Blend{%s, %d},\n", f.declare(blendSymbol, blendSignature,
+		"for i := range sums { for j := range %d * chunks { dst[i][j] = Σ weights[k] * src[indices[k]][j], k from starts[i] up to starts[i+1] } }",
+		blendVectors*width/4), blendVectors*width/4)
+	for _, e := range []extreme{"Max", "Min"} {
+		f.e.maxima(e)
+		fmt.Fprintf(&f.tables, "%sima: %s,\n", e, f.declare(e.symbol(), maximaSignature, "for i := range rows { dst[i] = slices.%s(src[i][:bytes/4]) }", e))
+	}
+	if x, isX86 := f.e.(x86Products); isX86 {
+		x.philox()
+		fmt.Fprintf(&f.tables, "Philox: %s,\n", f.declare(philoxSymbol, philoxSignature,
+			"for g := range groups { for i := range %d { dst[g][0][i], ..., dst[g][3][i] = philox(key, low+%[1]d*g+i, high) } }", 4*philoxVectors))
+	}
 	for _, bits := range floatWidths {
 		f.e.columns(bits)
 		f.declare(columnsSymbol(bits), columnsSignature, "for j := range %d { c[j] = dot(a[:%d*chunks], b[j]), plus c[j] if add }",

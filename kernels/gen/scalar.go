@@ -2,30 +2,37 @@ package main
 
 import (
 	"fmt"
+	"maps"
+	"slices"
 	"strings"
 )
 
 // language spells a kernel as scalar source. In its templates $0, $1 and $2 are the arguments, $# the immediate,
-// $W the width, $F the float type, and $N and $I the kernel's name with and without the width.
+// $W the width, $F the float type of the lanes and $E that of the elements, $A the arguments, and
+// $N and $I the kernel's name with and without the width.
 type language struct {
 	float         [2]string
 	unary, binary string // the function's first line
 	exact         string // the same for a fallback, if that differs
 	assign        string
 	end           string
-	steps         map[opcode]string
+	// These stand for the load and the end in a kernel whose lanes are wider than its elements.
+	widens, narrows string
+	steps           map[opcode]string
 }
 
 // Every Go product and sum is converted explicitly, which forbids the compiler to fuse them.
 var goLanguage = language{
-	float:  [2]string{"float32", "float64"},
-	unary:  "// $N is the scalar form of the vector kernels of that name.\nfunc $N(a0 $F) $F {",
-	binary: "// $N is the scalar form of the vector kernels of that name.\nfunc $N(a0, a1 $F) $F {",
-	assign: "v%d := %s",
-	end:    "return v%d\n}\n",
+	float:   [2]string{"float32", "float64"},
+	unary:   "// $N is the scalar form of the vector kernels of that name.\nfunc $N(a0 $E) $E {",
+	binary:  "// $N is the scalar form of the vector kernels of that name.\nfunc $N(a0, a1 $E) $E {",
+	assign:  "v%d := %s",
+	end:     "return v%d\n}\n",
+	narrows: "return float32(v%d)\n}\n", widens: "float64(a$#)",
 	steps: map[opcode]string{
 		opLoad: "a$#", opConst: "math.Float$Wfrombits($#)",
 		opAdd: "$F($0 + $1)", opSub: "$F($0 - $1)", opMul: "$F($0 * $1)", opDiv: "$F($0 / $1)",
+		opMulAdd: "math.FMA($1, $2, $0)", opRound: "Round($0)", opLessEq: "$0 <= $1",
 		opSqrt: "Sqrt($0)", opResidual: "residual($0, $1, $2)", opFloor: "Floor($0)", opAbs: "Abs($0)", opNeg: "-$0",
 		opAnd:        "math.Float$Wfrombits(math.Float$Wbits($0) & math.Float$Wbits($1))",
 		opOr:         "math.Float$Wfrombits(math.Float$Wbits($0) | math.Float$Wbits($1))",
@@ -35,7 +42,7 @@ var goLanguage = language{
 		opShiftRight: "math.Float$Wfrombits(math.Float$Wbits($0) >> $#)",
 		opLess:       "$0 < $1", opEqual: "$0 == $1", opPick: "pick($0, $1, $2)", opBoth: "$0 && $1",
 		opZeroOrAbove: "$0 == 0 || $0 > $1", opOrdinarySqrt: "Sqrt($0)",
-		opRequire: "if !$0 {\nreturn Exact$N(a0, a1)\n}",
+		opRequire: "if !$0 {\nreturn Exact$N($A)\n}",
 	},
 }
 
@@ -62,12 +69,16 @@ var cudaLanguage = language{
 func (l *language) source(kernels []*kernel) string {
 	var b strings.Builder
 	for _, k := range kernels {
-		if !k.twin {
+		if !slices.Contains(k.twins, l) {
 			continue
 		}
 		width := fmt.Sprint(k.bits)
-		names := []string{"$W", width, "$F", l.float[k.bits/64], "$N", k.ident, "$I", strings.TrimSuffix(k.ident, width)}
-		head := l.unary
+		names := []string{"$W", width, "$F", l.float[k.bits/64], "$N", k.ident, "$I", strings.TrimSuffix(k.ident, width),
+			"$E", l.float[k.in.bytes(k.bits)/8], "$A", []string{"a0", "a0, a1"}[k.arity-1]}
+		head, steps, end := l.unary, maps.Clone(l.steps), l.end
+		if k.in == single {
+			steps[opLoad], end = l.widens, l.narrows
+		}
 		if strings.HasPrefix(k.ident, "Exact") && l.exact != "" {
 			head = l.exact
 		} else if k.arity == 2 {
@@ -83,13 +94,13 @@ func (l *language) source(kernels []*kernel) string {
 			for j, a := range s.args {
 				pairs = append(pairs, fmt.Sprint("$", j), fmt.Sprint("v", a))
 			}
-			line := strings.NewReplacer(pairs...).Replace(l.steps[s.op])
+			line := strings.NewReplacer(pairs...).Replace(steps[s.op])
 			if s.op != opRequire {
 				line = fmt.Sprintf(l.assign, i, line)
 			}
 			fmt.Fprintln(&b, line)
 		}
-		fmt.Fprintf(&b, l.end+"\n", len(k.steps)-1)
+		fmt.Fprintf(&b, end+"\n", len(k.steps)-1)
 	}
 	return strings.TrimSuffix(b.String(), "\n")
 }

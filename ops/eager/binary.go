@@ -10,10 +10,8 @@ package eager
 import (
 	"gorgonia.org/tensor"
 
-	"github.com/gorgems/gorgems/internal/array"
 	"github.com/gorgems/gorgems/internal/errs"
 	"github.com/gorgems/gorgems/internal/expr"
-	"github.com/gorgems/gorgems/kernels/cpu"
 	"github.com/gorgems/gorgems/ops"
 )
 
@@ -66,58 +64,10 @@ func (f *function) call(name string, a, b any, opts []tensor.FuncOpt) (t tensor.
 		if short := f.shortcut(a, b, given); short != nil {
 			return short, nil
 		}
-		t, err = compute(f.row, a, b, given)
+		t, err = compute(f.row.Defined(), []any{a, b}, given)
 	}
 	if err != nil {
 		return nil, errs.In(name, err)
 	}
 	return t, nil
-}
-
-func compute(op *expr.Op, a, b any, given *tensor.OpOpt) (out tensor.Tensor, err error) {
-	var operands [2]operand
-	for i, v := range [2]any{a, b} {
-		if operands[i], err = operandOf(v); err != nil {
-			return nil, err
-		}
-	}
-	x, y := &operands[0].Host, &operands[1].Host
-	shape, err := array.Broadcast(x.Shape, y.Shape)
-	if err != nil {
-		return nil, err
-	}
-	o, err := parse(given, a)
-	if err != nil {
-		return nil, err
-	}
-	p, err := o.program(expr.Binary{Op: op, A: x.Operand(), B: y.Operand(), Same: o.same}, shape)
-	if err != nil {
-		return nil, err
-	}
-	switch d, err := deviceOf(operands[:], o.destination()); {
-	case err != nil:
-		return nil, err
-	case d != nil:
-		return o.result(d.Apply(p, shape, operands, o.dst.Resident))
-	}
-	arrays := [2]array.Array{x.Along(array.Aligned(x.Shape, len(shape)), shape), y.Along(array.Aligned(y.Shape, len(shape)), shape)}
-	if o.out != nil {
-		return o.out, cpu.Compile(p).Update(&o.dst.Host, arrays[:])
-	}
-	result, err := array.New(array.Spec{Type: p.Type(), Shape: shape})
-	if err != nil {
-		return nil, err
-	}
-	return result.Dense(0), cpu.Compile(p).Run(&result, arrays[:])
-}
-
-// program returns the program of a call, with the conversion to any destination.
-func (o *options) program(call expr.Binary, shape []int) (*expr.Program, error) {
-	if o.out != nil {
-		if err := o.dst.Host.MustHold(shape); err != nil {
-			return nil, err
-		}
-		call.Narrow, call.Into = true, o.dst.Host.Type
-	}
-	return call.Program()
 }

@@ -127,9 +127,13 @@ func (c ResNet) block(w *Workload, x *G.Node, channels, stride int) (y *G.Node) 
 
 // convolve adds a convolution and its batch norm.
 func (w *Workload) convolve(x *G.Node, channels, side, stride int) *G.Node {
-	terms := x.Shape()[1] * side * side
-	filters := w.weight(0, math.Sqrt(2/float64(terms)), channels, x.Shape()[1], side, side)
-	y := must(ops.Conv(x, filters, nil, ops.Stride(stride), ops.Padding(side/2)))
+	return w.convolveGroups(x, channels, side, stride, 1)
+}
+
+func (w *Workload) convolveGroups(x *G.Node, channels, side, stride, groups int) *G.Node {
+	terms := x.Shape()[1] / groups * side * side
+	filters := w.weight(0, math.Sqrt(2/float64(terms)), channels, x.Shape()[1]/groups, side, side)
+	y := must(ops.Conv(x, filters, nil, ops.Stride(stride), ops.Padding(side/2), ops.Groups(groups)))
 	w.Operations += 2 * y.Shape().TotalSize() * terms
 	running := func(name string, value float32) *G.Node {
 		return must(ops.Variable(w.Graph, filled([]int{channels}, func() float32 { return value }), fmt.Sprint(name, len(w.Weights))))

@@ -50,8 +50,8 @@ type Workload struct {
 func New(c Config) (*Workload, error) {
 	w := Forward(c)
 	if _, isLarge := c.(large); isLarge {
-		rows, classes := w.Logits.Shape()[0], w.Logits.Shape()[1]
-		w.Cost = must(ops.CrossEntropy(w.Logits, w.symbols("y", classes, rows)))
+		shape := w.Logits.Shape()
+		w.Cost = must(ops.CrossEntropy(w.Logits, w.symbols("y", shape[1], slices.Concat(shape[:1], shape[2:])...)))
 		_, err := ops.Grad(w.Cost, w.Weights...)
 		return w, err
 	}

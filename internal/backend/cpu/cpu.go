@@ -155,8 +155,8 @@ type reduce struct {
 
 func (k *reduce) Run(f *Frame) error {
 	arrays := f.bind(k.views)
-	if k.op.Reduction == prim.Max {
-		return kernels.Max(&f.Threads, &arrays[0], &arrays[1], k.op.Extents)
+	if k.op.Reduction != prim.Sum {
+		return kernels.Extreme(&f.Threads, k.op.Reduction, &arrays[0], &arrays[1], k.op.Extents)
 	}
 	return kernels.Sum(&f.Threads, &arrays[0], &arrays[1], k.op.Extents)
 }

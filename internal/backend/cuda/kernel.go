@@ -72,8 +72,9 @@ func (d *driver) routineLaunches(c *prim.Call) []*kernels.Launch {
 		return kernels.FilterGradient(c, prim.Conv(r))
 	case prim.Attention, prim.AttentionGradient:
 		return kernels.Attention(c, d.sharedBytes)
-	case prim.Scatter:
-		return kernels.Scatter(c, r.Extents)
+	}
+	if own := kernels.Indexed(c); own != nil {
+		return own
 	}
 	return []*kernels.Launch{kernels.Routines(c)}
 }
@@ -168,7 +169,12 @@ func (d *driver) prepareAll(plans ...*kernels.Launch) (all launches, err error) 
 	return all, err
 }
 
-func (all launches) Scratch() int { return all[0].ScratchBytes }
+func (all launches) Scratch() (bytes int) {
+	for _, l := range all {
+		bytes = max(bytes, l.ScratchBytes)
+	}
+	return bytes
+}
 
 func (all launches) Launch(buffers []backend.Address, scratch, faults backend.Address) error {
 	for _, l := range all {

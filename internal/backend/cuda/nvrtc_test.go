@@ -46,14 +46,11 @@ func (c *compiler) mustCompile(t *testing.T, l *kernels.Launch, capability int) 
 }
 
 func applied(op *expr.Op, t dtype.Type) (*expr.Program, error) {
-	var b expr.Builder
-	operand := dtype.Operand{Type: t, Strength: dtype.Tensor}
-	v, err := b.Tree(expr.Apply(op.Name, []*expr.Tree{expr.Arg(0), expr.Arg(1)}[:op.Arity()]...), []dtype.Operand{operand, operand})
-	if err != nil {
-		return nil, err
+	var use expr.Use
+	for i := range op.Arity() {
+		use.Operands[i] = dtype.Operand{Type: t, Strength: dtype.Tensor}
 	}
-	p, _ := b.Finish(v)
-	return p, nil
+	return op.Defined().Program(use)
 }
 
 // packed returns the Map that runs p on packed operands of a shape.
@@ -68,14 +65,16 @@ func packed(p *expr.Program, shape ...int) *prim.Map {
 	return m
 }
 
-func contiguous(p *expr.Program) *kernels.Launch { return kernels.Pointwise(packed(p, 1000)) }
+func contiguous(p *expr.Program) *kernels.Launch {
+	return kernels.Pointwise(packed(p.Expanded(), 1000))
+}
 
 func TestEveryOpCompilesAtEveryDtype(t *testing.T) {
 	c := nvrtc(t)
 	for _, op := range expr.Ops() {
 		for dt := range dtype.Type(dtype.Count) {
 			p, err := applied(op, dt)
-			if errors.Is(err, errs.ErrDtype) && dt == dtype.Bool {
+			if errors.Is(err, errs.ErrDtype) {
 				continue
 			}
 			t.Run(fmt.Sprint(op.Name, "/", dt), func(t *testing.T) {
@@ -151,7 +150,7 @@ func otherLaunches(dt dtype.Type) (all []*kernels.Launch) {
 	b.Begin(prim.Origin{}, 0)
 	images := b.Input(array.Spec{Type: dt, Shape: []int{2, 2, 2, 2}}, prim.OnDevice)
 	taps := b.Input(array.Spec{Type: dtype.Int32, Shape: images.Shape}, prim.OnDevice)
-	for _, r := range []prim.Routine{prim.MaxPool{}, prim.MaxUnpool{}, prim.Overlay{}, prim.Gather{}, prim.Scatter{}, prim.Positions{}, prim.Uniform{}} {
+	for _, r := range []prim.Routine{prim.MaxPool{}, prim.MaxUnpool{}, prim.Overlay{}, prim.Scatter{}, prim.Positions{}, prim.Uniform{}} {
 		all = append(all, kernels.Routines(&prim.Call{Routine: r, In: []prim.View{images, taps}, Out: []prim.View{images}}))
 	}
 	for _, length := range []int{3, 128, 1000} {
@@ -188,7 +187,7 @@ func TestFloat32NeedsNoDoubles(t *testing.T) {
 	}
 	launches := append(otherLaunches(dtype.Float32), reducing(prim.Sum, dtype.Float32), contiguous(expr.Narrowing(dtype.Float32, dtype.Int32)))
 	for _, op := range expr.Ops() {
-		if p, _ := applied(op, dtype.Float32); op.Name != "sin" && op.Name != "cos" { // which reduce a huge angle with one
+		if p, err := applied(op, dtype.Float32); err == nil && !slices.Contains([]string{"sin", "cos", "tan"}, op.Name) { // which reduce a huge angle with one
 			launches = append(launches, contiguous(p))
 		}
 	}

@@ -38,7 +38,7 @@ func (k *kernel) Launch(buffers []backend.Address, _, faults backend.Address) er
 		d.counts.Launches++
 		d.counts.SideLaunches += min(stream, 1)
 		return func() {
-			if err := k.code.Run(&cpu.Frame{Memory: k.memory(at)}); err != nil {
+			if err := k.code.Run(&cpu.Frame{Memory: k.memory(at)}); err != nil && faults != 0 {
 				(*prim.Faults)(unsafe.Pointer(&d.reach(faults, int(unsafe.Sizeof(prim.Faults{})))[0])).Report(err)
 			}
 		}

@@ -10,6 +10,7 @@ import (
 	"github.com/gorgems/gorgems/internal/gorgonia/vm"
 	"github.com/gorgems/gorgems/internal/graph"
 	"github.com/gorgems/gorgems/internal/lower"
+	"github.com/gorgems/gorgems/internal/prim"
 )
 
 const builtAnew = "part of a gradient that is built anew"
@@ -39,7 +40,7 @@ func rebuildGradients(m *model) {
 // hasForeignGradient reports whether an item has an op whose gradient none of our rules gives.
 func (it *item) hasForeignGradient() bool {
 	op, ours := it.op.(*vm.Op)
-	return it.op != nil && (!ours || op.Gradient(0) == lower.Unsupported)
+	return it.op != nil && (!ours || slices.ContainsFunc(prim.InOrder(len(it.operands)), op.LacksGradient))
 }
 
 // ancestors returns an item, and all that it depends on.

@@ -162,7 +162,7 @@ func (m *model) markKept(nodes G.Nodes) error {
 		clear(costs)
 	}
 	for _, it := range m.items {
-		it.kept = costs[it.node] || it.node == m.cost || m.isRoot(it) || it.isHeldByUser() || it.readsChanging()
+		it.kept = costs[it.node] || it.node == m.cost || m.wanted[it.node] || m.isRoot(it) || it.isHeldByUser() || it.readsChanging()
 		if costs[it.node] {
 			m.costs = append(m.costs, it)
 		}

@@ -24,8 +24,9 @@ type Options struct {
 	Seed         *uint64
 	// AsBuilt makes warnings of the faults.
 	AsBuilt bool
-	// cost is about to be differentiated.
-	cost *G.Node
+	// cost is about to be differentiated, by the wanted nodes.
+	cost   *G.Node
+	wanted map[*G.Node]bool
 	// For Export, inputs are taken as variables. With forwardOnly the model has only what Keep needs.
 	inputs                 G.Nodes
 	exporting, forwardOnly bool

@@ -54,10 +54,16 @@ func MarkAdded(n *G.Node) { nodeOf(n).ofInterest = true }
 
 // SetDeriv makes another node the gradient of n.
 func SetDeriv(n, gradient *G.Node) {
+	ForgetDeriv(n)
+	G.SetDerivOf(gradient, n)
+}
+
+// ForgetDeriv leaves n without a gradient.
+func ForgetDeriv(n *G.Node) {
 	if old := n.Deriv(); old != nil {
 		ForgetSources(old, func(source *G.Node) bool { return source == n })
+		nodeOf(n).deriv = nil
 	}
-	G.SetDerivOf(gradient, n)
 }
 
 // MarkGradient puts a node in that group.

@@ -62,6 +62,12 @@ func (op *Op) Backward(operand int) *Chain {
 	return chains.Get(chainKey{op.Fingerprint, op.Name, operand}, build)
 }
 
+// LacksGradient reports whether an operand has one that no rule computes.
+func (op *Op) LacksGradient(operand int) bool {
+	c := op.Backward(operand)
+	return c != nil && c.Chain == lower.Unsupported
+}
+
 // Follow is lower.Follow: for nodes in SymDiff, and for values in DoDiff.
 func Follow[T any](c *Chain, sources []T, apply func(*Op, []T) (T, error)) (T, error) {
 	return lower.Follow(c.Chain, sources, func(step int, operands []T) (T, error) { return apply(c.ops[step], operands) })

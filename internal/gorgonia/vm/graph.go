@@ -34,6 +34,14 @@ func Check(operands ...*G.Node) ([]array.Spec, error) {
 	return specs, nil
 }
 
+// CheckGraph is Check for a constructor that has no operands.
+func CheckGraph(g *G.ExprGraph) error {
+	if g == nil {
+		return errs.New(errs.ErrArgument, "the graph is nil")
+	}
+	return cmp.Or(private.Check(), kernels.Check())
+}
+
 func checkOperand(n *G.Node) (array.Spec, error) {
 	if n == nil {
 		return array.Spec{}, errs.New(errs.ErrArgument, "a node is nil")
@@ -58,8 +66,10 @@ func GraphOf(operands ...*G.Node) *G.ExprGraph {
 }
 
 // Add returns the node that applies op to operands that passed Check.
-func Add(op *Op, operands ...*G.Node) *G.Node {
-	g := GraphOf(operands...)
+func Add(op *Op, operands ...*G.Node) *G.Node { return AddTo(GraphOf(operands...), op, operands...) }
+
+// AddTo is Add for operands that may all be constants outside any graph.
+func AddTo(g *G.ExprGraph, op *Op, operands ...*G.Node) *G.Node {
 	operands = slices.Clone(operands)
 	for i, n := range operands {
 		// G.NewConstant's node joins a graph at its first use. Gorgonia would merge it with any constant that

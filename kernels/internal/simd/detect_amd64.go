@@ -10,7 +10,7 @@ func detect() (sets []Set) {
 		return nil
 	}
 	sets = append(sets, Set{"avx2", avx2, avx2Products, movers, avx2Chains})
-	if cpu.X86.HasAVX512F && cpu.X86.HasAVX512DQ {
+	if cpu.X86.HasAVX512F && cpu.X86.HasAVX512DQ && cpu.X86.HasAVX512BW && cpu.X86.HasAVX512VL {
 		sets = append(sets, Set{"avx512", avx512, avx512Products, movers, avx512Chains})
 	}
 	return sets

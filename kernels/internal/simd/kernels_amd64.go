@@ -23,7 +23,6 @@ var avx2 = map[Key]Kernel{
 	{"remainder", dtype.Float64, dtype.Float64}:    {avx2Remainder64, 4, nil},
 	{"hypot", dtype.Float32, dtype.Float32}:        {avx2ExactHypot32, 8, nil},
 	{"hypot", dtype.Float64, dtype.Float64}:        {avx2ExactHypot64, 4, nil},
-	{"pow", dtype.Float32, dtype.Float32}:          {avx2Pow32, 8, nil},
 	{"pow", dtype.Float64, dtype.Float64}:          {avx2Pow64, 4, nil},
 	{"min", dtype.Float32, dtype.Float32}:          {avx2Min32, 8, nil},
 	{"min", dtype.Float64, dtype.Float64}:          {avx2Min64, 4, nil},
@@ -61,6 +60,12 @@ var avx2 = map[Key]Kernel{
 	{"abs", dtype.Float64, dtype.Float64}:          {avx2Abs64, 4, nil},
 	{"floor", dtype.Float32, dtype.Float32}:        {avx2Floor32, 8, nil},
 	{"floor", dtype.Float64, dtype.Float64}:        {avx2Floor64, 4, nil},
+	{"round", dtype.Float32, dtype.Float32}:        {avx2Round32, 8, nil},
+	{"round", dtype.Float64, dtype.Float64}:        {avx2Round64, 4, nil},
+	{"trunc", dtype.Float32, dtype.Float32}:        {avx2Trunc32, 8, nil},
+	{"trunc", dtype.Float64, dtype.Float64}:        {avx2Trunc64, 4, nil},
+	{"copysign", dtype.Float32, dtype.Float32}:     {avx2Copysign32, 8, nil},
+	{"copysign", dtype.Float64, dtype.Float64}:     {avx2Copysign64, 4, nil},
 	{"ceil", dtype.Float32, dtype.Float32}:         {avx2Ceil32, 8, nil},
 	{"ceil", dtype.Float64, dtype.Float64}:         {avx2Ceil64, 4, nil},
 	{"sqrt", dtype.Float32, dtype.Float32}:         {avx2Sqrt32, 8, nil},
@@ -82,10 +87,126 @@ var avx2 = map[Key]Kernel{
 	{"sigmoid", dtype.Float32, dtype.Float32}:      {avx2Sigmoid32, 8, nil},
 	{"sigmoid", dtype.Float64, dtype.Float64}:      {avx2Sigmoid64, 4, nil},
 	{"erf", dtype.Float32, dtype.Float32}:          {avx2Erf32, 8, nil},
+	{"pow", dtype.Float32, dtype.Float32}:          {avx2PowOf32, 4, nil},
+	{"atan2", dtype.Float32, dtype.Float32}:        {avx2Atan2Of32, 4, nil},
+	{"expm1", dtype.Float32, dtype.Float32}:        {avx2Expm1Of32, 4, nil},
+	{"log2", dtype.Float32, dtype.Float32}:         {avx2Log2Of32, 4, nil},
+	{"log10", dtype.Float32, dtype.Float32}:        {avx2Log10Of32, 4, nil},
+	{"log1p", dtype.Float32, dtype.Float32}:        {avx2Log1pOf32, 4, nil},
+	{"logit", dtype.Float32, dtype.Float32}:        {avx2LogitOf32, 4, nil},
+	{"softplus", dtype.Float32, dtype.Float32}:     {avx2SoftplusOf32, 4, nil},
+	{"sinh", dtype.Float32, dtype.Float32}:         {avx2SinhOf32, 4, nil},
+	{"cosh", dtype.Float32, dtype.Float32}:         {avx2CoshOf32, 4, nil},
+	{"asinh", dtype.Float32, dtype.Float32}:        {avx2AsinhOf32, 4, nil},
+	{"acosh", dtype.Float32, dtype.Float32}:        {avx2AcoshOf32, 4, nil},
+	{"atanh", dtype.Float32, dtype.Float32}:        {avx2AtanhOf32, 4, nil},
+	{"sin", dtype.Float32, dtype.Float32}:          {avx2SinOf32, 4, nil},
+	{"cos", dtype.Float32, dtype.Float32}:          {avx2CosOf32, 4, nil},
+	{"tan", dtype.Float32, dtype.Float32}:          {avx2TanOf32, 4, nil},
+	{"asin", dtype.Float32, dtype.Float32}:         {avx2AsinOf32, 4, nil},
+	{"acos", dtype.Float32, dtype.Float32}:         {avx2AcosOf32, 4, nil},
+	{"atan", dtype.Float32, dtype.Float32}:         {avx2AtanOf32, 4, nil},
+	{"erfc", dtype.Float32, dtype.Float32}:         {avx2ErfcOf32, 4, nil},
+	{"erfinv", dtype.Float32, dtype.Float32}:       {avx2ErfinvOf32, 4, nil},
+	{"lgamma", dtype.Float32, dtype.Float32}:       {avx2LgammaOf32, 4, nil},
+	{"digamma", dtype.Float32, dtype.Float32}:      {avx2DigammaOf32, 4, nil},
+	{"exp2", dtype.Float32, dtype.Float32}:         {avx2Exp2Of32, 8, nil},
+	{"and", dtype.Bool, dtype.Bool}:                {avx2AndBool, 32, nil},
+	{"or", dtype.Bool, dtype.Bool}:                 {avx2OrBool, 32, nil},
+	{"xor", dtype.Bool, dtype.Bool}:                {avx2XorBool, 32, nil},
+	{"and", dtype.Uint8, dtype.Uint8}:              {avx2AndUint8, 32, nil},
+	{"or", dtype.Uint8, dtype.Uint8}:               {avx2OrUint8, 32, nil},
+	{"xor", dtype.Uint8, dtype.Uint8}:              {avx2XorUint8, 32, nil},
+	{"lt", dtype.Uint8, dtype.Bool}:                {avx2LtUint8, 32, nil},
+	{"lte", dtype.Uint8, dtype.Bool}:               {avx2LteUint8, 32, nil},
+	{"gt", dtype.Uint8, dtype.Bool}:                {avx2GtUint8, 32, nil},
+	{"gte", dtype.Uint8, dtype.Bool}:               {avx2GteUint8, 32, nil},
+	{"eq", dtype.Uint8, dtype.Bool}:                {avx2EqUint8, 32, nil},
+	{"ne", dtype.Uint8, dtype.Bool}:                {avx2NeUint8, 32, nil},
+	{"and", dtype.Int8, dtype.Int8}:                {avx2AndInt8, 32, nil},
+	{"or", dtype.Int8, dtype.Int8}:                 {avx2OrInt8, 32, nil},
+	{"xor", dtype.Int8, dtype.Int8}:                {avx2XorInt8, 32, nil},
+	{"lt", dtype.Int8, dtype.Bool}:                 {avx2LtInt8, 32, nil},
+	{"lte", dtype.Int8, dtype.Bool}:                {avx2LteInt8, 32, nil},
+	{"gt", dtype.Int8, dtype.Bool}:                 {avx2GtInt8, 32, nil},
+	{"gte", dtype.Int8, dtype.Bool}:                {avx2GteInt8, 32, nil},
+	{"eq", dtype.Int8, dtype.Bool}:                 {avx2EqInt8, 32, nil},
+	{"ne", dtype.Int8, dtype.Bool}:                 {avx2NeInt8, 32, nil},
+	{"and", dtype.Int16, dtype.Int16}:              {avx2AndInt16, 16, nil},
+	{"or", dtype.Int16, dtype.Int16}:               {avx2OrInt16, 16, nil},
+	{"xor", dtype.Int16, dtype.Int16}:              {avx2XorInt16, 16, nil},
+	{"lt", dtype.Int16, dtype.Bool}:                {avx2LtInt16, 32, nil},
+	{"lte", dtype.Int16, dtype.Bool}:               {avx2LteInt16, 32, nil},
+	{"gt", dtype.Int16, dtype.Bool}:                {avx2GtInt16, 32, nil},
+	{"gte", dtype.Int16, dtype.Bool}:               {avx2GteInt16, 32, nil},
+	{"eq", dtype.Int16, dtype.Bool}:                {avx2EqInt16, 32, nil},
+	{"ne", dtype.Int16, dtype.Bool}:                {avx2NeInt16, 32, nil},
+	{"and", dtype.Int32, dtype.Int32}:              {avx2AndInt32, 8, nil},
+	{"or", dtype.Int32, dtype.Int32}:               {avx2OrInt32, 8, nil},
+	{"xor", dtype.Int32, dtype.Int32}:              {avx2XorInt32, 8, nil},
+	{"lt", dtype.Int32, dtype.Bool}:                {avx2LtInt32, 32, nil},
+	{"lte", dtype.Int32, dtype.Bool}:               {avx2LteInt32, 32, nil},
+	{"gt", dtype.Int32, dtype.Bool}:                {avx2GtInt32, 32, nil},
+	{"gte", dtype.Int32, dtype.Bool}:               {avx2GteInt32, 32, nil},
+	{"eq", dtype.Int32, dtype.Bool}:                {avx2EqInt32, 32, nil},
+	{"ne", dtype.Int32, dtype.Bool}:                {avx2NeInt32, 32, nil},
+	{"add", dtype.Int32, dtype.Int32}:              {avx2AddInt32, 8, nil},
+	{"sub", dtype.Int32, dtype.Int32}:              {avx2SubInt32, 8, nil},
+	{"min", dtype.Int32, dtype.Int32}:              {avx2MinInt32, 8, nil},
+	{"max", dtype.Int32, dtype.Int32}:              {avx2MaxInt32, 8, nil},
+	{"shift_left", dtype.Int32, dtype.Int32}:       {avx2ShiftLeftInt32, 8, nil},
+	{"shift_right", dtype.Int32, dtype.Int32}:      {avx2ShiftRightInt32, 8, nil},
+	{"and", dtype.Int64, dtype.Int64}:              {avx2AndInt64, 4, nil},
+	{"and", dtype.Int, dtype.Int}:                  {avx2AndInt64, 4, nil},
+	{"or", dtype.Int64, dtype.Int64}:               {avx2OrInt64, 4, nil},
+	{"or", dtype.Int, dtype.Int}:                   {avx2OrInt64, 4, nil},
+	{"xor", dtype.Int64, dtype.Int64}:              {avx2XorInt64, 4, nil},
+	{"xor", dtype.Int, dtype.Int}:                  {avx2XorInt64, 4, nil},
+	{"lt", dtype.Int64, dtype.Bool}:                {avx2LtInt64, 32, nil},
+	{"lt", dtype.Int, dtype.Bool}:                  {avx2LtInt64, 32, nil},
+	{"lte", dtype.Int64, dtype.Bool}:               {avx2LteInt64, 32, nil},
+	{"lte", dtype.Int, dtype.Bool}:                 {avx2LteInt64, 32, nil},
+	{"gt", dtype.Int64, dtype.Bool}:                {avx2GtInt64, 32, nil},
+	{"gt", dtype.Int, dtype.Bool}:                  {avx2GtInt64, 32, nil},
+	{"gte", dtype.Int64, dtype.Bool}:               {avx2GteInt64, 32, nil},
+	{"gte", dtype.Int, dtype.Bool}:                 {avx2GteInt64, 32, nil},
+	{"eq", dtype.Int64, dtype.Bool}:                {avx2EqInt64, 32, nil},
+	{"eq", dtype.Int, dtype.Bool}:                  {avx2EqInt64, 32, nil},
+	{"ne", dtype.Int64, dtype.Bool}:                {avx2NeInt64, 32, nil},
+	{"ne", dtype.Int, dtype.Bool}:                  {avx2NeInt64, 32, nil},
+	{"add", dtype.Int64, dtype.Int64}:              {avx2AddInt64, 4, nil},
+	{"add", dtype.Int, dtype.Int}:                  {avx2AddInt64, 4, nil},
+	{"sub", dtype.Int64, dtype.Int64}:              {avx2SubInt64, 4, nil},
+	{"sub", dtype.Int, dtype.Int}:                  {avx2SubInt64, 4, nil},
+	{"min", dtype.Int64, dtype.Int64}:              {avx2MinInt64, 4, nil},
+	{"min", dtype.Int, dtype.Int}:                  {avx2MinInt64, 4, nil},
+	{"max", dtype.Int64, dtype.Int64}:              {avx2MaxInt64, 4, nil},
+	{"max", dtype.Int, dtype.Int}:                  {avx2MaxInt64, 4, nil},
+	{"shift_left", dtype.Int64, dtype.Int64}:       {avx2ShiftLeftInt64, 4, nil},
+	{"shift_left", dtype.Int, dtype.Int}:           {avx2ShiftLeftInt64, 4, nil},
+	{"shift_right", dtype.Int64, dtype.Int64}:      {avx2ShiftRightInt64, 4, nil},
+	{"shift_right", dtype.Int, dtype.Int}:          {avx2ShiftRightInt64, 4, nil},
 	{"cast", dtype.Float16, dtype.Float32}:         {avx2Float16ToFloat32, 8, nil},
 	{"cast", dtype.Float32, dtype.Float16}:         {avx2Float32ToFloat16, 8, nil},
 	{"cast", dtype.BFloat16, dtype.Float32}:        {avx2BFloat16ToFloat32, 8, nil},
 	{"cast", dtype.Float32, dtype.BFloat16}:        {avx2Float32ToBFloat16, 8, nil},
+	{"cast", dtype.Float32, dtype.Float64}:         {avx2Float32ToFloat64, 4, nil},
+	{"cast", dtype.Float64, dtype.Float32}:         {avx2Float64ToFloat32, 4, nil},
+	{"cast", dtype.Bool, dtype.Float32}:            {avx2BoolToFloat32, 8, nil},
+	{"cast", dtype.Uint8, dtype.Float32}:           {avx2Uint8ToFloat32, 8, nil},
+	{"cast", dtype.Int32, dtype.Float32}:           {avx2Int32ToFloat32, 8, nil},
+	{"cast", dtype.Bool, dtype.Int64}:              {avx2BoolToInt64, 4, nil},
+	{"cast", dtype.Bool, dtype.Int}:                {avx2BoolToInt64, 4, nil},
+	{"cast", dtype.Int32, dtype.Int64}:             {avx2Int32ToInt64, 4, nil},
+	{"cast", dtype.Int32, dtype.Int}:               {avx2Int32ToInt64, 4, nil},
+	{"cast", dtype.Int64, dtype.Float64}:           {avx2Int64ToFloat64, 4, nil},
+	{"cast", dtype.Int, dtype.Float64}:             {avx2Int64ToFloat64, 4, nil},
+	{"cast", dtype.Int64, dtype.Float32}:           {avx2Int64ToFloat32, 4, nil},
+	{"cast", dtype.Int, dtype.Float32}:             {avx2Int64ToFloat32, 4, nil},
+	{"cast", dtype.Float64, dtype.Int64}:           {avx2Float64ToInt64, 4, nil},
+	{"cast", dtype.Float64, dtype.Int}:             {avx2Float64ToInt64, 4, nil},
+	{"cast", dtype.Float32, dtype.Int64}:           {avx2Float32ToInt64, 4, nil},
+	{"cast", dtype.Float32, dtype.Int}:             {avx2Float32ToInt64, 4, nil},
 }
 
 // for i := range n { dst[i] = add(a[i*aStep], b[i*bStep]) }
@@ -207,11 +328,6 @@ func avx2ExactHypot32(dst, a, b *byte, n, aStep, bStep int, stream bool) (left i
 //
 //go:noescape
 func avx2ExactHypot64(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
-
-// for i := range n { dst[i] = pow(a[i*aStep], b[i*bStep]) }
-//
-//go:noescape
-func avx2Pow32(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
 
 // for i := range n { dst[i] = pow(a[i*aStep], b[i*bStep]) }
 //
@@ -408,6 +524,36 @@ func avx2Floor32(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
 //go:noescape
 func avx2Floor64(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
 
+// for i := range n { dst[i] = round(a[i]) }
+//
+//go:noescape
+func avx2Round32(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = round(a[i]) }
+//
+//go:noescape
+func avx2Round64(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = trunc(a[i]) }
+//
+//go:noescape
+func avx2Trunc32(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = trunc(a[i]) }
+//
+//go:noescape
+func avx2Trunc64(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = copysign(a[i*aStep], b[i*bStep]) }
+//
+//go:noescape
+func avx2Copysign32(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = copysign(a[i*aStep], b[i*bStep]) }
+//
+//go:noescape
+func avx2Copysign64(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
 // for i := range n { dst[i] = ceil(a[i]) }
 //
 //go:noescape
@@ -513,6 +659,426 @@ func avx2Sigmoid64(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
 //go:noescape
 func avx2Erf32(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
 
+// for i := range n { dst[i] = pow(a[i*aStep], b[i*bStep]) }
+//
+//go:noescape
+func avx2PowOf32(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = atan2(a[i*aStep], b[i*bStep]) }
+//
+//go:noescape
+func avx2Atan2Of32(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = expm1(a[i]) }
+//
+//go:noescape
+func avx2Expm1Of32(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = log2(a[i]) }
+//
+//go:noescape
+func avx2Log2Of32(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = log10(a[i]) }
+//
+//go:noescape
+func avx2Log10Of32(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = log1p(a[i]) }
+//
+//go:noescape
+func avx2Log1pOf32(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = logit(a[i]) }
+//
+//go:noescape
+func avx2LogitOf32(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = softplus(a[i]) }
+//
+//go:noescape
+func avx2SoftplusOf32(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = sinh(a[i]) }
+//
+//go:noescape
+func avx2SinhOf32(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = cosh(a[i]) }
+//
+//go:noescape
+func avx2CoshOf32(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = asinh(a[i]) }
+//
+//go:noescape
+func avx2AsinhOf32(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = acosh(a[i]) }
+//
+//go:noescape
+func avx2AcoshOf32(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = atanh(a[i]) }
+//
+//go:noescape
+func avx2AtanhOf32(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = sin(a[i]) }
+//
+//go:noescape
+func avx2SinOf32(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = cos(a[i]) }
+//
+//go:noescape
+func avx2CosOf32(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = tan(a[i]) }
+//
+//go:noescape
+func avx2TanOf32(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = asin(a[i]) }
+//
+//go:noescape
+func avx2AsinOf32(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = acos(a[i]) }
+//
+//go:noescape
+func avx2AcosOf32(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = atan(a[i]) }
+//
+//go:noescape
+func avx2AtanOf32(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = erfc(a[i]) }
+//
+//go:noescape
+func avx2ErfcOf32(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = erfinv(a[i]) }
+//
+//go:noescape
+func avx2ErfinvOf32(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = lgamma(a[i]) }
+//
+//go:noescape
+func avx2LgammaOf32(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = digamma(a[i]) }
+//
+//go:noescape
+func avx2DigammaOf32(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = exp2(a[i]) }
+//
+//go:noescape
+func avx2Exp2Of32(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = and(a[i*aStep], b[i*bStep]) }
+//
+//go:noescape
+func avx2AndBool(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = or(a[i*aStep], b[i*bStep]) }
+//
+//go:noescape
+func avx2OrBool(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = xor(a[i*aStep], b[i*bStep]) }
+//
+//go:noescape
+func avx2XorBool(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = and(a[i*aStep], b[i*bStep]) }
+//
+//go:noescape
+func avx2AndUint8(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = or(a[i*aStep], b[i*bStep]) }
+//
+//go:noescape
+func avx2OrUint8(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = xor(a[i*aStep], b[i*bStep]) }
+//
+//go:noescape
+func avx2XorUint8(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = lt(a[i*aStep], b[i*bStep]) }
+//
+//go:noescape
+func avx2LtUint8(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = lte(a[i*aStep], b[i*bStep]) }
+//
+//go:noescape
+func avx2LteUint8(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = gt(a[i*aStep], b[i*bStep]) }
+//
+//go:noescape
+func avx2GtUint8(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = gte(a[i*aStep], b[i*bStep]) }
+//
+//go:noescape
+func avx2GteUint8(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = eq(a[i*aStep], b[i*bStep]) }
+//
+//go:noescape
+func avx2EqUint8(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = ne(a[i*aStep], b[i*bStep]) }
+//
+//go:noescape
+func avx2NeUint8(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = and(a[i*aStep], b[i*bStep]) }
+//
+//go:noescape
+func avx2AndInt8(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = or(a[i*aStep], b[i*bStep]) }
+//
+//go:noescape
+func avx2OrInt8(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = xor(a[i*aStep], b[i*bStep]) }
+//
+//go:noescape
+func avx2XorInt8(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = lt(a[i*aStep], b[i*bStep]) }
+//
+//go:noescape
+func avx2LtInt8(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = lte(a[i*aStep], b[i*bStep]) }
+//
+//go:noescape
+func avx2LteInt8(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = gt(a[i*aStep], b[i*bStep]) }
+//
+//go:noescape
+func avx2GtInt8(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = gte(a[i*aStep], b[i*bStep]) }
+//
+//go:noescape
+func avx2GteInt8(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = eq(a[i*aStep], b[i*bStep]) }
+//
+//go:noescape
+func avx2EqInt8(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = ne(a[i*aStep], b[i*bStep]) }
+//
+//go:noescape
+func avx2NeInt8(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = and(a[i*aStep], b[i*bStep]) }
+//
+//go:noescape
+func avx2AndInt16(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = or(a[i*aStep], b[i*bStep]) }
+//
+//go:noescape
+func avx2OrInt16(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = xor(a[i*aStep], b[i*bStep]) }
+//
+//go:noescape
+func avx2XorInt16(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = lt(a[i*aStep], b[i*bStep]) }
+//
+//go:noescape
+func avx2LtInt16(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = lte(a[i*aStep], b[i*bStep]) }
+//
+//go:noescape
+func avx2LteInt16(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = gt(a[i*aStep], b[i*bStep]) }
+//
+//go:noescape
+func avx2GtInt16(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = gte(a[i*aStep], b[i*bStep]) }
+//
+//go:noescape
+func avx2GteInt16(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = eq(a[i*aStep], b[i*bStep]) }
+//
+//go:noescape
+func avx2EqInt16(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = ne(a[i*aStep], b[i*bStep]) }
+//
+//go:noescape
+func avx2NeInt16(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = and(a[i*aStep], b[i*bStep]) }
+//
+//go:noescape
+func avx2AndInt32(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = or(a[i*aStep], b[i*bStep]) }
+//
+//go:noescape
+func avx2OrInt32(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = xor(a[i*aStep], b[i*bStep]) }
+//
+//go:noescape
+func avx2XorInt32(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = lt(a[i*aStep], b[i*bStep]) }
+//
+//go:noescape
+func avx2LtInt32(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = lte(a[i*aStep], b[i*bStep]) }
+//
+//go:noescape
+func avx2LteInt32(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = gt(a[i*aStep], b[i*bStep]) }
+//
+//go:noescape
+func avx2GtInt32(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = gte(a[i*aStep], b[i*bStep]) }
+//
+//go:noescape
+func avx2GteInt32(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = eq(a[i*aStep], b[i*bStep]) }
+//
+//go:noescape
+func avx2EqInt32(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = ne(a[i*aStep], b[i*bStep]) }
+//
+//go:noescape
+func avx2NeInt32(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = add(a[i*aStep], b[i*bStep]) }
+//
+//go:noescape
+func avx2AddInt32(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = sub(a[i*aStep], b[i*bStep]) }
+//
+//go:noescape
+func avx2SubInt32(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = min(a[i*aStep], b[i*bStep]) }
+//
+//go:noescape
+func avx2MinInt32(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = max(a[i*aStep], b[i*bStep]) }
+//
+//go:noescape
+func avx2MaxInt32(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = shift_left(a[i*aStep], b[i*bStep]) }
+//
+//go:noescape
+func avx2ShiftLeftInt32(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = shift_right(a[i*aStep], b[i*bStep]) }
+//
+//go:noescape
+func avx2ShiftRightInt32(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = and(a[i*aStep], b[i*bStep]) }
+//
+//go:noescape
+func avx2AndInt64(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = or(a[i*aStep], b[i*bStep]) }
+//
+//go:noescape
+func avx2OrInt64(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = xor(a[i*aStep], b[i*bStep]) }
+//
+//go:noescape
+func avx2XorInt64(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = lt(a[i*aStep], b[i*bStep]) }
+//
+//go:noescape
+func avx2LtInt64(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = lte(a[i*aStep], b[i*bStep]) }
+//
+//go:noescape
+func avx2LteInt64(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = gt(a[i*aStep], b[i*bStep]) }
+//
+//go:noescape
+func avx2GtInt64(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = gte(a[i*aStep], b[i*bStep]) }
+//
+//go:noescape
+func avx2GteInt64(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = eq(a[i*aStep], b[i*bStep]) }
+//
+//go:noescape
+func avx2EqInt64(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = ne(a[i*aStep], b[i*bStep]) }
+//
+//go:noescape
+func avx2NeInt64(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = add(a[i*aStep], b[i*bStep]) }
+//
+//go:noescape
+func avx2AddInt64(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = sub(a[i*aStep], b[i*bStep]) }
+//
+//go:noescape
+func avx2SubInt64(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = min(a[i*aStep], b[i*bStep]) }
+//
+//go:noescape
+func avx2MinInt64(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = max(a[i*aStep], b[i*bStep]) }
+//
+//go:noescape
+func avx2MaxInt64(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = shift_left(a[i*aStep], b[i*bStep]) }
+//
+//go:noescape
+func avx2ShiftLeftInt64(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = shift_right(a[i*aStep], b[i*bStep]) }
+//
+//go:noescape
+func avx2ShiftRightInt64(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
 // for i := range n { dst[i] = cast(a[i]) }
 //
 //go:noescape
@@ -533,6 +1099,61 @@ func avx2BFloat16ToFloat32(dst, a, b *byte, n, aStep, bStep int, stream bool) (l
 //go:noescape
 func avx2Float32ToBFloat16(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
 
+// for i := range n { dst[i] = cast(a[i]) }
+//
+//go:noescape
+func avx2Float32ToFloat64(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = cast(a[i]) }
+//
+//go:noescape
+func avx2Float64ToFloat32(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = cast(a[i]) }
+//
+//go:noescape
+func avx2BoolToFloat32(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = cast(a[i]) }
+//
+//go:noescape
+func avx2Uint8ToFloat32(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = cast(a[i]) }
+//
+//go:noescape
+func avx2Int32ToFloat32(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = cast(a[i]) }
+//
+//go:noescape
+func avx2BoolToInt64(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = cast(a[i]) }
+//
+//go:noescape
+func avx2Int32ToInt64(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = cast(a[i]) }
+//
+//go:noescape
+func avx2Int64ToFloat64(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = cast(a[i]) }
+//
+//go:noescape
+func avx2Int64ToFloat32(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = cast(a[i]) }
+//
+//go:noescape
+func avx2Float64ToInt64(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = cast(a[i]) }
+//
+//go:noescape
+func avx2Float32ToInt64(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
 var avx512 = map[Key]Kernel{
 	{"add", dtype.Float32, dtype.Float32}:          {avx512Add32, 16, avx512Add32Grid},
 	{"add", dtype.Float64, dtype.Float64}:          {avx512Add64, 8, avx512Add64Grid},
@@ -550,7 +1171,6 @@ var avx512 = map[Key]Kernel{
 	{"remainder", dtype.Float64, dtype.Float64}:    {avx512Remainder64, 8, nil},
 	{"hypot", dtype.Float32, dtype.Float32}:        {avx512ExactHypot32, 16, nil},
 	{"hypot", dtype.Float64, dtype.Float64}:        {avx512ExactHypot64, 8, nil},
-	{"pow", dtype.Float32, dtype.Float32}:          {avx512Pow32, 16, nil},
 	{"pow", dtype.Float64, dtype.Float64}:          {avx512Pow64, 8, nil},
 	{"min", dtype.Float32, dtype.Float32}:          {avx512Min32, 16, nil},
 	{"min", dtype.Float64, dtype.Float64}:          {avx512Min64, 8, nil},
@@ -588,6 +1208,12 @@ var avx512 = map[Key]Kernel{
 	{"abs", dtype.Float64, dtype.Float64}:          {avx512Abs64, 8, nil},
 	{"floor", dtype.Float32, dtype.Float32}:        {avx512Floor32, 16, nil},
 	{"floor", dtype.Float64, dtype.Float64}:        {avx512Floor64, 8, nil},
+	{"round", dtype.Float32, dtype.Float32}:        {avx512Round32, 16, nil},
+	{"round", dtype.Float64, dtype.Float64}:        {avx512Round64, 8, nil},
+	{"trunc", dtype.Float32, dtype.Float32}:        {avx512Trunc32, 16, nil},
+	{"trunc", dtype.Float64, dtype.Float64}:        {avx512Trunc64, 8, nil},
+	{"copysign", dtype.Float32, dtype.Float32}:     {avx512Copysign32, 16, nil},
+	{"copysign", dtype.Float64, dtype.Float64}:     {avx512Copysign64, 8, nil},
 	{"ceil", dtype.Float32, dtype.Float32}:         {avx512Ceil32, 16, nil},
 	{"ceil", dtype.Float64, dtype.Float64}:         {avx512Ceil64, 8, nil},
 	{"sqrt", dtype.Float32, dtype.Float32}:         {avx512Sqrt32, 16, nil},
@@ -609,10 +1235,126 @@ var avx512 = map[Key]Kernel{
 	{"sigmoid", dtype.Float32, dtype.Float32}:      {avx512Sigmoid32, 16, nil},
 	{"sigmoid", dtype.Float64, dtype.Float64}:      {avx512Sigmoid64, 8, nil},
 	{"erf", dtype.Float32, dtype.Float32}:          {avx512Erf32, 16, nil},
+	{"pow", dtype.Float32, dtype.Float32}:          {avx512PowOf32, 8, nil},
+	{"atan2", dtype.Float32, dtype.Float32}:        {avx512Atan2Of32, 8, nil},
+	{"expm1", dtype.Float32, dtype.Float32}:        {avx512Expm1Of32, 8, nil},
+	{"log2", dtype.Float32, dtype.Float32}:         {avx512Log2Of32, 8, nil},
+	{"log10", dtype.Float32, dtype.Float32}:        {avx512Log10Of32, 8, nil},
+	{"log1p", dtype.Float32, dtype.Float32}:        {avx512Log1pOf32, 8, nil},
+	{"logit", dtype.Float32, dtype.Float32}:        {avx512LogitOf32, 8, nil},
+	{"softplus", dtype.Float32, dtype.Float32}:     {avx512SoftplusOf32, 8, nil},
+	{"sinh", dtype.Float32, dtype.Float32}:         {avx512SinhOf32, 8, nil},
+	{"cosh", dtype.Float32, dtype.Float32}:         {avx512CoshOf32, 8, nil},
+	{"asinh", dtype.Float32, dtype.Float32}:        {avx512AsinhOf32, 8, nil},
+	{"acosh", dtype.Float32, dtype.Float32}:        {avx512AcoshOf32, 8, nil},
+	{"atanh", dtype.Float32, dtype.Float32}:        {avx512AtanhOf32, 8, nil},
+	{"sin", dtype.Float32, dtype.Float32}:          {avx512SinOf32, 8, nil},
+	{"cos", dtype.Float32, dtype.Float32}:          {avx512CosOf32, 8, nil},
+	{"tan", dtype.Float32, dtype.Float32}:          {avx512TanOf32, 8, nil},
+	{"asin", dtype.Float32, dtype.Float32}:         {avx512AsinOf32, 8, nil},
+	{"acos", dtype.Float32, dtype.Float32}:         {avx512AcosOf32, 8, nil},
+	{"atan", dtype.Float32, dtype.Float32}:         {avx512AtanOf32, 8, nil},
+	{"erfc", dtype.Float32, dtype.Float32}:         {avx512ErfcOf32, 8, nil},
+	{"erfinv", dtype.Float32, dtype.Float32}:       {avx512ErfinvOf32, 8, nil},
+	{"lgamma", dtype.Float32, dtype.Float32}:       {avx512LgammaOf32, 8, nil},
+	{"digamma", dtype.Float32, dtype.Float32}:      {avx512DigammaOf32, 8, nil},
+	{"exp2", dtype.Float32, dtype.Float32}:         {avx512Exp2Of32, 16, nil},
+	{"and", dtype.Bool, dtype.Bool}:                {avx512AndBool, 64, nil},
+	{"or", dtype.Bool, dtype.Bool}:                 {avx512OrBool, 64, nil},
+	{"xor", dtype.Bool, dtype.Bool}:                {avx512XorBool, 64, nil},
+	{"and", dtype.Uint8, dtype.Uint8}:              {avx512AndUint8, 64, nil},
+	{"or", dtype.Uint8, dtype.Uint8}:               {avx512OrUint8, 64, nil},
+	{"xor", dtype.Uint8, dtype.Uint8}:              {avx512XorUint8, 64, nil},
+	{"lt", dtype.Uint8, dtype.Bool}:                {avx512LtUint8, 32, nil},
+	{"lte", dtype.Uint8, dtype.Bool}:               {avx512LteUint8, 32, nil},
+	{"gt", dtype.Uint8, dtype.Bool}:                {avx512GtUint8, 32, nil},
+	{"gte", dtype.Uint8, dtype.Bool}:               {avx512GteUint8, 32, nil},
+	{"eq", dtype.Uint8, dtype.Bool}:                {avx512EqUint8, 32, nil},
+	{"ne", dtype.Uint8, dtype.Bool}:                {avx512NeUint8, 32, nil},
+	{"and", dtype.Int8, dtype.Int8}:                {avx512AndInt8, 64, nil},
+	{"or", dtype.Int8, dtype.Int8}:                 {avx512OrInt8, 64, nil},
+	{"xor", dtype.Int8, dtype.Int8}:                {avx512XorInt8, 64, nil},
+	{"lt", dtype.Int8, dtype.Bool}:                 {avx512LtInt8, 32, nil},
+	{"lte", dtype.Int8, dtype.Bool}:                {avx512LteInt8, 32, nil},
+	{"gt", dtype.Int8, dtype.Bool}:                 {avx512GtInt8, 32, nil},
+	{"gte", dtype.Int8, dtype.Bool}:                {avx512GteInt8, 32, nil},
+	{"eq", dtype.Int8, dtype.Bool}:                 {avx512EqInt8, 32, nil},
+	{"ne", dtype.Int8, dtype.Bool}:                 {avx512NeInt8, 32, nil},
+	{"and", dtype.Int16, dtype.Int16}:              {avx512AndInt16, 32, nil},
+	{"or", dtype.Int16, dtype.Int16}:               {avx512OrInt16, 32, nil},
+	{"xor", dtype.Int16, dtype.Int16}:              {avx512XorInt16, 32, nil},
+	{"lt", dtype.Int16, dtype.Bool}:                {avx512LtInt16, 32, nil},
+	{"lte", dtype.Int16, dtype.Bool}:               {avx512LteInt16, 32, nil},
+	{"gt", dtype.Int16, dtype.Bool}:                {avx512GtInt16, 32, nil},
+	{"gte", dtype.Int16, dtype.Bool}:               {avx512GteInt16, 32, nil},
+	{"eq", dtype.Int16, dtype.Bool}:                {avx512EqInt16, 32, nil},
+	{"ne", dtype.Int16, dtype.Bool}:                {avx512NeInt16, 32, nil},
+	{"and", dtype.Int32, dtype.Int32}:              {avx512AndInt32, 16, nil},
+	{"or", dtype.Int32, dtype.Int32}:               {avx512OrInt32, 16, nil},
+	{"xor", dtype.Int32, dtype.Int32}:              {avx512XorInt32, 16, nil},
+	{"lt", dtype.Int32, dtype.Bool}:                {avx512LtInt32, 32, nil},
+	{"lte", dtype.Int32, dtype.Bool}:               {avx512LteInt32, 32, nil},
+	{"gt", dtype.Int32, dtype.Bool}:                {avx512GtInt32, 32, nil},
+	{"gte", dtype.Int32, dtype.Bool}:               {avx512GteInt32, 32, nil},
+	{"eq", dtype.Int32, dtype.Bool}:                {avx512EqInt32, 32, nil},
+	{"ne", dtype.Int32, dtype.Bool}:                {avx512NeInt32, 32, nil},
+	{"add", dtype.Int32, dtype.Int32}:              {avx512AddInt32, 16, nil},
+	{"sub", dtype.Int32, dtype.Int32}:              {avx512SubInt32, 16, nil},
+	{"min", dtype.Int32, dtype.Int32}:              {avx512MinInt32, 16, nil},
+	{"max", dtype.Int32, dtype.Int32}:              {avx512MaxInt32, 16, nil},
+	{"shift_left", dtype.Int32, dtype.Int32}:       {avx512ShiftLeftInt32, 16, nil},
+	{"shift_right", dtype.Int32, dtype.Int32}:      {avx512ShiftRightInt32, 16, nil},
+	{"and", dtype.Int64, dtype.Int64}:              {avx512AndInt64, 8, nil},
+	{"and", dtype.Int, dtype.Int}:                  {avx512AndInt64, 8, nil},
+	{"or", dtype.Int64, dtype.Int64}:               {avx512OrInt64, 8, nil},
+	{"or", dtype.Int, dtype.Int}:                   {avx512OrInt64, 8, nil},
+	{"xor", dtype.Int64, dtype.Int64}:              {avx512XorInt64, 8, nil},
+	{"xor", dtype.Int, dtype.Int}:                  {avx512XorInt64, 8, nil},
+	{"lt", dtype.Int64, dtype.Bool}:                {avx512LtInt64, 32, nil},
+	{"lt", dtype.Int, dtype.Bool}:                  {avx512LtInt64, 32, nil},
+	{"lte", dtype.Int64, dtype.Bool}:               {avx512LteInt64, 32, nil},
+	{"lte", dtype.Int, dtype.Bool}:                 {avx512LteInt64, 32, nil},
+	{"gt", dtype.Int64, dtype.Bool}:                {avx512GtInt64, 32, nil},
+	{"gt", dtype.Int, dtype.Bool}:                  {avx512GtInt64, 32, nil},
+	{"gte", dtype.Int64, dtype.Bool}:               {avx512GteInt64, 32, nil},
+	{"gte", dtype.Int, dtype.Bool}:                 {avx512GteInt64, 32, nil},
+	{"eq", dtype.Int64, dtype.Bool}:                {avx512EqInt64, 32, nil},
+	{"eq", dtype.Int, dtype.Bool}:                  {avx512EqInt64, 32, nil},
+	{"ne", dtype.Int64, dtype.Bool}:                {avx512NeInt64, 32, nil},
+	{"ne", dtype.Int, dtype.Bool}:                  {avx512NeInt64, 32, nil},
+	{"add", dtype.Int64, dtype.Int64}:              {avx512AddInt64, 8, nil},
+	{"add", dtype.Int, dtype.Int}:                  {avx512AddInt64, 8, nil},
+	{"sub", dtype.Int64, dtype.Int64}:              {avx512SubInt64, 8, nil},
+	{"sub", dtype.Int, dtype.Int}:                  {avx512SubInt64, 8, nil},
+	{"min", dtype.Int64, dtype.Int64}:              {avx512MinInt64, 8, nil},
+	{"min", dtype.Int, dtype.Int}:                  {avx512MinInt64, 8, nil},
+	{"max", dtype.Int64, dtype.Int64}:              {avx512MaxInt64, 8, nil},
+	{"max", dtype.Int, dtype.Int}:                  {avx512MaxInt64, 8, nil},
+	{"shift_left", dtype.Int64, dtype.Int64}:       {avx512ShiftLeftInt64, 8, nil},
+	{"shift_left", dtype.Int, dtype.Int}:           {avx512ShiftLeftInt64, 8, nil},
+	{"shift_right", dtype.Int64, dtype.Int64}:      {avx512ShiftRightInt64, 8, nil},
+	{"shift_right", dtype.Int, dtype.Int}:          {avx512ShiftRightInt64, 8, nil},
 	{"cast", dtype.Float16, dtype.Float32}:         {avx512Float16ToFloat32, 16, nil},
 	{"cast", dtype.Float32, dtype.Float16}:         {avx512Float32ToFloat16, 16, nil},
 	{"cast", dtype.BFloat16, dtype.Float32}:        {avx512BFloat16ToFloat32, 16, nil},
 	{"cast", dtype.Float32, dtype.BFloat16}:        {avx512Float32ToBFloat16, 16, nil},
+	{"cast", dtype.Float32, dtype.Float64}:         {avx512Float32ToFloat64, 8, nil},
+	{"cast", dtype.Float64, dtype.Float32}:         {avx512Float64ToFloat32, 8, nil},
+	{"cast", dtype.Bool, dtype.Float32}:            {avx512BoolToFloat32, 16, nil},
+	{"cast", dtype.Uint8, dtype.Float32}:           {avx512Uint8ToFloat32, 16, nil},
+	{"cast", dtype.Int32, dtype.Float32}:           {avx512Int32ToFloat32, 16, nil},
+	{"cast", dtype.Bool, dtype.Int64}:              {avx512BoolToInt64, 8, nil},
+	{"cast", dtype.Bool, dtype.Int}:                {avx512BoolToInt64, 8, nil},
+	{"cast", dtype.Int32, dtype.Int64}:             {avx512Int32ToInt64, 8, nil},
+	{"cast", dtype.Int32, dtype.Int}:               {avx512Int32ToInt64, 8, nil},
+	{"cast", dtype.Int64, dtype.Float64}:           {avx512Int64ToFloat64, 8, nil},
+	{"cast", dtype.Int, dtype.Float64}:             {avx512Int64ToFloat64, 8, nil},
+	{"cast", dtype.Int64, dtype.Float32}:           {avx512Int64ToFloat32, 8, nil},
+	{"cast", dtype.Int, dtype.Float32}:             {avx512Int64ToFloat32, 8, nil},
+	{"cast", dtype.Float64, dtype.Int64}:           {avx512Float64ToInt64, 8, nil},
+	{"cast", dtype.Float64, dtype.Int}:             {avx512Float64ToInt64, 8, nil},
+	{"cast", dtype.Float32, dtype.Int64}:           {avx512Float32ToInt64, 8, nil},
+	{"cast", dtype.Float32, dtype.Int}:             {avx512Float32ToInt64, 8, nil},
 }
 
 // for i := range n { dst[i] = add(a[i*aStep], b[i*bStep]) }
@@ -734,11 +1476,6 @@ func avx512ExactHypot32(dst, a, b *byte, n, aStep, bStep int, stream bool) (left
 //
 //go:noescape
 func avx512ExactHypot64(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
-
-// for i := range n { dst[i] = pow(a[i*aStep], b[i*bStep]) }
-//
-//go:noescape
-func avx512Pow32(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
 
 // for i := range n { dst[i] = pow(a[i*aStep], b[i*bStep]) }
 //
@@ -935,6 +1672,36 @@ func avx512Floor32(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
 //go:noescape
 func avx512Floor64(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
 
+// for i := range n { dst[i] = round(a[i]) }
+//
+//go:noescape
+func avx512Round32(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = round(a[i]) }
+//
+//go:noescape
+func avx512Round64(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = trunc(a[i]) }
+//
+//go:noescape
+func avx512Trunc32(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = trunc(a[i]) }
+//
+//go:noescape
+func avx512Trunc64(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = copysign(a[i*aStep], b[i*bStep]) }
+//
+//go:noescape
+func avx512Copysign32(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = copysign(a[i*aStep], b[i*bStep]) }
+//
+//go:noescape
+func avx512Copysign64(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
 // for i := range n { dst[i] = ceil(a[i]) }
 //
 //go:noescape
@@ -1040,6 +1807,426 @@ func avx512Sigmoid64(dst, a, b *byte, n, aStep, bStep int, stream bool) (left in
 //go:noescape
 func avx512Erf32(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
 
+// for i := range n { dst[i] = pow(a[i*aStep], b[i*bStep]) }
+//
+//go:noescape
+func avx512PowOf32(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = atan2(a[i*aStep], b[i*bStep]) }
+//
+//go:noescape
+func avx512Atan2Of32(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = expm1(a[i]) }
+//
+//go:noescape
+func avx512Expm1Of32(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = log2(a[i]) }
+//
+//go:noescape
+func avx512Log2Of32(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = log10(a[i]) }
+//
+//go:noescape
+func avx512Log10Of32(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = log1p(a[i]) }
+//
+//go:noescape
+func avx512Log1pOf32(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = logit(a[i]) }
+//
+//go:noescape
+func avx512LogitOf32(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = softplus(a[i]) }
+//
+//go:noescape
+func avx512SoftplusOf32(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = sinh(a[i]) }
+//
+//go:noescape
+func avx512SinhOf32(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = cosh(a[i]) }
+//
+//go:noescape
+func avx512CoshOf32(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = asinh(a[i]) }
+//
+//go:noescape
+func avx512AsinhOf32(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = acosh(a[i]) }
+//
+//go:noescape
+func avx512AcoshOf32(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = atanh(a[i]) }
+//
+//go:noescape
+func avx512AtanhOf32(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = sin(a[i]) }
+//
+//go:noescape
+func avx512SinOf32(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = cos(a[i]) }
+//
+//go:noescape
+func avx512CosOf32(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = tan(a[i]) }
+//
+//go:noescape
+func avx512TanOf32(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = asin(a[i]) }
+//
+//go:noescape
+func avx512AsinOf32(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = acos(a[i]) }
+//
+//go:noescape
+func avx512AcosOf32(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = atan(a[i]) }
+//
+//go:noescape
+func avx512AtanOf32(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = erfc(a[i]) }
+//
+//go:noescape
+func avx512ErfcOf32(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = erfinv(a[i]) }
+//
+//go:noescape
+func avx512ErfinvOf32(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = lgamma(a[i]) }
+//
+//go:noescape
+func avx512LgammaOf32(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = digamma(a[i]) }
+//
+//go:noescape
+func avx512DigammaOf32(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = exp2(a[i]) }
+//
+//go:noescape
+func avx512Exp2Of32(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = and(a[i*aStep], b[i*bStep]) }
+//
+//go:noescape
+func avx512AndBool(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = or(a[i*aStep], b[i*bStep]) }
+//
+//go:noescape
+func avx512OrBool(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = xor(a[i*aStep], b[i*bStep]) }
+//
+//go:noescape
+func avx512XorBool(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = and(a[i*aStep], b[i*bStep]) }
+//
+//go:noescape
+func avx512AndUint8(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = or(a[i*aStep], b[i*bStep]) }
+//
+//go:noescape
+func avx512OrUint8(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = xor(a[i*aStep], b[i*bStep]) }
+//
+//go:noescape
+func avx512XorUint8(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = lt(a[i*aStep], b[i*bStep]) }
+//
+//go:noescape
+func avx512LtUint8(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = lte(a[i*aStep], b[i*bStep]) }
+//
+//go:noescape
+func avx512LteUint8(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = gt(a[i*aStep], b[i*bStep]) }
+//
+//go:noescape
+func avx512GtUint8(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = gte(a[i*aStep], b[i*bStep]) }
+//
+//go:noescape
+func avx512GteUint8(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = eq(a[i*aStep], b[i*bStep]) }
+//
+//go:noescape
+func avx512EqUint8(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = ne(a[i*aStep], b[i*bStep]) }
+//
+//go:noescape
+func avx512NeUint8(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = and(a[i*aStep], b[i*bStep]) }
+//
+//go:noescape
+func avx512AndInt8(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = or(a[i*aStep], b[i*bStep]) }
+//
+//go:noescape
+func avx512OrInt8(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = xor(a[i*aStep], b[i*bStep]) }
+//
+//go:noescape
+func avx512XorInt8(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = lt(a[i*aStep], b[i*bStep]) }
+//
+//go:noescape
+func avx512LtInt8(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = lte(a[i*aStep], b[i*bStep]) }
+//
+//go:noescape
+func avx512LteInt8(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = gt(a[i*aStep], b[i*bStep]) }
+//
+//go:noescape
+func avx512GtInt8(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = gte(a[i*aStep], b[i*bStep]) }
+//
+//go:noescape
+func avx512GteInt8(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = eq(a[i*aStep], b[i*bStep]) }
+//
+//go:noescape
+func avx512EqInt8(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = ne(a[i*aStep], b[i*bStep]) }
+//
+//go:noescape
+func avx512NeInt8(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = and(a[i*aStep], b[i*bStep]) }
+//
+//go:noescape
+func avx512AndInt16(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = or(a[i*aStep], b[i*bStep]) }
+//
+//go:noescape
+func avx512OrInt16(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = xor(a[i*aStep], b[i*bStep]) }
+//
+//go:noescape
+func avx512XorInt16(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = lt(a[i*aStep], b[i*bStep]) }
+//
+//go:noescape
+func avx512LtInt16(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = lte(a[i*aStep], b[i*bStep]) }
+//
+//go:noescape
+func avx512LteInt16(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = gt(a[i*aStep], b[i*bStep]) }
+//
+//go:noescape
+func avx512GtInt16(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = gte(a[i*aStep], b[i*bStep]) }
+//
+//go:noescape
+func avx512GteInt16(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = eq(a[i*aStep], b[i*bStep]) }
+//
+//go:noescape
+func avx512EqInt16(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = ne(a[i*aStep], b[i*bStep]) }
+//
+//go:noescape
+func avx512NeInt16(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = and(a[i*aStep], b[i*bStep]) }
+//
+//go:noescape
+func avx512AndInt32(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = or(a[i*aStep], b[i*bStep]) }
+//
+//go:noescape
+func avx512OrInt32(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = xor(a[i*aStep], b[i*bStep]) }
+//
+//go:noescape
+func avx512XorInt32(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = lt(a[i*aStep], b[i*bStep]) }
+//
+//go:noescape
+func avx512LtInt32(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = lte(a[i*aStep], b[i*bStep]) }
+//
+//go:noescape
+func avx512LteInt32(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = gt(a[i*aStep], b[i*bStep]) }
+//
+//go:noescape
+func avx512GtInt32(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = gte(a[i*aStep], b[i*bStep]) }
+//
+//go:noescape
+func avx512GteInt32(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = eq(a[i*aStep], b[i*bStep]) }
+//
+//go:noescape
+func avx512EqInt32(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = ne(a[i*aStep], b[i*bStep]) }
+//
+//go:noescape
+func avx512NeInt32(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = add(a[i*aStep], b[i*bStep]) }
+//
+//go:noescape
+func avx512AddInt32(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = sub(a[i*aStep], b[i*bStep]) }
+//
+//go:noescape
+func avx512SubInt32(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = min(a[i*aStep], b[i*bStep]) }
+//
+//go:noescape
+func avx512MinInt32(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = max(a[i*aStep], b[i*bStep]) }
+//
+//go:noescape
+func avx512MaxInt32(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = shift_left(a[i*aStep], b[i*bStep]) }
+//
+//go:noescape
+func avx512ShiftLeftInt32(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = shift_right(a[i*aStep], b[i*bStep]) }
+//
+//go:noescape
+func avx512ShiftRightInt32(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = and(a[i*aStep], b[i*bStep]) }
+//
+//go:noescape
+func avx512AndInt64(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = or(a[i*aStep], b[i*bStep]) }
+//
+//go:noescape
+func avx512OrInt64(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = xor(a[i*aStep], b[i*bStep]) }
+//
+//go:noescape
+func avx512XorInt64(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = lt(a[i*aStep], b[i*bStep]) }
+//
+//go:noescape
+func avx512LtInt64(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = lte(a[i*aStep], b[i*bStep]) }
+//
+//go:noescape
+func avx512LteInt64(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = gt(a[i*aStep], b[i*bStep]) }
+//
+//go:noescape
+func avx512GtInt64(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = gte(a[i*aStep], b[i*bStep]) }
+//
+//go:noescape
+func avx512GteInt64(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = eq(a[i*aStep], b[i*bStep]) }
+//
+//go:noescape
+func avx512EqInt64(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = ne(a[i*aStep], b[i*bStep]) }
+//
+//go:noescape
+func avx512NeInt64(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = add(a[i*aStep], b[i*bStep]) }
+//
+//go:noescape
+func avx512AddInt64(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = sub(a[i*aStep], b[i*bStep]) }
+//
+//go:noescape
+func avx512SubInt64(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = min(a[i*aStep], b[i*bStep]) }
+//
+//go:noescape
+func avx512MinInt64(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = max(a[i*aStep], b[i*bStep]) }
+//
+//go:noescape
+func avx512MaxInt64(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = shift_left(a[i*aStep], b[i*bStep]) }
+//
+//go:noescape
+func avx512ShiftLeftInt64(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = shift_right(a[i*aStep], b[i*bStep]) }
+//
+//go:noescape
+func avx512ShiftRightInt64(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
 // for i := range n { dst[i] = cast(a[i]) }
 //
 //go:noescape
@@ -1060,6 +2247,61 @@ func avx512BFloat16ToFloat32(dst, a, b *byte, n, aStep, bStep int, stream bool) 
 //go:noescape
 func avx512Float32ToBFloat16(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
 
+// for i := range n { dst[i] = cast(a[i]) }
+//
+//go:noescape
+func avx512Float32ToFloat64(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = cast(a[i]) }
+//
+//go:noescape
+func avx512Float64ToFloat32(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = cast(a[i]) }
+//
+//go:noescape
+func avx512BoolToFloat32(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = cast(a[i]) }
+//
+//go:noescape
+func avx512Uint8ToFloat32(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = cast(a[i]) }
+//
+//go:noescape
+func avx512Int32ToFloat32(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = cast(a[i]) }
+//
+//go:noescape
+func avx512BoolToInt64(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = cast(a[i]) }
+//
+//go:noescape
+func avx512Int32ToInt64(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = cast(a[i]) }
+//
+//go:noescape
+func avx512Int64ToFloat64(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = cast(a[i]) }
+//
+//go:noescape
+func avx512Int64ToFloat32(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = cast(a[i]) }
+//
+//go:noescape
+func avx512Float64ToInt64(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = cast(a[i]) }
+//
+//go:noescape
+func avx512Float32ToInt64(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
 var chainCodes = map[string]int{
 	"add":     5,
 	"mul":     9,
@@ -1074,6 +2316,7 @@ var chainCodes = map[string]int{
 	"exp":     36,
 	"tanh":    37,
 	"sigmoid": 38,
+	"min":     39,
 }
 
 var avx2Chains = Chains{chainCodes, []Chain{{avx2Chain16, 16}}}

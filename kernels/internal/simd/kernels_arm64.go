@@ -23,7 +23,6 @@ var neon = map[Key]Kernel{
 	{"remainder", dtype.Float64, dtype.Float64}:    {neonRemainder64, 2, nil},
 	{"hypot", dtype.Float32, dtype.Float32}:        {neonExactHypot32, 4, nil},
 	{"hypot", dtype.Float64, dtype.Float64}:        {neonExactHypot64, 2, nil},
-	{"pow", dtype.Float32, dtype.Float32}:          {neonPow32, 4, nil},
 	{"pow", dtype.Float64, dtype.Float64}:          {neonPow64, 2, nil},
 	{"min", dtype.Float32, dtype.Float32}:          {neonMin32, 4, nil},
 	{"min", dtype.Float64, dtype.Float64}:          {neonMin64, 2, nil},
@@ -61,6 +60,12 @@ var neon = map[Key]Kernel{
 	{"abs", dtype.Float64, dtype.Float64}:          {neonAbs64, 2, nil},
 	{"floor", dtype.Float32, dtype.Float32}:        {neonFloor32, 4, nil},
 	{"floor", dtype.Float64, dtype.Float64}:        {neonFloor64, 2, nil},
+	{"round", dtype.Float32, dtype.Float32}:        {neonRound32, 4, nil},
+	{"round", dtype.Float64, dtype.Float64}:        {neonRound64, 2, nil},
+	{"trunc", dtype.Float32, dtype.Float32}:        {neonTrunc32, 4, nil},
+	{"trunc", dtype.Float64, dtype.Float64}:        {neonTrunc64, 2, nil},
+	{"copysign", dtype.Float32, dtype.Float32}:     {neonCopysign32, 4, nil},
+	{"copysign", dtype.Float64, dtype.Float64}:     {neonCopysign64, 2, nil},
 	{"ceil", dtype.Float32, dtype.Float32}:         {neonCeil32, 4, nil},
 	{"ceil", dtype.Float64, dtype.Float64}:         {neonCeil64, 2, nil},
 	{"sqrt", dtype.Float32, dtype.Float32}:         {neonSqrt32, 4, nil},
@@ -82,10 +87,126 @@ var neon = map[Key]Kernel{
 	{"sigmoid", dtype.Float32, dtype.Float32}:      {neonSigmoid32, 4, nil},
 	{"sigmoid", dtype.Float64, dtype.Float64}:      {neonSigmoid64, 2, nil},
 	{"erf", dtype.Float32, dtype.Float32}:          {neonErf32, 4, nil},
+	{"pow", dtype.Float32, dtype.Float32}:          {neonPowOf32, 2, nil},
+	{"atan2", dtype.Float32, dtype.Float32}:        {neonAtan2Of32, 2, nil},
+	{"expm1", dtype.Float32, dtype.Float32}:        {neonExpm1Of32, 2, nil},
+	{"log2", dtype.Float32, dtype.Float32}:         {neonLog2Of32, 2, nil},
+	{"log10", dtype.Float32, dtype.Float32}:        {neonLog10Of32, 2, nil},
+	{"log1p", dtype.Float32, dtype.Float32}:        {neonLog1pOf32, 2, nil},
+	{"logit", dtype.Float32, dtype.Float32}:        {neonLogitOf32, 2, nil},
+	{"softplus", dtype.Float32, dtype.Float32}:     {neonSoftplusOf32, 2, nil},
+	{"sinh", dtype.Float32, dtype.Float32}:         {neonSinhOf32, 2, nil},
+	{"cosh", dtype.Float32, dtype.Float32}:         {neonCoshOf32, 2, nil},
+	{"asinh", dtype.Float32, dtype.Float32}:        {neonAsinhOf32, 2, nil},
+	{"acosh", dtype.Float32, dtype.Float32}:        {neonAcoshOf32, 2, nil},
+	{"atanh", dtype.Float32, dtype.Float32}:        {neonAtanhOf32, 2, nil},
+	{"sin", dtype.Float32, dtype.Float32}:          {neonSinOf32, 2, nil},
+	{"cos", dtype.Float32, dtype.Float32}:          {neonCosOf32, 2, nil},
+	{"tan", dtype.Float32, dtype.Float32}:          {neonTanOf32, 2, nil},
+	{"asin", dtype.Float32, dtype.Float32}:         {neonAsinOf32, 2, nil},
+	{"acos", dtype.Float32, dtype.Float32}:         {neonAcosOf32, 2, nil},
+	{"atan", dtype.Float32, dtype.Float32}:         {neonAtanOf32, 2, nil},
+	{"erfc", dtype.Float32, dtype.Float32}:         {neonErfcOf32, 2, nil},
+	{"erfinv", dtype.Float32, dtype.Float32}:       {neonErfinvOf32, 2, nil},
+	{"lgamma", dtype.Float32, dtype.Float32}:       {neonLgammaOf32, 2, nil},
+	{"digamma", dtype.Float32, dtype.Float32}:      {neonDigammaOf32, 2, nil},
+	{"exp2", dtype.Float32, dtype.Float32}:         {neonExp2Of32, 4, nil},
+	{"and", dtype.Bool, dtype.Bool}:                {neonAndBool, 16, nil},
+	{"or", dtype.Bool, dtype.Bool}:                 {neonOrBool, 16, nil},
+	{"xor", dtype.Bool, dtype.Bool}:                {neonXorBool, 16, nil},
+	{"and", dtype.Uint8, dtype.Uint8}:              {neonAndUint8, 16, nil},
+	{"or", dtype.Uint8, dtype.Uint8}:               {neonOrUint8, 16, nil},
+	{"xor", dtype.Uint8, dtype.Uint8}:              {neonXorUint8, 16, nil},
+	{"lt", dtype.Uint8, dtype.Bool}:                {neonLtUint8, 8, nil},
+	{"lte", dtype.Uint8, dtype.Bool}:               {neonLteUint8, 8, nil},
+	{"gt", dtype.Uint8, dtype.Bool}:                {neonGtUint8, 8, nil},
+	{"gte", dtype.Uint8, dtype.Bool}:               {neonGteUint8, 8, nil},
+	{"eq", dtype.Uint8, dtype.Bool}:                {neonEqUint8, 8, nil},
+	{"ne", dtype.Uint8, dtype.Bool}:                {neonNeUint8, 8, nil},
+	{"and", dtype.Int8, dtype.Int8}:                {neonAndInt8, 16, nil},
+	{"or", dtype.Int8, dtype.Int8}:                 {neonOrInt8, 16, nil},
+	{"xor", dtype.Int8, dtype.Int8}:                {neonXorInt8, 16, nil},
+	{"lt", dtype.Int8, dtype.Bool}:                 {neonLtInt8, 8, nil},
+	{"lte", dtype.Int8, dtype.Bool}:                {neonLteInt8, 8, nil},
+	{"gt", dtype.Int8, dtype.Bool}:                 {neonGtInt8, 8, nil},
+	{"gte", dtype.Int8, dtype.Bool}:                {neonGteInt8, 8, nil},
+	{"eq", dtype.Int8, dtype.Bool}:                 {neonEqInt8, 8, nil},
+	{"ne", dtype.Int8, dtype.Bool}:                 {neonNeInt8, 8, nil},
+	{"and", dtype.Int16, dtype.Int16}:              {neonAndInt16, 8, nil},
+	{"or", dtype.Int16, dtype.Int16}:               {neonOrInt16, 8, nil},
+	{"xor", dtype.Int16, dtype.Int16}:              {neonXorInt16, 8, nil},
+	{"lt", dtype.Int16, dtype.Bool}:                {neonLtInt16, 8, nil},
+	{"lte", dtype.Int16, dtype.Bool}:               {neonLteInt16, 8, nil},
+	{"gt", dtype.Int16, dtype.Bool}:                {neonGtInt16, 8, nil},
+	{"gte", dtype.Int16, dtype.Bool}:               {neonGteInt16, 8, nil},
+	{"eq", dtype.Int16, dtype.Bool}:                {neonEqInt16, 8, nil},
+	{"ne", dtype.Int16, dtype.Bool}:                {neonNeInt16, 8, nil},
+	{"and", dtype.Int32, dtype.Int32}:              {neonAndInt32, 4, nil},
+	{"or", dtype.Int32, dtype.Int32}:               {neonOrInt32, 4, nil},
+	{"xor", dtype.Int32, dtype.Int32}:              {neonXorInt32, 4, nil},
+	{"lt", dtype.Int32, dtype.Bool}:                {neonLtInt32, 8, nil},
+	{"lte", dtype.Int32, dtype.Bool}:               {neonLteInt32, 8, nil},
+	{"gt", dtype.Int32, dtype.Bool}:                {neonGtInt32, 8, nil},
+	{"gte", dtype.Int32, dtype.Bool}:               {neonGteInt32, 8, nil},
+	{"eq", dtype.Int32, dtype.Bool}:                {neonEqInt32, 8, nil},
+	{"ne", dtype.Int32, dtype.Bool}:                {neonNeInt32, 8, nil},
+	{"add", dtype.Int32, dtype.Int32}:              {neonAddInt32, 4, nil},
+	{"sub", dtype.Int32, dtype.Int32}:              {neonSubInt32, 4, nil},
+	{"min", dtype.Int32, dtype.Int32}:              {neonMinInt32, 4, nil},
+	{"max", dtype.Int32, dtype.Int32}:              {neonMaxInt32, 4, nil},
+	{"shift_left", dtype.Int32, dtype.Int32}:       {neonShiftLeftInt32, 4, nil},
+	{"shift_right", dtype.Int32, dtype.Int32}:      {neonShiftRightInt32, 4, nil},
+	{"and", dtype.Int64, dtype.Int64}:              {neonAndInt64, 2, nil},
+	{"and", dtype.Int, dtype.Int}:                  {neonAndInt64, 2, nil},
+	{"or", dtype.Int64, dtype.Int64}:               {neonOrInt64, 2, nil},
+	{"or", dtype.Int, dtype.Int}:                   {neonOrInt64, 2, nil},
+	{"xor", dtype.Int64, dtype.Int64}:              {neonXorInt64, 2, nil},
+	{"xor", dtype.Int, dtype.Int}:                  {neonXorInt64, 2, nil},
+	{"lt", dtype.Int64, dtype.Bool}:                {neonLtInt64, 8, nil},
+	{"lt", dtype.Int, dtype.Bool}:                  {neonLtInt64, 8, nil},
+	{"lte", dtype.Int64, dtype.Bool}:               {neonLteInt64, 8, nil},
+	{"lte", dtype.Int, dtype.Bool}:                 {neonLteInt64, 8, nil},
+	{"gt", dtype.Int64, dtype.Bool}:                {neonGtInt64, 8, nil},
+	{"gt", dtype.Int, dtype.Bool}:                  {neonGtInt64, 8, nil},
+	{"gte", dtype.Int64, dtype.Bool}:               {neonGteInt64, 8, nil},
+	{"gte", dtype.Int, dtype.Bool}:                 {neonGteInt64, 8, nil},
+	{"eq", dtype.Int64, dtype.Bool}:                {neonEqInt64, 8, nil},
+	{"eq", dtype.Int, dtype.Bool}:                  {neonEqInt64, 8, nil},
+	{"ne", dtype.Int64, dtype.Bool}:                {neonNeInt64, 8, nil},
+	{"ne", dtype.Int, dtype.Bool}:                  {neonNeInt64, 8, nil},
+	{"add", dtype.Int64, dtype.Int64}:              {neonAddInt64, 2, nil},
+	{"add", dtype.Int, dtype.Int}:                  {neonAddInt64, 2, nil},
+	{"sub", dtype.Int64, dtype.Int64}:              {neonSubInt64, 2, nil},
+	{"sub", dtype.Int, dtype.Int}:                  {neonSubInt64, 2, nil},
+	{"min", dtype.Int64, dtype.Int64}:              {neonMinInt64, 2, nil},
+	{"min", dtype.Int, dtype.Int}:                  {neonMinInt64, 2, nil},
+	{"max", dtype.Int64, dtype.Int64}:              {neonMaxInt64, 2, nil},
+	{"max", dtype.Int, dtype.Int}:                  {neonMaxInt64, 2, nil},
+	{"shift_left", dtype.Int64, dtype.Int64}:       {neonShiftLeftInt64, 2, nil},
+	{"shift_left", dtype.Int, dtype.Int}:           {neonShiftLeftInt64, 2, nil},
+	{"shift_right", dtype.Int64, dtype.Int64}:      {neonShiftRightInt64, 2, nil},
+	{"shift_right", dtype.Int, dtype.Int}:          {neonShiftRightInt64, 2, nil},
 	{"cast", dtype.Float16, dtype.Float32}:         {neonFloat16ToFloat32, 4, nil},
 	{"cast", dtype.Float32, dtype.Float16}:         {neonFloat32ToFloat16, 4, nil},
 	{"cast", dtype.BFloat16, dtype.Float32}:        {neonBFloat16ToFloat32, 4, nil},
 	{"cast", dtype.Float32, dtype.BFloat16}:        {neonFloat32ToBFloat16, 4, nil},
+	{"cast", dtype.Float32, dtype.Float64}:         {neonFloat32ToFloat64, 2, nil},
+	{"cast", dtype.Float64, dtype.Float32}:         {neonFloat64ToFloat32, 2, nil},
+	{"cast", dtype.Bool, dtype.Float32}:            {neonBoolToFloat32, 4, nil},
+	{"cast", dtype.Uint8, dtype.Float32}:           {neonUint8ToFloat32, 4, nil},
+	{"cast", dtype.Int32, dtype.Float32}:           {neonInt32ToFloat32, 4, nil},
+	{"cast", dtype.Bool, dtype.Int64}:              {neonBoolToInt64, 2, nil},
+	{"cast", dtype.Bool, dtype.Int}:                {neonBoolToInt64, 2, nil},
+	{"cast", dtype.Int32, dtype.Int64}:             {neonInt32ToInt64, 2, nil},
+	{"cast", dtype.Int32, dtype.Int}:               {neonInt32ToInt64, 2, nil},
+	{"cast", dtype.Int64, dtype.Float64}:           {neonInt64ToFloat64, 2, nil},
+	{"cast", dtype.Int, dtype.Float64}:             {neonInt64ToFloat64, 2, nil},
+	{"cast", dtype.Int64, dtype.Float32}:           {neonInt64ToFloat32, 2, nil},
+	{"cast", dtype.Int, dtype.Float32}:             {neonInt64ToFloat32, 2, nil},
+	{"cast", dtype.Float64, dtype.Int64}:           {neonFloat64ToInt64, 2, nil},
+	{"cast", dtype.Float64, dtype.Int}:             {neonFloat64ToInt64, 2, nil},
+	{"cast", dtype.Float32, dtype.Int64}:           {neonFloat32ToInt64, 2, nil},
+	{"cast", dtype.Float32, dtype.Int}:             {neonFloat32ToInt64, 2, nil},
 }
 
 // for i := range n { dst[i] = add(a[i*aStep], b[i*bStep]) }
@@ -207,11 +328,6 @@ func neonExactHypot32(dst, a, b *byte, n, aStep, bStep int, stream bool) (left i
 //
 //go:noescape
 func neonExactHypot64(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
-
-// for i := range n { dst[i] = pow(a[i*aStep], b[i*bStep]) }
-//
-//go:noescape
-func neonPow32(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
 
 // for i := range n { dst[i] = pow(a[i*aStep], b[i*bStep]) }
 //
@@ -408,6 +524,36 @@ func neonFloor32(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
 //go:noescape
 func neonFloor64(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
 
+// for i := range n { dst[i] = round(a[i]) }
+//
+//go:noescape
+func neonRound32(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = round(a[i]) }
+//
+//go:noescape
+func neonRound64(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = trunc(a[i]) }
+//
+//go:noescape
+func neonTrunc32(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = trunc(a[i]) }
+//
+//go:noescape
+func neonTrunc64(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = copysign(a[i*aStep], b[i*bStep]) }
+//
+//go:noescape
+func neonCopysign32(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = copysign(a[i*aStep], b[i*bStep]) }
+//
+//go:noescape
+func neonCopysign64(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
 // for i := range n { dst[i] = ceil(a[i]) }
 //
 //go:noescape
@@ -513,6 +659,426 @@ func neonSigmoid64(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
 //go:noescape
 func neonErf32(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
 
+// for i := range n { dst[i] = pow(a[i*aStep], b[i*bStep]) }
+//
+//go:noescape
+func neonPowOf32(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = atan2(a[i*aStep], b[i*bStep]) }
+//
+//go:noescape
+func neonAtan2Of32(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = expm1(a[i]) }
+//
+//go:noescape
+func neonExpm1Of32(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = log2(a[i]) }
+//
+//go:noescape
+func neonLog2Of32(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = log10(a[i]) }
+//
+//go:noescape
+func neonLog10Of32(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = log1p(a[i]) }
+//
+//go:noescape
+func neonLog1pOf32(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = logit(a[i]) }
+//
+//go:noescape
+func neonLogitOf32(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = softplus(a[i]) }
+//
+//go:noescape
+func neonSoftplusOf32(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = sinh(a[i]) }
+//
+//go:noescape
+func neonSinhOf32(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = cosh(a[i]) }
+//
+//go:noescape
+func neonCoshOf32(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = asinh(a[i]) }
+//
+//go:noescape
+func neonAsinhOf32(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = acosh(a[i]) }
+//
+//go:noescape
+func neonAcoshOf32(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = atanh(a[i]) }
+//
+//go:noescape
+func neonAtanhOf32(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = sin(a[i]) }
+//
+//go:noescape
+func neonSinOf32(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = cos(a[i]) }
+//
+//go:noescape
+func neonCosOf32(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = tan(a[i]) }
+//
+//go:noescape
+func neonTanOf32(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = asin(a[i]) }
+//
+//go:noescape
+func neonAsinOf32(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = acos(a[i]) }
+//
+//go:noescape
+func neonAcosOf32(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = atan(a[i]) }
+//
+//go:noescape
+func neonAtanOf32(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = erfc(a[i]) }
+//
+//go:noescape
+func neonErfcOf32(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = erfinv(a[i]) }
+//
+//go:noescape
+func neonErfinvOf32(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = lgamma(a[i]) }
+//
+//go:noescape
+func neonLgammaOf32(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = digamma(a[i]) }
+//
+//go:noescape
+func neonDigammaOf32(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = exp2(a[i]) }
+//
+//go:noescape
+func neonExp2Of32(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = and(a[i*aStep], b[i*bStep]) }
+//
+//go:noescape
+func neonAndBool(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = or(a[i*aStep], b[i*bStep]) }
+//
+//go:noescape
+func neonOrBool(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = xor(a[i*aStep], b[i*bStep]) }
+//
+//go:noescape
+func neonXorBool(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = and(a[i*aStep], b[i*bStep]) }
+//
+//go:noescape
+func neonAndUint8(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = or(a[i*aStep], b[i*bStep]) }
+//
+//go:noescape
+func neonOrUint8(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = xor(a[i*aStep], b[i*bStep]) }
+//
+//go:noescape
+func neonXorUint8(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = lt(a[i*aStep], b[i*bStep]) }
+//
+//go:noescape
+func neonLtUint8(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = lte(a[i*aStep], b[i*bStep]) }
+//
+//go:noescape
+func neonLteUint8(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = gt(a[i*aStep], b[i*bStep]) }
+//
+//go:noescape
+func neonGtUint8(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = gte(a[i*aStep], b[i*bStep]) }
+//
+//go:noescape
+func neonGteUint8(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = eq(a[i*aStep], b[i*bStep]) }
+//
+//go:noescape
+func neonEqUint8(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = ne(a[i*aStep], b[i*bStep]) }
+//
+//go:noescape
+func neonNeUint8(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = and(a[i*aStep], b[i*bStep]) }
+//
+//go:noescape
+func neonAndInt8(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = or(a[i*aStep], b[i*bStep]) }
+//
+//go:noescape
+func neonOrInt8(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = xor(a[i*aStep], b[i*bStep]) }
+//
+//go:noescape
+func neonXorInt8(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = lt(a[i*aStep], b[i*bStep]) }
+//
+//go:noescape
+func neonLtInt8(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = lte(a[i*aStep], b[i*bStep]) }
+//
+//go:noescape
+func neonLteInt8(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = gt(a[i*aStep], b[i*bStep]) }
+//
+//go:noescape
+func neonGtInt8(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = gte(a[i*aStep], b[i*bStep]) }
+//
+//go:noescape
+func neonGteInt8(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = eq(a[i*aStep], b[i*bStep]) }
+//
+//go:noescape
+func neonEqInt8(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = ne(a[i*aStep], b[i*bStep]) }
+//
+//go:noescape
+func neonNeInt8(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = and(a[i*aStep], b[i*bStep]) }
+//
+//go:noescape
+func neonAndInt16(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = or(a[i*aStep], b[i*bStep]) }
+//
+//go:noescape
+func neonOrInt16(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = xor(a[i*aStep], b[i*bStep]) }
+//
+//go:noescape
+func neonXorInt16(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = lt(a[i*aStep], b[i*bStep]) }
+//
+//go:noescape
+func neonLtInt16(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = lte(a[i*aStep], b[i*bStep]) }
+//
+//go:noescape
+func neonLteInt16(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = gt(a[i*aStep], b[i*bStep]) }
+//
+//go:noescape
+func neonGtInt16(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = gte(a[i*aStep], b[i*bStep]) }
+//
+//go:noescape
+func neonGteInt16(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = eq(a[i*aStep], b[i*bStep]) }
+//
+//go:noescape
+func neonEqInt16(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = ne(a[i*aStep], b[i*bStep]) }
+//
+//go:noescape
+func neonNeInt16(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = and(a[i*aStep], b[i*bStep]) }
+//
+//go:noescape
+func neonAndInt32(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = or(a[i*aStep], b[i*bStep]) }
+//
+//go:noescape
+func neonOrInt32(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = xor(a[i*aStep], b[i*bStep]) }
+//
+//go:noescape
+func neonXorInt32(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = lt(a[i*aStep], b[i*bStep]) }
+//
+//go:noescape
+func neonLtInt32(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = lte(a[i*aStep], b[i*bStep]) }
+//
+//go:noescape
+func neonLteInt32(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = gt(a[i*aStep], b[i*bStep]) }
+//
+//go:noescape
+func neonGtInt32(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = gte(a[i*aStep], b[i*bStep]) }
+//
+//go:noescape
+func neonGteInt32(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = eq(a[i*aStep], b[i*bStep]) }
+//
+//go:noescape
+func neonEqInt32(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = ne(a[i*aStep], b[i*bStep]) }
+//
+//go:noescape
+func neonNeInt32(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = add(a[i*aStep], b[i*bStep]) }
+//
+//go:noescape
+func neonAddInt32(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = sub(a[i*aStep], b[i*bStep]) }
+//
+//go:noescape
+func neonSubInt32(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = min(a[i*aStep], b[i*bStep]) }
+//
+//go:noescape
+func neonMinInt32(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = max(a[i*aStep], b[i*bStep]) }
+//
+//go:noescape
+func neonMaxInt32(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = shift_left(a[i*aStep], b[i*bStep]) }
+//
+//go:noescape
+func neonShiftLeftInt32(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = shift_right(a[i*aStep], b[i*bStep]) }
+//
+//go:noescape
+func neonShiftRightInt32(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = and(a[i*aStep], b[i*bStep]) }
+//
+//go:noescape
+func neonAndInt64(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = or(a[i*aStep], b[i*bStep]) }
+//
+//go:noescape
+func neonOrInt64(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = xor(a[i*aStep], b[i*bStep]) }
+//
+//go:noescape
+func neonXorInt64(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = lt(a[i*aStep], b[i*bStep]) }
+//
+//go:noescape
+func neonLtInt64(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = lte(a[i*aStep], b[i*bStep]) }
+//
+//go:noescape
+func neonLteInt64(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = gt(a[i*aStep], b[i*bStep]) }
+//
+//go:noescape
+func neonGtInt64(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = gte(a[i*aStep], b[i*bStep]) }
+//
+//go:noescape
+func neonGteInt64(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = eq(a[i*aStep], b[i*bStep]) }
+//
+//go:noescape
+func neonEqInt64(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = ne(a[i*aStep], b[i*bStep]) }
+//
+//go:noescape
+func neonNeInt64(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = add(a[i*aStep], b[i*bStep]) }
+//
+//go:noescape
+func neonAddInt64(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = sub(a[i*aStep], b[i*bStep]) }
+//
+//go:noescape
+func neonSubInt64(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = min(a[i*aStep], b[i*bStep]) }
+//
+//go:noescape
+func neonMinInt64(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = max(a[i*aStep], b[i*bStep]) }
+//
+//go:noescape
+func neonMaxInt64(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = shift_left(a[i*aStep], b[i*bStep]) }
+//
+//go:noescape
+func neonShiftLeftInt64(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = shift_right(a[i*aStep], b[i*bStep]) }
+//
+//go:noescape
+func neonShiftRightInt64(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
 // for i := range n { dst[i] = cast(a[i]) }
 //
 //go:noescape
@@ -532,3 +1098,58 @@ func neonBFloat16ToFloat32(dst, a, b *byte, n, aStep, bStep int, stream bool) (l
 //
 //go:noescape
 func neonFloat32ToBFloat16(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = cast(a[i]) }
+//
+//go:noescape
+func neonFloat32ToFloat64(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = cast(a[i]) }
+//
+//go:noescape
+func neonFloat64ToFloat32(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = cast(a[i]) }
+//
+//go:noescape
+func neonBoolToFloat32(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = cast(a[i]) }
+//
+//go:noescape
+func neonUint8ToFloat32(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = cast(a[i]) }
+//
+//go:noescape
+func neonInt32ToFloat32(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = cast(a[i]) }
+//
+//go:noescape
+func neonBoolToInt64(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = cast(a[i]) }
+//
+//go:noescape
+func neonInt32ToInt64(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = cast(a[i]) }
+//
+//go:noescape
+func neonInt64ToFloat64(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = cast(a[i]) }
+//
+//go:noescape
+func neonInt64ToFloat32(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = cast(a[i]) }
+//
+//go:noescape
+func neonFloat64ToInt64(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = cast(a[i]) }
+//
+//go:noescape
+func neonFloat32ToInt64(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)

@@ -53,10 +53,35 @@ type Movers struct {
 	Transpose [9]Transpose
 	Fill      [9]Fill
 	Sums      [9]Sums
+	Choose    [9]Choose
 	// Pool is indexed by the stride.
-	Pool map[int]Pool
-	// Maxima finds the largest float32 in each row of at least FillBytes, or a NaN if there is one. A zero may have either sign.
-	Maxima func(dst, src *byte, rows, bytes, dstPitch, srcPitch int)
+	Pool           map[int]Pool
+	Blend          Blend
+	Maxima, Minima Extremes
+	Philox         Philox
+}
+
+// Extremes finds the largest or the least float32 in each row of at least FillBytes, or a NaN if there is one. A zero may have either sign.
+type Extremes func(dst, src *byte, rows, bytes, dstPitch, srcPitch int)
+
+// Philox gives the four words of some groups of PhiloxBlocks blocks, each in the low half of a uint64: first the first words of a
+// group, then its second, and so on. keys has the two of each of the ten rounds.
+type Philox func(dst *uint64, keys *[20]uint32, low, high uint64, groups int)
+
+// PhiloxBlocks is the size of such a group.
+const PhiloxBlocks = 12
+
+// Choose selects some groups of Lanes elements by as many bools. An operand's step is 1, or 0 for a scalar.
+type Choose struct {
+	Run   func(dst, cond, a, b *byte, groups, aStep, bStep int)
+	Lanes int
+}
+
+// Blend gives weighted sums of rows of float32, in chunks of Lanes, as a prim.Bags does. The rows of both matrices are pitch
+// bytes apart, and both counts are above zero.
+type Blend struct {
+	Run   func(dst, src *byte, starts, indices *int64, weights *byte, sums, chunks, pitch int)
+	Lanes int
 }
 
 // Pool finds the largest float32 in each of some groups of Lanes windows, and the first of the count taps that has it,

@@ -8,10 +8,14 @@ var movers = Movers{
 	Spread:    map[int]Spread{32: spread32, 64: spread64, 128: spread128},
 	Transpose: [9]Transpose{4: {transpose32, 8}, 8: {transpose64, 4}},
 	Fill:      [9]Fill{4: fill32, 8: fill64},
+	Choose:    [9]Choose{1: {choose8, 32}, 2: {choose16, 16}, 4: {choose32, 8}, 8: {choose64, 4}},
 	Copy:      copyRows,
 	Sums:      [9]Sums{4: sums32, 8: sums64},
 	Pool:      map[int]Pool{1: {poolStride1, 8}, 2: {poolStride2, 8}},
+	Blend:     Blend{blend32, 32},
 	Maxima:    maxima32,
+	Minima:    minima32,
+	Philox:    philox,
 }
 
 var avx2Products = [9]Product{
@@ -153,6 +157,26 @@ func fill32(dst, src *byte, rows, bytes, dstPitch, srcPitch int)
 //go:noescape
 func fill64(dst, src *byte, rows, bytes, dstPitch, srcPitch int)
 
+// for i := range 32 * groups { dst[i] = b[i*bStep]; if cond[i] { dst[i] = a[i*aStep] } }
+//
+//go:noescape
+func choose8(dst, cond, a, b *byte, groups, aStep, bStep int)
+
+// for i := range 16 * groups { dst[i] = b[i*bStep]; if cond[i] { dst[i] = a[i*aStep] } }
+//
+//go:noescape
+func choose16(dst, cond, a, b *byte, groups, aStep, bStep int)
+
+// for i := range 8 * groups { dst[i] = b[i*bStep]; if cond[i] { dst[i] = a[i*aStep] } }
+//
+//go:noescape
+func choose32(dst, cond, a, b *byte, groups, aStep, bStep int)
+
+// for i := range 4 * groups { dst[i] = b[i*bStep]; if cond[i] { dst[i] = a[i*aStep] } }
+//
+//go:noescape
+func choose64(dst, cond, a, b *byte, groups, aStep, bStep int)
+
 // for i := range rows { copy(dst[i][:bytes], src[i]) }
 //
 //go:noescape
@@ -178,10 +202,25 @@ func poolStride1(largest, taps, src *byte, offsets *int, count, groups int) (cle
 //go:noescape
 func poolStride2(largest, taps, src *byte, offsets *int, count, groups int) (clean bool)
 
+// for i := range sums { for j := range 32 * chunks { dst[i][j] = Σ weights[k] * src[indices[k]][j], k from starts[i] up to starts[i+1] } }
+//
+//go:noescape
+func blend32(dst, src *byte, starts, indices *int64, weights *byte, sums, chunks, pitch int)
+
 // for i := range rows { dst[i] = slices.Max(src[i][:bytes/4]) }
 //
 //go:noescape
 func maxima32(dst, src *byte, rows, bytes, dstPitch, srcPitch int)
+
+// for i := range rows { dst[i] = slices.Min(src[i][:bytes/4]) }
+//
+//go:noescape
+func minima32(dst, src *byte, rows, bytes, dstPitch, srcPitch int)
+
+// for g := range groups { for i := range 12 { dst[g][0][i], ..., dst[g][3][i] = philox(key, low+12*g+i, high) } }
+//
+//go:noescape
+func philox(dst *uint64, keys *[20]uint32, low, high uint64, groups int)
 
 // for j := range 16 { c[j] = dot(a[:4*chunks], b[j]), plus c[j] if add }
 //

@@ -234,6 +234,170 @@ store:
 	VZEROUPPER
 	RET
 
+// func choose8(dst *byte, cond *byte, a *byte, b *byte, groups int, aStep int, bStep int)
+// Requires: AVX, AVX2
+TEXT ·choose8(SB), NOSPLIT, $64-56
+	MOVQ         dst+0(FP), AX
+	MOVQ         cond+8(FP), CX
+	MOVQ         a+16(FP), DX
+	MOVQ         aStep+40(FP), BX
+	SHLQ         $0x05, BX
+	JNZ          aReady
+	VPBROADCASTB (DX), Y2
+	LEAQ         (SP), DX
+	VMOVDQU      Y2, (DX)
+
+aReady:
+	MOVQ         b+24(FP), SI
+	MOVQ         bStep+48(FP), DI
+	SHLQ         $0x05, DI
+	JNZ          bReady
+	VPBROADCASTB (SI), Y2
+	LEAQ         32(SP), SI
+	VMOVDQU      Y2, (SI)
+
+bReady:
+	VXORPS Y0, Y0, Y0
+	MOVQ   groups+32(FP), R8
+
+group:
+	VMOVUPS   (CX), Y1
+	VPCMPEQB  Y0, Y1, Y1
+	VMOVDQU   (DX), Y2
+	VPBLENDVB Y1, (SI), Y2, Y2
+	VMOVDQU   Y2, (AX)
+	ADDQ      $0x20, CX
+	ADDQ      BX, DX
+	ADDQ      DI, SI
+	ADDQ      $0x20, AX
+	DECQ      R8
+	JNZ       group
+	VZEROUPPER
+	RET
+
+// func choose16(dst *byte, cond *byte, a *byte, b *byte, groups int, aStep int, bStep int)
+// Requires: AVX, AVX2
+TEXT ·choose16(SB), NOSPLIT, $64-56
+	MOVQ         dst+0(FP), AX
+	MOVQ         cond+8(FP), CX
+	MOVQ         a+16(FP), DX
+	MOVQ         aStep+40(FP), BX
+	SHLQ         $0x05, BX
+	JNZ          aReady
+	VPBROADCASTW (DX), Y2
+	LEAQ         (SP), DX
+	VMOVDQU      Y2, (DX)
+
+aReady:
+	MOVQ         b+24(FP), SI
+	MOVQ         bStep+48(FP), DI
+	SHLQ         $0x05, DI
+	JNZ          bReady
+	VPBROADCASTW (SI), Y2
+	LEAQ         32(SP), SI
+	VMOVDQU      Y2, (SI)
+
+bReady:
+	VXORPS Y0, Y0, Y0
+	MOVQ   groups+32(FP), R8
+
+group:
+	VPMOVZXBW (CX), Y1
+	VPCMPEQW  Y0, Y1, Y1
+	VMOVDQU   (DX), Y2
+	VPBLENDVB Y1, (SI), Y2, Y2
+	VMOVDQU   Y2, (AX)
+	ADDQ      $0x10, CX
+	ADDQ      BX, DX
+	ADDQ      DI, SI
+	ADDQ      $0x20, AX
+	DECQ      R8
+	JNZ       group
+	VZEROUPPER
+	RET
+
+// func choose32(dst *byte, cond *byte, a *byte, b *byte, groups int, aStep int, bStep int)
+// Requires: AVX, AVX2
+TEXT ·choose32(SB), NOSPLIT, $64-56
+	MOVQ         dst+0(FP), AX
+	MOVQ         cond+8(FP), CX
+	MOVQ         a+16(FP), DX
+	MOVQ         aStep+40(FP), BX
+	SHLQ         $0x05, BX
+	JNZ          aReady
+	VPBROADCASTD (DX), Y2
+	LEAQ         (SP), DX
+	VMOVDQU      Y2, (DX)
+
+aReady:
+	MOVQ         b+24(FP), SI
+	MOVQ         bStep+48(FP), DI
+	SHLQ         $0x05, DI
+	JNZ          bReady
+	VPBROADCASTD (SI), Y2
+	LEAQ         32(SP), SI
+	VMOVDQU      Y2, (SI)
+
+bReady:
+	VXORPS Y0, Y0, Y0
+	MOVQ   groups+32(FP), R8
+
+group:
+	VPMOVZXBD (CX), Y1
+	VPCMPEQD  Y0, Y1, Y1
+	VMOVDQU   (DX), Y2
+	VPBLENDVB Y1, (SI), Y2, Y2
+	VMOVDQU   Y2, (AX)
+	ADDQ      $0x08, CX
+	ADDQ      BX, DX
+	ADDQ      DI, SI
+	ADDQ      $0x20, AX
+	DECQ      R8
+	JNZ       group
+	VZEROUPPER
+	RET
+
+// func choose64(dst *byte, cond *byte, a *byte, b *byte, groups int, aStep int, bStep int)
+// Requires: AVX, AVX2
+TEXT ·choose64(SB), NOSPLIT, $64-56
+	MOVQ         dst+0(FP), AX
+	MOVQ         cond+8(FP), CX
+	MOVQ         a+16(FP), DX
+	MOVQ         aStep+40(FP), BX
+	SHLQ         $0x05, BX
+	JNZ          aReady
+	VPBROADCASTQ (DX), Y2
+	LEAQ         (SP), DX
+	VMOVDQU      Y2, (DX)
+
+aReady:
+	MOVQ         b+24(FP), SI
+	MOVQ         bStep+48(FP), DI
+	SHLQ         $0x05, DI
+	JNZ          bReady
+	VPBROADCASTQ (SI), Y2
+	LEAQ         32(SP), SI
+	VMOVDQU      Y2, (SI)
+
+bReady:
+	VXORPS Y0, Y0, Y0
+	MOVQ   groups+32(FP), R8
+
+group:
+	VPMOVZXBQ (CX), Y1
+	VPCMPEQQ  Y0, Y1, Y1
+	VMOVDQU   (DX), Y2
+	VPBLENDVB Y1, (SI), Y2, Y2
+	VMOVDQU   Y2, (AX)
+	ADDQ      $0x04, CX
+	ADDQ      BX, DX
+	ADDQ      DI, SI
+	ADDQ      $0x20, AX
+	DECQ      R8
+	JNZ       group
+	VZEROUPPER
+	RET
+
 // func copyRows(dst *byte, src *byte, rows int, bytes int, dstPitch int, srcPitch int)
 // Requires: AVX
 TEXT ·copyRows(SB), NOSPLIT, $0-48
@@ -433,28 +597,98 @@ tap:
 	VZEROUPPER
 	RET
 
-// func maxima32(dst *byte, src *byte, rows int, bytes int, dstPitch int, srcPitch int)
+// func blend32(dst *byte, src *byte, starts *int64, indices *int64, weights *byte, sums int, chunks int, pitch int)
 // Requires: AVX
+TEXT ·blend32(SB), NOSPLIT, $0-64
+	MOVQ dst+0(FP), AX
+	MOVQ src+8(FP), CX
+	MOVQ starts+16(FP), DX
+	MOVQ indices+24(FP), BX
+	MOVQ weights+32(FP), SI
+	MOVQ pitch+56(FP), DI
+	MOVQ sums+40(FP), R11
+
+sum:
+	XORQ R8, R8
+	MOVQ chunks+48(FP), R12
+
+chunk:
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	MOVQ   (DX), R9
+	JMP    test
+
+term:
+	MOVQ         (BX)(R9*8), R10
+	VBROADCASTSS (SI)(R9*4), Y4
+	INCQ         R9
+	TESTQ        R10, R10
+	JS           test
+	IMULQ        DI, R10
+	ADDQ         R8, R10
+	VMULPS       (CX)(R10*1), Y4, Y5
+	VADDPS       Y5, Y0, Y0
+	VMULPS       32(CX)(R10*1), Y4, Y5
+	VADDPS       Y5, Y1, Y1
+	VMULPS       64(CX)(R10*1), Y4, Y5
+	VADDPS       Y5, Y2, Y2
+	VMULPS       96(CX)(R10*1), Y4, Y5
+	VADDPS       Y5, Y3, Y3
+
+test:
+	CMPQ    R9, 8(DX)
+	JL      term
+	VMOVUPS Y0, (AX)(R8*1)
+	VMOVUPS Y1, 32(AX)(R8*1)
+	VMOVUPS Y2, 64(AX)(R8*1)
+	VMOVUPS Y3, 96(AX)(R8*1)
+	ADDQ    $0x00000080, R8
+	DECQ    R12
+	JNZ     chunk
+	ADDQ    DI, AX
+	ADDQ    $0x08, DX
+	DECQ    R11
+	JNZ     sum
+	VZEROUPPER
+	RET
+
+// func maxima32(dst *byte, src *byte, rows int, bytes int, dstPitch int, srcPitch int)
+// Requires: AVX, CMOV, MMX+
 TEXT ·maxima32(SB), NOSPLIT, $0-48
 	MOVQ dst+0(FP), AX
 	MOVQ src+8(FP), CX
 	MOVQ bytes+24(FP), DX
 	SUBQ $0x20, DX
-	MOVQ rows+16(FP), SI
+	LEAQ -32(DX), SI
+	MOVQ rows+16(FP), DI
 
 row:
 	VMOVUPS (CX)(DX*1), Y0
 	VCMPPS  $0x03, Y0, Y0, Y1
 	XORQ    BX, BX
+	JMP     more
 
-load:
+pair:
+	PREFETCHT0 1024(CX)(BX*1)
+	VMOVUPS    (CX)(BX*1), Y2
+	VMOVUPS    32(CX)(BX*1), Y3
+	VCMPPS     $0x03, Y2, Y3, Y4
+	VORPS      Y4, Y1, Y1
+	VMAXPS     Y3, Y2, Y2
+	VMAXPS     Y2, Y0, Y0
+	ADDQ       $0x40, BX
+
+more:
+	CMPQ         BX, SI
+	JL           pair
+	CMPQ         BX, DX
+	CMOVQGT      DX, BX
 	VMOVUPS      (CX)(BX*1), Y2
 	VMAXPS       Y2, Y0, Y0
 	VCMPPS       $0x03, Y2, Y2, Y2
 	VORPS        Y2, Y1, Y1
-	ADDQ         $0x20, BX
-	CMPQ         BX, DX
-	JL           load
 	VEXTRACTF128 $0x01, Y0, X2
 	VMAXPS       X2, X0, X0
 	VPERMILPS    $0x4e, X0, X2
@@ -473,8 +707,399 @@ load:
 	ADDQ         BX, AX
 	MOVQ         srcPitch+40(FP), BX
 	ADDQ         BX, CX
-	DECQ         SI
+	DECQ         DI
 	JNZ          row
+	VZEROUPPER
+	RET
+
+// func minima32(dst *byte, src *byte, rows int, bytes int, dstPitch int, srcPitch int)
+// Requires: AVX, CMOV, MMX+
+TEXT ·minima32(SB), NOSPLIT, $0-48
+	MOVQ dst+0(FP), AX
+	MOVQ src+8(FP), CX
+	MOVQ bytes+24(FP), DX
+	SUBQ $0x20, DX
+	LEAQ -32(DX), SI
+	MOVQ rows+16(FP), DI
+
+row:
+	VMOVUPS (CX)(DX*1), Y0
+	VCMPPS  $0x03, Y0, Y0, Y1
+	XORQ    BX, BX
+	JMP     more
+
+pair:
+	PREFETCHT0 1024(CX)(BX*1)
+	VMOVUPS    (CX)(BX*1), Y2
+	VMOVUPS    32(CX)(BX*1), Y3
+	VCMPPS     $0x03, Y2, Y3, Y4
+	VORPS      Y4, Y1, Y1
+	VMINPS     Y3, Y2, Y2
+	VMINPS     Y2, Y0, Y0
+	ADDQ       $0x40, BX
+
+more:
+	CMPQ         BX, SI
+	JL           pair
+	CMPQ         BX, DX
+	CMOVQGT      DX, BX
+	VMOVUPS      (CX)(BX*1), Y2
+	VMINPS       Y2, Y0, Y0
+	VCMPPS       $0x03, Y2, Y2, Y2
+	VORPS        Y2, Y1, Y1
+	VEXTRACTF128 $0x01, Y0, X2
+	VMINPS       X2, X0, X0
+	VPERMILPS    $0x4e, X0, X2
+	VMINPS       X2, X0, X0
+	VPERMILPS    $0xb1, X0, X2
+	VMINPS       X2, X0, X0
+	VEXTRACTF128 $0x01, Y1, X2
+	VORPS        X2, X1, X1
+	VPERMILPS    $0x4e, X1, X2
+	VORPS        X2, X1, X1
+	VPERMILPS    $0xb1, X1, X2
+	VORPS        X2, X1, X1
+	VORPS        X1, X0, X0
+	VMOVSS       X0, (AX)
+	MOVQ         dstPitch+32(FP), BX
+	ADDQ         BX, AX
+	MOVQ         srcPitch+40(FP), BX
+	ADDQ         BX, CX
+	DECQ         DI
+	JNZ          row
+	VZEROUPPER
+	RET
+
+// func philox(dst *uint64, keys *[20]uint32, low uint64, high uint64, groups int)
+// Requires: AVX, AVX2
+TEXT ·philox(SB), NOSPLIT, $0-40
+	MOVQ         dst+0(FP), AX
+	MOVQ         keys+8(FP), CX
+	MOVQ         low+16(FP), DX
+	MOVQ         high+24(FP), BX
+	MOVQ         $0x00000000d2511f53, SI
+	VMOVQ        SI, X12
+	VPBROADCASTQ X12, Y12
+	MOVQ         $0x00000000cd9e8d57, SI
+	VMOVQ        SI, X13
+	VPBROADCASTQ X13, Y13
+	MOVQ         groups+32(FP), SI
+
+group:
+	VMOVQ        DX, X0
+	INCQ         DX
+	VPINSRQ      $0x01, DX, X0, X0
+	INCQ         DX
+	VMOVQ        DX, X1
+	INCQ         DX
+	VPINSRQ      $0x01, DX, X1, X1
+	INCQ         DX
+	VINSERTI128  $0x01, X1, Y0, Y0
+	VMOVQ        BX, X2
+	VPBROADCASTQ X2, Y2
+	VPSRLQ       $0x20, Y0, Y1
+	VPSRLQ       $0x20, Y2, Y3
+	VMOVQ        DX, X4
+	INCQ         DX
+	VPINSRQ      $0x01, DX, X4, X4
+	INCQ         DX
+	VMOVQ        DX, X5
+	INCQ         DX
+	VPINSRQ      $0x01, DX, X5, X5
+	INCQ         DX
+	VINSERTI128  $0x01, X5, Y4, Y4
+	VMOVQ        BX, X6
+	VPBROADCASTQ X6, Y6
+	VPSRLQ       $0x20, Y4, Y5
+	VPSRLQ       $0x20, Y6, Y7
+	VMOVQ        DX, X8
+	INCQ         DX
+	VPINSRQ      $0x01, DX, X8, X8
+	INCQ         DX
+	VMOVQ        DX, X9
+	INCQ         DX
+	VPINSRQ      $0x01, DX, X9, X9
+	INCQ         DX
+	VINSERTI128  $0x01, X9, Y8, Y8
+	VMOVQ        BX, X10
+	VPBROADCASTQ X10, Y10
+	VPSRLQ       $0x20, Y8, Y9
+	VPSRLQ       $0x20, Y10, Y11
+	VPBROADCASTD (CX), Y14
+	VPMULUDQ     Y13, Y2, Y2
+	VPXOR        Y14, Y1, Y1
+	VPSRLQ       $0x20, Y2, Y15
+	VPXOR        Y15, Y1, Y1
+	VPMULUDQ     Y13, Y6, Y6
+	VPXOR        Y14, Y5, Y5
+	VPSRLQ       $0x20, Y6, Y15
+	VPXOR        Y15, Y5, Y5
+	VPMULUDQ     Y13, Y10, Y10
+	VPXOR        Y14, Y9, Y9
+	VPSRLQ       $0x20, Y10, Y15
+	VPXOR        Y15, Y9, Y9
+	VPBROADCASTD 4(CX), Y14
+	VPMULUDQ     Y12, Y0, Y0
+	VPXOR        Y14, Y3, Y3
+	VPSRLQ       $0x20, Y0, Y15
+	VPXOR        Y15, Y3, Y3
+	VPMULUDQ     Y12, Y4, Y4
+	VPXOR        Y14, Y7, Y7
+	VPSRLQ       $0x20, Y4, Y15
+	VPXOR        Y15, Y7, Y7
+	VPMULUDQ     Y12, Y8, Y8
+	VPXOR        Y14, Y11, Y11
+	VPSRLQ       $0x20, Y8, Y15
+	VPXOR        Y15, Y11, Y11
+	VPBROADCASTD 8(CX), Y14
+	VPMULUDQ     Y13, Y3, Y3
+	VPXOR        Y14, Y2, Y2
+	VPSRLQ       $0x20, Y3, Y15
+	VPXOR        Y15, Y2, Y2
+	VPMULUDQ     Y13, Y7, Y7
+	VPXOR        Y14, Y6, Y6
+	VPSRLQ       $0x20, Y7, Y15
+	VPXOR        Y15, Y6, Y6
+	VPMULUDQ     Y13, Y11, Y11
+	VPXOR        Y14, Y10, Y10
+	VPSRLQ       $0x20, Y11, Y15
+	VPXOR        Y15, Y10, Y10
+	VPBROADCASTD 12(CX), Y14
+	VPMULUDQ     Y12, Y1, Y1
+	VPXOR        Y14, Y0, Y0
+	VPSRLQ       $0x20, Y1, Y15
+	VPXOR        Y15, Y0, Y0
+	VPMULUDQ     Y12, Y5, Y5
+	VPXOR        Y14, Y4, Y4
+	VPSRLQ       $0x20, Y5, Y15
+	VPXOR        Y15, Y4, Y4
+	VPMULUDQ     Y12, Y9, Y9
+	VPXOR        Y14, Y8, Y8
+	VPSRLQ       $0x20, Y9, Y15
+	VPXOR        Y15, Y8, Y8
+	VPBROADCASTD 16(CX), Y14
+	VPMULUDQ     Y13, Y0, Y0
+	VPXOR        Y14, Y3, Y3
+	VPSRLQ       $0x20, Y0, Y15
+	VPXOR        Y15, Y3, Y3
+	VPMULUDQ     Y13, Y4, Y4
+	VPXOR        Y14, Y7, Y7
+	VPSRLQ       $0x20, Y4, Y15
+	VPXOR        Y15, Y7, Y7
+	VPMULUDQ     Y13, Y8, Y8
+	VPXOR        Y14, Y11, Y11
+	VPSRLQ       $0x20, Y8, Y15
+	VPXOR        Y15, Y11, Y11
+	VPBROADCASTD 20(CX), Y14
+	VPMULUDQ     Y12, Y2, Y2
+	VPXOR        Y14, Y1, Y1
+	VPSRLQ       $0x20, Y2, Y15
+	VPXOR        Y15, Y1, Y1
+	VPMULUDQ     Y12, Y6, Y6
+	VPXOR        Y14, Y5, Y5
+	VPSRLQ       $0x20, Y6, Y15
+	VPXOR        Y15, Y5, Y5
+	VPMULUDQ     Y12, Y10, Y10
+	VPXOR        Y14, Y9, Y9
+	VPSRLQ       $0x20, Y10, Y15
+	VPXOR        Y15, Y9, Y9
+	VPBROADCASTD 24(CX), Y14
+	VPMULUDQ     Y13, Y1, Y1
+	VPXOR        Y14, Y0, Y0
+	VPSRLQ       $0x20, Y1, Y15
+	VPXOR        Y15, Y0, Y0
+	VPMULUDQ     Y13, Y5, Y5
+	VPXOR        Y14, Y4, Y4
+	VPSRLQ       $0x20, Y5, Y15
+	VPXOR        Y15, Y4, Y4
+	VPMULUDQ     Y13, Y9, Y9
+	VPXOR        Y14, Y8, Y8
+	VPSRLQ       $0x20, Y9, Y15
+	VPXOR        Y15, Y8, Y8
+	VPBROADCASTD 28(CX), Y14
+	VPMULUDQ     Y12, Y3, Y3
+	VPXOR        Y14, Y2, Y2
+	VPSRLQ       $0x20, Y3, Y15
+	VPXOR        Y15, Y2, Y2
+	VPMULUDQ     Y12, Y7, Y7
+	VPXOR        Y14, Y6, Y6
+	VPSRLQ       $0x20, Y7, Y15
+	VPXOR        Y15, Y6, Y6
+	VPMULUDQ     Y12, Y11, Y11
+	VPXOR        Y14, Y10, Y10
+	VPSRLQ       $0x20, Y11, Y15
+	VPXOR        Y15, Y10, Y10
+	VPBROADCASTD 32(CX), Y14
+	VPMULUDQ     Y13, Y2, Y2
+	VPXOR        Y14, Y1, Y1
+	VPSRLQ       $0x20, Y2, Y15
+	VPXOR        Y15, Y1, Y1
+	VPMULUDQ     Y13, Y6, Y6
+	VPXOR        Y14, Y5, Y5
+	VPSRLQ       $0x20, Y6, Y15
+	VPXOR        Y15, Y5, Y5
+	VPMULUDQ     Y13, Y10, Y10
+	VPXOR        Y14, Y9, Y9
+	VPSRLQ       $0x20, Y10, Y15
+	VPXOR        Y15, Y9, Y9
+	VPBROADCASTD 36(CX), Y14
+	VPMULUDQ     Y12, Y0, Y0
+	VPXOR        Y14, Y3, Y3
+	VPSRLQ       $0x20, Y0, Y15
+	VPXOR        Y15, Y3, Y3
+	VPMULUDQ     Y12, Y4, Y4
+	VPXOR        Y14, Y7, Y7
+	VPSRLQ       $0x20, Y4, Y15
+	VPXOR        Y15, Y7, Y7
+	VPMULUDQ     Y12, Y8, Y8
+	VPXOR        Y14, Y11, Y11
+	VPSRLQ       $0x20, Y8, Y15
+	VPXOR        Y15, Y11, Y11
+	VPBROADCASTD 40(CX), Y14
+	VPMULUDQ     Y13, Y3, Y3
+	VPXOR        Y14, Y2, Y2
+	VPSRLQ       $0x20, Y3, Y15
+	VPXOR        Y15, Y2, Y2
+	VPMULUDQ     Y13, Y7, Y7
+	VPXOR        Y14, Y6, Y6
+	VPSRLQ       $0x20, Y7, Y15
+	VPXOR        Y15, Y6, Y6
+	VPMULUDQ     Y13, Y11, Y11
+	VPXOR        Y14, Y10, Y10
+	VPSRLQ       $0x20, Y11, Y15
+	VPXOR        Y15, Y10, Y10
+	VPBROADCASTD 44(CX), Y14
+	VPMULUDQ     Y12, Y1, Y1
+	VPXOR        Y14, Y0, Y0
+	VPSRLQ       $0x20, Y1, Y15
+	VPXOR        Y15, Y0, Y0
+	VPMULUDQ     Y12, Y5, Y5
+	VPXOR        Y14, Y4, Y4
+	VPSRLQ       $0x20, Y5, Y15
+	VPXOR        Y15, Y4, Y4
+	VPMULUDQ     Y12, Y9, Y9
+	VPXOR        Y14, Y8, Y8
+	VPSRLQ       $0x20, Y9, Y15
+	VPXOR        Y15, Y8, Y8
+	VPBROADCASTD 48(CX), Y14
+	VPMULUDQ     Y13, Y0, Y0
+	VPXOR        Y14, Y3, Y3
+	VPSRLQ       $0x20, Y0, Y15
+	VPXOR        Y15, Y3, Y3
+	VPMULUDQ     Y13, Y4, Y4
+	VPXOR        Y14, Y7, Y7
+	VPSRLQ       $0x20, Y4, Y15
+	VPXOR        Y15, Y7, Y7
+	VPMULUDQ     Y13, Y8, Y8
+	VPXOR        Y14, Y11, Y11
+	VPSRLQ       $0x20, Y8, Y15
+	VPXOR        Y15, Y11, Y11
+	VPBROADCASTD 52(CX), Y14
+	VPMULUDQ     Y12, Y2, Y2
+	VPXOR        Y14, Y1, Y1
+	VPSRLQ       $0x20, Y2, Y15
+	VPXOR        Y15, Y1, Y1
+	VPMULUDQ     Y12, Y6, Y6
+	VPXOR        Y14, Y5, Y5
+	VPSRLQ       $0x20, Y6, Y15
+	VPXOR        Y15, Y5, Y5
+	VPMULUDQ     Y12, Y10, Y10
+	VPXOR        Y14, Y9, Y9
+	VPSRLQ       $0x20, Y10, Y15
+	VPXOR        Y15, Y9, Y9
+	VPBROADCASTD 56(CX), Y14
+	VPMULUDQ     Y13, Y1, Y1
+	VPXOR        Y14, Y0, Y0
+	VPSRLQ       $0x20, Y1, Y15
+	VPXOR        Y15, Y0, Y0
+	VPMULUDQ     Y13, Y5, Y5
+	VPXOR        Y14, Y4, Y4
+	VPSRLQ       $0x20, Y5, Y15
+	VPXOR        Y15, Y4, Y4
+	VPMULUDQ     Y13, Y9, Y9
+	VPXOR        Y14, Y8, Y8
+	VPSRLQ       $0x20, Y9, Y15
+	VPXOR        Y15, Y8, Y8
+	VPBROADCASTD 60(CX), Y14
+	VPMULUDQ     Y12, Y3, Y3
+	VPXOR        Y14, Y2, Y2
+	VPSRLQ       $0x20, Y3, Y15
+	VPXOR        Y15, Y2, Y2
+	VPMULUDQ     Y12, Y7, Y7
+	VPXOR        Y14, Y6, Y6
+	VPSRLQ       $0x20, Y7, Y15
+	VPXOR        Y15, Y6, Y6
+	VPMULUDQ     Y12, Y11, Y11
+	VPXOR        Y14, Y10, Y10
+	VPSRLQ       $0x20, Y11, Y15
+	VPXOR        Y15, Y10, Y10
+	VPBROADCASTD 64(CX), Y14
+	VPMULUDQ     Y13, Y2, Y2
+	VPXOR        Y14, Y1, Y1
+	VPSRLQ       $0x20, Y2, Y15
+	VPXOR        Y15, Y1, Y1
+	VPMULUDQ     Y13, Y6, Y6
+	VPXOR        Y14, Y5, Y5
+	VPSRLQ       $0x20, Y6, Y15
+	VPXOR        Y15, Y5, Y5
+	VPMULUDQ     Y13, Y10, Y10
+	VPXOR        Y14, Y9, Y9
+	VPSRLQ       $0x20, Y10, Y15
+	VPXOR        Y15, Y9, Y9
+	VPBROADCASTD 68(CX), Y14
+	VPMULUDQ     Y12, Y0, Y0
+	VPXOR        Y14, Y3, Y3
+	VPSRLQ       $0x20, Y0, Y15
+	VPXOR        Y15, Y3, Y3
+	VPMULUDQ     Y12, Y4, Y4
+	VPXOR        Y14, Y7, Y7
+	VPSRLQ       $0x20, Y4, Y15
+	VPXOR        Y15, Y7, Y7
+	VPMULUDQ     Y12, Y8, Y8
+	VPXOR        Y14, Y11, Y11
+	VPSRLQ       $0x20, Y8, Y15
+	VPXOR        Y15, Y11, Y11
+	VPBROADCASTD 72(CX), Y14
+	VPMULUDQ     Y13, Y3, Y3
+	VPXOR        Y14, Y2, Y2
+	VPSRLQ       $0x20, Y3, Y15
+	VPXOR        Y15, Y2, Y2
+	VPMULUDQ     Y13, Y7, Y7
+	VPXOR        Y14, Y6, Y6
+	VPSRLQ       $0x20, Y7, Y15
+	VPXOR        Y15, Y6, Y6
+	VPMULUDQ     Y13, Y11, Y11
+	VPXOR        Y14, Y10, Y10
+	VPSRLQ       $0x20, Y11, Y15
+	VPXOR        Y15, Y10, Y10
+	VPBROADCASTD 76(CX), Y14
+	VPMULUDQ     Y12, Y1, Y1
+	VPXOR        Y14, Y0, Y0
+	VPSRLQ       $0x20, Y1, Y15
+	VPXOR        Y15, Y0, Y0
+	VPMULUDQ     Y12, Y5, Y5
+	VPXOR        Y14, Y4, Y4
+	VPSRLQ       $0x20, Y5, Y15
+	VPXOR        Y15, Y4, Y4
+	VPMULUDQ     Y12, Y9, Y9
+	VPXOR        Y14, Y8, Y8
+	VPSRLQ       $0x20, Y9, Y15
+	VPXOR        Y15, Y8, Y8
+	VMOVDQU      Y2, (AX)
+	VMOVDQU      Y3, 96(AX)
+	VMOVDQU      Y0, 192(AX)
+	VMOVDQU      Y1, 288(AX)
+	VMOVDQU      Y6, 32(AX)
+	VMOVDQU      Y7, 128(AX)
+	VMOVDQU      Y4, 224(AX)
+	VMOVDQU      Y5, 320(AX)
+	VMOVDQU      Y10, 64(AX)
+	VMOVDQU      Y11, 160(AX)
+	VMOVDQU      Y8, 256(AX)
+	VMOVDQU      Y9, 352(AX)
+	ADDQ         $0x00000180, AX
+	DECQ         SI
+	JNZ          group
 	VZEROUPPER
 	RET
 

@@ -8,10 +8,13 @@ var movers = Movers{
 	Spread:    map[int]Spread{32: spread32, 64: spread64, 128: spread128},
 	Transpose: [9]Transpose{4: {transpose32, 4}, 8: {transpose64, 2}},
 	Fill:      [9]Fill{4: fill32, 8: fill64},
+	Choose:    [9]Choose{1: {choose8, 16}, 2: {choose16, 8}, 4: {choose32, 4}, 8: {choose64, 2}},
 	Copy:      copyRows,
 	Sums:      [9]Sums{4: sums32, 8: sums64},
 	Pool:      map[int]Pool{1: {poolStride1, 4}, 2: {poolStride2, 4}},
+	Blend:     Blend{blend32, 16},
 	Maxima:    maxima32,
+	Minima:    minima32,
 }
 
 var neonProducts = [9]Product{
@@ -89,6 +92,26 @@ func fill32(dst, src *byte, rows, bytes, dstPitch, srcPitch int)
 //go:noescape
 func fill64(dst, src *byte, rows, bytes, dstPitch, srcPitch int)
 
+// for i := range 16 * groups { dst[i] = b[i*bStep]; if cond[i] { dst[i] = a[i*aStep] } }
+//
+//go:noescape
+func choose8(dst, cond, a, b *byte, groups, aStep, bStep int)
+
+// for i := range 8 * groups { dst[i] = b[i*bStep]; if cond[i] { dst[i] = a[i*aStep] } }
+//
+//go:noescape
+func choose16(dst, cond, a, b *byte, groups, aStep, bStep int)
+
+// for i := range 4 * groups { dst[i] = b[i*bStep]; if cond[i] { dst[i] = a[i*aStep] } }
+//
+//go:noescape
+func choose32(dst, cond, a, b *byte, groups, aStep, bStep int)
+
+// for i := range 2 * groups { dst[i] = b[i*bStep]; if cond[i] { dst[i] = a[i*aStep] } }
+//
+//go:noescape
+func choose64(dst, cond, a, b *byte, groups, aStep, bStep int)
+
 // for i := range rows { copy(dst[i][:bytes], src[i]) }
 //
 //go:noescape
@@ -114,10 +137,20 @@ func poolStride1(largest, taps, src *byte, offsets *int, count, groups int) (cle
 //go:noescape
 func poolStride2(largest, taps, src *byte, offsets *int, count, groups int) (clean bool)
 
+// for i := range sums { for j := range 16 * chunks { dst[i][j] = Σ weights[k] * src[indices[k]][j], k from starts[i] up to starts[i+1] } }
+//
+//go:noescape
+func blend32(dst, src *byte, starts, indices *int64, weights *byte, sums, chunks, pitch int)
+
 // for i := range rows { dst[i] = slices.Max(src[i][:bytes/4]) }
 //
 //go:noescape
 func maxima32(dst, src *byte, rows, bytes, dstPitch, srcPitch int)
+
+// for i := range rows { dst[i] = slices.Min(src[i][:bytes/4]) }
+//
+//go:noescape
+func minima32(dst, src *byte, rows, bytes, dstPitch, srcPitch int)
 
 // for j := range 8 { c[j] = dot(a[:4*chunks], b[j]), plus c[j] if add }
 //

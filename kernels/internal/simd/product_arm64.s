@@ -194,6 +194,109 @@ store:
 	BNE row
 	RET
 
+// func choose8(dst, cond, a, b *byte, groups, aStep, bStep int)
+TEXT ·choose8(SB), NOSPLIT, $0-56
+	MOVD dst+0(FP), R0
+	MOVD cond+8(FP), R1
+	MOVD a+16(FP), R2
+	MOVD b+24(FP), R3
+	MOVD groups+32(FP), R4
+	MOVD aStep+40(FP), R5
+	MOVD bStep+48(FP), R6
+	VLD1R (R2), [V1.B16]
+	VLD1R (R3), [V2.B16]
+group:
+	VLD1R.P 8(R1), [V0.D2]
+	VLD1.P 8(R1), V0.D[1]
+	VCMTST V0.B16, V0.B16, V0.B16
+	CBZ R5, 2(PC)
+	FMOVQ.P 16(R2), F1
+	CBZ R6, 2(PC)
+	FMOVQ.P 16(R3), F2
+	VBSL V2.B16, V1.B16, V0.B16
+	FMOVQ.P F0, 16(R0)
+	SUBS $1, R4
+	BNE group
+	RET
+
+// func choose16(dst, cond, a, b *byte, groups, aStep, bStep int)
+TEXT ·choose16(SB), NOSPLIT, $0-56
+	MOVD dst+0(FP), R0
+	MOVD cond+8(FP), R1
+	MOVD a+16(FP), R2
+	MOVD b+24(FP), R3
+	MOVD groups+32(FP), R4
+	MOVD aStep+40(FP), R5
+	MOVD bStep+48(FP), R6
+	VLD1R (R2), [V1.H8]
+	VLD1R (R3), [V2.H8]
+group:
+	VLD1R.P 8(R1), [V0.D2]
+	WORD $0x2f08a400 // UXTL V0, V0
+	VCMTST V0.H8, V0.H8, V0.H8
+	CBZ R5, 2(PC)
+	FMOVQ.P 16(R2), F1
+	CBZ R6, 2(PC)
+	FMOVQ.P 16(R3), F2
+	VBSL V2.B16, V1.B16, V0.B16
+	FMOVQ.P F0, 16(R0)
+	SUBS $1, R4
+	BNE group
+	RET
+
+// func choose32(dst, cond, a, b *byte, groups, aStep, bStep int)
+TEXT ·choose32(SB), NOSPLIT, $0-56
+	MOVD dst+0(FP), R0
+	MOVD cond+8(FP), R1
+	MOVD a+16(FP), R2
+	MOVD b+24(FP), R3
+	MOVD groups+32(FP), R4
+	MOVD aStep+40(FP), R5
+	MOVD bStep+48(FP), R6
+	VLD1R (R2), [V1.S4]
+	VLD1R (R3), [V2.S4]
+group:
+	VLD1R.P 4(R1), [V0.S4]
+	WORD $0x2f08a400 // UXTL V0, V0
+	WORD $0x2f10a400 // UXTL V0, V0
+	VCMTST V0.S4, V0.S4, V0.S4
+	CBZ R5, 2(PC)
+	FMOVQ.P 16(R2), F1
+	CBZ R6, 2(PC)
+	FMOVQ.P 16(R3), F2
+	VBSL V2.B16, V1.B16, V0.B16
+	FMOVQ.P F0, 16(R0)
+	SUBS $1, R4
+	BNE group
+	RET
+
+// func choose64(dst, cond, a, b *byte, groups, aStep, bStep int)
+TEXT ·choose64(SB), NOSPLIT, $0-56
+	MOVD dst+0(FP), R0
+	MOVD cond+8(FP), R1
+	MOVD a+16(FP), R2
+	MOVD b+24(FP), R3
+	MOVD groups+32(FP), R4
+	MOVD aStep+40(FP), R5
+	MOVD bStep+48(FP), R6
+	VLD1R (R2), [V1.D2]
+	VLD1R (R3), [V2.D2]
+group:
+	VLD1R.P 2(R1), [V0.H8]
+	WORD $0x2f08a400 // UXTL V0, V0
+	WORD $0x2f10a400 // UXTL V0, V0
+	WORD $0x2f20a400 // UXTL V0, V0
+	VCMTST V0.D2, V0.D2, V0.D2
+	CBZ R5, 2(PC)
+	FMOVQ.P 16(R2), F1
+	CBZ R6, 2(PC)
+	FMOVQ.P 16(R3), F2
+	VBSL V2.B16, V1.B16, V0.B16
+	FMOVQ.P F0, 16(R0)
+	SUBS $1, R4
+	BNE group
+	RET
+
 // func copyRows(dst, src *byte, rows, bytes, dstPitch, srcPitch int)
 TEXT ·copyRows(SB), NOSPLIT, $0-48
 	MOVD dst+0(FP), R0
@@ -413,6 +516,57 @@ tap:
 	MOVB R7, clean+48(FP)
 	RET
 
+// func blend32(dst, src *byte, starts, indices *int64, weights *byte, sums, chunks, pitch int)
+TEXT ·blend32(SB), NOSPLIT, $0-64
+	MOVD dst+0(FP), R0
+	MOVD src+8(FP), R1
+	MOVD starts+16(FP), R2
+	MOVD indices+24(FP), R3
+	MOVD weights+32(FP), R4
+	MOVD sums+40(FP), R5
+	MOVD chunks+48(FP), R6
+	MOVD pitch+56(FP), R7
+sum:
+	MOVD $0, R9
+	MOVD R6, R8
+chunk:
+	VMOVI $0, V0.B16
+	VMOVI $0, V1.B16
+	VMOVI $0, V2.B16
+	VMOVI $0, V3.B16
+	LDP (R2), (R10, R11)
+	B test
+term:
+	ADD R10<<2, R4, R12
+	VLD1R (R12), [V8.S4]
+	MOVD (R3)(R10<<3), R12
+	ADD $1, R10
+	TBNZ $63, R12, test
+	MADD R7, R9, R12, R12
+	ADD R1, R12
+	VLD1 (R12), [V4.S4, V5.S4, V6.S4, V7.S4]
+	WORD $0x6e28dc84 // FMUL V4, V4, V8
+	WORD $0x4e24d400 // FADD V0, V0, V4
+	WORD $0x6e28dca5 // FMUL V5, V5, V8
+	WORD $0x4e25d421 // FADD V1, V1, V5
+	WORD $0x6e28dcc6 // FMUL V6, V6, V8
+	WORD $0x4e26d442 // FADD V2, V2, V6
+	WORD $0x6e28dce7 // FMUL V7, V7, V8
+	WORD $0x4e27d463 // FADD V3, V3, V7
+test:
+	CMP R11, R10
+	BLT term
+	ADD R9, R0, R12
+	VST1 [V0.S4, V1.S4, V2.S4, V3.S4], (R12)
+	ADD $64, R9
+	SUBS $1, R8
+	BNE chunk
+	ADD R7, R0
+	ADD $8, R2
+	SUBS $1, R5
+	BNE sum
+	RET
+
 // func maxima32(dst, src *byte, rows, bytes, dstPitch, srcPitch int)
 TEXT ·maxima32(SB), NOSPLIT, $0-48
 	MOVD dst+0(FP), R0
@@ -432,6 +586,32 @@ load:
 	CMP R7, R6
 	BLO load
 	WORD $0x6e30f800 // FMAXV V0, V0
+	FMOVS F0, (R0)
+	ADD R4, R0
+	ADD R5, R1
+	SUBS $1, R2
+	BNE row
+	RET
+
+// func minima32(dst, src *byte, rows, bytes, dstPitch, srcPitch int)
+TEXT ·minima32(SB), NOSPLIT, $0-48
+	MOVD dst+0(FP), R0
+	MOVD src+8(FP), R1
+	MOVD rows+16(FP), R2
+	MOVD bytes+24(FP), R3
+	MOVD dstPitch+32(FP), R4
+	MOVD srcPitch+40(FP), R5
+	SUB $16, R3
+row:
+	MOVD R1, R6
+	ADD R3, R1, R7
+	FMOVQ (R7), F0
+load:
+	FMOVQ.P 16(R6), F1
+	WORD $0x4ea1f400 // FMIN V0, V0, V1
+	CMP R7, R6
+	BLO load
+	WORD $0x6eb0f800 // FMINV V0, V0
 	FMOVS F0, (R0)
 	ADD R4, R0
 	ADD R5, R1

@@ -18,7 +18,8 @@ type Key struct {
 
 // Kernel computes whole groups of Lanes elements, and returns how many of the n elements it left undone. It stops
 // early at a group that its fast path does not cover. The operands of a binary kernel have a step of 1, or 0 for a
-// scalar. With stream set, dst must be aligned to StreamAlign, and the stores bypass the cache.
+// scalar. With stream set, dst must be aligned to StreamAlign, and the stores bypass the cache: they need a Fence
+// before another thread reads them.
 type Kernel struct {
 	Run   func(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
 	Lanes int

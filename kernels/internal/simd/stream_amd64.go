@@ -10,7 +10,8 @@ func Stream(dst, src *byte, lines int)
 // Fence makes the stores of Stream visible.
 func Fence()
 
-// Prefetch starts to load some cache lines of each of some rows. Its pitch is in bytes.
+// Prefetch starts to load some cache lines of each of some rows, which start at an offset from src and need not
+// exist. Offset and pitch are in bytes.
 //
 //go:noescape
-func Prefetch(src *byte, rows, lines, pitch int)
+func Prefetch(src *byte, offset, rows, lines, pitch int)

@@ -28,21 +28,22 @@ TEXT ·Fence(SB), NOSPLIT, $0-0
 	SFENCE
 	RET
 
-// func Prefetch(src *byte, rows, lines, pitch int)
-TEXT ·Prefetch(SB), NOSPLIT, $0-32
+// func Prefetch(src *byte, offset, rows, lines, pitch int)
+TEXT ·Prefetch(SB), NOSPLIT, $0-40
 	MOVQ src+0(FP), SI
-	MOVQ rows+8(FP), DX
+	ADDQ offset+8(FP), SI
+	MOVQ rows+16(FP), DX
 
 row:
 	MOVQ SI, DI
-	MOVQ lines+16(FP), CX
+	MOVQ lines+24(FP), CX
 
 line:
 	PREFETCHT1 (DI)
 	ADDQ       $64, DI
 	DECQ       CX
 	JNZ        line
-	ADDQ       pitch+24(FP), SI
+	ADDQ       pitch+32(FP), SI
 	DECQ       DX
 	JNZ        row
 	RET

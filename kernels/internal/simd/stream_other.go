@@ -13,4 +13,4 @@ func Stream(dst, src *byte, lines int) {
 func Fence() {}
 
 // Prefetch leaves that to the processor.
-func Prefetch(*byte, int, int, int) {}
+func Prefetch(*byte, int, int, int, int) {}

@@ -1,0 +1,54 @@
+package cuda
+
+import (
+	"testing"
+
+	"github.com/gorgems/gorgems/internal/array"
+	"github.com/gorgems/gorgems/internal/dtype"
+	"github.com/gorgems/gorgems/internal/prim"
+	kernels "github.com/gorgems/gorgems/kernels/cuda"
+)
+
+// indexedCalls has the routines on indices and order, at sizes that take each of their kernels.
+func indexedCalls(t dtype.Type, length int) (all []*prim.Call) {
+	of := func(t dtype.Type, shape ...int) prim.View { return prim.Whole(0, array.Spec{Type: t, Shape: shape}) }
+	add := func(r prim.Routine, in []prim.View, out ...prim.View) {
+		all = append(all, &prim.Call{Routine: r, In: in, Out: out})
+	}
+	e, x, at := prim.Extents{Outer: 2, Length: length, Inner: 1}, of(t, 2, length, 1), of(dtype.Int64, 2, length, 1)
+	add(prim.Take{Extents: e}, []prim.View{x, at}, x)
+	add(prim.Update{Extents: e}, []prim.View{x, x, at}, x)
+	add(prim.Search{}, []prim.View{x, x}, at)
+	add(prim.Product{Extents: e}, []prim.View{x}, x)
+	add(prim.ArgMax{Extents: e, Least: true}, []prim.View{x}, at)
+	for _, mode := range []prim.PutMode{prim.KeepLast, prim.AddUp, prim.KeepLargest} {
+		add(prim.Put{Extents: e, Mode: mode}, []prim.View{x, at, x}, x)
+	}
+	add(prim.Put{Extents: e, Mode: prim.AddUp}, []prim.View{x, at.Narrow(1, 0, 1), x.Narrow(1, 0, 1)}, x)
+	for _, total := range []prim.Total{prim.RunningSum, prim.RunningMax} {
+		add(prim.Scan{Extents: e, Total: total}, []prim.View{x}, x, at)
+	}
+	for _, keep := range []int{2, length} {
+		add(prim.Sort{}, []prim.View{x}, of(t, 2, keep), of(dtype.Int64, 2, keep))
+	}
+	if t.IsFloat() {
+		add(prim.Scan{Extents: e, Total: prim.Recurrence}, []prim.View{x, x}, x)
+		add(prim.Scan{Extents: e, Total: prim.RunningLogSum}, []prim.View{x}, x)
+		add(prim.Bags{Extents: e, Groups: 1}, []prim.View{x, at, at, x}, x)
+	}
+	return all
+}
+
+func TestTheKernelsOnIndicesAndOrderCompile(t *testing.T) {
+	c, compiled := nvrtc(t), map[string]bool{}
+	for dt, capability := range map[dtype.Type]int{dtype.Float32: 90, dtype.Float64: 75, dtype.Int64: 80} {
+		for _, call := range append(indexedCalls(dt, 9), indexedCalls(dt, 100_000)...) {
+			for _, l := range kernels.Indexed(call) {
+				if !compiled[l.Key] {
+					compiled[l.Key] = true
+					c.mustCompile(t, l, capability)
+				}
+			}
+		}
+	}
+}

@@ -1,0 +1,110 @@
+// The functions of the op table that CUDA lacks. The power of floats is here too, without the doubles that most cards are
+// slow at: CUDA's own can be 4 ulp off.
+
+// Pair is a number with twice a float's digits.
+struct Pair { float hi, lo; };
+
+DEVICE Pair exact_sum(float a, float b) {
+  const float sum = a + b, taken = sum - a;
+  return {sum, (a - (sum - taken)) + (b - taken)};
+}
+
+// For a first term that is 0, or no smaller than the second.
+DEVICE Pair ordered_sum(float a, float b) {
+  const float sum = a + b;
+  return {sum, b - (sum - a)};
+}
+
+DEVICE Pair operator+(float larger, Pair b) {
+  const Pair sum = ordered_sum(larger, b.hi);
+  return {sum.hi, sum.lo + b.lo};
+}
+
+DEVICE Pair operator*(Pair a, Pair b) {
+  const float product = a.hi * b.hi;
+  return {product, fma(a.hi, b.lo, fma(a.lo, b.hi, fma(a.hi, b.hi, -product)))};
+}
+
+// For a finite x above 0. The logarithm of its significand m is twice atanh((m - 1) / (m + 1)).
+DEVICE Pair precise_log2(float x) {
+  int exponent;
+  float m = frexp(x, &exponent);
+  if (m < 0.70710678f) m *= 2, exponent--;
+  const Pair above = exact_sum(m, 1);
+  const float inverse = fast_inverse(above.hi), q = (m - 1) * inverse;
+  const Pair s = ordered_sum(q, fma(-q, above.lo, fma(-q, above.hi, m - 1)) * inverse), z = s * s;
+  const float tail = z.hi * fma(z.hi, fma(z.hi, fma(z.hi, fma(z.hi, 1.0f / 13, 1.0f / 11), 1.0f / 9), 1.0f / 7), 1.0f / 5);
+  const Pair series = 0x1.555556p-2f + Pair{tail, -0x1.555556p-27f}, twice_log2e = {0x1.715476p1f, 0x1.4ae0cp-25f};
+  return float(exponent) + s * (1 + z * series) * twice_log2e;
+}
+
+DEVICE float precise_exp2(Pair t) {
+  if (fabs(t.hi) > 200) return t.hi > 0 ? from_bits(0x7f800000u) : 0;
+  const float whole = rint(t.hi);
+  const Pair ln2 = {0x1.62e43p-1f, -0x1.05c61p-29f}, u = exact_sum(t.hi - whole, t.lo) * ln2;
+  float series = 1.0f / 40320;
+  series = fma(fma(fma(series, u.hi, 1.0f / 5040), u.hi, 1.0f / 720), u.hi, 1.0f / 120);
+  series = fma(fma(fma(series, u.hi, 1.0f / 24), u.hi, 1.0f / 6), u.hi, 0.5f);
+  const Pair start = ordered_sum(1, u.hi);
+  return ldexp(start.hi + fma(u.hi * u.hi, series, fma(u.lo, start.hi, start.lo)), int(whole));
+}
+
+FALLBACK float special_power(float a, float b) { return pow(a, b); }
+
+DEVICE float Pow(float a, float b) {
+  if (a == 0 || !isfinite(a) || !isfinite(b) || (a < 0 && b != rint(b))) return special_power(a, b);  // each is 0, 1, infinite or NaN
+  const float size = precise_exp2(precise_log2(fabs(a)) * Pair{b, 0});
+  return a < 0 && b / 2 != rint(b / 2) ? -size : size;
+}
+
+DEVICE double Pow(double a, double b) { return pow(a, b); }
+
+template <class T> DEVICE T IntPow(T a, T b) {
+  if (int64_t(b) < 0 && a != 1 && int64_t(a) != -1) return 0;
+  T power = 1;
+  for (u64 bits = b; bits > 0; bits >>= 1, a = times(a, a)) {
+    if (bits & 1) power = times(power, a);
+  }
+  return power;
+}
+
+// The logarithm of 1 + u, for the u that is not negative, so that nothing cancels near 1/2. It overflows for a subnormal x.
+template <class T> DEVICE T Logit(T x) {
+  const T lesser = min(x, 1 - x), u = (1 - 2 * lesser) / fabs(lesser);
+  return copysign(lesser < T(0x1p-100) ? -log(lesser) : log1p(u), x - T(0.5));
+}
+
+// The polygamma functions step up to where their series has converged. That has the Bernoulli numbers B₂ to B₁₄.
+template <class T, bool DIVIDED> DEVICE T bernoulli_series(T inverse_square) {
+  constexpr double NUMBERS[] = {1. / 6, -1. / 30, 1. / 42, -1. / 30, 5. / 66, -691. / 2730, 7. / 6};
+  T sum = 0;
+#pragma unroll
+  for (int i = sizeof(T) == 4 ? 4 : 7; i > 0; i--) sum = (sum + T(NUMBERS[i - 1] / (DIVIDED ? 2 * i : 1))) * inverse_square;
+  return sum;
+}
+
+template <class T> constexpr int POLYGAMMA_STEPS = sizeof(T) == 4 ? 4 : 12;
+constexpr double PI = 3.14159265358979323846;
+
+// Its steps go in pairs, which share a division.
+template <class T> DEVICE T Digamma(T x) {
+  const T near = x < 0 ? 1 - x : x, far = near + POLYGAMMA_STEPS<T>, inverse = 1 / far;
+  T sum = bernoulli_series<T, true>(inverse * inverse) + inverse / 2;
+#pragma unroll
+  for (int i = POLYGAMMA_STEPS<T> - 2; i >= 0; i -= 2) {
+    const T at = min(near, T(0x1p60)), lower = i ? at + i : at, upper = at + (i + 1);
+    sum += (lower + upper) / (lower * upper);
+  }
+  if (!(x < 0)) return log(far) - sum;
+  const T part = x - rint(x);
+  return part == 0 ? infinity<T>() * part : log(far) - sum - T(PI) * cospi(part) / sinpi(part);
+}
+
+template <class T> DEVICE T Trigamma(T x) {
+  const T near = x < 0 ? 1 - x : x, inverse = 1 / (near + POLYGAMMA_STEPS<T>);
+  T sum = (1 + inverse / 2 + bernoulli_series<T, false>(inverse * inverse)) * inverse;
+  for (int i = POLYGAMMA_STEPS<T> - 1; i >= 0; i--) sum += 1 / ((near + i) * (near + i));
+  if (!(x < 0)) return sum;
+  const T pole = T(PI) / sinpi(x - rint(x));
+  return pole * pole - sum;
+}
