@@ -4,6 +4,7 @@ import (
 	G "gorgonia.org/gorgonia"
 
 	"github.com/gorgems/gorgems/internal/errs"
+	"github.com/gorgems/gorgems/internal/gorgonia/vm"
 	"github.com/gorgems/gorgems/internal/lower"
 )
 
@@ -11,6 +12,18 @@ import (
 // that is read at run time. The run fails with [ErrRange] unless the part fits there.
 func UpdateSlice(x *G.Node, axis int, offset, part *G.Node) (*G.Node, error) {
 	return write("UpdateSlice", overwrite(axis), x, part, offset)
+}
+
+// UpdateSliceInPlace is [UpdateSlice] for a variable, such as a cache of keys, or for the last such result for one. The
+// variable's tensor has the result when a run ends, also that of a [Function] whose outputs need the node. Other nodes that
+// read the variable see its old value.
+//
+// If there are none, a run of a fused graph or of a Function writes only the part, and a run that fails may have written it.
+func UpdateSliceInPlace(x *G.Node, axis int, offset, part *G.Node) (*G.Node, error) {
+	return written{name: "UpdateSliceInPlace", operands: G.Nodes{x, part, offset}, inPlace: true}.one(func(v []term) term {
+		need(vm.IsLatest(x), errs.ErrArgument, "it takes a variable, or after an update of one the result of that")
+		return overwrite(axis)(v)
+	})
 }
 
 func overwrite(axis int) func(v []term) term {

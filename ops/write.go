@@ -27,6 +27,8 @@ type written struct {
 	graph *G.ExprGraph // for one without operands
 	// The function gets the operands, the optional ones, which may be nil, and then the draws of a random op.
 	operands, optional G.Nodes
+	// inPlace is for an op of one step, whose result goes to its first operand.
+	inPlace bool
 }
 
 // write returns the node of an op that has one result, and no operand that is optional.
@@ -98,6 +100,9 @@ func (w written) add(ops []lower.Written, given G.Nodes) (nodes G.Nodes) {
 			default:
 				operands[i] = given[read]
 			}
+		}
+		if w.inPlace {
+			return G.Nodes{vm.AddInPlace(vm.New(op.Op), operands[0], operands[1:]...)}
 		}
 		nodes = append(nodes, vm.AddTo(w.graph, vm.New(op.Op), operands...))
 	}

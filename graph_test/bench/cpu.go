@@ -15,7 +15,7 @@ import (
 
 var (
 	cpuSections = []section{
-		{"training", wholeSteps}, {"large models", largeSteps}, {"varied models", variedSteps}, {"functions", functions},
+		{"training", wholeSteps}, {"large models", largeSteps}, {"varied models", variedSteps}, {"functions", functions}, {"generation", generation},
 		{"serving latency", latencies}, {"serving throughput", throughputs}, {"serving with pauses", sparseRequests},
 		{"serving fixed costs", fixedCosts}, {"products", products}, {"eager", eagerOps}, {"tape machine", tapeOps},
 	}

@@ -20,7 +20,7 @@ const (
 )
 
 var (
-	gpuSections = []section{{"training", wholeSteps}, {"large models", largeSteps}, {"varied models", variedSteps}, {"functions", functions}, {"ops", residentOps}, {"fusion", fusedChain}, {"launches", launches}, {"eager", eagerCalls}}
+	gpuSections = []section{{"training", wholeSteps}, {"large models", largeSteps}, {"varied models", variedSteps}, {"functions", functions}, {"generation", generation}, {"ops", residentOps}, {"fusion", fusedChain}, {"launches", launches}, {"eager", eagerCalls}}
 	theGPU      = sync.OnceValue(func() *cudaops.Device { return get(cudaops.Open(0)) })
 )
 

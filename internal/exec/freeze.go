@@ -68,7 +68,7 @@ func (f *freezer) freeze(m *Model) error {
 	maps.DeleteFunc(f.derived, func(_ constantKey, c weak.Pointer[constant]) bool { return c.Value() == nil })
 	isConstant := make([]bool, len(m.Sources))
 	for i, source := range m.Sources {
-		if w, isWeight := source.(*Weight); isWeight {
+		if w, isWeight := source.(*Weight); isWeight && !m.isStored(w) {
 			c, err := f.take(w)
 			if err != nil {
 				return errs.In(w.Name, err)

@@ -7,7 +7,7 @@ import (
 )
 
 // Model is a graph with all that gives its inputs. Its outputs are on the host, and each is a node of its own that only
-// copies. The first of them are the results, and the others are for its HostOps.
+// copies. The first of them are the results, and the others are for its HostOps and its Stores.
 type Model struct {
 	*graph.Graph
 	// Sources has one for each input.
@@ -15,6 +15,7 @@ type Model struct {
 	// Arguments describes those of a run.
 	Arguments []Parameter
 	Results   int
+	Stores    []Store
 	// Check, unless it is nil, says why the graph no longer computes what it was made for.
 	Check func() error
 }

@@ -20,6 +20,8 @@ type run struct {
 	device  *backend.Device
 	in, out []backend.Value
 	layouts []graph.Layout
+	// targets has the value of each Store, where the user has it.
+	targets []backend.Value
 }
 
 var runs = sync.Pool{New: func() any { return new(run) }}
@@ -54,7 +56,8 @@ func (f *Function) run(ctx context.Context, s *shape, arguments []backend.Value)
 func (r *run) release() {
 	clear(r.in)
 	clear(r.out)
-	*r = run{in: r.in[:0], out: r.out[:0], layouts: r.layouts[:0]}
+	clear(r.targets)
+	*r = run{in: r.in[:0], out: r.out[:0], layouts: r.layouts[:0], targets: r.targets[:0]}
 	runs.Put(r)
 }
 
@@ -66,6 +69,7 @@ func (r *run) gather(arguments []backend.Value) (err error) {
 		}
 	}
 	r.in = slices.Grow(r.in, len(r.Sources))[:len(r.Sources)]
+	r.targets = slices.Grow(r.targets, len(r.Stores))[:len(r.Stores)]
 	for _, i := range r.constants {
 		r.in[i] = r.Sources[i].(*constant).given
 	}
@@ -91,6 +95,9 @@ func (r *run) read(input int, arguments []backend.Value) (err error) {
 			source.Next(&v.Host)
 		}
 	}
+	if store := slices.Index(r.stored, input); store >= 0 {
+		r.targets[store] = *v
+	}
 	if err == nil && v.Resident != nil {
 		err = r.reach(v)
 	}
@@ -111,11 +118,8 @@ func (r *run) reach(v *backend.Value) (err error) {
 }
 
 func (r *run) stages(ctx context.Context, v *variant, session backend.Session) (results []array.Array, err error) {
-	r.out = slices.Grow(r.out, len(r.outputs))[:len(r.outputs)]
-	for i, spec := range r.outputs {
-		if r.out[i].Host, err = array.New(spec); err != nil {
-			return nil, err
-		}
+	if err := r.allocateOutputs(); err != nil {
+		return nil, err
 	}
 	for stage := range v.stages {
 		if err = r.runHostOps(v, stage); err == nil {
@@ -129,7 +133,7 @@ func (r *run) stages(ctx context.Context, v *variant, session backend.Session) (
 	for i := range results {
 		results[i] = r.out[i].Host
 	}
-	return results, nil
+	return results, r.store()
 }
 
 // runHostOps computes the inputs that a stage is given.

@@ -20,6 +20,8 @@ type shape struct {
 	variants atomic.Pointer[[]*variant]
 	// constants and changing have the indices of the inputs that are there from the start.
 	constants, changing []int
+	// stored has the index of the input that each Store goes to.
+	stored []int
 	// work is how long the last run would have taken on one thread, at most.
 	work atomic.Int64
 }
@@ -55,6 +57,9 @@ func (f *Function) prepare(m *Model) (s *shape, err error) {
 			s.changing = append(s.changing, i)
 		}
 	}
+	for _, store := range m.Stores {
+		s.stored = append(s.stored, slices.Index(m.Sources, store.To))
+	}
 	layouts, err := s.expected(f.Device)
 	if err != nil {
 		return nil, err
@@ -63,10 +68,10 @@ func (f *Function) prepare(m *Model) (s *shape, err error) {
 	if err != nil {
 		return nil, err
 	}
-	if f.build == nil {
+	if f.build == nil && !slices.ContainsFunc(m.Stores, isOfWeight) {
 		s.dropHeld(v)
 	}
-	if f.Frozen && f.Device == nil { // so it has no second variant
+	if f.Frozen && f.Device == nil && !slices.ContainsFunc(m.Stores, isOfWeight) { // so it has no second variant
 		s.Graph = nil
 		s.constants = slices.DeleteFunc(s.constants, v.Holds)
 	}
@@ -130,6 +135,7 @@ func (s *shape) compile(d *backend.Device, layouts []graph.Layout) (*variant, er
 			g.Inputs[i].Layout = layoutOf(d, &Weight{Immediate: true}, &c.given)
 		}
 	}
+	s.placeStores(&g)
 	e, err := CompileOnce(&g, d, constants)
 	if err != nil {
 		return nil, err

@@ -84,6 +84,11 @@ func (p *Program) IsCopy() bool {
 	return len(p.Code) == 1 && len(p.Results) == 1 && p.Code[0].Kind == Input
 }
 
+// IsConversion reports whether the program only gives its operand another type.
+func (p *Program) IsConversion() bool {
+	return len(p.Inputs) == 1 && len(p.Results) == 1 && p.text == Conversion(p.Inputs[0], p.Type()).text
+}
+
 // IsSum reports whether the program only adds its two operands.
 func (p *Program) IsSum() bool {
 	return len(p.Code) == 3 && len(p.Inputs) == 2 && len(p.Results) == 1 && p.Code[2].Kind == Call && p.Code[2].Op.Name == "add"

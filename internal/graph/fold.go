@@ -1,20 +1,42 @@
 package graph
 
-import "slices"
+import (
+	"slices"
+
+	"github.com/gorgems/gorgems/internal/dtype"
+	"github.com/gorgems/gorgems/internal/lower"
+)
 
 // Constants reports, for each node, whether it is worth computing once: it reads only constants, and makes nothing larger
 // of them, as a broadcast would. constant says which inputs are.
 func (g *Graph) Constants(constant []bool) []bool {
-	nodes := make([]bool, len(g.Nodes))
+	nodes, weights := make([]bool, len(g.Nodes)), g.widenedWeights()
 	for i, n := range g.Nodes {
 		elements := 0
 		nodes[i] = true
 		for _, v := range n.Operands {
 			nodes[i], elements = nodes[i] && is(v, constant, nodes), elements+g.Spec(v).Count()
 		}
-		nodes[i] = nodes[i] && n.Out.Count() <= elements
+		nodes[i] = nodes[i] && n.Out.Count() <= elements && !weights[i]
 	}
 	return nodes
+}
+
+// widenedWeights marks the nodes that widen 16-bit floats for products alone, which can read those as they are.
+func (g *Graph) widenedWeights() []bool {
+	marks := make([]bool, len(g.Nodes))
+	for i, n := range g.Nodes {
+		r, isPointwise := n.Rule.(*lower.Pointwise)
+		marks[i] = isPointwise && len(n.In) == 1 && n.In[0].Type == dtype.BFloat16 && n.Out.Type == dtype.Float32 && r.Program.IsConversion()
+		_, isProduct := n.Rule.(lower.Product)
+		_, isLinear := n.Rule.(lower.Linear)
+		for operand, v := range n.Operands {
+			if !v.IsInput && (operand != 1 || !isProduct && !isLinear) {
+				marks[v.Index] = false
+			}
+		}
+	}
+	return marks
 }
 
 func is(v Value, inputs, nodes []bool) bool {

@@ -21,6 +21,9 @@ func (g *Graph) rounded() []bool {
 		ofWeight[o.Node] = ofWeight[o.Node] || o.OfWeight
 	}
 	for i, n := range slices.Backward(g.Nodes) {
+		if _, isCache := n.Rule.(lower.Overwrite); isCache { // whose older entries must stay as they are
+			rounded[i] = false
+		}
 		rounded[i] = (rounded[i] || roles[i] == lower.Multiplies) && activation[i] && !ofWeight[i] && n.Out.Type == dtype.Float32
 		for _, v := range n.Operands {
 			switch {

@@ -125,6 +125,9 @@ func (a *attending) backward(g prim.View) []prim.View {
 }
 
 func (r Attention) lower(b *prim.Builder, _ *Op, in []prim.View) prim.View {
+	if r.decodes(in[0], in[1], in[2]) {
+		return r.decode(b, in)
+	}
 	a, _ := r.prepare(b, in)
 	return a.forward()[0].Narrow(3, 0, lastSize(in[2]))
 }

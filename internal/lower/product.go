@@ -24,11 +24,22 @@ func (r Product) lower(b *prim.Builder, op *Op, in []prim.View) prim.View {
 
 // multiply gives a result of the wanted type, or of its working type.
 func (r Product) multiply(b *prim.Builder, x, y prim.View, wanted dtype.Type) prim.View {
-	m := r.factors(b, []prim.View{factor(b, x), factor(b, y)})
+	m := r.operands(b, x, y)
 	if m.A.Type != wanted {
 		wanted = wanted.Work()
 	}
 	return b.Multiply(m, wanted)
+}
+
+// operands leaves the host's weights in 16 bits where it can, also if the model has widened them.
+func (r Product) operands(b *prim.Builder, x, y prim.View) prim.MatMul {
+	if narrow := b.Unwidened(y); b.StridedProducts && r.Batch == 1 && narrow.Type.IsHalf() && narrow.Packed() {
+		m := r.factors(b, []prim.View{factor(b, x), narrow})
+		if b.Constants[m.B.Buffer] && r.N > 1 && !m.Streams() || m.Streams() && narrow.Type == dtype.BFloat16 {
+			return m
+		}
+	}
+	return r.factors(b, []prim.View{factor(b, x), factor(b, y)})
 }
 
 // factor converts an operand of a product only once, though the gradient reads it too.
@@ -125,7 +136,7 @@ func (r Product) gradient(op *Op, operand int) *Chain {
 type Linear struct{ Product }
 
 func (r Linear) lower(b *prim.Builder, op *Op, in []prim.View) prim.View {
-	m, t := r.factors(b, []prim.View{factor(b, in[0]), factor(b, in[1])}), op.Out.Type
+	m, t := r.operands(b, in[0], in[1]), op.Out.Type
 	if t.IsHalf() && m.A.Type == t && r.K > 0 {
 		m.Bias = []prim.View{b.Stored(in[2], t, []int{0})}
 		return b.Multiply(m, t)

@@ -31,6 +31,7 @@ type Builder struct {
 	// outputStage has, for each buffer that is free to become an output, the stage that writes it.
 	outputStage map[Buffer]int
 	made        map[string][]View // by Once
+	widened     map[Buffer]View   // the 16-bit floats that each buffer is a packed copy of
 	originals   map[Buffer]View   // of Reshape's copies
 }
 
@@ -144,6 +145,20 @@ func (b *Builder) MapAllInto(out []View, p *expr.Program, in ...View) {
 		m.In = append(m.In, v.Broadcast(out[0].Shape))
 	}
 	b.emit(m)
+	if len(in) == 1 && in[0].Type.IsHalf() && m.In[0].Packed() && out[0].Type == dtype.Float32 && b.Covers(out[0]) && p.IsConversion() {
+		if b.widened == nil {
+			b.widened = map[Buffer]View{}
+		}
+		b.widened[out[0].Buffer] = m.In[0]
+	}
+}
+
+// Unwidened returns the 16-bit floats that v is a copy of, or else v.
+func (b *Builder) Unwidened(v View) View {
+	if narrow, isCopy := b.widened[v.Buffer]; isCopy && b.Covers(v) {
+		return b.Reshape(narrow, v.Shape)
+	}
+	return v
 }
 
 func (b *Builder) adapted(p *expr.Program, in []View) *expr.Program {

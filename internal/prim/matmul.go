@@ -9,6 +9,7 @@ import (
 )
 
 // MatMul multiplies the matrices in the last two axes of A and B, into a packed Out. All three have the same leading axes.
+// On the host they have one type, but B may have bfloat16 if the product Streams, and any 16-bit floats if it is a constant matrix.
 type MatMul struct {
 	A, B, Out View
 	// Bias has at most one row of Out's type, which is added before a result of 16-bit floats is rounded.
@@ -85,4 +86,11 @@ func (m *MatMul) Addend() (v View, ok bool) {
 	last := len(v.Shape) - 1
 	isRow := v.Strides[last] == 1 && slices.Max(v.Strides[:last]) == 0
 	return v, !v.Immediate && v.Aligned() && (v.Contiguous() || isRow)
+}
+
+// Streams reports whether it multiplies one row by a matrix whose columns are contiguous, and too large for a cache. Such a
+// product takes as long as reading that does.
+func (m *MatMul) Streams() bool {
+	const cachedElements = 1 << 17
+	return len(m.B.Shape) == 2 && m.A.Shape[0] == 1 && m.A.Strides[1] == 1 && m.B.Strides[0] == 1 && m.B.Shape[1] > 1 && m.B.Count() > cachedElements && !m.InOrder
 }

@@ -24,7 +24,7 @@ type attention[T scalar.Float] struct {
 }
 
 // attentionPrograms work on scores, with a value for each query.
-type attentionPrograms struct{ scaled, factored, masked, powers, quotients, probabilities, slopes *Map }
+type attentionPrograms struct{ scaled, factored, masked, powers, quotients, probabilities, slopes, widened *Map }
 
 func newAttention[T scalar.Float](r prim.Attention, c *prim.Call) *attention[T] {
 	const fewestQueries, mostQueries, scoreBytes = 12, 96, 384 << 10
@@ -37,6 +37,7 @@ func newAttention[T scalar.Float](r prim.Attention, c *prim.Call) *attention[T] 
 		return Compile(p)
 	}
 	a.programs = &attentionPrograms{
+		widened:       Compile(expr.Convert(c.In[1].Type, t)),
 		scaled:        program(2, func(x []expr.Value) expr.Value { return x[0].Mul(x[1]) }),
 		factored:      program(2, func(x []expr.Value) expr.Value { return x[0].Mul(x[1]).ZeroIf(x[1].Equals(x[1].Num(0))) }),
 		masked:        program(2, func(x []expr.Value) expr.Value { return x[0].Add(x[1]) }),
@@ -60,14 +61,17 @@ func (a *attention[T]) bind(out, in []array.Array) {
 }
 
 func (a *attention[T]) run(th *Threads, _ *Workspace, out, in []array.Array) error {
+	cost := a.cost()
 	if a.bind(out, in); a.Limited {
+		cost = 0
 		for _, length := range array.Elements[int](a.extras.Lengths) {
 			if length < 0 || length > a.keys {
 				return errs.New(errs.ErrRange, "a length of %d is not from 0 to the %d keys", length, a.keys)
 			}
+			cost += a.heads * length * (a.queries*(a.size/2+8) + 2*a.size) // the last is for reading them
 		}
 	}
-	return th.parallel(a, a.batch*a.heads*a.strips(), a.cost())
+	return th.parallel(a, a.batch*a.heads*a.strips(), cost)
 }
 
 // strip is some queries of one head, and how many keys the last of them sees.
@@ -87,12 +91,22 @@ func (a *attention[T]) strip(entry, head, index int) strip {
 // ofQueries returns a strip's rows of an array that has one for each query.
 func (a *attention[T]) ofQueries(all *array.Array, s strip) grid {
 	t := &all.Strides
-	return grid{unsafe.Add(all.Ptr(), (s.entry*t[0]+s.head*t[1]+s.first*t[2])*a.bytes), t[2], t[3]}
+	return grid{unsafe.Add(all.Ptr(), (s.entry*t[0]+s.head*t[1]+s.first*t[2])*all.Type.Size()), t[2], t[3]}
 }
 
 // ofKeys returns the rows of its key head.
 func (a *attention[T]) ofKeys(all *array.Array, s strip) grid {
 	return a.ofQueries(all, strip{entry: s.entry, head: s.head / a.group})
+}
+
+// seenOf is ofKeys in the working type, for the keys that the strip sees. The next call may overwrite them.
+func (a *attention[T]) seenOf(w *worker, all *array.Array, s strip) grid {
+	if !all.Type.IsHalf() {
+		return a.ofKeys(all, s)
+	}
+	wide := grid{w.packedA.reserve(s.seen * a.size * a.bytes), a.size, 1}
+	w.apply(a.programs.widened, s.seen, a.size, wide, a.ofKeys(all, s))
+	return wide
 }
 
 func rowOf[T any](g grid, row, length int) []T {
@@ -119,7 +133,7 @@ func (a *attention[T]) scoresRoom(memory *scratch, s strip) grid {
 func (a *attention[T]) scores(w *worker, s strip) (scores, queries grid) {
 	queries, scores = grid{w.transformed.reserve(s.rows * a.size * a.bytes), a.size, 1}, a.scoresRoom(&w.patches, s)
 	w.apply(a.programs.scaled, s.rows, a.size, queries, a.ofQueries(&a.in[0], s), grid{ptr: unsafe.Pointer(&a.scale)})
-	w.multiply(scores, queries, a.ofKeys(&a.in[1], s).transposed(), matrixSizes{s.rows, s.seen, a.size, a.bytes}, false)
+	w.multiply(scores, queries, a.seenOf(w, &a.in[1], s).transposed(), matrixSizes{s.rows, s.seen, a.size, a.bytes}, false)
 	if a.factor(w, s, scores); a.Masked {
 		w.apply(a.programs.masked, s.rows, s.seen, scores, scores, a.ofQueries(a.extras.Mask, s))
 	}
@@ -140,7 +154,7 @@ func (a *attention[T]) factor(w *worker, s strip, matrix grid) {
 
 func (a *attention[T]) do(w *worker, block int) error {
 	s := a.strip(block/a.strips()/a.heads, block/a.strips()%a.heads, block%a.strips())
-	result, statistics := a.ofQueries(&a.out[0], s), a.ofQueries(&a.out[1], s)
+	result := a.ofQueries(&a.out[0], s)
 	perRow := room[T](&w.block, 2*s.rows)
 	largest, totals := perRow[:s.rows], perRow[s.rows:]
 	if clear(perRow); s.seen > 0 {
@@ -154,14 +168,17 @@ func (a *attention[T]) do(w *worker, block int) error {
 		w.apply(a.programs.powers, s.rows, s.seen, scores, scores, column(largest))
 		sumRuns[T](w, column(totals), scores, s.rows, s.seen)
 		a.drop(s, scores)
-		w.multiply(result, scores, a.ofKeys(&a.in[2], s), matrixSizes{s.rows, a.size, s.seen, a.bytes}, false)
+		w.multiply(result, scores, a.seenOf(w, &a.in[2], s), matrixSizes{s.rows, a.size, s.seen, a.bytes}, false)
 		w.apply(a.programs.quotients, s.rows, a.size, result, result, column(totals))
 	}
 	for row, total := range totals {
-		both := rowOf[T](statistics, row, 2)
-		if both[0], both[1] = largest[row], T(math.Log(float64(total))); total == 0 && !a.KeepsNaN {
-			both[1] = T(math.Inf(1))
+		logarithm := math.Log(float64(total))
+		if total == 0 && !a.KeepsNaN {
+			logarithm = math.Inf(1)
 			clear(rowOf[T](result, row, a.size))
+		}
+		if !a.Decodes {
+			copy(rowOf[T](a.ofQueries(&a.out[1], s), row, 2), []T{largest[row], T(logarithm)})
 		}
 	}
 	return nil

@@ -29,6 +29,9 @@ func (c *conv[T]) run(th *Threads, _ *Workspace, out, in []array.Array) error {
 
 func (c *conv[T]) multiply(th *Threads, result grid, images, filters []T) error {
 	const fewestFilters = 24
+	if c.isDepthwise(c.count) {
+		return c.convolveDepthwise(th, result, images, filters)
+	}
 	cost := c.groups * c.lines * c.width * c.channels * c.taps * (c.count/3 + 1)
 	threads := ceilDiv(th.worth(cost), c.groups)
 	c.shareAmong(threads) // rather than the filters, since each part of those builds the patches again
@@ -148,6 +151,9 @@ func newConvFilters[T scalar.Float](w prim.Conv, call *prim.Call) *convFilters[T
 }
 
 func (c *convFilters[T]) run(th *Threads, space *Workspace, out, in []array.Array) error {
+	if c.isDepthwise(c.count) {
+		return c.sumDepthwise(th, array.Elements[T](&out[0]), &in[0], &in[1])
+	}
 	count := out[0].Count()
 	c.arrays, c.sums = arrays{out, in}, room[T](&space.scratch, (c.shares+1)*count)
 	defer func() { c.sums = nil }()

@@ -5,6 +5,7 @@ import (
 	"unsafe"
 
 	"github.com/gorgems/gorgems/internal/array"
+	"github.com/gorgems/gorgems/internal/dtype"
 	"github.com/gorgems/gorgems/internal/prim"
 	"github.com/gorgems/gorgems/kernels/internal/simd"
 )
@@ -34,11 +35,12 @@ type Epilogue struct {
 
 // MatMul multiplies the float matrices in the last two axes of a and b, which may have any strides. All three arrays
 // have the same leading axes, and none is empty. dst is packed. It may lack Data if only the epilogue needs it.
+// If a is one row of float32, b may be a matrix of bfloat16 whose columns are contiguous.
 func MatMul(th *Threads, dst, a, b *array.Array, with Extras) error {
 	p := products.Get().(*product)
 	defer p.release()
 	p.prepare(&simd.Active, dst, a, b, with.Then)
-	p.panels, p.inOrder = with.Panels, with.InOrder
+	p.panels, p.inOrder, p.bfloat16 = with.Panels, with.InOrder, b.Type == dtype.BFloat16 && with.Panels == nil
 	return p.run(th, dst, with.Then)
 }
 
@@ -71,6 +73,8 @@ type product struct {
 	a, b, c matrices
 	panels  *Panels // of b, or nil
 	inOrder bool
+	// bfloat16 means that b has those, and is read as it is.
+	bfloat16 bool
 	// The epilogue, if there is one, its results and then its operands, and the product's index among those.
 	then  *Map
 	sides []matrices
@@ -178,8 +182,12 @@ func (p *product) chooseBlocks(stacks, threads int) {
 	if p.m == 1 {
 		tile = p.Tiles[0]
 	}
+	span := mostBlockSpan
+	if p.isByDots() { // which packs nothing
+		tile.Cols, span = cacheLine/p.size, 4*span
+	}
 	var room [2][32]cut
-	byCols := cuts(room[0][:0], p.n, tile.Cols, ceilDiv(p.n*p.size, mostBlockSpan), threads)
+	byCols := cuts(room[0][:0], p.n, tile.Cols, ceilDiv(p.n*p.size, span), threads)
 	for _, down := range cuts(room[1][:0], p.m, tile.Rows, ceilDiv(p.m, mostBlockRows), threads) {
 		for _, across := range byCols {
 			rows, cols := down.size, across.size
@@ -230,7 +238,7 @@ func (p *product) do(w *worker, block int) error {
 	b.index, b.term = block%stack, split*p.splitDepth
 	b.depth = min(p.splitDepth, p.k-b.term)
 	if b.a = p.locate(&p.a, b.index, b.row, b.term, p.size); p.panels == nil {
-		b.b = p.locate(&p.b, b.index, b.term, b.col, p.size)
+		b.b = p.locate(&p.b, b.index, b.term, b.col, p.sizeInB())
 	}
 	if p.c.ptr == nil {
 		pitch := roundUp(b.cols, cacheLine/p.size)

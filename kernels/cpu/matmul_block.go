@@ -3,7 +3,6 @@ package cpu
 import (
 	"unsafe"
 
-	"github.com/gorgems/gorgems/internal/scalar"
 	"github.com/gorgems/gorgems/kernels/internal/simd"
 )
 
@@ -29,7 +28,7 @@ type matrixSizes struct{ rows, cols, depth, size int }
 // multiply stores a product in c, or adds it, on this thread alone.
 func (w *worker) multiply(c, a, b grid, s matrixSizes, add bool) {
 	p := &w.serial
-	p.tiler, p.spread, p.m = newTiler(&simd.Active, s.size), simd.Active.Spread, s.rows
+	p.tiler, p.spread, p.m, p.a.grid, p.b.grid = newTiler(&simd.Active, s.size), simd.Active.Spread, s.rows, grid{col: a.col}, grid{row: b.row}
 	for col, span := 0, mostBlockSpan/s.size; col < s.cols; col += span {
 		block := productBlock{
 			product: p, worker: w, rows: s.rows, cols: min(span, s.cols-col), depth: s.depth,
@@ -40,7 +39,7 @@ func (w *worker) multiply(c, a, b grid, s matrixSizes, add bool) {
 }
 
 func (b *productBlock) compute() error {
-	if b.m == 1 && b.panels == nil && !b.inOrder && b.b.row == 1 && b.a.col == 1 && !b.adds {
+	if b.isByDots() && !b.adds {
 		if b.size == 4 {
 			multiplyByDots[float32](b)
 		} else {
@@ -215,32 +214,6 @@ func (p *product) fill(packed panels, from grid, depth, cols, width int) {
 			clear(unsafe.Slice((*byte)(panel.at(row, 0, size)), (depth-row)*pitch*size))
 		}
 		movers[size].copy(panel.from(row, 0, size), source.from(row, 0, size), depth-row, filled)
-	}
-}
-
-// multiplyByDots is for a row vector and a matrix whose columns are contiguous.
-func multiplyByDots[T scalar.Float](b *productBlock) {
-	const layer = 16 * depthBlock // bounds the length of each operand's sum
-	x, results := unsafe.Slice((*T)(b.a.ptr), b.depth), unsafe.Slice((*T)(b.c.ptr), b.cols)
-	sums := unsafe.Slice((*T)(b.worker.edge.reserve(simd.DotRows*b.Lanes*b.size)), simd.DotRows*b.Lanes)
-	clear(results)
-	for col, count := 0, 0; col < b.cols; col += count {
-		pitch := b.b.col * b.size
-		if count = simd.DotRows; col+count > b.cols {
-			count, pitch = 1, 0
-		}
-		whole := b.depth / b.Lanes * b.Lanes
-		for first := 0; first < whole; first += layer {
-			b.Dots(bytesAt(&sums[0]), (*byte)(b.b.at(first, col, b.size)), bytesAt(&x[first]), min(layer, whole-first)/b.Lanes, pitch)
-			for i := range count {
-				results[col+i] += sumRun(sums[i*b.Lanes:][:b.Lanes])
-			}
-		}
-		for i := range count {
-			for term := whole; term < b.depth; term++ {
-				results[col+i] += T(x[term] * *(*T)(b.b.at(term, col+i, b.size)))
-			}
-		}
 	}
 }
 

@@ -48,7 +48,9 @@ func Attention(c *prim.Call, sharedBytes int) []*Launch {
 	if a.size = max(1<<bits.Len(uint(a.q.Shape[3]-1)), 16); a.q.Type.IsHalf() {
 		a.size = max(a.size, 64)
 	}
-	a.Attention = a.routine
+	if a.Attention = a.routine; a.Decodes {
+		return a.decode()
+	}
 	launches := a.launches()
 	if a.MayBeCausal && launches != nil {
 		a.Attention = a.AsCausal()

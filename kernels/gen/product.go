@@ -52,6 +52,7 @@ func transposeSymbol(bits int) string               { return fmt.Sprint("transpo
 // productEmitter writes the product's kernels for one architecture.
 type productEmitter interface {
 	tile(set instructionSet, bits int, t tile)
+	// dots takes the bits in an element of a. For 16 it is a bfloat16, and x has float32.
 	dots(set instructionSet, bits int)
 	transform(set instructionSet, t transform)
 	// All sets of an architecture share these.
@@ -167,6 +168,13 @@ func (f *goFile) product(set instructionSet, bits, shared int) {
 	fmt.Fprintf(&f.tables, "%d: {Lanes: %d, Dots: %s,\nColumns: Columns{%s, %d},\n", bits/8, lanes, f.declare(set.dotsSymbol(bits), dotsSignature,
 		"for i := range %d { for j := range %d * vectors { sums[i][j%%%[2]d] += a[i][j] * x[j] } }, from sums of zero", dotRows, lanes),
 		columnsSymbol(bits), columnGroups*shared*8/bits)
+	if x, isX86 := f.e.(x86Products); isX86 {
+		f.taps(x, set, bits)
+	}
+	if bits == 32 {
+		f.e.dots(set, 16)
+		fmt.Fprintf(&f.tables, "BFloat16Dots: %s,\n", f.declare(set.dotsSymbol(16), dotsSignature, "%s, for an a of bfloat16", set.dotsSymbol(32)))
+	}
 	for i := 0; i < len(transforms) && bits == 32; i++ {
 		t := transforms[i]
 		f.e.transform(set, t)

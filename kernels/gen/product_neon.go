@@ -80,8 +80,14 @@ func (n neonProducts) dots(set instructionSet, bits int) {
 	n.repeat("loop", vectors, func() {
 		n.line("FMOVQ.P 16(R%d), F%d", x, neonScratch)
 		for i := range dotRows {
-			n.line("FMOVQ.P 16(R%d), F%d", neonRows+i, dotRows+i)
-			n.multiplyAdd(bits, i, dotRows+i, neonScratch)
+			if bits == 16 {
+				n.line("FMOVD.P 8(R%d), F%d", neonRows+i, dotRows+i)
+				n.line("VUXTL V%d.H4, V%[1]d.S4", dotRows+i)
+				n.line("VSHL $16, V%d.S4, V%[1]d.S4", dotRows+i)
+			} else {
+				n.line("FMOVQ.P 16(R%d), F%d", neonRows+i, dotRows+i)
+			}
+			n.multiplyAdd(max(bits, 32), i, dotRows+i, neonScratch)
 		}
 	})
 	for i := range dotRows {

@@ -159,15 +159,23 @@ func (x x86Products) storeSums(bits int, each func(emit func(at operand.Mem, sum
 }
 
 func (x x86Products) dots(set instructionSet, bits int) {
+	const bytesAhead = 1024
 	x.begin(set.dotsSymbol(bits), dotsSignature)
 	a, from, factor := x.rows(dotRows, x.param("a"), x.param("aPitch")), x.param("x"), vector(dotRows, set.width)
 	x.zero(dotRows, set.width)
 	x.repeat("loop", x.param("vectors"), func() {
 		x.VMOVUPS(operand.Mem{Base: from}, factor)
 		for i := range dotRows {
-			byBits[instruction](bits, x.VFMADD231PS, x.VFMADD231PD)(a.at(i, 0), factor, vector(i, set.width))
+			var terms operand.Op = a.at(i, 0)
+			x.PREFETCHT0(a.at(i, bytesAhead))
+			if bits == 16 {
+				terms = vector(dotRows+1+i, set.width)
+				x.VPMOVZXWD(a.at(i, 0), terms)
+				x.VPSLLD(operand.Imm(16), terms, terms)
+			}
+			byBits[instruction](max(bits, 32), x.VFMADD231PS, x.VFMADD231PD)(terms, factor, vector(i, set.width))
 		}
-		x.advance(a, operand.Imm(uint64(set.width)))
+		x.advance(a, operand.Imm(uint64(set.width*bits/max(bits, 32))))
 		x.ADDQ(operand.Imm(uint64(set.width)), from)
 	})
 	sums := x.param("sums")

@@ -7,6 +7,8 @@ import (
 	"encoding/json"
 	"fmt"
 	"reflect"
+	"regexp"
+	"slices"
 	"strconv"
 
 	G "gorgonia.org/gorgonia"
@@ -128,3 +130,42 @@ func Dtype(name string, floats tensor.Dtype) tensor.Dtype {
 	}
 	return floats
 }
+
+// WithEachInteger returns the calls in which one of c's integers, other than an operand's index, is one of some others.
+func (c Call) WithEachInteger(others ...int) (all []Call) {
+	signature := reflect.TypeOf(Functions[c.Name])
+	skipped := 0
+	if signature.NumIn() > 0 && signature.In(0) == reflect.TypeFor[*G.ExprGraph]() {
+		skipped = 1
+	}
+	for i, given := range c.Args {
+		t := signature.In(min(i+skipped, signature.NumIn()-1))
+		if t.Kind() == reflect.Slice {
+			t = t.Elem()
+		}
+		for _, variant := range variants(given, t, others) {
+			all = append(all, Call{c.Name, slices.Replace(slices.Clone(c.Args), i, i+1, variant)})
+		}
+	}
+	return all
+}
+
+func variants(given json.RawMessage, t reflect.Type, others []int) (all []json.RawMessage) {
+	switch t.Kind() {
+	case reflect.Func:
+		for _, option := range decoded[Call](given).WithEachInteger(others...) {
+			text, _ := json.Marshal(option)
+			all = append(all, text)
+		}
+	case reflect.Int, reflect.Int64:
+		for _, at := range integer.FindAllIndex(given, -1) {
+			for _, n := range others {
+				all = append(all, slices.Concat(given[:at[0]], []byte(strconv.Itoa(n)), given[at[1]:]))
+			}
+		}
+	default:
+	}
+	return all
+}
+
+var integer = regexp.MustCompile(`-?\d+`)

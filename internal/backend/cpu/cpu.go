@@ -84,7 +84,7 @@ func Compile(op prim.Op) Kernel {
 	case *prim.Reduce:
 		return &reduce{op, viewsOf(op.Writes(), op.Reads())}
 	case *prim.MatMul:
-		return &matMul{fused: newFused(op, op.A, op.B), inOrder: op.InOrder}
+		return &matMul{fused: newFused(op, op.A, op.B), inOrder: op.InOrder, streams: op.Streams()}
 	case *prim.Convolve:
 		return &convolve{fused: newFused(op, op.Images, op.Filters), op: op}
 	case *prim.Rows:

@@ -10,6 +10,7 @@ import (
 type matMul struct {
 	fused
 	inOrder  bool
+	streams  bool // see prim.MatMul.Streams
 	panelsOf func(f *Frame, b *array.Array) (*kernels.Panels, error)
 }
 
@@ -25,11 +26,17 @@ func (k *matMul) Run(f *Frame) (err error) {
 }
 
 func (k *matMul) pack(c *Constant, b prim.View) (bool, error) {
-	if len(b.Shape) != 2 || b.Shape[1] == 1 {
+	if len(b.Shape) != 2 || b.Shape[1] == 1 || k.streams {
 		return false, nil
 	}
 	panels, err := formOf(c, b, "panels", func(a *array.Array) (*kernels.Panels, error) {
 		p := new(kernels.Panels)
+		if a.Type.IsHalf() {
+			wide, err := kernels.Convert(a, a.Type.Work())
+			if a = &wide; err != nil {
+				return nil, err
+			}
+		}
 		return p, p.Fill(kernels.All, a)
 	})
 	k.panelsOf = func(*Frame, *array.Array) (*kernels.Panels, error) { return panels, nil }

@@ -52,3 +52,20 @@ func TestTheKernelsOnIndicesAndOrderCompile(t *testing.T) {
 		}
 	}
 }
+
+func TestTheKernelsOfGenerationCompile(t *testing.T) {
+	c := nvrtc(t)
+	for dt, capability := range map[dtype.Type]int{dtype.Float32: 90, dtype.Float64: 75, dtype.BFloat16: 80} {
+		of := func(t dtype.Type, shape ...int) prim.View { return prim.Whole(0, array.Spec{Type: t, Shape: shape}) }
+		product := &prim.MatMul{A: of(dt, 1, 4096), B: of(dt, 600, 4096).Transposed(), Out: of(dt, 1, 600)}
+		g, _ := product.AsGemm()
+		c.mustCompile(t, kernels.Dots(g, product), capability)
+		for _, size := range []int{3, 64, 255} {
+			q, cache := of(dt.Work(), 1, 2, 1, size), of(dt, 1, 2, 300, size)
+			call := &prim.Call{Routine: prim.Attention{Limited: true, Decodes: true}, In: []prim.View{q, cache, cache, of(dtype.Int, 1)}, Out: []prim.View{q}}
+			for _, l := range kernels.Attention(call, 0) {
+				c.mustCompile(t, l, capability)
+			}
+		}
+	}
+}

@@ -15,6 +15,9 @@ func (d *driver) compileMatMul(op *prim.MatMul) (backend.Kernel, error) {
 	if !ok {
 		return nil, errs.New(errs.ErrDevice, "a GPU cannot run %v", op)
 	}
+	if dots := kernels.Dots(g, op); dots != nil {
+		return d.prepareAll(dots)
+	}
 	out := op.Writes()[0]
 	var library *blasKernel
 	var err error

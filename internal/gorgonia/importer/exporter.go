@@ -60,6 +60,7 @@ func (x *exporter) run() error {
 	for it, output := range x.hostReads {
 		outputsOf[it] = append(outputsOf[it], output)
 	}
+	stores := x.planStores(items, outputsOf)
 	for _, it := range items {
 		if err := cmp.Or(it.specErr, it.valueErr); err != nil {
 			return errs.In(private.NameOf(it.node), err)
@@ -71,10 +72,36 @@ func (x *exporter) run() error {
 			x.to.Outputs[output].Node = x.apply(it, graph.NewOp(lower.NewReshape(lower.Named("output"), it.spec, it.spec.Shape)), x.values[it]).Index
 		}
 	}
+	for i, variable := range stores {
+		x.to.Stores[i].To = x.to.Sources[x.values[variable].Index]
+	}
 	if assumed := x.assumed; len(assumed) > 0 {
 		x.to.Check = func() error { return vm.Verify(assumed) }
 	}
 	return nil
+}
+
+// planStores adds an output for each variable that the items update in place, and returns those variables.
+func (x *exporter) planStores(items []*item, outputsOf map[*item][]int) (variables []*item) {
+	readers, updated, last := map[*item]int{}, map[*item]*item{}, map[*item]*item{}
+	for _, it := range items {
+		for _, o := range it.evaluatedFrom() {
+			readers[o]++
+		}
+		if vm.UpdatesSlice(it.op) {
+			variable := cmp.Or(updated[it.operands[0]], it.operands[0])
+			if updated[it] = variable; last[variable] == nil {
+				variables = append(variables, variable)
+			}
+			last[variable] = it
+		}
+	}
+	for _, variable := range variables {
+		store := exec.Store{Name: private.NameOf(variable.node), Output: len(x.to.Outputs), Direct: readers[variable] == 1 && len(outputsOf[variable]) == 0}
+		x.to.Stores, x.to.Outputs = append(x.to.Stores, store), append(x.to.Outputs, graph.Output{})
+		outputsOf[last[variable]] = slices.Insert(outputsOf[last[variable]], 0, store.Output)
+	}
+	return variables
 }
 
 // needed returns the items that the outputs need, by stage. A host op starts a stage, and its operands are outputs.

@@ -108,7 +108,7 @@ func (op *Op) runAlone(prealloc G.Value, inputs []G.Value) (G.Value, error) {
 	}
 	var result array.Array
 	err := op.withSession(inputs, func(s *soloSession) error {
-		if first := &s.in[0].Host; op.overwrites != nil && prealloc == inputs[0] && first.Packed() && !AsPointwise(op).Program.Fallible() {
+		if first := &s.in[0].Host; op.overwrites != nil && prealloc == inputs[0] && first.Packed() && !op.mayFailMidway() {
 			result = array.Over(op.Out, first.Data)
 		} else if err := op.allocate(&result, op.Out, nil); err != nil {
 			return err
@@ -120,6 +120,10 @@ func (op *Op) runAlone(prealloc G.Value, inputs []G.Value) (G.Value, error) {
 	}
 	// The header is always new: UnbindAll wipes the old one.
 	return private.Value(&result, op.order(inputs[0])), nil
+}
+
+func (op *Op) mayFailMidway() bool {
+	return AsPointwise(op) != nil && AsPointwise(op).Program.Fallible()
 }
 
 // runInto is runAlone for a result that has its memory.

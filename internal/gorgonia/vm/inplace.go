@@ -5,6 +5,7 @@ import (
 
 	G "gorgonia.org/gorgonia"
 
+	"github.com/gorgems/gorgems/internal/backend"
 	"github.com/gorgems/gorgems/internal/errs"
 	"github.com/gorgems/gorgems/internal/gorgonia/private"
 	"github.com/gorgems/gorgems/internal/gorgonia/value"
@@ -15,9 +16,9 @@ import (
 //
 // Any node may still need a variable's old value, including nodes that are added later. So the result goes to the
 // variable through a hidden node that runs last.
-func AddInPlace(op *Op, x, other *G.Node) *G.Node {
+func AddInPlace(op *Op, x *G.Node, others ...*G.Node) *G.Node {
 	op.overwrites = x
-	n := Add(op, x, other)
+	n := Add(op, append(G.Nodes{x}, others...)...)
 	g := n.Graph()
 	found := false
 	for _, w := range g.AllNodes() {
@@ -34,6 +35,72 @@ func AddInPlace(op *Op, x, other *G.Node) *G.Node {
 	return n
 }
 
+// IsLatest reports whether x is a variable without an in-place result, or the last of a variable's updates of slices.
+func IsLatest(x *G.Node) bool {
+	for _, w := range x.Graph().AllNodes() {
+		if _, ok := OpOf(w).(writeBack); ok && slices.Contains(private.Children(w)[:2], x) {
+			return UpdatesSlice(OpOf(x))
+		}
+	}
+	return x.IsVar()
+}
+
+// UpdatesSlice reports whether an op overwrites a part of a variable. That must cost no more than the part.
+func UpdatesSlice(op G.Op) bool {
+	ours, ok := op.(*Op)
+	if ok && ours.overwrites != nil {
+		_, ok = ours.Rule.(lower.Overwrite)
+		return ok
+	}
+	return false
+}
+
+// noteUpdates finds the members that can write to a variable's own memory, since nothing else reads its old value. They
+// need no write back.
+func (p *Plan) noteUpdates(drafts []Draft) {
+	readers := map[*G.Node]int{}
+	for _, d := range drafts {
+		for _, o := range d.Operands {
+			if _, hidden := d.Op.(private.Hidden); !hidden && o.IsVar() {
+				readers[o]++
+			}
+		}
+	}
+	for _, d := range drafts {
+		if _, writesBack := d.Op.(writeBack); writesBack {
+			x, m := d.Operands[0], p.memberOf[d.Operands[1]]
+			if m != nil && UpdatesSlice(m.op) && m.operands[0] == x && readers[x] == 1 {
+				m.updates = p.inputOf[x]
+			}
+		}
+	}
+}
+
+// isStoredByPlan reports whether a node is such a needless write back.
+func (p *Plan) isStoredByPlan(d *Draft) bool {
+	_, writesBack := d.Op.(writeBack)
+	return writesBack && p.memberOf[d.Operands[1]] != nil && p.memberOf[d.Operands[1]].updates != nil
+}
+
+// aimUpdates gives the outputs of a stage that update variables the memory of those, where they can have it.
+func (p *Plan) aimUpdates(stage int) error {
+	for i := range p.loaded.outputs {
+		o := &p.loaded.outputs[i]
+		if o.stage != stage || o.changes == nil || o.changes != o.updates {
+			continue
+		}
+		if err := backend.CheckApart(p.in, o.changes.index); err != nil {
+			return errs.In(o.changes.Node.Name(), err)
+		}
+		variable := p.in[o.changes.index]
+		p.loaded.out[i] = backend.Value{}
+		if o.direct = variable.CanBeOutput(p.Device) && value.IsOnDevice(o.changes.value) == (p.Device != nil); o.direct {
+			p.loaded.out[i] = variable
+		}
+	}
+	return nil
+}
+
 // marker is the base of the two hidden ops. It makes the tape machine call UsePreallocDo, and so leaves Do to the
 // LispMachine.
 type marker struct{ private.Stub }
@@ -47,6 +114,9 @@ func (marker) CallsExtern() bool { return true }
 type writeBack struct{ marker }
 
 func (writeBack) Do(inputs ...G.Value) (G.Value, error) {
+	if p, inside := inputs[1].(*needsOpsKeep); inside && p.member != nil && p.member.updates != nil {
+		return G.NewF64(0), nil
+	}
 	return G.NewF64(0), assign(inPlace, inputs[0], inputs[1])
 }
 

@@ -139,7 +139,7 @@ func (l *linker) add(d *Draft) private.Register {
 		return l.tape.Load(d.Node)
 	case l.memberOf[d.Node] != nil:
 		return l.member(l.memberOf[d.Node])
-	case writesBack:
+	case writesBack && !l.isStoredByPlan(d):
 		l.store(inPlace, d)
 	case kind == private.Set && !StoresItself(d.Operands[0], d.Operands[1]):
 		l.store("G.Set", d)

@@ -48,8 +48,9 @@ type output struct {
 	place prim.Place
 	// to is the member's value, its pending one or a variable's next, or nil for the statistics of a built-in batch norm.
 	to *G.Value
-	// changes is that variable.
+	// changes is that variable, and direct means that in this run the output is in its memory.
 	changes *input
+	direct  bool
 }
 
 // layoutOf returns how the schedule takes an input's value. That of an opaque node is not there yet.
@@ -126,6 +127,10 @@ func (p *Plan) addOutputs(g *graph.Graph, b *binding, m *member) {
 		last := len(g.Nodes) - 1
 		g.Outputs = append(g.Outputs, graph.Output{Node: last, Place: place, Copied: copied, OfWeight: len(m.weights) > 0})
 		b.outputs = append(b.outputs, output{member: m, spec: g.Nodes[last].Out, place: place, to: to})
+	}
+	if m.updates != nil {
+		add(p.in[m.updates.index].Place(), new(G.Value), false)
+		b.outputs[len(b.outputs)-1].changes = m.updates
 	}
 	if m.op.Into != nil {
 		add(p.nearest(), &m.pending, false)

@@ -154,6 +154,9 @@ func (p *Plan) compute(stage int) error {
 			l.out[i].Resident = nil
 		}
 	}
+	if err := p.aimUpdates(stage); err != nil {
+		return err
+	}
 	if err := p.allocateOutputs(stage, false); err != nil {
 		return err
 	}
@@ -190,7 +193,7 @@ func (p *Plan) allocateOutputs(stage int, started bool) error {
 }
 
 func (p *Plan) deliver(o output, v *backend.Value) error {
-	if o.to == nil {
+	if o.to == nil || o.direct {
 		return nil
 	}
 	if o.place == prim.OnDevice {
@@ -236,6 +239,8 @@ func (p *Plan) end() error {
 	for i := 0; err == nil && p.done == len(p.given) && p.done > 0 && i < len(p.loaded.outputs); i++ {
 		if o := &p.loaded.outputs[i]; o.to == nil {
 			o.op.keepStatistics(&p.loaded.out[i].Host)
+		} else if o.direct {
+			err, p.loaded.out[i] = value.Refresh(o.changes.value), backend.Value{}
 		} else if o.changes != nil {
 			err, *o.to = errs.In(o.op.Name.Errors, handTo(o.changes.value, *o.to, o.spec)), nil
 		}

@@ -25,6 +25,8 @@ type need struct {
 	opaquelyRead bool
 	// weights are the variables whose gradient it is.
 	weights G.Nodes
+	// updates is the variable that the schedule itself stores the value in.
+	updates *input
 }
 
 // survey is what a Plan knows of the nodes around its members. Users add nodes after Fuse, G.Read above all.
@@ -49,6 +51,7 @@ func (p *Plan) look(drafts []Draft) {
 	for _, m := range p.members {
 		m.need = need{}
 	}
+	p.noteUpdates(drafts)
 	for i := range drafts {
 		d := &drafts[i]
 		if p.all = append(p.all, d.Node); d.Op == nil {
@@ -62,7 +65,7 @@ func (p *Plan) look(drafts []Draft) {
 			if m != nil && !hidden {
 				readers[m.index] = append(readers[m.index], d)
 			}
-			if m != nil && p.memberOf[d.Node] == nil {
+			if m != nil && p.memberOf[d.Node] == nil && !p.isStoredByPlan(d) {
 				m.noteOpaqueRead(d, hidden)
 			}
 		}

@@ -1,12 +1,17 @@
 package simd
 
-import "unsafe"
+import (
+	"math"
+	"unsafe"
+)
 
 // All pitches and steps in this file are in bytes, and all counts must be above zero.
 
 const (
 	// DotRows is how many rows Product.Dots takes.
 	DotRows = 4
+	// TapVectors is how many Product.Taps takes at a time.
+	TapVectors = 4
 	// ChunkBytes is how much of each row a Transpose takes at a time.
 	ChunkBytes = 16
 	// FillBytes is how much a Fill or a Copy stores at a time.
@@ -19,8 +24,12 @@ type Product struct {
 	// main one. Each other width comes in every height up to that one's.
 	Tiles []Tile
 	// Dots multiplies DotRows rows of a by x, and stores Lanes partial sums for each row.
-	Dots  func(sums, a, x *byte, vectors, aPitch int)
-	Lanes int
+	// For BFloat16Dots, which float64 lacks, a has those.
+	Dots, BFloat16Dots func(sums, a, x *byte, vectors, aPitch int)
+	Lanes              int
+	// Taps weighs shifted copies of src, and TapDots adds to Lanes sums for the gradient of each weight. Their offsets count
+	// elements, and a group is TapVectors. Only x86 has them.
+	Taps, TapDots func(dst, src, factors *byte, offsets *int, taps, groups int)
 	// The portable set has none of these, and float64 no transforms.
 	Columns                               Columns
 	SpreadTiles, GatherTiles, UnfoldTiles Transform
@@ -115,7 +124,7 @@ type float interface{ float32 | float64 }
 
 func portableProduct[T float]() Product {
 	row := Tile{portableRow[T], 1, 4}
-	return Product{Tiles: []Tile{row, {portableTwoRows[T], 2, 4}, row}, Dots: portableDots[T], Lanes: 1}
+	return Product{Tiles: []Tile{row, {portableTwoRows[T], 2, 4}, row}, Dots: portableDots[T], BFloat16Dots: portableBFloat16Dots, Lanes: 1}
 }
 
 func at[T any](p *byte, offset int) *T { return (*T)(unsafe.Add(unsafe.Pointer(p), offset)) }
@@ -157,5 +166,16 @@ func portableDots[T float](sums, a, x *byte, n, aPitch int) {
 			sum += T(row[j] * v)
 		}
 		at[[DotRows]T](sums, 0)[i] = sum
+	}
+}
+
+func portableBFloat16Dots(sums, a, x *byte, n, aPitch int) {
+	for i := range DotRows {
+		var sum float32
+		row := unsafe.Slice(at[uint16](a, i*aPitch), n)
+		for j, v := range unsafe.Slice(at[float32](x, 0), n) {
+			sum += float32(math.Float32frombits(uint32(row[j])<<16) * v)
+		}
+		at[[DotRows]float32](sums, 0)[i] = sum
 	}
 }

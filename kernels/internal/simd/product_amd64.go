@@ -20,10 +20,12 @@ var movers = Movers{
 
 var avx2Products = [9]Product{
 	4: {Lanes: 8, Dots: avx2DotsFloat32,
-		Columns:     Columns{columns32, 16},
-		SpreadTiles: avx2WinogradSpread,
-		GatherTiles: avx2WinogradGather,
-		UnfoldTiles: avx2WinogradUnfold,
+		Columns: Columns{columns32, 16},
+		Taps:    avx2TapsFloat32, TapDots: avx2TapDotsFloat32,
+		BFloat16Dots: avx2DotsFloat16,
+		SpreadTiles:  avx2WinogradSpread,
+		GatherTiles:  avx2WinogradGather,
+		UnfoldTiles:  avx2WinogradUnfold,
 		Tiles: []Tile{
 			{avx2Tile1x64Float32, 1, 64},
 			{avx2Tile6x16Float32, 6, 16},
@@ -41,6 +43,7 @@ var avx2Products = [9]Product{
 		}},
 	8: {Lanes: 4, Dots: avx2DotsFloat64,
 		Columns: Columns{columns64, 8},
+		Taps:    avx2TapsFloat64, TapDots: avx2TapDotsFloat64,
 		Tiles: []Tile{
 			{avx2Tile1x32Float64, 1, 32},
 			{avx2Tile6x8Float64, 6, 8},
@@ -60,10 +63,12 @@ var avx2Products = [9]Product{
 
 var avx512Products = [9]Product{
 	4: {Lanes: 16, Dots: avx512DotsFloat32,
-		Columns:     Columns{columns32, 16},
-		SpreadTiles: avx512WinogradSpread,
-		GatherTiles: avx512WinogradGather,
-		UnfoldTiles: avx512WinogradUnfold,
+		Columns: Columns{columns32, 16},
+		Taps:    avx512TapsFloat32, TapDots: avx512TapDotsFloat32,
+		BFloat16Dots: avx512DotsFloat16,
+		SpreadTiles:  avx512WinogradSpread,
+		GatherTiles:  avx512WinogradGather,
+		UnfoldTiles:  avx512WinogradUnfold,
 		Tiles: []Tile{
 			{avx512Tile1x128Float32, 1, 128},
 			{avx512Tile12x32Float32, 12, 32},
@@ -93,6 +98,7 @@ var avx512Products = [9]Product{
 		}},
 	8: {Lanes: 8, Dots: avx512DotsFloat64,
 		Columns: Columns{columns64, 8},
+		Taps:    avx512TapsFloat64, TapDots: avx512TapDotsFloat64,
 		Tiles: []Tile{
 			{avx512Tile1x64Float64, 1, 64},
 			{avx512Tile12x16Float64, 12, 16},
@@ -237,6 +243,21 @@ func columns64(c, a, b *byte, chunks, bPitch int, add bool)
 //go:noescape
 func avx2DotsFloat32(sums, a, x *byte, vectors, aPitch int)
 
+// for j := range 32 * groups { dst[j] = Σ factors[t] * src[offsets[t]+j] }
+//
+//go:noescape
+func avx2TapsFloat32(dst, src, factors *byte, offsets *int, taps, groups int)
+
+// for t := range taps { for j := range 32 * groups { dst[t][j%8] += factors[j] * src[offsets[t]+j] } }
+//
+//go:noescape
+func avx2TapDotsFloat32(dst, src, factors *byte, offsets *int, taps, groups int)
+
+// avx2DotsFloat32, for an a of bfloat16
+//
+//go:noescape
+func avx2DotsFloat16(sums, a, x *byte, vectors, aPitch int)
+
 // for t := range tiles { for c := range 8 * vectors { dst[t][:4][:4][c] = T × src[t][:4][:4][c] × Tᵀ } }
 //
 //go:noescape
@@ -322,6 +343,16 @@ func avx2Tile1x8Float32(c, a, b *byte, k, cPitch, aRow, aCol, bPitch int, add bo
 //go:noescape
 func avx2DotsFloat64(sums, a, x *byte, vectors, aPitch int)
 
+// for j := range 16 * groups { dst[j] = Σ factors[t] * src[offsets[t]+j] }
+//
+//go:noescape
+func avx2TapsFloat64(dst, src, factors *byte, offsets *int, taps, groups int)
+
+// for t := range taps { for j := range 16 * groups { dst[t][j%4] += factors[j] * src[offsets[t]+j] } }
+//
+//go:noescape
+func avx2TapDotsFloat64(dst, src, factors *byte, offsets *int, taps, groups int)
+
 // for i := range 1 { for j := range 32 { c[i][j] = dot(a[i][:k], b[:k][j]), plus c[i][j] if add } }
 //
 //go:noescape
@@ -391,6 +422,21 @@ func avx2Tile1x4Float64(c, a, b *byte, k, cPitch, aRow, aCol, bPitch int, add bo
 //
 //go:noescape
 func avx512DotsFloat32(sums, a, x *byte, vectors, aPitch int)
+
+// for j := range 64 * groups { dst[j] = Σ factors[t] * src[offsets[t]+j] }
+//
+//go:noescape
+func avx512TapsFloat32(dst, src, factors *byte, offsets *int, taps, groups int)
+
+// for t := range taps { for j := range 64 * groups { dst[t][j%16] += factors[j] * src[offsets[t]+j] } }
+//
+//go:noescape
+func avx512TapDotsFloat32(dst, src, factors *byte, offsets *int, taps, groups int)
+
+// avx512DotsFloat32, for an a of bfloat16
+//
+//go:noescape
+func avx512DotsFloat16(sums, a, x *byte, vectors, aPitch int)
 
 // for t := range tiles { for c := range 16 * vectors { dst[t][:4][:4][c] = T × src[t][:4][:4][c] × Tᵀ } }
 //
@@ -536,6 +582,16 @@ func avx512Tile1x16Float32(c, a, b *byte, k, cPitch, aRow, aCol, bPitch int, add
 //
 //go:noescape
 func avx512DotsFloat64(sums, a, x *byte, vectors, aPitch int)
+
+// for j := range 32 * groups { dst[j] = Σ factors[t] * src[offsets[t]+j] }
+//
+//go:noescape
+func avx512TapsFloat64(dst, src, factors *byte, offsets *int, taps, groups int)
+
+// for t := range taps { for j := range 32 * groups { dst[t][j%8] += factors[j] * src[offsets[t]+j] } }
+//
+//go:noescape
+func avx512TapDotsFloat64(dst, src, factors *byte, offsets *int, taps, groups int)
 
 // for i := range 1 { for j := range 64 { c[i][j] = dot(a[i][:k], b[:k][j]), plus c[i][j] if add } }
 //

@@ -1269,7 +1269,7 @@ store:
 	RET
 
 // func avx2DotsFloat32(sums *byte, a *byte, x *byte, vectors int, aPitch int)
-// Requires: AVX, FMA3
+// Requires: AVX, FMA3, MMX+
 TEXT ·avx2DotsFloat32(SB), NOSPLIT, $0-40
 	MOVQ   a+8(FP), AX
 	MOVQ   aPitch+32(FP), CX
@@ -1284,12 +1284,143 @@ TEXT ·avx2DotsFloat32(SB), NOSPLIT, $0-40
 
 loop:
 	VMOVUPS     (BX), Y4
+	PREFETCHT0  1024(AX)
 	VFMADD231PS (AX), Y4, Y0
+	PREFETCHT0  1024(AX)(CX*1)
 	VFMADD231PS (AX)(CX*1), Y4, Y1
+	PREFETCHT0  1024(AX)(CX*2)
 	VFMADD231PS (AX)(CX*2), Y4, Y2
+	PREFETCHT0  1024(DX)
 	VFMADD231PS (DX), Y4, Y3
 	ADDQ        $0x20, AX
 	ADDQ        $0x20, DX
+	ADDQ        $0x20, BX
+	DECQ        SI
+	JNZ         loop
+	MOVQ        sums+0(FP), AX
+	VMOVUPS     Y0, (AX)
+	VMOVUPS     Y1, 32(AX)
+	VMOVUPS     Y2, 64(AX)
+	VMOVUPS     Y3, 96(AX)
+	VZEROUPPER
+	RET
+
+// func avx2TapsFloat32(dst *byte, src *byte, factors *byte, offsets *int, taps int, groups int)
+// Requires: AVX, FMA3
+TEXT ·avx2TapsFloat32(SB), NOSPLIT, $0-48
+	MOVQ dst+0(FP), AX
+	MOVQ src+8(FP), CX
+	MOVQ groups+40(FP), DX
+
+group:
+	MOVQ   factors+16(FP), BX
+	MOVQ   offsets+24(FP), SI
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	MOVQ   taps+32(FP), DI
+
+tap:
+	MOVQ         (SI), R8
+	LEAQ         (CX)(R8*4), R8
+	ADDQ         $0x08, SI
+	VBROADCASTSS (BX), Y4
+	VFMADD231PS  (R8), Y4, Y0
+	VFMADD231PS  32(R8), Y4, Y1
+	VFMADD231PS  64(R8), Y4, Y2
+	VFMADD231PS  96(R8), Y4, Y3
+	ADDQ         $0x04, BX
+	DECQ         DI
+	JNZ          tap
+	VMOVUPS      Y0, (AX)
+	VMOVUPS      Y1, 32(AX)
+	VMOVUPS      Y2, 64(AX)
+	VMOVUPS      Y3, 96(AX)
+	ADDQ         $0x00000080, AX
+	ADDQ         $0x00000080, CX
+	DECQ         DX
+	JNZ          group
+	VZEROUPPER
+	RET
+
+// func avx2TapDotsFloat32(dst *byte, src *byte, factors *byte, offsets *int, taps int, groups int)
+// Requires: AVX, FMA3
+TEXT ·avx2TapDotsFloat32(SB), NOSPLIT, $0-48
+	MOVQ dst+0(FP), AX
+	MOVQ src+8(FP), CX
+	MOVQ offsets+24(FP), DX
+	MOVQ taps+32(FP), BX
+
+tap:
+	MOVQ   (DX), SI
+	LEAQ   (CX)(SI*4), SI
+	ADDQ   $0x08, DX
+	MOVQ   factors+16(FP), DI
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	MOVQ   groups+40(FP), R8
+
+group:
+	VMOVUPS     (DI), Y4
+	VFMADD231PS (SI), Y4, Y0
+	VMOVUPS     32(DI), Y5
+	VFMADD231PS 32(SI), Y5, Y1
+	VMOVUPS     64(DI), Y6
+	VFMADD231PS 64(SI), Y6, Y2
+	VMOVUPS     96(DI), Y7
+	VFMADD231PS 96(SI), Y7, Y3
+	ADDQ        $0x00000080, SI
+	ADDQ        $0x00000080, DI
+	DECQ        R8
+	JNZ         group
+	VADDPS      Y1, Y0, Y0
+	VADDPS      Y2, Y0, Y0
+	VADDPS      Y3, Y0, Y0
+	VADDPS      (AX), Y0, Y0
+	VMOVUPS     Y0, (AX)
+	ADDQ        $0x20, AX
+	DECQ        BX
+	JNZ         tap
+	VZEROUPPER
+	RET
+
+// func avx2DotsFloat16(sums *byte, a *byte, x *byte, vectors int, aPitch int)
+// Requires: AVX, AVX2, FMA3, MMX+
+TEXT ·avx2DotsFloat16(SB), NOSPLIT, $0-40
+	MOVQ   a+8(FP), AX
+	MOVQ   aPitch+32(FP), CX
+	LEAQ   (AX)(CX*2), DX
+	ADDQ   CX, DX
+	MOVQ   x+16(FP), BX
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	MOVQ   vectors+24(FP), SI
+
+loop:
+	VMOVUPS     (BX), Y4
+	PREFETCHT0  1024(AX)
+	VPMOVZXWD   (AX), Y5
+	VPSLLD      $0x10, Y5, Y5
+	VFMADD231PS Y5, Y4, Y0
+	PREFETCHT0  1024(AX)(CX*1)
+	VPMOVZXWD   (AX)(CX*1), Y6
+	VPSLLD      $0x10, Y6, Y6
+	VFMADD231PS Y6, Y4, Y1
+	PREFETCHT0  1024(AX)(CX*2)
+	VPMOVZXWD   (AX)(CX*2), Y7
+	VPSLLD      $0x10, Y7, Y7
+	VFMADD231PS Y7, Y4, Y2
+	PREFETCHT0  1024(DX)
+	VPMOVZXWD   (DX), Y8
+	VPSLLD      $0x10, Y8, Y8
+	VFMADD231PS Y8, Y4, Y3
+	ADDQ        $0x10, AX
+	ADDQ        $0x10, DX
 	ADDQ        $0x20, BX
 	DECQ        SI
 	JNZ         loop
@@ -3343,7 +3474,7 @@ store:
 	RET
 
 // func avx2DotsFloat64(sums *byte, a *byte, x *byte, vectors int, aPitch int)
-// Requires: AVX, FMA3
+// Requires: AVX, FMA3, MMX+
 TEXT ·avx2DotsFloat64(SB), NOSPLIT, $0-40
 	MOVQ   a+8(FP), AX
 	MOVQ   aPitch+32(FP), CX
@@ -3358,9 +3489,13 @@ TEXT ·avx2DotsFloat64(SB), NOSPLIT, $0-40
 
 loop:
 	VMOVUPS     (BX), Y4
+	PREFETCHT0  1024(AX)
 	VFMADD231PD (AX), Y4, Y0
+	PREFETCHT0  1024(AX)(CX*1)
 	VFMADD231PD (AX)(CX*1), Y4, Y1
+	PREFETCHT0  1024(AX)(CX*2)
 	VFMADD231PD (AX)(CX*2), Y4, Y2
+	PREFETCHT0  1024(DX)
 	VFMADD231PD (DX), Y4, Y3
 	ADDQ        $0x20, AX
 	ADDQ        $0x20, DX
@@ -3372,6 +3507,88 @@ loop:
 	VMOVUPS     Y1, 32(AX)
 	VMOVUPS     Y2, 64(AX)
 	VMOVUPS     Y3, 96(AX)
+	VZEROUPPER
+	RET
+
+// func avx2TapsFloat64(dst *byte, src *byte, factors *byte, offsets *int, taps int, groups int)
+// Requires: AVX, FMA3
+TEXT ·avx2TapsFloat64(SB), NOSPLIT, $0-48
+	MOVQ dst+0(FP), AX
+	MOVQ src+8(FP), CX
+	MOVQ groups+40(FP), DX
+
+group:
+	MOVQ   factors+16(FP), BX
+	MOVQ   offsets+24(FP), SI
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	MOVQ   taps+32(FP), DI
+
+tap:
+	MOVQ         (SI), R8
+	LEAQ         (CX)(R8*8), R8
+	ADDQ         $0x08, SI
+	VBROADCASTSD (BX), Y4
+	VFMADD231PD  (R8), Y4, Y0
+	VFMADD231PD  32(R8), Y4, Y1
+	VFMADD231PD  64(R8), Y4, Y2
+	VFMADD231PD  96(R8), Y4, Y3
+	ADDQ         $0x08, BX
+	DECQ         DI
+	JNZ          tap
+	VMOVUPS      Y0, (AX)
+	VMOVUPS      Y1, 32(AX)
+	VMOVUPS      Y2, 64(AX)
+	VMOVUPS      Y3, 96(AX)
+	ADDQ         $0x00000080, AX
+	ADDQ         $0x00000080, CX
+	DECQ         DX
+	JNZ          group
+	VZEROUPPER
+	RET
+
+// func avx2TapDotsFloat64(dst *byte, src *byte, factors *byte, offsets *int, taps int, groups int)
+// Requires: AVX, FMA3
+TEXT ·avx2TapDotsFloat64(SB), NOSPLIT, $0-48
+	MOVQ dst+0(FP), AX
+	MOVQ src+8(FP), CX
+	MOVQ offsets+24(FP), DX
+	MOVQ taps+32(FP), BX
+
+tap:
+	MOVQ   (DX), SI
+	LEAQ   (CX)(SI*8), SI
+	ADDQ   $0x08, DX
+	MOVQ   factors+16(FP), DI
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	MOVQ   groups+40(FP), R8
+
+group:
+	VMOVUPS     (DI), Y4
+	VFMADD231PD (SI), Y4, Y0
+	VMOVUPS     32(DI), Y5
+	VFMADD231PD 32(SI), Y5, Y1
+	VMOVUPS     64(DI), Y6
+	VFMADD231PD 64(SI), Y6, Y2
+	VMOVUPS     96(DI), Y7
+	VFMADD231PD 96(SI), Y7, Y3
+	ADDQ        $0x00000080, SI
+	ADDQ        $0x00000080, DI
+	DECQ        R8
+	JNZ         group
+	VADDPD      Y1, Y0, Y0
+	VADDPD      Y2, Y0, Y0
+	VADDPD      Y3, Y0, Y0
+	VADDPD      (AX), Y0, Y0
+	VMOVUPS     Y0, (AX)
+	ADDQ        $0x20, AX
+	DECQ        BX
+	JNZ         tap
 	VZEROUPPER
 	RET
 
@@ -5042,7 +5259,7 @@ store:
 	RET
 
 // func avx512DotsFloat32(sums *byte, a *byte, x *byte, vectors int, aPitch int)
-// Requires: AVX, AVX512DQ, AVX512F
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
 TEXT ·avx512DotsFloat32(SB), NOSPLIT, $0-40
 	MOVQ   a+8(FP), AX
 	MOVQ   aPitch+32(FP), CX
@@ -5057,12 +5274,143 @@ TEXT ·avx512DotsFloat32(SB), NOSPLIT, $0-40
 
 loop:
 	VMOVUPS     (BX), Z4
+	PREFETCHT0  1024(AX)
 	VFMADD231PS (AX), Z4, Z0
+	PREFETCHT0  1024(AX)(CX*1)
 	VFMADD231PS (AX)(CX*1), Z4, Z1
+	PREFETCHT0  1024(AX)(CX*2)
 	VFMADD231PS (AX)(CX*2), Z4, Z2
+	PREFETCHT0  1024(DX)
 	VFMADD231PS (DX), Z4, Z3
 	ADDQ        $0x40, AX
 	ADDQ        $0x40, DX
+	ADDQ        $0x40, BX
+	DECQ        SI
+	JNZ         loop
+	MOVQ        sums+0(FP), AX
+	VMOVUPS     Z0, (AX)
+	VMOVUPS     Z1, 64(AX)
+	VMOVUPS     Z2, 128(AX)
+	VMOVUPS     Z3, 192(AX)
+	VZEROUPPER
+	RET
+
+// func avx512TapsFloat32(dst *byte, src *byte, factors *byte, offsets *int, taps int, groups int)
+// Requires: AVX, AVX512DQ, AVX512F
+TEXT ·avx512TapsFloat32(SB), NOSPLIT, $0-48
+	MOVQ dst+0(FP), AX
+	MOVQ src+8(FP), CX
+	MOVQ groups+40(FP), DX
+
+group:
+	MOVQ   factors+16(FP), BX
+	MOVQ   offsets+24(FP), SI
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	MOVQ   taps+32(FP), DI
+
+tap:
+	MOVQ         (SI), R8
+	LEAQ         (CX)(R8*4), R8
+	ADDQ         $0x08, SI
+	VBROADCASTSS (BX), Z4
+	VFMADD231PS  (R8), Z4, Z0
+	VFMADD231PS  64(R8), Z4, Z1
+	VFMADD231PS  128(R8), Z4, Z2
+	VFMADD231PS  192(R8), Z4, Z3
+	ADDQ         $0x04, BX
+	DECQ         DI
+	JNZ          tap
+	VMOVUPS      Z0, (AX)
+	VMOVUPS      Z1, 64(AX)
+	VMOVUPS      Z2, 128(AX)
+	VMOVUPS      Z3, 192(AX)
+	ADDQ         $0x00000100, AX
+	ADDQ         $0x00000100, CX
+	DECQ         DX
+	JNZ          group
+	VZEROUPPER
+	RET
+
+// func avx512TapDotsFloat32(dst *byte, src *byte, factors *byte, offsets *int, taps int, groups int)
+// Requires: AVX, AVX512DQ, AVX512F
+TEXT ·avx512TapDotsFloat32(SB), NOSPLIT, $0-48
+	MOVQ dst+0(FP), AX
+	MOVQ src+8(FP), CX
+	MOVQ offsets+24(FP), DX
+	MOVQ taps+32(FP), BX
+
+tap:
+	MOVQ   (DX), SI
+	LEAQ   (CX)(SI*4), SI
+	ADDQ   $0x08, DX
+	MOVQ   factors+16(FP), DI
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	MOVQ   groups+40(FP), R8
+
+group:
+	VMOVUPS     (DI), Z4
+	VFMADD231PS (SI), Z4, Z0
+	VMOVUPS     64(DI), Z5
+	VFMADD231PS 64(SI), Z5, Z1
+	VMOVUPS     128(DI), Z6
+	VFMADD231PS 128(SI), Z6, Z2
+	VMOVUPS     192(DI), Z7
+	VFMADD231PS 192(SI), Z7, Z3
+	ADDQ        $0x00000100, SI
+	ADDQ        $0x00000100, DI
+	DECQ        R8
+	JNZ         group
+	VADDPS      Z1, Z0, Z0
+	VADDPS      Z2, Z0, Z0
+	VADDPS      Z3, Z0, Z0
+	VADDPS      (AX), Z0, Z0
+	VMOVUPS     Z0, (AX)
+	ADDQ        $0x40, AX
+	DECQ        BX
+	JNZ         tap
+	VZEROUPPER
+	RET
+
+// func avx512DotsFloat16(sums *byte, a *byte, x *byte, vectors int, aPitch int)
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
+TEXT ·avx512DotsFloat16(SB), NOSPLIT, $0-40
+	MOVQ   a+8(FP), AX
+	MOVQ   aPitch+32(FP), CX
+	LEAQ   (AX)(CX*2), DX
+	ADDQ   CX, DX
+	MOVQ   x+16(FP), BX
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	MOVQ   vectors+24(FP), SI
+
+loop:
+	VMOVUPS     (BX), Z4
+	PREFETCHT0  1024(AX)
+	VPMOVZXWD   (AX), Z5
+	VPSLLD      $0x10, Z5, Z5
+	VFMADD231PS Z5, Z4, Z0
+	PREFETCHT0  1024(AX)(CX*1)
+	VPMOVZXWD   (AX)(CX*1), Z6
+	VPSLLD      $0x10, Z6, Z6
+	VFMADD231PS Z6, Z4, Z1
+	PREFETCHT0  1024(AX)(CX*2)
+	VPMOVZXWD   (AX)(CX*2), Z7
+	VPSLLD      $0x10, Z7, Z7
+	VFMADD231PS Z7, Z4, Z2
+	PREFETCHT0  1024(DX)
+	VPMOVZXWD   (DX), Z8
+	VPSLLD      $0x10, Z8, Z8
+	VFMADD231PS Z8, Z4, Z3
+	ADDQ        $0x20, AX
+	ADDQ        $0x20, DX
 	ADDQ        $0x40, BX
 	DECQ        SI
 	JNZ         loop
@@ -10378,7 +10726,7 @@ store:
 	RET
 
 // func avx512DotsFloat64(sums *byte, a *byte, x *byte, vectors int, aPitch int)
-// Requires: AVX, AVX512DQ, AVX512F
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
 TEXT ·avx512DotsFloat64(SB), NOSPLIT, $0-40
 	MOVQ   a+8(FP), AX
 	MOVQ   aPitch+32(FP), CX
@@ -10393,9 +10741,13 @@ TEXT ·avx512DotsFloat64(SB), NOSPLIT, $0-40
 
 loop:
 	VMOVUPS     (BX), Z4
+	PREFETCHT0  1024(AX)
 	VFMADD231PD (AX), Z4, Z0
+	PREFETCHT0  1024(AX)(CX*1)
 	VFMADD231PD (AX)(CX*1), Z4, Z1
+	PREFETCHT0  1024(AX)(CX*2)
 	VFMADD231PD (AX)(CX*2), Z4, Z2
+	PREFETCHT0  1024(DX)
 	VFMADD231PD (DX), Z4, Z3
 	ADDQ        $0x40, AX
 	ADDQ        $0x40, DX
@@ -10407,6 +10759,88 @@ loop:
 	VMOVUPS     Z1, 64(AX)
 	VMOVUPS     Z2, 128(AX)
 	VMOVUPS     Z3, 192(AX)
+	VZEROUPPER
+	RET
+
+// func avx512TapsFloat64(dst *byte, src *byte, factors *byte, offsets *int, taps int, groups int)
+// Requires: AVX, AVX512DQ, AVX512F
+TEXT ·avx512TapsFloat64(SB), NOSPLIT, $0-48
+	MOVQ dst+0(FP), AX
+	MOVQ src+8(FP), CX
+	MOVQ groups+40(FP), DX
+
+group:
+	MOVQ   factors+16(FP), BX
+	MOVQ   offsets+24(FP), SI
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	MOVQ   taps+32(FP), DI
+
+tap:
+	MOVQ         (SI), R8
+	LEAQ         (CX)(R8*8), R8
+	ADDQ         $0x08, SI
+	VBROADCASTSD (BX), Z4
+	VFMADD231PD  (R8), Z4, Z0
+	VFMADD231PD  64(R8), Z4, Z1
+	VFMADD231PD  128(R8), Z4, Z2
+	VFMADD231PD  192(R8), Z4, Z3
+	ADDQ         $0x08, BX
+	DECQ         DI
+	JNZ          tap
+	VMOVUPS      Z0, (AX)
+	VMOVUPS      Z1, 64(AX)
+	VMOVUPS      Z2, 128(AX)
+	VMOVUPS      Z3, 192(AX)
+	ADDQ         $0x00000100, AX
+	ADDQ         $0x00000100, CX
+	DECQ         DX
+	JNZ          group
+	VZEROUPPER
+	RET
+
+// func avx512TapDotsFloat64(dst *byte, src *byte, factors *byte, offsets *int, taps int, groups int)
+// Requires: AVX, AVX512DQ, AVX512F
+TEXT ·avx512TapDotsFloat64(SB), NOSPLIT, $0-48
+	MOVQ dst+0(FP), AX
+	MOVQ src+8(FP), CX
+	MOVQ offsets+24(FP), DX
+	MOVQ taps+32(FP), BX
+
+tap:
+	MOVQ   (DX), SI
+	LEAQ   (CX)(SI*8), SI
+	ADDQ   $0x08, DX
+	MOVQ   factors+16(FP), DI
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	MOVQ   groups+40(FP), R8
+
+group:
+	VMOVUPS     (DI), Z4
+	VFMADD231PD (SI), Z4, Z0
+	VMOVUPS     64(DI), Z5
+	VFMADD231PD 64(SI), Z5, Z1
+	VMOVUPS     128(DI), Z6
+	VFMADD231PD 128(SI), Z6, Z2
+	VMOVUPS     192(DI), Z7
+	VFMADD231PD 192(SI), Z7, Z3
+	ADDQ        $0x00000100, SI
+	ADDQ        $0x00000100, DI
+	DECQ        R8
+	JNZ         group
+	VADDPD      Z1, Z0, Z0
+	VADDPD      Z2, Z0, Z0
+	VADDPD      Z3, Z0, Z0
+	VADDPD      (AX), Z0, Z0
+	VMOVUPS     Z0, (AX)
+	ADDQ        $0x40, AX
+	DECQ        BX
+	JNZ         tap
 	VZEROUPPER
 	RET
 

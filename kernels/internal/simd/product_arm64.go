@@ -19,10 +19,11 @@ var movers = Movers{
 
 var neonProducts = [9]Product{
 	4: {Lanes: 4, Dots: neonDotsFloat32,
-		Columns:     Columns{columns32, 8},
-		SpreadTiles: neonWinogradSpread,
-		GatherTiles: neonWinogradGather,
-		UnfoldTiles: neonWinogradUnfold,
+		Columns:      Columns{columns32, 8},
+		BFloat16Dots: neonDotsFloat16,
+		SpreadTiles:  neonWinogradSpread,
+		GatherTiles:  neonWinogradGather,
+		UnfoldTiles:  neonWinogradUnfold,
 		Tiles: []Tile{
 			{neonTile1x32Float32, 1, 32},
 			{neonTile6x16Float32, 6, 16},
@@ -166,6 +167,11 @@ func columns64(c, a, b *byte, chunks, bPitch int, add bool)
 //
 //go:noescape
 func neonDotsFloat32(sums, a, x *byte, vectors, aPitch int)
+
+// neonDotsFloat32, for an a of bfloat16
+//
+//go:noescape
+func neonDotsFloat16(sums, a, x *byte, vectors, aPitch int)
 
 // for t := range tiles { for c := range 4 * vectors { dst[t][:4][:4][c] = T × src[t][:4][:4][c] × Tᵀ } }
 //

@@ -788,6 +788,47 @@ loop:
 	FMOVQ F3, 48(R0)
 	RET
 
+// func neonDotsFloat16(sums, a, x *byte, vectors, aPitch int)
+TEXT ·neonDotsFloat16(SB), NOSPLIT, $0-40
+	MOVD sums+0(FP), R0
+	MOVD a+8(FP), R1
+	MOVD x+16(FP), R2
+	MOVD vectors+24(FP), R3
+	MOVD aPitch+32(FP), R4
+	VMOVI $0, V0.B16
+	VMOVI $0, V1.B16
+	VMOVI $0, V2.B16
+	VMOVI $0, V3.B16
+	MOVD R1, R9
+	ADD R4, R9, R10
+	ADD R4, R10, R11
+	ADD R4, R11, R12
+loop:
+	FMOVQ.P 16(R2), F31
+	FMOVD.P 8(R9), F4
+	VUXTL V4.H4, V4.S4
+	VSHL $16, V4.S4, V4.S4
+	VFMLA V4.S4, V31.S4, V0.S4
+	FMOVD.P 8(R10), F5
+	VUXTL V5.H4, V5.S4
+	VSHL $16, V5.S4, V5.S4
+	VFMLA V5.S4, V31.S4, V1.S4
+	FMOVD.P 8(R11), F6
+	VUXTL V6.H4, V6.S4
+	VSHL $16, V6.S4, V6.S4
+	VFMLA V6.S4, V31.S4, V2.S4
+	FMOVD.P 8(R12), F7
+	VUXTL V7.H4, V7.S4
+	VSHL $16, V7.S4, V7.S4
+	VFMLA V7.S4, V31.S4, V3.S4
+	SUBS $1, R3
+	BNE loop
+	FMOVQ F0, 0(R0)
+	FMOVQ F1, 16(R0)
+	FMOVQ F2, 32(R0)
+	FMOVQ F3, 48(R0)
+	RET
+
 // func neonWinogradSpread(dst, src *byte, tiles, vectors, dstRow, dstCol, dstTile, srcRow, srcCol, srcTile int)
 TEXT ·neonWinogradSpread(SB), NOSPLIT, $0-80
 	MOVD dst+0(FP), R0
