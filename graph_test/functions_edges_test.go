@@ -277,3 +277,35 @@ func TestAMissingSecondGradientNamesItsOp(t *testing.T) {
 		t.Errorf("got %v", err)
 	}
 }
+
+// A convolution without groups, whose filters are zero for all other channels, takes other kernels.
+func TestADepthwiseConvolutionIsASparseOne(t *testing.T) {
+	type sizes struct{ batch, channels, height, width, kernel, stride, pad, dilation int }
+	everywhere(t, func(t *testing.T, d device) {
+		for _, c := range []sizes{
+			{2, 12, 9, 11, 3, 1, 1, 1}, {3, 9, 10, 7, 3, 2, 1, 1}, {1, 2, 90, 131, 5, 2, 2, 1}, {70, 6, 7, 7, 3, 1, 0, 2},
+			{2, 3, 5, 6, 1, 2, 0, 1}, {2, 8, 13, 12, 2, 3, 1, 1}, {1, 4, 1, 9, 7, 1, 3, 1}, {2, 16, 12, 9, 4, 2, 3, 2},
+		} {
+			results := func(d device, dt tensor.Dtype, groups int) []tensor.Tensor {
+				g, exact := G.NewGraph(), func(t *tensor.Dense) *tensor.Dense { return as(dt, as(ops.BFloat16, t)) }
+				x := variable(g, exact(uniform(1, -1, 1, c.batch, c.channels, c.height, c.width)))
+				w := variable(g, exact(uniform(2, -1, 1, c.channels, 1, c.kernel, c.kernel)))
+				filters := w
+				if groups == 1 {
+					filters = must(ops.Mul(w, must(ops.Reshape(must(ops.Eye(g, dt, c.channels, c.channels)), c.channels, c.channels, 1, 1))))
+				}
+				y := must(ops.Conv(x, filters, nil, ops.Stride(c.stride), ops.Padding(c.pad), ops.Dilation(c.dilation), ops.Groups(groups)))
+				cost := must(ops.Sum(must(ops.Mul(y, variable(g, as(tensor.Float64, exact(uniform(3, -1, 1, y.Shape()...))))))))
+				return get(evaluate(d, append(get(ops.Grad(cost, x, w)), y)...))
+			}
+			want := results(device{}, tensor.Float64, 1)
+			for _, dt := range []tensor.Dtype{tensor.Float64, tensor.Float32, ops.BFloat16} {
+				for i, got := range results(d, dt, c.channels) {
+					if err := mismatch(floats(got), floats(want[i]), floatTolerances[dt]); err != nil {
+						t.Errorf("%v of %v, result %d: %v", c, dt, i, err)
+					}
+				}
+			}
+		}
+	})
+}

@@ -111,6 +111,7 @@ func ulpsApart(dt tensor.Dtype, a, b float64) float64 {
 		return math.Inf(1)
 	}
 	_, exponent := math.Frexp(b)
+	exponent = max(exponent, map[tensor.Dtype]int{ops.Float16: -13, tensor.Float32: -125, tensor.Float64: -1021}[dt]) // subnormals are evenly spaced
 	return math.Abs(a-b) / math.Ldexp(map[tensor.Dtype]float64{ops.Float16: 0x1p-11, tensor.Float32: 0x1p-24, tensor.Float64: 0x1p-53}[dt], exponent)
 }
 

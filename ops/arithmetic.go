@@ -7,6 +7,8 @@ import (
 
 	"github.com/gorgems/gorgems/internal/dtype"
 	"github.com/gorgems/gorgems/internal/errs"
+	"github.com/gorgems/gorgems/internal/expr"
+	"github.com/gorgems/gorgems/internal/lower"
 )
 
 // row returns the node that applies a row of the op table.
@@ -79,6 +81,11 @@ func NanToNum(x *G.Node, opts ...NaNOption) (*G.Node, error) {
 		s := options([3]float64{0, x.Type.Largest(), -x.Type.Largest()}, opts)
 		if !x.Type.IsFloat() {
 			return x
+		}
+		if math.Float64bits(s[0]) == 0 && s[1] == x.Type.Largest() && s[2] == -s[1] { // which needs no selects
+			return lower.Map(func(_ *expr.Builder, x []expr.Value) expr.Value {
+				return x[0].ZeroIf(x[0].Do("ne", x[0])).Do("clamp", x[1], x[2])
+			}, x.Widen(), x.Num(s[2]), x.Num(s[1])).Cast(x.Type)
 		}
 		return x.Do("nan_to_num", x.Num(s[0]), x.Num(s[1]), x.Num(s[2])).Cast(x.Type)
 	}, x)

@@ -1,10 +1,9 @@
 package ops
 
 import (
-	"slices"
-
 	G "gorgonia.org/gorgonia"
 
+	"github.com/gorgems/gorgems/internal/dtype"
 	"github.com/gorgems/gorgems/internal/errs"
 	"github.com/gorgems/gorgems/internal/lower"
 	"github.com/gorgems/gorgems/internal/prim"
@@ -104,10 +103,7 @@ func MaskedFill(x, mask, value *G.Node) (*G.Node, error) {
 func OneHot(ids *G.Node, classes int) (*G.Node, error) {
 	return write("OneHot", func(x []term) term {
 		sizes("the number of classes", 1, classes)
-		ids := indices("the ids", x[0])
-		ids = ids.Reshape(append(slices.Clone(ids.Shape), 1)...)
-		last := len(ids.Shape) - 1
-		return ids.Int(0).Expand(ids.Resized(last, classes).Shape...).Put(last, ids, ids.Filled(1), prim.KeepLast)
+		return indices("the ids", x[0]).OneHot(classes, dtype.Int64)
 	}, ids)
 }
 

@@ -121,8 +121,25 @@ func AdaptiveAvgPool(x *G.Node, sizes ...int) (*G.Node, error) {
 func AdaptiveMaxPool(x *G.Node, sizes ...int) (*G.Node, error) {
 	return write("AdaptiveMaxPool", func(v []term) term {
 		x, sizes := v[0], adaptedSizes(v[0], sizes)
+		if window, stride := evenWindows(x, sizes); window != nil {
+			s := lower.Must(windowOptions(x.Spec, window, stride, nil))
+			pool := lower.MaxPool{Sweep: lower.Must(s.planes(x.Spec, x.Shape[0], x.Shape[1]))}
+			return lower.Apply(lower.Result{Of: pool}, array.Spec{Type: x.Type, Shape: slices.Concat(x.Shape[:2], sizes)}, x)
+		}
 		return largestAlongEach(x.Detach(), sizes).WithGradientOf(firstLargest(x, sizes))
 	}, x)
+}
+
+// evenWindows returns nil unless the adaptive windows of one or two axes are those of a plain pool.
+func evenWindows(x term, counts []int) (window, stride []int) {
+	for i, count := range counts {
+		size := x.Shape[2+i]
+		if i == 2 || size < count || size%count > 1 {
+			return nil, nil
+		}
+		window, stride = append(window, (size+count-1)/count), append(stride, size/count)
+	}
+	return window, stride
 }
 
 // coveringWindows is adaptiveWindows, but the short ones repeat their last index.

@@ -94,23 +94,26 @@ func Linspace(g *G.ExprGraph, dt tensor.Dtype, start, end float64, count int) (*
 func Eye(g *G.ExprGraph, dt tensor.Dtype, rows, cols int) (*G.Node, error) {
 	return newValue("Eye", g, dt, func(x term, t dtype.Type) term {
 		sizes("a size", 0, rows, cols)
-		zeros, row := x.Int(0).Cast(t).Expand(rows, cols), x.Positions(rows, dtype.Int64).Reshape(rows, 1)
 		if cols == 0 {
-			return zeros
+			return x.Int(0).Expand(rows, cols)
 		}
-		return zeros.Put(1, row.Do("min", x.Int(cols-1)), row.Do("lt", x.Int(cols)).Cast(t), prim.KeepLast)
+		ones := x.Positions(min(rows, cols), dtype.Int64).OneHot(cols, t)
+		if rows <= cols {
+			return ones
+		}
+		return ones.Frame([]int{0, 0}, []int{rows - cols, 0}, 0)
 	})
 }
 
 // The random ops give new numbers in each run, and each call has its own. [Seed] makes them repeat.
 
-// Randint returns whole numbers that are uniform from low up to high. The two can be 2⁴⁰ apart.
+// Randint returns whole numbers that are uniform from low up to high. Each has the same chance, to within 2⁻⁶⁴.
 func Randint(g *G.ExprGraph, dt tensor.Dtype, low, high int64, shape ...int) (*G.Node, error) {
 	return newValue("Randint", g, dt, func(draws term, t dtype.Type) term {
-		const widest = 1 << 40 // so that 53 random bits favour no number by more than 2⁻¹³
-		need(low < high && uint64(high-low) <= widest, errs.ErrArgument, "it cannot draw from %d up to %d", low, high)
+		need(low < high, errs.ErrArgument, "it cannot draw from %d up to %d", low, high)
+		literal(draws, "the lowest number", low, t)
 		literal(draws, "the highest number", high-1, t)
-		return draws.Uniform(dtype.Float64, shape...).Mul(draws.Float(float64(high - low))).Cast(dtype.Int64).Add(literal(draws, "the lowest number", low, t))
+		return draws.WholeNumbers(low, high, shape...)
 	})
 }
 

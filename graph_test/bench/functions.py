@@ -160,6 +160,7 @@ case(ops.ConvTranspose(small, floats(64, 32, 4, 4), None, ops.Stride(2), ops.Pad
 same("AvgPool", F.avg_pool2d, images, [2], note="2×2")
 case(ops.AvgPool(images, [3], ops.Stride(1), ops.Padding(1)), lambda: F.avg_pool2d(images, 3, 1, 1), "3×3")
 case(ops.AdaptiveMaxPool(images, 7), lambda: F.adaptive_max_pool2d(images, 7))
+case(ops.AdaptiveMaxPool(images, 12), lambda: F.adaptive_max_pool2d(images, 12), "unevenly")
 for mode, option in {"nearest": ops.Nearest(), "bilinear": ops.Linearly(), "bicubic": ops.Cubically()}.items():
     case(ops.Resize(small, [64], option), functools.partial(F.interpolate, small, 64, mode=mode), mode)
 case(ops.GridSample(images, grid), lambda: F.grid_sample(images, grid, align_corners=False))

@@ -63,7 +63,10 @@ func writtenRows() []*Op {
 				return g.Do("xlogy", b).ZeroIf(a.Equals(zero).onlyIf(b.Do("lte", zero))), g.Mul(a).Div(b)
 			}),
 		}, {
-			Name: "prelu", Written: written(2, func(x []Value) Value { return x[0].Do("gt", x[0].Num(0)).Pick(x[0], x[0].Mul(x[1])) }),
+			Name: "prelu", Written: written(2, func(x []Value) Value {
+				above := x[0].Num(0).Below(x[0])
+				return x[1].ZeroIf(above).Add(above).Mul(x[0])
+			}),
 			Deriv: partials(func(g, _, a, b Value) (_, _ Value) {
 				above := a.Do("gt", a.Num(0))
 				return above.Pick(g, b.Mul(g)), a.Mul(g).ZeroIf(above)
@@ -130,9 +133,9 @@ func fmod(x []Value) Value {
 
 // lerp starts from the nearer end, and so gives each end exactly.
 func lerp(x []Value) Value {
-	weight := x[2]
-	near := weight.Do("abs").Do("lt", weight.Num(0.5))
-	return near.Pick(weight, weight.Sub(weight.Num(1))).Mul(x[1].Sub(x[0])).Add(near.Pick(x[0], x[1]))
+	near := x[2].Do("abs").Below(x[2].Num(0.5))
+	far := near.Num(1).Sub(near)
+	return x[2].Sub(far).Mul(x[1].Sub(x[0])).Add(x[0].ZeroIf(far).Add(x[1].ZeroIf(near)))
 }
 
 // eluSlope takes no exponential that could overflow, since the slope's own gradient would then be NaN.

@@ -19,7 +19,11 @@ func (r Attention) decode(b *prim.Builder, in []prim.View) prim.View {
 	heads := func(v prim.View, count int) prim.View {
 		return b.Unmerged(v, append([]int{r.Batch, count}, v.Shape[len(v.Shape)-2:]...))
 	}
-	q, lengths := b.Pack(b.Widen(heads(in[0], r.Heads))), b.Stored(b.Reshape(in[3], []int{r.Batch}), dtype.Int, []int{0})
+	q, lengths := heads(in[0], r.Heads), b.Stored(b.Reshape(in[3], []int{r.Batch}), dtype.Int, []int{0})
+	if !b.TensorCores {
+		q = b.Widen(q)
+	}
+	q = b.Pack(q)
 	return b.Make(&prim.Call{
 		Routine: prim.Attention{Scale: r.Scale, Limited: true, Decodes: true},
 		In:      []prim.View{q, heads(in[1], r.KeyHeads), heads(in[2], r.KeyHeads), lengths},

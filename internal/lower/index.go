@@ -176,3 +176,23 @@ func (v Value) Put(axis int, indices, values Value, mode prim.PutMode) Value {
 	v.mustHave(axis, indices)
 	return Apply(put{axis, mode, v.script.trust}, v.Spec, v, indices, values)
 }
+
+// oneHot takes int64 indices, and gives a row for each.
+type oneHot struct{ gradientless }
+
+// lower has the host clear the rows and put the ones. A device compares each element as fast as it can write it.
+func (oneHot) lower(b *prim.Builder, op *Op, in []prim.View) prim.View {
+	t, classes := op.Out.Type, op.Out.Shape[len(op.Out.Shape)-1]
+	return inline(b, op, in, func(x []Value) Value {
+		ids := x[0].Reshape(x[0].Count(), 1)
+		if b.StridedProducts {
+			return ids.Int(0).Cast(t).Expand(ids.Count(), classes).Put(1, ids, ids.Filled(1).Cast(t), prim.KeepLast)
+		}
+		return ids.If(ids.Within(classes)).Do("eq", ids.Positions(classes, dtype.Int64)).Cast(t)
+	})
+}
+
+// OneHot returns rows of some type that have a 1 at each of v's int64 indices.
+func (v Value) OneHot(classes int, t dtype.Type) Value {
+	return Apply(oneHot{}, array.Spec{Type: t, Shape: append(slices.Clone(v.Shape), classes)}, v)
+}

@@ -190,6 +190,20 @@ func (v Value) Uniform(t dtype.Type, shape ...int) Value {
 	return Apply(Random{Which: Uniform, B: 1}, array.Spec{Type: t, Shape: shape}, v)
 }
 
+type wholeNumbers struct {
+	gradientless
+	prim.Uniform
+}
+
+func (r wholeNumbers) lower(b *prim.Builder, op *Op, in []prim.View) prim.View {
+	return b.Call(r.Uniform, in, op.Out)[0]
+}
+
+// WholeNumbers is Uniform for int64 from low up to high.
+func (v Value) WholeNumbers(low, high int64, shape ...int) Value {
+	return Apply(wholeNumbers{Uniform: prim.Uniform{Low: low, Span: uint64(high - low)}}, array.Spec{Type: dtype.Int64, Shape: shape}, v)
+}
+
 // MatMul multiplies stacks of matrices, each of which may be stored transposed.
 func MatMul(a, b Value, transA, transB bool) Value {
 	m, k := Stored(a.Shape[1], a.Shape[2], transA)

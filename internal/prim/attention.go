@@ -14,7 +14,7 @@ type Attention struct {
 	Masked, Factored, Limited, MayBeCausal bool
 	// KeepsNaN gives a query with nothing to attend to what a softmax gives it, and not zeros.
 	KeepsNaN bool
-	// Decodes is for a few queries, which are packed and of the working type, and no extra but Lengths. It gives no
+	// Decodes is for a few queries, which are packed, and no extra but Lengths. It gives no
 	// statistics, and takes k and v of any one float type, whose rows need not be aligned.
 	Decodes bool
 	// Dropout is the share of the probabilities that are dropped, from 0 up to 1.

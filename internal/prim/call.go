@@ -141,7 +141,12 @@ type Positions struct{}
 
 // Uniform takes two int64, a key and a count of draws, and gives floats from 0 up to 1. They are the Philox-4x32-10
 // generator's, with the number of each block of 16 bytes and the count as its counter.
-type Uniform struct{}
+//
+// Or it gives int64: Low, plus the upper half of the product of Span and 64 random bits.
+type Uniform struct {
+	Low  int64
+	Span uint64
+}
 
 func (Conv) name() string        { return "conv" }
 func (ConvImages) name() string  { return "conv ∂images" }

@@ -27,7 +27,7 @@ type extent struct {
 
 // Add notes a [Map.RunAll] for the next Run.
 func (b *Bundle) Add(k *Map, results, operands []array.Array) {
-	b.add(k, results, operands, results[0].Bytes() >= streamBytes)
+	b.add(k, results, operands, results[0].Bytes() >= farBytes)
 }
 
 // Copy notes a [Copy].
@@ -48,7 +48,7 @@ func (b *Bundle) add(k *Map, results, operands []array.Array, stream bool) {
 	b.note(operands, false)
 	j := jobs.Get().(*job)
 	j.prepare(k, results, operands)
-	j.cut(stream, len(results))
+	j.cut(stream, stream && len(results) == 1)
 	j.shorten(ceilDiv(threadCost, k.cost*shortBlock) * shortBlock) // so that a small model still has a block for each thread
 	b.jobs, b.ends, b.cost = append(b.jobs, j), append(b.ends, b.firstBlock(len(b.jobs))+j.blocks), b.cost+j.cost
 }

@@ -29,6 +29,8 @@ func ForCall(c *prim.Call) Routine {
 		return [...]Routine{1: take[uint8](r).run, 2: take[uint16](r).run, 4: take[uint32](r).run, 8: take[uint64](r).run}[c.Out[0].Type.Size()]
 	case prim.Put:
 		return putRoutine(r, c.Out[0].Type)
+	case prim.Uniform:
+		return byWideType(c.Out[0].Type, new(uniforms[float32]).run, new(uniforms[float64]).run, (&uniforms[int64]{Uniform: r}).run)
 	case prim.Positions:
 		return byWideType(c.Out[0].Type, positions[float32], positions[float64], positions[int64])
 	case prim.Scan, prim.Product, prim.ArgMax, prim.Sort, prim.Search:
@@ -84,8 +86,6 @@ func floatRoutine[T scalar.Float](c *prim.Call) Routine {
 		return (&attentionGradient[T]{*newAttention[T](prim.Attention(r), c)}).run
 	case prim.Bags:
 		return bags[T](r).run
-	case prim.Uniform:
-		return new(uniforms[T]).run
 	}
 	panic(fmt.Sprintf("%T is not a routine", c.Routine))
 }

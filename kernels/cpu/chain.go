@@ -131,8 +131,8 @@ func (k *Map) runChain(w *worker, c *chain, t *tileOfGrids) {
 			*g = t.place(w, l.step)
 		}
 		w.links = append(w.links, simd.Link{Code: l.code + (1-g.col)*simd.LinkRepeats, Pitch: 4 * g.row, Moves: -1, At: g.ptr})
-		if t.fetches && l.outer && g.col*g.row != 0 {
-			w.links = append(w.links, simd.Link{Code: simd.LinkFetch, Pitch: 4 * g.row, Moves: -1, At: g.ptr})
+		if t.ahead > 0 && l.outer && g.col*g.row != 0 {
+			w.links = append(w.links, simd.Link{Code: simd.LinkFetch, Pitch: 4 * g.row, Moves: -1, At: g.ptr, Ahead: t.ahead})
 		}
 	}
 	w.links = append(w.links, simd.Link{Code: simd.LinkEnd})

@@ -1,6 +1,7 @@
 package cpu
 
 import (
+	"slices"
 	"unsafe"
 
 	"github.com/gorgems/gorgems/internal/array"
@@ -30,7 +31,7 @@ func (c *conv[T]) run(th *Threads, _ *Workspace, out, in []array.Array) error {
 func (c *conv[T]) multiply(th *Threads, result grid, images, filters []T) error {
 	const fewestFilters = 24
 	if c.isDepthwise(c.count) {
-		return c.convolveDepthwise(th, result, images, filters)
+		return convolveDepthwise(th, images, c.asDepthwise(result, filters))
 	}
 	cost := c.groups * c.lines * c.width * c.channels * c.taps * (c.count/3 + 1)
 	threads := ceilDiv(th.worth(cost), c.groups)
@@ -103,19 +104,24 @@ func (c *convImages[T]) run(th *Threads, space *Workspace, out, in []array.Array
 	if c.gaps {
 		clear(out[0].Data)
 	}
-	width := out[0].Shape[3]
+	width, depthwise := out[0].Shape[3], []depthwisePass[T](nil)
 	for i := range c.phases {
 		p := &c.phases[i]
 		result := grid{unsafe.Pointer(&array.Elements[T](&out[0])[p.y*width+p.x]), c.Stride[0] * width, c.Stride[1]}
 		filters, err := c.filtersOf(th, p, &in[1], space)
-		if err == nil {
+		if p.isDepthwise(p.count) {
+			depthwise = append(depthwise, p.asDepthwise(result, slices.Clone(filters)))
+		} else if err == nil {
 			err = p.multiply(th, result, array.Elements[T](&in[0]), filters)
 		}
 		if err != nil {
 			return err
 		}
 	}
-	return nil
+	if depthwise == nil {
+		return nil
+	}
+	return convolveDepthwise(th, array.Elements[T](&in[0]), depthwise...)
 }
 
 // filtersOf returns a phase's taps of the filters, with the channels first. Those taps are evenly spaced.

@@ -5,6 +5,7 @@ import (
 	"unsafe"
 
 	"github.com/gorgems/gorgems/internal/array"
+	"github.com/gorgems/gorgems/internal/scalar"
 	"github.com/gorgems/gorgems/kernels/internal/simd"
 )
 
@@ -60,8 +61,11 @@ func (p *patches[T]) layOut(w *worker, chunk int) (d depthwise[T]) {
 func (p *patches[T]) splitChannel(d *depthwise[T], images []T, channel int) {
 	plane := p.down.size * p.across.size
 	for _, s := range d.segments {
+		own, line := images[(s.image*p.groups+channel)*plane:][:plane], p.down.stride*p.across.size*d.size
+		lines := ceilDiv(s.lines*line, cacheLine*len(p.phases))
 		for i, f := range p.phases {
-			p.split(d.phases[i*d.span+s.column:], images[(s.image*p.groups+channel)*plane:][:plane], s, f)
+			simd.Prefetch(bytesAt(&own[0]), plane*d.size+s.line*line+i*lines*cacheLine, 1, lines, 0) // the next channel
+			p.split(d.phases[i*d.span+s.column:], own, s, f)
 		}
 	}
 }
@@ -69,23 +73,45 @@ func (p *patches[T]) splitChannel(d *depthwise[T], images []T, channel int) {
 // channelsAtOnce share the cost of a layout.
 const channelsAtOnce = 8
 
-func (c *conv[T]) convolveDepthwise(th *Threads, result grid, images, filters []T) error {
-	p := c.inChunksOfPlanes()
-	return th.over(ceilDiv(p.groups, channelsAtOnce)*p.chunks(), channelsAtOnce*p.chunk*p.width*p.taps/2, func(w *worker, block, end int) error {
+// depthwisePass is a convolution, or a phase of the gradient of its images.
+type depthwisePass[T scalar.Float] struct {
+	patches[T]
+	result  grid
+	plane   int
+	filters []T
+}
+
+func (c *conv[T]) asDepthwise(result grid, filters []T) depthwisePass[T] {
+	return depthwisePass[T]{c.inChunksOfPlanes(), result, c.plane, filters}
+}
+
+// convolveDepthwise has each block do its share of all passes, whose results interleave.
+func convolveDepthwise[T scalar.Float](th *Threads, images []T, passes ...depthwisePass[T]) error {
+	p := &passes[0]
+	shares := p.chunks()
+	return th.over(ceilDiv(p.groups, channelsAtOnce)*shares, len(passes)*channelsAtOnce*p.chunk*p.width*(p.taps/2+1), func(w *worker, block, end int) error {
 		for ; block < end; block++ {
-			d, first := p.layOut(w, block%p.chunks()), block/p.chunks()*channelsAtOnce
-			for channel := first; channel < min(first+channelsAtOnce, p.groups); channel++ {
-				p.splitChannel(&d, images, channel)
-				d.Taps(bytesAt(&d.wide[0]), bytesAt(&d.phases[0]), bytesAt(&filters[channel*p.taps]), &d.offsets[0], p.taps, d.groups)
-				for _, s := range d.segments {
-					to := result.from(s.line, 0, d.size)
-					to.ptr = unsafe.Add(to.ptr, (s.image*p.groups+channel)*c.plane*d.size)
-					movers[d.size].copy(to, grid{unsafe.Pointer(&d.wide[s.column]), p.width, 1}, s.lines, p.across.positions)
+			for i := range passes {
+				for chunks, chunk := passes[i].chunks(), passes[i].chunks()*(block%shares)/shares; chunk < chunks*(block%shares+1)/shares; chunk++ {
+					passes[i].convolve(w, images, chunk, block/shares*channelsAtOnce)
 				}
 			}
 		}
 		return nil
 	})
+}
+
+func (p *depthwisePass[T]) convolve(w *worker, images []T, chunk, first int) {
+	d := p.layOut(w, chunk)
+	for channel := first; channel < min(first+channelsAtOnce, p.groups); channel++ {
+		p.splitChannel(&d, images, channel)
+		d.Taps(bytesAt(&d.wide[0]), bytesAt(&d.phases[0]), bytesAt(&p.filters[channel*p.taps]), &d.offsets[0], p.taps, d.groups)
+		for _, s := range d.segments {
+			to := p.result.from(s.line, 0, d.size)
+			to.ptr = unsafe.Add(to.ptr, (s.image*p.groups+channel)*p.plane*d.size)
+			movers[d.size].copy(to, grid{unsafe.Pointer(&d.wide[s.column]), p.width, 1}, s.lines, p.across.positions)
+		}
+	}
 }
 
 func (c *convFilters[T]) sumDepthwise(th *Threads, filters []T, images, gradient *array.Array) error {

@@ -31,6 +31,32 @@ func (k *Map) gridCols(w *worker, rows, cols int) int {
 	return 0
 }
 
+// runFolded takes the whole groups of one long row through a program that is one chain, as if they were short rows. It moves
+// a worker's grids to what is left, and returns how many elements they were.
+func (k *Map) runFolded(w *worker, length int, cold bool) int {
+	if len(k.steps) < 2 || k.chainers == nil || k.needsSlots(&k.chainers[0]) {
+		return 0
+	}
+	t := tileOfGrids{cols: k.chainers[0].Cols, chainer: &k.chainers[0]}
+	if t.rows = length / t.cols &^ (simd.ChainRows - 1); t.rows == 0 {
+		return 0
+	}
+	if cold {
+		t.ahead = tileBytes / (4 * t.cols)
+	}
+	for i, g := range w.grids {
+		if g.col > 1 || g.col == 0 && i < len(w.homes) {
+			return 0
+		}
+		w.grids[i].row = g.col * t.cols
+	}
+	_ = k.runTile(w, &t) // a chain cannot fail
+	for i := 0; i < len(w.grids) && t.rows*t.cols < length; i++ { // the collector allows no pointer past the end
+		w.grids[i] = w.grids[i].from(t.rows, 0, k.sizes[i])
+	}
+	return t.rows * t.cols
+}
+
 // runGridsAndTail is runBlock where gridCols has given the first columns to runGrids.
 func runGridsAndTail(w *worker, rows, cols, first int, cold bool) error {
 	if err := w.k.runGrids(w, rows, first, cold); err != nil || first == cols {
@@ -65,7 +91,8 @@ type tileOfGrids struct {
 	row, col, rows, cols int
 	// chainer is nil if the steps run one by one.
 	chainer *simd.Chain
-	fetches bool // the next group's rows, while it computes one
+	// ahead, unless 0, is how many rows further on it fetches while it computes a group.
+	ahead int
 }
 
 // place returns where a step's value goes.
@@ -84,7 +111,10 @@ func (k *Map) runGrids(w *worker, rows, cols int, cold bool) error {
 	}
 	// The processor follows only so many arrays by itself. The rows after a low block are mostly another thread's.
 	const manyArrays, highBlock = 8, 8 * simd.ChainRows
-	groups := tileOfGrids{rows: grouped, cols: cols, chainer: chainer, fetches: cold || len(w.grids) >= manyArrays && rows >= highBlock}
+	groups := tileOfGrids{rows: grouped, cols: cols, chainer: chainer}
+	if cold || len(w.grids) >= manyArrays && rows >= highBlock {
+		groups.ahead = simd.ChainRows
+	}
 	err := k.runTiles(w, groups, min(cols, tileBytes/(simd.ChainRows*k.widest)))
 	if err != nil || grouped == rows {
 		return err

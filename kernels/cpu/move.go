@@ -77,7 +77,16 @@ func element[T any](first *T, index int) *T {
 }
 
 func copyStrided[T word](dst, src *T, count, dstStep, srcStep int) {
-	for to, from := 0, 0; count > 0; count, to, from = count-1, to+dstStep, from+srcStep {
+	to, from := 0, 0
+	for ; dstStep == 1 && srcStep == 2 && count >= 4; count, to, from = count-4, to+4, from+8 { // as a stride of 2 needs
+		d, s := (*[4]T)(unsafe.Pointer(element(dst, to))), (*[7]T)(unsafe.Pointer(element(src, from)))
+		d[0], d[1], d[2], d[3] = s[0], s[2], s[4], s[6]
+	}
+	for ; dstStep == 2 && srcStep == 1 && count >= 4; count, to, from = count-4, to+8, from+4 {
+		d, s := (*[7]T)(unsafe.Pointer(element(dst, to))), (*[4]T)(unsafe.Pointer(element(src, from)))
+		d[0], d[2], d[4], d[6] = s[0], s[1], s[2], s[3]
+	}
+	for ; count > 0; count, to, from = count-1, to+dstStep, from+srcStep {
 		*element(dst, to) = *element(src, from)
 	}
 }

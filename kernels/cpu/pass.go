@@ -30,6 +30,11 @@ func runBlock(w *worker, rows, cols int, cold bool) error {
 	if first := w.k.gridCols(w, rows, cols); first > 0 {
 		return runGridsAndTail(w, rows, cols, first, cold)
 	}
+	if rows == 1 {
+		if cols -= w.k.runFolded(w, cols, cold); cols == 0 {
+			return nil
+		}
+	}
 	p, gaps := pass{k: w.k, flat: true}, 0
 	for _, g := range w.grids {
 		if !p.direct(g, cols) {

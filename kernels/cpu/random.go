@@ -1,10 +1,11 @@
 package cpu
 
 import (
+	"math/bits"
 	"unsafe"
 
 	"github.com/gorgems/gorgems/internal/array"
-	"github.com/gorgems/gorgems/internal/scalar"
+	"github.com/gorgems/gorgems/internal/prim"
 	"github.com/gorgems/gorgems/kernels/internal/simd"
 )
 
@@ -21,7 +22,10 @@ func philox(key, low, high uint64) (a, b, c, d uint32) {
 	return a, b, c, d
 }
 
-type uniforms[T scalar.Float] struct{ arrays }
+type uniforms[T wide] struct {
+	arrays
+	prim.Uniform
+}
 
 func (u *uniforms[T]) run(th *Threads, _ *Workspace, out, in []array.Array) error {
 	u.arrays = arrays{out, in}
@@ -60,7 +64,7 @@ func (u *uniforms[T]) do(w *worker, block int) error {
 		defer copy(all, values)
 	}
 	for g := range groups {
-		fromWords(values[g*each*simd.PhiloxBlocks:], &groups[g])
+		u.fromWords(values[g*each*simd.PhiloxBlocks:], &groups[g])
 	}
 	return nil
 }
@@ -68,12 +72,24 @@ func (u *uniforms[T]) do(w *worker, block int) error {
 // drawnBlock is a multiple of a group's floats.
 const drawnBlock = 64 * 4 * simd.PhiloxBlocks
 
-func fromWords[T scalar.Float](values []T, g *philoxGroup) {
+func (u *uniforms[T]) fromWords(values []T, g *philoxGroup) {
 	for i := range simd.PhiloxBlocks {
-		if a, b, c, d := uint32(g[0][i]), uint32(g[1][i]), uint32(g[2][i]), uint32(g[3][i]); unsafe.Sizeof(T(0)) == 4 {
-			*(*[4]T)(values[4*i:]) = [4]T{T(int32(a>>8)) * 0x1p-24, T(int32(b>>8)) * 0x1p-24, T(int32(c>>8)) * 0x1p-24, T(int32(d>>8)) * 0x1p-24}
-		} else {
-			*(*[2]T)(values[2*i:]) = [2]T{T(int64(a)<<21|int64(b>>11)) * 0x1p-53, T(int64(c)<<21|int64(d>>11)) * 0x1p-53}
+		switch a, b, c, d := uint32(g[0][i]), uint32(g[1][i]), uint32(g[2][i]), uint32(g[3][i]); {
+		case unsafe.Sizeof(T(0)) == 4:
+			*(*[4]float32)(unsafe.Pointer(&values[4*i])) = [4]float32{single(a), single(b), single(c), single(d)}
+		case T(1)/2 == 0:
+			*(*[2]T)(values[2*i:]) = [2]T{T(u.whole(a, b)), T(u.whole(c, d))}
+		default:
+			*(*[2]T)(values[2*i:]) = [2]T{T(double(a, b)), T(double(c, d))}
 		}
 	}
+}
+
+func single(word uint32) float32 { return float32(int32(word>>8)) * 0x1p-24 }
+
+func double(high, low uint32) float64 { return float64(int64(high)<<21|int64(low>>11)) * 0x1p-53 }
+
+func (u *uniforms[T]) whole(high, low uint32) int64 {
+	offset, _ := bits.Mul64(uint64(high)<<32|uint64(low), u.Span)
+	return u.Low + int64(offset)
 }

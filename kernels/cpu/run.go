@@ -21,10 +21,11 @@ const (
 	tinyBlock    = 512 // a smaller one costs more to find than to compute
 	crossRows    = 64  // the block of a transposed operand reads whole cache lines both ways
 	crossCols    = 128
-	farSide      = 512     // of such a block where it comes from memory, which needs long runs both ways
-	streamBlock  = 1 << 17 // the processor fetches ahead best on long runs
-	coldElements = 1 << 18 // a job this large does not find its operands in the core's own cache
-	streamBytes  = 8 << 20 // the result of a job this large would only push its operands out of the cache
+	farSide      = 512      // of such a block where it comes from memory, which needs long runs both ways
+	streamBlock  = 1 << 17  // the processor fetches ahead best on long runs
+	coldElements = 1 << 18  // a job this large does not find its operands in the core's own cache
+	farBytes     = 8 << 20  // nor does one this large find them in the shared cache, if it reads across their rows
+	streamBytes  = 32 << 20 // the result of a job this large would only push its operands out of the cache
 )
 
 // Run computes a program's one result from the operands. Each operand has dst's shape, with strides of 0 where it is
@@ -45,7 +46,8 @@ func (k *Map) RunAll(th *Threads, results, operands []array.Array) error {
 		defer j.release()
 		return j.copyByTable(th)
 	}
-	j.cut(results[0].Count()*slices.Max(k.sizes) >= streamBytes, len(results))
+	bytes := results[0].Count() * slices.Max(k.sizes)
+	j.cut(bytes >= farBytes, bytes >= streamBytes && len(results) == 1)
 	if th.worth(j.cost) > 1 { // its operands then come from other cores' caches, which costs more than the arithmetic
 		j.cost *= 4
 		j.shareAmong(th.worth(j.cost))
@@ -110,8 +112,8 @@ func (j *job) release() {
 	jobs.Put(j)
 }
 
-// cut chooses the blocks. A large result does not fit the cache.
-func (j *job) cut(large bool, results int) {
+// cut chooses the blocks. A large job does not fit the cache.
+func (j *job) cut(large, mayStream bool) {
 	p, k := &j.nest, j.k
 	crossed := p.Tile()
 	if !crossed && array.Count(p.Dims[max(p.Rank-2, 0):p.Rank]) < tinyBlock {
@@ -122,7 +124,7 @@ func (j *job) cut(large bool, results int) {
 		j.rows = p.Dims[p.Rank-2]
 	}
 	j.flat = j.rows > 1 && j.cols < shortRow
-	j.stream = large && results == 1 && !j.inPlace && !crossed && !j.flat && j.cols*k.sizes[0] >= tileBytes
+	j.stream = mayStream && !j.inPlace && !crossed && !j.flat && j.cols*k.sizes[0] >= tileBytes
 	j.far = crossed && large
 	switch {
 	case j.flat:
@@ -198,8 +200,14 @@ func (j *job) do(w *worker, block int) error {
 	if j.far || j.stream {
 		return j.run(w, rows, cols)
 	}
+	cold := j.blocks*rows*cols >= coldElements
 	if first := j.k.gridCols(w, rows, cols); first > 0 {
-		return runGridsAndTail(w, rows, cols, first, j.blocks*rows*cols >= coldElements)
+		return runGridsAndTail(w, rows, cols, first, cold)
+	}
+	if rows == 1 {
+		if cols -= j.k.runFolded(w, cols, cold); cols == 0 {
+			return nil
+		}
 	}
 	return j.run(w, rows, cols)
 }

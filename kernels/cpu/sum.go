@@ -123,6 +123,9 @@ func (j *sumJob[T]) sumRows(w *worker, dst, src []T, rows int, scratch []T) {
 func sumRuns[T number](w *worker, dst, src grid, rows, length int) {
 	size, row := int(unsafe.Sizeof(T(0))), 0
 	if isFloat := T(1)/2 != 0; isFloat && simd.Active.Sums[size] != nil && length >= 8 {
+		if sumByRuns[T](w, dst, src, rows, length) {
+			return
+		}
 		var sums [sideBySide]T
 		for count := 0; row+simd.DotRows <= rows; row += count {
 			if count = min(sideBySide, (rows-row)&^(simd.DotRows-1)); length > plainRun { // so that few places are read at once
@@ -137,6 +140,36 @@ func sumRuns[T number](w *worker, dst, src grid, rows, length int) {
 	for ; row < rows; row++ {
 		*(*T)(dst.at(row, 0, size)) = sumByQuarters(w, unsafe.Slice((*T)(src.at(row, 0, size)), length))
 	}
+}
+
+// sumByRuns is sumRuns for long rows that halve evenly, and reports whether they do. It reads the memory in order, with
+// neighbouring runs side by side.
+func sumByRuns[T number](w *worker, dst, src grid, rows, length int) bool {
+	size, runs := int(unsafe.Sizeof(T(0))), 1
+	for ; length > plainRun && length%16 == 0; length /= 2 {
+		runs *= 2
+	}
+	if length > plainRun || runs < simd.DotRows || runs > sideBySide {
+		return false
+	}
+	together := 1
+	if src.row == runs*length {
+		together = sideBySide / runs
+	}
+	var sums [sideBySide]T
+	for row := 0; row < rows; row += together {
+		count := min(together, rows-row)
+		sumSideBySide(w, sums[:count*runs], grid{src.at(row, 0, size), length, 1}, length)
+		for left := count * runs / 2; left >= count; left /= 2 {
+			for i := range left {
+				sums[i] = sums[2*i] + sums[2*i+1]
+			}
+		}
+		for i, sum := range sums[:count] {
+			*(*T)(dst.at(row+i, 0, size)) = sum
+		}
+	}
+	return true
 }
 
 // sumByQuarters is sumRun, with the quarters side by side where they have one length.

@@ -176,7 +176,7 @@ DEVICE void store_rows(const Args &args, const Heads &to, const Place &p, int ro
 // The sums so far are scaled down whenever a row's largest score rises.
 DEVICE void forward(const Args &args) {
   const Place p(args, args.heads, args.queries, true);
-  if (LIMITED && args.lengths[p.entry] > args.keys) args.fault[OUT_OF_RANGE - 1] = 1;
+  if (LIMITED && args.lengths[p.entry] > args.keys) refuse(args.fault);
   Room room;
   const Own q = own_rows(args, room, args.q, p, args.queries);
   const Keys keys(args, p, room);

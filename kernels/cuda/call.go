@@ -86,7 +86,7 @@ func describeCall(c *prim.Call) (name string, count int, w prim.Window, params [
 	case prim.Positions:
 		return "positions", out.Count(), w, nil
 	case prim.Uniform:
-		return "uniform", ceilDiv(out.Bytes(), 16), w, []int{out.Count()}
+		return "uniform", ceilDiv(out.Bytes(), 16), w, []int{out.Count(), int(r.Low), int(r.Span)}
 	}
 	panic(fmt.Sprintf("%T has no template", c.Routine))
 }

@@ -1,5 +1,5 @@
 // Attention for a few queries, which reads only the keys below each length. A block takes one query and a share of those.
-// The text before this template defines THREADS, Real, the type of the keys and values, the WIDTH of the elements that move at once,
+// The text before this template defines THREADS, Real, the types of a Query and of what is Stored in the cache, the WIDTH of the elements that move at once,
 // the TEAM of threads that has one key, how many packs each of them has of it, and PASS as the name of a function.
 
 struct Heads {
@@ -8,8 +8,9 @@ struct Heads {
 };
 
 struct Args {
-  Real *out, *partials;  // each of the latter is a row, the largest score, and the total
-  const Real *q;
+  Query *out;
+  Real *partials;  // each is a row, the largest score, and the total
+  const Query *q;
   const int64_t *lengths;
   u32 *fault;
   Heads k, v;
@@ -38,14 +39,19 @@ DEVICE Merged merged(const Real *parts, u32 count, u32 size, u32 col) {
   return m;
 }
 
-DEVICE void finish(const Args &args, u64 query, u32 col, Merged m) { args.out[query * args.size + col] = m.total == 0 ? 0 : m.sum / m.total; }
+DEVICE void finish(const Args &args, u64 query, u32 col, Merged m) { args.out[query * args.size + col] = cast<Query>(m.total == 0 ? 0 : m.sum / m.total); }
+
+// One block takes a few rounds of keys sooner than several can be joined.
+DEVICE u32 shares_for(const Args &args, u64 length) { return length <= 2 * TEAMS * KEYS || length > args.keys ? 1 : min(args.shares, (length - 1) / (TEAMS * KEYS) + 1); }
 
 DEVICE void attend(const Args &args) {
   __shared__ Real parts[TEAMS][PADDED + 2];
   const u32 query = blockIdx.x / u32(args.shares), share = blockIdx.x % u32(args.shares), team = threadIdx.x / TEAM, member = threadIdx.x % TEAM;
   const u32 entry = query / u32(args.queries * args.heads), head = query / u32(args.queries) % u32(args.heads) / u32(args.group);
   u64 length = args.lengths[entry];
-  if (length > args.keys) args.fault[OUT_OF_RANGE - 1] = 1, length = 0;
+  if (length > args.keys) refuse(args.fault), length = 0;
+  const u32 shares = shares_for(args, length);
+  if (share >= shares) return;
   const Stored *k = args.k.first + (entry * args.k.entry + head * args.k.head), *v = args.v.first + (entry * args.v.entry + head * args.v.head);
 
   Real q[EACH][WIDTH], sums[EACH][WIDTH] = {}, largest = -infinity<Real>(), total = 0;
@@ -55,9 +61,9 @@ DEVICE void attend(const Args &args) {
     const u32 col = (p * TEAM + member) * WIDTH;
     cols[p] = col < args.size ? col : 0;
 #pragma unroll
-    for (int e = 0; e < WIDTH; e++) q[p][e] = args.q[query * args.size + cols[p] + e] * constant<Real>(args.scale);
+    for (int e = 0; e < WIDTH; e++) q[p][e] = cast<Real>(args.q[query * args.size + cols[p] + e]) * constant<Real>(args.scale);
   }
-  for (u64 first = share * TEAMS * KEYS; first < length; first += args.shares * TEAMS * KEYS) {
+  for (u64 first = share * TEAMS * KEYS; first < length; first += shares * TEAMS * KEYS) {
     Pack<Stored, WIDTH> keys[KEYS][EACH], values[KEYS][EACH];
 #pragma unroll
     for (int i = 0; i < KEYS * EACH; i++) {
@@ -87,13 +93,15 @@ DEVICE void attend(const Args &args) {
   __syncthreads();
   if (threadIdx.x >= args.size) return;
   const Merged m = merged(parts[0], TEAMS, PADDED, threadIdx.x);
-  if (args.shares == 1) return finish(args, query, threadIdx.x, m);
+  if (shares == 1) return finish(args, query, threadIdx.x, m);
   Real *partial = args.partials + blockIdx.x * (args.size + 2);
   if (partial[threadIdx.x] = m.sum; threadIdx.x == 0) partial[args.size] = m.largest, partial[args.size + 1] = m.total;
 }
 
 DEVICE void join(const Args &args) {
-  if (threadIdx.x < args.size) finish(args, blockIdx.x, threadIdx.x, merged(args.partials + blockIdx.x * args.shares * (args.size + 2), args.shares, args.size, threadIdx.x));
+  const u32 shares = shares_for(args, args.lengths[blockIdx.x / u32(args.queries * args.heads)]);
+  if (threadIdx.x >= args.size || shares == 1) return;
+  finish(args, blockIdx.x, threadIdx.x, merged(args.partials + blockIdx.x * args.shares * (args.size + 2), shares, args.size, threadIdx.x));
 }
 
 extern "C" __global__ __launch_bounds__(THREADS) void run(const Args args) {

@@ -27,13 +27,13 @@ func (a *attention) decode() []*Launch {
 	team, shares := min(32, 1<<bits.Len(uint(size/width-1))), min(ceilDiv(busy, queries), ceilDiv(a.k.Shape[2], fewestKeys), mostShares)
 	pass := func(name string, blocks int) *Launch {
 		l := fromTemplate(decodeTemplate,
-			fmt.Sprintf("typedef %v_t Real;\ntypedef %v_t Stored;\nconstexpr int WIDTH = %d, TEAM = %d, EACH = %d;\n#define PASS %s",
-				a.q.Type, v.Type, width, team, ceilDiv(size/width, team), name),
+			fmt.Sprintf("typedef %v_t Real;\ntypedef %v_t Query;\ntypedef %v_t Stored;\nconstexpr int WIDTH = %d, TEAM = %d, EACH = %d;\n#define PASS %s",
+				a.q.Type.Work(), a.q.Type, v.Type, width, team, ceilDiv(size/width, team), name),
 			threads, blocks, append(words(slices.Concat(make([]int, 6), a.k.Strides[:3], []int{0}, v.Strides[:3],
 				[]int{a.q.Shape[1], a.q.Shape[1] / v.Shape[1], a.q.Shape[2], v.Shape[2], size, shares})...), a.number(a.Scale)))
 		l.Views, l.Faults = []Bound{{a.call.Out[0], 0}, {a.q, 2}, {a.call.In[3], 3}, {a.k, 5}, {v, 9}}, 4
 		if shares > 1 {
-			l.ScratchBytes, l.ScratchArg = queries*shares*(size+2)*a.q.Type.Size(), 1
+			l.ScratchBytes, l.ScratchArg = queries*shares*(size+2)*a.q.Type.Work().Size(), 1
 		}
 		return l
 	}

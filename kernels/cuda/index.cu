@@ -4,7 +4,7 @@
 struct Args {
   void *out;
   const void *in[4];
-  u32 *fault; // null if the call is trusted
+  u32 *fault;
   u64 count, length;
   Divisor inner, picked, outer;
   u64 more[3];
@@ -13,9 +13,6 @@ struct Args {
 typedef Pack<T, WIDTH> Elements;
 
 template <class U> DEVICE const U *operand(const Args &args, int i) { return static_cast<const U *>(args.in[i]); }
-DEVICE void refuse(const Args &args) {
-  if (args.fault) args.fault[OUT_OF_RANGE - 1] = 1;
-}
 DEVICE Index thread() { return Index(blockIdx.x) * THREADS + threadIdx.x; }
 
 // It also is Gather. more has the strides of the indices.
@@ -38,13 +35,13 @@ DEVICE void take(const Args &args) {
   for (int i = 0; i < EACH; i++) {
     if (first + i * THREADS < Index(args.count)) static_cast<Elements *>(args.out)[first + i * THREADS] = taken[i];
   }
-  if (bad) refuse(args);
+  if (bad) refuse(args.fault);
 }
 
 // picked is a matrix of the part, and outer one of the whole.
 DEVICE void update(const Args &args) {
   const u64 offset = *operand<u64>(args, 2);
-  if (offset > args.length) return refuse(args);
+  if (offset > args.length) return refuse(args.fault);
   const Index start = offset * args.inner.size, step = Index(gridDim.x) * THREADS;
   Elements *out = static_cast<Elements *>(args.out);
   if (args.out != args.in[0]) {
@@ -71,7 +68,7 @@ template <class U = T> DEVICE void bags(const Args &args) {
   const Index inner = args.inner.size, pitch = Index(args.length) * inner, matrix = group * Index(args.more[0]) + skipped;
   const Index matrices = min(Index(args.more[0]) - skipped, Index(EACH));
   const u64 *starts = operand<u64>(args, 1) + (group * Index(args.picked.size) + sum);
-  if (starts[0] > starts[1] || starts[1] > args.more[1]) return refuse(args);
+  if (starts[0] > starts[1] || starts[1] > args.more[1]) return refuse(args.fault);
   const auto *source = operand<Pack<U, WIDTH>>(args, 0) + (matrix * pitch + col);
   Pack<U, WIDTH> totals[EACH] = {};
   bool bad = false;
@@ -92,7 +89,7 @@ template <class U = T> DEVICE void bags(const Args &args) {
   for (Index i = 0; i < EACH; i++) {
     if (i < matrices) static_cast<Pack<U, WIDTH> *>(args.out)[((matrix + i) * Index(args.picked.size) + sum) * inner + col] = totals[i];
   }
-  if (bad) refuse(args);
+  if (bad) refuse(args.fault);
 }
 
 // picked counts the values for a row, and more says whether it searches from the right.

@@ -86,6 +86,11 @@ template <class Math> DEVICE double Erf(Math &, double x) { return erf(x); }
 // A kernel reports bad operands by setting a flag, which the host reads when it next waits for the device.
 enum { ZERO_DIVISOR = 1, OUT_OF_RANGE = 2 };
 
+// A call whose indices are trusted has no flags.
+DEVICE void refuse(u32 *flags) {
+  if (flags) flags[OUT_OF_RANGE - 1] = 1;
+}
+
 template <class To, class From> DEVICE To narrow(From x, u32 &fault) {
   if (int64_t(To(x)) != int64_t(x)) fault = OUT_OF_RANGE;
   if constexpr (From(1) / 2 != 0) {

@@ -102,7 +102,7 @@ template <class Mode = MODE> struct Tile {
   template <class F> DEVICE void each_value(F f) const {
     each(args.picked, [&](Index o, Index row, Index c, Slot *top) {
       const u64 index = __ldg(args.indices + (o * Index(args.index_strides[0]) + row * Index(args.index_strides[1]) + c * Index(args.index_strides[2])));
-      if (index >= args.length.size && args.fault) args.fault[OUT_OF_RANGE - 1] = 1;
+      if (index >= args.length.size) refuse(args.fault);
       else f(top[Index(index) * Index(args.cols.size)], row, column(o, c) + row * Index(args.value_strides[1]), o, Index(index), c);
     });
   }

@@ -53,6 +53,9 @@ func reduceInParts(reduction prim.Reduction, t dtype.Type, e prim.Extents, parts
 		most = reduceThreads >> bits.Len(uint(min(e.Inner, side)-1))
 	}
 	sums, team := e.Outer*parts*e.Inner, min(most, 1<<bits.Len(uint(chunk/4)))
+	if reduction != prim.Sum && sums*team > 4*busyThreads { // each thread would have too little to do, and the order does not matter
+		team = max(team/8, min(team, 8*oneIf(e.Inner == 1)), 1)
+	}
 	head := fmt.Sprintf("\ntypedef %v_t T;\nconstexpr int THREADS = %d;\ntypedef %s_reduction<T> Reduction;\ntypedef %s Operand;\n#define READ(x) %s\n\n",
 		t, reduceThreads, reduction, operand, read)
 	return &Launch{

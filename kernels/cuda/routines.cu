@@ -124,7 +124,7 @@ template <class T> DEVICE void scatter(const Args &args, Index at) {
   for (Index first = 0; first < picked; first += 32) {
     const Index mine = first + threadIdx.x % 32;
     const u64 index = mine < picked ? static_cast<const u64 *>(args.in[1])[mine] : 0;
-    if (index >= args.index.length) args.fault[OUT_OF_RANGE - 1] = 1;
+    if (index >= args.index.length) refuse(args.fault);
     for (u32 hits = __ballot_sync(~0u, mine < picked && index == row % length); hits; hits &= hits - 1) {
       sum += terms[(first + __ffs(hits) - 1) * inner];
     }
@@ -138,10 +138,18 @@ template <class T> DEVICE void uniform(const Args &args, Index at) {
   constexpr int EACH = 16 / sizeof(T);
   const auto drawn = philox(static_cast<const u64 *>(args.in[0]), at);
   const auto &words = drawn.at;
+  Pack<T, EACH> values;
 #pragma unroll
   for (int i = 0; i < EACH; i++) {
-    const T value = EACH == 4 ? T(words[i] >> 8) * T(0x1p-24) : T(u64(words[2 * i % 4]) << 21 | words[(2 * i + 1) % 4] >> 11) * T(0x1p-53);
-    if (u64(at) * EACH + i < args.index.length) static_cast<T *>(args.out[0])[at * EACH + i] = value;
+    const u64 both = u64(words[2 * i % 4]) << 32 | words[(2 * i + 1) % 4];
+    if constexpr (T(1) / 2 == 0) values.at[i] = args.index.inner + __umul64hi(both, args.index.picked);  // Low and Span
+    else values.at[i] = EACH == 4 ? T(words[i] >> 8) * T(0x1p-24) : T(both >> 11) * T(0x1p-53);
+  }
+  T *out = static_cast<T *>(args.out[0]) + at * EACH;
+  if ((u64(at) + 1) * EACH <= args.index.length) return void(*reinterpret_cast<Pack<T, EACH> *>(out) = values);
+#pragma unroll
+  for (int i = 0; i < EACH; i++) {
+    if (u64(at) * EACH + i < args.index.length) out[i] = values.at[i];
   }
 }
 

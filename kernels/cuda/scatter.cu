@@ -31,7 +31,7 @@ DEVICE u32 count_below(const u64 *sorted, u32 count, u64 key) {
 DEVICE void sort_blocks(const Args &args, u64 at) {
   __shared__ u64 keys[THREADS];
   const u64 key = keys[threadIdx.x] = at < args.picked ? min(args.indices[at], args.length) << 32 | at : ~0ull;
-  if (index_of(key) == args.length && args.fault) args.fault[OUT_OF_RANGE - 1] = 1;
+  if (index_of(key) == args.length) refuse(args.fault);
   __syncthreads();
   u32 rank = 0;
   for (int i = 0; i < THREADS; i++) rank += keys[i] < key;

@@ -23,10 +23,14 @@ const (
 	linkPitch
 	linkMoves
 	linkAt
+	linkAhead
 	linkBytes
 )
 
-var chainedOps = []string{"add", "mul", "max", "sub", "div", "lt", "zero_if", "neg", "square", "cube", "exp", "tanh", "sigmoid", "min"}
+var chainedOps = []string{
+	"add", "mul", "max", "sub", "div", "lt", "zero_if", "neg", "square", "cube", "exp", "tanh", "sigmoid", "min",
+	"lte", "gt", "gte", "eq", "ne", "abs",
+}
 
 // chained returns the kernels that are links, each with its first code.
 func chained(kernels []*kernel) (links []*kernel, codes []int) {
@@ -134,13 +138,13 @@ func (c x86Chain) interpret(kernels []*kernel) {
 
 func (c x86Chain) fetch() {
 	const cacheLine = 64
-	c.ADDQ(operand.Imm(chainRows), c.row)
+	c.ADDQ(c.field(linkAhead), c.row)
 	c.forGroup(false, func(at operand.Mem, held int) {
 		if held*c.width%cacheLine == 0 {
 			c.PREFETCHT1(at)
 		}
 	})
-	c.SUBQ(operand.Imm(chainRows), c.row)
+	c.SUBQ(c.field(linkAhead), c.row)
 }
 
 // dispatch finds a code's handler by halving.

@@ -69,3 +69,14 @@ func TestTheKernelsOfGenerationCompile(t *testing.T) {
 		}
 	}
 }
+
+func TestTheDepthwiseKernelsCompile(t *testing.T) {
+	c := nvrtc(t)
+	for dt, order := range map[dtype.Type][]int{dtype.Float64: prim.InOrder(4), dtype.BFloat16: prim.ChannelsLast} {
+		images := new(prim.Builder).NewInOrder(array.Spec{Type: dt, Shape: []int{2, 8, 9, 9}}, order)
+		w := prim.Conv{Window: prim.Window{Kernel: [2]int{3, 3}, Stride: [2]int{2, 2}, Dilation: [2]int{1, 1}}, Groups: 8}
+		for _, l := range kernels.Depthwise(&prim.Call{In: []prim.View{images, images}, Out: []prim.View{images}}, w, dt.IsHalf()) {
+			c.mustCompile(t, l, 80)
+		}
+	}
+}

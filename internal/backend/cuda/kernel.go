@@ -66,8 +66,10 @@ func (d *driver) Supports(c *prim.Call) bool {
 
 func (d *driver) routineLaunches(c *prim.Call) []*kernels.Launch {
 	switch r := c.Routine.(type) {
-	case prim.Conv, prim.ConvImages:
-		return nil
+	case prim.Conv:
+		return kernels.Depthwise(c, r, false)
+	case prim.ConvImages:
+		return kernels.Depthwise(c, prim.Conv(r), true)
 	case prim.ConvFilters:
 		return kernels.FilterGradient(c, prim.Conv(r))
 	case prim.Attention, prim.AttentionGradient:

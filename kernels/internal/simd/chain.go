@@ -27,12 +27,14 @@ type Link struct {
 	// Moves is a mask for a group's offset in the rows: all ones, or zero where each group takes the last one's place.
 	Moves int
 	At    unsafe.Pointer
+	// Ahead is how many rows further on a LinkFetch looks.
+	Ahead int
 }
 
 // The codes of the links that do not compute.
 const (
 	LinkEnd = iota
-	// LinkFetch starts to bring the group ChainRows further down into the cache. That may be past the rows' end.
+	// LinkFetch starts to bring a group that is further down into the cache. That may be past the rows' end.
 	LinkFetch
 	LinkStore
 	LinkLoad

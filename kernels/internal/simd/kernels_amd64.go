@@ -2317,6 +2317,12 @@ var chainCodes = map[string]int{
 	"tanh":    37,
 	"sigmoid": 38,
 	"min":     39,
+	"lte":     43,
+	"gt":      47,
+	"gte":     51,
+	"eq":      55,
+	"ne":      59,
+	"abs":     63,
 }
 
 var avx2Chains = Chains{chainCodes, []Chain{{avx2Chain16, 16}}}

@@ -35588,17 +35588,19 @@ rows:
 	MOVQ colGroups+16(FP), DI
 
 cols:
-	LEAQ -32(BX), AX
+	LEAQ -40(BX), AX
 
 next:
-	ADDQ $0x20, AX
+	ADDQ $0x28, AX
 	MOVQ (AX), R8
-	CMPQ R8, $0x15
-	JGE  from21
-	CMPQ R8, $0x0a
-	JGE  from10
-	CMPQ R8, $0x05
-	JGE  from5
+	CMPQ R8, $0x20
+	JGE  from32
+	CMPQ R8, $0x10
+	JGE  from16
+	CMPQ R8, $0x08
+	JGE  from8
+	CMPQ R8, $0x04
+	JGE  from4
 	CMPQ R8, $0x02
 	JGE  from2
 	CMPQ R8, $0x01
@@ -35606,7 +35608,7 @@ next:
 	JMP  end
 
 from1:
-	ADDQ       $0x04, CX
+	ADDQ       32(AX), CX
 	MOVQ       8(AX), R9
 	MOVQ       R9, R8
 	IMULQ      CX, R8
@@ -35619,7 +35621,7 @@ from1:
 	PREFETCHT1 (R8)(R9*1)
 	PREFETCHT1 (R8)(R9*2)
 	PREFETCHT1 (R10)
-	SUBQ       $0x04, CX
+	SUBQ       32(AX), CX
 	JMP        next
 
 from2:
@@ -35644,8 +35646,6 @@ from2:
 	JMP     next
 
 from3:
-	CMPQ    R8, $0x04
-	JGE     from4
 	MOVQ    8(AX), R9
 	MOVQ    R9, R8
 	IMULQ   CX, R8
@@ -35665,6 +35665,10 @@ from3:
 	JMP     next
 
 from4:
+	CMPQ         R8, $0x06
+	JGE          from6
+	CMPQ         R8, $0x05
+	JGE          from5
 	MOVQ         8(AX), R9
 	MOVQ         R9, R8
 	IMULQ        CX, R8
@@ -35682,10 +35686,6 @@ from4:
 	JMP          next
 
 from5:
-	CMPQ   R8, $0x07
-	JGE    from7
-	CMPQ   R8, $0x06
-	JGE    from6
 	MOVQ   8(AX), R9
 	MOVQ   R9, R8
 	IMULQ  CX, R8
@@ -35705,6 +35705,8 @@ from5:
 	JMP    next
 
 from6:
+	CMPQ         R8, $0x07
+	JGE          from7
 	MOVQ         8(AX), R9
 	MOVQ         R9, R8
 	IMULQ        CX, R8
@@ -35726,8 +35728,6 @@ from6:
 	JMP          next
 
 from7:
-	CMPQ    R8, $0x08
-	JGE     from8
 	MOVQ    8(AX), R9
 	MOVQ    R9, R8
 	IMULQ   CX, R8
@@ -35755,6 +35755,10 @@ from7:
 	JMP     next
 
 from8:
+	CMPQ         R8, $0x0c
+	JGE          from12
+	CMPQ         R8, $0x0a
+	JGE          from10
 	CMPQ         R8, $0x09
 	JGE          from9
 	MOVQ         8(AX), R9
@@ -35797,10 +35801,6 @@ from9:
 	JMP    next
 
 from10:
-	CMPQ         R8, $0x0f
-	JGE          from15
-	CMPQ         R8, $0x0c
-	JGE          from12
 	CMPQ         R8, $0x0b
 	JGE          from11
 	MOVQ         8(AX), R9
@@ -35851,6 +35851,8 @@ from11:
 	JMP     next
 
 from12:
+	CMPQ         R8, $0x0e
+	JGE          from14
 	CMPQ         R8, $0x0d
 	JGE          from13
 	MOVQ         8(AX), R9
@@ -35874,8 +35876,6 @@ from12:
 	JMP          next
 
 from13:
-	CMPQ      R8, $0x0e
-	JGE       from14
 	MOVQ      8(AX), R9
 	MOVQ      R9, R8
 	IMULQ     CX, R8
@@ -35927,6 +35927,8 @@ from13:
 	JMP       next
 
 from14:
+	CMPQ         R8, $0x0f
+	JGE          from15
 	MOVQ         8(AX), R9
 	MOVQ         R9, R8
 	IMULQ        CX, R8
@@ -35972,10 +35974,6 @@ from14:
 	JMP          next
 
 from15:
-	CMPQ      R8, $0x12
-	JGE       from18
-	CMPQ      R8, $0x10
-	JGE       from16
 	MOVQ      8(AX), R9
 	MOVQ      R9, R8
 	IMULQ     CX, R8
@@ -36027,6 +36025,12 @@ from15:
 	JMP       next
 
 from16:
+	CMPQ         R8, $0x18
+	JGE          from24
+	CMPQ         R8, $0x14
+	JGE          from20
+	CMPQ         R8, $0x12
+	JGE          from18
 	CMPQ         R8, $0x11
 	JGE          from17
 	MOVQ         8(AX), R9
@@ -36116,8 +36120,6 @@ from18:
 	JMP          next
 
 from19:
-	CMPQ    R8, $0x14
-	JGE     from20
 	MOVQ    8(AX), R9
 	MOVQ    R9, R8
 	IMULQ   CX, R8
@@ -36145,6 +36147,10 @@ from19:
 	JMP     next
 
 from20:
+	CMPQ         R8, $0x16
+	JGE          from22
+	CMPQ         R8, $0x15
+	JGE          from21
 	MOVQ         8(AX), R9
 	MOVQ         R9, R8
 	IMULQ        CX, R8
@@ -36166,14 +36172,6 @@ from20:
 	JMP          next
 
 from21:
-	CMPQ   R8, $0x20
-	JGE    from32
-	CMPQ   R8, $0x1a
-	JGE    from26
-	CMPQ   R8, $0x17
-	JGE    from23
-	CMPQ   R8, $0x16
-	JGE    from22
 	MOVQ   8(AX), R9
 	MOVQ   R9, R8
 	IMULQ  CX, R8
@@ -36193,6 +36191,8 @@ from21:
 	JMP    next
 
 from22:
+	CMPQ         R8, $0x17
+	JGE          from23
 	MOVQ         8(AX), R9
 	MOVQ         R9, R8
 	IMULQ        CX, R8
@@ -36214,8 +36214,6 @@ from22:
 	JMP          next
 
 from23:
-	CMPQ    R8, $0x18
-	JGE     from24
 	MOVQ    8(AX), R9
 	MOVQ    R9, R8
 	IMULQ   CX, R8
@@ -36243,6 +36241,10 @@ from23:
 	JMP     next
 
 from24:
+	CMPQ         R8, $0x1c
+	JGE          from28
+	CMPQ         R8, $0x1a
+	JGE          from26
 	CMPQ         R8, $0x19
 	JGE          from25
 	MOVQ         8(AX), R9
@@ -36317,8 +36319,6 @@ from25:
 	JMP          next
 
 from26:
-	CMPQ         R8, $0x1d
-	JGE          from29
 	CMPQ         R8, $0x1b
 	JGE          from27
 	MOVQ         8(AX), R9
@@ -36366,8 +36366,6 @@ from26:
 	JMP          next
 
 from27:
-	CMPQ         R8, $0x1c
-	JGE          from28
 	MOVQ         8(AX), R9
 	MOVQ         R9, R8
 	IMULQ        CX, R8
@@ -36419,6 +36417,10 @@ from27:
 	JMP          next
 
 from28:
+	CMPQ         R8, $0x1e
+	JGE          from30
+	CMPQ         R8, $0x1d
+	JGE          from29
 	MOVQ         8(AX), R9
 	MOVQ         R9, R8
 	IMULQ        CX, R8
@@ -36464,8 +36466,6 @@ from28:
 	JMP          next
 
 from29:
-	CMPQ         R8, $0x1e
-	JGE          from30
 	MOVQ         8(AX), R9
 	MOVQ         R9, R8
 	IMULQ        CX, R8
@@ -36615,8 +36615,12 @@ from31:
 	JMP          next
 
 from32:
-	CMPQ         R8, $0x25
-	JGE          from37
+	CMPQ         R8, $0x30
+	JGE          from48
+	CMPQ         R8, $0x28
+	JGE          from40
+	CMPQ         R8, $0x24
+	JGE          from36
 	CMPQ         R8, $0x22
 	JGE          from34
 	CMPQ         R8, $0x21
@@ -36706,8 +36710,6 @@ from34:
 	JMP    next
 
 from35:
-	CMPQ   R8, $0x24
-	JGE    from36
 	VMULPS Y0, Y0, Y10
 	VMULPS Y0, Y10, Y0
 	VMULPS Y1, Y1, Y10
@@ -36727,6 +36729,10 @@ from35:
 	JMP    next
 
 from36:
+	CMPQ    R8, $0x26
+	JGE     from38
+	CMPQ    R8, $0x25
+	JGE     from37
 	MOVQ    24(AX), R8
 	VMOVUPS Y0, (R8)
 	VMOVUPS Y1, 32(R8)
@@ -36851,10 +36857,6 @@ exp:
 	JMP          next
 
 from37:
-	CMPQ    R8, $0x28
-	JGE     from40
-	CMPQ    R8, $0x26
-	JGE     from38
 	MOVQ    24(AX), R8
 	VMOVUPS Y0, (R8)
 	VMOVUPS Y1, 32(R8)
@@ -37169,6 +37171,10 @@ from39:
 	JMP       next
 
 from40:
+	CMPQ         R8, $0x2c
+	JGE          from44
+	CMPQ         R8, $0x2a
+	JGE          from42
 	CMPQ         R8, $0x29
 	JGE          from41
 	MOVQ         8(AX), R9
@@ -37216,8 +37222,6 @@ from40:
 	JMP          next
 
 from41:
-	CMPQ      R8, $0x2a
-	JGE       from42
 	MOVQ      8(AX), R9
 	MOVQ      R9, R8
 	IMULQ     CX, R8
@@ -37269,6 +37273,8 @@ from41:
 	JMP       next
 
 from42:
+	CMPQ         R8, $0x2b
+	JGE          from43
 	MOVQ         8(AX), R9
 	MOVQ         R9, R8
 	IMULQ        CX, R8
@@ -37311,6 +37317,1029 @@ from42:
 	VBLENDVPS    Y11, Y7, Y8, Y12
 	VCMPPS       $0x00, Y7, Y7, Y13
 	VBLENDVPS    Y13, Y12, Y7, Y7
+	JMP          next
+
+from43:
+	MOVQ         8(AX), R9
+	MOVQ         R9, R8
+	IMULQ        CX, R8
+	ADDQ         DX, R8
+	ANDQ         16(AX), R8
+	ADDQ         24(AX), R8
+	LEAQ         (R8)(R9*2), R10
+	ADDQ         R9, R10
+	VMOVUPS      (R8), Y8
+	VCMPPS       $0x12, Y8, Y0, Y11
+	VBROADCASTSS constants<>+72(SB), Y12
+	VBROADCASTSS constants<>+0(SB), Y13
+	VBLENDVPS    Y11, Y12, Y13, Y0
+	VMOVUPS      32(R8), Y8
+	VCMPPS       $0x12, Y8, Y1, Y11
+	VBROADCASTSS constants<>+72(SB), Y12
+	VBROADCASTSS constants<>+0(SB), Y13
+	VBLENDVPS    Y11, Y12, Y13, Y1
+	VMOVUPS      (R8)(R9*1), Y8
+	VCMPPS       $0x12, Y8, Y2, Y11
+	VBROADCASTSS constants<>+72(SB), Y12
+	VBROADCASTSS constants<>+0(SB), Y13
+	VBLENDVPS    Y11, Y12, Y13, Y2
+	VMOVUPS      32(R8)(R9*1), Y8
+	VCMPPS       $0x12, Y8, Y3, Y11
+	VBROADCASTSS constants<>+72(SB), Y12
+	VBROADCASTSS constants<>+0(SB), Y13
+	VBLENDVPS    Y11, Y12, Y13, Y3
+	VMOVUPS      (R8)(R9*2), Y8
+	VCMPPS       $0x12, Y8, Y4, Y11
+	VBROADCASTSS constants<>+72(SB), Y12
+	VBROADCASTSS constants<>+0(SB), Y13
+	VBLENDVPS    Y11, Y12, Y13, Y4
+	VMOVUPS      32(R8)(R9*2), Y8
+	VCMPPS       $0x12, Y8, Y5, Y11
+	VBROADCASTSS constants<>+72(SB), Y12
+	VBROADCASTSS constants<>+0(SB), Y13
+	VBLENDVPS    Y11, Y12, Y13, Y5
+	VMOVUPS      (R10), Y8
+	VCMPPS       $0x12, Y8, Y6, Y11
+	VBROADCASTSS constants<>+72(SB), Y12
+	VBROADCASTSS constants<>+0(SB), Y13
+	VBLENDVPS    Y11, Y12, Y13, Y6
+	VMOVUPS      32(R10), Y8
+	VCMPPS       $0x12, Y8, Y7, Y11
+	VBROADCASTSS constants<>+72(SB), Y12
+	VBROADCASTSS constants<>+0(SB), Y13
+	VBLENDVPS    Y11, Y12, Y13, Y7
+	JMP          next
+
+from44:
+	CMPQ         R8, $0x2e
+	JGE          from46
+	CMPQ         R8, $0x2d
+	JGE          from45
+	MOVQ         8(AX), R9
+	MOVQ         R9, R8
+	IMULQ        CX, R8
+	ADDQ         24(AX), R8
+	LEAQ         (R8)(R9*2), R10
+	ADDQ         R9, R10
+	VBROADCASTSS (R8), Y8
+	VCMPPS       $0x12, Y8, Y0, Y11
+	VBROADCASTSS constants<>+72(SB), Y12
+	VBROADCASTSS constants<>+0(SB), Y13
+	VBLENDVPS    Y11, Y12, Y13, Y0
+	VCMPPS       $0x12, Y8, Y1, Y11
+	VBROADCASTSS constants<>+72(SB), Y12
+	VBROADCASTSS constants<>+0(SB), Y13
+	VBLENDVPS    Y11, Y12, Y13, Y1
+	VBROADCASTSS (R8)(R9*1), Y8
+	VCMPPS       $0x12, Y8, Y2, Y11
+	VBROADCASTSS constants<>+72(SB), Y12
+	VBROADCASTSS constants<>+0(SB), Y13
+	VBLENDVPS    Y11, Y12, Y13, Y2
+	VCMPPS       $0x12, Y8, Y3, Y11
+	VBROADCASTSS constants<>+72(SB), Y12
+	VBROADCASTSS constants<>+0(SB), Y13
+	VBLENDVPS    Y11, Y12, Y13, Y3
+	VBROADCASTSS (R8)(R9*2), Y8
+	VCMPPS       $0x12, Y8, Y4, Y11
+	VBROADCASTSS constants<>+72(SB), Y12
+	VBROADCASTSS constants<>+0(SB), Y13
+	VBLENDVPS    Y11, Y12, Y13, Y4
+	VCMPPS       $0x12, Y8, Y5, Y11
+	VBROADCASTSS constants<>+72(SB), Y12
+	VBROADCASTSS constants<>+0(SB), Y13
+	VBLENDVPS    Y11, Y12, Y13, Y5
+	VBROADCASTSS (R10), Y8
+	VCMPPS       $0x12, Y8, Y6, Y11
+	VBROADCASTSS constants<>+72(SB), Y12
+	VBROADCASTSS constants<>+0(SB), Y13
+	VBLENDVPS    Y11, Y12, Y13, Y6
+	VCMPPS       $0x12, Y8, Y7, Y11
+	VBROADCASTSS constants<>+72(SB), Y12
+	VBROADCASTSS constants<>+0(SB), Y13
+	VBLENDVPS    Y11, Y12, Y13, Y7
+	JMP          next
+
+from45:
+	MOVQ         8(AX), R9
+	MOVQ         R9, R8
+	IMULQ        CX, R8
+	ADDQ         DX, R8
+	ANDQ         16(AX), R8
+	ADDQ         24(AX), R8
+	LEAQ         (R8)(R9*2), R10
+	ADDQ         R9, R10
+	VMOVUPS      (R8), Y8
+	VCMPPS       $0x12, Y0, Y8, Y11
+	VBROADCASTSS constants<>+72(SB), Y12
+	VBROADCASTSS constants<>+0(SB), Y13
+	VBLENDVPS    Y11, Y12, Y13, Y0
+	VMOVUPS      32(R8), Y8
+	VCMPPS       $0x12, Y1, Y8, Y11
+	VBROADCASTSS constants<>+72(SB), Y12
+	VBROADCASTSS constants<>+0(SB), Y13
+	VBLENDVPS    Y11, Y12, Y13, Y1
+	VMOVUPS      (R8)(R9*1), Y8
+	VCMPPS       $0x12, Y2, Y8, Y11
+	VBROADCASTSS constants<>+72(SB), Y12
+	VBROADCASTSS constants<>+0(SB), Y13
+	VBLENDVPS    Y11, Y12, Y13, Y2
+	VMOVUPS      32(R8)(R9*1), Y8
+	VCMPPS       $0x12, Y3, Y8, Y11
+	VBROADCASTSS constants<>+72(SB), Y12
+	VBROADCASTSS constants<>+0(SB), Y13
+	VBLENDVPS    Y11, Y12, Y13, Y3
+	VMOVUPS      (R8)(R9*2), Y8
+	VCMPPS       $0x12, Y4, Y8, Y11
+	VBROADCASTSS constants<>+72(SB), Y12
+	VBROADCASTSS constants<>+0(SB), Y13
+	VBLENDVPS    Y11, Y12, Y13, Y4
+	VMOVUPS      32(R8)(R9*2), Y8
+	VCMPPS       $0x12, Y5, Y8, Y11
+	VBROADCASTSS constants<>+72(SB), Y12
+	VBROADCASTSS constants<>+0(SB), Y13
+	VBLENDVPS    Y11, Y12, Y13, Y5
+	VMOVUPS      (R10), Y8
+	VCMPPS       $0x12, Y6, Y8, Y11
+	VBROADCASTSS constants<>+72(SB), Y12
+	VBROADCASTSS constants<>+0(SB), Y13
+	VBLENDVPS    Y11, Y12, Y13, Y6
+	VMOVUPS      32(R10), Y8
+	VCMPPS       $0x12, Y7, Y8, Y11
+	VBROADCASTSS constants<>+72(SB), Y12
+	VBROADCASTSS constants<>+0(SB), Y13
+	VBLENDVPS    Y11, Y12, Y13, Y7
+	JMP          next
+
+from46:
+	CMPQ         R8, $0x2f
+	JGE          from47
+	MOVQ         8(AX), R9
+	MOVQ         R9, R8
+	IMULQ        CX, R8
+	ADDQ         24(AX), R8
+	LEAQ         (R8)(R9*2), R10
+	ADDQ         R9, R10
+	VBROADCASTSS (R8), Y8
+	VCMPPS       $0x12, Y0, Y8, Y11
+	VBROADCASTSS constants<>+72(SB), Y12
+	VBROADCASTSS constants<>+0(SB), Y13
+	VBLENDVPS    Y11, Y12, Y13, Y0
+	VCMPPS       $0x12, Y1, Y8, Y11
+	VBROADCASTSS constants<>+72(SB), Y12
+	VBROADCASTSS constants<>+0(SB), Y13
+	VBLENDVPS    Y11, Y12, Y13, Y1
+	VBROADCASTSS (R8)(R9*1), Y8
+	VCMPPS       $0x12, Y2, Y8, Y11
+	VBROADCASTSS constants<>+72(SB), Y12
+	VBROADCASTSS constants<>+0(SB), Y13
+	VBLENDVPS    Y11, Y12, Y13, Y2
+	VCMPPS       $0x12, Y3, Y8, Y11
+	VBROADCASTSS constants<>+72(SB), Y12
+	VBROADCASTSS constants<>+0(SB), Y13
+	VBLENDVPS    Y11, Y12, Y13, Y3
+	VBROADCASTSS (R8)(R9*2), Y8
+	VCMPPS       $0x12, Y4, Y8, Y11
+	VBROADCASTSS constants<>+72(SB), Y12
+	VBROADCASTSS constants<>+0(SB), Y13
+	VBLENDVPS    Y11, Y12, Y13, Y4
+	VCMPPS       $0x12, Y5, Y8, Y11
+	VBROADCASTSS constants<>+72(SB), Y12
+	VBROADCASTSS constants<>+0(SB), Y13
+	VBLENDVPS    Y11, Y12, Y13, Y5
+	VBROADCASTSS (R10), Y8
+	VCMPPS       $0x12, Y6, Y8, Y11
+	VBROADCASTSS constants<>+72(SB), Y12
+	VBROADCASTSS constants<>+0(SB), Y13
+	VBLENDVPS    Y11, Y12, Y13, Y6
+	VCMPPS       $0x12, Y7, Y8, Y11
+	VBROADCASTSS constants<>+72(SB), Y12
+	VBROADCASTSS constants<>+0(SB), Y13
+	VBLENDVPS    Y11, Y12, Y13, Y7
+	JMP          next
+
+from47:
+	MOVQ         8(AX), R9
+	MOVQ         R9, R8
+	IMULQ        CX, R8
+	ADDQ         DX, R8
+	ANDQ         16(AX), R8
+	ADDQ         24(AX), R8
+	LEAQ         (R8)(R9*2), R10
+	ADDQ         R9, R10
+	VMOVUPS      (R8), Y8
+	VCMPPS       $0x11, Y0, Y8, Y11
+	VBROADCASTSS constants<>+72(SB), Y12
+	VBROADCASTSS constants<>+0(SB), Y13
+	VBLENDVPS    Y11, Y12, Y13, Y0
+	VMOVUPS      32(R8), Y8
+	VCMPPS       $0x11, Y1, Y8, Y11
+	VBROADCASTSS constants<>+72(SB), Y12
+	VBROADCASTSS constants<>+0(SB), Y13
+	VBLENDVPS    Y11, Y12, Y13, Y1
+	VMOVUPS      (R8)(R9*1), Y8
+	VCMPPS       $0x11, Y2, Y8, Y11
+	VBROADCASTSS constants<>+72(SB), Y12
+	VBROADCASTSS constants<>+0(SB), Y13
+	VBLENDVPS    Y11, Y12, Y13, Y2
+	VMOVUPS      32(R8)(R9*1), Y8
+	VCMPPS       $0x11, Y3, Y8, Y11
+	VBROADCASTSS constants<>+72(SB), Y12
+	VBROADCASTSS constants<>+0(SB), Y13
+	VBLENDVPS    Y11, Y12, Y13, Y3
+	VMOVUPS      (R8)(R9*2), Y8
+	VCMPPS       $0x11, Y4, Y8, Y11
+	VBROADCASTSS constants<>+72(SB), Y12
+	VBROADCASTSS constants<>+0(SB), Y13
+	VBLENDVPS    Y11, Y12, Y13, Y4
+	VMOVUPS      32(R8)(R9*2), Y8
+	VCMPPS       $0x11, Y5, Y8, Y11
+	VBROADCASTSS constants<>+72(SB), Y12
+	VBROADCASTSS constants<>+0(SB), Y13
+	VBLENDVPS    Y11, Y12, Y13, Y5
+	VMOVUPS      (R10), Y8
+	VCMPPS       $0x11, Y6, Y8, Y11
+	VBROADCASTSS constants<>+72(SB), Y12
+	VBROADCASTSS constants<>+0(SB), Y13
+	VBLENDVPS    Y11, Y12, Y13, Y6
+	VMOVUPS      32(R10), Y8
+	VCMPPS       $0x11, Y7, Y8, Y11
+	VBROADCASTSS constants<>+72(SB), Y12
+	VBROADCASTSS constants<>+0(SB), Y13
+	VBLENDVPS    Y11, Y12, Y13, Y7
+	JMP          next
+
+from48:
+	CMPQ         R8, $0x38
+	JGE          from56
+	CMPQ         R8, $0x34
+	JGE          from52
+	CMPQ         R8, $0x32
+	JGE          from50
+	CMPQ         R8, $0x31
+	JGE          from49
+	MOVQ         8(AX), R9
+	MOVQ         R9, R8
+	IMULQ        CX, R8
+	ADDQ         24(AX), R8
+	LEAQ         (R8)(R9*2), R10
+	ADDQ         R9, R10
+	VBROADCASTSS (R8), Y8
+	VCMPPS       $0x11, Y0, Y8, Y11
+	VBROADCASTSS constants<>+72(SB), Y12
+	VBROADCASTSS constants<>+0(SB), Y13
+	VBLENDVPS    Y11, Y12, Y13, Y0
+	VCMPPS       $0x11, Y1, Y8, Y11
+	VBROADCASTSS constants<>+72(SB), Y12
+	VBROADCASTSS constants<>+0(SB), Y13
+	VBLENDVPS    Y11, Y12, Y13, Y1
+	VBROADCASTSS (R8)(R9*1), Y8
+	VCMPPS       $0x11, Y2, Y8, Y11
+	VBROADCASTSS constants<>+72(SB), Y12
+	VBROADCASTSS constants<>+0(SB), Y13
+	VBLENDVPS    Y11, Y12, Y13, Y2
+	VCMPPS       $0x11, Y3, Y8, Y11
+	VBROADCASTSS constants<>+72(SB), Y12
+	VBROADCASTSS constants<>+0(SB), Y13
+	VBLENDVPS    Y11, Y12, Y13, Y3
+	VBROADCASTSS (R8)(R9*2), Y8
+	VCMPPS       $0x11, Y4, Y8, Y11
+	VBROADCASTSS constants<>+72(SB), Y12
+	VBROADCASTSS constants<>+0(SB), Y13
+	VBLENDVPS    Y11, Y12, Y13, Y4
+	VCMPPS       $0x11, Y5, Y8, Y11
+	VBROADCASTSS constants<>+72(SB), Y12
+	VBROADCASTSS constants<>+0(SB), Y13
+	VBLENDVPS    Y11, Y12, Y13, Y5
+	VBROADCASTSS (R10), Y8
+	VCMPPS       $0x11, Y6, Y8, Y11
+	VBROADCASTSS constants<>+72(SB), Y12
+	VBROADCASTSS constants<>+0(SB), Y13
+	VBLENDVPS    Y11, Y12, Y13, Y6
+	VCMPPS       $0x11, Y7, Y8, Y11
+	VBROADCASTSS constants<>+72(SB), Y12
+	VBROADCASTSS constants<>+0(SB), Y13
+	VBLENDVPS    Y11, Y12, Y13, Y7
+	JMP          next
+
+from49:
+	MOVQ         8(AX), R9
+	MOVQ         R9, R8
+	IMULQ        CX, R8
+	ADDQ         DX, R8
+	ANDQ         16(AX), R8
+	ADDQ         24(AX), R8
+	LEAQ         (R8)(R9*2), R10
+	ADDQ         R9, R10
+	VMOVUPS      (R8), Y8
+	VCMPPS       $0x11, Y8, Y0, Y11
+	VBROADCASTSS constants<>+72(SB), Y12
+	VBROADCASTSS constants<>+0(SB), Y13
+	VBLENDVPS    Y11, Y12, Y13, Y0
+	VMOVUPS      32(R8), Y8
+	VCMPPS       $0x11, Y8, Y1, Y11
+	VBROADCASTSS constants<>+72(SB), Y12
+	VBROADCASTSS constants<>+0(SB), Y13
+	VBLENDVPS    Y11, Y12, Y13, Y1
+	VMOVUPS      (R8)(R9*1), Y8
+	VCMPPS       $0x11, Y8, Y2, Y11
+	VBROADCASTSS constants<>+72(SB), Y12
+	VBROADCASTSS constants<>+0(SB), Y13
+	VBLENDVPS    Y11, Y12, Y13, Y2
+	VMOVUPS      32(R8)(R9*1), Y8
+	VCMPPS       $0x11, Y8, Y3, Y11
+	VBROADCASTSS constants<>+72(SB), Y12
+	VBROADCASTSS constants<>+0(SB), Y13
+	VBLENDVPS    Y11, Y12, Y13, Y3
+	VMOVUPS      (R8)(R9*2), Y8
+	VCMPPS       $0x11, Y8, Y4, Y11
+	VBROADCASTSS constants<>+72(SB), Y12
+	VBROADCASTSS constants<>+0(SB), Y13
+	VBLENDVPS    Y11, Y12, Y13, Y4
+	VMOVUPS      32(R8)(R9*2), Y8
+	VCMPPS       $0x11, Y8, Y5, Y11
+	VBROADCASTSS constants<>+72(SB), Y12
+	VBROADCASTSS constants<>+0(SB), Y13
+	VBLENDVPS    Y11, Y12, Y13, Y5
+	VMOVUPS      (R10), Y8
+	VCMPPS       $0x11, Y8, Y6, Y11
+	VBROADCASTSS constants<>+72(SB), Y12
+	VBROADCASTSS constants<>+0(SB), Y13
+	VBLENDVPS    Y11, Y12, Y13, Y6
+	VMOVUPS      32(R10), Y8
+	VCMPPS       $0x11, Y8, Y7, Y11
+	VBROADCASTSS constants<>+72(SB), Y12
+	VBROADCASTSS constants<>+0(SB), Y13
+	VBLENDVPS    Y11, Y12, Y13, Y7
+	JMP          next
+
+from50:
+	CMPQ         R8, $0x33
+	JGE          from51
+	MOVQ         8(AX), R9
+	MOVQ         R9, R8
+	IMULQ        CX, R8
+	ADDQ         24(AX), R8
+	LEAQ         (R8)(R9*2), R10
+	ADDQ         R9, R10
+	VBROADCASTSS (R8), Y8
+	VCMPPS       $0x11, Y8, Y0, Y11
+	VBROADCASTSS constants<>+72(SB), Y12
+	VBROADCASTSS constants<>+0(SB), Y13
+	VBLENDVPS    Y11, Y12, Y13, Y0
+	VCMPPS       $0x11, Y8, Y1, Y11
+	VBROADCASTSS constants<>+72(SB), Y12
+	VBROADCASTSS constants<>+0(SB), Y13
+	VBLENDVPS    Y11, Y12, Y13, Y1
+	VBROADCASTSS (R8)(R9*1), Y8
+	VCMPPS       $0x11, Y8, Y2, Y11
+	VBROADCASTSS constants<>+72(SB), Y12
+	VBROADCASTSS constants<>+0(SB), Y13
+	VBLENDVPS    Y11, Y12, Y13, Y2
+	VCMPPS       $0x11, Y8, Y3, Y11
+	VBROADCASTSS constants<>+72(SB), Y12
+	VBROADCASTSS constants<>+0(SB), Y13
+	VBLENDVPS    Y11, Y12, Y13, Y3
+	VBROADCASTSS (R8)(R9*2), Y8
+	VCMPPS       $0x11, Y8, Y4, Y11
+	VBROADCASTSS constants<>+72(SB), Y12
+	VBROADCASTSS constants<>+0(SB), Y13
+	VBLENDVPS    Y11, Y12, Y13, Y4
+	VCMPPS       $0x11, Y8, Y5, Y11
+	VBROADCASTSS constants<>+72(SB), Y12
+	VBROADCASTSS constants<>+0(SB), Y13
+	VBLENDVPS    Y11, Y12, Y13, Y5
+	VBROADCASTSS (R10), Y8
+	VCMPPS       $0x11, Y8, Y6, Y11
+	VBROADCASTSS constants<>+72(SB), Y12
+	VBROADCASTSS constants<>+0(SB), Y13
+	VBLENDVPS    Y11, Y12, Y13, Y6
+	VCMPPS       $0x11, Y8, Y7, Y11
+	VBROADCASTSS constants<>+72(SB), Y12
+	VBROADCASTSS constants<>+0(SB), Y13
+	VBLENDVPS    Y11, Y12, Y13, Y7
+	JMP          next
+
+from51:
+	MOVQ         8(AX), R9
+	MOVQ         R9, R8
+	IMULQ        CX, R8
+	ADDQ         DX, R8
+	ANDQ         16(AX), R8
+	ADDQ         24(AX), R8
+	LEAQ         (R8)(R9*2), R10
+	ADDQ         R9, R10
+	VMOVUPS      (R8), Y8
+	VCMPPS       $0x12, Y0, Y8, Y11
+	VBROADCASTSS constants<>+72(SB), Y12
+	VBROADCASTSS constants<>+0(SB), Y13
+	VBLENDVPS    Y11, Y12, Y13, Y0
+	VMOVUPS      32(R8), Y8
+	VCMPPS       $0x12, Y1, Y8, Y11
+	VBROADCASTSS constants<>+72(SB), Y12
+	VBROADCASTSS constants<>+0(SB), Y13
+	VBLENDVPS    Y11, Y12, Y13, Y1
+	VMOVUPS      (R8)(R9*1), Y8
+	VCMPPS       $0x12, Y2, Y8, Y11
+	VBROADCASTSS constants<>+72(SB), Y12
+	VBROADCASTSS constants<>+0(SB), Y13
+	VBLENDVPS    Y11, Y12, Y13, Y2
+	VMOVUPS      32(R8)(R9*1), Y8
+	VCMPPS       $0x12, Y3, Y8, Y11
+	VBROADCASTSS constants<>+72(SB), Y12
+	VBROADCASTSS constants<>+0(SB), Y13
+	VBLENDVPS    Y11, Y12, Y13, Y3
+	VMOVUPS      (R8)(R9*2), Y8
+	VCMPPS       $0x12, Y4, Y8, Y11
+	VBROADCASTSS constants<>+72(SB), Y12
+	VBROADCASTSS constants<>+0(SB), Y13
+	VBLENDVPS    Y11, Y12, Y13, Y4
+	VMOVUPS      32(R8)(R9*2), Y8
+	VCMPPS       $0x12, Y5, Y8, Y11
+	VBROADCASTSS constants<>+72(SB), Y12
+	VBROADCASTSS constants<>+0(SB), Y13
+	VBLENDVPS    Y11, Y12, Y13, Y5
+	VMOVUPS      (R10), Y8
+	VCMPPS       $0x12, Y6, Y8, Y11
+	VBROADCASTSS constants<>+72(SB), Y12
+	VBROADCASTSS constants<>+0(SB), Y13
+	VBLENDVPS    Y11, Y12, Y13, Y6
+	VMOVUPS      32(R10), Y8
+	VCMPPS       $0x12, Y7, Y8, Y11
+	VBROADCASTSS constants<>+72(SB), Y12
+	VBROADCASTSS constants<>+0(SB), Y13
+	VBLENDVPS    Y11, Y12, Y13, Y7
+	JMP          next
+
+from52:
+	CMPQ         R8, $0x36
+	JGE          from54
+	CMPQ         R8, $0x35
+	JGE          from53
+	MOVQ         8(AX), R9
+	MOVQ         R9, R8
+	IMULQ        CX, R8
+	ADDQ         24(AX), R8
+	LEAQ         (R8)(R9*2), R10
+	ADDQ         R9, R10
+	VBROADCASTSS (R8), Y8
+	VCMPPS       $0x12, Y0, Y8, Y11
+	VBROADCASTSS constants<>+72(SB), Y12
+	VBROADCASTSS constants<>+0(SB), Y13
+	VBLENDVPS    Y11, Y12, Y13, Y0
+	VCMPPS       $0x12, Y1, Y8, Y11
+	VBROADCASTSS constants<>+72(SB), Y12
+	VBROADCASTSS constants<>+0(SB), Y13
+	VBLENDVPS    Y11, Y12, Y13, Y1
+	VBROADCASTSS (R8)(R9*1), Y8
+	VCMPPS       $0x12, Y2, Y8, Y11
+	VBROADCASTSS constants<>+72(SB), Y12
+	VBROADCASTSS constants<>+0(SB), Y13
+	VBLENDVPS    Y11, Y12, Y13, Y2
+	VCMPPS       $0x12, Y3, Y8, Y11
+	VBROADCASTSS constants<>+72(SB), Y12
+	VBROADCASTSS constants<>+0(SB), Y13
+	VBLENDVPS    Y11, Y12, Y13, Y3
+	VBROADCASTSS (R8)(R9*2), Y8
+	VCMPPS       $0x12, Y4, Y8, Y11
+	VBROADCASTSS constants<>+72(SB), Y12
+	VBROADCASTSS constants<>+0(SB), Y13
+	VBLENDVPS    Y11, Y12, Y13, Y4
+	VCMPPS       $0x12, Y5, Y8, Y11
+	VBROADCASTSS constants<>+72(SB), Y12
+	VBROADCASTSS constants<>+0(SB), Y13
+	VBLENDVPS    Y11, Y12, Y13, Y5
+	VBROADCASTSS (R10), Y8
+	VCMPPS       $0x12, Y6, Y8, Y11
+	VBROADCASTSS constants<>+72(SB), Y12
+	VBROADCASTSS constants<>+0(SB), Y13
+	VBLENDVPS    Y11, Y12, Y13, Y6
+	VCMPPS       $0x12, Y7, Y8, Y11
+	VBROADCASTSS constants<>+72(SB), Y12
+	VBROADCASTSS constants<>+0(SB), Y13
+	VBLENDVPS    Y11, Y12, Y13, Y7
+	JMP          next
+
+from53:
+	MOVQ         8(AX), R9
+	MOVQ         R9, R8
+	IMULQ        CX, R8
+	ADDQ         DX, R8
+	ANDQ         16(AX), R8
+	ADDQ         24(AX), R8
+	LEAQ         (R8)(R9*2), R10
+	ADDQ         R9, R10
+	VMOVUPS      (R8), Y8
+	VCMPPS       $0x12, Y8, Y0, Y11
+	VBROADCASTSS constants<>+72(SB), Y12
+	VBROADCASTSS constants<>+0(SB), Y13
+	VBLENDVPS    Y11, Y12, Y13, Y0
+	VMOVUPS      32(R8), Y8
+	VCMPPS       $0x12, Y8, Y1, Y11
+	VBROADCASTSS constants<>+72(SB), Y12
+	VBROADCASTSS constants<>+0(SB), Y13
+	VBLENDVPS    Y11, Y12, Y13, Y1
+	VMOVUPS      (R8)(R9*1), Y8
+	VCMPPS       $0x12, Y8, Y2, Y11
+	VBROADCASTSS constants<>+72(SB), Y12
+	VBROADCASTSS constants<>+0(SB), Y13
+	VBLENDVPS    Y11, Y12, Y13, Y2
+	VMOVUPS      32(R8)(R9*1), Y8
+	VCMPPS       $0x12, Y8, Y3, Y11
+	VBROADCASTSS constants<>+72(SB), Y12
+	VBROADCASTSS constants<>+0(SB), Y13
+	VBLENDVPS    Y11, Y12, Y13, Y3
+	VMOVUPS      (R8)(R9*2), Y8
+	VCMPPS       $0x12, Y8, Y4, Y11
+	VBROADCASTSS constants<>+72(SB), Y12
+	VBROADCASTSS constants<>+0(SB), Y13
+	VBLENDVPS    Y11, Y12, Y13, Y4
+	VMOVUPS      32(R8)(R9*2), Y8
+	VCMPPS       $0x12, Y8, Y5, Y11
+	VBROADCASTSS constants<>+72(SB), Y12
+	VBROADCASTSS constants<>+0(SB), Y13
+	VBLENDVPS    Y11, Y12, Y13, Y5
+	VMOVUPS      (R10), Y8
+	VCMPPS       $0x12, Y8, Y6, Y11
+	VBROADCASTSS constants<>+72(SB), Y12
+	VBROADCASTSS constants<>+0(SB), Y13
+	VBLENDVPS    Y11, Y12, Y13, Y6
+	VMOVUPS      32(R10), Y8
+	VCMPPS       $0x12, Y8, Y7, Y11
+	VBROADCASTSS constants<>+72(SB), Y12
+	VBROADCASTSS constants<>+0(SB), Y13
+	VBLENDVPS    Y11, Y12, Y13, Y7
+	JMP          next
+
+from54:
+	CMPQ         R8, $0x37
+	JGE          from55
+	MOVQ         8(AX), R9
+	MOVQ         R9, R8
+	IMULQ        CX, R8
+	ADDQ         24(AX), R8
+	LEAQ         (R8)(R9*2), R10
+	ADDQ         R9, R10
+	VBROADCASTSS (R8), Y8
+	VCMPPS       $0x12, Y8, Y0, Y11
+	VBROADCASTSS constants<>+72(SB), Y12
+	VBROADCASTSS constants<>+0(SB), Y13
+	VBLENDVPS    Y11, Y12, Y13, Y0
+	VCMPPS       $0x12, Y8, Y1, Y11
+	VBROADCASTSS constants<>+72(SB), Y12
+	VBROADCASTSS constants<>+0(SB), Y13
+	VBLENDVPS    Y11, Y12, Y13, Y1
+	VBROADCASTSS (R8)(R9*1), Y8
+	VCMPPS       $0x12, Y8, Y2, Y11
+	VBROADCASTSS constants<>+72(SB), Y12
+	VBROADCASTSS constants<>+0(SB), Y13
+	VBLENDVPS    Y11, Y12, Y13, Y2
+	VCMPPS       $0x12, Y8, Y3, Y11
+	VBROADCASTSS constants<>+72(SB), Y12
+	VBROADCASTSS constants<>+0(SB), Y13
+	VBLENDVPS    Y11, Y12, Y13, Y3
+	VBROADCASTSS (R8)(R9*2), Y8
+	VCMPPS       $0x12, Y8, Y4, Y11
+	VBROADCASTSS constants<>+72(SB), Y12
+	VBROADCASTSS constants<>+0(SB), Y13
+	VBLENDVPS    Y11, Y12, Y13, Y4
+	VCMPPS       $0x12, Y8, Y5, Y11
+	VBROADCASTSS constants<>+72(SB), Y12
+	VBROADCASTSS constants<>+0(SB), Y13
+	VBLENDVPS    Y11, Y12, Y13, Y5
+	VBROADCASTSS (R10), Y8
+	VCMPPS       $0x12, Y8, Y6, Y11
+	VBROADCASTSS constants<>+72(SB), Y12
+	VBROADCASTSS constants<>+0(SB), Y13
+	VBLENDVPS    Y11, Y12, Y13, Y6
+	VCMPPS       $0x12, Y8, Y7, Y11
+	VBROADCASTSS constants<>+72(SB), Y12
+	VBROADCASTSS constants<>+0(SB), Y13
+	VBLENDVPS    Y11, Y12, Y13, Y7
+	JMP          next
+
+from55:
+	MOVQ         8(AX), R9
+	MOVQ         R9, R8
+	IMULQ        CX, R8
+	ADDQ         DX, R8
+	ANDQ         16(AX), R8
+	ADDQ         24(AX), R8
+	LEAQ         (R8)(R9*2), R10
+	ADDQ         R9, R10
+	VMOVUPS      (R8), Y8
+	VCMPPS       $0x00, Y8, Y0, Y11
+	VBROADCASTSS constants<>+72(SB), Y12
+	VBROADCASTSS constants<>+0(SB), Y13
+	VBLENDVPS    Y11, Y12, Y13, Y0
+	VMOVUPS      32(R8), Y8
+	VCMPPS       $0x00, Y8, Y1, Y11
+	VBROADCASTSS constants<>+72(SB), Y12
+	VBROADCASTSS constants<>+0(SB), Y13
+	VBLENDVPS    Y11, Y12, Y13, Y1
+	VMOVUPS      (R8)(R9*1), Y8
+	VCMPPS       $0x00, Y8, Y2, Y11
+	VBROADCASTSS constants<>+72(SB), Y12
+	VBROADCASTSS constants<>+0(SB), Y13
+	VBLENDVPS    Y11, Y12, Y13, Y2
+	VMOVUPS      32(R8)(R9*1), Y8
+	VCMPPS       $0x00, Y8, Y3, Y11
+	VBROADCASTSS constants<>+72(SB), Y12
+	VBROADCASTSS constants<>+0(SB), Y13
+	VBLENDVPS    Y11, Y12, Y13, Y3
+	VMOVUPS      (R8)(R9*2), Y8
+	VCMPPS       $0x00, Y8, Y4, Y11
+	VBROADCASTSS constants<>+72(SB), Y12
+	VBROADCASTSS constants<>+0(SB), Y13
+	VBLENDVPS    Y11, Y12, Y13, Y4
+	VMOVUPS      32(R8)(R9*2), Y8
+	VCMPPS       $0x00, Y8, Y5, Y11
+	VBROADCASTSS constants<>+72(SB), Y12
+	VBROADCASTSS constants<>+0(SB), Y13
+	VBLENDVPS    Y11, Y12, Y13, Y5
+	VMOVUPS      (R10), Y8
+	VCMPPS       $0x00, Y8, Y6, Y11
+	VBROADCASTSS constants<>+72(SB), Y12
+	VBROADCASTSS constants<>+0(SB), Y13
+	VBLENDVPS    Y11, Y12, Y13, Y6
+	VMOVUPS      32(R10), Y8
+	VCMPPS       $0x00, Y8, Y7, Y11
+	VBROADCASTSS constants<>+72(SB), Y12
+	VBROADCASTSS constants<>+0(SB), Y13
+	VBLENDVPS    Y11, Y12, Y13, Y7
+	JMP          next
+
+from56:
+	CMPQ         R8, $0x3c
+	JGE          from60
+	CMPQ         R8, $0x3a
+	JGE          from58
+	CMPQ         R8, $0x39
+	JGE          from57
+	MOVQ         8(AX), R9
+	MOVQ         R9, R8
+	IMULQ        CX, R8
+	ADDQ         24(AX), R8
+	LEAQ         (R8)(R9*2), R10
+	ADDQ         R9, R10
+	VBROADCASTSS (R8), Y8
+	VCMPPS       $0x00, Y8, Y0, Y11
+	VBROADCASTSS constants<>+72(SB), Y12
+	VBROADCASTSS constants<>+0(SB), Y13
+	VBLENDVPS    Y11, Y12, Y13, Y0
+	VCMPPS       $0x00, Y8, Y1, Y11
+	VBROADCASTSS constants<>+72(SB), Y12
+	VBROADCASTSS constants<>+0(SB), Y13
+	VBLENDVPS    Y11, Y12, Y13, Y1
+	VBROADCASTSS (R8)(R9*1), Y8
+	VCMPPS       $0x00, Y8, Y2, Y11
+	VBROADCASTSS constants<>+72(SB), Y12
+	VBROADCASTSS constants<>+0(SB), Y13
+	VBLENDVPS    Y11, Y12, Y13, Y2
+	VCMPPS       $0x00, Y8, Y3, Y11
+	VBROADCASTSS constants<>+72(SB), Y12
+	VBROADCASTSS constants<>+0(SB), Y13
+	VBLENDVPS    Y11, Y12, Y13, Y3
+	VBROADCASTSS (R8)(R9*2), Y8
+	VCMPPS       $0x00, Y8, Y4, Y11
+	VBROADCASTSS constants<>+72(SB), Y12
+	VBROADCASTSS constants<>+0(SB), Y13
+	VBLENDVPS    Y11, Y12, Y13, Y4
+	VCMPPS       $0x00, Y8, Y5, Y11
+	VBROADCASTSS constants<>+72(SB), Y12
+	VBROADCASTSS constants<>+0(SB), Y13
+	VBLENDVPS    Y11, Y12, Y13, Y5
+	VBROADCASTSS (R10), Y8
+	VCMPPS       $0x00, Y8, Y6, Y11
+	VBROADCASTSS constants<>+72(SB), Y12
+	VBROADCASTSS constants<>+0(SB), Y13
+	VBLENDVPS    Y11, Y12, Y13, Y6
+	VCMPPS       $0x00, Y8, Y7, Y11
+	VBROADCASTSS constants<>+72(SB), Y12
+	VBROADCASTSS constants<>+0(SB), Y13
+	VBLENDVPS    Y11, Y12, Y13, Y7
+	JMP          next
+
+from57:
+	MOVQ         8(AX), R9
+	MOVQ         R9, R8
+	IMULQ        CX, R8
+	ADDQ         DX, R8
+	ANDQ         16(AX), R8
+	ADDQ         24(AX), R8
+	LEAQ         (R8)(R9*2), R10
+	ADDQ         R9, R10
+	VMOVUPS      (R8), Y8
+	VCMPPS       $0x00, Y0, Y8, Y11
+	VBROADCASTSS constants<>+72(SB), Y12
+	VBROADCASTSS constants<>+0(SB), Y13
+	VBLENDVPS    Y11, Y12, Y13, Y0
+	VMOVUPS      32(R8), Y8
+	VCMPPS       $0x00, Y1, Y8, Y11
+	VBROADCASTSS constants<>+72(SB), Y12
+	VBROADCASTSS constants<>+0(SB), Y13
+	VBLENDVPS    Y11, Y12, Y13, Y1
+	VMOVUPS      (R8)(R9*1), Y8
+	VCMPPS       $0x00, Y2, Y8, Y11
+	VBROADCASTSS constants<>+72(SB), Y12
+	VBROADCASTSS constants<>+0(SB), Y13
+	VBLENDVPS    Y11, Y12, Y13, Y2
+	VMOVUPS      32(R8)(R9*1), Y8
+	VCMPPS       $0x00, Y3, Y8, Y11
+	VBROADCASTSS constants<>+72(SB), Y12
+	VBROADCASTSS constants<>+0(SB), Y13
+	VBLENDVPS    Y11, Y12, Y13, Y3
+	VMOVUPS      (R8)(R9*2), Y8
+	VCMPPS       $0x00, Y4, Y8, Y11
+	VBROADCASTSS constants<>+72(SB), Y12
+	VBROADCASTSS constants<>+0(SB), Y13
+	VBLENDVPS    Y11, Y12, Y13, Y4
+	VMOVUPS      32(R8)(R9*2), Y8
+	VCMPPS       $0x00, Y5, Y8, Y11
+	VBROADCASTSS constants<>+72(SB), Y12
+	VBROADCASTSS constants<>+0(SB), Y13
+	VBLENDVPS    Y11, Y12, Y13, Y5
+	VMOVUPS      (R10), Y8
+	VCMPPS       $0x00, Y6, Y8, Y11
+	VBROADCASTSS constants<>+72(SB), Y12
+	VBROADCASTSS constants<>+0(SB), Y13
+	VBLENDVPS    Y11, Y12, Y13, Y6
+	VMOVUPS      32(R10), Y8
+	VCMPPS       $0x00, Y7, Y8, Y11
+	VBROADCASTSS constants<>+72(SB), Y12
+	VBROADCASTSS constants<>+0(SB), Y13
+	VBLENDVPS    Y11, Y12, Y13, Y7
+	JMP          next
+
+from58:
+	CMPQ         R8, $0x3b
+	JGE          from59
+	MOVQ         8(AX), R9
+	MOVQ         R9, R8
+	IMULQ        CX, R8
+	ADDQ         24(AX), R8
+	LEAQ         (R8)(R9*2), R10
+	ADDQ         R9, R10
+	VBROADCASTSS (R8), Y8
+	VCMPPS       $0x00, Y0, Y8, Y11
+	VBROADCASTSS constants<>+72(SB), Y12
+	VBROADCASTSS constants<>+0(SB), Y13
+	VBLENDVPS    Y11, Y12, Y13, Y0
+	VCMPPS       $0x00, Y1, Y8, Y11
+	VBROADCASTSS constants<>+72(SB), Y12
+	VBROADCASTSS constants<>+0(SB), Y13
+	VBLENDVPS    Y11, Y12, Y13, Y1
+	VBROADCASTSS (R8)(R9*1), Y8
+	VCMPPS       $0x00, Y2, Y8, Y11
+	VBROADCASTSS constants<>+72(SB), Y12
+	VBROADCASTSS constants<>+0(SB), Y13
+	VBLENDVPS    Y11, Y12, Y13, Y2
+	VCMPPS       $0x00, Y3, Y8, Y11
+	VBROADCASTSS constants<>+72(SB), Y12
+	VBROADCASTSS constants<>+0(SB), Y13
+	VBLENDVPS    Y11, Y12, Y13, Y3
+	VBROADCASTSS (R8)(R9*2), Y8
+	VCMPPS       $0x00, Y4, Y8, Y11
+	VBROADCASTSS constants<>+72(SB), Y12
+	VBROADCASTSS constants<>+0(SB), Y13
+	VBLENDVPS    Y11, Y12, Y13, Y4
+	VCMPPS       $0x00, Y5, Y8, Y11
+	VBROADCASTSS constants<>+72(SB), Y12
+	VBROADCASTSS constants<>+0(SB), Y13
+	VBLENDVPS    Y11, Y12, Y13, Y5
+	VBROADCASTSS (R10), Y8
+	VCMPPS       $0x00, Y6, Y8, Y11
+	VBROADCASTSS constants<>+72(SB), Y12
+	VBROADCASTSS constants<>+0(SB), Y13
+	VBLENDVPS    Y11, Y12, Y13, Y6
+	VCMPPS       $0x00, Y7, Y8, Y11
+	VBROADCASTSS constants<>+72(SB), Y12
+	VBROADCASTSS constants<>+0(SB), Y13
+	VBLENDVPS    Y11, Y12, Y13, Y7
+	JMP          next
+
+from59:
+	MOVQ         8(AX), R9
+	MOVQ         R9, R8
+	IMULQ        CX, R8
+	ADDQ         DX, R8
+	ANDQ         16(AX), R8
+	ADDQ         24(AX), R8
+	LEAQ         (R8)(R9*2), R10
+	ADDQ         R9, R10
+	VMOVUPS      (R8), Y8
+	VCMPPS       $0x04, Y8, Y0, Y11
+	VBROADCASTSS constants<>+72(SB), Y12
+	VBROADCASTSS constants<>+0(SB), Y13
+	VBLENDVPS    Y11, Y12, Y13, Y0
+	VMOVUPS      32(R8), Y8
+	VCMPPS       $0x04, Y8, Y1, Y11
+	VBROADCASTSS constants<>+72(SB), Y12
+	VBROADCASTSS constants<>+0(SB), Y13
+	VBLENDVPS    Y11, Y12, Y13, Y1
+	VMOVUPS      (R8)(R9*1), Y8
+	VCMPPS       $0x04, Y8, Y2, Y11
+	VBROADCASTSS constants<>+72(SB), Y12
+	VBROADCASTSS constants<>+0(SB), Y13
+	VBLENDVPS    Y11, Y12, Y13, Y2
+	VMOVUPS      32(R8)(R9*1), Y8
+	VCMPPS       $0x04, Y8, Y3, Y11
+	VBROADCASTSS constants<>+72(SB), Y12
+	VBROADCASTSS constants<>+0(SB), Y13
+	VBLENDVPS    Y11, Y12, Y13, Y3
+	VMOVUPS      (R8)(R9*2), Y8
+	VCMPPS       $0x04, Y8, Y4, Y11
+	VBROADCASTSS constants<>+72(SB), Y12
+	VBROADCASTSS constants<>+0(SB), Y13
+	VBLENDVPS    Y11, Y12, Y13, Y4
+	VMOVUPS      32(R8)(R9*2), Y8
+	VCMPPS       $0x04, Y8, Y5, Y11
+	VBROADCASTSS constants<>+72(SB), Y12
+	VBROADCASTSS constants<>+0(SB), Y13
+	VBLENDVPS    Y11, Y12, Y13, Y5
+	VMOVUPS      (R10), Y8
+	VCMPPS       $0x04, Y8, Y6, Y11
+	VBROADCASTSS constants<>+72(SB), Y12
+	VBROADCASTSS constants<>+0(SB), Y13
+	VBLENDVPS    Y11, Y12, Y13, Y6
+	VMOVUPS      32(R10), Y8
+	VCMPPS       $0x04, Y8, Y7, Y11
+	VBROADCASTSS constants<>+72(SB), Y12
+	VBROADCASTSS constants<>+0(SB), Y13
+	VBLENDVPS    Y11, Y12, Y13, Y7
+	JMP          next
+
+from60:
+	CMPQ         R8, $0x3e
+	JGE          from62
+	CMPQ         R8, $0x3d
+	JGE          from61
+	MOVQ         8(AX), R9
+	MOVQ         R9, R8
+	IMULQ        CX, R8
+	ADDQ         24(AX), R8
+	LEAQ         (R8)(R9*2), R10
+	ADDQ         R9, R10
+	VBROADCASTSS (R8), Y8
+	VCMPPS       $0x04, Y8, Y0, Y11
+	VBROADCASTSS constants<>+72(SB), Y12
+	VBROADCASTSS constants<>+0(SB), Y13
+	VBLENDVPS    Y11, Y12, Y13, Y0
+	VCMPPS       $0x04, Y8, Y1, Y11
+	VBROADCASTSS constants<>+72(SB), Y12
+	VBROADCASTSS constants<>+0(SB), Y13
+	VBLENDVPS    Y11, Y12, Y13, Y1
+	VBROADCASTSS (R8)(R9*1), Y8
+	VCMPPS       $0x04, Y8, Y2, Y11
+	VBROADCASTSS constants<>+72(SB), Y12
+	VBROADCASTSS constants<>+0(SB), Y13
+	VBLENDVPS    Y11, Y12, Y13, Y2
+	VCMPPS       $0x04, Y8, Y3, Y11
+	VBROADCASTSS constants<>+72(SB), Y12
+	VBROADCASTSS constants<>+0(SB), Y13
+	VBLENDVPS    Y11, Y12, Y13, Y3
+	VBROADCASTSS (R8)(R9*2), Y8
+	VCMPPS       $0x04, Y8, Y4, Y11
+	VBROADCASTSS constants<>+72(SB), Y12
+	VBROADCASTSS constants<>+0(SB), Y13
+	VBLENDVPS    Y11, Y12, Y13, Y4
+	VCMPPS       $0x04, Y8, Y5, Y11
+	VBROADCASTSS constants<>+72(SB), Y12
+	VBROADCASTSS constants<>+0(SB), Y13
+	VBLENDVPS    Y11, Y12, Y13, Y5
+	VBROADCASTSS (R10), Y8
+	VCMPPS       $0x04, Y8, Y6, Y11
+	VBROADCASTSS constants<>+72(SB), Y12
+	VBROADCASTSS constants<>+0(SB), Y13
+	VBLENDVPS    Y11, Y12, Y13, Y6
+	VCMPPS       $0x04, Y8, Y7, Y11
+	VBROADCASTSS constants<>+72(SB), Y12
+	VBROADCASTSS constants<>+0(SB), Y13
+	VBLENDVPS    Y11, Y12, Y13, Y7
+	JMP          next
+
+from61:
+	MOVQ         8(AX), R9
+	MOVQ         R9, R8
+	IMULQ        CX, R8
+	ADDQ         DX, R8
+	ANDQ         16(AX), R8
+	ADDQ         24(AX), R8
+	LEAQ         (R8)(R9*2), R10
+	ADDQ         R9, R10
+	VMOVUPS      (R8), Y8
+	VCMPPS       $0x04, Y0, Y8, Y11
+	VBROADCASTSS constants<>+72(SB), Y12
+	VBROADCASTSS constants<>+0(SB), Y13
+	VBLENDVPS    Y11, Y12, Y13, Y0
+	VMOVUPS      32(R8), Y8
+	VCMPPS       $0x04, Y1, Y8, Y11
+	VBROADCASTSS constants<>+72(SB), Y12
+	VBROADCASTSS constants<>+0(SB), Y13
+	VBLENDVPS    Y11, Y12, Y13, Y1
+	VMOVUPS      (R8)(R9*1), Y8
+	VCMPPS       $0x04, Y2, Y8, Y11
+	VBROADCASTSS constants<>+72(SB), Y12
+	VBROADCASTSS constants<>+0(SB), Y13
+	VBLENDVPS    Y11, Y12, Y13, Y2
+	VMOVUPS      32(R8)(R9*1), Y8
+	VCMPPS       $0x04, Y3, Y8, Y11
+	VBROADCASTSS constants<>+72(SB), Y12
+	VBROADCASTSS constants<>+0(SB), Y13
+	VBLENDVPS    Y11, Y12, Y13, Y3
+	VMOVUPS      (R8)(R9*2), Y8
+	VCMPPS       $0x04, Y4, Y8, Y11
+	VBROADCASTSS constants<>+72(SB), Y12
+	VBROADCASTSS constants<>+0(SB), Y13
+	VBLENDVPS    Y11, Y12, Y13, Y4
+	VMOVUPS      32(R8)(R9*2), Y8
+	VCMPPS       $0x04, Y5, Y8, Y11
+	VBROADCASTSS constants<>+72(SB), Y12
+	VBROADCASTSS constants<>+0(SB), Y13
+	VBLENDVPS    Y11, Y12, Y13, Y5
+	VMOVUPS      (R10), Y8
+	VCMPPS       $0x04, Y6, Y8, Y11
+	VBROADCASTSS constants<>+72(SB), Y12
+	VBROADCASTSS constants<>+0(SB), Y13
+	VBLENDVPS    Y11, Y12, Y13, Y6
+	VMOVUPS      32(R10), Y8
+	VCMPPS       $0x04, Y7, Y8, Y11
+	VBROADCASTSS constants<>+72(SB), Y12
+	VBROADCASTSS constants<>+0(SB), Y13
+	VBLENDVPS    Y11, Y12, Y13, Y7
+	JMP          next
+
+from62:
+	CMPQ         R8, $0x3f
+	JGE          from63
+	MOVQ         8(AX), R9
+	MOVQ         R9, R8
+	IMULQ        CX, R8
+	ADDQ         24(AX), R8
+	LEAQ         (R8)(R9*2), R10
+	ADDQ         R9, R10
+	VBROADCASTSS (R8), Y8
+	VCMPPS       $0x04, Y0, Y8, Y11
+	VBROADCASTSS constants<>+72(SB), Y12
+	VBROADCASTSS constants<>+0(SB), Y13
+	VBLENDVPS    Y11, Y12, Y13, Y0
+	VCMPPS       $0x04, Y1, Y8, Y11
+	VBROADCASTSS constants<>+72(SB), Y12
+	VBROADCASTSS constants<>+0(SB), Y13
+	VBLENDVPS    Y11, Y12, Y13, Y1
+	VBROADCASTSS (R8)(R9*1), Y8
+	VCMPPS       $0x04, Y2, Y8, Y11
+	VBROADCASTSS constants<>+72(SB), Y12
+	VBROADCASTSS constants<>+0(SB), Y13
+	VBLENDVPS    Y11, Y12, Y13, Y2
+	VCMPPS       $0x04, Y3, Y8, Y11
+	VBROADCASTSS constants<>+72(SB), Y12
+	VBROADCASTSS constants<>+0(SB), Y13
+	VBLENDVPS    Y11, Y12, Y13, Y3
+	VBROADCASTSS (R8)(R9*2), Y8
+	VCMPPS       $0x04, Y4, Y8, Y11
+	VBROADCASTSS constants<>+72(SB), Y12
+	VBROADCASTSS constants<>+0(SB), Y13
+	VBLENDVPS    Y11, Y12, Y13, Y4
+	VCMPPS       $0x04, Y5, Y8, Y11
+	VBROADCASTSS constants<>+72(SB), Y12
+	VBROADCASTSS constants<>+0(SB), Y13
+	VBLENDVPS    Y11, Y12, Y13, Y5
+	VBROADCASTSS (R10), Y8
+	VCMPPS       $0x04, Y6, Y8, Y11
+	VBROADCASTSS constants<>+72(SB), Y12
+	VBROADCASTSS constants<>+0(SB), Y13
+	VBLENDVPS    Y11, Y12, Y13, Y6
+	VCMPPS       $0x04, Y7, Y8, Y11
+	VBROADCASTSS constants<>+72(SB), Y12
+	VBROADCASTSS constants<>+0(SB), Y13
+	VBLENDVPS    Y11, Y12, Y13, Y7
+	JMP          next
+
+from63:
+	VBROADCASTSS constants<>+48(SB), Y10
+	VANDPS       Y0, Y10, Y10
+	VMOVAPS      Y10, Y0
+	VBROADCASTSS constants<>+48(SB), Y10
+	VANDPS       Y1, Y10, Y10
+	VMOVAPS      Y10, Y1
+	VBROADCASTSS constants<>+48(SB), Y10
+	VANDPS       Y2, Y10, Y10
+	VMOVAPS      Y10, Y2
+	VBROADCASTSS constants<>+48(SB), Y10
+	VANDPS       Y3, Y10, Y10
+	VMOVAPS      Y10, Y3
+	VBROADCASTSS constants<>+48(SB), Y10
+	VANDPS       Y4, Y10, Y10
+	VMOVAPS      Y10, Y4
+	VBROADCASTSS constants<>+48(SB), Y10
+	VANDPS       Y5, Y10, Y10
+	VMOVAPS      Y10, Y5
+	VBROADCASTSS constants<>+48(SB), Y10
+	VANDPS       Y6, Y10, Y10
+	VMOVAPS      Y10, Y6
+	VBROADCASTSS constants<>+48(SB), Y10
+	VANDPS       Y7, Y10, Y10
+	VMOVAPS      Y10, Y7
 	JMP          next
 
 end:
@@ -78893,17 +79922,19 @@ rows:
 	MOVQ colGroups+16(FP), DI
 
 cols:
-	LEAQ -32(BX), AX
+	LEAQ -40(BX), AX
 
 next:
-	ADDQ $0x20, AX
+	ADDQ $0x28, AX
 	MOVQ (AX), R8
-	CMPQ R8, $0x15
-	JGE  from21
-	CMPQ R8, $0x0a
-	JGE  from10
-	CMPQ R8, $0x05
-	JGE  from5
+	CMPQ R8, $0x20
+	JGE  from32
+	CMPQ R8, $0x10
+	JGE  from16
+	CMPQ R8, $0x08
+	JGE  from8
+	CMPQ R8, $0x04
+	JGE  from4
 	CMPQ R8, $0x02
 	JGE  from2
 	CMPQ R8, $0x01
@@ -78911,7 +79942,7 @@ next:
 	JMP  end
 
 from1:
-	ADDQ       $0x04, CX
+	ADDQ       32(AX), CX
 	MOVQ       8(AX), R9
 	MOVQ       R9, R8
 	IMULQ      CX, R8
@@ -78936,7 +79967,7 @@ from1:
 	PREFETCHT1 64(R10)
 	PREFETCHT1 128(R10)
 	PREFETCHT1 192(R10)
-	SUBQ       $0x04, CX
+	SUBQ       32(AX), CX
 	JMP        next
 
 from2:
@@ -78969,8 +80000,6 @@ from2:
 	JMP     next
 
 from3:
-	CMPQ    R8, $0x04
-	JGE     from4
 	MOVQ    8(AX), R9
 	MOVQ    R9, R8
 	IMULQ   CX, R8
@@ -78998,6 +80027,10 @@ from3:
 	JMP     next
 
 from4:
+	CMPQ         R8, $0x06
+	JGE          from6
+	CMPQ         R8, $0x05
+	JGE          from5
 	MOVQ         8(AX), R9
 	MOVQ         R9, R8
 	IMULQ        CX, R8
@@ -79023,10 +80056,6 @@ from4:
 	JMP          next
 
 from5:
-	CMPQ   R8, $0x07
-	JGE    from7
-	CMPQ   R8, $0x06
-	JGE    from6
 	MOVQ   8(AX), R9
 	MOVQ   R9, R8
 	IMULQ  CX, R8
@@ -79054,6 +80083,8 @@ from5:
 	JMP    next
 
 from6:
+	CMPQ         R8, $0x07
+	JGE          from7
 	MOVQ         8(AX), R9
 	MOVQ         R9, R8
 	IMULQ        CX, R8
@@ -79083,8 +80114,6 @@ from6:
 	JMP          next
 
 from7:
-	CMPQ    R8, $0x08
-	JGE     from8
 	MOVQ    8(AX), R9
 	MOVQ    R9, R8
 	IMULQ   CX, R8
@@ -79128,6 +80157,10 @@ from7:
 	JMP     next
 
 from8:
+	CMPQ         R8, $0x0c
+	JGE          from12
+	CMPQ         R8, $0x0a
+	JGE          from10
 	CMPQ         R8, $0x09
 	JGE          from9
 	MOVQ         8(AX), R9
@@ -79186,10 +80219,6 @@ from9:
 	JMP    next
 
 from10:
-	CMPQ         R8, $0x0f
-	JGE          from15
-	CMPQ         R8, $0x0c
-	JGE          from12
 	CMPQ         R8, $0x0b
 	JGE          from11
 	MOVQ         8(AX), R9
@@ -79264,6 +80293,8 @@ from11:
 	JMP     next
 
 from12:
+	CMPQ         R8, $0x0e
+	JGE          from14
 	CMPQ         R8, $0x0d
 	JGE          from13
 	MOVQ         8(AX), R9
@@ -79295,8 +80326,6 @@ from12:
 	JMP          next
 
 from13:
-	CMPQ      R8, $0x0e
-	JGE       from14
 	MOVQ      8(AX), R9
 	MOVQ      R9, R8
 	IMULQ     CX, R8
@@ -79388,6 +80417,8 @@ from13:
 	JMP       next
 
 from14:
+	CMPQ         R8, $0x0f
+	JGE          from15
 	MOVQ         8(AX), R9
 	MOVQ         R9, R8
 	IMULQ        CX, R8
@@ -79465,10 +80496,6 @@ from14:
 	JMP          next
 
 from15:
-	CMPQ      R8, $0x12
-	JGE       from18
-	CMPQ      R8, $0x10
-	JGE       from16
 	MOVQ      8(AX), R9
 	MOVQ      R9, R8
 	IMULQ     CX, R8
@@ -79560,6 +80587,12 @@ from15:
 	JMP       next
 
 from16:
+	CMPQ         R8, $0x18
+	JGE          from24
+	CMPQ         R8, $0x14
+	JGE          from20
+	CMPQ         R8, $0x12
+	JGE          from18
 	CMPQ         R8, $0x11
 	JGE          from17
 	MOVQ         8(AX), R9
@@ -79697,8 +80730,6 @@ from18:
 	JMP          next
 
 from19:
-	CMPQ    R8, $0x14
-	JGE     from20
 	MOVQ    8(AX), R9
 	MOVQ    R9, R8
 	IMULQ   CX, R8
@@ -79742,6 +80773,10 @@ from19:
 	JMP     next
 
 from20:
+	CMPQ         R8, $0x16
+	JGE          from22
+	CMPQ         R8, $0x15
+	JGE          from21
 	MOVQ         8(AX), R9
 	MOVQ         R9, R8
 	IMULQ        CX, R8
@@ -79771,14 +80806,6 @@ from20:
 	JMP          next
 
 from21:
-	CMPQ   R8, $0x20
-	JGE    from32
-	CMPQ   R8, $0x1a
-	JGE    from26
-	CMPQ   R8, $0x17
-	JGE    from23
-	CMPQ   R8, $0x16
-	JGE    from22
 	MOVQ   8(AX), R9
 	MOVQ   R9, R8
 	IMULQ  CX, R8
@@ -79806,6 +80833,8 @@ from21:
 	JMP    next
 
 from22:
+	CMPQ         R8, $0x17
+	JGE          from23
 	MOVQ         8(AX), R9
 	MOVQ         R9, R8
 	IMULQ        CX, R8
@@ -79835,8 +80864,6 @@ from22:
 	JMP          next
 
 from23:
-	CMPQ    R8, $0x18
-	JGE     from24
 	MOVQ    8(AX), R9
 	MOVQ    R9, R8
 	IMULQ   CX, R8
@@ -79880,6 +80907,10 @@ from23:
 	JMP     next
 
 from24:
+	CMPQ         R8, $0x1c
+	JGE          from28
+	CMPQ         R8, $0x1a
+	JGE          from26
 	CMPQ         R8, $0x19
 	JGE          from25
 	MOVQ         8(AX), R9
@@ -80002,8 +81033,6 @@ from25:
 	JMP          next
 
 from26:
-	CMPQ         R8, $0x1d
-	JGE          from29
 	CMPQ         R8, $0x1b
 	JGE          from27
 	MOVQ         8(AX), R9
@@ -80083,8 +81112,6 @@ from26:
 	JMP          next
 
 from27:
-	CMPQ         R8, $0x1c
-	JGE          from28
 	MOVQ         8(AX), R9
 	MOVQ         R9, R8
 	IMULQ        CX, R8
@@ -80176,6 +81203,10 @@ from27:
 	JMP          next
 
 from28:
+	CMPQ         R8, $0x1e
+	JGE          from30
+	CMPQ         R8, $0x1d
+	JGE          from29
 	MOVQ         8(AX), R9
 	MOVQ         R9, R8
 	IMULQ        CX, R8
@@ -80253,8 +81284,6 @@ from28:
 	JMP          next
 
 from29:
-	CMPQ         R8, $0x1e
-	JGE          from30
 	MOVQ         8(AX), R9
 	MOVQ         R9, R8
 	IMULQ        CX, R8
@@ -80516,8 +81545,12 @@ from31:
 	JMP          next
 
 from32:
-	CMPQ         R8, $0x25
-	JGE          from37
+	CMPQ         R8, $0x30
+	JGE          from48
+	CMPQ         R8, $0x28
+	JGE          from40
+	CMPQ         R8, $0x24
+	JGE          from36
 	CMPQ         R8, $0x22
 	JGE          from34
 	CMPQ         R8, $0x21
@@ -80671,8 +81704,6 @@ from34:
 	JMP    next
 
 from35:
-	CMPQ   R8, $0x24
-	JGE    from36
 	VMULPS Z0, Z0, Z18
 	VMULPS Z0, Z18, Z0
 	VMULPS Z1, Z1, Z18
@@ -80708,6 +81739,10 @@ from35:
 	JMP    next
 
 from36:
+	CMPQ    R8, $0x26
+	JGE     from38
+	CMPQ    R8, $0x25
+	JGE     from37
 	MOVQ    24(AX), R8
 	VMOVUPS Z0, (R8)
 	VMOVUPS Z1, 64(R8)
@@ -80926,10 +81961,6 @@ exp:
 	JMP          next
 
 from37:
-	CMPQ    R8, $0x28
-	JGE     from40
-	CMPQ    R8, $0x26
-	JGE     from38
 	MOVQ    24(AX), R8
 	VMOVUPS Z0, (R8)
 	VMOVUPS Z1, 64(R8)
@@ -81486,6 +82517,10 @@ from39:
 	JMP       next
 
 from40:
+	CMPQ         R8, $0x2c
+	JGE          from44
+	CMPQ         R8, $0x2a
+	JGE          from42
 	CMPQ         R8, $0x29
 	JGE          from41
 	MOVQ         8(AX), R9
@@ -81565,8 +82600,6 @@ from40:
 	JMP          next
 
 from41:
-	CMPQ      R8, $0x2a
-	JGE       from42
 	MOVQ      8(AX), R9
 	MOVQ      R9, R8
 	IMULQ     CX, R8
@@ -81658,6 +82691,8 @@ from41:
 	JMP       next
 
 from42:
+	CMPQ         R8, $0x2b
+	JGE          from43
 	MOVQ         8(AX), R9
 	MOVQ         R9, R8
 	IMULQ        CX, R8
@@ -81734,6 +82769,1773 @@ from42:
 	VBLENDMPS    Z19, Z15, K2, Z15
 	JMP          next
 
+from43:
+	MOVQ         8(AX), R9
+	MOVQ         R9, R8
+	IMULQ        CX, R8
+	ADDQ         DX, R8
+	ANDQ         16(AX), R8
+	ADDQ         24(AX), R8
+	LEAQ         (R8)(R9*2), R10
+	ADDQ         R9, R10
+	VMOVUPS      (R8), Z16
+	VCMPPS       $0x12, Z16, Z0, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z0
+	VMOVUPS      64(R8), Z16
+	VCMPPS       $0x12, Z16, Z1, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z1
+	VMOVUPS      128(R8), Z16
+	VCMPPS       $0x12, Z16, Z2, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z2
+	VMOVUPS      192(R8), Z16
+	VCMPPS       $0x12, Z16, Z3, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z3
+	VMOVUPS      (R8)(R9*1), Z16
+	VCMPPS       $0x12, Z16, Z4, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z4
+	VMOVUPS      64(R8)(R9*1), Z16
+	VCMPPS       $0x12, Z16, Z5, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z5
+	VMOVUPS      128(R8)(R9*1), Z16
+	VCMPPS       $0x12, Z16, Z6, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z6
+	VMOVUPS      192(R8)(R9*1), Z16
+	VCMPPS       $0x12, Z16, Z7, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z7
+	VMOVUPS      (R8)(R9*2), Z16
+	VCMPPS       $0x12, Z16, Z8, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z8
+	VMOVUPS      64(R8)(R9*2), Z16
+	VCMPPS       $0x12, Z16, Z9, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z9
+	VMOVUPS      128(R8)(R9*2), Z16
+	VCMPPS       $0x12, Z16, Z10, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z10
+	VMOVUPS      192(R8)(R9*2), Z16
+	VCMPPS       $0x12, Z16, Z11, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z11
+	VMOVUPS      (R10), Z16
+	VCMPPS       $0x12, Z16, Z12, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z12
+	VMOVUPS      64(R10), Z16
+	VCMPPS       $0x12, Z16, Z13, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z13
+	VMOVUPS      128(R10), Z16
+	VCMPPS       $0x12, Z16, Z14, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z14
+	VMOVUPS      192(R10), Z16
+	VCMPPS       $0x12, Z16, Z15, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z15
+	JMP          next
+
+from44:
+	CMPQ         R8, $0x2e
+	JGE          from46
+	CMPQ         R8, $0x2d
+	JGE          from45
+	MOVQ         8(AX), R9
+	MOVQ         R9, R8
+	IMULQ        CX, R8
+	ADDQ         24(AX), R8
+	LEAQ         (R8)(R9*2), R10
+	ADDQ         R9, R10
+	VBROADCASTSS (R8), Z16
+	VCMPPS       $0x12, Z16, Z0, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z0
+	VCMPPS       $0x12, Z16, Z1, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z1
+	VCMPPS       $0x12, Z16, Z2, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z2
+	VCMPPS       $0x12, Z16, Z3, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z3
+	VBROADCASTSS (R8)(R9*1), Z16
+	VCMPPS       $0x12, Z16, Z4, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z4
+	VCMPPS       $0x12, Z16, Z5, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z5
+	VCMPPS       $0x12, Z16, Z6, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z6
+	VCMPPS       $0x12, Z16, Z7, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z7
+	VBROADCASTSS (R8)(R9*2), Z16
+	VCMPPS       $0x12, Z16, Z8, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z8
+	VCMPPS       $0x12, Z16, Z9, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z9
+	VCMPPS       $0x12, Z16, Z10, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z10
+	VCMPPS       $0x12, Z16, Z11, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z11
+	VBROADCASTSS (R10), Z16
+	VCMPPS       $0x12, Z16, Z12, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z12
+	VCMPPS       $0x12, Z16, Z13, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z13
+	VCMPPS       $0x12, Z16, Z14, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z14
+	VCMPPS       $0x12, Z16, Z15, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z15
+	JMP          next
+
+from45:
+	MOVQ         8(AX), R9
+	MOVQ         R9, R8
+	IMULQ        CX, R8
+	ADDQ         DX, R8
+	ANDQ         16(AX), R8
+	ADDQ         24(AX), R8
+	LEAQ         (R8)(R9*2), R10
+	ADDQ         R9, R10
+	VMOVUPS      (R8), Z16
+	VCMPPS       $0x12, Z0, Z16, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z0
+	VMOVUPS      64(R8), Z16
+	VCMPPS       $0x12, Z1, Z16, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z1
+	VMOVUPS      128(R8), Z16
+	VCMPPS       $0x12, Z2, Z16, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z2
+	VMOVUPS      192(R8), Z16
+	VCMPPS       $0x12, Z3, Z16, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z3
+	VMOVUPS      (R8)(R9*1), Z16
+	VCMPPS       $0x12, Z4, Z16, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z4
+	VMOVUPS      64(R8)(R9*1), Z16
+	VCMPPS       $0x12, Z5, Z16, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z5
+	VMOVUPS      128(R8)(R9*1), Z16
+	VCMPPS       $0x12, Z6, Z16, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z6
+	VMOVUPS      192(R8)(R9*1), Z16
+	VCMPPS       $0x12, Z7, Z16, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z7
+	VMOVUPS      (R8)(R9*2), Z16
+	VCMPPS       $0x12, Z8, Z16, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z8
+	VMOVUPS      64(R8)(R9*2), Z16
+	VCMPPS       $0x12, Z9, Z16, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z9
+	VMOVUPS      128(R8)(R9*2), Z16
+	VCMPPS       $0x12, Z10, Z16, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z10
+	VMOVUPS      192(R8)(R9*2), Z16
+	VCMPPS       $0x12, Z11, Z16, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z11
+	VMOVUPS      (R10), Z16
+	VCMPPS       $0x12, Z12, Z16, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z12
+	VMOVUPS      64(R10), Z16
+	VCMPPS       $0x12, Z13, Z16, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z13
+	VMOVUPS      128(R10), Z16
+	VCMPPS       $0x12, Z14, Z16, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z14
+	VMOVUPS      192(R10), Z16
+	VCMPPS       $0x12, Z15, Z16, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z15
+	JMP          next
+
+from46:
+	CMPQ         R8, $0x2f
+	JGE          from47
+	MOVQ         8(AX), R9
+	MOVQ         R9, R8
+	IMULQ        CX, R8
+	ADDQ         24(AX), R8
+	LEAQ         (R8)(R9*2), R10
+	ADDQ         R9, R10
+	VBROADCASTSS (R8), Z16
+	VCMPPS       $0x12, Z0, Z16, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z0
+	VCMPPS       $0x12, Z1, Z16, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z1
+	VCMPPS       $0x12, Z2, Z16, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z2
+	VCMPPS       $0x12, Z3, Z16, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z3
+	VBROADCASTSS (R8)(R9*1), Z16
+	VCMPPS       $0x12, Z4, Z16, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z4
+	VCMPPS       $0x12, Z5, Z16, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z5
+	VCMPPS       $0x12, Z6, Z16, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z6
+	VCMPPS       $0x12, Z7, Z16, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z7
+	VBROADCASTSS (R8)(R9*2), Z16
+	VCMPPS       $0x12, Z8, Z16, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z8
+	VCMPPS       $0x12, Z9, Z16, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z9
+	VCMPPS       $0x12, Z10, Z16, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z10
+	VCMPPS       $0x12, Z11, Z16, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z11
+	VBROADCASTSS (R10), Z16
+	VCMPPS       $0x12, Z12, Z16, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z12
+	VCMPPS       $0x12, Z13, Z16, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z13
+	VCMPPS       $0x12, Z14, Z16, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z14
+	VCMPPS       $0x12, Z15, Z16, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z15
+	JMP          next
+
+from47:
+	MOVQ         8(AX), R9
+	MOVQ         R9, R8
+	IMULQ        CX, R8
+	ADDQ         DX, R8
+	ANDQ         16(AX), R8
+	ADDQ         24(AX), R8
+	LEAQ         (R8)(R9*2), R10
+	ADDQ         R9, R10
+	VMOVUPS      (R8), Z16
+	VCMPPS       $0x11, Z0, Z16, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z0
+	VMOVUPS      64(R8), Z16
+	VCMPPS       $0x11, Z1, Z16, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z1
+	VMOVUPS      128(R8), Z16
+	VCMPPS       $0x11, Z2, Z16, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z2
+	VMOVUPS      192(R8), Z16
+	VCMPPS       $0x11, Z3, Z16, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z3
+	VMOVUPS      (R8)(R9*1), Z16
+	VCMPPS       $0x11, Z4, Z16, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z4
+	VMOVUPS      64(R8)(R9*1), Z16
+	VCMPPS       $0x11, Z5, Z16, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z5
+	VMOVUPS      128(R8)(R9*1), Z16
+	VCMPPS       $0x11, Z6, Z16, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z6
+	VMOVUPS      192(R8)(R9*1), Z16
+	VCMPPS       $0x11, Z7, Z16, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z7
+	VMOVUPS      (R8)(R9*2), Z16
+	VCMPPS       $0x11, Z8, Z16, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z8
+	VMOVUPS      64(R8)(R9*2), Z16
+	VCMPPS       $0x11, Z9, Z16, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z9
+	VMOVUPS      128(R8)(R9*2), Z16
+	VCMPPS       $0x11, Z10, Z16, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z10
+	VMOVUPS      192(R8)(R9*2), Z16
+	VCMPPS       $0x11, Z11, Z16, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z11
+	VMOVUPS      (R10), Z16
+	VCMPPS       $0x11, Z12, Z16, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z12
+	VMOVUPS      64(R10), Z16
+	VCMPPS       $0x11, Z13, Z16, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z13
+	VMOVUPS      128(R10), Z16
+	VCMPPS       $0x11, Z14, Z16, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z14
+	VMOVUPS      192(R10), Z16
+	VCMPPS       $0x11, Z15, Z16, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z15
+	JMP          next
+
+from48:
+	CMPQ         R8, $0x38
+	JGE          from56
+	CMPQ         R8, $0x34
+	JGE          from52
+	CMPQ         R8, $0x32
+	JGE          from50
+	CMPQ         R8, $0x31
+	JGE          from49
+	MOVQ         8(AX), R9
+	MOVQ         R9, R8
+	IMULQ        CX, R8
+	ADDQ         24(AX), R8
+	LEAQ         (R8)(R9*2), R10
+	ADDQ         R9, R10
+	VBROADCASTSS (R8), Z16
+	VCMPPS       $0x11, Z0, Z16, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z0
+	VCMPPS       $0x11, Z1, Z16, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z1
+	VCMPPS       $0x11, Z2, Z16, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z2
+	VCMPPS       $0x11, Z3, Z16, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z3
+	VBROADCASTSS (R8)(R9*1), Z16
+	VCMPPS       $0x11, Z4, Z16, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z4
+	VCMPPS       $0x11, Z5, Z16, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z5
+	VCMPPS       $0x11, Z6, Z16, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z6
+	VCMPPS       $0x11, Z7, Z16, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z7
+	VBROADCASTSS (R8)(R9*2), Z16
+	VCMPPS       $0x11, Z8, Z16, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z8
+	VCMPPS       $0x11, Z9, Z16, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z9
+	VCMPPS       $0x11, Z10, Z16, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z10
+	VCMPPS       $0x11, Z11, Z16, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z11
+	VBROADCASTSS (R10), Z16
+	VCMPPS       $0x11, Z12, Z16, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z12
+	VCMPPS       $0x11, Z13, Z16, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z13
+	VCMPPS       $0x11, Z14, Z16, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z14
+	VCMPPS       $0x11, Z15, Z16, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z15
+	JMP          next
+
+from49:
+	MOVQ         8(AX), R9
+	MOVQ         R9, R8
+	IMULQ        CX, R8
+	ADDQ         DX, R8
+	ANDQ         16(AX), R8
+	ADDQ         24(AX), R8
+	LEAQ         (R8)(R9*2), R10
+	ADDQ         R9, R10
+	VMOVUPS      (R8), Z16
+	VCMPPS       $0x11, Z16, Z0, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z0
+	VMOVUPS      64(R8), Z16
+	VCMPPS       $0x11, Z16, Z1, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z1
+	VMOVUPS      128(R8), Z16
+	VCMPPS       $0x11, Z16, Z2, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z2
+	VMOVUPS      192(R8), Z16
+	VCMPPS       $0x11, Z16, Z3, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z3
+	VMOVUPS      (R8)(R9*1), Z16
+	VCMPPS       $0x11, Z16, Z4, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z4
+	VMOVUPS      64(R8)(R9*1), Z16
+	VCMPPS       $0x11, Z16, Z5, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z5
+	VMOVUPS      128(R8)(R9*1), Z16
+	VCMPPS       $0x11, Z16, Z6, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z6
+	VMOVUPS      192(R8)(R9*1), Z16
+	VCMPPS       $0x11, Z16, Z7, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z7
+	VMOVUPS      (R8)(R9*2), Z16
+	VCMPPS       $0x11, Z16, Z8, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z8
+	VMOVUPS      64(R8)(R9*2), Z16
+	VCMPPS       $0x11, Z16, Z9, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z9
+	VMOVUPS      128(R8)(R9*2), Z16
+	VCMPPS       $0x11, Z16, Z10, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z10
+	VMOVUPS      192(R8)(R9*2), Z16
+	VCMPPS       $0x11, Z16, Z11, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z11
+	VMOVUPS      (R10), Z16
+	VCMPPS       $0x11, Z16, Z12, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z12
+	VMOVUPS      64(R10), Z16
+	VCMPPS       $0x11, Z16, Z13, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z13
+	VMOVUPS      128(R10), Z16
+	VCMPPS       $0x11, Z16, Z14, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z14
+	VMOVUPS      192(R10), Z16
+	VCMPPS       $0x11, Z16, Z15, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z15
+	JMP          next
+
+from50:
+	CMPQ         R8, $0x33
+	JGE          from51
+	MOVQ         8(AX), R9
+	MOVQ         R9, R8
+	IMULQ        CX, R8
+	ADDQ         24(AX), R8
+	LEAQ         (R8)(R9*2), R10
+	ADDQ         R9, R10
+	VBROADCASTSS (R8), Z16
+	VCMPPS       $0x11, Z16, Z0, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z0
+	VCMPPS       $0x11, Z16, Z1, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z1
+	VCMPPS       $0x11, Z16, Z2, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z2
+	VCMPPS       $0x11, Z16, Z3, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z3
+	VBROADCASTSS (R8)(R9*1), Z16
+	VCMPPS       $0x11, Z16, Z4, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z4
+	VCMPPS       $0x11, Z16, Z5, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z5
+	VCMPPS       $0x11, Z16, Z6, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z6
+	VCMPPS       $0x11, Z16, Z7, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z7
+	VBROADCASTSS (R8)(R9*2), Z16
+	VCMPPS       $0x11, Z16, Z8, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z8
+	VCMPPS       $0x11, Z16, Z9, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z9
+	VCMPPS       $0x11, Z16, Z10, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z10
+	VCMPPS       $0x11, Z16, Z11, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z11
+	VBROADCASTSS (R10), Z16
+	VCMPPS       $0x11, Z16, Z12, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z12
+	VCMPPS       $0x11, Z16, Z13, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z13
+	VCMPPS       $0x11, Z16, Z14, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z14
+	VCMPPS       $0x11, Z16, Z15, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z15
+	JMP          next
+
+from51:
+	MOVQ         8(AX), R9
+	MOVQ         R9, R8
+	IMULQ        CX, R8
+	ADDQ         DX, R8
+	ANDQ         16(AX), R8
+	ADDQ         24(AX), R8
+	LEAQ         (R8)(R9*2), R10
+	ADDQ         R9, R10
+	VMOVUPS      (R8), Z16
+	VCMPPS       $0x12, Z0, Z16, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z0
+	VMOVUPS      64(R8), Z16
+	VCMPPS       $0x12, Z1, Z16, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z1
+	VMOVUPS      128(R8), Z16
+	VCMPPS       $0x12, Z2, Z16, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z2
+	VMOVUPS      192(R8), Z16
+	VCMPPS       $0x12, Z3, Z16, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z3
+	VMOVUPS      (R8)(R9*1), Z16
+	VCMPPS       $0x12, Z4, Z16, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z4
+	VMOVUPS      64(R8)(R9*1), Z16
+	VCMPPS       $0x12, Z5, Z16, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z5
+	VMOVUPS      128(R8)(R9*1), Z16
+	VCMPPS       $0x12, Z6, Z16, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z6
+	VMOVUPS      192(R8)(R9*1), Z16
+	VCMPPS       $0x12, Z7, Z16, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z7
+	VMOVUPS      (R8)(R9*2), Z16
+	VCMPPS       $0x12, Z8, Z16, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z8
+	VMOVUPS      64(R8)(R9*2), Z16
+	VCMPPS       $0x12, Z9, Z16, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z9
+	VMOVUPS      128(R8)(R9*2), Z16
+	VCMPPS       $0x12, Z10, Z16, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z10
+	VMOVUPS      192(R8)(R9*2), Z16
+	VCMPPS       $0x12, Z11, Z16, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z11
+	VMOVUPS      (R10), Z16
+	VCMPPS       $0x12, Z12, Z16, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z12
+	VMOVUPS      64(R10), Z16
+	VCMPPS       $0x12, Z13, Z16, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z13
+	VMOVUPS      128(R10), Z16
+	VCMPPS       $0x12, Z14, Z16, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z14
+	VMOVUPS      192(R10), Z16
+	VCMPPS       $0x12, Z15, Z16, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z15
+	JMP          next
+
+from52:
+	CMPQ         R8, $0x36
+	JGE          from54
+	CMPQ         R8, $0x35
+	JGE          from53
+	MOVQ         8(AX), R9
+	MOVQ         R9, R8
+	IMULQ        CX, R8
+	ADDQ         24(AX), R8
+	LEAQ         (R8)(R9*2), R10
+	ADDQ         R9, R10
+	VBROADCASTSS (R8), Z16
+	VCMPPS       $0x12, Z0, Z16, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z0
+	VCMPPS       $0x12, Z1, Z16, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z1
+	VCMPPS       $0x12, Z2, Z16, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z2
+	VCMPPS       $0x12, Z3, Z16, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z3
+	VBROADCASTSS (R8)(R9*1), Z16
+	VCMPPS       $0x12, Z4, Z16, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z4
+	VCMPPS       $0x12, Z5, Z16, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z5
+	VCMPPS       $0x12, Z6, Z16, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z6
+	VCMPPS       $0x12, Z7, Z16, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z7
+	VBROADCASTSS (R8)(R9*2), Z16
+	VCMPPS       $0x12, Z8, Z16, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z8
+	VCMPPS       $0x12, Z9, Z16, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z9
+	VCMPPS       $0x12, Z10, Z16, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z10
+	VCMPPS       $0x12, Z11, Z16, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z11
+	VBROADCASTSS (R10), Z16
+	VCMPPS       $0x12, Z12, Z16, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z12
+	VCMPPS       $0x12, Z13, Z16, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z13
+	VCMPPS       $0x12, Z14, Z16, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z14
+	VCMPPS       $0x12, Z15, Z16, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z15
+	JMP          next
+
+from53:
+	MOVQ         8(AX), R9
+	MOVQ         R9, R8
+	IMULQ        CX, R8
+	ADDQ         DX, R8
+	ANDQ         16(AX), R8
+	ADDQ         24(AX), R8
+	LEAQ         (R8)(R9*2), R10
+	ADDQ         R9, R10
+	VMOVUPS      (R8), Z16
+	VCMPPS       $0x12, Z16, Z0, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z0
+	VMOVUPS      64(R8), Z16
+	VCMPPS       $0x12, Z16, Z1, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z1
+	VMOVUPS      128(R8), Z16
+	VCMPPS       $0x12, Z16, Z2, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z2
+	VMOVUPS      192(R8), Z16
+	VCMPPS       $0x12, Z16, Z3, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z3
+	VMOVUPS      (R8)(R9*1), Z16
+	VCMPPS       $0x12, Z16, Z4, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z4
+	VMOVUPS      64(R8)(R9*1), Z16
+	VCMPPS       $0x12, Z16, Z5, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z5
+	VMOVUPS      128(R8)(R9*1), Z16
+	VCMPPS       $0x12, Z16, Z6, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z6
+	VMOVUPS      192(R8)(R9*1), Z16
+	VCMPPS       $0x12, Z16, Z7, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z7
+	VMOVUPS      (R8)(R9*2), Z16
+	VCMPPS       $0x12, Z16, Z8, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z8
+	VMOVUPS      64(R8)(R9*2), Z16
+	VCMPPS       $0x12, Z16, Z9, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z9
+	VMOVUPS      128(R8)(R9*2), Z16
+	VCMPPS       $0x12, Z16, Z10, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z10
+	VMOVUPS      192(R8)(R9*2), Z16
+	VCMPPS       $0x12, Z16, Z11, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z11
+	VMOVUPS      (R10), Z16
+	VCMPPS       $0x12, Z16, Z12, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z12
+	VMOVUPS      64(R10), Z16
+	VCMPPS       $0x12, Z16, Z13, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z13
+	VMOVUPS      128(R10), Z16
+	VCMPPS       $0x12, Z16, Z14, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z14
+	VMOVUPS      192(R10), Z16
+	VCMPPS       $0x12, Z16, Z15, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z15
+	JMP          next
+
+from54:
+	CMPQ         R8, $0x37
+	JGE          from55
+	MOVQ         8(AX), R9
+	MOVQ         R9, R8
+	IMULQ        CX, R8
+	ADDQ         24(AX), R8
+	LEAQ         (R8)(R9*2), R10
+	ADDQ         R9, R10
+	VBROADCASTSS (R8), Z16
+	VCMPPS       $0x12, Z16, Z0, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z0
+	VCMPPS       $0x12, Z16, Z1, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z1
+	VCMPPS       $0x12, Z16, Z2, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z2
+	VCMPPS       $0x12, Z16, Z3, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z3
+	VBROADCASTSS (R8)(R9*1), Z16
+	VCMPPS       $0x12, Z16, Z4, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z4
+	VCMPPS       $0x12, Z16, Z5, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z5
+	VCMPPS       $0x12, Z16, Z6, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z6
+	VCMPPS       $0x12, Z16, Z7, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z7
+	VBROADCASTSS (R8)(R9*2), Z16
+	VCMPPS       $0x12, Z16, Z8, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z8
+	VCMPPS       $0x12, Z16, Z9, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z9
+	VCMPPS       $0x12, Z16, Z10, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z10
+	VCMPPS       $0x12, Z16, Z11, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z11
+	VBROADCASTSS (R10), Z16
+	VCMPPS       $0x12, Z16, Z12, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z12
+	VCMPPS       $0x12, Z16, Z13, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z13
+	VCMPPS       $0x12, Z16, Z14, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z14
+	VCMPPS       $0x12, Z16, Z15, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z15
+	JMP          next
+
+from55:
+	MOVQ         8(AX), R9
+	MOVQ         R9, R8
+	IMULQ        CX, R8
+	ADDQ         DX, R8
+	ANDQ         16(AX), R8
+	ADDQ         24(AX), R8
+	LEAQ         (R8)(R9*2), R10
+	ADDQ         R9, R10
+	VMOVUPS      (R8), Z16
+	VCMPPS       $0x00, Z16, Z0, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z0
+	VMOVUPS      64(R8), Z16
+	VCMPPS       $0x00, Z16, Z1, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z1
+	VMOVUPS      128(R8), Z16
+	VCMPPS       $0x00, Z16, Z2, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z2
+	VMOVUPS      192(R8), Z16
+	VCMPPS       $0x00, Z16, Z3, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z3
+	VMOVUPS      (R8)(R9*1), Z16
+	VCMPPS       $0x00, Z16, Z4, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z4
+	VMOVUPS      64(R8)(R9*1), Z16
+	VCMPPS       $0x00, Z16, Z5, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z5
+	VMOVUPS      128(R8)(R9*1), Z16
+	VCMPPS       $0x00, Z16, Z6, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z6
+	VMOVUPS      192(R8)(R9*1), Z16
+	VCMPPS       $0x00, Z16, Z7, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z7
+	VMOVUPS      (R8)(R9*2), Z16
+	VCMPPS       $0x00, Z16, Z8, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z8
+	VMOVUPS      64(R8)(R9*2), Z16
+	VCMPPS       $0x00, Z16, Z9, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z9
+	VMOVUPS      128(R8)(R9*2), Z16
+	VCMPPS       $0x00, Z16, Z10, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z10
+	VMOVUPS      192(R8)(R9*2), Z16
+	VCMPPS       $0x00, Z16, Z11, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z11
+	VMOVUPS      (R10), Z16
+	VCMPPS       $0x00, Z16, Z12, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z12
+	VMOVUPS      64(R10), Z16
+	VCMPPS       $0x00, Z16, Z13, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z13
+	VMOVUPS      128(R10), Z16
+	VCMPPS       $0x00, Z16, Z14, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z14
+	VMOVUPS      192(R10), Z16
+	VCMPPS       $0x00, Z16, Z15, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z15
+	JMP          next
+
+from56:
+	CMPQ         R8, $0x3c
+	JGE          from60
+	CMPQ         R8, $0x3a
+	JGE          from58
+	CMPQ         R8, $0x39
+	JGE          from57
+	MOVQ         8(AX), R9
+	MOVQ         R9, R8
+	IMULQ        CX, R8
+	ADDQ         24(AX), R8
+	LEAQ         (R8)(R9*2), R10
+	ADDQ         R9, R10
+	VBROADCASTSS (R8), Z16
+	VCMPPS       $0x00, Z16, Z0, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z0
+	VCMPPS       $0x00, Z16, Z1, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z1
+	VCMPPS       $0x00, Z16, Z2, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z2
+	VCMPPS       $0x00, Z16, Z3, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z3
+	VBROADCASTSS (R8)(R9*1), Z16
+	VCMPPS       $0x00, Z16, Z4, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z4
+	VCMPPS       $0x00, Z16, Z5, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z5
+	VCMPPS       $0x00, Z16, Z6, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z6
+	VCMPPS       $0x00, Z16, Z7, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z7
+	VBROADCASTSS (R8)(R9*2), Z16
+	VCMPPS       $0x00, Z16, Z8, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z8
+	VCMPPS       $0x00, Z16, Z9, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z9
+	VCMPPS       $0x00, Z16, Z10, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z10
+	VCMPPS       $0x00, Z16, Z11, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z11
+	VBROADCASTSS (R10), Z16
+	VCMPPS       $0x00, Z16, Z12, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z12
+	VCMPPS       $0x00, Z16, Z13, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z13
+	VCMPPS       $0x00, Z16, Z14, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z14
+	VCMPPS       $0x00, Z16, Z15, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z15
+	JMP          next
+
+from57:
+	MOVQ         8(AX), R9
+	MOVQ         R9, R8
+	IMULQ        CX, R8
+	ADDQ         DX, R8
+	ANDQ         16(AX), R8
+	ADDQ         24(AX), R8
+	LEAQ         (R8)(R9*2), R10
+	ADDQ         R9, R10
+	VMOVUPS      (R8), Z16
+	VCMPPS       $0x00, Z0, Z16, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z0
+	VMOVUPS      64(R8), Z16
+	VCMPPS       $0x00, Z1, Z16, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z1
+	VMOVUPS      128(R8), Z16
+	VCMPPS       $0x00, Z2, Z16, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z2
+	VMOVUPS      192(R8), Z16
+	VCMPPS       $0x00, Z3, Z16, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z3
+	VMOVUPS      (R8)(R9*1), Z16
+	VCMPPS       $0x00, Z4, Z16, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z4
+	VMOVUPS      64(R8)(R9*1), Z16
+	VCMPPS       $0x00, Z5, Z16, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z5
+	VMOVUPS      128(R8)(R9*1), Z16
+	VCMPPS       $0x00, Z6, Z16, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z6
+	VMOVUPS      192(R8)(R9*1), Z16
+	VCMPPS       $0x00, Z7, Z16, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z7
+	VMOVUPS      (R8)(R9*2), Z16
+	VCMPPS       $0x00, Z8, Z16, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z8
+	VMOVUPS      64(R8)(R9*2), Z16
+	VCMPPS       $0x00, Z9, Z16, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z9
+	VMOVUPS      128(R8)(R9*2), Z16
+	VCMPPS       $0x00, Z10, Z16, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z10
+	VMOVUPS      192(R8)(R9*2), Z16
+	VCMPPS       $0x00, Z11, Z16, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z11
+	VMOVUPS      (R10), Z16
+	VCMPPS       $0x00, Z12, Z16, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z12
+	VMOVUPS      64(R10), Z16
+	VCMPPS       $0x00, Z13, Z16, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z13
+	VMOVUPS      128(R10), Z16
+	VCMPPS       $0x00, Z14, Z16, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z14
+	VMOVUPS      192(R10), Z16
+	VCMPPS       $0x00, Z15, Z16, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z15
+	JMP          next
+
+from58:
+	CMPQ         R8, $0x3b
+	JGE          from59
+	MOVQ         8(AX), R9
+	MOVQ         R9, R8
+	IMULQ        CX, R8
+	ADDQ         24(AX), R8
+	LEAQ         (R8)(R9*2), R10
+	ADDQ         R9, R10
+	VBROADCASTSS (R8), Z16
+	VCMPPS       $0x00, Z0, Z16, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z0
+	VCMPPS       $0x00, Z1, Z16, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z1
+	VCMPPS       $0x00, Z2, Z16, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z2
+	VCMPPS       $0x00, Z3, Z16, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z3
+	VBROADCASTSS (R8)(R9*1), Z16
+	VCMPPS       $0x00, Z4, Z16, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z4
+	VCMPPS       $0x00, Z5, Z16, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z5
+	VCMPPS       $0x00, Z6, Z16, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z6
+	VCMPPS       $0x00, Z7, Z16, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z7
+	VBROADCASTSS (R8)(R9*2), Z16
+	VCMPPS       $0x00, Z8, Z16, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z8
+	VCMPPS       $0x00, Z9, Z16, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z9
+	VCMPPS       $0x00, Z10, Z16, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z10
+	VCMPPS       $0x00, Z11, Z16, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z11
+	VBROADCASTSS (R10), Z16
+	VCMPPS       $0x00, Z12, Z16, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z12
+	VCMPPS       $0x00, Z13, Z16, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z13
+	VCMPPS       $0x00, Z14, Z16, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z14
+	VCMPPS       $0x00, Z15, Z16, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z15
+	JMP          next
+
+from59:
+	MOVQ         8(AX), R9
+	MOVQ         R9, R8
+	IMULQ        CX, R8
+	ADDQ         DX, R8
+	ANDQ         16(AX), R8
+	ADDQ         24(AX), R8
+	LEAQ         (R8)(R9*2), R10
+	ADDQ         R9, R10
+	VMOVUPS      (R8), Z16
+	VCMPPS       $0x04, Z16, Z0, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z0
+	VMOVUPS      64(R8), Z16
+	VCMPPS       $0x04, Z16, Z1, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z1
+	VMOVUPS      128(R8), Z16
+	VCMPPS       $0x04, Z16, Z2, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z2
+	VMOVUPS      192(R8), Z16
+	VCMPPS       $0x04, Z16, Z3, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z3
+	VMOVUPS      (R8)(R9*1), Z16
+	VCMPPS       $0x04, Z16, Z4, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z4
+	VMOVUPS      64(R8)(R9*1), Z16
+	VCMPPS       $0x04, Z16, Z5, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z5
+	VMOVUPS      128(R8)(R9*1), Z16
+	VCMPPS       $0x04, Z16, Z6, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z6
+	VMOVUPS      192(R8)(R9*1), Z16
+	VCMPPS       $0x04, Z16, Z7, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z7
+	VMOVUPS      (R8)(R9*2), Z16
+	VCMPPS       $0x04, Z16, Z8, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z8
+	VMOVUPS      64(R8)(R9*2), Z16
+	VCMPPS       $0x04, Z16, Z9, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z9
+	VMOVUPS      128(R8)(R9*2), Z16
+	VCMPPS       $0x04, Z16, Z10, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z10
+	VMOVUPS      192(R8)(R9*2), Z16
+	VCMPPS       $0x04, Z16, Z11, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z11
+	VMOVUPS      (R10), Z16
+	VCMPPS       $0x04, Z16, Z12, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z12
+	VMOVUPS      64(R10), Z16
+	VCMPPS       $0x04, Z16, Z13, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z13
+	VMOVUPS      128(R10), Z16
+	VCMPPS       $0x04, Z16, Z14, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z14
+	VMOVUPS      192(R10), Z16
+	VCMPPS       $0x04, Z16, Z15, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z15
+	JMP          next
+
+from60:
+	CMPQ         R8, $0x3e
+	JGE          from62
+	CMPQ         R8, $0x3d
+	JGE          from61
+	MOVQ         8(AX), R9
+	MOVQ         R9, R8
+	IMULQ        CX, R8
+	ADDQ         24(AX), R8
+	LEAQ         (R8)(R9*2), R10
+	ADDQ         R9, R10
+	VBROADCASTSS (R8), Z16
+	VCMPPS       $0x04, Z16, Z0, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z0
+	VCMPPS       $0x04, Z16, Z1, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z1
+	VCMPPS       $0x04, Z16, Z2, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z2
+	VCMPPS       $0x04, Z16, Z3, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z3
+	VBROADCASTSS (R8)(R9*1), Z16
+	VCMPPS       $0x04, Z16, Z4, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z4
+	VCMPPS       $0x04, Z16, Z5, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z5
+	VCMPPS       $0x04, Z16, Z6, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z6
+	VCMPPS       $0x04, Z16, Z7, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z7
+	VBROADCASTSS (R8)(R9*2), Z16
+	VCMPPS       $0x04, Z16, Z8, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z8
+	VCMPPS       $0x04, Z16, Z9, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z9
+	VCMPPS       $0x04, Z16, Z10, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z10
+	VCMPPS       $0x04, Z16, Z11, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z11
+	VBROADCASTSS (R10), Z16
+	VCMPPS       $0x04, Z16, Z12, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z12
+	VCMPPS       $0x04, Z16, Z13, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z13
+	VCMPPS       $0x04, Z16, Z14, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z14
+	VCMPPS       $0x04, Z16, Z15, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z15
+	JMP          next
+
+from61:
+	MOVQ         8(AX), R9
+	MOVQ         R9, R8
+	IMULQ        CX, R8
+	ADDQ         DX, R8
+	ANDQ         16(AX), R8
+	ADDQ         24(AX), R8
+	LEAQ         (R8)(R9*2), R10
+	ADDQ         R9, R10
+	VMOVUPS      (R8), Z16
+	VCMPPS       $0x04, Z0, Z16, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z0
+	VMOVUPS      64(R8), Z16
+	VCMPPS       $0x04, Z1, Z16, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z1
+	VMOVUPS      128(R8), Z16
+	VCMPPS       $0x04, Z2, Z16, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z2
+	VMOVUPS      192(R8), Z16
+	VCMPPS       $0x04, Z3, Z16, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z3
+	VMOVUPS      (R8)(R9*1), Z16
+	VCMPPS       $0x04, Z4, Z16, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z4
+	VMOVUPS      64(R8)(R9*1), Z16
+	VCMPPS       $0x04, Z5, Z16, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z5
+	VMOVUPS      128(R8)(R9*1), Z16
+	VCMPPS       $0x04, Z6, Z16, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z6
+	VMOVUPS      192(R8)(R9*1), Z16
+	VCMPPS       $0x04, Z7, Z16, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z7
+	VMOVUPS      (R8)(R9*2), Z16
+	VCMPPS       $0x04, Z8, Z16, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z8
+	VMOVUPS      64(R8)(R9*2), Z16
+	VCMPPS       $0x04, Z9, Z16, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z9
+	VMOVUPS      128(R8)(R9*2), Z16
+	VCMPPS       $0x04, Z10, Z16, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z10
+	VMOVUPS      192(R8)(R9*2), Z16
+	VCMPPS       $0x04, Z11, Z16, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z11
+	VMOVUPS      (R10), Z16
+	VCMPPS       $0x04, Z12, Z16, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z12
+	VMOVUPS      64(R10), Z16
+	VCMPPS       $0x04, Z13, Z16, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z13
+	VMOVUPS      128(R10), Z16
+	VCMPPS       $0x04, Z14, Z16, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z14
+	VMOVUPS      192(R10), Z16
+	VCMPPS       $0x04, Z15, Z16, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z15
+	JMP          next
+
+from62:
+	CMPQ         R8, $0x3f
+	JGE          from63
+	MOVQ         8(AX), R9
+	MOVQ         R9, R8
+	IMULQ        CX, R8
+	ADDQ         24(AX), R8
+	LEAQ         (R8)(R9*2), R10
+	ADDQ         R9, R10
+	VBROADCASTSS (R8), Z16
+	VCMPPS       $0x04, Z0, Z16, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z0
+	VCMPPS       $0x04, Z1, Z16, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z1
+	VCMPPS       $0x04, Z2, Z16, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z2
+	VCMPPS       $0x04, Z3, Z16, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z3
+	VBROADCASTSS (R8)(R9*1), Z16
+	VCMPPS       $0x04, Z4, Z16, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z4
+	VCMPPS       $0x04, Z5, Z16, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z5
+	VCMPPS       $0x04, Z6, Z16, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z6
+	VCMPPS       $0x04, Z7, Z16, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z7
+	VBROADCASTSS (R8)(R9*2), Z16
+	VCMPPS       $0x04, Z8, Z16, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z8
+	VCMPPS       $0x04, Z9, Z16, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z9
+	VCMPPS       $0x04, Z10, Z16, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z10
+	VCMPPS       $0x04, Z11, Z16, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z11
+	VBROADCASTSS (R10), Z16
+	VCMPPS       $0x04, Z12, Z16, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z12
+	VCMPPS       $0x04, Z13, Z16, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z13
+	VCMPPS       $0x04, Z14, Z16, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z14
+	VCMPPS       $0x04, Z15, Z16, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z15
+	JMP          next
+
+from63:
+	VBROADCASTSS constants<>+48(SB), Z18
+	VANDPS       Z0, Z18, Z18
+	VMOVAPS      Z18, Z0
+	VBROADCASTSS constants<>+48(SB), Z18
+	VANDPS       Z1, Z18, Z18
+	VMOVAPS      Z18, Z1
+	VBROADCASTSS constants<>+48(SB), Z18
+	VANDPS       Z2, Z18, Z18
+	VMOVAPS      Z18, Z2
+	VBROADCASTSS constants<>+48(SB), Z18
+	VANDPS       Z3, Z18, Z18
+	VMOVAPS      Z18, Z3
+	VBROADCASTSS constants<>+48(SB), Z18
+	VANDPS       Z4, Z18, Z18
+	VMOVAPS      Z18, Z4
+	VBROADCASTSS constants<>+48(SB), Z18
+	VANDPS       Z5, Z18, Z18
+	VMOVAPS      Z18, Z5
+	VBROADCASTSS constants<>+48(SB), Z18
+	VANDPS       Z6, Z18, Z18
+	VMOVAPS      Z18, Z6
+	VBROADCASTSS constants<>+48(SB), Z18
+	VANDPS       Z7, Z18, Z18
+	VMOVAPS      Z18, Z7
+	VBROADCASTSS constants<>+48(SB), Z18
+	VANDPS       Z8, Z18, Z18
+	VMOVAPS      Z18, Z8
+	VBROADCASTSS constants<>+48(SB), Z18
+	VANDPS       Z9, Z18, Z18
+	VMOVAPS      Z18, Z9
+	VBROADCASTSS constants<>+48(SB), Z18
+	VANDPS       Z10, Z18, Z18
+	VMOVAPS      Z18, Z10
+	VBROADCASTSS constants<>+48(SB), Z18
+	VANDPS       Z11, Z18, Z18
+	VMOVAPS      Z18, Z11
+	VBROADCASTSS constants<>+48(SB), Z18
+	VANDPS       Z12, Z18, Z18
+	VMOVAPS      Z18, Z12
+	VBROADCASTSS constants<>+48(SB), Z18
+	VANDPS       Z13, Z18, Z18
+	VMOVAPS      Z18, Z13
+	VBROADCASTSS constants<>+48(SB), Z18
+	VANDPS       Z14, Z18, Z18
+	VMOVAPS      Z18, Z14
+	VBROADCASTSS constants<>+48(SB), Z18
+	VANDPS       Z15, Z18, Z18
+	VMOVAPS      Z18, Z15
+	JMP          next
+
 end:
 	ADDQ $0x00000100, DX
 	DECQ DI
@@ -81756,17 +84558,19 @@ rows:
 	MOVQ colGroups+16(FP), DI
 
 cols:
-	LEAQ -32(BX), AX
+	LEAQ -40(BX), AX
 
 next:
-	ADDQ $0x20, AX
+	ADDQ $0x28, AX
 	MOVQ (AX), R8
-	CMPQ R8, $0x15
-	JGE  from21
-	CMPQ R8, $0x0a
-	JGE  from10
-	CMPQ R8, $0x05
-	JGE  from5
+	CMPQ R8, $0x20
+	JGE  from32
+	CMPQ R8, $0x10
+	JGE  from16
+	CMPQ R8, $0x08
+	JGE  from8
+	CMPQ R8, $0x04
+	JGE  from4
 	CMPQ R8, $0x02
 	JGE  from2
 	CMPQ R8, $0x01
@@ -81774,7 +84578,7 @@ next:
 	JMP  end
 
 from1:
-	ADDQ       $0x04, CX
+	ADDQ       32(AX), CX
 	MOVQ       8(AX), R9
 	MOVQ       R9, R8
 	IMULQ      CX, R8
@@ -81791,7 +84595,7 @@ from1:
 	PREFETCHT1 64(R8)(R9*2)
 	PREFETCHT1 (R10)
 	PREFETCHT1 64(R10)
-	SUBQ       $0x04, CX
+	SUBQ       32(AX), CX
 	JMP        next
 
 from2:
@@ -81816,8 +84620,6 @@ from2:
 	JMP     next
 
 from3:
-	CMPQ    R8, $0x04
-	JGE     from4
 	MOVQ    8(AX), R9
 	MOVQ    R9, R8
 	IMULQ   CX, R8
@@ -81837,6 +84639,10 @@ from3:
 	JMP     next
 
 from4:
+	CMPQ         R8, $0x06
+	JGE          from6
+	CMPQ         R8, $0x05
+	JGE          from5
 	MOVQ         8(AX), R9
 	MOVQ         R9, R8
 	IMULQ        CX, R8
@@ -81854,10 +84660,6 @@ from4:
 	JMP          next
 
 from5:
-	CMPQ   R8, $0x07
-	JGE    from7
-	CMPQ   R8, $0x06
-	JGE    from6
 	MOVQ   8(AX), R9
 	MOVQ   R9, R8
 	IMULQ  CX, R8
@@ -81877,6 +84679,8 @@ from5:
 	JMP    next
 
 from6:
+	CMPQ         R8, $0x07
+	JGE          from7
 	MOVQ         8(AX), R9
 	MOVQ         R9, R8
 	IMULQ        CX, R8
@@ -81898,8 +84702,6 @@ from6:
 	JMP          next
 
 from7:
-	CMPQ    R8, $0x08
-	JGE     from8
 	MOVQ    8(AX), R9
 	MOVQ    R9, R8
 	IMULQ   CX, R8
@@ -81927,6 +84729,10 @@ from7:
 	JMP     next
 
 from8:
+	CMPQ         R8, $0x0c
+	JGE          from12
+	CMPQ         R8, $0x0a
+	JGE          from10
 	CMPQ         R8, $0x09
 	JGE          from9
 	MOVQ         8(AX), R9
@@ -81969,10 +84775,6 @@ from9:
 	JMP    next
 
 from10:
-	CMPQ         R8, $0x0f
-	JGE          from15
-	CMPQ         R8, $0x0c
-	JGE          from12
 	CMPQ         R8, $0x0b
 	JGE          from11
 	MOVQ         8(AX), R9
@@ -82023,6 +84825,8 @@ from11:
 	JMP     next
 
 from12:
+	CMPQ         R8, $0x0e
+	JGE          from14
 	CMPQ         R8, $0x0d
 	JGE          from13
 	MOVQ         8(AX), R9
@@ -82046,8 +84850,6 @@ from12:
 	JMP          next
 
 from13:
-	CMPQ      R8, $0x0e
-	JGE       from14
 	MOVQ      8(AX), R9
 	MOVQ      R9, R8
 	IMULQ     CX, R8
@@ -82099,6 +84901,8 @@ from13:
 	JMP       next
 
 from14:
+	CMPQ         R8, $0x0f
+	JGE          from15
 	MOVQ         8(AX), R9
 	MOVQ         R9, R8
 	IMULQ        CX, R8
@@ -82144,10 +84948,6 @@ from14:
 	JMP          next
 
 from15:
-	CMPQ      R8, $0x12
-	JGE       from18
-	CMPQ      R8, $0x10
-	JGE       from16
 	MOVQ      8(AX), R9
 	MOVQ      R9, R8
 	IMULQ     CX, R8
@@ -82199,6 +84999,12 @@ from15:
 	JMP       next
 
 from16:
+	CMPQ         R8, $0x18
+	JGE          from24
+	CMPQ         R8, $0x14
+	JGE          from20
+	CMPQ         R8, $0x12
+	JGE          from18
 	CMPQ         R8, $0x11
 	JGE          from17
 	MOVQ         8(AX), R9
@@ -82288,8 +85094,6 @@ from18:
 	JMP          next
 
 from19:
-	CMPQ    R8, $0x14
-	JGE     from20
 	MOVQ    8(AX), R9
 	MOVQ    R9, R8
 	IMULQ   CX, R8
@@ -82317,6 +85121,10 @@ from19:
 	JMP     next
 
 from20:
+	CMPQ         R8, $0x16
+	JGE          from22
+	CMPQ         R8, $0x15
+	JGE          from21
 	MOVQ         8(AX), R9
 	MOVQ         R9, R8
 	IMULQ        CX, R8
@@ -82338,14 +85146,6 @@ from20:
 	JMP          next
 
 from21:
-	CMPQ   R8, $0x20
-	JGE    from32
-	CMPQ   R8, $0x1a
-	JGE    from26
-	CMPQ   R8, $0x17
-	JGE    from23
-	CMPQ   R8, $0x16
-	JGE    from22
 	MOVQ   8(AX), R9
 	MOVQ   R9, R8
 	IMULQ  CX, R8
@@ -82365,6 +85165,8 @@ from21:
 	JMP    next
 
 from22:
+	CMPQ         R8, $0x17
+	JGE          from23
 	MOVQ         8(AX), R9
 	MOVQ         R9, R8
 	IMULQ        CX, R8
@@ -82386,8 +85188,6 @@ from22:
 	JMP          next
 
 from23:
-	CMPQ    R8, $0x18
-	JGE     from24
 	MOVQ    8(AX), R9
 	MOVQ    R9, R8
 	IMULQ   CX, R8
@@ -82415,6 +85215,10 @@ from23:
 	JMP     next
 
 from24:
+	CMPQ         R8, $0x1c
+	JGE          from28
+	CMPQ         R8, $0x1a
+	JGE          from26
 	CMPQ         R8, $0x19
 	JGE          from25
 	MOVQ         8(AX), R9
@@ -82489,8 +85293,6 @@ from25:
 	JMP          next
 
 from26:
-	CMPQ         R8, $0x1d
-	JGE          from29
 	CMPQ         R8, $0x1b
 	JGE          from27
 	MOVQ         8(AX), R9
@@ -82538,8 +85340,6 @@ from26:
 	JMP          next
 
 from27:
-	CMPQ         R8, $0x1c
-	JGE          from28
 	MOVQ         8(AX), R9
 	MOVQ         R9, R8
 	IMULQ        CX, R8
@@ -82591,6 +85391,10 @@ from27:
 	JMP          next
 
 from28:
+	CMPQ         R8, $0x1e
+	JGE          from30
+	CMPQ         R8, $0x1d
+	JGE          from29
 	MOVQ         8(AX), R9
 	MOVQ         R9, R8
 	IMULQ        CX, R8
@@ -82636,8 +85440,6 @@ from28:
 	JMP          next
 
 from29:
-	CMPQ         R8, $0x1e
-	JGE          from30
 	MOVQ         8(AX), R9
 	MOVQ         R9, R8
 	IMULQ        CX, R8
@@ -82787,8 +85589,12 @@ from31:
 	JMP          next
 
 from32:
-	CMPQ         R8, $0x25
-	JGE          from37
+	CMPQ         R8, $0x30
+	JGE          from48
+	CMPQ         R8, $0x28
+	JGE          from40
+	CMPQ         R8, $0x24
+	JGE          from36
 	CMPQ         R8, $0x22
 	JGE          from34
 	CMPQ         R8, $0x21
@@ -82878,8 +85684,6 @@ from34:
 	JMP    next
 
 from35:
-	CMPQ   R8, $0x24
-	JGE    from36
 	VMULPS Z0, Z0, Z10
 	VMULPS Z0, Z10, Z0
 	VMULPS Z1, Z1, Z10
@@ -82899,6 +85703,10 @@ from35:
 	JMP    next
 
 from36:
+	CMPQ    R8, $0x26
+	JGE     from38
+	CMPQ    R8, $0x25
+	JGE     from37
 	MOVQ    24(AX), R8
 	VMOVUPS Z0, (R8)
 	VMOVUPS Z1, 64(R8)
@@ -83101,10 +85909,6 @@ exp:
 	JMP          next
 
 from37:
-	CMPQ    R8, $0x28
-	JGE     from40
-	CMPQ    R8, $0x26
-	JGE     from38
 	MOVQ    24(AX), R8
 	VMOVUPS Z0, (R8)
 	VMOVUPS Z1, 64(R8)
@@ -83589,6 +86393,10 @@ from39:
 	JMP       next
 
 from40:
+	CMPQ         R8, $0x2c
+	JGE          from44
+	CMPQ         R8, $0x2a
+	JGE          from42
 	CMPQ         R8, $0x29
 	JGE          from41
 	MOVQ         8(AX), R9
@@ -83636,8 +86444,6 @@ from40:
 	JMP          next
 
 from41:
-	CMPQ      R8, $0x2a
-	JGE       from42
 	MOVQ      8(AX), R9
 	MOVQ      R9, R8
 	IMULQ     CX, R8
@@ -83689,6 +86495,8 @@ from41:
 	JMP       next
 
 from42:
+	CMPQ         R8, $0x2b
+	JGE          from43
 	MOVQ         8(AX), R9
 	MOVQ         R9, R8
 	IMULQ        CX, R8
@@ -83731,6 +86539,1029 @@ from42:
 	VBLENDMPS    Z7, Z8, K1, Z11
 	VCMPPS       $0x00, Z7, Z7, K2
 	VBLENDMPS    Z11, Z7, K2, Z7
+	JMP          next
+
+from43:
+	MOVQ         8(AX), R9
+	MOVQ         R9, R8
+	IMULQ        CX, R8
+	ADDQ         DX, R8
+	ANDQ         16(AX), R8
+	ADDQ         24(AX), R8
+	LEAQ         (R8)(R9*2), R10
+	ADDQ         R9, R10
+	VMOVUPS      (R8), Z8
+	VCMPPS       $0x12, Z8, Z0, K1
+	VBROADCASTSS constants<>+72(SB), Z11
+	VBROADCASTSS constants<>+0(SB), Z12
+	VBLENDMPS    Z11, Z12, K1, Z0
+	VMOVUPS      64(R8), Z8
+	VCMPPS       $0x12, Z8, Z1, K1
+	VBROADCASTSS constants<>+72(SB), Z11
+	VBROADCASTSS constants<>+0(SB), Z12
+	VBLENDMPS    Z11, Z12, K1, Z1
+	VMOVUPS      (R8)(R9*1), Z8
+	VCMPPS       $0x12, Z8, Z2, K1
+	VBROADCASTSS constants<>+72(SB), Z11
+	VBROADCASTSS constants<>+0(SB), Z12
+	VBLENDMPS    Z11, Z12, K1, Z2
+	VMOVUPS      64(R8)(R9*1), Z8
+	VCMPPS       $0x12, Z8, Z3, K1
+	VBROADCASTSS constants<>+72(SB), Z11
+	VBROADCASTSS constants<>+0(SB), Z12
+	VBLENDMPS    Z11, Z12, K1, Z3
+	VMOVUPS      (R8)(R9*2), Z8
+	VCMPPS       $0x12, Z8, Z4, K1
+	VBROADCASTSS constants<>+72(SB), Z11
+	VBROADCASTSS constants<>+0(SB), Z12
+	VBLENDMPS    Z11, Z12, K1, Z4
+	VMOVUPS      64(R8)(R9*2), Z8
+	VCMPPS       $0x12, Z8, Z5, K1
+	VBROADCASTSS constants<>+72(SB), Z11
+	VBROADCASTSS constants<>+0(SB), Z12
+	VBLENDMPS    Z11, Z12, K1, Z5
+	VMOVUPS      (R10), Z8
+	VCMPPS       $0x12, Z8, Z6, K1
+	VBROADCASTSS constants<>+72(SB), Z11
+	VBROADCASTSS constants<>+0(SB), Z12
+	VBLENDMPS    Z11, Z12, K1, Z6
+	VMOVUPS      64(R10), Z8
+	VCMPPS       $0x12, Z8, Z7, K1
+	VBROADCASTSS constants<>+72(SB), Z11
+	VBROADCASTSS constants<>+0(SB), Z12
+	VBLENDMPS    Z11, Z12, K1, Z7
+	JMP          next
+
+from44:
+	CMPQ         R8, $0x2e
+	JGE          from46
+	CMPQ         R8, $0x2d
+	JGE          from45
+	MOVQ         8(AX), R9
+	MOVQ         R9, R8
+	IMULQ        CX, R8
+	ADDQ         24(AX), R8
+	LEAQ         (R8)(R9*2), R10
+	ADDQ         R9, R10
+	VBROADCASTSS (R8), Z8
+	VCMPPS       $0x12, Z8, Z0, K1
+	VBROADCASTSS constants<>+72(SB), Z11
+	VBROADCASTSS constants<>+0(SB), Z12
+	VBLENDMPS    Z11, Z12, K1, Z0
+	VCMPPS       $0x12, Z8, Z1, K1
+	VBROADCASTSS constants<>+72(SB), Z11
+	VBROADCASTSS constants<>+0(SB), Z12
+	VBLENDMPS    Z11, Z12, K1, Z1
+	VBROADCASTSS (R8)(R9*1), Z8
+	VCMPPS       $0x12, Z8, Z2, K1
+	VBROADCASTSS constants<>+72(SB), Z11
+	VBROADCASTSS constants<>+0(SB), Z12
+	VBLENDMPS    Z11, Z12, K1, Z2
+	VCMPPS       $0x12, Z8, Z3, K1
+	VBROADCASTSS constants<>+72(SB), Z11
+	VBROADCASTSS constants<>+0(SB), Z12
+	VBLENDMPS    Z11, Z12, K1, Z3
+	VBROADCASTSS (R8)(R9*2), Z8
+	VCMPPS       $0x12, Z8, Z4, K1
+	VBROADCASTSS constants<>+72(SB), Z11
+	VBROADCASTSS constants<>+0(SB), Z12
+	VBLENDMPS    Z11, Z12, K1, Z4
+	VCMPPS       $0x12, Z8, Z5, K1
+	VBROADCASTSS constants<>+72(SB), Z11
+	VBROADCASTSS constants<>+0(SB), Z12
+	VBLENDMPS    Z11, Z12, K1, Z5
+	VBROADCASTSS (R10), Z8
+	VCMPPS       $0x12, Z8, Z6, K1
+	VBROADCASTSS constants<>+72(SB), Z11
+	VBROADCASTSS constants<>+0(SB), Z12
+	VBLENDMPS    Z11, Z12, K1, Z6
+	VCMPPS       $0x12, Z8, Z7, K1
+	VBROADCASTSS constants<>+72(SB), Z11
+	VBROADCASTSS constants<>+0(SB), Z12
+	VBLENDMPS    Z11, Z12, K1, Z7
+	JMP          next
+
+from45:
+	MOVQ         8(AX), R9
+	MOVQ         R9, R8
+	IMULQ        CX, R8
+	ADDQ         DX, R8
+	ANDQ         16(AX), R8
+	ADDQ         24(AX), R8
+	LEAQ         (R8)(R9*2), R10
+	ADDQ         R9, R10
+	VMOVUPS      (R8), Z8
+	VCMPPS       $0x12, Z0, Z8, K1
+	VBROADCASTSS constants<>+72(SB), Z11
+	VBROADCASTSS constants<>+0(SB), Z12
+	VBLENDMPS    Z11, Z12, K1, Z0
+	VMOVUPS      64(R8), Z8
+	VCMPPS       $0x12, Z1, Z8, K1
+	VBROADCASTSS constants<>+72(SB), Z11
+	VBROADCASTSS constants<>+0(SB), Z12
+	VBLENDMPS    Z11, Z12, K1, Z1
+	VMOVUPS      (R8)(R9*1), Z8
+	VCMPPS       $0x12, Z2, Z8, K1
+	VBROADCASTSS constants<>+72(SB), Z11
+	VBROADCASTSS constants<>+0(SB), Z12
+	VBLENDMPS    Z11, Z12, K1, Z2
+	VMOVUPS      64(R8)(R9*1), Z8
+	VCMPPS       $0x12, Z3, Z8, K1
+	VBROADCASTSS constants<>+72(SB), Z11
+	VBROADCASTSS constants<>+0(SB), Z12
+	VBLENDMPS    Z11, Z12, K1, Z3
+	VMOVUPS      (R8)(R9*2), Z8
+	VCMPPS       $0x12, Z4, Z8, K1
+	VBROADCASTSS constants<>+72(SB), Z11
+	VBROADCASTSS constants<>+0(SB), Z12
+	VBLENDMPS    Z11, Z12, K1, Z4
+	VMOVUPS      64(R8)(R9*2), Z8
+	VCMPPS       $0x12, Z5, Z8, K1
+	VBROADCASTSS constants<>+72(SB), Z11
+	VBROADCASTSS constants<>+0(SB), Z12
+	VBLENDMPS    Z11, Z12, K1, Z5
+	VMOVUPS      (R10), Z8
+	VCMPPS       $0x12, Z6, Z8, K1
+	VBROADCASTSS constants<>+72(SB), Z11
+	VBROADCASTSS constants<>+0(SB), Z12
+	VBLENDMPS    Z11, Z12, K1, Z6
+	VMOVUPS      64(R10), Z8
+	VCMPPS       $0x12, Z7, Z8, K1
+	VBROADCASTSS constants<>+72(SB), Z11
+	VBROADCASTSS constants<>+0(SB), Z12
+	VBLENDMPS    Z11, Z12, K1, Z7
+	JMP          next
+
+from46:
+	CMPQ         R8, $0x2f
+	JGE          from47
+	MOVQ         8(AX), R9
+	MOVQ         R9, R8
+	IMULQ        CX, R8
+	ADDQ         24(AX), R8
+	LEAQ         (R8)(R9*2), R10
+	ADDQ         R9, R10
+	VBROADCASTSS (R8), Z8
+	VCMPPS       $0x12, Z0, Z8, K1
+	VBROADCASTSS constants<>+72(SB), Z11
+	VBROADCASTSS constants<>+0(SB), Z12
+	VBLENDMPS    Z11, Z12, K1, Z0
+	VCMPPS       $0x12, Z1, Z8, K1
+	VBROADCASTSS constants<>+72(SB), Z11
+	VBROADCASTSS constants<>+0(SB), Z12
+	VBLENDMPS    Z11, Z12, K1, Z1
+	VBROADCASTSS (R8)(R9*1), Z8
+	VCMPPS       $0x12, Z2, Z8, K1
+	VBROADCASTSS constants<>+72(SB), Z11
+	VBROADCASTSS constants<>+0(SB), Z12
+	VBLENDMPS    Z11, Z12, K1, Z2
+	VCMPPS       $0x12, Z3, Z8, K1
+	VBROADCASTSS constants<>+72(SB), Z11
+	VBROADCASTSS constants<>+0(SB), Z12
+	VBLENDMPS    Z11, Z12, K1, Z3
+	VBROADCASTSS (R8)(R9*2), Z8
+	VCMPPS       $0x12, Z4, Z8, K1
+	VBROADCASTSS constants<>+72(SB), Z11
+	VBROADCASTSS constants<>+0(SB), Z12
+	VBLENDMPS    Z11, Z12, K1, Z4
+	VCMPPS       $0x12, Z5, Z8, K1
+	VBROADCASTSS constants<>+72(SB), Z11
+	VBROADCASTSS constants<>+0(SB), Z12
+	VBLENDMPS    Z11, Z12, K1, Z5
+	VBROADCASTSS (R10), Z8
+	VCMPPS       $0x12, Z6, Z8, K1
+	VBROADCASTSS constants<>+72(SB), Z11
+	VBROADCASTSS constants<>+0(SB), Z12
+	VBLENDMPS    Z11, Z12, K1, Z6
+	VCMPPS       $0x12, Z7, Z8, K1
+	VBROADCASTSS constants<>+72(SB), Z11
+	VBROADCASTSS constants<>+0(SB), Z12
+	VBLENDMPS    Z11, Z12, K1, Z7
+	JMP          next
+
+from47:
+	MOVQ         8(AX), R9
+	MOVQ         R9, R8
+	IMULQ        CX, R8
+	ADDQ         DX, R8
+	ANDQ         16(AX), R8
+	ADDQ         24(AX), R8
+	LEAQ         (R8)(R9*2), R10
+	ADDQ         R9, R10
+	VMOVUPS      (R8), Z8
+	VCMPPS       $0x11, Z0, Z8, K1
+	VBROADCASTSS constants<>+72(SB), Z11
+	VBROADCASTSS constants<>+0(SB), Z12
+	VBLENDMPS    Z11, Z12, K1, Z0
+	VMOVUPS      64(R8), Z8
+	VCMPPS       $0x11, Z1, Z8, K1
+	VBROADCASTSS constants<>+72(SB), Z11
+	VBROADCASTSS constants<>+0(SB), Z12
+	VBLENDMPS    Z11, Z12, K1, Z1
+	VMOVUPS      (R8)(R9*1), Z8
+	VCMPPS       $0x11, Z2, Z8, K1
+	VBROADCASTSS constants<>+72(SB), Z11
+	VBROADCASTSS constants<>+0(SB), Z12
+	VBLENDMPS    Z11, Z12, K1, Z2
+	VMOVUPS      64(R8)(R9*1), Z8
+	VCMPPS       $0x11, Z3, Z8, K1
+	VBROADCASTSS constants<>+72(SB), Z11
+	VBROADCASTSS constants<>+0(SB), Z12
+	VBLENDMPS    Z11, Z12, K1, Z3
+	VMOVUPS      (R8)(R9*2), Z8
+	VCMPPS       $0x11, Z4, Z8, K1
+	VBROADCASTSS constants<>+72(SB), Z11
+	VBROADCASTSS constants<>+0(SB), Z12
+	VBLENDMPS    Z11, Z12, K1, Z4
+	VMOVUPS      64(R8)(R9*2), Z8
+	VCMPPS       $0x11, Z5, Z8, K1
+	VBROADCASTSS constants<>+72(SB), Z11
+	VBROADCASTSS constants<>+0(SB), Z12
+	VBLENDMPS    Z11, Z12, K1, Z5
+	VMOVUPS      (R10), Z8
+	VCMPPS       $0x11, Z6, Z8, K1
+	VBROADCASTSS constants<>+72(SB), Z11
+	VBROADCASTSS constants<>+0(SB), Z12
+	VBLENDMPS    Z11, Z12, K1, Z6
+	VMOVUPS      64(R10), Z8
+	VCMPPS       $0x11, Z7, Z8, K1
+	VBROADCASTSS constants<>+72(SB), Z11
+	VBROADCASTSS constants<>+0(SB), Z12
+	VBLENDMPS    Z11, Z12, K1, Z7
+	JMP          next
+
+from48:
+	CMPQ         R8, $0x38
+	JGE          from56
+	CMPQ         R8, $0x34
+	JGE          from52
+	CMPQ         R8, $0x32
+	JGE          from50
+	CMPQ         R8, $0x31
+	JGE          from49
+	MOVQ         8(AX), R9
+	MOVQ         R9, R8
+	IMULQ        CX, R8
+	ADDQ         24(AX), R8
+	LEAQ         (R8)(R9*2), R10
+	ADDQ         R9, R10
+	VBROADCASTSS (R8), Z8
+	VCMPPS       $0x11, Z0, Z8, K1
+	VBROADCASTSS constants<>+72(SB), Z11
+	VBROADCASTSS constants<>+0(SB), Z12
+	VBLENDMPS    Z11, Z12, K1, Z0
+	VCMPPS       $0x11, Z1, Z8, K1
+	VBROADCASTSS constants<>+72(SB), Z11
+	VBROADCASTSS constants<>+0(SB), Z12
+	VBLENDMPS    Z11, Z12, K1, Z1
+	VBROADCASTSS (R8)(R9*1), Z8
+	VCMPPS       $0x11, Z2, Z8, K1
+	VBROADCASTSS constants<>+72(SB), Z11
+	VBROADCASTSS constants<>+0(SB), Z12
+	VBLENDMPS    Z11, Z12, K1, Z2
+	VCMPPS       $0x11, Z3, Z8, K1
+	VBROADCASTSS constants<>+72(SB), Z11
+	VBROADCASTSS constants<>+0(SB), Z12
+	VBLENDMPS    Z11, Z12, K1, Z3
+	VBROADCASTSS (R8)(R9*2), Z8
+	VCMPPS       $0x11, Z4, Z8, K1
+	VBROADCASTSS constants<>+72(SB), Z11
+	VBROADCASTSS constants<>+0(SB), Z12
+	VBLENDMPS    Z11, Z12, K1, Z4
+	VCMPPS       $0x11, Z5, Z8, K1
+	VBROADCASTSS constants<>+72(SB), Z11
+	VBROADCASTSS constants<>+0(SB), Z12
+	VBLENDMPS    Z11, Z12, K1, Z5
+	VBROADCASTSS (R10), Z8
+	VCMPPS       $0x11, Z6, Z8, K1
+	VBROADCASTSS constants<>+72(SB), Z11
+	VBROADCASTSS constants<>+0(SB), Z12
+	VBLENDMPS    Z11, Z12, K1, Z6
+	VCMPPS       $0x11, Z7, Z8, K1
+	VBROADCASTSS constants<>+72(SB), Z11
+	VBROADCASTSS constants<>+0(SB), Z12
+	VBLENDMPS    Z11, Z12, K1, Z7
+	JMP          next
+
+from49:
+	MOVQ         8(AX), R9
+	MOVQ         R9, R8
+	IMULQ        CX, R8
+	ADDQ         DX, R8
+	ANDQ         16(AX), R8
+	ADDQ         24(AX), R8
+	LEAQ         (R8)(R9*2), R10
+	ADDQ         R9, R10
+	VMOVUPS      (R8), Z8
+	VCMPPS       $0x11, Z8, Z0, K1
+	VBROADCASTSS constants<>+72(SB), Z11
+	VBROADCASTSS constants<>+0(SB), Z12
+	VBLENDMPS    Z11, Z12, K1, Z0
+	VMOVUPS      64(R8), Z8
+	VCMPPS       $0x11, Z8, Z1, K1
+	VBROADCASTSS constants<>+72(SB), Z11
+	VBROADCASTSS constants<>+0(SB), Z12
+	VBLENDMPS    Z11, Z12, K1, Z1
+	VMOVUPS      (R8)(R9*1), Z8
+	VCMPPS       $0x11, Z8, Z2, K1
+	VBROADCASTSS constants<>+72(SB), Z11
+	VBROADCASTSS constants<>+0(SB), Z12
+	VBLENDMPS    Z11, Z12, K1, Z2
+	VMOVUPS      64(R8)(R9*1), Z8
+	VCMPPS       $0x11, Z8, Z3, K1
+	VBROADCASTSS constants<>+72(SB), Z11
+	VBROADCASTSS constants<>+0(SB), Z12
+	VBLENDMPS    Z11, Z12, K1, Z3
+	VMOVUPS      (R8)(R9*2), Z8
+	VCMPPS       $0x11, Z8, Z4, K1
+	VBROADCASTSS constants<>+72(SB), Z11
+	VBROADCASTSS constants<>+0(SB), Z12
+	VBLENDMPS    Z11, Z12, K1, Z4
+	VMOVUPS      64(R8)(R9*2), Z8
+	VCMPPS       $0x11, Z8, Z5, K1
+	VBROADCASTSS constants<>+72(SB), Z11
+	VBROADCASTSS constants<>+0(SB), Z12
+	VBLENDMPS    Z11, Z12, K1, Z5
+	VMOVUPS      (R10), Z8
+	VCMPPS       $0x11, Z8, Z6, K1
+	VBROADCASTSS constants<>+72(SB), Z11
+	VBROADCASTSS constants<>+0(SB), Z12
+	VBLENDMPS    Z11, Z12, K1, Z6
+	VMOVUPS      64(R10), Z8
+	VCMPPS       $0x11, Z8, Z7, K1
+	VBROADCASTSS constants<>+72(SB), Z11
+	VBROADCASTSS constants<>+0(SB), Z12
+	VBLENDMPS    Z11, Z12, K1, Z7
+	JMP          next
+
+from50:
+	CMPQ         R8, $0x33
+	JGE          from51
+	MOVQ         8(AX), R9
+	MOVQ         R9, R8
+	IMULQ        CX, R8
+	ADDQ         24(AX), R8
+	LEAQ         (R8)(R9*2), R10
+	ADDQ         R9, R10
+	VBROADCASTSS (R8), Z8
+	VCMPPS       $0x11, Z8, Z0, K1
+	VBROADCASTSS constants<>+72(SB), Z11
+	VBROADCASTSS constants<>+0(SB), Z12
+	VBLENDMPS    Z11, Z12, K1, Z0
+	VCMPPS       $0x11, Z8, Z1, K1
+	VBROADCASTSS constants<>+72(SB), Z11
+	VBROADCASTSS constants<>+0(SB), Z12
+	VBLENDMPS    Z11, Z12, K1, Z1
+	VBROADCASTSS (R8)(R9*1), Z8
+	VCMPPS       $0x11, Z8, Z2, K1
+	VBROADCASTSS constants<>+72(SB), Z11
+	VBROADCASTSS constants<>+0(SB), Z12
+	VBLENDMPS    Z11, Z12, K1, Z2
+	VCMPPS       $0x11, Z8, Z3, K1
+	VBROADCASTSS constants<>+72(SB), Z11
+	VBROADCASTSS constants<>+0(SB), Z12
+	VBLENDMPS    Z11, Z12, K1, Z3
+	VBROADCASTSS (R8)(R9*2), Z8
+	VCMPPS       $0x11, Z8, Z4, K1
+	VBROADCASTSS constants<>+72(SB), Z11
+	VBROADCASTSS constants<>+0(SB), Z12
+	VBLENDMPS    Z11, Z12, K1, Z4
+	VCMPPS       $0x11, Z8, Z5, K1
+	VBROADCASTSS constants<>+72(SB), Z11
+	VBROADCASTSS constants<>+0(SB), Z12
+	VBLENDMPS    Z11, Z12, K1, Z5
+	VBROADCASTSS (R10), Z8
+	VCMPPS       $0x11, Z8, Z6, K1
+	VBROADCASTSS constants<>+72(SB), Z11
+	VBROADCASTSS constants<>+0(SB), Z12
+	VBLENDMPS    Z11, Z12, K1, Z6
+	VCMPPS       $0x11, Z8, Z7, K1
+	VBROADCASTSS constants<>+72(SB), Z11
+	VBROADCASTSS constants<>+0(SB), Z12
+	VBLENDMPS    Z11, Z12, K1, Z7
+	JMP          next
+
+from51:
+	MOVQ         8(AX), R9
+	MOVQ         R9, R8
+	IMULQ        CX, R8
+	ADDQ         DX, R8
+	ANDQ         16(AX), R8
+	ADDQ         24(AX), R8
+	LEAQ         (R8)(R9*2), R10
+	ADDQ         R9, R10
+	VMOVUPS      (R8), Z8
+	VCMPPS       $0x12, Z0, Z8, K1
+	VBROADCASTSS constants<>+72(SB), Z11
+	VBROADCASTSS constants<>+0(SB), Z12
+	VBLENDMPS    Z11, Z12, K1, Z0
+	VMOVUPS      64(R8), Z8
+	VCMPPS       $0x12, Z1, Z8, K1
+	VBROADCASTSS constants<>+72(SB), Z11
+	VBROADCASTSS constants<>+0(SB), Z12
+	VBLENDMPS    Z11, Z12, K1, Z1
+	VMOVUPS      (R8)(R9*1), Z8
+	VCMPPS       $0x12, Z2, Z8, K1
+	VBROADCASTSS constants<>+72(SB), Z11
+	VBROADCASTSS constants<>+0(SB), Z12
+	VBLENDMPS    Z11, Z12, K1, Z2
+	VMOVUPS      64(R8)(R9*1), Z8
+	VCMPPS       $0x12, Z3, Z8, K1
+	VBROADCASTSS constants<>+72(SB), Z11
+	VBROADCASTSS constants<>+0(SB), Z12
+	VBLENDMPS    Z11, Z12, K1, Z3
+	VMOVUPS      (R8)(R9*2), Z8
+	VCMPPS       $0x12, Z4, Z8, K1
+	VBROADCASTSS constants<>+72(SB), Z11
+	VBROADCASTSS constants<>+0(SB), Z12
+	VBLENDMPS    Z11, Z12, K1, Z4
+	VMOVUPS      64(R8)(R9*2), Z8
+	VCMPPS       $0x12, Z5, Z8, K1
+	VBROADCASTSS constants<>+72(SB), Z11
+	VBROADCASTSS constants<>+0(SB), Z12
+	VBLENDMPS    Z11, Z12, K1, Z5
+	VMOVUPS      (R10), Z8
+	VCMPPS       $0x12, Z6, Z8, K1
+	VBROADCASTSS constants<>+72(SB), Z11
+	VBROADCASTSS constants<>+0(SB), Z12
+	VBLENDMPS    Z11, Z12, K1, Z6
+	VMOVUPS      64(R10), Z8
+	VCMPPS       $0x12, Z7, Z8, K1
+	VBROADCASTSS constants<>+72(SB), Z11
+	VBROADCASTSS constants<>+0(SB), Z12
+	VBLENDMPS    Z11, Z12, K1, Z7
+	JMP          next
+
+from52:
+	CMPQ         R8, $0x36
+	JGE          from54
+	CMPQ         R8, $0x35
+	JGE          from53
+	MOVQ         8(AX), R9
+	MOVQ         R9, R8
+	IMULQ        CX, R8
+	ADDQ         24(AX), R8
+	LEAQ         (R8)(R9*2), R10
+	ADDQ         R9, R10
+	VBROADCASTSS (R8), Z8
+	VCMPPS       $0x12, Z0, Z8, K1
+	VBROADCASTSS constants<>+72(SB), Z11
+	VBROADCASTSS constants<>+0(SB), Z12
+	VBLENDMPS    Z11, Z12, K1, Z0
+	VCMPPS       $0x12, Z1, Z8, K1
+	VBROADCASTSS constants<>+72(SB), Z11
+	VBROADCASTSS constants<>+0(SB), Z12
+	VBLENDMPS    Z11, Z12, K1, Z1
+	VBROADCASTSS (R8)(R9*1), Z8
+	VCMPPS       $0x12, Z2, Z8, K1
+	VBROADCASTSS constants<>+72(SB), Z11
+	VBROADCASTSS constants<>+0(SB), Z12
+	VBLENDMPS    Z11, Z12, K1, Z2
+	VCMPPS       $0x12, Z3, Z8, K1
+	VBROADCASTSS constants<>+72(SB), Z11
+	VBROADCASTSS constants<>+0(SB), Z12
+	VBLENDMPS    Z11, Z12, K1, Z3
+	VBROADCASTSS (R8)(R9*2), Z8
+	VCMPPS       $0x12, Z4, Z8, K1
+	VBROADCASTSS constants<>+72(SB), Z11
+	VBROADCASTSS constants<>+0(SB), Z12
+	VBLENDMPS    Z11, Z12, K1, Z4
+	VCMPPS       $0x12, Z5, Z8, K1
+	VBROADCASTSS constants<>+72(SB), Z11
+	VBROADCASTSS constants<>+0(SB), Z12
+	VBLENDMPS    Z11, Z12, K1, Z5
+	VBROADCASTSS (R10), Z8
+	VCMPPS       $0x12, Z6, Z8, K1
+	VBROADCASTSS constants<>+72(SB), Z11
+	VBROADCASTSS constants<>+0(SB), Z12
+	VBLENDMPS    Z11, Z12, K1, Z6
+	VCMPPS       $0x12, Z7, Z8, K1
+	VBROADCASTSS constants<>+72(SB), Z11
+	VBROADCASTSS constants<>+0(SB), Z12
+	VBLENDMPS    Z11, Z12, K1, Z7
+	JMP          next
+
+from53:
+	MOVQ         8(AX), R9
+	MOVQ         R9, R8
+	IMULQ        CX, R8
+	ADDQ         DX, R8
+	ANDQ         16(AX), R8
+	ADDQ         24(AX), R8
+	LEAQ         (R8)(R9*2), R10
+	ADDQ         R9, R10
+	VMOVUPS      (R8), Z8
+	VCMPPS       $0x12, Z8, Z0, K1
+	VBROADCASTSS constants<>+72(SB), Z11
+	VBROADCASTSS constants<>+0(SB), Z12
+	VBLENDMPS    Z11, Z12, K1, Z0
+	VMOVUPS      64(R8), Z8
+	VCMPPS       $0x12, Z8, Z1, K1
+	VBROADCASTSS constants<>+72(SB), Z11
+	VBROADCASTSS constants<>+0(SB), Z12
+	VBLENDMPS    Z11, Z12, K1, Z1
+	VMOVUPS      (R8)(R9*1), Z8
+	VCMPPS       $0x12, Z8, Z2, K1
+	VBROADCASTSS constants<>+72(SB), Z11
+	VBROADCASTSS constants<>+0(SB), Z12
+	VBLENDMPS    Z11, Z12, K1, Z2
+	VMOVUPS      64(R8)(R9*1), Z8
+	VCMPPS       $0x12, Z8, Z3, K1
+	VBROADCASTSS constants<>+72(SB), Z11
+	VBROADCASTSS constants<>+0(SB), Z12
+	VBLENDMPS    Z11, Z12, K1, Z3
+	VMOVUPS      (R8)(R9*2), Z8
+	VCMPPS       $0x12, Z8, Z4, K1
+	VBROADCASTSS constants<>+72(SB), Z11
+	VBROADCASTSS constants<>+0(SB), Z12
+	VBLENDMPS    Z11, Z12, K1, Z4
+	VMOVUPS      64(R8)(R9*2), Z8
+	VCMPPS       $0x12, Z8, Z5, K1
+	VBROADCASTSS constants<>+72(SB), Z11
+	VBROADCASTSS constants<>+0(SB), Z12
+	VBLENDMPS    Z11, Z12, K1, Z5
+	VMOVUPS      (R10), Z8
+	VCMPPS       $0x12, Z8, Z6, K1
+	VBROADCASTSS constants<>+72(SB), Z11
+	VBROADCASTSS constants<>+0(SB), Z12
+	VBLENDMPS    Z11, Z12, K1, Z6
+	VMOVUPS      64(R10), Z8
+	VCMPPS       $0x12, Z8, Z7, K1
+	VBROADCASTSS constants<>+72(SB), Z11
+	VBROADCASTSS constants<>+0(SB), Z12
+	VBLENDMPS    Z11, Z12, K1, Z7
+	JMP          next
+
+from54:
+	CMPQ         R8, $0x37
+	JGE          from55
+	MOVQ         8(AX), R9
+	MOVQ         R9, R8
+	IMULQ        CX, R8
+	ADDQ         24(AX), R8
+	LEAQ         (R8)(R9*2), R10
+	ADDQ         R9, R10
+	VBROADCASTSS (R8), Z8
+	VCMPPS       $0x12, Z8, Z0, K1
+	VBROADCASTSS constants<>+72(SB), Z11
+	VBROADCASTSS constants<>+0(SB), Z12
+	VBLENDMPS    Z11, Z12, K1, Z0
+	VCMPPS       $0x12, Z8, Z1, K1
+	VBROADCASTSS constants<>+72(SB), Z11
+	VBROADCASTSS constants<>+0(SB), Z12
+	VBLENDMPS    Z11, Z12, K1, Z1
+	VBROADCASTSS (R8)(R9*1), Z8
+	VCMPPS       $0x12, Z8, Z2, K1
+	VBROADCASTSS constants<>+72(SB), Z11
+	VBROADCASTSS constants<>+0(SB), Z12
+	VBLENDMPS    Z11, Z12, K1, Z2
+	VCMPPS       $0x12, Z8, Z3, K1
+	VBROADCASTSS constants<>+72(SB), Z11
+	VBROADCASTSS constants<>+0(SB), Z12
+	VBLENDMPS    Z11, Z12, K1, Z3
+	VBROADCASTSS (R8)(R9*2), Z8
+	VCMPPS       $0x12, Z8, Z4, K1
+	VBROADCASTSS constants<>+72(SB), Z11
+	VBROADCASTSS constants<>+0(SB), Z12
+	VBLENDMPS    Z11, Z12, K1, Z4
+	VCMPPS       $0x12, Z8, Z5, K1
+	VBROADCASTSS constants<>+72(SB), Z11
+	VBROADCASTSS constants<>+0(SB), Z12
+	VBLENDMPS    Z11, Z12, K1, Z5
+	VBROADCASTSS (R10), Z8
+	VCMPPS       $0x12, Z8, Z6, K1
+	VBROADCASTSS constants<>+72(SB), Z11
+	VBROADCASTSS constants<>+0(SB), Z12
+	VBLENDMPS    Z11, Z12, K1, Z6
+	VCMPPS       $0x12, Z8, Z7, K1
+	VBROADCASTSS constants<>+72(SB), Z11
+	VBROADCASTSS constants<>+0(SB), Z12
+	VBLENDMPS    Z11, Z12, K1, Z7
+	JMP          next
+
+from55:
+	MOVQ         8(AX), R9
+	MOVQ         R9, R8
+	IMULQ        CX, R8
+	ADDQ         DX, R8
+	ANDQ         16(AX), R8
+	ADDQ         24(AX), R8
+	LEAQ         (R8)(R9*2), R10
+	ADDQ         R9, R10
+	VMOVUPS      (R8), Z8
+	VCMPPS       $0x00, Z8, Z0, K1
+	VBROADCASTSS constants<>+72(SB), Z11
+	VBROADCASTSS constants<>+0(SB), Z12
+	VBLENDMPS    Z11, Z12, K1, Z0
+	VMOVUPS      64(R8), Z8
+	VCMPPS       $0x00, Z8, Z1, K1
+	VBROADCASTSS constants<>+72(SB), Z11
+	VBROADCASTSS constants<>+0(SB), Z12
+	VBLENDMPS    Z11, Z12, K1, Z1
+	VMOVUPS      (R8)(R9*1), Z8
+	VCMPPS       $0x00, Z8, Z2, K1
+	VBROADCASTSS constants<>+72(SB), Z11
+	VBROADCASTSS constants<>+0(SB), Z12
+	VBLENDMPS    Z11, Z12, K1, Z2
+	VMOVUPS      64(R8)(R9*1), Z8
+	VCMPPS       $0x00, Z8, Z3, K1
+	VBROADCASTSS constants<>+72(SB), Z11
+	VBROADCASTSS constants<>+0(SB), Z12
+	VBLENDMPS    Z11, Z12, K1, Z3
+	VMOVUPS      (R8)(R9*2), Z8
+	VCMPPS       $0x00, Z8, Z4, K1
+	VBROADCASTSS constants<>+72(SB), Z11
+	VBROADCASTSS constants<>+0(SB), Z12
+	VBLENDMPS    Z11, Z12, K1, Z4
+	VMOVUPS      64(R8)(R9*2), Z8
+	VCMPPS       $0x00, Z8, Z5, K1
+	VBROADCASTSS constants<>+72(SB), Z11
+	VBROADCASTSS constants<>+0(SB), Z12
+	VBLENDMPS    Z11, Z12, K1, Z5
+	VMOVUPS      (R10), Z8
+	VCMPPS       $0x00, Z8, Z6, K1
+	VBROADCASTSS constants<>+72(SB), Z11
+	VBROADCASTSS constants<>+0(SB), Z12
+	VBLENDMPS    Z11, Z12, K1, Z6
+	VMOVUPS      64(R10), Z8
+	VCMPPS       $0x00, Z8, Z7, K1
+	VBROADCASTSS constants<>+72(SB), Z11
+	VBROADCASTSS constants<>+0(SB), Z12
+	VBLENDMPS    Z11, Z12, K1, Z7
+	JMP          next
+
+from56:
+	CMPQ         R8, $0x3c
+	JGE          from60
+	CMPQ         R8, $0x3a
+	JGE          from58
+	CMPQ         R8, $0x39
+	JGE          from57
+	MOVQ         8(AX), R9
+	MOVQ         R9, R8
+	IMULQ        CX, R8
+	ADDQ         24(AX), R8
+	LEAQ         (R8)(R9*2), R10
+	ADDQ         R9, R10
+	VBROADCASTSS (R8), Z8
+	VCMPPS       $0x00, Z8, Z0, K1
+	VBROADCASTSS constants<>+72(SB), Z11
+	VBROADCASTSS constants<>+0(SB), Z12
+	VBLENDMPS    Z11, Z12, K1, Z0
+	VCMPPS       $0x00, Z8, Z1, K1
+	VBROADCASTSS constants<>+72(SB), Z11
+	VBROADCASTSS constants<>+0(SB), Z12
+	VBLENDMPS    Z11, Z12, K1, Z1
+	VBROADCASTSS (R8)(R9*1), Z8
+	VCMPPS       $0x00, Z8, Z2, K1
+	VBROADCASTSS constants<>+72(SB), Z11
+	VBROADCASTSS constants<>+0(SB), Z12
+	VBLENDMPS    Z11, Z12, K1, Z2
+	VCMPPS       $0x00, Z8, Z3, K1
+	VBROADCASTSS constants<>+72(SB), Z11
+	VBROADCASTSS constants<>+0(SB), Z12
+	VBLENDMPS    Z11, Z12, K1, Z3
+	VBROADCASTSS (R8)(R9*2), Z8
+	VCMPPS       $0x00, Z8, Z4, K1
+	VBROADCASTSS constants<>+72(SB), Z11
+	VBROADCASTSS constants<>+0(SB), Z12
+	VBLENDMPS    Z11, Z12, K1, Z4
+	VCMPPS       $0x00, Z8, Z5, K1
+	VBROADCASTSS constants<>+72(SB), Z11
+	VBROADCASTSS constants<>+0(SB), Z12
+	VBLENDMPS    Z11, Z12, K1, Z5
+	VBROADCASTSS (R10), Z8
+	VCMPPS       $0x00, Z8, Z6, K1
+	VBROADCASTSS constants<>+72(SB), Z11
+	VBROADCASTSS constants<>+0(SB), Z12
+	VBLENDMPS    Z11, Z12, K1, Z6
+	VCMPPS       $0x00, Z8, Z7, K1
+	VBROADCASTSS constants<>+72(SB), Z11
+	VBROADCASTSS constants<>+0(SB), Z12
+	VBLENDMPS    Z11, Z12, K1, Z7
+	JMP          next
+
+from57:
+	MOVQ         8(AX), R9
+	MOVQ         R9, R8
+	IMULQ        CX, R8
+	ADDQ         DX, R8
+	ANDQ         16(AX), R8
+	ADDQ         24(AX), R8
+	LEAQ         (R8)(R9*2), R10
+	ADDQ         R9, R10
+	VMOVUPS      (R8), Z8
+	VCMPPS       $0x00, Z0, Z8, K1
+	VBROADCASTSS constants<>+72(SB), Z11
+	VBROADCASTSS constants<>+0(SB), Z12
+	VBLENDMPS    Z11, Z12, K1, Z0
+	VMOVUPS      64(R8), Z8
+	VCMPPS       $0x00, Z1, Z8, K1
+	VBROADCASTSS constants<>+72(SB), Z11
+	VBROADCASTSS constants<>+0(SB), Z12
+	VBLENDMPS    Z11, Z12, K1, Z1
+	VMOVUPS      (R8)(R9*1), Z8
+	VCMPPS       $0x00, Z2, Z8, K1
+	VBROADCASTSS constants<>+72(SB), Z11
+	VBROADCASTSS constants<>+0(SB), Z12
+	VBLENDMPS    Z11, Z12, K1, Z2
+	VMOVUPS      64(R8)(R9*1), Z8
+	VCMPPS       $0x00, Z3, Z8, K1
+	VBROADCASTSS constants<>+72(SB), Z11
+	VBROADCASTSS constants<>+0(SB), Z12
+	VBLENDMPS    Z11, Z12, K1, Z3
+	VMOVUPS      (R8)(R9*2), Z8
+	VCMPPS       $0x00, Z4, Z8, K1
+	VBROADCASTSS constants<>+72(SB), Z11
+	VBROADCASTSS constants<>+0(SB), Z12
+	VBLENDMPS    Z11, Z12, K1, Z4
+	VMOVUPS      64(R8)(R9*2), Z8
+	VCMPPS       $0x00, Z5, Z8, K1
+	VBROADCASTSS constants<>+72(SB), Z11
+	VBROADCASTSS constants<>+0(SB), Z12
+	VBLENDMPS    Z11, Z12, K1, Z5
+	VMOVUPS      (R10), Z8
+	VCMPPS       $0x00, Z6, Z8, K1
+	VBROADCASTSS constants<>+72(SB), Z11
+	VBROADCASTSS constants<>+0(SB), Z12
+	VBLENDMPS    Z11, Z12, K1, Z6
+	VMOVUPS      64(R10), Z8
+	VCMPPS       $0x00, Z7, Z8, K1
+	VBROADCASTSS constants<>+72(SB), Z11
+	VBROADCASTSS constants<>+0(SB), Z12
+	VBLENDMPS    Z11, Z12, K1, Z7
+	JMP          next
+
+from58:
+	CMPQ         R8, $0x3b
+	JGE          from59
+	MOVQ         8(AX), R9
+	MOVQ         R9, R8
+	IMULQ        CX, R8
+	ADDQ         24(AX), R8
+	LEAQ         (R8)(R9*2), R10
+	ADDQ         R9, R10
+	VBROADCASTSS (R8), Z8
+	VCMPPS       $0x00, Z0, Z8, K1
+	VBROADCASTSS constants<>+72(SB), Z11
+	VBROADCASTSS constants<>+0(SB), Z12
+	VBLENDMPS    Z11, Z12, K1, Z0
+	VCMPPS       $0x00, Z1, Z8, K1
+	VBROADCASTSS constants<>+72(SB), Z11
+	VBROADCASTSS constants<>+0(SB), Z12
+	VBLENDMPS    Z11, Z12, K1, Z1
+	VBROADCASTSS (R8)(R9*1), Z8
+	VCMPPS       $0x00, Z2, Z8, K1
+	VBROADCASTSS constants<>+72(SB), Z11
+	VBROADCASTSS constants<>+0(SB), Z12
+	VBLENDMPS    Z11, Z12, K1, Z2
+	VCMPPS       $0x00, Z3, Z8, K1
+	VBROADCASTSS constants<>+72(SB), Z11
+	VBROADCASTSS constants<>+0(SB), Z12
+	VBLENDMPS    Z11, Z12, K1, Z3
+	VBROADCASTSS (R8)(R9*2), Z8
+	VCMPPS       $0x00, Z4, Z8, K1
+	VBROADCASTSS constants<>+72(SB), Z11
+	VBROADCASTSS constants<>+0(SB), Z12
+	VBLENDMPS    Z11, Z12, K1, Z4
+	VCMPPS       $0x00, Z5, Z8, K1
+	VBROADCASTSS constants<>+72(SB), Z11
+	VBROADCASTSS constants<>+0(SB), Z12
+	VBLENDMPS    Z11, Z12, K1, Z5
+	VBROADCASTSS (R10), Z8
+	VCMPPS       $0x00, Z6, Z8, K1
+	VBROADCASTSS constants<>+72(SB), Z11
+	VBROADCASTSS constants<>+0(SB), Z12
+	VBLENDMPS    Z11, Z12, K1, Z6
+	VCMPPS       $0x00, Z7, Z8, K1
+	VBROADCASTSS constants<>+72(SB), Z11
+	VBROADCASTSS constants<>+0(SB), Z12
+	VBLENDMPS    Z11, Z12, K1, Z7
+	JMP          next
+
+from59:
+	MOVQ         8(AX), R9
+	MOVQ         R9, R8
+	IMULQ        CX, R8
+	ADDQ         DX, R8
+	ANDQ         16(AX), R8
+	ADDQ         24(AX), R8
+	LEAQ         (R8)(R9*2), R10
+	ADDQ         R9, R10
+	VMOVUPS      (R8), Z8
+	VCMPPS       $0x04, Z8, Z0, K1
+	VBROADCASTSS constants<>+72(SB), Z11
+	VBROADCASTSS constants<>+0(SB), Z12
+	VBLENDMPS    Z11, Z12, K1, Z0
+	VMOVUPS      64(R8), Z8
+	VCMPPS       $0x04, Z8, Z1, K1
+	VBROADCASTSS constants<>+72(SB), Z11
+	VBROADCASTSS constants<>+0(SB), Z12
+	VBLENDMPS    Z11, Z12, K1, Z1
+	VMOVUPS      (R8)(R9*1), Z8
+	VCMPPS       $0x04, Z8, Z2, K1
+	VBROADCASTSS constants<>+72(SB), Z11
+	VBROADCASTSS constants<>+0(SB), Z12
+	VBLENDMPS    Z11, Z12, K1, Z2
+	VMOVUPS      64(R8)(R9*1), Z8
+	VCMPPS       $0x04, Z8, Z3, K1
+	VBROADCASTSS constants<>+72(SB), Z11
+	VBROADCASTSS constants<>+0(SB), Z12
+	VBLENDMPS    Z11, Z12, K1, Z3
+	VMOVUPS      (R8)(R9*2), Z8
+	VCMPPS       $0x04, Z8, Z4, K1
+	VBROADCASTSS constants<>+72(SB), Z11
+	VBROADCASTSS constants<>+0(SB), Z12
+	VBLENDMPS    Z11, Z12, K1, Z4
+	VMOVUPS      64(R8)(R9*2), Z8
+	VCMPPS       $0x04, Z8, Z5, K1
+	VBROADCASTSS constants<>+72(SB), Z11
+	VBROADCASTSS constants<>+0(SB), Z12
+	VBLENDMPS    Z11, Z12, K1, Z5
+	VMOVUPS      (R10), Z8
+	VCMPPS       $0x04, Z8, Z6, K1
+	VBROADCASTSS constants<>+72(SB), Z11
+	VBROADCASTSS constants<>+0(SB), Z12
+	VBLENDMPS    Z11, Z12, K1, Z6
+	VMOVUPS      64(R10), Z8
+	VCMPPS       $0x04, Z8, Z7, K1
+	VBROADCASTSS constants<>+72(SB), Z11
+	VBROADCASTSS constants<>+0(SB), Z12
+	VBLENDMPS    Z11, Z12, K1, Z7
+	JMP          next
+
+from60:
+	CMPQ         R8, $0x3e
+	JGE          from62
+	CMPQ         R8, $0x3d
+	JGE          from61
+	MOVQ         8(AX), R9
+	MOVQ         R9, R8
+	IMULQ        CX, R8
+	ADDQ         24(AX), R8
+	LEAQ         (R8)(R9*2), R10
+	ADDQ         R9, R10
+	VBROADCASTSS (R8), Z8
+	VCMPPS       $0x04, Z8, Z0, K1
+	VBROADCASTSS constants<>+72(SB), Z11
+	VBROADCASTSS constants<>+0(SB), Z12
+	VBLENDMPS    Z11, Z12, K1, Z0
+	VCMPPS       $0x04, Z8, Z1, K1
+	VBROADCASTSS constants<>+72(SB), Z11
+	VBROADCASTSS constants<>+0(SB), Z12
+	VBLENDMPS    Z11, Z12, K1, Z1
+	VBROADCASTSS (R8)(R9*1), Z8
+	VCMPPS       $0x04, Z8, Z2, K1
+	VBROADCASTSS constants<>+72(SB), Z11
+	VBROADCASTSS constants<>+0(SB), Z12
+	VBLENDMPS    Z11, Z12, K1, Z2
+	VCMPPS       $0x04, Z8, Z3, K1
+	VBROADCASTSS constants<>+72(SB), Z11
+	VBROADCASTSS constants<>+0(SB), Z12
+	VBLENDMPS    Z11, Z12, K1, Z3
+	VBROADCASTSS (R8)(R9*2), Z8
+	VCMPPS       $0x04, Z8, Z4, K1
+	VBROADCASTSS constants<>+72(SB), Z11
+	VBROADCASTSS constants<>+0(SB), Z12
+	VBLENDMPS    Z11, Z12, K1, Z4
+	VCMPPS       $0x04, Z8, Z5, K1
+	VBROADCASTSS constants<>+72(SB), Z11
+	VBROADCASTSS constants<>+0(SB), Z12
+	VBLENDMPS    Z11, Z12, K1, Z5
+	VBROADCASTSS (R10), Z8
+	VCMPPS       $0x04, Z8, Z6, K1
+	VBROADCASTSS constants<>+72(SB), Z11
+	VBROADCASTSS constants<>+0(SB), Z12
+	VBLENDMPS    Z11, Z12, K1, Z6
+	VCMPPS       $0x04, Z8, Z7, K1
+	VBROADCASTSS constants<>+72(SB), Z11
+	VBROADCASTSS constants<>+0(SB), Z12
+	VBLENDMPS    Z11, Z12, K1, Z7
+	JMP          next
+
+from61:
+	MOVQ         8(AX), R9
+	MOVQ         R9, R8
+	IMULQ        CX, R8
+	ADDQ         DX, R8
+	ANDQ         16(AX), R8
+	ADDQ         24(AX), R8
+	LEAQ         (R8)(R9*2), R10
+	ADDQ         R9, R10
+	VMOVUPS      (R8), Z8
+	VCMPPS       $0x04, Z0, Z8, K1
+	VBROADCASTSS constants<>+72(SB), Z11
+	VBROADCASTSS constants<>+0(SB), Z12
+	VBLENDMPS    Z11, Z12, K1, Z0
+	VMOVUPS      64(R8), Z8
+	VCMPPS       $0x04, Z1, Z8, K1
+	VBROADCASTSS constants<>+72(SB), Z11
+	VBROADCASTSS constants<>+0(SB), Z12
+	VBLENDMPS    Z11, Z12, K1, Z1
+	VMOVUPS      (R8)(R9*1), Z8
+	VCMPPS       $0x04, Z2, Z8, K1
+	VBROADCASTSS constants<>+72(SB), Z11
+	VBROADCASTSS constants<>+0(SB), Z12
+	VBLENDMPS    Z11, Z12, K1, Z2
+	VMOVUPS      64(R8)(R9*1), Z8
+	VCMPPS       $0x04, Z3, Z8, K1
+	VBROADCASTSS constants<>+72(SB), Z11
+	VBROADCASTSS constants<>+0(SB), Z12
+	VBLENDMPS    Z11, Z12, K1, Z3
+	VMOVUPS      (R8)(R9*2), Z8
+	VCMPPS       $0x04, Z4, Z8, K1
+	VBROADCASTSS constants<>+72(SB), Z11
+	VBROADCASTSS constants<>+0(SB), Z12
+	VBLENDMPS    Z11, Z12, K1, Z4
+	VMOVUPS      64(R8)(R9*2), Z8
+	VCMPPS       $0x04, Z5, Z8, K1
+	VBROADCASTSS constants<>+72(SB), Z11
+	VBROADCASTSS constants<>+0(SB), Z12
+	VBLENDMPS    Z11, Z12, K1, Z5
+	VMOVUPS      (R10), Z8
+	VCMPPS       $0x04, Z6, Z8, K1
+	VBROADCASTSS constants<>+72(SB), Z11
+	VBROADCASTSS constants<>+0(SB), Z12
+	VBLENDMPS    Z11, Z12, K1, Z6
+	VMOVUPS      64(R10), Z8
+	VCMPPS       $0x04, Z7, Z8, K1
+	VBROADCASTSS constants<>+72(SB), Z11
+	VBROADCASTSS constants<>+0(SB), Z12
+	VBLENDMPS    Z11, Z12, K1, Z7
+	JMP          next
+
+from62:
+	CMPQ         R8, $0x3f
+	JGE          from63
+	MOVQ         8(AX), R9
+	MOVQ         R9, R8
+	IMULQ        CX, R8
+	ADDQ         24(AX), R8
+	LEAQ         (R8)(R9*2), R10
+	ADDQ         R9, R10
+	VBROADCASTSS (R8), Z8
+	VCMPPS       $0x04, Z0, Z8, K1
+	VBROADCASTSS constants<>+72(SB), Z11
+	VBROADCASTSS constants<>+0(SB), Z12
+	VBLENDMPS    Z11, Z12, K1, Z0
+	VCMPPS       $0x04, Z1, Z8, K1
+	VBROADCASTSS constants<>+72(SB), Z11
+	VBROADCASTSS constants<>+0(SB), Z12
+	VBLENDMPS    Z11, Z12, K1, Z1
+	VBROADCASTSS (R8)(R9*1), Z8
+	VCMPPS       $0x04, Z2, Z8, K1
+	VBROADCASTSS constants<>+72(SB), Z11
+	VBROADCASTSS constants<>+0(SB), Z12
+	VBLENDMPS    Z11, Z12, K1, Z2
+	VCMPPS       $0x04, Z3, Z8, K1
+	VBROADCASTSS constants<>+72(SB), Z11
+	VBROADCASTSS constants<>+0(SB), Z12
+	VBLENDMPS    Z11, Z12, K1, Z3
+	VBROADCASTSS (R8)(R9*2), Z8
+	VCMPPS       $0x04, Z4, Z8, K1
+	VBROADCASTSS constants<>+72(SB), Z11
+	VBROADCASTSS constants<>+0(SB), Z12
+	VBLENDMPS    Z11, Z12, K1, Z4
+	VCMPPS       $0x04, Z5, Z8, K1
+	VBROADCASTSS constants<>+72(SB), Z11
+	VBROADCASTSS constants<>+0(SB), Z12
+	VBLENDMPS    Z11, Z12, K1, Z5
+	VBROADCASTSS (R10), Z8
+	VCMPPS       $0x04, Z6, Z8, K1
+	VBROADCASTSS constants<>+72(SB), Z11
+	VBROADCASTSS constants<>+0(SB), Z12
+	VBLENDMPS    Z11, Z12, K1, Z6
+	VCMPPS       $0x04, Z7, Z8, K1
+	VBROADCASTSS constants<>+72(SB), Z11
+	VBROADCASTSS constants<>+0(SB), Z12
+	VBLENDMPS    Z11, Z12, K1, Z7
+	JMP          next
+
+from63:
+	VBROADCASTSS constants<>+48(SB), Z10
+	VANDPS       Z0, Z10, Z10
+	VMOVAPS      Z10, Z0
+	VBROADCASTSS constants<>+48(SB), Z10
+	VANDPS       Z1, Z10, Z10
+	VMOVAPS      Z10, Z1
+	VBROADCASTSS constants<>+48(SB), Z10
+	VANDPS       Z2, Z10, Z10
+	VMOVAPS      Z10, Z2
+	VBROADCASTSS constants<>+48(SB), Z10
+	VANDPS       Z3, Z10, Z10
+	VMOVAPS      Z10, Z3
+	VBROADCASTSS constants<>+48(SB), Z10
+	VANDPS       Z4, Z10, Z10
+	VMOVAPS      Z10, Z4
+	VBROADCASTSS constants<>+48(SB), Z10
+	VANDPS       Z5, Z10, Z10
+	VMOVAPS      Z10, Z5
+	VBROADCASTSS constants<>+48(SB), Z10
+	VANDPS       Z6, Z10, Z10
+	VMOVAPS      Z10, Z6
+	VBROADCASTSS constants<>+48(SB), Z10
+	VANDPS       Z7, Z10, Z10
+	VMOVAPS      Z10, Z7
 	JMP          next
 
 end:
