@@ -121,7 +121,7 @@ func AdaptiveAvgPool(x *G.Node, sizes ...int) (*G.Node, error) {
 func AdaptiveMaxPool(x *G.Node, sizes ...int) (*G.Node, error) {
 	return write("AdaptiveMaxPool", func(v []term) term {
 		x, sizes := v[0], adaptedSizes(v[0], sizes)
-		if window, stride := evenWindows(x, sizes); window != nil {
+		if window, stride := evenWindows(x, sizes); window != nil && x.Count() > 0 {
 			s := lower.Must(windowOptions(x.Spec, window, stride, nil))
 			pool := lower.MaxPool{Sweep: lower.Must(s.planes(x.Spec, x.Shape[0], x.Shape[1]))}
 			return lower.Apply(lower.Result{Of: pool}, array.Spec{Type: x.Type, Shape: slices.Concat(x.Shape[:2], sizes)}, x)
@@ -130,7 +130,7 @@ func AdaptiveMaxPool(x *G.Node, sizes ...int) (*G.Node, error) {
 	}, x)
 }
 
-// evenWindows returns nil unless the adaptive windows of one or two axes are those of a plain pool.
+// evenWindows returns nil unless the adaptive windows of one or two axes are those of a plain pool, which has a faster gradient.
 func evenWindows(x term, counts []int) (window, stride []int) {
 	for i, count := range counts {
 		size := x.Shape[2+i]
@@ -150,12 +150,11 @@ func coveringWindows(x term, axis, count int) term {
 
 // largestAlongEach takes one axis after the other.
 func largestAlongEach(x term, sizes []int) term {
-	images, shape := x.Widen(), slices.Clone(x.Shape)
+	images := x.Widen()
 	for i, count := range sizes {
-		rows := images.Reshape(array.Count(shape[:2+i]), shape[2+i], array.Count(shape[3+i:]))
-		images, shape[2+i] = rows.Gather(1, coveringWindows(x, 2+i, count)).Max(2), count
+		images = images.LargestOf(2+i, coveringWindows(x, 2+i, count))
 	}
-	return images.Reshape(shape...).Cast(x.Type)
+	return images.Cast(x.Type)
 }
 
 // firstLargest gathers the whole windows, and picks an element from each.

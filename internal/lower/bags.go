@@ -12,6 +12,7 @@ import (
 // that interpolates are such sparse products, and so are their gradients.
 type bags struct {
 	axis, groups int
+	largest      bool
 	trust
 }
 
@@ -22,7 +23,7 @@ func (r bags) lower(b *prim.Builder, op *Op, in []prim.View) prim.View {
 		order = in[0].Order()
 	}
 	in[0] = in[0].Permuted(order...)
-	routine := prim.Bags{Extents: prim.ExtentsAlong(in[0].Shape, slices.Index(order, r.axis)), Groups: r.groups}
+	routine := prim.Bags{Extents: prim.ExtentsAlong(in[0].Shape, slices.Index(order, r.axis)), Groups: r.groups, Largest: r.largest}
 	return r.call(b, b.Packed(routine, in, prim.Whole(0, array.Spec{Type: in[0].Type, Shape: op.Out.Shape}).Permuted(order...).Spec)).Permuted(prim.Inverse(order)...)
 }
 
@@ -61,7 +62,7 @@ func (r bags) joined(v Value) Value {
 
 // Bags returns weighted sums of widened floats along an axis: see prim.Bags. The groups are along the first axis, or 1.
 func (v Value) Bags(axis, groups int, starts, indices, weights Value) Value {
-	return Apply(bags{axis, groups, v.script.trust}, v.Resized(axis, (starts.Count()-1)/groups), v, starts, indices, weights)
+	return Apply(bags{axis, groups, false, v.script.trust}, v.Resized(axis, (starts.Count()-1)/groups), v, starts, indices, weights)
 }
 
 // Blend is Bags with as many terms in each sum. Their indices, none too large, and weights broadcast to (groups, sums, terms).
@@ -71,4 +72,10 @@ func (v Value) Blend(axis int, indices, weights Value) Value {
 	starts := v.Positions(shape[0]*shape[1]+1, dtype.Int64).Times(shape[2])
 	sums := v.Bags(axis, max(shape[0], 1), starts, indices.Expand(shape...).Flat(), weights.Cast(v.Type).Expand(shape...).Flat())
 	return sums.Reshape(v.Resized(axis, shape[1]).Shape...) // which differs only without groups
+}
+
+// LargestOf returns the maximum along an axis for each row of a matrix of indices, all in range. It passes no gradient on.
+func (v Value) LargestOf(axis int, indices Value) Value {
+	starts := v.Positions(indices.Shape[0]+1, dtype.Int64).Times(indices.Shape[1])
+	return Apply(bags{axis, 1, true, true}, v.Resized(axis, indices.Shape[0]), v, starts, indices.Flat(), indices.Flat().Cast(v.Type)).Detach()
 }

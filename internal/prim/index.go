@@ -40,6 +40,8 @@ type Update struct{ Extents }
 type Bags struct {
 	Extents
 	Groups int
+	// Largest takes the maximum of the terms, or a NaN among them, and ignores the weights. Each has terms, and none is absent.
+	Largest bool
 }
 
 func (Gather) name() string  { return "gather" }

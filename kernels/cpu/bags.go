@@ -45,6 +45,15 @@ func (b bags[T]) run(th *Threads, _ *Workspace, out, in []array.Array) error {
 	}
 	dst, src, sums, outers := array.Elements[T](&out[0]), array.Elements[T](&in[0]), (len(all.starts)-1)/b.Groups, b.Outer/b.Groups
 	terms, lanes := 1+len(all.indices)/(sums*b.Groups), blendLanes[T]()
+	if b.Largest {
+		larger := choosers[prim.Max]()[in[0].Type]
+		return th.over(b.Outer, sums*terms*b.Inner, func(w *worker, outer, end int) error {
+			for ; outer < end; outer++ {
+				all.largest(w, larger, dst[outer*sums*b.Inner:], src[outer*b.Length*b.Inner:], b.Inner)
+			}
+			return nil
+		})
+	}
 	if side := lanes / b.Inner; side > 1 && outers > 1 {
 		blocks := ceilDiv(outers, side)
 		return th.over(b.Groups*blocks, (sums*terms+b.Length)*lanes, func(w *worker, unit, end int) error {
@@ -131,6 +140,24 @@ func (s sparse[T]) multiply(dst, src []T, cols int) {
 					to[i] += T(weight * v)
 				}
 			}
+		}
+	}
+}
+
+func (s sparse[T]) largest(w *worker, larger *step, dst, src []T, cols int) {
+	for row := range len(s.starts) - 1 {
+		indices, to := s.indices[s.starts[row]:s.starts[row+1]], dst[row*cols:][:cols]
+		if cols == 1 {
+			best := src[indices[0]]
+			for _, index := range indices[1:] {
+				best = max(best, src[index])
+			}
+			to[0] = best
+			continue
+		}
+		copy(to, src[int(indices[0])*cols:])
+		for _, index := range indices[1:] {
+			accumulate(w, larger, to, src[int(index)*cols:])
 		}
 	}
 }

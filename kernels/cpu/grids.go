@@ -50,7 +50,7 @@ func (k *Map) runFolded(w *worker, length int, cold bool) int {
 		}
 		w.grids[i].row = g.col * t.cols
 	}
-	_ = k.runTile(w, &t) // a chain cannot fail
+	_ = k.runTile(w, &t)                                          // a chain cannot fail
 	for i := 0; i < len(w.grids) && t.rows*t.cols < length; i++ { // the collector allows no pointer past the end
 		w.grids[i] = w.grids[i].from(t.rows, 0, k.sizes[i])
 	}

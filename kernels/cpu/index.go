@@ -1,12 +1,14 @@
 package cpu
 
 import (
+	"slices"
 	"unsafe"
 
 	"github.com/gorgems/gorgems/internal/array"
 	"github.com/gorgems/gorgems/internal/errs"
 	"github.com/gorgems/gorgems/internal/prim"
 	"github.com/gorgems/gorgems/internal/scalar"
+	"github.com/gorgems/gorgems/kernels/internal/simd"
 )
 
 func outOfRange[T int | int64](index T, length int) error {
@@ -29,6 +31,8 @@ type gather struct {
 	across, outers int // blocks along the indices, and outer indices in a block
 	// runs has the start and the end of each long run of consecutive indices, which is copied whole.
 	runs [][2]int
+	// windows, if there are any, do it all.
+	windows []simd.Window
 }
 
 func (g *gather) run(th *Threads, _ *Workspace, out, in []array.Array) error {
@@ -39,6 +43,7 @@ func (g *gather) run(th *Threads, _ *Workspace, out, in []array.Array) error {
 	each := len(indices) * g.Inner
 	g.arrays, g.across, g.outers = arrays{out, in}, min(ceilDiv(each, 4*blockSize), len(indices)), max(blockSize/each, 1)
 	g.findRuns(indices)
+	g.findWindows(indices, in[0].Type.Size())
 	return th.parallel(g, ceilDiv(g.Outer, g.outers)*g.across, 2*out[0].Count())
 }
 
@@ -56,7 +61,32 @@ func (g *gather) findRuns(indices []int) {
 	}
 }
 
+// findWindows finds none unless neighbouring indices are always close, as those of a flip or a padding are.
+func (g *gather) findWindows(indices []int, size int) {
+	const lanes = simd.WindowLanes
+	g.windows = g.windows[:0]
+	if simd.Active.Permute == nil || size != 4 || g.Inner > 1 || g.across > 1 || min(g.Outer, g.Length, len(indices)) < lanes {
+		return
+	}
+	for at := 0; at < len(indices); at += lanes {
+		w := simd.Window{To: min(at, len(indices)-lanes)}
+		w.From = min(slices.Min(indices[w.To:][:lanes]), g.Length-lanes)
+		for i, index := range indices[w.To:][:lanes] {
+			if w.Lanes[i] = int32(index - w.From); index-w.From >= lanes {
+				g.windows = g.windows[:0]
+				return
+			}
+		}
+		g.windows = append(g.windows, w)
+	}
+}
+
 func (g *gather) do(_ *worker, block int) error {
+	if outer, picked := block*g.outers, g.in[1].Count(); len(g.windows) > 0 {
+		simd.Active.Permute(&g.out[0].Data[4*outer*picked], &g.in[0].Data[4*outer*g.Length], bytesAt(&g.windows[0]), len(g.windows),
+			min(g.outers, g.Outer-outer), 4*picked, 4*g.Length)
+		return nil
+	}
 	indices, size, part := array.Elements[int](&g.in[1]), g.in[0].Type.Size(), block%g.across
 	first, end, bytes := len(indices)*part/g.across, len(indices)*(part+1)/g.across, g.Inner*size
 	for outer := block / g.across * g.outers; outer < min((block/g.across+1)*g.outers, g.Outer); outer++ {

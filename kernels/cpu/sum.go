@@ -203,6 +203,9 @@ func sumSideBySide[T number](w *worker, sums []T, src grid, length int) {
 		return
 	}
 	lanes, sumLanes := room[[4]T](&w.edge, len(sums)), simd.Active.Sums[size]
+	if faster := simd.Active.Products[size].FasterSums; faster != nil {
+		sumLanes = faster
+	}
 	for row := 0; row < len(lanes); row += simd.DotRows {
 		sumLanes(bytesAt(&lanes[row]), (*byte)(src.at(row, 0, size)), length/8, src.row*size)
 	}

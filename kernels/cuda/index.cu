@@ -61,7 +61,7 @@ DEVICE void update(const Args &args) {
 
 // A thread has one sum in EACH matrices of a group. picked counts the sums, and outer such sets of matrices. more has the
 // matrices in a group, and the number of terms.
-template <class U = T> DEVICE void bags(const Args &args) {
+template <bool LARGEST, class U = T> DEVICE void bags(const Args &args) {
   Index group = thread();
   if (group >= Index(args.count)) return;
   const Index col = args.inner.split(group), sum = args.picked.split(group), skipped = args.outer.split(group) * EACH;
@@ -82,7 +82,11 @@ template <class U = T> DEVICE void bags(const Args &args) {
     for (Index i = 0; i < EACH; i++) {
       const auto row = source[min(i, matrices - 1) * pitch + (inside ? Index(index) : 0) * inner];
 #pragma unroll
-      for (int e = 0; e < WIDTH; e++) totals[i].at[e] = inside ? totals[i].at[e] + weight * row.at[e] : totals[i].at[e];
+      for (int e = 0; e < WIDTH; e++) {
+        U &total = totals[i].at[e];
+        if (LARGEST) total = term == starts[0] || total < row.at[e] || row.at[e] != row.at[e] ? row.at[e] : total;
+        else if (inside) total += weight * row.at[e];
+      }
     }
   }
 #pragma unroll

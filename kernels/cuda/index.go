@@ -104,7 +104,7 @@ func bags(c *prim.Call, r prim.Bags) []*Launch {
 	each := min(8/width, matrices, 1+c.Out[0].Count()/(width*busyThreads))
 	count := r.Groups * ceilDiv(matrices, each) * sums * r.Inner / width
 	return indexKernel{
-		routine: "bags", element: fmt.Sprint(t, "_t"), width: width, each: each, threads: count,
+		routine: fmt.Sprintf("bags<%t>", r.Largest), element: fmt.Sprint(t, "_t"), width: width, each: each, threads: count,
 		count: count, length: r.Length, inner: r.Inner / width, picked: sums, outerSets: ceilDiv(matrices, each), more: [3]int{matrices, c.In[2].Count()},
 	}.launch(c)
 }

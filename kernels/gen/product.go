@@ -150,6 +150,9 @@ func (f *goFile) reducers(width int) {
 		fmt.Fprintf(&f.tables, "%sima: %s,\n", e, f.declare(e.symbol(), maximaSignature, "for i := range rows { dst[i] = slices.%s(src[i][:bytes/4]) }", e))
 	}
 	if x, isX86 := f.e.(x86Products); isX86 {
+		x.permute()
+		fmt.Fprintf(&f.tables, "Permute: %s,\n", f.declare(permuteSymbol, permuteSignature,
+			"for r := range rows { for _, w := range windows[:count] { for i, lane := range w.Lanes { dst[r][w.To+i] = src[r][w.From+lane] } } }"))
 		x.philox()
 		fmt.Fprintf(&f.tables, "Philox: %s,\n", f.declare(philoxSymbol, philoxSignature,
 			"for g := range groups { for i := range %d { dst[g][0][i], ..., dst[g][3][i] = philox(key, low+%[1]d*g+i, high) } }", 4*philoxVectors))
@@ -170,6 +173,10 @@ func (f *goFile) product(set instructionSet, bits, shared int) {
 		columnsSymbol(bits), columnGroups*shared*8/bits)
 	if x, isX86 := f.e.(x86Products); isX86 {
 		f.taps(x, set, bits)
+		if set.width == 64 && bits == 32 {
+			x.wideSums()
+			fmt.Fprintf(&f.tables, "FasterSums: %s,\n", f.declare(wideSumsSymbol, sumsSignature, "%s, with the same bits", sumsSymbol(bits)))
+		}
 	}
 	if bits == 32 {
 		f.e.dots(set, 16)

@@ -34,7 +34,7 @@ func indexedCalls(t dtype.Type, length int) (all []*prim.Call) {
 	if t.IsFloat() {
 		add(prim.Scan{Extents: e, Total: prim.Recurrence}, []prim.View{x, x}, x)
 		add(prim.Scan{Extents: e, Total: prim.RunningLogSum}, []prim.View{x}, x)
-		add(prim.Bags{Extents: e, Groups: 1}, []prim.View{x, at, at, x}, x)
+		add(prim.Bags{Extents: e, Groups: 1, Largest: length < 10}, []prim.View{x, at, at, x}, x)
 	}
 	return all
 }

@@ -30,6 +30,8 @@ type Product struct {
 	// Taps weighs shifted copies of src, and TapDots adds to Lanes sums for the gradient of each weight. Their offsets count
 	// elements, and a group is TapVectors. Only x86 has them.
 	Taps, TapDots func(dst, src, factors *byte, offsets *int, taps, groups int)
+	// FasterSums, if there is one, stands in for that of the Movers.
+	FasterSums Sums
 	// The portable set has none of these, and float64 no transforms.
 	Columns                               Columns
 	SpreadTiles, GatherTiles, UnfoldTiles Transform
@@ -68,6 +70,17 @@ type Movers struct {
 	Blend          Blend
 	Maxima, Minima Extremes
 	Philox         Philox
+	// Permute picks elements of four bytes from each row, by some Windows. Only x86 has it.
+	Permute func(dst, src, windows *byte, count, rows, dstPitch, srcPitch int)
+}
+
+// WindowLanes is how many neighbouring elements a Window reads, and how many it writes.
+const WindowLanes = 8
+
+// Window is where those start, and which of the first each of the others is.
+type Window struct {
+	To, From int
+	Lanes    [WindowLanes]int32
 }
 
 // Extremes finds the largest or the least float32 in each row of at least FillBytes, or a NaN if there is one. A zero may have either sign.

@@ -15,6 +15,7 @@ var movers = Movers{
 	Blend:     Blend{blend32, 32},
 	Maxima:    maxima32,
 	Minima:    minima32,
+	Permute:   permute32,
 	Philox:    philox,
 }
 
@@ -65,6 +66,7 @@ var avx512Products = [9]Product{
 	4: {Lanes: 16, Dots: avx512DotsFloat32,
 		Columns: Columns{columns32, 16},
 		Taps:    avx512TapsFloat32, TapDots: avx512TapDotsFloat32,
+		FasterSums:   avx512Sums32,
 		BFloat16Dots: avx512DotsFloat16,
 		SpreadTiles:  avx512WinogradSpread,
 		GatherTiles:  avx512WinogradGather,
@@ -222,6 +224,11 @@ func maxima32(dst, src *byte, rows, bytes, dstPitch, srcPitch int)
 //
 //go:noescape
 func minima32(dst, src *byte, rows, bytes, dstPitch, srcPitch int)
+
+// for r := range rows { for _, w := range windows[:count] { for i, lane := range w.Lanes { dst[r][w.To+i] = src[r][w.From+lane] } } }
+//
+//go:noescape
+func permute32(dst, src, windows *byte, count, rows, dstPitch, srcPitch int)
 
 // for g := range groups { for i := range 12 { dst[g][0][i], ..., dst[g][3][i] = philox(key, low+12*g+i, high) } }
 //
@@ -432,6 +439,11 @@ func avx512TapsFloat32(dst, src, factors *byte, offsets *int, taps, groups int)
 //
 //go:noescape
 func avx512TapDotsFloat32(dst, src, factors *byte, offsets *int, taps, groups int)
+
+// sums32, with the same bits
+//
+//go:noescape
+func avx512Sums32(sums, src *byte, groups, pitch int)
 
 // avx512DotsFloat32, for an a of bfloat16
 //

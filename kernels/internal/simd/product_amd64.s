@@ -428,78 +428,96 @@ store:
 	RET
 
 // func sums32(sums *byte, src *byte, groups int, pitch int)
-// Requires: AVX
+// Requires: AVX, MMX+
 TEXT ·sums32(SB), NOSPLIT, $0-32
 	MOVQ   src+8(FP), AX
 	MOVQ   pitch+24(FP), CX
-	LEAQ   (AX)(CX*2), DX
-	ADDQ   CX, DX
+	LEAQ   (AX)(CX*4), DX
+	LEAQ   (AX)(CX*2), BX
+	ADDQ   CX, BX
+	LEAQ   (DX)(CX*2), SI
+	ADDQ   CX, SI
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
 	VXORPS X3, X3, X3
-	MOVQ   groups+16(FP), BX
+	MOVQ   groups+16(FP), DI
 
 loop:
-	VMOVUPS (AX), X4
-	VADDPS  16(AX), X4, X4
-	VADDPS  X4, X0, X0
-	VMOVUPS (AX)(CX*1), X5
-	VADDPS  16(AX)(CX*1), X5, X5
-	VADDPS  X5, X1, X1
-	VMOVUPS (AX)(CX*2), X6
-	VADDPS  16(AX)(CX*2), X6, X6
-	VADDPS  X6, X2, X2
-	VMOVUPS (DX), X7
-	VADDPS  16(DX), X7, X7
-	VADDPS  X7, X3, X3
-	ADDQ    $0x20, AX
-	ADDQ    $0x20, DX
-	DECQ    BX
-	JNZ     loop
-	MOVQ    sums+0(FP), AX
-	VMOVUPS X0, (AX)
-	VMOVUPS X1, 16(AX)
-	VMOVUPS X2, 32(AX)
-	VMOVUPS X3, 48(AX)
+	PREFETCHT0 (DX)
+	PREFETCHT0 (DX)(CX*1)
+	PREFETCHT0 (DX)(CX*2)
+	PREFETCHT0 (SI)
+	VMOVUPS    (AX), X4
+	VADDPS     16(AX), X4, X4
+	VADDPS     X4, X0, X0
+	VMOVUPS    (AX)(CX*1), X5
+	VADDPS     16(AX)(CX*1), X5, X5
+	VADDPS     X5, X1, X1
+	VMOVUPS    (AX)(CX*2), X6
+	VADDPS     16(AX)(CX*2), X6, X6
+	VADDPS     X6, X2, X2
+	VMOVUPS    (BX), X7
+	VADDPS     16(BX), X7, X7
+	VADDPS     X7, X3, X3
+	ADDQ       $0x20, AX
+	ADDQ       $0x20, BX
+	ADDQ       $0x20, DX
+	ADDQ       $0x20, SI
+	DECQ       DI
+	JNZ        loop
+	MOVQ       sums+0(FP), AX
+	VMOVUPS    X0, (AX)
+	VMOVUPS    X1, 16(AX)
+	VMOVUPS    X2, 32(AX)
+	VMOVUPS    X3, 48(AX)
 	VZEROUPPER
 	RET
 
 // func sums64(sums *byte, src *byte, groups int, pitch int)
-// Requires: AVX
+// Requires: AVX, MMX+
 TEXT ·sums64(SB), NOSPLIT, $0-32
 	MOVQ   src+8(FP), AX
 	MOVQ   pitch+24(FP), CX
-	LEAQ   (AX)(CX*2), DX
-	ADDQ   CX, DX
+	LEAQ   (AX)(CX*4), DX
+	LEAQ   (AX)(CX*2), BX
+	ADDQ   CX, BX
+	LEAQ   (DX)(CX*2), SI
+	ADDQ   CX, SI
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
 	VXORPS Y3, Y3, Y3
-	MOVQ   groups+16(FP), BX
+	MOVQ   groups+16(FP), DI
 
 loop:
-	VMOVUPS (AX), Y4
-	VADDPD  32(AX), Y4, Y4
-	VADDPD  Y4, Y0, Y0
-	VMOVUPS (AX)(CX*1), Y5
-	VADDPD  32(AX)(CX*1), Y5, Y5
-	VADDPD  Y5, Y1, Y1
-	VMOVUPS (AX)(CX*2), Y6
-	VADDPD  32(AX)(CX*2), Y6, Y6
-	VADDPD  Y6, Y2, Y2
-	VMOVUPS (DX), Y7
-	VADDPD  32(DX), Y7, Y7
-	VADDPD  Y7, Y3, Y3
-	ADDQ    $0x40, AX
-	ADDQ    $0x40, DX
-	DECQ    BX
-	JNZ     loop
-	MOVQ    sums+0(FP), AX
-	VMOVUPS Y0, (AX)
-	VMOVUPS Y1, 32(AX)
-	VMOVUPS Y2, 64(AX)
-	VMOVUPS Y3, 96(AX)
+	PREFETCHT0 (DX)
+	PREFETCHT0 (DX)(CX*1)
+	PREFETCHT0 (DX)(CX*2)
+	PREFETCHT0 (SI)
+	VMOVUPS    (AX), Y4
+	VADDPD     32(AX), Y4, Y4
+	VADDPD     Y4, Y0, Y0
+	VMOVUPS    (AX)(CX*1), Y5
+	VADDPD     32(AX)(CX*1), Y5, Y5
+	VADDPD     Y5, Y1, Y1
+	VMOVUPS    (AX)(CX*2), Y6
+	VADDPD     32(AX)(CX*2), Y6, Y6
+	VADDPD     Y6, Y2, Y2
+	VMOVUPS    (BX), Y7
+	VADDPD     32(BX), Y7, Y7
+	VADDPD     Y7, Y3, Y3
+	ADDQ       $0x40, AX
+	ADDQ       $0x40, BX
+	ADDQ       $0x40, DX
+	ADDQ       $0x40, SI
+	DECQ       DI
+	JNZ        loop
+	MOVQ       sums+0(FP), AX
+	VMOVUPS    Y0, (AX)
+	VMOVUPS    Y1, 32(AX)
+	VMOVUPS    Y2, 64(AX)
+	VMOVUPS    Y3, 96(AX)
 	VZEROUPPER
 	RET
 
@@ -767,6 +785,35 @@ more:
 	ADDQ         BX, CX
 	DECQ         DI
 	JNZ          row
+	VZEROUPPER
+	RET
+
+// func permute32(dst *byte, src *byte, windows *byte, count int, rows int, dstPitch int, srcPitch int)
+// Requires: AVX, AVX2
+TEXT ·permute32(SB), NOSPLIT, $0-56
+	MOVQ dst+0(FP), AX
+	MOVQ src+8(FP), CX
+	MOVQ dstPitch+40(FP), DX
+	MOVQ srcPitch+48(FP), BX
+	MOVQ rows+32(FP), SI
+
+row:
+	MOVQ windows+16(FP), DI
+	MOVQ count+24(FP), R10
+
+window:
+	MOVQ    (DI), R8
+	MOVQ    8(DI), R9
+	VMOVDQU 16(DI), Y0
+	VPERMPS (CX)(R9*4), Y0, Y0
+	VMOVUPS Y0, (AX)(R8*4)
+	ADDQ    $0x30, DI
+	DECQ    R10
+	JNZ     window
+	ADDQ    DX, AX
+	ADDQ    BX, CX
+	DECQ    SI
+	JNZ     row
 	VZEROUPPER
 	RET
 
@@ -5374,6 +5421,70 @@ group:
 	ADDQ        $0x40, AX
 	DECQ        BX
 	JNZ         tap
+	VZEROUPPER
+	RET
+
+// func avx512Sums32(sums *byte, src *byte, groups int, pitch int)
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
+TEXT ·avx512Sums32(SB), NOSPLIT, $0-32
+	MOVQ   src+8(FP), AX
+	MOVQ   pitch+24(FP), CX
+	LEAQ   (AX)(CX*4), DX
+	LEAQ   (AX)(CX*2), BX
+	ADDQ   CX, BX
+	LEAQ   (DX)(CX*2), SI
+	ADDQ   CX, SI
+	MOVQ   groups+16(FP), DI
+	VXORPS Z4, Z4, Z4
+	MOVQ   DI, R8
+	SHRQ   $0x01, R8
+	JZ     last
+
+loop:
+	PREFETCHT0 (DX)
+	PREFETCHT0 (DX)(CX*1)
+	PREFETCHT0 (DX)(CX*2)
+	PREFETCHT0 (SI)
+	VMOVUPS    (AX), Z0
+	VMOVUPS    (AX)(CX*1), Z1
+	VMOVUPS    (AX)(CX*2), Z2
+	VMOVUPS    (BX), Z3
+	VSHUFF32X4 $0x88, Z1, Z0, Z5
+	VSHUFF32X4 $0xdd, Z1, Z0, Z0
+	VADDPS     Z0, Z5, Z0
+	VSHUFF32X4 $0x88, Z3, Z2, Z5
+	VSHUFF32X4 $0xdd, Z3, Z2, Z2
+	VADDPS     Z2, Z5, Z2
+	VSHUFF32X4 $0x88, Z2, Z0, Z1
+	VADDPS     Z1, Z4, Z4
+	VSHUFF32X4 $0xdd, Z2, Z0, Z1
+	VADDPS     Z1, Z4, Z4
+	ADDQ       $0x40, AX
+	ADDQ       $0x40, BX
+	ADDQ       $0x40, DX
+	ADDQ       $0x40, SI
+	DECQ       R8
+	JNZ        loop
+
+last:
+	ANDQ       $0x01, DI
+	JZ         done
+	VMOVUPS    (AX), Y0
+	VMOVUPS    (AX)(CX*1), Y1
+	VMOVUPS    (AX)(CX*2), Y2
+	VMOVUPS    (BX), Y3
+	VSHUFF32X4 $0x88, Z1, Z0, Z5
+	VSHUFF32X4 $0xdd, Z1, Z0, Z0
+	VADDPS     Z0, Z5, Z0
+	VSHUFF32X4 $0x88, Z3, Z2, Z5
+	VSHUFF32X4 $0xdd, Z3, Z2, Z2
+	VADDPS     Z2, Z5, Z2
+	VSHUFF32X4 $0x88, Z2, Z0, Z1
+	VADDPS     Z1, Z4, Z4
+
+done:
+	MOVQ    sums+0(FP), AX
+	VMOVUPS Z4, (AX)
 	VZEROUPPER
 	RET
 
