@@ -130,11 +130,12 @@ func AdaptiveMaxPool(x *G.Node, sizes ...int) (*G.Node, error) {
 	}, x)
 }
 
-// evenWindows returns nil unless the adaptive windows of one or two axes are those of a plain pool, which has a faster gradient.
+// evenWindows returns nil unless the adaptive windows of one or two axes are those of a plain pool with small strides, which is faster.
 func evenWindows(x term, counts []int) (window, stride []int) {
+	const longestStride = 2
 	for i, count := range counts {
 		size := x.Shape[2+i]
-		if i == 2 || size < count || size%count > 1 {
+		if i == 2 || size < count || size%count > 1 || size/count > longestStride {
 			return nil, nil
 		}
 		window, stride = append(window, (size+count-1)/count), append(stride, size/count)

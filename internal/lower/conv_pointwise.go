@@ -14,6 +14,12 @@ func (r conv) isPointwise(b *prim.Builder, operand prim.View) bool {
 		positions > 1 && r.filters*r.images[1] > 1 && 4*positions >= min(r.filters, r.images[1])
 }
 
+// isPlainProduct reports whether the host does the convolution itself so too. Only small images are worth the copies that join them.
+func (r conv) isPlainProduct(b *prim.Builder, images prim.View) bool {
+	const fewestPositions = 128
+	return b.StridedProducts && r.isPointwise(b, images) && r.Stride == [2]int{1, 1} && r.filters > 1 && r.positions[0]*r.positions[1] >= fewestPositions
+}
+
 // byImages returns a matrix of (channels, positions) for each.
 func byImages(b *prim.Builder, images prim.View) prim.View {
 	s := images.Shape

@@ -104,14 +104,22 @@ func convolveDepthwise[T scalar.Float](th *Threads, images []T, passes ...depthw
 func (p *depthwisePass[T]) convolve(w *worker, images []T, chunk, first int) {
 	d := p.layOut(w, chunk)
 	for channel := first; channel < min(first+channelsAtOnce, p.groups); channel++ {
+		for i := 0; i < len(d.segments) && p.result.col == 1; i++ {
+			to := p.resultOf(d.segments[i], channel, d.size)
+			simd.Prefetch((*byte)(to.ptr), 0, 1, ceilDiv(d.segments[i].lines*to.row*d.size, cacheLine), 0)
+		}
 		p.splitChannel(&d, images, channel)
 		d.Taps(bytesAt(&d.wide[0]), bytesAt(&d.phases[0]), bytesAt(&p.filters[channel*p.taps]), &d.offsets[0], p.taps, d.groups)
 		for _, s := range d.segments {
-			to := p.result.from(s.line, 0, d.size)
-			to.ptr = unsafe.Add(to.ptr, (s.image*p.groups+channel)*p.plane*d.size)
-			movers[d.size].copy(to, grid{unsafe.Pointer(&d.wide[s.column]), p.width, 1}, s.lines, p.across.positions)
+			movers[d.size].copy(p.resultOf(s, channel, d.size), grid{unsafe.Pointer(&d.wide[s.column]), p.width, 1}, s.lines, p.across.positions)
 		}
 	}
+}
+
+func (p *depthwisePass[T]) resultOf(s segment, channel, size int) grid {
+	to := p.result.from(s.line, 0, size)
+	to.ptr = unsafe.Add(to.ptr, (s.image*p.groups+channel)*p.plane*size)
+	return to
 }
 
 func (c *convFilters[T]) sumDepthwise(th *Threads, filters []T, images, gradient *array.Array) error {

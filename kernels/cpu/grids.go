@@ -31,30 +31,48 @@ func (k *Map) gridCols(w *worker, rows, cols int) int {
 	return 0
 }
 
-// runFolded takes the whole groups of one long row through a program that is one chain, as if they were short rows. It moves
-// a worker's grids to what is left, and returns how many elements they were.
-func (k *Map) runFolded(w *worker, length int, cold bool) int {
-	if len(k.steps) < 2 || k.chainers == nil || k.needsSlots(&k.chainers[0]) {
-		return 0
-	}
-	t := tileOfGrids{cols: k.chainers[0].Cols, chainer: &k.chainers[0]}
-	if t.rows = length / t.cols &^ (simd.ChainRows - 1); t.rows == 0 {
-		return 0
-	}
-	if cold {
-		t.ahead = tileBytes / (4 * t.cols)
+// folds reports whether runFolded can do the block in a worker's grids, and is the best way.
+func (k *Map) folds(w *worker, rows, cols int) bool {
+	const longRow = 1024
+	if len(k.steps) < 2 || k.chainers == nil || k.needsSlots(&k.chainers[0]) || rows >= simd.ChainRows && cols < longRow {
+		return false
 	}
 	for i, g := range w.grids {
 		if g.col > 1 || g.col == 0 && i < len(w.homes) {
-			return 0
+			return false
 		}
-		w.grids[i].row = g.col * t.cols
 	}
-	_ = k.runTile(w, &t)                                          // a chain cannot fail
-	for i := 0; i < len(w.grids) && t.rows*t.cols < length; i++ { // the collector allows no pointer past the end
-		w.grids[i] = w.grids[i].from(t.rows, 0, k.sizes[i])
+	group := simd.ChainRows * k.chainers[0].Cols
+	return cols >= group && (cols%group == 0 || !w.isInPlace())
+}
+
+// runFolded takes each long row through a program that is one chain, as if it were many short ones. So it reads the memory in
+// order. The last group may overlap the one before.
+func (k *Map) runFolded(w *worker, rows, cols int, cold bool) {
+	t := tileOfGrids{cols: k.chainers[0].Cols, chainer: &k.chainers[0]}
+	if cold {
+		t.ahead = tileBytes / (4 * t.cols)
 	}
-	return t.rows * t.cols
+	w.unfolded = append(w.unfolded[:0], w.grids...)
+	run := func(row, col, groups int) {
+		for i, g := range w.unfolded {
+			w.grids[i] = grid{g.at(row, col, k.sizes[i]), g.col * t.cols, g.col}
+		}
+		t.rows = groups * simd.ChainRows
+		_ = k.runTile(w, &t) // a chain cannot fail
+	}
+	for row, group := 0, simd.ChainRows*t.cols; row < rows; row++ {
+		if run(row, 0, cols/group); cols%group != 0 {
+			run(row, cols-group, 1)
+		}
+	}
+	clear(w.unfolded)
+}
+
+func (w *worker) isInPlace() bool {
+	return slices.ContainsFunc(w.grids[:len(w.homes)], func(result grid) bool {
+		return slices.ContainsFunc(w.grids[len(w.homes):], func(g grid) bool { return g.ptr == result.ptr })
+	})
 }
 
 // runGridsAndTail is runBlock where gridCols has given the first columns to runGrids.
@@ -72,11 +90,8 @@ func runGridsAndTail(w *worker, rows, cols, first int, cold bool) error {
 // widenTail returns how many of a block's last columns to compute, for a tail that fills no group. A whole group costs
 // less, and overlaps what is done, so no result may be in an operand's place.
 func (w *worker) widenTail(tail, cols int) int {
-	results, operands := w.grids[:len(w.homes)], w.grids[len(w.homes):]
-	for _, r := range results {
-		if slices.ContainsFunc(operands, func(g grid) bool { return g.ptr == r.ptr }) {
-			return tail
-		}
+	if w.isInPlace() {
+		return tail
 	}
 	for _, c := range slices.Backward(w.k.chainers) {
 		if group := max(c.Cols, w.k.gridLanes); tail <= group && group <= cols {

@@ -201,13 +201,12 @@ func (j *job) do(w *worker, block int) error {
 		return j.run(w, rows, cols)
 	}
 	cold := j.blocks*rows*cols >= coldElements
+	if j.k.folds(w, rows, cols) {
+		j.k.runFolded(w, rows, cols, cold)
+		return nil
+	}
 	if first := j.k.gridCols(w, rows, cols); first > 0 {
 		return runGridsAndTail(w, rows, cols, first, cold)
-	}
-	if rows == 1 {
-		if cols -= j.k.runFolded(w, cols, cold); cols == 0 {
-			return nil
-		}
 	}
 	return j.run(w, rows, cols)
 }

@@ -209,13 +209,14 @@ func sumSideBySide[T number](w *worker, sums []T, src grid, length int) {
 	for row := 0; row < len(lanes); row += simd.DotRows {
 		sumLanes(bytesAt(&lanes[row]), (*byte)(src.at(row, 0, size)), length/8, src.row*size)
 	}
-	for row := range lanes {
-		s := &lanes[row]
-		first := s[0]
-		for _, v := range unsafe.Slice((*T)(src.at(row, 0, size)), length)[length&^7:] {
-			first += v
+	for row := 0; row < len(lanes) && length%8 != 0; row++ {
+		for _, v := range rowOf[T](src, row, length)[length&^7:] {
+			lanes[row][0] += v
 		}
-		sums[row] = first + s[1] + (s[2] + s[3])
+	}
+	for row := range sums {
+		s := &lanes[row]
+		sums[row] = s[0] + s[1] + (s[2] + s[3])
 	}
 }
 

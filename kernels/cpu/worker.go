@@ -28,6 +28,7 @@ type worker struct {
 	// For a matrix product: its operands' blocks, its result's, and a tile at the result's edge.
 	packedA, packedB, block, edge  scratch
 	patches, transformed, products scratch // of a convolution
+	unfolded                       []grid
 	segments                       []segment
 	// serial is the product that multiply works on.
 	serial product
