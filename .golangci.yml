@@ -34,7 +34,7 @@ linters:
       - std-error-handling # Close and printing
     rules:
       - linters: [unconvert] # converting a float product keeps the compiler from fusing it with a sum
-        path: kernels/(cpu/matmul_block|cpu/bags|cpu/scan|internal/simd/product)\.go
+        path: kernels/(cpu/dots|cpu/bags|cpu/scan|internal/simd/product)\.go
 
 formatters:
   enable:

@@ -115,3 +115,17 @@ func TestGoCodeInTheDocsIsFromTheSource(t *testing.T) {
 		}
 	}
 }
+
+func TestTheTableOfPyTorchsNamesHasEveryConstructorAndNoOther(t *testing.T) {
+	table, api := string(get(os.ReadFile("../docs/pytorch.md"))), strings.Join(exported("ops"), "\n")
+	for _, constructor := range regexp.MustCompile(`(?m)^ops: func (\w+).*\) [^)]*G\.Node[^)]*\)?$`).FindAllStringSubmatch(api, -1) {
+		if !strings.Contains(table, "`"+constructor[1]+"`") {
+			t.Errorf("docs/pytorch.md lacks %s", constructor[1])
+		}
+	}
+	for _, name := range regexp.MustCompile("`([A-Z]\\w+)`").FindAllStringSubmatch(table, -1) {
+		if !regexp.MustCompile(`ops: func ` + name[1] + `\b`).MatchString(api) {
+			t.Errorf("docs/pytorch.md has %s, which package ops lacks", name[1])
+		}
+	}
+}

@@ -128,7 +128,7 @@ func JIT(build func(g *G.ExprGraph, inputs ...*G.Node) (G.Nodes, error), opts ..
 }
 
 // Run returns the outputs as new *tensor.Dense on the host. The inputs may have any layout, or be on the GPU, and are left
-// as they are. If the context ends, it returns that one's error: on the CPU within a block of work, and on a GPU once what
+// as they are but for an [UpdateSliceInPlace]. If the context ends, it returns that one's error: on the CPU within a block of work, and on a GPU once what
 // has been queued there is done.
 func (f *Function) Run(ctx context.Context, inputs ...tensor.Tensor) ([]tensor.Tensor, error) {
 	results, err := f.run(ctx, inputs)

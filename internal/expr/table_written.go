@@ -56,7 +56,7 @@ func writtenRows() []*Op {
 			}),
 		}, {
 			Name: "xlogy", Written: written(2, func(x []Value) Value {
-				return x[0].Mul(x[1].Do("log")).ZeroIf(x[0].Equals(x[0].Num(0)).Mul(x[1].Equals(x[1])))
+				return x[0].Mul(x[1].Do("log")).ZeroIf(x[0].Equals(x[0].Num(0)).ZeroIf(x[1].Do("is_nan")))
 			}),
 			Deriv: partials(func(g, _, a, b Value) (_, _ Value) {
 				zero := g.Num(0)

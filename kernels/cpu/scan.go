@@ -221,9 +221,9 @@ func (a argMax[T]) run(th *Threads, _ *Workspace, out, in []array.Array) error {
 
 func beats[T wide](v, best T, least bool) bool {
 	if least {
-		return !(v >= best) && best == best
+		return v < best || v != v && best == best
 	}
-	return !(v <= best) && best == best
+	return v > best || v != v && best == best
 }
 
 // ofRun passes over the pieces of float32 in which the vector kernel finds nothing better.
