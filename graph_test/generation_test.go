@@ -7,6 +7,7 @@ import (
 	"regexp"
 	"runtime"
 	"slices"
+	"strings"
 	"testing"
 
 	G "gorgonia.org/gorgonia"
@@ -240,4 +241,21 @@ func TestAStepOfGenerationTouchesNeitherAWholeCacheNorACopyOfTheWeights(t *testi
 			}
 		}
 	})
+}
+
+func TestARowReadsWidenedWeightsAsTheyAre(t *testing.T) {
+	if G.CUDA {
+		t.Skip("skipped: only the CPU does so")
+	}
+	g, row := G.NewGraph(), zerosOf(tensor.Float32, 1, 512)
+	x, w := variable(g, row), variable(g, zerosOf(ops.BFloat16, 700, 512))
+	y := must(ops.Linear(x, must(ops.Cast(w, tensor.Float32)), nil))
+	f := get(ops.Compile(G.Nodes{x}, G.Nodes{y}))
+	profile := fmt.Sprint(get(ops.Profile(func() error {
+		_, err := f.Run(t.Context(), row)
+		return err
+	})))
+	if !strings.Contains(profile, "matmul") || strings.Contains(profile, "map") {
+		t.Error(profile)
+	}
 }
