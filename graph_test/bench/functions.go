@@ -7,7 +7,6 @@ import (
 	"math"
 	"os"
 	"slices"
-	"time"
 
 	G "gorgonia.org/gorgonia"
 	"gorgonia.org/tensor"
@@ -66,7 +65,7 @@ func functions(b *bench) {
 	}
 }
 
-// race takes turns with PyTorch three times.
+// race has each side of a case take many turns, one right after the other, since other work shares the machine's cache.
 func (r *functionRace) race(cases []*functionCase) {
 	contestants := make([]func() float64, len(cases))
 	for i, c := range cases {
@@ -80,18 +79,13 @@ func (r *functionRace) race(cases []*functionCase) {
 			contestants[i] = func() float64 { return queued(vm)() / float64(copies) }
 		}
 	}
-	for range 3 {
+	for range map[bool]int{false: 9, true: 3}[r.gpu] {
 		for i, c := range cases {
+			var theirs float64
 			c.ours = min(c.ours, contestants[i]())
-		}
-		for _, c := range cases {
-			var t float64
 			get(fmt.Fprintln(r.torch.turns, c.number))
-			check(r.torch.answers.Decode(&t))
-			c.theirs = min(c.theirs, t)
-		}
-		if !r.gpu { // its OpenMP threads spin for 200 ms
-			time.Sleep(250 * time.Millisecond)
+			check(r.torch.answers.Decode(&theirs))
+			c.theirs = min(c.theirs, theirs)
 		}
 	}
 }

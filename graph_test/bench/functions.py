@@ -20,6 +20,7 @@ torch.set_grad_enabled(False)
 M_TRIM_THRESHOLD, M_MMAP_MAX = -1, -4
 ctypes.CDLL(None).mallopt(M_TRIM_THRESHOLD, 2**31 - 1)
 ctypes.CDLL(None).mallopt(M_MMAP_MAX, 0)
+OMP_PAUSE_HARD = 2
 cases = []
 
 
@@ -221,4 +222,6 @@ where = torch.cuda.get_device_name() if DEVICE == "cuda" else f"{torch.get_num_t
 print(json.dumps({"About": f"PyTorch {torch.__version__}, {where}", "Cases": [describe(*c) for c in cases]}), flush=True)
 for line in sys.stdin:
     _, name, _, f = cases[int(line)]
-    print(micros(replayed(name, f), RUNS) / COPIES if DEVICE == "cuda" else micros(f, 1), flush=True)
+    best = micros(replayed(name, f), RUNS) / COPIES if DEVICE == "cuda" else micros(f, 1)
+    ctypes.CDLL(None).omp_pause_resource_all(OMP_PAUSE_HARD)  # or its threads would spin during our turn
+    print(best, flush=True)
