@@ -69,6 +69,12 @@ var measuredFunctions = map[string]measured{
 		step := a.scaled(-70)
 		return a.add(step).lgamma().sub(a.sub(step).lgamma()).div(step).scaled(-1)
 	}, 0, noCeiling, 6},
+	"elu": {func(a, b precise) precise {
+		if a.Sign() > 0 {
+			return a
+		}
+		return a.expm1().mul(b)
+	}, noFloor, noCeiling, 4},
 	"softplus": {func(a, _ precise) precise {
 		if a.Sign() > 0 {
 			return a.add(a.neg().exp().log1p())

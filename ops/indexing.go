@@ -85,7 +85,7 @@ func IndexAdd(x *G.Node, axis int, index, values *G.Node) (*G.Node, error) {
 		sameType(x, values)
 		need(len(index.Shape) == 1, errs.ErrShape, "the index must be a vector")
 		if ofShape("the values", values, x.Resized(axis, index.Count()).Shape...); x.Type.IsFloat() {
-			x = x.Widen().Add(values.Widen().Scatter(axis, x.Shape[axis], index))
+			x = x.Widen().ScatterAdd(axis, index, values.Widen())
 		} else {
 			x = x.Widen().Put(axis, index.Reshape(values.Index(axis).Shape...).Expand(values.Shape...), values.Widen(), prim.AddUp)
 		}

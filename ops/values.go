@@ -85,8 +85,9 @@ func Linspace(g *G.ExprGraph, dt tensor.Dtype, start, end float64, count int) (*
 	return newValue("Linspace", g, dt, func(x term, t dtype.Type) term {
 		sizes("the count", 0, count)
 		lower.Check(lower.Floats(array.Spec{Type: t}))
-		at, step := ramp(x, count, dtype.Float64), x.Float((end-start)/float64(max(count-1, 1)))
-		return at.Do("lt", x.Float(float64(max(count/2, 1)))).Pick(at.Mul(step).Add(x.Float(start)), at.Plus(1-count).Mul(step).Add(x.Float(end))).Cast(t).Flat()
+		half, step := min(max(count/2, 1), count), x.Float((end-start)/float64(max(count-1, 1)))
+		from := func(origin float64, steps term) term { return steps.Mul(step).Add(x.Float(origin)).Cast(t).Flat() }
+		return lower.Join(0, from(start, ramp(x, half, dtype.Float64)), from(end, ramp(x, count-half, dtype.Float64).Plus(half+1-count)))
 	})
 }
 

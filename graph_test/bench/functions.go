@@ -19,7 +19,7 @@ import (
 //go:embed functions.py
 var functionsScript string
 
-// functionCase is one of functions.py, with its best times so far in µs.
+// functionCase is one of functions.py, with its times in µs.
 type functionCase struct {
 	Kind, Name   string
 	Call         calls.Call
@@ -47,7 +47,7 @@ func functions(b *bench) {
 	check(r.torch.answers.Decode(&listed))
 	var kinds [][]*functionCase
 	for i, c := range listed.Cases {
-		if c.number, c.ours, c.theirs = i, math.Inf(1), math.Inf(1); !b.models.MatchString(c.Kind + ": " + c.Name) {
+		if c.number = i; !b.models.MatchString(c.Kind + ": " + c.Name) {
 			continue
 		}
 		if len(kinds) == 0 || kinds[len(kinds)-1][0].Kind != c.Kind {
@@ -65,7 +65,7 @@ func functions(b *bench) {
 	}
 }
 
-// race has each side of a case take many turns, one right after the other, since other work shares the machine's cache.
+// race has the two sides of a case take turns, and gives each its median. Other work shares the cache, so a side's best turn is luck.
 func (r *functionRace) race(cases []*functionCase) {
 	contestants := make([]func() float64, len(cases))
 	for i, c := range cases {
@@ -79,15 +79,21 @@ func (r *functionRace) race(cases []*functionCase) {
 			contestants[i] = func() float64 { return queued(vm)() / float64(copies) }
 		}
 	}
-	for range map[bool]int{false: 9, true: 3}[r.gpu] {
+	ours, theirs := make([][]float64, len(cases)), make([][]float64, len(cases))
+	for range map[bool]int{false: 15, true: 3}[r.gpu] {
 		for i, c := range cases {
-			var theirs float64
-			c.ours = min(c.ours, contestants[i]())
-			get(fmt.Fprintln(r.torch.turns, c.number))
-			check(r.torch.answers.Decode(&theirs))
-			c.theirs = min(c.theirs, theirs)
+			ours[i], theirs[i] = append(ours[i], contestants[i]()), append(theirs[i], r.torchMicros(c))
 		}
 	}
+	for i, c := range cases {
+		c.ours, c.theirs = median(ours[i]), median(theirs[i])
+	}
+}
+
+func (r *functionRace) torchMicros(c *functionCase) (t float64) {
+	get(fmt.Fprintln(r.torch.turns, c.number))
+	check(r.torch.answers.Decode(&t))
+	return t
 }
 
 // gpuCopies of a call, each on operands of its own, make one run there, as they do in functions.py. One is too short for a run.

@@ -113,6 +113,10 @@ func micros(f func()) float64 {
 	for i := range samples {
 		samples[i] = sample(calls)
 	}
+	return median(samples)
+}
+
+func median(samples []float64) float64 {
 	slices.Sort(samples)
 	return samples[len(samples)/2]
 }

@@ -56,6 +56,11 @@ func functionRows() []*Op {
 			Name: "atanh", Go: unary(s.AtanhOf32, math.Atanh, nil), CUDA: "atanh(a)",
 			Deriv: inverseSlope(func(_, a Value) Value { return oneMinusSquare(a) }),
 		}, {
+			Name: "elu", Go: binary(s.EluOf32, s.Elu, nil), CUDA: "a > 0 ? a : expm1(a) * b", // b is α
+			Deriv: partials(func(g, _, a, b Value) (_, _ Value) {
+				return eluSlope(a, b).Mul(g), a.Do("min", a.Num(0)).Do("expm1").Mul(g)
+			}),
+		}, {
 			Name: "exp2", Go: unary(s.Exp2Of32, s.Exp2, nil), CUDA: "exp2(a)",
 			Deriv: slope(func(y, _ Value) Value { return y.Mul(y.Num(math.Ln2)) }),
 		}, {

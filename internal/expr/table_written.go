@@ -72,13 +72,6 @@ func writtenRows() []*Op {
 				return above.Pick(g, b.Mul(g)), a.Mul(g).ZeroIf(above)
 			}),
 		}, {
-			Name: "elu", Written: written(2, func(x []Value) Value { // and then α
-				return x[0].Do("gt", x[0].Num(0)).Pick(x[0], x[0].Do("expm1").Mul(x[1]))
-			}),
-			Deriv: partials(func(g, _, a, b Value) (_, _ Value) {
-				return eluSlope(a, b).Mul(g), a.Do("min", a.Num(0)).Do("expm1").Mul(g)
-			}),
-		}, {
 			Name: "selu", Written: written(1, func(x []Value) Value { return x[0].Do("elu", x[0].Num(seluAlpha)).Mul(x[0].Num(seluScale)) }),
 			Deriv: slope(func(_, a Value) Value { return eluSlope(a, a.Num(seluAlpha)).Mul(a.Num(seluScale)) }),
 		}, {

@@ -48,6 +48,24 @@ func (r Scatter) gradient(op *Op, operand int) *Chain {
 	return indexedInverse(op, operand, Gather(r))
 }
 
+// scatterOnto adds to its third operand, which is widened, in place of zeros.
+type scatterOnto Gather
+
+func (r scatterOnto) lower(b *prim.Builder, op *Op, in []prim.View) prim.View {
+	c := b.Packed(prim.ScatterOnto{Scatter: prim.Scatter{Extents: r.Extents}}, []prim.View{b.Widen(in[0]), asInts(b, in[1]), b.Widen(in[2])}, op.Out)
+	if c.Trusted = bool(r.trust); in[1].Count() == 0 {
+		return in[2]
+	}
+	return b.CallOr(c, func() []prim.View { return []prim.View{plus(b, in[2], Scatter(r).lower(b, op, in))} })[0]
+}
+
+func (r scatterOnto) gradient(op *Op, operand int) *Chain {
+	if operand < 2 {
+		return Scatter(r).gradient(op, operand)
+	}
+	return op.written(operand, func(_ []Value, _, g Value) Value { return g })
+}
+
 func indexedInverse(op *Op, operand int, back Rule) *Chain {
 	if operand > 0 || !op.Out.Type.IsFloat() {
 		return nil
@@ -61,11 +79,10 @@ func (v Value) Gather(axis int, indices Value) Value {
 	return Apply(Gather{prim.ExtentsAlong(v.Shape, axis), v.script.trust}, v.shaped(slices.Concat(v.Shape[:axis], indices.Shape, v.Shape[axis+1:])), v, indices)
 }
 
-// Scatter adds floats to zeros that have another size along an axis, at a vector of indices.
-func (v Value) Scatter(axis, size int, indices Value) Value {
-	out := v.Resized(axis, size)
-	Value{Spec: out}.mustHave(axis, indices)
-	return Apply(Scatter{prim.ExtentsAlong(out.Shape, axis), v.script.trust}, out, v, indices)
+// ScatterAdd adds widened floats to v along an axis, at a vector of indices.
+func (v Value) ScatterAdd(axis int, indices, terms Value) Value {
+	v.mustHave(axis, indices)
+	return Apply(scatterOnto{prim.ExtentsAlong(v.Shape, axis), v.script.trust}, v.Spec, terms, indices, v)
 }
 
 func (v Value) mustHave(axis int, indices Value) {

@@ -9,6 +9,9 @@ type Gather struct{ Extents }
 // Scatter takes the floats that such a Gather gives and the indices, and adds the elements to zeros at those indices, in order.
 type Scatter struct{ Extents }
 
+// ScatterOnto is a Scatter that adds to a third operand in place of zeros. Only the CPU has it.
+type ScatterOnto struct{ Scatter }
+
 // Take is a Gather with an index for each element that it gives. Those are any view of int64, of (Outer, picked, Inner).
 type Take struct{ Extents }
 

@@ -49,6 +49,14 @@ func Cosh(x float64) float64 {
 // Exp2 returns 2ˣ.
 func Exp2(x float64) float64 { return pow(2, max(min(x, 2000), -2000)) }
 
+// Elu is x above 0, and otherwise alpha times one less than its exponential.
+func Elu(x, alpha float64) float64 {
+	if x > 0 {
+		return x
+	}
+	return math.Expm1(x) * alpha
+}
+
 // Log10 is exact on powers of ten.
 func Log10(x float64) float64 {
 	if !(x > 0 && x <= math.MaxFloat64) {

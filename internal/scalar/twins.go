@@ -2303,3 +2303,60 @@ func Exp2Of32(a0 float32) float32 {
 	v39 := float32(v34 * v38)
 	return v39
 }
+
+// EluOf32 is the scalar form of the vector kernels of that name.
+func EluOf32(a0, a1 float32) float32 {
+	v0 := a0
+	v1 := a1
+	v2 := math.Float32frombits(0xc1a00000)
+	v3 := v0 < v2
+	v4 := pick(v3, v2, v0)
+	v5 := math.Float32frombits(0x0)
+	v6 := v5 < v4
+	v7 := pick(v6, v5, v4)
+	v8 := math.Float32frombits(0x3fb8aa3b)
+	v9 := float32(v7 * v8)
+	v10 := math.Float32frombits(0x3f000000)
+	v11 := float32(v9 + v10)
+	v12 := Floor(v11)
+	v13 := math.Float32frombits(0x3f317200)
+	v14 := float32(v12 * v13)
+	v15 := float32(v7 - v14)
+	v16 := math.Float32frombits(0x35bfbe8e)
+	v17 := float32(v12 * v16)
+	v18 := float32(v15 - v17)
+	v19 := math.Float32frombits(0x39500d01)
+	v20 := float32(v19 * v18)
+	v21 := math.Float32frombits(0x3ab60b61)
+	v22 := float32(v20 + v21)
+	v23 := float32(v22 * v18)
+	v24 := math.Float32frombits(0x3c088889)
+	v25 := float32(v23 + v24)
+	v26 := float32(v25 * v18)
+	v27 := math.Float32frombits(0x3d2aaaab)
+	v28 := float32(v26 + v27)
+	v29 := float32(v28 * v18)
+	v30 := math.Float32frombits(0x3e2aaaab)
+	v31 := float32(v29 + v30)
+	v32 := float32(v31 * v18)
+	v33 := math.Float32frombits(0x3f000000)
+	v34 := float32(v32 + v33)
+	v35 := float32(v18 * v18)
+	v36 := float32(v35 * v34)
+	v37 := float32(v18 + v36)
+	v38 := math.Float32frombits(0x4b00007f)
+	v39 := float32(v12 + v38)
+	v40 := math.Float32frombits(math.Float32bits(v39) << 23)
+	v41 := float32(v40 * v37)
+	v42 := math.Float32frombits(0x3f800000)
+	v43 := float32(v40 - v42)
+	v44 := float32(v41 + v43)
+	v45 := math.Float32frombits(0x80000000)
+	v46 := math.Float32frombits(math.Float32bits(v0) & math.Float32bits(v45))
+	v47 := math.Float32frombits(math.Float32bits(v44) | math.Float32bits(v46))
+	v48 := math.Float32frombits(0x0)
+	v49 := v48 < v0
+	v50 := float32(v47 * v1)
+	v51 := pick(v49, v0, v50)
+	return v51
+}

@@ -120,7 +120,7 @@ func column[T any](values []T) grid { return grid{unsafe.Pointer(&values[0]), 1,
 func (w *worker) apply(program *Map, rows, cols int, grids ...grid) {
 	w.fit(program)
 	copy(w.grids, grids)
-	_ = runBlock(w, rows, cols, false)
+	_ = runBlock(w, rows, cols, distance{})
 }
 
 // scoresRoom returns room for a strip's scores. Its pitch keeps the rows from sharing cache sets.

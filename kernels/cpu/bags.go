@@ -69,12 +69,7 @@ func (b bags[T]) run(th *Threads, _ *Workspace, out, in []array.Array) error {
 		for at < end {
 			outer := at / sums
 			first, count := outer/outers*sums+at%sums, min(end-at, sums-at%sums)
-			matrix := src[outer*b.Length*b.Inner:][:b.Length*b.Inner]
-			if len(matrix) >= coldElements && b.Inner*terms <= blockSize { // the processor cannot foresee the rows of a large table
-				count = 1
-				all.rows(min(first+1, len(all.starts)-2), min(first+2, len(all.starts)-1)).fetch(matrix, b.Inner)
-			}
-			all.rows(first, first+count).multiply(dst[at*b.Inner:], matrix, b.Inner)
+			all.rows(first, first+count).multiply(dst[at*b.Inner:], src[outer*b.Length*b.Inner:][:b.Length*b.Inner], b.Inner)
 			at += count
 		}
 		return nil
@@ -113,11 +108,13 @@ func (b bags[T]) sideBySide(w *worker, s sparse[T], dst, src []T, matrices int) 
 	}
 }
 
-func (s sparse[T]) fetch(src []T, cols int) {
-	bytes := cols * int(unsafe.Sizeof(src[0]))
-	for _, index := range s.indices[s.starts[0]:s.starts[len(s.starts)-1]] {
-		simd.Prefetch(bytesAt(&src[0]), int(index)*bytes, 1, ceilDiv(bytes, cacheLine), 0)
+// ahead returns how many terms ahead to fetch, since the processor cannot foresee the rows of a large matrix.
+func (s sparse[T]) ahead(src []T, cols int) int {
+	const elements = 4096
+	if len(src) < coldElements {
+		return 0
 	}
+	return min(ceilDiv(elements, cols), len(s.indices)-int(s.starts[len(s.starts)-1]))
 }
 
 // multiply writes the product with a matrix of so many columns. A last chunk of them may overlap the one before.
@@ -125,7 +122,8 @@ func (s sparse[T]) multiply(dst, src []T, cols int) {
 	sums := len(s.starts) - 1
 	if lanes := blendLanes[T](); lanes > 0 && cols >= lanes {
 		blend := func(col, chunks int) {
-			simd.Active.Blend.Run(bytesAt(&dst[col]), bytesAt(&src[col]), &s.starts[0], &s.indices[0], bytesAt(&s.weights[0]), sums, chunks, 4*cols)
+			simd.Active.Blend.Run(bytesAt(&dst[col]), bytesAt(&src[col]), &s.starts[0], &s.indices[0], bytesAt(&s.weights[0]), sums, chunks, 4*cols,
+				s.ahead(src, cols))
 		}
 		if blend(0, cols/lanes); cols%lanes != 0 {
 			blend(cols-lanes, 1)

@@ -48,7 +48,7 @@ func (b *Bundle) add(k *Map, results, operands []array.Array, stream bool) {
 	b.note(operands, false)
 	j := jobs.Get().(*job)
 	j.prepare(k, results, operands)
-	j.cut(stream, stream && len(results) == 1)
+	j.cut(stream, stream)
 	j.shorten(ceilDiv(threadCost, k.cost*shortBlock) * shortBlock) // so that a small model still has a block for each thread
 	b.jobs, b.ends, b.cost = append(b.jobs, j), append(b.ends, b.firstBlock(len(b.jobs))+j.blocks), b.cost+j.cost
 }

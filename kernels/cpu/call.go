@@ -80,6 +80,8 @@ func floatRoutine[T scalar.Float](c *prim.Call) Routine {
 		return byPlanes(r.Window, overlay[T])
 	case prim.Scatter:
 		return (&scatter[T]{Extents: r.Extents}).run
+	case prim.ScatterOnto:
+		return (&scatter[T]{Extents: r.Extents}).run
 	case prim.Attention:
 		return newAttention[T](r, c).run
 	case prim.AttentionGradient:

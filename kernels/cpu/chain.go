@@ -17,6 +17,8 @@ type link struct {
 	step *step
 	// outer marks the first link to each of the program's operands and results.
 	outer bool
+	// final marks the store of a result that no step reads from there.
+	final bool
 }
 
 type linkKind int
@@ -80,10 +82,11 @@ func (k *Map) links(set simd.Chains, first, last int) (links []link) {
 		} else {
 			links = append(links, read(code, other))
 		}
-		switch {
-		case slices.Contains(k.program.Results, held) || k.isRead(held, last):
-			links = append(links, link{code: simd.LinkStore, value: held, kind: storing, step: s})
-		case k.isRead(held, i+2) || i+1 < last && slices.Equal(k.steps[i+1].args, []int{held, held}):
+		reloaded := k.isRead(held, i+2) || i+1 < last && slices.Equal(k.steps[i+1].args, []int{held, held})
+		switch outlasts := k.isRead(held, last); {
+		case s.result >= 0 || outlasts:
+			links = append(links, link{code: simd.LinkStore, value: held, kind: storing, step: s, final: !outlasts && !reloaded})
+		case reloaded:
 			links, locals[held] = append(links, link{code: simd.LinkStore, value: held, kind: local, step: s}), s
 		}
 	}
@@ -129,6 +132,10 @@ func (k *Map) runChain(w *worker, c *chain, t *tileOfGrids) {
 		g := &w.blocks[l.value]
 		if l.kind == storing {
 			*g = t.place(w, l.step)
+		}
+		if l.final && t.streams>>l.step.result&1 == 1 && (uintptr(g.ptr)|uintptr(4*g.row))%simd.StreamAlign == 0 {
+			w.links = append(w.links, simd.Link{Code: simd.LinkStream, Pitch: 4 * g.row, Moves: -1, At: g.ptr})
+			continue
 		}
 		w.links = append(w.links, simd.Link{Code: l.code + (1-g.col)*simd.LinkRepeats, Pitch: 4 * g.row, Moves: -1, At: g.ptr})
 		if t.ahead > 0 && l.outer && g.col*g.row != 0 {

@@ -46,7 +46,7 @@ type step struct {
 }
 
 var longKernels = []string{
-	"exp", "log", "tanh", "sigmoid", "erf", "pow", "expm1", "log1p", "log2", "log10", "exp2", "softplus", "logit", "sin", "cos", "tan",
+	"exp", "log", "tanh", "sigmoid", "erf", "pow", "expm1", "log1p", "log2", "log10", "exp2", "elu", "softplus", "logit", "sin", "cos", "tan",
 	"asin", "acos", "atan", "atan2", "sinh", "cosh", "asinh", "acosh", "atanh", "erfc", "erfinv", "lgamma", "digamma",
 }
 

@@ -141,9 +141,7 @@ func (c *convFilters[T]) sumDepthwise(th *Threads, filters []T, images, gradient
 					d.TapDots(bytesAt(&sums[i*p.taps*lanes]), bytesAt(&d.phases[0]), bytesAt(&d.wide[0]), &d.offsets[0], p.taps, d.groups)
 				}
 			}
-			for i := range count * p.taps {
-				filters[first*p.taps+i] = sumRun(sums[i*lanes:][:lanes])
-			}
+			sumRuns[T](w, column(filters[first*p.taps:]), grid{unsafe.Pointer(&sums[0]), lanes, 1}, count*p.taps, lanes)
 		}
 		return nil
 	})

@@ -13,7 +13,8 @@ import (
 func multiplyByDots[T scalar.Float](b *productBlock) {
 	const layer = 16 * depthBlock // bounds the length of each operand's sum
 	x, results := unsafe.Slice((*T)(b.a.ptr), b.depth), unsafe.Slice((*T)(b.c.ptr), b.cols)
-	sums := unsafe.Slice((*T)(b.worker.edge.reserve(simd.DotRows*b.Lanes*b.size)), simd.DotRows*b.Lanes)
+	sums := room[T](&b.worker.edge, simd.DotRows*(b.Lanes+1))
+	totals := sums[simd.DotRows*b.Lanes:]
 	dots, size, whole := b.Dots, b.sizeInB(), b.depth/b.Lanes*b.Lanes
 	if b.bfloat16 {
 		dots = b.BFloat16Dots
@@ -21,8 +22,9 @@ func multiplyByDots[T scalar.Float](b *productBlock) {
 	take := func(col, count, apart int) {
 		for first := 0; first < whole; first += layer {
 			dots(bytesAt(&sums[0]), (*byte)(b.b.at(first, col, size)), bytesAt(&x[first]), min(layer, whole-first)/b.Lanes, apart*b.b.col*size)
-			for i := range count {
-				results[col+i*apart] += sumRun(sums[i*b.Lanes:][:b.Lanes])
+			sumRuns[T](b.worker, column(totals), grid{unsafe.Pointer(&sums[0]), b.Lanes, 1}, count, b.Lanes)
+			for i, total := range totals[:count] {
+				results[col+i*apart] += total
 			}
 		}
 	}

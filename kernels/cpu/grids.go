@@ -43,14 +43,14 @@ func (k *Map) folds(w *worker, rows, cols int) bool {
 		}
 	}
 	group := simd.ChainRows * k.chainers[0].Cols
-	return cols >= group && (cols%group == 0 || !w.isInPlace())
+	return cols >= group && (cols%group == 0 || w.inPlace() == 0)
 }
 
 // runFolded takes each long row through a program that is one chain, as if it were many short ones. So it reads the memory in
 // order. The last group may overlap the one before.
-func (k *Map) runFolded(w *worker, rows, cols int, cold bool) {
-	t := tileOfGrids{cols: k.chainers[0].Cols, chainer: &k.chainers[0]}
-	if cold {
+func (k *Map) runFolded(w *worker, rows, cols int, far distance) {
+	t := tileOfGrids{cols: k.chainers[0].Cols, chainer: &k.chainers[0], streams: far.streams}
+	if far.cold {
 		t.ahead = tileBytes / (4 * t.cols)
 	}
 	w.unfolded = append(w.unfolded[:0], w.grids...)
@@ -69,28 +69,55 @@ func (k *Map) runFolded(w *worker, rows, cols int, cold bool) {
 	clear(w.unfolded)
 }
 
-func (w *worker) isInPlace() bool {
-	return slices.ContainsFunc(w.grids[:len(w.homes)], func(result grid) bool {
-		return slices.ContainsFunc(w.grids[len(w.homes):], func(g grid) bool { return g.ptr == result.ptr })
-	})
+// inPlace has a bit for each result that is where an operand is.
+func (w *worker) inPlace() (results uint) {
+	for i, result := range w.grids[:len(w.homes)] {
+		if slices.ContainsFunc(w.grids[len(w.homes):], func(g grid) bool { return g.ptr == result.ptr }) {
+			results |= 1 << i
+		}
+	}
+	return results
 }
 
-// runGridsAndTail is runBlock where gridCols has given the first columns to runGrids.
-func runGridsAndTail(w *worker, rows, cols, first int, cold bool) error {
-	if err := w.k.runGrids(w, rows, first, cold); err != nil || first == cols {
+// distance says how far from the core a block's arrays are.
+type distance struct {
+	// cold means that the block is one of many whose rows follow each other, too many for the core's own cache.
+	cold bool
+	// streams has a bit for each result that may bypass the cache. The caller of a block then owes a simd.Fence.
+	streams uint
+}
+
+// runWhereItLies computes the block in a worker's grids with no copy of an operand, and reports whether that is possible.
+func runWhereItLies(w *worker, rows, cols int, far distance) (bool, error) {
+	if far.streams != 0 {
+		far.streams &^= w.inPlace()
+	}
+	if w.k.folds(w, rows, cols) {
+		w.k.runFolded(w, rows, cols, far)
+		return true, nil
+	}
+	first := w.k.gridCols(w, rows, cols)
+	if first == 0 {
+		return false, nil
+	}
+	return true, runGridsAndTail(w, rows, cols, first, far)
+}
+
+func runGridsAndTail(w *worker, rows, cols, first int, far distance) error {
+	if err := w.k.runGrids(w, rows, first, far); err != nil || first == cols {
 		return err
 	}
 	tail := w.widenTail(cols-first, cols)
 	for i, g := range w.grids {
 		w.grids[i] = g.from(0, cols-tail, w.k.sizes[i])
 	}
-	return runBlock(w, rows, tail, cold)
+	return runBlock(w, rows, tail, distance{cold: far.cold})
 }
 
 // widenTail returns how many of a block's last columns to compute, for a tail that fills no group. A whole group costs
 // less, and overlaps what is done, so no result may be in an operand's place.
 func (w *worker) widenTail(tail, cols int) int {
-	if w.isInPlace() {
+	if w.inPlace() != 0 {
 		return tail
 	}
 	for _, c := range slices.Backward(w.k.chainers) {
@@ -107,7 +134,8 @@ type tileOfGrids struct {
 	// chainer is nil if the steps run one by one.
 	chainer *simd.Chain
 	// ahead, unless 0, is how many rows further on it fetches while it computes a group.
-	ahead int
+	ahead   int
+	streams uint // as a distance has them
 }
 
 // place returns where a step's value goes.
@@ -119,15 +147,15 @@ func (t *tileOfGrids) place(w *worker, s *step) grid {
 }
 
 // runGrids leaves the rows that fill no group of a chain to the steps' own kernels.
-func (k *Map) runGrids(w *worker, rows, cols int, cold bool) error {
+func (k *Map) runGrids(w *worker, rows, cols int, far distance) error {
 	chainer, grouped := k.chainerFor(rows, cols), rows-rows%simd.ChainRows
 	if chainer == nil {
 		return k.runTiles(w, tileOfGrids{rows: rows, cols: cols}, cols)
 	}
 	// The processor follows only so many arrays by itself. The rows after a low block are mostly another thread's.
 	const manyArrays, highBlock = 8, 8 * simd.ChainRows
-	groups := tileOfGrids{rows: grouped, cols: cols, chainer: chainer}
-	if cold || len(w.grids) >= manyArrays && rows >= highBlock {
+	groups := tileOfGrids{rows: grouped, cols: cols, chainer: chainer, streams: far.streams}
+	if far.cold || len(w.grids) >= manyArrays && rows >= highBlock {
 		groups.ahead = simd.ChainRows
 	}
 	err := k.runTiles(w, groups, min(cols, tileBytes/(simd.ChainRows*k.widest)))

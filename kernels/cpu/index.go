@@ -133,7 +133,11 @@ func (s *scatter[T]) do(w *worker, block int) error {
 	outer, part, indices := block/s.parts, block%s.parts, array.Elements[int](&s.in[1])
 	first, end := s.Length*part/s.parts, s.Length*(part+1)/s.parts
 	sums, terms := array.Elements[T](&s.out[0])[outer*s.Length*s.Inner:], array.Elements[T](&s.in[0])[outer*len(indices)*s.Inner:]
-	clear(sums[first*s.Inner : end*s.Inner])
+	if own := sums[first*s.Inner : end*s.Inner]; len(s.in) > 2 {
+		copy(own, array.Elements[T](&s.in[2])[(outer*s.Length+first)*s.Inner:])
+	} else {
+		clear(own)
+	}
 	add := adders()[s.out[0].Type]
 	for row, index := range indices {
 		switch {

@@ -231,5 +231,5 @@ func (b *productBlock) finish(row, rows int) error {
 			w.grids[i] = b.locate(&b.sides[i], b.index, b.row+row, b.col, b.then.sizes[i])
 		}
 	}
-	return runBlock(w, rows, b.cols, false)
+	return runBlock(w, rows, b.cols, distance{})
 }

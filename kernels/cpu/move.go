@@ -44,7 +44,7 @@ func copyGrid[T word](dst, src grid, rows, cols int) {
 		transposeGrid[T](dst, src, rows, cols)
 		return
 	}
-	if fill := simd.Active.Fill[size]; fill != nil && dst.col == 1 && src.col == 0 && rows > 1 && cols*size >= simd.FillBytes {
+	if fill := simd.Active.Fill[size]; fill != nil && dst.col == 1 && src.col == 0 && rows > 0 && cols*size >= simd.FillBytes {
 		fill((*byte)(dst.ptr), (*byte)(src.ptr), rows, cols*size, dst.row*size, src.row*size)
 		return
 	}

@@ -220,5 +220,5 @@ func (j *convJob) finish(w *worker, block grid, row, rows, col, cols int) error 
 			i++
 		}
 	}
-	return runBlock(w, rows, cols, false)
+	return runBlock(w, rows, cols, distance{})
 }

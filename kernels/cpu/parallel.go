@@ -50,6 +50,18 @@ type share struct {
 	_            [cacheLine - 24]byte
 }
 
+// take claims the next blocks, if there are any. That waits for all of a thread's stores, so it claims several while many are left.
+func (s *share) take() (first, end int) {
+	const part, most = 8, 16
+	left := s.count - s.taken.Load()
+	if left <= 0 {
+		return 0, 0
+	}
+	count := min(left/part+1, most)
+	taken := s.taken.Add(count)
+	return int(s.first + taken - count), int(s.first + min(taken, s.count))
+}
+
 type helper struct {
 	at      atomic.Pointer[batch]
 	running atomic.Bool
@@ -190,9 +202,10 @@ func (b *batch) work(first int) {
 	w := workers.Get().(*worker)
 	defer w.release()
 	for i := range b.shares {
-		for s := &b.shares[(first+i)%len(b.shares)]; s.taken.Load() < s.count; {
-			if next := s.taken.Add(1) - 1; next < s.count {
-				if err := b.threads.do(b.task, w, int(s.first+next)); err != nil {
+		s := &b.shares[(first+i)%len(b.shares)]
+		for block, end := s.take(); block < end; block, end = s.take() {
+			for ; block < end; block++ {
+				if err := b.threads.do(b.task, w, block); err != nil {
 					b.err.CompareAndSwap(nil, new(err))
 				}
 			}

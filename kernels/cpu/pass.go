@@ -24,15 +24,10 @@ func (p *pass) direct(g grid, cols int) bool {
 	return g.col <= 1 && (!p.flat || g.row == g.col*cols)
 }
 
-// runBlock takes the block in a worker's grids through its program. It is cold if it is one of many whose rows
-// follow each other, too many to be in the core's own cache.
-func runBlock(w *worker, rows, cols int, cold bool) error {
-	if w.k.folds(w, rows, cols) {
-		w.k.runFolded(w, rows, cols, cold)
-		return nil
-	}
-	if first := w.k.gridCols(w, rows, cols); first > 0 {
-		return runGridsAndTail(w, rows, cols, first, cold)
+// runBlock takes the block in a worker's grids through its program.
+func runBlock(w *worker, rows, cols int, far distance) error {
+	if done, err := runWhereItLies(w, rows, cols, far); done {
+		return err
 	}
 	p, gaps := pass{k: w.k, flat: true}, 0
 	for _, g := range w.grids {

@@ -1,141 +1,121 @@
 package cpu
 
 import (
-	"bytes"
-	"iter"
-	"math"
+	"math/bits"
+	"sync"
 	"unsafe"
 
-	"github.com/gorgems/gorgems/internal/array"
-	"github.com/gorgems/gorgems/internal/dtype"
 	"github.com/gorgems/gorgems/internal/prim"
-	"github.com/gorgems/gorgems/kernels/internal/simd"
 )
 
-// reducedCols is how much of the inner axis a block of a reduction covers.
-const reducedCols = 512
+const (
+	// reducedCols is how much of the inner axis a block of a reduction covers, unless there are very many rows.
+	reducedCols = 512
+	plainRows   = 32 // that are combined one after the other
+)
 
-// reduction cuts the work on a packed array into blocks.
+// rowReducer reduces each of some contiguous rows.
+type rowReducer func(w *worker, dst, src grid, rows, length int)
+
+// reduction cuts the work on a packed array into blocks. It halves the rows some times, as down would, so that few
+// results still give each thread a block.
 type reduction[T number] struct {
 	prim.Extents
-	dst, src []T
-	group    int // outer indices in a block
-	across   int // blocks along the inner axis
+	dst, src      []T
+	combine       *step
+	ofRuns        rowReducer
+	group         int // outer indices in a block
+	width, across int // of a block, and their number along the inner axis
+	halvings      int
+	partials      []T // of each part
 }
 
-func newReduction[T number](dst, src *array.Array, r prim.Extents) reduction[T] {
-	return reduction[T]{
-		Extents: r, dst: array.Elements[T](dst), src: array.Elements[T](src),
-		group: max(blockSize/(r.Length*r.Inner), 1), across: ceilDiv(r.Inner, reducedCols),
+var partialResults = sync.Pool{New: func() any { return new(scratch) }}
+
+// reduce combines the elements along the middle axis: by a step, or where they are contiguous by ofRuns.
+func reduce[T number](th *Threads, dst, src []T, e prim.Extents, combine *step, ofRuns rowReducer) error {
+	r := &reduction[T]{Extents: e, dst: dst, src: src, combine: combine, ofRuns: ofRuns, group: max(blockSize/(e.Length*e.Inner), 1), width: reducedCols}
+	if len(src) >= manyBlocks*longBlock {
+		r.group = max(longBlock/(e.Length*e.Inner), 1)
 	}
+	if e.Length >= manyBlocks*plainRows { // so that the memory is read in long runs
+		r.width *= 4
+	}
+	r.across = ceilDiv(e.Inner, r.width)
+	for e.Inner > 1 && r.blocks()<<r.halvings < th.worth(len(src)) && e.Length>>r.halvings > plainRows {
+		r.halvings++
+	}
+	if r.partials = dst; r.halvings == 0 {
+		return th.parallel(r, r.blocks(), len(src))
+	}
+	memory := partialResults.Get().(*scratch)
+	defer partialResults.Put(memory)
+	r.partials = room[T](memory, len(dst)<<r.halvings)
+	defer r.joinParts()
+	return th.parallel(r, r.blocks()<<r.halvings, len(src))
 }
 
 func (r *reduction[T]) blocks() int { return ceilDiv(r.Outer, r.group) * r.across }
 
-// parts yields, for each outer index of a block, its neighbouring results and the source from their first element on.
-func (r *reduction[T]) parts(block int) iter.Seq2[[]T, []T] {
-	return func(yield func(dst, src []T) bool) {
-		first, col := block/r.across*r.group, block%r.across*reducedCols
-		for outer := first; outer < min(first+r.group, r.Outer); outer++ {
-			if !yield(r.dst[outer*r.Inner+col:][:min(reducedCols, r.Inner-col)], r.src[outer*r.Length*r.Inner+col:]) {
-				return
-			}
+func (r *reduction[T]) joinParts() {
+	w, count := workers.Get().(*worker), len(r.dst)
+	defer w.release()
+	for apart := count; apart < len(r.partials); apart *= 2 {
+		for at := 0; at < len(r.partials); at += 2 * apart {
+			accumulate(w, r.combine, r.partials[at:][:count], r.partials[at+apart:])
 		}
 	}
+	copy(r.dst, r.partials)
 }
 
-// Extreme writes the maxima or the minima of src to dst. Both are packed and not empty, and hold anything but the 16-bit floats.
-// A NaN beats everything, and 0 is above -0.
-func Extreme(th *Threads, kind prim.Reduction, dst, src *array.Array, r prim.Extents) error {
-	return extremePasses[src.Type](th, kind, dst, src, r)
-}
-
-var extremePasses = [dtype.Count]func(th *Threads, kind prim.Reduction, dst, src *array.Array, r prim.Extents) error{
-	dtype.Bool: extremePass[uint8], dtype.Uint8: extremePass[uint8], dtype.Int8: extremePass[int8], dtype.Int16: extremePass[int16],
-	dtype.Int32: extremePass[int32], dtype.Int: extremePass[int], dtype.Int64: extremePass[int64],
-	dtype.Float32: extremePass[float32], dtype.Float64: extremePass[float64],
-}
-
-var choosers = map[prim.Reduction]func() [dtype.Count]*step{prim.Max: steppers("maximum"), prim.Min: steppers("minimum")}
-
-// extreme is a maximum, or if it is true a minimum.
-type extreme[T number] bool
-
-type extremeJob[T number] struct {
-	reduction[T]
-	least  extreme[T]
-	choose *step
-	bools  bool
-}
-
-func extremePass[T number](th *Threads, kind prim.Reduction, dst, src *array.Array, r prim.Extents) error {
-	j := &extremeJob[T]{newReduction[T](dst, src, r), kind == prim.Min, choosers[kind]()[src.Type], src.Type == dtype.Bool}
-	return th.parallel(j, j.blocks(), len(j.src))
-}
-
-func (j *extremeJob[T]) do(w *worker, block int) error {
-	for dst, src := range j.parts(block) {
-		switch decisive := byte(1 - oneIf(bool(j.least))); {
-		case j.Inner > 1:
-			j.down(w, dst, src)
-		case j.bools:
-			dst[0] = T(decisive ^ byte(oneIf(bytes.IndexByte(unsafe.Slice(bytesAt(&src[0]), j.Length), decisive) < 0)))
-		default:
-			j.least.ofRuns(w, grid{ptr: unsafe.Pointer(&dst[0])}, grid{ptr: unsafe.Pointer(&src[0])}, 1, j.Length)
+// rowsOf returns where a part starts, and how many rows it has.
+func (r *reduction[T]) rowsOf(part int) (first, rows int) {
+	rows = r.Length
+	for bit := r.halvings - 1; bit >= 0; bit-- {
+		if half := rows / 2; part>>bit&1 == 0 {
+			rows = half
+		} else {
+			first, rows = first+half, rows-half
 		}
+	}
+	return first, rows
+}
+
+func (r *reduction[T]) do(w *worker, block int) error {
+	part, first, col := block/r.blocks(), block%r.blocks()/r.across*r.group, block%r.across*r.width
+	end := min(first+r.group, r.Outer)
+	if r.Inner == 1 {
+		r.ofRuns(w, grid{unsafe.Pointer(&r.dst[first]), 1, 0}, grid{unsafe.Pointer(&r.src[first*r.Length]), r.Length, 1}, end-first, r.Length)
+		return nil
+	}
+	row, rows := r.rowsOf(part)
+	cols := min(r.width, r.Inner-col)
+	spare := room[T](&w.runSums, cols*bits.Len(uint(rows)))
+	for outer := first; outer < end; outer++ {
+		r.down(w, r.partials[(part*r.Outer+outer)*r.Inner+col:][:cols], r.src[(outer*r.Length+row)*r.Inner+col:], rows, spare)
 	}
 	return nil
 }
 
-// down goes by rows with the vector kernel, which keeps the first of two zeros. So it looks again where that has left the wrong one.
-func (j *extremeJob[T]) down(w *worker, dst, src []T) {
+// down combines some rows in pairs of halves.
+func (r *reduction[T]) down(w *worker, dst, src []T, rows int, spare []T) {
+	if rows <= plainRows {
+		r.inTurn(w, dst, src, rows)
+		return
+	}
+	half, second := rows/2, spare[:len(dst)]
+	r.down(w, dst, src, half, spare)
+	r.down(w, second, src[half*r.Inner:], rows-half, spare[len(dst):])
+	accumulate(w, r.combine, dst, second)
+}
+
+func (r *reduction[T]) inTurn(w *worker, dst, src []T, rows int) {
 	copy(dst, src)
-	for row := 1; row < j.Length; row++ {
-		accumulate(w, j.choose, dst, src[row*j.Inner:])
+	if vector := &r.combine.vector; vector.Grid != nil && len(dst)%vector.Lanes == 0 && rows > 1 {
+		vector.Grid(bytesAt(&dst[0]), bytesAt(&dst[0]), bytesAt(&src[r.Inner]), rows-1, len(dst)/vector.Lanes, 0, 0, r.Inner*r.combine.size, 1, 1)
+		return
 	}
-	for i := 0; i < len(dst) && T(1)/2 != 0; i++ {
-		for row := 1; row < j.Length && dst[i] == 0 && math.Signbit(float64(dst[i])) != bool(j.least); row++ {
-			dst[i] = j.least.of(dst[i], src[row*j.Inner+i])
-		}
+	for row := 1; row < rows; row++ {
+		accumulate(w, r.combine, dst, src[row*r.Inner:])
 	}
-}
-
-func (least extreme[T]) of(a, b T) T {
-	if least {
-		return min(a, b)
-	}
-	return max(a, b)
-}
-
-// kernel returns nil unless there is a vector kernel for runs of some length.
-func (least extreme[T]) kernel(length int) simd.Extremes {
-	if unsafe.Sizeof(T(0)) != 4 || T(1)/2 == 0 || 4*length < simd.FillBytes {
-		return nil
-	}
-	return [...]simd.Extremes{simd.Active.Maxima, simd.Active.Minima}[oneIf(bool(least))]
-}
-
-// ofRuns is a rowReducer.
-func (least extreme[T]) ofRuns(_ *worker, dst, src grid, rows, length int) {
-	size, vector := int(unsafe.Sizeof(T(0))), least.kernel(length)
-	if vector != nil {
-		vector((*byte)(dst.ptr), (*byte)(src.ptr), rows, length*size, dst.row*size, src.row*size)
-	}
-	for row := range rows {
-		if best := (*T)(dst.at(row, 0, size)); vector == nil || *best == 0 || *best != *best {
-			*best = least.ofRun(unsafe.Slice((*T)(src.at(row, 0, size)), length))
-		}
-	}
-}
-
-// ofRun compares first, since that is cheaper than the built-in functions and seldom finds a new extreme.
-func (least extreme[T]) ofRun(x []T) T {
-	best := x[0]
-	for _, v := range x[1:] {
-		if bool(least) && v > best || !bool(least) && v < best {
-			continue
-		}
-		best = least.of(best, v)
-	}
-	return best
 }

@@ -21,6 +21,7 @@ type Rows struct {
 	// Within a period of rows every view has one stride from row to row. No block crosses its end.
 	period, blockRows int
 	localBytes, cost  int
+	streams           bool // whether any part does
 }
 
 type rowsPart struct {
@@ -28,6 +29,7 @@ type rowsPart struct {
 	reduction  rowReducer // of a Reduce
 	endOfViews int
 	perRow     bool
+	streams    uint // as a distance has them
 }
 
 type rowsView struct {
@@ -42,15 +44,17 @@ type rowsView struct {
 
 // NewRows prepares a primitive.
 func NewRows(op *prim.Rows) *Rows {
-	r, locals := &Rows{count: op.Count, length: op.Length, period: op.Count, blockRows: max(rowsBlock/op.Length, 1)}, map[prim.Buffer]int{}
-	if r.blockRows > simd.DotRows { // which are summed side by side
-		r.blockRows -= r.blockRows % simd.DotRows
+	r, locals := &Rows{count: op.Count, length: op.Length, period: op.Count, blockRows: max(blockOf(op)/op.Length, 1)}, map[prim.Buffer]int{}
+	if r.blockRows > simd.ChainRows {
+		r.blockRows -= r.blockRows % simd.ChainRows
 	}
-	for _, each := range op.Parts {
+	for i, each := range op.Parts {
 		var part rowsPart
 		if m, isMap := each.(*prim.Map); isMap {
 			part.program, part.perRow = Compile(m.Program), m.Out[0].Count() == r.count
 			r.cost += part.program.cost * m.Out[0].Count()
+			part.streams = streamed(op, i)
+			r.streams = r.streams || part.streams != 0
 		} else {
 			part.reduction = rowReducers[each.(*prim.Reduce).Reduction][each.Reads()[0].Type]
 			r.cost += 2 * r.count * r.length
@@ -63,6 +67,34 @@ func NewRows(op *prim.Rows) *Rows {
 	}
 	r.parts, r.views = slices.Clone(r.parts), slices.Clone(r.views) // without spare room
 	return r
+}
+
+// blockOf returns how many elements a block has. They need not stay in L1 if only one part sees them.
+func blockOf(op *prim.Rows) int {
+	passes := 0
+	for _, part := range op.Parts {
+		passes += int(oneIf(slices.ContainsFunc(slices.Concat(part.Reads(), part.Writes()), func(v prim.View) bool { return v.Count() > op.Count })))
+	}
+	if passes == 1 && op.Count*op.Length >= manyBlocks*longBlock {
+		return longBlock
+	}
+	return rowsBlock
+}
+
+// streamed has a bit for each result of a part that would be lost from the cache before anything reads it.
+func streamed(op *prim.Rows, part int) (results uint) {
+	all := 0
+	for _, v := range slices.Concat(op.Reads(), op.Writes()) {
+		all += min(v.Count(), v.End()-v.Offset) * v.Type.Size()
+	}
+	later := (&prim.Rows{Parts: op.Parts[part+1:]}).Reads()
+	for i, v := range op.Parts[part].Writes() {
+		isRead := slices.ContainsFunc(later, func(read prim.View) bool { return read.Buffer == v.Buffer })
+		if !isRead && !slices.Contains(op.Local, v.Buffer) && outgrowsCache(v.Bytes(), all) {
+			results |= 1 << i
+		}
+	}
+	return results
 }
 
 func (r *Rows) place(op *prim.Rows, v prim.View, locals map[prim.Buffer]int) rowsView {
@@ -84,9 +116,6 @@ func (r *Rows) place(op *prim.Rows, v prim.View, locals map[prim.Buffer]int) row
 	placed.first = locals[v.Buffer]
 	return placed
 }
-
-// rowReducer reduces each of some contiguous rows.
-type rowReducer func(w *worker, dst, src grid, rows, length int)
 
 var rowReducers = map[prim.Reduction]map[dtype.Type]rowReducer{
 	prim.Sum: {dtype.Float32: sumRuns[float32], dtype.Float64: sumRuns[float64]},
@@ -116,6 +145,9 @@ func (r *rowsJob) do(w *worker, block int) error {
 	perPeriod := ceilDiv(r.period, r.blockRows)
 	skipped := block % perPeriod * r.blockRows
 	first, rows, local := block/perPeriod*r.period+skipped, min(r.blockRows, r.period-skipped), w.block.reserve(r.localBytes)
+	if r.streams {
+		defer simd.Fence()
+	}
 	locate := func(v *rowsView) grid {
 		if v.local {
 			return grid{unsafe.Add(local, v.first), v.pitch, v.step}
@@ -140,7 +172,7 @@ func (r *rowsJob) do(w *worker, block int) error {
 				w.grids[j], height, width = w.grids[j].transposed(), 1, rows
 			}
 		}
-		if err := runBlock(w, height, width, r.count*r.length >= coldElements); err != nil {
+		if err := runBlock(w, height, width, distance{r.count*r.length >= coldElements, part.streams}); err != nil {
 			return err
 		}
 	}

@@ -15,6 +15,8 @@ import (
 // Work is cut into blocks of whole or part rows. Threads take blocks, and a block goes through the program in tiles.
 const (
 	blockSize    = 8192 // elements
+	longBlock    = 4 * blockSize
+	manyBlocks   = 64   // that share out evenly among any threads
 	tileBytes    = 4096 // for one intermediate value, so that a region's values stay in L1
 	shortRow     = 128  // shorter rows are gathered into one run, which costs less than a call for each
 	shortBlock   = 2048
@@ -25,7 +27,7 @@ const (
 	streamBlock  = 1 << 17  // the processor fetches ahead best on long runs
 	coldElements = 1 << 18  // a job this large does not find its operands in the core's own cache
 	farBytes     = 8 << 20  // nor does one this large find them in the shared cache, if it reads across their rows
-	streamBytes  = 32 << 20 // the result of a job this large would only push its operands out of the cache
+	streamBytes  = 24 << 20 // in all arrays of a job: see outgrowsCache
 )
 
 // Run computes a program's one result from the operands. Each operand has dst's shape, with strides of 0 where it is
@@ -46,8 +48,7 @@ func (k *Map) RunAll(th *Threads, results, operands []array.Array) error {
 		defer j.release()
 		return j.copyByTable(th)
 	}
-	bytes := results[0].Count() * slices.Max(k.sizes)
-	j.cut(bytes >= farBytes, bytes >= streamBytes && len(results) == 1)
+	j.cut(results[0].Count()*slices.Max(k.sizes) >= farBytes, outgrowsCache(results[0].Bytes(), bytesIn(results)+bytesIn(operands)))
 	if th.worth(j.cost) > 1 { // its operands then come from other cores' caches, which costs more than the arithmetic
 		j.cost *= 4
 		j.shareAmong(th.worth(j.cost))
@@ -55,6 +56,16 @@ func (k *Map) RunAll(th *Threads, results, operands []array.Array) error {
 	err := th.parallel(j, j.blocks, j.cost)
 	j.release()
 	return err
+}
+
+// outgrowsCache reports whether a result would only push its operands out of the cache, given the bytes of all together.
+func outgrowsCache(result, all int) bool { return result >= farBytes && all >= streamBytes }
+
+func bytesIn(arrays []array.Array) (bytes int) {
+	for i := range arrays {
+		bytes += min(len(arrays[i].Data), arrays[i].Bytes())
+	}
+	return bytes
 }
 
 // IsShort reports whether RunShort can do so many elements: the program is one binary op that cannot fail, and they
@@ -88,20 +99,28 @@ type job struct {
 	down       int
 	blocks     int
 	cost       int
+	// These have a bit for each result: that is in no operand's place, and that may bypass the cache.
+	apart, streams uint
 }
 
 var jobs = sync.Pool{New: func() any { return new(job) }}
 
 func (j *job) prepare(k *Map, results, operands []array.Array) {
 	dst, strides := &results[0], j.nest.Strides[:0]
-	j.k, j.bases, j.inPlace, j.cost = k, j.bases[:0], false, dst.Count()*k.cost
+	j.k, j.bases, j.inPlace, j.apart, j.cost = k, j.bases[:0], false, 0, dst.Count()*k.cost
 	for i := range results {
 		strides, j.bases = append(strides, results[i].Strides), append(j.bases, results[i].Ptr())
 	}
 	for i := range operands {
 		o := &operands[i]
 		strides, j.bases = append(strides, o.Strides), append(j.bases, o.Ptr())
-		j.inPlace = j.inPlace || o.Ptr() == dst.Ptr()
+	}
+	for i := range results {
+		if slices.Contains(j.bases[len(results):], j.bases[i]) {
+			j.inPlace = true
+		} else {
+			j.apart |= 1 << i
+		}
 	}
 	j.nest = loops.Make(dst.Shape, strides)
 }
@@ -124,7 +143,10 @@ func (j *job) cut(large, mayStream bool) {
 		j.rows = p.Dims[p.Rank-2]
 	}
 	j.flat = j.rows > 1 && j.cols < shortRow
-	j.stream = mayStream && !j.inPlace && !crossed && !j.flat && j.cols*k.sizes[0] >= tileBytes
+	if j.streams = 0; mayStream && !crossed && !j.flat {
+		j.streams = j.apart
+	}
+	j.stream = j.streams == 1 && len(k.program.Results) == 1 && j.cols*k.sizes[0] >= tileBytes
 	j.far = crossed && large
 	switch {
 	case j.flat:
@@ -135,6 +157,8 @@ func (j *job) cut(large, mayStream bool) {
 		j.blockRows, j.blockCols = crossRows, crossCols
 	case j.stream:
 		j.blockRows, j.blockCols = max(streamBlock/j.cols, 1), min(j.cols, streamBlock)
+	case array.Count(p.Dims[:p.Rank]) >= manyBlocks*longBlock:
+		j.blockRows, j.blockCols = max(longBlock/j.cols, 1), min(j.cols, longBlock)
 	default:
 		j.blockRows, j.blockCols = max(blockSize/j.cols, 1), min(j.cols, blockSize)
 	}
@@ -197,16 +221,13 @@ func (j *job) locate(block int, grids []grid) (rows, cols int) {
 func (j *job) do(w *worker, block int) error {
 	w.fit(j.k)
 	rows, cols := j.locate(block, w.grids)
-	if j.far || j.stream {
-		return j.run(w, rows, cols)
+	if j.streams != 0 {
+		defer simd.Fence()
 	}
-	cold := j.blocks*rows*cols >= coldElements
-	if j.k.folds(w, rows, cols) {
-		j.k.runFolded(w, rows, cols, cold)
-		return nil
-	}
-	if first := j.k.gridCols(w, rows, cols); first > 0 {
-		return runGridsAndTail(w, rows, cols, first, cold)
+	if !j.far && (!j.stream || j.k.folds(w, rows, cols)) {
+		if done, err := runWhereItLies(w, rows, cols, distance{j.blocks*rows*cols >= coldElements, j.streams}); done {
+			return err
+		}
 	}
 	return j.run(w, rows, cols)
 }

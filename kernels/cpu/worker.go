@@ -30,6 +30,7 @@ type worker struct {
 	patches, transformed, products scratch // of a convolution
 	unfolded                       []grid
 	segments                       []segment
+	runSums                        scratch // of a reduction
 	// serial is the product that multiply works on.
 	serial product
 }

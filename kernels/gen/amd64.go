@@ -185,7 +185,7 @@ func (x *x86) store(v reg.Register, streaming bool) {
 
 // interleaves reports whether the kernel is one long chain that gains from interleave.
 func (x *x86) interleaves() bool {
-	return len(x.k.steps) >= longKernel && (x.k.out == single || x.k.arity == 1 && x.k.out == native && !x.k.stops()) && x.turns() > 1
+	return len(x.k.steps) >= longKernel && (x.k.out == single || x.k.out == native && !x.k.stops()) && x.turns() > 1
 }
 
 // allVectors returns those that interleave may use.

@@ -5,7 +5,7 @@ import "github.com/mmcloughlin/avo/operand"
 // The kernel of weighted sums of rows of float32. Package simd says what it takes.
 const (
 	blendSymbol    = "blend32"
-	blendSignature = "(dst, src *byte, starts, indices *int64, weights *byte, sums, chunks, pitch int)"
+	blendSignature = "(dst, src *byte, starts, indices *int64, weights *byte, sums, chunks, pitch, ahead int)"
 	blendVectors   = 4
 )
 
@@ -14,6 +14,8 @@ func (x x86Products) blend() {
 	x.begin(blendSymbol, blendSignature)
 	dst, src, starts, indices, weights, pitch := x.param("dst"), x.param("src"), x.param("starts"), x.param("indices"), x.param("weights"), x.param("pitch")
 	offset, term, row, weight, product := x.GP64(), x.GP64(), x.GP64(), vector(blendVectors, width), vector(blendVectors+1, width)
+	later := x.param("ahead")
+	x.LEAQ(operand.Mem{Base: indices, Index: later, Scale: 8}, later)
 	x.repeat("sum", x.param("sums"), func() {
 		x.XORQ(offset, offset)
 		x.repeat("chunk", x.param("chunks"), func() {
@@ -21,6 +23,15 @@ func (x x86Products) blend() {
 			x.MOVQ(operand.Mem{Base: starts}, term)
 			x.JMP(operand.LabelRef("test"))
 			x.Label("term")
+			x.CMPQ(later, indices)
+			x.JEQ(operand.LabelRef("fetched"))
+			x.MOVQ(operand.Mem{Base: later, Index: term, Scale: 8}, row)
+			x.IMULQ(pitch, row)
+			x.ADDQ(offset, row)
+			for line := 0; line < blendVectors*width; line += 64 {
+				x.PREFETCHT0(operand.Mem{Base: src, Index: row, Scale: 1, Disp: line})
+			}
+			x.Label("fetched")
 			x.MOVQ(operand.Mem{Base: indices, Index: term, Scale: 8}, row)
 			x.VBROADCASTSS(operand.Mem{Base: weights, Index: term, Scale: 4}, weight)
 			x.INCQ(term)
@@ -48,7 +59,7 @@ func (x x86Products) blend() {
 
 func (n neonProducts) blend() {
 	const dst, src, starts, indices, weights, sums, chunks, pitch, left, offset, term, end, row = 0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12
-	n.begin(blendSymbol, blendSignature, 64, "dst", "src", "starts", "indices", "weights", "sums", "chunks", "pitch")
+	n.begin(blendSymbol, blendSignature, 72, "dst", "src", "starts", "indices", "weights", "sums", "chunks", "pitch")
 	n.repeat("sum", sums, func() {
 		n.line("MOVD $0, R%d", offset)
 		n.line("MOVD R%d, R%d", chunks, left)

@@ -14,7 +14,7 @@ import (
 const (
 	chainSignature = "(links *byte, rowGroups, colGroups int)"
 	chainRows      = 4 // as simd.ChainRows
-	firstChainCode = 5 // after the end, the fetch, the store and two loads
+	firstChainCode = 6 // after the end, the fetch, two stores and two loads
 )
 
 // The offsets of a link's fields, and its size.
@@ -124,6 +124,7 @@ func (c x86Chain) interpret(kernels []*kernel) {
 	}
 	handle(c.fetch)
 	handle(func() { c.forGroup(false, func(to operand.Mem, held int) { c.VMOVUPS(c.vec(held), to) }) })
+	handle(func() { c.forGroup(false, func(to operand.Mem, held int) { c.VMOVNTPS(c.vec(held), to) }) })
 	handle(func() { c.forGroup(false, func(from operand.Mem, held int) { c.VMOVUPS(from, c.vec(held)) }) })
 	handle(func() { c.forGroup(true, func(from operand.Mem, held int) { c.VBROADCASTSS(from, c.vec(held)) }) })
 	links, _ := chained(kernels)

@@ -13,7 +13,7 @@ import (
 const gridSignature = "(dst, a, b *byte, rows, vectors, dstPitch, aPitch, bPitch, aStep, bStep int)"
 
 func (k *kernel) hasGrid() bool {
-	return strings.HasPrefix(k.from, "Float") && slices.Contains([]string{"add", "sub", "mul", "div", "max"}, k.op)
+	return strings.HasPrefix(k.from, "Float") && slices.Contains([]string{"add", "sub", "mul", "div", "max", "min"}, k.op)
 }
 
 func (s instructionSet) gridSymbol(k *kernel) string { return s.symbol(k) + "Grid" }

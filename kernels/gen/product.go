@@ -12,7 +12,6 @@ const (
 	spreadSignature    = "(dst, src *byte, rows, panels, srcPitch, srcStep, panelPitch int)"
 	transposeSignature = "(dst, src *byte, chunks, dstPitch, srcPitch int)"
 
-	sumsSignature = "(sums, src *byte, groups, pitch int)"
 	fillSignature = "(dst, src *byte, rows, bytes, dstPitch, srcPitch int)"
 	copySymbol    = "copyRows" // which has that signature too
 
@@ -134,7 +133,7 @@ func (f *goFile) reducers(width int) {
 	f.field("Sums: [9]Sums", floatWidths, func(bits int) string {
 		f.e.sums(bits)
 		return fmt.Sprint(bits/8, ": ", f.declare(sumsSymbol(bits), sumsSignature,
-			"for i := range 4 { for g := range groups { for j := range 4 { sums[i][j] += src[i][8*g+j] + src[i][8*g+4+j] } } }, from sums of zero"))
+			"for i := range rows { dst[i] = Σ src[i][:length] }"))
 	})
 	f.field("Pool: map[int]Pool", poolStrides, func(stride int) string {
 		f.e.pool(stride)
@@ -173,10 +172,6 @@ func (f *goFile) product(set instructionSet, bits, shared int) {
 		columnsSymbol(bits), columnGroups*shared*8/bits)
 	if x, isX86 := f.e.(x86Products); isX86 {
 		f.taps(x, set, bits)
-		if set.width == 64 && bits == 32 {
-			x.wideSums()
-			fmt.Fprintf(&f.tables, "FasterSums: %s,\n", f.declare(wideSumsSymbol, sumsSignature, "%s, with the same bits", sumsSymbol(bits)))
-		}
 	}
 	if bits == 32 {
 		f.e.dots(set, 16)

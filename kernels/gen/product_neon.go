@@ -194,26 +194,3 @@ func (n neonProducts) copyRows() {
 	})
 	n.line("RET")
 }
-
-func (n neonProducts) sums(bits int) {
-	const sums, src, groups, pitch, terms = 0, 1, 2, 3, 8
-	n.begin(sumsSymbol(bits), sumsSignature, 32, "sums", "src", "groups", "pitch")
-	each := bits / 32 // vectors for four elements
-	n.zero(dotRows * each)
-	n.rows(dotRows, src, pitch)
-	n.repeat("loop", groups, func() {
-		for i := range dotRows {
-			for j := range 2 * each {
-				n.line("FMOVQ.P 16(R%d), F%d", neonRows+i, terms+j)
-			}
-			for j := range each {
-				n.floatOf(bits, opAdd, terms+j, terms+j, terms+each+j)
-				n.floatOf(bits, opAdd, i*each+j, i*each+j, terms+j)
-			}
-		}
-	})
-	for i := range dotRows * each {
-		n.line("FMOVQ F%d, %d(R%d)", i, 16*i, sums)
-	}
-	n.line("RET")
-}

@@ -262,96 +262,30 @@ func (x x86Products) copyRows() {
 func (x x86Products) storeRows(loadForRow, loadForStore instruction) {
 	dst, src, last, v := x.param("dst"), x.param("src"), x.param("bytes"), vector(0, 32)
 	dstPitch, srcPitch, at := x.param("dstPitch"), x.param("srcPitch"), x.GP64()
-	move := func(offset reg.Register) {
-		loadForStore(operand.Mem{Base: src, Index: offset, Scale: 1}, v)
-		x.VMOVUPS(v, operand.Mem{Base: dst, Index: offset, Scale: 1})
+	move := func(offset reg.Register, more int) {
+		loadForStore(operand.Mem{Base: src, Index: offset, Scale: 1, Disp: more}, v)
+		x.VMOVUPS(v, operand.Mem{Base: dst, Index: offset, Scale: 1, Disp: more})
 	}
+	pairs := x.GP64()
 	x.SUBQ(operand.Imm(32), last)
+	x.LEAQ(operand.Mem{Base: last, Disp: -32}, pairs)
 	x.repeat("row", x.param("rows"), func() {
 		loadForRow(operand.Mem{Base: src}, v)
 		x.XORQ(at, at)
-		x.Label("store")
-		move(at)
-		x.ADDQ(operand.Imm(32), at)
+		x.JMP(operand.LabelRef("test"))
+		x.Label("pair")
+		move(at, 0)
+		move(at, 32)
+		x.ADDQ(operand.Imm(64), at)
+		x.Label("test")
+		x.CMPQ(at, pairs)
+		x.JL(operand.LabelRef("pair"))
 		x.CMPQ(at, last)
-		x.JL(operand.LabelRef("store"))
-		move(last)
+		x.CMOVQGT(last, at)
+		move(at, 0)
+		move(last, 0)
 		x.ADDQ(dstPitch, dst)
 		x.ADDQ(srcPitch, src)
 	})
-	x.end()
-}
-
-// summedRows returns the rows of a kernel of sums, and the function that emits a prefetch of those that its next call may take.
-func (x x86Products) summedRows() (src x86Rows, fetch func()) {
-	first, pitch, after := x.param("src"), x.param("pitch"), x.GP64()
-	x.LEAQ(operand.Mem{Base: first, Index: pitch, Scale: dotRows}, after)
-	src, next := x.rows(dotRows, first, pitch), x.rows(dotRows, after, pitch)
-	return x86Rows{append(src.bases, next.bases...), pitch}, func() {
-		for i := range dotRows {
-			x.PREFETCHT0(next.at(i, 0))
-		}
-	}
-}
-
-func (x x86Products) sums(bits int) {
-	x.begin(sumsSymbol(bits), sumsSignature)
-	src, fetch := x.summedRows()
-	width, add := bits/2, byBits[instruction](bits, x.VADDPS, x.VADDPD)
-	x.zero(dotRows, width)
-	x.repeat("loop", x.param("groups"), func() {
-		fetch()
-		for i := range dotRows {
-			pair := vector(dotRows+i, width)
-			x.VMOVUPS(src.at(i, 0), pair)
-			add(src.at(i, width), pair, pair)
-			add(pair, vector(i, width), vector(i, width))
-		}
-		x.advance(src, operand.Imm(uint64(2*width)))
-	})
-	sums := x.param("sums")
-	for i := range dotRows {
-		x.VMOVUPS(vector(i, width), operand.Mem{Base: sums, Disp: i * width})
-	}
-	x.end()
-}
-
-const wideSumsSymbol = "avx512Sums32"
-
-// wideSums adds in the same order, with the sums of all four rows in one vector. It takes two groups at a time.
-func (x x86Products) wideSums() {
-	const evens, odds, sums = 0b10_00_10_00, 0b11_01_11_01, 4
-	x.begin(wideSumsSymbol, sumsSignature)
-	src, fetch := x.summedRows()
-	z, groups, pairs := func(i int) reg.Register { return vector(i, 64) }, x.param("groups"), x.GP64()
-	add := func(width int, both bool) {
-		for i := range dotRows {
-			x.VMOVUPS(src.at(i, 0), vector(i, width))
-		}
-		for i := 0; i < dotRows; i += 2 { // the halves of each group
-			x.VSHUFF32X4(operand.Imm(evens), z(i+1), z(i), z(sums+1))
-			x.VSHUFF32X4(operand.Imm(odds), z(i+1), z(i), z(i))
-			x.VADDPS(z(i), z(sums+1), z(i))
-		}
-		for _, group := range map[bool][]uint64{false: {evens}, true: {evens, odds}}[both] {
-			x.VSHUFF32X4(operand.Imm(group), z(2), z(0), z(1))
-			x.VADDPS(z(1), z(sums), z(sums))
-		}
-	}
-	x.VXORPS(z(sums), z(sums), z(sums))
-	x.MOVQ(groups, pairs)
-	x.SHRQ(operand.Imm(1), pairs)
-	x.JZ(operand.LabelRef("last"))
-	x.repeat("loop", pairs, func() {
-		fetch()
-		add(64, true)
-		x.advance(src, operand.Imm(64))
-	})
-	x.Label("last")
-	x.ANDQ(operand.Imm(1), groups)
-	x.JZ(operand.LabelRef("done"))
-	add(32, false)
-	x.Label("done")
-	x.VMOVUPS(z(sums), operand.Mem{Base: x.param("sums")})
 	x.end()
 }

@@ -61,7 +61,19 @@ func widenedKernels() (all []*kernel) {
 			arity: f.arity, twins: []*language{&goLanguage},
 		}.with(f.body))
 	}
-	return append(all, kernel{op: "exp2", ident: "Exp2Of32", bits: 32, from: "Float32", to: "Float32", arity: 1, twins: []*language{&goLanguage}}.with(narrowExp2))
+	narrow := func(op string, arity int, f body) *kernel {
+		return kernel{op: op, ident: identifier(op) + "Of32", bits: 32, from: "Float32", to: "Float32", arity: arity, twins: []*language{&goLanguage}}.with(f)
+	}
+	return append(all, narrow("exp2", 1, narrowExp2), narrow("elu", 2, elu))
+}
+
+// elu needs no float64, since below 0 the two parts of exp(x) - 1 hardly cancel.
+func elu(k *kernel, x, alpha value) value {
+	least := k.num(-20)
+	n, p := expParts(k, atMost(k, k.pick(k.less(x, least), least, x), 0))
+	scale := pow2(k, n)
+	below := k.do(opOr, k.add(k.mul(scale, p), k.sub(scale, k.num(1))), k.sign(x))
+	return k.pick(k.less(k.num(0), x), x, k.mul(below, alpha))
 }
 
 // narrowExp2 needs no float64, since its reduction is exact. It scales in two halves, as exp does.

@@ -37,6 +37,8 @@ const (
 	// LinkFetch starts to bring a group that is further down into the cache. That may be past the rows' end.
 	LinkFetch
 	LinkStore
+	// LinkStream stores past the cache, in rows that are aligned to StreamAlign. It needs a Fence.
+	LinkStream
 	LinkLoad
 )
 

@@ -24,8 +24,8 @@ var avx2 = map[Key]Kernel{
 	{"hypot", dtype.Float32, dtype.Float32}:        {avx2ExactHypot32, 8, nil},
 	{"hypot", dtype.Float64, dtype.Float64}:        {avx2ExactHypot64, 4, nil},
 	{"pow", dtype.Float64, dtype.Float64}:          {avx2Pow64, 4, nil},
-	{"min", dtype.Float32, dtype.Float32}:          {avx2Min32, 8, nil},
-	{"min", dtype.Float64, dtype.Float64}:          {avx2Min64, 4, nil},
+	{"min", dtype.Float32, dtype.Float32}:          {avx2Min32, 8, avx2Min32Grid},
+	{"min", dtype.Float64, dtype.Float64}:          {avx2Min64, 4, avx2Min64Grid},
 	{"max", dtype.Float32, dtype.Float32}:          {avx2Max32, 8, avx2Max32Grid},
 	{"max", dtype.Float64, dtype.Float64}:          {avx2Max64, 4, avx2Max64Grid},
 	{"zero_if", dtype.Float32, dtype.Float32}:      {avx2ZeroIf32, 8, nil},
@@ -111,6 +111,7 @@ var avx2 = map[Key]Kernel{
 	{"lgamma", dtype.Float32, dtype.Float32}:       {avx2LgammaOf32, 4, nil},
 	{"digamma", dtype.Float32, dtype.Float32}:      {avx2DigammaOf32, 4, nil},
 	{"exp2", dtype.Float32, dtype.Float32}:         {avx2Exp2Of32, 8, nil},
+	{"elu", dtype.Float32, dtype.Float32}:          {avx2EluOf32, 8, nil},
 	{"and", dtype.Bool, dtype.Bool}:                {avx2AndBool, 32, nil},
 	{"or", dtype.Bool, dtype.Bool}:                 {avx2OrBool, 32, nil},
 	{"xor", dtype.Bool, dtype.Bool}:                {avx2XorBool, 32, nil},
@@ -339,10 +340,20 @@ func avx2Pow64(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
 //go:noescape
 func avx2Min32(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
 
+// for r := range rows { for i := range lanes * vectors { dst[r][i] = min(a[r][i*aStep], b[r][i*bStep]) } }
+//
+//go:noescape
+func avx2Min32Grid(dst, a, b *byte, rows, vectors, dstPitch, aPitch, bPitch, aStep, bStep int)
+
 // for i := range n { dst[i] = min(a[i*aStep], b[i*bStep]) }
 //
 //go:noescape
 func avx2Min64(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for r := range rows { for i := range lanes * vectors { dst[r][i] = min(a[r][i*aStep], b[r][i*bStep]) } }
+//
+//go:noescape
+func avx2Min64Grid(dst, a, b *byte, rows, vectors, dstPitch, aPitch, bPitch, aStep, bStep int)
 
 // for i := range n { dst[i] = max(a[i*aStep], b[i*bStep]) }
 //
@@ -779,6 +790,11 @@ func avx2DigammaOf32(dst, a, b *byte, n, aStep, bStep int, stream bool) (left in
 //go:noescape
 func avx2Exp2Of32(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
 
+// for i := range n { dst[i] = elu(a[i*aStep], b[i*bStep]) }
+//
+//go:noescape
+func avx2EluOf32(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
 // for i := range n { dst[i] = and(a[i*aStep], b[i*bStep]) }
 //
 //go:noescape
@@ -1172,8 +1188,8 @@ var avx512 = map[Key]Kernel{
 	{"hypot", dtype.Float32, dtype.Float32}:        {avx512ExactHypot32, 16, nil},
 	{"hypot", dtype.Float64, dtype.Float64}:        {avx512ExactHypot64, 8, nil},
 	{"pow", dtype.Float64, dtype.Float64}:          {avx512Pow64, 8, nil},
-	{"min", dtype.Float32, dtype.Float32}:          {avx512Min32, 16, nil},
-	{"min", dtype.Float64, dtype.Float64}:          {avx512Min64, 8, nil},
+	{"min", dtype.Float32, dtype.Float32}:          {avx512Min32, 16, avx512Min32Grid},
+	{"min", dtype.Float64, dtype.Float64}:          {avx512Min64, 8, avx512Min64Grid},
 	{"max", dtype.Float32, dtype.Float32}:          {avx512Max32, 16, avx512Max32Grid},
 	{"max", dtype.Float64, dtype.Float64}:          {avx512Max64, 8, avx512Max64Grid},
 	{"zero_if", dtype.Float32, dtype.Float32}:      {avx512ZeroIf32, 16, nil},
@@ -1259,6 +1275,7 @@ var avx512 = map[Key]Kernel{
 	{"lgamma", dtype.Float32, dtype.Float32}:       {avx512LgammaOf32, 8, nil},
 	{"digamma", dtype.Float32, dtype.Float32}:      {avx512DigammaOf32, 8, nil},
 	{"exp2", dtype.Float32, dtype.Float32}:         {avx512Exp2Of32, 16, nil},
+	{"elu", dtype.Float32, dtype.Float32}:          {avx512EluOf32, 16, nil},
 	{"and", dtype.Bool, dtype.Bool}:                {avx512AndBool, 64, nil},
 	{"or", dtype.Bool, dtype.Bool}:                 {avx512OrBool, 64, nil},
 	{"xor", dtype.Bool, dtype.Bool}:                {avx512XorBool, 64, nil},
@@ -1487,10 +1504,20 @@ func avx512Pow64(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
 //go:noescape
 func avx512Min32(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
 
+// for r := range rows { for i := range lanes * vectors { dst[r][i] = min(a[r][i*aStep], b[r][i*bStep]) } }
+//
+//go:noescape
+func avx512Min32Grid(dst, a, b *byte, rows, vectors, dstPitch, aPitch, bPitch, aStep, bStep int)
+
 // for i := range n { dst[i] = min(a[i*aStep], b[i*bStep]) }
 //
 //go:noescape
 func avx512Min64(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for r := range rows { for i := range lanes * vectors { dst[r][i] = min(a[r][i*aStep], b[r][i*bStep]) } }
+//
+//go:noescape
+func avx512Min64Grid(dst, a, b *byte, rows, vectors, dstPitch, aPitch, bPitch, aStep, bStep int)
 
 // for i := range n { dst[i] = max(a[i*aStep], b[i*bStep]) }
 //
@@ -1927,6 +1954,11 @@ func avx512DigammaOf32(dst, a, b *byte, n, aStep, bStep int, stream bool) (left 
 //go:noescape
 func avx512Exp2Of32(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
 
+// for i := range n { dst[i] = elu(a[i*aStep], b[i*bStep]) }
+//
+//go:noescape
+func avx512EluOf32(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
 // for i := range n { dst[i] = and(a[i*aStep], b[i*bStep]) }
 //
 //go:noescape
@@ -2303,26 +2335,26 @@ func avx512Float64ToInt64(dst, a, b *byte, n, aStep, bStep int, stream bool) (le
 func avx512Float32ToInt64(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
 
 var chainCodes = map[string]int{
-	"add":     5,
-	"mul":     9,
-	"max":     13,
-	"sub":     17,
-	"div":     21,
-	"lt":      25,
-	"zero_if": 29,
-	"neg":     33,
-	"square":  34,
-	"cube":    35,
-	"exp":     36,
-	"tanh":    37,
-	"sigmoid": 38,
-	"min":     39,
-	"lte":     43,
-	"gt":      47,
-	"gte":     51,
-	"eq":      55,
-	"ne":      59,
-	"abs":     63,
+	"add":     6,
+	"mul":     10,
+	"max":     14,
+	"sub":     18,
+	"div":     22,
+	"lt":      26,
+	"zero_if": 30,
+	"neg":     34,
+	"square":  35,
+	"cube":    36,
+	"exp":     37,
+	"tanh":    38,
+	"sigmoid": 39,
+	"min":     40,
+	"lte":     44,
+	"gt":      48,
+	"gte":     52,
+	"eq":      56,
+	"ne":      60,
+	"abs":     64,
 }
 
 var avx2Chains = Chains{chainCodes, []Chain{{avx2Chain16, 16}}}

@@ -247,15 +247,16 @@ DATA constants<>+1912(SB)/8, $0x000000003c1d952a
 DATA constants<>+1920(SB)/8, $0x000000003d6357b6
 DATA constants<>+1928(SB)/8, $0x000000003e75fdf0
 DATA constants<>+1936(SB)/8, $0x000000003f317218
-DATA constants<>+1944(SB)/8, $0x000000000000001f
-DATA constants<>+1952(SB)/8, $0x00000000ffffffff
-DATA constants<>+1960(SB)/8, $0x000000000000003f
-DATA constants<>+1968(SB)/8, $0xffffffffffffffff
-DATA constants<>+1976(SB)/8, $0x0000000000000001
-DATA constants<>+1984(SB)/8, $0x0000000000007fff
-DATA constants<>+1992(SB)/8, $0x0000000000007fc0
-DATA constants<>+2000(SB)/8, $0x0000000000000433
-GLOBL constants<>(SB), RODATA|NOPTR, $2008
+DATA constants<>+1944(SB)/8, $0x00000000c1a00000
+DATA constants<>+1952(SB)/8, $0x000000000000001f
+DATA constants<>+1960(SB)/8, $0x00000000ffffffff
+DATA constants<>+1968(SB)/8, $0x000000000000003f
+DATA constants<>+1976(SB)/8, $0xffffffffffffffff
+DATA constants<>+1984(SB)/8, $0x0000000000000001
+DATA constants<>+1992(SB)/8, $0x0000000000007fff
+DATA constants<>+2000(SB)/8, $0x0000000000007fc0
+DATA constants<>+2008(SB)/8, $0x0000000000000433
+GLOBL constants<>(SB), RODATA|NOPTR, $2016
 
 // func avx2Add32(dst *byte, a *byte, b *byte, n int, aStep int, bStep int, stream bool) (left int)
 // Requires: AVX, MMX+
@@ -3498,6 +3499,64 @@ done:
 	MOVQ DI, left+56(FP)
 	RET
 
+// func avx2Min32Grid(dst *byte, a *byte, b *byte, rows int, vectors int, dstPitch int, aPitch int, bPitch int, aStep int, bStep int)
+// Requires: AVX
+TEXT ·avx2Min32Grid(SB), NOSPLIT, $96-80
+	MOVQ   dst+0(FP), AX
+	MOVQ   a+8(FP), CX
+	MOVQ   b+16(FP), DX
+	LEAQ   32(SP), BX
+	ANDQ   $-32, BX
+	MOVQ   aStep+64(FP), DI
+	IMUL3Q $0x20, DI, DI
+	MOVQ   bStep+72(FP), R9
+	IMUL3Q $0x20, R9, R9
+	MOVQ   rows+24(FP), R10
+
+row:
+	MOVQ         CX, SI
+	TESTQ        DI, DI
+	JNZ          ready0
+	VBROADCASTSS (SI), Y0
+	LEAQ         (BX), SI
+	VMOVUPS      Y0, (SI)
+
+ready0:
+	MOVQ         DX, R8
+	TESTQ        R9, R9
+	JNZ          ready1
+	VBROADCASTSS (R8), Y0
+	LEAQ         32(BX), R8
+	VMOVUPS      Y0, (R8)
+
+ready1:
+	MOVQ AX, R11
+	MOVQ vectors+32(FP), R12
+
+vector:
+	VMOVUPS   (SI), Y0
+	ADDQ      DI, SI
+	VMOVUPS   (R8), Y1
+	ADDQ      R9, R8
+	VCMPPS    $0x11, Y0, Y1, Y2
+	VBLENDVPS Y2, Y1, Y0, Y3
+	VCMPPS    $0x00, Y1, Y1, Y4
+	VBLENDVPS Y4, Y3, Y1, Y5
+	VMOVUPS   Y5, (R11)
+	ADDQ      $0x20, R11
+	DECQ      R12
+	JNZ       vector
+	MOVQ      dstPitch+40(FP), SI
+	ADDQ      SI, AX
+	MOVQ      aPitch+48(FP), SI
+	ADDQ      SI, CX
+	MOVQ      bPitch+56(FP), SI
+	ADDQ      SI, DX
+	DECQ      R10
+	JNZ       row
+	VZEROUPPER
+	RET
+
 // func avx2Min64(dst *byte, a *byte, b *byte, n int, aStep int, bStep int, stream bool) (left int)
 // Requires: AVX, MMX+
 TEXT ·avx2Min64(SB), NOSPLIT, $128-64
@@ -3627,6 +3686,64 @@ restLoop:
 done:
 	VZEROUPPER
 	MOVQ DI, left+56(FP)
+	RET
+
+// func avx2Min64Grid(dst *byte, a *byte, b *byte, rows int, vectors int, dstPitch int, aPitch int, bPitch int, aStep int, bStep int)
+// Requires: AVX
+TEXT ·avx2Min64Grid(SB), NOSPLIT, $96-80
+	MOVQ   dst+0(FP), AX
+	MOVQ   a+8(FP), CX
+	MOVQ   b+16(FP), DX
+	LEAQ   32(SP), BX
+	ANDQ   $-32, BX
+	MOVQ   aStep+64(FP), DI
+	IMUL3Q $0x20, DI, DI
+	MOVQ   bStep+72(FP), R9
+	IMUL3Q $0x20, R9, R9
+	MOVQ   rows+24(FP), R10
+
+row:
+	MOVQ         CX, SI
+	TESTQ        DI, DI
+	JNZ          ready0
+	VBROADCASTSD (SI), Y0
+	LEAQ         (BX), SI
+	VMOVUPS      Y0, (SI)
+
+ready0:
+	MOVQ         DX, R8
+	TESTQ        R9, R9
+	JNZ          ready1
+	VBROADCASTSD (R8), Y0
+	LEAQ         32(BX), R8
+	VMOVUPS      Y0, (R8)
+
+ready1:
+	MOVQ AX, R11
+	MOVQ vectors+32(FP), R12
+
+vector:
+	VMOVUPS   (SI), Y0
+	ADDQ      DI, SI
+	VMOVUPS   (R8), Y1
+	ADDQ      R9, R8
+	VCMPPD    $0x11, Y0, Y1, Y2
+	VBLENDVPD Y2, Y1, Y0, Y3
+	VCMPPD    $0x00, Y1, Y1, Y4
+	VBLENDVPD Y4, Y3, Y1, Y5
+	VMOVUPS   Y5, (R11)
+	ADDQ      $0x20, R11
+	DECQ      R12
+	JNZ       vector
+	MOVQ      dstPitch+40(FP), SI
+	ADDQ      SI, AX
+	MOVQ      aPitch+48(FP), SI
+	ADDQ      SI, CX
+	MOVQ      bPitch+56(FP), SI
+	ADDQ      SI, DX
+	DECQ      R10
+	JNZ       row
+	VZEROUPPER
 	RET
 
 // func avx2Max32(dst *byte, a *byte, b *byte, n int, aStep int, bStep int, stream bool) (left int)
@@ -20903,6 +21020,321 @@ done:
 	MOVQ BX, left+56(FP)
 	RET
 
+// func avx2EluOf32(dst *byte, a *byte, b *byte, n int, aStep int, bStep int, stream bool) (left int)
+// Requires: AVX, AVX2, MMX+
+TEXT ·avx2EluOf32(SB), NOSPLIT, $128-64
+	MOVQ         dst+0(FP), AX
+	MOVQ         a+8(FP), CX
+	MOVQ         aStep+32(FP), DX
+	IMUL3Q       $0x20, DX, DX
+	TESTQ        DX, DX
+	JNZ          aReady
+	VBROADCASTSS (CX), Y0
+	LEAQ         32(SP), CX
+	ANDQ         $-32, CX
+	VMOVUPS      Y0, (CX)
+
+aReady:
+	MOVQ         b+16(FP), BX
+	MOVQ         bStep+40(FP), SI
+	IMUL3Q       $0x20, SI, SI
+	TESTQ        SI, SI
+	JNZ          bReady
+	VBROADCASTSS (BX), Y0
+	LEAQ         96(SP), BX
+	ANDQ         $-32, BX
+	VMOVUPS      Y0, (BX)
+
+bReady:
+	MOVQ  n+24(FP), DI
+	MOVB  stream+48(FP), R8
+	TESTB R8, R8
+	JNZ   streaming
+	CMPQ  DI, $0x00000008
+	JL    done
+
+cachedLoop:
+	VMOVUPS      (CX), Y0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Y1
+	ADDQ         SI, BX
+	VBROADCASTSS constants<>+1944(SB), Y2
+	VCMPPS       $0x11, Y2, Y0, Y3
+	VBLENDVPS    Y3, Y2, Y0, Y4
+	VBROADCASTSS constants<>+0(SB), Y5
+	VCMPPS       $0x11, Y4, Y5, Y6
+	VBLENDVPS    Y6, Y5, Y4, Y7
+	VBROADCASTSS constants<>+232(SB), Y8
+	VMULPS       Y8, Y7, Y9
+	VBROADCASTSS constants<>+240(SB), Y10
+	VADDPS       Y10, Y9, Y11
+	VROUNDPS     $0x09, Y11, Y12
+	VBROADCASTSS constants<>+248(SB), Y13
+	VMULPS       Y13, Y12, Y3
+	VSUBPS       Y3, Y7, Y2
+	VBROADCASTSS constants<>+256(SB), Y6
+	VMULPS       Y6, Y12, Y5
+	VSUBPS       Y5, Y2, Y4
+	VBROADCASTSS constants<>+264(SB), Y8
+	VMULPS       Y4, Y8, Y9
+	VBROADCASTSS constants<>+272(SB), Y10
+	VADDPS       Y10, Y9, Y11
+	VMULPS       Y4, Y11, Y13
+	VBROADCASTSS constants<>+280(SB), Y7
+	VADDPS       Y7, Y13, Y3
+	VMULPS       Y4, Y3, Y6
+	VBROADCASTSS constants<>+288(SB), Y2
+	VADDPS       Y2, Y6, Y5
+	VMULPS       Y4, Y5, Y8
+	VBROADCASTSS constants<>+296(SB), Y9
+	VADDPS       Y9, Y8, Y10
+	VMULPS       Y4, Y10, Y11
+	VBROADCASTSS constants<>+240(SB), Y13
+	VADDPS       Y13, Y11, Y7
+	VMULPS       Y4, Y4, Y3
+	VMULPS       Y7, Y3, Y6
+	VADDPS       Y6, Y4, Y2
+	VBROADCASTSS constants<>+304(SB), Y5
+	VADDPS       Y5, Y12, Y8
+	VPSLLD       $0x17, Y8, Y9
+	VMULPS       Y2, Y9, Y10
+	VBROADCASTSS constants<>+72(SB), Y11
+	VSUBPS       Y11, Y9, Y13
+	VADDPS       Y13, Y10, Y3
+	VBROADCASTSS constants<>+64(SB), Y7
+	VANDPS       Y7, Y0, Y4
+	VORPS        Y4, Y3, Y6
+	VBROADCASTSS constants<>+0(SB), Y12
+	VCMPPS       $0x11, Y0, Y12, Y5
+	VMULPS       Y1, Y6, Y8
+	VBLENDVPS    Y5, Y0, Y8, Y2
+	VMOVUPS      Y2, (AX)
+	ADDQ         $0x20, AX
+	SUBQ         $0x00000008, DI
+	CMPQ         DI, $0x00000008
+	JGE          cachedLoop
+	JMP          done
+
+streaming:
+	NOP
+	MOVQ   DI, R8
+	SHRQ   $0x07, R8
+	JZ     rest
+	ANDQ   $0x7f, DI
+	IMUL3Q $0x00000008, R8, R9
+	IMULQ  DX, R9
+	ADDQ   CX, R9
+	IMUL3Q $0x00000008, R8, R10
+	IMULQ  SI, R10
+	ADDQ   BX, R10
+	IMUL3Q $0x00000100, R8, R11
+	ADDQ   AX, R11
+
+halves:
+	MOVL $0x00000008, R12
+
+half0:
+	PREFETCHT0   1024(CX)
+	PREFETCHT0   1024(BX)
+	VMOVUPS      (CX), Y0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Y1
+	ADDQ         SI, BX
+	VBROADCASTSS constants<>+1944(SB), Y2
+	VCMPPS       $0x11, Y2, Y0, Y3
+	VBLENDVPS    Y3, Y2, Y0, Y4
+	VBROADCASTSS constants<>+0(SB), Y5
+	VCMPPS       $0x11, Y4, Y5, Y6
+	VBLENDVPS    Y6, Y5, Y4, Y7
+	VBROADCASTSS constants<>+232(SB), Y8
+	VMULPS       Y8, Y7, Y9
+	VBROADCASTSS constants<>+240(SB), Y10
+	VADDPS       Y10, Y9, Y11
+	VROUNDPS     $0x09, Y11, Y12
+	VBROADCASTSS constants<>+248(SB), Y13
+	VMULPS       Y13, Y12, Y3
+	VSUBPS       Y3, Y7, Y2
+	VBROADCASTSS constants<>+256(SB), Y6
+	VMULPS       Y6, Y12, Y5
+	VSUBPS       Y5, Y2, Y4
+	VBROADCASTSS constants<>+264(SB), Y8
+	VMULPS       Y4, Y8, Y9
+	VBROADCASTSS constants<>+272(SB), Y10
+	VADDPS       Y10, Y9, Y11
+	VMULPS       Y4, Y11, Y13
+	VBROADCASTSS constants<>+280(SB), Y7
+	VADDPS       Y7, Y13, Y3
+	VMULPS       Y4, Y3, Y6
+	VBROADCASTSS constants<>+288(SB), Y2
+	VADDPS       Y2, Y6, Y5
+	VMULPS       Y4, Y5, Y8
+	VBROADCASTSS constants<>+296(SB), Y9
+	VADDPS       Y9, Y8, Y10
+	VMULPS       Y4, Y10, Y11
+	VBROADCASTSS constants<>+240(SB), Y13
+	VADDPS       Y13, Y11, Y7
+	VMULPS       Y4, Y4, Y3
+	VMULPS       Y7, Y3, Y6
+	VADDPS       Y6, Y4, Y2
+	VBROADCASTSS constants<>+304(SB), Y5
+	VADDPS       Y5, Y12, Y8
+	VPSLLD       $0x17, Y8, Y9
+	VMULPS       Y2, Y9, Y10
+	VBROADCASTSS constants<>+72(SB), Y11
+	VSUBPS       Y11, Y9, Y13
+	VADDPS       Y13, Y10, Y3
+	VBROADCASTSS constants<>+64(SB), Y7
+	VANDPS       Y7, Y0, Y4
+	VORPS        Y4, Y3, Y6
+	VBROADCASTSS constants<>+0(SB), Y12
+	VCMPPS       $0x11, Y0, Y12, Y5
+	VMULPS       Y1, Y6, Y8
+	VBLENDVPS    Y5, Y0, Y8, Y2
+	VMOVNTPS     Y2, (AX)
+	ADDQ         $0x20, AX
+	DECL         R12
+	JNZ          half0
+	MOVL         $0x00000008, R12
+
+half1:
+	PREFETCHT0   1024(R9)
+	PREFETCHT0   1024(R10)
+	VMOVUPS      (R9), Y0
+	ADDQ         DX, R9
+	VMOVUPS      (R10), Y1
+	ADDQ         SI, R10
+	VBROADCASTSS constants<>+1944(SB), Y2
+	VCMPPS       $0x11, Y2, Y0, Y3
+	VBLENDVPS    Y3, Y2, Y0, Y4
+	VBROADCASTSS constants<>+0(SB), Y5
+	VCMPPS       $0x11, Y4, Y5, Y6
+	VBLENDVPS    Y6, Y5, Y4, Y7
+	VBROADCASTSS constants<>+232(SB), Y8
+	VMULPS       Y8, Y7, Y9
+	VBROADCASTSS constants<>+240(SB), Y10
+	VADDPS       Y10, Y9, Y11
+	VROUNDPS     $0x09, Y11, Y12
+	VBROADCASTSS constants<>+248(SB), Y13
+	VMULPS       Y13, Y12, Y3
+	VSUBPS       Y3, Y7, Y2
+	VBROADCASTSS constants<>+256(SB), Y6
+	VMULPS       Y6, Y12, Y5
+	VSUBPS       Y5, Y2, Y4
+	VBROADCASTSS constants<>+264(SB), Y8
+	VMULPS       Y4, Y8, Y9
+	VBROADCASTSS constants<>+272(SB), Y10
+	VADDPS       Y10, Y9, Y11
+	VMULPS       Y4, Y11, Y13
+	VBROADCASTSS constants<>+280(SB), Y7
+	VADDPS       Y7, Y13, Y3
+	VMULPS       Y4, Y3, Y6
+	VBROADCASTSS constants<>+288(SB), Y2
+	VADDPS       Y2, Y6, Y5
+	VMULPS       Y4, Y5, Y8
+	VBROADCASTSS constants<>+296(SB), Y9
+	VADDPS       Y9, Y8, Y10
+	VMULPS       Y4, Y10, Y11
+	VBROADCASTSS constants<>+240(SB), Y13
+	VADDPS       Y13, Y11, Y7
+	VMULPS       Y4, Y4, Y3
+	VMULPS       Y7, Y3, Y6
+	VADDPS       Y6, Y4, Y2
+	VBROADCASTSS constants<>+304(SB), Y5
+	VADDPS       Y5, Y12, Y8
+	VPSLLD       $0x17, Y8, Y9
+	VMULPS       Y2, Y9, Y10
+	VBROADCASTSS constants<>+72(SB), Y11
+	VSUBPS       Y11, Y9, Y13
+	VADDPS       Y13, Y10, Y3
+	VBROADCASTSS constants<>+64(SB), Y7
+	VANDPS       Y7, Y0, Y4
+	VORPS        Y4, Y3, Y6
+	VBROADCASTSS constants<>+0(SB), Y12
+	VCMPPS       $0x11, Y0, Y12, Y5
+	VMULPS       Y1, Y6, Y8
+	VBLENDVPS    Y5, Y0, Y8, Y2
+	VMOVNTPS     Y2, (R11)
+	ADDQ         $0x20, R11
+	DECL         R12
+	JNZ          half1
+	DECQ         R8
+	JNZ          halves
+	MOVQ         R11, AX
+	MOVQ         R9, CX
+	MOVQ         R10, BX
+
+rest:
+	CMPQ DI, $0x00000008
+	JL   done
+
+restLoop:
+	PREFETCHT0   1024(CX)
+	PREFETCHT0   1024(BX)
+	VMOVUPS      (CX), Y0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Y1
+	ADDQ         SI, BX
+	VBROADCASTSS constants<>+1944(SB), Y2
+	VCMPPS       $0x11, Y2, Y0, Y3
+	VBLENDVPS    Y3, Y2, Y0, Y4
+	VBROADCASTSS constants<>+0(SB), Y5
+	VCMPPS       $0x11, Y4, Y5, Y6
+	VBLENDVPS    Y6, Y5, Y4, Y7
+	VBROADCASTSS constants<>+232(SB), Y8
+	VMULPS       Y8, Y7, Y9
+	VBROADCASTSS constants<>+240(SB), Y10
+	VADDPS       Y10, Y9, Y11
+	VROUNDPS     $0x09, Y11, Y12
+	VBROADCASTSS constants<>+248(SB), Y13
+	VMULPS       Y13, Y12, Y3
+	VSUBPS       Y3, Y7, Y2
+	VBROADCASTSS constants<>+256(SB), Y6
+	VMULPS       Y6, Y12, Y5
+	VSUBPS       Y5, Y2, Y4
+	VBROADCASTSS constants<>+264(SB), Y8
+	VMULPS       Y4, Y8, Y9
+	VBROADCASTSS constants<>+272(SB), Y10
+	VADDPS       Y10, Y9, Y11
+	VMULPS       Y4, Y11, Y13
+	VBROADCASTSS constants<>+280(SB), Y7
+	VADDPS       Y7, Y13, Y3
+	VMULPS       Y4, Y3, Y6
+	VBROADCASTSS constants<>+288(SB), Y2
+	VADDPS       Y2, Y6, Y5
+	VMULPS       Y4, Y5, Y8
+	VBROADCASTSS constants<>+296(SB), Y9
+	VADDPS       Y9, Y8, Y10
+	VMULPS       Y4, Y10, Y11
+	VBROADCASTSS constants<>+240(SB), Y13
+	VADDPS       Y13, Y11, Y7
+	VMULPS       Y4, Y4, Y3
+	VMULPS       Y7, Y3, Y6
+	VADDPS       Y6, Y4, Y2
+	VBROADCASTSS constants<>+304(SB), Y5
+	VADDPS       Y5, Y12, Y8
+	VPSLLD       $0x17, Y8, Y9
+	VMULPS       Y2, Y9, Y10
+	VBROADCASTSS constants<>+72(SB), Y11
+	VSUBPS       Y11, Y9, Y13
+	VADDPS       Y13, Y10, Y3
+	VBROADCASTSS constants<>+64(SB), Y7
+	VANDPS       Y7, Y0, Y4
+	VORPS        Y4, Y3, Y6
+	VBROADCASTSS constants<>+0(SB), Y12
+	VCMPPS       $0x11, Y0, Y12, Y5
+	VMULPS       Y1, Y6, Y8
+	VBLENDVPS    Y5, Y0, Y8, Y2
+	VMOVNTPS     Y2, (AX)
+	ADDQ         $0x20, AX
+	SUBQ         $0x00000008, DI
+	CMPQ         DI, $0x00000008
+	JGE          restLoop
+
+done:
+	VZEROUPPER
+	MOVQ DI, left+56(FP)
+	RET
+
 // func avx2AndBool(dst *byte, a *byte, b *byte, n int, aStep int, bStep int, stream bool) (left int)
 // Requires: AVX, AVX2, MMX+
 TEXT ·avx2AndBool(SB), NOSPLIT, $128-64
@@ -30293,7 +30725,7 @@ cachedLoop:
 	ADDQ         DX, CX
 	VMOVUPS      (BX), Y1
 	ADDQ         SI, BX
-	VBROADCASTSS constants<>+1944(SB), Y2
+	VBROADCASTSS constants<>+1952(SB), Y2
 	VANDPS       Y2, Y1, Y3
 	VPCMPEQD     Y1, Y3, Y4
 	VPSLLVD      Y1, Y0, Y5
@@ -30331,7 +30763,7 @@ half0:
 	ADDQ         DX, CX
 	VMOVUPS      (BX), Y1
 	ADDQ         SI, BX
-	VBROADCASTSS constants<>+1944(SB), Y2
+	VBROADCASTSS constants<>+1952(SB), Y2
 	VANDPS       Y2, Y1, Y3
 	VPCMPEQD     Y1, Y3, Y4
 	VPSLLVD      Y1, Y0, Y5
@@ -30350,7 +30782,7 @@ half1:
 	ADDQ         DX, R9
 	VMOVUPS      (R10), Y1
 	ADDQ         SI, R10
-	VBROADCASTSS constants<>+1944(SB), Y2
+	VBROADCASTSS constants<>+1952(SB), Y2
 	VANDPS       Y2, Y1, Y3
 	VPCMPEQD     Y1, Y3, Y4
 	VPSLLVD      Y1, Y0, Y5
@@ -30377,7 +30809,7 @@ restLoop:
 	ADDQ         DX, CX
 	VMOVUPS      (BX), Y1
 	ADDQ         SI, BX
-	VBROADCASTSS constants<>+1944(SB), Y2
+	VBROADCASTSS constants<>+1952(SB), Y2
 	VANDPS       Y2, Y1, Y3
 	VPCMPEQD     Y1, Y3, Y4
 	VPSLLVD      Y1, Y0, Y5
@@ -30434,11 +30866,11 @@ cachedLoop:
 	ADDQ         SI, BX
 	VBROADCASTSS constants<>+0(SB), Y2
 	VPCMPGTD     Y0, Y2, Y3
-	VBROADCASTSS constants<>+1952(SB), Y4
+	VBROADCASTSS constants<>+1960(SB), Y4
 	VBROADCASTSS constants<>+0(SB), Y5
 	VBLENDVPS    Y3, Y4, Y5, Y6
 	VXORPS       Y6, Y0, Y7
-	VBROADCASTSS constants<>+1944(SB), Y8
+	VBROADCASTSS constants<>+1952(SB), Y8
 	VANDPS       Y8, Y1, Y9
 	VPCMPEQD     Y1, Y9, Y10
 	VPSRLVD      Y1, Y7, Y11
@@ -30479,11 +30911,11 @@ half0:
 	ADDQ         SI, BX
 	VBROADCASTSS constants<>+0(SB), Y2
 	VPCMPGTD     Y0, Y2, Y3
-	VBROADCASTSS constants<>+1952(SB), Y4
+	VBROADCASTSS constants<>+1960(SB), Y4
 	VBROADCASTSS constants<>+0(SB), Y5
 	VBLENDVPS    Y3, Y4, Y5, Y6
 	VXORPS       Y6, Y0, Y7
-	VBROADCASTSS constants<>+1944(SB), Y8
+	VBROADCASTSS constants<>+1952(SB), Y8
 	VANDPS       Y8, Y1, Y9
 	VPCMPEQD     Y1, Y9, Y10
 	VPSRLVD      Y1, Y7, Y11
@@ -30505,11 +30937,11 @@ half1:
 	ADDQ         SI, R10
 	VBROADCASTSS constants<>+0(SB), Y2
 	VPCMPGTD     Y0, Y2, Y3
-	VBROADCASTSS constants<>+1952(SB), Y4
+	VBROADCASTSS constants<>+1960(SB), Y4
 	VBROADCASTSS constants<>+0(SB), Y5
 	VBLENDVPS    Y3, Y4, Y5, Y6
 	VXORPS       Y6, Y0, Y7
-	VBROADCASTSS constants<>+1944(SB), Y8
+	VBROADCASTSS constants<>+1952(SB), Y8
 	VANDPS       Y8, Y1, Y9
 	VPCMPEQD     Y1, Y9, Y10
 	VPSRLVD      Y1, Y7, Y11
@@ -30539,11 +30971,11 @@ restLoop:
 	ADDQ         SI, BX
 	VBROADCASTSS constants<>+0(SB), Y2
 	VPCMPGTD     Y0, Y2, Y3
-	VBROADCASTSS constants<>+1952(SB), Y4
+	VBROADCASTSS constants<>+1960(SB), Y4
 	VBROADCASTSS constants<>+0(SB), Y5
 	VBLENDVPS    Y3, Y4, Y5, Y6
 	VXORPS       Y6, Y0, Y7
-	VBROADCASTSS constants<>+1944(SB), Y8
+	VBROADCASTSS constants<>+1952(SB), Y8
 	VANDPS       Y8, Y1, Y9
 	VPCMPEQD     Y1, Y9, Y10
 	VPSRLVD      Y1, Y7, Y11
@@ -34263,7 +34695,7 @@ cachedLoop:
 	ADDQ         DX, CX
 	VMOVUPS      (BX), Y1
 	ADDQ         SI, BX
-	VBROADCASTSD constants<>+1960(SB), Y2
+	VBROADCASTSD constants<>+1968(SB), Y2
 	VANDPS       Y2, Y1, Y3
 	VPCMPEQQ     Y1, Y3, Y4
 	VPSLLVQ      Y1, Y0, Y5
@@ -34301,7 +34733,7 @@ half0:
 	ADDQ         DX, CX
 	VMOVUPS      (BX), Y1
 	ADDQ         SI, BX
-	VBROADCASTSD constants<>+1960(SB), Y2
+	VBROADCASTSD constants<>+1968(SB), Y2
 	VANDPS       Y2, Y1, Y3
 	VPCMPEQQ     Y1, Y3, Y4
 	VPSLLVQ      Y1, Y0, Y5
@@ -34320,7 +34752,7 @@ half1:
 	ADDQ         DX, R9
 	VMOVUPS      (R10), Y1
 	ADDQ         SI, R10
-	VBROADCASTSD constants<>+1960(SB), Y2
+	VBROADCASTSD constants<>+1968(SB), Y2
 	VANDPS       Y2, Y1, Y3
 	VPCMPEQQ     Y1, Y3, Y4
 	VPSLLVQ      Y1, Y0, Y5
@@ -34347,7 +34779,7 @@ restLoop:
 	ADDQ         DX, CX
 	VMOVUPS      (BX), Y1
 	ADDQ         SI, BX
-	VBROADCASTSD constants<>+1960(SB), Y2
+	VBROADCASTSD constants<>+1968(SB), Y2
 	VANDPS       Y2, Y1, Y3
 	VPCMPEQQ     Y1, Y3, Y4
 	VPSLLVQ      Y1, Y0, Y5
@@ -34404,11 +34836,11 @@ cachedLoop:
 	ADDQ         SI, BX
 	VBROADCASTSD constants<>+0(SB), Y2
 	VPCMPGTQ     Y0, Y2, Y3
-	VBROADCASTSD constants<>+1968(SB), Y4
+	VBROADCASTSD constants<>+1976(SB), Y4
 	VBROADCASTSD constants<>+0(SB), Y5
 	VBLENDVPD    Y3, Y4, Y5, Y6
 	VXORPS       Y6, Y0, Y7
-	VBROADCASTSD constants<>+1960(SB), Y8
+	VBROADCASTSD constants<>+1968(SB), Y8
 	VANDPS       Y8, Y1, Y9
 	VPCMPEQQ     Y1, Y9, Y10
 	VPSRLVQ      Y1, Y7, Y11
@@ -34449,11 +34881,11 @@ half0:
 	ADDQ         SI, BX
 	VBROADCASTSD constants<>+0(SB), Y2
 	VPCMPGTQ     Y0, Y2, Y3
-	VBROADCASTSD constants<>+1968(SB), Y4
+	VBROADCASTSD constants<>+1976(SB), Y4
 	VBROADCASTSD constants<>+0(SB), Y5
 	VBLENDVPD    Y3, Y4, Y5, Y6
 	VXORPS       Y6, Y0, Y7
-	VBROADCASTSD constants<>+1960(SB), Y8
+	VBROADCASTSD constants<>+1968(SB), Y8
 	VANDPS       Y8, Y1, Y9
 	VPCMPEQQ     Y1, Y9, Y10
 	VPSRLVQ      Y1, Y7, Y11
@@ -34475,11 +34907,11 @@ half1:
 	ADDQ         SI, R10
 	VBROADCASTSD constants<>+0(SB), Y2
 	VPCMPGTQ     Y0, Y2, Y3
-	VBROADCASTSD constants<>+1968(SB), Y4
+	VBROADCASTSD constants<>+1976(SB), Y4
 	VBROADCASTSD constants<>+0(SB), Y5
 	VBLENDVPD    Y3, Y4, Y5, Y6
 	VXORPS       Y6, Y0, Y7
-	VBROADCASTSD constants<>+1960(SB), Y8
+	VBROADCASTSD constants<>+1968(SB), Y8
 	VANDPS       Y8, Y1, Y9
 	VPCMPEQQ     Y1, Y9, Y10
 	VPSRLVQ      Y1, Y7, Y11
@@ -34509,11 +34941,11 @@ restLoop:
 	ADDQ         SI, BX
 	VBROADCASTSD constants<>+0(SB), Y2
 	VPCMPGTQ     Y0, Y2, Y3
-	VBROADCASTSD constants<>+1968(SB), Y4
+	VBROADCASTSD constants<>+1976(SB), Y4
 	VBROADCASTSD constants<>+0(SB), Y5
 	VBLENDVPD    Y3, Y4, Y5, Y6
 	VXORPS       Y6, Y0, Y7
-	VBROADCASTSD constants<>+1960(SB), Y8
+	VBROADCASTSD constants<>+1968(SB), Y8
 	VANDPS       Y8, Y1, Y9
 	VPCMPEQQ     Y1, Y9, Y10
 	VPSRLVQ      Y1, Y7, Y11
@@ -34764,14 +35196,14 @@ cachedLoop:
 	VMOVUPS      (CX), Y0
 	ADDQ         DX, CX
 	VPSRLD       $0x10, Y0, Y1
-	VBROADCASTSS constants<>+1976(SB), Y2
+	VBROADCASTSS constants<>+1984(SB), Y2
 	VANDPS       Y2, Y1, Y3
-	VBROADCASTSS constants<>+1984(SB), Y4
+	VBROADCASTSS constants<>+1992(SB), Y4
 	VPADDD       Y4, Y0, Y5
 	VPADDD       Y3, Y5, Y6
 	VPSRLD       $0x10, Y6, Y7
 	VCMPPS       $0x00, Y0, Y0, Y8
-	VBROADCASTSS constants<>+1992(SB), Y9
+	VBROADCASTSS constants<>+2000(SB), Y9
 	VBLENDVPS    Y8, Y7, Y9, Y10
 	VPACKUSDW    Y10, Y10, Y10
 	VPERMQ       $0x08, Y10, Y10
@@ -34792,14 +35224,14 @@ restLoop:
 	VMOVUPS      (CX), Y0
 	ADDQ         DX, CX
 	VPSRLD       $0x10, Y0, Y1
-	VBROADCASTSS constants<>+1976(SB), Y2
+	VBROADCASTSS constants<>+1984(SB), Y2
 	VANDPS       Y2, Y1, Y3
-	VBROADCASTSS constants<>+1984(SB), Y4
+	VBROADCASTSS constants<>+1992(SB), Y4
 	VPADDD       Y4, Y0, Y5
 	VPADDD       Y3, Y5, Y6
 	VPSRLD       $0x10, Y6, Y7
 	VCMPPS       $0x00, Y0, Y0, Y8
-	VBROADCASTSS constants<>+1992(SB), Y9
+	VBROADCASTSS constants<>+2000(SB), Y9
 	VBLENDVPS    Y8, Y7, Y9, Y10
 	VPACKUSDW    Y10, Y10, Y10
 	VPERMQ       $0x08, Y10, Y10
@@ -35333,7 +35765,7 @@ cachedLoop:
 	VBROADCASTSD constants<>+1232(SB), Y1
 	VPADDQ       Y1, Y0, Y2
 	VPSRLQ       $0x34, Y2, Y3
-	VBROADCASTSD constants<>+2000(SB), Y4
+	VBROADCASTSD constants<>+2008(SB), Y4
 	VPCMPEQQ     Y4, Y3, Y5
 	VMOVMSKPD    Y5, SI
 	CMPL         SI, $0x0000000f
@@ -35359,7 +35791,7 @@ restLoop:
 	VBROADCASTSD constants<>+1232(SB), Y1
 	VPADDQ       Y1, Y0, Y2
 	VPSRLQ       $0x34, Y2, Y3
-	VBROADCASTSD constants<>+2000(SB), Y4
+	VBROADCASTSD constants<>+2008(SB), Y4
 	VPCMPEQQ     Y4, Y3, Y5
 	VMOVMSKPD    Y5, SI
 	CMPL         SI, $0x0000000f
@@ -35396,7 +35828,7 @@ cachedLoop:
 	VBROADCASTSD constants<>+1232(SB), Y1
 	VPADDQ       Y1, Y0, Y2
 	VPSRLQ       $0x34, Y2, Y3
-	VBROADCASTSD constants<>+2000(SB), Y4
+	VBROADCASTSD constants<>+2008(SB), Y4
 	VPCMPEQQ     Y4, Y3, Y5
 	VMOVMSKPD    Y5, SI
 	CMPL         SI, $0x0000000f
@@ -35423,7 +35855,7 @@ restLoop:
 	VBROADCASTSD constants<>+1232(SB), Y1
 	VPADDQ       Y1, Y0, Y2
 	VPSRLQ       $0x34, Y2, Y3
-	VBROADCASTSD constants<>+2000(SB), Y4
+	VBROADCASTSD constants<>+2008(SB), Y4
 	VPCMPEQQ     Y4, Y3, Y5
 	VMOVMSKPD    Y5, SI
 	CMPL         SI, $0x0000000f
@@ -35646,6 +36078,29 @@ from2:
 	JMP     next
 
 from3:
+	MOVQ     8(AX), R9
+	MOVQ     R9, R8
+	IMULQ    CX, R8
+	ADDQ     DX, R8
+	ANDQ     16(AX), R8
+	ADDQ     24(AX), R8
+	LEAQ     (R8)(R9*2), R10
+	ADDQ     R9, R10
+	VMOVNTPS Y0, (R8)
+	VMOVNTPS Y1, 32(R8)
+	VMOVNTPS Y2, (R8)(R9*1)
+	VMOVNTPS Y3, 32(R8)(R9*1)
+	VMOVNTPS Y4, (R8)(R9*2)
+	VMOVNTPS Y5, 32(R8)(R9*2)
+	VMOVNTPS Y6, (R10)
+	VMOVNTPS Y7, 32(R10)
+	JMP      next
+
+from4:
+	CMPQ    R8, $0x06
+	JGE     from6
+	CMPQ    R8, $0x05
+	JGE     from5
 	MOVQ    8(AX), R9
 	MOVQ    R9, R8
 	IMULQ   CX, R8
@@ -35664,11 +36119,7 @@ from3:
 	VMOVUPS 32(R10), Y7
 	JMP     next
 
-from4:
-	CMPQ         R8, $0x06
-	JGE          from6
-	CMPQ         R8, $0x05
-	JGE          from5
+from5:
 	MOVQ         8(AX), R9
 	MOVQ         R9, R8
 	IMULQ        CX, R8
@@ -35685,7 +36136,9 @@ from4:
 	VBROADCASTSS (R10), Y7
 	JMP          next
 
-from5:
+from6:
+	CMPQ   R8, $0x07
+	JGE    from7
 	MOVQ   8(AX), R9
 	MOVQ   R9, R8
 	IMULQ  CX, R8
@@ -35704,9 +36157,7 @@ from5:
 	VADDPS 32(R10), Y7, Y7
 	JMP    next
 
-from6:
-	CMPQ         R8, $0x07
-	JGE          from7
+from7:
 	MOVQ         8(AX), R9
 	MOVQ         R9, R8
 	IMULQ        CX, R8
@@ -35727,7 +36178,13 @@ from6:
 	VADDPS       Y8, Y7, Y7
 	JMP          next
 
-from7:
+from8:
+	CMPQ    R8, $0x0c
+	JGE     from12
+	CMPQ    R8, $0x0a
+	JGE     from10
+	CMPQ    R8, $0x09
+	JGE     from9
 	MOVQ    8(AX), R9
 	MOVQ    R9, R8
 	IMULQ   CX, R8
@@ -35754,13 +36211,7 @@ from7:
 	VADDPS  Y7, Y8, Y7
 	JMP     next
 
-from8:
-	CMPQ         R8, $0x0c
-	JGE          from12
-	CMPQ         R8, $0x0a
-	JGE          from10
-	CMPQ         R8, $0x09
-	JGE          from9
+from9:
 	MOVQ         8(AX), R9
 	MOVQ         R9, R8
 	IMULQ        CX, R8
@@ -35781,7 +36232,9 @@ from8:
 	VADDPS       Y7, Y8, Y7
 	JMP          next
 
-from9:
+from10:
+	CMPQ   R8, $0x0b
+	JGE    from11
 	MOVQ   8(AX), R9
 	MOVQ   R9, R8
 	IMULQ  CX, R8
@@ -35800,9 +36253,7 @@ from9:
 	VMULPS 32(R10), Y7, Y7
 	JMP    next
 
-from10:
-	CMPQ         R8, $0x0b
-	JGE          from11
+from11:
 	MOVQ         8(AX), R9
 	MOVQ         R9, R8
 	IMULQ        CX, R8
@@ -35823,7 +36274,11 @@ from10:
 	VMULPS       Y8, Y7, Y7
 	JMP          next
 
-from11:
+from12:
+	CMPQ    R8, $0x0e
+	JGE     from14
+	CMPQ    R8, $0x0d
+	JGE     from13
 	MOVQ    8(AX), R9
 	MOVQ    R9, R8
 	IMULQ   CX, R8
@@ -35850,11 +36305,7 @@ from11:
 	VMULPS  Y7, Y8, Y7
 	JMP     next
 
-from12:
-	CMPQ         R8, $0x0e
-	JGE          from14
-	CMPQ         R8, $0x0d
-	JGE          from13
+from13:
 	MOVQ         8(AX), R9
 	MOVQ         R9, R8
 	IMULQ        CX, R8
@@ -35875,7 +36326,9 @@ from12:
 	VMULPS       Y7, Y8, Y7
 	JMP          next
 
-from13:
+from14:
+	CMPQ      R8, $0x0f
+	JGE       from15
 	MOVQ      8(AX), R9
 	MOVQ      R9, R8
 	IMULQ     CX, R8
@@ -35926,9 +36379,7 @@ from13:
 	VBLENDVPS Y13, Y12, Y8, Y7
 	JMP       next
 
-from14:
-	CMPQ         R8, $0x0f
-	JGE          from15
+from15:
 	MOVQ         8(AX), R9
 	MOVQ         R9, R8
 	IMULQ        CX, R8
@@ -35973,7 +36424,15 @@ from14:
 	VBLENDVPS    Y13, Y12, Y8, Y7
 	JMP          next
 
-from15:
+from16:
+	CMPQ      R8, $0x18
+	JGE       from24
+	CMPQ      R8, $0x14
+	JGE       from20
+	CMPQ      R8, $0x12
+	JGE       from18
+	CMPQ      R8, $0x11
+	JGE       from17
 	MOVQ      8(AX), R9
 	MOVQ      R9, R8
 	IMULQ     CX, R8
@@ -36024,15 +36483,7 @@ from15:
 	VBLENDVPS Y13, Y12, Y7, Y7
 	JMP       next
 
-from16:
-	CMPQ         R8, $0x18
-	JGE          from24
-	CMPQ         R8, $0x14
-	JGE          from20
-	CMPQ         R8, $0x12
-	JGE          from18
-	CMPQ         R8, $0x11
-	JGE          from17
+from17:
 	MOVQ         8(AX), R9
 	MOVQ         R9, R8
 	IMULQ        CX, R8
@@ -36077,7 +36528,9 @@ from16:
 	VBLENDVPS    Y13, Y12, Y7, Y7
 	JMP          next
 
-from17:
+from18:
+	CMPQ   R8, $0x13
+	JGE    from19
 	MOVQ   8(AX), R9
 	MOVQ   R9, R8
 	IMULQ  CX, R8
@@ -36096,9 +36549,7 @@ from17:
 	VSUBPS 32(R10), Y7, Y7
 	JMP    next
 
-from18:
-	CMPQ         R8, $0x13
-	JGE          from19
+from19:
 	MOVQ         8(AX), R9
 	MOVQ         R9, R8
 	IMULQ        CX, R8
@@ -36119,7 +36570,11 @@ from18:
 	VSUBPS       Y8, Y7, Y7
 	JMP          next
 
-from19:
+from20:
+	CMPQ    R8, $0x16
+	JGE     from22
+	CMPQ    R8, $0x15
+	JGE     from21
 	MOVQ    8(AX), R9
 	MOVQ    R9, R8
 	IMULQ   CX, R8
@@ -36146,11 +36601,7 @@ from19:
 	VSUBPS  Y7, Y8, Y7
 	JMP     next
 
-from20:
-	CMPQ         R8, $0x16
-	JGE          from22
-	CMPQ         R8, $0x15
-	JGE          from21
+from21:
 	MOVQ         8(AX), R9
 	MOVQ         R9, R8
 	IMULQ        CX, R8
@@ -36171,7 +36622,9 @@ from20:
 	VSUBPS       Y7, Y8, Y7
 	JMP          next
 
-from21:
+from22:
+	CMPQ   R8, $0x17
+	JGE    from23
 	MOVQ   8(AX), R9
 	MOVQ   R9, R8
 	IMULQ  CX, R8
@@ -36190,9 +36643,7 @@ from21:
 	VDIVPS 32(R10), Y7, Y7
 	JMP    next
 
-from22:
-	CMPQ         R8, $0x17
-	JGE          from23
+from23:
 	MOVQ         8(AX), R9
 	MOVQ         R9, R8
 	IMULQ        CX, R8
@@ -36213,7 +36664,13 @@ from22:
 	VDIVPS       Y8, Y7, Y7
 	JMP          next
 
-from23:
+from24:
+	CMPQ    R8, $0x1c
+	JGE     from28
+	CMPQ    R8, $0x1a
+	JGE     from26
+	CMPQ    R8, $0x19
+	JGE     from25
 	MOVQ    8(AX), R9
 	MOVQ    R9, R8
 	IMULQ   CX, R8
@@ -36240,13 +36697,7 @@ from23:
 	VDIVPS  Y7, Y8, Y7
 	JMP     next
 
-from24:
-	CMPQ         R8, $0x1c
-	JGE          from28
-	CMPQ         R8, $0x1a
-	JGE          from26
-	CMPQ         R8, $0x19
-	JGE          from25
+from25:
 	MOVQ         8(AX), R9
 	MOVQ         R9, R8
 	IMULQ        CX, R8
@@ -36267,7 +36718,9 @@ from24:
 	VDIVPS       Y7, Y8, Y7
 	JMP          next
 
-from25:
+from26:
+	CMPQ         R8, $0x1b
+	JGE          from27
 	MOVQ         8(AX), R9
 	MOVQ         R9, R8
 	IMULQ        CX, R8
@@ -36318,9 +36771,7 @@ from25:
 	VBLENDVPS    Y11, Y12, Y13, Y7
 	JMP          next
 
-from26:
-	CMPQ         R8, $0x1b
-	JGE          from27
+from27:
 	MOVQ         8(AX), R9
 	MOVQ         R9, R8
 	IMULQ        CX, R8
@@ -36360,57 +36811,6 @@ from26:
 	VBROADCASTSS constants<>+0(SB), Y13
 	VBLENDVPS    Y11, Y12, Y13, Y6
 	VCMPPS       $0x11, Y8, Y7, Y11
-	VBROADCASTSS constants<>+72(SB), Y12
-	VBROADCASTSS constants<>+0(SB), Y13
-	VBLENDVPS    Y11, Y12, Y13, Y7
-	JMP          next
-
-from27:
-	MOVQ         8(AX), R9
-	MOVQ         R9, R8
-	IMULQ        CX, R8
-	ADDQ         DX, R8
-	ANDQ         16(AX), R8
-	ADDQ         24(AX), R8
-	LEAQ         (R8)(R9*2), R10
-	ADDQ         R9, R10
-	VMOVUPS      (R8), Y8
-	VCMPPS       $0x11, Y0, Y8, Y11
-	VBROADCASTSS constants<>+72(SB), Y12
-	VBROADCASTSS constants<>+0(SB), Y13
-	VBLENDVPS    Y11, Y12, Y13, Y0
-	VMOVUPS      32(R8), Y8
-	VCMPPS       $0x11, Y1, Y8, Y11
-	VBROADCASTSS constants<>+72(SB), Y12
-	VBROADCASTSS constants<>+0(SB), Y13
-	VBLENDVPS    Y11, Y12, Y13, Y1
-	VMOVUPS      (R8)(R9*1), Y8
-	VCMPPS       $0x11, Y2, Y8, Y11
-	VBROADCASTSS constants<>+72(SB), Y12
-	VBROADCASTSS constants<>+0(SB), Y13
-	VBLENDVPS    Y11, Y12, Y13, Y2
-	VMOVUPS      32(R8)(R9*1), Y8
-	VCMPPS       $0x11, Y3, Y8, Y11
-	VBROADCASTSS constants<>+72(SB), Y12
-	VBROADCASTSS constants<>+0(SB), Y13
-	VBLENDVPS    Y11, Y12, Y13, Y3
-	VMOVUPS      (R8)(R9*2), Y8
-	VCMPPS       $0x11, Y4, Y8, Y11
-	VBROADCASTSS constants<>+72(SB), Y12
-	VBROADCASTSS constants<>+0(SB), Y13
-	VBLENDVPS    Y11, Y12, Y13, Y4
-	VMOVUPS      32(R8)(R9*2), Y8
-	VCMPPS       $0x11, Y5, Y8, Y11
-	VBROADCASTSS constants<>+72(SB), Y12
-	VBROADCASTSS constants<>+0(SB), Y13
-	VBLENDVPS    Y11, Y12, Y13, Y5
-	VMOVUPS      (R10), Y8
-	VCMPPS       $0x11, Y6, Y8, Y11
-	VBROADCASTSS constants<>+72(SB), Y12
-	VBROADCASTSS constants<>+0(SB), Y13
-	VBLENDVPS    Y11, Y12, Y13, Y6
-	VMOVUPS      32(R10), Y8
-	VCMPPS       $0x11, Y7, Y8, Y11
 	VBROADCASTSS constants<>+72(SB), Y12
 	VBROADCASTSS constants<>+0(SB), Y13
 	VBLENDVPS    Y11, Y12, Y13, Y7
@@ -36424,6 +36824,57 @@ from28:
 	MOVQ         8(AX), R9
 	MOVQ         R9, R8
 	IMULQ        CX, R8
+	ADDQ         DX, R8
+	ANDQ         16(AX), R8
+	ADDQ         24(AX), R8
+	LEAQ         (R8)(R9*2), R10
+	ADDQ         R9, R10
+	VMOVUPS      (R8), Y8
+	VCMPPS       $0x11, Y0, Y8, Y11
+	VBROADCASTSS constants<>+72(SB), Y12
+	VBROADCASTSS constants<>+0(SB), Y13
+	VBLENDVPS    Y11, Y12, Y13, Y0
+	VMOVUPS      32(R8), Y8
+	VCMPPS       $0x11, Y1, Y8, Y11
+	VBROADCASTSS constants<>+72(SB), Y12
+	VBROADCASTSS constants<>+0(SB), Y13
+	VBLENDVPS    Y11, Y12, Y13, Y1
+	VMOVUPS      (R8)(R9*1), Y8
+	VCMPPS       $0x11, Y2, Y8, Y11
+	VBROADCASTSS constants<>+72(SB), Y12
+	VBROADCASTSS constants<>+0(SB), Y13
+	VBLENDVPS    Y11, Y12, Y13, Y2
+	VMOVUPS      32(R8)(R9*1), Y8
+	VCMPPS       $0x11, Y3, Y8, Y11
+	VBROADCASTSS constants<>+72(SB), Y12
+	VBROADCASTSS constants<>+0(SB), Y13
+	VBLENDVPS    Y11, Y12, Y13, Y3
+	VMOVUPS      (R8)(R9*2), Y8
+	VCMPPS       $0x11, Y4, Y8, Y11
+	VBROADCASTSS constants<>+72(SB), Y12
+	VBROADCASTSS constants<>+0(SB), Y13
+	VBLENDVPS    Y11, Y12, Y13, Y4
+	VMOVUPS      32(R8)(R9*2), Y8
+	VCMPPS       $0x11, Y5, Y8, Y11
+	VBROADCASTSS constants<>+72(SB), Y12
+	VBROADCASTSS constants<>+0(SB), Y13
+	VBLENDVPS    Y11, Y12, Y13, Y5
+	VMOVUPS      (R10), Y8
+	VCMPPS       $0x11, Y6, Y8, Y11
+	VBROADCASTSS constants<>+72(SB), Y12
+	VBROADCASTSS constants<>+0(SB), Y13
+	VBLENDVPS    Y11, Y12, Y13, Y6
+	VMOVUPS      32(R10), Y8
+	VCMPPS       $0x11, Y7, Y8, Y11
+	VBROADCASTSS constants<>+72(SB), Y12
+	VBROADCASTSS constants<>+0(SB), Y13
+	VBLENDVPS    Y11, Y12, Y13, Y7
+	JMP          next
+
+from29:
+	MOVQ         8(AX), R9
+	MOVQ         R9, R8
+	IMULQ        CX, R8
 	ADDQ         24(AX), R8
 	LEAQ         (R8)(R9*2), R10
 	ADDQ         R9, R10
@@ -36465,7 +36916,9 @@ from28:
 	VBLENDVPS    Y11, Y12, Y13, Y7
 	JMP          next
 
-from29:
+from30:
+	CMPQ         R8, $0x1f
+	JGE          from31
 	MOVQ         8(AX), R9
 	MOVQ         R9, R8
 	IMULQ        CX, R8
@@ -36516,9 +36969,7 @@ from29:
 	VBLENDVPS    Y12, Y8, Y13, Y7
 	JMP          next
 
-from30:
-	CMPQ         R8, $0x1f
-	JGE          from31
+from31:
 	MOVQ         8(AX), R9
 	MOVQ         R9, R8
 	IMULQ        CX, R8
@@ -36561,57 +37012,6 @@ from30:
 	VCMPPS       $0x00, Y11, Y7, Y12
 	VBROADCASTSS constants<>+0(SB), Y13
 	VBLENDVPS    Y12, Y8, Y13, Y7
-	JMP          next
-
-from31:
-	MOVQ         8(AX), R9
-	MOVQ         R9, R8
-	IMULQ        CX, R8
-	ADDQ         DX, R8
-	ANDQ         16(AX), R8
-	ADDQ         24(AX), R8
-	LEAQ         (R8)(R9*2), R10
-	ADDQ         R9, R10
-	VMOVUPS      (R8), Y8
-	VBROADCASTSS constants<>+0(SB), Y11
-	VCMPPS       $0x00, Y11, Y8, Y12
-	VBROADCASTSS constants<>+0(SB), Y13
-	VBLENDVPS    Y12, Y0, Y13, Y0
-	VMOVUPS      32(R8), Y8
-	VBROADCASTSS constants<>+0(SB), Y11
-	VCMPPS       $0x00, Y11, Y8, Y12
-	VBROADCASTSS constants<>+0(SB), Y13
-	VBLENDVPS    Y12, Y1, Y13, Y1
-	VMOVUPS      (R8)(R9*1), Y8
-	VBROADCASTSS constants<>+0(SB), Y11
-	VCMPPS       $0x00, Y11, Y8, Y12
-	VBROADCASTSS constants<>+0(SB), Y13
-	VBLENDVPS    Y12, Y2, Y13, Y2
-	VMOVUPS      32(R8)(R9*1), Y8
-	VBROADCASTSS constants<>+0(SB), Y11
-	VCMPPS       $0x00, Y11, Y8, Y12
-	VBROADCASTSS constants<>+0(SB), Y13
-	VBLENDVPS    Y12, Y3, Y13, Y3
-	VMOVUPS      (R8)(R9*2), Y8
-	VBROADCASTSS constants<>+0(SB), Y11
-	VCMPPS       $0x00, Y11, Y8, Y12
-	VBROADCASTSS constants<>+0(SB), Y13
-	VBLENDVPS    Y12, Y4, Y13, Y4
-	VMOVUPS      32(R8)(R9*2), Y8
-	VBROADCASTSS constants<>+0(SB), Y11
-	VCMPPS       $0x00, Y11, Y8, Y12
-	VBROADCASTSS constants<>+0(SB), Y13
-	VBLENDVPS    Y12, Y5, Y13, Y5
-	VMOVUPS      (R10), Y8
-	VBROADCASTSS constants<>+0(SB), Y11
-	VCMPPS       $0x00, Y11, Y8, Y12
-	VBROADCASTSS constants<>+0(SB), Y13
-	VBLENDVPS    Y12, Y6, Y13, Y6
-	VMOVUPS      32(R10), Y8
-	VBROADCASTSS constants<>+0(SB), Y11
-	VCMPPS       $0x00, Y11, Y8, Y12
-	VBROADCASTSS constants<>+0(SB), Y13
-	VBLENDVPS    Y12, Y7, Y13, Y7
 	JMP          next
 
 from32:
@@ -36628,6 +37028,57 @@ from32:
 	MOVQ         8(AX), R9
 	MOVQ         R9, R8
 	IMULQ        CX, R8
+	ADDQ         DX, R8
+	ANDQ         16(AX), R8
+	ADDQ         24(AX), R8
+	LEAQ         (R8)(R9*2), R10
+	ADDQ         R9, R10
+	VMOVUPS      (R8), Y8
+	VBROADCASTSS constants<>+0(SB), Y11
+	VCMPPS       $0x00, Y11, Y8, Y12
+	VBROADCASTSS constants<>+0(SB), Y13
+	VBLENDVPS    Y12, Y0, Y13, Y0
+	VMOVUPS      32(R8), Y8
+	VBROADCASTSS constants<>+0(SB), Y11
+	VCMPPS       $0x00, Y11, Y8, Y12
+	VBROADCASTSS constants<>+0(SB), Y13
+	VBLENDVPS    Y12, Y1, Y13, Y1
+	VMOVUPS      (R8)(R9*1), Y8
+	VBROADCASTSS constants<>+0(SB), Y11
+	VCMPPS       $0x00, Y11, Y8, Y12
+	VBROADCASTSS constants<>+0(SB), Y13
+	VBLENDVPS    Y12, Y2, Y13, Y2
+	VMOVUPS      32(R8)(R9*1), Y8
+	VBROADCASTSS constants<>+0(SB), Y11
+	VCMPPS       $0x00, Y11, Y8, Y12
+	VBROADCASTSS constants<>+0(SB), Y13
+	VBLENDVPS    Y12, Y3, Y13, Y3
+	VMOVUPS      (R8)(R9*2), Y8
+	VBROADCASTSS constants<>+0(SB), Y11
+	VCMPPS       $0x00, Y11, Y8, Y12
+	VBROADCASTSS constants<>+0(SB), Y13
+	VBLENDVPS    Y12, Y4, Y13, Y4
+	VMOVUPS      32(R8)(R9*2), Y8
+	VBROADCASTSS constants<>+0(SB), Y11
+	VCMPPS       $0x00, Y11, Y8, Y12
+	VBROADCASTSS constants<>+0(SB), Y13
+	VBLENDVPS    Y12, Y5, Y13, Y5
+	VMOVUPS      (R10), Y8
+	VBROADCASTSS constants<>+0(SB), Y11
+	VCMPPS       $0x00, Y11, Y8, Y12
+	VBROADCASTSS constants<>+0(SB), Y13
+	VBLENDVPS    Y12, Y6, Y13, Y6
+	VMOVUPS      32(R10), Y8
+	VBROADCASTSS constants<>+0(SB), Y11
+	VCMPPS       $0x00, Y11, Y8, Y12
+	VBROADCASTSS constants<>+0(SB), Y13
+	VBLENDVPS    Y12, Y7, Y13, Y7
+	JMP          next
+
+from33:
+	MOVQ         8(AX), R9
+	MOVQ         R9, R8
+	IMULQ        CX, R8
 	ADDQ         24(AX), R8
 	LEAQ         (R8)(R9*2), R10
 	ADDQ         R9, R10
@@ -36669,7 +37120,9 @@ from32:
 	VBLENDVPS    Y12, Y7, Y13, Y7
 	JMP          next
 
-from33:
+from34:
+	CMPQ         R8, $0x23
+	JGE          from35
 	VBROADCASTSS constants<>+64(SB), Y10
 	VXORPS       Y0, Y10, Y10
 	VMOVAPS      Y10, Y0
@@ -36696,9 +37149,7 @@ from33:
 	VMOVAPS      Y10, Y7
 	JMP          next
 
-from34:
-	CMPQ   R8, $0x23
-	JGE    from35
+from35:
 	VMULPS Y0, Y0, Y0
 	VMULPS Y1, Y1, Y1
 	VMULPS Y2, Y2, Y2
@@ -36709,7 +37160,11 @@ from34:
 	VMULPS Y7, Y7, Y7
 	JMP    next
 
-from35:
+from36:
+	CMPQ   R8, $0x26
+	JGE    from38
+	CMPQ   R8, $0x25
+	JGE    from37
 	VMULPS Y0, Y0, Y10
 	VMULPS Y0, Y10, Y0
 	VMULPS Y1, Y1, Y10
@@ -36728,11 +37183,7 @@ from35:
 	VMULPS Y7, Y10, Y7
 	JMP    next
 
-from36:
-	CMPQ    R8, $0x26
-	JGE     from38
-	CMPQ    R8, $0x25
-	JGE     from37
+from37:
 	MOVQ    24(AX), R8
 	VMOVUPS Y0, (R8)
 	VMOVUPS Y1, 32(R8)
@@ -36856,7 +37307,9 @@ exp:
 	VMOVUPS      224(R8), Y7
 	JMP          next
 
-from37:
+from38:
+	CMPQ    R8, $0x27
+	JGE     from39
 	MOVQ    24(AX), R8
 	VMOVUPS Y0, (R8)
 	VMOVUPS Y1, 32(R8)
@@ -36975,9 +37428,7 @@ tanh:
 	VMOVUPS      224(R8), Y7
 	JMP          next
 
-from38:
-	CMPQ    R8, $0x27
-	JGE     from39
+from39:
 	MOVQ    24(AX), R8
 	VMOVUPS Y0, (R8)
 	VMOVUPS Y1, 32(R8)
@@ -37119,7 +37570,13 @@ sigmoid:
 	VMOVUPS      224(R8), Y7
 	JMP          next
 
-from39:
+from40:
+	CMPQ      R8, $0x2c
+	JGE       from44
+	CMPQ      R8, $0x2a
+	JGE       from42
+	CMPQ      R8, $0x29
+	JGE       from41
 	MOVQ      8(AX), R9
 	MOVQ      R9, R8
 	IMULQ     CX, R8
@@ -37170,13 +37627,7 @@ from39:
 	VBLENDVPS Y13, Y12, Y8, Y7
 	JMP       next
 
-from40:
-	CMPQ         R8, $0x2c
-	JGE          from44
-	CMPQ         R8, $0x2a
-	JGE          from42
-	CMPQ         R8, $0x29
-	JGE          from41
+from41:
 	MOVQ         8(AX), R9
 	MOVQ         R9, R8
 	IMULQ        CX, R8
@@ -37221,7 +37672,9 @@ from40:
 	VBLENDVPS    Y13, Y12, Y8, Y7
 	JMP          next
 
-from41:
+from42:
+	CMPQ      R8, $0x2b
+	JGE       from43
 	MOVQ      8(AX), R9
 	MOVQ      R9, R8
 	IMULQ     CX, R8
@@ -37272,9 +37725,7 @@ from41:
 	VBLENDVPS Y13, Y12, Y7, Y7
 	JMP       next
 
-from42:
-	CMPQ         R8, $0x2b
-	JGE          from43
+from43:
 	MOVQ         8(AX), R9
 	MOVQ         R9, R8
 	IMULQ        CX, R8
@@ -37319,7 +37770,11 @@ from42:
 	VBLENDVPS    Y13, Y12, Y7, Y7
 	JMP          next
 
-from43:
+from44:
+	CMPQ         R8, $0x2e
+	JGE          from46
+	CMPQ         R8, $0x2d
+	JGE          from45
 	MOVQ         8(AX), R9
 	MOVQ         R9, R8
 	IMULQ        CX, R8
@@ -37370,11 +37825,7 @@ from43:
 	VBLENDVPS    Y11, Y12, Y13, Y7
 	JMP          next
 
-from44:
-	CMPQ         R8, $0x2e
-	JGE          from46
-	CMPQ         R8, $0x2d
-	JGE          from45
+from45:
 	MOVQ         8(AX), R9
 	MOVQ         R9, R8
 	IMULQ        CX, R8
@@ -37414,57 +37865,6 @@ from44:
 	VBROADCASTSS constants<>+0(SB), Y13
 	VBLENDVPS    Y11, Y12, Y13, Y6
 	VCMPPS       $0x12, Y8, Y7, Y11
-	VBROADCASTSS constants<>+72(SB), Y12
-	VBROADCASTSS constants<>+0(SB), Y13
-	VBLENDVPS    Y11, Y12, Y13, Y7
-	JMP          next
-
-from45:
-	MOVQ         8(AX), R9
-	MOVQ         R9, R8
-	IMULQ        CX, R8
-	ADDQ         DX, R8
-	ANDQ         16(AX), R8
-	ADDQ         24(AX), R8
-	LEAQ         (R8)(R9*2), R10
-	ADDQ         R9, R10
-	VMOVUPS      (R8), Y8
-	VCMPPS       $0x12, Y0, Y8, Y11
-	VBROADCASTSS constants<>+72(SB), Y12
-	VBROADCASTSS constants<>+0(SB), Y13
-	VBLENDVPS    Y11, Y12, Y13, Y0
-	VMOVUPS      32(R8), Y8
-	VCMPPS       $0x12, Y1, Y8, Y11
-	VBROADCASTSS constants<>+72(SB), Y12
-	VBROADCASTSS constants<>+0(SB), Y13
-	VBLENDVPS    Y11, Y12, Y13, Y1
-	VMOVUPS      (R8)(R9*1), Y8
-	VCMPPS       $0x12, Y2, Y8, Y11
-	VBROADCASTSS constants<>+72(SB), Y12
-	VBROADCASTSS constants<>+0(SB), Y13
-	VBLENDVPS    Y11, Y12, Y13, Y2
-	VMOVUPS      32(R8)(R9*1), Y8
-	VCMPPS       $0x12, Y3, Y8, Y11
-	VBROADCASTSS constants<>+72(SB), Y12
-	VBROADCASTSS constants<>+0(SB), Y13
-	VBLENDVPS    Y11, Y12, Y13, Y3
-	VMOVUPS      (R8)(R9*2), Y8
-	VCMPPS       $0x12, Y4, Y8, Y11
-	VBROADCASTSS constants<>+72(SB), Y12
-	VBROADCASTSS constants<>+0(SB), Y13
-	VBLENDVPS    Y11, Y12, Y13, Y4
-	VMOVUPS      32(R8)(R9*2), Y8
-	VCMPPS       $0x12, Y5, Y8, Y11
-	VBROADCASTSS constants<>+72(SB), Y12
-	VBROADCASTSS constants<>+0(SB), Y13
-	VBLENDVPS    Y11, Y12, Y13, Y5
-	VMOVUPS      (R10), Y8
-	VCMPPS       $0x12, Y6, Y8, Y11
-	VBROADCASTSS constants<>+72(SB), Y12
-	VBROADCASTSS constants<>+0(SB), Y13
-	VBLENDVPS    Y11, Y12, Y13, Y6
-	VMOVUPS      32(R10), Y8
-	VCMPPS       $0x12, Y7, Y8, Y11
 	VBROADCASTSS constants<>+72(SB), Y12
 	VBROADCASTSS constants<>+0(SB), Y13
 	VBLENDVPS    Y11, Y12, Y13, Y7
@@ -37476,6 +37876,57 @@ from46:
 	MOVQ         8(AX), R9
 	MOVQ         R9, R8
 	IMULQ        CX, R8
+	ADDQ         DX, R8
+	ANDQ         16(AX), R8
+	ADDQ         24(AX), R8
+	LEAQ         (R8)(R9*2), R10
+	ADDQ         R9, R10
+	VMOVUPS      (R8), Y8
+	VCMPPS       $0x12, Y0, Y8, Y11
+	VBROADCASTSS constants<>+72(SB), Y12
+	VBROADCASTSS constants<>+0(SB), Y13
+	VBLENDVPS    Y11, Y12, Y13, Y0
+	VMOVUPS      32(R8), Y8
+	VCMPPS       $0x12, Y1, Y8, Y11
+	VBROADCASTSS constants<>+72(SB), Y12
+	VBROADCASTSS constants<>+0(SB), Y13
+	VBLENDVPS    Y11, Y12, Y13, Y1
+	VMOVUPS      (R8)(R9*1), Y8
+	VCMPPS       $0x12, Y2, Y8, Y11
+	VBROADCASTSS constants<>+72(SB), Y12
+	VBROADCASTSS constants<>+0(SB), Y13
+	VBLENDVPS    Y11, Y12, Y13, Y2
+	VMOVUPS      32(R8)(R9*1), Y8
+	VCMPPS       $0x12, Y3, Y8, Y11
+	VBROADCASTSS constants<>+72(SB), Y12
+	VBROADCASTSS constants<>+0(SB), Y13
+	VBLENDVPS    Y11, Y12, Y13, Y3
+	VMOVUPS      (R8)(R9*2), Y8
+	VCMPPS       $0x12, Y4, Y8, Y11
+	VBROADCASTSS constants<>+72(SB), Y12
+	VBROADCASTSS constants<>+0(SB), Y13
+	VBLENDVPS    Y11, Y12, Y13, Y4
+	VMOVUPS      32(R8)(R9*2), Y8
+	VCMPPS       $0x12, Y5, Y8, Y11
+	VBROADCASTSS constants<>+72(SB), Y12
+	VBROADCASTSS constants<>+0(SB), Y13
+	VBLENDVPS    Y11, Y12, Y13, Y5
+	VMOVUPS      (R10), Y8
+	VCMPPS       $0x12, Y6, Y8, Y11
+	VBROADCASTSS constants<>+72(SB), Y12
+	VBROADCASTSS constants<>+0(SB), Y13
+	VBLENDVPS    Y11, Y12, Y13, Y6
+	VMOVUPS      32(R10), Y8
+	VCMPPS       $0x12, Y7, Y8, Y11
+	VBROADCASTSS constants<>+72(SB), Y12
+	VBROADCASTSS constants<>+0(SB), Y13
+	VBLENDVPS    Y11, Y12, Y13, Y7
+	JMP          next
+
+from47:
+	MOVQ         8(AX), R9
+	MOVQ         R9, R8
+	IMULQ        CX, R8
 	ADDQ         24(AX), R8
 	LEAQ         (R8)(R9*2), R10
 	ADDQ         R9, R10
@@ -37512,57 +37963,6 @@ from46:
 	VBROADCASTSS constants<>+0(SB), Y13
 	VBLENDVPS    Y11, Y12, Y13, Y6
 	VCMPPS       $0x12, Y7, Y8, Y11
-	VBROADCASTSS constants<>+72(SB), Y12
-	VBROADCASTSS constants<>+0(SB), Y13
-	VBLENDVPS    Y11, Y12, Y13, Y7
-	JMP          next
-
-from47:
-	MOVQ         8(AX), R9
-	MOVQ         R9, R8
-	IMULQ        CX, R8
-	ADDQ         DX, R8
-	ANDQ         16(AX), R8
-	ADDQ         24(AX), R8
-	LEAQ         (R8)(R9*2), R10
-	ADDQ         R9, R10
-	VMOVUPS      (R8), Y8
-	VCMPPS       $0x11, Y0, Y8, Y11
-	VBROADCASTSS constants<>+72(SB), Y12
-	VBROADCASTSS constants<>+0(SB), Y13
-	VBLENDVPS    Y11, Y12, Y13, Y0
-	VMOVUPS      32(R8), Y8
-	VCMPPS       $0x11, Y1, Y8, Y11
-	VBROADCASTSS constants<>+72(SB), Y12
-	VBROADCASTSS constants<>+0(SB), Y13
-	VBLENDVPS    Y11, Y12, Y13, Y1
-	VMOVUPS      (R8)(R9*1), Y8
-	VCMPPS       $0x11, Y2, Y8, Y11
-	VBROADCASTSS constants<>+72(SB), Y12
-	VBROADCASTSS constants<>+0(SB), Y13
-	VBLENDVPS    Y11, Y12, Y13, Y2
-	VMOVUPS      32(R8)(R9*1), Y8
-	VCMPPS       $0x11, Y3, Y8, Y11
-	VBROADCASTSS constants<>+72(SB), Y12
-	VBROADCASTSS constants<>+0(SB), Y13
-	VBLENDVPS    Y11, Y12, Y13, Y3
-	VMOVUPS      (R8)(R9*2), Y8
-	VCMPPS       $0x11, Y4, Y8, Y11
-	VBROADCASTSS constants<>+72(SB), Y12
-	VBROADCASTSS constants<>+0(SB), Y13
-	VBLENDVPS    Y11, Y12, Y13, Y4
-	VMOVUPS      32(R8)(R9*2), Y8
-	VCMPPS       $0x11, Y5, Y8, Y11
-	VBROADCASTSS constants<>+72(SB), Y12
-	VBROADCASTSS constants<>+0(SB), Y13
-	VBLENDVPS    Y11, Y12, Y13, Y5
-	VMOVUPS      (R10), Y8
-	VCMPPS       $0x11, Y6, Y8, Y11
-	VBROADCASTSS constants<>+72(SB), Y12
-	VBROADCASTSS constants<>+0(SB), Y13
-	VBLENDVPS    Y11, Y12, Y13, Y6
-	VMOVUPS      32(R10), Y8
-	VCMPPS       $0x11, Y7, Y8, Y11
 	VBROADCASTSS constants<>+72(SB), Y12
 	VBROADCASTSS constants<>+0(SB), Y13
 	VBLENDVPS    Y11, Y12, Y13, Y7
@@ -37580,6 +37980,57 @@ from48:
 	MOVQ         8(AX), R9
 	MOVQ         R9, R8
 	IMULQ        CX, R8
+	ADDQ         DX, R8
+	ANDQ         16(AX), R8
+	ADDQ         24(AX), R8
+	LEAQ         (R8)(R9*2), R10
+	ADDQ         R9, R10
+	VMOVUPS      (R8), Y8
+	VCMPPS       $0x11, Y0, Y8, Y11
+	VBROADCASTSS constants<>+72(SB), Y12
+	VBROADCASTSS constants<>+0(SB), Y13
+	VBLENDVPS    Y11, Y12, Y13, Y0
+	VMOVUPS      32(R8), Y8
+	VCMPPS       $0x11, Y1, Y8, Y11
+	VBROADCASTSS constants<>+72(SB), Y12
+	VBROADCASTSS constants<>+0(SB), Y13
+	VBLENDVPS    Y11, Y12, Y13, Y1
+	VMOVUPS      (R8)(R9*1), Y8
+	VCMPPS       $0x11, Y2, Y8, Y11
+	VBROADCASTSS constants<>+72(SB), Y12
+	VBROADCASTSS constants<>+0(SB), Y13
+	VBLENDVPS    Y11, Y12, Y13, Y2
+	VMOVUPS      32(R8)(R9*1), Y8
+	VCMPPS       $0x11, Y3, Y8, Y11
+	VBROADCASTSS constants<>+72(SB), Y12
+	VBROADCASTSS constants<>+0(SB), Y13
+	VBLENDVPS    Y11, Y12, Y13, Y3
+	VMOVUPS      (R8)(R9*2), Y8
+	VCMPPS       $0x11, Y4, Y8, Y11
+	VBROADCASTSS constants<>+72(SB), Y12
+	VBROADCASTSS constants<>+0(SB), Y13
+	VBLENDVPS    Y11, Y12, Y13, Y4
+	VMOVUPS      32(R8)(R9*2), Y8
+	VCMPPS       $0x11, Y5, Y8, Y11
+	VBROADCASTSS constants<>+72(SB), Y12
+	VBROADCASTSS constants<>+0(SB), Y13
+	VBLENDVPS    Y11, Y12, Y13, Y5
+	VMOVUPS      (R10), Y8
+	VCMPPS       $0x11, Y6, Y8, Y11
+	VBROADCASTSS constants<>+72(SB), Y12
+	VBROADCASTSS constants<>+0(SB), Y13
+	VBLENDVPS    Y11, Y12, Y13, Y6
+	VMOVUPS      32(R10), Y8
+	VCMPPS       $0x11, Y7, Y8, Y11
+	VBROADCASTSS constants<>+72(SB), Y12
+	VBROADCASTSS constants<>+0(SB), Y13
+	VBLENDVPS    Y11, Y12, Y13, Y7
+	JMP          next
+
+from49:
+	MOVQ         8(AX), R9
+	MOVQ         R9, R8
+	IMULQ        CX, R8
 	ADDQ         24(AX), R8
 	LEAQ         (R8)(R9*2), R10
 	ADDQ         R9, R10
@@ -37621,7 +38072,9 @@ from48:
 	VBLENDVPS    Y11, Y12, Y13, Y7
 	JMP          next
 
-from49:
+from50:
+	CMPQ         R8, $0x33
+	JGE          from51
 	MOVQ         8(AX), R9
 	MOVQ         R9, R8
 	IMULQ        CX, R8
@@ -37672,9 +38125,7 @@ from49:
 	VBLENDVPS    Y11, Y12, Y13, Y7
 	JMP          next
 
-from50:
-	CMPQ         R8, $0x33
-	JGE          from51
+from51:
 	MOVQ         8(AX), R9
 	MOVQ         R9, R8
 	IMULQ        CX, R8
@@ -37714,57 +38165,6 @@ from50:
 	VBROADCASTSS constants<>+0(SB), Y13
 	VBLENDVPS    Y11, Y12, Y13, Y6
 	VCMPPS       $0x11, Y8, Y7, Y11
-	VBROADCASTSS constants<>+72(SB), Y12
-	VBROADCASTSS constants<>+0(SB), Y13
-	VBLENDVPS    Y11, Y12, Y13, Y7
-	JMP          next
-
-from51:
-	MOVQ         8(AX), R9
-	MOVQ         R9, R8
-	IMULQ        CX, R8
-	ADDQ         DX, R8
-	ANDQ         16(AX), R8
-	ADDQ         24(AX), R8
-	LEAQ         (R8)(R9*2), R10
-	ADDQ         R9, R10
-	VMOVUPS      (R8), Y8
-	VCMPPS       $0x12, Y0, Y8, Y11
-	VBROADCASTSS constants<>+72(SB), Y12
-	VBROADCASTSS constants<>+0(SB), Y13
-	VBLENDVPS    Y11, Y12, Y13, Y0
-	VMOVUPS      32(R8), Y8
-	VCMPPS       $0x12, Y1, Y8, Y11
-	VBROADCASTSS constants<>+72(SB), Y12
-	VBROADCASTSS constants<>+0(SB), Y13
-	VBLENDVPS    Y11, Y12, Y13, Y1
-	VMOVUPS      (R8)(R9*1), Y8
-	VCMPPS       $0x12, Y2, Y8, Y11
-	VBROADCASTSS constants<>+72(SB), Y12
-	VBROADCASTSS constants<>+0(SB), Y13
-	VBLENDVPS    Y11, Y12, Y13, Y2
-	VMOVUPS      32(R8)(R9*1), Y8
-	VCMPPS       $0x12, Y3, Y8, Y11
-	VBROADCASTSS constants<>+72(SB), Y12
-	VBROADCASTSS constants<>+0(SB), Y13
-	VBLENDVPS    Y11, Y12, Y13, Y3
-	VMOVUPS      (R8)(R9*2), Y8
-	VCMPPS       $0x12, Y4, Y8, Y11
-	VBROADCASTSS constants<>+72(SB), Y12
-	VBROADCASTSS constants<>+0(SB), Y13
-	VBLENDVPS    Y11, Y12, Y13, Y4
-	VMOVUPS      32(R8)(R9*2), Y8
-	VCMPPS       $0x12, Y5, Y8, Y11
-	VBROADCASTSS constants<>+72(SB), Y12
-	VBROADCASTSS constants<>+0(SB), Y13
-	VBLENDVPS    Y11, Y12, Y13, Y5
-	VMOVUPS      (R10), Y8
-	VCMPPS       $0x12, Y6, Y8, Y11
-	VBROADCASTSS constants<>+72(SB), Y12
-	VBROADCASTSS constants<>+0(SB), Y13
-	VBLENDVPS    Y11, Y12, Y13, Y6
-	VMOVUPS      32(R10), Y8
-	VCMPPS       $0x12, Y7, Y8, Y11
 	VBROADCASTSS constants<>+72(SB), Y12
 	VBROADCASTSS constants<>+0(SB), Y13
 	VBLENDVPS    Y11, Y12, Y13, Y7
@@ -37778,6 +38178,57 @@ from52:
 	MOVQ         8(AX), R9
 	MOVQ         R9, R8
 	IMULQ        CX, R8
+	ADDQ         DX, R8
+	ANDQ         16(AX), R8
+	ADDQ         24(AX), R8
+	LEAQ         (R8)(R9*2), R10
+	ADDQ         R9, R10
+	VMOVUPS      (R8), Y8
+	VCMPPS       $0x12, Y0, Y8, Y11
+	VBROADCASTSS constants<>+72(SB), Y12
+	VBROADCASTSS constants<>+0(SB), Y13
+	VBLENDVPS    Y11, Y12, Y13, Y0
+	VMOVUPS      32(R8), Y8
+	VCMPPS       $0x12, Y1, Y8, Y11
+	VBROADCASTSS constants<>+72(SB), Y12
+	VBROADCASTSS constants<>+0(SB), Y13
+	VBLENDVPS    Y11, Y12, Y13, Y1
+	VMOVUPS      (R8)(R9*1), Y8
+	VCMPPS       $0x12, Y2, Y8, Y11
+	VBROADCASTSS constants<>+72(SB), Y12
+	VBROADCASTSS constants<>+0(SB), Y13
+	VBLENDVPS    Y11, Y12, Y13, Y2
+	VMOVUPS      32(R8)(R9*1), Y8
+	VCMPPS       $0x12, Y3, Y8, Y11
+	VBROADCASTSS constants<>+72(SB), Y12
+	VBROADCASTSS constants<>+0(SB), Y13
+	VBLENDVPS    Y11, Y12, Y13, Y3
+	VMOVUPS      (R8)(R9*2), Y8
+	VCMPPS       $0x12, Y4, Y8, Y11
+	VBROADCASTSS constants<>+72(SB), Y12
+	VBROADCASTSS constants<>+0(SB), Y13
+	VBLENDVPS    Y11, Y12, Y13, Y4
+	VMOVUPS      32(R8)(R9*2), Y8
+	VCMPPS       $0x12, Y5, Y8, Y11
+	VBROADCASTSS constants<>+72(SB), Y12
+	VBROADCASTSS constants<>+0(SB), Y13
+	VBLENDVPS    Y11, Y12, Y13, Y5
+	VMOVUPS      (R10), Y8
+	VCMPPS       $0x12, Y6, Y8, Y11
+	VBROADCASTSS constants<>+72(SB), Y12
+	VBROADCASTSS constants<>+0(SB), Y13
+	VBLENDVPS    Y11, Y12, Y13, Y6
+	VMOVUPS      32(R10), Y8
+	VCMPPS       $0x12, Y7, Y8, Y11
+	VBROADCASTSS constants<>+72(SB), Y12
+	VBROADCASTSS constants<>+0(SB), Y13
+	VBLENDVPS    Y11, Y12, Y13, Y7
+	JMP          next
+
+from53:
+	MOVQ         8(AX), R9
+	MOVQ         R9, R8
+	IMULQ        CX, R8
 	ADDQ         24(AX), R8
 	LEAQ         (R8)(R9*2), R10
 	ADDQ         R9, R10
@@ -37819,7 +38270,9 @@ from52:
 	VBLENDVPS    Y11, Y12, Y13, Y7
 	JMP          next
 
-from53:
+from54:
+	CMPQ         R8, $0x37
+	JGE          from55
 	MOVQ         8(AX), R9
 	MOVQ         R9, R8
 	IMULQ        CX, R8
@@ -37870,9 +38323,7 @@ from53:
 	VBLENDVPS    Y11, Y12, Y13, Y7
 	JMP          next
 
-from54:
-	CMPQ         R8, $0x37
-	JGE          from55
+from55:
 	MOVQ         8(AX), R9
 	MOVQ         R9, R8
 	IMULQ        CX, R8
@@ -37912,57 +38363,6 @@ from54:
 	VBROADCASTSS constants<>+0(SB), Y13
 	VBLENDVPS    Y11, Y12, Y13, Y6
 	VCMPPS       $0x12, Y8, Y7, Y11
-	VBROADCASTSS constants<>+72(SB), Y12
-	VBROADCASTSS constants<>+0(SB), Y13
-	VBLENDVPS    Y11, Y12, Y13, Y7
-	JMP          next
-
-from55:
-	MOVQ         8(AX), R9
-	MOVQ         R9, R8
-	IMULQ        CX, R8
-	ADDQ         DX, R8
-	ANDQ         16(AX), R8
-	ADDQ         24(AX), R8
-	LEAQ         (R8)(R9*2), R10
-	ADDQ         R9, R10
-	VMOVUPS      (R8), Y8
-	VCMPPS       $0x00, Y8, Y0, Y11
-	VBROADCASTSS constants<>+72(SB), Y12
-	VBROADCASTSS constants<>+0(SB), Y13
-	VBLENDVPS    Y11, Y12, Y13, Y0
-	VMOVUPS      32(R8), Y8
-	VCMPPS       $0x00, Y8, Y1, Y11
-	VBROADCASTSS constants<>+72(SB), Y12
-	VBROADCASTSS constants<>+0(SB), Y13
-	VBLENDVPS    Y11, Y12, Y13, Y1
-	VMOVUPS      (R8)(R9*1), Y8
-	VCMPPS       $0x00, Y8, Y2, Y11
-	VBROADCASTSS constants<>+72(SB), Y12
-	VBROADCASTSS constants<>+0(SB), Y13
-	VBLENDVPS    Y11, Y12, Y13, Y2
-	VMOVUPS      32(R8)(R9*1), Y8
-	VCMPPS       $0x00, Y8, Y3, Y11
-	VBROADCASTSS constants<>+72(SB), Y12
-	VBROADCASTSS constants<>+0(SB), Y13
-	VBLENDVPS    Y11, Y12, Y13, Y3
-	VMOVUPS      (R8)(R9*2), Y8
-	VCMPPS       $0x00, Y8, Y4, Y11
-	VBROADCASTSS constants<>+72(SB), Y12
-	VBROADCASTSS constants<>+0(SB), Y13
-	VBLENDVPS    Y11, Y12, Y13, Y4
-	VMOVUPS      32(R8)(R9*2), Y8
-	VCMPPS       $0x00, Y8, Y5, Y11
-	VBROADCASTSS constants<>+72(SB), Y12
-	VBROADCASTSS constants<>+0(SB), Y13
-	VBLENDVPS    Y11, Y12, Y13, Y5
-	VMOVUPS      (R10), Y8
-	VCMPPS       $0x00, Y8, Y6, Y11
-	VBROADCASTSS constants<>+72(SB), Y12
-	VBROADCASTSS constants<>+0(SB), Y13
-	VBLENDVPS    Y11, Y12, Y13, Y6
-	VMOVUPS      32(R10), Y8
-	VCMPPS       $0x00, Y8, Y7, Y11
 	VBROADCASTSS constants<>+72(SB), Y12
 	VBROADCASTSS constants<>+0(SB), Y13
 	VBLENDVPS    Y11, Y12, Y13, Y7
@@ -37978,6 +38378,57 @@ from56:
 	MOVQ         8(AX), R9
 	MOVQ         R9, R8
 	IMULQ        CX, R8
+	ADDQ         DX, R8
+	ANDQ         16(AX), R8
+	ADDQ         24(AX), R8
+	LEAQ         (R8)(R9*2), R10
+	ADDQ         R9, R10
+	VMOVUPS      (R8), Y8
+	VCMPPS       $0x00, Y8, Y0, Y11
+	VBROADCASTSS constants<>+72(SB), Y12
+	VBROADCASTSS constants<>+0(SB), Y13
+	VBLENDVPS    Y11, Y12, Y13, Y0
+	VMOVUPS      32(R8), Y8
+	VCMPPS       $0x00, Y8, Y1, Y11
+	VBROADCASTSS constants<>+72(SB), Y12
+	VBROADCASTSS constants<>+0(SB), Y13
+	VBLENDVPS    Y11, Y12, Y13, Y1
+	VMOVUPS      (R8)(R9*1), Y8
+	VCMPPS       $0x00, Y8, Y2, Y11
+	VBROADCASTSS constants<>+72(SB), Y12
+	VBROADCASTSS constants<>+0(SB), Y13
+	VBLENDVPS    Y11, Y12, Y13, Y2
+	VMOVUPS      32(R8)(R9*1), Y8
+	VCMPPS       $0x00, Y8, Y3, Y11
+	VBROADCASTSS constants<>+72(SB), Y12
+	VBROADCASTSS constants<>+0(SB), Y13
+	VBLENDVPS    Y11, Y12, Y13, Y3
+	VMOVUPS      (R8)(R9*2), Y8
+	VCMPPS       $0x00, Y8, Y4, Y11
+	VBROADCASTSS constants<>+72(SB), Y12
+	VBROADCASTSS constants<>+0(SB), Y13
+	VBLENDVPS    Y11, Y12, Y13, Y4
+	VMOVUPS      32(R8)(R9*2), Y8
+	VCMPPS       $0x00, Y8, Y5, Y11
+	VBROADCASTSS constants<>+72(SB), Y12
+	VBROADCASTSS constants<>+0(SB), Y13
+	VBLENDVPS    Y11, Y12, Y13, Y5
+	VMOVUPS      (R10), Y8
+	VCMPPS       $0x00, Y8, Y6, Y11
+	VBROADCASTSS constants<>+72(SB), Y12
+	VBROADCASTSS constants<>+0(SB), Y13
+	VBLENDVPS    Y11, Y12, Y13, Y6
+	VMOVUPS      32(R10), Y8
+	VCMPPS       $0x00, Y8, Y7, Y11
+	VBROADCASTSS constants<>+72(SB), Y12
+	VBROADCASTSS constants<>+0(SB), Y13
+	VBLENDVPS    Y11, Y12, Y13, Y7
+	JMP          next
+
+from57:
+	MOVQ         8(AX), R9
+	MOVQ         R9, R8
+	IMULQ        CX, R8
 	ADDQ         24(AX), R8
 	LEAQ         (R8)(R9*2), R10
 	ADDQ         R9, R10
@@ -38019,7 +38470,9 @@ from56:
 	VBLENDVPS    Y11, Y12, Y13, Y7
 	JMP          next
 
-from57:
+from58:
+	CMPQ         R8, $0x3b
+	JGE          from59
 	MOVQ         8(AX), R9
 	MOVQ         R9, R8
 	IMULQ        CX, R8
@@ -38070,9 +38523,7 @@ from57:
 	VBLENDVPS    Y11, Y12, Y13, Y7
 	JMP          next
 
-from58:
-	CMPQ         R8, $0x3b
-	JGE          from59
+from59:
 	MOVQ         8(AX), R9
 	MOVQ         R9, R8
 	IMULQ        CX, R8
@@ -38112,57 +38563,6 @@ from58:
 	VBROADCASTSS constants<>+0(SB), Y13
 	VBLENDVPS    Y11, Y12, Y13, Y6
 	VCMPPS       $0x00, Y7, Y8, Y11
-	VBROADCASTSS constants<>+72(SB), Y12
-	VBROADCASTSS constants<>+0(SB), Y13
-	VBLENDVPS    Y11, Y12, Y13, Y7
-	JMP          next
-
-from59:
-	MOVQ         8(AX), R9
-	MOVQ         R9, R8
-	IMULQ        CX, R8
-	ADDQ         DX, R8
-	ANDQ         16(AX), R8
-	ADDQ         24(AX), R8
-	LEAQ         (R8)(R9*2), R10
-	ADDQ         R9, R10
-	VMOVUPS      (R8), Y8
-	VCMPPS       $0x04, Y8, Y0, Y11
-	VBROADCASTSS constants<>+72(SB), Y12
-	VBROADCASTSS constants<>+0(SB), Y13
-	VBLENDVPS    Y11, Y12, Y13, Y0
-	VMOVUPS      32(R8), Y8
-	VCMPPS       $0x04, Y8, Y1, Y11
-	VBROADCASTSS constants<>+72(SB), Y12
-	VBROADCASTSS constants<>+0(SB), Y13
-	VBLENDVPS    Y11, Y12, Y13, Y1
-	VMOVUPS      (R8)(R9*1), Y8
-	VCMPPS       $0x04, Y8, Y2, Y11
-	VBROADCASTSS constants<>+72(SB), Y12
-	VBROADCASTSS constants<>+0(SB), Y13
-	VBLENDVPS    Y11, Y12, Y13, Y2
-	VMOVUPS      32(R8)(R9*1), Y8
-	VCMPPS       $0x04, Y8, Y3, Y11
-	VBROADCASTSS constants<>+72(SB), Y12
-	VBROADCASTSS constants<>+0(SB), Y13
-	VBLENDVPS    Y11, Y12, Y13, Y3
-	VMOVUPS      (R8)(R9*2), Y8
-	VCMPPS       $0x04, Y8, Y4, Y11
-	VBROADCASTSS constants<>+72(SB), Y12
-	VBROADCASTSS constants<>+0(SB), Y13
-	VBLENDVPS    Y11, Y12, Y13, Y4
-	VMOVUPS      32(R8)(R9*2), Y8
-	VCMPPS       $0x04, Y8, Y5, Y11
-	VBROADCASTSS constants<>+72(SB), Y12
-	VBROADCASTSS constants<>+0(SB), Y13
-	VBLENDVPS    Y11, Y12, Y13, Y5
-	VMOVUPS      (R10), Y8
-	VCMPPS       $0x04, Y8, Y6, Y11
-	VBROADCASTSS constants<>+72(SB), Y12
-	VBROADCASTSS constants<>+0(SB), Y13
-	VBLENDVPS    Y11, Y12, Y13, Y6
-	VMOVUPS      32(R10), Y8
-	VCMPPS       $0x04, Y8, Y7, Y11
 	VBROADCASTSS constants<>+72(SB), Y12
 	VBROADCASTSS constants<>+0(SB), Y13
 	VBLENDVPS    Y11, Y12, Y13, Y7
@@ -38176,6 +38576,57 @@ from60:
 	MOVQ         8(AX), R9
 	MOVQ         R9, R8
 	IMULQ        CX, R8
+	ADDQ         DX, R8
+	ANDQ         16(AX), R8
+	ADDQ         24(AX), R8
+	LEAQ         (R8)(R9*2), R10
+	ADDQ         R9, R10
+	VMOVUPS      (R8), Y8
+	VCMPPS       $0x04, Y8, Y0, Y11
+	VBROADCASTSS constants<>+72(SB), Y12
+	VBROADCASTSS constants<>+0(SB), Y13
+	VBLENDVPS    Y11, Y12, Y13, Y0
+	VMOVUPS      32(R8), Y8
+	VCMPPS       $0x04, Y8, Y1, Y11
+	VBROADCASTSS constants<>+72(SB), Y12
+	VBROADCASTSS constants<>+0(SB), Y13
+	VBLENDVPS    Y11, Y12, Y13, Y1
+	VMOVUPS      (R8)(R9*1), Y8
+	VCMPPS       $0x04, Y8, Y2, Y11
+	VBROADCASTSS constants<>+72(SB), Y12
+	VBROADCASTSS constants<>+0(SB), Y13
+	VBLENDVPS    Y11, Y12, Y13, Y2
+	VMOVUPS      32(R8)(R9*1), Y8
+	VCMPPS       $0x04, Y8, Y3, Y11
+	VBROADCASTSS constants<>+72(SB), Y12
+	VBROADCASTSS constants<>+0(SB), Y13
+	VBLENDVPS    Y11, Y12, Y13, Y3
+	VMOVUPS      (R8)(R9*2), Y8
+	VCMPPS       $0x04, Y8, Y4, Y11
+	VBROADCASTSS constants<>+72(SB), Y12
+	VBROADCASTSS constants<>+0(SB), Y13
+	VBLENDVPS    Y11, Y12, Y13, Y4
+	VMOVUPS      32(R8)(R9*2), Y8
+	VCMPPS       $0x04, Y8, Y5, Y11
+	VBROADCASTSS constants<>+72(SB), Y12
+	VBROADCASTSS constants<>+0(SB), Y13
+	VBLENDVPS    Y11, Y12, Y13, Y5
+	VMOVUPS      (R10), Y8
+	VCMPPS       $0x04, Y8, Y6, Y11
+	VBROADCASTSS constants<>+72(SB), Y12
+	VBROADCASTSS constants<>+0(SB), Y13
+	VBLENDVPS    Y11, Y12, Y13, Y6
+	VMOVUPS      32(R10), Y8
+	VCMPPS       $0x04, Y8, Y7, Y11
+	VBROADCASTSS constants<>+72(SB), Y12
+	VBROADCASTSS constants<>+0(SB), Y13
+	VBLENDVPS    Y11, Y12, Y13, Y7
+	JMP          next
+
+from61:
+	MOVQ         8(AX), R9
+	MOVQ         R9, R8
+	IMULQ        CX, R8
 	ADDQ         24(AX), R8
 	LEAQ         (R8)(R9*2), R10
 	ADDQ         R9, R10
@@ -38217,7 +38668,9 @@ from60:
 	VBLENDVPS    Y11, Y12, Y13, Y7
 	JMP          next
 
-from61:
+from62:
+	CMPQ         R8, $0x3f
+	JGE          from63
 	MOVQ         8(AX), R9
 	MOVQ         R9, R8
 	IMULQ        CX, R8
@@ -38268,9 +38721,9 @@ from61:
 	VBLENDVPS    Y11, Y12, Y13, Y7
 	JMP          next
 
-from62:
-	CMPQ         R8, $0x3f
-	JGE          from63
+from63:
+	CMPQ         R8, $0x40
+	JGE          from64
 	MOVQ         8(AX), R9
 	MOVQ         R9, R8
 	IMULQ        CX, R8
@@ -38315,7 +38768,7 @@ from62:
 	VBLENDVPS    Y11, Y12, Y13, Y7
 	JMP          next
 
-from63:
+from64:
 	VBROADCASTSS constants<>+48(SB), Y10
 	VANDPS       Y0, Y10, Y10
 	VMOVAPS      Y10, Y0
@@ -40854,8 +41307,137 @@ bReady:
 	MOVB  stream+48(FP), R8
 	TESTB R8, R8
 	JNZ   streaming
-	CMPQ  DI, $0x00000010
-	JL    done
+	CMPQ  DI, $0x00000030
+	JL    cached
+
+interleavedLoop:
+	VMOVUPS      (CX), Z0
+	ADDQ         DX, CX
+	VMOVUPS      (CX), Z1
+	ADDQ         DX, CX
+	VMOVUPS      (CX), Z2
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Z3
+	ADDQ         SI, BX
+	VMOVUPS      (BX), Z4
+	ADDQ         SI, BX
+	VMOVUPS      (BX), Z5
+	ADDQ         SI, BX
+	VBROADCASTSS constants<>+48(SB), Z6
+	VANDPS       Z0, Z6, Z6
+	VBROADCASTSS constants<>+48(SB), Z7
+	VANDPS       Z1, Z7, Z7
+	VBROADCASTSS constants<>+48(SB), Z8
+	VANDPS       Z2, Z8, Z8
+	VBROADCASTSS constants<>+48(SB), Z9
+	VANDPS       Z3, Z9, Z9
+	VBROADCASTSS constants<>+48(SB), Z10
+	VANDPS       Z4, Z10, Z10
+	VBROADCASTSS constants<>+48(SB), Z11
+	VANDPS       Z5, Z11, Z11
+	VCMPPS       $0x11, Z9, Z6, K1
+	VCMPPS       $0x11, Z10, Z7, K2
+	VCMPPS       $0x11, Z11, Z8, K3
+	VBLENDMPS    Z9, Z6, K1, Z12
+	VBLENDMPS    Z10, Z7, K2, Z13
+	VBLENDMPS    Z11, Z8, K3, Z14
+	VBLENDMPS    Z6, Z9, K1, Z15
+	VBLENDMPS    Z7, Z10, K2, Z16
+	VBLENDMPS    Z8, Z11, K3, Z17
+	VBROADCASTSS constants<>+128(SB), Z18
+	VCMPPS       $0x11, Z12, Z18, K4
+	VCMPPS       $0x11, Z13, Z18, K5
+	VCMPPS       $0x11, Z14, Z18, K6
+	VBROADCASTSS constants<>+136(SB), Z19
+	VCMPPS       $0x11, Z19, Z12, K7
+	VCMPPS       $0x11, Z19, Z13, K1
+	VCMPPS       $0x11, Z19, Z14, K2
+	VBROADCASTSS constants<>+144(SB), Z20
+	VBROADCASTSS constants<>+152(SB), Z21
+	VBROADCASTSS constants<>+72(SB), Z22
+	VBLENDMPS    Z21, Z22, K7, Z23
+	VBLENDMPS    Z21, Z22, K1, Z24
+	VBLENDMPS    Z21, Z22, K2, Z25
+	VBLENDMPS    Z20, Z23, K4, Z26
+	VBLENDMPS    Z20, Z24, K5, Z27
+	VBLENDMPS    Z20, Z25, K6, Z28
+	VMULPS       Z26, Z12, Z29
+	VMULPS       Z27, Z13, Z30
+	VMULPS       Z28, Z14, Z31
+	VMULPS       Z26, Z15, Z0
+	VMULPS       Z27, Z16, Z1
+	VMULPS       Z28, Z17, Z2
+	VMULPS       Z29, Z29, Z3
+	VMULPS       Z30, Z30, Z4
+	VMULPS       Z31, Z31, Z5
+	VMULPS       Z0, Z0, Z6
+	VMULPS       Z1, Z1, Z9
+	VMULPS       Z2, Z2, Z7
+	VADDPS       Z6, Z3, Z10
+	VADDPS       Z9, Z4, Z8
+	VADDPS       Z7, Z5, Z11
+	VMOVAPS      Z3, Z18
+	VFNMADD231PS Z29, Z29, Z18
+	VMOVAPS      Z4, Z19
+	VFNMADD231PS Z30, Z30, Z19
+	VMOVAPS      Z5, Z21
+	VFNMADD231PS Z31, Z31, Z21
+	VSUBPS       Z3, Z10, Z22
+	VSUBPS       Z4, Z8, Z23
+	VSUBPS       Z5, Z11, Z24
+	VMOVAPS      Z22, Z20
+	VFNMADD231PS Z0, Z0, Z20
+	VMOVAPS      Z23, Z25
+	VFNMADD231PS Z1, Z1, Z25
+	VMOVAPS      Z24, Z26
+	VFNMADD231PS Z2, Z2, Z26
+	VADDPS       Z20, Z18, Z27
+	VADDPS       Z25, Z19, Z28
+	VADDPS       Z26, Z21, Z6
+	VSUBPS       Z27, Z10, Z9
+	VSUBPS       Z28, Z8, Z7
+	VSUBPS       Z6, Z11, Z29
+	VSQRTPS      Z9, Z30
+	VSQRTPS      Z7, Z31
+	VSQRTPS      Z29, Z3
+	VBROADCASTSS constants<>+152(SB), Z4
+	VBROADCASTSS constants<>+144(SB), Z5
+	VBROADCASTSS constants<>+72(SB), Z22
+	VBLENDMPS    Z5, Z22, K7, Z0
+	VBLENDMPS    Z5, Z22, K1, Z23
+	VBLENDMPS    Z5, Z22, K2, Z1
+	VBLENDMPS    Z4, Z0, K4, Z24
+	VBLENDMPS    Z4, Z23, K5, Z2
+	VBLENDMPS    Z4, Z1, K6, Z18
+	VMULPS       Z24, Z30, Z20
+	VMULPS       Z2, Z31, Z19
+	VMULPS       Z18, Z3, Z25
+	VBROADCASTSS constants<>+160(SB), Z21
+	VCMPPS       $0x00, Z21, Z12, K3
+	VCMPPS       $0x00, Z21, Z13, K7
+	VCMPPS       $0x00, Z21, Z14, K1
+	VCMPPS       $0x00, Z21, Z15, K2
+	VCMPPS       $0x00, Z21, Z16, K4
+	VCMPPS       $0x00, Z21, Z17, K5
+	VBLENDMPS    Z21, Z20, K2, Z26
+	VBLENDMPS    Z21, Z19, K4, Z10
+	VBLENDMPS    Z21, Z25, K5, Z27
+	VBLENDMPS    Z21, Z26, K3, Z8
+	VBLENDMPS    Z21, Z10, K7, Z28
+	VBLENDMPS    Z21, Z27, K1, Z11
+	VMOVUPS      Z8, (AX)
+	ADDQ         $0x40, AX
+	VMOVUPS      Z28, (AX)
+	ADDQ         $0x40, AX
+	VMOVUPS      Z11, (AX)
+	ADDQ         $0x40, AX
+	SUBQ         $0x00000030, DI
+	CMPQ         DI, $0x00000030
+	JGE          interleavedLoop
+
+cached:
+	CMPQ DI, $0x00000010
+	JL   done
 
 cachedLoop:
 	VMOVUPS      (CX), Z0
@@ -40911,131 +41493,139 @@ cachedLoop:
 
 streaming:
 	NOP
-	MOVQ   DI, R8
-	SHRQ   $0x07, R8
-	JZ     rest
-	ANDQ   $0x7f, DI
-	IMUL3Q $0x00000004, R8, R9
-	IMULQ  DX, R9
-	ADDQ   CX, R9
-	IMUL3Q $0x00000004, R8, R10
-	IMULQ  SI, R10
-	ADDQ   BX, R10
-	IMUL3Q $0x00000100, R8, R11
-	ADDQ   AX, R11
+	CMPQ DI, $0x00000030
+	JL   rest
 
-halves:
-	MOVL $0x00000004, R12
-
-half0:
+streamedLoop:
 	PREFETCHT0   1024(CX)
+	PREFETCHT0   1088(CX)
+	PREFETCHT0   1152(CX)
 	PREFETCHT0   1024(BX)
+	PREFETCHT0   1088(BX)
+	PREFETCHT0   1152(BX)
 	VMOVUPS      (CX), Z0
 	ADDQ         DX, CX
-	VMOVUPS      (BX), Z1
+	VMOVUPS      (CX), Z1
+	ADDQ         DX, CX
+	VMOVUPS      (CX), Z2
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Z3
 	ADDQ         SI, BX
-	VBROADCASTSS constants<>+48(SB), Z2
-	VANDPS       Z0, Z2, Z2
-	VBROADCASTSS constants<>+48(SB), Z3
-	VANDPS       Z1, Z3, Z3
-	VCMPPS       $0x11, Z3, Z2, K1
-	VBLENDMPS    Z3, Z2, K1, Z4
-	VBLENDMPS    Z2, Z3, K1, Z5
-	VBROADCASTSS constants<>+128(SB), Z6
-	VCMPPS       $0x11, Z4, Z6, K2
-	VBROADCASTSS constants<>+136(SB), Z7
-	VCMPPS       $0x11, Z7, Z4, K3
-	VBROADCASTSS constants<>+144(SB), Z8
-	VBROADCASTSS constants<>+152(SB), Z9
-	VBROADCASTSS constants<>+72(SB), Z10
-	VBLENDMPS    Z9, Z10, K3, Z11
-	VBLENDMPS    Z8, Z11, K2, Z12
-	VMULPS       Z12, Z4, Z13
-	VMULPS       Z12, Z5, Z0
-	VMULPS       Z13, Z13, Z1
-	VMULPS       Z0, Z0, Z2
-	VADDPS       Z2, Z1, Z3
-	VMOVAPS      Z1, Z6
-	VFNMADD231PS Z13, Z13, Z6
-	VSUBPS       Z1, Z3, Z7
-	VMOVAPS      Z7, Z9
-	VFNMADD231PS Z0, Z0, Z9
-	VADDPS       Z9, Z6, Z10
-	VSUBPS       Z10, Z3, Z8
-	VSQRTPS      Z8, Z11
-	VBROADCASTSS constants<>+152(SB), Z12
-	VBROADCASTSS constants<>+144(SB), Z2
-	VBROADCASTSS constants<>+72(SB), Z13
-	VBLENDMPS    Z2, Z13, K3, Z1
-	VBLENDMPS    Z12, Z1, K2, Z7
-	VMULPS       Z7, Z11, Z0
-	VBROADCASTSS constants<>+160(SB), Z6
-	VCMPPS       $0x00, Z6, Z4, K4
-	VCMPPS       $0x00, Z6, Z5, K5
-	VBLENDMPS    Z6, Z0, K5, Z9
-	VBLENDMPS    Z6, Z9, K4, Z3
-	VMOVNTPS     Z3, (AX)
+	VMOVUPS      (BX), Z4
+	ADDQ         SI, BX
+	VMOVUPS      (BX), Z5
+	ADDQ         SI, BX
+	VBROADCASTSS constants<>+48(SB), Z6
+	VANDPS       Z0, Z6, Z6
+	VBROADCASTSS constants<>+48(SB), Z7
+	VANDPS       Z1, Z7, Z7
+	VBROADCASTSS constants<>+48(SB), Z8
+	VANDPS       Z2, Z8, Z8
+	VBROADCASTSS constants<>+48(SB), Z9
+	VANDPS       Z3, Z9, Z9
+	VBROADCASTSS constants<>+48(SB), Z10
+	VANDPS       Z4, Z10, Z10
+	VBROADCASTSS constants<>+48(SB), Z11
+	VANDPS       Z5, Z11, Z11
+	VCMPPS       $0x11, Z9, Z6, K1
+	VCMPPS       $0x11, Z10, Z7, K2
+	VCMPPS       $0x11, Z11, Z8, K3
+	VBLENDMPS    Z9, Z6, K1, Z12
+	VBLENDMPS    Z10, Z7, K2, Z13
+	VBLENDMPS    Z11, Z8, K3, Z14
+	VBLENDMPS    Z6, Z9, K1, Z15
+	VBLENDMPS    Z7, Z10, K2, Z16
+	VBLENDMPS    Z8, Z11, K3, Z17
+	VBROADCASTSS constants<>+128(SB), Z18
+	VCMPPS       $0x11, Z12, Z18, K4
+	VCMPPS       $0x11, Z13, Z18, K5
+	VCMPPS       $0x11, Z14, Z18, K6
+	VBROADCASTSS constants<>+136(SB), Z19
+	VCMPPS       $0x11, Z19, Z12, K7
+	VCMPPS       $0x11, Z19, Z13, K1
+	VCMPPS       $0x11, Z19, Z14, K2
+	VBROADCASTSS constants<>+144(SB), Z20
+	VBROADCASTSS constants<>+152(SB), Z21
+	VBROADCASTSS constants<>+72(SB), Z22
+	VBLENDMPS    Z21, Z22, K7, Z23
+	VBLENDMPS    Z21, Z22, K1, Z24
+	VBLENDMPS    Z21, Z22, K2, Z25
+	VBLENDMPS    Z20, Z23, K4, Z26
+	VBLENDMPS    Z20, Z24, K5, Z27
+	VBLENDMPS    Z20, Z25, K6, Z28
+	VMULPS       Z26, Z12, Z29
+	VMULPS       Z27, Z13, Z30
+	VMULPS       Z28, Z14, Z31
+	VMULPS       Z26, Z15, Z0
+	VMULPS       Z27, Z16, Z1
+	VMULPS       Z28, Z17, Z2
+	VMULPS       Z29, Z29, Z3
+	VMULPS       Z30, Z30, Z4
+	VMULPS       Z31, Z31, Z5
+	VMULPS       Z0, Z0, Z6
+	VMULPS       Z1, Z1, Z9
+	VMULPS       Z2, Z2, Z7
+	VADDPS       Z6, Z3, Z10
+	VADDPS       Z9, Z4, Z8
+	VADDPS       Z7, Z5, Z11
+	VMOVAPS      Z3, Z18
+	VFNMADD231PS Z29, Z29, Z18
+	VMOVAPS      Z4, Z19
+	VFNMADD231PS Z30, Z30, Z19
+	VMOVAPS      Z5, Z21
+	VFNMADD231PS Z31, Z31, Z21
+	VSUBPS       Z3, Z10, Z22
+	VSUBPS       Z4, Z8, Z23
+	VSUBPS       Z5, Z11, Z24
+	VMOVAPS      Z22, Z20
+	VFNMADD231PS Z0, Z0, Z20
+	VMOVAPS      Z23, Z25
+	VFNMADD231PS Z1, Z1, Z25
+	VMOVAPS      Z24, Z26
+	VFNMADD231PS Z2, Z2, Z26
+	VADDPS       Z20, Z18, Z27
+	VADDPS       Z25, Z19, Z28
+	VADDPS       Z26, Z21, Z6
+	VSUBPS       Z27, Z10, Z9
+	VSUBPS       Z28, Z8, Z7
+	VSUBPS       Z6, Z11, Z29
+	VSQRTPS      Z9, Z30
+	VSQRTPS      Z7, Z31
+	VSQRTPS      Z29, Z3
+	VBROADCASTSS constants<>+152(SB), Z4
+	VBROADCASTSS constants<>+144(SB), Z5
+	VBROADCASTSS constants<>+72(SB), Z22
+	VBLENDMPS    Z5, Z22, K7, Z0
+	VBLENDMPS    Z5, Z22, K1, Z23
+	VBLENDMPS    Z5, Z22, K2, Z1
+	VBLENDMPS    Z4, Z0, K4, Z24
+	VBLENDMPS    Z4, Z23, K5, Z2
+	VBLENDMPS    Z4, Z1, K6, Z18
+	VMULPS       Z24, Z30, Z20
+	VMULPS       Z2, Z31, Z19
+	VMULPS       Z18, Z3, Z25
+	VBROADCASTSS constants<>+160(SB), Z21
+	VCMPPS       $0x00, Z21, Z12, K3
+	VCMPPS       $0x00, Z21, Z13, K7
+	VCMPPS       $0x00, Z21, Z14, K1
+	VCMPPS       $0x00, Z21, Z15, K2
+	VCMPPS       $0x00, Z21, Z16, K4
+	VCMPPS       $0x00, Z21, Z17, K5
+	VBLENDMPS    Z21, Z20, K2, Z26
+	VBLENDMPS    Z21, Z19, K4, Z10
+	VBLENDMPS    Z21, Z25, K5, Z27
+	VBLENDMPS    Z21, Z26, K3, Z8
+	VBLENDMPS    Z21, Z10, K7, Z28
+	VBLENDMPS    Z21, Z27, K1, Z11
+	VMOVNTPS     Z8, (AX)
 	ADDQ         $0x40, AX
-	DECL         R12
-	JNZ          half0
-	MOVL         $0x00000004, R12
-
-half1:
-	PREFETCHT0   1024(R9)
-	PREFETCHT0   1024(R10)
-	VMOVUPS      (R9), Z0
-	ADDQ         DX, R9
-	VMOVUPS      (R10), Z1
-	ADDQ         SI, R10
-	VBROADCASTSS constants<>+48(SB), Z2
-	VANDPS       Z0, Z2, Z2
-	VBROADCASTSS constants<>+48(SB), Z3
-	VANDPS       Z1, Z3, Z3
-	VCMPPS       $0x11, Z3, Z2, K1
-	VBLENDMPS    Z3, Z2, K1, Z4
-	VBLENDMPS    Z2, Z3, K1, Z5
-	VBROADCASTSS constants<>+128(SB), Z6
-	VCMPPS       $0x11, Z4, Z6, K2
-	VBROADCASTSS constants<>+136(SB), Z7
-	VCMPPS       $0x11, Z7, Z4, K3
-	VBROADCASTSS constants<>+144(SB), Z8
-	VBROADCASTSS constants<>+152(SB), Z9
-	VBROADCASTSS constants<>+72(SB), Z10
-	VBLENDMPS    Z9, Z10, K3, Z11
-	VBLENDMPS    Z8, Z11, K2, Z12
-	VMULPS       Z12, Z4, Z13
-	VMULPS       Z12, Z5, Z0
-	VMULPS       Z13, Z13, Z1
-	VMULPS       Z0, Z0, Z2
-	VADDPS       Z2, Z1, Z3
-	VMOVAPS      Z1, Z6
-	VFNMADD231PS Z13, Z13, Z6
-	VSUBPS       Z1, Z3, Z7
-	VMOVAPS      Z7, Z9
-	VFNMADD231PS Z0, Z0, Z9
-	VADDPS       Z9, Z6, Z10
-	VSUBPS       Z10, Z3, Z8
-	VSQRTPS      Z8, Z11
-	VBROADCASTSS constants<>+152(SB), Z12
-	VBROADCASTSS constants<>+144(SB), Z2
-	VBROADCASTSS constants<>+72(SB), Z13
-	VBLENDMPS    Z2, Z13, K3, Z1
-	VBLENDMPS    Z12, Z1, K2, Z7
-	VMULPS       Z7, Z11, Z0
-	VBROADCASTSS constants<>+160(SB), Z6
-	VCMPPS       $0x00, Z6, Z4, K4
-	VCMPPS       $0x00, Z6, Z5, K5
-	VBLENDMPS    Z6, Z0, K5, Z9
-	VBLENDMPS    Z6, Z9, K4, Z3
-	VMOVNTPS     Z3, (R11)
-	ADDQ         $0x40, R11
-	DECL         R12
-	JNZ          half1
-	DECQ         R8
-	JNZ          halves
-	MOVQ         R11, AX
-	MOVQ         R9, CX
-	MOVQ         R10, BX
+	VMOVNTPS     Z28, (AX)
+	ADDQ         $0x40, AX
+	VMOVNTPS     Z11, (AX)
+	ADDQ         $0x40, AX
+	SUBQ         $0x00000030, DI
+	CMPQ         DI, $0x00000030
+	JGE          streamedLoop
 
 rest:
 	CMPQ DI, $0x00000010
@@ -41129,8 +41719,137 @@ bReady:
 	MOVB  stream+48(FP), R8
 	TESTB R8, R8
 	JNZ   streaming
-	CMPQ  DI, $0x00000008
-	JL    done
+	CMPQ  DI, $0x00000018
+	JL    cached
+
+interleavedLoop:
+	VMOVUPS      (CX), Z0
+	ADDQ         DX, CX
+	VMOVUPS      (CX), Z1
+	ADDQ         DX, CX
+	VMOVUPS      (CX), Z2
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Z3
+	ADDQ         SI, BX
+	VMOVUPS      (BX), Z4
+	ADDQ         SI, BX
+	VMOVUPS      (BX), Z5
+	ADDQ         SI, BX
+	VBROADCASTSD constants<>+80(SB), Z6
+	VANDPS       Z0, Z6, Z6
+	VBROADCASTSD constants<>+80(SB), Z7
+	VANDPS       Z1, Z7, Z7
+	VBROADCASTSD constants<>+80(SB), Z8
+	VANDPS       Z2, Z8, Z8
+	VBROADCASTSD constants<>+80(SB), Z9
+	VANDPS       Z3, Z9, Z9
+	VBROADCASTSD constants<>+80(SB), Z10
+	VANDPS       Z4, Z10, Z10
+	VBROADCASTSD constants<>+80(SB), Z11
+	VANDPS       Z5, Z11, Z11
+	VCMPPD       $0x11, Z9, Z6, K1
+	VCMPPD       $0x11, Z10, Z7, K2
+	VCMPPD       $0x11, Z11, Z8, K3
+	VBLENDMPD    Z9, Z6, K1, Z12
+	VBLENDMPD    Z10, Z7, K2, Z13
+	VBLENDMPD    Z11, Z8, K3, Z14
+	VBLENDMPD    Z6, Z9, K1, Z15
+	VBLENDMPD    Z7, Z10, K2, Z16
+	VBLENDMPD    Z8, Z11, K3, Z17
+	VBROADCASTSD constants<>+168(SB), Z18
+	VCMPPD       $0x11, Z12, Z18, K4
+	VCMPPD       $0x11, Z13, Z18, K5
+	VCMPPD       $0x11, Z14, Z18, K6
+	VBROADCASTSD constants<>+176(SB), Z19
+	VCMPPD       $0x11, Z19, Z12, K7
+	VCMPPD       $0x11, Z19, Z13, K1
+	VCMPPD       $0x11, Z19, Z14, K2
+	VBROADCASTSD constants<>+184(SB), Z20
+	VBROADCASTSD constants<>+192(SB), Z21
+	VBROADCASTSD constants<>+104(SB), Z22
+	VBLENDMPD    Z21, Z22, K7, Z23
+	VBLENDMPD    Z21, Z22, K1, Z24
+	VBLENDMPD    Z21, Z22, K2, Z25
+	VBLENDMPD    Z20, Z23, K4, Z26
+	VBLENDMPD    Z20, Z24, K5, Z27
+	VBLENDMPD    Z20, Z25, K6, Z28
+	VMULPD       Z26, Z12, Z29
+	VMULPD       Z27, Z13, Z30
+	VMULPD       Z28, Z14, Z31
+	VMULPD       Z26, Z15, Z0
+	VMULPD       Z27, Z16, Z1
+	VMULPD       Z28, Z17, Z2
+	VMULPD       Z29, Z29, Z3
+	VMULPD       Z30, Z30, Z4
+	VMULPD       Z31, Z31, Z5
+	VMULPD       Z0, Z0, Z6
+	VMULPD       Z1, Z1, Z9
+	VMULPD       Z2, Z2, Z7
+	VADDPD       Z6, Z3, Z10
+	VADDPD       Z9, Z4, Z8
+	VADDPD       Z7, Z5, Z11
+	VMOVAPS      Z3, Z18
+	VFNMADD231PD Z29, Z29, Z18
+	VMOVAPS      Z4, Z19
+	VFNMADD231PD Z30, Z30, Z19
+	VMOVAPS      Z5, Z21
+	VFNMADD231PD Z31, Z31, Z21
+	VSUBPD       Z3, Z10, Z22
+	VSUBPD       Z4, Z8, Z23
+	VSUBPD       Z5, Z11, Z24
+	VMOVAPS      Z22, Z20
+	VFNMADD231PD Z0, Z0, Z20
+	VMOVAPS      Z23, Z25
+	VFNMADD231PD Z1, Z1, Z25
+	VMOVAPS      Z24, Z26
+	VFNMADD231PD Z2, Z2, Z26
+	VADDPD       Z20, Z18, Z27
+	VADDPD       Z25, Z19, Z28
+	VADDPD       Z26, Z21, Z6
+	VSUBPD       Z27, Z10, Z9
+	VSUBPD       Z28, Z8, Z7
+	VSUBPD       Z6, Z11, Z29
+	VSQRTPD      Z9, Z30
+	VSQRTPD      Z7, Z31
+	VSQRTPD      Z29, Z3
+	VBROADCASTSD constants<>+192(SB), Z4
+	VBROADCASTSD constants<>+184(SB), Z5
+	VBROADCASTSD constants<>+104(SB), Z22
+	VBLENDMPD    Z5, Z22, K7, Z0
+	VBLENDMPD    Z5, Z22, K1, Z23
+	VBLENDMPD    Z5, Z22, K2, Z1
+	VBLENDMPD    Z4, Z0, K4, Z24
+	VBLENDMPD    Z4, Z23, K5, Z2
+	VBLENDMPD    Z4, Z1, K6, Z18
+	VMULPD       Z24, Z30, Z20
+	VMULPD       Z2, Z31, Z19
+	VMULPD       Z18, Z3, Z25
+	VBROADCASTSD constants<>+200(SB), Z21
+	VCMPPD       $0x00, Z21, Z12, K3
+	VCMPPD       $0x00, Z21, Z13, K7
+	VCMPPD       $0x00, Z21, Z14, K1
+	VCMPPD       $0x00, Z21, Z15, K2
+	VCMPPD       $0x00, Z21, Z16, K4
+	VCMPPD       $0x00, Z21, Z17, K5
+	VBLENDMPD    Z21, Z20, K2, Z26
+	VBLENDMPD    Z21, Z19, K4, Z10
+	VBLENDMPD    Z21, Z25, K5, Z27
+	VBLENDMPD    Z21, Z26, K3, Z8
+	VBLENDMPD    Z21, Z10, K7, Z28
+	VBLENDMPD    Z21, Z27, K1, Z11
+	VMOVUPS      Z8, (AX)
+	ADDQ         $0x40, AX
+	VMOVUPS      Z28, (AX)
+	ADDQ         $0x40, AX
+	VMOVUPS      Z11, (AX)
+	ADDQ         $0x40, AX
+	SUBQ         $0x00000018, DI
+	CMPQ         DI, $0x00000018
+	JGE          interleavedLoop
+
+cached:
+	CMPQ DI, $0x00000008
+	JL   done
 
 cachedLoop:
 	VMOVUPS      (CX), Z0
@@ -41186,131 +41905,139 @@ cachedLoop:
 
 streaming:
 	NOP
-	MOVQ   DI, R8
-	SHRQ   $0x07, R8
-	JZ     rest
-	ANDQ   $0x7f, DI
-	IMUL3Q $0x00000008, R8, R9
-	IMULQ  DX, R9
-	ADDQ   CX, R9
-	IMUL3Q $0x00000008, R8, R10
-	IMULQ  SI, R10
-	ADDQ   BX, R10
-	IMUL3Q $0x00000200, R8, R11
-	ADDQ   AX, R11
+	CMPQ DI, $0x00000018
+	JL   rest
 
-halves:
-	MOVL $0x00000008, R12
-
-half0:
+streamedLoop:
 	PREFETCHT0   1024(CX)
+	PREFETCHT0   1088(CX)
+	PREFETCHT0   1152(CX)
 	PREFETCHT0   1024(BX)
+	PREFETCHT0   1088(BX)
+	PREFETCHT0   1152(BX)
 	VMOVUPS      (CX), Z0
 	ADDQ         DX, CX
-	VMOVUPS      (BX), Z1
+	VMOVUPS      (CX), Z1
+	ADDQ         DX, CX
+	VMOVUPS      (CX), Z2
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Z3
 	ADDQ         SI, BX
-	VBROADCASTSD constants<>+80(SB), Z2
-	VANDPS       Z0, Z2, Z2
-	VBROADCASTSD constants<>+80(SB), Z3
-	VANDPS       Z1, Z3, Z3
-	VCMPPD       $0x11, Z3, Z2, K1
-	VBLENDMPD    Z3, Z2, K1, Z4
-	VBLENDMPD    Z2, Z3, K1, Z5
-	VBROADCASTSD constants<>+168(SB), Z6
-	VCMPPD       $0x11, Z4, Z6, K2
-	VBROADCASTSD constants<>+176(SB), Z7
-	VCMPPD       $0x11, Z7, Z4, K3
-	VBROADCASTSD constants<>+184(SB), Z8
-	VBROADCASTSD constants<>+192(SB), Z9
-	VBROADCASTSD constants<>+104(SB), Z10
-	VBLENDMPD    Z9, Z10, K3, Z11
-	VBLENDMPD    Z8, Z11, K2, Z12
-	VMULPD       Z12, Z4, Z13
-	VMULPD       Z12, Z5, Z0
-	VMULPD       Z13, Z13, Z1
-	VMULPD       Z0, Z0, Z2
-	VADDPD       Z2, Z1, Z3
-	VMOVAPS      Z1, Z6
-	VFNMADD231PD Z13, Z13, Z6
-	VSUBPD       Z1, Z3, Z7
-	VMOVAPS      Z7, Z9
-	VFNMADD231PD Z0, Z0, Z9
-	VADDPD       Z9, Z6, Z10
-	VSUBPD       Z10, Z3, Z8
-	VSQRTPD      Z8, Z11
-	VBROADCASTSD constants<>+192(SB), Z12
-	VBROADCASTSD constants<>+184(SB), Z2
-	VBROADCASTSD constants<>+104(SB), Z13
-	VBLENDMPD    Z2, Z13, K3, Z1
-	VBLENDMPD    Z12, Z1, K2, Z7
-	VMULPD       Z7, Z11, Z0
-	VBROADCASTSD constants<>+200(SB), Z6
-	VCMPPD       $0x00, Z6, Z4, K4
-	VCMPPD       $0x00, Z6, Z5, K5
-	VBLENDMPD    Z6, Z0, K5, Z9
-	VBLENDMPD    Z6, Z9, K4, Z3
-	VMOVNTPS     Z3, (AX)
+	VMOVUPS      (BX), Z4
+	ADDQ         SI, BX
+	VMOVUPS      (BX), Z5
+	ADDQ         SI, BX
+	VBROADCASTSD constants<>+80(SB), Z6
+	VANDPS       Z0, Z6, Z6
+	VBROADCASTSD constants<>+80(SB), Z7
+	VANDPS       Z1, Z7, Z7
+	VBROADCASTSD constants<>+80(SB), Z8
+	VANDPS       Z2, Z8, Z8
+	VBROADCASTSD constants<>+80(SB), Z9
+	VANDPS       Z3, Z9, Z9
+	VBROADCASTSD constants<>+80(SB), Z10
+	VANDPS       Z4, Z10, Z10
+	VBROADCASTSD constants<>+80(SB), Z11
+	VANDPS       Z5, Z11, Z11
+	VCMPPD       $0x11, Z9, Z6, K1
+	VCMPPD       $0x11, Z10, Z7, K2
+	VCMPPD       $0x11, Z11, Z8, K3
+	VBLENDMPD    Z9, Z6, K1, Z12
+	VBLENDMPD    Z10, Z7, K2, Z13
+	VBLENDMPD    Z11, Z8, K3, Z14
+	VBLENDMPD    Z6, Z9, K1, Z15
+	VBLENDMPD    Z7, Z10, K2, Z16
+	VBLENDMPD    Z8, Z11, K3, Z17
+	VBROADCASTSD constants<>+168(SB), Z18
+	VCMPPD       $0x11, Z12, Z18, K4
+	VCMPPD       $0x11, Z13, Z18, K5
+	VCMPPD       $0x11, Z14, Z18, K6
+	VBROADCASTSD constants<>+176(SB), Z19
+	VCMPPD       $0x11, Z19, Z12, K7
+	VCMPPD       $0x11, Z19, Z13, K1
+	VCMPPD       $0x11, Z19, Z14, K2
+	VBROADCASTSD constants<>+184(SB), Z20
+	VBROADCASTSD constants<>+192(SB), Z21
+	VBROADCASTSD constants<>+104(SB), Z22
+	VBLENDMPD    Z21, Z22, K7, Z23
+	VBLENDMPD    Z21, Z22, K1, Z24
+	VBLENDMPD    Z21, Z22, K2, Z25
+	VBLENDMPD    Z20, Z23, K4, Z26
+	VBLENDMPD    Z20, Z24, K5, Z27
+	VBLENDMPD    Z20, Z25, K6, Z28
+	VMULPD       Z26, Z12, Z29
+	VMULPD       Z27, Z13, Z30
+	VMULPD       Z28, Z14, Z31
+	VMULPD       Z26, Z15, Z0
+	VMULPD       Z27, Z16, Z1
+	VMULPD       Z28, Z17, Z2
+	VMULPD       Z29, Z29, Z3
+	VMULPD       Z30, Z30, Z4
+	VMULPD       Z31, Z31, Z5
+	VMULPD       Z0, Z0, Z6
+	VMULPD       Z1, Z1, Z9
+	VMULPD       Z2, Z2, Z7
+	VADDPD       Z6, Z3, Z10
+	VADDPD       Z9, Z4, Z8
+	VADDPD       Z7, Z5, Z11
+	VMOVAPS      Z3, Z18
+	VFNMADD231PD Z29, Z29, Z18
+	VMOVAPS      Z4, Z19
+	VFNMADD231PD Z30, Z30, Z19
+	VMOVAPS      Z5, Z21
+	VFNMADD231PD Z31, Z31, Z21
+	VSUBPD       Z3, Z10, Z22
+	VSUBPD       Z4, Z8, Z23
+	VSUBPD       Z5, Z11, Z24
+	VMOVAPS      Z22, Z20
+	VFNMADD231PD Z0, Z0, Z20
+	VMOVAPS      Z23, Z25
+	VFNMADD231PD Z1, Z1, Z25
+	VMOVAPS      Z24, Z26
+	VFNMADD231PD Z2, Z2, Z26
+	VADDPD       Z20, Z18, Z27
+	VADDPD       Z25, Z19, Z28
+	VADDPD       Z26, Z21, Z6
+	VSUBPD       Z27, Z10, Z9
+	VSUBPD       Z28, Z8, Z7
+	VSUBPD       Z6, Z11, Z29
+	VSQRTPD      Z9, Z30
+	VSQRTPD      Z7, Z31
+	VSQRTPD      Z29, Z3
+	VBROADCASTSD constants<>+192(SB), Z4
+	VBROADCASTSD constants<>+184(SB), Z5
+	VBROADCASTSD constants<>+104(SB), Z22
+	VBLENDMPD    Z5, Z22, K7, Z0
+	VBLENDMPD    Z5, Z22, K1, Z23
+	VBLENDMPD    Z5, Z22, K2, Z1
+	VBLENDMPD    Z4, Z0, K4, Z24
+	VBLENDMPD    Z4, Z23, K5, Z2
+	VBLENDMPD    Z4, Z1, K6, Z18
+	VMULPD       Z24, Z30, Z20
+	VMULPD       Z2, Z31, Z19
+	VMULPD       Z18, Z3, Z25
+	VBROADCASTSD constants<>+200(SB), Z21
+	VCMPPD       $0x00, Z21, Z12, K3
+	VCMPPD       $0x00, Z21, Z13, K7
+	VCMPPD       $0x00, Z21, Z14, K1
+	VCMPPD       $0x00, Z21, Z15, K2
+	VCMPPD       $0x00, Z21, Z16, K4
+	VCMPPD       $0x00, Z21, Z17, K5
+	VBLENDMPD    Z21, Z20, K2, Z26
+	VBLENDMPD    Z21, Z19, K4, Z10
+	VBLENDMPD    Z21, Z25, K5, Z27
+	VBLENDMPD    Z21, Z26, K3, Z8
+	VBLENDMPD    Z21, Z10, K7, Z28
+	VBLENDMPD    Z21, Z27, K1, Z11
+	VMOVNTPS     Z8, (AX)
 	ADDQ         $0x40, AX
-	DECL         R12
-	JNZ          half0
-	MOVL         $0x00000008, R12
-
-half1:
-	PREFETCHT0   1024(R9)
-	PREFETCHT0   1024(R10)
-	VMOVUPS      (R9), Z0
-	ADDQ         DX, R9
-	VMOVUPS      (R10), Z1
-	ADDQ         SI, R10
-	VBROADCASTSD constants<>+80(SB), Z2
-	VANDPS       Z0, Z2, Z2
-	VBROADCASTSD constants<>+80(SB), Z3
-	VANDPS       Z1, Z3, Z3
-	VCMPPD       $0x11, Z3, Z2, K1
-	VBLENDMPD    Z3, Z2, K1, Z4
-	VBLENDMPD    Z2, Z3, K1, Z5
-	VBROADCASTSD constants<>+168(SB), Z6
-	VCMPPD       $0x11, Z4, Z6, K2
-	VBROADCASTSD constants<>+176(SB), Z7
-	VCMPPD       $0x11, Z7, Z4, K3
-	VBROADCASTSD constants<>+184(SB), Z8
-	VBROADCASTSD constants<>+192(SB), Z9
-	VBROADCASTSD constants<>+104(SB), Z10
-	VBLENDMPD    Z9, Z10, K3, Z11
-	VBLENDMPD    Z8, Z11, K2, Z12
-	VMULPD       Z12, Z4, Z13
-	VMULPD       Z12, Z5, Z0
-	VMULPD       Z13, Z13, Z1
-	VMULPD       Z0, Z0, Z2
-	VADDPD       Z2, Z1, Z3
-	VMOVAPS      Z1, Z6
-	VFNMADD231PD Z13, Z13, Z6
-	VSUBPD       Z1, Z3, Z7
-	VMOVAPS      Z7, Z9
-	VFNMADD231PD Z0, Z0, Z9
-	VADDPD       Z9, Z6, Z10
-	VSUBPD       Z10, Z3, Z8
-	VSQRTPD      Z8, Z11
-	VBROADCASTSD constants<>+192(SB), Z12
-	VBROADCASTSD constants<>+184(SB), Z2
-	VBROADCASTSD constants<>+104(SB), Z13
-	VBLENDMPD    Z2, Z13, K3, Z1
-	VBLENDMPD    Z12, Z1, K2, Z7
-	VMULPD       Z7, Z11, Z0
-	VBROADCASTSD constants<>+200(SB), Z6
-	VCMPPD       $0x00, Z6, Z4, K4
-	VCMPPD       $0x00, Z6, Z5, K5
-	VBLENDMPD    Z6, Z0, K5, Z9
-	VBLENDMPD    Z6, Z9, K4, Z3
-	VMOVNTPS     Z3, (R11)
-	ADDQ         $0x40, R11
-	DECL         R12
-	JNZ          half1
-	DECQ         R8
-	JNZ          halves
-	MOVQ         R11, AX
-	MOVQ         R9, CX
-	MOVQ         R10, BX
+	VMOVNTPS     Z28, (AX)
+	ADDQ         $0x40, AX
+	VMOVNTPS     Z11, (AX)
+	ADDQ         $0x40, AX
+	SUBQ         $0x00000018, DI
+	CMPQ         DI, $0x00000018
+	JGE          streamedLoop
 
 rest:
 	CMPQ DI, $0x00000008
@@ -41593,6 +42320,64 @@ done:
 	MOVQ DI, left+56(FP)
 	RET
 
+// func avx512Min32Grid(dst *byte, a *byte, b *byte, rows int, vectors int, dstPitch int, aPitch int, bPitch int, aStep int, bStep int)
+// Requires: AVX, AVX512F
+TEXT ·avx512Min32Grid(SB), NOSPLIT, $192-80
+	MOVQ   dst+0(FP), AX
+	MOVQ   a+8(FP), CX
+	MOVQ   b+16(FP), DX
+	LEAQ   64(SP), BX
+	ANDQ   $-64, BX
+	MOVQ   aStep+64(FP), DI
+	IMUL3Q $0x40, DI, DI
+	MOVQ   bStep+72(FP), R9
+	IMUL3Q $0x40, R9, R9
+	MOVQ   rows+24(FP), R10
+
+row:
+	MOVQ         CX, SI
+	TESTQ        DI, DI
+	JNZ          ready0
+	VBROADCASTSS (SI), Z0
+	LEAQ         (BX), SI
+	VMOVUPS      Z0, (SI)
+
+ready0:
+	MOVQ         DX, R8
+	TESTQ        R9, R9
+	JNZ          ready1
+	VBROADCASTSS (R8), Z0
+	LEAQ         64(BX), R8
+	VMOVUPS      Z0, (R8)
+
+ready1:
+	MOVQ AX, R11
+	MOVQ vectors+32(FP), R12
+
+vector:
+	VMOVUPS   (SI), Z0
+	ADDQ      DI, SI
+	VMOVUPS   (R8), Z1
+	ADDQ      R9, R8
+	VCMPPS    $0x11, Z0, Z1, K1
+	VBLENDMPS Z1, Z0, K1, Z2
+	VCMPPS    $0x00, Z1, Z1, K2
+	VBLENDMPS Z2, Z1, K2, Z3
+	VMOVUPS   Z3, (R11)
+	ADDQ      $0x40, R11
+	DECQ      R12
+	JNZ       vector
+	MOVQ      dstPitch+40(FP), SI
+	ADDQ      SI, AX
+	MOVQ      aPitch+48(FP), SI
+	ADDQ      SI, CX
+	MOVQ      bPitch+56(FP), SI
+	ADDQ      SI, DX
+	DECQ      R10
+	JNZ       row
+	VZEROUPPER
+	RET
+
 // func avx512Min64(dst *byte, a *byte, b *byte, n int, aStep int, bStep int, stream bool) (left int)
 // Requires: AVX, AVX512F, MMX+
 TEXT ·avx512Min64(SB), NOSPLIT, $256-64
@@ -41722,6 +42507,64 @@ restLoop:
 done:
 	VZEROUPPER
 	MOVQ DI, left+56(FP)
+	RET
+
+// func avx512Min64Grid(dst *byte, a *byte, b *byte, rows int, vectors int, dstPitch int, aPitch int, bPitch int, aStep int, bStep int)
+// Requires: AVX, AVX512F
+TEXT ·avx512Min64Grid(SB), NOSPLIT, $192-80
+	MOVQ   dst+0(FP), AX
+	MOVQ   a+8(FP), CX
+	MOVQ   b+16(FP), DX
+	LEAQ   64(SP), BX
+	ANDQ   $-64, BX
+	MOVQ   aStep+64(FP), DI
+	IMUL3Q $0x40, DI, DI
+	MOVQ   bStep+72(FP), R9
+	IMUL3Q $0x40, R9, R9
+	MOVQ   rows+24(FP), R10
+
+row:
+	MOVQ         CX, SI
+	TESTQ        DI, DI
+	JNZ          ready0
+	VBROADCASTSD (SI), Z0
+	LEAQ         (BX), SI
+	VMOVUPS      Z0, (SI)
+
+ready0:
+	MOVQ         DX, R8
+	TESTQ        R9, R9
+	JNZ          ready1
+	VBROADCASTSD (R8), Z0
+	LEAQ         64(BX), R8
+	VMOVUPS      Z0, (R8)
+
+ready1:
+	MOVQ AX, R11
+	MOVQ vectors+32(FP), R12
+
+vector:
+	VMOVUPS   (SI), Z0
+	ADDQ      DI, SI
+	VMOVUPS   (R8), Z1
+	ADDQ      R9, R8
+	VCMPPD    $0x11, Z0, Z1, K1
+	VBLENDMPD Z1, Z0, K1, Z2
+	VCMPPD    $0x00, Z1, Z1, K2
+	VBLENDMPD Z2, Z1, K2, Z3
+	VMOVUPS   Z3, (R11)
+	ADDQ      $0x40, R11
+	DECQ      R12
+	JNZ       vector
+	MOVQ      dstPitch+40(FP), SI
+	ADDQ      SI, AX
+	MOVQ      aPitch+48(FP), SI
+	ADDQ      SI, CX
+	MOVQ      bPitch+56(FP), SI
+	ADDQ      SI, DX
+	DECQ      R10
+	JNZ       row
+	VZEROUPPER
 	RET
 
 // func avx512Max32(dst *byte, a *byte, b *byte, n int, aStep int, bStep int, stream bool) (left int)
@@ -68119,6 +68962,552 @@ done:
 	MOVQ BX, left+56(FP)
 	RET
 
+// func avx512EluOf32(dst *byte, a *byte, b *byte, n int, aStep int, bStep int, stream bool) (left int)
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
+TEXT ·avx512EluOf32(SB), NOSPLIT, $256-64
+	MOVQ         dst+0(FP), AX
+	MOVQ         a+8(FP), CX
+	MOVQ         aStep+32(FP), DX
+	IMUL3Q       $0x40, DX, DX
+	TESTQ        DX, DX
+	JNZ          aReady
+	VBROADCASTSS (CX), Z0
+	LEAQ         64(SP), CX
+	ANDQ         $-64, CX
+	VMOVUPS      Z0, (CX)
+
+aReady:
+	MOVQ         b+16(FP), BX
+	MOVQ         bStep+40(FP), SI
+	IMUL3Q       $0x40, SI, SI
+	TESTQ        SI, SI
+	JNZ          bReady
+	VBROADCASTSS (BX), Z0
+	LEAQ         192(SP), BX
+	ANDQ         $-64, BX
+	VMOVUPS      Z0, (BX)
+
+bReady:
+	MOVQ  n+24(FP), DI
+	MOVB  stream+48(FP), R8
+	TESTB R8, R8
+	JNZ   streaming
+	CMPQ  DI, $0x00000040
+	JL    cached
+
+interleavedLoop:
+	VMOVUPS      (CX), Z0
+	ADDQ         DX, CX
+	VMOVUPS      (CX), Z1
+	ADDQ         DX, CX
+	VMOVUPS      (CX), Z2
+	ADDQ         DX, CX
+	VMOVUPS      (CX), Z3
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Z4
+	ADDQ         SI, BX
+	VMOVUPS      (BX), Z5
+	ADDQ         SI, BX
+	VMOVUPS      (BX), Z6
+	ADDQ         SI, BX
+	VMOVUPS      (BX), Z7
+	ADDQ         SI, BX
+	VBROADCASTSS constants<>+1944(SB), Z8
+	VCMPPS       $0x11, Z8, Z0, K1
+	VCMPPS       $0x11, Z8, Z1, K2
+	VCMPPS       $0x11, Z8, Z2, K3
+	VCMPPS       $0x11, Z8, Z3, K4
+	VBLENDMPS    Z8, Z0, K1, Z9
+	VBLENDMPS    Z8, Z1, K2, Z10
+	VBLENDMPS    Z8, Z2, K3, Z11
+	VBLENDMPS    Z8, Z3, K4, Z12
+	VBROADCASTSS constants<>+0(SB), Z13
+	VCMPPS       $0x11, Z9, Z13, K5
+	VCMPPS       $0x11, Z10, Z13, K6
+	VCMPPS       $0x11, Z11, Z13, K7
+	VCMPPS       $0x11, Z12, Z13, K1
+	VBLENDMPS    Z13, Z9, K5, Z14
+	VBLENDMPS    Z13, Z10, K6, Z15
+	VBLENDMPS    Z13, Z11, K7, Z16
+	VBLENDMPS    Z13, Z12, K1, Z17
+	VBROADCASTSS constants<>+232(SB), Z18
+	VMULPS       Z18, Z14, Z19
+	VMULPS       Z18, Z15, Z20
+	VMULPS       Z18, Z16, Z21
+	VMULPS       Z18, Z17, Z22
+	VBROADCASTSS constants<>+240(SB), Z23
+	VADDPS       Z23, Z19, Z24
+	VADDPS       Z23, Z20, Z25
+	VADDPS       Z23, Z21, Z26
+	VADDPS       Z23, Z22, Z27
+	VRNDSCALEPS  $0x09, Z24, Z28
+	VRNDSCALEPS  $0x09, Z25, Z29
+	VRNDSCALEPS  $0x09, Z26, Z30
+	VRNDSCALEPS  $0x09, Z27, Z31
+	VBROADCASTSS constants<>+248(SB), Z8
+	VMULPS       Z8, Z28, Z9
+	VMULPS       Z8, Z29, Z10
+	VMULPS       Z8, Z30, Z11
+	VMULPS       Z8, Z31, Z13
+	VSUBPS       Z9, Z14, Z12
+	VSUBPS       Z10, Z15, Z18
+	VSUBPS       Z11, Z16, Z19
+	VSUBPS       Z13, Z17, Z20
+	VBROADCASTSS constants<>+256(SB), Z21
+	VMULPS       Z21, Z28, Z22
+	VMULPS       Z21, Z29, Z23
+	VMULPS       Z21, Z30, Z24
+	VMULPS       Z21, Z31, Z25
+	VSUBPS       Z22, Z12, Z26
+	VSUBPS       Z23, Z18, Z27
+	VSUBPS       Z24, Z19, Z8
+	VSUBPS       Z25, Z20, Z14
+	VBROADCASTSS constants<>+264(SB), Z9
+	VMULPS       Z26, Z9, Z15
+	VMULPS       Z27, Z9, Z10
+	VMULPS       Z8, Z9, Z16
+	VMULPS       Z14, Z9, Z11
+	VBROADCASTSS constants<>+272(SB), Z17
+	VADDPS       Z17, Z15, Z13
+	VADDPS       Z17, Z10, Z21
+	VADDPS       Z17, Z16, Z12
+	VADDPS       Z17, Z11, Z22
+	VMULPS       Z26, Z13, Z18
+	VMULPS       Z27, Z21, Z23
+	VMULPS       Z8, Z12, Z19
+	VMULPS       Z14, Z22, Z24
+	VBROADCASTSS constants<>+280(SB), Z20
+	VADDPS       Z20, Z18, Z25
+	VADDPS       Z20, Z23, Z9
+	VADDPS       Z20, Z19, Z15
+	VADDPS       Z20, Z24, Z10
+	VMULPS       Z26, Z25, Z16
+	VMULPS       Z27, Z9, Z11
+	VMULPS       Z8, Z15, Z17
+	VMULPS       Z14, Z10, Z13
+	VBROADCASTSS constants<>+288(SB), Z21
+	VADDPS       Z21, Z16, Z12
+	VADDPS       Z21, Z11, Z22
+	VADDPS       Z21, Z17, Z18
+	VADDPS       Z21, Z13, Z23
+	VMULPS       Z26, Z12, Z19
+	VMULPS       Z27, Z22, Z24
+	VMULPS       Z8, Z18, Z20
+	VMULPS       Z14, Z23, Z25
+	VBROADCASTSS constants<>+296(SB), Z9
+	VADDPS       Z9, Z19, Z15
+	VADDPS       Z9, Z24, Z10
+	VADDPS       Z9, Z20, Z16
+	VADDPS       Z9, Z25, Z11
+	VMULPS       Z26, Z15, Z17
+	VMULPS       Z27, Z10, Z13
+	VMULPS       Z8, Z16, Z21
+	VMULPS       Z14, Z11, Z12
+	VBROADCASTSS constants<>+240(SB), Z22
+	VADDPS       Z22, Z17, Z18
+	VADDPS       Z22, Z13, Z23
+	VADDPS       Z22, Z21, Z19
+	VADDPS       Z22, Z12, Z24
+	VMULPS       Z26, Z26, Z20
+	VMULPS       Z27, Z27, Z25
+	VMULPS       Z8, Z8, Z9
+	VMULPS       Z14, Z14, Z15
+	VMULPS       Z18, Z20, Z10
+	VMULPS       Z23, Z25, Z16
+	VMULPS       Z19, Z9, Z11
+	VMULPS       Z24, Z15, Z17
+	VADDPS       Z10, Z26, Z13
+	VADDPS       Z16, Z27, Z21
+	VADDPS       Z11, Z8, Z12
+	VADDPS       Z17, Z14, Z22
+	VBROADCASTSS constants<>+304(SB), Z20
+	VADDPS       Z20, Z28, Z18
+	VADDPS       Z20, Z29, Z25
+	VADDPS       Z20, Z30, Z23
+	VADDPS       Z20, Z31, Z9
+	VPSLLD       $0x17, Z18, Z19
+	VPSLLD       $0x17, Z25, Z15
+	VPSLLD       $0x17, Z23, Z24
+	VPSLLD       $0x17, Z9, Z26
+	VMULPS       Z13, Z19, Z10
+	VMULPS       Z21, Z15, Z27
+	VMULPS       Z12, Z24, Z16
+	VMULPS       Z22, Z26, Z8
+	VBROADCASTSS constants<>+72(SB), Z11
+	VSUBPS       Z11, Z19, Z14
+	VSUBPS       Z11, Z15, Z17
+	VSUBPS       Z11, Z24, Z28
+	VSUBPS       Z11, Z26, Z29
+	VADDPS       Z14, Z10, Z30
+	VADDPS       Z17, Z27, Z31
+	VADDPS       Z28, Z16, Z20
+	VADDPS       Z29, Z8, Z18
+	VBROADCASTSS constants<>+64(SB), Z25
+	VANDPS       Z25, Z0, Z23
+	VANDPS       Z25, Z1, Z9
+	VANDPS       Z25, Z2, Z13
+	VANDPS       Z25, Z3, Z21
+	VORPS        Z23, Z30, Z12
+	VORPS        Z9, Z31, Z22
+	VORPS        Z13, Z20, Z19
+	VORPS        Z21, Z18, Z15
+	VBROADCASTSS constants<>+0(SB), Z24
+	VCMPPS       $0x11, Z0, Z24, K2
+	VCMPPS       $0x11, Z1, Z24, K3
+	VCMPPS       $0x11, Z2, Z24, K4
+	VCMPPS       $0x11, Z3, Z24, K5
+	VMULPS       Z4, Z12, Z26
+	VMULPS       Z5, Z22, Z11
+	VMULPS       Z6, Z19, Z10
+	VMULPS       Z7, Z15, Z14
+	VBLENDMPS    Z0, Z26, K2, Z27
+	VBLENDMPS    Z1, Z11, K3, Z17
+	VBLENDMPS    Z2, Z10, K4, Z16
+	VBLENDMPS    Z3, Z14, K5, Z28
+	VMOVUPS      Z27, (AX)
+	ADDQ         $0x40, AX
+	VMOVUPS      Z17, (AX)
+	ADDQ         $0x40, AX
+	VMOVUPS      Z16, (AX)
+	ADDQ         $0x40, AX
+	VMOVUPS      Z28, (AX)
+	ADDQ         $0x40, AX
+	SUBQ         $0x00000040, DI
+	CMPQ         DI, $0x00000040
+	JGE          interleavedLoop
+
+cached:
+	CMPQ DI, $0x00000010
+	JL   done
+
+cachedLoop:
+	VMOVUPS      (CX), Z0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Z1
+	ADDQ         SI, BX
+	VBROADCASTSS constants<>+1944(SB), Z2
+	VCMPPS       $0x11, Z2, Z0, K1
+	VBLENDMPS    Z2, Z0, K1, Z3
+	VBROADCASTSS constants<>+0(SB), Z4
+	VCMPPS       $0x11, Z3, Z4, K2
+	VBLENDMPS    Z4, Z3, K2, Z5
+	VBROADCASTSS constants<>+232(SB), Z6
+	VMULPS       Z6, Z5, Z7
+	VBROADCASTSS constants<>+240(SB), Z8
+	VADDPS       Z8, Z7, Z9
+	VRNDSCALEPS  $0x09, Z9, Z10
+	VBROADCASTSS constants<>+248(SB), Z11
+	VMULPS       Z11, Z10, Z12
+	VSUBPS       Z12, Z5, Z13
+	VBROADCASTSS constants<>+256(SB), Z2
+	VMULPS       Z2, Z10, Z4
+	VSUBPS       Z4, Z13, Z3
+	VBROADCASTSS constants<>+264(SB), Z6
+	VMULPS       Z3, Z6, Z7
+	VBROADCASTSS constants<>+272(SB), Z8
+	VADDPS       Z8, Z7, Z9
+	VMULPS       Z3, Z9, Z11
+	VBROADCASTSS constants<>+280(SB), Z5
+	VADDPS       Z5, Z11, Z12
+	VMULPS       Z3, Z12, Z2
+	VBROADCASTSS constants<>+288(SB), Z13
+	VADDPS       Z13, Z2, Z4
+	VMULPS       Z3, Z4, Z6
+	VBROADCASTSS constants<>+296(SB), Z7
+	VADDPS       Z7, Z6, Z8
+	VMULPS       Z3, Z8, Z9
+	VBROADCASTSS constants<>+240(SB), Z11
+	VADDPS       Z11, Z9, Z5
+	VMULPS       Z3, Z3, Z12
+	VMULPS       Z5, Z12, Z2
+	VADDPS       Z2, Z3, Z13
+	VBROADCASTSS constants<>+304(SB), Z4
+	VADDPS       Z4, Z10, Z6
+	VPSLLD       $0x17, Z6, Z7
+	VMULPS       Z13, Z7, Z8
+	VBROADCASTSS constants<>+72(SB), Z9
+	VSUBPS       Z9, Z7, Z11
+	VADDPS       Z11, Z8, Z12
+	VBROADCASTSS constants<>+64(SB), Z5
+	VANDPS       Z5, Z0, Z3
+	VORPS        Z3, Z12, Z2
+	VBROADCASTSS constants<>+0(SB), Z10
+	VCMPPS       $0x11, Z0, Z10, K3
+	VMULPS       Z1, Z2, Z4
+	VBLENDMPS    Z0, Z4, K3, Z6
+	VMOVUPS      Z6, (AX)
+	ADDQ         $0x40, AX
+	SUBQ         $0x00000010, DI
+	CMPQ         DI, $0x00000010
+	JGE          cachedLoop
+	JMP          done
+
+streaming:
+	NOP
+	CMPQ DI, $0x00000040
+	JL   rest
+
+streamedLoop:
+	PREFETCHT0   1024(CX)
+	PREFETCHT0   1088(CX)
+	PREFETCHT0   1152(CX)
+	PREFETCHT0   1216(CX)
+	PREFETCHT0   1024(BX)
+	PREFETCHT0   1088(BX)
+	PREFETCHT0   1152(BX)
+	PREFETCHT0   1216(BX)
+	VMOVUPS      (CX), Z0
+	ADDQ         DX, CX
+	VMOVUPS      (CX), Z1
+	ADDQ         DX, CX
+	VMOVUPS      (CX), Z2
+	ADDQ         DX, CX
+	VMOVUPS      (CX), Z3
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Z4
+	ADDQ         SI, BX
+	VMOVUPS      (BX), Z5
+	ADDQ         SI, BX
+	VMOVUPS      (BX), Z6
+	ADDQ         SI, BX
+	VMOVUPS      (BX), Z7
+	ADDQ         SI, BX
+	VBROADCASTSS constants<>+1944(SB), Z8
+	VCMPPS       $0x11, Z8, Z0, K1
+	VCMPPS       $0x11, Z8, Z1, K2
+	VCMPPS       $0x11, Z8, Z2, K3
+	VCMPPS       $0x11, Z8, Z3, K4
+	VBLENDMPS    Z8, Z0, K1, Z9
+	VBLENDMPS    Z8, Z1, K2, Z10
+	VBLENDMPS    Z8, Z2, K3, Z11
+	VBLENDMPS    Z8, Z3, K4, Z12
+	VBROADCASTSS constants<>+0(SB), Z13
+	VCMPPS       $0x11, Z9, Z13, K5
+	VCMPPS       $0x11, Z10, Z13, K6
+	VCMPPS       $0x11, Z11, Z13, K7
+	VCMPPS       $0x11, Z12, Z13, K1
+	VBLENDMPS    Z13, Z9, K5, Z14
+	VBLENDMPS    Z13, Z10, K6, Z15
+	VBLENDMPS    Z13, Z11, K7, Z16
+	VBLENDMPS    Z13, Z12, K1, Z17
+	VBROADCASTSS constants<>+232(SB), Z18
+	VMULPS       Z18, Z14, Z19
+	VMULPS       Z18, Z15, Z20
+	VMULPS       Z18, Z16, Z21
+	VMULPS       Z18, Z17, Z22
+	VBROADCASTSS constants<>+240(SB), Z23
+	VADDPS       Z23, Z19, Z24
+	VADDPS       Z23, Z20, Z25
+	VADDPS       Z23, Z21, Z26
+	VADDPS       Z23, Z22, Z27
+	VRNDSCALEPS  $0x09, Z24, Z28
+	VRNDSCALEPS  $0x09, Z25, Z29
+	VRNDSCALEPS  $0x09, Z26, Z30
+	VRNDSCALEPS  $0x09, Z27, Z31
+	VBROADCASTSS constants<>+248(SB), Z8
+	VMULPS       Z8, Z28, Z9
+	VMULPS       Z8, Z29, Z10
+	VMULPS       Z8, Z30, Z11
+	VMULPS       Z8, Z31, Z13
+	VSUBPS       Z9, Z14, Z12
+	VSUBPS       Z10, Z15, Z18
+	VSUBPS       Z11, Z16, Z19
+	VSUBPS       Z13, Z17, Z20
+	VBROADCASTSS constants<>+256(SB), Z21
+	VMULPS       Z21, Z28, Z22
+	VMULPS       Z21, Z29, Z23
+	VMULPS       Z21, Z30, Z24
+	VMULPS       Z21, Z31, Z25
+	VSUBPS       Z22, Z12, Z26
+	VSUBPS       Z23, Z18, Z27
+	VSUBPS       Z24, Z19, Z8
+	VSUBPS       Z25, Z20, Z14
+	VBROADCASTSS constants<>+264(SB), Z9
+	VMULPS       Z26, Z9, Z15
+	VMULPS       Z27, Z9, Z10
+	VMULPS       Z8, Z9, Z16
+	VMULPS       Z14, Z9, Z11
+	VBROADCASTSS constants<>+272(SB), Z17
+	VADDPS       Z17, Z15, Z13
+	VADDPS       Z17, Z10, Z21
+	VADDPS       Z17, Z16, Z12
+	VADDPS       Z17, Z11, Z22
+	VMULPS       Z26, Z13, Z18
+	VMULPS       Z27, Z21, Z23
+	VMULPS       Z8, Z12, Z19
+	VMULPS       Z14, Z22, Z24
+	VBROADCASTSS constants<>+280(SB), Z20
+	VADDPS       Z20, Z18, Z25
+	VADDPS       Z20, Z23, Z9
+	VADDPS       Z20, Z19, Z15
+	VADDPS       Z20, Z24, Z10
+	VMULPS       Z26, Z25, Z16
+	VMULPS       Z27, Z9, Z11
+	VMULPS       Z8, Z15, Z17
+	VMULPS       Z14, Z10, Z13
+	VBROADCASTSS constants<>+288(SB), Z21
+	VADDPS       Z21, Z16, Z12
+	VADDPS       Z21, Z11, Z22
+	VADDPS       Z21, Z17, Z18
+	VADDPS       Z21, Z13, Z23
+	VMULPS       Z26, Z12, Z19
+	VMULPS       Z27, Z22, Z24
+	VMULPS       Z8, Z18, Z20
+	VMULPS       Z14, Z23, Z25
+	VBROADCASTSS constants<>+296(SB), Z9
+	VADDPS       Z9, Z19, Z15
+	VADDPS       Z9, Z24, Z10
+	VADDPS       Z9, Z20, Z16
+	VADDPS       Z9, Z25, Z11
+	VMULPS       Z26, Z15, Z17
+	VMULPS       Z27, Z10, Z13
+	VMULPS       Z8, Z16, Z21
+	VMULPS       Z14, Z11, Z12
+	VBROADCASTSS constants<>+240(SB), Z22
+	VADDPS       Z22, Z17, Z18
+	VADDPS       Z22, Z13, Z23
+	VADDPS       Z22, Z21, Z19
+	VADDPS       Z22, Z12, Z24
+	VMULPS       Z26, Z26, Z20
+	VMULPS       Z27, Z27, Z25
+	VMULPS       Z8, Z8, Z9
+	VMULPS       Z14, Z14, Z15
+	VMULPS       Z18, Z20, Z10
+	VMULPS       Z23, Z25, Z16
+	VMULPS       Z19, Z9, Z11
+	VMULPS       Z24, Z15, Z17
+	VADDPS       Z10, Z26, Z13
+	VADDPS       Z16, Z27, Z21
+	VADDPS       Z11, Z8, Z12
+	VADDPS       Z17, Z14, Z22
+	VBROADCASTSS constants<>+304(SB), Z20
+	VADDPS       Z20, Z28, Z18
+	VADDPS       Z20, Z29, Z25
+	VADDPS       Z20, Z30, Z23
+	VADDPS       Z20, Z31, Z9
+	VPSLLD       $0x17, Z18, Z19
+	VPSLLD       $0x17, Z25, Z15
+	VPSLLD       $0x17, Z23, Z24
+	VPSLLD       $0x17, Z9, Z26
+	VMULPS       Z13, Z19, Z10
+	VMULPS       Z21, Z15, Z27
+	VMULPS       Z12, Z24, Z16
+	VMULPS       Z22, Z26, Z8
+	VBROADCASTSS constants<>+72(SB), Z11
+	VSUBPS       Z11, Z19, Z14
+	VSUBPS       Z11, Z15, Z17
+	VSUBPS       Z11, Z24, Z28
+	VSUBPS       Z11, Z26, Z29
+	VADDPS       Z14, Z10, Z30
+	VADDPS       Z17, Z27, Z31
+	VADDPS       Z28, Z16, Z20
+	VADDPS       Z29, Z8, Z18
+	VBROADCASTSS constants<>+64(SB), Z25
+	VANDPS       Z25, Z0, Z23
+	VANDPS       Z25, Z1, Z9
+	VANDPS       Z25, Z2, Z13
+	VANDPS       Z25, Z3, Z21
+	VORPS        Z23, Z30, Z12
+	VORPS        Z9, Z31, Z22
+	VORPS        Z13, Z20, Z19
+	VORPS        Z21, Z18, Z15
+	VBROADCASTSS constants<>+0(SB), Z24
+	VCMPPS       $0x11, Z0, Z24, K2
+	VCMPPS       $0x11, Z1, Z24, K3
+	VCMPPS       $0x11, Z2, Z24, K4
+	VCMPPS       $0x11, Z3, Z24, K5
+	VMULPS       Z4, Z12, Z26
+	VMULPS       Z5, Z22, Z11
+	VMULPS       Z6, Z19, Z10
+	VMULPS       Z7, Z15, Z14
+	VBLENDMPS    Z0, Z26, K2, Z27
+	VBLENDMPS    Z1, Z11, K3, Z17
+	VBLENDMPS    Z2, Z10, K4, Z16
+	VBLENDMPS    Z3, Z14, K5, Z28
+	VMOVNTPS     Z27, (AX)
+	ADDQ         $0x40, AX
+	VMOVNTPS     Z17, (AX)
+	ADDQ         $0x40, AX
+	VMOVNTPS     Z16, (AX)
+	ADDQ         $0x40, AX
+	VMOVNTPS     Z28, (AX)
+	ADDQ         $0x40, AX
+	SUBQ         $0x00000040, DI
+	CMPQ         DI, $0x00000040
+	JGE          streamedLoop
+
+rest:
+	CMPQ DI, $0x00000010
+	JL   done
+
+restLoop:
+	PREFETCHT0   1024(CX)
+	PREFETCHT0   1024(BX)
+	VMOVUPS      (CX), Z0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Z1
+	ADDQ         SI, BX
+	VBROADCASTSS constants<>+1944(SB), Z2
+	VCMPPS       $0x11, Z2, Z0, K1
+	VBLENDMPS    Z2, Z0, K1, Z3
+	VBROADCASTSS constants<>+0(SB), Z4
+	VCMPPS       $0x11, Z3, Z4, K2
+	VBLENDMPS    Z4, Z3, K2, Z5
+	VBROADCASTSS constants<>+232(SB), Z6
+	VMULPS       Z6, Z5, Z7
+	VBROADCASTSS constants<>+240(SB), Z8
+	VADDPS       Z8, Z7, Z9
+	VRNDSCALEPS  $0x09, Z9, Z10
+	VBROADCASTSS constants<>+248(SB), Z11
+	VMULPS       Z11, Z10, Z12
+	VSUBPS       Z12, Z5, Z13
+	VBROADCASTSS constants<>+256(SB), Z2
+	VMULPS       Z2, Z10, Z4
+	VSUBPS       Z4, Z13, Z3
+	VBROADCASTSS constants<>+264(SB), Z6
+	VMULPS       Z3, Z6, Z7
+	VBROADCASTSS constants<>+272(SB), Z8
+	VADDPS       Z8, Z7, Z9
+	VMULPS       Z3, Z9, Z11
+	VBROADCASTSS constants<>+280(SB), Z5
+	VADDPS       Z5, Z11, Z12
+	VMULPS       Z3, Z12, Z2
+	VBROADCASTSS constants<>+288(SB), Z13
+	VADDPS       Z13, Z2, Z4
+	VMULPS       Z3, Z4, Z6
+	VBROADCASTSS constants<>+296(SB), Z7
+	VADDPS       Z7, Z6, Z8
+	VMULPS       Z3, Z8, Z9
+	VBROADCASTSS constants<>+240(SB), Z11
+	VADDPS       Z11, Z9, Z5
+	VMULPS       Z3, Z3, Z12
+	VMULPS       Z5, Z12, Z2
+	VADDPS       Z2, Z3, Z13
+	VBROADCASTSS constants<>+304(SB), Z4
+	VADDPS       Z4, Z10, Z6
+	VPSLLD       $0x17, Z6, Z7
+	VMULPS       Z13, Z7, Z8
+	VBROADCASTSS constants<>+72(SB), Z9
+	VSUBPS       Z9, Z7, Z11
+	VADDPS       Z11, Z8, Z12
+	VBROADCASTSS constants<>+64(SB), Z5
+	VANDPS       Z5, Z0, Z3
+	VORPS        Z3, Z12, Z2
+	VBROADCASTSS constants<>+0(SB), Z10
+	VCMPPS       $0x11, Z0, Z10, K3
+	VMULPS       Z1, Z2, Z4
+	VBLENDMPS    Z0, Z4, K3, Z6
+	VMOVNTPS     Z6, (AX)
+	ADDQ         $0x40, AX
+	SUBQ         $0x00000010, DI
+	CMPQ         DI, $0x00000010
+	JGE          restLoop
+
+done:
+	VZEROUPPER
+	MOVQ DI, left+56(FP)
+	RET
+
 // func avx512AndBool(dst *byte, a *byte, b *byte, n int, aStep int, bStep int, stream bool) (left int)
 // Requires: AVX, AVX512BW, AVX512DQ, AVX512F, MMX+
 TEXT ·avx512AndBool(SB), NOSPLIT, $256-64
@@ -75589,7 +76978,7 @@ cachedLoop:
 	ADDQ         DX, CX
 	VMOVUPS      (BX), Z1
 	ADDQ         SI, BX
-	VBROADCASTSS constants<>+1944(SB), Z2
+	VBROADCASTSS constants<>+1952(SB), Z2
 	VANDPS       Z2, Z1, Z3
 	VPCMPD       $0x00, Z1, Z3, K1
 	VPSLLVD      Z1, Z0, Z4
@@ -75627,7 +77016,7 @@ half0:
 	ADDQ         DX, CX
 	VMOVUPS      (BX), Z1
 	ADDQ         SI, BX
-	VBROADCASTSS constants<>+1944(SB), Z2
+	VBROADCASTSS constants<>+1952(SB), Z2
 	VANDPS       Z2, Z1, Z3
 	VPCMPD       $0x00, Z1, Z3, K1
 	VPSLLVD      Z1, Z0, Z4
@@ -75646,7 +77035,7 @@ half1:
 	ADDQ         DX, R9
 	VMOVUPS      (R10), Z1
 	ADDQ         SI, R10
-	VBROADCASTSS constants<>+1944(SB), Z2
+	VBROADCASTSS constants<>+1952(SB), Z2
 	VANDPS       Z2, Z1, Z3
 	VPCMPD       $0x00, Z1, Z3, K1
 	VPSLLVD      Z1, Z0, Z4
@@ -75673,7 +77062,7 @@ restLoop:
 	ADDQ         DX, CX
 	VMOVUPS      (BX), Z1
 	ADDQ         SI, BX
-	VBROADCASTSS constants<>+1944(SB), Z2
+	VBROADCASTSS constants<>+1952(SB), Z2
 	VANDPS       Z2, Z1, Z3
 	VPCMPD       $0x00, Z1, Z3, K1
 	VPSLLVD      Z1, Z0, Z4
@@ -75730,11 +77119,11 @@ cachedLoop:
 	ADDQ         SI, BX
 	VBROADCASTSS constants<>+0(SB), Z2
 	VPCMPD       $0x01, Z2, Z0, K1
-	VBROADCASTSS constants<>+1952(SB), Z3
+	VBROADCASTSS constants<>+1960(SB), Z3
 	VBROADCASTSS constants<>+0(SB), Z4
 	VBLENDMPS    Z3, Z4, K1, Z5
 	VXORPS       Z5, Z0, Z6
-	VBROADCASTSS constants<>+1944(SB), Z7
+	VBROADCASTSS constants<>+1952(SB), Z7
 	VANDPS       Z7, Z1, Z8
 	VPCMPD       $0x00, Z1, Z8, K2
 	VPSRLVD      Z1, Z6, Z9
@@ -75775,11 +77164,11 @@ half0:
 	ADDQ         SI, BX
 	VBROADCASTSS constants<>+0(SB), Z2
 	VPCMPD       $0x01, Z2, Z0, K1
-	VBROADCASTSS constants<>+1952(SB), Z3
+	VBROADCASTSS constants<>+1960(SB), Z3
 	VBROADCASTSS constants<>+0(SB), Z4
 	VBLENDMPS    Z3, Z4, K1, Z5
 	VXORPS       Z5, Z0, Z6
-	VBROADCASTSS constants<>+1944(SB), Z7
+	VBROADCASTSS constants<>+1952(SB), Z7
 	VANDPS       Z7, Z1, Z8
 	VPCMPD       $0x00, Z1, Z8, K2
 	VPSRLVD      Z1, Z6, Z9
@@ -75801,11 +77190,11 @@ half1:
 	ADDQ         SI, R10
 	VBROADCASTSS constants<>+0(SB), Z2
 	VPCMPD       $0x01, Z2, Z0, K1
-	VBROADCASTSS constants<>+1952(SB), Z3
+	VBROADCASTSS constants<>+1960(SB), Z3
 	VBROADCASTSS constants<>+0(SB), Z4
 	VBLENDMPS    Z3, Z4, K1, Z5
 	VXORPS       Z5, Z0, Z6
-	VBROADCASTSS constants<>+1944(SB), Z7
+	VBROADCASTSS constants<>+1952(SB), Z7
 	VANDPS       Z7, Z1, Z8
 	VPCMPD       $0x00, Z1, Z8, K2
 	VPSRLVD      Z1, Z6, Z9
@@ -75835,11 +77224,11 @@ restLoop:
 	ADDQ         SI, BX
 	VBROADCASTSS constants<>+0(SB), Z2
 	VPCMPD       $0x01, Z2, Z0, K1
-	VBROADCASTSS constants<>+1952(SB), Z3
+	VBROADCASTSS constants<>+1960(SB), Z3
 	VBROADCASTSS constants<>+0(SB), Z4
 	VBLENDMPS    Z3, Z4, K1, Z5
 	VXORPS       Z5, Z0, Z6
-	VBROADCASTSS constants<>+1944(SB), Z7
+	VBROADCASTSS constants<>+1952(SB), Z7
 	VANDPS       Z7, Z1, Z8
 	VPCMPD       $0x00, Z1, Z8, K2
 	VPSRLVD      Z1, Z6, Z9
@@ -78599,7 +79988,7 @@ cachedLoop:
 	ADDQ         DX, CX
 	VMOVUPS      (BX), Z1
 	ADDQ         SI, BX
-	VBROADCASTSD constants<>+1960(SB), Z2
+	VBROADCASTSD constants<>+1968(SB), Z2
 	VANDPS       Z2, Z1, Z3
 	VPCMPQ       $0x00, Z1, Z3, K1
 	VPSLLVQ      Z1, Z0, Z4
@@ -78637,7 +80026,7 @@ half0:
 	ADDQ         DX, CX
 	VMOVUPS      (BX), Z1
 	ADDQ         SI, BX
-	VBROADCASTSD constants<>+1960(SB), Z2
+	VBROADCASTSD constants<>+1968(SB), Z2
 	VANDPS       Z2, Z1, Z3
 	VPCMPQ       $0x00, Z1, Z3, K1
 	VPSLLVQ      Z1, Z0, Z4
@@ -78656,7 +80045,7 @@ half1:
 	ADDQ         DX, R9
 	VMOVUPS      (R10), Z1
 	ADDQ         SI, R10
-	VBROADCASTSD constants<>+1960(SB), Z2
+	VBROADCASTSD constants<>+1968(SB), Z2
 	VANDPS       Z2, Z1, Z3
 	VPCMPQ       $0x00, Z1, Z3, K1
 	VPSLLVQ      Z1, Z0, Z4
@@ -78683,7 +80072,7 @@ restLoop:
 	ADDQ         DX, CX
 	VMOVUPS      (BX), Z1
 	ADDQ         SI, BX
-	VBROADCASTSD constants<>+1960(SB), Z2
+	VBROADCASTSD constants<>+1968(SB), Z2
 	VANDPS       Z2, Z1, Z3
 	VPCMPQ       $0x00, Z1, Z3, K1
 	VPSLLVQ      Z1, Z0, Z4
@@ -78740,11 +80129,11 @@ cachedLoop:
 	ADDQ         SI, BX
 	VBROADCASTSD constants<>+0(SB), Z2
 	VPCMPQ       $0x01, Z2, Z0, K1
-	VBROADCASTSD constants<>+1968(SB), Z3
+	VBROADCASTSD constants<>+1976(SB), Z3
 	VBROADCASTSD constants<>+0(SB), Z4
 	VBLENDMPD    Z3, Z4, K1, Z5
 	VXORPS       Z5, Z0, Z6
-	VBROADCASTSD constants<>+1960(SB), Z7
+	VBROADCASTSD constants<>+1968(SB), Z7
 	VANDPS       Z7, Z1, Z8
 	VPCMPQ       $0x00, Z1, Z8, K2
 	VPSRLVQ      Z1, Z6, Z9
@@ -78785,11 +80174,11 @@ half0:
 	ADDQ         SI, BX
 	VBROADCASTSD constants<>+0(SB), Z2
 	VPCMPQ       $0x01, Z2, Z0, K1
-	VBROADCASTSD constants<>+1968(SB), Z3
+	VBROADCASTSD constants<>+1976(SB), Z3
 	VBROADCASTSD constants<>+0(SB), Z4
 	VBLENDMPD    Z3, Z4, K1, Z5
 	VXORPS       Z5, Z0, Z6
-	VBROADCASTSD constants<>+1960(SB), Z7
+	VBROADCASTSD constants<>+1968(SB), Z7
 	VANDPS       Z7, Z1, Z8
 	VPCMPQ       $0x00, Z1, Z8, K2
 	VPSRLVQ      Z1, Z6, Z9
@@ -78811,11 +80200,11 @@ half1:
 	ADDQ         SI, R10
 	VBROADCASTSD constants<>+0(SB), Z2
 	VPCMPQ       $0x01, Z2, Z0, K1
-	VBROADCASTSD constants<>+1968(SB), Z3
+	VBROADCASTSD constants<>+1976(SB), Z3
 	VBROADCASTSD constants<>+0(SB), Z4
 	VBLENDMPD    Z3, Z4, K1, Z5
 	VXORPS       Z5, Z0, Z6
-	VBROADCASTSD constants<>+1960(SB), Z7
+	VBROADCASTSD constants<>+1968(SB), Z7
 	VANDPS       Z7, Z1, Z8
 	VPCMPQ       $0x00, Z1, Z8, K2
 	VPSRLVQ      Z1, Z6, Z9
@@ -78845,11 +80234,11 @@ restLoop:
 	ADDQ         SI, BX
 	VBROADCASTSD constants<>+0(SB), Z2
 	VPCMPQ       $0x01, Z2, Z0, K1
-	VBROADCASTSD constants<>+1968(SB), Z3
+	VBROADCASTSD constants<>+1976(SB), Z3
 	VBROADCASTSD constants<>+0(SB), Z4
 	VBLENDMPD    Z3, Z4, K1, Z5
 	VXORPS       Z5, Z0, Z6
-	VBROADCASTSD constants<>+1960(SB), Z7
+	VBROADCASTSD constants<>+1968(SB), Z7
 	VANDPS       Z7, Z1, Z8
 	VPCMPQ       $0x00, Z1, Z8, K2
 	VPSRLVQ      Z1, Z6, Z9
@@ -79100,14 +80489,14 @@ cachedLoop:
 	VMOVUPS      (CX), Z0
 	ADDQ         DX, CX
 	VPSRLD       $0x10, Z0, Z1
-	VBROADCASTSS constants<>+1976(SB), Z2
+	VBROADCASTSS constants<>+1984(SB), Z2
 	VANDPS       Z2, Z1, Z3
-	VBROADCASTSS constants<>+1984(SB), Z4
+	VBROADCASTSS constants<>+1992(SB), Z4
 	VPADDD       Z4, Z0, Z5
 	VPADDD       Z3, Z5, Z6
 	VPSRLD       $0x10, Z6, Z7
 	VCMPPS       $0x00, Z0, Z0, K1
-	VBROADCASTSS constants<>+1992(SB), Z8
+	VBROADCASTSS constants<>+2000(SB), Z8
 	VBLENDMPS    Z7, Z8, K1, Z9
 	VPMOVDW      Z9, Y9
 	VMOVUPS      Y9, (AX)
@@ -79127,14 +80516,14 @@ restLoop:
 	VMOVUPS      (CX), Z0
 	ADDQ         DX, CX
 	VPSRLD       $0x10, Z0, Z1
-	VBROADCASTSS constants<>+1976(SB), Z2
+	VBROADCASTSS constants<>+1984(SB), Z2
 	VANDPS       Z2, Z1, Z3
-	VBROADCASTSS constants<>+1984(SB), Z4
+	VBROADCASTSS constants<>+1992(SB), Z4
 	VPADDD       Z4, Z0, Z5
 	VPADDD       Z3, Z5, Z6
 	VPSRLD       $0x10, Z6, Z7
 	VCMPPS       $0x00, Z0, Z0, K1
-	VBROADCASTSS constants<>+1992(SB), Z8
+	VBROADCASTSS constants<>+2000(SB), Z8
 	VBLENDMPS    Z7, Z8, K1, Z9
 	VPMOVDW      Z9, Y9
 	VMOVNTPS     Y9, (AX)
@@ -79667,7 +81056,7 @@ cachedLoop:
 	VBROADCASTSD constants<>+1232(SB), Z1
 	VPADDQ       Z1, Z0, Z2
 	VPSRLQ       $0x34, Z2, Z3
-	VBROADCASTSD constants<>+2000(SB), Z4
+	VBROADCASTSD constants<>+2008(SB), Z4
 	VPCMPQ       $0x00, Z4, Z3, K1
 	KMOVW        K1, SI
 	CMPL         SI, $0x000000ff
@@ -79693,7 +81082,7 @@ restLoop:
 	VBROADCASTSD constants<>+1232(SB), Z1
 	VPADDQ       Z1, Z0, Z2
 	VPSRLQ       $0x34, Z2, Z3
-	VBROADCASTSD constants<>+2000(SB), Z4
+	VBROADCASTSD constants<>+2008(SB), Z4
 	VPCMPQ       $0x00, Z4, Z3, K1
 	KMOVW        K1, SI
 	CMPL         SI, $0x000000ff
@@ -79730,7 +81119,7 @@ cachedLoop:
 	VBROADCASTSD constants<>+1232(SB), Z1
 	VPADDQ       Z1, Z0, Z2
 	VPSRLQ       $0x34, Z2, Z3
-	VBROADCASTSD constants<>+2000(SB), Z4
+	VBROADCASTSD constants<>+2008(SB), Z4
 	VPCMPQ       $0x00, Z4, Z3, K1
 	KMOVW        K1, SI
 	CMPL         SI, $0x000000ff
@@ -79757,7 +81146,7 @@ restLoop:
 	VBROADCASTSD constants<>+1232(SB), Z1
 	VPADDQ       Z1, Z0, Z2
 	VPSRLQ       $0x34, Z2, Z3
-	VBROADCASTSD constants<>+2000(SB), Z4
+	VBROADCASTSD constants<>+2008(SB), Z4
 	VPCMPQ       $0x00, Z4, Z3, K1
 	KMOVW        K1, SI
 	CMPL         SI, $0x000000ff
@@ -80000,6 +81389,37 @@ from2:
 	JMP     next
 
 from3:
+	MOVQ     8(AX), R9
+	MOVQ     R9, R8
+	IMULQ    CX, R8
+	ADDQ     DX, R8
+	ANDQ     16(AX), R8
+	ADDQ     24(AX), R8
+	LEAQ     (R8)(R9*2), R10
+	ADDQ     R9, R10
+	VMOVNTPS Z0, (R8)
+	VMOVNTPS Z1, 64(R8)
+	VMOVNTPS Z2, 128(R8)
+	VMOVNTPS Z3, 192(R8)
+	VMOVNTPS Z4, (R8)(R9*1)
+	VMOVNTPS Z5, 64(R8)(R9*1)
+	VMOVNTPS Z6, 128(R8)(R9*1)
+	VMOVNTPS Z7, 192(R8)(R9*1)
+	VMOVNTPS Z8, (R8)(R9*2)
+	VMOVNTPS Z9, 64(R8)(R9*2)
+	VMOVNTPS Z10, 128(R8)(R9*2)
+	VMOVNTPS Z11, 192(R8)(R9*2)
+	VMOVNTPS Z12, (R10)
+	VMOVNTPS Z13, 64(R10)
+	VMOVNTPS Z14, 128(R10)
+	VMOVNTPS Z15, 192(R10)
+	JMP      next
+
+from4:
+	CMPQ    R8, $0x06
+	JGE     from6
+	CMPQ    R8, $0x05
+	JGE     from5
 	MOVQ    8(AX), R9
 	MOVQ    R9, R8
 	IMULQ   CX, R8
@@ -80026,11 +81446,7 @@ from3:
 	VMOVUPS 192(R10), Z15
 	JMP     next
 
-from4:
-	CMPQ         R8, $0x06
-	JGE          from6
-	CMPQ         R8, $0x05
-	JGE          from5
+from5:
 	MOVQ         8(AX), R9
 	MOVQ         R9, R8
 	IMULQ        CX, R8
@@ -80055,7 +81471,9 @@ from4:
 	VBROADCASTSS (R10), Z15
 	JMP          next
 
-from5:
+from6:
+	CMPQ   R8, $0x07
+	JGE    from7
 	MOVQ   8(AX), R9
 	MOVQ   R9, R8
 	IMULQ  CX, R8
@@ -80082,9 +81500,7 @@ from5:
 	VADDPS 192(R10), Z15, Z15
 	JMP    next
 
-from6:
-	CMPQ         R8, $0x07
-	JGE          from7
+from7:
 	MOVQ         8(AX), R9
 	MOVQ         R9, R8
 	IMULQ        CX, R8
@@ -80113,7 +81529,13 @@ from6:
 	VADDPS       Z16, Z15, Z15
 	JMP          next
 
-from7:
+from8:
+	CMPQ    R8, $0x0c
+	JGE     from12
+	CMPQ    R8, $0x0a
+	JGE     from10
+	CMPQ    R8, $0x09
+	JGE     from9
 	MOVQ    8(AX), R9
 	MOVQ    R9, R8
 	IMULQ   CX, R8
@@ -80156,13 +81578,7 @@ from7:
 	VADDPS  Z15, Z16, Z15
 	JMP     next
 
-from8:
-	CMPQ         R8, $0x0c
-	JGE          from12
-	CMPQ         R8, $0x0a
-	JGE          from10
-	CMPQ         R8, $0x09
-	JGE          from9
+from9:
 	MOVQ         8(AX), R9
 	MOVQ         R9, R8
 	IMULQ        CX, R8
@@ -80191,7 +81607,9 @@ from8:
 	VADDPS       Z15, Z16, Z15
 	JMP          next
 
-from9:
+from10:
+	CMPQ   R8, $0x0b
+	JGE    from11
 	MOVQ   8(AX), R9
 	MOVQ   R9, R8
 	IMULQ  CX, R8
@@ -80218,9 +81636,7 @@ from9:
 	VMULPS 192(R10), Z15, Z15
 	JMP    next
 
-from10:
-	CMPQ         R8, $0x0b
-	JGE          from11
+from11:
 	MOVQ         8(AX), R9
 	MOVQ         R9, R8
 	IMULQ        CX, R8
@@ -80249,7 +81665,11 @@ from10:
 	VMULPS       Z16, Z15, Z15
 	JMP          next
 
-from11:
+from12:
+	CMPQ    R8, $0x0e
+	JGE     from14
+	CMPQ    R8, $0x0d
+	JGE     from13
 	MOVQ    8(AX), R9
 	MOVQ    R9, R8
 	IMULQ   CX, R8
@@ -80292,11 +81712,7 @@ from11:
 	VMULPS  Z15, Z16, Z15
 	JMP     next
 
-from12:
-	CMPQ         R8, $0x0e
-	JGE          from14
-	CMPQ         R8, $0x0d
-	JGE          from13
+from13:
 	MOVQ         8(AX), R9
 	MOVQ         R9, R8
 	IMULQ        CX, R8
@@ -80325,7 +81741,9 @@ from12:
 	VMULPS       Z15, Z16, Z15
 	JMP          next
 
-from13:
+from14:
+	CMPQ      R8, $0x0f
+	JGE       from15
 	MOVQ      8(AX), R9
 	MOVQ      R9, R8
 	IMULQ     CX, R8
@@ -80416,9 +81834,7 @@ from13:
 	VBLENDMPS Z19, Z16, K2, Z15
 	JMP       next
 
-from14:
-	CMPQ         R8, $0x0f
-	JGE          from15
+from15:
 	MOVQ         8(AX), R9
 	MOVQ         R9, R8
 	IMULQ        CX, R8
@@ -80495,7 +81911,15 @@ from14:
 	VBLENDMPS    Z19, Z16, K2, Z15
 	JMP          next
 
-from15:
+from16:
+	CMPQ      R8, $0x18
+	JGE       from24
+	CMPQ      R8, $0x14
+	JGE       from20
+	CMPQ      R8, $0x12
+	JGE       from18
+	CMPQ      R8, $0x11
+	JGE       from17
 	MOVQ      8(AX), R9
 	MOVQ      R9, R8
 	IMULQ     CX, R8
@@ -80586,15 +82010,7 @@ from15:
 	VBLENDMPS Z19, Z15, K2, Z15
 	JMP       next
 
-from16:
-	CMPQ         R8, $0x18
-	JGE          from24
-	CMPQ         R8, $0x14
-	JGE          from20
-	CMPQ         R8, $0x12
-	JGE          from18
-	CMPQ         R8, $0x11
-	JGE          from17
+from17:
 	MOVQ         8(AX), R9
 	MOVQ         R9, R8
 	IMULQ        CX, R8
@@ -80671,7 +82087,9 @@ from16:
 	VBLENDMPS    Z19, Z15, K2, Z15
 	JMP          next
 
-from17:
+from18:
+	CMPQ   R8, $0x13
+	JGE    from19
 	MOVQ   8(AX), R9
 	MOVQ   R9, R8
 	IMULQ  CX, R8
@@ -80698,9 +82116,7 @@ from17:
 	VSUBPS 192(R10), Z15, Z15
 	JMP    next
 
-from18:
-	CMPQ         R8, $0x13
-	JGE          from19
+from19:
 	MOVQ         8(AX), R9
 	MOVQ         R9, R8
 	IMULQ        CX, R8
@@ -80729,7 +82145,11 @@ from18:
 	VSUBPS       Z16, Z15, Z15
 	JMP          next
 
-from19:
+from20:
+	CMPQ    R8, $0x16
+	JGE     from22
+	CMPQ    R8, $0x15
+	JGE     from21
 	MOVQ    8(AX), R9
 	MOVQ    R9, R8
 	IMULQ   CX, R8
@@ -80772,11 +82192,7 @@ from19:
 	VSUBPS  Z15, Z16, Z15
 	JMP     next
 
-from20:
-	CMPQ         R8, $0x16
-	JGE          from22
-	CMPQ         R8, $0x15
-	JGE          from21
+from21:
 	MOVQ         8(AX), R9
 	MOVQ         R9, R8
 	IMULQ        CX, R8
@@ -80805,7 +82221,9 @@ from20:
 	VSUBPS       Z15, Z16, Z15
 	JMP          next
 
-from21:
+from22:
+	CMPQ   R8, $0x17
+	JGE    from23
 	MOVQ   8(AX), R9
 	MOVQ   R9, R8
 	IMULQ  CX, R8
@@ -80832,9 +82250,7 @@ from21:
 	VDIVPS 192(R10), Z15, Z15
 	JMP    next
 
-from22:
-	CMPQ         R8, $0x17
-	JGE          from23
+from23:
 	MOVQ         8(AX), R9
 	MOVQ         R9, R8
 	IMULQ        CX, R8
@@ -80863,7 +82279,13 @@ from22:
 	VDIVPS       Z16, Z15, Z15
 	JMP          next
 
-from23:
+from24:
+	CMPQ    R8, $0x1c
+	JGE     from28
+	CMPQ    R8, $0x1a
+	JGE     from26
+	CMPQ    R8, $0x19
+	JGE     from25
 	MOVQ    8(AX), R9
 	MOVQ    R9, R8
 	IMULQ   CX, R8
@@ -80906,13 +82328,7 @@ from23:
 	VDIVPS  Z15, Z16, Z15
 	JMP     next
 
-from24:
-	CMPQ         R8, $0x1c
-	JGE          from28
-	CMPQ         R8, $0x1a
-	JGE          from26
-	CMPQ         R8, $0x19
-	JGE          from25
+from25:
 	MOVQ         8(AX), R9
 	MOVQ         R9, R8
 	IMULQ        CX, R8
@@ -80941,7 +82357,9 @@ from24:
 	VDIVPS       Z15, Z16, Z15
 	JMP          next
 
-from25:
+from26:
+	CMPQ         R8, $0x1b
+	JGE          from27
 	MOVQ         8(AX), R9
 	MOVQ         R9, R8
 	IMULQ        CX, R8
@@ -81032,9 +82450,7 @@ from25:
 	VBLENDMPS    Z19, Z20, K1, Z15
 	JMP          next
 
-from26:
-	CMPQ         R8, $0x1b
-	JGE          from27
+from27:
 	MOVQ         8(AX), R9
 	MOVQ         R9, R8
 	IMULQ        CX, R8
@@ -81106,97 +82522,6 @@ from26:
 	VBROADCASTSS constants<>+0(SB), Z20
 	VBLENDMPS    Z19, Z20, K1, Z14
 	VCMPPS       $0x11, Z16, Z15, K1
-	VBROADCASTSS constants<>+72(SB), Z19
-	VBROADCASTSS constants<>+0(SB), Z20
-	VBLENDMPS    Z19, Z20, K1, Z15
-	JMP          next
-
-from27:
-	MOVQ         8(AX), R9
-	MOVQ         R9, R8
-	IMULQ        CX, R8
-	ADDQ         DX, R8
-	ANDQ         16(AX), R8
-	ADDQ         24(AX), R8
-	LEAQ         (R8)(R9*2), R10
-	ADDQ         R9, R10
-	VMOVUPS      (R8), Z16
-	VCMPPS       $0x11, Z0, Z16, K1
-	VBROADCASTSS constants<>+72(SB), Z19
-	VBROADCASTSS constants<>+0(SB), Z20
-	VBLENDMPS    Z19, Z20, K1, Z0
-	VMOVUPS      64(R8), Z16
-	VCMPPS       $0x11, Z1, Z16, K1
-	VBROADCASTSS constants<>+72(SB), Z19
-	VBROADCASTSS constants<>+0(SB), Z20
-	VBLENDMPS    Z19, Z20, K1, Z1
-	VMOVUPS      128(R8), Z16
-	VCMPPS       $0x11, Z2, Z16, K1
-	VBROADCASTSS constants<>+72(SB), Z19
-	VBROADCASTSS constants<>+0(SB), Z20
-	VBLENDMPS    Z19, Z20, K1, Z2
-	VMOVUPS      192(R8), Z16
-	VCMPPS       $0x11, Z3, Z16, K1
-	VBROADCASTSS constants<>+72(SB), Z19
-	VBROADCASTSS constants<>+0(SB), Z20
-	VBLENDMPS    Z19, Z20, K1, Z3
-	VMOVUPS      (R8)(R9*1), Z16
-	VCMPPS       $0x11, Z4, Z16, K1
-	VBROADCASTSS constants<>+72(SB), Z19
-	VBROADCASTSS constants<>+0(SB), Z20
-	VBLENDMPS    Z19, Z20, K1, Z4
-	VMOVUPS      64(R8)(R9*1), Z16
-	VCMPPS       $0x11, Z5, Z16, K1
-	VBROADCASTSS constants<>+72(SB), Z19
-	VBROADCASTSS constants<>+0(SB), Z20
-	VBLENDMPS    Z19, Z20, K1, Z5
-	VMOVUPS      128(R8)(R9*1), Z16
-	VCMPPS       $0x11, Z6, Z16, K1
-	VBROADCASTSS constants<>+72(SB), Z19
-	VBROADCASTSS constants<>+0(SB), Z20
-	VBLENDMPS    Z19, Z20, K1, Z6
-	VMOVUPS      192(R8)(R9*1), Z16
-	VCMPPS       $0x11, Z7, Z16, K1
-	VBROADCASTSS constants<>+72(SB), Z19
-	VBROADCASTSS constants<>+0(SB), Z20
-	VBLENDMPS    Z19, Z20, K1, Z7
-	VMOVUPS      (R8)(R9*2), Z16
-	VCMPPS       $0x11, Z8, Z16, K1
-	VBROADCASTSS constants<>+72(SB), Z19
-	VBROADCASTSS constants<>+0(SB), Z20
-	VBLENDMPS    Z19, Z20, K1, Z8
-	VMOVUPS      64(R8)(R9*2), Z16
-	VCMPPS       $0x11, Z9, Z16, K1
-	VBROADCASTSS constants<>+72(SB), Z19
-	VBROADCASTSS constants<>+0(SB), Z20
-	VBLENDMPS    Z19, Z20, K1, Z9
-	VMOVUPS      128(R8)(R9*2), Z16
-	VCMPPS       $0x11, Z10, Z16, K1
-	VBROADCASTSS constants<>+72(SB), Z19
-	VBROADCASTSS constants<>+0(SB), Z20
-	VBLENDMPS    Z19, Z20, K1, Z10
-	VMOVUPS      192(R8)(R9*2), Z16
-	VCMPPS       $0x11, Z11, Z16, K1
-	VBROADCASTSS constants<>+72(SB), Z19
-	VBROADCASTSS constants<>+0(SB), Z20
-	VBLENDMPS    Z19, Z20, K1, Z11
-	VMOVUPS      (R10), Z16
-	VCMPPS       $0x11, Z12, Z16, K1
-	VBROADCASTSS constants<>+72(SB), Z19
-	VBROADCASTSS constants<>+0(SB), Z20
-	VBLENDMPS    Z19, Z20, K1, Z12
-	VMOVUPS      64(R10), Z16
-	VCMPPS       $0x11, Z13, Z16, K1
-	VBROADCASTSS constants<>+72(SB), Z19
-	VBROADCASTSS constants<>+0(SB), Z20
-	VBLENDMPS    Z19, Z20, K1, Z13
-	VMOVUPS      128(R10), Z16
-	VCMPPS       $0x11, Z14, Z16, K1
-	VBROADCASTSS constants<>+72(SB), Z19
-	VBROADCASTSS constants<>+0(SB), Z20
-	VBLENDMPS    Z19, Z20, K1, Z14
-	VMOVUPS      192(R10), Z16
-	VCMPPS       $0x11, Z15, Z16, K1
 	VBROADCASTSS constants<>+72(SB), Z19
 	VBROADCASTSS constants<>+0(SB), Z20
 	VBLENDMPS    Z19, Z20, K1, Z15
@@ -81210,6 +82535,97 @@ from28:
 	MOVQ         8(AX), R9
 	MOVQ         R9, R8
 	IMULQ        CX, R8
+	ADDQ         DX, R8
+	ANDQ         16(AX), R8
+	ADDQ         24(AX), R8
+	LEAQ         (R8)(R9*2), R10
+	ADDQ         R9, R10
+	VMOVUPS      (R8), Z16
+	VCMPPS       $0x11, Z0, Z16, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z0
+	VMOVUPS      64(R8), Z16
+	VCMPPS       $0x11, Z1, Z16, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z1
+	VMOVUPS      128(R8), Z16
+	VCMPPS       $0x11, Z2, Z16, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z2
+	VMOVUPS      192(R8), Z16
+	VCMPPS       $0x11, Z3, Z16, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z3
+	VMOVUPS      (R8)(R9*1), Z16
+	VCMPPS       $0x11, Z4, Z16, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z4
+	VMOVUPS      64(R8)(R9*1), Z16
+	VCMPPS       $0x11, Z5, Z16, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z5
+	VMOVUPS      128(R8)(R9*1), Z16
+	VCMPPS       $0x11, Z6, Z16, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z6
+	VMOVUPS      192(R8)(R9*1), Z16
+	VCMPPS       $0x11, Z7, Z16, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z7
+	VMOVUPS      (R8)(R9*2), Z16
+	VCMPPS       $0x11, Z8, Z16, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z8
+	VMOVUPS      64(R8)(R9*2), Z16
+	VCMPPS       $0x11, Z9, Z16, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z9
+	VMOVUPS      128(R8)(R9*2), Z16
+	VCMPPS       $0x11, Z10, Z16, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z10
+	VMOVUPS      192(R8)(R9*2), Z16
+	VCMPPS       $0x11, Z11, Z16, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z11
+	VMOVUPS      (R10), Z16
+	VCMPPS       $0x11, Z12, Z16, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z12
+	VMOVUPS      64(R10), Z16
+	VCMPPS       $0x11, Z13, Z16, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z13
+	VMOVUPS      128(R10), Z16
+	VCMPPS       $0x11, Z14, Z16, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z14
+	VMOVUPS      192(R10), Z16
+	VCMPPS       $0x11, Z15, Z16, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z15
+	JMP          next
+
+from29:
+	MOVQ         8(AX), R9
+	MOVQ         R9, R8
+	IMULQ        CX, R8
 	ADDQ         24(AX), R8
 	LEAQ         (R8)(R9*2), R10
 	ADDQ         R9, R10
@@ -81283,7 +82699,9 @@ from28:
 	VBLENDMPS    Z19, Z20, K1, Z15
 	JMP          next
 
-from29:
+from30:
+	CMPQ         R8, $0x1f
+	JGE          from31
 	MOVQ         8(AX), R9
 	MOVQ         R9, R8
 	IMULQ        CX, R8
@@ -81374,9 +82792,7 @@ from29:
 	VBLENDMPS    Z16, Z20, K1, Z15
 	JMP          next
 
-from30:
-	CMPQ         R8, $0x1f
-	JGE          from31
+from31:
 	MOVQ         8(AX), R9
 	MOVQ         R9, R8
 	IMULQ        CX, R8
@@ -81451,97 +82867,6 @@ from30:
 	VCMPPS       $0x00, Z19, Z15, K1
 	VBROADCASTSS constants<>+0(SB), Z20
 	VBLENDMPS    Z16, Z20, K1, Z15
-	JMP          next
-
-from31:
-	MOVQ         8(AX), R9
-	MOVQ         R9, R8
-	IMULQ        CX, R8
-	ADDQ         DX, R8
-	ANDQ         16(AX), R8
-	ADDQ         24(AX), R8
-	LEAQ         (R8)(R9*2), R10
-	ADDQ         R9, R10
-	VMOVUPS      (R8), Z16
-	VBROADCASTSS constants<>+0(SB), Z19
-	VCMPPS       $0x00, Z19, Z16, K1
-	VBROADCASTSS constants<>+0(SB), Z20
-	VBLENDMPS    Z0, Z20, K1, Z0
-	VMOVUPS      64(R8), Z16
-	VBROADCASTSS constants<>+0(SB), Z19
-	VCMPPS       $0x00, Z19, Z16, K1
-	VBROADCASTSS constants<>+0(SB), Z20
-	VBLENDMPS    Z1, Z20, K1, Z1
-	VMOVUPS      128(R8), Z16
-	VBROADCASTSS constants<>+0(SB), Z19
-	VCMPPS       $0x00, Z19, Z16, K1
-	VBROADCASTSS constants<>+0(SB), Z20
-	VBLENDMPS    Z2, Z20, K1, Z2
-	VMOVUPS      192(R8), Z16
-	VBROADCASTSS constants<>+0(SB), Z19
-	VCMPPS       $0x00, Z19, Z16, K1
-	VBROADCASTSS constants<>+0(SB), Z20
-	VBLENDMPS    Z3, Z20, K1, Z3
-	VMOVUPS      (R8)(R9*1), Z16
-	VBROADCASTSS constants<>+0(SB), Z19
-	VCMPPS       $0x00, Z19, Z16, K1
-	VBROADCASTSS constants<>+0(SB), Z20
-	VBLENDMPS    Z4, Z20, K1, Z4
-	VMOVUPS      64(R8)(R9*1), Z16
-	VBROADCASTSS constants<>+0(SB), Z19
-	VCMPPS       $0x00, Z19, Z16, K1
-	VBROADCASTSS constants<>+0(SB), Z20
-	VBLENDMPS    Z5, Z20, K1, Z5
-	VMOVUPS      128(R8)(R9*1), Z16
-	VBROADCASTSS constants<>+0(SB), Z19
-	VCMPPS       $0x00, Z19, Z16, K1
-	VBROADCASTSS constants<>+0(SB), Z20
-	VBLENDMPS    Z6, Z20, K1, Z6
-	VMOVUPS      192(R8)(R9*1), Z16
-	VBROADCASTSS constants<>+0(SB), Z19
-	VCMPPS       $0x00, Z19, Z16, K1
-	VBROADCASTSS constants<>+0(SB), Z20
-	VBLENDMPS    Z7, Z20, K1, Z7
-	VMOVUPS      (R8)(R9*2), Z16
-	VBROADCASTSS constants<>+0(SB), Z19
-	VCMPPS       $0x00, Z19, Z16, K1
-	VBROADCASTSS constants<>+0(SB), Z20
-	VBLENDMPS    Z8, Z20, K1, Z8
-	VMOVUPS      64(R8)(R9*2), Z16
-	VBROADCASTSS constants<>+0(SB), Z19
-	VCMPPS       $0x00, Z19, Z16, K1
-	VBROADCASTSS constants<>+0(SB), Z20
-	VBLENDMPS    Z9, Z20, K1, Z9
-	VMOVUPS      128(R8)(R9*2), Z16
-	VBROADCASTSS constants<>+0(SB), Z19
-	VCMPPS       $0x00, Z19, Z16, K1
-	VBROADCASTSS constants<>+0(SB), Z20
-	VBLENDMPS    Z10, Z20, K1, Z10
-	VMOVUPS      192(R8)(R9*2), Z16
-	VBROADCASTSS constants<>+0(SB), Z19
-	VCMPPS       $0x00, Z19, Z16, K1
-	VBROADCASTSS constants<>+0(SB), Z20
-	VBLENDMPS    Z11, Z20, K1, Z11
-	VMOVUPS      (R10), Z16
-	VBROADCASTSS constants<>+0(SB), Z19
-	VCMPPS       $0x00, Z19, Z16, K1
-	VBROADCASTSS constants<>+0(SB), Z20
-	VBLENDMPS    Z12, Z20, K1, Z12
-	VMOVUPS      64(R10), Z16
-	VBROADCASTSS constants<>+0(SB), Z19
-	VCMPPS       $0x00, Z19, Z16, K1
-	VBROADCASTSS constants<>+0(SB), Z20
-	VBLENDMPS    Z13, Z20, K1, Z13
-	VMOVUPS      128(R10), Z16
-	VBROADCASTSS constants<>+0(SB), Z19
-	VCMPPS       $0x00, Z19, Z16, K1
-	VBROADCASTSS constants<>+0(SB), Z20
-	VBLENDMPS    Z14, Z20, K1, Z14
-	VMOVUPS      192(R10), Z16
-	VBROADCASTSS constants<>+0(SB), Z19
-	VCMPPS       $0x00, Z19, Z16, K1
-	VBROADCASTSS constants<>+0(SB), Z20
-	VBLENDMPS    Z15, Z20, K1, Z15
 	JMP          next
 
 from32:
@@ -81558,6 +82883,97 @@ from32:
 	MOVQ         8(AX), R9
 	MOVQ         R9, R8
 	IMULQ        CX, R8
+	ADDQ         DX, R8
+	ANDQ         16(AX), R8
+	ADDQ         24(AX), R8
+	LEAQ         (R8)(R9*2), R10
+	ADDQ         R9, R10
+	VMOVUPS      (R8), Z16
+	VBROADCASTSS constants<>+0(SB), Z19
+	VCMPPS       $0x00, Z19, Z16, K1
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z0, Z20, K1, Z0
+	VMOVUPS      64(R8), Z16
+	VBROADCASTSS constants<>+0(SB), Z19
+	VCMPPS       $0x00, Z19, Z16, K1
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z1, Z20, K1, Z1
+	VMOVUPS      128(R8), Z16
+	VBROADCASTSS constants<>+0(SB), Z19
+	VCMPPS       $0x00, Z19, Z16, K1
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z2, Z20, K1, Z2
+	VMOVUPS      192(R8), Z16
+	VBROADCASTSS constants<>+0(SB), Z19
+	VCMPPS       $0x00, Z19, Z16, K1
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z3, Z20, K1, Z3
+	VMOVUPS      (R8)(R9*1), Z16
+	VBROADCASTSS constants<>+0(SB), Z19
+	VCMPPS       $0x00, Z19, Z16, K1
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z4, Z20, K1, Z4
+	VMOVUPS      64(R8)(R9*1), Z16
+	VBROADCASTSS constants<>+0(SB), Z19
+	VCMPPS       $0x00, Z19, Z16, K1
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z5, Z20, K1, Z5
+	VMOVUPS      128(R8)(R9*1), Z16
+	VBROADCASTSS constants<>+0(SB), Z19
+	VCMPPS       $0x00, Z19, Z16, K1
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z6, Z20, K1, Z6
+	VMOVUPS      192(R8)(R9*1), Z16
+	VBROADCASTSS constants<>+0(SB), Z19
+	VCMPPS       $0x00, Z19, Z16, K1
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z7, Z20, K1, Z7
+	VMOVUPS      (R8)(R9*2), Z16
+	VBROADCASTSS constants<>+0(SB), Z19
+	VCMPPS       $0x00, Z19, Z16, K1
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z8, Z20, K1, Z8
+	VMOVUPS      64(R8)(R9*2), Z16
+	VBROADCASTSS constants<>+0(SB), Z19
+	VCMPPS       $0x00, Z19, Z16, K1
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z9, Z20, K1, Z9
+	VMOVUPS      128(R8)(R9*2), Z16
+	VBROADCASTSS constants<>+0(SB), Z19
+	VCMPPS       $0x00, Z19, Z16, K1
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z10, Z20, K1, Z10
+	VMOVUPS      192(R8)(R9*2), Z16
+	VBROADCASTSS constants<>+0(SB), Z19
+	VCMPPS       $0x00, Z19, Z16, K1
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z11, Z20, K1, Z11
+	VMOVUPS      (R10), Z16
+	VBROADCASTSS constants<>+0(SB), Z19
+	VCMPPS       $0x00, Z19, Z16, K1
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z12, Z20, K1, Z12
+	VMOVUPS      64(R10), Z16
+	VBROADCASTSS constants<>+0(SB), Z19
+	VCMPPS       $0x00, Z19, Z16, K1
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z13, Z20, K1, Z13
+	VMOVUPS      128(R10), Z16
+	VBROADCASTSS constants<>+0(SB), Z19
+	VCMPPS       $0x00, Z19, Z16, K1
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z14, Z20, K1, Z14
+	VMOVUPS      192(R10), Z16
+	VBROADCASTSS constants<>+0(SB), Z19
+	VCMPPS       $0x00, Z19, Z16, K1
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z15, Z20, K1, Z15
+	JMP          next
+
+from33:
+	MOVQ         8(AX), R9
+	MOVQ         R9, R8
+	IMULQ        CX, R8
 	ADDQ         24(AX), R8
 	LEAQ         (R8)(R9*2), R10
 	ADDQ         R9, R10
@@ -81631,7 +83047,9 @@ from32:
 	VBLENDMPS    Z15, Z20, K1, Z15
 	JMP          next
 
-from33:
+from34:
+	CMPQ         R8, $0x23
+	JGE          from35
 	VBROADCASTSS constants<>+64(SB), Z18
 	VXORPS       Z0, Z18, Z18
 	VMOVAPS      Z18, Z0
@@ -81682,9 +83100,7 @@ from33:
 	VMOVAPS      Z18, Z15
 	JMP          next
 
-from34:
-	CMPQ   R8, $0x23
-	JGE    from35
+from35:
 	VMULPS Z0, Z0, Z0
 	VMULPS Z1, Z1, Z1
 	VMULPS Z2, Z2, Z2
@@ -81703,7 +83119,11 @@ from34:
 	VMULPS Z15, Z15, Z15
 	JMP    next
 
-from35:
+from36:
+	CMPQ   R8, $0x26
+	JGE    from38
+	CMPQ   R8, $0x25
+	JGE    from37
 	VMULPS Z0, Z0, Z18
 	VMULPS Z0, Z18, Z0
 	VMULPS Z1, Z1, Z18
@@ -81738,11 +83158,7 @@ from35:
 	VMULPS Z15, Z18, Z15
 	JMP    next
 
-from36:
-	CMPQ    R8, $0x26
-	JGE     from38
-	CMPQ    R8, $0x25
-	JGE     from37
+from37:
 	MOVQ    24(AX), R8
 	VMOVUPS Z0, (R8)
 	VMOVUPS Z1, 64(R8)
@@ -81960,7 +83376,9 @@ exp:
 	VMOVUPS      960(R8), Z15
 	JMP          next
 
-from37:
+from38:
+	CMPQ    R8, $0x27
+	JGE     from39
 	MOVQ    24(AX), R8
 	VMOVUPS Z0, (R8)
 	VMOVUPS Z1, 64(R8)
@@ -82171,9 +83589,7 @@ tanh:
 	VMOVUPS      960(R8), Z15
 	JMP          next
 
-from38:
-	CMPQ    R8, $0x27
-	JGE     from39
+from39:
 	MOVQ    24(AX), R8
 	VMOVUPS Z0, (R8)
 	VMOVUPS Z1, 64(R8)
@@ -82425,7 +83841,13 @@ sigmoid:
 	VMOVUPS      960(R8), Z15
 	JMP          next
 
-from39:
+from40:
+	CMPQ      R8, $0x2c
+	JGE       from44
+	CMPQ      R8, $0x2a
+	JGE       from42
+	CMPQ      R8, $0x29
+	JGE       from41
 	MOVQ      8(AX), R9
 	MOVQ      R9, R8
 	IMULQ     CX, R8
@@ -82516,13 +83938,7 @@ from39:
 	VBLENDMPS Z19, Z16, K2, Z15
 	JMP       next
 
-from40:
-	CMPQ         R8, $0x2c
-	JGE          from44
-	CMPQ         R8, $0x2a
-	JGE          from42
-	CMPQ         R8, $0x29
-	JGE          from41
+from41:
 	MOVQ         8(AX), R9
 	MOVQ         R9, R8
 	IMULQ        CX, R8
@@ -82599,7 +84015,9 @@ from40:
 	VBLENDMPS    Z19, Z16, K2, Z15
 	JMP          next
 
-from41:
+from42:
+	CMPQ      R8, $0x2b
+	JGE       from43
 	MOVQ      8(AX), R9
 	MOVQ      R9, R8
 	IMULQ     CX, R8
@@ -82690,9 +84108,7 @@ from41:
 	VBLENDMPS Z19, Z15, K2, Z15
 	JMP       next
 
-from42:
-	CMPQ         R8, $0x2b
-	JGE          from43
+from43:
 	MOVQ         8(AX), R9
 	MOVQ         R9, R8
 	IMULQ        CX, R8
@@ -82769,7 +84185,11 @@ from42:
 	VBLENDMPS    Z19, Z15, K2, Z15
 	JMP          next
 
-from43:
+from44:
+	CMPQ         R8, $0x2e
+	JGE          from46
+	CMPQ         R8, $0x2d
+	JGE          from45
 	MOVQ         8(AX), R9
 	MOVQ         R9, R8
 	IMULQ        CX, R8
@@ -82860,11 +84280,7 @@ from43:
 	VBLENDMPS    Z19, Z20, K1, Z15
 	JMP          next
 
-from44:
-	CMPQ         R8, $0x2e
-	JGE          from46
-	CMPQ         R8, $0x2d
-	JGE          from45
+from45:
 	MOVQ         8(AX), R9
 	MOVQ         R9, R8
 	IMULQ        CX, R8
@@ -82936,97 +84352,6 @@ from44:
 	VBROADCASTSS constants<>+0(SB), Z20
 	VBLENDMPS    Z19, Z20, K1, Z14
 	VCMPPS       $0x12, Z16, Z15, K1
-	VBROADCASTSS constants<>+72(SB), Z19
-	VBROADCASTSS constants<>+0(SB), Z20
-	VBLENDMPS    Z19, Z20, K1, Z15
-	JMP          next
-
-from45:
-	MOVQ         8(AX), R9
-	MOVQ         R9, R8
-	IMULQ        CX, R8
-	ADDQ         DX, R8
-	ANDQ         16(AX), R8
-	ADDQ         24(AX), R8
-	LEAQ         (R8)(R9*2), R10
-	ADDQ         R9, R10
-	VMOVUPS      (R8), Z16
-	VCMPPS       $0x12, Z0, Z16, K1
-	VBROADCASTSS constants<>+72(SB), Z19
-	VBROADCASTSS constants<>+0(SB), Z20
-	VBLENDMPS    Z19, Z20, K1, Z0
-	VMOVUPS      64(R8), Z16
-	VCMPPS       $0x12, Z1, Z16, K1
-	VBROADCASTSS constants<>+72(SB), Z19
-	VBROADCASTSS constants<>+0(SB), Z20
-	VBLENDMPS    Z19, Z20, K1, Z1
-	VMOVUPS      128(R8), Z16
-	VCMPPS       $0x12, Z2, Z16, K1
-	VBROADCASTSS constants<>+72(SB), Z19
-	VBROADCASTSS constants<>+0(SB), Z20
-	VBLENDMPS    Z19, Z20, K1, Z2
-	VMOVUPS      192(R8), Z16
-	VCMPPS       $0x12, Z3, Z16, K1
-	VBROADCASTSS constants<>+72(SB), Z19
-	VBROADCASTSS constants<>+0(SB), Z20
-	VBLENDMPS    Z19, Z20, K1, Z3
-	VMOVUPS      (R8)(R9*1), Z16
-	VCMPPS       $0x12, Z4, Z16, K1
-	VBROADCASTSS constants<>+72(SB), Z19
-	VBROADCASTSS constants<>+0(SB), Z20
-	VBLENDMPS    Z19, Z20, K1, Z4
-	VMOVUPS      64(R8)(R9*1), Z16
-	VCMPPS       $0x12, Z5, Z16, K1
-	VBROADCASTSS constants<>+72(SB), Z19
-	VBROADCASTSS constants<>+0(SB), Z20
-	VBLENDMPS    Z19, Z20, K1, Z5
-	VMOVUPS      128(R8)(R9*1), Z16
-	VCMPPS       $0x12, Z6, Z16, K1
-	VBROADCASTSS constants<>+72(SB), Z19
-	VBROADCASTSS constants<>+0(SB), Z20
-	VBLENDMPS    Z19, Z20, K1, Z6
-	VMOVUPS      192(R8)(R9*1), Z16
-	VCMPPS       $0x12, Z7, Z16, K1
-	VBROADCASTSS constants<>+72(SB), Z19
-	VBROADCASTSS constants<>+0(SB), Z20
-	VBLENDMPS    Z19, Z20, K1, Z7
-	VMOVUPS      (R8)(R9*2), Z16
-	VCMPPS       $0x12, Z8, Z16, K1
-	VBROADCASTSS constants<>+72(SB), Z19
-	VBROADCASTSS constants<>+0(SB), Z20
-	VBLENDMPS    Z19, Z20, K1, Z8
-	VMOVUPS      64(R8)(R9*2), Z16
-	VCMPPS       $0x12, Z9, Z16, K1
-	VBROADCASTSS constants<>+72(SB), Z19
-	VBROADCASTSS constants<>+0(SB), Z20
-	VBLENDMPS    Z19, Z20, K1, Z9
-	VMOVUPS      128(R8)(R9*2), Z16
-	VCMPPS       $0x12, Z10, Z16, K1
-	VBROADCASTSS constants<>+72(SB), Z19
-	VBROADCASTSS constants<>+0(SB), Z20
-	VBLENDMPS    Z19, Z20, K1, Z10
-	VMOVUPS      192(R8)(R9*2), Z16
-	VCMPPS       $0x12, Z11, Z16, K1
-	VBROADCASTSS constants<>+72(SB), Z19
-	VBROADCASTSS constants<>+0(SB), Z20
-	VBLENDMPS    Z19, Z20, K1, Z11
-	VMOVUPS      (R10), Z16
-	VCMPPS       $0x12, Z12, Z16, K1
-	VBROADCASTSS constants<>+72(SB), Z19
-	VBROADCASTSS constants<>+0(SB), Z20
-	VBLENDMPS    Z19, Z20, K1, Z12
-	VMOVUPS      64(R10), Z16
-	VCMPPS       $0x12, Z13, Z16, K1
-	VBROADCASTSS constants<>+72(SB), Z19
-	VBROADCASTSS constants<>+0(SB), Z20
-	VBLENDMPS    Z19, Z20, K1, Z13
-	VMOVUPS      128(R10), Z16
-	VCMPPS       $0x12, Z14, Z16, K1
-	VBROADCASTSS constants<>+72(SB), Z19
-	VBROADCASTSS constants<>+0(SB), Z20
-	VBLENDMPS    Z19, Z20, K1, Z14
-	VMOVUPS      192(R10), Z16
-	VCMPPS       $0x12, Z15, Z16, K1
 	VBROADCASTSS constants<>+72(SB), Z19
 	VBROADCASTSS constants<>+0(SB), Z20
 	VBLENDMPS    Z19, Z20, K1, Z15
@@ -83038,6 +84363,97 @@ from46:
 	MOVQ         8(AX), R9
 	MOVQ         R9, R8
 	IMULQ        CX, R8
+	ADDQ         DX, R8
+	ANDQ         16(AX), R8
+	ADDQ         24(AX), R8
+	LEAQ         (R8)(R9*2), R10
+	ADDQ         R9, R10
+	VMOVUPS      (R8), Z16
+	VCMPPS       $0x12, Z0, Z16, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z0
+	VMOVUPS      64(R8), Z16
+	VCMPPS       $0x12, Z1, Z16, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z1
+	VMOVUPS      128(R8), Z16
+	VCMPPS       $0x12, Z2, Z16, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z2
+	VMOVUPS      192(R8), Z16
+	VCMPPS       $0x12, Z3, Z16, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z3
+	VMOVUPS      (R8)(R9*1), Z16
+	VCMPPS       $0x12, Z4, Z16, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z4
+	VMOVUPS      64(R8)(R9*1), Z16
+	VCMPPS       $0x12, Z5, Z16, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z5
+	VMOVUPS      128(R8)(R9*1), Z16
+	VCMPPS       $0x12, Z6, Z16, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z6
+	VMOVUPS      192(R8)(R9*1), Z16
+	VCMPPS       $0x12, Z7, Z16, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z7
+	VMOVUPS      (R8)(R9*2), Z16
+	VCMPPS       $0x12, Z8, Z16, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z8
+	VMOVUPS      64(R8)(R9*2), Z16
+	VCMPPS       $0x12, Z9, Z16, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z9
+	VMOVUPS      128(R8)(R9*2), Z16
+	VCMPPS       $0x12, Z10, Z16, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z10
+	VMOVUPS      192(R8)(R9*2), Z16
+	VCMPPS       $0x12, Z11, Z16, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z11
+	VMOVUPS      (R10), Z16
+	VCMPPS       $0x12, Z12, Z16, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z12
+	VMOVUPS      64(R10), Z16
+	VCMPPS       $0x12, Z13, Z16, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z13
+	VMOVUPS      128(R10), Z16
+	VCMPPS       $0x12, Z14, Z16, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z14
+	VMOVUPS      192(R10), Z16
+	VCMPPS       $0x12, Z15, Z16, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z15
+	JMP          next
+
+from47:
+	MOVQ         8(AX), R9
+	MOVQ         R9, R8
+	IMULQ        CX, R8
 	ADDQ         24(AX), R8
 	LEAQ         (R8)(R9*2), R10
 	ADDQ         R9, R10
@@ -83106,97 +84522,6 @@ from46:
 	VBROADCASTSS constants<>+0(SB), Z20
 	VBLENDMPS    Z19, Z20, K1, Z14
 	VCMPPS       $0x12, Z15, Z16, K1
-	VBROADCASTSS constants<>+72(SB), Z19
-	VBROADCASTSS constants<>+0(SB), Z20
-	VBLENDMPS    Z19, Z20, K1, Z15
-	JMP          next
-
-from47:
-	MOVQ         8(AX), R9
-	MOVQ         R9, R8
-	IMULQ        CX, R8
-	ADDQ         DX, R8
-	ANDQ         16(AX), R8
-	ADDQ         24(AX), R8
-	LEAQ         (R8)(R9*2), R10
-	ADDQ         R9, R10
-	VMOVUPS      (R8), Z16
-	VCMPPS       $0x11, Z0, Z16, K1
-	VBROADCASTSS constants<>+72(SB), Z19
-	VBROADCASTSS constants<>+0(SB), Z20
-	VBLENDMPS    Z19, Z20, K1, Z0
-	VMOVUPS      64(R8), Z16
-	VCMPPS       $0x11, Z1, Z16, K1
-	VBROADCASTSS constants<>+72(SB), Z19
-	VBROADCASTSS constants<>+0(SB), Z20
-	VBLENDMPS    Z19, Z20, K1, Z1
-	VMOVUPS      128(R8), Z16
-	VCMPPS       $0x11, Z2, Z16, K1
-	VBROADCASTSS constants<>+72(SB), Z19
-	VBROADCASTSS constants<>+0(SB), Z20
-	VBLENDMPS    Z19, Z20, K1, Z2
-	VMOVUPS      192(R8), Z16
-	VCMPPS       $0x11, Z3, Z16, K1
-	VBROADCASTSS constants<>+72(SB), Z19
-	VBROADCASTSS constants<>+0(SB), Z20
-	VBLENDMPS    Z19, Z20, K1, Z3
-	VMOVUPS      (R8)(R9*1), Z16
-	VCMPPS       $0x11, Z4, Z16, K1
-	VBROADCASTSS constants<>+72(SB), Z19
-	VBROADCASTSS constants<>+0(SB), Z20
-	VBLENDMPS    Z19, Z20, K1, Z4
-	VMOVUPS      64(R8)(R9*1), Z16
-	VCMPPS       $0x11, Z5, Z16, K1
-	VBROADCASTSS constants<>+72(SB), Z19
-	VBROADCASTSS constants<>+0(SB), Z20
-	VBLENDMPS    Z19, Z20, K1, Z5
-	VMOVUPS      128(R8)(R9*1), Z16
-	VCMPPS       $0x11, Z6, Z16, K1
-	VBROADCASTSS constants<>+72(SB), Z19
-	VBROADCASTSS constants<>+0(SB), Z20
-	VBLENDMPS    Z19, Z20, K1, Z6
-	VMOVUPS      192(R8)(R9*1), Z16
-	VCMPPS       $0x11, Z7, Z16, K1
-	VBROADCASTSS constants<>+72(SB), Z19
-	VBROADCASTSS constants<>+0(SB), Z20
-	VBLENDMPS    Z19, Z20, K1, Z7
-	VMOVUPS      (R8)(R9*2), Z16
-	VCMPPS       $0x11, Z8, Z16, K1
-	VBROADCASTSS constants<>+72(SB), Z19
-	VBROADCASTSS constants<>+0(SB), Z20
-	VBLENDMPS    Z19, Z20, K1, Z8
-	VMOVUPS      64(R8)(R9*2), Z16
-	VCMPPS       $0x11, Z9, Z16, K1
-	VBROADCASTSS constants<>+72(SB), Z19
-	VBROADCASTSS constants<>+0(SB), Z20
-	VBLENDMPS    Z19, Z20, K1, Z9
-	VMOVUPS      128(R8)(R9*2), Z16
-	VCMPPS       $0x11, Z10, Z16, K1
-	VBROADCASTSS constants<>+72(SB), Z19
-	VBROADCASTSS constants<>+0(SB), Z20
-	VBLENDMPS    Z19, Z20, K1, Z10
-	VMOVUPS      192(R8)(R9*2), Z16
-	VCMPPS       $0x11, Z11, Z16, K1
-	VBROADCASTSS constants<>+72(SB), Z19
-	VBROADCASTSS constants<>+0(SB), Z20
-	VBLENDMPS    Z19, Z20, K1, Z11
-	VMOVUPS      (R10), Z16
-	VCMPPS       $0x11, Z12, Z16, K1
-	VBROADCASTSS constants<>+72(SB), Z19
-	VBROADCASTSS constants<>+0(SB), Z20
-	VBLENDMPS    Z19, Z20, K1, Z12
-	VMOVUPS      64(R10), Z16
-	VCMPPS       $0x11, Z13, Z16, K1
-	VBROADCASTSS constants<>+72(SB), Z19
-	VBROADCASTSS constants<>+0(SB), Z20
-	VBLENDMPS    Z19, Z20, K1, Z13
-	VMOVUPS      128(R10), Z16
-	VCMPPS       $0x11, Z14, Z16, K1
-	VBROADCASTSS constants<>+72(SB), Z19
-	VBROADCASTSS constants<>+0(SB), Z20
-	VBLENDMPS    Z19, Z20, K1, Z14
-	VMOVUPS      192(R10), Z16
-	VCMPPS       $0x11, Z15, Z16, K1
 	VBROADCASTSS constants<>+72(SB), Z19
 	VBROADCASTSS constants<>+0(SB), Z20
 	VBLENDMPS    Z19, Z20, K1, Z15
@@ -83214,6 +84539,97 @@ from48:
 	MOVQ         8(AX), R9
 	MOVQ         R9, R8
 	IMULQ        CX, R8
+	ADDQ         DX, R8
+	ANDQ         16(AX), R8
+	ADDQ         24(AX), R8
+	LEAQ         (R8)(R9*2), R10
+	ADDQ         R9, R10
+	VMOVUPS      (R8), Z16
+	VCMPPS       $0x11, Z0, Z16, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z0
+	VMOVUPS      64(R8), Z16
+	VCMPPS       $0x11, Z1, Z16, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z1
+	VMOVUPS      128(R8), Z16
+	VCMPPS       $0x11, Z2, Z16, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z2
+	VMOVUPS      192(R8), Z16
+	VCMPPS       $0x11, Z3, Z16, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z3
+	VMOVUPS      (R8)(R9*1), Z16
+	VCMPPS       $0x11, Z4, Z16, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z4
+	VMOVUPS      64(R8)(R9*1), Z16
+	VCMPPS       $0x11, Z5, Z16, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z5
+	VMOVUPS      128(R8)(R9*1), Z16
+	VCMPPS       $0x11, Z6, Z16, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z6
+	VMOVUPS      192(R8)(R9*1), Z16
+	VCMPPS       $0x11, Z7, Z16, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z7
+	VMOVUPS      (R8)(R9*2), Z16
+	VCMPPS       $0x11, Z8, Z16, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z8
+	VMOVUPS      64(R8)(R9*2), Z16
+	VCMPPS       $0x11, Z9, Z16, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z9
+	VMOVUPS      128(R8)(R9*2), Z16
+	VCMPPS       $0x11, Z10, Z16, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z10
+	VMOVUPS      192(R8)(R9*2), Z16
+	VCMPPS       $0x11, Z11, Z16, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z11
+	VMOVUPS      (R10), Z16
+	VCMPPS       $0x11, Z12, Z16, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z12
+	VMOVUPS      64(R10), Z16
+	VCMPPS       $0x11, Z13, Z16, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z13
+	VMOVUPS      128(R10), Z16
+	VCMPPS       $0x11, Z14, Z16, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z14
+	VMOVUPS      192(R10), Z16
+	VCMPPS       $0x11, Z15, Z16, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z15
+	JMP          next
+
+from49:
+	MOVQ         8(AX), R9
+	MOVQ         R9, R8
+	IMULQ        CX, R8
 	ADDQ         24(AX), R8
 	LEAQ         (R8)(R9*2), R10
 	ADDQ         R9, R10
@@ -83287,7 +84703,9 @@ from48:
 	VBLENDMPS    Z19, Z20, K1, Z15
 	JMP          next
 
-from49:
+from50:
+	CMPQ         R8, $0x33
+	JGE          from51
 	MOVQ         8(AX), R9
 	MOVQ         R9, R8
 	IMULQ        CX, R8
@@ -83378,9 +84796,7 @@ from49:
 	VBLENDMPS    Z19, Z20, K1, Z15
 	JMP          next
 
-from50:
-	CMPQ         R8, $0x33
-	JGE          from51
+from51:
 	MOVQ         8(AX), R9
 	MOVQ         R9, R8
 	IMULQ        CX, R8
@@ -83452,97 +84868,6 @@ from50:
 	VBROADCASTSS constants<>+0(SB), Z20
 	VBLENDMPS    Z19, Z20, K1, Z14
 	VCMPPS       $0x11, Z16, Z15, K1
-	VBROADCASTSS constants<>+72(SB), Z19
-	VBROADCASTSS constants<>+0(SB), Z20
-	VBLENDMPS    Z19, Z20, K1, Z15
-	JMP          next
-
-from51:
-	MOVQ         8(AX), R9
-	MOVQ         R9, R8
-	IMULQ        CX, R8
-	ADDQ         DX, R8
-	ANDQ         16(AX), R8
-	ADDQ         24(AX), R8
-	LEAQ         (R8)(R9*2), R10
-	ADDQ         R9, R10
-	VMOVUPS      (R8), Z16
-	VCMPPS       $0x12, Z0, Z16, K1
-	VBROADCASTSS constants<>+72(SB), Z19
-	VBROADCASTSS constants<>+0(SB), Z20
-	VBLENDMPS    Z19, Z20, K1, Z0
-	VMOVUPS      64(R8), Z16
-	VCMPPS       $0x12, Z1, Z16, K1
-	VBROADCASTSS constants<>+72(SB), Z19
-	VBROADCASTSS constants<>+0(SB), Z20
-	VBLENDMPS    Z19, Z20, K1, Z1
-	VMOVUPS      128(R8), Z16
-	VCMPPS       $0x12, Z2, Z16, K1
-	VBROADCASTSS constants<>+72(SB), Z19
-	VBROADCASTSS constants<>+0(SB), Z20
-	VBLENDMPS    Z19, Z20, K1, Z2
-	VMOVUPS      192(R8), Z16
-	VCMPPS       $0x12, Z3, Z16, K1
-	VBROADCASTSS constants<>+72(SB), Z19
-	VBROADCASTSS constants<>+0(SB), Z20
-	VBLENDMPS    Z19, Z20, K1, Z3
-	VMOVUPS      (R8)(R9*1), Z16
-	VCMPPS       $0x12, Z4, Z16, K1
-	VBROADCASTSS constants<>+72(SB), Z19
-	VBROADCASTSS constants<>+0(SB), Z20
-	VBLENDMPS    Z19, Z20, K1, Z4
-	VMOVUPS      64(R8)(R9*1), Z16
-	VCMPPS       $0x12, Z5, Z16, K1
-	VBROADCASTSS constants<>+72(SB), Z19
-	VBROADCASTSS constants<>+0(SB), Z20
-	VBLENDMPS    Z19, Z20, K1, Z5
-	VMOVUPS      128(R8)(R9*1), Z16
-	VCMPPS       $0x12, Z6, Z16, K1
-	VBROADCASTSS constants<>+72(SB), Z19
-	VBROADCASTSS constants<>+0(SB), Z20
-	VBLENDMPS    Z19, Z20, K1, Z6
-	VMOVUPS      192(R8)(R9*1), Z16
-	VCMPPS       $0x12, Z7, Z16, K1
-	VBROADCASTSS constants<>+72(SB), Z19
-	VBROADCASTSS constants<>+0(SB), Z20
-	VBLENDMPS    Z19, Z20, K1, Z7
-	VMOVUPS      (R8)(R9*2), Z16
-	VCMPPS       $0x12, Z8, Z16, K1
-	VBROADCASTSS constants<>+72(SB), Z19
-	VBROADCASTSS constants<>+0(SB), Z20
-	VBLENDMPS    Z19, Z20, K1, Z8
-	VMOVUPS      64(R8)(R9*2), Z16
-	VCMPPS       $0x12, Z9, Z16, K1
-	VBROADCASTSS constants<>+72(SB), Z19
-	VBROADCASTSS constants<>+0(SB), Z20
-	VBLENDMPS    Z19, Z20, K1, Z9
-	VMOVUPS      128(R8)(R9*2), Z16
-	VCMPPS       $0x12, Z10, Z16, K1
-	VBROADCASTSS constants<>+72(SB), Z19
-	VBROADCASTSS constants<>+0(SB), Z20
-	VBLENDMPS    Z19, Z20, K1, Z10
-	VMOVUPS      192(R8)(R9*2), Z16
-	VCMPPS       $0x12, Z11, Z16, K1
-	VBROADCASTSS constants<>+72(SB), Z19
-	VBROADCASTSS constants<>+0(SB), Z20
-	VBLENDMPS    Z19, Z20, K1, Z11
-	VMOVUPS      (R10), Z16
-	VCMPPS       $0x12, Z12, Z16, K1
-	VBROADCASTSS constants<>+72(SB), Z19
-	VBROADCASTSS constants<>+0(SB), Z20
-	VBLENDMPS    Z19, Z20, K1, Z12
-	VMOVUPS      64(R10), Z16
-	VCMPPS       $0x12, Z13, Z16, K1
-	VBROADCASTSS constants<>+72(SB), Z19
-	VBROADCASTSS constants<>+0(SB), Z20
-	VBLENDMPS    Z19, Z20, K1, Z13
-	VMOVUPS      128(R10), Z16
-	VCMPPS       $0x12, Z14, Z16, K1
-	VBROADCASTSS constants<>+72(SB), Z19
-	VBROADCASTSS constants<>+0(SB), Z20
-	VBLENDMPS    Z19, Z20, K1, Z14
-	VMOVUPS      192(R10), Z16
-	VCMPPS       $0x12, Z15, Z16, K1
 	VBROADCASTSS constants<>+72(SB), Z19
 	VBROADCASTSS constants<>+0(SB), Z20
 	VBLENDMPS    Z19, Z20, K1, Z15
@@ -83556,6 +84881,97 @@ from52:
 	MOVQ         8(AX), R9
 	MOVQ         R9, R8
 	IMULQ        CX, R8
+	ADDQ         DX, R8
+	ANDQ         16(AX), R8
+	ADDQ         24(AX), R8
+	LEAQ         (R8)(R9*2), R10
+	ADDQ         R9, R10
+	VMOVUPS      (R8), Z16
+	VCMPPS       $0x12, Z0, Z16, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z0
+	VMOVUPS      64(R8), Z16
+	VCMPPS       $0x12, Z1, Z16, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z1
+	VMOVUPS      128(R8), Z16
+	VCMPPS       $0x12, Z2, Z16, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z2
+	VMOVUPS      192(R8), Z16
+	VCMPPS       $0x12, Z3, Z16, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z3
+	VMOVUPS      (R8)(R9*1), Z16
+	VCMPPS       $0x12, Z4, Z16, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z4
+	VMOVUPS      64(R8)(R9*1), Z16
+	VCMPPS       $0x12, Z5, Z16, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z5
+	VMOVUPS      128(R8)(R9*1), Z16
+	VCMPPS       $0x12, Z6, Z16, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z6
+	VMOVUPS      192(R8)(R9*1), Z16
+	VCMPPS       $0x12, Z7, Z16, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z7
+	VMOVUPS      (R8)(R9*2), Z16
+	VCMPPS       $0x12, Z8, Z16, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z8
+	VMOVUPS      64(R8)(R9*2), Z16
+	VCMPPS       $0x12, Z9, Z16, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z9
+	VMOVUPS      128(R8)(R9*2), Z16
+	VCMPPS       $0x12, Z10, Z16, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z10
+	VMOVUPS      192(R8)(R9*2), Z16
+	VCMPPS       $0x12, Z11, Z16, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z11
+	VMOVUPS      (R10), Z16
+	VCMPPS       $0x12, Z12, Z16, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z12
+	VMOVUPS      64(R10), Z16
+	VCMPPS       $0x12, Z13, Z16, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z13
+	VMOVUPS      128(R10), Z16
+	VCMPPS       $0x12, Z14, Z16, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z14
+	VMOVUPS      192(R10), Z16
+	VCMPPS       $0x12, Z15, Z16, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z15
+	JMP          next
+
+from53:
+	MOVQ         8(AX), R9
+	MOVQ         R9, R8
+	IMULQ        CX, R8
 	ADDQ         24(AX), R8
 	LEAQ         (R8)(R9*2), R10
 	ADDQ         R9, R10
@@ -83629,7 +85045,9 @@ from52:
 	VBLENDMPS    Z19, Z20, K1, Z15
 	JMP          next
 
-from53:
+from54:
+	CMPQ         R8, $0x37
+	JGE          from55
 	MOVQ         8(AX), R9
 	MOVQ         R9, R8
 	IMULQ        CX, R8
@@ -83720,9 +85138,7 @@ from53:
 	VBLENDMPS    Z19, Z20, K1, Z15
 	JMP          next
 
-from54:
-	CMPQ         R8, $0x37
-	JGE          from55
+from55:
 	MOVQ         8(AX), R9
 	MOVQ         R9, R8
 	IMULQ        CX, R8
@@ -83794,97 +85210,6 @@ from54:
 	VBROADCASTSS constants<>+0(SB), Z20
 	VBLENDMPS    Z19, Z20, K1, Z14
 	VCMPPS       $0x12, Z16, Z15, K1
-	VBROADCASTSS constants<>+72(SB), Z19
-	VBROADCASTSS constants<>+0(SB), Z20
-	VBLENDMPS    Z19, Z20, K1, Z15
-	JMP          next
-
-from55:
-	MOVQ         8(AX), R9
-	MOVQ         R9, R8
-	IMULQ        CX, R8
-	ADDQ         DX, R8
-	ANDQ         16(AX), R8
-	ADDQ         24(AX), R8
-	LEAQ         (R8)(R9*2), R10
-	ADDQ         R9, R10
-	VMOVUPS      (R8), Z16
-	VCMPPS       $0x00, Z16, Z0, K1
-	VBROADCASTSS constants<>+72(SB), Z19
-	VBROADCASTSS constants<>+0(SB), Z20
-	VBLENDMPS    Z19, Z20, K1, Z0
-	VMOVUPS      64(R8), Z16
-	VCMPPS       $0x00, Z16, Z1, K1
-	VBROADCASTSS constants<>+72(SB), Z19
-	VBROADCASTSS constants<>+0(SB), Z20
-	VBLENDMPS    Z19, Z20, K1, Z1
-	VMOVUPS      128(R8), Z16
-	VCMPPS       $0x00, Z16, Z2, K1
-	VBROADCASTSS constants<>+72(SB), Z19
-	VBROADCASTSS constants<>+0(SB), Z20
-	VBLENDMPS    Z19, Z20, K1, Z2
-	VMOVUPS      192(R8), Z16
-	VCMPPS       $0x00, Z16, Z3, K1
-	VBROADCASTSS constants<>+72(SB), Z19
-	VBROADCASTSS constants<>+0(SB), Z20
-	VBLENDMPS    Z19, Z20, K1, Z3
-	VMOVUPS      (R8)(R9*1), Z16
-	VCMPPS       $0x00, Z16, Z4, K1
-	VBROADCASTSS constants<>+72(SB), Z19
-	VBROADCASTSS constants<>+0(SB), Z20
-	VBLENDMPS    Z19, Z20, K1, Z4
-	VMOVUPS      64(R8)(R9*1), Z16
-	VCMPPS       $0x00, Z16, Z5, K1
-	VBROADCASTSS constants<>+72(SB), Z19
-	VBROADCASTSS constants<>+0(SB), Z20
-	VBLENDMPS    Z19, Z20, K1, Z5
-	VMOVUPS      128(R8)(R9*1), Z16
-	VCMPPS       $0x00, Z16, Z6, K1
-	VBROADCASTSS constants<>+72(SB), Z19
-	VBROADCASTSS constants<>+0(SB), Z20
-	VBLENDMPS    Z19, Z20, K1, Z6
-	VMOVUPS      192(R8)(R9*1), Z16
-	VCMPPS       $0x00, Z16, Z7, K1
-	VBROADCASTSS constants<>+72(SB), Z19
-	VBROADCASTSS constants<>+0(SB), Z20
-	VBLENDMPS    Z19, Z20, K1, Z7
-	VMOVUPS      (R8)(R9*2), Z16
-	VCMPPS       $0x00, Z16, Z8, K1
-	VBROADCASTSS constants<>+72(SB), Z19
-	VBROADCASTSS constants<>+0(SB), Z20
-	VBLENDMPS    Z19, Z20, K1, Z8
-	VMOVUPS      64(R8)(R9*2), Z16
-	VCMPPS       $0x00, Z16, Z9, K1
-	VBROADCASTSS constants<>+72(SB), Z19
-	VBROADCASTSS constants<>+0(SB), Z20
-	VBLENDMPS    Z19, Z20, K1, Z9
-	VMOVUPS      128(R8)(R9*2), Z16
-	VCMPPS       $0x00, Z16, Z10, K1
-	VBROADCASTSS constants<>+72(SB), Z19
-	VBROADCASTSS constants<>+0(SB), Z20
-	VBLENDMPS    Z19, Z20, K1, Z10
-	VMOVUPS      192(R8)(R9*2), Z16
-	VCMPPS       $0x00, Z16, Z11, K1
-	VBROADCASTSS constants<>+72(SB), Z19
-	VBROADCASTSS constants<>+0(SB), Z20
-	VBLENDMPS    Z19, Z20, K1, Z11
-	VMOVUPS      (R10), Z16
-	VCMPPS       $0x00, Z16, Z12, K1
-	VBROADCASTSS constants<>+72(SB), Z19
-	VBROADCASTSS constants<>+0(SB), Z20
-	VBLENDMPS    Z19, Z20, K1, Z12
-	VMOVUPS      64(R10), Z16
-	VCMPPS       $0x00, Z16, Z13, K1
-	VBROADCASTSS constants<>+72(SB), Z19
-	VBROADCASTSS constants<>+0(SB), Z20
-	VBLENDMPS    Z19, Z20, K1, Z13
-	VMOVUPS      128(R10), Z16
-	VCMPPS       $0x00, Z16, Z14, K1
-	VBROADCASTSS constants<>+72(SB), Z19
-	VBROADCASTSS constants<>+0(SB), Z20
-	VBLENDMPS    Z19, Z20, K1, Z14
-	VMOVUPS      192(R10), Z16
-	VCMPPS       $0x00, Z16, Z15, K1
 	VBROADCASTSS constants<>+72(SB), Z19
 	VBROADCASTSS constants<>+0(SB), Z20
 	VBLENDMPS    Z19, Z20, K1, Z15
@@ -83900,6 +85225,97 @@ from56:
 	MOVQ         8(AX), R9
 	MOVQ         R9, R8
 	IMULQ        CX, R8
+	ADDQ         DX, R8
+	ANDQ         16(AX), R8
+	ADDQ         24(AX), R8
+	LEAQ         (R8)(R9*2), R10
+	ADDQ         R9, R10
+	VMOVUPS      (R8), Z16
+	VCMPPS       $0x00, Z16, Z0, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z0
+	VMOVUPS      64(R8), Z16
+	VCMPPS       $0x00, Z16, Z1, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z1
+	VMOVUPS      128(R8), Z16
+	VCMPPS       $0x00, Z16, Z2, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z2
+	VMOVUPS      192(R8), Z16
+	VCMPPS       $0x00, Z16, Z3, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z3
+	VMOVUPS      (R8)(R9*1), Z16
+	VCMPPS       $0x00, Z16, Z4, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z4
+	VMOVUPS      64(R8)(R9*1), Z16
+	VCMPPS       $0x00, Z16, Z5, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z5
+	VMOVUPS      128(R8)(R9*1), Z16
+	VCMPPS       $0x00, Z16, Z6, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z6
+	VMOVUPS      192(R8)(R9*1), Z16
+	VCMPPS       $0x00, Z16, Z7, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z7
+	VMOVUPS      (R8)(R9*2), Z16
+	VCMPPS       $0x00, Z16, Z8, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z8
+	VMOVUPS      64(R8)(R9*2), Z16
+	VCMPPS       $0x00, Z16, Z9, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z9
+	VMOVUPS      128(R8)(R9*2), Z16
+	VCMPPS       $0x00, Z16, Z10, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z10
+	VMOVUPS      192(R8)(R9*2), Z16
+	VCMPPS       $0x00, Z16, Z11, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z11
+	VMOVUPS      (R10), Z16
+	VCMPPS       $0x00, Z16, Z12, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z12
+	VMOVUPS      64(R10), Z16
+	VCMPPS       $0x00, Z16, Z13, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z13
+	VMOVUPS      128(R10), Z16
+	VCMPPS       $0x00, Z16, Z14, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z14
+	VMOVUPS      192(R10), Z16
+	VCMPPS       $0x00, Z16, Z15, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z15
+	JMP          next
+
+from57:
+	MOVQ         8(AX), R9
+	MOVQ         R9, R8
+	IMULQ        CX, R8
 	ADDQ         24(AX), R8
 	LEAQ         (R8)(R9*2), R10
 	ADDQ         R9, R10
@@ -83973,7 +85389,9 @@ from56:
 	VBLENDMPS    Z19, Z20, K1, Z15
 	JMP          next
 
-from57:
+from58:
+	CMPQ         R8, $0x3b
+	JGE          from59
 	MOVQ         8(AX), R9
 	MOVQ         R9, R8
 	IMULQ        CX, R8
@@ -84064,9 +85482,7 @@ from57:
 	VBLENDMPS    Z19, Z20, K1, Z15
 	JMP          next
 
-from58:
-	CMPQ         R8, $0x3b
-	JGE          from59
+from59:
 	MOVQ         8(AX), R9
 	MOVQ         R9, R8
 	IMULQ        CX, R8
@@ -84138,97 +85554,6 @@ from58:
 	VBROADCASTSS constants<>+0(SB), Z20
 	VBLENDMPS    Z19, Z20, K1, Z14
 	VCMPPS       $0x00, Z15, Z16, K1
-	VBROADCASTSS constants<>+72(SB), Z19
-	VBROADCASTSS constants<>+0(SB), Z20
-	VBLENDMPS    Z19, Z20, K1, Z15
-	JMP          next
-
-from59:
-	MOVQ         8(AX), R9
-	MOVQ         R9, R8
-	IMULQ        CX, R8
-	ADDQ         DX, R8
-	ANDQ         16(AX), R8
-	ADDQ         24(AX), R8
-	LEAQ         (R8)(R9*2), R10
-	ADDQ         R9, R10
-	VMOVUPS      (R8), Z16
-	VCMPPS       $0x04, Z16, Z0, K1
-	VBROADCASTSS constants<>+72(SB), Z19
-	VBROADCASTSS constants<>+0(SB), Z20
-	VBLENDMPS    Z19, Z20, K1, Z0
-	VMOVUPS      64(R8), Z16
-	VCMPPS       $0x04, Z16, Z1, K1
-	VBROADCASTSS constants<>+72(SB), Z19
-	VBROADCASTSS constants<>+0(SB), Z20
-	VBLENDMPS    Z19, Z20, K1, Z1
-	VMOVUPS      128(R8), Z16
-	VCMPPS       $0x04, Z16, Z2, K1
-	VBROADCASTSS constants<>+72(SB), Z19
-	VBROADCASTSS constants<>+0(SB), Z20
-	VBLENDMPS    Z19, Z20, K1, Z2
-	VMOVUPS      192(R8), Z16
-	VCMPPS       $0x04, Z16, Z3, K1
-	VBROADCASTSS constants<>+72(SB), Z19
-	VBROADCASTSS constants<>+0(SB), Z20
-	VBLENDMPS    Z19, Z20, K1, Z3
-	VMOVUPS      (R8)(R9*1), Z16
-	VCMPPS       $0x04, Z16, Z4, K1
-	VBROADCASTSS constants<>+72(SB), Z19
-	VBROADCASTSS constants<>+0(SB), Z20
-	VBLENDMPS    Z19, Z20, K1, Z4
-	VMOVUPS      64(R8)(R9*1), Z16
-	VCMPPS       $0x04, Z16, Z5, K1
-	VBROADCASTSS constants<>+72(SB), Z19
-	VBROADCASTSS constants<>+0(SB), Z20
-	VBLENDMPS    Z19, Z20, K1, Z5
-	VMOVUPS      128(R8)(R9*1), Z16
-	VCMPPS       $0x04, Z16, Z6, K1
-	VBROADCASTSS constants<>+72(SB), Z19
-	VBROADCASTSS constants<>+0(SB), Z20
-	VBLENDMPS    Z19, Z20, K1, Z6
-	VMOVUPS      192(R8)(R9*1), Z16
-	VCMPPS       $0x04, Z16, Z7, K1
-	VBROADCASTSS constants<>+72(SB), Z19
-	VBROADCASTSS constants<>+0(SB), Z20
-	VBLENDMPS    Z19, Z20, K1, Z7
-	VMOVUPS      (R8)(R9*2), Z16
-	VCMPPS       $0x04, Z16, Z8, K1
-	VBROADCASTSS constants<>+72(SB), Z19
-	VBROADCASTSS constants<>+0(SB), Z20
-	VBLENDMPS    Z19, Z20, K1, Z8
-	VMOVUPS      64(R8)(R9*2), Z16
-	VCMPPS       $0x04, Z16, Z9, K1
-	VBROADCASTSS constants<>+72(SB), Z19
-	VBROADCASTSS constants<>+0(SB), Z20
-	VBLENDMPS    Z19, Z20, K1, Z9
-	VMOVUPS      128(R8)(R9*2), Z16
-	VCMPPS       $0x04, Z16, Z10, K1
-	VBROADCASTSS constants<>+72(SB), Z19
-	VBROADCASTSS constants<>+0(SB), Z20
-	VBLENDMPS    Z19, Z20, K1, Z10
-	VMOVUPS      192(R8)(R9*2), Z16
-	VCMPPS       $0x04, Z16, Z11, K1
-	VBROADCASTSS constants<>+72(SB), Z19
-	VBROADCASTSS constants<>+0(SB), Z20
-	VBLENDMPS    Z19, Z20, K1, Z11
-	VMOVUPS      (R10), Z16
-	VCMPPS       $0x04, Z16, Z12, K1
-	VBROADCASTSS constants<>+72(SB), Z19
-	VBROADCASTSS constants<>+0(SB), Z20
-	VBLENDMPS    Z19, Z20, K1, Z12
-	VMOVUPS      64(R10), Z16
-	VCMPPS       $0x04, Z16, Z13, K1
-	VBROADCASTSS constants<>+72(SB), Z19
-	VBROADCASTSS constants<>+0(SB), Z20
-	VBLENDMPS    Z19, Z20, K1, Z13
-	VMOVUPS      128(R10), Z16
-	VCMPPS       $0x04, Z16, Z14, K1
-	VBROADCASTSS constants<>+72(SB), Z19
-	VBROADCASTSS constants<>+0(SB), Z20
-	VBLENDMPS    Z19, Z20, K1, Z14
-	VMOVUPS      192(R10), Z16
-	VCMPPS       $0x04, Z16, Z15, K1
 	VBROADCASTSS constants<>+72(SB), Z19
 	VBROADCASTSS constants<>+0(SB), Z20
 	VBLENDMPS    Z19, Z20, K1, Z15
@@ -84242,6 +85567,97 @@ from60:
 	MOVQ         8(AX), R9
 	MOVQ         R9, R8
 	IMULQ        CX, R8
+	ADDQ         DX, R8
+	ANDQ         16(AX), R8
+	ADDQ         24(AX), R8
+	LEAQ         (R8)(R9*2), R10
+	ADDQ         R9, R10
+	VMOVUPS      (R8), Z16
+	VCMPPS       $0x04, Z16, Z0, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z0
+	VMOVUPS      64(R8), Z16
+	VCMPPS       $0x04, Z16, Z1, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z1
+	VMOVUPS      128(R8), Z16
+	VCMPPS       $0x04, Z16, Z2, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z2
+	VMOVUPS      192(R8), Z16
+	VCMPPS       $0x04, Z16, Z3, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z3
+	VMOVUPS      (R8)(R9*1), Z16
+	VCMPPS       $0x04, Z16, Z4, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z4
+	VMOVUPS      64(R8)(R9*1), Z16
+	VCMPPS       $0x04, Z16, Z5, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z5
+	VMOVUPS      128(R8)(R9*1), Z16
+	VCMPPS       $0x04, Z16, Z6, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z6
+	VMOVUPS      192(R8)(R9*1), Z16
+	VCMPPS       $0x04, Z16, Z7, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z7
+	VMOVUPS      (R8)(R9*2), Z16
+	VCMPPS       $0x04, Z16, Z8, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z8
+	VMOVUPS      64(R8)(R9*2), Z16
+	VCMPPS       $0x04, Z16, Z9, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z9
+	VMOVUPS      128(R8)(R9*2), Z16
+	VCMPPS       $0x04, Z16, Z10, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z10
+	VMOVUPS      192(R8)(R9*2), Z16
+	VCMPPS       $0x04, Z16, Z11, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z11
+	VMOVUPS      (R10), Z16
+	VCMPPS       $0x04, Z16, Z12, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z12
+	VMOVUPS      64(R10), Z16
+	VCMPPS       $0x04, Z16, Z13, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z13
+	VMOVUPS      128(R10), Z16
+	VCMPPS       $0x04, Z16, Z14, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z14
+	VMOVUPS      192(R10), Z16
+	VCMPPS       $0x04, Z16, Z15, K1
+	VBROADCASTSS constants<>+72(SB), Z19
+	VBROADCASTSS constants<>+0(SB), Z20
+	VBLENDMPS    Z19, Z20, K1, Z15
+	JMP          next
+
+from61:
+	MOVQ         8(AX), R9
+	MOVQ         R9, R8
+	IMULQ        CX, R8
 	ADDQ         24(AX), R8
 	LEAQ         (R8)(R9*2), R10
 	ADDQ         R9, R10
@@ -84315,7 +85731,9 @@ from60:
 	VBLENDMPS    Z19, Z20, K1, Z15
 	JMP          next
 
-from61:
+from62:
+	CMPQ         R8, $0x3f
+	JGE          from63
 	MOVQ         8(AX), R9
 	MOVQ         R9, R8
 	IMULQ        CX, R8
@@ -84406,9 +85824,9 @@ from61:
 	VBLENDMPS    Z19, Z20, K1, Z15
 	JMP          next
 
-from62:
-	CMPQ         R8, $0x3f
-	JGE          from63
+from63:
+	CMPQ         R8, $0x40
+	JGE          from64
 	MOVQ         8(AX), R9
 	MOVQ         R9, R8
 	IMULQ        CX, R8
@@ -84485,7 +85903,7 @@ from62:
 	VBLENDMPS    Z19, Z20, K1, Z15
 	JMP          next
 
-from63:
+from64:
 	VBROADCASTSS constants<>+48(SB), Z18
 	VANDPS       Z0, Z18, Z18
 	VMOVAPS      Z18, Z0
@@ -84620,6 +86038,29 @@ from2:
 	JMP     next
 
 from3:
+	MOVQ     8(AX), R9
+	MOVQ     R9, R8
+	IMULQ    CX, R8
+	ADDQ     DX, R8
+	ANDQ     16(AX), R8
+	ADDQ     24(AX), R8
+	LEAQ     (R8)(R9*2), R10
+	ADDQ     R9, R10
+	VMOVNTPS Z0, (R8)
+	VMOVNTPS Z1, 64(R8)
+	VMOVNTPS Z2, (R8)(R9*1)
+	VMOVNTPS Z3, 64(R8)(R9*1)
+	VMOVNTPS Z4, (R8)(R9*2)
+	VMOVNTPS Z5, 64(R8)(R9*2)
+	VMOVNTPS Z6, (R10)
+	VMOVNTPS Z7, 64(R10)
+	JMP      next
+
+from4:
+	CMPQ    R8, $0x06
+	JGE     from6
+	CMPQ    R8, $0x05
+	JGE     from5
 	MOVQ    8(AX), R9
 	MOVQ    R9, R8
 	IMULQ   CX, R8
@@ -84638,11 +86079,7 @@ from3:
 	VMOVUPS 64(R10), Z7
 	JMP     next
 
-from4:
-	CMPQ         R8, $0x06
-	JGE          from6
-	CMPQ         R8, $0x05
-	JGE          from5
+from5:
 	MOVQ         8(AX), R9
 	MOVQ         R9, R8
 	IMULQ        CX, R8
@@ -84659,7 +86096,9 @@ from4:
 	VBROADCASTSS (R10), Z7
 	JMP          next
 
-from5:
+from6:
+	CMPQ   R8, $0x07
+	JGE    from7
 	MOVQ   8(AX), R9
 	MOVQ   R9, R8
 	IMULQ  CX, R8
@@ -84678,9 +86117,7 @@ from5:
 	VADDPS 64(R10), Z7, Z7
 	JMP    next
 
-from6:
-	CMPQ         R8, $0x07
-	JGE          from7
+from7:
 	MOVQ         8(AX), R9
 	MOVQ         R9, R8
 	IMULQ        CX, R8
@@ -84701,7 +86138,13 @@ from6:
 	VADDPS       Z8, Z7, Z7
 	JMP          next
 
-from7:
+from8:
+	CMPQ    R8, $0x0c
+	JGE     from12
+	CMPQ    R8, $0x0a
+	JGE     from10
+	CMPQ    R8, $0x09
+	JGE     from9
 	MOVQ    8(AX), R9
 	MOVQ    R9, R8
 	IMULQ   CX, R8
@@ -84728,13 +86171,7 @@ from7:
 	VADDPS  Z7, Z8, Z7
 	JMP     next
 
-from8:
-	CMPQ         R8, $0x0c
-	JGE          from12
-	CMPQ         R8, $0x0a
-	JGE          from10
-	CMPQ         R8, $0x09
-	JGE          from9
+from9:
 	MOVQ         8(AX), R9
 	MOVQ         R9, R8
 	IMULQ        CX, R8
@@ -84755,7 +86192,9 @@ from8:
 	VADDPS       Z7, Z8, Z7
 	JMP          next
 
-from9:
+from10:
+	CMPQ   R8, $0x0b
+	JGE    from11
 	MOVQ   8(AX), R9
 	MOVQ   R9, R8
 	IMULQ  CX, R8
@@ -84774,9 +86213,7 @@ from9:
 	VMULPS 64(R10), Z7, Z7
 	JMP    next
 
-from10:
-	CMPQ         R8, $0x0b
-	JGE          from11
+from11:
 	MOVQ         8(AX), R9
 	MOVQ         R9, R8
 	IMULQ        CX, R8
@@ -84797,7 +86234,11 @@ from10:
 	VMULPS       Z8, Z7, Z7
 	JMP          next
 
-from11:
+from12:
+	CMPQ    R8, $0x0e
+	JGE     from14
+	CMPQ    R8, $0x0d
+	JGE     from13
 	MOVQ    8(AX), R9
 	MOVQ    R9, R8
 	IMULQ   CX, R8
@@ -84824,11 +86265,7 @@ from11:
 	VMULPS  Z7, Z8, Z7
 	JMP     next
 
-from12:
-	CMPQ         R8, $0x0e
-	JGE          from14
-	CMPQ         R8, $0x0d
-	JGE          from13
+from13:
 	MOVQ         8(AX), R9
 	MOVQ         R9, R8
 	IMULQ        CX, R8
@@ -84849,7 +86286,9 @@ from12:
 	VMULPS       Z7, Z8, Z7
 	JMP          next
 
-from13:
+from14:
+	CMPQ      R8, $0x0f
+	JGE       from15
 	MOVQ      8(AX), R9
 	MOVQ      R9, R8
 	IMULQ     CX, R8
@@ -84900,9 +86339,7 @@ from13:
 	VBLENDMPS Z11, Z8, K2, Z7
 	JMP       next
 
-from14:
-	CMPQ         R8, $0x0f
-	JGE          from15
+from15:
 	MOVQ         8(AX), R9
 	MOVQ         R9, R8
 	IMULQ        CX, R8
@@ -84947,7 +86384,15 @@ from14:
 	VBLENDMPS    Z11, Z8, K2, Z7
 	JMP          next
 
-from15:
+from16:
+	CMPQ      R8, $0x18
+	JGE       from24
+	CMPQ      R8, $0x14
+	JGE       from20
+	CMPQ      R8, $0x12
+	JGE       from18
+	CMPQ      R8, $0x11
+	JGE       from17
 	MOVQ      8(AX), R9
 	MOVQ      R9, R8
 	IMULQ     CX, R8
@@ -84998,15 +86443,7 @@ from15:
 	VBLENDMPS Z11, Z7, K2, Z7
 	JMP       next
 
-from16:
-	CMPQ         R8, $0x18
-	JGE          from24
-	CMPQ         R8, $0x14
-	JGE          from20
-	CMPQ         R8, $0x12
-	JGE          from18
-	CMPQ         R8, $0x11
-	JGE          from17
+from17:
 	MOVQ         8(AX), R9
 	MOVQ         R9, R8
 	IMULQ        CX, R8
@@ -85051,7 +86488,9 @@ from16:
 	VBLENDMPS    Z11, Z7, K2, Z7
 	JMP          next
 
-from17:
+from18:
+	CMPQ   R8, $0x13
+	JGE    from19
 	MOVQ   8(AX), R9
 	MOVQ   R9, R8
 	IMULQ  CX, R8
@@ -85070,9 +86509,7 @@ from17:
 	VSUBPS 64(R10), Z7, Z7
 	JMP    next
 
-from18:
-	CMPQ         R8, $0x13
-	JGE          from19
+from19:
 	MOVQ         8(AX), R9
 	MOVQ         R9, R8
 	IMULQ        CX, R8
@@ -85093,7 +86530,11 @@ from18:
 	VSUBPS       Z8, Z7, Z7
 	JMP          next
 
-from19:
+from20:
+	CMPQ    R8, $0x16
+	JGE     from22
+	CMPQ    R8, $0x15
+	JGE     from21
 	MOVQ    8(AX), R9
 	MOVQ    R9, R8
 	IMULQ   CX, R8
@@ -85120,11 +86561,7 @@ from19:
 	VSUBPS  Z7, Z8, Z7
 	JMP     next
 
-from20:
-	CMPQ         R8, $0x16
-	JGE          from22
-	CMPQ         R8, $0x15
-	JGE          from21
+from21:
 	MOVQ         8(AX), R9
 	MOVQ         R9, R8
 	IMULQ        CX, R8
@@ -85145,7 +86582,9 @@ from20:
 	VSUBPS       Z7, Z8, Z7
 	JMP          next
 
-from21:
+from22:
+	CMPQ   R8, $0x17
+	JGE    from23
 	MOVQ   8(AX), R9
 	MOVQ   R9, R8
 	IMULQ  CX, R8
@@ -85164,9 +86603,7 @@ from21:
 	VDIVPS 64(R10), Z7, Z7
 	JMP    next
 
-from22:
-	CMPQ         R8, $0x17
-	JGE          from23
+from23:
 	MOVQ         8(AX), R9
 	MOVQ         R9, R8
 	IMULQ        CX, R8
@@ -85187,7 +86624,13 @@ from22:
 	VDIVPS       Z8, Z7, Z7
 	JMP          next
 
-from23:
+from24:
+	CMPQ    R8, $0x1c
+	JGE     from28
+	CMPQ    R8, $0x1a
+	JGE     from26
+	CMPQ    R8, $0x19
+	JGE     from25
 	MOVQ    8(AX), R9
 	MOVQ    R9, R8
 	IMULQ   CX, R8
@@ -85214,13 +86657,7 @@ from23:
 	VDIVPS  Z7, Z8, Z7
 	JMP     next
 
-from24:
-	CMPQ         R8, $0x1c
-	JGE          from28
-	CMPQ         R8, $0x1a
-	JGE          from26
-	CMPQ         R8, $0x19
-	JGE          from25
+from25:
 	MOVQ         8(AX), R9
 	MOVQ         R9, R8
 	IMULQ        CX, R8
@@ -85241,7 +86678,9 @@ from24:
 	VDIVPS       Z7, Z8, Z7
 	JMP          next
 
-from25:
+from26:
+	CMPQ         R8, $0x1b
+	JGE          from27
 	MOVQ         8(AX), R9
 	MOVQ         R9, R8
 	IMULQ        CX, R8
@@ -85292,9 +86731,7 @@ from25:
 	VBLENDMPS    Z11, Z12, K1, Z7
 	JMP          next
 
-from26:
-	CMPQ         R8, $0x1b
-	JGE          from27
+from27:
 	MOVQ         8(AX), R9
 	MOVQ         R9, R8
 	IMULQ        CX, R8
@@ -85334,57 +86771,6 @@ from26:
 	VBROADCASTSS constants<>+0(SB), Z12
 	VBLENDMPS    Z11, Z12, K1, Z6
 	VCMPPS       $0x11, Z8, Z7, K1
-	VBROADCASTSS constants<>+72(SB), Z11
-	VBROADCASTSS constants<>+0(SB), Z12
-	VBLENDMPS    Z11, Z12, K1, Z7
-	JMP          next
-
-from27:
-	MOVQ         8(AX), R9
-	MOVQ         R9, R8
-	IMULQ        CX, R8
-	ADDQ         DX, R8
-	ANDQ         16(AX), R8
-	ADDQ         24(AX), R8
-	LEAQ         (R8)(R9*2), R10
-	ADDQ         R9, R10
-	VMOVUPS      (R8), Z8
-	VCMPPS       $0x11, Z0, Z8, K1
-	VBROADCASTSS constants<>+72(SB), Z11
-	VBROADCASTSS constants<>+0(SB), Z12
-	VBLENDMPS    Z11, Z12, K1, Z0
-	VMOVUPS      64(R8), Z8
-	VCMPPS       $0x11, Z1, Z8, K1
-	VBROADCASTSS constants<>+72(SB), Z11
-	VBROADCASTSS constants<>+0(SB), Z12
-	VBLENDMPS    Z11, Z12, K1, Z1
-	VMOVUPS      (R8)(R9*1), Z8
-	VCMPPS       $0x11, Z2, Z8, K1
-	VBROADCASTSS constants<>+72(SB), Z11
-	VBROADCASTSS constants<>+0(SB), Z12
-	VBLENDMPS    Z11, Z12, K1, Z2
-	VMOVUPS      64(R8)(R9*1), Z8
-	VCMPPS       $0x11, Z3, Z8, K1
-	VBROADCASTSS constants<>+72(SB), Z11
-	VBROADCASTSS constants<>+0(SB), Z12
-	VBLENDMPS    Z11, Z12, K1, Z3
-	VMOVUPS      (R8)(R9*2), Z8
-	VCMPPS       $0x11, Z4, Z8, K1
-	VBROADCASTSS constants<>+72(SB), Z11
-	VBROADCASTSS constants<>+0(SB), Z12
-	VBLENDMPS    Z11, Z12, K1, Z4
-	VMOVUPS      64(R8)(R9*2), Z8
-	VCMPPS       $0x11, Z5, Z8, K1
-	VBROADCASTSS constants<>+72(SB), Z11
-	VBROADCASTSS constants<>+0(SB), Z12
-	VBLENDMPS    Z11, Z12, K1, Z5
-	VMOVUPS      (R10), Z8
-	VCMPPS       $0x11, Z6, Z8, K1
-	VBROADCASTSS constants<>+72(SB), Z11
-	VBROADCASTSS constants<>+0(SB), Z12
-	VBLENDMPS    Z11, Z12, K1, Z6
-	VMOVUPS      64(R10), Z8
-	VCMPPS       $0x11, Z7, Z8, K1
 	VBROADCASTSS constants<>+72(SB), Z11
 	VBROADCASTSS constants<>+0(SB), Z12
 	VBLENDMPS    Z11, Z12, K1, Z7
@@ -85398,6 +86784,57 @@ from28:
 	MOVQ         8(AX), R9
 	MOVQ         R9, R8
 	IMULQ        CX, R8
+	ADDQ         DX, R8
+	ANDQ         16(AX), R8
+	ADDQ         24(AX), R8
+	LEAQ         (R8)(R9*2), R10
+	ADDQ         R9, R10
+	VMOVUPS      (R8), Z8
+	VCMPPS       $0x11, Z0, Z8, K1
+	VBROADCASTSS constants<>+72(SB), Z11
+	VBROADCASTSS constants<>+0(SB), Z12
+	VBLENDMPS    Z11, Z12, K1, Z0
+	VMOVUPS      64(R8), Z8
+	VCMPPS       $0x11, Z1, Z8, K1
+	VBROADCASTSS constants<>+72(SB), Z11
+	VBROADCASTSS constants<>+0(SB), Z12
+	VBLENDMPS    Z11, Z12, K1, Z1
+	VMOVUPS      (R8)(R9*1), Z8
+	VCMPPS       $0x11, Z2, Z8, K1
+	VBROADCASTSS constants<>+72(SB), Z11
+	VBROADCASTSS constants<>+0(SB), Z12
+	VBLENDMPS    Z11, Z12, K1, Z2
+	VMOVUPS      64(R8)(R9*1), Z8
+	VCMPPS       $0x11, Z3, Z8, K1
+	VBROADCASTSS constants<>+72(SB), Z11
+	VBROADCASTSS constants<>+0(SB), Z12
+	VBLENDMPS    Z11, Z12, K1, Z3
+	VMOVUPS      (R8)(R9*2), Z8
+	VCMPPS       $0x11, Z4, Z8, K1
+	VBROADCASTSS constants<>+72(SB), Z11
+	VBROADCASTSS constants<>+0(SB), Z12
+	VBLENDMPS    Z11, Z12, K1, Z4
+	VMOVUPS      64(R8)(R9*2), Z8
+	VCMPPS       $0x11, Z5, Z8, K1
+	VBROADCASTSS constants<>+72(SB), Z11
+	VBROADCASTSS constants<>+0(SB), Z12
+	VBLENDMPS    Z11, Z12, K1, Z5
+	VMOVUPS      (R10), Z8
+	VCMPPS       $0x11, Z6, Z8, K1
+	VBROADCASTSS constants<>+72(SB), Z11
+	VBROADCASTSS constants<>+0(SB), Z12
+	VBLENDMPS    Z11, Z12, K1, Z6
+	VMOVUPS      64(R10), Z8
+	VCMPPS       $0x11, Z7, Z8, K1
+	VBROADCASTSS constants<>+72(SB), Z11
+	VBROADCASTSS constants<>+0(SB), Z12
+	VBLENDMPS    Z11, Z12, K1, Z7
+	JMP          next
+
+from29:
+	MOVQ         8(AX), R9
+	MOVQ         R9, R8
+	IMULQ        CX, R8
 	ADDQ         24(AX), R8
 	LEAQ         (R8)(R9*2), R10
 	ADDQ         R9, R10
@@ -85439,7 +86876,9 @@ from28:
 	VBLENDMPS    Z11, Z12, K1, Z7
 	JMP          next
 
-from29:
+from30:
+	CMPQ         R8, $0x1f
+	JGE          from31
 	MOVQ         8(AX), R9
 	MOVQ         R9, R8
 	IMULQ        CX, R8
@@ -85490,9 +86929,7 @@ from29:
 	VBLENDMPS    Z8, Z12, K1, Z7
 	JMP          next
 
-from30:
-	CMPQ         R8, $0x1f
-	JGE          from31
+from31:
 	MOVQ         8(AX), R9
 	MOVQ         R9, R8
 	IMULQ        CX, R8
@@ -85535,57 +86972,6 @@ from30:
 	VCMPPS       $0x00, Z11, Z7, K1
 	VBROADCASTSS constants<>+0(SB), Z12
 	VBLENDMPS    Z8, Z12, K1, Z7
-	JMP          next
-
-from31:
-	MOVQ         8(AX), R9
-	MOVQ         R9, R8
-	IMULQ        CX, R8
-	ADDQ         DX, R8
-	ANDQ         16(AX), R8
-	ADDQ         24(AX), R8
-	LEAQ         (R8)(R9*2), R10
-	ADDQ         R9, R10
-	VMOVUPS      (R8), Z8
-	VBROADCASTSS constants<>+0(SB), Z11
-	VCMPPS       $0x00, Z11, Z8, K1
-	VBROADCASTSS constants<>+0(SB), Z12
-	VBLENDMPS    Z0, Z12, K1, Z0
-	VMOVUPS      64(R8), Z8
-	VBROADCASTSS constants<>+0(SB), Z11
-	VCMPPS       $0x00, Z11, Z8, K1
-	VBROADCASTSS constants<>+0(SB), Z12
-	VBLENDMPS    Z1, Z12, K1, Z1
-	VMOVUPS      (R8)(R9*1), Z8
-	VBROADCASTSS constants<>+0(SB), Z11
-	VCMPPS       $0x00, Z11, Z8, K1
-	VBROADCASTSS constants<>+0(SB), Z12
-	VBLENDMPS    Z2, Z12, K1, Z2
-	VMOVUPS      64(R8)(R9*1), Z8
-	VBROADCASTSS constants<>+0(SB), Z11
-	VCMPPS       $0x00, Z11, Z8, K1
-	VBROADCASTSS constants<>+0(SB), Z12
-	VBLENDMPS    Z3, Z12, K1, Z3
-	VMOVUPS      (R8)(R9*2), Z8
-	VBROADCASTSS constants<>+0(SB), Z11
-	VCMPPS       $0x00, Z11, Z8, K1
-	VBROADCASTSS constants<>+0(SB), Z12
-	VBLENDMPS    Z4, Z12, K1, Z4
-	VMOVUPS      64(R8)(R9*2), Z8
-	VBROADCASTSS constants<>+0(SB), Z11
-	VCMPPS       $0x00, Z11, Z8, K1
-	VBROADCASTSS constants<>+0(SB), Z12
-	VBLENDMPS    Z5, Z12, K1, Z5
-	VMOVUPS      (R10), Z8
-	VBROADCASTSS constants<>+0(SB), Z11
-	VCMPPS       $0x00, Z11, Z8, K1
-	VBROADCASTSS constants<>+0(SB), Z12
-	VBLENDMPS    Z6, Z12, K1, Z6
-	VMOVUPS      64(R10), Z8
-	VBROADCASTSS constants<>+0(SB), Z11
-	VCMPPS       $0x00, Z11, Z8, K1
-	VBROADCASTSS constants<>+0(SB), Z12
-	VBLENDMPS    Z7, Z12, K1, Z7
 	JMP          next
 
 from32:
@@ -85602,6 +86988,57 @@ from32:
 	MOVQ         8(AX), R9
 	MOVQ         R9, R8
 	IMULQ        CX, R8
+	ADDQ         DX, R8
+	ANDQ         16(AX), R8
+	ADDQ         24(AX), R8
+	LEAQ         (R8)(R9*2), R10
+	ADDQ         R9, R10
+	VMOVUPS      (R8), Z8
+	VBROADCASTSS constants<>+0(SB), Z11
+	VCMPPS       $0x00, Z11, Z8, K1
+	VBROADCASTSS constants<>+0(SB), Z12
+	VBLENDMPS    Z0, Z12, K1, Z0
+	VMOVUPS      64(R8), Z8
+	VBROADCASTSS constants<>+0(SB), Z11
+	VCMPPS       $0x00, Z11, Z8, K1
+	VBROADCASTSS constants<>+0(SB), Z12
+	VBLENDMPS    Z1, Z12, K1, Z1
+	VMOVUPS      (R8)(R9*1), Z8
+	VBROADCASTSS constants<>+0(SB), Z11
+	VCMPPS       $0x00, Z11, Z8, K1
+	VBROADCASTSS constants<>+0(SB), Z12
+	VBLENDMPS    Z2, Z12, K1, Z2
+	VMOVUPS      64(R8)(R9*1), Z8
+	VBROADCASTSS constants<>+0(SB), Z11
+	VCMPPS       $0x00, Z11, Z8, K1
+	VBROADCASTSS constants<>+0(SB), Z12
+	VBLENDMPS    Z3, Z12, K1, Z3
+	VMOVUPS      (R8)(R9*2), Z8
+	VBROADCASTSS constants<>+0(SB), Z11
+	VCMPPS       $0x00, Z11, Z8, K1
+	VBROADCASTSS constants<>+0(SB), Z12
+	VBLENDMPS    Z4, Z12, K1, Z4
+	VMOVUPS      64(R8)(R9*2), Z8
+	VBROADCASTSS constants<>+0(SB), Z11
+	VCMPPS       $0x00, Z11, Z8, K1
+	VBROADCASTSS constants<>+0(SB), Z12
+	VBLENDMPS    Z5, Z12, K1, Z5
+	VMOVUPS      (R10), Z8
+	VBROADCASTSS constants<>+0(SB), Z11
+	VCMPPS       $0x00, Z11, Z8, K1
+	VBROADCASTSS constants<>+0(SB), Z12
+	VBLENDMPS    Z6, Z12, K1, Z6
+	VMOVUPS      64(R10), Z8
+	VBROADCASTSS constants<>+0(SB), Z11
+	VCMPPS       $0x00, Z11, Z8, K1
+	VBROADCASTSS constants<>+0(SB), Z12
+	VBLENDMPS    Z7, Z12, K1, Z7
+	JMP          next
+
+from33:
+	MOVQ         8(AX), R9
+	MOVQ         R9, R8
+	IMULQ        CX, R8
 	ADDQ         24(AX), R8
 	LEAQ         (R8)(R9*2), R10
 	ADDQ         R9, R10
@@ -85643,7 +87080,9 @@ from32:
 	VBLENDMPS    Z7, Z12, K1, Z7
 	JMP          next
 
-from33:
+from34:
+	CMPQ         R8, $0x23
+	JGE          from35
 	VBROADCASTSS constants<>+64(SB), Z10
 	VXORPS       Z0, Z10, Z10
 	VMOVAPS      Z10, Z0
@@ -85670,9 +87109,7 @@ from33:
 	VMOVAPS      Z10, Z7
 	JMP          next
 
-from34:
-	CMPQ   R8, $0x23
-	JGE    from35
+from35:
 	VMULPS Z0, Z0, Z0
 	VMULPS Z1, Z1, Z1
 	VMULPS Z2, Z2, Z2
@@ -85683,7 +87120,11 @@ from34:
 	VMULPS Z7, Z7, Z7
 	JMP    next
 
-from35:
+from36:
+	CMPQ   R8, $0x26
+	JGE    from38
+	CMPQ   R8, $0x25
+	JGE    from37
 	VMULPS Z0, Z0, Z10
 	VMULPS Z0, Z10, Z0
 	VMULPS Z1, Z1, Z10
@@ -85702,11 +87143,7 @@ from35:
 	VMULPS Z7, Z10, Z7
 	JMP    next
 
-from36:
-	CMPQ    R8, $0x26
-	JGE     from38
-	CMPQ    R8, $0x25
-	JGE     from37
+from37:
 	MOVQ    24(AX), R8
 	VMOVUPS Z0, (R8)
 	VMOVUPS Z1, 64(R8)
@@ -85908,7 +87345,9 @@ exp:
 	VMOVUPS      448(R8), Z7
 	JMP          next
 
-from37:
+from38:
+	CMPQ    R8, $0x27
+	JGE     from39
 	MOVQ    24(AX), R8
 	VMOVUPS Z0, (R8)
 	VMOVUPS Z1, 64(R8)
@@ -86103,9 +87542,7 @@ tanh:
 	VMOVUPS      448(R8), Z7
 	JMP          next
 
-from38:
-	CMPQ    R8, $0x27
-	JGE     from39
+from39:
 	MOVQ    24(AX), R8
 	VMOVUPS Z0, (R8)
 	VMOVUPS Z1, 64(R8)
@@ -86341,7 +87778,13 @@ sigmoid:
 	VMOVUPS      448(R8), Z7
 	JMP          next
 
-from39:
+from40:
+	CMPQ      R8, $0x2c
+	JGE       from44
+	CMPQ      R8, $0x2a
+	JGE       from42
+	CMPQ      R8, $0x29
+	JGE       from41
 	MOVQ      8(AX), R9
 	MOVQ      R9, R8
 	IMULQ     CX, R8
@@ -86392,13 +87835,7 @@ from39:
 	VBLENDMPS Z11, Z8, K2, Z7
 	JMP       next
 
-from40:
-	CMPQ         R8, $0x2c
-	JGE          from44
-	CMPQ         R8, $0x2a
-	JGE          from42
-	CMPQ         R8, $0x29
-	JGE          from41
+from41:
 	MOVQ         8(AX), R9
 	MOVQ         R9, R8
 	IMULQ        CX, R8
@@ -86443,7 +87880,9 @@ from40:
 	VBLENDMPS    Z11, Z8, K2, Z7
 	JMP          next
 
-from41:
+from42:
+	CMPQ      R8, $0x2b
+	JGE       from43
 	MOVQ      8(AX), R9
 	MOVQ      R9, R8
 	IMULQ     CX, R8
@@ -86494,9 +87933,7 @@ from41:
 	VBLENDMPS Z11, Z7, K2, Z7
 	JMP       next
 
-from42:
-	CMPQ         R8, $0x2b
-	JGE          from43
+from43:
 	MOVQ         8(AX), R9
 	MOVQ         R9, R8
 	IMULQ        CX, R8
@@ -86541,7 +87978,11 @@ from42:
 	VBLENDMPS    Z11, Z7, K2, Z7
 	JMP          next
 
-from43:
+from44:
+	CMPQ         R8, $0x2e
+	JGE          from46
+	CMPQ         R8, $0x2d
+	JGE          from45
 	MOVQ         8(AX), R9
 	MOVQ         R9, R8
 	IMULQ        CX, R8
@@ -86592,11 +88033,7 @@ from43:
 	VBLENDMPS    Z11, Z12, K1, Z7
 	JMP          next
 
-from44:
-	CMPQ         R8, $0x2e
-	JGE          from46
-	CMPQ         R8, $0x2d
-	JGE          from45
+from45:
 	MOVQ         8(AX), R9
 	MOVQ         R9, R8
 	IMULQ        CX, R8
@@ -86636,57 +88073,6 @@ from44:
 	VBROADCASTSS constants<>+0(SB), Z12
 	VBLENDMPS    Z11, Z12, K1, Z6
 	VCMPPS       $0x12, Z8, Z7, K1
-	VBROADCASTSS constants<>+72(SB), Z11
-	VBROADCASTSS constants<>+0(SB), Z12
-	VBLENDMPS    Z11, Z12, K1, Z7
-	JMP          next
-
-from45:
-	MOVQ         8(AX), R9
-	MOVQ         R9, R8
-	IMULQ        CX, R8
-	ADDQ         DX, R8
-	ANDQ         16(AX), R8
-	ADDQ         24(AX), R8
-	LEAQ         (R8)(R9*2), R10
-	ADDQ         R9, R10
-	VMOVUPS      (R8), Z8
-	VCMPPS       $0x12, Z0, Z8, K1
-	VBROADCASTSS constants<>+72(SB), Z11
-	VBROADCASTSS constants<>+0(SB), Z12
-	VBLENDMPS    Z11, Z12, K1, Z0
-	VMOVUPS      64(R8), Z8
-	VCMPPS       $0x12, Z1, Z8, K1
-	VBROADCASTSS constants<>+72(SB), Z11
-	VBROADCASTSS constants<>+0(SB), Z12
-	VBLENDMPS    Z11, Z12, K1, Z1
-	VMOVUPS      (R8)(R9*1), Z8
-	VCMPPS       $0x12, Z2, Z8, K1
-	VBROADCASTSS constants<>+72(SB), Z11
-	VBROADCASTSS constants<>+0(SB), Z12
-	VBLENDMPS    Z11, Z12, K1, Z2
-	VMOVUPS      64(R8)(R9*1), Z8
-	VCMPPS       $0x12, Z3, Z8, K1
-	VBROADCASTSS constants<>+72(SB), Z11
-	VBROADCASTSS constants<>+0(SB), Z12
-	VBLENDMPS    Z11, Z12, K1, Z3
-	VMOVUPS      (R8)(R9*2), Z8
-	VCMPPS       $0x12, Z4, Z8, K1
-	VBROADCASTSS constants<>+72(SB), Z11
-	VBROADCASTSS constants<>+0(SB), Z12
-	VBLENDMPS    Z11, Z12, K1, Z4
-	VMOVUPS      64(R8)(R9*2), Z8
-	VCMPPS       $0x12, Z5, Z8, K1
-	VBROADCASTSS constants<>+72(SB), Z11
-	VBROADCASTSS constants<>+0(SB), Z12
-	VBLENDMPS    Z11, Z12, K1, Z5
-	VMOVUPS      (R10), Z8
-	VCMPPS       $0x12, Z6, Z8, K1
-	VBROADCASTSS constants<>+72(SB), Z11
-	VBROADCASTSS constants<>+0(SB), Z12
-	VBLENDMPS    Z11, Z12, K1, Z6
-	VMOVUPS      64(R10), Z8
-	VCMPPS       $0x12, Z7, Z8, K1
 	VBROADCASTSS constants<>+72(SB), Z11
 	VBROADCASTSS constants<>+0(SB), Z12
 	VBLENDMPS    Z11, Z12, K1, Z7
@@ -86698,6 +88084,57 @@ from46:
 	MOVQ         8(AX), R9
 	MOVQ         R9, R8
 	IMULQ        CX, R8
+	ADDQ         DX, R8
+	ANDQ         16(AX), R8
+	ADDQ         24(AX), R8
+	LEAQ         (R8)(R9*2), R10
+	ADDQ         R9, R10
+	VMOVUPS      (R8), Z8
+	VCMPPS       $0x12, Z0, Z8, K1
+	VBROADCASTSS constants<>+72(SB), Z11
+	VBROADCASTSS constants<>+0(SB), Z12
+	VBLENDMPS    Z11, Z12, K1, Z0
+	VMOVUPS      64(R8), Z8
+	VCMPPS       $0x12, Z1, Z8, K1
+	VBROADCASTSS constants<>+72(SB), Z11
+	VBROADCASTSS constants<>+0(SB), Z12
+	VBLENDMPS    Z11, Z12, K1, Z1
+	VMOVUPS      (R8)(R9*1), Z8
+	VCMPPS       $0x12, Z2, Z8, K1
+	VBROADCASTSS constants<>+72(SB), Z11
+	VBROADCASTSS constants<>+0(SB), Z12
+	VBLENDMPS    Z11, Z12, K1, Z2
+	VMOVUPS      64(R8)(R9*1), Z8
+	VCMPPS       $0x12, Z3, Z8, K1
+	VBROADCASTSS constants<>+72(SB), Z11
+	VBROADCASTSS constants<>+0(SB), Z12
+	VBLENDMPS    Z11, Z12, K1, Z3
+	VMOVUPS      (R8)(R9*2), Z8
+	VCMPPS       $0x12, Z4, Z8, K1
+	VBROADCASTSS constants<>+72(SB), Z11
+	VBROADCASTSS constants<>+0(SB), Z12
+	VBLENDMPS    Z11, Z12, K1, Z4
+	VMOVUPS      64(R8)(R9*2), Z8
+	VCMPPS       $0x12, Z5, Z8, K1
+	VBROADCASTSS constants<>+72(SB), Z11
+	VBROADCASTSS constants<>+0(SB), Z12
+	VBLENDMPS    Z11, Z12, K1, Z5
+	VMOVUPS      (R10), Z8
+	VCMPPS       $0x12, Z6, Z8, K1
+	VBROADCASTSS constants<>+72(SB), Z11
+	VBROADCASTSS constants<>+0(SB), Z12
+	VBLENDMPS    Z11, Z12, K1, Z6
+	VMOVUPS      64(R10), Z8
+	VCMPPS       $0x12, Z7, Z8, K1
+	VBROADCASTSS constants<>+72(SB), Z11
+	VBROADCASTSS constants<>+0(SB), Z12
+	VBLENDMPS    Z11, Z12, K1, Z7
+	JMP          next
+
+from47:
+	MOVQ         8(AX), R9
+	MOVQ         R9, R8
+	IMULQ        CX, R8
 	ADDQ         24(AX), R8
 	LEAQ         (R8)(R9*2), R10
 	ADDQ         R9, R10
@@ -86734,57 +88171,6 @@ from46:
 	VBROADCASTSS constants<>+0(SB), Z12
 	VBLENDMPS    Z11, Z12, K1, Z6
 	VCMPPS       $0x12, Z7, Z8, K1
-	VBROADCASTSS constants<>+72(SB), Z11
-	VBROADCASTSS constants<>+0(SB), Z12
-	VBLENDMPS    Z11, Z12, K1, Z7
-	JMP          next
-
-from47:
-	MOVQ         8(AX), R9
-	MOVQ         R9, R8
-	IMULQ        CX, R8
-	ADDQ         DX, R8
-	ANDQ         16(AX), R8
-	ADDQ         24(AX), R8
-	LEAQ         (R8)(R9*2), R10
-	ADDQ         R9, R10
-	VMOVUPS      (R8), Z8
-	VCMPPS       $0x11, Z0, Z8, K1
-	VBROADCASTSS constants<>+72(SB), Z11
-	VBROADCASTSS constants<>+0(SB), Z12
-	VBLENDMPS    Z11, Z12, K1, Z0
-	VMOVUPS      64(R8), Z8
-	VCMPPS       $0x11, Z1, Z8, K1
-	VBROADCASTSS constants<>+72(SB), Z11
-	VBROADCASTSS constants<>+0(SB), Z12
-	VBLENDMPS    Z11, Z12, K1, Z1
-	VMOVUPS      (R8)(R9*1), Z8
-	VCMPPS       $0x11, Z2, Z8, K1
-	VBROADCASTSS constants<>+72(SB), Z11
-	VBROADCASTSS constants<>+0(SB), Z12
-	VBLENDMPS    Z11, Z12, K1, Z2
-	VMOVUPS      64(R8)(R9*1), Z8
-	VCMPPS       $0x11, Z3, Z8, K1
-	VBROADCASTSS constants<>+72(SB), Z11
-	VBROADCASTSS constants<>+0(SB), Z12
-	VBLENDMPS    Z11, Z12, K1, Z3
-	VMOVUPS      (R8)(R9*2), Z8
-	VCMPPS       $0x11, Z4, Z8, K1
-	VBROADCASTSS constants<>+72(SB), Z11
-	VBROADCASTSS constants<>+0(SB), Z12
-	VBLENDMPS    Z11, Z12, K1, Z4
-	VMOVUPS      64(R8)(R9*2), Z8
-	VCMPPS       $0x11, Z5, Z8, K1
-	VBROADCASTSS constants<>+72(SB), Z11
-	VBROADCASTSS constants<>+0(SB), Z12
-	VBLENDMPS    Z11, Z12, K1, Z5
-	VMOVUPS      (R10), Z8
-	VCMPPS       $0x11, Z6, Z8, K1
-	VBROADCASTSS constants<>+72(SB), Z11
-	VBROADCASTSS constants<>+0(SB), Z12
-	VBLENDMPS    Z11, Z12, K1, Z6
-	VMOVUPS      64(R10), Z8
-	VCMPPS       $0x11, Z7, Z8, K1
 	VBROADCASTSS constants<>+72(SB), Z11
 	VBROADCASTSS constants<>+0(SB), Z12
 	VBLENDMPS    Z11, Z12, K1, Z7
@@ -86802,6 +88188,57 @@ from48:
 	MOVQ         8(AX), R9
 	MOVQ         R9, R8
 	IMULQ        CX, R8
+	ADDQ         DX, R8
+	ANDQ         16(AX), R8
+	ADDQ         24(AX), R8
+	LEAQ         (R8)(R9*2), R10
+	ADDQ         R9, R10
+	VMOVUPS      (R8), Z8
+	VCMPPS       $0x11, Z0, Z8, K1
+	VBROADCASTSS constants<>+72(SB), Z11
+	VBROADCASTSS constants<>+0(SB), Z12
+	VBLENDMPS    Z11, Z12, K1, Z0
+	VMOVUPS      64(R8), Z8
+	VCMPPS       $0x11, Z1, Z8, K1
+	VBROADCASTSS constants<>+72(SB), Z11
+	VBROADCASTSS constants<>+0(SB), Z12
+	VBLENDMPS    Z11, Z12, K1, Z1
+	VMOVUPS      (R8)(R9*1), Z8
+	VCMPPS       $0x11, Z2, Z8, K1
+	VBROADCASTSS constants<>+72(SB), Z11
+	VBROADCASTSS constants<>+0(SB), Z12
+	VBLENDMPS    Z11, Z12, K1, Z2
+	VMOVUPS      64(R8)(R9*1), Z8
+	VCMPPS       $0x11, Z3, Z8, K1
+	VBROADCASTSS constants<>+72(SB), Z11
+	VBROADCASTSS constants<>+0(SB), Z12
+	VBLENDMPS    Z11, Z12, K1, Z3
+	VMOVUPS      (R8)(R9*2), Z8
+	VCMPPS       $0x11, Z4, Z8, K1
+	VBROADCASTSS constants<>+72(SB), Z11
+	VBROADCASTSS constants<>+0(SB), Z12
+	VBLENDMPS    Z11, Z12, K1, Z4
+	VMOVUPS      64(R8)(R9*2), Z8
+	VCMPPS       $0x11, Z5, Z8, K1
+	VBROADCASTSS constants<>+72(SB), Z11
+	VBROADCASTSS constants<>+0(SB), Z12
+	VBLENDMPS    Z11, Z12, K1, Z5
+	VMOVUPS      (R10), Z8
+	VCMPPS       $0x11, Z6, Z8, K1
+	VBROADCASTSS constants<>+72(SB), Z11
+	VBROADCASTSS constants<>+0(SB), Z12
+	VBLENDMPS    Z11, Z12, K1, Z6
+	VMOVUPS      64(R10), Z8
+	VCMPPS       $0x11, Z7, Z8, K1
+	VBROADCASTSS constants<>+72(SB), Z11
+	VBROADCASTSS constants<>+0(SB), Z12
+	VBLENDMPS    Z11, Z12, K1, Z7
+	JMP          next
+
+from49:
+	MOVQ         8(AX), R9
+	MOVQ         R9, R8
+	IMULQ        CX, R8
 	ADDQ         24(AX), R8
 	LEAQ         (R8)(R9*2), R10
 	ADDQ         R9, R10
@@ -86843,7 +88280,9 @@ from48:
 	VBLENDMPS    Z11, Z12, K1, Z7
 	JMP          next
 
-from49:
+from50:
+	CMPQ         R8, $0x33
+	JGE          from51
 	MOVQ         8(AX), R9
 	MOVQ         R9, R8
 	IMULQ        CX, R8
@@ -86894,9 +88333,7 @@ from49:
 	VBLENDMPS    Z11, Z12, K1, Z7
 	JMP          next
 
-from50:
-	CMPQ         R8, $0x33
-	JGE          from51
+from51:
 	MOVQ         8(AX), R9
 	MOVQ         R9, R8
 	IMULQ        CX, R8
@@ -86936,57 +88373,6 @@ from50:
 	VBROADCASTSS constants<>+0(SB), Z12
 	VBLENDMPS    Z11, Z12, K1, Z6
 	VCMPPS       $0x11, Z8, Z7, K1
-	VBROADCASTSS constants<>+72(SB), Z11
-	VBROADCASTSS constants<>+0(SB), Z12
-	VBLENDMPS    Z11, Z12, K1, Z7
-	JMP          next
-
-from51:
-	MOVQ         8(AX), R9
-	MOVQ         R9, R8
-	IMULQ        CX, R8
-	ADDQ         DX, R8
-	ANDQ         16(AX), R8
-	ADDQ         24(AX), R8
-	LEAQ         (R8)(R9*2), R10
-	ADDQ         R9, R10
-	VMOVUPS      (R8), Z8
-	VCMPPS       $0x12, Z0, Z8, K1
-	VBROADCASTSS constants<>+72(SB), Z11
-	VBROADCASTSS constants<>+0(SB), Z12
-	VBLENDMPS    Z11, Z12, K1, Z0
-	VMOVUPS      64(R8), Z8
-	VCMPPS       $0x12, Z1, Z8, K1
-	VBROADCASTSS constants<>+72(SB), Z11
-	VBROADCASTSS constants<>+0(SB), Z12
-	VBLENDMPS    Z11, Z12, K1, Z1
-	VMOVUPS      (R8)(R9*1), Z8
-	VCMPPS       $0x12, Z2, Z8, K1
-	VBROADCASTSS constants<>+72(SB), Z11
-	VBROADCASTSS constants<>+0(SB), Z12
-	VBLENDMPS    Z11, Z12, K1, Z2
-	VMOVUPS      64(R8)(R9*1), Z8
-	VCMPPS       $0x12, Z3, Z8, K1
-	VBROADCASTSS constants<>+72(SB), Z11
-	VBROADCASTSS constants<>+0(SB), Z12
-	VBLENDMPS    Z11, Z12, K1, Z3
-	VMOVUPS      (R8)(R9*2), Z8
-	VCMPPS       $0x12, Z4, Z8, K1
-	VBROADCASTSS constants<>+72(SB), Z11
-	VBROADCASTSS constants<>+0(SB), Z12
-	VBLENDMPS    Z11, Z12, K1, Z4
-	VMOVUPS      64(R8)(R9*2), Z8
-	VCMPPS       $0x12, Z5, Z8, K1
-	VBROADCASTSS constants<>+72(SB), Z11
-	VBROADCASTSS constants<>+0(SB), Z12
-	VBLENDMPS    Z11, Z12, K1, Z5
-	VMOVUPS      (R10), Z8
-	VCMPPS       $0x12, Z6, Z8, K1
-	VBROADCASTSS constants<>+72(SB), Z11
-	VBROADCASTSS constants<>+0(SB), Z12
-	VBLENDMPS    Z11, Z12, K1, Z6
-	VMOVUPS      64(R10), Z8
-	VCMPPS       $0x12, Z7, Z8, K1
 	VBROADCASTSS constants<>+72(SB), Z11
 	VBROADCASTSS constants<>+0(SB), Z12
 	VBLENDMPS    Z11, Z12, K1, Z7
@@ -87000,6 +88386,57 @@ from52:
 	MOVQ         8(AX), R9
 	MOVQ         R9, R8
 	IMULQ        CX, R8
+	ADDQ         DX, R8
+	ANDQ         16(AX), R8
+	ADDQ         24(AX), R8
+	LEAQ         (R8)(R9*2), R10
+	ADDQ         R9, R10
+	VMOVUPS      (R8), Z8
+	VCMPPS       $0x12, Z0, Z8, K1
+	VBROADCASTSS constants<>+72(SB), Z11
+	VBROADCASTSS constants<>+0(SB), Z12
+	VBLENDMPS    Z11, Z12, K1, Z0
+	VMOVUPS      64(R8), Z8
+	VCMPPS       $0x12, Z1, Z8, K1
+	VBROADCASTSS constants<>+72(SB), Z11
+	VBROADCASTSS constants<>+0(SB), Z12
+	VBLENDMPS    Z11, Z12, K1, Z1
+	VMOVUPS      (R8)(R9*1), Z8
+	VCMPPS       $0x12, Z2, Z8, K1
+	VBROADCASTSS constants<>+72(SB), Z11
+	VBROADCASTSS constants<>+0(SB), Z12
+	VBLENDMPS    Z11, Z12, K1, Z2
+	VMOVUPS      64(R8)(R9*1), Z8
+	VCMPPS       $0x12, Z3, Z8, K1
+	VBROADCASTSS constants<>+72(SB), Z11
+	VBROADCASTSS constants<>+0(SB), Z12
+	VBLENDMPS    Z11, Z12, K1, Z3
+	VMOVUPS      (R8)(R9*2), Z8
+	VCMPPS       $0x12, Z4, Z8, K1
+	VBROADCASTSS constants<>+72(SB), Z11
+	VBROADCASTSS constants<>+0(SB), Z12
+	VBLENDMPS    Z11, Z12, K1, Z4
+	VMOVUPS      64(R8)(R9*2), Z8
+	VCMPPS       $0x12, Z5, Z8, K1
+	VBROADCASTSS constants<>+72(SB), Z11
+	VBROADCASTSS constants<>+0(SB), Z12
+	VBLENDMPS    Z11, Z12, K1, Z5
+	VMOVUPS      (R10), Z8
+	VCMPPS       $0x12, Z6, Z8, K1
+	VBROADCASTSS constants<>+72(SB), Z11
+	VBROADCASTSS constants<>+0(SB), Z12
+	VBLENDMPS    Z11, Z12, K1, Z6
+	VMOVUPS      64(R10), Z8
+	VCMPPS       $0x12, Z7, Z8, K1
+	VBROADCASTSS constants<>+72(SB), Z11
+	VBROADCASTSS constants<>+0(SB), Z12
+	VBLENDMPS    Z11, Z12, K1, Z7
+	JMP          next
+
+from53:
+	MOVQ         8(AX), R9
+	MOVQ         R9, R8
+	IMULQ        CX, R8
 	ADDQ         24(AX), R8
 	LEAQ         (R8)(R9*2), R10
 	ADDQ         R9, R10
@@ -87041,7 +88478,9 @@ from52:
 	VBLENDMPS    Z11, Z12, K1, Z7
 	JMP          next
 
-from53:
+from54:
+	CMPQ         R8, $0x37
+	JGE          from55
 	MOVQ         8(AX), R9
 	MOVQ         R9, R8
 	IMULQ        CX, R8
@@ -87092,9 +88531,7 @@ from53:
 	VBLENDMPS    Z11, Z12, K1, Z7
 	JMP          next
 
-from54:
-	CMPQ         R8, $0x37
-	JGE          from55
+from55:
 	MOVQ         8(AX), R9
 	MOVQ         R9, R8
 	IMULQ        CX, R8
@@ -87134,57 +88571,6 @@ from54:
 	VBROADCASTSS constants<>+0(SB), Z12
 	VBLENDMPS    Z11, Z12, K1, Z6
 	VCMPPS       $0x12, Z8, Z7, K1
-	VBROADCASTSS constants<>+72(SB), Z11
-	VBROADCASTSS constants<>+0(SB), Z12
-	VBLENDMPS    Z11, Z12, K1, Z7
-	JMP          next
-
-from55:
-	MOVQ         8(AX), R9
-	MOVQ         R9, R8
-	IMULQ        CX, R8
-	ADDQ         DX, R8
-	ANDQ         16(AX), R8
-	ADDQ         24(AX), R8
-	LEAQ         (R8)(R9*2), R10
-	ADDQ         R9, R10
-	VMOVUPS      (R8), Z8
-	VCMPPS       $0x00, Z8, Z0, K1
-	VBROADCASTSS constants<>+72(SB), Z11
-	VBROADCASTSS constants<>+0(SB), Z12
-	VBLENDMPS    Z11, Z12, K1, Z0
-	VMOVUPS      64(R8), Z8
-	VCMPPS       $0x00, Z8, Z1, K1
-	VBROADCASTSS constants<>+72(SB), Z11
-	VBROADCASTSS constants<>+0(SB), Z12
-	VBLENDMPS    Z11, Z12, K1, Z1
-	VMOVUPS      (R8)(R9*1), Z8
-	VCMPPS       $0x00, Z8, Z2, K1
-	VBROADCASTSS constants<>+72(SB), Z11
-	VBROADCASTSS constants<>+0(SB), Z12
-	VBLENDMPS    Z11, Z12, K1, Z2
-	VMOVUPS      64(R8)(R9*1), Z8
-	VCMPPS       $0x00, Z8, Z3, K1
-	VBROADCASTSS constants<>+72(SB), Z11
-	VBROADCASTSS constants<>+0(SB), Z12
-	VBLENDMPS    Z11, Z12, K1, Z3
-	VMOVUPS      (R8)(R9*2), Z8
-	VCMPPS       $0x00, Z8, Z4, K1
-	VBROADCASTSS constants<>+72(SB), Z11
-	VBROADCASTSS constants<>+0(SB), Z12
-	VBLENDMPS    Z11, Z12, K1, Z4
-	VMOVUPS      64(R8)(R9*2), Z8
-	VCMPPS       $0x00, Z8, Z5, K1
-	VBROADCASTSS constants<>+72(SB), Z11
-	VBROADCASTSS constants<>+0(SB), Z12
-	VBLENDMPS    Z11, Z12, K1, Z5
-	VMOVUPS      (R10), Z8
-	VCMPPS       $0x00, Z8, Z6, K1
-	VBROADCASTSS constants<>+72(SB), Z11
-	VBROADCASTSS constants<>+0(SB), Z12
-	VBLENDMPS    Z11, Z12, K1, Z6
-	VMOVUPS      64(R10), Z8
-	VCMPPS       $0x00, Z8, Z7, K1
 	VBROADCASTSS constants<>+72(SB), Z11
 	VBROADCASTSS constants<>+0(SB), Z12
 	VBLENDMPS    Z11, Z12, K1, Z7
@@ -87200,6 +88586,57 @@ from56:
 	MOVQ         8(AX), R9
 	MOVQ         R9, R8
 	IMULQ        CX, R8
+	ADDQ         DX, R8
+	ANDQ         16(AX), R8
+	ADDQ         24(AX), R8
+	LEAQ         (R8)(R9*2), R10
+	ADDQ         R9, R10
+	VMOVUPS      (R8), Z8
+	VCMPPS       $0x00, Z8, Z0, K1
+	VBROADCASTSS constants<>+72(SB), Z11
+	VBROADCASTSS constants<>+0(SB), Z12
+	VBLENDMPS    Z11, Z12, K1, Z0
+	VMOVUPS      64(R8), Z8
+	VCMPPS       $0x00, Z8, Z1, K1
+	VBROADCASTSS constants<>+72(SB), Z11
+	VBROADCASTSS constants<>+0(SB), Z12
+	VBLENDMPS    Z11, Z12, K1, Z1
+	VMOVUPS      (R8)(R9*1), Z8
+	VCMPPS       $0x00, Z8, Z2, K1
+	VBROADCASTSS constants<>+72(SB), Z11
+	VBROADCASTSS constants<>+0(SB), Z12
+	VBLENDMPS    Z11, Z12, K1, Z2
+	VMOVUPS      64(R8)(R9*1), Z8
+	VCMPPS       $0x00, Z8, Z3, K1
+	VBROADCASTSS constants<>+72(SB), Z11
+	VBROADCASTSS constants<>+0(SB), Z12
+	VBLENDMPS    Z11, Z12, K1, Z3
+	VMOVUPS      (R8)(R9*2), Z8
+	VCMPPS       $0x00, Z8, Z4, K1
+	VBROADCASTSS constants<>+72(SB), Z11
+	VBROADCASTSS constants<>+0(SB), Z12
+	VBLENDMPS    Z11, Z12, K1, Z4
+	VMOVUPS      64(R8)(R9*2), Z8
+	VCMPPS       $0x00, Z8, Z5, K1
+	VBROADCASTSS constants<>+72(SB), Z11
+	VBROADCASTSS constants<>+0(SB), Z12
+	VBLENDMPS    Z11, Z12, K1, Z5
+	VMOVUPS      (R10), Z8
+	VCMPPS       $0x00, Z8, Z6, K1
+	VBROADCASTSS constants<>+72(SB), Z11
+	VBROADCASTSS constants<>+0(SB), Z12
+	VBLENDMPS    Z11, Z12, K1, Z6
+	VMOVUPS      64(R10), Z8
+	VCMPPS       $0x00, Z8, Z7, K1
+	VBROADCASTSS constants<>+72(SB), Z11
+	VBROADCASTSS constants<>+0(SB), Z12
+	VBLENDMPS    Z11, Z12, K1, Z7
+	JMP          next
+
+from57:
+	MOVQ         8(AX), R9
+	MOVQ         R9, R8
+	IMULQ        CX, R8
 	ADDQ         24(AX), R8
 	LEAQ         (R8)(R9*2), R10
 	ADDQ         R9, R10
@@ -87241,7 +88678,9 @@ from56:
 	VBLENDMPS    Z11, Z12, K1, Z7
 	JMP          next
 
-from57:
+from58:
+	CMPQ         R8, $0x3b
+	JGE          from59
 	MOVQ         8(AX), R9
 	MOVQ         R9, R8
 	IMULQ        CX, R8
@@ -87292,9 +88731,7 @@ from57:
 	VBLENDMPS    Z11, Z12, K1, Z7
 	JMP          next
 
-from58:
-	CMPQ         R8, $0x3b
-	JGE          from59
+from59:
 	MOVQ         8(AX), R9
 	MOVQ         R9, R8
 	IMULQ        CX, R8
@@ -87334,57 +88771,6 @@ from58:
 	VBROADCASTSS constants<>+0(SB), Z12
 	VBLENDMPS    Z11, Z12, K1, Z6
 	VCMPPS       $0x00, Z7, Z8, K1
-	VBROADCASTSS constants<>+72(SB), Z11
-	VBROADCASTSS constants<>+0(SB), Z12
-	VBLENDMPS    Z11, Z12, K1, Z7
-	JMP          next
-
-from59:
-	MOVQ         8(AX), R9
-	MOVQ         R9, R8
-	IMULQ        CX, R8
-	ADDQ         DX, R8
-	ANDQ         16(AX), R8
-	ADDQ         24(AX), R8
-	LEAQ         (R8)(R9*2), R10
-	ADDQ         R9, R10
-	VMOVUPS      (R8), Z8
-	VCMPPS       $0x04, Z8, Z0, K1
-	VBROADCASTSS constants<>+72(SB), Z11
-	VBROADCASTSS constants<>+0(SB), Z12
-	VBLENDMPS    Z11, Z12, K1, Z0
-	VMOVUPS      64(R8), Z8
-	VCMPPS       $0x04, Z8, Z1, K1
-	VBROADCASTSS constants<>+72(SB), Z11
-	VBROADCASTSS constants<>+0(SB), Z12
-	VBLENDMPS    Z11, Z12, K1, Z1
-	VMOVUPS      (R8)(R9*1), Z8
-	VCMPPS       $0x04, Z8, Z2, K1
-	VBROADCASTSS constants<>+72(SB), Z11
-	VBROADCASTSS constants<>+0(SB), Z12
-	VBLENDMPS    Z11, Z12, K1, Z2
-	VMOVUPS      64(R8)(R9*1), Z8
-	VCMPPS       $0x04, Z8, Z3, K1
-	VBROADCASTSS constants<>+72(SB), Z11
-	VBROADCASTSS constants<>+0(SB), Z12
-	VBLENDMPS    Z11, Z12, K1, Z3
-	VMOVUPS      (R8)(R9*2), Z8
-	VCMPPS       $0x04, Z8, Z4, K1
-	VBROADCASTSS constants<>+72(SB), Z11
-	VBROADCASTSS constants<>+0(SB), Z12
-	VBLENDMPS    Z11, Z12, K1, Z4
-	VMOVUPS      64(R8)(R9*2), Z8
-	VCMPPS       $0x04, Z8, Z5, K1
-	VBROADCASTSS constants<>+72(SB), Z11
-	VBROADCASTSS constants<>+0(SB), Z12
-	VBLENDMPS    Z11, Z12, K1, Z5
-	VMOVUPS      (R10), Z8
-	VCMPPS       $0x04, Z8, Z6, K1
-	VBROADCASTSS constants<>+72(SB), Z11
-	VBROADCASTSS constants<>+0(SB), Z12
-	VBLENDMPS    Z11, Z12, K1, Z6
-	VMOVUPS      64(R10), Z8
-	VCMPPS       $0x04, Z8, Z7, K1
 	VBROADCASTSS constants<>+72(SB), Z11
 	VBROADCASTSS constants<>+0(SB), Z12
 	VBLENDMPS    Z11, Z12, K1, Z7
@@ -87398,6 +88784,57 @@ from60:
 	MOVQ         8(AX), R9
 	MOVQ         R9, R8
 	IMULQ        CX, R8
+	ADDQ         DX, R8
+	ANDQ         16(AX), R8
+	ADDQ         24(AX), R8
+	LEAQ         (R8)(R9*2), R10
+	ADDQ         R9, R10
+	VMOVUPS      (R8), Z8
+	VCMPPS       $0x04, Z8, Z0, K1
+	VBROADCASTSS constants<>+72(SB), Z11
+	VBROADCASTSS constants<>+0(SB), Z12
+	VBLENDMPS    Z11, Z12, K1, Z0
+	VMOVUPS      64(R8), Z8
+	VCMPPS       $0x04, Z8, Z1, K1
+	VBROADCASTSS constants<>+72(SB), Z11
+	VBROADCASTSS constants<>+0(SB), Z12
+	VBLENDMPS    Z11, Z12, K1, Z1
+	VMOVUPS      (R8)(R9*1), Z8
+	VCMPPS       $0x04, Z8, Z2, K1
+	VBROADCASTSS constants<>+72(SB), Z11
+	VBROADCASTSS constants<>+0(SB), Z12
+	VBLENDMPS    Z11, Z12, K1, Z2
+	VMOVUPS      64(R8)(R9*1), Z8
+	VCMPPS       $0x04, Z8, Z3, K1
+	VBROADCASTSS constants<>+72(SB), Z11
+	VBROADCASTSS constants<>+0(SB), Z12
+	VBLENDMPS    Z11, Z12, K1, Z3
+	VMOVUPS      (R8)(R9*2), Z8
+	VCMPPS       $0x04, Z8, Z4, K1
+	VBROADCASTSS constants<>+72(SB), Z11
+	VBROADCASTSS constants<>+0(SB), Z12
+	VBLENDMPS    Z11, Z12, K1, Z4
+	VMOVUPS      64(R8)(R9*2), Z8
+	VCMPPS       $0x04, Z8, Z5, K1
+	VBROADCASTSS constants<>+72(SB), Z11
+	VBROADCASTSS constants<>+0(SB), Z12
+	VBLENDMPS    Z11, Z12, K1, Z5
+	VMOVUPS      (R10), Z8
+	VCMPPS       $0x04, Z8, Z6, K1
+	VBROADCASTSS constants<>+72(SB), Z11
+	VBROADCASTSS constants<>+0(SB), Z12
+	VBLENDMPS    Z11, Z12, K1, Z6
+	VMOVUPS      64(R10), Z8
+	VCMPPS       $0x04, Z8, Z7, K1
+	VBROADCASTSS constants<>+72(SB), Z11
+	VBROADCASTSS constants<>+0(SB), Z12
+	VBLENDMPS    Z11, Z12, K1, Z7
+	JMP          next
+
+from61:
+	MOVQ         8(AX), R9
+	MOVQ         R9, R8
+	IMULQ        CX, R8
 	ADDQ         24(AX), R8
 	LEAQ         (R8)(R9*2), R10
 	ADDQ         R9, R10
@@ -87439,7 +88876,9 @@ from60:
 	VBLENDMPS    Z11, Z12, K1, Z7
 	JMP          next
 
-from61:
+from62:
+	CMPQ         R8, $0x3f
+	JGE          from63
 	MOVQ         8(AX), R9
 	MOVQ         R9, R8
 	IMULQ        CX, R8
@@ -87490,9 +88929,9 @@ from61:
 	VBLENDMPS    Z11, Z12, K1, Z7
 	JMP          next
 
-from62:
-	CMPQ         R8, $0x3f
-	JGE          from63
+from63:
+	CMPQ         R8, $0x40
+	JGE          from64
 	MOVQ         8(AX), R9
 	MOVQ         R9, R8
 	IMULQ        CX, R8
@@ -87537,7 +88976,7 @@ from62:
 	VBLENDMPS    Z11, Z12, K1, Z7
 	JMP          next
 
-from63:
+from64:
 	VBROADCASTSS constants<>+48(SB), Z10
 	VANDPS       Z0, Z10, Z10
 	VMOVAPS      Z10, Z0

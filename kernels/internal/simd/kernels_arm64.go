@@ -24,8 +24,8 @@ var neon = map[Key]Kernel{
 	{"hypot", dtype.Float32, dtype.Float32}:        {neonExactHypot32, 4, nil},
 	{"hypot", dtype.Float64, dtype.Float64}:        {neonExactHypot64, 2, nil},
 	{"pow", dtype.Float64, dtype.Float64}:          {neonPow64, 2, nil},
-	{"min", dtype.Float32, dtype.Float32}:          {neonMin32, 4, nil},
-	{"min", dtype.Float64, dtype.Float64}:          {neonMin64, 2, nil},
+	{"min", dtype.Float32, dtype.Float32}:          {neonMin32, 4, neonMin32Grid},
+	{"min", dtype.Float64, dtype.Float64}:          {neonMin64, 2, neonMin64Grid},
 	{"max", dtype.Float32, dtype.Float32}:          {neonMax32, 4, neonMax32Grid},
 	{"max", dtype.Float64, dtype.Float64}:          {neonMax64, 2, neonMax64Grid},
 	{"zero_if", dtype.Float32, dtype.Float32}:      {neonZeroIf32, 4, nil},
@@ -111,6 +111,7 @@ var neon = map[Key]Kernel{
 	{"lgamma", dtype.Float32, dtype.Float32}:       {neonLgammaOf32, 2, nil},
 	{"digamma", dtype.Float32, dtype.Float32}:      {neonDigammaOf32, 2, nil},
 	{"exp2", dtype.Float32, dtype.Float32}:         {neonExp2Of32, 4, nil},
+	{"elu", dtype.Float32, dtype.Float32}:          {neonEluOf32, 4, nil},
 	{"and", dtype.Bool, dtype.Bool}:                {neonAndBool, 16, nil},
 	{"or", dtype.Bool, dtype.Bool}:                 {neonOrBool, 16, nil},
 	{"xor", dtype.Bool, dtype.Bool}:                {neonXorBool, 16, nil},
@@ -339,10 +340,20 @@ func neonPow64(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
 //go:noescape
 func neonMin32(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
 
+// for r := range rows { for i := range lanes * vectors { dst[r][i] = min(a[r][i*aStep], b[r][i*bStep]) } }
+//
+//go:noescape
+func neonMin32Grid(dst, a, b *byte, rows, vectors, dstPitch, aPitch, bPitch, aStep, bStep int)
+
 // for i := range n { dst[i] = min(a[i*aStep], b[i*bStep]) }
 //
 //go:noescape
 func neonMin64(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for r := range rows { for i := range lanes * vectors { dst[r][i] = min(a[r][i*aStep], b[r][i*bStep]) } }
+//
+//go:noescape
+func neonMin64Grid(dst, a, b *byte, rows, vectors, dstPitch, aPitch, bPitch, aStep, bStep int)
 
 // for i := range n { dst[i] = max(a[i*aStep], b[i*bStep]) }
 //
@@ -778,6 +789,11 @@ func neonDigammaOf32(dst, a, b *byte, n, aStep, bStep int, stream bool) (left in
 //
 //go:noescape
 func neonExp2Of32(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = elu(a[i*aStep], b[i*bStep]) }
+//
+//go:noescape
+func neonEluOf32(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
 
 // for i := range n { dst[i] = and(a[i*aStep], b[i*bStep]) }
 //

@@ -1198,6 +1198,55 @@ done:
 	MOVD R3, left+56(FP)
 	RET
 
+// func neonMin32Grid(dst, a, b *byte, rows, vectors, dstPitch, aPitch, bPitch, aStep, bStep int)
+TEXT ·neonMin32Grid(SB), NOSPLIT, $32-80
+	MOVD dst+0(FP), R8
+	MOVD a+8(FP), R9
+	MOVD b+16(FP), R10
+	MOVD dstPitch+40(FP), R11
+	MOVD aPitch+48(FP), R12
+	MOVD bPitch+56(FP), R13
+	MOVD rows+24(FP), R14
+	MOVD aStep+64(FP), R4
+	LSL $4, R4
+	MOVD bStep+72(FP), R5
+	LSL $4, R5
+row:
+	MOVD R8, R0
+	ADD R11, R8
+	MOVD R9, R1
+	ADD R12, R9
+	MOVD R10, R2
+	ADD R13, R10
+	CBNZ R4, aReady
+	VLD1R (R1), [V0.S4]
+	MOVD $aVector-16(SP), R1
+	FMOVQ F0, (R1)
+aReady:
+	CBNZ R5, bReady
+	VLD1R (R2), [V0.S4]
+	MOVD $bVector-32(SP), R2
+	FMOVQ F0, (R2)
+bReady:
+	MOVD vectors+32(FP), R3
+vector:
+	FMOVQ (R1), F0
+	ADD R4, R1
+	FMOVQ (R2), F1
+	ADD R5, R2
+	WORD $0x6ea1e402 // FCMGT V2, V0, V1
+	VMOV V2.B16, V3.B16
+	VBSL V0.B16, V1.B16, V3.B16
+	WORD $0x4e21e424 // FCMEQ V4, V1, V1
+	VMOV V4.B16, V5.B16
+	VBSL V1.B16, V3.B16, V5.B16
+	FMOVQ.P F5, 16(R0)
+	SUBS $1, R3
+	BNE vector
+	SUBS $1, R14
+	BNE row
+	RET
+
 // func neonMin64(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
 TEXT ·neonMin64(SB), NOSPLIT, $32-64
 	MOVD dst+0(FP), R0
@@ -1237,6 +1286,55 @@ loop:
 	B loop
 done:
 	MOVD R3, left+56(FP)
+	RET
+
+// func neonMin64Grid(dst, a, b *byte, rows, vectors, dstPitch, aPitch, bPitch, aStep, bStep int)
+TEXT ·neonMin64Grid(SB), NOSPLIT, $32-80
+	MOVD dst+0(FP), R8
+	MOVD a+8(FP), R9
+	MOVD b+16(FP), R10
+	MOVD dstPitch+40(FP), R11
+	MOVD aPitch+48(FP), R12
+	MOVD bPitch+56(FP), R13
+	MOVD rows+24(FP), R14
+	MOVD aStep+64(FP), R4
+	LSL $4, R4
+	MOVD bStep+72(FP), R5
+	LSL $4, R5
+row:
+	MOVD R8, R0
+	ADD R11, R8
+	MOVD R9, R1
+	ADD R12, R9
+	MOVD R10, R2
+	ADD R13, R10
+	CBNZ R4, aReady
+	VLD1R (R1), [V0.D2]
+	MOVD $aVector-16(SP), R1
+	FMOVQ F0, (R1)
+aReady:
+	CBNZ R5, bReady
+	VLD1R (R2), [V0.D2]
+	MOVD $bVector-32(SP), R2
+	FMOVQ F0, (R2)
+bReady:
+	MOVD vectors+32(FP), R3
+vector:
+	FMOVQ (R1), F0
+	ADD R4, R1
+	FMOVQ (R2), F1
+	ADD R5, R2
+	WORD $0x6ee1e402 // FCMGT V2, V0, V1
+	VMOV V2.B16, V3.B16
+	VBSL V0.B16, V1.B16, V3.B16
+	WORD $0x4e61e424 // FCMEQ V4, V1, V1
+	VMOV V4.B16, V5.B16
+	VBSL V1.B16, V3.B16, V5.B16
+	FMOVQ.P F5, 16(R0)
+	SUBS $1, R3
+	BNE vector
+	SUBS $1, R14
+	BNE row
 	RET
 
 // func neonMax32(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
@@ -6042,6 +6140,94 @@ done:
 	MOVD R3, left+56(FP)
 	RET
 
+// func neonEluOf32(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+TEXT ·neonEluOf32(SB), NOSPLIT, $32-64
+	MOVD dst+0(FP), R0
+	MOVD n+24(FP), R3
+	MOVD $constants<>(SB), R6
+	MOVD a+8(FP), R1
+	MOVD aStep+32(FP), R4
+	LSL $4, R4
+	CBNZ R4, aReady
+	VLD1R (R1), [V0.S4]
+	MOVD $aVector-16(SP), R1
+	FMOVQ F0, (R1)
+aReady:
+	MOVD b+16(FP), R2
+	MOVD bStep+40(FP), R5
+	LSL $4, R5
+	CBNZ R5, bReady
+	VLD1R (R2), [V0.S4]
+	MOVD $bVector-32(SP), R2
+	FMOVQ F0, (R2)
+bReady:
+loop:
+	CMP $4, R3
+	BLT done
+	FMOVQ (R1), F0
+	ADD R4, R1
+	FMOVQ (R2), F1
+	ADD R5, R2
+	FMOVQ 3776(R6), F2
+	WORD $0x6ea0e443 // FCMGT V3, V2, V0
+	VMOV V3.B16, V4.B16
+	VBSL V0.B16, V2.B16, V4.B16
+	FMOVQ 32(R6), F5
+	WORD $0x6ea5e486 // FCMGT V6, V4, V5
+	VMOV V6.B16, V7.B16
+	VBSL V4.B16, V5.B16, V7.B16
+	FMOVQ 352(R6), F8
+	WORD $0x6e28dce9 // FMUL V9, V7, V8
+	FMOVQ 368(R6), F10
+	WORD $0x4e2ad52b // FADD V11, V9, V10
+	WORD $0x4e21996c // FRINTM V12, V11
+	FMOVQ 384(R6), F13
+	WORD $0x6e2ddd8e // FMUL V14, V12, V13
+	WORD $0x4eaed4ef // FSUB V15, V7, V14
+	FMOVQ 400(R6), F16
+	WORD $0x6e30dd91 // FMUL V17, V12, V16
+	WORD $0x4eb1d5f2 // FSUB V18, V15, V17
+	FMOVQ 416(R6), F19
+	WORD $0x6e32de74 // FMUL V20, V19, V18
+	FMOVQ 432(R6), F21
+	WORD $0x4e35d696 // FADD V22, V20, V21
+	WORD $0x6e32ded7 // FMUL V23, V22, V18
+	FMOVQ 448(R6), F3
+	WORD $0x4e23d6e2 // FADD V2, V23, V3
+	WORD $0x6e32dc46 // FMUL V6, V2, V18
+	FMOVQ 464(R6), F5
+	WORD $0x4e25d4c4 // FADD V4, V6, V5
+	WORD $0x6e32dc88 // FMUL V8, V4, V18
+	FMOVQ 480(R6), F9
+	WORD $0x4e29d50a // FADD V10, V8, V9
+	WORD $0x6e32dd4b // FMUL V11, V10, V18
+	FMOVQ 368(R6), F13
+	WORD $0x4e2dd567 // FADD V7, V11, V13
+	WORD $0x6e32de4e // FMUL V14, V18, V18
+	WORD $0x6e27ddd0 // FMUL V16, V14, V7
+	WORD $0x4e30d64f // FADD V15, V18, V16
+	FMOVQ 496(R6), F17
+	WORD $0x4e31d593 // FADD V19, V12, V17
+	VSHL $23, V19.S4, V20.S4
+	WORD $0x6e2fde95 // FMUL V21, V20, V15
+	FMOVQ 48(R6), F22
+	WORD $0x4eb6d697 // FSUB V23, V20, V22
+	WORD $0x4e37d6a3 // FADD V3, V21, V23
+	FMOVQ 16(R6), F2
+	VAND V2.B16, V0.B16, V6.B16
+	VORR V6.B16, V3.B16, V5.B16
+	FMOVQ 32(R6), F4
+	WORD $0x6ea4e408 // FCMGT V8, V0, V4
+	WORD $0x6e21dca9 // FMUL V9, V5, V1
+	VMOV V8.B16, V10.B16
+	VBSL V9.B16, V0.B16, V10.B16
+	FMOVQ.P F10, 16(R0)
+	SUB $4, R3
+	B loop
+done:
+	MOVD R3, left+56(FP)
+	RET
+
 // func neonAndBool(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
 TEXT ·neonAndBool(SB), NOSPLIT, $32-64
 	MOVD dst+0(FP), R0
@@ -8014,7 +8200,7 @@ loop:
 	ADD R4, R1
 	FMOVQ (R2), F1
 	ADD R5, R2
-	FMOVQ 3776(R6), F2
+	FMOVQ 3792(R6), F2
 	VAND V2.B16, V1.B16, V3.B16
 	WORD $0x6ea18c64 // CMEQ V4, V3, V1
 	WORD $0x6ea14405 // USHL V5, V0, V1
@@ -8058,12 +8244,12 @@ loop:
 	ADD R5, R2
 	FMOVQ 32(R6), F2
 	WORD $0x4ea03443 // CMGT V3, V2, V0
-	FMOVQ 3792(R6), F4
+	FMOVQ 3808(R6), F4
 	FMOVQ 32(R6), F5
 	VMOV V3.B16, V6.B16
 	VBSL V5.B16, V4.B16, V6.B16
 	VEOR V6.B16, V0.B16, V7.B16
-	FMOVQ 3776(R6), F8
+	FMOVQ 3792(R6), F8
 	VAND V8.B16, V1.B16, V9.B16
 	WORD $0x6ea18d2a // CMEQ V10, V9, V1
 	WORD $0x6ea0b82b // NEG V11, V1
@@ -8733,7 +8919,7 @@ loop:
 	ADD R4, R1
 	FMOVQ (R2), F1
 	ADD R5, R2
-	FMOVQ 3808(R6), F2
+	FMOVQ 3824(R6), F2
 	VAND V2.B16, V1.B16, V3.B16
 	WORD $0x6ee18c64 // CMEQ V4, V3, V1
 	WORD $0x6ee14405 // USHL V5, V0, V1
@@ -8777,12 +8963,12 @@ loop:
 	ADD R5, R2
 	FMOVQ 32(R6), F2
 	WORD $0x4ee03443 // CMGT V3, V2, V0
-	FMOVQ 3792(R6), F4
+	FMOVQ 3808(R6), F4
 	FMOVQ 32(R6), F5
 	VMOV V3.B16, V6.B16
 	VBSL V5.B16, V4.B16, V6.B16
 	VEOR V6.B16, V0.B16, V7.B16
-	FMOVQ 3808(R6), F8
+	FMOVQ 3824(R6), F8
 	VAND V8.B16, V1.B16, V9.B16
 	WORD $0x6ee18d2a // CMEQ V10, V9, V1
 	WORD $0x6ee0b82b // NEG V11, V1
@@ -8872,14 +9058,14 @@ loop:
 	FMOVQ (R1), F0
 	ADD R4, R1
 	VUSHR $16, V0.S4, V1.S4
-	FMOVQ 3824(R6), F2
+	FMOVQ 3840(R6), F2
 	VAND V2.B16, V1.B16, V3.B16
-	FMOVQ 3840(R6), F4
+	FMOVQ 3856(R6), F4
 	VADD V4.S4, V0.S4, V5.S4
 	VADD V3.S4, V5.S4, V6.S4
 	VUSHR $16, V6.S4, V7.S4
 	WORD $0x4e20e408 // FCMEQ V8, V0, V0
-	FMOVQ 3856(R6), F9
+	FMOVQ 3872(R6), F9
 	VMOV V8.B16, V10.B16
 	VBSL V9.B16, V7.B16, V10.B16
 	WORD $0x0e61294a // XTN V10, V10
@@ -9051,7 +9237,7 @@ loop:
 	FMOVQ 2352(R6), F1
 	VADD V1.D2, V0.D2, V2.D2
 	VUSHR $52, V2.D2, V3.D2
-	FMOVQ 3872(R6), F4
+	FMOVQ 3888(R6), F4
 	WORD $0x6ee48c65 // CMEQ V5, V3, V4
 	WORD $0x6eb1a8bf // UMINV V31, V5
 	FMOVS F31, R7
@@ -9080,7 +9266,7 @@ loop:
 	FMOVQ 2352(R6), F1
 	VADD V1.D2, V0.D2, V2.D2
 	VUSHR $52, V2.D2, V3.D2
-	FMOVQ 3872(R6), F4
+	FMOVQ 3888(R6), F4
 	WORD $0x6ee48c65 // CMEQ V5, V3, V4
 	WORD $0x6eb1a8bf // UMINV V31, V5
 	FMOVS F31, R7
@@ -9628,18 +9814,20 @@ DATA constants<>+3744(SB)/8, $0x3e75fdf03e75fdf0
 DATA constants<>+3752(SB)/8, $0x3e75fdf03e75fdf0
 DATA constants<>+3760(SB)/8, $0x3f3172183f317218
 DATA constants<>+3768(SB)/8, $0x3f3172183f317218
-DATA constants<>+3776(SB)/8, $0x1f0000001f
-DATA constants<>+3784(SB)/8, $0x1f0000001f
-DATA constants<>+3792(SB)/8, $0xffffffffffffffff
-DATA constants<>+3800(SB)/8, $0xffffffffffffffff
-DATA constants<>+3808(SB)/8, $0x3f
-DATA constants<>+3816(SB)/8, $0x3f
-DATA constants<>+3824(SB)/8, $0x100000001
-DATA constants<>+3832(SB)/8, $0x100000001
-DATA constants<>+3840(SB)/8, $0x7fff00007fff
-DATA constants<>+3848(SB)/8, $0x7fff00007fff
-DATA constants<>+3856(SB)/8, $0x7fc000007fc0
-DATA constants<>+3864(SB)/8, $0x7fc000007fc0
-DATA constants<>+3872(SB)/8, $0x433
-DATA constants<>+3880(SB)/8, $0x433
-GLOBL constants<>(SB), RODATA|NOPTR, $3888
+DATA constants<>+3776(SB)/8, $0xc1a00000c1a00000
+DATA constants<>+3784(SB)/8, $0xc1a00000c1a00000
+DATA constants<>+3792(SB)/8, $0x1f0000001f
+DATA constants<>+3800(SB)/8, $0x1f0000001f
+DATA constants<>+3808(SB)/8, $0xffffffffffffffff
+DATA constants<>+3816(SB)/8, $0xffffffffffffffff
+DATA constants<>+3824(SB)/8, $0x3f
+DATA constants<>+3832(SB)/8, $0x3f
+DATA constants<>+3840(SB)/8, $0x100000001
+DATA constants<>+3848(SB)/8, $0x100000001
+DATA constants<>+3856(SB)/8, $0x7fff00007fff
+DATA constants<>+3864(SB)/8, $0x7fff00007fff
+DATA constants<>+3872(SB)/8, $0x7fc000007fc0
+DATA constants<>+3880(SB)/8, $0x7fc000007fc0
+DATA constants<>+3888(SB)/8, $0x433
+DATA constants<>+3896(SB)/8, $0x433
+GLOBL constants<>(SB), RODATA|NOPTR, $3904

@@ -30,8 +30,6 @@ type Product struct {
 	// Taps weighs shifted copies of src, and TapDots adds to Lanes sums for the gradient of each weight. Their offsets count
 	// elements, and a group is TapVectors. Only x86 has them.
 	Taps, TapDots func(dst, src, factors *byte, offsets *int, taps, groups int)
-	// FasterSums, if there is one, stands in for that of the Movers.
-	FasterSums Sums
 	// The portable set has none of these, and float64 no transforms.
 	Columns                               Columns
 	SpreadTiles, GatherTiles, UnfoldTiles Transform
@@ -100,9 +98,9 @@ type Choose struct {
 }
 
 // Blend gives weighted sums of rows of float32, in chunks of Lanes, as a prim.Bags does. The rows of both matrices are pitch
-// bytes apart, and both counts are above zero.
+// bytes apart, and both counts are above zero. On x86 it starts to fetch the row of the term so many ahead, whose index must exist.
 type Blend struct {
-	Run   func(dst, src *byte, starts, indices *int64, weights *byte, sums, chunks, pitch int)
+	Run   func(dst, src *byte, starts, indices *int64, weights *byte, sums, chunks, pitch, ahead int)
 	Lanes int
 }
 
@@ -119,8 +117,12 @@ type Fill func(dst, src *byte, rows, bytes, dstPitch, srcPitch int)
 // Copy copies rows of at least FillBytes.
 type Copy func(dst, src *byte, rows, bytes, dstPitch, srcPitch int)
 
-// Sums gives four partial sums for each of DotRows rows of floats, which have some groups of eight.
-type Sums func(sums, src *byte, groups, pitch int)
+// Sums gives the sum of each row of floats. It adds up whole groups of SumLanes lane by lane, and then the second half of the lanes
+// to the first until one is left. To that it adds the sum of the other elements, in order.
+type Sums func(dst, src *byte, rows, length, dstPitch, srcPitch int)
+
+// SumLanes is the size of such a group.
+const SumLanes = 16
 
 // Spread cuts rows into panels, each of which becomes contiguous.
 type Spread func(dst, src *byte, rows, panels, srcPitch, srcStep, panelPitch int)

@@ -66,7 +66,6 @@ var avx512Products = [9]Product{
 	4: {Lanes: 16, Dots: avx512DotsFloat32,
 		Columns: Columns{columns32, 16},
 		Taps:    avx512TapsFloat32, TapDots: avx512TapDotsFloat32,
-		FasterSums:   avx512Sums32,
 		BFloat16Dots: avx512DotsFloat16,
 		SpreadTiles:  avx512WinogradSpread,
 		GatherTiles:  avx512WinogradGather,
@@ -190,15 +189,15 @@ func choose64(dst, cond, a, b *byte, groups, aStep, bStep int)
 //go:noescape
 func copyRows(dst, src *byte, rows, bytes, dstPitch, srcPitch int)
 
-// for i := range 4 { for g := range groups { for j := range 4 { sums[i][j] += src[i][8*g+j] + src[i][8*g+4+j] } } }, from sums of zero
+// for i := range rows { dst[i] = Σ src[i][:length] }
 //
 //go:noescape
-func sums32(sums, src *byte, groups, pitch int)
+func sums32(dst, src *byte, rows, length, dstPitch, srcPitch int)
 
-// for i := range 4 { for g := range groups { for j := range 4 { sums[i][j] += src[i][8*g+j] + src[i][8*g+4+j] } } }, from sums of zero
+// for i := range rows { dst[i] = Σ src[i][:length] }
 //
 //go:noescape
-func sums64(sums, src *byte, groups, pitch int)
+func sums64(dst, src *byte, rows, length, dstPitch, srcPitch int)
 
 // for i := range 8 * groups { largest[i], taps[i] = max and first argmax of src[1*i+offsets[:count]] }
 //
@@ -213,7 +212,7 @@ func poolStride2(largest, taps, src *byte, offsets *int, count, groups int) (cle
 // for i := range sums { for j := range 32 * chunks { dst[i][j] = Σ weights[k] * src[indices[k]][j], k from starts[i] up to starts[i+1] } }
 //
 //go:noescape
-func blend32(dst, src *byte, starts, indices *int64, weights *byte, sums, chunks, pitch int)
+func blend32(dst, src *byte, starts, indices *int64, weights *byte, sums, chunks, pitch, ahead int)
 
 // for i := range rows { dst[i] = slices.Max(src[i][:bytes/4]) }
 //
@@ -439,11 +438,6 @@ func avx512TapsFloat32(dst, src, factors *byte, offsets *int, taps, groups int)
 //
 //go:noescape
 func avx512TapDotsFloat32(dst, src, factors *byte, offsets *int, taps, groups int)
-
-// sums32, with the same bits
-//
-//go:noescape
-func avx512Sums32(sums, src *byte, groups, pitch int)
 
 // avx512DotsFloat32, for an a of bfloat16
 //

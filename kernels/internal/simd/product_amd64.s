@@ -179,7 +179,7 @@ loop:
 	RET
 
 // func fill32(dst *byte, src *byte, rows int, bytes int, dstPitch int, srcPitch int)
-// Requires: AVX
+// Requires: AVX, CMOV
 TEXT ·fill32(SB), NOSPLIT, $0-48
 	MOVQ dst+0(FP), AX
 	MOVQ src+8(FP), CX
@@ -187,27 +187,35 @@ TEXT ·fill32(SB), NOSPLIT, $0-48
 	MOVQ dstPitch+32(FP), BX
 	MOVQ srcPitch+40(FP), SI
 	SUBQ $0x20, DX
-	MOVQ rows+16(FP), R8
+	LEAQ -32(DX), R8
+	MOVQ rows+16(FP), R9
 
 row:
 	VBROADCASTSS (CX), Y0
 	XORQ         DI, DI
+	JMP          test
 
-store:
+pair:
 	VMOVUPS Y0, (AX)(DI*1)
-	ADDQ    $0x20, DI
+	VMOVUPS Y0, 32(AX)(DI*1)
+	ADDQ    $0x40, DI
+
+test:
+	CMPQ    DI, R8
+	JL      pair
 	CMPQ    DI, DX
-	JL      store
+	CMOVQGT DX, DI
+	VMOVUPS Y0, (AX)(DI*1)
 	VMOVUPS Y0, (AX)(DX*1)
 	ADDQ    BX, AX
 	ADDQ    SI, CX
-	DECQ    R8
+	DECQ    R9
 	JNZ     row
 	VZEROUPPER
 	RET
 
 // func fill64(dst *byte, src *byte, rows int, bytes int, dstPitch int, srcPitch int)
-// Requires: AVX
+// Requires: AVX, CMOV
 TEXT ·fill64(SB), NOSPLIT, $0-48
 	MOVQ dst+0(FP), AX
 	MOVQ src+8(FP), CX
@@ -215,21 +223,29 @@ TEXT ·fill64(SB), NOSPLIT, $0-48
 	MOVQ dstPitch+32(FP), BX
 	MOVQ srcPitch+40(FP), SI
 	SUBQ $0x20, DX
-	MOVQ rows+16(FP), R8
+	LEAQ -32(DX), R8
+	MOVQ rows+16(FP), R9
 
 row:
 	VBROADCASTSD (CX), Y0
 	XORQ         DI, DI
+	JMP          test
 
-store:
+pair:
 	VMOVUPS Y0, (AX)(DI*1)
-	ADDQ    $0x20, DI
+	VMOVUPS Y0, 32(AX)(DI*1)
+	ADDQ    $0x40, DI
+
+test:
+	CMPQ    DI, R8
+	JL      pair
 	CMPQ    DI, DX
-	JL      store
+	CMOVQGT DX, DI
+	VMOVUPS Y0, (AX)(DI*1)
 	VMOVUPS Y0, (AX)(DX*1)
 	ADDQ    BX, AX
 	ADDQ    SI, CX
-	DECQ    R8
+	DECQ    R9
 	JNZ     row
 	VZEROUPPER
 	RET
@@ -399,7 +415,7 @@ group:
 	RET
 
 // func copyRows(dst *byte, src *byte, rows int, bytes int, dstPitch int, srcPitch int)
-// Requires: AVX
+// Requires: AVX, CMOV
 TEXT ·copyRows(SB), NOSPLIT, $0-48
 	MOVQ dst+0(FP), AX
 	MOVQ src+8(FP), CX
@@ -407,117 +423,206 @@ TEXT ·copyRows(SB), NOSPLIT, $0-48
 	MOVQ dstPitch+32(FP), BX
 	MOVQ srcPitch+40(FP), SI
 	SUBQ $0x20, DX
-	MOVQ rows+16(FP), R8
+	LEAQ -32(DX), R8
+	MOVQ rows+16(FP), R9
 
 row:
 	XORQ DI, DI
+	JMP  test
 
-store:
+pair:
 	VMOVUPS (CX)(DI*1), Y0
 	VMOVUPS Y0, (AX)(DI*1)
-	ADDQ    $0x20, DI
+	VMOVUPS 32(CX)(DI*1), Y0
+	VMOVUPS Y0, 32(AX)(DI*1)
+	ADDQ    $0x40, DI
+
+test:
+	CMPQ    DI, R8
+	JL      pair
 	CMPQ    DI, DX
-	JL      store
+	CMOVQGT DX, DI
+	VMOVUPS (CX)(DI*1), Y0
+	VMOVUPS Y0, (AX)(DI*1)
 	VMOVUPS (CX)(DX*1), Y0
 	VMOVUPS Y0, (AX)(DX*1)
 	ADDQ    BX, AX
 	ADDQ    SI, CX
-	DECQ    R8
+	DECQ    R9
 	JNZ     row
 	VZEROUPPER
 	RET
 
-// func sums32(sums *byte, src *byte, groups int, pitch int)
+// func sums32(dst *byte, src *byte, rows int, length int, dstPitch int, srcPitch int)
 // Requires: AVX, MMX+
-TEXT ·sums32(SB), NOSPLIT, $0-32
-	MOVQ   src+8(FP), AX
-	MOVQ   pitch+24(FP), CX
-	LEAQ   (AX)(CX*4), DX
-	LEAQ   (AX)(CX*2), BX
-	ADDQ   CX, BX
-	LEAQ   (DX)(CX*2), SI
-	ADDQ   CX, SI
-	VXORPS X0, X0, X0
-	VXORPS X1, X1, X1
-	VXORPS X2, X2, X2
-	VXORPS X3, X3, X3
-	MOVQ   groups+16(FP), DI
+TEXT ·sums32(SB), NOSPLIT, $0-48
+	MOVQ dst+0(FP), AX
+	MOVQ src+8(FP), CX
+	MOVQ length+24(FP), DX
+	MOVQ dstPitch+32(FP), BX
+	MOVQ srcPitch+40(FP), SI
+	MOVQ rows+16(FP), R9
 
-loop:
-	PREFETCHT0 (DX)
-	PREFETCHT0 (DX)(CX*1)
-	PREFETCHT0 (DX)(CX*2)
-	PREFETCHT0 (SI)
-	VMOVUPS    (AX), X4
-	VADDPS     16(AX), X4, X4
-	VADDPS     X4, X0, X0
-	VMOVUPS    (AX)(CX*1), X5
-	VADDPS     16(AX)(CX*1), X5, X5
-	VADDPS     X5, X1, X1
-	VMOVUPS    (AX)(CX*2), X6
-	VADDPS     16(AX)(CX*2), X6, X6
-	VADDPS     X6, X2, X2
-	VMOVUPS    (BX), X7
-	VADDPS     16(BX), X7, X7
-	VADDPS     X7, X3, X3
-	ADDQ       $0x20, AX
-	ADDQ       $0x20, BX
-	ADDQ       $0x20, DX
-	ADDQ       $0x20, SI
-	DECQ       DI
-	JNZ        loop
-	MOVQ       sums+0(FP), AX
-	VMOVUPS    X0, (AX)
-	VMOVUPS    X1, 16(AX)
-	VMOVUPS    X2, 32(AX)
-	VMOVUPS    X3, 48(AX)
+row:
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	MOVQ   CX, DI
+	MOVQ   DX, R8
+	CMPQ   R8, $0x40
+	JL     groupsDone
+
+groups:
+	PREFETCHT0 4096(DI)
+	VADDPS     (DI), Y0, Y0
+	VADDPS     32(DI), Y1, Y1
+	PREFETCHT0 4160(DI)
+	VADDPS     64(DI), Y0, Y0
+	VADDPS     96(DI), Y1, Y1
+	PREFETCHT0 4224(DI)
+	VADDPS     128(DI), Y0, Y0
+	VADDPS     160(DI), Y1, Y1
+	PREFETCHT0 4288(DI)
+	VADDPS     192(DI), Y0, Y0
+	VADDPS     224(DI), Y1, Y1
+	ADDQ       $0x00000100, DI
+	SUBQ       $0x40, R8
+	CMPQ       R8, $0x40
+	JGE        groups
+
+groupsDone:
+	CMPQ R8, $0x10
+	JL   groupDone
+
+group:
+	PREFETCHT0 4096(DI)
+	VADDPS     (DI), Y0, Y0
+	VADDPS     32(DI), Y1, Y1
+	ADDQ       $0x00000040, DI
+	SUBQ       $0x10, R8
+	CMPQ       R8, $0x10
+	JGE        group
+
+groupDone:
+	CMPQ R8, $0x01
+	JL   elementDone
+
+element:
+	VADDSS (DI), X2, X2
+	ADDQ   $0x00000004, DI
+	SUBQ   $0x01, R8
+	CMPQ   R8, $0x01
+	JGE    element
+
+elementDone:
+	VADDPS       Y1, Y0, Y0
+	VEXTRACTF128 $0x01, Y0, X1
+	VADDPS       X1, X0, X0
+	VMOVHLPS     X0, X0, X1
+	VADDPS       X1, X0, X0
+	VMOVSHDUP    X0, X1
+	VADDPS       X1, X0, X0
+	VADDSS       X2, X0, X2
+	VMOVSS       X2, (AX)
+	ADDQ         BX, AX
+	ADDQ         SI, CX
+	DECQ         R9
+	JNZ          row
 	VZEROUPPER
 	RET
 
-// func sums64(sums *byte, src *byte, groups int, pitch int)
+// func sums64(dst *byte, src *byte, rows int, length int, dstPitch int, srcPitch int)
 // Requires: AVX, MMX+
-TEXT ·sums64(SB), NOSPLIT, $0-32
-	MOVQ   src+8(FP), AX
-	MOVQ   pitch+24(FP), CX
-	LEAQ   (AX)(CX*4), DX
-	LEAQ   (AX)(CX*2), BX
-	ADDQ   CX, BX
-	LEAQ   (DX)(CX*2), SI
-	ADDQ   CX, SI
+TEXT ·sums64(SB), NOSPLIT, $0-48
+	MOVQ dst+0(FP), AX
+	MOVQ src+8(FP), CX
+	MOVQ length+24(FP), DX
+	MOVQ dstPitch+32(FP), BX
+	MOVQ srcPitch+40(FP), SI
+	MOVQ rows+16(FP), R9
+
+row:
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
 	VXORPS Y3, Y3, Y3
-	MOVQ   groups+16(FP), DI
+	VXORPS Y4, Y4, Y4
+	MOVQ   CX, DI
+	MOVQ   DX, R8
+	CMPQ   R8, $0x40
+	JL     groupsDone
 
-loop:
-	PREFETCHT0 (DX)
-	PREFETCHT0 (DX)(CX*1)
-	PREFETCHT0 (DX)(CX*2)
-	PREFETCHT0 (SI)
-	VMOVUPS    (AX), Y4
-	VADDPD     32(AX), Y4, Y4
-	VADDPD     Y4, Y0, Y0
-	VMOVUPS    (AX)(CX*1), Y5
-	VADDPD     32(AX)(CX*1), Y5, Y5
-	VADDPD     Y5, Y1, Y1
-	VMOVUPS    (AX)(CX*2), Y6
-	VADDPD     32(AX)(CX*2), Y6, Y6
-	VADDPD     Y6, Y2, Y2
-	VMOVUPS    (BX), Y7
-	VADDPD     32(BX), Y7, Y7
-	VADDPD     Y7, Y3, Y3
-	ADDQ       $0x40, AX
-	ADDQ       $0x40, BX
-	ADDQ       $0x40, DX
-	ADDQ       $0x40, SI
-	DECQ       DI
-	JNZ        loop
-	MOVQ       sums+0(FP), AX
-	VMOVUPS    Y0, (AX)
-	VMOVUPS    Y1, 32(AX)
-	VMOVUPS    Y2, 64(AX)
-	VMOVUPS    Y3, 96(AX)
+groups:
+	PREFETCHT0 4096(DI)
+	VADDPD     (DI), Y0, Y0
+	VADDPD     32(DI), Y1, Y1
+	PREFETCHT0 4160(DI)
+	VADDPD     64(DI), Y2, Y2
+	VADDPD     96(DI), Y3, Y3
+	PREFETCHT0 4224(DI)
+	VADDPD     128(DI), Y0, Y0
+	VADDPD     160(DI), Y1, Y1
+	PREFETCHT0 4288(DI)
+	VADDPD     192(DI), Y2, Y2
+	VADDPD     224(DI), Y3, Y3
+	PREFETCHT0 4352(DI)
+	VADDPD     256(DI), Y0, Y0
+	VADDPD     288(DI), Y1, Y1
+	PREFETCHT0 4416(DI)
+	VADDPD     320(DI), Y2, Y2
+	VADDPD     352(DI), Y3, Y3
+	PREFETCHT0 4480(DI)
+	VADDPD     384(DI), Y0, Y0
+	VADDPD     416(DI), Y1, Y1
+	PREFETCHT0 4544(DI)
+	VADDPD     448(DI), Y2, Y2
+	VADDPD     480(DI), Y3, Y3
+	ADDQ       $0x00000200, DI
+	SUBQ       $0x40, R8
+	CMPQ       R8, $0x40
+	JGE        groups
+
+groupsDone:
+	CMPQ R8, $0x10
+	JL   groupDone
+
+group:
+	PREFETCHT0 4096(DI)
+	VADDPD     (DI), Y0, Y0
+	VADDPD     32(DI), Y1, Y1
+	PREFETCHT0 4160(DI)
+	VADDPD     64(DI), Y2, Y2
+	VADDPD     96(DI), Y3, Y3
+	ADDQ       $0x00000080, DI
+	SUBQ       $0x10, R8
+	CMPQ       R8, $0x10
+	JGE        group
+
+groupDone:
+	CMPQ R8, $0x01
+	JL   elementDone
+
+element:
+	VADDSD (DI), X4, X4
+	ADDQ   $0x00000008, DI
+	SUBQ   $0x01, R8
+	CMPQ   R8, $0x01
+	JGE    element
+
+elementDone:
+	VADDPD       Y2, Y0, Y0
+	VADDPD       Y3, Y1, Y1
+	VADDPD       Y1, Y0, Y0
+	VEXTRACTF128 $0x01, Y0, X1
+	VADDPD       X1, X0, X0
+	VMOVHLPS     X0, X0, X1
+	VADDPD       X1, X0, X0
+	VADDSD       X4, X0, X4
+	VMOVSD       X4, (AX)
+	ADDQ         BX, AX
+	ADDQ         SI, CX
+	DECQ         R9
+	JNZ          row
 	VZEROUPPER
 	RET
 
@@ -615,20 +720,22 @@ tap:
 	VZEROUPPER
 	RET
 
-// func blend32(dst *byte, src *byte, starts *int64, indices *int64, weights *byte, sums int, chunks int, pitch int)
-// Requires: AVX
-TEXT ·blend32(SB), NOSPLIT, $0-64
+// func blend32(dst *byte, src *byte, starts *int64, indices *int64, weights *byte, sums int, chunks int, pitch int, ahead int)
+// Requires: AVX, MMX+
+TEXT ·blend32(SB), NOSPLIT, $0-72
 	MOVQ dst+0(FP), AX
 	MOVQ src+8(FP), CX
 	MOVQ starts+16(FP), DX
 	MOVQ indices+24(FP), BX
 	MOVQ weights+32(FP), SI
 	MOVQ pitch+56(FP), DI
-	MOVQ sums+40(FP), R11
+	MOVQ ahead+64(FP), R11
+	LEAQ (BX)(R11*8), R11
+	MOVQ sums+40(FP), R12
 
 sum:
 	XORQ R8, R8
-	MOVQ chunks+48(FP), R12
+	MOVQ chunks+48(FP), R13
 
 chunk:
 	VXORPS Y0, Y0, Y0
@@ -639,6 +746,15 @@ chunk:
 	JMP    test
 
 term:
+	CMPQ       R11, BX
+	JEQ        fetched
+	MOVQ       (R11)(R9*8), R10
+	IMULQ      DI, R10
+	ADDQ       R8, R10
+	PREFETCHT0 (CX)(R10*1)
+	PREFETCHT0 64(CX)(R10*1)
+
+fetched:
 	MOVQ         (BX)(R9*8), R10
 	VBROADCASTSS (SI)(R9*4), Y4
 	INCQ         R9
@@ -663,11 +779,11 @@ test:
 	VMOVUPS Y2, 64(AX)(R8*1)
 	VMOVUPS Y3, 96(AX)(R8*1)
 	ADDQ    $0x00000080, R8
-	DECQ    R12
+	DECQ    R13
 	JNZ     chunk
 	ADDQ    DI, AX
 	ADDQ    $0x08, DX
-	DECQ    R11
+	DECQ    R12
 	JNZ     sum
 	VZEROUPPER
 	RET
@@ -5421,70 +5537,6 @@ group:
 	ADDQ        $0x40, AX
 	DECQ        BX
 	JNZ         tap
-	VZEROUPPER
-	RET
-
-// func avx512Sums32(sums *byte, src *byte, groups int, pitch int)
-// Requires: AVX, AVX512DQ, AVX512F, MMX+
-TEXT ·avx512Sums32(SB), NOSPLIT, $0-32
-	MOVQ   src+8(FP), AX
-	MOVQ   pitch+24(FP), CX
-	LEAQ   (AX)(CX*4), DX
-	LEAQ   (AX)(CX*2), BX
-	ADDQ   CX, BX
-	LEAQ   (DX)(CX*2), SI
-	ADDQ   CX, SI
-	MOVQ   groups+16(FP), DI
-	VXORPS Z4, Z4, Z4
-	MOVQ   DI, R8
-	SHRQ   $0x01, R8
-	JZ     last
-
-loop:
-	PREFETCHT0 (DX)
-	PREFETCHT0 (DX)(CX*1)
-	PREFETCHT0 (DX)(CX*2)
-	PREFETCHT0 (SI)
-	VMOVUPS    (AX), Z0
-	VMOVUPS    (AX)(CX*1), Z1
-	VMOVUPS    (AX)(CX*2), Z2
-	VMOVUPS    (BX), Z3
-	VSHUFF32X4 $0x88, Z1, Z0, Z5
-	VSHUFF32X4 $0xdd, Z1, Z0, Z0
-	VADDPS     Z0, Z5, Z0
-	VSHUFF32X4 $0x88, Z3, Z2, Z5
-	VSHUFF32X4 $0xdd, Z3, Z2, Z2
-	VADDPS     Z2, Z5, Z2
-	VSHUFF32X4 $0x88, Z2, Z0, Z1
-	VADDPS     Z1, Z4, Z4
-	VSHUFF32X4 $0xdd, Z2, Z0, Z1
-	VADDPS     Z1, Z4, Z4
-	ADDQ       $0x40, AX
-	ADDQ       $0x40, BX
-	ADDQ       $0x40, DX
-	ADDQ       $0x40, SI
-	DECQ       R8
-	JNZ        loop
-
-last:
-	ANDQ       $0x01, DI
-	JZ         done
-	VMOVUPS    (AX), Y0
-	VMOVUPS    (AX)(CX*1), Y1
-	VMOVUPS    (AX)(CX*2), Y2
-	VMOVUPS    (BX), Y3
-	VSHUFF32X4 $0x88, Z1, Z0, Z5
-	VSHUFF32X4 $0xdd, Z1, Z0, Z0
-	VADDPS     Z0, Z5, Z0
-	VSHUFF32X4 $0x88, Z3, Z2, Z5
-	VSHUFF32X4 $0xdd, Z3, Z2, Z2
-	VADDPS     Z2, Z5, Z2
-	VSHUFF32X4 $0x88, Z2, Z0, Z1
-	VADDPS     Z1, Z4, Z4
-
-done:
-	MOVQ    sums+0(FP), AX
-	VMOVUPS Z4, (AX)
 	VZEROUPPER
 	RET
 

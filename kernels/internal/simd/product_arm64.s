@@ -326,51 +326,68 @@ store:
 	BNE row
 	RET
 
-// func sums32(sums, src *byte, groups, pitch int)
-TEXT ·sums32(SB), NOSPLIT, $0-32
-	MOVD sums+0(FP), R0
+// func sums32(dst, src *byte, rows, length, dstPitch, srcPitch int)
+TEXT ·sums32(SB), NOSPLIT, $0-48
+	MOVD dst+0(FP), R0
 	MOVD src+8(FP), R1
-	MOVD groups+16(FP), R2
-	MOVD pitch+24(FP), R3
+	MOVD rows+16(FP), R2
+	MOVD length+24(FP), R3
+	MOVD dstPitch+32(FP), R4
+	MOVD srcPitch+40(FP), R5
+row:
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
 	VMOVI $0, V3.B16
-	MOVD R1, R9
-	ADD R3, R9, R10
-	ADD R3, R10, R11
-	ADD R3, R11, R12
-loop:
-	FMOVQ.P 16(R9), F8
-	FMOVQ.P 16(R9), F9
-	WORD $0x4e29d508 // FADD V8, V8, V9
-	WORD $0x4e28d400 // FADD V0, V0, V8
-	FMOVQ.P 16(R10), F8
-	FMOVQ.P 16(R10), F9
-	WORD $0x4e29d508 // FADD V8, V8, V9
-	WORD $0x4e28d421 // FADD V1, V1, V8
-	FMOVQ.P 16(R11), F8
-	FMOVQ.P 16(R11), F9
-	WORD $0x4e29d508 // FADD V8, V8, V9
-	WORD $0x4e28d442 // FADD V2, V2, V8
-	FMOVQ.P 16(R12), F8
-	FMOVQ.P 16(R12), F9
-	WORD $0x4e29d508 // FADD V8, V8, V9
+	VMOVI $0, V4.B16
+	MOVD R1, R6
+	MOVD R3, R7
+	B groupTest
+group:
+	FMOVQ.P 16(R6), F5
+	WORD $0x4e25d400 // FADD V0, V0, V5
+	FMOVQ.P 16(R6), F6
+	WORD $0x4e26d421 // FADD V1, V1, V6
+	FMOVQ.P 16(R6), F7
+	WORD $0x4e27d442 // FADD V2, V2, V7
+	FMOVQ.P 16(R6), F8
 	WORD $0x4e28d463 // FADD V3, V3, V8
+	SUB $16, R7
+groupTest:
+	CMP $16, R7
+	BGE group
+	B elementTest
+element:
+	FMOVS.P 4(R6), F5
+	FADDS F5, F4
+	SUB $1, R7
+elementTest:
+	CMP $1, R7
+	BGE element
+	WORD $0x4e22d400 // FADD V0, V0, V2
+	WORD $0x4e23d421 // FADD V1, V1, V3
+	WORD $0x4e21d400 // FADD V0, V0, V1
+	VEXT $8, V0.B16, V0.B16, V1.B16
+	WORD $0x4e21d400 // FADD V0, V0, V1
+	VEXT $4, V0.B16, V0.B16, V1.B16
+	WORD $0x4e21d400 // FADD V0, V0, V1
+	FADDS F4, F0
+	FMOVS F0, (R0)
+	ADD R4, R0
+	ADD R5, R1
 	SUBS $1, R2
-	BNE loop
-	FMOVQ F0, 0(R0)
-	FMOVQ F1, 16(R0)
-	FMOVQ F2, 32(R0)
-	FMOVQ F3, 48(R0)
+	BNE row
 	RET
 
-// func sums64(sums, src *byte, groups, pitch int)
-TEXT ·sums64(SB), NOSPLIT, $0-32
-	MOVD sums+0(FP), R0
+// func sums64(dst, src *byte, rows, length, dstPitch, srcPitch int)
+TEXT ·sums64(SB), NOSPLIT, $0-48
+	MOVD dst+0(FP), R0
 	MOVD src+8(FP), R1
-	MOVD groups+16(FP), R2
-	MOVD pitch+24(FP), R3
+	MOVD rows+16(FP), R2
+	MOVD length+24(FP), R3
+	MOVD dstPitch+32(FP), R4
+	MOVD srcPitch+40(FP), R5
+row:
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
@@ -379,53 +396,54 @@ TEXT ·sums64(SB), NOSPLIT, $0-32
 	VMOVI $0, V5.B16
 	VMOVI $0, V6.B16
 	VMOVI $0, V7.B16
-	MOVD R1, R9
-	ADD R3, R9, R10
-	ADD R3, R10, R11
-	ADD R3, R11, R12
-loop:
-	FMOVQ.P 16(R9), F8
-	FMOVQ.P 16(R9), F9
-	FMOVQ.P 16(R9), F10
-	FMOVQ.P 16(R9), F11
-	WORD $0x4e6ad508 // FADD V8, V8, V10
-	WORD $0x4e68d400 // FADD V0, V0, V8
-	WORD $0x4e6bd529 // FADD V9, V9, V11
-	WORD $0x4e69d421 // FADD V1, V1, V9
-	FMOVQ.P 16(R10), F8
-	FMOVQ.P 16(R10), F9
-	FMOVQ.P 16(R10), F10
-	FMOVQ.P 16(R10), F11
-	WORD $0x4e6ad508 // FADD V8, V8, V10
-	WORD $0x4e68d442 // FADD V2, V2, V8
-	WORD $0x4e6bd529 // FADD V9, V9, V11
-	WORD $0x4e69d463 // FADD V3, V3, V9
-	FMOVQ.P 16(R11), F8
-	FMOVQ.P 16(R11), F9
-	FMOVQ.P 16(R11), F10
-	FMOVQ.P 16(R11), F11
-	WORD $0x4e6ad508 // FADD V8, V8, V10
-	WORD $0x4e68d484 // FADD V4, V4, V8
-	WORD $0x4e6bd529 // FADD V9, V9, V11
-	WORD $0x4e69d4a5 // FADD V5, V5, V9
-	FMOVQ.P 16(R12), F8
-	FMOVQ.P 16(R12), F9
-	FMOVQ.P 16(R12), F10
-	FMOVQ.P 16(R12), F11
-	WORD $0x4e6ad508 // FADD V8, V8, V10
-	WORD $0x4e68d4c6 // FADD V6, V6, V8
-	WORD $0x4e6bd529 // FADD V9, V9, V11
-	WORD $0x4e69d4e7 // FADD V7, V7, V9
+	VMOVI $0, V8.B16
+	MOVD R1, R6
+	MOVD R3, R7
+	B groupTest
+group:
+	FMOVQ.P 16(R6), F9
+	WORD $0x4e69d400 // FADD V0, V0, V9
+	FMOVQ.P 16(R6), F10
+	WORD $0x4e6ad421 // FADD V1, V1, V10
+	FMOVQ.P 16(R6), F11
+	WORD $0x4e6bd442 // FADD V2, V2, V11
+	FMOVQ.P 16(R6), F12
+	WORD $0x4e6cd463 // FADD V3, V3, V12
+	FMOVQ.P 16(R6), F13
+	WORD $0x4e6dd484 // FADD V4, V4, V13
+	FMOVQ.P 16(R6), F14
+	WORD $0x4e6ed4a5 // FADD V5, V5, V14
+	FMOVQ.P 16(R6), F15
+	WORD $0x4e6fd4c6 // FADD V6, V6, V15
+	FMOVQ.P 16(R6), F16
+	WORD $0x4e70d4e7 // FADD V7, V7, V16
+	SUB $16, R7
+groupTest:
+	CMP $16, R7
+	BGE group
+	B elementTest
+element:
+	FMOVD.P 8(R6), F9
+	FADDD F9, F8
+	SUB $1, R7
+elementTest:
+	CMP $1, R7
+	BGE element
+	WORD $0x4e64d400 // FADD V0, V0, V4
+	WORD $0x4e65d421 // FADD V1, V1, V5
+	WORD $0x4e66d442 // FADD V2, V2, V6
+	WORD $0x4e67d463 // FADD V3, V3, V7
+	WORD $0x4e62d400 // FADD V0, V0, V2
+	WORD $0x4e63d421 // FADD V1, V1, V3
+	WORD $0x4e61d400 // FADD V0, V0, V1
+	VEXT $8, V0.B16, V0.B16, V1.B16
+	WORD $0x4e61d400 // FADD V0, V0, V1
+	FADDD F8, F0
+	FMOVD F0, (R0)
+	ADD R4, R0
+	ADD R5, R1
 	SUBS $1, R2
-	BNE loop
-	FMOVQ F0, 0(R0)
-	FMOVQ F1, 16(R0)
-	FMOVQ F2, 32(R0)
-	FMOVQ F3, 48(R0)
-	FMOVQ F4, 64(R0)
-	FMOVQ F5, 80(R0)
-	FMOVQ F6, 96(R0)
-	FMOVQ F7, 112(R0)
+	BNE row
 	RET
 
 // func poolStride1(largest, taps, src *byte, offsets *int, count, groups int) (clean bool)
@@ -516,8 +534,8 @@ tap:
 	MOVB R7, clean+48(FP)
 	RET
 
-// func blend32(dst, src *byte, starts, indices *int64, weights *byte, sums, chunks, pitch int)
-TEXT ·blend32(SB), NOSPLIT, $0-64
+// func blend32(dst, src *byte, starts, indices *int64, weights *byte, sums, chunks, pitch, ahead int)
+TEXT ·blend32(SB), NOSPLIT, $0-72
 	MOVD dst+0(FP), R0
 	MOVD src+8(FP), R1
 	MOVD starts+16(FP), R2
