@@ -222,6 +222,8 @@ where = torch.cuda.get_device_name() if DEVICE == "cuda" else f"{torch.get_num_t
 print(json.dumps({"About": f"PyTorch {torch.__version__}, {where}", "Cases": [describe(*c) for c in cases]}), flush=True)
 for line in sys.stdin:
     _, name, _, f = cases[int(line)]
-    best = micros(replayed(name, f), RUNS) / COPIES if DEVICE == "cuda" else micros(f, 1)
+    run, runs, copies = (replayed(name, f), RUNS, COPIES) if DEVICE == "cuda" else (f, 1, 1)
+    micros(run, runs)  # to warm the cache, as we do
+    each = micros(run, runs) / copies
     ctypes.CDLL(None).omp_pause_resource_all(OMP_PAUSE_HARD)  # or its threads would spin during our turn
-    print(best, flush=True)
+    print(each, flush=True)

@@ -63,18 +63,38 @@ func (r Norm) results(b *prim.Builder, in []prim.View) []prim.View {
 // deviationsOf subtracts a rough mean before it squares, so that a large mean costs no accuracy. The pass that sums the squares
 // also finds what that mean is off by. For 16-bit floats any element is near enough, which spares a batch norm a pass.
 func deviationsOf(b *prim.Builder, x prim.View) standardised {
-	var rough prim.View
-	if x.Type.IsHalf() && x.Shape[0] > 1 && x.Count() > 0 {
+	const longRow = 256
+	var rough, excess, squares prim.View
+	switch hasRows := x.Shape[0] > 1 && x.Count() > 0; {
+	case hasRows && x.Type.IsHalf():
 		rough = b.Widen(x.Narrow(0, 0, 1).Narrow(2, 0, 1))
-	} else {
+		excess, squares = momentsAbout(b, x, rough, outerAxes)
+	case hasRows && x.Shape[2] >= longRow:
+		rough, excess, squares = momentsByRows(b, x)
+	default:
 		rough = mean(b, x, outerAxes)
+		excess, squares = momentsAbout(b, x, rough, outerAxes)
 	}
-	deviations := b.Formula(func(v []expr.Value) expr.Value { return v[0].Sub(v[1]) }, x, rough)
-	squares := b.Formula(func(v []expr.Value) expr.Value { return v[0].Do("square") }, deviations)
-	excess := mean(b, deviations, outerAxes)
-	variance := b.Formula(func(v []expr.Value) expr.Value { return v[0].Sub(v[1].Do("square")).Do("max", v[0].Num(0)) },
-		mean(b, squares, outerAxes), excess)
+	variance := b.Formula(func(v []expr.Value) expr.Value { return v[0].Sub(v[1].Do("square")).Do("max", v[0].Num(0)) }, squares, excess)
 	return standardised{variance: variance, rough: rough, excess: excess}
+}
+
+// momentsAbout returns the means of the deviations from a centre, and of their squares.
+func momentsAbout(b *prim.Builder, x, centre prim.View, along []bool) (first, second prim.View) {
+	deviations := b.Formula(func(v []expr.Value) expr.Value { return v[0].Sub(v[1]) }, x, centre)
+	squares := b.Formula(func(v []expr.Value) expr.Value { return v[0].Do("square") }, deviations)
+	return mean(b, deviations, along), mean(b, squares, along)
+}
+
+// momentsByRows reads x once: each row has its own centre, and its moments are then moved to that of its channel.
+func momentsByRows(b *prim.Builder, x prim.View) (centre, first, second prim.View) {
+	alongRows := []bool{false, false, true}
+	own := mean(b, x, alongRows)
+	first, second = momentsAbout(b, x, own, alongRows)
+	centre = mean(b, own, outerAxes)
+	shift := b.Formula(func(v []expr.Value) expr.Value { return v[0].Sub(v[1]) }, own, centre)
+	second = b.Formula(func(v []expr.Value) expr.Value { return v[0].Add(v[0]).Add(v[1]).Mul(v[1]).Add(v[2]) }, first, shift, second)
+	return centre, mean(b, plus(b, first, shift), outerAxes), mean(b, second, outerAxes)
 }
 
 func (s standardised) apply(b *prim.Builder, x prim.View) prim.View {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"slices"
 
+	"github.com/gorgems/gorgems/internal/expr"
 	"github.com/gorgems/gorgems/internal/prim"
 )
 
@@ -27,7 +28,7 @@ func (s *Schedule) planMemory(target Target) {
 				continue
 			}
 			roomiest := roomiestSlot(s.Buffers[b].Bytes(), lastUse[b]-i)
-			if at := s.overwritten(step.Op, v, releases[i]); at >= 0 && s.Slots[s.SlotOf[releases[i][at]]] <= roomiest {
+			if at := s.overwritten(step.Op, v, releases[i], target); at >= 0 && s.Slots[s.SlotOf[releases[i][at]]] <= roomiest {
 				s.SlotOf[b] = s.SlotOf[releases[i][at]]
 				releases[i] = slices.Delete(releases[i], at, at+1)
 			} else {
@@ -44,21 +45,33 @@ func (s *Schedule) planMemory(target Target) {
 
 // overwritten returns the index of a large buffer, among those that are free after a step, whose place a result of the step
 // can take, or -1. That is how the gradient of the logits needs no memory beside them.
-func (s *Schedule) overwritten(op prim.Op, result prim.View, released []prim.Buffer) int {
+func (s *Schedule) overwritten(op prim.Op, result prim.View, released []prim.Buffer, target Target) int {
 	if result.Bytes() <= restingBytes || !s.Covers(result) || s.Owner(result.Buffer) != result.Buffer {
 		return -1
 	}
 	rows, _ := asRows(op)
-	writer := slices.IndexFunc(rows.Parts, func(part prim.Op) bool { return len(part.Writes()) == 1 && part.Writes()[0].Equal(result) })
+	writer := slices.IndexFunc(rows.Parts, func(part prim.Op) bool { return slices.ContainsFunc(part.Writes(), result.Equal) })
 	return slices.IndexFunc(released, func(b prim.Buffer) bool {
 		fits := writer >= 0 && s.SlotOf[b] != NoSlot && s.Buffers[b].Count() == result.Count() && s.Buffers[b].Bytes() == result.Bytes()
 		isIn := func(v prim.View) bool { return s.Owner(v.Buffer) == b }
+		if fits && len(rows.Parts[writer].Writes()) > 1 {
+			fits = target == Host && readsBeforeWriting(rows.Parts[writer].(*prim.Map), result, isIn)
+		}
 		for i, part := range rows.Parts {
 			fits = fits && !slices.ContainsFunc(part.Writes(), isIn) &&
 				!slices.ContainsFunc(part.Reads(), func(v prim.View) bool { return isIn(v) && (i > writer || v.Buffer != b || !s.Covers(v)) })
 		}
 		return fits
 	})
+}
+
+// readsBeforeWriting reports whether a Map is done with some operands once it has computed one of its results.
+func readsBeforeWriting(m *prim.Map, result prim.View, among func(prim.View) bool) bool {
+	p := m.Program.Expanded()
+	isOperand := func(i int) bool { return p.Code[i].Kind == expr.Input && among(m.In[p.Code[i].Bits]) }
+	written := p.Results[slices.IndexFunc(m.Out, result.Equal)]
+	return !slices.ContainsFunc(p.Results, isOperand) &&
+		!slices.ContainsFunc(p.Code[written+1:], func(in expr.Instr) bool { return slices.ContainsFunc(in.Uses(), isOperand) })
 }
 
 // lastUses returns each buffer's last step, or -1.

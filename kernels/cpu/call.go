@@ -55,7 +55,7 @@ func ordered[T, A wide, K key](routine prim.Routine) Routine {
 	case prim.Scan:
 		return scan[T, A](r).run
 	case prim.Product:
-		return productAlong[T, A](r).run
+		return productAlong[T](r).run
 	case prim.ArgMax:
 		return argMax[T](r).run
 	case prim.Sort:

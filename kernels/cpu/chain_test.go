@@ -76,8 +76,8 @@ func TestGridsAndChainsGiveThePortableBits(t *testing.T) {
 // The tail of a ragged row may be computed twice, and the last rows fetch past the guard.
 func TestChainsInPlaceGiveThePortableBits(t *testing.T) {
 	p, _ := expr.Formula(dtype.Float32, 2, func(v []expr.Value) []expr.Value { return []expr.Value{v[0].Mul(v[1]).Neg().Add(v[0])} })
-	r, own, other := rand.New(rand.NewPCG(5, 6)), guarded(t, 1<<21), guarded(t, 1<<12)
-	for _, cols := range []int{17, 33, 70, 250, 1001} {
+	r, own, other := rand.New(rand.NewPCG(5, 6)), guarded(t, 1<<21), guarded(t, 1<<14)
+	for _, cols := range []int{17, 33, 70, 250, 1001, 1100, 3136} {
 		for _, set := range simd.Supported {
 			rows := coldElements/cols + 1
 			operands := []array.Array{rowsAtGuard(r, own, dtype.Float32, rows, cols, 0), rowsAtGuard(r, other, dtype.Float32, rows, cols, 1)}

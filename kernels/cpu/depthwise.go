@@ -79,16 +79,18 @@ type depthwisePass[T scalar.Float] struct {
 	result  grid
 	plane   int
 	filters []T
+	leads   bool // it is the first to write to its cache lines
 }
 
 func (c *conv[T]) asDepthwise(result grid, filters []T) depthwisePass[T] {
-	return depthwisePass[T]{c.inChunksOfPlanes(), result, c.plane, filters}
+	return depthwisePass[T]{c.inChunksOfPlanes(), result, c.plane, filters, false}
 }
 
 // convolveDepthwise has each block do its share of all passes, whose results interleave.
 func convolveDepthwise[T scalar.Float](th *Threads, images []T, passes ...depthwisePass[T]) error {
 	p := &passes[0]
 	shares := p.chunks()
+	p.leads = true
 	return th.over(ceilDiv(p.groups, channelsAtOnce)*shares, len(passes)*channelsAtOnce*p.chunk*p.width*(p.taps/2+1), func(w *worker, block, end int) error {
 		for ; block < end; block++ {
 			for i := range passes {
@@ -104,7 +106,7 @@ func convolveDepthwise[T scalar.Float](th *Threads, images []T, passes ...depthw
 func (p *depthwisePass[T]) convolve(w *worker, images []T, chunk, first int) {
 	d := p.layOut(w, chunk)
 	for channel := first; channel < min(first+channelsAtOnce, p.groups); channel++ {
-		for i := 0; i < len(d.segments) && p.result.col == 1; i++ {
+		for i := 0; i < len(d.segments) && p.leads; i++ {
 			to := p.resultOf(d.segments[i], channel, d.size)
 			simd.Prefetch((*byte)(to.ptr), 0, 1, ceilDiv(d.segments[i].lines*to.row*d.size, cacheLine), 0)
 		}

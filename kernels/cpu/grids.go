@@ -42,13 +42,12 @@ func (k *Map) folds(w *worker, rows, cols int) bool {
 			return false
 		}
 	}
-	group := simd.ChainRows * k.chainers[0].Cols
-	return cols >= group && (cols%group == 0 || w.inPlace() == 0)
+	return cols >= simd.ChainRows*k.chainers[0].Cols
 }
 
 // runFolded takes each long row through a program that is one chain, as if it were many short ones. So it reads the memory in
-// order. The last group may overlap the one before.
-func (k *Map) runFolded(w *worker, rows, cols int, far distance) {
+// order. The last group may overlap the one before, unless the program works in place.
+func (k *Map) runFolded(w *worker, rows, cols int, far distance) error {
 	t := tileOfGrids{cols: k.chainers[0].Cols, chainer: &k.chainers[0], streams: far.streams}
 	if far.cold {
 		t.ahead = tileBytes / (4 * t.cols)
@@ -61,12 +60,19 @@ func (k *Map) runFolded(w *worker, rows, cols int, far distance) {
 		t.rows = groups * simd.ChainRows
 		_ = k.runTile(w, &t) // a chain cannot fail
 	}
-	for row, group := 0, simd.ChainRows*t.cols; row < rows; row++ {
-		if run(row, 0, cols/group); cols%group != 0 {
+	group := simd.ChainRows * t.cols
+	tail := cols % group
+	overlaps := tail > 0 && w.inPlace() == 0
+	for row := range rows {
+		if run(row, 0, cols/group); overlaps {
 			run(row, cols-group, 1)
 		}
 	}
-	clear(w.unfolded)
+	copy(w.grids, w.unfolded)
+	if clear(w.unfolded); tail == 0 || overlaps {
+		return nil
+	}
+	return runTail(w, rows, cols, tail, far)
 }
 
 // inPlace has a bit for each result that is where an operand is.
@@ -93,8 +99,7 @@ func runWhereItLies(w *worker, rows, cols int, far distance) (bool, error) {
 		far.streams &^= w.inPlace()
 	}
 	if w.k.folds(w, rows, cols) {
-		w.k.runFolded(w, rows, cols, far)
-		return true, nil
+		return true, w.k.runFolded(w, rows, cols, far)
 	}
 	first := w.k.gridCols(w, rows, cols)
 	if first == 0 {
@@ -107,7 +112,11 @@ func runGridsAndTail(w *worker, rows, cols, first int, far distance) error {
 	if err := w.k.runGrids(w, rows, first, far); err != nil || first == cols {
 		return err
 	}
-	tail := w.widenTail(cols-first, cols)
+	return runTail(w, rows, cols, w.widenTail(cols-first, cols), far)
+}
+
+// runTail computes the last columns of a block.
+func runTail(w *worker, rows, cols, tail int, far distance) error {
 	for i, g := range w.grids {
 		w.grids[i] = g.from(0, cols-tail, w.k.sizes[i])
 	}

@@ -41,6 +41,7 @@ func MatMul(th *Threads, dst, a, b *array.Array, with Extras) error {
 	defer p.release()
 	p.prepare(&simd.Active, dst, a, b, with.Then)
 	p.panels, p.inOrder, p.bfloat16 = with.Panels, with.InOrder, b.Type == dtype.BFloat16 && with.Panels == nil
+	p.chooseStreams(dst, a, with.Then)
 	return p.run(th, dst, with.Then)
 }
 
@@ -79,6 +80,8 @@ type product struct {
 	then  *Map
 	sides []matrices
 	own   int
+	// streams has a bit for each of its results that bypasses the cache, or without one is 1 if the product does.
+	streams uint
 
 	blockRows, blockCols int
 	down, across         int
@@ -108,6 +111,20 @@ func (p *product) prepare(set *simd.Set, dst, a, b *array.Array, then *Epilogue)
 	}
 	if p.n == 1 {
 		p.transpose()
+	}
+}
+
+// chooseStreams leaves alone a deep product, whose arithmetic hides the reading of what it overwrites.
+func (p *product) chooseStreams(dst, a *array.Array, then *Epilogue) {
+	if p.k > depthBlock || min(p.m, p.n) == 1 || dst.Bytes() < farBytes {
+		return
+	}
+	if then == nil {
+		p.streams = uint(oneIf(outgrowsCache(dst.Bytes(), dst.Bytes()+len(a.Data))))
+		return
+	}
+	for i := range then.Results {
+		p.streams |= uint(oneIf(outgrowsCache(then.Results[i].Bytes(), bytesIn(then.Results)+bytesIn(then.Operands)))) << i
 	}
 }
 
@@ -240,7 +257,10 @@ func (p *product) do(w *worker, block int) error {
 	if b.a = p.locate(&p.a, b.index, b.row, b.term, p.size); p.panels == nil {
 		b.b = p.locate(&p.b, b.index, b.term, b.col, p.sizeInB())
 	}
-	if p.c.ptr == nil {
+	if p.streams != 0 {
+		defer simd.Fence()
+	}
+	if p.c.ptr == nil || p.streams != 0 && p.then == nil {
 		pitch := roundUp(b.cols, cacheLine/p.size)
 		b.passing = b.depth <= depthBlock && b.a.col == 1
 		b.c = grid{w.block.reserve(b.heldRows() * pitch * p.size), pitch, 1}

@@ -217,9 +217,12 @@ func (p *product) fill(packed panels, from grid, depth, cols, width int) {
 	}
 }
 
-// finish takes some rows of the block, which are complete, through the epilogue.
+// finish takes some rows of the block, which are complete, through the epilogue, or past the cache to their place.
 func (b *productBlock) finish(row, rows int) error {
 	if b.then == nil {
+		for i := 0; i < rows && b.streams != 0; i++ {
+			streamRow(b.locate(&b.product.c, b.index, b.row+row+i, b.col, b.size).ptr, b.result(row).at(i, 0, b.size), b.cols*b.size)
+		}
 		return nil
 	}
 	w := b.worker
@@ -231,5 +234,5 @@ func (b *productBlock) finish(row, rows int) error {
 			w.grids[i] = b.locate(&b.sides[i], b.index, b.row+row, b.col, b.then.sizes[i])
 		}
 	}
-	return runBlock(w, rows, b.cols, distance{})
+	return runBlock(w, rows, b.cols, distance{streams: b.streams})
 }

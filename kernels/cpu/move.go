@@ -1,6 +1,7 @@
 package cpu
 
 import (
+	"encoding/binary"
 	"unsafe"
 
 	"github.com/gorgems/gorgems/kernels/internal/simd"
@@ -44,13 +45,16 @@ func copyGrid[T word](dst, src grid, rows, cols int) {
 		transposeGrid[T](dst, src, rows, cols)
 		return
 	}
-	if fill := simd.Active.Fill[size]; fill != nil && dst.col == 1 && src.col == 0 && rows > 0 && cols*size >= simd.FillBytes {
+	if fill := simd.Active.Fill[size]; fill != nil && dst.col == 1 && src.col == 0 && rows > 0 && cols*size >= simd.FillBytes && cols*size < longFill {
 		fill((*byte)(dst.ptr), (*byte)(src.ptr), rows, cols*size, dst.row*size, src.row*size)
 		return
 	}
 	if dst.col == 1 && dst.row == cols && src.col == 1 && src.row == 0 {
 		to := unsafe.Slice((*T)(dst.ptr), rows*cols)
 		repeat(to, copy(to, unsafe.Slice((*T)(src.ptr), cols)))
+		return
+	}
+	if size == 4 && copyByMasks(dst, src, rows, cols) {
 		return
 	}
 	if bytes := cols * size; simd.Active.Copy != nil && dst.col == 1 && src.col == 1 && rows > 0 && bytes >= simd.FillBytes && bytes <= fewBytes {
@@ -78,13 +82,13 @@ func element[T any](first *T, index int) *T {
 
 func copyStrided[T word](dst, src *T, count, dstStep, srcStep int) {
 	to, from := 0, 0
-	for ; dstStep == 1 && srcStep == 2 && count >= 4; count, to, from = count-4, to+4, from+8 { // as a stride of 2 needs
-		d, s := (*[4]T)(unsafe.Pointer(element(dst, to))), (*[7]T)(unsafe.Pointer(element(src, from)))
-		d[0], d[1], d[2], d[3] = s[0], s[2], s[4], s[6]
-	}
-	for ; dstStep == 2 && srcStep == 1 && count >= 4; count, to, from = count-4, to+8, from+4 {
+	for ; dstStep == 2 && srcStep == 1 && count >= 4; count, to, from = count-4, to+8, from+4 { // as a stride of 2 needs
 		d, s := (*[7]T)(unsafe.Pointer(element(dst, to))), (*[4]T)(unsafe.Pointer(element(src, from)))
 		d[0], d[2], d[4], d[6] = s[0], s[1], s[2], s[3]
+	}
+	for ; dstStep == 1 && count >= 4; count, to, from = count-4, to+4, from+4*srcStep {
+		d := (*[4]T)(unsafe.Pointer(element(dst, to)))
+		d[0], d[1], d[2], d[3] = *element(src, from), *element(src, from+srcStep), *element(src, from+2*srcStep), *element(src, from+3*srcStep)
 	}
 	for ; count > 0; count, to, from = count-1, to+dstStep, from+srcStep {
 		*element(dst, to) = *element(src, from)
@@ -132,6 +136,9 @@ func gatherFar(dst, src grid, rows, cols, size int) {
 	}
 }
 
+// longFill is the bytes from which simd.Repeat makes up for its slow start.
+const longFill = 4096
+
 func fill[T word](to []T, v T) {
 	if v == 0 {
 		clear(to)
@@ -141,7 +148,13 @@ func fill[T word](to []T, v T) {
 	for i := range head {
 		head[i] = v
 	}
-	repeat(to, len(head))
+	size := int(unsafe.Sizeof(v))
+	if len(to)*size < longFill {
+		repeat(to, len(head))
+		return
+	}
+	simd.Repeat(bytesAt(&to[0]), binary.NativeEndian.Uint64(unsafe.Slice(bytesAt(&to[0]), 8)), len(to)*size/8)
+	copy(to[len(to)-len(head):], head)
 }
 
 // repeat fills a slice with its first elements.

@@ -46,20 +46,28 @@ type batch struct {
 
 type share struct {
 	first, count int64 // of its blocks
-	taken        atomic.Int64
-	_            [cacheLine - 24]byte
+	// taken counts those that are gone from its start, and in the high half those from its end.
+	taken atomic.Int64
+	_     [cacheLine - 24]byte
 }
 
-// take claims the next blocks, if there are any. That waits for all of a thread's stores, so it claims several while many are left.
-func (s *share) take() (first, end int) {
-	const part, most = 8, 16
-	left := s.count - s.taken.Load()
-	if left <= 0 {
+// take claims some blocks, if there are any. That waits for all of a thread's stores, so it claims several while many are left.
+// Other threads than the owner take from the end, so that from run to run few blocks move between caches.
+func (s *share) take(isOwner bool) (first, end int) {
+	const part, most, half = 8, 16, 32
+	left := func(taken int64) (first, end int64) { return taken & (1<<half - 1), s.count - taken>>half }
+	from, to := left(s.taken.Load())
+	if from >= to {
 		return 0, 0
 	}
-	count := min(left/part+1, most)
-	taken := s.taken.Add(count)
-	return int(s.first + taken - count), int(s.first + min(taken, s.count))
+	if count := min((to-from)/part+1, most); isOwner {
+		from, to = left(s.taken.Add(count) - count)
+		to = min(to, from+count)
+	} else {
+		from, to = left(s.taken.Add(count<<half) - count<<half)
+		from = max(from, to-count)
+	}
+	return int(s.first + from), int(s.first + to)
 }
 
 type helper struct {
@@ -203,7 +211,7 @@ func (b *batch) work(first int) {
 	defer w.release()
 	for i := range b.shares {
 		s := &b.shares[(first+i)%len(b.shares)]
-		for block, end := s.take(); block < end; block, end = s.take() {
+		for block, end := s.take(i == 0); block < end; block, end = s.take(i == 0) {
 			for ; block < end; block++ {
 				if err := b.threads.do(b.task, w, block); err != nil {
 					b.err.CompareAndSwap(nil, new(err))

@@ -2,7 +2,6 @@ package cpu
 
 import (
 	"math"
-	"unsafe"
 
 	"github.com/gorgems/gorgems/internal/array"
 	"github.com/gorgems/gorgems/internal/prim"
@@ -133,68 +132,6 @@ func (s scan[T, A]) maxima(dst, src []T, indices []int64, at, step, cols int) {
 			}
 		}
 	}
-}
-
-// productAlong multiplies in T, as PyTorch does.
-type productAlong[T, A wide] prim.Product
-
-var multipliers = steppers("mul")
-
-func (p productAlong[T, A]) run(th *Threads, _ *Workspace, out, in []array.Array) error {
-	dst, src, multiply := array.Elements[T](&out[0]), array.Elements[T](&in[0]), multipliers()[in[0].Type]
-	if p.Inner > 1 {
-		return byColumns(th, p.Extents, 1, func(w *worker, at, result, cols int) {
-			copy(dst[result:][:cols], src[at:])
-			for row := 1; row < p.Length; row++ {
-				accumulate(w, multiply, dst[result:][:cols], src[at+row*p.Inner:])
-			}
-		})
-	}
-	const mostRows = 16
-	each := min(ceilDiv(blockSize, p.Length), mostRows)
-	return th.over(ceilDiv(p.Outer, each), each*p.Length, func(w *worker, block, end int) error {
-		for row := block * each; row < min(end*each, p.Outer); row += each {
-			var room [mostRows]A
-			totals := room[:min(each, p.Outer-row)]
-			for i := range totals {
-				totals[i] = 1
-			}
-			for at := 0; at < p.Length; at += blockSize {
-				p.fold(w, multiply, totals, grid{unsafe.Pointer(&src[row*p.Length+at]), p.Length, 1}, min(blockSize, p.Length-at))
-			}
-			for i, total := range totals {
-				dst[row+i] = T(total)
-			}
-		}
-		return nil
-	})
-}
-
-// fold multiplies each total by a row. The vector kernel multiplies the halves of all rows, for as long as they fill it.
-func (productAlong[T, A]) fold(w *worker, multiply *step, totals []A, rows grid, length int) {
-	const unit = 16
-	size, halves := multiply.size, grid{unsafe.Pointer(&room[T](&w.edge, len(totals)*length)[0]), length / 2, 1}
-	for half := 0; length > 0; length, rows = half, halves {
-		half = length / 2 &^ (unit - 1)
-		for i := 0; i < len(totals) && length > 2*half; i++ {
-			totals[i] *= productOf[T, A](rowOf[T](rows, i, length)[2*half:])
-		}
-		if vector := &multiply.vector; half > 0 && vector.Grid != nil && half%vector.Lanes == 0 {
-			vector.Grid((*byte)(halves.ptr), (*byte)(rows.ptr), (*byte)(rows.at(0, half, size)), len(totals), half/vector.Lanes, halves.row*size, rows.row*size, rows.row*size, 1, 1)
-			continue
-		}
-		for i := 0; i < len(totals) && half > 0; i++ {
-			combine(w, multiply, rowOf[T](halves, i, half), rowOf[T](rows, i, half), rowOf[T](rows, i, length)[half:])
-		}
-	}
-}
-
-func productOf[T, A wide](x []T) A {
-	total := A(1)
-	for _, v := range x {
-		total *= A(v)
-	}
-	return total
 }
 
 type argMax[T wide] prim.ArgMax

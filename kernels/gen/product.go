@@ -43,7 +43,6 @@ func (s instructionSet) tileSymbol(bits int, t tile) string {
 }
 
 func (s instructionSet) dotsSymbol(bits int) string { return fmt.Sprint(s.name, "DotsFloat", bits) }
-func sumsSymbol(bits int) string                    { return fmt.Sprint("sums", bits) }
 func fillSymbol(bits int) string                    { return fmt.Sprint("fill", bits) }
 func spreadSymbol(bytes int) string                 { return fmt.Sprint("spread", bytes) }
 func transposeSymbol(bits int) string               { return fmt.Sprint("transpose", bits) }
@@ -55,7 +54,7 @@ type productEmitter interface {
 	dots(set instructionSet, bits int)
 	transform(set instructionSet, t transform)
 	// All sets of an architecture share these.
-	sums(bits int)
+	total(t total, bits int)
 	fill(bits int)
 	copyRows()
 	spread(bytes int)
@@ -130,11 +129,12 @@ func (f *goFile) copiers(width int) {
 }
 
 func (f *goFile) reducers(width int) {
-	f.field("Sums: [9]Sums", floatWidths, func(bits int) string {
-		f.e.sums(bits)
-		return fmt.Sprint(bits/8, ": ", f.declare(sumsSymbol(bits), sumsSignature,
-			"for i := range rows { dst[i] = Σ src[i][:length] }"))
-	})
+	for _, t := range totals {
+		f.field(t.field+": [9]Sums", floatWidths, func(bits int) string {
+			f.e.total(t, bits)
+			return fmt.Sprint(bits/8, ": ", f.declare(t.symbol(bits), totalSignature, "for i := range rows { dst[i] = %s src[i][:length] }", t.sign))
+		})
+	}
 	f.field("Pool: map[int]Pool", poolStrides, func(stride int) string {
 		f.e.pool(stride)
 		return fmt.Sprintf("%d: {%s, %d}", stride, f.declare(poolSymbol(stride), poolSignature,
@@ -171,7 +171,11 @@ func (f *goFile) product(set instructionSet, bits, shared int) {
 		"for i := range %d { for j := range %d * vectors { sums[i][j%%%[2]d] += a[i][j] * x[j] } }, from sums of zero", dotRows, lanes),
 		columnsSymbol(bits), columnGroups*shared*8/bits)
 	if x, isX86 := f.e.(x86Products); isX86 {
-		f.taps(x, set, bits)
+		if f.taps(x, set, bits); set.width == 64 && bits == 32 {
+			x.maskedCopy()
+			fmt.Fprintf(&f.tables, "CopyByMasks: %s,\n", f.declare(maskedCopySymbol, maskedCopySignature,
+				"for r := range rows { for v := range whole + 1 { for i := range dstMask { dst[r][v][i] = src[r][v][lanes[i]] } } }"))
+		}
 	}
 	if bits == 32 {
 		f.e.dots(set, 16)

@@ -30,9 +30,20 @@ type Product struct {
 	// Taps weighs shifted copies of src, and TapDots adds to Lanes sums for the gradient of each weight. Their offsets count
 	// elements, and a group is TapVectors. Only x86 has them.
 	Taps, TapDots func(dst, src, factors *byte, offsets *int, taps, groups int)
+	// CopyByMasks copies rows of some whole vectors, which may be none, and a last one with masks of its own. Only AVX-512 has it, for float32.
+	CopyByMasks func(dst, src, maskedCopy *byte, rows, whole, dstPitch, srcPitch, lastDstMask, lastSrcMask int)
 	// The portable set has none of these, and float64 no transforms.
 	Columns                               Columns
 	SpreadTiles, GatherTiles, UnfoldTiles Transform
+}
+
+// MaskLanes is how many elements a vector of a MaskedCopy spans.
+const MaskLanes = 16
+
+// MaskedCopy says which lane of the source each lane gets, which ones are written and read, and how far the next vector is.
+type MaskedCopy struct {
+	Lanes                                [MaskLanes]int32
+	DstMask, SrcMask, DstBytes, SrcBytes int
 }
 
 // Columns is a Tile of one row, with its bits, for a b whose columns are contiguous and have some chunks.
@@ -62,7 +73,9 @@ type Movers struct {
 	Transpose [9]Transpose
 	Fill      [9]Fill
 	Sums      [9]Sums
-	Choose    [9]Choose
+	// RowProducts multiply in the order in which Sums add.
+	RowProducts [9]Sums
+	Choose      [9]Choose
 	// Pool is indexed by the stride.
 	Pool           map[int]Pool
 	Blend          Blend

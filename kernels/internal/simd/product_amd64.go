@@ -5,18 +5,19 @@
 package simd
 
 var movers = Movers{
-	Spread:    map[int]Spread{32: spread32, 64: spread64, 128: spread128},
-	Transpose: [9]Transpose{4: {transpose32, 8}, 8: {transpose64, 4}},
-	Fill:      [9]Fill{4: fill32, 8: fill64},
-	Choose:    [9]Choose{1: {choose8, 32}, 2: {choose16, 16}, 4: {choose32, 8}, 8: {choose64, 4}},
-	Copy:      copyRows,
-	Sums:      [9]Sums{4: sums32, 8: sums64},
-	Pool:      map[int]Pool{1: {poolStride1, 8}, 2: {poolStride2, 8}},
-	Blend:     Blend{blend32, 32},
-	Maxima:    maxima32,
-	Minima:    minima32,
-	Permute:   permute32,
-	Philox:    philox,
+	Spread:      map[int]Spread{32: spread32, 64: spread64, 128: spread128},
+	Transpose:   [9]Transpose{4: {transpose32, 8}, 8: {transpose64, 4}},
+	Fill:        [9]Fill{4: fill32, 8: fill64},
+	Choose:      [9]Choose{1: {choose8, 32}, 2: {choose16, 16}, 4: {choose32, 8}, 8: {choose64, 4}},
+	Copy:        copyRows,
+	Sums:        [9]Sums{4: sums32, 8: sums64},
+	RowProducts: [9]Sums{4: rowProducts32, 8: rowProducts64},
+	Pool:        map[int]Pool{1: {poolStride1, 8}, 2: {poolStride2, 8}},
+	Blend:       Blend{blend32, 32},
+	Maxima:      maxima32,
+	Minima:      minima32,
+	Permute:     permute32,
+	Philox:      philox,
 }
 
 var avx2Products = [9]Product{
@@ -66,6 +67,7 @@ var avx512Products = [9]Product{
 	4: {Lanes: 16, Dots: avx512DotsFloat32,
 		Columns: Columns{columns32, 16},
 		Taps:    avx512TapsFloat32, TapDots: avx512TapDotsFloat32,
+		CopyByMasks:  avx512CopyByMasks,
 		BFloat16Dots: avx512DotsFloat16,
 		SpreadTiles:  avx512WinogradSpread,
 		GatherTiles:  avx512WinogradGather,
@@ -198,6 +200,16 @@ func sums32(dst, src *byte, rows, length, dstPitch, srcPitch int)
 //
 //go:noescape
 func sums64(dst, src *byte, rows, length, dstPitch, srcPitch int)
+
+// for i := range rows { dst[i] = Π src[i][:length] }
+//
+//go:noescape
+func rowProducts32(dst, src *byte, rows, length, dstPitch, srcPitch int)
+
+// for i := range rows { dst[i] = Π src[i][:length] }
+//
+//go:noescape
+func rowProducts64(dst, src *byte, rows, length, dstPitch, srcPitch int)
 
 // for i := range 8 * groups { largest[i], taps[i] = max and first argmax of src[1*i+offsets[:count]] }
 //
@@ -438,6 +450,11 @@ func avx512TapsFloat32(dst, src, factors *byte, offsets *int, taps, groups int)
 //
 //go:noescape
 func avx512TapDotsFloat32(dst, src, factors *byte, offsets *int, taps, groups int)
+
+// for r := range rows { for v := range whole + 1 { for i := range dstMask { dst[r][v][i] = src[r][v][lanes[i]] } } }
+//
+//go:noescape
+func avx512CopyByMasks(dst, src, maskedCopy *byte, rows, whole, dstPitch, srcPitch, lastDstMask, lastSrcMask int)
 
 // avx512DotsFloat32, for an a of bfloat16
 //

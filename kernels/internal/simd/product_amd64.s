@@ -454,23 +454,26 @@ test:
 	RET
 
 // func sums32(dst *byte, src *byte, rows int, length int, dstPitch int, srcPitch int)
-// Requires: AVX, MMX+
+// Requires: AVX, AVX2, MMX+
 TEXT ·sums32(SB), NOSPLIT, $0-48
-	MOVQ dst+0(FP), AX
-	MOVQ src+8(FP), CX
-	MOVQ length+24(FP), DX
-	MOVQ dstPitch+32(FP), BX
-	MOVQ srcPitch+40(FP), SI
-	MOVQ rows+16(FP), R9
+	MOVQ         dst+0(FP), AX
+	MOVQ         src+8(FP), CX
+	MOVQ         length+24(FP), DX
+	MOVQ         dstPitch+32(FP), BX
+	MOVQ         srcPitch+40(FP), SI
+	MOVQ         $0x0000000000000000, DI
+	VMOVQ        DI, X3
+	VPBROADCASTQ X3, Y3
+	MOVQ         rows+16(FP), R9
 
 row:
-	VXORPS Y0, Y0, Y0
-	VXORPS Y1, Y1, Y1
-	VXORPS Y2, Y2, Y2
-	MOVQ   CX, DI
-	MOVQ   DX, R8
-	CMPQ   R8, $0x40
-	JL     groupsDone
+	VMOVAPS Y3, Y0
+	VMOVAPS Y3, Y1
+	VMOVAPS Y3, Y2
+	MOVQ    CX, DI
+	MOVQ    DX, R8
+	CMPQ    R8, $0x40
+	JL      groupsDone
 
 groups:
 	PREFETCHT0 4096(DI)
@@ -532,25 +535,28 @@ elementDone:
 	RET
 
 // func sums64(dst *byte, src *byte, rows int, length int, dstPitch int, srcPitch int)
-// Requires: AVX, MMX+
+// Requires: AVX, AVX2, MMX+
 TEXT ·sums64(SB), NOSPLIT, $0-48
-	MOVQ dst+0(FP), AX
-	MOVQ src+8(FP), CX
-	MOVQ length+24(FP), DX
-	MOVQ dstPitch+32(FP), BX
-	MOVQ srcPitch+40(FP), SI
-	MOVQ rows+16(FP), R9
+	MOVQ         dst+0(FP), AX
+	MOVQ         src+8(FP), CX
+	MOVQ         length+24(FP), DX
+	MOVQ         dstPitch+32(FP), BX
+	MOVQ         srcPitch+40(FP), SI
+	MOVQ         $0x0000000000000000, DI
+	VMOVQ        DI, X5
+	VPBROADCASTQ X5, Y5
+	MOVQ         rows+16(FP), R9
 
 row:
-	VXORPS Y0, Y0, Y0
-	VXORPS Y1, Y1, Y1
-	VXORPS Y2, Y2, Y2
-	VXORPS Y3, Y3, Y3
-	VXORPS Y4, Y4, Y4
-	MOVQ   CX, DI
-	MOVQ   DX, R8
-	CMPQ   R8, $0x40
-	JL     groupsDone
+	VMOVAPS Y5, Y0
+	VMOVAPS Y5, Y1
+	VMOVAPS Y5, Y2
+	VMOVAPS Y5, Y3
+	VMOVAPS Y5, Y4
+	MOVQ    CX, DI
+	MOVQ    DX, R8
+	CMPQ    R8, $0x40
+	JL      groupsDone
 
 groups:
 	PREFETCHT0 4096(DI)
@@ -618,6 +624,185 @@ elementDone:
 	VMOVHLPS     X0, X0, X1
 	VADDPD       X1, X0, X0
 	VADDSD       X4, X0, X4
+	VMOVSD       X4, (AX)
+	ADDQ         BX, AX
+	ADDQ         SI, CX
+	DECQ         R9
+	JNZ          row
+	VZEROUPPER
+	RET
+
+// func rowProducts32(dst *byte, src *byte, rows int, length int, dstPitch int, srcPitch int)
+// Requires: AVX, AVX2, MMX+
+TEXT ·rowProducts32(SB), NOSPLIT, $0-48
+	MOVQ         dst+0(FP), AX
+	MOVQ         src+8(FP), CX
+	MOVQ         length+24(FP), DX
+	MOVQ         dstPitch+32(FP), BX
+	MOVQ         srcPitch+40(FP), SI
+	MOVQ         $0x3f8000003f800000, DI
+	VMOVQ        DI, X3
+	VPBROADCASTQ X3, Y3
+	MOVQ         rows+16(FP), R9
+
+row:
+	VMOVAPS Y3, Y0
+	VMOVAPS Y3, Y1
+	VMOVAPS Y3, Y2
+	MOVQ    CX, DI
+	MOVQ    DX, R8
+	CMPQ    R8, $0x40
+	JL      groupsDone
+
+groups:
+	PREFETCHT0 4096(DI)
+	VMULPS     (DI), Y0, Y0
+	VMULPS     32(DI), Y1, Y1
+	PREFETCHT0 4160(DI)
+	VMULPS     64(DI), Y0, Y0
+	VMULPS     96(DI), Y1, Y1
+	PREFETCHT0 4224(DI)
+	VMULPS     128(DI), Y0, Y0
+	VMULPS     160(DI), Y1, Y1
+	PREFETCHT0 4288(DI)
+	VMULPS     192(DI), Y0, Y0
+	VMULPS     224(DI), Y1, Y1
+	ADDQ       $0x00000100, DI
+	SUBQ       $0x40, R8
+	CMPQ       R8, $0x40
+	JGE        groups
+
+groupsDone:
+	CMPQ R8, $0x10
+	JL   groupDone
+
+group:
+	PREFETCHT0 4096(DI)
+	VMULPS     (DI), Y0, Y0
+	VMULPS     32(DI), Y1, Y1
+	ADDQ       $0x00000040, DI
+	SUBQ       $0x10, R8
+	CMPQ       R8, $0x10
+	JGE        group
+
+groupDone:
+	CMPQ R8, $0x01
+	JL   elementDone
+
+element:
+	VMULSS (DI), X2, X2
+	ADDQ   $0x00000004, DI
+	SUBQ   $0x01, R8
+	CMPQ   R8, $0x01
+	JGE    element
+
+elementDone:
+	VMULPS       Y1, Y0, Y0
+	VEXTRACTF128 $0x01, Y0, X1
+	VMULPS       X1, X0, X0
+	VMOVHLPS     X0, X0, X1
+	VMULPS       X1, X0, X0
+	VMOVSHDUP    X0, X1
+	VMULPS       X1, X0, X0
+	VMULSS       X2, X0, X2
+	VMOVSS       X2, (AX)
+	ADDQ         BX, AX
+	ADDQ         SI, CX
+	DECQ         R9
+	JNZ          row
+	VZEROUPPER
+	RET
+
+// func rowProducts64(dst *byte, src *byte, rows int, length int, dstPitch int, srcPitch int)
+// Requires: AVX, AVX2, MMX+
+TEXT ·rowProducts64(SB), NOSPLIT, $0-48
+	MOVQ         dst+0(FP), AX
+	MOVQ         src+8(FP), CX
+	MOVQ         length+24(FP), DX
+	MOVQ         dstPitch+32(FP), BX
+	MOVQ         srcPitch+40(FP), SI
+	MOVQ         $0x3ff0000000000000, DI
+	VMOVQ        DI, X5
+	VPBROADCASTQ X5, Y5
+	MOVQ         rows+16(FP), R9
+
+row:
+	VMOVAPS Y5, Y0
+	VMOVAPS Y5, Y1
+	VMOVAPS Y5, Y2
+	VMOVAPS Y5, Y3
+	VMOVAPS Y5, Y4
+	MOVQ    CX, DI
+	MOVQ    DX, R8
+	CMPQ    R8, $0x40
+	JL      groupsDone
+
+groups:
+	PREFETCHT0 4096(DI)
+	VMULPD     (DI), Y0, Y0
+	VMULPD     32(DI), Y1, Y1
+	PREFETCHT0 4160(DI)
+	VMULPD     64(DI), Y2, Y2
+	VMULPD     96(DI), Y3, Y3
+	PREFETCHT0 4224(DI)
+	VMULPD     128(DI), Y0, Y0
+	VMULPD     160(DI), Y1, Y1
+	PREFETCHT0 4288(DI)
+	VMULPD     192(DI), Y2, Y2
+	VMULPD     224(DI), Y3, Y3
+	PREFETCHT0 4352(DI)
+	VMULPD     256(DI), Y0, Y0
+	VMULPD     288(DI), Y1, Y1
+	PREFETCHT0 4416(DI)
+	VMULPD     320(DI), Y2, Y2
+	VMULPD     352(DI), Y3, Y3
+	PREFETCHT0 4480(DI)
+	VMULPD     384(DI), Y0, Y0
+	VMULPD     416(DI), Y1, Y1
+	PREFETCHT0 4544(DI)
+	VMULPD     448(DI), Y2, Y2
+	VMULPD     480(DI), Y3, Y3
+	ADDQ       $0x00000200, DI
+	SUBQ       $0x40, R8
+	CMPQ       R8, $0x40
+	JGE        groups
+
+groupsDone:
+	CMPQ R8, $0x10
+	JL   groupDone
+
+group:
+	PREFETCHT0 4096(DI)
+	VMULPD     (DI), Y0, Y0
+	VMULPD     32(DI), Y1, Y1
+	PREFETCHT0 4160(DI)
+	VMULPD     64(DI), Y2, Y2
+	VMULPD     96(DI), Y3, Y3
+	ADDQ       $0x00000080, DI
+	SUBQ       $0x10, R8
+	CMPQ       R8, $0x10
+	JGE        group
+
+groupDone:
+	CMPQ R8, $0x01
+	JL   elementDone
+
+element:
+	VMULSD (DI), X4, X4
+	ADDQ   $0x00000008, DI
+	SUBQ   $0x01, R8
+	CMPQ   R8, $0x01
+	JGE    element
+
+elementDone:
+	VMULPD       Y2, Y0, Y0
+	VMULPD       Y3, Y1, Y1
+	VMULPD       Y1, Y0, Y0
+	VEXTRACTF128 $0x01, Y0, X1
+	VMULPD       X1, X0, X0
+	VMOVHLPS     X0, X0, X1
+	VMULPD       X1, X0, X0
+	VMULSD       X4, X0, X4
 	VMOVSD       X4, (AX)
 	ADDQ         BX, AX
 	ADDQ         SI, CX
@@ -5537,6 +5722,50 @@ group:
 	ADDQ        $0x40, AX
 	DECQ        BX
 	JNZ         tap
+	VZEROUPPER
+	RET
+
+// func avx512CopyByMasks(dst *byte, src *byte, maskedCopy *byte, rows int, whole int, dstPitch int, srcPitch int, lastDstMask int, lastSrcMask int)
+// Requires: AVX, AVX512BW, AVX512F
+TEXT ·avx512CopyByMasks(SB), NOSPLIT, $0-72
+	MOVQ    dst+0(FP), AX
+	MOVQ    src+8(FP), CX
+	MOVQ    maskedCopy+16(FP), DX
+	MOVQ    lastDstMask+56(FP), BX
+	MOVQ    lastSrcMask+64(FP), SI
+	KMOVQ   64(DX), K1
+	KMOVQ   72(DX), K2
+	KMOVQ   BX, K3
+	KMOVQ   SI, K4
+	VMOVUPS (DX), Z1
+	MOVQ    rows+24(FP), BX
+
+row:
+	MOVQ  whole+32(FP), R8
+	MOVQ  AX, SI
+	MOVQ  CX, DI
+	TESTQ R8, R8
+	JZ    last
+
+whole:
+	VMOVUPS.Z (DI), K2, Z0
+	VPERMPS   Z0, Z1, Z0
+	VMOVUPS   Z0, K1, (SI)
+	ADDQ      80(DX), SI
+	ADDQ      88(DX), DI
+	DECQ      R8
+	JNZ       whole
+
+last:
+	VMOVUPS.Z (DI), K4, Z0
+	VPERMPS   Z0, Z1, Z0
+	VMOVUPS   Z0, K3, (SI)
+	MOVQ      dstPitch+40(FP), SI
+	ADDQ      SI, AX
+	MOVQ      srcPitch+48(FP), SI
+	ADDQ      SI, CX
+	DECQ      BX
+	JNZ       row
 	VZEROUPPER
 	RET
 

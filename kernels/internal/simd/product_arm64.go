@@ -5,16 +5,17 @@
 package simd
 
 var movers = Movers{
-	Spread:    map[int]Spread{32: spread32, 64: spread64, 128: spread128},
-	Transpose: [9]Transpose{4: {transpose32, 4}, 8: {transpose64, 2}},
-	Fill:      [9]Fill{4: fill32, 8: fill64},
-	Choose:    [9]Choose{1: {choose8, 16}, 2: {choose16, 8}, 4: {choose32, 4}, 8: {choose64, 2}},
-	Copy:      copyRows,
-	Sums:      [9]Sums{4: sums32, 8: sums64},
-	Pool:      map[int]Pool{1: {poolStride1, 4}, 2: {poolStride2, 4}},
-	Blend:     Blend{blend32, 16},
-	Maxima:    maxima32,
-	Minima:    minima32,
+	Spread:      map[int]Spread{32: spread32, 64: spread64, 128: spread128},
+	Transpose:   [9]Transpose{4: {transpose32, 4}, 8: {transpose64, 2}},
+	Fill:        [9]Fill{4: fill32, 8: fill64},
+	Choose:      [9]Choose{1: {choose8, 16}, 2: {choose16, 8}, 4: {choose32, 4}, 8: {choose64, 2}},
+	Copy:        copyRows,
+	Sums:        [9]Sums{4: sums32, 8: sums64},
+	RowProducts: [9]Sums{4: rowProducts32, 8: rowProducts64},
+	Pool:        map[int]Pool{1: {poolStride1, 4}, 2: {poolStride2, 4}},
+	Blend:       Blend{blend32, 16},
+	Maxima:      maxima32,
+	Minima:      minima32,
 }
 
 var neonProducts = [9]Product{
@@ -127,6 +128,16 @@ func sums32(dst, src *byte, rows, length, dstPitch, srcPitch int)
 //
 //go:noescape
 func sums64(dst, src *byte, rows, length, dstPitch, srcPitch int)
+
+// for i := range rows { dst[i] = Π src[i][:length] }
+//
+//go:noescape
+func rowProducts32(dst, src *byte, rows, length, dstPitch, srcPitch int)
+
+// for i := range rows { dst[i] = Π src[i][:length] }
+//
+//go:noescape
+func rowProducts64(dst, src *byte, rows, length, dstPitch, srcPitch int)
 
 // for i := range 4 * groups { largest[i], taps[i] = max and first argmax of src[1*i+offsets[:count]] }
 //

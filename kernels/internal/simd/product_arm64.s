@@ -334,12 +334,13 @@ TEXT ·sums32(SB), NOSPLIT, $0-48
 	MOVD length+24(FP), R3
 	MOVD dstPitch+32(FP), R4
 	MOVD srcPitch+40(FP), R5
+	MOVD $0x0, R8
 row:
-	VMOVI $0, V0.B16
-	VMOVI $0, V1.B16
-	VMOVI $0, V2.B16
-	VMOVI $0, V3.B16
-	VMOVI $0, V4.B16
+	VDUP R8, V0.D2
+	VDUP R8, V1.D2
+	VDUP R8, V2.D2
+	VDUP R8, V3.D2
+	VDUP R8, V4.D2
 	MOVD R1, R6
 	MOVD R3, R7
 	B groupTest
@@ -387,16 +388,17 @@ TEXT ·sums64(SB), NOSPLIT, $0-48
 	MOVD length+24(FP), R3
 	MOVD dstPitch+32(FP), R4
 	MOVD srcPitch+40(FP), R5
+	MOVD $0x0, R8
 row:
-	VMOVI $0, V0.B16
-	VMOVI $0, V1.B16
-	VMOVI $0, V2.B16
-	VMOVI $0, V3.B16
-	VMOVI $0, V4.B16
-	VMOVI $0, V5.B16
-	VMOVI $0, V6.B16
-	VMOVI $0, V7.B16
-	VMOVI $0, V8.B16
+	VDUP R8, V0.D2
+	VDUP R8, V1.D2
+	VDUP R8, V2.D2
+	VDUP R8, V3.D2
+	VDUP R8, V4.D2
+	VDUP R8, V5.D2
+	VDUP R8, V6.D2
+	VDUP R8, V7.D2
+	VDUP R8, V8.D2
 	MOVD R1, R6
 	MOVD R3, R7
 	B groupTest
@@ -439,6 +441,128 @@ elementTest:
 	VEXT $8, V0.B16, V0.B16, V1.B16
 	WORD $0x4e61d400 // FADD V0, V0, V1
 	FADDD F8, F0
+	FMOVD F0, (R0)
+	ADD R4, R0
+	ADD R5, R1
+	SUBS $1, R2
+	BNE row
+	RET
+
+// func rowProducts32(dst, src *byte, rows, length, dstPitch, srcPitch int)
+TEXT ·rowProducts32(SB), NOSPLIT, $0-48
+	MOVD dst+0(FP), R0
+	MOVD src+8(FP), R1
+	MOVD rows+16(FP), R2
+	MOVD length+24(FP), R3
+	MOVD dstPitch+32(FP), R4
+	MOVD srcPitch+40(FP), R5
+	MOVD $0x3f8000003f800000, R8
+row:
+	VDUP R8, V0.D2
+	VDUP R8, V1.D2
+	VDUP R8, V2.D2
+	VDUP R8, V3.D2
+	VDUP R8, V4.D2
+	MOVD R1, R6
+	MOVD R3, R7
+	B groupTest
+group:
+	FMOVQ.P 16(R6), F5
+	WORD $0x6e25dc00 // FMUL V0, V0, V5
+	FMOVQ.P 16(R6), F6
+	WORD $0x6e26dc21 // FMUL V1, V1, V6
+	FMOVQ.P 16(R6), F7
+	WORD $0x6e27dc42 // FMUL V2, V2, V7
+	FMOVQ.P 16(R6), F8
+	WORD $0x6e28dc63 // FMUL V3, V3, V8
+	SUB $16, R7
+groupTest:
+	CMP $16, R7
+	BGE group
+	B elementTest
+element:
+	FMOVS.P 4(R6), F5
+	FMULS F5, F4
+	SUB $1, R7
+elementTest:
+	CMP $1, R7
+	BGE element
+	WORD $0x6e22dc00 // FMUL V0, V0, V2
+	WORD $0x6e23dc21 // FMUL V1, V1, V3
+	WORD $0x6e21dc00 // FMUL V0, V0, V1
+	VEXT $8, V0.B16, V0.B16, V1.B16
+	WORD $0x6e21dc00 // FMUL V0, V0, V1
+	VEXT $4, V0.B16, V0.B16, V1.B16
+	WORD $0x6e21dc00 // FMUL V0, V0, V1
+	FMULS F4, F0
+	FMOVS F0, (R0)
+	ADD R4, R0
+	ADD R5, R1
+	SUBS $1, R2
+	BNE row
+	RET
+
+// func rowProducts64(dst, src *byte, rows, length, dstPitch, srcPitch int)
+TEXT ·rowProducts64(SB), NOSPLIT, $0-48
+	MOVD dst+0(FP), R0
+	MOVD src+8(FP), R1
+	MOVD rows+16(FP), R2
+	MOVD length+24(FP), R3
+	MOVD dstPitch+32(FP), R4
+	MOVD srcPitch+40(FP), R5
+	MOVD $0x3ff0000000000000, R8
+row:
+	VDUP R8, V0.D2
+	VDUP R8, V1.D2
+	VDUP R8, V2.D2
+	VDUP R8, V3.D2
+	VDUP R8, V4.D2
+	VDUP R8, V5.D2
+	VDUP R8, V6.D2
+	VDUP R8, V7.D2
+	VDUP R8, V8.D2
+	MOVD R1, R6
+	MOVD R3, R7
+	B groupTest
+group:
+	FMOVQ.P 16(R6), F9
+	WORD $0x6e69dc00 // FMUL V0, V0, V9
+	FMOVQ.P 16(R6), F10
+	WORD $0x6e6adc21 // FMUL V1, V1, V10
+	FMOVQ.P 16(R6), F11
+	WORD $0x6e6bdc42 // FMUL V2, V2, V11
+	FMOVQ.P 16(R6), F12
+	WORD $0x6e6cdc63 // FMUL V3, V3, V12
+	FMOVQ.P 16(R6), F13
+	WORD $0x6e6ddc84 // FMUL V4, V4, V13
+	FMOVQ.P 16(R6), F14
+	WORD $0x6e6edca5 // FMUL V5, V5, V14
+	FMOVQ.P 16(R6), F15
+	WORD $0x6e6fdcc6 // FMUL V6, V6, V15
+	FMOVQ.P 16(R6), F16
+	WORD $0x6e70dce7 // FMUL V7, V7, V16
+	SUB $16, R7
+groupTest:
+	CMP $16, R7
+	BGE group
+	B elementTest
+element:
+	FMOVD.P 8(R6), F9
+	FMULD F9, F8
+	SUB $1, R7
+elementTest:
+	CMP $1, R7
+	BGE element
+	WORD $0x6e64dc00 // FMUL V0, V0, V4
+	WORD $0x6e65dc21 // FMUL V1, V1, V5
+	WORD $0x6e66dc42 // FMUL V2, V2, V6
+	WORD $0x6e67dc63 // FMUL V3, V3, V7
+	WORD $0x6e62dc00 // FMUL V0, V0, V2
+	WORD $0x6e63dc21 // FMUL V1, V1, V3
+	WORD $0x6e61dc00 // FMUL V0, V0, V1
+	VEXT $8, V0.B16, V0.B16, V1.B16
+	WORD $0x6e61dc00 // FMUL V0, V0, V1
+	FMULD F8, F0
 	FMOVD F0, (R0)
 	ADD R4, R0
 	ADD R5, R1

@@ -15,3 +15,8 @@ func Fence()
 //
 //go:noescape
 func Prefetch(src *byte, offset, rows, lines, pitch int)
+
+// Repeat stores a word so many times, without reading the cache lines that it overwrites.
+//
+//go:noescape
+func Repeat(dst *byte, word uint64, count int)

@@ -47,3 +47,12 @@ line:
 	DECQ       DX
 	JNZ        row
 	RET
+
+// func Repeat(dst *byte, word uint64, count int)
+TEXT ·Repeat(SB), NOSPLIT, $0-24
+	MOVQ dst+0(FP), DI
+	MOVQ word+8(FP), AX
+	MOVQ count+16(FP), CX
+	REP
+	STOSQ
+	RET
