@@ -285,6 +285,7 @@ func TestADepthwiseConvolutionIsASparseOne(t *testing.T) {
 		for _, c := range []sizes{
 			{2, 12, 9, 11, 3, 1, 1, 1}, {3, 9, 10, 7, 3, 2, 1, 1}, {1, 2, 90, 131, 5, 2, 2, 1}, {70, 6, 7, 7, 3, 1, 0, 2},
 			{2, 3, 5, 6, 1, 2, 0, 1}, {2, 8, 13, 12, 2, 3, 1, 1}, {1, 4, 1, 9, 7, 1, 3, 1}, {2, 16, 12, 9, 4, 2, 3, 2},
+			{3, 5, 14, 20, 3, 2, 1, 1}, {2, 3, 30, 17, 5, 1, 4, 2}, {1, 2, 260, 260, 3, 1, 1, 1},
 		} {
 			results := func(d device, dt tensor.Dtype, groups int) []tensor.Tensor {
 				g, exact := G.NewGraph(), func(t *tensor.Dense) *tensor.Dense { return as(dt, as(ops.BFloat16, t)) }

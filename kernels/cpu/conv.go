@@ -1,7 +1,6 @@
 package cpu
 
 import (
-	"slices"
 	"unsafe"
 
 	"github.com/gorgems/gorgems/internal/array"
@@ -105,12 +104,13 @@ func (c *convImages[T]) run(th *Threads, space *Workspace, out, in []array.Array
 		clear(out[0].Data)
 	}
 	width, depthwise := out[0].Shape[3], []depthwisePass[T](nil)
+	spare := room[T](&space.scratch, in[1].Count()) // each tap is in one phase
 	for i := range c.phases {
 		p := &c.phases[i]
 		result := grid{unsafe.Pointer(&array.Elements[T](&out[0])[p.y*width+p.x]), c.Stride[0] * width, c.Stride[1]}
-		filters, err := c.filtersOf(th, p, &in[1], space)
-		if p.isDepthwise(p.count) {
-			depthwise = append(depthwise, p.asDepthwise(result, slices.Clone(filters)))
+		filters, err := c.filtersOf(th, p, &in[1], spare)
+		if spare = spare[len(filters):]; p.isDepthwise(p.count) {
+			depthwise = append(depthwise, p.asDepthwise(result, filters))
 		} else if err == nil {
 			err = p.multiply(th, result, array.Elements[T](&in[0]), filters)
 		}
@@ -125,9 +125,9 @@ func (c *convImages[T]) run(th *Threads, space *Workspace, out, in []array.Array
 }
 
 // filtersOf returns a phase's taps of the filters, with the channels first. Those taps are evenly spaced.
-func (c *convImages[T]) filtersOf(th *Threads, p *imagePhase[T], all *array.Array, space *Workspace) ([]T, error) {
+func (c *convImages[T]) filtersOf(th *Threads, p *imagePhase[T], all *array.Array, spare []T) ([]T, error) {
 	spec := array.Spec{Type: all.Type, Shape: []int{p.groups, p.count, p.channels, len(p.rows), len(p.cols)}}
-	picked, taps := room[T](&space.scratch, spec.Count()), c.Taps()
+	picked, taps := spare[:spec.Count()], c.Taps()
 	apart := func(taps []int) int { return taps[min(1, len(taps)-1)] - taps[0] }
 	from := array.Array{
 		Spec: spec, Data: all.Data[(p.rows[0]*c.Kernel[1]+p.cols[0])*all.Type.Size():],

@@ -88,6 +88,9 @@ func (c *conv[T]) asDepthwise(result grid, filters []T) depthwisePass[T] {
 
 // convolveDepthwise has each block do its share of all passes, whose results interleave.
 func convolveDepthwise[T scalar.Float](th *Threads, images []T, passes ...depthwisePass[T]) error {
+	if !slices.ContainsFunc(passes, func(p depthwisePass[T]) bool { return p.maskedPlane == nil }) {
+		return convolveMasked(th, images, passes)
+	}
 	p := &passes[0]
 	shares := p.chunks()
 	p.leads = true
@@ -131,20 +134,28 @@ func (c *convFilters[T]) sumDepthwise(th *Threads, filters []T, images, gradient
 		for first := block * channelsAtOnce; first < end*channelsAtOnce; first += channelsAtOnce {
 			count := min(channelsAtOnce, p.groups-first)
 			sums := room[T](&w.products, count*p.taps*lanes)
-			clear(sums)
-			for chunk := range p.chunks() {
-				d := p.layOut(w, chunk)
-				for i := range count {
-					p.splitChannel(&d, array.Elements[T](images), first+i)
-					for _, s := range d.segments {
-						plane, _, cols := planeOf[T](gradient, s.image*p.groups+first+i)
-						movers[d.size].copy(grid{unsafe.Pointer(&d.wide[s.column]), p.width, 1}, grid{unsafe.Pointer(&plane[s.line*cols]), cols, 1}, s.lines, cols)
-					}
-					d.TapDots(bytesAt(&sums[i*p.taps*lanes]), bytesAt(&d.phases[0]), bytesAt(&d.wide[0]), &d.offsets[0], p.taps, d.groups)
-				}
+			if clear(sums); p.maskedPlane != nil {
+				p.addMasked(sums, images, gradient, first, count)
+			} else {
+				p.addByPhases(w, sums, images, gradient, first, count)
 			}
 			sumRuns[T](w, column(filters[first*p.taps:]), grid{unsafe.Pointer(&sums[0]), lanes, 1}, count*p.taps, lanes)
 		}
 		return nil
 	})
+}
+
+// addByPhases adds to the partial sums of some channels' filters.
+func (p *patches[T]) addByPhases(w *worker, sums []T, images, gradient *array.Array, first, count int) {
+	for chunk := range p.chunks() {
+		d := p.layOut(w, chunk)
+		for i := range count {
+			p.splitChannel(&d, array.Elements[T](images), first+i)
+			for _, s := range d.segments {
+				plane, _, cols := planeOf[T](gradient, s.image*p.groups+first+i)
+				movers[d.size].copy(grid{unsafe.Pointer(&d.wide[s.column]), p.width, 1}, grid{unsafe.Pointer(&plane[s.line*cols]), cols, 1}, s.lines, cols)
+			}
+			d.TapDots(bytesAt(&sums[i*p.taps*d.Lanes]), bytesAt(&d.phases[0]), bytesAt(&d.wide[0]), &d.offsets[0], p.taps, d.groups)
+		}
+	}
 }

@@ -52,6 +52,7 @@ type patches[T scalar.Float] struct {
 	lines, width, chunk int // in all, the columns of one, and how many are taken at a time
 	longest             int // chunk that fits the cache
 	phases              []phase
+	maskedPlane         *maskedPlane // or nil
 }
 
 // phase is the elements of a channel that are whole strides from one, and the taps that read them.
@@ -81,6 +82,9 @@ func newPatches[T scalar.Float](axes [2]sweep, batch, channels, groups int) patc
 			at, p.phases = len(p.phases), append(p.phases, phase{y: y % down.stride, x: x % across.stride})
 		}
 		p.phases[at].taps = append(p.phases[at].taps, tapStart{tap, y/down.stride*p.width + x/across.stride})
+	}
+	if groups > 1 && channels == 1 {
+		p.maskedPlane = p.newMaskedPlane()
 	}
 	return p
 }

@@ -172,6 +172,7 @@ func (f *goFile) product(set instructionSet, bits, shared int) {
 		columnsSymbol(bits), columnGroups*shared*8/bits)
 	if x, isX86 := f.e.(x86Products); isX86 {
 		if f.taps(x, set, bits); set.width == 64 && bits == 32 {
+			f.maskedTaps(x)
 			x.maskedCopy()
 			fmt.Fprintf(&f.tables, "CopyByMasks: %s,\n", f.declare(maskedCopySymbol, maskedCopySignature,
 				"for r := range rows { for v := range whole + 1 { for i := range dstMask { dst[r][v][i] = src[r][v][lanes[i]] } } }"))

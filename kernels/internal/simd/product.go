@@ -30,6 +30,9 @@ type Product struct {
 	// Taps weighs shifted copies of src, and TapDots adds to Lanes sums for the gradient of each weight. Their offsets count
 	// elements, and a group is TapVectors. Only x86 has them.
 	Taps, TapDots func(dst, src, factors *byte, offsets *int, taps, groups int)
+	// MaskedTaps and MaskedTapDots read zeros for the elements that are outside. For each group, masks has the elements
+	// that are inside for each tap, and then those that the group has. Only AVX-512 has them, for float32.
+	MaskedTaps, MaskedTapDots func(dst, src, factors *byte, offsets *int, masks *uint64, taps, groups int)
 	// CopyByMasks copies rows of some whole vectors, which may be none, and a last one with masks of its own. Only AVX-512 has it, for float32.
 	CopyByMasks func(dst, src, maskedCopy *byte, rows, whole, dstPitch, srcPitch, lastDstMask, lastSrcMask int)
 	// The portable set has none of these, and float64 no transforms.

@@ -67,11 +67,13 @@ var avx512Products = [9]Product{
 	4: {Lanes: 16, Dots: avx512DotsFloat32,
 		Columns: Columns{columns32, 16},
 		Taps:    avx512TapsFloat32, TapDots: avx512TapDotsFloat32,
-		CopyByMasks:  avx512CopyByMasks,
-		BFloat16Dots: avx512DotsFloat16,
-		SpreadTiles:  avx512WinogradSpread,
-		GatherTiles:  avx512WinogradGather,
-		UnfoldTiles:  avx512WinogradUnfold,
+		MaskedTaps:    avx512MaskedTaps,
+		MaskedTapDots: avx512MaskedTapDots,
+		CopyByMasks:   avx512CopyByMasks,
+		BFloat16Dots:  avx512DotsFloat16,
+		SpreadTiles:   avx512WinogradSpread,
+		GatherTiles:   avx512WinogradGather,
+		UnfoldTiles:   avx512WinogradUnfold,
 		Tiles: []Tile{
 			{avx512Tile1x128Float32, 1, 128},
 			{avx512Tile12x32Float32, 12, 32},
@@ -450,6 +452,16 @@ func avx512TapsFloat32(dst, src, factors *byte, offsets *int, taps, groups int)
 //
 //go:noescape
 func avx512TapDotsFloat32(dst, src, factors *byte, offsets *int, taps, groups int)
+
+// for i := range inside { dst[i] = Σ factors[t] * (src[i+offsets[t]], or 0 outside) }
+//
+//go:noescape
+func avx512MaskedTaps(dst, src, factors *byte, offsets *int, masks *uint64, taps, groups int)
+
+// for i := range inside { for t := range taps { dst[t][i%16] += factors[i] * (src[i+offsets[t]], or 0 outside) } }
+//
+//go:noescape
+func avx512MaskedTapDots(dst, src, factors *byte, offsets *int, masks *uint64, taps, groups int)
 
 // for r := range rows { for v := range whole + 1 { for i := range dstMask { dst[r][v][i] = src[r][v][lanes[i]] } } }
 //

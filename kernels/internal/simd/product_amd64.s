@@ -5725,6 +5725,127 @@ group:
 	VZEROUPPER
 	RET
 
+// func avx512MaskedTaps(dst *byte, src *byte, factors *byte, offsets *int, masks *uint64, taps int, groups int)
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
+TEXT ·avx512MaskedTaps(SB), NOSPLIT, $0-56
+	MOVQ factors+16(FP), AX
+	MOVQ dst+0(FP), CX
+	MOVQ src+8(FP), DX
+	MOVQ offsets+24(FP), BX
+	MOVQ masks+32(FP), SI
+	MOVQ taps+40(FP), DI
+	MOVQ groups+48(FP), R8
+
+group:
+	PREFETCHT0 2048(DX)
+	PREFETCHT0 2048(CX)
+	PREFETCHT0 2112(DX)
+	PREFETCHT0 2112(CX)
+	PREFETCHT0 2176(DX)
+	PREFETCHT0 2176(CX)
+	PREFETCHT0 2240(DX)
+	PREFETCHT0 2240(CX)
+	VXORPS     Z0, Z0, Z0
+	VXORPS     Z1, Z1, Z1
+	VXORPS     Z2, Z2, Z2
+	VXORPS     Z3, Z3, Z3
+	XORQ       R9, R9
+
+tap:
+	MOVQ         (BX)(R9*8), R10
+	LEAQ         (DX)(R10*4), R10
+	KMOVW        (SI)(R9*8), K1
+	VMOVUPS.Z    (R10), K1, Z4
+	KMOVW        2(SI)(R9*8), K1
+	VMOVUPS.Z    64(R10), K1, Z5
+	KMOVW        4(SI)(R9*8), K1
+	VMOVUPS.Z    128(R10), K1, Z6
+	KMOVW        6(SI)(R9*8), K1
+	VMOVUPS.Z    192(R10), K1, Z7
+	VBROADCASTSS (AX)(R9*4), Z8
+	VFMADD231PS  Z4, Z8, Z0
+	VFMADD231PS  Z5, Z8, Z1
+	VFMADD231PS  Z6, Z8, Z2
+	VFMADD231PS  Z7, Z8, Z3
+	INCQ         R9
+	CMPQ         R9, DI
+	JL           tap
+	KMOVW        (SI)(DI*8), K1
+	VMOVUPS      Z0, K1, (CX)
+	KMOVW        2(SI)(DI*8), K1
+	VMOVUPS      Z1, K1, 64(CX)
+	KMOVW        4(SI)(DI*8), K1
+	VMOVUPS      Z2, K1, 128(CX)
+	KMOVW        6(SI)(DI*8), K1
+	VMOVUPS      Z3, K1, 192(CX)
+	LEAQ         8(SI)(DI*8), SI
+	ADDQ         $0x00000100, DX
+	ADDQ         $0x00000100, CX
+	DECQ         R8
+	JNZ          group
+	VZEROUPPER
+	RET
+
+// func avx512MaskedTapDots(dst *byte, src *byte, factors *byte, offsets *int, masks *uint64, taps int, groups int)
+// Requires: AVX, AVX512F, MMX+
+TEXT ·avx512MaskedTapDots(SB), NOSPLIT, $0-56
+	MOVQ dst+0(FP), AX
+	MOVQ factors+16(FP), DX
+	MOVQ src+8(FP), BX
+	MOVQ offsets+24(FP), SI
+	MOVQ masks+32(FP), DI
+	MOVQ taps+40(FP), R8
+	MOVQ groups+48(FP), R9
+
+group:
+	PREFETCHT0 2048(BX)
+	PREFETCHT0 2048(DX)
+	PREFETCHT0 2112(BX)
+	PREFETCHT0 2112(DX)
+	PREFETCHT0 2176(BX)
+	PREFETCHT0 2176(DX)
+	PREFETCHT0 2240(BX)
+	PREFETCHT0 2240(DX)
+	MOVQ       AX, CX
+	KMOVW      (DI)(R8*8), K1
+	VMOVUPS.Z  (DX), K1, Z0
+	KMOVW      2(DI)(R8*8), K1
+	VMOVUPS.Z  64(DX), K1, Z1
+	KMOVW      4(DI)(R8*8), K1
+	VMOVUPS.Z  128(DX), K1, Z2
+	KMOVW      6(DI)(R8*8), K1
+	VMOVUPS.Z  192(DX), K1, Z3
+	XORQ       R10, R10
+
+tap:
+	MOVQ        (SI)(R10*8), R11
+	LEAQ        (BX)(R11*4), R11
+	KMOVW       (DI)(R10*8), K1
+	VMOVUPS.Z   (R11), K1, Z4
+	KMOVW       2(DI)(R10*8), K1
+	VMOVUPS.Z   64(R11), K1, Z5
+	KMOVW       4(DI)(R10*8), K1
+	VMOVUPS.Z   128(R11), K1, Z6
+	KMOVW       6(DI)(R10*8), K1
+	VMOVUPS.Z   192(R11), K1, Z7
+	VMULPS      Z0, Z4, Z4
+	VFMADD231PS Z1, Z5, Z4
+	VFMADD231PS Z2, Z6, Z4
+	VFMADD231PS Z3, Z7, Z4
+	VADDPS      (CX), Z4, Z4
+	VMOVUPS     Z4, (CX)
+	ADDQ        $0x40, CX
+	INCQ        R10
+	CMPQ        R10, R8
+	JL          tap
+	LEAQ        8(DI)(R8*8), DI
+	ADDQ        $0x00000100, BX
+	ADDQ        $0x00000100, DX
+	DECQ        R9
+	JNZ         group
+	VZEROUPPER
+	RET
+
 // func avx512CopyByMasks(dst *byte, src *byte, maskedCopy *byte, rows int, whole int, dstPitch int, srcPitch int, lastDstMask int, lastSrcMask int)
 // Requires: AVX, AVX512BW, AVX512F
 TEXT ·avx512CopyByMasks(SB), NOSPLIT, $0-72
