@@ -64,6 +64,7 @@ func (p *depthwisePass[T]) convolvePlane(w *worker, image *T, plane int) {
 	packed := to
 	if to.col != 1 || to.row != cols {
 		packed = grid{w.block.reserve(m.size * size), cols, 1}
+		simd.Prefetch((*byte)(to.ptr), 0, p.down.size, ceilDiv(cols*to.col*size, cacheLine), to.row*size)
 	}
 	m.MaskedTaps((*byte)(packed.ptr), bytesAt(image), bytesAt(&p.filters[plane%p.groups*p.taps]), &m.offsets[0], &m.masks[0], p.taps, m.groups)
 	if packed != to {

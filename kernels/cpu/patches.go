@@ -17,7 +17,7 @@ import (
 // the true width hold other elements, and their results are thrown away.
 const (
 	patchElements = 96 << 10 // of the matrix at a time
-	fewestColumns = 96
+	fewestColumns = 200
 	mostColumns   = 512
 )
 

@@ -142,7 +142,7 @@ func (c x86Chain) fetch() {
 	c.ADDQ(c.field(linkAhead), c.row)
 	c.forGroup(false, func(at operand.Mem, held int) {
 		if held*c.width%cacheLine == 0 {
-			c.PREFETCHT1(at)
+			c.PREFETCHT0(at)
 		}
 	})
 	c.SUBQ(c.field(linkAhead), c.row)
