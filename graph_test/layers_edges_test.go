@@ -191,6 +191,44 @@ func TestRunningStatisticsFollowPyTorchs(t *testing.T) {
 	})
 }
 
+// The images differ in their means, and those are far from 0.
+func TestABatchNormOfLargeImagesFollowsItsFormula(t *testing.T) {
+	results := func(d device, dt tensor.Dtype, norm func(x *G.Node) *G.Node) (read [2]G.Value) {
+		g, exact := G.NewGraph(), func(t *tensor.Dense) *tensor.Dense { return as(dt, as(tensor.Float32, t)) }
+		values := uniform(1, 999, 1001, 12, 3, 17, 19)
+		for i := range values.Float64s() {
+			values.Float64s()[i] += float64(i / (3 * 17 * 19) % 3)
+		}
+		x := variable(g, exact(values))
+		y := norm(x)
+		cost := must(ops.Sum(must(ops.Mul(y, variable(g, exact(uniform(2, -1, 1, y.Shape()...)))))))
+		G.Read(y, &read[0])
+		G.Read(get(ops.Grad(cost, x))[0], &read[1])
+		get(ops.Fuse(g, d.on()))
+		vm := G.NewTapeMachine(g)
+		defer vm.Close()
+		get(0, vm.RunAll())
+		return read
+	}
+	want := results(device{}, tensor.Float64, func(x *G.Node) *G.Node {
+		mean := func(x *G.Node) *G.Node { return must(ops.Mean(x, ops.Along(0, 2, 3), ops.KeepAxes())) }
+		centred := must(ops.Sub(x, mean(x)))
+		return must(ops.Div(centred, must(G.Sqrt(must(ops.Add(mean(must(ops.Mul(centred, centred))), ops.Scalar(x.Graph(), 1e-5)))))))
+	})
+	everywhere(t, func(t *testing.T, d device) {
+		for _, dt := range []tensor.Dtype{tensor.Float64, tensor.Float32} {
+			for i, got := range results(d, dt, func(x *G.Node) *G.Node {
+				running := func() *G.Node { return variable(x.Graph(), as(dt, f64(1, 1, 1))) }
+				return must(ops.BatchNorm(x, running(), running(), nil, nil))
+			}) {
+				if err := mismatch(floats(got), floats(want[i]), floatTolerances[dt]); err != nil {
+					t.Errorf("%v, result %d: %v", dt, i, err)
+				}
+			}
+		}
+	})
+}
+
 func TestAFrozenFunctionFoldsABatchNormOfOurs(t *testing.T) {
 	s := &sheet{probe: newProbe(), dt: tensor.Float64}
 	x := s.weight(2, 3, 6, 6)

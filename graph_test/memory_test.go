@@ -11,7 +11,7 @@ import (
 	"github.com/gorgems/gorgems/ops"
 )
 
-// recomputing calls f while even small schedules compute values again rather than keep them.
+// recomputing calls f while even small schedules compute values again rather than keep them, and work in place.
 func recomputing(f func()) {
 	defer func(was int) { sched.Ample = was }(sched.Ample)
 	sched.Ample = 0

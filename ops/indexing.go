@@ -3,7 +3,6 @@ package ops
 import (
 	G "gorgonia.org/gorgonia"
 
-	"github.com/gorgems/gorgems/internal/dtype"
 	"github.com/gorgems/gorgems/internal/errs"
 	"github.com/gorgems/gorgems/internal/lower"
 	"github.com/gorgems/gorgems/internal/prim"
@@ -103,7 +102,7 @@ func MaskedFill(x, mask, value *G.Node) (*G.Node, error) {
 func OneHot(ids *G.Node, classes int) (*G.Node, error) {
 	return write("OneHot", func(x []term) term {
 		sizes("the number of classes", 1, classes)
-		return indices("the ids", x[0]).OneHot(classes, dtype.Int64)
+		return indices("the ids", x[0]).OneHot(classes, x[0].Int(1))
 	}, ids)
 }
 

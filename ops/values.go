@@ -98,11 +98,8 @@ func Eye(g *G.ExprGraph, dt tensor.Dtype, rows, cols int) (*G.Node, error) {
 		if cols == 0 {
 			return x.Int(0).Expand(rows, cols)
 		}
-		ones := x.Positions(min(rows, cols), dtype.Int64).OneHot(cols, t)
-		if rows <= cols {
-			return ones
-		}
-		return ones.Frame([]int{0, 0}, []int{rows - cols, 0}, 0)
+		at := x.Positions(rows, dtype.Int64)
+		return at.Do("min", x.Int(cols-1)).OneHot(cols, at.Do("lt", x.Int(cols)).Cast(t))
 	})
 }
 

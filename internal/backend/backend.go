@@ -5,6 +5,8 @@
 package backend
 
 import (
+	"cmp"
+
 	"github.com/gorgems/gorgems/internal/array"
 	host "github.com/gorgems/gorgems/internal/backend/cpu"
 	"github.com/gorgems/gorgems/internal/prim"
@@ -17,6 +19,19 @@ type Value struct {
 	// Host has the value's Spec in either case.
 	Host     array.Array
 	Resident *Resident
+}
+
+// Set copies a value of the same Spec to v, wherever the two are.
+func (v *Value) Set(from *Value) error {
+	switch {
+	case v.Resident == nil && from.Resident == nil:
+		return cmp.Or(cpu.Copy(&v.Host, &from.Host), Refresh(&v.Host))
+	case v.Resident == nil:
+		return cmp.Or(from.Resident.Read(&v.Host), Refresh(&v.Host))
+	case from.Resident == nil:
+		return v.Resident.Write(&from.Host)
+	}
+	return v.Resident.CopyFrom(from.Resident)
 }
 
 // Session is the memory in which Code runs. It is not safe for concurrent use.

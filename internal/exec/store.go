@@ -1,7 +1,6 @@
 package exec
 
 import (
-	"cmp"
 	"slices"
 
 	"github.com/gorgems/gorgems/internal/array"
@@ -9,7 +8,6 @@ import (
 	"github.com/gorgems/gorgems/internal/errs"
 	"github.com/gorgems/gorgems/internal/graph"
 	"github.com/gorgems/gorgems/internal/prim"
-	"github.com/gorgems/gorgems/kernels/cpu"
 )
 
 // Store is an output that becomes the value of an Argument or a Weight.
@@ -63,12 +61,9 @@ func (r *run) isDirect(store int) bool {
 // store copies the outputs that could not go directly.
 func (r *run) store() (err error) {
 	for i, store := range r.Stores {
-		switch to, from := &r.targets[i], &r.out[store.Output].Host; {
-		case to.Resident != nil && !r.isDirect(i):
-			err = to.Resident.Write(from)
-		case to.Resident == nil && !r.isDirect(i):
-			err = cmp.Or(cpu.Copy(&to.Host, from), backend.Refresh(&to.Host))
-		case to.Resident == nil:
+		if to := &r.targets[i]; !r.isDirect(i) {
+			err = to.Set(&r.out[store.Output])
+		} else if to.Resident == nil {
 			err = backend.Refresh(&to.Host)
 		}
 		if err != nil {

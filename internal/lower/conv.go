@@ -82,8 +82,7 @@ func (r conv) lower(b *prim.Builder, op *Op, in []prim.View) prim.View {
 		return b.Convolve(r.Window, r.positions, images, filters)
 	}
 	if r.isPlainProduct(b, images) {
-		matrices := b.Reshape(b.Widen(filters), []int{r.filters, r.depth()}).Broadcast([]int{r.images[0], r.filters, r.depth()})
-		return b.MatMul(matrices, byImages(b, images))
+		return b.MatMul(r.forEachImage(b, filters), byImages(b, images))
 	}
 	return convolve(b, r.routine(b), images, filters, r.result(r.filters), func() prim.View {
 		products := b.MatMul(r.patchMatrices(b, images), r.filterMatrices(b, filters).Transposed()).Permuted(1, 0, 2)

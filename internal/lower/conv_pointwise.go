@@ -26,9 +26,14 @@ func byImages(b *prim.Builder, images prim.View) prim.View {
 	return b.Reshape(b.Stored(images, images.Type.Work(), prim.InOrder(4)), []int{s[0], s[1], s[2] * s[3]})
 }
 
+// forEachImage repeats the matrix of the filters.
+func (r conv) forEachImage(b *prim.Builder, filters prim.View) prim.View {
+	return b.Reshape(b.Widen(filters), []int{r.filters, r.depth()}).Broadcast([]int{r.images[0], r.filters, r.depth()})
+}
+
 // patchesOf returns, for each image, the gradient of what each tap is over: a matrix of (channels × taps, positions).
 func (r conv) patchesOf(b *prim.Builder, g, filters prim.View) prim.View {
-	matrices := b.Reshape(b.Widen(filters), []int{r.filters, r.depth()}).Broadcast([]int{r.images[0], r.filters, r.depth()})
+	matrices := r.forEachImage(b, filters)
 	if !b.StridedProducts {
 		matrices = b.Pack(matrices)
 	}

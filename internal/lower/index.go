@@ -194,22 +194,23 @@ func (v Value) Put(axis int, indices, values Value, mode prim.PutMode) Value {
 	return Apply(put{axis, mode, v.script.trust}, v.Spec, v, indices, values)
 }
 
-// oneHot takes int64 indices, and gives a row for each.
+// oneHot takes int64 indices, and what each one's row has there.
 type oneHot struct{ gradientless }
 
-// lower has the host clear the rows and put the ones. A device compares each element as fast as it can write it.
+// lower has the host clear the rows and put the values. A device compares each element as fast as it can write it.
 func (oneHot) lower(b *prim.Builder, op *Op, in []prim.View) prim.View {
-	t, classes := op.Out.Type, op.Out.Shape[len(op.Out.Shape)-1]
+	classes := op.Out.Shape[len(op.Out.Shape)-1]
 	return inline(b, op, in, func(x []Value) Value {
 		ids := x[0].Reshape(x[0].Count(), 1)
+		values, zero := x[1].Expand(x[0].Shape...).Reshape(ids.Shape...), ids.Int(0).Cast(op.Out.Type)
 		if b.StridedProducts {
-			return ids.Int(0).Cast(t).Expand(ids.Count(), classes).Put(1, ids, ids.Filled(1).Cast(t), prim.KeepLast)
+			return zero.Expand(ids.Count(), classes).Put(1, ids, values, prim.KeepLast)
 		}
-		return ids.If(ids.Within(classes)).Do("eq", ids.Positions(classes, dtype.Int64)).Cast(t)
+		return ids.If(ids.Within(classes)).Do("eq", ids.Positions(classes, dtype.Int64)).Pick(values, zero)
 	})
 }
 
-// OneHot returns rows of some type that have a 1 at each of v's int64 indices.
-func (v Value) OneHot(classes int, t dtype.Type) Value {
-	return Apply(oneHot{}, array.Spec{Type: t, Shape: append(slices.Clone(v.Shape), classes)}, v)
+// OneHot returns rows of zeros that have one of the values at each of v's int64 indices.
+func (v Value) OneHot(classes int, values Value) Value {
+	return Apply(oneHot{}, array.Spec{Type: values.Type, Shape: append(slices.Clone(v.Shape), classes)}, v, values)
 }

@@ -31,7 +31,7 @@ func (c *Call) Writes() []View { return c.Out }
 // Fallible reports whether some operand values make it fail.
 func (c *Call) Fallible() bool {
 	switch r := c.Routine.(type) {
-	case Gather, Scatter, Take, Put, Update, Bags:
+	case Gather, Scatter, ScatterOnto, Take, Put, Update, Bags:
 		return !c.Trusted
 	case Attention:
 		return r.Limited

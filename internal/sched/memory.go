@@ -46,7 +46,8 @@ func (s *Schedule) planMemory(target Target) {
 // overwritten returns the index of a large buffer, among those that are free after a step, whose place a result of the step
 // can take, or -1. That is how the gradient of the logits needs no memory beside them.
 func (s *Schedule) overwritten(op prim.Op, result prim.View, released []prim.Buffer, target Target) int {
-	if result.Bytes() <= restingBytes || !s.Covers(result) || s.Owner(result.Buffer) != result.Buffer {
+	const share = 32 // of Ample, from which a buffer is large
+	if result.Bytes() <= Ample/share || !s.Covers(result) || s.Owner(result.Buffer) != result.Buffer {
 		return -1
 	}
 	rows, _ := asRows(op)

@@ -62,15 +62,13 @@ func copyGrid[T word](dst, src grid, rows, cols int) {
 		return
 	}
 	for r := range rows {
-		to := unsafe.Slice((*T)(dst.at(r, 0, size)), (cols-1)*dst.col+1)
-		from := unsafe.Slice((*T)(src.at(r, 0, size)), (cols-1)*src.col+1)
-		switch {
-		case dst.col == 1 && src.col == 1:
-			copy(to, from)
-		case dst.col == 1 && src.col == 0:
-			fill(to, from[0])
+		switch to, from := (*T)(dst.at(r, 0, size)), (*T)(src.at(r, 0, size)); {
+		case dst.col != 1 || src.col > 1:
+			copyStrided(to, from, cols, dst.col, src.col)
+		case src.col == 1:
+			copy(unsafe.Slice(to, cols), unsafe.Slice(from, cols))
 		default:
-			copyStrided(&to[0], &from[0], cols, dst.col, src.col)
+			fill(unsafe.Slice(to, cols), *from)
 		}
 	}
 }

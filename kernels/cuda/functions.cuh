@@ -4,12 +4,7 @@
 // Pair is a number with twice a float's digits.
 struct Pair { float hi, lo; };
 
-DEVICE Pair exact_sum(float a, float b) {
-  const float sum = a + b, taken = sum - a;
-  return {sum, (a - (sum - taken)) + (b - taken)};
-}
-
-// For a first term that is 0, or no smaller than the second.
+// For a first term that is a multiple of the second one's ulp.
 DEVICE Pair ordered_sum(float a, float b) {
   const float sum = a + b;
   return {sum, b - (sum - a)};
@@ -25,36 +20,50 @@ DEVICE Pair operator*(Pair a, Pair b) {
   return {product, fma(a.hi, b.lo, fma(a.lo, b.hi, fma(a.hi, b.hi, -product)))};
 }
 
-// For a finite x above 0. The logarithm of its significand m is twice atanh((m - 1) / (m + 1)).
-DEVICE Pair precise_log2(float x) {
-  int exponent;
-  float m = frexp(x, &exponent);
-  if (m < 0.70710678f) m *= 2, exponent--;
-  const Pair above = exact_sum(m, 1);
+// A whole number of up to 22 bits, once this is added, is in the low bits of the sum. That spares slow conversions.
+constexpr float WHOLE = 0x1.8p23f;
+
+// For a normal x above 0, times a power of two. The logarithm of its significand m is twice atanh((m - 1) / (m + 1)).
+DEVICE Pair precise_log2(float x, int doublings) {
+  const int exponent = int(bits(x) - bits(0.70710678f)) >> 23;
+  const float m = from_bits(bits(x) - (u32(exponent) << 23));
+  const Pair above = ordered_sum(1, m);
   const float inverse = fast_inverse(above.hi), q = (m - 1) * inverse;
   const Pair s = ordered_sum(q, fma(-q, above.lo, fma(-q, above.hi, m - 1)) * inverse), z = s * s;
   const float tail = z.hi * fma(z.hi, fma(z.hi, fma(z.hi, fma(z.hi, 1.0f / 13, 1.0f / 11), 1.0f / 9), 1.0f / 7), 1.0f / 5);
   const Pair series = 0x1.555556p-2f + Pair{tail, -0x1.555556p-27f}, twice_log2e = {0x1.715476p1f, 0x1.4ae0cp-25f};
-  return float(exponent) + s * (1 + z * series) * twice_log2e;
+  return (from_bits(bits(WHOLE) + u32(exponent + doublings)) - WHOLE) + s * (1 + z * series) * twice_log2e;
 }
 
+// For a t of up to 200 either way. It scales in two halves, so that only the last one rounds.
 DEVICE float precise_exp2(Pair t) {
-  if (fabs(t.hi) > 200) return t.hi > 0 ? from_bits(0x7f800000u) : 0;
-  const float whole = rint(t.hi);
-  const Pair ln2 = {0x1.62e43p-1f, -0x1.05c61p-29f}, u = exact_sum(t.hi - whole, t.lo) * ln2;
+  const float shifted = t.hi + WHOLE;
+  const Pair ln2 = {0x1.62e43p-1f, -0x1.05c61p-29f}, u = ordered_sum(t.hi - (shifted - WHOLE), t.lo) * ln2;
   float series = 1.0f / 40320;
   series = fma(fma(fma(series, u.hi, 1.0f / 5040), u.hi, 1.0f / 720), u.hi, 1.0f / 120);
   series = fma(fma(fma(series, u.hi, 1.0f / 24), u.hi, 1.0f / 6), u.hi, 0.5f);
   const Pair start = ordered_sum(1, u.hi);
-  return ldexp(start.hi + fma(u.hi * u.hi, series, fma(u.lo, start.hi, start.lo)), int(whole));
+  const float unscaled = start.hi + fma(u.hi * u.hi, series, fma(u.lo, start.hi, start.lo));
+  const u32 whole = bits(shifted), half = whole >> 1;
+  return from_bits(bits(unscaled) + (half << 23)) * from_bits(bits(1.0f) + ((whole - half) << 23));
 }
 
-FALLBACK float special_power(float a, float b) { return pow(a, b); }
+// Takes what Pow leaves out. Where it calls CUDA's own, the result is 0, 1, infinite or NaN.
+FALLBACK float special_power(float a, float b) {
+  if (a == 0 || !isfinite(a) || !isfinite(b) || (a < 0 && b != rint(b))) return pow(a, b);
+  const bool tiny = fabs(a) < 1;
+  const Pair t = precise_log2(fabs(a) * (tiny ? 0x1p30f : 1), tiny ? -30 : 0) * Pair{b, 0};
+  const float size = fabs(t.hi) <= 200 ? precise_exp2(t) : t.hi > 0 ? infinity<float>() : 0;
+  return a < 0 && b / 2 != rint(b / 2) ? -size : size;
+}
 
 DEVICE float Pow(float a, float b) {
-  if (a == 0 || !isfinite(a) || !isfinite(b) || (a < 0 && b != rint(b))) return special_power(a, b);  // each is 0, 1, infinite or NaN
-  const float size = precise_exp2(precise_log2(fabs(a)) * Pair{b, 0});
-  return a < 0 && b / 2 != rint(b / 2) ? -size : size;
+  const Pair t = precise_log2(fabs(a), 0) * Pair{b, 0};
+  const float size = precise_exp2(t);
+  const bool ordinary = fabs(a) >= 0x1p-126f && fabs(a) < infinity<float>() && fabs(t.hi) <= 200;
+  if (ordinary && a > 0) return size;
+  if (ordinary && b == rint(b)) return b / 2 != rint(b / 2) ? -size : size;
+  return special_power(a, b);
 }
 
 DEVICE double Pow(double a, double b) { return pow(a, b); }

@@ -157,10 +157,10 @@ func chooseVariant(m *prim.Map, views []prim.View, pl *loops.Nest, tiled bool) *
 	v := &variant{jobs: 1, rank: pl.Rank, threads: rowThreads, unroll: 2, inOrder: !tiled && first.End()-first.Offset == first.Count()}
 	v.wide = slices.ContainsFunc(views, func(v prim.View) bool { return v.End() > math.MaxInt32 })
 	switch {
-	case len(p.Inputs) == 0: // stores alone end so soon that starting blocks would be the limit
-		v.threads *= 2
 	case len(p.Code) > 24 || p.Fallible(): // the code is long: one pack each compiles faster, and more threads fit
 		v.threads, v.unroll = 2*rowThreads, 1
+	case !slices.ContainsFunc(m.In, func(v prim.View) bool { return !v.Repeats() }): // stores alone end so soon that starting blocks would be the limit
+		v.threads *= 2
 	}
 	if tiled {
 		v.tile, v.threads = tileSide, tileThreads

@@ -2,6 +2,7 @@ package main
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/mmcloughlin/avo/attr"
 	"github.com/mmcloughlin/avo/build"
@@ -43,6 +44,10 @@ const (
 )
 
 func amd64Assembly(kernels []*kernel) ([]byte, error) {
+	kernels = slices.Clone(kernels)
+	for i, k := range kernels {
+		kernels[i] = k.withExtremes()
+	}
 	c := newX86File()
 	consts := &constants{words: []uint64{0, 0x0101010101010101, 0x0202020202020202, 0x0303030303030303,
 		0x8040201008040201, 0x0101010101010101}}
@@ -392,6 +397,10 @@ func (x *x86) step(s step, dst int, args []int) {
 		x.load(s.imm, d)
 	case opConst:
 		constant(s.imm, d)
+	case opLarger:
+		byWidth(k, x.VMAXPS, x.VMAXPD)(arg(0), arg(1), d)
+	case opSmaller:
+		byWidth(k, x.VMINPS, x.VMINPD)(arg(0), arg(1), d)
 	case opSqrt:
 		byWidth(k, x.VSQRTPS, x.VSQRTPD)(arg(0), d)
 	case opResidual:

@@ -46,6 +46,8 @@ const (
 	opOrdinarySqrt // of zero, or of a number far from both ends of the range
 	opBoth         // of two masks
 	opPick         // b where the mask a is set, else c
+	opLarger       // these two are for x86 only: b if it is larger than a, or smaller, and otherwise a
+	opSmaller
 	opRequire      // hands over to the exact fallback unless the mask a is set in every lane
 )
 
@@ -126,6 +128,37 @@ func byBits[T any](bits int, single, double T) T {
 // stops reports whether the kernel may hand over to its fallback.
 func (k *kernel) stops() bool {
 	return slices.ContainsFunc(k.steps, func(s step) bool { return s.op == opRequire })
+}
+
+// withExtremes returns the kernel with one step for each pick of the larger or the smaller of the two that it compares.
+func (k *kernel) withExtremes() *kernel {
+	fused, moved := *k, make([]value, len(k.steps))
+	steps, uses := slices.Clone(k.steps), make([]int, len(k.steps))
+	for i, s := range steps {
+		if s.op == opPick && steps[s.args[0]].op == opLess {
+			switch compared := [2]value(steps[s.args[0]].args); [2]value(s.args[1:]) {
+			case [2]value{compared[1], compared[0]}:
+				steps[i] = step{op: opLarger, args: compared[:]}
+			case compared:
+				steps[i] = step{op: opSmaller, args: []value{compared[1], compared[0]}}
+			}
+		}
+		for _, a := range steps[i].args {
+			uses[a]++
+		}
+	}
+	fused.steps = nil
+	for i, s := range steps {
+		if s.op == opLess && uses[i] == 0 && i < len(steps)-1 {
+			continue
+		}
+		args := make([]value, len(s.args))
+		for j, a := range s.args {
+			args[j] = moved[a]
+		}
+		moved[i] = fused.emit(s.op, s.imm, args...)
+	}
+	return &fused
 }
 
 // times returns the steps for some vectors in turn, which share their constants. The last steps are the results.

@@ -2,14 +2,12 @@
 package value
 
 import (
-	"cmp"
 	"reflect"
 
 	"gorgonia.org/tensor"
 
 	"github.com/gorgems/gorgems/internal/array"
 	"github.com/gorgems/gorgems/internal/backend"
-	"github.com/gorgems/gorgems/kernels/cpu"
 )
 
 // ResidentOf returns the Resident of a device tensor, which is a freed one if that is nil or zero. It returns nil for any
@@ -98,17 +96,10 @@ func Assign(to, from any, spec array.Spec) error {
 		return err
 	}
 	src, err := Where(from, spec)
-	switch {
-	case err != nil:
+	if err != nil {
 		return err
-	case dst.Resident == nil && src.Resident == nil:
-		return cmp.Or(cpu.Copy(&dst.Host, &src.Host), backend.Refresh(&dst.Host))
-	case dst.Resident == nil:
-		return cmp.Or(src.Resident.Read(&dst.Host), backend.Refresh(&dst.Host))
-	case src.Resident == nil:
-		return dst.Resident.Write(&src.Host)
 	}
-	return dst.Resident.CopyFrom(src.Resident)
+	return dst.Set(&src)
 }
 
 // Same reports whether two values are one tensor, which either may have since before or after it was moved.

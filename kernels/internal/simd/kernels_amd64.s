@@ -2772,43 +2772,42 @@ cachedLoop:
 	VANDPS       Y0, Y2, Y2
 	VBROADCASTSS constants<>+48(SB), Y3
 	VANDPS       Y1, Y3, Y3
-	VCMPPS       $0x11, Y3, Y2, Y4
-	VBLENDVPS    Y4, Y3, Y2, Y5
-	VBLENDVPS    Y4, Y2, Y3, Y6
-	VBROADCASTSS constants<>+128(SB), Y7
-	VCMPPS       $0x11, Y5, Y7, Y8
-	VBROADCASTSS constants<>+136(SB), Y9
-	VCMPPS       $0x11, Y9, Y5, Y10
-	VBROADCASTSS constants<>+144(SB), Y11
-	VBROADCASTSS constants<>+152(SB), Y12
-	VBROADCASTSS constants<>+72(SB), Y13
-	VBLENDVPS    Y10, Y12, Y13, Y0
-	VBLENDVPS    Y8, Y11, Y0, Y1
-	VMULPS       Y1, Y5, Y4
-	VMULPS       Y1, Y6, Y2
-	VMULPS       Y4, Y4, Y3
-	VMULPS       Y2, Y2, Y7
-	VADDPS       Y7, Y3, Y9
-	VMOVAPS      Y3, Y12
-	VFNMADD231PS Y4, Y4, Y12
-	VSUBPS       Y3, Y9, Y13
-	VMOVAPS      Y13, Y11
-	VFNMADD231PS Y2, Y2, Y11
-	VADDPS       Y11, Y12, Y0
-	VSUBPS       Y0, Y9, Y1
-	VSQRTPS      Y1, Y7
-	VBROADCASTSS constants<>+152(SB), Y4
-	VBROADCASTSS constants<>+144(SB), Y3
-	VBROADCASTSS constants<>+72(SB), Y13
-	VBLENDVPS    Y10, Y3, Y13, Y2
-	VBLENDVPS    Y8, Y4, Y2, Y12
-	VMULPS       Y12, Y7, Y11
-	VBROADCASTSS constants<>+160(SB), Y9
-	VCMPPS       $0x00, Y9, Y5, Y0
-	VCMPPS       $0x00, Y9, Y6, Y1
-	VBLENDVPS    Y1, Y9, Y11, Y10
-	VBLENDVPS    Y0, Y9, Y10, Y3
-	VMOVUPS      Y3, (AX)
+	VMAXPS       Y2, Y3, Y4
+	VMINPS       Y3, Y2, Y5
+	VBROADCASTSS constants<>+128(SB), Y6
+	VCMPPS       $0x11, Y4, Y6, Y7
+	VBROADCASTSS constants<>+136(SB), Y8
+	VCMPPS       $0x11, Y8, Y4, Y9
+	VBROADCASTSS constants<>+144(SB), Y10
+	VBROADCASTSS constants<>+152(SB), Y11
+	VBROADCASTSS constants<>+72(SB), Y12
+	VBLENDVPS    Y9, Y11, Y12, Y13
+	VBLENDVPS    Y7, Y10, Y13, Y0
+	VMULPS       Y0, Y4, Y1
+	VMULPS       Y0, Y5, Y3
+	VMULPS       Y1, Y1, Y2
+	VMULPS       Y3, Y3, Y6
+	VADDPS       Y6, Y2, Y8
+	VMOVAPS      Y2, Y11
+	VFNMADD231PS Y1, Y1, Y11
+	VSUBPS       Y2, Y8, Y12
+	VMOVAPS      Y12, Y10
+	VFNMADD231PS Y3, Y3, Y10
+	VADDPS       Y10, Y11, Y13
+	VSUBPS       Y13, Y8, Y0
+	VSQRTPS      Y0, Y6
+	VBROADCASTSS constants<>+152(SB), Y1
+	VBROADCASTSS constants<>+144(SB), Y2
+	VBROADCASTSS constants<>+72(SB), Y12
+	VBLENDVPS    Y9, Y2, Y12, Y3
+	VBLENDVPS    Y7, Y1, Y3, Y11
+	VMULPS       Y11, Y6, Y10
+	VBROADCASTSS constants<>+160(SB), Y8
+	VCMPPS       $0x00, Y8, Y4, Y13
+	VCMPPS       $0x00, Y8, Y5, Y0
+	VBLENDVPS    Y0, Y8, Y10, Y9
+	VBLENDVPS    Y13, Y8, Y9, Y2
+	VMOVUPS      Y2, (AX)
 	ADDQ         $0x20, AX
 	SUBQ         $0x00000008, DI
 	CMPQ         DI, $0x00000008
@@ -2844,43 +2843,42 @@ half0:
 	VANDPS       Y0, Y2, Y2
 	VBROADCASTSS constants<>+48(SB), Y3
 	VANDPS       Y1, Y3, Y3
-	VCMPPS       $0x11, Y3, Y2, Y4
-	VBLENDVPS    Y4, Y3, Y2, Y5
-	VBLENDVPS    Y4, Y2, Y3, Y6
-	VBROADCASTSS constants<>+128(SB), Y7
-	VCMPPS       $0x11, Y5, Y7, Y8
-	VBROADCASTSS constants<>+136(SB), Y9
-	VCMPPS       $0x11, Y9, Y5, Y10
-	VBROADCASTSS constants<>+144(SB), Y11
-	VBROADCASTSS constants<>+152(SB), Y12
-	VBROADCASTSS constants<>+72(SB), Y13
-	VBLENDVPS    Y10, Y12, Y13, Y0
-	VBLENDVPS    Y8, Y11, Y0, Y1
-	VMULPS       Y1, Y5, Y4
-	VMULPS       Y1, Y6, Y2
-	VMULPS       Y4, Y4, Y3
-	VMULPS       Y2, Y2, Y7
-	VADDPS       Y7, Y3, Y9
-	VMOVAPS      Y3, Y12
-	VFNMADD231PS Y4, Y4, Y12
-	VSUBPS       Y3, Y9, Y13
-	VMOVAPS      Y13, Y11
-	VFNMADD231PS Y2, Y2, Y11
-	VADDPS       Y11, Y12, Y0
-	VSUBPS       Y0, Y9, Y1
-	VSQRTPS      Y1, Y7
-	VBROADCASTSS constants<>+152(SB), Y4
-	VBROADCASTSS constants<>+144(SB), Y3
-	VBROADCASTSS constants<>+72(SB), Y13
-	VBLENDVPS    Y10, Y3, Y13, Y2
-	VBLENDVPS    Y8, Y4, Y2, Y12
-	VMULPS       Y12, Y7, Y11
-	VBROADCASTSS constants<>+160(SB), Y9
-	VCMPPS       $0x00, Y9, Y5, Y0
-	VCMPPS       $0x00, Y9, Y6, Y1
-	VBLENDVPS    Y1, Y9, Y11, Y10
-	VBLENDVPS    Y0, Y9, Y10, Y3
-	VMOVNTPS     Y3, (AX)
+	VMAXPS       Y2, Y3, Y4
+	VMINPS       Y3, Y2, Y5
+	VBROADCASTSS constants<>+128(SB), Y6
+	VCMPPS       $0x11, Y4, Y6, Y7
+	VBROADCASTSS constants<>+136(SB), Y8
+	VCMPPS       $0x11, Y8, Y4, Y9
+	VBROADCASTSS constants<>+144(SB), Y10
+	VBROADCASTSS constants<>+152(SB), Y11
+	VBROADCASTSS constants<>+72(SB), Y12
+	VBLENDVPS    Y9, Y11, Y12, Y13
+	VBLENDVPS    Y7, Y10, Y13, Y0
+	VMULPS       Y0, Y4, Y1
+	VMULPS       Y0, Y5, Y3
+	VMULPS       Y1, Y1, Y2
+	VMULPS       Y3, Y3, Y6
+	VADDPS       Y6, Y2, Y8
+	VMOVAPS      Y2, Y11
+	VFNMADD231PS Y1, Y1, Y11
+	VSUBPS       Y2, Y8, Y12
+	VMOVAPS      Y12, Y10
+	VFNMADD231PS Y3, Y3, Y10
+	VADDPS       Y10, Y11, Y13
+	VSUBPS       Y13, Y8, Y0
+	VSQRTPS      Y0, Y6
+	VBROADCASTSS constants<>+152(SB), Y1
+	VBROADCASTSS constants<>+144(SB), Y2
+	VBROADCASTSS constants<>+72(SB), Y12
+	VBLENDVPS    Y9, Y2, Y12, Y3
+	VBLENDVPS    Y7, Y1, Y3, Y11
+	VMULPS       Y11, Y6, Y10
+	VBROADCASTSS constants<>+160(SB), Y8
+	VCMPPS       $0x00, Y8, Y4, Y13
+	VCMPPS       $0x00, Y8, Y5, Y0
+	VBLENDVPS    Y0, Y8, Y10, Y9
+	VBLENDVPS    Y13, Y8, Y9, Y2
+	VMOVNTPS     Y2, (AX)
 	ADDQ         $0x20, AX
 	DECL         R12
 	JNZ          half0
@@ -2897,43 +2895,42 @@ half1:
 	VANDPS       Y0, Y2, Y2
 	VBROADCASTSS constants<>+48(SB), Y3
 	VANDPS       Y1, Y3, Y3
-	VCMPPS       $0x11, Y3, Y2, Y4
-	VBLENDVPS    Y4, Y3, Y2, Y5
-	VBLENDVPS    Y4, Y2, Y3, Y6
-	VBROADCASTSS constants<>+128(SB), Y7
-	VCMPPS       $0x11, Y5, Y7, Y8
-	VBROADCASTSS constants<>+136(SB), Y9
-	VCMPPS       $0x11, Y9, Y5, Y10
-	VBROADCASTSS constants<>+144(SB), Y11
-	VBROADCASTSS constants<>+152(SB), Y12
-	VBROADCASTSS constants<>+72(SB), Y13
-	VBLENDVPS    Y10, Y12, Y13, Y0
-	VBLENDVPS    Y8, Y11, Y0, Y1
-	VMULPS       Y1, Y5, Y4
-	VMULPS       Y1, Y6, Y2
-	VMULPS       Y4, Y4, Y3
-	VMULPS       Y2, Y2, Y7
-	VADDPS       Y7, Y3, Y9
-	VMOVAPS      Y3, Y12
-	VFNMADD231PS Y4, Y4, Y12
-	VSUBPS       Y3, Y9, Y13
-	VMOVAPS      Y13, Y11
-	VFNMADD231PS Y2, Y2, Y11
-	VADDPS       Y11, Y12, Y0
-	VSUBPS       Y0, Y9, Y1
-	VSQRTPS      Y1, Y7
-	VBROADCASTSS constants<>+152(SB), Y4
-	VBROADCASTSS constants<>+144(SB), Y3
-	VBROADCASTSS constants<>+72(SB), Y13
-	VBLENDVPS    Y10, Y3, Y13, Y2
-	VBLENDVPS    Y8, Y4, Y2, Y12
-	VMULPS       Y12, Y7, Y11
-	VBROADCASTSS constants<>+160(SB), Y9
-	VCMPPS       $0x00, Y9, Y5, Y0
-	VCMPPS       $0x00, Y9, Y6, Y1
-	VBLENDVPS    Y1, Y9, Y11, Y10
-	VBLENDVPS    Y0, Y9, Y10, Y3
-	VMOVNTPS     Y3, (R11)
+	VMAXPS       Y2, Y3, Y4
+	VMINPS       Y3, Y2, Y5
+	VBROADCASTSS constants<>+128(SB), Y6
+	VCMPPS       $0x11, Y4, Y6, Y7
+	VBROADCASTSS constants<>+136(SB), Y8
+	VCMPPS       $0x11, Y8, Y4, Y9
+	VBROADCASTSS constants<>+144(SB), Y10
+	VBROADCASTSS constants<>+152(SB), Y11
+	VBROADCASTSS constants<>+72(SB), Y12
+	VBLENDVPS    Y9, Y11, Y12, Y13
+	VBLENDVPS    Y7, Y10, Y13, Y0
+	VMULPS       Y0, Y4, Y1
+	VMULPS       Y0, Y5, Y3
+	VMULPS       Y1, Y1, Y2
+	VMULPS       Y3, Y3, Y6
+	VADDPS       Y6, Y2, Y8
+	VMOVAPS      Y2, Y11
+	VFNMADD231PS Y1, Y1, Y11
+	VSUBPS       Y2, Y8, Y12
+	VMOVAPS      Y12, Y10
+	VFNMADD231PS Y3, Y3, Y10
+	VADDPS       Y10, Y11, Y13
+	VSUBPS       Y13, Y8, Y0
+	VSQRTPS      Y0, Y6
+	VBROADCASTSS constants<>+152(SB), Y1
+	VBROADCASTSS constants<>+144(SB), Y2
+	VBROADCASTSS constants<>+72(SB), Y12
+	VBLENDVPS    Y9, Y2, Y12, Y3
+	VBLENDVPS    Y7, Y1, Y3, Y11
+	VMULPS       Y11, Y6, Y10
+	VBROADCASTSS constants<>+160(SB), Y8
+	VCMPPS       $0x00, Y8, Y4, Y13
+	VCMPPS       $0x00, Y8, Y5, Y0
+	VBLENDVPS    Y0, Y8, Y10, Y9
+	VBLENDVPS    Y13, Y8, Y9, Y2
+	VMOVNTPS     Y2, (R11)
 	ADDQ         $0x20, R11
 	DECL         R12
 	JNZ          half1
@@ -2958,43 +2955,42 @@ restLoop:
 	VANDPS       Y0, Y2, Y2
 	VBROADCASTSS constants<>+48(SB), Y3
 	VANDPS       Y1, Y3, Y3
-	VCMPPS       $0x11, Y3, Y2, Y4
-	VBLENDVPS    Y4, Y3, Y2, Y5
-	VBLENDVPS    Y4, Y2, Y3, Y6
-	VBROADCASTSS constants<>+128(SB), Y7
-	VCMPPS       $0x11, Y5, Y7, Y8
-	VBROADCASTSS constants<>+136(SB), Y9
-	VCMPPS       $0x11, Y9, Y5, Y10
-	VBROADCASTSS constants<>+144(SB), Y11
-	VBROADCASTSS constants<>+152(SB), Y12
-	VBROADCASTSS constants<>+72(SB), Y13
-	VBLENDVPS    Y10, Y12, Y13, Y0
-	VBLENDVPS    Y8, Y11, Y0, Y1
-	VMULPS       Y1, Y5, Y4
-	VMULPS       Y1, Y6, Y2
-	VMULPS       Y4, Y4, Y3
-	VMULPS       Y2, Y2, Y7
-	VADDPS       Y7, Y3, Y9
-	VMOVAPS      Y3, Y12
-	VFNMADD231PS Y4, Y4, Y12
-	VSUBPS       Y3, Y9, Y13
-	VMOVAPS      Y13, Y11
-	VFNMADD231PS Y2, Y2, Y11
-	VADDPS       Y11, Y12, Y0
-	VSUBPS       Y0, Y9, Y1
-	VSQRTPS      Y1, Y7
-	VBROADCASTSS constants<>+152(SB), Y4
-	VBROADCASTSS constants<>+144(SB), Y3
-	VBROADCASTSS constants<>+72(SB), Y13
-	VBLENDVPS    Y10, Y3, Y13, Y2
-	VBLENDVPS    Y8, Y4, Y2, Y12
-	VMULPS       Y12, Y7, Y11
-	VBROADCASTSS constants<>+160(SB), Y9
-	VCMPPS       $0x00, Y9, Y5, Y0
-	VCMPPS       $0x00, Y9, Y6, Y1
-	VBLENDVPS    Y1, Y9, Y11, Y10
-	VBLENDVPS    Y0, Y9, Y10, Y3
-	VMOVNTPS     Y3, (AX)
+	VMAXPS       Y2, Y3, Y4
+	VMINPS       Y3, Y2, Y5
+	VBROADCASTSS constants<>+128(SB), Y6
+	VCMPPS       $0x11, Y4, Y6, Y7
+	VBROADCASTSS constants<>+136(SB), Y8
+	VCMPPS       $0x11, Y8, Y4, Y9
+	VBROADCASTSS constants<>+144(SB), Y10
+	VBROADCASTSS constants<>+152(SB), Y11
+	VBROADCASTSS constants<>+72(SB), Y12
+	VBLENDVPS    Y9, Y11, Y12, Y13
+	VBLENDVPS    Y7, Y10, Y13, Y0
+	VMULPS       Y0, Y4, Y1
+	VMULPS       Y0, Y5, Y3
+	VMULPS       Y1, Y1, Y2
+	VMULPS       Y3, Y3, Y6
+	VADDPS       Y6, Y2, Y8
+	VMOVAPS      Y2, Y11
+	VFNMADD231PS Y1, Y1, Y11
+	VSUBPS       Y2, Y8, Y12
+	VMOVAPS      Y12, Y10
+	VFNMADD231PS Y3, Y3, Y10
+	VADDPS       Y10, Y11, Y13
+	VSUBPS       Y13, Y8, Y0
+	VSQRTPS      Y0, Y6
+	VBROADCASTSS constants<>+152(SB), Y1
+	VBROADCASTSS constants<>+144(SB), Y2
+	VBROADCASTSS constants<>+72(SB), Y12
+	VBLENDVPS    Y9, Y2, Y12, Y3
+	VBLENDVPS    Y7, Y1, Y3, Y11
+	VMULPS       Y11, Y6, Y10
+	VBROADCASTSS constants<>+160(SB), Y8
+	VCMPPS       $0x00, Y8, Y4, Y13
+	VCMPPS       $0x00, Y8, Y5, Y0
+	VBLENDVPS    Y0, Y8, Y10, Y9
+	VBLENDVPS    Y13, Y8, Y9, Y2
+	VMOVNTPS     Y2, (AX)
 	ADDQ         $0x20, AX
 	SUBQ         $0x00000008, DI
 	CMPQ         DI, $0x00000008
@@ -3047,43 +3043,42 @@ cachedLoop:
 	VANDPS       Y0, Y2, Y2
 	VBROADCASTSD constants<>+80(SB), Y3
 	VANDPS       Y1, Y3, Y3
-	VCMPPD       $0x11, Y3, Y2, Y4
-	VBLENDVPD    Y4, Y3, Y2, Y5
-	VBLENDVPD    Y4, Y2, Y3, Y6
-	VBROADCASTSD constants<>+168(SB), Y7
-	VCMPPD       $0x11, Y5, Y7, Y8
-	VBROADCASTSD constants<>+176(SB), Y9
-	VCMPPD       $0x11, Y9, Y5, Y10
-	VBROADCASTSD constants<>+184(SB), Y11
-	VBROADCASTSD constants<>+192(SB), Y12
-	VBROADCASTSD constants<>+104(SB), Y13
-	VBLENDVPD    Y10, Y12, Y13, Y0
-	VBLENDVPD    Y8, Y11, Y0, Y1
-	VMULPD       Y1, Y5, Y4
-	VMULPD       Y1, Y6, Y2
-	VMULPD       Y4, Y4, Y3
-	VMULPD       Y2, Y2, Y7
-	VADDPD       Y7, Y3, Y9
-	VMOVAPS      Y3, Y12
-	VFNMADD231PD Y4, Y4, Y12
-	VSUBPD       Y3, Y9, Y13
-	VMOVAPS      Y13, Y11
-	VFNMADD231PD Y2, Y2, Y11
-	VADDPD       Y11, Y12, Y0
-	VSUBPD       Y0, Y9, Y1
-	VSQRTPD      Y1, Y7
-	VBROADCASTSD constants<>+192(SB), Y4
-	VBROADCASTSD constants<>+184(SB), Y3
-	VBROADCASTSD constants<>+104(SB), Y13
-	VBLENDVPD    Y10, Y3, Y13, Y2
-	VBLENDVPD    Y8, Y4, Y2, Y12
-	VMULPD       Y12, Y7, Y11
-	VBROADCASTSD constants<>+200(SB), Y9
-	VCMPPD       $0x00, Y9, Y5, Y0
-	VCMPPD       $0x00, Y9, Y6, Y1
-	VBLENDVPD    Y1, Y9, Y11, Y10
-	VBLENDVPD    Y0, Y9, Y10, Y3
-	VMOVUPS      Y3, (AX)
+	VMAXPD       Y2, Y3, Y4
+	VMINPD       Y3, Y2, Y5
+	VBROADCASTSD constants<>+168(SB), Y6
+	VCMPPD       $0x11, Y4, Y6, Y7
+	VBROADCASTSD constants<>+176(SB), Y8
+	VCMPPD       $0x11, Y8, Y4, Y9
+	VBROADCASTSD constants<>+184(SB), Y10
+	VBROADCASTSD constants<>+192(SB), Y11
+	VBROADCASTSD constants<>+104(SB), Y12
+	VBLENDVPD    Y9, Y11, Y12, Y13
+	VBLENDVPD    Y7, Y10, Y13, Y0
+	VMULPD       Y0, Y4, Y1
+	VMULPD       Y0, Y5, Y3
+	VMULPD       Y1, Y1, Y2
+	VMULPD       Y3, Y3, Y6
+	VADDPD       Y6, Y2, Y8
+	VMOVAPS      Y2, Y11
+	VFNMADD231PD Y1, Y1, Y11
+	VSUBPD       Y2, Y8, Y12
+	VMOVAPS      Y12, Y10
+	VFNMADD231PD Y3, Y3, Y10
+	VADDPD       Y10, Y11, Y13
+	VSUBPD       Y13, Y8, Y0
+	VSQRTPD      Y0, Y6
+	VBROADCASTSD constants<>+192(SB), Y1
+	VBROADCASTSD constants<>+184(SB), Y2
+	VBROADCASTSD constants<>+104(SB), Y12
+	VBLENDVPD    Y9, Y2, Y12, Y3
+	VBLENDVPD    Y7, Y1, Y3, Y11
+	VMULPD       Y11, Y6, Y10
+	VBROADCASTSD constants<>+200(SB), Y8
+	VCMPPD       $0x00, Y8, Y4, Y13
+	VCMPPD       $0x00, Y8, Y5, Y0
+	VBLENDVPD    Y0, Y8, Y10, Y9
+	VBLENDVPD    Y13, Y8, Y9, Y2
+	VMOVUPS      Y2, (AX)
 	ADDQ         $0x20, AX
 	SUBQ         $0x00000004, DI
 	CMPQ         DI, $0x00000004
@@ -3119,43 +3114,42 @@ half0:
 	VANDPS       Y0, Y2, Y2
 	VBROADCASTSD constants<>+80(SB), Y3
 	VANDPS       Y1, Y3, Y3
-	VCMPPD       $0x11, Y3, Y2, Y4
-	VBLENDVPD    Y4, Y3, Y2, Y5
-	VBLENDVPD    Y4, Y2, Y3, Y6
-	VBROADCASTSD constants<>+168(SB), Y7
-	VCMPPD       $0x11, Y5, Y7, Y8
-	VBROADCASTSD constants<>+176(SB), Y9
-	VCMPPD       $0x11, Y9, Y5, Y10
-	VBROADCASTSD constants<>+184(SB), Y11
-	VBROADCASTSD constants<>+192(SB), Y12
-	VBROADCASTSD constants<>+104(SB), Y13
-	VBLENDVPD    Y10, Y12, Y13, Y0
-	VBLENDVPD    Y8, Y11, Y0, Y1
-	VMULPD       Y1, Y5, Y4
-	VMULPD       Y1, Y6, Y2
-	VMULPD       Y4, Y4, Y3
-	VMULPD       Y2, Y2, Y7
-	VADDPD       Y7, Y3, Y9
-	VMOVAPS      Y3, Y12
-	VFNMADD231PD Y4, Y4, Y12
-	VSUBPD       Y3, Y9, Y13
-	VMOVAPS      Y13, Y11
-	VFNMADD231PD Y2, Y2, Y11
-	VADDPD       Y11, Y12, Y0
-	VSUBPD       Y0, Y9, Y1
-	VSQRTPD      Y1, Y7
-	VBROADCASTSD constants<>+192(SB), Y4
-	VBROADCASTSD constants<>+184(SB), Y3
-	VBROADCASTSD constants<>+104(SB), Y13
-	VBLENDVPD    Y10, Y3, Y13, Y2
-	VBLENDVPD    Y8, Y4, Y2, Y12
-	VMULPD       Y12, Y7, Y11
-	VBROADCASTSD constants<>+200(SB), Y9
-	VCMPPD       $0x00, Y9, Y5, Y0
-	VCMPPD       $0x00, Y9, Y6, Y1
-	VBLENDVPD    Y1, Y9, Y11, Y10
-	VBLENDVPD    Y0, Y9, Y10, Y3
-	VMOVNTPS     Y3, (AX)
+	VMAXPD       Y2, Y3, Y4
+	VMINPD       Y3, Y2, Y5
+	VBROADCASTSD constants<>+168(SB), Y6
+	VCMPPD       $0x11, Y4, Y6, Y7
+	VBROADCASTSD constants<>+176(SB), Y8
+	VCMPPD       $0x11, Y8, Y4, Y9
+	VBROADCASTSD constants<>+184(SB), Y10
+	VBROADCASTSD constants<>+192(SB), Y11
+	VBROADCASTSD constants<>+104(SB), Y12
+	VBLENDVPD    Y9, Y11, Y12, Y13
+	VBLENDVPD    Y7, Y10, Y13, Y0
+	VMULPD       Y0, Y4, Y1
+	VMULPD       Y0, Y5, Y3
+	VMULPD       Y1, Y1, Y2
+	VMULPD       Y3, Y3, Y6
+	VADDPD       Y6, Y2, Y8
+	VMOVAPS      Y2, Y11
+	VFNMADD231PD Y1, Y1, Y11
+	VSUBPD       Y2, Y8, Y12
+	VMOVAPS      Y12, Y10
+	VFNMADD231PD Y3, Y3, Y10
+	VADDPD       Y10, Y11, Y13
+	VSUBPD       Y13, Y8, Y0
+	VSQRTPD      Y0, Y6
+	VBROADCASTSD constants<>+192(SB), Y1
+	VBROADCASTSD constants<>+184(SB), Y2
+	VBROADCASTSD constants<>+104(SB), Y12
+	VBLENDVPD    Y9, Y2, Y12, Y3
+	VBLENDVPD    Y7, Y1, Y3, Y11
+	VMULPD       Y11, Y6, Y10
+	VBROADCASTSD constants<>+200(SB), Y8
+	VCMPPD       $0x00, Y8, Y4, Y13
+	VCMPPD       $0x00, Y8, Y5, Y0
+	VBLENDVPD    Y0, Y8, Y10, Y9
+	VBLENDVPD    Y13, Y8, Y9, Y2
+	VMOVNTPS     Y2, (AX)
 	ADDQ         $0x20, AX
 	DECL         R12
 	JNZ          half0
@@ -3172,43 +3166,42 @@ half1:
 	VANDPS       Y0, Y2, Y2
 	VBROADCASTSD constants<>+80(SB), Y3
 	VANDPS       Y1, Y3, Y3
-	VCMPPD       $0x11, Y3, Y2, Y4
-	VBLENDVPD    Y4, Y3, Y2, Y5
-	VBLENDVPD    Y4, Y2, Y3, Y6
-	VBROADCASTSD constants<>+168(SB), Y7
-	VCMPPD       $0x11, Y5, Y7, Y8
-	VBROADCASTSD constants<>+176(SB), Y9
-	VCMPPD       $0x11, Y9, Y5, Y10
-	VBROADCASTSD constants<>+184(SB), Y11
-	VBROADCASTSD constants<>+192(SB), Y12
-	VBROADCASTSD constants<>+104(SB), Y13
-	VBLENDVPD    Y10, Y12, Y13, Y0
-	VBLENDVPD    Y8, Y11, Y0, Y1
-	VMULPD       Y1, Y5, Y4
-	VMULPD       Y1, Y6, Y2
-	VMULPD       Y4, Y4, Y3
-	VMULPD       Y2, Y2, Y7
-	VADDPD       Y7, Y3, Y9
-	VMOVAPS      Y3, Y12
-	VFNMADD231PD Y4, Y4, Y12
-	VSUBPD       Y3, Y9, Y13
-	VMOVAPS      Y13, Y11
-	VFNMADD231PD Y2, Y2, Y11
-	VADDPD       Y11, Y12, Y0
-	VSUBPD       Y0, Y9, Y1
-	VSQRTPD      Y1, Y7
-	VBROADCASTSD constants<>+192(SB), Y4
-	VBROADCASTSD constants<>+184(SB), Y3
-	VBROADCASTSD constants<>+104(SB), Y13
-	VBLENDVPD    Y10, Y3, Y13, Y2
-	VBLENDVPD    Y8, Y4, Y2, Y12
-	VMULPD       Y12, Y7, Y11
-	VBROADCASTSD constants<>+200(SB), Y9
-	VCMPPD       $0x00, Y9, Y5, Y0
-	VCMPPD       $0x00, Y9, Y6, Y1
-	VBLENDVPD    Y1, Y9, Y11, Y10
-	VBLENDVPD    Y0, Y9, Y10, Y3
-	VMOVNTPS     Y3, (R11)
+	VMAXPD       Y2, Y3, Y4
+	VMINPD       Y3, Y2, Y5
+	VBROADCASTSD constants<>+168(SB), Y6
+	VCMPPD       $0x11, Y4, Y6, Y7
+	VBROADCASTSD constants<>+176(SB), Y8
+	VCMPPD       $0x11, Y8, Y4, Y9
+	VBROADCASTSD constants<>+184(SB), Y10
+	VBROADCASTSD constants<>+192(SB), Y11
+	VBROADCASTSD constants<>+104(SB), Y12
+	VBLENDVPD    Y9, Y11, Y12, Y13
+	VBLENDVPD    Y7, Y10, Y13, Y0
+	VMULPD       Y0, Y4, Y1
+	VMULPD       Y0, Y5, Y3
+	VMULPD       Y1, Y1, Y2
+	VMULPD       Y3, Y3, Y6
+	VADDPD       Y6, Y2, Y8
+	VMOVAPS      Y2, Y11
+	VFNMADD231PD Y1, Y1, Y11
+	VSUBPD       Y2, Y8, Y12
+	VMOVAPS      Y12, Y10
+	VFNMADD231PD Y3, Y3, Y10
+	VADDPD       Y10, Y11, Y13
+	VSUBPD       Y13, Y8, Y0
+	VSQRTPD      Y0, Y6
+	VBROADCASTSD constants<>+192(SB), Y1
+	VBROADCASTSD constants<>+184(SB), Y2
+	VBROADCASTSD constants<>+104(SB), Y12
+	VBLENDVPD    Y9, Y2, Y12, Y3
+	VBLENDVPD    Y7, Y1, Y3, Y11
+	VMULPD       Y11, Y6, Y10
+	VBROADCASTSD constants<>+200(SB), Y8
+	VCMPPD       $0x00, Y8, Y4, Y13
+	VCMPPD       $0x00, Y8, Y5, Y0
+	VBLENDVPD    Y0, Y8, Y10, Y9
+	VBLENDVPD    Y13, Y8, Y9, Y2
+	VMOVNTPS     Y2, (R11)
 	ADDQ         $0x20, R11
 	DECL         R12
 	JNZ          half1
@@ -3233,43 +3226,42 @@ restLoop:
 	VANDPS       Y0, Y2, Y2
 	VBROADCASTSD constants<>+80(SB), Y3
 	VANDPS       Y1, Y3, Y3
-	VCMPPD       $0x11, Y3, Y2, Y4
-	VBLENDVPD    Y4, Y3, Y2, Y5
-	VBLENDVPD    Y4, Y2, Y3, Y6
-	VBROADCASTSD constants<>+168(SB), Y7
-	VCMPPD       $0x11, Y5, Y7, Y8
-	VBROADCASTSD constants<>+176(SB), Y9
-	VCMPPD       $0x11, Y9, Y5, Y10
-	VBROADCASTSD constants<>+184(SB), Y11
-	VBROADCASTSD constants<>+192(SB), Y12
-	VBROADCASTSD constants<>+104(SB), Y13
-	VBLENDVPD    Y10, Y12, Y13, Y0
-	VBLENDVPD    Y8, Y11, Y0, Y1
-	VMULPD       Y1, Y5, Y4
-	VMULPD       Y1, Y6, Y2
-	VMULPD       Y4, Y4, Y3
-	VMULPD       Y2, Y2, Y7
-	VADDPD       Y7, Y3, Y9
-	VMOVAPS      Y3, Y12
-	VFNMADD231PD Y4, Y4, Y12
-	VSUBPD       Y3, Y9, Y13
-	VMOVAPS      Y13, Y11
-	VFNMADD231PD Y2, Y2, Y11
-	VADDPD       Y11, Y12, Y0
-	VSUBPD       Y0, Y9, Y1
-	VSQRTPD      Y1, Y7
-	VBROADCASTSD constants<>+192(SB), Y4
-	VBROADCASTSD constants<>+184(SB), Y3
-	VBROADCASTSD constants<>+104(SB), Y13
-	VBLENDVPD    Y10, Y3, Y13, Y2
-	VBLENDVPD    Y8, Y4, Y2, Y12
-	VMULPD       Y12, Y7, Y11
-	VBROADCASTSD constants<>+200(SB), Y9
-	VCMPPD       $0x00, Y9, Y5, Y0
-	VCMPPD       $0x00, Y9, Y6, Y1
-	VBLENDVPD    Y1, Y9, Y11, Y10
-	VBLENDVPD    Y0, Y9, Y10, Y3
-	VMOVNTPS     Y3, (AX)
+	VMAXPD       Y2, Y3, Y4
+	VMINPD       Y3, Y2, Y5
+	VBROADCASTSD constants<>+168(SB), Y6
+	VCMPPD       $0x11, Y4, Y6, Y7
+	VBROADCASTSD constants<>+176(SB), Y8
+	VCMPPD       $0x11, Y8, Y4, Y9
+	VBROADCASTSD constants<>+184(SB), Y10
+	VBROADCASTSD constants<>+192(SB), Y11
+	VBROADCASTSD constants<>+104(SB), Y12
+	VBLENDVPD    Y9, Y11, Y12, Y13
+	VBLENDVPD    Y7, Y10, Y13, Y0
+	VMULPD       Y0, Y4, Y1
+	VMULPD       Y0, Y5, Y3
+	VMULPD       Y1, Y1, Y2
+	VMULPD       Y3, Y3, Y6
+	VADDPD       Y6, Y2, Y8
+	VMOVAPS      Y2, Y11
+	VFNMADD231PD Y1, Y1, Y11
+	VSUBPD       Y2, Y8, Y12
+	VMOVAPS      Y12, Y10
+	VFNMADD231PD Y3, Y3, Y10
+	VADDPD       Y10, Y11, Y13
+	VSUBPD       Y13, Y8, Y0
+	VSQRTPD      Y0, Y6
+	VBROADCASTSD constants<>+192(SB), Y1
+	VBROADCASTSD constants<>+184(SB), Y2
+	VBROADCASTSD constants<>+104(SB), Y12
+	VBLENDVPD    Y9, Y2, Y12, Y3
+	VBLENDVPD    Y7, Y1, Y3, Y11
+	VMULPD       Y11, Y6, Y10
+	VBROADCASTSD constants<>+200(SB), Y8
+	VCMPPD       $0x00, Y8, Y4, Y13
+	VCMPPD       $0x00, Y8, Y5, Y0
+	VBLENDVPD    Y0, Y8, Y10, Y9
+	VBLENDVPD    Y13, Y8, Y9, Y2
+	VMOVNTPS     Y2, (AX)
 	ADDQ         $0x20, AX
 	SUBQ         $0x00000004, DI
 	CMPQ         DI, $0x00000004
@@ -3406,11 +3398,10 @@ cachedLoop:
 	ADDQ      DX, CX
 	VMOVUPS   (BX), Y1
 	ADDQ      SI, BX
-	VCMPPS    $0x11, Y0, Y1, Y2
-	VBLENDVPS Y2, Y1, Y0, Y3
-	VCMPPS    $0x00, Y1, Y1, Y4
-	VBLENDVPS Y4, Y3, Y1, Y5
-	VMOVUPS   Y5, (AX)
+	VMINPS    Y0, Y1, Y2
+	VCMPPS    $0x00, Y1, Y1, Y3
+	VBLENDVPS Y3, Y2, Y1, Y4
+	VMOVUPS   Y4, (AX)
 	ADDQ      $0x20, AX
 	SUBQ      $0x00000008, DI
 	CMPQ      DI, $0x00000008
@@ -3442,11 +3433,10 @@ half0:
 	ADDQ       DX, CX
 	VMOVUPS    (BX), Y1
 	ADDQ       SI, BX
-	VCMPPS     $0x11, Y0, Y1, Y2
-	VBLENDVPS  Y2, Y1, Y0, Y3
-	VCMPPS     $0x00, Y1, Y1, Y4
-	VBLENDVPS  Y4, Y3, Y1, Y5
-	VMOVNTPS   Y5, (AX)
+	VMINPS     Y0, Y1, Y2
+	VCMPPS     $0x00, Y1, Y1, Y3
+	VBLENDVPS  Y3, Y2, Y1, Y4
+	VMOVNTPS   Y4, (AX)
 	ADDQ       $0x20, AX
 	DECL       R12
 	JNZ        half0
@@ -3459,11 +3449,10 @@ half1:
 	ADDQ       DX, R9
 	VMOVUPS    (R10), Y1
 	ADDQ       SI, R10
-	VCMPPS     $0x11, Y0, Y1, Y2
-	VBLENDVPS  Y2, Y1, Y0, Y3
-	VCMPPS     $0x00, Y1, Y1, Y4
-	VBLENDVPS  Y4, Y3, Y1, Y5
-	VMOVNTPS   Y5, (R11)
+	VMINPS     Y0, Y1, Y2
+	VCMPPS     $0x00, Y1, Y1, Y3
+	VBLENDVPS  Y3, Y2, Y1, Y4
+	VMOVNTPS   Y4, (R11)
 	ADDQ       $0x20, R11
 	DECL       R12
 	JNZ        half1
@@ -3484,11 +3473,10 @@ restLoop:
 	ADDQ       DX, CX
 	VMOVUPS    (BX), Y1
 	ADDQ       SI, BX
-	VCMPPS     $0x11, Y0, Y1, Y2
-	VBLENDVPS  Y2, Y1, Y0, Y3
-	VCMPPS     $0x00, Y1, Y1, Y4
-	VBLENDVPS  Y4, Y3, Y1, Y5
-	VMOVNTPS   Y5, (AX)
+	VMINPS     Y0, Y1, Y2
+	VCMPPS     $0x00, Y1, Y1, Y3
+	VBLENDVPS  Y3, Y2, Y1, Y4
+	VMOVNTPS   Y4, (AX)
 	ADDQ       $0x20, AX
 	SUBQ       $0x00000008, DI
 	CMPQ       DI, $0x00000008
@@ -3538,11 +3526,10 @@ vector:
 	ADDQ      DI, SI
 	VMOVUPS   (R8), Y1
 	ADDQ      R9, R8
-	VCMPPS    $0x11, Y0, Y1, Y2
-	VBLENDVPS Y2, Y1, Y0, Y3
-	VCMPPS    $0x00, Y1, Y1, Y4
-	VBLENDVPS Y4, Y3, Y1, Y5
-	VMOVUPS   Y5, (R11)
+	VMINPS    Y0, Y1, Y2
+	VCMPPS    $0x00, Y1, Y1, Y3
+	VBLENDVPS Y3, Y2, Y1, Y4
+	VMOVUPS   Y4, (R11)
 	ADDQ      $0x20, R11
 	DECQ      R12
 	JNZ       vector
@@ -3595,11 +3582,10 @@ cachedLoop:
 	ADDQ      DX, CX
 	VMOVUPS   (BX), Y1
 	ADDQ      SI, BX
-	VCMPPD    $0x11, Y0, Y1, Y2
-	VBLENDVPD Y2, Y1, Y0, Y3
-	VCMPPD    $0x00, Y1, Y1, Y4
-	VBLENDVPD Y4, Y3, Y1, Y5
-	VMOVUPS   Y5, (AX)
+	VMINPD    Y0, Y1, Y2
+	VCMPPD    $0x00, Y1, Y1, Y3
+	VBLENDVPD Y3, Y2, Y1, Y4
+	VMOVUPS   Y4, (AX)
 	ADDQ      $0x20, AX
 	SUBQ      $0x00000004, DI
 	CMPQ      DI, $0x00000004
@@ -3631,11 +3617,10 @@ half0:
 	ADDQ       DX, CX
 	VMOVUPS    (BX), Y1
 	ADDQ       SI, BX
-	VCMPPD     $0x11, Y0, Y1, Y2
-	VBLENDVPD  Y2, Y1, Y0, Y3
-	VCMPPD     $0x00, Y1, Y1, Y4
-	VBLENDVPD  Y4, Y3, Y1, Y5
-	VMOVNTPS   Y5, (AX)
+	VMINPD     Y0, Y1, Y2
+	VCMPPD     $0x00, Y1, Y1, Y3
+	VBLENDVPD  Y3, Y2, Y1, Y4
+	VMOVNTPS   Y4, (AX)
 	ADDQ       $0x20, AX
 	DECL       R12
 	JNZ        half0
@@ -3648,11 +3633,10 @@ half1:
 	ADDQ       DX, R9
 	VMOVUPS    (R10), Y1
 	ADDQ       SI, R10
-	VCMPPD     $0x11, Y0, Y1, Y2
-	VBLENDVPD  Y2, Y1, Y0, Y3
-	VCMPPD     $0x00, Y1, Y1, Y4
-	VBLENDVPD  Y4, Y3, Y1, Y5
-	VMOVNTPS   Y5, (R11)
+	VMINPD     Y0, Y1, Y2
+	VCMPPD     $0x00, Y1, Y1, Y3
+	VBLENDVPD  Y3, Y2, Y1, Y4
+	VMOVNTPS   Y4, (R11)
 	ADDQ       $0x20, R11
 	DECL       R12
 	JNZ        half1
@@ -3673,11 +3657,10 @@ restLoop:
 	ADDQ       DX, CX
 	VMOVUPS    (BX), Y1
 	ADDQ       SI, BX
-	VCMPPD     $0x11, Y0, Y1, Y2
-	VBLENDVPD  Y2, Y1, Y0, Y3
-	VCMPPD     $0x00, Y1, Y1, Y4
-	VBLENDVPD  Y4, Y3, Y1, Y5
-	VMOVNTPS   Y5, (AX)
+	VMINPD     Y0, Y1, Y2
+	VCMPPD     $0x00, Y1, Y1, Y3
+	VBLENDVPD  Y3, Y2, Y1, Y4
+	VMOVNTPS   Y4, (AX)
 	ADDQ       $0x20, AX
 	SUBQ       $0x00000004, DI
 	CMPQ       DI, $0x00000004
@@ -3727,11 +3710,10 @@ vector:
 	ADDQ      DI, SI
 	VMOVUPS   (R8), Y1
 	ADDQ      R9, R8
-	VCMPPD    $0x11, Y0, Y1, Y2
-	VBLENDVPD Y2, Y1, Y0, Y3
-	VCMPPD    $0x00, Y1, Y1, Y4
-	VBLENDVPD Y4, Y3, Y1, Y5
-	VMOVUPS   Y5, (R11)
+	VMINPD    Y0, Y1, Y2
+	VCMPPD    $0x00, Y1, Y1, Y3
+	VBLENDVPD Y3, Y2, Y1, Y4
+	VMOVUPS   Y4, (R11)
 	ADDQ      $0x20, R11
 	DECQ      R12
 	JNZ       vector
@@ -3784,11 +3766,10 @@ cachedLoop:
 	ADDQ      DX, CX
 	VMOVUPS   (BX), Y1
 	ADDQ      SI, BX
-	VCMPPS    $0x11, Y1, Y0, Y2
-	VBLENDVPS Y2, Y1, Y0, Y3
-	VCMPPS    $0x00, Y1, Y1, Y4
-	VBLENDVPS Y4, Y3, Y1, Y5
-	VMOVUPS   Y5, (AX)
+	VMAXPS    Y0, Y1, Y2
+	VCMPPS    $0x00, Y1, Y1, Y3
+	VBLENDVPS Y3, Y2, Y1, Y4
+	VMOVUPS   Y4, (AX)
 	ADDQ      $0x20, AX
 	SUBQ      $0x00000008, DI
 	CMPQ      DI, $0x00000008
@@ -3820,11 +3801,10 @@ half0:
 	ADDQ       DX, CX
 	VMOVUPS    (BX), Y1
 	ADDQ       SI, BX
-	VCMPPS     $0x11, Y1, Y0, Y2
-	VBLENDVPS  Y2, Y1, Y0, Y3
-	VCMPPS     $0x00, Y1, Y1, Y4
-	VBLENDVPS  Y4, Y3, Y1, Y5
-	VMOVNTPS   Y5, (AX)
+	VMAXPS     Y0, Y1, Y2
+	VCMPPS     $0x00, Y1, Y1, Y3
+	VBLENDVPS  Y3, Y2, Y1, Y4
+	VMOVNTPS   Y4, (AX)
 	ADDQ       $0x20, AX
 	DECL       R12
 	JNZ        half0
@@ -3837,11 +3817,10 @@ half1:
 	ADDQ       DX, R9
 	VMOVUPS    (R10), Y1
 	ADDQ       SI, R10
-	VCMPPS     $0x11, Y1, Y0, Y2
-	VBLENDVPS  Y2, Y1, Y0, Y3
-	VCMPPS     $0x00, Y1, Y1, Y4
-	VBLENDVPS  Y4, Y3, Y1, Y5
-	VMOVNTPS   Y5, (R11)
+	VMAXPS     Y0, Y1, Y2
+	VCMPPS     $0x00, Y1, Y1, Y3
+	VBLENDVPS  Y3, Y2, Y1, Y4
+	VMOVNTPS   Y4, (R11)
 	ADDQ       $0x20, R11
 	DECL       R12
 	JNZ        half1
@@ -3862,11 +3841,10 @@ restLoop:
 	ADDQ       DX, CX
 	VMOVUPS    (BX), Y1
 	ADDQ       SI, BX
-	VCMPPS     $0x11, Y1, Y0, Y2
-	VBLENDVPS  Y2, Y1, Y0, Y3
-	VCMPPS     $0x00, Y1, Y1, Y4
-	VBLENDVPS  Y4, Y3, Y1, Y5
-	VMOVNTPS   Y5, (AX)
+	VMAXPS     Y0, Y1, Y2
+	VCMPPS     $0x00, Y1, Y1, Y3
+	VBLENDVPS  Y3, Y2, Y1, Y4
+	VMOVNTPS   Y4, (AX)
 	ADDQ       $0x20, AX
 	SUBQ       $0x00000008, DI
 	CMPQ       DI, $0x00000008
@@ -3916,11 +3894,10 @@ vector:
 	ADDQ      DI, SI
 	VMOVUPS   (R8), Y1
 	ADDQ      R9, R8
-	VCMPPS    $0x11, Y1, Y0, Y2
-	VBLENDVPS Y2, Y1, Y0, Y3
-	VCMPPS    $0x00, Y1, Y1, Y4
-	VBLENDVPS Y4, Y3, Y1, Y5
-	VMOVUPS   Y5, (R11)
+	VMAXPS    Y0, Y1, Y2
+	VCMPPS    $0x00, Y1, Y1, Y3
+	VBLENDVPS Y3, Y2, Y1, Y4
+	VMOVUPS   Y4, (R11)
 	ADDQ      $0x20, R11
 	DECQ      R12
 	JNZ       vector
@@ -3973,11 +3950,10 @@ cachedLoop:
 	ADDQ      DX, CX
 	VMOVUPS   (BX), Y1
 	ADDQ      SI, BX
-	VCMPPD    $0x11, Y1, Y0, Y2
-	VBLENDVPD Y2, Y1, Y0, Y3
-	VCMPPD    $0x00, Y1, Y1, Y4
-	VBLENDVPD Y4, Y3, Y1, Y5
-	VMOVUPS   Y5, (AX)
+	VMAXPD    Y0, Y1, Y2
+	VCMPPD    $0x00, Y1, Y1, Y3
+	VBLENDVPD Y3, Y2, Y1, Y4
+	VMOVUPS   Y4, (AX)
 	ADDQ      $0x20, AX
 	SUBQ      $0x00000004, DI
 	CMPQ      DI, $0x00000004
@@ -4009,11 +3985,10 @@ half0:
 	ADDQ       DX, CX
 	VMOVUPS    (BX), Y1
 	ADDQ       SI, BX
-	VCMPPD     $0x11, Y1, Y0, Y2
-	VBLENDVPD  Y2, Y1, Y0, Y3
-	VCMPPD     $0x00, Y1, Y1, Y4
-	VBLENDVPD  Y4, Y3, Y1, Y5
-	VMOVNTPS   Y5, (AX)
+	VMAXPD     Y0, Y1, Y2
+	VCMPPD     $0x00, Y1, Y1, Y3
+	VBLENDVPD  Y3, Y2, Y1, Y4
+	VMOVNTPS   Y4, (AX)
 	ADDQ       $0x20, AX
 	DECL       R12
 	JNZ        half0
@@ -4026,11 +4001,10 @@ half1:
 	ADDQ       DX, R9
 	VMOVUPS    (R10), Y1
 	ADDQ       SI, R10
-	VCMPPD     $0x11, Y1, Y0, Y2
-	VBLENDVPD  Y2, Y1, Y0, Y3
-	VCMPPD     $0x00, Y1, Y1, Y4
-	VBLENDVPD  Y4, Y3, Y1, Y5
-	VMOVNTPS   Y5, (R11)
+	VMAXPD     Y0, Y1, Y2
+	VCMPPD     $0x00, Y1, Y1, Y3
+	VBLENDVPD  Y3, Y2, Y1, Y4
+	VMOVNTPS   Y4, (R11)
 	ADDQ       $0x20, R11
 	DECL       R12
 	JNZ        half1
@@ -4051,11 +4025,10 @@ restLoop:
 	ADDQ       DX, CX
 	VMOVUPS    (BX), Y1
 	ADDQ       SI, BX
-	VCMPPD     $0x11, Y1, Y0, Y2
-	VBLENDVPD  Y2, Y1, Y0, Y3
-	VCMPPD     $0x00, Y1, Y1, Y4
-	VBLENDVPD  Y4, Y3, Y1, Y5
-	VMOVNTPS   Y5, (AX)
+	VMAXPD     Y0, Y1, Y2
+	VCMPPD     $0x00, Y1, Y1, Y3
+	VBLENDVPD  Y3, Y2, Y1, Y4
+	VMOVNTPS   Y4, (AX)
 	ADDQ       $0x20, AX
 	SUBQ       $0x00000004, DI
 	CMPQ       DI, $0x00000004
@@ -4105,11 +4078,10 @@ vector:
 	ADDQ      DI, SI
 	VMOVUPS   (R8), Y1
 	ADDQ      R9, R8
-	VCMPPD    $0x11, Y1, Y0, Y2
-	VBLENDVPD Y2, Y1, Y0, Y3
-	VCMPPD    $0x00, Y1, Y1, Y4
-	VBLENDVPD Y4, Y3, Y1, Y5
-	VMOVUPS   Y5, (R11)
+	VMAXPD    Y0, Y1, Y2
+	VCMPPD    $0x00, Y1, Y1, Y3
+	VBLENDVPD Y3, Y2, Y1, Y4
+	VMOVUPS   Y4, (R11)
 	ADDQ      $0x20, R11
 	DECQ      R12
 	JNZ       vector
@@ -11835,96 +11807,94 @@ interleavedLoop:
 	VMOVUPS      (CX), Y1
 	ADDQ         DX, CX
 	VBROADCASTSS constants<>+216(SB), Y2
-	VCMPPS       $0x11, Y0, Y2, Y3
-	VCMPPS       $0x11, Y1, Y2, Y4
-	VBLENDVPS    Y3, Y2, Y0, Y5
-	VBLENDVPS    Y4, Y2, Y1, Y6
-	VBROADCASTSS constants<>+224(SB), Y7
-	VCMPPS       $0x11, Y7, Y5, Y8
-	VCMPPS       $0x11, Y7, Y6, Y9
-	VBROADCASTSS constants<>+0(SB), Y10
-	VBLENDVPS    Y8, Y10, Y5, Y11
-	VBLENDVPS    Y9, Y10, Y6, Y12
-	VBROADCASTSS constants<>+232(SB), Y13
-	VMULPS       Y13, Y11, Y3
-	VMULPS       Y13, Y12, Y0
-	VBROADCASTSS constants<>+240(SB), Y4
-	VADDPS       Y4, Y3, Y2
-	VADDPS       Y4, Y0, Y1
-	VROUNDPS     $0x09, Y2, Y7
-	VROUNDPS     $0x09, Y1, Y5
-	VBROADCASTSS constants<>+248(SB), Y10
-	VMULPS       Y10, Y7, Y6
-	VMULPS       Y10, Y5, Y13
-	VSUBPS       Y6, Y11, Y3
-	VSUBPS       Y13, Y12, Y0
-	VBROADCASTSS constants<>+256(SB), Y4
-	VMULPS       Y4, Y7, Y2
-	VMULPS       Y4, Y5, Y1
-	VSUBPS       Y2, Y3, Y10
-	VSUBPS       Y1, Y0, Y11
-	VBROADCASTSS constants<>+264(SB), Y6
-	VMULPS       Y10, Y6, Y12
-	VMULPS       Y11, Y6, Y13
-	VBROADCASTSS constants<>+272(SB), Y4
-	VADDPS       Y4, Y12, Y3
-	VADDPS       Y4, Y13, Y2
-	VMULPS       Y10, Y3, Y0
-	VMULPS       Y11, Y2, Y1
-	VBROADCASTSS constants<>+280(SB), Y6
-	VADDPS       Y6, Y0, Y12
-	VADDPS       Y6, Y1, Y13
-	VMULPS       Y10, Y12, Y4
-	VMULPS       Y11, Y13, Y3
-	VBROADCASTSS constants<>+288(SB), Y2
-	VADDPS       Y2, Y4, Y0
-	VADDPS       Y2, Y3, Y1
-	VMULPS       Y10, Y0, Y6
-	VMULPS       Y11, Y1, Y12
-	VBROADCASTSS constants<>+296(SB), Y13
-	VADDPS       Y13, Y6, Y4
-	VADDPS       Y13, Y12, Y3
-	VMULPS       Y10, Y4, Y2
-	VMULPS       Y11, Y3, Y0
-	VBROADCASTSS constants<>+240(SB), Y1
-	VADDPS       Y1, Y2, Y6
-	VADDPS       Y1, Y0, Y12
-	VMULPS       Y10, Y10, Y13
-	VMULPS       Y11, Y11, Y4
-	VMULPS       Y6, Y13, Y3
-	VMULPS       Y12, Y4, Y2
-	VADDPS       Y3, Y10, Y0
-	VADDPS       Y2, Y11, Y1
-	VBROADCASTSS constants<>+240(SB), Y13
-	VMULPS       Y13, Y7, Y6
-	VMULPS       Y13, Y5, Y4
-	VROUNDPS     $0x09, Y6, Y12
-	VROUNDPS     $0x09, Y4, Y10
-	VBROADCASTSS constants<>+0(SB), Y3
-	VBROADCASTSS constants<>+72(SB), Y11
-	VADDPS       Y11, Y0, Y2
-	VADDPS       Y11, Y1, Y13
-	VBLENDVPS    Y8, Y3, Y2, Y6
-	VBLENDVPS    Y9, Y3, Y13, Y4
-	VBROADCASTSS constants<>+304(SB), Y0
+	VMINPS       Y0, Y2, Y3
+	VMINPS       Y1, Y2, Y4
+	VBROADCASTSS constants<>+224(SB), Y5
+	VCMPPS       $0x11, Y5, Y3, Y6
+	VCMPPS       $0x11, Y5, Y4, Y7
+	VBROADCASTSS constants<>+0(SB), Y8
+	VBLENDVPS    Y6, Y8, Y3, Y9
+	VBLENDVPS    Y7, Y8, Y4, Y10
+	VBROADCASTSS constants<>+232(SB), Y11
+	VMULPS       Y11, Y9, Y12
+	VMULPS       Y11, Y10, Y13
+	VBROADCASTSS constants<>+240(SB), Y0
 	VADDPS       Y0, Y12, Y1
-	VADDPS       Y0, Y10, Y11
-	VPSLLD       $0x17, Y1, Y8
-	VPSLLD       $0x17, Y11, Y2
-	VMULPS       Y8, Y6, Y9
-	VMULPS       Y2, Y4, Y3
-	VSUBPS       Y12, Y7, Y13
-	VSUBPS       Y10, Y5, Y0
-	VBROADCASTSS constants<>+304(SB), Y1
-	VADDPS       Y1, Y13, Y11
-	VADDPS       Y1, Y0, Y6
-	VPSLLD       $0x17, Y11, Y8
-	VPSLLD       $0x17, Y6, Y4
-	VMULPS       Y8, Y9, Y2
-	VMULPS       Y4, Y3, Y7
-	VMOVUPS      Y2, (AX)
+	VADDPS       Y0, Y13, Y2
+	VROUNDPS     $0x09, Y1, Y5
+	VROUNDPS     $0x09, Y2, Y3
+	VBROADCASTSS constants<>+248(SB), Y8
+	VMULPS       Y8, Y5, Y4
+	VMULPS       Y8, Y3, Y11
+	VSUBPS       Y4, Y9, Y12
+	VSUBPS       Y11, Y10, Y13
+	VBROADCASTSS constants<>+256(SB), Y0
+	VMULPS       Y0, Y5, Y1
+	VMULPS       Y0, Y3, Y2
+	VSUBPS       Y1, Y12, Y8
+	VSUBPS       Y2, Y13, Y9
+	VBROADCASTSS constants<>+264(SB), Y4
+	VMULPS       Y8, Y4, Y10
+	VMULPS       Y9, Y4, Y11
+	VBROADCASTSS constants<>+272(SB), Y0
+	VADDPS       Y0, Y10, Y12
+	VADDPS       Y0, Y11, Y1
+	VMULPS       Y8, Y12, Y13
+	VMULPS       Y9, Y1, Y2
+	VBROADCASTSS constants<>+280(SB), Y4
+	VADDPS       Y4, Y13, Y10
+	VADDPS       Y4, Y2, Y11
+	VMULPS       Y8, Y10, Y0
+	VMULPS       Y9, Y11, Y12
+	VBROADCASTSS constants<>+288(SB), Y1
+	VADDPS       Y1, Y0, Y13
+	VADDPS       Y1, Y12, Y2
+	VMULPS       Y8, Y13, Y4
+	VMULPS       Y9, Y2, Y10
+	VBROADCASTSS constants<>+296(SB), Y11
+	VADDPS       Y11, Y4, Y0
+	VADDPS       Y11, Y10, Y12
+	VMULPS       Y8, Y0, Y1
+	VMULPS       Y9, Y12, Y13
+	VBROADCASTSS constants<>+240(SB), Y2
+	VADDPS       Y2, Y1, Y4
+	VADDPS       Y2, Y13, Y10
+	VMULPS       Y8, Y8, Y11
+	VMULPS       Y9, Y9, Y0
+	VMULPS       Y4, Y11, Y12
+	VMULPS       Y10, Y0, Y1
+	VADDPS       Y12, Y8, Y13
+	VADDPS       Y1, Y9, Y2
+	VBROADCASTSS constants<>+240(SB), Y11
+	VMULPS       Y11, Y5, Y4
+	VMULPS       Y11, Y3, Y0
+	VROUNDPS     $0x09, Y4, Y10
+	VROUNDPS     $0x09, Y0, Y8
+	VBROADCASTSS constants<>+0(SB), Y12
+	VBROADCASTSS constants<>+72(SB), Y9
+	VADDPS       Y9, Y13, Y1
+	VADDPS       Y9, Y2, Y11
+	VBLENDVPS    Y6, Y12, Y1, Y4
+	VBLENDVPS    Y7, Y12, Y11, Y0
+	VBROADCASTSS constants<>+304(SB), Y13
+	VADDPS       Y13, Y10, Y2
+	VADDPS       Y13, Y8, Y9
+	VPSLLD       $0x17, Y2, Y6
+	VPSLLD       $0x17, Y9, Y1
+	VMULPS       Y6, Y4, Y7
+	VMULPS       Y1, Y0, Y12
+	VSUBPS       Y10, Y5, Y11
+	VSUBPS       Y8, Y3, Y13
+	VBROADCASTSS constants<>+304(SB), Y2
+	VADDPS       Y2, Y11, Y9
+	VADDPS       Y2, Y13, Y4
+	VPSLLD       $0x17, Y9, Y6
+	VPSLLD       $0x17, Y4, Y0
+	VMULPS       Y6, Y7, Y1
+	VMULPS       Y0, Y12, Y5
+	VMOVUPS      Y1, (AX)
 	ADDQ         $0x20, AX
-	VMOVUPS      Y7, (AX)
+	VMOVUPS      Y5, (AX)
 	ADDQ         $0x20, AX
 	SUBQ         $0x00000010, BX
 	CMPQ         BX, $0x00000010
@@ -11938,59 +11908,58 @@ cachedLoop:
 	VMOVUPS      (CX), Y0
 	ADDQ         DX, CX
 	VBROADCASTSS constants<>+216(SB), Y1
-	VCMPPS       $0x11, Y0, Y1, Y2
-	VBLENDVPS    Y2, Y1, Y0, Y3
-	VBROADCASTSS constants<>+224(SB), Y4
-	VCMPPS       $0x11, Y4, Y3, Y5
-	VBROADCASTSS constants<>+0(SB), Y6
-	VBLENDVPS    Y5, Y6, Y3, Y7
-	VBROADCASTSS constants<>+232(SB), Y8
-	VMULPS       Y8, Y7, Y9
-	VBROADCASTSS constants<>+240(SB), Y10
-	VADDPS       Y10, Y9, Y11
-	VROUNDPS     $0x09, Y11, Y12
-	VBROADCASTSS constants<>+248(SB), Y13
-	VMULPS       Y13, Y12, Y2
-	VSUBPS       Y2, Y7, Y1
-	VBROADCASTSS constants<>+256(SB), Y0
-	VMULPS       Y0, Y12, Y4
-	VSUBPS       Y4, Y1, Y6
-	VBROADCASTSS constants<>+264(SB), Y3
-	VMULPS       Y6, Y3, Y8
-	VBROADCASTSS constants<>+272(SB), Y9
+	VMINPS       Y0, Y1, Y2
+	VBROADCASTSS constants<>+224(SB), Y3
+	VCMPPS       $0x11, Y3, Y2, Y4
+	VBROADCASTSS constants<>+0(SB), Y5
+	VBLENDVPS    Y4, Y5, Y2, Y6
+	VBROADCASTSS constants<>+232(SB), Y7
+	VMULPS       Y7, Y6, Y8
+	VBROADCASTSS constants<>+240(SB), Y9
 	VADDPS       Y9, Y8, Y10
-	VMULPS       Y6, Y10, Y11
-	VBROADCASTSS constants<>+280(SB), Y13
-	VADDPS       Y13, Y11, Y7
-	VMULPS       Y6, Y7, Y2
-	VBROADCASTSS constants<>+288(SB), Y0
-	VADDPS       Y0, Y2, Y1
-	VMULPS       Y6, Y1, Y4
-	VBROADCASTSS constants<>+296(SB), Y3
-	VADDPS       Y3, Y4, Y8
-	VMULPS       Y6, Y8, Y9
-	VBROADCASTSS constants<>+240(SB), Y10
-	VADDPS       Y10, Y9, Y11
-	VMULPS       Y6, Y6, Y13
-	VMULPS       Y11, Y13, Y7
-	VADDPS       Y7, Y6, Y2
-	VBROADCASTSS constants<>+240(SB), Y0
-	VMULPS       Y0, Y12, Y1
-	VROUNDPS     $0x09, Y1, Y4
-	VBROADCASTSS constants<>+0(SB), Y3
-	VBROADCASTSS constants<>+72(SB), Y8
-	VADDPS       Y8, Y2, Y9
-	VBLENDVPS    Y5, Y3, Y9, Y10
-	VBROADCASTSS constants<>+304(SB), Y13
-	VADDPS       Y13, Y4, Y11
-	VPSLLD       $0x17, Y11, Y6
-	VMULPS       Y6, Y10, Y7
-	VSUBPS       Y4, Y12, Y0
-	VBROADCASTSS constants<>+304(SB), Y1
-	VADDPS       Y1, Y0, Y2
-	VPSLLD       $0x17, Y2, Y8
-	VMULPS       Y8, Y7, Y5
-	VMOVUPS      Y5, (AX)
+	VROUNDPS     $0x09, Y10, Y11
+	VBROADCASTSS constants<>+248(SB), Y12
+	VMULPS       Y12, Y11, Y13
+	VSUBPS       Y13, Y6, Y0
+	VBROADCASTSS constants<>+256(SB), Y1
+	VMULPS       Y1, Y11, Y3
+	VSUBPS       Y3, Y0, Y5
+	VBROADCASTSS constants<>+264(SB), Y2
+	VMULPS       Y5, Y2, Y7
+	VBROADCASTSS constants<>+272(SB), Y8
+	VADDPS       Y8, Y7, Y9
+	VMULPS       Y5, Y9, Y10
+	VBROADCASTSS constants<>+280(SB), Y12
+	VADDPS       Y12, Y10, Y6
+	VMULPS       Y5, Y6, Y13
+	VBROADCASTSS constants<>+288(SB), Y1
+	VADDPS       Y1, Y13, Y0
+	VMULPS       Y5, Y0, Y3
+	VBROADCASTSS constants<>+296(SB), Y2
+	VADDPS       Y2, Y3, Y7
+	VMULPS       Y5, Y7, Y8
+	VBROADCASTSS constants<>+240(SB), Y9
+	VADDPS       Y9, Y8, Y10
+	VMULPS       Y5, Y5, Y12
+	VMULPS       Y10, Y12, Y6
+	VADDPS       Y6, Y5, Y13
+	VBROADCASTSS constants<>+240(SB), Y1
+	VMULPS       Y1, Y11, Y0
+	VROUNDPS     $0x09, Y0, Y3
+	VBROADCASTSS constants<>+0(SB), Y2
+	VBROADCASTSS constants<>+72(SB), Y7
+	VADDPS       Y7, Y13, Y8
+	VBLENDVPS    Y4, Y2, Y8, Y9
+	VBROADCASTSS constants<>+304(SB), Y12
+	VADDPS       Y12, Y3, Y10
+	VPSLLD       $0x17, Y10, Y5
+	VMULPS       Y5, Y9, Y6
+	VSUBPS       Y3, Y11, Y1
+	VBROADCASTSS constants<>+304(SB), Y0
+	VADDPS       Y0, Y1, Y13
+	VPSLLD       $0x17, Y13, Y7
+	VMULPS       Y7, Y6, Y4
+	VMOVUPS      Y4, (AX)
 	ADDQ         $0x20, AX
 	SUBQ         $0x00000008, BX
 	CMPQ         BX, $0x00000008
@@ -12009,96 +11978,94 @@ streamedLoop:
 	VMOVUPS      (CX), Y1
 	ADDQ         DX, CX
 	VBROADCASTSS constants<>+216(SB), Y2
-	VCMPPS       $0x11, Y0, Y2, Y3
-	VCMPPS       $0x11, Y1, Y2, Y4
-	VBLENDVPS    Y3, Y2, Y0, Y5
-	VBLENDVPS    Y4, Y2, Y1, Y6
-	VBROADCASTSS constants<>+224(SB), Y7
-	VCMPPS       $0x11, Y7, Y5, Y8
-	VCMPPS       $0x11, Y7, Y6, Y9
-	VBROADCASTSS constants<>+0(SB), Y10
-	VBLENDVPS    Y8, Y10, Y5, Y11
-	VBLENDVPS    Y9, Y10, Y6, Y12
-	VBROADCASTSS constants<>+232(SB), Y13
-	VMULPS       Y13, Y11, Y3
-	VMULPS       Y13, Y12, Y0
-	VBROADCASTSS constants<>+240(SB), Y4
-	VADDPS       Y4, Y3, Y2
-	VADDPS       Y4, Y0, Y1
-	VROUNDPS     $0x09, Y2, Y7
-	VROUNDPS     $0x09, Y1, Y5
-	VBROADCASTSS constants<>+248(SB), Y10
-	VMULPS       Y10, Y7, Y6
-	VMULPS       Y10, Y5, Y13
-	VSUBPS       Y6, Y11, Y3
-	VSUBPS       Y13, Y12, Y0
-	VBROADCASTSS constants<>+256(SB), Y4
-	VMULPS       Y4, Y7, Y2
-	VMULPS       Y4, Y5, Y1
-	VSUBPS       Y2, Y3, Y10
-	VSUBPS       Y1, Y0, Y11
-	VBROADCASTSS constants<>+264(SB), Y6
-	VMULPS       Y10, Y6, Y12
-	VMULPS       Y11, Y6, Y13
-	VBROADCASTSS constants<>+272(SB), Y4
-	VADDPS       Y4, Y12, Y3
-	VADDPS       Y4, Y13, Y2
-	VMULPS       Y10, Y3, Y0
-	VMULPS       Y11, Y2, Y1
-	VBROADCASTSS constants<>+280(SB), Y6
-	VADDPS       Y6, Y0, Y12
-	VADDPS       Y6, Y1, Y13
-	VMULPS       Y10, Y12, Y4
-	VMULPS       Y11, Y13, Y3
-	VBROADCASTSS constants<>+288(SB), Y2
-	VADDPS       Y2, Y4, Y0
-	VADDPS       Y2, Y3, Y1
-	VMULPS       Y10, Y0, Y6
-	VMULPS       Y11, Y1, Y12
-	VBROADCASTSS constants<>+296(SB), Y13
-	VADDPS       Y13, Y6, Y4
-	VADDPS       Y13, Y12, Y3
-	VMULPS       Y10, Y4, Y2
-	VMULPS       Y11, Y3, Y0
-	VBROADCASTSS constants<>+240(SB), Y1
-	VADDPS       Y1, Y2, Y6
-	VADDPS       Y1, Y0, Y12
-	VMULPS       Y10, Y10, Y13
-	VMULPS       Y11, Y11, Y4
-	VMULPS       Y6, Y13, Y3
-	VMULPS       Y12, Y4, Y2
-	VADDPS       Y3, Y10, Y0
-	VADDPS       Y2, Y11, Y1
-	VBROADCASTSS constants<>+240(SB), Y13
-	VMULPS       Y13, Y7, Y6
-	VMULPS       Y13, Y5, Y4
-	VROUNDPS     $0x09, Y6, Y12
-	VROUNDPS     $0x09, Y4, Y10
-	VBROADCASTSS constants<>+0(SB), Y3
-	VBROADCASTSS constants<>+72(SB), Y11
-	VADDPS       Y11, Y0, Y2
-	VADDPS       Y11, Y1, Y13
-	VBLENDVPS    Y8, Y3, Y2, Y6
-	VBLENDVPS    Y9, Y3, Y13, Y4
-	VBROADCASTSS constants<>+304(SB), Y0
+	VMINPS       Y0, Y2, Y3
+	VMINPS       Y1, Y2, Y4
+	VBROADCASTSS constants<>+224(SB), Y5
+	VCMPPS       $0x11, Y5, Y3, Y6
+	VCMPPS       $0x11, Y5, Y4, Y7
+	VBROADCASTSS constants<>+0(SB), Y8
+	VBLENDVPS    Y6, Y8, Y3, Y9
+	VBLENDVPS    Y7, Y8, Y4, Y10
+	VBROADCASTSS constants<>+232(SB), Y11
+	VMULPS       Y11, Y9, Y12
+	VMULPS       Y11, Y10, Y13
+	VBROADCASTSS constants<>+240(SB), Y0
 	VADDPS       Y0, Y12, Y1
-	VADDPS       Y0, Y10, Y11
-	VPSLLD       $0x17, Y1, Y8
-	VPSLLD       $0x17, Y11, Y2
-	VMULPS       Y8, Y6, Y9
-	VMULPS       Y2, Y4, Y3
-	VSUBPS       Y12, Y7, Y13
-	VSUBPS       Y10, Y5, Y0
-	VBROADCASTSS constants<>+304(SB), Y1
-	VADDPS       Y1, Y13, Y11
-	VADDPS       Y1, Y0, Y6
-	VPSLLD       $0x17, Y11, Y8
-	VPSLLD       $0x17, Y6, Y4
-	VMULPS       Y8, Y9, Y2
-	VMULPS       Y4, Y3, Y7
-	VMOVNTPS     Y2, (AX)
+	VADDPS       Y0, Y13, Y2
+	VROUNDPS     $0x09, Y1, Y5
+	VROUNDPS     $0x09, Y2, Y3
+	VBROADCASTSS constants<>+248(SB), Y8
+	VMULPS       Y8, Y5, Y4
+	VMULPS       Y8, Y3, Y11
+	VSUBPS       Y4, Y9, Y12
+	VSUBPS       Y11, Y10, Y13
+	VBROADCASTSS constants<>+256(SB), Y0
+	VMULPS       Y0, Y5, Y1
+	VMULPS       Y0, Y3, Y2
+	VSUBPS       Y1, Y12, Y8
+	VSUBPS       Y2, Y13, Y9
+	VBROADCASTSS constants<>+264(SB), Y4
+	VMULPS       Y8, Y4, Y10
+	VMULPS       Y9, Y4, Y11
+	VBROADCASTSS constants<>+272(SB), Y0
+	VADDPS       Y0, Y10, Y12
+	VADDPS       Y0, Y11, Y1
+	VMULPS       Y8, Y12, Y13
+	VMULPS       Y9, Y1, Y2
+	VBROADCASTSS constants<>+280(SB), Y4
+	VADDPS       Y4, Y13, Y10
+	VADDPS       Y4, Y2, Y11
+	VMULPS       Y8, Y10, Y0
+	VMULPS       Y9, Y11, Y12
+	VBROADCASTSS constants<>+288(SB), Y1
+	VADDPS       Y1, Y0, Y13
+	VADDPS       Y1, Y12, Y2
+	VMULPS       Y8, Y13, Y4
+	VMULPS       Y9, Y2, Y10
+	VBROADCASTSS constants<>+296(SB), Y11
+	VADDPS       Y11, Y4, Y0
+	VADDPS       Y11, Y10, Y12
+	VMULPS       Y8, Y0, Y1
+	VMULPS       Y9, Y12, Y13
+	VBROADCASTSS constants<>+240(SB), Y2
+	VADDPS       Y2, Y1, Y4
+	VADDPS       Y2, Y13, Y10
+	VMULPS       Y8, Y8, Y11
+	VMULPS       Y9, Y9, Y0
+	VMULPS       Y4, Y11, Y12
+	VMULPS       Y10, Y0, Y1
+	VADDPS       Y12, Y8, Y13
+	VADDPS       Y1, Y9, Y2
+	VBROADCASTSS constants<>+240(SB), Y11
+	VMULPS       Y11, Y5, Y4
+	VMULPS       Y11, Y3, Y0
+	VROUNDPS     $0x09, Y4, Y10
+	VROUNDPS     $0x09, Y0, Y8
+	VBROADCASTSS constants<>+0(SB), Y12
+	VBROADCASTSS constants<>+72(SB), Y9
+	VADDPS       Y9, Y13, Y1
+	VADDPS       Y9, Y2, Y11
+	VBLENDVPS    Y6, Y12, Y1, Y4
+	VBLENDVPS    Y7, Y12, Y11, Y0
+	VBROADCASTSS constants<>+304(SB), Y13
+	VADDPS       Y13, Y10, Y2
+	VADDPS       Y13, Y8, Y9
+	VPSLLD       $0x17, Y2, Y6
+	VPSLLD       $0x17, Y9, Y1
+	VMULPS       Y6, Y4, Y7
+	VMULPS       Y1, Y0, Y12
+	VSUBPS       Y10, Y5, Y11
+	VSUBPS       Y8, Y3, Y13
+	VBROADCASTSS constants<>+304(SB), Y2
+	VADDPS       Y2, Y11, Y9
+	VADDPS       Y2, Y13, Y4
+	VPSLLD       $0x17, Y9, Y6
+	VPSLLD       $0x17, Y4, Y0
+	VMULPS       Y6, Y7, Y1
+	VMULPS       Y0, Y12, Y5
+	VMOVNTPS     Y1, (AX)
 	ADDQ         $0x20, AX
-	VMOVNTPS     Y7, (AX)
+	VMOVNTPS     Y5, (AX)
 	ADDQ         $0x20, AX
 	SUBQ         $0x00000010, BX
 	CMPQ         BX, $0x00000010
@@ -12113,59 +12080,58 @@ restLoop:
 	VMOVUPS      (CX), Y0
 	ADDQ         DX, CX
 	VBROADCASTSS constants<>+216(SB), Y1
-	VCMPPS       $0x11, Y0, Y1, Y2
-	VBLENDVPS    Y2, Y1, Y0, Y3
-	VBROADCASTSS constants<>+224(SB), Y4
-	VCMPPS       $0x11, Y4, Y3, Y5
-	VBROADCASTSS constants<>+0(SB), Y6
-	VBLENDVPS    Y5, Y6, Y3, Y7
-	VBROADCASTSS constants<>+232(SB), Y8
-	VMULPS       Y8, Y7, Y9
-	VBROADCASTSS constants<>+240(SB), Y10
-	VADDPS       Y10, Y9, Y11
-	VROUNDPS     $0x09, Y11, Y12
-	VBROADCASTSS constants<>+248(SB), Y13
-	VMULPS       Y13, Y12, Y2
-	VSUBPS       Y2, Y7, Y1
-	VBROADCASTSS constants<>+256(SB), Y0
-	VMULPS       Y0, Y12, Y4
-	VSUBPS       Y4, Y1, Y6
-	VBROADCASTSS constants<>+264(SB), Y3
-	VMULPS       Y6, Y3, Y8
-	VBROADCASTSS constants<>+272(SB), Y9
+	VMINPS       Y0, Y1, Y2
+	VBROADCASTSS constants<>+224(SB), Y3
+	VCMPPS       $0x11, Y3, Y2, Y4
+	VBROADCASTSS constants<>+0(SB), Y5
+	VBLENDVPS    Y4, Y5, Y2, Y6
+	VBROADCASTSS constants<>+232(SB), Y7
+	VMULPS       Y7, Y6, Y8
+	VBROADCASTSS constants<>+240(SB), Y9
 	VADDPS       Y9, Y8, Y10
-	VMULPS       Y6, Y10, Y11
-	VBROADCASTSS constants<>+280(SB), Y13
-	VADDPS       Y13, Y11, Y7
-	VMULPS       Y6, Y7, Y2
-	VBROADCASTSS constants<>+288(SB), Y0
-	VADDPS       Y0, Y2, Y1
-	VMULPS       Y6, Y1, Y4
-	VBROADCASTSS constants<>+296(SB), Y3
-	VADDPS       Y3, Y4, Y8
-	VMULPS       Y6, Y8, Y9
-	VBROADCASTSS constants<>+240(SB), Y10
-	VADDPS       Y10, Y9, Y11
-	VMULPS       Y6, Y6, Y13
-	VMULPS       Y11, Y13, Y7
-	VADDPS       Y7, Y6, Y2
-	VBROADCASTSS constants<>+240(SB), Y0
-	VMULPS       Y0, Y12, Y1
-	VROUNDPS     $0x09, Y1, Y4
-	VBROADCASTSS constants<>+0(SB), Y3
-	VBROADCASTSS constants<>+72(SB), Y8
-	VADDPS       Y8, Y2, Y9
-	VBLENDVPS    Y5, Y3, Y9, Y10
-	VBROADCASTSS constants<>+304(SB), Y13
-	VADDPS       Y13, Y4, Y11
-	VPSLLD       $0x17, Y11, Y6
-	VMULPS       Y6, Y10, Y7
-	VSUBPS       Y4, Y12, Y0
-	VBROADCASTSS constants<>+304(SB), Y1
-	VADDPS       Y1, Y0, Y2
-	VPSLLD       $0x17, Y2, Y8
-	VMULPS       Y8, Y7, Y5
-	VMOVNTPS     Y5, (AX)
+	VROUNDPS     $0x09, Y10, Y11
+	VBROADCASTSS constants<>+248(SB), Y12
+	VMULPS       Y12, Y11, Y13
+	VSUBPS       Y13, Y6, Y0
+	VBROADCASTSS constants<>+256(SB), Y1
+	VMULPS       Y1, Y11, Y3
+	VSUBPS       Y3, Y0, Y5
+	VBROADCASTSS constants<>+264(SB), Y2
+	VMULPS       Y5, Y2, Y7
+	VBROADCASTSS constants<>+272(SB), Y8
+	VADDPS       Y8, Y7, Y9
+	VMULPS       Y5, Y9, Y10
+	VBROADCASTSS constants<>+280(SB), Y12
+	VADDPS       Y12, Y10, Y6
+	VMULPS       Y5, Y6, Y13
+	VBROADCASTSS constants<>+288(SB), Y1
+	VADDPS       Y1, Y13, Y0
+	VMULPS       Y5, Y0, Y3
+	VBROADCASTSS constants<>+296(SB), Y2
+	VADDPS       Y2, Y3, Y7
+	VMULPS       Y5, Y7, Y8
+	VBROADCASTSS constants<>+240(SB), Y9
+	VADDPS       Y9, Y8, Y10
+	VMULPS       Y5, Y5, Y12
+	VMULPS       Y10, Y12, Y6
+	VADDPS       Y6, Y5, Y13
+	VBROADCASTSS constants<>+240(SB), Y1
+	VMULPS       Y1, Y11, Y0
+	VROUNDPS     $0x09, Y0, Y3
+	VBROADCASTSS constants<>+0(SB), Y2
+	VBROADCASTSS constants<>+72(SB), Y7
+	VADDPS       Y7, Y13, Y8
+	VBLENDVPS    Y4, Y2, Y8, Y9
+	VBROADCASTSS constants<>+304(SB), Y12
+	VADDPS       Y12, Y3, Y10
+	VPSLLD       $0x17, Y10, Y5
+	VMULPS       Y5, Y9, Y6
+	VSUBPS       Y3, Y11, Y1
+	VBROADCASTSS constants<>+304(SB), Y0
+	VADDPS       Y0, Y1, Y13
+	VPSLLD       $0x17, Y13, Y7
+	VMULPS       Y7, Y6, Y4
+	VMOVNTPS     Y4, (AX)
 	ADDQ         $0x20, AX
 	SUBQ         $0x00000008, BX
 	CMPQ         BX, $0x00000008
@@ -12195,126 +12161,124 @@ interleavedLoop:
 	VMOVUPS      (CX), Y1
 	ADDQ         DX, CX
 	VBROADCASTSD constants<>+312(SB), Y2
-	VCMPPD       $0x11, Y0, Y2, Y3
-	VCMPPD       $0x11, Y1, Y2, Y4
-	VBLENDVPD    Y3, Y2, Y0, Y5
-	VBLENDVPD    Y4, Y2, Y1, Y6
-	VBROADCASTSD constants<>+320(SB), Y7
-	VCMPPD       $0x11, Y7, Y5, Y8
-	VCMPPD       $0x11, Y7, Y6, Y9
-	VBROADCASTSD constants<>+0(SB), Y10
-	VBLENDVPD    Y8, Y10, Y5, Y11
-	VBLENDVPD    Y9, Y10, Y6, Y12
-	VBROADCASTSD constants<>+328(SB), Y13
-	VMULPD       Y13, Y11, Y3
-	VMULPD       Y13, Y12, Y0
-	VBROADCASTSD constants<>+336(SB), Y4
-	VADDPD       Y4, Y3, Y2
-	VADDPD       Y4, Y0, Y1
-	VROUNDPD     $0x09, Y2, Y7
+	VMINPD       Y0, Y2, Y3
+	VMINPD       Y1, Y2, Y4
+	VBROADCASTSD constants<>+320(SB), Y5
+	VCMPPD       $0x11, Y5, Y3, Y6
+	VCMPPD       $0x11, Y5, Y4, Y7
+	VBROADCASTSD constants<>+0(SB), Y8
+	VBLENDVPD    Y6, Y8, Y3, Y9
+	VBLENDVPD    Y7, Y8, Y4, Y10
+	VBROADCASTSD constants<>+328(SB), Y11
+	VMULPD       Y11, Y9, Y12
+	VMULPD       Y11, Y10, Y13
+	VBROADCASTSD constants<>+336(SB), Y0
+	VADDPD       Y0, Y12, Y1
+	VADDPD       Y0, Y13, Y2
 	VROUNDPD     $0x09, Y1, Y5
-	VBROADCASTSD constants<>+344(SB), Y10
-	VMULPD       Y10, Y7, Y6
-	VMULPD       Y10, Y5, Y13
-	VSUBPD       Y6, Y11, Y3
-	VSUBPD       Y13, Y12, Y0
-	VBROADCASTSD constants<>+352(SB), Y4
-	VMULPD       Y4, Y7, Y2
-	VMULPD       Y4, Y5, Y1
-	VSUBPD       Y2, Y3, Y10
-	VSUBPD       Y1, Y0, Y11
-	VBROADCASTSD constants<>+360(SB), Y6
-	VMULPD       Y10, Y6, Y12
-	VMULPD       Y11, Y6, Y13
-	VBROADCASTSD constants<>+368(SB), Y4
-	VADDPD       Y4, Y12, Y3
-	VADDPD       Y4, Y13, Y2
-	VMULPD       Y10, Y3, Y0
-	VMULPD       Y11, Y2, Y1
-	VBROADCASTSD constants<>+376(SB), Y6
-	VADDPD       Y6, Y0, Y12
-	VADDPD       Y6, Y1, Y13
-	VMULPD       Y10, Y12, Y4
-	VMULPD       Y11, Y13, Y3
-	VBROADCASTSD constants<>+384(SB), Y2
-	VADDPD       Y2, Y4, Y0
-	VADDPD       Y2, Y3, Y1
-	VMULPD       Y10, Y0, Y6
-	VMULPD       Y11, Y1, Y12
-	VBROADCASTSD constants<>+392(SB), Y13
-	VADDPD       Y13, Y6, Y4
-	VADDPD       Y13, Y12, Y3
-	VMULPD       Y10, Y4, Y2
-	VMULPD       Y11, Y3, Y0
-	VBROADCASTSD constants<>+400(SB), Y1
-	VADDPD       Y1, Y2, Y6
-	VADDPD       Y1, Y0, Y12
-	VMULPD       Y10, Y6, Y13
-	VMULPD       Y11, Y12, Y4
-	VBROADCASTSD constants<>+408(SB), Y3
-	VADDPD       Y3, Y13, Y2
-	VADDPD       Y3, Y4, Y0
-	VMULPD       Y10, Y2, Y1
-	VMULPD       Y11, Y0, Y6
-	VBROADCASTSD constants<>+416(SB), Y12
-	VADDPD       Y12, Y1, Y13
-	VADDPD       Y12, Y6, Y4
-	VMULPD       Y10, Y13, Y3
-	VMULPD       Y11, Y4, Y2
-	VBROADCASTSD constants<>+424(SB), Y0
-	VADDPD       Y0, Y3, Y1
-	VADDPD       Y0, Y2, Y6
-	VMULPD       Y10, Y1, Y12
-	VMULPD       Y11, Y6, Y13
-	VBROADCASTSD constants<>+432(SB), Y4
-	VADDPD       Y4, Y12, Y3
-	VADDPD       Y4, Y13, Y2
-	VMULPD       Y10, Y3, Y0
-	VMULPD       Y11, Y2, Y1
-	VBROADCASTSD constants<>+440(SB), Y6
-	VADDPD       Y6, Y0, Y12
-	VADDPD       Y6, Y1, Y13
-	VMULPD       Y10, Y12, Y4
-	VMULPD       Y11, Y13, Y3
-	VBROADCASTSD constants<>+336(SB), Y2
-	VADDPD       Y2, Y4, Y0
-	VADDPD       Y2, Y3, Y1
-	VMULPD       Y10, Y10, Y6
-	VMULPD       Y11, Y11, Y12
-	VMULPD       Y0, Y6, Y13
-	VMULPD       Y1, Y12, Y4
-	VADDPD       Y13, Y10, Y3
-	VADDPD       Y4, Y11, Y2
-	VBROADCASTSD constants<>+336(SB), Y6
+	VROUNDPD     $0x09, Y2, Y3
+	VBROADCASTSD constants<>+344(SB), Y8
+	VMULPD       Y8, Y5, Y4
+	VMULPD       Y8, Y3, Y11
+	VSUBPD       Y4, Y9, Y12
+	VSUBPD       Y11, Y10, Y13
+	VBROADCASTSD constants<>+352(SB), Y0
+	VMULPD       Y0, Y5, Y1
+	VMULPD       Y0, Y3, Y2
+	VSUBPD       Y1, Y12, Y8
+	VSUBPD       Y2, Y13, Y9
+	VBROADCASTSD constants<>+360(SB), Y4
+	VMULPD       Y8, Y4, Y10
+	VMULPD       Y9, Y4, Y11
+	VBROADCASTSD constants<>+368(SB), Y0
+	VADDPD       Y0, Y10, Y12
+	VADDPD       Y0, Y11, Y1
+	VMULPD       Y8, Y12, Y13
+	VMULPD       Y9, Y1, Y2
+	VBROADCASTSD constants<>+376(SB), Y4
+	VADDPD       Y4, Y13, Y10
+	VADDPD       Y4, Y2, Y11
+	VMULPD       Y8, Y10, Y0
+	VMULPD       Y9, Y11, Y12
+	VBROADCASTSD constants<>+384(SB), Y1
+	VADDPD       Y1, Y0, Y13
+	VADDPD       Y1, Y12, Y2
+	VMULPD       Y8, Y13, Y4
+	VMULPD       Y9, Y2, Y10
+	VBROADCASTSD constants<>+392(SB), Y11
+	VADDPD       Y11, Y4, Y0
+	VADDPD       Y11, Y10, Y12
+	VMULPD       Y8, Y0, Y1
+	VMULPD       Y9, Y12, Y13
+	VBROADCASTSD constants<>+400(SB), Y2
+	VADDPD       Y2, Y1, Y4
+	VADDPD       Y2, Y13, Y10
+	VMULPD       Y8, Y4, Y11
+	VMULPD       Y9, Y10, Y0
+	VBROADCASTSD constants<>+408(SB), Y12
+	VADDPD       Y12, Y11, Y1
+	VADDPD       Y12, Y0, Y13
+	VMULPD       Y8, Y1, Y2
+	VMULPD       Y9, Y13, Y4
+	VBROADCASTSD constants<>+416(SB), Y10
+	VADDPD       Y10, Y2, Y11
+	VADDPD       Y10, Y4, Y0
+	VMULPD       Y8, Y11, Y12
+	VMULPD       Y9, Y0, Y1
+	VBROADCASTSD constants<>+424(SB), Y13
+	VADDPD       Y13, Y12, Y2
+	VADDPD       Y13, Y1, Y4
+	VMULPD       Y8, Y2, Y10
+	VMULPD       Y9, Y4, Y11
+	VBROADCASTSD constants<>+432(SB), Y0
+	VADDPD       Y0, Y10, Y12
+	VADDPD       Y0, Y11, Y1
+	VMULPD       Y8, Y12, Y13
+	VMULPD       Y9, Y1, Y2
+	VBROADCASTSD constants<>+440(SB), Y4
+	VADDPD       Y4, Y13, Y10
+	VADDPD       Y4, Y2, Y11
+	VMULPD       Y8, Y10, Y0
+	VMULPD       Y9, Y11, Y12
+	VBROADCASTSD constants<>+336(SB), Y1
+	VADDPD       Y1, Y0, Y13
+	VADDPD       Y1, Y12, Y2
+	VMULPD       Y8, Y8, Y4
+	VMULPD       Y9, Y9, Y10
+	VMULPD       Y13, Y4, Y11
+	VMULPD       Y2, Y10, Y0
+	VADDPD       Y11, Y8, Y12
+	VADDPD       Y0, Y9, Y1
+	VBROADCASTSD constants<>+336(SB), Y4
+	VMULPD       Y4, Y5, Y13
+	VMULPD       Y4, Y3, Y10
+	VROUNDPD     $0x09, Y13, Y2
+	VROUNDPD     $0x09, Y10, Y8
+	VBROADCASTSD constants<>+0(SB), Y11
+	VBROADCASTSD constants<>+104(SB), Y9
+	VADDPD       Y9, Y12, Y0
+	VADDPD       Y9, Y1, Y4
+	VBLENDVPD    Y6, Y11, Y0, Y13
+	VBLENDVPD    Y7, Y11, Y4, Y10
+	VBROADCASTSD constants<>+448(SB), Y12
+	VADDPD       Y12, Y2, Y1
+	VADDPD       Y12, Y8, Y9
+	VPSLLQ       $0x34, Y1, Y6
+	VPSLLQ       $0x34, Y9, Y0
+	VMULPD       Y6, Y13, Y7
+	VMULPD       Y0, Y10, Y11
+	VSUBPD       Y2, Y5, Y4
+	VSUBPD       Y8, Y3, Y12
+	VBROADCASTSD constants<>+448(SB), Y1
+	VADDPD       Y1, Y4, Y9
+	VADDPD       Y1, Y12, Y13
+	VPSLLQ       $0x34, Y9, Y6
+	VPSLLQ       $0x34, Y13, Y10
 	VMULPD       Y6, Y7, Y0
-	VMULPD       Y6, Y5, Y12
-	VROUNDPD     $0x09, Y0, Y1
-	VROUNDPD     $0x09, Y12, Y10
-	VBROADCASTSD constants<>+0(SB), Y13
-	VBROADCASTSD constants<>+104(SB), Y11
-	VADDPD       Y11, Y3, Y4
-	VADDPD       Y11, Y2, Y6
-	VBLENDVPD    Y8, Y13, Y4, Y0
-	VBLENDVPD    Y9, Y13, Y6, Y12
-	VBROADCASTSD constants<>+448(SB), Y3
-	VADDPD       Y3, Y1, Y2
-	VADDPD       Y3, Y10, Y11
-	VPSLLQ       $0x34, Y2, Y8
-	VPSLLQ       $0x34, Y11, Y4
-	VMULPD       Y8, Y0, Y9
-	VMULPD       Y4, Y12, Y13
-	VSUBPD       Y1, Y7, Y6
-	VSUBPD       Y10, Y5, Y3
-	VBROADCASTSD constants<>+448(SB), Y2
-	VADDPD       Y2, Y6, Y11
-	VADDPD       Y2, Y3, Y0
-	VPSLLQ       $0x34, Y11, Y8
-	VPSLLQ       $0x34, Y0, Y12
-	VMULPD       Y8, Y9, Y4
-	VMULPD       Y12, Y13, Y7
-	VMOVUPS      Y4, (AX)
+	VMULPD       Y10, Y11, Y5
+	VMOVUPS      Y0, (AX)
 	ADDQ         $0x20, AX
-	VMOVUPS      Y7, (AX)
+	VMOVUPS      Y5, (AX)
 	ADDQ         $0x20, AX
 	SUBQ         $0x00000008, BX
 	CMPQ         BX, $0x00000008
@@ -12328,77 +12292,76 @@ cachedLoop:
 	VMOVUPS      (CX), Y0
 	ADDQ         DX, CX
 	VBROADCASTSD constants<>+312(SB), Y1
-	VCMPPD       $0x11, Y0, Y1, Y2
-	VBLENDVPD    Y2, Y1, Y0, Y3
-	VBROADCASTSD constants<>+320(SB), Y4
-	VCMPPD       $0x11, Y4, Y3, Y5
-	VBROADCASTSD constants<>+0(SB), Y6
-	VBLENDVPD    Y5, Y6, Y3, Y7
-	VBROADCASTSD constants<>+328(SB), Y8
-	VMULPD       Y8, Y7, Y9
-	VBROADCASTSD constants<>+336(SB), Y10
-	VADDPD       Y10, Y9, Y11
-	VROUNDPD     $0x09, Y11, Y12
-	VBROADCASTSD constants<>+344(SB), Y13
-	VMULPD       Y13, Y12, Y2
-	VSUBPD       Y2, Y7, Y1
-	VBROADCASTSD constants<>+352(SB), Y0
-	VMULPD       Y0, Y12, Y4
-	VSUBPD       Y4, Y1, Y6
-	VBROADCASTSD constants<>+360(SB), Y3
-	VMULPD       Y6, Y3, Y8
-	VBROADCASTSD constants<>+368(SB), Y9
+	VMINPD       Y0, Y1, Y2
+	VBROADCASTSD constants<>+320(SB), Y3
+	VCMPPD       $0x11, Y3, Y2, Y4
+	VBROADCASTSD constants<>+0(SB), Y5
+	VBLENDVPD    Y4, Y5, Y2, Y6
+	VBROADCASTSD constants<>+328(SB), Y7
+	VMULPD       Y7, Y6, Y8
+	VBROADCASTSD constants<>+336(SB), Y9
 	VADDPD       Y9, Y8, Y10
-	VMULPD       Y6, Y10, Y11
-	VBROADCASTSD constants<>+376(SB), Y13
-	VADDPD       Y13, Y11, Y7
-	VMULPD       Y6, Y7, Y2
-	VBROADCASTSD constants<>+384(SB), Y0
-	VADDPD       Y0, Y2, Y1
-	VMULPD       Y6, Y1, Y4
-	VBROADCASTSD constants<>+392(SB), Y3
-	VADDPD       Y3, Y4, Y8
-	VMULPD       Y6, Y8, Y9
-	VBROADCASTSD constants<>+400(SB), Y10
-	VADDPD       Y10, Y9, Y11
-	VMULPD       Y6, Y11, Y13
-	VBROADCASTSD constants<>+408(SB), Y7
-	VADDPD       Y7, Y13, Y2
-	VMULPD       Y6, Y2, Y0
-	VBROADCASTSD constants<>+416(SB), Y1
-	VADDPD       Y1, Y0, Y4
-	VMULPD       Y6, Y4, Y3
-	VBROADCASTSD constants<>+424(SB), Y8
-	VADDPD       Y8, Y3, Y9
-	VMULPD       Y6, Y9, Y10
-	VBROADCASTSD constants<>+432(SB), Y11
-	VADDPD       Y11, Y10, Y13
-	VMULPD       Y6, Y13, Y7
-	VBROADCASTSD constants<>+440(SB), Y2
-	VADDPD       Y2, Y7, Y0
-	VMULPD       Y6, Y0, Y1
-	VBROADCASTSD constants<>+336(SB), Y4
-	VADDPD       Y4, Y1, Y3
-	VMULPD       Y6, Y6, Y8
-	VMULPD       Y3, Y8, Y9
-	VADDPD       Y9, Y6, Y10
-	VBROADCASTSD constants<>+336(SB), Y11
-	VMULPD       Y11, Y12, Y13
-	VROUNDPD     $0x09, Y13, Y7
-	VBROADCASTSD constants<>+0(SB), Y2
-	VBROADCASTSD constants<>+104(SB), Y0
-	VADDPD       Y0, Y10, Y1
-	VBLENDVPD    Y5, Y2, Y1, Y4
-	VBROADCASTSD constants<>+448(SB), Y8
-	VADDPD       Y8, Y7, Y3
-	VPSLLQ       $0x34, Y3, Y6
-	VMULPD       Y6, Y4, Y9
-	VSUBPD       Y7, Y12, Y11
-	VBROADCASTSD constants<>+448(SB), Y13
-	VADDPD       Y13, Y11, Y10
-	VPSLLQ       $0x34, Y10, Y0
-	VMULPD       Y0, Y9, Y5
-	VMOVUPS      Y5, (AX)
+	VROUNDPD     $0x09, Y10, Y11
+	VBROADCASTSD constants<>+344(SB), Y12
+	VMULPD       Y12, Y11, Y13
+	VSUBPD       Y13, Y6, Y0
+	VBROADCASTSD constants<>+352(SB), Y1
+	VMULPD       Y1, Y11, Y3
+	VSUBPD       Y3, Y0, Y5
+	VBROADCASTSD constants<>+360(SB), Y2
+	VMULPD       Y5, Y2, Y7
+	VBROADCASTSD constants<>+368(SB), Y8
+	VADDPD       Y8, Y7, Y9
+	VMULPD       Y5, Y9, Y10
+	VBROADCASTSD constants<>+376(SB), Y12
+	VADDPD       Y12, Y10, Y6
+	VMULPD       Y5, Y6, Y13
+	VBROADCASTSD constants<>+384(SB), Y1
+	VADDPD       Y1, Y13, Y0
+	VMULPD       Y5, Y0, Y3
+	VBROADCASTSD constants<>+392(SB), Y2
+	VADDPD       Y2, Y3, Y7
+	VMULPD       Y5, Y7, Y8
+	VBROADCASTSD constants<>+400(SB), Y9
+	VADDPD       Y9, Y8, Y10
+	VMULPD       Y5, Y10, Y12
+	VBROADCASTSD constants<>+408(SB), Y6
+	VADDPD       Y6, Y12, Y13
+	VMULPD       Y5, Y13, Y1
+	VBROADCASTSD constants<>+416(SB), Y0
+	VADDPD       Y0, Y1, Y3
+	VMULPD       Y5, Y3, Y2
+	VBROADCASTSD constants<>+424(SB), Y7
+	VADDPD       Y7, Y2, Y8
+	VMULPD       Y5, Y8, Y9
+	VBROADCASTSD constants<>+432(SB), Y10
+	VADDPD       Y10, Y9, Y12
+	VMULPD       Y5, Y12, Y6
+	VBROADCASTSD constants<>+440(SB), Y13
+	VADDPD       Y13, Y6, Y1
+	VMULPD       Y5, Y1, Y0
+	VBROADCASTSD constants<>+336(SB), Y3
+	VADDPD       Y3, Y0, Y2
+	VMULPD       Y5, Y5, Y7
+	VMULPD       Y2, Y7, Y8
+	VADDPD       Y8, Y5, Y9
+	VBROADCASTSD constants<>+336(SB), Y10
+	VMULPD       Y10, Y11, Y12
+	VROUNDPD     $0x09, Y12, Y6
+	VBROADCASTSD constants<>+0(SB), Y13
+	VBROADCASTSD constants<>+104(SB), Y1
+	VADDPD       Y1, Y9, Y0
+	VBLENDVPD    Y4, Y13, Y0, Y3
+	VBROADCASTSD constants<>+448(SB), Y7
+	VADDPD       Y7, Y6, Y2
+	VPSLLQ       $0x34, Y2, Y5
+	VMULPD       Y5, Y3, Y8
+	VSUBPD       Y6, Y11, Y10
+	VBROADCASTSD constants<>+448(SB), Y12
+	VADDPD       Y12, Y10, Y9
+	VPSLLQ       $0x34, Y9, Y1
+	VMULPD       Y1, Y8, Y4
+	VMOVUPS      Y4, (AX)
 	ADDQ         $0x20, AX
 	SUBQ         $0x00000004, BX
 	CMPQ         BX, $0x00000004
@@ -12417,126 +12380,124 @@ streamedLoop:
 	VMOVUPS      (CX), Y1
 	ADDQ         DX, CX
 	VBROADCASTSD constants<>+312(SB), Y2
-	VCMPPD       $0x11, Y0, Y2, Y3
-	VCMPPD       $0x11, Y1, Y2, Y4
-	VBLENDVPD    Y3, Y2, Y0, Y5
-	VBLENDVPD    Y4, Y2, Y1, Y6
-	VBROADCASTSD constants<>+320(SB), Y7
-	VCMPPD       $0x11, Y7, Y5, Y8
-	VCMPPD       $0x11, Y7, Y6, Y9
-	VBROADCASTSD constants<>+0(SB), Y10
-	VBLENDVPD    Y8, Y10, Y5, Y11
-	VBLENDVPD    Y9, Y10, Y6, Y12
-	VBROADCASTSD constants<>+328(SB), Y13
-	VMULPD       Y13, Y11, Y3
-	VMULPD       Y13, Y12, Y0
-	VBROADCASTSD constants<>+336(SB), Y4
-	VADDPD       Y4, Y3, Y2
-	VADDPD       Y4, Y0, Y1
-	VROUNDPD     $0x09, Y2, Y7
+	VMINPD       Y0, Y2, Y3
+	VMINPD       Y1, Y2, Y4
+	VBROADCASTSD constants<>+320(SB), Y5
+	VCMPPD       $0x11, Y5, Y3, Y6
+	VCMPPD       $0x11, Y5, Y4, Y7
+	VBROADCASTSD constants<>+0(SB), Y8
+	VBLENDVPD    Y6, Y8, Y3, Y9
+	VBLENDVPD    Y7, Y8, Y4, Y10
+	VBROADCASTSD constants<>+328(SB), Y11
+	VMULPD       Y11, Y9, Y12
+	VMULPD       Y11, Y10, Y13
+	VBROADCASTSD constants<>+336(SB), Y0
+	VADDPD       Y0, Y12, Y1
+	VADDPD       Y0, Y13, Y2
 	VROUNDPD     $0x09, Y1, Y5
-	VBROADCASTSD constants<>+344(SB), Y10
-	VMULPD       Y10, Y7, Y6
-	VMULPD       Y10, Y5, Y13
-	VSUBPD       Y6, Y11, Y3
-	VSUBPD       Y13, Y12, Y0
-	VBROADCASTSD constants<>+352(SB), Y4
-	VMULPD       Y4, Y7, Y2
-	VMULPD       Y4, Y5, Y1
-	VSUBPD       Y2, Y3, Y10
-	VSUBPD       Y1, Y0, Y11
-	VBROADCASTSD constants<>+360(SB), Y6
-	VMULPD       Y10, Y6, Y12
-	VMULPD       Y11, Y6, Y13
-	VBROADCASTSD constants<>+368(SB), Y4
-	VADDPD       Y4, Y12, Y3
-	VADDPD       Y4, Y13, Y2
-	VMULPD       Y10, Y3, Y0
-	VMULPD       Y11, Y2, Y1
-	VBROADCASTSD constants<>+376(SB), Y6
-	VADDPD       Y6, Y0, Y12
-	VADDPD       Y6, Y1, Y13
-	VMULPD       Y10, Y12, Y4
-	VMULPD       Y11, Y13, Y3
-	VBROADCASTSD constants<>+384(SB), Y2
-	VADDPD       Y2, Y4, Y0
-	VADDPD       Y2, Y3, Y1
-	VMULPD       Y10, Y0, Y6
-	VMULPD       Y11, Y1, Y12
-	VBROADCASTSD constants<>+392(SB), Y13
-	VADDPD       Y13, Y6, Y4
-	VADDPD       Y13, Y12, Y3
-	VMULPD       Y10, Y4, Y2
-	VMULPD       Y11, Y3, Y0
-	VBROADCASTSD constants<>+400(SB), Y1
-	VADDPD       Y1, Y2, Y6
-	VADDPD       Y1, Y0, Y12
-	VMULPD       Y10, Y6, Y13
-	VMULPD       Y11, Y12, Y4
-	VBROADCASTSD constants<>+408(SB), Y3
-	VADDPD       Y3, Y13, Y2
-	VADDPD       Y3, Y4, Y0
-	VMULPD       Y10, Y2, Y1
-	VMULPD       Y11, Y0, Y6
-	VBROADCASTSD constants<>+416(SB), Y12
-	VADDPD       Y12, Y1, Y13
-	VADDPD       Y12, Y6, Y4
-	VMULPD       Y10, Y13, Y3
-	VMULPD       Y11, Y4, Y2
-	VBROADCASTSD constants<>+424(SB), Y0
-	VADDPD       Y0, Y3, Y1
-	VADDPD       Y0, Y2, Y6
-	VMULPD       Y10, Y1, Y12
-	VMULPD       Y11, Y6, Y13
-	VBROADCASTSD constants<>+432(SB), Y4
-	VADDPD       Y4, Y12, Y3
-	VADDPD       Y4, Y13, Y2
-	VMULPD       Y10, Y3, Y0
-	VMULPD       Y11, Y2, Y1
-	VBROADCASTSD constants<>+440(SB), Y6
-	VADDPD       Y6, Y0, Y12
-	VADDPD       Y6, Y1, Y13
-	VMULPD       Y10, Y12, Y4
-	VMULPD       Y11, Y13, Y3
-	VBROADCASTSD constants<>+336(SB), Y2
-	VADDPD       Y2, Y4, Y0
-	VADDPD       Y2, Y3, Y1
-	VMULPD       Y10, Y10, Y6
-	VMULPD       Y11, Y11, Y12
-	VMULPD       Y0, Y6, Y13
-	VMULPD       Y1, Y12, Y4
-	VADDPD       Y13, Y10, Y3
-	VADDPD       Y4, Y11, Y2
-	VBROADCASTSD constants<>+336(SB), Y6
+	VROUNDPD     $0x09, Y2, Y3
+	VBROADCASTSD constants<>+344(SB), Y8
+	VMULPD       Y8, Y5, Y4
+	VMULPD       Y8, Y3, Y11
+	VSUBPD       Y4, Y9, Y12
+	VSUBPD       Y11, Y10, Y13
+	VBROADCASTSD constants<>+352(SB), Y0
+	VMULPD       Y0, Y5, Y1
+	VMULPD       Y0, Y3, Y2
+	VSUBPD       Y1, Y12, Y8
+	VSUBPD       Y2, Y13, Y9
+	VBROADCASTSD constants<>+360(SB), Y4
+	VMULPD       Y8, Y4, Y10
+	VMULPD       Y9, Y4, Y11
+	VBROADCASTSD constants<>+368(SB), Y0
+	VADDPD       Y0, Y10, Y12
+	VADDPD       Y0, Y11, Y1
+	VMULPD       Y8, Y12, Y13
+	VMULPD       Y9, Y1, Y2
+	VBROADCASTSD constants<>+376(SB), Y4
+	VADDPD       Y4, Y13, Y10
+	VADDPD       Y4, Y2, Y11
+	VMULPD       Y8, Y10, Y0
+	VMULPD       Y9, Y11, Y12
+	VBROADCASTSD constants<>+384(SB), Y1
+	VADDPD       Y1, Y0, Y13
+	VADDPD       Y1, Y12, Y2
+	VMULPD       Y8, Y13, Y4
+	VMULPD       Y9, Y2, Y10
+	VBROADCASTSD constants<>+392(SB), Y11
+	VADDPD       Y11, Y4, Y0
+	VADDPD       Y11, Y10, Y12
+	VMULPD       Y8, Y0, Y1
+	VMULPD       Y9, Y12, Y13
+	VBROADCASTSD constants<>+400(SB), Y2
+	VADDPD       Y2, Y1, Y4
+	VADDPD       Y2, Y13, Y10
+	VMULPD       Y8, Y4, Y11
+	VMULPD       Y9, Y10, Y0
+	VBROADCASTSD constants<>+408(SB), Y12
+	VADDPD       Y12, Y11, Y1
+	VADDPD       Y12, Y0, Y13
+	VMULPD       Y8, Y1, Y2
+	VMULPD       Y9, Y13, Y4
+	VBROADCASTSD constants<>+416(SB), Y10
+	VADDPD       Y10, Y2, Y11
+	VADDPD       Y10, Y4, Y0
+	VMULPD       Y8, Y11, Y12
+	VMULPD       Y9, Y0, Y1
+	VBROADCASTSD constants<>+424(SB), Y13
+	VADDPD       Y13, Y12, Y2
+	VADDPD       Y13, Y1, Y4
+	VMULPD       Y8, Y2, Y10
+	VMULPD       Y9, Y4, Y11
+	VBROADCASTSD constants<>+432(SB), Y0
+	VADDPD       Y0, Y10, Y12
+	VADDPD       Y0, Y11, Y1
+	VMULPD       Y8, Y12, Y13
+	VMULPD       Y9, Y1, Y2
+	VBROADCASTSD constants<>+440(SB), Y4
+	VADDPD       Y4, Y13, Y10
+	VADDPD       Y4, Y2, Y11
+	VMULPD       Y8, Y10, Y0
+	VMULPD       Y9, Y11, Y12
+	VBROADCASTSD constants<>+336(SB), Y1
+	VADDPD       Y1, Y0, Y13
+	VADDPD       Y1, Y12, Y2
+	VMULPD       Y8, Y8, Y4
+	VMULPD       Y9, Y9, Y10
+	VMULPD       Y13, Y4, Y11
+	VMULPD       Y2, Y10, Y0
+	VADDPD       Y11, Y8, Y12
+	VADDPD       Y0, Y9, Y1
+	VBROADCASTSD constants<>+336(SB), Y4
+	VMULPD       Y4, Y5, Y13
+	VMULPD       Y4, Y3, Y10
+	VROUNDPD     $0x09, Y13, Y2
+	VROUNDPD     $0x09, Y10, Y8
+	VBROADCASTSD constants<>+0(SB), Y11
+	VBROADCASTSD constants<>+104(SB), Y9
+	VADDPD       Y9, Y12, Y0
+	VADDPD       Y9, Y1, Y4
+	VBLENDVPD    Y6, Y11, Y0, Y13
+	VBLENDVPD    Y7, Y11, Y4, Y10
+	VBROADCASTSD constants<>+448(SB), Y12
+	VADDPD       Y12, Y2, Y1
+	VADDPD       Y12, Y8, Y9
+	VPSLLQ       $0x34, Y1, Y6
+	VPSLLQ       $0x34, Y9, Y0
+	VMULPD       Y6, Y13, Y7
+	VMULPD       Y0, Y10, Y11
+	VSUBPD       Y2, Y5, Y4
+	VSUBPD       Y8, Y3, Y12
+	VBROADCASTSD constants<>+448(SB), Y1
+	VADDPD       Y1, Y4, Y9
+	VADDPD       Y1, Y12, Y13
+	VPSLLQ       $0x34, Y9, Y6
+	VPSLLQ       $0x34, Y13, Y10
 	VMULPD       Y6, Y7, Y0
-	VMULPD       Y6, Y5, Y12
-	VROUNDPD     $0x09, Y0, Y1
-	VROUNDPD     $0x09, Y12, Y10
-	VBROADCASTSD constants<>+0(SB), Y13
-	VBROADCASTSD constants<>+104(SB), Y11
-	VADDPD       Y11, Y3, Y4
-	VADDPD       Y11, Y2, Y6
-	VBLENDVPD    Y8, Y13, Y4, Y0
-	VBLENDVPD    Y9, Y13, Y6, Y12
-	VBROADCASTSD constants<>+448(SB), Y3
-	VADDPD       Y3, Y1, Y2
-	VADDPD       Y3, Y10, Y11
-	VPSLLQ       $0x34, Y2, Y8
-	VPSLLQ       $0x34, Y11, Y4
-	VMULPD       Y8, Y0, Y9
-	VMULPD       Y4, Y12, Y13
-	VSUBPD       Y1, Y7, Y6
-	VSUBPD       Y10, Y5, Y3
-	VBROADCASTSD constants<>+448(SB), Y2
-	VADDPD       Y2, Y6, Y11
-	VADDPD       Y2, Y3, Y0
-	VPSLLQ       $0x34, Y11, Y8
-	VPSLLQ       $0x34, Y0, Y12
-	VMULPD       Y8, Y9, Y4
-	VMULPD       Y12, Y13, Y7
-	VMOVNTPS     Y4, (AX)
+	VMULPD       Y10, Y11, Y5
+	VMOVNTPS     Y0, (AX)
 	ADDQ         $0x20, AX
-	VMOVNTPS     Y7, (AX)
+	VMOVNTPS     Y5, (AX)
 	ADDQ         $0x20, AX
 	SUBQ         $0x00000008, BX
 	CMPQ         BX, $0x00000008
@@ -12551,77 +12512,76 @@ restLoop:
 	VMOVUPS      (CX), Y0
 	ADDQ         DX, CX
 	VBROADCASTSD constants<>+312(SB), Y1
-	VCMPPD       $0x11, Y0, Y1, Y2
-	VBLENDVPD    Y2, Y1, Y0, Y3
-	VBROADCASTSD constants<>+320(SB), Y4
-	VCMPPD       $0x11, Y4, Y3, Y5
-	VBROADCASTSD constants<>+0(SB), Y6
-	VBLENDVPD    Y5, Y6, Y3, Y7
-	VBROADCASTSD constants<>+328(SB), Y8
-	VMULPD       Y8, Y7, Y9
-	VBROADCASTSD constants<>+336(SB), Y10
-	VADDPD       Y10, Y9, Y11
-	VROUNDPD     $0x09, Y11, Y12
-	VBROADCASTSD constants<>+344(SB), Y13
-	VMULPD       Y13, Y12, Y2
-	VSUBPD       Y2, Y7, Y1
-	VBROADCASTSD constants<>+352(SB), Y0
-	VMULPD       Y0, Y12, Y4
-	VSUBPD       Y4, Y1, Y6
-	VBROADCASTSD constants<>+360(SB), Y3
-	VMULPD       Y6, Y3, Y8
-	VBROADCASTSD constants<>+368(SB), Y9
+	VMINPD       Y0, Y1, Y2
+	VBROADCASTSD constants<>+320(SB), Y3
+	VCMPPD       $0x11, Y3, Y2, Y4
+	VBROADCASTSD constants<>+0(SB), Y5
+	VBLENDVPD    Y4, Y5, Y2, Y6
+	VBROADCASTSD constants<>+328(SB), Y7
+	VMULPD       Y7, Y6, Y8
+	VBROADCASTSD constants<>+336(SB), Y9
 	VADDPD       Y9, Y8, Y10
-	VMULPD       Y6, Y10, Y11
-	VBROADCASTSD constants<>+376(SB), Y13
-	VADDPD       Y13, Y11, Y7
-	VMULPD       Y6, Y7, Y2
-	VBROADCASTSD constants<>+384(SB), Y0
-	VADDPD       Y0, Y2, Y1
-	VMULPD       Y6, Y1, Y4
-	VBROADCASTSD constants<>+392(SB), Y3
-	VADDPD       Y3, Y4, Y8
-	VMULPD       Y6, Y8, Y9
-	VBROADCASTSD constants<>+400(SB), Y10
-	VADDPD       Y10, Y9, Y11
-	VMULPD       Y6, Y11, Y13
-	VBROADCASTSD constants<>+408(SB), Y7
-	VADDPD       Y7, Y13, Y2
-	VMULPD       Y6, Y2, Y0
-	VBROADCASTSD constants<>+416(SB), Y1
-	VADDPD       Y1, Y0, Y4
-	VMULPD       Y6, Y4, Y3
-	VBROADCASTSD constants<>+424(SB), Y8
-	VADDPD       Y8, Y3, Y9
-	VMULPD       Y6, Y9, Y10
-	VBROADCASTSD constants<>+432(SB), Y11
-	VADDPD       Y11, Y10, Y13
-	VMULPD       Y6, Y13, Y7
-	VBROADCASTSD constants<>+440(SB), Y2
-	VADDPD       Y2, Y7, Y0
-	VMULPD       Y6, Y0, Y1
-	VBROADCASTSD constants<>+336(SB), Y4
-	VADDPD       Y4, Y1, Y3
-	VMULPD       Y6, Y6, Y8
-	VMULPD       Y3, Y8, Y9
-	VADDPD       Y9, Y6, Y10
-	VBROADCASTSD constants<>+336(SB), Y11
-	VMULPD       Y11, Y12, Y13
-	VROUNDPD     $0x09, Y13, Y7
-	VBROADCASTSD constants<>+0(SB), Y2
-	VBROADCASTSD constants<>+104(SB), Y0
-	VADDPD       Y0, Y10, Y1
-	VBLENDVPD    Y5, Y2, Y1, Y4
-	VBROADCASTSD constants<>+448(SB), Y8
-	VADDPD       Y8, Y7, Y3
-	VPSLLQ       $0x34, Y3, Y6
-	VMULPD       Y6, Y4, Y9
-	VSUBPD       Y7, Y12, Y11
-	VBROADCASTSD constants<>+448(SB), Y13
-	VADDPD       Y13, Y11, Y10
-	VPSLLQ       $0x34, Y10, Y0
-	VMULPD       Y0, Y9, Y5
-	VMOVNTPS     Y5, (AX)
+	VROUNDPD     $0x09, Y10, Y11
+	VBROADCASTSD constants<>+344(SB), Y12
+	VMULPD       Y12, Y11, Y13
+	VSUBPD       Y13, Y6, Y0
+	VBROADCASTSD constants<>+352(SB), Y1
+	VMULPD       Y1, Y11, Y3
+	VSUBPD       Y3, Y0, Y5
+	VBROADCASTSD constants<>+360(SB), Y2
+	VMULPD       Y5, Y2, Y7
+	VBROADCASTSD constants<>+368(SB), Y8
+	VADDPD       Y8, Y7, Y9
+	VMULPD       Y5, Y9, Y10
+	VBROADCASTSD constants<>+376(SB), Y12
+	VADDPD       Y12, Y10, Y6
+	VMULPD       Y5, Y6, Y13
+	VBROADCASTSD constants<>+384(SB), Y1
+	VADDPD       Y1, Y13, Y0
+	VMULPD       Y5, Y0, Y3
+	VBROADCASTSD constants<>+392(SB), Y2
+	VADDPD       Y2, Y3, Y7
+	VMULPD       Y5, Y7, Y8
+	VBROADCASTSD constants<>+400(SB), Y9
+	VADDPD       Y9, Y8, Y10
+	VMULPD       Y5, Y10, Y12
+	VBROADCASTSD constants<>+408(SB), Y6
+	VADDPD       Y6, Y12, Y13
+	VMULPD       Y5, Y13, Y1
+	VBROADCASTSD constants<>+416(SB), Y0
+	VADDPD       Y0, Y1, Y3
+	VMULPD       Y5, Y3, Y2
+	VBROADCASTSD constants<>+424(SB), Y7
+	VADDPD       Y7, Y2, Y8
+	VMULPD       Y5, Y8, Y9
+	VBROADCASTSD constants<>+432(SB), Y10
+	VADDPD       Y10, Y9, Y12
+	VMULPD       Y5, Y12, Y6
+	VBROADCASTSD constants<>+440(SB), Y13
+	VADDPD       Y13, Y6, Y1
+	VMULPD       Y5, Y1, Y0
+	VBROADCASTSD constants<>+336(SB), Y3
+	VADDPD       Y3, Y0, Y2
+	VMULPD       Y5, Y5, Y7
+	VMULPD       Y2, Y7, Y8
+	VADDPD       Y8, Y5, Y9
+	VBROADCASTSD constants<>+336(SB), Y10
+	VMULPD       Y10, Y11, Y12
+	VROUNDPD     $0x09, Y12, Y6
+	VBROADCASTSD constants<>+0(SB), Y13
+	VBROADCASTSD constants<>+104(SB), Y1
+	VADDPD       Y1, Y9, Y0
+	VBLENDVPD    Y4, Y13, Y0, Y3
+	VBROADCASTSD constants<>+448(SB), Y7
+	VADDPD       Y7, Y6, Y2
+	VPSLLQ       $0x34, Y2, Y5
+	VMULPD       Y5, Y3, Y8
+	VSUBPD       Y6, Y11, Y10
+	VBROADCASTSD constants<>+448(SB), Y12
+	VADDPD       Y12, Y10, Y9
+	VPSLLQ       $0x34, Y9, Y1
+	VMULPD       Y1, Y8, Y4
+	VMOVNTPS     Y4, (AX)
 	ADDQ         $0x20, AX
 	SUBQ         $0x00000004, BX
 	CMPQ         BX, $0x00000004
@@ -13013,87 +12973,85 @@ interleavedLoop:
 	VBROADCASTSS constants<>+48(SB), Y3
 	VANDPS       Y1, Y3, Y3
 	VBROADCASTSS constants<>+688(SB), Y4
-	VCMPPS       $0x11, Y2, Y4, Y5
-	VCMPPS       $0x11, Y3, Y4, Y6
-	VBLENDVPS    Y5, Y4, Y2, Y7
-	VBLENDVPS    Y6, Y4, Y3, Y8
-	VADDPS       Y7, Y7, Y9
-	VADDPS       Y8, Y8, Y10
-	VBROADCASTSS constants<>+232(SB), Y11
-	VMULPS       Y11, Y9, Y12
-	VMULPS       Y11, Y10, Y13
-	VBROADCASTSS constants<>+240(SB), Y5
-	VADDPS       Y5, Y12, Y2
-	VADDPS       Y5, Y13, Y6
-	VROUNDPS     $0x09, Y2, Y4
-	VROUNDPS     $0x09, Y6, Y3
-	VBROADCASTSS constants<>+248(SB), Y7
-	VMULPS       Y7, Y4, Y8
-	VMULPS       Y7, Y3, Y11
-	VSUBPS       Y8, Y9, Y12
-	VSUBPS       Y11, Y10, Y13
-	VBROADCASTSS constants<>+256(SB), Y5
-	VMULPS       Y5, Y4, Y2
-	VMULPS       Y5, Y3, Y6
-	VSUBPS       Y2, Y12, Y7
-	VSUBPS       Y6, Y13, Y9
-	VBROADCASTSS constants<>+264(SB), Y8
-	VMULPS       Y7, Y8, Y10
+	VMINPS       Y2, Y4, Y5
+	VMINPS       Y3, Y4, Y6
+	VADDPS       Y5, Y5, Y7
+	VADDPS       Y6, Y6, Y8
+	VBROADCASTSS constants<>+232(SB), Y9
+	VMULPS       Y9, Y7, Y10
 	VMULPS       Y9, Y8, Y11
-	VBROADCASTSS constants<>+272(SB), Y5
-	VADDPS       Y5, Y10, Y12
-	VADDPS       Y5, Y11, Y2
-	VMULPS       Y7, Y12, Y13
-	VMULPS       Y9, Y2, Y6
-	VBROADCASTSS constants<>+280(SB), Y8
-	VADDPS       Y8, Y13, Y10
-	VADDPS       Y8, Y6, Y11
-	VMULPS       Y7, Y10, Y5
-	VMULPS       Y9, Y11, Y12
-	VBROADCASTSS constants<>+288(SB), Y2
-	VADDPS       Y2, Y5, Y13
-	VADDPS       Y2, Y12, Y6
-	VMULPS       Y7, Y13, Y8
-	VMULPS       Y9, Y6, Y10
-	VBROADCASTSS constants<>+296(SB), Y11
-	VADDPS       Y11, Y8, Y5
-	VADDPS       Y11, Y10, Y12
-	VMULPS       Y7, Y5, Y2
-	VMULPS       Y9, Y12, Y13
-	VBROADCASTSS constants<>+240(SB), Y6
-	VADDPS       Y6, Y2, Y8
-	VADDPS       Y6, Y13, Y10
-	VMULPS       Y7, Y7, Y11
-	VMULPS       Y9, Y9, Y5
-	VMULPS       Y8, Y11, Y12
-	VMULPS       Y10, Y5, Y2
-	VADDPS       Y12, Y7, Y13
-	VADDPS       Y2, Y9, Y6
-	VBROADCASTSS constants<>+304(SB), Y11
-	VADDPS       Y11, Y4, Y8
-	VADDPS       Y11, Y3, Y5
-	VPSLLD       $0x17, Y8, Y10
-	VPSLLD       $0x17, Y5, Y7
-	VMULPS       Y13, Y10, Y12
-	VMULPS       Y6, Y7, Y9
-	VBROADCASTSS constants<>+72(SB), Y2
-	VSUBPS       Y2, Y10, Y4
-	VSUBPS       Y2, Y7, Y3
-	VADDPS       Y4, Y12, Y11
-	VADDPS       Y3, Y9, Y8
-	VBROADCASTSS constants<>+496(SB), Y5
-	VADDPS       Y5, Y11, Y13
-	VADDPS       Y5, Y8, Y6
-	VDIVPS       Y13, Y11, Y10
-	VDIVPS       Y6, Y8, Y7
-	VBROADCASTSS constants<>+64(SB), Y2
-	VANDPS       Y2, Y0, Y12
-	VANDPS       Y2, Y1, Y4
-	VORPS        Y12, Y10, Y9
-	VORPS        Y4, Y7, Y3
-	VMOVUPS      Y9, (AX)
+	VBROADCASTSS constants<>+240(SB), Y12
+	VADDPS       Y12, Y10, Y13
+	VADDPS       Y12, Y11, Y2
+	VROUNDPS     $0x09, Y13, Y3
+	VROUNDPS     $0x09, Y2, Y4
+	VBROADCASTSS constants<>+248(SB), Y5
+	VMULPS       Y5, Y3, Y6
+	VMULPS       Y5, Y4, Y9
+	VSUBPS       Y6, Y7, Y10
+	VSUBPS       Y9, Y8, Y11
+	VBROADCASTSS constants<>+256(SB), Y12
+	VMULPS       Y12, Y3, Y13
+	VMULPS       Y12, Y4, Y2
+	VSUBPS       Y13, Y10, Y5
+	VSUBPS       Y2, Y11, Y7
+	VBROADCASTSS constants<>+264(SB), Y6
+	VMULPS       Y5, Y6, Y8
+	VMULPS       Y7, Y6, Y9
+	VBROADCASTSS constants<>+272(SB), Y12
+	VADDPS       Y12, Y8, Y10
+	VADDPS       Y12, Y9, Y13
+	VMULPS       Y5, Y10, Y11
+	VMULPS       Y7, Y13, Y2
+	VBROADCASTSS constants<>+280(SB), Y6
+	VADDPS       Y6, Y11, Y8
+	VADDPS       Y6, Y2, Y9
+	VMULPS       Y5, Y8, Y12
+	VMULPS       Y7, Y9, Y10
+	VBROADCASTSS constants<>+288(SB), Y13
+	VADDPS       Y13, Y12, Y11
+	VADDPS       Y13, Y10, Y2
+	VMULPS       Y5, Y11, Y6
+	VMULPS       Y7, Y2, Y8
+	VBROADCASTSS constants<>+296(SB), Y9
+	VADDPS       Y9, Y6, Y12
+	VADDPS       Y9, Y8, Y10
+	VMULPS       Y5, Y12, Y13
+	VMULPS       Y7, Y10, Y11
+	VBROADCASTSS constants<>+240(SB), Y2
+	VADDPS       Y2, Y13, Y6
+	VADDPS       Y2, Y11, Y8
+	VMULPS       Y5, Y5, Y9
+	VMULPS       Y7, Y7, Y12
+	VMULPS       Y6, Y9, Y10
+	VMULPS       Y8, Y12, Y13
+	VADDPS       Y10, Y5, Y11
+	VADDPS       Y13, Y7, Y2
+	VBROADCASTSS constants<>+304(SB), Y9
+	VADDPS       Y9, Y3, Y6
+	VADDPS       Y9, Y4, Y12
+	VPSLLD       $0x17, Y6, Y8
+	VPSLLD       $0x17, Y12, Y5
+	VMULPS       Y11, Y8, Y10
+	VMULPS       Y2, Y5, Y7
+	VBROADCASTSS constants<>+72(SB), Y13
+	VSUBPS       Y13, Y8, Y3
+	VSUBPS       Y13, Y5, Y4
+	VADDPS       Y3, Y10, Y9
+	VADDPS       Y4, Y7, Y6
+	VBROADCASTSS constants<>+496(SB), Y12
+	VADDPS       Y12, Y9, Y11
+	VADDPS       Y12, Y6, Y2
+	VDIVPS       Y11, Y9, Y8
+	VDIVPS       Y2, Y6, Y5
+	VBROADCASTSS constants<>+64(SB), Y13
+	VANDPS       Y13, Y0, Y10
+	VANDPS       Y13, Y1, Y3
+	VORPS        Y10, Y8, Y7
+	VORPS        Y3, Y5, Y4
+	VMOVUPS      Y7, (AX)
 	ADDQ         $0x20, AX
-	VMOVUPS      Y3, (AX)
+	VMOVUPS      Y4, (AX)
 	ADDQ         $0x20, AX
 	SUBQ         $0x00000010, BX
 	CMPQ         BX, $0x00000010
@@ -13109,53 +13067,52 @@ cachedLoop:
 	VBROADCASTSS constants<>+48(SB), Y1
 	VANDPS       Y0, Y1, Y1
 	VBROADCASTSS constants<>+688(SB), Y2
-	VCMPPS       $0x11, Y1, Y2, Y3
-	VBLENDVPS    Y3, Y2, Y1, Y4
-	VADDPS       Y4, Y4, Y5
-	VBROADCASTSS constants<>+232(SB), Y6
-	VMULPS       Y6, Y5, Y7
-	VBROADCASTSS constants<>+240(SB), Y8
-	VADDPS       Y8, Y7, Y9
-	VROUNDPS     $0x09, Y9, Y10
-	VBROADCASTSS constants<>+248(SB), Y11
-	VMULPS       Y11, Y10, Y12
-	VSUBPS       Y12, Y5, Y13
-	VBROADCASTSS constants<>+256(SB), Y3
-	VMULPS       Y3, Y10, Y2
-	VSUBPS       Y2, Y13, Y1
-	VBROADCASTSS constants<>+264(SB), Y4
-	VMULPS       Y1, Y4, Y6
-	VBROADCASTSS constants<>+272(SB), Y7
+	VMINPS       Y1, Y2, Y3
+	VADDPS       Y3, Y3, Y4
+	VBROADCASTSS constants<>+232(SB), Y5
+	VMULPS       Y5, Y4, Y6
+	VBROADCASTSS constants<>+240(SB), Y7
 	VADDPS       Y7, Y6, Y8
-	VMULPS       Y1, Y8, Y9
-	VBROADCASTSS constants<>+280(SB), Y11
-	VADDPS       Y11, Y9, Y5
-	VMULPS       Y1, Y5, Y12
-	VBROADCASTSS constants<>+288(SB), Y3
-	VADDPS       Y3, Y12, Y13
-	VMULPS       Y1, Y13, Y2
-	VBROADCASTSS constants<>+296(SB), Y4
-	VADDPS       Y4, Y2, Y6
-	VMULPS       Y1, Y6, Y7
-	VBROADCASTSS constants<>+240(SB), Y8
-	VADDPS       Y8, Y7, Y9
-	VMULPS       Y1, Y1, Y11
-	VMULPS       Y9, Y11, Y5
-	VADDPS       Y5, Y1, Y12
-	VBROADCASTSS constants<>+304(SB), Y3
-	VADDPS       Y3, Y10, Y13
-	VPSLLD       $0x17, Y13, Y2
-	VMULPS       Y12, Y2, Y4
-	VBROADCASTSS constants<>+72(SB), Y6
-	VSUBPS       Y6, Y2, Y7
-	VADDPS       Y7, Y4, Y8
-	VBROADCASTSS constants<>+496(SB), Y11
-	VADDPS       Y11, Y8, Y9
-	VDIVPS       Y9, Y8, Y1
-	VBROADCASTSS constants<>+64(SB), Y5
-	VANDPS       Y5, Y0, Y10
-	VORPS        Y10, Y1, Y3
-	VMOVUPS      Y3, (AX)
+	VROUNDPS     $0x09, Y8, Y9
+	VBROADCASTSS constants<>+248(SB), Y10
+	VMULPS       Y10, Y9, Y11
+	VSUBPS       Y11, Y4, Y12
+	VBROADCASTSS constants<>+256(SB), Y13
+	VMULPS       Y13, Y9, Y1
+	VSUBPS       Y1, Y12, Y2
+	VBROADCASTSS constants<>+264(SB), Y3
+	VMULPS       Y2, Y3, Y5
+	VBROADCASTSS constants<>+272(SB), Y6
+	VADDPS       Y6, Y5, Y7
+	VMULPS       Y2, Y7, Y8
+	VBROADCASTSS constants<>+280(SB), Y10
+	VADDPS       Y10, Y8, Y4
+	VMULPS       Y2, Y4, Y11
+	VBROADCASTSS constants<>+288(SB), Y13
+	VADDPS       Y13, Y11, Y12
+	VMULPS       Y2, Y12, Y1
+	VBROADCASTSS constants<>+296(SB), Y3
+	VADDPS       Y3, Y1, Y5
+	VMULPS       Y2, Y5, Y6
+	VBROADCASTSS constants<>+240(SB), Y7
+	VADDPS       Y7, Y6, Y8
+	VMULPS       Y2, Y2, Y10
+	VMULPS       Y8, Y10, Y4
+	VADDPS       Y4, Y2, Y11
+	VBROADCASTSS constants<>+304(SB), Y13
+	VADDPS       Y13, Y9, Y12
+	VPSLLD       $0x17, Y12, Y1
+	VMULPS       Y11, Y1, Y3
+	VBROADCASTSS constants<>+72(SB), Y5
+	VSUBPS       Y5, Y1, Y6
+	VADDPS       Y6, Y3, Y7
+	VBROADCASTSS constants<>+496(SB), Y10
+	VADDPS       Y10, Y7, Y8
+	VDIVPS       Y8, Y7, Y2
+	VBROADCASTSS constants<>+64(SB), Y4
+	VANDPS       Y4, Y0, Y9
+	VORPS        Y9, Y2, Y13
+	VMOVUPS      Y13, (AX)
 	ADDQ         $0x20, AX
 	SUBQ         $0x00000008, BX
 	CMPQ         BX, $0x00000008
@@ -13178,87 +13135,85 @@ streamedLoop:
 	VBROADCASTSS constants<>+48(SB), Y3
 	VANDPS       Y1, Y3, Y3
 	VBROADCASTSS constants<>+688(SB), Y4
-	VCMPPS       $0x11, Y2, Y4, Y5
-	VCMPPS       $0x11, Y3, Y4, Y6
-	VBLENDVPS    Y5, Y4, Y2, Y7
-	VBLENDVPS    Y6, Y4, Y3, Y8
-	VADDPS       Y7, Y7, Y9
-	VADDPS       Y8, Y8, Y10
-	VBROADCASTSS constants<>+232(SB), Y11
-	VMULPS       Y11, Y9, Y12
-	VMULPS       Y11, Y10, Y13
-	VBROADCASTSS constants<>+240(SB), Y5
-	VADDPS       Y5, Y12, Y2
-	VADDPS       Y5, Y13, Y6
-	VROUNDPS     $0x09, Y2, Y4
-	VROUNDPS     $0x09, Y6, Y3
-	VBROADCASTSS constants<>+248(SB), Y7
-	VMULPS       Y7, Y4, Y8
-	VMULPS       Y7, Y3, Y11
-	VSUBPS       Y8, Y9, Y12
-	VSUBPS       Y11, Y10, Y13
-	VBROADCASTSS constants<>+256(SB), Y5
-	VMULPS       Y5, Y4, Y2
-	VMULPS       Y5, Y3, Y6
-	VSUBPS       Y2, Y12, Y7
-	VSUBPS       Y6, Y13, Y9
-	VBROADCASTSS constants<>+264(SB), Y8
-	VMULPS       Y7, Y8, Y10
+	VMINPS       Y2, Y4, Y5
+	VMINPS       Y3, Y4, Y6
+	VADDPS       Y5, Y5, Y7
+	VADDPS       Y6, Y6, Y8
+	VBROADCASTSS constants<>+232(SB), Y9
+	VMULPS       Y9, Y7, Y10
 	VMULPS       Y9, Y8, Y11
-	VBROADCASTSS constants<>+272(SB), Y5
-	VADDPS       Y5, Y10, Y12
-	VADDPS       Y5, Y11, Y2
-	VMULPS       Y7, Y12, Y13
-	VMULPS       Y9, Y2, Y6
-	VBROADCASTSS constants<>+280(SB), Y8
-	VADDPS       Y8, Y13, Y10
-	VADDPS       Y8, Y6, Y11
-	VMULPS       Y7, Y10, Y5
-	VMULPS       Y9, Y11, Y12
-	VBROADCASTSS constants<>+288(SB), Y2
-	VADDPS       Y2, Y5, Y13
-	VADDPS       Y2, Y12, Y6
-	VMULPS       Y7, Y13, Y8
-	VMULPS       Y9, Y6, Y10
-	VBROADCASTSS constants<>+296(SB), Y11
-	VADDPS       Y11, Y8, Y5
-	VADDPS       Y11, Y10, Y12
-	VMULPS       Y7, Y5, Y2
-	VMULPS       Y9, Y12, Y13
-	VBROADCASTSS constants<>+240(SB), Y6
-	VADDPS       Y6, Y2, Y8
-	VADDPS       Y6, Y13, Y10
-	VMULPS       Y7, Y7, Y11
-	VMULPS       Y9, Y9, Y5
-	VMULPS       Y8, Y11, Y12
-	VMULPS       Y10, Y5, Y2
-	VADDPS       Y12, Y7, Y13
-	VADDPS       Y2, Y9, Y6
-	VBROADCASTSS constants<>+304(SB), Y11
-	VADDPS       Y11, Y4, Y8
-	VADDPS       Y11, Y3, Y5
-	VPSLLD       $0x17, Y8, Y10
-	VPSLLD       $0x17, Y5, Y7
-	VMULPS       Y13, Y10, Y12
-	VMULPS       Y6, Y7, Y9
-	VBROADCASTSS constants<>+72(SB), Y2
-	VSUBPS       Y2, Y10, Y4
-	VSUBPS       Y2, Y7, Y3
-	VADDPS       Y4, Y12, Y11
-	VADDPS       Y3, Y9, Y8
-	VBROADCASTSS constants<>+496(SB), Y5
-	VADDPS       Y5, Y11, Y13
-	VADDPS       Y5, Y8, Y6
-	VDIVPS       Y13, Y11, Y10
-	VDIVPS       Y6, Y8, Y7
-	VBROADCASTSS constants<>+64(SB), Y2
-	VANDPS       Y2, Y0, Y12
-	VANDPS       Y2, Y1, Y4
-	VORPS        Y12, Y10, Y9
-	VORPS        Y4, Y7, Y3
-	VMOVNTPS     Y9, (AX)
+	VBROADCASTSS constants<>+240(SB), Y12
+	VADDPS       Y12, Y10, Y13
+	VADDPS       Y12, Y11, Y2
+	VROUNDPS     $0x09, Y13, Y3
+	VROUNDPS     $0x09, Y2, Y4
+	VBROADCASTSS constants<>+248(SB), Y5
+	VMULPS       Y5, Y3, Y6
+	VMULPS       Y5, Y4, Y9
+	VSUBPS       Y6, Y7, Y10
+	VSUBPS       Y9, Y8, Y11
+	VBROADCASTSS constants<>+256(SB), Y12
+	VMULPS       Y12, Y3, Y13
+	VMULPS       Y12, Y4, Y2
+	VSUBPS       Y13, Y10, Y5
+	VSUBPS       Y2, Y11, Y7
+	VBROADCASTSS constants<>+264(SB), Y6
+	VMULPS       Y5, Y6, Y8
+	VMULPS       Y7, Y6, Y9
+	VBROADCASTSS constants<>+272(SB), Y12
+	VADDPS       Y12, Y8, Y10
+	VADDPS       Y12, Y9, Y13
+	VMULPS       Y5, Y10, Y11
+	VMULPS       Y7, Y13, Y2
+	VBROADCASTSS constants<>+280(SB), Y6
+	VADDPS       Y6, Y11, Y8
+	VADDPS       Y6, Y2, Y9
+	VMULPS       Y5, Y8, Y12
+	VMULPS       Y7, Y9, Y10
+	VBROADCASTSS constants<>+288(SB), Y13
+	VADDPS       Y13, Y12, Y11
+	VADDPS       Y13, Y10, Y2
+	VMULPS       Y5, Y11, Y6
+	VMULPS       Y7, Y2, Y8
+	VBROADCASTSS constants<>+296(SB), Y9
+	VADDPS       Y9, Y6, Y12
+	VADDPS       Y9, Y8, Y10
+	VMULPS       Y5, Y12, Y13
+	VMULPS       Y7, Y10, Y11
+	VBROADCASTSS constants<>+240(SB), Y2
+	VADDPS       Y2, Y13, Y6
+	VADDPS       Y2, Y11, Y8
+	VMULPS       Y5, Y5, Y9
+	VMULPS       Y7, Y7, Y12
+	VMULPS       Y6, Y9, Y10
+	VMULPS       Y8, Y12, Y13
+	VADDPS       Y10, Y5, Y11
+	VADDPS       Y13, Y7, Y2
+	VBROADCASTSS constants<>+304(SB), Y9
+	VADDPS       Y9, Y3, Y6
+	VADDPS       Y9, Y4, Y12
+	VPSLLD       $0x17, Y6, Y8
+	VPSLLD       $0x17, Y12, Y5
+	VMULPS       Y11, Y8, Y10
+	VMULPS       Y2, Y5, Y7
+	VBROADCASTSS constants<>+72(SB), Y13
+	VSUBPS       Y13, Y8, Y3
+	VSUBPS       Y13, Y5, Y4
+	VADDPS       Y3, Y10, Y9
+	VADDPS       Y4, Y7, Y6
+	VBROADCASTSS constants<>+496(SB), Y12
+	VADDPS       Y12, Y9, Y11
+	VADDPS       Y12, Y6, Y2
+	VDIVPS       Y11, Y9, Y8
+	VDIVPS       Y2, Y6, Y5
+	VBROADCASTSS constants<>+64(SB), Y13
+	VANDPS       Y13, Y0, Y10
+	VANDPS       Y13, Y1, Y3
+	VORPS        Y10, Y8, Y7
+	VORPS        Y3, Y5, Y4
+	VMOVNTPS     Y7, (AX)
 	ADDQ         $0x20, AX
-	VMOVNTPS     Y3, (AX)
+	VMOVNTPS     Y4, (AX)
 	ADDQ         $0x20, AX
 	SUBQ         $0x00000010, BX
 	CMPQ         BX, $0x00000010
@@ -13275,53 +13230,52 @@ restLoop:
 	VBROADCASTSS constants<>+48(SB), Y1
 	VANDPS       Y0, Y1, Y1
 	VBROADCASTSS constants<>+688(SB), Y2
-	VCMPPS       $0x11, Y1, Y2, Y3
-	VBLENDVPS    Y3, Y2, Y1, Y4
-	VADDPS       Y4, Y4, Y5
-	VBROADCASTSS constants<>+232(SB), Y6
-	VMULPS       Y6, Y5, Y7
-	VBROADCASTSS constants<>+240(SB), Y8
-	VADDPS       Y8, Y7, Y9
-	VROUNDPS     $0x09, Y9, Y10
-	VBROADCASTSS constants<>+248(SB), Y11
-	VMULPS       Y11, Y10, Y12
-	VSUBPS       Y12, Y5, Y13
-	VBROADCASTSS constants<>+256(SB), Y3
-	VMULPS       Y3, Y10, Y2
-	VSUBPS       Y2, Y13, Y1
-	VBROADCASTSS constants<>+264(SB), Y4
-	VMULPS       Y1, Y4, Y6
-	VBROADCASTSS constants<>+272(SB), Y7
+	VMINPS       Y1, Y2, Y3
+	VADDPS       Y3, Y3, Y4
+	VBROADCASTSS constants<>+232(SB), Y5
+	VMULPS       Y5, Y4, Y6
+	VBROADCASTSS constants<>+240(SB), Y7
 	VADDPS       Y7, Y6, Y8
-	VMULPS       Y1, Y8, Y9
-	VBROADCASTSS constants<>+280(SB), Y11
-	VADDPS       Y11, Y9, Y5
-	VMULPS       Y1, Y5, Y12
-	VBROADCASTSS constants<>+288(SB), Y3
-	VADDPS       Y3, Y12, Y13
-	VMULPS       Y1, Y13, Y2
-	VBROADCASTSS constants<>+296(SB), Y4
-	VADDPS       Y4, Y2, Y6
-	VMULPS       Y1, Y6, Y7
-	VBROADCASTSS constants<>+240(SB), Y8
-	VADDPS       Y8, Y7, Y9
-	VMULPS       Y1, Y1, Y11
-	VMULPS       Y9, Y11, Y5
-	VADDPS       Y5, Y1, Y12
-	VBROADCASTSS constants<>+304(SB), Y3
-	VADDPS       Y3, Y10, Y13
-	VPSLLD       $0x17, Y13, Y2
-	VMULPS       Y12, Y2, Y4
-	VBROADCASTSS constants<>+72(SB), Y6
-	VSUBPS       Y6, Y2, Y7
-	VADDPS       Y7, Y4, Y8
-	VBROADCASTSS constants<>+496(SB), Y11
-	VADDPS       Y11, Y8, Y9
-	VDIVPS       Y9, Y8, Y1
-	VBROADCASTSS constants<>+64(SB), Y5
-	VANDPS       Y5, Y0, Y10
-	VORPS        Y10, Y1, Y3
-	VMOVNTPS     Y3, (AX)
+	VROUNDPS     $0x09, Y8, Y9
+	VBROADCASTSS constants<>+248(SB), Y10
+	VMULPS       Y10, Y9, Y11
+	VSUBPS       Y11, Y4, Y12
+	VBROADCASTSS constants<>+256(SB), Y13
+	VMULPS       Y13, Y9, Y1
+	VSUBPS       Y1, Y12, Y2
+	VBROADCASTSS constants<>+264(SB), Y3
+	VMULPS       Y2, Y3, Y5
+	VBROADCASTSS constants<>+272(SB), Y6
+	VADDPS       Y6, Y5, Y7
+	VMULPS       Y2, Y7, Y8
+	VBROADCASTSS constants<>+280(SB), Y10
+	VADDPS       Y10, Y8, Y4
+	VMULPS       Y2, Y4, Y11
+	VBROADCASTSS constants<>+288(SB), Y13
+	VADDPS       Y13, Y11, Y12
+	VMULPS       Y2, Y12, Y1
+	VBROADCASTSS constants<>+296(SB), Y3
+	VADDPS       Y3, Y1, Y5
+	VMULPS       Y2, Y5, Y6
+	VBROADCASTSS constants<>+240(SB), Y7
+	VADDPS       Y7, Y6, Y8
+	VMULPS       Y2, Y2, Y10
+	VMULPS       Y8, Y10, Y4
+	VADDPS       Y4, Y2, Y11
+	VBROADCASTSS constants<>+304(SB), Y13
+	VADDPS       Y13, Y9, Y12
+	VPSLLD       $0x17, Y12, Y1
+	VMULPS       Y11, Y1, Y3
+	VBROADCASTSS constants<>+72(SB), Y5
+	VSUBPS       Y5, Y1, Y6
+	VADDPS       Y6, Y3, Y7
+	VBROADCASTSS constants<>+496(SB), Y10
+	VADDPS       Y10, Y7, Y8
+	VDIVPS       Y8, Y7, Y2
+	VBROADCASTSS constants<>+64(SB), Y4
+	VANDPS       Y4, Y0, Y9
+	VORPS        Y9, Y2, Y13
+	VMOVNTPS     Y13, (AX)
 	ADDQ         $0x20, AX
 	SUBQ         $0x00000008, BX
 	CMPQ         BX, $0x00000008
@@ -13355,117 +13309,115 @@ interleavedLoop:
 	VBROADCASTSD constants<>+80(SB), Y3
 	VANDPS       Y1, Y3, Y3
 	VBROADCASTSD constants<>+696(SB), Y4
-	VCMPPD       $0x11, Y2, Y4, Y5
-	VCMPPD       $0x11, Y3, Y4, Y6
-	VBLENDVPD    Y5, Y4, Y2, Y7
-	VBLENDVPD    Y6, Y4, Y3, Y8
-	VADDPD       Y7, Y7, Y9
-	VADDPD       Y8, Y8, Y10
-	VBROADCASTSD constants<>+328(SB), Y11
-	VMULPD       Y11, Y9, Y12
-	VMULPD       Y11, Y10, Y13
-	VBROADCASTSD constants<>+336(SB), Y5
-	VADDPD       Y5, Y12, Y2
-	VADDPD       Y5, Y13, Y6
-	VROUNDPD     $0x09, Y2, Y4
-	VROUNDPD     $0x09, Y6, Y3
-	VBROADCASTSD constants<>+344(SB), Y7
-	VMULPD       Y7, Y4, Y8
-	VMULPD       Y7, Y3, Y11
-	VSUBPD       Y8, Y9, Y12
-	VSUBPD       Y11, Y10, Y13
-	VBROADCASTSD constants<>+352(SB), Y5
-	VMULPD       Y5, Y4, Y2
-	VMULPD       Y5, Y3, Y6
-	VSUBPD       Y2, Y12, Y7
-	VSUBPD       Y6, Y13, Y9
-	VBROADCASTSD constants<>+360(SB), Y8
-	VMULPD       Y7, Y8, Y10
+	VMINPD       Y2, Y4, Y5
+	VMINPD       Y3, Y4, Y6
+	VADDPD       Y5, Y5, Y7
+	VADDPD       Y6, Y6, Y8
+	VBROADCASTSD constants<>+328(SB), Y9
+	VMULPD       Y9, Y7, Y10
 	VMULPD       Y9, Y8, Y11
-	VBROADCASTSD constants<>+368(SB), Y5
-	VADDPD       Y5, Y10, Y12
-	VADDPD       Y5, Y11, Y2
-	VMULPD       Y7, Y12, Y13
-	VMULPD       Y9, Y2, Y6
-	VBROADCASTSD constants<>+376(SB), Y8
-	VADDPD       Y8, Y13, Y10
-	VADDPD       Y8, Y6, Y11
-	VMULPD       Y7, Y10, Y5
-	VMULPD       Y9, Y11, Y12
-	VBROADCASTSD constants<>+384(SB), Y2
-	VADDPD       Y2, Y5, Y13
-	VADDPD       Y2, Y12, Y6
-	VMULPD       Y7, Y13, Y8
-	VMULPD       Y9, Y6, Y10
-	VBROADCASTSD constants<>+392(SB), Y11
-	VADDPD       Y11, Y8, Y5
-	VADDPD       Y11, Y10, Y12
-	VMULPD       Y7, Y5, Y2
-	VMULPD       Y9, Y12, Y13
-	VBROADCASTSD constants<>+400(SB), Y6
-	VADDPD       Y6, Y2, Y8
-	VADDPD       Y6, Y13, Y10
-	VMULPD       Y7, Y8, Y11
-	VMULPD       Y9, Y10, Y5
-	VBROADCASTSD constants<>+408(SB), Y12
+	VBROADCASTSD constants<>+336(SB), Y12
+	VADDPD       Y12, Y10, Y13
 	VADDPD       Y12, Y11, Y2
-	VADDPD       Y12, Y5, Y13
-	VMULPD       Y7, Y2, Y6
-	VMULPD       Y9, Y13, Y8
-	VBROADCASTSD constants<>+416(SB), Y10
-	VADDPD       Y10, Y6, Y11
-	VADDPD       Y10, Y8, Y5
-	VMULPD       Y7, Y11, Y12
-	VMULPD       Y9, Y5, Y2
-	VBROADCASTSD constants<>+424(SB), Y13
-	VADDPD       Y13, Y12, Y6
-	VADDPD       Y13, Y2, Y8
-	VMULPD       Y7, Y6, Y10
-	VMULPD       Y9, Y8, Y11
-	VBROADCASTSD constants<>+432(SB), Y5
-	VADDPD       Y5, Y10, Y12
-	VADDPD       Y5, Y11, Y2
+	VROUNDPD     $0x09, Y13, Y3
+	VROUNDPD     $0x09, Y2, Y4
+	VBROADCASTSD constants<>+344(SB), Y5
+	VMULPD       Y5, Y3, Y6
+	VMULPD       Y5, Y4, Y9
+	VSUBPD       Y6, Y7, Y10
+	VSUBPD       Y9, Y8, Y11
+	VBROADCASTSD constants<>+352(SB), Y12
+	VMULPD       Y12, Y3, Y13
+	VMULPD       Y12, Y4, Y2
+	VSUBPD       Y13, Y10, Y5
+	VSUBPD       Y2, Y11, Y7
+	VBROADCASTSD constants<>+360(SB), Y6
+	VMULPD       Y5, Y6, Y8
+	VMULPD       Y7, Y6, Y9
+	VBROADCASTSD constants<>+368(SB), Y12
+	VADDPD       Y12, Y8, Y10
+	VADDPD       Y12, Y9, Y13
+	VMULPD       Y5, Y10, Y11
+	VMULPD       Y7, Y13, Y2
+	VBROADCASTSD constants<>+376(SB), Y6
+	VADDPD       Y6, Y11, Y8
+	VADDPD       Y6, Y2, Y9
+	VMULPD       Y5, Y8, Y12
+	VMULPD       Y7, Y9, Y10
+	VBROADCASTSD constants<>+384(SB), Y13
+	VADDPD       Y13, Y12, Y11
+	VADDPD       Y13, Y10, Y2
+	VMULPD       Y5, Y11, Y6
+	VMULPD       Y7, Y2, Y8
+	VBROADCASTSD constants<>+392(SB), Y9
+	VADDPD       Y9, Y6, Y12
+	VADDPD       Y9, Y8, Y10
+	VMULPD       Y5, Y12, Y13
+	VMULPD       Y7, Y10, Y11
+	VBROADCASTSD constants<>+400(SB), Y2
+	VADDPD       Y2, Y13, Y6
+	VADDPD       Y2, Y11, Y8
+	VMULPD       Y5, Y6, Y9
+	VMULPD       Y7, Y8, Y12
+	VBROADCASTSD constants<>+408(SB), Y10
+	VADDPD       Y10, Y9, Y13
+	VADDPD       Y10, Y12, Y11
+	VMULPD       Y5, Y13, Y2
+	VMULPD       Y7, Y11, Y6
+	VBROADCASTSD constants<>+416(SB), Y8
+	VADDPD       Y8, Y2, Y9
+	VADDPD       Y8, Y6, Y12
+	VMULPD       Y5, Y9, Y10
 	VMULPD       Y7, Y12, Y13
-	VMULPD       Y9, Y2, Y6
-	VBROADCASTSD constants<>+440(SB), Y8
-	VADDPD       Y8, Y13, Y10
-	VADDPD       Y8, Y6, Y11
-	VMULPD       Y7, Y10, Y5
-	VMULPD       Y9, Y11, Y12
-	VBROADCASTSD constants<>+336(SB), Y2
-	VADDPD       Y2, Y5, Y13
-	VADDPD       Y2, Y12, Y6
+	VBROADCASTSD constants<>+424(SB), Y11
+	VADDPD       Y11, Y10, Y2
+	VADDPD       Y11, Y13, Y6
+	VMULPD       Y5, Y2, Y8
+	VMULPD       Y7, Y6, Y9
+	VBROADCASTSD constants<>+432(SB), Y12
+	VADDPD       Y12, Y8, Y10
+	VADDPD       Y12, Y9, Y13
+	VMULPD       Y5, Y10, Y11
+	VMULPD       Y7, Y13, Y2
+	VBROADCASTSD constants<>+440(SB), Y6
+	VADDPD       Y6, Y11, Y8
+	VADDPD       Y6, Y2, Y9
+	VMULPD       Y5, Y8, Y12
+	VMULPD       Y7, Y9, Y10
+	VBROADCASTSD constants<>+336(SB), Y13
+	VADDPD       Y13, Y12, Y11
+	VADDPD       Y13, Y10, Y2
+	VMULPD       Y5, Y5, Y6
 	VMULPD       Y7, Y7, Y8
-	VMULPD       Y9, Y9, Y10
-	VMULPD       Y13, Y8, Y11
-	VMULPD       Y6, Y10, Y5
-	VADDPD       Y11, Y7, Y12
-	VADDPD       Y5, Y9, Y2
-	VBROADCASTSD constants<>+448(SB), Y8
-	VADDPD       Y8, Y4, Y13
-	VADDPD       Y8, Y3, Y10
-	VPSLLQ       $0x34, Y13, Y6
-	VPSLLQ       $0x34, Y10, Y7
-	VMULPD       Y12, Y6, Y11
-	VMULPD       Y2, Y7, Y9
-	VBROADCASTSD constants<>+104(SB), Y5
-	VSUBPD       Y5, Y6, Y4
-	VSUBPD       Y5, Y7, Y3
-	VADDPD       Y4, Y11, Y8
-	VADDPD       Y3, Y9, Y13
-	VBROADCASTSD constants<>+208(SB), Y10
-	VADDPD       Y10, Y8, Y12
-	VADDPD       Y10, Y13, Y2
-	VDIVPD       Y12, Y8, Y6
-	VDIVPD       Y2, Y13, Y7
-	VBROADCASTSD constants<>+96(SB), Y5
-	VANDPS       Y5, Y0, Y11
-	VANDPS       Y5, Y1, Y4
-	VORPS        Y11, Y6, Y9
-	VORPS        Y4, Y7, Y3
-	VMOVUPS      Y9, (AX)
+	VMULPD       Y11, Y6, Y9
+	VMULPD       Y2, Y8, Y12
+	VADDPD       Y9, Y5, Y10
+	VADDPD       Y12, Y7, Y13
+	VBROADCASTSD constants<>+448(SB), Y6
+	VADDPD       Y6, Y3, Y11
+	VADDPD       Y6, Y4, Y8
+	VPSLLQ       $0x34, Y11, Y2
+	VPSLLQ       $0x34, Y8, Y5
+	VMULPD       Y10, Y2, Y9
+	VMULPD       Y13, Y5, Y7
+	VBROADCASTSD constants<>+104(SB), Y12
+	VSUBPD       Y12, Y2, Y3
+	VSUBPD       Y12, Y5, Y4
+	VADDPD       Y3, Y9, Y6
+	VADDPD       Y4, Y7, Y11
+	VBROADCASTSD constants<>+208(SB), Y8
+	VADDPD       Y8, Y6, Y10
+	VADDPD       Y8, Y11, Y13
+	VDIVPD       Y10, Y6, Y2
+	VDIVPD       Y13, Y11, Y5
+	VBROADCASTSD constants<>+96(SB), Y12
+	VANDPS       Y12, Y0, Y9
+	VANDPS       Y12, Y1, Y3
+	VORPS        Y9, Y2, Y7
+	VORPS        Y3, Y5, Y4
+	VMOVUPS      Y7, (AX)
 	ADDQ         $0x20, AX
-	VMOVUPS      Y3, (AX)
+	VMOVUPS      Y4, (AX)
 	ADDQ         $0x20, AX
 	SUBQ         $0x00000008, BX
 	CMPQ         BX, $0x00000008
@@ -13481,71 +13433,70 @@ cachedLoop:
 	VBROADCASTSD constants<>+80(SB), Y1
 	VANDPS       Y0, Y1, Y1
 	VBROADCASTSD constants<>+696(SB), Y2
-	VCMPPD       $0x11, Y1, Y2, Y3
-	VBLENDVPD    Y3, Y2, Y1, Y4
-	VADDPD       Y4, Y4, Y5
-	VBROADCASTSD constants<>+328(SB), Y6
-	VMULPD       Y6, Y5, Y7
-	VBROADCASTSD constants<>+336(SB), Y8
-	VADDPD       Y8, Y7, Y9
-	VROUNDPD     $0x09, Y9, Y10
-	VBROADCASTSD constants<>+344(SB), Y11
-	VMULPD       Y11, Y10, Y12
-	VSUBPD       Y12, Y5, Y13
-	VBROADCASTSD constants<>+352(SB), Y3
-	VMULPD       Y3, Y10, Y2
-	VSUBPD       Y2, Y13, Y1
-	VBROADCASTSD constants<>+360(SB), Y4
-	VMULPD       Y1, Y4, Y6
-	VBROADCASTSD constants<>+368(SB), Y7
+	VMINPD       Y1, Y2, Y3
+	VADDPD       Y3, Y3, Y4
+	VBROADCASTSD constants<>+328(SB), Y5
+	VMULPD       Y5, Y4, Y6
+	VBROADCASTSD constants<>+336(SB), Y7
 	VADDPD       Y7, Y6, Y8
-	VMULPD       Y1, Y8, Y9
-	VBROADCASTSD constants<>+376(SB), Y11
-	VADDPD       Y11, Y9, Y5
-	VMULPD       Y1, Y5, Y12
-	VBROADCASTSD constants<>+384(SB), Y3
-	VADDPD       Y3, Y12, Y13
-	VMULPD       Y1, Y13, Y2
-	VBROADCASTSD constants<>+392(SB), Y4
-	VADDPD       Y4, Y2, Y6
-	VMULPD       Y1, Y6, Y7
-	VBROADCASTSD constants<>+400(SB), Y8
-	VADDPD       Y8, Y7, Y9
-	VMULPD       Y1, Y9, Y11
-	VBROADCASTSD constants<>+408(SB), Y5
-	VADDPD       Y5, Y11, Y12
-	VMULPD       Y1, Y12, Y3
-	VBROADCASTSD constants<>+416(SB), Y13
-	VADDPD       Y13, Y3, Y2
-	VMULPD       Y1, Y2, Y4
-	VBROADCASTSD constants<>+424(SB), Y6
-	VADDPD       Y6, Y4, Y7
-	VMULPD       Y1, Y7, Y8
-	VBROADCASTSD constants<>+432(SB), Y9
-	VADDPD       Y9, Y8, Y11
-	VMULPD       Y1, Y11, Y5
-	VBROADCASTSD constants<>+440(SB), Y12
-	VADDPD       Y12, Y5, Y3
-	VMULPD       Y1, Y3, Y13
-	VBROADCASTSD constants<>+336(SB), Y2
-	VADDPD       Y2, Y13, Y4
-	VMULPD       Y1, Y1, Y6
-	VMULPD       Y4, Y6, Y7
-	VADDPD       Y7, Y1, Y8
-	VBROADCASTSD constants<>+448(SB), Y9
-	VADDPD       Y9, Y10, Y11
-	VPSLLQ       $0x34, Y11, Y5
-	VMULPD       Y8, Y5, Y12
-	VBROADCASTSD constants<>+104(SB), Y3
-	VSUBPD       Y3, Y5, Y13
-	VADDPD       Y13, Y12, Y2
-	VBROADCASTSD constants<>+208(SB), Y6
-	VADDPD       Y6, Y2, Y4
-	VDIVPD       Y4, Y2, Y1
-	VBROADCASTSD constants<>+96(SB), Y7
-	VANDPS       Y7, Y0, Y10
-	VORPS        Y10, Y1, Y9
-	VMOVUPS      Y9, (AX)
+	VROUNDPD     $0x09, Y8, Y9
+	VBROADCASTSD constants<>+344(SB), Y10
+	VMULPD       Y10, Y9, Y11
+	VSUBPD       Y11, Y4, Y12
+	VBROADCASTSD constants<>+352(SB), Y13
+	VMULPD       Y13, Y9, Y1
+	VSUBPD       Y1, Y12, Y2
+	VBROADCASTSD constants<>+360(SB), Y3
+	VMULPD       Y2, Y3, Y5
+	VBROADCASTSD constants<>+368(SB), Y6
+	VADDPD       Y6, Y5, Y7
+	VMULPD       Y2, Y7, Y8
+	VBROADCASTSD constants<>+376(SB), Y10
+	VADDPD       Y10, Y8, Y4
+	VMULPD       Y2, Y4, Y11
+	VBROADCASTSD constants<>+384(SB), Y13
+	VADDPD       Y13, Y11, Y12
+	VMULPD       Y2, Y12, Y1
+	VBROADCASTSD constants<>+392(SB), Y3
+	VADDPD       Y3, Y1, Y5
+	VMULPD       Y2, Y5, Y6
+	VBROADCASTSD constants<>+400(SB), Y7
+	VADDPD       Y7, Y6, Y8
+	VMULPD       Y2, Y8, Y10
+	VBROADCASTSD constants<>+408(SB), Y4
+	VADDPD       Y4, Y10, Y11
+	VMULPD       Y2, Y11, Y13
+	VBROADCASTSD constants<>+416(SB), Y12
+	VADDPD       Y12, Y13, Y1
+	VMULPD       Y2, Y1, Y3
+	VBROADCASTSD constants<>+424(SB), Y5
+	VADDPD       Y5, Y3, Y6
+	VMULPD       Y2, Y6, Y7
+	VBROADCASTSD constants<>+432(SB), Y8
+	VADDPD       Y8, Y7, Y10
+	VMULPD       Y2, Y10, Y4
+	VBROADCASTSD constants<>+440(SB), Y11
+	VADDPD       Y11, Y4, Y13
+	VMULPD       Y2, Y13, Y12
+	VBROADCASTSD constants<>+336(SB), Y1
+	VADDPD       Y1, Y12, Y3
+	VMULPD       Y2, Y2, Y5
+	VMULPD       Y3, Y5, Y6
+	VADDPD       Y6, Y2, Y7
+	VBROADCASTSD constants<>+448(SB), Y8
+	VADDPD       Y8, Y9, Y10
+	VPSLLQ       $0x34, Y10, Y4
+	VMULPD       Y7, Y4, Y11
+	VBROADCASTSD constants<>+104(SB), Y13
+	VSUBPD       Y13, Y4, Y12
+	VADDPD       Y12, Y11, Y1
+	VBROADCASTSD constants<>+208(SB), Y5
+	VADDPD       Y5, Y1, Y3
+	VDIVPD       Y3, Y1, Y2
+	VBROADCASTSD constants<>+96(SB), Y6
+	VANDPS       Y6, Y0, Y9
+	VORPS        Y9, Y2, Y8
+	VMOVUPS      Y8, (AX)
 	ADDQ         $0x20, AX
 	SUBQ         $0x00000004, BX
 	CMPQ         BX, $0x00000004
@@ -13568,117 +13519,115 @@ streamedLoop:
 	VBROADCASTSD constants<>+80(SB), Y3
 	VANDPS       Y1, Y3, Y3
 	VBROADCASTSD constants<>+696(SB), Y4
-	VCMPPD       $0x11, Y2, Y4, Y5
-	VCMPPD       $0x11, Y3, Y4, Y6
-	VBLENDVPD    Y5, Y4, Y2, Y7
-	VBLENDVPD    Y6, Y4, Y3, Y8
-	VADDPD       Y7, Y7, Y9
-	VADDPD       Y8, Y8, Y10
-	VBROADCASTSD constants<>+328(SB), Y11
-	VMULPD       Y11, Y9, Y12
-	VMULPD       Y11, Y10, Y13
-	VBROADCASTSD constants<>+336(SB), Y5
-	VADDPD       Y5, Y12, Y2
-	VADDPD       Y5, Y13, Y6
-	VROUNDPD     $0x09, Y2, Y4
-	VROUNDPD     $0x09, Y6, Y3
-	VBROADCASTSD constants<>+344(SB), Y7
-	VMULPD       Y7, Y4, Y8
-	VMULPD       Y7, Y3, Y11
-	VSUBPD       Y8, Y9, Y12
-	VSUBPD       Y11, Y10, Y13
-	VBROADCASTSD constants<>+352(SB), Y5
-	VMULPD       Y5, Y4, Y2
-	VMULPD       Y5, Y3, Y6
-	VSUBPD       Y2, Y12, Y7
-	VSUBPD       Y6, Y13, Y9
-	VBROADCASTSD constants<>+360(SB), Y8
-	VMULPD       Y7, Y8, Y10
+	VMINPD       Y2, Y4, Y5
+	VMINPD       Y3, Y4, Y6
+	VADDPD       Y5, Y5, Y7
+	VADDPD       Y6, Y6, Y8
+	VBROADCASTSD constants<>+328(SB), Y9
+	VMULPD       Y9, Y7, Y10
 	VMULPD       Y9, Y8, Y11
-	VBROADCASTSD constants<>+368(SB), Y5
-	VADDPD       Y5, Y10, Y12
-	VADDPD       Y5, Y11, Y2
-	VMULPD       Y7, Y12, Y13
-	VMULPD       Y9, Y2, Y6
-	VBROADCASTSD constants<>+376(SB), Y8
-	VADDPD       Y8, Y13, Y10
-	VADDPD       Y8, Y6, Y11
-	VMULPD       Y7, Y10, Y5
-	VMULPD       Y9, Y11, Y12
-	VBROADCASTSD constants<>+384(SB), Y2
-	VADDPD       Y2, Y5, Y13
-	VADDPD       Y2, Y12, Y6
-	VMULPD       Y7, Y13, Y8
-	VMULPD       Y9, Y6, Y10
-	VBROADCASTSD constants<>+392(SB), Y11
-	VADDPD       Y11, Y8, Y5
-	VADDPD       Y11, Y10, Y12
-	VMULPD       Y7, Y5, Y2
-	VMULPD       Y9, Y12, Y13
-	VBROADCASTSD constants<>+400(SB), Y6
-	VADDPD       Y6, Y2, Y8
-	VADDPD       Y6, Y13, Y10
-	VMULPD       Y7, Y8, Y11
-	VMULPD       Y9, Y10, Y5
-	VBROADCASTSD constants<>+408(SB), Y12
+	VBROADCASTSD constants<>+336(SB), Y12
+	VADDPD       Y12, Y10, Y13
 	VADDPD       Y12, Y11, Y2
-	VADDPD       Y12, Y5, Y13
-	VMULPD       Y7, Y2, Y6
-	VMULPD       Y9, Y13, Y8
-	VBROADCASTSD constants<>+416(SB), Y10
-	VADDPD       Y10, Y6, Y11
-	VADDPD       Y10, Y8, Y5
-	VMULPD       Y7, Y11, Y12
-	VMULPD       Y9, Y5, Y2
-	VBROADCASTSD constants<>+424(SB), Y13
-	VADDPD       Y13, Y12, Y6
-	VADDPD       Y13, Y2, Y8
-	VMULPD       Y7, Y6, Y10
-	VMULPD       Y9, Y8, Y11
-	VBROADCASTSD constants<>+432(SB), Y5
-	VADDPD       Y5, Y10, Y12
-	VADDPD       Y5, Y11, Y2
+	VROUNDPD     $0x09, Y13, Y3
+	VROUNDPD     $0x09, Y2, Y4
+	VBROADCASTSD constants<>+344(SB), Y5
+	VMULPD       Y5, Y3, Y6
+	VMULPD       Y5, Y4, Y9
+	VSUBPD       Y6, Y7, Y10
+	VSUBPD       Y9, Y8, Y11
+	VBROADCASTSD constants<>+352(SB), Y12
+	VMULPD       Y12, Y3, Y13
+	VMULPD       Y12, Y4, Y2
+	VSUBPD       Y13, Y10, Y5
+	VSUBPD       Y2, Y11, Y7
+	VBROADCASTSD constants<>+360(SB), Y6
+	VMULPD       Y5, Y6, Y8
+	VMULPD       Y7, Y6, Y9
+	VBROADCASTSD constants<>+368(SB), Y12
+	VADDPD       Y12, Y8, Y10
+	VADDPD       Y12, Y9, Y13
+	VMULPD       Y5, Y10, Y11
+	VMULPD       Y7, Y13, Y2
+	VBROADCASTSD constants<>+376(SB), Y6
+	VADDPD       Y6, Y11, Y8
+	VADDPD       Y6, Y2, Y9
+	VMULPD       Y5, Y8, Y12
+	VMULPD       Y7, Y9, Y10
+	VBROADCASTSD constants<>+384(SB), Y13
+	VADDPD       Y13, Y12, Y11
+	VADDPD       Y13, Y10, Y2
+	VMULPD       Y5, Y11, Y6
+	VMULPD       Y7, Y2, Y8
+	VBROADCASTSD constants<>+392(SB), Y9
+	VADDPD       Y9, Y6, Y12
+	VADDPD       Y9, Y8, Y10
+	VMULPD       Y5, Y12, Y13
+	VMULPD       Y7, Y10, Y11
+	VBROADCASTSD constants<>+400(SB), Y2
+	VADDPD       Y2, Y13, Y6
+	VADDPD       Y2, Y11, Y8
+	VMULPD       Y5, Y6, Y9
+	VMULPD       Y7, Y8, Y12
+	VBROADCASTSD constants<>+408(SB), Y10
+	VADDPD       Y10, Y9, Y13
+	VADDPD       Y10, Y12, Y11
+	VMULPD       Y5, Y13, Y2
+	VMULPD       Y7, Y11, Y6
+	VBROADCASTSD constants<>+416(SB), Y8
+	VADDPD       Y8, Y2, Y9
+	VADDPD       Y8, Y6, Y12
+	VMULPD       Y5, Y9, Y10
 	VMULPD       Y7, Y12, Y13
-	VMULPD       Y9, Y2, Y6
-	VBROADCASTSD constants<>+440(SB), Y8
-	VADDPD       Y8, Y13, Y10
-	VADDPD       Y8, Y6, Y11
-	VMULPD       Y7, Y10, Y5
-	VMULPD       Y9, Y11, Y12
-	VBROADCASTSD constants<>+336(SB), Y2
-	VADDPD       Y2, Y5, Y13
-	VADDPD       Y2, Y12, Y6
+	VBROADCASTSD constants<>+424(SB), Y11
+	VADDPD       Y11, Y10, Y2
+	VADDPD       Y11, Y13, Y6
+	VMULPD       Y5, Y2, Y8
+	VMULPD       Y7, Y6, Y9
+	VBROADCASTSD constants<>+432(SB), Y12
+	VADDPD       Y12, Y8, Y10
+	VADDPD       Y12, Y9, Y13
+	VMULPD       Y5, Y10, Y11
+	VMULPD       Y7, Y13, Y2
+	VBROADCASTSD constants<>+440(SB), Y6
+	VADDPD       Y6, Y11, Y8
+	VADDPD       Y6, Y2, Y9
+	VMULPD       Y5, Y8, Y12
+	VMULPD       Y7, Y9, Y10
+	VBROADCASTSD constants<>+336(SB), Y13
+	VADDPD       Y13, Y12, Y11
+	VADDPD       Y13, Y10, Y2
+	VMULPD       Y5, Y5, Y6
 	VMULPD       Y7, Y7, Y8
-	VMULPD       Y9, Y9, Y10
-	VMULPD       Y13, Y8, Y11
-	VMULPD       Y6, Y10, Y5
-	VADDPD       Y11, Y7, Y12
-	VADDPD       Y5, Y9, Y2
-	VBROADCASTSD constants<>+448(SB), Y8
-	VADDPD       Y8, Y4, Y13
-	VADDPD       Y8, Y3, Y10
-	VPSLLQ       $0x34, Y13, Y6
-	VPSLLQ       $0x34, Y10, Y7
-	VMULPD       Y12, Y6, Y11
-	VMULPD       Y2, Y7, Y9
-	VBROADCASTSD constants<>+104(SB), Y5
-	VSUBPD       Y5, Y6, Y4
-	VSUBPD       Y5, Y7, Y3
-	VADDPD       Y4, Y11, Y8
-	VADDPD       Y3, Y9, Y13
-	VBROADCASTSD constants<>+208(SB), Y10
-	VADDPD       Y10, Y8, Y12
-	VADDPD       Y10, Y13, Y2
-	VDIVPD       Y12, Y8, Y6
-	VDIVPD       Y2, Y13, Y7
-	VBROADCASTSD constants<>+96(SB), Y5
-	VANDPS       Y5, Y0, Y11
-	VANDPS       Y5, Y1, Y4
-	VORPS        Y11, Y6, Y9
-	VORPS        Y4, Y7, Y3
-	VMOVNTPS     Y9, (AX)
+	VMULPD       Y11, Y6, Y9
+	VMULPD       Y2, Y8, Y12
+	VADDPD       Y9, Y5, Y10
+	VADDPD       Y12, Y7, Y13
+	VBROADCASTSD constants<>+448(SB), Y6
+	VADDPD       Y6, Y3, Y11
+	VADDPD       Y6, Y4, Y8
+	VPSLLQ       $0x34, Y11, Y2
+	VPSLLQ       $0x34, Y8, Y5
+	VMULPD       Y10, Y2, Y9
+	VMULPD       Y13, Y5, Y7
+	VBROADCASTSD constants<>+104(SB), Y12
+	VSUBPD       Y12, Y2, Y3
+	VSUBPD       Y12, Y5, Y4
+	VADDPD       Y3, Y9, Y6
+	VADDPD       Y4, Y7, Y11
+	VBROADCASTSD constants<>+208(SB), Y8
+	VADDPD       Y8, Y6, Y10
+	VADDPD       Y8, Y11, Y13
+	VDIVPD       Y10, Y6, Y2
+	VDIVPD       Y13, Y11, Y5
+	VBROADCASTSD constants<>+96(SB), Y12
+	VANDPS       Y12, Y0, Y9
+	VANDPS       Y12, Y1, Y3
+	VORPS        Y9, Y2, Y7
+	VORPS        Y3, Y5, Y4
+	VMOVNTPS     Y7, (AX)
 	ADDQ         $0x20, AX
-	VMOVNTPS     Y3, (AX)
+	VMOVNTPS     Y4, (AX)
 	ADDQ         $0x20, AX
 	SUBQ         $0x00000008, BX
 	CMPQ         BX, $0x00000008
@@ -13695,71 +13644,70 @@ restLoop:
 	VBROADCASTSD constants<>+80(SB), Y1
 	VANDPS       Y0, Y1, Y1
 	VBROADCASTSD constants<>+696(SB), Y2
-	VCMPPD       $0x11, Y1, Y2, Y3
-	VBLENDVPD    Y3, Y2, Y1, Y4
-	VADDPD       Y4, Y4, Y5
-	VBROADCASTSD constants<>+328(SB), Y6
-	VMULPD       Y6, Y5, Y7
-	VBROADCASTSD constants<>+336(SB), Y8
-	VADDPD       Y8, Y7, Y9
-	VROUNDPD     $0x09, Y9, Y10
-	VBROADCASTSD constants<>+344(SB), Y11
-	VMULPD       Y11, Y10, Y12
-	VSUBPD       Y12, Y5, Y13
-	VBROADCASTSD constants<>+352(SB), Y3
-	VMULPD       Y3, Y10, Y2
-	VSUBPD       Y2, Y13, Y1
-	VBROADCASTSD constants<>+360(SB), Y4
-	VMULPD       Y1, Y4, Y6
-	VBROADCASTSD constants<>+368(SB), Y7
+	VMINPD       Y1, Y2, Y3
+	VADDPD       Y3, Y3, Y4
+	VBROADCASTSD constants<>+328(SB), Y5
+	VMULPD       Y5, Y4, Y6
+	VBROADCASTSD constants<>+336(SB), Y7
 	VADDPD       Y7, Y6, Y8
-	VMULPD       Y1, Y8, Y9
-	VBROADCASTSD constants<>+376(SB), Y11
-	VADDPD       Y11, Y9, Y5
-	VMULPD       Y1, Y5, Y12
-	VBROADCASTSD constants<>+384(SB), Y3
-	VADDPD       Y3, Y12, Y13
-	VMULPD       Y1, Y13, Y2
-	VBROADCASTSD constants<>+392(SB), Y4
-	VADDPD       Y4, Y2, Y6
-	VMULPD       Y1, Y6, Y7
-	VBROADCASTSD constants<>+400(SB), Y8
-	VADDPD       Y8, Y7, Y9
-	VMULPD       Y1, Y9, Y11
-	VBROADCASTSD constants<>+408(SB), Y5
-	VADDPD       Y5, Y11, Y12
-	VMULPD       Y1, Y12, Y3
-	VBROADCASTSD constants<>+416(SB), Y13
-	VADDPD       Y13, Y3, Y2
-	VMULPD       Y1, Y2, Y4
-	VBROADCASTSD constants<>+424(SB), Y6
-	VADDPD       Y6, Y4, Y7
-	VMULPD       Y1, Y7, Y8
-	VBROADCASTSD constants<>+432(SB), Y9
-	VADDPD       Y9, Y8, Y11
-	VMULPD       Y1, Y11, Y5
-	VBROADCASTSD constants<>+440(SB), Y12
-	VADDPD       Y12, Y5, Y3
-	VMULPD       Y1, Y3, Y13
-	VBROADCASTSD constants<>+336(SB), Y2
-	VADDPD       Y2, Y13, Y4
-	VMULPD       Y1, Y1, Y6
-	VMULPD       Y4, Y6, Y7
-	VADDPD       Y7, Y1, Y8
-	VBROADCASTSD constants<>+448(SB), Y9
-	VADDPD       Y9, Y10, Y11
-	VPSLLQ       $0x34, Y11, Y5
-	VMULPD       Y8, Y5, Y12
-	VBROADCASTSD constants<>+104(SB), Y3
-	VSUBPD       Y3, Y5, Y13
-	VADDPD       Y13, Y12, Y2
-	VBROADCASTSD constants<>+208(SB), Y6
-	VADDPD       Y6, Y2, Y4
-	VDIVPD       Y4, Y2, Y1
-	VBROADCASTSD constants<>+96(SB), Y7
-	VANDPS       Y7, Y0, Y10
-	VORPS        Y10, Y1, Y9
-	VMOVNTPS     Y9, (AX)
+	VROUNDPD     $0x09, Y8, Y9
+	VBROADCASTSD constants<>+344(SB), Y10
+	VMULPD       Y10, Y9, Y11
+	VSUBPD       Y11, Y4, Y12
+	VBROADCASTSD constants<>+352(SB), Y13
+	VMULPD       Y13, Y9, Y1
+	VSUBPD       Y1, Y12, Y2
+	VBROADCASTSD constants<>+360(SB), Y3
+	VMULPD       Y2, Y3, Y5
+	VBROADCASTSD constants<>+368(SB), Y6
+	VADDPD       Y6, Y5, Y7
+	VMULPD       Y2, Y7, Y8
+	VBROADCASTSD constants<>+376(SB), Y10
+	VADDPD       Y10, Y8, Y4
+	VMULPD       Y2, Y4, Y11
+	VBROADCASTSD constants<>+384(SB), Y13
+	VADDPD       Y13, Y11, Y12
+	VMULPD       Y2, Y12, Y1
+	VBROADCASTSD constants<>+392(SB), Y3
+	VADDPD       Y3, Y1, Y5
+	VMULPD       Y2, Y5, Y6
+	VBROADCASTSD constants<>+400(SB), Y7
+	VADDPD       Y7, Y6, Y8
+	VMULPD       Y2, Y8, Y10
+	VBROADCASTSD constants<>+408(SB), Y4
+	VADDPD       Y4, Y10, Y11
+	VMULPD       Y2, Y11, Y13
+	VBROADCASTSD constants<>+416(SB), Y12
+	VADDPD       Y12, Y13, Y1
+	VMULPD       Y2, Y1, Y3
+	VBROADCASTSD constants<>+424(SB), Y5
+	VADDPD       Y5, Y3, Y6
+	VMULPD       Y2, Y6, Y7
+	VBROADCASTSD constants<>+432(SB), Y8
+	VADDPD       Y8, Y7, Y10
+	VMULPD       Y2, Y10, Y4
+	VBROADCASTSD constants<>+440(SB), Y11
+	VADDPD       Y11, Y4, Y13
+	VMULPD       Y2, Y13, Y12
+	VBROADCASTSD constants<>+336(SB), Y1
+	VADDPD       Y1, Y12, Y3
+	VMULPD       Y2, Y2, Y5
+	VMULPD       Y3, Y5, Y6
+	VADDPD       Y6, Y2, Y7
+	VBROADCASTSD constants<>+448(SB), Y8
+	VADDPD       Y8, Y9, Y10
+	VPSLLQ       $0x34, Y10, Y4
+	VMULPD       Y7, Y4, Y11
+	VBROADCASTSD constants<>+104(SB), Y13
+	VSUBPD       Y13, Y4, Y12
+	VADDPD       Y12, Y11, Y1
+	VBROADCASTSD constants<>+208(SB), Y5
+	VADDPD       Y5, Y1, Y3
+	VDIVPD       Y3, Y1, Y2
+	VBROADCASTSD constants<>+96(SB), Y6
+	VANDPS       Y6, Y0, Y9
+	VORPS        Y9, Y2, Y8
+	VMOVNTPS     Y8, (AX)
 	ADDQ         $0x20, AX
 	SUBQ         $0x00000004, BX
 	CMPQ         BX, $0x00000004
@@ -13797,106 +13745,104 @@ interleavedLoop:
 	VBROADCASTSS constants<>+64(SB), Y5
 	VXORPS       Y3, Y5, Y5
 	VBROADCASTSS constants<>+216(SB), Y6
-	VCMPPS       $0x11, Y4, Y6, Y7
-	VCMPPS       $0x11, Y5, Y6, Y8
-	VBLENDVPS    Y7, Y6, Y4, Y9
-	VBLENDVPS    Y8, Y6, Y5, Y10
-	VBROADCASTSS constants<>+224(SB), Y11
-	VCMPPS       $0x11, Y11, Y9, Y12
-	VCMPPS       $0x11, Y11, Y10, Y13
-	VBROADCASTSS constants<>+0(SB), Y2
-	VBLENDVPS    Y12, Y2, Y9, Y3
-	VBLENDVPS    Y13, Y2, Y10, Y7
-	VBROADCASTSS constants<>+232(SB), Y4
-	VMULPS       Y4, Y3, Y8
-	VMULPS       Y4, Y7, Y6
-	VBROADCASTSS constants<>+240(SB), Y5
-	VADDPS       Y5, Y8, Y11
-	VADDPS       Y5, Y6, Y9
-	VROUNDPS     $0x09, Y11, Y2
-	VROUNDPS     $0x09, Y9, Y10
-	VBROADCASTSS constants<>+248(SB), Y4
-	VMULPS       Y4, Y2, Y8
-	VMULPS       Y4, Y10, Y6
-	VSUBPS       Y8, Y3, Y5
-	VSUBPS       Y6, Y7, Y11
-	VBROADCASTSS constants<>+256(SB), Y9
-	VMULPS       Y9, Y2, Y4
-	VMULPS       Y9, Y10, Y3
-	VSUBPS       Y4, Y5, Y8
-	VSUBPS       Y3, Y11, Y7
-	VBROADCASTSS constants<>+264(SB), Y6
-	VMULPS       Y8, Y6, Y9
-	VMULPS       Y7, Y6, Y5
-	VBROADCASTSS constants<>+272(SB), Y4
-	VADDPS       Y4, Y9, Y11
-	VADDPS       Y4, Y5, Y3
-	VMULPS       Y8, Y11, Y6
-	VMULPS       Y7, Y3, Y9
-	VBROADCASTSS constants<>+280(SB), Y5
-	VADDPS       Y5, Y6, Y4
-	VADDPS       Y5, Y9, Y11
-	VMULPS       Y8, Y4, Y3
-	VMULPS       Y7, Y11, Y6
-	VBROADCASTSS constants<>+288(SB), Y9
-	VADDPS       Y9, Y3, Y5
-	VADDPS       Y9, Y6, Y4
-	VMULPS       Y8, Y5, Y11
-	VMULPS       Y7, Y4, Y3
-	VBROADCASTSS constants<>+296(SB), Y6
-	VADDPS       Y6, Y11, Y9
-	VADDPS       Y6, Y3, Y5
-	VMULPS       Y8, Y9, Y4
-	VMULPS       Y7, Y5, Y11
-	VBROADCASTSS constants<>+240(SB), Y3
-	VADDPS       Y3, Y4, Y6
-	VADDPS       Y3, Y11, Y9
-	VMULPS       Y8, Y8, Y5
-	VMULPS       Y7, Y7, Y4
-	VMULPS       Y6, Y5, Y11
-	VMULPS       Y9, Y4, Y3
-	VADDPS       Y11, Y8, Y5
-	VADDPS       Y3, Y7, Y6
-	VBROADCASTSS constants<>+240(SB), Y4
-	VMULPS       Y4, Y2, Y9
-	VMULPS       Y4, Y10, Y8
-	VROUNDPS     $0x09, Y9, Y11
-	VROUNDPS     $0x09, Y8, Y7
-	VBROADCASTSS constants<>+0(SB), Y3
-	VBROADCASTSS constants<>+72(SB), Y4
-	VADDPS       Y4, Y5, Y9
-	VADDPS       Y4, Y6, Y8
-	VBLENDVPS    Y12, Y3, Y9, Y5
-	VBLENDVPS    Y13, Y3, Y8, Y6
-	VBROADCASTSS constants<>+304(SB), Y4
-	VADDPS       Y4, Y11, Y12
-	VADDPS       Y4, Y7, Y9
-	VPSLLD       $0x17, Y12, Y13
-	VPSLLD       $0x17, Y9, Y3
-	VMULPS       Y13, Y5, Y8
-	VMULPS       Y3, Y6, Y4
-	VSUBPS       Y11, Y2, Y12
-	VSUBPS       Y7, Y10, Y9
-	VBROADCASTSS constants<>+304(SB), Y5
-	VADDPS       Y5, Y12, Y13
-	VADDPS       Y5, Y9, Y6
-	VPSLLD       $0x17, Y13, Y3
-	VPSLLD       $0x17, Y6, Y2
-	VMULPS       Y3, Y8, Y11
-	VMULPS       Y2, Y4, Y10
-	VBROADCASTSS constants<>+72(SB), Y7
+	VMINPS       Y4, Y6, Y7
+	VMINPS       Y5, Y6, Y8
+	VBROADCASTSS constants<>+224(SB), Y9
+	VCMPPS       $0x11, Y9, Y7, Y10
+	VCMPPS       $0x11, Y9, Y8, Y11
 	VBROADCASTSS constants<>+0(SB), Y12
-	VCMPPS       $0x11, Y12, Y0, Y9
-	VCMPPS       $0x11, Y12, Y1, Y5
-	VBLENDVPS    Y9, Y11, Y7, Y13
-	VBLENDVPS    Y5, Y10, Y7, Y6
-	VADDPS       Y7, Y11, Y8
-	VADDPS       Y7, Y10, Y3
-	VDIVPS       Y8, Y13, Y4
-	VDIVPS       Y3, Y6, Y2
-	VMOVUPS      Y4, (AX)
+	VBLENDVPS    Y10, Y12, Y7, Y13
+	VBLENDVPS    Y11, Y12, Y8, Y2
+	VBROADCASTSS constants<>+232(SB), Y3
+	VMULPS       Y3, Y13, Y4
+	VMULPS       Y3, Y2, Y5
+	VBROADCASTSS constants<>+240(SB), Y6
+	VADDPS       Y6, Y4, Y9
+	VADDPS       Y6, Y5, Y7
+	VROUNDPS     $0x09, Y9, Y12
+	VROUNDPS     $0x09, Y7, Y8
+	VBROADCASTSS constants<>+248(SB), Y3
+	VMULPS       Y3, Y12, Y4
+	VMULPS       Y3, Y8, Y5
+	VSUBPS       Y4, Y13, Y6
+	VSUBPS       Y5, Y2, Y9
+	VBROADCASTSS constants<>+256(SB), Y7
+	VMULPS       Y7, Y12, Y3
+	VMULPS       Y7, Y8, Y13
+	VSUBPS       Y3, Y6, Y4
+	VSUBPS       Y13, Y9, Y2
+	VBROADCASTSS constants<>+264(SB), Y5
+	VMULPS       Y4, Y5, Y7
+	VMULPS       Y2, Y5, Y6
+	VBROADCASTSS constants<>+272(SB), Y3
+	VADDPS       Y3, Y7, Y9
+	VADDPS       Y3, Y6, Y13
+	VMULPS       Y4, Y9, Y5
+	VMULPS       Y2, Y13, Y7
+	VBROADCASTSS constants<>+280(SB), Y6
+	VADDPS       Y6, Y5, Y3
+	VADDPS       Y6, Y7, Y9
+	VMULPS       Y4, Y3, Y13
+	VMULPS       Y2, Y9, Y5
+	VBROADCASTSS constants<>+288(SB), Y7
+	VADDPS       Y7, Y13, Y6
+	VADDPS       Y7, Y5, Y3
+	VMULPS       Y4, Y6, Y9
+	VMULPS       Y2, Y3, Y13
+	VBROADCASTSS constants<>+296(SB), Y5
+	VADDPS       Y5, Y9, Y7
+	VADDPS       Y5, Y13, Y6
+	VMULPS       Y4, Y7, Y3
+	VMULPS       Y2, Y6, Y9
+	VBROADCASTSS constants<>+240(SB), Y13
+	VADDPS       Y13, Y3, Y5
+	VADDPS       Y13, Y9, Y7
+	VMULPS       Y4, Y4, Y6
+	VMULPS       Y2, Y2, Y3
+	VMULPS       Y5, Y6, Y9
+	VMULPS       Y7, Y3, Y13
+	VADDPS       Y9, Y4, Y6
+	VADDPS       Y13, Y2, Y5
+	VBROADCASTSS constants<>+240(SB), Y3
+	VMULPS       Y3, Y12, Y7
+	VMULPS       Y3, Y8, Y4
+	VROUNDPS     $0x09, Y7, Y9
+	VROUNDPS     $0x09, Y4, Y2
+	VBROADCASTSS constants<>+0(SB), Y13
+	VBROADCASTSS constants<>+72(SB), Y3
+	VADDPS       Y3, Y6, Y7
+	VADDPS       Y3, Y5, Y4
+	VBLENDVPS    Y10, Y13, Y7, Y6
+	VBLENDVPS    Y11, Y13, Y4, Y5
+	VBROADCASTSS constants<>+304(SB), Y3
+	VADDPS       Y3, Y9, Y10
+	VADDPS       Y3, Y2, Y7
+	VPSLLD       $0x17, Y10, Y11
+	VPSLLD       $0x17, Y7, Y13
+	VMULPS       Y11, Y6, Y4
+	VMULPS       Y13, Y5, Y3
+	VSUBPS       Y9, Y12, Y10
+	VSUBPS       Y2, Y8, Y7
+	VBROADCASTSS constants<>+304(SB), Y6
+	VADDPS       Y6, Y10, Y11
+	VADDPS       Y6, Y7, Y5
+	VPSLLD       $0x17, Y11, Y13
+	VPSLLD       $0x17, Y5, Y12
+	VMULPS       Y13, Y4, Y9
+	VMULPS       Y12, Y3, Y8
+	VBROADCASTSS constants<>+72(SB), Y2
+	VBROADCASTSS constants<>+0(SB), Y10
+	VCMPPS       $0x11, Y10, Y0, Y7
+	VCMPPS       $0x11, Y10, Y1, Y6
+	VBLENDVPS    Y7, Y9, Y2, Y11
+	VBLENDVPS    Y6, Y8, Y2, Y5
+	VADDPS       Y2, Y9, Y4
+	VADDPS       Y2, Y8, Y13
+	VDIVPS       Y4, Y11, Y3
+	VDIVPS       Y13, Y5, Y12
+	VMOVUPS      Y3, (AX)
 	ADDQ         $0x20, AX
-	VMOVUPS      Y2, (AX)
+	VMOVUPS      Y12, (AX)
 	ADDQ         $0x20, AX
 	SUBQ         $0x00000010, BX
 	CMPQ         BX, $0x00000010
@@ -13914,65 +13860,64 @@ cachedLoop:
 	VBROADCASTSS constants<>+64(SB), Y2
 	VXORPS       Y1, Y2, Y2
 	VBROADCASTSS constants<>+216(SB), Y3
-	VCMPPS       $0x11, Y2, Y3, Y4
-	VBLENDVPS    Y4, Y3, Y2, Y5
-	VBROADCASTSS constants<>+224(SB), Y6
-	VCMPPS       $0x11, Y6, Y5, Y7
-	VBROADCASTSS constants<>+0(SB), Y8
-	VBLENDVPS    Y7, Y8, Y5, Y9
-	VBROADCASTSS constants<>+232(SB), Y10
-	VMULPS       Y10, Y9, Y11
-	VBROADCASTSS constants<>+240(SB), Y12
-	VADDPS       Y12, Y11, Y13
-	VROUNDPS     $0x09, Y13, Y1
-	VBROADCASTSS constants<>+248(SB), Y4
-	VMULPS       Y4, Y1, Y3
-	VSUBPS       Y3, Y9, Y2
-	VBROADCASTSS constants<>+256(SB), Y6
-	VMULPS       Y6, Y1, Y8
-	VSUBPS       Y8, Y2, Y5
-	VBROADCASTSS constants<>+264(SB), Y10
-	VMULPS       Y5, Y10, Y11
-	VBROADCASTSS constants<>+272(SB), Y12
-	VADDPS       Y12, Y11, Y13
-	VMULPS       Y5, Y13, Y4
-	VBROADCASTSS constants<>+280(SB), Y9
-	VADDPS       Y9, Y4, Y3
-	VMULPS       Y5, Y3, Y6
-	VBROADCASTSS constants<>+288(SB), Y2
-	VADDPS       Y2, Y6, Y8
-	VMULPS       Y5, Y8, Y10
-	VBROADCASTSS constants<>+296(SB), Y11
+	VMINPS       Y2, Y3, Y4
+	VBROADCASTSS constants<>+224(SB), Y5
+	VCMPPS       $0x11, Y5, Y4, Y6
+	VBROADCASTSS constants<>+0(SB), Y7
+	VBLENDVPS    Y6, Y7, Y4, Y8
+	VBROADCASTSS constants<>+232(SB), Y9
+	VMULPS       Y9, Y8, Y10
+	VBROADCASTSS constants<>+240(SB), Y11
 	VADDPS       Y11, Y10, Y12
-	VMULPS       Y5, Y12, Y13
-	VBROADCASTSS constants<>+240(SB), Y4
-	VADDPS       Y4, Y13, Y9
-	VMULPS       Y5, Y5, Y3
-	VMULPS       Y9, Y3, Y6
-	VADDPS       Y6, Y5, Y2
-	VBROADCASTSS constants<>+240(SB), Y8
-	VMULPS       Y8, Y1, Y10
-	VROUNDPS     $0x09, Y10, Y11
-	VBROADCASTSS constants<>+0(SB), Y12
-	VBROADCASTSS constants<>+72(SB), Y13
-	VADDPS       Y13, Y2, Y4
-	VBLENDVPS    Y7, Y12, Y4, Y3
-	VBROADCASTSS constants<>+304(SB), Y9
-	VADDPS       Y9, Y11, Y5
-	VPSLLD       $0x17, Y5, Y6
-	VMULPS       Y6, Y3, Y8
-	VSUBPS       Y11, Y1, Y10
-	VBROADCASTSS constants<>+304(SB), Y2
-	VADDPS       Y2, Y10, Y13
-	VPSLLD       $0x17, Y13, Y7
-	VMULPS       Y7, Y8, Y12
-	VBROADCASTSS constants<>+72(SB), Y4
-	VBROADCASTSS constants<>+0(SB), Y9
-	VCMPPS       $0x11, Y9, Y0, Y5
-	VBLENDVPS    Y5, Y12, Y4, Y3
-	VADDPS       Y4, Y12, Y6
-	VDIVPS       Y6, Y3, Y1
-	VMOVUPS      Y1, (AX)
+	VROUNDPS     $0x09, Y12, Y13
+	VBROADCASTSS constants<>+248(SB), Y1
+	VMULPS       Y1, Y13, Y2
+	VSUBPS       Y2, Y8, Y3
+	VBROADCASTSS constants<>+256(SB), Y5
+	VMULPS       Y5, Y13, Y7
+	VSUBPS       Y7, Y3, Y4
+	VBROADCASTSS constants<>+264(SB), Y9
+	VMULPS       Y4, Y9, Y10
+	VBROADCASTSS constants<>+272(SB), Y11
+	VADDPS       Y11, Y10, Y12
+	VMULPS       Y4, Y12, Y1
+	VBROADCASTSS constants<>+280(SB), Y8
+	VADDPS       Y8, Y1, Y2
+	VMULPS       Y4, Y2, Y5
+	VBROADCASTSS constants<>+288(SB), Y3
+	VADDPS       Y3, Y5, Y7
+	VMULPS       Y4, Y7, Y9
+	VBROADCASTSS constants<>+296(SB), Y10
+	VADDPS       Y10, Y9, Y11
+	VMULPS       Y4, Y11, Y12
+	VBROADCASTSS constants<>+240(SB), Y1
+	VADDPS       Y1, Y12, Y8
+	VMULPS       Y4, Y4, Y2
+	VMULPS       Y8, Y2, Y5
+	VADDPS       Y5, Y4, Y3
+	VBROADCASTSS constants<>+240(SB), Y7
+	VMULPS       Y7, Y13, Y9
+	VROUNDPS     $0x09, Y9, Y10
+	VBROADCASTSS constants<>+0(SB), Y11
+	VBROADCASTSS constants<>+72(SB), Y12
+	VADDPS       Y12, Y3, Y1
+	VBLENDVPS    Y6, Y11, Y1, Y2
+	VBROADCASTSS constants<>+304(SB), Y8
+	VADDPS       Y8, Y10, Y4
+	VPSLLD       $0x17, Y4, Y5
+	VMULPS       Y5, Y2, Y7
+	VSUBPS       Y10, Y13, Y9
+	VBROADCASTSS constants<>+304(SB), Y3
+	VADDPS       Y3, Y9, Y12
+	VPSLLD       $0x17, Y12, Y6
+	VMULPS       Y6, Y7, Y11
+	VBROADCASTSS constants<>+72(SB), Y1
+	VBROADCASTSS constants<>+0(SB), Y8
+	VCMPPS       $0x11, Y8, Y0, Y4
+	VBLENDVPS    Y4, Y11, Y1, Y2
+	VADDPS       Y1, Y11, Y5
+	VDIVPS       Y5, Y2, Y13
+	VMOVUPS      Y13, (AX)
 	ADDQ         $0x20, AX
 	SUBQ         $0x00000008, BX
 	CMPQ         BX, $0x00000008
@@ -13999,106 +13944,104 @@ streamedLoop:
 	VBROADCASTSS constants<>+64(SB), Y5
 	VXORPS       Y3, Y5, Y5
 	VBROADCASTSS constants<>+216(SB), Y6
-	VCMPPS       $0x11, Y4, Y6, Y7
-	VCMPPS       $0x11, Y5, Y6, Y8
-	VBLENDVPS    Y7, Y6, Y4, Y9
-	VBLENDVPS    Y8, Y6, Y5, Y10
-	VBROADCASTSS constants<>+224(SB), Y11
-	VCMPPS       $0x11, Y11, Y9, Y12
-	VCMPPS       $0x11, Y11, Y10, Y13
-	VBROADCASTSS constants<>+0(SB), Y2
-	VBLENDVPS    Y12, Y2, Y9, Y3
-	VBLENDVPS    Y13, Y2, Y10, Y7
-	VBROADCASTSS constants<>+232(SB), Y4
-	VMULPS       Y4, Y3, Y8
-	VMULPS       Y4, Y7, Y6
-	VBROADCASTSS constants<>+240(SB), Y5
-	VADDPS       Y5, Y8, Y11
-	VADDPS       Y5, Y6, Y9
-	VROUNDPS     $0x09, Y11, Y2
-	VROUNDPS     $0x09, Y9, Y10
-	VBROADCASTSS constants<>+248(SB), Y4
-	VMULPS       Y4, Y2, Y8
-	VMULPS       Y4, Y10, Y6
-	VSUBPS       Y8, Y3, Y5
-	VSUBPS       Y6, Y7, Y11
-	VBROADCASTSS constants<>+256(SB), Y9
-	VMULPS       Y9, Y2, Y4
-	VMULPS       Y9, Y10, Y3
-	VSUBPS       Y4, Y5, Y8
-	VSUBPS       Y3, Y11, Y7
-	VBROADCASTSS constants<>+264(SB), Y6
-	VMULPS       Y8, Y6, Y9
-	VMULPS       Y7, Y6, Y5
-	VBROADCASTSS constants<>+272(SB), Y4
-	VADDPS       Y4, Y9, Y11
-	VADDPS       Y4, Y5, Y3
-	VMULPS       Y8, Y11, Y6
-	VMULPS       Y7, Y3, Y9
-	VBROADCASTSS constants<>+280(SB), Y5
-	VADDPS       Y5, Y6, Y4
-	VADDPS       Y5, Y9, Y11
-	VMULPS       Y8, Y4, Y3
-	VMULPS       Y7, Y11, Y6
-	VBROADCASTSS constants<>+288(SB), Y9
-	VADDPS       Y9, Y3, Y5
-	VADDPS       Y9, Y6, Y4
-	VMULPS       Y8, Y5, Y11
-	VMULPS       Y7, Y4, Y3
-	VBROADCASTSS constants<>+296(SB), Y6
-	VADDPS       Y6, Y11, Y9
-	VADDPS       Y6, Y3, Y5
-	VMULPS       Y8, Y9, Y4
-	VMULPS       Y7, Y5, Y11
-	VBROADCASTSS constants<>+240(SB), Y3
-	VADDPS       Y3, Y4, Y6
-	VADDPS       Y3, Y11, Y9
-	VMULPS       Y8, Y8, Y5
-	VMULPS       Y7, Y7, Y4
-	VMULPS       Y6, Y5, Y11
-	VMULPS       Y9, Y4, Y3
-	VADDPS       Y11, Y8, Y5
-	VADDPS       Y3, Y7, Y6
-	VBROADCASTSS constants<>+240(SB), Y4
-	VMULPS       Y4, Y2, Y9
-	VMULPS       Y4, Y10, Y8
-	VROUNDPS     $0x09, Y9, Y11
-	VROUNDPS     $0x09, Y8, Y7
-	VBROADCASTSS constants<>+0(SB), Y3
-	VBROADCASTSS constants<>+72(SB), Y4
-	VADDPS       Y4, Y5, Y9
-	VADDPS       Y4, Y6, Y8
-	VBLENDVPS    Y12, Y3, Y9, Y5
-	VBLENDVPS    Y13, Y3, Y8, Y6
-	VBROADCASTSS constants<>+304(SB), Y4
-	VADDPS       Y4, Y11, Y12
-	VADDPS       Y4, Y7, Y9
-	VPSLLD       $0x17, Y12, Y13
-	VPSLLD       $0x17, Y9, Y3
-	VMULPS       Y13, Y5, Y8
-	VMULPS       Y3, Y6, Y4
-	VSUBPS       Y11, Y2, Y12
-	VSUBPS       Y7, Y10, Y9
-	VBROADCASTSS constants<>+304(SB), Y5
-	VADDPS       Y5, Y12, Y13
-	VADDPS       Y5, Y9, Y6
-	VPSLLD       $0x17, Y13, Y3
-	VPSLLD       $0x17, Y6, Y2
-	VMULPS       Y3, Y8, Y11
-	VMULPS       Y2, Y4, Y10
-	VBROADCASTSS constants<>+72(SB), Y7
+	VMINPS       Y4, Y6, Y7
+	VMINPS       Y5, Y6, Y8
+	VBROADCASTSS constants<>+224(SB), Y9
+	VCMPPS       $0x11, Y9, Y7, Y10
+	VCMPPS       $0x11, Y9, Y8, Y11
 	VBROADCASTSS constants<>+0(SB), Y12
-	VCMPPS       $0x11, Y12, Y0, Y9
-	VCMPPS       $0x11, Y12, Y1, Y5
-	VBLENDVPS    Y9, Y11, Y7, Y13
-	VBLENDVPS    Y5, Y10, Y7, Y6
-	VADDPS       Y7, Y11, Y8
-	VADDPS       Y7, Y10, Y3
-	VDIVPS       Y8, Y13, Y4
-	VDIVPS       Y3, Y6, Y2
-	VMOVNTPS     Y4, (AX)
+	VBLENDVPS    Y10, Y12, Y7, Y13
+	VBLENDVPS    Y11, Y12, Y8, Y2
+	VBROADCASTSS constants<>+232(SB), Y3
+	VMULPS       Y3, Y13, Y4
+	VMULPS       Y3, Y2, Y5
+	VBROADCASTSS constants<>+240(SB), Y6
+	VADDPS       Y6, Y4, Y9
+	VADDPS       Y6, Y5, Y7
+	VROUNDPS     $0x09, Y9, Y12
+	VROUNDPS     $0x09, Y7, Y8
+	VBROADCASTSS constants<>+248(SB), Y3
+	VMULPS       Y3, Y12, Y4
+	VMULPS       Y3, Y8, Y5
+	VSUBPS       Y4, Y13, Y6
+	VSUBPS       Y5, Y2, Y9
+	VBROADCASTSS constants<>+256(SB), Y7
+	VMULPS       Y7, Y12, Y3
+	VMULPS       Y7, Y8, Y13
+	VSUBPS       Y3, Y6, Y4
+	VSUBPS       Y13, Y9, Y2
+	VBROADCASTSS constants<>+264(SB), Y5
+	VMULPS       Y4, Y5, Y7
+	VMULPS       Y2, Y5, Y6
+	VBROADCASTSS constants<>+272(SB), Y3
+	VADDPS       Y3, Y7, Y9
+	VADDPS       Y3, Y6, Y13
+	VMULPS       Y4, Y9, Y5
+	VMULPS       Y2, Y13, Y7
+	VBROADCASTSS constants<>+280(SB), Y6
+	VADDPS       Y6, Y5, Y3
+	VADDPS       Y6, Y7, Y9
+	VMULPS       Y4, Y3, Y13
+	VMULPS       Y2, Y9, Y5
+	VBROADCASTSS constants<>+288(SB), Y7
+	VADDPS       Y7, Y13, Y6
+	VADDPS       Y7, Y5, Y3
+	VMULPS       Y4, Y6, Y9
+	VMULPS       Y2, Y3, Y13
+	VBROADCASTSS constants<>+296(SB), Y5
+	VADDPS       Y5, Y9, Y7
+	VADDPS       Y5, Y13, Y6
+	VMULPS       Y4, Y7, Y3
+	VMULPS       Y2, Y6, Y9
+	VBROADCASTSS constants<>+240(SB), Y13
+	VADDPS       Y13, Y3, Y5
+	VADDPS       Y13, Y9, Y7
+	VMULPS       Y4, Y4, Y6
+	VMULPS       Y2, Y2, Y3
+	VMULPS       Y5, Y6, Y9
+	VMULPS       Y7, Y3, Y13
+	VADDPS       Y9, Y4, Y6
+	VADDPS       Y13, Y2, Y5
+	VBROADCASTSS constants<>+240(SB), Y3
+	VMULPS       Y3, Y12, Y7
+	VMULPS       Y3, Y8, Y4
+	VROUNDPS     $0x09, Y7, Y9
+	VROUNDPS     $0x09, Y4, Y2
+	VBROADCASTSS constants<>+0(SB), Y13
+	VBROADCASTSS constants<>+72(SB), Y3
+	VADDPS       Y3, Y6, Y7
+	VADDPS       Y3, Y5, Y4
+	VBLENDVPS    Y10, Y13, Y7, Y6
+	VBLENDVPS    Y11, Y13, Y4, Y5
+	VBROADCASTSS constants<>+304(SB), Y3
+	VADDPS       Y3, Y9, Y10
+	VADDPS       Y3, Y2, Y7
+	VPSLLD       $0x17, Y10, Y11
+	VPSLLD       $0x17, Y7, Y13
+	VMULPS       Y11, Y6, Y4
+	VMULPS       Y13, Y5, Y3
+	VSUBPS       Y9, Y12, Y10
+	VSUBPS       Y2, Y8, Y7
+	VBROADCASTSS constants<>+304(SB), Y6
+	VADDPS       Y6, Y10, Y11
+	VADDPS       Y6, Y7, Y5
+	VPSLLD       $0x17, Y11, Y13
+	VPSLLD       $0x17, Y5, Y12
+	VMULPS       Y13, Y4, Y9
+	VMULPS       Y12, Y3, Y8
+	VBROADCASTSS constants<>+72(SB), Y2
+	VBROADCASTSS constants<>+0(SB), Y10
+	VCMPPS       $0x11, Y10, Y0, Y7
+	VCMPPS       $0x11, Y10, Y1, Y6
+	VBLENDVPS    Y7, Y9, Y2, Y11
+	VBLENDVPS    Y6, Y8, Y2, Y5
+	VADDPS       Y2, Y9, Y4
+	VADDPS       Y2, Y8, Y13
+	VDIVPS       Y4, Y11, Y3
+	VDIVPS       Y13, Y5, Y12
+	VMOVNTPS     Y3, (AX)
 	ADDQ         $0x20, AX
-	VMOVNTPS     Y2, (AX)
+	VMOVNTPS     Y12, (AX)
 	ADDQ         $0x20, AX
 	SUBQ         $0x00000010, BX
 	CMPQ         BX, $0x00000010
@@ -14117,65 +14060,64 @@ restLoop:
 	VBROADCASTSS constants<>+64(SB), Y2
 	VXORPS       Y1, Y2, Y2
 	VBROADCASTSS constants<>+216(SB), Y3
-	VCMPPS       $0x11, Y2, Y3, Y4
-	VBLENDVPS    Y4, Y3, Y2, Y5
-	VBROADCASTSS constants<>+224(SB), Y6
-	VCMPPS       $0x11, Y6, Y5, Y7
-	VBROADCASTSS constants<>+0(SB), Y8
-	VBLENDVPS    Y7, Y8, Y5, Y9
-	VBROADCASTSS constants<>+232(SB), Y10
-	VMULPS       Y10, Y9, Y11
-	VBROADCASTSS constants<>+240(SB), Y12
-	VADDPS       Y12, Y11, Y13
-	VROUNDPS     $0x09, Y13, Y1
-	VBROADCASTSS constants<>+248(SB), Y4
-	VMULPS       Y4, Y1, Y3
-	VSUBPS       Y3, Y9, Y2
-	VBROADCASTSS constants<>+256(SB), Y6
-	VMULPS       Y6, Y1, Y8
-	VSUBPS       Y8, Y2, Y5
-	VBROADCASTSS constants<>+264(SB), Y10
-	VMULPS       Y5, Y10, Y11
-	VBROADCASTSS constants<>+272(SB), Y12
-	VADDPS       Y12, Y11, Y13
-	VMULPS       Y5, Y13, Y4
-	VBROADCASTSS constants<>+280(SB), Y9
-	VADDPS       Y9, Y4, Y3
-	VMULPS       Y5, Y3, Y6
-	VBROADCASTSS constants<>+288(SB), Y2
-	VADDPS       Y2, Y6, Y8
-	VMULPS       Y5, Y8, Y10
-	VBROADCASTSS constants<>+296(SB), Y11
+	VMINPS       Y2, Y3, Y4
+	VBROADCASTSS constants<>+224(SB), Y5
+	VCMPPS       $0x11, Y5, Y4, Y6
+	VBROADCASTSS constants<>+0(SB), Y7
+	VBLENDVPS    Y6, Y7, Y4, Y8
+	VBROADCASTSS constants<>+232(SB), Y9
+	VMULPS       Y9, Y8, Y10
+	VBROADCASTSS constants<>+240(SB), Y11
 	VADDPS       Y11, Y10, Y12
-	VMULPS       Y5, Y12, Y13
-	VBROADCASTSS constants<>+240(SB), Y4
-	VADDPS       Y4, Y13, Y9
-	VMULPS       Y5, Y5, Y3
-	VMULPS       Y9, Y3, Y6
-	VADDPS       Y6, Y5, Y2
-	VBROADCASTSS constants<>+240(SB), Y8
-	VMULPS       Y8, Y1, Y10
-	VROUNDPS     $0x09, Y10, Y11
-	VBROADCASTSS constants<>+0(SB), Y12
-	VBROADCASTSS constants<>+72(SB), Y13
-	VADDPS       Y13, Y2, Y4
-	VBLENDVPS    Y7, Y12, Y4, Y3
-	VBROADCASTSS constants<>+304(SB), Y9
-	VADDPS       Y9, Y11, Y5
-	VPSLLD       $0x17, Y5, Y6
-	VMULPS       Y6, Y3, Y8
-	VSUBPS       Y11, Y1, Y10
-	VBROADCASTSS constants<>+304(SB), Y2
-	VADDPS       Y2, Y10, Y13
-	VPSLLD       $0x17, Y13, Y7
-	VMULPS       Y7, Y8, Y12
-	VBROADCASTSS constants<>+72(SB), Y4
-	VBROADCASTSS constants<>+0(SB), Y9
-	VCMPPS       $0x11, Y9, Y0, Y5
-	VBLENDVPS    Y5, Y12, Y4, Y3
-	VADDPS       Y4, Y12, Y6
-	VDIVPS       Y6, Y3, Y1
-	VMOVNTPS     Y1, (AX)
+	VROUNDPS     $0x09, Y12, Y13
+	VBROADCASTSS constants<>+248(SB), Y1
+	VMULPS       Y1, Y13, Y2
+	VSUBPS       Y2, Y8, Y3
+	VBROADCASTSS constants<>+256(SB), Y5
+	VMULPS       Y5, Y13, Y7
+	VSUBPS       Y7, Y3, Y4
+	VBROADCASTSS constants<>+264(SB), Y9
+	VMULPS       Y4, Y9, Y10
+	VBROADCASTSS constants<>+272(SB), Y11
+	VADDPS       Y11, Y10, Y12
+	VMULPS       Y4, Y12, Y1
+	VBROADCASTSS constants<>+280(SB), Y8
+	VADDPS       Y8, Y1, Y2
+	VMULPS       Y4, Y2, Y5
+	VBROADCASTSS constants<>+288(SB), Y3
+	VADDPS       Y3, Y5, Y7
+	VMULPS       Y4, Y7, Y9
+	VBROADCASTSS constants<>+296(SB), Y10
+	VADDPS       Y10, Y9, Y11
+	VMULPS       Y4, Y11, Y12
+	VBROADCASTSS constants<>+240(SB), Y1
+	VADDPS       Y1, Y12, Y8
+	VMULPS       Y4, Y4, Y2
+	VMULPS       Y8, Y2, Y5
+	VADDPS       Y5, Y4, Y3
+	VBROADCASTSS constants<>+240(SB), Y7
+	VMULPS       Y7, Y13, Y9
+	VROUNDPS     $0x09, Y9, Y10
+	VBROADCASTSS constants<>+0(SB), Y11
+	VBROADCASTSS constants<>+72(SB), Y12
+	VADDPS       Y12, Y3, Y1
+	VBLENDVPS    Y6, Y11, Y1, Y2
+	VBROADCASTSS constants<>+304(SB), Y8
+	VADDPS       Y8, Y10, Y4
+	VPSLLD       $0x17, Y4, Y5
+	VMULPS       Y5, Y2, Y7
+	VSUBPS       Y10, Y13, Y9
+	VBROADCASTSS constants<>+304(SB), Y3
+	VADDPS       Y3, Y9, Y12
+	VPSLLD       $0x17, Y12, Y6
+	VMULPS       Y6, Y7, Y11
+	VBROADCASTSS constants<>+72(SB), Y1
+	VBROADCASTSS constants<>+0(SB), Y8
+	VCMPPS       $0x11, Y8, Y0, Y4
+	VBLENDVPS    Y4, Y11, Y1, Y2
+	VADDPS       Y1, Y11, Y5
+	VDIVPS       Y5, Y2, Y13
+	VMOVNTPS     Y13, (AX)
 	ADDQ         $0x20, AX
 	SUBQ         $0x00000008, BX
 	CMPQ         BX, $0x00000008
@@ -14213,136 +14155,134 @@ interleavedLoop:
 	VBROADCASTSD constants<>+96(SB), Y5
 	VXORPS       Y3, Y5, Y5
 	VBROADCASTSD constants<>+312(SB), Y6
-	VCMPPD       $0x11, Y4, Y6, Y7
-	VCMPPD       $0x11, Y5, Y6, Y8
-	VBLENDVPD    Y7, Y6, Y4, Y9
-	VBLENDVPD    Y8, Y6, Y5, Y10
-	VBROADCASTSD constants<>+320(SB), Y11
-	VCMPPD       $0x11, Y11, Y9, Y12
-	VCMPPD       $0x11, Y11, Y10, Y13
-	VBROADCASTSD constants<>+0(SB), Y2
-	VBLENDVPD    Y12, Y2, Y9, Y3
-	VBLENDVPD    Y13, Y2, Y10, Y7
-	VBROADCASTSD constants<>+328(SB), Y4
-	VMULPD       Y4, Y3, Y8
-	VMULPD       Y4, Y7, Y6
-	VBROADCASTSD constants<>+336(SB), Y5
-	VADDPD       Y5, Y8, Y11
-	VADDPD       Y5, Y6, Y9
-	VROUNDPD     $0x09, Y11, Y2
-	VROUNDPD     $0x09, Y9, Y10
-	VBROADCASTSD constants<>+344(SB), Y4
-	VMULPD       Y4, Y2, Y8
-	VMULPD       Y4, Y10, Y6
-	VSUBPD       Y8, Y3, Y5
-	VSUBPD       Y6, Y7, Y11
-	VBROADCASTSD constants<>+352(SB), Y9
-	VMULPD       Y9, Y2, Y4
-	VMULPD       Y9, Y10, Y3
-	VSUBPD       Y4, Y5, Y8
-	VSUBPD       Y3, Y11, Y7
-	VBROADCASTSD constants<>+360(SB), Y6
-	VMULPD       Y8, Y6, Y9
-	VMULPD       Y7, Y6, Y5
-	VBROADCASTSD constants<>+368(SB), Y4
-	VADDPD       Y4, Y9, Y11
-	VADDPD       Y4, Y5, Y3
-	VMULPD       Y8, Y11, Y6
-	VMULPD       Y7, Y3, Y9
-	VBROADCASTSD constants<>+376(SB), Y5
-	VADDPD       Y5, Y6, Y4
-	VADDPD       Y5, Y9, Y11
-	VMULPD       Y8, Y4, Y3
-	VMULPD       Y7, Y11, Y6
-	VBROADCASTSD constants<>+384(SB), Y9
-	VADDPD       Y9, Y3, Y5
-	VADDPD       Y9, Y6, Y4
-	VMULPD       Y8, Y5, Y11
-	VMULPD       Y7, Y4, Y3
-	VBROADCASTSD constants<>+392(SB), Y6
-	VADDPD       Y6, Y11, Y9
-	VADDPD       Y6, Y3, Y5
-	VMULPD       Y8, Y9, Y4
-	VMULPD       Y7, Y5, Y11
-	VBROADCASTSD constants<>+400(SB), Y3
-	VADDPD       Y3, Y4, Y6
-	VADDPD       Y3, Y11, Y9
-	VMULPD       Y8, Y6, Y5
-	VMULPD       Y7, Y9, Y4
-	VBROADCASTSD constants<>+408(SB), Y11
-	VADDPD       Y11, Y5, Y3
-	VADDPD       Y11, Y4, Y6
-	VMULPD       Y8, Y3, Y9
-	VMULPD       Y7, Y6, Y5
-	VBROADCASTSD constants<>+416(SB), Y4
-	VADDPD       Y4, Y9, Y11
-	VADDPD       Y4, Y5, Y3
-	VMULPD       Y8, Y11, Y6
-	VMULPD       Y7, Y3, Y9
-	VBROADCASTSD constants<>+424(SB), Y5
-	VADDPD       Y5, Y6, Y4
-	VADDPD       Y5, Y9, Y11
-	VMULPD       Y8, Y4, Y3
-	VMULPD       Y7, Y11, Y6
-	VBROADCASTSD constants<>+432(SB), Y9
-	VADDPD       Y9, Y3, Y5
-	VADDPD       Y9, Y6, Y4
-	VMULPD       Y8, Y5, Y11
-	VMULPD       Y7, Y4, Y3
-	VBROADCASTSD constants<>+440(SB), Y6
-	VADDPD       Y6, Y11, Y9
-	VADDPD       Y6, Y3, Y5
-	VMULPD       Y8, Y9, Y4
-	VMULPD       Y7, Y5, Y11
-	VBROADCASTSD constants<>+336(SB), Y3
-	VADDPD       Y3, Y4, Y6
-	VADDPD       Y3, Y11, Y9
-	VMULPD       Y8, Y8, Y5
-	VMULPD       Y7, Y7, Y4
-	VMULPD       Y6, Y5, Y11
-	VMULPD       Y9, Y4, Y3
-	VADDPD       Y11, Y8, Y5
-	VADDPD       Y3, Y7, Y6
-	VBROADCASTSD constants<>+336(SB), Y4
-	VMULPD       Y4, Y2, Y9
-	VMULPD       Y4, Y10, Y8
-	VROUNDPD     $0x09, Y9, Y11
-	VROUNDPD     $0x09, Y8, Y7
-	VBROADCASTSD constants<>+0(SB), Y3
-	VBROADCASTSD constants<>+104(SB), Y4
-	VADDPD       Y4, Y5, Y9
-	VADDPD       Y4, Y6, Y8
-	VBLENDVPD    Y12, Y3, Y9, Y5
-	VBLENDVPD    Y13, Y3, Y8, Y6
-	VBROADCASTSD constants<>+448(SB), Y4
-	VADDPD       Y4, Y11, Y12
-	VADDPD       Y4, Y7, Y9
-	VPSLLQ       $0x34, Y12, Y13
-	VPSLLQ       $0x34, Y9, Y3
-	VMULPD       Y13, Y5, Y8
-	VMULPD       Y3, Y6, Y4
-	VSUBPD       Y11, Y2, Y12
-	VSUBPD       Y7, Y10, Y9
-	VBROADCASTSD constants<>+448(SB), Y5
-	VADDPD       Y5, Y12, Y13
-	VADDPD       Y5, Y9, Y6
-	VPSLLQ       $0x34, Y13, Y3
-	VPSLLQ       $0x34, Y6, Y2
-	VMULPD       Y3, Y8, Y11
-	VMULPD       Y2, Y4, Y10
-	VBROADCASTSD constants<>+104(SB), Y7
+	VMINPD       Y4, Y6, Y7
+	VMINPD       Y5, Y6, Y8
+	VBROADCASTSD constants<>+320(SB), Y9
+	VCMPPD       $0x11, Y9, Y7, Y10
+	VCMPPD       $0x11, Y9, Y8, Y11
 	VBROADCASTSD constants<>+0(SB), Y12
-	VCMPPD       $0x11, Y12, Y0, Y9
-	VCMPPD       $0x11, Y12, Y1, Y5
-	VBLENDVPD    Y9, Y11, Y7, Y13
-	VBLENDVPD    Y5, Y10, Y7, Y6
-	VADDPD       Y7, Y11, Y8
-	VADDPD       Y7, Y10, Y3
-	VDIVPD       Y8, Y13, Y4
-	VDIVPD       Y3, Y6, Y2
-	VMOVUPS      Y4, (AX)
+	VBLENDVPD    Y10, Y12, Y7, Y13
+	VBLENDVPD    Y11, Y12, Y8, Y2
+	VBROADCASTSD constants<>+328(SB), Y3
+	VMULPD       Y3, Y13, Y4
+	VMULPD       Y3, Y2, Y5
+	VBROADCASTSD constants<>+336(SB), Y6
+	VADDPD       Y6, Y4, Y9
+	VADDPD       Y6, Y5, Y7
+	VROUNDPD     $0x09, Y9, Y12
+	VROUNDPD     $0x09, Y7, Y8
+	VBROADCASTSD constants<>+344(SB), Y3
+	VMULPD       Y3, Y12, Y4
+	VMULPD       Y3, Y8, Y5
+	VSUBPD       Y4, Y13, Y6
+	VSUBPD       Y5, Y2, Y9
+	VBROADCASTSD constants<>+352(SB), Y7
+	VMULPD       Y7, Y12, Y3
+	VMULPD       Y7, Y8, Y13
+	VSUBPD       Y3, Y6, Y4
+	VSUBPD       Y13, Y9, Y2
+	VBROADCASTSD constants<>+360(SB), Y5
+	VMULPD       Y4, Y5, Y7
+	VMULPD       Y2, Y5, Y6
+	VBROADCASTSD constants<>+368(SB), Y3
+	VADDPD       Y3, Y7, Y9
+	VADDPD       Y3, Y6, Y13
+	VMULPD       Y4, Y9, Y5
+	VMULPD       Y2, Y13, Y7
+	VBROADCASTSD constants<>+376(SB), Y6
+	VADDPD       Y6, Y5, Y3
+	VADDPD       Y6, Y7, Y9
+	VMULPD       Y4, Y3, Y13
+	VMULPD       Y2, Y9, Y5
+	VBROADCASTSD constants<>+384(SB), Y7
+	VADDPD       Y7, Y13, Y6
+	VADDPD       Y7, Y5, Y3
+	VMULPD       Y4, Y6, Y9
+	VMULPD       Y2, Y3, Y13
+	VBROADCASTSD constants<>+392(SB), Y5
+	VADDPD       Y5, Y9, Y7
+	VADDPD       Y5, Y13, Y6
+	VMULPD       Y4, Y7, Y3
+	VMULPD       Y2, Y6, Y9
+	VBROADCASTSD constants<>+400(SB), Y13
+	VADDPD       Y13, Y3, Y5
+	VADDPD       Y13, Y9, Y7
+	VMULPD       Y4, Y5, Y6
+	VMULPD       Y2, Y7, Y3
+	VBROADCASTSD constants<>+408(SB), Y9
+	VADDPD       Y9, Y6, Y13
+	VADDPD       Y9, Y3, Y5
+	VMULPD       Y4, Y13, Y7
+	VMULPD       Y2, Y5, Y6
+	VBROADCASTSD constants<>+416(SB), Y3
+	VADDPD       Y3, Y7, Y9
+	VADDPD       Y3, Y6, Y13
+	VMULPD       Y4, Y9, Y5
+	VMULPD       Y2, Y13, Y7
+	VBROADCASTSD constants<>+424(SB), Y6
+	VADDPD       Y6, Y5, Y3
+	VADDPD       Y6, Y7, Y9
+	VMULPD       Y4, Y3, Y13
+	VMULPD       Y2, Y9, Y5
+	VBROADCASTSD constants<>+432(SB), Y7
+	VADDPD       Y7, Y13, Y6
+	VADDPD       Y7, Y5, Y3
+	VMULPD       Y4, Y6, Y9
+	VMULPD       Y2, Y3, Y13
+	VBROADCASTSD constants<>+440(SB), Y5
+	VADDPD       Y5, Y9, Y7
+	VADDPD       Y5, Y13, Y6
+	VMULPD       Y4, Y7, Y3
+	VMULPD       Y2, Y6, Y9
+	VBROADCASTSD constants<>+336(SB), Y13
+	VADDPD       Y13, Y3, Y5
+	VADDPD       Y13, Y9, Y7
+	VMULPD       Y4, Y4, Y6
+	VMULPD       Y2, Y2, Y3
+	VMULPD       Y5, Y6, Y9
+	VMULPD       Y7, Y3, Y13
+	VADDPD       Y9, Y4, Y6
+	VADDPD       Y13, Y2, Y5
+	VBROADCASTSD constants<>+336(SB), Y3
+	VMULPD       Y3, Y12, Y7
+	VMULPD       Y3, Y8, Y4
+	VROUNDPD     $0x09, Y7, Y9
+	VROUNDPD     $0x09, Y4, Y2
+	VBROADCASTSD constants<>+0(SB), Y13
+	VBROADCASTSD constants<>+104(SB), Y3
+	VADDPD       Y3, Y6, Y7
+	VADDPD       Y3, Y5, Y4
+	VBLENDVPD    Y10, Y13, Y7, Y6
+	VBLENDVPD    Y11, Y13, Y4, Y5
+	VBROADCASTSD constants<>+448(SB), Y3
+	VADDPD       Y3, Y9, Y10
+	VADDPD       Y3, Y2, Y7
+	VPSLLQ       $0x34, Y10, Y11
+	VPSLLQ       $0x34, Y7, Y13
+	VMULPD       Y11, Y6, Y4
+	VMULPD       Y13, Y5, Y3
+	VSUBPD       Y9, Y12, Y10
+	VSUBPD       Y2, Y8, Y7
+	VBROADCASTSD constants<>+448(SB), Y6
+	VADDPD       Y6, Y10, Y11
+	VADDPD       Y6, Y7, Y5
+	VPSLLQ       $0x34, Y11, Y13
+	VPSLLQ       $0x34, Y5, Y12
+	VMULPD       Y13, Y4, Y9
+	VMULPD       Y12, Y3, Y8
+	VBROADCASTSD constants<>+104(SB), Y2
+	VBROADCASTSD constants<>+0(SB), Y10
+	VCMPPD       $0x11, Y10, Y0, Y7
+	VCMPPD       $0x11, Y10, Y1, Y6
+	VBLENDVPD    Y7, Y9, Y2, Y11
+	VBLENDVPD    Y6, Y8, Y2, Y5
+	VADDPD       Y2, Y9, Y4
+	VADDPD       Y2, Y8, Y13
+	VDIVPD       Y4, Y11, Y3
+	VDIVPD       Y13, Y5, Y12
+	VMOVUPS      Y3, (AX)
 	ADDQ         $0x20, AX
-	VMOVUPS      Y2, (AX)
+	VMOVUPS      Y12, (AX)
 	ADDQ         $0x20, AX
 	SUBQ         $0x00000008, BX
 	CMPQ         BX, $0x00000008
@@ -14360,83 +14300,82 @@ cachedLoop:
 	VBROADCASTSD constants<>+96(SB), Y2
 	VXORPS       Y1, Y2, Y2
 	VBROADCASTSD constants<>+312(SB), Y3
-	VCMPPD       $0x11, Y2, Y3, Y4
-	VBLENDVPD    Y4, Y3, Y2, Y5
-	VBROADCASTSD constants<>+320(SB), Y6
-	VCMPPD       $0x11, Y6, Y5, Y7
-	VBROADCASTSD constants<>+0(SB), Y8
-	VBLENDVPD    Y7, Y8, Y5, Y9
-	VBROADCASTSD constants<>+328(SB), Y10
-	VMULPD       Y10, Y9, Y11
-	VBROADCASTSD constants<>+336(SB), Y12
-	VADDPD       Y12, Y11, Y13
-	VROUNDPD     $0x09, Y13, Y1
-	VBROADCASTSD constants<>+344(SB), Y4
-	VMULPD       Y4, Y1, Y3
-	VSUBPD       Y3, Y9, Y2
-	VBROADCASTSD constants<>+352(SB), Y6
-	VMULPD       Y6, Y1, Y8
-	VSUBPD       Y8, Y2, Y5
-	VBROADCASTSD constants<>+360(SB), Y10
-	VMULPD       Y5, Y10, Y11
-	VBROADCASTSD constants<>+368(SB), Y12
-	VADDPD       Y12, Y11, Y13
-	VMULPD       Y5, Y13, Y4
-	VBROADCASTSD constants<>+376(SB), Y9
-	VADDPD       Y9, Y4, Y3
-	VMULPD       Y5, Y3, Y6
-	VBROADCASTSD constants<>+384(SB), Y2
-	VADDPD       Y2, Y6, Y8
-	VMULPD       Y5, Y8, Y10
-	VBROADCASTSD constants<>+392(SB), Y11
+	VMINPD       Y2, Y3, Y4
+	VBROADCASTSD constants<>+320(SB), Y5
+	VCMPPD       $0x11, Y5, Y4, Y6
+	VBROADCASTSD constants<>+0(SB), Y7
+	VBLENDVPD    Y6, Y7, Y4, Y8
+	VBROADCASTSD constants<>+328(SB), Y9
+	VMULPD       Y9, Y8, Y10
+	VBROADCASTSD constants<>+336(SB), Y11
 	VADDPD       Y11, Y10, Y12
-	VMULPD       Y5, Y12, Y13
-	VBROADCASTSD constants<>+400(SB), Y4
-	VADDPD       Y4, Y13, Y9
-	VMULPD       Y5, Y9, Y3
-	VBROADCASTSD constants<>+408(SB), Y6
-	VADDPD       Y6, Y3, Y2
-	VMULPD       Y5, Y2, Y8
-	VBROADCASTSD constants<>+416(SB), Y10
-	VADDPD       Y10, Y8, Y11
-	VMULPD       Y5, Y11, Y12
-	VBROADCASTSD constants<>+424(SB), Y13
-	VADDPD       Y13, Y12, Y4
-	VMULPD       Y5, Y4, Y9
-	VBROADCASTSD constants<>+432(SB), Y3
-	VADDPD       Y3, Y9, Y6
-	VMULPD       Y5, Y6, Y2
-	VBROADCASTSD constants<>+440(SB), Y8
-	VADDPD       Y8, Y2, Y10
-	VMULPD       Y5, Y10, Y11
-	VBROADCASTSD constants<>+336(SB), Y12
-	VADDPD       Y12, Y11, Y13
-	VMULPD       Y5, Y5, Y4
-	VMULPD       Y13, Y4, Y9
-	VADDPD       Y9, Y5, Y3
-	VBROADCASTSD constants<>+336(SB), Y6
-	VMULPD       Y6, Y1, Y2
-	VROUNDPD     $0x09, Y2, Y8
-	VBROADCASTSD constants<>+0(SB), Y10
+	VROUNDPD     $0x09, Y12, Y13
+	VBROADCASTSD constants<>+344(SB), Y1
+	VMULPD       Y1, Y13, Y2
+	VSUBPD       Y2, Y8, Y3
+	VBROADCASTSD constants<>+352(SB), Y5
+	VMULPD       Y5, Y13, Y7
+	VSUBPD       Y7, Y3, Y4
+	VBROADCASTSD constants<>+360(SB), Y9
+	VMULPD       Y4, Y9, Y10
+	VBROADCASTSD constants<>+368(SB), Y11
+	VADDPD       Y11, Y10, Y12
+	VMULPD       Y4, Y12, Y1
+	VBROADCASTSD constants<>+376(SB), Y8
+	VADDPD       Y8, Y1, Y2
+	VMULPD       Y4, Y2, Y5
+	VBROADCASTSD constants<>+384(SB), Y3
+	VADDPD       Y3, Y5, Y7
+	VMULPD       Y4, Y7, Y9
+	VBROADCASTSD constants<>+392(SB), Y10
+	VADDPD       Y10, Y9, Y11
+	VMULPD       Y4, Y11, Y12
+	VBROADCASTSD constants<>+400(SB), Y1
+	VADDPD       Y1, Y12, Y8
+	VMULPD       Y4, Y8, Y2
+	VBROADCASTSD constants<>+408(SB), Y5
+	VADDPD       Y5, Y2, Y3
+	VMULPD       Y4, Y3, Y7
+	VBROADCASTSD constants<>+416(SB), Y9
+	VADDPD       Y9, Y7, Y10
+	VMULPD       Y4, Y10, Y11
+	VBROADCASTSD constants<>+424(SB), Y12
+	VADDPD       Y12, Y11, Y1
+	VMULPD       Y4, Y1, Y8
+	VBROADCASTSD constants<>+432(SB), Y2
+	VADDPD       Y2, Y8, Y5
+	VMULPD       Y4, Y5, Y3
+	VBROADCASTSD constants<>+440(SB), Y7
+	VADDPD       Y7, Y3, Y9
+	VMULPD       Y4, Y9, Y10
+	VBROADCASTSD constants<>+336(SB), Y11
+	VADDPD       Y11, Y10, Y12
+	VMULPD       Y4, Y4, Y1
+	VMULPD       Y12, Y1, Y8
+	VADDPD       Y8, Y4, Y2
+	VBROADCASTSD constants<>+336(SB), Y5
+	VMULPD       Y5, Y13, Y3
+	VROUNDPD     $0x09, Y3, Y7
+	VBROADCASTSD constants<>+0(SB), Y9
+	VBROADCASTSD constants<>+104(SB), Y10
+	VADDPD       Y10, Y2, Y11
+	VBLENDVPD    Y6, Y9, Y11, Y1
+	VBROADCASTSD constants<>+448(SB), Y12
+	VADDPD       Y12, Y7, Y4
+	VPSLLQ       $0x34, Y4, Y8
+	VMULPD       Y8, Y1, Y5
+	VSUBPD       Y7, Y13, Y3
+	VBROADCASTSD constants<>+448(SB), Y2
+	VADDPD       Y2, Y3, Y10
+	VPSLLQ       $0x34, Y10, Y6
+	VMULPD       Y6, Y5, Y9
 	VBROADCASTSD constants<>+104(SB), Y11
-	VADDPD       Y11, Y3, Y12
-	VBLENDVPD    Y7, Y10, Y12, Y4
-	VBROADCASTSD constants<>+448(SB), Y13
-	VADDPD       Y13, Y8, Y5
-	VPSLLQ       $0x34, Y5, Y9
-	VMULPD       Y9, Y4, Y6
-	VSUBPD       Y8, Y1, Y2
-	VBROADCASTSD constants<>+448(SB), Y3
-	VADDPD       Y3, Y2, Y11
-	VPSLLQ       $0x34, Y11, Y7
-	VMULPD       Y7, Y6, Y10
-	VBROADCASTSD constants<>+104(SB), Y12
-	VBROADCASTSD constants<>+0(SB), Y13
-	VCMPPD       $0x11, Y13, Y0, Y5
-	VBLENDVPD    Y5, Y10, Y12, Y4
-	VADDPD       Y12, Y10, Y9
-	VDIVPD       Y9, Y4, Y1
-	VMOVUPS      Y1, (AX)
+	VBROADCASTSD constants<>+0(SB), Y12
+	VCMPPD       $0x11, Y12, Y0, Y4
+	VBLENDVPD    Y4, Y9, Y11, Y1
+	VADDPD       Y11, Y9, Y8
+	VDIVPD       Y8, Y1, Y13
+	VMOVUPS      Y13, (AX)
 	ADDQ         $0x20, AX
 	SUBQ         $0x00000004, BX
 	CMPQ         BX, $0x00000004
@@ -14463,136 +14402,134 @@ streamedLoop:
 	VBROADCASTSD constants<>+96(SB), Y5
 	VXORPS       Y3, Y5, Y5
 	VBROADCASTSD constants<>+312(SB), Y6
-	VCMPPD       $0x11, Y4, Y6, Y7
-	VCMPPD       $0x11, Y5, Y6, Y8
-	VBLENDVPD    Y7, Y6, Y4, Y9
-	VBLENDVPD    Y8, Y6, Y5, Y10
-	VBROADCASTSD constants<>+320(SB), Y11
-	VCMPPD       $0x11, Y11, Y9, Y12
-	VCMPPD       $0x11, Y11, Y10, Y13
-	VBROADCASTSD constants<>+0(SB), Y2
-	VBLENDVPD    Y12, Y2, Y9, Y3
-	VBLENDVPD    Y13, Y2, Y10, Y7
-	VBROADCASTSD constants<>+328(SB), Y4
-	VMULPD       Y4, Y3, Y8
-	VMULPD       Y4, Y7, Y6
-	VBROADCASTSD constants<>+336(SB), Y5
-	VADDPD       Y5, Y8, Y11
-	VADDPD       Y5, Y6, Y9
-	VROUNDPD     $0x09, Y11, Y2
-	VROUNDPD     $0x09, Y9, Y10
-	VBROADCASTSD constants<>+344(SB), Y4
-	VMULPD       Y4, Y2, Y8
-	VMULPD       Y4, Y10, Y6
-	VSUBPD       Y8, Y3, Y5
-	VSUBPD       Y6, Y7, Y11
-	VBROADCASTSD constants<>+352(SB), Y9
-	VMULPD       Y9, Y2, Y4
-	VMULPD       Y9, Y10, Y3
-	VSUBPD       Y4, Y5, Y8
-	VSUBPD       Y3, Y11, Y7
-	VBROADCASTSD constants<>+360(SB), Y6
-	VMULPD       Y8, Y6, Y9
-	VMULPD       Y7, Y6, Y5
-	VBROADCASTSD constants<>+368(SB), Y4
-	VADDPD       Y4, Y9, Y11
-	VADDPD       Y4, Y5, Y3
-	VMULPD       Y8, Y11, Y6
-	VMULPD       Y7, Y3, Y9
-	VBROADCASTSD constants<>+376(SB), Y5
-	VADDPD       Y5, Y6, Y4
-	VADDPD       Y5, Y9, Y11
-	VMULPD       Y8, Y4, Y3
-	VMULPD       Y7, Y11, Y6
-	VBROADCASTSD constants<>+384(SB), Y9
-	VADDPD       Y9, Y3, Y5
-	VADDPD       Y9, Y6, Y4
-	VMULPD       Y8, Y5, Y11
-	VMULPD       Y7, Y4, Y3
-	VBROADCASTSD constants<>+392(SB), Y6
-	VADDPD       Y6, Y11, Y9
-	VADDPD       Y6, Y3, Y5
-	VMULPD       Y8, Y9, Y4
-	VMULPD       Y7, Y5, Y11
-	VBROADCASTSD constants<>+400(SB), Y3
-	VADDPD       Y3, Y4, Y6
-	VADDPD       Y3, Y11, Y9
-	VMULPD       Y8, Y6, Y5
-	VMULPD       Y7, Y9, Y4
-	VBROADCASTSD constants<>+408(SB), Y11
-	VADDPD       Y11, Y5, Y3
-	VADDPD       Y11, Y4, Y6
-	VMULPD       Y8, Y3, Y9
-	VMULPD       Y7, Y6, Y5
-	VBROADCASTSD constants<>+416(SB), Y4
-	VADDPD       Y4, Y9, Y11
-	VADDPD       Y4, Y5, Y3
-	VMULPD       Y8, Y11, Y6
-	VMULPD       Y7, Y3, Y9
-	VBROADCASTSD constants<>+424(SB), Y5
-	VADDPD       Y5, Y6, Y4
-	VADDPD       Y5, Y9, Y11
-	VMULPD       Y8, Y4, Y3
-	VMULPD       Y7, Y11, Y6
-	VBROADCASTSD constants<>+432(SB), Y9
-	VADDPD       Y9, Y3, Y5
-	VADDPD       Y9, Y6, Y4
-	VMULPD       Y8, Y5, Y11
-	VMULPD       Y7, Y4, Y3
-	VBROADCASTSD constants<>+440(SB), Y6
-	VADDPD       Y6, Y11, Y9
-	VADDPD       Y6, Y3, Y5
-	VMULPD       Y8, Y9, Y4
-	VMULPD       Y7, Y5, Y11
-	VBROADCASTSD constants<>+336(SB), Y3
-	VADDPD       Y3, Y4, Y6
-	VADDPD       Y3, Y11, Y9
-	VMULPD       Y8, Y8, Y5
-	VMULPD       Y7, Y7, Y4
-	VMULPD       Y6, Y5, Y11
-	VMULPD       Y9, Y4, Y3
-	VADDPD       Y11, Y8, Y5
-	VADDPD       Y3, Y7, Y6
-	VBROADCASTSD constants<>+336(SB), Y4
-	VMULPD       Y4, Y2, Y9
-	VMULPD       Y4, Y10, Y8
-	VROUNDPD     $0x09, Y9, Y11
-	VROUNDPD     $0x09, Y8, Y7
-	VBROADCASTSD constants<>+0(SB), Y3
-	VBROADCASTSD constants<>+104(SB), Y4
-	VADDPD       Y4, Y5, Y9
-	VADDPD       Y4, Y6, Y8
-	VBLENDVPD    Y12, Y3, Y9, Y5
-	VBLENDVPD    Y13, Y3, Y8, Y6
-	VBROADCASTSD constants<>+448(SB), Y4
-	VADDPD       Y4, Y11, Y12
-	VADDPD       Y4, Y7, Y9
-	VPSLLQ       $0x34, Y12, Y13
-	VPSLLQ       $0x34, Y9, Y3
-	VMULPD       Y13, Y5, Y8
-	VMULPD       Y3, Y6, Y4
-	VSUBPD       Y11, Y2, Y12
-	VSUBPD       Y7, Y10, Y9
-	VBROADCASTSD constants<>+448(SB), Y5
-	VADDPD       Y5, Y12, Y13
-	VADDPD       Y5, Y9, Y6
-	VPSLLQ       $0x34, Y13, Y3
-	VPSLLQ       $0x34, Y6, Y2
-	VMULPD       Y3, Y8, Y11
-	VMULPD       Y2, Y4, Y10
-	VBROADCASTSD constants<>+104(SB), Y7
+	VMINPD       Y4, Y6, Y7
+	VMINPD       Y5, Y6, Y8
+	VBROADCASTSD constants<>+320(SB), Y9
+	VCMPPD       $0x11, Y9, Y7, Y10
+	VCMPPD       $0x11, Y9, Y8, Y11
 	VBROADCASTSD constants<>+0(SB), Y12
-	VCMPPD       $0x11, Y12, Y0, Y9
-	VCMPPD       $0x11, Y12, Y1, Y5
-	VBLENDVPD    Y9, Y11, Y7, Y13
-	VBLENDVPD    Y5, Y10, Y7, Y6
-	VADDPD       Y7, Y11, Y8
-	VADDPD       Y7, Y10, Y3
-	VDIVPD       Y8, Y13, Y4
-	VDIVPD       Y3, Y6, Y2
-	VMOVNTPS     Y4, (AX)
+	VBLENDVPD    Y10, Y12, Y7, Y13
+	VBLENDVPD    Y11, Y12, Y8, Y2
+	VBROADCASTSD constants<>+328(SB), Y3
+	VMULPD       Y3, Y13, Y4
+	VMULPD       Y3, Y2, Y5
+	VBROADCASTSD constants<>+336(SB), Y6
+	VADDPD       Y6, Y4, Y9
+	VADDPD       Y6, Y5, Y7
+	VROUNDPD     $0x09, Y9, Y12
+	VROUNDPD     $0x09, Y7, Y8
+	VBROADCASTSD constants<>+344(SB), Y3
+	VMULPD       Y3, Y12, Y4
+	VMULPD       Y3, Y8, Y5
+	VSUBPD       Y4, Y13, Y6
+	VSUBPD       Y5, Y2, Y9
+	VBROADCASTSD constants<>+352(SB), Y7
+	VMULPD       Y7, Y12, Y3
+	VMULPD       Y7, Y8, Y13
+	VSUBPD       Y3, Y6, Y4
+	VSUBPD       Y13, Y9, Y2
+	VBROADCASTSD constants<>+360(SB), Y5
+	VMULPD       Y4, Y5, Y7
+	VMULPD       Y2, Y5, Y6
+	VBROADCASTSD constants<>+368(SB), Y3
+	VADDPD       Y3, Y7, Y9
+	VADDPD       Y3, Y6, Y13
+	VMULPD       Y4, Y9, Y5
+	VMULPD       Y2, Y13, Y7
+	VBROADCASTSD constants<>+376(SB), Y6
+	VADDPD       Y6, Y5, Y3
+	VADDPD       Y6, Y7, Y9
+	VMULPD       Y4, Y3, Y13
+	VMULPD       Y2, Y9, Y5
+	VBROADCASTSD constants<>+384(SB), Y7
+	VADDPD       Y7, Y13, Y6
+	VADDPD       Y7, Y5, Y3
+	VMULPD       Y4, Y6, Y9
+	VMULPD       Y2, Y3, Y13
+	VBROADCASTSD constants<>+392(SB), Y5
+	VADDPD       Y5, Y9, Y7
+	VADDPD       Y5, Y13, Y6
+	VMULPD       Y4, Y7, Y3
+	VMULPD       Y2, Y6, Y9
+	VBROADCASTSD constants<>+400(SB), Y13
+	VADDPD       Y13, Y3, Y5
+	VADDPD       Y13, Y9, Y7
+	VMULPD       Y4, Y5, Y6
+	VMULPD       Y2, Y7, Y3
+	VBROADCASTSD constants<>+408(SB), Y9
+	VADDPD       Y9, Y6, Y13
+	VADDPD       Y9, Y3, Y5
+	VMULPD       Y4, Y13, Y7
+	VMULPD       Y2, Y5, Y6
+	VBROADCASTSD constants<>+416(SB), Y3
+	VADDPD       Y3, Y7, Y9
+	VADDPD       Y3, Y6, Y13
+	VMULPD       Y4, Y9, Y5
+	VMULPD       Y2, Y13, Y7
+	VBROADCASTSD constants<>+424(SB), Y6
+	VADDPD       Y6, Y5, Y3
+	VADDPD       Y6, Y7, Y9
+	VMULPD       Y4, Y3, Y13
+	VMULPD       Y2, Y9, Y5
+	VBROADCASTSD constants<>+432(SB), Y7
+	VADDPD       Y7, Y13, Y6
+	VADDPD       Y7, Y5, Y3
+	VMULPD       Y4, Y6, Y9
+	VMULPD       Y2, Y3, Y13
+	VBROADCASTSD constants<>+440(SB), Y5
+	VADDPD       Y5, Y9, Y7
+	VADDPD       Y5, Y13, Y6
+	VMULPD       Y4, Y7, Y3
+	VMULPD       Y2, Y6, Y9
+	VBROADCASTSD constants<>+336(SB), Y13
+	VADDPD       Y13, Y3, Y5
+	VADDPD       Y13, Y9, Y7
+	VMULPD       Y4, Y4, Y6
+	VMULPD       Y2, Y2, Y3
+	VMULPD       Y5, Y6, Y9
+	VMULPD       Y7, Y3, Y13
+	VADDPD       Y9, Y4, Y6
+	VADDPD       Y13, Y2, Y5
+	VBROADCASTSD constants<>+336(SB), Y3
+	VMULPD       Y3, Y12, Y7
+	VMULPD       Y3, Y8, Y4
+	VROUNDPD     $0x09, Y7, Y9
+	VROUNDPD     $0x09, Y4, Y2
+	VBROADCASTSD constants<>+0(SB), Y13
+	VBROADCASTSD constants<>+104(SB), Y3
+	VADDPD       Y3, Y6, Y7
+	VADDPD       Y3, Y5, Y4
+	VBLENDVPD    Y10, Y13, Y7, Y6
+	VBLENDVPD    Y11, Y13, Y4, Y5
+	VBROADCASTSD constants<>+448(SB), Y3
+	VADDPD       Y3, Y9, Y10
+	VADDPD       Y3, Y2, Y7
+	VPSLLQ       $0x34, Y10, Y11
+	VPSLLQ       $0x34, Y7, Y13
+	VMULPD       Y11, Y6, Y4
+	VMULPD       Y13, Y5, Y3
+	VSUBPD       Y9, Y12, Y10
+	VSUBPD       Y2, Y8, Y7
+	VBROADCASTSD constants<>+448(SB), Y6
+	VADDPD       Y6, Y10, Y11
+	VADDPD       Y6, Y7, Y5
+	VPSLLQ       $0x34, Y11, Y13
+	VPSLLQ       $0x34, Y5, Y12
+	VMULPD       Y13, Y4, Y9
+	VMULPD       Y12, Y3, Y8
+	VBROADCASTSD constants<>+104(SB), Y2
+	VBROADCASTSD constants<>+0(SB), Y10
+	VCMPPD       $0x11, Y10, Y0, Y7
+	VCMPPD       $0x11, Y10, Y1, Y6
+	VBLENDVPD    Y7, Y9, Y2, Y11
+	VBLENDVPD    Y6, Y8, Y2, Y5
+	VADDPD       Y2, Y9, Y4
+	VADDPD       Y2, Y8, Y13
+	VDIVPD       Y4, Y11, Y3
+	VDIVPD       Y13, Y5, Y12
+	VMOVNTPS     Y3, (AX)
 	ADDQ         $0x20, AX
-	VMOVNTPS     Y2, (AX)
+	VMOVNTPS     Y12, (AX)
 	ADDQ         $0x20, AX
 	SUBQ         $0x00000008, BX
 	CMPQ         BX, $0x00000008
@@ -14611,83 +14548,82 @@ restLoop:
 	VBROADCASTSD constants<>+96(SB), Y2
 	VXORPS       Y1, Y2, Y2
 	VBROADCASTSD constants<>+312(SB), Y3
-	VCMPPD       $0x11, Y2, Y3, Y4
-	VBLENDVPD    Y4, Y3, Y2, Y5
-	VBROADCASTSD constants<>+320(SB), Y6
-	VCMPPD       $0x11, Y6, Y5, Y7
-	VBROADCASTSD constants<>+0(SB), Y8
-	VBLENDVPD    Y7, Y8, Y5, Y9
-	VBROADCASTSD constants<>+328(SB), Y10
-	VMULPD       Y10, Y9, Y11
-	VBROADCASTSD constants<>+336(SB), Y12
-	VADDPD       Y12, Y11, Y13
-	VROUNDPD     $0x09, Y13, Y1
-	VBROADCASTSD constants<>+344(SB), Y4
-	VMULPD       Y4, Y1, Y3
-	VSUBPD       Y3, Y9, Y2
-	VBROADCASTSD constants<>+352(SB), Y6
-	VMULPD       Y6, Y1, Y8
-	VSUBPD       Y8, Y2, Y5
-	VBROADCASTSD constants<>+360(SB), Y10
-	VMULPD       Y5, Y10, Y11
-	VBROADCASTSD constants<>+368(SB), Y12
-	VADDPD       Y12, Y11, Y13
-	VMULPD       Y5, Y13, Y4
-	VBROADCASTSD constants<>+376(SB), Y9
-	VADDPD       Y9, Y4, Y3
-	VMULPD       Y5, Y3, Y6
-	VBROADCASTSD constants<>+384(SB), Y2
-	VADDPD       Y2, Y6, Y8
-	VMULPD       Y5, Y8, Y10
-	VBROADCASTSD constants<>+392(SB), Y11
+	VMINPD       Y2, Y3, Y4
+	VBROADCASTSD constants<>+320(SB), Y5
+	VCMPPD       $0x11, Y5, Y4, Y6
+	VBROADCASTSD constants<>+0(SB), Y7
+	VBLENDVPD    Y6, Y7, Y4, Y8
+	VBROADCASTSD constants<>+328(SB), Y9
+	VMULPD       Y9, Y8, Y10
+	VBROADCASTSD constants<>+336(SB), Y11
 	VADDPD       Y11, Y10, Y12
-	VMULPD       Y5, Y12, Y13
-	VBROADCASTSD constants<>+400(SB), Y4
-	VADDPD       Y4, Y13, Y9
-	VMULPD       Y5, Y9, Y3
-	VBROADCASTSD constants<>+408(SB), Y6
-	VADDPD       Y6, Y3, Y2
-	VMULPD       Y5, Y2, Y8
-	VBROADCASTSD constants<>+416(SB), Y10
-	VADDPD       Y10, Y8, Y11
-	VMULPD       Y5, Y11, Y12
-	VBROADCASTSD constants<>+424(SB), Y13
-	VADDPD       Y13, Y12, Y4
-	VMULPD       Y5, Y4, Y9
-	VBROADCASTSD constants<>+432(SB), Y3
-	VADDPD       Y3, Y9, Y6
-	VMULPD       Y5, Y6, Y2
-	VBROADCASTSD constants<>+440(SB), Y8
-	VADDPD       Y8, Y2, Y10
-	VMULPD       Y5, Y10, Y11
-	VBROADCASTSD constants<>+336(SB), Y12
-	VADDPD       Y12, Y11, Y13
-	VMULPD       Y5, Y5, Y4
-	VMULPD       Y13, Y4, Y9
-	VADDPD       Y9, Y5, Y3
-	VBROADCASTSD constants<>+336(SB), Y6
-	VMULPD       Y6, Y1, Y2
-	VROUNDPD     $0x09, Y2, Y8
-	VBROADCASTSD constants<>+0(SB), Y10
+	VROUNDPD     $0x09, Y12, Y13
+	VBROADCASTSD constants<>+344(SB), Y1
+	VMULPD       Y1, Y13, Y2
+	VSUBPD       Y2, Y8, Y3
+	VBROADCASTSD constants<>+352(SB), Y5
+	VMULPD       Y5, Y13, Y7
+	VSUBPD       Y7, Y3, Y4
+	VBROADCASTSD constants<>+360(SB), Y9
+	VMULPD       Y4, Y9, Y10
+	VBROADCASTSD constants<>+368(SB), Y11
+	VADDPD       Y11, Y10, Y12
+	VMULPD       Y4, Y12, Y1
+	VBROADCASTSD constants<>+376(SB), Y8
+	VADDPD       Y8, Y1, Y2
+	VMULPD       Y4, Y2, Y5
+	VBROADCASTSD constants<>+384(SB), Y3
+	VADDPD       Y3, Y5, Y7
+	VMULPD       Y4, Y7, Y9
+	VBROADCASTSD constants<>+392(SB), Y10
+	VADDPD       Y10, Y9, Y11
+	VMULPD       Y4, Y11, Y12
+	VBROADCASTSD constants<>+400(SB), Y1
+	VADDPD       Y1, Y12, Y8
+	VMULPD       Y4, Y8, Y2
+	VBROADCASTSD constants<>+408(SB), Y5
+	VADDPD       Y5, Y2, Y3
+	VMULPD       Y4, Y3, Y7
+	VBROADCASTSD constants<>+416(SB), Y9
+	VADDPD       Y9, Y7, Y10
+	VMULPD       Y4, Y10, Y11
+	VBROADCASTSD constants<>+424(SB), Y12
+	VADDPD       Y12, Y11, Y1
+	VMULPD       Y4, Y1, Y8
+	VBROADCASTSD constants<>+432(SB), Y2
+	VADDPD       Y2, Y8, Y5
+	VMULPD       Y4, Y5, Y3
+	VBROADCASTSD constants<>+440(SB), Y7
+	VADDPD       Y7, Y3, Y9
+	VMULPD       Y4, Y9, Y10
+	VBROADCASTSD constants<>+336(SB), Y11
+	VADDPD       Y11, Y10, Y12
+	VMULPD       Y4, Y4, Y1
+	VMULPD       Y12, Y1, Y8
+	VADDPD       Y8, Y4, Y2
+	VBROADCASTSD constants<>+336(SB), Y5
+	VMULPD       Y5, Y13, Y3
+	VROUNDPD     $0x09, Y3, Y7
+	VBROADCASTSD constants<>+0(SB), Y9
+	VBROADCASTSD constants<>+104(SB), Y10
+	VADDPD       Y10, Y2, Y11
+	VBLENDVPD    Y6, Y9, Y11, Y1
+	VBROADCASTSD constants<>+448(SB), Y12
+	VADDPD       Y12, Y7, Y4
+	VPSLLQ       $0x34, Y4, Y8
+	VMULPD       Y8, Y1, Y5
+	VSUBPD       Y7, Y13, Y3
+	VBROADCASTSD constants<>+448(SB), Y2
+	VADDPD       Y2, Y3, Y10
+	VPSLLQ       $0x34, Y10, Y6
+	VMULPD       Y6, Y5, Y9
 	VBROADCASTSD constants<>+104(SB), Y11
-	VADDPD       Y11, Y3, Y12
-	VBLENDVPD    Y7, Y10, Y12, Y4
-	VBROADCASTSD constants<>+448(SB), Y13
-	VADDPD       Y13, Y8, Y5
-	VPSLLQ       $0x34, Y5, Y9
-	VMULPD       Y9, Y4, Y6
-	VSUBPD       Y8, Y1, Y2
-	VBROADCASTSD constants<>+448(SB), Y3
-	VADDPD       Y3, Y2, Y11
-	VPSLLQ       $0x34, Y11, Y7
-	VMULPD       Y7, Y6, Y10
-	VBROADCASTSD constants<>+104(SB), Y12
-	VBROADCASTSD constants<>+0(SB), Y13
-	VCMPPD       $0x11, Y13, Y0, Y5
-	VBLENDVPD    Y5, Y10, Y12, Y4
-	VADDPD       Y12, Y10, Y9
-	VDIVPD       Y9, Y4, Y1
-	VMOVNTPS     Y1, (AX)
+	VBROADCASTSD constants<>+0(SB), Y12
+	VCMPPD       $0x11, Y12, Y0, Y4
+	VBLENDVPD    Y4, Y9, Y11, Y1
+	VADDPD       Y11, Y9, Y8
+	VDIVPD       Y8, Y1, Y13
+	VMOVNTPS     Y13, (AX)
 	ADDQ         $0x20, AX
 	SUBQ         $0x00000004, BX
 	CMPQ         BX, $0x00000004
@@ -14717,96 +14653,95 @@ cachedLoop:
 	VBROADCASTSS constants<>+48(SB), Y1
 	VANDPS       Y0, Y1, Y1
 	VBROADCASTSS constants<>+704(SB), Y2
-	VCMPPS       $0x11, Y1, Y2, Y3
-	VBLENDVPS    Y3, Y2, Y1, Y4
-	VBROADCASTSS constants<>+72(SB), Y5
-	VSUBPS       Y5, Y4, Y6
-	VBROADCASTSS constants<>+712(SB), Y7
-	VMULPS       Y6, Y7, Y8
-	VBROADCASTSS constants<>+720(SB), Y9
+	VMINPS       Y1, Y2, Y3
+	VBROADCASTSS constants<>+72(SB), Y4
+	VSUBPS       Y4, Y3, Y5
+	VBROADCASTSS constants<>+712(SB), Y6
+	VMULPS       Y5, Y6, Y7
+	VBROADCASTSS constants<>+720(SB), Y8
+	VADDPS       Y8, Y7, Y9
+	VMULPS       Y5, Y9, Y10
+	VBROADCASTSS constants<>+728(SB), Y11
+	VADDPS       Y11, Y10, Y12
+	VMULPS       Y5, Y12, Y13
+	VBROADCASTSS constants<>+736(SB), Y1
+	VADDPS       Y1, Y13, Y2
+	VMULPS       Y5, Y2, Y4
+	VBROADCASTSS constants<>+744(SB), Y6
+	VADDPS       Y6, Y4, Y7
+	VMULPS       Y5, Y7, Y8
+	VBROADCASTSS constants<>+752(SB), Y9
 	VADDPS       Y9, Y8, Y10
-	VMULPS       Y6, Y10, Y11
-	VBROADCASTSS constants<>+728(SB), Y12
+	VMULPS       Y5, Y10, Y11
+	VBROADCASTSS constants<>+760(SB), Y12
 	VADDPS       Y12, Y11, Y13
-	VMULPS       Y6, Y13, Y3
-	VBROADCASTSS constants<>+736(SB), Y2
-	VADDPS       Y2, Y3, Y1
-	VMULPS       Y6, Y1, Y5
-	VBROADCASTSS constants<>+744(SB), Y7
-	VADDPS       Y7, Y5, Y8
-	VMULPS       Y6, Y8, Y9
-	VBROADCASTSS constants<>+752(SB), Y10
-	VADDPS       Y10, Y9, Y11
-	VMULPS       Y6, Y11, Y12
-	VBROADCASTSS constants<>+760(SB), Y13
-	VADDPS       Y13, Y12, Y3
-	VBROADCASTSS constants<>+232(SB), Y2
-	VMULPS       Y2, Y3, Y1
-	VBROADCASTSS constants<>+240(SB), Y5
-	VADDPS       Y5, Y1, Y7
-	VROUNDPS     $0x09, Y7, Y8
-	VBROADCASTSS constants<>+248(SB), Y9
-	VMULPS       Y9, Y8, Y10
-	VSUBPS       Y10, Y3, Y11
-	VBROADCASTSS constants<>+256(SB), Y6
-	VMULPS       Y6, Y8, Y12
-	VSUBPS       Y12, Y11, Y13
-	VBROADCASTSS constants<>+264(SB), Y2
-	VMULPS       Y13, Y2, Y1
-	VBROADCASTSS constants<>+272(SB), Y5
-	VADDPS       Y5, Y1, Y7
-	VMULPS       Y13, Y7, Y9
-	VBROADCASTSS constants<>+280(SB), Y3
-	VADDPS       Y3, Y9, Y10
-	VMULPS       Y13, Y10, Y6
-	VBROADCASTSS constants<>+288(SB), Y11
-	VADDPS       Y11, Y6, Y12
-	VMULPS       Y13, Y12, Y2
-	VBROADCASTSS constants<>+296(SB), Y1
-	VADDPS       Y1, Y2, Y5
-	VMULPS       Y13, Y5, Y7
-	VBROADCASTSS constants<>+240(SB), Y9
-	VADDPS       Y9, Y7, Y3
-	VMULPS       Y13, Y13, Y10
-	VMULPS       Y3, Y10, Y6
-	VADDPS       Y6, Y13, Y11
-	VBROADCASTSS constants<>+72(SB), Y12
-	VBROADCASTSS constants<>+72(SB), Y2
-	VADDPS       Y2, Y11, Y1
-	VBROADCASTSS constants<>+304(SB), Y5
-	VADDPS       Y5, Y8, Y7
-	VPSLLD       $0x17, Y7, Y9
-	VMULPS       Y9, Y1, Y10
-	VSUBPS       Y10, Y12, Y3
-	VMULPS       Y4, Y4, Y13
-	VBROADCASTSS constants<>+768(SB), Y6
-	VMULPS       Y13, Y6, Y11
-	VBROADCASTSS constants<>+776(SB), Y2
-	VADDPS       Y2, Y11, Y8
-	VMULPS       Y13, Y8, Y5
-	VBROADCASTSS constants<>+784(SB), Y7
-	VADDPS       Y7, Y5, Y1
-	VMULPS       Y13, Y1, Y9
-	VBROADCASTSS constants<>+792(SB), Y12
-	VADDPS       Y12, Y9, Y10
-	VMULPS       Y13, Y10, Y6
-	VBROADCASTSS constants<>+800(SB), Y11
-	VADDPS       Y11, Y6, Y2
-	VMULPS       Y13, Y2, Y8
-	VBROADCASTSS constants<>+808(SB), Y5
-	VADDPS       Y5, Y8, Y7
-	VMULPS       Y13, Y7, Y1
-	VBROADCASTSS constants<>+816(SB), Y9
-	VADDPS       Y9, Y1, Y12
-	VMULPS       Y12, Y4, Y10
-	VADDPS       Y10, Y4, Y6
+	VBROADCASTSS constants<>+232(SB), Y1
+	VMULPS       Y1, Y13, Y2
+	VBROADCASTSS constants<>+240(SB), Y4
+	VADDPS       Y4, Y2, Y6
+	VROUNDPS     $0x09, Y6, Y7
+	VBROADCASTSS constants<>+248(SB), Y8
+	VMULPS       Y8, Y7, Y9
+	VSUBPS       Y9, Y13, Y10
+	VBROADCASTSS constants<>+256(SB), Y5
+	VMULPS       Y5, Y7, Y11
+	VSUBPS       Y11, Y10, Y12
+	VBROADCASTSS constants<>+264(SB), Y1
+	VMULPS       Y12, Y1, Y2
+	VBROADCASTSS constants<>+272(SB), Y4
+	VADDPS       Y4, Y2, Y6
+	VMULPS       Y12, Y6, Y8
+	VBROADCASTSS constants<>+280(SB), Y13
+	VADDPS       Y13, Y8, Y9
+	VMULPS       Y12, Y9, Y5
+	VBROADCASTSS constants<>+288(SB), Y10
+	VADDPS       Y10, Y5, Y11
+	VMULPS       Y12, Y11, Y1
+	VBROADCASTSS constants<>+296(SB), Y2
+	VADDPS       Y2, Y1, Y4
+	VMULPS       Y12, Y4, Y6
+	VBROADCASTSS constants<>+240(SB), Y8
+	VADDPS       Y8, Y6, Y13
+	VMULPS       Y12, Y12, Y9
+	VMULPS       Y13, Y9, Y5
+	VADDPS       Y5, Y12, Y10
 	VBROADCASTSS constants<>+72(SB), Y11
-	VCMPPS       $0x11, Y11, Y4, Y2
-	VBLENDVPS    Y2, Y6, Y3, Y8
-	VBROADCASTSS constants<>+64(SB), Y5
-	VANDPS       Y5, Y0, Y7
-	VORPS        Y7, Y8, Y13
-	VMOVUPS      Y13, (AX)
+	VBROADCASTSS constants<>+72(SB), Y1
+	VADDPS       Y1, Y10, Y2
+	VBROADCASTSS constants<>+304(SB), Y4
+	VADDPS       Y4, Y7, Y6
+	VPSLLD       $0x17, Y6, Y8
+	VMULPS       Y8, Y2, Y9
+	VSUBPS       Y9, Y11, Y13
+	VMULPS       Y3, Y3, Y12
+	VBROADCASTSS constants<>+768(SB), Y5
+	VMULPS       Y12, Y5, Y10
+	VBROADCASTSS constants<>+776(SB), Y1
+	VADDPS       Y1, Y10, Y7
+	VMULPS       Y12, Y7, Y4
+	VBROADCASTSS constants<>+784(SB), Y6
+	VADDPS       Y6, Y4, Y2
+	VMULPS       Y12, Y2, Y8
+	VBROADCASTSS constants<>+792(SB), Y11
+	VADDPS       Y11, Y8, Y9
+	VMULPS       Y12, Y9, Y5
+	VBROADCASTSS constants<>+800(SB), Y10
+	VADDPS       Y10, Y5, Y1
+	VMULPS       Y12, Y1, Y7
+	VBROADCASTSS constants<>+808(SB), Y4
+	VADDPS       Y4, Y7, Y6
+	VMULPS       Y12, Y6, Y2
+	VBROADCASTSS constants<>+816(SB), Y8
+	VADDPS       Y8, Y2, Y11
+	VMULPS       Y11, Y3, Y9
+	VADDPS       Y9, Y3, Y5
+	VBROADCASTSS constants<>+72(SB), Y10
+	VCMPPS       $0x11, Y10, Y3, Y1
+	VBLENDVPS    Y1, Y5, Y13, Y7
+	VBROADCASTSS constants<>+64(SB), Y4
+	VANDPS       Y4, Y0, Y6
+	VORPS        Y6, Y7, Y12
+	VMOVUPS      Y12, (AX)
 	ADDQ         $0x20, AX
 	SUBQ         $0x00000008, BX
 	CMPQ         BX, $0x00000008
@@ -14825,96 +14760,95 @@ restLoop:
 	VBROADCASTSS constants<>+48(SB), Y1
 	VANDPS       Y0, Y1, Y1
 	VBROADCASTSS constants<>+704(SB), Y2
-	VCMPPS       $0x11, Y1, Y2, Y3
-	VBLENDVPS    Y3, Y2, Y1, Y4
-	VBROADCASTSS constants<>+72(SB), Y5
-	VSUBPS       Y5, Y4, Y6
-	VBROADCASTSS constants<>+712(SB), Y7
-	VMULPS       Y6, Y7, Y8
-	VBROADCASTSS constants<>+720(SB), Y9
+	VMINPS       Y1, Y2, Y3
+	VBROADCASTSS constants<>+72(SB), Y4
+	VSUBPS       Y4, Y3, Y5
+	VBROADCASTSS constants<>+712(SB), Y6
+	VMULPS       Y5, Y6, Y7
+	VBROADCASTSS constants<>+720(SB), Y8
+	VADDPS       Y8, Y7, Y9
+	VMULPS       Y5, Y9, Y10
+	VBROADCASTSS constants<>+728(SB), Y11
+	VADDPS       Y11, Y10, Y12
+	VMULPS       Y5, Y12, Y13
+	VBROADCASTSS constants<>+736(SB), Y1
+	VADDPS       Y1, Y13, Y2
+	VMULPS       Y5, Y2, Y4
+	VBROADCASTSS constants<>+744(SB), Y6
+	VADDPS       Y6, Y4, Y7
+	VMULPS       Y5, Y7, Y8
+	VBROADCASTSS constants<>+752(SB), Y9
 	VADDPS       Y9, Y8, Y10
-	VMULPS       Y6, Y10, Y11
-	VBROADCASTSS constants<>+728(SB), Y12
+	VMULPS       Y5, Y10, Y11
+	VBROADCASTSS constants<>+760(SB), Y12
 	VADDPS       Y12, Y11, Y13
-	VMULPS       Y6, Y13, Y3
-	VBROADCASTSS constants<>+736(SB), Y2
-	VADDPS       Y2, Y3, Y1
-	VMULPS       Y6, Y1, Y5
-	VBROADCASTSS constants<>+744(SB), Y7
-	VADDPS       Y7, Y5, Y8
-	VMULPS       Y6, Y8, Y9
-	VBROADCASTSS constants<>+752(SB), Y10
-	VADDPS       Y10, Y9, Y11
-	VMULPS       Y6, Y11, Y12
-	VBROADCASTSS constants<>+760(SB), Y13
-	VADDPS       Y13, Y12, Y3
-	VBROADCASTSS constants<>+232(SB), Y2
-	VMULPS       Y2, Y3, Y1
-	VBROADCASTSS constants<>+240(SB), Y5
-	VADDPS       Y5, Y1, Y7
-	VROUNDPS     $0x09, Y7, Y8
-	VBROADCASTSS constants<>+248(SB), Y9
-	VMULPS       Y9, Y8, Y10
-	VSUBPS       Y10, Y3, Y11
-	VBROADCASTSS constants<>+256(SB), Y6
-	VMULPS       Y6, Y8, Y12
-	VSUBPS       Y12, Y11, Y13
-	VBROADCASTSS constants<>+264(SB), Y2
-	VMULPS       Y13, Y2, Y1
-	VBROADCASTSS constants<>+272(SB), Y5
-	VADDPS       Y5, Y1, Y7
-	VMULPS       Y13, Y7, Y9
-	VBROADCASTSS constants<>+280(SB), Y3
-	VADDPS       Y3, Y9, Y10
-	VMULPS       Y13, Y10, Y6
-	VBROADCASTSS constants<>+288(SB), Y11
-	VADDPS       Y11, Y6, Y12
-	VMULPS       Y13, Y12, Y2
-	VBROADCASTSS constants<>+296(SB), Y1
-	VADDPS       Y1, Y2, Y5
-	VMULPS       Y13, Y5, Y7
-	VBROADCASTSS constants<>+240(SB), Y9
-	VADDPS       Y9, Y7, Y3
-	VMULPS       Y13, Y13, Y10
-	VMULPS       Y3, Y10, Y6
-	VADDPS       Y6, Y13, Y11
-	VBROADCASTSS constants<>+72(SB), Y12
-	VBROADCASTSS constants<>+72(SB), Y2
-	VADDPS       Y2, Y11, Y1
-	VBROADCASTSS constants<>+304(SB), Y5
-	VADDPS       Y5, Y8, Y7
-	VPSLLD       $0x17, Y7, Y9
-	VMULPS       Y9, Y1, Y10
-	VSUBPS       Y10, Y12, Y3
-	VMULPS       Y4, Y4, Y13
-	VBROADCASTSS constants<>+768(SB), Y6
-	VMULPS       Y13, Y6, Y11
-	VBROADCASTSS constants<>+776(SB), Y2
-	VADDPS       Y2, Y11, Y8
-	VMULPS       Y13, Y8, Y5
-	VBROADCASTSS constants<>+784(SB), Y7
-	VADDPS       Y7, Y5, Y1
-	VMULPS       Y13, Y1, Y9
-	VBROADCASTSS constants<>+792(SB), Y12
-	VADDPS       Y12, Y9, Y10
-	VMULPS       Y13, Y10, Y6
-	VBROADCASTSS constants<>+800(SB), Y11
-	VADDPS       Y11, Y6, Y2
-	VMULPS       Y13, Y2, Y8
-	VBROADCASTSS constants<>+808(SB), Y5
-	VADDPS       Y5, Y8, Y7
-	VMULPS       Y13, Y7, Y1
-	VBROADCASTSS constants<>+816(SB), Y9
-	VADDPS       Y9, Y1, Y12
-	VMULPS       Y12, Y4, Y10
-	VADDPS       Y10, Y4, Y6
+	VBROADCASTSS constants<>+232(SB), Y1
+	VMULPS       Y1, Y13, Y2
+	VBROADCASTSS constants<>+240(SB), Y4
+	VADDPS       Y4, Y2, Y6
+	VROUNDPS     $0x09, Y6, Y7
+	VBROADCASTSS constants<>+248(SB), Y8
+	VMULPS       Y8, Y7, Y9
+	VSUBPS       Y9, Y13, Y10
+	VBROADCASTSS constants<>+256(SB), Y5
+	VMULPS       Y5, Y7, Y11
+	VSUBPS       Y11, Y10, Y12
+	VBROADCASTSS constants<>+264(SB), Y1
+	VMULPS       Y12, Y1, Y2
+	VBROADCASTSS constants<>+272(SB), Y4
+	VADDPS       Y4, Y2, Y6
+	VMULPS       Y12, Y6, Y8
+	VBROADCASTSS constants<>+280(SB), Y13
+	VADDPS       Y13, Y8, Y9
+	VMULPS       Y12, Y9, Y5
+	VBROADCASTSS constants<>+288(SB), Y10
+	VADDPS       Y10, Y5, Y11
+	VMULPS       Y12, Y11, Y1
+	VBROADCASTSS constants<>+296(SB), Y2
+	VADDPS       Y2, Y1, Y4
+	VMULPS       Y12, Y4, Y6
+	VBROADCASTSS constants<>+240(SB), Y8
+	VADDPS       Y8, Y6, Y13
+	VMULPS       Y12, Y12, Y9
+	VMULPS       Y13, Y9, Y5
+	VADDPS       Y5, Y12, Y10
 	VBROADCASTSS constants<>+72(SB), Y11
-	VCMPPS       $0x11, Y11, Y4, Y2
-	VBLENDVPS    Y2, Y6, Y3, Y8
-	VBROADCASTSS constants<>+64(SB), Y5
-	VANDPS       Y5, Y0, Y7
-	VORPS        Y7, Y8, Y13
-	VMOVNTPS     Y13, (AX)
+	VBROADCASTSS constants<>+72(SB), Y1
+	VADDPS       Y1, Y10, Y2
+	VBROADCASTSS constants<>+304(SB), Y4
+	VADDPS       Y4, Y7, Y6
+	VPSLLD       $0x17, Y6, Y8
+	VMULPS       Y8, Y2, Y9
+	VSUBPS       Y9, Y11, Y13
+	VMULPS       Y3, Y3, Y12
+	VBROADCASTSS constants<>+768(SB), Y5
+	VMULPS       Y12, Y5, Y10
+	VBROADCASTSS constants<>+776(SB), Y1
+	VADDPS       Y1, Y10, Y7
+	VMULPS       Y12, Y7, Y4
+	VBROADCASTSS constants<>+784(SB), Y6
+	VADDPS       Y6, Y4, Y2
+	VMULPS       Y12, Y2, Y8
+	VBROADCASTSS constants<>+792(SB), Y11
+	VADDPS       Y11, Y8, Y9
+	VMULPS       Y12, Y9, Y5
+	VBROADCASTSS constants<>+800(SB), Y10
+	VADDPS       Y10, Y5, Y1
+	VMULPS       Y12, Y1, Y7
+	VBROADCASTSS constants<>+808(SB), Y4
+	VADDPS       Y4, Y7, Y6
+	VMULPS       Y12, Y6, Y2
+	VBROADCASTSS constants<>+816(SB), Y8
+	VADDPS       Y8, Y2, Y11
+	VMULPS       Y11, Y3, Y9
+	VADDPS       Y9, Y3, Y5
+	VBROADCASTSS constants<>+72(SB), Y10
+	VCMPPS       $0x11, Y10, Y3, Y1
+	VBLENDVPS    Y1, Y5, Y13, Y7
+	VBROADCASTSS constants<>+64(SB), Y4
+	VANDPS       Y4, Y0, Y6
+	VORPS        Y6, Y7, Y12
+	VMOVNTPS     Y12, (AX)
 	ADDQ         $0x20, AX
 	SUBQ         $0x00000008, BX
 	CMPQ         BX, $0x00000008
@@ -15025,51 +14959,49 @@ cachedLoop:
 	VFMADD231PD  Y10, Y9, Y12
 	VMULPD       Y1, Y12, Y5
 	VBROADCASTSD constants<>+880(SB), Y11
-	VCMPPD       $0x11, Y11, Y5, Y13
-	VBLENDVPD    Y13, Y11, Y5, Y8
-	VBROADCASTSD constants<>+888(SB), Y4
-	VCMPPD       $0x11, Y8, Y4, Y7
-	VBLENDVPD    Y7, Y4, Y8, Y2
-	VROUNDPD     $0x08, Y2, Y10
-	VSUBPD       Y10, Y2, Y9
-	VBROADCASTSD constants<>+448(SB), Y12
-	VADDPD       Y12, Y10, Y1
-	VPSLLQ       $0x34, Y1, Y13
-	VBROADCASTSD constants<>+896(SB), Y11
+	VMAXPD       Y5, Y11, Y13
+	VBROADCASTSD constants<>+888(SB), Y8
+	VMINPD       Y13, Y8, Y4
+	VROUNDPD     $0x08, Y4, Y7
+	VSUBPD       Y7, Y4, Y2
+	VBROADCASTSD constants<>+448(SB), Y10
+	VADDPD       Y10, Y7, Y9
+	VPSLLQ       $0x34, Y9, Y12
+	VBROADCASTSD constants<>+896(SB), Y1
 	VBROADCASTSD constants<>+904(SB), Y5
-	VMOVAPS      Y5, Y7
-	VFMADD231PD  Y11, Y9, Y7
-	VBROADCASTSD constants<>+912(SB), Y4
-	VMOVAPS      Y4, Y8
-	VFMADD231PD  Y7, Y9, Y8
-	VBROADCASTSD constants<>+920(SB), Y2
-	VMOVAPS      Y2, Y10
-	VFMADD231PD  Y8, Y9, Y10
-	VBROADCASTSD constants<>+928(SB), Y12
-	VMOVAPS      Y12, Y1
-	VFMADD231PD  Y10, Y9, Y1
-	VBROADCASTSD constants<>+936(SB), Y5
 	VMOVAPS      Y5, Y11
-	VFMADD231PD  Y1, Y9, Y11
-	VBROADCASTSD constants<>+944(SB), Y4
+	VFMADD231PD  Y1, Y2, Y11
+	VBROADCASTSD constants<>+912(SB), Y13
+	VMOVAPS      Y13, Y8
+	VFMADD231PD  Y11, Y2, Y8
+	VBROADCASTSD constants<>+920(SB), Y4
 	VMOVAPS      Y4, Y7
-	VFMADD231PD  Y11, Y9, Y7
-	VBROADCASTSD constants<>+952(SB), Y2
-	VMOVAPS      Y2, Y8
-	VFMADD231PD  Y7, Y9, Y8
-	VMULPD       Y9, Y8, Y12
-	VMOVAPS      Y13, Y10
-	VFMADD231PD  Y13, Y12, Y10
+	VFMADD231PD  Y8, Y2, Y7
+	VBROADCASTSD constants<>+928(SB), Y10
+	VMOVAPS      Y10, Y9
+	VFMADD231PD  Y7, Y2, Y9
+	VBROADCASTSD constants<>+936(SB), Y5
+	VMOVAPS      Y5, Y1
+	VFMADD231PD  Y9, Y2, Y1
+	VBROADCASTSD constants<>+944(SB), Y13
+	VMOVAPS      Y13, Y11
+	VFMADD231PD  Y1, Y2, Y11
+	VBROADCASTSD constants<>+952(SB), Y4
+	VMOVAPS      Y4, Y8
+	VFMADD231PD  Y11, Y2, Y8
+	VMULPD       Y2, Y8, Y10
+	VMOVAPS      Y12, Y7
+	VFMADD231PD  Y12, Y10, Y7
 	VMULPD       Y0, Y0, Y5
-	VROUNDPD     $0x08, Y6, Y1
-	VCMPPD       $0x00, Y6, Y1, Y4
-	VBROADCASTSD constants<>+96(SB), Y11
-	VANDPS       Y11, Y0, Y2
-	VORPS        Y2, Y10, Y7
-	VBLENDVPD    Y4, Y10, Y7, Y8
-	VBLENDVPD    Y3, Y5, Y8, Y9
-	VCVTPD2PSY   Y9, X9
-	VMOVUPS      X9, (AX)
+	VROUNDPD     $0x08, Y6, Y9
+	VCMPPD       $0x00, Y6, Y9, Y13
+	VBROADCASTSD constants<>+96(SB), Y1
+	VANDPS       Y1, Y0, Y4
+	VORPS        Y4, Y7, Y11
+	VBLENDVPD    Y13, Y7, Y11, Y8
+	VBLENDVPD    Y3, Y5, Y8, Y2
+	VCVTPD2PSY   Y2, X2
+	VMOVUPS      X2, (AX)
 	ADDQ         $0x10, AX
 	SUBQ         $0x00000004, DI
 	CMPQ         DI, $0x00000004
@@ -15150,51 +15082,49 @@ restLoop:
 	VFMADD231PD  Y10, Y9, Y12
 	VMULPD       Y1, Y12, Y5
 	VBROADCASTSD constants<>+880(SB), Y11
-	VCMPPD       $0x11, Y11, Y5, Y13
-	VBLENDVPD    Y13, Y11, Y5, Y8
-	VBROADCASTSD constants<>+888(SB), Y4
-	VCMPPD       $0x11, Y8, Y4, Y7
-	VBLENDVPD    Y7, Y4, Y8, Y2
-	VROUNDPD     $0x08, Y2, Y10
-	VSUBPD       Y10, Y2, Y9
-	VBROADCASTSD constants<>+448(SB), Y12
-	VADDPD       Y12, Y10, Y1
-	VPSLLQ       $0x34, Y1, Y13
-	VBROADCASTSD constants<>+896(SB), Y11
+	VMAXPD       Y5, Y11, Y13
+	VBROADCASTSD constants<>+888(SB), Y8
+	VMINPD       Y13, Y8, Y4
+	VROUNDPD     $0x08, Y4, Y7
+	VSUBPD       Y7, Y4, Y2
+	VBROADCASTSD constants<>+448(SB), Y10
+	VADDPD       Y10, Y7, Y9
+	VPSLLQ       $0x34, Y9, Y12
+	VBROADCASTSD constants<>+896(SB), Y1
 	VBROADCASTSD constants<>+904(SB), Y5
-	VMOVAPS      Y5, Y7
-	VFMADD231PD  Y11, Y9, Y7
-	VBROADCASTSD constants<>+912(SB), Y4
-	VMOVAPS      Y4, Y8
-	VFMADD231PD  Y7, Y9, Y8
-	VBROADCASTSD constants<>+920(SB), Y2
-	VMOVAPS      Y2, Y10
-	VFMADD231PD  Y8, Y9, Y10
-	VBROADCASTSD constants<>+928(SB), Y12
-	VMOVAPS      Y12, Y1
-	VFMADD231PD  Y10, Y9, Y1
-	VBROADCASTSD constants<>+936(SB), Y5
 	VMOVAPS      Y5, Y11
-	VFMADD231PD  Y1, Y9, Y11
-	VBROADCASTSD constants<>+944(SB), Y4
+	VFMADD231PD  Y1, Y2, Y11
+	VBROADCASTSD constants<>+912(SB), Y13
+	VMOVAPS      Y13, Y8
+	VFMADD231PD  Y11, Y2, Y8
+	VBROADCASTSD constants<>+920(SB), Y4
 	VMOVAPS      Y4, Y7
-	VFMADD231PD  Y11, Y9, Y7
-	VBROADCASTSD constants<>+952(SB), Y2
-	VMOVAPS      Y2, Y8
-	VFMADD231PD  Y7, Y9, Y8
-	VMULPD       Y9, Y8, Y12
-	VMOVAPS      Y13, Y10
-	VFMADD231PD  Y13, Y12, Y10
+	VFMADD231PD  Y8, Y2, Y7
+	VBROADCASTSD constants<>+928(SB), Y10
+	VMOVAPS      Y10, Y9
+	VFMADD231PD  Y7, Y2, Y9
+	VBROADCASTSD constants<>+936(SB), Y5
+	VMOVAPS      Y5, Y1
+	VFMADD231PD  Y9, Y2, Y1
+	VBROADCASTSD constants<>+944(SB), Y13
+	VMOVAPS      Y13, Y11
+	VFMADD231PD  Y1, Y2, Y11
+	VBROADCASTSD constants<>+952(SB), Y4
+	VMOVAPS      Y4, Y8
+	VFMADD231PD  Y11, Y2, Y8
+	VMULPD       Y2, Y8, Y10
+	VMOVAPS      Y12, Y7
+	VFMADD231PD  Y12, Y10, Y7
 	VMULPD       Y0, Y0, Y5
-	VROUNDPD     $0x08, Y6, Y1
-	VCMPPD       $0x00, Y6, Y1, Y4
-	VBROADCASTSD constants<>+96(SB), Y11
-	VANDPS       Y11, Y0, Y2
-	VORPS        Y2, Y10, Y7
-	VBLENDVPD    Y4, Y10, Y7, Y8
-	VBLENDVPD    Y3, Y5, Y8, Y9
-	VCVTPD2PSY   Y9, X9
-	VMOVNTPS     X9, (AX)
+	VROUNDPD     $0x08, Y6, Y9
+	VCMPPD       $0x00, Y6, Y9, Y13
+	VBROADCASTSD constants<>+96(SB), Y1
+	VANDPS       Y1, Y0, Y4
+	VORPS        Y4, Y7, Y11
+	VBLENDVPD    Y13, Y7, Y11, Y8
+	VBLENDVPD    Y3, Y5, Y8, Y2
+	VCVTPD2PSY   Y2, X2
+	VMOVNTPS     X2, (AX)
 	ADDQ         $0x10, AX
 	SUBQ         $0x00000004, DI
 	CMPQ         DI, $0x00000004
@@ -15255,55 +15185,54 @@ cachedLoop:
 	VMOVMSKPD    Y8, R8
 	CMPL         R8, $0x0000000f
 	JNE          done
-	VCMPPD       $0x11, Y2, Y5, Y9
-	VBLENDVPD    Y9, Y2, Y5, Y10
-	VBLENDVPD    Y9, Y5, Y2, Y11
-	VBROADCASTSD constants<>+960(SB), Y12
-	VMULPD       Y12, Y10, Y13
-	VCMPPD       $0x11, Y11, Y13, Y3
-	VSUBPD       Y10, Y11, Y4
-	VBLENDVPD    Y3, Y4, Y11, Y6
-	VADDPD       Y10, Y11, Y7
-	VBLENDVPD    Y3, Y7, Y10, Y8
-	VDIVPD       Y8, Y6, Y9
-	VBROADCASTSD constants<>+968(SB), Y12
-	VBROADCASTSD constants<>+0(SB), Y13
-	VBLENDVPD    Y3, Y12, Y13, Y4
-	VMULPD       Y9, Y9, Y11
-	VBROADCASTSD constants<>+976(SB), Y7
-	VBROADCASTSD constants<>+984(SB), Y10
-	VMOVAPS      Y10, Y6
-	VFMADD231PD  Y7, Y11, Y6
-	VBROADCASTSD constants<>+992(SB), Y8
-	VMOVAPS      Y8, Y3
-	VFMADD231PD  Y6, Y11, Y3
-	VBROADCASTSD constants<>+1000(SB), Y12
-	VMOVAPS      Y12, Y13
-	VFMADD231PD  Y3, Y11, Y13
-	VBROADCASTSD constants<>+1008(SB), Y10
-	VMOVAPS      Y10, Y7
-	VFMADD231PD  Y13, Y11, Y7
-	VBROADCASTSD constants<>+1016(SB), Y8
-	VMOVAPS      Y8, Y6
-	VFMADD231PD  Y7, Y11, Y6
-	VMOVAPS      Y4, Y12
-	VFMADD231PD  Y6, Y9, Y12
-	VCMPPD       $0x11, Y2, Y5, Y3
-	VBROADCASTSD constants<>+1024(SB), Y10
-	VSUBPD       Y12, Y10, Y13
-	VBLENDVPD    Y3, Y13, Y12, Y8
-	VBROADCASTSD constants<>+104(SB), Y7
-	VBROADCASTSD constants<>+96(SB), Y11
-	VANDPS       Y11, Y1, Y4
-	VORPS        Y4, Y7, Y6
-	VBROADCASTSD constants<>+0(SB), Y9
-	VCMPPD       $0x11, Y9, Y6, Y5
+	VMAXPD       Y5, Y2, Y9
+	VMINPD       Y2, Y5, Y10
+	VBROADCASTSD constants<>+960(SB), Y11
+	VMULPD       Y11, Y9, Y12
+	VCMPPD       $0x11, Y10, Y12, Y13
+	VSUBPD       Y9, Y10, Y3
+	VBLENDVPD    Y13, Y3, Y10, Y4
+	VADDPD       Y9, Y10, Y6
+	VBLENDVPD    Y13, Y6, Y9, Y7
+	VDIVPD       Y7, Y4, Y8
+	VBROADCASTSD constants<>+968(SB), Y11
+	VBROADCASTSD constants<>+0(SB), Y12
+	VBLENDVPD    Y13, Y11, Y12, Y3
+	VMULPD       Y8, Y8, Y10
+	VBROADCASTSD constants<>+976(SB), Y6
+	VBROADCASTSD constants<>+984(SB), Y9
+	VMOVAPS      Y9, Y4
+	VFMADD231PD  Y6, Y10, Y4
+	VBROADCASTSD constants<>+992(SB), Y7
+	VMOVAPS      Y7, Y13
+	VFMADD231PD  Y4, Y10, Y13
+	VBROADCASTSD constants<>+1000(SB), Y11
+	VMOVAPS      Y11, Y12
+	VFMADD231PD  Y13, Y10, Y12
+	VBROADCASTSD constants<>+1008(SB), Y9
+	VMOVAPS      Y9, Y6
+	VFMADD231PD  Y12, Y10, Y6
+	VBROADCASTSD constants<>+1016(SB), Y7
+	VMOVAPS      Y7, Y4
+	VFMADD231PD  Y6, Y10, Y4
+	VMOVAPS      Y3, Y11
+	VFMADD231PD  Y4, Y8, Y11
+	VCMPPD       $0x11, Y2, Y5, Y13
+	VBROADCASTSD constants<>+1024(SB), Y9
+	VSUBPD       Y11, Y9, Y12
+	VBLENDVPD    Y13, Y12, Y11, Y7
+	VBROADCASTSD constants<>+104(SB), Y6
+	VBROADCASTSD constants<>+96(SB), Y10
+	VANDPS       Y10, Y1, Y3
+	VORPS        Y3, Y6, Y4
+	VBROADCASTSD constants<>+0(SB), Y8
+	VCMPPD       $0x11, Y8, Y4, Y5
 	VBROADCASTSD constants<>+1032(SB), Y2
-	VSUBPD       Y8, Y2, Y10
-	VBLENDVPD    Y5, Y10, Y8, Y3
-	VBROADCASTSD constants<>+96(SB), Y13
-	VANDPS       Y13, Y0, Y12
-	VORPS        Y12, Y3, Y1
+	VSUBPD       Y7, Y2, Y9
+	VBLENDVPD    Y5, Y9, Y7, Y13
+	VBROADCASTSD constants<>+96(SB), Y12
+	VANDPS       Y12, Y0, Y11
+	VORPS        Y11, Y13, Y1
 	VCVTPD2PSY   Y1, X1
 	VMOVUPS      X1, (AX)
 	ADDQ         $0x10, AX
@@ -15336,55 +15265,54 @@ restLoop:
 	VMOVMSKPD    Y8, R8
 	CMPL         R8, $0x0000000f
 	JNE          done
-	VCMPPD       $0x11, Y2, Y5, Y9
-	VBLENDVPD    Y9, Y2, Y5, Y10
-	VBLENDVPD    Y9, Y5, Y2, Y11
-	VBROADCASTSD constants<>+960(SB), Y12
-	VMULPD       Y12, Y10, Y13
-	VCMPPD       $0x11, Y11, Y13, Y3
-	VSUBPD       Y10, Y11, Y4
-	VBLENDVPD    Y3, Y4, Y11, Y6
-	VADDPD       Y10, Y11, Y7
-	VBLENDVPD    Y3, Y7, Y10, Y8
-	VDIVPD       Y8, Y6, Y9
-	VBROADCASTSD constants<>+968(SB), Y12
-	VBROADCASTSD constants<>+0(SB), Y13
-	VBLENDVPD    Y3, Y12, Y13, Y4
-	VMULPD       Y9, Y9, Y11
-	VBROADCASTSD constants<>+976(SB), Y7
-	VBROADCASTSD constants<>+984(SB), Y10
-	VMOVAPS      Y10, Y6
-	VFMADD231PD  Y7, Y11, Y6
-	VBROADCASTSD constants<>+992(SB), Y8
-	VMOVAPS      Y8, Y3
-	VFMADD231PD  Y6, Y11, Y3
-	VBROADCASTSD constants<>+1000(SB), Y12
-	VMOVAPS      Y12, Y13
-	VFMADD231PD  Y3, Y11, Y13
-	VBROADCASTSD constants<>+1008(SB), Y10
-	VMOVAPS      Y10, Y7
-	VFMADD231PD  Y13, Y11, Y7
-	VBROADCASTSD constants<>+1016(SB), Y8
-	VMOVAPS      Y8, Y6
-	VFMADD231PD  Y7, Y11, Y6
-	VMOVAPS      Y4, Y12
-	VFMADD231PD  Y6, Y9, Y12
-	VCMPPD       $0x11, Y2, Y5, Y3
-	VBROADCASTSD constants<>+1024(SB), Y10
-	VSUBPD       Y12, Y10, Y13
-	VBLENDVPD    Y3, Y13, Y12, Y8
-	VBROADCASTSD constants<>+104(SB), Y7
-	VBROADCASTSD constants<>+96(SB), Y11
-	VANDPS       Y11, Y1, Y4
-	VORPS        Y4, Y7, Y6
-	VBROADCASTSD constants<>+0(SB), Y9
-	VCMPPD       $0x11, Y9, Y6, Y5
+	VMAXPD       Y5, Y2, Y9
+	VMINPD       Y2, Y5, Y10
+	VBROADCASTSD constants<>+960(SB), Y11
+	VMULPD       Y11, Y9, Y12
+	VCMPPD       $0x11, Y10, Y12, Y13
+	VSUBPD       Y9, Y10, Y3
+	VBLENDVPD    Y13, Y3, Y10, Y4
+	VADDPD       Y9, Y10, Y6
+	VBLENDVPD    Y13, Y6, Y9, Y7
+	VDIVPD       Y7, Y4, Y8
+	VBROADCASTSD constants<>+968(SB), Y11
+	VBROADCASTSD constants<>+0(SB), Y12
+	VBLENDVPD    Y13, Y11, Y12, Y3
+	VMULPD       Y8, Y8, Y10
+	VBROADCASTSD constants<>+976(SB), Y6
+	VBROADCASTSD constants<>+984(SB), Y9
+	VMOVAPS      Y9, Y4
+	VFMADD231PD  Y6, Y10, Y4
+	VBROADCASTSD constants<>+992(SB), Y7
+	VMOVAPS      Y7, Y13
+	VFMADD231PD  Y4, Y10, Y13
+	VBROADCASTSD constants<>+1000(SB), Y11
+	VMOVAPS      Y11, Y12
+	VFMADD231PD  Y13, Y10, Y12
+	VBROADCASTSD constants<>+1008(SB), Y9
+	VMOVAPS      Y9, Y6
+	VFMADD231PD  Y12, Y10, Y6
+	VBROADCASTSD constants<>+1016(SB), Y7
+	VMOVAPS      Y7, Y4
+	VFMADD231PD  Y6, Y10, Y4
+	VMOVAPS      Y3, Y11
+	VFMADD231PD  Y4, Y8, Y11
+	VCMPPD       $0x11, Y2, Y5, Y13
+	VBROADCASTSD constants<>+1024(SB), Y9
+	VSUBPD       Y11, Y9, Y12
+	VBLENDVPD    Y13, Y12, Y11, Y7
+	VBROADCASTSD constants<>+104(SB), Y6
+	VBROADCASTSD constants<>+96(SB), Y10
+	VANDPS       Y10, Y1, Y3
+	VORPS        Y3, Y6, Y4
+	VBROADCASTSD constants<>+0(SB), Y8
+	VCMPPD       $0x11, Y8, Y4, Y5
 	VBROADCASTSD constants<>+1032(SB), Y2
-	VSUBPD       Y8, Y2, Y10
-	VBLENDVPD    Y5, Y10, Y8, Y3
-	VBROADCASTSD constants<>+96(SB), Y13
-	VANDPS       Y13, Y0, Y12
-	VORPS        Y12, Y3, Y1
+	VSUBPD       Y7, Y2, Y9
+	VBLENDVPD    Y5, Y9, Y7, Y13
+	VBROADCASTSD constants<>+96(SB), Y12
+	VANDPS       Y12, Y0, Y11
+	VORPS        Y11, Y13, Y1
 	VCVTPD2PSY   Y1, X1
 	VMOVNTPS     X1, (AX)
 	ADDQ         $0x10, AX
@@ -15419,83 +15347,79 @@ interleavedLoop:
 	VMULPD       Y2, Y0, Y3
 	VMULPD       Y2, Y1, Y4
 	VBROADCASTSD constants<>+880(SB), Y5
-	VCMPPD       $0x11, Y5, Y3, Y6
-	VCMPPD       $0x11, Y5, Y4, Y7
-	VBLENDVPD    Y6, Y5, Y3, Y8
-	VBLENDVPD    Y7, Y5, Y4, Y9
-	VBROADCASTSD constants<>+888(SB), Y10
-	VCMPPD       $0x11, Y8, Y10, Y11
-	VCMPPD       $0x11, Y9, Y10, Y12
-	VBLENDVPD    Y11, Y10, Y8, Y13
-	VBLENDVPD    Y12, Y10, Y9, Y2
-	VROUNDPD     $0x08, Y13, Y6
-	VROUNDPD     $0x08, Y2, Y3
-	VSUBPD       Y6, Y13, Y7
-	VSUBPD       Y3, Y2, Y5
-	VBROADCASTSD constants<>+448(SB), Y4
-	VADDPD       Y4, Y6, Y11
-	VADDPD       Y4, Y3, Y8
-	VPSLLQ       $0x34, Y11, Y12
-	VPSLLQ       $0x34, Y8, Y10
-	VBROADCASTSD constants<>+896(SB), Y9
-	VBROADCASTSD constants<>+904(SB), Y13
-	VMOVAPS      Y13, Y2
-	VFMADD231PD  Y9, Y7, Y2
-	VMOVAPS      Y13, Y6
-	VFMADD231PD  Y9, Y5, Y6
-	VBROADCASTSD constants<>+912(SB), Y3
+	VMAXPD       Y3, Y5, Y6
+	VMAXPD       Y4, Y5, Y7
+	VBROADCASTSD constants<>+888(SB), Y8
+	VMINPD       Y6, Y8, Y9
+	VMINPD       Y7, Y8, Y10
+	VROUNDPD     $0x08, Y9, Y11
+	VROUNDPD     $0x08, Y10, Y12
+	VSUBPD       Y11, Y9, Y13
+	VSUBPD       Y12, Y10, Y2
+	VBROADCASTSD constants<>+448(SB), Y3
+	VADDPD       Y3, Y11, Y4
+	VADDPD       Y3, Y12, Y5
+	VPSLLQ       $0x34, Y4, Y6
+	VPSLLQ       $0x34, Y5, Y7
+	VBROADCASTSD constants<>+896(SB), Y8
+	VBROADCASTSD constants<>+904(SB), Y9
+	VMOVAPS      Y9, Y10
+	VFMADD231PD  Y8, Y13, Y10
+	VMOVAPS      Y9, Y11
+	VFMADD231PD  Y8, Y2, Y11
+	VBROADCASTSD constants<>+912(SB), Y12
+	VMOVAPS      Y12, Y3
+	VFMADD231PD  Y10, Y13, Y3
+	VMOVAPS      Y12, Y4
+	VFMADD231PD  Y11, Y2, Y4
+	VBROADCASTSD constants<>+920(SB), Y5
+	VMOVAPS      Y5, Y9
+	VFMADD231PD  Y3, Y13, Y9
+	VMOVAPS      Y5, Y8
+	VFMADD231PD  Y4, Y2, Y8
+	VBROADCASTSD constants<>+928(SB), Y10
+	VMOVAPS      Y10, Y12
+	VFMADD231PD  Y9, Y13, Y12
+	VMOVAPS      Y10, Y11
+	VFMADD231PD  Y8, Y2, Y11
+	VBROADCASTSD constants<>+936(SB), Y3
+	VMOVAPS      Y3, Y5
+	VFMADD231PD  Y12, Y13, Y5
 	VMOVAPS      Y3, Y4
-	VFMADD231PD  Y2, Y7, Y4
-	VMOVAPS      Y3, Y11
-	VFMADD231PD  Y6, Y5, Y11
-	VBROADCASTSD constants<>+920(SB), Y8
-	VMOVAPS      Y8, Y13
-	VFMADD231PD  Y4, Y7, Y13
-	VMOVAPS      Y8, Y9
-	VFMADD231PD  Y11, Y5, Y9
-	VBROADCASTSD constants<>+928(SB), Y2
-	VMOVAPS      Y2, Y3
-	VFMADD231PD  Y13, Y7, Y3
-	VMOVAPS      Y2, Y6
-	VFMADD231PD  Y9, Y5, Y6
-	VBROADCASTSD constants<>+936(SB), Y4
-	VMOVAPS      Y4, Y8
-	VFMADD231PD  Y3, Y7, Y8
-	VMOVAPS      Y4, Y11
-	VFMADD231PD  Y6, Y5, Y11
-	VBROADCASTSD constants<>+944(SB), Y13
-	VMOVAPS      Y13, Y2
-	VFMADD231PD  Y8, Y7, Y2
-	VMOVAPS      Y13, Y9
-	VFMADD231PD  Y11, Y5, Y9
-	VBROADCASTSD constants<>+952(SB), Y3
-	VMOVAPS      Y3, Y4
-	VFMADD231PD  Y2, Y7, Y4
-	VMOVAPS      Y3, Y6
-	VFMADD231PD  Y9, Y5, Y6
-	VMULPD       Y7, Y4, Y8
-	VMULPD       Y5, Y6, Y13
-	VBROADCASTSD constants<>+104(SB), Y11
-	VSUBPD       Y11, Y12, Y2
-	VSUBPD       Y11, Y10, Y3
-	VMOVAPS      Y2, Y9
-	VFMADD231PD  Y12, Y8, Y9
-	VMOVAPS      Y3, Y4
-	VFMADD231PD  Y10, Y13, Y4
-	VBROADCASTSD constants<>+80(SB), Y7
-	VANDPS       Y9, Y7, Y7
-	VBROADCASTSD constants<>+80(SB), Y6
-	VANDPS       Y4, Y6, Y6
-	VBROADCASTSD constants<>+96(SB), Y5
-	VANDPS       Y5, Y0, Y11
-	VANDPS       Y5, Y1, Y2
-	VORPS        Y11, Y7, Y12
-	VORPS        Y2, Y6, Y8
-	VCVTPD2PSY   Y12, X12
-	VMOVUPS      X12, (AX)
+	VFMADD231PD  Y11, Y2, Y4
+	VBROADCASTSD constants<>+944(SB), Y9
+	VMOVAPS      Y9, Y10
+	VFMADD231PD  Y5, Y13, Y10
+	VMOVAPS      Y9, Y8
+	VFMADD231PD  Y4, Y2, Y8
+	VBROADCASTSD constants<>+952(SB), Y12
+	VMOVAPS      Y12, Y3
+	VFMADD231PD  Y10, Y13, Y3
+	VMOVAPS      Y12, Y11
+	VFMADD231PD  Y8, Y2, Y11
+	VMULPD       Y13, Y3, Y5
+	VMULPD       Y2, Y11, Y9
+	VBROADCASTSD constants<>+104(SB), Y4
+	VSUBPD       Y4, Y6, Y10
+	VSUBPD       Y4, Y7, Y12
+	VMOVAPS      Y10, Y8
+	VFMADD231PD  Y6, Y5, Y8
+	VMOVAPS      Y12, Y3
+	VFMADD231PD  Y7, Y9, Y3
+	VBROADCASTSD constants<>+80(SB), Y13
+	VANDPS       Y8, Y13, Y13
+	VBROADCASTSD constants<>+80(SB), Y11
+	VANDPS       Y3, Y11, Y11
+	VBROADCASTSD constants<>+96(SB), Y2
+	VANDPS       Y2, Y0, Y4
+	VANDPS       Y2, Y1, Y10
+	VORPS        Y4, Y13, Y6
+	VORPS        Y10, Y11, Y5
+	VCVTPD2PSY   Y6, X6
+	VMOVUPS      X6, (AX)
 	ADDQ         $0x10, AX
-	VCVTPD2PSY   Y8, X8
-	VMOVUPS      X8, (AX)
+	VCVTPD2PSY   Y5, X5
+	VMOVUPS      X5, (AX)
 	ADDQ         $0x10, AX
 	SUBQ         $0x00000008, BX
 	CMPQ         BX, $0x00000008
@@ -15511,50 +15435,48 @@ cachedLoop:
 	VBROADCASTSD constants<>+328(SB), Y1
 	VMULPD       Y1, Y0, Y2
 	VBROADCASTSD constants<>+880(SB), Y3
-	VCMPPD       $0x11, Y3, Y2, Y4
-	VBLENDVPD    Y4, Y3, Y2, Y5
-	VBROADCASTSD constants<>+888(SB), Y6
-	VCMPPD       $0x11, Y5, Y6, Y7
-	VBLENDVPD    Y7, Y6, Y5, Y8
-	VROUNDPD     $0x08, Y8, Y9
-	VSUBPD       Y9, Y8, Y10
-	VBROADCASTSD constants<>+448(SB), Y11
-	VADDPD       Y11, Y9, Y12
-	VPSLLQ       $0x34, Y12, Y13
-	VBROADCASTSD constants<>+896(SB), Y1
-	VBROADCASTSD constants<>+904(SB), Y4
-	VMOVAPS      Y4, Y3
-	VFMADD231PD  Y1, Y10, Y3
+	VMAXPD       Y2, Y3, Y4
+	VBROADCASTSD constants<>+888(SB), Y5
+	VMINPD       Y4, Y5, Y6
+	VROUNDPD     $0x08, Y6, Y7
+	VSUBPD       Y7, Y6, Y8
+	VBROADCASTSD constants<>+448(SB), Y9
+	VADDPD       Y9, Y7, Y10
+	VPSLLQ       $0x34, Y10, Y11
+	VBROADCASTSD constants<>+896(SB), Y12
+	VBROADCASTSD constants<>+904(SB), Y13
+	VMOVAPS      Y13, Y1
+	VFMADD231PD  Y12, Y8, Y1
 	VBROADCASTSD constants<>+912(SB), Y2
-	VMOVAPS      Y2, Y7
-	VFMADD231PD  Y3, Y10, Y7
-	VBROADCASTSD constants<>+920(SB), Y6
-	VMOVAPS      Y6, Y5
-	VFMADD231PD  Y7, Y10, Y5
-	VBROADCASTSD constants<>+928(SB), Y8
-	VMOVAPS      Y8, Y9
-	VFMADD231PD  Y5, Y10, Y9
-	VBROADCASTSD constants<>+936(SB), Y11
-	VMOVAPS      Y11, Y12
-	VFMADD231PD  Y9, Y10, Y12
-	VBROADCASTSD constants<>+944(SB), Y4
-	VMOVAPS      Y4, Y1
-	VFMADD231PD  Y12, Y10, Y1
-	VBROADCASTSD constants<>+952(SB), Y2
 	VMOVAPS      Y2, Y3
-	VFMADD231PD  Y1, Y10, Y3
-	VMULPD       Y10, Y3, Y6
-	VBROADCASTSD constants<>+104(SB), Y7
-	VSUBPD       Y7, Y13, Y8
-	VMOVAPS      Y8, Y5
-	VFMADD231PD  Y13, Y6, Y5
-	VBROADCASTSD constants<>+80(SB), Y11
-	VANDPS       Y5, Y11, Y11
-	VBROADCASTSD constants<>+96(SB), Y9
-	VANDPS       Y9, Y0, Y4
-	VORPS        Y4, Y11, Y12
-	VCVTPD2PSY   Y12, X12
-	VMOVUPS      X12, (AX)
+	VFMADD231PD  Y1, Y8, Y3
+	VBROADCASTSD constants<>+920(SB), Y4
+	VMOVAPS      Y4, Y5
+	VFMADD231PD  Y3, Y8, Y5
+	VBROADCASTSD constants<>+928(SB), Y6
+	VMOVAPS      Y6, Y7
+	VFMADD231PD  Y5, Y8, Y7
+	VBROADCASTSD constants<>+936(SB), Y9
+	VMOVAPS      Y9, Y10
+	VFMADD231PD  Y7, Y8, Y10
+	VBROADCASTSD constants<>+944(SB), Y13
+	VMOVAPS      Y13, Y12
+	VFMADD231PD  Y10, Y8, Y12
+	VBROADCASTSD constants<>+952(SB), Y2
+	VMOVAPS      Y2, Y1
+	VFMADD231PD  Y12, Y8, Y1
+	VMULPD       Y8, Y1, Y4
+	VBROADCASTSD constants<>+104(SB), Y3
+	VSUBPD       Y3, Y11, Y6
+	VMOVAPS      Y6, Y5
+	VFMADD231PD  Y11, Y4, Y5
+	VBROADCASTSD constants<>+80(SB), Y9
+	VANDPS       Y5, Y9, Y9
+	VBROADCASTSD constants<>+96(SB), Y7
+	VANDPS       Y7, Y0, Y13
+	VORPS        Y13, Y9, Y10
+	VCVTPD2PSY   Y10, X10
+	VMOVUPS      X10, (AX)
 	ADDQ         $0x10, AX
 	SUBQ         $0x00000004, BX
 	CMPQ         BX, $0x00000004
@@ -15576,83 +15498,79 @@ streamedLoop:
 	VMULPD       Y2, Y0, Y3
 	VMULPD       Y2, Y1, Y4
 	VBROADCASTSD constants<>+880(SB), Y5
-	VCMPPD       $0x11, Y5, Y3, Y6
-	VCMPPD       $0x11, Y5, Y4, Y7
-	VBLENDVPD    Y6, Y5, Y3, Y8
-	VBLENDVPD    Y7, Y5, Y4, Y9
-	VBROADCASTSD constants<>+888(SB), Y10
-	VCMPPD       $0x11, Y8, Y10, Y11
-	VCMPPD       $0x11, Y9, Y10, Y12
-	VBLENDVPD    Y11, Y10, Y8, Y13
-	VBLENDVPD    Y12, Y10, Y9, Y2
-	VROUNDPD     $0x08, Y13, Y6
-	VROUNDPD     $0x08, Y2, Y3
-	VSUBPD       Y6, Y13, Y7
-	VSUBPD       Y3, Y2, Y5
-	VBROADCASTSD constants<>+448(SB), Y4
-	VADDPD       Y4, Y6, Y11
-	VADDPD       Y4, Y3, Y8
-	VPSLLQ       $0x34, Y11, Y12
-	VPSLLQ       $0x34, Y8, Y10
-	VBROADCASTSD constants<>+896(SB), Y9
-	VBROADCASTSD constants<>+904(SB), Y13
-	VMOVAPS      Y13, Y2
-	VFMADD231PD  Y9, Y7, Y2
-	VMOVAPS      Y13, Y6
-	VFMADD231PD  Y9, Y5, Y6
-	VBROADCASTSD constants<>+912(SB), Y3
+	VMAXPD       Y3, Y5, Y6
+	VMAXPD       Y4, Y5, Y7
+	VBROADCASTSD constants<>+888(SB), Y8
+	VMINPD       Y6, Y8, Y9
+	VMINPD       Y7, Y8, Y10
+	VROUNDPD     $0x08, Y9, Y11
+	VROUNDPD     $0x08, Y10, Y12
+	VSUBPD       Y11, Y9, Y13
+	VSUBPD       Y12, Y10, Y2
+	VBROADCASTSD constants<>+448(SB), Y3
+	VADDPD       Y3, Y11, Y4
+	VADDPD       Y3, Y12, Y5
+	VPSLLQ       $0x34, Y4, Y6
+	VPSLLQ       $0x34, Y5, Y7
+	VBROADCASTSD constants<>+896(SB), Y8
+	VBROADCASTSD constants<>+904(SB), Y9
+	VMOVAPS      Y9, Y10
+	VFMADD231PD  Y8, Y13, Y10
+	VMOVAPS      Y9, Y11
+	VFMADD231PD  Y8, Y2, Y11
+	VBROADCASTSD constants<>+912(SB), Y12
+	VMOVAPS      Y12, Y3
+	VFMADD231PD  Y10, Y13, Y3
+	VMOVAPS      Y12, Y4
+	VFMADD231PD  Y11, Y2, Y4
+	VBROADCASTSD constants<>+920(SB), Y5
+	VMOVAPS      Y5, Y9
+	VFMADD231PD  Y3, Y13, Y9
+	VMOVAPS      Y5, Y8
+	VFMADD231PD  Y4, Y2, Y8
+	VBROADCASTSD constants<>+928(SB), Y10
+	VMOVAPS      Y10, Y12
+	VFMADD231PD  Y9, Y13, Y12
+	VMOVAPS      Y10, Y11
+	VFMADD231PD  Y8, Y2, Y11
+	VBROADCASTSD constants<>+936(SB), Y3
+	VMOVAPS      Y3, Y5
+	VFMADD231PD  Y12, Y13, Y5
 	VMOVAPS      Y3, Y4
-	VFMADD231PD  Y2, Y7, Y4
-	VMOVAPS      Y3, Y11
-	VFMADD231PD  Y6, Y5, Y11
-	VBROADCASTSD constants<>+920(SB), Y8
-	VMOVAPS      Y8, Y13
-	VFMADD231PD  Y4, Y7, Y13
-	VMOVAPS      Y8, Y9
-	VFMADD231PD  Y11, Y5, Y9
-	VBROADCASTSD constants<>+928(SB), Y2
-	VMOVAPS      Y2, Y3
-	VFMADD231PD  Y13, Y7, Y3
-	VMOVAPS      Y2, Y6
-	VFMADD231PD  Y9, Y5, Y6
-	VBROADCASTSD constants<>+936(SB), Y4
-	VMOVAPS      Y4, Y8
-	VFMADD231PD  Y3, Y7, Y8
-	VMOVAPS      Y4, Y11
-	VFMADD231PD  Y6, Y5, Y11
-	VBROADCASTSD constants<>+944(SB), Y13
-	VMOVAPS      Y13, Y2
-	VFMADD231PD  Y8, Y7, Y2
-	VMOVAPS      Y13, Y9
-	VFMADD231PD  Y11, Y5, Y9
-	VBROADCASTSD constants<>+952(SB), Y3
-	VMOVAPS      Y3, Y4
-	VFMADD231PD  Y2, Y7, Y4
-	VMOVAPS      Y3, Y6
-	VFMADD231PD  Y9, Y5, Y6
-	VMULPD       Y7, Y4, Y8
-	VMULPD       Y5, Y6, Y13
-	VBROADCASTSD constants<>+104(SB), Y11
-	VSUBPD       Y11, Y12, Y2
-	VSUBPD       Y11, Y10, Y3
-	VMOVAPS      Y2, Y9
-	VFMADD231PD  Y12, Y8, Y9
-	VMOVAPS      Y3, Y4
-	VFMADD231PD  Y10, Y13, Y4
-	VBROADCASTSD constants<>+80(SB), Y7
-	VANDPS       Y9, Y7, Y7
-	VBROADCASTSD constants<>+80(SB), Y6
-	VANDPS       Y4, Y6, Y6
-	VBROADCASTSD constants<>+96(SB), Y5
-	VANDPS       Y5, Y0, Y11
-	VANDPS       Y5, Y1, Y2
-	VORPS        Y11, Y7, Y12
-	VORPS        Y2, Y6, Y8
-	VCVTPD2PSY   Y12, X12
-	VMOVNTPS     X12, (AX)
+	VFMADD231PD  Y11, Y2, Y4
+	VBROADCASTSD constants<>+944(SB), Y9
+	VMOVAPS      Y9, Y10
+	VFMADD231PD  Y5, Y13, Y10
+	VMOVAPS      Y9, Y8
+	VFMADD231PD  Y4, Y2, Y8
+	VBROADCASTSD constants<>+952(SB), Y12
+	VMOVAPS      Y12, Y3
+	VFMADD231PD  Y10, Y13, Y3
+	VMOVAPS      Y12, Y11
+	VFMADD231PD  Y8, Y2, Y11
+	VMULPD       Y13, Y3, Y5
+	VMULPD       Y2, Y11, Y9
+	VBROADCASTSD constants<>+104(SB), Y4
+	VSUBPD       Y4, Y6, Y10
+	VSUBPD       Y4, Y7, Y12
+	VMOVAPS      Y10, Y8
+	VFMADD231PD  Y6, Y5, Y8
+	VMOVAPS      Y12, Y3
+	VFMADD231PD  Y7, Y9, Y3
+	VBROADCASTSD constants<>+80(SB), Y13
+	VANDPS       Y8, Y13, Y13
+	VBROADCASTSD constants<>+80(SB), Y11
+	VANDPS       Y3, Y11, Y11
+	VBROADCASTSD constants<>+96(SB), Y2
+	VANDPS       Y2, Y0, Y4
+	VANDPS       Y2, Y1, Y10
+	VORPS        Y4, Y13, Y6
+	VORPS        Y10, Y11, Y5
+	VCVTPD2PSY   Y6, X6
+	VMOVNTPS     X6, (AX)
 	ADDQ         $0x10, AX
-	VCVTPD2PSY   Y8, X8
-	VMOVNTPS     X8, (AX)
+	VCVTPD2PSY   Y5, X5
+	VMOVNTPS     X5, (AX)
 	ADDQ         $0x10, AX
 	SUBQ         $0x00000008, BX
 	CMPQ         BX, $0x00000008
@@ -15669,50 +15587,48 @@ restLoop:
 	VBROADCASTSD constants<>+328(SB), Y1
 	VMULPD       Y1, Y0, Y2
 	VBROADCASTSD constants<>+880(SB), Y3
-	VCMPPD       $0x11, Y3, Y2, Y4
-	VBLENDVPD    Y4, Y3, Y2, Y5
-	VBROADCASTSD constants<>+888(SB), Y6
-	VCMPPD       $0x11, Y5, Y6, Y7
-	VBLENDVPD    Y7, Y6, Y5, Y8
-	VROUNDPD     $0x08, Y8, Y9
-	VSUBPD       Y9, Y8, Y10
-	VBROADCASTSD constants<>+448(SB), Y11
-	VADDPD       Y11, Y9, Y12
-	VPSLLQ       $0x34, Y12, Y13
-	VBROADCASTSD constants<>+896(SB), Y1
-	VBROADCASTSD constants<>+904(SB), Y4
-	VMOVAPS      Y4, Y3
-	VFMADD231PD  Y1, Y10, Y3
+	VMAXPD       Y2, Y3, Y4
+	VBROADCASTSD constants<>+888(SB), Y5
+	VMINPD       Y4, Y5, Y6
+	VROUNDPD     $0x08, Y6, Y7
+	VSUBPD       Y7, Y6, Y8
+	VBROADCASTSD constants<>+448(SB), Y9
+	VADDPD       Y9, Y7, Y10
+	VPSLLQ       $0x34, Y10, Y11
+	VBROADCASTSD constants<>+896(SB), Y12
+	VBROADCASTSD constants<>+904(SB), Y13
+	VMOVAPS      Y13, Y1
+	VFMADD231PD  Y12, Y8, Y1
 	VBROADCASTSD constants<>+912(SB), Y2
-	VMOVAPS      Y2, Y7
-	VFMADD231PD  Y3, Y10, Y7
-	VBROADCASTSD constants<>+920(SB), Y6
-	VMOVAPS      Y6, Y5
-	VFMADD231PD  Y7, Y10, Y5
-	VBROADCASTSD constants<>+928(SB), Y8
-	VMOVAPS      Y8, Y9
-	VFMADD231PD  Y5, Y10, Y9
-	VBROADCASTSD constants<>+936(SB), Y11
-	VMOVAPS      Y11, Y12
-	VFMADD231PD  Y9, Y10, Y12
-	VBROADCASTSD constants<>+944(SB), Y4
-	VMOVAPS      Y4, Y1
-	VFMADD231PD  Y12, Y10, Y1
-	VBROADCASTSD constants<>+952(SB), Y2
 	VMOVAPS      Y2, Y3
-	VFMADD231PD  Y1, Y10, Y3
-	VMULPD       Y10, Y3, Y6
-	VBROADCASTSD constants<>+104(SB), Y7
-	VSUBPD       Y7, Y13, Y8
-	VMOVAPS      Y8, Y5
-	VFMADD231PD  Y13, Y6, Y5
-	VBROADCASTSD constants<>+80(SB), Y11
-	VANDPS       Y5, Y11, Y11
-	VBROADCASTSD constants<>+96(SB), Y9
-	VANDPS       Y9, Y0, Y4
-	VORPS        Y4, Y11, Y12
-	VCVTPD2PSY   Y12, X12
-	VMOVNTPS     X12, (AX)
+	VFMADD231PD  Y1, Y8, Y3
+	VBROADCASTSD constants<>+920(SB), Y4
+	VMOVAPS      Y4, Y5
+	VFMADD231PD  Y3, Y8, Y5
+	VBROADCASTSD constants<>+928(SB), Y6
+	VMOVAPS      Y6, Y7
+	VFMADD231PD  Y5, Y8, Y7
+	VBROADCASTSD constants<>+936(SB), Y9
+	VMOVAPS      Y9, Y10
+	VFMADD231PD  Y7, Y8, Y10
+	VBROADCASTSD constants<>+944(SB), Y13
+	VMOVAPS      Y13, Y12
+	VFMADD231PD  Y10, Y8, Y12
+	VBROADCASTSD constants<>+952(SB), Y2
+	VMOVAPS      Y2, Y1
+	VFMADD231PD  Y12, Y8, Y1
+	VMULPD       Y8, Y1, Y4
+	VBROADCASTSD constants<>+104(SB), Y3
+	VSUBPD       Y3, Y11, Y6
+	VMOVAPS      Y6, Y5
+	VFMADD231PD  Y11, Y4, Y5
+	VBROADCASTSD constants<>+80(SB), Y9
+	VANDPS       Y5, Y9, Y9
+	VBROADCASTSD constants<>+96(SB), Y7
+	VANDPS       Y7, Y0, Y13
+	VORPS        Y13, Y9, Y10
+	VCVTPD2PSY   Y10, X10
+	VMOVNTPS     X10, (AX)
 	ADDQ         $0x10, AX
 	SUBQ         $0x00000004, BX
 	CMPQ         BX, $0x00000004
@@ -16309,121 +16225,117 @@ interleavedLoop:
 	VMULPD       Y4, Y2, Y5
 	VMULPD       Y4, Y3, Y6
 	VBROADCASTSD constants<>+880(SB), Y7
-	VCMPPD       $0x11, Y7, Y5, Y8
-	VCMPPD       $0x11, Y7, Y6, Y9
-	VBLENDVPD    Y8, Y7, Y5, Y10
-	VBLENDVPD    Y9, Y7, Y6, Y11
-	VBROADCASTSD constants<>+888(SB), Y12
-	VCMPPD       $0x11, Y10, Y12, Y13
-	VCMPPD       $0x11, Y11, Y12, Y2
-	VBLENDVPD    Y13, Y12, Y10, Y3
-	VBLENDVPD    Y2, Y12, Y11, Y4
-	VROUNDPD     $0x08, Y3, Y8
-	VROUNDPD     $0x08, Y4, Y5
-	VSUBPD       Y8, Y3, Y9
-	VSUBPD       Y5, Y4, Y7
-	VBROADCASTSD constants<>+448(SB), Y6
-	VADDPD       Y6, Y8, Y13
-	VADDPD       Y6, Y5, Y10
-	VPSLLQ       $0x34, Y13, Y2
-	VPSLLQ       $0x34, Y10, Y12
-	VBROADCASTSD constants<>+896(SB), Y11
-	VBROADCASTSD constants<>+904(SB), Y3
-	VMOVAPS      Y3, Y4
-	VFMADD231PD  Y11, Y9, Y4
-	VMOVAPS      Y3, Y8
-	VFMADD231PD  Y11, Y7, Y8
-	VBROADCASTSD constants<>+912(SB), Y5
+	VMAXPD       Y5, Y7, Y8
+	VMAXPD       Y6, Y7, Y9
+	VBROADCASTSD constants<>+888(SB), Y10
+	VMINPD       Y8, Y10, Y11
+	VMINPD       Y9, Y10, Y12
+	VROUNDPD     $0x08, Y11, Y13
+	VROUNDPD     $0x08, Y12, Y2
+	VSUBPD       Y13, Y11, Y3
+	VSUBPD       Y2, Y12, Y4
+	VBROADCASTSD constants<>+448(SB), Y5
+	VADDPD       Y5, Y13, Y6
+	VADDPD       Y5, Y2, Y7
+	VPSLLQ       $0x34, Y6, Y8
+	VPSLLQ       $0x34, Y7, Y9
+	VBROADCASTSD constants<>+896(SB), Y10
+	VBROADCASTSD constants<>+904(SB), Y11
+	VMOVAPS      Y11, Y12
+	VFMADD231PD  Y10, Y3, Y12
+	VMOVAPS      Y11, Y13
+	VFMADD231PD  Y10, Y4, Y13
+	VBROADCASTSD constants<>+912(SB), Y2
+	VMOVAPS      Y2, Y5
+	VFMADD231PD  Y12, Y3, Y5
+	VMOVAPS      Y2, Y6
+	VFMADD231PD  Y13, Y4, Y6
+	VBROADCASTSD constants<>+920(SB), Y7
+	VMOVAPS      Y7, Y11
+	VFMADD231PD  Y5, Y3, Y11
+	VMOVAPS      Y7, Y10
+	VFMADD231PD  Y6, Y4, Y10
+	VBROADCASTSD constants<>+928(SB), Y12
+	VMOVAPS      Y12, Y2
+	VFMADD231PD  Y11, Y3, Y2
+	VMOVAPS      Y12, Y13
+	VFMADD231PD  Y10, Y4, Y13
+	VBROADCASTSD constants<>+936(SB), Y5
+	VMOVAPS      Y5, Y7
+	VFMADD231PD  Y2, Y3, Y7
 	VMOVAPS      Y5, Y6
-	VFMADD231PD  Y4, Y9, Y6
-	VMOVAPS      Y5, Y13
-	VFMADD231PD  Y8, Y7, Y13
-	VBROADCASTSD constants<>+920(SB), Y10
-	VMOVAPS      Y10, Y3
-	VFMADD231PD  Y6, Y9, Y3
-	VMOVAPS      Y10, Y11
-	VFMADD231PD  Y13, Y7, Y11
-	VBROADCASTSD constants<>+928(SB), Y4
-	VMOVAPS      Y4, Y5
-	VFMADD231PD  Y3, Y9, Y5
-	VMOVAPS      Y4, Y8
-	VFMADD231PD  Y11, Y7, Y8
-	VBROADCASTSD constants<>+936(SB), Y6
-	VMOVAPS      Y6, Y10
-	VFMADD231PD  Y5, Y9, Y10
-	VMOVAPS      Y6, Y13
-	VFMADD231PD  Y8, Y7, Y13
-	VBROADCASTSD constants<>+944(SB), Y3
-	VMOVAPS      Y3, Y4
-	VFMADD231PD  Y10, Y9, Y4
-	VMOVAPS      Y3, Y11
-	VFMADD231PD  Y13, Y7, Y11
-	VBROADCASTSD constants<>+952(SB), Y5
-	VMOVAPS      Y5, Y6
-	VFMADD231PD  Y4, Y9, Y6
-	VMOVAPS      Y5, Y8
-	VFMADD231PD  Y11, Y7, Y8
-	VMULPD       Y9, Y6, Y10
-	VMULPD       Y7, Y8, Y3
+	VFMADD231PD  Y13, Y4, Y6
+	VBROADCASTSD constants<>+944(SB), Y11
+	VMOVAPS      Y11, Y12
+	VFMADD231PD  Y7, Y3, Y12
+	VMOVAPS      Y11, Y10
+	VFMADD231PD  Y6, Y4, Y10
+	VBROADCASTSD constants<>+952(SB), Y2
+	VMOVAPS      Y2, Y5
+	VFMADD231PD  Y12, Y3, Y5
 	VMOVAPS      Y2, Y13
-	VFMADD231PD  Y2, Y10, Y13
-	VMOVAPS      Y12, Y4
-	VFMADD231PD  Y12, Y3, Y4
-	VBROADCASTSD constants<>+0(SB), Y5
-	VCMPPD       $0x11, Y5, Y0, Y11
-	VCMPPD       $0x11, Y5, Y1, Y6
-	VBROADCASTSD constants<>+0(SB), Y9
-	VBLENDVPD    Y11, Y9, Y0, Y8
-	VBLENDVPD    Y6, Y9, Y1, Y7
-	VBROADCASTSD constants<>+208(SB), Y2
-	VADDPD       Y2, Y13, Y10
-	VADDPD       Y2, Y4, Y12
-	VDIVPD       Y10, Y13, Y3
-	VDIVPD       Y12, Y4, Y5
-	VMULPD       Y3, Y3, Y11
-	VMULPD       Y5, Y5, Y0
-	VBROADCASTSD constants<>+616(SB), Y6
-	VBROADCASTSD constants<>+624(SB), Y9
-	VMOVAPS      Y9, Y1
-	VFMADD231PD  Y6, Y11, Y1
-	VMOVAPS      Y9, Y2
-	VFMADD231PD  Y6, Y0, Y2
-	VBROADCASTSD constants<>+632(SB), Y13
-	VMOVAPS      Y13, Y10
-	VFMADD231PD  Y1, Y11, Y10
-	VMOVAPS      Y13, Y4
-	VFMADD231PD  Y2, Y0, Y4
-	VBROADCASTSD constants<>+640(SB), Y12
-	VMOVAPS      Y12, Y9
-	VFMADD231PD  Y10, Y11, Y9
-	VMOVAPS      Y12, Y6
-	VFMADD231PD  Y4, Y0, Y6
+	VFMADD231PD  Y10, Y4, Y13
+	VMULPD       Y3, Y5, Y7
+	VMULPD       Y4, Y13, Y11
+	VMOVAPS      Y8, Y6
+	VFMADD231PD  Y8, Y7, Y6
+	VMOVAPS      Y9, Y12
+	VFMADD231PD  Y9, Y11, Y12
+	VBROADCASTSD constants<>+0(SB), Y2
+	VCMPPD       $0x11, Y2, Y0, Y10
+	VCMPPD       $0x11, Y2, Y1, Y5
+	VBROADCASTSD constants<>+0(SB), Y3
+	VBLENDVPD    Y10, Y3, Y0, Y13
+	VBLENDVPD    Y5, Y3, Y1, Y4
+	VBROADCASTSD constants<>+208(SB), Y8
+	VADDPD       Y8, Y6, Y7
+	VADDPD       Y8, Y12, Y9
+	VDIVPD       Y7, Y6, Y11
+	VDIVPD       Y9, Y12, Y2
+	VMULPD       Y11, Y11, Y10
+	VMULPD       Y2, Y2, Y0
+	VBROADCASTSD constants<>+616(SB), Y5
+	VBROADCASTSD constants<>+624(SB), Y3
+	VMOVAPS      Y3, Y1
+	VFMADD231PD  Y5, Y10, Y1
+	VMOVAPS      Y3, Y8
+	VFMADD231PD  Y5, Y0, Y8
+	VBROADCASTSD constants<>+632(SB), Y6
+	VMOVAPS      Y6, Y7
+	VFMADD231PD  Y1, Y10, Y7
+	VMOVAPS      Y6, Y12
+	VFMADD231PD  Y8, Y0, Y12
+	VBROADCASTSD constants<>+640(SB), Y9
+	VMOVAPS      Y9, Y3
+	VFMADD231PD  Y7, Y10, Y3
+	VMOVAPS      Y9, Y5
+	VFMADD231PD  Y12, Y0, Y5
 	VBROADCASTSD constants<>+648(SB), Y1
-	VMOVAPS      Y1, Y13
-	VFMADD231PD  Y9, Y11, Y13
-	VMOVAPS      Y1, Y2
-	VFMADD231PD  Y6, Y0, Y2
-	VBROADCASTSD constants<>+656(SB), Y10
-	VMOVAPS      Y10, Y12
-	VFMADD231PD  Y13, Y11, Y12
-	VMOVAPS      Y10, Y4
-	VFMADD231PD  Y2, Y0, Y4
-	VBROADCASTSD constants<>+664(SB), Y9
-	VMOVAPS      Y9, Y1
-	VFMADD231PD  Y12, Y11, Y1
-	VMOVAPS      Y9, Y6
-	VFMADD231PD  Y4, Y0, Y6
-	VBROADCASTSD constants<>+208(SB), Y13
-	VMOVAPS      Y13, Y10
-	VFMADD231PD  Y1, Y11, Y10
-	VMOVAPS      Y13, Y2
-	VFMADD231PD  Y6, Y0, Y2
-	VMULPD       Y3, Y10, Y12
-	VMULPD       Y5, Y2, Y9
-	VADDPD       Y12, Y8, Y4
-	VADDPD       Y9, Y7, Y1
-	VCVTPD2PSY   Y4, X4
-	VMOVUPS      X4, (AX)
+	VMOVAPS      Y1, Y6
+	VFMADD231PD  Y3, Y10, Y6
+	VMOVAPS      Y1, Y8
+	VFMADD231PD  Y5, Y0, Y8
+	VBROADCASTSD constants<>+656(SB), Y7
+	VMOVAPS      Y7, Y9
+	VFMADD231PD  Y6, Y10, Y9
+	VMOVAPS      Y7, Y12
+	VFMADD231PD  Y8, Y0, Y12
+	VBROADCASTSD constants<>+664(SB), Y3
+	VMOVAPS      Y3, Y1
+	VFMADD231PD  Y9, Y10, Y1
+	VMOVAPS      Y3, Y5
+	VFMADD231PD  Y12, Y0, Y5
+	VBROADCASTSD constants<>+208(SB), Y6
+	VMOVAPS      Y6, Y7
+	VFMADD231PD  Y1, Y10, Y7
+	VMOVAPS      Y6, Y8
+	VFMADD231PD  Y5, Y0, Y8
+	VMULPD       Y11, Y7, Y9
+	VMULPD       Y2, Y8, Y3
+	VADDPD       Y9, Y13, Y12
+	VADDPD       Y3, Y4, Y1
+	VCVTPD2PSY   Y12, X12
+	VMOVUPS      X12, (AX)
 	ADDQ         $0x10, AX
 	VCVTPD2PSY   Y1, X1
 	VMOVUPS      X1, (AX)
@@ -16444,75 +16356,73 @@ cachedLoop:
 	VBROADCASTSD constants<>+1096(SB), Y2
 	VMULPD       Y2, Y1, Y3
 	VBROADCASTSD constants<>+880(SB), Y4
-	VCMPPD       $0x11, Y4, Y3, Y5
-	VBLENDVPD    Y5, Y4, Y3, Y6
-	VBROADCASTSD constants<>+888(SB), Y7
-	VCMPPD       $0x11, Y6, Y7, Y8
-	VBLENDVPD    Y8, Y7, Y6, Y9
-	VROUNDPD     $0x08, Y9, Y10
-	VSUBPD       Y10, Y9, Y11
-	VBROADCASTSD constants<>+448(SB), Y12
-	VADDPD       Y12, Y10, Y13
-	VPSLLQ       $0x34, Y13, Y1
-	VBROADCASTSD constants<>+896(SB), Y2
-	VBROADCASTSD constants<>+904(SB), Y5
-	VMOVAPS      Y5, Y4
-	VFMADD231PD  Y2, Y11, Y4
+	VMAXPD       Y3, Y4, Y5
+	VBROADCASTSD constants<>+888(SB), Y6
+	VMINPD       Y5, Y6, Y7
+	VROUNDPD     $0x08, Y7, Y8
+	VSUBPD       Y8, Y7, Y9
+	VBROADCASTSD constants<>+448(SB), Y10
+	VADDPD       Y10, Y8, Y11
+	VPSLLQ       $0x34, Y11, Y12
+	VBROADCASTSD constants<>+896(SB), Y13
+	VBROADCASTSD constants<>+904(SB), Y1
+	VMOVAPS      Y1, Y2
+	VFMADD231PD  Y13, Y9, Y2
 	VBROADCASTSD constants<>+912(SB), Y3
-	VMOVAPS      Y3, Y8
-	VFMADD231PD  Y4, Y11, Y8
-	VBROADCASTSD constants<>+920(SB), Y7
-	VMOVAPS      Y7, Y6
-	VFMADD231PD  Y8, Y11, Y6
-	VBROADCASTSD constants<>+928(SB), Y9
-	VMOVAPS      Y9, Y10
-	VFMADD231PD  Y6, Y11, Y10
-	VBROADCASTSD constants<>+936(SB), Y12
-	VMOVAPS      Y12, Y13
-	VFMADD231PD  Y10, Y11, Y13
-	VBROADCASTSD constants<>+944(SB), Y5
-	VMOVAPS      Y5, Y2
-	VFMADD231PD  Y13, Y11, Y2
-	VBROADCASTSD constants<>+952(SB), Y3
 	VMOVAPS      Y3, Y4
-	VFMADD231PD  Y2, Y11, Y4
-	VMULPD       Y11, Y4, Y7
-	VMOVAPS      Y1, Y8
-	VFMADD231PD  Y1, Y7, Y8
-	VBROADCASTSD constants<>+0(SB), Y9
-	VCMPPD       $0x11, Y9, Y0, Y6
-	VBROADCASTSD constants<>+0(SB), Y12
-	VBLENDVPD    Y6, Y12, Y0, Y10
-	VBROADCASTSD constants<>+208(SB), Y5
-	VADDPD       Y5, Y8, Y13
-	VDIVPD       Y13, Y8, Y3
-	VMULPD       Y3, Y3, Y2
-	VBROADCASTSD constants<>+616(SB), Y4
-	VBROADCASTSD constants<>+624(SB), Y11
-	VMOVAPS      Y11, Y1
-	VFMADD231PD  Y4, Y2, Y1
-	VBROADCASTSD constants<>+632(SB), Y7
-	VMOVAPS      Y7, Y9
-	VFMADD231PD  Y1, Y2, Y9
+	VFMADD231PD  Y2, Y9, Y4
+	VBROADCASTSD constants<>+920(SB), Y5
+	VMOVAPS      Y5, Y6
+	VFMADD231PD  Y4, Y9, Y6
+	VBROADCASTSD constants<>+928(SB), Y7
+	VMOVAPS      Y7, Y8
+	VFMADD231PD  Y6, Y9, Y8
+	VBROADCASTSD constants<>+936(SB), Y10
+	VMOVAPS      Y10, Y11
+	VFMADD231PD  Y8, Y9, Y11
+	VBROADCASTSD constants<>+944(SB), Y1
+	VMOVAPS      Y1, Y13
+	VFMADD231PD  Y11, Y9, Y13
+	VBROADCASTSD constants<>+952(SB), Y3
+	VMOVAPS      Y3, Y2
+	VFMADD231PD  Y13, Y9, Y2
+	VMULPD       Y9, Y2, Y5
+	VMOVAPS      Y12, Y4
+	VFMADD231PD  Y12, Y5, Y4
+	VBROADCASTSD constants<>+0(SB), Y7
+	VCMPPD       $0x11, Y7, Y0, Y6
+	VBROADCASTSD constants<>+0(SB), Y10
+	VBLENDVPD    Y6, Y10, Y0, Y8
+	VBROADCASTSD constants<>+208(SB), Y1
+	VADDPD       Y1, Y4, Y11
+	VDIVPD       Y11, Y4, Y3
+	VMULPD       Y3, Y3, Y13
+	VBROADCASTSD constants<>+616(SB), Y2
+	VBROADCASTSD constants<>+624(SB), Y9
+	VMOVAPS      Y9, Y12
+	VFMADD231PD  Y2, Y13, Y12
+	VBROADCASTSD constants<>+632(SB), Y5
+	VMOVAPS      Y5, Y7
+	VFMADD231PD  Y12, Y13, Y7
 	VBROADCASTSD constants<>+640(SB), Y6
-	VMOVAPS      Y6, Y12
-	VFMADD231PD  Y9, Y2, Y12
+	VMOVAPS      Y6, Y10
+	VFMADD231PD  Y7, Y13, Y10
 	VBROADCASTSD constants<>+648(SB), Y0
-	VMOVAPS      Y0, Y5
-	VFMADD231PD  Y12, Y2, Y5
-	VBROADCASTSD constants<>+656(SB), Y8
-	VMOVAPS      Y8, Y13
-	VFMADD231PD  Y5, Y2, Y13
-	VBROADCASTSD constants<>+664(SB), Y11
-	VMOVAPS      Y11, Y4
-	VFMADD231PD  Y13, Y2, Y4
-	VBROADCASTSD constants<>+208(SB), Y7
-	VMOVAPS      Y7, Y1
-	VFMADD231PD  Y4, Y2, Y1
-	VMULPD       Y3, Y1, Y6
-	VADDPD       Y6, Y10, Y9
-	VCVTPD2PSY   Y9, X9
-	VMOVUPS      X9, (AX)
+	VMOVAPS      Y0, Y1
+	VFMADD231PD  Y10, Y13, Y1
+	VBROADCASTSD constants<>+656(SB), Y4
+	VMOVAPS      Y4, Y11
+	VFMADD231PD  Y1, Y13, Y11
+	VBROADCASTSD constants<>+664(SB), Y9
+	VMOVAPS      Y9, Y2
+	VFMADD231PD  Y11, Y13, Y2
+	VBROADCASTSD constants<>+208(SB), Y5
+	VMOVAPS      Y5, Y12
+	VFMADD231PD  Y2, Y13, Y12
+	VMULPD       Y3, Y12, Y6
+	VADDPD       Y6, Y8, Y7
+	VCVTPD2PSY   Y7, X7
+	VMOVUPS      X7, (AX)
 	ADDQ         $0x10, AX
 	SUBQ         $0x00000004, BX
 	CMPQ         BX, $0x00000004
@@ -16538,121 +16448,117 @@ streamedLoop:
 	VMULPD       Y4, Y2, Y5
 	VMULPD       Y4, Y3, Y6
 	VBROADCASTSD constants<>+880(SB), Y7
-	VCMPPD       $0x11, Y7, Y5, Y8
-	VCMPPD       $0x11, Y7, Y6, Y9
-	VBLENDVPD    Y8, Y7, Y5, Y10
-	VBLENDVPD    Y9, Y7, Y6, Y11
-	VBROADCASTSD constants<>+888(SB), Y12
-	VCMPPD       $0x11, Y10, Y12, Y13
-	VCMPPD       $0x11, Y11, Y12, Y2
-	VBLENDVPD    Y13, Y12, Y10, Y3
-	VBLENDVPD    Y2, Y12, Y11, Y4
-	VROUNDPD     $0x08, Y3, Y8
-	VROUNDPD     $0x08, Y4, Y5
-	VSUBPD       Y8, Y3, Y9
-	VSUBPD       Y5, Y4, Y7
-	VBROADCASTSD constants<>+448(SB), Y6
-	VADDPD       Y6, Y8, Y13
-	VADDPD       Y6, Y5, Y10
-	VPSLLQ       $0x34, Y13, Y2
-	VPSLLQ       $0x34, Y10, Y12
-	VBROADCASTSD constants<>+896(SB), Y11
-	VBROADCASTSD constants<>+904(SB), Y3
-	VMOVAPS      Y3, Y4
-	VFMADD231PD  Y11, Y9, Y4
-	VMOVAPS      Y3, Y8
-	VFMADD231PD  Y11, Y7, Y8
-	VBROADCASTSD constants<>+912(SB), Y5
+	VMAXPD       Y5, Y7, Y8
+	VMAXPD       Y6, Y7, Y9
+	VBROADCASTSD constants<>+888(SB), Y10
+	VMINPD       Y8, Y10, Y11
+	VMINPD       Y9, Y10, Y12
+	VROUNDPD     $0x08, Y11, Y13
+	VROUNDPD     $0x08, Y12, Y2
+	VSUBPD       Y13, Y11, Y3
+	VSUBPD       Y2, Y12, Y4
+	VBROADCASTSD constants<>+448(SB), Y5
+	VADDPD       Y5, Y13, Y6
+	VADDPD       Y5, Y2, Y7
+	VPSLLQ       $0x34, Y6, Y8
+	VPSLLQ       $0x34, Y7, Y9
+	VBROADCASTSD constants<>+896(SB), Y10
+	VBROADCASTSD constants<>+904(SB), Y11
+	VMOVAPS      Y11, Y12
+	VFMADD231PD  Y10, Y3, Y12
+	VMOVAPS      Y11, Y13
+	VFMADD231PD  Y10, Y4, Y13
+	VBROADCASTSD constants<>+912(SB), Y2
+	VMOVAPS      Y2, Y5
+	VFMADD231PD  Y12, Y3, Y5
+	VMOVAPS      Y2, Y6
+	VFMADD231PD  Y13, Y4, Y6
+	VBROADCASTSD constants<>+920(SB), Y7
+	VMOVAPS      Y7, Y11
+	VFMADD231PD  Y5, Y3, Y11
+	VMOVAPS      Y7, Y10
+	VFMADD231PD  Y6, Y4, Y10
+	VBROADCASTSD constants<>+928(SB), Y12
+	VMOVAPS      Y12, Y2
+	VFMADD231PD  Y11, Y3, Y2
+	VMOVAPS      Y12, Y13
+	VFMADD231PD  Y10, Y4, Y13
+	VBROADCASTSD constants<>+936(SB), Y5
+	VMOVAPS      Y5, Y7
+	VFMADD231PD  Y2, Y3, Y7
 	VMOVAPS      Y5, Y6
-	VFMADD231PD  Y4, Y9, Y6
-	VMOVAPS      Y5, Y13
-	VFMADD231PD  Y8, Y7, Y13
-	VBROADCASTSD constants<>+920(SB), Y10
-	VMOVAPS      Y10, Y3
-	VFMADD231PD  Y6, Y9, Y3
-	VMOVAPS      Y10, Y11
-	VFMADD231PD  Y13, Y7, Y11
-	VBROADCASTSD constants<>+928(SB), Y4
-	VMOVAPS      Y4, Y5
-	VFMADD231PD  Y3, Y9, Y5
-	VMOVAPS      Y4, Y8
-	VFMADD231PD  Y11, Y7, Y8
-	VBROADCASTSD constants<>+936(SB), Y6
-	VMOVAPS      Y6, Y10
-	VFMADD231PD  Y5, Y9, Y10
-	VMOVAPS      Y6, Y13
-	VFMADD231PD  Y8, Y7, Y13
-	VBROADCASTSD constants<>+944(SB), Y3
-	VMOVAPS      Y3, Y4
-	VFMADD231PD  Y10, Y9, Y4
-	VMOVAPS      Y3, Y11
-	VFMADD231PD  Y13, Y7, Y11
-	VBROADCASTSD constants<>+952(SB), Y5
-	VMOVAPS      Y5, Y6
-	VFMADD231PD  Y4, Y9, Y6
-	VMOVAPS      Y5, Y8
-	VFMADD231PD  Y11, Y7, Y8
-	VMULPD       Y9, Y6, Y10
-	VMULPD       Y7, Y8, Y3
+	VFMADD231PD  Y13, Y4, Y6
+	VBROADCASTSD constants<>+944(SB), Y11
+	VMOVAPS      Y11, Y12
+	VFMADD231PD  Y7, Y3, Y12
+	VMOVAPS      Y11, Y10
+	VFMADD231PD  Y6, Y4, Y10
+	VBROADCASTSD constants<>+952(SB), Y2
+	VMOVAPS      Y2, Y5
+	VFMADD231PD  Y12, Y3, Y5
 	VMOVAPS      Y2, Y13
-	VFMADD231PD  Y2, Y10, Y13
-	VMOVAPS      Y12, Y4
-	VFMADD231PD  Y12, Y3, Y4
-	VBROADCASTSD constants<>+0(SB), Y5
-	VCMPPD       $0x11, Y5, Y0, Y11
-	VCMPPD       $0x11, Y5, Y1, Y6
-	VBROADCASTSD constants<>+0(SB), Y9
-	VBLENDVPD    Y11, Y9, Y0, Y8
-	VBLENDVPD    Y6, Y9, Y1, Y7
-	VBROADCASTSD constants<>+208(SB), Y2
-	VADDPD       Y2, Y13, Y10
-	VADDPD       Y2, Y4, Y12
-	VDIVPD       Y10, Y13, Y3
-	VDIVPD       Y12, Y4, Y5
-	VMULPD       Y3, Y3, Y11
-	VMULPD       Y5, Y5, Y0
-	VBROADCASTSD constants<>+616(SB), Y6
-	VBROADCASTSD constants<>+624(SB), Y9
-	VMOVAPS      Y9, Y1
-	VFMADD231PD  Y6, Y11, Y1
-	VMOVAPS      Y9, Y2
-	VFMADD231PD  Y6, Y0, Y2
-	VBROADCASTSD constants<>+632(SB), Y13
-	VMOVAPS      Y13, Y10
-	VFMADD231PD  Y1, Y11, Y10
-	VMOVAPS      Y13, Y4
-	VFMADD231PD  Y2, Y0, Y4
-	VBROADCASTSD constants<>+640(SB), Y12
-	VMOVAPS      Y12, Y9
-	VFMADD231PD  Y10, Y11, Y9
-	VMOVAPS      Y12, Y6
-	VFMADD231PD  Y4, Y0, Y6
+	VFMADD231PD  Y10, Y4, Y13
+	VMULPD       Y3, Y5, Y7
+	VMULPD       Y4, Y13, Y11
+	VMOVAPS      Y8, Y6
+	VFMADD231PD  Y8, Y7, Y6
+	VMOVAPS      Y9, Y12
+	VFMADD231PD  Y9, Y11, Y12
+	VBROADCASTSD constants<>+0(SB), Y2
+	VCMPPD       $0x11, Y2, Y0, Y10
+	VCMPPD       $0x11, Y2, Y1, Y5
+	VBROADCASTSD constants<>+0(SB), Y3
+	VBLENDVPD    Y10, Y3, Y0, Y13
+	VBLENDVPD    Y5, Y3, Y1, Y4
+	VBROADCASTSD constants<>+208(SB), Y8
+	VADDPD       Y8, Y6, Y7
+	VADDPD       Y8, Y12, Y9
+	VDIVPD       Y7, Y6, Y11
+	VDIVPD       Y9, Y12, Y2
+	VMULPD       Y11, Y11, Y10
+	VMULPD       Y2, Y2, Y0
+	VBROADCASTSD constants<>+616(SB), Y5
+	VBROADCASTSD constants<>+624(SB), Y3
+	VMOVAPS      Y3, Y1
+	VFMADD231PD  Y5, Y10, Y1
+	VMOVAPS      Y3, Y8
+	VFMADD231PD  Y5, Y0, Y8
+	VBROADCASTSD constants<>+632(SB), Y6
+	VMOVAPS      Y6, Y7
+	VFMADD231PD  Y1, Y10, Y7
+	VMOVAPS      Y6, Y12
+	VFMADD231PD  Y8, Y0, Y12
+	VBROADCASTSD constants<>+640(SB), Y9
+	VMOVAPS      Y9, Y3
+	VFMADD231PD  Y7, Y10, Y3
+	VMOVAPS      Y9, Y5
+	VFMADD231PD  Y12, Y0, Y5
 	VBROADCASTSD constants<>+648(SB), Y1
-	VMOVAPS      Y1, Y13
-	VFMADD231PD  Y9, Y11, Y13
-	VMOVAPS      Y1, Y2
-	VFMADD231PD  Y6, Y0, Y2
-	VBROADCASTSD constants<>+656(SB), Y10
-	VMOVAPS      Y10, Y12
-	VFMADD231PD  Y13, Y11, Y12
-	VMOVAPS      Y10, Y4
-	VFMADD231PD  Y2, Y0, Y4
-	VBROADCASTSD constants<>+664(SB), Y9
-	VMOVAPS      Y9, Y1
-	VFMADD231PD  Y12, Y11, Y1
-	VMOVAPS      Y9, Y6
-	VFMADD231PD  Y4, Y0, Y6
-	VBROADCASTSD constants<>+208(SB), Y13
-	VMOVAPS      Y13, Y10
-	VFMADD231PD  Y1, Y11, Y10
-	VMOVAPS      Y13, Y2
-	VFMADD231PD  Y6, Y0, Y2
-	VMULPD       Y3, Y10, Y12
-	VMULPD       Y5, Y2, Y9
-	VADDPD       Y12, Y8, Y4
-	VADDPD       Y9, Y7, Y1
-	VCVTPD2PSY   Y4, X4
-	VMOVNTPS     X4, (AX)
+	VMOVAPS      Y1, Y6
+	VFMADD231PD  Y3, Y10, Y6
+	VMOVAPS      Y1, Y8
+	VFMADD231PD  Y5, Y0, Y8
+	VBROADCASTSD constants<>+656(SB), Y7
+	VMOVAPS      Y7, Y9
+	VFMADD231PD  Y6, Y10, Y9
+	VMOVAPS      Y7, Y12
+	VFMADD231PD  Y8, Y0, Y12
+	VBROADCASTSD constants<>+664(SB), Y3
+	VMOVAPS      Y3, Y1
+	VFMADD231PD  Y9, Y10, Y1
+	VMOVAPS      Y3, Y5
+	VFMADD231PD  Y12, Y0, Y5
+	VBROADCASTSD constants<>+208(SB), Y6
+	VMOVAPS      Y6, Y7
+	VFMADD231PD  Y1, Y10, Y7
+	VMOVAPS      Y6, Y8
+	VFMADD231PD  Y5, Y0, Y8
+	VMULPD       Y11, Y7, Y9
+	VMULPD       Y2, Y8, Y3
+	VADDPD       Y9, Y13, Y12
+	VADDPD       Y3, Y4, Y1
+	VCVTPD2PSY   Y12, X12
+	VMOVNTPS     X12, (AX)
 	ADDQ         $0x10, AX
 	VCVTPD2PSY   Y1, X1
 	VMOVNTPS     X1, (AX)
@@ -16674,75 +16580,73 @@ restLoop:
 	VBROADCASTSD constants<>+1096(SB), Y2
 	VMULPD       Y2, Y1, Y3
 	VBROADCASTSD constants<>+880(SB), Y4
-	VCMPPD       $0x11, Y4, Y3, Y5
-	VBLENDVPD    Y5, Y4, Y3, Y6
-	VBROADCASTSD constants<>+888(SB), Y7
-	VCMPPD       $0x11, Y6, Y7, Y8
-	VBLENDVPD    Y8, Y7, Y6, Y9
-	VROUNDPD     $0x08, Y9, Y10
-	VSUBPD       Y10, Y9, Y11
-	VBROADCASTSD constants<>+448(SB), Y12
-	VADDPD       Y12, Y10, Y13
-	VPSLLQ       $0x34, Y13, Y1
-	VBROADCASTSD constants<>+896(SB), Y2
-	VBROADCASTSD constants<>+904(SB), Y5
-	VMOVAPS      Y5, Y4
-	VFMADD231PD  Y2, Y11, Y4
+	VMAXPD       Y3, Y4, Y5
+	VBROADCASTSD constants<>+888(SB), Y6
+	VMINPD       Y5, Y6, Y7
+	VROUNDPD     $0x08, Y7, Y8
+	VSUBPD       Y8, Y7, Y9
+	VBROADCASTSD constants<>+448(SB), Y10
+	VADDPD       Y10, Y8, Y11
+	VPSLLQ       $0x34, Y11, Y12
+	VBROADCASTSD constants<>+896(SB), Y13
+	VBROADCASTSD constants<>+904(SB), Y1
+	VMOVAPS      Y1, Y2
+	VFMADD231PD  Y13, Y9, Y2
 	VBROADCASTSD constants<>+912(SB), Y3
-	VMOVAPS      Y3, Y8
-	VFMADD231PD  Y4, Y11, Y8
-	VBROADCASTSD constants<>+920(SB), Y7
-	VMOVAPS      Y7, Y6
-	VFMADD231PD  Y8, Y11, Y6
-	VBROADCASTSD constants<>+928(SB), Y9
-	VMOVAPS      Y9, Y10
-	VFMADD231PD  Y6, Y11, Y10
-	VBROADCASTSD constants<>+936(SB), Y12
-	VMOVAPS      Y12, Y13
-	VFMADD231PD  Y10, Y11, Y13
-	VBROADCASTSD constants<>+944(SB), Y5
-	VMOVAPS      Y5, Y2
-	VFMADD231PD  Y13, Y11, Y2
-	VBROADCASTSD constants<>+952(SB), Y3
 	VMOVAPS      Y3, Y4
-	VFMADD231PD  Y2, Y11, Y4
-	VMULPD       Y11, Y4, Y7
-	VMOVAPS      Y1, Y8
-	VFMADD231PD  Y1, Y7, Y8
-	VBROADCASTSD constants<>+0(SB), Y9
-	VCMPPD       $0x11, Y9, Y0, Y6
-	VBROADCASTSD constants<>+0(SB), Y12
-	VBLENDVPD    Y6, Y12, Y0, Y10
-	VBROADCASTSD constants<>+208(SB), Y5
-	VADDPD       Y5, Y8, Y13
-	VDIVPD       Y13, Y8, Y3
-	VMULPD       Y3, Y3, Y2
-	VBROADCASTSD constants<>+616(SB), Y4
-	VBROADCASTSD constants<>+624(SB), Y11
-	VMOVAPS      Y11, Y1
-	VFMADD231PD  Y4, Y2, Y1
-	VBROADCASTSD constants<>+632(SB), Y7
-	VMOVAPS      Y7, Y9
-	VFMADD231PD  Y1, Y2, Y9
+	VFMADD231PD  Y2, Y9, Y4
+	VBROADCASTSD constants<>+920(SB), Y5
+	VMOVAPS      Y5, Y6
+	VFMADD231PD  Y4, Y9, Y6
+	VBROADCASTSD constants<>+928(SB), Y7
+	VMOVAPS      Y7, Y8
+	VFMADD231PD  Y6, Y9, Y8
+	VBROADCASTSD constants<>+936(SB), Y10
+	VMOVAPS      Y10, Y11
+	VFMADD231PD  Y8, Y9, Y11
+	VBROADCASTSD constants<>+944(SB), Y1
+	VMOVAPS      Y1, Y13
+	VFMADD231PD  Y11, Y9, Y13
+	VBROADCASTSD constants<>+952(SB), Y3
+	VMOVAPS      Y3, Y2
+	VFMADD231PD  Y13, Y9, Y2
+	VMULPD       Y9, Y2, Y5
+	VMOVAPS      Y12, Y4
+	VFMADD231PD  Y12, Y5, Y4
+	VBROADCASTSD constants<>+0(SB), Y7
+	VCMPPD       $0x11, Y7, Y0, Y6
+	VBROADCASTSD constants<>+0(SB), Y10
+	VBLENDVPD    Y6, Y10, Y0, Y8
+	VBROADCASTSD constants<>+208(SB), Y1
+	VADDPD       Y1, Y4, Y11
+	VDIVPD       Y11, Y4, Y3
+	VMULPD       Y3, Y3, Y13
+	VBROADCASTSD constants<>+616(SB), Y2
+	VBROADCASTSD constants<>+624(SB), Y9
+	VMOVAPS      Y9, Y12
+	VFMADD231PD  Y2, Y13, Y12
+	VBROADCASTSD constants<>+632(SB), Y5
+	VMOVAPS      Y5, Y7
+	VFMADD231PD  Y12, Y13, Y7
 	VBROADCASTSD constants<>+640(SB), Y6
-	VMOVAPS      Y6, Y12
-	VFMADD231PD  Y9, Y2, Y12
+	VMOVAPS      Y6, Y10
+	VFMADD231PD  Y7, Y13, Y10
 	VBROADCASTSD constants<>+648(SB), Y0
-	VMOVAPS      Y0, Y5
-	VFMADD231PD  Y12, Y2, Y5
-	VBROADCASTSD constants<>+656(SB), Y8
-	VMOVAPS      Y8, Y13
-	VFMADD231PD  Y5, Y2, Y13
-	VBROADCASTSD constants<>+664(SB), Y11
-	VMOVAPS      Y11, Y4
-	VFMADD231PD  Y13, Y2, Y4
-	VBROADCASTSD constants<>+208(SB), Y7
-	VMOVAPS      Y7, Y1
-	VFMADD231PD  Y4, Y2, Y1
-	VMULPD       Y3, Y1, Y6
-	VADDPD       Y6, Y10, Y9
-	VCVTPD2PSY   Y9, X9
-	VMOVNTPS     X9, (AX)
+	VMOVAPS      Y0, Y1
+	VFMADD231PD  Y10, Y13, Y1
+	VBROADCASTSD constants<>+656(SB), Y4
+	VMOVAPS      Y4, Y11
+	VFMADD231PD  Y1, Y13, Y11
+	VBROADCASTSD constants<>+664(SB), Y9
+	VMOVAPS      Y9, Y2
+	VFMADD231PD  Y11, Y13, Y2
+	VBROADCASTSD constants<>+208(SB), Y5
+	VMOVAPS      Y5, Y12
+	VFMADD231PD  Y2, Y13, Y12
+	VMULPD       Y3, Y12, Y6
+	VADDPD       Y6, Y8, Y7
+	VCVTPD2PSY   Y7, X7
+	VMOVNTPS     X7, (AX)
 	ADDQ         $0x10, AX
 	SUBQ         $0x00000004, BX
 	CMPQ         BX, $0x00000004
@@ -16763,8 +16667,113 @@ TEXT ·avx2SinhOf32(SB), NOSPLIT, $0-64
 	MOVB  stream+48(FP), SI
 	TESTB SI, SI
 	JNZ   streaming
-	CMPQ  BX, $0x00000004
-	JL    done
+	CMPQ  BX, $0x00000008
+	JL    cached
+
+interleavedLoop:
+	VCVTPS2PD    (CX), Y0
+	ADDQ         DX, CX
+	VCVTPS2PD    (CX), Y1
+	ADDQ         DX, CX
+	VBROADCASTSD constants<>+80(SB), Y2
+	VANDPS       Y0, Y2, Y2
+	VBROADCASTSD constants<>+80(SB), Y3
+	VANDPS       Y1, Y3, Y3
+	VBROADCASTSD constants<>+328(SB), Y4
+	VMULPD       Y4, Y2, Y5
+	VMULPD       Y4, Y3, Y6
+	VBROADCASTSD constants<>+888(SB), Y7
+	VMINPD       Y5, Y7, Y8
+	VMINPD       Y6, Y7, Y9
+	VROUNDPD     $0x08, Y8, Y10
+	VROUNDPD     $0x08, Y9, Y11
+	VSUBPD       Y10, Y8, Y12
+	VSUBPD       Y11, Y9, Y13
+	VMULPD       Y12, Y12, Y2
+	VMULPD       Y13, Y13, Y3
+	VBROADCASTSD constants<>+104(SB), Y4
+	VSUBPD       Y4, Y10, Y5
+	VSUBPD       Y4, Y11, Y6
+	VBROADCASTSD constants<>+448(SB), Y7
+	VADDPD       Y7, Y5, Y8
+	VADDPD       Y7, Y6, Y9
+	VPSLLQ       $0x34, Y8, Y4
+	VPSLLQ       $0x34, Y9, Y5
+	VBROADCASTSD constants<>+1104(SB), Y6
+	VSUBPD       Y10, Y6, Y7
+	VSUBPD       Y11, Y6, Y8
+	VBROADCASTSD constants<>+448(SB), Y9
+	VADDPD       Y9, Y7, Y10
+	VADDPD       Y9, Y8, Y6
+	VPSLLQ       $0x34, Y10, Y11
+	VPSLLQ       $0x34, Y6, Y7
+	VBROADCASTSD constants<>+904(SB), Y8
+	VBROADCASTSD constants<>+920(SB), Y9
+	VMOVAPS      Y9, Y10
+	VFMADD231PD  Y8, Y2, Y10
+	VMOVAPS      Y9, Y6
+	VFMADD231PD  Y8, Y3, Y6
+	VBROADCASTSD constants<>+936(SB), Y9
+	VMOVAPS      Y9, Y8
+	VFMADD231PD  Y10, Y2, Y8
+	VMOVAPS      Y9, Y10
+	VFMADD231PD  Y6, Y3, Y10
+	VBROADCASTSD constants<>+952(SB), Y9
+	VMOVAPS      Y9, Y6
+	VFMADD231PD  Y8, Y2, Y6
+	VMOVAPS      Y9, Y8
+	VFMADD231PD  Y10, Y3, Y8
+	VMULPD       Y12, Y6, Y9
+	VMULPD       Y13, Y8, Y10
+	VADDPD       Y11, Y4, Y6
+	VADDPD       Y7, Y5, Y12
+	VMULPD       Y6, Y9, Y8
+	VMULPD       Y12, Y10, Y13
+	VBROADCASTSD constants<>+896(SB), Y9
+	VBROADCASTSD constants<>+912(SB), Y6
+	VMOVAPS      Y6, Y10
+	VFMADD231PD  Y9, Y2, Y10
+	VMOVAPS      Y6, Y12
+	VFMADD231PD  Y9, Y3, Y12
+	VBROADCASTSD constants<>+928(SB), Y6
+	VMOVAPS      Y6, Y9
+	VFMADD231PD  Y10, Y2, Y9
+	VMOVAPS      Y6, Y10
+	VFMADD231PD  Y12, Y3, Y10
+	VBROADCASTSD constants<>+944(SB), Y6
+	VMOVAPS      Y6, Y12
+	VFMADD231PD  Y9, Y2, Y12
+	VMOVAPS      Y6, Y9
+	VFMADD231PD  Y10, Y3, Y9
+	VBROADCASTSD constants<>+104(SB), Y6
+	VMOVAPS      Y6, Y10
+	VFMADD231PD  Y12, Y2, Y10
+	VMOVAPS      Y6, Y12
+	VFMADD231PD  Y9, Y3, Y12
+	VSUBPD       Y11, Y4, Y2
+	VSUBPD       Y7, Y5, Y6
+	VMOVAPS      Y8, Y9
+	VFMADD231PD  Y10, Y2, Y9
+	VMOVAPS      Y13, Y3
+	VFMADD231PD  Y12, Y6, Y3
+	VBROADCASTSD constants<>+96(SB), Y4
+	VANDPS       Y4, Y0, Y11
+	VANDPS       Y4, Y1, Y5
+	VORPS        Y11, Y9, Y7
+	VORPS        Y5, Y3, Y8
+	VCVTPD2PSY   Y7, X7
+	VMOVUPS      X7, (AX)
+	ADDQ         $0x10, AX
+	VCVTPD2PSY   Y8, X8
+	VMOVUPS      X8, (AX)
+	ADDQ         $0x10, AX
+	SUBQ         $0x00000008, BX
+	CMPQ         BX, $0x00000008
+	JGE          interleavedLoop
+
+cached:
+	CMPQ BX, $0x00000004
+	JL   done
 
 cachedLoop:
 	VCVTPS2PD    (CX), Y0
@@ -16774,55 +16783,54 @@ cachedLoop:
 	VBROADCASTSD constants<>+328(SB), Y2
 	VMULPD       Y2, Y1, Y3
 	VBROADCASTSD constants<>+888(SB), Y4
-	VCMPPD       $0x11, Y3, Y4, Y5
-	VBLENDVPD    Y5, Y4, Y3, Y6
-	VROUNDPD     $0x08, Y6, Y7
-	VSUBPD       Y7, Y6, Y8
-	VMULPD       Y8, Y8, Y9
-	VBROADCASTSD constants<>+104(SB), Y10
-	VSUBPD       Y10, Y7, Y11
-	VBROADCASTSD constants<>+448(SB), Y12
-	VADDPD       Y12, Y11, Y13
-	VPSLLQ       $0x34, Y13, Y1
-	VBROADCASTSD constants<>+1104(SB), Y2
-	VSUBPD       Y7, Y2, Y5
-	VBROADCASTSD constants<>+448(SB), Y4
-	VADDPD       Y4, Y5, Y3
-	VPSLLQ       $0x34, Y3, Y6
-	VBROADCASTSD constants<>+904(SB), Y10
-	VBROADCASTSD constants<>+920(SB), Y11
-	VMOVAPS      Y11, Y12
-	VFMADD231PD  Y10, Y9, Y12
-	VBROADCASTSD constants<>+936(SB), Y13
-	VMOVAPS      Y13, Y2
-	VFMADD231PD  Y12, Y9, Y2
-	VBROADCASTSD constants<>+952(SB), Y7
-	VMOVAPS      Y7, Y5
-	VFMADD231PD  Y2, Y9, Y5
-	VMULPD       Y8, Y5, Y4
-	VADDPD       Y6, Y1, Y3
-	VMULPD       Y3, Y4, Y11
-	VBROADCASTSD constants<>+896(SB), Y10
-	VBROADCASTSD constants<>+912(SB), Y13
-	VMOVAPS      Y13, Y12
-	VFMADD231PD  Y10, Y9, Y12
-	VBROADCASTSD constants<>+928(SB), Y7
-	VMOVAPS      Y7, Y2
-	VFMADD231PD  Y12, Y9, Y2
-	VBROADCASTSD constants<>+944(SB), Y5
-	VMOVAPS      Y5, Y8
-	VFMADD231PD  Y2, Y9, Y8
-	VBROADCASTSD constants<>+104(SB), Y4
-	VMOVAPS      Y4, Y3
-	VFMADD231PD  Y8, Y9, Y3
-	VSUBPD       Y6, Y1, Y13
-	VMOVAPS      Y11, Y10
-	VFMADD231PD  Y3, Y13, Y10
-	VBROADCASTSD constants<>+96(SB), Y7
-	VANDPS       Y7, Y0, Y12
-	VORPS        Y12, Y10, Y5
-	VCVTPD2PSY   Y5, X5
-	VMOVUPS      X5, (AX)
+	VMINPD       Y3, Y4, Y5
+	VROUNDPD     $0x08, Y5, Y6
+	VSUBPD       Y6, Y5, Y7
+	VMULPD       Y7, Y7, Y8
+	VBROADCASTSD constants<>+104(SB), Y9
+	VSUBPD       Y9, Y6, Y10
+	VBROADCASTSD constants<>+448(SB), Y11
+	VADDPD       Y11, Y10, Y12
+	VPSLLQ       $0x34, Y12, Y13
+	VBROADCASTSD constants<>+1104(SB), Y1
+	VSUBPD       Y6, Y1, Y2
+	VBROADCASTSD constants<>+448(SB), Y3
+	VADDPD       Y3, Y2, Y4
+	VPSLLQ       $0x34, Y4, Y5
+	VBROADCASTSD constants<>+904(SB), Y9
+	VBROADCASTSD constants<>+920(SB), Y10
+	VMOVAPS      Y10, Y11
+	VFMADD231PD  Y9, Y8, Y11
+	VBROADCASTSD constants<>+936(SB), Y12
+	VMOVAPS      Y12, Y1
+	VFMADD231PD  Y11, Y8, Y1
+	VBROADCASTSD constants<>+952(SB), Y6
+	VMOVAPS      Y6, Y2
+	VFMADD231PD  Y1, Y8, Y2
+	VMULPD       Y7, Y2, Y3
+	VADDPD       Y5, Y13, Y4
+	VMULPD       Y4, Y3, Y10
+	VBROADCASTSD constants<>+896(SB), Y9
+	VBROADCASTSD constants<>+912(SB), Y12
+	VMOVAPS      Y12, Y11
+	VFMADD231PD  Y9, Y8, Y11
+	VBROADCASTSD constants<>+928(SB), Y6
+	VMOVAPS      Y6, Y1
+	VFMADD231PD  Y11, Y8, Y1
+	VBROADCASTSD constants<>+944(SB), Y2
+	VMOVAPS      Y2, Y7
+	VFMADD231PD  Y1, Y8, Y7
+	VBROADCASTSD constants<>+104(SB), Y3
+	VMOVAPS      Y3, Y4
+	VFMADD231PD  Y7, Y8, Y4
+	VSUBPD       Y5, Y13, Y12
+	VMOVAPS      Y10, Y9
+	VFMADD231PD  Y4, Y12, Y9
+	VBROADCASTSD constants<>+96(SB), Y6
+	VANDPS       Y6, Y0, Y11
+	VORPS        Y11, Y9, Y2
+	VCVTPD2PSY   Y2, X2
+	VMOVUPS      X2, (AX)
 	ADDQ         $0x10, AX
 	SUBQ         $0x00000004, BX
 	CMPQ         BX, $0x00000004
@@ -16831,6 +16839,112 @@ cachedLoop:
 
 streaming:
 	NOP
+	CMPQ BX, $0x00000008
+	JL   rest
+
+streamedLoop:
+	PREFETCHT0   1024(CX)
+	VCVTPS2PD    (CX), Y0
+	ADDQ         DX, CX
+	VCVTPS2PD    (CX), Y1
+	ADDQ         DX, CX
+	VBROADCASTSD constants<>+80(SB), Y2
+	VANDPS       Y0, Y2, Y2
+	VBROADCASTSD constants<>+80(SB), Y3
+	VANDPS       Y1, Y3, Y3
+	VBROADCASTSD constants<>+328(SB), Y4
+	VMULPD       Y4, Y2, Y5
+	VMULPD       Y4, Y3, Y6
+	VBROADCASTSD constants<>+888(SB), Y7
+	VMINPD       Y5, Y7, Y8
+	VMINPD       Y6, Y7, Y9
+	VROUNDPD     $0x08, Y8, Y10
+	VROUNDPD     $0x08, Y9, Y11
+	VSUBPD       Y10, Y8, Y12
+	VSUBPD       Y11, Y9, Y13
+	VMULPD       Y12, Y12, Y2
+	VMULPD       Y13, Y13, Y3
+	VBROADCASTSD constants<>+104(SB), Y4
+	VSUBPD       Y4, Y10, Y5
+	VSUBPD       Y4, Y11, Y6
+	VBROADCASTSD constants<>+448(SB), Y7
+	VADDPD       Y7, Y5, Y8
+	VADDPD       Y7, Y6, Y9
+	VPSLLQ       $0x34, Y8, Y4
+	VPSLLQ       $0x34, Y9, Y5
+	VBROADCASTSD constants<>+1104(SB), Y6
+	VSUBPD       Y10, Y6, Y7
+	VSUBPD       Y11, Y6, Y8
+	VBROADCASTSD constants<>+448(SB), Y9
+	VADDPD       Y9, Y7, Y10
+	VADDPD       Y9, Y8, Y6
+	VPSLLQ       $0x34, Y10, Y11
+	VPSLLQ       $0x34, Y6, Y7
+	VBROADCASTSD constants<>+904(SB), Y8
+	VBROADCASTSD constants<>+920(SB), Y9
+	VMOVAPS      Y9, Y10
+	VFMADD231PD  Y8, Y2, Y10
+	VMOVAPS      Y9, Y6
+	VFMADD231PD  Y8, Y3, Y6
+	VBROADCASTSD constants<>+936(SB), Y9
+	VMOVAPS      Y9, Y8
+	VFMADD231PD  Y10, Y2, Y8
+	VMOVAPS      Y9, Y10
+	VFMADD231PD  Y6, Y3, Y10
+	VBROADCASTSD constants<>+952(SB), Y9
+	VMOVAPS      Y9, Y6
+	VFMADD231PD  Y8, Y2, Y6
+	VMOVAPS      Y9, Y8
+	VFMADD231PD  Y10, Y3, Y8
+	VMULPD       Y12, Y6, Y9
+	VMULPD       Y13, Y8, Y10
+	VADDPD       Y11, Y4, Y6
+	VADDPD       Y7, Y5, Y12
+	VMULPD       Y6, Y9, Y8
+	VMULPD       Y12, Y10, Y13
+	VBROADCASTSD constants<>+896(SB), Y9
+	VBROADCASTSD constants<>+912(SB), Y6
+	VMOVAPS      Y6, Y10
+	VFMADD231PD  Y9, Y2, Y10
+	VMOVAPS      Y6, Y12
+	VFMADD231PD  Y9, Y3, Y12
+	VBROADCASTSD constants<>+928(SB), Y6
+	VMOVAPS      Y6, Y9
+	VFMADD231PD  Y10, Y2, Y9
+	VMOVAPS      Y6, Y10
+	VFMADD231PD  Y12, Y3, Y10
+	VBROADCASTSD constants<>+944(SB), Y6
+	VMOVAPS      Y6, Y12
+	VFMADD231PD  Y9, Y2, Y12
+	VMOVAPS      Y6, Y9
+	VFMADD231PD  Y10, Y3, Y9
+	VBROADCASTSD constants<>+104(SB), Y6
+	VMOVAPS      Y6, Y10
+	VFMADD231PD  Y12, Y2, Y10
+	VMOVAPS      Y6, Y12
+	VFMADD231PD  Y9, Y3, Y12
+	VSUBPD       Y11, Y4, Y2
+	VSUBPD       Y7, Y5, Y6
+	VMOVAPS      Y8, Y9
+	VFMADD231PD  Y10, Y2, Y9
+	VMOVAPS      Y13, Y3
+	VFMADD231PD  Y12, Y6, Y3
+	VBROADCASTSD constants<>+96(SB), Y4
+	VANDPS       Y4, Y0, Y11
+	VANDPS       Y4, Y1, Y5
+	VORPS        Y11, Y9, Y7
+	VORPS        Y5, Y3, Y8
+	VCVTPD2PSY   Y7, X7
+	VMOVNTPS     X7, (AX)
+	ADDQ         $0x10, AX
+	VCVTPD2PSY   Y8, X8
+	VMOVNTPS     X8, (AX)
+	ADDQ         $0x10, AX
+	SUBQ         $0x00000008, BX
+	CMPQ         BX, $0x00000008
+	JGE          streamedLoop
+
+rest:
 	CMPQ BX, $0x00000004
 	JL   done
 
@@ -16843,55 +16957,54 @@ restLoop:
 	VBROADCASTSD constants<>+328(SB), Y2
 	VMULPD       Y2, Y1, Y3
 	VBROADCASTSD constants<>+888(SB), Y4
-	VCMPPD       $0x11, Y3, Y4, Y5
-	VBLENDVPD    Y5, Y4, Y3, Y6
-	VROUNDPD     $0x08, Y6, Y7
-	VSUBPD       Y7, Y6, Y8
-	VMULPD       Y8, Y8, Y9
-	VBROADCASTSD constants<>+104(SB), Y10
-	VSUBPD       Y10, Y7, Y11
-	VBROADCASTSD constants<>+448(SB), Y12
-	VADDPD       Y12, Y11, Y13
-	VPSLLQ       $0x34, Y13, Y1
-	VBROADCASTSD constants<>+1104(SB), Y2
-	VSUBPD       Y7, Y2, Y5
-	VBROADCASTSD constants<>+448(SB), Y4
-	VADDPD       Y4, Y5, Y3
-	VPSLLQ       $0x34, Y3, Y6
-	VBROADCASTSD constants<>+904(SB), Y10
-	VBROADCASTSD constants<>+920(SB), Y11
-	VMOVAPS      Y11, Y12
-	VFMADD231PD  Y10, Y9, Y12
-	VBROADCASTSD constants<>+936(SB), Y13
-	VMOVAPS      Y13, Y2
-	VFMADD231PD  Y12, Y9, Y2
-	VBROADCASTSD constants<>+952(SB), Y7
-	VMOVAPS      Y7, Y5
-	VFMADD231PD  Y2, Y9, Y5
-	VMULPD       Y8, Y5, Y4
-	VADDPD       Y6, Y1, Y3
-	VMULPD       Y3, Y4, Y11
-	VBROADCASTSD constants<>+896(SB), Y10
-	VBROADCASTSD constants<>+912(SB), Y13
-	VMOVAPS      Y13, Y12
-	VFMADD231PD  Y10, Y9, Y12
-	VBROADCASTSD constants<>+928(SB), Y7
-	VMOVAPS      Y7, Y2
-	VFMADD231PD  Y12, Y9, Y2
-	VBROADCASTSD constants<>+944(SB), Y5
-	VMOVAPS      Y5, Y8
-	VFMADD231PD  Y2, Y9, Y8
-	VBROADCASTSD constants<>+104(SB), Y4
-	VMOVAPS      Y4, Y3
-	VFMADD231PD  Y8, Y9, Y3
-	VSUBPD       Y6, Y1, Y13
-	VMOVAPS      Y11, Y10
-	VFMADD231PD  Y3, Y13, Y10
-	VBROADCASTSD constants<>+96(SB), Y7
-	VANDPS       Y7, Y0, Y12
-	VORPS        Y12, Y10, Y5
-	VCVTPD2PSY   Y5, X5
-	VMOVNTPS     X5, (AX)
+	VMINPD       Y3, Y4, Y5
+	VROUNDPD     $0x08, Y5, Y6
+	VSUBPD       Y6, Y5, Y7
+	VMULPD       Y7, Y7, Y8
+	VBROADCASTSD constants<>+104(SB), Y9
+	VSUBPD       Y9, Y6, Y10
+	VBROADCASTSD constants<>+448(SB), Y11
+	VADDPD       Y11, Y10, Y12
+	VPSLLQ       $0x34, Y12, Y13
+	VBROADCASTSD constants<>+1104(SB), Y1
+	VSUBPD       Y6, Y1, Y2
+	VBROADCASTSD constants<>+448(SB), Y3
+	VADDPD       Y3, Y2, Y4
+	VPSLLQ       $0x34, Y4, Y5
+	VBROADCASTSD constants<>+904(SB), Y9
+	VBROADCASTSD constants<>+920(SB), Y10
+	VMOVAPS      Y10, Y11
+	VFMADD231PD  Y9, Y8, Y11
+	VBROADCASTSD constants<>+936(SB), Y12
+	VMOVAPS      Y12, Y1
+	VFMADD231PD  Y11, Y8, Y1
+	VBROADCASTSD constants<>+952(SB), Y6
+	VMOVAPS      Y6, Y2
+	VFMADD231PD  Y1, Y8, Y2
+	VMULPD       Y7, Y2, Y3
+	VADDPD       Y5, Y13, Y4
+	VMULPD       Y4, Y3, Y10
+	VBROADCASTSD constants<>+896(SB), Y9
+	VBROADCASTSD constants<>+912(SB), Y12
+	VMOVAPS      Y12, Y11
+	VFMADD231PD  Y9, Y8, Y11
+	VBROADCASTSD constants<>+928(SB), Y6
+	VMOVAPS      Y6, Y1
+	VFMADD231PD  Y11, Y8, Y1
+	VBROADCASTSD constants<>+944(SB), Y2
+	VMOVAPS      Y2, Y7
+	VFMADD231PD  Y1, Y8, Y7
+	VBROADCASTSD constants<>+104(SB), Y3
+	VMOVAPS      Y3, Y4
+	VFMADD231PD  Y7, Y8, Y4
+	VSUBPD       Y5, Y13, Y12
+	VMOVAPS      Y10, Y9
+	VFMADD231PD  Y4, Y12, Y9
+	VBROADCASTSD constants<>+96(SB), Y6
+	VANDPS       Y6, Y0, Y11
+	VORPS        Y11, Y9, Y2
+	VCVTPD2PSY   Y2, X2
+	VMOVNTPS     X2, (AX)
 	ADDQ         $0x10, AX
 	SUBQ         $0x00000004, BX
 	CMPQ         BX, $0x00000004
@@ -16928,86 +17041,84 @@ interleavedLoop:
 	VMULPD       Y4, Y2, Y5
 	VMULPD       Y4, Y3, Y6
 	VBROADCASTSD constants<>+888(SB), Y7
-	VCMPPD       $0x11, Y5, Y7, Y8
-	VCMPPD       $0x11, Y6, Y7, Y9
-	VBLENDVPD    Y8, Y7, Y5, Y10
-	VBLENDVPD    Y9, Y7, Y6, Y11
-	VROUNDPD     $0x08, Y10, Y12
-	VROUNDPD     $0x08, Y11, Y13
-	VSUBPD       Y12, Y10, Y0
-	VSUBPD       Y13, Y11, Y1
-	VMULPD       Y0, Y0, Y2
-	VMULPD       Y1, Y1, Y3
-	VBROADCASTSD constants<>+104(SB), Y4
-	VSUBPD       Y4, Y12, Y8
-	VSUBPD       Y4, Y13, Y5
-	VBROADCASTSD constants<>+448(SB), Y9
-	VADDPD       Y9, Y8, Y7
-	VADDPD       Y9, Y5, Y6
-	VPSLLQ       $0x34, Y7, Y10
-	VPSLLQ       $0x34, Y6, Y11
-	VBROADCASTSD constants<>+1104(SB), Y4
-	VSUBPD       Y12, Y4, Y8
-	VSUBPD       Y13, Y4, Y5
-	VBROADCASTSD constants<>+448(SB), Y9
-	VADDPD       Y9, Y8, Y7
-	VADDPD       Y9, Y5, Y6
-	VPSLLQ       $0x34, Y7, Y12
-	VPSLLQ       $0x34, Y6, Y4
-	VBROADCASTSD constants<>+904(SB), Y13
-	VBROADCASTSD constants<>+920(SB), Y8
-	VMOVAPS      Y8, Y5
-	VFMADD231PD  Y13, Y2, Y5
-	VMOVAPS      Y8, Y9
-	VFMADD231PD  Y13, Y3, Y9
-	VBROADCASTSD constants<>+936(SB), Y7
-	VMOVAPS      Y7, Y6
-	VFMADD231PD  Y5, Y2, Y6
-	VMOVAPS      Y7, Y8
-	VFMADD231PD  Y9, Y3, Y8
-	VBROADCASTSD constants<>+952(SB), Y13
+	VMINPD       Y5, Y7, Y8
+	VMINPD       Y6, Y7, Y9
+	VROUNDPD     $0x08, Y8, Y10
+	VROUNDPD     $0x08, Y9, Y11
+	VSUBPD       Y10, Y8, Y12
+	VSUBPD       Y11, Y9, Y13
+	VMULPD       Y12, Y12, Y0
+	VMULPD       Y13, Y13, Y1
+	VBROADCASTSD constants<>+104(SB), Y2
+	VSUBPD       Y2, Y10, Y3
+	VSUBPD       Y2, Y11, Y4
+	VBROADCASTSD constants<>+448(SB), Y5
+	VADDPD       Y5, Y3, Y6
+	VADDPD       Y5, Y4, Y7
+	VPSLLQ       $0x34, Y6, Y8
+	VPSLLQ       $0x34, Y7, Y9
+	VBROADCASTSD constants<>+1104(SB), Y2
+	VSUBPD       Y10, Y2, Y3
+	VSUBPD       Y11, Y2, Y4
+	VBROADCASTSD constants<>+448(SB), Y5
+	VADDPD       Y5, Y3, Y6
+	VADDPD       Y5, Y4, Y7
+	VPSLLQ       $0x34, Y6, Y10
+	VPSLLQ       $0x34, Y7, Y2
+	VBROADCASTSD constants<>+904(SB), Y11
+	VBROADCASTSD constants<>+920(SB), Y3
+	VMOVAPS      Y3, Y4
+	VFMADD231PD  Y11, Y0, Y4
+	VMOVAPS      Y3, Y5
+	VFMADD231PD  Y11, Y1, Y5
+	VBROADCASTSD constants<>+936(SB), Y6
+	VMOVAPS      Y6, Y7
+	VFMADD231PD  Y4, Y0, Y7
+	VMOVAPS      Y6, Y3
+	VFMADD231PD  Y5, Y1, Y3
+	VBROADCASTSD constants<>+952(SB), Y11
+	VMOVAPS      Y11, Y4
+	VFMADD231PD  Y7, Y0, Y4
+	VMOVAPS      Y11, Y6
+	VFMADD231PD  Y3, Y1, Y6
+	VMULPD       Y12, Y4, Y5
+	VMULPD       Y13, Y6, Y7
+	VSUBPD       Y10, Y8, Y11
+	VSUBPD       Y2, Y9, Y3
+	VMULPD       Y11, Y5, Y4
+	VMULPD       Y3, Y7, Y12
+	VBROADCASTSD constants<>+896(SB), Y6
+	VBROADCASTSD constants<>+912(SB), Y13
 	VMOVAPS      Y13, Y5
-	VFMADD231PD  Y6, Y2, Y5
-	VMOVAPS      Y13, Y7
-	VFMADD231PD  Y8, Y3, Y7
-	VMULPD       Y0, Y5, Y9
-	VMULPD       Y1, Y7, Y6
-	VSUBPD       Y12, Y10, Y13
-	VSUBPD       Y4, Y11, Y8
-	VMULPD       Y13, Y9, Y5
-	VMULPD       Y8, Y6, Y0
-	VBROADCASTSD constants<>+896(SB), Y7
-	VBROADCASTSD constants<>+912(SB), Y1
-	VMOVAPS      Y1, Y9
-	VFMADD231PD  Y7, Y2, Y9
-	VMOVAPS      Y1, Y13
-	VFMADD231PD  Y7, Y3, Y13
-	VBROADCASTSD constants<>+928(SB), Y6
-	VMOVAPS      Y6, Y8
-	VFMADD231PD  Y9, Y2, Y8
-	VMOVAPS      Y6, Y1
-	VFMADD231PD  Y13, Y3, Y1
-	VBROADCASTSD constants<>+944(SB), Y7
-	VMOVAPS      Y7, Y9
-	VFMADD231PD  Y8, Y2, Y9
-	VMOVAPS      Y7, Y6
-	VFMADD231PD  Y1, Y3, Y6
-	VBROADCASTSD constants<>+104(SB), Y13
-	VMOVAPS      Y13, Y8
-	VFMADD231PD  Y9, Y2, Y8
-	VMOVAPS      Y13, Y7
-	VFMADD231PD  Y6, Y3, Y7
-	VADDPD       Y12, Y10, Y1
-	VADDPD       Y4, Y11, Y9
-	VMOVAPS      Y5, Y2
-	VFMADD231PD  Y8, Y1, Y2
-	VMOVAPS      Y0, Y13
-	VFMADD231PD  Y7, Y9, Y13
-	VCVTPD2PSY   Y2, X2
-	VMOVUPS      X2, (AX)
+	VFMADD231PD  Y6, Y0, Y5
+	VMOVAPS      Y13, Y11
+	VFMADD231PD  Y6, Y1, Y11
+	VBROADCASTSD constants<>+928(SB), Y7
+	VMOVAPS      Y7, Y3
+	VFMADD231PD  Y5, Y0, Y3
+	VMOVAPS      Y7, Y13
+	VFMADD231PD  Y11, Y1, Y13
+	VBROADCASTSD constants<>+944(SB), Y6
+	VMOVAPS      Y6, Y5
+	VFMADD231PD  Y3, Y0, Y5
+	VMOVAPS      Y6, Y7
+	VFMADD231PD  Y13, Y1, Y7
+	VBROADCASTSD constants<>+104(SB), Y11
+	VMOVAPS      Y11, Y3
+	VFMADD231PD  Y5, Y0, Y3
+	VMOVAPS      Y11, Y6
+	VFMADD231PD  Y7, Y1, Y6
+	VADDPD       Y10, Y8, Y13
+	VADDPD       Y2, Y9, Y5
+	VMOVAPS      Y4, Y0
+	VFMADD231PD  Y3, Y13, Y0
+	VMOVAPS      Y12, Y11
+	VFMADD231PD  Y6, Y5, Y11
+	VCVTPD2PSY   Y0, X0
+	VMOVUPS      X0, (AX)
 	ADDQ         $0x10, AX
-	VCVTPD2PSY   Y13, X13
-	VMOVUPS      X13, (AX)
+	VCVTPD2PSY   Y11, X11
+	VMOVUPS      X11, (AX)
 	ADDQ         $0x10, AX
 	SUBQ         $0x00000008, BX
 	CMPQ         BX, $0x00000008
@@ -17025,52 +17136,51 @@ cachedLoop:
 	VBROADCASTSD constants<>+328(SB), Y2
 	VMULPD       Y2, Y1, Y3
 	VBROADCASTSD constants<>+888(SB), Y4
-	VCMPPD       $0x11, Y3, Y4, Y5
-	VBLENDVPD    Y5, Y4, Y3, Y6
-	VROUNDPD     $0x08, Y6, Y7
-	VSUBPD       Y7, Y6, Y8
-	VMULPD       Y8, Y8, Y9
-	VBROADCASTSD constants<>+104(SB), Y10
-	VSUBPD       Y10, Y7, Y11
-	VBROADCASTSD constants<>+448(SB), Y12
-	VADDPD       Y12, Y11, Y13
-	VPSLLQ       $0x34, Y13, Y0
-	VBROADCASTSD constants<>+1104(SB), Y1
-	VSUBPD       Y7, Y1, Y2
-	VBROADCASTSD constants<>+448(SB), Y5
-	VADDPD       Y5, Y2, Y4
-	VPSLLQ       $0x34, Y4, Y3
-	VBROADCASTSD constants<>+904(SB), Y6
-	VBROADCASTSD constants<>+920(SB), Y10
-	VMOVAPS      Y10, Y11
-	VFMADD231PD  Y6, Y9, Y11
-	VBROADCASTSD constants<>+936(SB), Y12
-	VMOVAPS      Y12, Y13
-	VFMADD231PD  Y11, Y9, Y13
-	VBROADCASTSD constants<>+952(SB), Y1
-	VMOVAPS      Y1, Y7
-	VFMADD231PD  Y13, Y9, Y7
-	VMULPD       Y8, Y7, Y2
-	VSUBPD       Y3, Y0, Y5
-	VMULPD       Y5, Y2, Y4
-	VBROADCASTSD constants<>+896(SB), Y10
-	VBROADCASTSD constants<>+912(SB), Y6
-	VMOVAPS      Y6, Y12
-	VFMADD231PD  Y10, Y9, Y12
-	VBROADCASTSD constants<>+928(SB), Y11
-	VMOVAPS      Y11, Y1
-	VFMADD231PD  Y12, Y9, Y1
-	VBROADCASTSD constants<>+944(SB), Y13
-	VMOVAPS      Y13, Y7
-	VFMADD231PD  Y1, Y9, Y7
-	VBROADCASTSD constants<>+104(SB), Y8
-	VMOVAPS      Y8, Y2
-	VFMADD231PD  Y7, Y9, Y2
-	VADDPD       Y3, Y0, Y5
-	VMOVAPS      Y4, Y6
-	VFMADD231PD  Y2, Y5, Y6
-	VCVTPD2PSY   Y6, X6
-	VMOVUPS      X6, (AX)
+	VMINPD       Y3, Y4, Y5
+	VROUNDPD     $0x08, Y5, Y6
+	VSUBPD       Y6, Y5, Y7
+	VMULPD       Y7, Y7, Y8
+	VBROADCASTSD constants<>+104(SB), Y9
+	VSUBPD       Y9, Y6, Y10
+	VBROADCASTSD constants<>+448(SB), Y11
+	VADDPD       Y11, Y10, Y12
+	VPSLLQ       $0x34, Y12, Y13
+	VBROADCASTSD constants<>+1104(SB), Y0
+	VSUBPD       Y6, Y0, Y1
+	VBROADCASTSD constants<>+448(SB), Y2
+	VADDPD       Y2, Y1, Y3
+	VPSLLQ       $0x34, Y3, Y4
+	VBROADCASTSD constants<>+904(SB), Y5
+	VBROADCASTSD constants<>+920(SB), Y9
+	VMOVAPS      Y9, Y10
+	VFMADD231PD  Y5, Y8, Y10
+	VBROADCASTSD constants<>+936(SB), Y11
+	VMOVAPS      Y11, Y12
+	VFMADD231PD  Y10, Y8, Y12
+	VBROADCASTSD constants<>+952(SB), Y0
+	VMOVAPS      Y0, Y6
+	VFMADD231PD  Y12, Y8, Y6
+	VMULPD       Y7, Y6, Y1
+	VSUBPD       Y4, Y13, Y2
+	VMULPD       Y2, Y1, Y3
+	VBROADCASTSD constants<>+896(SB), Y9
+	VBROADCASTSD constants<>+912(SB), Y5
+	VMOVAPS      Y5, Y11
+	VFMADD231PD  Y9, Y8, Y11
+	VBROADCASTSD constants<>+928(SB), Y10
+	VMOVAPS      Y10, Y0
+	VFMADD231PD  Y11, Y8, Y0
+	VBROADCASTSD constants<>+944(SB), Y12
+	VMOVAPS      Y12, Y6
+	VFMADD231PD  Y0, Y8, Y6
+	VBROADCASTSD constants<>+104(SB), Y7
+	VMOVAPS      Y7, Y1
+	VFMADD231PD  Y6, Y8, Y1
+	VADDPD       Y4, Y13, Y2
+	VMOVAPS      Y3, Y5
+	VFMADD231PD  Y1, Y2, Y5
+	VCVTPD2PSY   Y5, X5
+	VMOVUPS      X5, (AX)
 	ADDQ         $0x10, AX
 	SUBQ         $0x00000004, BX
 	CMPQ         BX, $0x00000004
@@ -17096,86 +17206,84 @@ streamedLoop:
 	VMULPD       Y4, Y2, Y5
 	VMULPD       Y4, Y3, Y6
 	VBROADCASTSD constants<>+888(SB), Y7
-	VCMPPD       $0x11, Y5, Y7, Y8
-	VCMPPD       $0x11, Y6, Y7, Y9
-	VBLENDVPD    Y8, Y7, Y5, Y10
-	VBLENDVPD    Y9, Y7, Y6, Y11
-	VROUNDPD     $0x08, Y10, Y12
-	VROUNDPD     $0x08, Y11, Y13
-	VSUBPD       Y12, Y10, Y0
-	VSUBPD       Y13, Y11, Y1
-	VMULPD       Y0, Y0, Y2
-	VMULPD       Y1, Y1, Y3
-	VBROADCASTSD constants<>+104(SB), Y4
-	VSUBPD       Y4, Y12, Y8
-	VSUBPD       Y4, Y13, Y5
-	VBROADCASTSD constants<>+448(SB), Y9
-	VADDPD       Y9, Y8, Y7
-	VADDPD       Y9, Y5, Y6
-	VPSLLQ       $0x34, Y7, Y10
-	VPSLLQ       $0x34, Y6, Y11
-	VBROADCASTSD constants<>+1104(SB), Y4
-	VSUBPD       Y12, Y4, Y8
-	VSUBPD       Y13, Y4, Y5
-	VBROADCASTSD constants<>+448(SB), Y9
-	VADDPD       Y9, Y8, Y7
-	VADDPD       Y9, Y5, Y6
-	VPSLLQ       $0x34, Y7, Y12
-	VPSLLQ       $0x34, Y6, Y4
-	VBROADCASTSD constants<>+904(SB), Y13
-	VBROADCASTSD constants<>+920(SB), Y8
-	VMOVAPS      Y8, Y5
-	VFMADD231PD  Y13, Y2, Y5
-	VMOVAPS      Y8, Y9
-	VFMADD231PD  Y13, Y3, Y9
-	VBROADCASTSD constants<>+936(SB), Y7
-	VMOVAPS      Y7, Y6
-	VFMADD231PD  Y5, Y2, Y6
-	VMOVAPS      Y7, Y8
-	VFMADD231PD  Y9, Y3, Y8
-	VBROADCASTSD constants<>+952(SB), Y13
+	VMINPD       Y5, Y7, Y8
+	VMINPD       Y6, Y7, Y9
+	VROUNDPD     $0x08, Y8, Y10
+	VROUNDPD     $0x08, Y9, Y11
+	VSUBPD       Y10, Y8, Y12
+	VSUBPD       Y11, Y9, Y13
+	VMULPD       Y12, Y12, Y0
+	VMULPD       Y13, Y13, Y1
+	VBROADCASTSD constants<>+104(SB), Y2
+	VSUBPD       Y2, Y10, Y3
+	VSUBPD       Y2, Y11, Y4
+	VBROADCASTSD constants<>+448(SB), Y5
+	VADDPD       Y5, Y3, Y6
+	VADDPD       Y5, Y4, Y7
+	VPSLLQ       $0x34, Y6, Y8
+	VPSLLQ       $0x34, Y7, Y9
+	VBROADCASTSD constants<>+1104(SB), Y2
+	VSUBPD       Y10, Y2, Y3
+	VSUBPD       Y11, Y2, Y4
+	VBROADCASTSD constants<>+448(SB), Y5
+	VADDPD       Y5, Y3, Y6
+	VADDPD       Y5, Y4, Y7
+	VPSLLQ       $0x34, Y6, Y10
+	VPSLLQ       $0x34, Y7, Y2
+	VBROADCASTSD constants<>+904(SB), Y11
+	VBROADCASTSD constants<>+920(SB), Y3
+	VMOVAPS      Y3, Y4
+	VFMADD231PD  Y11, Y0, Y4
+	VMOVAPS      Y3, Y5
+	VFMADD231PD  Y11, Y1, Y5
+	VBROADCASTSD constants<>+936(SB), Y6
+	VMOVAPS      Y6, Y7
+	VFMADD231PD  Y4, Y0, Y7
+	VMOVAPS      Y6, Y3
+	VFMADD231PD  Y5, Y1, Y3
+	VBROADCASTSD constants<>+952(SB), Y11
+	VMOVAPS      Y11, Y4
+	VFMADD231PD  Y7, Y0, Y4
+	VMOVAPS      Y11, Y6
+	VFMADD231PD  Y3, Y1, Y6
+	VMULPD       Y12, Y4, Y5
+	VMULPD       Y13, Y6, Y7
+	VSUBPD       Y10, Y8, Y11
+	VSUBPD       Y2, Y9, Y3
+	VMULPD       Y11, Y5, Y4
+	VMULPD       Y3, Y7, Y12
+	VBROADCASTSD constants<>+896(SB), Y6
+	VBROADCASTSD constants<>+912(SB), Y13
 	VMOVAPS      Y13, Y5
-	VFMADD231PD  Y6, Y2, Y5
-	VMOVAPS      Y13, Y7
-	VFMADD231PD  Y8, Y3, Y7
-	VMULPD       Y0, Y5, Y9
-	VMULPD       Y1, Y7, Y6
-	VSUBPD       Y12, Y10, Y13
-	VSUBPD       Y4, Y11, Y8
-	VMULPD       Y13, Y9, Y5
-	VMULPD       Y8, Y6, Y0
-	VBROADCASTSD constants<>+896(SB), Y7
-	VBROADCASTSD constants<>+912(SB), Y1
-	VMOVAPS      Y1, Y9
-	VFMADD231PD  Y7, Y2, Y9
-	VMOVAPS      Y1, Y13
-	VFMADD231PD  Y7, Y3, Y13
-	VBROADCASTSD constants<>+928(SB), Y6
-	VMOVAPS      Y6, Y8
-	VFMADD231PD  Y9, Y2, Y8
-	VMOVAPS      Y6, Y1
-	VFMADD231PD  Y13, Y3, Y1
-	VBROADCASTSD constants<>+944(SB), Y7
-	VMOVAPS      Y7, Y9
-	VFMADD231PD  Y8, Y2, Y9
-	VMOVAPS      Y7, Y6
-	VFMADD231PD  Y1, Y3, Y6
-	VBROADCASTSD constants<>+104(SB), Y13
-	VMOVAPS      Y13, Y8
-	VFMADD231PD  Y9, Y2, Y8
-	VMOVAPS      Y13, Y7
-	VFMADD231PD  Y6, Y3, Y7
-	VADDPD       Y12, Y10, Y1
-	VADDPD       Y4, Y11, Y9
-	VMOVAPS      Y5, Y2
-	VFMADD231PD  Y8, Y1, Y2
-	VMOVAPS      Y0, Y13
-	VFMADD231PD  Y7, Y9, Y13
-	VCVTPD2PSY   Y2, X2
-	VMOVNTPS     X2, (AX)
+	VFMADD231PD  Y6, Y0, Y5
+	VMOVAPS      Y13, Y11
+	VFMADD231PD  Y6, Y1, Y11
+	VBROADCASTSD constants<>+928(SB), Y7
+	VMOVAPS      Y7, Y3
+	VFMADD231PD  Y5, Y0, Y3
+	VMOVAPS      Y7, Y13
+	VFMADD231PD  Y11, Y1, Y13
+	VBROADCASTSD constants<>+944(SB), Y6
+	VMOVAPS      Y6, Y5
+	VFMADD231PD  Y3, Y0, Y5
+	VMOVAPS      Y6, Y7
+	VFMADD231PD  Y13, Y1, Y7
+	VBROADCASTSD constants<>+104(SB), Y11
+	VMOVAPS      Y11, Y3
+	VFMADD231PD  Y5, Y0, Y3
+	VMOVAPS      Y11, Y6
+	VFMADD231PD  Y7, Y1, Y6
+	VADDPD       Y10, Y8, Y13
+	VADDPD       Y2, Y9, Y5
+	VMOVAPS      Y4, Y0
+	VFMADD231PD  Y3, Y13, Y0
+	VMOVAPS      Y12, Y11
+	VFMADD231PD  Y6, Y5, Y11
+	VCVTPD2PSY   Y0, X0
+	VMOVNTPS     X0, (AX)
 	ADDQ         $0x10, AX
-	VCVTPD2PSY   Y13, X13
-	VMOVNTPS     X13, (AX)
+	VCVTPD2PSY   Y11, X11
+	VMOVNTPS     X11, (AX)
 	ADDQ         $0x10, AX
 	SUBQ         $0x00000008, BX
 	CMPQ         BX, $0x00000008
@@ -17194,52 +17302,51 @@ restLoop:
 	VBROADCASTSD constants<>+328(SB), Y2
 	VMULPD       Y2, Y1, Y3
 	VBROADCASTSD constants<>+888(SB), Y4
-	VCMPPD       $0x11, Y3, Y4, Y5
-	VBLENDVPD    Y5, Y4, Y3, Y6
-	VROUNDPD     $0x08, Y6, Y7
-	VSUBPD       Y7, Y6, Y8
-	VMULPD       Y8, Y8, Y9
-	VBROADCASTSD constants<>+104(SB), Y10
-	VSUBPD       Y10, Y7, Y11
-	VBROADCASTSD constants<>+448(SB), Y12
-	VADDPD       Y12, Y11, Y13
-	VPSLLQ       $0x34, Y13, Y0
-	VBROADCASTSD constants<>+1104(SB), Y1
-	VSUBPD       Y7, Y1, Y2
-	VBROADCASTSD constants<>+448(SB), Y5
-	VADDPD       Y5, Y2, Y4
-	VPSLLQ       $0x34, Y4, Y3
-	VBROADCASTSD constants<>+904(SB), Y6
-	VBROADCASTSD constants<>+920(SB), Y10
-	VMOVAPS      Y10, Y11
-	VFMADD231PD  Y6, Y9, Y11
-	VBROADCASTSD constants<>+936(SB), Y12
-	VMOVAPS      Y12, Y13
-	VFMADD231PD  Y11, Y9, Y13
-	VBROADCASTSD constants<>+952(SB), Y1
-	VMOVAPS      Y1, Y7
-	VFMADD231PD  Y13, Y9, Y7
-	VMULPD       Y8, Y7, Y2
-	VSUBPD       Y3, Y0, Y5
-	VMULPD       Y5, Y2, Y4
-	VBROADCASTSD constants<>+896(SB), Y10
-	VBROADCASTSD constants<>+912(SB), Y6
-	VMOVAPS      Y6, Y12
-	VFMADD231PD  Y10, Y9, Y12
-	VBROADCASTSD constants<>+928(SB), Y11
-	VMOVAPS      Y11, Y1
-	VFMADD231PD  Y12, Y9, Y1
-	VBROADCASTSD constants<>+944(SB), Y13
-	VMOVAPS      Y13, Y7
-	VFMADD231PD  Y1, Y9, Y7
-	VBROADCASTSD constants<>+104(SB), Y8
-	VMOVAPS      Y8, Y2
-	VFMADD231PD  Y7, Y9, Y2
-	VADDPD       Y3, Y0, Y5
-	VMOVAPS      Y4, Y6
-	VFMADD231PD  Y2, Y5, Y6
-	VCVTPD2PSY   Y6, X6
-	VMOVNTPS     X6, (AX)
+	VMINPD       Y3, Y4, Y5
+	VROUNDPD     $0x08, Y5, Y6
+	VSUBPD       Y6, Y5, Y7
+	VMULPD       Y7, Y7, Y8
+	VBROADCASTSD constants<>+104(SB), Y9
+	VSUBPD       Y9, Y6, Y10
+	VBROADCASTSD constants<>+448(SB), Y11
+	VADDPD       Y11, Y10, Y12
+	VPSLLQ       $0x34, Y12, Y13
+	VBROADCASTSD constants<>+1104(SB), Y0
+	VSUBPD       Y6, Y0, Y1
+	VBROADCASTSD constants<>+448(SB), Y2
+	VADDPD       Y2, Y1, Y3
+	VPSLLQ       $0x34, Y3, Y4
+	VBROADCASTSD constants<>+904(SB), Y5
+	VBROADCASTSD constants<>+920(SB), Y9
+	VMOVAPS      Y9, Y10
+	VFMADD231PD  Y5, Y8, Y10
+	VBROADCASTSD constants<>+936(SB), Y11
+	VMOVAPS      Y11, Y12
+	VFMADD231PD  Y10, Y8, Y12
+	VBROADCASTSD constants<>+952(SB), Y0
+	VMOVAPS      Y0, Y6
+	VFMADD231PD  Y12, Y8, Y6
+	VMULPD       Y7, Y6, Y1
+	VSUBPD       Y4, Y13, Y2
+	VMULPD       Y2, Y1, Y3
+	VBROADCASTSD constants<>+896(SB), Y9
+	VBROADCASTSD constants<>+912(SB), Y5
+	VMOVAPS      Y5, Y11
+	VFMADD231PD  Y9, Y8, Y11
+	VBROADCASTSD constants<>+928(SB), Y10
+	VMOVAPS      Y10, Y0
+	VFMADD231PD  Y11, Y8, Y0
+	VBROADCASTSD constants<>+944(SB), Y12
+	VMOVAPS      Y12, Y6
+	VFMADD231PD  Y0, Y8, Y6
+	VBROADCASTSD constants<>+104(SB), Y7
+	VMOVAPS      Y7, Y1
+	VFMADD231PD  Y6, Y8, Y1
+	VADDPD       Y4, Y13, Y2
+	VMOVAPS      Y3, Y5
+	VFMADD231PD  Y1, Y2, Y5
+	VCVTPD2PSY   Y5, X5
+	VMOVNTPS     X5, (AX)
 	ADDQ         $0x10, AX
 	SUBQ         $0x00000004, BX
 	CMPQ         BX, $0x00000004
@@ -19215,51 +19322,49 @@ cachedLoop:
 	VBROADCASTSD constants<>+80(SB), Y1
 	VANDPS       Y0, Y1, Y1
 	VBROADCASTSD constants<>+1328(SB), Y2
-	VCMPPD       $0x11, Y1, Y2, Y3
-	VBLENDVPD    Y3, Y2, Y1, Y4
-	VBROADCASTSD constants<>+104(SB), Y5
-	VCMPPD       $0x11, Y4, Y5, Y6
-	VBLENDVPD    Y6, Y4, Y5, Y7
-	VBLENDVPD    Y6, Y5, Y4, Y8
-	VBROADCASTSD constants<>+960(SB), Y9
-	VMULPD       Y9, Y7, Y10
-	VCMPPD       $0x11, Y8, Y10, Y11
-	VSUBPD       Y7, Y8, Y12
-	VBLENDVPD    Y11, Y12, Y8, Y13
-	VADDPD       Y7, Y8, Y3
-	VBLENDVPD    Y11, Y3, Y7, Y2
-	VDIVPD       Y2, Y13, Y1
-	VBROADCASTSD constants<>+968(SB), Y6
-	VBROADCASTSD constants<>+0(SB), Y9
-	VBLENDVPD    Y11, Y6, Y9, Y10
-	VMULPD       Y1, Y1, Y12
-	VBROADCASTSD constants<>+976(SB), Y8
-	VBROADCASTSD constants<>+984(SB), Y3
-	VMOVAPS      Y3, Y7
-	VFMADD231PD  Y8, Y12, Y7
-	VBROADCASTSD constants<>+992(SB), Y13
-	VMOVAPS      Y13, Y2
-	VFMADD231PD  Y7, Y12, Y2
-	VBROADCASTSD constants<>+1000(SB), Y11
-	VMOVAPS      Y11, Y6
-	VFMADD231PD  Y2, Y12, Y6
-	VBROADCASTSD constants<>+1008(SB), Y9
-	VMOVAPS      Y9, Y3
-	VFMADD231PD  Y6, Y12, Y3
-	VBROADCASTSD constants<>+1016(SB), Y8
-	VMOVAPS      Y8, Y13
-	VFMADD231PD  Y3, Y12, Y13
-	VMOVAPS      Y10, Y7
-	VFMADD231PD  Y13, Y1, Y7
-	VCMPPD       $0x11, Y4, Y5, Y11
-	VBROADCASTSD constants<>+1024(SB), Y2
-	VSUBPD       Y7, Y2, Y9
-	VBLENDVPD    Y11, Y9, Y7, Y6
-	VBROADCASTSD constants<>+96(SB), Y8
-	VANDPS       Y8, Y0, Y3
-	VORPS        Y3, Y6, Y12
-	VCVTPD2PSY   Y12, X12
-	VMOVUPS      X12, (AX)
+	VMINPD       Y1, Y2, Y3
+	VBROADCASTSD constants<>+104(SB), Y4
+	VMAXPD       Y4, Y3, Y5
+	VMINPD       Y3, Y4, Y6
+	VBROADCASTSD constants<>+960(SB), Y7
+	VMULPD       Y7, Y5, Y8
+	VCMPPD       $0x11, Y6, Y8, Y9
+	VSUBPD       Y5, Y6, Y10
+	VBLENDVPD    Y9, Y10, Y6, Y11
+	VADDPD       Y5, Y6, Y12
+	VBLENDVPD    Y9, Y12, Y5, Y13
+	VDIVPD       Y13, Y11, Y1
+	VBROADCASTSD constants<>+968(SB), Y2
+	VBROADCASTSD constants<>+0(SB), Y7
+	VBLENDVPD    Y9, Y2, Y7, Y8
+	VMULPD       Y1, Y1, Y10
+	VBROADCASTSD constants<>+976(SB), Y6
+	VBROADCASTSD constants<>+984(SB), Y12
+	VMOVAPS      Y12, Y5
+	VFMADD231PD  Y6, Y10, Y5
+	VBROADCASTSD constants<>+992(SB), Y11
+	VMOVAPS      Y11, Y13
+	VFMADD231PD  Y5, Y10, Y13
+	VBROADCASTSD constants<>+1000(SB), Y9
+	VMOVAPS      Y9, Y2
+	VFMADD231PD  Y13, Y10, Y2
+	VBROADCASTSD constants<>+1008(SB), Y7
+	VMOVAPS      Y7, Y12
+	VFMADD231PD  Y2, Y10, Y12
+	VBROADCASTSD constants<>+1016(SB), Y6
+	VMOVAPS      Y6, Y11
+	VFMADD231PD  Y12, Y10, Y11
+	VMOVAPS      Y8, Y5
+	VFMADD231PD  Y11, Y1, Y5
+	VCMPPD       $0x11, Y3, Y4, Y9
+	VBROADCASTSD constants<>+1024(SB), Y13
+	VSUBPD       Y5, Y13, Y7
+	VBLENDVPD    Y9, Y7, Y5, Y2
+	VBROADCASTSD constants<>+96(SB), Y6
+	VANDPS       Y6, Y0, Y12
+	VORPS        Y12, Y2, Y10
+	VCVTPD2PSY   Y10, X10
+	VMOVUPS      X10, (AX)
 	ADDQ         $0x10, AX
 	SUBQ         $0x00000004, BX
 	CMPQ         BX, $0x00000004
@@ -19278,51 +19383,49 @@ restLoop:
 	VBROADCASTSD constants<>+80(SB), Y1
 	VANDPS       Y0, Y1, Y1
 	VBROADCASTSD constants<>+1328(SB), Y2
-	VCMPPD       $0x11, Y1, Y2, Y3
-	VBLENDVPD    Y3, Y2, Y1, Y4
-	VBROADCASTSD constants<>+104(SB), Y5
-	VCMPPD       $0x11, Y4, Y5, Y6
-	VBLENDVPD    Y6, Y4, Y5, Y7
-	VBLENDVPD    Y6, Y5, Y4, Y8
-	VBROADCASTSD constants<>+960(SB), Y9
-	VMULPD       Y9, Y7, Y10
-	VCMPPD       $0x11, Y8, Y10, Y11
-	VSUBPD       Y7, Y8, Y12
-	VBLENDVPD    Y11, Y12, Y8, Y13
-	VADDPD       Y7, Y8, Y3
-	VBLENDVPD    Y11, Y3, Y7, Y2
-	VDIVPD       Y2, Y13, Y1
-	VBROADCASTSD constants<>+968(SB), Y6
-	VBROADCASTSD constants<>+0(SB), Y9
-	VBLENDVPD    Y11, Y6, Y9, Y10
-	VMULPD       Y1, Y1, Y12
-	VBROADCASTSD constants<>+976(SB), Y8
-	VBROADCASTSD constants<>+984(SB), Y3
-	VMOVAPS      Y3, Y7
-	VFMADD231PD  Y8, Y12, Y7
-	VBROADCASTSD constants<>+992(SB), Y13
-	VMOVAPS      Y13, Y2
-	VFMADD231PD  Y7, Y12, Y2
-	VBROADCASTSD constants<>+1000(SB), Y11
-	VMOVAPS      Y11, Y6
-	VFMADD231PD  Y2, Y12, Y6
-	VBROADCASTSD constants<>+1008(SB), Y9
-	VMOVAPS      Y9, Y3
-	VFMADD231PD  Y6, Y12, Y3
-	VBROADCASTSD constants<>+1016(SB), Y8
-	VMOVAPS      Y8, Y13
-	VFMADD231PD  Y3, Y12, Y13
-	VMOVAPS      Y10, Y7
-	VFMADD231PD  Y13, Y1, Y7
-	VCMPPD       $0x11, Y4, Y5, Y11
-	VBROADCASTSD constants<>+1024(SB), Y2
-	VSUBPD       Y7, Y2, Y9
-	VBLENDVPD    Y11, Y9, Y7, Y6
-	VBROADCASTSD constants<>+96(SB), Y8
-	VANDPS       Y8, Y0, Y3
-	VORPS        Y3, Y6, Y12
-	VCVTPD2PSY   Y12, X12
-	VMOVNTPS     X12, (AX)
+	VMINPD       Y1, Y2, Y3
+	VBROADCASTSD constants<>+104(SB), Y4
+	VMAXPD       Y4, Y3, Y5
+	VMINPD       Y3, Y4, Y6
+	VBROADCASTSD constants<>+960(SB), Y7
+	VMULPD       Y7, Y5, Y8
+	VCMPPD       $0x11, Y6, Y8, Y9
+	VSUBPD       Y5, Y6, Y10
+	VBLENDVPD    Y9, Y10, Y6, Y11
+	VADDPD       Y5, Y6, Y12
+	VBLENDVPD    Y9, Y12, Y5, Y13
+	VDIVPD       Y13, Y11, Y1
+	VBROADCASTSD constants<>+968(SB), Y2
+	VBROADCASTSD constants<>+0(SB), Y7
+	VBLENDVPD    Y9, Y2, Y7, Y8
+	VMULPD       Y1, Y1, Y10
+	VBROADCASTSD constants<>+976(SB), Y6
+	VBROADCASTSD constants<>+984(SB), Y12
+	VMOVAPS      Y12, Y5
+	VFMADD231PD  Y6, Y10, Y5
+	VBROADCASTSD constants<>+992(SB), Y11
+	VMOVAPS      Y11, Y13
+	VFMADD231PD  Y5, Y10, Y13
+	VBROADCASTSD constants<>+1000(SB), Y9
+	VMOVAPS      Y9, Y2
+	VFMADD231PD  Y13, Y10, Y2
+	VBROADCASTSD constants<>+1008(SB), Y7
+	VMOVAPS      Y7, Y12
+	VFMADD231PD  Y2, Y10, Y12
+	VBROADCASTSD constants<>+1016(SB), Y6
+	VMOVAPS      Y6, Y11
+	VFMADD231PD  Y12, Y10, Y11
+	VMOVAPS      Y8, Y5
+	VFMADD231PD  Y11, Y1, Y5
+	VCMPPD       $0x11, Y3, Y4, Y9
+	VBROADCASTSD constants<>+1024(SB), Y13
+	VSUBPD       Y5, Y13, Y7
+	VBLENDVPD    Y9, Y7, Y5, Y2
+	VBROADCASTSD constants<>+96(SB), Y6
+	VANDPS       Y6, Y0, Y12
+	VORPS        Y12, Y2, Y10
+	VCVTPD2PSY   Y10, X10
+	VMOVNTPS     X10, (AX)
 	ADDQ         $0x10, AX
 	SUBQ         $0x00000004, BX
 	CMPQ         BX, $0x00000004
@@ -19356,153 +19459,147 @@ interleavedLoop:
 	VBROADCASTSD constants<>+80(SB), Y3
 	VANDPS       Y1, Y3, Y3
 	VBROADCASTSD constants<>+1336(SB), Y4
-	VCMPPD       $0x11, Y2, Y4, Y5
-	VCMPPD       $0x11, Y3, Y4, Y6
-	VBLENDVPD    Y5, Y4, Y2, Y7
-	VBLENDVPD    Y6, Y4, Y3, Y8
-	VBROADCASTSD constants<>+104(SB), Y9
-	VBROADCASTSD constants<>+1344(SB), Y10
-	VADDPD       Y10, Y7, Y11
-	VADDPD       Y10, Y8, Y12
-	VDIVPD       Y11, Y9, Y13
-	VDIVPD       Y12, Y9, Y5
-	VBROADCASTSD constants<>+1144(SB), Y2
-	VSUBPD       Y2, Y13, Y6
-	VSUBPD       Y2, Y5, Y4
-	VBROADCASTSD constants<>+1352(SB), Y3
-	VBROADCASTSD constants<>+1360(SB), Y10
-	VMOVAPS      Y10, Y11
-	VFMADD231PD  Y3, Y6, Y11
-	VMOVAPS      Y10, Y9
-	VFMADD231PD  Y3, Y4, Y9
-	VBROADCASTSD constants<>+1368(SB), Y12
-	VMOVAPS      Y12, Y2
-	VFMADD231PD  Y11, Y6, Y2
-	VMOVAPS      Y12, Y10
-	VFMADD231PD  Y9, Y4, Y10
-	VBROADCASTSD constants<>+1376(SB), Y3
-	VMOVAPS      Y3, Y11
-	VFMADD231PD  Y2, Y6, Y11
-	VMOVAPS      Y3, Y12
-	VFMADD231PD  Y10, Y4, Y12
-	VBROADCASTSD constants<>+1384(SB), Y9
-	VMOVAPS      Y9, Y2
-	VFMADD231PD  Y11, Y6, Y2
-	VMOVAPS      Y9, Y3
-	VFMADD231PD  Y12, Y4, Y3
-	VBROADCASTSD constants<>+1392(SB), Y10
-	VMOVAPS      Y10, Y11
-	VFMADD231PD  Y2, Y6, Y11
-	VMOVAPS      Y10, Y9
-	VFMADD231PD  Y3, Y4, Y9
-	VBROADCASTSD constants<>+1400(SB), Y12
-	VMOVAPS      Y12, Y2
-	VFMADD231PD  Y11, Y6, Y2
-	VMOVAPS      Y12, Y10
-	VFMADD231PD  Y9, Y4, Y10
-	VBROADCASTSD constants<>+1408(SB), Y3
-	VMOVAPS      Y3, Y11
-	VFMADD231PD  Y2, Y6, Y11
-	VMOVAPS      Y3, Y12
-	VFMADD231PD  Y10, Y4, Y12
-	VBROADCASTSD constants<>+1416(SB), Y9
-	VMOVAPS      Y9, Y2
-	VFMADD231PD  Y11, Y6, Y2
-	VMOVAPS      Y9, Y3
-	VFMADD231PD  Y12, Y4, Y3
-	VBROADCASTSD constants<>+1424(SB), Y10
-	VMOVAPS      Y10, Y11
-	VFMADD231PD  Y2, Y6, Y11
-	VMOVAPS      Y10, Y9
-	VFMADD231PD  Y3, Y4, Y9
-	VBROADCASTSD constants<>+1432(SB), Y12
-	VMOVAPS      Y12, Y2
-	VFMADD231PD  Y11, Y6, Y2
-	VMOVAPS      Y12, Y10
-	VFMADD231PD  Y9, Y4, Y10
-	VMULPD       Y13, Y2, Y3
-	VMULPD       Y5, Y10, Y11
-	VMULPD       Y7, Y7, Y6
-	VMULPD       Y8, Y8, Y12
-	VBROADCASTSD constants<>+1096(SB), Y9
-	VMULPD       Y9, Y6, Y4
-	VMULPD       Y9, Y12, Y2
-	VBROADCASTSD constants<>+880(SB), Y13
-	VCMPPD       $0x11, Y13, Y4, Y10
-	VCMPPD       $0x11, Y13, Y2, Y5
-	VBLENDVPD    Y10, Y13, Y4, Y7
-	VBLENDVPD    Y5, Y13, Y2, Y8
-	VBROADCASTSD constants<>+888(SB), Y6
-	VCMPPD       $0x11, Y7, Y6, Y12
-	VCMPPD       $0x11, Y8, Y6, Y9
-	VBLENDVPD    Y12, Y6, Y7, Y10
-	VBLENDVPD    Y9, Y6, Y8, Y4
-	VROUNDPD     $0x08, Y10, Y5
-	VROUNDPD     $0x08, Y4, Y13
-	VSUBPD       Y5, Y10, Y2
-	VSUBPD       Y13, Y4, Y12
-	VBROADCASTSD constants<>+448(SB), Y7
-	VADDPD       Y7, Y5, Y9
-	VADDPD       Y7, Y13, Y6
-	VPSLLQ       $0x34, Y9, Y8
-	VPSLLQ       $0x34, Y6, Y10
-	VBROADCASTSD constants<>+896(SB), Y4
-	VBROADCASTSD constants<>+904(SB), Y5
-	VMOVAPS      Y5, Y13
-	VFMADD231PD  Y4, Y2, Y13
-	VMOVAPS      Y5, Y7
-	VFMADD231PD  Y4, Y12, Y7
-	VBROADCASTSD constants<>+912(SB), Y9
-	VMOVAPS      Y9, Y6
-	VFMADD231PD  Y13, Y2, Y6
-	VMOVAPS      Y9, Y5
-	VFMADD231PD  Y7, Y12, Y5
-	VBROADCASTSD constants<>+920(SB), Y4
-	VMOVAPS      Y4, Y13
-	VFMADD231PD  Y6, Y2, Y13
+	VMINPD       Y2, Y4, Y5
+	VMINPD       Y3, Y4, Y6
+	VBROADCASTSD constants<>+104(SB), Y7
+	VBROADCASTSD constants<>+1344(SB), Y8
+	VADDPD       Y8, Y5, Y9
+	VADDPD       Y8, Y6, Y10
+	VDIVPD       Y9, Y7, Y11
+	VDIVPD       Y10, Y7, Y12
+	VBROADCASTSD constants<>+1144(SB), Y13
+	VSUBPD       Y13, Y11, Y2
+	VSUBPD       Y13, Y12, Y3
+	VBROADCASTSD constants<>+1352(SB), Y4
+	VBROADCASTSD constants<>+1360(SB), Y8
+	VMOVAPS      Y8, Y9
+	VFMADD231PD  Y4, Y2, Y9
+	VMOVAPS      Y8, Y7
+	VFMADD231PD  Y4, Y3, Y7
+	VBROADCASTSD constants<>+1368(SB), Y10
+	VMOVAPS      Y10, Y13
+	VFMADD231PD  Y9, Y2, Y13
+	VMOVAPS      Y10, Y8
+	VFMADD231PD  Y7, Y3, Y8
+	VBROADCASTSD constants<>+1376(SB), Y4
 	VMOVAPS      Y4, Y9
-	VFMADD231PD  Y5, Y12, Y9
-	VBROADCASTSD constants<>+928(SB), Y7
-	VMOVAPS      Y7, Y6
-	VFMADD231PD  Y13, Y2, Y6
+	VFMADD231PD  Y13, Y2, Y9
+	VMOVAPS      Y4, Y10
+	VFMADD231PD  Y8, Y3, Y10
+	VBROADCASTSD constants<>+1384(SB), Y7
+	VMOVAPS      Y7, Y13
+	VFMADD231PD  Y9, Y2, Y13
 	VMOVAPS      Y7, Y4
-	VFMADD231PD  Y9, Y12, Y4
-	VBROADCASTSD constants<>+936(SB), Y5
-	VMOVAPS      Y5, Y13
-	VFMADD231PD  Y6, Y2, Y13
-	VMOVAPS      Y5, Y7
-	VFMADD231PD  Y4, Y12, Y7
-	VBROADCASTSD constants<>+944(SB), Y9
-	VMOVAPS      Y9, Y6
-	VFMADD231PD  Y13, Y2, Y6
-	VMOVAPS      Y9, Y5
-	VFMADD231PD  Y7, Y12, Y5
-	VBROADCASTSD constants<>+952(SB), Y4
-	VMOVAPS      Y4, Y13
-	VFMADD231PD  Y6, Y2, Y13
+	VFMADD231PD  Y10, Y3, Y4
+	VBROADCASTSD constants<>+1392(SB), Y8
+	VMOVAPS      Y8, Y9
+	VFMADD231PD  Y13, Y2, Y9
+	VMOVAPS      Y8, Y7
+	VFMADD231PD  Y4, Y3, Y7
+	VBROADCASTSD constants<>+1400(SB), Y10
+	VMOVAPS      Y10, Y13
+	VFMADD231PD  Y9, Y2, Y13
+	VMOVAPS      Y10, Y8
+	VFMADD231PD  Y7, Y3, Y8
+	VBROADCASTSD constants<>+1408(SB), Y4
 	VMOVAPS      Y4, Y9
-	VFMADD231PD  Y5, Y12, Y9
-	VMULPD       Y2, Y13, Y7
-	VMULPD       Y12, Y9, Y6
-	VMOVAPS      Y8, Y4
-	VFMADD231PD  Y8, Y7, Y4
-	VMOVAPS      Y10, Y5
-	VFMADD231PD  Y10, Y6, Y5
-	VMULPD       Y4, Y3, Y13
-	VMULPD       Y5, Y11, Y2
-	VBROADCASTSD constants<>+0(SB), Y9
-	VCMPPD       $0x11, Y9, Y0, Y12
-	VCMPPD       $0x11, Y9, Y1, Y8
-	VBROADCASTSD constants<>+208(SB), Y7
-	VSUBPD       Y13, Y7, Y10
-	VSUBPD       Y2, Y7, Y6
-	VBLENDVPD    Y12, Y10, Y13, Y3
-	VBLENDVPD    Y8, Y6, Y2, Y4
-	VCVTPD2PSY   Y3, X3
-	VMOVUPS      X3, (AX)
-	ADDQ         $0x10, AX
+	VFMADD231PD  Y13, Y2, Y9
+	VMOVAPS      Y4, Y10
+	VFMADD231PD  Y8, Y3, Y10
+	VBROADCASTSD constants<>+1416(SB), Y7
+	VMOVAPS      Y7, Y13
+	VFMADD231PD  Y9, Y2, Y13
+	VMOVAPS      Y7, Y4
+	VFMADD231PD  Y10, Y3, Y4
+	VBROADCASTSD constants<>+1424(SB), Y8
+	VMOVAPS      Y8, Y9
+	VFMADD231PD  Y13, Y2, Y9
+	VMOVAPS      Y8, Y7
+	VFMADD231PD  Y4, Y3, Y7
+	VBROADCASTSD constants<>+1432(SB), Y10
+	VMOVAPS      Y10, Y13
+	VFMADD231PD  Y9, Y2, Y13
+	VMOVAPS      Y10, Y8
+	VFMADD231PD  Y7, Y3, Y8
+	VMULPD       Y11, Y13, Y4
+	VMULPD       Y12, Y8, Y9
+	VMULPD       Y5, Y5, Y2
+	VMULPD       Y6, Y6, Y10
+	VBROADCASTSD constants<>+1096(SB), Y7
+	VMULPD       Y7, Y2, Y3
+	VMULPD       Y7, Y10, Y13
+	VBROADCASTSD constants<>+880(SB), Y11
+	VMAXPD       Y3, Y11, Y8
+	VMAXPD       Y13, Y11, Y12
+	VBROADCASTSD constants<>+888(SB), Y5
+	VMINPD       Y8, Y5, Y6
+	VMINPD       Y12, Y5, Y2
+	VROUNDPD     $0x08, Y6, Y10
+	VROUNDPD     $0x08, Y2, Y7
+	VSUBPD       Y10, Y6, Y3
+	VSUBPD       Y7, Y2, Y13
+	VBROADCASTSD constants<>+448(SB), Y11
+	VADDPD       Y11, Y10, Y8
+	VADDPD       Y11, Y7, Y12
+	VPSLLQ       $0x34, Y8, Y5
+	VPSLLQ       $0x34, Y12, Y6
+	VBROADCASTSD constants<>+896(SB), Y2
+	VBROADCASTSD constants<>+904(SB), Y10
+	VMOVAPS      Y10, Y7
+	VFMADD231PD  Y2, Y3, Y7
+	VMOVAPS      Y10, Y11
+	VFMADD231PD  Y2, Y13, Y11
+	VBROADCASTSD constants<>+912(SB), Y8
+	VMOVAPS      Y8, Y12
+	VFMADD231PD  Y7, Y3, Y12
+	VMOVAPS      Y8, Y10
+	VFMADD231PD  Y11, Y13, Y10
+	VBROADCASTSD constants<>+920(SB), Y2
+	VMOVAPS      Y2, Y7
+	VFMADD231PD  Y12, Y3, Y7
+	VMOVAPS      Y2, Y8
+	VFMADD231PD  Y10, Y13, Y8
+	VBROADCASTSD constants<>+928(SB), Y11
+	VMOVAPS      Y11, Y12
+	VFMADD231PD  Y7, Y3, Y12
+	VMOVAPS      Y11, Y2
+	VFMADD231PD  Y8, Y13, Y2
+	VBROADCASTSD constants<>+936(SB), Y10
+	VMOVAPS      Y10, Y7
+	VFMADD231PD  Y12, Y3, Y7
+	VMOVAPS      Y10, Y11
+	VFMADD231PD  Y2, Y13, Y11
+	VBROADCASTSD constants<>+944(SB), Y8
+	VMOVAPS      Y8, Y12
+	VFMADD231PD  Y7, Y3, Y12
+	VMOVAPS      Y8, Y10
+	VFMADD231PD  Y11, Y13, Y10
+	VBROADCASTSD constants<>+952(SB), Y2
+	VMOVAPS      Y2, Y7
+	VFMADD231PD  Y12, Y3, Y7
+	VMOVAPS      Y2, Y8
+	VFMADD231PD  Y10, Y13, Y8
+	VMULPD       Y3, Y7, Y11
+	VMULPD       Y13, Y8, Y12
+	VMOVAPS      Y5, Y2
+	VFMADD231PD  Y5, Y11, Y2
+	VMOVAPS      Y6, Y10
+	VFMADD231PD  Y6, Y12, Y10
+	VMULPD       Y2, Y4, Y7
+	VMULPD       Y10, Y9, Y3
+	VBROADCASTSD constants<>+0(SB), Y8
+	VCMPPD       $0x11, Y8, Y0, Y13
+	VCMPPD       $0x11, Y8, Y1, Y5
+	VBROADCASTSD constants<>+208(SB), Y11
+	VSUBPD       Y7, Y11, Y6
+	VSUBPD       Y3, Y11, Y12
+	VBLENDVPD    Y13, Y6, Y7, Y4
+	VBLENDVPD    Y5, Y12, Y3, Y2
 	VCVTPD2PSY   Y4, X4
 	VMOVUPS      X4, (AX)
+	ADDQ         $0x10, AX
+	VCVTPD2PSY   Y2, X2
+	VMOVUPS      X2, (AX)
 	ADDQ         $0x10, AX
 	SUBQ         $0x00000008, BX
 	CMPQ         BX, $0x00000008
@@ -19518,93 +19615,90 @@ cachedLoop:
 	VBROADCASTSD constants<>+80(SB), Y1
 	VANDPS       Y0, Y1, Y1
 	VBROADCASTSD constants<>+1336(SB), Y2
-	VCMPPD       $0x11, Y1, Y2, Y3
-	VBLENDVPD    Y3, Y2, Y1, Y4
-	VBROADCASTSD constants<>+104(SB), Y5
-	VBROADCASTSD constants<>+1344(SB), Y6
-	VADDPD       Y6, Y4, Y7
-	VDIVPD       Y7, Y5, Y8
-	VBROADCASTSD constants<>+1144(SB), Y9
-	VSUBPD       Y9, Y8, Y10
-	VBROADCASTSD constants<>+1352(SB), Y11
-	VBROADCASTSD constants<>+1360(SB), Y12
-	VMOVAPS      Y12, Y13
-	VFMADD231PD  Y11, Y10, Y13
-	VBROADCASTSD constants<>+1368(SB), Y3
-	VMOVAPS      Y3, Y2
-	VFMADD231PD  Y13, Y10, Y2
-	VBROADCASTSD constants<>+1376(SB), Y1
-	VMOVAPS      Y1, Y6
-	VFMADD231PD  Y2, Y10, Y6
-	VBROADCASTSD constants<>+1384(SB), Y5
-	VMOVAPS      Y5, Y7
-	VFMADD231PD  Y6, Y10, Y7
-	VBROADCASTSD constants<>+1392(SB), Y9
-	VMOVAPS      Y9, Y12
-	VFMADD231PD  Y7, Y10, Y12
-	VBROADCASTSD constants<>+1400(SB), Y11
-	VMOVAPS      Y11, Y3
-	VFMADD231PD  Y12, Y10, Y3
-	VBROADCASTSD constants<>+1408(SB), Y13
+	VMINPD       Y1, Y2, Y3
+	VBROADCASTSD constants<>+104(SB), Y4
+	VBROADCASTSD constants<>+1344(SB), Y5
+	VADDPD       Y5, Y3, Y6
+	VDIVPD       Y6, Y4, Y7
+	VBROADCASTSD constants<>+1144(SB), Y8
+	VSUBPD       Y8, Y7, Y9
+	VBROADCASTSD constants<>+1352(SB), Y10
+	VBROADCASTSD constants<>+1360(SB), Y11
+	VMOVAPS      Y11, Y12
+	VFMADD231PD  Y10, Y9, Y12
+	VBROADCASTSD constants<>+1368(SB), Y13
 	VMOVAPS      Y13, Y1
-	VFMADD231PD  Y3, Y10, Y1
-	VBROADCASTSD constants<>+1416(SB), Y2
+	VFMADD231PD  Y12, Y9, Y1
+	VBROADCASTSD constants<>+1376(SB), Y2
 	VMOVAPS      Y2, Y5
-	VFMADD231PD  Y1, Y10, Y5
-	VBROADCASTSD constants<>+1424(SB), Y6
-	VMOVAPS      Y6, Y9
-	VFMADD231PD  Y5, Y10, Y9
-	VBROADCASTSD constants<>+1432(SB), Y7
-	VMOVAPS      Y7, Y11
-	VFMADD231PD  Y9, Y10, Y11
-	VMULPD       Y8, Y11, Y12
-	VMULPD       Y4, Y4, Y13
-	VBROADCASTSD constants<>+1096(SB), Y3
-	VMULPD       Y3, Y13, Y2
-	VBROADCASTSD constants<>+880(SB), Y1
-	VCMPPD       $0x11, Y1, Y2, Y6
-	VBLENDVPD    Y6, Y1, Y2, Y5
-	VBROADCASTSD constants<>+888(SB), Y7
-	VCMPPD       $0x11, Y5, Y7, Y9
-	VBLENDVPD    Y9, Y7, Y5, Y10
-	VROUNDPD     $0x08, Y10, Y11
-	VSUBPD       Y11, Y10, Y8
-	VBROADCASTSD constants<>+448(SB), Y4
-	VADDPD       Y4, Y11, Y13
-	VPSLLQ       $0x34, Y13, Y3
-	VBROADCASTSD constants<>+896(SB), Y6
-	VBROADCASTSD constants<>+904(SB), Y1
-	VMOVAPS      Y1, Y2
-	VFMADD231PD  Y6, Y8, Y2
-	VBROADCASTSD constants<>+912(SB), Y9
-	VMOVAPS      Y9, Y7
-	VFMADD231PD  Y2, Y8, Y7
-	VBROADCASTSD constants<>+920(SB), Y5
-	VMOVAPS      Y5, Y10
-	VFMADD231PD  Y7, Y8, Y10
-	VBROADCASTSD constants<>+928(SB), Y11
-	VMOVAPS      Y11, Y4
-	VFMADD231PD  Y10, Y8, Y4
-	VBROADCASTSD constants<>+936(SB), Y13
+	VFMADD231PD  Y1, Y9, Y5
+	VBROADCASTSD constants<>+1384(SB), Y4
+	VMOVAPS      Y4, Y6
+	VFMADD231PD  Y5, Y9, Y6
+	VBROADCASTSD constants<>+1392(SB), Y8
+	VMOVAPS      Y8, Y11
+	VFMADD231PD  Y6, Y9, Y11
+	VBROADCASTSD constants<>+1400(SB), Y10
+	VMOVAPS      Y10, Y13
+	VFMADD231PD  Y11, Y9, Y13
+	VBROADCASTSD constants<>+1408(SB), Y12
+	VMOVAPS      Y12, Y2
+	VFMADD231PD  Y13, Y9, Y2
+	VBROADCASTSD constants<>+1416(SB), Y1
+	VMOVAPS      Y1, Y4
+	VFMADD231PD  Y2, Y9, Y4
+	VBROADCASTSD constants<>+1424(SB), Y5
+	VMOVAPS      Y5, Y8
+	VFMADD231PD  Y4, Y9, Y8
+	VBROADCASTSD constants<>+1432(SB), Y6
+	VMOVAPS      Y6, Y10
+	VFMADD231PD  Y8, Y9, Y10
+	VMULPD       Y7, Y10, Y11
+	VMULPD       Y3, Y3, Y12
+	VBROADCASTSD constants<>+1096(SB), Y13
+	VMULPD       Y13, Y12, Y1
+	VBROADCASTSD constants<>+880(SB), Y2
+	VMAXPD       Y1, Y2, Y5
+	VBROADCASTSD constants<>+888(SB), Y4
+	VMINPD       Y5, Y4, Y6
+	VROUNDPD     $0x08, Y6, Y8
+	VSUBPD       Y8, Y6, Y9
+	VBROADCASTSD constants<>+448(SB), Y10
+	VADDPD       Y10, Y8, Y7
+	VPSLLQ       $0x34, Y7, Y3
+	VBROADCASTSD constants<>+896(SB), Y12
+	VBROADCASTSD constants<>+904(SB), Y13
 	VMOVAPS      Y13, Y1
-	VFMADD231PD  Y4, Y8, Y1
-	VBROADCASTSD constants<>+944(SB), Y6
-	VMOVAPS      Y6, Y9
-	VFMADD231PD  Y1, Y8, Y9
-	VBROADCASTSD constants<>+952(SB), Y2
+	VFMADD231PD  Y12, Y9, Y1
+	VBROADCASTSD constants<>+912(SB), Y2
 	VMOVAPS      Y2, Y5
-	VFMADD231PD  Y9, Y8, Y5
-	VMULPD       Y8, Y5, Y7
-	VMOVAPS      Y3, Y11
-	VFMADD231PD  Y3, Y7, Y11
-	VMULPD       Y11, Y12, Y10
-	VBROADCASTSD constants<>+0(SB), Y13
-	VCMPPD       $0x11, Y13, Y0, Y4
-	VBROADCASTSD constants<>+208(SB), Y6
-	VSUBPD       Y10, Y6, Y1
-	VBLENDVPD    Y4, Y1, Y10, Y2
-	VCVTPD2PSY   Y2, X2
-	VMOVUPS      X2, (AX)
+	VFMADD231PD  Y1, Y9, Y5
+	VBROADCASTSD constants<>+920(SB), Y4
+	VMOVAPS      Y4, Y6
+	VFMADD231PD  Y5, Y9, Y6
+	VBROADCASTSD constants<>+928(SB), Y8
+	VMOVAPS      Y8, Y10
+	VFMADD231PD  Y6, Y9, Y10
+	VBROADCASTSD constants<>+936(SB), Y7
+	VMOVAPS      Y7, Y13
+	VFMADD231PD  Y10, Y9, Y13
+	VBROADCASTSD constants<>+944(SB), Y12
+	VMOVAPS      Y12, Y2
+	VFMADD231PD  Y13, Y9, Y2
+	VBROADCASTSD constants<>+952(SB), Y1
+	VMOVAPS      Y1, Y4
+	VFMADD231PD  Y2, Y9, Y4
+	VMULPD       Y9, Y4, Y5
+	VMOVAPS      Y3, Y8
+	VFMADD231PD  Y3, Y5, Y8
+	VMULPD       Y8, Y11, Y6
+	VBROADCASTSD constants<>+0(SB), Y7
+	VCMPPD       $0x11, Y7, Y0, Y10
+	VBROADCASTSD constants<>+208(SB), Y12
+	VSUBPD       Y6, Y12, Y13
+	VBLENDVPD    Y10, Y13, Y6, Y1
+	VCVTPD2PSY   Y1, X1
+	VMOVUPS      X1, (AX)
 	ADDQ         $0x10, AX
 	SUBQ         $0x00000004, BX
 	CMPQ         BX, $0x00000004
@@ -19627,153 +19721,147 @@ streamedLoop:
 	VBROADCASTSD constants<>+80(SB), Y3
 	VANDPS       Y1, Y3, Y3
 	VBROADCASTSD constants<>+1336(SB), Y4
-	VCMPPD       $0x11, Y2, Y4, Y5
-	VCMPPD       $0x11, Y3, Y4, Y6
-	VBLENDVPD    Y5, Y4, Y2, Y7
-	VBLENDVPD    Y6, Y4, Y3, Y8
-	VBROADCASTSD constants<>+104(SB), Y9
-	VBROADCASTSD constants<>+1344(SB), Y10
-	VADDPD       Y10, Y7, Y11
-	VADDPD       Y10, Y8, Y12
-	VDIVPD       Y11, Y9, Y13
-	VDIVPD       Y12, Y9, Y5
-	VBROADCASTSD constants<>+1144(SB), Y2
-	VSUBPD       Y2, Y13, Y6
-	VSUBPD       Y2, Y5, Y4
-	VBROADCASTSD constants<>+1352(SB), Y3
-	VBROADCASTSD constants<>+1360(SB), Y10
-	VMOVAPS      Y10, Y11
-	VFMADD231PD  Y3, Y6, Y11
-	VMOVAPS      Y10, Y9
-	VFMADD231PD  Y3, Y4, Y9
-	VBROADCASTSD constants<>+1368(SB), Y12
-	VMOVAPS      Y12, Y2
-	VFMADD231PD  Y11, Y6, Y2
-	VMOVAPS      Y12, Y10
-	VFMADD231PD  Y9, Y4, Y10
-	VBROADCASTSD constants<>+1376(SB), Y3
-	VMOVAPS      Y3, Y11
-	VFMADD231PD  Y2, Y6, Y11
-	VMOVAPS      Y3, Y12
-	VFMADD231PD  Y10, Y4, Y12
-	VBROADCASTSD constants<>+1384(SB), Y9
-	VMOVAPS      Y9, Y2
-	VFMADD231PD  Y11, Y6, Y2
-	VMOVAPS      Y9, Y3
-	VFMADD231PD  Y12, Y4, Y3
-	VBROADCASTSD constants<>+1392(SB), Y10
-	VMOVAPS      Y10, Y11
-	VFMADD231PD  Y2, Y6, Y11
-	VMOVAPS      Y10, Y9
-	VFMADD231PD  Y3, Y4, Y9
-	VBROADCASTSD constants<>+1400(SB), Y12
-	VMOVAPS      Y12, Y2
-	VFMADD231PD  Y11, Y6, Y2
-	VMOVAPS      Y12, Y10
-	VFMADD231PD  Y9, Y4, Y10
-	VBROADCASTSD constants<>+1408(SB), Y3
-	VMOVAPS      Y3, Y11
-	VFMADD231PD  Y2, Y6, Y11
-	VMOVAPS      Y3, Y12
-	VFMADD231PD  Y10, Y4, Y12
-	VBROADCASTSD constants<>+1416(SB), Y9
-	VMOVAPS      Y9, Y2
-	VFMADD231PD  Y11, Y6, Y2
-	VMOVAPS      Y9, Y3
-	VFMADD231PD  Y12, Y4, Y3
-	VBROADCASTSD constants<>+1424(SB), Y10
-	VMOVAPS      Y10, Y11
-	VFMADD231PD  Y2, Y6, Y11
-	VMOVAPS      Y10, Y9
-	VFMADD231PD  Y3, Y4, Y9
-	VBROADCASTSD constants<>+1432(SB), Y12
-	VMOVAPS      Y12, Y2
-	VFMADD231PD  Y11, Y6, Y2
-	VMOVAPS      Y12, Y10
-	VFMADD231PD  Y9, Y4, Y10
-	VMULPD       Y13, Y2, Y3
-	VMULPD       Y5, Y10, Y11
-	VMULPD       Y7, Y7, Y6
-	VMULPD       Y8, Y8, Y12
-	VBROADCASTSD constants<>+1096(SB), Y9
-	VMULPD       Y9, Y6, Y4
-	VMULPD       Y9, Y12, Y2
-	VBROADCASTSD constants<>+880(SB), Y13
-	VCMPPD       $0x11, Y13, Y4, Y10
-	VCMPPD       $0x11, Y13, Y2, Y5
-	VBLENDVPD    Y10, Y13, Y4, Y7
-	VBLENDVPD    Y5, Y13, Y2, Y8
-	VBROADCASTSD constants<>+888(SB), Y6
-	VCMPPD       $0x11, Y7, Y6, Y12
-	VCMPPD       $0x11, Y8, Y6, Y9
-	VBLENDVPD    Y12, Y6, Y7, Y10
-	VBLENDVPD    Y9, Y6, Y8, Y4
-	VROUNDPD     $0x08, Y10, Y5
-	VROUNDPD     $0x08, Y4, Y13
-	VSUBPD       Y5, Y10, Y2
-	VSUBPD       Y13, Y4, Y12
-	VBROADCASTSD constants<>+448(SB), Y7
-	VADDPD       Y7, Y5, Y9
-	VADDPD       Y7, Y13, Y6
-	VPSLLQ       $0x34, Y9, Y8
-	VPSLLQ       $0x34, Y6, Y10
-	VBROADCASTSD constants<>+896(SB), Y4
-	VBROADCASTSD constants<>+904(SB), Y5
-	VMOVAPS      Y5, Y13
-	VFMADD231PD  Y4, Y2, Y13
-	VMOVAPS      Y5, Y7
-	VFMADD231PD  Y4, Y12, Y7
-	VBROADCASTSD constants<>+912(SB), Y9
-	VMOVAPS      Y9, Y6
-	VFMADD231PD  Y13, Y2, Y6
-	VMOVAPS      Y9, Y5
-	VFMADD231PD  Y7, Y12, Y5
-	VBROADCASTSD constants<>+920(SB), Y4
-	VMOVAPS      Y4, Y13
-	VFMADD231PD  Y6, Y2, Y13
+	VMINPD       Y2, Y4, Y5
+	VMINPD       Y3, Y4, Y6
+	VBROADCASTSD constants<>+104(SB), Y7
+	VBROADCASTSD constants<>+1344(SB), Y8
+	VADDPD       Y8, Y5, Y9
+	VADDPD       Y8, Y6, Y10
+	VDIVPD       Y9, Y7, Y11
+	VDIVPD       Y10, Y7, Y12
+	VBROADCASTSD constants<>+1144(SB), Y13
+	VSUBPD       Y13, Y11, Y2
+	VSUBPD       Y13, Y12, Y3
+	VBROADCASTSD constants<>+1352(SB), Y4
+	VBROADCASTSD constants<>+1360(SB), Y8
+	VMOVAPS      Y8, Y9
+	VFMADD231PD  Y4, Y2, Y9
+	VMOVAPS      Y8, Y7
+	VFMADD231PD  Y4, Y3, Y7
+	VBROADCASTSD constants<>+1368(SB), Y10
+	VMOVAPS      Y10, Y13
+	VFMADD231PD  Y9, Y2, Y13
+	VMOVAPS      Y10, Y8
+	VFMADD231PD  Y7, Y3, Y8
+	VBROADCASTSD constants<>+1376(SB), Y4
 	VMOVAPS      Y4, Y9
-	VFMADD231PD  Y5, Y12, Y9
-	VBROADCASTSD constants<>+928(SB), Y7
-	VMOVAPS      Y7, Y6
-	VFMADD231PD  Y13, Y2, Y6
+	VFMADD231PD  Y13, Y2, Y9
+	VMOVAPS      Y4, Y10
+	VFMADD231PD  Y8, Y3, Y10
+	VBROADCASTSD constants<>+1384(SB), Y7
+	VMOVAPS      Y7, Y13
+	VFMADD231PD  Y9, Y2, Y13
 	VMOVAPS      Y7, Y4
-	VFMADD231PD  Y9, Y12, Y4
-	VBROADCASTSD constants<>+936(SB), Y5
-	VMOVAPS      Y5, Y13
-	VFMADD231PD  Y6, Y2, Y13
-	VMOVAPS      Y5, Y7
-	VFMADD231PD  Y4, Y12, Y7
-	VBROADCASTSD constants<>+944(SB), Y9
-	VMOVAPS      Y9, Y6
-	VFMADD231PD  Y13, Y2, Y6
-	VMOVAPS      Y9, Y5
-	VFMADD231PD  Y7, Y12, Y5
-	VBROADCASTSD constants<>+952(SB), Y4
-	VMOVAPS      Y4, Y13
-	VFMADD231PD  Y6, Y2, Y13
+	VFMADD231PD  Y10, Y3, Y4
+	VBROADCASTSD constants<>+1392(SB), Y8
+	VMOVAPS      Y8, Y9
+	VFMADD231PD  Y13, Y2, Y9
+	VMOVAPS      Y8, Y7
+	VFMADD231PD  Y4, Y3, Y7
+	VBROADCASTSD constants<>+1400(SB), Y10
+	VMOVAPS      Y10, Y13
+	VFMADD231PD  Y9, Y2, Y13
+	VMOVAPS      Y10, Y8
+	VFMADD231PD  Y7, Y3, Y8
+	VBROADCASTSD constants<>+1408(SB), Y4
 	VMOVAPS      Y4, Y9
-	VFMADD231PD  Y5, Y12, Y9
-	VMULPD       Y2, Y13, Y7
-	VMULPD       Y12, Y9, Y6
-	VMOVAPS      Y8, Y4
-	VFMADD231PD  Y8, Y7, Y4
-	VMOVAPS      Y10, Y5
-	VFMADD231PD  Y10, Y6, Y5
-	VMULPD       Y4, Y3, Y13
-	VMULPD       Y5, Y11, Y2
-	VBROADCASTSD constants<>+0(SB), Y9
-	VCMPPD       $0x11, Y9, Y0, Y12
-	VCMPPD       $0x11, Y9, Y1, Y8
-	VBROADCASTSD constants<>+208(SB), Y7
-	VSUBPD       Y13, Y7, Y10
-	VSUBPD       Y2, Y7, Y6
-	VBLENDVPD    Y12, Y10, Y13, Y3
-	VBLENDVPD    Y8, Y6, Y2, Y4
-	VCVTPD2PSY   Y3, X3
-	VMOVNTPS     X3, (AX)
-	ADDQ         $0x10, AX
+	VFMADD231PD  Y13, Y2, Y9
+	VMOVAPS      Y4, Y10
+	VFMADD231PD  Y8, Y3, Y10
+	VBROADCASTSD constants<>+1416(SB), Y7
+	VMOVAPS      Y7, Y13
+	VFMADD231PD  Y9, Y2, Y13
+	VMOVAPS      Y7, Y4
+	VFMADD231PD  Y10, Y3, Y4
+	VBROADCASTSD constants<>+1424(SB), Y8
+	VMOVAPS      Y8, Y9
+	VFMADD231PD  Y13, Y2, Y9
+	VMOVAPS      Y8, Y7
+	VFMADD231PD  Y4, Y3, Y7
+	VBROADCASTSD constants<>+1432(SB), Y10
+	VMOVAPS      Y10, Y13
+	VFMADD231PD  Y9, Y2, Y13
+	VMOVAPS      Y10, Y8
+	VFMADD231PD  Y7, Y3, Y8
+	VMULPD       Y11, Y13, Y4
+	VMULPD       Y12, Y8, Y9
+	VMULPD       Y5, Y5, Y2
+	VMULPD       Y6, Y6, Y10
+	VBROADCASTSD constants<>+1096(SB), Y7
+	VMULPD       Y7, Y2, Y3
+	VMULPD       Y7, Y10, Y13
+	VBROADCASTSD constants<>+880(SB), Y11
+	VMAXPD       Y3, Y11, Y8
+	VMAXPD       Y13, Y11, Y12
+	VBROADCASTSD constants<>+888(SB), Y5
+	VMINPD       Y8, Y5, Y6
+	VMINPD       Y12, Y5, Y2
+	VROUNDPD     $0x08, Y6, Y10
+	VROUNDPD     $0x08, Y2, Y7
+	VSUBPD       Y10, Y6, Y3
+	VSUBPD       Y7, Y2, Y13
+	VBROADCASTSD constants<>+448(SB), Y11
+	VADDPD       Y11, Y10, Y8
+	VADDPD       Y11, Y7, Y12
+	VPSLLQ       $0x34, Y8, Y5
+	VPSLLQ       $0x34, Y12, Y6
+	VBROADCASTSD constants<>+896(SB), Y2
+	VBROADCASTSD constants<>+904(SB), Y10
+	VMOVAPS      Y10, Y7
+	VFMADD231PD  Y2, Y3, Y7
+	VMOVAPS      Y10, Y11
+	VFMADD231PD  Y2, Y13, Y11
+	VBROADCASTSD constants<>+912(SB), Y8
+	VMOVAPS      Y8, Y12
+	VFMADD231PD  Y7, Y3, Y12
+	VMOVAPS      Y8, Y10
+	VFMADD231PD  Y11, Y13, Y10
+	VBROADCASTSD constants<>+920(SB), Y2
+	VMOVAPS      Y2, Y7
+	VFMADD231PD  Y12, Y3, Y7
+	VMOVAPS      Y2, Y8
+	VFMADD231PD  Y10, Y13, Y8
+	VBROADCASTSD constants<>+928(SB), Y11
+	VMOVAPS      Y11, Y12
+	VFMADD231PD  Y7, Y3, Y12
+	VMOVAPS      Y11, Y2
+	VFMADD231PD  Y8, Y13, Y2
+	VBROADCASTSD constants<>+936(SB), Y10
+	VMOVAPS      Y10, Y7
+	VFMADD231PD  Y12, Y3, Y7
+	VMOVAPS      Y10, Y11
+	VFMADD231PD  Y2, Y13, Y11
+	VBROADCASTSD constants<>+944(SB), Y8
+	VMOVAPS      Y8, Y12
+	VFMADD231PD  Y7, Y3, Y12
+	VMOVAPS      Y8, Y10
+	VFMADD231PD  Y11, Y13, Y10
+	VBROADCASTSD constants<>+952(SB), Y2
+	VMOVAPS      Y2, Y7
+	VFMADD231PD  Y12, Y3, Y7
+	VMOVAPS      Y2, Y8
+	VFMADD231PD  Y10, Y13, Y8
+	VMULPD       Y3, Y7, Y11
+	VMULPD       Y13, Y8, Y12
+	VMOVAPS      Y5, Y2
+	VFMADD231PD  Y5, Y11, Y2
+	VMOVAPS      Y6, Y10
+	VFMADD231PD  Y6, Y12, Y10
+	VMULPD       Y2, Y4, Y7
+	VMULPD       Y10, Y9, Y3
+	VBROADCASTSD constants<>+0(SB), Y8
+	VCMPPD       $0x11, Y8, Y0, Y13
+	VCMPPD       $0x11, Y8, Y1, Y5
+	VBROADCASTSD constants<>+208(SB), Y11
+	VSUBPD       Y7, Y11, Y6
+	VSUBPD       Y3, Y11, Y12
+	VBLENDVPD    Y13, Y6, Y7, Y4
+	VBLENDVPD    Y5, Y12, Y3, Y2
 	VCVTPD2PSY   Y4, X4
 	VMOVNTPS     X4, (AX)
+	ADDQ         $0x10, AX
+	VCVTPD2PSY   Y2, X2
+	VMOVNTPS     X2, (AX)
 	ADDQ         $0x10, AX
 	SUBQ         $0x00000008, BX
 	CMPQ         BX, $0x00000008
@@ -19790,93 +19878,90 @@ restLoop:
 	VBROADCASTSD constants<>+80(SB), Y1
 	VANDPS       Y0, Y1, Y1
 	VBROADCASTSD constants<>+1336(SB), Y2
-	VCMPPD       $0x11, Y1, Y2, Y3
-	VBLENDVPD    Y3, Y2, Y1, Y4
-	VBROADCASTSD constants<>+104(SB), Y5
-	VBROADCASTSD constants<>+1344(SB), Y6
-	VADDPD       Y6, Y4, Y7
-	VDIVPD       Y7, Y5, Y8
-	VBROADCASTSD constants<>+1144(SB), Y9
-	VSUBPD       Y9, Y8, Y10
-	VBROADCASTSD constants<>+1352(SB), Y11
-	VBROADCASTSD constants<>+1360(SB), Y12
-	VMOVAPS      Y12, Y13
-	VFMADD231PD  Y11, Y10, Y13
-	VBROADCASTSD constants<>+1368(SB), Y3
-	VMOVAPS      Y3, Y2
-	VFMADD231PD  Y13, Y10, Y2
-	VBROADCASTSD constants<>+1376(SB), Y1
-	VMOVAPS      Y1, Y6
-	VFMADD231PD  Y2, Y10, Y6
-	VBROADCASTSD constants<>+1384(SB), Y5
-	VMOVAPS      Y5, Y7
-	VFMADD231PD  Y6, Y10, Y7
-	VBROADCASTSD constants<>+1392(SB), Y9
-	VMOVAPS      Y9, Y12
-	VFMADD231PD  Y7, Y10, Y12
-	VBROADCASTSD constants<>+1400(SB), Y11
-	VMOVAPS      Y11, Y3
-	VFMADD231PD  Y12, Y10, Y3
-	VBROADCASTSD constants<>+1408(SB), Y13
+	VMINPD       Y1, Y2, Y3
+	VBROADCASTSD constants<>+104(SB), Y4
+	VBROADCASTSD constants<>+1344(SB), Y5
+	VADDPD       Y5, Y3, Y6
+	VDIVPD       Y6, Y4, Y7
+	VBROADCASTSD constants<>+1144(SB), Y8
+	VSUBPD       Y8, Y7, Y9
+	VBROADCASTSD constants<>+1352(SB), Y10
+	VBROADCASTSD constants<>+1360(SB), Y11
+	VMOVAPS      Y11, Y12
+	VFMADD231PD  Y10, Y9, Y12
+	VBROADCASTSD constants<>+1368(SB), Y13
 	VMOVAPS      Y13, Y1
-	VFMADD231PD  Y3, Y10, Y1
-	VBROADCASTSD constants<>+1416(SB), Y2
+	VFMADD231PD  Y12, Y9, Y1
+	VBROADCASTSD constants<>+1376(SB), Y2
 	VMOVAPS      Y2, Y5
-	VFMADD231PD  Y1, Y10, Y5
-	VBROADCASTSD constants<>+1424(SB), Y6
-	VMOVAPS      Y6, Y9
-	VFMADD231PD  Y5, Y10, Y9
-	VBROADCASTSD constants<>+1432(SB), Y7
-	VMOVAPS      Y7, Y11
-	VFMADD231PD  Y9, Y10, Y11
-	VMULPD       Y8, Y11, Y12
-	VMULPD       Y4, Y4, Y13
-	VBROADCASTSD constants<>+1096(SB), Y3
-	VMULPD       Y3, Y13, Y2
-	VBROADCASTSD constants<>+880(SB), Y1
-	VCMPPD       $0x11, Y1, Y2, Y6
-	VBLENDVPD    Y6, Y1, Y2, Y5
-	VBROADCASTSD constants<>+888(SB), Y7
-	VCMPPD       $0x11, Y5, Y7, Y9
-	VBLENDVPD    Y9, Y7, Y5, Y10
-	VROUNDPD     $0x08, Y10, Y11
-	VSUBPD       Y11, Y10, Y8
-	VBROADCASTSD constants<>+448(SB), Y4
-	VADDPD       Y4, Y11, Y13
-	VPSLLQ       $0x34, Y13, Y3
-	VBROADCASTSD constants<>+896(SB), Y6
-	VBROADCASTSD constants<>+904(SB), Y1
-	VMOVAPS      Y1, Y2
-	VFMADD231PD  Y6, Y8, Y2
-	VBROADCASTSD constants<>+912(SB), Y9
-	VMOVAPS      Y9, Y7
-	VFMADD231PD  Y2, Y8, Y7
-	VBROADCASTSD constants<>+920(SB), Y5
-	VMOVAPS      Y5, Y10
-	VFMADD231PD  Y7, Y8, Y10
-	VBROADCASTSD constants<>+928(SB), Y11
-	VMOVAPS      Y11, Y4
-	VFMADD231PD  Y10, Y8, Y4
-	VBROADCASTSD constants<>+936(SB), Y13
+	VFMADD231PD  Y1, Y9, Y5
+	VBROADCASTSD constants<>+1384(SB), Y4
+	VMOVAPS      Y4, Y6
+	VFMADD231PD  Y5, Y9, Y6
+	VBROADCASTSD constants<>+1392(SB), Y8
+	VMOVAPS      Y8, Y11
+	VFMADD231PD  Y6, Y9, Y11
+	VBROADCASTSD constants<>+1400(SB), Y10
+	VMOVAPS      Y10, Y13
+	VFMADD231PD  Y11, Y9, Y13
+	VBROADCASTSD constants<>+1408(SB), Y12
+	VMOVAPS      Y12, Y2
+	VFMADD231PD  Y13, Y9, Y2
+	VBROADCASTSD constants<>+1416(SB), Y1
+	VMOVAPS      Y1, Y4
+	VFMADD231PD  Y2, Y9, Y4
+	VBROADCASTSD constants<>+1424(SB), Y5
+	VMOVAPS      Y5, Y8
+	VFMADD231PD  Y4, Y9, Y8
+	VBROADCASTSD constants<>+1432(SB), Y6
+	VMOVAPS      Y6, Y10
+	VFMADD231PD  Y8, Y9, Y10
+	VMULPD       Y7, Y10, Y11
+	VMULPD       Y3, Y3, Y12
+	VBROADCASTSD constants<>+1096(SB), Y13
+	VMULPD       Y13, Y12, Y1
+	VBROADCASTSD constants<>+880(SB), Y2
+	VMAXPD       Y1, Y2, Y5
+	VBROADCASTSD constants<>+888(SB), Y4
+	VMINPD       Y5, Y4, Y6
+	VROUNDPD     $0x08, Y6, Y8
+	VSUBPD       Y8, Y6, Y9
+	VBROADCASTSD constants<>+448(SB), Y10
+	VADDPD       Y10, Y8, Y7
+	VPSLLQ       $0x34, Y7, Y3
+	VBROADCASTSD constants<>+896(SB), Y12
+	VBROADCASTSD constants<>+904(SB), Y13
 	VMOVAPS      Y13, Y1
-	VFMADD231PD  Y4, Y8, Y1
-	VBROADCASTSD constants<>+944(SB), Y6
-	VMOVAPS      Y6, Y9
-	VFMADD231PD  Y1, Y8, Y9
-	VBROADCASTSD constants<>+952(SB), Y2
+	VFMADD231PD  Y12, Y9, Y1
+	VBROADCASTSD constants<>+912(SB), Y2
 	VMOVAPS      Y2, Y5
-	VFMADD231PD  Y9, Y8, Y5
-	VMULPD       Y8, Y5, Y7
-	VMOVAPS      Y3, Y11
-	VFMADD231PD  Y3, Y7, Y11
-	VMULPD       Y11, Y12, Y10
-	VBROADCASTSD constants<>+0(SB), Y13
-	VCMPPD       $0x11, Y13, Y0, Y4
-	VBROADCASTSD constants<>+208(SB), Y6
-	VSUBPD       Y10, Y6, Y1
-	VBLENDVPD    Y4, Y1, Y10, Y2
-	VCVTPD2PSY   Y2, X2
-	VMOVNTPS     X2, (AX)
+	VFMADD231PD  Y1, Y9, Y5
+	VBROADCASTSD constants<>+920(SB), Y4
+	VMOVAPS      Y4, Y6
+	VFMADD231PD  Y5, Y9, Y6
+	VBROADCASTSD constants<>+928(SB), Y8
+	VMOVAPS      Y8, Y10
+	VFMADD231PD  Y6, Y9, Y10
+	VBROADCASTSD constants<>+936(SB), Y7
+	VMOVAPS      Y7, Y13
+	VFMADD231PD  Y10, Y9, Y13
+	VBROADCASTSD constants<>+944(SB), Y12
+	VMOVAPS      Y12, Y2
+	VFMADD231PD  Y13, Y9, Y2
+	VBROADCASTSD constants<>+952(SB), Y1
+	VMOVAPS      Y1, Y4
+	VFMADD231PD  Y2, Y9, Y4
+	VMULPD       Y9, Y4, Y5
+	VMOVAPS      Y3, Y8
+	VFMADD231PD  Y3, Y5, Y8
+	VMULPD       Y8, Y11, Y6
+	VBROADCASTSD constants<>+0(SB), Y7
+	VCMPPD       $0x11, Y7, Y0, Y10
+	VBROADCASTSD constants<>+208(SB), Y12
+	VSUBPD       Y6, Y12, Y13
+	VBLENDVPD    Y10, Y13, Y6, Y1
+	VCVTPD2PSY   Y1, X1
+	VMOVNTPS     X1, (AX)
 	ADDQ         $0x10, AX
 	SUBQ         $0x00000004, BX
 	CMPQ         BX, $0x00000004
@@ -20751,74 +20836,70 @@ interleavedLoop:
 	VMOVUPS      (CX), Y1
 	ADDQ         DX, CX
 	VBROADCASTSS constants<>+1880(SB), Y2
-	VCMPPS       $0x11, Y2, Y0, Y3
-	VCMPPS       $0x11, Y2, Y1, Y4
-	VBLENDVPS    Y3, Y2, Y0, Y5
-	VBLENDVPS    Y4, Y2, Y1, Y6
-	VBROADCASTSS constants<>+1888(SB), Y7
-	VCMPPS       $0x11, Y5, Y7, Y8
-	VCMPPS       $0x11, Y6, Y7, Y9
-	VBLENDVPS    Y8, Y7, Y5, Y10
-	VBLENDVPS    Y9, Y7, Y6, Y11
-	VROUNDPS     $0x08, Y10, Y12
-	VROUNDPS     $0x08, Y11, Y13
-	VSUBPS       Y12, Y10, Y3
-	VSUBPS       Y13, Y11, Y0
-	VBROADCASTSS constants<>+240(SB), Y4
-	VMULPS       Y4, Y12, Y2
-	VMULPS       Y4, Y13, Y1
-	VROUNDPS     $0x09, Y2, Y8
-	VROUNDPS     $0x09, Y1, Y5
-	VBROADCASTSS constants<>+1896(SB), Y9
-	VMULPS       Y3, Y9, Y7
-	VMULPS       Y0, Y9, Y6
-	VBROADCASTSS constants<>+1904(SB), Y10
-	VADDPS       Y10, Y7, Y11
-	VADDPS       Y10, Y6, Y4
-	VMULPS       Y3, Y11, Y2
-	VMULPS       Y0, Y4, Y1
-	VBROADCASTSS constants<>+1912(SB), Y9
-	VADDPS       Y9, Y2, Y7
-	VADDPS       Y9, Y1, Y6
-	VMULPS       Y3, Y7, Y10
-	VMULPS       Y0, Y6, Y11
-	VBROADCASTSS constants<>+1920(SB), Y4
-	VADDPS       Y4, Y10, Y2
-	VADDPS       Y4, Y11, Y1
-	VMULPS       Y3, Y2, Y9
-	VMULPS       Y0, Y1, Y7
-	VBROADCASTSS constants<>+1928(SB), Y6
-	VADDPS       Y6, Y9, Y10
-	VADDPS       Y6, Y7, Y11
-	VMULPS       Y3, Y10, Y4
-	VMULPS       Y0, Y11, Y2
-	VBROADCASTSS constants<>+1936(SB), Y1
-	VADDPS       Y1, Y4, Y9
-	VADDPS       Y1, Y2, Y7
-	VMULPS       Y3, Y9, Y6
-	VMULPS       Y0, Y7, Y10
-	VBROADCASTSS constants<>+72(SB), Y11
-	VADDPS       Y11, Y6, Y4
-	VADDPS       Y11, Y10, Y2
-	VBROADCASTSS constants<>+304(SB), Y1
-	VADDPS       Y1, Y8, Y9
-	VADDPS       Y1, Y5, Y3
-	VPSLLD       $0x17, Y9, Y7
-	VPSLLD       $0x17, Y3, Y0
-	VMULPS       Y7, Y4, Y6
-	VMULPS       Y0, Y2, Y10
-	VSUBPS       Y8, Y12, Y11
-	VSUBPS       Y5, Y13, Y1
-	VBROADCASTSS constants<>+304(SB), Y9
-	VADDPS       Y9, Y11, Y3
-	VADDPS       Y9, Y1, Y4
-	VPSLLD       $0x17, Y3, Y7
-	VPSLLD       $0x17, Y4, Y2
-	VMULPS       Y7, Y6, Y0
-	VMULPS       Y2, Y10, Y12
-	VMOVUPS      Y0, (AX)
+	VMAXPS       Y0, Y2, Y3
+	VMAXPS       Y1, Y2, Y4
+	VBROADCASTSS constants<>+1888(SB), Y5
+	VMINPS       Y3, Y5, Y6
+	VMINPS       Y4, Y5, Y7
+	VROUNDPS     $0x08, Y6, Y8
+	VROUNDPS     $0x08, Y7, Y9
+	VSUBPS       Y8, Y6, Y10
+	VSUBPS       Y9, Y7, Y11
+	VBROADCASTSS constants<>+240(SB), Y12
+	VMULPS       Y12, Y8, Y13
+	VMULPS       Y12, Y9, Y0
+	VROUNDPS     $0x09, Y13, Y1
+	VROUNDPS     $0x09, Y0, Y2
+	VBROADCASTSS constants<>+1896(SB), Y3
+	VMULPS       Y10, Y3, Y4
+	VMULPS       Y11, Y3, Y5
+	VBROADCASTSS constants<>+1904(SB), Y6
+	VADDPS       Y6, Y4, Y7
+	VADDPS       Y6, Y5, Y12
+	VMULPS       Y10, Y7, Y13
+	VMULPS       Y11, Y12, Y0
+	VBROADCASTSS constants<>+1912(SB), Y3
+	VADDPS       Y3, Y13, Y4
+	VADDPS       Y3, Y0, Y5
+	VMULPS       Y10, Y4, Y6
+	VMULPS       Y11, Y5, Y7
+	VBROADCASTSS constants<>+1920(SB), Y12
+	VADDPS       Y12, Y6, Y13
+	VADDPS       Y12, Y7, Y0
+	VMULPS       Y10, Y13, Y3
+	VMULPS       Y11, Y0, Y4
+	VBROADCASTSS constants<>+1928(SB), Y5
+	VADDPS       Y5, Y3, Y6
+	VADDPS       Y5, Y4, Y7
+	VMULPS       Y10, Y6, Y12
+	VMULPS       Y11, Y7, Y13
+	VBROADCASTSS constants<>+1936(SB), Y0
+	VADDPS       Y0, Y12, Y3
+	VADDPS       Y0, Y13, Y4
+	VMULPS       Y10, Y3, Y5
+	VMULPS       Y11, Y4, Y6
+	VBROADCASTSS constants<>+72(SB), Y7
+	VADDPS       Y7, Y5, Y12
+	VADDPS       Y7, Y6, Y13
+	VBROADCASTSS constants<>+304(SB), Y0
+	VADDPS       Y0, Y1, Y3
+	VADDPS       Y0, Y2, Y10
+	VPSLLD       $0x17, Y3, Y4
+	VPSLLD       $0x17, Y10, Y11
+	VMULPS       Y4, Y12, Y5
+	VMULPS       Y11, Y13, Y6
+	VSUBPS       Y1, Y8, Y7
+	VSUBPS       Y2, Y9, Y0
+	VBROADCASTSS constants<>+304(SB), Y3
+	VADDPS       Y3, Y7, Y10
+	VADDPS       Y3, Y0, Y12
+	VPSLLD       $0x17, Y10, Y4
+	VPSLLD       $0x17, Y12, Y13
+	VMULPS       Y4, Y5, Y11
+	VMULPS       Y13, Y6, Y8
+	VMOVUPS      Y11, (AX)
 	ADDQ         $0x20, AX
-	VMOVUPS      Y12, (AX)
+	VMOVUPS      Y8, (AX)
 	ADDQ         $0x20, AX
 	SUBQ         $0x00000010, BX
 	CMPQ         BX, $0x00000010
@@ -20832,45 +20913,43 @@ cachedLoop:
 	VMOVUPS      (CX), Y0
 	ADDQ         DX, CX
 	VBROADCASTSS constants<>+1880(SB), Y1
-	VCMPPS       $0x11, Y1, Y0, Y2
-	VBLENDVPS    Y2, Y1, Y0, Y3
-	VBROADCASTSS constants<>+1888(SB), Y4
-	VCMPPS       $0x11, Y3, Y4, Y5
-	VBLENDVPS    Y5, Y4, Y3, Y6
-	VROUNDPS     $0x08, Y6, Y7
-	VSUBPS       Y7, Y6, Y8
-	VBROADCASTSS constants<>+240(SB), Y9
-	VMULPS       Y9, Y7, Y10
-	VROUNDPS     $0x09, Y10, Y11
-	VBROADCASTSS constants<>+1896(SB), Y12
-	VMULPS       Y8, Y12, Y13
-	VBROADCASTSS constants<>+1904(SB), Y2
-	VADDPS       Y2, Y13, Y1
-	VMULPS       Y8, Y1, Y0
-	VBROADCASTSS constants<>+1912(SB), Y5
-	VADDPS       Y5, Y0, Y4
-	VMULPS       Y8, Y4, Y3
-	VBROADCASTSS constants<>+1920(SB), Y6
-	VADDPS       Y6, Y3, Y9
-	VMULPS       Y8, Y9, Y10
-	VBROADCASTSS constants<>+1928(SB), Y12
-	VADDPS       Y12, Y10, Y13
-	VMULPS       Y8, Y13, Y2
-	VBROADCASTSS constants<>+1936(SB), Y1
-	VADDPS       Y1, Y2, Y0
-	VMULPS       Y8, Y0, Y5
-	VBROADCASTSS constants<>+72(SB), Y4
-	VADDPS       Y4, Y5, Y3
-	VBROADCASTSS constants<>+304(SB), Y6
-	VADDPS       Y6, Y11, Y9
-	VPSLLD       $0x17, Y9, Y10
-	VMULPS       Y10, Y3, Y12
-	VSUBPS       Y11, Y7, Y13
-	VBROADCASTSS constants<>+304(SB), Y2
-	VADDPS       Y2, Y13, Y1
-	VPSLLD       $0x17, Y1, Y0
-	VMULPS       Y0, Y12, Y8
-	VMOVUPS      Y8, (AX)
+	VMAXPS       Y0, Y1, Y2
+	VBROADCASTSS constants<>+1888(SB), Y3
+	VMINPS       Y2, Y3, Y4
+	VROUNDPS     $0x08, Y4, Y5
+	VSUBPS       Y5, Y4, Y6
+	VBROADCASTSS constants<>+240(SB), Y7
+	VMULPS       Y7, Y5, Y8
+	VROUNDPS     $0x09, Y8, Y9
+	VBROADCASTSS constants<>+1896(SB), Y10
+	VMULPS       Y6, Y10, Y11
+	VBROADCASTSS constants<>+1904(SB), Y12
+	VADDPS       Y12, Y11, Y13
+	VMULPS       Y6, Y13, Y0
+	VBROADCASTSS constants<>+1912(SB), Y1
+	VADDPS       Y1, Y0, Y2
+	VMULPS       Y6, Y2, Y3
+	VBROADCASTSS constants<>+1920(SB), Y4
+	VADDPS       Y4, Y3, Y7
+	VMULPS       Y6, Y7, Y8
+	VBROADCASTSS constants<>+1928(SB), Y10
+	VADDPS       Y10, Y8, Y11
+	VMULPS       Y6, Y11, Y12
+	VBROADCASTSS constants<>+1936(SB), Y13
+	VADDPS       Y13, Y12, Y0
+	VMULPS       Y6, Y0, Y1
+	VBROADCASTSS constants<>+72(SB), Y2
+	VADDPS       Y2, Y1, Y3
+	VBROADCASTSS constants<>+304(SB), Y4
+	VADDPS       Y4, Y9, Y7
+	VPSLLD       $0x17, Y7, Y8
+	VMULPS       Y8, Y3, Y10
+	VSUBPS       Y9, Y5, Y11
+	VBROADCASTSS constants<>+304(SB), Y12
+	VADDPS       Y12, Y11, Y13
+	VPSLLD       $0x17, Y13, Y0
+	VMULPS       Y0, Y10, Y6
+	VMOVUPS      Y6, (AX)
 	ADDQ         $0x20, AX
 	SUBQ         $0x00000008, BX
 	CMPQ         BX, $0x00000008
@@ -20889,74 +20968,70 @@ streamedLoop:
 	VMOVUPS      (CX), Y1
 	ADDQ         DX, CX
 	VBROADCASTSS constants<>+1880(SB), Y2
-	VCMPPS       $0x11, Y2, Y0, Y3
-	VCMPPS       $0x11, Y2, Y1, Y4
-	VBLENDVPS    Y3, Y2, Y0, Y5
-	VBLENDVPS    Y4, Y2, Y1, Y6
-	VBROADCASTSS constants<>+1888(SB), Y7
-	VCMPPS       $0x11, Y5, Y7, Y8
-	VCMPPS       $0x11, Y6, Y7, Y9
-	VBLENDVPS    Y8, Y7, Y5, Y10
-	VBLENDVPS    Y9, Y7, Y6, Y11
-	VROUNDPS     $0x08, Y10, Y12
-	VROUNDPS     $0x08, Y11, Y13
-	VSUBPS       Y12, Y10, Y3
-	VSUBPS       Y13, Y11, Y0
-	VBROADCASTSS constants<>+240(SB), Y4
-	VMULPS       Y4, Y12, Y2
-	VMULPS       Y4, Y13, Y1
-	VROUNDPS     $0x09, Y2, Y8
-	VROUNDPS     $0x09, Y1, Y5
-	VBROADCASTSS constants<>+1896(SB), Y9
-	VMULPS       Y3, Y9, Y7
-	VMULPS       Y0, Y9, Y6
-	VBROADCASTSS constants<>+1904(SB), Y10
-	VADDPS       Y10, Y7, Y11
-	VADDPS       Y10, Y6, Y4
-	VMULPS       Y3, Y11, Y2
-	VMULPS       Y0, Y4, Y1
-	VBROADCASTSS constants<>+1912(SB), Y9
-	VADDPS       Y9, Y2, Y7
-	VADDPS       Y9, Y1, Y6
-	VMULPS       Y3, Y7, Y10
-	VMULPS       Y0, Y6, Y11
-	VBROADCASTSS constants<>+1920(SB), Y4
-	VADDPS       Y4, Y10, Y2
-	VADDPS       Y4, Y11, Y1
-	VMULPS       Y3, Y2, Y9
-	VMULPS       Y0, Y1, Y7
-	VBROADCASTSS constants<>+1928(SB), Y6
-	VADDPS       Y6, Y9, Y10
-	VADDPS       Y6, Y7, Y11
-	VMULPS       Y3, Y10, Y4
-	VMULPS       Y0, Y11, Y2
-	VBROADCASTSS constants<>+1936(SB), Y1
-	VADDPS       Y1, Y4, Y9
-	VADDPS       Y1, Y2, Y7
-	VMULPS       Y3, Y9, Y6
-	VMULPS       Y0, Y7, Y10
-	VBROADCASTSS constants<>+72(SB), Y11
-	VADDPS       Y11, Y6, Y4
-	VADDPS       Y11, Y10, Y2
-	VBROADCASTSS constants<>+304(SB), Y1
-	VADDPS       Y1, Y8, Y9
-	VADDPS       Y1, Y5, Y3
-	VPSLLD       $0x17, Y9, Y7
-	VPSLLD       $0x17, Y3, Y0
-	VMULPS       Y7, Y4, Y6
-	VMULPS       Y0, Y2, Y10
-	VSUBPS       Y8, Y12, Y11
-	VSUBPS       Y5, Y13, Y1
-	VBROADCASTSS constants<>+304(SB), Y9
-	VADDPS       Y9, Y11, Y3
-	VADDPS       Y9, Y1, Y4
-	VPSLLD       $0x17, Y3, Y7
-	VPSLLD       $0x17, Y4, Y2
-	VMULPS       Y7, Y6, Y0
-	VMULPS       Y2, Y10, Y12
-	VMOVNTPS     Y0, (AX)
+	VMAXPS       Y0, Y2, Y3
+	VMAXPS       Y1, Y2, Y4
+	VBROADCASTSS constants<>+1888(SB), Y5
+	VMINPS       Y3, Y5, Y6
+	VMINPS       Y4, Y5, Y7
+	VROUNDPS     $0x08, Y6, Y8
+	VROUNDPS     $0x08, Y7, Y9
+	VSUBPS       Y8, Y6, Y10
+	VSUBPS       Y9, Y7, Y11
+	VBROADCASTSS constants<>+240(SB), Y12
+	VMULPS       Y12, Y8, Y13
+	VMULPS       Y12, Y9, Y0
+	VROUNDPS     $0x09, Y13, Y1
+	VROUNDPS     $0x09, Y0, Y2
+	VBROADCASTSS constants<>+1896(SB), Y3
+	VMULPS       Y10, Y3, Y4
+	VMULPS       Y11, Y3, Y5
+	VBROADCASTSS constants<>+1904(SB), Y6
+	VADDPS       Y6, Y4, Y7
+	VADDPS       Y6, Y5, Y12
+	VMULPS       Y10, Y7, Y13
+	VMULPS       Y11, Y12, Y0
+	VBROADCASTSS constants<>+1912(SB), Y3
+	VADDPS       Y3, Y13, Y4
+	VADDPS       Y3, Y0, Y5
+	VMULPS       Y10, Y4, Y6
+	VMULPS       Y11, Y5, Y7
+	VBROADCASTSS constants<>+1920(SB), Y12
+	VADDPS       Y12, Y6, Y13
+	VADDPS       Y12, Y7, Y0
+	VMULPS       Y10, Y13, Y3
+	VMULPS       Y11, Y0, Y4
+	VBROADCASTSS constants<>+1928(SB), Y5
+	VADDPS       Y5, Y3, Y6
+	VADDPS       Y5, Y4, Y7
+	VMULPS       Y10, Y6, Y12
+	VMULPS       Y11, Y7, Y13
+	VBROADCASTSS constants<>+1936(SB), Y0
+	VADDPS       Y0, Y12, Y3
+	VADDPS       Y0, Y13, Y4
+	VMULPS       Y10, Y3, Y5
+	VMULPS       Y11, Y4, Y6
+	VBROADCASTSS constants<>+72(SB), Y7
+	VADDPS       Y7, Y5, Y12
+	VADDPS       Y7, Y6, Y13
+	VBROADCASTSS constants<>+304(SB), Y0
+	VADDPS       Y0, Y1, Y3
+	VADDPS       Y0, Y2, Y10
+	VPSLLD       $0x17, Y3, Y4
+	VPSLLD       $0x17, Y10, Y11
+	VMULPS       Y4, Y12, Y5
+	VMULPS       Y11, Y13, Y6
+	VSUBPS       Y1, Y8, Y7
+	VSUBPS       Y2, Y9, Y0
+	VBROADCASTSS constants<>+304(SB), Y3
+	VADDPS       Y3, Y7, Y10
+	VADDPS       Y3, Y0, Y12
+	VPSLLD       $0x17, Y10, Y4
+	VPSLLD       $0x17, Y12, Y13
+	VMULPS       Y4, Y5, Y11
+	VMULPS       Y13, Y6, Y8
+	VMOVNTPS     Y11, (AX)
 	ADDQ         $0x20, AX
-	VMOVNTPS     Y12, (AX)
+	VMOVNTPS     Y8, (AX)
 	ADDQ         $0x20, AX
 	SUBQ         $0x00000010, BX
 	CMPQ         BX, $0x00000010
@@ -20971,45 +21046,43 @@ restLoop:
 	VMOVUPS      (CX), Y0
 	ADDQ         DX, CX
 	VBROADCASTSS constants<>+1880(SB), Y1
-	VCMPPS       $0x11, Y1, Y0, Y2
-	VBLENDVPS    Y2, Y1, Y0, Y3
-	VBROADCASTSS constants<>+1888(SB), Y4
-	VCMPPS       $0x11, Y3, Y4, Y5
-	VBLENDVPS    Y5, Y4, Y3, Y6
-	VROUNDPS     $0x08, Y6, Y7
-	VSUBPS       Y7, Y6, Y8
-	VBROADCASTSS constants<>+240(SB), Y9
-	VMULPS       Y9, Y7, Y10
-	VROUNDPS     $0x09, Y10, Y11
-	VBROADCASTSS constants<>+1896(SB), Y12
-	VMULPS       Y8, Y12, Y13
-	VBROADCASTSS constants<>+1904(SB), Y2
-	VADDPS       Y2, Y13, Y1
-	VMULPS       Y8, Y1, Y0
-	VBROADCASTSS constants<>+1912(SB), Y5
-	VADDPS       Y5, Y0, Y4
-	VMULPS       Y8, Y4, Y3
-	VBROADCASTSS constants<>+1920(SB), Y6
-	VADDPS       Y6, Y3, Y9
-	VMULPS       Y8, Y9, Y10
-	VBROADCASTSS constants<>+1928(SB), Y12
-	VADDPS       Y12, Y10, Y13
-	VMULPS       Y8, Y13, Y2
-	VBROADCASTSS constants<>+1936(SB), Y1
-	VADDPS       Y1, Y2, Y0
-	VMULPS       Y8, Y0, Y5
-	VBROADCASTSS constants<>+72(SB), Y4
-	VADDPS       Y4, Y5, Y3
-	VBROADCASTSS constants<>+304(SB), Y6
-	VADDPS       Y6, Y11, Y9
-	VPSLLD       $0x17, Y9, Y10
-	VMULPS       Y10, Y3, Y12
-	VSUBPS       Y11, Y7, Y13
-	VBROADCASTSS constants<>+304(SB), Y2
-	VADDPS       Y2, Y13, Y1
-	VPSLLD       $0x17, Y1, Y0
-	VMULPS       Y0, Y12, Y8
-	VMOVNTPS     Y8, (AX)
+	VMAXPS       Y0, Y1, Y2
+	VBROADCASTSS constants<>+1888(SB), Y3
+	VMINPS       Y2, Y3, Y4
+	VROUNDPS     $0x08, Y4, Y5
+	VSUBPS       Y5, Y4, Y6
+	VBROADCASTSS constants<>+240(SB), Y7
+	VMULPS       Y7, Y5, Y8
+	VROUNDPS     $0x09, Y8, Y9
+	VBROADCASTSS constants<>+1896(SB), Y10
+	VMULPS       Y6, Y10, Y11
+	VBROADCASTSS constants<>+1904(SB), Y12
+	VADDPS       Y12, Y11, Y13
+	VMULPS       Y6, Y13, Y0
+	VBROADCASTSS constants<>+1912(SB), Y1
+	VADDPS       Y1, Y0, Y2
+	VMULPS       Y6, Y2, Y3
+	VBROADCASTSS constants<>+1920(SB), Y4
+	VADDPS       Y4, Y3, Y7
+	VMULPS       Y6, Y7, Y8
+	VBROADCASTSS constants<>+1928(SB), Y10
+	VADDPS       Y10, Y8, Y11
+	VMULPS       Y6, Y11, Y12
+	VBROADCASTSS constants<>+1936(SB), Y13
+	VADDPS       Y13, Y12, Y0
+	VMULPS       Y6, Y0, Y1
+	VBROADCASTSS constants<>+72(SB), Y2
+	VADDPS       Y2, Y1, Y3
+	VBROADCASTSS constants<>+304(SB), Y4
+	VADDPS       Y4, Y9, Y7
+	VPSLLD       $0x17, Y7, Y8
+	VMULPS       Y8, Y3, Y10
+	VSUBPS       Y9, Y5, Y11
+	VBROADCASTSS constants<>+304(SB), Y12
+	VADDPS       Y12, Y11, Y13
+	VPSLLD       $0x17, Y13, Y0
+	VMULPS       Y0, Y10, Y6
+	VMOVNTPS     Y6, (AX)
 	ADDQ         $0x20, AX
 	SUBQ         $0x00000008, BX
 	CMPQ         BX, $0x00000008
@@ -21059,56 +21132,54 @@ cachedLoop:
 	VMOVUPS      (BX), Y1
 	ADDQ         SI, BX
 	VBROADCASTSS constants<>+1944(SB), Y2
-	VCMPPS       $0x11, Y2, Y0, Y3
-	VBLENDVPS    Y3, Y2, Y0, Y4
-	VBROADCASTSS constants<>+0(SB), Y5
-	VCMPPS       $0x11, Y4, Y5, Y6
-	VBLENDVPS    Y6, Y5, Y4, Y7
-	VBROADCASTSS constants<>+232(SB), Y8
-	VMULPS       Y8, Y7, Y9
-	VBROADCASTSS constants<>+240(SB), Y10
-	VADDPS       Y10, Y9, Y11
-	VROUNDPS     $0x09, Y11, Y12
-	VBROADCASTSS constants<>+248(SB), Y13
-	VMULPS       Y13, Y12, Y3
-	VSUBPS       Y3, Y7, Y2
-	VBROADCASTSS constants<>+256(SB), Y6
-	VMULPS       Y6, Y12, Y5
-	VSUBPS       Y5, Y2, Y4
-	VBROADCASTSS constants<>+264(SB), Y8
-	VMULPS       Y4, Y8, Y9
-	VBROADCASTSS constants<>+272(SB), Y10
-	VADDPS       Y10, Y9, Y11
-	VMULPS       Y4, Y11, Y13
-	VBROADCASTSS constants<>+280(SB), Y7
-	VADDPS       Y7, Y13, Y3
+	VMAXPS       Y0, Y2, Y3
+	VBROADCASTSS constants<>+0(SB), Y4
+	VMINPS       Y3, Y4, Y5
+	VBROADCASTSS constants<>+232(SB), Y6
+	VMULPS       Y6, Y5, Y7
+	VBROADCASTSS constants<>+240(SB), Y8
+	VADDPS       Y8, Y7, Y9
+	VROUNDPS     $0x09, Y9, Y10
+	VBROADCASTSS constants<>+248(SB), Y11
+	VMULPS       Y11, Y10, Y12
+	VSUBPS       Y12, Y5, Y13
+	VBROADCASTSS constants<>+256(SB), Y2
+	VMULPS       Y2, Y10, Y3
+	VSUBPS       Y3, Y13, Y4
+	VBROADCASTSS constants<>+264(SB), Y6
+	VMULPS       Y4, Y6, Y7
+	VBROADCASTSS constants<>+272(SB), Y8
+	VADDPS       Y8, Y7, Y9
+	VMULPS       Y4, Y9, Y11
+	VBROADCASTSS constants<>+280(SB), Y5
+	VADDPS       Y5, Y11, Y12
+	VMULPS       Y4, Y12, Y2
+	VBROADCASTSS constants<>+288(SB), Y13
+	VADDPS       Y13, Y2, Y3
 	VMULPS       Y4, Y3, Y6
-	VBROADCASTSS constants<>+288(SB), Y2
-	VADDPS       Y2, Y6, Y5
-	VMULPS       Y4, Y5, Y8
-	VBROADCASTSS constants<>+296(SB), Y9
-	VADDPS       Y9, Y8, Y10
-	VMULPS       Y4, Y10, Y11
-	VBROADCASTSS constants<>+240(SB), Y13
-	VADDPS       Y13, Y11, Y7
-	VMULPS       Y4, Y4, Y3
-	VMULPS       Y7, Y3, Y6
-	VADDPS       Y6, Y4, Y2
-	VBROADCASTSS constants<>+304(SB), Y5
-	VADDPS       Y5, Y12, Y8
-	VPSLLD       $0x17, Y8, Y9
-	VMULPS       Y2, Y9, Y10
-	VBROADCASTSS constants<>+72(SB), Y11
-	VSUBPS       Y11, Y9, Y13
-	VADDPS       Y13, Y10, Y3
-	VBROADCASTSS constants<>+64(SB), Y7
-	VANDPS       Y7, Y0, Y4
-	VORPS        Y4, Y3, Y6
-	VBROADCASTSS constants<>+0(SB), Y12
-	VCMPPS       $0x11, Y0, Y12, Y5
-	VMULPS       Y1, Y6, Y8
-	VBLENDVPS    Y5, Y0, Y8, Y2
-	VMOVUPS      Y2, (AX)
+	VBROADCASTSS constants<>+296(SB), Y7
+	VADDPS       Y7, Y6, Y8
+	VMULPS       Y4, Y8, Y9
+	VBROADCASTSS constants<>+240(SB), Y11
+	VADDPS       Y11, Y9, Y5
+	VMULPS       Y4, Y4, Y12
+	VMULPS       Y5, Y12, Y2
+	VADDPS       Y2, Y4, Y13
+	VBROADCASTSS constants<>+304(SB), Y3
+	VADDPS       Y3, Y10, Y6
+	VPSLLD       $0x17, Y6, Y7
+	VMULPS       Y13, Y7, Y8
+	VBROADCASTSS constants<>+72(SB), Y9
+	VSUBPS       Y9, Y7, Y11
+	VADDPS       Y11, Y8, Y12
+	VBROADCASTSS constants<>+64(SB), Y5
+	VANDPS       Y5, Y0, Y4
+	VORPS        Y4, Y12, Y2
+	VBROADCASTSS constants<>+0(SB), Y10
+	VCMPPS       $0x11, Y0, Y10, Y3
+	VMULPS       Y1, Y2, Y6
+	VBLENDVPS    Y3, Y0, Y6, Y13
+	VMOVUPS      Y13, (AX)
 	ADDQ         $0x20, AX
 	SUBQ         $0x00000008, DI
 	CMPQ         DI, $0x00000008
@@ -21141,56 +21212,54 @@ half0:
 	VMOVUPS      (BX), Y1
 	ADDQ         SI, BX
 	VBROADCASTSS constants<>+1944(SB), Y2
-	VCMPPS       $0x11, Y2, Y0, Y3
-	VBLENDVPS    Y3, Y2, Y0, Y4
-	VBROADCASTSS constants<>+0(SB), Y5
-	VCMPPS       $0x11, Y4, Y5, Y6
-	VBLENDVPS    Y6, Y5, Y4, Y7
-	VBROADCASTSS constants<>+232(SB), Y8
-	VMULPS       Y8, Y7, Y9
-	VBROADCASTSS constants<>+240(SB), Y10
-	VADDPS       Y10, Y9, Y11
-	VROUNDPS     $0x09, Y11, Y12
-	VBROADCASTSS constants<>+248(SB), Y13
-	VMULPS       Y13, Y12, Y3
-	VSUBPS       Y3, Y7, Y2
-	VBROADCASTSS constants<>+256(SB), Y6
-	VMULPS       Y6, Y12, Y5
-	VSUBPS       Y5, Y2, Y4
-	VBROADCASTSS constants<>+264(SB), Y8
-	VMULPS       Y4, Y8, Y9
-	VBROADCASTSS constants<>+272(SB), Y10
-	VADDPS       Y10, Y9, Y11
-	VMULPS       Y4, Y11, Y13
-	VBROADCASTSS constants<>+280(SB), Y7
-	VADDPS       Y7, Y13, Y3
+	VMAXPS       Y0, Y2, Y3
+	VBROADCASTSS constants<>+0(SB), Y4
+	VMINPS       Y3, Y4, Y5
+	VBROADCASTSS constants<>+232(SB), Y6
+	VMULPS       Y6, Y5, Y7
+	VBROADCASTSS constants<>+240(SB), Y8
+	VADDPS       Y8, Y7, Y9
+	VROUNDPS     $0x09, Y9, Y10
+	VBROADCASTSS constants<>+248(SB), Y11
+	VMULPS       Y11, Y10, Y12
+	VSUBPS       Y12, Y5, Y13
+	VBROADCASTSS constants<>+256(SB), Y2
+	VMULPS       Y2, Y10, Y3
+	VSUBPS       Y3, Y13, Y4
+	VBROADCASTSS constants<>+264(SB), Y6
+	VMULPS       Y4, Y6, Y7
+	VBROADCASTSS constants<>+272(SB), Y8
+	VADDPS       Y8, Y7, Y9
+	VMULPS       Y4, Y9, Y11
+	VBROADCASTSS constants<>+280(SB), Y5
+	VADDPS       Y5, Y11, Y12
+	VMULPS       Y4, Y12, Y2
+	VBROADCASTSS constants<>+288(SB), Y13
+	VADDPS       Y13, Y2, Y3
 	VMULPS       Y4, Y3, Y6
-	VBROADCASTSS constants<>+288(SB), Y2
-	VADDPS       Y2, Y6, Y5
-	VMULPS       Y4, Y5, Y8
-	VBROADCASTSS constants<>+296(SB), Y9
-	VADDPS       Y9, Y8, Y10
-	VMULPS       Y4, Y10, Y11
-	VBROADCASTSS constants<>+240(SB), Y13
-	VADDPS       Y13, Y11, Y7
-	VMULPS       Y4, Y4, Y3
-	VMULPS       Y7, Y3, Y6
-	VADDPS       Y6, Y4, Y2
-	VBROADCASTSS constants<>+304(SB), Y5
-	VADDPS       Y5, Y12, Y8
-	VPSLLD       $0x17, Y8, Y9
-	VMULPS       Y2, Y9, Y10
-	VBROADCASTSS constants<>+72(SB), Y11
-	VSUBPS       Y11, Y9, Y13
-	VADDPS       Y13, Y10, Y3
-	VBROADCASTSS constants<>+64(SB), Y7
-	VANDPS       Y7, Y0, Y4
-	VORPS        Y4, Y3, Y6
-	VBROADCASTSS constants<>+0(SB), Y12
-	VCMPPS       $0x11, Y0, Y12, Y5
-	VMULPS       Y1, Y6, Y8
-	VBLENDVPS    Y5, Y0, Y8, Y2
-	VMOVNTPS     Y2, (AX)
+	VBROADCASTSS constants<>+296(SB), Y7
+	VADDPS       Y7, Y6, Y8
+	VMULPS       Y4, Y8, Y9
+	VBROADCASTSS constants<>+240(SB), Y11
+	VADDPS       Y11, Y9, Y5
+	VMULPS       Y4, Y4, Y12
+	VMULPS       Y5, Y12, Y2
+	VADDPS       Y2, Y4, Y13
+	VBROADCASTSS constants<>+304(SB), Y3
+	VADDPS       Y3, Y10, Y6
+	VPSLLD       $0x17, Y6, Y7
+	VMULPS       Y13, Y7, Y8
+	VBROADCASTSS constants<>+72(SB), Y9
+	VSUBPS       Y9, Y7, Y11
+	VADDPS       Y11, Y8, Y12
+	VBROADCASTSS constants<>+64(SB), Y5
+	VANDPS       Y5, Y0, Y4
+	VORPS        Y4, Y12, Y2
+	VBROADCASTSS constants<>+0(SB), Y10
+	VCMPPS       $0x11, Y0, Y10, Y3
+	VMULPS       Y1, Y2, Y6
+	VBLENDVPS    Y3, Y0, Y6, Y13
+	VMOVNTPS     Y13, (AX)
 	ADDQ         $0x20, AX
 	DECL         R12
 	JNZ          half0
@@ -21204,56 +21273,54 @@ half1:
 	VMOVUPS      (R10), Y1
 	ADDQ         SI, R10
 	VBROADCASTSS constants<>+1944(SB), Y2
-	VCMPPS       $0x11, Y2, Y0, Y3
-	VBLENDVPS    Y3, Y2, Y0, Y4
-	VBROADCASTSS constants<>+0(SB), Y5
-	VCMPPS       $0x11, Y4, Y5, Y6
-	VBLENDVPS    Y6, Y5, Y4, Y7
-	VBROADCASTSS constants<>+232(SB), Y8
-	VMULPS       Y8, Y7, Y9
-	VBROADCASTSS constants<>+240(SB), Y10
-	VADDPS       Y10, Y9, Y11
-	VROUNDPS     $0x09, Y11, Y12
-	VBROADCASTSS constants<>+248(SB), Y13
-	VMULPS       Y13, Y12, Y3
-	VSUBPS       Y3, Y7, Y2
-	VBROADCASTSS constants<>+256(SB), Y6
-	VMULPS       Y6, Y12, Y5
-	VSUBPS       Y5, Y2, Y4
-	VBROADCASTSS constants<>+264(SB), Y8
-	VMULPS       Y4, Y8, Y9
-	VBROADCASTSS constants<>+272(SB), Y10
-	VADDPS       Y10, Y9, Y11
-	VMULPS       Y4, Y11, Y13
-	VBROADCASTSS constants<>+280(SB), Y7
-	VADDPS       Y7, Y13, Y3
+	VMAXPS       Y0, Y2, Y3
+	VBROADCASTSS constants<>+0(SB), Y4
+	VMINPS       Y3, Y4, Y5
+	VBROADCASTSS constants<>+232(SB), Y6
+	VMULPS       Y6, Y5, Y7
+	VBROADCASTSS constants<>+240(SB), Y8
+	VADDPS       Y8, Y7, Y9
+	VROUNDPS     $0x09, Y9, Y10
+	VBROADCASTSS constants<>+248(SB), Y11
+	VMULPS       Y11, Y10, Y12
+	VSUBPS       Y12, Y5, Y13
+	VBROADCASTSS constants<>+256(SB), Y2
+	VMULPS       Y2, Y10, Y3
+	VSUBPS       Y3, Y13, Y4
+	VBROADCASTSS constants<>+264(SB), Y6
+	VMULPS       Y4, Y6, Y7
+	VBROADCASTSS constants<>+272(SB), Y8
+	VADDPS       Y8, Y7, Y9
+	VMULPS       Y4, Y9, Y11
+	VBROADCASTSS constants<>+280(SB), Y5
+	VADDPS       Y5, Y11, Y12
+	VMULPS       Y4, Y12, Y2
+	VBROADCASTSS constants<>+288(SB), Y13
+	VADDPS       Y13, Y2, Y3
 	VMULPS       Y4, Y3, Y6
-	VBROADCASTSS constants<>+288(SB), Y2
-	VADDPS       Y2, Y6, Y5
-	VMULPS       Y4, Y5, Y8
-	VBROADCASTSS constants<>+296(SB), Y9
-	VADDPS       Y9, Y8, Y10
-	VMULPS       Y4, Y10, Y11
-	VBROADCASTSS constants<>+240(SB), Y13
-	VADDPS       Y13, Y11, Y7
-	VMULPS       Y4, Y4, Y3
-	VMULPS       Y7, Y3, Y6
-	VADDPS       Y6, Y4, Y2
-	VBROADCASTSS constants<>+304(SB), Y5
-	VADDPS       Y5, Y12, Y8
-	VPSLLD       $0x17, Y8, Y9
-	VMULPS       Y2, Y9, Y10
-	VBROADCASTSS constants<>+72(SB), Y11
-	VSUBPS       Y11, Y9, Y13
-	VADDPS       Y13, Y10, Y3
-	VBROADCASTSS constants<>+64(SB), Y7
-	VANDPS       Y7, Y0, Y4
-	VORPS        Y4, Y3, Y6
-	VBROADCASTSS constants<>+0(SB), Y12
-	VCMPPS       $0x11, Y0, Y12, Y5
-	VMULPS       Y1, Y6, Y8
-	VBLENDVPS    Y5, Y0, Y8, Y2
-	VMOVNTPS     Y2, (R11)
+	VBROADCASTSS constants<>+296(SB), Y7
+	VADDPS       Y7, Y6, Y8
+	VMULPS       Y4, Y8, Y9
+	VBROADCASTSS constants<>+240(SB), Y11
+	VADDPS       Y11, Y9, Y5
+	VMULPS       Y4, Y4, Y12
+	VMULPS       Y5, Y12, Y2
+	VADDPS       Y2, Y4, Y13
+	VBROADCASTSS constants<>+304(SB), Y3
+	VADDPS       Y3, Y10, Y6
+	VPSLLD       $0x17, Y6, Y7
+	VMULPS       Y13, Y7, Y8
+	VBROADCASTSS constants<>+72(SB), Y9
+	VSUBPS       Y9, Y7, Y11
+	VADDPS       Y11, Y8, Y12
+	VBROADCASTSS constants<>+64(SB), Y5
+	VANDPS       Y5, Y0, Y4
+	VORPS        Y4, Y12, Y2
+	VBROADCASTSS constants<>+0(SB), Y10
+	VCMPPS       $0x11, Y0, Y10, Y3
+	VMULPS       Y1, Y2, Y6
+	VBLENDVPS    Y3, Y0, Y6, Y13
+	VMOVNTPS     Y13, (R11)
 	ADDQ         $0x20, R11
 	DECL         R12
 	JNZ          half1
@@ -21275,56 +21342,54 @@ restLoop:
 	VMOVUPS      (BX), Y1
 	ADDQ         SI, BX
 	VBROADCASTSS constants<>+1944(SB), Y2
-	VCMPPS       $0x11, Y2, Y0, Y3
-	VBLENDVPS    Y3, Y2, Y0, Y4
-	VBROADCASTSS constants<>+0(SB), Y5
-	VCMPPS       $0x11, Y4, Y5, Y6
-	VBLENDVPS    Y6, Y5, Y4, Y7
-	VBROADCASTSS constants<>+232(SB), Y8
-	VMULPS       Y8, Y7, Y9
-	VBROADCASTSS constants<>+240(SB), Y10
-	VADDPS       Y10, Y9, Y11
-	VROUNDPS     $0x09, Y11, Y12
-	VBROADCASTSS constants<>+248(SB), Y13
-	VMULPS       Y13, Y12, Y3
-	VSUBPS       Y3, Y7, Y2
-	VBROADCASTSS constants<>+256(SB), Y6
-	VMULPS       Y6, Y12, Y5
-	VSUBPS       Y5, Y2, Y4
-	VBROADCASTSS constants<>+264(SB), Y8
-	VMULPS       Y4, Y8, Y9
-	VBROADCASTSS constants<>+272(SB), Y10
-	VADDPS       Y10, Y9, Y11
-	VMULPS       Y4, Y11, Y13
-	VBROADCASTSS constants<>+280(SB), Y7
-	VADDPS       Y7, Y13, Y3
+	VMAXPS       Y0, Y2, Y3
+	VBROADCASTSS constants<>+0(SB), Y4
+	VMINPS       Y3, Y4, Y5
+	VBROADCASTSS constants<>+232(SB), Y6
+	VMULPS       Y6, Y5, Y7
+	VBROADCASTSS constants<>+240(SB), Y8
+	VADDPS       Y8, Y7, Y9
+	VROUNDPS     $0x09, Y9, Y10
+	VBROADCASTSS constants<>+248(SB), Y11
+	VMULPS       Y11, Y10, Y12
+	VSUBPS       Y12, Y5, Y13
+	VBROADCASTSS constants<>+256(SB), Y2
+	VMULPS       Y2, Y10, Y3
+	VSUBPS       Y3, Y13, Y4
+	VBROADCASTSS constants<>+264(SB), Y6
+	VMULPS       Y4, Y6, Y7
+	VBROADCASTSS constants<>+272(SB), Y8
+	VADDPS       Y8, Y7, Y9
+	VMULPS       Y4, Y9, Y11
+	VBROADCASTSS constants<>+280(SB), Y5
+	VADDPS       Y5, Y11, Y12
+	VMULPS       Y4, Y12, Y2
+	VBROADCASTSS constants<>+288(SB), Y13
+	VADDPS       Y13, Y2, Y3
 	VMULPS       Y4, Y3, Y6
-	VBROADCASTSS constants<>+288(SB), Y2
-	VADDPS       Y2, Y6, Y5
-	VMULPS       Y4, Y5, Y8
-	VBROADCASTSS constants<>+296(SB), Y9
-	VADDPS       Y9, Y8, Y10
-	VMULPS       Y4, Y10, Y11
-	VBROADCASTSS constants<>+240(SB), Y13
-	VADDPS       Y13, Y11, Y7
-	VMULPS       Y4, Y4, Y3
-	VMULPS       Y7, Y3, Y6
-	VADDPS       Y6, Y4, Y2
-	VBROADCASTSS constants<>+304(SB), Y5
-	VADDPS       Y5, Y12, Y8
-	VPSLLD       $0x17, Y8, Y9
-	VMULPS       Y2, Y9, Y10
-	VBROADCASTSS constants<>+72(SB), Y11
-	VSUBPS       Y11, Y9, Y13
-	VADDPS       Y13, Y10, Y3
-	VBROADCASTSS constants<>+64(SB), Y7
-	VANDPS       Y7, Y0, Y4
-	VORPS        Y4, Y3, Y6
-	VBROADCASTSS constants<>+0(SB), Y12
-	VCMPPS       $0x11, Y0, Y12, Y5
-	VMULPS       Y1, Y6, Y8
-	VBLENDVPS    Y5, Y0, Y8, Y2
-	VMOVNTPS     Y2, (AX)
+	VBROADCASTSS constants<>+296(SB), Y7
+	VADDPS       Y7, Y6, Y8
+	VMULPS       Y4, Y8, Y9
+	VBROADCASTSS constants<>+240(SB), Y11
+	VADDPS       Y11, Y9, Y5
+	VMULPS       Y4, Y4, Y12
+	VMULPS       Y5, Y12, Y2
+	VADDPS       Y2, Y4, Y13
+	VBROADCASTSS constants<>+304(SB), Y3
+	VADDPS       Y3, Y10, Y6
+	VPSLLD       $0x17, Y6, Y7
+	VMULPS       Y13, Y7, Y8
+	VBROADCASTSS constants<>+72(SB), Y9
+	VSUBPS       Y9, Y7, Y11
+	VADDPS       Y11, Y8, Y12
+	VBROADCASTSS constants<>+64(SB), Y5
+	VANDPS       Y5, Y0, Y4
+	VORPS        Y4, Y12, Y2
+	VBROADCASTSS constants<>+0(SB), Y10
+	VCMPPS       $0x11, Y0, Y10, Y3
+	VMULPS       Y1, Y2, Y6
+	VBLENDVPS    Y3, Y0, Y6, Y13
+	VMOVNTPS     Y13, (AX)
 	ADDQ         $0x20, AX
 	SUBQ         $0x00000008, DI
 	CMPQ         DI, $0x00000008
@@ -36338,45 +36403,37 @@ from14:
 	LEAQ      (R8)(R9*2), R10
 	ADDQ      R9, R10
 	VMOVUPS   (R8), Y8
-	VCMPPS    $0x11, Y8, Y0, Y11
-	VBLENDVPS Y11, Y8, Y0, Y12
-	VCMPPS    $0x00, Y8, Y8, Y13
-	VBLENDVPS Y13, Y12, Y8, Y0
+	VMAXPS    Y0, Y8, Y11
+	VCMPPS    $0x00, Y8, Y8, Y12
+	VBLENDVPS Y12, Y11, Y8, Y0
 	VMOVUPS   32(R8), Y8
-	VCMPPS    $0x11, Y8, Y1, Y11
-	VBLENDVPS Y11, Y8, Y1, Y12
-	VCMPPS    $0x00, Y8, Y8, Y13
-	VBLENDVPS Y13, Y12, Y8, Y1
+	VMAXPS    Y1, Y8, Y11
+	VCMPPS    $0x00, Y8, Y8, Y12
+	VBLENDVPS Y12, Y11, Y8, Y1
 	VMOVUPS   (R8)(R9*1), Y8
-	VCMPPS    $0x11, Y8, Y2, Y11
-	VBLENDVPS Y11, Y8, Y2, Y12
-	VCMPPS    $0x00, Y8, Y8, Y13
-	VBLENDVPS Y13, Y12, Y8, Y2
+	VMAXPS    Y2, Y8, Y11
+	VCMPPS    $0x00, Y8, Y8, Y12
+	VBLENDVPS Y12, Y11, Y8, Y2
 	VMOVUPS   32(R8)(R9*1), Y8
-	VCMPPS    $0x11, Y8, Y3, Y11
-	VBLENDVPS Y11, Y8, Y3, Y12
-	VCMPPS    $0x00, Y8, Y8, Y13
-	VBLENDVPS Y13, Y12, Y8, Y3
+	VMAXPS    Y3, Y8, Y11
+	VCMPPS    $0x00, Y8, Y8, Y12
+	VBLENDVPS Y12, Y11, Y8, Y3
 	VMOVUPS   (R8)(R9*2), Y8
-	VCMPPS    $0x11, Y8, Y4, Y11
-	VBLENDVPS Y11, Y8, Y4, Y12
-	VCMPPS    $0x00, Y8, Y8, Y13
-	VBLENDVPS Y13, Y12, Y8, Y4
+	VMAXPS    Y4, Y8, Y11
+	VCMPPS    $0x00, Y8, Y8, Y12
+	VBLENDVPS Y12, Y11, Y8, Y4
 	VMOVUPS   32(R8)(R9*2), Y8
-	VCMPPS    $0x11, Y8, Y5, Y11
-	VBLENDVPS Y11, Y8, Y5, Y12
-	VCMPPS    $0x00, Y8, Y8, Y13
-	VBLENDVPS Y13, Y12, Y8, Y5
+	VMAXPS    Y5, Y8, Y11
+	VCMPPS    $0x00, Y8, Y8, Y12
+	VBLENDVPS Y12, Y11, Y8, Y5
 	VMOVUPS   (R10), Y8
-	VCMPPS    $0x11, Y8, Y6, Y11
-	VBLENDVPS Y11, Y8, Y6, Y12
-	VCMPPS    $0x00, Y8, Y8, Y13
-	VBLENDVPS Y13, Y12, Y8, Y6
+	VMAXPS    Y6, Y8, Y11
+	VCMPPS    $0x00, Y8, Y8, Y12
+	VBLENDVPS Y12, Y11, Y8, Y6
 	VMOVUPS   32(R10), Y8
-	VCMPPS    $0x11, Y8, Y7, Y11
-	VBLENDVPS Y11, Y8, Y7, Y12
-	VCMPPS    $0x00, Y8, Y8, Y13
-	VBLENDVPS Y13, Y12, Y8, Y7
+	VMAXPS    Y7, Y8, Y11
+	VCMPPS    $0x00, Y8, Y8, Y12
+	VBLENDVPS Y12, Y11, Y8, Y7
 	JMP       next
 
 from15:
@@ -36387,41 +36444,33 @@ from15:
 	LEAQ         (R8)(R9*2), R10
 	ADDQ         R9, R10
 	VBROADCASTSS (R8), Y8
-	VCMPPS       $0x11, Y8, Y0, Y11
-	VBLENDVPS    Y11, Y8, Y0, Y12
-	VCMPPS       $0x00, Y8, Y8, Y13
-	VBLENDVPS    Y13, Y12, Y8, Y0
-	VCMPPS       $0x11, Y8, Y1, Y11
-	VBLENDVPS    Y11, Y8, Y1, Y12
-	VCMPPS       $0x00, Y8, Y8, Y13
-	VBLENDVPS    Y13, Y12, Y8, Y1
+	VMAXPS       Y0, Y8, Y11
+	VCMPPS       $0x00, Y8, Y8, Y12
+	VBLENDVPS    Y12, Y11, Y8, Y0
+	VMAXPS       Y1, Y8, Y11
+	VCMPPS       $0x00, Y8, Y8, Y12
+	VBLENDVPS    Y12, Y11, Y8, Y1
 	VBROADCASTSS (R8)(R9*1), Y8
-	VCMPPS       $0x11, Y8, Y2, Y11
-	VBLENDVPS    Y11, Y8, Y2, Y12
-	VCMPPS       $0x00, Y8, Y8, Y13
-	VBLENDVPS    Y13, Y12, Y8, Y2
-	VCMPPS       $0x11, Y8, Y3, Y11
-	VBLENDVPS    Y11, Y8, Y3, Y12
-	VCMPPS       $0x00, Y8, Y8, Y13
-	VBLENDVPS    Y13, Y12, Y8, Y3
+	VMAXPS       Y2, Y8, Y11
+	VCMPPS       $0x00, Y8, Y8, Y12
+	VBLENDVPS    Y12, Y11, Y8, Y2
+	VMAXPS       Y3, Y8, Y11
+	VCMPPS       $0x00, Y8, Y8, Y12
+	VBLENDVPS    Y12, Y11, Y8, Y3
 	VBROADCASTSS (R8)(R9*2), Y8
-	VCMPPS       $0x11, Y8, Y4, Y11
-	VBLENDVPS    Y11, Y8, Y4, Y12
-	VCMPPS       $0x00, Y8, Y8, Y13
-	VBLENDVPS    Y13, Y12, Y8, Y4
-	VCMPPS       $0x11, Y8, Y5, Y11
-	VBLENDVPS    Y11, Y8, Y5, Y12
-	VCMPPS       $0x00, Y8, Y8, Y13
-	VBLENDVPS    Y13, Y12, Y8, Y5
+	VMAXPS       Y4, Y8, Y11
+	VCMPPS       $0x00, Y8, Y8, Y12
+	VBLENDVPS    Y12, Y11, Y8, Y4
+	VMAXPS       Y5, Y8, Y11
+	VCMPPS       $0x00, Y8, Y8, Y12
+	VBLENDVPS    Y12, Y11, Y8, Y5
 	VBROADCASTSS (R10), Y8
-	VCMPPS       $0x11, Y8, Y6, Y11
-	VBLENDVPS    Y11, Y8, Y6, Y12
-	VCMPPS       $0x00, Y8, Y8, Y13
-	VBLENDVPS    Y13, Y12, Y8, Y6
-	VCMPPS       $0x11, Y8, Y7, Y11
-	VBLENDVPS    Y11, Y8, Y7, Y12
-	VCMPPS       $0x00, Y8, Y8, Y13
-	VBLENDVPS    Y13, Y12, Y8, Y7
+	VMAXPS       Y6, Y8, Y11
+	VCMPPS       $0x00, Y8, Y8, Y12
+	VBLENDVPS    Y12, Y11, Y8, Y6
+	VMAXPS       Y7, Y8, Y11
+	VCMPPS       $0x00, Y8, Y8, Y12
+	VBLENDVPS    Y12, Y11, Y8, Y7
 	JMP          next
 
 from16:
@@ -36442,45 +36491,37 @@ from16:
 	LEAQ      (R8)(R9*2), R10
 	ADDQ      R9, R10
 	VMOVUPS   (R8), Y8
-	VCMPPS    $0x11, Y0, Y8, Y11
-	VBLENDVPS Y11, Y0, Y8, Y12
-	VCMPPS    $0x00, Y0, Y0, Y13
-	VBLENDVPS Y13, Y12, Y0, Y0
+	VMAXPS    Y8, Y0, Y11
+	VCMPPS    $0x00, Y0, Y0, Y12
+	VBLENDVPS Y12, Y11, Y0, Y0
 	VMOVUPS   32(R8), Y8
-	VCMPPS    $0x11, Y1, Y8, Y11
-	VBLENDVPS Y11, Y1, Y8, Y12
-	VCMPPS    $0x00, Y1, Y1, Y13
-	VBLENDVPS Y13, Y12, Y1, Y1
+	VMAXPS    Y8, Y1, Y11
+	VCMPPS    $0x00, Y1, Y1, Y12
+	VBLENDVPS Y12, Y11, Y1, Y1
 	VMOVUPS   (R8)(R9*1), Y8
-	VCMPPS    $0x11, Y2, Y8, Y11
-	VBLENDVPS Y11, Y2, Y8, Y12
-	VCMPPS    $0x00, Y2, Y2, Y13
-	VBLENDVPS Y13, Y12, Y2, Y2
+	VMAXPS    Y8, Y2, Y11
+	VCMPPS    $0x00, Y2, Y2, Y12
+	VBLENDVPS Y12, Y11, Y2, Y2
 	VMOVUPS   32(R8)(R9*1), Y8
-	VCMPPS    $0x11, Y3, Y8, Y11
-	VBLENDVPS Y11, Y3, Y8, Y12
-	VCMPPS    $0x00, Y3, Y3, Y13
-	VBLENDVPS Y13, Y12, Y3, Y3
+	VMAXPS    Y8, Y3, Y11
+	VCMPPS    $0x00, Y3, Y3, Y12
+	VBLENDVPS Y12, Y11, Y3, Y3
 	VMOVUPS   (R8)(R9*2), Y8
-	VCMPPS    $0x11, Y4, Y8, Y11
-	VBLENDVPS Y11, Y4, Y8, Y12
-	VCMPPS    $0x00, Y4, Y4, Y13
-	VBLENDVPS Y13, Y12, Y4, Y4
+	VMAXPS    Y8, Y4, Y11
+	VCMPPS    $0x00, Y4, Y4, Y12
+	VBLENDVPS Y12, Y11, Y4, Y4
 	VMOVUPS   32(R8)(R9*2), Y8
-	VCMPPS    $0x11, Y5, Y8, Y11
-	VBLENDVPS Y11, Y5, Y8, Y12
-	VCMPPS    $0x00, Y5, Y5, Y13
-	VBLENDVPS Y13, Y12, Y5, Y5
+	VMAXPS    Y8, Y5, Y11
+	VCMPPS    $0x00, Y5, Y5, Y12
+	VBLENDVPS Y12, Y11, Y5, Y5
 	VMOVUPS   (R10), Y8
-	VCMPPS    $0x11, Y6, Y8, Y11
-	VBLENDVPS Y11, Y6, Y8, Y12
-	VCMPPS    $0x00, Y6, Y6, Y13
-	VBLENDVPS Y13, Y12, Y6, Y6
+	VMAXPS    Y8, Y6, Y11
+	VCMPPS    $0x00, Y6, Y6, Y12
+	VBLENDVPS Y12, Y11, Y6, Y6
 	VMOVUPS   32(R10), Y8
-	VCMPPS    $0x11, Y7, Y8, Y11
-	VBLENDVPS Y11, Y7, Y8, Y12
-	VCMPPS    $0x00, Y7, Y7, Y13
-	VBLENDVPS Y13, Y12, Y7, Y7
+	VMAXPS    Y8, Y7, Y11
+	VCMPPS    $0x00, Y7, Y7, Y12
+	VBLENDVPS Y12, Y11, Y7, Y7
 	JMP       next
 
 from17:
@@ -36491,41 +36532,33 @@ from17:
 	LEAQ         (R8)(R9*2), R10
 	ADDQ         R9, R10
 	VBROADCASTSS (R8), Y8
-	VCMPPS       $0x11, Y0, Y8, Y11
-	VBLENDVPS    Y11, Y0, Y8, Y12
-	VCMPPS       $0x00, Y0, Y0, Y13
-	VBLENDVPS    Y13, Y12, Y0, Y0
-	VCMPPS       $0x11, Y1, Y8, Y11
-	VBLENDVPS    Y11, Y1, Y8, Y12
-	VCMPPS       $0x00, Y1, Y1, Y13
-	VBLENDVPS    Y13, Y12, Y1, Y1
+	VMAXPS       Y8, Y0, Y11
+	VCMPPS       $0x00, Y0, Y0, Y12
+	VBLENDVPS    Y12, Y11, Y0, Y0
+	VMAXPS       Y8, Y1, Y11
+	VCMPPS       $0x00, Y1, Y1, Y12
+	VBLENDVPS    Y12, Y11, Y1, Y1
 	VBROADCASTSS (R8)(R9*1), Y8
-	VCMPPS       $0x11, Y2, Y8, Y11
-	VBLENDVPS    Y11, Y2, Y8, Y12
-	VCMPPS       $0x00, Y2, Y2, Y13
-	VBLENDVPS    Y13, Y12, Y2, Y2
-	VCMPPS       $0x11, Y3, Y8, Y11
-	VBLENDVPS    Y11, Y3, Y8, Y12
-	VCMPPS       $0x00, Y3, Y3, Y13
-	VBLENDVPS    Y13, Y12, Y3, Y3
+	VMAXPS       Y8, Y2, Y11
+	VCMPPS       $0x00, Y2, Y2, Y12
+	VBLENDVPS    Y12, Y11, Y2, Y2
+	VMAXPS       Y8, Y3, Y11
+	VCMPPS       $0x00, Y3, Y3, Y12
+	VBLENDVPS    Y12, Y11, Y3, Y3
 	VBROADCASTSS (R8)(R9*2), Y8
-	VCMPPS       $0x11, Y4, Y8, Y11
-	VBLENDVPS    Y11, Y4, Y8, Y12
-	VCMPPS       $0x00, Y4, Y4, Y13
-	VBLENDVPS    Y13, Y12, Y4, Y4
-	VCMPPS       $0x11, Y5, Y8, Y11
-	VBLENDVPS    Y11, Y5, Y8, Y12
-	VCMPPS       $0x00, Y5, Y5, Y13
-	VBLENDVPS    Y13, Y12, Y5, Y5
+	VMAXPS       Y8, Y4, Y11
+	VCMPPS       $0x00, Y4, Y4, Y12
+	VBLENDVPS    Y12, Y11, Y4, Y4
+	VMAXPS       Y8, Y5, Y11
+	VCMPPS       $0x00, Y5, Y5, Y12
+	VBLENDVPS    Y12, Y11, Y5, Y5
 	VBROADCASTSS (R10), Y8
-	VCMPPS       $0x11, Y6, Y8, Y11
-	VBLENDVPS    Y11, Y6, Y8, Y12
-	VCMPPS       $0x00, Y6, Y6, Y13
-	VBLENDVPS    Y13, Y12, Y6, Y6
-	VCMPPS       $0x11, Y7, Y8, Y11
-	VBLENDVPS    Y11, Y7, Y8, Y12
-	VCMPPS       $0x00, Y7, Y7, Y13
-	VBLENDVPS    Y13, Y12, Y7, Y7
+	VMAXPS       Y8, Y6, Y11
+	VCMPPS       $0x00, Y6, Y6, Y12
+	VBLENDVPS    Y12, Y11, Y6, Y6
+	VMAXPS       Y8, Y7, Y11
+	VCMPPS       $0x00, Y7, Y7, Y12
+	VBLENDVPS    Y12, Y11, Y7, Y7
 	JMP          next
 
 from18:
@@ -37204,96 +37237,94 @@ exp:
 	VMOVUPS      (R10), Y1
 	ADDQ         R11, R10
 	VBROADCASTSS constants<>+216(SB), Y2
-	VCMPPS       $0x11, Y0, Y2, Y3
-	VCMPPS       $0x11, Y1, Y2, Y4
-	VBLENDVPS    Y3, Y2, Y0, Y5
-	VBLENDVPS    Y4, Y2, Y1, Y6
-	VBROADCASTSS constants<>+224(SB), Y7
-	VCMPPS       $0x11, Y7, Y5, Y8
-	VCMPPS       $0x11, Y7, Y6, Y9
-	VBROADCASTSS constants<>+0(SB), Y10
-	VBLENDVPS    Y8, Y10, Y5, Y11
-	VBLENDVPS    Y9, Y10, Y6, Y12
-	VBROADCASTSS constants<>+232(SB), Y13
-	VMULPS       Y13, Y11, Y3
-	VMULPS       Y13, Y12, Y0
-	VBROADCASTSS constants<>+240(SB), Y4
-	VADDPS       Y4, Y3, Y2
-	VADDPS       Y4, Y0, Y1
-	VROUNDPS     $0x09, Y2, Y7
-	VROUNDPS     $0x09, Y1, Y5
-	VBROADCASTSS constants<>+248(SB), Y10
-	VMULPS       Y10, Y7, Y6
-	VMULPS       Y10, Y5, Y13
-	VSUBPS       Y6, Y11, Y3
-	VSUBPS       Y13, Y12, Y0
-	VBROADCASTSS constants<>+256(SB), Y4
-	VMULPS       Y4, Y7, Y2
-	VMULPS       Y4, Y5, Y1
-	VSUBPS       Y2, Y3, Y10
-	VSUBPS       Y1, Y0, Y11
-	VBROADCASTSS constants<>+264(SB), Y6
-	VMULPS       Y10, Y6, Y12
-	VMULPS       Y11, Y6, Y13
-	VBROADCASTSS constants<>+272(SB), Y4
-	VADDPS       Y4, Y12, Y3
-	VADDPS       Y4, Y13, Y2
-	VMULPS       Y10, Y3, Y0
-	VMULPS       Y11, Y2, Y1
-	VBROADCASTSS constants<>+280(SB), Y6
-	VADDPS       Y6, Y0, Y12
-	VADDPS       Y6, Y1, Y13
-	VMULPS       Y10, Y12, Y4
-	VMULPS       Y11, Y13, Y3
-	VBROADCASTSS constants<>+288(SB), Y2
-	VADDPS       Y2, Y4, Y0
-	VADDPS       Y2, Y3, Y1
-	VMULPS       Y10, Y0, Y6
-	VMULPS       Y11, Y1, Y12
-	VBROADCASTSS constants<>+296(SB), Y13
-	VADDPS       Y13, Y6, Y4
-	VADDPS       Y13, Y12, Y3
-	VMULPS       Y10, Y4, Y2
-	VMULPS       Y11, Y3, Y0
-	VBROADCASTSS constants<>+240(SB), Y1
-	VADDPS       Y1, Y2, Y6
-	VADDPS       Y1, Y0, Y12
-	VMULPS       Y10, Y10, Y13
-	VMULPS       Y11, Y11, Y4
-	VMULPS       Y6, Y13, Y3
-	VMULPS       Y12, Y4, Y2
-	VADDPS       Y3, Y10, Y0
-	VADDPS       Y2, Y11, Y1
-	VBROADCASTSS constants<>+240(SB), Y13
-	VMULPS       Y13, Y7, Y6
-	VMULPS       Y13, Y5, Y4
-	VROUNDPS     $0x09, Y6, Y12
-	VROUNDPS     $0x09, Y4, Y10
-	VBROADCASTSS constants<>+0(SB), Y3
-	VBROADCASTSS constants<>+72(SB), Y11
-	VADDPS       Y11, Y0, Y2
-	VADDPS       Y11, Y1, Y13
-	VBLENDVPS    Y8, Y3, Y2, Y6
-	VBLENDVPS    Y9, Y3, Y13, Y4
-	VBROADCASTSS constants<>+304(SB), Y0
+	VMINPS       Y0, Y2, Y3
+	VMINPS       Y1, Y2, Y4
+	VBROADCASTSS constants<>+224(SB), Y5
+	VCMPPS       $0x11, Y5, Y3, Y6
+	VCMPPS       $0x11, Y5, Y4, Y7
+	VBROADCASTSS constants<>+0(SB), Y8
+	VBLENDVPS    Y6, Y8, Y3, Y9
+	VBLENDVPS    Y7, Y8, Y4, Y10
+	VBROADCASTSS constants<>+232(SB), Y11
+	VMULPS       Y11, Y9, Y12
+	VMULPS       Y11, Y10, Y13
+	VBROADCASTSS constants<>+240(SB), Y0
 	VADDPS       Y0, Y12, Y1
-	VADDPS       Y0, Y10, Y11
-	VPSLLD       $0x17, Y1, Y8
-	VPSLLD       $0x17, Y11, Y2
-	VMULPS       Y8, Y6, Y9
-	VMULPS       Y2, Y4, Y3
-	VSUBPS       Y12, Y7, Y13
-	VSUBPS       Y10, Y5, Y0
-	VBROADCASTSS constants<>+304(SB), Y1
-	VADDPS       Y1, Y13, Y11
-	VADDPS       Y1, Y0, Y6
-	VPSLLD       $0x17, Y11, Y8
-	VPSLLD       $0x17, Y6, Y4
-	VMULPS       Y8, Y9, Y2
-	VMULPS       Y4, Y3, Y7
-	VMOVUPS      Y2, (R12)
+	VADDPS       Y0, Y13, Y2
+	VROUNDPS     $0x09, Y1, Y5
+	VROUNDPS     $0x09, Y2, Y3
+	VBROADCASTSS constants<>+248(SB), Y8
+	VMULPS       Y8, Y5, Y4
+	VMULPS       Y8, Y3, Y11
+	VSUBPS       Y4, Y9, Y12
+	VSUBPS       Y11, Y10, Y13
+	VBROADCASTSS constants<>+256(SB), Y0
+	VMULPS       Y0, Y5, Y1
+	VMULPS       Y0, Y3, Y2
+	VSUBPS       Y1, Y12, Y8
+	VSUBPS       Y2, Y13, Y9
+	VBROADCASTSS constants<>+264(SB), Y4
+	VMULPS       Y8, Y4, Y10
+	VMULPS       Y9, Y4, Y11
+	VBROADCASTSS constants<>+272(SB), Y0
+	VADDPS       Y0, Y10, Y12
+	VADDPS       Y0, Y11, Y1
+	VMULPS       Y8, Y12, Y13
+	VMULPS       Y9, Y1, Y2
+	VBROADCASTSS constants<>+280(SB), Y4
+	VADDPS       Y4, Y13, Y10
+	VADDPS       Y4, Y2, Y11
+	VMULPS       Y8, Y10, Y0
+	VMULPS       Y9, Y11, Y12
+	VBROADCASTSS constants<>+288(SB), Y1
+	VADDPS       Y1, Y0, Y13
+	VADDPS       Y1, Y12, Y2
+	VMULPS       Y8, Y13, Y4
+	VMULPS       Y9, Y2, Y10
+	VBROADCASTSS constants<>+296(SB), Y11
+	VADDPS       Y11, Y4, Y0
+	VADDPS       Y11, Y10, Y12
+	VMULPS       Y8, Y0, Y1
+	VMULPS       Y9, Y12, Y13
+	VBROADCASTSS constants<>+240(SB), Y2
+	VADDPS       Y2, Y1, Y4
+	VADDPS       Y2, Y13, Y10
+	VMULPS       Y8, Y8, Y11
+	VMULPS       Y9, Y9, Y0
+	VMULPS       Y4, Y11, Y12
+	VMULPS       Y10, Y0, Y1
+	VADDPS       Y12, Y8, Y13
+	VADDPS       Y1, Y9, Y2
+	VBROADCASTSS constants<>+240(SB), Y11
+	VMULPS       Y11, Y5, Y4
+	VMULPS       Y11, Y3, Y0
+	VROUNDPS     $0x09, Y4, Y10
+	VROUNDPS     $0x09, Y0, Y8
+	VBROADCASTSS constants<>+0(SB), Y12
+	VBROADCASTSS constants<>+72(SB), Y9
+	VADDPS       Y9, Y13, Y1
+	VADDPS       Y9, Y2, Y11
+	VBLENDVPS    Y6, Y12, Y1, Y4
+	VBLENDVPS    Y7, Y12, Y11, Y0
+	VBROADCASTSS constants<>+304(SB), Y13
+	VADDPS       Y13, Y10, Y2
+	VADDPS       Y13, Y8, Y9
+	VPSLLD       $0x17, Y2, Y6
+	VPSLLD       $0x17, Y9, Y1
+	VMULPS       Y6, Y4, Y7
+	VMULPS       Y1, Y0, Y12
+	VSUBPS       Y10, Y5, Y11
+	VSUBPS       Y8, Y3, Y13
+	VBROADCASTSS constants<>+304(SB), Y2
+	VADDPS       Y2, Y11, Y9
+	VADDPS       Y2, Y13, Y4
+	VPSLLD       $0x17, Y9, Y6
+	VPSLLD       $0x17, Y4, Y0
+	VMULPS       Y6, Y7, Y1
+	VMULPS       Y0, Y12, Y5
+	VMOVUPS      Y1, (R12)
 	ADDQ         $0x20, R12
-	VMOVUPS      Y7, (R12)
+	VMOVUPS      Y5, (R12)
 	ADDQ         $0x20, R12
 	DECQ         R9
 	JNZ          exp
@@ -37334,87 +37365,85 @@ tanh:
 	VBROADCASTSS constants<>+48(SB), Y3
 	VANDPS       Y1, Y3, Y3
 	VBROADCASTSS constants<>+688(SB), Y4
-	VCMPPS       $0x11, Y2, Y4, Y5
-	VCMPPS       $0x11, Y3, Y4, Y6
-	VBLENDVPS    Y5, Y4, Y2, Y7
-	VBLENDVPS    Y6, Y4, Y3, Y8
-	VADDPS       Y7, Y7, Y9
-	VADDPS       Y8, Y8, Y10
-	VBROADCASTSS constants<>+232(SB), Y11
-	VMULPS       Y11, Y9, Y12
-	VMULPS       Y11, Y10, Y13
-	VBROADCASTSS constants<>+240(SB), Y5
-	VADDPS       Y5, Y12, Y2
-	VADDPS       Y5, Y13, Y6
-	VROUNDPS     $0x09, Y2, Y4
-	VROUNDPS     $0x09, Y6, Y3
-	VBROADCASTSS constants<>+248(SB), Y7
-	VMULPS       Y7, Y4, Y8
-	VMULPS       Y7, Y3, Y11
-	VSUBPS       Y8, Y9, Y12
-	VSUBPS       Y11, Y10, Y13
-	VBROADCASTSS constants<>+256(SB), Y5
-	VMULPS       Y5, Y4, Y2
-	VMULPS       Y5, Y3, Y6
-	VSUBPS       Y2, Y12, Y7
-	VSUBPS       Y6, Y13, Y9
-	VBROADCASTSS constants<>+264(SB), Y8
-	VMULPS       Y7, Y8, Y10
+	VMINPS       Y2, Y4, Y5
+	VMINPS       Y3, Y4, Y6
+	VADDPS       Y5, Y5, Y7
+	VADDPS       Y6, Y6, Y8
+	VBROADCASTSS constants<>+232(SB), Y9
+	VMULPS       Y9, Y7, Y10
 	VMULPS       Y9, Y8, Y11
-	VBROADCASTSS constants<>+272(SB), Y5
-	VADDPS       Y5, Y10, Y12
-	VADDPS       Y5, Y11, Y2
-	VMULPS       Y7, Y12, Y13
-	VMULPS       Y9, Y2, Y6
-	VBROADCASTSS constants<>+280(SB), Y8
-	VADDPS       Y8, Y13, Y10
-	VADDPS       Y8, Y6, Y11
-	VMULPS       Y7, Y10, Y5
-	VMULPS       Y9, Y11, Y12
-	VBROADCASTSS constants<>+288(SB), Y2
-	VADDPS       Y2, Y5, Y13
-	VADDPS       Y2, Y12, Y6
-	VMULPS       Y7, Y13, Y8
-	VMULPS       Y9, Y6, Y10
-	VBROADCASTSS constants<>+296(SB), Y11
-	VADDPS       Y11, Y8, Y5
-	VADDPS       Y11, Y10, Y12
-	VMULPS       Y7, Y5, Y2
-	VMULPS       Y9, Y12, Y13
-	VBROADCASTSS constants<>+240(SB), Y6
-	VADDPS       Y6, Y2, Y8
-	VADDPS       Y6, Y13, Y10
-	VMULPS       Y7, Y7, Y11
-	VMULPS       Y9, Y9, Y5
-	VMULPS       Y8, Y11, Y12
-	VMULPS       Y10, Y5, Y2
-	VADDPS       Y12, Y7, Y13
-	VADDPS       Y2, Y9, Y6
-	VBROADCASTSS constants<>+304(SB), Y11
-	VADDPS       Y11, Y4, Y8
-	VADDPS       Y11, Y3, Y5
-	VPSLLD       $0x17, Y8, Y10
-	VPSLLD       $0x17, Y5, Y7
-	VMULPS       Y13, Y10, Y12
-	VMULPS       Y6, Y7, Y9
-	VBROADCASTSS constants<>+72(SB), Y2
-	VSUBPS       Y2, Y10, Y4
-	VSUBPS       Y2, Y7, Y3
-	VADDPS       Y4, Y12, Y11
-	VADDPS       Y3, Y9, Y8
-	VBROADCASTSS constants<>+496(SB), Y5
-	VADDPS       Y5, Y11, Y13
-	VADDPS       Y5, Y8, Y6
-	VDIVPS       Y13, Y11, Y10
-	VDIVPS       Y6, Y8, Y7
-	VBROADCASTSS constants<>+64(SB), Y2
-	VANDPS       Y2, Y0, Y12
-	VANDPS       Y2, Y1, Y4
-	VORPS        Y12, Y10, Y9
-	VORPS        Y4, Y7, Y3
-	VMOVUPS      Y9, (R12)
+	VBROADCASTSS constants<>+240(SB), Y12
+	VADDPS       Y12, Y10, Y13
+	VADDPS       Y12, Y11, Y2
+	VROUNDPS     $0x09, Y13, Y3
+	VROUNDPS     $0x09, Y2, Y4
+	VBROADCASTSS constants<>+248(SB), Y5
+	VMULPS       Y5, Y3, Y6
+	VMULPS       Y5, Y4, Y9
+	VSUBPS       Y6, Y7, Y10
+	VSUBPS       Y9, Y8, Y11
+	VBROADCASTSS constants<>+256(SB), Y12
+	VMULPS       Y12, Y3, Y13
+	VMULPS       Y12, Y4, Y2
+	VSUBPS       Y13, Y10, Y5
+	VSUBPS       Y2, Y11, Y7
+	VBROADCASTSS constants<>+264(SB), Y6
+	VMULPS       Y5, Y6, Y8
+	VMULPS       Y7, Y6, Y9
+	VBROADCASTSS constants<>+272(SB), Y12
+	VADDPS       Y12, Y8, Y10
+	VADDPS       Y12, Y9, Y13
+	VMULPS       Y5, Y10, Y11
+	VMULPS       Y7, Y13, Y2
+	VBROADCASTSS constants<>+280(SB), Y6
+	VADDPS       Y6, Y11, Y8
+	VADDPS       Y6, Y2, Y9
+	VMULPS       Y5, Y8, Y12
+	VMULPS       Y7, Y9, Y10
+	VBROADCASTSS constants<>+288(SB), Y13
+	VADDPS       Y13, Y12, Y11
+	VADDPS       Y13, Y10, Y2
+	VMULPS       Y5, Y11, Y6
+	VMULPS       Y7, Y2, Y8
+	VBROADCASTSS constants<>+296(SB), Y9
+	VADDPS       Y9, Y6, Y12
+	VADDPS       Y9, Y8, Y10
+	VMULPS       Y5, Y12, Y13
+	VMULPS       Y7, Y10, Y11
+	VBROADCASTSS constants<>+240(SB), Y2
+	VADDPS       Y2, Y13, Y6
+	VADDPS       Y2, Y11, Y8
+	VMULPS       Y5, Y5, Y9
+	VMULPS       Y7, Y7, Y12
+	VMULPS       Y6, Y9, Y10
+	VMULPS       Y8, Y12, Y13
+	VADDPS       Y10, Y5, Y11
+	VADDPS       Y13, Y7, Y2
+	VBROADCASTSS constants<>+304(SB), Y9
+	VADDPS       Y9, Y3, Y6
+	VADDPS       Y9, Y4, Y12
+	VPSLLD       $0x17, Y6, Y8
+	VPSLLD       $0x17, Y12, Y5
+	VMULPS       Y11, Y8, Y10
+	VMULPS       Y2, Y5, Y7
+	VBROADCASTSS constants<>+72(SB), Y13
+	VSUBPS       Y13, Y8, Y3
+	VSUBPS       Y13, Y5, Y4
+	VADDPS       Y3, Y10, Y9
+	VADDPS       Y4, Y7, Y6
+	VBROADCASTSS constants<>+496(SB), Y12
+	VADDPS       Y12, Y9, Y11
+	VADDPS       Y12, Y6, Y2
+	VDIVPS       Y11, Y9, Y8
+	VDIVPS       Y2, Y6, Y5
+	VBROADCASTSS constants<>+64(SB), Y13
+	VANDPS       Y13, Y0, Y10
+	VANDPS       Y13, Y1, Y3
+	VORPS        Y10, Y8, Y7
+	VORPS        Y3, Y5, Y4
+	VMOVUPS      Y7, (R12)
 	ADDQ         $0x20, R12
-	VMOVUPS      Y3, (R12)
+	VMOVUPS      Y4, (R12)
 	ADDQ         $0x20, R12
 	DECQ         R9
 	JNZ          tanh
@@ -37457,106 +37486,104 @@ sigmoid:
 	VBROADCASTSS constants<>+64(SB), Y5
 	VXORPS       Y3, Y5, Y5
 	VBROADCASTSS constants<>+216(SB), Y6
-	VCMPPS       $0x11, Y4, Y6, Y7
-	VCMPPS       $0x11, Y5, Y6, Y8
-	VBLENDVPS    Y7, Y6, Y4, Y9
-	VBLENDVPS    Y8, Y6, Y5, Y10
-	VBROADCASTSS constants<>+224(SB), Y11
-	VCMPPS       $0x11, Y11, Y9, Y12
-	VCMPPS       $0x11, Y11, Y10, Y13
-	VBROADCASTSS constants<>+0(SB), Y2
-	VBLENDVPS    Y12, Y2, Y9, Y3
-	VBLENDVPS    Y13, Y2, Y10, Y7
-	VBROADCASTSS constants<>+232(SB), Y4
-	VMULPS       Y4, Y3, Y8
-	VMULPS       Y4, Y7, Y6
-	VBROADCASTSS constants<>+240(SB), Y5
-	VADDPS       Y5, Y8, Y11
-	VADDPS       Y5, Y6, Y9
-	VROUNDPS     $0x09, Y11, Y2
-	VROUNDPS     $0x09, Y9, Y10
-	VBROADCASTSS constants<>+248(SB), Y4
-	VMULPS       Y4, Y2, Y8
-	VMULPS       Y4, Y10, Y6
-	VSUBPS       Y8, Y3, Y5
-	VSUBPS       Y6, Y7, Y11
-	VBROADCASTSS constants<>+256(SB), Y9
-	VMULPS       Y9, Y2, Y4
-	VMULPS       Y9, Y10, Y3
-	VSUBPS       Y4, Y5, Y8
-	VSUBPS       Y3, Y11, Y7
-	VBROADCASTSS constants<>+264(SB), Y6
-	VMULPS       Y8, Y6, Y9
-	VMULPS       Y7, Y6, Y5
-	VBROADCASTSS constants<>+272(SB), Y4
-	VADDPS       Y4, Y9, Y11
-	VADDPS       Y4, Y5, Y3
-	VMULPS       Y8, Y11, Y6
-	VMULPS       Y7, Y3, Y9
-	VBROADCASTSS constants<>+280(SB), Y5
-	VADDPS       Y5, Y6, Y4
-	VADDPS       Y5, Y9, Y11
-	VMULPS       Y8, Y4, Y3
-	VMULPS       Y7, Y11, Y6
-	VBROADCASTSS constants<>+288(SB), Y9
-	VADDPS       Y9, Y3, Y5
-	VADDPS       Y9, Y6, Y4
-	VMULPS       Y8, Y5, Y11
-	VMULPS       Y7, Y4, Y3
-	VBROADCASTSS constants<>+296(SB), Y6
-	VADDPS       Y6, Y11, Y9
-	VADDPS       Y6, Y3, Y5
-	VMULPS       Y8, Y9, Y4
-	VMULPS       Y7, Y5, Y11
-	VBROADCASTSS constants<>+240(SB), Y3
-	VADDPS       Y3, Y4, Y6
-	VADDPS       Y3, Y11, Y9
-	VMULPS       Y8, Y8, Y5
-	VMULPS       Y7, Y7, Y4
-	VMULPS       Y6, Y5, Y11
-	VMULPS       Y9, Y4, Y3
-	VADDPS       Y11, Y8, Y5
-	VADDPS       Y3, Y7, Y6
-	VBROADCASTSS constants<>+240(SB), Y4
-	VMULPS       Y4, Y2, Y9
-	VMULPS       Y4, Y10, Y8
-	VROUNDPS     $0x09, Y9, Y11
-	VROUNDPS     $0x09, Y8, Y7
-	VBROADCASTSS constants<>+0(SB), Y3
-	VBROADCASTSS constants<>+72(SB), Y4
-	VADDPS       Y4, Y5, Y9
-	VADDPS       Y4, Y6, Y8
-	VBLENDVPS    Y12, Y3, Y9, Y5
-	VBLENDVPS    Y13, Y3, Y8, Y6
-	VBROADCASTSS constants<>+304(SB), Y4
-	VADDPS       Y4, Y11, Y12
-	VADDPS       Y4, Y7, Y9
-	VPSLLD       $0x17, Y12, Y13
-	VPSLLD       $0x17, Y9, Y3
-	VMULPS       Y13, Y5, Y8
-	VMULPS       Y3, Y6, Y4
-	VSUBPS       Y11, Y2, Y12
-	VSUBPS       Y7, Y10, Y9
-	VBROADCASTSS constants<>+304(SB), Y5
-	VADDPS       Y5, Y12, Y13
-	VADDPS       Y5, Y9, Y6
-	VPSLLD       $0x17, Y13, Y3
-	VPSLLD       $0x17, Y6, Y2
-	VMULPS       Y3, Y8, Y11
-	VMULPS       Y2, Y4, Y10
-	VBROADCASTSS constants<>+72(SB), Y7
+	VMINPS       Y4, Y6, Y7
+	VMINPS       Y5, Y6, Y8
+	VBROADCASTSS constants<>+224(SB), Y9
+	VCMPPS       $0x11, Y9, Y7, Y10
+	VCMPPS       $0x11, Y9, Y8, Y11
 	VBROADCASTSS constants<>+0(SB), Y12
-	VCMPPS       $0x11, Y12, Y0, Y9
-	VCMPPS       $0x11, Y12, Y1, Y5
-	VBLENDVPS    Y9, Y11, Y7, Y13
-	VBLENDVPS    Y5, Y10, Y7, Y6
-	VADDPS       Y7, Y11, Y8
-	VADDPS       Y7, Y10, Y3
-	VDIVPS       Y8, Y13, Y4
-	VDIVPS       Y3, Y6, Y2
-	VMOVUPS      Y4, (R12)
+	VBLENDVPS    Y10, Y12, Y7, Y13
+	VBLENDVPS    Y11, Y12, Y8, Y2
+	VBROADCASTSS constants<>+232(SB), Y3
+	VMULPS       Y3, Y13, Y4
+	VMULPS       Y3, Y2, Y5
+	VBROADCASTSS constants<>+240(SB), Y6
+	VADDPS       Y6, Y4, Y9
+	VADDPS       Y6, Y5, Y7
+	VROUNDPS     $0x09, Y9, Y12
+	VROUNDPS     $0x09, Y7, Y8
+	VBROADCASTSS constants<>+248(SB), Y3
+	VMULPS       Y3, Y12, Y4
+	VMULPS       Y3, Y8, Y5
+	VSUBPS       Y4, Y13, Y6
+	VSUBPS       Y5, Y2, Y9
+	VBROADCASTSS constants<>+256(SB), Y7
+	VMULPS       Y7, Y12, Y3
+	VMULPS       Y7, Y8, Y13
+	VSUBPS       Y3, Y6, Y4
+	VSUBPS       Y13, Y9, Y2
+	VBROADCASTSS constants<>+264(SB), Y5
+	VMULPS       Y4, Y5, Y7
+	VMULPS       Y2, Y5, Y6
+	VBROADCASTSS constants<>+272(SB), Y3
+	VADDPS       Y3, Y7, Y9
+	VADDPS       Y3, Y6, Y13
+	VMULPS       Y4, Y9, Y5
+	VMULPS       Y2, Y13, Y7
+	VBROADCASTSS constants<>+280(SB), Y6
+	VADDPS       Y6, Y5, Y3
+	VADDPS       Y6, Y7, Y9
+	VMULPS       Y4, Y3, Y13
+	VMULPS       Y2, Y9, Y5
+	VBROADCASTSS constants<>+288(SB), Y7
+	VADDPS       Y7, Y13, Y6
+	VADDPS       Y7, Y5, Y3
+	VMULPS       Y4, Y6, Y9
+	VMULPS       Y2, Y3, Y13
+	VBROADCASTSS constants<>+296(SB), Y5
+	VADDPS       Y5, Y9, Y7
+	VADDPS       Y5, Y13, Y6
+	VMULPS       Y4, Y7, Y3
+	VMULPS       Y2, Y6, Y9
+	VBROADCASTSS constants<>+240(SB), Y13
+	VADDPS       Y13, Y3, Y5
+	VADDPS       Y13, Y9, Y7
+	VMULPS       Y4, Y4, Y6
+	VMULPS       Y2, Y2, Y3
+	VMULPS       Y5, Y6, Y9
+	VMULPS       Y7, Y3, Y13
+	VADDPS       Y9, Y4, Y6
+	VADDPS       Y13, Y2, Y5
+	VBROADCASTSS constants<>+240(SB), Y3
+	VMULPS       Y3, Y12, Y7
+	VMULPS       Y3, Y8, Y4
+	VROUNDPS     $0x09, Y7, Y9
+	VROUNDPS     $0x09, Y4, Y2
+	VBROADCASTSS constants<>+0(SB), Y13
+	VBROADCASTSS constants<>+72(SB), Y3
+	VADDPS       Y3, Y6, Y7
+	VADDPS       Y3, Y5, Y4
+	VBLENDVPS    Y10, Y13, Y7, Y6
+	VBLENDVPS    Y11, Y13, Y4, Y5
+	VBROADCASTSS constants<>+304(SB), Y3
+	VADDPS       Y3, Y9, Y10
+	VADDPS       Y3, Y2, Y7
+	VPSLLD       $0x17, Y10, Y11
+	VPSLLD       $0x17, Y7, Y13
+	VMULPS       Y11, Y6, Y4
+	VMULPS       Y13, Y5, Y3
+	VSUBPS       Y9, Y12, Y10
+	VSUBPS       Y2, Y8, Y7
+	VBROADCASTSS constants<>+304(SB), Y6
+	VADDPS       Y6, Y10, Y11
+	VADDPS       Y6, Y7, Y5
+	VPSLLD       $0x17, Y11, Y13
+	VPSLLD       $0x17, Y5, Y12
+	VMULPS       Y13, Y4, Y9
+	VMULPS       Y12, Y3, Y8
+	VBROADCASTSS constants<>+72(SB), Y2
+	VBROADCASTSS constants<>+0(SB), Y10
+	VCMPPS       $0x11, Y10, Y0, Y7
+	VCMPPS       $0x11, Y10, Y1, Y6
+	VBLENDVPS    Y7, Y9, Y2, Y11
+	VBLENDVPS    Y6, Y8, Y2, Y5
+	VADDPS       Y2, Y9, Y4
+	VADDPS       Y2, Y8, Y13
+	VDIVPS       Y4, Y11, Y3
+	VDIVPS       Y13, Y5, Y12
+	VMOVUPS      Y3, (R12)
 	ADDQ         $0x20, R12
-	VMOVUPS      Y2, (R12)
+	VMOVUPS      Y12, (R12)
 	ADDQ         $0x20, R12
 	DECQ         R9
 	JNZ          sigmoid
@@ -37586,45 +37613,37 @@ from40:
 	LEAQ      (R8)(R9*2), R10
 	ADDQ      R9, R10
 	VMOVUPS   (R8), Y8
-	VCMPPS    $0x11, Y0, Y8, Y11
-	VBLENDVPS Y11, Y8, Y0, Y12
-	VCMPPS    $0x00, Y8, Y8, Y13
-	VBLENDVPS Y13, Y12, Y8, Y0
+	VMINPS    Y0, Y8, Y11
+	VCMPPS    $0x00, Y8, Y8, Y12
+	VBLENDVPS Y12, Y11, Y8, Y0
 	VMOVUPS   32(R8), Y8
-	VCMPPS    $0x11, Y1, Y8, Y11
-	VBLENDVPS Y11, Y8, Y1, Y12
-	VCMPPS    $0x00, Y8, Y8, Y13
-	VBLENDVPS Y13, Y12, Y8, Y1
+	VMINPS    Y1, Y8, Y11
+	VCMPPS    $0x00, Y8, Y8, Y12
+	VBLENDVPS Y12, Y11, Y8, Y1
 	VMOVUPS   (R8)(R9*1), Y8
-	VCMPPS    $0x11, Y2, Y8, Y11
-	VBLENDVPS Y11, Y8, Y2, Y12
-	VCMPPS    $0x00, Y8, Y8, Y13
-	VBLENDVPS Y13, Y12, Y8, Y2
+	VMINPS    Y2, Y8, Y11
+	VCMPPS    $0x00, Y8, Y8, Y12
+	VBLENDVPS Y12, Y11, Y8, Y2
 	VMOVUPS   32(R8)(R9*1), Y8
-	VCMPPS    $0x11, Y3, Y8, Y11
-	VBLENDVPS Y11, Y8, Y3, Y12
-	VCMPPS    $0x00, Y8, Y8, Y13
-	VBLENDVPS Y13, Y12, Y8, Y3
+	VMINPS    Y3, Y8, Y11
+	VCMPPS    $0x00, Y8, Y8, Y12
+	VBLENDVPS Y12, Y11, Y8, Y3
 	VMOVUPS   (R8)(R9*2), Y8
-	VCMPPS    $0x11, Y4, Y8, Y11
-	VBLENDVPS Y11, Y8, Y4, Y12
-	VCMPPS    $0x00, Y8, Y8, Y13
-	VBLENDVPS Y13, Y12, Y8, Y4
+	VMINPS    Y4, Y8, Y11
+	VCMPPS    $0x00, Y8, Y8, Y12
+	VBLENDVPS Y12, Y11, Y8, Y4
 	VMOVUPS   32(R8)(R9*2), Y8
-	VCMPPS    $0x11, Y5, Y8, Y11
-	VBLENDVPS Y11, Y8, Y5, Y12
-	VCMPPS    $0x00, Y8, Y8, Y13
-	VBLENDVPS Y13, Y12, Y8, Y5
+	VMINPS    Y5, Y8, Y11
+	VCMPPS    $0x00, Y8, Y8, Y12
+	VBLENDVPS Y12, Y11, Y8, Y5
 	VMOVUPS   (R10), Y8
-	VCMPPS    $0x11, Y6, Y8, Y11
-	VBLENDVPS Y11, Y8, Y6, Y12
-	VCMPPS    $0x00, Y8, Y8, Y13
-	VBLENDVPS Y13, Y12, Y8, Y6
+	VMINPS    Y6, Y8, Y11
+	VCMPPS    $0x00, Y8, Y8, Y12
+	VBLENDVPS Y12, Y11, Y8, Y6
 	VMOVUPS   32(R10), Y8
-	VCMPPS    $0x11, Y7, Y8, Y11
-	VBLENDVPS Y11, Y8, Y7, Y12
-	VCMPPS    $0x00, Y8, Y8, Y13
-	VBLENDVPS Y13, Y12, Y8, Y7
+	VMINPS    Y7, Y8, Y11
+	VCMPPS    $0x00, Y8, Y8, Y12
+	VBLENDVPS Y12, Y11, Y8, Y7
 	JMP       next
 
 from41:
@@ -37635,41 +37654,33 @@ from41:
 	LEAQ         (R8)(R9*2), R10
 	ADDQ         R9, R10
 	VBROADCASTSS (R8), Y8
-	VCMPPS       $0x11, Y0, Y8, Y11
-	VBLENDVPS    Y11, Y8, Y0, Y12
-	VCMPPS       $0x00, Y8, Y8, Y13
-	VBLENDVPS    Y13, Y12, Y8, Y0
-	VCMPPS       $0x11, Y1, Y8, Y11
-	VBLENDVPS    Y11, Y8, Y1, Y12
-	VCMPPS       $0x00, Y8, Y8, Y13
-	VBLENDVPS    Y13, Y12, Y8, Y1
+	VMINPS       Y0, Y8, Y11
+	VCMPPS       $0x00, Y8, Y8, Y12
+	VBLENDVPS    Y12, Y11, Y8, Y0
+	VMINPS       Y1, Y8, Y11
+	VCMPPS       $0x00, Y8, Y8, Y12
+	VBLENDVPS    Y12, Y11, Y8, Y1
 	VBROADCASTSS (R8)(R9*1), Y8
-	VCMPPS       $0x11, Y2, Y8, Y11
-	VBLENDVPS    Y11, Y8, Y2, Y12
-	VCMPPS       $0x00, Y8, Y8, Y13
-	VBLENDVPS    Y13, Y12, Y8, Y2
-	VCMPPS       $0x11, Y3, Y8, Y11
-	VBLENDVPS    Y11, Y8, Y3, Y12
-	VCMPPS       $0x00, Y8, Y8, Y13
-	VBLENDVPS    Y13, Y12, Y8, Y3
+	VMINPS       Y2, Y8, Y11
+	VCMPPS       $0x00, Y8, Y8, Y12
+	VBLENDVPS    Y12, Y11, Y8, Y2
+	VMINPS       Y3, Y8, Y11
+	VCMPPS       $0x00, Y8, Y8, Y12
+	VBLENDVPS    Y12, Y11, Y8, Y3
 	VBROADCASTSS (R8)(R9*2), Y8
-	VCMPPS       $0x11, Y4, Y8, Y11
-	VBLENDVPS    Y11, Y8, Y4, Y12
-	VCMPPS       $0x00, Y8, Y8, Y13
-	VBLENDVPS    Y13, Y12, Y8, Y4
-	VCMPPS       $0x11, Y5, Y8, Y11
-	VBLENDVPS    Y11, Y8, Y5, Y12
-	VCMPPS       $0x00, Y8, Y8, Y13
-	VBLENDVPS    Y13, Y12, Y8, Y5
+	VMINPS       Y4, Y8, Y11
+	VCMPPS       $0x00, Y8, Y8, Y12
+	VBLENDVPS    Y12, Y11, Y8, Y4
+	VMINPS       Y5, Y8, Y11
+	VCMPPS       $0x00, Y8, Y8, Y12
+	VBLENDVPS    Y12, Y11, Y8, Y5
 	VBROADCASTSS (R10), Y8
-	VCMPPS       $0x11, Y6, Y8, Y11
-	VBLENDVPS    Y11, Y8, Y6, Y12
-	VCMPPS       $0x00, Y8, Y8, Y13
-	VBLENDVPS    Y13, Y12, Y8, Y6
-	VCMPPS       $0x11, Y7, Y8, Y11
-	VBLENDVPS    Y11, Y8, Y7, Y12
-	VCMPPS       $0x00, Y8, Y8, Y13
-	VBLENDVPS    Y13, Y12, Y8, Y7
+	VMINPS       Y6, Y8, Y11
+	VCMPPS       $0x00, Y8, Y8, Y12
+	VBLENDVPS    Y12, Y11, Y8, Y6
+	VMINPS       Y7, Y8, Y11
+	VCMPPS       $0x00, Y8, Y8, Y12
+	VBLENDVPS    Y12, Y11, Y8, Y7
 	JMP          next
 
 from42:
@@ -37684,45 +37695,37 @@ from42:
 	LEAQ      (R8)(R9*2), R10
 	ADDQ      R9, R10
 	VMOVUPS   (R8), Y8
-	VCMPPS    $0x11, Y8, Y0, Y11
-	VBLENDVPS Y11, Y0, Y8, Y12
-	VCMPPS    $0x00, Y0, Y0, Y13
-	VBLENDVPS Y13, Y12, Y0, Y0
+	VMINPS    Y8, Y0, Y11
+	VCMPPS    $0x00, Y0, Y0, Y12
+	VBLENDVPS Y12, Y11, Y0, Y0
 	VMOVUPS   32(R8), Y8
-	VCMPPS    $0x11, Y8, Y1, Y11
-	VBLENDVPS Y11, Y1, Y8, Y12
-	VCMPPS    $0x00, Y1, Y1, Y13
-	VBLENDVPS Y13, Y12, Y1, Y1
+	VMINPS    Y8, Y1, Y11
+	VCMPPS    $0x00, Y1, Y1, Y12
+	VBLENDVPS Y12, Y11, Y1, Y1
 	VMOVUPS   (R8)(R9*1), Y8
-	VCMPPS    $0x11, Y8, Y2, Y11
-	VBLENDVPS Y11, Y2, Y8, Y12
-	VCMPPS    $0x00, Y2, Y2, Y13
-	VBLENDVPS Y13, Y12, Y2, Y2
+	VMINPS    Y8, Y2, Y11
+	VCMPPS    $0x00, Y2, Y2, Y12
+	VBLENDVPS Y12, Y11, Y2, Y2
 	VMOVUPS   32(R8)(R9*1), Y8
-	VCMPPS    $0x11, Y8, Y3, Y11
-	VBLENDVPS Y11, Y3, Y8, Y12
-	VCMPPS    $0x00, Y3, Y3, Y13
-	VBLENDVPS Y13, Y12, Y3, Y3
+	VMINPS    Y8, Y3, Y11
+	VCMPPS    $0x00, Y3, Y3, Y12
+	VBLENDVPS Y12, Y11, Y3, Y3
 	VMOVUPS   (R8)(R9*2), Y8
-	VCMPPS    $0x11, Y8, Y4, Y11
-	VBLENDVPS Y11, Y4, Y8, Y12
-	VCMPPS    $0x00, Y4, Y4, Y13
-	VBLENDVPS Y13, Y12, Y4, Y4
+	VMINPS    Y8, Y4, Y11
+	VCMPPS    $0x00, Y4, Y4, Y12
+	VBLENDVPS Y12, Y11, Y4, Y4
 	VMOVUPS   32(R8)(R9*2), Y8
-	VCMPPS    $0x11, Y8, Y5, Y11
-	VBLENDVPS Y11, Y5, Y8, Y12
-	VCMPPS    $0x00, Y5, Y5, Y13
-	VBLENDVPS Y13, Y12, Y5, Y5
+	VMINPS    Y8, Y5, Y11
+	VCMPPS    $0x00, Y5, Y5, Y12
+	VBLENDVPS Y12, Y11, Y5, Y5
 	VMOVUPS   (R10), Y8
-	VCMPPS    $0x11, Y8, Y6, Y11
-	VBLENDVPS Y11, Y6, Y8, Y12
-	VCMPPS    $0x00, Y6, Y6, Y13
-	VBLENDVPS Y13, Y12, Y6, Y6
+	VMINPS    Y8, Y6, Y11
+	VCMPPS    $0x00, Y6, Y6, Y12
+	VBLENDVPS Y12, Y11, Y6, Y6
 	VMOVUPS   32(R10), Y8
-	VCMPPS    $0x11, Y8, Y7, Y11
-	VBLENDVPS Y11, Y7, Y8, Y12
-	VCMPPS    $0x00, Y7, Y7, Y13
-	VBLENDVPS Y13, Y12, Y7, Y7
+	VMINPS    Y8, Y7, Y11
+	VCMPPS    $0x00, Y7, Y7, Y12
+	VBLENDVPS Y12, Y11, Y7, Y7
 	JMP       next
 
 from43:
@@ -37733,41 +37736,33 @@ from43:
 	LEAQ         (R8)(R9*2), R10
 	ADDQ         R9, R10
 	VBROADCASTSS (R8), Y8
-	VCMPPS       $0x11, Y8, Y0, Y11
-	VBLENDVPS    Y11, Y0, Y8, Y12
-	VCMPPS       $0x00, Y0, Y0, Y13
-	VBLENDVPS    Y13, Y12, Y0, Y0
-	VCMPPS       $0x11, Y8, Y1, Y11
-	VBLENDVPS    Y11, Y1, Y8, Y12
-	VCMPPS       $0x00, Y1, Y1, Y13
-	VBLENDVPS    Y13, Y12, Y1, Y1
+	VMINPS       Y8, Y0, Y11
+	VCMPPS       $0x00, Y0, Y0, Y12
+	VBLENDVPS    Y12, Y11, Y0, Y0
+	VMINPS       Y8, Y1, Y11
+	VCMPPS       $0x00, Y1, Y1, Y12
+	VBLENDVPS    Y12, Y11, Y1, Y1
 	VBROADCASTSS (R8)(R9*1), Y8
-	VCMPPS       $0x11, Y8, Y2, Y11
-	VBLENDVPS    Y11, Y2, Y8, Y12
-	VCMPPS       $0x00, Y2, Y2, Y13
-	VBLENDVPS    Y13, Y12, Y2, Y2
-	VCMPPS       $0x11, Y8, Y3, Y11
-	VBLENDVPS    Y11, Y3, Y8, Y12
-	VCMPPS       $0x00, Y3, Y3, Y13
-	VBLENDVPS    Y13, Y12, Y3, Y3
+	VMINPS       Y8, Y2, Y11
+	VCMPPS       $0x00, Y2, Y2, Y12
+	VBLENDVPS    Y12, Y11, Y2, Y2
+	VMINPS       Y8, Y3, Y11
+	VCMPPS       $0x00, Y3, Y3, Y12
+	VBLENDVPS    Y12, Y11, Y3, Y3
 	VBROADCASTSS (R8)(R9*2), Y8
-	VCMPPS       $0x11, Y8, Y4, Y11
-	VBLENDVPS    Y11, Y4, Y8, Y12
-	VCMPPS       $0x00, Y4, Y4, Y13
-	VBLENDVPS    Y13, Y12, Y4, Y4
-	VCMPPS       $0x11, Y8, Y5, Y11
-	VBLENDVPS    Y11, Y5, Y8, Y12
-	VCMPPS       $0x00, Y5, Y5, Y13
-	VBLENDVPS    Y13, Y12, Y5, Y5
+	VMINPS       Y8, Y4, Y11
+	VCMPPS       $0x00, Y4, Y4, Y12
+	VBLENDVPS    Y12, Y11, Y4, Y4
+	VMINPS       Y8, Y5, Y11
+	VCMPPS       $0x00, Y5, Y5, Y12
+	VBLENDVPS    Y12, Y11, Y5, Y5
 	VBROADCASTSS (R10), Y8
-	VCMPPS       $0x11, Y8, Y6, Y11
-	VBLENDVPS    Y11, Y6, Y8, Y12
-	VCMPPS       $0x00, Y6, Y6, Y13
-	VBLENDVPS    Y13, Y12, Y6, Y6
-	VCMPPS       $0x11, Y8, Y7, Y11
-	VBLENDVPS    Y11, Y7, Y8, Y12
-	VCMPPS       $0x00, Y7, Y7, Y13
-	VBLENDVPS    Y13, Y12, Y7, Y7
+	VMINPS       Y8, Y6, Y11
+	VCMPPS       $0x00, Y6, Y6, Y12
+	VBLENDVPS    Y12, Y11, Y6, Y6
+	VMINPS       Y8, Y7, Y11
+	VCMPPS       $0x00, Y7, Y7, Y12
+	VBLENDVPS    Y12, Y11, Y7, Y7
 	JMP          next
 
 from44:
@@ -41335,32 +41330,29 @@ interleavedLoop:
 	VANDPS       Z4, Z10, Z10
 	VBROADCASTSS constants<>+48(SB), Z11
 	VANDPS       Z5, Z11, Z11
-	VCMPPS       $0x11, Z9, Z6, K1
-	VCMPPS       $0x11, Z10, Z7, K2
-	VCMPPS       $0x11, Z11, Z8, K3
-	VBLENDMPS    Z9, Z6, K1, Z12
-	VBLENDMPS    Z10, Z7, K2, Z13
-	VBLENDMPS    Z11, Z8, K3, Z14
-	VBLENDMPS    Z6, Z9, K1, Z15
-	VBLENDMPS    Z7, Z10, K2, Z16
-	VBLENDMPS    Z8, Z11, K3, Z17
+	VMAXPS       Z6, Z9, Z12
+	VMAXPS       Z7, Z10, Z13
+	VMAXPS       Z8, Z11, Z14
+	VMINPS       Z9, Z6, Z15
+	VMINPS       Z10, Z7, Z16
+	VMINPS       Z11, Z8, Z17
 	VBROADCASTSS constants<>+128(SB), Z18
-	VCMPPS       $0x11, Z12, Z18, K4
-	VCMPPS       $0x11, Z13, Z18, K5
-	VCMPPS       $0x11, Z14, Z18, K6
+	VCMPPS       $0x11, Z12, Z18, K1
+	VCMPPS       $0x11, Z13, Z18, K2
+	VCMPPS       $0x11, Z14, Z18, K3
 	VBROADCASTSS constants<>+136(SB), Z19
-	VCMPPS       $0x11, Z19, Z12, K7
-	VCMPPS       $0x11, Z19, Z13, K1
-	VCMPPS       $0x11, Z19, Z14, K2
+	VCMPPS       $0x11, Z19, Z12, K4
+	VCMPPS       $0x11, Z19, Z13, K5
+	VCMPPS       $0x11, Z19, Z14, K6
 	VBROADCASTSS constants<>+144(SB), Z20
 	VBROADCASTSS constants<>+152(SB), Z21
 	VBROADCASTSS constants<>+72(SB), Z22
-	VBLENDMPS    Z21, Z22, K7, Z23
-	VBLENDMPS    Z21, Z22, K1, Z24
-	VBLENDMPS    Z21, Z22, K2, Z25
-	VBLENDMPS    Z20, Z23, K4, Z26
-	VBLENDMPS    Z20, Z24, K5, Z27
-	VBLENDMPS    Z20, Z25, K6, Z28
+	VBLENDMPS    Z21, Z22, K4, Z23
+	VBLENDMPS    Z21, Z22, K5, Z24
+	VBLENDMPS    Z21, Z22, K6, Z25
+	VBLENDMPS    Z20, Z23, K1, Z26
+	VBLENDMPS    Z20, Z24, K2, Z27
+	VBLENDMPS    Z20, Z25, K3, Z28
 	VMULPS       Z26, Z12, Z29
 	VMULPS       Z27, Z13, Z30
 	VMULPS       Z28, Z14, Z31
@@ -41370,21 +41362,21 @@ interleavedLoop:
 	VMULPS       Z29, Z29, Z3
 	VMULPS       Z30, Z30, Z4
 	VMULPS       Z31, Z31, Z5
-	VMULPS       Z0, Z0, Z6
-	VMULPS       Z1, Z1, Z9
-	VMULPS       Z2, Z2, Z7
-	VADDPS       Z6, Z3, Z10
-	VADDPS       Z9, Z4, Z8
-	VADDPS       Z7, Z5, Z11
+	VMULPS       Z0, Z0, Z9
+	VMULPS       Z1, Z1, Z6
+	VMULPS       Z2, Z2, Z10
+	VADDPS       Z9, Z3, Z7
+	VADDPS       Z6, Z4, Z11
+	VADDPS       Z10, Z5, Z8
 	VMOVAPS      Z3, Z18
 	VFNMADD231PS Z29, Z29, Z18
 	VMOVAPS      Z4, Z19
 	VFNMADD231PS Z30, Z30, Z19
 	VMOVAPS      Z5, Z21
 	VFNMADD231PS Z31, Z31, Z21
-	VSUBPS       Z3, Z10, Z22
-	VSUBPS       Z4, Z8, Z23
-	VSUBPS       Z5, Z11, Z24
+	VSUBPS       Z3, Z7, Z22
+	VSUBPS       Z4, Z11, Z23
+	VSUBPS       Z5, Z8, Z24
 	VMOVAPS      Z22, Z20
 	VFNMADD231PS Z0, Z0, Z20
 	VMOVAPS      Z23, Z25
@@ -41393,43 +41385,43 @@ interleavedLoop:
 	VFNMADD231PS Z2, Z2, Z26
 	VADDPS       Z20, Z18, Z27
 	VADDPS       Z25, Z19, Z28
-	VADDPS       Z26, Z21, Z6
-	VSUBPS       Z27, Z10, Z9
-	VSUBPS       Z28, Z8, Z7
-	VSUBPS       Z6, Z11, Z29
-	VSQRTPS      Z9, Z30
-	VSQRTPS      Z7, Z31
+	VADDPS       Z26, Z21, Z9
+	VSUBPS       Z27, Z7, Z6
+	VSUBPS       Z28, Z11, Z10
+	VSUBPS       Z9, Z8, Z29
+	VSQRTPS      Z6, Z30
+	VSQRTPS      Z10, Z31
 	VSQRTPS      Z29, Z3
 	VBROADCASTSS constants<>+152(SB), Z4
 	VBROADCASTSS constants<>+144(SB), Z5
 	VBROADCASTSS constants<>+72(SB), Z22
-	VBLENDMPS    Z5, Z22, K7, Z0
-	VBLENDMPS    Z5, Z22, K1, Z23
-	VBLENDMPS    Z5, Z22, K2, Z1
-	VBLENDMPS    Z4, Z0, K4, Z24
-	VBLENDMPS    Z4, Z23, K5, Z2
-	VBLENDMPS    Z4, Z1, K6, Z18
+	VBLENDMPS    Z5, Z22, K4, Z0
+	VBLENDMPS    Z5, Z22, K5, Z23
+	VBLENDMPS    Z5, Z22, K6, Z1
+	VBLENDMPS    Z4, Z0, K1, Z24
+	VBLENDMPS    Z4, Z23, K2, Z2
+	VBLENDMPS    Z4, Z1, K3, Z18
 	VMULPS       Z24, Z30, Z20
 	VMULPS       Z2, Z31, Z19
 	VMULPS       Z18, Z3, Z25
 	VBROADCASTSS constants<>+160(SB), Z21
-	VCMPPS       $0x00, Z21, Z12, K3
-	VCMPPS       $0x00, Z21, Z13, K7
-	VCMPPS       $0x00, Z21, Z14, K1
-	VCMPPS       $0x00, Z21, Z15, K2
-	VCMPPS       $0x00, Z21, Z16, K4
-	VCMPPS       $0x00, Z21, Z17, K5
-	VBLENDMPS    Z21, Z20, K2, Z26
-	VBLENDMPS    Z21, Z19, K4, Z10
-	VBLENDMPS    Z21, Z25, K5, Z27
-	VBLENDMPS    Z21, Z26, K3, Z8
-	VBLENDMPS    Z21, Z10, K7, Z28
-	VBLENDMPS    Z21, Z27, K1, Z11
-	VMOVUPS      Z8, (AX)
+	VCMPPS       $0x00, Z21, Z12, K7
+	VCMPPS       $0x00, Z21, Z13, K4
+	VCMPPS       $0x00, Z21, Z14, K5
+	VCMPPS       $0x00, Z21, Z15, K6
+	VCMPPS       $0x00, Z21, Z16, K1
+	VCMPPS       $0x00, Z21, Z17, K2
+	VBLENDMPS    Z21, Z20, K6, Z26
+	VBLENDMPS    Z21, Z19, K1, Z7
+	VBLENDMPS    Z21, Z25, K2, Z27
+	VBLENDMPS    Z21, Z26, K7, Z11
+	VBLENDMPS    Z21, Z7, K4, Z28
+	VBLENDMPS    Z21, Z27, K5, Z8
+	VMOVUPS      Z11, (AX)
 	ADDQ         $0x40, AX
 	VMOVUPS      Z28, (AX)
 	ADDQ         $0x40, AX
-	VMOVUPS      Z11, (AX)
+	VMOVUPS      Z8, (AX)
 	ADDQ         $0x40, AX
 	SUBQ         $0x00000030, DI
 	CMPQ         DI, $0x00000030
@@ -41448,43 +41440,42 @@ cachedLoop:
 	VANDPS       Z0, Z2, Z2
 	VBROADCASTSS constants<>+48(SB), Z3
 	VANDPS       Z1, Z3, Z3
-	VCMPPS       $0x11, Z3, Z2, K1
-	VBLENDMPS    Z3, Z2, K1, Z4
-	VBLENDMPS    Z2, Z3, K1, Z5
+	VMAXPS       Z2, Z3, Z4
+	VMINPS       Z3, Z2, Z5
 	VBROADCASTSS constants<>+128(SB), Z6
-	VCMPPS       $0x11, Z4, Z6, K2
+	VCMPPS       $0x11, Z4, Z6, K1
 	VBROADCASTSS constants<>+136(SB), Z7
-	VCMPPS       $0x11, Z7, Z4, K3
+	VCMPPS       $0x11, Z7, Z4, K2
 	VBROADCASTSS constants<>+144(SB), Z8
 	VBROADCASTSS constants<>+152(SB), Z9
 	VBROADCASTSS constants<>+72(SB), Z10
-	VBLENDMPS    Z9, Z10, K3, Z11
-	VBLENDMPS    Z8, Z11, K2, Z12
+	VBLENDMPS    Z9, Z10, K2, Z11
+	VBLENDMPS    Z8, Z11, K1, Z12
 	VMULPS       Z12, Z4, Z13
 	VMULPS       Z12, Z5, Z0
 	VMULPS       Z13, Z13, Z1
-	VMULPS       Z0, Z0, Z2
-	VADDPS       Z2, Z1, Z3
+	VMULPS       Z0, Z0, Z3
+	VADDPS       Z3, Z1, Z2
 	VMOVAPS      Z1, Z6
 	VFNMADD231PS Z13, Z13, Z6
-	VSUBPS       Z1, Z3, Z7
+	VSUBPS       Z1, Z2, Z7
 	VMOVAPS      Z7, Z9
 	VFNMADD231PS Z0, Z0, Z9
 	VADDPS       Z9, Z6, Z10
-	VSUBPS       Z10, Z3, Z8
+	VSUBPS       Z10, Z2, Z8
 	VSQRTPS      Z8, Z11
 	VBROADCASTSS constants<>+152(SB), Z12
-	VBROADCASTSS constants<>+144(SB), Z2
+	VBROADCASTSS constants<>+144(SB), Z3
 	VBROADCASTSS constants<>+72(SB), Z13
-	VBLENDMPS    Z2, Z13, K3, Z1
-	VBLENDMPS    Z12, Z1, K2, Z7
+	VBLENDMPS    Z3, Z13, K2, Z1
+	VBLENDMPS    Z12, Z1, K1, Z7
 	VMULPS       Z7, Z11, Z0
 	VBROADCASTSS constants<>+160(SB), Z6
-	VCMPPS       $0x00, Z6, Z4, K4
-	VCMPPS       $0x00, Z6, Z5, K5
-	VBLENDMPS    Z6, Z0, K5, Z9
-	VBLENDMPS    Z6, Z9, K4, Z3
-	VMOVUPS      Z3, (AX)
+	VCMPPS       $0x00, Z6, Z4, K3
+	VCMPPS       $0x00, Z6, Z5, K4
+	VBLENDMPS    Z6, Z0, K4, Z9
+	VBLENDMPS    Z6, Z9, K3, Z2
+	VMOVUPS      Z2, (AX)
 	ADDQ         $0x40, AX
 	SUBQ         $0x00000010, DI
 	CMPQ         DI, $0x00000010
@@ -41527,32 +41518,29 @@ streamedLoop:
 	VANDPS       Z4, Z10, Z10
 	VBROADCASTSS constants<>+48(SB), Z11
 	VANDPS       Z5, Z11, Z11
-	VCMPPS       $0x11, Z9, Z6, K1
-	VCMPPS       $0x11, Z10, Z7, K2
-	VCMPPS       $0x11, Z11, Z8, K3
-	VBLENDMPS    Z9, Z6, K1, Z12
-	VBLENDMPS    Z10, Z7, K2, Z13
-	VBLENDMPS    Z11, Z8, K3, Z14
-	VBLENDMPS    Z6, Z9, K1, Z15
-	VBLENDMPS    Z7, Z10, K2, Z16
-	VBLENDMPS    Z8, Z11, K3, Z17
+	VMAXPS       Z6, Z9, Z12
+	VMAXPS       Z7, Z10, Z13
+	VMAXPS       Z8, Z11, Z14
+	VMINPS       Z9, Z6, Z15
+	VMINPS       Z10, Z7, Z16
+	VMINPS       Z11, Z8, Z17
 	VBROADCASTSS constants<>+128(SB), Z18
-	VCMPPS       $0x11, Z12, Z18, K4
-	VCMPPS       $0x11, Z13, Z18, K5
-	VCMPPS       $0x11, Z14, Z18, K6
+	VCMPPS       $0x11, Z12, Z18, K1
+	VCMPPS       $0x11, Z13, Z18, K2
+	VCMPPS       $0x11, Z14, Z18, K3
 	VBROADCASTSS constants<>+136(SB), Z19
-	VCMPPS       $0x11, Z19, Z12, K7
-	VCMPPS       $0x11, Z19, Z13, K1
-	VCMPPS       $0x11, Z19, Z14, K2
+	VCMPPS       $0x11, Z19, Z12, K4
+	VCMPPS       $0x11, Z19, Z13, K5
+	VCMPPS       $0x11, Z19, Z14, K6
 	VBROADCASTSS constants<>+144(SB), Z20
 	VBROADCASTSS constants<>+152(SB), Z21
 	VBROADCASTSS constants<>+72(SB), Z22
-	VBLENDMPS    Z21, Z22, K7, Z23
-	VBLENDMPS    Z21, Z22, K1, Z24
-	VBLENDMPS    Z21, Z22, K2, Z25
-	VBLENDMPS    Z20, Z23, K4, Z26
-	VBLENDMPS    Z20, Z24, K5, Z27
-	VBLENDMPS    Z20, Z25, K6, Z28
+	VBLENDMPS    Z21, Z22, K4, Z23
+	VBLENDMPS    Z21, Z22, K5, Z24
+	VBLENDMPS    Z21, Z22, K6, Z25
+	VBLENDMPS    Z20, Z23, K1, Z26
+	VBLENDMPS    Z20, Z24, K2, Z27
+	VBLENDMPS    Z20, Z25, K3, Z28
 	VMULPS       Z26, Z12, Z29
 	VMULPS       Z27, Z13, Z30
 	VMULPS       Z28, Z14, Z31
@@ -41562,21 +41550,21 @@ streamedLoop:
 	VMULPS       Z29, Z29, Z3
 	VMULPS       Z30, Z30, Z4
 	VMULPS       Z31, Z31, Z5
-	VMULPS       Z0, Z0, Z6
-	VMULPS       Z1, Z1, Z9
-	VMULPS       Z2, Z2, Z7
-	VADDPS       Z6, Z3, Z10
-	VADDPS       Z9, Z4, Z8
-	VADDPS       Z7, Z5, Z11
+	VMULPS       Z0, Z0, Z9
+	VMULPS       Z1, Z1, Z6
+	VMULPS       Z2, Z2, Z10
+	VADDPS       Z9, Z3, Z7
+	VADDPS       Z6, Z4, Z11
+	VADDPS       Z10, Z5, Z8
 	VMOVAPS      Z3, Z18
 	VFNMADD231PS Z29, Z29, Z18
 	VMOVAPS      Z4, Z19
 	VFNMADD231PS Z30, Z30, Z19
 	VMOVAPS      Z5, Z21
 	VFNMADD231PS Z31, Z31, Z21
-	VSUBPS       Z3, Z10, Z22
-	VSUBPS       Z4, Z8, Z23
-	VSUBPS       Z5, Z11, Z24
+	VSUBPS       Z3, Z7, Z22
+	VSUBPS       Z4, Z11, Z23
+	VSUBPS       Z5, Z8, Z24
 	VMOVAPS      Z22, Z20
 	VFNMADD231PS Z0, Z0, Z20
 	VMOVAPS      Z23, Z25
@@ -41585,43 +41573,43 @@ streamedLoop:
 	VFNMADD231PS Z2, Z2, Z26
 	VADDPS       Z20, Z18, Z27
 	VADDPS       Z25, Z19, Z28
-	VADDPS       Z26, Z21, Z6
-	VSUBPS       Z27, Z10, Z9
-	VSUBPS       Z28, Z8, Z7
-	VSUBPS       Z6, Z11, Z29
-	VSQRTPS      Z9, Z30
-	VSQRTPS      Z7, Z31
+	VADDPS       Z26, Z21, Z9
+	VSUBPS       Z27, Z7, Z6
+	VSUBPS       Z28, Z11, Z10
+	VSUBPS       Z9, Z8, Z29
+	VSQRTPS      Z6, Z30
+	VSQRTPS      Z10, Z31
 	VSQRTPS      Z29, Z3
 	VBROADCASTSS constants<>+152(SB), Z4
 	VBROADCASTSS constants<>+144(SB), Z5
 	VBROADCASTSS constants<>+72(SB), Z22
-	VBLENDMPS    Z5, Z22, K7, Z0
-	VBLENDMPS    Z5, Z22, K1, Z23
-	VBLENDMPS    Z5, Z22, K2, Z1
-	VBLENDMPS    Z4, Z0, K4, Z24
-	VBLENDMPS    Z4, Z23, K5, Z2
-	VBLENDMPS    Z4, Z1, K6, Z18
+	VBLENDMPS    Z5, Z22, K4, Z0
+	VBLENDMPS    Z5, Z22, K5, Z23
+	VBLENDMPS    Z5, Z22, K6, Z1
+	VBLENDMPS    Z4, Z0, K1, Z24
+	VBLENDMPS    Z4, Z23, K2, Z2
+	VBLENDMPS    Z4, Z1, K3, Z18
 	VMULPS       Z24, Z30, Z20
 	VMULPS       Z2, Z31, Z19
 	VMULPS       Z18, Z3, Z25
 	VBROADCASTSS constants<>+160(SB), Z21
-	VCMPPS       $0x00, Z21, Z12, K3
-	VCMPPS       $0x00, Z21, Z13, K7
-	VCMPPS       $0x00, Z21, Z14, K1
-	VCMPPS       $0x00, Z21, Z15, K2
-	VCMPPS       $0x00, Z21, Z16, K4
-	VCMPPS       $0x00, Z21, Z17, K5
-	VBLENDMPS    Z21, Z20, K2, Z26
-	VBLENDMPS    Z21, Z19, K4, Z10
-	VBLENDMPS    Z21, Z25, K5, Z27
-	VBLENDMPS    Z21, Z26, K3, Z8
-	VBLENDMPS    Z21, Z10, K7, Z28
-	VBLENDMPS    Z21, Z27, K1, Z11
-	VMOVNTPS     Z8, (AX)
+	VCMPPS       $0x00, Z21, Z12, K7
+	VCMPPS       $0x00, Z21, Z13, K4
+	VCMPPS       $0x00, Z21, Z14, K5
+	VCMPPS       $0x00, Z21, Z15, K6
+	VCMPPS       $0x00, Z21, Z16, K1
+	VCMPPS       $0x00, Z21, Z17, K2
+	VBLENDMPS    Z21, Z20, K6, Z26
+	VBLENDMPS    Z21, Z19, K1, Z7
+	VBLENDMPS    Z21, Z25, K2, Z27
+	VBLENDMPS    Z21, Z26, K7, Z11
+	VBLENDMPS    Z21, Z7, K4, Z28
+	VBLENDMPS    Z21, Z27, K5, Z8
+	VMOVNTPS     Z11, (AX)
 	ADDQ         $0x40, AX
 	VMOVNTPS     Z28, (AX)
 	ADDQ         $0x40, AX
-	VMOVNTPS     Z11, (AX)
+	VMOVNTPS     Z8, (AX)
 	ADDQ         $0x40, AX
 	SUBQ         $0x00000030, DI
 	CMPQ         DI, $0x00000030
@@ -41642,43 +41630,42 @@ restLoop:
 	VANDPS       Z0, Z2, Z2
 	VBROADCASTSS constants<>+48(SB), Z3
 	VANDPS       Z1, Z3, Z3
-	VCMPPS       $0x11, Z3, Z2, K1
-	VBLENDMPS    Z3, Z2, K1, Z4
-	VBLENDMPS    Z2, Z3, K1, Z5
+	VMAXPS       Z2, Z3, Z4
+	VMINPS       Z3, Z2, Z5
 	VBROADCASTSS constants<>+128(SB), Z6
-	VCMPPS       $0x11, Z4, Z6, K2
+	VCMPPS       $0x11, Z4, Z6, K1
 	VBROADCASTSS constants<>+136(SB), Z7
-	VCMPPS       $0x11, Z7, Z4, K3
+	VCMPPS       $0x11, Z7, Z4, K2
 	VBROADCASTSS constants<>+144(SB), Z8
 	VBROADCASTSS constants<>+152(SB), Z9
 	VBROADCASTSS constants<>+72(SB), Z10
-	VBLENDMPS    Z9, Z10, K3, Z11
-	VBLENDMPS    Z8, Z11, K2, Z12
+	VBLENDMPS    Z9, Z10, K2, Z11
+	VBLENDMPS    Z8, Z11, K1, Z12
 	VMULPS       Z12, Z4, Z13
 	VMULPS       Z12, Z5, Z0
 	VMULPS       Z13, Z13, Z1
-	VMULPS       Z0, Z0, Z2
-	VADDPS       Z2, Z1, Z3
+	VMULPS       Z0, Z0, Z3
+	VADDPS       Z3, Z1, Z2
 	VMOVAPS      Z1, Z6
 	VFNMADD231PS Z13, Z13, Z6
-	VSUBPS       Z1, Z3, Z7
+	VSUBPS       Z1, Z2, Z7
 	VMOVAPS      Z7, Z9
 	VFNMADD231PS Z0, Z0, Z9
 	VADDPS       Z9, Z6, Z10
-	VSUBPS       Z10, Z3, Z8
+	VSUBPS       Z10, Z2, Z8
 	VSQRTPS      Z8, Z11
 	VBROADCASTSS constants<>+152(SB), Z12
-	VBROADCASTSS constants<>+144(SB), Z2
+	VBROADCASTSS constants<>+144(SB), Z3
 	VBROADCASTSS constants<>+72(SB), Z13
-	VBLENDMPS    Z2, Z13, K3, Z1
-	VBLENDMPS    Z12, Z1, K2, Z7
+	VBLENDMPS    Z3, Z13, K2, Z1
+	VBLENDMPS    Z12, Z1, K1, Z7
 	VMULPS       Z7, Z11, Z0
 	VBROADCASTSS constants<>+160(SB), Z6
-	VCMPPS       $0x00, Z6, Z4, K4
-	VCMPPS       $0x00, Z6, Z5, K5
-	VBLENDMPS    Z6, Z0, K5, Z9
-	VBLENDMPS    Z6, Z9, K4, Z3
-	VMOVNTPS     Z3, (AX)
+	VCMPPS       $0x00, Z6, Z4, K3
+	VCMPPS       $0x00, Z6, Z5, K4
+	VBLENDMPS    Z6, Z0, K4, Z9
+	VBLENDMPS    Z6, Z9, K3, Z2
+	VMOVNTPS     Z2, (AX)
 	ADDQ         $0x40, AX
 	SUBQ         $0x00000010, DI
 	CMPQ         DI, $0x00000010
@@ -41747,32 +41734,29 @@ interleavedLoop:
 	VANDPS       Z4, Z10, Z10
 	VBROADCASTSD constants<>+80(SB), Z11
 	VANDPS       Z5, Z11, Z11
-	VCMPPD       $0x11, Z9, Z6, K1
-	VCMPPD       $0x11, Z10, Z7, K2
-	VCMPPD       $0x11, Z11, Z8, K3
-	VBLENDMPD    Z9, Z6, K1, Z12
-	VBLENDMPD    Z10, Z7, K2, Z13
-	VBLENDMPD    Z11, Z8, K3, Z14
-	VBLENDMPD    Z6, Z9, K1, Z15
-	VBLENDMPD    Z7, Z10, K2, Z16
-	VBLENDMPD    Z8, Z11, K3, Z17
+	VMAXPD       Z6, Z9, Z12
+	VMAXPD       Z7, Z10, Z13
+	VMAXPD       Z8, Z11, Z14
+	VMINPD       Z9, Z6, Z15
+	VMINPD       Z10, Z7, Z16
+	VMINPD       Z11, Z8, Z17
 	VBROADCASTSD constants<>+168(SB), Z18
-	VCMPPD       $0x11, Z12, Z18, K4
-	VCMPPD       $0x11, Z13, Z18, K5
-	VCMPPD       $0x11, Z14, Z18, K6
+	VCMPPD       $0x11, Z12, Z18, K1
+	VCMPPD       $0x11, Z13, Z18, K2
+	VCMPPD       $0x11, Z14, Z18, K3
 	VBROADCASTSD constants<>+176(SB), Z19
-	VCMPPD       $0x11, Z19, Z12, K7
-	VCMPPD       $0x11, Z19, Z13, K1
-	VCMPPD       $0x11, Z19, Z14, K2
+	VCMPPD       $0x11, Z19, Z12, K4
+	VCMPPD       $0x11, Z19, Z13, K5
+	VCMPPD       $0x11, Z19, Z14, K6
 	VBROADCASTSD constants<>+184(SB), Z20
 	VBROADCASTSD constants<>+192(SB), Z21
 	VBROADCASTSD constants<>+104(SB), Z22
-	VBLENDMPD    Z21, Z22, K7, Z23
-	VBLENDMPD    Z21, Z22, K1, Z24
-	VBLENDMPD    Z21, Z22, K2, Z25
-	VBLENDMPD    Z20, Z23, K4, Z26
-	VBLENDMPD    Z20, Z24, K5, Z27
-	VBLENDMPD    Z20, Z25, K6, Z28
+	VBLENDMPD    Z21, Z22, K4, Z23
+	VBLENDMPD    Z21, Z22, K5, Z24
+	VBLENDMPD    Z21, Z22, K6, Z25
+	VBLENDMPD    Z20, Z23, K1, Z26
+	VBLENDMPD    Z20, Z24, K2, Z27
+	VBLENDMPD    Z20, Z25, K3, Z28
 	VMULPD       Z26, Z12, Z29
 	VMULPD       Z27, Z13, Z30
 	VMULPD       Z28, Z14, Z31
@@ -41782,21 +41766,21 @@ interleavedLoop:
 	VMULPD       Z29, Z29, Z3
 	VMULPD       Z30, Z30, Z4
 	VMULPD       Z31, Z31, Z5
-	VMULPD       Z0, Z0, Z6
-	VMULPD       Z1, Z1, Z9
-	VMULPD       Z2, Z2, Z7
-	VADDPD       Z6, Z3, Z10
-	VADDPD       Z9, Z4, Z8
-	VADDPD       Z7, Z5, Z11
+	VMULPD       Z0, Z0, Z9
+	VMULPD       Z1, Z1, Z6
+	VMULPD       Z2, Z2, Z10
+	VADDPD       Z9, Z3, Z7
+	VADDPD       Z6, Z4, Z11
+	VADDPD       Z10, Z5, Z8
 	VMOVAPS      Z3, Z18
 	VFNMADD231PD Z29, Z29, Z18
 	VMOVAPS      Z4, Z19
 	VFNMADD231PD Z30, Z30, Z19
 	VMOVAPS      Z5, Z21
 	VFNMADD231PD Z31, Z31, Z21
-	VSUBPD       Z3, Z10, Z22
-	VSUBPD       Z4, Z8, Z23
-	VSUBPD       Z5, Z11, Z24
+	VSUBPD       Z3, Z7, Z22
+	VSUBPD       Z4, Z11, Z23
+	VSUBPD       Z5, Z8, Z24
 	VMOVAPS      Z22, Z20
 	VFNMADD231PD Z0, Z0, Z20
 	VMOVAPS      Z23, Z25
@@ -41805,43 +41789,43 @@ interleavedLoop:
 	VFNMADD231PD Z2, Z2, Z26
 	VADDPD       Z20, Z18, Z27
 	VADDPD       Z25, Z19, Z28
-	VADDPD       Z26, Z21, Z6
-	VSUBPD       Z27, Z10, Z9
-	VSUBPD       Z28, Z8, Z7
-	VSUBPD       Z6, Z11, Z29
-	VSQRTPD      Z9, Z30
-	VSQRTPD      Z7, Z31
+	VADDPD       Z26, Z21, Z9
+	VSUBPD       Z27, Z7, Z6
+	VSUBPD       Z28, Z11, Z10
+	VSUBPD       Z9, Z8, Z29
+	VSQRTPD      Z6, Z30
+	VSQRTPD      Z10, Z31
 	VSQRTPD      Z29, Z3
 	VBROADCASTSD constants<>+192(SB), Z4
 	VBROADCASTSD constants<>+184(SB), Z5
 	VBROADCASTSD constants<>+104(SB), Z22
-	VBLENDMPD    Z5, Z22, K7, Z0
-	VBLENDMPD    Z5, Z22, K1, Z23
-	VBLENDMPD    Z5, Z22, K2, Z1
-	VBLENDMPD    Z4, Z0, K4, Z24
-	VBLENDMPD    Z4, Z23, K5, Z2
-	VBLENDMPD    Z4, Z1, K6, Z18
+	VBLENDMPD    Z5, Z22, K4, Z0
+	VBLENDMPD    Z5, Z22, K5, Z23
+	VBLENDMPD    Z5, Z22, K6, Z1
+	VBLENDMPD    Z4, Z0, K1, Z24
+	VBLENDMPD    Z4, Z23, K2, Z2
+	VBLENDMPD    Z4, Z1, K3, Z18
 	VMULPD       Z24, Z30, Z20
 	VMULPD       Z2, Z31, Z19
 	VMULPD       Z18, Z3, Z25
 	VBROADCASTSD constants<>+200(SB), Z21
-	VCMPPD       $0x00, Z21, Z12, K3
-	VCMPPD       $0x00, Z21, Z13, K7
-	VCMPPD       $0x00, Z21, Z14, K1
-	VCMPPD       $0x00, Z21, Z15, K2
-	VCMPPD       $0x00, Z21, Z16, K4
-	VCMPPD       $0x00, Z21, Z17, K5
-	VBLENDMPD    Z21, Z20, K2, Z26
-	VBLENDMPD    Z21, Z19, K4, Z10
-	VBLENDMPD    Z21, Z25, K5, Z27
-	VBLENDMPD    Z21, Z26, K3, Z8
-	VBLENDMPD    Z21, Z10, K7, Z28
-	VBLENDMPD    Z21, Z27, K1, Z11
-	VMOVUPS      Z8, (AX)
+	VCMPPD       $0x00, Z21, Z12, K7
+	VCMPPD       $0x00, Z21, Z13, K4
+	VCMPPD       $0x00, Z21, Z14, K5
+	VCMPPD       $0x00, Z21, Z15, K6
+	VCMPPD       $0x00, Z21, Z16, K1
+	VCMPPD       $0x00, Z21, Z17, K2
+	VBLENDMPD    Z21, Z20, K6, Z26
+	VBLENDMPD    Z21, Z19, K1, Z7
+	VBLENDMPD    Z21, Z25, K2, Z27
+	VBLENDMPD    Z21, Z26, K7, Z11
+	VBLENDMPD    Z21, Z7, K4, Z28
+	VBLENDMPD    Z21, Z27, K5, Z8
+	VMOVUPS      Z11, (AX)
 	ADDQ         $0x40, AX
 	VMOVUPS      Z28, (AX)
 	ADDQ         $0x40, AX
-	VMOVUPS      Z11, (AX)
+	VMOVUPS      Z8, (AX)
 	ADDQ         $0x40, AX
 	SUBQ         $0x00000018, DI
 	CMPQ         DI, $0x00000018
@@ -41860,43 +41844,42 @@ cachedLoop:
 	VANDPS       Z0, Z2, Z2
 	VBROADCASTSD constants<>+80(SB), Z3
 	VANDPS       Z1, Z3, Z3
-	VCMPPD       $0x11, Z3, Z2, K1
-	VBLENDMPD    Z3, Z2, K1, Z4
-	VBLENDMPD    Z2, Z3, K1, Z5
+	VMAXPD       Z2, Z3, Z4
+	VMINPD       Z3, Z2, Z5
 	VBROADCASTSD constants<>+168(SB), Z6
-	VCMPPD       $0x11, Z4, Z6, K2
+	VCMPPD       $0x11, Z4, Z6, K1
 	VBROADCASTSD constants<>+176(SB), Z7
-	VCMPPD       $0x11, Z7, Z4, K3
+	VCMPPD       $0x11, Z7, Z4, K2
 	VBROADCASTSD constants<>+184(SB), Z8
 	VBROADCASTSD constants<>+192(SB), Z9
 	VBROADCASTSD constants<>+104(SB), Z10
-	VBLENDMPD    Z9, Z10, K3, Z11
-	VBLENDMPD    Z8, Z11, K2, Z12
+	VBLENDMPD    Z9, Z10, K2, Z11
+	VBLENDMPD    Z8, Z11, K1, Z12
 	VMULPD       Z12, Z4, Z13
 	VMULPD       Z12, Z5, Z0
 	VMULPD       Z13, Z13, Z1
-	VMULPD       Z0, Z0, Z2
-	VADDPD       Z2, Z1, Z3
+	VMULPD       Z0, Z0, Z3
+	VADDPD       Z3, Z1, Z2
 	VMOVAPS      Z1, Z6
 	VFNMADD231PD Z13, Z13, Z6
-	VSUBPD       Z1, Z3, Z7
+	VSUBPD       Z1, Z2, Z7
 	VMOVAPS      Z7, Z9
 	VFNMADD231PD Z0, Z0, Z9
 	VADDPD       Z9, Z6, Z10
-	VSUBPD       Z10, Z3, Z8
+	VSUBPD       Z10, Z2, Z8
 	VSQRTPD      Z8, Z11
 	VBROADCASTSD constants<>+192(SB), Z12
-	VBROADCASTSD constants<>+184(SB), Z2
+	VBROADCASTSD constants<>+184(SB), Z3
 	VBROADCASTSD constants<>+104(SB), Z13
-	VBLENDMPD    Z2, Z13, K3, Z1
-	VBLENDMPD    Z12, Z1, K2, Z7
+	VBLENDMPD    Z3, Z13, K2, Z1
+	VBLENDMPD    Z12, Z1, K1, Z7
 	VMULPD       Z7, Z11, Z0
 	VBROADCASTSD constants<>+200(SB), Z6
-	VCMPPD       $0x00, Z6, Z4, K4
-	VCMPPD       $0x00, Z6, Z5, K5
-	VBLENDMPD    Z6, Z0, K5, Z9
-	VBLENDMPD    Z6, Z9, K4, Z3
-	VMOVUPS      Z3, (AX)
+	VCMPPD       $0x00, Z6, Z4, K3
+	VCMPPD       $0x00, Z6, Z5, K4
+	VBLENDMPD    Z6, Z0, K4, Z9
+	VBLENDMPD    Z6, Z9, K3, Z2
+	VMOVUPS      Z2, (AX)
 	ADDQ         $0x40, AX
 	SUBQ         $0x00000008, DI
 	CMPQ         DI, $0x00000008
@@ -41939,32 +41922,29 @@ streamedLoop:
 	VANDPS       Z4, Z10, Z10
 	VBROADCASTSD constants<>+80(SB), Z11
 	VANDPS       Z5, Z11, Z11
-	VCMPPD       $0x11, Z9, Z6, K1
-	VCMPPD       $0x11, Z10, Z7, K2
-	VCMPPD       $0x11, Z11, Z8, K3
-	VBLENDMPD    Z9, Z6, K1, Z12
-	VBLENDMPD    Z10, Z7, K2, Z13
-	VBLENDMPD    Z11, Z8, K3, Z14
-	VBLENDMPD    Z6, Z9, K1, Z15
-	VBLENDMPD    Z7, Z10, K2, Z16
-	VBLENDMPD    Z8, Z11, K3, Z17
+	VMAXPD       Z6, Z9, Z12
+	VMAXPD       Z7, Z10, Z13
+	VMAXPD       Z8, Z11, Z14
+	VMINPD       Z9, Z6, Z15
+	VMINPD       Z10, Z7, Z16
+	VMINPD       Z11, Z8, Z17
 	VBROADCASTSD constants<>+168(SB), Z18
-	VCMPPD       $0x11, Z12, Z18, K4
-	VCMPPD       $0x11, Z13, Z18, K5
-	VCMPPD       $0x11, Z14, Z18, K6
+	VCMPPD       $0x11, Z12, Z18, K1
+	VCMPPD       $0x11, Z13, Z18, K2
+	VCMPPD       $0x11, Z14, Z18, K3
 	VBROADCASTSD constants<>+176(SB), Z19
-	VCMPPD       $0x11, Z19, Z12, K7
-	VCMPPD       $0x11, Z19, Z13, K1
-	VCMPPD       $0x11, Z19, Z14, K2
+	VCMPPD       $0x11, Z19, Z12, K4
+	VCMPPD       $0x11, Z19, Z13, K5
+	VCMPPD       $0x11, Z19, Z14, K6
 	VBROADCASTSD constants<>+184(SB), Z20
 	VBROADCASTSD constants<>+192(SB), Z21
 	VBROADCASTSD constants<>+104(SB), Z22
-	VBLENDMPD    Z21, Z22, K7, Z23
-	VBLENDMPD    Z21, Z22, K1, Z24
-	VBLENDMPD    Z21, Z22, K2, Z25
-	VBLENDMPD    Z20, Z23, K4, Z26
-	VBLENDMPD    Z20, Z24, K5, Z27
-	VBLENDMPD    Z20, Z25, K6, Z28
+	VBLENDMPD    Z21, Z22, K4, Z23
+	VBLENDMPD    Z21, Z22, K5, Z24
+	VBLENDMPD    Z21, Z22, K6, Z25
+	VBLENDMPD    Z20, Z23, K1, Z26
+	VBLENDMPD    Z20, Z24, K2, Z27
+	VBLENDMPD    Z20, Z25, K3, Z28
 	VMULPD       Z26, Z12, Z29
 	VMULPD       Z27, Z13, Z30
 	VMULPD       Z28, Z14, Z31
@@ -41974,21 +41954,21 @@ streamedLoop:
 	VMULPD       Z29, Z29, Z3
 	VMULPD       Z30, Z30, Z4
 	VMULPD       Z31, Z31, Z5
-	VMULPD       Z0, Z0, Z6
-	VMULPD       Z1, Z1, Z9
-	VMULPD       Z2, Z2, Z7
-	VADDPD       Z6, Z3, Z10
-	VADDPD       Z9, Z4, Z8
-	VADDPD       Z7, Z5, Z11
+	VMULPD       Z0, Z0, Z9
+	VMULPD       Z1, Z1, Z6
+	VMULPD       Z2, Z2, Z10
+	VADDPD       Z9, Z3, Z7
+	VADDPD       Z6, Z4, Z11
+	VADDPD       Z10, Z5, Z8
 	VMOVAPS      Z3, Z18
 	VFNMADD231PD Z29, Z29, Z18
 	VMOVAPS      Z4, Z19
 	VFNMADD231PD Z30, Z30, Z19
 	VMOVAPS      Z5, Z21
 	VFNMADD231PD Z31, Z31, Z21
-	VSUBPD       Z3, Z10, Z22
-	VSUBPD       Z4, Z8, Z23
-	VSUBPD       Z5, Z11, Z24
+	VSUBPD       Z3, Z7, Z22
+	VSUBPD       Z4, Z11, Z23
+	VSUBPD       Z5, Z8, Z24
 	VMOVAPS      Z22, Z20
 	VFNMADD231PD Z0, Z0, Z20
 	VMOVAPS      Z23, Z25
@@ -41997,43 +41977,43 @@ streamedLoop:
 	VFNMADD231PD Z2, Z2, Z26
 	VADDPD       Z20, Z18, Z27
 	VADDPD       Z25, Z19, Z28
-	VADDPD       Z26, Z21, Z6
-	VSUBPD       Z27, Z10, Z9
-	VSUBPD       Z28, Z8, Z7
-	VSUBPD       Z6, Z11, Z29
-	VSQRTPD      Z9, Z30
-	VSQRTPD      Z7, Z31
+	VADDPD       Z26, Z21, Z9
+	VSUBPD       Z27, Z7, Z6
+	VSUBPD       Z28, Z11, Z10
+	VSUBPD       Z9, Z8, Z29
+	VSQRTPD      Z6, Z30
+	VSQRTPD      Z10, Z31
 	VSQRTPD      Z29, Z3
 	VBROADCASTSD constants<>+192(SB), Z4
 	VBROADCASTSD constants<>+184(SB), Z5
 	VBROADCASTSD constants<>+104(SB), Z22
-	VBLENDMPD    Z5, Z22, K7, Z0
-	VBLENDMPD    Z5, Z22, K1, Z23
-	VBLENDMPD    Z5, Z22, K2, Z1
-	VBLENDMPD    Z4, Z0, K4, Z24
-	VBLENDMPD    Z4, Z23, K5, Z2
-	VBLENDMPD    Z4, Z1, K6, Z18
+	VBLENDMPD    Z5, Z22, K4, Z0
+	VBLENDMPD    Z5, Z22, K5, Z23
+	VBLENDMPD    Z5, Z22, K6, Z1
+	VBLENDMPD    Z4, Z0, K1, Z24
+	VBLENDMPD    Z4, Z23, K2, Z2
+	VBLENDMPD    Z4, Z1, K3, Z18
 	VMULPD       Z24, Z30, Z20
 	VMULPD       Z2, Z31, Z19
 	VMULPD       Z18, Z3, Z25
 	VBROADCASTSD constants<>+200(SB), Z21
-	VCMPPD       $0x00, Z21, Z12, K3
-	VCMPPD       $0x00, Z21, Z13, K7
-	VCMPPD       $0x00, Z21, Z14, K1
-	VCMPPD       $0x00, Z21, Z15, K2
-	VCMPPD       $0x00, Z21, Z16, K4
-	VCMPPD       $0x00, Z21, Z17, K5
-	VBLENDMPD    Z21, Z20, K2, Z26
-	VBLENDMPD    Z21, Z19, K4, Z10
-	VBLENDMPD    Z21, Z25, K5, Z27
-	VBLENDMPD    Z21, Z26, K3, Z8
-	VBLENDMPD    Z21, Z10, K7, Z28
-	VBLENDMPD    Z21, Z27, K1, Z11
-	VMOVNTPS     Z8, (AX)
+	VCMPPD       $0x00, Z21, Z12, K7
+	VCMPPD       $0x00, Z21, Z13, K4
+	VCMPPD       $0x00, Z21, Z14, K5
+	VCMPPD       $0x00, Z21, Z15, K6
+	VCMPPD       $0x00, Z21, Z16, K1
+	VCMPPD       $0x00, Z21, Z17, K2
+	VBLENDMPD    Z21, Z20, K6, Z26
+	VBLENDMPD    Z21, Z19, K1, Z7
+	VBLENDMPD    Z21, Z25, K2, Z27
+	VBLENDMPD    Z21, Z26, K7, Z11
+	VBLENDMPD    Z21, Z7, K4, Z28
+	VBLENDMPD    Z21, Z27, K5, Z8
+	VMOVNTPS     Z11, (AX)
 	ADDQ         $0x40, AX
 	VMOVNTPS     Z28, (AX)
 	ADDQ         $0x40, AX
-	VMOVNTPS     Z11, (AX)
+	VMOVNTPS     Z8, (AX)
 	ADDQ         $0x40, AX
 	SUBQ         $0x00000018, DI
 	CMPQ         DI, $0x00000018
@@ -42054,43 +42034,42 @@ restLoop:
 	VANDPS       Z0, Z2, Z2
 	VBROADCASTSD constants<>+80(SB), Z3
 	VANDPS       Z1, Z3, Z3
-	VCMPPD       $0x11, Z3, Z2, K1
-	VBLENDMPD    Z3, Z2, K1, Z4
-	VBLENDMPD    Z2, Z3, K1, Z5
+	VMAXPD       Z2, Z3, Z4
+	VMINPD       Z3, Z2, Z5
 	VBROADCASTSD constants<>+168(SB), Z6
-	VCMPPD       $0x11, Z4, Z6, K2
+	VCMPPD       $0x11, Z4, Z6, K1
 	VBROADCASTSD constants<>+176(SB), Z7
-	VCMPPD       $0x11, Z7, Z4, K3
+	VCMPPD       $0x11, Z7, Z4, K2
 	VBROADCASTSD constants<>+184(SB), Z8
 	VBROADCASTSD constants<>+192(SB), Z9
 	VBROADCASTSD constants<>+104(SB), Z10
-	VBLENDMPD    Z9, Z10, K3, Z11
-	VBLENDMPD    Z8, Z11, K2, Z12
+	VBLENDMPD    Z9, Z10, K2, Z11
+	VBLENDMPD    Z8, Z11, K1, Z12
 	VMULPD       Z12, Z4, Z13
 	VMULPD       Z12, Z5, Z0
 	VMULPD       Z13, Z13, Z1
-	VMULPD       Z0, Z0, Z2
-	VADDPD       Z2, Z1, Z3
+	VMULPD       Z0, Z0, Z3
+	VADDPD       Z3, Z1, Z2
 	VMOVAPS      Z1, Z6
 	VFNMADD231PD Z13, Z13, Z6
-	VSUBPD       Z1, Z3, Z7
+	VSUBPD       Z1, Z2, Z7
 	VMOVAPS      Z7, Z9
 	VFNMADD231PD Z0, Z0, Z9
 	VADDPD       Z9, Z6, Z10
-	VSUBPD       Z10, Z3, Z8
+	VSUBPD       Z10, Z2, Z8
 	VSQRTPD      Z8, Z11
 	VBROADCASTSD constants<>+192(SB), Z12
-	VBROADCASTSD constants<>+184(SB), Z2
+	VBROADCASTSD constants<>+184(SB), Z3
 	VBROADCASTSD constants<>+104(SB), Z13
-	VBLENDMPD    Z2, Z13, K3, Z1
-	VBLENDMPD    Z12, Z1, K2, Z7
+	VBLENDMPD    Z3, Z13, K2, Z1
+	VBLENDMPD    Z12, Z1, K1, Z7
 	VMULPD       Z7, Z11, Z0
 	VBROADCASTSD constants<>+200(SB), Z6
-	VCMPPD       $0x00, Z6, Z4, K4
-	VCMPPD       $0x00, Z6, Z5, K5
-	VBLENDMPD    Z6, Z0, K5, Z9
-	VBLENDMPD    Z6, Z9, K4, Z3
-	VMOVNTPS     Z3, (AX)
+	VCMPPD       $0x00, Z6, Z4, K3
+	VCMPPD       $0x00, Z6, Z5, K4
+	VBLENDMPD    Z6, Z0, K4, Z9
+	VBLENDMPD    Z6, Z9, K3, Z2
+	VMOVNTPS     Z2, (AX)
 	ADDQ         $0x40, AX
 	SUBQ         $0x00000008, DI
 	CMPQ         DI, $0x00000008
@@ -42227,10 +42206,9 @@ cachedLoop:
 	ADDQ      DX, CX
 	VMOVUPS   (BX), Z1
 	ADDQ      SI, BX
-	VCMPPS    $0x11, Z0, Z1, K1
-	VBLENDMPS Z1, Z0, K1, Z2
-	VCMPPS    $0x00, Z1, Z1, K2
-	VBLENDMPS Z2, Z1, K2, Z3
+	VMINPS    Z0, Z1, Z2
+	VCMPPS    $0x00, Z1, Z1, K1
+	VBLENDMPS Z2, Z1, K1, Z3
 	VMOVUPS   Z3, (AX)
 	ADDQ      $0x40, AX
 	SUBQ      $0x00000010, DI
@@ -42263,10 +42241,9 @@ half0:
 	ADDQ       DX, CX
 	VMOVUPS    (BX), Z1
 	ADDQ       SI, BX
-	VCMPPS     $0x11, Z0, Z1, K1
-	VBLENDMPS  Z1, Z0, K1, Z2
-	VCMPPS     $0x00, Z1, Z1, K2
-	VBLENDMPS  Z2, Z1, K2, Z3
+	VMINPS     Z0, Z1, Z2
+	VCMPPS     $0x00, Z1, Z1, K1
+	VBLENDMPS  Z2, Z1, K1, Z3
 	VMOVNTPS   Z3, (AX)
 	ADDQ       $0x40, AX
 	DECL       R12
@@ -42280,10 +42257,9 @@ half1:
 	ADDQ       DX, R9
 	VMOVUPS    (R10), Z1
 	ADDQ       SI, R10
-	VCMPPS     $0x11, Z0, Z1, K1
-	VBLENDMPS  Z1, Z0, K1, Z2
-	VCMPPS     $0x00, Z1, Z1, K2
-	VBLENDMPS  Z2, Z1, K2, Z3
+	VMINPS     Z0, Z1, Z2
+	VCMPPS     $0x00, Z1, Z1, K1
+	VBLENDMPS  Z2, Z1, K1, Z3
 	VMOVNTPS   Z3, (R11)
 	ADDQ       $0x40, R11
 	DECL       R12
@@ -42305,10 +42281,9 @@ restLoop:
 	ADDQ       DX, CX
 	VMOVUPS    (BX), Z1
 	ADDQ       SI, BX
-	VCMPPS     $0x11, Z0, Z1, K1
-	VBLENDMPS  Z1, Z0, K1, Z2
-	VCMPPS     $0x00, Z1, Z1, K2
-	VBLENDMPS  Z2, Z1, K2, Z3
+	VMINPS     Z0, Z1, Z2
+	VCMPPS     $0x00, Z1, Z1, K1
+	VBLENDMPS  Z2, Z1, K1, Z3
 	VMOVNTPS   Z3, (AX)
 	ADDQ       $0x40, AX
 	SUBQ       $0x00000010, DI
@@ -42359,10 +42334,9 @@ vector:
 	ADDQ      DI, SI
 	VMOVUPS   (R8), Z1
 	ADDQ      R9, R8
-	VCMPPS    $0x11, Z0, Z1, K1
-	VBLENDMPS Z1, Z0, K1, Z2
-	VCMPPS    $0x00, Z1, Z1, K2
-	VBLENDMPS Z2, Z1, K2, Z3
+	VMINPS    Z0, Z1, Z2
+	VCMPPS    $0x00, Z1, Z1, K1
+	VBLENDMPS Z2, Z1, K1, Z3
 	VMOVUPS   Z3, (R11)
 	ADDQ      $0x40, R11
 	DECQ      R12
@@ -42416,10 +42390,9 @@ cachedLoop:
 	ADDQ      DX, CX
 	VMOVUPS   (BX), Z1
 	ADDQ      SI, BX
-	VCMPPD    $0x11, Z0, Z1, K1
-	VBLENDMPD Z1, Z0, K1, Z2
-	VCMPPD    $0x00, Z1, Z1, K2
-	VBLENDMPD Z2, Z1, K2, Z3
+	VMINPD    Z0, Z1, Z2
+	VCMPPD    $0x00, Z1, Z1, K1
+	VBLENDMPD Z2, Z1, K1, Z3
 	VMOVUPS   Z3, (AX)
 	ADDQ      $0x40, AX
 	SUBQ      $0x00000008, DI
@@ -42452,10 +42425,9 @@ half0:
 	ADDQ       DX, CX
 	VMOVUPS    (BX), Z1
 	ADDQ       SI, BX
-	VCMPPD     $0x11, Z0, Z1, K1
-	VBLENDMPD  Z1, Z0, K1, Z2
-	VCMPPD     $0x00, Z1, Z1, K2
-	VBLENDMPD  Z2, Z1, K2, Z3
+	VMINPD     Z0, Z1, Z2
+	VCMPPD     $0x00, Z1, Z1, K1
+	VBLENDMPD  Z2, Z1, K1, Z3
 	VMOVNTPS   Z3, (AX)
 	ADDQ       $0x40, AX
 	DECL       R12
@@ -42469,10 +42441,9 @@ half1:
 	ADDQ       DX, R9
 	VMOVUPS    (R10), Z1
 	ADDQ       SI, R10
-	VCMPPD     $0x11, Z0, Z1, K1
-	VBLENDMPD  Z1, Z0, K1, Z2
-	VCMPPD     $0x00, Z1, Z1, K2
-	VBLENDMPD  Z2, Z1, K2, Z3
+	VMINPD     Z0, Z1, Z2
+	VCMPPD     $0x00, Z1, Z1, K1
+	VBLENDMPD  Z2, Z1, K1, Z3
 	VMOVNTPS   Z3, (R11)
 	ADDQ       $0x40, R11
 	DECL       R12
@@ -42494,10 +42465,9 @@ restLoop:
 	ADDQ       DX, CX
 	VMOVUPS    (BX), Z1
 	ADDQ       SI, BX
-	VCMPPD     $0x11, Z0, Z1, K1
-	VBLENDMPD  Z1, Z0, K1, Z2
-	VCMPPD     $0x00, Z1, Z1, K2
-	VBLENDMPD  Z2, Z1, K2, Z3
+	VMINPD     Z0, Z1, Z2
+	VCMPPD     $0x00, Z1, Z1, K1
+	VBLENDMPD  Z2, Z1, K1, Z3
 	VMOVNTPS   Z3, (AX)
 	ADDQ       $0x40, AX
 	SUBQ       $0x00000008, DI
@@ -42548,10 +42518,9 @@ vector:
 	ADDQ      DI, SI
 	VMOVUPS   (R8), Z1
 	ADDQ      R9, R8
-	VCMPPD    $0x11, Z0, Z1, K1
-	VBLENDMPD Z1, Z0, K1, Z2
-	VCMPPD    $0x00, Z1, Z1, K2
-	VBLENDMPD Z2, Z1, K2, Z3
+	VMINPD    Z0, Z1, Z2
+	VCMPPD    $0x00, Z1, Z1, K1
+	VBLENDMPD Z2, Z1, K1, Z3
 	VMOVUPS   Z3, (R11)
 	ADDQ      $0x40, R11
 	DECQ      R12
@@ -42605,10 +42574,9 @@ cachedLoop:
 	ADDQ      DX, CX
 	VMOVUPS   (BX), Z1
 	ADDQ      SI, BX
-	VCMPPS    $0x11, Z1, Z0, K1
-	VBLENDMPS Z1, Z0, K1, Z2
-	VCMPPS    $0x00, Z1, Z1, K2
-	VBLENDMPS Z2, Z1, K2, Z3
+	VMAXPS    Z0, Z1, Z2
+	VCMPPS    $0x00, Z1, Z1, K1
+	VBLENDMPS Z2, Z1, K1, Z3
 	VMOVUPS   Z3, (AX)
 	ADDQ      $0x40, AX
 	SUBQ      $0x00000010, DI
@@ -42641,10 +42609,9 @@ half0:
 	ADDQ       DX, CX
 	VMOVUPS    (BX), Z1
 	ADDQ       SI, BX
-	VCMPPS     $0x11, Z1, Z0, K1
-	VBLENDMPS  Z1, Z0, K1, Z2
-	VCMPPS     $0x00, Z1, Z1, K2
-	VBLENDMPS  Z2, Z1, K2, Z3
+	VMAXPS     Z0, Z1, Z2
+	VCMPPS     $0x00, Z1, Z1, K1
+	VBLENDMPS  Z2, Z1, K1, Z3
 	VMOVNTPS   Z3, (AX)
 	ADDQ       $0x40, AX
 	DECL       R12
@@ -42658,10 +42625,9 @@ half1:
 	ADDQ       DX, R9
 	VMOVUPS    (R10), Z1
 	ADDQ       SI, R10
-	VCMPPS     $0x11, Z1, Z0, K1
-	VBLENDMPS  Z1, Z0, K1, Z2
-	VCMPPS     $0x00, Z1, Z1, K2
-	VBLENDMPS  Z2, Z1, K2, Z3
+	VMAXPS     Z0, Z1, Z2
+	VCMPPS     $0x00, Z1, Z1, K1
+	VBLENDMPS  Z2, Z1, K1, Z3
 	VMOVNTPS   Z3, (R11)
 	ADDQ       $0x40, R11
 	DECL       R12
@@ -42683,10 +42649,9 @@ restLoop:
 	ADDQ       DX, CX
 	VMOVUPS    (BX), Z1
 	ADDQ       SI, BX
-	VCMPPS     $0x11, Z1, Z0, K1
-	VBLENDMPS  Z1, Z0, K1, Z2
-	VCMPPS     $0x00, Z1, Z1, K2
-	VBLENDMPS  Z2, Z1, K2, Z3
+	VMAXPS     Z0, Z1, Z2
+	VCMPPS     $0x00, Z1, Z1, K1
+	VBLENDMPS  Z2, Z1, K1, Z3
 	VMOVNTPS   Z3, (AX)
 	ADDQ       $0x40, AX
 	SUBQ       $0x00000010, DI
@@ -42737,10 +42702,9 @@ vector:
 	ADDQ      DI, SI
 	VMOVUPS   (R8), Z1
 	ADDQ      R9, R8
-	VCMPPS    $0x11, Z1, Z0, K1
-	VBLENDMPS Z1, Z0, K1, Z2
-	VCMPPS    $0x00, Z1, Z1, K2
-	VBLENDMPS Z2, Z1, K2, Z3
+	VMAXPS    Z0, Z1, Z2
+	VCMPPS    $0x00, Z1, Z1, K1
+	VBLENDMPS Z2, Z1, K1, Z3
 	VMOVUPS   Z3, (R11)
 	ADDQ      $0x40, R11
 	DECQ      R12
@@ -42794,10 +42758,9 @@ cachedLoop:
 	ADDQ      DX, CX
 	VMOVUPS   (BX), Z1
 	ADDQ      SI, BX
-	VCMPPD    $0x11, Z1, Z0, K1
-	VBLENDMPD Z1, Z0, K1, Z2
-	VCMPPD    $0x00, Z1, Z1, K2
-	VBLENDMPD Z2, Z1, K2, Z3
+	VMAXPD    Z0, Z1, Z2
+	VCMPPD    $0x00, Z1, Z1, K1
+	VBLENDMPD Z2, Z1, K1, Z3
 	VMOVUPS   Z3, (AX)
 	ADDQ      $0x40, AX
 	SUBQ      $0x00000008, DI
@@ -42830,10 +42793,9 @@ half0:
 	ADDQ       DX, CX
 	VMOVUPS    (BX), Z1
 	ADDQ       SI, BX
-	VCMPPD     $0x11, Z1, Z0, K1
-	VBLENDMPD  Z1, Z0, K1, Z2
-	VCMPPD     $0x00, Z1, Z1, K2
-	VBLENDMPD  Z2, Z1, K2, Z3
+	VMAXPD     Z0, Z1, Z2
+	VCMPPD     $0x00, Z1, Z1, K1
+	VBLENDMPD  Z2, Z1, K1, Z3
 	VMOVNTPS   Z3, (AX)
 	ADDQ       $0x40, AX
 	DECL       R12
@@ -42847,10 +42809,9 @@ half1:
 	ADDQ       DX, R9
 	VMOVUPS    (R10), Z1
 	ADDQ       SI, R10
-	VCMPPD     $0x11, Z1, Z0, K1
-	VBLENDMPD  Z1, Z0, K1, Z2
-	VCMPPD     $0x00, Z1, Z1, K2
-	VBLENDMPD  Z2, Z1, K2, Z3
+	VMAXPD     Z0, Z1, Z2
+	VCMPPD     $0x00, Z1, Z1, K1
+	VBLENDMPD  Z2, Z1, K1, Z3
 	VMOVNTPS   Z3, (R11)
 	ADDQ       $0x40, R11
 	DECL       R12
@@ -42872,10 +42833,9 @@ restLoop:
 	ADDQ       DX, CX
 	VMOVUPS    (BX), Z1
 	ADDQ       SI, BX
-	VCMPPD     $0x11, Z1, Z0, K1
-	VBLENDMPD  Z1, Z0, K1, Z2
-	VCMPPD     $0x00, Z1, Z1, K2
-	VBLENDMPD  Z2, Z1, K2, Z3
+	VMAXPD     Z0, Z1, Z2
+	VCMPPD     $0x00, Z1, Z1, K1
+	VBLENDMPD  Z2, Z1, K1, Z3
 	VMOVNTPS   Z3, (AX)
 	ADDQ       $0x40, AX
 	SUBQ       $0x00000008, DI
@@ -42926,10 +42886,9 @@ vector:
 	ADDQ      DI, SI
 	VMOVUPS   (R8), Z1
 	ADDQ      R9, R8
-	VCMPPD    $0x11, Z1, Z0, K1
-	VBLENDMPD Z1, Z0, K1, Z2
-	VCMPPD    $0x00, Z1, Z1, K2
-	VBLENDMPD Z2, Z1, K2, Z3
+	VMAXPD    Z0, Z1, Z2
+	VCMPPD    $0x00, Z1, Z1, K1
+	VBLENDMPD Z2, Z1, K1, Z3
 	VMOVUPS   Z3, (R11)
 	ADDQ      $0x40, R11
 	DECQ      R12
@@ -49508,24 +49467,20 @@ interleavedLoop:
 	VMOVUPS      (CX), Z3
 	ADDQ         DX, CX
 	VBROADCASTSS constants<>+216(SB), Z4
-	VCMPPS       $0x11, Z0, Z4, K1
-	VCMPPS       $0x11, Z1, Z4, K2
-	VCMPPS       $0x11, Z2, Z4, K3
-	VCMPPS       $0x11, Z3, Z4, K4
-	VBLENDMPS    Z4, Z0, K1, Z5
-	VBLENDMPS    Z4, Z1, K2, Z6
-	VBLENDMPS    Z4, Z2, K3, Z7
-	VBLENDMPS    Z4, Z3, K4, Z8
+	VMINPS       Z0, Z4, Z5
+	VMINPS       Z1, Z4, Z6
+	VMINPS       Z2, Z4, Z7
+	VMINPS       Z3, Z4, Z8
 	VBROADCASTSS constants<>+224(SB), Z9
-	VCMPPS       $0x11, Z9, Z5, K5
-	VCMPPS       $0x11, Z9, Z6, K6
-	VCMPPS       $0x11, Z9, Z7, K7
-	VCMPPS       $0x11, Z9, Z8, K1
+	VCMPPS       $0x11, Z9, Z5, K1
+	VCMPPS       $0x11, Z9, Z6, K2
+	VCMPPS       $0x11, Z9, Z7, K3
+	VCMPPS       $0x11, Z9, Z8, K4
 	VBROADCASTSS constants<>+0(SB), Z10
-	VBLENDMPS    Z10, Z5, K5, Z11
-	VBLENDMPS    Z10, Z6, K6, Z12
-	VBLENDMPS    Z10, Z7, K7, Z13
-	VBLENDMPS    Z10, Z8, K1, Z14
+	VBLENDMPS    Z10, Z5, K1, Z11
+	VBLENDMPS    Z10, Z6, K2, Z12
+	VBLENDMPS    Z10, Z7, K3, Z13
+	VBLENDMPS    Z10, Z8, K4, Z14
 	VBROADCASTSS constants<>+232(SB), Z15
 	VMULPS       Z15, Z11, Z16
 	VMULPS       Z15, Z12, Z17
@@ -49546,8 +49501,8 @@ interleavedLoop:
 	VMULPS       Z29, Z27, Z0
 	VMULPS       Z29, Z28, Z1
 	VSUBPS       Z30, Z11, Z2
-	VSUBPS       Z31, Z12, Z4
-	VSUBPS       Z0, Z13, Z3
+	VSUBPS       Z31, Z12, Z3
+	VSUBPS       Z0, Z13, Z4
 	VSUBPS       Z1, Z14, Z9
 	VBROADCASTSS constants<>+256(SB), Z5
 	VMULPS       Z5, Z25, Z6
@@ -49555,8 +49510,8 @@ interleavedLoop:
 	VMULPS       Z5, Z27, Z10
 	VMULPS       Z5, Z28, Z8
 	VSUBPS       Z6, Z2, Z15
-	VSUBPS       Z7, Z4, Z16
-	VSUBPS       Z10, Z3, Z17
+	VSUBPS       Z7, Z3, Z16
+	VSUBPS       Z10, Z4, Z17
 	VSUBPS       Z8, Z9, Z18
 	VBROADCASTSS constants<>+264(SB), Z19
 	VMULPS       Z15, Z19, Z20
@@ -49576,14 +49531,14 @@ interleavedLoop:
 	VADDPS       Z1, Z31, Z5
 	VADDPS       Z1, Z13, Z2
 	VADDPS       Z1, Z0, Z6
-	VADDPS       Z1, Z14, Z4
+	VADDPS       Z1, Z14, Z3
 	VMULPS       Z15, Z5, Z7
-	VMULPS       Z16, Z2, Z3
+	VMULPS       Z16, Z2, Z4
 	VMULPS       Z17, Z6, Z10
-	VMULPS       Z18, Z4, Z9
+	VMULPS       Z18, Z3, Z9
 	VBROADCASTSS constants<>+288(SB), Z8
 	VADDPS       Z8, Z7, Z19
-	VADDPS       Z8, Z3, Z20
+	VADDPS       Z8, Z4, Z20
 	VADDPS       Z8, Z10, Z21
 	VADDPS       Z8, Z9, Z22
 	VMULPS       Z15, Z19, Z23
@@ -49600,17 +49555,17 @@ interleavedLoop:
 	VMULPS       Z17, Z13, Z5
 	VMULPS       Z18, Z0, Z2
 	VBROADCASTSS constants<>+240(SB), Z6
-	VADDPS       Z6, Z14, Z4
+	VADDPS       Z6, Z14, Z3
 	VADDPS       Z6, Z1, Z7
-	VADDPS       Z6, Z5, Z3
+	VADDPS       Z6, Z5, Z4
 	VADDPS       Z6, Z2, Z10
 	VMULPS       Z15, Z15, Z9
 	VMULPS       Z16, Z16, Z8
 	VMULPS       Z17, Z17, Z19
 	VMULPS       Z18, Z18, Z20
-	VMULPS       Z4, Z9, Z21
+	VMULPS       Z3, Z9, Z21
 	VMULPS       Z7, Z8, Z22
-	VMULPS       Z3, Z19, Z23
+	VMULPS       Z4, Z19, Z23
 	VMULPS       Z10, Z20, Z24
 	VADDPS       Z21, Z15, Z29
 	VADDPS       Z22, Z16, Z11
@@ -49625,16 +49580,16 @@ interleavedLoop:
 	VRNDSCALEPS  $0x09, Z0, Z2
 	VRNDSCALEPS  $0x09, Z14, Z6
 	VRNDSCALEPS  $0x09, Z1, Z9
-	VBROADCASTSS constants<>+0(SB), Z4
+	VBROADCASTSS constants<>+0(SB), Z3
 	VBROADCASTSS constants<>+72(SB), Z8
 	VADDPS       Z8, Z29, Z7
 	VADDPS       Z8, Z11, Z19
-	VADDPS       Z8, Z30, Z3
+	VADDPS       Z8, Z30, Z4
 	VADDPS       Z8, Z12, Z20
-	VBLENDMPS    Z4, Z7, K5, Z10
-	VBLENDMPS    Z4, Z19, K6, Z15
-	VBLENDMPS    Z4, Z3, K7, Z21
-	VBLENDMPS    Z4, Z20, K1, Z16
+	VBLENDMPS    Z3, Z7, K1, Z10
+	VBLENDMPS    Z3, Z19, K2, Z15
+	VBLENDMPS    Z3, Z4, K3, Z21
+	VBLENDMPS    Z3, Z20, K4, Z16
 	VBROADCASTSS constants<>+304(SB), Z22
 	VADDPS       Z22, Z5, Z17
 	VADDPS       Z22, Z2, Z23
@@ -49652,12 +49607,12 @@ interleavedLoop:
 	VSUBPS       Z2, Z26, Z8
 	VSUBPS       Z6, Z27, Z7
 	VSUBPS       Z9, Z28, Z19
-	VBROADCASTSS constants<>+304(SB), Z3
-	VADDPS       Z3, Z12, Z4
-	VADDPS       Z3, Z8, Z20
-	VADDPS       Z3, Z7, Z22
-	VADDPS       Z3, Z19, Z17
-	VPSLLD       $0x17, Z4, Z23
+	VBROADCASTSS constants<>+304(SB), Z4
+	VADDPS       Z4, Z12, Z3
+	VADDPS       Z4, Z8, Z20
+	VADDPS       Z4, Z7, Z22
+	VADDPS       Z4, Z19, Z17
+	VPSLLD       $0x17, Z3, Z23
 	VPSLLD       $0x17, Z20, Z18
 	VPSLLD       $0x17, Z22, Z24
 	VPSLLD       $0x17, Z17, Z10
@@ -49685,12 +49640,11 @@ cachedLoop:
 	VMOVUPS      (CX), Z0
 	ADDQ         DX, CX
 	VBROADCASTSS constants<>+216(SB), Z1
-	VCMPPS       $0x11, Z0, Z1, K1
-	VBLENDMPS    Z1, Z0, K1, Z2
+	VMINPS       Z0, Z1, Z2
 	VBROADCASTSS constants<>+224(SB), Z3
-	VCMPPS       $0x11, Z3, Z2, K2
+	VCMPPS       $0x11, Z3, Z2, K1
 	VBROADCASTSS constants<>+0(SB), Z4
-	VBLENDMPS    Z4, Z2, K2, Z5
+	VBLENDMPS    Z4, Z2, K1, Z5
 	VBROADCASTSS constants<>+232(SB), Z6
 	VMULPS       Z6, Z5, Z7
 	VBROADCASTSS constants<>+240(SB), Z8
@@ -49699,9 +49653,9 @@ cachedLoop:
 	VBROADCASTSS constants<>+248(SB), Z11
 	VMULPS       Z11, Z10, Z12
 	VSUBPS       Z12, Z5, Z13
-	VBROADCASTSS constants<>+256(SB), Z1
-	VMULPS       Z1, Z10, Z0
-	VSUBPS       Z0, Z13, Z3
+	VBROADCASTSS constants<>+256(SB), Z0
+	VMULPS       Z0, Z10, Z1
+	VSUBPS       Z1, Z13, Z3
 	VBROADCASTSS constants<>+264(SB), Z4
 	VMULPS       Z3, Z4, Z2
 	VBROADCASTSS constants<>+272(SB), Z6
@@ -49711,10 +49665,10 @@ cachedLoop:
 	VADDPS       Z9, Z8, Z11
 	VMULPS       Z3, Z11, Z5
 	VBROADCASTSS constants<>+288(SB), Z12
-	VADDPS       Z12, Z5, Z1
-	VMULPS       Z3, Z1, Z13
-	VBROADCASTSS constants<>+296(SB), Z0
-	VADDPS       Z0, Z13, Z4
+	VADDPS       Z12, Z5, Z0
+	VMULPS       Z3, Z0, Z13
+	VBROADCASTSS constants<>+296(SB), Z1
+	VADDPS       Z1, Z13, Z4
 	VMULPS       Z3, Z4, Z2
 	VBROADCASTSS constants<>+240(SB), Z6
 	VADDPS       Z6, Z2, Z7
@@ -49723,21 +49677,21 @@ cachedLoop:
 	VADDPS       Z9, Z3, Z11
 	VBROADCASTSS constants<>+240(SB), Z5
 	VMULPS       Z5, Z10, Z12
-	VRNDSCALEPS  $0x09, Z12, Z1
+	VRNDSCALEPS  $0x09, Z12, Z0
 	VBROADCASTSS constants<>+0(SB), Z13
-	VBROADCASTSS constants<>+72(SB), Z0
-	VADDPS       Z0, Z11, Z4
-	VBLENDMPS    Z13, Z4, K2, Z2
+	VBROADCASTSS constants<>+72(SB), Z1
+	VADDPS       Z1, Z11, Z4
+	VBLENDMPS    Z13, Z4, K1, Z2
 	VBROADCASTSS constants<>+304(SB), Z6
-	VADDPS       Z6, Z1, Z8
+	VADDPS       Z6, Z0, Z8
 	VPSLLD       $0x17, Z8, Z7
 	VMULPS       Z7, Z2, Z3
-	VSUBPS       Z1, Z10, Z9
+	VSUBPS       Z0, Z10, Z9
 	VBROADCASTSS constants<>+304(SB), Z5
 	VADDPS       Z5, Z9, Z12
 	VPSLLD       $0x17, Z12, Z11
-	VMULPS       Z11, Z3, Z0
-	VMOVUPS      Z0, (AX)
+	VMULPS       Z11, Z3, Z1
+	VMOVUPS      Z1, (AX)
 	ADDQ         $0x40, AX
 	SUBQ         $0x00000010, BX
 	CMPQ         BX, $0x00000010
@@ -49763,24 +49717,20 @@ streamedLoop:
 	VMOVUPS      (CX), Z3
 	ADDQ         DX, CX
 	VBROADCASTSS constants<>+216(SB), Z4
-	VCMPPS       $0x11, Z0, Z4, K1
-	VCMPPS       $0x11, Z1, Z4, K2
-	VCMPPS       $0x11, Z2, Z4, K3
-	VCMPPS       $0x11, Z3, Z4, K4
-	VBLENDMPS    Z4, Z0, K1, Z5
-	VBLENDMPS    Z4, Z1, K2, Z6
-	VBLENDMPS    Z4, Z2, K3, Z7
-	VBLENDMPS    Z4, Z3, K4, Z8
+	VMINPS       Z0, Z4, Z5
+	VMINPS       Z1, Z4, Z6
+	VMINPS       Z2, Z4, Z7
+	VMINPS       Z3, Z4, Z8
 	VBROADCASTSS constants<>+224(SB), Z9
-	VCMPPS       $0x11, Z9, Z5, K5
-	VCMPPS       $0x11, Z9, Z6, K6
-	VCMPPS       $0x11, Z9, Z7, K7
-	VCMPPS       $0x11, Z9, Z8, K1
+	VCMPPS       $0x11, Z9, Z5, K1
+	VCMPPS       $0x11, Z9, Z6, K2
+	VCMPPS       $0x11, Z9, Z7, K3
+	VCMPPS       $0x11, Z9, Z8, K4
 	VBROADCASTSS constants<>+0(SB), Z10
-	VBLENDMPS    Z10, Z5, K5, Z11
-	VBLENDMPS    Z10, Z6, K6, Z12
-	VBLENDMPS    Z10, Z7, K7, Z13
-	VBLENDMPS    Z10, Z8, K1, Z14
+	VBLENDMPS    Z10, Z5, K1, Z11
+	VBLENDMPS    Z10, Z6, K2, Z12
+	VBLENDMPS    Z10, Z7, K3, Z13
+	VBLENDMPS    Z10, Z8, K4, Z14
 	VBROADCASTSS constants<>+232(SB), Z15
 	VMULPS       Z15, Z11, Z16
 	VMULPS       Z15, Z12, Z17
@@ -49801,8 +49751,8 @@ streamedLoop:
 	VMULPS       Z29, Z27, Z0
 	VMULPS       Z29, Z28, Z1
 	VSUBPS       Z30, Z11, Z2
-	VSUBPS       Z31, Z12, Z4
-	VSUBPS       Z0, Z13, Z3
+	VSUBPS       Z31, Z12, Z3
+	VSUBPS       Z0, Z13, Z4
 	VSUBPS       Z1, Z14, Z9
 	VBROADCASTSS constants<>+256(SB), Z5
 	VMULPS       Z5, Z25, Z6
@@ -49810,8 +49760,8 @@ streamedLoop:
 	VMULPS       Z5, Z27, Z10
 	VMULPS       Z5, Z28, Z8
 	VSUBPS       Z6, Z2, Z15
-	VSUBPS       Z7, Z4, Z16
-	VSUBPS       Z10, Z3, Z17
+	VSUBPS       Z7, Z3, Z16
+	VSUBPS       Z10, Z4, Z17
 	VSUBPS       Z8, Z9, Z18
 	VBROADCASTSS constants<>+264(SB), Z19
 	VMULPS       Z15, Z19, Z20
@@ -49831,14 +49781,14 @@ streamedLoop:
 	VADDPS       Z1, Z31, Z5
 	VADDPS       Z1, Z13, Z2
 	VADDPS       Z1, Z0, Z6
-	VADDPS       Z1, Z14, Z4
+	VADDPS       Z1, Z14, Z3
 	VMULPS       Z15, Z5, Z7
-	VMULPS       Z16, Z2, Z3
+	VMULPS       Z16, Z2, Z4
 	VMULPS       Z17, Z6, Z10
-	VMULPS       Z18, Z4, Z9
+	VMULPS       Z18, Z3, Z9
 	VBROADCASTSS constants<>+288(SB), Z8
 	VADDPS       Z8, Z7, Z19
-	VADDPS       Z8, Z3, Z20
+	VADDPS       Z8, Z4, Z20
 	VADDPS       Z8, Z10, Z21
 	VADDPS       Z8, Z9, Z22
 	VMULPS       Z15, Z19, Z23
@@ -49855,17 +49805,17 @@ streamedLoop:
 	VMULPS       Z17, Z13, Z5
 	VMULPS       Z18, Z0, Z2
 	VBROADCASTSS constants<>+240(SB), Z6
-	VADDPS       Z6, Z14, Z4
+	VADDPS       Z6, Z14, Z3
 	VADDPS       Z6, Z1, Z7
-	VADDPS       Z6, Z5, Z3
+	VADDPS       Z6, Z5, Z4
 	VADDPS       Z6, Z2, Z10
 	VMULPS       Z15, Z15, Z9
 	VMULPS       Z16, Z16, Z8
 	VMULPS       Z17, Z17, Z19
 	VMULPS       Z18, Z18, Z20
-	VMULPS       Z4, Z9, Z21
+	VMULPS       Z3, Z9, Z21
 	VMULPS       Z7, Z8, Z22
-	VMULPS       Z3, Z19, Z23
+	VMULPS       Z4, Z19, Z23
 	VMULPS       Z10, Z20, Z24
 	VADDPS       Z21, Z15, Z29
 	VADDPS       Z22, Z16, Z11
@@ -49880,16 +49830,16 @@ streamedLoop:
 	VRNDSCALEPS  $0x09, Z0, Z2
 	VRNDSCALEPS  $0x09, Z14, Z6
 	VRNDSCALEPS  $0x09, Z1, Z9
-	VBROADCASTSS constants<>+0(SB), Z4
+	VBROADCASTSS constants<>+0(SB), Z3
 	VBROADCASTSS constants<>+72(SB), Z8
 	VADDPS       Z8, Z29, Z7
 	VADDPS       Z8, Z11, Z19
-	VADDPS       Z8, Z30, Z3
+	VADDPS       Z8, Z30, Z4
 	VADDPS       Z8, Z12, Z20
-	VBLENDMPS    Z4, Z7, K5, Z10
-	VBLENDMPS    Z4, Z19, K6, Z15
-	VBLENDMPS    Z4, Z3, K7, Z21
-	VBLENDMPS    Z4, Z20, K1, Z16
+	VBLENDMPS    Z3, Z7, K1, Z10
+	VBLENDMPS    Z3, Z19, K2, Z15
+	VBLENDMPS    Z3, Z4, K3, Z21
+	VBLENDMPS    Z3, Z20, K4, Z16
 	VBROADCASTSS constants<>+304(SB), Z22
 	VADDPS       Z22, Z5, Z17
 	VADDPS       Z22, Z2, Z23
@@ -49907,12 +49857,12 @@ streamedLoop:
 	VSUBPS       Z2, Z26, Z8
 	VSUBPS       Z6, Z27, Z7
 	VSUBPS       Z9, Z28, Z19
-	VBROADCASTSS constants<>+304(SB), Z3
-	VADDPS       Z3, Z12, Z4
-	VADDPS       Z3, Z8, Z20
-	VADDPS       Z3, Z7, Z22
-	VADDPS       Z3, Z19, Z17
-	VPSLLD       $0x17, Z4, Z23
+	VBROADCASTSS constants<>+304(SB), Z4
+	VADDPS       Z4, Z12, Z3
+	VADDPS       Z4, Z8, Z20
+	VADDPS       Z4, Z7, Z22
+	VADDPS       Z4, Z19, Z17
+	VPSLLD       $0x17, Z3, Z23
 	VPSLLD       $0x17, Z20, Z18
 	VPSLLD       $0x17, Z22, Z24
 	VPSLLD       $0x17, Z17, Z10
@@ -49941,12 +49891,11 @@ restLoop:
 	VMOVUPS      (CX), Z0
 	ADDQ         DX, CX
 	VBROADCASTSS constants<>+216(SB), Z1
-	VCMPPS       $0x11, Z0, Z1, K1
-	VBLENDMPS    Z1, Z0, K1, Z2
+	VMINPS       Z0, Z1, Z2
 	VBROADCASTSS constants<>+224(SB), Z3
-	VCMPPS       $0x11, Z3, Z2, K2
+	VCMPPS       $0x11, Z3, Z2, K1
 	VBROADCASTSS constants<>+0(SB), Z4
-	VBLENDMPS    Z4, Z2, K2, Z5
+	VBLENDMPS    Z4, Z2, K1, Z5
 	VBROADCASTSS constants<>+232(SB), Z6
 	VMULPS       Z6, Z5, Z7
 	VBROADCASTSS constants<>+240(SB), Z8
@@ -49955,9 +49904,9 @@ restLoop:
 	VBROADCASTSS constants<>+248(SB), Z11
 	VMULPS       Z11, Z10, Z12
 	VSUBPS       Z12, Z5, Z13
-	VBROADCASTSS constants<>+256(SB), Z1
-	VMULPS       Z1, Z10, Z0
-	VSUBPS       Z0, Z13, Z3
+	VBROADCASTSS constants<>+256(SB), Z0
+	VMULPS       Z0, Z10, Z1
+	VSUBPS       Z1, Z13, Z3
 	VBROADCASTSS constants<>+264(SB), Z4
 	VMULPS       Z3, Z4, Z2
 	VBROADCASTSS constants<>+272(SB), Z6
@@ -49967,10 +49916,10 @@ restLoop:
 	VADDPS       Z9, Z8, Z11
 	VMULPS       Z3, Z11, Z5
 	VBROADCASTSS constants<>+288(SB), Z12
-	VADDPS       Z12, Z5, Z1
-	VMULPS       Z3, Z1, Z13
-	VBROADCASTSS constants<>+296(SB), Z0
-	VADDPS       Z0, Z13, Z4
+	VADDPS       Z12, Z5, Z0
+	VMULPS       Z3, Z0, Z13
+	VBROADCASTSS constants<>+296(SB), Z1
+	VADDPS       Z1, Z13, Z4
 	VMULPS       Z3, Z4, Z2
 	VBROADCASTSS constants<>+240(SB), Z6
 	VADDPS       Z6, Z2, Z7
@@ -49979,21 +49928,21 @@ restLoop:
 	VADDPS       Z9, Z3, Z11
 	VBROADCASTSS constants<>+240(SB), Z5
 	VMULPS       Z5, Z10, Z12
-	VRNDSCALEPS  $0x09, Z12, Z1
+	VRNDSCALEPS  $0x09, Z12, Z0
 	VBROADCASTSS constants<>+0(SB), Z13
-	VBROADCASTSS constants<>+72(SB), Z0
-	VADDPS       Z0, Z11, Z4
-	VBLENDMPS    Z13, Z4, K2, Z2
+	VBROADCASTSS constants<>+72(SB), Z1
+	VADDPS       Z1, Z11, Z4
+	VBLENDMPS    Z13, Z4, K1, Z2
 	VBROADCASTSS constants<>+304(SB), Z6
-	VADDPS       Z6, Z1, Z8
+	VADDPS       Z6, Z0, Z8
 	VPSLLD       $0x17, Z8, Z7
 	VMULPS       Z7, Z2, Z3
-	VSUBPS       Z1, Z10, Z9
+	VSUBPS       Z0, Z10, Z9
 	VBROADCASTSS constants<>+304(SB), Z5
 	VADDPS       Z5, Z9, Z12
 	VPSLLD       $0x17, Z12, Z11
-	VMULPS       Z11, Z3, Z0
-	VMOVNTPS     Z0, (AX)
+	VMULPS       Z11, Z3, Z1
+	VMOVNTPS     Z1, (AX)
 	ADDQ         $0x40, AX
 	SUBQ         $0x00000010, BX
 	CMPQ         BX, $0x00000010
@@ -50027,24 +49976,20 @@ interleavedLoop:
 	VMOVUPS      (CX), Z3
 	ADDQ         DX, CX
 	VBROADCASTSD constants<>+312(SB), Z4
-	VCMPPD       $0x11, Z0, Z4, K1
-	VCMPPD       $0x11, Z1, Z4, K2
-	VCMPPD       $0x11, Z2, Z4, K3
-	VCMPPD       $0x11, Z3, Z4, K4
-	VBLENDMPD    Z4, Z0, K1, Z5
-	VBLENDMPD    Z4, Z1, K2, Z6
-	VBLENDMPD    Z4, Z2, K3, Z7
-	VBLENDMPD    Z4, Z3, K4, Z8
+	VMINPD       Z0, Z4, Z5
+	VMINPD       Z1, Z4, Z6
+	VMINPD       Z2, Z4, Z7
+	VMINPD       Z3, Z4, Z8
 	VBROADCASTSD constants<>+320(SB), Z9
-	VCMPPD       $0x11, Z9, Z5, K5
-	VCMPPD       $0x11, Z9, Z6, K6
-	VCMPPD       $0x11, Z9, Z7, K7
-	VCMPPD       $0x11, Z9, Z8, K1
+	VCMPPD       $0x11, Z9, Z5, K1
+	VCMPPD       $0x11, Z9, Z6, K2
+	VCMPPD       $0x11, Z9, Z7, K3
+	VCMPPD       $0x11, Z9, Z8, K4
 	VBROADCASTSD constants<>+0(SB), Z10
-	VBLENDMPD    Z10, Z5, K5, Z11
-	VBLENDMPD    Z10, Z6, K6, Z12
-	VBLENDMPD    Z10, Z7, K7, Z13
-	VBLENDMPD    Z10, Z8, K1, Z14
+	VBLENDMPD    Z10, Z5, K1, Z11
+	VBLENDMPD    Z10, Z6, K2, Z12
+	VBLENDMPD    Z10, Z7, K3, Z13
+	VBLENDMPD    Z10, Z8, K4, Z14
 	VBROADCASTSD constants<>+328(SB), Z15
 	VMULPD       Z15, Z11, Z16
 	VMULPD       Z15, Z12, Z17
@@ -50065,8 +50010,8 @@ interleavedLoop:
 	VMULPD       Z29, Z27, Z0
 	VMULPD       Z29, Z28, Z1
 	VSUBPD       Z30, Z11, Z2
-	VSUBPD       Z31, Z12, Z4
-	VSUBPD       Z0, Z13, Z3
+	VSUBPD       Z31, Z12, Z3
+	VSUBPD       Z0, Z13, Z4
 	VSUBPD       Z1, Z14, Z9
 	VBROADCASTSD constants<>+352(SB), Z5
 	VMULPD       Z5, Z25, Z6
@@ -50074,8 +50019,8 @@ interleavedLoop:
 	VMULPD       Z5, Z27, Z10
 	VMULPD       Z5, Z28, Z8
 	VSUBPD       Z6, Z2, Z15
-	VSUBPD       Z7, Z4, Z16
-	VSUBPD       Z10, Z3, Z17
+	VSUBPD       Z7, Z3, Z16
+	VSUBPD       Z10, Z4, Z17
 	VSUBPD       Z8, Z9, Z18
 	VBROADCASTSD constants<>+360(SB), Z19
 	VMULPD       Z15, Z19, Z20
@@ -50095,14 +50040,14 @@ interleavedLoop:
 	VADDPD       Z1, Z31, Z5
 	VADDPD       Z1, Z13, Z2
 	VADDPD       Z1, Z0, Z6
-	VADDPD       Z1, Z14, Z4
+	VADDPD       Z1, Z14, Z3
 	VMULPD       Z15, Z5, Z7
-	VMULPD       Z16, Z2, Z3
+	VMULPD       Z16, Z2, Z4
 	VMULPD       Z17, Z6, Z10
-	VMULPD       Z18, Z4, Z9
+	VMULPD       Z18, Z3, Z9
 	VBROADCASTSD constants<>+384(SB), Z8
 	VADDPD       Z8, Z7, Z19
-	VADDPD       Z8, Z3, Z20
+	VADDPD       Z8, Z4, Z20
 	VADDPD       Z8, Z10, Z21
 	VADDPD       Z8, Z9, Z22
 	VMULPD       Z15, Z19, Z23
@@ -50119,13 +50064,13 @@ interleavedLoop:
 	VMULPD       Z17, Z13, Z5
 	VMULPD       Z18, Z0, Z2
 	VBROADCASTSD constants<>+400(SB), Z6
-	VADDPD       Z6, Z14, Z4
+	VADDPD       Z6, Z14, Z3
 	VADDPD       Z6, Z1, Z7
-	VADDPD       Z6, Z5, Z3
+	VADDPD       Z6, Z5, Z4
 	VADDPD       Z6, Z2, Z10
-	VMULPD       Z15, Z4, Z9
+	VMULPD       Z15, Z3, Z9
 	VMULPD       Z16, Z7, Z8
-	VMULPD       Z17, Z3, Z19
+	VMULPD       Z17, Z4, Z19
 	VMULPD       Z18, Z10, Z20
 	VBROADCASTSD constants<>+408(SB), Z21
 	VADDPD       Z21, Z9, Z22
@@ -50143,13 +50088,13 @@ interleavedLoop:
 	VADDPD       Z13, Z31, Z5
 	VMULPD       Z15, Z0, Z2
 	VMULPD       Z16, Z14, Z6
-	VMULPD       Z17, Z1, Z4
+	VMULPD       Z17, Z1, Z3
 	VMULPD       Z18, Z5, Z7
-	VBROADCASTSD constants<>+424(SB), Z3
-	VADDPD       Z3, Z2, Z10
-	VADDPD       Z3, Z6, Z9
-	VADDPD       Z3, Z4, Z8
-	VADDPD       Z3, Z7, Z19
+	VBROADCASTSD constants<>+424(SB), Z4
+	VADDPD       Z4, Z2, Z10
+	VADDPD       Z4, Z6, Z9
+	VADDPD       Z4, Z3, Z8
+	VADDPD       Z4, Z7, Z19
 	VMULPD       Z15, Z10, Z20
 	VMULPD       Z16, Z9, Z21
 	VMULPD       Z17, Z8, Z22
@@ -50167,14 +50112,14 @@ interleavedLoop:
 	VADDPD       Z1, Z31, Z5
 	VADDPD       Z1, Z13, Z2
 	VADDPD       Z1, Z0, Z6
-	VADDPD       Z1, Z14, Z4
+	VADDPD       Z1, Z14, Z3
 	VMULPD       Z15, Z5, Z7
-	VMULPD       Z16, Z2, Z3
+	VMULPD       Z16, Z2, Z4
 	VMULPD       Z17, Z6, Z10
-	VMULPD       Z18, Z4, Z9
+	VMULPD       Z18, Z3, Z9
 	VBROADCASTSD constants<>+336(SB), Z8
 	VADDPD       Z8, Z7, Z19
-	VADDPD       Z8, Z3, Z20
+	VADDPD       Z8, Z4, Z20
 	VADDPD       Z8, Z10, Z21
 	VADDPD       Z8, Z9, Z22
 	VMULPD       Z15, Z15, Z23
@@ -50191,23 +50136,23 @@ interleavedLoop:
 	VADDPD       Z13, Z18, Z5
 	VBROADCASTSD constants<>+336(SB), Z2
 	VMULPD       Z2, Z25, Z6
-	VMULPD       Z2, Z26, Z4
+	VMULPD       Z2, Z26, Z3
 	VMULPD       Z2, Z27, Z7
-	VMULPD       Z2, Z28, Z3
+	VMULPD       Z2, Z28, Z4
 	VRNDSCALEPD  $0x09, Z6, Z10
-	VRNDSCALEPD  $0x09, Z4, Z9
+	VRNDSCALEPD  $0x09, Z3, Z9
 	VRNDSCALEPD  $0x09, Z7, Z8
-	VRNDSCALEPD  $0x09, Z3, Z23
+	VRNDSCALEPD  $0x09, Z4, Z23
 	VBROADCASTSD constants<>+0(SB), Z19
 	VBROADCASTSD constants<>+104(SB), Z24
 	VADDPD       Z24, Z0, Z20
 	VADDPD       Z24, Z14, Z29
 	VADDPD       Z24, Z1, Z21
 	VADDPD       Z24, Z5, Z11
-	VBLENDMPD    Z19, Z20, K5, Z22
-	VBLENDMPD    Z19, Z29, K6, Z15
-	VBLENDMPD    Z19, Z21, K7, Z30
-	VBLENDMPD    Z19, Z11, K1, Z16
+	VBLENDMPD    Z19, Z20, K1, Z22
+	VBLENDMPD    Z19, Z29, K2, Z15
+	VBLENDMPD    Z19, Z21, K3, Z30
+	VBLENDMPD    Z19, Z11, K4, Z16
 	VBROADCASTSD constants<>+448(SB), Z12
 	VADDPD       Z12, Z10, Z17
 	VADDPD       Z12, Z9, Z31
@@ -50215,11 +50160,11 @@ interleavedLoop:
 	VADDPD       Z12, Z23, Z13
 	VPSLLQ       $0x34, Z17, Z2
 	VPSLLQ       $0x34, Z31, Z6
-	VPSLLQ       $0x34, Z18, Z4
+	VPSLLQ       $0x34, Z18, Z3
 	VPSLLQ       $0x34, Z13, Z7
-	VMULPD       Z2, Z22, Z3
+	VMULPD       Z2, Z22, Z4
 	VMULPD       Z6, Z15, Z0
-	VMULPD       Z4, Z30, Z14
+	VMULPD       Z3, Z30, Z14
 	VMULPD       Z7, Z16, Z1
 	VSUBPD       Z10, Z25, Z5
 	VSUBPD       Z9, Z26, Z24
@@ -50234,7 +50179,7 @@ interleavedLoop:
 	VPSLLQ       $0x34, Z11, Z18
 	VPSLLQ       $0x34, Z12, Z13
 	VPSLLQ       $0x34, Z17, Z22
-	VMULPD       Z31, Z3, Z2
+	VMULPD       Z31, Z4, Z2
 	VMULPD       Z18, Z0, Z15
 	VMULPD       Z13, Z14, Z6
 	VMULPD       Z22, Z1, Z30
@@ -50258,12 +50203,11 @@ cachedLoop:
 	VMOVUPS      (CX), Z0
 	ADDQ         DX, CX
 	VBROADCASTSD constants<>+312(SB), Z1
-	VCMPPD       $0x11, Z0, Z1, K1
-	VBLENDMPD    Z1, Z0, K1, Z2
+	VMINPD       Z0, Z1, Z2
 	VBROADCASTSD constants<>+320(SB), Z3
-	VCMPPD       $0x11, Z3, Z2, K2
+	VCMPPD       $0x11, Z3, Z2, K1
 	VBROADCASTSD constants<>+0(SB), Z4
-	VBLENDMPD    Z4, Z2, K2, Z5
+	VBLENDMPD    Z4, Z2, K1, Z5
 	VBROADCASTSD constants<>+328(SB), Z6
 	VMULPD       Z6, Z5, Z7
 	VBROADCASTSD constants<>+336(SB), Z8
@@ -50272,9 +50216,9 @@ cachedLoop:
 	VBROADCASTSD constants<>+344(SB), Z11
 	VMULPD       Z11, Z10, Z12
 	VSUBPD       Z12, Z5, Z13
-	VBROADCASTSD constants<>+352(SB), Z1
-	VMULPD       Z1, Z10, Z0
-	VSUBPD       Z0, Z13, Z3
+	VBROADCASTSD constants<>+352(SB), Z0
+	VMULPD       Z0, Z10, Z1
+	VSUBPD       Z1, Z13, Z3
 	VBROADCASTSD constants<>+360(SB), Z4
 	VMULPD       Z3, Z4, Z2
 	VBROADCASTSD constants<>+368(SB), Z6
@@ -50284,10 +50228,10 @@ cachedLoop:
 	VADDPD       Z9, Z8, Z11
 	VMULPD       Z3, Z11, Z5
 	VBROADCASTSD constants<>+384(SB), Z12
-	VADDPD       Z12, Z5, Z1
-	VMULPD       Z3, Z1, Z13
-	VBROADCASTSD constants<>+392(SB), Z0
-	VADDPD       Z0, Z13, Z4
+	VADDPD       Z12, Z5, Z0
+	VMULPD       Z3, Z0, Z13
+	VBROADCASTSD constants<>+392(SB), Z1
+	VADDPD       Z1, Z13, Z4
 	VMULPD       Z3, Z4, Z2
 	VBROADCASTSD constants<>+400(SB), Z6
 	VADDPD       Z6, Z2, Z7
@@ -50296,10 +50240,10 @@ cachedLoop:
 	VADDPD       Z9, Z8, Z11
 	VMULPD       Z3, Z11, Z5
 	VBROADCASTSD constants<>+416(SB), Z12
-	VADDPD       Z12, Z5, Z1
-	VMULPD       Z3, Z1, Z13
-	VBROADCASTSD constants<>+424(SB), Z0
-	VADDPD       Z0, Z13, Z4
+	VADDPD       Z12, Z5, Z0
+	VMULPD       Z3, Z0, Z13
+	VBROADCASTSD constants<>+424(SB), Z1
+	VADDPD       Z1, Z13, Z4
 	VMULPD       Z3, Z4, Z2
 	VBROADCASTSD constants<>+432(SB), Z6
 	VADDPD       Z6, Z2, Z7
@@ -50308,24 +50252,24 @@ cachedLoop:
 	VADDPD       Z9, Z8, Z11
 	VMULPD       Z3, Z11, Z5
 	VBROADCASTSD constants<>+336(SB), Z12
-	VADDPD       Z12, Z5, Z1
+	VADDPD       Z12, Z5, Z0
 	VMULPD       Z3, Z3, Z13
-	VMULPD       Z1, Z13, Z0
-	VADDPD       Z0, Z3, Z4
+	VMULPD       Z0, Z13, Z1
+	VADDPD       Z1, Z3, Z4
 	VBROADCASTSD constants<>+336(SB), Z2
 	VMULPD       Z2, Z10, Z6
 	VRNDSCALEPD  $0x09, Z6, Z7
 	VBROADCASTSD constants<>+0(SB), Z8
 	VBROADCASTSD constants<>+104(SB), Z9
 	VADDPD       Z9, Z4, Z11
-	VBLENDMPD    Z8, Z11, K2, Z5
+	VBLENDMPD    Z8, Z11, K1, Z5
 	VBROADCASTSD constants<>+448(SB), Z12
 	VADDPD       Z12, Z7, Z13
-	VPSLLQ       $0x34, Z13, Z1
-	VMULPD       Z1, Z5, Z3
-	VSUBPD       Z7, Z10, Z0
+	VPSLLQ       $0x34, Z13, Z0
+	VMULPD       Z0, Z5, Z3
+	VSUBPD       Z7, Z10, Z1
 	VBROADCASTSD constants<>+448(SB), Z2
-	VADDPD       Z2, Z0, Z6
+	VADDPD       Z2, Z1, Z6
 	VPSLLQ       $0x34, Z6, Z4
 	VMULPD       Z4, Z3, Z9
 	VMOVUPS      Z9, (AX)
@@ -50354,24 +50298,20 @@ streamedLoop:
 	VMOVUPS      (CX), Z3
 	ADDQ         DX, CX
 	VBROADCASTSD constants<>+312(SB), Z4
-	VCMPPD       $0x11, Z0, Z4, K1
-	VCMPPD       $0x11, Z1, Z4, K2
-	VCMPPD       $0x11, Z2, Z4, K3
-	VCMPPD       $0x11, Z3, Z4, K4
-	VBLENDMPD    Z4, Z0, K1, Z5
-	VBLENDMPD    Z4, Z1, K2, Z6
-	VBLENDMPD    Z4, Z2, K3, Z7
-	VBLENDMPD    Z4, Z3, K4, Z8
+	VMINPD       Z0, Z4, Z5
+	VMINPD       Z1, Z4, Z6
+	VMINPD       Z2, Z4, Z7
+	VMINPD       Z3, Z4, Z8
 	VBROADCASTSD constants<>+320(SB), Z9
-	VCMPPD       $0x11, Z9, Z5, K5
-	VCMPPD       $0x11, Z9, Z6, K6
-	VCMPPD       $0x11, Z9, Z7, K7
-	VCMPPD       $0x11, Z9, Z8, K1
+	VCMPPD       $0x11, Z9, Z5, K1
+	VCMPPD       $0x11, Z9, Z6, K2
+	VCMPPD       $0x11, Z9, Z7, K3
+	VCMPPD       $0x11, Z9, Z8, K4
 	VBROADCASTSD constants<>+0(SB), Z10
-	VBLENDMPD    Z10, Z5, K5, Z11
-	VBLENDMPD    Z10, Z6, K6, Z12
-	VBLENDMPD    Z10, Z7, K7, Z13
-	VBLENDMPD    Z10, Z8, K1, Z14
+	VBLENDMPD    Z10, Z5, K1, Z11
+	VBLENDMPD    Z10, Z6, K2, Z12
+	VBLENDMPD    Z10, Z7, K3, Z13
+	VBLENDMPD    Z10, Z8, K4, Z14
 	VBROADCASTSD constants<>+328(SB), Z15
 	VMULPD       Z15, Z11, Z16
 	VMULPD       Z15, Z12, Z17
@@ -50392,8 +50332,8 @@ streamedLoop:
 	VMULPD       Z29, Z27, Z0
 	VMULPD       Z29, Z28, Z1
 	VSUBPD       Z30, Z11, Z2
-	VSUBPD       Z31, Z12, Z4
-	VSUBPD       Z0, Z13, Z3
+	VSUBPD       Z31, Z12, Z3
+	VSUBPD       Z0, Z13, Z4
 	VSUBPD       Z1, Z14, Z9
 	VBROADCASTSD constants<>+352(SB), Z5
 	VMULPD       Z5, Z25, Z6
@@ -50401,8 +50341,8 @@ streamedLoop:
 	VMULPD       Z5, Z27, Z10
 	VMULPD       Z5, Z28, Z8
 	VSUBPD       Z6, Z2, Z15
-	VSUBPD       Z7, Z4, Z16
-	VSUBPD       Z10, Z3, Z17
+	VSUBPD       Z7, Z3, Z16
+	VSUBPD       Z10, Z4, Z17
 	VSUBPD       Z8, Z9, Z18
 	VBROADCASTSD constants<>+360(SB), Z19
 	VMULPD       Z15, Z19, Z20
@@ -50422,14 +50362,14 @@ streamedLoop:
 	VADDPD       Z1, Z31, Z5
 	VADDPD       Z1, Z13, Z2
 	VADDPD       Z1, Z0, Z6
-	VADDPD       Z1, Z14, Z4
+	VADDPD       Z1, Z14, Z3
 	VMULPD       Z15, Z5, Z7
-	VMULPD       Z16, Z2, Z3
+	VMULPD       Z16, Z2, Z4
 	VMULPD       Z17, Z6, Z10
-	VMULPD       Z18, Z4, Z9
+	VMULPD       Z18, Z3, Z9
 	VBROADCASTSD constants<>+384(SB), Z8
 	VADDPD       Z8, Z7, Z19
-	VADDPD       Z8, Z3, Z20
+	VADDPD       Z8, Z4, Z20
 	VADDPD       Z8, Z10, Z21
 	VADDPD       Z8, Z9, Z22
 	VMULPD       Z15, Z19, Z23
@@ -50446,13 +50386,13 @@ streamedLoop:
 	VMULPD       Z17, Z13, Z5
 	VMULPD       Z18, Z0, Z2
 	VBROADCASTSD constants<>+400(SB), Z6
-	VADDPD       Z6, Z14, Z4
+	VADDPD       Z6, Z14, Z3
 	VADDPD       Z6, Z1, Z7
-	VADDPD       Z6, Z5, Z3
+	VADDPD       Z6, Z5, Z4
 	VADDPD       Z6, Z2, Z10
-	VMULPD       Z15, Z4, Z9
+	VMULPD       Z15, Z3, Z9
 	VMULPD       Z16, Z7, Z8
-	VMULPD       Z17, Z3, Z19
+	VMULPD       Z17, Z4, Z19
 	VMULPD       Z18, Z10, Z20
 	VBROADCASTSD constants<>+408(SB), Z21
 	VADDPD       Z21, Z9, Z22
@@ -50470,13 +50410,13 @@ streamedLoop:
 	VADDPD       Z13, Z31, Z5
 	VMULPD       Z15, Z0, Z2
 	VMULPD       Z16, Z14, Z6
-	VMULPD       Z17, Z1, Z4
+	VMULPD       Z17, Z1, Z3
 	VMULPD       Z18, Z5, Z7
-	VBROADCASTSD constants<>+424(SB), Z3
-	VADDPD       Z3, Z2, Z10
-	VADDPD       Z3, Z6, Z9
-	VADDPD       Z3, Z4, Z8
-	VADDPD       Z3, Z7, Z19
+	VBROADCASTSD constants<>+424(SB), Z4
+	VADDPD       Z4, Z2, Z10
+	VADDPD       Z4, Z6, Z9
+	VADDPD       Z4, Z3, Z8
+	VADDPD       Z4, Z7, Z19
 	VMULPD       Z15, Z10, Z20
 	VMULPD       Z16, Z9, Z21
 	VMULPD       Z17, Z8, Z22
@@ -50494,14 +50434,14 @@ streamedLoop:
 	VADDPD       Z1, Z31, Z5
 	VADDPD       Z1, Z13, Z2
 	VADDPD       Z1, Z0, Z6
-	VADDPD       Z1, Z14, Z4
+	VADDPD       Z1, Z14, Z3
 	VMULPD       Z15, Z5, Z7
-	VMULPD       Z16, Z2, Z3
+	VMULPD       Z16, Z2, Z4
 	VMULPD       Z17, Z6, Z10
-	VMULPD       Z18, Z4, Z9
+	VMULPD       Z18, Z3, Z9
 	VBROADCASTSD constants<>+336(SB), Z8
 	VADDPD       Z8, Z7, Z19
-	VADDPD       Z8, Z3, Z20
+	VADDPD       Z8, Z4, Z20
 	VADDPD       Z8, Z10, Z21
 	VADDPD       Z8, Z9, Z22
 	VMULPD       Z15, Z15, Z23
@@ -50518,23 +50458,23 @@ streamedLoop:
 	VADDPD       Z13, Z18, Z5
 	VBROADCASTSD constants<>+336(SB), Z2
 	VMULPD       Z2, Z25, Z6
-	VMULPD       Z2, Z26, Z4
+	VMULPD       Z2, Z26, Z3
 	VMULPD       Z2, Z27, Z7
-	VMULPD       Z2, Z28, Z3
+	VMULPD       Z2, Z28, Z4
 	VRNDSCALEPD  $0x09, Z6, Z10
-	VRNDSCALEPD  $0x09, Z4, Z9
+	VRNDSCALEPD  $0x09, Z3, Z9
 	VRNDSCALEPD  $0x09, Z7, Z8
-	VRNDSCALEPD  $0x09, Z3, Z23
+	VRNDSCALEPD  $0x09, Z4, Z23
 	VBROADCASTSD constants<>+0(SB), Z19
 	VBROADCASTSD constants<>+104(SB), Z24
 	VADDPD       Z24, Z0, Z20
 	VADDPD       Z24, Z14, Z29
 	VADDPD       Z24, Z1, Z21
 	VADDPD       Z24, Z5, Z11
-	VBLENDMPD    Z19, Z20, K5, Z22
-	VBLENDMPD    Z19, Z29, K6, Z15
-	VBLENDMPD    Z19, Z21, K7, Z30
-	VBLENDMPD    Z19, Z11, K1, Z16
+	VBLENDMPD    Z19, Z20, K1, Z22
+	VBLENDMPD    Z19, Z29, K2, Z15
+	VBLENDMPD    Z19, Z21, K3, Z30
+	VBLENDMPD    Z19, Z11, K4, Z16
 	VBROADCASTSD constants<>+448(SB), Z12
 	VADDPD       Z12, Z10, Z17
 	VADDPD       Z12, Z9, Z31
@@ -50542,11 +50482,11 @@ streamedLoop:
 	VADDPD       Z12, Z23, Z13
 	VPSLLQ       $0x34, Z17, Z2
 	VPSLLQ       $0x34, Z31, Z6
-	VPSLLQ       $0x34, Z18, Z4
+	VPSLLQ       $0x34, Z18, Z3
 	VPSLLQ       $0x34, Z13, Z7
-	VMULPD       Z2, Z22, Z3
+	VMULPD       Z2, Z22, Z4
 	VMULPD       Z6, Z15, Z0
-	VMULPD       Z4, Z30, Z14
+	VMULPD       Z3, Z30, Z14
 	VMULPD       Z7, Z16, Z1
 	VSUBPD       Z10, Z25, Z5
 	VSUBPD       Z9, Z26, Z24
@@ -50561,7 +50501,7 @@ streamedLoop:
 	VPSLLQ       $0x34, Z11, Z18
 	VPSLLQ       $0x34, Z12, Z13
 	VPSLLQ       $0x34, Z17, Z22
-	VMULPD       Z31, Z3, Z2
+	VMULPD       Z31, Z4, Z2
 	VMULPD       Z18, Z0, Z15
 	VMULPD       Z13, Z14, Z6
 	VMULPD       Z22, Z1, Z30
@@ -50586,12 +50526,11 @@ restLoop:
 	VMOVUPS      (CX), Z0
 	ADDQ         DX, CX
 	VBROADCASTSD constants<>+312(SB), Z1
-	VCMPPD       $0x11, Z0, Z1, K1
-	VBLENDMPD    Z1, Z0, K1, Z2
+	VMINPD       Z0, Z1, Z2
 	VBROADCASTSD constants<>+320(SB), Z3
-	VCMPPD       $0x11, Z3, Z2, K2
+	VCMPPD       $0x11, Z3, Z2, K1
 	VBROADCASTSD constants<>+0(SB), Z4
-	VBLENDMPD    Z4, Z2, K2, Z5
+	VBLENDMPD    Z4, Z2, K1, Z5
 	VBROADCASTSD constants<>+328(SB), Z6
 	VMULPD       Z6, Z5, Z7
 	VBROADCASTSD constants<>+336(SB), Z8
@@ -50600,9 +50539,9 @@ restLoop:
 	VBROADCASTSD constants<>+344(SB), Z11
 	VMULPD       Z11, Z10, Z12
 	VSUBPD       Z12, Z5, Z13
-	VBROADCASTSD constants<>+352(SB), Z1
-	VMULPD       Z1, Z10, Z0
-	VSUBPD       Z0, Z13, Z3
+	VBROADCASTSD constants<>+352(SB), Z0
+	VMULPD       Z0, Z10, Z1
+	VSUBPD       Z1, Z13, Z3
 	VBROADCASTSD constants<>+360(SB), Z4
 	VMULPD       Z3, Z4, Z2
 	VBROADCASTSD constants<>+368(SB), Z6
@@ -50612,10 +50551,10 @@ restLoop:
 	VADDPD       Z9, Z8, Z11
 	VMULPD       Z3, Z11, Z5
 	VBROADCASTSD constants<>+384(SB), Z12
-	VADDPD       Z12, Z5, Z1
-	VMULPD       Z3, Z1, Z13
-	VBROADCASTSD constants<>+392(SB), Z0
-	VADDPD       Z0, Z13, Z4
+	VADDPD       Z12, Z5, Z0
+	VMULPD       Z3, Z0, Z13
+	VBROADCASTSD constants<>+392(SB), Z1
+	VADDPD       Z1, Z13, Z4
 	VMULPD       Z3, Z4, Z2
 	VBROADCASTSD constants<>+400(SB), Z6
 	VADDPD       Z6, Z2, Z7
@@ -50624,10 +50563,10 @@ restLoop:
 	VADDPD       Z9, Z8, Z11
 	VMULPD       Z3, Z11, Z5
 	VBROADCASTSD constants<>+416(SB), Z12
-	VADDPD       Z12, Z5, Z1
-	VMULPD       Z3, Z1, Z13
-	VBROADCASTSD constants<>+424(SB), Z0
-	VADDPD       Z0, Z13, Z4
+	VADDPD       Z12, Z5, Z0
+	VMULPD       Z3, Z0, Z13
+	VBROADCASTSD constants<>+424(SB), Z1
+	VADDPD       Z1, Z13, Z4
 	VMULPD       Z3, Z4, Z2
 	VBROADCASTSD constants<>+432(SB), Z6
 	VADDPD       Z6, Z2, Z7
@@ -50636,24 +50575,24 @@ restLoop:
 	VADDPD       Z9, Z8, Z11
 	VMULPD       Z3, Z11, Z5
 	VBROADCASTSD constants<>+336(SB), Z12
-	VADDPD       Z12, Z5, Z1
+	VADDPD       Z12, Z5, Z0
 	VMULPD       Z3, Z3, Z13
-	VMULPD       Z1, Z13, Z0
-	VADDPD       Z0, Z3, Z4
+	VMULPD       Z0, Z13, Z1
+	VADDPD       Z1, Z3, Z4
 	VBROADCASTSD constants<>+336(SB), Z2
 	VMULPD       Z2, Z10, Z6
 	VRNDSCALEPD  $0x09, Z6, Z7
 	VBROADCASTSD constants<>+0(SB), Z8
 	VBROADCASTSD constants<>+104(SB), Z9
 	VADDPD       Z9, Z4, Z11
-	VBLENDMPD    Z8, Z11, K2, Z5
+	VBLENDMPD    Z8, Z11, K1, Z5
 	VBROADCASTSD constants<>+448(SB), Z12
 	VADDPD       Z12, Z7, Z13
-	VPSLLQ       $0x34, Z13, Z1
-	VMULPD       Z1, Z5, Z3
-	VSUBPD       Z7, Z10, Z0
+	VPSLLQ       $0x34, Z13, Z0
+	VMULPD       Z0, Z5, Z3
+	VSUBPD       Z7, Z10, Z1
 	VBROADCASTSD constants<>+448(SB), Z2
-	VADDPD       Z2, Z0, Z6
+	VADDPD       Z2, Z1, Z6
 	VPSLLQ       $0x34, Z6, Z4
 	VMULPD       Z4, Z3, Z9
 	VMOVNTPS     Z9, (AX)
@@ -51952,14 +51891,10 @@ interleavedLoop:
 	VBROADCASTSS constants<>+48(SB), Z7
 	VANDPS       Z3, Z7, Z7
 	VBROADCASTSS constants<>+688(SB), Z8
-	VCMPPS       $0x11, Z4, Z8, K1
-	VCMPPS       $0x11, Z5, Z8, K2
-	VCMPPS       $0x11, Z6, Z8, K3
-	VCMPPS       $0x11, Z7, Z8, K4
-	VBLENDMPS    Z8, Z4, K1, Z9
-	VBLENDMPS    Z8, Z5, K2, Z10
-	VBLENDMPS    Z8, Z6, K3, Z11
-	VBLENDMPS    Z8, Z7, K4, Z12
+	VMINPS       Z4, Z8, Z9
+	VMINPS       Z5, Z8, Z10
+	VMINPS       Z6, Z8, Z11
+	VMINPS       Z7, Z8, Z12
 	VADDPS       Z9, Z9, Z13
 	VADDPS       Z10, Z10, Z14
 	VADDPS       Z11, Z11, Z15
@@ -51982,17 +51917,17 @@ interleavedLoop:
 	VMULPS       Z31, Z27, Z4
 	VMULPS       Z31, Z28, Z5
 	VMULPS       Z31, Z29, Z6
-	VMULPS       Z31, Z30, Z8
-	VSUBPS       Z4, Z13, Z7
+	VMULPS       Z31, Z30, Z7
+	VSUBPS       Z4, Z13, Z8
 	VSUBPS       Z5, Z14, Z9
 	VSUBPS       Z6, Z15, Z10
-	VSUBPS       Z8, Z16, Z11
+	VSUBPS       Z7, Z16, Z11
 	VBROADCASTSS constants<>+256(SB), Z12
 	VMULPS       Z12, Z27, Z17
 	VMULPS       Z12, Z28, Z18
 	VMULPS       Z12, Z29, Z19
 	VMULPS       Z12, Z30, Z20
-	VSUBPS       Z17, Z7, Z21
+	VSUBPS       Z17, Z8, Z21
 	VSUBPS       Z18, Z9, Z22
 	VSUBPS       Z19, Z10, Z23
 	VSUBPS       Z20, Z11, Z24
@@ -52006,14 +51941,14 @@ interleavedLoop:
 	VADDPS       Z14, Z31, Z15
 	VADDPS       Z14, Z13, Z6
 	VADDPS       Z14, Z4, Z16
-	VMULPS       Z21, Z5, Z8
+	VMULPS       Z21, Z5, Z7
 	VMULPS       Z22, Z15, Z12
-	VMULPS       Z23, Z6, Z7
+	VMULPS       Z23, Z6, Z8
 	VMULPS       Z24, Z16, Z17
 	VBROADCASTSS constants<>+280(SB), Z9
-	VADDPS       Z9, Z8, Z18
+	VADDPS       Z9, Z7, Z18
 	VADDPS       Z9, Z12, Z10
-	VADDPS       Z9, Z7, Z19
+	VADDPS       Z9, Z8, Z19
 	VADDPS       Z9, Z17, Z11
 	VMULPS       Z21, Z18, Z20
 	VMULPS       Z22, Z10, Z25
@@ -52026,13 +51961,13 @@ interleavedLoop:
 	VADDPS       Z13, Z31, Z15
 	VMULPS       Z21, Z4, Z6
 	VMULPS       Z22, Z14, Z16
-	VMULPS       Z23, Z5, Z8
+	VMULPS       Z23, Z5, Z7
 	VMULPS       Z24, Z15, Z12
-	VBROADCASTSS constants<>+296(SB), Z7
-	VADDPS       Z7, Z6, Z17
-	VADDPS       Z7, Z16, Z9
-	VADDPS       Z7, Z8, Z18
-	VADDPS       Z7, Z12, Z10
+	VBROADCASTSS constants<>+296(SB), Z8
+	VADDPS       Z8, Z6, Z17
+	VADDPS       Z8, Z16, Z9
+	VADDPS       Z8, Z7, Z18
+	VADDPS       Z8, Z12, Z10
 	VMULPS       Z21, Z17, Z19
 	VMULPS       Z22, Z9, Z11
 	VMULPS       Z23, Z18, Z20
@@ -52046,13 +51981,13 @@ interleavedLoop:
 	VMULPS       Z22, Z22, Z15
 	VMULPS       Z23, Z23, Z6
 	VMULPS       Z24, Z24, Z16
-	VMULPS       Z31, Z5, Z8
+	VMULPS       Z31, Z5, Z7
 	VMULPS       Z13, Z15, Z12
-	VMULPS       Z4, Z6, Z7
+	VMULPS       Z4, Z6, Z8
 	VMULPS       Z14, Z16, Z17
-	VADDPS       Z8, Z21, Z9
+	VADDPS       Z7, Z21, Z9
 	VADDPS       Z12, Z22, Z18
-	VADDPS       Z7, Z23, Z10
+	VADDPS       Z8, Z23, Z10
 	VADDPS       Z17, Z24, Z19
 	VBROADCASTSS constants<>+304(SB), Z11
 	VADDPS       Z11, Z27, Z20
@@ -52067,15 +52002,15 @@ interleavedLoop:
 	VMULPS       Z18, Z15, Z16
 	VMULPS       Z10, Z13, Z14
 	VMULPS       Z19, Z6, Z21
-	VBROADCASTSS constants<>+72(SB), Z8
-	VSUBPS       Z8, Z31, Z22
-	VSUBPS       Z8, Z15, Z12
-	VSUBPS       Z8, Z13, Z23
-	VSUBPS       Z8, Z6, Z7
+	VBROADCASTSS constants<>+72(SB), Z7
+	VSUBPS       Z7, Z31, Z22
+	VSUBPS       Z7, Z15, Z12
+	VSUBPS       Z7, Z13, Z23
+	VSUBPS       Z7, Z6, Z8
 	VADDPS       Z22, Z4, Z24
 	VADDPS       Z12, Z16, Z17
 	VADDPS       Z23, Z14, Z27
-	VADDPS       Z7, Z21, Z28
+	VADDPS       Z8, Z21, Z28
 	VBROADCASTSS constants<>+496(SB), Z29
 	VADDPS       Z29, Z24, Z30
 	VADDPS       Z29, Z17, Z11
@@ -52091,12 +52026,12 @@ interleavedLoop:
 	VANDPS       Z10, Z2, Z15
 	VANDPS       Z10, Z3, Z13
 	VORPS        Z19, Z26, Z6
-	VORPS        Z31, Z5, Z8
+	VORPS        Z31, Z5, Z7
 	VORPS        Z15, Z9, Z4
 	VORPS        Z13, Z18, Z22
 	VMOVUPS      Z6, (AX)
 	ADDQ         $0x40, AX
-	VMOVUPS      Z8, (AX)
+	VMOVUPS      Z7, (AX)
 	ADDQ         $0x40, AX
 	VMOVUPS      Z4, (AX)
 	ADDQ         $0x40, AX
@@ -52116,8 +52051,7 @@ cachedLoop:
 	VBROADCASTSS constants<>+48(SB), Z1
 	VANDPS       Z0, Z1, Z1
 	VBROADCASTSS constants<>+688(SB), Z2
-	VCMPPS       $0x11, Z1, Z2, K1
-	VBLENDMPS    Z2, Z1, K1, Z3
+	VMINPS       Z1, Z2, Z3
 	VADDPS       Z3, Z3, Z4
 	VBROADCASTSS constants<>+232(SB), Z5
 	VMULPS       Z5, Z4, Z6
@@ -52128,40 +52062,40 @@ cachedLoop:
 	VMULPS       Z10, Z9, Z11
 	VSUBPS       Z11, Z4, Z12
 	VBROADCASTSS constants<>+256(SB), Z13
-	VMULPS       Z13, Z9, Z2
-	VSUBPS       Z2, Z12, Z1
+	VMULPS       Z13, Z9, Z1
+	VSUBPS       Z1, Z12, Z2
 	VBROADCASTSS constants<>+264(SB), Z3
-	VMULPS       Z1, Z3, Z5
+	VMULPS       Z2, Z3, Z5
 	VBROADCASTSS constants<>+272(SB), Z6
 	VADDPS       Z6, Z5, Z7
-	VMULPS       Z1, Z7, Z8
+	VMULPS       Z2, Z7, Z8
 	VBROADCASTSS constants<>+280(SB), Z10
 	VADDPS       Z10, Z8, Z4
-	VMULPS       Z1, Z4, Z11
+	VMULPS       Z2, Z4, Z11
 	VBROADCASTSS constants<>+288(SB), Z13
 	VADDPS       Z13, Z11, Z12
-	VMULPS       Z1, Z12, Z2
+	VMULPS       Z2, Z12, Z1
 	VBROADCASTSS constants<>+296(SB), Z3
-	VADDPS       Z3, Z2, Z5
-	VMULPS       Z1, Z5, Z6
+	VADDPS       Z3, Z1, Z5
+	VMULPS       Z2, Z5, Z6
 	VBROADCASTSS constants<>+240(SB), Z7
 	VADDPS       Z7, Z6, Z8
-	VMULPS       Z1, Z1, Z10
+	VMULPS       Z2, Z2, Z10
 	VMULPS       Z8, Z10, Z4
-	VADDPS       Z4, Z1, Z11
+	VADDPS       Z4, Z2, Z11
 	VBROADCASTSS constants<>+304(SB), Z13
 	VADDPS       Z13, Z9, Z12
-	VPSLLD       $0x17, Z12, Z2
-	VMULPS       Z11, Z2, Z3
+	VPSLLD       $0x17, Z12, Z1
+	VMULPS       Z11, Z1, Z3
 	VBROADCASTSS constants<>+72(SB), Z5
-	VSUBPS       Z5, Z2, Z6
+	VSUBPS       Z5, Z1, Z6
 	VADDPS       Z6, Z3, Z7
 	VBROADCASTSS constants<>+496(SB), Z10
 	VADDPS       Z10, Z7, Z8
-	VDIVPS       Z8, Z7, Z1
+	VDIVPS       Z8, Z7, Z2
 	VBROADCASTSS constants<>+64(SB), Z4
 	VANDPS       Z4, Z0, Z9
-	VORPS        Z9, Z1, Z13
+	VORPS        Z9, Z2, Z13
 	VMOVUPS      Z13, (AX)
 	ADDQ         $0x40, AX
 	SUBQ         $0x00000010, BX
@@ -52196,14 +52130,10 @@ streamedLoop:
 	VBROADCASTSS constants<>+48(SB), Z7
 	VANDPS       Z3, Z7, Z7
 	VBROADCASTSS constants<>+688(SB), Z8
-	VCMPPS       $0x11, Z4, Z8, K1
-	VCMPPS       $0x11, Z5, Z8, K2
-	VCMPPS       $0x11, Z6, Z8, K3
-	VCMPPS       $0x11, Z7, Z8, K4
-	VBLENDMPS    Z8, Z4, K1, Z9
-	VBLENDMPS    Z8, Z5, K2, Z10
-	VBLENDMPS    Z8, Z6, K3, Z11
-	VBLENDMPS    Z8, Z7, K4, Z12
+	VMINPS       Z4, Z8, Z9
+	VMINPS       Z5, Z8, Z10
+	VMINPS       Z6, Z8, Z11
+	VMINPS       Z7, Z8, Z12
 	VADDPS       Z9, Z9, Z13
 	VADDPS       Z10, Z10, Z14
 	VADDPS       Z11, Z11, Z15
@@ -52226,17 +52156,17 @@ streamedLoop:
 	VMULPS       Z31, Z27, Z4
 	VMULPS       Z31, Z28, Z5
 	VMULPS       Z31, Z29, Z6
-	VMULPS       Z31, Z30, Z8
-	VSUBPS       Z4, Z13, Z7
+	VMULPS       Z31, Z30, Z7
+	VSUBPS       Z4, Z13, Z8
 	VSUBPS       Z5, Z14, Z9
 	VSUBPS       Z6, Z15, Z10
-	VSUBPS       Z8, Z16, Z11
+	VSUBPS       Z7, Z16, Z11
 	VBROADCASTSS constants<>+256(SB), Z12
 	VMULPS       Z12, Z27, Z17
 	VMULPS       Z12, Z28, Z18
 	VMULPS       Z12, Z29, Z19
 	VMULPS       Z12, Z30, Z20
-	VSUBPS       Z17, Z7, Z21
+	VSUBPS       Z17, Z8, Z21
 	VSUBPS       Z18, Z9, Z22
 	VSUBPS       Z19, Z10, Z23
 	VSUBPS       Z20, Z11, Z24
@@ -52250,14 +52180,14 @@ streamedLoop:
 	VADDPS       Z14, Z31, Z15
 	VADDPS       Z14, Z13, Z6
 	VADDPS       Z14, Z4, Z16
-	VMULPS       Z21, Z5, Z8
+	VMULPS       Z21, Z5, Z7
 	VMULPS       Z22, Z15, Z12
-	VMULPS       Z23, Z6, Z7
+	VMULPS       Z23, Z6, Z8
 	VMULPS       Z24, Z16, Z17
 	VBROADCASTSS constants<>+280(SB), Z9
-	VADDPS       Z9, Z8, Z18
+	VADDPS       Z9, Z7, Z18
 	VADDPS       Z9, Z12, Z10
-	VADDPS       Z9, Z7, Z19
+	VADDPS       Z9, Z8, Z19
 	VADDPS       Z9, Z17, Z11
 	VMULPS       Z21, Z18, Z20
 	VMULPS       Z22, Z10, Z25
@@ -52270,13 +52200,13 @@ streamedLoop:
 	VADDPS       Z13, Z31, Z15
 	VMULPS       Z21, Z4, Z6
 	VMULPS       Z22, Z14, Z16
-	VMULPS       Z23, Z5, Z8
+	VMULPS       Z23, Z5, Z7
 	VMULPS       Z24, Z15, Z12
-	VBROADCASTSS constants<>+296(SB), Z7
-	VADDPS       Z7, Z6, Z17
-	VADDPS       Z7, Z16, Z9
-	VADDPS       Z7, Z8, Z18
-	VADDPS       Z7, Z12, Z10
+	VBROADCASTSS constants<>+296(SB), Z8
+	VADDPS       Z8, Z6, Z17
+	VADDPS       Z8, Z16, Z9
+	VADDPS       Z8, Z7, Z18
+	VADDPS       Z8, Z12, Z10
 	VMULPS       Z21, Z17, Z19
 	VMULPS       Z22, Z9, Z11
 	VMULPS       Z23, Z18, Z20
@@ -52290,13 +52220,13 @@ streamedLoop:
 	VMULPS       Z22, Z22, Z15
 	VMULPS       Z23, Z23, Z6
 	VMULPS       Z24, Z24, Z16
-	VMULPS       Z31, Z5, Z8
+	VMULPS       Z31, Z5, Z7
 	VMULPS       Z13, Z15, Z12
-	VMULPS       Z4, Z6, Z7
+	VMULPS       Z4, Z6, Z8
 	VMULPS       Z14, Z16, Z17
-	VADDPS       Z8, Z21, Z9
+	VADDPS       Z7, Z21, Z9
 	VADDPS       Z12, Z22, Z18
-	VADDPS       Z7, Z23, Z10
+	VADDPS       Z8, Z23, Z10
 	VADDPS       Z17, Z24, Z19
 	VBROADCASTSS constants<>+304(SB), Z11
 	VADDPS       Z11, Z27, Z20
@@ -52311,15 +52241,15 @@ streamedLoop:
 	VMULPS       Z18, Z15, Z16
 	VMULPS       Z10, Z13, Z14
 	VMULPS       Z19, Z6, Z21
-	VBROADCASTSS constants<>+72(SB), Z8
-	VSUBPS       Z8, Z31, Z22
-	VSUBPS       Z8, Z15, Z12
-	VSUBPS       Z8, Z13, Z23
-	VSUBPS       Z8, Z6, Z7
+	VBROADCASTSS constants<>+72(SB), Z7
+	VSUBPS       Z7, Z31, Z22
+	VSUBPS       Z7, Z15, Z12
+	VSUBPS       Z7, Z13, Z23
+	VSUBPS       Z7, Z6, Z8
 	VADDPS       Z22, Z4, Z24
 	VADDPS       Z12, Z16, Z17
 	VADDPS       Z23, Z14, Z27
-	VADDPS       Z7, Z21, Z28
+	VADDPS       Z8, Z21, Z28
 	VBROADCASTSS constants<>+496(SB), Z29
 	VADDPS       Z29, Z24, Z30
 	VADDPS       Z29, Z17, Z11
@@ -52335,12 +52265,12 @@ streamedLoop:
 	VANDPS       Z10, Z2, Z15
 	VANDPS       Z10, Z3, Z13
 	VORPS        Z19, Z26, Z6
-	VORPS        Z31, Z5, Z8
+	VORPS        Z31, Z5, Z7
 	VORPS        Z15, Z9, Z4
 	VORPS        Z13, Z18, Z22
 	VMOVNTPS     Z6, (AX)
 	ADDQ         $0x40, AX
-	VMOVNTPS     Z8, (AX)
+	VMOVNTPS     Z7, (AX)
 	ADDQ         $0x40, AX
 	VMOVNTPS     Z4, (AX)
 	ADDQ         $0x40, AX
@@ -52361,8 +52291,7 @@ restLoop:
 	VBROADCASTSS constants<>+48(SB), Z1
 	VANDPS       Z0, Z1, Z1
 	VBROADCASTSS constants<>+688(SB), Z2
-	VCMPPS       $0x11, Z1, Z2, K1
-	VBLENDMPS    Z2, Z1, K1, Z3
+	VMINPS       Z1, Z2, Z3
 	VADDPS       Z3, Z3, Z4
 	VBROADCASTSS constants<>+232(SB), Z5
 	VMULPS       Z5, Z4, Z6
@@ -52373,40 +52302,40 @@ restLoop:
 	VMULPS       Z10, Z9, Z11
 	VSUBPS       Z11, Z4, Z12
 	VBROADCASTSS constants<>+256(SB), Z13
-	VMULPS       Z13, Z9, Z2
-	VSUBPS       Z2, Z12, Z1
+	VMULPS       Z13, Z9, Z1
+	VSUBPS       Z1, Z12, Z2
 	VBROADCASTSS constants<>+264(SB), Z3
-	VMULPS       Z1, Z3, Z5
+	VMULPS       Z2, Z3, Z5
 	VBROADCASTSS constants<>+272(SB), Z6
 	VADDPS       Z6, Z5, Z7
-	VMULPS       Z1, Z7, Z8
+	VMULPS       Z2, Z7, Z8
 	VBROADCASTSS constants<>+280(SB), Z10
 	VADDPS       Z10, Z8, Z4
-	VMULPS       Z1, Z4, Z11
+	VMULPS       Z2, Z4, Z11
 	VBROADCASTSS constants<>+288(SB), Z13
 	VADDPS       Z13, Z11, Z12
-	VMULPS       Z1, Z12, Z2
+	VMULPS       Z2, Z12, Z1
 	VBROADCASTSS constants<>+296(SB), Z3
-	VADDPS       Z3, Z2, Z5
-	VMULPS       Z1, Z5, Z6
+	VADDPS       Z3, Z1, Z5
+	VMULPS       Z2, Z5, Z6
 	VBROADCASTSS constants<>+240(SB), Z7
 	VADDPS       Z7, Z6, Z8
-	VMULPS       Z1, Z1, Z10
+	VMULPS       Z2, Z2, Z10
 	VMULPS       Z8, Z10, Z4
-	VADDPS       Z4, Z1, Z11
+	VADDPS       Z4, Z2, Z11
 	VBROADCASTSS constants<>+304(SB), Z13
 	VADDPS       Z13, Z9, Z12
-	VPSLLD       $0x17, Z12, Z2
-	VMULPS       Z11, Z2, Z3
+	VPSLLD       $0x17, Z12, Z1
+	VMULPS       Z11, Z1, Z3
 	VBROADCASTSS constants<>+72(SB), Z5
-	VSUBPS       Z5, Z2, Z6
+	VSUBPS       Z5, Z1, Z6
 	VADDPS       Z6, Z3, Z7
 	VBROADCASTSS constants<>+496(SB), Z10
 	VADDPS       Z10, Z7, Z8
-	VDIVPS       Z8, Z7, Z1
+	VDIVPS       Z8, Z7, Z2
 	VBROADCASTSS constants<>+64(SB), Z4
 	VANDPS       Z4, Z0, Z9
-	VORPS        Z9, Z1, Z13
+	VORPS        Z9, Z2, Z13
 	VMOVNTPS     Z13, (AX)
 	ADDQ         $0x40, AX
 	SUBQ         $0x00000010, BX
@@ -52449,14 +52378,10 @@ interleavedLoop:
 	VBROADCASTSD constants<>+80(SB), Z7
 	VANDPS       Z3, Z7, Z7
 	VBROADCASTSD constants<>+696(SB), Z8
-	VCMPPD       $0x11, Z4, Z8, K1
-	VCMPPD       $0x11, Z5, Z8, K2
-	VCMPPD       $0x11, Z6, Z8, K3
-	VCMPPD       $0x11, Z7, Z8, K4
-	VBLENDMPD    Z8, Z4, K1, Z9
-	VBLENDMPD    Z8, Z5, K2, Z10
-	VBLENDMPD    Z8, Z6, K3, Z11
-	VBLENDMPD    Z8, Z7, K4, Z12
+	VMINPD       Z4, Z8, Z9
+	VMINPD       Z5, Z8, Z10
+	VMINPD       Z6, Z8, Z11
+	VMINPD       Z7, Z8, Z12
 	VADDPD       Z9, Z9, Z13
 	VADDPD       Z10, Z10, Z14
 	VADDPD       Z11, Z11, Z15
@@ -52479,17 +52404,17 @@ interleavedLoop:
 	VMULPD       Z31, Z27, Z4
 	VMULPD       Z31, Z28, Z5
 	VMULPD       Z31, Z29, Z6
-	VMULPD       Z31, Z30, Z8
-	VSUBPD       Z4, Z13, Z7
+	VMULPD       Z31, Z30, Z7
+	VSUBPD       Z4, Z13, Z8
 	VSUBPD       Z5, Z14, Z9
 	VSUBPD       Z6, Z15, Z10
-	VSUBPD       Z8, Z16, Z11
+	VSUBPD       Z7, Z16, Z11
 	VBROADCASTSD constants<>+352(SB), Z12
 	VMULPD       Z12, Z27, Z17
 	VMULPD       Z12, Z28, Z18
 	VMULPD       Z12, Z29, Z19
 	VMULPD       Z12, Z30, Z20
-	VSUBPD       Z17, Z7, Z21
+	VSUBPD       Z17, Z8, Z21
 	VSUBPD       Z18, Z9, Z22
 	VSUBPD       Z19, Z10, Z23
 	VSUBPD       Z20, Z11, Z24
@@ -52503,14 +52428,14 @@ interleavedLoop:
 	VADDPD       Z14, Z31, Z15
 	VADDPD       Z14, Z13, Z6
 	VADDPD       Z14, Z4, Z16
-	VMULPD       Z21, Z5, Z8
+	VMULPD       Z21, Z5, Z7
 	VMULPD       Z22, Z15, Z12
-	VMULPD       Z23, Z6, Z7
+	VMULPD       Z23, Z6, Z8
 	VMULPD       Z24, Z16, Z17
 	VBROADCASTSD constants<>+376(SB), Z9
-	VADDPD       Z9, Z8, Z18
+	VADDPD       Z9, Z7, Z18
 	VADDPD       Z9, Z12, Z10
-	VADDPD       Z9, Z7, Z19
+	VADDPD       Z9, Z8, Z19
 	VADDPD       Z9, Z17, Z11
 	VMULPD       Z21, Z18, Z20
 	VMULPD       Z22, Z10, Z25
@@ -52523,13 +52448,13 @@ interleavedLoop:
 	VADDPD       Z13, Z31, Z15
 	VMULPD       Z21, Z4, Z6
 	VMULPD       Z22, Z14, Z16
-	VMULPD       Z23, Z5, Z8
+	VMULPD       Z23, Z5, Z7
 	VMULPD       Z24, Z15, Z12
-	VBROADCASTSD constants<>+392(SB), Z7
-	VADDPD       Z7, Z6, Z17
-	VADDPD       Z7, Z16, Z9
-	VADDPD       Z7, Z8, Z18
-	VADDPD       Z7, Z12, Z10
+	VBROADCASTSD constants<>+392(SB), Z8
+	VADDPD       Z8, Z6, Z17
+	VADDPD       Z8, Z16, Z9
+	VADDPD       Z8, Z7, Z18
+	VADDPD       Z8, Z12, Z10
 	VMULPD       Z21, Z17, Z19
 	VMULPD       Z22, Z9, Z11
 	VMULPD       Z23, Z18, Z20
@@ -52543,13 +52468,13 @@ interleavedLoop:
 	VMULPD       Z22, Z13, Z15
 	VMULPD       Z23, Z4, Z6
 	VMULPD       Z24, Z14, Z16
-	VBROADCASTSD constants<>+408(SB), Z8
-	VADDPD       Z8, Z5, Z12
-	VADDPD       Z8, Z15, Z7
-	VADDPD       Z8, Z6, Z17
-	VADDPD       Z8, Z16, Z9
+	VBROADCASTSD constants<>+408(SB), Z7
+	VADDPD       Z7, Z5, Z12
+	VADDPD       Z7, Z15, Z8
+	VADDPD       Z7, Z6, Z17
+	VADDPD       Z7, Z16, Z9
 	VMULPD       Z21, Z12, Z18
-	VMULPD       Z22, Z7, Z10
+	VMULPD       Z22, Z8, Z10
 	VMULPD       Z23, Z17, Z19
 	VMULPD       Z24, Z9, Z11
 	VBROADCASTSD constants<>+416(SB), Z20
@@ -52563,13 +52488,13 @@ interleavedLoop:
 	VMULPD       Z24, Z13, Z15
 	VBROADCASTSD constants<>+424(SB), Z6
 	VADDPD       Z6, Z4, Z16
-	VADDPD       Z6, Z14, Z8
+	VADDPD       Z6, Z14, Z7
 	VADDPD       Z6, Z5, Z12
-	VADDPD       Z6, Z15, Z7
+	VADDPD       Z6, Z15, Z8
 	VMULPD       Z21, Z16, Z17
-	VMULPD       Z22, Z8, Z9
+	VMULPD       Z22, Z7, Z9
 	VMULPD       Z23, Z12, Z18
-	VMULPD       Z24, Z7, Z10
+	VMULPD       Z24, Z8, Z10
 	VBROADCASTSD constants<>+432(SB), Z19
 	VADDPD       Z19, Z17, Z11
 	VADDPD       Z19, Z9, Z20
@@ -52583,14 +52508,14 @@ interleavedLoop:
 	VADDPD       Z5, Z31, Z15
 	VADDPD       Z5, Z13, Z6
 	VADDPD       Z5, Z4, Z16
-	VADDPD       Z5, Z14, Z8
+	VADDPD       Z5, Z14, Z7
 	VMULPD       Z21, Z15, Z12
-	VMULPD       Z22, Z6, Z7
+	VMULPD       Z22, Z6, Z8
 	VMULPD       Z23, Z16, Z17
-	VMULPD       Z24, Z8, Z9
+	VMULPD       Z24, Z7, Z9
 	VBROADCASTSD constants<>+336(SB), Z18
 	VADDPD       Z18, Z12, Z10
-	VADDPD       Z18, Z7, Z19
+	VADDPD       Z18, Z8, Z19
 	VADDPD       Z18, Z17, Z11
 	VADDPD       Z18, Z9, Z20
 	VMULPD       Z21, Z21, Z25
@@ -52603,20 +52528,20 @@ interleavedLoop:
 	VMULPD       Z20, Z13, Z15
 	VADDPD       Z4, Z21, Z6
 	VADDPD       Z14, Z22, Z16
-	VADDPD       Z5, Z23, Z8
+	VADDPD       Z5, Z23, Z7
 	VADDPD       Z15, Z24, Z12
-	VBROADCASTSD constants<>+448(SB), Z7
-	VADDPD       Z7, Z27, Z17
-	VADDPD       Z7, Z28, Z9
-	VADDPD       Z7, Z29, Z18
-	VADDPD       Z7, Z30, Z25
+	VBROADCASTSD constants<>+448(SB), Z8
+	VADDPD       Z8, Z27, Z17
+	VADDPD       Z8, Z28, Z9
+	VADDPD       Z8, Z29, Z18
+	VADDPD       Z8, Z30, Z25
 	VPSLLQ       $0x34, Z17, Z10
 	VPSLLQ       $0x34, Z9, Z26
 	VPSLLQ       $0x34, Z18, Z19
 	VPSLLQ       $0x34, Z25, Z31
 	VMULPD       Z6, Z10, Z11
 	VMULPD       Z16, Z26, Z13
-	VMULPD       Z8, Z19, Z20
+	VMULPD       Z7, Z19, Z20
 	VMULPD       Z12, Z31, Z21
 	VBROADCASTSD constants<>+104(SB), Z4
 	VSUBPD       Z4, Z10, Z22
@@ -52629,18 +52554,18 @@ interleavedLoop:
 	VADDPD       Z5, Z21, Z28
 	VBROADCASTSD constants<>+208(SB), Z29
 	VADDPD       Z29, Z24, Z30
-	VADDPD       Z29, Z15, Z7
+	VADDPD       Z29, Z15, Z8
 	VADDPD       Z29, Z27, Z17
 	VADDPD       Z29, Z28, Z9
 	VDIVPD       Z30, Z24, Z18
-	VDIVPD       Z7, Z15, Z25
+	VDIVPD       Z8, Z15, Z25
 	VDIVPD       Z17, Z27, Z6
 	VDIVPD       Z9, Z28, Z16
-	VBROADCASTSD constants<>+96(SB), Z8
-	VANDPS       Z8, Z0, Z12
-	VANDPS       Z8, Z1, Z10
-	VANDPS       Z8, Z2, Z26
-	VANDPS       Z8, Z3, Z19
+	VBROADCASTSD constants<>+96(SB), Z7
+	VANDPS       Z7, Z0, Z12
+	VANDPS       Z7, Z1, Z10
+	VANDPS       Z7, Z2, Z26
+	VANDPS       Z7, Z3, Z19
 	VORPS        Z12, Z18, Z31
 	VORPS        Z10, Z25, Z4
 	VORPS        Z26, Z6, Z11
@@ -52667,8 +52592,7 @@ cachedLoop:
 	VBROADCASTSD constants<>+80(SB), Z1
 	VANDPS       Z0, Z1, Z1
 	VBROADCASTSD constants<>+696(SB), Z2
-	VCMPPD       $0x11, Z1, Z2, K1
-	VBLENDMPD    Z2, Z1, K1, Z3
+	VMINPD       Z1, Z2, Z3
 	VADDPD       Z3, Z3, Z4
 	VBROADCASTSD constants<>+328(SB), Z5
 	VMULPD       Z5, Z4, Z6
@@ -52679,58 +52603,58 @@ cachedLoop:
 	VMULPD       Z10, Z9, Z11
 	VSUBPD       Z11, Z4, Z12
 	VBROADCASTSD constants<>+352(SB), Z13
-	VMULPD       Z13, Z9, Z2
-	VSUBPD       Z2, Z12, Z1
+	VMULPD       Z13, Z9, Z1
+	VSUBPD       Z1, Z12, Z2
 	VBROADCASTSD constants<>+360(SB), Z3
-	VMULPD       Z1, Z3, Z5
+	VMULPD       Z2, Z3, Z5
 	VBROADCASTSD constants<>+368(SB), Z6
 	VADDPD       Z6, Z5, Z7
-	VMULPD       Z1, Z7, Z8
+	VMULPD       Z2, Z7, Z8
 	VBROADCASTSD constants<>+376(SB), Z10
 	VADDPD       Z10, Z8, Z4
-	VMULPD       Z1, Z4, Z11
+	VMULPD       Z2, Z4, Z11
 	VBROADCASTSD constants<>+384(SB), Z13
 	VADDPD       Z13, Z11, Z12
-	VMULPD       Z1, Z12, Z2
+	VMULPD       Z2, Z12, Z1
 	VBROADCASTSD constants<>+392(SB), Z3
-	VADDPD       Z3, Z2, Z5
-	VMULPD       Z1, Z5, Z6
+	VADDPD       Z3, Z1, Z5
+	VMULPD       Z2, Z5, Z6
 	VBROADCASTSD constants<>+400(SB), Z7
 	VADDPD       Z7, Z6, Z8
-	VMULPD       Z1, Z8, Z10
+	VMULPD       Z2, Z8, Z10
 	VBROADCASTSD constants<>+408(SB), Z4
 	VADDPD       Z4, Z10, Z11
-	VMULPD       Z1, Z11, Z13
+	VMULPD       Z2, Z11, Z13
 	VBROADCASTSD constants<>+416(SB), Z12
-	VADDPD       Z12, Z13, Z2
-	VMULPD       Z1, Z2, Z3
+	VADDPD       Z12, Z13, Z1
+	VMULPD       Z2, Z1, Z3
 	VBROADCASTSD constants<>+424(SB), Z5
 	VADDPD       Z5, Z3, Z6
-	VMULPD       Z1, Z6, Z7
+	VMULPD       Z2, Z6, Z7
 	VBROADCASTSD constants<>+432(SB), Z8
 	VADDPD       Z8, Z7, Z10
-	VMULPD       Z1, Z10, Z4
+	VMULPD       Z2, Z10, Z4
 	VBROADCASTSD constants<>+440(SB), Z11
 	VADDPD       Z11, Z4, Z13
-	VMULPD       Z1, Z13, Z12
-	VBROADCASTSD constants<>+336(SB), Z2
-	VADDPD       Z2, Z12, Z3
-	VMULPD       Z1, Z1, Z5
+	VMULPD       Z2, Z13, Z12
+	VBROADCASTSD constants<>+336(SB), Z1
+	VADDPD       Z1, Z12, Z3
+	VMULPD       Z2, Z2, Z5
 	VMULPD       Z3, Z5, Z6
-	VADDPD       Z6, Z1, Z7
+	VADDPD       Z6, Z2, Z7
 	VBROADCASTSD constants<>+448(SB), Z8
 	VADDPD       Z8, Z9, Z10
 	VPSLLQ       $0x34, Z10, Z4
 	VMULPD       Z7, Z4, Z11
 	VBROADCASTSD constants<>+104(SB), Z13
 	VSUBPD       Z13, Z4, Z12
-	VADDPD       Z12, Z11, Z2
+	VADDPD       Z12, Z11, Z1
 	VBROADCASTSD constants<>+208(SB), Z5
-	VADDPD       Z5, Z2, Z3
-	VDIVPD       Z3, Z2, Z1
+	VADDPD       Z5, Z1, Z3
+	VDIVPD       Z3, Z1, Z2
 	VBROADCASTSD constants<>+96(SB), Z6
 	VANDPS       Z6, Z0, Z9
-	VORPS        Z9, Z1, Z8
+	VORPS        Z9, Z2, Z8
 	VMOVUPS      Z8, (AX)
 	ADDQ         $0x40, AX
 	SUBQ         $0x00000008, BX
@@ -52765,14 +52689,10 @@ streamedLoop:
 	VBROADCASTSD constants<>+80(SB), Z7
 	VANDPS       Z3, Z7, Z7
 	VBROADCASTSD constants<>+696(SB), Z8
-	VCMPPD       $0x11, Z4, Z8, K1
-	VCMPPD       $0x11, Z5, Z8, K2
-	VCMPPD       $0x11, Z6, Z8, K3
-	VCMPPD       $0x11, Z7, Z8, K4
-	VBLENDMPD    Z8, Z4, K1, Z9
-	VBLENDMPD    Z8, Z5, K2, Z10
-	VBLENDMPD    Z8, Z6, K3, Z11
-	VBLENDMPD    Z8, Z7, K4, Z12
+	VMINPD       Z4, Z8, Z9
+	VMINPD       Z5, Z8, Z10
+	VMINPD       Z6, Z8, Z11
+	VMINPD       Z7, Z8, Z12
 	VADDPD       Z9, Z9, Z13
 	VADDPD       Z10, Z10, Z14
 	VADDPD       Z11, Z11, Z15
@@ -52795,17 +52715,17 @@ streamedLoop:
 	VMULPD       Z31, Z27, Z4
 	VMULPD       Z31, Z28, Z5
 	VMULPD       Z31, Z29, Z6
-	VMULPD       Z31, Z30, Z8
-	VSUBPD       Z4, Z13, Z7
+	VMULPD       Z31, Z30, Z7
+	VSUBPD       Z4, Z13, Z8
 	VSUBPD       Z5, Z14, Z9
 	VSUBPD       Z6, Z15, Z10
-	VSUBPD       Z8, Z16, Z11
+	VSUBPD       Z7, Z16, Z11
 	VBROADCASTSD constants<>+352(SB), Z12
 	VMULPD       Z12, Z27, Z17
 	VMULPD       Z12, Z28, Z18
 	VMULPD       Z12, Z29, Z19
 	VMULPD       Z12, Z30, Z20
-	VSUBPD       Z17, Z7, Z21
+	VSUBPD       Z17, Z8, Z21
 	VSUBPD       Z18, Z9, Z22
 	VSUBPD       Z19, Z10, Z23
 	VSUBPD       Z20, Z11, Z24
@@ -52819,14 +52739,14 @@ streamedLoop:
 	VADDPD       Z14, Z31, Z15
 	VADDPD       Z14, Z13, Z6
 	VADDPD       Z14, Z4, Z16
-	VMULPD       Z21, Z5, Z8
+	VMULPD       Z21, Z5, Z7
 	VMULPD       Z22, Z15, Z12
-	VMULPD       Z23, Z6, Z7
+	VMULPD       Z23, Z6, Z8
 	VMULPD       Z24, Z16, Z17
 	VBROADCASTSD constants<>+376(SB), Z9
-	VADDPD       Z9, Z8, Z18
+	VADDPD       Z9, Z7, Z18
 	VADDPD       Z9, Z12, Z10
-	VADDPD       Z9, Z7, Z19
+	VADDPD       Z9, Z8, Z19
 	VADDPD       Z9, Z17, Z11
 	VMULPD       Z21, Z18, Z20
 	VMULPD       Z22, Z10, Z25
@@ -52839,13 +52759,13 @@ streamedLoop:
 	VADDPD       Z13, Z31, Z15
 	VMULPD       Z21, Z4, Z6
 	VMULPD       Z22, Z14, Z16
-	VMULPD       Z23, Z5, Z8
+	VMULPD       Z23, Z5, Z7
 	VMULPD       Z24, Z15, Z12
-	VBROADCASTSD constants<>+392(SB), Z7
-	VADDPD       Z7, Z6, Z17
-	VADDPD       Z7, Z16, Z9
-	VADDPD       Z7, Z8, Z18
-	VADDPD       Z7, Z12, Z10
+	VBROADCASTSD constants<>+392(SB), Z8
+	VADDPD       Z8, Z6, Z17
+	VADDPD       Z8, Z16, Z9
+	VADDPD       Z8, Z7, Z18
+	VADDPD       Z8, Z12, Z10
 	VMULPD       Z21, Z17, Z19
 	VMULPD       Z22, Z9, Z11
 	VMULPD       Z23, Z18, Z20
@@ -52859,13 +52779,13 @@ streamedLoop:
 	VMULPD       Z22, Z13, Z15
 	VMULPD       Z23, Z4, Z6
 	VMULPD       Z24, Z14, Z16
-	VBROADCASTSD constants<>+408(SB), Z8
-	VADDPD       Z8, Z5, Z12
-	VADDPD       Z8, Z15, Z7
-	VADDPD       Z8, Z6, Z17
-	VADDPD       Z8, Z16, Z9
+	VBROADCASTSD constants<>+408(SB), Z7
+	VADDPD       Z7, Z5, Z12
+	VADDPD       Z7, Z15, Z8
+	VADDPD       Z7, Z6, Z17
+	VADDPD       Z7, Z16, Z9
 	VMULPD       Z21, Z12, Z18
-	VMULPD       Z22, Z7, Z10
+	VMULPD       Z22, Z8, Z10
 	VMULPD       Z23, Z17, Z19
 	VMULPD       Z24, Z9, Z11
 	VBROADCASTSD constants<>+416(SB), Z20
@@ -52879,13 +52799,13 @@ streamedLoop:
 	VMULPD       Z24, Z13, Z15
 	VBROADCASTSD constants<>+424(SB), Z6
 	VADDPD       Z6, Z4, Z16
-	VADDPD       Z6, Z14, Z8
+	VADDPD       Z6, Z14, Z7
 	VADDPD       Z6, Z5, Z12
-	VADDPD       Z6, Z15, Z7
+	VADDPD       Z6, Z15, Z8
 	VMULPD       Z21, Z16, Z17
-	VMULPD       Z22, Z8, Z9
+	VMULPD       Z22, Z7, Z9
 	VMULPD       Z23, Z12, Z18
-	VMULPD       Z24, Z7, Z10
+	VMULPD       Z24, Z8, Z10
 	VBROADCASTSD constants<>+432(SB), Z19
 	VADDPD       Z19, Z17, Z11
 	VADDPD       Z19, Z9, Z20
@@ -52899,14 +52819,14 @@ streamedLoop:
 	VADDPD       Z5, Z31, Z15
 	VADDPD       Z5, Z13, Z6
 	VADDPD       Z5, Z4, Z16
-	VADDPD       Z5, Z14, Z8
+	VADDPD       Z5, Z14, Z7
 	VMULPD       Z21, Z15, Z12
-	VMULPD       Z22, Z6, Z7
+	VMULPD       Z22, Z6, Z8
 	VMULPD       Z23, Z16, Z17
-	VMULPD       Z24, Z8, Z9
+	VMULPD       Z24, Z7, Z9
 	VBROADCASTSD constants<>+336(SB), Z18
 	VADDPD       Z18, Z12, Z10
-	VADDPD       Z18, Z7, Z19
+	VADDPD       Z18, Z8, Z19
 	VADDPD       Z18, Z17, Z11
 	VADDPD       Z18, Z9, Z20
 	VMULPD       Z21, Z21, Z25
@@ -52919,20 +52839,20 @@ streamedLoop:
 	VMULPD       Z20, Z13, Z15
 	VADDPD       Z4, Z21, Z6
 	VADDPD       Z14, Z22, Z16
-	VADDPD       Z5, Z23, Z8
+	VADDPD       Z5, Z23, Z7
 	VADDPD       Z15, Z24, Z12
-	VBROADCASTSD constants<>+448(SB), Z7
-	VADDPD       Z7, Z27, Z17
-	VADDPD       Z7, Z28, Z9
-	VADDPD       Z7, Z29, Z18
-	VADDPD       Z7, Z30, Z25
+	VBROADCASTSD constants<>+448(SB), Z8
+	VADDPD       Z8, Z27, Z17
+	VADDPD       Z8, Z28, Z9
+	VADDPD       Z8, Z29, Z18
+	VADDPD       Z8, Z30, Z25
 	VPSLLQ       $0x34, Z17, Z10
 	VPSLLQ       $0x34, Z9, Z26
 	VPSLLQ       $0x34, Z18, Z19
 	VPSLLQ       $0x34, Z25, Z31
 	VMULPD       Z6, Z10, Z11
 	VMULPD       Z16, Z26, Z13
-	VMULPD       Z8, Z19, Z20
+	VMULPD       Z7, Z19, Z20
 	VMULPD       Z12, Z31, Z21
 	VBROADCASTSD constants<>+104(SB), Z4
 	VSUBPD       Z4, Z10, Z22
@@ -52945,18 +52865,18 @@ streamedLoop:
 	VADDPD       Z5, Z21, Z28
 	VBROADCASTSD constants<>+208(SB), Z29
 	VADDPD       Z29, Z24, Z30
-	VADDPD       Z29, Z15, Z7
+	VADDPD       Z29, Z15, Z8
 	VADDPD       Z29, Z27, Z17
 	VADDPD       Z29, Z28, Z9
 	VDIVPD       Z30, Z24, Z18
-	VDIVPD       Z7, Z15, Z25
+	VDIVPD       Z8, Z15, Z25
 	VDIVPD       Z17, Z27, Z6
 	VDIVPD       Z9, Z28, Z16
-	VBROADCASTSD constants<>+96(SB), Z8
-	VANDPS       Z8, Z0, Z12
-	VANDPS       Z8, Z1, Z10
-	VANDPS       Z8, Z2, Z26
-	VANDPS       Z8, Z3, Z19
+	VBROADCASTSD constants<>+96(SB), Z7
+	VANDPS       Z7, Z0, Z12
+	VANDPS       Z7, Z1, Z10
+	VANDPS       Z7, Z2, Z26
+	VANDPS       Z7, Z3, Z19
 	VORPS        Z12, Z18, Z31
 	VORPS        Z10, Z25, Z4
 	VORPS        Z26, Z6, Z11
@@ -52984,8 +52904,7 @@ restLoop:
 	VBROADCASTSD constants<>+80(SB), Z1
 	VANDPS       Z0, Z1, Z1
 	VBROADCASTSD constants<>+696(SB), Z2
-	VCMPPD       $0x11, Z1, Z2, K1
-	VBLENDMPD    Z2, Z1, K1, Z3
+	VMINPD       Z1, Z2, Z3
 	VADDPD       Z3, Z3, Z4
 	VBROADCASTSD constants<>+328(SB), Z5
 	VMULPD       Z5, Z4, Z6
@@ -52996,58 +52915,58 @@ restLoop:
 	VMULPD       Z10, Z9, Z11
 	VSUBPD       Z11, Z4, Z12
 	VBROADCASTSD constants<>+352(SB), Z13
-	VMULPD       Z13, Z9, Z2
-	VSUBPD       Z2, Z12, Z1
+	VMULPD       Z13, Z9, Z1
+	VSUBPD       Z1, Z12, Z2
 	VBROADCASTSD constants<>+360(SB), Z3
-	VMULPD       Z1, Z3, Z5
+	VMULPD       Z2, Z3, Z5
 	VBROADCASTSD constants<>+368(SB), Z6
 	VADDPD       Z6, Z5, Z7
-	VMULPD       Z1, Z7, Z8
+	VMULPD       Z2, Z7, Z8
 	VBROADCASTSD constants<>+376(SB), Z10
 	VADDPD       Z10, Z8, Z4
-	VMULPD       Z1, Z4, Z11
+	VMULPD       Z2, Z4, Z11
 	VBROADCASTSD constants<>+384(SB), Z13
 	VADDPD       Z13, Z11, Z12
-	VMULPD       Z1, Z12, Z2
+	VMULPD       Z2, Z12, Z1
 	VBROADCASTSD constants<>+392(SB), Z3
-	VADDPD       Z3, Z2, Z5
-	VMULPD       Z1, Z5, Z6
+	VADDPD       Z3, Z1, Z5
+	VMULPD       Z2, Z5, Z6
 	VBROADCASTSD constants<>+400(SB), Z7
 	VADDPD       Z7, Z6, Z8
-	VMULPD       Z1, Z8, Z10
+	VMULPD       Z2, Z8, Z10
 	VBROADCASTSD constants<>+408(SB), Z4
 	VADDPD       Z4, Z10, Z11
-	VMULPD       Z1, Z11, Z13
+	VMULPD       Z2, Z11, Z13
 	VBROADCASTSD constants<>+416(SB), Z12
-	VADDPD       Z12, Z13, Z2
-	VMULPD       Z1, Z2, Z3
+	VADDPD       Z12, Z13, Z1
+	VMULPD       Z2, Z1, Z3
 	VBROADCASTSD constants<>+424(SB), Z5
 	VADDPD       Z5, Z3, Z6
-	VMULPD       Z1, Z6, Z7
+	VMULPD       Z2, Z6, Z7
 	VBROADCASTSD constants<>+432(SB), Z8
 	VADDPD       Z8, Z7, Z10
-	VMULPD       Z1, Z10, Z4
+	VMULPD       Z2, Z10, Z4
 	VBROADCASTSD constants<>+440(SB), Z11
 	VADDPD       Z11, Z4, Z13
-	VMULPD       Z1, Z13, Z12
-	VBROADCASTSD constants<>+336(SB), Z2
-	VADDPD       Z2, Z12, Z3
-	VMULPD       Z1, Z1, Z5
+	VMULPD       Z2, Z13, Z12
+	VBROADCASTSD constants<>+336(SB), Z1
+	VADDPD       Z1, Z12, Z3
+	VMULPD       Z2, Z2, Z5
 	VMULPD       Z3, Z5, Z6
-	VADDPD       Z6, Z1, Z7
+	VADDPD       Z6, Z2, Z7
 	VBROADCASTSD constants<>+448(SB), Z8
 	VADDPD       Z8, Z9, Z10
 	VPSLLQ       $0x34, Z10, Z4
 	VMULPD       Z7, Z4, Z11
 	VBROADCASTSD constants<>+104(SB), Z13
 	VSUBPD       Z13, Z4, Z12
-	VADDPD       Z12, Z11, Z2
+	VADDPD       Z12, Z11, Z1
 	VBROADCASTSD constants<>+208(SB), Z5
-	VADDPD       Z5, Z2, Z3
-	VDIVPD       Z3, Z2, Z1
+	VADDPD       Z5, Z1, Z3
+	VDIVPD       Z3, Z1, Z2
 	VBROADCASTSD constants<>+96(SB), Z6
 	VANDPS       Z6, Z0, Z9
-	VORPS        Z9, Z1, Z8
+	VORPS        Z9, Z2, Z8
 	VMOVNTPS     Z8, (AX)
 	ADDQ         $0x40, AX
 	SUBQ         $0x00000008, BX
@@ -53098,24 +53017,20 @@ interleavedLoop:
 	VBROADCASTSS constants<>+64(SB), Z11
 	VXORPS       Z7, Z11, Z11
 	VBROADCASTSS constants<>+216(SB), Z12
-	VCMPPS       $0x11, Z8, Z12, K1
-	VCMPPS       $0x11, Z9, Z12, K2
-	VCMPPS       $0x11, Z10, Z12, K3
-	VCMPPS       $0x11, Z11, Z12, K4
-	VBLENDMPS    Z12, Z8, K1, Z13
-	VBLENDMPS    Z12, Z9, K2, Z14
-	VBLENDMPS    Z12, Z10, K3, Z15
-	VBLENDMPS    Z12, Z11, K4, Z16
+	VMINPS       Z8, Z12, Z13
+	VMINPS       Z9, Z12, Z14
+	VMINPS       Z10, Z12, Z15
+	VMINPS       Z11, Z12, Z16
 	VBROADCASTSS constants<>+224(SB), Z17
-	VCMPPS       $0x11, Z17, Z13, K5
-	VCMPPS       $0x11, Z17, Z14, K6
-	VCMPPS       $0x11, Z17, Z15, K7
-	VCMPPS       $0x11, Z17, Z16, K1
+	VCMPPS       $0x11, Z17, Z13, K1
+	VCMPPS       $0x11, Z17, Z14, K2
+	VCMPPS       $0x11, Z17, Z15, K3
+	VCMPPS       $0x11, Z17, Z16, K4
 	VBROADCASTSS constants<>+0(SB), Z18
-	VBLENDMPS    Z18, Z13, K5, Z19
-	VBLENDMPS    Z18, Z14, K6, Z20
-	VBLENDMPS    Z18, Z15, K7, Z21
-	VBLENDMPS    Z18, Z16, K1, Z22
+	VBLENDMPS    Z18, Z13, K1, Z19
+	VBLENDMPS    Z18, Z14, K2, Z20
+	VBLENDMPS    Z18, Z15, K3, Z21
+	VBLENDMPS    Z18, Z16, K4, Z22
 	VBROADCASTSS constants<>+232(SB), Z23
 	VMULPS       Z23, Z19, Z24
 	VMULPS       Z23, Z20, Z25
@@ -53132,12 +53047,12 @@ interleavedLoop:
 	VRNDSCALEPS  $0x09, Z4, Z8
 	VBROADCASTSS constants<>+248(SB), Z9
 	VMULPS       Z9, Z5, Z10
-	VMULPS       Z9, Z6, Z12
-	VMULPS       Z9, Z7, Z11
+	VMULPS       Z9, Z6, Z11
+	VMULPS       Z9, Z7, Z12
 	VMULPS       Z9, Z8, Z17
 	VSUBPS       Z10, Z19, Z13
-	VSUBPS       Z12, Z20, Z14
-	VSUBPS       Z11, Z21, Z15
+	VSUBPS       Z11, Z20, Z14
+	VSUBPS       Z12, Z21, Z15
 	VSUBPS       Z17, Z22, Z18
 	VBROADCASTSS constants<>+256(SB), Z16
 	VMULPS       Z16, Z5, Z23
@@ -53154,13 +53069,13 @@ interleavedLoop:
 	VMULPS       Z29, Z31, Z19
 	VMULPS       Z30, Z31, Z10
 	VBROADCASTSS constants<>+272(SB), Z20
-	VADDPS       Z20, Z4, Z12
+	VADDPS       Z20, Z4, Z11
 	VADDPS       Z20, Z9, Z21
-	VADDPS       Z20, Z19, Z11
+	VADDPS       Z20, Z19, Z12
 	VADDPS       Z20, Z10, Z22
-	VMULPS       Z27, Z12, Z17
+	VMULPS       Z27, Z11, Z17
 	VMULPS       Z28, Z21, Z16
-	VMULPS       Z29, Z11, Z13
+	VMULPS       Z29, Z12, Z13
 	VMULPS       Z30, Z22, Z23
 	VBROADCASTSS constants<>+280(SB), Z14
 	VADDPS       Z14, Z17, Z24
@@ -53174,14 +53089,14 @@ interleavedLoop:
 	VBROADCASTSS constants<>+288(SB), Z19
 	VADDPS       Z19, Z26, Z10
 	VADDPS       Z19, Z31, Z20
-	VADDPS       Z19, Z4, Z12
+	VADDPS       Z19, Z4, Z11
 	VADDPS       Z19, Z9, Z21
-	VMULPS       Z27, Z10, Z11
+	VMULPS       Z27, Z10, Z12
 	VMULPS       Z28, Z20, Z22
-	VMULPS       Z29, Z12, Z17
+	VMULPS       Z29, Z11, Z17
 	VMULPS       Z30, Z21, Z16
 	VBROADCASTSS constants<>+296(SB), Z13
-	VADDPS       Z13, Z11, Z23
+	VADDPS       Z13, Z12, Z23
 	VADDPS       Z13, Z22, Z14
 	VADDPS       Z13, Z17, Z24
 	VADDPS       Z13, Z16, Z15
@@ -53194,13 +53109,13 @@ interleavedLoop:
 	VADDPS       Z4, Z18, Z19
 	VADDPS       Z4, Z26, Z10
 	VADDPS       Z4, Z31, Z20
-	VMULPS       Z27, Z27, Z12
+	VMULPS       Z27, Z27, Z11
 	VMULPS       Z28, Z28, Z21
-	VMULPS       Z29, Z29, Z11
+	VMULPS       Z29, Z29, Z12
 	VMULPS       Z30, Z30, Z22
-	VMULPS       Z9, Z12, Z17
+	VMULPS       Z9, Z11, Z17
 	VMULPS       Z19, Z21, Z16
-	VMULPS       Z10, Z11, Z13
+	VMULPS       Z10, Z12, Z13
 	VMULPS       Z20, Z22, Z23
 	VADDPS       Z17, Z27, Z14
 	VADDPS       Z16, Z28, Z24
@@ -53210,66 +53125,66 @@ interleavedLoop:
 	VMULPS       Z18, Z5, Z26
 	VMULPS       Z18, Z6, Z31
 	VMULPS       Z18, Z7, Z4
-	VMULPS       Z18, Z8, Z12
+	VMULPS       Z18, Z8, Z11
 	VRNDSCALEPS  $0x09, Z26, Z9
 	VRNDSCALEPS  $0x09, Z31, Z21
 	VRNDSCALEPS  $0x09, Z4, Z19
-	VRNDSCALEPS  $0x09, Z12, Z11
+	VRNDSCALEPS  $0x09, Z11, Z12
 	VBROADCASTSS constants<>+0(SB), Z10
 	VBROADCASTSS constants<>+72(SB), Z22
 	VADDPS       Z22, Z14, Z20
 	VADDPS       Z22, Z24, Z27
 	VADDPS       Z22, Z15, Z17
 	VADDPS       Z22, Z25, Z28
-	VBLENDMPS    Z10, Z20, K5, Z16
-	VBLENDMPS    Z10, Z27, K6, Z29
-	VBLENDMPS    Z10, Z17, K7, Z13
-	VBLENDMPS    Z10, Z28, K1, Z30
+	VBLENDMPS    Z10, Z20, K1, Z16
+	VBLENDMPS    Z10, Z27, K2, Z29
+	VBLENDMPS    Z10, Z17, K3, Z13
+	VBLENDMPS    Z10, Z28, K4, Z30
 	VBROADCASTSS constants<>+304(SB), Z23
 	VADDPS       Z23, Z9, Z18
 	VADDPS       Z23, Z21, Z26
 	VADDPS       Z23, Z19, Z31
-	VADDPS       Z23, Z11, Z4
-	VPSLLD       $0x17, Z18, Z12
+	VADDPS       Z23, Z12, Z4
+	VPSLLD       $0x17, Z18, Z11
 	VPSLLD       $0x17, Z26, Z14
 	VPSLLD       $0x17, Z31, Z24
 	VPSLLD       $0x17, Z4, Z15
-	VMULPS       Z12, Z16, Z25
+	VMULPS       Z11, Z16, Z25
 	VMULPS       Z14, Z29, Z22
 	VMULPS       Z24, Z13, Z20
 	VMULPS       Z15, Z30, Z27
 	VSUBPS       Z9, Z5, Z17
 	VSUBPS       Z21, Z6, Z10
 	VSUBPS       Z19, Z7, Z28
-	VSUBPS       Z11, Z8, Z23
+	VSUBPS       Z12, Z8, Z23
 	VBROADCASTSS constants<>+304(SB), Z18
 	VADDPS       Z18, Z17, Z26
 	VADDPS       Z18, Z10, Z31
 	VADDPS       Z18, Z28, Z4
 	VADDPS       Z18, Z23, Z16
-	VPSLLD       $0x17, Z26, Z12
+	VPSLLD       $0x17, Z26, Z11
 	VPSLLD       $0x17, Z31, Z29
 	VPSLLD       $0x17, Z4, Z14
 	VPSLLD       $0x17, Z16, Z13
-	VMULPS       Z12, Z25, Z24
+	VMULPS       Z11, Z25, Z24
 	VMULPS       Z29, Z22, Z30
 	VMULPS       Z14, Z20, Z15
 	VMULPS       Z13, Z27, Z5
 	VBROADCASTSS constants<>+72(SB), Z9
 	VBROADCASTSS constants<>+0(SB), Z6
-	VCMPPS       $0x11, Z6, Z0, K2
-	VCMPPS       $0x11, Z6, Z1, K3
-	VCMPPS       $0x11, Z6, Z2, K4
-	VCMPPS       $0x11, Z6, Z3, K5
-	VBLENDMPS    Z24, Z9, K2, Z21
-	VBLENDMPS    Z30, Z9, K3, Z7
-	VBLENDMPS    Z15, Z9, K4, Z19
-	VBLENDMPS    Z5, Z9, K5, Z8
-	VADDPS       Z9, Z24, Z11
+	VCMPPS       $0x11, Z6, Z0, K5
+	VCMPPS       $0x11, Z6, Z1, K6
+	VCMPPS       $0x11, Z6, Z2, K7
+	VCMPPS       $0x11, Z6, Z3, K1
+	VBLENDMPS    Z24, Z9, K5, Z21
+	VBLENDMPS    Z30, Z9, K6, Z7
+	VBLENDMPS    Z15, Z9, K7, Z19
+	VBLENDMPS    Z5, Z9, K1, Z8
+	VADDPS       Z9, Z24, Z12
 	VADDPS       Z9, Z30, Z17
 	VADDPS       Z9, Z15, Z10
 	VADDPS       Z9, Z5, Z28
-	VDIVPS       Z11, Z21, Z23
+	VDIVPS       Z12, Z21, Z23
 	VDIVPS       Z17, Z7, Z18
 	VDIVPS       Z10, Z19, Z26
 	VDIVPS       Z28, Z8, Z31
@@ -53297,12 +53212,11 @@ cachedLoop:
 	VBROADCASTSS constants<>+64(SB), Z2
 	VXORPS       Z1, Z2, Z2
 	VBROADCASTSS constants<>+216(SB), Z3
-	VCMPPS       $0x11, Z2, Z3, K1
-	VBLENDMPS    Z3, Z2, K1, Z4
+	VMINPS       Z2, Z3, Z4
 	VBROADCASTSS constants<>+224(SB), Z5
-	VCMPPS       $0x11, Z5, Z4, K2
+	VCMPPS       $0x11, Z5, Z4, K1
 	VBROADCASTSS constants<>+0(SB), Z6
-	VBLENDMPS    Z6, Z4, K2, Z7
+	VBLENDMPS    Z6, Z4, K1, Z7
 	VBROADCASTSS constants<>+232(SB), Z8
 	VMULPS       Z8, Z7, Z9
 	VBROADCASTSS constants<>+240(SB), Z10
@@ -53310,10 +53224,10 @@ cachedLoop:
 	VRNDSCALEPS  $0x09, Z11, Z12
 	VBROADCASTSS constants<>+248(SB), Z13
 	VMULPS       Z13, Z12, Z1
-	VSUBPS       Z1, Z7, Z3
-	VBROADCASTSS constants<>+256(SB), Z2
-	VMULPS       Z2, Z12, Z5
-	VSUBPS       Z5, Z3, Z6
+	VSUBPS       Z1, Z7, Z2
+	VBROADCASTSS constants<>+256(SB), Z3
+	VMULPS       Z3, Z12, Z5
+	VSUBPS       Z5, Z2, Z6
 	VBROADCASTSS constants<>+264(SB), Z4
 	VMULPS       Z6, Z4, Z8
 	VBROADCASTSS constants<>+272(SB), Z9
@@ -53322,9 +53236,9 @@ cachedLoop:
 	VBROADCASTSS constants<>+280(SB), Z13
 	VADDPS       Z13, Z11, Z7
 	VMULPS       Z6, Z7, Z1
-	VBROADCASTSS constants<>+288(SB), Z2
-	VADDPS       Z2, Z1, Z3
-	VMULPS       Z6, Z3, Z5
+	VBROADCASTSS constants<>+288(SB), Z3
+	VADDPS       Z3, Z1, Z2
+	VMULPS       Z6, Z2, Z5
 	VBROADCASTSS constants<>+296(SB), Z4
 	VADDPS       Z4, Z5, Z8
 	VMULPS       Z6, Z8, Z9
@@ -53333,26 +53247,26 @@ cachedLoop:
 	VMULPS       Z6, Z6, Z13
 	VMULPS       Z11, Z13, Z7
 	VADDPS       Z7, Z6, Z1
-	VBROADCASTSS constants<>+240(SB), Z2
-	VMULPS       Z2, Z12, Z3
-	VRNDSCALEPS  $0x09, Z3, Z5
+	VBROADCASTSS constants<>+240(SB), Z3
+	VMULPS       Z3, Z12, Z2
+	VRNDSCALEPS  $0x09, Z2, Z5
 	VBROADCASTSS constants<>+0(SB), Z4
 	VBROADCASTSS constants<>+72(SB), Z8
 	VADDPS       Z8, Z1, Z9
-	VBLENDMPS    Z4, Z9, K2, Z10
+	VBLENDMPS    Z4, Z9, K1, Z10
 	VBROADCASTSS constants<>+304(SB), Z13
 	VADDPS       Z13, Z5, Z11
 	VPSLLD       $0x17, Z11, Z6
 	VMULPS       Z6, Z10, Z7
-	VSUBPS       Z5, Z12, Z2
-	VBROADCASTSS constants<>+304(SB), Z3
-	VADDPS       Z3, Z2, Z1
+	VSUBPS       Z5, Z12, Z3
+	VBROADCASTSS constants<>+304(SB), Z2
+	VADDPS       Z2, Z3, Z1
 	VPSLLD       $0x17, Z1, Z8
 	VMULPS       Z8, Z7, Z4
 	VBROADCASTSS constants<>+72(SB), Z9
 	VBROADCASTSS constants<>+0(SB), Z13
-	VCMPPS       $0x11, Z13, Z0, K3
-	VBLENDMPS    Z4, Z9, K3, Z11
+	VCMPPS       $0x11, Z13, Z0, K2
+	VBLENDMPS    Z4, Z9, K2, Z11
 	VADDPS       Z9, Z4, Z10
 	VDIVPS       Z10, Z11, Z6
 	VMOVUPS      Z6, (AX)
@@ -53397,24 +53311,20 @@ streamedLoop:
 	VBROADCASTSS constants<>+64(SB), Z11
 	VXORPS       Z7, Z11, Z11
 	VBROADCASTSS constants<>+216(SB), Z12
-	VCMPPS       $0x11, Z8, Z12, K1
-	VCMPPS       $0x11, Z9, Z12, K2
-	VCMPPS       $0x11, Z10, Z12, K3
-	VCMPPS       $0x11, Z11, Z12, K4
-	VBLENDMPS    Z12, Z8, K1, Z13
-	VBLENDMPS    Z12, Z9, K2, Z14
-	VBLENDMPS    Z12, Z10, K3, Z15
-	VBLENDMPS    Z12, Z11, K4, Z16
+	VMINPS       Z8, Z12, Z13
+	VMINPS       Z9, Z12, Z14
+	VMINPS       Z10, Z12, Z15
+	VMINPS       Z11, Z12, Z16
 	VBROADCASTSS constants<>+224(SB), Z17
-	VCMPPS       $0x11, Z17, Z13, K5
-	VCMPPS       $0x11, Z17, Z14, K6
-	VCMPPS       $0x11, Z17, Z15, K7
-	VCMPPS       $0x11, Z17, Z16, K1
+	VCMPPS       $0x11, Z17, Z13, K1
+	VCMPPS       $0x11, Z17, Z14, K2
+	VCMPPS       $0x11, Z17, Z15, K3
+	VCMPPS       $0x11, Z17, Z16, K4
 	VBROADCASTSS constants<>+0(SB), Z18
-	VBLENDMPS    Z18, Z13, K5, Z19
-	VBLENDMPS    Z18, Z14, K6, Z20
-	VBLENDMPS    Z18, Z15, K7, Z21
-	VBLENDMPS    Z18, Z16, K1, Z22
+	VBLENDMPS    Z18, Z13, K1, Z19
+	VBLENDMPS    Z18, Z14, K2, Z20
+	VBLENDMPS    Z18, Z15, K3, Z21
+	VBLENDMPS    Z18, Z16, K4, Z22
 	VBROADCASTSS constants<>+232(SB), Z23
 	VMULPS       Z23, Z19, Z24
 	VMULPS       Z23, Z20, Z25
@@ -53431,12 +53341,12 @@ streamedLoop:
 	VRNDSCALEPS  $0x09, Z4, Z8
 	VBROADCASTSS constants<>+248(SB), Z9
 	VMULPS       Z9, Z5, Z10
-	VMULPS       Z9, Z6, Z12
-	VMULPS       Z9, Z7, Z11
+	VMULPS       Z9, Z6, Z11
+	VMULPS       Z9, Z7, Z12
 	VMULPS       Z9, Z8, Z17
 	VSUBPS       Z10, Z19, Z13
-	VSUBPS       Z12, Z20, Z14
-	VSUBPS       Z11, Z21, Z15
+	VSUBPS       Z11, Z20, Z14
+	VSUBPS       Z12, Z21, Z15
 	VSUBPS       Z17, Z22, Z18
 	VBROADCASTSS constants<>+256(SB), Z16
 	VMULPS       Z16, Z5, Z23
@@ -53453,13 +53363,13 @@ streamedLoop:
 	VMULPS       Z29, Z31, Z19
 	VMULPS       Z30, Z31, Z10
 	VBROADCASTSS constants<>+272(SB), Z20
-	VADDPS       Z20, Z4, Z12
+	VADDPS       Z20, Z4, Z11
 	VADDPS       Z20, Z9, Z21
-	VADDPS       Z20, Z19, Z11
+	VADDPS       Z20, Z19, Z12
 	VADDPS       Z20, Z10, Z22
-	VMULPS       Z27, Z12, Z17
+	VMULPS       Z27, Z11, Z17
 	VMULPS       Z28, Z21, Z16
-	VMULPS       Z29, Z11, Z13
+	VMULPS       Z29, Z12, Z13
 	VMULPS       Z30, Z22, Z23
 	VBROADCASTSS constants<>+280(SB), Z14
 	VADDPS       Z14, Z17, Z24
@@ -53473,14 +53383,14 @@ streamedLoop:
 	VBROADCASTSS constants<>+288(SB), Z19
 	VADDPS       Z19, Z26, Z10
 	VADDPS       Z19, Z31, Z20
-	VADDPS       Z19, Z4, Z12
+	VADDPS       Z19, Z4, Z11
 	VADDPS       Z19, Z9, Z21
-	VMULPS       Z27, Z10, Z11
+	VMULPS       Z27, Z10, Z12
 	VMULPS       Z28, Z20, Z22
-	VMULPS       Z29, Z12, Z17
+	VMULPS       Z29, Z11, Z17
 	VMULPS       Z30, Z21, Z16
 	VBROADCASTSS constants<>+296(SB), Z13
-	VADDPS       Z13, Z11, Z23
+	VADDPS       Z13, Z12, Z23
 	VADDPS       Z13, Z22, Z14
 	VADDPS       Z13, Z17, Z24
 	VADDPS       Z13, Z16, Z15
@@ -53493,13 +53403,13 @@ streamedLoop:
 	VADDPS       Z4, Z18, Z19
 	VADDPS       Z4, Z26, Z10
 	VADDPS       Z4, Z31, Z20
-	VMULPS       Z27, Z27, Z12
+	VMULPS       Z27, Z27, Z11
 	VMULPS       Z28, Z28, Z21
-	VMULPS       Z29, Z29, Z11
+	VMULPS       Z29, Z29, Z12
 	VMULPS       Z30, Z30, Z22
-	VMULPS       Z9, Z12, Z17
+	VMULPS       Z9, Z11, Z17
 	VMULPS       Z19, Z21, Z16
-	VMULPS       Z10, Z11, Z13
+	VMULPS       Z10, Z12, Z13
 	VMULPS       Z20, Z22, Z23
 	VADDPS       Z17, Z27, Z14
 	VADDPS       Z16, Z28, Z24
@@ -53509,66 +53419,66 @@ streamedLoop:
 	VMULPS       Z18, Z5, Z26
 	VMULPS       Z18, Z6, Z31
 	VMULPS       Z18, Z7, Z4
-	VMULPS       Z18, Z8, Z12
+	VMULPS       Z18, Z8, Z11
 	VRNDSCALEPS  $0x09, Z26, Z9
 	VRNDSCALEPS  $0x09, Z31, Z21
 	VRNDSCALEPS  $0x09, Z4, Z19
-	VRNDSCALEPS  $0x09, Z12, Z11
+	VRNDSCALEPS  $0x09, Z11, Z12
 	VBROADCASTSS constants<>+0(SB), Z10
 	VBROADCASTSS constants<>+72(SB), Z22
 	VADDPS       Z22, Z14, Z20
 	VADDPS       Z22, Z24, Z27
 	VADDPS       Z22, Z15, Z17
 	VADDPS       Z22, Z25, Z28
-	VBLENDMPS    Z10, Z20, K5, Z16
-	VBLENDMPS    Z10, Z27, K6, Z29
-	VBLENDMPS    Z10, Z17, K7, Z13
-	VBLENDMPS    Z10, Z28, K1, Z30
+	VBLENDMPS    Z10, Z20, K1, Z16
+	VBLENDMPS    Z10, Z27, K2, Z29
+	VBLENDMPS    Z10, Z17, K3, Z13
+	VBLENDMPS    Z10, Z28, K4, Z30
 	VBROADCASTSS constants<>+304(SB), Z23
 	VADDPS       Z23, Z9, Z18
 	VADDPS       Z23, Z21, Z26
 	VADDPS       Z23, Z19, Z31
-	VADDPS       Z23, Z11, Z4
-	VPSLLD       $0x17, Z18, Z12
+	VADDPS       Z23, Z12, Z4
+	VPSLLD       $0x17, Z18, Z11
 	VPSLLD       $0x17, Z26, Z14
 	VPSLLD       $0x17, Z31, Z24
 	VPSLLD       $0x17, Z4, Z15
-	VMULPS       Z12, Z16, Z25
+	VMULPS       Z11, Z16, Z25
 	VMULPS       Z14, Z29, Z22
 	VMULPS       Z24, Z13, Z20
 	VMULPS       Z15, Z30, Z27
 	VSUBPS       Z9, Z5, Z17
 	VSUBPS       Z21, Z6, Z10
 	VSUBPS       Z19, Z7, Z28
-	VSUBPS       Z11, Z8, Z23
+	VSUBPS       Z12, Z8, Z23
 	VBROADCASTSS constants<>+304(SB), Z18
 	VADDPS       Z18, Z17, Z26
 	VADDPS       Z18, Z10, Z31
 	VADDPS       Z18, Z28, Z4
 	VADDPS       Z18, Z23, Z16
-	VPSLLD       $0x17, Z26, Z12
+	VPSLLD       $0x17, Z26, Z11
 	VPSLLD       $0x17, Z31, Z29
 	VPSLLD       $0x17, Z4, Z14
 	VPSLLD       $0x17, Z16, Z13
-	VMULPS       Z12, Z25, Z24
+	VMULPS       Z11, Z25, Z24
 	VMULPS       Z29, Z22, Z30
 	VMULPS       Z14, Z20, Z15
 	VMULPS       Z13, Z27, Z5
 	VBROADCASTSS constants<>+72(SB), Z9
 	VBROADCASTSS constants<>+0(SB), Z6
-	VCMPPS       $0x11, Z6, Z0, K2
-	VCMPPS       $0x11, Z6, Z1, K3
-	VCMPPS       $0x11, Z6, Z2, K4
-	VCMPPS       $0x11, Z6, Z3, K5
-	VBLENDMPS    Z24, Z9, K2, Z21
-	VBLENDMPS    Z30, Z9, K3, Z7
-	VBLENDMPS    Z15, Z9, K4, Z19
-	VBLENDMPS    Z5, Z9, K5, Z8
-	VADDPS       Z9, Z24, Z11
+	VCMPPS       $0x11, Z6, Z0, K5
+	VCMPPS       $0x11, Z6, Z1, K6
+	VCMPPS       $0x11, Z6, Z2, K7
+	VCMPPS       $0x11, Z6, Z3, K1
+	VBLENDMPS    Z24, Z9, K5, Z21
+	VBLENDMPS    Z30, Z9, K6, Z7
+	VBLENDMPS    Z15, Z9, K7, Z19
+	VBLENDMPS    Z5, Z9, K1, Z8
+	VADDPS       Z9, Z24, Z12
 	VADDPS       Z9, Z30, Z17
 	VADDPS       Z9, Z15, Z10
 	VADDPS       Z9, Z5, Z28
-	VDIVPS       Z11, Z21, Z23
+	VDIVPS       Z12, Z21, Z23
 	VDIVPS       Z17, Z7, Z18
 	VDIVPS       Z10, Z19, Z26
 	VDIVPS       Z28, Z8, Z31
@@ -53597,12 +53507,11 @@ restLoop:
 	VBROADCASTSS constants<>+64(SB), Z2
 	VXORPS       Z1, Z2, Z2
 	VBROADCASTSS constants<>+216(SB), Z3
-	VCMPPS       $0x11, Z2, Z3, K1
-	VBLENDMPS    Z3, Z2, K1, Z4
+	VMINPS       Z2, Z3, Z4
 	VBROADCASTSS constants<>+224(SB), Z5
-	VCMPPS       $0x11, Z5, Z4, K2
+	VCMPPS       $0x11, Z5, Z4, K1
 	VBROADCASTSS constants<>+0(SB), Z6
-	VBLENDMPS    Z6, Z4, K2, Z7
+	VBLENDMPS    Z6, Z4, K1, Z7
 	VBROADCASTSS constants<>+232(SB), Z8
 	VMULPS       Z8, Z7, Z9
 	VBROADCASTSS constants<>+240(SB), Z10
@@ -53610,10 +53519,10 @@ restLoop:
 	VRNDSCALEPS  $0x09, Z11, Z12
 	VBROADCASTSS constants<>+248(SB), Z13
 	VMULPS       Z13, Z12, Z1
-	VSUBPS       Z1, Z7, Z3
-	VBROADCASTSS constants<>+256(SB), Z2
-	VMULPS       Z2, Z12, Z5
-	VSUBPS       Z5, Z3, Z6
+	VSUBPS       Z1, Z7, Z2
+	VBROADCASTSS constants<>+256(SB), Z3
+	VMULPS       Z3, Z12, Z5
+	VSUBPS       Z5, Z2, Z6
 	VBROADCASTSS constants<>+264(SB), Z4
 	VMULPS       Z6, Z4, Z8
 	VBROADCASTSS constants<>+272(SB), Z9
@@ -53622,9 +53531,9 @@ restLoop:
 	VBROADCASTSS constants<>+280(SB), Z13
 	VADDPS       Z13, Z11, Z7
 	VMULPS       Z6, Z7, Z1
-	VBROADCASTSS constants<>+288(SB), Z2
-	VADDPS       Z2, Z1, Z3
-	VMULPS       Z6, Z3, Z5
+	VBROADCASTSS constants<>+288(SB), Z3
+	VADDPS       Z3, Z1, Z2
+	VMULPS       Z6, Z2, Z5
 	VBROADCASTSS constants<>+296(SB), Z4
 	VADDPS       Z4, Z5, Z8
 	VMULPS       Z6, Z8, Z9
@@ -53633,26 +53542,26 @@ restLoop:
 	VMULPS       Z6, Z6, Z13
 	VMULPS       Z11, Z13, Z7
 	VADDPS       Z7, Z6, Z1
-	VBROADCASTSS constants<>+240(SB), Z2
-	VMULPS       Z2, Z12, Z3
-	VRNDSCALEPS  $0x09, Z3, Z5
+	VBROADCASTSS constants<>+240(SB), Z3
+	VMULPS       Z3, Z12, Z2
+	VRNDSCALEPS  $0x09, Z2, Z5
 	VBROADCASTSS constants<>+0(SB), Z4
 	VBROADCASTSS constants<>+72(SB), Z8
 	VADDPS       Z8, Z1, Z9
-	VBLENDMPS    Z4, Z9, K2, Z10
+	VBLENDMPS    Z4, Z9, K1, Z10
 	VBROADCASTSS constants<>+304(SB), Z13
 	VADDPS       Z13, Z5, Z11
 	VPSLLD       $0x17, Z11, Z6
 	VMULPS       Z6, Z10, Z7
-	VSUBPS       Z5, Z12, Z2
-	VBROADCASTSS constants<>+304(SB), Z3
-	VADDPS       Z3, Z2, Z1
+	VSUBPS       Z5, Z12, Z3
+	VBROADCASTSS constants<>+304(SB), Z2
+	VADDPS       Z2, Z3, Z1
 	VPSLLD       $0x17, Z1, Z8
 	VMULPS       Z8, Z7, Z4
 	VBROADCASTSS constants<>+72(SB), Z9
 	VBROADCASTSS constants<>+0(SB), Z13
-	VCMPPS       $0x11, Z13, Z0, K3
-	VBLENDMPS    Z4, Z9, K3, Z11
+	VCMPPS       $0x11, Z13, Z0, K2
+	VBLENDMPS    Z4, Z9, K2, Z11
 	VADDPS       Z9, Z4, Z10
 	VDIVPS       Z10, Z11, Z6
 	VMOVNTPS     Z6, (AX)
@@ -53705,24 +53614,20 @@ interleavedLoop:
 	VBROADCASTSD constants<>+96(SB), Z11
 	VXORPS       Z7, Z11, Z11
 	VBROADCASTSD constants<>+312(SB), Z12
-	VCMPPD       $0x11, Z8, Z12, K1
-	VCMPPD       $0x11, Z9, Z12, K2
-	VCMPPD       $0x11, Z10, Z12, K3
-	VCMPPD       $0x11, Z11, Z12, K4
-	VBLENDMPD    Z12, Z8, K1, Z13
-	VBLENDMPD    Z12, Z9, K2, Z14
-	VBLENDMPD    Z12, Z10, K3, Z15
-	VBLENDMPD    Z12, Z11, K4, Z16
+	VMINPD       Z8, Z12, Z13
+	VMINPD       Z9, Z12, Z14
+	VMINPD       Z10, Z12, Z15
+	VMINPD       Z11, Z12, Z16
 	VBROADCASTSD constants<>+320(SB), Z17
-	VCMPPD       $0x11, Z17, Z13, K5
-	VCMPPD       $0x11, Z17, Z14, K6
-	VCMPPD       $0x11, Z17, Z15, K7
-	VCMPPD       $0x11, Z17, Z16, K1
+	VCMPPD       $0x11, Z17, Z13, K1
+	VCMPPD       $0x11, Z17, Z14, K2
+	VCMPPD       $0x11, Z17, Z15, K3
+	VCMPPD       $0x11, Z17, Z16, K4
 	VBROADCASTSD constants<>+0(SB), Z18
-	VBLENDMPD    Z18, Z13, K5, Z19
-	VBLENDMPD    Z18, Z14, K6, Z20
-	VBLENDMPD    Z18, Z15, K7, Z21
-	VBLENDMPD    Z18, Z16, K1, Z22
+	VBLENDMPD    Z18, Z13, K1, Z19
+	VBLENDMPD    Z18, Z14, K2, Z20
+	VBLENDMPD    Z18, Z15, K3, Z21
+	VBLENDMPD    Z18, Z16, K4, Z22
 	VBROADCASTSD constants<>+328(SB), Z23
 	VMULPD       Z23, Z19, Z24
 	VMULPD       Z23, Z20, Z25
@@ -53739,12 +53644,12 @@ interleavedLoop:
 	VRNDSCALEPD  $0x09, Z4, Z8
 	VBROADCASTSD constants<>+344(SB), Z9
 	VMULPD       Z9, Z5, Z10
-	VMULPD       Z9, Z6, Z12
-	VMULPD       Z9, Z7, Z11
+	VMULPD       Z9, Z6, Z11
+	VMULPD       Z9, Z7, Z12
 	VMULPD       Z9, Z8, Z17
 	VSUBPD       Z10, Z19, Z13
-	VSUBPD       Z12, Z20, Z14
-	VSUBPD       Z11, Z21, Z15
+	VSUBPD       Z11, Z20, Z14
+	VSUBPD       Z12, Z21, Z15
 	VSUBPD       Z17, Z22, Z18
 	VBROADCASTSD constants<>+352(SB), Z16
 	VMULPD       Z16, Z5, Z23
@@ -53761,13 +53666,13 @@ interleavedLoop:
 	VMULPD       Z29, Z31, Z19
 	VMULPD       Z30, Z31, Z10
 	VBROADCASTSD constants<>+368(SB), Z20
-	VADDPD       Z20, Z4, Z12
+	VADDPD       Z20, Z4, Z11
 	VADDPD       Z20, Z9, Z21
-	VADDPD       Z20, Z19, Z11
+	VADDPD       Z20, Z19, Z12
 	VADDPD       Z20, Z10, Z22
-	VMULPD       Z27, Z12, Z17
+	VMULPD       Z27, Z11, Z17
 	VMULPD       Z28, Z21, Z16
-	VMULPD       Z29, Z11, Z13
+	VMULPD       Z29, Z12, Z13
 	VMULPD       Z30, Z22, Z23
 	VBROADCASTSD constants<>+376(SB), Z14
 	VADDPD       Z14, Z17, Z24
@@ -53781,14 +53686,14 @@ interleavedLoop:
 	VBROADCASTSD constants<>+384(SB), Z19
 	VADDPD       Z19, Z26, Z10
 	VADDPD       Z19, Z31, Z20
-	VADDPD       Z19, Z4, Z12
+	VADDPD       Z19, Z4, Z11
 	VADDPD       Z19, Z9, Z21
-	VMULPD       Z27, Z10, Z11
+	VMULPD       Z27, Z10, Z12
 	VMULPD       Z28, Z20, Z22
-	VMULPD       Z29, Z12, Z17
+	VMULPD       Z29, Z11, Z17
 	VMULPD       Z30, Z21, Z16
 	VBROADCASTSD constants<>+392(SB), Z13
-	VADDPD       Z13, Z11, Z23
+	VADDPD       Z13, Z12, Z23
 	VADDPD       Z13, Z22, Z14
 	VADDPD       Z13, Z17, Z24
 	VADDPD       Z13, Z16, Z15
@@ -53801,14 +53706,14 @@ interleavedLoop:
 	VADDPD       Z4, Z18, Z19
 	VADDPD       Z4, Z26, Z10
 	VADDPD       Z4, Z31, Z20
-	VMULPD       Z27, Z9, Z12
+	VMULPD       Z27, Z9, Z11
 	VMULPD       Z28, Z19, Z21
-	VMULPD       Z29, Z10, Z11
+	VMULPD       Z29, Z10, Z12
 	VMULPD       Z30, Z20, Z22
 	VBROADCASTSD constants<>+408(SB), Z17
-	VADDPD       Z17, Z12, Z16
+	VADDPD       Z17, Z11, Z16
 	VADDPD       Z17, Z21, Z13
-	VADDPD       Z17, Z11, Z23
+	VADDPD       Z17, Z12, Z23
 	VADDPD       Z17, Z22, Z14
 	VMULPD       Z27, Z16, Z24
 	VMULPD       Z28, Z13, Z15
@@ -53821,13 +53726,13 @@ interleavedLoop:
 	VADDPD       Z26, Z18, Z19
 	VMULPD       Z27, Z31, Z10
 	VMULPD       Z28, Z4, Z20
-	VMULPD       Z29, Z9, Z12
+	VMULPD       Z29, Z9, Z11
 	VMULPD       Z30, Z19, Z21
-	VBROADCASTSD constants<>+424(SB), Z11
-	VADDPD       Z11, Z10, Z22
-	VADDPD       Z11, Z20, Z17
-	VADDPD       Z11, Z12, Z16
-	VADDPD       Z11, Z21, Z13
+	VBROADCASTSD constants<>+424(SB), Z12
+	VADDPD       Z12, Z10, Z22
+	VADDPD       Z12, Z20, Z17
+	VADDPD       Z12, Z11, Z16
+	VADDPD       Z12, Z21, Z13
 	VMULPD       Z27, Z22, Z23
 	VMULPD       Z28, Z17, Z14
 	VMULPD       Z29, Z16, Z24
@@ -53841,13 +53746,13 @@ interleavedLoop:
 	VMULPD       Z28, Z26, Z19
 	VMULPD       Z29, Z31, Z10
 	VMULPD       Z30, Z4, Z20
-	VBROADCASTSD constants<>+440(SB), Z12
-	VADDPD       Z12, Z9, Z21
-	VADDPD       Z12, Z19, Z11
-	VADDPD       Z12, Z10, Z22
-	VADDPD       Z12, Z20, Z17
+	VBROADCASTSD constants<>+440(SB), Z11
+	VADDPD       Z11, Z9, Z21
+	VADDPD       Z11, Z19, Z12
+	VADDPD       Z11, Z10, Z22
+	VADDPD       Z11, Z20, Z17
 	VMULPD       Z27, Z21, Z16
-	VMULPD       Z28, Z11, Z13
+	VMULPD       Z28, Z12, Z13
 	VMULPD       Z29, Z22, Z23
 	VMULPD       Z30, Z17, Z14
 	VBROADCASTSD constants<>+336(SB), Z24
@@ -53861,11 +53766,11 @@ interleavedLoop:
 	VMULPD       Z30, Z30, Z19
 	VMULPD       Z15, Z31, Z10
 	VMULPD       Z25, Z4, Z20
-	VMULPD       Z18, Z9, Z12
+	VMULPD       Z18, Z9, Z11
 	VMULPD       Z26, Z19, Z21
-	VADDPD       Z10, Z27, Z11
+	VADDPD       Z10, Z27, Z12
 	VADDPD       Z20, Z28, Z22
-	VADDPD       Z12, Z29, Z17
+	VADDPD       Z11, Z29, Z17
 	VADDPD       Z21, Z30, Z16
 	VBROADCASTSD constants<>+336(SB), Z13
 	VMULPD       Z13, Z5, Z23
@@ -53878,26 +53783,26 @@ interleavedLoop:
 	VRNDSCALEPD  $0x09, Z31, Z9
 	VBROADCASTSD constants<>+0(SB), Z18
 	VBROADCASTSD constants<>+104(SB), Z19
-	VADDPD       Z19, Z11, Z26
+	VADDPD       Z19, Z12, Z26
 	VADDPD       Z19, Z22, Z27
 	VADDPD       Z19, Z17, Z10
 	VADDPD       Z19, Z16, Z28
-	VBLENDMPD    Z18, Z26, K5, Z20
-	VBLENDMPD    Z18, Z27, K6, Z29
-	VBLENDMPD    Z18, Z10, K7, Z12
-	VBLENDMPD    Z18, Z28, K1, Z30
+	VBLENDMPD    Z18, Z26, K1, Z20
+	VBLENDMPD    Z18, Z27, K2, Z29
+	VBLENDMPD    Z18, Z10, K3, Z11
+	VBLENDMPD    Z18, Z28, K4, Z30
 	VBROADCASTSD constants<>+448(SB), Z21
 	VADDPD       Z21, Z15, Z13
 	VADDPD       Z21, Z4, Z23
 	VADDPD       Z21, Z25, Z14
 	VADDPD       Z21, Z9, Z24
 	VPSLLQ       $0x34, Z13, Z31
-	VPSLLQ       $0x34, Z23, Z11
+	VPSLLQ       $0x34, Z23, Z12
 	VPSLLQ       $0x34, Z14, Z22
 	VPSLLQ       $0x34, Z24, Z17
 	VMULPD       Z31, Z20, Z16
-	VMULPD       Z11, Z29, Z19
-	VMULPD       Z22, Z12, Z26
+	VMULPD       Z12, Z29, Z19
+	VMULPD       Z22, Z11, Z26
 	VMULPD       Z17, Z30, Z27
 	VSUBPD       Z15, Z5, Z10
 	VSUBPD       Z4, Z6, Z18
@@ -53910,22 +53815,22 @@ interleavedLoop:
 	VADDPD       Z13, Z21, Z20
 	VPSLLQ       $0x34, Z23, Z31
 	VPSLLQ       $0x34, Z14, Z29
-	VPSLLQ       $0x34, Z24, Z11
-	VPSLLQ       $0x34, Z20, Z12
+	VPSLLQ       $0x34, Z24, Z12
+	VPSLLQ       $0x34, Z20, Z11
 	VMULPD       Z31, Z16, Z22
 	VMULPD       Z29, Z19, Z30
-	VMULPD       Z11, Z26, Z17
-	VMULPD       Z12, Z27, Z5
+	VMULPD       Z12, Z26, Z17
+	VMULPD       Z11, Z27, Z5
 	VBROADCASTSD constants<>+104(SB), Z15
 	VBROADCASTSD constants<>+0(SB), Z6
-	VCMPPD       $0x11, Z6, Z0, K2
-	VCMPPD       $0x11, Z6, Z1, K3
-	VCMPPD       $0x11, Z6, Z2, K4
-	VCMPPD       $0x11, Z6, Z3, K5
-	VBLENDMPD    Z22, Z15, K2, Z4
-	VBLENDMPD    Z30, Z15, K3, Z7
-	VBLENDMPD    Z17, Z15, K4, Z25
-	VBLENDMPD    Z5, Z15, K5, Z8
+	VCMPPD       $0x11, Z6, Z0, K5
+	VCMPPD       $0x11, Z6, Z1, K6
+	VCMPPD       $0x11, Z6, Z2, K7
+	VCMPPD       $0x11, Z6, Z3, K1
+	VBLENDMPD    Z22, Z15, K5, Z4
+	VBLENDMPD    Z30, Z15, K6, Z7
+	VBLENDMPD    Z17, Z15, K7, Z25
+	VBLENDMPD    Z5, Z15, K1, Z8
 	VADDPD       Z15, Z22, Z9
 	VADDPD       Z15, Z30, Z10
 	VADDPD       Z15, Z17, Z18
@@ -53958,12 +53863,11 @@ cachedLoop:
 	VBROADCASTSD constants<>+96(SB), Z2
 	VXORPS       Z1, Z2, Z2
 	VBROADCASTSD constants<>+312(SB), Z3
-	VCMPPD       $0x11, Z2, Z3, K1
-	VBLENDMPD    Z3, Z2, K1, Z4
+	VMINPD       Z2, Z3, Z4
 	VBROADCASTSD constants<>+320(SB), Z5
-	VCMPPD       $0x11, Z5, Z4, K2
+	VCMPPD       $0x11, Z5, Z4, K1
 	VBROADCASTSD constants<>+0(SB), Z6
-	VBLENDMPD    Z6, Z4, K2, Z7
+	VBLENDMPD    Z6, Z4, K1, Z7
 	VBROADCASTSD constants<>+328(SB), Z8
 	VMULPD       Z8, Z7, Z9
 	VBROADCASTSD constants<>+336(SB), Z10
@@ -53971,10 +53875,10 @@ cachedLoop:
 	VRNDSCALEPD  $0x09, Z11, Z12
 	VBROADCASTSD constants<>+344(SB), Z13
 	VMULPD       Z13, Z12, Z1
-	VSUBPD       Z1, Z7, Z3
-	VBROADCASTSD constants<>+352(SB), Z2
-	VMULPD       Z2, Z12, Z5
-	VSUBPD       Z5, Z3, Z6
+	VSUBPD       Z1, Z7, Z2
+	VBROADCASTSD constants<>+352(SB), Z3
+	VMULPD       Z3, Z12, Z5
+	VSUBPD       Z5, Z2, Z6
 	VBROADCASTSD constants<>+360(SB), Z4
 	VMULPD       Z6, Z4, Z8
 	VBROADCASTSD constants<>+368(SB), Z9
@@ -53983,9 +53887,9 @@ cachedLoop:
 	VBROADCASTSD constants<>+376(SB), Z13
 	VADDPD       Z13, Z11, Z7
 	VMULPD       Z6, Z7, Z1
-	VBROADCASTSD constants<>+384(SB), Z2
-	VADDPD       Z2, Z1, Z3
-	VMULPD       Z6, Z3, Z5
+	VBROADCASTSD constants<>+384(SB), Z3
+	VADDPD       Z3, Z1, Z2
+	VMULPD       Z6, Z2, Z5
 	VBROADCASTSD constants<>+392(SB), Z4
 	VADDPD       Z4, Z5, Z8
 	VMULPD       Z6, Z8, Z9
@@ -53994,9 +53898,9 @@ cachedLoop:
 	VMULPD       Z6, Z11, Z13
 	VBROADCASTSD constants<>+408(SB), Z7
 	VADDPD       Z7, Z13, Z1
-	VMULPD       Z6, Z1, Z2
-	VBROADCASTSD constants<>+416(SB), Z3
-	VADDPD       Z3, Z2, Z5
+	VMULPD       Z6, Z1, Z3
+	VBROADCASTSD constants<>+416(SB), Z2
+	VADDPD       Z2, Z3, Z5
 	VMULPD       Z6, Z5, Z4
 	VBROADCASTSD constants<>+424(SB), Z8
 	VADDPD       Z8, Z4, Z9
@@ -54005,10 +53909,10 @@ cachedLoop:
 	VADDPD       Z11, Z10, Z13
 	VMULPD       Z6, Z13, Z7
 	VBROADCASTSD constants<>+440(SB), Z1
-	VADDPD       Z1, Z7, Z2
-	VMULPD       Z6, Z2, Z3
+	VADDPD       Z1, Z7, Z3
+	VMULPD       Z6, Z3, Z2
 	VBROADCASTSD constants<>+336(SB), Z5
-	VADDPD       Z5, Z3, Z4
+	VADDPD       Z5, Z2, Z4
 	VMULPD       Z6, Z6, Z8
 	VMULPD       Z4, Z8, Z9
 	VADDPD       Z9, Z6, Z10
@@ -54016,9 +53920,9 @@ cachedLoop:
 	VMULPD       Z11, Z12, Z13
 	VRNDSCALEPD  $0x09, Z13, Z7
 	VBROADCASTSD constants<>+0(SB), Z1
-	VBROADCASTSD constants<>+104(SB), Z2
-	VADDPD       Z2, Z10, Z3
-	VBLENDMPD    Z1, Z3, K2, Z5
+	VBROADCASTSD constants<>+104(SB), Z3
+	VADDPD       Z3, Z10, Z2
+	VBLENDMPD    Z1, Z2, K1, Z5
 	VBROADCASTSD constants<>+448(SB), Z8
 	VADDPD       Z8, Z7, Z4
 	VPSLLQ       $0x34, Z4, Z6
@@ -54026,13 +53930,13 @@ cachedLoop:
 	VSUBPD       Z7, Z12, Z11
 	VBROADCASTSD constants<>+448(SB), Z13
 	VADDPD       Z13, Z11, Z10
-	VPSLLQ       $0x34, Z10, Z2
-	VMULPD       Z2, Z9, Z1
-	VBROADCASTSD constants<>+104(SB), Z3
+	VPSLLQ       $0x34, Z10, Z3
+	VMULPD       Z3, Z9, Z1
+	VBROADCASTSD constants<>+104(SB), Z2
 	VBROADCASTSD constants<>+0(SB), Z8
-	VCMPPD       $0x11, Z8, Z0, K3
-	VBLENDMPD    Z1, Z3, K3, Z4
-	VADDPD       Z3, Z1, Z5
+	VCMPPD       $0x11, Z8, Z0, K2
+	VBLENDMPD    Z1, Z2, K2, Z4
+	VADDPD       Z2, Z1, Z5
 	VDIVPD       Z5, Z4, Z6
 	VMOVUPS      Z6, (AX)
 	ADDQ         $0x40, AX
@@ -54076,24 +53980,20 @@ streamedLoop:
 	VBROADCASTSD constants<>+96(SB), Z11
 	VXORPS       Z7, Z11, Z11
 	VBROADCASTSD constants<>+312(SB), Z12
-	VCMPPD       $0x11, Z8, Z12, K1
-	VCMPPD       $0x11, Z9, Z12, K2
-	VCMPPD       $0x11, Z10, Z12, K3
-	VCMPPD       $0x11, Z11, Z12, K4
-	VBLENDMPD    Z12, Z8, K1, Z13
-	VBLENDMPD    Z12, Z9, K2, Z14
-	VBLENDMPD    Z12, Z10, K3, Z15
-	VBLENDMPD    Z12, Z11, K4, Z16
+	VMINPD       Z8, Z12, Z13
+	VMINPD       Z9, Z12, Z14
+	VMINPD       Z10, Z12, Z15
+	VMINPD       Z11, Z12, Z16
 	VBROADCASTSD constants<>+320(SB), Z17
-	VCMPPD       $0x11, Z17, Z13, K5
-	VCMPPD       $0x11, Z17, Z14, K6
-	VCMPPD       $0x11, Z17, Z15, K7
-	VCMPPD       $0x11, Z17, Z16, K1
+	VCMPPD       $0x11, Z17, Z13, K1
+	VCMPPD       $0x11, Z17, Z14, K2
+	VCMPPD       $0x11, Z17, Z15, K3
+	VCMPPD       $0x11, Z17, Z16, K4
 	VBROADCASTSD constants<>+0(SB), Z18
-	VBLENDMPD    Z18, Z13, K5, Z19
-	VBLENDMPD    Z18, Z14, K6, Z20
-	VBLENDMPD    Z18, Z15, K7, Z21
-	VBLENDMPD    Z18, Z16, K1, Z22
+	VBLENDMPD    Z18, Z13, K1, Z19
+	VBLENDMPD    Z18, Z14, K2, Z20
+	VBLENDMPD    Z18, Z15, K3, Z21
+	VBLENDMPD    Z18, Z16, K4, Z22
 	VBROADCASTSD constants<>+328(SB), Z23
 	VMULPD       Z23, Z19, Z24
 	VMULPD       Z23, Z20, Z25
@@ -54110,12 +54010,12 @@ streamedLoop:
 	VRNDSCALEPD  $0x09, Z4, Z8
 	VBROADCASTSD constants<>+344(SB), Z9
 	VMULPD       Z9, Z5, Z10
-	VMULPD       Z9, Z6, Z12
-	VMULPD       Z9, Z7, Z11
+	VMULPD       Z9, Z6, Z11
+	VMULPD       Z9, Z7, Z12
 	VMULPD       Z9, Z8, Z17
 	VSUBPD       Z10, Z19, Z13
-	VSUBPD       Z12, Z20, Z14
-	VSUBPD       Z11, Z21, Z15
+	VSUBPD       Z11, Z20, Z14
+	VSUBPD       Z12, Z21, Z15
 	VSUBPD       Z17, Z22, Z18
 	VBROADCASTSD constants<>+352(SB), Z16
 	VMULPD       Z16, Z5, Z23
@@ -54132,13 +54032,13 @@ streamedLoop:
 	VMULPD       Z29, Z31, Z19
 	VMULPD       Z30, Z31, Z10
 	VBROADCASTSD constants<>+368(SB), Z20
-	VADDPD       Z20, Z4, Z12
+	VADDPD       Z20, Z4, Z11
 	VADDPD       Z20, Z9, Z21
-	VADDPD       Z20, Z19, Z11
+	VADDPD       Z20, Z19, Z12
 	VADDPD       Z20, Z10, Z22
-	VMULPD       Z27, Z12, Z17
+	VMULPD       Z27, Z11, Z17
 	VMULPD       Z28, Z21, Z16
-	VMULPD       Z29, Z11, Z13
+	VMULPD       Z29, Z12, Z13
 	VMULPD       Z30, Z22, Z23
 	VBROADCASTSD constants<>+376(SB), Z14
 	VADDPD       Z14, Z17, Z24
@@ -54152,14 +54052,14 @@ streamedLoop:
 	VBROADCASTSD constants<>+384(SB), Z19
 	VADDPD       Z19, Z26, Z10
 	VADDPD       Z19, Z31, Z20
-	VADDPD       Z19, Z4, Z12
+	VADDPD       Z19, Z4, Z11
 	VADDPD       Z19, Z9, Z21
-	VMULPD       Z27, Z10, Z11
+	VMULPD       Z27, Z10, Z12
 	VMULPD       Z28, Z20, Z22
-	VMULPD       Z29, Z12, Z17
+	VMULPD       Z29, Z11, Z17
 	VMULPD       Z30, Z21, Z16
 	VBROADCASTSD constants<>+392(SB), Z13
-	VADDPD       Z13, Z11, Z23
+	VADDPD       Z13, Z12, Z23
 	VADDPD       Z13, Z22, Z14
 	VADDPD       Z13, Z17, Z24
 	VADDPD       Z13, Z16, Z15
@@ -54172,14 +54072,14 @@ streamedLoop:
 	VADDPD       Z4, Z18, Z19
 	VADDPD       Z4, Z26, Z10
 	VADDPD       Z4, Z31, Z20
-	VMULPD       Z27, Z9, Z12
+	VMULPD       Z27, Z9, Z11
 	VMULPD       Z28, Z19, Z21
-	VMULPD       Z29, Z10, Z11
+	VMULPD       Z29, Z10, Z12
 	VMULPD       Z30, Z20, Z22
 	VBROADCASTSD constants<>+408(SB), Z17
-	VADDPD       Z17, Z12, Z16
+	VADDPD       Z17, Z11, Z16
 	VADDPD       Z17, Z21, Z13
-	VADDPD       Z17, Z11, Z23
+	VADDPD       Z17, Z12, Z23
 	VADDPD       Z17, Z22, Z14
 	VMULPD       Z27, Z16, Z24
 	VMULPD       Z28, Z13, Z15
@@ -54192,13 +54092,13 @@ streamedLoop:
 	VADDPD       Z26, Z18, Z19
 	VMULPD       Z27, Z31, Z10
 	VMULPD       Z28, Z4, Z20
-	VMULPD       Z29, Z9, Z12
+	VMULPD       Z29, Z9, Z11
 	VMULPD       Z30, Z19, Z21
-	VBROADCASTSD constants<>+424(SB), Z11
-	VADDPD       Z11, Z10, Z22
-	VADDPD       Z11, Z20, Z17
-	VADDPD       Z11, Z12, Z16
-	VADDPD       Z11, Z21, Z13
+	VBROADCASTSD constants<>+424(SB), Z12
+	VADDPD       Z12, Z10, Z22
+	VADDPD       Z12, Z20, Z17
+	VADDPD       Z12, Z11, Z16
+	VADDPD       Z12, Z21, Z13
 	VMULPD       Z27, Z22, Z23
 	VMULPD       Z28, Z17, Z14
 	VMULPD       Z29, Z16, Z24
@@ -54212,13 +54112,13 @@ streamedLoop:
 	VMULPD       Z28, Z26, Z19
 	VMULPD       Z29, Z31, Z10
 	VMULPD       Z30, Z4, Z20
-	VBROADCASTSD constants<>+440(SB), Z12
-	VADDPD       Z12, Z9, Z21
-	VADDPD       Z12, Z19, Z11
-	VADDPD       Z12, Z10, Z22
-	VADDPD       Z12, Z20, Z17
+	VBROADCASTSD constants<>+440(SB), Z11
+	VADDPD       Z11, Z9, Z21
+	VADDPD       Z11, Z19, Z12
+	VADDPD       Z11, Z10, Z22
+	VADDPD       Z11, Z20, Z17
 	VMULPD       Z27, Z21, Z16
-	VMULPD       Z28, Z11, Z13
+	VMULPD       Z28, Z12, Z13
 	VMULPD       Z29, Z22, Z23
 	VMULPD       Z30, Z17, Z14
 	VBROADCASTSD constants<>+336(SB), Z24
@@ -54232,11 +54132,11 @@ streamedLoop:
 	VMULPD       Z30, Z30, Z19
 	VMULPD       Z15, Z31, Z10
 	VMULPD       Z25, Z4, Z20
-	VMULPD       Z18, Z9, Z12
+	VMULPD       Z18, Z9, Z11
 	VMULPD       Z26, Z19, Z21
-	VADDPD       Z10, Z27, Z11
+	VADDPD       Z10, Z27, Z12
 	VADDPD       Z20, Z28, Z22
-	VADDPD       Z12, Z29, Z17
+	VADDPD       Z11, Z29, Z17
 	VADDPD       Z21, Z30, Z16
 	VBROADCASTSD constants<>+336(SB), Z13
 	VMULPD       Z13, Z5, Z23
@@ -54249,26 +54149,26 @@ streamedLoop:
 	VRNDSCALEPD  $0x09, Z31, Z9
 	VBROADCASTSD constants<>+0(SB), Z18
 	VBROADCASTSD constants<>+104(SB), Z19
-	VADDPD       Z19, Z11, Z26
+	VADDPD       Z19, Z12, Z26
 	VADDPD       Z19, Z22, Z27
 	VADDPD       Z19, Z17, Z10
 	VADDPD       Z19, Z16, Z28
-	VBLENDMPD    Z18, Z26, K5, Z20
-	VBLENDMPD    Z18, Z27, K6, Z29
-	VBLENDMPD    Z18, Z10, K7, Z12
-	VBLENDMPD    Z18, Z28, K1, Z30
+	VBLENDMPD    Z18, Z26, K1, Z20
+	VBLENDMPD    Z18, Z27, K2, Z29
+	VBLENDMPD    Z18, Z10, K3, Z11
+	VBLENDMPD    Z18, Z28, K4, Z30
 	VBROADCASTSD constants<>+448(SB), Z21
 	VADDPD       Z21, Z15, Z13
 	VADDPD       Z21, Z4, Z23
 	VADDPD       Z21, Z25, Z14
 	VADDPD       Z21, Z9, Z24
 	VPSLLQ       $0x34, Z13, Z31
-	VPSLLQ       $0x34, Z23, Z11
+	VPSLLQ       $0x34, Z23, Z12
 	VPSLLQ       $0x34, Z14, Z22
 	VPSLLQ       $0x34, Z24, Z17
 	VMULPD       Z31, Z20, Z16
-	VMULPD       Z11, Z29, Z19
-	VMULPD       Z22, Z12, Z26
+	VMULPD       Z12, Z29, Z19
+	VMULPD       Z22, Z11, Z26
 	VMULPD       Z17, Z30, Z27
 	VSUBPD       Z15, Z5, Z10
 	VSUBPD       Z4, Z6, Z18
@@ -54281,22 +54181,22 @@ streamedLoop:
 	VADDPD       Z13, Z21, Z20
 	VPSLLQ       $0x34, Z23, Z31
 	VPSLLQ       $0x34, Z14, Z29
-	VPSLLQ       $0x34, Z24, Z11
-	VPSLLQ       $0x34, Z20, Z12
+	VPSLLQ       $0x34, Z24, Z12
+	VPSLLQ       $0x34, Z20, Z11
 	VMULPD       Z31, Z16, Z22
 	VMULPD       Z29, Z19, Z30
-	VMULPD       Z11, Z26, Z17
-	VMULPD       Z12, Z27, Z5
+	VMULPD       Z12, Z26, Z17
+	VMULPD       Z11, Z27, Z5
 	VBROADCASTSD constants<>+104(SB), Z15
 	VBROADCASTSD constants<>+0(SB), Z6
-	VCMPPD       $0x11, Z6, Z0, K2
-	VCMPPD       $0x11, Z6, Z1, K3
-	VCMPPD       $0x11, Z6, Z2, K4
-	VCMPPD       $0x11, Z6, Z3, K5
-	VBLENDMPD    Z22, Z15, K2, Z4
-	VBLENDMPD    Z30, Z15, K3, Z7
-	VBLENDMPD    Z17, Z15, K4, Z25
-	VBLENDMPD    Z5, Z15, K5, Z8
+	VCMPPD       $0x11, Z6, Z0, K5
+	VCMPPD       $0x11, Z6, Z1, K6
+	VCMPPD       $0x11, Z6, Z2, K7
+	VCMPPD       $0x11, Z6, Z3, K1
+	VBLENDMPD    Z22, Z15, K5, Z4
+	VBLENDMPD    Z30, Z15, K6, Z7
+	VBLENDMPD    Z17, Z15, K7, Z25
+	VBLENDMPD    Z5, Z15, K1, Z8
 	VADDPD       Z15, Z22, Z9
 	VADDPD       Z15, Z30, Z10
 	VADDPD       Z15, Z17, Z18
@@ -54330,12 +54230,11 @@ restLoop:
 	VBROADCASTSD constants<>+96(SB), Z2
 	VXORPS       Z1, Z2, Z2
 	VBROADCASTSD constants<>+312(SB), Z3
-	VCMPPD       $0x11, Z2, Z3, K1
-	VBLENDMPD    Z3, Z2, K1, Z4
+	VMINPD       Z2, Z3, Z4
 	VBROADCASTSD constants<>+320(SB), Z5
-	VCMPPD       $0x11, Z5, Z4, K2
+	VCMPPD       $0x11, Z5, Z4, K1
 	VBROADCASTSD constants<>+0(SB), Z6
-	VBLENDMPD    Z6, Z4, K2, Z7
+	VBLENDMPD    Z6, Z4, K1, Z7
 	VBROADCASTSD constants<>+328(SB), Z8
 	VMULPD       Z8, Z7, Z9
 	VBROADCASTSD constants<>+336(SB), Z10
@@ -54343,10 +54242,10 @@ restLoop:
 	VRNDSCALEPD  $0x09, Z11, Z12
 	VBROADCASTSD constants<>+344(SB), Z13
 	VMULPD       Z13, Z12, Z1
-	VSUBPD       Z1, Z7, Z3
-	VBROADCASTSD constants<>+352(SB), Z2
-	VMULPD       Z2, Z12, Z5
-	VSUBPD       Z5, Z3, Z6
+	VSUBPD       Z1, Z7, Z2
+	VBROADCASTSD constants<>+352(SB), Z3
+	VMULPD       Z3, Z12, Z5
+	VSUBPD       Z5, Z2, Z6
 	VBROADCASTSD constants<>+360(SB), Z4
 	VMULPD       Z6, Z4, Z8
 	VBROADCASTSD constants<>+368(SB), Z9
@@ -54355,9 +54254,9 @@ restLoop:
 	VBROADCASTSD constants<>+376(SB), Z13
 	VADDPD       Z13, Z11, Z7
 	VMULPD       Z6, Z7, Z1
-	VBROADCASTSD constants<>+384(SB), Z2
-	VADDPD       Z2, Z1, Z3
-	VMULPD       Z6, Z3, Z5
+	VBROADCASTSD constants<>+384(SB), Z3
+	VADDPD       Z3, Z1, Z2
+	VMULPD       Z6, Z2, Z5
 	VBROADCASTSD constants<>+392(SB), Z4
 	VADDPD       Z4, Z5, Z8
 	VMULPD       Z6, Z8, Z9
@@ -54366,9 +54265,9 @@ restLoop:
 	VMULPD       Z6, Z11, Z13
 	VBROADCASTSD constants<>+408(SB), Z7
 	VADDPD       Z7, Z13, Z1
-	VMULPD       Z6, Z1, Z2
-	VBROADCASTSD constants<>+416(SB), Z3
-	VADDPD       Z3, Z2, Z5
+	VMULPD       Z6, Z1, Z3
+	VBROADCASTSD constants<>+416(SB), Z2
+	VADDPD       Z2, Z3, Z5
 	VMULPD       Z6, Z5, Z4
 	VBROADCASTSD constants<>+424(SB), Z8
 	VADDPD       Z8, Z4, Z9
@@ -54377,10 +54276,10 @@ restLoop:
 	VADDPD       Z11, Z10, Z13
 	VMULPD       Z6, Z13, Z7
 	VBROADCASTSD constants<>+440(SB), Z1
-	VADDPD       Z1, Z7, Z2
-	VMULPD       Z6, Z2, Z3
+	VADDPD       Z1, Z7, Z3
+	VMULPD       Z6, Z3, Z2
 	VBROADCASTSD constants<>+336(SB), Z5
-	VADDPD       Z5, Z3, Z4
+	VADDPD       Z5, Z2, Z4
 	VMULPD       Z6, Z6, Z8
 	VMULPD       Z4, Z8, Z9
 	VADDPD       Z9, Z6, Z10
@@ -54388,9 +54287,9 @@ restLoop:
 	VMULPD       Z11, Z12, Z13
 	VRNDSCALEPD  $0x09, Z13, Z7
 	VBROADCASTSD constants<>+0(SB), Z1
-	VBROADCASTSD constants<>+104(SB), Z2
-	VADDPD       Z2, Z10, Z3
-	VBLENDMPD    Z1, Z3, K2, Z5
+	VBROADCASTSD constants<>+104(SB), Z3
+	VADDPD       Z3, Z10, Z2
+	VBLENDMPD    Z1, Z2, K1, Z5
 	VBROADCASTSD constants<>+448(SB), Z8
 	VADDPD       Z8, Z7, Z4
 	VPSLLQ       $0x34, Z4, Z6
@@ -54398,13 +54297,13 @@ restLoop:
 	VSUBPD       Z7, Z12, Z11
 	VBROADCASTSD constants<>+448(SB), Z13
 	VADDPD       Z13, Z11, Z10
-	VPSLLQ       $0x34, Z10, Z2
-	VMULPD       Z2, Z9, Z1
-	VBROADCASTSD constants<>+104(SB), Z3
+	VPSLLQ       $0x34, Z10, Z3
+	VMULPD       Z3, Z9, Z1
+	VBROADCASTSD constants<>+104(SB), Z2
 	VBROADCASTSD constants<>+0(SB), Z8
-	VCMPPD       $0x11, Z8, Z0, K3
-	VBLENDMPD    Z1, Z3, K3, Z4
-	VADDPD       Z3, Z1, Z5
+	VCMPPD       $0x11, Z8, Z0, K2
+	VBLENDMPD    Z1, Z2, K2, Z4
+	VADDPD       Z2, Z1, Z5
 	VDIVPD       Z5, Z4, Z6
 	VMOVNTPS     Z6, (AX)
 	ADDQ         $0x40, AX
@@ -54448,14 +54347,10 @@ interleavedLoop:
 	VBROADCASTSS constants<>+48(SB), Z7
 	VANDPS       Z3, Z7, Z7
 	VBROADCASTSS constants<>+704(SB), Z8
-	VCMPPS       $0x11, Z4, Z8, K1
-	VCMPPS       $0x11, Z5, Z8, K2
-	VCMPPS       $0x11, Z6, Z8, K3
-	VCMPPS       $0x11, Z7, Z8, K4
-	VBLENDMPS    Z8, Z4, K1, Z9
-	VBLENDMPS    Z8, Z5, K2, Z10
-	VBLENDMPS    Z8, Z6, K3, Z11
-	VBLENDMPS    Z8, Z7, K4, Z12
+	VMINPS       Z4, Z8, Z9
+	VMINPS       Z5, Z8, Z10
+	VMINPS       Z6, Z8, Z11
+	VMINPS       Z7, Z8, Z12
 	VBROADCASTSS constants<>+72(SB), Z13
 	VSUBPS       Z13, Z9, Z14
 	VSUBPS       Z13, Z10, Z15
@@ -54478,12 +54373,12 @@ interleavedLoop:
 	VBROADCASTSS constants<>+728(SB), Z4
 	VADDPS       Z4, Z28, Z5
 	VADDPS       Z4, Z29, Z6
-	VADDPS       Z4, Z30, Z8
-	VADDPS       Z4, Z31, Z7
+	VADDPS       Z4, Z30, Z7
+	VADDPS       Z4, Z31, Z8
 	VMULPS       Z14, Z5, Z13
 	VMULPS       Z15, Z6, Z18
-	VMULPS       Z16, Z8, Z19
-	VMULPS       Z17, Z7, Z20
+	VMULPS       Z16, Z7, Z19
+	VMULPS       Z17, Z8, Z20
 	VBROADCASTSS constants<>+736(SB), Z21
 	VADDPS       Z21, Z13, Z22
 	VADDPS       Z21, Z18, Z23
@@ -54498,13 +54393,13 @@ interleavedLoop:
 	VADDPS       Z30, Z27, Z4
 	VADDPS       Z30, Z28, Z5
 	VADDPS       Z30, Z29, Z6
-	VMULPS       Z14, Z31, Z8
-	VMULPS       Z15, Z4, Z7
+	VMULPS       Z14, Z31, Z7
+	VMULPS       Z15, Z4, Z8
 	VMULPS       Z16, Z5, Z13
 	VMULPS       Z17, Z6, Z18
 	VBROADCASTSS constants<>+752(SB), Z19
-	VADDPS       Z19, Z8, Z20
-	VADDPS       Z19, Z7, Z21
+	VADDPS       Z19, Z7, Z20
+	VADDPS       Z19, Z8, Z21
 	VADDPS       Z19, Z13, Z22
 	VADDPS       Z19, Z18, Z23
 	VMULPS       Z14, Z20, Z24
@@ -54518,13 +54413,13 @@ interleavedLoop:
 	VADDPS       Z28, Z27, Z4
 	VBROADCASTSS constants<>+232(SB), Z5
 	VMULPS       Z5, Z29, Z6
-	VMULPS       Z5, Z30, Z8
-	VMULPS       Z5, Z31, Z7
+	VMULPS       Z5, Z30, Z7
+	VMULPS       Z5, Z31, Z8
 	VMULPS       Z5, Z4, Z13
 	VBROADCASTSS constants<>+240(SB), Z18
 	VADDPS       Z18, Z6, Z19
-	VADDPS       Z18, Z8, Z20
-	VADDPS       Z18, Z7, Z14
+	VADDPS       Z18, Z7, Z20
+	VADDPS       Z18, Z8, Z14
 	VADDPS       Z18, Z13, Z21
 	VRNDSCALEPS  $0x09, Z19, Z15
 	VRNDSCALEPS  $0x09, Z20, Z22
@@ -54538,16 +54433,16 @@ interleavedLoop:
 	VSUBPS       Z24, Z29, Z28
 	VSUBPS       Z25, Z30, Z5
 	VSUBPS       Z26, Z31, Z6
-	VSUBPS       Z27, Z4, Z8
-	VBROADCASTSS constants<>+256(SB), Z7
-	VMULPS       Z7, Z15, Z13
-	VMULPS       Z7, Z22, Z18
-	VMULPS       Z7, Z16, Z19
-	VMULPS       Z7, Z23, Z20
+	VSUBPS       Z27, Z4, Z7
+	VBROADCASTSS constants<>+256(SB), Z8
+	VMULPS       Z8, Z15, Z13
+	VMULPS       Z8, Z22, Z18
+	VMULPS       Z8, Z16, Z19
+	VMULPS       Z8, Z23, Z20
 	VSUBPS       Z13, Z28, Z14
 	VSUBPS       Z18, Z5, Z21
 	VSUBPS       Z19, Z6, Z17
-	VSUBPS       Z20, Z8, Z29
+	VSUBPS       Z20, Z7, Z29
 	VBROADCASTSS constants<>+264(SB), Z24
 	VMULPS       Z14, Z24, Z30
 	VMULPS       Z21, Z24, Z25
@@ -54555,61 +54450,61 @@ interleavedLoop:
 	VMULPS       Z29, Z24, Z26
 	VBROADCASTSS constants<>+272(SB), Z4
 	VADDPS       Z4, Z30, Z27
-	VADDPS       Z4, Z25, Z7
+	VADDPS       Z4, Z25, Z8
 	VADDPS       Z4, Z31, Z28
 	VADDPS       Z4, Z26, Z13
 	VMULPS       Z14, Z27, Z5
-	VMULPS       Z21, Z7, Z18
+	VMULPS       Z21, Z8, Z18
 	VMULPS       Z17, Z28, Z6
 	VMULPS       Z29, Z13, Z19
-	VBROADCASTSS constants<>+280(SB), Z8
-	VADDPS       Z8, Z5, Z20
-	VADDPS       Z8, Z18, Z24
-	VADDPS       Z8, Z6, Z30
-	VADDPS       Z8, Z19, Z25
+	VBROADCASTSS constants<>+280(SB), Z7
+	VADDPS       Z7, Z5, Z20
+	VADDPS       Z7, Z18, Z24
+	VADDPS       Z7, Z6, Z30
+	VADDPS       Z7, Z19, Z25
 	VMULPS       Z14, Z20, Z31
 	VMULPS       Z21, Z24, Z26
 	VMULPS       Z17, Z30, Z4
 	VMULPS       Z29, Z25, Z27
-	VBROADCASTSS constants<>+288(SB), Z7
-	VADDPS       Z7, Z31, Z28
-	VADDPS       Z7, Z26, Z13
-	VADDPS       Z7, Z4, Z5
-	VADDPS       Z7, Z27, Z18
+	VBROADCASTSS constants<>+288(SB), Z8
+	VADDPS       Z8, Z31, Z28
+	VADDPS       Z8, Z26, Z13
+	VADDPS       Z8, Z4, Z5
+	VADDPS       Z8, Z27, Z18
 	VMULPS       Z14, Z28, Z6
 	VMULPS       Z21, Z13, Z19
-	VMULPS       Z17, Z5, Z8
+	VMULPS       Z17, Z5, Z7
 	VMULPS       Z29, Z18, Z20
 	VBROADCASTSS constants<>+296(SB), Z24
 	VADDPS       Z24, Z6, Z30
 	VADDPS       Z24, Z19, Z25
-	VADDPS       Z24, Z8, Z31
+	VADDPS       Z24, Z7, Z31
 	VADDPS       Z24, Z20, Z26
 	VMULPS       Z14, Z30, Z4
 	VMULPS       Z21, Z25, Z27
-	VMULPS       Z17, Z31, Z7
+	VMULPS       Z17, Z31, Z8
 	VMULPS       Z29, Z26, Z28
 	VBROADCASTSS constants<>+240(SB), Z13
 	VADDPS       Z13, Z4, Z5
 	VADDPS       Z13, Z27, Z18
-	VADDPS       Z13, Z7, Z6
+	VADDPS       Z13, Z8, Z6
 	VADDPS       Z13, Z28, Z19
-	VMULPS       Z14, Z14, Z8
+	VMULPS       Z14, Z14, Z7
 	VMULPS       Z21, Z21, Z20
 	VMULPS       Z17, Z17, Z24
 	VMULPS       Z29, Z29, Z30
-	VMULPS       Z5, Z8, Z25
+	VMULPS       Z5, Z7, Z25
 	VMULPS       Z18, Z20, Z31
 	VMULPS       Z6, Z24, Z26
 	VMULPS       Z19, Z30, Z4
 	VADDPS       Z25, Z14, Z27
-	VADDPS       Z31, Z21, Z7
+	VADDPS       Z31, Z21, Z8
 	VADDPS       Z26, Z17, Z28
 	VADDPS       Z4, Z29, Z13
-	VBROADCASTSS constants<>+72(SB), Z8
+	VBROADCASTSS constants<>+72(SB), Z7
 	VBROADCASTSS constants<>+72(SB), Z5
 	VADDPS       Z5, Z27, Z20
-	VADDPS       Z5, Z7, Z18
+	VADDPS       Z5, Z8, Z18
 	VADDPS       Z5, Z28, Z24
 	VADDPS       Z5, Z13, Z6
 	VBROADCASTSS constants<>+304(SB), Z30
@@ -54623,12 +54518,12 @@ interleavedLoop:
 	VPSLLD       $0x17, Z21, Z29
 	VMULPS       Z31, Z20, Z4
 	VMULPS       Z17, Z18, Z27
-	VMULPS       Z26, Z24, Z7
+	VMULPS       Z26, Z24, Z8
 	VMULPS       Z29, Z6, Z28
-	VSUBPS       Z4, Z8, Z13
-	VSUBPS       Z27, Z8, Z5
-	VSUBPS       Z7, Z8, Z15
-	VSUBPS       Z28, Z8, Z22
+	VSUBPS       Z4, Z7, Z13
+	VSUBPS       Z27, Z7, Z5
+	VSUBPS       Z8, Z7, Z15
+	VSUBPS       Z28, Z7, Z22
 	VMULPS       Z9, Z9, Z16
 	VMULPS       Z10, Z10, Z23
 	VMULPS       Z11, Z11, Z30
@@ -54646,12 +54541,12 @@ interleavedLoop:
 	VMULPS       Z16, Z17, Z29
 	VMULPS       Z23, Z24, Z4
 	VMULPS       Z30, Z26, Z27
-	VMULPS       Z19, Z6, Z7
-	VBROADCASTSS constants<>+784(SB), Z8
-	VADDPS       Z8, Z29, Z28
-	VADDPS       Z8, Z4, Z14
-	VADDPS       Z8, Z27, Z25
-	VADDPS       Z8, Z7, Z21
+	VMULPS       Z19, Z6, Z8
+	VBROADCASTSS constants<>+784(SB), Z7
+	VADDPS       Z7, Z29, Z28
+	VADDPS       Z7, Z4, Z14
+	VADDPS       Z7, Z27, Z25
+	VADDPS       Z7, Z8, Z21
 	VMULPS       Z16, Z28, Z20
 	VMULPS       Z23, Z14, Z31
 	VMULPS       Z30, Z25, Z18
@@ -54662,13 +54557,13 @@ interleavedLoop:
 	VADDPS       Z24, Z18, Z29
 	VADDPS       Z24, Z17, Z4
 	VMULPS       Z16, Z26, Z27
-	VMULPS       Z23, Z6, Z7
-	VMULPS       Z30, Z29, Z8
+	VMULPS       Z23, Z6, Z8
+	VMULPS       Z30, Z29, Z7
 	VMULPS       Z19, Z4, Z28
 	VBROADCASTSS constants<>+800(SB), Z14
 	VADDPS       Z14, Z27, Z25
-	VADDPS       Z14, Z7, Z21
-	VADDPS       Z14, Z8, Z20
+	VADDPS       Z14, Z8, Z21
+	VADDPS       Z14, Z7, Z20
 	VADDPS       Z14, Z28, Z31
 	VMULPS       Z16, Z25, Z18
 	VMULPS       Z23, Z21, Z17
@@ -54678,13 +54573,13 @@ interleavedLoop:
 	VADDPS       Z6, Z18, Z29
 	VADDPS       Z6, Z17, Z4
 	VADDPS       Z6, Z24, Z27
-	VADDPS       Z6, Z26, Z7
-	VMULPS       Z16, Z29, Z8
+	VADDPS       Z6, Z26, Z8
+	VMULPS       Z16, Z29, Z7
 	VMULPS       Z23, Z4, Z28
 	VMULPS       Z30, Z27, Z14
-	VMULPS       Z19, Z7, Z25
+	VMULPS       Z19, Z8, Z25
 	VBROADCASTSS constants<>+816(SB), Z21
-	VADDPS       Z21, Z8, Z20
+	VADDPS       Z21, Z7, Z20
 	VADDPS       Z21, Z28, Z31
 	VADDPS       Z21, Z14, Z18
 	VADDPS       Z21, Z25, Z17
@@ -54697,22 +54592,22 @@ interleavedLoop:
 	VADDPS       Z6, Z11, Z23
 	VADDPS       Z29, Z12, Z27
 	VBROADCASTSS constants<>+72(SB), Z30
-	VCMPPS       $0x11, Z30, Z9, K5
-	VCMPPS       $0x11, Z30, Z10, K6
-	VCMPPS       $0x11, Z30, Z11, K7
-	VCMPPS       $0x11, Z30, Z12, K1
-	VBLENDMPS    Z16, Z13, K5, Z7
-	VBLENDMPS    Z4, Z5, K6, Z19
-	VBLENDMPS    Z23, Z15, K7, Z8
-	VBLENDMPS    Z27, Z22, K1, Z28
+	VCMPPS       $0x11, Z30, Z9, K1
+	VCMPPS       $0x11, Z30, Z10, K2
+	VCMPPS       $0x11, Z30, Z11, K3
+	VCMPPS       $0x11, Z30, Z12, K4
+	VBLENDMPS    Z16, Z13, K1, Z8
+	VBLENDMPS    Z4, Z5, K2, Z19
+	VBLENDMPS    Z23, Z15, K3, Z7
+	VBLENDMPS    Z27, Z22, K4, Z28
 	VBROADCASTSS constants<>+64(SB), Z14
 	VANDPS       Z14, Z0, Z25
 	VANDPS       Z14, Z1, Z21
 	VANDPS       Z14, Z2, Z20
 	VANDPS       Z14, Z3, Z31
-	VORPS        Z25, Z7, Z18
+	VORPS        Z25, Z8, Z18
 	VORPS        Z21, Z19, Z17
-	VORPS        Z20, Z8, Z24
+	VORPS        Z20, Z7, Z24
 	VORPS        Z31, Z28, Z26
 	VMOVUPS      Z18, (AX)
 	ADDQ         $0x40, AX
@@ -54736,8 +54631,7 @@ cachedLoop:
 	VBROADCASTSS constants<>+48(SB), Z1
 	VANDPS       Z0, Z1, Z1
 	VBROADCASTSS constants<>+704(SB), Z2
-	VCMPPS       $0x11, Z1, Z2, K1
-	VBLENDMPS    Z2, Z1, K1, Z3
+	VMINPS       Z1, Z2, Z3
 	VBROADCASTSS constants<>+72(SB), Z4
 	VSUBPS       Z4, Z3, Z5
 	VBROADCASTSS constants<>+712(SB), Z6
@@ -54748,9 +54642,9 @@ cachedLoop:
 	VBROADCASTSS constants<>+728(SB), Z11
 	VADDPS       Z11, Z10, Z12
 	VMULPS       Z5, Z12, Z13
-	VBROADCASTSS constants<>+736(SB), Z2
-	VADDPS       Z2, Z13, Z1
-	VMULPS       Z5, Z1, Z4
+	VBROADCASTSS constants<>+736(SB), Z1
+	VADDPS       Z1, Z13, Z2
+	VMULPS       Z5, Z2, Z4
 	VBROADCASTSS constants<>+744(SB), Z6
 	VADDPS       Z6, Z4, Z7
 	VMULPS       Z5, Z7, Z8
@@ -54759,10 +54653,10 @@ cachedLoop:
 	VMULPS       Z5, Z10, Z11
 	VBROADCASTSS constants<>+760(SB), Z12
 	VADDPS       Z12, Z11, Z13
-	VBROADCASTSS constants<>+232(SB), Z2
-	VMULPS       Z2, Z13, Z1
+	VBROADCASTSS constants<>+232(SB), Z1
+	VMULPS       Z1, Z13, Z2
 	VBROADCASTSS constants<>+240(SB), Z4
-	VADDPS       Z4, Z1, Z6
+	VADDPS       Z4, Z2, Z6
 	VRNDSCALEPS  $0x09, Z6, Z7
 	VBROADCASTSS constants<>+248(SB), Z8
 	VMULPS       Z8, Z7, Z9
@@ -54770,19 +54664,19 @@ cachedLoop:
 	VBROADCASTSS constants<>+256(SB), Z5
 	VMULPS       Z5, Z7, Z11
 	VSUBPS       Z11, Z10, Z12
-	VBROADCASTSS constants<>+264(SB), Z2
-	VMULPS       Z12, Z2, Z1
+	VBROADCASTSS constants<>+264(SB), Z1
+	VMULPS       Z12, Z1, Z2
 	VBROADCASTSS constants<>+272(SB), Z4
-	VADDPS       Z4, Z1, Z6
+	VADDPS       Z4, Z2, Z6
 	VMULPS       Z12, Z6, Z8
 	VBROADCASTSS constants<>+280(SB), Z13
 	VADDPS       Z13, Z8, Z9
 	VMULPS       Z12, Z9, Z5
 	VBROADCASTSS constants<>+288(SB), Z10
 	VADDPS       Z10, Z5, Z11
-	VMULPS       Z12, Z11, Z2
-	VBROADCASTSS constants<>+296(SB), Z1
-	VADDPS       Z1, Z2, Z4
+	VMULPS       Z12, Z11, Z1
+	VBROADCASTSS constants<>+296(SB), Z2
+	VADDPS       Z2, Z1, Z4
 	VMULPS       Z12, Z4, Z6
 	VBROADCASTSS constants<>+240(SB), Z8
 	VADDPS       Z8, Z6, Z13
@@ -54790,41 +54684,41 @@ cachedLoop:
 	VMULPS       Z13, Z9, Z5
 	VADDPS       Z5, Z12, Z10
 	VBROADCASTSS constants<>+72(SB), Z11
-	VBROADCASTSS constants<>+72(SB), Z2
-	VADDPS       Z2, Z10, Z1
+	VBROADCASTSS constants<>+72(SB), Z1
+	VADDPS       Z1, Z10, Z2
 	VBROADCASTSS constants<>+304(SB), Z4
 	VADDPS       Z4, Z7, Z6
 	VPSLLD       $0x17, Z6, Z8
-	VMULPS       Z8, Z1, Z9
+	VMULPS       Z8, Z2, Z9
 	VSUBPS       Z9, Z11, Z13
 	VMULPS       Z3, Z3, Z12
 	VBROADCASTSS constants<>+768(SB), Z5
 	VMULPS       Z12, Z5, Z10
-	VBROADCASTSS constants<>+776(SB), Z2
-	VADDPS       Z2, Z10, Z7
+	VBROADCASTSS constants<>+776(SB), Z1
+	VADDPS       Z1, Z10, Z7
 	VMULPS       Z12, Z7, Z4
 	VBROADCASTSS constants<>+784(SB), Z6
-	VADDPS       Z6, Z4, Z1
-	VMULPS       Z12, Z1, Z8
+	VADDPS       Z6, Z4, Z2
+	VMULPS       Z12, Z2, Z8
 	VBROADCASTSS constants<>+792(SB), Z11
 	VADDPS       Z11, Z8, Z9
 	VMULPS       Z12, Z9, Z5
 	VBROADCASTSS constants<>+800(SB), Z10
-	VADDPS       Z10, Z5, Z2
-	VMULPS       Z12, Z2, Z7
+	VADDPS       Z10, Z5, Z1
+	VMULPS       Z12, Z1, Z7
 	VBROADCASTSS constants<>+808(SB), Z4
 	VADDPS       Z4, Z7, Z6
-	VMULPS       Z12, Z6, Z1
+	VMULPS       Z12, Z6, Z2
 	VBROADCASTSS constants<>+816(SB), Z8
-	VADDPS       Z8, Z1, Z11
+	VADDPS       Z8, Z2, Z11
 	VMULPS       Z11, Z3, Z9
 	VADDPS       Z9, Z3, Z5
 	VBROADCASTSS constants<>+72(SB), Z10
-	VCMPPS       $0x11, Z10, Z3, K2
-	VBLENDMPS    Z5, Z13, K2, Z2
+	VCMPPS       $0x11, Z10, Z3, K1
+	VBLENDMPS    Z5, Z13, K1, Z1
 	VBROADCASTSS constants<>+64(SB), Z7
 	VANDPS       Z7, Z0, Z4
-	VORPS        Z4, Z2, Z6
+	VORPS        Z4, Z1, Z6
 	VMOVUPS      Z6, (AX)
 	ADDQ         $0x40, AX
 	SUBQ         $0x00000010, BX
@@ -54859,14 +54753,10 @@ streamedLoop:
 	VBROADCASTSS constants<>+48(SB), Z7
 	VANDPS       Z3, Z7, Z7
 	VBROADCASTSS constants<>+704(SB), Z8
-	VCMPPS       $0x11, Z4, Z8, K1
-	VCMPPS       $0x11, Z5, Z8, K2
-	VCMPPS       $0x11, Z6, Z8, K3
-	VCMPPS       $0x11, Z7, Z8, K4
-	VBLENDMPS    Z8, Z4, K1, Z9
-	VBLENDMPS    Z8, Z5, K2, Z10
-	VBLENDMPS    Z8, Z6, K3, Z11
-	VBLENDMPS    Z8, Z7, K4, Z12
+	VMINPS       Z4, Z8, Z9
+	VMINPS       Z5, Z8, Z10
+	VMINPS       Z6, Z8, Z11
+	VMINPS       Z7, Z8, Z12
 	VBROADCASTSS constants<>+72(SB), Z13
 	VSUBPS       Z13, Z9, Z14
 	VSUBPS       Z13, Z10, Z15
@@ -54889,12 +54779,12 @@ streamedLoop:
 	VBROADCASTSS constants<>+728(SB), Z4
 	VADDPS       Z4, Z28, Z5
 	VADDPS       Z4, Z29, Z6
-	VADDPS       Z4, Z30, Z8
-	VADDPS       Z4, Z31, Z7
+	VADDPS       Z4, Z30, Z7
+	VADDPS       Z4, Z31, Z8
 	VMULPS       Z14, Z5, Z13
 	VMULPS       Z15, Z6, Z18
-	VMULPS       Z16, Z8, Z19
-	VMULPS       Z17, Z7, Z20
+	VMULPS       Z16, Z7, Z19
+	VMULPS       Z17, Z8, Z20
 	VBROADCASTSS constants<>+736(SB), Z21
 	VADDPS       Z21, Z13, Z22
 	VADDPS       Z21, Z18, Z23
@@ -54909,13 +54799,13 @@ streamedLoop:
 	VADDPS       Z30, Z27, Z4
 	VADDPS       Z30, Z28, Z5
 	VADDPS       Z30, Z29, Z6
-	VMULPS       Z14, Z31, Z8
-	VMULPS       Z15, Z4, Z7
+	VMULPS       Z14, Z31, Z7
+	VMULPS       Z15, Z4, Z8
 	VMULPS       Z16, Z5, Z13
 	VMULPS       Z17, Z6, Z18
 	VBROADCASTSS constants<>+752(SB), Z19
-	VADDPS       Z19, Z8, Z20
-	VADDPS       Z19, Z7, Z21
+	VADDPS       Z19, Z7, Z20
+	VADDPS       Z19, Z8, Z21
 	VADDPS       Z19, Z13, Z22
 	VADDPS       Z19, Z18, Z23
 	VMULPS       Z14, Z20, Z24
@@ -54929,13 +54819,13 @@ streamedLoop:
 	VADDPS       Z28, Z27, Z4
 	VBROADCASTSS constants<>+232(SB), Z5
 	VMULPS       Z5, Z29, Z6
-	VMULPS       Z5, Z30, Z8
-	VMULPS       Z5, Z31, Z7
+	VMULPS       Z5, Z30, Z7
+	VMULPS       Z5, Z31, Z8
 	VMULPS       Z5, Z4, Z13
 	VBROADCASTSS constants<>+240(SB), Z18
 	VADDPS       Z18, Z6, Z19
-	VADDPS       Z18, Z8, Z20
-	VADDPS       Z18, Z7, Z14
+	VADDPS       Z18, Z7, Z20
+	VADDPS       Z18, Z8, Z14
 	VADDPS       Z18, Z13, Z21
 	VRNDSCALEPS  $0x09, Z19, Z15
 	VRNDSCALEPS  $0x09, Z20, Z22
@@ -54949,16 +54839,16 @@ streamedLoop:
 	VSUBPS       Z24, Z29, Z28
 	VSUBPS       Z25, Z30, Z5
 	VSUBPS       Z26, Z31, Z6
-	VSUBPS       Z27, Z4, Z8
-	VBROADCASTSS constants<>+256(SB), Z7
-	VMULPS       Z7, Z15, Z13
-	VMULPS       Z7, Z22, Z18
-	VMULPS       Z7, Z16, Z19
-	VMULPS       Z7, Z23, Z20
+	VSUBPS       Z27, Z4, Z7
+	VBROADCASTSS constants<>+256(SB), Z8
+	VMULPS       Z8, Z15, Z13
+	VMULPS       Z8, Z22, Z18
+	VMULPS       Z8, Z16, Z19
+	VMULPS       Z8, Z23, Z20
 	VSUBPS       Z13, Z28, Z14
 	VSUBPS       Z18, Z5, Z21
 	VSUBPS       Z19, Z6, Z17
-	VSUBPS       Z20, Z8, Z29
+	VSUBPS       Z20, Z7, Z29
 	VBROADCASTSS constants<>+264(SB), Z24
 	VMULPS       Z14, Z24, Z30
 	VMULPS       Z21, Z24, Z25
@@ -54966,61 +54856,61 @@ streamedLoop:
 	VMULPS       Z29, Z24, Z26
 	VBROADCASTSS constants<>+272(SB), Z4
 	VADDPS       Z4, Z30, Z27
-	VADDPS       Z4, Z25, Z7
+	VADDPS       Z4, Z25, Z8
 	VADDPS       Z4, Z31, Z28
 	VADDPS       Z4, Z26, Z13
 	VMULPS       Z14, Z27, Z5
-	VMULPS       Z21, Z7, Z18
+	VMULPS       Z21, Z8, Z18
 	VMULPS       Z17, Z28, Z6
 	VMULPS       Z29, Z13, Z19
-	VBROADCASTSS constants<>+280(SB), Z8
-	VADDPS       Z8, Z5, Z20
-	VADDPS       Z8, Z18, Z24
-	VADDPS       Z8, Z6, Z30
-	VADDPS       Z8, Z19, Z25
+	VBROADCASTSS constants<>+280(SB), Z7
+	VADDPS       Z7, Z5, Z20
+	VADDPS       Z7, Z18, Z24
+	VADDPS       Z7, Z6, Z30
+	VADDPS       Z7, Z19, Z25
 	VMULPS       Z14, Z20, Z31
 	VMULPS       Z21, Z24, Z26
 	VMULPS       Z17, Z30, Z4
 	VMULPS       Z29, Z25, Z27
-	VBROADCASTSS constants<>+288(SB), Z7
-	VADDPS       Z7, Z31, Z28
-	VADDPS       Z7, Z26, Z13
-	VADDPS       Z7, Z4, Z5
-	VADDPS       Z7, Z27, Z18
+	VBROADCASTSS constants<>+288(SB), Z8
+	VADDPS       Z8, Z31, Z28
+	VADDPS       Z8, Z26, Z13
+	VADDPS       Z8, Z4, Z5
+	VADDPS       Z8, Z27, Z18
 	VMULPS       Z14, Z28, Z6
 	VMULPS       Z21, Z13, Z19
-	VMULPS       Z17, Z5, Z8
+	VMULPS       Z17, Z5, Z7
 	VMULPS       Z29, Z18, Z20
 	VBROADCASTSS constants<>+296(SB), Z24
 	VADDPS       Z24, Z6, Z30
 	VADDPS       Z24, Z19, Z25
-	VADDPS       Z24, Z8, Z31
+	VADDPS       Z24, Z7, Z31
 	VADDPS       Z24, Z20, Z26
 	VMULPS       Z14, Z30, Z4
 	VMULPS       Z21, Z25, Z27
-	VMULPS       Z17, Z31, Z7
+	VMULPS       Z17, Z31, Z8
 	VMULPS       Z29, Z26, Z28
 	VBROADCASTSS constants<>+240(SB), Z13
 	VADDPS       Z13, Z4, Z5
 	VADDPS       Z13, Z27, Z18
-	VADDPS       Z13, Z7, Z6
+	VADDPS       Z13, Z8, Z6
 	VADDPS       Z13, Z28, Z19
-	VMULPS       Z14, Z14, Z8
+	VMULPS       Z14, Z14, Z7
 	VMULPS       Z21, Z21, Z20
 	VMULPS       Z17, Z17, Z24
 	VMULPS       Z29, Z29, Z30
-	VMULPS       Z5, Z8, Z25
+	VMULPS       Z5, Z7, Z25
 	VMULPS       Z18, Z20, Z31
 	VMULPS       Z6, Z24, Z26
 	VMULPS       Z19, Z30, Z4
 	VADDPS       Z25, Z14, Z27
-	VADDPS       Z31, Z21, Z7
+	VADDPS       Z31, Z21, Z8
 	VADDPS       Z26, Z17, Z28
 	VADDPS       Z4, Z29, Z13
-	VBROADCASTSS constants<>+72(SB), Z8
+	VBROADCASTSS constants<>+72(SB), Z7
 	VBROADCASTSS constants<>+72(SB), Z5
 	VADDPS       Z5, Z27, Z20
-	VADDPS       Z5, Z7, Z18
+	VADDPS       Z5, Z8, Z18
 	VADDPS       Z5, Z28, Z24
 	VADDPS       Z5, Z13, Z6
 	VBROADCASTSS constants<>+304(SB), Z30
@@ -55034,12 +54924,12 @@ streamedLoop:
 	VPSLLD       $0x17, Z21, Z29
 	VMULPS       Z31, Z20, Z4
 	VMULPS       Z17, Z18, Z27
-	VMULPS       Z26, Z24, Z7
+	VMULPS       Z26, Z24, Z8
 	VMULPS       Z29, Z6, Z28
-	VSUBPS       Z4, Z8, Z13
-	VSUBPS       Z27, Z8, Z5
-	VSUBPS       Z7, Z8, Z15
-	VSUBPS       Z28, Z8, Z22
+	VSUBPS       Z4, Z7, Z13
+	VSUBPS       Z27, Z7, Z5
+	VSUBPS       Z8, Z7, Z15
+	VSUBPS       Z28, Z7, Z22
 	VMULPS       Z9, Z9, Z16
 	VMULPS       Z10, Z10, Z23
 	VMULPS       Z11, Z11, Z30
@@ -55057,12 +54947,12 @@ streamedLoop:
 	VMULPS       Z16, Z17, Z29
 	VMULPS       Z23, Z24, Z4
 	VMULPS       Z30, Z26, Z27
-	VMULPS       Z19, Z6, Z7
-	VBROADCASTSS constants<>+784(SB), Z8
-	VADDPS       Z8, Z29, Z28
-	VADDPS       Z8, Z4, Z14
-	VADDPS       Z8, Z27, Z25
-	VADDPS       Z8, Z7, Z21
+	VMULPS       Z19, Z6, Z8
+	VBROADCASTSS constants<>+784(SB), Z7
+	VADDPS       Z7, Z29, Z28
+	VADDPS       Z7, Z4, Z14
+	VADDPS       Z7, Z27, Z25
+	VADDPS       Z7, Z8, Z21
 	VMULPS       Z16, Z28, Z20
 	VMULPS       Z23, Z14, Z31
 	VMULPS       Z30, Z25, Z18
@@ -55073,13 +54963,13 @@ streamedLoop:
 	VADDPS       Z24, Z18, Z29
 	VADDPS       Z24, Z17, Z4
 	VMULPS       Z16, Z26, Z27
-	VMULPS       Z23, Z6, Z7
-	VMULPS       Z30, Z29, Z8
+	VMULPS       Z23, Z6, Z8
+	VMULPS       Z30, Z29, Z7
 	VMULPS       Z19, Z4, Z28
 	VBROADCASTSS constants<>+800(SB), Z14
 	VADDPS       Z14, Z27, Z25
-	VADDPS       Z14, Z7, Z21
-	VADDPS       Z14, Z8, Z20
+	VADDPS       Z14, Z8, Z21
+	VADDPS       Z14, Z7, Z20
 	VADDPS       Z14, Z28, Z31
 	VMULPS       Z16, Z25, Z18
 	VMULPS       Z23, Z21, Z17
@@ -55089,13 +54979,13 @@ streamedLoop:
 	VADDPS       Z6, Z18, Z29
 	VADDPS       Z6, Z17, Z4
 	VADDPS       Z6, Z24, Z27
-	VADDPS       Z6, Z26, Z7
-	VMULPS       Z16, Z29, Z8
+	VADDPS       Z6, Z26, Z8
+	VMULPS       Z16, Z29, Z7
 	VMULPS       Z23, Z4, Z28
 	VMULPS       Z30, Z27, Z14
-	VMULPS       Z19, Z7, Z25
+	VMULPS       Z19, Z8, Z25
 	VBROADCASTSS constants<>+816(SB), Z21
-	VADDPS       Z21, Z8, Z20
+	VADDPS       Z21, Z7, Z20
 	VADDPS       Z21, Z28, Z31
 	VADDPS       Z21, Z14, Z18
 	VADDPS       Z21, Z25, Z17
@@ -55108,22 +54998,22 @@ streamedLoop:
 	VADDPS       Z6, Z11, Z23
 	VADDPS       Z29, Z12, Z27
 	VBROADCASTSS constants<>+72(SB), Z30
-	VCMPPS       $0x11, Z30, Z9, K5
-	VCMPPS       $0x11, Z30, Z10, K6
-	VCMPPS       $0x11, Z30, Z11, K7
-	VCMPPS       $0x11, Z30, Z12, K1
-	VBLENDMPS    Z16, Z13, K5, Z7
-	VBLENDMPS    Z4, Z5, K6, Z19
-	VBLENDMPS    Z23, Z15, K7, Z8
-	VBLENDMPS    Z27, Z22, K1, Z28
+	VCMPPS       $0x11, Z30, Z9, K1
+	VCMPPS       $0x11, Z30, Z10, K2
+	VCMPPS       $0x11, Z30, Z11, K3
+	VCMPPS       $0x11, Z30, Z12, K4
+	VBLENDMPS    Z16, Z13, K1, Z8
+	VBLENDMPS    Z4, Z5, K2, Z19
+	VBLENDMPS    Z23, Z15, K3, Z7
+	VBLENDMPS    Z27, Z22, K4, Z28
 	VBROADCASTSS constants<>+64(SB), Z14
 	VANDPS       Z14, Z0, Z25
 	VANDPS       Z14, Z1, Z21
 	VANDPS       Z14, Z2, Z20
 	VANDPS       Z14, Z3, Z31
-	VORPS        Z25, Z7, Z18
+	VORPS        Z25, Z8, Z18
 	VORPS        Z21, Z19, Z17
-	VORPS        Z20, Z8, Z24
+	VORPS        Z20, Z7, Z24
 	VORPS        Z31, Z28, Z26
 	VMOVNTPS     Z18, (AX)
 	ADDQ         $0x40, AX
@@ -55148,8 +55038,7 @@ restLoop:
 	VBROADCASTSS constants<>+48(SB), Z1
 	VANDPS       Z0, Z1, Z1
 	VBROADCASTSS constants<>+704(SB), Z2
-	VCMPPS       $0x11, Z1, Z2, K1
-	VBLENDMPS    Z2, Z1, K1, Z3
+	VMINPS       Z1, Z2, Z3
 	VBROADCASTSS constants<>+72(SB), Z4
 	VSUBPS       Z4, Z3, Z5
 	VBROADCASTSS constants<>+712(SB), Z6
@@ -55160,9 +55049,9 @@ restLoop:
 	VBROADCASTSS constants<>+728(SB), Z11
 	VADDPS       Z11, Z10, Z12
 	VMULPS       Z5, Z12, Z13
-	VBROADCASTSS constants<>+736(SB), Z2
-	VADDPS       Z2, Z13, Z1
-	VMULPS       Z5, Z1, Z4
+	VBROADCASTSS constants<>+736(SB), Z1
+	VADDPS       Z1, Z13, Z2
+	VMULPS       Z5, Z2, Z4
 	VBROADCASTSS constants<>+744(SB), Z6
 	VADDPS       Z6, Z4, Z7
 	VMULPS       Z5, Z7, Z8
@@ -55171,10 +55060,10 @@ restLoop:
 	VMULPS       Z5, Z10, Z11
 	VBROADCASTSS constants<>+760(SB), Z12
 	VADDPS       Z12, Z11, Z13
-	VBROADCASTSS constants<>+232(SB), Z2
-	VMULPS       Z2, Z13, Z1
+	VBROADCASTSS constants<>+232(SB), Z1
+	VMULPS       Z1, Z13, Z2
 	VBROADCASTSS constants<>+240(SB), Z4
-	VADDPS       Z4, Z1, Z6
+	VADDPS       Z4, Z2, Z6
 	VRNDSCALEPS  $0x09, Z6, Z7
 	VBROADCASTSS constants<>+248(SB), Z8
 	VMULPS       Z8, Z7, Z9
@@ -55182,19 +55071,19 @@ restLoop:
 	VBROADCASTSS constants<>+256(SB), Z5
 	VMULPS       Z5, Z7, Z11
 	VSUBPS       Z11, Z10, Z12
-	VBROADCASTSS constants<>+264(SB), Z2
-	VMULPS       Z12, Z2, Z1
+	VBROADCASTSS constants<>+264(SB), Z1
+	VMULPS       Z12, Z1, Z2
 	VBROADCASTSS constants<>+272(SB), Z4
-	VADDPS       Z4, Z1, Z6
+	VADDPS       Z4, Z2, Z6
 	VMULPS       Z12, Z6, Z8
 	VBROADCASTSS constants<>+280(SB), Z13
 	VADDPS       Z13, Z8, Z9
 	VMULPS       Z12, Z9, Z5
 	VBROADCASTSS constants<>+288(SB), Z10
 	VADDPS       Z10, Z5, Z11
-	VMULPS       Z12, Z11, Z2
-	VBROADCASTSS constants<>+296(SB), Z1
-	VADDPS       Z1, Z2, Z4
+	VMULPS       Z12, Z11, Z1
+	VBROADCASTSS constants<>+296(SB), Z2
+	VADDPS       Z2, Z1, Z4
 	VMULPS       Z12, Z4, Z6
 	VBROADCASTSS constants<>+240(SB), Z8
 	VADDPS       Z8, Z6, Z13
@@ -55202,41 +55091,41 @@ restLoop:
 	VMULPS       Z13, Z9, Z5
 	VADDPS       Z5, Z12, Z10
 	VBROADCASTSS constants<>+72(SB), Z11
-	VBROADCASTSS constants<>+72(SB), Z2
-	VADDPS       Z2, Z10, Z1
+	VBROADCASTSS constants<>+72(SB), Z1
+	VADDPS       Z1, Z10, Z2
 	VBROADCASTSS constants<>+304(SB), Z4
 	VADDPS       Z4, Z7, Z6
 	VPSLLD       $0x17, Z6, Z8
-	VMULPS       Z8, Z1, Z9
+	VMULPS       Z8, Z2, Z9
 	VSUBPS       Z9, Z11, Z13
 	VMULPS       Z3, Z3, Z12
 	VBROADCASTSS constants<>+768(SB), Z5
 	VMULPS       Z12, Z5, Z10
-	VBROADCASTSS constants<>+776(SB), Z2
-	VADDPS       Z2, Z10, Z7
+	VBROADCASTSS constants<>+776(SB), Z1
+	VADDPS       Z1, Z10, Z7
 	VMULPS       Z12, Z7, Z4
 	VBROADCASTSS constants<>+784(SB), Z6
-	VADDPS       Z6, Z4, Z1
-	VMULPS       Z12, Z1, Z8
+	VADDPS       Z6, Z4, Z2
+	VMULPS       Z12, Z2, Z8
 	VBROADCASTSS constants<>+792(SB), Z11
 	VADDPS       Z11, Z8, Z9
 	VMULPS       Z12, Z9, Z5
 	VBROADCASTSS constants<>+800(SB), Z10
-	VADDPS       Z10, Z5, Z2
-	VMULPS       Z12, Z2, Z7
+	VADDPS       Z10, Z5, Z1
+	VMULPS       Z12, Z1, Z7
 	VBROADCASTSS constants<>+808(SB), Z4
 	VADDPS       Z4, Z7, Z6
-	VMULPS       Z12, Z6, Z1
+	VMULPS       Z12, Z6, Z2
 	VBROADCASTSS constants<>+816(SB), Z8
-	VADDPS       Z8, Z1, Z11
+	VADDPS       Z8, Z2, Z11
 	VMULPS       Z11, Z3, Z9
 	VADDPS       Z9, Z3, Z5
 	VBROADCASTSS constants<>+72(SB), Z10
-	VCMPPS       $0x11, Z10, Z3, K2
-	VBLENDMPS    Z5, Z13, K2, Z2
+	VCMPPS       $0x11, Z10, Z3, K1
+	VBLENDMPS    Z5, Z13, K1, Z1
 	VBROADCASTSS constants<>+64(SB), Z7
 	VANDPS       Z7, Z0, Z4
-	VORPS        Z4, Z2, Z6
+	VORPS        Z4, Z1, Z6
 	VMOVNTPS     Z6, (AX)
 	ADDQ         $0x40, AX
 	SUBQ         $0x00000010, BX
@@ -55438,19 +55327,13 @@ interleavedLoop:
 	VMULPD       Z4, Z9, Z31
 	VMULPD       Z5, Z7, Z18
 	VBROADCASTSD constants<>+880(SB), Z6
-	VCMPPD       $0x11, Z6, Z8, K6
-	VCMPPD       $0x11, Z6, Z31, K7
-	VCMPPD       $0x11, Z6, Z18, K4
-	VBLENDMPD    Z6, Z8, K6, Z17
-	VBLENDMPD    Z6, Z31, K7, Z25
-	VBLENDMPD    Z6, Z18, K4, Z10
+	VMAXPD       Z8, Z6, Z17
+	VMAXPD       Z31, Z6, Z25
+	VMAXPD       Z18, Z6, Z10
 	VBROADCASTSD constants<>+888(SB), Z27
-	VCMPPD       $0x11, Z17, Z27, K5
-	VCMPPD       $0x11, Z25, Z27, K6
-	VCMPPD       $0x11, Z10, Z27, K7
-	VBLENDMPD    Z27, Z17, K5, Z16
-	VBLENDMPD    Z27, Z25, K6, Z19
-	VBLENDMPD    Z27, Z10, K7, Z22
+	VMINPD       Z17, Z27, Z16
+	VMINPD       Z25, Z27, Z19
+	VMINPD       Z10, Z27, Z22
 	VRNDSCALEPD  $0x08, Z16, Z26
 	VRNDSCALEPD  $0x08, Z19, Z23
 	VRNDSCALEPD  $0x08, Z22, Z14
@@ -55470,22 +55353,22 @@ interleavedLoop:
 	VFMADD231PD  Z7, Z29, Z8
 	VMOVAPS      Z5, Z31
 	VFMADD231PD  Z7, Z28, Z31
-	VMOVAPS      Z5, Z6
-	VFMADD231PD  Z7, Z30, Z6
-	VBROADCASTSD constants<>+912(SB), Z18
-	VMOVAPS      Z18, Z17
+	VMOVAPS      Z5, Z18
+	VFMADD231PD  Z7, Z30, Z18
+	VBROADCASTSD constants<>+912(SB), Z6
+	VMOVAPS      Z6, Z17
 	VFMADD231PD  Z8, Z29, Z17
-	VMOVAPS      Z18, Z25
+	VMOVAPS      Z6, Z25
 	VFMADD231PD  Z31, Z28, Z25
-	VMOVAPS      Z18, Z27
-	VFMADD231PD  Z6, Z30, Z27
-	VBROADCASTSD constants<>+920(SB), Z10
-	VMOVAPS      Z10, Z16
+	VMOVAPS      Z6, Z10
+	VFMADD231PD  Z18, Z30, Z10
+	VBROADCASTSD constants<>+920(SB), Z27
+	VMOVAPS      Z27, Z16
 	VFMADD231PD  Z17, Z29, Z16
-	VMOVAPS      Z10, Z19
+	VMOVAPS      Z27, Z19
 	VFMADD231PD  Z25, Z28, Z19
-	VMOVAPS      Z10, Z22
-	VFMADD231PD  Z27, Z30, Z22
+	VMOVAPS      Z27, Z22
+	VFMADD231PD  Z10, Z30, Z22
 	VBROADCASTSD constants<>+928(SB), Z26
 	VMOVAPS      Z26, Z23
 	VFMADD231PD  Z16, Z29, Z23
@@ -55505,20 +55388,20 @@ interleavedLoop:
 	VFMADD231PD  Z15, Z29, Z8
 	VMOVAPS      Z7, Z31
 	VFMADD231PD  Z24, Z28, Z31
-	VMOVAPS      Z7, Z18
-	VFMADD231PD  Z5, Z30, Z18
-	VBROADCASTSD constants<>+952(SB), Z6
-	VMOVAPS      Z6, Z17
+	VMOVAPS      Z7, Z6
+	VFMADD231PD  Z5, Z30, Z6
+	VBROADCASTSD constants<>+952(SB), Z18
+	VMOVAPS      Z18, Z17
 	VFMADD231PD  Z8, Z29, Z17
-	VMOVAPS      Z6, Z25
+	VMOVAPS      Z18, Z25
 	VFMADD231PD  Z31, Z28, Z25
-	VMOVAPS      Z6, Z10
-	VFMADD231PD  Z18, Z30, Z10
-	VMULPD       Z29, Z17, Z27
+	VMOVAPS      Z18, Z27
+	VFMADD231PD  Z6, Z30, Z27
+	VMULPD       Z29, Z17, Z10
 	VMULPD       Z28, Z25, Z16
-	VMULPD       Z30, Z10, Z19
+	VMULPD       Z30, Z27, Z19
 	VMOVAPS      Z3, Z26
-	VFMADD231PD  Z3, Z27, Z26
+	VFMADD231PD  Z3, Z10, Z26
 	VMOVAPS      Z9, Z22
 	VFMADD231PD  Z9, Z16, Z22
 	VMOVAPS      Z4, Z23
@@ -55529,30 +55412,30 @@ interleavedLoop:
 	VRNDSCALEPD  $0x08, Z11, Z15
 	VRNDSCALEPD  $0x08, Z12, Z24
 	VRNDSCALEPD  $0x08, Z13, Z7
-	VCMPPD       $0x00, Z11, Z15, K4
-	VCMPPD       $0x00, Z12, Z24, K5
-	VCMPPD       $0x00, Z13, Z7, K6
+	VCMPPD       $0x00, Z11, Z15, K6
+	VCMPPD       $0x00, Z12, Z24, K7
+	VCMPPD       $0x00, Z13, Z7, K4
 	VBROADCASTSD constants<>+96(SB), Z5
 	VANDPS       Z5, Z0, Z8
 	VANDPS       Z5, Z1, Z31
-	VANDPS       Z5, Z2, Z6
-	VORPS        Z8, Z26, Z18
+	VANDPS       Z5, Z2, Z18
+	VORPS        Z8, Z26, Z6
 	VORPS        Z31, Z22, Z17
-	VORPS        Z6, Z23, Z29
-	VBLENDMPD    Z26, Z18, K4, Z25
-	VBLENDMPD    Z22, Z17, K5, Z28
-	VBLENDMPD    Z23, Z29, K6, Z10
+	VORPS        Z18, Z23, Z29
+	VBLENDMPD    Z26, Z6, K6, Z25
+	VBLENDMPD    Z22, Z17, K7, Z28
+	VBLENDMPD    Z23, Z29, K4, Z27
 	VBLENDMPD    Z14, Z25, K1, Z30
 	VBLENDMPD    Z21, Z28, K2, Z3
-	VBLENDMPD    Z20, Z10, K3, Z27
+	VBLENDMPD    Z20, Z27, K3, Z10
 	VCVTPD2PS    Z30, Y30
 	VMOVUPS      Y30, (AX)
 	ADDQ         $0x20, AX
 	VCVTPD2PS    Z3, Y3
 	VMOVUPS      Y3, (AX)
 	ADDQ         $0x20, AX
-	VCVTPD2PS    Z27, Y27
-	VMOVUPS      Y27, (AX)
+	VCVTPD2PS    Z10, Y10
+	VMOVUPS      Y10, (AX)
 	ADDQ         $0x20, AX
 	SUBQ         $0x00000018, DI
 	CMPQ         DI, $0x00000018
@@ -55629,11 +55512,9 @@ cachedLoop:
 	VFMADD231PD  Z9, Z4, Z12
 	VMULPD       Z1, Z12, Z3
 	VBROADCASTSD constants<>+880(SB), Z8
-	VCMPPD       $0x11, Z8, Z3, K4
-	VBLENDMPD    Z8, Z3, K4, Z11
+	VMAXPD       Z3, Z8, Z11
 	VBROADCASTSD constants<>+888(SB), Z10
-	VCMPPD       $0x11, Z11, Z10, K5
-	VBLENDMPD    Z10, Z11, K5, Z13
+	VMINPD       Z11, Z10, Z13
 	VRNDSCALEPD  $0x08, Z13, Z7
 	VSUBPD       Z7, Z13, Z6
 	VBROADCASTSD constants<>+448(SB), Z2
@@ -55641,14 +55522,14 @@ cachedLoop:
 	VPSLLQ       $0x34, Z9, Z4
 	VBROADCASTSD constants<>+896(SB), Z12
 	VBROADCASTSD constants<>+904(SB), Z1
-	VMOVAPS      Z1, Z8
-	VFMADD231PD  Z12, Z6, Z8
-	VBROADCASTSD constants<>+912(SB), Z3
-	VMOVAPS      Z3, Z10
-	VFMADD231PD  Z8, Z6, Z10
-	VBROADCASTSD constants<>+920(SB), Z11
-	VMOVAPS      Z11, Z13
-	VFMADD231PD  Z10, Z6, Z13
+	VMOVAPS      Z1, Z3
+	VFMADD231PD  Z12, Z6, Z3
+	VBROADCASTSD constants<>+912(SB), Z8
+	VMOVAPS      Z8, Z11
+	VFMADD231PD  Z3, Z6, Z11
+	VBROADCASTSD constants<>+920(SB), Z10
+	VMOVAPS      Z10, Z13
+	VFMADD231PD  Z11, Z6, Z13
 	VBROADCASTSD constants<>+928(SB), Z7
 	VMOVAPS      Z7, Z2
 	VFMADD231PD  Z13, Z6, Z2
@@ -55656,24 +55537,24 @@ cachedLoop:
 	VMOVAPS      Z9, Z1
 	VFMADD231PD  Z2, Z6, Z1
 	VBROADCASTSD constants<>+944(SB), Z12
-	VMOVAPS      Z12, Z3
-	VFMADD231PD  Z1, Z6, Z3
-	VBROADCASTSD constants<>+952(SB), Z8
-	VMOVAPS      Z8, Z11
-	VFMADD231PD  Z3, Z6, Z11
-	VMULPD       Z6, Z11, Z10
+	VMOVAPS      Z12, Z8
+	VFMADD231PD  Z1, Z6, Z8
+	VBROADCASTSD constants<>+952(SB), Z3
+	VMOVAPS      Z3, Z10
+	VFMADD231PD  Z8, Z6, Z10
+	VMULPD       Z6, Z10, Z11
 	VMOVAPS      Z4, Z7
-	VFMADD231PD  Z4, Z10, Z7
+	VFMADD231PD  Z4, Z11, Z7
 	VMULPD       Z0, Z0, Z13
 	VRNDSCALEPD  $0x08, Z5, Z9
-	VCMPPD       $0x00, Z5, Z9, K6
+	VCMPPD       $0x00, Z5, Z9, K4
 	VBROADCASTSD constants<>+96(SB), Z2
 	VANDPS       Z2, Z0, Z12
 	VORPS        Z12, Z7, Z1
-	VBLENDMPD    Z7, Z1, K6, Z8
-	VBLENDMPD    Z13, Z8, K1, Z3
-	VCVTPD2PS    Z3, Y3
-	VMOVUPS      Y3, (AX)
+	VBLENDMPD    Z7, Z1, K4, Z3
+	VBLENDMPD    Z13, Z3, K1, Z8
+	VCVTPD2PS    Z8, Y8
+	VMOVUPS      Y8, (AX)
 	ADDQ         $0x20, AX
 	SUBQ         $0x00000008, DI
 	CMPQ         DI, $0x00000008
@@ -55846,19 +55727,13 @@ streamedLoop:
 	VMULPD       Z4, Z9, Z31
 	VMULPD       Z5, Z7, Z18
 	VBROADCASTSD constants<>+880(SB), Z6
-	VCMPPD       $0x11, Z6, Z8, K6
-	VCMPPD       $0x11, Z6, Z31, K7
-	VCMPPD       $0x11, Z6, Z18, K4
-	VBLENDMPD    Z6, Z8, K6, Z17
-	VBLENDMPD    Z6, Z31, K7, Z25
-	VBLENDMPD    Z6, Z18, K4, Z10
+	VMAXPD       Z8, Z6, Z17
+	VMAXPD       Z31, Z6, Z25
+	VMAXPD       Z18, Z6, Z10
 	VBROADCASTSD constants<>+888(SB), Z27
-	VCMPPD       $0x11, Z17, Z27, K5
-	VCMPPD       $0x11, Z25, Z27, K6
-	VCMPPD       $0x11, Z10, Z27, K7
-	VBLENDMPD    Z27, Z17, K5, Z16
-	VBLENDMPD    Z27, Z25, K6, Z19
-	VBLENDMPD    Z27, Z10, K7, Z22
+	VMINPD       Z17, Z27, Z16
+	VMINPD       Z25, Z27, Z19
+	VMINPD       Z10, Z27, Z22
 	VRNDSCALEPD  $0x08, Z16, Z26
 	VRNDSCALEPD  $0x08, Z19, Z23
 	VRNDSCALEPD  $0x08, Z22, Z14
@@ -55878,22 +55753,22 @@ streamedLoop:
 	VFMADD231PD  Z7, Z29, Z8
 	VMOVAPS      Z5, Z31
 	VFMADD231PD  Z7, Z28, Z31
-	VMOVAPS      Z5, Z6
-	VFMADD231PD  Z7, Z30, Z6
-	VBROADCASTSD constants<>+912(SB), Z18
-	VMOVAPS      Z18, Z17
+	VMOVAPS      Z5, Z18
+	VFMADD231PD  Z7, Z30, Z18
+	VBROADCASTSD constants<>+912(SB), Z6
+	VMOVAPS      Z6, Z17
 	VFMADD231PD  Z8, Z29, Z17
-	VMOVAPS      Z18, Z25
+	VMOVAPS      Z6, Z25
 	VFMADD231PD  Z31, Z28, Z25
-	VMOVAPS      Z18, Z27
-	VFMADD231PD  Z6, Z30, Z27
-	VBROADCASTSD constants<>+920(SB), Z10
-	VMOVAPS      Z10, Z16
+	VMOVAPS      Z6, Z10
+	VFMADD231PD  Z18, Z30, Z10
+	VBROADCASTSD constants<>+920(SB), Z27
+	VMOVAPS      Z27, Z16
 	VFMADD231PD  Z17, Z29, Z16
-	VMOVAPS      Z10, Z19
+	VMOVAPS      Z27, Z19
 	VFMADD231PD  Z25, Z28, Z19
-	VMOVAPS      Z10, Z22
-	VFMADD231PD  Z27, Z30, Z22
+	VMOVAPS      Z27, Z22
+	VFMADD231PD  Z10, Z30, Z22
 	VBROADCASTSD constants<>+928(SB), Z26
 	VMOVAPS      Z26, Z23
 	VFMADD231PD  Z16, Z29, Z23
@@ -55913,20 +55788,20 @@ streamedLoop:
 	VFMADD231PD  Z15, Z29, Z8
 	VMOVAPS      Z7, Z31
 	VFMADD231PD  Z24, Z28, Z31
-	VMOVAPS      Z7, Z18
-	VFMADD231PD  Z5, Z30, Z18
-	VBROADCASTSD constants<>+952(SB), Z6
-	VMOVAPS      Z6, Z17
+	VMOVAPS      Z7, Z6
+	VFMADD231PD  Z5, Z30, Z6
+	VBROADCASTSD constants<>+952(SB), Z18
+	VMOVAPS      Z18, Z17
 	VFMADD231PD  Z8, Z29, Z17
-	VMOVAPS      Z6, Z25
+	VMOVAPS      Z18, Z25
 	VFMADD231PD  Z31, Z28, Z25
-	VMOVAPS      Z6, Z10
-	VFMADD231PD  Z18, Z30, Z10
-	VMULPD       Z29, Z17, Z27
+	VMOVAPS      Z18, Z27
+	VFMADD231PD  Z6, Z30, Z27
+	VMULPD       Z29, Z17, Z10
 	VMULPD       Z28, Z25, Z16
-	VMULPD       Z30, Z10, Z19
+	VMULPD       Z30, Z27, Z19
 	VMOVAPS      Z3, Z26
-	VFMADD231PD  Z3, Z27, Z26
+	VFMADD231PD  Z3, Z10, Z26
 	VMOVAPS      Z9, Z22
 	VFMADD231PD  Z9, Z16, Z22
 	VMOVAPS      Z4, Z23
@@ -55937,30 +55812,30 @@ streamedLoop:
 	VRNDSCALEPD  $0x08, Z11, Z15
 	VRNDSCALEPD  $0x08, Z12, Z24
 	VRNDSCALEPD  $0x08, Z13, Z7
-	VCMPPD       $0x00, Z11, Z15, K4
-	VCMPPD       $0x00, Z12, Z24, K5
-	VCMPPD       $0x00, Z13, Z7, K6
+	VCMPPD       $0x00, Z11, Z15, K6
+	VCMPPD       $0x00, Z12, Z24, K7
+	VCMPPD       $0x00, Z13, Z7, K4
 	VBROADCASTSD constants<>+96(SB), Z5
 	VANDPS       Z5, Z0, Z8
 	VANDPS       Z5, Z1, Z31
-	VANDPS       Z5, Z2, Z6
-	VORPS        Z8, Z26, Z18
+	VANDPS       Z5, Z2, Z18
+	VORPS        Z8, Z26, Z6
 	VORPS        Z31, Z22, Z17
-	VORPS        Z6, Z23, Z29
-	VBLENDMPD    Z26, Z18, K4, Z25
-	VBLENDMPD    Z22, Z17, K5, Z28
-	VBLENDMPD    Z23, Z29, K6, Z10
+	VORPS        Z18, Z23, Z29
+	VBLENDMPD    Z26, Z6, K6, Z25
+	VBLENDMPD    Z22, Z17, K7, Z28
+	VBLENDMPD    Z23, Z29, K4, Z27
 	VBLENDMPD    Z14, Z25, K1, Z30
 	VBLENDMPD    Z21, Z28, K2, Z3
-	VBLENDMPD    Z20, Z10, K3, Z27
+	VBLENDMPD    Z20, Z27, K3, Z10
 	VCVTPD2PS    Z30, Y30
 	VMOVNTPS     Y30, (AX)
 	ADDQ         $0x20, AX
 	VCVTPD2PS    Z3, Y3
 	VMOVNTPS     Y3, (AX)
 	ADDQ         $0x20, AX
-	VCVTPD2PS    Z27, Y27
-	VMOVNTPS     Y27, (AX)
+	VCVTPD2PS    Z10, Y10
+	VMOVNTPS     Y10, (AX)
 	ADDQ         $0x20, AX
 	SUBQ         $0x00000018, DI
 	CMPQ         DI, $0x00000018
@@ -56039,11 +55914,9 @@ restLoop:
 	VFMADD231PD  Z9, Z4, Z12
 	VMULPD       Z1, Z12, Z3
 	VBROADCASTSD constants<>+880(SB), Z8
-	VCMPPD       $0x11, Z8, Z3, K4
-	VBLENDMPD    Z8, Z3, K4, Z11
+	VMAXPD       Z3, Z8, Z11
 	VBROADCASTSD constants<>+888(SB), Z10
-	VCMPPD       $0x11, Z11, Z10, K5
-	VBLENDMPD    Z10, Z11, K5, Z13
+	VMINPD       Z11, Z10, Z13
 	VRNDSCALEPD  $0x08, Z13, Z7
 	VSUBPD       Z7, Z13, Z6
 	VBROADCASTSD constants<>+448(SB), Z2
@@ -56051,14 +55924,14 @@ restLoop:
 	VPSLLQ       $0x34, Z9, Z4
 	VBROADCASTSD constants<>+896(SB), Z12
 	VBROADCASTSD constants<>+904(SB), Z1
-	VMOVAPS      Z1, Z8
-	VFMADD231PD  Z12, Z6, Z8
-	VBROADCASTSD constants<>+912(SB), Z3
-	VMOVAPS      Z3, Z10
-	VFMADD231PD  Z8, Z6, Z10
-	VBROADCASTSD constants<>+920(SB), Z11
-	VMOVAPS      Z11, Z13
-	VFMADD231PD  Z10, Z6, Z13
+	VMOVAPS      Z1, Z3
+	VFMADD231PD  Z12, Z6, Z3
+	VBROADCASTSD constants<>+912(SB), Z8
+	VMOVAPS      Z8, Z11
+	VFMADD231PD  Z3, Z6, Z11
+	VBROADCASTSD constants<>+920(SB), Z10
+	VMOVAPS      Z10, Z13
+	VFMADD231PD  Z11, Z6, Z13
 	VBROADCASTSD constants<>+928(SB), Z7
 	VMOVAPS      Z7, Z2
 	VFMADD231PD  Z13, Z6, Z2
@@ -56066,24 +55939,24 @@ restLoop:
 	VMOVAPS      Z9, Z1
 	VFMADD231PD  Z2, Z6, Z1
 	VBROADCASTSD constants<>+944(SB), Z12
-	VMOVAPS      Z12, Z3
-	VFMADD231PD  Z1, Z6, Z3
-	VBROADCASTSD constants<>+952(SB), Z8
-	VMOVAPS      Z8, Z11
-	VFMADD231PD  Z3, Z6, Z11
-	VMULPD       Z6, Z11, Z10
+	VMOVAPS      Z12, Z8
+	VFMADD231PD  Z1, Z6, Z8
+	VBROADCASTSD constants<>+952(SB), Z3
+	VMOVAPS      Z3, Z10
+	VFMADD231PD  Z8, Z6, Z10
+	VMULPD       Z6, Z10, Z11
 	VMOVAPS      Z4, Z7
-	VFMADD231PD  Z4, Z10, Z7
+	VFMADD231PD  Z4, Z11, Z7
 	VMULPD       Z0, Z0, Z13
 	VRNDSCALEPD  $0x08, Z5, Z9
-	VCMPPD       $0x00, Z5, Z9, K6
+	VCMPPD       $0x00, Z5, Z9, K4
 	VBROADCASTSD constants<>+96(SB), Z2
 	VANDPS       Z2, Z0, Z12
 	VORPS        Z12, Z7, Z1
-	VBLENDMPD    Z7, Z1, K6, Z8
-	VBLENDMPD    Z13, Z8, K1, Z3
-	VCVTPD2PS    Z3, Y3
-	VMOVNTPS     Y3, (AX)
+	VBLENDMPD    Z7, Z1, K4, Z3
+	VBLENDMPD    Z13, Z3, K1, Z8
+	VCVTPD2PS    Z8, Y8
+	VMOVNTPS     Y8, (AX)
 	ADDQ         $0x20, AX
 	SUBQ         $0x00000008, DI
 	CMPQ         DI, $0x00000008
@@ -56172,42 +56045,39 @@ interleavedLoop:
 	KMOVW        K3, R8
 	CMPL         R8, $0x000000ff
 	JNE          done
-	VCMPPD       $0x11, Z6, Z13, K4
-	VCMPPD       $0x11, Z7, Z14, K5
-	VCMPPD       $0x11, Z8, Z15, K6
-	VBLENDMPD    Z6, Z13, K4, Z20
-	VBLENDMPD    Z7, Z14, K5, Z21
-	VBLENDMPD    Z8, Z15, K6, Z22
-	VBLENDMPD    Z13, Z6, K4, Z23
-	VBLENDMPD    Z14, Z7, K5, Z24
-	VBLENDMPD    Z15, Z8, K6, Z25
+	VMAXPD       Z13, Z6, Z20
+	VMAXPD       Z14, Z7, Z21
+	VMAXPD       Z15, Z8, Z22
+	VMINPD       Z6, Z13, Z23
+	VMINPD       Z7, Z14, Z24
+	VMINPD       Z8, Z15, Z25
 	VBROADCASTSD constants<>+960(SB), Z26
 	VMULPD       Z26, Z20, Z27
 	VMULPD       Z26, Z21, Z28
 	VMULPD       Z26, Z22, Z29
-	VCMPPD       $0x11, Z23, Z27, K7
-	VCMPPD       $0x11, Z24, Z28, K1
-	VCMPPD       $0x11, Z25, Z29, K2
+	VCMPPD       $0x11, Z23, Z27, K4
+	VCMPPD       $0x11, Z24, Z28, K5
+	VCMPPD       $0x11, Z25, Z29, K6
 	VSUBPD       Z20, Z23, Z30
 	VSUBPD       Z21, Z24, Z31
 	VSUBPD       Z22, Z25, Z9
-	VBLENDMPD    Z30, Z23, K7, Z10
-	VBLENDMPD    Z31, Z24, K1, Z11
-	VBLENDMPD    Z9, Z25, K2, Z12
+	VBLENDMPD    Z30, Z23, K4, Z10
+	VBLENDMPD    Z31, Z24, K5, Z11
+	VBLENDMPD    Z9, Z25, K6, Z12
 	VADDPD       Z20, Z23, Z16
 	VADDPD       Z21, Z24, Z17
 	VADDPD       Z22, Z25, Z18
-	VBLENDMPD    Z16, Z20, K7, Z19
-	VBLENDMPD    Z17, Z21, K1, Z26
-	VBLENDMPD    Z18, Z22, K2, Z27
+	VBLENDMPD    Z16, Z20, K4, Z19
+	VBLENDMPD    Z17, Z21, K5, Z26
+	VBLENDMPD    Z18, Z22, K6, Z27
 	VDIVPD       Z19, Z10, Z28
 	VDIVPD       Z26, Z11, Z29
 	VDIVPD       Z27, Z12, Z30
 	VBROADCASTSD constants<>+968(SB), Z31
 	VBROADCASTSD constants<>+0(SB), Z9
-	VBLENDMPD    Z31, Z9, K7, Z23
-	VBLENDMPD    Z31, Z9, K1, Z24
-	VBLENDMPD    Z31, Z9, K2, Z25
+	VBLENDMPD    Z31, Z9, K4, Z23
+	VBLENDMPD    Z31, Z9, K5, Z24
+	VBLENDMPD    Z31, Z9, K6, Z25
 	VMULPD       Z28, Z28, Z16
 	VMULPD       Z29, Z29, Z20
 	VMULPD       Z30, Z30, Z17
@@ -56253,16 +56123,16 @@ interleavedLoop:
 	VFMADD231PD  Z31, Z29, Z18
 	VMOVAPS      Z25, Z22
 	VFMADD231PD  Z27, Z30, Z22
-	VCMPPD       $0x11, Z6, Z13, K3
-	VCMPPD       $0x11, Z7, Z14, K4
-	VCMPPD       $0x11, Z8, Z15, K5
+	VCMPPD       $0x11, Z6, Z13, K7
+	VCMPPD       $0x11, Z7, Z14, K1
+	VCMPPD       $0x11, Z8, Z15, K2
 	VBROADCASTSD constants<>+1024(SB), Z21
 	VSUBPD       Z9, Z21, Z10
 	VSUBPD       Z18, Z21, Z16
 	VSUBPD       Z22, Z21, Z11
-	VBLENDMPD    Z10, Z9, K3, Z20
-	VBLENDMPD    Z16, Z18, K4, Z26
-	VBLENDMPD    Z11, Z22, K5, Z19
+	VBLENDMPD    Z10, Z9, K7, Z20
+	VBLENDMPD    Z16, Z18, K1, Z26
+	VBLENDMPD    Z11, Z22, K2, Z19
 	VBROADCASTSD constants<>+104(SB), Z17
 	VBROADCASTSD constants<>+96(SB), Z23
 	VANDPS       Z23, Z3, Z12
@@ -56272,16 +56142,16 @@ interleavedLoop:
 	VORPS        Z28, Z17, Z29
 	VORPS        Z24, Z17, Z25
 	VBROADCASTSD constants<>+0(SB), Z27
-	VCMPPD       $0x11, Z27, Z31, K6
-	VCMPPD       $0x11, Z27, Z29, K7
-	VCMPPD       $0x11, Z27, Z25, K1
+	VCMPPD       $0x11, Z27, Z31, K3
+	VCMPPD       $0x11, Z27, Z29, K4
+	VCMPPD       $0x11, Z27, Z25, K5
 	VBROADCASTSD constants<>+1032(SB), Z30
 	VSUBPD       Z20, Z30, Z13
 	VSUBPD       Z26, Z30, Z6
 	VSUBPD       Z19, Z30, Z14
-	VBLENDMPD    Z13, Z20, K6, Z7
-	VBLENDMPD    Z6, Z26, K7, Z15
-	VBLENDMPD    Z14, Z19, K1, Z8
+	VBLENDMPD    Z13, Z20, K3, Z7
+	VBLENDMPD    Z6, Z26, K4, Z15
+	VBLENDMPD    Z14, Z19, K5, Z8
 	VBROADCASTSD constants<>+96(SB), Z21
 	VANDPS       Z21, Z0, Z10
 	VANDPS       Z21, Z1, Z9
@@ -56323,20 +56193,19 @@ cachedLoop:
 	KMOVW        K1, R8
 	CMPL         R8, $0x000000ff
 	JNE          done
-	VCMPPD       $0x11, Z2, Z5, K2
-	VBLENDMPD    Z2, Z5, K2, Z8
-	VBLENDMPD    Z5, Z2, K2, Z9
+	VMAXPD       Z5, Z2, Z8
+	VMINPD       Z2, Z5, Z9
 	VBROADCASTSD constants<>+960(SB), Z10
 	VMULPD       Z10, Z8, Z11
-	VCMPPD       $0x11, Z9, Z11, K3
+	VCMPPD       $0x11, Z9, Z11, K2
 	VSUBPD       Z8, Z9, Z12
-	VBLENDMPD    Z12, Z9, K3, Z13
+	VBLENDMPD    Z12, Z9, K2, Z13
 	VADDPD       Z8, Z9, Z3
-	VBLENDMPD    Z3, Z8, K3, Z4
+	VBLENDMPD    Z3, Z8, K2, Z4
 	VDIVPD       Z4, Z13, Z6
 	VBROADCASTSD constants<>+968(SB), Z7
 	VBROADCASTSD constants<>+0(SB), Z10
-	VBLENDMPD    Z7, Z10, K3, Z11
+	VBLENDMPD    Z7, Z10, K2, Z11
 	VMULPD       Z6, Z6, Z12
 	VBROADCASTSD constants<>+976(SB), Z9
 	VBROADCASTSD constants<>+984(SB), Z3
@@ -56356,19 +56225,19 @@ cachedLoop:
 	VFMADD231PD  Z9, Z12, Z8
 	VMOVAPS      Z11, Z7
 	VFMADD231PD  Z8, Z6, Z7
-	VCMPPD       $0x11, Z2, Z5, K4
+	VCMPPD       $0x11, Z2, Z5, K3
 	VBROADCASTSD constants<>+1024(SB), Z4
 	VSUBPD       Z7, Z4, Z3
-	VBLENDMPD    Z3, Z7, K4, Z10
+	VBLENDMPD    Z3, Z7, K3, Z10
 	VBROADCASTSD constants<>+104(SB), Z13
 	VBROADCASTSD constants<>+96(SB), Z9
 	VANDPS       Z9, Z1, Z12
 	VORPS        Z12, Z13, Z11
 	VBROADCASTSD constants<>+0(SB), Z8
-	VCMPPD       $0x11, Z8, Z11, K5
+	VCMPPD       $0x11, Z8, Z11, K4
 	VBROADCASTSD constants<>+1032(SB), Z6
 	VSUBPD       Z10, Z6, Z5
-	VBLENDMPD    Z5, Z10, K5, Z2
+	VBLENDMPD    Z5, Z10, K4, Z2
 	VBROADCASTSD constants<>+96(SB), Z4
 	VANDPS       Z4, Z0, Z3
 	VORPS        Z3, Z2, Z7
@@ -56434,42 +56303,39 @@ streamedLoop:
 	KMOVW        K3, R8
 	CMPL         R8, $0x000000ff
 	JNE          done
-	VCMPPD       $0x11, Z6, Z13, K4
-	VCMPPD       $0x11, Z7, Z14, K5
-	VCMPPD       $0x11, Z8, Z15, K6
-	VBLENDMPD    Z6, Z13, K4, Z20
-	VBLENDMPD    Z7, Z14, K5, Z21
-	VBLENDMPD    Z8, Z15, K6, Z22
-	VBLENDMPD    Z13, Z6, K4, Z23
-	VBLENDMPD    Z14, Z7, K5, Z24
-	VBLENDMPD    Z15, Z8, K6, Z25
+	VMAXPD       Z13, Z6, Z20
+	VMAXPD       Z14, Z7, Z21
+	VMAXPD       Z15, Z8, Z22
+	VMINPD       Z6, Z13, Z23
+	VMINPD       Z7, Z14, Z24
+	VMINPD       Z8, Z15, Z25
 	VBROADCASTSD constants<>+960(SB), Z26
 	VMULPD       Z26, Z20, Z27
 	VMULPD       Z26, Z21, Z28
 	VMULPD       Z26, Z22, Z29
-	VCMPPD       $0x11, Z23, Z27, K7
-	VCMPPD       $0x11, Z24, Z28, K1
-	VCMPPD       $0x11, Z25, Z29, K2
+	VCMPPD       $0x11, Z23, Z27, K4
+	VCMPPD       $0x11, Z24, Z28, K5
+	VCMPPD       $0x11, Z25, Z29, K6
 	VSUBPD       Z20, Z23, Z30
 	VSUBPD       Z21, Z24, Z31
 	VSUBPD       Z22, Z25, Z9
-	VBLENDMPD    Z30, Z23, K7, Z10
-	VBLENDMPD    Z31, Z24, K1, Z11
-	VBLENDMPD    Z9, Z25, K2, Z12
+	VBLENDMPD    Z30, Z23, K4, Z10
+	VBLENDMPD    Z31, Z24, K5, Z11
+	VBLENDMPD    Z9, Z25, K6, Z12
 	VADDPD       Z20, Z23, Z16
 	VADDPD       Z21, Z24, Z17
 	VADDPD       Z22, Z25, Z18
-	VBLENDMPD    Z16, Z20, K7, Z19
-	VBLENDMPD    Z17, Z21, K1, Z26
-	VBLENDMPD    Z18, Z22, K2, Z27
+	VBLENDMPD    Z16, Z20, K4, Z19
+	VBLENDMPD    Z17, Z21, K5, Z26
+	VBLENDMPD    Z18, Z22, K6, Z27
 	VDIVPD       Z19, Z10, Z28
 	VDIVPD       Z26, Z11, Z29
 	VDIVPD       Z27, Z12, Z30
 	VBROADCASTSD constants<>+968(SB), Z31
 	VBROADCASTSD constants<>+0(SB), Z9
-	VBLENDMPD    Z31, Z9, K7, Z23
-	VBLENDMPD    Z31, Z9, K1, Z24
-	VBLENDMPD    Z31, Z9, K2, Z25
+	VBLENDMPD    Z31, Z9, K4, Z23
+	VBLENDMPD    Z31, Z9, K5, Z24
+	VBLENDMPD    Z31, Z9, K6, Z25
 	VMULPD       Z28, Z28, Z16
 	VMULPD       Z29, Z29, Z20
 	VMULPD       Z30, Z30, Z17
@@ -56515,16 +56381,16 @@ streamedLoop:
 	VFMADD231PD  Z31, Z29, Z18
 	VMOVAPS      Z25, Z22
 	VFMADD231PD  Z27, Z30, Z22
-	VCMPPD       $0x11, Z6, Z13, K3
-	VCMPPD       $0x11, Z7, Z14, K4
-	VCMPPD       $0x11, Z8, Z15, K5
+	VCMPPD       $0x11, Z6, Z13, K7
+	VCMPPD       $0x11, Z7, Z14, K1
+	VCMPPD       $0x11, Z8, Z15, K2
 	VBROADCASTSD constants<>+1024(SB), Z21
 	VSUBPD       Z9, Z21, Z10
 	VSUBPD       Z18, Z21, Z16
 	VSUBPD       Z22, Z21, Z11
-	VBLENDMPD    Z10, Z9, K3, Z20
-	VBLENDMPD    Z16, Z18, K4, Z26
-	VBLENDMPD    Z11, Z22, K5, Z19
+	VBLENDMPD    Z10, Z9, K7, Z20
+	VBLENDMPD    Z16, Z18, K1, Z26
+	VBLENDMPD    Z11, Z22, K2, Z19
 	VBROADCASTSD constants<>+104(SB), Z17
 	VBROADCASTSD constants<>+96(SB), Z23
 	VANDPS       Z23, Z3, Z12
@@ -56534,16 +56400,16 @@ streamedLoop:
 	VORPS        Z28, Z17, Z29
 	VORPS        Z24, Z17, Z25
 	VBROADCASTSD constants<>+0(SB), Z27
-	VCMPPD       $0x11, Z27, Z31, K6
-	VCMPPD       $0x11, Z27, Z29, K7
-	VCMPPD       $0x11, Z27, Z25, K1
+	VCMPPD       $0x11, Z27, Z31, K3
+	VCMPPD       $0x11, Z27, Z29, K4
+	VCMPPD       $0x11, Z27, Z25, K5
 	VBROADCASTSD constants<>+1032(SB), Z30
 	VSUBPD       Z20, Z30, Z13
 	VSUBPD       Z26, Z30, Z6
 	VSUBPD       Z19, Z30, Z14
-	VBLENDMPD    Z13, Z20, K6, Z7
-	VBLENDMPD    Z6, Z26, K7, Z15
-	VBLENDMPD    Z14, Z19, K1, Z8
+	VBLENDMPD    Z13, Z20, K3, Z7
+	VBLENDMPD    Z6, Z26, K4, Z15
+	VBLENDMPD    Z14, Z19, K5, Z8
 	VBROADCASTSD constants<>+96(SB), Z21
 	VANDPS       Z21, Z0, Z10
 	VANDPS       Z21, Z1, Z9
@@ -56587,20 +56453,19 @@ restLoop:
 	KMOVW        K1, R8
 	CMPL         R8, $0x000000ff
 	JNE          done
-	VCMPPD       $0x11, Z2, Z5, K2
-	VBLENDMPD    Z2, Z5, K2, Z8
-	VBLENDMPD    Z5, Z2, K2, Z9
+	VMAXPD       Z5, Z2, Z8
+	VMINPD       Z2, Z5, Z9
 	VBROADCASTSD constants<>+960(SB), Z10
 	VMULPD       Z10, Z8, Z11
-	VCMPPD       $0x11, Z9, Z11, K3
+	VCMPPD       $0x11, Z9, Z11, K2
 	VSUBPD       Z8, Z9, Z12
-	VBLENDMPD    Z12, Z9, K3, Z13
+	VBLENDMPD    Z12, Z9, K2, Z13
 	VADDPD       Z8, Z9, Z3
-	VBLENDMPD    Z3, Z8, K3, Z4
+	VBLENDMPD    Z3, Z8, K2, Z4
 	VDIVPD       Z4, Z13, Z6
 	VBROADCASTSD constants<>+968(SB), Z7
 	VBROADCASTSD constants<>+0(SB), Z10
-	VBLENDMPD    Z7, Z10, K3, Z11
+	VBLENDMPD    Z7, Z10, K2, Z11
 	VMULPD       Z6, Z6, Z12
 	VBROADCASTSD constants<>+976(SB), Z9
 	VBROADCASTSD constants<>+984(SB), Z3
@@ -56620,19 +56485,19 @@ restLoop:
 	VFMADD231PD  Z9, Z12, Z8
 	VMOVAPS      Z11, Z7
 	VFMADD231PD  Z8, Z6, Z7
-	VCMPPD       $0x11, Z2, Z5, K4
+	VCMPPD       $0x11, Z2, Z5, K3
 	VBROADCASTSD constants<>+1024(SB), Z4
 	VSUBPD       Z7, Z4, Z3
-	VBLENDMPD    Z3, Z7, K4, Z10
+	VBLENDMPD    Z3, Z7, K3, Z10
 	VBROADCASTSD constants<>+104(SB), Z13
 	VBROADCASTSD constants<>+96(SB), Z9
 	VANDPS       Z9, Z1, Z12
 	VORPS        Z12, Z13, Z11
 	VBROADCASTSD constants<>+0(SB), Z8
-	VCMPPD       $0x11, Z8, Z11, K5
+	VCMPPD       $0x11, Z8, Z11, K4
 	VBROADCASTSD constants<>+1032(SB), Z6
 	VSUBPD       Z10, Z6, Z5
-	VBLENDMPD    Z5, Z10, K5, Z2
+	VBLENDMPD    Z5, Z10, K4, Z2
 	VBROADCASTSD constants<>+96(SB), Z4
 	VANDPS       Z4, Z0, Z3
 	VORPS        Z3, Z2, Z7
@@ -56676,23 +56541,15 @@ interleavedLoop:
 	VMULPD       Z4, Z2, Z7
 	VMULPD       Z4, Z3, Z8
 	VBROADCASTSD constants<>+880(SB), Z9
-	VCMPPD       $0x11, Z9, Z5, K1
-	VCMPPD       $0x11, Z9, Z6, K2
-	VCMPPD       $0x11, Z9, Z7, K3
-	VCMPPD       $0x11, Z9, Z8, K4
-	VBLENDMPD    Z9, Z5, K1, Z10
-	VBLENDMPD    Z9, Z6, K2, Z11
-	VBLENDMPD    Z9, Z7, K3, Z12
-	VBLENDMPD    Z9, Z8, K4, Z13
+	VMAXPD       Z5, Z9, Z10
+	VMAXPD       Z6, Z9, Z11
+	VMAXPD       Z7, Z9, Z12
+	VMAXPD       Z8, Z9, Z13
 	VBROADCASTSD constants<>+888(SB), Z14
-	VCMPPD       $0x11, Z10, Z14, K5
-	VCMPPD       $0x11, Z11, Z14, K6
-	VCMPPD       $0x11, Z12, Z14, K7
-	VCMPPD       $0x11, Z13, Z14, K1
-	VBLENDMPD    Z14, Z10, K5, Z15
-	VBLENDMPD    Z14, Z11, K6, Z16
-	VBLENDMPD    Z14, Z12, K7, Z17
-	VBLENDMPD    Z14, Z13, K1, Z18
+	VMINPD       Z10, Z14, Z15
+	VMINPD       Z11, Z14, Z16
+	VMINPD       Z12, Z14, Z17
+	VMINPD       Z13, Z14, Z18
 	VRNDSCALEPD  $0x08, Z15, Z19
 	VRNDSCALEPD  $0x08, Z16, Z20
 	VRNDSCALEPD  $0x08, Z17, Z21
@@ -56710,25 +56567,25 @@ interleavedLoop:
 	VPSLLQ       $0x34, Z29, Z5
 	VPSLLQ       $0x34, Z30, Z6
 	VPSLLQ       $0x34, Z31, Z7
-	VBROADCASTSD constants<>+896(SB), Z9
-	VBROADCASTSD constants<>+904(SB), Z8
-	VMOVAPS      Z8, Z10
-	VFMADD231PD  Z9, Z23, Z10
-	VMOVAPS      Z8, Z11
-	VFMADD231PD  Z9, Z24, Z11
-	VMOVAPS      Z8, Z12
-	VFMADD231PD  Z9, Z25, Z12
-	VMOVAPS      Z8, Z14
-	VFMADD231PD  Z9, Z26, Z14
-	VBROADCASTSD constants<>+912(SB), Z13
-	VMOVAPS      Z13, Z15
+	VBROADCASTSD constants<>+896(SB), Z8
+	VBROADCASTSD constants<>+904(SB), Z9
+	VMOVAPS      Z9, Z10
+	VFMADD231PD  Z8, Z23, Z10
+	VMOVAPS      Z9, Z11
+	VFMADD231PD  Z8, Z24, Z11
+	VMOVAPS      Z9, Z12
+	VFMADD231PD  Z8, Z25, Z12
+	VMOVAPS      Z9, Z13
+	VFMADD231PD  Z8, Z26, Z13
+	VBROADCASTSD constants<>+912(SB), Z14
+	VMOVAPS      Z14, Z15
 	VFMADD231PD  Z10, Z23, Z15
-	VMOVAPS      Z13, Z16
+	VMOVAPS      Z14, Z16
 	VFMADD231PD  Z11, Z24, Z16
-	VMOVAPS      Z13, Z17
+	VMOVAPS      Z14, Z17
 	VFMADD231PD  Z12, Z25, Z17
-	VMOVAPS      Z13, Z18
-	VFMADD231PD  Z14, Z26, Z18
+	VMOVAPS      Z14, Z18
+	VFMADD231PD  Z13, Z26, Z18
 	VBROADCASTSD constants<>+920(SB), Z19
 	VMOVAPS      Z19, Z20
 	VFMADD231PD  Z15, Z23, Z20
@@ -56745,26 +56602,26 @@ interleavedLoop:
 	VFMADD231PD  Z21, Z24, Z30
 	VMOVAPS      Z28, Z31
 	VFMADD231PD  Z22, Z25, Z31
-	VMOVAPS      Z28, Z8
-	VFMADD231PD  Z27, Z26, Z8
-	VBROADCASTSD constants<>+936(SB), Z9
-	VMOVAPS      Z9, Z10
+	VMOVAPS      Z28, Z9
+	VFMADD231PD  Z27, Z26, Z9
+	VBROADCASTSD constants<>+936(SB), Z8
+	VMOVAPS      Z8, Z10
 	VFMADD231PD  Z29, Z23, Z10
-	VMOVAPS      Z9, Z11
+	VMOVAPS      Z8, Z11
 	VFMADD231PD  Z30, Z24, Z11
-	VMOVAPS      Z9, Z12
+	VMOVAPS      Z8, Z12
 	VFMADD231PD  Z31, Z25, Z12
-	VMOVAPS      Z9, Z13
-	VFMADD231PD  Z8, Z26, Z13
-	VBROADCASTSD constants<>+944(SB), Z14
-	VMOVAPS      Z14, Z15
+	VMOVAPS      Z8, Z14
+	VFMADD231PD  Z9, Z26, Z14
+	VBROADCASTSD constants<>+944(SB), Z13
+	VMOVAPS      Z13, Z15
 	VFMADD231PD  Z10, Z23, Z15
-	VMOVAPS      Z14, Z16
+	VMOVAPS      Z13, Z16
 	VFMADD231PD  Z11, Z24, Z16
-	VMOVAPS      Z14, Z17
+	VMOVAPS      Z13, Z17
 	VFMADD231PD  Z12, Z25, Z17
-	VMOVAPS      Z14, Z19
-	VFMADD231PD  Z13, Z26, Z19
+	VMOVAPS      Z13, Z19
+	VFMADD231PD  Z14, Z26, Z19
 	VBROADCASTSD constants<>+952(SB), Z18
 	VMOVAPS      Z18, Z20
 	VFMADD231PD  Z15, Z23, Z20
@@ -56778,23 +56635,23 @@ interleavedLoop:
 	VMULPD       Z24, Z21, Z29
 	VMULPD       Z25, Z22, Z30
 	VMULPD       Z26, Z28, Z31
-	VBROADCASTSD constants<>+104(SB), Z9
-	VSUBPD       Z9, Z4, Z8
-	VSUBPD       Z9, Z5, Z10
-	VSUBPD       Z9, Z6, Z11
-	VSUBPD       Z9, Z7, Z12
-	VMOVAPS      Z8, Z14
-	VFMADD231PD  Z4, Z27, Z14
-	VMOVAPS      Z10, Z13
-	VFMADD231PD  Z5, Z29, Z13
+	VBROADCASTSD constants<>+104(SB), Z8
+	VSUBPD       Z8, Z4, Z9
+	VSUBPD       Z8, Z5, Z10
+	VSUBPD       Z8, Z6, Z11
+	VSUBPD       Z8, Z7, Z12
+	VMOVAPS      Z9, Z13
+	VFMADD231PD  Z4, Z27, Z13
+	VMOVAPS      Z10, Z14
+	VFMADD231PD  Z5, Z29, Z14
 	VMOVAPS      Z11, Z15
 	VFMADD231PD  Z6, Z30, Z15
 	VMOVAPS      Z12, Z16
 	VFMADD231PD  Z7, Z31, Z16
 	VBROADCASTSD constants<>+80(SB), Z17
-	VANDPS       Z14, Z17, Z17
+	VANDPS       Z13, Z17, Z17
 	VBROADCASTSD constants<>+80(SB), Z18
-	VANDPS       Z13, Z18, Z18
+	VANDPS       Z14, Z18, Z18
 	VBROADCASTSD constants<>+80(SB), Z19
 	VANDPS       Z15, Z19, Z19
 	VBROADCASTSD constants<>+80(SB), Z20
@@ -56806,19 +56663,19 @@ interleavedLoop:
 	VANDPS       Z23, Z3, Z25
 	VORPS        Z21, Z17, Z28
 	VORPS        Z24, Z18, Z26
-	VORPS        Z22, Z19, Z9
-	VORPS        Z25, Z20, Z8
+	VORPS        Z22, Z19, Z8
+	VORPS        Z25, Z20, Z9
 	VCVTPD2PS    Z28, Y28
 	VMOVUPS      Y28, (AX)
 	ADDQ         $0x20, AX
 	VCVTPD2PS    Z26, Y26
 	VMOVUPS      Y26, (AX)
 	ADDQ         $0x20, AX
-	VCVTPD2PS    Z9, Y9
-	VMOVUPS      Y9, (AX)
-	ADDQ         $0x20, AX
 	VCVTPD2PS    Z8, Y8
 	VMOVUPS      Y8, (AX)
+	ADDQ         $0x20, AX
+	VCVTPD2PS    Z9, Y9
+	VMOVUPS      Y9, (AX)
 	ADDQ         $0x20, AX
 	SUBQ         $0x00000020, BX
 	CMPQ         BX, $0x00000020
@@ -56834,11 +56691,9 @@ cachedLoop:
 	VBROADCASTSD constants<>+328(SB), Z1
 	VMULPD       Z1, Z0, Z2
 	VBROADCASTSD constants<>+880(SB), Z3
-	VCMPPD       $0x11, Z3, Z2, K1
-	VBLENDMPD    Z3, Z2, K1, Z4
+	VMAXPD       Z2, Z3, Z4
 	VBROADCASTSD constants<>+888(SB), Z5
-	VCMPPD       $0x11, Z4, Z5, K2
-	VBLENDMPD    Z5, Z4, K2, Z6
+	VMINPD       Z4, Z5, Z6
 	VRNDSCALEPD  $0x08, Z6, Z7
 	VSUBPD       Z7, Z6, Z8
 	VBROADCASTSD constants<>+448(SB), Z9
@@ -56848,31 +56703,31 @@ cachedLoop:
 	VBROADCASTSD constants<>+904(SB), Z13
 	VMOVAPS      Z13, Z1
 	VFMADD231PD  Z12, Z8, Z1
-	VBROADCASTSD constants<>+912(SB), Z3
-	VMOVAPS      Z3, Z2
-	VFMADD231PD  Z1, Z8, Z2
-	VBROADCASTSD constants<>+920(SB), Z5
-	VMOVAPS      Z5, Z4
-	VFMADD231PD  Z2, Z8, Z4
+	VBROADCASTSD constants<>+912(SB), Z2
+	VMOVAPS      Z2, Z3
+	VFMADD231PD  Z1, Z8, Z3
+	VBROADCASTSD constants<>+920(SB), Z4
+	VMOVAPS      Z4, Z5
+	VFMADD231PD  Z3, Z8, Z5
 	VBROADCASTSD constants<>+928(SB), Z6
 	VMOVAPS      Z6, Z7
-	VFMADD231PD  Z4, Z8, Z7
+	VFMADD231PD  Z5, Z8, Z7
 	VBROADCASTSD constants<>+936(SB), Z9
 	VMOVAPS      Z9, Z10
 	VFMADD231PD  Z7, Z8, Z10
 	VBROADCASTSD constants<>+944(SB), Z13
 	VMOVAPS      Z13, Z12
 	VFMADD231PD  Z10, Z8, Z12
-	VBROADCASTSD constants<>+952(SB), Z3
-	VMOVAPS      Z3, Z1
+	VBROADCASTSD constants<>+952(SB), Z2
+	VMOVAPS      Z2, Z1
 	VFMADD231PD  Z12, Z8, Z1
-	VMULPD       Z8, Z1, Z5
-	VBROADCASTSD constants<>+104(SB), Z2
-	VSUBPD       Z2, Z11, Z6
-	VMOVAPS      Z6, Z4
-	VFMADD231PD  Z11, Z5, Z4
+	VMULPD       Z8, Z1, Z4
+	VBROADCASTSD constants<>+104(SB), Z3
+	VSUBPD       Z3, Z11, Z6
+	VMOVAPS      Z6, Z5
+	VFMADD231PD  Z11, Z4, Z5
 	VBROADCASTSD constants<>+80(SB), Z9
-	VANDPS       Z4, Z9, Z9
+	VANDPS       Z5, Z9, Z9
 	VBROADCASTSD constants<>+96(SB), Z7
 	VANDPS       Z7, Z0, Z13
 	VORPS        Z13, Z9, Z10
@@ -56906,23 +56761,15 @@ streamedLoop:
 	VMULPD       Z4, Z2, Z7
 	VMULPD       Z4, Z3, Z8
 	VBROADCASTSD constants<>+880(SB), Z9
-	VCMPPD       $0x11, Z9, Z5, K1
-	VCMPPD       $0x11, Z9, Z6, K2
-	VCMPPD       $0x11, Z9, Z7, K3
-	VCMPPD       $0x11, Z9, Z8, K4
-	VBLENDMPD    Z9, Z5, K1, Z10
-	VBLENDMPD    Z9, Z6, K2, Z11
-	VBLENDMPD    Z9, Z7, K3, Z12
-	VBLENDMPD    Z9, Z8, K4, Z13
+	VMAXPD       Z5, Z9, Z10
+	VMAXPD       Z6, Z9, Z11
+	VMAXPD       Z7, Z9, Z12
+	VMAXPD       Z8, Z9, Z13
 	VBROADCASTSD constants<>+888(SB), Z14
-	VCMPPD       $0x11, Z10, Z14, K5
-	VCMPPD       $0x11, Z11, Z14, K6
-	VCMPPD       $0x11, Z12, Z14, K7
-	VCMPPD       $0x11, Z13, Z14, K1
-	VBLENDMPD    Z14, Z10, K5, Z15
-	VBLENDMPD    Z14, Z11, K6, Z16
-	VBLENDMPD    Z14, Z12, K7, Z17
-	VBLENDMPD    Z14, Z13, K1, Z18
+	VMINPD       Z10, Z14, Z15
+	VMINPD       Z11, Z14, Z16
+	VMINPD       Z12, Z14, Z17
+	VMINPD       Z13, Z14, Z18
 	VRNDSCALEPD  $0x08, Z15, Z19
 	VRNDSCALEPD  $0x08, Z16, Z20
 	VRNDSCALEPD  $0x08, Z17, Z21
@@ -56940,25 +56787,25 @@ streamedLoop:
 	VPSLLQ       $0x34, Z29, Z5
 	VPSLLQ       $0x34, Z30, Z6
 	VPSLLQ       $0x34, Z31, Z7
-	VBROADCASTSD constants<>+896(SB), Z9
-	VBROADCASTSD constants<>+904(SB), Z8
-	VMOVAPS      Z8, Z10
-	VFMADD231PD  Z9, Z23, Z10
-	VMOVAPS      Z8, Z11
-	VFMADD231PD  Z9, Z24, Z11
-	VMOVAPS      Z8, Z12
-	VFMADD231PD  Z9, Z25, Z12
-	VMOVAPS      Z8, Z14
-	VFMADD231PD  Z9, Z26, Z14
-	VBROADCASTSD constants<>+912(SB), Z13
-	VMOVAPS      Z13, Z15
+	VBROADCASTSD constants<>+896(SB), Z8
+	VBROADCASTSD constants<>+904(SB), Z9
+	VMOVAPS      Z9, Z10
+	VFMADD231PD  Z8, Z23, Z10
+	VMOVAPS      Z9, Z11
+	VFMADD231PD  Z8, Z24, Z11
+	VMOVAPS      Z9, Z12
+	VFMADD231PD  Z8, Z25, Z12
+	VMOVAPS      Z9, Z13
+	VFMADD231PD  Z8, Z26, Z13
+	VBROADCASTSD constants<>+912(SB), Z14
+	VMOVAPS      Z14, Z15
 	VFMADD231PD  Z10, Z23, Z15
-	VMOVAPS      Z13, Z16
+	VMOVAPS      Z14, Z16
 	VFMADD231PD  Z11, Z24, Z16
-	VMOVAPS      Z13, Z17
+	VMOVAPS      Z14, Z17
 	VFMADD231PD  Z12, Z25, Z17
-	VMOVAPS      Z13, Z18
-	VFMADD231PD  Z14, Z26, Z18
+	VMOVAPS      Z14, Z18
+	VFMADD231PD  Z13, Z26, Z18
 	VBROADCASTSD constants<>+920(SB), Z19
 	VMOVAPS      Z19, Z20
 	VFMADD231PD  Z15, Z23, Z20
@@ -56975,26 +56822,26 @@ streamedLoop:
 	VFMADD231PD  Z21, Z24, Z30
 	VMOVAPS      Z28, Z31
 	VFMADD231PD  Z22, Z25, Z31
-	VMOVAPS      Z28, Z8
-	VFMADD231PD  Z27, Z26, Z8
-	VBROADCASTSD constants<>+936(SB), Z9
-	VMOVAPS      Z9, Z10
+	VMOVAPS      Z28, Z9
+	VFMADD231PD  Z27, Z26, Z9
+	VBROADCASTSD constants<>+936(SB), Z8
+	VMOVAPS      Z8, Z10
 	VFMADD231PD  Z29, Z23, Z10
-	VMOVAPS      Z9, Z11
+	VMOVAPS      Z8, Z11
 	VFMADD231PD  Z30, Z24, Z11
-	VMOVAPS      Z9, Z12
+	VMOVAPS      Z8, Z12
 	VFMADD231PD  Z31, Z25, Z12
-	VMOVAPS      Z9, Z13
-	VFMADD231PD  Z8, Z26, Z13
-	VBROADCASTSD constants<>+944(SB), Z14
-	VMOVAPS      Z14, Z15
+	VMOVAPS      Z8, Z14
+	VFMADD231PD  Z9, Z26, Z14
+	VBROADCASTSD constants<>+944(SB), Z13
+	VMOVAPS      Z13, Z15
 	VFMADD231PD  Z10, Z23, Z15
-	VMOVAPS      Z14, Z16
+	VMOVAPS      Z13, Z16
 	VFMADD231PD  Z11, Z24, Z16
-	VMOVAPS      Z14, Z17
+	VMOVAPS      Z13, Z17
 	VFMADD231PD  Z12, Z25, Z17
-	VMOVAPS      Z14, Z19
-	VFMADD231PD  Z13, Z26, Z19
+	VMOVAPS      Z13, Z19
+	VFMADD231PD  Z14, Z26, Z19
 	VBROADCASTSD constants<>+952(SB), Z18
 	VMOVAPS      Z18, Z20
 	VFMADD231PD  Z15, Z23, Z20
@@ -57008,23 +56855,23 @@ streamedLoop:
 	VMULPD       Z24, Z21, Z29
 	VMULPD       Z25, Z22, Z30
 	VMULPD       Z26, Z28, Z31
-	VBROADCASTSD constants<>+104(SB), Z9
-	VSUBPD       Z9, Z4, Z8
-	VSUBPD       Z9, Z5, Z10
-	VSUBPD       Z9, Z6, Z11
-	VSUBPD       Z9, Z7, Z12
-	VMOVAPS      Z8, Z14
-	VFMADD231PD  Z4, Z27, Z14
-	VMOVAPS      Z10, Z13
-	VFMADD231PD  Z5, Z29, Z13
+	VBROADCASTSD constants<>+104(SB), Z8
+	VSUBPD       Z8, Z4, Z9
+	VSUBPD       Z8, Z5, Z10
+	VSUBPD       Z8, Z6, Z11
+	VSUBPD       Z8, Z7, Z12
+	VMOVAPS      Z9, Z13
+	VFMADD231PD  Z4, Z27, Z13
+	VMOVAPS      Z10, Z14
+	VFMADD231PD  Z5, Z29, Z14
 	VMOVAPS      Z11, Z15
 	VFMADD231PD  Z6, Z30, Z15
 	VMOVAPS      Z12, Z16
 	VFMADD231PD  Z7, Z31, Z16
 	VBROADCASTSD constants<>+80(SB), Z17
-	VANDPS       Z14, Z17, Z17
+	VANDPS       Z13, Z17, Z17
 	VBROADCASTSD constants<>+80(SB), Z18
-	VANDPS       Z13, Z18, Z18
+	VANDPS       Z14, Z18, Z18
 	VBROADCASTSD constants<>+80(SB), Z19
 	VANDPS       Z15, Z19, Z19
 	VBROADCASTSD constants<>+80(SB), Z20
@@ -57036,19 +56883,19 @@ streamedLoop:
 	VANDPS       Z23, Z3, Z25
 	VORPS        Z21, Z17, Z28
 	VORPS        Z24, Z18, Z26
-	VORPS        Z22, Z19, Z9
-	VORPS        Z25, Z20, Z8
+	VORPS        Z22, Z19, Z8
+	VORPS        Z25, Z20, Z9
 	VCVTPD2PS    Z28, Y28
 	VMOVNTPS     Y28, (AX)
 	ADDQ         $0x20, AX
 	VCVTPD2PS    Z26, Y26
 	VMOVNTPS     Y26, (AX)
 	ADDQ         $0x20, AX
-	VCVTPD2PS    Z9, Y9
-	VMOVNTPS     Y9, (AX)
-	ADDQ         $0x20, AX
 	VCVTPD2PS    Z8, Y8
 	VMOVNTPS     Y8, (AX)
+	ADDQ         $0x20, AX
+	VCVTPD2PS    Z9, Y9
+	VMOVNTPS     Y9, (AX)
 	ADDQ         $0x20, AX
 	SUBQ         $0x00000020, BX
 	CMPQ         BX, $0x00000020
@@ -57065,11 +56912,9 @@ restLoop:
 	VBROADCASTSD constants<>+328(SB), Z1
 	VMULPD       Z1, Z0, Z2
 	VBROADCASTSD constants<>+880(SB), Z3
-	VCMPPD       $0x11, Z3, Z2, K1
-	VBLENDMPD    Z3, Z2, K1, Z4
+	VMAXPD       Z2, Z3, Z4
 	VBROADCASTSD constants<>+888(SB), Z5
-	VCMPPD       $0x11, Z4, Z5, K2
-	VBLENDMPD    Z5, Z4, K2, Z6
+	VMINPD       Z4, Z5, Z6
 	VRNDSCALEPD  $0x08, Z6, Z7
 	VSUBPD       Z7, Z6, Z8
 	VBROADCASTSD constants<>+448(SB), Z9
@@ -57079,31 +56924,31 @@ restLoop:
 	VBROADCASTSD constants<>+904(SB), Z13
 	VMOVAPS      Z13, Z1
 	VFMADD231PD  Z12, Z8, Z1
-	VBROADCASTSD constants<>+912(SB), Z3
-	VMOVAPS      Z3, Z2
-	VFMADD231PD  Z1, Z8, Z2
-	VBROADCASTSD constants<>+920(SB), Z5
-	VMOVAPS      Z5, Z4
-	VFMADD231PD  Z2, Z8, Z4
+	VBROADCASTSD constants<>+912(SB), Z2
+	VMOVAPS      Z2, Z3
+	VFMADD231PD  Z1, Z8, Z3
+	VBROADCASTSD constants<>+920(SB), Z4
+	VMOVAPS      Z4, Z5
+	VFMADD231PD  Z3, Z8, Z5
 	VBROADCASTSD constants<>+928(SB), Z6
 	VMOVAPS      Z6, Z7
-	VFMADD231PD  Z4, Z8, Z7
+	VFMADD231PD  Z5, Z8, Z7
 	VBROADCASTSD constants<>+936(SB), Z9
 	VMOVAPS      Z9, Z10
 	VFMADD231PD  Z7, Z8, Z10
 	VBROADCASTSD constants<>+944(SB), Z13
 	VMOVAPS      Z13, Z12
 	VFMADD231PD  Z10, Z8, Z12
-	VBROADCASTSD constants<>+952(SB), Z3
-	VMOVAPS      Z3, Z1
+	VBROADCASTSD constants<>+952(SB), Z2
+	VMOVAPS      Z2, Z1
 	VFMADD231PD  Z12, Z8, Z1
-	VMULPD       Z8, Z1, Z5
-	VBROADCASTSD constants<>+104(SB), Z2
-	VSUBPD       Z2, Z11, Z6
-	VMOVAPS      Z6, Z4
-	VFMADD231PD  Z11, Z5, Z4
+	VMULPD       Z8, Z1, Z4
+	VBROADCASTSD constants<>+104(SB), Z3
+	VSUBPD       Z3, Z11, Z6
+	VMOVAPS      Z6, Z5
+	VFMADD231PD  Z11, Z4, Z5
 	VBROADCASTSD constants<>+80(SB), Z9
-	VANDPS       Z4, Z9, Z9
+	VANDPS       Z5, Z9, Z9
 	VBROADCASTSD constants<>+96(SB), Z7
 	VANDPS       Z7, Z0, Z13
 	VORPS        Z13, Z9, Z10
@@ -59025,23 +58870,15 @@ interleavedLoop:
 	VMULPD       Z8, Z6, Z11
 	VMULPD       Z8, Z7, Z12
 	VBROADCASTSD constants<>+880(SB), Z13
-	VCMPPD       $0x11, Z13, Z9, K1
-	VCMPPD       $0x11, Z13, Z10, K2
-	VCMPPD       $0x11, Z13, Z11, K3
-	VCMPPD       $0x11, Z13, Z12, K4
-	VBLENDMPD    Z13, Z9, K1, Z14
-	VBLENDMPD    Z13, Z10, K2, Z15
-	VBLENDMPD    Z13, Z11, K3, Z16
-	VBLENDMPD    Z13, Z12, K4, Z17
+	VMAXPD       Z9, Z13, Z14
+	VMAXPD       Z10, Z13, Z15
+	VMAXPD       Z11, Z13, Z16
+	VMAXPD       Z12, Z13, Z17
 	VBROADCASTSD constants<>+888(SB), Z18
-	VCMPPD       $0x11, Z14, Z18, K5
-	VCMPPD       $0x11, Z15, Z18, K6
-	VCMPPD       $0x11, Z16, Z18, K7
-	VCMPPD       $0x11, Z17, Z18, K1
-	VBLENDMPD    Z18, Z14, K5, Z19
-	VBLENDMPD    Z18, Z15, K6, Z20
-	VBLENDMPD    Z18, Z16, K7, Z21
-	VBLENDMPD    Z18, Z17, K1, Z22
+	VMINPD       Z14, Z18, Z19
+	VMINPD       Z15, Z18, Z20
+	VMINPD       Z16, Z18, Z21
+	VMINPD       Z17, Z18, Z22
 	VRNDSCALEPD  $0x08, Z19, Z23
 	VRNDSCALEPD  $0x08, Z20, Z24
 	VRNDSCALEPD  $0x08, Z21, Z25
@@ -59059,25 +58896,25 @@ interleavedLoop:
 	VPSLLQ       $0x34, Z5, Z9
 	VPSLLQ       $0x34, Z6, Z10
 	VPSLLQ       $0x34, Z7, Z11
-	VBROADCASTSD constants<>+896(SB), Z13
-	VBROADCASTSD constants<>+904(SB), Z12
-	VMOVAPS      Z12, Z14
-	VFMADD231PD  Z13, Z27, Z14
-	VMOVAPS      Z12, Z15
-	VFMADD231PD  Z13, Z28, Z15
-	VMOVAPS      Z12, Z16
-	VFMADD231PD  Z13, Z29, Z16
-	VMOVAPS      Z12, Z18
-	VFMADD231PD  Z13, Z30, Z18
-	VBROADCASTSD constants<>+912(SB), Z17
-	VMOVAPS      Z17, Z19
+	VBROADCASTSD constants<>+896(SB), Z12
+	VBROADCASTSD constants<>+904(SB), Z13
+	VMOVAPS      Z13, Z14
+	VFMADD231PD  Z12, Z27, Z14
+	VMOVAPS      Z13, Z15
+	VFMADD231PD  Z12, Z28, Z15
+	VMOVAPS      Z13, Z16
+	VFMADD231PD  Z12, Z29, Z16
+	VMOVAPS      Z13, Z17
+	VFMADD231PD  Z12, Z30, Z17
+	VBROADCASTSD constants<>+912(SB), Z18
+	VMOVAPS      Z18, Z19
 	VFMADD231PD  Z14, Z27, Z19
-	VMOVAPS      Z17, Z20
+	VMOVAPS      Z18, Z20
 	VFMADD231PD  Z15, Z28, Z20
-	VMOVAPS      Z17, Z21
+	VMOVAPS      Z18, Z21
 	VFMADD231PD  Z16, Z29, Z21
-	VMOVAPS      Z17, Z22
-	VFMADD231PD  Z18, Z30, Z22
+	VMOVAPS      Z18, Z22
+	VFMADD231PD  Z17, Z30, Z22
 	VBROADCASTSD constants<>+920(SB), Z23
 	VMOVAPS      Z23, Z24
 	VFMADD231PD  Z19, Z27, Z24
@@ -59094,26 +58931,26 @@ interleavedLoop:
 	VFMADD231PD  Z25, Z28, Z6
 	VMOVAPS      Z4, Z7
 	VFMADD231PD  Z26, Z29, Z7
-	VMOVAPS      Z4, Z12
-	VFMADD231PD  Z31, Z30, Z12
-	VBROADCASTSD constants<>+936(SB), Z13
-	VMOVAPS      Z13, Z14
+	VMOVAPS      Z4, Z13
+	VFMADD231PD  Z31, Z30, Z13
+	VBROADCASTSD constants<>+936(SB), Z12
+	VMOVAPS      Z12, Z14
 	VFMADD231PD  Z5, Z27, Z14
-	VMOVAPS      Z13, Z15
+	VMOVAPS      Z12, Z15
 	VFMADD231PD  Z6, Z28, Z15
-	VMOVAPS      Z13, Z16
+	VMOVAPS      Z12, Z16
 	VFMADD231PD  Z7, Z29, Z16
-	VMOVAPS      Z13, Z17
-	VFMADD231PD  Z12, Z30, Z17
-	VBROADCASTSD constants<>+944(SB), Z18
-	VMOVAPS      Z18, Z19
+	VMOVAPS      Z12, Z18
+	VFMADD231PD  Z13, Z30, Z18
+	VBROADCASTSD constants<>+944(SB), Z17
+	VMOVAPS      Z17, Z19
 	VFMADD231PD  Z14, Z27, Z19
-	VMOVAPS      Z18, Z20
+	VMOVAPS      Z17, Z20
 	VFMADD231PD  Z15, Z28, Z20
-	VMOVAPS      Z18, Z21
+	VMOVAPS      Z17, Z21
 	VFMADD231PD  Z16, Z29, Z21
-	VMOVAPS      Z18, Z23
-	VFMADD231PD  Z17, Z30, Z23
+	VMOVAPS      Z17, Z23
+	VFMADD231PD  Z18, Z30, Z23
 	VBROADCASTSD constants<>+952(SB), Z22
 	VMOVAPS      Z22, Z24
 	VFMADD231PD  Z19, Z27, Z24
@@ -59127,31 +58964,31 @@ interleavedLoop:
 	VMULPD       Z28, Z25, Z5
 	VMULPD       Z29, Z26, Z6
 	VMULPD       Z30, Z4, Z7
-	VMOVAPS      Z8, Z13
-	VFMADD231PD  Z8, Z31, Z13
-	VMOVAPS      Z9, Z12
-	VFMADD231PD  Z9, Z5, Z12
+	VMOVAPS      Z8, Z12
+	VFMADD231PD  Z8, Z31, Z12
+	VMOVAPS      Z9, Z13
+	VFMADD231PD  Z9, Z5, Z13
 	VMOVAPS      Z10, Z14
 	VFMADD231PD  Z10, Z6, Z14
 	VMOVAPS      Z11, Z15
 	VFMADD231PD  Z11, Z7, Z15
 	VBROADCASTSD constants<>+0(SB), Z16
-	VCMPPD       $0x11, Z16, Z0, K2
-	VCMPPD       $0x11, Z16, Z1, K3
-	VCMPPD       $0x11, Z16, Z2, K4
-	VCMPPD       $0x11, Z16, Z3, K5
-	VBROADCASTSD constants<>+0(SB), Z18
-	VBLENDMPD    Z18, Z0, K2, Z17
-	VBLENDMPD    Z18, Z1, K3, Z19
-	VBLENDMPD    Z18, Z2, K4, Z20
-	VBLENDMPD    Z18, Z3, K5, Z21
+	VCMPPD       $0x11, Z16, Z0, K1
+	VCMPPD       $0x11, Z16, Z1, K2
+	VCMPPD       $0x11, Z16, Z2, K3
+	VCMPPD       $0x11, Z16, Z3, K4
+	VBROADCASTSD constants<>+0(SB), Z17
+	VBLENDMPD    Z17, Z0, K1, Z18
+	VBLENDMPD    Z17, Z1, K2, Z19
+	VBLENDMPD    Z17, Z2, K3, Z20
+	VBLENDMPD    Z17, Z3, K4, Z21
 	VBROADCASTSD constants<>+208(SB), Z22
-	VADDPD       Z22, Z13, Z23
-	VADDPD       Z22, Z12, Z24
+	VADDPD       Z22, Z12, Z23
+	VADDPD       Z22, Z13, Z24
 	VADDPD       Z22, Z14, Z27
 	VADDPD       Z22, Z15, Z25
-	VDIVPD       Z23, Z13, Z28
-	VDIVPD       Z24, Z12, Z26
+	VDIVPD       Z23, Z12, Z28
+	VDIVPD       Z24, Z13, Z26
 	VDIVPD       Z27, Z14, Z29
 	VDIVPD       Z25, Z15, Z4
 	VMULPD       Z28, Z28, Z30
@@ -59173,26 +59010,26 @@ interleavedLoop:
 	VFMADD231PD  Z6, Z30, Z1
 	VMOVAPS      Z0, Z2
 	VFMADD231PD  Z11, Z8, Z2
-	VMOVAPS      Z0, Z18
-	VFMADD231PD  Z7, Z31, Z18
+	VMOVAPS      Z0, Z17
+	VFMADD231PD  Z7, Z31, Z17
 	VMOVAPS      Z0, Z3
 	VFMADD231PD  Z16, Z9, Z3
 	VBROADCASTSD constants<>+640(SB), Z22
-	VMOVAPS      Z22, Z13
-	VFMADD231PD  Z1, Z30, Z13
+	VMOVAPS      Z22, Z12
+	VFMADD231PD  Z1, Z30, Z12
 	VMOVAPS      Z22, Z23
 	VFMADD231PD  Z2, Z8, Z23
-	VMOVAPS      Z22, Z12
-	VFMADD231PD  Z18, Z31, Z12
+	VMOVAPS      Z22, Z13
+	VFMADD231PD  Z17, Z31, Z13
 	VMOVAPS      Z22, Z24
 	VFMADD231PD  Z3, Z9, Z24
 	VBROADCASTSD constants<>+648(SB), Z14
 	VMOVAPS      Z14, Z27
-	VFMADD231PD  Z13, Z30, Z27
+	VFMADD231PD  Z12, Z30, Z27
 	VMOVAPS      Z14, Z15
 	VFMADD231PD  Z23, Z8, Z15
 	VMOVAPS      Z14, Z25
-	VFMADD231PD  Z12, Z31, Z25
+	VFMADD231PD  Z13, Z31, Z25
 	VMOVAPS      Z14, Z10
 	VFMADD231PD  Z24, Z9, Z10
 	VBROADCASTSD constants<>+656(SB), Z5
@@ -59209,24 +59046,24 @@ interleavedLoop:
 	VFMADD231PD  Z6, Z30, Z1
 	VMOVAPS      Z16, Z2
 	VFMADD231PD  Z11, Z8, Z2
-	VMOVAPS      Z16, Z18
-	VFMADD231PD  Z7, Z31, Z18
+	VMOVAPS      Z16, Z17
+	VFMADD231PD  Z7, Z31, Z17
 	VMOVAPS      Z16, Z22
 	VFMADD231PD  Z0, Z9, Z22
 	VBROADCASTSD constants<>+208(SB), Z3
-	VMOVAPS      Z3, Z13
-	VFMADD231PD  Z1, Z30, Z13
+	VMOVAPS      Z3, Z12
+	VFMADD231PD  Z1, Z30, Z12
 	VMOVAPS      Z3, Z23
 	VFMADD231PD  Z2, Z8, Z23
-	VMOVAPS      Z3, Z12
-	VFMADD231PD  Z18, Z31, Z12
+	VMOVAPS      Z3, Z13
+	VFMADD231PD  Z17, Z31, Z13
 	VMOVAPS      Z3, Z14
 	VFMADD231PD  Z22, Z9, Z14
-	VMULPD       Z28, Z13, Z24
+	VMULPD       Z28, Z12, Z24
 	VMULPD       Z26, Z23, Z27
-	VMULPD       Z29, Z12, Z15
+	VMULPD       Z29, Z13, Z15
 	VMULPD       Z4, Z14, Z25
-	VADDPD       Z24, Z17, Z5
+	VADDPD       Z24, Z18, Z5
 	VADDPD       Z27, Z19, Z10
 	VADDPD       Z15, Z20, Z6
 	VADDPD       Z25, Z21, Z11
@@ -59258,11 +59095,9 @@ cachedLoop:
 	VBROADCASTSD constants<>+1096(SB), Z2
 	VMULPD       Z2, Z1, Z3
 	VBROADCASTSD constants<>+880(SB), Z4
-	VCMPPD       $0x11, Z4, Z3, K1
-	VBLENDMPD    Z4, Z3, K1, Z5
+	VMAXPD       Z3, Z4, Z5
 	VBROADCASTSD constants<>+888(SB), Z6
-	VCMPPD       $0x11, Z5, Z6, K2
-	VBLENDMPD    Z6, Z5, K2, Z7
+	VMINPD       Z5, Z6, Z7
 	VRNDSCALEPD  $0x08, Z7, Z8
 	VSUBPD       Z8, Z7, Z9
 	VBROADCASTSD constants<>+448(SB), Z10
@@ -59272,61 +59107,61 @@ cachedLoop:
 	VBROADCASTSD constants<>+904(SB), Z1
 	VMOVAPS      Z1, Z2
 	VFMADD231PD  Z13, Z9, Z2
-	VBROADCASTSD constants<>+912(SB), Z4
-	VMOVAPS      Z4, Z3
-	VFMADD231PD  Z2, Z9, Z3
-	VBROADCASTSD constants<>+920(SB), Z6
-	VMOVAPS      Z6, Z5
-	VFMADD231PD  Z3, Z9, Z5
+	VBROADCASTSD constants<>+912(SB), Z3
+	VMOVAPS      Z3, Z4
+	VFMADD231PD  Z2, Z9, Z4
+	VBROADCASTSD constants<>+920(SB), Z5
+	VMOVAPS      Z5, Z6
+	VFMADD231PD  Z4, Z9, Z6
 	VBROADCASTSD constants<>+928(SB), Z7
 	VMOVAPS      Z7, Z8
-	VFMADD231PD  Z5, Z9, Z8
+	VFMADD231PD  Z6, Z9, Z8
 	VBROADCASTSD constants<>+936(SB), Z10
 	VMOVAPS      Z10, Z11
 	VFMADD231PD  Z8, Z9, Z11
 	VBROADCASTSD constants<>+944(SB), Z1
 	VMOVAPS      Z1, Z13
 	VFMADD231PD  Z11, Z9, Z13
-	VBROADCASTSD constants<>+952(SB), Z4
-	VMOVAPS      Z4, Z2
+	VBROADCASTSD constants<>+952(SB), Z3
+	VMOVAPS      Z3, Z2
 	VFMADD231PD  Z13, Z9, Z2
-	VMULPD       Z9, Z2, Z6
-	VMOVAPS      Z12, Z3
-	VFMADD231PD  Z12, Z6, Z3
+	VMULPD       Z9, Z2, Z5
+	VMOVAPS      Z12, Z4
+	VFMADD231PD  Z12, Z5, Z4
 	VBROADCASTSD constants<>+0(SB), Z7
-	VCMPPD       $0x11, Z7, Z0, K3
-	VBROADCASTSD constants<>+0(SB), Z5
-	VBLENDMPD    Z5, Z0, K3, Z10
+	VCMPPD       $0x11, Z7, Z0, K1
+	VBROADCASTSD constants<>+0(SB), Z6
+	VBLENDMPD    Z6, Z0, K1, Z10
 	VBROADCASTSD constants<>+208(SB), Z8
-	VADDPD       Z8, Z3, Z1
-	VDIVPD       Z1, Z3, Z11
-	VMULPD       Z11, Z11, Z4
+	VADDPD       Z8, Z4, Z1
+	VDIVPD       Z1, Z4, Z11
+	VMULPD       Z11, Z11, Z3
 	VBROADCASTSD constants<>+616(SB), Z13
 	VBROADCASTSD constants<>+624(SB), Z2
 	VMOVAPS      Z2, Z9
-	VFMADD231PD  Z13, Z4, Z9
+	VFMADD231PD  Z13, Z3, Z9
 	VBROADCASTSD constants<>+632(SB), Z12
-	VMOVAPS      Z12, Z6
-	VFMADD231PD  Z9, Z4, Z6
+	VMOVAPS      Z12, Z5
+	VFMADD231PD  Z9, Z3, Z5
 	VBROADCASTSD constants<>+640(SB), Z7
-	VMOVAPS      Z7, Z5
-	VFMADD231PD  Z6, Z4, Z5
+	VMOVAPS      Z7, Z6
+	VFMADD231PD  Z5, Z3, Z6
 	VBROADCASTSD constants<>+648(SB), Z0
 	VMOVAPS      Z0, Z8
-	VFMADD231PD  Z5, Z4, Z8
-	VBROADCASTSD constants<>+656(SB), Z3
-	VMOVAPS      Z3, Z1
-	VFMADD231PD  Z8, Z4, Z1
+	VFMADD231PD  Z6, Z3, Z8
+	VBROADCASTSD constants<>+656(SB), Z4
+	VMOVAPS      Z4, Z1
+	VFMADD231PD  Z8, Z3, Z1
 	VBROADCASTSD constants<>+664(SB), Z2
 	VMOVAPS      Z2, Z13
-	VFMADD231PD  Z1, Z4, Z13
+	VFMADD231PD  Z1, Z3, Z13
 	VBROADCASTSD constants<>+208(SB), Z12
 	VMOVAPS      Z12, Z9
-	VFMADD231PD  Z13, Z4, Z9
+	VFMADD231PD  Z13, Z3, Z9
 	VMULPD       Z11, Z9, Z7
-	VADDPD       Z7, Z10, Z6
-	VCVTPD2PS    Z6, Y6
-	VMOVUPS      Y6, (AX)
+	VADDPD       Z7, Z10, Z5
+	VCVTPD2PS    Z5, Y5
+	VMOVUPS      Y5, (AX)
 	ADDQ         $0x20, AX
 	SUBQ         $0x00000008, BX
 	CMPQ         BX, $0x00000008
@@ -59363,23 +59198,15 @@ streamedLoop:
 	VMULPD       Z8, Z6, Z11
 	VMULPD       Z8, Z7, Z12
 	VBROADCASTSD constants<>+880(SB), Z13
-	VCMPPD       $0x11, Z13, Z9, K1
-	VCMPPD       $0x11, Z13, Z10, K2
-	VCMPPD       $0x11, Z13, Z11, K3
-	VCMPPD       $0x11, Z13, Z12, K4
-	VBLENDMPD    Z13, Z9, K1, Z14
-	VBLENDMPD    Z13, Z10, K2, Z15
-	VBLENDMPD    Z13, Z11, K3, Z16
-	VBLENDMPD    Z13, Z12, K4, Z17
+	VMAXPD       Z9, Z13, Z14
+	VMAXPD       Z10, Z13, Z15
+	VMAXPD       Z11, Z13, Z16
+	VMAXPD       Z12, Z13, Z17
 	VBROADCASTSD constants<>+888(SB), Z18
-	VCMPPD       $0x11, Z14, Z18, K5
-	VCMPPD       $0x11, Z15, Z18, K6
-	VCMPPD       $0x11, Z16, Z18, K7
-	VCMPPD       $0x11, Z17, Z18, K1
-	VBLENDMPD    Z18, Z14, K5, Z19
-	VBLENDMPD    Z18, Z15, K6, Z20
-	VBLENDMPD    Z18, Z16, K7, Z21
-	VBLENDMPD    Z18, Z17, K1, Z22
+	VMINPD       Z14, Z18, Z19
+	VMINPD       Z15, Z18, Z20
+	VMINPD       Z16, Z18, Z21
+	VMINPD       Z17, Z18, Z22
 	VRNDSCALEPD  $0x08, Z19, Z23
 	VRNDSCALEPD  $0x08, Z20, Z24
 	VRNDSCALEPD  $0x08, Z21, Z25
@@ -59397,25 +59224,25 @@ streamedLoop:
 	VPSLLQ       $0x34, Z5, Z9
 	VPSLLQ       $0x34, Z6, Z10
 	VPSLLQ       $0x34, Z7, Z11
-	VBROADCASTSD constants<>+896(SB), Z13
-	VBROADCASTSD constants<>+904(SB), Z12
-	VMOVAPS      Z12, Z14
-	VFMADD231PD  Z13, Z27, Z14
-	VMOVAPS      Z12, Z15
-	VFMADD231PD  Z13, Z28, Z15
-	VMOVAPS      Z12, Z16
-	VFMADD231PD  Z13, Z29, Z16
-	VMOVAPS      Z12, Z18
-	VFMADD231PD  Z13, Z30, Z18
-	VBROADCASTSD constants<>+912(SB), Z17
-	VMOVAPS      Z17, Z19
+	VBROADCASTSD constants<>+896(SB), Z12
+	VBROADCASTSD constants<>+904(SB), Z13
+	VMOVAPS      Z13, Z14
+	VFMADD231PD  Z12, Z27, Z14
+	VMOVAPS      Z13, Z15
+	VFMADD231PD  Z12, Z28, Z15
+	VMOVAPS      Z13, Z16
+	VFMADD231PD  Z12, Z29, Z16
+	VMOVAPS      Z13, Z17
+	VFMADD231PD  Z12, Z30, Z17
+	VBROADCASTSD constants<>+912(SB), Z18
+	VMOVAPS      Z18, Z19
 	VFMADD231PD  Z14, Z27, Z19
-	VMOVAPS      Z17, Z20
+	VMOVAPS      Z18, Z20
 	VFMADD231PD  Z15, Z28, Z20
-	VMOVAPS      Z17, Z21
+	VMOVAPS      Z18, Z21
 	VFMADD231PD  Z16, Z29, Z21
-	VMOVAPS      Z17, Z22
-	VFMADD231PD  Z18, Z30, Z22
+	VMOVAPS      Z18, Z22
+	VFMADD231PD  Z17, Z30, Z22
 	VBROADCASTSD constants<>+920(SB), Z23
 	VMOVAPS      Z23, Z24
 	VFMADD231PD  Z19, Z27, Z24
@@ -59432,26 +59259,26 @@ streamedLoop:
 	VFMADD231PD  Z25, Z28, Z6
 	VMOVAPS      Z4, Z7
 	VFMADD231PD  Z26, Z29, Z7
-	VMOVAPS      Z4, Z12
-	VFMADD231PD  Z31, Z30, Z12
-	VBROADCASTSD constants<>+936(SB), Z13
-	VMOVAPS      Z13, Z14
+	VMOVAPS      Z4, Z13
+	VFMADD231PD  Z31, Z30, Z13
+	VBROADCASTSD constants<>+936(SB), Z12
+	VMOVAPS      Z12, Z14
 	VFMADD231PD  Z5, Z27, Z14
-	VMOVAPS      Z13, Z15
+	VMOVAPS      Z12, Z15
 	VFMADD231PD  Z6, Z28, Z15
-	VMOVAPS      Z13, Z16
+	VMOVAPS      Z12, Z16
 	VFMADD231PD  Z7, Z29, Z16
-	VMOVAPS      Z13, Z17
-	VFMADD231PD  Z12, Z30, Z17
-	VBROADCASTSD constants<>+944(SB), Z18
-	VMOVAPS      Z18, Z19
+	VMOVAPS      Z12, Z18
+	VFMADD231PD  Z13, Z30, Z18
+	VBROADCASTSD constants<>+944(SB), Z17
+	VMOVAPS      Z17, Z19
 	VFMADD231PD  Z14, Z27, Z19
-	VMOVAPS      Z18, Z20
+	VMOVAPS      Z17, Z20
 	VFMADD231PD  Z15, Z28, Z20
-	VMOVAPS      Z18, Z21
+	VMOVAPS      Z17, Z21
 	VFMADD231PD  Z16, Z29, Z21
-	VMOVAPS      Z18, Z23
-	VFMADD231PD  Z17, Z30, Z23
+	VMOVAPS      Z17, Z23
+	VFMADD231PD  Z18, Z30, Z23
 	VBROADCASTSD constants<>+952(SB), Z22
 	VMOVAPS      Z22, Z24
 	VFMADD231PD  Z19, Z27, Z24
@@ -59465,31 +59292,31 @@ streamedLoop:
 	VMULPD       Z28, Z25, Z5
 	VMULPD       Z29, Z26, Z6
 	VMULPD       Z30, Z4, Z7
-	VMOVAPS      Z8, Z13
-	VFMADD231PD  Z8, Z31, Z13
-	VMOVAPS      Z9, Z12
-	VFMADD231PD  Z9, Z5, Z12
+	VMOVAPS      Z8, Z12
+	VFMADD231PD  Z8, Z31, Z12
+	VMOVAPS      Z9, Z13
+	VFMADD231PD  Z9, Z5, Z13
 	VMOVAPS      Z10, Z14
 	VFMADD231PD  Z10, Z6, Z14
 	VMOVAPS      Z11, Z15
 	VFMADD231PD  Z11, Z7, Z15
 	VBROADCASTSD constants<>+0(SB), Z16
-	VCMPPD       $0x11, Z16, Z0, K2
-	VCMPPD       $0x11, Z16, Z1, K3
-	VCMPPD       $0x11, Z16, Z2, K4
-	VCMPPD       $0x11, Z16, Z3, K5
-	VBROADCASTSD constants<>+0(SB), Z18
-	VBLENDMPD    Z18, Z0, K2, Z17
-	VBLENDMPD    Z18, Z1, K3, Z19
-	VBLENDMPD    Z18, Z2, K4, Z20
-	VBLENDMPD    Z18, Z3, K5, Z21
+	VCMPPD       $0x11, Z16, Z0, K1
+	VCMPPD       $0x11, Z16, Z1, K2
+	VCMPPD       $0x11, Z16, Z2, K3
+	VCMPPD       $0x11, Z16, Z3, K4
+	VBROADCASTSD constants<>+0(SB), Z17
+	VBLENDMPD    Z17, Z0, K1, Z18
+	VBLENDMPD    Z17, Z1, K2, Z19
+	VBLENDMPD    Z17, Z2, K3, Z20
+	VBLENDMPD    Z17, Z3, K4, Z21
 	VBROADCASTSD constants<>+208(SB), Z22
-	VADDPD       Z22, Z13, Z23
-	VADDPD       Z22, Z12, Z24
+	VADDPD       Z22, Z12, Z23
+	VADDPD       Z22, Z13, Z24
 	VADDPD       Z22, Z14, Z27
 	VADDPD       Z22, Z15, Z25
-	VDIVPD       Z23, Z13, Z28
-	VDIVPD       Z24, Z12, Z26
+	VDIVPD       Z23, Z12, Z28
+	VDIVPD       Z24, Z13, Z26
 	VDIVPD       Z27, Z14, Z29
 	VDIVPD       Z25, Z15, Z4
 	VMULPD       Z28, Z28, Z30
@@ -59511,26 +59338,26 @@ streamedLoop:
 	VFMADD231PD  Z6, Z30, Z1
 	VMOVAPS      Z0, Z2
 	VFMADD231PD  Z11, Z8, Z2
-	VMOVAPS      Z0, Z18
-	VFMADD231PD  Z7, Z31, Z18
+	VMOVAPS      Z0, Z17
+	VFMADD231PD  Z7, Z31, Z17
 	VMOVAPS      Z0, Z3
 	VFMADD231PD  Z16, Z9, Z3
 	VBROADCASTSD constants<>+640(SB), Z22
-	VMOVAPS      Z22, Z13
-	VFMADD231PD  Z1, Z30, Z13
+	VMOVAPS      Z22, Z12
+	VFMADD231PD  Z1, Z30, Z12
 	VMOVAPS      Z22, Z23
 	VFMADD231PD  Z2, Z8, Z23
-	VMOVAPS      Z22, Z12
-	VFMADD231PD  Z18, Z31, Z12
+	VMOVAPS      Z22, Z13
+	VFMADD231PD  Z17, Z31, Z13
 	VMOVAPS      Z22, Z24
 	VFMADD231PD  Z3, Z9, Z24
 	VBROADCASTSD constants<>+648(SB), Z14
 	VMOVAPS      Z14, Z27
-	VFMADD231PD  Z13, Z30, Z27
+	VFMADD231PD  Z12, Z30, Z27
 	VMOVAPS      Z14, Z15
 	VFMADD231PD  Z23, Z8, Z15
 	VMOVAPS      Z14, Z25
-	VFMADD231PD  Z12, Z31, Z25
+	VFMADD231PD  Z13, Z31, Z25
 	VMOVAPS      Z14, Z10
 	VFMADD231PD  Z24, Z9, Z10
 	VBROADCASTSD constants<>+656(SB), Z5
@@ -59547,24 +59374,24 @@ streamedLoop:
 	VFMADD231PD  Z6, Z30, Z1
 	VMOVAPS      Z16, Z2
 	VFMADD231PD  Z11, Z8, Z2
-	VMOVAPS      Z16, Z18
-	VFMADD231PD  Z7, Z31, Z18
+	VMOVAPS      Z16, Z17
+	VFMADD231PD  Z7, Z31, Z17
 	VMOVAPS      Z16, Z22
 	VFMADD231PD  Z0, Z9, Z22
 	VBROADCASTSD constants<>+208(SB), Z3
-	VMOVAPS      Z3, Z13
-	VFMADD231PD  Z1, Z30, Z13
+	VMOVAPS      Z3, Z12
+	VFMADD231PD  Z1, Z30, Z12
 	VMOVAPS      Z3, Z23
 	VFMADD231PD  Z2, Z8, Z23
-	VMOVAPS      Z3, Z12
-	VFMADD231PD  Z18, Z31, Z12
+	VMOVAPS      Z3, Z13
+	VFMADD231PD  Z17, Z31, Z13
 	VMOVAPS      Z3, Z14
 	VFMADD231PD  Z22, Z9, Z14
-	VMULPD       Z28, Z13, Z24
+	VMULPD       Z28, Z12, Z24
 	VMULPD       Z26, Z23, Z27
-	VMULPD       Z29, Z12, Z15
+	VMULPD       Z29, Z13, Z15
 	VMULPD       Z4, Z14, Z25
-	VADDPD       Z24, Z17, Z5
+	VADDPD       Z24, Z18, Z5
 	VADDPD       Z27, Z19, Z10
 	VADDPD       Z15, Z20, Z6
 	VADDPD       Z25, Z21, Z11
@@ -59597,11 +59424,9 @@ restLoop:
 	VBROADCASTSD constants<>+1096(SB), Z2
 	VMULPD       Z2, Z1, Z3
 	VBROADCASTSD constants<>+880(SB), Z4
-	VCMPPD       $0x11, Z4, Z3, K1
-	VBLENDMPD    Z4, Z3, K1, Z5
+	VMAXPD       Z3, Z4, Z5
 	VBROADCASTSD constants<>+888(SB), Z6
-	VCMPPD       $0x11, Z5, Z6, K2
-	VBLENDMPD    Z6, Z5, K2, Z7
+	VMINPD       Z5, Z6, Z7
 	VRNDSCALEPD  $0x08, Z7, Z8
 	VSUBPD       Z8, Z7, Z9
 	VBROADCASTSD constants<>+448(SB), Z10
@@ -59611,61 +59436,61 @@ restLoop:
 	VBROADCASTSD constants<>+904(SB), Z1
 	VMOVAPS      Z1, Z2
 	VFMADD231PD  Z13, Z9, Z2
-	VBROADCASTSD constants<>+912(SB), Z4
-	VMOVAPS      Z4, Z3
-	VFMADD231PD  Z2, Z9, Z3
-	VBROADCASTSD constants<>+920(SB), Z6
-	VMOVAPS      Z6, Z5
-	VFMADD231PD  Z3, Z9, Z5
+	VBROADCASTSD constants<>+912(SB), Z3
+	VMOVAPS      Z3, Z4
+	VFMADD231PD  Z2, Z9, Z4
+	VBROADCASTSD constants<>+920(SB), Z5
+	VMOVAPS      Z5, Z6
+	VFMADD231PD  Z4, Z9, Z6
 	VBROADCASTSD constants<>+928(SB), Z7
 	VMOVAPS      Z7, Z8
-	VFMADD231PD  Z5, Z9, Z8
+	VFMADD231PD  Z6, Z9, Z8
 	VBROADCASTSD constants<>+936(SB), Z10
 	VMOVAPS      Z10, Z11
 	VFMADD231PD  Z8, Z9, Z11
 	VBROADCASTSD constants<>+944(SB), Z1
 	VMOVAPS      Z1, Z13
 	VFMADD231PD  Z11, Z9, Z13
-	VBROADCASTSD constants<>+952(SB), Z4
-	VMOVAPS      Z4, Z2
+	VBROADCASTSD constants<>+952(SB), Z3
+	VMOVAPS      Z3, Z2
 	VFMADD231PD  Z13, Z9, Z2
-	VMULPD       Z9, Z2, Z6
-	VMOVAPS      Z12, Z3
-	VFMADD231PD  Z12, Z6, Z3
+	VMULPD       Z9, Z2, Z5
+	VMOVAPS      Z12, Z4
+	VFMADD231PD  Z12, Z5, Z4
 	VBROADCASTSD constants<>+0(SB), Z7
-	VCMPPD       $0x11, Z7, Z0, K3
-	VBROADCASTSD constants<>+0(SB), Z5
-	VBLENDMPD    Z5, Z0, K3, Z10
+	VCMPPD       $0x11, Z7, Z0, K1
+	VBROADCASTSD constants<>+0(SB), Z6
+	VBLENDMPD    Z6, Z0, K1, Z10
 	VBROADCASTSD constants<>+208(SB), Z8
-	VADDPD       Z8, Z3, Z1
-	VDIVPD       Z1, Z3, Z11
-	VMULPD       Z11, Z11, Z4
+	VADDPD       Z8, Z4, Z1
+	VDIVPD       Z1, Z4, Z11
+	VMULPD       Z11, Z11, Z3
 	VBROADCASTSD constants<>+616(SB), Z13
 	VBROADCASTSD constants<>+624(SB), Z2
 	VMOVAPS      Z2, Z9
-	VFMADD231PD  Z13, Z4, Z9
+	VFMADD231PD  Z13, Z3, Z9
 	VBROADCASTSD constants<>+632(SB), Z12
-	VMOVAPS      Z12, Z6
-	VFMADD231PD  Z9, Z4, Z6
+	VMOVAPS      Z12, Z5
+	VFMADD231PD  Z9, Z3, Z5
 	VBROADCASTSD constants<>+640(SB), Z7
-	VMOVAPS      Z7, Z5
-	VFMADD231PD  Z6, Z4, Z5
+	VMOVAPS      Z7, Z6
+	VFMADD231PD  Z5, Z3, Z6
 	VBROADCASTSD constants<>+648(SB), Z0
 	VMOVAPS      Z0, Z8
-	VFMADD231PD  Z5, Z4, Z8
-	VBROADCASTSD constants<>+656(SB), Z3
-	VMOVAPS      Z3, Z1
-	VFMADD231PD  Z8, Z4, Z1
+	VFMADD231PD  Z6, Z3, Z8
+	VBROADCASTSD constants<>+656(SB), Z4
+	VMOVAPS      Z4, Z1
+	VFMADD231PD  Z8, Z3, Z1
 	VBROADCASTSD constants<>+664(SB), Z2
 	VMOVAPS      Z2, Z13
-	VFMADD231PD  Z1, Z4, Z13
+	VFMADD231PD  Z1, Z3, Z13
 	VBROADCASTSD constants<>+208(SB), Z12
 	VMOVAPS      Z12, Z9
-	VFMADD231PD  Z13, Z4, Z9
+	VFMADD231PD  Z13, Z3, Z9
 	VMULPD       Z11, Z9, Z7
-	VADDPD       Z7, Z10, Z6
-	VCVTPD2PS    Z6, Y6
-	VMOVNTPS     Y6, (AX)
+	VADDPD       Z7, Z10, Z5
+	VCVTPD2PS    Z5, Y5
+	VMOVNTPS     Y5, (AX)
 	ADDQ         $0x20, AX
 	SUBQ         $0x00000008, BX
 	CMPQ         BX, $0x00000008
@@ -59712,14 +59537,10 @@ interleavedLoop:
 	VMULPD       Z8, Z6, Z11
 	VMULPD       Z8, Z7, Z12
 	VBROADCASTSD constants<>+888(SB), Z13
-	VCMPPD       $0x11, Z9, Z13, K1
-	VCMPPD       $0x11, Z10, Z13, K2
-	VCMPPD       $0x11, Z11, Z13, K3
-	VCMPPD       $0x11, Z12, Z13, K4
-	VBLENDMPD    Z13, Z9, K1, Z14
-	VBLENDMPD    Z13, Z10, K2, Z15
-	VBLENDMPD    Z13, Z11, K3, Z16
-	VBLENDMPD    Z13, Z12, K4, Z17
+	VMINPD       Z9, Z13, Z14
+	VMINPD       Z10, Z13, Z15
+	VMINPD       Z11, Z13, Z16
+	VMINPD       Z12, Z13, Z17
 	VRNDSCALEPD  $0x08, Z14, Z18
 	VRNDSCALEPD  $0x08, Z15, Z19
 	VRNDSCALEPD  $0x08, Z16, Z20
@@ -59742,8 +59563,8 @@ interleavedLoop:
 	VADDPD       Z7, Z4, Z9
 	VADDPD       Z7, Z5, Z10
 	VADDPD       Z7, Z6, Z11
-	VPSLLQ       $0x34, Z8, Z13
-	VPSLLQ       $0x34, Z9, Z12
+	VPSLLQ       $0x34, Z8, Z12
+	VPSLLQ       $0x34, Z9, Z13
 	VPSLLQ       $0x34, Z10, Z14
 	VPSLLQ       $0x34, Z11, Z15
 	VBROADCASTSD constants<>+1104(SB), Z16
@@ -59792,8 +59613,8 @@ interleavedLoop:
 	VMULPD       Z23, Z20, Z4
 	VMULPD       Z24, Z21, Z31
 	VMULPD       Z25, Z17, Z5
-	VADDPD       Z10, Z13, Z6
-	VADDPD       Z11, Z12, Z7
+	VADDPD       Z10, Z12, Z6
+	VADDPD       Z11, Z13, Z7
 	VADDPD       Z18, Z14, Z9
 	VADDPD       Z19, Z15, Z8
 	VMULPD       Z6, Z30, Z16
@@ -59837,8 +59658,8 @@ interleavedLoop:
 	VFMADD231PD  Z17, Z28, Z7
 	VMOVAPS      Z30, Z31
 	VFMADD231PD  Z25, Z29, Z31
-	VSUBPD       Z10, Z13, Z9
-	VSUBPD       Z11, Z12, Z8
+	VSUBPD       Z10, Z12, Z9
+	VSUBPD       Z11, Z13, Z8
 	VSUBPD       Z18, Z14, Z5
 	VSUBPD       Z19, Z15, Z24
 	VMOVAPS      Z16, Z26
@@ -59853,16 +59674,16 @@ interleavedLoop:
 	VANDPS       Z28, Z0, Z30
 	VANDPS       Z28, Z1, Z25
 	VANDPS       Z28, Z2, Z29
-	VANDPS       Z28, Z3, Z13
+	VANDPS       Z28, Z3, Z12
 	VORPS        Z30, Z26, Z10
-	VORPS        Z25, Z21, Z12
+	VORPS        Z25, Z21, Z13
 	VORPS        Z29, Z27, Z11
-	VORPS        Z13, Z17, Z14
+	VORPS        Z12, Z17, Z14
 	VCVTPD2PS    Z10, Y10
 	VMOVUPS      Y10, (AX)
 	ADDQ         $0x20, AX
-	VCVTPD2PS    Z12, Y12
-	VMOVUPS      Y12, (AX)
+	VCVTPD2PS    Z13, Y13
+	VMOVUPS      Y13, (AX)
 	ADDQ         $0x20, AX
 	VCVTPD2PS    Z11, Y11
 	VMOVUPS      Y11, (AX)
@@ -59886,8 +59707,7 @@ cachedLoop:
 	VBROADCASTSD constants<>+328(SB), Z2
 	VMULPD       Z2, Z1, Z3
 	VBROADCASTSD constants<>+888(SB), Z4
-	VCMPPD       $0x11, Z3, Z4, K1
-	VBLENDMPD    Z4, Z3, K1, Z5
+	VMINPD       Z3, Z4, Z5
 	VRNDSCALEPD  $0x08, Z5, Z6
 	VSUBPD       Z6, Z5, Z7
 	VMULPD       Z7, Z7, Z8
@@ -59898,9 +59718,9 @@ cachedLoop:
 	VPSLLQ       $0x34, Z12, Z13
 	VBROADCASTSD constants<>+1104(SB), Z1
 	VSUBPD       Z6, Z1, Z2
-	VBROADCASTSD constants<>+448(SB), Z4
-	VADDPD       Z4, Z2, Z3
-	VPSLLQ       $0x34, Z3, Z5
+	VBROADCASTSD constants<>+448(SB), Z3
+	VADDPD       Z3, Z2, Z4
+	VPSLLQ       $0x34, Z4, Z5
 	VBROADCASTSD constants<>+904(SB), Z9
 	VBROADCASTSD constants<>+920(SB), Z10
 	VMOVAPS      Z10, Z11
@@ -59911,9 +59731,9 @@ cachedLoop:
 	VBROADCASTSD constants<>+952(SB), Z6
 	VMOVAPS      Z6, Z2
 	VFMADD231PD  Z1, Z8, Z2
-	VMULPD       Z7, Z2, Z4
-	VADDPD       Z5, Z13, Z3
-	VMULPD       Z3, Z4, Z10
+	VMULPD       Z7, Z2, Z3
+	VADDPD       Z5, Z13, Z4
+	VMULPD       Z4, Z3, Z10
 	VBROADCASTSD constants<>+896(SB), Z9
 	VBROADCASTSD constants<>+912(SB), Z12
 	VMOVAPS      Z12, Z11
@@ -59924,12 +59744,12 @@ cachedLoop:
 	VBROADCASTSD constants<>+944(SB), Z2
 	VMOVAPS      Z2, Z7
 	VFMADD231PD  Z1, Z8, Z7
-	VBROADCASTSD constants<>+104(SB), Z4
-	VMOVAPS      Z4, Z3
-	VFMADD231PD  Z7, Z8, Z3
+	VBROADCASTSD constants<>+104(SB), Z3
+	VMOVAPS      Z3, Z4
+	VFMADD231PD  Z7, Z8, Z4
 	VSUBPD       Z5, Z13, Z12
 	VMOVAPS      Z10, Z9
-	VFMADD231PD  Z3, Z12, Z9
+	VFMADD231PD  Z4, Z12, Z9
 	VBROADCASTSD constants<>+96(SB), Z6
 	VANDPS       Z6, Z0, Z11
 	VORPS        Z11, Z9, Z2
@@ -59971,14 +59791,10 @@ streamedLoop:
 	VMULPD       Z8, Z6, Z11
 	VMULPD       Z8, Z7, Z12
 	VBROADCASTSD constants<>+888(SB), Z13
-	VCMPPD       $0x11, Z9, Z13, K1
-	VCMPPD       $0x11, Z10, Z13, K2
-	VCMPPD       $0x11, Z11, Z13, K3
-	VCMPPD       $0x11, Z12, Z13, K4
-	VBLENDMPD    Z13, Z9, K1, Z14
-	VBLENDMPD    Z13, Z10, K2, Z15
-	VBLENDMPD    Z13, Z11, K3, Z16
-	VBLENDMPD    Z13, Z12, K4, Z17
+	VMINPD       Z9, Z13, Z14
+	VMINPD       Z10, Z13, Z15
+	VMINPD       Z11, Z13, Z16
+	VMINPD       Z12, Z13, Z17
 	VRNDSCALEPD  $0x08, Z14, Z18
 	VRNDSCALEPD  $0x08, Z15, Z19
 	VRNDSCALEPD  $0x08, Z16, Z20
@@ -60001,8 +59817,8 @@ streamedLoop:
 	VADDPD       Z7, Z4, Z9
 	VADDPD       Z7, Z5, Z10
 	VADDPD       Z7, Z6, Z11
-	VPSLLQ       $0x34, Z8, Z13
-	VPSLLQ       $0x34, Z9, Z12
+	VPSLLQ       $0x34, Z8, Z12
+	VPSLLQ       $0x34, Z9, Z13
 	VPSLLQ       $0x34, Z10, Z14
 	VPSLLQ       $0x34, Z11, Z15
 	VBROADCASTSD constants<>+1104(SB), Z16
@@ -60051,8 +59867,8 @@ streamedLoop:
 	VMULPD       Z23, Z20, Z4
 	VMULPD       Z24, Z21, Z31
 	VMULPD       Z25, Z17, Z5
-	VADDPD       Z10, Z13, Z6
-	VADDPD       Z11, Z12, Z7
+	VADDPD       Z10, Z12, Z6
+	VADDPD       Z11, Z13, Z7
 	VADDPD       Z18, Z14, Z9
 	VADDPD       Z19, Z15, Z8
 	VMULPD       Z6, Z30, Z16
@@ -60096,8 +59912,8 @@ streamedLoop:
 	VFMADD231PD  Z17, Z28, Z7
 	VMOVAPS      Z30, Z31
 	VFMADD231PD  Z25, Z29, Z31
-	VSUBPD       Z10, Z13, Z9
-	VSUBPD       Z11, Z12, Z8
+	VSUBPD       Z10, Z12, Z9
+	VSUBPD       Z11, Z13, Z8
 	VSUBPD       Z18, Z14, Z5
 	VSUBPD       Z19, Z15, Z24
 	VMOVAPS      Z16, Z26
@@ -60112,16 +59928,16 @@ streamedLoop:
 	VANDPS       Z28, Z0, Z30
 	VANDPS       Z28, Z1, Z25
 	VANDPS       Z28, Z2, Z29
-	VANDPS       Z28, Z3, Z13
+	VANDPS       Z28, Z3, Z12
 	VORPS        Z30, Z26, Z10
-	VORPS        Z25, Z21, Z12
+	VORPS        Z25, Z21, Z13
 	VORPS        Z29, Z27, Z11
-	VORPS        Z13, Z17, Z14
+	VORPS        Z12, Z17, Z14
 	VCVTPD2PS    Z10, Y10
 	VMOVNTPS     Y10, (AX)
 	ADDQ         $0x20, AX
-	VCVTPD2PS    Z12, Y12
-	VMOVNTPS     Y12, (AX)
+	VCVTPD2PS    Z13, Y13
+	VMOVNTPS     Y13, (AX)
 	ADDQ         $0x20, AX
 	VCVTPD2PS    Z11, Y11
 	VMOVNTPS     Y11, (AX)
@@ -60146,8 +59962,7 @@ restLoop:
 	VBROADCASTSD constants<>+328(SB), Z2
 	VMULPD       Z2, Z1, Z3
 	VBROADCASTSD constants<>+888(SB), Z4
-	VCMPPD       $0x11, Z3, Z4, K1
-	VBLENDMPD    Z4, Z3, K1, Z5
+	VMINPD       Z3, Z4, Z5
 	VRNDSCALEPD  $0x08, Z5, Z6
 	VSUBPD       Z6, Z5, Z7
 	VMULPD       Z7, Z7, Z8
@@ -60158,9 +59973,9 @@ restLoop:
 	VPSLLQ       $0x34, Z12, Z13
 	VBROADCASTSD constants<>+1104(SB), Z1
 	VSUBPD       Z6, Z1, Z2
-	VBROADCASTSD constants<>+448(SB), Z4
-	VADDPD       Z4, Z2, Z3
-	VPSLLQ       $0x34, Z3, Z5
+	VBROADCASTSD constants<>+448(SB), Z3
+	VADDPD       Z3, Z2, Z4
+	VPSLLQ       $0x34, Z4, Z5
 	VBROADCASTSD constants<>+904(SB), Z9
 	VBROADCASTSD constants<>+920(SB), Z10
 	VMOVAPS      Z10, Z11
@@ -60171,9 +59986,9 @@ restLoop:
 	VBROADCASTSD constants<>+952(SB), Z6
 	VMOVAPS      Z6, Z2
 	VFMADD231PD  Z1, Z8, Z2
-	VMULPD       Z7, Z2, Z4
-	VADDPD       Z5, Z13, Z3
-	VMULPD       Z3, Z4, Z10
+	VMULPD       Z7, Z2, Z3
+	VADDPD       Z5, Z13, Z4
+	VMULPD       Z4, Z3, Z10
 	VBROADCASTSD constants<>+896(SB), Z9
 	VBROADCASTSD constants<>+912(SB), Z12
 	VMOVAPS      Z12, Z11
@@ -60184,12 +59999,12 @@ restLoop:
 	VBROADCASTSD constants<>+944(SB), Z2
 	VMOVAPS      Z2, Z7
 	VFMADD231PD  Z1, Z8, Z7
-	VBROADCASTSD constants<>+104(SB), Z4
-	VMOVAPS      Z4, Z3
-	VFMADD231PD  Z7, Z8, Z3
+	VBROADCASTSD constants<>+104(SB), Z3
+	VMOVAPS      Z3, Z4
+	VFMADD231PD  Z7, Z8, Z4
 	VSUBPD       Z5, Z13, Z12
 	VMOVAPS      Z10, Z9
-	VFMADD231PD  Z3, Z12, Z9
+	VFMADD231PD  Z4, Z12, Z9
 	VBROADCASTSD constants<>+96(SB), Z6
 	VANDPS       Z6, Z0, Z11
 	VORPS        Z11, Z9, Z2
@@ -60241,14 +60056,10 @@ interleavedLoop:
 	VMULPD       Z8, Z6, Z11
 	VMULPD       Z8, Z7, Z12
 	VBROADCASTSD constants<>+888(SB), Z13
-	VCMPPD       $0x11, Z9, Z13, K1
-	VCMPPD       $0x11, Z10, Z13, K2
-	VCMPPD       $0x11, Z11, Z13, K3
-	VCMPPD       $0x11, Z12, Z13, K4
-	VBLENDMPD    Z13, Z9, K1, Z14
-	VBLENDMPD    Z13, Z10, K2, Z15
-	VBLENDMPD    Z13, Z11, K3, Z16
-	VBLENDMPD    Z13, Z12, K4, Z17
+	VMINPD       Z9, Z13, Z14
+	VMINPD       Z10, Z13, Z15
+	VMINPD       Z11, Z13, Z16
+	VMINPD       Z12, Z13, Z17
 	VRNDSCALEPD  $0x08, Z14, Z18
 	VRNDSCALEPD  $0x08, Z15, Z19
 	VRNDSCALEPD  $0x08, Z16, Z20
@@ -60275,13 +60086,13 @@ interleavedLoop:
 	VPSLLQ       $0x34, Z5, Z9
 	VPSLLQ       $0x34, Z6, Z10
 	VPSLLQ       $0x34, Z7, Z11
-	VBROADCASTSD constants<>+1104(SB), Z13
-	VSUBPD       Z18, Z13, Z12
-	VSUBPD       Z19, Z13, Z14
-	VSUBPD       Z20, Z13, Z15
-	VSUBPD       Z21, Z13, Z16
+	VBROADCASTSD constants<>+1104(SB), Z12
+	VSUBPD       Z18, Z12, Z13
+	VSUBPD       Z19, Z12, Z14
+	VSUBPD       Z20, Z12, Z15
+	VSUBPD       Z21, Z12, Z16
 	VBROADCASTSD constants<>+448(SB), Z17
-	VADDPD       Z17, Z12, Z30
+	VADDPD       Z17, Z13, Z30
 	VADDPD       Z17, Z14, Z31
 	VADDPD       Z17, Z15, Z0
 	VADDPD       Z17, Z16, Z1
@@ -60297,20 +60108,20 @@ interleavedLoop:
 	VFMADD231PD  Z6, Z27, Z19
 	VMOVAPS      Z7, Z20
 	VFMADD231PD  Z6, Z28, Z20
-	VMOVAPS      Z7, Z13
-	VFMADD231PD  Z6, Z29, Z13
+	VMOVAPS      Z7, Z12
+	VFMADD231PD  Z6, Z29, Z12
 	VBROADCASTSD constants<>+936(SB), Z21
-	VMOVAPS      Z21, Z12
-	VFMADD231PD  Z18, Z26, Z12
+	VMOVAPS      Z21, Z13
+	VFMADD231PD  Z18, Z26, Z13
 	VMOVAPS      Z21, Z14
 	VFMADD231PD  Z19, Z27, Z14
 	VMOVAPS      Z21, Z15
 	VFMADD231PD  Z20, Z28, Z15
 	VMOVAPS      Z21, Z16
-	VFMADD231PD  Z13, Z29, Z16
+	VFMADD231PD  Z12, Z29, Z16
 	VBROADCASTSD constants<>+952(SB), Z17
 	VMOVAPS      Z17, Z30
-	VFMADD231PD  Z12, Z26, Z30
+	VFMADD231PD  Z13, Z26, Z30
 	VMOVAPS      Z17, Z31
 	VFMADD231PD  Z14, Z27, Z31
 	VMOVAPS      Z17, Z0
@@ -60323,12 +60134,12 @@ interleavedLoop:
 	VMULPD       Z25, Z1, Z19
 	VSUBPD       Z2, Z8, Z20
 	VSUBPD       Z3, Z9, Z21
-	VSUBPD       Z4, Z10, Z13
-	VSUBPD       Z5, Z11, Z12
+	VSUBPD       Z4, Z10, Z12
+	VSUBPD       Z5, Z11, Z13
 	VMULPD       Z20, Z7, Z14
 	VMULPD       Z21, Z6, Z15
-	VMULPD       Z13, Z18, Z17
-	VMULPD       Z12, Z19, Z16
+	VMULPD       Z12, Z18, Z17
+	VMULPD       Z13, Z19, Z16
 	VBROADCASTSD constants<>+896(SB), Z30
 	VBROADCASTSD constants<>+912(SB), Z22
 	VMOVAPS      Z22, Z31
@@ -60351,21 +60162,21 @@ interleavedLoop:
 	VBROADCASTSD constants<>+944(SB), Z21
 	VMOVAPS      Z21, Z18
 	VFMADD231PD  Z25, Z26, Z18
-	VMOVAPS      Z21, Z13
-	VFMADD231PD  Z7, Z27, Z13
+	VMOVAPS      Z21, Z12
+	VFMADD231PD  Z7, Z27, Z12
 	VMOVAPS      Z21, Z19
 	VFMADD231PD  Z20, Z28, Z19
-	VMOVAPS      Z21, Z12
-	VFMADD231PD  Z6, Z29, Z12
+	VMOVAPS      Z21, Z13
+	VFMADD231PD  Z6, Z29, Z13
 	VBROADCASTSD constants<>+104(SB), Z22
 	VMOVAPS      Z22, Z30
 	VFMADD231PD  Z18, Z26, Z30
 	VMOVAPS      Z22, Z31
-	VFMADD231PD  Z13, Z27, Z31
+	VFMADD231PD  Z12, Z27, Z31
 	VMOVAPS      Z22, Z23
 	VFMADD231PD  Z19, Z28, Z23
 	VMOVAPS      Z22, Z0
-	VFMADD231PD  Z12, Z29, Z0
+	VFMADD231PD  Z13, Z29, Z0
 	VADDPD       Z2, Z8, Z1
 	VADDPD       Z3, Z9, Z24
 	VADDPD       Z4, Z10, Z25
@@ -60406,8 +60217,7 @@ cachedLoop:
 	VBROADCASTSD constants<>+328(SB), Z2
 	VMULPD       Z2, Z1, Z3
 	VBROADCASTSD constants<>+888(SB), Z4
-	VCMPPD       $0x11, Z3, Z4, K1
-	VBLENDMPD    Z4, Z3, K1, Z5
+	VMINPD       Z3, Z4, Z5
 	VRNDSCALEPD  $0x08, Z5, Z6
 	VSUBPD       Z6, Z5, Z7
 	VMULPD       Z7, Z7, Z8
@@ -60419,8 +60229,8 @@ cachedLoop:
 	VBROADCASTSD constants<>+1104(SB), Z0
 	VSUBPD       Z6, Z0, Z1
 	VBROADCASTSD constants<>+448(SB), Z2
-	VADDPD       Z2, Z1, Z4
-	VPSLLQ       $0x34, Z4, Z3
+	VADDPD       Z2, Z1, Z3
+	VPSLLQ       $0x34, Z3, Z4
 	VBROADCASTSD constants<>+904(SB), Z5
 	VBROADCASTSD constants<>+920(SB), Z9
 	VMOVAPS      Z9, Z10
@@ -60432,8 +60242,8 @@ cachedLoop:
 	VMOVAPS      Z0, Z6
 	VFMADD231PD  Z12, Z8, Z6
 	VMULPD       Z7, Z6, Z1
-	VSUBPD       Z3, Z13, Z2
-	VMULPD       Z2, Z1, Z4
+	VSUBPD       Z4, Z13, Z2
+	VMULPD       Z2, Z1, Z3
 	VBROADCASTSD constants<>+896(SB), Z9
 	VBROADCASTSD constants<>+912(SB), Z5
 	VMOVAPS      Z5, Z11
@@ -60447,8 +60257,8 @@ cachedLoop:
 	VBROADCASTSD constants<>+104(SB), Z7
 	VMOVAPS      Z7, Z1
 	VFMADD231PD  Z6, Z8, Z1
-	VADDPD       Z3, Z13, Z2
-	VMOVAPS      Z4, Z5
+	VADDPD       Z4, Z13, Z2
+	VMOVAPS      Z3, Z5
 	VFMADD231PD  Z1, Z2, Z5
 	VCVTPD2PS    Z5, Y5
 	VMOVUPS      Y5, (AX)
@@ -60488,14 +60298,10 @@ streamedLoop:
 	VMULPD       Z8, Z6, Z11
 	VMULPD       Z8, Z7, Z12
 	VBROADCASTSD constants<>+888(SB), Z13
-	VCMPPD       $0x11, Z9, Z13, K1
-	VCMPPD       $0x11, Z10, Z13, K2
-	VCMPPD       $0x11, Z11, Z13, K3
-	VCMPPD       $0x11, Z12, Z13, K4
-	VBLENDMPD    Z13, Z9, K1, Z14
-	VBLENDMPD    Z13, Z10, K2, Z15
-	VBLENDMPD    Z13, Z11, K3, Z16
-	VBLENDMPD    Z13, Z12, K4, Z17
+	VMINPD       Z9, Z13, Z14
+	VMINPD       Z10, Z13, Z15
+	VMINPD       Z11, Z13, Z16
+	VMINPD       Z12, Z13, Z17
 	VRNDSCALEPD  $0x08, Z14, Z18
 	VRNDSCALEPD  $0x08, Z15, Z19
 	VRNDSCALEPD  $0x08, Z16, Z20
@@ -60522,13 +60328,13 @@ streamedLoop:
 	VPSLLQ       $0x34, Z5, Z9
 	VPSLLQ       $0x34, Z6, Z10
 	VPSLLQ       $0x34, Z7, Z11
-	VBROADCASTSD constants<>+1104(SB), Z13
-	VSUBPD       Z18, Z13, Z12
-	VSUBPD       Z19, Z13, Z14
-	VSUBPD       Z20, Z13, Z15
-	VSUBPD       Z21, Z13, Z16
+	VBROADCASTSD constants<>+1104(SB), Z12
+	VSUBPD       Z18, Z12, Z13
+	VSUBPD       Z19, Z12, Z14
+	VSUBPD       Z20, Z12, Z15
+	VSUBPD       Z21, Z12, Z16
 	VBROADCASTSD constants<>+448(SB), Z17
-	VADDPD       Z17, Z12, Z30
+	VADDPD       Z17, Z13, Z30
 	VADDPD       Z17, Z14, Z31
 	VADDPD       Z17, Z15, Z0
 	VADDPD       Z17, Z16, Z1
@@ -60544,20 +60350,20 @@ streamedLoop:
 	VFMADD231PD  Z6, Z27, Z19
 	VMOVAPS      Z7, Z20
 	VFMADD231PD  Z6, Z28, Z20
-	VMOVAPS      Z7, Z13
-	VFMADD231PD  Z6, Z29, Z13
+	VMOVAPS      Z7, Z12
+	VFMADD231PD  Z6, Z29, Z12
 	VBROADCASTSD constants<>+936(SB), Z21
-	VMOVAPS      Z21, Z12
-	VFMADD231PD  Z18, Z26, Z12
+	VMOVAPS      Z21, Z13
+	VFMADD231PD  Z18, Z26, Z13
 	VMOVAPS      Z21, Z14
 	VFMADD231PD  Z19, Z27, Z14
 	VMOVAPS      Z21, Z15
 	VFMADD231PD  Z20, Z28, Z15
 	VMOVAPS      Z21, Z16
-	VFMADD231PD  Z13, Z29, Z16
+	VFMADD231PD  Z12, Z29, Z16
 	VBROADCASTSD constants<>+952(SB), Z17
 	VMOVAPS      Z17, Z30
-	VFMADD231PD  Z12, Z26, Z30
+	VFMADD231PD  Z13, Z26, Z30
 	VMOVAPS      Z17, Z31
 	VFMADD231PD  Z14, Z27, Z31
 	VMOVAPS      Z17, Z0
@@ -60570,12 +60376,12 @@ streamedLoop:
 	VMULPD       Z25, Z1, Z19
 	VSUBPD       Z2, Z8, Z20
 	VSUBPD       Z3, Z9, Z21
-	VSUBPD       Z4, Z10, Z13
-	VSUBPD       Z5, Z11, Z12
+	VSUBPD       Z4, Z10, Z12
+	VSUBPD       Z5, Z11, Z13
 	VMULPD       Z20, Z7, Z14
 	VMULPD       Z21, Z6, Z15
-	VMULPD       Z13, Z18, Z17
-	VMULPD       Z12, Z19, Z16
+	VMULPD       Z12, Z18, Z17
+	VMULPD       Z13, Z19, Z16
 	VBROADCASTSD constants<>+896(SB), Z30
 	VBROADCASTSD constants<>+912(SB), Z22
 	VMOVAPS      Z22, Z31
@@ -60598,21 +60404,21 @@ streamedLoop:
 	VBROADCASTSD constants<>+944(SB), Z21
 	VMOVAPS      Z21, Z18
 	VFMADD231PD  Z25, Z26, Z18
-	VMOVAPS      Z21, Z13
-	VFMADD231PD  Z7, Z27, Z13
+	VMOVAPS      Z21, Z12
+	VFMADD231PD  Z7, Z27, Z12
 	VMOVAPS      Z21, Z19
 	VFMADD231PD  Z20, Z28, Z19
-	VMOVAPS      Z21, Z12
-	VFMADD231PD  Z6, Z29, Z12
+	VMOVAPS      Z21, Z13
+	VFMADD231PD  Z6, Z29, Z13
 	VBROADCASTSD constants<>+104(SB), Z22
 	VMOVAPS      Z22, Z30
 	VFMADD231PD  Z18, Z26, Z30
 	VMOVAPS      Z22, Z31
-	VFMADD231PD  Z13, Z27, Z31
+	VFMADD231PD  Z12, Z27, Z31
 	VMOVAPS      Z22, Z23
 	VFMADD231PD  Z19, Z28, Z23
 	VMOVAPS      Z22, Z0
-	VFMADD231PD  Z12, Z29, Z0
+	VFMADD231PD  Z13, Z29, Z0
 	VADDPD       Z2, Z8, Z1
 	VADDPD       Z3, Z9, Z24
 	VADDPD       Z4, Z10, Z25
@@ -60654,8 +60460,7 @@ restLoop:
 	VBROADCASTSD constants<>+328(SB), Z2
 	VMULPD       Z2, Z1, Z3
 	VBROADCASTSD constants<>+888(SB), Z4
-	VCMPPD       $0x11, Z3, Z4, K1
-	VBLENDMPD    Z4, Z3, K1, Z5
+	VMINPD       Z3, Z4, Z5
 	VRNDSCALEPD  $0x08, Z5, Z6
 	VSUBPD       Z6, Z5, Z7
 	VMULPD       Z7, Z7, Z8
@@ -60667,8 +60472,8 @@ restLoop:
 	VBROADCASTSD constants<>+1104(SB), Z0
 	VSUBPD       Z6, Z0, Z1
 	VBROADCASTSD constants<>+448(SB), Z2
-	VADDPD       Z2, Z1, Z4
-	VPSLLQ       $0x34, Z4, Z3
+	VADDPD       Z2, Z1, Z3
+	VPSLLQ       $0x34, Z3, Z4
 	VBROADCASTSD constants<>+904(SB), Z5
 	VBROADCASTSD constants<>+920(SB), Z9
 	VMOVAPS      Z9, Z10
@@ -60680,8 +60485,8 @@ restLoop:
 	VMOVAPS      Z0, Z6
 	VFMADD231PD  Z12, Z8, Z6
 	VMULPD       Z7, Z6, Z1
-	VSUBPD       Z3, Z13, Z2
-	VMULPD       Z2, Z1, Z4
+	VSUBPD       Z4, Z13, Z2
+	VMULPD       Z2, Z1, Z3
 	VBROADCASTSD constants<>+896(SB), Z9
 	VBROADCASTSD constants<>+912(SB), Z5
 	VMOVAPS      Z5, Z11
@@ -60695,8 +60500,8 @@ restLoop:
 	VBROADCASTSD constants<>+104(SB), Z7
 	VMOVAPS      Z7, Z1
 	VFMADD231PD  Z6, Z8, Z1
-	VADDPD       Z3, Z13, Z2
-	VMOVAPS      Z4, Z5
+	VADDPD       Z4, Z13, Z2
+	VMOVAPS      Z3, Z5
 	VFMADD231PD  Z1, Z2, Z5
 	VCVTPD2PS    Z5, Y5
 	VMOVNTPS     Y5, (AX)
@@ -64381,62 +64186,54 @@ interleavedLoop:
 	VBROADCASTSD constants<>+80(SB), Z7
 	VANDPS       Z3, Z7, Z7
 	VBROADCASTSD constants<>+1328(SB), Z8
-	VCMPPD       $0x11, Z4, Z8, K1
-	VCMPPD       $0x11, Z5, Z8, K2
-	VCMPPD       $0x11, Z6, Z8, K3
-	VCMPPD       $0x11, Z7, Z8, K4
-	VBLENDMPD    Z8, Z4, K1, Z9
-	VBLENDMPD    Z8, Z5, K2, Z10
-	VBLENDMPD    Z8, Z6, K3, Z11
-	VBLENDMPD    Z8, Z7, K4, Z12
+	VMINPD       Z4, Z8, Z9
+	VMINPD       Z5, Z8, Z10
+	VMINPD       Z6, Z8, Z11
+	VMINPD       Z7, Z8, Z12
 	VBROADCASTSD constants<>+104(SB), Z13
-	VCMPPD       $0x11, Z9, Z13, K5
-	VCMPPD       $0x11, Z10, Z13, K6
-	VCMPPD       $0x11, Z11, Z13, K7
-	VCMPPD       $0x11, Z12, Z13, K1
-	VBLENDMPD    Z9, Z13, K5, Z14
-	VBLENDMPD    Z10, Z13, K6, Z15
-	VBLENDMPD    Z11, Z13, K7, Z16
-	VBLENDMPD    Z12, Z13, K1, Z17
-	VBLENDMPD    Z13, Z9, K5, Z18
-	VBLENDMPD    Z13, Z10, K6, Z19
-	VBLENDMPD    Z13, Z11, K7, Z20
-	VBLENDMPD    Z13, Z12, K1, Z21
+	VMAXPD       Z13, Z9, Z14
+	VMAXPD       Z13, Z10, Z15
+	VMAXPD       Z13, Z11, Z16
+	VMAXPD       Z13, Z12, Z17
+	VMINPD       Z9, Z13, Z18
+	VMINPD       Z10, Z13, Z19
+	VMINPD       Z11, Z13, Z20
+	VMINPD       Z12, Z13, Z21
 	VBROADCASTSD constants<>+960(SB), Z22
 	VMULPD       Z22, Z14, Z23
 	VMULPD       Z22, Z15, Z24
 	VMULPD       Z22, Z16, Z25
 	VMULPD       Z22, Z17, Z26
-	VCMPPD       $0x11, Z18, Z23, K2
-	VCMPPD       $0x11, Z19, Z24, K3
-	VCMPPD       $0x11, Z20, Z25, K4
-	VCMPPD       $0x11, Z21, Z26, K5
+	VCMPPD       $0x11, Z18, Z23, K1
+	VCMPPD       $0x11, Z19, Z24, K2
+	VCMPPD       $0x11, Z20, Z25, K3
+	VCMPPD       $0x11, Z21, Z26, K4
 	VSUBPD       Z14, Z18, Z27
 	VSUBPD       Z15, Z19, Z28
 	VSUBPD       Z16, Z20, Z29
 	VSUBPD       Z17, Z21, Z30
-	VBLENDMPD    Z27, Z18, K2, Z31
-	VBLENDMPD    Z28, Z19, K3, Z4
-	VBLENDMPD    Z29, Z20, K4, Z5
-	VBLENDMPD    Z30, Z21, K5, Z6
-	VADDPD       Z14, Z18, Z8
-	VADDPD       Z15, Z19, Z7
+	VBLENDMPD    Z27, Z18, K1, Z31
+	VBLENDMPD    Z28, Z19, K2, Z4
+	VBLENDMPD    Z29, Z20, K3, Z5
+	VBLENDMPD    Z30, Z21, K4, Z6
+	VADDPD       Z14, Z18, Z7
+	VADDPD       Z15, Z19, Z8
 	VADDPD       Z16, Z20, Z22
 	VADDPD       Z17, Z21, Z23
-	VBLENDMPD    Z8, Z14, K2, Z24
-	VBLENDMPD    Z7, Z15, K3, Z25
-	VBLENDMPD    Z22, Z16, K4, Z26
-	VBLENDMPD    Z23, Z17, K5, Z27
+	VBLENDMPD    Z7, Z14, K1, Z24
+	VBLENDMPD    Z8, Z15, K2, Z25
+	VBLENDMPD    Z22, Z16, K3, Z26
+	VBLENDMPD    Z23, Z17, K4, Z27
 	VDIVPD       Z24, Z31, Z28
 	VDIVPD       Z25, Z4, Z29
 	VDIVPD       Z26, Z5, Z30
 	VDIVPD       Z27, Z6, Z18
 	VBROADCASTSD constants<>+968(SB), Z19
 	VBROADCASTSD constants<>+0(SB), Z20
-	VBLENDMPD    Z19, Z20, K2, Z21
-	VBLENDMPD    Z19, Z20, K3, Z8
-	VBLENDMPD    Z19, Z20, K4, Z14
-	VBLENDMPD    Z19, Z20, K5, Z7
+	VBLENDMPD    Z19, Z20, K1, Z21
+	VBLENDMPD    Z19, Z20, K2, Z7
+	VBLENDMPD    Z19, Z20, K3, Z14
+	VBLENDMPD    Z19, Z20, K4, Z8
 	VMULPD       Z28, Z28, Z15
 	VMULPD       Z29, Z29, Z22
 	VMULPD       Z30, Z30, Z16
@@ -64489,33 +64286,33 @@ interleavedLoop:
 	VFMADD231PD  Z19, Z23, Z4
 	VMOVAPS      Z21, Z26
 	VFMADD231PD  Z20, Z28, Z26
-	VMOVAPS      Z8, Z25
+	VMOVAPS      Z7, Z25
 	VFMADD231PD  Z17, Z29, Z25
 	VMOVAPS      Z14, Z5
 	VFMADD231PD  Z24, Z30, Z5
-	VMOVAPS      Z7, Z15
+	VMOVAPS      Z8, Z15
 	VFMADD231PD  Z4, Z18, Z15
-	VCMPPD       $0x11, Z9, Z13, K6
-	VCMPPD       $0x11, Z10, Z13, K7
-	VCMPPD       $0x11, Z11, Z13, K1
-	VCMPPD       $0x11, Z12, Z13, K2
+	VCMPPD       $0x11, Z9, Z13, K5
+	VCMPPD       $0x11, Z10, Z13, K6
+	VCMPPD       $0x11, Z11, Z13, K7
+	VCMPPD       $0x11, Z12, Z13, K1
 	VBROADCASTSD constants<>+1024(SB), Z6
 	VSUBPD       Z26, Z6, Z22
 	VSUBPD       Z25, Z6, Z27
 	VSUBPD       Z5, Z6, Z16
 	VSUBPD       Z15, Z6, Z31
-	VBLENDMPD    Z22, Z26, K6, Z19
-	VBLENDMPD    Z27, Z25, K7, Z23
-	VBLENDMPD    Z16, Z5, K1, Z21
-	VBLENDMPD    Z31, Z15, K2, Z20
+	VBLENDMPD    Z22, Z26, K5, Z19
+	VBLENDMPD    Z27, Z25, K6, Z23
+	VBLENDMPD    Z16, Z5, K7, Z21
+	VBLENDMPD    Z31, Z15, K1, Z20
 	VBROADCASTSD constants<>+96(SB), Z28
-	VANDPS       Z28, Z0, Z8
+	VANDPS       Z28, Z0, Z7
 	VANDPS       Z28, Z1, Z17
 	VANDPS       Z28, Z2, Z29
 	VANDPS       Z28, Z3, Z14
-	VORPS        Z8, Z19, Z24
+	VORPS        Z7, Z19, Z24
 	VORPS        Z17, Z23, Z30
-	VORPS        Z29, Z21, Z7
+	VORPS        Z29, Z21, Z8
 	VORPS        Z14, Z20, Z4
 	VCVTPD2PS    Z24, Y24
 	VMOVUPS      Y24, (AX)
@@ -64523,8 +64320,8 @@ interleavedLoop:
 	VCVTPD2PS    Z30, Y30
 	VMOVUPS      Y30, (AX)
 	ADDQ         $0x20, AX
-	VCVTPD2PS    Z7, Y7
-	VMOVUPS      Y7, (AX)
+	VCVTPD2PS    Z8, Y8
+	VMOVUPS      Y8, (AX)
 	ADDQ         $0x20, AX
 	VCVTPD2PS    Z4, Y4
 	VMOVUPS      Y4, (AX)
@@ -64543,23 +64340,21 @@ cachedLoop:
 	VBROADCASTSD constants<>+80(SB), Z1
 	VANDPS       Z0, Z1, Z1
 	VBROADCASTSD constants<>+1328(SB), Z2
-	VCMPPD       $0x11, Z1, Z2, K1
-	VBLENDMPD    Z2, Z1, K1, Z3
+	VMINPD       Z1, Z2, Z3
 	VBROADCASTSD constants<>+104(SB), Z4
-	VCMPPD       $0x11, Z3, Z4, K2
-	VBLENDMPD    Z3, Z4, K2, Z5
-	VBLENDMPD    Z4, Z3, K2, Z6
+	VMAXPD       Z4, Z3, Z5
+	VMINPD       Z3, Z4, Z6
 	VBROADCASTSD constants<>+960(SB), Z7
 	VMULPD       Z7, Z5, Z8
-	VCMPPD       $0x11, Z6, Z8, K3
+	VCMPPD       $0x11, Z6, Z8, K1
 	VSUBPD       Z5, Z6, Z9
-	VBLENDMPD    Z9, Z6, K3, Z10
+	VBLENDMPD    Z9, Z6, K1, Z10
 	VADDPD       Z5, Z6, Z11
-	VBLENDMPD    Z11, Z5, K3, Z12
+	VBLENDMPD    Z11, Z5, K1, Z12
 	VDIVPD       Z12, Z10, Z13
-	VBROADCASTSD constants<>+968(SB), Z2
-	VBROADCASTSD constants<>+0(SB), Z1
-	VBLENDMPD    Z2, Z1, K3, Z7
+	VBROADCASTSD constants<>+968(SB), Z1
+	VBROADCASTSD constants<>+0(SB), Z2
+	VBLENDMPD    Z1, Z2, K1, Z7
 	VMULPD       Z13, Z13, Z8
 	VBROADCASTSD constants<>+976(SB), Z9
 	VBROADCASTSD constants<>+984(SB), Z6
@@ -64569,23 +64364,23 @@ cachedLoop:
 	VMOVAPS      Z5, Z10
 	VFMADD231PD  Z11, Z8, Z10
 	VBROADCASTSD constants<>+1000(SB), Z12
-	VMOVAPS      Z12, Z2
-	VFMADD231PD  Z10, Z8, Z2
-	VBROADCASTSD constants<>+1008(SB), Z1
-	VMOVAPS      Z1, Z6
-	VFMADD231PD  Z2, Z8, Z6
+	VMOVAPS      Z12, Z1
+	VFMADD231PD  Z10, Z8, Z1
+	VBROADCASTSD constants<>+1008(SB), Z2
+	VMOVAPS      Z2, Z6
+	VFMADD231PD  Z1, Z8, Z6
 	VBROADCASTSD constants<>+1016(SB), Z9
 	VMOVAPS      Z9, Z5
 	VFMADD231PD  Z6, Z8, Z5
 	VMOVAPS      Z7, Z11
 	VFMADD231PD  Z5, Z13, Z11
-	VCMPPD       $0x11, Z3, Z4, K4
+	VCMPPD       $0x11, Z3, Z4, K2
 	VBROADCASTSD constants<>+1024(SB), Z12
 	VSUBPD       Z11, Z12, Z10
-	VBLENDMPD    Z10, Z11, K4, Z1
-	VBROADCASTSD constants<>+96(SB), Z2
-	VANDPS       Z2, Z0, Z9
-	VORPS        Z9, Z1, Z6
+	VBLENDMPD    Z10, Z11, K2, Z2
+	VBROADCASTSD constants<>+96(SB), Z1
+	VANDPS       Z1, Z0, Z9
+	VORPS        Z9, Z2, Z6
 	VCVTPD2PS    Z6, Y6
 	VMOVUPS      Y6, (AX)
 	ADDQ         $0x20, AX
@@ -64619,62 +64414,54 @@ streamedLoop:
 	VBROADCASTSD constants<>+80(SB), Z7
 	VANDPS       Z3, Z7, Z7
 	VBROADCASTSD constants<>+1328(SB), Z8
-	VCMPPD       $0x11, Z4, Z8, K1
-	VCMPPD       $0x11, Z5, Z8, K2
-	VCMPPD       $0x11, Z6, Z8, K3
-	VCMPPD       $0x11, Z7, Z8, K4
-	VBLENDMPD    Z8, Z4, K1, Z9
-	VBLENDMPD    Z8, Z5, K2, Z10
-	VBLENDMPD    Z8, Z6, K3, Z11
-	VBLENDMPD    Z8, Z7, K4, Z12
+	VMINPD       Z4, Z8, Z9
+	VMINPD       Z5, Z8, Z10
+	VMINPD       Z6, Z8, Z11
+	VMINPD       Z7, Z8, Z12
 	VBROADCASTSD constants<>+104(SB), Z13
-	VCMPPD       $0x11, Z9, Z13, K5
-	VCMPPD       $0x11, Z10, Z13, K6
-	VCMPPD       $0x11, Z11, Z13, K7
-	VCMPPD       $0x11, Z12, Z13, K1
-	VBLENDMPD    Z9, Z13, K5, Z14
-	VBLENDMPD    Z10, Z13, K6, Z15
-	VBLENDMPD    Z11, Z13, K7, Z16
-	VBLENDMPD    Z12, Z13, K1, Z17
-	VBLENDMPD    Z13, Z9, K5, Z18
-	VBLENDMPD    Z13, Z10, K6, Z19
-	VBLENDMPD    Z13, Z11, K7, Z20
-	VBLENDMPD    Z13, Z12, K1, Z21
+	VMAXPD       Z13, Z9, Z14
+	VMAXPD       Z13, Z10, Z15
+	VMAXPD       Z13, Z11, Z16
+	VMAXPD       Z13, Z12, Z17
+	VMINPD       Z9, Z13, Z18
+	VMINPD       Z10, Z13, Z19
+	VMINPD       Z11, Z13, Z20
+	VMINPD       Z12, Z13, Z21
 	VBROADCASTSD constants<>+960(SB), Z22
 	VMULPD       Z22, Z14, Z23
 	VMULPD       Z22, Z15, Z24
 	VMULPD       Z22, Z16, Z25
 	VMULPD       Z22, Z17, Z26
-	VCMPPD       $0x11, Z18, Z23, K2
-	VCMPPD       $0x11, Z19, Z24, K3
-	VCMPPD       $0x11, Z20, Z25, K4
-	VCMPPD       $0x11, Z21, Z26, K5
+	VCMPPD       $0x11, Z18, Z23, K1
+	VCMPPD       $0x11, Z19, Z24, K2
+	VCMPPD       $0x11, Z20, Z25, K3
+	VCMPPD       $0x11, Z21, Z26, K4
 	VSUBPD       Z14, Z18, Z27
 	VSUBPD       Z15, Z19, Z28
 	VSUBPD       Z16, Z20, Z29
 	VSUBPD       Z17, Z21, Z30
-	VBLENDMPD    Z27, Z18, K2, Z31
-	VBLENDMPD    Z28, Z19, K3, Z4
-	VBLENDMPD    Z29, Z20, K4, Z5
-	VBLENDMPD    Z30, Z21, K5, Z6
-	VADDPD       Z14, Z18, Z8
-	VADDPD       Z15, Z19, Z7
+	VBLENDMPD    Z27, Z18, K1, Z31
+	VBLENDMPD    Z28, Z19, K2, Z4
+	VBLENDMPD    Z29, Z20, K3, Z5
+	VBLENDMPD    Z30, Z21, K4, Z6
+	VADDPD       Z14, Z18, Z7
+	VADDPD       Z15, Z19, Z8
 	VADDPD       Z16, Z20, Z22
 	VADDPD       Z17, Z21, Z23
-	VBLENDMPD    Z8, Z14, K2, Z24
-	VBLENDMPD    Z7, Z15, K3, Z25
-	VBLENDMPD    Z22, Z16, K4, Z26
-	VBLENDMPD    Z23, Z17, K5, Z27
+	VBLENDMPD    Z7, Z14, K1, Z24
+	VBLENDMPD    Z8, Z15, K2, Z25
+	VBLENDMPD    Z22, Z16, K3, Z26
+	VBLENDMPD    Z23, Z17, K4, Z27
 	VDIVPD       Z24, Z31, Z28
 	VDIVPD       Z25, Z4, Z29
 	VDIVPD       Z26, Z5, Z30
 	VDIVPD       Z27, Z6, Z18
 	VBROADCASTSD constants<>+968(SB), Z19
 	VBROADCASTSD constants<>+0(SB), Z20
-	VBLENDMPD    Z19, Z20, K2, Z21
-	VBLENDMPD    Z19, Z20, K3, Z8
-	VBLENDMPD    Z19, Z20, K4, Z14
-	VBLENDMPD    Z19, Z20, K5, Z7
+	VBLENDMPD    Z19, Z20, K1, Z21
+	VBLENDMPD    Z19, Z20, K2, Z7
+	VBLENDMPD    Z19, Z20, K3, Z14
+	VBLENDMPD    Z19, Z20, K4, Z8
 	VMULPD       Z28, Z28, Z15
 	VMULPD       Z29, Z29, Z22
 	VMULPD       Z30, Z30, Z16
@@ -64727,33 +64514,33 @@ streamedLoop:
 	VFMADD231PD  Z19, Z23, Z4
 	VMOVAPS      Z21, Z26
 	VFMADD231PD  Z20, Z28, Z26
-	VMOVAPS      Z8, Z25
+	VMOVAPS      Z7, Z25
 	VFMADD231PD  Z17, Z29, Z25
 	VMOVAPS      Z14, Z5
 	VFMADD231PD  Z24, Z30, Z5
-	VMOVAPS      Z7, Z15
+	VMOVAPS      Z8, Z15
 	VFMADD231PD  Z4, Z18, Z15
-	VCMPPD       $0x11, Z9, Z13, K6
-	VCMPPD       $0x11, Z10, Z13, K7
-	VCMPPD       $0x11, Z11, Z13, K1
-	VCMPPD       $0x11, Z12, Z13, K2
+	VCMPPD       $0x11, Z9, Z13, K5
+	VCMPPD       $0x11, Z10, Z13, K6
+	VCMPPD       $0x11, Z11, Z13, K7
+	VCMPPD       $0x11, Z12, Z13, K1
 	VBROADCASTSD constants<>+1024(SB), Z6
 	VSUBPD       Z26, Z6, Z22
 	VSUBPD       Z25, Z6, Z27
 	VSUBPD       Z5, Z6, Z16
 	VSUBPD       Z15, Z6, Z31
-	VBLENDMPD    Z22, Z26, K6, Z19
-	VBLENDMPD    Z27, Z25, K7, Z23
-	VBLENDMPD    Z16, Z5, K1, Z21
-	VBLENDMPD    Z31, Z15, K2, Z20
+	VBLENDMPD    Z22, Z26, K5, Z19
+	VBLENDMPD    Z27, Z25, K6, Z23
+	VBLENDMPD    Z16, Z5, K7, Z21
+	VBLENDMPD    Z31, Z15, K1, Z20
 	VBROADCASTSD constants<>+96(SB), Z28
-	VANDPS       Z28, Z0, Z8
+	VANDPS       Z28, Z0, Z7
 	VANDPS       Z28, Z1, Z17
 	VANDPS       Z28, Z2, Z29
 	VANDPS       Z28, Z3, Z14
-	VORPS        Z8, Z19, Z24
+	VORPS        Z7, Z19, Z24
 	VORPS        Z17, Z23, Z30
-	VORPS        Z29, Z21, Z7
+	VORPS        Z29, Z21, Z8
 	VORPS        Z14, Z20, Z4
 	VCVTPD2PS    Z24, Y24
 	VMOVNTPS     Y24, (AX)
@@ -64761,8 +64548,8 @@ streamedLoop:
 	VCVTPD2PS    Z30, Y30
 	VMOVNTPS     Y30, (AX)
 	ADDQ         $0x20, AX
-	VCVTPD2PS    Z7, Y7
-	VMOVNTPS     Y7, (AX)
+	VCVTPD2PS    Z8, Y8
+	VMOVNTPS     Y8, (AX)
 	ADDQ         $0x20, AX
 	VCVTPD2PS    Z4, Y4
 	VMOVNTPS     Y4, (AX)
@@ -64782,23 +64569,21 @@ restLoop:
 	VBROADCASTSD constants<>+80(SB), Z1
 	VANDPS       Z0, Z1, Z1
 	VBROADCASTSD constants<>+1328(SB), Z2
-	VCMPPD       $0x11, Z1, Z2, K1
-	VBLENDMPD    Z2, Z1, K1, Z3
+	VMINPD       Z1, Z2, Z3
 	VBROADCASTSD constants<>+104(SB), Z4
-	VCMPPD       $0x11, Z3, Z4, K2
-	VBLENDMPD    Z3, Z4, K2, Z5
-	VBLENDMPD    Z4, Z3, K2, Z6
+	VMAXPD       Z4, Z3, Z5
+	VMINPD       Z3, Z4, Z6
 	VBROADCASTSD constants<>+960(SB), Z7
 	VMULPD       Z7, Z5, Z8
-	VCMPPD       $0x11, Z6, Z8, K3
+	VCMPPD       $0x11, Z6, Z8, K1
 	VSUBPD       Z5, Z6, Z9
-	VBLENDMPD    Z9, Z6, K3, Z10
+	VBLENDMPD    Z9, Z6, K1, Z10
 	VADDPD       Z5, Z6, Z11
-	VBLENDMPD    Z11, Z5, K3, Z12
+	VBLENDMPD    Z11, Z5, K1, Z12
 	VDIVPD       Z12, Z10, Z13
-	VBROADCASTSD constants<>+968(SB), Z2
-	VBROADCASTSD constants<>+0(SB), Z1
-	VBLENDMPD    Z2, Z1, K3, Z7
+	VBROADCASTSD constants<>+968(SB), Z1
+	VBROADCASTSD constants<>+0(SB), Z2
+	VBLENDMPD    Z1, Z2, K1, Z7
 	VMULPD       Z13, Z13, Z8
 	VBROADCASTSD constants<>+976(SB), Z9
 	VBROADCASTSD constants<>+984(SB), Z6
@@ -64808,23 +64593,23 @@ restLoop:
 	VMOVAPS      Z5, Z10
 	VFMADD231PD  Z11, Z8, Z10
 	VBROADCASTSD constants<>+1000(SB), Z12
-	VMOVAPS      Z12, Z2
-	VFMADD231PD  Z10, Z8, Z2
-	VBROADCASTSD constants<>+1008(SB), Z1
-	VMOVAPS      Z1, Z6
-	VFMADD231PD  Z2, Z8, Z6
+	VMOVAPS      Z12, Z1
+	VFMADD231PD  Z10, Z8, Z1
+	VBROADCASTSD constants<>+1008(SB), Z2
+	VMOVAPS      Z2, Z6
+	VFMADD231PD  Z1, Z8, Z6
 	VBROADCASTSD constants<>+1016(SB), Z9
 	VMOVAPS      Z9, Z5
 	VFMADD231PD  Z6, Z8, Z5
 	VMOVAPS      Z7, Z11
 	VFMADD231PD  Z5, Z13, Z11
-	VCMPPD       $0x11, Z3, Z4, K4
+	VCMPPD       $0x11, Z3, Z4, K2
 	VBROADCASTSD constants<>+1024(SB), Z12
 	VSUBPD       Z11, Z12, Z10
-	VBLENDMPD    Z10, Z11, K4, Z1
-	VBROADCASTSD constants<>+96(SB), Z2
-	VANDPS       Z2, Z0, Z9
-	VORPS        Z9, Z1, Z6
+	VBLENDMPD    Z10, Z11, K2, Z2
+	VBROADCASTSD constants<>+96(SB), Z1
+	VANDPS       Z1, Z0, Z9
+	VORPS        Z9, Z2, Z6
 	VCVTPD2PS    Z6, Y6
 	VMOVNTPS     Y6, (AX)
 	ADDQ         $0x20, AX
@@ -64868,14 +64653,10 @@ interleavedLoop:
 	VBROADCASTSD constants<>+80(SB), Z7
 	VANDPS       Z3, Z7, Z7
 	VBROADCASTSD constants<>+1336(SB), Z8
-	VCMPPD       $0x11, Z4, Z8, K1
-	VCMPPD       $0x11, Z5, Z8, K2
-	VCMPPD       $0x11, Z6, Z8, K3
-	VCMPPD       $0x11, Z7, Z8, K4
-	VBLENDMPD    Z8, Z4, K1, Z9
-	VBLENDMPD    Z8, Z5, K2, Z10
-	VBLENDMPD    Z8, Z6, K3, Z11
-	VBLENDMPD    Z8, Z7, K4, Z12
+	VMINPD       Z4, Z8, Z9
+	VMINPD       Z5, Z8, Z10
+	VMINPD       Z6, Z8, Z11
+	VMINPD       Z7, Z8, Z12
 	VBROADCASTSD constants<>+104(SB), Z13
 	VBROADCASTSD constants<>+1344(SB), Z14
 	VADDPD       Z14, Z9, Z15
@@ -64902,19 +64683,19 @@ interleavedLoop:
 	VMOVAPS      Z29, Z5
 	VFMADD231PD  Z28, Z27, Z5
 	VBROADCASTSD constants<>+1368(SB), Z6
-	VMOVAPS      Z6, Z8
-	VFMADD231PD  Z30, Z24, Z8
 	VMOVAPS      Z6, Z7
-	VFMADD231PD  Z31, Z25, Z7
+	VFMADD231PD  Z30, Z24, Z7
+	VMOVAPS      Z6, Z8
+	VFMADD231PD  Z31, Z25, Z8
 	VMOVAPS      Z6, Z14
 	VFMADD231PD  Z4, Z26, Z14
 	VMOVAPS      Z6, Z15
 	VFMADD231PD  Z5, Z27, Z15
 	VBROADCASTSD constants<>+1376(SB), Z16
 	VMOVAPS      Z16, Z17
-	VFMADD231PD  Z8, Z24, Z17
+	VFMADD231PD  Z7, Z24, Z17
 	VMOVAPS      Z16, Z13
-	VFMADD231PD  Z7, Z25, Z13
+	VFMADD231PD  Z8, Z25, Z13
 	VMOVAPS      Z16, Z18
 	VFMADD231PD  Z14, Z26, Z18
 	VMOVAPS      Z16, Z23
@@ -64931,19 +64712,19 @@ interleavedLoop:
 	VBROADCASTSD constants<>+1392(SB), Z6
 	VMOVAPS      Z6, Z5
 	VFMADD231PD  Z28, Z24, Z5
-	VMOVAPS      Z6, Z8
-	VFMADD231PD  Z30, Z25, Z8
 	VMOVAPS      Z6, Z7
-	VFMADD231PD  Z31, Z26, Z7
+	VFMADD231PD  Z30, Z25, Z7
+	VMOVAPS      Z6, Z8
+	VFMADD231PD  Z31, Z26, Z8
 	VMOVAPS      Z6, Z14
 	VFMADD231PD  Z4, Z27, Z14
 	VBROADCASTSD constants<>+1400(SB), Z16
 	VMOVAPS      Z16, Z15
 	VFMADD231PD  Z5, Z24, Z15
 	VMOVAPS      Z16, Z17
-	VFMADD231PD  Z8, Z25, Z17
+	VFMADD231PD  Z7, Z25, Z17
 	VMOVAPS      Z16, Z13
-	VFMADD231PD  Z7, Z26, Z13
+	VFMADD231PD  Z8, Z26, Z13
 	VMOVAPS      Z16, Z18
 	VFMADD231PD  Z14, Z27, Z18
 	VBROADCASTSD constants<>+1408(SB), Z29
@@ -64960,19 +64741,19 @@ interleavedLoop:
 	VFMADD231PD  Z23, Z24, Z4
 	VMOVAPS      Z6, Z5
 	VFMADD231PD  Z28, Z25, Z5
-	VMOVAPS      Z6, Z8
-	VFMADD231PD  Z30, Z26, Z8
 	VMOVAPS      Z6, Z7
-	VFMADD231PD  Z31, Z27, Z7
+	VFMADD231PD  Z30, Z26, Z7
+	VMOVAPS      Z6, Z8
+	VFMADD231PD  Z31, Z27, Z8
 	VBROADCASTSD constants<>+1424(SB), Z16
 	VMOVAPS      Z16, Z14
 	VFMADD231PD  Z4, Z24, Z14
 	VMOVAPS      Z16, Z15
 	VFMADD231PD  Z5, Z25, Z15
 	VMOVAPS      Z16, Z17
-	VFMADD231PD  Z8, Z26, Z17
+	VFMADD231PD  Z7, Z26, Z17
 	VMOVAPS      Z16, Z13
-	VFMADD231PD  Z7, Z27, Z13
+	VFMADD231PD  Z8, Z27, Z13
 	VBROADCASTSD constants<>+1432(SB), Z29
 	VMOVAPS      Z29, Z18
 	VFMADD231PD  Z14, Z24, Z18
@@ -64986,152 +64767,144 @@ interleavedLoop:
 	VMULPD       Z20, Z23, Z31
 	VMULPD       Z21, Z28, Z4
 	VMULPD       Z22, Z30, Z5
-	VMULPD       Z9, Z9, Z8
+	VMULPD       Z9, Z9, Z7
 	VMULPD       Z10, Z10, Z16
-	VMULPD       Z11, Z11, Z7
+	VMULPD       Z11, Z11, Z8
 	VMULPD       Z12, Z12, Z14
 	VBROADCASTSD constants<>+1096(SB), Z24
-	VMULPD       Z24, Z8, Z15
+	VMULPD       Z24, Z7, Z15
 	VMULPD       Z24, Z16, Z25
-	VMULPD       Z24, Z7, Z17
+	VMULPD       Z24, Z8, Z17
 	VMULPD       Z24, Z14, Z26
 	VBROADCASTSD constants<>+880(SB), Z29
-	VCMPPD       $0x11, Z29, Z15, K5
-	VCMPPD       $0x11, Z29, Z25, K6
-	VCMPPD       $0x11, Z29, Z17, K7
-	VCMPPD       $0x11, Z29, Z26, K1
-	VBLENDMPD    Z29, Z15, K5, Z13
-	VBLENDMPD    Z29, Z25, K6, Z27
-	VBLENDMPD    Z29, Z17, K7, Z18
-	VBLENDMPD    Z29, Z26, K1, Z19
+	VMAXPD       Z15, Z29, Z13
+	VMAXPD       Z25, Z29, Z27
+	VMAXPD       Z17, Z29, Z18
+	VMAXPD       Z26, Z29, Z19
 	VBROADCASTSD constants<>+888(SB), Z23
-	VCMPPD       $0x11, Z13, Z23, K2
-	VCMPPD       $0x11, Z27, Z23, K3
-	VCMPPD       $0x11, Z18, Z23, K4
-	VCMPPD       $0x11, Z19, Z23, K5
-	VBLENDMPD    Z23, Z13, K2, Z20
-	VBLENDMPD    Z23, Z27, K3, Z28
-	VBLENDMPD    Z23, Z18, K4, Z21
-	VBLENDMPD    Z23, Z19, K5, Z30
+	VMINPD       Z13, Z23, Z20
+	VMINPD       Z27, Z23, Z28
+	VMINPD       Z18, Z23, Z21
+	VMINPD       Z19, Z23, Z30
 	VRNDSCALEPD  $0x08, Z20, Z22
 	VRNDSCALEPD  $0x08, Z28, Z9
 	VRNDSCALEPD  $0x08, Z21, Z10
 	VRNDSCALEPD  $0x08, Z30, Z11
 	VSUBPD       Z22, Z20, Z12
-	VSUBPD       Z9, Z28, Z8
+	VSUBPD       Z9, Z28, Z7
 	VSUBPD       Z10, Z21, Z16
-	VSUBPD       Z11, Z30, Z7
+	VSUBPD       Z11, Z30, Z8
 	VBROADCASTSD constants<>+448(SB), Z14
 	VADDPD       Z14, Z22, Z24
 	VADDPD       Z14, Z9, Z15
 	VADDPD       Z14, Z10, Z25
 	VADDPD       Z14, Z11, Z17
-	VPSLLQ       $0x34, Z24, Z29
-	VPSLLQ       $0x34, Z15, Z26
+	VPSLLQ       $0x34, Z24, Z26
+	VPSLLQ       $0x34, Z15, Z29
 	VPSLLQ       $0x34, Z25, Z13
 	VPSLLQ       $0x34, Z17, Z27
 	VBROADCASTSD constants<>+896(SB), Z18
-	VBROADCASTSD constants<>+904(SB), Z23
-	VMOVAPS      Z23, Z19
-	VFMADD231PD  Z18, Z12, Z19
-	VMOVAPS      Z23, Z20
-	VFMADD231PD  Z18, Z8, Z20
-	VMOVAPS      Z23, Z28
+	VBROADCASTSD constants<>+904(SB), Z19
+	VMOVAPS      Z19, Z23
+	VFMADD231PD  Z18, Z12, Z23
+	VMOVAPS      Z19, Z20
+	VFMADD231PD  Z18, Z7, Z20
+	VMOVAPS      Z19, Z28
 	VFMADD231PD  Z18, Z16, Z28
-	VMOVAPS      Z23, Z21
-	VFMADD231PD  Z18, Z7, Z21
+	VMOVAPS      Z19, Z21
+	VFMADD231PD  Z18, Z8, Z21
 	VBROADCASTSD constants<>+912(SB), Z30
 	VMOVAPS      Z30, Z22
-	VFMADD231PD  Z19, Z12, Z22
+	VFMADD231PD  Z23, Z12, Z22
 	VMOVAPS      Z30, Z9
-	VFMADD231PD  Z20, Z8, Z9
+	VFMADD231PD  Z20, Z7, Z9
 	VMOVAPS      Z30, Z10
 	VFMADD231PD  Z28, Z16, Z10
 	VMOVAPS      Z30, Z11
-	VFMADD231PD  Z21, Z7, Z11
+	VFMADD231PD  Z21, Z8, Z11
 	VBROADCASTSD constants<>+920(SB), Z14
 	VMOVAPS      Z14, Z24
 	VFMADD231PD  Z22, Z12, Z24
 	VMOVAPS      Z14, Z15
-	VFMADD231PD  Z9, Z8, Z15
+	VFMADD231PD  Z9, Z7, Z15
 	VMOVAPS      Z14, Z25
 	VFMADD231PD  Z10, Z16, Z25
 	VMOVAPS      Z14, Z17
-	VFMADD231PD  Z11, Z7, Z17
-	VBROADCASTSD constants<>+928(SB), Z23
-	VMOVAPS      Z23, Z18
+	VFMADD231PD  Z11, Z8, Z17
+	VBROADCASTSD constants<>+928(SB), Z19
+	VMOVAPS      Z19, Z18
 	VFMADD231PD  Z24, Z12, Z18
-	VMOVAPS      Z23, Z19
-	VFMADD231PD  Z15, Z8, Z19
-	VMOVAPS      Z23, Z20
+	VMOVAPS      Z19, Z23
+	VFMADD231PD  Z15, Z7, Z23
+	VMOVAPS      Z19, Z20
 	VFMADD231PD  Z25, Z16, Z20
-	VMOVAPS      Z23, Z28
-	VFMADD231PD  Z17, Z7, Z28
+	VMOVAPS      Z19, Z28
+	VFMADD231PD  Z17, Z8, Z28
 	VBROADCASTSD constants<>+936(SB), Z30
 	VMOVAPS      Z30, Z21
 	VFMADD231PD  Z18, Z12, Z21
 	VMOVAPS      Z30, Z22
-	VFMADD231PD  Z19, Z8, Z22
+	VFMADD231PD  Z23, Z7, Z22
 	VMOVAPS      Z30, Z9
 	VFMADD231PD  Z20, Z16, Z9
 	VMOVAPS      Z30, Z10
-	VFMADD231PD  Z28, Z7, Z10
+	VFMADD231PD  Z28, Z8, Z10
 	VBROADCASTSD constants<>+944(SB), Z14
 	VMOVAPS      Z14, Z11
 	VFMADD231PD  Z21, Z12, Z11
 	VMOVAPS      Z14, Z24
-	VFMADD231PD  Z22, Z8, Z24
+	VFMADD231PD  Z22, Z7, Z24
 	VMOVAPS      Z14, Z15
 	VFMADD231PD  Z9, Z16, Z15
 	VMOVAPS      Z14, Z25
-	VFMADD231PD  Z10, Z7, Z25
-	VBROADCASTSD constants<>+952(SB), Z23
-	VMOVAPS      Z23, Z17
+	VFMADD231PD  Z10, Z8, Z25
+	VBROADCASTSD constants<>+952(SB), Z19
+	VMOVAPS      Z19, Z17
 	VFMADD231PD  Z11, Z12, Z17
-	VMOVAPS      Z23, Z18
-	VFMADD231PD  Z24, Z8, Z18
-	VMOVAPS      Z23, Z19
-	VFMADD231PD  Z15, Z16, Z19
-	VMOVAPS      Z23, Z20
-	VFMADD231PD  Z25, Z7, Z20
+	VMOVAPS      Z19, Z18
+	VFMADD231PD  Z24, Z7, Z18
+	VMOVAPS      Z19, Z23
+	VFMADD231PD  Z15, Z16, Z23
+	VMOVAPS      Z19, Z20
+	VFMADD231PD  Z25, Z8, Z20
 	VMULPD       Z12, Z17, Z30
-	VMULPD       Z8, Z18, Z28
-	VMULPD       Z16, Z19, Z21
-	VMULPD       Z7, Z20, Z22
-	VMOVAPS      Z29, Z9
-	VFMADD231PD  Z29, Z30, Z9
-	VMOVAPS      Z26, Z14
-	VFMADD231PD  Z26, Z28, Z14
+	VMULPD       Z7, Z18, Z28
+	VMULPD       Z16, Z23, Z21
+	VMULPD       Z8, Z20, Z22
+	VMOVAPS      Z26, Z9
+	VFMADD231PD  Z26, Z30, Z9
+	VMOVAPS      Z29, Z14
+	VFMADD231PD  Z29, Z28, Z14
 	VMOVAPS      Z13, Z10
 	VFMADD231PD  Z13, Z21, Z10
 	VMOVAPS      Z27, Z11
 	VFMADD231PD  Z27, Z22, Z11
 	VMULPD       Z9, Z6, Z24
 	VMULPD       Z14, Z31, Z15
-	VMULPD       Z10, Z4, Z23
+	VMULPD       Z10, Z4, Z19
 	VMULPD       Z11, Z5, Z25
 	VBROADCASTSD constants<>+0(SB), Z17
-	VCMPPD       $0x11, Z17, Z0, K6
-	VCMPPD       $0x11, Z17, Z1, K7
-	VCMPPD       $0x11, Z17, Z2, K1
-	VCMPPD       $0x11, Z17, Z3, K2
+	VCMPPD       $0x11, Z17, Z0, K1
+	VCMPPD       $0x11, Z17, Z1, K2
+	VCMPPD       $0x11, Z17, Z2, K3
+	VCMPPD       $0x11, Z17, Z3, K4
 	VBROADCASTSD constants<>+208(SB), Z12
 	VSUBPD       Z24, Z12, Z18
-	VSUBPD       Z15, Z12, Z8
-	VSUBPD       Z23, Z12, Z19
+	VSUBPD       Z15, Z12, Z7
+	VSUBPD       Z19, Z12, Z23
 	VSUBPD       Z25, Z12, Z16
-	VBLENDMPD    Z18, Z24, K6, Z20
-	VBLENDMPD    Z8, Z15, K7, Z7
-	VBLENDMPD    Z19, Z23, K1, Z29
-	VBLENDMPD    Z16, Z25, K2, Z30
+	VBLENDMPD    Z18, Z24, K1, Z20
+	VBLENDMPD    Z7, Z15, K2, Z8
+	VBLENDMPD    Z23, Z19, K3, Z26
+	VBLENDMPD    Z16, Z25, K4, Z30
 	VCVTPD2PS    Z20, Y20
 	VMOVUPS      Y20, (AX)
 	ADDQ         $0x20, AX
-	VCVTPD2PS    Z7, Y7
-	VMOVUPS      Y7, (AX)
+	VCVTPD2PS    Z8, Y8
+	VMOVUPS      Y8, (AX)
 	ADDQ         $0x20, AX
-	VCVTPD2PS    Z29, Y29
-	VMOVUPS      Y29, (AX)
+	VCVTPD2PS    Z26, Y26
+	VMOVUPS      Y26, (AX)
 	ADDQ         $0x20, AX
 	VCVTPD2PS    Z30, Y30
 	VMOVUPS      Y30, (AX)
@@ -65150,8 +64923,7 @@ cachedLoop:
 	VBROADCASTSD constants<>+80(SB), Z1
 	VANDPS       Z0, Z1, Z1
 	VBROADCASTSD constants<>+1336(SB), Z2
-	VCMPPD       $0x11, Z1, Z2, K1
-	VBLENDMPD    Z2, Z1, K1, Z3
+	VMINPD       Z1, Z2, Z3
 	VBROADCASTSD constants<>+104(SB), Z4
 	VBROADCASTSD constants<>+1344(SB), Z5
 	VADDPD       Z5, Z3, Z6
@@ -65163,11 +64935,11 @@ cachedLoop:
 	VMOVAPS      Z11, Z12
 	VFMADD231PD  Z10, Z9, Z12
 	VBROADCASTSD constants<>+1368(SB), Z13
-	VMOVAPS      Z13, Z2
-	VFMADD231PD  Z12, Z9, Z2
-	VBROADCASTSD constants<>+1376(SB), Z1
-	VMOVAPS      Z1, Z5
-	VFMADD231PD  Z2, Z9, Z5
+	VMOVAPS      Z13, Z1
+	VFMADD231PD  Z12, Z9, Z1
+	VBROADCASTSD constants<>+1376(SB), Z2
+	VMOVAPS      Z2, Z5
+	VFMADD231PD  Z1, Z9, Z5
 	VBROADCASTSD constants<>+1384(SB), Z4
 	VMOVAPS      Z4, Z6
 	VFMADD231PD  Z5, Z9, Z6
@@ -65178,11 +64950,11 @@ cachedLoop:
 	VMOVAPS      Z10, Z13
 	VFMADD231PD  Z11, Z9, Z13
 	VBROADCASTSD constants<>+1408(SB), Z12
-	VMOVAPS      Z12, Z1
-	VFMADD231PD  Z13, Z9, Z1
-	VBROADCASTSD constants<>+1416(SB), Z2
-	VMOVAPS      Z2, Z4
-	VFMADD231PD  Z1, Z9, Z4
+	VMOVAPS      Z12, Z2
+	VFMADD231PD  Z13, Z9, Z2
+	VBROADCASTSD constants<>+1416(SB), Z1
+	VMOVAPS      Z1, Z4
+	VFMADD231PD  Z2, Z9, Z4
 	VBROADCASTSD constants<>+1424(SB), Z5
 	VMOVAPS      Z5, Z8
 	VFMADD231PD  Z4, Z9, Z8
@@ -65192,13 +64964,11 @@ cachedLoop:
 	VMULPD       Z7, Z10, Z11
 	VMULPD       Z3, Z3, Z12
 	VBROADCASTSD constants<>+1096(SB), Z13
-	VMULPD       Z13, Z12, Z2
-	VBROADCASTSD constants<>+880(SB), Z1
-	VCMPPD       $0x11, Z1, Z2, K2
-	VBLENDMPD    Z1, Z2, K2, Z5
+	VMULPD       Z13, Z12, Z1
+	VBROADCASTSD constants<>+880(SB), Z2
+	VMAXPD       Z1, Z2, Z5
 	VBROADCASTSD constants<>+888(SB), Z4
-	VCMPPD       $0x11, Z5, Z4, K3
-	VBLENDMPD    Z4, Z5, K3, Z6
+	VMINPD       Z5, Z4, Z6
 	VRNDSCALEPD  $0x08, Z6, Z8
 	VSUBPD       Z8, Z6, Z9
 	VBROADCASTSD constants<>+448(SB), Z10
@@ -65209,11 +64979,11 @@ cachedLoop:
 	VMOVAPS      Z13, Z1
 	VFMADD231PD  Z12, Z9, Z1
 	VBROADCASTSD constants<>+912(SB), Z2
-	VMOVAPS      Z2, Z4
-	VFMADD231PD  Z1, Z9, Z4
-	VBROADCASTSD constants<>+920(SB), Z5
-	VMOVAPS      Z5, Z6
-	VFMADD231PD  Z4, Z9, Z6
+	VMOVAPS      Z2, Z5
+	VFMADD231PD  Z1, Z9, Z5
+	VBROADCASTSD constants<>+920(SB), Z4
+	VMOVAPS      Z4, Z6
+	VFMADD231PD  Z5, Z9, Z6
 	VBROADCASTSD constants<>+928(SB), Z8
 	VMOVAPS      Z8, Z10
 	VFMADD231PD  Z6, Z9, Z10
@@ -65224,17 +64994,17 @@ cachedLoop:
 	VMOVAPS      Z12, Z2
 	VFMADD231PD  Z13, Z9, Z2
 	VBROADCASTSD constants<>+952(SB), Z1
-	VMOVAPS      Z1, Z5
-	VFMADD231PD  Z2, Z9, Z5
-	VMULPD       Z9, Z5, Z4
+	VMOVAPS      Z1, Z4
+	VFMADD231PD  Z2, Z9, Z4
+	VMULPD       Z9, Z4, Z5
 	VMOVAPS      Z3, Z8
-	VFMADD231PD  Z3, Z4, Z8
+	VFMADD231PD  Z3, Z5, Z8
 	VMULPD       Z8, Z11, Z6
 	VBROADCASTSD constants<>+0(SB), Z7
-	VCMPPD       $0x11, Z7, Z0, K4
+	VCMPPD       $0x11, Z7, Z0, K1
 	VBROADCASTSD constants<>+208(SB), Z10
 	VSUBPD       Z6, Z10, Z12
-	VBLENDMPD    Z12, Z6, K4, Z13
+	VBLENDMPD    Z12, Z6, K1, Z13
 	VCVTPD2PS    Z13, Y13
 	VMOVUPS      Y13, (AX)
 	ADDQ         $0x20, AX
@@ -65268,14 +65038,10 @@ streamedLoop:
 	VBROADCASTSD constants<>+80(SB), Z7
 	VANDPS       Z3, Z7, Z7
 	VBROADCASTSD constants<>+1336(SB), Z8
-	VCMPPD       $0x11, Z4, Z8, K1
-	VCMPPD       $0x11, Z5, Z8, K2
-	VCMPPD       $0x11, Z6, Z8, K3
-	VCMPPD       $0x11, Z7, Z8, K4
-	VBLENDMPD    Z8, Z4, K1, Z9
-	VBLENDMPD    Z8, Z5, K2, Z10
-	VBLENDMPD    Z8, Z6, K3, Z11
-	VBLENDMPD    Z8, Z7, K4, Z12
+	VMINPD       Z4, Z8, Z9
+	VMINPD       Z5, Z8, Z10
+	VMINPD       Z6, Z8, Z11
+	VMINPD       Z7, Z8, Z12
 	VBROADCASTSD constants<>+104(SB), Z13
 	VBROADCASTSD constants<>+1344(SB), Z14
 	VADDPD       Z14, Z9, Z15
@@ -65302,19 +65068,19 @@ streamedLoop:
 	VMOVAPS      Z29, Z5
 	VFMADD231PD  Z28, Z27, Z5
 	VBROADCASTSD constants<>+1368(SB), Z6
-	VMOVAPS      Z6, Z8
-	VFMADD231PD  Z30, Z24, Z8
 	VMOVAPS      Z6, Z7
-	VFMADD231PD  Z31, Z25, Z7
+	VFMADD231PD  Z30, Z24, Z7
+	VMOVAPS      Z6, Z8
+	VFMADD231PD  Z31, Z25, Z8
 	VMOVAPS      Z6, Z14
 	VFMADD231PD  Z4, Z26, Z14
 	VMOVAPS      Z6, Z15
 	VFMADD231PD  Z5, Z27, Z15
 	VBROADCASTSD constants<>+1376(SB), Z16
 	VMOVAPS      Z16, Z17
-	VFMADD231PD  Z8, Z24, Z17
+	VFMADD231PD  Z7, Z24, Z17
 	VMOVAPS      Z16, Z13
-	VFMADD231PD  Z7, Z25, Z13
+	VFMADD231PD  Z8, Z25, Z13
 	VMOVAPS      Z16, Z18
 	VFMADD231PD  Z14, Z26, Z18
 	VMOVAPS      Z16, Z23
@@ -65331,19 +65097,19 @@ streamedLoop:
 	VBROADCASTSD constants<>+1392(SB), Z6
 	VMOVAPS      Z6, Z5
 	VFMADD231PD  Z28, Z24, Z5
-	VMOVAPS      Z6, Z8
-	VFMADD231PD  Z30, Z25, Z8
 	VMOVAPS      Z6, Z7
-	VFMADD231PD  Z31, Z26, Z7
+	VFMADD231PD  Z30, Z25, Z7
+	VMOVAPS      Z6, Z8
+	VFMADD231PD  Z31, Z26, Z8
 	VMOVAPS      Z6, Z14
 	VFMADD231PD  Z4, Z27, Z14
 	VBROADCASTSD constants<>+1400(SB), Z16
 	VMOVAPS      Z16, Z15
 	VFMADD231PD  Z5, Z24, Z15
 	VMOVAPS      Z16, Z17
-	VFMADD231PD  Z8, Z25, Z17
+	VFMADD231PD  Z7, Z25, Z17
 	VMOVAPS      Z16, Z13
-	VFMADD231PD  Z7, Z26, Z13
+	VFMADD231PD  Z8, Z26, Z13
 	VMOVAPS      Z16, Z18
 	VFMADD231PD  Z14, Z27, Z18
 	VBROADCASTSD constants<>+1408(SB), Z29
@@ -65360,19 +65126,19 @@ streamedLoop:
 	VFMADD231PD  Z23, Z24, Z4
 	VMOVAPS      Z6, Z5
 	VFMADD231PD  Z28, Z25, Z5
-	VMOVAPS      Z6, Z8
-	VFMADD231PD  Z30, Z26, Z8
 	VMOVAPS      Z6, Z7
-	VFMADD231PD  Z31, Z27, Z7
+	VFMADD231PD  Z30, Z26, Z7
+	VMOVAPS      Z6, Z8
+	VFMADD231PD  Z31, Z27, Z8
 	VBROADCASTSD constants<>+1424(SB), Z16
 	VMOVAPS      Z16, Z14
 	VFMADD231PD  Z4, Z24, Z14
 	VMOVAPS      Z16, Z15
 	VFMADD231PD  Z5, Z25, Z15
 	VMOVAPS      Z16, Z17
-	VFMADD231PD  Z8, Z26, Z17
+	VFMADD231PD  Z7, Z26, Z17
 	VMOVAPS      Z16, Z13
-	VFMADD231PD  Z7, Z27, Z13
+	VFMADD231PD  Z8, Z27, Z13
 	VBROADCASTSD constants<>+1432(SB), Z29
 	VMOVAPS      Z29, Z18
 	VFMADD231PD  Z14, Z24, Z18
@@ -65386,152 +65152,144 @@ streamedLoop:
 	VMULPD       Z20, Z23, Z31
 	VMULPD       Z21, Z28, Z4
 	VMULPD       Z22, Z30, Z5
-	VMULPD       Z9, Z9, Z8
+	VMULPD       Z9, Z9, Z7
 	VMULPD       Z10, Z10, Z16
-	VMULPD       Z11, Z11, Z7
+	VMULPD       Z11, Z11, Z8
 	VMULPD       Z12, Z12, Z14
 	VBROADCASTSD constants<>+1096(SB), Z24
-	VMULPD       Z24, Z8, Z15
+	VMULPD       Z24, Z7, Z15
 	VMULPD       Z24, Z16, Z25
-	VMULPD       Z24, Z7, Z17
+	VMULPD       Z24, Z8, Z17
 	VMULPD       Z24, Z14, Z26
 	VBROADCASTSD constants<>+880(SB), Z29
-	VCMPPD       $0x11, Z29, Z15, K5
-	VCMPPD       $0x11, Z29, Z25, K6
-	VCMPPD       $0x11, Z29, Z17, K7
-	VCMPPD       $0x11, Z29, Z26, K1
-	VBLENDMPD    Z29, Z15, K5, Z13
-	VBLENDMPD    Z29, Z25, K6, Z27
-	VBLENDMPD    Z29, Z17, K7, Z18
-	VBLENDMPD    Z29, Z26, K1, Z19
+	VMAXPD       Z15, Z29, Z13
+	VMAXPD       Z25, Z29, Z27
+	VMAXPD       Z17, Z29, Z18
+	VMAXPD       Z26, Z29, Z19
 	VBROADCASTSD constants<>+888(SB), Z23
-	VCMPPD       $0x11, Z13, Z23, K2
-	VCMPPD       $0x11, Z27, Z23, K3
-	VCMPPD       $0x11, Z18, Z23, K4
-	VCMPPD       $0x11, Z19, Z23, K5
-	VBLENDMPD    Z23, Z13, K2, Z20
-	VBLENDMPD    Z23, Z27, K3, Z28
-	VBLENDMPD    Z23, Z18, K4, Z21
-	VBLENDMPD    Z23, Z19, K5, Z30
+	VMINPD       Z13, Z23, Z20
+	VMINPD       Z27, Z23, Z28
+	VMINPD       Z18, Z23, Z21
+	VMINPD       Z19, Z23, Z30
 	VRNDSCALEPD  $0x08, Z20, Z22
 	VRNDSCALEPD  $0x08, Z28, Z9
 	VRNDSCALEPD  $0x08, Z21, Z10
 	VRNDSCALEPD  $0x08, Z30, Z11
 	VSUBPD       Z22, Z20, Z12
-	VSUBPD       Z9, Z28, Z8
+	VSUBPD       Z9, Z28, Z7
 	VSUBPD       Z10, Z21, Z16
-	VSUBPD       Z11, Z30, Z7
+	VSUBPD       Z11, Z30, Z8
 	VBROADCASTSD constants<>+448(SB), Z14
 	VADDPD       Z14, Z22, Z24
 	VADDPD       Z14, Z9, Z15
 	VADDPD       Z14, Z10, Z25
 	VADDPD       Z14, Z11, Z17
-	VPSLLQ       $0x34, Z24, Z29
-	VPSLLQ       $0x34, Z15, Z26
+	VPSLLQ       $0x34, Z24, Z26
+	VPSLLQ       $0x34, Z15, Z29
 	VPSLLQ       $0x34, Z25, Z13
 	VPSLLQ       $0x34, Z17, Z27
 	VBROADCASTSD constants<>+896(SB), Z18
-	VBROADCASTSD constants<>+904(SB), Z23
-	VMOVAPS      Z23, Z19
-	VFMADD231PD  Z18, Z12, Z19
-	VMOVAPS      Z23, Z20
-	VFMADD231PD  Z18, Z8, Z20
-	VMOVAPS      Z23, Z28
+	VBROADCASTSD constants<>+904(SB), Z19
+	VMOVAPS      Z19, Z23
+	VFMADD231PD  Z18, Z12, Z23
+	VMOVAPS      Z19, Z20
+	VFMADD231PD  Z18, Z7, Z20
+	VMOVAPS      Z19, Z28
 	VFMADD231PD  Z18, Z16, Z28
-	VMOVAPS      Z23, Z21
-	VFMADD231PD  Z18, Z7, Z21
+	VMOVAPS      Z19, Z21
+	VFMADD231PD  Z18, Z8, Z21
 	VBROADCASTSD constants<>+912(SB), Z30
 	VMOVAPS      Z30, Z22
-	VFMADD231PD  Z19, Z12, Z22
+	VFMADD231PD  Z23, Z12, Z22
 	VMOVAPS      Z30, Z9
-	VFMADD231PD  Z20, Z8, Z9
+	VFMADD231PD  Z20, Z7, Z9
 	VMOVAPS      Z30, Z10
 	VFMADD231PD  Z28, Z16, Z10
 	VMOVAPS      Z30, Z11
-	VFMADD231PD  Z21, Z7, Z11
+	VFMADD231PD  Z21, Z8, Z11
 	VBROADCASTSD constants<>+920(SB), Z14
 	VMOVAPS      Z14, Z24
 	VFMADD231PD  Z22, Z12, Z24
 	VMOVAPS      Z14, Z15
-	VFMADD231PD  Z9, Z8, Z15
+	VFMADD231PD  Z9, Z7, Z15
 	VMOVAPS      Z14, Z25
 	VFMADD231PD  Z10, Z16, Z25
 	VMOVAPS      Z14, Z17
-	VFMADD231PD  Z11, Z7, Z17
-	VBROADCASTSD constants<>+928(SB), Z23
-	VMOVAPS      Z23, Z18
+	VFMADD231PD  Z11, Z8, Z17
+	VBROADCASTSD constants<>+928(SB), Z19
+	VMOVAPS      Z19, Z18
 	VFMADD231PD  Z24, Z12, Z18
-	VMOVAPS      Z23, Z19
-	VFMADD231PD  Z15, Z8, Z19
-	VMOVAPS      Z23, Z20
+	VMOVAPS      Z19, Z23
+	VFMADD231PD  Z15, Z7, Z23
+	VMOVAPS      Z19, Z20
 	VFMADD231PD  Z25, Z16, Z20
-	VMOVAPS      Z23, Z28
-	VFMADD231PD  Z17, Z7, Z28
+	VMOVAPS      Z19, Z28
+	VFMADD231PD  Z17, Z8, Z28
 	VBROADCASTSD constants<>+936(SB), Z30
 	VMOVAPS      Z30, Z21
 	VFMADD231PD  Z18, Z12, Z21
 	VMOVAPS      Z30, Z22
-	VFMADD231PD  Z19, Z8, Z22
+	VFMADD231PD  Z23, Z7, Z22
 	VMOVAPS      Z30, Z9
 	VFMADD231PD  Z20, Z16, Z9
 	VMOVAPS      Z30, Z10
-	VFMADD231PD  Z28, Z7, Z10
+	VFMADD231PD  Z28, Z8, Z10
 	VBROADCASTSD constants<>+944(SB), Z14
 	VMOVAPS      Z14, Z11
 	VFMADD231PD  Z21, Z12, Z11
 	VMOVAPS      Z14, Z24
-	VFMADD231PD  Z22, Z8, Z24
+	VFMADD231PD  Z22, Z7, Z24
 	VMOVAPS      Z14, Z15
 	VFMADD231PD  Z9, Z16, Z15
 	VMOVAPS      Z14, Z25
-	VFMADD231PD  Z10, Z7, Z25
-	VBROADCASTSD constants<>+952(SB), Z23
-	VMOVAPS      Z23, Z17
+	VFMADD231PD  Z10, Z8, Z25
+	VBROADCASTSD constants<>+952(SB), Z19
+	VMOVAPS      Z19, Z17
 	VFMADD231PD  Z11, Z12, Z17
-	VMOVAPS      Z23, Z18
-	VFMADD231PD  Z24, Z8, Z18
-	VMOVAPS      Z23, Z19
-	VFMADD231PD  Z15, Z16, Z19
-	VMOVAPS      Z23, Z20
-	VFMADD231PD  Z25, Z7, Z20
+	VMOVAPS      Z19, Z18
+	VFMADD231PD  Z24, Z7, Z18
+	VMOVAPS      Z19, Z23
+	VFMADD231PD  Z15, Z16, Z23
+	VMOVAPS      Z19, Z20
+	VFMADD231PD  Z25, Z8, Z20
 	VMULPD       Z12, Z17, Z30
-	VMULPD       Z8, Z18, Z28
-	VMULPD       Z16, Z19, Z21
-	VMULPD       Z7, Z20, Z22
-	VMOVAPS      Z29, Z9
-	VFMADD231PD  Z29, Z30, Z9
-	VMOVAPS      Z26, Z14
-	VFMADD231PD  Z26, Z28, Z14
+	VMULPD       Z7, Z18, Z28
+	VMULPD       Z16, Z23, Z21
+	VMULPD       Z8, Z20, Z22
+	VMOVAPS      Z26, Z9
+	VFMADD231PD  Z26, Z30, Z9
+	VMOVAPS      Z29, Z14
+	VFMADD231PD  Z29, Z28, Z14
 	VMOVAPS      Z13, Z10
 	VFMADD231PD  Z13, Z21, Z10
 	VMOVAPS      Z27, Z11
 	VFMADD231PD  Z27, Z22, Z11
 	VMULPD       Z9, Z6, Z24
 	VMULPD       Z14, Z31, Z15
-	VMULPD       Z10, Z4, Z23
+	VMULPD       Z10, Z4, Z19
 	VMULPD       Z11, Z5, Z25
 	VBROADCASTSD constants<>+0(SB), Z17
-	VCMPPD       $0x11, Z17, Z0, K6
-	VCMPPD       $0x11, Z17, Z1, K7
-	VCMPPD       $0x11, Z17, Z2, K1
-	VCMPPD       $0x11, Z17, Z3, K2
+	VCMPPD       $0x11, Z17, Z0, K1
+	VCMPPD       $0x11, Z17, Z1, K2
+	VCMPPD       $0x11, Z17, Z2, K3
+	VCMPPD       $0x11, Z17, Z3, K4
 	VBROADCASTSD constants<>+208(SB), Z12
 	VSUBPD       Z24, Z12, Z18
-	VSUBPD       Z15, Z12, Z8
-	VSUBPD       Z23, Z12, Z19
+	VSUBPD       Z15, Z12, Z7
+	VSUBPD       Z19, Z12, Z23
 	VSUBPD       Z25, Z12, Z16
-	VBLENDMPD    Z18, Z24, K6, Z20
-	VBLENDMPD    Z8, Z15, K7, Z7
-	VBLENDMPD    Z19, Z23, K1, Z29
-	VBLENDMPD    Z16, Z25, K2, Z30
+	VBLENDMPD    Z18, Z24, K1, Z20
+	VBLENDMPD    Z7, Z15, K2, Z8
+	VBLENDMPD    Z23, Z19, K3, Z26
+	VBLENDMPD    Z16, Z25, K4, Z30
 	VCVTPD2PS    Z20, Y20
 	VMOVNTPS     Y20, (AX)
 	ADDQ         $0x20, AX
-	VCVTPD2PS    Z7, Y7
-	VMOVNTPS     Y7, (AX)
+	VCVTPD2PS    Z8, Y8
+	VMOVNTPS     Y8, (AX)
 	ADDQ         $0x20, AX
-	VCVTPD2PS    Z29, Y29
-	VMOVNTPS     Y29, (AX)
+	VCVTPD2PS    Z26, Y26
+	VMOVNTPS     Y26, (AX)
 	ADDQ         $0x20, AX
 	VCVTPD2PS    Z30, Y30
 	VMOVNTPS     Y30, (AX)
@@ -65551,8 +65309,7 @@ restLoop:
 	VBROADCASTSD constants<>+80(SB), Z1
 	VANDPS       Z0, Z1, Z1
 	VBROADCASTSD constants<>+1336(SB), Z2
-	VCMPPD       $0x11, Z1, Z2, K1
-	VBLENDMPD    Z2, Z1, K1, Z3
+	VMINPD       Z1, Z2, Z3
 	VBROADCASTSD constants<>+104(SB), Z4
 	VBROADCASTSD constants<>+1344(SB), Z5
 	VADDPD       Z5, Z3, Z6
@@ -65564,11 +65321,11 @@ restLoop:
 	VMOVAPS      Z11, Z12
 	VFMADD231PD  Z10, Z9, Z12
 	VBROADCASTSD constants<>+1368(SB), Z13
-	VMOVAPS      Z13, Z2
-	VFMADD231PD  Z12, Z9, Z2
-	VBROADCASTSD constants<>+1376(SB), Z1
-	VMOVAPS      Z1, Z5
-	VFMADD231PD  Z2, Z9, Z5
+	VMOVAPS      Z13, Z1
+	VFMADD231PD  Z12, Z9, Z1
+	VBROADCASTSD constants<>+1376(SB), Z2
+	VMOVAPS      Z2, Z5
+	VFMADD231PD  Z1, Z9, Z5
 	VBROADCASTSD constants<>+1384(SB), Z4
 	VMOVAPS      Z4, Z6
 	VFMADD231PD  Z5, Z9, Z6
@@ -65579,11 +65336,11 @@ restLoop:
 	VMOVAPS      Z10, Z13
 	VFMADD231PD  Z11, Z9, Z13
 	VBROADCASTSD constants<>+1408(SB), Z12
-	VMOVAPS      Z12, Z1
-	VFMADD231PD  Z13, Z9, Z1
-	VBROADCASTSD constants<>+1416(SB), Z2
-	VMOVAPS      Z2, Z4
-	VFMADD231PD  Z1, Z9, Z4
+	VMOVAPS      Z12, Z2
+	VFMADD231PD  Z13, Z9, Z2
+	VBROADCASTSD constants<>+1416(SB), Z1
+	VMOVAPS      Z1, Z4
+	VFMADD231PD  Z2, Z9, Z4
 	VBROADCASTSD constants<>+1424(SB), Z5
 	VMOVAPS      Z5, Z8
 	VFMADD231PD  Z4, Z9, Z8
@@ -65593,13 +65350,11 @@ restLoop:
 	VMULPD       Z7, Z10, Z11
 	VMULPD       Z3, Z3, Z12
 	VBROADCASTSD constants<>+1096(SB), Z13
-	VMULPD       Z13, Z12, Z2
-	VBROADCASTSD constants<>+880(SB), Z1
-	VCMPPD       $0x11, Z1, Z2, K2
-	VBLENDMPD    Z1, Z2, K2, Z5
+	VMULPD       Z13, Z12, Z1
+	VBROADCASTSD constants<>+880(SB), Z2
+	VMAXPD       Z1, Z2, Z5
 	VBROADCASTSD constants<>+888(SB), Z4
-	VCMPPD       $0x11, Z5, Z4, K3
-	VBLENDMPD    Z4, Z5, K3, Z6
+	VMINPD       Z5, Z4, Z6
 	VRNDSCALEPD  $0x08, Z6, Z8
 	VSUBPD       Z8, Z6, Z9
 	VBROADCASTSD constants<>+448(SB), Z10
@@ -65610,11 +65365,11 @@ restLoop:
 	VMOVAPS      Z13, Z1
 	VFMADD231PD  Z12, Z9, Z1
 	VBROADCASTSD constants<>+912(SB), Z2
-	VMOVAPS      Z2, Z4
-	VFMADD231PD  Z1, Z9, Z4
-	VBROADCASTSD constants<>+920(SB), Z5
-	VMOVAPS      Z5, Z6
-	VFMADD231PD  Z4, Z9, Z6
+	VMOVAPS      Z2, Z5
+	VFMADD231PD  Z1, Z9, Z5
+	VBROADCASTSD constants<>+920(SB), Z4
+	VMOVAPS      Z4, Z6
+	VFMADD231PD  Z5, Z9, Z6
 	VBROADCASTSD constants<>+928(SB), Z8
 	VMOVAPS      Z8, Z10
 	VFMADD231PD  Z6, Z9, Z10
@@ -65625,17 +65380,17 @@ restLoop:
 	VMOVAPS      Z12, Z2
 	VFMADD231PD  Z13, Z9, Z2
 	VBROADCASTSD constants<>+952(SB), Z1
-	VMOVAPS      Z1, Z5
-	VFMADD231PD  Z2, Z9, Z5
-	VMULPD       Z9, Z5, Z4
+	VMOVAPS      Z1, Z4
+	VFMADD231PD  Z2, Z9, Z4
+	VMULPD       Z9, Z4, Z5
 	VMOVAPS      Z3, Z8
-	VFMADD231PD  Z3, Z4, Z8
+	VFMADD231PD  Z3, Z5, Z8
 	VMULPD       Z8, Z11, Z6
 	VBROADCASTSD constants<>+0(SB), Z7
-	VCMPPD       $0x11, Z7, Z0, K4
+	VCMPPD       $0x11, Z7, Z0, K1
 	VBROADCASTSD constants<>+208(SB), Z10
 	VSUBPD       Z6, Z10, Z12
-	VBLENDMPD    Z12, Z6, K4, Z13
+	VBLENDMPD    Z12, Z6, K1, Z13
 	VCVTPD2PS    Z13, Y13
 	VMOVNTPS     Y13, (AX)
 	ADDQ         $0x20, AX
@@ -68570,23 +68325,15 @@ interleavedLoop:
 	VMOVUPS      (CX), Z3
 	ADDQ         DX, CX
 	VBROADCASTSS constants<>+1880(SB), Z4
-	VCMPPS       $0x11, Z4, Z0, K1
-	VCMPPS       $0x11, Z4, Z1, K2
-	VCMPPS       $0x11, Z4, Z2, K3
-	VCMPPS       $0x11, Z4, Z3, K4
-	VBLENDMPS    Z4, Z0, K1, Z5
-	VBLENDMPS    Z4, Z1, K2, Z6
-	VBLENDMPS    Z4, Z2, K3, Z7
-	VBLENDMPS    Z4, Z3, K4, Z8
+	VMAXPS       Z0, Z4, Z5
+	VMAXPS       Z1, Z4, Z6
+	VMAXPS       Z2, Z4, Z7
+	VMAXPS       Z3, Z4, Z8
 	VBROADCASTSS constants<>+1888(SB), Z9
-	VCMPPS       $0x11, Z5, Z9, K5
-	VCMPPS       $0x11, Z6, Z9, K6
-	VCMPPS       $0x11, Z7, Z9, K7
-	VCMPPS       $0x11, Z8, Z9, K1
-	VBLENDMPS    Z9, Z5, K5, Z10
-	VBLENDMPS    Z9, Z6, K6, Z11
-	VBLENDMPS    Z9, Z7, K7, Z12
-	VBLENDMPS    Z9, Z8, K1, Z13
+	VMINPS       Z5, Z9, Z10
+	VMINPS       Z6, Z9, Z11
+	VMINPS       Z7, Z9, Z12
+	VMINPS       Z8, Z9, Z13
 	VRNDSCALEPS  $0x08, Z10, Z14
 	VRNDSCALEPS  $0x08, Z11, Z15
 	VRNDSCALEPS  $0x08, Z12, Z16
@@ -68608,18 +68355,18 @@ interleavedLoop:
 	VMULPS       Z18, Z31, Z0
 	VMULPS       Z19, Z31, Z1
 	VMULPS       Z20, Z31, Z2
-	VMULPS       Z21, Z31, Z4
-	VBROADCASTSS constants<>+1904(SB), Z3
-	VADDPS       Z3, Z0, Z5
-	VADDPS       Z3, Z1, Z6
-	VADDPS       Z3, Z2, Z7
-	VADDPS       Z3, Z4, Z9
-	VMULPS       Z18, Z5, Z8
+	VMULPS       Z21, Z31, Z3
+	VBROADCASTSS constants<>+1904(SB), Z4
+	VADDPS       Z4, Z0, Z5
+	VADDPS       Z4, Z1, Z6
+	VADDPS       Z4, Z2, Z7
+	VADDPS       Z4, Z3, Z8
+	VMULPS       Z18, Z5, Z9
 	VMULPS       Z19, Z6, Z10
 	VMULPS       Z20, Z7, Z11
-	VMULPS       Z21, Z9, Z12
+	VMULPS       Z21, Z8, Z12
 	VBROADCASTSS constants<>+1912(SB), Z13
-	VADDPS       Z13, Z8, Z22
+	VADDPS       Z13, Z9, Z22
 	VADDPS       Z13, Z10, Z23
 	VADDPS       Z13, Z11, Z24
 	VADDPS       Z13, Z12, Z25
@@ -68628,18 +68375,18 @@ interleavedLoop:
 	VMULPS       Z20, Z24, Z0
 	VMULPS       Z21, Z25, Z1
 	VBROADCASTSS constants<>+1920(SB), Z2
-	VADDPS       Z2, Z26, Z4
-	VADDPS       Z2, Z31, Z3
+	VADDPS       Z2, Z26, Z3
+	VADDPS       Z2, Z31, Z4
 	VADDPS       Z2, Z0, Z5
 	VADDPS       Z2, Z1, Z6
-	VMULPS       Z18, Z4, Z7
-	VMULPS       Z19, Z3, Z9
-	VMULPS       Z20, Z5, Z8
+	VMULPS       Z18, Z3, Z7
+	VMULPS       Z19, Z4, Z8
+	VMULPS       Z20, Z5, Z9
 	VMULPS       Z21, Z6, Z10
 	VBROADCASTSS constants<>+1928(SB), Z11
 	VADDPS       Z11, Z7, Z12
-	VADDPS       Z11, Z9, Z13
-	VADDPS       Z11, Z8, Z22
+	VADDPS       Z11, Z8, Z13
+	VADDPS       Z11, Z9, Z22
 	VADDPS       Z11, Z10, Z23
 	VMULPS       Z18, Z12, Z24
 	VMULPS       Z19, Z13, Z25
@@ -68648,17 +68395,17 @@ interleavedLoop:
 	VBROADCASTSS constants<>+1936(SB), Z0
 	VADDPS       Z0, Z24, Z1
 	VADDPS       Z0, Z25, Z2
-	VADDPS       Z0, Z26, Z4
-	VADDPS       Z0, Z31, Z3
+	VADDPS       Z0, Z26, Z3
+	VADDPS       Z0, Z31, Z4
 	VMULPS       Z18, Z1, Z5
 	VMULPS       Z19, Z2, Z6
-	VMULPS       Z20, Z4, Z7
-	VMULPS       Z21, Z3, Z9
-	VBROADCASTSS constants<>+72(SB), Z8
-	VADDPS       Z8, Z5, Z10
-	VADDPS       Z8, Z6, Z11
-	VADDPS       Z8, Z7, Z12
-	VADDPS       Z8, Z9, Z13
+	VMULPS       Z20, Z3, Z7
+	VMULPS       Z21, Z4, Z8
+	VBROADCASTSS constants<>+72(SB), Z9
+	VADDPS       Z9, Z5, Z10
+	VADDPS       Z9, Z6, Z11
+	VADDPS       Z9, Z7, Z12
+	VADDPS       Z9, Z8, Z13
 	VBROADCASTSS constants<>+304(SB), Z22
 	VADDPS       Z22, Z27, Z23
 	VADDPS       Z22, Z28, Z24
@@ -68670,24 +68417,24 @@ interleavedLoop:
 	VPSLLD       $0x17, Z26, Z18
 	VMULPS       Z31, Z10, Z2
 	VMULPS       Z0, Z11, Z19
-	VMULPS       Z1, Z12, Z4
+	VMULPS       Z1, Z12, Z3
 	VMULPS       Z18, Z13, Z20
-	VSUBPS       Z27, Z14, Z3
+	VSUBPS       Z27, Z14, Z4
 	VSUBPS       Z28, Z15, Z21
 	VSUBPS       Z29, Z16, Z5
 	VSUBPS       Z30, Z17, Z6
 	VBROADCASTSS constants<>+304(SB), Z7
-	VADDPS       Z7, Z3, Z9
-	VADDPS       Z7, Z21, Z8
+	VADDPS       Z7, Z4, Z8
+	VADDPS       Z7, Z21, Z9
 	VADDPS       Z7, Z5, Z22
 	VADDPS       Z7, Z6, Z23
-	VPSLLD       $0x17, Z9, Z24
-	VPSLLD       $0x17, Z8, Z25
+	VPSLLD       $0x17, Z8, Z24
+	VPSLLD       $0x17, Z9, Z25
 	VPSLLD       $0x17, Z22, Z26
 	VPSLLD       $0x17, Z23, Z10
 	VMULPS       Z24, Z2, Z31
 	VMULPS       Z25, Z19, Z11
-	VMULPS       Z26, Z4, Z0
+	VMULPS       Z26, Z3, Z0
 	VMULPS       Z10, Z20, Z12
 	VMOVUPS      Z31, (AX)
 	ADDQ         $0x40, AX
@@ -68709,11 +68456,9 @@ cachedLoop:
 	VMOVUPS      (CX), Z0
 	ADDQ         DX, CX
 	VBROADCASTSS constants<>+1880(SB), Z1
-	VCMPPS       $0x11, Z1, Z0, K1
-	VBLENDMPS    Z1, Z0, K1, Z2
+	VMAXPS       Z0, Z1, Z2
 	VBROADCASTSS constants<>+1888(SB), Z3
-	VCMPPS       $0x11, Z2, Z3, K2
-	VBLENDMPS    Z3, Z2, K2, Z4
+	VMINPS       Z2, Z3, Z4
 	VRNDSCALEPS  $0x08, Z4, Z5
 	VSUBPS       Z5, Z4, Z6
 	VBROADCASTSS constants<>+240(SB), Z7
@@ -68723,30 +68468,30 @@ cachedLoop:
 	VMULPS       Z6, Z10, Z11
 	VBROADCASTSS constants<>+1904(SB), Z12
 	VADDPS       Z12, Z11, Z13
-	VMULPS       Z6, Z13, Z1
-	VBROADCASTSS constants<>+1912(SB), Z0
-	VADDPS       Z0, Z1, Z3
-	VMULPS       Z6, Z3, Z2
+	VMULPS       Z6, Z13, Z0
+	VBROADCASTSS constants<>+1912(SB), Z1
+	VADDPS       Z1, Z0, Z2
+	VMULPS       Z6, Z2, Z3
 	VBROADCASTSS constants<>+1920(SB), Z4
-	VADDPS       Z4, Z2, Z7
+	VADDPS       Z4, Z3, Z7
 	VMULPS       Z6, Z7, Z8
 	VBROADCASTSS constants<>+1928(SB), Z10
 	VADDPS       Z10, Z8, Z11
 	VMULPS       Z6, Z11, Z12
 	VBROADCASTSS constants<>+1936(SB), Z13
-	VADDPS       Z13, Z12, Z1
-	VMULPS       Z6, Z1, Z0
-	VBROADCASTSS constants<>+72(SB), Z3
-	VADDPS       Z3, Z0, Z2
+	VADDPS       Z13, Z12, Z0
+	VMULPS       Z6, Z0, Z1
+	VBROADCASTSS constants<>+72(SB), Z2
+	VADDPS       Z2, Z1, Z3
 	VBROADCASTSS constants<>+304(SB), Z4
 	VADDPS       Z4, Z9, Z7
 	VPSLLD       $0x17, Z7, Z8
-	VMULPS       Z8, Z2, Z10
+	VMULPS       Z8, Z3, Z10
 	VSUBPS       Z9, Z5, Z11
 	VBROADCASTSS constants<>+304(SB), Z12
 	VADDPS       Z12, Z11, Z13
-	VPSLLD       $0x17, Z13, Z1
-	VMULPS       Z1, Z10, Z6
+	VPSLLD       $0x17, Z13, Z0
+	VMULPS       Z0, Z10, Z6
 	VMOVUPS      Z6, (AX)
 	ADDQ         $0x40, AX
 	SUBQ         $0x00000010, BX
@@ -68773,23 +68518,15 @@ streamedLoop:
 	VMOVUPS      (CX), Z3
 	ADDQ         DX, CX
 	VBROADCASTSS constants<>+1880(SB), Z4
-	VCMPPS       $0x11, Z4, Z0, K1
-	VCMPPS       $0x11, Z4, Z1, K2
-	VCMPPS       $0x11, Z4, Z2, K3
-	VCMPPS       $0x11, Z4, Z3, K4
-	VBLENDMPS    Z4, Z0, K1, Z5
-	VBLENDMPS    Z4, Z1, K2, Z6
-	VBLENDMPS    Z4, Z2, K3, Z7
-	VBLENDMPS    Z4, Z3, K4, Z8
+	VMAXPS       Z0, Z4, Z5
+	VMAXPS       Z1, Z4, Z6
+	VMAXPS       Z2, Z4, Z7
+	VMAXPS       Z3, Z4, Z8
 	VBROADCASTSS constants<>+1888(SB), Z9
-	VCMPPS       $0x11, Z5, Z9, K5
-	VCMPPS       $0x11, Z6, Z9, K6
-	VCMPPS       $0x11, Z7, Z9, K7
-	VCMPPS       $0x11, Z8, Z9, K1
-	VBLENDMPS    Z9, Z5, K5, Z10
-	VBLENDMPS    Z9, Z6, K6, Z11
-	VBLENDMPS    Z9, Z7, K7, Z12
-	VBLENDMPS    Z9, Z8, K1, Z13
+	VMINPS       Z5, Z9, Z10
+	VMINPS       Z6, Z9, Z11
+	VMINPS       Z7, Z9, Z12
+	VMINPS       Z8, Z9, Z13
 	VRNDSCALEPS  $0x08, Z10, Z14
 	VRNDSCALEPS  $0x08, Z11, Z15
 	VRNDSCALEPS  $0x08, Z12, Z16
@@ -68811,18 +68548,18 @@ streamedLoop:
 	VMULPS       Z18, Z31, Z0
 	VMULPS       Z19, Z31, Z1
 	VMULPS       Z20, Z31, Z2
-	VMULPS       Z21, Z31, Z4
-	VBROADCASTSS constants<>+1904(SB), Z3
-	VADDPS       Z3, Z0, Z5
-	VADDPS       Z3, Z1, Z6
-	VADDPS       Z3, Z2, Z7
-	VADDPS       Z3, Z4, Z9
-	VMULPS       Z18, Z5, Z8
+	VMULPS       Z21, Z31, Z3
+	VBROADCASTSS constants<>+1904(SB), Z4
+	VADDPS       Z4, Z0, Z5
+	VADDPS       Z4, Z1, Z6
+	VADDPS       Z4, Z2, Z7
+	VADDPS       Z4, Z3, Z8
+	VMULPS       Z18, Z5, Z9
 	VMULPS       Z19, Z6, Z10
 	VMULPS       Z20, Z7, Z11
-	VMULPS       Z21, Z9, Z12
+	VMULPS       Z21, Z8, Z12
 	VBROADCASTSS constants<>+1912(SB), Z13
-	VADDPS       Z13, Z8, Z22
+	VADDPS       Z13, Z9, Z22
 	VADDPS       Z13, Z10, Z23
 	VADDPS       Z13, Z11, Z24
 	VADDPS       Z13, Z12, Z25
@@ -68831,18 +68568,18 @@ streamedLoop:
 	VMULPS       Z20, Z24, Z0
 	VMULPS       Z21, Z25, Z1
 	VBROADCASTSS constants<>+1920(SB), Z2
-	VADDPS       Z2, Z26, Z4
-	VADDPS       Z2, Z31, Z3
+	VADDPS       Z2, Z26, Z3
+	VADDPS       Z2, Z31, Z4
 	VADDPS       Z2, Z0, Z5
 	VADDPS       Z2, Z1, Z6
-	VMULPS       Z18, Z4, Z7
-	VMULPS       Z19, Z3, Z9
-	VMULPS       Z20, Z5, Z8
+	VMULPS       Z18, Z3, Z7
+	VMULPS       Z19, Z4, Z8
+	VMULPS       Z20, Z5, Z9
 	VMULPS       Z21, Z6, Z10
 	VBROADCASTSS constants<>+1928(SB), Z11
 	VADDPS       Z11, Z7, Z12
-	VADDPS       Z11, Z9, Z13
-	VADDPS       Z11, Z8, Z22
+	VADDPS       Z11, Z8, Z13
+	VADDPS       Z11, Z9, Z22
 	VADDPS       Z11, Z10, Z23
 	VMULPS       Z18, Z12, Z24
 	VMULPS       Z19, Z13, Z25
@@ -68851,17 +68588,17 @@ streamedLoop:
 	VBROADCASTSS constants<>+1936(SB), Z0
 	VADDPS       Z0, Z24, Z1
 	VADDPS       Z0, Z25, Z2
-	VADDPS       Z0, Z26, Z4
-	VADDPS       Z0, Z31, Z3
+	VADDPS       Z0, Z26, Z3
+	VADDPS       Z0, Z31, Z4
 	VMULPS       Z18, Z1, Z5
 	VMULPS       Z19, Z2, Z6
-	VMULPS       Z20, Z4, Z7
-	VMULPS       Z21, Z3, Z9
-	VBROADCASTSS constants<>+72(SB), Z8
-	VADDPS       Z8, Z5, Z10
-	VADDPS       Z8, Z6, Z11
-	VADDPS       Z8, Z7, Z12
-	VADDPS       Z8, Z9, Z13
+	VMULPS       Z20, Z3, Z7
+	VMULPS       Z21, Z4, Z8
+	VBROADCASTSS constants<>+72(SB), Z9
+	VADDPS       Z9, Z5, Z10
+	VADDPS       Z9, Z6, Z11
+	VADDPS       Z9, Z7, Z12
+	VADDPS       Z9, Z8, Z13
 	VBROADCASTSS constants<>+304(SB), Z22
 	VADDPS       Z22, Z27, Z23
 	VADDPS       Z22, Z28, Z24
@@ -68873,24 +68610,24 @@ streamedLoop:
 	VPSLLD       $0x17, Z26, Z18
 	VMULPS       Z31, Z10, Z2
 	VMULPS       Z0, Z11, Z19
-	VMULPS       Z1, Z12, Z4
+	VMULPS       Z1, Z12, Z3
 	VMULPS       Z18, Z13, Z20
-	VSUBPS       Z27, Z14, Z3
+	VSUBPS       Z27, Z14, Z4
 	VSUBPS       Z28, Z15, Z21
 	VSUBPS       Z29, Z16, Z5
 	VSUBPS       Z30, Z17, Z6
 	VBROADCASTSS constants<>+304(SB), Z7
-	VADDPS       Z7, Z3, Z9
-	VADDPS       Z7, Z21, Z8
+	VADDPS       Z7, Z4, Z8
+	VADDPS       Z7, Z21, Z9
 	VADDPS       Z7, Z5, Z22
 	VADDPS       Z7, Z6, Z23
-	VPSLLD       $0x17, Z9, Z24
-	VPSLLD       $0x17, Z8, Z25
+	VPSLLD       $0x17, Z8, Z24
+	VPSLLD       $0x17, Z9, Z25
 	VPSLLD       $0x17, Z22, Z26
 	VPSLLD       $0x17, Z23, Z10
 	VMULPS       Z24, Z2, Z31
 	VMULPS       Z25, Z19, Z11
-	VMULPS       Z26, Z4, Z0
+	VMULPS       Z26, Z3, Z0
 	VMULPS       Z10, Z20, Z12
 	VMOVNTPS     Z31, (AX)
 	ADDQ         $0x40, AX
@@ -68913,11 +68650,9 @@ restLoop:
 	VMOVUPS      (CX), Z0
 	ADDQ         DX, CX
 	VBROADCASTSS constants<>+1880(SB), Z1
-	VCMPPS       $0x11, Z1, Z0, K1
-	VBLENDMPS    Z1, Z0, K1, Z2
+	VMAXPS       Z0, Z1, Z2
 	VBROADCASTSS constants<>+1888(SB), Z3
-	VCMPPS       $0x11, Z2, Z3, K2
-	VBLENDMPS    Z3, Z2, K2, Z4
+	VMINPS       Z2, Z3, Z4
 	VRNDSCALEPS  $0x08, Z4, Z5
 	VSUBPS       Z5, Z4, Z6
 	VBROADCASTSS constants<>+240(SB), Z7
@@ -68927,30 +68662,30 @@ restLoop:
 	VMULPS       Z6, Z10, Z11
 	VBROADCASTSS constants<>+1904(SB), Z12
 	VADDPS       Z12, Z11, Z13
-	VMULPS       Z6, Z13, Z1
-	VBROADCASTSS constants<>+1912(SB), Z0
-	VADDPS       Z0, Z1, Z3
-	VMULPS       Z6, Z3, Z2
+	VMULPS       Z6, Z13, Z0
+	VBROADCASTSS constants<>+1912(SB), Z1
+	VADDPS       Z1, Z0, Z2
+	VMULPS       Z6, Z2, Z3
 	VBROADCASTSS constants<>+1920(SB), Z4
-	VADDPS       Z4, Z2, Z7
+	VADDPS       Z4, Z3, Z7
 	VMULPS       Z6, Z7, Z8
 	VBROADCASTSS constants<>+1928(SB), Z10
 	VADDPS       Z10, Z8, Z11
 	VMULPS       Z6, Z11, Z12
 	VBROADCASTSS constants<>+1936(SB), Z13
-	VADDPS       Z13, Z12, Z1
-	VMULPS       Z6, Z1, Z0
-	VBROADCASTSS constants<>+72(SB), Z3
-	VADDPS       Z3, Z0, Z2
+	VADDPS       Z13, Z12, Z0
+	VMULPS       Z6, Z0, Z1
+	VBROADCASTSS constants<>+72(SB), Z2
+	VADDPS       Z2, Z1, Z3
 	VBROADCASTSS constants<>+304(SB), Z4
 	VADDPS       Z4, Z9, Z7
 	VPSLLD       $0x17, Z7, Z8
-	VMULPS       Z8, Z2, Z10
+	VMULPS       Z8, Z3, Z10
 	VSUBPS       Z9, Z5, Z11
 	VBROADCASTSS constants<>+304(SB), Z12
 	VADDPS       Z12, Z11, Z13
-	VPSLLD       $0x17, Z13, Z1
-	VMULPS       Z1, Z10, Z6
+	VPSLLD       $0x17, Z13, Z0
+	VMULPS       Z0, Z10, Z6
 	VMOVNTPS     Z6, (AX)
 	ADDQ         $0x40, AX
 	SUBQ         $0x00000010, BX
@@ -69013,23 +68748,15 @@ interleavedLoop:
 	VMOVUPS      (BX), Z7
 	ADDQ         SI, BX
 	VBROADCASTSS constants<>+1944(SB), Z8
-	VCMPPS       $0x11, Z8, Z0, K1
-	VCMPPS       $0x11, Z8, Z1, K2
-	VCMPPS       $0x11, Z8, Z2, K3
-	VCMPPS       $0x11, Z8, Z3, K4
-	VBLENDMPS    Z8, Z0, K1, Z9
-	VBLENDMPS    Z8, Z1, K2, Z10
-	VBLENDMPS    Z8, Z2, K3, Z11
-	VBLENDMPS    Z8, Z3, K4, Z12
+	VMAXPS       Z0, Z8, Z9
+	VMAXPS       Z1, Z8, Z10
+	VMAXPS       Z2, Z8, Z11
+	VMAXPS       Z3, Z8, Z12
 	VBROADCASTSS constants<>+0(SB), Z13
-	VCMPPS       $0x11, Z9, Z13, K5
-	VCMPPS       $0x11, Z10, Z13, K6
-	VCMPPS       $0x11, Z11, Z13, K7
-	VCMPPS       $0x11, Z12, Z13, K1
-	VBLENDMPS    Z13, Z9, K5, Z14
-	VBLENDMPS    Z13, Z10, K6, Z15
-	VBLENDMPS    Z13, Z11, K7, Z16
-	VBLENDMPS    Z13, Z12, K1, Z17
+	VMINPS       Z9, Z13, Z14
+	VMINPS       Z10, Z13, Z15
+	VMINPS       Z11, Z13, Z16
+	VMINPS       Z12, Z13, Z17
 	VBROADCASTSS constants<>+232(SB), Z18
 	VMULPS       Z18, Z14, Z19
 	VMULPS       Z18, Z15, Z20
@@ -69048,17 +68775,17 @@ interleavedLoop:
 	VMULPS       Z8, Z28, Z9
 	VMULPS       Z8, Z29, Z10
 	VMULPS       Z8, Z30, Z11
-	VMULPS       Z8, Z31, Z13
-	VSUBPS       Z9, Z14, Z12
+	VMULPS       Z8, Z31, Z12
+	VSUBPS       Z9, Z14, Z13
 	VSUBPS       Z10, Z15, Z18
 	VSUBPS       Z11, Z16, Z19
-	VSUBPS       Z13, Z17, Z20
+	VSUBPS       Z12, Z17, Z20
 	VBROADCASTSS constants<>+256(SB), Z21
 	VMULPS       Z21, Z28, Z22
 	VMULPS       Z21, Z29, Z23
 	VMULPS       Z21, Z30, Z24
 	VMULPS       Z21, Z31, Z25
-	VSUBPS       Z22, Z12, Z26
+	VSUBPS       Z22, Z13, Z26
 	VSUBPS       Z23, Z18, Z27
 	VSUBPS       Z24, Z19, Z8
 	VSUBPS       Z25, Z20, Z14
@@ -69068,13 +68795,13 @@ interleavedLoop:
 	VMULPS       Z8, Z9, Z16
 	VMULPS       Z14, Z9, Z11
 	VBROADCASTSS constants<>+272(SB), Z17
-	VADDPS       Z17, Z15, Z13
+	VADDPS       Z17, Z15, Z12
 	VADDPS       Z17, Z10, Z21
-	VADDPS       Z17, Z16, Z12
+	VADDPS       Z17, Z16, Z13
 	VADDPS       Z17, Z11, Z22
-	VMULPS       Z26, Z13, Z18
+	VMULPS       Z26, Z12, Z18
 	VMULPS       Z27, Z21, Z23
-	VMULPS       Z8, Z12, Z19
+	VMULPS       Z8, Z13, Z19
 	VMULPS       Z14, Z22, Z24
 	VBROADCASTSS constants<>+280(SB), Z20
 	VADDPS       Z20, Z18, Z25
@@ -69084,13 +68811,13 @@ interleavedLoop:
 	VMULPS       Z26, Z25, Z16
 	VMULPS       Z27, Z9, Z11
 	VMULPS       Z8, Z15, Z17
-	VMULPS       Z14, Z10, Z13
+	VMULPS       Z14, Z10, Z12
 	VBROADCASTSS constants<>+288(SB), Z21
-	VADDPS       Z21, Z16, Z12
+	VADDPS       Z21, Z16, Z13
 	VADDPS       Z21, Z11, Z22
 	VADDPS       Z21, Z17, Z18
-	VADDPS       Z21, Z13, Z23
-	VMULPS       Z26, Z12, Z19
+	VADDPS       Z21, Z12, Z23
+	VMULPS       Z26, Z13, Z19
 	VMULPS       Z27, Z22, Z24
 	VMULPS       Z8, Z18, Z20
 	VMULPS       Z14, Z23, Z25
@@ -69100,14 +68827,14 @@ interleavedLoop:
 	VADDPS       Z9, Z20, Z16
 	VADDPS       Z9, Z25, Z11
 	VMULPS       Z26, Z15, Z17
-	VMULPS       Z27, Z10, Z13
+	VMULPS       Z27, Z10, Z12
 	VMULPS       Z8, Z16, Z21
-	VMULPS       Z14, Z11, Z12
+	VMULPS       Z14, Z11, Z13
 	VBROADCASTSS constants<>+240(SB), Z22
 	VADDPS       Z22, Z17, Z18
-	VADDPS       Z22, Z13, Z23
+	VADDPS       Z22, Z12, Z23
 	VADDPS       Z22, Z21, Z19
-	VADDPS       Z22, Z12, Z24
+	VADDPS       Z22, Z13, Z24
 	VMULPS       Z26, Z26, Z20
 	VMULPS       Z27, Z27, Z25
 	VMULPS       Z8, Z8, Z9
@@ -69116,9 +68843,9 @@ interleavedLoop:
 	VMULPS       Z23, Z25, Z16
 	VMULPS       Z19, Z9, Z11
 	VMULPS       Z24, Z15, Z17
-	VADDPS       Z10, Z26, Z13
+	VADDPS       Z10, Z26, Z12
 	VADDPS       Z16, Z27, Z21
-	VADDPS       Z11, Z8, Z12
+	VADDPS       Z11, Z8, Z13
 	VADDPS       Z17, Z14, Z22
 	VBROADCASTSS constants<>+304(SB), Z20
 	VADDPS       Z20, Z28, Z18
@@ -69129,9 +68856,9 @@ interleavedLoop:
 	VPSLLD       $0x17, Z25, Z15
 	VPSLLD       $0x17, Z23, Z24
 	VPSLLD       $0x17, Z9, Z26
-	VMULPS       Z13, Z19, Z10
+	VMULPS       Z12, Z19, Z10
 	VMULPS       Z21, Z15, Z27
-	VMULPS       Z12, Z24, Z16
+	VMULPS       Z13, Z24, Z16
 	VMULPS       Z22, Z26, Z8
 	VBROADCASTSS constants<>+72(SB), Z11
 	VSUBPS       Z11, Z19, Z14
@@ -69145,25 +68872,25 @@ interleavedLoop:
 	VBROADCASTSS constants<>+64(SB), Z25
 	VANDPS       Z25, Z0, Z23
 	VANDPS       Z25, Z1, Z9
-	VANDPS       Z25, Z2, Z13
+	VANDPS       Z25, Z2, Z12
 	VANDPS       Z25, Z3, Z21
-	VORPS        Z23, Z30, Z12
+	VORPS        Z23, Z30, Z13
 	VORPS        Z9, Z31, Z22
-	VORPS        Z13, Z20, Z19
+	VORPS        Z12, Z20, Z19
 	VORPS        Z21, Z18, Z15
 	VBROADCASTSS constants<>+0(SB), Z24
-	VCMPPS       $0x11, Z0, Z24, K2
-	VCMPPS       $0x11, Z1, Z24, K3
-	VCMPPS       $0x11, Z2, Z24, K4
-	VCMPPS       $0x11, Z3, Z24, K5
-	VMULPS       Z4, Z12, Z26
+	VCMPPS       $0x11, Z0, Z24, K1
+	VCMPPS       $0x11, Z1, Z24, K2
+	VCMPPS       $0x11, Z2, Z24, K3
+	VCMPPS       $0x11, Z3, Z24, K4
+	VMULPS       Z4, Z13, Z26
 	VMULPS       Z5, Z22, Z11
 	VMULPS       Z6, Z19, Z10
 	VMULPS       Z7, Z15, Z14
-	VBLENDMPS    Z0, Z26, K2, Z27
-	VBLENDMPS    Z1, Z11, K3, Z17
-	VBLENDMPS    Z2, Z10, K4, Z16
-	VBLENDMPS    Z3, Z14, K5, Z28
+	VBLENDMPS    Z0, Z26, K1, Z27
+	VBLENDMPS    Z1, Z11, K2, Z17
+	VBLENDMPS    Z2, Z10, K3, Z16
+	VBLENDMPS    Z3, Z14, K4, Z28
 	VMOVUPS      Z27, (AX)
 	ADDQ         $0x40, AX
 	VMOVUPS      Z17, (AX)
@@ -69186,11 +68913,9 @@ cachedLoop:
 	VMOVUPS      (BX), Z1
 	ADDQ         SI, BX
 	VBROADCASTSS constants<>+1944(SB), Z2
-	VCMPPS       $0x11, Z2, Z0, K1
-	VBLENDMPS    Z2, Z0, K1, Z3
+	VMAXPS       Z0, Z2, Z3
 	VBROADCASTSS constants<>+0(SB), Z4
-	VCMPPS       $0x11, Z3, Z4, K2
-	VBLENDMPS    Z4, Z3, K2, Z5
+	VMINPS       Z3, Z4, Z5
 	VBROADCASTSS constants<>+232(SB), Z6
 	VMULPS       Z6, Z5, Z7
 	VBROADCASTSS constants<>+240(SB), Z8
@@ -69200,41 +68925,41 @@ cachedLoop:
 	VMULPS       Z11, Z10, Z12
 	VSUBPS       Z12, Z5, Z13
 	VBROADCASTSS constants<>+256(SB), Z2
-	VMULPS       Z2, Z10, Z4
-	VSUBPS       Z4, Z13, Z3
+	VMULPS       Z2, Z10, Z3
+	VSUBPS       Z3, Z13, Z4
 	VBROADCASTSS constants<>+264(SB), Z6
-	VMULPS       Z3, Z6, Z7
+	VMULPS       Z4, Z6, Z7
 	VBROADCASTSS constants<>+272(SB), Z8
 	VADDPS       Z8, Z7, Z9
-	VMULPS       Z3, Z9, Z11
+	VMULPS       Z4, Z9, Z11
 	VBROADCASTSS constants<>+280(SB), Z5
 	VADDPS       Z5, Z11, Z12
-	VMULPS       Z3, Z12, Z2
+	VMULPS       Z4, Z12, Z2
 	VBROADCASTSS constants<>+288(SB), Z13
-	VADDPS       Z13, Z2, Z4
-	VMULPS       Z3, Z4, Z6
+	VADDPS       Z13, Z2, Z3
+	VMULPS       Z4, Z3, Z6
 	VBROADCASTSS constants<>+296(SB), Z7
 	VADDPS       Z7, Z6, Z8
-	VMULPS       Z3, Z8, Z9
+	VMULPS       Z4, Z8, Z9
 	VBROADCASTSS constants<>+240(SB), Z11
 	VADDPS       Z11, Z9, Z5
-	VMULPS       Z3, Z3, Z12
+	VMULPS       Z4, Z4, Z12
 	VMULPS       Z5, Z12, Z2
-	VADDPS       Z2, Z3, Z13
-	VBROADCASTSS constants<>+304(SB), Z4
-	VADDPS       Z4, Z10, Z6
+	VADDPS       Z2, Z4, Z13
+	VBROADCASTSS constants<>+304(SB), Z3
+	VADDPS       Z3, Z10, Z6
 	VPSLLD       $0x17, Z6, Z7
 	VMULPS       Z13, Z7, Z8
 	VBROADCASTSS constants<>+72(SB), Z9
 	VSUBPS       Z9, Z7, Z11
 	VADDPS       Z11, Z8, Z12
 	VBROADCASTSS constants<>+64(SB), Z5
-	VANDPS       Z5, Z0, Z3
-	VORPS        Z3, Z12, Z2
+	VANDPS       Z5, Z0, Z4
+	VORPS        Z4, Z12, Z2
 	VBROADCASTSS constants<>+0(SB), Z10
-	VCMPPS       $0x11, Z0, Z10, K3
-	VMULPS       Z1, Z2, Z4
-	VBLENDMPS    Z0, Z4, K3, Z6
+	VCMPPS       $0x11, Z0, Z10, K1
+	VMULPS       Z1, Z2, Z3
+	VBLENDMPS    Z0, Z3, K1, Z6
 	VMOVUPS      Z6, (AX)
 	ADDQ         $0x40, AX
 	SUBQ         $0x00000010, DI
@@ -69273,23 +68998,15 @@ streamedLoop:
 	VMOVUPS      (BX), Z7
 	ADDQ         SI, BX
 	VBROADCASTSS constants<>+1944(SB), Z8
-	VCMPPS       $0x11, Z8, Z0, K1
-	VCMPPS       $0x11, Z8, Z1, K2
-	VCMPPS       $0x11, Z8, Z2, K3
-	VCMPPS       $0x11, Z8, Z3, K4
-	VBLENDMPS    Z8, Z0, K1, Z9
-	VBLENDMPS    Z8, Z1, K2, Z10
-	VBLENDMPS    Z8, Z2, K3, Z11
-	VBLENDMPS    Z8, Z3, K4, Z12
+	VMAXPS       Z0, Z8, Z9
+	VMAXPS       Z1, Z8, Z10
+	VMAXPS       Z2, Z8, Z11
+	VMAXPS       Z3, Z8, Z12
 	VBROADCASTSS constants<>+0(SB), Z13
-	VCMPPS       $0x11, Z9, Z13, K5
-	VCMPPS       $0x11, Z10, Z13, K6
-	VCMPPS       $0x11, Z11, Z13, K7
-	VCMPPS       $0x11, Z12, Z13, K1
-	VBLENDMPS    Z13, Z9, K5, Z14
-	VBLENDMPS    Z13, Z10, K6, Z15
-	VBLENDMPS    Z13, Z11, K7, Z16
-	VBLENDMPS    Z13, Z12, K1, Z17
+	VMINPS       Z9, Z13, Z14
+	VMINPS       Z10, Z13, Z15
+	VMINPS       Z11, Z13, Z16
+	VMINPS       Z12, Z13, Z17
 	VBROADCASTSS constants<>+232(SB), Z18
 	VMULPS       Z18, Z14, Z19
 	VMULPS       Z18, Z15, Z20
@@ -69308,17 +69025,17 @@ streamedLoop:
 	VMULPS       Z8, Z28, Z9
 	VMULPS       Z8, Z29, Z10
 	VMULPS       Z8, Z30, Z11
-	VMULPS       Z8, Z31, Z13
-	VSUBPS       Z9, Z14, Z12
+	VMULPS       Z8, Z31, Z12
+	VSUBPS       Z9, Z14, Z13
 	VSUBPS       Z10, Z15, Z18
 	VSUBPS       Z11, Z16, Z19
-	VSUBPS       Z13, Z17, Z20
+	VSUBPS       Z12, Z17, Z20
 	VBROADCASTSS constants<>+256(SB), Z21
 	VMULPS       Z21, Z28, Z22
 	VMULPS       Z21, Z29, Z23
 	VMULPS       Z21, Z30, Z24
 	VMULPS       Z21, Z31, Z25
-	VSUBPS       Z22, Z12, Z26
+	VSUBPS       Z22, Z13, Z26
 	VSUBPS       Z23, Z18, Z27
 	VSUBPS       Z24, Z19, Z8
 	VSUBPS       Z25, Z20, Z14
@@ -69328,13 +69045,13 @@ streamedLoop:
 	VMULPS       Z8, Z9, Z16
 	VMULPS       Z14, Z9, Z11
 	VBROADCASTSS constants<>+272(SB), Z17
-	VADDPS       Z17, Z15, Z13
+	VADDPS       Z17, Z15, Z12
 	VADDPS       Z17, Z10, Z21
-	VADDPS       Z17, Z16, Z12
+	VADDPS       Z17, Z16, Z13
 	VADDPS       Z17, Z11, Z22
-	VMULPS       Z26, Z13, Z18
+	VMULPS       Z26, Z12, Z18
 	VMULPS       Z27, Z21, Z23
-	VMULPS       Z8, Z12, Z19
+	VMULPS       Z8, Z13, Z19
 	VMULPS       Z14, Z22, Z24
 	VBROADCASTSS constants<>+280(SB), Z20
 	VADDPS       Z20, Z18, Z25
@@ -69344,13 +69061,13 @@ streamedLoop:
 	VMULPS       Z26, Z25, Z16
 	VMULPS       Z27, Z9, Z11
 	VMULPS       Z8, Z15, Z17
-	VMULPS       Z14, Z10, Z13
+	VMULPS       Z14, Z10, Z12
 	VBROADCASTSS constants<>+288(SB), Z21
-	VADDPS       Z21, Z16, Z12
+	VADDPS       Z21, Z16, Z13
 	VADDPS       Z21, Z11, Z22
 	VADDPS       Z21, Z17, Z18
-	VADDPS       Z21, Z13, Z23
-	VMULPS       Z26, Z12, Z19
+	VADDPS       Z21, Z12, Z23
+	VMULPS       Z26, Z13, Z19
 	VMULPS       Z27, Z22, Z24
 	VMULPS       Z8, Z18, Z20
 	VMULPS       Z14, Z23, Z25
@@ -69360,14 +69077,14 @@ streamedLoop:
 	VADDPS       Z9, Z20, Z16
 	VADDPS       Z9, Z25, Z11
 	VMULPS       Z26, Z15, Z17
-	VMULPS       Z27, Z10, Z13
+	VMULPS       Z27, Z10, Z12
 	VMULPS       Z8, Z16, Z21
-	VMULPS       Z14, Z11, Z12
+	VMULPS       Z14, Z11, Z13
 	VBROADCASTSS constants<>+240(SB), Z22
 	VADDPS       Z22, Z17, Z18
-	VADDPS       Z22, Z13, Z23
+	VADDPS       Z22, Z12, Z23
 	VADDPS       Z22, Z21, Z19
-	VADDPS       Z22, Z12, Z24
+	VADDPS       Z22, Z13, Z24
 	VMULPS       Z26, Z26, Z20
 	VMULPS       Z27, Z27, Z25
 	VMULPS       Z8, Z8, Z9
@@ -69376,9 +69093,9 @@ streamedLoop:
 	VMULPS       Z23, Z25, Z16
 	VMULPS       Z19, Z9, Z11
 	VMULPS       Z24, Z15, Z17
-	VADDPS       Z10, Z26, Z13
+	VADDPS       Z10, Z26, Z12
 	VADDPS       Z16, Z27, Z21
-	VADDPS       Z11, Z8, Z12
+	VADDPS       Z11, Z8, Z13
 	VADDPS       Z17, Z14, Z22
 	VBROADCASTSS constants<>+304(SB), Z20
 	VADDPS       Z20, Z28, Z18
@@ -69389,9 +69106,9 @@ streamedLoop:
 	VPSLLD       $0x17, Z25, Z15
 	VPSLLD       $0x17, Z23, Z24
 	VPSLLD       $0x17, Z9, Z26
-	VMULPS       Z13, Z19, Z10
+	VMULPS       Z12, Z19, Z10
 	VMULPS       Z21, Z15, Z27
-	VMULPS       Z12, Z24, Z16
+	VMULPS       Z13, Z24, Z16
 	VMULPS       Z22, Z26, Z8
 	VBROADCASTSS constants<>+72(SB), Z11
 	VSUBPS       Z11, Z19, Z14
@@ -69405,25 +69122,25 @@ streamedLoop:
 	VBROADCASTSS constants<>+64(SB), Z25
 	VANDPS       Z25, Z0, Z23
 	VANDPS       Z25, Z1, Z9
-	VANDPS       Z25, Z2, Z13
+	VANDPS       Z25, Z2, Z12
 	VANDPS       Z25, Z3, Z21
-	VORPS        Z23, Z30, Z12
+	VORPS        Z23, Z30, Z13
 	VORPS        Z9, Z31, Z22
-	VORPS        Z13, Z20, Z19
+	VORPS        Z12, Z20, Z19
 	VORPS        Z21, Z18, Z15
 	VBROADCASTSS constants<>+0(SB), Z24
-	VCMPPS       $0x11, Z0, Z24, K2
-	VCMPPS       $0x11, Z1, Z24, K3
-	VCMPPS       $0x11, Z2, Z24, K4
-	VCMPPS       $0x11, Z3, Z24, K5
-	VMULPS       Z4, Z12, Z26
+	VCMPPS       $0x11, Z0, Z24, K1
+	VCMPPS       $0x11, Z1, Z24, K2
+	VCMPPS       $0x11, Z2, Z24, K3
+	VCMPPS       $0x11, Z3, Z24, K4
+	VMULPS       Z4, Z13, Z26
 	VMULPS       Z5, Z22, Z11
 	VMULPS       Z6, Z19, Z10
 	VMULPS       Z7, Z15, Z14
-	VBLENDMPS    Z0, Z26, K2, Z27
-	VBLENDMPS    Z1, Z11, K3, Z17
-	VBLENDMPS    Z2, Z10, K4, Z16
-	VBLENDMPS    Z3, Z14, K5, Z28
+	VBLENDMPS    Z0, Z26, K1, Z27
+	VBLENDMPS    Z1, Z11, K2, Z17
+	VBLENDMPS    Z2, Z10, K3, Z16
+	VBLENDMPS    Z3, Z14, K4, Z28
 	VMOVNTPS     Z27, (AX)
 	ADDQ         $0x40, AX
 	VMOVNTPS     Z17, (AX)
@@ -69448,11 +69165,9 @@ restLoop:
 	VMOVUPS      (BX), Z1
 	ADDQ         SI, BX
 	VBROADCASTSS constants<>+1944(SB), Z2
-	VCMPPS       $0x11, Z2, Z0, K1
-	VBLENDMPS    Z2, Z0, K1, Z3
+	VMAXPS       Z0, Z2, Z3
 	VBROADCASTSS constants<>+0(SB), Z4
-	VCMPPS       $0x11, Z3, Z4, K2
-	VBLENDMPS    Z4, Z3, K2, Z5
+	VMINPS       Z3, Z4, Z5
 	VBROADCASTSS constants<>+232(SB), Z6
 	VMULPS       Z6, Z5, Z7
 	VBROADCASTSS constants<>+240(SB), Z8
@@ -69462,41 +69177,41 @@ restLoop:
 	VMULPS       Z11, Z10, Z12
 	VSUBPS       Z12, Z5, Z13
 	VBROADCASTSS constants<>+256(SB), Z2
-	VMULPS       Z2, Z10, Z4
-	VSUBPS       Z4, Z13, Z3
+	VMULPS       Z2, Z10, Z3
+	VSUBPS       Z3, Z13, Z4
 	VBROADCASTSS constants<>+264(SB), Z6
-	VMULPS       Z3, Z6, Z7
+	VMULPS       Z4, Z6, Z7
 	VBROADCASTSS constants<>+272(SB), Z8
 	VADDPS       Z8, Z7, Z9
-	VMULPS       Z3, Z9, Z11
+	VMULPS       Z4, Z9, Z11
 	VBROADCASTSS constants<>+280(SB), Z5
 	VADDPS       Z5, Z11, Z12
-	VMULPS       Z3, Z12, Z2
+	VMULPS       Z4, Z12, Z2
 	VBROADCASTSS constants<>+288(SB), Z13
-	VADDPS       Z13, Z2, Z4
-	VMULPS       Z3, Z4, Z6
+	VADDPS       Z13, Z2, Z3
+	VMULPS       Z4, Z3, Z6
 	VBROADCASTSS constants<>+296(SB), Z7
 	VADDPS       Z7, Z6, Z8
-	VMULPS       Z3, Z8, Z9
+	VMULPS       Z4, Z8, Z9
 	VBROADCASTSS constants<>+240(SB), Z11
 	VADDPS       Z11, Z9, Z5
-	VMULPS       Z3, Z3, Z12
+	VMULPS       Z4, Z4, Z12
 	VMULPS       Z5, Z12, Z2
-	VADDPS       Z2, Z3, Z13
-	VBROADCASTSS constants<>+304(SB), Z4
-	VADDPS       Z4, Z10, Z6
+	VADDPS       Z2, Z4, Z13
+	VBROADCASTSS constants<>+304(SB), Z3
+	VADDPS       Z3, Z10, Z6
 	VPSLLD       $0x17, Z6, Z7
 	VMULPS       Z13, Z7, Z8
 	VBROADCASTSS constants<>+72(SB), Z9
 	VSUBPS       Z9, Z7, Z11
 	VADDPS       Z11, Z8, Z12
 	VBROADCASTSS constants<>+64(SB), Z5
-	VANDPS       Z5, Z0, Z3
-	VORPS        Z3, Z12, Z2
+	VANDPS       Z5, Z0, Z4
+	VORPS        Z4, Z12, Z2
 	VBROADCASTSS constants<>+0(SB), Z10
-	VCMPPS       $0x11, Z0, Z10, K3
-	VMULPS       Z1, Z2, Z4
-	VBLENDMPS    Z0, Z4, K3, Z6
+	VCMPPS       $0x11, Z0, Z10, K1
+	VMULPS       Z1, Z2, Z3
+	VBLENDMPS    Z0, Z3, K1, Z6
 	VMOVNTPS     Z6, (AX)
 	ADDQ         $0x40, AX
 	SUBQ         $0x00000010, DI
@@ -81753,85 +81468,69 @@ from14:
 	LEAQ      (R8)(R9*2), R10
 	ADDQ      R9, R10
 	VMOVUPS   (R8), Z16
-	VCMPPS    $0x11, Z16, Z0, K1
-	VBLENDMPS Z16, Z0, K1, Z19
-	VCMPPS    $0x00, Z16, Z16, K2
-	VBLENDMPS Z19, Z16, K2, Z0
+	VMAXPS    Z0, Z16, Z19
+	VCMPPS    $0x00, Z16, Z16, K1
+	VBLENDMPS Z19, Z16, K1, Z0
 	VMOVUPS   64(R8), Z16
-	VCMPPS    $0x11, Z16, Z1, K1
-	VBLENDMPS Z16, Z1, K1, Z19
-	VCMPPS    $0x00, Z16, Z16, K2
-	VBLENDMPS Z19, Z16, K2, Z1
+	VMAXPS    Z1, Z16, Z19
+	VCMPPS    $0x00, Z16, Z16, K1
+	VBLENDMPS Z19, Z16, K1, Z1
 	VMOVUPS   128(R8), Z16
-	VCMPPS    $0x11, Z16, Z2, K1
-	VBLENDMPS Z16, Z2, K1, Z19
-	VCMPPS    $0x00, Z16, Z16, K2
-	VBLENDMPS Z19, Z16, K2, Z2
+	VMAXPS    Z2, Z16, Z19
+	VCMPPS    $0x00, Z16, Z16, K1
+	VBLENDMPS Z19, Z16, K1, Z2
 	VMOVUPS   192(R8), Z16
-	VCMPPS    $0x11, Z16, Z3, K1
-	VBLENDMPS Z16, Z3, K1, Z19
-	VCMPPS    $0x00, Z16, Z16, K2
-	VBLENDMPS Z19, Z16, K2, Z3
+	VMAXPS    Z3, Z16, Z19
+	VCMPPS    $0x00, Z16, Z16, K1
+	VBLENDMPS Z19, Z16, K1, Z3
 	VMOVUPS   (R8)(R9*1), Z16
-	VCMPPS    $0x11, Z16, Z4, K1
-	VBLENDMPS Z16, Z4, K1, Z19
-	VCMPPS    $0x00, Z16, Z16, K2
-	VBLENDMPS Z19, Z16, K2, Z4
+	VMAXPS    Z4, Z16, Z19
+	VCMPPS    $0x00, Z16, Z16, K1
+	VBLENDMPS Z19, Z16, K1, Z4
 	VMOVUPS   64(R8)(R9*1), Z16
-	VCMPPS    $0x11, Z16, Z5, K1
-	VBLENDMPS Z16, Z5, K1, Z19
-	VCMPPS    $0x00, Z16, Z16, K2
-	VBLENDMPS Z19, Z16, K2, Z5
+	VMAXPS    Z5, Z16, Z19
+	VCMPPS    $0x00, Z16, Z16, K1
+	VBLENDMPS Z19, Z16, K1, Z5
 	VMOVUPS   128(R8)(R9*1), Z16
-	VCMPPS    $0x11, Z16, Z6, K1
-	VBLENDMPS Z16, Z6, K1, Z19
-	VCMPPS    $0x00, Z16, Z16, K2
-	VBLENDMPS Z19, Z16, K2, Z6
+	VMAXPS    Z6, Z16, Z19
+	VCMPPS    $0x00, Z16, Z16, K1
+	VBLENDMPS Z19, Z16, K1, Z6
 	VMOVUPS   192(R8)(R9*1), Z16
-	VCMPPS    $0x11, Z16, Z7, K1
-	VBLENDMPS Z16, Z7, K1, Z19
-	VCMPPS    $0x00, Z16, Z16, K2
-	VBLENDMPS Z19, Z16, K2, Z7
+	VMAXPS    Z7, Z16, Z19
+	VCMPPS    $0x00, Z16, Z16, K1
+	VBLENDMPS Z19, Z16, K1, Z7
 	VMOVUPS   (R8)(R9*2), Z16
-	VCMPPS    $0x11, Z16, Z8, K1
-	VBLENDMPS Z16, Z8, K1, Z19
-	VCMPPS    $0x00, Z16, Z16, K2
-	VBLENDMPS Z19, Z16, K2, Z8
+	VMAXPS    Z8, Z16, Z19
+	VCMPPS    $0x00, Z16, Z16, K1
+	VBLENDMPS Z19, Z16, K1, Z8
 	VMOVUPS   64(R8)(R9*2), Z16
-	VCMPPS    $0x11, Z16, Z9, K1
-	VBLENDMPS Z16, Z9, K1, Z19
-	VCMPPS    $0x00, Z16, Z16, K2
-	VBLENDMPS Z19, Z16, K2, Z9
+	VMAXPS    Z9, Z16, Z19
+	VCMPPS    $0x00, Z16, Z16, K1
+	VBLENDMPS Z19, Z16, K1, Z9
 	VMOVUPS   128(R8)(R9*2), Z16
-	VCMPPS    $0x11, Z16, Z10, K1
-	VBLENDMPS Z16, Z10, K1, Z19
-	VCMPPS    $0x00, Z16, Z16, K2
-	VBLENDMPS Z19, Z16, K2, Z10
+	VMAXPS    Z10, Z16, Z19
+	VCMPPS    $0x00, Z16, Z16, K1
+	VBLENDMPS Z19, Z16, K1, Z10
 	VMOVUPS   192(R8)(R9*2), Z16
-	VCMPPS    $0x11, Z16, Z11, K1
-	VBLENDMPS Z16, Z11, K1, Z19
-	VCMPPS    $0x00, Z16, Z16, K2
-	VBLENDMPS Z19, Z16, K2, Z11
+	VMAXPS    Z11, Z16, Z19
+	VCMPPS    $0x00, Z16, Z16, K1
+	VBLENDMPS Z19, Z16, K1, Z11
 	VMOVUPS   (R10), Z16
-	VCMPPS    $0x11, Z16, Z12, K1
-	VBLENDMPS Z16, Z12, K1, Z19
-	VCMPPS    $0x00, Z16, Z16, K2
-	VBLENDMPS Z19, Z16, K2, Z12
+	VMAXPS    Z12, Z16, Z19
+	VCMPPS    $0x00, Z16, Z16, K1
+	VBLENDMPS Z19, Z16, K1, Z12
 	VMOVUPS   64(R10), Z16
-	VCMPPS    $0x11, Z16, Z13, K1
-	VBLENDMPS Z16, Z13, K1, Z19
-	VCMPPS    $0x00, Z16, Z16, K2
-	VBLENDMPS Z19, Z16, K2, Z13
+	VMAXPS    Z13, Z16, Z19
+	VCMPPS    $0x00, Z16, Z16, K1
+	VBLENDMPS Z19, Z16, K1, Z13
 	VMOVUPS   128(R10), Z16
-	VCMPPS    $0x11, Z16, Z14, K1
-	VBLENDMPS Z16, Z14, K1, Z19
-	VCMPPS    $0x00, Z16, Z16, K2
-	VBLENDMPS Z19, Z16, K2, Z14
+	VMAXPS    Z14, Z16, Z19
+	VCMPPS    $0x00, Z16, Z16, K1
+	VBLENDMPS Z19, Z16, K1, Z14
 	VMOVUPS   192(R10), Z16
-	VCMPPS    $0x11, Z16, Z15, K1
-	VBLENDMPS Z16, Z15, K1, Z19
-	VCMPPS    $0x00, Z16, Z16, K2
-	VBLENDMPS Z19, Z16, K2, Z15
+	VMAXPS    Z15, Z16, Z19
+	VCMPPS    $0x00, Z16, Z16, K1
+	VBLENDMPS Z19, Z16, K1, Z15
 	JMP       next
 
 from15:
@@ -81842,73 +81541,57 @@ from15:
 	LEAQ         (R8)(R9*2), R10
 	ADDQ         R9, R10
 	VBROADCASTSS (R8), Z16
-	VCMPPS       $0x11, Z16, Z0, K1
-	VBLENDMPS    Z16, Z0, K1, Z19
-	VCMPPS       $0x00, Z16, Z16, K2
-	VBLENDMPS    Z19, Z16, K2, Z0
-	VCMPPS       $0x11, Z16, Z1, K1
-	VBLENDMPS    Z16, Z1, K1, Z19
-	VCMPPS       $0x00, Z16, Z16, K2
-	VBLENDMPS    Z19, Z16, K2, Z1
-	VCMPPS       $0x11, Z16, Z2, K1
-	VBLENDMPS    Z16, Z2, K1, Z19
-	VCMPPS       $0x00, Z16, Z16, K2
-	VBLENDMPS    Z19, Z16, K2, Z2
-	VCMPPS       $0x11, Z16, Z3, K1
-	VBLENDMPS    Z16, Z3, K1, Z19
-	VCMPPS       $0x00, Z16, Z16, K2
-	VBLENDMPS    Z19, Z16, K2, Z3
+	VMAXPS       Z0, Z16, Z19
+	VCMPPS       $0x00, Z16, Z16, K1
+	VBLENDMPS    Z19, Z16, K1, Z0
+	VMAXPS       Z1, Z16, Z19
+	VCMPPS       $0x00, Z16, Z16, K1
+	VBLENDMPS    Z19, Z16, K1, Z1
+	VMAXPS       Z2, Z16, Z19
+	VCMPPS       $0x00, Z16, Z16, K1
+	VBLENDMPS    Z19, Z16, K1, Z2
+	VMAXPS       Z3, Z16, Z19
+	VCMPPS       $0x00, Z16, Z16, K1
+	VBLENDMPS    Z19, Z16, K1, Z3
 	VBROADCASTSS (R8)(R9*1), Z16
-	VCMPPS       $0x11, Z16, Z4, K1
-	VBLENDMPS    Z16, Z4, K1, Z19
-	VCMPPS       $0x00, Z16, Z16, K2
-	VBLENDMPS    Z19, Z16, K2, Z4
-	VCMPPS       $0x11, Z16, Z5, K1
-	VBLENDMPS    Z16, Z5, K1, Z19
-	VCMPPS       $0x00, Z16, Z16, K2
-	VBLENDMPS    Z19, Z16, K2, Z5
-	VCMPPS       $0x11, Z16, Z6, K1
-	VBLENDMPS    Z16, Z6, K1, Z19
-	VCMPPS       $0x00, Z16, Z16, K2
-	VBLENDMPS    Z19, Z16, K2, Z6
-	VCMPPS       $0x11, Z16, Z7, K1
-	VBLENDMPS    Z16, Z7, K1, Z19
-	VCMPPS       $0x00, Z16, Z16, K2
-	VBLENDMPS    Z19, Z16, K2, Z7
+	VMAXPS       Z4, Z16, Z19
+	VCMPPS       $0x00, Z16, Z16, K1
+	VBLENDMPS    Z19, Z16, K1, Z4
+	VMAXPS       Z5, Z16, Z19
+	VCMPPS       $0x00, Z16, Z16, K1
+	VBLENDMPS    Z19, Z16, K1, Z5
+	VMAXPS       Z6, Z16, Z19
+	VCMPPS       $0x00, Z16, Z16, K1
+	VBLENDMPS    Z19, Z16, K1, Z6
+	VMAXPS       Z7, Z16, Z19
+	VCMPPS       $0x00, Z16, Z16, K1
+	VBLENDMPS    Z19, Z16, K1, Z7
 	VBROADCASTSS (R8)(R9*2), Z16
-	VCMPPS       $0x11, Z16, Z8, K1
-	VBLENDMPS    Z16, Z8, K1, Z19
-	VCMPPS       $0x00, Z16, Z16, K2
-	VBLENDMPS    Z19, Z16, K2, Z8
-	VCMPPS       $0x11, Z16, Z9, K1
-	VBLENDMPS    Z16, Z9, K1, Z19
-	VCMPPS       $0x00, Z16, Z16, K2
-	VBLENDMPS    Z19, Z16, K2, Z9
-	VCMPPS       $0x11, Z16, Z10, K1
-	VBLENDMPS    Z16, Z10, K1, Z19
-	VCMPPS       $0x00, Z16, Z16, K2
-	VBLENDMPS    Z19, Z16, K2, Z10
-	VCMPPS       $0x11, Z16, Z11, K1
-	VBLENDMPS    Z16, Z11, K1, Z19
-	VCMPPS       $0x00, Z16, Z16, K2
-	VBLENDMPS    Z19, Z16, K2, Z11
+	VMAXPS       Z8, Z16, Z19
+	VCMPPS       $0x00, Z16, Z16, K1
+	VBLENDMPS    Z19, Z16, K1, Z8
+	VMAXPS       Z9, Z16, Z19
+	VCMPPS       $0x00, Z16, Z16, K1
+	VBLENDMPS    Z19, Z16, K1, Z9
+	VMAXPS       Z10, Z16, Z19
+	VCMPPS       $0x00, Z16, Z16, K1
+	VBLENDMPS    Z19, Z16, K1, Z10
+	VMAXPS       Z11, Z16, Z19
+	VCMPPS       $0x00, Z16, Z16, K1
+	VBLENDMPS    Z19, Z16, K1, Z11
 	VBROADCASTSS (R10), Z16
-	VCMPPS       $0x11, Z16, Z12, K1
-	VBLENDMPS    Z16, Z12, K1, Z19
-	VCMPPS       $0x00, Z16, Z16, K2
-	VBLENDMPS    Z19, Z16, K2, Z12
-	VCMPPS       $0x11, Z16, Z13, K1
-	VBLENDMPS    Z16, Z13, K1, Z19
-	VCMPPS       $0x00, Z16, Z16, K2
-	VBLENDMPS    Z19, Z16, K2, Z13
-	VCMPPS       $0x11, Z16, Z14, K1
-	VBLENDMPS    Z16, Z14, K1, Z19
-	VCMPPS       $0x00, Z16, Z16, K2
-	VBLENDMPS    Z19, Z16, K2, Z14
-	VCMPPS       $0x11, Z16, Z15, K1
-	VBLENDMPS    Z16, Z15, K1, Z19
-	VCMPPS       $0x00, Z16, Z16, K2
-	VBLENDMPS    Z19, Z16, K2, Z15
+	VMAXPS       Z12, Z16, Z19
+	VCMPPS       $0x00, Z16, Z16, K1
+	VBLENDMPS    Z19, Z16, K1, Z12
+	VMAXPS       Z13, Z16, Z19
+	VCMPPS       $0x00, Z16, Z16, K1
+	VBLENDMPS    Z19, Z16, K1, Z13
+	VMAXPS       Z14, Z16, Z19
+	VCMPPS       $0x00, Z16, Z16, K1
+	VBLENDMPS    Z19, Z16, K1, Z14
+	VMAXPS       Z15, Z16, Z19
+	VCMPPS       $0x00, Z16, Z16, K1
+	VBLENDMPS    Z19, Z16, K1, Z15
 	JMP          next
 
 from16:
@@ -81929,85 +81612,69 @@ from16:
 	LEAQ      (R8)(R9*2), R10
 	ADDQ      R9, R10
 	VMOVUPS   (R8), Z16
-	VCMPPS    $0x11, Z0, Z16, K1
-	VBLENDMPS Z0, Z16, K1, Z19
-	VCMPPS    $0x00, Z0, Z0, K2
-	VBLENDMPS Z19, Z0, K2, Z0
+	VMAXPS    Z16, Z0, Z19
+	VCMPPS    $0x00, Z0, Z0, K1
+	VBLENDMPS Z19, Z0, K1, Z0
 	VMOVUPS   64(R8), Z16
-	VCMPPS    $0x11, Z1, Z16, K1
-	VBLENDMPS Z1, Z16, K1, Z19
-	VCMPPS    $0x00, Z1, Z1, K2
-	VBLENDMPS Z19, Z1, K2, Z1
+	VMAXPS    Z16, Z1, Z19
+	VCMPPS    $0x00, Z1, Z1, K1
+	VBLENDMPS Z19, Z1, K1, Z1
 	VMOVUPS   128(R8), Z16
-	VCMPPS    $0x11, Z2, Z16, K1
-	VBLENDMPS Z2, Z16, K1, Z19
-	VCMPPS    $0x00, Z2, Z2, K2
-	VBLENDMPS Z19, Z2, K2, Z2
+	VMAXPS    Z16, Z2, Z19
+	VCMPPS    $0x00, Z2, Z2, K1
+	VBLENDMPS Z19, Z2, K1, Z2
 	VMOVUPS   192(R8), Z16
-	VCMPPS    $0x11, Z3, Z16, K1
-	VBLENDMPS Z3, Z16, K1, Z19
-	VCMPPS    $0x00, Z3, Z3, K2
-	VBLENDMPS Z19, Z3, K2, Z3
+	VMAXPS    Z16, Z3, Z19
+	VCMPPS    $0x00, Z3, Z3, K1
+	VBLENDMPS Z19, Z3, K1, Z3
 	VMOVUPS   (R8)(R9*1), Z16
-	VCMPPS    $0x11, Z4, Z16, K1
-	VBLENDMPS Z4, Z16, K1, Z19
-	VCMPPS    $0x00, Z4, Z4, K2
-	VBLENDMPS Z19, Z4, K2, Z4
+	VMAXPS    Z16, Z4, Z19
+	VCMPPS    $0x00, Z4, Z4, K1
+	VBLENDMPS Z19, Z4, K1, Z4
 	VMOVUPS   64(R8)(R9*1), Z16
-	VCMPPS    $0x11, Z5, Z16, K1
-	VBLENDMPS Z5, Z16, K1, Z19
-	VCMPPS    $0x00, Z5, Z5, K2
-	VBLENDMPS Z19, Z5, K2, Z5
+	VMAXPS    Z16, Z5, Z19
+	VCMPPS    $0x00, Z5, Z5, K1
+	VBLENDMPS Z19, Z5, K1, Z5
 	VMOVUPS   128(R8)(R9*1), Z16
-	VCMPPS    $0x11, Z6, Z16, K1
-	VBLENDMPS Z6, Z16, K1, Z19
-	VCMPPS    $0x00, Z6, Z6, K2
-	VBLENDMPS Z19, Z6, K2, Z6
+	VMAXPS    Z16, Z6, Z19
+	VCMPPS    $0x00, Z6, Z6, K1
+	VBLENDMPS Z19, Z6, K1, Z6
 	VMOVUPS   192(R8)(R9*1), Z16
-	VCMPPS    $0x11, Z7, Z16, K1
-	VBLENDMPS Z7, Z16, K1, Z19
-	VCMPPS    $0x00, Z7, Z7, K2
-	VBLENDMPS Z19, Z7, K2, Z7
+	VMAXPS    Z16, Z7, Z19
+	VCMPPS    $0x00, Z7, Z7, K1
+	VBLENDMPS Z19, Z7, K1, Z7
 	VMOVUPS   (R8)(R9*2), Z16
-	VCMPPS    $0x11, Z8, Z16, K1
-	VBLENDMPS Z8, Z16, K1, Z19
-	VCMPPS    $0x00, Z8, Z8, K2
-	VBLENDMPS Z19, Z8, K2, Z8
+	VMAXPS    Z16, Z8, Z19
+	VCMPPS    $0x00, Z8, Z8, K1
+	VBLENDMPS Z19, Z8, K1, Z8
 	VMOVUPS   64(R8)(R9*2), Z16
-	VCMPPS    $0x11, Z9, Z16, K1
-	VBLENDMPS Z9, Z16, K1, Z19
-	VCMPPS    $0x00, Z9, Z9, K2
-	VBLENDMPS Z19, Z9, K2, Z9
+	VMAXPS    Z16, Z9, Z19
+	VCMPPS    $0x00, Z9, Z9, K1
+	VBLENDMPS Z19, Z9, K1, Z9
 	VMOVUPS   128(R8)(R9*2), Z16
-	VCMPPS    $0x11, Z10, Z16, K1
-	VBLENDMPS Z10, Z16, K1, Z19
-	VCMPPS    $0x00, Z10, Z10, K2
-	VBLENDMPS Z19, Z10, K2, Z10
+	VMAXPS    Z16, Z10, Z19
+	VCMPPS    $0x00, Z10, Z10, K1
+	VBLENDMPS Z19, Z10, K1, Z10
 	VMOVUPS   192(R8)(R9*2), Z16
-	VCMPPS    $0x11, Z11, Z16, K1
-	VBLENDMPS Z11, Z16, K1, Z19
-	VCMPPS    $0x00, Z11, Z11, K2
-	VBLENDMPS Z19, Z11, K2, Z11
+	VMAXPS    Z16, Z11, Z19
+	VCMPPS    $0x00, Z11, Z11, K1
+	VBLENDMPS Z19, Z11, K1, Z11
 	VMOVUPS   (R10), Z16
-	VCMPPS    $0x11, Z12, Z16, K1
-	VBLENDMPS Z12, Z16, K1, Z19
-	VCMPPS    $0x00, Z12, Z12, K2
-	VBLENDMPS Z19, Z12, K2, Z12
+	VMAXPS    Z16, Z12, Z19
+	VCMPPS    $0x00, Z12, Z12, K1
+	VBLENDMPS Z19, Z12, K1, Z12
 	VMOVUPS   64(R10), Z16
-	VCMPPS    $0x11, Z13, Z16, K1
-	VBLENDMPS Z13, Z16, K1, Z19
-	VCMPPS    $0x00, Z13, Z13, K2
-	VBLENDMPS Z19, Z13, K2, Z13
+	VMAXPS    Z16, Z13, Z19
+	VCMPPS    $0x00, Z13, Z13, K1
+	VBLENDMPS Z19, Z13, K1, Z13
 	VMOVUPS   128(R10), Z16
-	VCMPPS    $0x11, Z14, Z16, K1
-	VBLENDMPS Z14, Z16, K1, Z19
-	VCMPPS    $0x00, Z14, Z14, K2
-	VBLENDMPS Z19, Z14, K2, Z14
+	VMAXPS    Z16, Z14, Z19
+	VCMPPS    $0x00, Z14, Z14, K1
+	VBLENDMPS Z19, Z14, K1, Z14
 	VMOVUPS   192(R10), Z16
-	VCMPPS    $0x11, Z15, Z16, K1
-	VBLENDMPS Z15, Z16, K1, Z19
-	VCMPPS    $0x00, Z15, Z15, K2
-	VBLENDMPS Z19, Z15, K2, Z15
+	VMAXPS    Z16, Z15, Z19
+	VCMPPS    $0x00, Z15, Z15, K1
+	VBLENDMPS Z19, Z15, K1, Z15
 	JMP       next
 
 from17:
@@ -82018,73 +81685,57 @@ from17:
 	LEAQ         (R8)(R9*2), R10
 	ADDQ         R9, R10
 	VBROADCASTSS (R8), Z16
-	VCMPPS       $0x11, Z0, Z16, K1
-	VBLENDMPS    Z0, Z16, K1, Z19
-	VCMPPS       $0x00, Z0, Z0, K2
-	VBLENDMPS    Z19, Z0, K2, Z0
-	VCMPPS       $0x11, Z1, Z16, K1
-	VBLENDMPS    Z1, Z16, K1, Z19
-	VCMPPS       $0x00, Z1, Z1, K2
-	VBLENDMPS    Z19, Z1, K2, Z1
-	VCMPPS       $0x11, Z2, Z16, K1
-	VBLENDMPS    Z2, Z16, K1, Z19
-	VCMPPS       $0x00, Z2, Z2, K2
-	VBLENDMPS    Z19, Z2, K2, Z2
-	VCMPPS       $0x11, Z3, Z16, K1
-	VBLENDMPS    Z3, Z16, K1, Z19
-	VCMPPS       $0x00, Z3, Z3, K2
-	VBLENDMPS    Z19, Z3, K2, Z3
+	VMAXPS       Z16, Z0, Z19
+	VCMPPS       $0x00, Z0, Z0, K1
+	VBLENDMPS    Z19, Z0, K1, Z0
+	VMAXPS       Z16, Z1, Z19
+	VCMPPS       $0x00, Z1, Z1, K1
+	VBLENDMPS    Z19, Z1, K1, Z1
+	VMAXPS       Z16, Z2, Z19
+	VCMPPS       $0x00, Z2, Z2, K1
+	VBLENDMPS    Z19, Z2, K1, Z2
+	VMAXPS       Z16, Z3, Z19
+	VCMPPS       $0x00, Z3, Z3, K1
+	VBLENDMPS    Z19, Z3, K1, Z3
 	VBROADCASTSS (R8)(R9*1), Z16
-	VCMPPS       $0x11, Z4, Z16, K1
-	VBLENDMPS    Z4, Z16, K1, Z19
-	VCMPPS       $0x00, Z4, Z4, K2
-	VBLENDMPS    Z19, Z4, K2, Z4
-	VCMPPS       $0x11, Z5, Z16, K1
-	VBLENDMPS    Z5, Z16, K1, Z19
-	VCMPPS       $0x00, Z5, Z5, K2
-	VBLENDMPS    Z19, Z5, K2, Z5
-	VCMPPS       $0x11, Z6, Z16, K1
-	VBLENDMPS    Z6, Z16, K1, Z19
-	VCMPPS       $0x00, Z6, Z6, K2
-	VBLENDMPS    Z19, Z6, K2, Z6
-	VCMPPS       $0x11, Z7, Z16, K1
-	VBLENDMPS    Z7, Z16, K1, Z19
-	VCMPPS       $0x00, Z7, Z7, K2
-	VBLENDMPS    Z19, Z7, K2, Z7
+	VMAXPS       Z16, Z4, Z19
+	VCMPPS       $0x00, Z4, Z4, K1
+	VBLENDMPS    Z19, Z4, K1, Z4
+	VMAXPS       Z16, Z5, Z19
+	VCMPPS       $0x00, Z5, Z5, K1
+	VBLENDMPS    Z19, Z5, K1, Z5
+	VMAXPS       Z16, Z6, Z19
+	VCMPPS       $0x00, Z6, Z6, K1
+	VBLENDMPS    Z19, Z6, K1, Z6
+	VMAXPS       Z16, Z7, Z19
+	VCMPPS       $0x00, Z7, Z7, K1
+	VBLENDMPS    Z19, Z7, K1, Z7
 	VBROADCASTSS (R8)(R9*2), Z16
-	VCMPPS       $0x11, Z8, Z16, K1
-	VBLENDMPS    Z8, Z16, K1, Z19
-	VCMPPS       $0x00, Z8, Z8, K2
-	VBLENDMPS    Z19, Z8, K2, Z8
-	VCMPPS       $0x11, Z9, Z16, K1
-	VBLENDMPS    Z9, Z16, K1, Z19
-	VCMPPS       $0x00, Z9, Z9, K2
-	VBLENDMPS    Z19, Z9, K2, Z9
-	VCMPPS       $0x11, Z10, Z16, K1
-	VBLENDMPS    Z10, Z16, K1, Z19
-	VCMPPS       $0x00, Z10, Z10, K2
-	VBLENDMPS    Z19, Z10, K2, Z10
-	VCMPPS       $0x11, Z11, Z16, K1
-	VBLENDMPS    Z11, Z16, K1, Z19
-	VCMPPS       $0x00, Z11, Z11, K2
-	VBLENDMPS    Z19, Z11, K2, Z11
+	VMAXPS       Z16, Z8, Z19
+	VCMPPS       $0x00, Z8, Z8, K1
+	VBLENDMPS    Z19, Z8, K1, Z8
+	VMAXPS       Z16, Z9, Z19
+	VCMPPS       $0x00, Z9, Z9, K1
+	VBLENDMPS    Z19, Z9, K1, Z9
+	VMAXPS       Z16, Z10, Z19
+	VCMPPS       $0x00, Z10, Z10, K1
+	VBLENDMPS    Z19, Z10, K1, Z10
+	VMAXPS       Z16, Z11, Z19
+	VCMPPS       $0x00, Z11, Z11, K1
+	VBLENDMPS    Z19, Z11, K1, Z11
 	VBROADCASTSS (R10), Z16
-	VCMPPS       $0x11, Z12, Z16, K1
-	VBLENDMPS    Z12, Z16, K1, Z19
-	VCMPPS       $0x00, Z12, Z12, K2
-	VBLENDMPS    Z19, Z12, K2, Z12
-	VCMPPS       $0x11, Z13, Z16, K1
-	VBLENDMPS    Z13, Z16, K1, Z19
-	VCMPPS       $0x00, Z13, Z13, K2
-	VBLENDMPS    Z19, Z13, K2, Z13
-	VCMPPS       $0x11, Z14, Z16, K1
-	VBLENDMPS    Z14, Z16, K1, Z19
-	VCMPPS       $0x00, Z14, Z14, K2
-	VBLENDMPS    Z19, Z14, K2, Z14
-	VCMPPS       $0x11, Z15, Z16, K1
-	VBLENDMPS    Z15, Z16, K1, Z19
-	VCMPPS       $0x00, Z15, Z15, K2
-	VBLENDMPS    Z19, Z15, K2, Z15
+	VMAXPS       Z16, Z12, Z19
+	VCMPPS       $0x00, Z12, Z12, K1
+	VBLENDMPS    Z19, Z12, K1, Z12
+	VMAXPS       Z16, Z13, Z19
+	VCMPPS       $0x00, Z13, Z13, K1
+	VBLENDMPS    Z19, Z13, K1, Z13
+	VMAXPS       Z16, Z14, Z19
+	VCMPPS       $0x00, Z14, Z14, K1
+	VBLENDMPS    Z19, Z14, K1, Z14
+	VMAXPS       Z16, Z15, Z19
+	VCMPPS       $0x00, Z15, Z15, K1
+	VBLENDMPS    Z19, Z15, K1, Z15
 	JMP          next
 
 from18:
@@ -83191,24 +82842,20 @@ exp:
 	VMOVUPS      (R10), Z3
 	ADDQ         R11, R10
 	VBROADCASTSS constants<>+216(SB), Z4
-	VCMPPS       $0x11, Z0, Z4, K1
-	VCMPPS       $0x11, Z1, Z4, K2
-	VCMPPS       $0x11, Z2, Z4, K3
-	VCMPPS       $0x11, Z3, Z4, K4
-	VBLENDMPS    Z4, Z0, K1, Z5
-	VBLENDMPS    Z4, Z1, K2, Z6
-	VBLENDMPS    Z4, Z2, K3, Z7
-	VBLENDMPS    Z4, Z3, K4, Z8
+	VMINPS       Z0, Z4, Z5
+	VMINPS       Z1, Z4, Z6
+	VMINPS       Z2, Z4, Z7
+	VMINPS       Z3, Z4, Z8
 	VBROADCASTSS constants<>+224(SB), Z9
-	VCMPPS       $0x11, Z9, Z5, K5
-	VCMPPS       $0x11, Z9, Z6, K6
-	VCMPPS       $0x11, Z9, Z7, K7
-	VCMPPS       $0x11, Z9, Z8, K1
+	VCMPPS       $0x11, Z9, Z5, K1
+	VCMPPS       $0x11, Z9, Z6, K2
+	VCMPPS       $0x11, Z9, Z7, K3
+	VCMPPS       $0x11, Z9, Z8, K4
 	VBROADCASTSS constants<>+0(SB), Z10
-	VBLENDMPS    Z10, Z5, K5, Z11
-	VBLENDMPS    Z10, Z6, K6, Z12
-	VBLENDMPS    Z10, Z7, K7, Z13
-	VBLENDMPS    Z10, Z8, K1, Z14
+	VBLENDMPS    Z10, Z5, K1, Z11
+	VBLENDMPS    Z10, Z6, K2, Z12
+	VBLENDMPS    Z10, Z7, K3, Z13
+	VBLENDMPS    Z10, Z8, K4, Z14
 	VBROADCASTSS constants<>+232(SB), Z15
 	VMULPS       Z15, Z11, Z16
 	VMULPS       Z15, Z12, Z17
@@ -83229,8 +82876,8 @@ exp:
 	VMULPS       Z29, Z27, Z0
 	VMULPS       Z29, Z28, Z1
 	VSUBPS       Z30, Z11, Z2
-	VSUBPS       Z31, Z12, Z4
-	VSUBPS       Z0, Z13, Z3
+	VSUBPS       Z31, Z12, Z3
+	VSUBPS       Z0, Z13, Z4
 	VSUBPS       Z1, Z14, Z9
 	VBROADCASTSS constants<>+256(SB), Z5
 	VMULPS       Z5, Z25, Z6
@@ -83238,8 +82885,8 @@ exp:
 	VMULPS       Z5, Z27, Z10
 	VMULPS       Z5, Z28, Z8
 	VSUBPS       Z6, Z2, Z15
-	VSUBPS       Z7, Z4, Z16
-	VSUBPS       Z10, Z3, Z17
+	VSUBPS       Z7, Z3, Z16
+	VSUBPS       Z10, Z4, Z17
 	VSUBPS       Z8, Z9, Z18
 	VBROADCASTSS constants<>+264(SB), Z19
 	VMULPS       Z15, Z19, Z20
@@ -83259,14 +82906,14 @@ exp:
 	VADDPS       Z1, Z31, Z5
 	VADDPS       Z1, Z13, Z2
 	VADDPS       Z1, Z0, Z6
-	VADDPS       Z1, Z14, Z4
+	VADDPS       Z1, Z14, Z3
 	VMULPS       Z15, Z5, Z7
-	VMULPS       Z16, Z2, Z3
+	VMULPS       Z16, Z2, Z4
 	VMULPS       Z17, Z6, Z10
-	VMULPS       Z18, Z4, Z9
+	VMULPS       Z18, Z3, Z9
 	VBROADCASTSS constants<>+288(SB), Z8
 	VADDPS       Z8, Z7, Z19
-	VADDPS       Z8, Z3, Z20
+	VADDPS       Z8, Z4, Z20
 	VADDPS       Z8, Z10, Z21
 	VADDPS       Z8, Z9, Z22
 	VMULPS       Z15, Z19, Z23
@@ -83283,17 +82930,17 @@ exp:
 	VMULPS       Z17, Z13, Z5
 	VMULPS       Z18, Z0, Z2
 	VBROADCASTSS constants<>+240(SB), Z6
-	VADDPS       Z6, Z14, Z4
+	VADDPS       Z6, Z14, Z3
 	VADDPS       Z6, Z1, Z7
-	VADDPS       Z6, Z5, Z3
+	VADDPS       Z6, Z5, Z4
 	VADDPS       Z6, Z2, Z10
 	VMULPS       Z15, Z15, Z9
 	VMULPS       Z16, Z16, Z8
 	VMULPS       Z17, Z17, Z19
 	VMULPS       Z18, Z18, Z20
-	VMULPS       Z4, Z9, Z21
+	VMULPS       Z3, Z9, Z21
 	VMULPS       Z7, Z8, Z22
-	VMULPS       Z3, Z19, Z23
+	VMULPS       Z4, Z19, Z23
 	VMULPS       Z10, Z20, Z24
 	VADDPS       Z21, Z15, Z29
 	VADDPS       Z22, Z16, Z11
@@ -83308,16 +82955,16 @@ exp:
 	VRNDSCALEPS  $0x09, Z0, Z2
 	VRNDSCALEPS  $0x09, Z14, Z6
 	VRNDSCALEPS  $0x09, Z1, Z9
-	VBROADCASTSS constants<>+0(SB), Z4
+	VBROADCASTSS constants<>+0(SB), Z3
 	VBROADCASTSS constants<>+72(SB), Z8
 	VADDPS       Z8, Z29, Z7
 	VADDPS       Z8, Z11, Z19
-	VADDPS       Z8, Z30, Z3
+	VADDPS       Z8, Z30, Z4
 	VADDPS       Z8, Z12, Z20
-	VBLENDMPS    Z4, Z7, K5, Z10
-	VBLENDMPS    Z4, Z19, K6, Z15
-	VBLENDMPS    Z4, Z3, K7, Z21
-	VBLENDMPS    Z4, Z20, K1, Z16
+	VBLENDMPS    Z3, Z7, K1, Z10
+	VBLENDMPS    Z3, Z19, K2, Z15
+	VBLENDMPS    Z3, Z4, K3, Z21
+	VBLENDMPS    Z3, Z20, K4, Z16
 	VBROADCASTSS constants<>+304(SB), Z22
 	VADDPS       Z22, Z5, Z17
 	VADDPS       Z22, Z2, Z23
@@ -83335,12 +82982,12 @@ exp:
 	VSUBPS       Z2, Z26, Z8
 	VSUBPS       Z6, Z27, Z7
 	VSUBPS       Z9, Z28, Z19
-	VBROADCASTSS constants<>+304(SB), Z3
-	VADDPS       Z3, Z12, Z4
-	VADDPS       Z3, Z8, Z20
-	VADDPS       Z3, Z7, Z22
-	VADDPS       Z3, Z19, Z17
-	VPSLLD       $0x17, Z4, Z23
+	VBROADCASTSS constants<>+304(SB), Z4
+	VADDPS       Z4, Z12, Z3
+	VADDPS       Z4, Z8, Z20
+	VADDPS       Z4, Z7, Z22
+	VADDPS       Z4, Z19, Z17
+	VPSLLD       $0x17, Z3, Z23
 	VPSLLD       $0x17, Z20, Z18
 	VPSLLD       $0x17, Z22, Z24
 	VPSLLD       $0x17, Z17, Z10
@@ -83419,14 +83066,10 @@ tanh:
 	VBROADCASTSS constants<>+48(SB), Z7
 	VANDPS       Z3, Z7, Z7
 	VBROADCASTSS constants<>+688(SB), Z8
-	VCMPPS       $0x11, Z4, Z8, K1
-	VCMPPS       $0x11, Z5, Z8, K2
-	VCMPPS       $0x11, Z6, Z8, K3
-	VCMPPS       $0x11, Z7, Z8, K4
-	VBLENDMPS    Z8, Z4, K1, Z9
-	VBLENDMPS    Z8, Z5, K2, Z10
-	VBLENDMPS    Z8, Z6, K3, Z11
-	VBLENDMPS    Z8, Z7, K4, Z12
+	VMINPS       Z4, Z8, Z9
+	VMINPS       Z5, Z8, Z10
+	VMINPS       Z6, Z8, Z11
+	VMINPS       Z7, Z8, Z12
 	VADDPS       Z9, Z9, Z13
 	VADDPS       Z10, Z10, Z14
 	VADDPS       Z11, Z11, Z15
@@ -83449,17 +83092,17 @@ tanh:
 	VMULPS       Z31, Z27, Z4
 	VMULPS       Z31, Z28, Z5
 	VMULPS       Z31, Z29, Z6
-	VMULPS       Z31, Z30, Z8
-	VSUBPS       Z4, Z13, Z7
+	VMULPS       Z31, Z30, Z7
+	VSUBPS       Z4, Z13, Z8
 	VSUBPS       Z5, Z14, Z9
 	VSUBPS       Z6, Z15, Z10
-	VSUBPS       Z8, Z16, Z11
+	VSUBPS       Z7, Z16, Z11
 	VBROADCASTSS constants<>+256(SB), Z12
 	VMULPS       Z12, Z27, Z17
 	VMULPS       Z12, Z28, Z18
 	VMULPS       Z12, Z29, Z19
 	VMULPS       Z12, Z30, Z20
-	VSUBPS       Z17, Z7, Z21
+	VSUBPS       Z17, Z8, Z21
 	VSUBPS       Z18, Z9, Z22
 	VSUBPS       Z19, Z10, Z23
 	VSUBPS       Z20, Z11, Z24
@@ -83473,14 +83116,14 @@ tanh:
 	VADDPS       Z14, Z31, Z15
 	VADDPS       Z14, Z13, Z6
 	VADDPS       Z14, Z4, Z16
-	VMULPS       Z21, Z5, Z8
+	VMULPS       Z21, Z5, Z7
 	VMULPS       Z22, Z15, Z12
-	VMULPS       Z23, Z6, Z7
+	VMULPS       Z23, Z6, Z8
 	VMULPS       Z24, Z16, Z17
 	VBROADCASTSS constants<>+280(SB), Z9
-	VADDPS       Z9, Z8, Z18
+	VADDPS       Z9, Z7, Z18
 	VADDPS       Z9, Z12, Z10
-	VADDPS       Z9, Z7, Z19
+	VADDPS       Z9, Z8, Z19
 	VADDPS       Z9, Z17, Z11
 	VMULPS       Z21, Z18, Z20
 	VMULPS       Z22, Z10, Z25
@@ -83493,13 +83136,13 @@ tanh:
 	VADDPS       Z13, Z31, Z15
 	VMULPS       Z21, Z4, Z6
 	VMULPS       Z22, Z14, Z16
-	VMULPS       Z23, Z5, Z8
+	VMULPS       Z23, Z5, Z7
 	VMULPS       Z24, Z15, Z12
-	VBROADCASTSS constants<>+296(SB), Z7
-	VADDPS       Z7, Z6, Z17
-	VADDPS       Z7, Z16, Z9
-	VADDPS       Z7, Z8, Z18
-	VADDPS       Z7, Z12, Z10
+	VBROADCASTSS constants<>+296(SB), Z8
+	VADDPS       Z8, Z6, Z17
+	VADDPS       Z8, Z16, Z9
+	VADDPS       Z8, Z7, Z18
+	VADDPS       Z8, Z12, Z10
 	VMULPS       Z21, Z17, Z19
 	VMULPS       Z22, Z9, Z11
 	VMULPS       Z23, Z18, Z20
@@ -83513,13 +83156,13 @@ tanh:
 	VMULPS       Z22, Z22, Z15
 	VMULPS       Z23, Z23, Z6
 	VMULPS       Z24, Z24, Z16
-	VMULPS       Z31, Z5, Z8
+	VMULPS       Z31, Z5, Z7
 	VMULPS       Z13, Z15, Z12
-	VMULPS       Z4, Z6, Z7
+	VMULPS       Z4, Z6, Z8
 	VMULPS       Z14, Z16, Z17
-	VADDPS       Z8, Z21, Z9
+	VADDPS       Z7, Z21, Z9
 	VADDPS       Z12, Z22, Z18
-	VADDPS       Z7, Z23, Z10
+	VADDPS       Z8, Z23, Z10
 	VADDPS       Z17, Z24, Z19
 	VBROADCASTSS constants<>+304(SB), Z11
 	VADDPS       Z11, Z27, Z20
@@ -83534,15 +83177,15 @@ tanh:
 	VMULPS       Z18, Z15, Z16
 	VMULPS       Z10, Z13, Z14
 	VMULPS       Z19, Z6, Z21
-	VBROADCASTSS constants<>+72(SB), Z8
-	VSUBPS       Z8, Z31, Z22
-	VSUBPS       Z8, Z15, Z12
-	VSUBPS       Z8, Z13, Z23
-	VSUBPS       Z8, Z6, Z7
+	VBROADCASTSS constants<>+72(SB), Z7
+	VSUBPS       Z7, Z31, Z22
+	VSUBPS       Z7, Z15, Z12
+	VSUBPS       Z7, Z13, Z23
+	VSUBPS       Z7, Z6, Z8
 	VADDPS       Z22, Z4, Z24
 	VADDPS       Z12, Z16, Z17
 	VADDPS       Z23, Z14, Z27
-	VADDPS       Z7, Z21, Z28
+	VADDPS       Z8, Z21, Z28
 	VBROADCASTSS constants<>+496(SB), Z29
 	VADDPS       Z29, Z24, Z30
 	VADDPS       Z29, Z17, Z11
@@ -83558,12 +83201,12 @@ tanh:
 	VANDPS       Z10, Z2, Z15
 	VANDPS       Z10, Z3, Z13
 	VORPS        Z19, Z26, Z6
-	VORPS        Z31, Z5, Z8
+	VORPS        Z31, Z5, Z7
 	VORPS        Z15, Z9, Z4
 	VORPS        Z13, Z18, Z22
 	VMOVUPS      Z6, (R12)
 	ADDQ         $0x40, R12
-	VMOVUPS      Z8, (R12)
+	VMOVUPS      Z7, (R12)
 	ADDQ         $0x40, R12
 	VMOVUPS      Z4, (R12)
 	ADDQ         $0x40, R12
@@ -83638,24 +83281,20 @@ sigmoid:
 	VBROADCASTSS constants<>+64(SB), Z11
 	VXORPS       Z7, Z11, Z11
 	VBROADCASTSS constants<>+216(SB), Z12
-	VCMPPS       $0x11, Z8, Z12, K1
-	VCMPPS       $0x11, Z9, Z12, K2
-	VCMPPS       $0x11, Z10, Z12, K3
-	VCMPPS       $0x11, Z11, Z12, K4
-	VBLENDMPS    Z12, Z8, K1, Z13
-	VBLENDMPS    Z12, Z9, K2, Z14
-	VBLENDMPS    Z12, Z10, K3, Z15
-	VBLENDMPS    Z12, Z11, K4, Z16
+	VMINPS       Z8, Z12, Z13
+	VMINPS       Z9, Z12, Z14
+	VMINPS       Z10, Z12, Z15
+	VMINPS       Z11, Z12, Z16
 	VBROADCASTSS constants<>+224(SB), Z17
-	VCMPPS       $0x11, Z17, Z13, K5
-	VCMPPS       $0x11, Z17, Z14, K6
-	VCMPPS       $0x11, Z17, Z15, K7
-	VCMPPS       $0x11, Z17, Z16, K1
+	VCMPPS       $0x11, Z17, Z13, K1
+	VCMPPS       $0x11, Z17, Z14, K2
+	VCMPPS       $0x11, Z17, Z15, K3
+	VCMPPS       $0x11, Z17, Z16, K4
 	VBROADCASTSS constants<>+0(SB), Z18
-	VBLENDMPS    Z18, Z13, K5, Z19
-	VBLENDMPS    Z18, Z14, K6, Z20
-	VBLENDMPS    Z18, Z15, K7, Z21
-	VBLENDMPS    Z18, Z16, K1, Z22
+	VBLENDMPS    Z18, Z13, K1, Z19
+	VBLENDMPS    Z18, Z14, K2, Z20
+	VBLENDMPS    Z18, Z15, K3, Z21
+	VBLENDMPS    Z18, Z16, K4, Z22
 	VBROADCASTSS constants<>+232(SB), Z23
 	VMULPS       Z23, Z19, Z24
 	VMULPS       Z23, Z20, Z25
@@ -83672,12 +83311,12 @@ sigmoid:
 	VRNDSCALEPS  $0x09, Z4, Z8
 	VBROADCASTSS constants<>+248(SB), Z9
 	VMULPS       Z9, Z5, Z10
-	VMULPS       Z9, Z6, Z12
-	VMULPS       Z9, Z7, Z11
+	VMULPS       Z9, Z6, Z11
+	VMULPS       Z9, Z7, Z12
 	VMULPS       Z9, Z8, Z17
 	VSUBPS       Z10, Z19, Z13
-	VSUBPS       Z12, Z20, Z14
-	VSUBPS       Z11, Z21, Z15
+	VSUBPS       Z11, Z20, Z14
+	VSUBPS       Z12, Z21, Z15
 	VSUBPS       Z17, Z22, Z18
 	VBROADCASTSS constants<>+256(SB), Z16
 	VMULPS       Z16, Z5, Z23
@@ -83694,13 +83333,13 @@ sigmoid:
 	VMULPS       Z29, Z31, Z19
 	VMULPS       Z30, Z31, Z10
 	VBROADCASTSS constants<>+272(SB), Z20
-	VADDPS       Z20, Z4, Z12
+	VADDPS       Z20, Z4, Z11
 	VADDPS       Z20, Z9, Z21
-	VADDPS       Z20, Z19, Z11
+	VADDPS       Z20, Z19, Z12
 	VADDPS       Z20, Z10, Z22
-	VMULPS       Z27, Z12, Z17
+	VMULPS       Z27, Z11, Z17
 	VMULPS       Z28, Z21, Z16
-	VMULPS       Z29, Z11, Z13
+	VMULPS       Z29, Z12, Z13
 	VMULPS       Z30, Z22, Z23
 	VBROADCASTSS constants<>+280(SB), Z14
 	VADDPS       Z14, Z17, Z24
@@ -83714,14 +83353,14 @@ sigmoid:
 	VBROADCASTSS constants<>+288(SB), Z19
 	VADDPS       Z19, Z26, Z10
 	VADDPS       Z19, Z31, Z20
-	VADDPS       Z19, Z4, Z12
+	VADDPS       Z19, Z4, Z11
 	VADDPS       Z19, Z9, Z21
-	VMULPS       Z27, Z10, Z11
+	VMULPS       Z27, Z10, Z12
 	VMULPS       Z28, Z20, Z22
-	VMULPS       Z29, Z12, Z17
+	VMULPS       Z29, Z11, Z17
 	VMULPS       Z30, Z21, Z16
 	VBROADCASTSS constants<>+296(SB), Z13
-	VADDPS       Z13, Z11, Z23
+	VADDPS       Z13, Z12, Z23
 	VADDPS       Z13, Z22, Z14
 	VADDPS       Z13, Z17, Z24
 	VADDPS       Z13, Z16, Z15
@@ -83734,13 +83373,13 @@ sigmoid:
 	VADDPS       Z4, Z18, Z19
 	VADDPS       Z4, Z26, Z10
 	VADDPS       Z4, Z31, Z20
-	VMULPS       Z27, Z27, Z12
+	VMULPS       Z27, Z27, Z11
 	VMULPS       Z28, Z28, Z21
-	VMULPS       Z29, Z29, Z11
+	VMULPS       Z29, Z29, Z12
 	VMULPS       Z30, Z30, Z22
-	VMULPS       Z9, Z12, Z17
+	VMULPS       Z9, Z11, Z17
 	VMULPS       Z19, Z21, Z16
-	VMULPS       Z10, Z11, Z13
+	VMULPS       Z10, Z12, Z13
 	VMULPS       Z20, Z22, Z23
 	VADDPS       Z17, Z27, Z14
 	VADDPS       Z16, Z28, Z24
@@ -83750,66 +83389,66 @@ sigmoid:
 	VMULPS       Z18, Z5, Z26
 	VMULPS       Z18, Z6, Z31
 	VMULPS       Z18, Z7, Z4
-	VMULPS       Z18, Z8, Z12
+	VMULPS       Z18, Z8, Z11
 	VRNDSCALEPS  $0x09, Z26, Z9
 	VRNDSCALEPS  $0x09, Z31, Z21
 	VRNDSCALEPS  $0x09, Z4, Z19
-	VRNDSCALEPS  $0x09, Z12, Z11
+	VRNDSCALEPS  $0x09, Z11, Z12
 	VBROADCASTSS constants<>+0(SB), Z10
 	VBROADCASTSS constants<>+72(SB), Z22
 	VADDPS       Z22, Z14, Z20
 	VADDPS       Z22, Z24, Z27
 	VADDPS       Z22, Z15, Z17
 	VADDPS       Z22, Z25, Z28
-	VBLENDMPS    Z10, Z20, K5, Z16
-	VBLENDMPS    Z10, Z27, K6, Z29
-	VBLENDMPS    Z10, Z17, K7, Z13
-	VBLENDMPS    Z10, Z28, K1, Z30
+	VBLENDMPS    Z10, Z20, K1, Z16
+	VBLENDMPS    Z10, Z27, K2, Z29
+	VBLENDMPS    Z10, Z17, K3, Z13
+	VBLENDMPS    Z10, Z28, K4, Z30
 	VBROADCASTSS constants<>+304(SB), Z23
 	VADDPS       Z23, Z9, Z18
 	VADDPS       Z23, Z21, Z26
 	VADDPS       Z23, Z19, Z31
-	VADDPS       Z23, Z11, Z4
-	VPSLLD       $0x17, Z18, Z12
+	VADDPS       Z23, Z12, Z4
+	VPSLLD       $0x17, Z18, Z11
 	VPSLLD       $0x17, Z26, Z14
 	VPSLLD       $0x17, Z31, Z24
 	VPSLLD       $0x17, Z4, Z15
-	VMULPS       Z12, Z16, Z25
+	VMULPS       Z11, Z16, Z25
 	VMULPS       Z14, Z29, Z22
 	VMULPS       Z24, Z13, Z20
 	VMULPS       Z15, Z30, Z27
 	VSUBPS       Z9, Z5, Z17
 	VSUBPS       Z21, Z6, Z10
 	VSUBPS       Z19, Z7, Z28
-	VSUBPS       Z11, Z8, Z23
+	VSUBPS       Z12, Z8, Z23
 	VBROADCASTSS constants<>+304(SB), Z18
 	VADDPS       Z18, Z17, Z26
 	VADDPS       Z18, Z10, Z31
 	VADDPS       Z18, Z28, Z4
 	VADDPS       Z18, Z23, Z16
-	VPSLLD       $0x17, Z26, Z12
+	VPSLLD       $0x17, Z26, Z11
 	VPSLLD       $0x17, Z31, Z29
 	VPSLLD       $0x17, Z4, Z14
 	VPSLLD       $0x17, Z16, Z13
-	VMULPS       Z12, Z25, Z24
+	VMULPS       Z11, Z25, Z24
 	VMULPS       Z29, Z22, Z30
 	VMULPS       Z14, Z20, Z15
 	VMULPS       Z13, Z27, Z5
 	VBROADCASTSS constants<>+72(SB), Z9
 	VBROADCASTSS constants<>+0(SB), Z6
-	VCMPPS       $0x11, Z6, Z0, K2
-	VCMPPS       $0x11, Z6, Z1, K3
-	VCMPPS       $0x11, Z6, Z2, K4
-	VCMPPS       $0x11, Z6, Z3, K5
-	VBLENDMPS    Z24, Z9, K2, Z21
-	VBLENDMPS    Z30, Z9, K3, Z7
-	VBLENDMPS    Z15, Z9, K4, Z19
-	VBLENDMPS    Z5, Z9, K5, Z8
-	VADDPS       Z9, Z24, Z11
+	VCMPPS       $0x11, Z6, Z0, K5
+	VCMPPS       $0x11, Z6, Z1, K6
+	VCMPPS       $0x11, Z6, Z2, K7
+	VCMPPS       $0x11, Z6, Z3, K1
+	VBLENDMPS    Z24, Z9, K5, Z21
+	VBLENDMPS    Z30, Z9, K6, Z7
+	VBLENDMPS    Z15, Z9, K7, Z19
+	VBLENDMPS    Z5, Z9, K1, Z8
+	VADDPS       Z9, Z24, Z12
 	VADDPS       Z9, Z30, Z17
 	VADDPS       Z9, Z15, Z10
 	VADDPS       Z9, Z5, Z28
-	VDIVPS       Z11, Z21, Z23
+	VDIVPS       Z12, Z21, Z23
 	VDIVPS       Z17, Z7, Z18
 	VDIVPS       Z10, Z19, Z26
 	VDIVPS       Z28, Z8, Z31
@@ -83857,85 +83496,69 @@ from40:
 	LEAQ      (R8)(R9*2), R10
 	ADDQ      R9, R10
 	VMOVUPS   (R8), Z16
-	VCMPPS    $0x11, Z0, Z16, K1
-	VBLENDMPS Z16, Z0, K1, Z19
-	VCMPPS    $0x00, Z16, Z16, K2
-	VBLENDMPS Z19, Z16, K2, Z0
+	VMINPS    Z0, Z16, Z19
+	VCMPPS    $0x00, Z16, Z16, K1
+	VBLENDMPS Z19, Z16, K1, Z0
 	VMOVUPS   64(R8), Z16
-	VCMPPS    $0x11, Z1, Z16, K1
-	VBLENDMPS Z16, Z1, K1, Z19
-	VCMPPS    $0x00, Z16, Z16, K2
-	VBLENDMPS Z19, Z16, K2, Z1
+	VMINPS    Z1, Z16, Z19
+	VCMPPS    $0x00, Z16, Z16, K1
+	VBLENDMPS Z19, Z16, K1, Z1
 	VMOVUPS   128(R8), Z16
-	VCMPPS    $0x11, Z2, Z16, K1
-	VBLENDMPS Z16, Z2, K1, Z19
-	VCMPPS    $0x00, Z16, Z16, K2
-	VBLENDMPS Z19, Z16, K2, Z2
+	VMINPS    Z2, Z16, Z19
+	VCMPPS    $0x00, Z16, Z16, K1
+	VBLENDMPS Z19, Z16, K1, Z2
 	VMOVUPS   192(R8), Z16
-	VCMPPS    $0x11, Z3, Z16, K1
-	VBLENDMPS Z16, Z3, K1, Z19
-	VCMPPS    $0x00, Z16, Z16, K2
-	VBLENDMPS Z19, Z16, K2, Z3
+	VMINPS    Z3, Z16, Z19
+	VCMPPS    $0x00, Z16, Z16, K1
+	VBLENDMPS Z19, Z16, K1, Z3
 	VMOVUPS   (R8)(R9*1), Z16
-	VCMPPS    $0x11, Z4, Z16, K1
-	VBLENDMPS Z16, Z4, K1, Z19
-	VCMPPS    $0x00, Z16, Z16, K2
-	VBLENDMPS Z19, Z16, K2, Z4
+	VMINPS    Z4, Z16, Z19
+	VCMPPS    $0x00, Z16, Z16, K1
+	VBLENDMPS Z19, Z16, K1, Z4
 	VMOVUPS   64(R8)(R9*1), Z16
-	VCMPPS    $0x11, Z5, Z16, K1
-	VBLENDMPS Z16, Z5, K1, Z19
-	VCMPPS    $0x00, Z16, Z16, K2
-	VBLENDMPS Z19, Z16, K2, Z5
+	VMINPS    Z5, Z16, Z19
+	VCMPPS    $0x00, Z16, Z16, K1
+	VBLENDMPS Z19, Z16, K1, Z5
 	VMOVUPS   128(R8)(R9*1), Z16
-	VCMPPS    $0x11, Z6, Z16, K1
-	VBLENDMPS Z16, Z6, K1, Z19
-	VCMPPS    $0x00, Z16, Z16, K2
-	VBLENDMPS Z19, Z16, K2, Z6
+	VMINPS    Z6, Z16, Z19
+	VCMPPS    $0x00, Z16, Z16, K1
+	VBLENDMPS Z19, Z16, K1, Z6
 	VMOVUPS   192(R8)(R9*1), Z16
-	VCMPPS    $0x11, Z7, Z16, K1
-	VBLENDMPS Z16, Z7, K1, Z19
-	VCMPPS    $0x00, Z16, Z16, K2
-	VBLENDMPS Z19, Z16, K2, Z7
+	VMINPS    Z7, Z16, Z19
+	VCMPPS    $0x00, Z16, Z16, K1
+	VBLENDMPS Z19, Z16, K1, Z7
 	VMOVUPS   (R8)(R9*2), Z16
-	VCMPPS    $0x11, Z8, Z16, K1
-	VBLENDMPS Z16, Z8, K1, Z19
-	VCMPPS    $0x00, Z16, Z16, K2
-	VBLENDMPS Z19, Z16, K2, Z8
+	VMINPS    Z8, Z16, Z19
+	VCMPPS    $0x00, Z16, Z16, K1
+	VBLENDMPS Z19, Z16, K1, Z8
 	VMOVUPS   64(R8)(R9*2), Z16
-	VCMPPS    $0x11, Z9, Z16, K1
-	VBLENDMPS Z16, Z9, K1, Z19
-	VCMPPS    $0x00, Z16, Z16, K2
-	VBLENDMPS Z19, Z16, K2, Z9
+	VMINPS    Z9, Z16, Z19
+	VCMPPS    $0x00, Z16, Z16, K1
+	VBLENDMPS Z19, Z16, K1, Z9
 	VMOVUPS   128(R8)(R9*2), Z16
-	VCMPPS    $0x11, Z10, Z16, K1
-	VBLENDMPS Z16, Z10, K1, Z19
-	VCMPPS    $0x00, Z16, Z16, K2
-	VBLENDMPS Z19, Z16, K2, Z10
+	VMINPS    Z10, Z16, Z19
+	VCMPPS    $0x00, Z16, Z16, K1
+	VBLENDMPS Z19, Z16, K1, Z10
 	VMOVUPS   192(R8)(R9*2), Z16
-	VCMPPS    $0x11, Z11, Z16, K1
-	VBLENDMPS Z16, Z11, K1, Z19
-	VCMPPS    $0x00, Z16, Z16, K2
-	VBLENDMPS Z19, Z16, K2, Z11
+	VMINPS    Z11, Z16, Z19
+	VCMPPS    $0x00, Z16, Z16, K1
+	VBLENDMPS Z19, Z16, K1, Z11
 	VMOVUPS   (R10), Z16
-	VCMPPS    $0x11, Z12, Z16, K1
-	VBLENDMPS Z16, Z12, K1, Z19
-	VCMPPS    $0x00, Z16, Z16, K2
-	VBLENDMPS Z19, Z16, K2, Z12
+	VMINPS    Z12, Z16, Z19
+	VCMPPS    $0x00, Z16, Z16, K1
+	VBLENDMPS Z19, Z16, K1, Z12
 	VMOVUPS   64(R10), Z16
-	VCMPPS    $0x11, Z13, Z16, K1
-	VBLENDMPS Z16, Z13, K1, Z19
-	VCMPPS    $0x00, Z16, Z16, K2
-	VBLENDMPS Z19, Z16, K2, Z13
+	VMINPS    Z13, Z16, Z19
+	VCMPPS    $0x00, Z16, Z16, K1
+	VBLENDMPS Z19, Z16, K1, Z13
 	VMOVUPS   128(R10), Z16
-	VCMPPS    $0x11, Z14, Z16, K1
-	VBLENDMPS Z16, Z14, K1, Z19
-	VCMPPS    $0x00, Z16, Z16, K2
-	VBLENDMPS Z19, Z16, K2, Z14
+	VMINPS    Z14, Z16, Z19
+	VCMPPS    $0x00, Z16, Z16, K1
+	VBLENDMPS Z19, Z16, K1, Z14
 	VMOVUPS   192(R10), Z16
-	VCMPPS    $0x11, Z15, Z16, K1
-	VBLENDMPS Z16, Z15, K1, Z19
-	VCMPPS    $0x00, Z16, Z16, K2
-	VBLENDMPS Z19, Z16, K2, Z15
+	VMINPS    Z15, Z16, Z19
+	VCMPPS    $0x00, Z16, Z16, K1
+	VBLENDMPS Z19, Z16, K1, Z15
 	JMP       next
 
 from41:
@@ -83946,73 +83569,57 @@ from41:
 	LEAQ         (R8)(R9*2), R10
 	ADDQ         R9, R10
 	VBROADCASTSS (R8), Z16
-	VCMPPS       $0x11, Z0, Z16, K1
-	VBLENDMPS    Z16, Z0, K1, Z19
-	VCMPPS       $0x00, Z16, Z16, K2
-	VBLENDMPS    Z19, Z16, K2, Z0
-	VCMPPS       $0x11, Z1, Z16, K1
-	VBLENDMPS    Z16, Z1, K1, Z19
-	VCMPPS       $0x00, Z16, Z16, K2
-	VBLENDMPS    Z19, Z16, K2, Z1
-	VCMPPS       $0x11, Z2, Z16, K1
-	VBLENDMPS    Z16, Z2, K1, Z19
-	VCMPPS       $0x00, Z16, Z16, K2
-	VBLENDMPS    Z19, Z16, K2, Z2
-	VCMPPS       $0x11, Z3, Z16, K1
-	VBLENDMPS    Z16, Z3, K1, Z19
-	VCMPPS       $0x00, Z16, Z16, K2
-	VBLENDMPS    Z19, Z16, K2, Z3
+	VMINPS       Z0, Z16, Z19
+	VCMPPS       $0x00, Z16, Z16, K1
+	VBLENDMPS    Z19, Z16, K1, Z0
+	VMINPS       Z1, Z16, Z19
+	VCMPPS       $0x00, Z16, Z16, K1
+	VBLENDMPS    Z19, Z16, K1, Z1
+	VMINPS       Z2, Z16, Z19
+	VCMPPS       $0x00, Z16, Z16, K1
+	VBLENDMPS    Z19, Z16, K1, Z2
+	VMINPS       Z3, Z16, Z19
+	VCMPPS       $0x00, Z16, Z16, K1
+	VBLENDMPS    Z19, Z16, K1, Z3
 	VBROADCASTSS (R8)(R9*1), Z16
-	VCMPPS       $0x11, Z4, Z16, K1
-	VBLENDMPS    Z16, Z4, K1, Z19
-	VCMPPS       $0x00, Z16, Z16, K2
-	VBLENDMPS    Z19, Z16, K2, Z4
-	VCMPPS       $0x11, Z5, Z16, K1
-	VBLENDMPS    Z16, Z5, K1, Z19
-	VCMPPS       $0x00, Z16, Z16, K2
-	VBLENDMPS    Z19, Z16, K2, Z5
-	VCMPPS       $0x11, Z6, Z16, K1
-	VBLENDMPS    Z16, Z6, K1, Z19
-	VCMPPS       $0x00, Z16, Z16, K2
-	VBLENDMPS    Z19, Z16, K2, Z6
-	VCMPPS       $0x11, Z7, Z16, K1
-	VBLENDMPS    Z16, Z7, K1, Z19
-	VCMPPS       $0x00, Z16, Z16, K2
-	VBLENDMPS    Z19, Z16, K2, Z7
+	VMINPS       Z4, Z16, Z19
+	VCMPPS       $0x00, Z16, Z16, K1
+	VBLENDMPS    Z19, Z16, K1, Z4
+	VMINPS       Z5, Z16, Z19
+	VCMPPS       $0x00, Z16, Z16, K1
+	VBLENDMPS    Z19, Z16, K1, Z5
+	VMINPS       Z6, Z16, Z19
+	VCMPPS       $0x00, Z16, Z16, K1
+	VBLENDMPS    Z19, Z16, K1, Z6
+	VMINPS       Z7, Z16, Z19
+	VCMPPS       $0x00, Z16, Z16, K1
+	VBLENDMPS    Z19, Z16, K1, Z7
 	VBROADCASTSS (R8)(R9*2), Z16
-	VCMPPS       $0x11, Z8, Z16, K1
-	VBLENDMPS    Z16, Z8, K1, Z19
-	VCMPPS       $0x00, Z16, Z16, K2
-	VBLENDMPS    Z19, Z16, K2, Z8
-	VCMPPS       $0x11, Z9, Z16, K1
-	VBLENDMPS    Z16, Z9, K1, Z19
-	VCMPPS       $0x00, Z16, Z16, K2
-	VBLENDMPS    Z19, Z16, K2, Z9
-	VCMPPS       $0x11, Z10, Z16, K1
-	VBLENDMPS    Z16, Z10, K1, Z19
-	VCMPPS       $0x00, Z16, Z16, K2
-	VBLENDMPS    Z19, Z16, K2, Z10
-	VCMPPS       $0x11, Z11, Z16, K1
-	VBLENDMPS    Z16, Z11, K1, Z19
-	VCMPPS       $0x00, Z16, Z16, K2
-	VBLENDMPS    Z19, Z16, K2, Z11
+	VMINPS       Z8, Z16, Z19
+	VCMPPS       $0x00, Z16, Z16, K1
+	VBLENDMPS    Z19, Z16, K1, Z8
+	VMINPS       Z9, Z16, Z19
+	VCMPPS       $0x00, Z16, Z16, K1
+	VBLENDMPS    Z19, Z16, K1, Z9
+	VMINPS       Z10, Z16, Z19
+	VCMPPS       $0x00, Z16, Z16, K1
+	VBLENDMPS    Z19, Z16, K1, Z10
+	VMINPS       Z11, Z16, Z19
+	VCMPPS       $0x00, Z16, Z16, K1
+	VBLENDMPS    Z19, Z16, K1, Z11
 	VBROADCASTSS (R10), Z16
-	VCMPPS       $0x11, Z12, Z16, K1
-	VBLENDMPS    Z16, Z12, K1, Z19
-	VCMPPS       $0x00, Z16, Z16, K2
-	VBLENDMPS    Z19, Z16, K2, Z12
-	VCMPPS       $0x11, Z13, Z16, K1
-	VBLENDMPS    Z16, Z13, K1, Z19
-	VCMPPS       $0x00, Z16, Z16, K2
-	VBLENDMPS    Z19, Z16, K2, Z13
-	VCMPPS       $0x11, Z14, Z16, K1
-	VBLENDMPS    Z16, Z14, K1, Z19
-	VCMPPS       $0x00, Z16, Z16, K2
-	VBLENDMPS    Z19, Z16, K2, Z14
-	VCMPPS       $0x11, Z15, Z16, K1
-	VBLENDMPS    Z16, Z15, K1, Z19
-	VCMPPS       $0x00, Z16, Z16, K2
-	VBLENDMPS    Z19, Z16, K2, Z15
+	VMINPS       Z12, Z16, Z19
+	VCMPPS       $0x00, Z16, Z16, K1
+	VBLENDMPS    Z19, Z16, K1, Z12
+	VMINPS       Z13, Z16, Z19
+	VCMPPS       $0x00, Z16, Z16, K1
+	VBLENDMPS    Z19, Z16, K1, Z13
+	VMINPS       Z14, Z16, Z19
+	VCMPPS       $0x00, Z16, Z16, K1
+	VBLENDMPS    Z19, Z16, K1, Z14
+	VMINPS       Z15, Z16, Z19
+	VCMPPS       $0x00, Z16, Z16, K1
+	VBLENDMPS    Z19, Z16, K1, Z15
 	JMP          next
 
 from42:
@@ -84027,85 +83634,69 @@ from42:
 	LEAQ      (R8)(R9*2), R10
 	ADDQ      R9, R10
 	VMOVUPS   (R8), Z16
-	VCMPPS    $0x11, Z16, Z0, K1
-	VBLENDMPS Z0, Z16, K1, Z19
-	VCMPPS    $0x00, Z0, Z0, K2
-	VBLENDMPS Z19, Z0, K2, Z0
+	VMINPS    Z16, Z0, Z19
+	VCMPPS    $0x00, Z0, Z0, K1
+	VBLENDMPS Z19, Z0, K1, Z0
 	VMOVUPS   64(R8), Z16
-	VCMPPS    $0x11, Z16, Z1, K1
-	VBLENDMPS Z1, Z16, K1, Z19
-	VCMPPS    $0x00, Z1, Z1, K2
-	VBLENDMPS Z19, Z1, K2, Z1
+	VMINPS    Z16, Z1, Z19
+	VCMPPS    $0x00, Z1, Z1, K1
+	VBLENDMPS Z19, Z1, K1, Z1
 	VMOVUPS   128(R8), Z16
-	VCMPPS    $0x11, Z16, Z2, K1
-	VBLENDMPS Z2, Z16, K1, Z19
-	VCMPPS    $0x00, Z2, Z2, K2
-	VBLENDMPS Z19, Z2, K2, Z2
+	VMINPS    Z16, Z2, Z19
+	VCMPPS    $0x00, Z2, Z2, K1
+	VBLENDMPS Z19, Z2, K1, Z2
 	VMOVUPS   192(R8), Z16
-	VCMPPS    $0x11, Z16, Z3, K1
-	VBLENDMPS Z3, Z16, K1, Z19
-	VCMPPS    $0x00, Z3, Z3, K2
-	VBLENDMPS Z19, Z3, K2, Z3
+	VMINPS    Z16, Z3, Z19
+	VCMPPS    $0x00, Z3, Z3, K1
+	VBLENDMPS Z19, Z3, K1, Z3
 	VMOVUPS   (R8)(R9*1), Z16
-	VCMPPS    $0x11, Z16, Z4, K1
-	VBLENDMPS Z4, Z16, K1, Z19
-	VCMPPS    $0x00, Z4, Z4, K2
-	VBLENDMPS Z19, Z4, K2, Z4
+	VMINPS    Z16, Z4, Z19
+	VCMPPS    $0x00, Z4, Z4, K1
+	VBLENDMPS Z19, Z4, K1, Z4
 	VMOVUPS   64(R8)(R9*1), Z16
-	VCMPPS    $0x11, Z16, Z5, K1
-	VBLENDMPS Z5, Z16, K1, Z19
-	VCMPPS    $0x00, Z5, Z5, K2
-	VBLENDMPS Z19, Z5, K2, Z5
+	VMINPS    Z16, Z5, Z19
+	VCMPPS    $0x00, Z5, Z5, K1
+	VBLENDMPS Z19, Z5, K1, Z5
 	VMOVUPS   128(R8)(R9*1), Z16
-	VCMPPS    $0x11, Z16, Z6, K1
-	VBLENDMPS Z6, Z16, K1, Z19
-	VCMPPS    $0x00, Z6, Z6, K2
-	VBLENDMPS Z19, Z6, K2, Z6
+	VMINPS    Z16, Z6, Z19
+	VCMPPS    $0x00, Z6, Z6, K1
+	VBLENDMPS Z19, Z6, K1, Z6
 	VMOVUPS   192(R8)(R9*1), Z16
-	VCMPPS    $0x11, Z16, Z7, K1
-	VBLENDMPS Z7, Z16, K1, Z19
-	VCMPPS    $0x00, Z7, Z7, K2
-	VBLENDMPS Z19, Z7, K2, Z7
+	VMINPS    Z16, Z7, Z19
+	VCMPPS    $0x00, Z7, Z7, K1
+	VBLENDMPS Z19, Z7, K1, Z7
 	VMOVUPS   (R8)(R9*2), Z16
-	VCMPPS    $0x11, Z16, Z8, K1
-	VBLENDMPS Z8, Z16, K1, Z19
-	VCMPPS    $0x00, Z8, Z8, K2
-	VBLENDMPS Z19, Z8, K2, Z8
+	VMINPS    Z16, Z8, Z19
+	VCMPPS    $0x00, Z8, Z8, K1
+	VBLENDMPS Z19, Z8, K1, Z8
 	VMOVUPS   64(R8)(R9*2), Z16
-	VCMPPS    $0x11, Z16, Z9, K1
-	VBLENDMPS Z9, Z16, K1, Z19
-	VCMPPS    $0x00, Z9, Z9, K2
-	VBLENDMPS Z19, Z9, K2, Z9
+	VMINPS    Z16, Z9, Z19
+	VCMPPS    $0x00, Z9, Z9, K1
+	VBLENDMPS Z19, Z9, K1, Z9
 	VMOVUPS   128(R8)(R9*2), Z16
-	VCMPPS    $0x11, Z16, Z10, K1
-	VBLENDMPS Z10, Z16, K1, Z19
-	VCMPPS    $0x00, Z10, Z10, K2
-	VBLENDMPS Z19, Z10, K2, Z10
+	VMINPS    Z16, Z10, Z19
+	VCMPPS    $0x00, Z10, Z10, K1
+	VBLENDMPS Z19, Z10, K1, Z10
 	VMOVUPS   192(R8)(R9*2), Z16
-	VCMPPS    $0x11, Z16, Z11, K1
-	VBLENDMPS Z11, Z16, K1, Z19
-	VCMPPS    $0x00, Z11, Z11, K2
-	VBLENDMPS Z19, Z11, K2, Z11
+	VMINPS    Z16, Z11, Z19
+	VCMPPS    $0x00, Z11, Z11, K1
+	VBLENDMPS Z19, Z11, K1, Z11
 	VMOVUPS   (R10), Z16
-	VCMPPS    $0x11, Z16, Z12, K1
-	VBLENDMPS Z12, Z16, K1, Z19
-	VCMPPS    $0x00, Z12, Z12, K2
-	VBLENDMPS Z19, Z12, K2, Z12
+	VMINPS    Z16, Z12, Z19
+	VCMPPS    $0x00, Z12, Z12, K1
+	VBLENDMPS Z19, Z12, K1, Z12
 	VMOVUPS   64(R10), Z16
-	VCMPPS    $0x11, Z16, Z13, K1
-	VBLENDMPS Z13, Z16, K1, Z19
-	VCMPPS    $0x00, Z13, Z13, K2
-	VBLENDMPS Z19, Z13, K2, Z13
+	VMINPS    Z16, Z13, Z19
+	VCMPPS    $0x00, Z13, Z13, K1
+	VBLENDMPS Z19, Z13, K1, Z13
 	VMOVUPS   128(R10), Z16
-	VCMPPS    $0x11, Z16, Z14, K1
-	VBLENDMPS Z14, Z16, K1, Z19
-	VCMPPS    $0x00, Z14, Z14, K2
-	VBLENDMPS Z19, Z14, K2, Z14
+	VMINPS    Z16, Z14, Z19
+	VCMPPS    $0x00, Z14, Z14, K1
+	VBLENDMPS Z19, Z14, K1, Z14
 	VMOVUPS   192(R10), Z16
-	VCMPPS    $0x11, Z16, Z15, K1
-	VBLENDMPS Z15, Z16, K1, Z19
-	VCMPPS    $0x00, Z15, Z15, K2
-	VBLENDMPS Z19, Z15, K2, Z15
+	VMINPS    Z16, Z15, Z19
+	VCMPPS    $0x00, Z15, Z15, K1
+	VBLENDMPS Z19, Z15, K1, Z15
 	JMP       next
 
 from43:
@@ -84116,73 +83707,57 @@ from43:
 	LEAQ         (R8)(R9*2), R10
 	ADDQ         R9, R10
 	VBROADCASTSS (R8), Z16
-	VCMPPS       $0x11, Z16, Z0, K1
-	VBLENDMPS    Z0, Z16, K1, Z19
-	VCMPPS       $0x00, Z0, Z0, K2
-	VBLENDMPS    Z19, Z0, K2, Z0
-	VCMPPS       $0x11, Z16, Z1, K1
-	VBLENDMPS    Z1, Z16, K1, Z19
-	VCMPPS       $0x00, Z1, Z1, K2
-	VBLENDMPS    Z19, Z1, K2, Z1
-	VCMPPS       $0x11, Z16, Z2, K1
-	VBLENDMPS    Z2, Z16, K1, Z19
-	VCMPPS       $0x00, Z2, Z2, K2
-	VBLENDMPS    Z19, Z2, K2, Z2
-	VCMPPS       $0x11, Z16, Z3, K1
-	VBLENDMPS    Z3, Z16, K1, Z19
-	VCMPPS       $0x00, Z3, Z3, K2
-	VBLENDMPS    Z19, Z3, K2, Z3
+	VMINPS       Z16, Z0, Z19
+	VCMPPS       $0x00, Z0, Z0, K1
+	VBLENDMPS    Z19, Z0, K1, Z0
+	VMINPS       Z16, Z1, Z19
+	VCMPPS       $0x00, Z1, Z1, K1
+	VBLENDMPS    Z19, Z1, K1, Z1
+	VMINPS       Z16, Z2, Z19
+	VCMPPS       $0x00, Z2, Z2, K1
+	VBLENDMPS    Z19, Z2, K1, Z2
+	VMINPS       Z16, Z3, Z19
+	VCMPPS       $0x00, Z3, Z3, K1
+	VBLENDMPS    Z19, Z3, K1, Z3
 	VBROADCASTSS (R8)(R9*1), Z16
-	VCMPPS       $0x11, Z16, Z4, K1
-	VBLENDMPS    Z4, Z16, K1, Z19
-	VCMPPS       $0x00, Z4, Z4, K2
-	VBLENDMPS    Z19, Z4, K2, Z4
-	VCMPPS       $0x11, Z16, Z5, K1
-	VBLENDMPS    Z5, Z16, K1, Z19
-	VCMPPS       $0x00, Z5, Z5, K2
-	VBLENDMPS    Z19, Z5, K2, Z5
-	VCMPPS       $0x11, Z16, Z6, K1
-	VBLENDMPS    Z6, Z16, K1, Z19
-	VCMPPS       $0x00, Z6, Z6, K2
-	VBLENDMPS    Z19, Z6, K2, Z6
-	VCMPPS       $0x11, Z16, Z7, K1
-	VBLENDMPS    Z7, Z16, K1, Z19
-	VCMPPS       $0x00, Z7, Z7, K2
-	VBLENDMPS    Z19, Z7, K2, Z7
+	VMINPS       Z16, Z4, Z19
+	VCMPPS       $0x00, Z4, Z4, K1
+	VBLENDMPS    Z19, Z4, K1, Z4
+	VMINPS       Z16, Z5, Z19
+	VCMPPS       $0x00, Z5, Z5, K1
+	VBLENDMPS    Z19, Z5, K1, Z5
+	VMINPS       Z16, Z6, Z19
+	VCMPPS       $0x00, Z6, Z6, K1
+	VBLENDMPS    Z19, Z6, K1, Z6
+	VMINPS       Z16, Z7, Z19
+	VCMPPS       $0x00, Z7, Z7, K1
+	VBLENDMPS    Z19, Z7, K1, Z7
 	VBROADCASTSS (R8)(R9*2), Z16
-	VCMPPS       $0x11, Z16, Z8, K1
-	VBLENDMPS    Z8, Z16, K1, Z19
-	VCMPPS       $0x00, Z8, Z8, K2
-	VBLENDMPS    Z19, Z8, K2, Z8
-	VCMPPS       $0x11, Z16, Z9, K1
-	VBLENDMPS    Z9, Z16, K1, Z19
-	VCMPPS       $0x00, Z9, Z9, K2
-	VBLENDMPS    Z19, Z9, K2, Z9
-	VCMPPS       $0x11, Z16, Z10, K1
-	VBLENDMPS    Z10, Z16, K1, Z19
-	VCMPPS       $0x00, Z10, Z10, K2
-	VBLENDMPS    Z19, Z10, K2, Z10
-	VCMPPS       $0x11, Z16, Z11, K1
-	VBLENDMPS    Z11, Z16, K1, Z19
-	VCMPPS       $0x00, Z11, Z11, K2
-	VBLENDMPS    Z19, Z11, K2, Z11
+	VMINPS       Z16, Z8, Z19
+	VCMPPS       $0x00, Z8, Z8, K1
+	VBLENDMPS    Z19, Z8, K1, Z8
+	VMINPS       Z16, Z9, Z19
+	VCMPPS       $0x00, Z9, Z9, K1
+	VBLENDMPS    Z19, Z9, K1, Z9
+	VMINPS       Z16, Z10, Z19
+	VCMPPS       $0x00, Z10, Z10, K1
+	VBLENDMPS    Z19, Z10, K1, Z10
+	VMINPS       Z16, Z11, Z19
+	VCMPPS       $0x00, Z11, Z11, K1
+	VBLENDMPS    Z19, Z11, K1, Z11
 	VBROADCASTSS (R10), Z16
-	VCMPPS       $0x11, Z16, Z12, K1
-	VBLENDMPS    Z12, Z16, K1, Z19
-	VCMPPS       $0x00, Z12, Z12, K2
-	VBLENDMPS    Z19, Z12, K2, Z12
-	VCMPPS       $0x11, Z16, Z13, K1
-	VBLENDMPS    Z13, Z16, K1, Z19
-	VCMPPS       $0x00, Z13, Z13, K2
-	VBLENDMPS    Z19, Z13, K2, Z13
-	VCMPPS       $0x11, Z16, Z14, K1
-	VBLENDMPS    Z14, Z16, K1, Z19
-	VCMPPS       $0x00, Z14, Z14, K2
-	VBLENDMPS    Z19, Z14, K2, Z14
-	VCMPPS       $0x11, Z16, Z15, K1
-	VBLENDMPS    Z15, Z16, K1, Z19
-	VCMPPS       $0x00, Z15, Z15, K2
-	VBLENDMPS    Z19, Z15, K2, Z15
+	VMINPS       Z16, Z12, Z19
+	VCMPPS       $0x00, Z12, Z12, K1
+	VBLENDMPS    Z19, Z12, K1, Z12
+	VMINPS       Z16, Z13, Z19
+	VCMPPS       $0x00, Z13, Z13, K1
+	VBLENDMPS    Z19, Z13, K1, Z13
+	VMINPS       Z16, Z14, Z19
+	VCMPPS       $0x00, Z14, Z14, K1
+	VBLENDMPS    Z19, Z14, K1, Z14
+	VMINPS       Z16, Z15, Z19
+	VCMPPS       $0x00, Z15, Z15, K1
+	VBLENDMPS    Z19, Z15, K1, Z15
 	JMP          next
 
 from44:
@@ -86298,45 +85873,37 @@ from14:
 	LEAQ      (R8)(R9*2), R10
 	ADDQ      R9, R10
 	VMOVUPS   (R8), Z8
-	VCMPPS    $0x11, Z8, Z0, K1
-	VBLENDMPS Z8, Z0, K1, Z11
-	VCMPPS    $0x00, Z8, Z8, K2
-	VBLENDMPS Z11, Z8, K2, Z0
+	VMAXPS    Z0, Z8, Z11
+	VCMPPS    $0x00, Z8, Z8, K1
+	VBLENDMPS Z11, Z8, K1, Z0
 	VMOVUPS   64(R8), Z8
-	VCMPPS    $0x11, Z8, Z1, K1
-	VBLENDMPS Z8, Z1, K1, Z11
-	VCMPPS    $0x00, Z8, Z8, K2
-	VBLENDMPS Z11, Z8, K2, Z1
+	VMAXPS    Z1, Z8, Z11
+	VCMPPS    $0x00, Z8, Z8, K1
+	VBLENDMPS Z11, Z8, K1, Z1
 	VMOVUPS   (R8)(R9*1), Z8
-	VCMPPS    $0x11, Z8, Z2, K1
-	VBLENDMPS Z8, Z2, K1, Z11
-	VCMPPS    $0x00, Z8, Z8, K2
-	VBLENDMPS Z11, Z8, K2, Z2
+	VMAXPS    Z2, Z8, Z11
+	VCMPPS    $0x00, Z8, Z8, K1
+	VBLENDMPS Z11, Z8, K1, Z2
 	VMOVUPS   64(R8)(R9*1), Z8
-	VCMPPS    $0x11, Z8, Z3, K1
-	VBLENDMPS Z8, Z3, K1, Z11
-	VCMPPS    $0x00, Z8, Z8, K2
-	VBLENDMPS Z11, Z8, K2, Z3
+	VMAXPS    Z3, Z8, Z11
+	VCMPPS    $0x00, Z8, Z8, K1
+	VBLENDMPS Z11, Z8, K1, Z3
 	VMOVUPS   (R8)(R9*2), Z8
-	VCMPPS    $0x11, Z8, Z4, K1
-	VBLENDMPS Z8, Z4, K1, Z11
-	VCMPPS    $0x00, Z8, Z8, K2
-	VBLENDMPS Z11, Z8, K2, Z4
+	VMAXPS    Z4, Z8, Z11
+	VCMPPS    $0x00, Z8, Z8, K1
+	VBLENDMPS Z11, Z8, K1, Z4
 	VMOVUPS   64(R8)(R9*2), Z8
-	VCMPPS    $0x11, Z8, Z5, K1
-	VBLENDMPS Z8, Z5, K1, Z11
-	VCMPPS    $0x00, Z8, Z8, K2
-	VBLENDMPS Z11, Z8, K2, Z5
+	VMAXPS    Z5, Z8, Z11
+	VCMPPS    $0x00, Z8, Z8, K1
+	VBLENDMPS Z11, Z8, K1, Z5
 	VMOVUPS   (R10), Z8
-	VCMPPS    $0x11, Z8, Z6, K1
-	VBLENDMPS Z8, Z6, K1, Z11
-	VCMPPS    $0x00, Z8, Z8, K2
-	VBLENDMPS Z11, Z8, K2, Z6
+	VMAXPS    Z6, Z8, Z11
+	VCMPPS    $0x00, Z8, Z8, K1
+	VBLENDMPS Z11, Z8, K1, Z6
 	VMOVUPS   64(R10), Z8
-	VCMPPS    $0x11, Z8, Z7, K1
-	VBLENDMPS Z8, Z7, K1, Z11
-	VCMPPS    $0x00, Z8, Z8, K2
-	VBLENDMPS Z11, Z8, K2, Z7
+	VMAXPS    Z7, Z8, Z11
+	VCMPPS    $0x00, Z8, Z8, K1
+	VBLENDMPS Z11, Z8, K1, Z7
 	JMP       next
 
 from15:
@@ -86347,41 +85914,33 @@ from15:
 	LEAQ         (R8)(R9*2), R10
 	ADDQ         R9, R10
 	VBROADCASTSS (R8), Z8
-	VCMPPS       $0x11, Z8, Z0, K1
-	VBLENDMPS    Z8, Z0, K1, Z11
-	VCMPPS       $0x00, Z8, Z8, K2
-	VBLENDMPS    Z11, Z8, K2, Z0
-	VCMPPS       $0x11, Z8, Z1, K1
-	VBLENDMPS    Z8, Z1, K1, Z11
-	VCMPPS       $0x00, Z8, Z8, K2
-	VBLENDMPS    Z11, Z8, K2, Z1
+	VMAXPS       Z0, Z8, Z11
+	VCMPPS       $0x00, Z8, Z8, K1
+	VBLENDMPS    Z11, Z8, K1, Z0
+	VMAXPS       Z1, Z8, Z11
+	VCMPPS       $0x00, Z8, Z8, K1
+	VBLENDMPS    Z11, Z8, K1, Z1
 	VBROADCASTSS (R8)(R9*1), Z8
-	VCMPPS       $0x11, Z8, Z2, K1
-	VBLENDMPS    Z8, Z2, K1, Z11
-	VCMPPS       $0x00, Z8, Z8, K2
-	VBLENDMPS    Z11, Z8, K2, Z2
-	VCMPPS       $0x11, Z8, Z3, K1
-	VBLENDMPS    Z8, Z3, K1, Z11
-	VCMPPS       $0x00, Z8, Z8, K2
-	VBLENDMPS    Z11, Z8, K2, Z3
+	VMAXPS       Z2, Z8, Z11
+	VCMPPS       $0x00, Z8, Z8, K1
+	VBLENDMPS    Z11, Z8, K1, Z2
+	VMAXPS       Z3, Z8, Z11
+	VCMPPS       $0x00, Z8, Z8, K1
+	VBLENDMPS    Z11, Z8, K1, Z3
 	VBROADCASTSS (R8)(R9*2), Z8
-	VCMPPS       $0x11, Z8, Z4, K1
-	VBLENDMPS    Z8, Z4, K1, Z11
-	VCMPPS       $0x00, Z8, Z8, K2
-	VBLENDMPS    Z11, Z8, K2, Z4
-	VCMPPS       $0x11, Z8, Z5, K1
-	VBLENDMPS    Z8, Z5, K1, Z11
-	VCMPPS       $0x00, Z8, Z8, K2
-	VBLENDMPS    Z11, Z8, K2, Z5
+	VMAXPS       Z4, Z8, Z11
+	VCMPPS       $0x00, Z8, Z8, K1
+	VBLENDMPS    Z11, Z8, K1, Z4
+	VMAXPS       Z5, Z8, Z11
+	VCMPPS       $0x00, Z8, Z8, K1
+	VBLENDMPS    Z11, Z8, K1, Z5
 	VBROADCASTSS (R10), Z8
-	VCMPPS       $0x11, Z8, Z6, K1
-	VBLENDMPS    Z8, Z6, K1, Z11
-	VCMPPS       $0x00, Z8, Z8, K2
-	VBLENDMPS    Z11, Z8, K2, Z6
-	VCMPPS       $0x11, Z8, Z7, K1
-	VBLENDMPS    Z8, Z7, K1, Z11
-	VCMPPS       $0x00, Z8, Z8, K2
-	VBLENDMPS    Z11, Z8, K2, Z7
+	VMAXPS       Z6, Z8, Z11
+	VCMPPS       $0x00, Z8, Z8, K1
+	VBLENDMPS    Z11, Z8, K1, Z6
+	VMAXPS       Z7, Z8, Z11
+	VCMPPS       $0x00, Z8, Z8, K1
+	VBLENDMPS    Z11, Z8, K1, Z7
 	JMP          next
 
 from16:
@@ -86402,45 +85961,37 @@ from16:
 	LEAQ      (R8)(R9*2), R10
 	ADDQ      R9, R10
 	VMOVUPS   (R8), Z8
-	VCMPPS    $0x11, Z0, Z8, K1
-	VBLENDMPS Z0, Z8, K1, Z11
-	VCMPPS    $0x00, Z0, Z0, K2
-	VBLENDMPS Z11, Z0, K2, Z0
+	VMAXPS    Z8, Z0, Z11
+	VCMPPS    $0x00, Z0, Z0, K1
+	VBLENDMPS Z11, Z0, K1, Z0
 	VMOVUPS   64(R8), Z8
-	VCMPPS    $0x11, Z1, Z8, K1
-	VBLENDMPS Z1, Z8, K1, Z11
-	VCMPPS    $0x00, Z1, Z1, K2
-	VBLENDMPS Z11, Z1, K2, Z1
+	VMAXPS    Z8, Z1, Z11
+	VCMPPS    $0x00, Z1, Z1, K1
+	VBLENDMPS Z11, Z1, K1, Z1
 	VMOVUPS   (R8)(R9*1), Z8
-	VCMPPS    $0x11, Z2, Z8, K1
-	VBLENDMPS Z2, Z8, K1, Z11
-	VCMPPS    $0x00, Z2, Z2, K2
-	VBLENDMPS Z11, Z2, K2, Z2
+	VMAXPS    Z8, Z2, Z11
+	VCMPPS    $0x00, Z2, Z2, K1
+	VBLENDMPS Z11, Z2, K1, Z2
 	VMOVUPS   64(R8)(R9*1), Z8
-	VCMPPS    $0x11, Z3, Z8, K1
-	VBLENDMPS Z3, Z8, K1, Z11
-	VCMPPS    $0x00, Z3, Z3, K2
-	VBLENDMPS Z11, Z3, K2, Z3
+	VMAXPS    Z8, Z3, Z11
+	VCMPPS    $0x00, Z3, Z3, K1
+	VBLENDMPS Z11, Z3, K1, Z3
 	VMOVUPS   (R8)(R9*2), Z8
-	VCMPPS    $0x11, Z4, Z8, K1
-	VBLENDMPS Z4, Z8, K1, Z11
-	VCMPPS    $0x00, Z4, Z4, K2
-	VBLENDMPS Z11, Z4, K2, Z4
+	VMAXPS    Z8, Z4, Z11
+	VCMPPS    $0x00, Z4, Z4, K1
+	VBLENDMPS Z11, Z4, K1, Z4
 	VMOVUPS   64(R8)(R9*2), Z8
-	VCMPPS    $0x11, Z5, Z8, K1
-	VBLENDMPS Z5, Z8, K1, Z11
-	VCMPPS    $0x00, Z5, Z5, K2
-	VBLENDMPS Z11, Z5, K2, Z5
+	VMAXPS    Z8, Z5, Z11
+	VCMPPS    $0x00, Z5, Z5, K1
+	VBLENDMPS Z11, Z5, K1, Z5
 	VMOVUPS   (R10), Z8
-	VCMPPS    $0x11, Z6, Z8, K1
-	VBLENDMPS Z6, Z8, K1, Z11
-	VCMPPS    $0x00, Z6, Z6, K2
-	VBLENDMPS Z11, Z6, K2, Z6
+	VMAXPS    Z8, Z6, Z11
+	VCMPPS    $0x00, Z6, Z6, K1
+	VBLENDMPS Z11, Z6, K1, Z6
 	VMOVUPS   64(R10), Z8
-	VCMPPS    $0x11, Z7, Z8, K1
-	VBLENDMPS Z7, Z8, K1, Z11
-	VCMPPS    $0x00, Z7, Z7, K2
-	VBLENDMPS Z11, Z7, K2, Z7
+	VMAXPS    Z8, Z7, Z11
+	VCMPPS    $0x00, Z7, Z7, K1
+	VBLENDMPS Z11, Z7, K1, Z7
 	JMP       next
 
 from17:
@@ -86451,41 +86002,33 @@ from17:
 	LEAQ         (R8)(R9*2), R10
 	ADDQ         R9, R10
 	VBROADCASTSS (R8), Z8
-	VCMPPS       $0x11, Z0, Z8, K1
-	VBLENDMPS    Z0, Z8, K1, Z11
-	VCMPPS       $0x00, Z0, Z0, K2
-	VBLENDMPS    Z11, Z0, K2, Z0
-	VCMPPS       $0x11, Z1, Z8, K1
-	VBLENDMPS    Z1, Z8, K1, Z11
-	VCMPPS       $0x00, Z1, Z1, K2
-	VBLENDMPS    Z11, Z1, K2, Z1
+	VMAXPS       Z8, Z0, Z11
+	VCMPPS       $0x00, Z0, Z0, K1
+	VBLENDMPS    Z11, Z0, K1, Z0
+	VMAXPS       Z8, Z1, Z11
+	VCMPPS       $0x00, Z1, Z1, K1
+	VBLENDMPS    Z11, Z1, K1, Z1
 	VBROADCASTSS (R8)(R9*1), Z8
-	VCMPPS       $0x11, Z2, Z8, K1
-	VBLENDMPS    Z2, Z8, K1, Z11
-	VCMPPS       $0x00, Z2, Z2, K2
-	VBLENDMPS    Z11, Z2, K2, Z2
-	VCMPPS       $0x11, Z3, Z8, K1
-	VBLENDMPS    Z3, Z8, K1, Z11
-	VCMPPS       $0x00, Z3, Z3, K2
-	VBLENDMPS    Z11, Z3, K2, Z3
+	VMAXPS       Z8, Z2, Z11
+	VCMPPS       $0x00, Z2, Z2, K1
+	VBLENDMPS    Z11, Z2, K1, Z2
+	VMAXPS       Z8, Z3, Z11
+	VCMPPS       $0x00, Z3, Z3, K1
+	VBLENDMPS    Z11, Z3, K1, Z3
 	VBROADCASTSS (R8)(R9*2), Z8
-	VCMPPS       $0x11, Z4, Z8, K1
-	VBLENDMPS    Z4, Z8, K1, Z11
-	VCMPPS       $0x00, Z4, Z4, K2
-	VBLENDMPS    Z11, Z4, K2, Z4
-	VCMPPS       $0x11, Z5, Z8, K1
-	VBLENDMPS    Z5, Z8, K1, Z11
-	VCMPPS       $0x00, Z5, Z5, K2
-	VBLENDMPS    Z11, Z5, K2, Z5
+	VMAXPS       Z8, Z4, Z11
+	VCMPPS       $0x00, Z4, Z4, K1
+	VBLENDMPS    Z11, Z4, K1, Z4
+	VMAXPS       Z8, Z5, Z11
+	VCMPPS       $0x00, Z5, Z5, K1
+	VBLENDMPS    Z11, Z5, K1, Z5
 	VBROADCASTSS (R10), Z8
-	VCMPPS       $0x11, Z6, Z8, K1
-	VBLENDMPS    Z6, Z8, K1, Z11
-	VCMPPS       $0x00, Z6, Z6, K2
-	VBLENDMPS    Z11, Z6, K2, Z6
-	VCMPPS       $0x11, Z7, Z8, K1
-	VBLENDMPS    Z7, Z8, K1, Z11
-	VCMPPS       $0x00, Z7, Z7, K2
-	VBLENDMPS    Z11, Z7, K2, Z7
+	VMAXPS       Z8, Z6, Z11
+	VCMPPS       $0x00, Z6, Z6, K1
+	VBLENDMPS    Z11, Z6, K1, Z6
+	VMAXPS       Z8, Z7, Z11
+	VCMPPS       $0x00, Z7, Z7, K1
+	VBLENDMPS    Z11, Z7, K1, Z7
 	JMP          next
 
 from18:
@@ -87168,24 +86711,20 @@ exp:
 	VMOVUPS      (R10), Z3
 	ADDQ         R11, R10
 	VBROADCASTSS constants<>+216(SB), Z4
-	VCMPPS       $0x11, Z0, Z4, K1
-	VCMPPS       $0x11, Z1, Z4, K2
-	VCMPPS       $0x11, Z2, Z4, K3
-	VCMPPS       $0x11, Z3, Z4, K4
-	VBLENDMPS    Z4, Z0, K1, Z5
-	VBLENDMPS    Z4, Z1, K2, Z6
-	VBLENDMPS    Z4, Z2, K3, Z7
-	VBLENDMPS    Z4, Z3, K4, Z8
+	VMINPS       Z0, Z4, Z5
+	VMINPS       Z1, Z4, Z6
+	VMINPS       Z2, Z4, Z7
+	VMINPS       Z3, Z4, Z8
 	VBROADCASTSS constants<>+224(SB), Z9
-	VCMPPS       $0x11, Z9, Z5, K5
-	VCMPPS       $0x11, Z9, Z6, K6
-	VCMPPS       $0x11, Z9, Z7, K7
-	VCMPPS       $0x11, Z9, Z8, K1
+	VCMPPS       $0x11, Z9, Z5, K1
+	VCMPPS       $0x11, Z9, Z6, K2
+	VCMPPS       $0x11, Z9, Z7, K3
+	VCMPPS       $0x11, Z9, Z8, K4
 	VBROADCASTSS constants<>+0(SB), Z10
-	VBLENDMPS    Z10, Z5, K5, Z11
-	VBLENDMPS    Z10, Z6, K6, Z12
-	VBLENDMPS    Z10, Z7, K7, Z13
-	VBLENDMPS    Z10, Z8, K1, Z14
+	VBLENDMPS    Z10, Z5, K1, Z11
+	VBLENDMPS    Z10, Z6, K2, Z12
+	VBLENDMPS    Z10, Z7, K3, Z13
+	VBLENDMPS    Z10, Z8, K4, Z14
 	VBROADCASTSS constants<>+232(SB), Z15
 	VMULPS       Z15, Z11, Z16
 	VMULPS       Z15, Z12, Z17
@@ -87206,8 +86745,8 @@ exp:
 	VMULPS       Z29, Z27, Z0
 	VMULPS       Z29, Z28, Z1
 	VSUBPS       Z30, Z11, Z2
-	VSUBPS       Z31, Z12, Z4
-	VSUBPS       Z0, Z13, Z3
+	VSUBPS       Z31, Z12, Z3
+	VSUBPS       Z0, Z13, Z4
 	VSUBPS       Z1, Z14, Z9
 	VBROADCASTSS constants<>+256(SB), Z5
 	VMULPS       Z5, Z25, Z6
@@ -87215,8 +86754,8 @@ exp:
 	VMULPS       Z5, Z27, Z10
 	VMULPS       Z5, Z28, Z8
 	VSUBPS       Z6, Z2, Z15
-	VSUBPS       Z7, Z4, Z16
-	VSUBPS       Z10, Z3, Z17
+	VSUBPS       Z7, Z3, Z16
+	VSUBPS       Z10, Z4, Z17
 	VSUBPS       Z8, Z9, Z18
 	VBROADCASTSS constants<>+264(SB), Z19
 	VMULPS       Z15, Z19, Z20
@@ -87236,14 +86775,14 @@ exp:
 	VADDPS       Z1, Z31, Z5
 	VADDPS       Z1, Z13, Z2
 	VADDPS       Z1, Z0, Z6
-	VADDPS       Z1, Z14, Z4
+	VADDPS       Z1, Z14, Z3
 	VMULPS       Z15, Z5, Z7
-	VMULPS       Z16, Z2, Z3
+	VMULPS       Z16, Z2, Z4
 	VMULPS       Z17, Z6, Z10
-	VMULPS       Z18, Z4, Z9
+	VMULPS       Z18, Z3, Z9
 	VBROADCASTSS constants<>+288(SB), Z8
 	VADDPS       Z8, Z7, Z19
-	VADDPS       Z8, Z3, Z20
+	VADDPS       Z8, Z4, Z20
 	VADDPS       Z8, Z10, Z21
 	VADDPS       Z8, Z9, Z22
 	VMULPS       Z15, Z19, Z23
@@ -87260,17 +86799,17 @@ exp:
 	VMULPS       Z17, Z13, Z5
 	VMULPS       Z18, Z0, Z2
 	VBROADCASTSS constants<>+240(SB), Z6
-	VADDPS       Z6, Z14, Z4
+	VADDPS       Z6, Z14, Z3
 	VADDPS       Z6, Z1, Z7
-	VADDPS       Z6, Z5, Z3
+	VADDPS       Z6, Z5, Z4
 	VADDPS       Z6, Z2, Z10
 	VMULPS       Z15, Z15, Z9
 	VMULPS       Z16, Z16, Z8
 	VMULPS       Z17, Z17, Z19
 	VMULPS       Z18, Z18, Z20
-	VMULPS       Z4, Z9, Z21
+	VMULPS       Z3, Z9, Z21
 	VMULPS       Z7, Z8, Z22
-	VMULPS       Z3, Z19, Z23
+	VMULPS       Z4, Z19, Z23
 	VMULPS       Z10, Z20, Z24
 	VADDPS       Z21, Z15, Z29
 	VADDPS       Z22, Z16, Z11
@@ -87285,16 +86824,16 @@ exp:
 	VRNDSCALEPS  $0x09, Z0, Z2
 	VRNDSCALEPS  $0x09, Z14, Z6
 	VRNDSCALEPS  $0x09, Z1, Z9
-	VBROADCASTSS constants<>+0(SB), Z4
+	VBROADCASTSS constants<>+0(SB), Z3
 	VBROADCASTSS constants<>+72(SB), Z8
 	VADDPS       Z8, Z29, Z7
 	VADDPS       Z8, Z11, Z19
-	VADDPS       Z8, Z30, Z3
+	VADDPS       Z8, Z30, Z4
 	VADDPS       Z8, Z12, Z20
-	VBLENDMPS    Z4, Z7, K5, Z10
-	VBLENDMPS    Z4, Z19, K6, Z15
-	VBLENDMPS    Z4, Z3, K7, Z21
-	VBLENDMPS    Z4, Z20, K1, Z16
+	VBLENDMPS    Z3, Z7, K1, Z10
+	VBLENDMPS    Z3, Z19, K2, Z15
+	VBLENDMPS    Z3, Z4, K3, Z21
+	VBLENDMPS    Z3, Z20, K4, Z16
 	VBROADCASTSS constants<>+304(SB), Z22
 	VADDPS       Z22, Z5, Z17
 	VADDPS       Z22, Z2, Z23
@@ -87312,12 +86851,12 @@ exp:
 	VSUBPS       Z2, Z26, Z8
 	VSUBPS       Z6, Z27, Z7
 	VSUBPS       Z9, Z28, Z19
-	VBROADCASTSS constants<>+304(SB), Z3
-	VADDPS       Z3, Z12, Z4
-	VADDPS       Z3, Z8, Z20
-	VADDPS       Z3, Z7, Z22
-	VADDPS       Z3, Z19, Z17
-	VPSLLD       $0x17, Z4, Z23
+	VBROADCASTSS constants<>+304(SB), Z4
+	VADDPS       Z4, Z12, Z3
+	VADDPS       Z4, Z8, Z20
+	VADDPS       Z4, Z7, Z22
+	VADDPS       Z4, Z19, Z17
+	VPSLLD       $0x17, Z3, Z23
 	VPSLLD       $0x17, Z20, Z18
 	VPSLLD       $0x17, Z22, Z24
 	VPSLLD       $0x17, Z17, Z10
@@ -87380,14 +86919,10 @@ tanh:
 	VBROADCASTSS constants<>+48(SB), Z7
 	VANDPS       Z3, Z7, Z7
 	VBROADCASTSS constants<>+688(SB), Z8
-	VCMPPS       $0x11, Z4, Z8, K1
-	VCMPPS       $0x11, Z5, Z8, K2
-	VCMPPS       $0x11, Z6, Z8, K3
-	VCMPPS       $0x11, Z7, Z8, K4
-	VBLENDMPS    Z8, Z4, K1, Z9
-	VBLENDMPS    Z8, Z5, K2, Z10
-	VBLENDMPS    Z8, Z6, K3, Z11
-	VBLENDMPS    Z8, Z7, K4, Z12
+	VMINPS       Z4, Z8, Z9
+	VMINPS       Z5, Z8, Z10
+	VMINPS       Z6, Z8, Z11
+	VMINPS       Z7, Z8, Z12
 	VADDPS       Z9, Z9, Z13
 	VADDPS       Z10, Z10, Z14
 	VADDPS       Z11, Z11, Z15
@@ -87410,17 +86945,17 @@ tanh:
 	VMULPS       Z31, Z27, Z4
 	VMULPS       Z31, Z28, Z5
 	VMULPS       Z31, Z29, Z6
-	VMULPS       Z31, Z30, Z8
-	VSUBPS       Z4, Z13, Z7
+	VMULPS       Z31, Z30, Z7
+	VSUBPS       Z4, Z13, Z8
 	VSUBPS       Z5, Z14, Z9
 	VSUBPS       Z6, Z15, Z10
-	VSUBPS       Z8, Z16, Z11
+	VSUBPS       Z7, Z16, Z11
 	VBROADCASTSS constants<>+256(SB), Z12
 	VMULPS       Z12, Z27, Z17
 	VMULPS       Z12, Z28, Z18
 	VMULPS       Z12, Z29, Z19
 	VMULPS       Z12, Z30, Z20
-	VSUBPS       Z17, Z7, Z21
+	VSUBPS       Z17, Z8, Z21
 	VSUBPS       Z18, Z9, Z22
 	VSUBPS       Z19, Z10, Z23
 	VSUBPS       Z20, Z11, Z24
@@ -87434,14 +86969,14 @@ tanh:
 	VADDPS       Z14, Z31, Z15
 	VADDPS       Z14, Z13, Z6
 	VADDPS       Z14, Z4, Z16
-	VMULPS       Z21, Z5, Z8
+	VMULPS       Z21, Z5, Z7
 	VMULPS       Z22, Z15, Z12
-	VMULPS       Z23, Z6, Z7
+	VMULPS       Z23, Z6, Z8
 	VMULPS       Z24, Z16, Z17
 	VBROADCASTSS constants<>+280(SB), Z9
-	VADDPS       Z9, Z8, Z18
+	VADDPS       Z9, Z7, Z18
 	VADDPS       Z9, Z12, Z10
-	VADDPS       Z9, Z7, Z19
+	VADDPS       Z9, Z8, Z19
 	VADDPS       Z9, Z17, Z11
 	VMULPS       Z21, Z18, Z20
 	VMULPS       Z22, Z10, Z25
@@ -87454,13 +86989,13 @@ tanh:
 	VADDPS       Z13, Z31, Z15
 	VMULPS       Z21, Z4, Z6
 	VMULPS       Z22, Z14, Z16
-	VMULPS       Z23, Z5, Z8
+	VMULPS       Z23, Z5, Z7
 	VMULPS       Z24, Z15, Z12
-	VBROADCASTSS constants<>+296(SB), Z7
-	VADDPS       Z7, Z6, Z17
-	VADDPS       Z7, Z16, Z9
-	VADDPS       Z7, Z8, Z18
-	VADDPS       Z7, Z12, Z10
+	VBROADCASTSS constants<>+296(SB), Z8
+	VADDPS       Z8, Z6, Z17
+	VADDPS       Z8, Z16, Z9
+	VADDPS       Z8, Z7, Z18
+	VADDPS       Z8, Z12, Z10
 	VMULPS       Z21, Z17, Z19
 	VMULPS       Z22, Z9, Z11
 	VMULPS       Z23, Z18, Z20
@@ -87474,13 +87009,13 @@ tanh:
 	VMULPS       Z22, Z22, Z15
 	VMULPS       Z23, Z23, Z6
 	VMULPS       Z24, Z24, Z16
-	VMULPS       Z31, Z5, Z8
+	VMULPS       Z31, Z5, Z7
 	VMULPS       Z13, Z15, Z12
-	VMULPS       Z4, Z6, Z7
+	VMULPS       Z4, Z6, Z8
 	VMULPS       Z14, Z16, Z17
-	VADDPS       Z8, Z21, Z9
+	VADDPS       Z7, Z21, Z9
 	VADDPS       Z12, Z22, Z18
-	VADDPS       Z7, Z23, Z10
+	VADDPS       Z8, Z23, Z10
 	VADDPS       Z17, Z24, Z19
 	VBROADCASTSS constants<>+304(SB), Z11
 	VADDPS       Z11, Z27, Z20
@@ -87495,15 +87030,15 @@ tanh:
 	VMULPS       Z18, Z15, Z16
 	VMULPS       Z10, Z13, Z14
 	VMULPS       Z19, Z6, Z21
-	VBROADCASTSS constants<>+72(SB), Z8
-	VSUBPS       Z8, Z31, Z22
-	VSUBPS       Z8, Z15, Z12
-	VSUBPS       Z8, Z13, Z23
-	VSUBPS       Z8, Z6, Z7
+	VBROADCASTSS constants<>+72(SB), Z7
+	VSUBPS       Z7, Z31, Z22
+	VSUBPS       Z7, Z15, Z12
+	VSUBPS       Z7, Z13, Z23
+	VSUBPS       Z7, Z6, Z8
 	VADDPS       Z22, Z4, Z24
 	VADDPS       Z12, Z16, Z17
 	VADDPS       Z23, Z14, Z27
-	VADDPS       Z7, Z21, Z28
+	VADDPS       Z8, Z21, Z28
 	VBROADCASTSS constants<>+496(SB), Z29
 	VADDPS       Z29, Z24, Z30
 	VADDPS       Z29, Z17, Z11
@@ -87519,12 +87054,12 @@ tanh:
 	VANDPS       Z10, Z2, Z15
 	VANDPS       Z10, Z3, Z13
 	VORPS        Z19, Z26, Z6
-	VORPS        Z31, Z5, Z8
+	VORPS        Z31, Z5, Z7
 	VORPS        Z15, Z9, Z4
 	VORPS        Z13, Z18, Z22
 	VMOVUPS      Z6, (R12)
 	ADDQ         $0x40, R12
-	VMOVUPS      Z8, (R12)
+	VMOVUPS      Z7, (R12)
 	ADDQ         $0x40, R12
 	VMOVUPS      Z4, (R12)
 	ADDQ         $0x40, R12
@@ -87583,24 +87118,20 @@ sigmoid:
 	VBROADCASTSS constants<>+64(SB), Z11
 	VXORPS       Z7, Z11, Z11
 	VBROADCASTSS constants<>+216(SB), Z12
-	VCMPPS       $0x11, Z8, Z12, K1
-	VCMPPS       $0x11, Z9, Z12, K2
-	VCMPPS       $0x11, Z10, Z12, K3
-	VCMPPS       $0x11, Z11, Z12, K4
-	VBLENDMPS    Z12, Z8, K1, Z13
-	VBLENDMPS    Z12, Z9, K2, Z14
-	VBLENDMPS    Z12, Z10, K3, Z15
-	VBLENDMPS    Z12, Z11, K4, Z16
+	VMINPS       Z8, Z12, Z13
+	VMINPS       Z9, Z12, Z14
+	VMINPS       Z10, Z12, Z15
+	VMINPS       Z11, Z12, Z16
 	VBROADCASTSS constants<>+224(SB), Z17
-	VCMPPS       $0x11, Z17, Z13, K5
-	VCMPPS       $0x11, Z17, Z14, K6
-	VCMPPS       $0x11, Z17, Z15, K7
-	VCMPPS       $0x11, Z17, Z16, K1
+	VCMPPS       $0x11, Z17, Z13, K1
+	VCMPPS       $0x11, Z17, Z14, K2
+	VCMPPS       $0x11, Z17, Z15, K3
+	VCMPPS       $0x11, Z17, Z16, K4
 	VBROADCASTSS constants<>+0(SB), Z18
-	VBLENDMPS    Z18, Z13, K5, Z19
-	VBLENDMPS    Z18, Z14, K6, Z20
-	VBLENDMPS    Z18, Z15, K7, Z21
-	VBLENDMPS    Z18, Z16, K1, Z22
+	VBLENDMPS    Z18, Z13, K1, Z19
+	VBLENDMPS    Z18, Z14, K2, Z20
+	VBLENDMPS    Z18, Z15, K3, Z21
+	VBLENDMPS    Z18, Z16, K4, Z22
 	VBROADCASTSS constants<>+232(SB), Z23
 	VMULPS       Z23, Z19, Z24
 	VMULPS       Z23, Z20, Z25
@@ -87617,12 +87148,12 @@ sigmoid:
 	VRNDSCALEPS  $0x09, Z4, Z8
 	VBROADCASTSS constants<>+248(SB), Z9
 	VMULPS       Z9, Z5, Z10
-	VMULPS       Z9, Z6, Z12
-	VMULPS       Z9, Z7, Z11
+	VMULPS       Z9, Z6, Z11
+	VMULPS       Z9, Z7, Z12
 	VMULPS       Z9, Z8, Z17
 	VSUBPS       Z10, Z19, Z13
-	VSUBPS       Z12, Z20, Z14
-	VSUBPS       Z11, Z21, Z15
+	VSUBPS       Z11, Z20, Z14
+	VSUBPS       Z12, Z21, Z15
 	VSUBPS       Z17, Z22, Z18
 	VBROADCASTSS constants<>+256(SB), Z16
 	VMULPS       Z16, Z5, Z23
@@ -87639,13 +87170,13 @@ sigmoid:
 	VMULPS       Z29, Z31, Z19
 	VMULPS       Z30, Z31, Z10
 	VBROADCASTSS constants<>+272(SB), Z20
-	VADDPS       Z20, Z4, Z12
+	VADDPS       Z20, Z4, Z11
 	VADDPS       Z20, Z9, Z21
-	VADDPS       Z20, Z19, Z11
+	VADDPS       Z20, Z19, Z12
 	VADDPS       Z20, Z10, Z22
-	VMULPS       Z27, Z12, Z17
+	VMULPS       Z27, Z11, Z17
 	VMULPS       Z28, Z21, Z16
-	VMULPS       Z29, Z11, Z13
+	VMULPS       Z29, Z12, Z13
 	VMULPS       Z30, Z22, Z23
 	VBROADCASTSS constants<>+280(SB), Z14
 	VADDPS       Z14, Z17, Z24
@@ -87659,14 +87190,14 @@ sigmoid:
 	VBROADCASTSS constants<>+288(SB), Z19
 	VADDPS       Z19, Z26, Z10
 	VADDPS       Z19, Z31, Z20
-	VADDPS       Z19, Z4, Z12
+	VADDPS       Z19, Z4, Z11
 	VADDPS       Z19, Z9, Z21
-	VMULPS       Z27, Z10, Z11
+	VMULPS       Z27, Z10, Z12
 	VMULPS       Z28, Z20, Z22
-	VMULPS       Z29, Z12, Z17
+	VMULPS       Z29, Z11, Z17
 	VMULPS       Z30, Z21, Z16
 	VBROADCASTSS constants<>+296(SB), Z13
-	VADDPS       Z13, Z11, Z23
+	VADDPS       Z13, Z12, Z23
 	VADDPS       Z13, Z22, Z14
 	VADDPS       Z13, Z17, Z24
 	VADDPS       Z13, Z16, Z15
@@ -87679,13 +87210,13 @@ sigmoid:
 	VADDPS       Z4, Z18, Z19
 	VADDPS       Z4, Z26, Z10
 	VADDPS       Z4, Z31, Z20
-	VMULPS       Z27, Z27, Z12
+	VMULPS       Z27, Z27, Z11
 	VMULPS       Z28, Z28, Z21
-	VMULPS       Z29, Z29, Z11
+	VMULPS       Z29, Z29, Z12
 	VMULPS       Z30, Z30, Z22
-	VMULPS       Z9, Z12, Z17
+	VMULPS       Z9, Z11, Z17
 	VMULPS       Z19, Z21, Z16
-	VMULPS       Z10, Z11, Z13
+	VMULPS       Z10, Z12, Z13
 	VMULPS       Z20, Z22, Z23
 	VADDPS       Z17, Z27, Z14
 	VADDPS       Z16, Z28, Z24
@@ -87695,66 +87226,66 @@ sigmoid:
 	VMULPS       Z18, Z5, Z26
 	VMULPS       Z18, Z6, Z31
 	VMULPS       Z18, Z7, Z4
-	VMULPS       Z18, Z8, Z12
+	VMULPS       Z18, Z8, Z11
 	VRNDSCALEPS  $0x09, Z26, Z9
 	VRNDSCALEPS  $0x09, Z31, Z21
 	VRNDSCALEPS  $0x09, Z4, Z19
-	VRNDSCALEPS  $0x09, Z12, Z11
+	VRNDSCALEPS  $0x09, Z11, Z12
 	VBROADCASTSS constants<>+0(SB), Z10
 	VBROADCASTSS constants<>+72(SB), Z22
 	VADDPS       Z22, Z14, Z20
 	VADDPS       Z22, Z24, Z27
 	VADDPS       Z22, Z15, Z17
 	VADDPS       Z22, Z25, Z28
-	VBLENDMPS    Z10, Z20, K5, Z16
-	VBLENDMPS    Z10, Z27, K6, Z29
-	VBLENDMPS    Z10, Z17, K7, Z13
-	VBLENDMPS    Z10, Z28, K1, Z30
+	VBLENDMPS    Z10, Z20, K1, Z16
+	VBLENDMPS    Z10, Z27, K2, Z29
+	VBLENDMPS    Z10, Z17, K3, Z13
+	VBLENDMPS    Z10, Z28, K4, Z30
 	VBROADCASTSS constants<>+304(SB), Z23
 	VADDPS       Z23, Z9, Z18
 	VADDPS       Z23, Z21, Z26
 	VADDPS       Z23, Z19, Z31
-	VADDPS       Z23, Z11, Z4
-	VPSLLD       $0x17, Z18, Z12
+	VADDPS       Z23, Z12, Z4
+	VPSLLD       $0x17, Z18, Z11
 	VPSLLD       $0x17, Z26, Z14
 	VPSLLD       $0x17, Z31, Z24
 	VPSLLD       $0x17, Z4, Z15
-	VMULPS       Z12, Z16, Z25
+	VMULPS       Z11, Z16, Z25
 	VMULPS       Z14, Z29, Z22
 	VMULPS       Z24, Z13, Z20
 	VMULPS       Z15, Z30, Z27
 	VSUBPS       Z9, Z5, Z17
 	VSUBPS       Z21, Z6, Z10
 	VSUBPS       Z19, Z7, Z28
-	VSUBPS       Z11, Z8, Z23
+	VSUBPS       Z12, Z8, Z23
 	VBROADCASTSS constants<>+304(SB), Z18
 	VADDPS       Z18, Z17, Z26
 	VADDPS       Z18, Z10, Z31
 	VADDPS       Z18, Z28, Z4
 	VADDPS       Z18, Z23, Z16
-	VPSLLD       $0x17, Z26, Z12
+	VPSLLD       $0x17, Z26, Z11
 	VPSLLD       $0x17, Z31, Z29
 	VPSLLD       $0x17, Z4, Z14
 	VPSLLD       $0x17, Z16, Z13
-	VMULPS       Z12, Z25, Z24
+	VMULPS       Z11, Z25, Z24
 	VMULPS       Z29, Z22, Z30
 	VMULPS       Z14, Z20, Z15
 	VMULPS       Z13, Z27, Z5
 	VBROADCASTSS constants<>+72(SB), Z9
 	VBROADCASTSS constants<>+0(SB), Z6
-	VCMPPS       $0x11, Z6, Z0, K2
-	VCMPPS       $0x11, Z6, Z1, K3
-	VCMPPS       $0x11, Z6, Z2, K4
-	VCMPPS       $0x11, Z6, Z3, K5
-	VBLENDMPS    Z24, Z9, K2, Z21
-	VBLENDMPS    Z30, Z9, K3, Z7
-	VBLENDMPS    Z15, Z9, K4, Z19
-	VBLENDMPS    Z5, Z9, K5, Z8
-	VADDPS       Z9, Z24, Z11
+	VCMPPS       $0x11, Z6, Z0, K5
+	VCMPPS       $0x11, Z6, Z1, K6
+	VCMPPS       $0x11, Z6, Z2, K7
+	VCMPPS       $0x11, Z6, Z3, K1
+	VBLENDMPS    Z24, Z9, K5, Z21
+	VBLENDMPS    Z30, Z9, K6, Z7
+	VBLENDMPS    Z15, Z9, K7, Z19
+	VBLENDMPS    Z5, Z9, K1, Z8
+	VADDPS       Z9, Z24, Z12
 	VADDPS       Z9, Z30, Z17
 	VADDPS       Z9, Z15, Z10
 	VADDPS       Z9, Z5, Z28
-	VDIVPS       Z11, Z21, Z23
+	VDIVPS       Z12, Z21, Z23
 	VDIVPS       Z17, Z7, Z18
 	VDIVPS       Z10, Z19, Z26
 	VDIVPS       Z28, Z8, Z31
@@ -87794,45 +87325,37 @@ from40:
 	LEAQ      (R8)(R9*2), R10
 	ADDQ      R9, R10
 	VMOVUPS   (R8), Z8
-	VCMPPS    $0x11, Z0, Z8, K1
-	VBLENDMPS Z8, Z0, K1, Z11
-	VCMPPS    $0x00, Z8, Z8, K2
-	VBLENDMPS Z11, Z8, K2, Z0
+	VMINPS    Z0, Z8, Z11
+	VCMPPS    $0x00, Z8, Z8, K1
+	VBLENDMPS Z11, Z8, K1, Z0
 	VMOVUPS   64(R8), Z8
-	VCMPPS    $0x11, Z1, Z8, K1
-	VBLENDMPS Z8, Z1, K1, Z11
-	VCMPPS    $0x00, Z8, Z8, K2
-	VBLENDMPS Z11, Z8, K2, Z1
+	VMINPS    Z1, Z8, Z11
+	VCMPPS    $0x00, Z8, Z8, K1
+	VBLENDMPS Z11, Z8, K1, Z1
 	VMOVUPS   (R8)(R9*1), Z8
-	VCMPPS    $0x11, Z2, Z8, K1
-	VBLENDMPS Z8, Z2, K1, Z11
-	VCMPPS    $0x00, Z8, Z8, K2
-	VBLENDMPS Z11, Z8, K2, Z2
+	VMINPS    Z2, Z8, Z11
+	VCMPPS    $0x00, Z8, Z8, K1
+	VBLENDMPS Z11, Z8, K1, Z2
 	VMOVUPS   64(R8)(R9*1), Z8
-	VCMPPS    $0x11, Z3, Z8, K1
-	VBLENDMPS Z8, Z3, K1, Z11
-	VCMPPS    $0x00, Z8, Z8, K2
-	VBLENDMPS Z11, Z8, K2, Z3
+	VMINPS    Z3, Z8, Z11
+	VCMPPS    $0x00, Z8, Z8, K1
+	VBLENDMPS Z11, Z8, K1, Z3
 	VMOVUPS   (R8)(R9*2), Z8
-	VCMPPS    $0x11, Z4, Z8, K1
-	VBLENDMPS Z8, Z4, K1, Z11
-	VCMPPS    $0x00, Z8, Z8, K2
-	VBLENDMPS Z11, Z8, K2, Z4
+	VMINPS    Z4, Z8, Z11
+	VCMPPS    $0x00, Z8, Z8, K1
+	VBLENDMPS Z11, Z8, K1, Z4
 	VMOVUPS   64(R8)(R9*2), Z8
-	VCMPPS    $0x11, Z5, Z8, K1
-	VBLENDMPS Z8, Z5, K1, Z11
-	VCMPPS    $0x00, Z8, Z8, K2
-	VBLENDMPS Z11, Z8, K2, Z5
+	VMINPS    Z5, Z8, Z11
+	VCMPPS    $0x00, Z8, Z8, K1
+	VBLENDMPS Z11, Z8, K1, Z5
 	VMOVUPS   (R10), Z8
-	VCMPPS    $0x11, Z6, Z8, K1
-	VBLENDMPS Z8, Z6, K1, Z11
-	VCMPPS    $0x00, Z8, Z8, K2
-	VBLENDMPS Z11, Z8, K2, Z6
+	VMINPS    Z6, Z8, Z11
+	VCMPPS    $0x00, Z8, Z8, K1
+	VBLENDMPS Z11, Z8, K1, Z6
 	VMOVUPS   64(R10), Z8
-	VCMPPS    $0x11, Z7, Z8, K1
-	VBLENDMPS Z8, Z7, K1, Z11
-	VCMPPS    $0x00, Z8, Z8, K2
-	VBLENDMPS Z11, Z8, K2, Z7
+	VMINPS    Z7, Z8, Z11
+	VCMPPS    $0x00, Z8, Z8, K1
+	VBLENDMPS Z11, Z8, K1, Z7
 	JMP       next
 
 from41:
@@ -87843,41 +87366,33 @@ from41:
 	LEAQ         (R8)(R9*2), R10
 	ADDQ         R9, R10
 	VBROADCASTSS (R8), Z8
-	VCMPPS       $0x11, Z0, Z8, K1
-	VBLENDMPS    Z8, Z0, K1, Z11
-	VCMPPS       $0x00, Z8, Z8, K2
-	VBLENDMPS    Z11, Z8, K2, Z0
-	VCMPPS       $0x11, Z1, Z8, K1
-	VBLENDMPS    Z8, Z1, K1, Z11
-	VCMPPS       $0x00, Z8, Z8, K2
-	VBLENDMPS    Z11, Z8, K2, Z1
+	VMINPS       Z0, Z8, Z11
+	VCMPPS       $0x00, Z8, Z8, K1
+	VBLENDMPS    Z11, Z8, K1, Z0
+	VMINPS       Z1, Z8, Z11
+	VCMPPS       $0x00, Z8, Z8, K1
+	VBLENDMPS    Z11, Z8, K1, Z1
 	VBROADCASTSS (R8)(R9*1), Z8
-	VCMPPS       $0x11, Z2, Z8, K1
-	VBLENDMPS    Z8, Z2, K1, Z11
-	VCMPPS       $0x00, Z8, Z8, K2
-	VBLENDMPS    Z11, Z8, K2, Z2
-	VCMPPS       $0x11, Z3, Z8, K1
-	VBLENDMPS    Z8, Z3, K1, Z11
-	VCMPPS       $0x00, Z8, Z8, K2
-	VBLENDMPS    Z11, Z8, K2, Z3
+	VMINPS       Z2, Z8, Z11
+	VCMPPS       $0x00, Z8, Z8, K1
+	VBLENDMPS    Z11, Z8, K1, Z2
+	VMINPS       Z3, Z8, Z11
+	VCMPPS       $0x00, Z8, Z8, K1
+	VBLENDMPS    Z11, Z8, K1, Z3
 	VBROADCASTSS (R8)(R9*2), Z8
-	VCMPPS       $0x11, Z4, Z8, K1
-	VBLENDMPS    Z8, Z4, K1, Z11
-	VCMPPS       $0x00, Z8, Z8, K2
-	VBLENDMPS    Z11, Z8, K2, Z4
-	VCMPPS       $0x11, Z5, Z8, K1
-	VBLENDMPS    Z8, Z5, K1, Z11
-	VCMPPS       $0x00, Z8, Z8, K2
-	VBLENDMPS    Z11, Z8, K2, Z5
+	VMINPS       Z4, Z8, Z11
+	VCMPPS       $0x00, Z8, Z8, K1
+	VBLENDMPS    Z11, Z8, K1, Z4
+	VMINPS       Z5, Z8, Z11
+	VCMPPS       $0x00, Z8, Z8, K1
+	VBLENDMPS    Z11, Z8, K1, Z5
 	VBROADCASTSS (R10), Z8
-	VCMPPS       $0x11, Z6, Z8, K1
-	VBLENDMPS    Z8, Z6, K1, Z11
-	VCMPPS       $0x00, Z8, Z8, K2
-	VBLENDMPS    Z11, Z8, K2, Z6
-	VCMPPS       $0x11, Z7, Z8, K1
-	VBLENDMPS    Z8, Z7, K1, Z11
-	VCMPPS       $0x00, Z8, Z8, K2
-	VBLENDMPS    Z11, Z8, K2, Z7
+	VMINPS       Z6, Z8, Z11
+	VCMPPS       $0x00, Z8, Z8, K1
+	VBLENDMPS    Z11, Z8, K1, Z6
+	VMINPS       Z7, Z8, Z11
+	VCMPPS       $0x00, Z8, Z8, K1
+	VBLENDMPS    Z11, Z8, K1, Z7
 	JMP          next
 
 from42:
@@ -87892,45 +87407,37 @@ from42:
 	LEAQ      (R8)(R9*2), R10
 	ADDQ      R9, R10
 	VMOVUPS   (R8), Z8
-	VCMPPS    $0x11, Z8, Z0, K1
-	VBLENDMPS Z0, Z8, K1, Z11
-	VCMPPS    $0x00, Z0, Z0, K2
-	VBLENDMPS Z11, Z0, K2, Z0
+	VMINPS    Z8, Z0, Z11
+	VCMPPS    $0x00, Z0, Z0, K1
+	VBLENDMPS Z11, Z0, K1, Z0
 	VMOVUPS   64(R8), Z8
-	VCMPPS    $0x11, Z8, Z1, K1
-	VBLENDMPS Z1, Z8, K1, Z11
-	VCMPPS    $0x00, Z1, Z1, K2
-	VBLENDMPS Z11, Z1, K2, Z1
+	VMINPS    Z8, Z1, Z11
+	VCMPPS    $0x00, Z1, Z1, K1
+	VBLENDMPS Z11, Z1, K1, Z1
 	VMOVUPS   (R8)(R9*1), Z8
-	VCMPPS    $0x11, Z8, Z2, K1
-	VBLENDMPS Z2, Z8, K1, Z11
-	VCMPPS    $0x00, Z2, Z2, K2
-	VBLENDMPS Z11, Z2, K2, Z2
+	VMINPS    Z8, Z2, Z11
+	VCMPPS    $0x00, Z2, Z2, K1
+	VBLENDMPS Z11, Z2, K1, Z2
 	VMOVUPS   64(R8)(R9*1), Z8
-	VCMPPS    $0x11, Z8, Z3, K1
-	VBLENDMPS Z3, Z8, K1, Z11
-	VCMPPS    $0x00, Z3, Z3, K2
-	VBLENDMPS Z11, Z3, K2, Z3
+	VMINPS    Z8, Z3, Z11
+	VCMPPS    $0x00, Z3, Z3, K1
+	VBLENDMPS Z11, Z3, K1, Z3
 	VMOVUPS   (R8)(R9*2), Z8
-	VCMPPS    $0x11, Z8, Z4, K1
-	VBLENDMPS Z4, Z8, K1, Z11
-	VCMPPS    $0x00, Z4, Z4, K2
-	VBLENDMPS Z11, Z4, K2, Z4
+	VMINPS    Z8, Z4, Z11
+	VCMPPS    $0x00, Z4, Z4, K1
+	VBLENDMPS Z11, Z4, K1, Z4
 	VMOVUPS   64(R8)(R9*2), Z8
-	VCMPPS    $0x11, Z8, Z5, K1
-	VBLENDMPS Z5, Z8, K1, Z11
-	VCMPPS    $0x00, Z5, Z5, K2
-	VBLENDMPS Z11, Z5, K2, Z5
+	VMINPS    Z8, Z5, Z11
+	VCMPPS    $0x00, Z5, Z5, K1
+	VBLENDMPS Z11, Z5, K1, Z5
 	VMOVUPS   (R10), Z8
-	VCMPPS    $0x11, Z8, Z6, K1
-	VBLENDMPS Z6, Z8, K1, Z11
-	VCMPPS    $0x00, Z6, Z6, K2
-	VBLENDMPS Z11, Z6, K2, Z6
+	VMINPS    Z8, Z6, Z11
+	VCMPPS    $0x00, Z6, Z6, K1
+	VBLENDMPS Z11, Z6, K1, Z6
 	VMOVUPS   64(R10), Z8
-	VCMPPS    $0x11, Z8, Z7, K1
-	VBLENDMPS Z7, Z8, K1, Z11
-	VCMPPS    $0x00, Z7, Z7, K2
-	VBLENDMPS Z11, Z7, K2, Z7
+	VMINPS    Z8, Z7, Z11
+	VCMPPS    $0x00, Z7, Z7, K1
+	VBLENDMPS Z11, Z7, K1, Z7
 	JMP       next
 
 from43:
@@ -87941,41 +87448,33 @@ from43:
 	LEAQ         (R8)(R9*2), R10
 	ADDQ         R9, R10
 	VBROADCASTSS (R8), Z8
-	VCMPPS       $0x11, Z8, Z0, K1
-	VBLENDMPS    Z0, Z8, K1, Z11
-	VCMPPS       $0x00, Z0, Z0, K2
-	VBLENDMPS    Z11, Z0, K2, Z0
-	VCMPPS       $0x11, Z8, Z1, K1
-	VBLENDMPS    Z1, Z8, K1, Z11
-	VCMPPS       $0x00, Z1, Z1, K2
-	VBLENDMPS    Z11, Z1, K2, Z1
+	VMINPS       Z8, Z0, Z11
+	VCMPPS       $0x00, Z0, Z0, K1
+	VBLENDMPS    Z11, Z0, K1, Z0
+	VMINPS       Z8, Z1, Z11
+	VCMPPS       $0x00, Z1, Z1, K1
+	VBLENDMPS    Z11, Z1, K1, Z1
 	VBROADCASTSS (R8)(R9*1), Z8
-	VCMPPS       $0x11, Z8, Z2, K1
-	VBLENDMPS    Z2, Z8, K1, Z11
-	VCMPPS       $0x00, Z2, Z2, K2
-	VBLENDMPS    Z11, Z2, K2, Z2
-	VCMPPS       $0x11, Z8, Z3, K1
-	VBLENDMPS    Z3, Z8, K1, Z11
-	VCMPPS       $0x00, Z3, Z3, K2
-	VBLENDMPS    Z11, Z3, K2, Z3
+	VMINPS       Z8, Z2, Z11
+	VCMPPS       $0x00, Z2, Z2, K1
+	VBLENDMPS    Z11, Z2, K1, Z2
+	VMINPS       Z8, Z3, Z11
+	VCMPPS       $0x00, Z3, Z3, K1
+	VBLENDMPS    Z11, Z3, K1, Z3
 	VBROADCASTSS (R8)(R9*2), Z8
-	VCMPPS       $0x11, Z8, Z4, K1
-	VBLENDMPS    Z4, Z8, K1, Z11
-	VCMPPS       $0x00, Z4, Z4, K2
-	VBLENDMPS    Z11, Z4, K2, Z4
-	VCMPPS       $0x11, Z8, Z5, K1
-	VBLENDMPS    Z5, Z8, K1, Z11
-	VCMPPS       $0x00, Z5, Z5, K2
-	VBLENDMPS    Z11, Z5, K2, Z5
+	VMINPS       Z8, Z4, Z11
+	VCMPPS       $0x00, Z4, Z4, K1
+	VBLENDMPS    Z11, Z4, K1, Z4
+	VMINPS       Z8, Z5, Z11
+	VCMPPS       $0x00, Z5, Z5, K1
+	VBLENDMPS    Z11, Z5, K1, Z5
 	VBROADCASTSS (R10), Z8
-	VCMPPS       $0x11, Z8, Z6, K1
-	VBLENDMPS    Z6, Z8, K1, Z11
-	VCMPPS       $0x00, Z6, Z6, K2
-	VBLENDMPS    Z11, Z6, K2, Z6
-	VCMPPS       $0x11, Z8, Z7, K1
-	VBLENDMPS    Z7, Z8, K1, Z11
-	VCMPPS       $0x00, Z7, Z7, K2
-	VBLENDMPS    Z11, Z7, K2, Z7
+	VMINPS       Z8, Z6, Z11
+	VCMPPS       $0x00, Z6, Z6, K1
+	VBLENDMPS    Z11, Z6, K1, Z6
+	VMINPS       Z8, Z7, Z11
+	VCMPPS       $0x00, Z7, Z7, K1
+	VBLENDMPS    Z11, Z7, K1, Z7
 	JMP          next
 
 from44:
