@@ -52,7 +52,7 @@ func (d *driver) ownLaunches(op prim.Op) []*kernels.Launch {
 	return nil
 }
 
-// Supports is about attention and the convolutions, as only they have a fallback.
+// Supports is about the routines that have a fallback.
 func (d *driver) Supports(c *prim.Call) bool {
 	if d.ownLaunches(c) != nil || byWinograd(c) != nil {
 		return true
@@ -74,6 +74,8 @@ func (d *driver) routineLaunches(c *prim.Call) []*kernels.Launch {
 		return kernels.FilterGradient(c, prim.Conv(r))
 	case prim.Attention, prim.AttentionGradient:
 		return kernels.Attention(c, d.sharedBytes)
+	case prim.ScatterOnto:
+		return nil
 	}
 	if own := kernels.Indexed(c); own != nil {
 		return own
