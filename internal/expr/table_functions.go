@@ -56,6 +56,12 @@ func functionRows() []*Op {
 			Name: "atanh", Go: unary(s.AtanhOf32, math.Atanh, nil), CUDA: "atanh(a)",
 			Deriv: inverseSlope(func(_, a Value) Value { return oneMinusSquare(a) }),
 		}, {
+			Name: "prelu", Go: binary(s.Prelu, s.Prelu, nil), CUDA: "a > 0 ? a : a * b",
+			Deriv: partials(func(g, _, a, b Value) (_, _ Value) {
+				above := a.Do("gt", a.Num(0))
+				return above.Pick(g, b.Mul(g)), a.Mul(g).ZeroIf(above)
+			}),
+		}, {
 			Name: "elu", Go: binary(s.EluOf32, s.Elu, nil), CUDA: "a > 0 ? a : expm1(a) * b", // b is α
 			Deriv: partials(func(g, _, a, b Value) (_, _ Value) {
 				return eluSlope(a, b).Mul(g), a.Do("min", a.Num(0)).Do("expm1").Mul(g)

@@ -63,15 +63,6 @@ func writtenRows() []*Op {
 				return g.Do("xlogy", b).ZeroIf(a.Equals(zero).onlyIf(b.Do("lte", zero))), g.Mul(a).Div(b)
 			}),
 		}, {
-			Name: "prelu", Written: written(2, func(x []Value) Value {
-				above := x[0].Num(0).Below(x[0])
-				return x[1].ZeroIf(above).Add(above).Mul(x[0])
-			}),
-			Deriv: partials(func(g, _, a, b Value) (_, _ Value) {
-				above := a.Do("gt", a.Num(0))
-				return above.Pick(g, b.Mul(g)), a.Mul(g).ZeroIf(above)
-			}),
-		}, {
 			Name: "selu", Written: written(1, func(x []Value) Value { return x[0].Do("elu", x[0].Num(seluAlpha)).Mul(x[0].Num(seluScale)) }),
 			Deriv: slope(func(_, a Value) Value { return eluSlope(a, a.Num(seluAlpha)).Mul(a.Num(seluScale)) }),
 		}, {

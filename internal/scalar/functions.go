@@ -49,6 +49,9 @@ func Cosh(x float64) float64 {
 // Exp2 returns 2ˣ.
 func Exp2(x float64) float64 { return pow(2, max(min(x, 2000), -2000)) }
 
+// Prelu is x above 0, and otherwise its product with a slope.
+func Prelu[T Float](x, slope T) T { return pick(x > 0, x, x*slope) }
+
 // Elu is x above 0, and otherwise alpha times one less than its exponential.
 func Elu(x, alpha float64) float64 {
 	if x > 0 {

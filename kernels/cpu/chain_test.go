@@ -15,7 +15,7 @@ import (
 
 // randomProgram has mostly the ops of chains, each on the last value or on any.
 func randomProgram(r *rand.Rand, t dtype.Type) *expr.Program {
-	names := []string{"add", "sub", "mul", "div", "max", "lt", "zero_if", "neg", "square", "cube", "tanh", "exp", "sigmoid", "abs"}
+	names := []string{"add", "sub", "mul", "div", "max", "lt", "zero_if", "neg", "square", "cube", "tanh", "exp", "sigmoid", "abs", "min", "prelu"}
 	p, _ := expr.Formula(t, 4, func(values []expr.Value) []expr.Value {
 		values = append([]expr.Value{values[0].Num(0.75)}, values...)
 		pick := func() expr.Value { return values[min(r.IntN(2*len(values)), len(values)-1)] }

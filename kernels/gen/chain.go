@@ -29,7 +29,7 @@ const (
 
 var chainedOps = []string{
 	"add", "mul", "max", "sub", "div", "lt", "zero_if", "neg", "square", "cube", "exp", "tanh", "sigmoid", "min",
-	"lte", "gt", "gte", "eq", "ne", "abs",
+	"lte", "gt", "gte", "eq", "ne", "abs", "prelu",
 }
 
 // chained returns the kernels that are links, each with its first code.

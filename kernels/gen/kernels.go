@@ -33,6 +33,7 @@ var functions = []struct {
 	{"min", "Min", 2, false, func(k *kernel, a, b value) value { return secondIf(k, k.less(b, a), a, b) }},
 	{"max", "Max", 2, false, func(k *kernel, a, b value) value { return secondIf(k, k.less(a, b), a, b) }},
 	{"zero_if", "ZeroIf", 2, false, func(k *kernel, a, b value) value { return k.pick(k.do(opEqual, a, k.num(0)), b, k.num(0)) }},
+	{"prelu", "Prelu", 2, false, func(k *kernel, a, b value) value { return k.pick(k.less(k.num(0), a), a, k.mul(a, b)) }},
 	{"lt", "Lt", 2, false, binary(opLess)},
 	{"lte", "Lte", 2, false, binary(opLessEq)},
 	{"gt", "Gt", 2, false, flipped(opLess)},

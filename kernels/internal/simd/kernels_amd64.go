@@ -30,6 +30,8 @@ var avx2 = map[Key]Kernel{
 	{"max", dtype.Float64, dtype.Float64}:          {avx2Max64, 4, avx2Max64Grid},
 	{"zero_if", dtype.Float32, dtype.Float32}:      {avx2ZeroIf32, 8, nil},
 	{"zero_if", dtype.Float64, dtype.Float64}:      {avx2ZeroIf64, 4, nil},
+	{"prelu", dtype.Float32, dtype.Float32}:        {avx2Prelu32, 8, nil},
+	{"prelu", dtype.Float64, dtype.Float64}:        {avx2Prelu64, 4, nil},
 	{"lt", dtype.Float32, dtype.Float32}:           {avx2Lt32, 8, nil},
 	{"lt", dtype.Float32, dtype.Bool}:              {avx2Lt32Bool, 32, nil},
 	{"lt", dtype.Float64, dtype.Float64}:           {avx2Lt64, 4, nil},
@@ -384,6 +386,16 @@ func avx2ZeroIf32(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
 //
 //go:noescape
 func avx2ZeroIf64(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = prelu(a[i*aStep], b[i*bStep]) }
+//
+//go:noescape
+func avx2Prelu32(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = prelu(a[i*aStep], b[i*bStep]) }
+//
+//go:noescape
+func avx2Prelu64(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
 
 // for i := range n { dst[i] = lt(a[i*aStep], b[i*bStep]) }
 //
@@ -1194,6 +1206,8 @@ var avx512 = map[Key]Kernel{
 	{"max", dtype.Float64, dtype.Float64}:          {avx512Max64, 8, avx512Max64Grid},
 	{"zero_if", dtype.Float32, dtype.Float32}:      {avx512ZeroIf32, 16, nil},
 	{"zero_if", dtype.Float64, dtype.Float64}:      {avx512ZeroIf64, 8, nil},
+	{"prelu", dtype.Float32, dtype.Float32}:        {avx512Prelu32, 16, nil},
+	{"prelu", dtype.Float64, dtype.Float64}:        {avx512Prelu64, 8, nil},
 	{"lt", dtype.Float32, dtype.Float32}:           {avx512Lt32, 16, nil},
 	{"lt", dtype.Float32, dtype.Bool}:              {avx512Lt32Bool, 32, nil},
 	{"lt", dtype.Float64, dtype.Float64}:           {avx512Lt64, 8, nil},
@@ -1548,6 +1562,16 @@ func avx512ZeroIf32(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int
 //
 //go:noescape
 func avx512ZeroIf64(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = prelu(a[i*aStep], b[i*bStep]) }
+//
+//go:noescape
+func avx512Prelu32(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = prelu(a[i*aStep], b[i*bStep]) }
+//
+//go:noescape
+func avx512Prelu64(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
 
 // for i := range n { dst[i] = lt(a[i*aStep], b[i*bStep]) }
 //
@@ -2355,6 +2379,7 @@ var chainCodes = map[string]int{
 	"eq":      56,
 	"ne":      60,
 	"abs":     64,
+	"prelu":   65,
 }
 
 var avx2Chains = Chains{chainCodes, []Chain{{avx2Chain16, 16}}}

@@ -4358,6 +4358,268 @@ done:
 	MOVQ DI, left+56(FP)
 	RET
 
+// func avx2Prelu32(dst *byte, a *byte, b *byte, n int, aStep int, bStep int, stream bool) (left int)
+// Requires: AVX, MMX+
+TEXT ·avx2Prelu32(SB), NOSPLIT, $128-64
+	MOVQ         dst+0(FP), AX
+	MOVQ         a+8(FP), CX
+	MOVQ         aStep+32(FP), DX
+	IMUL3Q       $0x20, DX, DX
+	TESTQ        DX, DX
+	JNZ          aReady
+	VBROADCASTSS (CX), Y0
+	LEAQ         32(SP), CX
+	ANDQ         $-32, CX
+	VMOVUPS      Y0, (CX)
+
+aReady:
+	MOVQ         b+16(FP), BX
+	MOVQ         bStep+40(FP), SI
+	IMUL3Q       $0x20, SI, SI
+	TESTQ        SI, SI
+	JNZ          bReady
+	VBROADCASTSS (BX), Y0
+	LEAQ         96(SP), BX
+	ANDQ         $-32, BX
+	VMOVUPS      Y0, (BX)
+
+bReady:
+	MOVQ  n+24(FP), DI
+	MOVB  stream+48(FP), R8
+	TESTB R8, R8
+	JNZ   streaming
+	CMPQ  DI, $0x00000008
+	JL    done
+
+cachedLoop:
+	VMOVUPS      (CX), Y0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Y1
+	ADDQ         SI, BX
+	VBROADCASTSS constants<>+0(SB), Y2
+	VCMPPS       $0x11, Y0, Y2, Y3
+	VMULPS       Y1, Y0, Y4
+	VBLENDVPS    Y3, Y0, Y4, Y5
+	VMOVUPS      Y5, (AX)
+	ADDQ         $0x20, AX
+	SUBQ         $0x00000008, DI
+	CMPQ         DI, $0x00000008
+	JGE          cachedLoop
+	JMP          done
+
+streaming:
+	NOP
+	MOVQ   DI, R8
+	SHRQ   $0x07, R8
+	JZ     rest
+	ANDQ   $0x7f, DI
+	IMUL3Q $0x00000008, R8, R9
+	IMULQ  DX, R9
+	ADDQ   CX, R9
+	IMUL3Q $0x00000008, R8, R10
+	IMULQ  SI, R10
+	ADDQ   BX, R10
+	IMUL3Q $0x00000100, R8, R11
+	ADDQ   AX, R11
+
+halves:
+	MOVL $0x00000008, R12
+
+half0:
+	PREFETCHT0   1024(CX)
+	PREFETCHT0   1024(BX)
+	VMOVUPS      (CX), Y0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Y1
+	ADDQ         SI, BX
+	VBROADCASTSS constants<>+0(SB), Y2
+	VCMPPS       $0x11, Y0, Y2, Y3
+	VMULPS       Y1, Y0, Y4
+	VBLENDVPS    Y3, Y0, Y4, Y5
+	VMOVNTPS     Y5, (AX)
+	ADDQ         $0x20, AX
+	DECL         R12
+	JNZ          half0
+	MOVL         $0x00000008, R12
+
+half1:
+	PREFETCHT0   1024(R9)
+	PREFETCHT0   1024(R10)
+	VMOVUPS      (R9), Y0
+	ADDQ         DX, R9
+	VMOVUPS      (R10), Y1
+	ADDQ         SI, R10
+	VBROADCASTSS constants<>+0(SB), Y2
+	VCMPPS       $0x11, Y0, Y2, Y3
+	VMULPS       Y1, Y0, Y4
+	VBLENDVPS    Y3, Y0, Y4, Y5
+	VMOVNTPS     Y5, (R11)
+	ADDQ         $0x20, R11
+	DECL         R12
+	JNZ          half1
+	DECQ         R8
+	JNZ          halves
+	MOVQ         R11, AX
+	MOVQ         R9, CX
+	MOVQ         R10, BX
+
+rest:
+	CMPQ DI, $0x00000008
+	JL   done
+
+restLoop:
+	PREFETCHT0   1024(CX)
+	PREFETCHT0   1024(BX)
+	VMOVUPS      (CX), Y0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Y1
+	ADDQ         SI, BX
+	VBROADCASTSS constants<>+0(SB), Y2
+	VCMPPS       $0x11, Y0, Y2, Y3
+	VMULPS       Y1, Y0, Y4
+	VBLENDVPS    Y3, Y0, Y4, Y5
+	VMOVNTPS     Y5, (AX)
+	ADDQ         $0x20, AX
+	SUBQ         $0x00000008, DI
+	CMPQ         DI, $0x00000008
+	JGE          restLoop
+
+done:
+	VZEROUPPER
+	MOVQ DI, left+56(FP)
+	RET
+
+// func avx2Prelu64(dst *byte, a *byte, b *byte, n int, aStep int, bStep int, stream bool) (left int)
+// Requires: AVX, MMX+
+TEXT ·avx2Prelu64(SB), NOSPLIT, $128-64
+	MOVQ         dst+0(FP), AX
+	MOVQ         a+8(FP), CX
+	MOVQ         aStep+32(FP), DX
+	IMUL3Q       $0x20, DX, DX
+	TESTQ        DX, DX
+	JNZ          aReady
+	VBROADCASTSD (CX), Y0
+	LEAQ         32(SP), CX
+	ANDQ         $-32, CX
+	VMOVUPS      Y0, (CX)
+
+aReady:
+	MOVQ         b+16(FP), BX
+	MOVQ         bStep+40(FP), SI
+	IMUL3Q       $0x20, SI, SI
+	TESTQ        SI, SI
+	JNZ          bReady
+	VBROADCASTSD (BX), Y0
+	LEAQ         96(SP), BX
+	ANDQ         $-32, BX
+	VMOVUPS      Y0, (BX)
+
+bReady:
+	MOVQ  n+24(FP), DI
+	MOVB  stream+48(FP), R8
+	TESTB R8, R8
+	JNZ   streaming
+	CMPQ  DI, $0x00000004
+	JL    done
+
+cachedLoop:
+	VMOVUPS      (CX), Y0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Y1
+	ADDQ         SI, BX
+	VBROADCASTSD constants<>+0(SB), Y2
+	VCMPPD       $0x11, Y0, Y2, Y3
+	VMULPD       Y1, Y0, Y4
+	VBLENDVPD    Y3, Y0, Y4, Y5
+	VMOVUPS      Y5, (AX)
+	ADDQ         $0x20, AX
+	SUBQ         $0x00000004, DI
+	CMPQ         DI, $0x00000004
+	JGE          cachedLoop
+	JMP          done
+
+streaming:
+	NOP
+	MOVQ   DI, R8
+	SHRQ   $0x07, R8
+	JZ     rest
+	ANDQ   $0x7f, DI
+	IMUL3Q $0x00000010, R8, R9
+	IMULQ  DX, R9
+	ADDQ   CX, R9
+	IMUL3Q $0x00000010, R8, R10
+	IMULQ  SI, R10
+	ADDQ   BX, R10
+	IMUL3Q $0x00000200, R8, R11
+	ADDQ   AX, R11
+
+halves:
+	MOVL $0x00000010, R12
+
+half0:
+	PREFETCHT0   1024(CX)
+	PREFETCHT0   1024(BX)
+	VMOVUPS      (CX), Y0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Y1
+	ADDQ         SI, BX
+	VBROADCASTSD constants<>+0(SB), Y2
+	VCMPPD       $0x11, Y0, Y2, Y3
+	VMULPD       Y1, Y0, Y4
+	VBLENDVPD    Y3, Y0, Y4, Y5
+	VMOVNTPS     Y5, (AX)
+	ADDQ         $0x20, AX
+	DECL         R12
+	JNZ          half0
+	MOVL         $0x00000010, R12
+
+half1:
+	PREFETCHT0   1024(R9)
+	PREFETCHT0   1024(R10)
+	VMOVUPS      (R9), Y0
+	ADDQ         DX, R9
+	VMOVUPS      (R10), Y1
+	ADDQ         SI, R10
+	VBROADCASTSD constants<>+0(SB), Y2
+	VCMPPD       $0x11, Y0, Y2, Y3
+	VMULPD       Y1, Y0, Y4
+	VBLENDVPD    Y3, Y0, Y4, Y5
+	VMOVNTPS     Y5, (R11)
+	ADDQ         $0x20, R11
+	DECL         R12
+	JNZ          half1
+	DECQ         R8
+	JNZ          halves
+	MOVQ         R11, AX
+	MOVQ         R9, CX
+	MOVQ         R10, BX
+
+rest:
+	CMPQ DI, $0x00000004
+	JL   done
+
+restLoop:
+	PREFETCHT0   1024(CX)
+	PREFETCHT0   1024(BX)
+	VMOVUPS      (CX), Y0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Y1
+	ADDQ         SI, BX
+	VBROADCASTSD constants<>+0(SB), Y2
+	VCMPPD       $0x11, Y0, Y2, Y3
+	VMULPD       Y1, Y0, Y4
+	VBLENDVPD    Y3, Y0, Y4, Y5
+	VMOVNTPS     Y5, (AX)
+	ADDQ         $0x20, AX
+	SUBQ         $0x00000004, DI
+	CMPQ         DI, $0x00000004
+	JGE          restLoop
+
+done:
+	VZEROUPPER
+	MOVQ DI, left+56(FP)
+	RET
+
 // func avx2Lt32(dst *byte, a *byte, b *byte, n int, aStep int, bStep int, stream bool) (left int)
 // Requires: AVX, MMX+
 TEXT ·avx2Lt32(SB), NOSPLIT, $128-64
@@ -36090,10 +36352,10 @@ cols:
 next:
 	ADDQ $0x28, AX
 	MOVQ (AX), R8
-	CMPQ R8, $0x20
-	JGE  from32
-	CMPQ R8, $0x10
-	JGE  from16
+	CMPQ R8, $0x22
+	JGE  from34
+	CMPQ R8, $0x11
+	JGE  from17
 	CMPQ R8, $0x08
 	JGE  from8
 	CMPQ R8, $0x04
@@ -36437,6 +36699,8 @@ from14:
 	JMP       next
 
 from15:
+	CMPQ         R8, $0x10
+	JGE          from16
 	MOVQ         8(AX), R9
 	MOVQ         R9, R8
 	IMULQ        CX, R8
@@ -36474,14 +36738,6 @@ from15:
 	JMP          next
 
 from16:
-	CMPQ      R8, $0x18
-	JGE       from24
-	CMPQ      R8, $0x14
-	JGE       from20
-	CMPQ      R8, $0x12
-	JGE       from18
-	CMPQ      R8, $0x11
-	JGE       from17
 	MOVQ      8(AX), R9
 	MOVQ      R9, R8
 	IMULQ     CX, R8
@@ -36525,6 +36781,14 @@ from16:
 	JMP       next
 
 from17:
+	CMPQ         R8, $0x19
+	JGE          from25
+	CMPQ         R8, $0x15
+	JGE          from21
+	CMPQ         R8, $0x13
+	JGE          from19
+	CMPQ         R8, $0x12
+	JGE          from18
 	MOVQ         8(AX), R9
 	MOVQ         R9, R8
 	IMULQ        CX, R8
@@ -36562,8 +36826,6 @@ from17:
 	JMP          next
 
 from18:
-	CMPQ   R8, $0x13
-	JGE    from19
 	MOVQ   8(AX), R9
 	MOVQ   R9, R8
 	IMULQ  CX, R8
@@ -36583,6 +36845,8 @@ from18:
 	JMP    next
 
 from19:
+	CMPQ         R8, $0x14
+	JGE          from20
 	MOVQ         8(AX), R9
 	MOVQ         R9, R8
 	IMULQ        CX, R8
@@ -36604,10 +36868,6 @@ from19:
 	JMP          next
 
 from20:
-	CMPQ    R8, $0x16
-	JGE     from22
-	CMPQ    R8, $0x15
-	JGE     from21
 	MOVQ    8(AX), R9
 	MOVQ    R9, R8
 	IMULQ   CX, R8
@@ -36635,6 +36895,10 @@ from20:
 	JMP     next
 
 from21:
+	CMPQ         R8, $0x17
+	JGE          from23
+	CMPQ         R8, $0x16
+	JGE          from22
 	MOVQ         8(AX), R9
 	MOVQ         R9, R8
 	IMULQ        CX, R8
@@ -36656,8 +36920,6 @@ from21:
 	JMP          next
 
 from22:
-	CMPQ   R8, $0x17
-	JGE    from23
 	MOVQ   8(AX), R9
 	MOVQ   R9, R8
 	IMULQ  CX, R8
@@ -36677,6 +36939,8 @@ from22:
 	JMP    next
 
 from23:
+	CMPQ         R8, $0x18
+	JGE          from24
 	MOVQ         8(AX), R9
 	MOVQ         R9, R8
 	IMULQ        CX, R8
@@ -36698,12 +36962,6 @@ from23:
 	JMP          next
 
 from24:
-	CMPQ    R8, $0x1c
-	JGE     from28
-	CMPQ    R8, $0x1a
-	JGE     from26
-	CMPQ    R8, $0x19
-	JGE     from25
 	MOVQ    8(AX), R9
 	MOVQ    R9, R8
 	IMULQ   CX, R8
@@ -36731,6 +36989,12 @@ from24:
 	JMP     next
 
 from25:
+	CMPQ         R8, $0x1d
+	JGE          from29
+	CMPQ         R8, $0x1b
+	JGE          from27
+	CMPQ         R8, $0x1a
+	JGE          from26
 	MOVQ         8(AX), R9
 	MOVQ         R9, R8
 	IMULQ        CX, R8
@@ -36752,8 +37016,6 @@ from25:
 	JMP          next
 
 from26:
-	CMPQ         R8, $0x1b
-	JGE          from27
 	MOVQ         8(AX), R9
 	MOVQ         R9, R8
 	IMULQ        CX, R8
@@ -36805,6 +37067,8 @@ from26:
 	JMP          next
 
 from27:
+	CMPQ         R8, $0x1c
+	JGE          from28
 	MOVQ         8(AX), R9
 	MOVQ         R9, R8
 	IMULQ        CX, R8
@@ -36850,10 +37114,6 @@ from27:
 	JMP          next
 
 from28:
-	CMPQ         R8, $0x1e
-	JGE          from30
-	CMPQ         R8, $0x1d
-	JGE          from29
 	MOVQ         8(AX), R9
 	MOVQ         R9, R8
 	IMULQ        CX, R8
@@ -36905,6 +37165,10 @@ from28:
 	JMP          next
 
 from29:
+	CMPQ         R8, $0x1f
+	JGE          from31
+	CMPQ         R8, $0x1e
+	JGE          from30
 	MOVQ         8(AX), R9
 	MOVQ         R9, R8
 	IMULQ        CX, R8
@@ -36950,8 +37214,6 @@ from29:
 	JMP          next
 
 from30:
-	CMPQ         R8, $0x1f
-	JGE          from31
 	MOVQ         8(AX), R9
 	MOVQ         R9, R8
 	IMULQ        CX, R8
@@ -37003,6 +37265,8 @@ from30:
 	JMP          next
 
 from31:
+	CMPQ         R8, $0x20
+	JGE          from32
 	MOVQ         8(AX), R9
 	MOVQ         R9, R8
 	IMULQ        CX, R8
@@ -37048,14 +37312,6 @@ from31:
 	JMP          next
 
 from32:
-	CMPQ         R8, $0x30
-	JGE          from48
-	CMPQ         R8, $0x28
-	JGE          from40
-	CMPQ         R8, $0x24
-	JGE          from36
-	CMPQ         R8, $0x22
-	JGE          from34
 	CMPQ         R8, $0x21
 	JGE          from33
 	MOVQ         8(AX), R9
@@ -37154,6 +37410,14 @@ from33:
 	JMP          next
 
 from34:
+	CMPQ         R8, $0x33
+	JGE          from51
+	CMPQ         R8, $0x2a
+	JGE          from42
+	CMPQ         R8, $0x26
+	JGE          from38
+	CMPQ         R8, $0x24
+	JGE          from36
 	CMPQ         R8, $0x23
 	JGE          from35
 	VBROADCASTSS constants<>+64(SB), Y10
@@ -37194,8 +37458,6 @@ from35:
 	JMP    next
 
 from36:
-	CMPQ   R8, $0x26
-	JGE    from38
 	CMPQ   R8, $0x25
 	JGE    from37
 	VMULPS Y0, Y0, Y10
@@ -37339,6 +37601,8 @@ exp:
 	JMP          next
 
 from38:
+	CMPQ    R8, $0x28
+	JGE     from40
 	CMPQ    R8, $0x27
 	JGE     from39
 	MOVQ    24(AX), R8
@@ -37598,10 +37862,6 @@ sigmoid:
 	JMP          next
 
 from40:
-	CMPQ      R8, $0x2c
-	JGE       from44
-	CMPQ      R8, $0x2a
-	JGE       from42
 	CMPQ      R8, $0x29
 	JGE       from41
 	MOVQ      8(AX), R9
@@ -37684,6 +37944,10 @@ from41:
 	JMP          next
 
 from42:
+	CMPQ      R8, $0x2e
+	JGE       from46
+	CMPQ      R8, $0x2c
+	JGE       from44
 	CMPQ      R8, $0x2b
 	JGE       from43
 	MOVQ      8(AX), R9
@@ -37766,8 +38030,6 @@ from43:
 	JMP          next
 
 from44:
-	CMPQ         R8, $0x2e
-	JGE          from46
 	CMPQ         R8, $0x2d
 	JGE          from45
 	MOVQ         8(AX), R9
@@ -37866,6 +38128,8 @@ from45:
 	JMP          next
 
 from46:
+	CMPQ         R8, $0x30
+	JGE          from48
 	CMPQ         R8, $0x2f
 	JGE          from47
 	MOVQ         8(AX), R9
@@ -37964,12 +38228,6 @@ from47:
 	JMP          next
 
 from48:
-	CMPQ         R8, $0x38
-	JGE          from56
-	CMPQ         R8, $0x34
-	JGE          from52
-	CMPQ         R8, $0x32
-	JGE          from50
 	CMPQ         R8, $0x31
 	JGE          from49
 	MOVQ         8(AX), R9
@@ -38023,6 +38281,8 @@ from48:
 	JMP          next
 
 from49:
+	CMPQ         R8, $0x32
+	JGE          from50
 	MOVQ         8(AX), R9
 	MOVQ         R9, R8
 	IMULQ        CX, R8
@@ -38068,8 +38328,6 @@ from49:
 	JMP          next
 
 from50:
-	CMPQ         R8, $0x33
-	JGE          from51
 	MOVQ         8(AX), R9
 	MOVQ         R9, R8
 	IMULQ        CX, R8
@@ -38121,6 +38379,14 @@ from50:
 	JMP          next
 
 from51:
+	CMPQ         R8, $0x3c
+	JGE          from60
+	CMPQ         R8, $0x37
+	JGE          from55
+	CMPQ         R8, $0x35
+	JGE          from53
+	CMPQ         R8, $0x34
+	JGE          from52
 	MOVQ         8(AX), R9
 	MOVQ         R9, R8
 	IMULQ        CX, R8
@@ -38166,10 +38432,6 @@ from51:
 	JMP          next
 
 from52:
-	CMPQ         R8, $0x36
-	JGE          from54
-	CMPQ         R8, $0x35
-	JGE          from53
 	MOVQ         8(AX), R9
 	MOVQ         R9, R8
 	IMULQ        CX, R8
@@ -38221,6 +38483,8 @@ from52:
 	JMP          next
 
 from53:
+	CMPQ         R8, $0x36
+	JGE          from54
 	MOVQ         8(AX), R9
 	MOVQ         R9, R8
 	IMULQ        CX, R8
@@ -38266,8 +38530,6 @@ from53:
 	JMP          next
 
 from54:
-	CMPQ         R8, $0x37
-	JGE          from55
 	MOVQ         8(AX), R9
 	MOVQ         R9, R8
 	IMULQ        CX, R8
@@ -38319,6 +38581,10 @@ from54:
 	JMP          next
 
 from55:
+	CMPQ         R8, $0x39
+	JGE          from57
+	CMPQ         R8, $0x38
+	JGE          from56
 	MOVQ         8(AX), R9
 	MOVQ         R9, R8
 	IMULQ        CX, R8
@@ -38364,12 +38630,6 @@ from55:
 	JMP          next
 
 from56:
-	CMPQ         R8, $0x3c
-	JGE          from60
-	CMPQ         R8, $0x3a
-	JGE          from58
-	CMPQ         R8, $0x39
-	JGE          from57
 	MOVQ         8(AX), R9
 	MOVQ         R9, R8
 	IMULQ        CX, R8
@@ -38421,6 +38681,8 @@ from56:
 	JMP          next
 
 from57:
+	CMPQ         R8, $0x3a
+	JGE          from58
 	MOVQ         8(AX), R9
 	MOVQ         R9, R8
 	IMULQ        CX, R8
@@ -38564,6 +38826,8 @@ from59:
 	JMP          next
 
 from60:
+	CMPQ         R8, $0x40
+	JGE          from64
 	CMPQ         R8, $0x3e
 	JGE          from62
 	CMPQ         R8, $0x3d
@@ -38717,8 +38981,6 @@ from62:
 	JMP          next
 
 from63:
-	CMPQ         R8, $0x40
-	JGE          from64
 	MOVQ         8(AX), R9
 	MOVQ         R9, R8
 	IMULQ        CX, R8
@@ -38764,6 +39026,10 @@ from63:
 	JMP          next
 
 from64:
+	CMPQ         R8, $0x42
+	JGE          from66
+	CMPQ         R8, $0x41
+	JGE          from65
 	VBROADCASTSS constants<>+48(SB), Y10
 	VANDPS       Y0, Y10, Y10
 	VMOVAPS      Y10, Y0
@@ -38788,6 +39054,202 @@ from64:
 	VBROADCASTSS constants<>+48(SB), Y10
 	VANDPS       Y7, Y10, Y10
 	VMOVAPS      Y10, Y7
+	JMP          next
+
+from65:
+	MOVQ         8(AX), R9
+	MOVQ         R9, R8
+	IMULQ        CX, R8
+	ADDQ         DX, R8
+	ANDQ         16(AX), R8
+	ADDQ         24(AX), R8
+	LEAQ         (R8)(R9*2), R10
+	ADDQ         R9, R10
+	VMOVUPS      (R8), Y8
+	VBROADCASTSS constants<>+0(SB), Y11
+	VCMPPS       $0x11, Y0, Y11, Y12
+	VMULPS       Y8, Y0, Y13
+	VBLENDVPS    Y12, Y0, Y13, Y0
+	VMOVUPS      32(R8), Y8
+	VBROADCASTSS constants<>+0(SB), Y11
+	VCMPPS       $0x11, Y1, Y11, Y12
+	VMULPS       Y8, Y1, Y13
+	VBLENDVPS    Y12, Y1, Y13, Y1
+	VMOVUPS      (R8)(R9*1), Y8
+	VBROADCASTSS constants<>+0(SB), Y11
+	VCMPPS       $0x11, Y2, Y11, Y12
+	VMULPS       Y8, Y2, Y13
+	VBLENDVPS    Y12, Y2, Y13, Y2
+	VMOVUPS      32(R8)(R9*1), Y8
+	VBROADCASTSS constants<>+0(SB), Y11
+	VCMPPS       $0x11, Y3, Y11, Y12
+	VMULPS       Y8, Y3, Y13
+	VBLENDVPS    Y12, Y3, Y13, Y3
+	VMOVUPS      (R8)(R9*2), Y8
+	VBROADCASTSS constants<>+0(SB), Y11
+	VCMPPS       $0x11, Y4, Y11, Y12
+	VMULPS       Y8, Y4, Y13
+	VBLENDVPS    Y12, Y4, Y13, Y4
+	VMOVUPS      32(R8)(R9*2), Y8
+	VBROADCASTSS constants<>+0(SB), Y11
+	VCMPPS       $0x11, Y5, Y11, Y12
+	VMULPS       Y8, Y5, Y13
+	VBLENDVPS    Y12, Y5, Y13, Y5
+	VMOVUPS      (R10), Y8
+	VBROADCASTSS constants<>+0(SB), Y11
+	VCMPPS       $0x11, Y6, Y11, Y12
+	VMULPS       Y8, Y6, Y13
+	VBLENDVPS    Y12, Y6, Y13, Y6
+	VMOVUPS      32(R10), Y8
+	VBROADCASTSS constants<>+0(SB), Y11
+	VCMPPS       $0x11, Y7, Y11, Y12
+	VMULPS       Y8, Y7, Y13
+	VBLENDVPS    Y12, Y7, Y13, Y7
+	JMP          next
+
+from66:
+	CMPQ         R8, $0x43
+	JGE          from67
+	MOVQ         8(AX), R9
+	MOVQ         R9, R8
+	IMULQ        CX, R8
+	ADDQ         24(AX), R8
+	LEAQ         (R8)(R9*2), R10
+	ADDQ         R9, R10
+	VBROADCASTSS (R8), Y8
+	VBROADCASTSS constants<>+0(SB), Y11
+	VCMPPS       $0x11, Y0, Y11, Y12
+	VMULPS       Y8, Y0, Y13
+	VBLENDVPS    Y12, Y0, Y13, Y0
+	VBROADCASTSS constants<>+0(SB), Y11
+	VCMPPS       $0x11, Y1, Y11, Y12
+	VMULPS       Y8, Y1, Y13
+	VBLENDVPS    Y12, Y1, Y13, Y1
+	VBROADCASTSS (R8)(R9*1), Y8
+	VBROADCASTSS constants<>+0(SB), Y11
+	VCMPPS       $0x11, Y2, Y11, Y12
+	VMULPS       Y8, Y2, Y13
+	VBLENDVPS    Y12, Y2, Y13, Y2
+	VBROADCASTSS constants<>+0(SB), Y11
+	VCMPPS       $0x11, Y3, Y11, Y12
+	VMULPS       Y8, Y3, Y13
+	VBLENDVPS    Y12, Y3, Y13, Y3
+	VBROADCASTSS (R8)(R9*2), Y8
+	VBROADCASTSS constants<>+0(SB), Y11
+	VCMPPS       $0x11, Y4, Y11, Y12
+	VMULPS       Y8, Y4, Y13
+	VBLENDVPS    Y12, Y4, Y13, Y4
+	VBROADCASTSS constants<>+0(SB), Y11
+	VCMPPS       $0x11, Y5, Y11, Y12
+	VMULPS       Y8, Y5, Y13
+	VBLENDVPS    Y12, Y5, Y13, Y5
+	VBROADCASTSS (R10), Y8
+	VBROADCASTSS constants<>+0(SB), Y11
+	VCMPPS       $0x11, Y6, Y11, Y12
+	VMULPS       Y8, Y6, Y13
+	VBLENDVPS    Y12, Y6, Y13, Y6
+	VBROADCASTSS constants<>+0(SB), Y11
+	VCMPPS       $0x11, Y7, Y11, Y12
+	VMULPS       Y8, Y7, Y13
+	VBLENDVPS    Y12, Y7, Y13, Y7
+	JMP          next
+
+from67:
+	CMPQ         R8, $0x44
+	JGE          from68
+	MOVQ         8(AX), R9
+	MOVQ         R9, R8
+	IMULQ        CX, R8
+	ADDQ         DX, R8
+	ANDQ         16(AX), R8
+	ADDQ         24(AX), R8
+	LEAQ         (R8)(R9*2), R10
+	ADDQ         R9, R10
+	VMOVUPS      (R8), Y8
+	VBROADCASTSS constants<>+0(SB), Y11
+	VCMPPS       $0x11, Y8, Y11, Y12
+	VMULPS       Y0, Y8, Y13
+	VBLENDVPS    Y12, Y8, Y13, Y0
+	VMOVUPS      32(R8), Y8
+	VBROADCASTSS constants<>+0(SB), Y11
+	VCMPPS       $0x11, Y8, Y11, Y12
+	VMULPS       Y1, Y8, Y13
+	VBLENDVPS    Y12, Y8, Y13, Y1
+	VMOVUPS      (R8)(R9*1), Y8
+	VBROADCASTSS constants<>+0(SB), Y11
+	VCMPPS       $0x11, Y8, Y11, Y12
+	VMULPS       Y2, Y8, Y13
+	VBLENDVPS    Y12, Y8, Y13, Y2
+	VMOVUPS      32(R8)(R9*1), Y8
+	VBROADCASTSS constants<>+0(SB), Y11
+	VCMPPS       $0x11, Y8, Y11, Y12
+	VMULPS       Y3, Y8, Y13
+	VBLENDVPS    Y12, Y8, Y13, Y3
+	VMOVUPS      (R8)(R9*2), Y8
+	VBROADCASTSS constants<>+0(SB), Y11
+	VCMPPS       $0x11, Y8, Y11, Y12
+	VMULPS       Y4, Y8, Y13
+	VBLENDVPS    Y12, Y8, Y13, Y4
+	VMOVUPS      32(R8)(R9*2), Y8
+	VBROADCASTSS constants<>+0(SB), Y11
+	VCMPPS       $0x11, Y8, Y11, Y12
+	VMULPS       Y5, Y8, Y13
+	VBLENDVPS    Y12, Y8, Y13, Y5
+	VMOVUPS      (R10), Y8
+	VBROADCASTSS constants<>+0(SB), Y11
+	VCMPPS       $0x11, Y8, Y11, Y12
+	VMULPS       Y6, Y8, Y13
+	VBLENDVPS    Y12, Y8, Y13, Y6
+	VMOVUPS      32(R10), Y8
+	VBROADCASTSS constants<>+0(SB), Y11
+	VCMPPS       $0x11, Y8, Y11, Y12
+	VMULPS       Y7, Y8, Y13
+	VBLENDVPS    Y12, Y8, Y13, Y7
+	JMP          next
+
+from68:
+	MOVQ         8(AX), R9
+	MOVQ         R9, R8
+	IMULQ        CX, R8
+	ADDQ         24(AX), R8
+	LEAQ         (R8)(R9*2), R10
+	ADDQ         R9, R10
+	VBROADCASTSS (R8), Y8
+	VBROADCASTSS constants<>+0(SB), Y11
+	VCMPPS       $0x11, Y8, Y11, Y12
+	VMULPS       Y0, Y8, Y13
+	VBLENDVPS    Y12, Y8, Y13, Y0
+	VBROADCASTSS constants<>+0(SB), Y11
+	VCMPPS       $0x11, Y8, Y11, Y12
+	VMULPS       Y1, Y8, Y13
+	VBLENDVPS    Y12, Y8, Y13, Y1
+	VBROADCASTSS (R8)(R9*1), Y8
+	VBROADCASTSS constants<>+0(SB), Y11
+	VCMPPS       $0x11, Y8, Y11, Y12
+	VMULPS       Y2, Y8, Y13
+	VBLENDVPS    Y12, Y8, Y13, Y2
+	VBROADCASTSS constants<>+0(SB), Y11
+	VCMPPS       $0x11, Y8, Y11, Y12
+	VMULPS       Y3, Y8, Y13
+	VBLENDVPS    Y12, Y8, Y13, Y3
+	VBROADCASTSS (R8)(R9*2), Y8
+	VBROADCASTSS constants<>+0(SB), Y11
+	VCMPPS       $0x11, Y8, Y11, Y12
+	VMULPS       Y4, Y8, Y13
+	VBLENDVPS    Y12, Y8, Y13, Y4
+	VBROADCASTSS constants<>+0(SB), Y11
+	VCMPPS       $0x11, Y8, Y11, Y12
+	VMULPS       Y5, Y8, Y13
+	VBLENDVPS    Y12, Y8, Y13, Y5
+	VBROADCASTSS (R10), Y8
+	VBROADCASTSS constants<>+0(SB), Y11
+	VCMPPS       $0x11, Y8, Y11, Y12
+	VMULPS       Y6, Y8, Y13
+	VBLENDVPS    Y12, Y8, Y13, Y6
+	VBROADCASTSS constants<>+0(SB), Y11
+	VCMPPS       $0x11, Y8, Y11, Y12
+	VMULPS       Y7, Y8, Y13
+	VBLENDVPS    Y12, Y8, Y13, Y7
 	JMP          next
 
 end:
@@ -43155,6 +43617,268 @@ restLoop:
 	VCMPPD       $0x00, Z2, Z0, K1
 	VBROADCASTSD constants<>+0(SB), Z3
 	VBLENDMPD    Z1, Z3, K1, Z4
+	VMOVNTPS     Z4, (AX)
+	ADDQ         $0x40, AX
+	SUBQ         $0x00000008, DI
+	CMPQ         DI, $0x00000008
+	JGE          restLoop
+
+done:
+	VZEROUPPER
+	MOVQ DI, left+56(FP)
+	RET
+
+// func avx512Prelu32(dst *byte, a *byte, b *byte, n int, aStep int, bStep int, stream bool) (left int)
+// Requires: AVX, AVX512F, MMX+
+TEXT ·avx512Prelu32(SB), NOSPLIT, $256-64
+	MOVQ         dst+0(FP), AX
+	MOVQ         a+8(FP), CX
+	MOVQ         aStep+32(FP), DX
+	IMUL3Q       $0x40, DX, DX
+	TESTQ        DX, DX
+	JNZ          aReady
+	VBROADCASTSS (CX), Z0
+	LEAQ         64(SP), CX
+	ANDQ         $-64, CX
+	VMOVUPS      Z0, (CX)
+
+aReady:
+	MOVQ         b+16(FP), BX
+	MOVQ         bStep+40(FP), SI
+	IMUL3Q       $0x40, SI, SI
+	TESTQ        SI, SI
+	JNZ          bReady
+	VBROADCASTSS (BX), Z0
+	LEAQ         192(SP), BX
+	ANDQ         $-64, BX
+	VMOVUPS      Z0, (BX)
+
+bReady:
+	MOVQ  n+24(FP), DI
+	MOVB  stream+48(FP), R8
+	TESTB R8, R8
+	JNZ   streaming
+	CMPQ  DI, $0x00000010
+	JL    done
+
+cachedLoop:
+	VMOVUPS      (CX), Z0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Z1
+	ADDQ         SI, BX
+	VBROADCASTSS constants<>+0(SB), Z2
+	VCMPPS       $0x11, Z0, Z2, K1
+	VMULPS       Z1, Z0, Z3
+	VBLENDMPS    Z0, Z3, K1, Z4
+	VMOVUPS      Z4, (AX)
+	ADDQ         $0x40, AX
+	SUBQ         $0x00000010, DI
+	CMPQ         DI, $0x00000010
+	JGE          cachedLoop
+	JMP          done
+
+streaming:
+	NOP
+	MOVQ   DI, R8
+	SHRQ   $0x07, R8
+	JZ     rest
+	ANDQ   $0x7f, DI
+	IMUL3Q $0x00000004, R8, R9
+	IMULQ  DX, R9
+	ADDQ   CX, R9
+	IMUL3Q $0x00000004, R8, R10
+	IMULQ  SI, R10
+	ADDQ   BX, R10
+	IMUL3Q $0x00000100, R8, R11
+	ADDQ   AX, R11
+
+halves:
+	MOVL $0x00000004, R12
+
+half0:
+	PREFETCHT0   1024(CX)
+	PREFETCHT0   1024(BX)
+	VMOVUPS      (CX), Z0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Z1
+	ADDQ         SI, BX
+	VBROADCASTSS constants<>+0(SB), Z2
+	VCMPPS       $0x11, Z0, Z2, K1
+	VMULPS       Z1, Z0, Z3
+	VBLENDMPS    Z0, Z3, K1, Z4
+	VMOVNTPS     Z4, (AX)
+	ADDQ         $0x40, AX
+	DECL         R12
+	JNZ          half0
+	MOVL         $0x00000004, R12
+
+half1:
+	PREFETCHT0   1024(R9)
+	PREFETCHT0   1024(R10)
+	VMOVUPS      (R9), Z0
+	ADDQ         DX, R9
+	VMOVUPS      (R10), Z1
+	ADDQ         SI, R10
+	VBROADCASTSS constants<>+0(SB), Z2
+	VCMPPS       $0x11, Z0, Z2, K1
+	VMULPS       Z1, Z0, Z3
+	VBLENDMPS    Z0, Z3, K1, Z4
+	VMOVNTPS     Z4, (R11)
+	ADDQ         $0x40, R11
+	DECL         R12
+	JNZ          half1
+	DECQ         R8
+	JNZ          halves
+	MOVQ         R11, AX
+	MOVQ         R9, CX
+	MOVQ         R10, BX
+
+rest:
+	CMPQ DI, $0x00000010
+	JL   done
+
+restLoop:
+	PREFETCHT0   1024(CX)
+	PREFETCHT0   1024(BX)
+	VMOVUPS      (CX), Z0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Z1
+	ADDQ         SI, BX
+	VBROADCASTSS constants<>+0(SB), Z2
+	VCMPPS       $0x11, Z0, Z2, K1
+	VMULPS       Z1, Z0, Z3
+	VBLENDMPS    Z0, Z3, K1, Z4
+	VMOVNTPS     Z4, (AX)
+	ADDQ         $0x40, AX
+	SUBQ         $0x00000010, DI
+	CMPQ         DI, $0x00000010
+	JGE          restLoop
+
+done:
+	VZEROUPPER
+	MOVQ DI, left+56(FP)
+	RET
+
+// func avx512Prelu64(dst *byte, a *byte, b *byte, n int, aStep int, bStep int, stream bool) (left int)
+// Requires: AVX, AVX512F, MMX+
+TEXT ·avx512Prelu64(SB), NOSPLIT, $256-64
+	MOVQ         dst+0(FP), AX
+	MOVQ         a+8(FP), CX
+	MOVQ         aStep+32(FP), DX
+	IMUL3Q       $0x40, DX, DX
+	TESTQ        DX, DX
+	JNZ          aReady
+	VBROADCASTSD (CX), Z0
+	LEAQ         64(SP), CX
+	ANDQ         $-64, CX
+	VMOVUPS      Z0, (CX)
+
+aReady:
+	MOVQ         b+16(FP), BX
+	MOVQ         bStep+40(FP), SI
+	IMUL3Q       $0x40, SI, SI
+	TESTQ        SI, SI
+	JNZ          bReady
+	VBROADCASTSD (BX), Z0
+	LEAQ         192(SP), BX
+	ANDQ         $-64, BX
+	VMOVUPS      Z0, (BX)
+
+bReady:
+	MOVQ  n+24(FP), DI
+	MOVB  stream+48(FP), R8
+	TESTB R8, R8
+	JNZ   streaming
+	CMPQ  DI, $0x00000008
+	JL    done
+
+cachedLoop:
+	VMOVUPS      (CX), Z0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Z1
+	ADDQ         SI, BX
+	VBROADCASTSD constants<>+0(SB), Z2
+	VCMPPD       $0x11, Z0, Z2, K1
+	VMULPD       Z1, Z0, Z3
+	VBLENDMPD    Z0, Z3, K1, Z4
+	VMOVUPS      Z4, (AX)
+	ADDQ         $0x40, AX
+	SUBQ         $0x00000008, DI
+	CMPQ         DI, $0x00000008
+	JGE          cachedLoop
+	JMP          done
+
+streaming:
+	NOP
+	MOVQ   DI, R8
+	SHRQ   $0x07, R8
+	JZ     rest
+	ANDQ   $0x7f, DI
+	IMUL3Q $0x00000008, R8, R9
+	IMULQ  DX, R9
+	ADDQ   CX, R9
+	IMUL3Q $0x00000008, R8, R10
+	IMULQ  SI, R10
+	ADDQ   BX, R10
+	IMUL3Q $0x00000200, R8, R11
+	ADDQ   AX, R11
+
+halves:
+	MOVL $0x00000008, R12
+
+half0:
+	PREFETCHT0   1024(CX)
+	PREFETCHT0   1024(BX)
+	VMOVUPS      (CX), Z0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Z1
+	ADDQ         SI, BX
+	VBROADCASTSD constants<>+0(SB), Z2
+	VCMPPD       $0x11, Z0, Z2, K1
+	VMULPD       Z1, Z0, Z3
+	VBLENDMPD    Z0, Z3, K1, Z4
+	VMOVNTPS     Z4, (AX)
+	ADDQ         $0x40, AX
+	DECL         R12
+	JNZ          half0
+	MOVL         $0x00000008, R12
+
+half1:
+	PREFETCHT0   1024(R9)
+	PREFETCHT0   1024(R10)
+	VMOVUPS      (R9), Z0
+	ADDQ         DX, R9
+	VMOVUPS      (R10), Z1
+	ADDQ         SI, R10
+	VBROADCASTSD constants<>+0(SB), Z2
+	VCMPPD       $0x11, Z0, Z2, K1
+	VMULPD       Z1, Z0, Z3
+	VBLENDMPD    Z0, Z3, K1, Z4
+	VMOVNTPS     Z4, (R11)
+	ADDQ         $0x40, R11
+	DECL         R12
+	JNZ          half1
+	DECQ         R8
+	JNZ          halves
+	MOVQ         R11, AX
+	MOVQ         R9, CX
+	MOVQ         R10, BX
+
+rest:
+	CMPQ DI, $0x00000008
+	JL   done
+
+restLoop:
+	PREFETCHT0   1024(CX)
+	PREFETCHT0   1024(BX)
+	VMOVUPS      (CX), Z0
+	ADDQ         DX, CX
+	VMOVUPS      (BX), Z1
+	ADDQ         SI, BX
+	VBROADCASTSD constants<>+0(SB), Z2
+	VCMPPD       $0x11, Z0, Z2, K1
+	VMULPD       Z1, Z0, Z3
+	VBLENDMPD    Z0, Z3, K1, Z4
 	VMOVNTPS     Z4, (AX)
 	ADDQ         $0x40, AX
 	SUBQ         $0x00000008, DI
@@ -81031,10 +81755,10 @@ cols:
 next:
 	ADDQ $0x28, AX
 	MOVQ (AX), R8
-	CMPQ R8, $0x20
-	JGE  from32
-	CMPQ R8, $0x10
-	JGE  from16
+	CMPQ R8, $0x22
+	JGE  from34
+	CMPQ R8, $0x11
+	JGE  from17
 	CMPQ R8, $0x08
 	JGE  from8
 	CMPQ R8, $0x04
@@ -81534,6 +82258,8 @@ from14:
 	JMP       next
 
 from15:
+	CMPQ         R8, $0x10
+	JGE          from16
 	MOVQ         8(AX), R9
 	MOVQ         R9, R8
 	IMULQ        CX, R8
@@ -81595,14 +82321,6 @@ from15:
 	JMP          next
 
 from16:
-	CMPQ      R8, $0x18
-	JGE       from24
-	CMPQ      R8, $0x14
-	JGE       from20
-	CMPQ      R8, $0x12
-	JGE       from18
-	CMPQ      R8, $0x11
-	JGE       from17
 	MOVQ      8(AX), R9
 	MOVQ      R9, R8
 	IMULQ     CX, R8
@@ -81678,6 +82396,14 @@ from16:
 	JMP       next
 
 from17:
+	CMPQ         R8, $0x19
+	JGE          from25
+	CMPQ         R8, $0x15
+	JGE          from21
+	CMPQ         R8, $0x13
+	JGE          from19
+	CMPQ         R8, $0x12
+	JGE          from18
 	MOVQ         8(AX), R9
 	MOVQ         R9, R8
 	IMULQ        CX, R8
@@ -81739,8 +82465,6 @@ from17:
 	JMP          next
 
 from18:
-	CMPQ   R8, $0x13
-	JGE    from19
 	MOVQ   8(AX), R9
 	MOVQ   R9, R8
 	IMULQ  CX, R8
@@ -81768,6 +82492,8 @@ from18:
 	JMP    next
 
 from19:
+	CMPQ         R8, $0x14
+	JGE          from20
 	MOVQ         8(AX), R9
 	MOVQ         R9, R8
 	IMULQ        CX, R8
@@ -81797,10 +82523,6 @@ from19:
 	JMP          next
 
 from20:
-	CMPQ    R8, $0x16
-	JGE     from22
-	CMPQ    R8, $0x15
-	JGE     from21
 	MOVQ    8(AX), R9
 	MOVQ    R9, R8
 	IMULQ   CX, R8
@@ -81844,6 +82566,10 @@ from20:
 	JMP     next
 
 from21:
+	CMPQ         R8, $0x17
+	JGE          from23
+	CMPQ         R8, $0x16
+	JGE          from22
 	MOVQ         8(AX), R9
 	MOVQ         R9, R8
 	IMULQ        CX, R8
@@ -81873,8 +82599,6 @@ from21:
 	JMP          next
 
 from22:
-	CMPQ   R8, $0x17
-	JGE    from23
 	MOVQ   8(AX), R9
 	MOVQ   R9, R8
 	IMULQ  CX, R8
@@ -81902,6 +82626,8 @@ from22:
 	JMP    next
 
 from23:
+	CMPQ         R8, $0x18
+	JGE          from24
 	MOVQ         8(AX), R9
 	MOVQ         R9, R8
 	IMULQ        CX, R8
@@ -81931,12 +82657,6 @@ from23:
 	JMP          next
 
 from24:
-	CMPQ    R8, $0x1c
-	JGE     from28
-	CMPQ    R8, $0x1a
-	JGE     from26
-	CMPQ    R8, $0x19
-	JGE     from25
 	MOVQ    8(AX), R9
 	MOVQ    R9, R8
 	IMULQ   CX, R8
@@ -81980,6 +82700,12 @@ from24:
 	JMP     next
 
 from25:
+	CMPQ         R8, $0x1d
+	JGE          from29
+	CMPQ         R8, $0x1b
+	JGE          from27
+	CMPQ         R8, $0x1a
+	JGE          from26
 	MOVQ         8(AX), R9
 	MOVQ         R9, R8
 	IMULQ        CX, R8
@@ -82009,8 +82735,6 @@ from25:
 	JMP          next
 
 from26:
-	CMPQ         R8, $0x1b
-	JGE          from27
 	MOVQ         8(AX), R9
 	MOVQ         R9, R8
 	IMULQ        CX, R8
@@ -82102,6 +82826,8 @@ from26:
 	JMP          next
 
 from27:
+	CMPQ         R8, $0x1c
+	JGE          from28
 	MOVQ         8(AX), R9
 	MOVQ         R9, R8
 	IMULQ        CX, R8
@@ -82179,10 +82905,6 @@ from27:
 	JMP          next
 
 from28:
-	CMPQ         R8, $0x1e
-	JGE          from30
-	CMPQ         R8, $0x1d
-	JGE          from29
 	MOVQ         8(AX), R9
 	MOVQ         R9, R8
 	IMULQ        CX, R8
@@ -82274,6 +82996,10 @@ from28:
 	JMP          next
 
 from29:
+	CMPQ         R8, $0x1f
+	JGE          from31
+	CMPQ         R8, $0x1e
+	JGE          from30
 	MOVQ         8(AX), R9
 	MOVQ         R9, R8
 	IMULQ        CX, R8
@@ -82351,8 +83077,6 @@ from29:
 	JMP          next
 
 from30:
-	CMPQ         R8, $0x1f
-	JGE          from31
 	MOVQ         8(AX), R9
 	MOVQ         R9, R8
 	IMULQ        CX, R8
@@ -82444,6 +83168,8 @@ from30:
 	JMP          next
 
 from31:
+	CMPQ         R8, $0x20
+	JGE          from32
 	MOVQ         8(AX), R9
 	MOVQ         R9, R8
 	IMULQ        CX, R8
@@ -82521,14 +83247,6 @@ from31:
 	JMP          next
 
 from32:
-	CMPQ         R8, $0x30
-	JGE          from48
-	CMPQ         R8, $0x28
-	JGE          from40
-	CMPQ         R8, $0x24
-	JGE          from36
-	CMPQ         R8, $0x22
-	JGE          from34
 	CMPQ         R8, $0x21
 	JGE          from33
 	MOVQ         8(AX), R9
@@ -82699,6 +83417,14 @@ from33:
 	JMP          next
 
 from34:
+	CMPQ         R8, $0x33
+	JGE          from51
+	CMPQ         R8, $0x2a
+	JGE          from42
+	CMPQ         R8, $0x26
+	JGE          from38
+	CMPQ         R8, $0x24
+	JGE          from36
 	CMPQ         R8, $0x23
 	JGE          from35
 	VBROADCASTSS constants<>+64(SB), Z18
@@ -82771,8 +83497,6 @@ from35:
 	JMP    next
 
 from36:
-	CMPQ   R8, $0x26
-	JGE    from38
 	CMPQ   R8, $0x25
 	JGE    from37
 	VMULPS Z0, Z0, Z18
@@ -83024,6 +83748,8 @@ exp:
 	JMP          next
 
 from38:
+	CMPQ    R8, $0x28
+	JGE     from40
 	CMPQ    R8, $0x27
 	JGE     from39
 	MOVQ    24(AX), R8
@@ -83481,10 +84207,6 @@ sigmoid:
 	JMP          next
 
 from40:
-	CMPQ      R8, $0x2c
-	JGE       from44
-	CMPQ      R8, $0x2a
-	JGE       from42
 	CMPQ      R8, $0x29
 	JGE       from41
 	MOVQ      8(AX), R9
@@ -83623,6 +84345,10 @@ from41:
 	JMP          next
 
 from42:
+	CMPQ      R8, $0x2e
+	JGE       from46
+	CMPQ      R8, $0x2c
+	JGE       from44
 	CMPQ      R8, $0x2b
 	JGE       from43
 	MOVQ      8(AX), R9
@@ -83761,8 +84487,6 @@ from43:
 	JMP          next
 
 from44:
-	CMPQ         R8, $0x2e
-	JGE          from46
 	CMPQ         R8, $0x2d
 	JGE          from45
 	MOVQ         8(AX), R9
@@ -83933,6 +84657,8 @@ from45:
 	JMP          next
 
 from46:
+	CMPQ         R8, $0x30
+	JGE          from48
 	CMPQ         R8, $0x2f
 	JGE          from47
 	MOVQ         8(AX), R9
@@ -84103,12 +84829,6 @@ from47:
 	JMP          next
 
 from48:
-	CMPQ         R8, $0x38
-	JGE          from56
-	CMPQ         R8, $0x34
-	JGE          from52
-	CMPQ         R8, $0x32
-	JGE          from50
 	CMPQ         R8, $0x31
 	JGE          from49
 	MOVQ         8(AX), R9
@@ -84202,6 +84922,8 @@ from48:
 	JMP          next
 
 from49:
+	CMPQ         R8, $0x32
+	JGE          from50
 	MOVQ         8(AX), R9
 	MOVQ         R9, R8
 	IMULQ        CX, R8
@@ -84279,8 +85001,6 @@ from49:
 	JMP          next
 
 from50:
-	CMPQ         R8, $0x33
-	JGE          from51
 	MOVQ         8(AX), R9
 	MOVQ         R9, R8
 	IMULQ        CX, R8
@@ -84372,6 +85092,14 @@ from50:
 	JMP          next
 
 from51:
+	CMPQ         R8, $0x3c
+	JGE          from60
+	CMPQ         R8, $0x37
+	JGE          from55
+	CMPQ         R8, $0x35
+	JGE          from53
+	CMPQ         R8, $0x34
+	JGE          from52
 	MOVQ         8(AX), R9
 	MOVQ         R9, R8
 	IMULQ        CX, R8
@@ -84449,10 +85177,6 @@ from51:
 	JMP          next
 
 from52:
-	CMPQ         R8, $0x36
-	JGE          from54
-	CMPQ         R8, $0x35
-	JGE          from53
 	MOVQ         8(AX), R9
 	MOVQ         R9, R8
 	IMULQ        CX, R8
@@ -84544,6 +85268,8 @@ from52:
 	JMP          next
 
 from53:
+	CMPQ         R8, $0x36
+	JGE          from54
 	MOVQ         8(AX), R9
 	MOVQ         R9, R8
 	IMULQ        CX, R8
@@ -84621,8 +85347,6 @@ from53:
 	JMP          next
 
 from54:
-	CMPQ         R8, $0x37
-	JGE          from55
 	MOVQ         8(AX), R9
 	MOVQ         R9, R8
 	IMULQ        CX, R8
@@ -84714,6 +85438,10 @@ from54:
 	JMP          next
 
 from55:
+	CMPQ         R8, $0x39
+	JGE          from57
+	CMPQ         R8, $0x38
+	JGE          from56
 	MOVQ         8(AX), R9
 	MOVQ         R9, R8
 	IMULQ        CX, R8
@@ -84791,12 +85519,6 @@ from55:
 	JMP          next
 
 from56:
-	CMPQ         R8, $0x3c
-	JGE          from60
-	CMPQ         R8, $0x3a
-	JGE          from58
-	CMPQ         R8, $0x39
-	JGE          from57
 	MOVQ         8(AX), R9
 	MOVQ         R9, R8
 	IMULQ        CX, R8
@@ -84888,6 +85610,8 @@ from56:
 	JMP          next
 
 from57:
+	CMPQ         R8, $0x3a
+	JGE          from58
 	MOVQ         8(AX), R9
 	MOVQ         R9, R8
 	IMULQ        CX, R8
@@ -85135,6 +85859,8 @@ from59:
 	JMP          next
 
 from60:
+	CMPQ         R8, $0x40
+	JGE          from64
 	CMPQ         R8, $0x3e
 	JGE          from62
 	CMPQ         R8, $0x3d
@@ -85400,8 +86126,6 @@ from62:
 	JMP          next
 
 from63:
-	CMPQ         R8, $0x40
-	JGE          from64
 	MOVQ         8(AX), R9
 	MOVQ         R9, R8
 	IMULQ        CX, R8
@@ -85479,6 +86203,10 @@ from63:
 	JMP          next
 
 from64:
+	CMPQ         R8, $0x42
+	JGE          from66
+	CMPQ         R8, $0x41
+	JGE          from65
 	VBROADCASTSS constants<>+48(SB), Z18
 	VANDPS       Z0, Z18, Z18
 	VMOVAPS      Z18, Z0
@@ -85529,6 +86257,346 @@ from64:
 	VMOVAPS      Z18, Z15
 	JMP          next
 
+from65:
+	MOVQ         8(AX), R9
+	MOVQ         R9, R8
+	IMULQ        CX, R8
+	ADDQ         DX, R8
+	ANDQ         16(AX), R8
+	ADDQ         24(AX), R8
+	LEAQ         (R8)(R9*2), R10
+	ADDQ         R9, R10
+	VMOVUPS      (R8), Z16
+	VBROADCASTSS constants<>+0(SB), Z19
+	VCMPPS       $0x11, Z0, Z19, K1
+	VMULPS       Z16, Z0, Z20
+	VBLENDMPS    Z0, Z20, K1, Z0
+	VMOVUPS      64(R8), Z16
+	VBROADCASTSS constants<>+0(SB), Z19
+	VCMPPS       $0x11, Z1, Z19, K1
+	VMULPS       Z16, Z1, Z20
+	VBLENDMPS    Z1, Z20, K1, Z1
+	VMOVUPS      128(R8), Z16
+	VBROADCASTSS constants<>+0(SB), Z19
+	VCMPPS       $0x11, Z2, Z19, K1
+	VMULPS       Z16, Z2, Z20
+	VBLENDMPS    Z2, Z20, K1, Z2
+	VMOVUPS      192(R8), Z16
+	VBROADCASTSS constants<>+0(SB), Z19
+	VCMPPS       $0x11, Z3, Z19, K1
+	VMULPS       Z16, Z3, Z20
+	VBLENDMPS    Z3, Z20, K1, Z3
+	VMOVUPS      (R8)(R9*1), Z16
+	VBROADCASTSS constants<>+0(SB), Z19
+	VCMPPS       $0x11, Z4, Z19, K1
+	VMULPS       Z16, Z4, Z20
+	VBLENDMPS    Z4, Z20, K1, Z4
+	VMOVUPS      64(R8)(R9*1), Z16
+	VBROADCASTSS constants<>+0(SB), Z19
+	VCMPPS       $0x11, Z5, Z19, K1
+	VMULPS       Z16, Z5, Z20
+	VBLENDMPS    Z5, Z20, K1, Z5
+	VMOVUPS      128(R8)(R9*1), Z16
+	VBROADCASTSS constants<>+0(SB), Z19
+	VCMPPS       $0x11, Z6, Z19, K1
+	VMULPS       Z16, Z6, Z20
+	VBLENDMPS    Z6, Z20, K1, Z6
+	VMOVUPS      192(R8)(R9*1), Z16
+	VBROADCASTSS constants<>+0(SB), Z19
+	VCMPPS       $0x11, Z7, Z19, K1
+	VMULPS       Z16, Z7, Z20
+	VBLENDMPS    Z7, Z20, K1, Z7
+	VMOVUPS      (R8)(R9*2), Z16
+	VBROADCASTSS constants<>+0(SB), Z19
+	VCMPPS       $0x11, Z8, Z19, K1
+	VMULPS       Z16, Z8, Z20
+	VBLENDMPS    Z8, Z20, K1, Z8
+	VMOVUPS      64(R8)(R9*2), Z16
+	VBROADCASTSS constants<>+0(SB), Z19
+	VCMPPS       $0x11, Z9, Z19, K1
+	VMULPS       Z16, Z9, Z20
+	VBLENDMPS    Z9, Z20, K1, Z9
+	VMOVUPS      128(R8)(R9*2), Z16
+	VBROADCASTSS constants<>+0(SB), Z19
+	VCMPPS       $0x11, Z10, Z19, K1
+	VMULPS       Z16, Z10, Z20
+	VBLENDMPS    Z10, Z20, K1, Z10
+	VMOVUPS      192(R8)(R9*2), Z16
+	VBROADCASTSS constants<>+0(SB), Z19
+	VCMPPS       $0x11, Z11, Z19, K1
+	VMULPS       Z16, Z11, Z20
+	VBLENDMPS    Z11, Z20, K1, Z11
+	VMOVUPS      (R10), Z16
+	VBROADCASTSS constants<>+0(SB), Z19
+	VCMPPS       $0x11, Z12, Z19, K1
+	VMULPS       Z16, Z12, Z20
+	VBLENDMPS    Z12, Z20, K1, Z12
+	VMOVUPS      64(R10), Z16
+	VBROADCASTSS constants<>+0(SB), Z19
+	VCMPPS       $0x11, Z13, Z19, K1
+	VMULPS       Z16, Z13, Z20
+	VBLENDMPS    Z13, Z20, K1, Z13
+	VMOVUPS      128(R10), Z16
+	VBROADCASTSS constants<>+0(SB), Z19
+	VCMPPS       $0x11, Z14, Z19, K1
+	VMULPS       Z16, Z14, Z20
+	VBLENDMPS    Z14, Z20, K1, Z14
+	VMOVUPS      192(R10), Z16
+	VBROADCASTSS constants<>+0(SB), Z19
+	VCMPPS       $0x11, Z15, Z19, K1
+	VMULPS       Z16, Z15, Z20
+	VBLENDMPS    Z15, Z20, K1, Z15
+	JMP          next
+
+from66:
+	CMPQ         R8, $0x43
+	JGE          from67
+	MOVQ         8(AX), R9
+	MOVQ         R9, R8
+	IMULQ        CX, R8
+	ADDQ         24(AX), R8
+	LEAQ         (R8)(R9*2), R10
+	ADDQ         R9, R10
+	VBROADCASTSS (R8), Z16
+	VBROADCASTSS constants<>+0(SB), Z19
+	VCMPPS       $0x11, Z0, Z19, K1
+	VMULPS       Z16, Z0, Z20
+	VBLENDMPS    Z0, Z20, K1, Z0
+	VBROADCASTSS constants<>+0(SB), Z19
+	VCMPPS       $0x11, Z1, Z19, K1
+	VMULPS       Z16, Z1, Z20
+	VBLENDMPS    Z1, Z20, K1, Z1
+	VBROADCASTSS constants<>+0(SB), Z19
+	VCMPPS       $0x11, Z2, Z19, K1
+	VMULPS       Z16, Z2, Z20
+	VBLENDMPS    Z2, Z20, K1, Z2
+	VBROADCASTSS constants<>+0(SB), Z19
+	VCMPPS       $0x11, Z3, Z19, K1
+	VMULPS       Z16, Z3, Z20
+	VBLENDMPS    Z3, Z20, K1, Z3
+	VBROADCASTSS (R8)(R9*1), Z16
+	VBROADCASTSS constants<>+0(SB), Z19
+	VCMPPS       $0x11, Z4, Z19, K1
+	VMULPS       Z16, Z4, Z20
+	VBLENDMPS    Z4, Z20, K1, Z4
+	VBROADCASTSS constants<>+0(SB), Z19
+	VCMPPS       $0x11, Z5, Z19, K1
+	VMULPS       Z16, Z5, Z20
+	VBLENDMPS    Z5, Z20, K1, Z5
+	VBROADCASTSS constants<>+0(SB), Z19
+	VCMPPS       $0x11, Z6, Z19, K1
+	VMULPS       Z16, Z6, Z20
+	VBLENDMPS    Z6, Z20, K1, Z6
+	VBROADCASTSS constants<>+0(SB), Z19
+	VCMPPS       $0x11, Z7, Z19, K1
+	VMULPS       Z16, Z7, Z20
+	VBLENDMPS    Z7, Z20, K1, Z7
+	VBROADCASTSS (R8)(R9*2), Z16
+	VBROADCASTSS constants<>+0(SB), Z19
+	VCMPPS       $0x11, Z8, Z19, K1
+	VMULPS       Z16, Z8, Z20
+	VBLENDMPS    Z8, Z20, K1, Z8
+	VBROADCASTSS constants<>+0(SB), Z19
+	VCMPPS       $0x11, Z9, Z19, K1
+	VMULPS       Z16, Z9, Z20
+	VBLENDMPS    Z9, Z20, K1, Z9
+	VBROADCASTSS constants<>+0(SB), Z19
+	VCMPPS       $0x11, Z10, Z19, K1
+	VMULPS       Z16, Z10, Z20
+	VBLENDMPS    Z10, Z20, K1, Z10
+	VBROADCASTSS constants<>+0(SB), Z19
+	VCMPPS       $0x11, Z11, Z19, K1
+	VMULPS       Z16, Z11, Z20
+	VBLENDMPS    Z11, Z20, K1, Z11
+	VBROADCASTSS (R10), Z16
+	VBROADCASTSS constants<>+0(SB), Z19
+	VCMPPS       $0x11, Z12, Z19, K1
+	VMULPS       Z16, Z12, Z20
+	VBLENDMPS    Z12, Z20, K1, Z12
+	VBROADCASTSS constants<>+0(SB), Z19
+	VCMPPS       $0x11, Z13, Z19, K1
+	VMULPS       Z16, Z13, Z20
+	VBLENDMPS    Z13, Z20, K1, Z13
+	VBROADCASTSS constants<>+0(SB), Z19
+	VCMPPS       $0x11, Z14, Z19, K1
+	VMULPS       Z16, Z14, Z20
+	VBLENDMPS    Z14, Z20, K1, Z14
+	VBROADCASTSS constants<>+0(SB), Z19
+	VCMPPS       $0x11, Z15, Z19, K1
+	VMULPS       Z16, Z15, Z20
+	VBLENDMPS    Z15, Z20, K1, Z15
+	JMP          next
+
+from67:
+	CMPQ         R8, $0x44
+	JGE          from68
+	MOVQ         8(AX), R9
+	MOVQ         R9, R8
+	IMULQ        CX, R8
+	ADDQ         DX, R8
+	ANDQ         16(AX), R8
+	ADDQ         24(AX), R8
+	LEAQ         (R8)(R9*2), R10
+	ADDQ         R9, R10
+	VMOVUPS      (R8), Z16
+	VBROADCASTSS constants<>+0(SB), Z19
+	VCMPPS       $0x11, Z16, Z19, K1
+	VMULPS       Z0, Z16, Z20
+	VBLENDMPS    Z16, Z20, K1, Z0
+	VMOVUPS      64(R8), Z16
+	VBROADCASTSS constants<>+0(SB), Z19
+	VCMPPS       $0x11, Z16, Z19, K1
+	VMULPS       Z1, Z16, Z20
+	VBLENDMPS    Z16, Z20, K1, Z1
+	VMOVUPS      128(R8), Z16
+	VBROADCASTSS constants<>+0(SB), Z19
+	VCMPPS       $0x11, Z16, Z19, K1
+	VMULPS       Z2, Z16, Z20
+	VBLENDMPS    Z16, Z20, K1, Z2
+	VMOVUPS      192(R8), Z16
+	VBROADCASTSS constants<>+0(SB), Z19
+	VCMPPS       $0x11, Z16, Z19, K1
+	VMULPS       Z3, Z16, Z20
+	VBLENDMPS    Z16, Z20, K1, Z3
+	VMOVUPS      (R8)(R9*1), Z16
+	VBROADCASTSS constants<>+0(SB), Z19
+	VCMPPS       $0x11, Z16, Z19, K1
+	VMULPS       Z4, Z16, Z20
+	VBLENDMPS    Z16, Z20, K1, Z4
+	VMOVUPS      64(R8)(R9*1), Z16
+	VBROADCASTSS constants<>+0(SB), Z19
+	VCMPPS       $0x11, Z16, Z19, K1
+	VMULPS       Z5, Z16, Z20
+	VBLENDMPS    Z16, Z20, K1, Z5
+	VMOVUPS      128(R8)(R9*1), Z16
+	VBROADCASTSS constants<>+0(SB), Z19
+	VCMPPS       $0x11, Z16, Z19, K1
+	VMULPS       Z6, Z16, Z20
+	VBLENDMPS    Z16, Z20, K1, Z6
+	VMOVUPS      192(R8)(R9*1), Z16
+	VBROADCASTSS constants<>+0(SB), Z19
+	VCMPPS       $0x11, Z16, Z19, K1
+	VMULPS       Z7, Z16, Z20
+	VBLENDMPS    Z16, Z20, K1, Z7
+	VMOVUPS      (R8)(R9*2), Z16
+	VBROADCASTSS constants<>+0(SB), Z19
+	VCMPPS       $0x11, Z16, Z19, K1
+	VMULPS       Z8, Z16, Z20
+	VBLENDMPS    Z16, Z20, K1, Z8
+	VMOVUPS      64(R8)(R9*2), Z16
+	VBROADCASTSS constants<>+0(SB), Z19
+	VCMPPS       $0x11, Z16, Z19, K1
+	VMULPS       Z9, Z16, Z20
+	VBLENDMPS    Z16, Z20, K1, Z9
+	VMOVUPS      128(R8)(R9*2), Z16
+	VBROADCASTSS constants<>+0(SB), Z19
+	VCMPPS       $0x11, Z16, Z19, K1
+	VMULPS       Z10, Z16, Z20
+	VBLENDMPS    Z16, Z20, K1, Z10
+	VMOVUPS      192(R8)(R9*2), Z16
+	VBROADCASTSS constants<>+0(SB), Z19
+	VCMPPS       $0x11, Z16, Z19, K1
+	VMULPS       Z11, Z16, Z20
+	VBLENDMPS    Z16, Z20, K1, Z11
+	VMOVUPS      (R10), Z16
+	VBROADCASTSS constants<>+0(SB), Z19
+	VCMPPS       $0x11, Z16, Z19, K1
+	VMULPS       Z12, Z16, Z20
+	VBLENDMPS    Z16, Z20, K1, Z12
+	VMOVUPS      64(R10), Z16
+	VBROADCASTSS constants<>+0(SB), Z19
+	VCMPPS       $0x11, Z16, Z19, K1
+	VMULPS       Z13, Z16, Z20
+	VBLENDMPS    Z16, Z20, K1, Z13
+	VMOVUPS      128(R10), Z16
+	VBROADCASTSS constants<>+0(SB), Z19
+	VCMPPS       $0x11, Z16, Z19, K1
+	VMULPS       Z14, Z16, Z20
+	VBLENDMPS    Z16, Z20, K1, Z14
+	VMOVUPS      192(R10), Z16
+	VBROADCASTSS constants<>+0(SB), Z19
+	VCMPPS       $0x11, Z16, Z19, K1
+	VMULPS       Z15, Z16, Z20
+	VBLENDMPS    Z16, Z20, K1, Z15
+	JMP          next
+
+from68:
+	MOVQ         8(AX), R9
+	MOVQ         R9, R8
+	IMULQ        CX, R8
+	ADDQ         24(AX), R8
+	LEAQ         (R8)(R9*2), R10
+	ADDQ         R9, R10
+	VBROADCASTSS (R8), Z16
+	VBROADCASTSS constants<>+0(SB), Z19
+	VCMPPS       $0x11, Z16, Z19, K1
+	VMULPS       Z0, Z16, Z20
+	VBLENDMPS    Z16, Z20, K1, Z0
+	VBROADCASTSS constants<>+0(SB), Z19
+	VCMPPS       $0x11, Z16, Z19, K1
+	VMULPS       Z1, Z16, Z20
+	VBLENDMPS    Z16, Z20, K1, Z1
+	VBROADCASTSS constants<>+0(SB), Z19
+	VCMPPS       $0x11, Z16, Z19, K1
+	VMULPS       Z2, Z16, Z20
+	VBLENDMPS    Z16, Z20, K1, Z2
+	VBROADCASTSS constants<>+0(SB), Z19
+	VCMPPS       $0x11, Z16, Z19, K1
+	VMULPS       Z3, Z16, Z20
+	VBLENDMPS    Z16, Z20, K1, Z3
+	VBROADCASTSS (R8)(R9*1), Z16
+	VBROADCASTSS constants<>+0(SB), Z19
+	VCMPPS       $0x11, Z16, Z19, K1
+	VMULPS       Z4, Z16, Z20
+	VBLENDMPS    Z16, Z20, K1, Z4
+	VBROADCASTSS constants<>+0(SB), Z19
+	VCMPPS       $0x11, Z16, Z19, K1
+	VMULPS       Z5, Z16, Z20
+	VBLENDMPS    Z16, Z20, K1, Z5
+	VBROADCASTSS constants<>+0(SB), Z19
+	VCMPPS       $0x11, Z16, Z19, K1
+	VMULPS       Z6, Z16, Z20
+	VBLENDMPS    Z16, Z20, K1, Z6
+	VBROADCASTSS constants<>+0(SB), Z19
+	VCMPPS       $0x11, Z16, Z19, K1
+	VMULPS       Z7, Z16, Z20
+	VBLENDMPS    Z16, Z20, K1, Z7
+	VBROADCASTSS (R8)(R9*2), Z16
+	VBROADCASTSS constants<>+0(SB), Z19
+	VCMPPS       $0x11, Z16, Z19, K1
+	VMULPS       Z8, Z16, Z20
+	VBLENDMPS    Z16, Z20, K1, Z8
+	VBROADCASTSS constants<>+0(SB), Z19
+	VCMPPS       $0x11, Z16, Z19, K1
+	VMULPS       Z9, Z16, Z20
+	VBLENDMPS    Z16, Z20, K1, Z9
+	VBROADCASTSS constants<>+0(SB), Z19
+	VCMPPS       $0x11, Z16, Z19, K1
+	VMULPS       Z10, Z16, Z20
+	VBLENDMPS    Z16, Z20, K1, Z10
+	VBROADCASTSS constants<>+0(SB), Z19
+	VCMPPS       $0x11, Z16, Z19, K1
+	VMULPS       Z11, Z16, Z20
+	VBLENDMPS    Z16, Z20, K1, Z11
+	VBROADCASTSS (R10), Z16
+	VBROADCASTSS constants<>+0(SB), Z19
+	VCMPPS       $0x11, Z16, Z19, K1
+	VMULPS       Z12, Z16, Z20
+	VBLENDMPS    Z16, Z20, K1, Z12
+	VBROADCASTSS constants<>+0(SB), Z19
+	VCMPPS       $0x11, Z16, Z19, K1
+	VMULPS       Z13, Z16, Z20
+	VBLENDMPS    Z16, Z20, K1, Z13
+	VBROADCASTSS constants<>+0(SB), Z19
+	VCMPPS       $0x11, Z16, Z19, K1
+	VMULPS       Z14, Z16, Z20
+	VBLENDMPS    Z16, Z20, K1, Z14
+	VBROADCASTSS constants<>+0(SB), Z19
+	VCMPPS       $0x11, Z16, Z19, K1
+	VMULPS       Z15, Z16, Z20
+	VBLENDMPS    Z16, Z20, K1, Z15
+	JMP          next
+
 end:
 	ADDQ $0x00000100, DX
 	DECQ DI
@@ -85556,10 +86624,10 @@ cols:
 next:
 	ADDQ $0x28, AX
 	MOVQ (AX), R8
-	CMPQ R8, $0x20
-	JGE  from32
-	CMPQ R8, $0x10
-	JGE  from16
+	CMPQ R8, $0x22
+	JGE  from34
+	CMPQ R8, $0x11
+	JGE  from17
 	CMPQ R8, $0x08
 	JGE  from8
 	CMPQ R8, $0x04
@@ -85907,6 +86975,8 @@ from14:
 	JMP       next
 
 from15:
+	CMPQ         R8, $0x10
+	JGE          from16
 	MOVQ         8(AX), R9
 	MOVQ         R9, R8
 	IMULQ        CX, R8
@@ -85944,14 +87014,6 @@ from15:
 	JMP          next
 
 from16:
-	CMPQ      R8, $0x18
-	JGE       from24
-	CMPQ      R8, $0x14
-	JGE       from20
-	CMPQ      R8, $0x12
-	JGE       from18
-	CMPQ      R8, $0x11
-	JGE       from17
 	MOVQ      8(AX), R9
 	MOVQ      R9, R8
 	IMULQ     CX, R8
@@ -85995,6 +87057,14 @@ from16:
 	JMP       next
 
 from17:
+	CMPQ         R8, $0x19
+	JGE          from25
+	CMPQ         R8, $0x15
+	JGE          from21
+	CMPQ         R8, $0x13
+	JGE          from19
+	CMPQ         R8, $0x12
+	JGE          from18
 	MOVQ         8(AX), R9
 	MOVQ         R9, R8
 	IMULQ        CX, R8
@@ -86032,8 +87102,6 @@ from17:
 	JMP          next
 
 from18:
-	CMPQ   R8, $0x13
-	JGE    from19
 	MOVQ   8(AX), R9
 	MOVQ   R9, R8
 	IMULQ  CX, R8
@@ -86053,6 +87121,8 @@ from18:
 	JMP    next
 
 from19:
+	CMPQ         R8, $0x14
+	JGE          from20
 	MOVQ         8(AX), R9
 	MOVQ         R9, R8
 	IMULQ        CX, R8
@@ -86074,10 +87144,6 @@ from19:
 	JMP          next
 
 from20:
-	CMPQ    R8, $0x16
-	JGE     from22
-	CMPQ    R8, $0x15
-	JGE     from21
 	MOVQ    8(AX), R9
 	MOVQ    R9, R8
 	IMULQ   CX, R8
@@ -86105,6 +87171,10 @@ from20:
 	JMP     next
 
 from21:
+	CMPQ         R8, $0x17
+	JGE          from23
+	CMPQ         R8, $0x16
+	JGE          from22
 	MOVQ         8(AX), R9
 	MOVQ         R9, R8
 	IMULQ        CX, R8
@@ -86126,8 +87196,6 @@ from21:
 	JMP          next
 
 from22:
-	CMPQ   R8, $0x17
-	JGE    from23
 	MOVQ   8(AX), R9
 	MOVQ   R9, R8
 	IMULQ  CX, R8
@@ -86147,6 +87215,8 @@ from22:
 	JMP    next
 
 from23:
+	CMPQ         R8, $0x18
+	JGE          from24
 	MOVQ         8(AX), R9
 	MOVQ         R9, R8
 	IMULQ        CX, R8
@@ -86168,12 +87238,6 @@ from23:
 	JMP          next
 
 from24:
-	CMPQ    R8, $0x1c
-	JGE     from28
-	CMPQ    R8, $0x1a
-	JGE     from26
-	CMPQ    R8, $0x19
-	JGE     from25
 	MOVQ    8(AX), R9
 	MOVQ    R9, R8
 	IMULQ   CX, R8
@@ -86201,6 +87265,12 @@ from24:
 	JMP     next
 
 from25:
+	CMPQ         R8, $0x1d
+	JGE          from29
+	CMPQ         R8, $0x1b
+	JGE          from27
+	CMPQ         R8, $0x1a
+	JGE          from26
 	MOVQ         8(AX), R9
 	MOVQ         R9, R8
 	IMULQ        CX, R8
@@ -86222,8 +87292,6 @@ from25:
 	JMP          next
 
 from26:
-	CMPQ         R8, $0x1b
-	JGE          from27
 	MOVQ         8(AX), R9
 	MOVQ         R9, R8
 	IMULQ        CX, R8
@@ -86275,6 +87343,8 @@ from26:
 	JMP          next
 
 from27:
+	CMPQ         R8, $0x1c
+	JGE          from28
 	MOVQ         8(AX), R9
 	MOVQ         R9, R8
 	IMULQ        CX, R8
@@ -86320,10 +87390,6 @@ from27:
 	JMP          next
 
 from28:
-	CMPQ         R8, $0x1e
-	JGE          from30
-	CMPQ         R8, $0x1d
-	JGE          from29
 	MOVQ         8(AX), R9
 	MOVQ         R9, R8
 	IMULQ        CX, R8
@@ -86375,6 +87441,10 @@ from28:
 	JMP          next
 
 from29:
+	CMPQ         R8, $0x1f
+	JGE          from31
+	CMPQ         R8, $0x1e
+	JGE          from30
 	MOVQ         8(AX), R9
 	MOVQ         R9, R8
 	IMULQ        CX, R8
@@ -86420,8 +87490,6 @@ from29:
 	JMP          next
 
 from30:
-	CMPQ         R8, $0x1f
-	JGE          from31
 	MOVQ         8(AX), R9
 	MOVQ         R9, R8
 	IMULQ        CX, R8
@@ -86473,6 +87541,8 @@ from30:
 	JMP          next
 
 from31:
+	CMPQ         R8, $0x20
+	JGE          from32
 	MOVQ         8(AX), R9
 	MOVQ         R9, R8
 	IMULQ        CX, R8
@@ -86518,14 +87588,6 @@ from31:
 	JMP          next
 
 from32:
-	CMPQ         R8, $0x30
-	JGE          from48
-	CMPQ         R8, $0x28
-	JGE          from40
-	CMPQ         R8, $0x24
-	JGE          from36
-	CMPQ         R8, $0x22
-	JGE          from34
 	CMPQ         R8, $0x21
 	JGE          from33
 	MOVQ         8(AX), R9
@@ -86624,6 +87686,14 @@ from33:
 	JMP          next
 
 from34:
+	CMPQ         R8, $0x33
+	JGE          from51
+	CMPQ         R8, $0x2a
+	JGE          from42
+	CMPQ         R8, $0x26
+	JGE          from38
+	CMPQ         R8, $0x24
+	JGE          from36
 	CMPQ         R8, $0x23
 	JGE          from35
 	VBROADCASTSS constants<>+64(SB), Z10
@@ -86664,8 +87734,6 @@ from35:
 	JMP    next
 
 from36:
-	CMPQ   R8, $0x26
-	JGE    from38
 	CMPQ   R8, $0x25
 	JGE    from37
 	VMULPS Z0, Z0, Z10
@@ -86885,6 +87953,8 @@ exp:
 	JMP          next
 
 from38:
+	CMPQ    R8, $0x28
+	JGE     from40
 	CMPQ    R8, $0x27
 	JGE     from39
 	MOVQ    24(AX), R8
@@ -87310,10 +88380,6 @@ sigmoid:
 	JMP          next
 
 from40:
-	CMPQ      R8, $0x2c
-	JGE       from44
-	CMPQ      R8, $0x2a
-	JGE       from42
 	CMPQ      R8, $0x29
 	JGE       from41
 	MOVQ      8(AX), R9
@@ -87396,6 +88462,10 @@ from41:
 	JMP          next
 
 from42:
+	CMPQ      R8, $0x2e
+	JGE       from46
+	CMPQ      R8, $0x2c
+	JGE       from44
 	CMPQ      R8, $0x2b
 	JGE       from43
 	MOVQ      8(AX), R9
@@ -87478,8 +88548,6 @@ from43:
 	JMP          next
 
 from44:
-	CMPQ         R8, $0x2e
-	JGE          from46
 	CMPQ         R8, $0x2d
 	JGE          from45
 	MOVQ         8(AX), R9
@@ -87578,6 +88646,8 @@ from45:
 	JMP          next
 
 from46:
+	CMPQ         R8, $0x30
+	JGE          from48
 	CMPQ         R8, $0x2f
 	JGE          from47
 	MOVQ         8(AX), R9
@@ -87676,12 +88746,6 @@ from47:
 	JMP          next
 
 from48:
-	CMPQ         R8, $0x38
-	JGE          from56
-	CMPQ         R8, $0x34
-	JGE          from52
-	CMPQ         R8, $0x32
-	JGE          from50
 	CMPQ         R8, $0x31
 	JGE          from49
 	MOVQ         8(AX), R9
@@ -87735,6 +88799,8 @@ from48:
 	JMP          next
 
 from49:
+	CMPQ         R8, $0x32
+	JGE          from50
 	MOVQ         8(AX), R9
 	MOVQ         R9, R8
 	IMULQ        CX, R8
@@ -87780,8 +88846,6 @@ from49:
 	JMP          next
 
 from50:
-	CMPQ         R8, $0x33
-	JGE          from51
 	MOVQ         8(AX), R9
 	MOVQ         R9, R8
 	IMULQ        CX, R8
@@ -87833,6 +88897,14 @@ from50:
 	JMP          next
 
 from51:
+	CMPQ         R8, $0x3c
+	JGE          from60
+	CMPQ         R8, $0x37
+	JGE          from55
+	CMPQ         R8, $0x35
+	JGE          from53
+	CMPQ         R8, $0x34
+	JGE          from52
 	MOVQ         8(AX), R9
 	MOVQ         R9, R8
 	IMULQ        CX, R8
@@ -87878,10 +88950,6 @@ from51:
 	JMP          next
 
 from52:
-	CMPQ         R8, $0x36
-	JGE          from54
-	CMPQ         R8, $0x35
-	JGE          from53
 	MOVQ         8(AX), R9
 	MOVQ         R9, R8
 	IMULQ        CX, R8
@@ -87933,6 +89001,8 @@ from52:
 	JMP          next
 
 from53:
+	CMPQ         R8, $0x36
+	JGE          from54
 	MOVQ         8(AX), R9
 	MOVQ         R9, R8
 	IMULQ        CX, R8
@@ -87978,8 +89048,6 @@ from53:
 	JMP          next
 
 from54:
-	CMPQ         R8, $0x37
-	JGE          from55
 	MOVQ         8(AX), R9
 	MOVQ         R9, R8
 	IMULQ        CX, R8
@@ -88031,6 +89099,10 @@ from54:
 	JMP          next
 
 from55:
+	CMPQ         R8, $0x39
+	JGE          from57
+	CMPQ         R8, $0x38
+	JGE          from56
 	MOVQ         8(AX), R9
 	MOVQ         R9, R8
 	IMULQ        CX, R8
@@ -88076,12 +89148,6 @@ from55:
 	JMP          next
 
 from56:
-	CMPQ         R8, $0x3c
-	JGE          from60
-	CMPQ         R8, $0x3a
-	JGE          from58
-	CMPQ         R8, $0x39
-	JGE          from57
 	MOVQ         8(AX), R9
 	MOVQ         R9, R8
 	IMULQ        CX, R8
@@ -88133,6 +89199,8 @@ from56:
 	JMP          next
 
 from57:
+	CMPQ         R8, $0x3a
+	JGE          from58
 	MOVQ         8(AX), R9
 	MOVQ         R9, R8
 	IMULQ        CX, R8
@@ -88276,6 +89344,8 @@ from59:
 	JMP          next
 
 from60:
+	CMPQ         R8, $0x40
+	JGE          from64
 	CMPQ         R8, $0x3e
 	JGE          from62
 	CMPQ         R8, $0x3d
@@ -88429,8 +89499,6 @@ from62:
 	JMP          next
 
 from63:
-	CMPQ         R8, $0x40
-	JGE          from64
 	MOVQ         8(AX), R9
 	MOVQ         R9, R8
 	IMULQ        CX, R8
@@ -88476,6 +89544,10 @@ from63:
 	JMP          next
 
 from64:
+	CMPQ         R8, $0x42
+	JGE          from66
+	CMPQ         R8, $0x41
+	JGE          from65
 	VBROADCASTSS constants<>+48(SB), Z10
 	VANDPS       Z0, Z10, Z10
 	VMOVAPS      Z10, Z0
@@ -88500,6 +89572,202 @@ from64:
 	VBROADCASTSS constants<>+48(SB), Z10
 	VANDPS       Z7, Z10, Z10
 	VMOVAPS      Z10, Z7
+	JMP          next
+
+from65:
+	MOVQ         8(AX), R9
+	MOVQ         R9, R8
+	IMULQ        CX, R8
+	ADDQ         DX, R8
+	ANDQ         16(AX), R8
+	ADDQ         24(AX), R8
+	LEAQ         (R8)(R9*2), R10
+	ADDQ         R9, R10
+	VMOVUPS      (R8), Z8
+	VBROADCASTSS constants<>+0(SB), Z11
+	VCMPPS       $0x11, Z0, Z11, K1
+	VMULPS       Z8, Z0, Z12
+	VBLENDMPS    Z0, Z12, K1, Z0
+	VMOVUPS      64(R8), Z8
+	VBROADCASTSS constants<>+0(SB), Z11
+	VCMPPS       $0x11, Z1, Z11, K1
+	VMULPS       Z8, Z1, Z12
+	VBLENDMPS    Z1, Z12, K1, Z1
+	VMOVUPS      (R8)(R9*1), Z8
+	VBROADCASTSS constants<>+0(SB), Z11
+	VCMPPS       $0x11, Z2, Z11, K1
+	VMULPS       Z8, Z2, Z12
+	VBLENDMPS    Z2, Z12, K1, Z2
+	VMOVUPS      64(R8)(R9*1), Z8
+	VBROADCASTSS constants<>+0(SB), Z11
+	VCMPPS       $0x11, Z3, Z11, K1
+	VMULPS       Z8, Z3, Z12
+	VBLENDMPS    Z3, Z12, K1, Z3
+	VMOVUPS      (R8)(R9*2), Z8
+	VBROADCASTSS constants<>+0(SB), Z11
+	VCMPPS       $0x11, Z4, Z11, K1
+	VMULPS       Z8, Z4, Z12
+	VBLENDMPS    Z4, Z12, K1, Z4
+	VMOVUPS      64(R8)(R9*2), Z8
+	VBROADCASTSS constants<>+0(SB), Z11
+	VCMPPS       $0x11, Z5, Z11, K1
+	VMULPS       Z8, Z5, Z12
+	VBLENDMPS    Z5, Z12, K1, Z5
+	VMOVUPS      (R10), Z8
+	VBROADCASTSS constants<>+0(SB), Z11
+	VCMPPS       $0x11, Z6, Z11, K1
+	VMULPS       Z8, Z6, Z12
+	VBLENDMPS    Z6, Z12, K1, Z6
+	VMOVUPS      64(R10), Z8
+	VBROADCASTSS constants<>+0(SB), Z11
+	VCMPPS       $0x11, Z7, Z11, K1
+	VMULPS       Z8, Z7, Z12
+	VBLENDMPS    Z7, Z12, K1, Z7
+	JMP          next
+
+from66:
+	CMPQ         R8, $0x43
+	JGE          from67
+	MOVQ         8(AX), R9
+	MOVQ         R9, R8
+	IMULQ        CX, R8
+	ADDQ         24(AX), R8
+	LEAQ         (R8)(R9*2), R10
+	ADDQ         R9, R10
+	VBROADCASTSS (R8), Z8
+	VBROADCASTSS constants<>+0(SB), Z11
+	VCMPPS       $0x11, Z0, Z11, K1
+	VMULPS       Z8, Z0, Z12
+	VBLENDMPS    Z0, Z12, K1, Z0
+	VBROADCASTSS constants<>+0(SB), Z11
+	VCMPPS       $0x11, Z1, Z11, K1
+	VMULPS       Z8, Z1, Z12
+	VBLENDMPS    Z1, Z12, K1, Z1
+	VBROADCASTSS (R8)(R9*1), Z8
+	VBROADCASTSS constants<>+0(SB), Z11
+	VCMPPS       $0x11, Z2, Z11, K1
+	VMULPS       Z8, Z2, Z12
+	VBLENDMPS    Z2, Z12, K1, Z2
+	VBROADCASTSS constants<>+0(SB), Z11
+	VCMPPS       $0x11, Z3, Z11, K1
+	VMULPS       Z8, Z3, Z12
+	VBLENDMPS    Z3, Z12, K1, Z3
+	VBROADCASTSS (R8)(R9*2), Z8
+	VBROADCASTSS constants<>+0(SB), Z11
+	VCMPPS       $0x11, Z4, Z11, K1
+	VMULPS       Z8, Z4, Z12
+	VBLENDMPS    Z4, Z12, K1, Z4
+	VBROADCASTSS constants<>+0(SB), Z11
+	VCMPPS       $0x11, Z5, Z11, K1
+	VMULPS       Z8, Z5, Z12
+	VBLENDMPS    Z5, Z12, K1, Z5
+	VBROADCASTSS (R10), Z8
+	VBROADCASTSS constants<>+0(SB), Z11
+	VCMPPS       $0x11, Z6, Z11, K1
+	VMULPS       Z8, Z6, Z12
+	VBLENDMPS    Z6, Z12, K1, Z6
+	VBROADCASTSS constants<>+0(SB), Z11
+	VCMPPS       $0x11, Z7, Z11, K1
+	VMULPS       Z8, Z7, Z12
+	VBLENDMPS    Z7, Z12, K1, Z7
+	JMP          next
+
+from67:
+	CMPQ         R8, $0x44
+	JGE          from68
+	MOVQ         8(AX), R9
+	MOVQ         R9, R8
+	IMULQ        CX, R8
+	ADDQ         DX, R8
+	ANDQ         16(AX), R8
+	ADDQ         24(AX), R8
+	LEAQ         (R8)(R9*2), R10
+	ADDQ         R9, R10
+	VMOVUPS      (R8), Z8
+	VBROADCASTSS constants<>+0(SB), Z11
+	VCMPPS       $0x11, Z8, Z11, K1
+	VMULPS       Z0, Z8, Z12
+	VBLENDMPS    Z8, Z12, K1, Z0
+	VMOVUPS      64(R8), Z8
+	VBROADCASTSS constants<>+0(SB), Z11
+	VCMPPS       $0x11, Z8, Z11, K1
+	VMULPS       Z1, Z8, Z12
+	VBLENDMPS    Z8, Z12, K1, Z1
+	VMOVUPS      (R8)(R9*1), Z8
+	VBROADCASTSS constants<>+0(SB), Z11
+	VCMPPS       $0x11, Z8, Z11, K1
+	VMULPS       Z2, Z8, Z12
+	VBLENDMPS    Z8, Z12, K1, Z2
+	VMOVUPS      64(R8)(R9*1), Z8
+	VBROADCASTSS constants<>+0(SB), Z11
+	VCMPPS       $0x11, Z8, Z11, K1
+	VMULPS       Z3, Z8, Z12
+	VBLENDMPS    Z8, Z12, K1, Z3
+	VMOVUPS      (R8)(R9*2), Z8
+	VBROADCASTSS constants<>+0(SB), Z11
+	VCMPPS       $0x11, Z8, Z11, K1
+	VMULPS       Z4, Z8, Z12
+	VBLENDMPS    Z8, Z12, K1, Z4
+	VMOVUPS      64(R8)(R9*2), Z8
+	VBROADCASTSS constants<>+0(SB), Z11
+	VCMPPS       $0x11, Z8, Z11, K1
+	VMULPS       Z5, Z8, Z12
+	VBLENDMPS    Z8, Z12, K1, Z5
+	VMOVUPS      (R10), Z8
+	VBROADCASTSS constants<>+0(SB), Z11
+	VCMPPS       $0x11, Z8, Z11, K1
+	VMULPS       Z6, Z8, Z12
+	VBLENDMPS    Z8, Z12, K1, Z6
+	VMOVUPS      64(R10), Z8
+	VBROADCASTSS constants<>+0(SB), Z11
+	VCMPPS       $0x11, Z8, Z11, K1
+	VMULPS       Z7, Z8, Z12
+	VBLENDMPS    Z8, Z12, K1, Z7
+	JMP          next
+
+from68:
+	MOVQ         8(AX), R9
+	MOVQ         R9, R8
+	IMULQ        CX, R8
+	ADDQ         24(AX), R8
+	LEAQ         (R8)(R9*2), R10
+	ADDQ         R9, R10
+	VBROADCASTSS (R8), Z8
+	VBROADCASTSS constants<>+0(SB), Z11
+	VCMPPS       $0x11, Z8, Z11, K1
+	VMULPS       Z0, Z8, Z12
+	VBLENDMPS    Z8, Z12, K1, Z0
+	VBROADCASTSS constants<>+0(SB), Z11
+	VCMPPS       $0x11, Z8, Z11, K1
+	VMULPS       Z1, Z8, Z12
+	VBLENDMPS    Z8, Z12, K1, Z1
+	VBROADCASTSS (R8)(R9*1), Z8
+	VBROADCASTSS constants<>+0(SB), Z11
+	VCMPPS       $0x11, Z8, Z11, K1
+	VMULPS       Z2, Z8, Z12
+	VBLENDMPS    Z8, Z12, K1, Z2
+	VBROADCASTSS constants<>+0(SB), Z11
+	VCMPPS       $0x11, Z8, Z11, K1
+	VMULPS       Z3, Z8, Z12
+	VBLENDMPS    Z8, Z12, K1, Z3
+	VBROADCASTSS (R8)(R9*2), Z8
+	VBROADCASTSS constants<>+0(SB), Z11
+	VCMPPS       $0x11, Z8, Z11, K1
+	VMULPS       Z4, Z8, Z12
+	VBLENDMPS    Z8, Z12, K1, Z4
+	VBROADCASTSS constants<>+0(SB), Z11
+	VCMPPS       $0x11, Z8, Z11, K1
+	VMULPS       Z5, Z8, Z12
+	VBLENDMPS    Z8, Z12, K1, Z5
+	VBROADCASTSS (R10), Z8
+	VBROADCASTSS constants<>+0(SB), Z11
+	VCMPPS       $0x11, Z8, Z11, K1
+	VMULPS       Z6, Z8, Z12
+	VBLENDMPS    Z8, Z12, K1, Z6
+	VBROADCASTSS constants<>+0(SB), Z11
+	VCMPPS       $0x11, Z8, Z11, K1
+	VMULPS       Z7, Z8, Z12
+	VBLENDMPS    Z8, Z12, K1, Z7
 	JMP          next
 
 end:

@@ -30,6 +30,8 @@ var neon = map[Key]Kernel{
 	{"max", dtype.Float64, dtype.Float64}:          {neonMax64, 2, neonMax64Grid},
 	{"zero_if", dtype.Float32, dtype.Float32}:      {neonZeroIf32, 4, nil},
 	{"zero_if", dtype.Float64, dtype.Float64}:      {neonZeroIf64, 2, nil},
+	{"prelu", dtype.Float32, dtype.Float32}:        {neonPrelu32, 4, nil},
+	{"prelu", dtype.Float64, dtype.Float64}:        {neonPrelu64, 2, nil},
 	{"lt", dtype.Float32, dtype.Float32}:           {neonLt32, 4, nil},
 	{"lt", dtype.Float32, dtype.Bool}:              {neonLt32Bool, 8, nil},
 	{"lt", dtype.Float64, dtype.Float64}:           {neonLt64, 2, nil},
@@ -384,6 +386,16 @@ func neonZeroIf32(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
 //
 //go:noescape
 func neonZeroIf64(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = prelu(a[i*aStep], b[i*bStep]) }
+//
+//go:noescape
+func neonPrelu32(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+
+// for i := range n { dst[i] = prelu(a[i*aStep], b[i*bStep]) }
+//
+//go:noescape
+func neonPrelu64(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
 
 // for i := range n { dst[i] = lt(a[i*aStep], b[i*bStep]) }
 //

@@ -1597,6 +1597,86 @@ done:
 	MOVD R3, left+56(FP)
 	RET
 
+// func neonPrelu32(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+TEXT ·neonPrelu32(SB), NOSPLIT, $32-64
+	MOVD dst+0(FP), R0
+	MOVD n+24(FP), R3
+	MOVD $constants<>(SB), R6
+	MOVD a+8(FP), R1
+	MOVD aStep+32(FP), R4
+	LSL $4, R4
+	CBNZ R4, aReady
+	VLD1R (R1), [V0.S4]
+	MOVD $aVector-16(SP), R1
+	FMOVQ F0, (R1)
+aReady:
+	MOVD b+16(FP), R2
+	MOVD bStep+40(FP), R5
+	LSL $4, R5
+	CBNZ R5, bReady
+	VLD1R (R2), [V0.S4]
+	MOVD $bVector-32(SP), R2
+	FMOVQ F0, (R2)
+bReady:
+loop:
+	CMP $4, R3
+	BLT done
+	FMOVQ (R1), F0
+	ADD R4, R1
+	FMOVQ (R2), F1
+	ADD R5, R2
+	FMOVQ 32(R6), F2
+	WORD $0x6ea2e403 // FCMGT V3, V0, V2
+	WORD $0x6e21dc04 // FMUL V4, V0, V1
+	VMOV V3.B16, V5.B16
+	VBSL V4.B16, V0.B16, V5.B16
+	FMOVQ.P F5, 16(R0)
+	SUB $4, R3
+	B loop
+done:
+	MOVD R3, left+56(FP)
+	RET
+
+// func neonPrelu64(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
+TEXT ·neonPrelu64(SB), NOSPLIT, $32-64
+	MOVD dst+0(FP), R0
+	MOVD n+24(FP), R3
+	MOVD $constants<>(SB), R6
+	MOVD a+8(FP), R1
+	MOVD aStep+32(FP), R4
+	LSL $4, R4
+	CBNZ R4, aReady
+	VLD1R (R1), [V0.D2]
+	MOVD $aVector-16(SP), R1
+	FMOVQ F0, (R1)
+aReady:
+	MOVD b+16(FP), R2
+	MOVD bStep+40(FP), R5
+	LSL $4, R5
+	CBNZ R5, bReady
+	VLD1R (R2), [V0.D2]
+	MOVD $bVector-32(SP), R2
+	FMOVQ F0, (R2)
+bReady:
+loop:
+	CMP $2, R3
+	BLT done
+	FMOVQ (R1), F0
+	ADD R4, R1
+	FMOVQ (R2), F1
+	ADD R5, R2
+	FMOVQ 32(R6), F2
+	WORD $0x6ee2e403 // FCMGT V3, V0, V2
+	WORD $0x6e61dc04 // FMUL V4, V0, V1
+	VMOV V3.B16, V5.B16
+	VBSL V4.B16, V0.B16, V5.B16
+	FMOVQ.P F5, 16(R0)
+	SUB $2, R3
+	B loop
+done:
+	MOVD R3, left+56(FP)
+	RET
+
 // func neonLt32(dst, a, b *byte, n, aStep, bStep int, stream bool) (left int)
 TEXT ·neonLt32(SB), NOSPLIT, $32-64
 	MOVD dst+0(FP), R0
