@@ -112,8 +112,7 @@ func rows() []*Op {
 			Name: "sigmoid", Builtin: "sigmoid", Go: unary(s.Sigmoid32, s.Sigmoid64, nil), CUDA: "Sigmoid(m, a)", CUDAFast: "fast_inverse(1 + fast_exp(-a))",
 			Deriv: slope(func(y, _ Value) Value { return y.Mul(y.Num(1).Sub(y)) }),
 		}, {
-			Name: "softplus", Builtin: "softplus", Go: unary(s.SoftplusOf32, s.Softplus, nil),
-			CUDA:  "(a > 0 ? a : T(0)) + log1p(Exp(m, -fabs(a)))",
+			Name: "softplus", Builtin: "softplus", Go: unary(s.SoftplusOf32, s.Softplus, nil), CUDA: "Softplus(m, a)",
 			Deriv: slope(func(_, a Value) Value { return a.Do("sigmoid") }),
 		}, {
 			Name: "erf", Go: unary(s.Erf32, math.Erf, nil), CUDA: "Erf(m, a)", CUDAFast: "erf(a)",

@@ -62,7 +62,7 @@ func functionRows() []*Op {
 				return above.Pick(g, b.Mul(g)), a.Mul(g).ZeroIf(above)
 			}),
 		}, {
-			Name: "elu", Go: binary(s.EluOf32, s.Elu, nil), CUDA: "a > 0 ? a : expm1(a) * b", // b is α
+			Name: "elu", Go: binary(s.EluOf32, s.Elu, nil), CUDA: "Elu(a, b)", // b is α
 			Deriv: partials(func(g, _, a, b Value) (_, _ Value) {
 				return eluSlope(a, b).Mul(g), a.Do("min", a.Num(0)).Do("expm1").Mul(g)
 			}),

@@ -68,6 +68,23 @@ DEVICE float Pow(float a, float b) {
 
 DEVICE double Pow(double a, double b) { return pow(a, b); }
 
+// Both sides are computed, since neighbouring threads differ in sign.
+template <class T> DEVICE T Elu(T x, T alpha) {
+  const T below = expm1(x) * alpha;
+  return x > 0 ? x : below;
+}
+
+// The exponential of an x that is not above 0, in half the steps of Exp, since it need not have the CPU's bits.
+DEVICE float decay(float x) {
+  x = x < -110 ? -110 : x;
+  const float shifted = fma(x, LOG2E, WHOLE), n = shifted - WHOLE, r = fma(n, 0x1.05c61p-29f, fma(n, -0x1.62e43p-1f, x));
+  const float series = fma(fma(fma(fma(fma(1.0f / 5040, r, 1.0f / 720), r, 1.0f / 120), r, 1.0f / 24), r, 1.0f / 6), r, 0.5f);
+  return (1 + fma(r * r, series, r)) * from_bits(bits(0x1p60f) + (bits(shifted) << 23)) * 0x1p-60f;
+}
+
+template <class Math> DEVICE float Softplus(Math &, float x) { return (x > 0 ? x : 0) + log1p(decay(-fabs(x))); }
+template <class Math> DEVICE double Softplus(Math &m, double x) { return (x > 0 ? x : 0) + log1p(Exp(m, -fabs(x))); }
+
 template <class T> DEVICE T IntPow(T a, T b) {
   if (int64_t(b) < 0 && a != 1 && int64_t(a) != -1) return 0;
   T power = 1;

@@ -45,10 +45,20 @@ DEVICE void update(const Args &args) {
   const Index start = offset * args.inner.size, step = Index(gridDim.x) * THREADS;
   Elements *out = static_cast<Elements *>(args.out);
   if (args.out != args.in[0]) {
-    for (Index at = thread(); at < Index(args.count); at += step) {
-      Index matrix = at;
-      const Index within = args.outer.split(matrix) - start;
-      out[at] = within < Index(args.picked.size) ? operand<Elements>(args, 1)[matrix * Index(args.picked.size) + within] : operand<Elements>(args, 0)[at];
+    constexpr int AT_ONCE = 4;  // loads of a thread
+    for (u64 first = u64(blockIdx.x) * THREADS * AT_ONCE + threadIdx.x; first < args.count; first += u64(step) * AT_ONCE) {
+      Elements values[AT_ONCE];
+#pragma unroll
+      for (int i = 0; i < AT_ONCE; i++) {
+        const Index at = min(first + i * THREADS, args.count - 1);
+        Index matrix = at;
+        const Index within = args.outer.split(matrix) - start, picked = args.picked.size;
+        values[i] = *(within < picked ? operand<Elements>(args, 1) + (matrix * picked + within) : operand<Elements>(args, 0) + at);
+      }
+#pragma unroll
+      for (int i = 0; i < AT_ONCE; i++) {
+        if (first + i * THREADS < args.count) out[first + i * THREADS] = values[i];
+      }
     }
   } else {
     for (Index at = thread(); at < Index(args.more[0]); at += step) {
