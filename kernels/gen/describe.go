@@ -48,7 +48,7 @@ const (
 	opPick         // b where the mask a is set, else c
 	opLarger       // these two are for x86 only: b if it is larger than a, or smaller, and otherwise a
 	opSmaller
-	opRequire      // hands over to the exact fallback unless the mask a is set in every lane
+	opRequire // hands over to the exact fallback unless the mask a is set in every lane
 )
 
 func (op opcode) givesMask() bool { return op >= opLess && op <= opIntNotEqual }
