@@ -52,7 +52,11 @@ func Arange[T Number](g *G.ExprGraph, dt tensor.Dtype, start, end, step T) (*G.N
 		need(count >= 0 && count <= float64(mostSize), errs.ErrArgument, "steps of %v do not lead from %v to %v", step, start, end)
 		first := literal(x, "the start", start, t)
 		literal(x, "the last element", start+step*T(max(count-1, 0)), t)
-		return ramp(x, int(count), first.Type).Mul(literal(x, "the step", step, first.Type)).Add(first).Cast(t).Flat()
+		values := ramp(x, int(count), first.Type)
+		if start != 0 || step != 1 {
+			values = values.Mul(literal(x, "the step", step, first.Type)).Add(first)
+		}
+		return values.Cast(t).Flat()
 	})
 }
 

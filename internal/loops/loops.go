@@ -77,6 +77,20 @@ func (p *Nest) swap(a, b int) {
 // Count returns the number of elements.
 func (p *Nest) Count() int { return array.Count(p.Dims[:p.Rank]) }
 
+// Outermost returns the loop with the destination's longest stride.
+func (p *Nest) Outermost() int {
+	strides := p.Strides[0][:p.Rank]
+	return slices.Index(strides, slices.Max(strides))
+}
+
+// Enclose puts the loop whose length and strides stand after the last one around all the others.
+func (p *Nest) Enclose() {
+	for axis := p.Rank; axis > 0; axis-- {
+		p.swap(axis-1, axis)
+	}
+	p.Rank++
+}
+
 // Lengthen makes the longest of the outer loops the second innermost.
 func (p *Nest) Lengthen() {
 	if outer := p.Dims[:p.Rank-1]; len(outer) > 1 {

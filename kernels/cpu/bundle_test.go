@@ -58,3 +58,30 @@ func TestABundleGivesWhatItsMapsGiveInTurn(t *testing.T) {
 		}
 	}
 }
+
+func TestPartsOfRowsAreFilledInSlabs(t *testing.T) {
+	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(4))
+	const height, width = 18, 40
+	for planes, wantsSlabs := range map[int]bool{3000: true, 2999: false, 30: false} {
+		spec := array.Spec{Type: dtype.Int32, Shape: []int{planes, height, width}}
+		source, got, want := make([]byte, spec.Bytes()), make([]byte, spec.Bytes()), make([]byte, spec.Bytes())
+		_, _ = rand.NewChaCha8([32]byte{}).Read(source)
+		var b Bundle
+		for _, part := range [][4]int{{0, 0, 2, width}, {2, 0, 15, 3}, {2, 3, 15, 35}, {2, 38, 15, 1}} { // row, column, and their numbers
+			in := func(memory []byte) *array.Array {
+				return &array.Array{Spec: array.Spec{Type: spec.Type, Shape: []int{planes, part[2], part[3]}}, Strides: array.RowMajor(spec.Shape),
+					Data: memory[4*(part[0]*width+part[1]):]}
+			}
+			b.Copy(in(got), in(source))
+			if err := Copy(in(want), in(source)); err != nil {
+				t.Fatal(err)
+			}
+		}
+		if count, _ := b.slabs(); count > 0 != wantsSlabs {
+			t.Errorf("%d planes make %d slabs", planes, count)
+		}
+		if err := b.RunInAnyOrder(All); err != nil || !bytes.Equal(got, want) {
+			t.Errorf("%d planes differ (%v)", planes, err)
+		}
+	}
+}

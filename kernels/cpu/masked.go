@@ -19,7 +19,7 @@ func newMaskedCopy(dstStep, srcStep int) (m simd.MaskedCopy) {
 // copyByMasks is copyGrid for elements of four bytes, in short rows or with a stride of 2. It reports whether it could.
 func copyByMasks(dst, src grid, rows, cols int) bool {
 	vector := simd.Active.Products[4].CopyByMasks
-	if vector == nil || uint(dst.col-1) > 1 || uint(src.col-1) > 1 || rows < 1 || cols < 1 || dst.col+src.col == 2 && cols > 4*simd.MaskLanes {
+	if vector == nil || uint(dst.col-1) > 1 || uint(src.col-1) > 1 || rows < 1 || cols < 1 || dst.col+src.col == 2 && cols >= 2*simd.MaskLanes {
 		return false
 	}
 	m, each := &maskedCopies[dst.col-1][src.col-1], simd.MaskLanes/max(dst.col, src.col)

@@ -40,6 +40,7 @@ var movers = [9]struct {
 
 func copyGrid[T word](dst, src grid, rows, cols int) {
 	const fewBytes = 1024 // in a row, for which a call of copy would cost more than it gains
+	const fewColumns = 5  // are copied one by one
 	size := int(unsafe.Sizeof(T(0)))
 	if dst.col == 1 && src.col > 1 && src.row == 1 {
 		transposeGrid[T](dst, src, rows, cols)
@@ -60,6 +61,9 @@ func copyGrid[T word](dst, src grid, rows, cols int) {
 	if bytes := cols * size; simd.Active.Copy != nil && dst.col == 1 && src.col == 1 && rows > 0 && bytes >= simd.FillBytes && bytes <= fewBytes {
 		simd.Active.Copy((*byte)(dst.ptr), (*byte)(src.ptr), rows, bytes, dst.row*size, src.row*size)
 		return
+	}
+	if cols < fewColumns && rows > cols {
+		dst, src, rows, cols = dst.transposed(), src.transposed(), cols, rows
 	}
 	for r := range rows {
 		switch to, from := (*T)(dst.at(r, 0, size)), (*T)(src.at(r, 0, size)); {

@@ -123,7 +123,7 @@ func (all maps) Run(f *Frame) error {
 		arrays := f.bind(k.views)
 		f.bundle.Add(k.program, arrays[:k.results], arrays[k.results:])
 	}
-	return f.bundle.Run(&f.Threads)
+	return f.bundle.RunInAnyOrder(&f.Threads)
 }
 
 type rows struct{ *kernels.Rows }
