@@ -27,7 +27,7 @@ const (
 	streamBlock  = 1 << 17  // the processor fetches ahead best on long runs
 	coldElements = 1 << 18  // a job this large does not find its operands in the core's own cache
 	farBytes     = 8 << 20  // nor does one this large find them in the shared cache, if it reads across their rows
-	streamBytes  = 72 << 20 // in all arrays of a job: see outgrowsCache
+	streamBytes  = 60 << 20 // in all arrays of a job: see outgrowsCache
 )
 
 // Run computes a program's one result from the operands. Each operand has dst's shape, with strides of 0 where it is
