@@ -78,7 +78,8 @@ func borrowed() (lines []string) {
 }
 
 func TestExportedAPIIsTheCommittedOne(t *testing.T) {
-	got := slices.Concat(exported("ops"), exported("ops/eager"), exported("ops/opstest"), exported("cudaops"), exported("kernels"), borrowed())
+	got := slices.Concat(exported("ops"), exported("ops/eager"), exported("ops/opstest"), exported("ops/checkpoint"),
+		exported("cudaops"), exported("kernels"), borrowed())
 	for _, name := range ops.Names() {
 		got = append(got, "ops: op "+name)
 	}

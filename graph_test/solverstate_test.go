@@ -124,3 +124,19 @@ func TestANewGraphForEachBatchLeaksNothing(t *testing.T) {
 		}
 	}
 }
+
+func TestWrappersOfOneSolverTakeTurnsOnOneState(t *testing.T) {
+	for name, s := range solvers {
+		whereverWeightsLive(t, func(t *testing.T, d device) {
+			stock, slope, gradients := s.create(G.WithLearnRate(0.1)), f64(0), []float64{1, -3, 2, 0.5, 4}
+			w, run := sloped(t, d, f64(1), slope)
+			wrappers := []*ops.Solver{ops.FuseSolver(stock), ops.FuseSolver(stock)}
+			for i, g := range gradients {
+				slope.Set(0, g)
+				run()
+				ok(t, wrappers[i%2].Step([]G.ValueGrad{w}))
+			}
+			near(t, w.Value(), []float64{afterSteps(name, gradients...)}, 1e-12)
+		})
+	}
+}

@@ -34,6 +34,9 @@ func (r *Resident) Add(part *Resident) error {
 	if err := (&array.Array{Spec: part.spec}).Conform(r.spec); err != nil {
 		return err
 	}
+	if zero, err := part.isZero(r.device); zero || err != nil {
+		return err
+	}
 	if done, err := r.borrowIfZero(part); done || err != nil {
 		return err
 	}
@@ -42,4 +45,13 @@ func (r *Resident) Add(part *Resident) error {
 		_, err = r.device.Apply(p, r.spec.Shape, []Value{r.As(r.spec), part.As(r.spec)}, r)
 	}
 	return err
+}
+
+func (r *Resident) isZero(on *Device) (zero bool, err error) {
+	err = r.do(func(Driver) error {
+		err := r.usable(on)
+		zero = r.zero
+		return err
+	})
+	return zero, err
 }

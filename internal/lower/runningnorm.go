@@ -124,6 +124,14 @@ func (op *Op) Changes() (changes []Change) {
 	return changes
 }
 
+// Running returns the operands that are running statistics.
+func (op *Op) Running() []int {
+	if r, ok := op.Rule.(RunningNorm); ok && !r.Untracked {
+		return []int{runningMean, runningVariance}
+	}
+	return nil
+}
+
 // running moves a running statistic toward the batch's, whose variance counts as unbiased.
 type running struct {
 	undifferentiated

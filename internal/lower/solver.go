@@ -29,6 +29,17 @@ type Solver struct {
 	UseL1, UseL2, UseClip     bool
 }
 
+// Scaling says whether an update first multiplies the gradient by a number, as clipping by the norm does.
+type Scaling uint8
+
+// The scalings.
+const (
+	Unscaled Scaling = iota
+	Scaled
+	// Guarded is Scaled, and leaves the weight and its states as they are if the number is NaN.
+	Guarded
+)
+
 // The numbers that an update reads. They may change from step to step, so they are operands and not constants.
 const (
 	negativeRate = iota
@@ -44,35 +55,38 @@ const (
 	firstCorrection
 	secondCorrection
 	weightDecay
+	// GradientScale is the one of a Scaling.
+	GradientScale
 	// UpdateNumbers is how many there are.
 	UpdateNumbers
 )
 
 // Update is a solver's rule for one element of a weight, without its numbers. It is comparable.
 type Update struct {
-	Kind                SolverKind
-	l1, l2, batch, clip bool
+	Kind                       SolverKind
+	Scaling                    Scaling
+	l1, l2, batch, clip, decay bool
 }
 
 // NewUpdate returns a solver's rule.
-func NewUpdate(s *Solver) Update {
-	return Update{Kind: s.Kind, l1: s.UseL1, l2: s.UseL2, batch: s.Batch > 1, clip: s.UseClip && s.Clip > 0}
+func NewUpdate(s *Solver, scaling Scaling) Update {
+	return Update{s.Kind, scaling, s.UseL1, s.UseL2, s.Batch > 1, s.UseClip && s.Clip > 0, s.Kind == AdamW || s.WeightDecay != 0}
 }
 
 // Numbers returns those of a solver for one of a weight's steps. The first is 1.
-func Numbers(s *Solver, step int) [UpdateNumbers]float64 {
+func Numbers(s *Solver, step int, scale float64) [UpdateNumbers]float64 {
 	return [...]float64{
 		negativeRate: -s.Rate, l1: s.L1, l2: s.L2, perBatch: 1 / s.Batch, clip: s.Clip, epsilon: s.Epsilon,
 		firstDecay: s.Beta1, firstGain: 1 - s.Beta1, secondDecay: s.Beta2, secondGain: 1 - s.Beta2,
 		firstCorrection:  1 / (1 - math.Pow(s.Beta1, float64(step))),
 		secondCorrection: 1 / (1 - math.Pow(s.Beta2, float64(step))),
-		weightDecay:      1 - s.Rate*s.WeightDecay,
+		weightDecay:      1 - s.Rate*s.WeightDecay, GradientScale: scale,
 	}
 }
 
 // States returns how many tensors of each weight's shape the solver keeps.
-func (u Update) States() int {
-	switch u.Kind {
+func (k SolverKind) States() int {
+	switch k {
 	case Vanilla:
 		return 0
 	case Adam, AdamW:
@@ -85,9 +99,15 @@ func (u Update) States() int {
 // Program returns the update, and the indices of the operands that it uses. The operands are the numbers, the gradient,
 // the weight and the states. The results are the weight, the states and, if asked for, a gradient of zero.
 func (u Update) Program(t dtype.Type, zeroGradient bool) (p *expr.Program, used []int) {
-	return expr.Formula(t, UpdateNumbers+2+u.States(), func(x []expr.Value) []expr.Value {
-		g := x[UpdateNumbers]
-		results := formula{u, x[:UpdateNumbers]}.apply(g, x[UpdateNumbers+1], x[UpdateNumbers+2:])
+	return expr.Formula(t, UpdateNumbers+2+u.Kind.States(), func(x []expr.Value) []expr.Value {
+		g, scale, old := x[UpdateNumbers], x[GradientScale], x[UpdateNumbers+1:]
+		if u.Scaling != Unscaled {
+			g = g.Mul(scale)
+		}
+		results := formula{u, x[:UpdateNumbers]}.apply(g, old[0], old[1:])
+		for i := 0; u.Scaling == Guarded && i < len(results); i++ {
+			results[i] = scale.Do("eq", scale).Pick(results[i], old[i])
+		}
 		if zeroGradient {
 			results = append(results, g.Num(0))
 		}
@@ -105,19 +125,24 @@ func (f formula) apply(g, w expr.Value, state []expr.Value) []expr.Value {
 	n := f.number
 	switch f.Kind {
 	case Vanilla:
-		return []expr.Value{w.Add(f.prepared(g, w).Mul(n[negativeRate]))}
+		return []expr.Value{f.decayed(w).Add(f.prepared(g, w).Mul(n[negativeRate]))}
 	case Momentum:
 		velocity := state[0].Mul(n[firstDecay]).Add(f.prepared(g, w).Mul(n[negativeRate]))
-		return []expr.Value{w.Add(velocity), velocity}
+		return []expr.Value{f.decayed(w).Add(velocity), velocity}
 	case RMSProp:
 		return f.scaled(g, w, state[0].Mul(n[firstDecay]).Add(g.Mul(g).Mul(n[firstGain])))
 	case AdaGrad:
 		return f.scaled(g, w, state[0].Add(g.Mul(g)))
-	case AdamW:
-		return f.adam(f.prepared(g, w), w.Mul(n[weightDecay]), state)
 	default:
-		return f.adam(f.prepared(g, w), w, state)
+		return f.adam(f.prepared(g, w), f.decayed(w), state)
 	}
+}
+
+func (f formula) decayed(w expr.Value) expr.Value {
+	if f.decay {
+		return w.Mul(f.number[weightDecay])
+	}
+	return w
 }
 
 // prepared returns the gradient with the penalties, divided by the batch size, and clipped.
@@ -148,7 +173,7 @@ func (f formula) scaled(g, w, squares expr.Value) []expr.Value {
 	if f.l2 {
 		step = step.Sub(w.Mul(f.number[l2]))
 	}
-	return []expr.Value{w.Add(step), squares}
+	return []expr.Value{f.decayed(w).Add(step), squares}
 }
 
 func (f formula) adam(g, w expr.Value, state []expr.Value) []expr.Value {

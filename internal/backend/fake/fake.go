@@ -28,6 +28,8 @@ type Counts struct {
 	Launches, Replays, Captures, Copies, Allocations, BytesUp, BytesDown int
 	// SideLaunches were captured outside the first stream.
 	SideLaunches int
+	// Waits are those that had work to wait for.
+	Waits int
 	// Streams is the highest number that OnStream was given.
 	Streams int
 }

@@ -22,6 +22,9 @@ func (d *Driver) queue(name string, w work) error {
 }
 
 func (d *Driver) workUpTo(position int) {
+	if d.done < position {
+		d.counts.Waits++
+	}
 	for ; d.done < position; d.done++ {
 		next := d.pending[0]
 		d.pending = d.pending[1:]

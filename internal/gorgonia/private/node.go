@@ -69,6 +69,18 @@ func ForgetDeriv(n *G.Node) {
 // MarkGradient puts a node in that group.
 func MarkGradient(n *G.Node) { nodeOf(n).group = gradients }
 
+// frozen is the group of the variables that no solver of ours trains. A clone keeps it.
+const frozen = "frozen by gorgems"
+
+// Freeze puts a variable in that group, and leaves it without a gradient.
+func Freeze(n *G.Node) {
+	nodeOf(n).group = frozen
+	ForgetDeriv(n)
+}
+
+// IsFrozen reports whether n is in that group.
+func IsFrozen(n *G.Node) bool { return nodeOf(n).group == frozen }
+
 // IsSpareGradient reports whether n, if nothing reads it, is one of the gradients that G.Grad builds for operands
 // that nobody asked about. The user has no handle on such a node.
 func IsSpareGradient(n *G.Node) bool { return IsUnheldGradient(n) && len(n.DerivOf()) == 0 }

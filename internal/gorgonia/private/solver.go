@@ -49,7 +49,7 @@ func ReachSolver(solver G.Solver) (live *LiveSolver, err error) {
 		live.Steps = field[int](f, "iter")
 	}
 	if kind == lower.Vanilla || kind == lower.AdamW { // AdamW's own state is wrong, so it starts afresh
-		f = fieldsOf(new(G.AdamSolver), &err)
+		return live, err
 	}
 	if live.cache = f.get("cache"); live.cache.Kind() != reflect.Slice || live.cache.Type().Elem() != dualType {
 		f.differs("cache")
@@ -73,6 +73,9 @@ func (l *LiveSolver) Settings() *lower.Solver {
 	}
 	return &l.settings
 }
+
+// HasState reports whether the solver's own state can be used. State and SetState need that.
+func (l *LiveSolver) HasState() bool { return l.cache.IsValid() }
 
 // State returns the two values that are kept for a position in the model. They are nil before its first step.
 func (l *LiveSolver) State(position int) (first, second G.Value) {

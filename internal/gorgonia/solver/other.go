@@ -18,11 +18,12 @@ func (e hostEntry) Grad() (G.Value, error) { return e.gradient, nil }
 // passThrough lets a solver that knows nothing of devices take the step.
 func (f *Fused) passThrough(model []G.ValueGrad) error {
 	defer clear(f.listed)
-	onHost := make([]G.ValueGrad, len(model))
+	onHost := make([]G.ValueGrad, 0, len(model))
 	for i, entry := range model {
 		_, err := f.repeats(entry)
-		if err == nil {
-			onHost[i], err = viaMirrors(entry)
+		if err == nil && !isFrozen(entry) {
+			onHost = append(onHost, nil)
+			onHost[len(onHost)-1], err = viaMirrors(entry)
 		}
 		if err != nil {
 			return errs.In(nameOf(entry, i), err)

@@ -34,7 +34,7 @@ func TestEachWeightFollowsTheStockRuleWithAStateOfItsOwn(t *testing.T) {
 		"momentum": func() G.Solver { return G.NewMomentum(G.WithLearnRate(0.1)) },
 		"Adam":     func() G.Solver { return G.NewAdamSolver(G.WithLearnRate(0.1)) },
 	} {
-		fused, err := New(stock())
+		fused, err := New(stock(), Options{})
 		if err != nil {
 			t.Fatal(err)
 		}

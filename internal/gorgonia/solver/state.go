@@ -38,6 +38,7 @@ type states struct {
 	step     int
 	// shown is what the wrapped solver had after our last step: see stock.go.
 	shown [][2]G.Value
+	norms
 }
 
 // tensorKey is a device tensor's address, or else a host tensor's with its layout. Reshaping leaves it the same.

@@ -12,6 +12,9 @@ import (
 // in the model. So it is shown the states of the last model in that order, and whatever it has made of them is taken over.
 
 func (t *states) takeFrom(live *private.LiveSolver, weights []weight, moments int) {
+	if !live.HasState() {
+		return
+	}
 	for i := range weights {
 		w := &weights[i]
 		first, second := live.State(w.position)
@@ -25,13 +28,13 @@ func (t *states) takeFrom(live *private.LiveSolver, weights []weight, moments in
 			taken[j], err = value.Where(theirs[j], w.spec())
 		}
 		if err == nil { // or else they are of another weight
-			w.state.moments, w.state.steps, w.state.borrowed = taken, *live.Steps, true
+			w.state.moments, w.state.steps, w.state.borrowed = taken, max(*live.Steps, 1), true
 		}
 	}
 }
 
 func (t *states) showTo(live *private.LiveSolver, weights []weight, moments int) {
-	if moments == 0 {
+	if !live.HasState() {
 		return
 	}
 	for i := range weights {
@@ -41,7 +44,7 @@ func (t *states) showTo(live *private.LiveSolver, weights []weight, moments int)
 		}
 		first, second := live.State(w.position)
 		ours, now := &w.state.moments, [2]G.Value{first, second}
-		if w.device() != nil { // which it cannot use
+		if !isOn(&ours[0], nil) { // it cannot use those on a device
 			now = [2]G.Value{}
 		} else if first == nil || now != t.shown[w.position] || first.Uintptr() != uintptr(ours[0].Host.Ptr()) {
 			now = [2]G.Value{private.Value(&ours[0].Host, 0), private.Value(&ours[moments-1].Host, 0)}

@@ -3,7 +3,7 @@ package solver
 import (
 	"cmp"
 	"fmt"
-	"unsafe"
+	"slices"
 
 	G "gorgonia.org/gorgonia"
 
@@ -16,17 +16,24 @@ import (
 	"github.com/gorgems/gorgems/kernels/cpu"
 )
 
-// weight is one entry of the model in this step.
+// weight is one entry of the model in this step, or those of several graphs for one tensor.
 type weight struct {
-	node            *G.Node // nil for any other G.ValueGrad
-	position        int
-	value, gradient backend.Value
-	// nearby is the gradient where the weight is, which may take a copy.
+	node     *G.Node // nil for any other G.ValueGrad
+	position int
+	tensor   G.Value
+	value    backend.Value
+	gradient gradient
+	// others are the gradients of the other graphs.
+	others []gradient
+	// nearby is the sum of all where the weight is, which may take a copy.
 	nearby backend.Value
-	// The gradient is to be zero after the update, whose pass may see to that.
-	zeroes, zeroesInPass bool
-	// round is how many earlier entries have the same tensor, as tied weights do. Each has a state of its own.
+	// zeroesInPass means that the update's pass sets the first gradient to zero.
+	zeroesInPass bool
+	// round is how many earlier weights have the same tensor, as tied ones do. Each has a state of its own.
 	round int
+	// tied is the last of those.
+	tied  *weight
+	group int
 	state *state
 }
 
@@ -48,26 +55,48 @@ func nameOf(entry G.ValueGrad, position int) string {
 	return fmt.Sprint("weight ", position)
 }
 
-// read checks the model, and notes where its values are. An empty weight needs no update.
+// read checks the model, and notes where its values are. An empty or a frozen weight needs no update.
 func (f *Fused) read(model []G.ValueGrad) error {
 	defer clear(f.listed)
-	f.weights = f.weights[:0]
+	defer clear(f.latest)
+	f.weights = slices.Grow(f.weights[:0], len(model))
 	for i, entry := range model {
 		w := weight{position: i}
 		repeats, err := f.repeats(entry)
-		if err == nil {
+		if err == nil && !repeats && !isFrozen(entry) {
 			err = w.read(entry)
 		}
 		if err != nil {
 			return errs.In(nameOf(entry, i), err)
 		}
-		if !repeats && w.spec().Count() > 0 {
-			f.weights = append(f.weights, w)
+		if w.tensor != nil && w.spec().Count() > 0 {
+			f.add(w)
 		}
 	}
-	f.countRounds()
-	f.markZeroing()
+	f.markShared()
 	return nil
+}
+
+func isFrozen(entry G.ValueGrad) bool {
+	n, isNode := entry.(*G.Node)
+	return isNode && private.IsFrozen(n)
+}
+
+// add gives an entry's gradient to the first weight that other graphs have of its tensor, or else makes it a weight.
+func (f *Fused) add(w weight) {
+	at := value.Address(w.tensor)
+	var first *weight
+	for other := f.latest[at]; other != nil; other = other.tied {
+		if w.round++; value.Same(other.tensor, w.tensor) && !other.isIn(w.gradient.graph) {
+			first = other
+		}
+	}
+	if first != nil {
+		first.addGradient(w.gradient)
+		return
+	}
+	w.tied, f.weights = f.latest[at], append(f.weights, w)
+	f.latest[at] = &f.weights[len(f.weights)-1]
 }
 
 // repeats reports whether the model has listed a node before. It refuses one that stands for several.
@@ -87,21 +116,18 @@ func (f *Fused) repeats(entry G.ValueGrad) (bool, error) {
 
 func (w *weight) read(entry G.ValueGrad) error {
 	w.node, _ = entry.(*G.Node)
-	spec, err := value.SpecOf(entry.Value())
+	w.tensor = entry.Value()
+	spec, err := value.SpecOf(w.tensor)
 	if err != nil {
 		return err
 	}
 	if spec.Type < dtype.Float32 {
 		return errs.New(errs.ErrDtype, "a weight must be of float32 or float64, not %v", spec.Type)
 	}
-	gradient, err := entry.Grad()
-	if err != nil || gradient == nil {
-		return errs.New(errs.ErrArgument, "it has no gradient: call G.Grad for it, and run the graph first")
-	}
-	if w.gradient, err = value.Where(gradient, spec); err != nil {
+	if w.gradient, err = gradientOf(entry, spec); err != nil {
 		return errs.In("its gradient", err)
 	}
-	if w.value, err = value.Where(entry.Value(), spec); err != nil {
+	if w.value, err = value.Where(w.tensor, spec); err != nil {
 		return err
 	}
 	if w.value.Resident != nil {
@@ -110,83 +136,47 @@ func (w *weight) read(entry G.ValueGrad) error {
 	return w.value.Host.Writable()
 }
 
-// addressOf tells values apart, and is the same for a moved tensor and its home.
-func addressOf(v *backend.Value) uintptr {
-	if v.Resident == nil {
-		return uintptr(v.Host.Ptr())
-	}
-	if home, has := v.Resident.Identity().OnHost(); has {
-		return uintptr(home.Ptr())
-	}
-	return uintptr(unsafe.Pointer(v.Resident))
-}
+// finish zeroes the gradients, and lets a device have the update of a weight that is some moved tensor's home.
+func (w *weight) finish() error { return cmp.Or(w.zeroGradients(), backend.Refresh(&w.value.Host)) }
 
-func (f *Fused) countRounds() {
-	defer clear(f.counts)
-	for i := range f.weights {
-		at := addressOf(&f.weights[i].value)
-		f.weights[i].round = f.counts[at]
-		f.counts[at]++
-	}
-}
-
-// markZeroing spares a gradient that is an input of the graph, and keeps one that several weights share until all have
-// been updated. Only a graph that no rewrite has seen has those.
-func (f *Fused) markZeroing() {
-	defer clear(f.counts)
-	for i := range f.weights {
-		f.counts[addressOf(&f.weights[i].gradient)]++
-	}
+// release lets go of the step's values.
+func (f *Fused) release() {
 	for i := range f.weights {
 		w := &f.weights[i]
-		w.zeroes = w.node == nil || private.Total(w.node) != nil || len(private.Children(w.node.Deriv())) > 0
-		w.zeroesInPass = w.zeroes && w.device() == nil && w.gradient.Resident == nil && f.counts[addressOf(&w.gradient)] == 1
+		if r := w.nearby.Resident; r != nil && r != w.gradient.Resident {
+			r.Free()
+		}
 	}
-}
-
-// finish zeroes the gradient, and lets a device have the update of a weight that is some moved tensor's home.
-func (w *weight) finish() (err error) {
-	switch {
-	case !w.zeroes || w.zeroesInPass:
-	case w.gradient.Resident != nil:
-		err = w.gradient.Resident.SetZero()
-	default:
-		err = cpu.Zero(&w.gradient.Host)
-	}
-	return cmp.Or(err, backend.Refresh(&w.value.Host))
-}
-
-func (w *weight) release() {
-	if r := w.nearby.Resident; r != nil && r != w.gradient.Resident {
-		r.Free()
-	}
-	*w = weight{}
+	clear(f.weights)
 }
 
 // place brings the gradient and the state to where the weight is. A weight on a device is worth keeping from now on,
 // however it came there.
-func (w *weight) place(moments int) (err error) {
-	s, spec, d := w.state, w.spec(), w.device()
-	if r := w.gradient.Resident; r == nil && d == nil || r != nil && d != nil && r.Device().Card == d.Card {
-		w.nearby = w.gradient
-	} else {
-		w.nearby, err = copyOf(&w.gradient, spec, d)
-	}
+func (w *weight) place(moments int) error {
+	s, spec, d, err := w.state, w.spec(), w.device(), w.sumGradients()
 	if d != nil {
 		err = cmp.Or(err, w.value.Resident.Keep())
 	}
+	w.fitMoments()
 	placed := s.moments
 	for i := 0; i < moments && err == nil; i++ {
 		if m := &placed[i]; s.borrowed || !isOn(m, d) {
 			*m, err = copyOf(m, spec.Clone(), d)
-		} else if !m.Host.Equal(spec) { // the weight has been reshaped
-			m.Host.Spec, m.Host.Strides = spec.Clone(), array.RowMajor(spec.Shape)
 		}
 	}
 	if err == nil {
 		s.moments, s.borrowed = placed, false
 	}
 	return err
+}
+
+// fitMoments follows a weight that has been reshaped.
+func (w *weight) fitMoments() {
+	for i := range w.state.moments {
+		if m, spec := &w.state.moments[i].Host, w.spec(); m.Type == spec.Type && m.Count() == spec.Count() && !m.Equal(spec) {
+			m.Spec, m.Strides = spec.Clone(), array.RowMajor(spec.Shape)
+		}
+	}
 }
 
 // isOn takes nil for the host.

@@ -3,6 +3,7 @@ package value
 
 import (
 	"reflect"
+	"unsafe"
 
 	"gorgonia.org/tensor"
 
@@ -120,4 +121,15 @@ func hostSide(v any) (array.Array, bool) {
 	}
 	a, err := array.From(v)
 	return a, err == nil
+}
+
+// Address tells tensors apart, and is the same for a moved one and its home. It is 0 for one that is empty or cannot be used.
+func Address(v any) uintptr {
+	if a, onHost := hostSide(v); onHost && len(a.Data) > 0 {
+		return uintptr(a.Ptr())
+	}
+	if r := ResidentOf(v); r != nil && r.Successor() != nil {
+		return Address(r.Successor())
+	}
+	return uintptr(unsafe.Pointer(ResidentOf(v)))
 }

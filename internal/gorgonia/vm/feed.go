@@ -45,9 +45,15 @@ func (f Feed) Do(...G.Value) (G.Value, error) {
 type Draws struct{ key, count atomic.Uint64 }
 
 // Restart makes the op draw the numbers that belong to a key, from their start.
-func (d *Draws) Restart(key uint64) {
-	d.key.Store(key)
-	d.count.Store(0)
+func (d *Draws) Restart(key uint64) { d.Resume([2]uint64{key, 0}) }
+
+// Position returns the key and the count.
+func (d *Draws) Position() [2]uint64 { return [2]uint64{d.key.Load(), d.count.Load()} }
+
+// Resume goes on from a Position.
+func (d *Draws) Resume(position [2]uint64) {
+	d.key.Store(position[0])
+	d.count.Store(position[1])
 }
 
 // Spec is that of a prim.Uniform's operand.

@@ -55,7 +55,9 @@ func (p *Plan) look(drafts []Draft) {
 	for i := range drafts {
 		d := &drafts[i]
 		if p.all = append(p.all, d.Node); d.Op == nil {
-			p.variables = append(p.variables, variable{Node: d.Node})
+			if p.variables = append(p.variables, variable{Node: d.Node}); private.IsFrozen(d.Node) {
+				private.ForgetDeriv(d.Node) // which it may have got since
+			}
 		} else if m := p.memberOf[d.Node]; m != nil && d.Orphan && !private.IsNamed(d.Node) {
 			m.glance = true // such as the softmax under a logarithm
 		}
