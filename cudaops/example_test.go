@@ -1,6 +1,7 @@
 package cudaops_test
 
 import (
+	"context"
 	"fmt"
 	"log"
 
@@ -43,6 +44,27 @@ func ExampleOpen() {
 		vm.Reset()
 	}
 	fmt.Println(w.Value())
+}
+
+func ExampleJoin() {
+	g, ctx := G.NewGraph(), context.Background()
+	w := G.NewVector(g, G.Float32, G.WithShape(2), G.WithName("w"), G.WithInit(G.Gaussian(0, 1)))
+	weights := G.Nodes{w}
+	_, err := ops.Grad(G.Must(G.Sum(G.Must(G.Square(w)))), weights...)
+	check(err)
+
+	world, err := cudaops.Join(ctx)
+	check(err)
+	defer world.Close()
+	check(world.Move(weights...))
+	_, err = ops.Fuse(g, ops.Across(world))
+
+	check(err)
+	vm, solver := G.NewTapeMachine(g), ops.FuseSolver(G.NewAdamSolver())
+	defer vm.Close()
+	check(vm.RunAll())
+	check(solver.Step(G.NodesToValueGrads(weights)))
+	fmt.Println("rank", world.Rank(), "of", world.Size(), "has", w.Value())
 }
 
 func ExampleInto() {

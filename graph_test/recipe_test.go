@@ -10,6 +10,8 @@ import (
 	G "gorgonia.org/gorgonia"
 	"gorgonia.org/tensor"
 
+	"github.com/gorgems/gorgems/cudaops"
+	"github.com/gorgems/gorgems/graph_test/internal/workloads"
 	"github.com/gorgems/gorgems/ops"
 	"github.com/gorgems/gorgems/ops/checkpoint"
 )
@@ -203,13 +205,13 @@ func TestGraphsThatShareAWeightAddUpTheirGradients(t *testing.T) {
 }
 
 func TestAFrozenWeightStaysAndItsGradientIsNotComputed(t *testing.T) {
-	for when := range 3 {
+	for when := range 4 {
 		for name, grad := range map[string]func(*G.Node, ...*G.Node) (G.Nodes, error){"G.Grad": G.Grad, "ops.Grad": ops.Grad} {
 			whereverWeightsLive(t, func(t *testing.T, d device) {
 				g, start := G.NewGraph(), uniform(1, -1, 1, 24, 32)
 				first, second := variable(g, start.Clone().(*tensor.Dense)), variable(g, uniform(2, -1, 1, 32, 40))
 				cost := must(G.Sum(must(G.Tanh(must(G.Mul(must(G.Tanh(must(G.Mul(variable(g, uniform(3, -1, 1, 20, 24)), first)))), second))))))
-				phases := []func(){func() { get(grad(cost, first, second)) }, func() { get(ops.Fuse(g, d.on())) }}
+				phases := []func(){func() { get(grad(cost, first, second)) }, func() { get(ops.Fuse(g, d.on())) }, func() { run(t, g) }}
 				for _, phase := range slices.Insert(phases, when, func() { ok(t, ops.Freeze(first)) }) {
 					phase()
 				}
@@ -262,4 +264,32 @@ func TestBadOptionsOfASolverAreErrors(t *testing.T) {
 	fails(t, ops.Freeze(w, w.Deriv()), ops.ErrArgument)
 	equal(t, w.Value(), 1)
 	equal(t, get(w.Grad()), 1)
+}
+
+// BenchmarkRecipe times a step of GPT-2 124M without the options of a solver, and with them. It takes a GPU if there is one.
+func BenchmarkRecipe(b *testing.B) {
+	config, on := workloads.GPT2{Batch: 1, Tokens: 1024, Width: 768, Heads: 12, Layers: 12, Vocabulary: 50304}, ops.ReuseBuffers()
+	world, err := cudaops.Join(b.Context())
+	if err == nil {
+		defer world.Close()
+		config.Batch, on = 8, ops.Across(world)
+	}
+	w := get(workloads.New(config))
+	if w.NoTotals = true; world != nil {
+		ok(b, world.Move(w.Weights...))
+	}
+	get(ops.Fuse(w.Graph, on, ops.Precision(ops.MixedBF16)))
+	stock, vectors := G.NewAdamW(G.WithLearnRate(1e-4)), slices.DeleteFunc(slices.Clone(w.Weights), (*G.Node).IsMatrix)
+	for i, solver := range []*ops.Solver{ops.FuseSolver(stock), ops.FuseSolver(stock, ops.ClipNorm(1), ops.WeightDecay(0.1), ops.Group(vectors, ops.WeightDecay(0)))} {
+		b.Run([]string{"plain", "with options"}[i], func(b *testing.B) {
+			trainer := w.Trainer(solver, ops.ShortTape())
+			defer trainer.Close()
+			for range 3 {
+				get(trainer.Step())
+			}
+			for b.Loop() {
+				get(trainer.Step())
+			}
+		})
+	}
 }

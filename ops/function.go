@@ -85,8 +85,8 @@ func (s *settings) inherit(graph vm.Settings) {
 }
 
 func (s *settings) ofFunction() (o exec.Options, err error) {
-	if len(s.Keep) > 0 || s.Reuse {
-		return o, errs.New(errs.ErrArgument, "ops.Keep and ops.ReuseBuffers are for ops.Fuse and ops.Replace")
+	if len(s.Keep) > 0 || s.Reuse || s.across {
+		return o, errs.New(errs.ErrArgument, "ops.Keep, ops.ReuseBuffers and ops.Across are for ops.Fuse and ops.Replace")
 	}
 	if s.Device == nil {
 		s.Device, err = vm.BuildDevice()

@@ -16,6 +16,7 @@ type Option func(*settings)
 
 type settings struct {
 	importer.Options
+	across  bool
 	frozen  bool
 	threads int
 	err     error
@@ -41,6 +42,25 @@ type Device interface{ backend.Provider }
 //
 // The option stays on for the graph. Clones and subgraphs run on the CPU, as does a machine that traces, logs or watches.
 func On(d Device) Option { return func(s *settings) { s.Device, s.err = backend.DeviceOf(d) } }
+
+// World is the GPUs that train one model, from cudaops.Join.
+type World interface {
+	Device
+	Rank() int
+	Size() int
+}
+
+// Across is [On] for this rank's GPU, and has each run of a tape machine average the weights' gradients and the batch norms' statistics
+// over all ranks. The first run gives the weights rank 0's values. Each rank's random ops draw other numbers.
+//
+// Every variable with a gradient counts as a weight, and must have been moved unless it is a scalar. The option stays on for the graph.
+func Across(w World) Option {
+	return func(s *settings) {
+		if On(w)(s); s.err == nil {
+			s.across, s.World = true, s.Device.World()
+		}
+	}
+}
 
 // MathMode is what the operands of float32 products and convolutions are rounded to. Sums are always in float32.
 type MathMode = prim.Precision

@@ -11,6 +11,7 @@ import (
 	"github.com/gorgems/gorgems/internal/errs"
 	"github.com/gorgems/gorgems/internal/gorgonia/private"
 	"github.com/gorgems/gorgems/internal/gorgonia/solver"
+	"github.com/gorgems/gorgems/internal/gorgonia/vm"
 )
 
 // Solver is a G.Solver that updates each weight in one pass, where the weight lives. It is not safe for concurrent use.
@@ -111,11 +112,12 @@ func Group(weights G.Nodes, opts ...SolverOption) SolverOption {
 // It holds for these nodes and their clones, and not for their tensors in other graphs.
 func Freeze(weights ...*G.Node) error {
 	err := private.Check()
-	if i := slices.IndexFunc(weights, func(n *G.Node) bool { return n == nil || !n.IsVar() }); i >= 0 {
+	if i := slices.IndexFunc(weights, func(n *G.Node) bool { return n == nil || !n.IsVar() || n.Graph() == nil }); i >= 0 {
 		err = errs.New(errs.ErrArgument, "node %d is not a variable", i)
 	}
 	for i := 0; err == nil && i < len(weights); i++ {
 		private.Freeze(weights[i])
+		vm.LookAgain(weights[i].Graph())
 	}
 	return errs.In("ops.Freeze", err)
 }

@@ -22,7 +22,7 @@ func newDeviceCode(d *Device, s *sched.Schedule) (Code, error) {
 	threads, failures := make(chan struct{}, runtime.GOMAXPROCS(0)), make(chan error, len(s.Steps))
 	for i, step := range s.Steps {
 		switch step.Op.(type) {
-		case *sched.Upload, *sched.Download, sched.Signal:
+		case *sched.Upload, *sched.Download, *sched.Average, sched.Signal:
 		default:
 			threads <- struct{}{}
 			wg.Go(func() {

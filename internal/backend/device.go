@@ -35,6 +35,7 @@ type Device struct {
 	closed bool
 	eager  eagerCache
 	kept   []weak.Pointer[Resident]
+	world  *World
 }
 
 // Open returns a new Device.
@@ -130,6 +131,7 @@ func (d *Device) Close() error {
 	case errors.Is(err, errs.ErrOutOfMemory):
 		return err
 	default:
+		defer d.world.leave()
 		return cmp.Or(err, d.freeAll())
 	}
 }

@@ -242,6 +242,8 @@ func (p *deviceSession) queueStep(st *stage, i, stream int, inputs, outputs []Va
 		return p.upload(st, inputs)
 	case *sched.Download:
 		return p.download(st, op, outputs)
+	case *sched.Average:
+		return p.device.world.average(op, p.at)
 	case sched.Signal:
 		return p.signal(st)
 	}

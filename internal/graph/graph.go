@@ -59,6 +59,8 @@ type Output struct {
 	Copied bool
 	// OfWeight marks a gradient that mixed precision leaves in float32.
 	OfWeight bool
+	// Bucket is that of its prim.Port.
+	Bucket int
 }
 
 // Graph has its nodes by stage, and each after its operands.

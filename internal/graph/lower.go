@@ -81,9 +81,11 @@ func (l *lowering) input(i int) prim.View {
 
 func (l *lowering) output(o Output) prim.Port {
 	result := l.b.Convert(l.results[o.Node], l.Nodes[o.Node].Out.Type)
-	if o.Copied {
+	if o.Copied || o.Bucket > 0 && l.Nodes[o.Node].Stage < l.b.LastStage {
 		result = l.b.Copy(result)
 	}
 	l.b.Output(result, o.Place)
-	return l.b.Outputs[len(l.b.Outputs)-1]
+	port := l.b.Outputs[len(l.b.Outputs)-1]
+	port.Bucket = o.Bucket
+	return port
 }

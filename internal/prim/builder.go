@@ -46,7 +46,7 @@ func (b *Builder) Begin(o Origin, stage int) {
 func (b *Builder) Input(s array.Spec, place Place) View {
 	v := b.buffer(s)
 	v.Immediate = place == Immediate
-	b.Inputs = append(b.Inputs, Port{v.Buffer, b.stage, place})
+	b.Inputs = append(b.Inputs, Port{Buffer: v.Buffer, Stage: b.stage, Place: place})
 	return v
 }
 
@@ -67,7 +67,7 @@ func (b *Builder) Output(v View, place Place) {
 	}
 	delete(b.outputStage, v.Buffer)
 	b.Buffers[v.Buffer] = v.Spec // the shape that the caller knows it by
-	b.Outputs = append(b.Outputs, Port{v.Buffer, b.stage, place})
+	b.Outputs = append(b.Outputs, Port{Buffer: v.Buffer, Stage: b.stage, Place: place})
 }
 
 // Covers reports whether v is all of its buffer, packed.

@@ -66,6 +66,9 @@ type Port struct {
 	// Stage is the one that an input is given to, or that an output comes from.
 	Stage int
 	Place Place
+	// Bucket, unless it is 0, has an output averaged over the ranks of a world, at once with the others of that number. Buckets take
+	// their turns by their numbers, and no later stage reads what they have.
+	Bucket int
 }
 
 // Place says where the caller has a port's value. On the CPU a port is OnHost or AsItLies.

@@ -81,6 +81,7 @@ func arrange(g prim.Graph, target Target, recomputes bool) *Schedule {
 	}
 	if s.batchMaps(target); target == Device {
 		s.checkIndicesOnce()
+		s.placeAverages()
 		s.placeTransfers()
 	}
 	s.planMemory(target)

@@ -9,6 +9,9 @@ import (
 // Streams is how many steps a device may run side by side.
 const Streams = 4
 
+// averaging is one more, for each Average and the transfers that follow one. So no kernel waits for the network.
+const averaging = Streams
+
 // Turn is a step's place among those that run side by side. The steps of a stream run in order.
 type Turn struct {
 	Stream int
@@ -17,7 +20,7 @@ type Turn struct {
 }
 
 // clock has, for each stream, one more than the last step that is known to be complete.
-type clock [Streams]int
+type clock [Streams + 1]int
 
 func (c *clock) catchUp(other clock) {
 	for stream := range c {
@@ -36,7 +39,9 @@ func SideBySide[M comparable](s *Schedule, steps []prim.Step, memoryOf []M, inFi
 			known.catchUp(clocks[step])
 		}
 		stream := 0
-		if !inFirst(i) {
+		if _, averages := steps[i].Op.(*Average); averages || known[averaging] > 0 && len(steps[i].Writes()) == 0 {
+			stream = averaging
+		} else if !inFirst(i) {
 			stream = chooseStream(ends, known)
 		}
 		if ends[stream] > 0 {
@@ -57,13 +62,13 @@ func SideBySide[M comparable](s *Schedule, steps []prim.Step, memoryOf []M, inFi
 // chooseStream prefers the newest stream that a step has to wait for anyway, and otherwise takes the longest unused.
 func chooseStream(ends, known clock) int {
 	best := -1
-	for stream, end := range ends {
+	for stream, end := range ends[:Streams] {
 		if end > 0 && known[stream] == end && (best < 0 || end > ends[best]) {
 			best = stream
 		}
 	}
 	if best < 0 {
-		return slices.Index(ends[:], slices.Min(ends[:]))
+		return slices.Index(ends[:], slices.Min(ends[:Streams]))
 	}
 	return best
 }
@@ -89,6 +94,9 @@ func hazards[M comparable](s *Schedule, steps []prim.Step, memoryOf []M) [][]int
 			t := tenants[memoryOf[s.Owner(v.Buffer)]]
 			if t.buffer != s.Owner(v.Buffer) || t.writers == nil {
 				t = tenancy{buffer: s.Owner(v.Buffer), former: slices.Concat(t.writers, t.readers)}
+			}
+			if _, inPlace := step.Op.(*Average); inPlace {
+				needs[i] = append(needs[i], t.readers...)
 			}
 			needs[i], t.writers = append(needs[i], t.former...), append(t.writers, i)
 			tenants[memoryOf[s.Owner(v.Buffer)]] = t

@@ -66,6 +66,7 @@ var (
 	nvrtcLibrary     = library{"NVRTC", "libnvrtc.so", "cuda-nvrtc", "nvidia-cuda-nvrtc", "nvidia-cuda-nvrtc-cu12"}
 	cublasLibrary    = library{"cuBLAS", "libcublasLt.so", "libcublas", "nvidia-cublas", "nvidia-cublas-cu12"}
 	oldCublasLibrary = library{"cuBLAS", "libcublas.so", "libcublas", "nvidia-cublas", "nvidia-cublas-cu12"}
+	ncclLibrary      = library{"NCCL", "libnccl.so", "nccl", "nvidia-nccl-cu13", "nvidia-nccl-cu12"}
 	cudnnLibrary     = library{"cuDNN", "libcudnn.so", "cudnn", "nvidia-cudnn-cu13", "nvidia-cudnn-cu12"}
 )
 

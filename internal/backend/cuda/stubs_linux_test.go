@@ -17,7 +17,7 @@ import (
 var stubSource = sync.OnceValues(func() (string, error) {
 	text, err := os.ReadFile("testdata/stubs.c")
 	source := string(text)
-	for _, api := range []reflect.Type{reflect.TypeFor[driverAPI](), reflect.TypeFor[nvrtcAPI](), reflect.TypeFor[cublasAPI](), reflect.TypeFor[cudnnAPI]()} {
+	for _, api := range []reflect.Type{reflect.TypeFor[driverAPI](), reflect.TypeFor[nvrtcAPI](), reflect.TypeFor[cublasAPI](), reflect.TypeFor[cudnnAPI](), reflect.TypeFor[ncclAPI]()} {
 		for field := range api.Fields() {
 			if name := field.Tag.Get("c"); !strings.Contains(source, name+"(") {
 				source += fmt.Sprintf("int %s() { return STATUS; }\n", name)
@@ -35,7 +35,7 @@ type installation struct {
 }
 
 func (in installation) files() []string {
-	files := []string{"driver/libcuda.so.1", "lib/libnvrtc.so.13", "lib/libnvrtc-builtins.so.13.0", "lib/libcublasLt.so.13", "lib/libcudnn.so.9"}
+	files := []string{"driver/libcuda.so.1", "lib/libnvrtc.so.13", "lib/libnvrtc-builtins.so.13.0", "lib/libcublasLt.so.13", "lib/libcudnn.so.9", "lib/libnccl.so.2"}
 	for _, part := range cudnnParts[".9"] {
 		files = append(files, cudnnPart("lib/libcudnn.so.9", part))
 	}

@@ -27,7 +27,8 @@ const (
 type Counts struct {
 	Launches, Replays, Captures, Copies, Allocations, BytesUp, BytesDown int
 	// SideLaunches were captured outside the first stream.
-	SideLaunches int
+	SideLaunches              int
+	Exchanges, BytesExchanged int
 	// Waits are those that had work to wait for.
 	Waits int
 	// Streams is the highest number that OnStream was given.

@@ -27,6 +27,7 @@ func (m *model) commit() vm.Account {
 	}
 	account := vm.Install(m.graph, drafts, vm.Settings{
 		Device: cmp.Or(m.Device, earlier.Device), Fuse: m.Fuse || earlier.Fuse, Reuse: m.Reuse || earlier.Reuse, Precision: earlier.Precision,
+		World: cmp.Or(m.World, earlier.World),
 	})
 	for _, d := range m.retiring {
 		vm.Retire(*d)

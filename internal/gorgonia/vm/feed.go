@@ -42,7 +42,11 @@ func (f Feed) Do(...G.Value) (G.Value, error) {
 }
 
 // Draws is the Source of a random op: its key, and how often it has drawn.
-type Draws struct{ key, count atomic.Uint64 }
+type Draws struct {
+	key, count atomic.Uint64
+	// rank changes the key, so that the ranks of a world draw different numbers from one checkpoint.
+	rank atomic.Uint64
+}
 
 // Restart makes the op draw the numbers that belong to a key, from their start.
 func (d *Draws) Restart(key uint64) { d.Resume([2]uint64{key, 0}) }
@@ -61,7 +65,8 @@ func (*Draws) Spec() array.Spec { return array.Spec{Type: dtype.Int64, Shape: []
 
 // Next counts a draw.
 func (d *Draws) Next(into *array.Array) {
-	copy(array.Elements[uint64](into), []uint64{d.key.Load(), d.count.Add(1)})
+	const odd = 0x9e3779b97f4a7c15
+	copy(array.Elements[uint64](into), []uint64{d.key.Load() + odd*d.rank.Load(), d.count.Add(1)})
 }
 
 // NewDraws returns one with a random key.

@@ -167,6 +167,9 @@ func fit(name lower.Name, n *G.Node, want array.Spec) (*G.Node, error) {
 
 // DoDiff adds the gradients into the operands', for the LispMachine.
 func (op *Op) DoDiff(_ G.ExecutionContext, inputs G.Nodes, output *G.Node) error {
+	if op.isInWorld() {
+		return errAlone
+	}
 	grad, err := output.Grad()
 	sources := make([]G.Value, 0, len(op.In)+2)
 	for _, n := range inputs[:len(op.In)] {

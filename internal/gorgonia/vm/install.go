@@ -163,6 +163,13 @@ func SetInto(n *G.Node, dst G.Value) error {
 	}
 	m.op.Into = dst
 	private.SetOp(n, n.Op().(*Op).Delivering(m.op.Delivery))
-	driverOf(n.Graph()).size = 0
+	LookAgain(n.Graph())
 	return nil
+}
+
+// LookAgain has the next run find out anew who reads what.
+func LookAgain(g *G.ExprGraph) {
+	if d := driverOf(g); d != nil && d.graph == g {
+		d.size = 0
+	}
 }

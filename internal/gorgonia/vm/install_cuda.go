@@ -114,3 +114,6 @@ func SetInto(n *G.Node, dst G.Value) error {
 	private.SetOp(n, op)
 	return nil
 }
+
+// LookAgain has nothing to do, since each machine finds out by itself who reads what.
+func LookAgain(*G.ExprGraph) {}

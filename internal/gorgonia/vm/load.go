@@ -25,6 +25,7 @@ type binding struct {
 	moving []*member
 	// latest has what the members so far make of each variable that they change.
 	latest map[*input]graph.Value
+	buckets
 }
 
 // loaded is a Plan's schedule for a binding.
@@ -107,7 +108,7 @@ func (p *Plan) bind() (*graph.Graph, *binding, error) {
 		results[m.index] = g.Add(n)
 		p.addOutputs(g, b, m)
 	}
-	return g, b, nil
+	return g, b, p.fillBuckets(g, b)
 }
 
 func (m *member) asNode(results []graph.Value) (n graph.Node, err error) {
@@ -246,7 +247,9 @@ func (p *Plan) forgetInnerGradients() {
 // Schedule returns the schedule of a graph that Replace or Fuse has seen, for inputs that are packed and on the host.
 func Schedule(g *G.ExprGraph, nodes G.Nodes) (*sched.Schedule, error) {
 	drafts := Drafts(nodes)
-	p := newPlan(drafts, SettingsOf(g))
+	s := SettingsOf(g)
+	s.World = nil // which needs the weights on its device
+	p := newPlan(drafts, s)
 	p.look(drafts)
 	for i, in := range p.inputs {
 		p.in[i].Host = array.Array{Spec: in.spec, Strides: array.RowMajor(in.spec.Shape)}

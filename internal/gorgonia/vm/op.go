@@ -187,6 +187,9 @@ func (op *Op) result(prealloc G.Value, inputs []G.Value) (G.Value, error) {
 	if inPlan && m.computed() {
 		return m.handOver()
 	}
+	if op.isInWorld() && len(m.weights) > 0 {
+		return nil, errAlone
+	}
 	if op.tape == nil {
 		op.site.ranUntaped()
 	} else if op.site.attached() {

@@ -23,6 +23,8 @@ type Settings struct {
 	Reuse bool
 	// Precision is for a device.
 	Precision prim.Precision
+	// World is nil unless gradients are averaged over several ranks. It is that of the device.
+	World *backend.World
 }
 
 // Draft is a node as a Plan sees it: without plumbing, and with the op that it has or is about to get.
@@ -75,6 +77,8 @@ type Plan struct {
 	in     []backend.Value // of the inputs, in this run
 	// lean gives up the values that are kept only for a glance, once they have not fitted on the device.
 	lean bool
+	// agreed means that the weights have been set to rank 0's.
+	agreed bool
 	// run counts the runs, and anyAlone means that in this one a member was computed outside the schedule.
 	run      int
 	anyAlone bool

@@ -121,6 +121,9 @@ func (d *driver) begin(t *tape, probe G.Value) (G.Value, error) {
 	d.debugging = !sensed || s.taken || s.logged != d.logged.Load()
 	d.watchClones()
 	d.start(t)
+	if d.debugging && d.World != nil {
+		return &d.open, errAlone
+	}
 	if err := d.prepare(); err != nil || d.debugging {
 		return &d.open, err
 	}

@@ -160,10 +160,7 @@ func (p *Plan) compute(stage int) error {
 	if err := p.allocateOutputs(stage, false); err != nil {
 		return err
 	}
-	if err := l.session.Start(stage, p.in, l.out); err != nil {
-		return err
-	}
-	if err := p.allocateOutputs(stage, true); err != nil {
+	if err := p.startStage(stage); err != nil {
 		return err
 	}
 	l.started = append(l.started[:0], l.out...)
@@ -175,6 +172,16 @@ func (p *Plan) compute(stage int) error {
 		}
 	}
 	return nil
+}
+
+func (p *Plan) startStage(stage int) error {
+	if model, averages := p.loaded.models[stage]; averages {
+		return p.runTogether(stage, model)
+	}
+	if err := p.loaded.session.Start(stage, p.in, p.loaded.out); err != nil {
+		return err
+	}
+	return p.allocateOutputs(stage, true)
 }
 
 // allocateOutputs gives host memory to those that need it by now. Allocating the others can wait until the device is busy.

@@ -35,6 +35,8 @@ type survey struct {
 	variables []variable
 	// hostReaders has, for a variable that a built-in op reads directly, one such reader.
 	hostReaders map[*G.Node]*G.Node
+	// unaveraged says why a world cannot train the graph, or is nil.
+	unaveraged error
 }
 
 // variable is one of the graph's, with where its memory was in the last run.
@@ -78,6 +80,7 @@ func (p *Plan) look(drafts []Draft) {
 	}
 	p.hostReaders = hostReaders(drafts)
 	p.placeGlances()
+	p.lookForWorld(drafts)
 }
 
 // mostDownloaded bounds the bytes that a run brings from the device in case the user looks at them.

@@ -66,3 +66,13 @@ int cudnnCreate() {
   if (!dlopen("libcudnn_graph.so.9", RTLD_NOW) || !dlopen("libcudnn_cnn.so.9", RTLD_NOW) || !dlopen(cublas, RTLD_NOW)) abort();
   return STATUS;
 }
+
+// NCCL's "last error" is what it would have read from the environment.
+const char *ncclGetErrorString() { return "a stub's error"; }
+const char *ncclGetLastError() {
+  static char text[128];
+  return sprintf(text, "at %s on %s", getenv("NCCL_COMM_ID"), getenv("NCCL_SOCKET_IFNAME")), text;
+}
+int ncclCommInitRankScalable() { return usleep(setting("JOIN_MICROS", 0)), STATUS; }
+int ncclCommGetAsyncError(long communicator, int *status) { return *status = setting("BROKEN", 0), STATUS; }
+int cuStreamSynchronize() { return usleep(setting("WAIT_MICROS", 0)), STATUS; }

@@ -1,0 +1,83 @@
+package graph
+
+import (
+	"context"
+	"fmt"
+	"net"
+	"os"
+	"os/exec"
+	"regexp"
+	"strings"
+	"sync"
+	"syscall"
+	"testing"
+	"time"
+	"unsafe"
+
+	"github.com/gorgems/gorgems/cudaops"
+	"github.com/gorgems/gorgems/internal/backend"
+	"github.com/gorgems/gorgems/internal/backend/fake"
+)
+
+// rank is where one of a test's ranks runs.
+type rank struct {
+	*cudaops.World
+	fake *fake.Driver
+}
+
+func (r rank) device() device { return device{Device: &r.Device, fake: r.fake} }
+
+// onRanks runs a test once for each rank: side by side on fake devices, and as processes that share the GPU.
+func onRanks(t *testing.T, size int, timeout time.Duration, test func(*testing.T, rank)) {
+	t.Run("fake", func(t *testing.T) { onFakeRanks(t, size, timeout, test) })
+	t.Run("GPU", func(t *testing.T) { onGPURanks(t, size, max(timeout, 15*time.Second), test) })
+}
+
+func onFakeRanks(t *testing.T, size int, timeout time.Duration, test func(*testing.T, rank)) {
+	devices, drivers := make([]device, size), make([]*fake.Driver, size)
+	for i := range devices {
+		devices[i] = fakeDevice(t, 1<<30)
+		drivers[i] = devices[i].fake
+	}
+	var running sync.WaitGroup
+	defer running.Wait()
+	for i, comm := range fake.Connect(drivers...) {
+		get(backend.DeviceOf(devices[i].Device)).Join(comm, i, size, timeout)
+		world := (*cudaops.World)(unsafe.Pointer(devices[i].Device)) // which has no other field
+		running.Go(func() { t.Run(fmt.Sprint("rank ", i), func(t *testing.T) { test(t, rank{world, drivers[i]}) }) })
+	}
+}
+
+func onGPURanks(t *testing.T, size int, timeout time.Duration, test func(*testing.T, rank)) {
+	const variable = "GORGEMS_TEST_RANK"
+	if gpu(t); os.Getenv(variable) != "" {
+		world, err := cudaops.Join(context.Background(), cudaops.Timeout(timeout))
+		ok(t, err)
+		t.Cleanup(func() { ok(t, world.Close()) })
+		test(t, rank{World: world})
+		return
+	}
+	listener := get(net.Listen("tcp", "127.0.0.1:0"))
+	port := listener.Addr().(*net.TCPAddr).Port
+	listener.Close()
+	var running sync.WaitGroup
+	defer running.Wait()
+	for i := range size {
+		cmd := exec.Command(os.Args[0], "-test.v", "-test.timeout=2m", "-test.run=^"+strings.ReplaceAll(regexp.QuoteMeta(t.Name()), "/", "$/^")+"$")
+		// NCCL lets two processes share a card if it takes them for different machines.
+		cmd.Env = append(os.Environ(), variable+"=1", fmt.Sprint("NCCL_HOSTID=rank", i), fmt.Sprint("RANK=", i), "LOCAL_RANK=0",
+			fmt.Sprint("WORLD_SIZE=", size), fmt.Sprint("LOCAL_WORLD_SIZE=", size), fmt.Sprint("MASTER_PORT=", port-1), "NCCL_NET=Socket")
+		running.Go(func() {
+			if output, err := cmd.CombinedOutput(); err != nil {
+				t.Errorf("rank %d: %v\n%s", i, err, output)
+			}
+		})
+	}
+}
+
+// die ends a rank without a word to the others. A fake one only falls silent, once its test returns.
+func (r rank) die(t *testing.T) {
+	if r.fake == nil && !t.Failed() {
+		syscall.Exit(0)
+	}
+}
