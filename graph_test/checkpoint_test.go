@@ -160,3 +160,29 @@ func TestCheckpointsOfEveryReleaseGoOn(t *testing.T) {
 		resumed.agrees(whole, 1e-9)
 	}
 }
+
+func TestAJobCanBeSavedAndGoOnAfterARunHasFailed(t *testing.T) {
+	for _, totals := range []bool{false, true} {
+		whereverWeightsLive(t, func(t *testing.T, d device) {
+			g, ids := G.NewGraph(), []int64{1}
+			w := must(ops.Variable(g, allOnes(2, 1), "w"))
+			get(ops.Grad(must(ops.Sum(must(ops.Embedding(variable(g, dense(ids)), w)))), w))
+			get(ops.Fuse(g, d.on()))
+			d.move(t, w)
+			rerun, model := machine(t, g, map[bool][]G.VMOpt{true: {G.BindDualValues(w)}}[totals]...), []G.ValueGrad{w}
+			solver, path := ops.FuseSolver(G.NewAdamSolver(G.WithLearnRate(0.1))), filepath.Join(t.TempDir(), "file")
+			for range 2 {
+				ids[0] = 1
+				ok(t, rerun())
+				ok(t, solver.Step(model))
+				ok(t, rerun())
+				ids[0] = 2
+				fails(t, rerun(), ops.ErrRange)
+				ok(t, checkpoint.Save(path, G.Nodes{w}, checkpoint.Solver(solver)))
+				get(checkpoint.Load(path, G.Nodes{w}, checkpoint.Solver(solver)))
+				ok(t, solver.Discard(model))
+			}
+			near(t, w.Value(), []float64{1, afterSteps("Adam", 1, 1)}, 1e-12)
+		})
+	}
+}

@@ -22,23 +22,39 @@ type gradient struct {
 	graph   *G.ExprGraph
 	// It exists once its graph has run.
 	exists bool
+	// fault is why it cannot be used, as after a run that has failed. Only a step needs it.
+	fault error
 	// zeroes means that it is to be zero after the step, unlike one that is an input of the graph.
 	zeroes bool
 	// shared means that several weights have it. Only a graph that no rewrite has seen has those.
 	shared bool
 }
 
-func gradientOf(entry G.ValueGrad, spec array.Spec) (g gradient, err error) {
+func gradientOf(entry G.ValueGrad, spec array.Spec) (g gradient) {
 	n, isNode := entry.(*G.Node)
 	if isNode {
 		g.graph = n.Graph()
 	}
 	if v, missing := entry.Grad(); missing == nil && v != nil {
 		g.exists, g.zeroes = true, !isNode || private.Total(n) != nil || len(private.Children(n.Deriv())) > 0
-		g.Value, err = value.Where(v, spec)
+		g.Value, g.fault = value.Where(v, spec)
 		g.address = value.Address(v)
 	}
-	return g, err
+	if g.Resident != nil {
+		g.fault = cmp.Or(g.fault, g.Resident.Check())
+	}
+	return g
+}
+
+func (w *weight) checkGradients() error {
+	fault := w.gradient.fault
+	for i := range w.others {
+		fault = cmp.Or(fault, w.others[i].fault)
+	}
+	if !w.gradient.exists {
+		return errs.New(errs.ErrArgument, "it has no gradient: call G.Grad for it, and run the graph first")
+	}
+	return errs.In("its gradient", fault)
 }
 
 // isOwn reports whether the step may write to it at any time.
@@ -52,8 +68,10 @@ func (g *gradient) isNear(d *backend.Device) bool {
 
 func (g *gradient) zero() error {
 	switch {
-	case !g.zeroes:
+	case !g.zeroes || errors.Is(g.fault, errs.ErrReleased):
 		return nil
+	case g.fault != nil:
+		return g.fault
 	case g.Resident != nil:
 		return g.Resident.SetZero()
 	}

@@ -89,8 +89,8 @@ func (f *Fused) readWithStates(model []G.ValueGrad) error {
 
 func (f *Fused) prepare(moments int) error {
 	for i := range f.weights {
-		if w := &f.weights[i]; !w.gradient.exists {
-			return errs.New(errs.ErrArgument, "%s: it has no gradient: call G.Grad for it, and run the graph first", w.name())
+		if err := f.weights[i].checkGradients(); err != nil {
+			return errs.In(f.weights[i].name(), err)
 		}
 	}
 	if err := f.Options.assign(f.weights); err != nil {

@@ -124,9 +124,7 @@ func (w *weight) read(entry G.ValueGrad) error {
 	if spec.Type < dtype.Float32 {
 		return errs.New(errs.ErrDtype, "a weight must be of float32 or float64, not %v", spec.Type)
 	}
-	if w.gradient, err = gradientOf(entry, spec); err != nil {
-		return errs.In("its gradient", err)
-	}
+	w.gradient = gradientOf(entry, spec)
 	if w.value, err = value.Where(w.tensor, spec); err != nil {
 		return err
 	}
