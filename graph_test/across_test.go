@@ -341,3 +341,35 @@ func TestAWorldOfOneIsItsDevice(t *testing.T) {
 		equal(t, dense([]float64{float64(world.Rank()), float64(world.Size()), get(world.Average(2.5))}), 0, 1, 2.5)
 	})
 }
+
+func TestGradientsOfSeveralStagesAreAveraged(t *testing.T) {
+	// The bias has the gradient of the sum, which the next stage needs as this rank has it.
+	build := func(t *testing.T, d device, seed int, opts ...ops.Option) (gradients func() []float64) {
+		buildingReplica.Lock()
+		defer buildingReplica.Unlock()
+		g := G.NewGraph()
+		weights := G.Nodes{variable(g, uniform(1, -1, 1, 3, 3)), variable(g, uniform(2, -1, 1, 3, 3)), variable(g, uniform(3, -1, 1, 3, 3))}
+		x := must(G.Tanh(must(G.Mul(variable(g, uniform(uint64(4+seed), -1, 1, 3, 3)), weights[0]))))
+		x = must(G.Add(must(G.HadamardProd(must(G.Neg(x)), x)), weights[1]))
+		get(G.Grad(must(G.Sum(must(G.Tanh(must(G.Mul(x, weights[2])))))), weights...))
+		get(ops.Fuse(g, append(opts, ops.Skip("neg"))...))
+		d.move(t, weights...)
+		rerun := machine(t, g)
+		return func() (all []float64) {
+			ok(t, rerun())
+			for _, w := range weights {
+				all = append(all, floats(get(w.Grad()))...)
+			}
+			return all
+		}
+	}
+	onRanks(t, 2, patient, func(t *testing.T, r rank) {
+		want, averaged := build(t, r.device(), 0, ops.On(r.World))(), build(t, r.device(), r.Rank(), ops.Across(r.World))
+		for i, other := range build(t, r.device(), 1, ops.On(r.World))() {
+			want[i] = (want[i] + other) / 2
+		}
+		for range 3 {
+			near(t, dense(averaged()), want, 1e-12)
+		}
+	})
+}
