@@ -15,6 +15,7 @@ import (
 	"gorgonia.org/tensor"
 
 	"github.com/gorgems/gorgems/cudaops"
+	"github.com/gorgems/gorgems/graph_test/internal/workloads"
 	"github.com/gorgems/gorgems/internal/backend"
 	"github.com/gorgems/gorgems/internal/gorgonia/vm"
 	"github.com/gorgems/gorgems/internal/prim"
@@ -307,6 +308,12 @@ func TestWhatCannotBeAveragedIsRefused(t *testing.T) {
 		asItIs := func(*G.Node) {}
 		failsSaying(t, try(false, asItIs, nil), ops.ErrArgument, "Move it")
 		failsSaying(t, try(true, func(gradient *G.Node) { must(G.Square(gradient)) }, nil), ops.ErrArgument, "computes with the gradient")
+		failsSaying(t, try(true, func(gradient *G.Node) {
+			w := gradient.DerivOf()[0]
+			other := variable(w.Graph(), f64(3, 4))
+			r.device().move(t, other)
+			get(ops.Grad(must(G.Sum(must(G.Square(must(G.HadamardProd(gradient, other)))))), other))
+		}, nil), ops.ErrArgument, "computes with the gradient")
 		failsSaying(t, try(true, asItIs, []ops.Option{ops.Skip("mul")}), ops.ErrArgument, "not ours")
 		failsSaying(t, try(true, asItIs, nil, G.TraceExec()), ops.ErrArgument, "traces")
 		m := r.replica(t, replicaOptions{})
@@ -372,4 +379,37 @@ func TestGradientsOfSeveralStagesAreAveraged(t *testing.T) {
 			near(t, dense(averaged()), want, 1e-12)
 		}
 	})
+}
+
+func TestRanksTrainTheWorkloadsAsTheyAre(t *testing.T) {
+	long(t)
+	for _, config := range []workloads.Config{
+		workloads.ConvNet{Batch: 2, Side: 8, Channels: 4, Classes: 3, Dropout: 0.25}, workloads.LSTM{Batch: 1, Steps: 3, Features: 4, Width: 5, Classes: 3},
+		workloads.Transformer{Batch: 1, Tokens: 4, Width: 8, Heads: 2, Layers: 1, Vocabulary: 5}, workloads.GPT2{Batch: 1, Tokens: 4, Width: 8, Heads: 2, Layers: 2, Vocabulary: 5},
+		workloads.ResNet{Batch: 2, Side: 16, Channels: 4, Classes: 3, Blocks: []int{1, 1}},
+	} {
+		for name, rewrite := range rewriters {
+			t.Run(fmt.Sprintf("%T %s", config, name), func(t *testing.T) {
+				onFakeRanks(t, 2, patient, func(t *testing.T, r rank) {
+					w, trainer := func() (*workloads.Workload, *workloads.Trainer) {
+						buildingReplica.Lock()
+						defer buildingReplica.Unlock()
+						w := get(workloads.New(config))
+						w.Batches[0] = w.Batches[r.Rank()]
+						r.device().move(t, w.Weights...)
+						get(rewrite(w.Graph, ops.Across(r.World)))
+						return w, w.Trainer(ops.FuseSolver(G.NewAdamW()))
+					}()
+					defer trainer.Close()
+					for range 3 {
+						_, err := trainer.Step()
+						ok(t, err)
+					}
+					if !r.allHave((&replica{weights: w.Weights}).values()) {
+						t.Error("the ranks differ")
+					}
+				})
+			})
+		}
+	}
 }

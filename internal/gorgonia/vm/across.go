@@ -39,18 +39,40 @@ func (p *Plan) lookForWorld(drafts []Draft) {
 				draws.rank.Store(uint64(p.World.Rank))
 			}
 		}
-		_, hidden := d.Op.(private.Hidden)
-		for _, o := range d.Operands {
-			if i := slices.IndexFunc(o.DerivOf(), (*G.Node).IsVar); i >= 0 && !hidden && private.Kind(d.Op) != private.Read {
-				p.unaveraged = errs.New(errs.ErrArgument, "the graph computes with the gradient of %s, which is averaged across ranks only afterwards: "+
-					"for that of an input, ask ops.Grad for a node that is computed from it", private.NameOf(o.DerivOf()[i]))
-			}
-		}
+	}
+	if n := usedGradient(drafts, private.Costs(p.all)); n != nil {
+		p.unaveraged = errs.New(errs.ErrArgument, "the graph computes with the gradient of %s, which is averaged across ranks only afterwards: "+
+			"for that of an input, ask ops.Grad for a node that is computed from it", private.NameOf(n))
 	}
 	for _, n := range p.opaqueGradients() {
 		p.unaveraged = errs.New(errs.ErrArgument, "the gradient of %s comes from an op that is not ours or is newer than ops.Fuse, "+
 			"and so cannot be averaged across ranks", private.NameOf(n))
 	}
+}
+
+// usedGradient returns a variable whose gradient leads to more than other gradients, or nil.
+func usedGradient(drafts []Draft, costs map[*G.Node]bool) *G.Node {
+	follows, isRead := map[*G.Node]*G.Node{}, map[*G.Node]bool{}
+	for _, d := range drafts {
+		if _, hidden := d.Op.(private.Hidden); hidden {
+			continue
+		}
+		for _, o := range d.Operands {
+			if i := slices.IndexFunc(o.DerivOf(), (*G.Node).IsVar); i < 0 {
+				follows[d.Node] = cmp.Or(follows[d.Node], follows[o])
+			} else if private.Kind(d.Op) != private.Read {
+				follows[d.Node] = o.DerivOf()[i]
+			}
+			isRead[o] = true
+		}
+	}
+	for _, d := range drafts {
+		n := d.Node
+		if isResult := !isRead[n] && !d.Orphan && !private.IsParameterGradient(n) && !private.IsUnheldGradient(n); follows[n] != nil && (isResult || costs[n]) {
+			return follows[n]
+		}
+	}
+	return nil
 }
 
 // fillBuckets takes the outputs in the graph's order, which does not depend on the batch's shape.
