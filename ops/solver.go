@@ -35,52 +35,48 @@ func FuseSolver(s G.Solver, opts ...SolverOption) *Solver {
 		}
 		s, o = fused.Stock, fused.Options
 	}
-	if err := applyAll(&o, opts); err != nil {
+	given, err := solverOptions(o, opts)
+	if err != nil {
 		return (*Solver)(solver.NewHandle(nil, err))
 	}
-	return (*Solver)(solver.NewHandle(solver.New(s, o)))
+	return (*Solver)(solver.NewHandle(solver.New(s, given)))
 }
 
 // SolverOption is an option of [FuseSolver].
-type SolverOption func(*solver.Options) error
+type SolverOption func(*solverSettings)
 
-func applyAll(o *solver.Options, opts []SolverOption) error {
-	for _, opt := range opts {
-		if opt == nil {
-			return errs.New(errs.ErrArgument, "an option is nil")
-		}
-		if err := opt(o); err != nil {
-			return err
-		}
-	}
-	return nil
+type solverSettings struct {
+	solver.Options
+	err error
+}
+
+func solverOptions(o solver.Options, opts []SolverOption) (solver.Options, error) {
+	s, err := configured(solverSettings{Options: o}, opts)
+	return s.Options, cmp.Or(s.err, err)
 }
 
 // ClipNorm scales a step's gradients down so that the Euclidean norm of all together is at most a limit, which may be +Inf. It counts
 // them as divided by G.WithBatchSize, and without penalties. A step whose norm is not finite only sets them to zero.
 func ClipNorm(limit float64) SolverOption {
-	return func(o *solver.Options) error {
-		if o.MostNorm = limit; !(limit > 0) {
-			return errs.New(errs.ErrArgument, "ops.ClipNorm: the limit must be above 0, not %v", limit)
+	return func(s *solverSettings) {
+		if s.MostNorm = limit; !(limit > 0) {
+			s.err = cmp.Or(s.err, errs.New(errs.ErrArgument, "ops.ClipNorm: the limit must be above 0, not %v", limit))
 		}
-		return nil
 	}
 }
 
 // WeightDecay multiplies the weights by 1 − rate × decay in each step, apart from their gradients. It replaces AdamW's own
 // decay, which is 0.01 unless G.WithRho sets it.
 func WeightDecay(decay float64) SolverOption {
-	return func(o *solver.Options) error {
-		o.Decay = &decay
-		return notNegative("ops.WeightDecay", decay)
+	return func(s *solverSettings) {
+		s.Decay, s.err = &decay, cmp.Or(s.err, notNegative("ops.WeightDecay", decay))
 	}
 }
 
 // RateFactor multiplies the solver's learning rate, as that is in each step. It gives a [Group] a rate of its own, which follows any schedule.
 func RateFactor(factor float64) SolverOption {
-	return func(o *solver.Options) error {
-		o.RateFactor = &factor
-		return notNegative("ops.RateFactor", factor)
+	return func(s *solverSettings) {
+		s.RateFactor, s.err = &factor, cmp.Or(s.err, notNegative("ops.RateFactor", factor))
 	}
 }
 
@@ -95,14 +91,13 @@ func notNegative(option string, number float64) error {
 // other graphs too. A tensor can be in one group.
 func Group(weights G.Nodes, opts ...SolverOption) SolverOption {
 	weights = slices.Clone(weights)
-	return func(o *solver.Options) error {
-		var own solver.Options
-		err := applyAll(&own, opts)
+	return func(s *solverSettings) {
+		own, err := solverOptions(solver.Options{}, opts)
 		if own.MostNorm != 0 || len(own.Groups) > 0 {
 			err = cmp.Or(err, errs.New(errs.ErrArgument, "it takes only ops.WeightDecay and ops.RateFactor"))
 		}
-		o.Groups = append(slices.Clip(o.Groups), solver.Group{Weights: weights, Rule: own.Rule})
-		return errs.In("ops.Group", err)
+		s.Groups = append(slices.Clip(s.Groups), solver.Group{Weights: weights, Rule: own.Rule})
+		s.err = cmp.Or(s.err, errs.In("ops.Group", cmp.Or(err, private.CheckVariables(weights))))
 	}
 }
 
@@ -111,10 +106,7 @@ func Group(weights G.Nodes, opts ...SolverOption) SolverOption {
 //
 // It holds for these nodes and their clones, and not for their tensors in other graphs.
 func Freeze(weights ...*G.Node) error {
-	err := private.Check()
-	if i := slices.IndexFunc(weights, func(n *G.Node) bool { return n == nil || !n.IsVar() || n.Graph() == nil }); i >= 0 {
-		err = errs.New(errs.ErrArgument, "node %d is not a variable", i)
-	}
+	err := cmp.Or(private.Check(), private.CheckVariables(weights))
 	for i := 0; err == nil && i < len(weights); i++ {
 		private.Freeze(weights[i])
 		vm.LookAgain(weights[i].Graph())

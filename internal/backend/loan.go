@@ -1,6 +1,7 @@
 package backend
 
 import (
+	"cmp"
 	"errors"
 	"slices"
 )
@@ -82,13 +83,14 @@ func (r *Resident) Take(loan *Resident) error {
 	return r.CopyFrom(loan)
 }
 
-// borrowIfZero makes a tensor of zeros hold what another has on loan, at no cost, and reports whether it could.
-func (r *Resident) borrowIfZero(loan *Resident) (done bool, err error) {
+// addIfEitherIsZero reports whether it could add at no cost: a tensor of zeros takes what the other has on loan.
+func (r *Resident) addIfEitherIsZero(loan *Resident) (done bool, err error) {
 	err = r.do(func(Driver) error {
-		if err := r.usable(r.device); err != nil {
+		if err := cmp.Or(r.usable(r.device), loan.usable(r.device)); err != nil {
 			return err
 		}
-		if done = r.zero && loan.lender != nil && loan.device.Card == r.device.Card; done {
+		if done = loan.zero; !done && r.zero && loan.lender != nil {
+			done = true
 			r.changed()
 			r.zero, r.lasting, r.borrowed, r.lender = false, true, loan.borrowed, loan.lender
 			r.lender.loans = append(r.lender.loans, r)

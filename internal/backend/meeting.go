@@ -27,20 +27,15 @@ const (
 	toAverageNumber
 )
 
-var sums = crc64.MakeTable(crc64.ECMA)
-
 // Checksum is the same in all processes.
-func Checksum(data []byte) int64 { return int64(crc64.Checksum(data, sums)) }
+func Checksum(data []byte) int64 { return int64(crc64.Checksum(data, crc64.MakeTable(crc64.ECMA))) }
 
 // meet returns the greatest flag, and whether all ranks have one sample.
 func (w *World) meet(purpose, sample, flag int64) (greatest int64, agree bool, err error) {
 	a, _ := array.New(array.Spec{Type: dtype.Int64, Shape: []int{meetingWords}}) // too small to be refused
 	words := array.Elements[int64](&a)
 	words[purposeWord], words[purposeComplement], words[sampleWord], words[sampleComplement], words[flagWord] = purpose, ^purpose, sample, ^sample, flag
-	if w.words == nil {
-		w.words = w.device.blank(a.Spec)
-	}
-	if err = w.exchange(Greatest, &Value{Host: a}, w.words); err == nil && words[purposeWord] != ^words[purposeComplement] {
+	if err = w.exchange(Greatest, &Value{Host: a}); err == nil && words[purposeWord] != ^words[purposeComplement] {
 		err = errs.New(errs.ErrArgument, "the ranks do not have one model: their weights differ in names, shapes or order, or one is at another point of its program")
 	}
 	return words[flagWord], words[sampleWord] == ^words[sampleComplement], err
@@ -99,7 +94,7 @@ func (w *World) agree(s Shared) error {
 		return errs.New(errs.ErrArgument, "%s differs between the ranks: all must take the same steps, with the same solver and from the same checkpoint", turn.Name)
 	}
 	for i := 0; fresh > 0 && err == nil && i < len(s.Weights); i++ {
-		err = errs.In(s.Weights[i].Name, w.exchangeOnce(OfRankZero, &s.Weights[i].Value))
+		err = errs.In(s.Weights[i].Name, w.exchange(OfRankZero, &s.Weights[i].Value))
 	}
 	if err == nil {
 		w.runs++
@@ -127,7 +122,7 @@ func (w *World) Average(number float64) (float64, error) {
 	a, _ := array.From(number)
 	_, _, err := w.meet(toAverageNumber, 0, 0)
 	if err == nil {
-		err = w.exchangeOnce(Mean, &Value{Host: a})
+		err = w.exchange(Mean, &Value{Host: a})
 	}
 	return math.Float64frombits(a.Bits()), err
 }

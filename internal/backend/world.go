@@ -48,9 +48,7 @@ type World struct {
 	mu      sync.Mutex
 	comm    Communicator
 	failure error
-	// words is the memory of a meeting.
-	words *Resident
-	runs  int
+	runs    int
 }
 
 // Join makes d a rank of a world. A rank waits for the others no longer than the timeout.
@@ -127,7 +125,9 @@ func (w *World) combine(how Combination, r *Resident) error {
 }
 
 // exchange combines a copy of a value, and changes the value only if that has worked.
-func (w *World) exchange(how Combination, v *Value, via *Resident) error {
+func (w *World) exchange(how Combination, v *Value) error {
+	via := w.device.blank(v.Host.Spec)
+	defer via.Free()
 	copied := via.As(v.Host.Spec)
 	err := w.together(func() error {
 		if err := copied.Set(v); err != nil {
@@ -139,13 +139,6 @@ func (w *World) exchange(how Combination, v *Value, via *Resident) error {
 		return err
 	}
 	return v.Set(&copied)
-}
-
-// exchangeOnce is exchange with memory of its own.
-func (w *World) exchangeOnce(how Combination, v *Value) error {
-	via := w.device.blank(v.Host.Spec)
-	defer via.Free()
-	return w.exchange(how, v, via)
 }
 
 // WorldOf returns the World of a holder's device, even if that is closed.

@@ -71,14 +71,17 @@ func Read(getenv func(string) string) (Place, error) {
 
 func isLoopback(host string) bool { return host == "localhost" || net.ParseIP(host).IsLoopback() }
 
-// firstHost matches the start of a list such as gpu[03-08,11],other, and the pieces of that which are no part of its first name.
-var firstHost, furtherNumbers = regexp.MustCompile(`^([^,\[]|\[[^\]]*\])*`), regexp.MustCompile(`\[(\d+)[^\]]*\]`)
+// firstHost takes a list such as gpu[03-08,11],other.
+func firstHost(list string) string {
+	first := regexp.MustCompile(`^([^,\[]|\[[^\]]*\])*`).FindString(list)
+	return regexp.MustCompile(`\[(\d+)[^\]]*\]`).ReplaceAllString(first, "$1")
+}
 
 func (e *environment) host(onOneMachine bool) string {
 	if onOneMachine {
 		return "127.0.0.1"
 	}
-	host := cmp.Or(e.get("MASTER_ADDR"), furtherNumbers.ReplaceAllString(firstHost.FindString(e.get("SLURM_STEP_NODELIST")), "$1"))
+	host := cmp.Or(e.get("MASTER_ADDR"), firstHost(e.get("SLURM_STEP_NODELIST")))
 	if host == "" {
 		e.err = cmp.Or(e.err, errs.New(errs.ErrArgument, "the ranks may be on several machines: set MASTER_ADDR to that of rank 0"))
 	}

@@ -14,6 +14,7 @@ import (
 	"github.com/gorgems/gorgems/internal/errs"
 	"github.com/gorgems/gorgems/internal/gorgonia/solver"
 	"github.com/gorgems/gorgems/internal/gorgonia/value"
+	"github.com/gorgems/gorgems/internal/lower"
 	"github.com/gorgems/gorgems/ops"
 )
 
@@ -78,6 +79,7 @@ type Option func(*settings) error
 type settings struct {
 	loads    bool
 	solver   *solver.Fused
+	kind     lower.SolverKind
 	metadata map[string]string
 	rename   func(string) string
 	except   func(string) bool
@@ -101,7 +103,7 @@ func parse(s settings, opts []Option) (settings, error) {
 func Solver(s *ops.Solver) Option {
 	return func(to *settings) (err error) {
 		if to.solver, err = (*solver.Handle)(s).Fused(); err == nil {
-			_, err = to.solver.Kind()
+			to.kind, err = to.solver.Kind()
 		}
 		return err
 	}

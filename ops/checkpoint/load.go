@@ -46,7 +46,7 @@ func load(path string, weights G.Nodes, opts []Option) (map[string]string, error
 		sources[i] = l.sourceOf(p)
 	}
 	if s.solver != nil {
-		resume = l.readProgress(s.solver)
+		resume = l.readProgress(s.solver, s.kind)
 	}
 	if err := errors.Join(l.faults...); err != nil {
 		return nil, errs.In(path+" does not fit the model", err)

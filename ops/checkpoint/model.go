@@ -1,6 +1,7 @@
 package checkpoint
 
 import (
+	"cmp"
 	"errors"
 	"slices"
 
@@ -37,11 +38,8 @@ type part struct {
 }
 
 func modelOf(weights G.Nodes, except func(string) bool) (*model, error) {
-	if err := private.Check(); err != nil {
+	if err := cmp.Or(private.Check(), private.CheckVariables(weights)); err != nil {
 		return nil, err
-	}
-	if i := slices.IndexFunc(weights, func(n *G.Node) bool { return n == nil || !n.IsVar() || n.Graph() == nil }); i >= 0 {
-		return nil, errs.New(errs.ErrArgument, "weight %d is not a variable of a graph", i)
 	}
 	if len(weights) == 0 {
 		return nil, errs.New(errs.ErrArgument, "there are no weights")

@@ -12,11 +12,11 @@ import (
 	"github.com/gorgems/gorgems/internal/errs"
 	"github.com/gorgems/gorgems/internal/gorgonia/private"
 	"github.com/gorgems/gorgems/internal/gorgonia/solver"
+	"github.com/gorgems/gorgems/internal/lower"
 )
 
 // readProgress reads the solver's state and the random counters, and returns the function that puts them in place.
-func (l *loader) readProgress(s *solver.Fused) (resume func() error) {
-	kind, _ := s.Kind() // which the option has checked
+func (l *loader) readProgress(s *solver.Fused, kind lower.SolverKind) (resume func() error) {
 	p, err := l.readSettings(solverNames[kind])
 	if err != nil {
 		l.faults = append(l.faults, err)

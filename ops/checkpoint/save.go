@@ -10,6 +10,7 @@ import (
 	"github.com/gorgems/gorgems/internal/dtype"
 	"github.com/gorgems/gorgems/internal/errs"
 	"github.com/gorgems/gorgems/internal/gorgonia/solver"
+	"github.com/gorgems/gorgems/internal/lower"
 )
 
 func save(path string, weights G.Nodes, opts []Option) error {
@@ -28,7 +29,7 @@ func save(path string, weights G.Nodes, opts []Option) error {
 		}
 	}
 	if s.solver != nil {
-		if err := d.addProgress(m, s.solver); err != nil {
+		if err := d.addProgress(m, s.solver, s.kind); err != nil {
 			return err
 		}
 	}
@@ -49,8 +50,7 @@ func (d *draft) addPart(p *part) error {
 	return d.addValue(p.names[0], p.value, p.spec)
 }
 
-func (d *draft) addProgress(m *model, s *solver.Fused) error {
-	kind, _ := s.Kind() // which the option has checked
+func (d *draft) addProgress(m *model, s *solver.Fused, kind lower.SolverKind) error {
 	p, err := s.Progress(m.trained)
 	if err != nil {
 		return err

@@ -110,10 +110,8 @@ func (m *model) seed() {
 	}
 	keys := rand.NewPCG(*m.Seed, 0)
 	for _, it := range m.items {
-		if feed, ok := it.op.(vm.Feed); ok {
-			if draws, ok := feed.Source.(*vm.Draws); ok {
-				draws.Restart(keys.Uint64())
-			}
+		if draws := vm.DrawsOf(it.op); draws != nil {
+			draws.Restart(keys.Uint64())
 		}
 	}
 }

@@ -37,6 +37,14 @@ func NameOf(n *G.Node) string {
 	return fmt.Sprintf("#%d of shape %v", n.ID(), n.Shape())
 }
 
+// CheckVariables refuses any other node, and nil.
+func CheckVariables(weights G.Nodes) error {
+	if i := slices.IndexFunc(weights, func(n *G.Node) bool { return n == nil || !n.IsVar() || n.Graph() == nil }); i >= 0 {
+		return errs.New(errs.ErrArgument, "weight %d is not a variable of a graph", i)
+	}
+	return nil
+}
+
 // IsParameterGradient reports whether n is the gradient of a variable.
 func IsParameterGradient(n *G.Node) bool { return slices.ContainsFunc(n.DerivOf(), (*G.Node).IsVar) }
 

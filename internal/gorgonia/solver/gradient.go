@@ -133,14 +133,10 @@ func (w *weight) addToNearby(g *gradient) (err error) {
 			defer part.Resident.Free()
 		}
 	}
-	add, refusal := backend.Addition(w.spec().Type)
-	switch err = cmp.Or(err, refusal); {
-	case err != nil:
+	if err != nil {
 		return err
-	case part.Resident != nil:
-		return w.nearby.Resident.Add(part.Resident)
 	}
-	return cpu.Compile(add).Update(&w.nearby.Host, []array.Array{w.nearby.Host, part.Host})
+	return w.nearby.Add(&part)
 }
 
 func (w *weight) zeroGradients() (err error) {

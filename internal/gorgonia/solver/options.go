@@ -2,7 +2,6 @@ package solver
 
 import (
 	"cmp"
-	"slices"
 
 	G "gorgonia.org/gorgonia"
 
@@ -29,15 +28,6 @@ type Group struct {
 }
 
 func (o *Options) isEmpty() bool { return o.MostNorm == 0 && o.Rule == Rule{} && len(o.Groups) == 0 }
-
-func (o *Options) check() error {
-	for _, g := range o.Groups {
-		if i := slices.IndexFunc(g.Weights, func(n *G.Node) bool { return n == nil || !n.IsVar() }); i >= 0 {
-			return errs.New(errs.ErrArgument, "%s of a group is not a variable", nameOf(g.Weights[i], i))
-		}
-	}
-	return nil
-}
 
 // settings returns those of a group. The groups count from 1, and 0 is all other weights.
 func (o *Options) settings(s lower.Solver, group int) lower.Solver {
@@ -70,7 +60,7 @@ func (o *Options) assign(weights []weight) error {
 		}
 	}
 	for i := range weights {
-		weights[i].group = groupAt[value.Address(weights[i].tensor)]
+		weights[i].group = groupAt[weights[i].address]
 	}
 	return nil
 }

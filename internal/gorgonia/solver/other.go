@@ -22,8 +22,9 @@ func (f *Fused) passThrough(model []G.ValueGrad) error {
 	for i, entry := range model {
 		_, err := f.repeats(entry)
 		if err == nil && !isFrozen(entry) {
-			onHost = append(onHost, nil)
-			onHost[len(onHost)-1], err = viaMirrors(entry)
+			var mirrored G.ValueGrad
+			mirrored, err = viaMirrors(entry)
+			onHost = append(onHost, mirrored)
 		}
 		if err != nil {
 			return errs.In(nameOf(entry, i), err)

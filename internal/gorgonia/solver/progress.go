@@ -28,7 +28,7 @@ func (f *Fused) Kind() (lower.SolverKind, error) {
 	if f.live == nil {
 		return 0, f.foreign("checkpoints")
 	}
-	return f.live.Settings().Kind, f.states.settle()
+	return f.live.Settings().Kind, nil
 }
 
 // Progress shares the states' memory until the next step.

@@ -34,7 +34,7 @@ func New(stock G.Solver, o Options) (*Fused, error) {
 	if v := reflect.ValueOf(stock); stock == nil || v.Kind() == reflect.Pointer && v.IsNil() {
 		return nil, errs.New(errs.ErrArgument, "the solver is nil")
 	}
-	if err := cmp.Or(private.Check(), kernels.Check(), o.check()); err != nil {
+	if err := cmp.Or(private.Check(), kernels.Check()); err != nil {
 		return nil, err
 	}
 	live, err := private.ReachSolver(stock)

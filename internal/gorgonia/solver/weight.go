@@ -21,6 +21,7 @@ type weight struct {
 	node     *G.Node // nil for any other G.ValueGrad
 	position int
 	tensor   G.Value
+	address  uintptr
 	value    backend.Value
 	gradient gradient
 	// others are the gradients of the other graphs.
@@ -84,9 +85,8 @@ func isFrozen(entry G.ValueGrad) bool {
 
 // add gives an entry's gradient to the first weight that other graphs have of its tensor, or else makes it a weight.
 func (f *Fused) add(w weight) {
-	at := value.Address(w.tensor)
 	var first *weight
-	for other := f.latest[at]; other != nil; other = other.tied {
+	for other := f.latest[w.address]; other != nil; other = other.tied {
 		if w.round++; value.Same(other.tensor, w.tensor) && !other.isIn(w.gradient.graph) {
 			first = other
 		}
@@ -95,8 +95,8 @@ func (f *Fused) add(w weight) {
 		first.addGradient(w.gradient)
 		return
 	}
-	w.tied, f.weights = f.latest[at], append(f.weights, w)
-	f.latest[at] = &f.weights[len(f.weights)-1]
+	w.tied, f.weights = f.latest[w.address], append(f.weights, w)
+	f.latest[w.address] = &f.weights[len(f.weights)-1]
 }
 
 // repeats reports whether the model has listed a node before. It refuses one that stands for several.
@@ -117,6 +117,7 @@ func (f *Fused) repeats(entry G.ValueGrad) (bool, error) {
 func (w *weight) read(entry G.ValueGrad) error {
 	w.node, _ = entry.(*G.Node)
 	w.tensor = entry.Value()
+	w.address = value.Address(w.tensor)
 	spec, err := value.SpecOf(w.tensor)
 	if err != nil {
 		return err

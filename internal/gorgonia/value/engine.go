@@ -6,7 +6,6 @@ import (
 	"github.com/gorgems/gorgems/internal/array"
 	"github.com/gorgems/gorgems/internal/backend"
 	"github.com/gorgems/gorgems/internal/errs"
-	"github.com/gorgems/gorgems/kernels/cpu"
 )
 
 // Under G.BindDualValues the machine adds each gradient to a total by tensor.Add, which asks the total's engine. These
@@ -69,11 +68,7 @@ func AddInto(total, part any, spec array.Spec) error {
 	if err != nil {
 		return err
 	}
-	p, err := backend.Addition(spec.Type)
-	if err != nil {
-		return err
-	}
-	return cpu.Compile(p).Update(&sum, []array.Array{sum, addend})
+	return (&backend.Value{Host: sum}).Add(&backend.Value{Host: addend})
 }
 
 // deviceEngine can add in place and do nothing else, so the tensor package's other ops give errors.

@@ -34,10 +34,8 @@ func (p *Plan) lookForWorld(drafts []Draft) {
 		return
 	}
 	for _, d := range drafts {
-		if feed, isFeed := d.Op.(Feed); isFeed {
-			if draws, random := feed.Source.(*Draws); random {
-				draws.rank.Store(uint64(p.World.Rank))
-			}
+		if draws := DrawsOf(d.Op); draws != nil {
+			draws.rank.Store(uint64(p.World.Rank))
 		}
 	}
 	if n := usedGradient(drafts, private.Costs(p.all)); n != nil {

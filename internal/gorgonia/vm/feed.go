@@ -48,6 +48,13 @@ type Draws struct {
 	rank atomic.Uint64
 }
 
+// DrawsOf returns those that an op feeds, or nil.
+func DrawsOf(op G.Op) *Draws {
+	feed, _ := op.(Feed)
+	draws, _ := feed.Source.(*Draws)
+	return draws
+}
+
 // Restart makes the op draw the numbers that belong to a key, from their start.
 func (d *Draws) Restart(key uint64) { d.Resume([2]uint64{key, 0}) }
 

@@ -36,7 +36,7 @@ func (s *State) Add(g *G.ExprGraph) error {
 func (s *State) addNode(n *G.Node) error {
 	switch op := n.Op().(type) {
 	case Feed:
-		if d, random := op.Source.(*Draws); random && !s.hasDraws[d] {
+		if d := DrawsOf(op); d != nil && !s.hasDraws[d] {
 			s.Draws, s.hasDraws[d] = append(s.Draws, d), true
 		}
 	case *Op:
