@@ -220,19 +220,12 @@ func TestRanksMayHaveBatchesOfDifferentShapes(t *testing.T) {
 	})
 }
 
-func failsSaying(t *testing.T, err, kind error, words string) {
-	t.Helper()
-	if fails(t, err, kind); !strings.Contains(err.Error(), words) {
-		t.Errorf("the error %q lacks the words %q", err, words)
-	}
-}
-
 func TestARunThatFailsOnOneRankFailsOnAll(t *testing.T) {
 	onRanks(t, 2, patient, func(t *testing.T, r rank) {
 		m, spared := r.replica(t, replicaOptions{}), r.replica(t, replicaOptions{})
 		m.train(0, 3)
 		if r.Rank() == 0 {
-			failsSaying(t, m.backward(3), ops.ErrArgument, "failed on rank 1")
+			failsNaming(t, m.backward(3), ops.ErrArgument, "failed on rank 1")
 		} else {
 			ok(t, G.Let(m.ids, dense(slices.Repeat([]int64{20}, 8))))
 			fails(t, m.rerun(), ops.ErrRange)
@@ -247,18 +240,18 @@ func TestRanksThatDisagreeGetAnError(t *testing.T) {
 	onRanks(t, 2, patient, func(t *testing.T, r rank) {
 		other := r.replica(t, replicaOptions{seed: uint64(r.Rank()), extraWidth: r.Rank()})
 		before := other.values()
-		failsSaying(t, other.backward(0), ops.ErrArgument, "do not have one model")
+		failsNaming(t, other.backward(0), ops.ErrArgument, "do not have one model")
 		equal(t, dense(other.values()), before...)
 		m := r.replica(t, replicaOptions{})
 		if m.train(0, 1); r.Rank() == 0 {
-			failsSaying(t, m.backward(1), ops.ErrArgument, "another point")
+			failsNaming(t, m.backward(1), ops.ErrArgument, "another point")
 		} else {
 			_, err := r.Average(1)
-			failsSaying(t, err, ops.ErrArgument, "another point")
+			failsNaming(t, err, ops.ErrArgument, "another point")
 		}
 		ok(t, m.solver.Set(G.WithLearnRate(0.01*float64(1+r.Rank()))))
 		m.train(1, 2)
-		failsSaying(t, m.backward(2), ops.ErrArgument, "differs between the ranks")
+		failsNaming(t, m.backward(2), ops.ErrArgument, "differs between the ranks")
 	})
 }
 
@@ -306,20 +299,20 @@ func TestWhatCannotBeAveragedIsRefused(t *testing.T) {
 			return tryRun(g, machine...)
 		}
 		asItIs := func(*G.Node) {}
-		failsSaying(t, try(false, asItIs, nil), ops.ErrArgument, "Move it")
-		failsSaying(t, try(true, func(gradient *G.Node) { must(G.Square(gradient)) }, nil), ops.ErrArgument, "computes with the gradient")
-		failsSaying(t, try(true, func(gradient *G.Node) {
+		failsNaming(t, try(false, asItIs, nil), ops.ErrArgument, "Move it")
+		failsNaming(t, try(true, func(gradient *G.Node) { must(G.Square(gradient)) }, nil), ops.ErrArgument, "computes with the gradient")
+		failsNaming(t, try(true, func(gradient *G.Node) {
 			w := gradient.DerivOf()[0]
 			other := variable(w.Graph(), f64(3, 4))
 			r.device().move(t, other)
 			get(ops.Grad(must(G.Sum(must(G.Square(must(G.HadamardProd(gradient, other)))))), other))
 		}, nil), ops.ErrArgument, "computes with the gradient")
-		failsSaying(t, try(true, asItIs, []ops.Option{ops.Skip("mul")}), ops.ErrArgument, "not ours")
-		failsSaying(t, try(true, asItIs, nil, G.TraceExec()), ops.ErrArgument, "traces")
+		failsNaming(t, try(true, asItIs, []ops.Option{ops.Skip("mul")}), ops.ErrArgument, "not ours")
+		failsNaming(t, try(true, asItIs, nil, G.TraceExec()), ops.ErrArgument, "traces")
 		m := r.replica(t, replicaOptions{})
 		g := m.ids.Graph()
 		ok(t, G.Let(m.ids, dense(make([]int64, 8))))
-		failsSaying(t, tryRun(g.SubgraphRoots(m.weights[1].Deriv())), ops.ErrArgument, "whole graph")
+		failsNaming(t, tryRun(g.SubgraphRoots(m.weights[1].Deriv())), ops.ErrArgument, "whole graph")
 		if run(t, g.SubgraphRoots(m.hidden)); !raceDetector { // see failingLisp
 			g = G.NewGraph()
 			must(G.Sum(must(G.Tanh(variable(g, f64(1, 2))))))

@@ -17,6 +17,7 @@ import (
 	"github.com/gorgems/gorgems/cudaops"
 	"github.com/gorgems/gorgems/internal/backend"
 	"github.com/gorgems/gorgems/internal/backend/fake"
+	"github.com/gorgems/gorgems/ops"
 )
 
 // rank is where one of a test's ranks runs.
@@ -48,24 +49,31 @@ func onFakeRanks(t *testing.T, size int, timeout time.Duration, test func(*testi
 	}
 }
 
+// rankVariable is set in a process that is one rank of a test.
+const rankVariable = "GORGEMS_TEST_RANK"
+
 func onGPURanks(t *testing.T, size int, timeout time.Duration, test func(*testing.T, rank)) {
-	const variable = "GORGEMS_TEST_RANK"
-	if gpu(t); os.Getenv(variable) != "" {
+	if gpu(t); os.Getenv(rankVariable) != "" {
 		world, err := cudaops.Join(context.Background(), cudaops.Timeout(timeout))
 		ok(t, err)
 		t.Cleanup(func() { ok(t, world.Close()) })
 		test(t, rank{World: world})
 		return
 	}
+	launch(t, size, 0, size)
+}
+
+// launch runs the test again, in a process for each of some ranks of a world.
+func launch(t *testing.T, size, first, end int) {
 	listener := get(net.Listen("tcp", "127.0.0.1:0"))
 	port := listener.Addr().(*net.TCPAddr).Port
 	listener.Close()
 	var running sync.WaitGroup
 	defer running.Wait()
-	for i := range size {
+	for i := first; i < end; i++ {
 		cmd := exec.Command(os.Args[0], "-test.v", "-test.timeout=2m", "-test.run=^"+strings.ReplaceAll(regexp.QuoteMeta(t.Name()), "/", "$/^")+"$")
 		// NCCL lets two processes share a card if it takes them for different machines.
-		cmd.Env = append(os.Environ(), variable+"=1", fmt.Sprint("NCCL_HOSTID=rank", i), fmt.Sprint("RANK=", i), "LOCAL_RANK=0",
+		cmd.Env = append(os.Environ(), rankVariable+"=1", fmt.Sprint("NCCL_HOSTID=rank", i), fmt.Sprint("RANK=", i), "LOCAL_RANK=0",
 			fmt.Sprint("WORLD_SIZE=", size), fmt.Sprint("LOCAL_WORLD_SIZE=", size), fmt.Sprint("MASTER_PORT=", port-1), "NCCL_NET=Socket")
 		running.Go(func() {
 			if output, err := cmd.CombinedOutput(); err != nil {
@@ -79,5 +87,18 @@ func onGPURanks(t *testing.T, size int, timeout time.Duration, test func(*testin
 func (r rank) die(t *testing.T) {
 	if r.fake == nil && !t.Failed() {
 		syscall.Exit(0)
+	}
+}
+
+func TestARankThatNeverComesIsAnErrorOnTheGPU(t *testing.T) {
+	for alone := range 2 {
+		t.Run(fmt.Sprint("rank ", alone), func(t *testing.T) {
+			if gpu(t); os.Getenv(rankVariable) == "" {
+				launch(t, 2, alone, alone+1)
+				return
+			}
+			_, err := cudaops.Join(context.Background(), cudaops.Timeout(3*time.Second))
+			failsNaming(t, err, ops.ErrDevice, "meeting at 127.0.0.1")
+		})
 	}
 }

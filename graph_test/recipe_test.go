@@ -266,22 +266,27 @@ func TestBadOptionsOfASolverAreErrors(t *testing.T) {
 	equal(t, get(w.Grad()), 1)
 }
 
-// BenchmarkRecipe times a step of GPT-2 124M without the options of a solver, and with them. It takes a GPU if there is one.
+// BenchmarkRecipe times a step of GPT-2 124M plainly, in a world of one, and with the options of a solver. It takes a GPU if there is one.
 func BenchmarkRecipe(b *testing.B) {
-	config, on := workloads.GPT2{Batch: 1, Tokens: 1024, Width: 768, Heads: 12, Layers: 12, Vocabulary: 50304}, ops.ReuseBuffers()
+	config := workloads.GPT2{Batch: 1, Tokens: 1024, Width: 768, Heads: 12, Layers: 12, Vocabulary: 50304}
+	on, across := ops.ReuseBuffers(), ops.ReuseBuffers()
 	world, err := cudaops.Join(b.Context())
 	if err == nil {
 		defer world.Close()
-		config.Batch, on = 8, ops.Across(world)
+		config.Batch, on, across = 8, ops.On(&world.Device), ops.Across(world)
 	}
-	w := get(workloads.New(config))
-	if w.NoTotals = true; world != nil {
-		ok(b, world.Move(w.Weights...))
-	}
-	get(ops.Fuse(w.Graph, on, ops.Precision(ops.MixedBF16)))
-	stock, vectors := G.NewAdamW(G.WithLearnRate(1e-4)), slices.DeleteFunc(slices.Clone(w.Weights), (*G.Node).IsMatrix)
-	for i, solver := range []*ops.Solver{ops.FuseSolver(stock), ops.FuseSolver(stock, ops.ClipNorm(1), ops.WeightDecay(0.1), ops.Group(vectors, ops.WeightDecay(0)))} {
-		b.Run([]string{"plain", "with options"}[i], func(b *testing.B) {
+	for i, name := range []string{"plain", "world of one", "with options"} {
+		b.Run(name, func(b *testing.B) {
+			w := get(workloads.New(config))
+			if w.NoTotals = true; world != nil {
+				ok(b, world.Move(w.Weights...))
+			}
+			get(ops.Fuse(w.Graph, []ops.Option{on, across, on}[i], ops.Precision(ops.MixedBF16)))
+			stock, vectors := G.NewAdamW(G.WithLearnRate(1e-4)), slices.DeleteFunc(slices.Clone(w.Weights), (*G.Node).IsMatrix)
+			solver := ops.FuseSolver(stock)
+			if name == "with options" {
+				solver = ops.FuseSolver(stock, ops.ClipNorm(1), ops.WeightDecay(0.1), ops.Group(vectors, ops.WeightDecay(0)))
+			}
 			trainer := w.Trainer(solver, ops.ShortTape())
 			defer trainer.Close()
 			for range 3 {

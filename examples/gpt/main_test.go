@@ -25,7 +25,7 @@ func smallJob(t *testing.T) job {
 	dir := t.TempDir()
 	j := job{
 		config: newConfig(), text: filepath.Join(dir, "text"), folder: filepath.Join(dir, "model"), prompt: "twee",
-		steps: 120, every: 50, batch: 4, rate: 0.02, temperature: 0.01, length: 10,
+		steps: 400, every: 150, batch: 4, rate: 0.02, temperature: 0.01, length: 10,
 	}
 	j.Positions, j.Width, j.Heads, j.Layers = 16, 16, 2, 1
 	check(t, os.WriteFile(j.text, []byte(strings.Repeat(verse, 40)), 0o600))
@@ -61,14 +61,14 @@ func saved(t *testing.T, j job) []byte {
 func TestItLearnsAndGoesOnAfterAnInterruption(t *testing.T) {
 	onEachDevice(t, func(t *testing.T, whole job) {
 		const want = "twee, drie; é\n"
-		if got := output(t.Context(), t, whole); !strings.Contains(got, "step 120 of 120: loss 0.") || !strings.HasSuffix(got, want) {
+		if got := output(t.Context(), t, whole); !strings.Contains(got, "step 400 of 400: loss 0.") || !strings.HasSuffix(got, want) {
 			t.Errorf("training printed %q", got)
 		}
 		j := whole
 		j.folder += "2"
 		interrupted, interrupt := context.WithCancel(t.Context())
 		interrupt()
-		if got := output(interrupted, t, j) + output(interrupted, t, j); !strings.Contains(got, "step 2 of 120") || strings.Contains(got, "twee") {
+		if got := output(interrupted, t, j) + output(interrupted, t, j); !strings.Contains(got, "step 2 of 400") || strings.Contains(got, "twee") {
 			t.Errorf("two interrupted runs printed %q", got)
 		}
 		if output(t.Context(), t, j); !bytes.Equal(saved(t, j), saved(t, whole)) {
@@ -96,7 +96,7 @@ func TestAPretrainedModelWritesAsInTransformersAndIsTuned(t *testing.T) {
 		if got := output(t.Context(), t, asItIs); !slices.Equal(m.encode(expected.Prompt), expected.Tokens) || got != m.pairs.Decode(expected.Likeliest)+"\n" {
 			t.Errorf("the prompt is %v, and it wrote %q", m.encode(expected.Prompt), got)
 		}
-		j.steps, j.prompt, j.length = 400, "één, twee,", 3
+		j.prompt, j.length = "één, twee,", 3
 		output(t.Context(), t, j)
 		j.text, j.from = "", ""
 		if got := output(t.Context(), t, j); !strings.HasPrefix(got, "één, twee, d") {
