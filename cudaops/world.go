@@ -9,6 +9,7 @@ import (
 	"github.com/gorgems/gorgems/internal/backend/cuda"
 	"github.com/gorgems/gorgems/internal/errs"
 	"github.com/gorgems/gorgems/internal/launcher"
+	"github.com/gorgems/gorgems/internal/option"
 )
 
 // World is this process's GPU, among those that train one model with ops.Across.
@@ -36,11 +37,8 @@ func Join(ctx context.Context, opts ...JoinOption) (*World, error) {
 
 func join(ctx context.Context, opts []JoinOption) (*backend.Device, error) {
 	j := joining{timeout: 5 * time.Minute}
-	for _, opt := range opts {
-		if opt == nil {
-			return nil, errs.New(errs.ErrArgument, "an option is nil")
-		}
-		opt(&j)
+	if err := option.Apply(&j, opts); err != nil {
+		return nil, err
 	}
 	if ctx == nil || j.timeout <= 0 {
 		return nil, errs.New(errs.ErrArgument, "it needs a context, and a timeout above 0")

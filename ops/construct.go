@@ -14,6 +14,7 @@ import (
 	"github.com/gorgems/gorgems/internal/gorgonia/private"
 	"github.com/gorgems/gorgems/internal/gorgonia/vm"
 	"github.com/gorgems/gorgems/internal/lower"
+	"github.com/gorgems/gorgems/internal/option"
 	"github.com/gorgems/gorgems/internal/prim"
 	"github.com/gorgems/gorgems/kernels/cpu"
 )
@@ -35,13 +36,8 @@ func construct[T any](name, label string, operands, optional G.Nodes, build func
 
 // configured applies options to their defaults.
 func configured[S any, O ~func(*S)](settings S, opts []O) (S, error) {
-	for _, opt := range opts {
-		if opt == nil {
-			return settings, errs.New(errs.ErrArgument, "an option is nil")
-		}
-		opt(&settings)
-	}
-	return settings, nil
+	err := option.Apply(&settings, opts)
+	return settings, err
 }
 
 // particular names the options that were given, of those that only some of a type's constructors take.

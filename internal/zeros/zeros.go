@@ -6,7 +6,7 @@ import (
 
 	"github.com/gorgems/gorgems/internal/backend"
 	"github.com/gorgems/gorgems/internal/dtype"
-	"github.com/gorgems/gorgems/internal/errs"
+	"github.com/gorgems/gorgems/internal/option"
 )
 
 // Option is an option of zeros_like.
@@ -28,11 +28,8 @@ type Options struct {
 
 // Parse applies the options, and returns the result's type for an input of type like.
 func Parse(opts []Option, like dtype.Type) (o Options, t dtype.Type, err error) {
-	for _, opt := range opts {
-		if opt == nil {
-			return o, t, errs.New(errs.ErrArgument, "an option is nil")
-		}
-		opt(&o)
+	if err := option.Apply(&o, opts); err != nil {
+		return o, t, err
 	}
 	if o.Dtype == nil {
 		return o, like, nil

@@ -4,6 +4,7 @@ import (
 	"gorgonia.org/tensor"
 
 	"github.com/gorgems/gorgems/internal/errs"
+	"github.com/gorgems/gorgems/internal/option"
 )
 
 type options struct {
@@ -20,11 +21,8 @@ func gather(opts []tensor.FuncOpt) (*tensor.OpOpt, error) {
 		return &noOptions, nil
 	}
 	given := new(tensor.OpOpt)
-	for _, opt := range opts {
-		if opt == nil {
-			return nil, errs.New(errs.ErrArgument, "an option is nil")
-		}
-		opt(given)
+	if err := option.Apply(given, opts); err != nil {
+		return nil, err
 	}
 	if given.Incr() != nil || given.As().Type != nil {
 		return nil, errs.New(errs.ErrArgument, "tensor.WithIncr and tensor.As are not supported")
