@@ -2,7 +2,6 @@ package main
 
 import (
 	_ "embed"
-	"encoding/csv"
 	"fmt"
 	"math"
 	"os"
@@ -60,9 +59,8 @@ func functions(b *bench) {
 		r.race(cases)
 		summarise(cases)
 	}
-	if fmt.Printf("\n%s\n", listed.About); b.rows != "" {
-		writeRows(b.rows, slices.Concat(kinds...))
-	}
+	fmt.Printf("\n%s\n", listed.About)
+	table = rowsOf(slices.Concat(kinds...))
 }
 
 // race has the two sides of a case take turns, and gives each its median. Other work shares the cache, so a side's best turn is luck.
@@ -158,16 +156,15 @@ func summarise(cases []*functionCase) {
 	row(slowest.Kind, fmt.Sprint(len(cases)), ratio(math.Exp(logs/float64(len(cases)))), slowest.Name, ratio(slowest.gain()))
 }
 
-func writeRows(path string, cases []*functionCase) {
-	rows := [][]string{{"kind", "function", "first operand", "gorgems µs", "PyTorch µs", "ratio"}}
+// rowsOf gives each case's times, which are saved in place of the summary that is printed.
+func rowsOf(cases []*functionCase) [][]string {
+	rows := [][]string{{"kind", "function", "first operand", "gorgems, µs", "PyTorch, µs", "against PyTorch"}}
 	for _, c := range cases {
 		first := ""
 		if len(c.Operands) > 0 {
 			first = fmt.Sprint(c.Operands[0].Shape)
 		}
-		rows = append(rows, []string{c.Kind, c.Name, first, us(c.ours), us(c.theirs), fmt.Sprintf("%.2f", c.gain())})
+		rows = append(rows, []string{c.Kind, c.Name, first, us(c.ours), us(c.theirs), ratio(c.gain())})
 	}
-	file := get(os.Create(path))
-	check(csv.NewWriter(file).WriteAll(rows))
-	check(file.Close())
+	return rows
 }

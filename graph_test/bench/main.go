@@ -33,18 +33,18 @@ type section struct {
 
 type bench struct {
 	*peers
-	python, precision, rows string
-	models, rivals          *regexp.Regexp // the ones to train, and against whom
-	gpu, profile            bool
-	rounds                  int // of a duel
-	bars                    []bar
+	python, precision string
+	models, rivals    *regexp.Regexp // the ones to train, and against whom
+	gpu, profile      bool
+	rounds            int // of a duel
+	bars              []bar
 }
 
 func main() {
 	python := flag.String("python", "python3", "a Python that has NumPy and PyTorch")
 	only := flag.String("only", "", "run only the sections whose names match this expression")
 	chart := flag.String("chart", "", "draw the headline ratios in this SVG file")
-	rows := flag.String("rows", "", "write the times of the functions to this CSV file")
+	rows := flag.String("rows", "", "write each section's rows to a CSV file in this folder")
 	models := flag.String("models", "", "time only the models or the functions whose names match this expression")
 	rivals := flag.String("against", "", "train only against the contestants whose names match this expression")
 	precision := flag.String("precision", "exact", "train on the GPU in this math mode: exact, tf32, bf16 or mixed")
@@ -65,7 +65,7 @@ func main() {
 	}
 	wanted := get(regexp.Compile(*only))
 	b := &bench{
-		peers: startPeers(*python, *gpu), python: *python, precision: *precision, rows: *rows, gpu: *gpu, profile: *profile, rounds: max(int(*rounds), 1),
+		peers: startPeers(*python, *gpu), python: *python, precision: *precision, gpu: *gpu, profile: *profile, rounds: max(int(*rounds), 1),
 		models: get(regexp.Compile(*models)), rivals: get(regexp.Compile(*rivals)),
 	}
 	defer b.stop()
@@ -75,17 +75,23 @@ func main() {
 		sections, title = gpuSections, "GPU: times faster"
 	}
 	if *gpu == G.CUDA {
-		sections = append(sections, section{"small models", trainingSteps})
+		sections = append(sections, section{"examples", trainingSteps})
 	}
 	for _, s := range sections {
 		if wanted.MatchString(s.name) {
 			fmt.Printf("\n### %s\n\n", s.name)
 			s.run(b)
+			check(saveTable(*rows, b.fileName(s)))
 		}
 	}
 	if *chart != "" {
 		check(drawChart(*chart, title, b.bars))
 	}
+}
+
+// fileName tells the runs of a section in several math modes apart.
+func (b *bench) fileName(s section) string {
+	return strings.ReplaceAll(strings.TrimSuffix(s.name+" "+b.precision, " exact"), " ", "-") + ".csv"
 }
 
 func check(err error) {
@@ -171,21 +177,6 @@ func variable(g *G.ExprGraph, v G.Value) *G.Node {
 }
 
 func name(dt tensor.Dtype) string { return strings.ToLower(dt.Name()) }
-
-func header(columns ...string) {
-	fmt.Printf("| %s |\n|%s\n", strings.Join(columns, " | "), strings.Repeat("---|", len(columns)))
-}
-
-func row(cells ...string) { fmt.Printf("| %s |\n", strings.Join(cells, " | ")) }
-
-func us(t float64) string {
-	if t < 100 {
-		return fmt.Sprintf("%.3g", t)
-	}
-	return fmt.Sprintf("%.0f", t)
-}
-
-func ratio(r float64) string { return fmt.Sprintf("%.2f×", r) }
 
 func trainingSteps(b *bench) {
 	header("model", "nodes, stock", "nodes, fused", "stock on the CPU, µs", "Replace, µs", "Fuse, µs", "Fuse with reuse, µs", "Fuse against stock")
