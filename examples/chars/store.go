@@ -8,6 +8,7 @@ import (
 	"os"
 	"slices"
 
+	"github.com/natefinch/atomic"
 	"gorgonia.org/tensor"
 )
 
@@ -36,16 +37,13 @@ func (m *Model) decode(tokens []int) string {
 	return string(text)
 }
 
-// save replaces the file only once the new one is whole.
+// save replaces the file only once the new one is whole and on disk.
 func (m *Model) save(path string) error {
 	var data bytes.Buffer
 	if err := gob.NewEncoder(&data).Encode(m); err != nil {
 		return err
 	}
-	if err := os.WriteFile(path+".new", data.Bytes(), 0o644); err != nil {
-		return err
-	}
-	return os.Rename(path+".new", path)
+	return atomic.WriteFile(path, &data)
 }
 
 func load(path string) (*Model, error) {
