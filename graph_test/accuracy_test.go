@@ -19,7 +19,7 @@ var accuracySamples = flag.Int("samples", 300, "how many random operands to meas
 // measured is a function that rounds more than once.
 type measured struct {
 	truth func(a, b precise) precise
-	// Operands must be between low and high. bound is the one in docs/ops.md, in ulp.
+	// Operands must be between low and high. bound is the one in docs/numerics.md, in ulp.
 	low, high, bound float64
 }
 

@@ -38,7 +38,7 @@ func TestPinnedTensors(t *testing.T) {
 // TestEveryRowAgreesWithTheCPU runs each row on both devices, on special values and on random bit patterns.
 func TestEveryRowAgreesWithTheCPU(t *testing.T) {
 	d := gpu(t)
-	// These go through each side's own math library, within the range of arguments that docs/ops.md states.
+	// These go through each side's own math library, within the range of arguments that docs/numerics.md states.
 	library := map[string]bool{}
 	for name := range strings.FieldsSeq(`pow power sin cos tan log2 log10 log1p expm1 exp2 softplus erf erfc erfinv asin acos atan atan2 sinh cosh asinh acosh
 		atanh logit elu selu log_sigmoid copysign`) {

@@ -21,7 +21,7 @@ func checkModels(t *testing.T, d device) {
 	for name, build := range allModels {
 		t.Run(name, func(t *testing.T) {
 			parallel(t)
-			opstest.Equivalent(t, func(g *G.ExprGraph) (G.Nodes, error) { return G.Nodes{get(build(g)).Cost}, nil }, opstest.With(d.on()))
+			opstest.Equivalent(t, func(g *G.ExprGraph) (G.Nodes, error) { return G.Nodes{get(build(g)).Cost}, nil }, opstest.With(d.on()), opstest.Strict())
 		})
 	}
 }

@@ -3,6 +3,7 @@
 package graph
 
 import (
+	"cmp"
 	"flag"
 	"fmt"
 	"go/ast"
@@ -118,7 +119,8 @@ func TestGoCodeInTheDocsIsFromTheSource(t *testing.T) {
 }
 
 func TestTheTableOfPyTorchsNamesHasEveryConstructorAndNoOther(t *testing.T) {
-	table, api := string(get(os.ReadFile("../docs/pytorch.md"))), strings.Join(exported("ops"), "\n")
+	table, _, _ := strings.Cut(string(get(os.ReadFile("../docs/pytorch.md"))), "\n## ")
+	api := strings.Join(exported("ops"), "\n")
 	for _, constructor := range regexp.MustCompile(`(?m)^ops: func (\w+).*\) [^)]*G\.Node[^)]*\)?$`).FindAllStringSubmatch(api, -1) {
 		if !strings.Contains(table, "`"+constructor[1]+"`") {
 			t.Errorf("docs/pytorch.md lacks %s", constructor[1])
@@ -127,6 +129,21 @@ func TestTheTableOfPyTorchsNamesHasEveryConstructorAndNoOther(t *testing.T) {
 	for _, name := range regexp.MustCompile("`([A-Z]\\w+)`").FindAllStringSubmatch(table, -1) {
 		if !regexp.MustCompile(`ops: func ` + name[1] + `\b`).MatchString(api) {
 			t.Errorf("docs/pytorch.md has %s, which package ops lacks", name[1])
+		}
+	}
+}
+
+func TestLinksInTheDocsLeadSomewhere(t *testing.T) {
+	links, headings, dropped := regexp.MustCompile(`\]\(([^):#]*)#?([^):]*)\)`), regexp.MustCompile(`(?m)^#+ (.*)$`), regexp.MustCompile(`[^\w -]`)
+	for _, page := range slices.Concat(get(filepath.Glob("../docs/*.md")), get(filepath.Glob("../*.md"))) {
+		for _, link := range links.FindAllStringSubmatch(string(get(os.ReadFile(page))), -1) {
+			target := filepath.Join(filepath.Dir(page), cmp.Or(link[1], filepath.Base(page)))
+			isAnchor := func(heading []string) bool {
+				return strings.ReplaceAll(dropped.ReplaceAllString(strings.ToLower(heading[1]), ""), " ", "-") == link[2]
+			}
+			if _, err := os.Stat(target); err != nil || link[2] != "" && !slices.ContainsFunc(headings.FindAllStringSubmatch(string(get(os.ReadFile(target))), -1), isAnchor) {
+				t.Errorf("%s: %s leads nowhere", page, link[0])
+			}
 		}
 	}
 }

@@ -86,7 +86,7 @@ func randomGraph(t *rapid.T) {
 		cost := must(G.Mean(must(G.Square(last))))
 		_, err := G.Grad(cost, x, y)
 		return G.Nodes{cost}, err
-	}))
+	}, opstest.Strict()))
 }
 
 func TestRandomGraphs(t *testing.T) { rapid.Check(t, randomGraph) }

@@ -50,7 +50,7 @@ func TestEveryBuiltinIsSwappedAndKeepsItsMeaning(t *testing.T) {
 				}
 				return outputs, nil
 			}
-			opstest.Equivalent(t, model, opstest.Tolerance(1e-6))
+			opstest.Equivalent(t, model, opstest.Tolerance(1e-6), opstest.Strict())
 			g := G.NewGraph()
 			outputs := get(model(g))
 			if report := get(ops.Replace(g)); len(report.Swapped) != len(outputs) || len(report.Left) > 0 || report.Swapped[0].Op != name {
@@ -184,7 +184,7 @@ func TestStockBroadcastsAndLooseShapes(t *testing.T) {
 		cost := must(G.Mean(must(G.Rectify(must(G.Transpose(y, 3, 1, 0, 2))))))
 		_, err := G.Grad(cost, x)
 		return G.Nodes{cost, outer, column}, err
-	})
+	}, opstest.Strict())
 }
 
 // Stock Sum is wrong along axis 2 of four, and so are the gradients of such broadcasts. Differences are the reference.
@@ -218,7 +218,7 @@ func TestRepeatOfALongerAxisIsNoBroadcast(t *testing.T) {
 	opstest.Equivalent(t, func(g *G.ExprGraph) (G.Nodes, error) {
 		repeated, _, err := G.Broadcast(variable(g, uniform(1, 1, 2, 2, 3)), variable(g, uniform(2, 1, 2, 2, 3)), G.NewBroadcastPattern([]byte{0}, nil))
 		return G.Nodes{must(G.Add(repeated, variable(g, uniform(3, 1, 2, 4, 3))))}, err
-	})
+	}, opstest.Strict())
 }
 
 func TestProducts(t *testing.T) {
@@ -236,7 +236,7 @@ func TestProducts(t *testing.T) {
 				y := must(G.Tanh(must(c.f(a, b))))
 				_, err := G.Grad(must(G.Sum(y)), a, b)
 				return G.Nodes{y}, err
-			})
+			}, opstest.Strict())
 		})
 	}
 }
@@ -248,7 +248,7 @@ func TestSums(t *testing.T) {
 	} {
 		opstest.Equivalent(t, func(g *G.ExprGraph) (G.Nodes, error) {
 			return G.Nodes{must(G.Sum(variable(g, uniform(1, 0, 1, c.shape...)), c.along...))}, nil
-		})
+		}, opstest.Strict())
 	}
 }
 
@@ -373,19 +373,6 @@ func TestRegisteredRule(t *testing.T) {
 	}
 }
 
-func TestOpstestFindsADifference(t *testing.T) {
-	err := opstest.Check(func(g *G.ExprGraph) (G.Nodes, error) {
-		return G.Nodes{must(G.HadamardDiv(variable(g, f64(-1, 1)), variable(g, f64(0, 1))))}, nil
-	})
-	if err == nil || !strings.Contains(err.Error(), "output 0, replaced against stock: element 0 is -Inf, want +Inf") {
-		t.Errorf("got %v", err)
-	}
-	fails(t, opstest.Check(func(g *G.ExprGraph) (G.Nodes, error) {
-		return G.Nodes{must(G.Neg(variable(g, f64(1))))}, nil
-	}, opstest.With(ops.Skip("cosine"))), ops.ErrArgument)
-	fails(t, opstest.Check(nil), ops.ErrArgument)
-}
-
 func halving(t *testing.T, opts ...ops.Option) (g *G.ExprGraph, x, y *G.Node) {
 	g = G.NewGraph()
 	x = variable(g, f64(8, 16))
@@ -463,6 +450,6 @@ func TestGradientsOfANodeThatManySquareProductsRead(t *testing.T) {
 			}
 			_, err := G.Grad(cost, x)
 			return G.Nodes{cost}, err
-		})
+		}, opstest.Strict())
 	}
 }

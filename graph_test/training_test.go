@@ -237,7 +237,7 @@ func TestOpaqueOpsBetweenStages(t *testing.T) {
 			cost := must(G.Mean(must(G.Square(h))))
 			_, err := G.Grad(cost, x, w)
 			return G.Nodes{cost, h}, err
-		}, opstest.With(d.on()))
+		}, opstest.With(d.on()), opstest.Strict())
 	})
 }
 

@@ -1,6 +1,7 @@
 package ops
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"sync"
@@ -39,7 +40,7 @@ func Frozen() Option { return func(s *settings) { s.frozen = true } }
 func Threads(n int) Option {
 	return func(s *settings) {
 		if s.threads = n; n < 1 {
-			s.err = errs.New(errs.ErrArgument, "a run needs at least 1 thread, not %d", n)
+			s.err = cmp.Or(s.err, errs.New(errs.ErrArgument, "a run needs at least 1 thread, not %d", n))
 		}
 	}
 }

@@ -1,6 +1,8 @@
 package ops
 
 import (
+	"cmp"
+
 	G "gorgonia.org/gorgonia"
 
 	"github.com/gorgems/gorgems/internal/backend"
@@ -22,16 +24,9 @@ type settings struct {
 	err     error
 }
 
-func parse(opts []Option) (s settings, err error) {
-	for _, opt := range opts {
-		if opt == nil {
-			return s, errs.New(errs.ErrArgument, "an option is nil")
-		}
-		if opt(&s); s.err != nil {
-			return s, s.err
-		}
-	}
-	return s, nil
+func parse(opts []Option) (settings, error) {
+	s, err := configured(settings{}, opts)
+	return s, cmp.Or(s.err, err)
 }
 
 // Device is a GPU, from cudaops.Open.
@@ -41,7 +36,12 @@ type Device interface{ backend.Provider }
 // their gradients and the values that stay readable are downloaded. cudaops.Device.Move keeps weights on the device.
 //
 // The option stays on for the graph. Clones and subgraphs run on the CPU, as does a machine that traces, logs or watches.
-func On(d Device) Option { return func(s *settings) { s.Device, s.err = backend.DeviceOf(d) } }
+func On(d Device) Option {
+	return func(s *settings) {
+		device, err := backend.DeviceOf(d)
+		s.Device, s.err = device, cmp.Or(s.err, err)
+	}
+}
 
 // World is the GPUs that train one model, from cudaops.Join.
 type World interface {
@@ -80,7 +80,7 @@ const (
 func Precision(p MathMode) Option {
 	return func(s *settings) {
 		if s.Precision, s.HasPrecision = p, true; p > MixedBF16 {
-			s.err = errs.New(errs.ErrArgument, "unknown math mode %d", p)
+			s.err = cmp.Or(s.err, errs.New(errs.ErrArgument, "unknown math mode %d", p))
 		}
 	}
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/gorgems/gorgems/internal/gorgonia/private"
 	"github.com/gorgems/gorgems/internal/gorgonia/solver"
 	"github.com/gorgems/gorgems/internal/gorgonia/vm"
+	"github.com/gorgems/gorgems/internal/option"
 )
 
 // Solver is a G.Solver that updates each weight in one pass, where the weight lives. It is not safe for concurrent use.
@@ -156,13 +157,7 @@ func (s *Solver) Skipped() (steps int, err error) {
 // not one of its own, so applying one to s itself does nothing.
 func (s *Solver) Set(opts ...G.SolverOpt) error {
 	return s.do("ops.Solver.Set", func(f *solver.Fused) error {
-		for _, opt := range opts {
-			if opt == nil {
-				return errs.New(errs.ErrArgument, "an option is nil")
-			}
-			opt(f.Stock)
-		}
-		return nil
+		return option.Apply(f.Stock, opts)
 	})
 }
 

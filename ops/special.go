@@ -2,7 +2,7 @@ package ops
 
 import G "gorgonia.org/gorgonia"
 
-// These functions take bools and integers to float32. docs/ops.md has the bound on each one's error.
+// These functions take bools and integers to float32. docs/numerics.md has the bound on each one's error.
 
 // Erfc returns 1 - erf(x), without the subtraction.
 func Erfc(x *G.Node) (*G.Node, error) { return row("Erfc", "erfc", x) }

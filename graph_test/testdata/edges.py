@@ -1,7 +1,7 @@
 """Writes edges.json.gz: what PyTorch gives in float32 at 0, infinities, NaN, saturation and empty shapes.
 
 Each case has the name of its graph in edges_test.go. The incoming gradient is 1, 2, 3, 1, 2, 3 and so on. The functions with a
-docstring are where docs/ops.md lists a difference. It needs PyTorch, so no go generate calls it. Run it in this folder.
+docstring are where docs/numerics.md lists a difference. It needs PyTorch, so no go generate calls it. Run it in this folder.
 """
 import gzip
 import itertools

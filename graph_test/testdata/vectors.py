@@ -1,6 +1,6 @@
 """Writes vectors.jsonl.gz, the conformance vectors: values from NumPy, dtypes from PyTorch. Run it in this folder.
 
-It needs both packages, so no go generate calls it. docs/ops.md states the rules that it follows.
+It needs both packages, so no go generate calls it. docs/numerics.md states the rules that it follows.
 """
 import gzip
 import itertools

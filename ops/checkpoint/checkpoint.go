@@ -12,10 +12,7 @@ import (
 
 	"github.com/gorgems/gorgems/internal/array"
 	"github.com/gorgems/gorgems/internal/errs"
-	"github.com/gorgems/gorgems/internal/gorgonia/solver"
 	"github.com/gorgems/gorgems/internal/gorgonia/value"
-	"github.com/gorgems/gorgems/internal/lower"
-	"github.com/gorgems/gorgems/ops"
 )
 
 // Save stores variables under their names, with the statistics of all batch norms in their graphs. A tensor that several
@@ -71,78 +68,6 @@ func Read(path string) (tensors map[string]*tensor.Dense, metadata map[string]st
 		tensors[name] = t.Dense(0)
 	}
 	return tensors, a.metadata, nil
-}
-
-// Option is an option of [Save] or [Load].
-type Option func(*settings) error
-
-type settings struct {
-	loads    bool
-	solver   *solver.Fused
-	kind     lower.SolverKind
-	metadata map[string]string
-	rename   func(string) string
-	except   func(string) bool
-}
-
-func parse(s settings, opts []Option) (settings, error) {
-	s.except = func(string) bool { return false }
-	for _, opt := range opts {
-		if opt == nil {
-			return s, errs.New(errs.ErrArgument, "an option is nil")
-		}
-		if err := opt(&s); err != nil {
-			return s, err
-		}
-	}
-	return s, nil
-}
-
-// Solver adds what a training run needs to go on with the same bits: the solver's state, its learning rate, its count of skipped
-// steps, and the counters of the graphs' random ops. Save after a step, since gradients are not stored, and Load after ops.Fuse.
-func Solver(s *ops.Solver) Option {
-	return func(to *settings) (err error) {
-		if to.solver, err = (*solver.Handle)(s).Fused(); err == nil {
-			to.kind, err = to.solver.Kind()
-		}
-		return err
-	}
-}
-
-// Metadata has [Save] store some text of yours, such as the number of the step. No key may start with "gorgems.".
-func Metadata(metadata map[string]string) Option {
-	return func(s *settings) error {
-		if s.loads {
-			return errs.New(errs.ErrArgument, "checkpoint.Metadata is for Save: Load returns the file's")
-		}
-		for key := range metadata {
-			if isOurs(key) {
-				return errs.New(errs.ErrArgument, "the key %q of the metadata is reserved", key)
-			}
-		}
-		s.metadata = metadata
-		return nil
-	}
-}
-
-// Rename has [Load] turn each name in the file into that of its variable.
-func Rename(f func(nameInFile string) string) Option {
-	return func(s *settings) error {
-		if s.rename = f; f == nil || !s.loads {
-			return errs.New(errs.ErrArgument, "checkpoint.Rename is for Load, and needs a function")
-		}
-		return nil
-	}
-}
-
-// Except leaves out the variables and the statistics whose names f accepts, such as those of a new last layer.
-func Except(f func(name string) bool) Option {
-	return func(s *settings) error {
-		if s.except = f; f == nil {
-			return errs.New(errs.ErrArgument, "checkpoint.Except needs a function")
-		}
-		return nil
-	}
 }
 
 // isOurs reports whether a name or a key is of those that this package reserves.

@@ -11,7 +11,7 @@ import (
 	"github.com/gorgems/gorgems/internal/lower"
 )
 
-// What is here is stored in users' files, and every later release must open those. docs/training.md describes the format.
+// What is here is stored in users' files, and every later release must open those. docs/checkpoints.md describes the format.
 
 const version = 1
 

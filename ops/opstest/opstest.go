@@ -1,198 +1,111 @@
-// Package opstest checks, in your own go test, that a model computes the same after ops.Replace and ops.Fuse.
+// Package opstest checks a model in your own go test, and says where it goes wrong.
+//
+// [Equivalent] compares it with stock Gorgonia, [Alike] with another builder, [OnGPU] with the CPU, [InMode] with float32,
+// [Gradients] with finite differences, and [Saved] with a file from PyTorch. A failure names the first node that differs, its
+// op and shapes, and both values.
+//
+// A model with dropout or batch norm is checked as it trains and as it evaluates. Both sides draw the same random numbers.
 package opstest
 
 import (
-	"errors"
-	"fmt"
-	"math"
-	"slices"
 	"testing"
 
 	G "gorgonia.org/gorgonia"
-	"gorgonia.org/tensor"
 
-	"github.com/gorgems/gorgems/internal/array"
-	"github.com/gorgems/gorgems/internal/dtype"
-	"github.com/gorgems/gorgems/internal/gorgonia/importer"
-	"github.com/gorgems/gorgems/internal/gorgonia/private"
-	"github.com/gorgems/gorgems/kernels/cpu"
+	"github.com/gorgems/gorgems/cudaops"
 	"github.com/gorgems/gorgems/ops"
 )
 
-// Model builds a model in g, binds its variables, calls G.Grad if it trains, and returns the nodes whose values
-// matter. It is called three times, and must build the same graph each time. Random initial weights are fine.
+// Model builds a model in g, binds its variables, calls G.Grad or ops.Grad if it trains, and returns the nodes whose values
+// matter. It is called several times, and must build the same graph each time. Random initial weights are fine, and tensors
+// that it binds are never changed. It should not call ops.Fuse.
 type Model func(g *G.ExprGraph) (outputs G.Nodes, err error)
 
-// Option is an option of [Equivalent] and [Check].
-type Option func(*config)
-
-type config struct {
-	tolerance float64
-	rewrite   []ops.Option
-}
-
-// Tolerance sets how far an element may be from stock's, as a fraction of the largest finite magnitude in its tensor.
-// The default is 1e-9 for float64, 1e-4 for float32, and 0 for everything else.
-func Tolerance(fraction float64) Option { return func(c *config) { c.tolerance = fraction } }
-
-// With passes options, such as ops.Skip, to ops.Replace and ops.Fuse.
-func With(opts ...ops.Option) Option {
-	return func(c *config) { c.rewrite = append(c.rewrite, opts...) }
-}
-
-// Equivalent fails the test if [Check] does.
+// Equivalent runs the model stock, replaced and fused, from the same variables. It compares the outputs, the gradients of the
+// variables, and the state that a run changes. Replaced must be close to stock, and fused the same as replaced to the bit.
+// With -tags cuda those two run on the GPU.
+//
+// Where stock is known to be wrong, the test logs the correction and goes on from the right value. See [Strict].
 func Equivalent(t testing.TB, model Model, opts ...Option) {
 	t.Helper()
-	if err := Check(model, opts...); err != nil {
+	report(t, opts, func(c *check) error { return c.equivalent(model) })
+}
+
+// Check returns the error with which [Equivalent] would fail.
+func Check(model Model, opts ...Option) error {
+	_, err := inEachMode(opts, func(c *check) error { return c.equivalent(model) })
+	return err
+}
+
+// Alike compares two builders of one model, both fused, as when a hand-written one is moved to the layers of package ops.
+//
+// A variable of the model takes the value of the reference's variable of the same name. Their shapes may differ as by a
+// reshape; for matrices see [Transposed]. Each weight needs such a counterpart. Other variables, such as a mask or one-hot
+// labels, may have none, and must then get the same values in every call. Outputs go by their order.
+func Alike(t testing.TB, model, reference Model, opts ...Option) {
+	t.Helper()
+	report(t, opts, func(c *check) error { return c.alike(model, reference) })
+}
+
+// OnGPU compares the fused model on a GPU with that on the CPU. It skips the test if there is no GPU, and with -tags cuda.
+func OnGPU(t testing.TB, model Model, opts ...Option) {
+	t.Helper()
+	if G.CUDA {
+		t.Skip("skipped: with -tags cuda no fused graph runs on the CPU")
+	}
+	report(t, withGPU(t, opts), func(c *check) error { return c.onGPU(model) })
+}
+
+// InMode compares the fused model in a math mode with that in exact float32, on a GPU. It skips the test if there is none.
+// A tensor may differ by a few times as much as rounding the variables to the mode's precision moves it, but an output by no more than
+// 16 such roundings of its largest magnitude: 0.8% in TF32, and 6% in bfloat16.
+func InMode(t testing.TB, model Model, mode ops.MathMode, opts ...Option) {
+	t.Helper()
+	report(t, withGPU(t, opts), func(c *check) error { return c.inMode(model, mode) })
+}
+
+// Gradients compares the gradient of each variable with finite differences of the cost, in a few directions and elements.
+// The default tolerance is 1e-6 for float64, and 1e-2 for float32.
+func Gradients(t testing.TB, model Model, opts ...Option) {
+	t.Helper()
+	report(t, opts, func(c *check) error { return c.gradients(model) })
+}
+
+// Saved compares the fused model with tensors in a safetensors file, such as PyTorch's. The model evaluates, unless it is given [Training].
+//
+// Variables take the tensors of their names, as in checkpoint.Load, where the file has them. Each output needs a tensor:
+// that of its name, or else "output.0", "output.1" and so on. Any other named node is compared with the tensor of its name,
+// and a gradient with NAME.grad, if the file has one.
+func Saved(t testing.TB, model Model, path string, opts ...Option) {
+	t.Helper()
+	report(t, append([]Option{Evaluating()}, opts...), func(c *check) error { return c.saved(model, path) })
+}
+
+func report(t testing.TB, opts []Option, body func(*check) error) {
+	t.Helper()
+	notes, err := inEachMode(opts, body)
+	for _, note := range notes {
+		t.Log(note)
+	}
+	if err != nil {
 		t.Error(err)
 	}
 }
 
-// Check runs the model stock, replaced and fused, from the same variables, and compares the outputs and the gradients
-// of the variables. Replaced must be close to stock, and fused the same as replaced to the bit. With -tags cuda those
-// two run on the GPU, and stock on the CPU.
-//
-// A model with random nodes or dropout differs from run to run, so build it without them.
-func Check(model Model, opts ...Option) error {
-	c := config{tolerance: -1}
-	for _, opt := range opts {
-		if opt == nil {
-			return fmt.Errorf("opstest: an option is nil: %w", ops.ErrArgument)
+// withGPU opens GPU 0 for the test, unless the options name a device or are wrong.
+func withGPU(t testing.TB, opts []Option) []Option {
+	t.Helper()
+	if s, err := parse(opts); err != nil || s.gpu != nil {
+		return opts
+	}
+	gpu, err := cudaops.Open(0)
+	if err != nil {
+		t.Skipf("skipped: it needs a GPU: %v", err)
+	}
+	t.Cleanup(func() {
+		if err := gpu.Close(); err != nil {
+			t.Error(err)
 		}
-		opt(&c)
-	}
-	if model == nil {
-		return fmt.Errorf("opstest: the model is nil: %w", ops.ErrArgument)
-	}
-	stock, replaced, fused := &variant{name: "stock"}, &variant{name: "replaced"}, &variant{name: "fused"}
-	for _, v := range []*variant{stock, replaced, fused} {
-		if err := v.build(model, stock); err != nil {
-			return fmt.Errorf("opstest: building the %s model: %w", v.name, err)
-		}
-	}
-	_, replaceErr := ops.Replace(replaced.graph, append(slices.Clip(c.rewrite), ops.Keep(replaced.outputs...))...)
-	_, fuseErr := ops.Fuse(fused.graph, append(slices.Clip(c.rewrite), ops.Keep(fused.outputs...))...)
-	if err := errors.Join(importer.OnHost(stock.graph), replaceErr, fuseErr); err != nil {
-		return fmt.Errorf("opstest: %w", err)
-	}
-	for _, v := range []*variant{stock, replaced, fused} {
-		if err := v.run(); err != nil {
-			return fmt.Errorf("opstest: running the %s model: %w", v.name, ops.Cause(err))
-		}
-	}
-	return errors.Join(replaced.compare(stock, c.tolerance), fused.compare(replaced, 0))
-}
-
-type variant struct {
-	name               string
-	graph              *G.ExprGraph
-	outputs, variables G.Nodes
-	results            []result
-}
-
-// result is a value as float64, which holds every other dtype but the largest integers.
-type result struct {
-	name     string
-	original array.Array
-	elements []float64
-}
-
-func (v *variant) build(model Model, first *variant) (err error) {
-	v.graph = G.NewGraph()
-	if v.outputs, err = model(v.graph); err != nil {
-		return err
-	}
-	v.variables = slices.DeleteFunc(v.graph.Inputs(), func(n *G.Node) bool { return !n.IsVar() })
-	if len(v.outputs) == 0 || slices.Contains(v.outputs, nil) || len(v.variables) == 0 {
-		return fmt.Errorf("it needs a variable, and outputs that are not nil: %w", ops.ErrArgument)
-	}
-	if len(v.variables) != len(first.variables) || len(v.outputs) != len(first.outputs) {
-		return fmt.Errorf("it differs from call to call: %w", ops.ErrArgument)
-	}
-	for i, n := range v.variables { // each variant gets its own copy, since a run may write to its variables
-		a, err := array.From(first.variables[i].Value())
-		if err == nil {
-			a, err = cpu.Convert(&a, a.Type)
-		}
-		if err == nil {
-			err = G.Let(n, private.Value(&a, 0))
-		}
-		if err != nil {
-			return fmt.Errorf("variable %q: %w", n.Name(), err)
-		}
-	}
-	return nil
-}
-
-func (v *variant) run() error {
-	// G.Read copies a value before a built-in op can overwrite it.
-	var names []string
-	var values []*G.Value
-	read := func(name string, n *G.Node) {
-		names, values = append(names, name), append(values, new(G.Value))
-		G.Read(n, values[len(values)-1])
-	}
-	for i, n := range v.outputs {
-		read(fmt.Sprintf("output %d", i), n)
-	}
-	for _, n := range v.variables {
-		if n.Deriv() != nil {
-			read(fmt.Sprintf("the gradient of %q", n.Name()), n.Deriv())
-		}
-	}
-	vm := G.NewTapeMachine(v.graph)
-	if err := errors.Join(vm.RunAll(), vm.Close()); err != nil {
-		return err
-	}
-	for i, value := range values {
-		a, err := array.From(*value)
-		if err != nil {
-			return fmt.Errorf("%s: %w", names[i], err)
-		}
-		wide, err := cpu.Convert(&a, dtype.Float64)
-		if err != nil {
-			return err
-		}
-		if a, err = cpu.Pack(&a); err != nil {
-			return err
-		}
-		v.results = append(v.results, result{names[i], a, array.Elements[float64](&wide)})
-	}
-	return nil
-}
-
-func (v *variant) compare(reference *variant, tolerance float64) (err error) {
-	if len(v.results) != len(reference.results) {
-		return fmt.Errorf("opstest: the model differs from call to call: %w", ops.ErrArgument)
-	}
-	for i, got := range v.results {
-		if problem := got.differs(&reference.results[i], tolerance); problem != "" {
-			err = errors.Join(err, fmt.Errorf("opstest: %s, %s against %s: %s", got.name, v.name, reference.name, problem))
-		}
-	}
-	return err
-}
-
-func (r *result) differs(want *result, tolerance float64) string {
-	a, b := &r.original, &want.original
-	if _, fits := array.Matched(a.Shape, b.Shape); !fits || a.Type != b.Type {
-		return fmt.Sprintf("got %v, want %v", a.Spec, b.Spec)
-	}
-	if tolerance < 0 {
-		tolerance = map[tensor.Dtype]float64{tensor.Float32: 1e-4, tensor.Float64: 1e-9}[a.Type.Dtype()]
-	}
-	scale, size := 0.0, a.Type.Size()
-	for _, w := range want.elements {
-		if math.Abs(w) <= math.MaxFloat64 {
-			scale = max(scale, math.Abs(w))
-		}
-	}
-	for i, g := range r.elements {
-		w := want.elements[i]
-		same := slices.Equal(a.Data[i*size:][:size], b.Data[i*size:][:size]) || math.IsNaN(g) && math.IsNaN(w)
-		if near := tolerance > 0 && math.Abs(g-w) <= tolerance*scale; !same && !near {
-			return fmt.Sprintf("element %d is %v, want %v", i, g, w)
-		}
-	}
-	return ""
+	})
+	return append([]Option{On(gpu)}, opts...)
 }

@@ -47,8 +47,11 @@ type Workload struct {
 }
 
 // New builds a model, with its first batch bound. Its weights and batches depend on the sizes alone.
-func New(c Config) (*Workload, error) {
-	w := Forward(c)
+func New(c Config) (*Workload, error) { return In(G.NewGraph(), c) }
+
+// In is New for a graph of the caller's.
+func In(g *G.ExprGraph, c Config) (*Workload, error) {
+	w := forwardIn(g, c)
 	if _, isLarge := c.(large); isLarge {
 		shape := w.Logits.Shape()
 		w.Cost = must(ops.CrossEntropy(w.Logits, w.symbols("y", shape[1], slices.Concat(shape[:1], shape[2:])...)))
@@ -65,8 +68,10 @@ func New(c Config) (*Workload, error) {
 }
 
 // Forward builds a model with no labels, cost or gradients.
-func Forward(c Config) *Workload {
-	w := &Workload{Graph: G.NewGraph(), random: rand.New(rand.NewPCG(1, 2))}
+func Forward(c Config) *Workload { return forwardIn(G.NewGraph(), c) }
+
+func forwardIn(g *G.ExprGraph, c Config) *Workload {
+	w := &Workload{Graph: g, random: rand.New(rand.NewPCG(1, 2))}
 	w.Logits = c.build(w)
 	return w
 }

@@ -4,7 +4,10 @@ import (
 	"cmp"
 	"slices"
 
+	G "gorgonia.org/gorgonia"
+
 	"github.com/gorgems/gorgems/internal/gorgonia/private"
+	"github.com/gorgems/gorgems/internal/gorgonia/vm"
 )
 
 // period is what the bounds of a slice are hashed modulo.
@@ -114,16 +117,16 @@ func (m *model) needsAll(slice *item) bool {
 	return computed || functions["sigmoid"] && functions["tanh"]
 }
 
-// hasMergedParts reports whether G.Grad has given one operand of a built-in concatenation the gradient of an earlier one.
-func hasMergedParts(concat *item) bool {
-	d, err := private.Describe[private.AxisOp](concat.op)
-	if err != nil || concat.node.Deriv() == nil {
+// HasMergedParts reports whether G.Grad has given one operand of a built-in concatenation the gradient of an earlier one.
+func HasMergedParts(op G.Op, concat *G.Node) bool {
+	d, err := private.Describe[private.AxisOp](op)
+	if err != nil || concat.Deriv() == nil {
 		return false
 	}
 	start, seen := 0, map[[2]int]bool{}
-	for _, o := range concat.operands {
-		hashed := [2]int{start % period, o.node.Shape()[d.Axis]}
-		if seen[hashed] && o.node.Deriv() != nil {
+	for _, o := range vm.Operands(concat) {
+		hashed := [2]int{start % period, o.Shape()[d.Axis]}
+		if seen[hashed] && o.Deriv() != nil {
 			return true
 		}
 		seen[hashed], start = true, start+hashed[1]

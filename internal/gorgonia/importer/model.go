@@ -68,6 +68,9 @@ func describe(op G.Op) described {
 	return d
 }
 
+// Label returns an op's name in a report.
+func Label(op G.Op) string { return describe(op).label }
+
 // descriptions spares the printing of the few built-in ops that most nodes have. Those are plain values.
 type descriptions map[G.Op]described
 

@@ -158,13 +158,23 @@ func (m *model) listLeft() {
 
 // OnHost makes every node of g run on the CPU, whatever the build. It is for reference runs: gradients can no longer
 // be added to the graph afterwards.
-func OnHost(g *G.ExprGraph) error {
+func OnHost(g *G.ExprGraph) error { return onHost(g, func(G.Op) bool { return true }) }
+
+// OthersOnHost is OnHost for the ops that are not ours. Ours then keep their modes and their state.
+func OthersOnHost(g *G.ExprGraph) error {
+	return onHost(g, func(op G.Op) bool {
+		_, ours := op.(*vm.Op)
+		return !ours
+	})
+}
+
+func onHost(g *G.ExprGraph, applies func(G.Op) bool) error {
 	m, err := load(g, Options{})
 	if err != nil {
 		return err
 	}
 	for _, it := range m.items {
-		if _, ok := it.op.(G.CUDADoer); ok {
+		if _, ok := it.op.(G.CUDADoer); ok && applies(it.op) {
 			it.op = private.OnHost{Op: it.op}
 		}
 	}

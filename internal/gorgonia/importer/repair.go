@@ -39,7 +39,7 @@ func repairHelpers(m *model) {
 
 func (m *model) repairOf(it *item) *repair {
 	switch {
-	case it.kind == private.Concat && !m.forwardOnly && hasMergedParts(it):
+	case it.kind == private.Concat && !m.forwardOnly && HasMergedParts(it.op, it.node):
 		return &repair{func() { m.partsMerged = true }, mergedParts}
 	case it.specErr != nil || it.spec.Type < dtype.Float32:
 		return nil

@@ -43,7 +43,7 @@ func (l *Layer) start() {
 		*l.Training = true
 	}
 	if l.Running != nil {
-		l.Running.start()
+		l.Running.Start()
 	}
 }
 
@@ -71,8 +71,8 @@ func (s *Statistics) Next(into *array.Array) {
 	copy(into.Data[copy(into.Data, s.Mean.Raw):], s.Variance.Raw)
 }
 
-// start sets to 1 the variances that have never been set. Gorgonia makes them as zeros, and counts on a reset.
-func (s *Statistics) start() {
+// Start sets to 1 the variances that have never been set. Gorgonia makes them as zeros, and counts on a reset.
+func (s *Statistics) Start() {
 	isZero := func(t *tensor.Dense) bool { return bytes.Count(t.Raw, []byte{0}) == len(t.Raw) }
 	if isZero(s.Mean) && isZero(s.Variance) {
 		copy(s.Variance.Raw, tensor.Ones(s.Variance.Dtype(), s.Variance.Size()).Raw)
