@@ -3,6 +3,7 @@ package graph
 import (
 	"math"
 	"slices"
+	"strings"
 	"testing"
 
 	G "gorgonia.org/gorgonia"
@@ -146,5 +147,15 @@ func TestAnEmptyBatch(t *testing.T) {
 				equal(t, gradient.Value(), slices.Repeat([]float64{1}, 24)...)
 			})
 		})
+	}
+}
+
+func TestAnAtOutsideItsTensorIsNotTakenForAnotherElement(t *testing.T) {
+	for _, at := range [][]int{{0, 3}, {1, -1}} {
+		x := variable(G.NewGraph(), counting(2, 3))
+		must(G.At(x, at...))
+		if report := get(ops.Fuse(x.Graph())); len(report.Left) != 1 || !strings.Contains(report.Left[0].Reason, "is not in a tensor") {
+			t.Errorf("at %v: %v", at, report)
+		}
 	}
 }

@@ -434,6 +434,13 @@ func TestFrozenFoldsBatchNormsAndConstants(t *testing.T) {
 	})
 }
 
+func TestFrozenLeavesTheBatchNormOfAnOuterProduct(t *testing.T) {
+	g, input := G.NewGraph(), f64(1, 2, 3)
+	x := variable(g, input)
+	y := must(ops.BatchNorm(must(G.OuterProd(x, variable(g, f64(4, 5)))), variable(g, f64(1, 2)), variable(g, f64(4, 4)), nil, nil, ops.Epsilon(0)))
+	equal(t, call(t, get(ops.Compile(G.Nodes{x}, G.Nodes{y}, ops.Frozen())), input), 1.5, 1.5, 3.5, 4, 5.5, 6.5)
+}
+
 func TestAFunctionDrawsNumbersOfItsOwn(t *testing.T) {
 	frozenOrNot(t, func(t *testing.T, _ device, opts ...ops.Option) {
 		noise := G.Nodes{G.UniformRandomNode(G.NewGraph(), G.Float64, 0, 1, 8)}
@@ -459,4 +466,10 @@ func TestAFunctionOutlivesItsDevice(t *testing.T) {
 		fails(t, err, ops.ErrReleased)
 		equal(t, call(t, get(ops.Compile(G.Nodes{x}, y)), f64(1, 1)), 4, 5)
 	})
+}
+
+func TestAFunctionRefusesAStatementAsAnOutput(t *testing.T) {
+	x := variable(G.NewGraph(), f64(1, 2))
+	_, err := ops.Compile(G.Nodes{x}, G.Nodes{G.Set(x, must(G.Neg(x)))})
+	fails(t, err, ops.ErrArgument)
 }

@@ -310,3 +310,18 @@ func TestADepthwiseConvolutionIsASparseOne(t *testing.T) {
 		}
 	})
 }
+
+func TestANumberMustFitItsDtype(t *testing.T) {
+	g := G.NewGraph()
+	x := variable(g, dense([]uint8{1}))
+	full, padded := must(ops.Full(g, tensor.Uint8, 255, 2)), must(ops.Pad(x, []int{1, 0}, ops.Constant(255)))
+	for _, number := range []int{-1, 256} {
+		_, err := ops.Full(g, tensor.Uint8, number, 2)
+		fails(t, err, ops.ErrRange)
+		_, err = ops.Pad(x, []int{1, 0}, ops.Constant(float64(number)))
+		fails(t, err, ops.ErrRange)
+	}
+	run(t, g)
+	equal(t, full.Value(), 255, 255)
+	equal(t, padded.Value(), 255, 1)
+}

@@ -78,6 +78,9 @@ func otherSizedCases() []sized {
 		{"a pointwise convolution", convolution(ops.Stride(2)), []operand{floatsOf(3, 24, 21, 20), floatsOf(40, 24, 1, 1)}},
 		{"a small pointwise one", convolution(), []operand{floatsOf(3, 24, 2, 2), floatsOf(40, 24, 1, 1)}},
 		{"a wide convolution", convolution(ops.Padding(1)), []operand{floatsOf(5, 64, 13, 14), floatsOf(72, 64, 3, 3)}},
+		{"a wide dilated one", convolution(ops.Padding(1), ops.Dilation(2)), []operand{floatsOf(5, 32, 13, 14), floatsOf(40, 32, 3, 3)}},
+		{"windows that leave a row out", convolution(ops.Stride(2)), []operand{floatsOf(2, 5, 13, 14), floatsOf(8, 5, 2, 2)}},
+		{"windows that leave a column out", convolution(ops.Stride(2)), []operand{floatsOf(2, 5, 14, 13), floatsOf(8, 5, 2, 2)}},
 		{"a convolution in tiles", convolution(ops.Padding(1)), []operand{floatsOf(9, 136, 27, 28), floatsOf(132, 136, 3, 3)}},
 		{"tiles without padding", convolution(), []operand{floatsOf(7, 65, 33, 29), floatsOf(330, 65, 3, 3)}},
 	}

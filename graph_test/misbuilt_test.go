@@ -348,3 +348,29 @@ func TestOtherDtypesAreRightOrRefused(t *testing.T) {
 		fails(t, tryRun(g), ops.ErrRange)
 	})
 }
+
+func TestARefusalNamesTheSteppedSliceItself(t *testing.T) {
+	x := variable(G.NewGraph(), counting(2, 6))
+	named("stepped", must(G.Slice(x, nil, G.S(0, 5, 2))))
+	_, err := ops.Fuse(x.Graph())
+	fails(t, err, ops.ErrMisbuilt)
+	mentions(t, err.Error(), "stepped", "ops.Slice")
+}
+
+func TestPartsThatStartAtThePeriodAreWarnedOf(t *testing.T) {
+	whole := must(G.Neg(variable(G.NewGraph(), counting(2, 264))))
+	must(G.Slice(whole, nil, G.S(256, 264)))
+	must(G.Slice(whole, nil, G.S(0, 8)))
+	if report := get(ops.Fuse(whole.Graph())); len(report.Warnings()) != 1 {
+		t.Errorf("got %v", report)
+	}
+}
+
+func TestASecondGradThroughAnOpOfOursIsRefused(t *testing.T) {
+	x := variable(G.NewGraph(), f64(1, 2))
+	y := must(ops.Erf(x))
+	get(G.Grad(must(G.Sum(y)), x))
+	get(G.Grad(must(G.Sum(must(G.Square(y)))), x))
+	_, err := ops.Fuse(x.Graph())
+	fails(t, err, ops.ErrMisbuilt)
+}

@@ -1,6 +1,7 @@
 package graph
 
 import (
+	"math"
 	"path/filepath"
 	"testing"
 
@@ -252,4 +253,14 @@ func TestAWholeNumberIsNoKink(t *testing.T) {
 		}
 	}
 	checked(t, func(t testing.TB) { opstest.Alike(t, with(G.Ceil, 0.5), with(G.Floor, 0)) }).failsWith("ceil of")
+}
+
+func TestAToleranceOfZeroAllowsNoNoise(t *testing.T) {
+	zero := func(sign float64) opstest.Model {
+		return func(g *G.ExprGraph) (G.Nodes, error) {
+			return G.Nodes{must(G.HadamardProd(G.NodeFromAny(g, f64(1, 2), G.WithName("x")), G.NewConstant(math.Copysign(0, sign))))}, nil
+		}
+	}
+	checked(t, func(t testing.TB) { opstest.Alike(t, zero(1), zero(-1)) }).passesWith()
+	checked(t, func(t testing.TB) { opstest.Alike(t, zero(1), zero(-1), opstest.Tolerance(0)) }).failsWith("the reference has -0")
 }

@@ -144,4 +144,10 @@ func TestOpstestLeavesTheUsersTensorsAlone(t *testing.T) {
 	same(t, w, uniform(2, 1, 2, 1, 2, 1, 1))
 	equal(t, mean, 1, 2)
 	equal(t, variance, 3, 4)
+
+	opstest.Equivalent(t, func(g *G.ExprGraph) (G.Nodes, error) {
+		reshaped := must(G.Reshape(g.AddNode(G.NewConstant(mean)), tensor.Shape{2, 1}))
+		return G.Nodes{must(G.Add(reshaped, variable(g, uniform(1, 1, 2))))}, nil
+	})
+	equal(t, mean, 1, 2)
 }

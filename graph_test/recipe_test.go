@@ -138,6 +138,18 @@ func TestTheNormIsOfAllGradientsWhereverTheyAre(t *testing.T) {
 	}
 }
 
+func TestOneSolverClipsWeightsOfEachDtypeInTurn(t *testing.T) {
+	everywhere(t, func(t *testing.T, d device) {
+		solver := ops.FuseSolver(G.NewVanillaSolver(G.WithLearnRate(1)), ops.ClipNorm(1))
+		for _, slope := range []G.Value{dense([]float32{3, 4}), f64(3, 4), dense([]float32{3, 4})} {
+			model, run := slopes(t, d, slope)
+			run()
+			ok(t, solver.Step(model))
+			near(t, model[0].Value(), []float64{0.4, 0.2}, 1e-6)
+		}
+	})
+}
+
 func TestAStepWhoseNormIsNotFiniteChangesNothing(t *testing.T) {
 	for name, s := range solvers {
 		whereverWeightsLive(t, func(t *testing.T, d device) {

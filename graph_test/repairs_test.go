@@ -96,6 +96,15 @@ var repairs = map[string]struct {
 			return []float64{math.Cbrt(math.Abs(x[0]*x[0]*x[0]) + math.Abs(x[1]*x[1]*x[1]) + math.Abs(x[2]*x[2]*x[2]))}
 		},
 	},
+	"Norm 3, beside another reader of its powers": {
+		func(x *G.Node) *G.Node {
+			return must(G.Add(must(G.Norm(x, 0, 3)), must(G.Sum(must(G.Sin(must(G.Pow(x, G.NewConstant(3.0)))))))))
+		},
+		func(x []float64) []float64 {
+			cubes := []float64{x[0] * x[0] * x[0], x[1] * x[1] * x[1], x[2] * x[2] * x[2]}
+			return []float64{math.Cbrt(math.Abs(cubes[0])+math.Abs(cubes[1])+math.Abs(cubes[2])) + math.Sin(cubes[0]) + math.Sin(cubes[1]) + math.Sin(cubes[2])}
+		},
+	},
 	"BinaryXent of a softmax": {
 		func(x *G.Node) *G.Node {
 			return must(G.BinaryXent(must(G.SoftMax(x)), variable(x.Graph(), f64(0, 1, 0))))
@@ -190,6 +199,16 @@ func TestHelpersAreRepairedWithTheirGradients(t *testing.T) {
 			})
 		}
 	}
+}
+
+func TestBinaryXentOfASaturatedSoftmaxIsFinite(t *testing.T) {
+	afterEachRewrite(t, func(t *testing.T, rewrite func(*G.ExprGraph, ...ops.Option)) {
+		g := G.NewGraph()
+		y := must(G.BinaryXent(must(G.SoftMax(variable(g, f64(0, 1000)))), variable(g, f64(0, 1))))
+		rewrite(g)
+		run(t, g)
+		near(t, y.Value(), []float64{0, 0}, 0)
+	})
 }
 
 func TestAGradientThatCannotBeRebuiltIsRefusedOnlyIfItIsWrong(t *testing.T) {

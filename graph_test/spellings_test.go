@@ -274,6 +274,9 @@ var lossSpellings = []spelling{
 	{"classes along the first axis", "", func(s *sheet) *G.Node {
 		return must(G.Sum(must(G.HadamardProd(s.labels(), must(G.LogSoftMax(s.weight(5, 7), 0)))), 1))
 	}},
+	{"a sum over the batch", "", func(s *sheet) *G.Node {
+		return must(G.Sum(must(G.HadamardProd(s.labels(), must(G.LogSoftMax(s.weight(5, 7))))), 0))
+	}},
 	{"an entropy", "", func(s *sheet) *G.Node {
 		logs := must(G.LogSoftMax(s.weight(5, 7)))
 		return must(G.Sum(must(G.HadamardProd(must(G.Exp(logs)), logs))))

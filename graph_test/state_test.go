@@ -52,6 +52,8 @@ func TestRandomNodes(t *testing.T) {
 		variable(g, f64(0))              // Gorgonia runs no graph without one
 		cases := map[*G.Node][2]float64{ // the mean and the variance
 			G.UniformRandomNode(g, tensor.Float32, 1, 3, 200, 100):                                                                      {2, 1.0 / 3},
+			ops.UniformRandomNode(g, tensor.Float32, 0, 3, 200, 100):                                                                    {1.5, 0.75},
+			ops.UniformRandomNode(g, tensor.Float32, -2, 1, 200, 100):                                                                   {-0.5, 0.75},
 			G.GaussianRandomNode(g, tensor.Float64, -1, 2, 200, 100):                                                                    {-1, 4},
 			G.BinomialRandomNode(g, tensor.Float32, 10, 0.25, 100, 200):                                                                 {2.5, 1.875},
 			ops.BinomialRandomNode(g, tensor.Float32, 4, 0.5, 100, 200):                                                                 {2, 1},

@@ -101,6 +101,9 @@ func (s *stock) probed(model Model, wrap func(probe) G.Op) (*instance, error) {
 			in.draws = append(in.draws, randomOp{d, s.replaced.keyOf(vm.DrawsOf(s.replaced.nodes[place].op))})
 		} else if in.canProbe(n) {
 			private.SetOp(n.Node, wrap(probe{n.op, s, in, place}))
+		} else if own, err := fetch(n.Value(), n.spec); err == nil && private.Kind(n.op) == private.TensorConstant { // which stock may overwrite
+			private.SetOp(n.Node, private.ConstantOp(private.Value(own, 0)))
+			private.Unbind(n.Node)
 		}
 	}
 	return in, nil

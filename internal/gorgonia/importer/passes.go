@@ -149,7 +149,7 @@ func (m *model) listLeft() {
 		_, ours := it.op.(*vm.Op)
 		_, hidden := it.op.(private.Hidden)
 		_, checks := it.op.(vm.IndexCheck)
-		if ours || hidden || checks || len(it.operands) == 0 && it.leftFor == "" || private.IsStatement(it.node) {
+		if ours || hidden || checks || len(it.operands) == 0 && it.leftFor == "" || private.IsStatement(it.node) && it.refusal == nil {
 			continue
 		}
 		m.Left = append(m.Left, Change{it.node, it.label, cmp.Or(it.leftFor, "no rule covers it")})
