@@ -366,11 +366,49 @@ func TestPartsThatStartAtThePeriodAreWarnedOf(t *testing.T) {
 	}
 }
 
-func TestASecondGradThroughAnOpOfOursIsRefused(t *testing.T) {
-	x := variable(G.NewGraph(), f64(1, 2))
-	y := must(ops.Erf(x))
-	get(G.Grad(must(G.Sum(y)), x))
-	get(G.Grad(must(G.Sum(must(G.Square(y)))), x))
-	_, err := ops.Fuse(x.Graph())
-	fails(t, err, ops.ErrMisbuilt)
+func TestASecondGradIsRefusedThoughTheCostsShareTheirFirstGradients(t *testing.T) {
+	type cost = func(y *G.Node) *G.Node
+	stockSum, ourSum := func(y *G.Node) *G.Node { return must(G.Sum(y)) }, func(y *G.Node) *G.Node { return must(ops.Sum(y)) }
+	of := func(sum cost, f func(*G.Node) (*G.Node, error)) cost {
+		return func(y *G.Node) *G.Node { return sum(must(f(y))) }
+	}
+	for name, costs := range map[string][2]cost{
+		"stock's sum right on it": {of(stockSum, G.Square), stockSum},
+		"our mean right on it":    {of(ourSum, G.Square), func(y *G.Node) *G.Node { return must(ops.Mean(y)) }},
+		"our sums":                {of(ourSum, G.Square), of(ourSum, G.Tanh)},
+		"our function":            {ourSum, of(ourSum, ops.Erf)},
+	} {
+		t.Run(name, func(t *testing.T) {
+			x := variable(G.NewGraph(), f64(1, 2))
+			y := must(G.Neg(x))
+			first, second := costs[0](y), costs[1](y)
+			get(G.Grad(first, x))
+			get(G.Grad(second, x))
+			_, err := ops.Fuse(x.Graph())
+			fails(t, err, ops.ErrMisbuilt)
+
+			g := G.NewGraph()
+			for _, c := range costs { // apart, they are sound
+				x := variable(g, f64(1, 2))
+				get(G.Grad(c(must(G.HadamardProd(must(G.Neg(x)), variable(g, f64(3, 4))))), x))
+			}
+			if report := get(ops.Fuse(g)); len(report.Warnings()) > 0 {
+				t.Error(report)
+			}
+		})
+	}
+}
+
+func TestAWeightOfTwoCostsIsWarnedOf(t *testing.T) {
+	for way, differentiate := range map[string]func(*G.Node, ...*G.Node) (G.Nodes, error){"G.Grad": G.Grad, "ops.Grad": ops.Grad} {
+		g := G.NewGraph()
+		w := variable(g, f64(1, 2))
+		for _, head := range []*G.Node{variable(g, f64(3, 4)), variable(g, f64(5, 6))} {
+			get(differentiate(must(G.Sum(must(G.HadamardProd(must(G.Tanh(w)), head)))), w, head))
+		}
+		warnings := get(ops.Fuse(g)).Warnings()
+		if warned := len(warnings) == 1 && warnings[0].Node == w; warned != (way == "G.Grad") {
+			t.Errorf("after %s: %v", way, warnings)
+		}
+	}
 }

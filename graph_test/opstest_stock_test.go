@@ -128,6 +128,17 @@ func TestEachCorrectionIsToldFromAFault(t *testing.T) {
 	}
 }
 
+func TestAWrongGradientBesideAProductIsNotTakenForOuterProds(t *testing.T) {
+	const exponent = 3.3125 // from which only the gradient subtracts
+	ok(t, ops.Register(ops.Const(exponent).Sub(ops.Arg(0)), get(ops.Define("wrong_exponent", ops.Const(exponent).Add(ops.Arg(0))))))
+	model := around(G.Float64, func(x *G.Node) *G.Node {
+		x = must(G.Exp(x))
+		return must(G.Add(must(G.Pow(x, G.NewConstant(exponent))), must(G.Mul(x, drawn(x.Graph(), G.Float64, "beside", 6, 6)))))
+	})
+	checked(t, func(t testing.TB) { opstest.Equivalent(t, model, opstest.With(ops.Skip("pow"))) }).failsWith(
+		`in the gradient of "w1"`, "pow of", "none of the known corrections")
+}
+
 func TestAnOpThatIsSkippedIsNotCorrected(t *testing.T) {
 	checked(t, func(t testing.TB) {
 		opstest.Equivalent(t, func(g *G.ExprGraph) (G.Nodes, error) {

@@ -29,7 +29,8 @@ const (
 	wrongDtype    = "the op has to stay built in for this dtype, where it is wrong: use float32 or float64"
 	lostTerms     = "a second G.Grad has stopped at this node, since it had a gradient already, so the result lacks terms: " +
 		"take the gradient of the sum of the costs, use a graph for each, or write the first gradient out"
-	oldGradient = "a second G.Grad has left this variable's Grad as it was: read the node that G.Grad returned"
+	oldGradient  = "a second G.Grad has left this variable's Grad as it was: read the node that G.Grad returned"
+	sharedWeight = "two costs lead to this variable, and a second G.Grad of it returns the first gradient or lacks terms: use ops.Grad"
 )
 
 func (m *model) warn(it *item, sign string) {
@@ -86,6 +87,9 @@ func (m *model) findFaults() {
 	}
 	m.findMergedSlices()
 	m.findLostTerms()
+	if len(m.costs) > 1 && len(m.faults) == 0 {
+		m.findSharedWeights()
+	}
 }
 
 // signIfBuiltTwice is certain where even two equal calls should have given two nodes.

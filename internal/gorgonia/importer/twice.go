@@ -15,7 +15,8 @@ import (
 // include each variable that has got its gradient since, and some variable below each node that the call has passed.
 
 func (m *model) findLostTerms() {
-	if !slices.ContainsFunc(m.items, func(it *item) bool { return len(m.cutOperands(it)) > 0 }) {
+	unread := m.unreadTerms()
+	if !slices.ContainsFunc(m.items, func(it *item) bool { return len(m.cutOperands(it, unread)) > 0 }) {
 		return
 	}
 	m.differentiatedTwice = true
@@ -28,17 +29,17 @@ func (m *model) findLostTerms() {
 		if it.op == nil {
 			newest[it] = g.place
 		}
-		reached, cut := m.differentiated(it), m.cutOperands(it)
+		reached, cut, passed := m.differentiated(it), m.cutOperands(it, unread), max(g.place, unread[it])
 		for _, o := range reached {
 			newest[it] = max(newest[it], newest[o])
 		}
 		// Unless a variable below it has a new gradient, the call has passed this node for the sake of one that it cut off.
-		onlyForCut := newest[it] < g.place && len(cut) == len(reached)
+		onlyForCut := newest[it] < passed && len(cut) == len(reached)
 		for _, o := range cut {
 			if o.op == nil {
 				terms[o]++
 				asked[o] = asked[o] || onlyForCut && !slices.ContainsFunc(cut, func(other *item) bool { return other != o })
-			} else if newest[o] >= g.place || onlyForCut && !slices.ContainsFunc(cut, func(other *item) bool { return other.op == nil && !m.feeds(other, o) }) {
+			} else if newest[o] >= passed || onlyForCut && !slices.ContainsFunc(cut, func(other *item) bool { return other.op == nil && !m.feeds(other, o) }) {
 				m.fault(o, lostTerms)
 			}
 		}
@@ -50,6 +51,36 @@ func (m *model) findLostTerms() {
 			m.warn(it, oldGradient)
 		}
 	}
+}
+
+// findSharedWeights warns of a weight that two costs of G.Grad's lead to. The second call may not have asked about it, but
+// if it has, it has returned the first one's gradient.
+func (m *model) findSharedWeights() {
+	reached := map[*item]bool{}
+	for _, cost := range m.costs {
+		if one := m.gradientOf(cost); one == nil || !private.IsSharedOne(one.loaded.Op) {
+			continue
+		}
+		for _, it := range m.differentiatedFrom(cost) {
+			if it.op == nil && reached[it] {
+				m.warn(it, sharedWeight)
+			}
+			reached[it] = true
+		}
+	}
+}
+
+// differentiatedFrom returns all that an item passes its gradient on to.
+func (m *model) differentiatedFrom(start *item) []*item {
+	found, seen := []*item{start}, map[*item]bool{start: true}
+	for i := 0; i < len(found); i++ {
+		for _, o := range m.differentiated(found[i]) {
+			if !seen[o] {
+				found, seen[o] = append(found, o), true
+			}
+		}
+	}
+	return found
 }
 
 func (m *model) gradientOf(it *item) *item {
@@ -69,14 +100,50 @@ func (m *model) differentiated(it *item) (operands []*item) {
 	return operands
 }
 
-// cutOperands returns those whose gradient is older than the item's.
-func (m *model) cutOperands(it *item) []*item {
+// cutOperands returns those whose gradient is older than the item's, or than its unread term.
+func (m *model) cutOperands(it *item, unread map[*item]int) []*item {
 	g := m.gradientOf(it)
-	isOlder := func(o *item) bool { return m.gradientOf(o) != nil && m.gradientOf(o).place < g.place }
+	isOlder := func(o *item) bool { return m.gradientOf(o) != nil && m.gradientOf(o).place < max(g.place, unread[it]) }
 	if g == nil || !slices.ContainsFunc(it.operands, isOlder) {
 		return nil
 	}
 	return slices.DeleteFunc(m.differentiated(it), func(o *item) bool { return !isOlder(o) || !takesGradient(it, o) })
+}
+
+// unreadTerms is for items whose gradient tells nothing of when a call passed them, since two costs share it, as they do the
+// first 1. It returns the place of the term that an item with one operand has got for that, if nothing reads the term.
+func (m *model) unreadTerms() map[*item]int {
+	places := map[*item]int{}
+	if len(m.costs) < 2 {
+		return places
+	}
+	for _, term := range m.items {
+		if term.readers > 0 || !private.IsSpareGradient(term.node) || term.specErr != nil {
+			continue
+		}
+		reads := m.readsOfTerm(term, map[*item]bool{})
+		for g := range reads {
+			for _, it := range m.sourcesOf(g) {
+				if len(it.operands) == 1 && it.operands[0].spec.Count() == term.spec.Count() &&
+					(reads[it] || reads[it.operands[0]] || term.label == "∂"+it.label) {
+					places[it] = max(places[it], term.place)
+				}
+			}
+		}
+	}
+	return places
+}
+
+// readsOfTerm adds what a term is computed from, as far as the model's own nodes and their gradients.
+func (m *model) readsOfTerm(term *item, reads map[*item]bool) map[*item]bool {
+	for _, o := range term.operands {
+		if !reads[o] {
+			if reads[o] = true; o.node.Deriv() == nil && len(o.node.DerivOf()) == 0 {
+				m.readsOfTerm(o, reads)
+			}
+		}
+	}
+	return reads
 }
 
 // takesGradient is false for an operand whose gradient is zero, whatever the item's.
