@@ -264,3 +264,8 @@ func TestAToleranceOfZeroAllowsNoNoise(t *testing.T) {
 	checked(t, func(t testing.TB) { opstest.Alike(t, zero(1), zero(-1)) }).passesWith()
 	checked(t, func(t testing.TB) { opstest.Alike(t, zero(1), zero(-1), opstest.Tolerance(0)) }).failsWith("the reference has -0")
 }
+
+func TestAResultOfNothingButNaNsIsLogged(t *testing.T) {
+	model := around(G.Float64, func(x *G.Node) *G.Node { return must(G.Sqrt(x)) })
+	checked(t, func(t testing.TB) { opstest.Equivalent(t, model) }).passesWith("output 0 is NaN in every element")
+}

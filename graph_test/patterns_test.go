@@ -126,6 +126,22 @@ func TestAMaskIsTakenForCausalOnlyWhileItIs(t *testing.T) {
 	})
 }
 
+func TestAScoreThatIsNotSelectedMayBeInfinite(t *testing.T) {
+	withAndWithoutRoutines(t, func(t *testing.T, d device) {
+		g := G.NewGraph()
+		q, v := variable(g, uniform(1, 1, 2, 1, 3, 2)), variable(g, dense([]float64{1, 2, 3, 4, 5, 6}, 1, 3, 2))
+		k := variable(g, dense([]float64{1, 1, 1, 1, math.Inf(1), 1}, 1, 3, 2))
+		shown := variable(g, dense(slices.Repeat([]bool{true, true, false}, 3), 1, 3, 3))
+		scores := defined(ops.Where(arg0, arg1, ops.Const(-1e9)), shown, must(G.BatchedMatMul(q, k, false, true)))
+		y := must(G.BatchedMatMul(must(G.SoftMax(scores)), v))
+		if report := get(ops.Fuse(g, d.on())); !slices.Contains(patternsIn(report), "attention") {
+			t.Fatal(report)
+		}
+		run(t, g)
+		near(t, y.Value(), []float64{2, 3, 2, 3, 2, 3}, 1e-12)
+	})
+}
+
 func TestASubgraphFromBeforeStillRuns(t *testing.T) {
 	for _, c := range slices.Concat(normSpellings, attentionSpellings, lossSpellings) {
 		s, result := c.on(tensor.Float64)

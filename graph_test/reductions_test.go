@@ -51,7 +51,39 @@ func TestReductionsOfEverySize(t *testing.T) {
 	}
 }
 
-func TestARowDividedByItsFoldRoundsCorrectly(t *testing.T) {
+func TestTheTwoZerosTieForAnIndexButNotForAMinimum(t *testing.T) {
+	everywhere(t, func(t *testing.T, d device) {
+		g, minus := G.NewGraph(), float64(negativeZero)
+		x := variable(g, dense([]float64{0, minus, minus, 0}, 2, 2))
+		first, last, least := must(ops.ArgMin(x, ops.Along(1))), must(ops.ArgMax(x, ops.Along(1))), must(ops.Min(x, ops.Along(1)))
+		get(ops.Fuse(g, d.on()))
+		run(t, g)
+		equal(t, first.Value(), 0, 0)
+		equal(t, last.Value(), 0, 0)
+		equal(t, least.Value(), minus, minus)
+	})
+}
+
+// Equal terms round the same way each time, so the error of a plain sum grows with its length.
+func TestALongSumKeepsItsDigits(t *testing.T) {
+	long(t)
+	const rows, cols, term = 1 << 14, 1 << 10, float32(0.1)
+	everywhere(t, func(t *testing.T, d device) {
+		g := G.NewGraph()
+		x := variable(g, dense(slices.Repeat([]float32{term}, rows*cols), rows, cols))
+		all, columns := must(ops.Sum(x)), must(ops.Sum(x, ops.Along(0)))
+		get(ops.Fuse(g, d.on()))
+		run(t, g)
+		tolerance := 2e-6
+		if d.fake == nil && (d.Device != nil || G.CUDA) { // which compensates
+			tolerance = 1.2e-7
+		}
+		near(t, all.Value(), []float64{rows * cols * float64(term)}, tolerance)
+		near(t, columns.Value(), slices.Repeat([]float64{rows * float64(term)}, cols), 2e-6)
+	})
+}
+
+func TestARowDividedByItsMaximumRoundsCorrectly(t *testing.T) {
 	divisors := []float32{3, 0, 1e-42, 1e-20, 1e20, 3e38, float32(math.Inf(1))}
 	var values []float32
 	var want []float64

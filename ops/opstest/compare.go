@@ -153,6 +153,12 @@ func (j *judge) isRounding(p point, g gap, tolerance float64) bool {
 	return true
 }
 
+// points returns those that decide, each once.
+func (c *comparison) points() []point {
+	results := c.got.results()
+	return append(results, slices.DeleteFunc(slices.Clone(c.also), func(p point) bool { return slices.Contains(results, p) })...)
+}
+
 // compare runs both sides once. It returns a *mismatch if they differ.
 func (c *comparison) compare(from state) error {
 	j, err := c.judge(from, resultsOnly)
@@ -160,9 +166,11 @@ func (c *comparison) compare(from state) error {
 		return err
 	}
 	var failed []point
-	for _, p := range append(c.got.results(), c.also...) {
-		if !slices.Contains(failed, p) && j.differs(p) {
+	for _, p := range c.points() {
+		if j.differs(p) {
 			failed = append(failed, p)
+		} else if j.has(p) && isAllNaN(j.ours[p]) {
+			c.note("nothing to compare", c.got.result(p)+" is NaN in every element, on both sides")
 		}
 	}
 	if len(failed) == 0 {

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"fmt"
 	"math"
+	"slices"
 	"unsafe"
 
 	"gorgonia.org/tensor"
@@ -34,6 +35,10 @@ func rounded(elements []float64, spec array.Spec) *array.Array {
 }
 
 func isFinite(f float64) bool { return math.Abs(f) <= math.MaxFloat64 }
+
+func isAllNaN(a *array.Array) bool {
+	return a.Count() > 0 && !slices.ContainsFunc(floats(a), func(f float64) bool { return !math.IsNaN(f) })
+}
 
 // size measures some numbers by the largest finite magnitude, and by the root mean square.
 type size struct{ largest, rms float64 }
