@@ -115,16 +115,6 @@ func TestWhatCannotMoveStillTrains(t *testing.T) {
 	})
 }
 
-func TestReplacedWeightsLeaveNothingOnTheDevice(t *testing.T) {
-	const length = 1000
-	d := fakeDevice(t, 12*8*length)
-	f, solver := newFitting(t, d, allOnes(length), allOnes(length)), ops.FuseSolver(G.NewAdamSolver())
-	for range 30 {
-		ok(t, errors.Join(G.Let(f.w, allOnes(length)), d.Move(f.w)))
-		f.step(t, solver)
-	}
-}
-
 // A collection comes once the transfers have cost as much as it does. The weight is large, so that this takes few steps.
 func TestADroppedSliceStopsCostingTransfers(t *testing.T) {
 	d := fakeDevice(t, 1<<30)

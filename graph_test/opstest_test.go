@@ -4,8 +4,12 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"runtime"
+	"slices"
 	"strings"
 	"testing"
+	"time"
+	"weak"
 
 	G "gorgonia.org/gorgonia"
 	"gorgonia.org/tensor"
@@ -150,4 +154,20 @@ func TestOpstestLeavesTheUsersTensorsAlone(t *testing.T) {
 		return G.Nodes{must(G.Add(reshaped, variable(g, uniform(1, 1, 2))))}, nil
 	})
 	equal(t, mean, 1, 2)
+}
+
+func TestACheckLeavesNoGraphBehind(t *testing.T) {
+	var graphs []weak.Pointer[G.ExprGraph]
+	opstest.Equivalent(t, func(g *G.ExprGraph) (G.Nodes, error) {
+		graphs = append(graphs, weak.Make(g))
+		return around(G.Float64, func(x *G.Node) *G.Node { return x })(g)
+	})
+	isLive := func(g weak.Pointer[G.ExprGraph]) bool { return g.Value() != nil }
+	for i := 0; i < 100 && slices.ContainsFunc(graphs, isLive); i++ {
+		runtime.GC()
+		time.Sleep(time.Millisecond) // for the machines' finalizers
+	}
+	if slices.ContainsFunc(graphs, isLive) {
+		t.Error("a graph is still reachable")
+	}
 }

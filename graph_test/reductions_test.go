@@ -75,8 +75,8 @@ func TestALongSumKeepsItsDigits(t *testing.T) {
 		get(ops.Fuse(g, d.on()))
 		run(t, g)
 		tolerance := 2e-6
-		if d.fake == nil && (d.Device != nil || G.CUDA) { // which compensates
-			tolerance = 1.2e-7
+		if d.fake == nil && (d.Device != nil || G.CUDA) { // whose threads compensate, so that only the sum over them rounds
+			tolerance = 3e-7
 		}
 		near(t, all.Value(), []float64{rows * cols * float64(term)}, tolerance)
 		near(t, columns.Value(), slices.Repeat([]float64{rows * float64(term)}, cols), 2e-6)

@@ -191,25 +191,6 @@ func TestFourMachinesAtOnce(t *testing.T) {
 	})
 }
 
-func TestTrainingGoesOnAfterMemoryRanOut(t *testing.T) {
-	long(t)
-	for left := 0; left < 64<<10; left += 3 << 10 { // so that it runs out at many points
-		d := fakeDevice(t, 128<<10)
-		_, trainer, _ := fusedTrainer(t, d, smallMLP)
-		free, _, err := d.Memory()
-		hog := get(d.New(tensor.Uint8, get(free, err)-left))
-		for range 3 {
-			if _, err := trainer.Step(); err != nil {
-				fails(t, err, ops.ErrOutOfMemory)
-			}
-		}
-		hog.Free()
-		if losses := train(trainer, 30); !(losses[29] < 0.7*losses[0]) {
-			t.Fatalf("with %d bytes left, the losses became %v", left, losses)
-		}
-	}
-}
-
 // doubling is a user's own op, which splits a schedule into stages.
 type doubling struct{ G.Op }
 

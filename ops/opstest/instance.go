@@ -143,6 +143,7 @@ func (in *instance) hasModes() bool { return slices.ContainsFunc(in.nodes, node.
 func (in *instance) close() (err error) {
 	if in.machine != nil {
 		err = in.machine.Close()
+		in.machine = nil // which has a finalizer, and through a probe would keep itself alive
 	}
 	for _, s := range in.slots {
 		if s.statistic != nil {

@@ -118,7 +118,7 @@ func (m *model) unreadTerms() map[*item]int {
 		return places
 	}
 	for _, term := range m.items {
-		if term.readers > 0 || !private.IsSpareGradient(term.node) || term.specErr != nil {
+		if term.readers > 0 || !private.IsUnheldGradient(term.node) || m.sourcesOf(term) != nil || term.specErr != nil {
 			continue
 		}
 		reads := m.readsOfTerm(term, map[*item]bool{})
@@ -138,7 +138,7 @@ func (m *model) unreadTerms() map[*item]int {
 func (m *model) readsOfTerm(term *item, reads map[*item]bool) map[*item]bool {
 	for _, o := range term.operands {
 		if !reads[o] {
-			if reads[o] = true; o.node.Deriv() == nil && len(o.node.DerivOf()) == 0 {
+			if reads[o] = true; o.node.Deriv() == nil && m.sourcesOf(o) == nil {
 				m.readsOfTerm(o, reads)
 			}
 		}
