@@ -131,11 +131,14 @@ func (c call) operandsAgree() bool {
 
 // valueAt returns what a node has in the reference so far, or nil.
 func (s *stock) valueAt(place int) *array.Array {
-	t := trace{}
-	if t.addIfKept(point{}, s.nodes[place].Node, s.nodes[place].spec); s.computed[point{valueOf, place}] != nil {
-		return s.computed[point{valueOf, place}]
+	if a := s.computed[point{valueOf, place}]; a != nil {
+		return a
 	}
-	return t[point{}]
+	a, err := fetch(s.nodes[place].Value(), s.nodes[place].spec)
+	if err != nil {
+		return nil
+	}
+	return a
 }
 
 // repair is an op of ours that takes the place of several of stock's.

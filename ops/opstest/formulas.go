@@ -9,6 +9,7 @@ import (
 	"github.com/gorgems/gorgems/internal/gorgonia/private"
 	"github.com/gorgems/gorgems/internal/gorgonia/vm"
 	"github.com/gorgems/gorgems/internal/lower"
+	"github.com/gorgems/gorgems/internal/prim"
 )
 
 // formula is what a built-in op should give, in plain loops that share nothing with our kernels.
@@ -89,28 +90,23 @@ func inverseSqrtGradient(c call) []float64 {
 	return apply(func(x ...float64) float64 { return -x[0] * x[1] / 4 }, c.spec.Count(), c.valueAt(quotient.operands[0]), c.valueAt(quotient.operands[1]))
 }
 
-// around returns the number of elements before an axis, along it, and after it.
-func around(shape []int, axis int) (outer, length, inner int) {
-	return array.Count(shape[:axis]), shape[axis], array.Count(shape[axis+1:])
-}
-
 func softmax(c call) []float64 {
 	d, err := private.Describe[private.SoftmaxOp](c.op)
 	x, rank := floats(c.in[0]), len(c.spec.Shape)
 	if err != nil || rank == 0 {
 		return nil
 	}
-	outer, length, inner := around(c.spec.Shape, (d.Axis+rank)%rank)
-	for row := range outer * inner {
-		at := func(i int) *float64 { return &x[(row/inner*length+i)*inner+row%inner] }
+	e := prim.ExtentsAlong(c.spec.Shape, (d.Axis+rank)%rank)
+	for row := range e.Outer * e.Inner {
+		at := func(i int) *float64 { return &x[(row/e.Inner*e.Length+i)*e.Inner+row%e.Inner] }
 		largest, sum := math.Inf(-1), 0.0
-		for i := range length {
+		for i := range e.Length {
 			largest = max(largest, *at(i))
 		}
-		for i := range length {
+		for i := range e.Length {
 			sum += math.Exp(*at(i) - largest)
 		}
-		for i := range length {
+		for i := range e.Length {
 			if *at(i) = *at(i) - largest - math.Log(sum); !d.IsLog {
 				*at(i) = math.Exp(*at(i))
 			}
@@ -173,10 +169,10 @@ func scatter(c call) []float64 {
 		return nil
 	}
 	indices, dx := floats(c.in[2]), make([]float64, c.spec.Count())
-	_, length, inner := around(c.spec.Shape, d.Axis)
+	e := prim.ExtentsAlong(c.spec.Shape, d.Axis)
 	for i, g := range floats(c.in[1]) {
-		picked := i / inner
-		dx[(picked/len(indices)*length+int(indices[picked%len(indices)]))*inner+i%inner] += g
+		picked := i / e.Inner
+		dx[(picked/len(indices)*e.Length+int(indices[picked%len(indices)]))*e.Inner+i%e.Inner] += g
 	}
 	return dx
 }
@@ -188,9 +184,9 @@ func batchNormGradient(c call) []float64 {
 	}
 	running, _ := array.From(d.Variance) // which Gorgonia has made
 	dx, variances := floats(c.in[1]), floats(&running)
-	_, channels, inner := around(c.spec.Shape, 1)
+	e := prim.ExtentsAlong(c.spec.Shape, 1)
 	for i := range dx {
-		dx[i] /= math.Sqrt(variances[i/inner%channels] + d.Epsilon)
+		dx[i] /= math.Sqrt(variances[i/e.Inner%e.Length] + d.Epsilon)
 	}
 	return dx
 }
