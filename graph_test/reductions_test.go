@@ -83,6 +83,20 @@ func TestALongSumKeepsItsDigits(t *testing.T) {
 	})
 }
 
+// Each thread of a GPU meets the ones first. Unless it compensates, all that follows is too small to change its total.
+func TestSmallTermsAfterLargeOnesStillCount(t *testing.T) {
+	long(t)
+	const rows, cols, ones, small = 32, 1 << 19, 1 << 13, 0x1p-25
+	row := slices.Concat(slices.Repeat([]float32{1}, ones), slices.Repeat([]float32{small}, cols-ones))
+	everywhere(t, func(t *testing.T, d device) {
+		g := G.NewGraph()
+		sums := must(ops.Sum(must(G.Abs(variable(g, dense(slices.Repeat(row, rows), rows, cols)))), ops.Along(1)))
+		get(ops.Fuse(g, d.on()))
+		run(t, g)
+		near(t, sums.Value(), slices.Repeat([]float64{ones + (cols-ones)*small}, rows), 3e-7)
+	})
+}
+
 func TestARowDividedByItsMaximumRoundsCorrectly(t *testing.T) {
 	divisors := []float32{3, 0, 1e-42, 1e-20, 1e20, 3e38, float32(math.Inf(1))}
 	var values []float32

@@ -35,11 +35,6 @@ func momentName(weight string, moment int) string {
 	return fmt.Sprintf("gorgems.moment%d.%s", moment+1, weight)
 }
 
-// statisticsNames returns those of a built-in batch norm's.
-func statisticsNames(number int) [2]string {
-	return [2]string{fmt.Sprintf("batch_norm.%d.running_mean", number), fmt.Sprintf("batch_norm.%d.running_variance", number)}
-}
-
 // solverNames has one name for rules whose states mean the same.
 var solverNames = map[lower.SolverKind]string{
 	lower.Vanilla: "vanilla", lower.Momentum: "momentum", lower.RMSProp: "rmsprop", lower.AdaGrad: "adagrad", lower.Adam: "adam", lower.AdamW: "adam",

@@ -57,7 +57,7 @@ func modelOf(weights G.Nodes, except func(string) bool) (*model, error) {
 		faults = append(faults, m.addVariable(n))
 	}
 	for i, statistics := range state.Builtin {
-		for j, name := range statisticsNames(i) {
+		for j, name := range vm.BuiltinNames(i) {
 			spec, err := value.SpecOf(statistics[j])
 			faults = append(faults, err, m.add(name, spec, statistics[j], nil))
 		}

@@ -60,7 +60,7 @@ func (in *instance) findSlots() error {
 		return err
 	}
 	for i, pair := range found.Builtin {
-		in.addStatistics(fmt.Sprint("batch_norm.", i), pair[0], pair[1])
+		in.addStatistics(vm.BuiltinNames(i), pair[0], pair[1])
 	}
 	var err error
 	in.initial, err = in.snapshot(0)
@@ -89,12 +89,12 @@ func (in *instance) addVariable(n node, number int) error {
 	return nil
 }
 
-// addStatistics names them as a checkpoint does. Variances that were never set become 1, as in a machine that trains.
-func (in *instance) addStatistics(prefix string, mean, variance *tensor.Dense) {
+// addStatistics makes variances that were never set 1, as a machine that trains does.
+func (in *instance) addStatistics(names [2]string, mean, variance *tensor.Dense) {
 	spec, _ := value.SpecOf(mean) // which Gorgonia has made
 	in.slots = append(in.slots,
-		slot{name: prefix + ".running_mean", spec: spec, statistic: mean, asBuilt: bytes.Clone(mean.Raw)},
-		slot{name: prefix + ".running_variance", spec: spec, statistic: variance, asBuilt: bytes.Clone(variance.Raw)})
+		slot{name: names[0], spec: spec, statistic: mean, asBuilt: bytes.Clone(mean.Raw)},
+		slot{name: names[1], spec: spec, statistic: variance, asBuilt: bytes.Clone(variance.Raw)})
 	(&vm.Statistics{Mean: mean, Variance: variance}).Start()
 }
 

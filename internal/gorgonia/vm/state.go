@@ -1,6 +1,8 @@
 package vm
 
 import (
+	"fmt"
+
 	G "gorgonia.org/gorgonia"
 	"gorgonia.org/tensor"
 
@@ -18,6 +20,11 @@ type State struct {
 	// Gradients and clones share these.
 	hasMean  map[*tensor.Dense]bool
 	hasDraws map[*Draws]bool
+}
+
+// BuiltinNames returns the names of a pair in State.Builtin. They are part of the format of checkpoints.
+func BuiltinNames(number int) [2]string {
+	return [2]string{fmt.Sprintf("batch_norm.%d.running_mean", number), fmt.Sprintf("batch_norm.%d.running_variance", number)}
 }
 
 // Add adds that of a graph.
