@@ -1,6 +1,7 @@
 package importer
 
 import (
+	"iter"
 	"slices"
 
 	"github.com/gorgems/gorgems/internal/gorgonia/private"
@@ -61,7 +62,7 @@ func (m *model) findSharedWeights() {
 		if one := m.gradientOf(cost); one == nil || !private.IsSharedOne(one.loaded.Op) {
 			continue
 		}
-		for _, it := range m.differentiatedFrom(cost) {
+		for it := range m.differentiatedFrom(cost) {
 			if it.op == nil && reached[it] {
 				m.warn(it, sharedWeight)
 			}
@@ -70,17 +71,18 @@ func (m *model) findSharedWeights() {
 	}
 }
 
-// differentiatedFrom returns all that an item passes its gradient on to.
-func (m *model) differentiatedFrom(start *item) []*item {
-	found, seen := []*item{start}, map[*item]bool{start: true}
-	for i := 0; i < len(found); i++ {
-		for _, o := range m.differentiated(found[i]) {
-			if !seen[o] {
-				found, seen[o] = append(found, o), true
+// differentiatedFrom yields an item and all that it passes its gradient on to, the nearest first.
+func (m *model) differentiatedFrom(start *item) iter.Seq[*item] {
+	return func(yield func(*item) bool) {
+		found, seen := []*item{start}, map[*item]bool{start: true}
+		for i := 0; i < len(found) && yield(found[i]); i++ {
+			for _, o := range m.differentiated(found[i]) {
+				if !seen[o] {
+					found, seen[o] = append(found, o), true
+				}
 			}
 		}
 	}
-	return found
 }
 
 func (m *model) gradientOf(it *item) *item {
@@ -158,11 +160,10 @@ func takesGradient(it, operand *item) bool {
 
 // feeds reports whether a gradient gets from an item to a variable.
 func (m *model) feeds(variable, it *item) bool {
-	seen := map[*item]bool{}
-	var visit func(*item) bool
-	visit = func(it *item) bool {
-		defer func() { seen[it] = true }()
-		return it == variable || !seen[it] && slices.ContainsFunc(m.differentiated(it), visit)
+	for o := range m.differentiatedFrom(it) {
+		if o == variable {
+			return true
+		}
 	}
-	return visit(it)
+	return false
 }
