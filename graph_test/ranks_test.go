@@ -2,6 +2,7 @@ package graph
 
 import (
 	"context"
+	"flag"
 	"fmt"
 	"net"
 	"os"
@@ -20,6 +21,16 @@ import (
 	"github.com/gorgems/gorgems/ops"
 )
 
+var ranksUnder = flag.String("ranks-under", "", "a command to run each rank on the GPU under, such as compute-sanitizer")
+
+// allowing returns how long a rank on the GPU may take for a job. Under a sanitizer, NCCL needs a minute to start.
+func allowing(usual time.Duration) time.Duration {
+	if *ranksUnder != "" {
+		return 10 * usual
+	}
+	return usual
+}
+
 // rank is where one of a test's ranks runs.
 type rank struct {
 	*cudaops.World
@@ -31,7 +42,7 @@ func (r rank) device() device { return device{Device: &r.Device, fake: r.fake} }
 // onRanks runs a test once for each rank: side by side on fake devices, and as processes that share the GPU.
 func onRanks(t *testing.T, size int, timeout time.Duration, test func(*testing.T, rank)) {
 	t.Run("fake", func(t *testing.T) { onFakeRanks(t, size, timeout, test) })
-	t.Run("GPU", func(t *testing.T) { onGPURanks(t, size, max(timeout, 15*time.Second), test) })
+	t.Run("GPU", func(t *testing.T) { onGPURanks(t, size, max(timeout, allowing(15*time.Second)), test) })
 }
 
 func onFakeRanks(t *testing.T, size int, timeout time.Duration, test func(*testing.T, rank)) {
@@ -68,10 +79,12 @@ func launch(t *testing.T, size, first, end int) {
 	listener := get(net.Listen("tcp", "127.0.0.1:0"))
 	port := listener.Addr().(*net.TCPAddr).Port
 	listener.Close()
+	command := append(strings.Fields(*ranksUnder), os.Args[0], "-ranks-under="+*ranksUnder, "-test.v",
+		fmt.Sprint("-test.timeout=", allowing(2*time.Minute)), "-test.run=^"+strings.ReplaceAll(regexp.QuoteMeta(t.Name()), "/", "$/^")+"$")
 	var running sync.WaitGroup
 	defer running.Wait()
 	for i := first; i < end; i++ {
-		cmd := exec.Command(os.Args[0], "-test.v", "-test.timeout=2m", "-test.run=^"+strings.ReplaceAll(regexp.QuoteMeta(t.Name()), "/", "$/^")+"$")
+		cmd := exec.Command(command[0], command[1:]...)
 		// NCCL lets two processes share a card if it takes them for different machines.
 		cmd.Env = append(os.Environ(), rankVariable+"=1", fmt.Sprint("NCCL_HOSTID=rank", i), fmt.Sprint("RANK=", i), "LOCAL_RANK=0",
 			fmt.Sprint("WORLD_SIZE=", size), fmt.Sprint("LOCAL_WORLD_SIZE=", size), fmt.Sprint("MASTER_PORT=", port-1), "NCCL_NET=Socket")
